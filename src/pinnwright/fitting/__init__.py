@@ -1,0 +1,1 @@
+"""Least squares, Levenberg-Marquardt, descent and flow. Nothing here knows an equation."""

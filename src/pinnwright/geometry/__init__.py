@@ -1,0 +1,1 @@
+"""Shapes: membership, boundaries, corners, samples and quadrature."""

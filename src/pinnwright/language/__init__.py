@@ -1,0 +1,1 @@
+"""Text to expressions, their calculus, and their values on arrays."""

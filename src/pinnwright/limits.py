@@ -1,0 +1,15 @@
+"""Limits on input, each set well above real use so that only a mistake meets one."""
+
+PROBLEM_FILE_BYTES = 1_000_000
+EXPRESSION_LENGTH = 100_000  # characters; a polygon of 2,000 vertices fits
+NESTING = 100  # brackets and calls inside one another, and `let` names that refer to one another
+EXPRESSION_DEPTH = 250  # operations applied one to the result of another, once `let` is expanded
+EXPRESSION_STEPS = 200_000  # operations built for one problem; a 1,000-dimensional one needs a third
+EXPONENT = 10_000
+DIMENSION = 1_000
+VERTICES = 2_000
+SHAPES = 200  # primitives in one shape, once `let` is expanded
+CONDITIONS = 2_000
+TABLE_FILE_BYTES = 20_000_000
+TABLE_ROWS = 250_000
+SAVED_BYTES = 400_000_000  # a saved solution, unpacked

@@ -1,0 +1,1 @@
+"""The checked and scaled problem, and the constraints it yields."""

@@ -1,0 +1,148 @@
+"""Everything is a constraint: linear statements about u and its derivatives at points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+
+ANYWHERE = -1
+
+Kind = Literal["interior", "value", "flux", "initial", "velocity", "periodic", "interface", "point"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """n linear functionals, A : hessian(u) + b · grad(u) + c u, each at its own point.
+
+    A is held as its diagonal and a list of mixed terms, so no n × d × d array exists. A part that is
+    absent is None, and one that is the same in every row may have length 1 instead of n.
+    """
+
+    points: Array  # (n, d)
+    zeroth: Array | None = None  # (n,): c
+    first: Array | None = None  # (n, d): b
+    diagonal: Array | None = None  # (n, d): the coefficients of u_ii
+    mixed: Array | None = None  # (n, k): the coefficients of u_ij, that is 2 A_ij, for each of `pairs`
+    pairs: tuple[tuple[int, int], ...] = ()  # k pairs i < j
+    region: int = ANYWHERE  # the material whose side of an interface is meant
+
+    @staticmethod
+    def derivative(points: Array, axes: tuple[int, ...] = (), region: int = ANYWHERE) -> Rows:
+        """The value of u, or its derivative along one or two axes."""
+        if not axes:
+            return Rows(points, zeroth=np.ones(1), region=region)
+        unit = np.eye(1, points.shape[1], axes[0])
+        if len(axes) == 1:
+            return Rows(points, first=unit, region=region)
+        if axes[0] == axes[1]:
+            return Rows(points, diagonal=unit, region=region)
+        return Rows(points, mixed=np.ones((1, 1)), pairs=((min(axes), max(axes)),), region=region)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def order(self) -> int:
+        return 2 if self.diagonal is not None or self.pairs else int(self.first is not None)
+
+    def _parts(self) -> Iterator[tuple[str, Array]]:
+        for name in ("zeroth", "first", "diagonal", "mixed"):
+            if (part := getattr(self, name)) is not None:
+                yield name, part
+
+    def __getitem__(self, chosen: Array | slice) -> Rows:
+        parts = {name: part[chosen] for name, part in self._parts() if len(part) == len(self)}
+        return replace(self, points=self.points[chosen], **parts)
+
+    def times(self, factor: Array | float) -> Rows:
+        """Each row multiplied by a number, or by its own entry of an (n,) array."""
+        factor = namespace(factor).atleast_1d(factor)
+        parts = {name: part * (factor if part.ndim == 1 else factor[:, None]) for name, part in self._parts()}
+        return replace(self, **parts)
+
+    def stretched(self, origin: Array, scale: Array) -> Rows:
+        """The same functionals for a function of y = origin + scale * x, where these are for x."""
+        pair_scale = np.array([scale[i] * scale[j] for i, j in self.pairs])
+        factors = {"zeroth": 1.0, "first": scale, "diagonal": scale**2, "mixed": pair_scale}
+        parts = {name: part * factors[name] for name, part in self._parts()}
+        return replace(self, points=origin + scale * self.points, **parts)
+
+    def quadratic(self, weights: Array) -> Array:
+        """wᵀAw for each of m vectors w, given as (m, d). The result is (m, n), or (m, 1)."""
+        total = 0.0 if self.diagonal is None else weights**2 @ self.diagonal.T
+        if self.mixed is not None:
+            i, j = np.array(self.pairs).T
+            total = total + (weights[:, i] * weights[:, j]) @ self.mixed.T
+        return total
+
+    def conormal(self, vectors: Array) -> Array:
+        """A v, for one vector v per row given as (n, d)."""
+        total = vectors * (0.0 if self.diagonal is None else self.diagonal)
+        if self.mixed is not None:
+            i, j = np.array(self.pairs).T
+            axis = np.eye(vectors.shape[-1])
+            half = self.mixed / 2
+            total = total + (half * vectors[..., j]) @ axis[i] + (half * vectors[..., i]) @ axis[j]
+        return total
+
+
+class Field(Protocol):
+    """A function whose derivatives are known."""
+
+    def apply(self, rows: Rows) -> Array:
+        """The rows applied to the function: (n,). A bundle of k functions gives (k, n)."""
+
+
+class Basis(Protocol):
+    """m functions whose derivatives are known."""
+
+    @property
+    def size(self) -> int: ...
+
+    def apply(self, rows: Rows) -> Array:
+        """The rows applied to each function: (m, n), whose transpose is the layout LAPACK wants."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """n equations: the sum of `terms` applied to u equals `target`, in the user's units.
+
+    Periodic and interface conditions have two terms, one for each side; the others have one.
+    """
+
+    kind: Kind
+    label: str  # the user's text
+    terms: tuple[Rows, ...]
+    target: Array  # (n,)
+    measure: Array  # (n,): the volume, area or count that each point stands for, in the user's units
+    weight: Array  # (n,): times the residual, it gives the least-squares rows, in the unknown's units
+    normals: Array | None = None  # (n, space dimensions): outward, in the user's coordinates
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def __getitem__(self, chosen: Array | slice) -> Constraint:
+        return replace(
+            self,
+            terms=tuple(rows[chosen] for rows in self.terms),
+            target=self.target[chosen],
+            measure=self.measure[chosen],
+            weight=self.weight[chosen],
+            normals=None if self.normals is None else self.normals[chosen],
+        )
+
+    @property
+    def points(self) -> Array:
+        return self.terms[0].points
+
+    def apply(self, model: Field | Basis) -> Array:
+        first, *others = (model.apply(rows) for rows in self.terms)
+        return sum(others, first)
+
+    def residual(self, field: Field) -> Array:
+        return self.apply(field) - self.target

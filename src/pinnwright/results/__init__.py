@@ -1,0 +1,1 @@
+"""The solution: its questions, saved form, exports and plots."""

@@ -1,0 +1,1 @@
+"""Residuals on fresh points, the estimate, the bounds and the verdict."""
