@@ -1,0 +1,8 @@
+"""CSV files to arrays, and interpolation."""
+
+from pinnwright.tables.files import decode
+from pinnwright.tables.reader import read_sheet
+from pinnwright.tables.sheet import Sheet
+from pinnwright.tables.table import Table
+
+__all__ = ["Sheet", "Table", "decode", "read_sheet"]

@@ -1,0 +1,48 @@
+"""Multilinear interpolation on a full grid, of which a line is the simplest."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+
+ROUNDING = 16 * np.finfo(float).eps  # of a knot or a value, with room for the arithmetic that made it
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    axes: tuple[np.ndarray, ...]  # each increasing, with at least two knots
+    values: np.ndarray  # one dimension for each axis
+
+    def evaluate(self, args: Sequence[Array], derivative: tuple[int, ...]) -> Array:
+        """The value or a derivative at arguments within the axes. At a knot, the slope is the next cell's."""
+        xp = namespace(*args)
+        if len(set(derivative)) < len(derivative):
+            return xp.zeros_like(args[0])
+        cells, weights = [], []
+        for i, (axis, x) in enumerate(zip(self.axes, args, strict=True)):
+            knots = xp.asarray(axis)
+            cell = xp.clip(xp.searchsorted(knots, x, side="right") - 1, 0, len(axis) - 2)
+            step = knots[cell + 1] - knots[cell]
+            fraction = (x - knots[cell]) / step
+            cells.append(cell)
+            weights.append((-1 / step, 1 / step) if i in derivative else (1 - fraction, fraction))
+        values = xp.asarray(self.values)
+        total = xp.zeros_like(args[0])
+        for corner in itertools.product((0, 1), repeat=len(cells)):
+            term = values[tuple(cell + side for cell, side in zip(cells, corner, strict=True))]
+            for weight, side in zip(weights, corner, strict=True):
+                term = term * weight[side]
+            total = total + term
+        return total
+
+    def kinks(self, i: int) -> np.ndarray:
+        """The interior knots of axis i where some slope changes by more than rounding explains."""
+        knots = self.axes[i]
+        values = np.moveaxis(self.values, i, 0).reshape(len(knots), -1)
+        steps = np.diff(knots)[:, None]
+        slopes = np.diff(values, axis=0) / steps
+        noise = ROUNDING * (np.abs(values).max() + np.abs(slopes) * np.abs(knots).max()) / steps
+        return knots[1:-1][(np.abs(np.diff(slopes, axis=0)) > noise[1:] + noise[:-1]).any(axis=1)]

@@ -1,0 +1,197 @@
+"""Where the numbers of a CSV file start, what separates them, and what their columns are called."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pinnwright import limits
+from pinnwright.errors import ProblemError, quote
+from pinnwright.tables.cells import WHITESPACE, is_skipped, looks_numeric, split, without_comment
+
+# The comma comes after those that leave it free to be a decimal mark.
+DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
+COLUMNS = 2 * limits.DIMENSION  # every coordinate, and room for other columns beside them
+MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "?"})
+
+_BRACKETED_UNIT = r"\([^()]{0,40}\)|\[[^\[\]]{0,40}\]"
+_NAME_UNIT = re.compile(rf"(?:{_BRACKETED_UNIT}|/.{{0,40}}| in \S{{1,40}})$")
+_UNIT = re.compile(
+    rf"{_BRACKETED_UNIT}|-?|%|°.?|(?:[nµμumckMG]?(?:m|s|g|K|Pa|W|J|N|V|A|Hz)|h|min|sec|deg.?|rad|C|bar|in|ft)"
+    r"(?:[/*·^²³23].{0,20})?"
+)
+_WORD = re.compile(r"[^\W\d]\w*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    start: int  # index of the first line of numbers
+    delimiter: str
+    columns: range  # the cells that are in use; spreadsheets pad with empty ones on both sides
+    names: tuple[str, ...] = ()
+    header: str | None = None  # the header's line, which joined files repeat
+    remarks: frozenset[int] = frozenset()  # the cells of named columns of text, which are left out
+
+
+def refusal(source: str, index: int, cause: object) -> ProblemError:
+    return ProblemError(f"{quote(source)}, line {index + 1}: {cause}")
+
+
+def find_layout(lines: Sequence[str], source: str) -> Layout:
+    """The layout shown by the first lines of a file."""
+    content = [(i, without_comment(line)) for i, line in enumerate(lines) if not is_skipped(line)]
+    if not content:
+        raise ProblemError(f"{quote(source)} is empty: it has no rows of numbers.")
+    if layout := _layout_with_remarks(content):
+        return layout
+    start, delimiter = _first_numbers(content, source)
+    row = split(without_comment(lines[start]), delimiter)
+    if len(row) > COLUMNS:
+        raise refusal(source, start, f"{len(row):,} columns are too many; the limit is {COLUMNS:,}.")
+    used = range(_padding(row), len(row))
+    above = [i for i, line in content if i < start and not _is_delimiter_hint(line)]
+    if not above:
+        return Layout(start, delimiter, used, _commented_names(lines[:start], delimiter, used))
+    _refuse_damaged_rows(lines, above, delimiter, len(row), source)
+
+    index = above[-1]
+    cells = _header_cells(lines[index], delimiter)
+    if len(above) > 1 and all(map(_UNIT.fullmatch, cells)):
+        higher = _header_cells(lines[above[-2]], delimiter)
+        if len(higher) == len(row):
+            index, cells = above[-2], higher
+    if len(cells) == len(row):
+        used = range(min(used.start, _padding(cells)), len(row))
+        return Layout(start, delimiter, used, tuple(map(_name, cells[used.start :])), lines[index])
+
+    words = [_name(cell) for cell in re.split(r"[,;\t|]", lines[index].replace('"', "")) if cell.strip()]
+    if len(cells) == 1 and len(words) <= 1 and _has_decimal_commas(lines[start:]):
+        if _WORD.fullmatch(_name(cells[0])):
+            return Layout(start, ";", range(1), (_name(cells[0]),), lines[index])
+    elif len(words) > 1 and (len(words) > len(used) or all(map(_WORD.fullmatch, words))):
+        raise refusal(
+            source,
+            start,
+            f"{quote(lines[start])} has {len(used)} values, which do not match the header "
+            f"{quote(lines[index])} on line {index + 1}. Give every column a name and a value, with one "
+            "delimiter throughout; with decimal commas, separate the columns by semicolons.",
+        )
+    return Layout(start, delimiter, used, _commented_names(lines[:start], delimiter, used))
+
+
+def _padding(cells: Sequence[str]) -> int:
+    return next((i for i, cell in enumerate(cells) if cell), 0)
+
+
+def _is_delimiter_hint(line: str) -> bool:
+    """Excel's `sep=;`."""
+    return line.lower().lstrip('"').startswith("sep=")
+
+
+def _numeric_delimiter(line: str) -> str | None:
+    """The delimiter that makes the line a row of nothing but numbers, if one does."""
+    for delimiter in DELIMITERS:
+        if delimiter not in line and delimiter != WHITESPACE:
+            continue
+        cells = split(line, delimiter)
+        if delimiter == "," and any(" " in cell for cell in cells) and '"' not in line:
+            continue  # `1,5 250` is two columns with a space between them
+        if cells and all(map(looks_numeric, cells[_padding(cells) :])):
+            return delimiter
+    return None
+
+
+def is_remark(cell: str) -> bool:
+    return cell[:1].isalpha() and cell.lower() not in MISSING
+
+
+def _layout_with_remarks(content: Sequence[tuple[int, str]]) -> Layout | None:
+    """The layout of a file whose header is followed by rows of numbers and text, such as labels."""
+    for (_, header), (start, line) in itertools.pairwise(content):
+        if _numeric_delimiter(header) or _numeric_delimiter(line):
+            break
+        for delimiter in DELIMITERS[:-1]:
+            names, cells = split(header, delimiter), split(line, delimiter)
+            remarks = frozenset(i for i, cell in enumerate(cells) if is_remark(cell))
+            numbers = [i for i, cell in enumerate(cells) if looks_numeric(cell)]
+            if numbers and len(numbers) + len(remarks) == len(cells) == len(names) <= COLUMNS:
+                # A row of numbers further down makes these lines a preamble, or a damaged start.
+                full = (split(other, delimiter) for _, other in content)
+                if not all(map(is_remark, names)) or any(
+                    len(row) >= len(cells) and all(map(looks_numeric, row)) for row in full
+                ):
+                    return None
+                kept = tuple(_name(names[i]) for i in numbers)
+                return Layout(start, delimiter, range(len(kept)), kept, header, remarks)
+    return None
+
+
+def _first_numbers(content: Sequence[tuple[int, str]], source: str) -> tuple[int, str]:
+    """The index of the first line that holds only numbers, and its delimiter."""
+    for index, line in content:
+        if delimiter := _numeric_delimiter(line):
+            return index, delimiter
+    index, line = content[-1]
+    raise refusal(
+        source,
+        index,
+        f"{quote(line)} is not a row of numbers, nor is any line above it. Write plain numbers, for "
+        "dates and times too, put units in the header, and name or remove columns of text.",
+    )
+
+
+def _refuse_damaged_rows(
+    lines: Sequence[str], above: Sequence[int], delimiter: str, width: int, source: str
+) -> None:
+    """A first row with a bad cell must not pass for a header or a title, and so be dropped."""
+    for index in above:
+        cells = split(lines[index], delimiter)
+        filled = [cell for cell in cells if cell]
+        nearest = index == above[-1]
+        if not filled or (delimiter == WHITESPACE and len(cells) != width and not looks_numeric(filled[0])):
+            continue
+        if nearest:
+            numeric = re.match(r"[+\-\u2212]?[.,]?\d", filled[0]) or any(map(looks_numeric, filled))
+            damaged = numeric or all(cell.lower() in MISSING for cell in filled)
+        else:
+            damaged = len(cells) == width and looks_numeric(filled[0])
+        if damaged:
+            bad = next((cell for cell in filled if not looks_numeric(cell)), None)
+            cause = "a cell is empty" if bad is None else f"{quote(bad)} is not a number"
+            raise refusal(
+                source,
+                index,
+                f"{quote(lines[index])} is neither a header nor a row of numbers: {cause}. "
+                "Correct the row, delete it, or start it with #.",
+            )
+
+
+def _header_cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == WHITESPACE:  # `x [m]` is one name
+        line = re.sub(rf"(?<=\w)[ \t](?:{_BRACKETED_UNIT})", "", line)
+    return split(line, delimiter)
+
+
+def _name(cell: str) -> str:
+    """The column's name without its unit: `x (m)`, `x [m]`, `x / m` and `x in m` are all `x`."""
+    if indexed := re.fullmatch(r"([xX])\[(\d+)\]", cell):
+        return indexed[1] + indexed[2]
+    cell = " ".join(cell.strip("'\u201c\u201d\ufeff\u200b").split())
+    return _NAME_UNIT.sub("", cell).strip(" ,_") or cell
+
+
+def _commented_names(lines: Sequence[str], delimiter: str, used: range) -> tuple[str, ...]:
+    """The names in a header written as the last comment, as `numpy.savetxt` does."""
+    comment = next((line for line in reversed(lines) if line.strip()), "")
+    if is_skipped(comment):
+        for separator in (delimiter, WHITESPACE):
+            names = tuple(map(_name, _header_cells(comment.lstrip("#%/ \t"), separator)))
+            if len(names) == len(used) and all(map(_WORD.fullmatch, names)):
+                return names
+    return ()
+
+
+def _has_decimal_commas(lines: Sequence[str]) -> bool:
+    """Whether the rows can be one column with decimal commas, like `0,5`."""
+    pattern = re.compile(r" *[+\-\u2212]?\d+(?:,\d+)?(?:[eE][+-]?\d+)? *")
+    return all(pattern.fullmatch(line) for line in lines if not is_skipped(line))

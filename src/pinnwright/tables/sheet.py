@@ -1,0 +1,68 @@
+"""The contents of a CSV file, and the choice of its columns by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.errors import ProblemError, quote
+from pinnwright.storable import storable
+
+
+@storable("sheet")
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    source: str  # the file's name, for messages
+    names: tuple[str, ...]  # without units; empty when the file has no header
+    values: np.ndarray  # (n, k), finite
+
+    def select(self, wanted: Sequence[Sequence[str]], extra: int = 0) -> np.ndarray:
+        """The wanted columns in order, then the `extra` remaining ones: (n, len(wanted) + extra).
+
+        Each wanted column is given by its aliases, matched exactly and then in any letter case, or by
+        position when there is no header. With `extra=0`, other named columns are ignored.
+        """
+        width = self.values.shape[1]
+        needed = quote(", ".join([aliases[0] for aliases in wanted] + ["value"] * extra))
+        if not self.names:
+            if width != len(wanted) + extra:
+                raise ProblemError(
+                    f"{quote(self.source)} has {width} columns and no header, but {len(wanted) + extra} are "
+                    f"needed: {needed}. Give it those columns, or a header that names them."
+                )
+            return self.values
+
+        found = self._find(wanted)
+        header = f"Its columns are {quote(', '.join(self.names))}, and it needs {needed}."
+        for position, aliases in enumerate(wanted):
+            if position not in found:
+                names = " or ".join(map(quote, dict.fromkeys(aliases)))
+                raise ProblemError(f"{quote(self.source)} has no column named {names}. {header}")
+        rest = sorted(set(range(width)) - set(found.values())) if extra else []
+        if len(rest) != extra:
+            raise ProblemError(
+                f"{quote(self.source)} has {len(rest)} columns beside the coordinates, where exactly "
+                f"{extra} must hold the value. {header}"
+            )
+        return self.values[:, [found[position] for position in range(len(wanted))] + rest]
+
+    def _find(self, wanted: Sequence[Sequence[str]]) -> dict[int, int]:
+        """The column of each wanted position. Exact names go first, so `T` is never taken for `t`."""
+        found: dict[int, int] = {}
+        for fold in (str, str.casefold):
+            taken = set(found.values())
+            free = [(column, fold(name)) for column, name in enumerate(self.names) if column not in taken]
+            for position, aliases in enumerate(wanted):
+                if position in found:
+                    continue
+                spellings = set(map(fold, aliases))
+                matches = [column for column, name in free if name in spellings and column not in taken]
+                if len(matches) > 1:
+                    raise ProblemError(
+                        f"{quote(self.source)} is ambiguous: columns {matches[0] + 1} and {matches[1] + 1} "
+                        f"both name {quote(aliases[0])}. Rename or remove one."
+                    )
+                if matches:
+                    found[position] = matches[0]
+                    taken.add(matches[0])
+        return found
