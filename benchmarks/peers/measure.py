@@ -1,0 +1,62 @@
+"""The clock and the error measure that every solver shares."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+FEM_TARGET = 1e-8  # the error at which the finite-element codes are compared
+REPEATS = 3  # a short run is the median of this many
+SHORT_SECONDS = 5.0  # a longer run varies little beside the ratios of interest, and is made once
+
+Solution = Callable[[np.ndarray], np.ndarray]
+
+
+class Trace:
+    """Relative L2 errors on the test points against time. The clock stands still while one is measured."""
+
+    def __init__(self, test_points: Path) -> None:
+        with np.load(test_points) as data:
+            self.points, self.exact = data["points"], data["exact"]
+        self.entries: list[dict] = []
+        self.start()
+
+    def start(self) -> None:
+        self._origin = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._origin
+
+    def record(self, solution: Solution, seconds: float | None = None, **details: object) -> float:
+        elapsed = self.seconds
+        error = float(
+            np.linalg.norm(np.ravel(solution(self.points)) - self.exact) / np.linalg.norm(self.exact)
+        )
+        error = error if np.isfinite(error) else float("inf")
+        self.entries.append({"seconds": elapsed if seconds is None else seconds, "error": error, **details})
+        self._origin = time.perf_counter() - elapsed
+        return error
+
+    def refine(self, solve: Callable[..., Solution], resolutions: Iterable[dict]) -> None:
+        """Time a whole solve at each resolution, until one reaches the target or takes too long."""
+        for resolution in resolutions:
+            times = []
+            while len(times) < REPEATS and sum(times) < SHORT_SECONDS:
+                self.start()
+                solution = solve(**resolution)
+                times.append(self.seconds)
+            seconds = statistics.median(times)
+            if self.record(solution, seconds, **resolution) <= FEM_TARGET or seconds > SHORT_SECONDS:
+                return
+
+
+def seconds_to(entries: list[dict], error: float) -> float | None:
+    """The least time in which that error was reached, if it was."""
+    return min((entry["seconds"] for entry in entries if entry["error"] <= error), default=None)
+
+
+def best_error(entries: list[dict]) -> float:
+    return min(entry["error"] for entry in entries)

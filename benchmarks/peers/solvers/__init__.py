@@ -1,0 +1,1 @@
+"""One module for each solver, with `run(problem, trace, **options)`."""

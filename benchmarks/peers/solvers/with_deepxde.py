@@ -1,0 +1,83 @@
+"""DeepXDE on PyTorch in float64, as in its demos: a tanh network, Adam, then L-BFGS, on fixed points."""
+
+import deepxde as dde
+import numpy as np
+import torch
+from cases import CASES, CORNER_VERTICES, HOLE_CENTRE, HOLE_RADIUS, Case
+from measure import Trace
+
+HIDDEN = [50] * 3
+ADAM_SHARE = 0.25  # of the time; L-BFGS gains the digits
+BOUNDARY_WEIGHT = 100  # of each condition's loss against the equation's
+LBFGS_BURST = 50  # iterations between looks at the clock; the default, 1,000, would overrun it
+RECORDS = 100  # in a trace
+UNLIMITED = 10**9  # iterations: the clock ends the training
+
+
+class Watch(dde.callbacks.Callback):
+    """Records the error now and then, and stops the training at the deadline."""
+
+    def __init__(self, trace: Trace, deadline: float) -> None:
+        super().__init__()
+        self.trace, self.deadline, self.due = trace, deadline, 0.0
+
+    def on_epoch_end(self) -> None:
+        now = self.trace.seconds
+        if now >= min(self.due, self.deadline):
+            self.trace.record(self.model.predict)
+            self.due = now + self.deadline / RECORDS
+        self.model.stop_training = now >= self.deadline
+
+
+def geometry(case: Case) -> dde.geometry.Geometry:
+    if case.name == "corner":
+        return dde.geometry.Polygon(CORNER_VERTICES)
+    low, high = ([end] * case.dim for end in case.side)
+    box = dde.geometry.Rectangle(low, high) if case.dim == 2 else dde.geometry.Hypercube(low, high)
+    return box - dde.geometry.Disk(HOLE_CENTRE, HOLE_RADIUS) if case.name == "holed" else box
+
+
+def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
+    case = CASES[problem]
+    exact, source = case.column(case.exact), case.column(case.source)
+    terms = {axes: case.function(coefficient, torch) for axes, coefficient in case.terms.items()}
+    dde.config.set_default_float("float64")
+    dde.config.set_random_seed(seed)
+    dde.optimizers.set_LBFGS_options(gtol=0, maxiter=UNLIMITED)
+    burst = LBFGS_BURST if case.dim <= 10 else LBFGS_BURST // 10
+    dde.optimizers.LBFGS_options.update(iter_per_step=burst, fun_per_step=2 * burst)
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # PyTorch imports more on first use
+
+    def derivative(x: torch.Tensor, u: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
+        if len(axes) == 2:
+            return dde.grad.hessian(u, x, i=axes[0], j=axes[1])
+        return dde.grad.jacobian(u, x, j=axes[0]) if axes else u
+
+    def residual(x: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
+        coordinates = x.detach().split(1, dim=1)
+        return sum(term(coordinates) * derivative(x, u, axes) for axes, term in terms.items()) - target
+
+    trace.start()
+    if problem == "wave1d":
+        domain = dde.geometry.GeometryXTime(dde.geometry.Interval(0, 1), dde.geometry.TimeDomain(0, 1))
+        conditions = [
+            dde.icbc.DirichletBC(domain, exact, lambda _, on_boundary: on_boundary),
+            dde.icbc.IC(domain, exact, lambda _, on_initial: on_initial),
+            dde.icbc.OperatorBC(
+                domain, lambda x, u, _: dde.grad.jacobian(u, x, j=1), lambda x, _: np.isclose(x[1], 0)
+            ),
+        ]
+        data = dde.data.TimePDE(domain, residual, conditions, 1000, num_boundary=200, num_initial=100)
+    else:
+        domain = geometry(case)
+        conditions = [dde.icbc.DirichletBC(domain, exact, lambda _, on_boundary: on_boundary)]
+        # DeepXDE also puts the equation on the boundary points, and each costs d backward passes.
+        inside, on_boundary = (800, 200) if case.dim == 2 else (800, 600) if case.dim <= 10 else (100, 700)
+        data = dde.data.PDE(domain, residual, conditions, inside, on_boundary)
+    target = torch.as_tensor(source(data.train_x))
+    model = dde.Model(data, dde.nn.FNN([case.dim, *HIDDEN, 1], "tanh", "Glorot uniform"))
+    weights = [1] + [BOUNDARY_WEIGHT] * len(conditions)
+    for optimizer, deadline in (("adam", ADAM_SHARE * seconds), ("L-BFGS", seconds)):
+        model.compile(optimizer, lr=1e-3 if optimizer == "adam" else None, loss_weights=weights, verbose=0)
+        model.train(UNLIMITED, display_every=UNLIMITED, callbacks=[Watch(trace, deadline)], verbose=0)
+    trace.record(model.predict)

@@ -1,0 +1,112 @@
+"""ScimBa's energy natural gradient, in float64: a small tanh network, with fresh points at each step."""
+
+import numpy as np
+import torch
+from cases import CASES, Case
+from measure import Trace
+from scimba_torch.approximation_space.nn_space import NNxSpace
+from scimba_torch.domain.meshless_domain.domain_nd import HypercubeND
+from scimba_torch.integration.monte_carlo import DomainSampler, TensorizedSampler
+from scimba_torch.integration.monte_carlo_parameters import UniformParametricSampler
+from scimba_torch.neural_nets.coordinates_based_nets.mlp import GenericMLP
+from scimba_torch.numerical_solvers.elliptic_pde.pinns import NaturalGradientPinnsElliptic
+from scimba_torch.physical_models.elliptic_pde.abstract_elliptic_pde import StrongFormEllipticPDE
+from scimba_torch.utils.scimba_tensors import LabelTensor
+
+HIDDEN = {2: [20, 20], 3: [20, 20], 5: [64], 10: [64]}  # by dimension; a step costs the parameters squared
+INSIDE, ON_BOUNDARY = 1000, 600  # points in each step
+STEPS_PER_RECORD = 5
+
+
+class Sampler(DomainSampler):
+    """The case's own points. A row's normal is zero, or else the direction of a derivative that is given."""
+
+    def __init__(self, case: Case, seed: int) -> None:
+        super().__init__(HypercubeND([case.side] * case.dim, is_main_domain=True))
+        self.case, self.rng = case, np.random.default_rng(seed)
+
+    def sample(self, n: int) -> LabelTensor:
+        return LabelTensor(torch.tensor(self.case.interior(n, self.rng), requires_grad=True))
+
+    def bc_sample(self, n: int) -> tuple[LabelTensor, LabelTensor]:
+        points = self.case.boundary(n, self.rng)
+        normals = np.zeros_like(points)
+        if self.case.name == "wave1d":  # the last time has no condition: its points carry u_t at the first
+            last = points[:, 1] == 1
+            points[last, 1], normals[last, 1] = 0, 1
+        return LabelTensor(torch.tensor(points, requires_grad=True)), LabelTensor(torch.tensor(normals))
+
+
+class Equation(StrongFormEllipticPDE):
+    """ScimBa wants each operator twice: on batches for the loss, and on one point for the Gram matrix."""
+
+    def __init__(self, case: Case) -> None:
+        self.timed = case.name == "wave1d"
+        self.exact, self.source = case.column(case.exact), case.column(case.source)
+        self.terms = {axes: case.function(coefficient, torch) for axes, coefficient in case.terms.items()}
+
+    def attach(self, space: NNxSpace) -> None:
+        super().__init__(space, linear=True, residual_size=1, bc_residual_size=1)
+
+    def rhs(self, w, x, mu):
+        return torch.as_tensor(self.source(x.x.detach().numpy()))
+
+    def bc_rhs(self, w, x, n, mu):
+        return torch.as_tensor(self.exact(x.x.detach().numpy())) * (1 - n.x[:, -1:])
+
+    def operator(self, w, x, mu):
+        u = w.get_components()
+        first = tuple(self.grad(u, x))
+        second = [tuple(self.grad(slope, x)) for slope in first]
+        return self._combine(x.x.detach().split(1, dim=1), u, first, second)
+
+    def functional_operator(self, func, x, mu, theta):
+        def value(point):
+            u = func(point, mu, theta)[0]
+            return u, u
+
+        def slope(point):
+            first, u = torch.func.grad(value, has_aux=True)(point)
+            return first, (u, first)
+
+        second, (u, first) = torch.func.jacrev(slope, has_aux=True)(x)
+        return self._combine(x.unbind(), u, first, second)[None]
+
+    def bc_operator(self, w, x, n, mu):
+        u, rate = w.get_components(), n.x[:, -1:]
+        return (1 - rate) * u + rate * tuple(self.grad(u, x))[-1] if self.timed else u
+
+    def functional_operator_bc(self, func, x, n, mu, theta):
+        u = func(x, mu, theta)
+        return (1 - n[-1]) * u + torch.func.jacrev(func)(x, mu, theta) @ n if self.timed else u
+
+    def _combine(self, coordinates, u, first, second):
+        return sum(
+            term(coordinates)
+            * (second[axes[0]][axes[1]] if len(axes) == 2 else first[axes[0]] if axes else u)
+            for axes, term in self.terms.items()
+        )
+
+
+def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
+    case = CASES[problem]
+    equation = Equation(case)
+    torch.manual_seed(seed)
+    torch.optim.SGD([torch.zeros(1, requires_grad=True)])  # PyTorch imports more on first use
+
+    trace.start()
+    sampler = Sampler(case, seed)
+    samplers = TensorizedSampler([sampler, UniformParametricSampler([])])
+    space = NNxSpace(1, 0, GenericMLP, sampler.domain, samplers, layer_sizes=HIDDEN[case.dim])
+    equation.attach(space)
+    # Without the adaptive ridge the error stalls at a level set by the default one.
+    pinn = NaturalGradientPinnsElliptic(equation, bc_type="weak", adaptive_matrix_regularization=True)
+    while trace.seconds < seconds:
+        pinn.solve_nnstep(
+            first_call=not trace.entries,
+            epochs=STEPS_PER_RECORD,
+            n_collocation=INSIDE,
+            n_bc_collocation=ON_BOUNDARY,
+            silent=True,
+        )
+        trace.record(lambda points: space.forward(torch.as_tensor(points)).detach().numpy())
