@@ -1,0 +1,50 @@
+"""Weighted linear equations on a model, whose squared residuals sum to the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.problem.rows import Field, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """n equations Σ terms(model) + features @ constants = target, with their weights multiplied in."""
+
+    terms: tuple[Rows, ...]
+    features: Array  # (n, constants)
+    target: Array  # (n,)
+
+    @staticmethod
+    def mean_square(rows: Rows, target: Array | float, weight: float = 1.0) -> Equations:
+        """Equations that add weight · mean((rows(model) − target)²) to the loss, as in both papers."""
+        root = np.sqrt(weight / len(rows))
+        return Equations((rows.times(root),), np.zeros((len(rows), 0)), root * np.full(len(rows), target))
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def __getitem__(self, chosen: Array | slice) -> Equations:
+        terms = tuple(rows[chosen] for rows in self.terms)
+        return Equations(terms, self.features[chosen], self.target[chosen])
+
+    def times(self, factor: float) -> Equations:
+        terms = tuple(rows.times(factor) for rows in self.terms)
+        return Equations(terms, factor * self.features, factor * self.target)
+
+    def residual(self, model: Field, constants: Array | None = None) -> Array:
+        known = -self.target if constants is None else self.features @ constants - self.target
+        return sum((model.apply(rows) for rows in self.terms), known)
+
+
+def residuals(system: Sequence[Equations], model: Field, constants: Array | None = None) -> Array:
+    parts = [equations.residual(model, constants) for equations in system]
+    return namespace(*parts).concatenate(parts)
+
+
+def loss(system: Sequence[Equations], model: Field, constants: Array | None = None) -> float:
+    return float((residuals(system, model, constants) ** 2).sum())
