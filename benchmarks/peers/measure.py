@@ -41,7 +41,10 @@ class Trace:
         return error
 
     def refine(self, solve: Callable[..., Solution], resolutions: Iterable[dict]) -> None:
-        """Time a whole solve at each resolution, until one reaches the target or takes too long."""
+        """Time a whole solve at each resolution, until one reaches the target or takes too long.
+
+        The repeats share a process, so first-call costs drop out, which favours the finite elements.
+        """
         for resolution in resolutions:
             times = []
             while len(times) < REPEATS and sum(times) < SHORT_SECONDS:

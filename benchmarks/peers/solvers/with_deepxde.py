@@ -7,7 +7,9 @@ from cases import CASES, CORNER_VERTICES, HOLE_CENTRE, HOLE_RADIUS, Case
 from measure import Trace
 
 HIDDEN = [50] * 3
-ADAM_SHARE = 0.25  # of the time; L-BFGS gains the digits
+# By dimension, inside and on the boundary. A point inside costs one backward pass for each dimension.
+POINTS = {2: (800, 200), 3: (800, 600), 5: (600, 1000), 10: (400, 2000), 100: (50, 4000)}
+ADAM_SHARE = 0.15  # of the time; L-BFGS gains the digits
 BOUNDARY_WEIGHT = 100  # of each condition's loss against the equation's
 LBFGS_BURST = 50  # iterations between looks at the clock; the default, 1,000, would overrun it
 RECORDS = 100  # in a trace
@@ -54,8 +56,12 @@ def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
         return dde.grad.jacobian(u, x, j=axes[0]) if axes else u
 
     def residual(x: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
-        coordinates = x.detach().split(1, dim=1)
-        return sum(term(coordinates) * derivative(x, u, axes) for axes, term in terms.items()) - target
+        # The conditions' points come first. DeepXDE drops their residuals, so they are left at zero.
+        skipped = len(data.train_x_bc)
+        inner = x[skipped:].detach().requires_grad_()
+        coordinates, values = inner.detach().split(1, dim=1), network(inner)
+        operator = sum(term(coordinates) * derivative(inner, values, axes) for axes, term in terms.items())
+        return torch.cat([torch.zeros_like(u[:skipped]), operator - target[skipped:]])
 
     trace.start()
     if problem == "wave1d":
@@ -70,12 +76,20 @@ def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
         data = dde.data.TimePDE(domain, residual, conditions, 1000, num_boundary=200, num_initial=100)
     else:
         domain = geometry(case)
-        conditions = [dde.icbc.DirichletBC(domain, exact, lambda _, on_boundary: on_boundary)]
-        # DeepXDE also puts the equation on the boundary points, and each costs d backward passes.
-        inside, on_boundary = (800, 200) if case.dim == 2 else (800, 600) if case.dim <= 10 else (100, 700)
-        data = dde.data.PDE(domain, residual, conditions, inside, on_boundary)
+        inside, on_boundary = POINTS[case.dim]
+        points = domain.random_boundary_points(on_boundary, "Hammersley" if case.dim == 2 else "pseudo")
+        conditions = [dde.icbc.PointSetBC(points, exact(points))]
+        data = dde.data.PDE(domain, residual, conditions, inside)
     target = torch.as_tensor(source(data.train_x))
-    model = dde.Model(data, dde.nn.FNN([case.dim, *HIDDEN, 1], "tanh", "Glorot uniform"))
+    network = dde.nn.FNN([case.dim, *HIDDEN, 1], "tanh", "Glorot uniform")
+    # Its documentation advises inputs and outputs of order one.
+    centre, radius = np.mean(case.side), np.ptp(case.side) / 2
+    network.apply_feature_transform(lambda x: (x - centre) / radius)
+    if case.dim >= 10:
+        given = exact(data.train_x_bc)
+        mean, spread = given.mean(), given.std()
+        network.apply_output_transform(lambda _, u: mean + spread * u)
+    model = dde.Model(data, network)
     weights = [1] + [BOUNDARY_WEIGHT] * len(conditions)
     for optimizer, deadline in (("adam", ADAM_SHARE * seconds), ("L-BFGS", seconds)):
         model.compile(optimizer, lr=1e-3 if optimizer == "adam" else None, loss_weights=weights, verbose=0)

@@ -1,4 +1,6 @@
-"""ScimBa's energy natural gradient, in float64: a small tanh network, with fresh points at each step."""
+"""ScimBa's energy natural gradient, in float64: a small network, with fresh points at each step."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,8 +16,20 @@ from scimba_torch.physical_models.elliptic_pde.abstract_elliptic_pde import Stro
 from scimba_torch.utils.scimba_tensors import LabelTensor
 
 HIDDEN = {2: [20, 20], 3: [20, 20], 5: [64], 10: [64]}  # by dimension; a step costs the parameters squared
-INSIDE, ON_BOUNDARY = 1000, 600  # points in each step
-STEPS_PER_RECORD = 5
+INSIDE, ON_BOUNDARY = 600, 300  # points in each step
+UNLIMITED = 10**9  # steps: the clock ends the training
+
+
+@dataclass(frozen=True)
+class Recipe:
+    activation: str = "tanh"
+    reach: float = 1  # the first layer starts as if its inputs were centred and ran over [-reach, reach]
+    boundary_weight: float = 10  # ScimBa's default
+    ridge: float = 1e-5  # at the start; it adapts, since a fixed one puts a floor under the error
+
+
+# With the usual recipe the wave's fast mode is never found, and the error stays above 0.3.
+RECIPES = {"wave1d": Recipe("sine", reach=8, boundary_weight=1e4, ridge=1e-3)}
 
 
 class Sampler(DomainSampler):
@@ -88,25 +102,48 @@ class Equation(StrongFormEllipticPDE):
         )
 
 
+class WatchedPinn(NaturalGradientPinnsElliptic):
+    """Records the error before each step, and makes the one that starts after the deadline the last."""
+
+    trace: Trace
+    deadline: float
+
+    def sample_all_vars(self, **options):
+        self.trace.record(lambda points: self.space.forward(torch.as_tensor(points)).detach().numpy())
+        if self.trace.seconds >= self.deadline:
+            self.max_epochs = 0
+        return super().sample_all_vars(**options)
+
+
 def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
     case = CASES[problem]
-    equation = Equation(case)
+    equation, recipe = Equation(case), RECIPES.get(problem, Recipe())
     torch.manual_seed(seed)
     torch.optim.SGD([torch.zeros(1, requires_grad=True)])  # PyTorch imports more on first use
 
     trace.start()
     sampler = Sampler(case, seed)
     samplers = TensorizedSampler([sampler, UniformParametricSampler([])])
-    space = NNxSpace(1, 0, GenericMLP, sampler.domain, samplers, layer_sizes=HIDDEN[case.dim])
+    space = NNxSpace(
+        1,
+        0,
+        GenericMLP,
+        sampler.domain,
+        samplers,
+        layer_sizes=HIDDEN[case.dim],
+        activation_type=recipe.activation,
+    )
+    with torch.no_grad():
+        first = space.network.hidden_layers[0]
+        first.weight *= 2 * recipe.reach / np.ptp(case.side)
+        first.bias -= first.weight.sum(dim=1) * np.mean(case.side)
     equation.attach(space)
-    # Without the adaptive ridge the error stalls at a level set by the default one.
-    pinn = NaturalGradientPinnsElliptic(equation, bc_type="weak", adaptive_matrix_regularization=True)
-    while trace.seconds < seconds:
-        pinn.solve_nnstep(
-            first_call=not trace.entries,
-            epochs=STEPS_PER_RECORD,
-            n_collocation=INSIDE,
-            n_bc_collocation=ON_BOUNDARY,
-            silent=True,
-        )
-        trace.record(lambda points: space.forward(torch.as_tensor(points)).detach().numpy())
+    pinn = WatchedPinn(
+        equation,
+        bc_type="weak",
+        bc_weight=recipe.boundary_weight,
+        matrix_regularization=recipe.ridge,
+        adaptive_matrix_regularization=True,
+    )
+    pinn.trace, pinn.deadline = trace, seconds
+    pinn.solve_nnstep(epochs=UNLIMITED, n_collocation=INSIDE, n_bc_collocation=ON_BOUNDARY, silent=True)
