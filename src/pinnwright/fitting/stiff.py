@@ -6,8 +6,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 
-TOLERANCE = 1e-3  # a step's error in the residual, relative to the residual; well under a plotted line
-SHORTEST = 1e-4  # of the time to the next output: a kink in ReLU's derivative must not stop the march
+TOLERANCE = 3e-3  # a step's error in the residual, relative to the residual; well under a plotted line
+# Of the time to the next output. A ReLU unit can slide along its kink, where no step meets the tolerance;
+# a floor ten times lower moved the risk by 1%.
+SHORTEST = 1e-2
 
 
 def gradient_flow(

@@ -16,7 +16,7 @@ from pinnwright.models.tracing import arrays_of, compiled_over_rows, row_jacobia
 from pinnwright.problem.rows import Rows
 from pinnwright.storable import storable
 
-JACOBIAN_ENTRIES = 30_000_000  # held at once on each side: 240 MB
+JACOBIAN_ENTRIES = 32_000_000  # held at once on each side: 256 MB
 
 
 @functools.lru_cache(maxsize=16)
@@ -54,6 +54,8 @@ class EmpiricalKernel:
         blocks = []
         for j in range(0, len(right), size):
             columns = self.features(right[j : j + size]).T
+            if left is right and len(right) <= size:
+                return columns.T @ columns
             blocks.append(
                 [columns.T @ self.features(left[i : i + size]).T for i in range(0, len(left), size)]
             )

@@ -1,0 +1,1 @@
+"""The quantities and bounds of the two papers."""
