@@ -77,7 +77,7 @@ def plot(results: Results, path: Path) -> None:
                     if not front or error < front[-1][1]:
                         front.append((seconds, error))
                 marker = "" if solver in PINNS else "."  # a dot is a whole solve
-                (lines[solver.name],) = axes.plot(*zip(*front, strict=True), f"C{colour}-{marker}")
+                (lines[solver.name],) = axes.plot(*zip(*front, strict=True), f"C{colour}{marker}-")
         axes.grid(alpha=0.3)
     figure.supxlabel("seconds on one core")
     figure.supylabel("relative L2 error")
