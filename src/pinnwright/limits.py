@@ -5,6 +5,7 @@ EXPRESSION_LENGTH = 100_000  # characters; a polygon of 2,000 vertices fits
 NESTING = 100  # brackets and calls inside one another, and `let` names that refer to one another
 EXPRESSION_DEPTH = 250  # operations applied one to the result of another, once `let` is expanded
 EXPRESSION_STEPS = 200_000  # operations built for one problem; a 1,000-dimensional one needs a third
+DERIVATIVES = 6  # in one call of `diff`
 EXPONENT = 10_000
 DIMENSION = 1_000
 VERTICES = 2_000

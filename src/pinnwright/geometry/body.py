@@ -1,0 +1,108 @@
+"""A shape taken apart into the patches that sampling and quadrature need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.geometry import outline
+from pinnwright.geometry.cells import Cells, evenly
+from pinnwright.geometry.curves import TOUCHING, Curve
+from pinnwright.geometry.patches import Patch, Placed, along, box_faces, solid_box
+from pinnwright.geometry.shapes import Box, Primitive, Shape, Sphere
+
+SURVEY = 2048  # points that tell whether a masked patch has anything left of it
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A shape of size about 2.
+
+    In the plane, its boundary is also cut where one of `cuts` changes sign, and at the points `marks`.
+    """
+
+    shape: Shape
+    cuts: Sequence[outline.Level] = ()
+    marks: Array = ()
+
+    @cached_property
+    def dim(self) -> int:
+        return self.shape.dim
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return outline.outline(self.shape, self.cuts, self.marks) if self.dim == 2 else []
+
+    @cached_property
+    def intervals(self) -> list[Array]:
+        ends = np.unique([primitive.bounds for primitive in self.shape.primitives])
+        ends = ends[np.diff(ends, prepend=-np.inf) > TOUCHING]
+        inside = self.shape.level((ends[:-1] + ends[1:])[:, None] / 2) < 0
+        return list(ends[np.diff(inside, prepend=False, append=False)].reshape(-1, 2, 1))
+
+    @cached_property
+    def interior(self) -> list[Patch]:
+        if self.dim == 1:
+            return [solid_box(*interval) for interval in self.intervals]
+        if self.dim == 2 and not isinstance(self.shape, Sphere):
+            return outline.slabs(self.curves)
+        return [patch for patch in self.shape.solid() if patch.smooth or _survives(patch)]
+
+    @cached_property
+    def boundary(self) -> list[Patch]:
+        if self.dim == 1:
+            return [face for interval in self.intervals for face in box_faces(*interval)]
+        if self.dim == 2:
+            return [along(curve) for curve in self.curves]
+        if isinstance(self.shape, Primitive):
+            return self.shape.faces()
+        primitives = self.shape.primitives
+        faces = [self._exposed(face, primitives[:i]) for i, p in enumerate(primitives) for face in p.faces()]
+        return [face for face in faces if _survives(face)]
+
+    def _exposed(self, face: Patch, earlier: Sequence[Primitive]) -> Patch:
+        def keep(placed: Placed) -> Array:
+            factor = outline.sidedness(self.shape, placed.points, placed.normals)
+            for primitive in earlier:  # a face that two shapes share counts once
+                factor = factor * (np.abs(primitive.level(placed.points)) > TOUCHING)
+            return factor
+
+        return face.masked(keep)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """A box that fits the shape closely, even after much of it was cut away."""
+        if isinstance(self.shape, Box | Sphere) or self.dim > 3:
+            return self.shape.bounds
+        if self.dim == 1:
+            return self.intervals[0][0], self.intervals[-1][1]
+        if self.dim == 2:
+            points = np.concatenate([curve.point(np.linspace(0, 1, 65)) for curve in self.curves])
+        else:
+            points = np.concatenate([Cells.whole(face).sample(SURVEY).points for face in self.boundary])
+        return points.min(axis=0), points.max(axis=0)
+
+    def contains(self, points: Array, tolerance: float) -> Array:
+        """Whether points are inside or within the tolerance of the boundary."""
+        level = self.shape.level(points)
+        inside = level <= tolerance
+        if isinstance(self.shape, Primitive) or namespace(points) is not np:
+            return inside
+        # The level is also zero on an edge shared with a shape that was taken away.
+        doubtful = np.flatnonzero(inside & (level > -tolerance))
+        steps = 100 * tolerance * (2 * evenly(64, self.dim) - 1)
+        corners = np.array([curve.ends[0] for curve in self.curves]).reshape(-1, self.dim)
+        for block in np.array_split(doubtful, 1 + len(doubtful) // 4096):
+            near = points[block, None]
+            beside = self.shape.level((near + steps).reshape(-1, self.dim)).reshape(len(block), len(steps)) < 0
+            at_corner = np.abs(near - corners).max(axis=2) < 1e4 * tolerance
+            inside[block] = beside.any(axis=1) | at_corner.any(axis=1)
+        return inside
+
+
+def _survives(patch: Patch) -> bool:
+    return len(Cells.whole(patch).sample(SURVEY).points) > 0

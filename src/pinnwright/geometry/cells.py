@@ -1,0 +1,123 @@
+"""A patch's cube cut into cells that are small where something happens, and samples drawn from them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
+
+VARIATION = 0.85  # a cell is split if a length scale changes across it by more than this share of itself
+MOST_CELLS = 3000
+
+Lengths = Callable[[Array], Array]  # (n, d) points to (n, j): the local length scale of j features
+
+
+class Sample(NamedTuple):
+    points: Array
+    measure: Array  # quadrature weights
+    normals: Array | None
+
+
+@functools.cache
+def _irrational_steps(dim: int) -> Array:
+    """Powers of the root of x^(dim+1) = x + 1, the generalised golden ratio."""
+    root = 2.0
+    for _ in range(40):
+        root = (1 + root) ** (1 / (dim + 1))
+    return root ** -np.arange(1.0, dim + 1)
+
+
+def evenly(count: int, dim: int, rng: np.random.Generator | None = None) -> Array:
+    """Points in the unit cube: a randomly shifted Kronecker sequence, or in high dimension random."""
+    if dim > LOW_DIMENSION:
+        return (rng or np.random.default_rng(0)).random((count, dim))
+    shift = 0.37 if rng is None else rng.random(dim)
+    return (shift + np.arange(count)[:, None] * _irrational_steps(dim)) % 1
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Boxes in a cube that is warped as Chebyshev points are: smooth bases need points near the ends."""
+
+    patch: Patch
+    low: Array  # (cells, patch.dim)
+    size: Array
+    complete: bool = True  # False if refinement ran out of cells
+
+    @staticmethod
+    def whole(patch: Patch) -> Cells:
+        return Cells(patch, np.zeros((1, patch.dim)), np.ones((1, patch.dim)))
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def place(self, cube: Array) -> Placed:
+        if self.patch.dim > LOW_DIMENSION or not (self.patch.smooth or self.patch.flat):
+            return self.patch.place(cube)
+        angle = np.pi / 2 * cube
+        sine = np.sin(angle)
+        points, density, normals = self.patch.place(sine**2)
+        return Placed(points, density * (np.pi * sine * np.cos(angle)).prod(axis=1), normals)
+
+    def split(self, axes: Array) -> Cells:
+        """Halve each cell along the axes marked in its row of `axes`."""
+        low, size = self.low, self.size.copy()
+        for axis in np.flatnonzero(axes.any(axis=0)):
+            chosen = axes[:, axis]
+            size[chosen, axis] /= 2
+            upper = low[chosen]
+            upper[:, axis] += size[chosen, axis]
+            low, size, axes = (np.concatenate(p) for p in ((low, upper), (size, size[chosen]), (axes, axes[chosen])))
+        return Cells(self.patch, low, size)
+
+    def refined(self, lengths: Lengths | None) -> Cells:
+        """Split until every length scale is roughly constant on every cell."""
+        dim = self.patch.dim
+        if lengths is None or not 0 < dim <= LOW_DIMENSION:
+            return self
+        stencil = 0.5 + 0.499 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
+        active, done, complete = self, [], True
+        count = 0
+        while len(active):
+            probes = active.low[:, None] + active.size[:, None] * stencil
+            length = lengths(self.place(probes.reshape(-1, dim)).points).reshape(len(active), 2 * dim + 1, -1)
+            change = np.abs(length[:, 1:] / length[:, :1] - 1)
+            change = np.maximum(change[:, :dim], change[:, dim:])
+            urgent = change.sum(axis=1, keepdims=True) > VARIATION
+            axes = (urgent & (change >= 0.5 * change.max(axis=1, keepdims=True))).any(axis=2)
+            axes &= active.size > 1e-13
+            if count + (2 ** axes.sum(axis=1)).sum() > MOST_CELLS:
+                axes[:], complete = False, False
+            more = axes.any(axis=1)
+            done.append((active.low[~more], active.size[~more]))
+            count += len(done[-1][0])
+            active = Cells(self.patch, active.low[more], active.size[more]).split(axes[more])
+        low, size = map(np.concatenate, zip(*done, strict=True))
+        return Cells(self.patch, low, size, complete)
+
+    def sample(self, count: float, least: float = 1, rng: np.random.Generator | None = None) -> Sample:
+        """About `count` points spread over the cube, and at least `least` in each cell."""
+        dim, volume = self.patch.dim, self.size.prod(axis=1)
+        counts = np.ceil(np.maximum(count * volume, least)).astype(int) if dim else np.ones(1, int)
+        cell = np.repeat(np.arange(len(self)), counts)
+        within = evenly(len(cell), dim, rng)
+        if dim and dim <= LOW_DIMENSION:  # stratify the first axis
+            rank = np.arange(len(cell)) - (np.cumsum(counts) - counts)[cell]
+            shift = 0.5 if rng is None else rng.uniform(0.1, 0.9)
+            within = np.column_stack([(rank + shift) / counts[cell], evenly(len(cell), dim - 1, rng)])
+        points, density, normals = self.place(self.low[cell] + self.size[cell] * within)
+        kept = density > 0
+        measure = (density * (volume / counts)[cell])[kept]
+        return Sample(points[kept], measure, None if normals is None else normals[kept])
+
+
+def joined(samples: list[Sample]) -> Sample:
+    points, measures, normals = zip(*samples, strict=True)
+    together = None if normals[0] is None else np.concatenate(normals)
+    return Sample(np.concatenate(points), np.concatenate(measures), together)

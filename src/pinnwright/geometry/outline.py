@@ -1,0 +1,109 @@
+"""The boundary of a shape in the plane as curves, its corners, and its inside cut into slabs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.curves import TOUCHING, Curve, roots
+from pinnwright.geometry.patches import Patch, between
+from pinnwright.geometry.shapes import Shape
+
+PROBE = 1e-8  # a step off the boundary that lands clearly on one side
+OFF_CENTRE = np.array([0.41421356])  # where a piece is examined: its middle may be a point of tangency
+
+Level = Callable[[Array], Array]
+
+
+def sidedness(shape: Shape, points: Array, normals: Array) -> Array:
+    """1 where the normal points out of the shape, -1 where it points in, 0 off its boundary."""
+    step = PROBE * normals
+    inside = shape.level(np.concatenate([points - step, points + step])) < 0
+    return inside[: len(points)].astype(int) - inside[len(points) :]
+
+
+def _cut_at_roots(curve: Curve, level: Level) -> list[Curve]:
+    return curve.cut(roots(lambda s: level(curve.point(s))))
+
+
+def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:
+    """The boundary in smooth pieces, which also end wherever one of `cuts` changes sign, and at `points`."""
+    primitives = shape.primitives
+    curves = [primitive.curves() for primitive in primitives]
+    found: list[Curve] = [] if len(primitives) > 1 else list(curves[0])
+    for i, own in enumerate(curves if len(primitives) > 1 else ()):
+        for curve in own:
+            pieces = [curve]
+            for other, theirs in zip(primitives, curves, strict=True):
+                if other is not primitives[i] and theirs:
+                    marks = np.concatenate([c.ends for c in theirs] + [[np.mean(other.bounds, axis=0)]])
+                    pieces = [part for piece in pieces for part in _cut_by(piece, other.level, marks)]
+            for piece in pieces:
+                point = piece.point(OFF_CENTRE)
+                side = sidedness(shape, point, piece.normal(OFF_CENTRE))[0]
+                if side and not any(abs(earlier.level(point)[0]) < TOUCHING for earlier in primitives[:i]):
+                    found.append(piece if side > 0 else piece.part(1, 0))
+    for level in cuts:
+        found = [part for curve in found for part in _cut_at_roots(curve, level)]
+    return [part for curve in found for part in curve.cut(_passes(curve, points))] if len(points) else found
+
+
+def _passes(curve: Curve, points: Array) -> list[float]:
+    near = curve.nearest(points)
+    return list(near[np.linalg.norm(curve.point(near) - points, axis=1) < 10 * TOUCHING])
+
+
+def _cut_by(curve: Curve, level: Level, marks: Array) -> list[Curve]:
+    """Cut where another shape's boundary crosses the curve, or has one of its ends on it."""
+    crossings = roots(lambda s: level(curve.point(s)), curve.nearest(marks))
+    return curve.cut(_passes(curve, marks[:-1]) + crossings)
+
+
+def slabs(curves: list[Curve]) -> list[Patch]:
+    """Patches that tile the inside of an outline, each between a lower and an upper curve."""
+    monotone = [part for curve in curves for part in curve.cut(curve.turns())]
+    spans = np.array([curve.ends[:, 0] for curve in monotone]).reshape(-1, 2)
+    left, right = spans.min(axis=1), spans.max(axis=1)
+    breaks = np.unique(spans)
+    breaks = breaks[np.diff(breaks, prepend=-np.inf) > TOUCHING]
+    extents: dict[tuple[int, int], list[float]] = {}
+    for start, end in zip(breaks, breaks[1:], strict=False):
+        x = start + (end - start) * OFF_CENTRE
+        crossed = sorted(np.flatnonzero((left < x) & (x < right)), key=lambda i: monotone[i].height(x)[0])
+        for pair in zip(crossed[::2], crossed[1::2], strict=False):
+            extents.setdefault(pair, [start, end])[1] = end
+    return [between(monotone[i], monotone[j], *extent) for (i, j), extent in extents.items()]
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """Where two pieces of an outline meet. The inside lies anticlockwise from `first` to `second`."""
+
+    point: Array
+    first: Curve  # starts at the point
+    second: Curve  # reversed, so that it starts at the point too
+
+    @property
+    def directions(self) -> Array:
+        """The two unit tangents, pointing away from the joint."""
+        tangents = np.concatenate([curve.tangent(np.zeros(1)) for curve in (self.first, self.second)])
+        return tangents / np.linalg.norm(tangents, axis=1, keepdims=True)
+
+    @property
+    def angle(self) -> float:
+        first, second = self.directions @ [1, 1j]
+        return float(np.angle(second / first) % (2 * np.pi))
+
+
+def joints(curves: list[Curve]) -> list[Joint]:
+    ends = np.array([curve.ends for curve in curves]).reshape(-1, 2, 2)
+    found = []
+    for curve, start in zip(curves, ends[:, 0], strict=True):
+        arriving = np.flatnonzero(np.abs(ends[:, 1] - start).max(axis=1) < 10 * PROBE)
+        candidates = [Joint(start, curve, curves[i].part(1, 0)) for i in arriving]
+        if candidates:
+            found.append(min(candidates, key=lambda joint: joint.angle or 2 * np.pi))
+    return found

@@ -1,0 +1,85 @@
+"""Integrals over patches: adaptive Gauss rules where they converge, quasi-Monte Carlo elsewhere."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.patches import Placed
+
+ORDERS = {0: (1, 1), 1: (12, 8), 2: (12, 8), 3: (10, 7)}  # by dimension: Gauss nodes, and those of the check
+BUDGET = 150_000  # evaluations for one patch
+REPLICATES = 8  # independent scrambles, whose spread gives the error
+QMC_POINTS = 2**12
+STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
+
+Integrand = Callable[[Placed], Array]  # (k, n): the first of the k functions drives the refinement
+
+
+def integrate(integrand: Integrand, pieces: list[Cells], accuracy: float = 1e-13) -> tuple[Array, float]:
+    """The k integrals, and the error of the first. `accuracy` is relative to the integral of its size."""
+    results = [
+        _gauss(integrand, cells, accuracy)
+        if cells.patch.smooth and cells.patch.dim in ORDERS
+        else _quasi_monte_carlo(integrand, cells)
+        for cells in pieces
+    ]
+    return sum(value for value, _ in results), float(sum(error for _, error in results))
+
+
+@functools.cache
+def _rule(dim: int, order: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    index = np.array(list(itertools.product(range(order), repeat=dim)), dtype=int)
+    return (nodes[index] + 1) / 2, (weights[index] / 2).prod(axis=1)
+
+
+def _weighted(integrand: Integrand, placed: Placed) -> Array:
+    kept = placed.density > 0
+    values = integrand(Placed(*(None if part is None else part[kept] for part in placed)))
+    full = np.zeros((len(values), len(kept)))
+    full[:, kept] = values * placed.density[kept]
+    return full
+
+
+def _gauss(integrand: Integrand, cells: Cells, accuracy: float) -> tuple[Array, float]:
+    dim = cells.patch.dim
+    (nodes, weights), (check_nodes, check_weights) = (_rule(dim, order) for order in ORDERS[dim])
+    nodes = np.concatenate([nodes, check_nodes])
+    total, error, size, spent = 0.0, 0.0, 0.0, 0
+    while len(cells):
+        cube = (cells.low[:, None] + cells.size[:, None] * nodes).reshape(len(cells) * len(nodes), dim)
+        values = _weighted(integrand, cells.place(cube)).reshape(-1, len(cells), len(nodes))
+        values *= cells.size.prod(axis=1)[:, None]
+        sums = values[..., : len(weights)] @ weights
+        errors = np.abs(sums[0] - values[0, :, len(weights) :] @ check_weights)
+        size = size or float((np.abs(values[0, :, : len(weights)]) @ weights).sum())
+        spent += len(cube)
+        more = (errors > accuracy * size / 4) & (cells.size.min(axis=1, initial=1) > 1e-7)
+        affordable = max(0, BUDGET - spent) // (2**dim * len(nodes) * 2)
+        more[np.argsort(-errors)[affordable:]] = False
+        total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
+        cells = Cells(cells.patch, cells.low[more], cells.size[more]).split(np.ones((more.sum(), dim), bool))
+    return total, 2 * error + 4e-16 * size
+
+
+def _quasi_monte_carlo(integrand: Integrand, cells: Cells) -> tuple[Array, float]:
+    from scipy.stats import qmc
+
+    volume = cells.size.prod(axis=1)
+    counts = 2 ** np.ceil(np.log2(np.maximum(QMC_POINTS * volume, 16))).astype(int)
+    cell = np.repeat(np.arange(len(cells)), counts)
+    rank = np.arange(len(cell)) - (np.cumsum(counts) - counts)[cell]
+    estimates = []
+    for seed in range(REPLICATES):
+        within = qmc.Sobol(cells.patch.dim, rng=seed).random(counts.max())[rank]
+        placed = cells.place(cells.low[cell] + cells.size[cell] * within)
+        estimates.append(_weighted(integrand, placed) @ (volume / counts)[cell])
+    found = np.array(estimates)
+    spread = found[:, 0].std(ddof=1) / np.sqrt(REPLICATES)
+    return found.mean(axis=0), float(STUDENT * spread + 1e-14 * abs(found[0, 0]))

@@ -1,0 +1,282 @@
+"""Shapes, and their unions, intersections and differences."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.arrays import Array, namespace
+from pinnwright.errors import ProblemError
+from pinnwright.geometry import patches
+from pinnwright.geometry.curves import Arc, Curve, Segment
+from pinnwright.geometry.patches import Patch
+from pinnwright.storable import storable
+
+
+class Shape(ABC):
+    """A set of points. Combine shapes with `|`, `&` and `-`; `str` gives the problem file's text."""
+
+    @abstractmethod
+    def level(self, points: Array) -> Array:
+        """Negative inside, positive outside, and close to the distance near the boundary."""
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[Array, Array]:
+        """The lowest and highest corners of a box that holds the shape."""
+
+    @abstractmethod
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        """The same shape in the coordinates (x - origin) / scale."""
+
+    @abstractmethod
+    def solid(self) -> list[Patch]:
+        """Patches that cover the shape once."""
+
+    @property
+    @abstractmethod
+    def primitives(self) -> tuple[Primitive, ...]: ...
+
+    @property
+    def dim(self) -> int:
+        return len(self.bounds[0])
+
+    def __or__(self, other: Shape) -> Shape:
+        return combine("|", self, other)
+
+    def __and__(self, other: Shape) -> Shape:
+        return combine("&", self, other)
+
+    def __sub__(self, other: Shape) -> Shape:
+        return combine("-", self, other)
+
+
+class Primitive(Shape):
+    @abstractmethod
+    def curves(self) -> list[Curve]:
+        """The boundary in two dimensions."""
+
+    def faces(self) -> list[Patch]:
+        """The boundary in any dimension."""
+        return [patches.along(curve) for curve in self.curves()]
+
+    def solid(self) -> list[Patch]:
+        return [patches.solid_box(*self.bounds).masked(lambda placed: self.level(placed.points) < 0)]
+
+    @property
+    def primitives(self) -> tuple[Primitive, ...]:
+        return (self,)
+
+
+@storable("box")
+@dataclass(frozen=True, eq=False)
+class Box(Primitive):
+    low: Array
+    high: Array
+    names: tuple[str, ...] = ()  # of the coordinates, if the user gave any
+    periodic: bool = False  # a torus: every pair of opposite faces is joined
+
+    def level(self, points: Array) -> Array:
+        return namespace(points).maximum(self.low - points, points - self.high).max(axis=-1)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        return replace(self, low=(self.low - origin) / scale, high=(self.high - origin) / scale)
+
+    def curves(self) -> list[Curve]:
+        (left, bottom), (right, top) = self.bounds
+        return Polygon(np.array([[left, bottom], [right, bottom], [right, top], [left, top]])).curves()
+
+    def faces(self) -> list[Patch]:
+        return patches.box_faces(self.low, self.high)
+
+    def solid(self) -> list[Patch]:
+        return [patches.solid_box(self.low, self.high)]
+
+    def __str__(self) -> str:
+        sides = np.column_stack(self.bounds).tolist()
+        if self.periodic:
+            return f"torus(dim={self.dim})"
+        if not self.names:
+            return f"cube(dim={self.dim}, side={sides[0]})"
+        return f"box({', '.join(f'{name}={side}' for name, side in zip(self.names, sides, strict=True))})"
+
+
+@storable("ellipsoid")
+@dataclass(frozen=True, eq=False)
+class Ellipsoid(Primitive):
+    centre: Array
+    semi_axes: Array
+
+    def level(self, points: Array) -> Array:
+        xp = namespace(points)
+        offset = (points - self.centre) / self.semi_axes + 1e-100  # the centre has no direction
+        radius = xp.sqrt((offset**2).sum(axis=-1))
+        return (radius - 1) * radius / xp.sqrt(((offset / self.semi_axes) ** 2).sum(axis=-1))
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.centre - self.semi_axes, self.centre + self.semi_axes
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        return Ellipsoid((self.centre - origin) / scale, self.semi_axes / scale)
+
+    def curves(self) -> list[Curve]:
+        return [Arc(self.centre, self.semi_axes)]
+
+    def faces(self) -> list[Patch]:
+        if self.dim == 1:
+            return patches.box_faces(*self.bounds)
+        return [patches.ellipsoid_surface(self.centre, self.semi_axes)]
+
+    def solid(self) -> list[Patch]:
+        return [patches.solid_ellipsoid(self.centre, self.semi_axes)]
+
+    def __str__(self) -> str:
+        return f"ellipse({self.centre.tolist()}, {self.semi_axes.tolist()})"
+
+
+@storable("polygon")
+@dataclass(frozen=True, eq=False)
+class Polygon(Primitive):
+    vertices: Array  # (n, 2), anticlockwise
+
+    def level(self, points: Array) -> Array:
+        xp = namespace(points)
+        block = max(1, 2**20 // len(self.vertices))
+        if len(points) > block:
+            return xp.concatenate([self.level(points[i : i + block]) for i in range(0, len(points), block)])
+        following = np.roll(self.vertices, -1, axis=0)
+        dx, dy = (following - self.vertices).T
+        x, y = points[:, :1] - self.vertices[:, 0], points[:, 1:] - self.vertices[:, 1]
+        s = xp.clip((x * dx + y * dy) / (dx**2 + dy**2), 0, 1)
+        distance = xp.sqrt(((x - s * dx) ** 2 + (y - s * dy) ** 2).min(axis=1))
+        crossings = ((y < 0) != (points[:, 1:] < following[:, 1])) & ((x * dy < y * dx) == (dy > 0))
+        return xp.where(crossings.sum(axis=1) % 2 == 1, -distance, distance)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.vertices.min(axis=0), self.vertices.max(axis=0)
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        return Polygon((self.vertices - origin) / scale)
+
+    def curves(self) -> list[Curve]:
+        return list(map(Segment, self.vertices, np.roll(self.vertices, -1, axis=0)))
+
+    def __str__(self) -> str:
+        return f"polygon({self.vertices.tolist()})"
+
+
+@storable("sphere")
+@dataclass(frozen=True, eq=False)
+class Sphere(Primitive):
+    """The unit sphere as a surface with no boundary, in the coordinates of the space around it."""
+
+    ambient: int
+
+    def level(self, points: Array) -> Array:
+        return abs((points**2).sum(axis=-1) - 1) / 2
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        return -np.ones(self.ambient), np.ones(self.ambient)
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        return self  # it combines with nothing, so its frame is always the identity
+
+    def curves(self) -> list[Curve]:
+        return []
+
+    def faces(self) -> list[Patch]:
+        return []
+
+    def solid(self) -> list[Patch]:
+        surface = patches.ellipsoid_surface(np.zeros(self.ambient), np.ones(self.ambient))
+        return [replace(surface, place=lambda cube: surface.place(cube)._replace(normals=None))]
+
+    def __str__(self) -> str:
+        return f"sphere(dim={self.ambient - 1})"
+
+
+@storable("combination")
+@dataclass(frozen=True, eq=False)
+class Combination(Shape):
+    operator: str
+    left: Shape
+    right: Shape
+
+    def level(self, points: Array) -> Array:
+        xp, left, right = namespace(points), self.left.level(points), self.right.level(points)
+        if self.operator == "|":
+            return xp.minimum(left, right)
+        return xp.maximum(left, right if self.operator == "&" else -right)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        low, high = self.left.bounds
+        if self.operator == "-":
+            return low, high
+        other_low, other_high = self.right.bounds
+        if self.operator == "|":
+            return np.minimum(low, other_low), np.maximum(high, other_high)
+        return np.maximum(low, other_low), np.minimum(high, other_high)
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        return Combination(self.operator, *(part.in_frame(origin, scale) for part in (self.left, self.right)))
+
+    def solid(self) -> list[Patch]:
+        if self.operator == "|":
+            rest = Combination("-", self.right, self.left)
+            return self.left.solid() + rest.solid()
+        cover = self.left.solid()
+        if self.operator == "&":
+            smaller = min(self.left, self.right, key=lambda part: np.prod(part.bounds[1] - part.bounds[0]))
+            cover = smaller.solid()
+        return [patch.masked(lambda placed: self.level(placed.points) < 0) for patch in cover]
+
+    @property
+    def primitives(self) -> tuple[Primitive, ...]:
+        return self.left.primitives + self.right.primitives
+
+    def __str__(self) -> str:
+        return f"({self.left} {self.operator} {self.right})"
+
+
+def is_closed(shape: Shape) -> bool:
+    """Whether the shape is a sphere or a torus, which have no boundary."""
+    return isinstance(shape, Sphere) or (isinstance(shape, Box) and shape.periodic)
+
+
+def combine(operator: str, left: Shape, right: Shape) -> Shape:
+    if not isinstance(right, Shape):
+        raise ProblemError(f"`{operator}` needs a shape on both sides.")
+    if is_closed(left) or is_closed(right):
+        raise ProblemError("A sphere or a torus cannot be combined with another shape.")
+    if left.dim != right.dim:
+        raise ProblemError(f"Shapes of {left.dim} and {right.dim} dimensions cannot be combined.")
+    if len(left.primitives) + len(right.primitives) > limits.SHAPES:
+        raise ProblemError(f"The shape is made of more than {limits.SHAPES} parts, which is the limit.")
+    names = next((p.names for p in left.primitives if isinstance(p, Box) and p.names), ())
+    return Combination(operator, left, with_axes(right, names))
+
+
+def with_axes(shape: Shape, names: tuple[str, ...]) -> Shape:
+    """The shape with the axes of its boxes put in the order of `names`."""
+    if isinstance(shape, Combination):
+        return Combination(shape.operator, with_axes(shape.left, names), with_axes(shape.right, names))
+    if not (isinstance(shape, Box) and shape.names and names):
+        return shape
+    if set(shape.names) != set(names):
+        raise ProblemError(
+            f"One box has the coordinates {', '.join(names)} and another {', '.join(shape.names)}. "
+            "Give all boxes the same names."
+        )
+    order = [shape.names.index(name) for name in names]
+    return Box(shape.low[order], shape.high[order], names)

@@ -1,0 +1,125 @@
+"""Derivatives of expressions, and the coefficients of one that is linear in the unknown."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from pinnwright.errors import ProblemError
+from pinnwright.language.nodes import (
+    CHOICES,
+    ONE,
+    ZERO,
+    Node,
+    add,
+    choose,
+    function,
+    make,
+    multiply,
+    unknown,
+)
+
+_SLOPES: dict[str, Callable[[Node], Node]] = {
+    "sin": lambda a: function("cos", a),
+    "cos": lambda a: -function("sin", a),
+    "tan": lambda a: function("tan", a) ** 2 + 1,
+    "asin": lambda a: (ONE - a**2) ** -0.5,
+    "acos": lambda a: -((ONE - a**2) ** -0.5),
+    "atan": lambda a: ONE / (a**2 + 1),
+    "sinh": lambda a: function("cosh", a),
+    "cosh": lambda a: function("sinh", a),
+    "tanh": lambda a: ONE - function("tanh", a) ** 2,
+    "exp": lambda a: function("exp", a),
+    "log": lambda a: ONE / a,
+    "erf": lambda a: function("exp", -(a**2)) * (2 / math.sqrt(math.pi)),
+    "erfc": lambda a: function("exp", -(a**2)) * (-2 / math.sqrt(math.pi)),
+}
+_MAY_JUMP = frozenset({"where", "delta"})
+
+
+def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
+    """The derivative along an axis, where the expression is smooth.
+
+    Across a jump the derivative also holds a delta function, jump × normal. With `across_jumps` it is
+    kept as a `delta` node, which is zero pointwise and gives the flux condition on an interface.
+    """
+    if not node.depends_on(axis):
+        return ZERO
+    across_jumps = across_jumps and not node.ops.isdisjoint(_MAY_JUMP)
+    if (axis, across_jumps) not in node.derivatives:
+        if across_jumps:
+            found = derivative(node, axis) + make("delta", (node,), axis)
+        else:
+            found = _smooth_derivative(node, axis)
+        node.derivatives[axis, across_jumps] = found
+    return node.derivatives[axis, across_jumps]
+
+
+def _smooth_derivative(node: Node, axis: int) -> Node:
+    op, args = node.op, node.args
+    if op == "coordinate":
+        return ONE
+    if op == "u":
+        return unknown((*node.value, axis))
+    if op == "delta":
+        return ZERO
+    if op in CHOICES:
+        return choose("where", args[0], derivative(args[1], axis), derivative(args[2], axis))
+    if op in ("at", "integral"):
+        raise ProblemError("a value or an integral cannot be differentiated. Write u_x(...) for a slope.")
+    bit = 1 << axis
+    moving = [(i, derivative(arg, axis)) for i, arg in enumerate(args) if arg.free & bit]
+    if op == "+":
+        return add(slope for _, slope in moving)
+    return add(_partial(node, i) * slope for i, slope in moving)
+
+
+def _partial(node: Node, i: int) -> Node:
+    """The derivative of an operation with respect to its argument i."""
+    args = node.args
+    if node.op == "*":
+        return multiply(args[:i] + args[i + 1 :])
+    if node.op == "^":
+        return node * function("log", args[0]) if i else args[1] * args[0] ** (args[1] - 1)
+    if node.op == "atan2":
+        return (-args[0] if i else args[1]) / (args[0] ** 2 + args[1] ** 2)
+    if node.op == "call":
+        source, taken = node.value
+        if hasattr(source, "kinks") and taken:
+            raise ProblemError("a table is piecewise linear, so it has no second derivative.")
+        return make("call", args, (source, tuple(sorted((*taken, i)))))
+    return _SLOPES[node.op](args[0])
+
+
+def linear_parts(root: Node, is_part: Callable[[Node], bool], holds: str) -> dict[Node, Node]:
+    """The coefficient of each part in an expression that is linear in them; ONE stands for the rest.
+
+    `holds` is an operation that every part contains.
+    """
+    done: dict[Node, dict[Node, Node]] = {}
+
+    def split(node: Node) -> dict[Node, Node]:
+        if holds not in node.ops:
+            return {ONE: node}
+        if is_part(node):
+            return {node: ONE}
+        if node not in done:
+            done[node] = combine(node)
+        return done[node]
+
+    def combine(node: Node) -> dict[Node, Node]:
+        if node.op == "+":
+            terms = defaultdict(list)
+            for arg in node.args:
+                for part, coefficient in split(arg).items():
+                    terms[part].append(coefficient)
+            return {part: add(coefficients) for part, coefficients in terms.items()}
+        if node.op in CHOICES and holds not in node.args[0].ops:
+            test, yes, no = node.args[0], split(node.args[1]), split(node.args[2])
+            return {p: choose("where", test, yes.get(p, ZERO), no.get(p, ZERO)) for p in yes | no}
+        carriers = [arg for arg in node.args if holds in arg.ops]
+        if node.op != "*" or len(carriers) > 1:
+            raise ArithmeticError("not linear")
+        factor = multiply(arg for arg in node.args if arg is not carriers[0])
+        return {part: coefficient * factor for part, coefficient in split(carriers[0]).items()}
+
+    return {part: coefficient for part, coefficient in split(root).items() if coefficient is not ZERO}

@@ -1,0 +1,107 @@
+"""The values of expressions on arrays of points."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.language.nodes import CHOICES, FUNCTIONS, TESTS, Node, implementation, walk
+from pinnwright.storable import storable
+
+_FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}
+
+Given = Callable[[str, Any], Array]  # supplies the leaves that are not coordinates: u, normal, ...
+
+
+@storable("program")
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Expressions as a list of steps (operation, earlier steps, value), each shared one done once."""
+
+    steps: tuple[tuple[str, tuple[int, ...], Any], ...]
+    outputs: tuple[int, ...]
+
+    @staticmethod
+    def of(roots: Iterable[Node]) -> Program:
+        roots = list(roots)
+        index = {node: i for i, node in enumerate(walk(roots))}
+        steps = tuple((node.op, tuple(index[arg] for arg in node.args), node.value) for node in index)
+        return Program(steps, tuple(index[root] for root in roots))
+
+    @functools.cached_property
+    def _expiring(self) -> list[list[int]]:
+        """For each step, the results that nothing needs after it."""
+        last_use = {arg: i for i, (_, args, _) in enumerate(self.steps) for arg in args}
+        expiring: list[list[int]] = [[] for _ in self.steps]
+        for arg in last_use.keys() - set(self.outputs):
+            expiring[last_use[arg]].append(arg)
+        return expiring
+
+    @functools.cached_property
+    def _tests(self) -> Program | None:
+        found = tuple(args[0] for op, args, _ in self.steps if op in CHOICES)
+        needed = set(found)
+        for i in reversed(range(len(self.steps))):
+            if i in needed:
+                needed.update(self.steps[i][1])
+        steps = tuple(step if i in needed else ("number", (), 0.0) for i, step in enumerate(self.steps))
+        return Program(steps, found) if found else None
+
+    def __call__(self, points: Array, given: Given | None = None, side: Array | None = None) -> list[Array]:
+        """One array or number for each expression. Choices are decided at the points `side`, if given."""
+        xp = namespace(points)
+        decided = {}
+        if side is not None and self._tests is not None:
+            decided = dict(zip(self._tests.outputs, self._tests(side, given), strict=True))
+        results: list[Any] = []
+        with np.errstate(all="ignore"):
+            for i, (op, indices, value) in enumerate(self.steps):
+                args = [results[j] for j in indices]
+                results.append(decided[i] if i in decided else _step(op, args, value, points, given, xp))
+                for j in self._expiring[i]:
+                    results[j] = None
+        return [results[i] for i in self.outputs]
+
+
+def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | None, xp: Any) -> Array:
+    if op in _FOLDS:
+        return functools.reduce(_FOLDS[op], args)
+    if op == "number":
+        return np.float64(value)
+    if op == "coordinate":
+        return points[:, value]
+    if op == "^":
+        return _power(args[0], args[1], xp)
+    if op in FUNCTIONS:
+        return implementation(op, xp)(*args)
+    if op in CHOICES:
+        return xp.where(*args)
+    if op in TESTS:
+        return np.bool_(value) if op == "truth" else ~args[0] if op == "not" else _COMPARISONS[op](args[0], 0)
+    if op == "delta":
+        return np.float64(0)
+    if op == "level":
+        return value.level(xp.stack(xp.broadcast_arrays(*args, points[:, 0])[:-1], axis=1))
+    if op == "call":
+        return value[0].evaluate(xp.broadcast_arrays(*args, points[:, 0])[:-1], value[1])
+    assert given is not None, f"no value for {op}"
+    return given(op, value)
+
+
+def _power(base: Array, exponent: Array, xp: Any) -> Array:
+    if np.ndim(exponent) == 0 and exponent in (-2, 3, 4):  # pow is slow for a negative base
+        square = base * base
+        return 1 / square if exponent == -2 else square * (base if exponent == 3 else square)
+    return xp.asarray(base) ** (float(exponent) if np.ndim(exponent) == 0 else exponent)
+
+
+def values(node: Node, points: Array, given: Given | None = None) -> Array:
+    """One expression at (n, d) points, as an (n,) array."""
+    return np.broadcast_to(Program.of([node])(points, given)[0], len(points))

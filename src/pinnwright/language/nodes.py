@@ -1,0 +1,232 @@
+"""Scalar expressions as a graph in which equal subexpressions are one object.
+
+SymPy would do the calculus too, but importing it takes longer than a typical solve, and its trees
+repeat what a graph shares.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.arrays import special
+from pinnwright.errors import ProblemError
+
+EVERYWHERE = -1  # as a set of coordinates, all of them
+TESTS = frozenset({"<", "<=", "==", "and", "or", "not", "truth"})  # the first three compare with zero
+CHOICES = frozenset({"where", "join"})  # a join is a choice known to be continuous, such as abs or max
+NONLINEAR = 2
+FUNCTIONS = {
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log", "erf", "erfc")},
+    **{name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")},
+}
+
+_known: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
+_serials = itertools.count()
+
+
+class Node:
+    """`free` is the bit set of coordinates that it depends on; `degree` is 0, 1 or NONLINEAR in u."""
+
+    __slots__ = ("op", "args", "value", "free", "degree", "depth", "ops", "serial", "derivatives", "__weakref__")
+
+    def __init__(self, op: str, args: tuple[Node, ...], value: Any):
+        self.op, self.args, self.value = op, args, value
+        self.serial = next(_serials)
+        self.derivatives: dict[tuple[int, bool], Node] = {}
+        self.free: int = 1 << value if op == "coordinate" else EVERYWHERE if op == "u" else 0
+        self.ops: frozenset[str] = frozenset([op]).union(*{arg.ops for arg in args})
+        self.depth: int = 1 + max((arg.depth for arg in args), default=0)
+        for arg in args:
+            self.free |= arg.free
+        degrees = [arg.degree for arg in args]
+        if op == "*":
+            degree = min(sum(degrees), NONLINEAR)
+        elif op in ("+", "delta", "at", "integral") or (op in CHOICES and not degrees[0]):
+            degree = max(degrees)
+        else:
+            degree = NONLINEAR if any(degrees) else int(op == "u")
+        self.degree: int = degree
+        if self.depth > limits.EXPRESSION_DEPTH:
+            raise ProblemError(f"it is nested more deeply than the limit of {limits.EXPRESSION_DEPTH} steps.")
+
+    @property
+    def is_number(self) -> bool:
+        return self.op == "number"
+
+    def depends_on(self, axis: int) -> bool:
+        return bool(self.free >> axis & 1)
+
+    def __add__(self, other: Node | float) -> Node:
+        return add([self, as_node(other)])
+
+    def __sub__(self, other: Node | float) -> Node:
+        return add([self, -as_node(other)])
+
+    def __mul__(self, other: Node | float) -> Node:
+        return multiply([self, as_node(other)])
+
+    def __truediv__(self, other: Node | float) -> Node:
+        return self * as_node(other) ** -1
+
+    def __pow__(self, other: Node | float) -> Node:
+        return power(self, as_node(other))
+
+    def __neg__(self) -> Node:
+        return self * -1
+
+
+def make(op: str, args: Iterable[Node] = (), value: Any = None) -> Node:
+    key = (op, tuple(args), value)
+    # The table holds serial numbers, not nodes, so that it keeps none of them alive.
+    name = (op, tuple(arg.serial for arg in key[1]), value)
+    node = _known.get(name)
+    if node is None:
+        node = _known[name] = Node(*key)
+    return node
+
+
+def made_so_far() -> int:
+    return next(_serials)
+
+
+def number(value: float) -> Node:
+    return make("number", value=float(value) + 0.0)
+
+
+def as_node(value: Node | float) -> Node:
+    return value if isinstance(value, Node) else number(value)
+
+
+ZERO, ONE = number(0), number(1)
+TRUE, FALSE = make("truth", value=True), make("truth", value=False)
+
+
+def coordinate(axis: int) -> Node:
+    return make("coordinate", value=axis)
+
+
+def unknown(axes: Iterable[int] = ()) -> Node:
+    """u, or its derivative along the axes."""
+    return make("u", value=tuple(sorted(axes)))
+
+
+def add(terms: Iterable[Node]) -> Node:
+    constant, factors = 0.0, dict[Node, float]()
+    for outer in terms:
+        for term in outer.args if outer.op == "+" else (outer,):
+            if term.is_number:
+                constant += term.value
+                continue
+            factor = 1.0
+            if term.op == "*" and term.args[0].is_number:
+                factor, term = term.args[0].value, _gathered("*", term.args[1:], ONE)
+            factors[term] = factors.get(term, 0.0) + factor
+    kept = [term if factor == 1 else term * factor for term, factor in factors.items() if factor]
+    return _gathered("+", [number(constant), *kept] if constant else kept, ZERO)
+
+
+def multiply(factors: Iterable[Node]) -> Node:
+    constant, powers = 1.0, dict[Node, float]()
+    for outer in factors:
+        for factor in outer.args if outer.op == "*" else (outer,):
+            if factor.is_number:
+                constant *= factor.value
+            elif factor.op == "^" and factor.args[1].is_number and factor.args[1].value.is_integer():
+                powers[factor.args[0]] = powers.get(factor.args[0], 0.0) + factor.args[1].value
+            else:
+                powers[factor] = powers.get(factor, 0.0) + 1
+    if constant == 0:
+        return ZERO
+    kept = [base if times == 1 else power(base, number(times)) for base, times in powers.items() if times]
+    return _gathered("*", kept if constant == 1 else [number(constant), *kept], ONE)
+
+
+def _gathered(op: str, args: list[Node] | tuple[Node, ...], empty: Node) -> Node:
+    return make(op, args) if len(args) > 1 else args[0] if args else empty
+
+
+def power(base: Node, exponent: Node) -> Node:
+    if exponent is ONE or exponent is ZERO:
+        return base if exponent is ONE else ONE
+    if exponent.is_number and abs(exponent.value) > limits.EXPONENT:
+        raise ProblemError(f"the exponent {exponent.value:g} is over the limit of {limits.EXPONENT}.")
+    if base.is_number and exponent.is_number:
+        with np.errstate(all="ignore"):
+            return number(np.power(base.value, exponent.value))
+    return make("^", (base, exponent))
+
+
+def implementation(name: str, xp: Any) -> Callable[..., Any]:
+    return getattr(special(xp) if name.startswith("erf") else xp, FUNCTIONS[name])
+
+
+def function(name: str, *args: Node) -> Node:
+    if all(arg.is_number for arg in args):
+        with np.errstate(all="ignore"):
+            return number(implementation(name, np)(*(arg.value for arg in args)))
+    return make(name, args)
+
+
+def compare(op: str, level: Node) -> Node:
+    """The test `level < 0`, `level <= 0` or `level == 0`."""
+    if level.is_number:
+        return TRUE if {"<": level.value < 0, "<=": level.value <= 0, "==": level.value == 0}[op] else FALSE
+    return make(op, (level,))
+
+
+def logic(op: str, tests: Iterable[Node]) -> Node:
+    tests = list(dict.fromkeys(tests))
+    if op == "not":
+        return make("truth", value=not tests[0].value) if tests[0].op == "truth" else make(op, tests)
+    neutral, deciding = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
+    return deciding if deciding in tests else _gathered(op, [t for t in tests if t is not neutral], neutral)
+
+
+def choose(op: str, test: Node, yes: Node, no: Node) -> Node:
+    if test.op == "truth" or yes is no:
+        return no if test is FALSE else yes
+    return make(op, (test, yes, no))
+
+
+def rebuilt(node: Node, args: list[Node]) -> Node:
+    """The node's operation on other arguments, simplified."""
+    if node.op in ("+", "*"):
+        return add(args) if node.op == "+" else multiply(args)
+    if node.op == "^":
+        return power(*args)
+    if node.op in FUNCTIONS:
+        return function(node.op, *args)
+    if node.op in CHOICES:
+        return choose(node.op, *args)
+    if node.op in TESTS and args:
+        return logic(node.op, args) if node.op.isalpha() else compare(node.op, args[0])
+    return make(node.op, args, node.value)
+
+
+def walk(roots: Iterable[Node]) -> Iterator[Node]:
+    """Each node once, after its arguments."""
+    seen: set[Node] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((arg, False) for arg in reversed(node.args))
+
+
+def substitute(root: Node, changes: dict[Node, Node]) -> Node:
+    done = dict(changes)
+    for node in walk([root]):
+        if node not in done:
+            args = [done[arg] for arg in node.args]
+            done[node] = node if args == list(node.args) else rebuilt(node, args)
+    return done[root]

@@ -1,0 +1,353 @@
+"""Names, and the walk that turns parsed text into expressions and shapes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote, suggest
+from pinnwright.geometry.constructors import SHAPES
+from pinnwright.geometry.shapes import Shape, combine, with_axes
+from pinnwright.language import functions, nodes
+from pinnwright.language.functions import ALGEBRA, Space, Value, elementwise, scalar
+from pinnwright.language.nodes import NONLINEAR, Node, make
+from pinnwright.language.sources import PythonFunction, Samples
+from pinnwright.language.syntax import Syntax, parse
+from pinnwright.tables import Sheet, Table
+
+READERS = ("table", "samples")
+QUESTIONS = ("integral", "mean", "boundary_integral", "maximum", "minimum", "reaches")
+OTHER_SPELLINGS = {"e": "exp(1)", "ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+OTHER_SPELLINGS |= {"Δ": "laplace", "Δu": "laplace(u)", "circle": "ball", "disc": "ball", "rectangle": "box"}
+
+
+class Located(ProblemError):
+    """A refusal that already quotes its text."""
+
+
+def constant(value: Value) -> Any:
+    """The number, or nested list of numbers, that a value stands for."""
+    if isinstance(value, np.ndarray):
+        return [constant(item) for item in value]
+    if not scalar(value).is_number:
+        raise ProblemError("a constant is needed here, not something that varies from point to point.")
+    return scalar(value).value
+
+
+class Scope:
+    """The `let` names and, once the domain is known, the coordinates and the unknown.
+
+    A `let` value is text, a number, an array, a Python function, or None for a function that was not saved.
+    """
+
+    def __init__(self, let: Mapping[str, Any], unknown: str, read: Callable[[str], Sheet]):
+        self.let, self.unknown, self.read = let, unknown, read
+        self.space: Space | None = None
+        self.axes: dict[str, int] = {}
+        self.names: tuple[str, ...] = ()
+        self.example = np.zeros((0, 0))
+        self.origins: dict[Node, Syntax] = {}  # the first text that gave each node, for messages
+        self._values: dict[str, Value] = {}
+        self._pending: list[str] = []
+        self._budget = limits.EXPRESSION_STEPS
+
+    def place(self, names: tuple[str, ...], space: Space, example: Array) -> None:
+        """Give the coordinates their names, time last. `example` holds a few points of the domain."""
+        self.space, self.names, self.example = space, names, example
+        self.axes = {f"x{axis}": axis for axis in range(space.dim) if f"x{axis}" not in self.let}
+        self.axes |= {name: axis for axis, name in enumerate(names)}
+        for name in (*names, self.unknown):
+            if name in self.let or (name == self.unknown and name in names):
+                raise ProblemError(f"{quote(name)} names a coordinate or the unknown already. Rename one.")
+
+    def build(self, source: str | Syntax) -> Value:
+        syntax = parse(source) if isinstance(source, str) else source
+        if self._pending:
+            return self._walk(syntax)
+        self._last = nodes.made_so_far() + self._budget
+        try:
+            return self._walk(syntax)
+        except RecursionError:
+            raise Located(f"{quote(syntax.text)} is nested past the limit, once `let` is expanded.") from None
+        finally:
+            self._pending.clear()
+            self._budget = max(self._last - nodes.made_so_far(), limits.EXPRESSION_STEPS // 10)
+
+    def converted(self, source: str | Syntax, convert: Callable[[Value], Any]) -> Any:
+        """Build the text and pass it through a check such as `scalar`, whose refusal then quotes it."""
+        value = self.build(source)
+        try:
+            return convert(value)
+        except ProblemError as error:
+            raise Located(f"In {quote(source if isinstance(source, str) else source.text)}: {error}") from None
+
+    def _walk(self, syntax: Syntax) -> Value:
+        try:
+            value = getattr(self, "_" + syntax.kind)(syntax)
+            self._last -= np.size(value) // 8  # work that makes no new node still counts
+            if nodes.made_so_far() > self._last:
+                raise ProblemError(f"it expands past the limit of {limits.EXPRESSION_STEPS} operations.")
+            for node in value.flat if isinstance(value, np.ndarray) else [value]:
+                if isinstance(node, Node):
+                    self.origins.setdefault(node, syntax)
+                    if node.is_number and not math.isfinite(node.value):
+                        raise ProblemError("its value is not finite.")
+        except Located:
+            raise
+        except ProblemError as error:
+            within = "" if syntax.text == syntax.source else f", part of {quote(syntax.source)}"
+            raise Located(f"In {quote(syntax.text)}{within}: {error}") from error.__cause__
+        return value
+
+    def culprit(self, root: Node, guilty: Callable[[Node], bool]) -> str | None:
+        """The text of the innermost part of an expression that meets a test."""
+        found = (node for node in nodes.walk([root]) if node in self.origins and guilty(node))
+        return next((self.origins[node].text for node in found), None)
+
+    def require_linear(self, root: Node, text: str) -> None:
+        if root.degree == NONLINEAR:
+            part = self.culprit(root, lambda node: node.degree == NONLINEAR) or text
+            raise ProblemError(
+                f"In {quote(text)}: {quote(part)} is nonlinear in {self.unknown}. Only linear problems "
+                "are solved: coefficients and data may depend on the coordinates, not on the unknown."
+            )
+
+    def _number(self, syntax: Syntax) -> Value:
+        return nodes.number(syntax.value)
+
+    def _text(self, syntax: Syntax) -> Value:
+        return syntax.value
+
+    def _minus(self, syntax: Syntax) -> Value:
+        return elementwise(Node.__neg__, self._walk(syntax.parts[0]))
+
+    def _not(self, syntax: Syntax) -> Value:
+        return nodes.logic("not", [self._test(self._walk(syntax.parts[0]))])
+
+    def _power(self, syntax: Syntax) -> Value:
+        return elementwise(nodes.power, *map(self._walk, syntax.parts))
+
+    def _list(self, syntax: Syntax) -> Value:
+        items = [functions.numeric(self._walk(part)) for part in syntax.parts]
+        if len({np.shape(item) for item in items}) != 1 or np.ndim(items[0]) > 1:
+            raise ProblemError("a list holds numbers, or rows of equal length.")
+        return np.array(items)
+
+    def _index(self, syntax: Syntax) -> Value:
+        def whole(part: Syntax | None) -> int | None:
+            value = None if part is None else constant(scalar(self._walk(part)))
+            if value is not None and (value != int(value) or abs(value) > 1e9):
+                raise ProblemError("an index is a whole number.")
+            return value if value is None else int(value)
+
+        target = functions.numeric(self._walk(syntax.parts[0]))
+        indices = [[whole(part) for part in index] for index in syntax.value]
+        try:
+            found = np.asarray(target)[tuple(slice(*i) if len(i) > 1 else i[0] + 0 for i in indices)]  # type: ignore
+        except (IndexError, TypeError, ValueError):
+            found = np.array([])
+        if not np.size(found):
+            raise ProblemError(f"the index selects nothing from {np.size(target)} components, counted from 0.")
+        return found
+
+    def _test(self, value: Value) -> Node:
+        """A test; a shape stands for the part of the boundary that comes from it."""
+        if isinstance(value, Shape):
+            return nodes.compare("==", self._space().inside(value).args[0])
+        return functions.test(value)
+
+    def part(self, source: str | Syntax) -> Node:
+        """The test that selects a part of the boundary."""
+        return self.converted(source, self._test)
+
+    def _comparison(self, syntax: Syntax) -> Value:
+        sides = [self._walk(part) for part in syntax.parts]
+        tests = [
+            elementwise(functools.partial(functions.comparison, "==" if sign == "=" else sign), left, right)
+            for sign, left, right in zip(syntax.value, sides, sides[1:], strict=False)
+        ]
+        return elementwise(lambda *items: nodes.logic("and", items), *tests, convert=False)
+
+    def _chain(self, syntax: Syntax) -> Value:
+        values, signs = [self._walk(part) for part in syntax.parts], syntax.value
+        if signs[0] in "|&+-" and all(isinstance(value, Shape) for value in values):
+            if "+" in signs:
+                raise ProblemError("shapes are joined with `|`, not `+`.")
+            return functools.reduce(lambda left, right: combine(signs[0], left, right), values)
+        if signs[0] in ("and", "or", "|", "&"):
+            return nodes.logic("and" if signs[0] in ("and", "&") else "or", map(self._test, values))
+        if signs[0] in "+-":
+            negated = [elementwise(Node.__neg__, v) if s == "-" else v for s, v in zip(signs, values[1:], strict=True)]
+            return elementwise(lambda *terms: nodes.add(terms), values[0], *negated)
+        factors = values[:1]
+        for sign, value in zip(signs, values[1:], strict=True):
+            if sign == "@":
+                factors = [functions.matmul(elementwise(functions.product, *factors), value)]
+            else:
+                factors.append(value if sign == "*" else elementwise(nodes.power, value, -nodes.ONE))
+        if sorted(map(np.ndim, factors))[-2:] == [1, 2]:  # A*grad(u) can only mean the matrix product
+            arrays = [factor for factor in factors if np.ndim(factor)]
+            factors = [f for f in factors if not np.ndim(f)] + [functools.reduce(functions.matmul, arrays)]
+        return elementwise(functions.product, *factors)
+
+    def _space(self) -> Space:
+        if self.space is None:
+            raise ProblemError("the domain is made of constants, and cannot use coordinates or the unknown.")
+        return self.space
+
+    def _name(self, syntax: Syntax) -> Value:
+        return self.lookup(syntax.value)
+
+    def lookup(self, name: str) -> Value:
+        if name in self.let:
+            return self._let(name)
+        if name in ("pi", "π"):
+            return nodes.number(math.pi)
+        if name in self.axes:
+            return nodes.coordinate(self.axes[name])
+        if name == self.unknown:
+            return nodes.unknown()
+        if name in ("X", "normal"):
+            return self._space().position if name == "X" else self._space().normal
+        if name.startswith(self.unknown + "_") and (axes := self._subscripts(name[len(self.unknown) + 1 :])):
+            return functools.reduce(self._space().along, axes, nodes.unknown())
+        callables = [*ALGEBRA, *SHAPES, *READERS, *QUESTIONS, *Space(1).functions]
+        if name in callables:
+            raise ProblemError(f"{quote(name)} is a function. Write {name}(...).")
+        known = [*self.let, *self.names, self.unknown, "pi", "normal", *callables]
+        hint = suggest(name, known) or " Define it under [let]."
+        if name in OTHER_SPELLINGS:
+            hint = f" Write {quote(OTHER_SPELLINGS[name])}."
+        elif name in ("t", f"{self.unknown}_t", f"{self.unknown}_tt"):
+            hint = " A problem in time needs the key `time = [start, end]`."
+        elif name.startswith(self.unknown + "_") or name in ("x", "y", "z"):
+            hint = f" The coordinates are {', '.join(self.names[:9]) or 'not known here'}."
+        raise ProblemError(f"unknown name {quote(name)}.{hint}")
+
+    def _subscripts(self, text: str) -> list[int]:
+        """The axes in the subscript of u_xy or u_theta_theta; none if it is not made of coordinates."""
+        axes = []
+        while text := text.lstrip("_"):
+            name = max((name for name in self.axes if text.startswith(name)), key=len, default=None)
+            if name is None or len(axes) > limits.DERIVATIVES:
+                return []
+            axes.append(self.axes[name])
+            text = text[len(name) :]
+        return axes
+
+    def _let(self, name: str) -> Value:
+        if name in self._pending:
+            cycle = " -> ".join([*self._pending[self._pending.index(name) :], name])
+            raise ProblemError(f"the names in [let] form a cycle: {quote(cycle)}.")
+        if name not in self._values:
+            if len(self._pending) > limits.NESTING:
+                raise ProblemError(f"[let] names refer to one another past the limit of {limits.NESTING} deep.")
+            self._pending.append(name)
+            self._values[name] = self._defined(name, self.let[name])
+            self._pending.pop()
+        value = self._values[name]
+        return with_axes(value, self.names[: value.dim]) if isinstance(value, Shape) else value
+
+    def _defined(self, name: str, given: Any) -> Value:
+        if isinstance(given, str):
+            return self.build(given)
+        if given is None:
+            raise ProblemError(f"{quote(name)} was a Python function, and functions are not saved.")
+        if not callable(given):
+            return np.frompyfunc(nodes.number, 1, 1)(given)
+        self._space()
+        where = [nodes.coordinate(axis) for axis in range(len(self.names))]
+        shape = PythonFunction(name, given).whole(self.example).shape[1:]
+        calls = [make("call", where, (PythonFunction(name, given, index), ())) for index in np.ndindex(shape)]
+        return np.array(calls).reshape(shape)[()]
+
+    def _call(self, syntax: Syntax) -> Value:
+        name, keywords = syntax.value
+        args = [self._walk(part) for part in syntax.parts]
+        named = {key: self._walk(part) for key, part in keywords.items()}
+        if name in SHAPES or name in READERS:
+            return self._shape_or_data(name, args, named)
+        if name in QUESTIONS:
+            return self._question(name, args, named)
+        if name in ALGEBRA or name in Space(1).functions:
+            return _checked_call(name, ALGEBRA.get(name) or self._space().functions[name], args, named)
+        target = self.lookup(name)
+        if isinstance(target, Table):
+            if named or len(args) != target.arity:
+                raise ProblemError(f"the table {quote(name)} takes {target.arity} argument(s), in order.")
+            return elementwise(lambda *items: make("call", items, (target, ())), *args)
+        if scalar(target).is_number or scalar(target).op == "coordinate":
+            raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
+        return self._at(scalar(target), self._location(args, named))
+
+    def _location(self, args: list[Value], named: dict[str, Value]) -> dict[int, Node]:
+        """Coordinates given in order or by name, less those that are left free as in u(0, t)."""
+        dim = self._space().dim
+        place = dict(enumerate(item for arg in args for item in np.ravel(functions.numeric(arg))))
+        for key, value in named.items():
+            if key == "X" and np.shape(value) in ((), (dim,)):
+                place |= dict(enumerate(np.broadcast_to(functions.numeric(value), dim)))
+            elif key in self.axes and self.axes[key] not in place:
+                place[self.axes[key]] = scalar(value)
+            else:
+                raise ProblemError(f"{quote(key)} is not a coordinate, or is given twice or at a wrong size.")
+        if len(place) > len(self.names):
+            raise ProblemError(f"it gives {len(place)} coordinates, and the problem has {len(self.names)}.")
+        return {axis: node for axis, node in place.items() if node is not nodes.coordinate(axis)}
+
+    def _at(self, node: Node, place: dict[int, Node]) -> Node:
+        if not node.degree:
+            return nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
+        return make("at", [node], tuple((a, constant(place[a])) for a in sorted(place))) if place else node
+
+    def _question(self, name: str, args: list[Value], named: dict[str, Value]) -> Node:
+        if name == "boundary_integral" and len(args) == 1:  # `y = 0` reads as a keyword
+            sides = [key for key in named if self.axes.get(key, math.inf) < self._space().dim]
+            tests = [functions.comparison("==", self.lookup(key), scalar(named.pop(key))) for key in sides]
+            args.append(nodes.logic("and", tests))
+        if len(args) != 1 + (name in ("boundary_integral", "reaches")):
+            raise ProblemError(f"{name} cannot take {len(args)} arguments.")
+        second = self._test(args[1]) if name == "boundary_integral" else nodes.TRUE
+        place = tuple((axis, constant(value)) for axis, value in sorted(self._location([], named).items()))
+        first = scalar(args[0]) - (scalar(args[1]) if name == "reaches" else 0)
+        return make("integral" if name in QUESTIONS[:3] else "search", [first, second], (name, place))
+
+    def _shape_or_data(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
+        from_file = len(args) == 1 and isinstance(args[0], str) and not named
+        if name in READERS and not from_file:
+            raise ProblemError(f"it needs a file's name in quotes, as in {name}('data.csv').")
+        if name == "table":
+            return Table(self.read(args[0]))
+        if name == "samples":
+            self._space()
+            wanted = [(label, f"x{axis}") for axis, label in enumerate(self.names)]
+            source = Samples.averaged(args[0], self.read(args[0]).select(wanted, extra=1))
+            return make("call", map(nodes.coordinate, range(len(self.names))), (source, ()))
+        if name == "polygon" and from_file:
+            sheet = self.read(args[0])
+            in_order = sheet.values.shape[1] == 2 and {n.lower() for n in sheet.names} != {"x", "y"}
+            return SHAPES[name](sheet.values if in_order else sheet.select([("x",), ("y",)]))
+        numbers = {key: constant(value) for key, value in named.items()}
+        shape = _checked_call(name, SHAPES[name], [constant(arg) for arg in args], numbers)
+        return with_axes(shape, self.names[: shape.dim])
+
+
+def _checked_call(name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]) -> Value:
+    try:
+        if named and name not in SHAPES:
+            raise TypeError("it takes no keywords")
+        _signature(function).bind(*args, **named)
+    except TypeError as error:
+        wanted = ", ".join(_signature(function).parameters).replace("sides", "x=[a, b], ...")
+        raise ProblemError(f"{name}({wanted}) was given the wrong arguments: {error}.") from None
+    return function(*args, **named)
+
+
+_signature = functools.lru_cache(maxsize=128)(inspect.signature)

@@ -1,0 +1,44 @@
+"""What `solve` hands a method, and what the method hands back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+
+if TYPE_CHECKING:
+    from pinnwright.verify.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Run:
+    tol: float
+    seed: int
+    deadline: float  # on the clock of time.perf_counter
+    progress: Callable[[str], None] = lambda line: None
+    device: str = "auto"
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.perf_counter()
+
+
+@dataclass(frozen=True)
+class Fit:
+    field: Field  # in the problem's unit coordinates
+    description: dict[str, Any]  # what was chosen: numbers, text, and lists and dicts of them
+    notes: tuple[str, ...] = ()
+    history: dict[str, list[float]] = field(default_factory=dict)  # columns of equal length, "seconds" first
+    evidence: Evidence | None = None  # the default method measures its own error as it goes
+
+
+class Method(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, problem: Problem, run: Run) -> Fit:
+        """The best fit that can be had by the deadline, or by Ctrl-C."""

@@ -1,0 +1,218 @@
+"""What is refused before solving, and what is noted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.outline import PROBE
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node, walk
+from pinnwright.language.sources import PythonFunction
+from pinnwright.problem.conditions import NEAR
+from pinnwright.problem.equation import refuse_high_order
+from pinnwright.problem.forms import LinearForm, first_order, magnitude, smooth_part
+from pinnwright.problem.sides import OUTSIDE, at_time, stepped
+
+if TYPE_CHECKING:
+    from pinnwright.problem.problem import Problem
+
+INSIDE_POINTS = 600
+
+
+def check(problem: Problem) -> None:
+    setting, equation = problem.setting, problem.equation
+    inside = setting.scatter(INSIDE_POINTS if setting.dim < 20 else 50)
+    require_finite(problem, equation.form, inside)
+    for condition in problem.conditions:
+        refuse_high_order(condition.node, condition.text, setting, 1, "A condition")
+        if condition.place != "periodic" and condition.form.order < 0:
+            raise ProblemError(f"{quote(condition.text)} says nothing about {quote(problem.spec.unknown)}.")
+    if equation.type == "degenerate":
+        problem.notes.append(
+            "The operator is not elliptic: its diffusion vanishes in some direction. If a coordinate is "
+            "time, call it `t` and add `time = [start, end]`."
+        )
+    if setting.timed:
+        _initial_data(problem, inside)
+    _cover(problem)
+    _jumps(problem)
+
+
+def require_finite(problem: Problem, form: LinearForm, points: Array, normals: Array | None = None) -> None:
+    """Refuse data that are undefined at several sample points: isolated points are never drawn twice."""
+    rows, target = form.user_rows(points, normals)
+    bad = ~np.isfinite(target + magnitude(rows, np.ones(points.shape[1])))
+    if bad.sum() < min(2, max(1, len(points))):
+        return
+    where = problem.frame.to_user(points[bad][:1])
+
+    def undefined(node: Node) -> bool:
+        return not node.degree and "normal" not in node.ops and not np.isfinite(values(node, where)[0])
+
+    parts = (problem.setting.scope.culprit(node, undefined) for node in form.expressions)
+    part = next(filter(None, parts), form.text)
+    raise ProblemError(
+        f"In {quote(form.text)}: {quote(part)} is not finite around {problem.setting.describe(points[bad][0])}. "
+        "Change the domain, or guard it with where(test, a, b)."
+    )
+
+
+def _initial_data(problem: Problem, inside: Array) -> None:
+    name, time = problem.spec.unknown, problem.setting.space_dim
+    start = f"on t == {problem.frame.origin[-1]:g}"
+    initial = problem.placed("initial")
+    if len({condition.location for condition in initial}) > 1:
+        raise ProblemError("There are conditions at both the first and the last time. Keep those at one.")
+    velocities = [condition for condition in initial if (time,) in condition.form.coefficients]
+    wanted = [("value", [c for c in initial if c not in velocities], 1, name)]
+    wanted.append(("velocity", velocities, problem.equation.time_order - 1, f"{name}_t"))
+    for word, found, count, symbol in wanted:
+        if len(found) < count:
+            raise ProblemError(f"The initial {word} is missing: there is no condition such as `{symbol} = 0 {start}`.")
+        if len(found) > count:
+            raise ProblemError(f"The equation takes {count} initial {word}, so {quote(found[-1].text)} is one too many.")
+    for condition in initial:
+        if condition not in velocities and set(condition.form.coefficients) != {()}:
+            raise ProblemError(f"In {quote(condition.text)}: an initial value is not allowed derivatives.")
+        require_finite(problem, condition.form, inside * (np.arange(time + 1) < time))
+
+
+def _outer_boundary(problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
+    """For each side: points, normals, and which conditions cover each."""
+    setting = problem.setting
+    edges = np.array([0, *problem.moments, 1])
+    times = np.union1d((edges[1:] + edges[:-1]) / 2, np.linspace(0.0137, 0.9871, 8))
+    for side in problem.sides:
+        points, _, normals = side.survey
+        if side.patch.dim > 1 and len(problem.boundary.conditions) > 1:
+            points, _, normals = Cells.whole(side.patch).sample(max(4000, 6 * setting.dim))
+        if setting.timed:
+            index = np.arange(max(len(points), len(times))) % len(points)
+            points, normals = at_time(points[index], setting, np.resize(times, len(index))), normals[index]  # type: ignore
+        outer = side.neighbours(points, normals) == OUTSIDE
+        if outer.any():
+            points, normals = points[outer], normals[outer]  # type: ignore
+            yield points, normals, problem.boundary.cover(*side.witnesses(points, normals))
+
+
+def _cover(problem: Problem) -> None:
+    conditions, setting = problem.boundary.conditions, problem.setting
+    parts = list(zip(*_outer_boundary(problem), strict=True))
+    points, normals = (np.concatenate(part) for part in parts[:2]) if parts else (np.zeros((0, 1)),) * 2
+    covered = np.hstack(parts[2]) if parts else np.zeros((len(conditions), 0), bool)
+    for condition, chosen in zip(conditions, covered, strict=True):
+        if not chosen.any() and not (condition.place == "elsewhere" and len(points)):
+            raise ProblemError(
+                f"{quote(condition.text)} selects nothing: no part of the boundary of "
+                f"{quote(problem.spec.domain)} passes its test. Check the test against the domain."
+            )
+    if (twice := np.flatnonzero(covered.sum(axis=0) > 1)).size:
+        first, second = (conditions[i].text for i in np.flatnonzero(covered[:, twice[0]])[:2])
+        raise ProblemError(
+            f"The boundary around {setting.describe(points[twice[len(twice) // 2]])} has two conditions: "
+            f"{quote(first)} and {quote(second)}. Narrow one with `on`, or end it with `elsewhere`."
+        )
+    bare = np.flatnonzero(~covered.any(axis=0))
+    if bare.size and (needy := bare[_needs_condition(problem, points[bare], normals[bare])]).size:
+        raise ProblemError(
+            f"There is no condition on the boundary around {setting.describe(points[needy[len(needy) // 2]])}. "
+            f"Add one, such as `{problem.spec.unknown} = 0 elsewhere` or `dn({problem.spec.unknown}) = 0 elsewhere`."
+        )
+    for condition, chosen in zip(conditions, covered, strict=True):
+        if condition.place == "periodic":
+            opposite = points[chosen, : setting.space_dim]
+            opposite[:, int(condition.location[0])] *= -1
+            if not setting.body.contains(opposite, NEAR).all():
+                raise ProblemError(f"In {quote(condition.text)}: the two opposite faces do not match.")
+        elif chosen.any():
+            require_finite(problem, condition.form, points[chosen], problem.frame.user_normals(normals[chosen])[0])
+
+
+def _needs_condition(problem: Problem, points: Array, normals: Array) -> Array:
+    """False on an axis such as r = 0, where diffusion vanishes, and at an outflow with no diffusion."""
+    equation = problem.equation
+    padded = np.pad(normals, ((0, 0), (0, problem.setting.timed)))
+
+    def inward(depth: float) -> tuple[Array, Array, Array]:
+        rows = equation.form.rows(stepped(points, normals, -depth))[0].times(equation.sign)
+        across = -(rows.conormal(padded) * padded).sum(axis=1)
+        return across, (first_order(rows) * padded).sum(axis=1), magnitude(rows, np.ones(padded.shape[1]))
+
+    depth = 1e-6
+    across, outflow, size = inward(depth)
+    deeper = inward(10 * depth)
+    axis = (across > 0) & (depth * outflow >= 0.999 * across)
+    vanishing = (across <= 0.11 * deeper[0]) | (across <= 1e-14 * size)
+    inflow = (outflow < -1e-12 * size) & (np.abs(outflow) > 0.11 * np.abs(deeper[1]))
+    return ~(axis | (vanishing & ~inflow))
+
+
+def _jumps(problem: Problem) -> None:
+    equation, setting = problem.equation, problem.setting
+    below, above = _across_switches(problem)
+
+    def jumps(node: Node) -> bool:
+        program = Program.of([smooth_part(node)])
+        stand_in = lambda _, axes: 1.0 + 0.37 * len(axes) + 0.11 * sum(axes)  # noqa: E731
+        one, other = (program(below, stand_in, side)[0] + 0 * below[:, 0] for side in (below, above))
+        size = np.abs(program(problem.frame.to_user(setting.scatter(50)), stand_in)[0])
+        return bool((np.abs(one - other) > 1e-6 * np.nanmedian(size)).any())
+
+    if len(below) and any(map(jumps, equation.must_not_jump)):
+        problem.doubts.append(
+            "An expression that jumps is differentiated twice, or in time. Only a jump inside one "
+            "divergence, as in div(k*grad(u)), has an interface condition here."
+        )
+    second = [c for axes, c in equation.form.coefficients.items() if len(axes) == 2 and max(axes) < setting.space_dim]
+    if len(below) and not any(flux.order > 0 for _, _, flux in equation.fluxes) and any(map(jumps, second)):
+        name = problem.spec.unknown
+        problem.notes.append(
+            f"A coefficient that jumps stands outside the divergence, as in k*laplace({name}), so the slope "
+            f"is continuous and the flux is not. For two materials, div(k*grad({name})) was probably meant."
+        )
+    sources = {n.value[0] for n in walk([equation.node]) if n.op == "call" and n.value[1]}
+    for source in sources:
+        if isinstance(source, PythonFunction) and _function_jumps(source, problem):
+            problem.doubts.append(
+                f"The function {quote(source.name)} jumps and is differentiated. Write it as text with "
+                "where(test, a, b), so that the interface can be found."
+            )
+
+
+def _across_switches(problem: Problem) -> tuple[Array, Array]:
+    """Pairs of the user's points, just either side of the interfaces and of the moments of change."""
+    setting = problem.setting
+    pairs = [np.zeros((2, 0, setting.dim))]
+    for side in problem.sides if len(problem.regions) > 1 else ():
+        points, _, normals = side.survey
+        inner = side.neighbours(points, normals) != OUTSIDE
+        pairs.append(np.array([at_time(stepped(points, normals, s)[inner], setting) for s in (-PROBE, PROBE)]))
+    for moment in problem.moments[:50]:
+        space = setting.scatter(20)[:, :-1]
+        pairs.append(np.array([at_time(space, setting, moment + step) for step in (-1e-12, 1e-12)]))
+    below, above = problem.frame.to_user(np.concatenate(pairs, axis=1))
+    return below, above
+
+
+def _function_jumps(source: PythonFunction, problem: Problem) -> bool:
+    """Halve many chords towards their less straight half: only a jump stays as they shrink."""
+    points = problem.frame.to_user(problem.setting.scatter(4000))
+    low, high = points[:-1], points[1:]
+
+    def at(where: Array) -> Array:
+        inside = problem.setting.contains(problem.frame.to_unit(where))
+        return np.where(inside, source.evaluate(list(where.T), ()), np.nan)
+
+    size = np.nanmax(np.abs(at(points)))
+    for _ in range(30):
+        stops = [low + (high - low) * share for share in np.linspace(0, 1, 5)]
+        a, b, c, d, e = map(at, stops)
+        left = (np.abs(a - 2 * b + c) > np.abs(c - 2 * d + e))[:, None]
+        low, high = np.where(left, low, stops[2]), np.where(left, stops[2], high)
+    return bool((np.abs(at(low) - at(high)) > 1e-6 * size).any())

@@ -1,0 +1,192 @@
+"""Conditions: what each one says, and where it holds."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote, suggest
+from pinnwright.geometry.shapes import Box
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import TRUE, Node, coordinate
+from pinnwright.language.syntax import Parser, normal_name
+from pinnwright.problem.forms import LinearForm, difference
+from pinnwright.problem.setting import Frame, Setting
+
+NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
+BARE = -1
+
+Place = Literal["boundary", "elsewhere", "initial", "periodic", "point"]
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    text: str
+    place: Place
+    node: Node  # left side less right side
+    frame: Frame
+    test: Node = TRUE  # on the boundary, the part
+    location: tuple[float, ...] = ()  # a point, the time of initial data, or a periodic axis
+
+    @functools.cached_property
+    def form(self) -> LinearForm:
+        return LinearForm(self.node, self.text, self.frame)
+
+
+class Selection:
+    """A test on the boundary. `x == 1` holds where x = 1 is crossed within a short step along the normal."""
+
+    def __init__(self, test: Node, frame: Frame):
+        self.test, self.frame = test, frame
+        self.levels = levels_of([test])
+        self._program = Program.of(self.levels)
+
+    def __call__(self, points: Array, normals: Array) -> Array:
+        """Both arguments are in unit coordinates."""
+        if not self.levels:
+            return np.full(len(points), self.test is TRUE)
+        step = np.zeros_like(points)
+        step[:, : normals.shape[1]] = (NEAR + 4 * self.frame.grain) * normals
+        user_normals = np.tile(self.frame.user_normals(normals)[0], (3, 1))
+        around = self.frame.to_user(np.concatenate([points, points - step, points + step]))
+        found = self._program(around, lambda _, axis: user_normals[:, axis])
+        signs = {}
+        for level, value in zip(self.levels, found, strict=True):
+            value = np.broadcast_to(value, len(around)).reshape(3, -1)
+            slack = np.abs(value[1:] - value[0]).max(axis=0) + (1e-9 if "normal" in level.ops else 0)
+            signs[level] = np.where(np.abs(value[0]) <= slack, 0, np.sign(value[0]))
+        return _holds(self.test, signs)
+
+
+def _holds(test: Node, signs: dict[Node, Array]) -> Array:
+    if not test.op.isalpha():
+        sign = signs[test.args[0]]
+        return {"<": sign < 0, "<=": sign <= 0, "==": sign == 0}[test.op]
+    parts = [_holds(arg, signs) for arg in test.args]
+    return ~parts[0] if test.op == "not" else (np.all if test.op == "and" else np.any)(parts, axis=0)
+
+
+def levels_of(roots: list[Node]) -> list[Node]:
+    """The functions whose signs the tests in some expressions look at, innermost first."""
+    return list(dict.fromkeys(n.args[0] for n in nodes.walk(roots) if n.op in ("<", "<=", "==")))
+
+
+def read_conditions(setting: Setting) -> list[Condition]:
+    texts = setting.spec.conditions
+    found = [condition for text in texts for condition in _read(text, setting)]
+    if isinstance(setting.domain, Box) and setting.domain.periodic:
+        found += [_periodic(f"periodic in {setting.names[i]}", i, setting) for i in range(setting.space_dim)]
+    return found
+
+
+def _read(text: str, setting: Setting) -> list[Condition]:
+    scope, frame = setting.scope, setting.frame
+    if periodic := re.fullmatch(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", text, re.IGNORECASE | re.DOTALL):
+        names = [normal_name(word) for word in re.findall(r"\w+", periodic[1]) if word != "and"]
+        space = {name: axis for name, axis in scope.axes.items() if axis < setting.space_dim}
+        for name in names or [""]:
+            if name not in space:
+                raise ProblemError(
+                    f"In {quote(text)}: unknown name {quote(name)}. Name a space coordinate, as in "
+                    f"`periodic in {setting.names[0]}`.{suggest(name, space)}"
+                )
+        return [_periodic(text, space[name], setting) for name in names]
+    parser = Parser(text)
+    equation = parser.expression()
+    word = parser.take("on", "at", "elsewhere")
+    part = parser.expression() if word in ("on", "at") else None
+    parser.expect()
+    node, test = difference(equation, scope), TRUE if part is None else scope.part(part)
+    if test.degree or not (node.ops | test.ops).isdisjoint({"integral", "search"}):
+        raise ProblemError(f"In {quote(text)}: an integral, or a test on the unknown, is not allowed here.")
+    if "at" in node.ops:
+        node, location = _located(node, text)
+        if len(location) == setting.dim and not _is_an_end(location, setting):
+            return [_point(text, node, location, setting, qualified=word is not None)]
+        tests = [nodes.compare("==", coordinate(axis) - value) for axis, value in location.items()]
+        test = nodes.logic("and", [test, *tests])
+    parts = test.args if test.op == "and" else [test]
+    if setting.timed and any(p.op == "==" and p.free == 1 << setting.space_dim for p in parts):
+        return [_initial(text, node, test, setting)]
+    return [Condition(text, "elsewhere" if word == "elsewhere" else "boundary", node, frame, test)]
+
+
+def _periodic(text: str, axis: int, setting: Setting) -> Condition:
+    ends = setting.frame.origin[axis] + setting.frame.scale[axis] * np.array([-1, 1])
+    test = nodes.logic("or", [nodes.compare("==", coordinate(axis) - end) for end in ends])
+    return Condition(text, "periodic", nodes.ZERO, setting.frame, test, (axis,))
+
+
+def _located(node: Node, text: str) -> tuple[Node, dict[int, float]]:
+    """An equation such as u(0) + u_x(0) = 1, as an equation and the place where it holds."""
+    marks = [part for part in nodes.walk([node]) if part.op == "at"]
+    if len({mark.value for mark in marks}) > 1 or nodes.substitute(node, dict.fromkeys(marks, nodes.ZERO)).degree:
+        raise ProblemError(
+            f"In {quote(text)}: values at different places are not allowed in one condition. "
+            "To join opposite sides, write `periodic in x`."
+        )
+    return nodes.substitute(node, {mark: mark.args[0] for mark in marks}), dict(marks[0].value)
+
+
+def _is_an_end(location: dict[int, float], setting: Setting) -> bool:
+    """In one dimension, u(0) = 1 is the usual way to write a boundary condition."""
+    if setting.dim > 1 or getattr(setting.domain, "periodic", False):
+        return False
+    return bool(abs(setting.body.shape.level(setting.frame.to_unit(np.array([[location[0]]])))[0]) < NEAR)
+
+
+def _point(text: str, node: Node, location: dict[int, float], setting: Setting, qualified: bool) -> Condition:
+    point = setting.wrapped(setting.frame.to_unit(np.array([list(location.values())])))
+    if qualified or setting.timed or "normal" in node.ops:
+        raise ProblemError(f"In {quote(text)}: a point condition is not allowed a part, a time or a normal.")
+    if not setting.contains(point)[0]:
+        raise ProblemError(f"{quote(text)} selects nothing: the point is outside the domain.")
+    return Condition(text, "point", node, setting.frame, location=tuple(point[0]))
+
+
+def _initial(text: str, node: Node, test: Node, setting: Setting) -> Condition:
+    if test.op != "==" or "normal" in node.ops:
+        raise ProblemError(
+            f"In {quote(text)}: initial data hold on the whole domain, so a part or a normal is not allowed. "
+            "For data in pieces, write where(test, a, b)."
+        )
+    ends = np.zeros((2, setting.dim))
+    ends[1, -1] = 1
+    miss = np.abs(values(test.args[0], setting.frame.to_user(ends)))
+    if not miss.min() <= NEAR * miss.max():
+        raise ProblemError(f"{quote(text)} selects nothing: initial data belong at the first or last time.")
+    return Condition(text, "initial", node, setting.frame, location=(float(miss.argmin()),))
+
+
+class Boundary:
+    """Which condition holds at each point of the boundary."""
+
+    def __init__(self, conditions: list[Condition], frame: Frame):
+        self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
+        self.selections = [Selection(condition.test, frame) for condition in self.conditions]
+
+    def cover(self, points: Array, normals: Array) -> Array:
+        """(conditions, n): where each holds."""
+        covered = np.zeros((len(self.conditions), len(points)), bool)
+        rest = np.array([condition.place == "elsewhere" for condition in self.conditions], bool)
+        for i, condition in enumerate(self.conditions):
+            if condition.place == "periodic":
+                axis = int(condition.location[0])
+                covered[i] = (np.abs(normals[:, axis]) > 0.999) & (np.abs(points[:, axis]) > 1 - NEAR)
+            elif not rest[i]:
+                covered[i] = self.selections[i](points, normals)
+        covered[rest] = ~covered.any(axis=0)
+        return covered
+
+    def which(self, points: Array, normals: Array) -> Array:
+        """The index of the condition at each point, or BARE."""
+        if not self.conditions:
+            return np.full(len(points), BARE)
+        covered = self.cover(points, normals)
+        return np.where(covered.any(axis=0), covered.argmax(axis=0), BARE)

@@ -1,0 +1,173 @@
+"""The differential equation: its operator, its type, and what it demands across a jump."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.language.calculus import linear_parts
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import ONE, Node, walk
+from pinnwright.language.syntax import parse
+from pinnwright.problem.forms import LinearForm, dense, difference, first_order, smooth_part
+from pinnwright.problem.rows import Rows
+from pinnwright.problem.setting import Setting
+
+Type = Literal["elliptic", "degenerate", "parabolic", "hyperbolic"]
+
+
+def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: str) -> None:
+    def too_high(part: Node) -> bool:
+        return part.op == "u" and len(part.value) > most
+
+    if any(map(too_high, walk([node]))):
+        part = setting.scope.culprit(node, too_high) or text
+        raise ProblemError(
+            f"In {quote(text)}: {quote(part)} has a derivative of order above {most}. "
+            f"{what} may have derivatives up to order {most}."
+        )
+
+
+class Equation:
+    def __init__(self, setting: Setting):
+        self.setting, self.text = setting, setting.spec.equation
+        self.node = difference(parse(self.text), setting.scope)
+        if not self.node.ops.isdisjoint({"at", "integral", "search", "normal"}):
+            raise ProblemError(
+                f"In {quote(self.text)}: point values, integrals and normals are not allowed in the equation."
+            )
+        refuse_high_order(self.node, self.text, setting, 2, "The equation")
+        self.form = LinearForm(self.node, self.text, setting.frame)
+        if self.form.order < 1:
+            raise ProblemError(
+                f"{quote(self.text)} has no derivative of the unknown {quote(setting.spec.unknown)}. "
+                "If the unknown has another name, set the key `unknown`."
+            )
+        time = setting.space_dim
+        self.time_order = max(axes.count(time) for axes in self.form.coefficients)
+
+    @cached_property
+    def _survey(self) -> Rows:
+        rows = self.form.rows(self.setting.scatter(200 if self.setting.dim < 20 else 20))[0]
+        return rows[np.isfinite(rows.quadratic(np.ones((1, self.setting.dim))) + np.zeros((1, len(rows))))[0]]
+
+    @cached_property
+    def diffusion(self) -> Array:
+        """(n, d): the eigenvalues of A's space part at sample points, A's diagonal scaled to 1 in size."""
+        rows, dim = self._survey, self.setting.space_dim
+        if not rows.pairs:
+            return np.sign(np.zeros((1, dim)) if rows.diagonal is None else rows.diagonal[:, :dim])
+        matrix = dense(rows[: max(1, 10**6 // dim**2)])[0][:, :dim, :dim]
+        if self.setting.scope.space and self.setting.scope.space.on_sphere:
+            return np.sign(np.trace(matrix, axis1=1, axis2=2))[:, None]
+        size = np.sqrt(np.abs(np.diagonal(matrix, axis1=1, axis2=2)))
+        size = np.where(size > 0, size, np.sqrt(np.abs(matrix).max(axis=(1, 2)))[:, None] + 1e-150)
+        values = np.linalg.eigvalsh(matrix / size[:, None] / size[:, :, None])
+        return np.where(np.abs(values) > 1e-12, values, 0)
+
+    def leading_in_time(self, rows: Rows) -> Array:
+        """The coefficient of the highest derivative in time."""
+        part = rows.diagonal if self.time_order == 2 else rows.first
+        return np.broadcast_to(np.asarray(part)[:, -1], len(rows))
+
+    @cached_property
+    def sign(self) -> float:
+        """The factor that writes the operator as -A : hessian(u) + ..., or u_t + ..., with A positive."""
+        if self.time_order:
+            return float(np.sign(np.nanmedian(self.leading_in_time(self._survey))))
+        return -float(np.sign(self.diffusion.sum())) or 1.0
+
+    @cached_property
+    def type(self) -> Type:
+        positive = -self.sign * self.diffusion
+        if self.setting.timed:
+            return self._type_in_time(positive)
+        if positive.min() < 0:
+            raise ProblemError(
+                f"{quote(self.text)} is not elliptic: its second-order terms differ in sign, so conditions on "
+                "the boundary do not determine a solution. For a wave equation, call the time `t` and add "
+                "`time = [start, end]`."
+            )
+        return "elliptic" if positive.min() > 0 else "degenerate"
+
+    def _type_in_time(self, positive: Array) -> Type:
+        if not self.time_order:
+            raise ProblemError(f"{quote(self.text)} has no derivative in time. Remove the key `time`.")
+        if (self.sign * self.leading_in_time(self._survey) < 0).any():
+            raise ProblemError(f"In {quote(self.text)}, the time derivative's coefficient changes sign.")
+        if positive.min() < 0 and self.time_order == 1:
+            raise ProblemError(
+                f"{quote(self.text)} is heat run backwards from the time at which its data are given, which "
+                "has no stable solution. Check the sign of the diffusion, or give data at the other end."
+            )
+        if positive.min() < 0:
+            raise ProblemError(
+                f"{quote(self.text)} is not a wave equation: its second derivatives in time and space have "
+                "the same sign, so initial data give no stable solution. Check the signs."
+            )
+        return "parabolic" if self.time_order == 1 else "hyperbolic"
+
+    @cached_property
+    def is_principal(self) -> bool:
+        """Whether the operator has second derivatives only, with coefficients that are constant in pieces."""
+        in_space = {a: c for a, c in self.form.coefficients.items() if self.setting.space_dim not in a}
+        return all(len(axes) == 2 and _is_stepwise(c) for axes, c in in_space.items())
+
+    @cached_property
+    def fluxes(self) -> list[tuple[int, Program, LinearForm]]:
+        """Each term coefficient × d(flux)/d(axis) whose flux may jump: (axis, coefficient, flux)."""
+        return [
+            (delta.value, Program.of([smooth_part(c)]), LinearForm(delta.args[0], self.text, self.setting.frame))
+            for delta, c in self._deltas.items()
+        ]
+
+    @cached_property
+    def _deltas(self) -> dict[Node, Node]:
+        try:
+            parts = linear_parts(self.node, lambda part: part.op == "delta", "delta")
+        except ArithmeticError:
+            return {}
+        space = self.setting.space_dim
+        return {d: c for d, c in parts.items() if d is not ONE and not c.degree and d.value < space}
+
+    @cached_property
+    def must_not_jump(self) -> list[Node]:
+        """Expressions that are differentiated in a way that no interface condition here accounts for."""
+        deltas = [node for node in walk([self.node]) if node.op == "delta"]
+        inner = set(walk(delta.args[0] for delta in deltas))
+        return list(dict.fromkeys(d.args[0] for d in deltas if d in inner or d not in self._deltas))
+
+    def interface(self, points: Array, normals: Array, sides: list[Array]) -> list[tuple[Rows, Array]]:
+        """The normal flux, as rows and a known part, on each side of an interface. The two are equal.
+
+        It is what integrating the equation across the interface leaves: the jump of each divergence's
+        flux, and for second derivatives outside any divergence, the jump of the normal slope.
+        """
+        frame = self.setting.frame
+        normals = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
+        operators = [self.form.user_rows(points, side=side)[0] for side in sides]
+        rest = [(rows.conormal(normals) * normals).sum(axis=1) for rows in operators]
+        first = [np.zeros_like(points) for _ in sides]
+        zeroth, known = np.zeros((2, 2, len(points)))
+        for axis, coefficient, flux in self.fluxes:
+            factors = [coefficient(frame.to_user(points), None, frame.to_user(s))[0] * normals[:, axis] for s in sides]
+            mean = (factors[0] + factors[1]) / 2
+            for i, side in enumerate(sides):
+                rows, target = flux.user_rows(points, side=side)
+                rest[i] = rest[i] - factors[i] * (first_order(rows) * normals).sum(axis=1)
+                first[i] += mean[:, None] * first_order(rows)
+                zeroth[i] += 0 if rows.zeroth is None else mean * rows.zeroth
+                known[i] -= mean * target
+        slope = (rest[0] + rest[1])[:, None] / 2 * normals
+        both = [frame.unit_rows(Rows(points, zeroth[i], first[i] + slope)) for i in range(2)]
+        return [(rows if rows.zeroth.any() else replace(rows, zeroth=None), known[i]) for i, rows in enumerate(both)]  # type: ignore
+
+
+def _is_stepwise(node: Node) -> bool:
+    parts = node.args[1:] if node.op == "where" else node.args
+    return node.op not in ("coordinate", "call") and all(map(_is_stepwise, parts))

@@ -1,0 +1,112 @@
+"""Questions, read and checked. Answering them needs a solution."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.patches import Patch
+from pinnwright.language.functions import scalar
+from pinnwright.language.nodes import Node, walk
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import Selection, levels_of
+from pinnwright.problem.equation import refuse_high_order
+from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
+
+FUNCTIONALS = ("at", "integral", "search")
+
+
+class Query:
+    """Arithmetic on functionals of u: values, integrals and searches."""
+
+    def __init__(self, text: str, setting: Setting):
+        if not isinstance(text, str):
+            raise ProblemError(f'A question is text, such as "u(0.5, 0.5)", not {quote(text)}.')
+        self.text, self.setting = text, setting
+        self.node = smooth_part(setting.scope.converted(text, scalar))
+        refuse_high_order(self.node, text, setting, 2, "A question")
+        self.functionals = [node for node in walk([self.node]) if node.op in FUNCTIONALS]
+        if self._varies(self.node):
+            self._refuse(
+                f"it varies from point to point. Ask for a value such as {setting.spec.unknown}"
+                f"({', '.join(setting.names[:4])}) with numbers for the coordinates, or for an integral."
+            )
+        for node in self.functionals:
+            self._check(node)
+
+    def _varies(self, node: Node) -> bool:
+        stack, seen = [node], set()
+        while stack:
+            node = stack.pop()
+            if node.op in ("u", "coordinate", "normal"):
+                return True
+            if node.op not in FUNCTIONALS and node not in seen:
+                seen.add(node)
+                stack.extend(node.args)
+        return False
+
+    def _refuse(self, cause: str) -> None:
+        raise ProblemError(f"In {quote(self.text)}: {cause}")
+
+    def fixed(self, node: Node) -> dict[int, float]:
+        """The unit coordinates that a functional holds fixed."""
+        frame, place = self.setting.frame, node.value if node.op == "at" else node.value[1]
+        return {axis: (value - frame.origin[axis]) / frame.scale[axis] for axis, value in place}
+
+    def point(self, node: Node) -> Array:
+        return self.setting.wrapped(np.array([list(self.fixed(node).values())]))
+
+    def _check(self, node: Node) -> None:
+        setting, fixed = self.setting, self.fixed(node)
+        kind = "at" if node.op == "at" else node.value[0]
+        if "normal" in node.args[0].ops and kind not in ("at", "boundary_integral"):
+            self._refuse("`dn` and `normal` exist only on the boundary. Use boundary_integral.")
+        if any(inner.op == "search" for inner in walk(node.args)):
+            self._refuse("a search is not allowed inside another question.")
+        if setting.timed and abs(fixed.get(setting.space_dim, 0.5) - 0.5) > 0.5 + 1e-9:
+            self._refuse("the time is outside the problem's span.")
+        if kind == "at":
+            if len(fixed) < setting.dim:
+                missing = [name for axis, name in enumerate(setting.names) if axis not in fixed]
+                self._refuse(f"a value needs every coordinate, and {', '.join(missing[:6])} is missing.")
+            if not setting.contains(self.point(node))[0]:
+                self._refuse(f"the point {setting.describe(self.point(node)[0])} is outside the domain.")
+            if "normal" in node.ops and abs(setting.body.shape.level(self.point(node)[:, : setting.space_dim])) > 1e-7:
+                self._refuse("`dn` and `normal` exist only on the boundary, and the point is not on it.")
+        elif kind == "reaches":
+            if setting.dim - len(fixed) != 1:
+                self._refuse("`reaches` searches along one coordinate. Fix all the others, as in x=0.5.")
+        elif node.op == "integral":
+            if set(fixed) != ({setting.space_dim} if setting.timed else set()):
+                self._refuse(f"{kind} takes the keyword `t=` in a problem with time, and no other.")
+            if kind == "boundary_integral" and not self.part_of_boundary(node, [setting.body]):
+                self._refuse("its part selects nothing of the boundary. Check the test against the domain.")
+
+    def part_of_boundary(self, node: Node, bodies: list[Body]) -> list[Patch]:
+        """The patches of a boundary integral, taken from the regions' boundaries."""
+        setting, time = self.setting, self.fixed(node).get(self.setting.space_dim, 0.0)
+        selection = Selection(node.args[1], setting.frame)
+        levels = [v for v in levels_of([node.args[1], *regions.switches(node.args[:1])]) if not v.degree]
+        cuts = [regions.level_function(v, setting.frame, time) for v in levels if v.ops.isdisjoint({"normal", *FUNCTIONALS})]
+
+        def keep(points: Array, normals: Array) -> Array:
+            outer = setting.body.shape.level(points + 1e-8 * normals) >= 0
+            return outer & selection(at_time(points, setting, time), normals)
+
+        found = []
+        for body in bodies:
+            for patch in Body(body.shape, cuts, body.marks).boundary:
+                if patch.dim <= 1:
+                    points, _, normals = patch.place(np.full((1, patch.dim), 0.41421356))
+                else:
+                    points, _, normals = Cells.whole(patch).sample(8 * SURVEY_OF_A_SURFACE)
+                kept = keep(points, normals)
+                if kept.any():
+                    whole = kept.all() and patch.smooth
+                    found.append(patch if whole else patch.masked(lambda at: keep(at.points, at.normals)))
+        return found

@@ -1,0 +1,259 @@
+"""Materials: the domain cut wherever an expression switches from one formula to another."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.cells import evenly
+from pinnwright.geometry.curves import roots
+from pinnwright.geometry.implicit import Implicit
+from pinnwright.geometry.outline import Level
+from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Shape
+from pinnwright.geometry.walls import Wall
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import CHOICES, Node
+from pinnwright.problem.conditions import levels_of
+from pinnwright.problem.setting import Frame
+from pinnwright.tables import Table
+
+FAR = 3.0  # beyond any point of a domain in unit coordinates
+MOST_REGIONS = {1: 256, 2: 36, 3: 12}  # each needs units of its own
+MOST_SWITCHES = 400
+
+
+class Unresolved(Exception):
+    """The regions cannot be found. The argument says why."""
+
+
+def switches(roots: Iterable[Node]) -> list[Node]:
+    """The tests at which expressions change formula, the knots of tables among them."""
+    found: dict[Node, None] = {}
+    stack, seen = list(roots), set()
+    while stack:
+        node = stack.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        stack.extend(node.args[1:] if node.op in CHOICES else node.args)
+        if node.op in CHOICES:
+            found[node.args[0]] = None
+        elif node.op == "call" and isinstance(table := node.value[0], Table):
+            for i, arg in enumerate(node.args):
+                knots = table.kinks(i)
+                if len(knots) <= MOST_SWITCHES:
+                    found |= {nodes.compare("<", arg - knot): None for knot in knots}
+    return [test for test in found if test.free]
+
+
+def level_function(level: Node, frame: Frame, time: float = 0.0) -> Level:
+    """An expression as a function of unit points in space, scaled to a size of about 1."""
+    program, dim = Program.of([level]), len(frame.origin)
+
+    def raw(points: Array) -> Array:
+        full = points if points.shape[1] == dim else np.column_stack([points, np.full(len(points), time)])
+        return np.broadcast_to(program(frame.to_user(full))[0], len(points))
+
+    size = np.abs(np.nan_to_num(raw(2 * evenly(16, dim) - 1), posinf=0, neginf=0)).max() or 1.0
+    return lambda points: raw(points) / size
+
+
+def _implicit(level: Node, frame: Frame, dim: int) -> Implicit:
+    program = Program.of([level, *(derivative(level, axis) for axis in range(dim))])
+    return Implicit(program, frame.origin[:dim], frame.scale[:dim])
+
+
+def zeros_of(level: Node, frame: Frame, dim: int) -> Array:
+    """Unit points near the domain where an expression in the space coordinates vanishes."""
+    implicit = _implicit(level, frame, dim)
+    with np.errstate(all="ignore"):
+        points = implicit.project(2 * evenly(48, dim) - 1, steps=40)
+        return points[(np.abs(implicit.level(points)) < 1e-11 + frame.grain) & (np.abs(points).max(axis=1) < 1e3)]
+
+
+def walls_of(level: Node, frame: Frame, dim: int) -> list[Wall] | None:
+    """The planes or the ellipsoid on which an expression vanishes; None if it is something else."""
+    if level.op == "level":
+        return _shape_walls(level.value.in_frame(frame.origin[:dim], frame.scale[:dim]))
+    if "level" in level.ops:
+        return None
+    points = zeros_of(level, frame, dim)
+    if not len(points):
+        return []
+    if len(used := [axis for axis in range(dim) if level.depends_on(axis)]) == 1:
+        found = np.unique(points[:, used[0]])
+        found = found[np.diff(found, prepend=-np.inf) > 1e-9]
+        return [Wall.plane(np.eye(dim)[used[0]] * x, np.eye(dim)[used[0]]) for x in found]
+    wall = Wall.through(points, 1e-10 + 4 * frame.grain)
+    return None if wall is None else [wall]
+
+
+def _shape_walls(shape: Shape) -> list[Wall] | None:
+    walls = []
+    for part in shape.primitives:
+        if isinstance(part, Ellipsoid) and part.dim > 1:
+            radius = part.semi_axes.mean()
+            walls.append(Wall(part.centre, radius / 2 / part.semi_axes**2, 0 * part.centre, -radius / 2))
+        elif isinstance(part, Polygon):
+            return None
+        else:
+            walls += [Wall.plane(corner, normal) for corner in part.bounds for normal in np.eye(part.dim)]
+    return walls
+
+
+def _half_space(wall: Wall) -> Shape | None:
+    """Where the wall's offset is negative."""
+    dim = len(wall.origin)
+    if not wall.flat:
+        return Ellipsoid(*wall.ellipse) if len(wall.axes) == dim else None
+    if len(wall.axes) == 1:
+        axis, low, high = wall.axes[0], np.full(dim, -FAR), np.full(dim, FAR)
+        (high if wall.linear[axis] > 0 else low)[axis] = np.clip(wall.origin[axis], 0.1 - FAR, FAR - 0.1)
+        return Box(low, high)
+    if dim > 2:
+        return None
+    foot, along = wall.linear * (wall.linear @ wall.origin), wall.linear[::-1] * [-1, 1]
+    depth = FAR + np.linalg.norm(foot)
+    return Polygon(foot + np.array([[-FAR, 0], [FAR, 0], [FAR, -depth], [-FAR, -depth]]) @ [along, wall.linear])
+
+
+def _overlap(left: Shape, right: Shape) -> Shape:
+    if isinstance(left, Box) and isinstance(right, Box):
+        low = np.maximum(left.low, right.low)
+        return Box(low, np.maximum(low, np.minimum(left.high, right.high)))
+    return Combination("&", left, right)
+
+
+def _without(left: Shape, right: Shape) -> Shape:
+    if isinstance(left, Box) and isinstance(right, Box):
+        sticks_out = np.array([left.low < right.low - 1e-12, left.high > right.high + 1e-12])
+        if sticks_out.sum() == 1:  # what is left is a box again
+            end, axis = np.argwhere(sticks_out)[0]
+            bounds = np.array(left.bounds)
+            bounds[1 - end, axis] = np.clip(right.bounds[end][axis], *bounds[:, axis])
+            return Box(*bounds)
+    return Combination("-", left, right)
+
+
+class _Shapes:
+    """Turns tests into shapes in unit coordinates."""
+
+    def __init__(self, frame: Frame, dim: int):
+        self.frame, self.dim = frame, dim
+        self.everything = Box(np.full(dim, -FAR), np.full(dim, FAR))
+        self.nothing = Box(np.full(dim, 2 * FAR), np.full(dim, 3 * FAR))
+        self.made = 0
+
+    def of(self, test: Node) -> Shape:
+        self.made += 1
+        if self.made > MOST_SWITCHES * 4:
+            raise Unresolved("there are too many of them")
+        if test.op in ("truth", "=="):
+            return self.everything if test.value else self.nothing
+        if test.op == "not":
+            return _without(self.everything, self.of(test.args[0]))
+        if test.op in ("and", "or"):
+            join = _overlap if test.op == "and" else functools.partial(Combination, "|")
+            return functools.reduce(join, map(self.of, test.args))
+        level = test.args[0]
+        if level.op == "level":
+            return level.value.in_frame(self.frame.origin[: self.dim], self.frame.scale[: self.dim])
+        if choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
+            branch, yes, no = choice.args
+            cases = [(branch, yes), (nodes.logic("not", [branch]), no)]
+            return self.of(
+                nodes.logic("or", [nodes.logic("and", [t, nodes.substitute(test, {choice: v})]) for t, v in cases])
+            )
+        return self._negative(level)
+
+    def _flipped(self, shape: Shape, half: Shape) -> Shape:
+        if shape is self.nothing or shape is self.everything:
+            return half if shape is self.nothing else _without(shape, half)
+        return Combination("|", _without(shape, half), _without(half, shape))
+
+    def _negative(self, level: Node) -> Shape:
+        probes = 2 * evenly(400, self.dim) - 1
+        negative = level_function(level, self.frame)(probes) < 0
+        walls = walls_of(level, self.frame, self.dim)
+        halves = [_half_space(wall) for wall in walls or []]
+        if walls is not None and None not in halves:
+            for shape in (self.nothing, self.everything):
+                for half in halves:  # the sign flips at each wall
+                    assert half is not None
+                    shape = self._flipped(shape, half)
+                if np.array_equal(shape.level(probes) < 0, negative):
+                    return shape
+        implicit = _implicit(level, self.frame, self.dim)
+        try:
+            if self.dim == 1 or not (implicit.curves() if self.dim == 2 else implicit.faces()):
+                raise ValueError("it is too small or too intricate to trace")
+        except ValueError as error:
+            raise Unresolved(str(error)) from None
+        return implicit
+
+
+def spatial(tests: list[Node], dim: int) -> list[Node]:
+    """The tests with those that also involve time taken apart. Raises if an interface moves."""
+    found = []
+    for test in tests:
+        if not test.depends_on(dim):
+            found.append(test)
+            continue
+        for level in levels_of([test]):
+            if not level.depends_on(dim):
+                found.append(nodes.compare("<", level))
+            elif level.free != 1 << dim:
+                raise Unresolved("it moves with time")
+    return list(dict.fromkeys(found))
+
+
+def split(shape: Shape, tests: list[Node], frame: Frame, cuts: Sequence[Level] = ()) -> list[Body]:
+    """The parts of a shape on which each test is constant."""
+    dim = shape.dim
+    regions = [Body(shape, cuts)]
+    if tests and dim not in MOST_REGIONS:
+        raise Unresolved("that is only done in up to three dimensions")
+    shapes = _Shapes(frame, dim)
+    for test in tests:
+        material, parts = shapes.of(test), []
+        for region in regions:
+            halves = [cut(region.shape, material) for cut in (_overlap, _without)]
+            bodies = [Body(half) for half in halves if np.all(half.bounds[1] - half.bounds[0] > 1e-9)]
+            both = len(bodies) == 2 and all(body.interior for body in bodies)
+            parts += bodies if both else [region]
+        regions = parts
+        if len(regions) > MOST_REGIONS[dim]:
+            raise Unresolved(f"there are more than {MOST_REGIONS[dim]} regions")
+    if len(regions) == 1:
+        return regions
+    if dim == 1:
+        return [Body(Box(*ends)) for region in regions for ends in region.intervals]
+    junctions = [curve.ends for region in regions for curve in region.curves]
+    return [Body(region.shape, cuts, np.reshape(junctions, (-1, 2))) for region in regions]
+
+
+def locate(shapes: Sequence[Shape], points: Array) -> Array:
+    """The index of the region that holds each point in space, or -1."""
+    levels = np.array([shape.level(points) for shape in shapes])
+    return np.where(levels.min(axis=0) < 0, levels.argmin(axis=0), -1)
+
+
+def moments(tests: list[Node], frame: Frame) -> list[float]:
+    """The unit times, strictly inside the span, at which a test that involves only time switches."""
+    dim = len(frame.origin)
+
+    def at(level: Node, times: Array) -> Array:
+        return values(level, frame.to_user(times[:, None] * np.eye(dim)[-1]))
+
+    found = []
+    for level in levels_of(tests):
+        if level.free == 1 << dim - 1:
+            found += roots(functools.partial(at, level), np.linspace(0, 1, 2001), zero=0.0)
+    times = np.unique([0.0, *found])
+    return [float(t) for t in times[1:][np.diff(times) > 1e-13] if t < 1 - 1e-12]

@@ -1,0 +1,167 @@
+"""Where a problem lives: its names, its domain, and the unit coordinates in which it is solved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.cells import Cells, joined
+from pinnwright.geometry.shapes import Box, Shape, Sphere
+from pinnwright.language.functions import Space, Value, scalar
+from pinnwright.language.scope import Scope, constant
+from pinnwright.problem.rows import Rows
+from pinnwright.problem.spec import Spec
+from pinnwright.storable import storable
+from pinnwright.tables import Sheet
+
+ON_BOUNDARY = 1e-9  # in unit coordinates, how far out a point still counts as inside
+
+
+@storable("frame")
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """user = origin + scale * unit. In unit coordinates the domain fills [-1, 1] on each axis, and time,
+    which comes last, runs from 0 at the initial data to 1."""
+
+    origin: Array
+    scale: Array
+
+    def to_user(self, points: Array) -> Array:
+        dim = points.shape[-1]
+        return self.origin[:dim] + self.scale[:dim] * points
+
+    def to_unit(self, points: Array) -> Array:
+        dim = points.shape[-1]
+        return (points - self.origin[:dim]) / self.scale[:dim]
+
+    def unit_rows(self, rows: Rows) -> Rows:
+        """Rows whose points are in unit coordinates already, with their derivatives converted too."""
+        return replace(rows.stretched(0.0, 1 / self.scale), points=rows.points)
+
+    def user_normals(self, normals: Array) -> tuple[Array, Array]:
+        """The unit normals in the user's coordinates, and the user's area per unit of area here."""
+        scale = self.scale[: normals.shape[1]]
+        stretch = np.linalg.norm(normals / scale, axis=1)
+        return normals / scale / stretch[:, None], stretch
+
+    @property
+    def grain(self) -> float:
+        """The rounding of the user's coordinates, in unit coordinates."""
+        return float(np.max(np.spacing(np.abs(self.origin) + np.abs(self.scale)) / np.abs(self.scale)))
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """All that questions and plots need of a problem. A saved solution has this and no more."""
+
+    spec: Spec
+    scope: Scope
+    sheets: dict[str, Sheet]  # the data files read so far
+    domain: Shape  # in the user's coordinates
+    body: Body  # in unit coordinates
+    frame: Frame
+
+    @staticmethod
+    def of(spec: Spec, read: Callable[[str], Sheet], frame: Frame | None = None) -> Setting:
+        sheets: dict[str, Sheet] = {}
+
+        def remembered(name: str) -> Sheet:
+            if name not in sheets:
+                sheets[name] = read(name)
+            return sheets[name]
+
+        scope = Scope(spec.let, spec.unknown, remembered)
+        domain = scope.converted(spec.domain, _shape)
+        names = next((p.names for p in domain.primitives if isinstance(p, Box) and p.names), None)
+        names = names or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
+        if spec.time is not None and "t" in names:
+            raise ProblemError("The domain has a coordinate `t`, and `time` adds one. Keep only `time`.")
+        frame = frame or _fitted_frame(domain, spec, scope)
+        body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
+        setting = Setting(spec, scope, sheets, domain, body, frame)
+        example = frame.to_user(setting.scatter(7)[:7])
+        scope.place(names + ("t",) * setting.timed, Space(domain.dim, isinstance(domain, Sphere)), example)
+        return setting
+
+    def backwards(self) -> Setting:
+        """The same, for a problem that starts from the last time."""
+        origin, scale = self.frame.origin.copy(), self.frame.scale.copy()
+        origin[-1], scale[-1] = origin[-1] + scale[-1], -scale[-1]
+        return replace(self, frame=Frame(origin, scale))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.scope.names
+
+    @property
+    def space_dim(self) -> int:
+        return self.body.dim
+
+    @property
+    def timed(self) -> bool:
+        return self.spec.time is not None
+
+    @property
+    def dim(self) -> int:
+        return self.space_dim + self.timed
+
+    def scatter(self, count: int, rng: np.random.Generator | None = None) -> Array:
+        """About `count` points inside, in unit coordinates."""
+        inside = self.body.interior
+        cells = [Cells.whole(patch.during(0, 1) if self.timed else patch) for patch in inside]
+        while True:
+            points = joined([part.sample(count / len(inside), rng=rng) for part in cells]).points
+            if len(points) > 6:
+                return points
+            count *= 4
+
+    def wrapped(self, points: Array) -> Array:
+        """Unit points with a torus's angles brought into range."""
+        if not (isinstance(self.domain, Box) and self.domain.periodic):
+            return points
+        is_angle = np.arange(self.dim) < self.space_dim
+        return namespace(points).where(is_angle & (abs(points) > 1), (points + 1) % 2 - 1, points)
+
+    def contains(self, points: Array) -> Array:
+        """Whether points in unit coordinates lie in the domain or on its boundary."""
+        tolerance = ON_BOUNDARY + 2 * self.frame.grain
+        inside = self.body.contains(points[:, : self.space_dim], tolerance)
+        return inside & (abs(points[:, -1] - 0.5) <= 0.5 + tolerance) if self.timed else inside
+
+    def describe(self, point: Array) -> str:
+        """A point given in unit coordinates, as the user would write it."""
+        user = self.frame.to_user(np.round(point, 6))
+        digits = 4 + np.log10(1 + np.abs(self.frame.origin / self.frame.scale)).astype(int)
+        shown = [f"{n} = {v + 0:.{d}g}" for n, v, d in zip(self.names, user, digits, strict=False)]
+        return ", ".join(shown if len(shown) <= 6 else [*shown[:4], "..."])
+
+
+def _shape(value: Value) -> Shape:
+    if not isinstance(value, Shape):
+        raise ProblemError("the domain is a shape, such as box(x=[0, 1], y=[0, 1]) or ball([0, 0], 1).")
+    return value
+
+
+def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
+    low, high = domain.bounds
+    if np.all(low < high) and len(domain.primitives) > 1:
+        rough = Frame((low + high) / 2, (high - low) / 2)
+        body = Body(domain.in_frame(rough.origin, rough.scale))
+        if not body.interior:
+            high = low
+        elif np.min(body.bounds[1] - body.bounds[0]) < 1.9:
+            low, high = map(rough.to_user, body.bounds)
+    if not np.all(low < high):
+        raise ProblemError(f"The domain {quote(spec.domain)} is empty. Check the shapes' sizes and order.")
+    origin, scale = (low + high) / 2, (high - low) / 2
+    if spec.time is None:
+        return Frame(origin, scale)
+    start, end = (scope.converted(str(moment), lambda value: constant(scalar(value))) for moment in spec.time)
+    if not 1e-13 * abs(start) + 1e-100 < end - start < 1e100:
+        raise ProblemError(f"The time span [{start:g}, {end:g}] is empty or too long. It runs from low to high.")
+    return Frame(np.append(origin, start), np.append(scale, end - start))

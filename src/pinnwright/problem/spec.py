@@ -1,0 +1,155 @@
+"""A problem as the user wrote it: its keys checked for type, and the file that holds them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.errors import ProblemError, quote, suggest
+from pinnwright.geometry.shapes import Shape
+from pinnwright.language.syntax import PASTED, is_name, normal_name
+from pinnwright.tables import decode
+
+SOLVER_KEYS = (
+    *("tol", "max_seconds", "seed", "method", "device"),
+    *("width", "depth", "activation", "points", "steps", "learning_rate", "stopping_time"),
+)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Only text and numbers, apart from Python functions in `let`. Shapes are held as their text."""
+
+    equation: str
+    domain: str
+    conditions: tuple[str, ...]
+    unknown: str
+    time: tuple[Any, ...] | None
+    let: dict[str, Any]
+    ask: dict[str, str]
+    solver: dict[str, Any]
+    title: str
+    exact: str | None
+
+    @staticmethod
+    def checked(**given: Any) -> Spec:
+        conditions, time = given.get("conditions") or (), given.get("time")
+        if isinstance(conditions, str):
+            conditions = [conditions]
+        if not isinstance(conditions, list | tuple) or len(conditions) > limits.CONDITIONS:
+            raise ProblemError(f'`conditions` is a list such as ["u = 0"], up to a limit of {limits.CONDITIONS}.')
+        if time is not None and not (isinstance(time, list | tuple | np.ndarray) and len(time) == 2):
+            raise ProblemError(f"`time` is a start and an end, such as [0, 1], not {quote(time)}.")
+        unknown = normal_name(_text("unknown", given.get("unknown", "u")))
+        if not is_name(unknown):
+            raise ProblemError(f"The unknown is one name, such as u or T, not {quote(unknown)}.")
+        solver = _table("solver", given.get("solver"))
+        refuse_unknown_keys(solver, SOLVER_KEYS, " in [solver]")
+        return Spec(
+            equation=_text("equation", given.get("equation")),
+            domain=_text("domain", given.get("domain")),
+            conditions=tuple(_text("conditions", condition) for condition in conditions),
+            unknown=unknown,
+            time=None if time is None else tuple(_definition("time", end) for end in time),
+            let={_name(k): _definition(k, v) for k, v in _table("let", given.get("let")).items()},
+            ask={str(k): _text(k, v) for k, v in _table("ask", given.get("ask")).items()},
+            solver=solver,
+            title=_text("title", given.get("title", "")),
+            exact=None if given.get("exact") is None else str(_definition("exact", given["exact"])),
+        )
+
+
+KEYS = tuple(field.name for field in fields(Spec))
+
+
+def refuse_unknown_keys(given: Mapping[str, Any], known: tuple[str, ...], where: str = "") -> None:
+    for key in given:
+        if key not in known:
+            hint = suggest(str(key), known) or f" The keys are {', '.join(known)}."
+            if key in KEYS or key in SOLVER_KEYS:
+                hint = " It belongs above the first [table]." if key in KEYS else " It belongs under [solver]."
+            raise ProblemError(f"There is an unknown key {quote(key)}{where}.{hint}")
+
+
+def _text(key: str, value: Any) -> str:
+    if value is None:
+        raise ProblemError(f"The key {quote(key)} is missing.")
+    if not isinstance(value, str | Shape):
+        raise ProblemError(f"{quote(key)} takes text in quotes, not {quote(value)}.")
+    return str(value)
+
+
+def _table(key: str, value: Any) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise ProblemError(f"`{key}` is a table of names and values, not {quote(value)}.")
+    return dict(value or {})
+
+
+def _name(key: Any) -> str:
+    if not (isinstance(key, str) and is_name(key)):
+        raise ProblemError(f"{quote(key)} in [let] is not allowed as a name. Use letters, digits and `_`.")
+    return normal_name(key)
+
+
+def _definition(key: str, value: Any, depth: int = 0) -> Any:
+    """A number, text or a function. Lists and shapes become their text."""
+    if isinstance(value, str | Shape):
+        return str(value)
+    if isinstance(value, np.ndarray):
+        return _definition(key, value.tolist(), depth)
+    if isinstance(value, list | tuple) and depth < 2:
+        return f"[{', '.join(str(_definition(key, item, depth + 1)) for item in value)}]"
+    if callable(value) and not depth:
+        return value
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        hint = " The key belongs above the first [table]." if key in KEYS else ""
+        raise ProblemError(f"{quote(key)} is a number, a list or text in quotes, not {quote(value)}.{hint}")
+    if not abs(value) < 1e308 or not math.isfinite(value):
+        raise ProblemError(f"{quote(key)} is not finite.")
+    return float(value)
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """The keys of a problem file."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.PROBLEM_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise ProblemError(f"Cannot read {quote(path)}: {getattr(error, 'strerror', error)}.") from None
+    if len(data) > limits.PROBLEM_FILE_BYTES:
+        raise ProblemError(f"{quote(path)} is over the limit of {limits.PROBLEM_FILE_BYTES} bytes.")
+    keys = _toml(re.sub("\r\n?", "\n", decode(data)), path.name)
+    refuse_unknown_keys(keys, KEYS)
+    for table in ("let", "ask"):
+        for key in ("equation", "domain", "conditions"):
+            if key not in keys and isinstance(keys.get(table), dict) and key in keys[table]:
+                raise ProblemError(f"`{key}` is under [{table}]. It belongs above the first [table].")
+    return keys
+
+
+def _toml(text: str, name: str) -> dict[str, Any]:
+    keys = (line.split("=")[0] for line in text.split("\n") if "," not in line.split("=")[0])
+    if any(key.count(".") > limits.NESTING for key in keys if not key.startswith("#")):  # quadratic in tomllib
+        raise ProblemError(f"A key in {quote(name)} is nested past the limit of {limits.NESTING}.")
+    mended = re.sub(r"[^\S\n\t]", " ", text.translate(PASTED))  # a word processor's quotes, dashes and spaces
+    mended = re.sub(r"(?m)^([ \t]*)(\w+)(?=[ \t]*=)", lambda m: m[0] if m[0].isascii() else f'"{m[2]}"', mended)
+    for attempt in (text, mended):
+        try:
+            return tomllib.loads(attempt)
+        except (ValueError, RecursionError) as error:
+            cause = "it is nested past the limit" if isinstance(error, RecursionError) else str(error)
+    number = re.search(r"line (\d+)", cause)
+    line = f" The line is {quote(text.split(chr(10))[int(number[1]) - 1])}." if number else ""
+    raise ProblemError(
+        f"There is a syntax error in {quote(name)}: {cause[:200]}.{line} Formulas go in quotes, and "
+        "numbers are written as 0.5 or 1e-3."
+    )
