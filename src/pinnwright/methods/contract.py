@@ -11,7 +11,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 
 if TYPE_CHECKING:
-    from pinnwright.verify.evidence import Evidence
+    from pinnwright.verification.evidence import Evidence
 
 
 @dataclass(frozen=True)
