@@ -21,10 +21,12 @@ STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
 Integrand = Callable[[Placed], Array]  # (k, n): the first of the k functions drives the refinement
 
 
-def integrate(integrand: Integrand, pieces: list[Cells], accuracy: float = 1e-13) -> tuple[Array, float]:
+def integrate(
+    integrand: Integrand, pieces: list[Cells], accuracy: float = 1e-13, budget: int = BUDGET
+) -> tuple[Array, float]:
     """The k integrals, and the error of the first. `accuracy` is relative to the integral of its size."""
     results = [
-        _gauss(integrand, cells, accuracy)
+        _gauss(integrand, cells, accuracy, budget)
         if cells.patch.smooth and cells.patch.dim in ORDERS
         else _quasi_monte_carlo(integrand, cells)
         for cells in pieces
@@ -47,7 +49,7 @@ def _weighted(integrand: Integrand, placed: Placed) -> Array:
     return full
 
 
-def _gauss(integrand: Integrand, cells: Cells, accuracy: float) -> tuple[Array, float]:
+def _gauss(integrand: Integrand, cells: Cells, accuracy: float, budget: int) -> tuple[Array, float]:
     dim = cells.patch.dim
     (nodes, weights), (check_nodes, check_weights) = (_rule(dim, order) for order in ORDERS[dim])
     nodes = np.concatenate([nodes, check_nodes])
@@ -61,7 +63,7 @@ def _gauss(integrand: Integrand, cells: Cells, accuracy: float) -> tuple[Array, 
         size = size or float((np.abs(values[0, :, : len(weights)]) @ weights).sum())
         spent += len(cube)
         more = (errors > accuracy * size / 4) & (cells.size.min(axis=1, initial=1) > 1e-7)
-        affordable = max(0, BUDGET - spent) // (2**dim * len(nodes) * 2)
+        affordable = max(0, budget - spent) // (2**dim * len(nodes) * 2)
         more[np.argsort(-errors)[affordable:]] = False
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
         cells = Cells(cells.patch, cells.low[more], cells.size[more]).split(np.ones((more.sum(), dim), bool))

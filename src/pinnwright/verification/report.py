@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pinnwright.problem.rows import Field
 from pinnwright.storable import storable
+from pinnwright.verification import rendering
 
 Verdict = Literal["solved", "inaccurate", "inconsistent", "not_unique"]
 
@@ -17,6 +18,10 @@ class Answer:
 
     value: float | None
     error: float | None
+    place: dict[str, float] | None = None  # where a maximum or a minimum is taken
+
+    def __str__(self) -> str:
+        return rendering.answer_text(self.value, self.error, self.place)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,16 @@ class Report:
     seconds: float = 0.0
     notes: tuple[str, ...] = ()
     title: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as strict JSON: a number that is not finite becomes None."""
+        return rendering.strict(asdict(self))
+
+    def __str__(self) -> str:
+        return rendering.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return rendering.as_html(self)
 
 
 @storable("uncertainty")

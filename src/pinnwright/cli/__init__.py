@@ -1,0 +1,88 @@
+"""The `pinnwright` command: its arguments and exit status. The numerics are imported once they are needed."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from pinnwright import __version__
+from pinnwright.cli import commands
+from pinnwright.errors import ProblemError, printable
+
+REFUSED = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pinnwright",
+        description="Solve a linear second-order PDE without a mesh, and say how wrong the answer may be.",
+        epilog="Start with: pinnwright example plate > plate.toml && pinnwright solve plate.toml. "
+        "Exit status: 0 solved, 1 another verdict, 2 refused input.",
+    )
+    parser.add_argument("--version", action="version", version=f"pinnwright {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: commands.Command, summary: str) -> argparse.ArgumentParser:
+        added = subparsers.add_parser(name, help=summary, description=summary)
+        added.set_defaults(run=run)
+        return added
+
+    solve = command("solve", commands.solve, "solve a problem file")
+    evaluate = command("eval", commands.evaluate, "print a saved solution's values at points, as CSV")
+    check = command("check", commands.check, "show how a problem file was understood, without solving")
+    example = command("example", commands.example, "list the shipped problems, or print one")
+    reproduce = command("reproduce", commands.reproduce, "list the papers' experiments, or run them")
+
+    for reader in (solve, check):
+        reader.add_argument("file", metavar="FILE", help="the problem, in TOML")
+        reader.add_argument(
+            "--set", action="append", default=[], metavar="NAME=VALUE", help="override a [let] value"
+        )
+    solve.add_argument("--tol", type=float, metavar="T", help="relative L2 error wanted (default 1e-6)")
+    solve.add_argument("--max-seconds", type=float, metavar="S", help="time limit (default 60)")
+    solve.add_argument(
+        "--method", metavar="M", help="adaptive, gauss-newton, gradient-descent or kernel-flow"
+    )
+    solve.add_argument("--seed", type=int, metavar="N", help="of the random choices (default 0)")
+    solve.add_argument("--device", metavar="D", help="auto, cpu or gpu")
+    solve.add_argument("--checkpoint", metavar="FILE", help="keep the fit's state here, and resume from it")
+    solve.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    solve.add_argument("--save", metavar="OUT.npz", help="save the solution, for `eval` and `pw.load`")
+    solve.add_argument("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
+    solve.add_argument(
+        "--plot-kind",
+        choices=["solution", "snapshots", "residual", "history"],
+        default="solution",
+        help="what --plot draws",
+    )
+    solve.add_argument("--export", metavar="OUT.csv|.vtk", help="write its values on a grid")
+    check.add_argument("--plot", metavar="OUT.png", help="draw which condition holds where")
+    evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")
+    evaluate.add_argument("points", metavar="POINTS.csv", help="columns named after the coordinates")
+    example.add_argument("name", nargs="?", metavar="NAME")
+    reproduce.add_argument("name", nargs="?", metavar="NAME|all")
+    reproduce.add_argument("--out", default="figures", metavar="DIR", help="(default: figures)")
+    reproduce.add_argument("--full", action="store_true", help="use the papers' sizes, which takes longer")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has ±
+    try:
+        status = options.run(options)
+        sys.stdout.flush()
+    except ProblemError as error:
+        print(f"pinnwright: {printable(str(error))}", file=sys.stderr)
+        return REFUSED
+    except KeyboardInterrupt:
+        print("pinnwright: interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains too
+        return PIPE_CLOSED
+    return status

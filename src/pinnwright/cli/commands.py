@@ -1,0 +1,155 @@
+"""What each command does. Each returns the exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+import time
+import tomllib
+import warnings
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pinnwright as pw
+from pinnwright import limits
+from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote, suggest
+
+Command = Callable[[Namespace], int]
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+QUIET_SECONDS = 0.5  # a solve shorter than this shows no progress
+
+
+def _problem(options: Namespace) -> pw.Problem:
+    overrides = {}
+    for setting in options.set:
+        name, _, value = setting.partition("=")
+        if not value.strip():
+            raise ProblemError(f"--set takes a name and a value, as in --set k=40, not {quote(setting)}.")
+        overrides[name.strip()] = value
+    return pw.Problem.from_file(options.file, let=overrides)
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str], None] | None]:
+    """One line on a terminal, rewritten in place and wiped at the end."""
+    start = time.perf_counter()
+
+    def show(line: str) -> None:
+        if time.perf_counter() - start > QUIET_SECONDS:
+            line = printable(line)[: shutil.get_terminal_size().columns - 1]
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show if sys.stderr.isatty() else None
+    finally:
+        if sys.stderr.isatty():
+            show("")
+
+
+def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
+    from pinnwright.results.files import check_writable
+
+    paths = [path for path in (options.save, options.plot, options.export, options.checkpoint) if path]
+    inputs = [options.file, *(Path(options.file).parent / name for name in problem.setting.sheets)]
+    taken = set(map(os.path.realpath, inputs))
+    for path in paths:
+        if os.path.realpath(path) in taken:
+            raise ProblemError(f"Cannot write {quote(path)}: it is an input, or another output.")
+        taken.add(os.path.realpath(path))
+        check_writable(path)
+    if options.plot:
+        from pinnwright.results.pictures import check_picture
+
+        check_picture(problem.setting, options.plot, options.plot_kind)
+    if options.export:
+        from pinnwright.results.export import check_export
+
+        check_export(problem.setting, options.export)
+
+
+def solve(options: Namespace) -> int:
+    problem = _problem(options)
+    _check_outputs(options, problem)
+    chosen = {key: getattr(options, key) for key in ("tol", "max_seconds", "seed", "device", "checkpoint")}
+    with _progress() as progress, warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccuracyWarning)  # the report says it
+        solution = pw.solve(problem, options.method, progress=progress, **chosen)
+    report = solution.report
+    try:
+        print(json.dumps(report.to_dict(), indent=2, allow_nan=False) if options.json else report, flush=True)
+    finally:  # a reader that left early must not cost the files
+        if options.save:
+            solution.save(options.save)
+        if options.export:
+            solution.export(options.export)
+        if options.plot:
+            from pinnwright.results.pictures import save_picture
+
+            save_picture(solution, options.plot, options.plot_kind)
+    return int(report.verdict != "solved")
+
+
+def evaluate(options: Namespace) -> int:
+    from pinnwright.results.export import write_csv
+    from pinnwright.results.sampling import values_at
+    from pinnwright.tables import read_sheet
+
+    solution = pw.load(options.saved)
+    setting = solution.setting
+    sheet = read_sheet(options.points, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS)
+    points = sheet.select([(name, f"x{axis}") for axis, name in enumerate(setting.names)])
+    values, outside = values_at(setting, solution.field, points)
+    write_csv(sys.stdout, setting, points, values)
+    if outside:
+        print(f"pinnwright: {outside} of {len(points)} points are outside the domain: nan.", file=sys.stderr)
+    if solution.report.verdict != "solved":
+        print(f"pinnwright: this solution's verdict is {quote(solution.report.verdict)}.", file=sys.stderr)
+    return 0
+
+
+def check(options: Namespace) -> int:
+    from pinnwright.cli.description import describe
+
+    problem = _problem(options)
+    if options.plot:
+        from pinnwright.results.pictures import save_conditions
+
+        save_conditions(problem, options.plot)
+    print("\n".join(map(printable, describe(problem))))
+    return 0
+
+
+def example(options: Namespace) -> int:
+    texts = {path.stem: path.read_text(encoding="utf-8") for path in sorted(EXAMPLES.glob("*.toml"))}
+    if options.name is None:
+        width = max(map(len, texts))
+        print("\n".join(f"{name:{width}}  {tomllib.loads(text)['title']}" for name, text in texts.items()))
+    elif options.name in texts:
+        print(texts[options.name], end="")
+    else:
+        hint = suggest(options.name, texts) or " `pinnwright example` lists them."
+        raise ProblemError(f"The example {quote(options.name)} is an unknown name.{hint}")
+    return 0
+
+
+def reproduce(options: Namespace) -> int:
+    from pinnwright.results.files import check_writable
+    from pinnwright.theory import experiments
+
+    known = experiments.EXPERIMENTS
+    if options.name is None:
+        width = max(map(len, known))
+        print("\n".join(f"{name:{width}}  {experiment.summary}" for name, experiment in known.items()))
+        return 0
+    if options.name in (*known, "all"):
+        with contextlib.suppress(OSError):  # the check that follows words the refusal
+            Path(options.out).mkdir(parents=True, exist_ok=True)
+        check_writable(Path(options.out, f"{options.name}.json"))
+    for name in known if options.name == "all" else [options.name]:
+        print(experiments.reproduce(name, options.out, options.full), flush=True)
+    return 0

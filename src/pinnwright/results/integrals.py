@@ -1,0 +1,137 @@
+"""Integrals of a solution, taken over pieces on which the integrand is smooth."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.geometry.quadrature import integrate
+from pinnwright.geometry.shapes import Shape, Sphere
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.models.fields import Materials, Windows
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import levels_of, read_conditions
+from pinnwright.problem.queries import Query
+from pinnwright.problem.rows import ANYWHERE, Field
+from pinnwright.problem.setting import Setting
+from pinnwright.results.variants import ANSWER, Variants
+
+ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
+ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass
+FINE_BUDGET = 60_000
+SHARE_OF_BAR = 0.2  # quadrature stops once its own error is this much of the solution's
+WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
+ON_CURVES = 1e-12  # points are cheap there, and fluxes at corners need them
+
+Piece = tuple[Patch, int]  # and the material that it lies in
+
+
+def materials(field: Field, setting: Setting) -> list[tuple[Body, int]]:
+    """The regions on which a field is smooth."""
+    while isinstance(field, Windows):
+        field = field.fields[0]
+    if isinstance(field, Materials) and len(field.shapes) > 1:
+        return [(_body(shape), region) for region, shape in enumerate(field.shapes)]
+    return [(setting.body, ANYWHERE)]
+
+
+@functools.lru_cache(maxsize=64)
+def _body(shape: Shape) -> Body:
+    return Body(shape)
+
+
+@functools.lru_cache(maxsize=4)
+def _changes_of_condition(setting: Setting) -> Array:
+    """The points of a plane boundary at which a condition or its data change: fluxes blow up there."""
+    try:
+        conditions = [c for c in read_conditions(setting) if c.place in ("boundary", "elsewhere")]
+    except ProblemError:  # they use a Python function that was not saved
+        return ()
+    levels = levels_of([c.test for c in conditions] + regions.switches(c.node for c in conditions))
+    in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
+    body = Body(setting.body.shape, [regions.level_function(level, setting.frame) for level in in_space])
+    return np.reshape([curve.ends for curve in body.curves], (-1, 2))
+
+
+def _boundary(query: Query, node: Node, field: Field) -> list[Piece]:
+    marks = _changes_of_condition(query.setting) if query.setting.space_dim == 2 else ()
+    return [
+        (patch, region)
+        for body, region in materials(field, query.setting)
+        for patch in query.part_of_boundary(node, [replace(body, marks=marks)])
+    ]
+
+
+def interior(setting: Setting, integrand: Node, field: Field, time: float | None) -> list[Piece]:
+    """The domain, cut at the field's interfaces and where the integrand changes formula."""
+    tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
+    if time is not None:
+        now = nodes.number(setting.frame.origin[-1] + setting.frame.scale[-1] * time)
+        tests = [nodes.substitute(test, {nodes.coordinate(setting.space_dim): now}) for test in tests]
+    tests = [test for test in tests if test.free and not test.depends_on(setting.space_dim)]
+    pieces = []
+    for body, region in materials(field, setting):
+        parts = [body]
+        if tests and not isinstance(body.shape, Sphere):
+            with contextlib.suppress(regions.Unresolved):  # the jump then shows in the quadrature's error
+                parts = regions.split(body.shape, tests, setting.frame)
+        pieces += [(patch, region) for part in parts for patch in part.interior]
+    return pieces
+
+
+def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> tuple[Array, float]:
+    """An integral, mean or boundary integral by variant, and the error of its quadrature."""
+    setting, kind = query.setting, node.value[0]
+    time = query.fixed(node).get(setting.space_dim)
+    on_boundary = kind == "boundary_integral"
+    field = variants.solution
+    pieces = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
+    cells = [(Cells.whole(p if time is None else p.during(time, time)), region) for p, region in pieces]
+    values, error = _integrated(Program.of([integrand]), cells, variants, on_boundary)
+    if kind == "mean":
+        (volume,), doubt = integrate(lambda at: np.ones((1, len(at.points))), [c for c, _ in cells])
+        return values / volume, (error + abs(values[0]) * doubt / volume) / volume
+    stretch = np.prod(setting.frame.scale[: setting.space_dim])
+    return values * stretch, error * stretch
+
+
+def _integrated(
+    program: Program, pieces: list[tuple[Cells, int]], variants: Variants, on_boundary: bool
+) -> tuple[Array, float]:
+    def over(cells: Cells, region: int, accuracy: float, budget: int, alone: bool) -> tuple[Array, float]:
+        """The last row is the integral of the integrand's size."""
+
+        def integrand(at: Placed) -> Array:
+            if not len(at.points):
+                return np.zeros((2 if alone else len(variants) + 1, 0))
+            values = variants.evaluate(program, at.points, at.normals if on_boundary else None, region, alone)
+            if on_boundary:
+                values *= variants.setting.frame.user_normals(at.normals)[1]
+            return np.vstack([values, np.abs(values[0])])
+
+        return integrate(integrand, [cells], accuracy, budget)
+
+    rough = [
+        over(cells, region, ON_CURVES if cells.patch.dim <= 1 else ROUGH, ROUGH_BUDGET, alone=False)
+        for cells, region in pieces
+    ]
+    total = sum((values for values, _ in rough), np.zeros(len(variants) + 1))
+    bar = WITHOUT_BAR * total[-1] if variants.uncertainty is None else SHARE_OF_BAR * variants.bar(total[:-1])
+    allowed = max(bar, 1e-13 * total[-1]) / max(len(pieces), 1)
+    error = 0.0
+    for (cells, region), (values, doubt) in zip(pieces, rough, strict=True):
+        if doubt > allowed and cells.patch.smooth and cells.patch.dim <= 3:
+            fine, doubt = over(cells, region, allowed / values[-1] / 4, FINE_BUDGET, alone=True)
+            total[:-1] += fine[0] - values[0]
+        error += doubt
+    return total[:-1], error

@@ -1,0 +1,58 @@
+"""Cells that cover a domain, for programs that can only draw cells."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
+from pinnwright.problem.setting import Setting
+
+SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
+VERTEX_ORDER = {1: [(0,), (1,)], 2: SQUARE, 3: [(*corner, z) for z in (0, 1) for corner in SQUARE]}  # VTK's
+
+
+def lattice(counts: list[int]) -> tuple[Array, Array]:
+    """A grid on the unit cube: its points, and each cell's vertices."""
+    axes = np.meshgrid(*(np.linspace(0, 1, count) for count in counts), indexing="ij")
+    index = np.arange(axes[0].size).reshape(counts)
+    cells = [
+        index[
+            tuple(slice(step, count - 1 + step) for step, count in zip(vertex, counts, strict=True))
+        ].ravel()
+        for vertex in VERTEX_ORDER[len(counts)]
+    ]
+    return np.stack(axes, axis=-1).reshape(-1, len(counts)), np.column_stack(cells)
+
+
+def mesh(setting: Setting, resolution: int) -> tuple[Array, Array]:
+    """Points in unit coordinates of space, and cells. They follow the boundary, except that of a
+    composite solid, which keeps the cubes of a grid that lie wholly inside."""
+    body, dim = setting.body, setting.space_dim
+    if dim == 3 and not isinstance(body.shape, Sphere):
+        cube, cells = lattice([resolution] * 3)
+        points = 2 * cube - 1
+        if isinstance(body.shape, Ellipsoid):
+            points *= (np.abs(points).max(axis=1) / np.linalg.norm(points, axis=1).clip(1e-300))[:, None]
+        if isinstance(body.shape, Ellipsoid | Box):
+            return points, cells
+        inside = body.contains(points, 1e-9)
+        cells = cells[inside[cells].all(axis=1)]
+        cells = cells[body.contains(points[cells].mean(axis=1), 1e-9)]
+        return points[inside], (np.cumsum(inside) - 1)[cells]
+    parts, joined, start = [], [], 0
+    for patch in body.interior:
+        counts = [resolution] * patch.dim
+        if not isinstance(body.shape, Sphere):
+            width = np.ptp(patch.place(lattice([2] * patch.dim)[0]).points[:, 0]) / 2
+            counts[0] = max(round(resolution * width), min(resolution, 5))
+        cube, cells = lattice(counts)
+        if patch.dim == 2 and not isinstance(
+            body.shape, Box
+        ):  # an arc that turns vertical needs points there
+            axis = int(isinstance(body.shape, Sphere))
+            cube[:, axis] = np.sin(np.pi / 2 * cube[:, axis]) ** 2
+        parts.append(patch.place(cube).points)
+        joined.append(cells + start)
+        start += len(cube)
+    return np.concatenate(parts), np.concatenate(joined)

@@ -1,0 +1,77 @@
+"""Answers to questions, with their error bars."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.cells import Cells, joined
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node, make, substitute
+from pinnwright.problem.queries import Query
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.setting import Setting
+from pinnwright.results import integrals, searches
+from pinnwright.results.variants import ANSWER, Variants
+from pinnwright.verification.report import Answer, Uncertainty
+
+ROUNDING = 4e-15  # relative, of a sum over many units
+NORM_POINTS = 4000  # they give a norm to about 1%
+
+
+def answer(query: Query, field: Field, uncertainty: Uncertainty | None) -> Answer:
+    """The question's value on a field in unit coordinates. Without an uncertainty it has no bar."""
+    setting, known, places = query.setting, dict[Node, Node](), []
+    variants = Variants(setting, field, uncertainty)
+    with np.errstate(all="ignore"):
+        for node in query.functionals:  # innermost first
+            try:
+                found, error, place = _functional(query, node, substitute(node.args[0], known), variants)
+            except ProblemError as cause:
+                raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
+            known[node] = make(ANSWER, value=len(variants.results))
+            variants.record(found, error + ROUNDING * abs(found[0]))
+            places += [] if place is None else [setting.frame.to_user(place).tolist()]
+        whole = Program.of([substitute(query.node, known)])
+        found = variants.evaluate(whole, np.zeros((1, setting.dim)))[:, 0]
+        bar = float(variants.bar(found) + np.spacing(abs(found[0])) * bool(found[0]))
+    if not np.isfinite(found[0]):
+        return Answer(None, None)
+    where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
+    return Answer(float(found[0]), bar if uncertainty is not None and np.isfinite(bar) else None, where)
+
+
+def _functional(
+    query: Query, node: Node, inner: Node, variants: Variants
+) -> tuple[Array, float, Array | None]:
+    """Its values by variant, the error of computing them, and the place of a maximum or minimum."""
+    if node.op == "integral":
+        return *integrals.integral(query, node, inner, variants), None
+    program = Program.of([inner])
+    if node.op == "at":
+        point = query.point(node)
+        normals = _normals(query.setting, point) if "normal" in inner.ops else None
+        found, pointwise = variants.at_points(program, point if normals is None else point[[0, 0]], normals)
+        return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]), None
+    if node.value[0] == "reaches":
+        position, error = searches.crossing(program, query.fixed(node), variants)
+        return np.full(len(variants), position), error, None
+    return searches.extreme(program, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
+
+
+def _normals(setting: Setting, point: Array) -> Array:
+    """The normal at a boundary point by two differences, whose disagreement is its error."""
+    axes, level = np.eye(setting.space_dim), setting.body.shape.level
+    space = point[:, : setting.space_dim]
+    slopes = np.array([level(space + step * axes) - level(space - step * axes) for step in (1e-6, 1e-5)])
+    return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+
+
+def relative_error(setting: Setting, field: Field, exact: Node) -> float:
+    """The relative L2 distance, over space and time, from a formula; the plain one if that is zero."""
+    patches = [patch.during(0, 1) if setting.timed else patch for patch in setting.body.interior]
+    points, measure, _ = joined([Cells.whole(p).sample(NORM_POINTS / len(patches), 16) for p in patches])
+    truth = values(exact, setting.frame.to_user(points))
+    miss, root = np.asarray(field.apply(Rows.derivative(points))) - truth, np.sqrt(measure / measure.sum())
+    return float(np.hypot.reduce(root * miss) / (np.hypot.reduce(root * truth) or 1.0))

@@ -1,0 +1,161 @@
+"""Where a solution is largest, and where it first reaches a value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.geometry.cells import evenly
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
+from pinnwright.language.evaluation import Program
+from pinnwright.results.integrals import materials
+from pinnwright.results.variants import Variants
+
+SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch before climbing, by its dimension
+SURVEY_OF_A_SOLID = 6000
+STARTS = 5  # hills that are climbed
+APART = 0.1  # in a patch's cube, the least distance between two starts
+GENERATIONS = 70
+POPULATION = 48  # for each dimension
+LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 4001)])  # dense near the start
+
+Height = Callable[[Array], Array]  # on a patch's cube; -inf outside the domain
+
+
+def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
+    setting = variants.setting
+    if set(fixed) <= {setting.space_dim}:
+        bodies = [body for body, _ in materials(variants.solution, setting)]
+        found = [patch for body in bodies for patch in body.interior + body.boundary]
+        start, end = (fixed.get(setting.space_dim, default) for default in (0.0, 1.0))
+        return [patch.during(start, end) for patch in found] if setting.timed else found
+    free = [axis for axis in range(setting.dim) if axis not in fixed]
+    low = np.where(np.array(free) < setting.space_dim, -1.0, 0.0)
+
+    def place(cube: Array) -> Placed:
+        points = np.empty((len(cube), setting.dim))
+        points[:, list(fixed)], points[:, free] = list(fixed.values()), low + (1 - low) * cube
+        points = setting.wrapped(points)
+        return Placed(points, setting.contains(points).astype(float))
+
+    return [Patch(len(free), place, smooth=False)]
+
+
+def extreme(
+    program: Program, sign: float, fixed: dict[int, float], variants: Variants
+) -> tuple[Array, float, Array]:
+    """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the unit point."""
+
+    def height_on(patch: Patch) -> Height:
+        def height(cube: Array) -> Array:
+            points, density, _ = patch.place(cube)
+            kept = np.full(len(cube), True) if patch.smooth and patch.dim else density > 0
+            heights = np.full(len(cube), -np.inf)
+            if kept.any():
+                heights[kept] = sign * variants.evaluate(program, points[kept], alone=True)[0]
+            return np.where(np.isnan(heights), -np.inf, heights)
+
+        return height
+
+    starts = []
+    for patch in _patches(variants, fixed):
+        cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
+        if patch.dim <= LOW_DIMENSION:
+            cube = np.sin(np.pi / 2 * cube) ** 2  # layers lie along the boundary
+        heights = height_on(patch)(cube)
+        for _ in range(STARTS):
+            if heights[best := np.argmax(heights)] > -np.inf:
+                starts.append((heights[best], patch, cube[best]))
+                heights[np.abs(cube - cube[best]).max(axis=1, initial=0) < APART] = -np.inf
+    if not starts:
+        raise ProblemError("the search selects nothing. Check its coordinates against the domain.")
+    tops, doubts = [], []
+    for _, patch, start in sorted(starts, key=lambda start: -start[0])[:STARTS]:
+        top, doubt = (_climb if patch.dim <= LOW_DIMENSION else _ascend)(height_on(patch), start)
+        tops.append(patch.place(top[None]).points[0])
+        doubts.append(doubt)
+    values, pointwise = variants.at_points(program, np.array(tops))
+    best = np.argmax(sign * values[0])
+    return sign * (sign * values).max(axis=1), doubts[best] + pointwise[best], tops[best]
+
+
+def _climb(height: Height, start: Array) -> tuple[Array, float]:
+    """An evolution strategy, which unlike a gradient follows kinks and the edges of a masked patch."""
+    dim, rng = len(start), np.random.default_rng(0)
+    best, steps, doubt = start, 0.02 * np.sqrt(dim) * np.eye(dim), 0.0
+    for _ in range(GENERATIONS if dim else 0):
+        mixtures = rng.normal(size=(POPULATION * dim, len(steps))) / np.sqrt(len(steps))
+        cube = np.vstack([best, best + 1.7 * mixtures @ steps]).clip(0, 1)
+        heights = height(cube)
+        elite = np.argsort(-heights, kind="stable")[: POPULATION * dim // 6]
+        best, steps = cube[elite[0]], cube[elite] - best
+        top = heights[elite[0]]
+        doubt = 4 * (top - heights[elite][heights[elite] > -np.inf].min())
+        if not doubt > 1e-14 * abs(top):
+            break
+    return best, doubt
+
+
+def _ascend(height: Height, start: Array) -> tuple[Array, float]:
+    """L-BFGS-B on finite differences, for high dimension. A second run tells how far the first fell short."""
+    from scipy.optimize import minimize
+
+    dim, size = len(start), abs(height(start[None])[0]) or 1.0
+    stencil = 1e-6 * np.vstack([np.zeros(dim), np.eye(dim), -np.eye(dim)])
+
+    def depth(point: Array) -> tuple[float, Array]:
+        cube = (point + stencil).clip(0, 1)
+        depths = np.minimum(-height(cube) / size, 1e6)
+        widths = np.diagonal(cube[1 : dim + 1] - cube[dim + 1 :])
+        return depths[0], (depths[1 : dim + 1] - depths[dim + 1 :]) / widths
+
+    options = {"maxfun": 150, "ftol": 1e-15, "gtol": 1e-9}
+    first = minimize(depth, start, jac=True, bounds=[(0, 1)] * dim, options=options)
+    second = minimize(depth, first.x, jac=True, bounds=[(0, 1)] * dim, options=options)
+    return second.x, size * (10 * abs(first.fun - second.fun) + 1e-10)
+
+
+def crossing(program: Program, fixed: dict[int, float], variants: Variants) -> tuple[float, float]:
+    """The first zero along the free coordinate and its error, in the user's units; NaN if there is none.
+
+    The error spans the stretch from where the expression first comes within its bar of zero to where it
+    leaves it on the other side.
+    """
+    setting, (line,) = variants.setting, _patches(variants, fixed)
+    axis = next(axis for axis in range(setting.dim) if axis not in fixed)
+
+    def survey(cube: Array) -> tuple[Array, Array, Array]:
+        """The position, the expression and its bar; NaN outside the domain."""
+        points, density, _ = line.place(cube[:, None])
+        found, inside = np.full((2, len(cube)), np.nan), density > 0
+        if not inside.any():
+            raise ProblemError("the search selects nothing. Check its coordinates against the domain.")
+        values, pointwise = variants.at_points(program, points[inside])
+        found[:, inside] = values[0], variants.bar(values) + pointwise
+        return setting.frame.to_user(points)[:, axis], found[0], found[1]
+
+    cube = np.unique(LINE)
+    position, value, bar = survey(cube)
+    rounding = 1e-14 * np.nanmax(np.abs(value))
+    for _ in range(8):  # each pass splits the intervals at the edges of the domain and of the bar 64 ways
+        state = np.where(np.isnan(value), 9, np.sign(value) * (1 + (np.abs(value) > bar + rounding)))
+        changes = np.flatnonzero((state[1:] != state[:-1]) & (np.diff(cube) > 1e-14))[:8]
+        if not len(changes):
+            break
+        extra = np.linspace(cube[changes], cube[changes + 1], 65).ravel()
+        cube, first = np.unique(np.append(cube, extra), return_index=True)
+        position, value, bar = np.hstack([(position, value, bar), survey(extra)])[:, first]
+
+    near = np.abs(value) <= bar + rounding
+    crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
+    if not (near | crosses).any():
+        return np.nan, np.nan
+    start = int(np.argmax(near | crosses))
+    beyond = np.flatnonzero(~near & (np.arange(len(near)) > start))
+    end = int(beyond[0]) if len(beyond) else len(near) - 1
+    zeros = np.flatnonzero(crosses[start : end + 1])
+    index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))
+    return position[index], np.abs(position[[max(start - 1, 0), end]] - position[index]).max()

@@ -1,0 +1,110 @@
+"""The solution: a function that can be evaluated, questioned, drawn and saved."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pinnwright.arrays import Array, is_jax, load_jax
+from pinnwright.errors import ProblemError, quote
+from pinnwright.problem.queries import Query
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.setting import Setting
+from pinnwright.results import questions, storage
+from pinnwright.results.files import PathLike
+from pinnwright.results.sampling import values_at
+from pinnwright.verification.report import Answer, Report, Uncertainty
+
+if TYPE_CHECKING:
+    from pinnwright.problem.problem import Problem
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """What `solve` and `load` return. Call it on points; `report` says how far to trust it."""
+
+    setting: Setting
+    field: Field  # in unit coordinates
+    uncertainty: Uncertainty | None  # None when nothing is known of the error
+    report: Report
+    history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
+    problem: Problem | None = None  # not saved
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        """The names of a point's columns, time last."""
+        return self.setting.names
+
+    def __call__(self, points: Any) -> Array:
+        """The values at points of shape (..., d). Those outside the domain give NaN and a warning.
+
+        In one dimension a flat list is a list of points. JAX arrays give JAX arrays, and no warning.
+        """
+        setting, traced = self.setting, is_jax(points)
+        xp = load_jax().numpy if traced else np
+        try:
+            points = xp.asarray(points, dtype=float)
+        except (TypeError, ValueError):
+            raise ProblemError(f"Points are an array of numbers, not {quote(points)}.") from None
+        if setting.dim == 1 and points.ndim < 2 and not (traced and points.shape == (1,)):
+            points = points[..., None]
+        if points.shape[-1:] != (setting.dim,):
+            raise ProblemError(
+                f"The points have shape {points.shape}. Give one point in each row, with the {setting.dim} "
+                f"column(s) {quote(', '.join(setting.names))}."
+            )
+        flat = points.reshape(-1, setting.dim)
+        if traced:
+            unit = setting.wrapped(setting.frame.to_unit(flat))
+            values = xp.where(setting.contains(unit), self.field.apply(Rows.derivative(unit)), xp.nan)
+        else:
+            values, outside = values_at(setting, self.field, flat)
+            if outside:
+                warnings.warn(f"{outside} of {len(flat)} points are outside the domain: NaN.", stacklevel=2)
+        return values.reshape(points.shape[:-1])[()]
+
+    def ask(self, question: str) -> Answer:
+        """The answer to a question in the language of a problem file's [ask] table."""
+        return questions.answer(Query(question, self.setting), self.field, self.uncertainty)
+
+    def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
+        """Draw the "solution", its "snapshots" in time, its "residual" or the "history" of the fit.
+
+        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`; the others go to Matplotlib.
+        Returns the axes, or an array of them when a new figure has several panels.
+        """
+        from pinnwright.results.pictures import plot
+
+        return plot(self, kind, ax, options)
+
+    def animate(self, path: PathLike, *, frames: int = 40, **options: Any) -> None:
+        """Write a problem in time as a .gif. Keywords are those of `plot`."""
+        from pinnwright.results.pictures import animate
+
+        animate(self, path, frames, options)
+
+    def export(self, path: PathLike, *, resolution: int | None = None) -> None:
+        """Write values on a grid as .csv or .vtk, with `resolution` points along each axis."""
+        from pinnwright.results.export import export
+
+        export(self.setting, self.field, path, resolution)
+
+    def save(self, path: PathLike) -> None:
+        """Write one .npz file, complete without the problem file, that `load` reads."""
+        storage.write(path, (self.setting, self.field, self.uncertainty, self.report, self.history))
+
+    def __repr__(self) -> str:
+        estimate = "unknown" if self.report.error_estimate is None else f"{self.report.error_estimate:.1e}"
+        name = f"{self.setting.spec.unknown}({', '.join(self.coordinates)})"
+        return f"<Solution {name}: {self.report.verdict}, error estimate {estimate}>"
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+
+def load(path: PathLike) -> Solution:
+    """Read a solution that `Solution.save` wrote. No code in the file is ever run."""
+    return Solution(*storage.read(path))

@@ -1,0 +1,109 @@
+"""A report as text, HTML and JSON."""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pinnwright.errors import printable
+
+if TYPE_CHECKING:
+    from pinnwright.verification.report import Report
+
+WIDTH = 100
+LONGEST_LABEL = 24
+
+
+def strict(value: Any) -> Any:
+    """Nested values with only the types and numbers that JSON has."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def _rounded_up(size: float) -> str:
+    """Two digits of an error, never less than the error."""
+    nearest = f"{size:.1e}"
+    if float(nearest) < size:
+        return f"{float(nearest) + 10.0 ** (int(nearest.split('e')[1]) - 1):.1e}"
+    return nearest
+
+
+def answer_text(value: float | None, error: float | None, place: Mapping[str, float] | None) -> str:
+    """The value to the last digit of its error bar, which is widened to cover that rounding."""
+    if value is None:
+        return "no value: it is undefined, or the level is never reached"
+    if error is None or not math.isfinite(error):
+        text = f"{value:.10g} ± unknown"
+    elif not error or not value:
+        text = f"{value:.15g} ± {_rounded_up(error) if error else 0}"
+    else:
+        digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 17)
+        shown = f"{value:#.{digits}g}".rstrip(".")
+        text = f"{shown} ± {_rounded_up(error + abs(float(shown) - value))}"
+    where = [f"{name} = {coordinate:.6g}" for name, coordinate in (place or {}).items()]
+    return f"{text} at {', '.join(where if len(where) <= 6 else [*where[:4], '...'])}" if where else text
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping):
+        parts = (f"({_brief(v)})" if isinstance(v, Mapping) else _brief(v) for v in value.values())
+        return ", ".join(v if k == "name" else f"{k} {v}" for k, v in zip(value, parts, strict=True))
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value if len(value) <= 6 else [*value[:4], '...']))}]"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _sections(report: Report) -> list[list[tuple[str, str]]]:
+    estimate = "unknown" if report.error_estimate is None else f"{report.error_estimate:.1e}"
+    sizes = {
+        "true error": (report.true_error, "relative L2, against `exact`"),
+        "max error bound": (report.max_error_bound, "largest error"),
+        "L2 error bound": (report.l2_error_bound, "root mean square"),
+        "loss floor": (report.loss_floor, "mean squared residual"),
+    }
+    accuracy = [("error estimate", f"{estimate} (relative L2; tol {report.tol:g})")]
+    accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
+    run = [("method", _brief(strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
+    sections = [
+        [(report.verdict, report.message)],
+        [(name, str(answer)) for name, answer in report.answers.items()],
+        accuracy + run + [("note", note) for note in report.notes],
+    ]
+    return [section for section in sections if section]
+
+
+def as_text(report: Report) -> str:
+    sections = [[(printable(name), printable(text)) for name, text in rows] for rows in _sections(report)]
+    width = min(max(len(name) for rows in sections for name, _ in rows), LONGEST_LABEL)
+
+    def line(name: str, text: str) -> str:
+        label = f"{name:{width}}  "
+        wrapped = textwrap.fill(text, WIDTH, initial_indent=label, subsequent_indent=" " * (width + 2))
+        return wrapped or name
+
+    blocks = ["\n".join(line(*row) for row in rows) for rows in sections]
+    return "\n\n".join([printable(report.title), *blocks] if report.title else blocks)
+
+
+def as_html(report: Report) -> str:
+    def cell(tag: str, text: str) -> str:
+        return f'<{tag} style="text-align:left">{html.escape(printable(text))}</{tag}>'
+
+    rows = [row for section in _sections(report) for row in section]
+    rows += [(f"basis of {name}", text) for name, text in report.basis.items()]
+    body = "".join(f"<tr>{cell('th', name)}{cell('td', text)}</tr>" for name, text in rows)
+    caption = cell("caption", report.title) if report.title else ""
+    # The classes keep a notebook from reading dollar signs in the user's text as mathematics.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'
