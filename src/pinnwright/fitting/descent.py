@@ -75,7 +75,7 @@ def descend(
     """Take `steps` steps on objective(parameters, data), both being trees of arrays.
 
     With `draw`, each step has its own data: draw(k) gives that of k steps, stacked along a first axis.
-    At `deadline`, on the clock of `time.monotonic`, or on Ctrl-C, what has been reached is returned.
+    At `deadline`, on the clock of `time.perf_counter`, or on Ctrl-C, what has been reached is returned.
     """
     jax = load_jax()
     advance = _compile(objective, optimiser, fresh=draw is not None)
@@ -87,7 +87,7 @@ def descend(
     reason: Reason = "steps"
     try:
         while len(losses) < steps and reason == "steps":
-            if (began := time.monotonic()) > deadline:
+            if (began := time.perf_counter()) > deadline:
                 reason = "deadline"
                 break
             count = min(chunk, steps - len(losses), record - len(losses) % record if record else steps)
@@ -95,7 +95,7 @@ def descend(
             values = np.asarray(values)[:count]
             carry = after
             losses.extend(values.tolist())
-            if time.monotonic() - began < CHUNK_SECONDS or len(losses) == 1:
+            if time.perf_counter() - began < CHUNK_SECONDS or len(losses) == 1:
                 chunk = min(2 * chunk, MOST_CHUNK if draw is None else FRESH_CHUNK)
             if record and len(losses) % record == 0:
                 snapshots.append(jax.device_get(carry[0]))

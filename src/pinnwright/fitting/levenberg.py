@@ -66,7 +66,7 @@ def levenberg_marquardt(
 
     `linearise(x)` is called only at accepted points; `dense_step(jacobian)` makes what it returns.
     `accelerate` bends each step along the valley (geodesic acceleration) for one more residual a trial.
-    At `deadline`, on the clock of `time.monotonic`, or on Ctrl-C, the best point so far is returned.
+    At `deadline`, on the clock of `time.perf_counter`, or on Ctrl-C, the best point so far is returned.
     """
     x, r = start, residual(start)
     losses, damping = [float(r @ r)], FIRST_DAMPING
@@ -76,7 +76,7 @@ def levenberg_marquardt(
                 return Minimum(x, losses, "steps")
             step = None
             while True:
-                if time.monotonic() > deadline:
+                if time.perf_counter() > deadline:
                     return Minimum(x, losses, "deadline")
                 if damping > MOST_DAMPING:
                     return Minimum(x, losses, "stalled")

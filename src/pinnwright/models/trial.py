@@ -47,6 +47,7 @@ class TrialForm:
     magnitude: float = 1.0
     ansatz: Ansatz | None = None
     angles: int = 0  # the leading coordinates of y that v sees as points on circles
+    zoom: float = 1.0  # a last factor on all of v's inputs
 
     @property
     def inputs(self) -> int:
@@ -60,7 +61,9 @@ class TrialForm:
             terms, features, offset = self.ansatz.transform(rows)
         if self.angles:
             terms = tuple(embedded(term, self.angles) for term in terms)
-        return Transformed(tuple(t.times(self.magnitude) for t in terms), self.magnitude * features, offset)
+        zoom = np.full(self.inputs, self.zoom)
+        terms = tuple(term.stretched(0.0, zoom).times(self.magnitude) for term in terms)
+        return Transformed(terms, self.magnitude * features, offset)
 
 
 @storable("trial field")

@@ -1,1 +1,54 @@
-"""The quantities and bounds of the two papers."""
+"""The quantities and bounds of Luo and Yang, and of Cheng, Chen and Lin."""
+
+from pinnwright.models.kernels import EmpiricalKernel, TwoLayerKernel
+from pinnwright.theory.bounds import (
+    approximation_bound,
+    decay_envelope,
+    least_penalty,
+    posterior_bound,
+    prior_bound,
+    rademacher_bound,
+    required_width,
+    smooth_approximation,
+    weight_moment,
+)
+from pinnwright.theory.consistency import loss_floor, pinn_distance, population_flow
+from pinnwright.theory.operators import network_of, operator_at
+from pinnwright.theory.spectra import sphere_spectrum, torus_spectrum
+from pinnwright.theory.two_layer import (
+    BarronRepresentation,
+    gram_matrices,
+    limit_gram_matrices,
+    operator_bound,
+    path_norm,
+    rademacher_estimate,
+    smallest_eigenvalue,
+)
+
+__all__ = [
+    "BarronRepresentation",
+    "EmpiricalKernel",
+    "TwoLayerKernel",
+    "approximation_bound",
+    "decay_envelope",
+    "gram_matrices",
+    "least_penalty",
+    "limit_gram_matrices",
+    "loss_floor",
+    "network_of",
+    "operator_at",
+    "operator_bound",
+    "path_norm",
+    "pinn_distance",
+    "population_flow",
+    "posterior_bound",
+    "prior_bound",
+    "rademacher_bound",
+    "rademacher_estimate",
+    "required_width",
+    "smallest_eigenvalue",
+    "smooth_approximation",
+    "sphere_spectrum",
+    "torus_spectrum",
+    "weight_moment",
+]

@@ -85,7 +85,8 @@ def _draw(panels: list[Panel], path: Path) -> Path:
                 axes.fill_between(curve.x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         scales = {f"{axis}scale": "log" for axis in panel.logarithmic}
         axes.set(xlabel=panel.x_label, ylabel=panel.y_label, **scales)
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
         axes.set_title(panel.title, fontsize=10)
-        axes.legend(fontsize=7, ncols=1 + (len(panel.curves) > 6))
+        axes.legend(fontsize=7, ncols=1 + (len(panel.curves) > 6), framealpha=0.6)
     figure.savefig(path, dpi=DOTS_PER_INCH)
     return path

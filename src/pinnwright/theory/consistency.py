@@ -1,0 +1,117 @@
+"""Cheng, Chen and Lin's population quantities on a problem.
+
+All are in the user's units, with the domain and its boundary each given measure 1, as in their (7).
+The integrals are quadratures over about `points` points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.fitting.equations import Equations
+from pinnwright.fitting.flow import Flow
+from pinnwright.methods.kernel_flow import MOST_EQUATIONS, as_kernel
+from pinnwright.methods.posing import Posed, Posing
+from pinnwright.models.functions import apply_to_function
+from pinnwright.models.options import check_count
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Rows
+
+FINER = 3  # times as many points judge a flow as drive it
+
+
+def _population(problem: Problem, points: int, seed: int) -> tuple[Posed, list[Array]]:
+    """Constraints at quadrature points, and the square roots of their weights."""
+    check_count("points", points)
+    posed = Posing(rescale=False).pose(problem, points, np.random.default_rng(seed))
+    if any(posed.noisy()):
+        raise ProblemError("A population loss needs the data everywhere, and `samples` gives them at points.")
+    totals = {
+        inside: sum(c.measure.sum() for c in posed.fitted if (c.kind == "interior") == inside)
+        for inside in (False, True)
+    }
+    return posed, [np.sqrt(c.measure / totals[c.kind == "interior"]) for c in posed.fitted]
+
+
+def _system(problem: Problem, points: int, seed: int) -> tuple[Posed, list[Equations]]:
+    posed, weights = _population(problem, points, seed)
+    return posed, [posed.equations(*pair) for pair in zip(posed.fitted, weights, strict=True)]
+
+
+def pinn_distance(
+    problem: Problem,
+    first: Callable[[Array], Array],
+    second: Callable[[Array], Array],
+    *,
+    points: int = 2_000,
+) -> float:
+    """(14): the root of the loss that the difference of two functions has when the data are zero.
+
+    Each is a `Solution`, or a function from points (n, d) to n values that is written with `jax.numpy`.
+    """
+    posed, weights = _population(problem, points, 0)
+    frame, total = problem.frame, 0.0
+
+    def difference(x: Array) -> Array:
+        return first(x) - second(x)
+
+    for constraint, weight in zip(posed.fitted, weights, strict=True):
+        terms = (rows.stretched(frame.origin, frame.scale) for rows in constraint.terms)
+        try:
+            total += float(((weight * sum(apply_to_function(difference, rows) for rows in terms)) ** 2).sum())
+        except TypeError as error:
+            raise ProblemError(
+                f"Both functions must be ones that JAX can differentiate: {quote(error)}"
+            ) from error
+    return total**0.5
+
+
+@dataclass(frozen=True, eq=False)
+class PopulationFlow:
+    """(21): the kernel flow of the population loss. It is good for times at which `points` resolves it."""
+
+    problem: Problem
+    posed: Posed
+    flow: Flow
+    check: list[Equations]
+
+    def loss(self, times: Array) -> Array:
+        """L(v_t) at each time, by a finer quadrature than the one that drives the flow."""
+        return self.flow.test_losses(self.check, _times(times))
+
+    def values(self, time: float, points: Array) -> Array:
+        """v_t at points (n, d)."""
+        unit = self.problem.frame.to_unit(np.reshape(points, (-1, self.problem.setting.dim)))
+        return self.posed.field(*self.flow.at(_times(time)[0])).apply(Rows.derivative(unit))
+
+
+def _times(times: Array) -> Array:
+    times = np.atleast_1d(np.asarray(times, dtype=float))
+    if not (times >= 0).all():
+        raise ProblemError("The flow starts at time 0, so its times cannot be negative.")
+    return times
+
+
+def population_flow(problem: Problem, kernel: Any, *, points: int = 300) -> PopulationFlow:
+    """The flow that training tends to as the width and then the sample grow."""
+    check_count("points", points, MOST_EQUATIONS // 2)
+    posed, system = _system(problem, points, 0)
+    return PopulationFlow(
+        problem, posed, Flow.of(as_kernel(kernel), system), _system(problem, FINER * points, 1)[1]
+    )
+
+
+def loss_floor(problem: Problem, kernel: Any, *, points: int = 300) -> float:
+    """The least population loss along the flow: an estimate, from above, of the infimum in Lemma 4.2.
+
+    The flow is consistent exactly when that infimum is zero (Theorem 3.7). A true floor stays put as
+    `points` grows, while the figure for a consistent problem keeps falling.
+    """
+    found = population_flow(problem, kernel, points=points)
+    return float(found.loss(np.append(0.0, found.flow.modes.times())).min())

@@ -1,0 +1,41 @@
+"""From a problem and its solution to the operator and the network that the theory speaks of."""
+
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.methods.posing import Posing
+from pinnwright.models.networks import Perceptron
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Rows
+
+
+def operator_at(problem: Problem, points: int | Array, *, boundary: str = "penalty", seed: int = 0) -> Rows:
+    """The equation's operator in the user's units, at these points or at so many uniform ones.
+
+    With boundary="exact" it is the transformed operator of Luo and Yang's section 2.3.
+    """
+    options = Posing(points=points, sampling="uniform", rescale=False, boundary=boundary)
+    posed = options.pose(problem, 1, np.random.default_rng(seed))
+    inside = [posed.equations(c, 1.0) for c in posed.constraints if c.kind == "interior"]
+    if len(inside) != 1 or not all(
+        rows.order == 0 and not np.any(rows.zeroth) for rows in inside[0].terms[1:]
+    ):
+        raise ProblemError(
+            "The theory needs one operator at each point: one material, and no term in u itself under the "
+            "mixed ansatz, which reads the network at the far end too."
+        )
+    return inside[0].terms[0]
+
+
+def network_of(solution: Any) -> Perceptron:
+    """The trained network in a solution from `GaussNewton` or `GradientDescent`.
+
+    It is the paper's φ when the method had rescale=False; otherwise it sees scaled inputs and data.
+    """
+    network = getattr(getattr(solution, "field", None), "model", None)
+    if not isinstance(network, Perceptron):
+        raise ProblemError("Only a solution from GaussNewton or GradientDescent holds a trained network.")
+    return network
