@@ -1,0 +1,161 @@
+"""Which inequality applies, the bound that it gives, and the words that say what it rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.verification.bounds.comparison import Comparison, balance, find_comparison
+from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, paired
+from pinnwright.verification.bounds.mean_square import MeanSquare
+from pinnwright.verification.bounds.waves import wave_bound
+
+# For what lies between the points. A sine sampled three times a period shows at least half its height.
+SAFETY = 2.0
+ROUNDINGS = 8  # of the field's value and of a point's coordinates, which no residual need show
+PEAKED = 8.0  # the integral form costs a second fit, and gains only on a residual this far above its mean
+ROUNDING_POINTS = 32
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """In the unknown's units, or None. `basis` gives each one's inequality, or the reason for None."""
+
+    max_error: float | None
+    l2_error: float | None  # on the root mean square
+    basis: dict[str, str]
+
+
+def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+    """Bounds on the error of any field, given its residuals on each window of time in order."""
+    try:
+        _require_plain(problem)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = (_for_waves if problem.equation.type == "hyperbolic" else _by_comparison)(
+                problem, field, checks
+            )
+        if not all(np.isfinite(size) for size in (found.max_error, found.l2_error) if size is not None):
+            raise NoBound("the residuals are too large to add up")
+    except NoBound as reason:
+        return _stated(None, _none(reason), None, _none(reason))
+    return found
+
+
+def _stated(largest: float | None, its_basis: str, rms: float | None, rms_basis: str) -> Bounds:
+    return Bounds(largest, rms, {"max_error_bound": its_basis, "l2_error_bound": rms_basis})
+
+
+def _none(reason: NoBound | str) -> str:
+    return f"No bound: {reason}."
+
+
+def _sampled(what: str, checks: Sequence[Checked]) -> str:
+    count = sum(len(constraint) for check in checks for constraint in check.constraints)
+    return f"{what} were sampled at {count} points, not proved; the safety factor is {SAFETY:g}."
+
+
+def _require_plain(problem: Problem) -> None:
+    time = problem.setting.space_dim
+    if problem.constant_is_free:
+        raise NoBound("the equation and the boundary leave a constant free, so there is no maximum principle")
+    if any(len(set(axes)) == 2 and time in axes for axes in problem.equation.form.coefficients):
+        raise NoBound("the equation has a mixed derivative in space and time")
+
+
+def _rounding(problem: Problem, field: Field, check: Checked) -> float:
+    points = check.constraints[0].points
+    values = field.apply(Rows.derivative(points[:: 1 + len(points) // ROUNDING_POINTS]))
+    return ROUNDINGS * float(
+        np.finfo(float).eps * np.abs(values).max() + problem.frame.grain * np.ptp(values)
+    )
+
+
+def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+    no_maximum = _none("a wave equation has no maximum principle")
+    if problem.setting.dim > LOW_DIMENSION:
+        raise NoBound(f"for a wave the boundary residual's maximum is needed, and {_TOO_MANY}")
+    try:
+        wave = wave_bound(problem, checks)
+    except NoBound as reason:
+        return _stated(None, no_maximum, None, _none(reason))
+    words = (
+        "Energy inequality: ‖e(t)‖ ≤ C (‖jumps in e‖ + the variation of the boundary residual's lift "
+        f"+ R (‖jumps in e_t‖ + ∫‖r/m‖ dt)), with C = {np.sqrt(wave.contrast):.3g} and "
+        f"R = {wave.reach * abs(problem.frame.scale[-1]):.3g}. "
+    )
+    sampled = _sampled("The norms, the maxima on the boundary and the coefficients' signs", checks)
+    return _stated(
+        None, no_maximum, SAFETY * wave.error + _rounding(problem, field, checks[0]), words + sampled
+    )
+
+
+_TOO_MANY = f"in more than {LOW_DIMENSION} dimensions a sampled maximum says little"
+
+
+def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+    defects = Defects.of(problem, paired(checks))
+    inside, flux = defects.inside, defects.flux
+    w = find_comparison(problem.setting, inside.rows, flux.rows, defects.value.points, balance(inside, flux))
+    multiple = w.multiple(inside.residual, flux.residual)
+    values = max(defects.value.largest, sum(start.largest for start in defects.starts))
+    growth = 1 + w.for_unit_values(inside, flux) * w.top
+    rounding = _rounding(problem, field, checks[0])
+    integrals = MeanSquare(problem, defects, w, growth)
+
+    if problem.setting.dim > LOW_DIMENSION:
+        try:
+            parts = integrals.from_sources(), integrals.from_starts() + integrals.from_values()
+        except NoBound as reason:
+            return _stated(None, _none(_TOO_MANY), None, _none(reason))
+        return _stated(
+            None, _none(_TOO_MANY), SAFETY * sum(parts) + rounding, _rms_words(parts, (True, True), checks)
+        )
+
+    plain = multiple * defects.rms(w.values), growth * values
+    parts = _sharpened(integrals, defects, w, plain)
+    words = (
+        f"Maximum principle: |error| ≤ G D + K max w, where D = {values:.3g} is the largest residual in "
+        f"given values, G = {growth:.3g}, w is {w.name} with L w > 0 inside and B w > 0 on flux sides, and "
+        f"K max w = {multiple * w.top:.3g} with K = max(|r|/L w, |s|/B w). "
+    )
+    return _stated(
+        SAFETY * (growth * values + multiple * w.top) + rounding,
+        words + _sampled("The maxima and the signs", checks),
+        SAFETY * sum(parts) + rounding,
+        _rms_words(parts, (parts[0] < plain[0], parts[1] < plain[1]), checks),
+    )
+
+
+def _sharpened(
+    integrals: MeanSquare, defects: Defects, w: Comparison, plain: tuple[float, float]
+) -> tuple[float, float]:
+    """The parts caused by sources and by values, each by its integral form where that is smaller."""
+
+    def least(bound: float, typical: float, by_integral: Callable[[], float]) -> float:
+        if bound <= PEAKED * typical or PEAKED * bound <= sum(plain):
+            return bound
+        try:
+            return min(bound, by_integral())
+        except NoBound:
+            return bound
+
+    sources = defects.rms(defects.inside.residual / w.inside) * defects.rms(w.values)
+    given = [part for part in (defects.value, *defects.starts) if len(part)]
+    values = sum(np.sqrt(part.measure @ part.residual**2 / part.measure.sum()) for part in given)
+    first = least(plain[0], sources, integrals.from_sources)
+    plain = first, plain[1]
+    return first, least(plain[1], values, lambda: integrals.from_starts() + integrals.from_values())
+
+
+def _rms_words(parts: tuple[float, float], by_integral: tuple[bool, bool], checks: Sequence[Checked]) -> str:
+    sources = "(max(w/L*z) (∫ z r²/L w + ∮ z s²/B w))^½ or ‖r‖/λ" if by_integral[0] else "K ‖w‖"
+    values = "(G ∮ P s²)^½ and the like for initial values" if by_integral[1] else "G D"
+    return (
+        f"Comparison with w, and with z for the adjoint: the residuals inside and in fluxes cause at most "
+        f"{sources} = {parts[0]:.3g}, and those in given values {values} = {parts[1]:.3g}. "
+    ) + _sampled("The integrals, the maxima and the signs", checks)

@@ -1,0 +1,203 @@
+"""A comparison function: w > 0 with L w > 0 inside and B w > 0 on the flux sides.
+
+Any such w will do, so it comes from a small loose fit and is then checked at every point.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.geometry.shapes import Ellipsoid
+from pinnwright.models.fields import Expansion
+from pinnwright.problem.collocation import SLOWEST_WAVE
+from pinnwright.problem.forms import magnitude, zeroth_order
+from pinnwright.problem.rows import Basis, Field, Rows
+from pinnwright.problem.setting import Setting
+from pinnwright.verification.bounds.bases import Monomials, Paraboloids, WithHoles
+from pinnwright.verification.bounds.defects import NoBound, Part
+
+# By dimension. A quadratic serves most problems; the last has at most 130 terms, so failing stays cheap.
+DEGREES = {1: (2, 6, 12), 2: (2, 5, 11), 3: (2, 4, 7), 4: (2, 4)}
+MOST_HOLES = 25  # each adds two terms
+HOLE_DEPTH = 0.3  # in radii: nearer to the domain, a singular term could hide between the points
+POINTS_PER_TERM = 12  # in the fit, inside and on the flux sides each
+FEWEST_POINTS = 120
+# How hard w is pulled towards 0. The first suits w of size 1; a nearly insulated body needs a far larger w.
+PULLS = (1e-3, 1e-6, 1e-10, 1e-14)
+NEWTON_STEPS = 20  # the set of violated rows settles in about six
+ENOUGH = (
+    0.4  # the fit asks for 1; a w that reaches less somewhere would loosen the bound, so it is fitted again
+)
+BARELY = 0.02  # under this, the sign between the points cannot be trusted
+TALL = 40.0  # a cube held on one face needs a height of 16; well above that, a higher degree may do better
+LOPSIDED = 5.0  # more than this would gain little, and leave the smaller image too near 0
+CLEARANCE = 0.03  # the lowest sampled w, as a share of its range: it stays positive between the points
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    function: Field
+    values: Array  # w at the points inside
+    inside: Array  # L w
+    flux: Array  # B w
+    top: float  # the largest w
+    name: str
+
+    def at(self, points: Array) -> Array:
+        return self.function.apply(Rows.derivative(points))
+
+    def multiple(self, inside: Array, flux: Array) -> float:
+        """The least K ≥ 0 with K L w ≥ `inside` and K B w ≥ `flux`."""
+        return float(max((inside / self.inside).max(initial=0.0), (flux / self.flux).max(initial=0.0)))
+
+    def for_unit_values(self, inside: Part, flux: Part) -> float:
+        """The least K that makes 1 + K w a supersolution: 0 unless a zeroth-order term is negative."""
+        return self.multiple(-zeroth_order(inside.rows), -zeroth_order(flux.rows))
+
+
+def find_comparison(setting: Setting, inside: Rows, flux: Rows, rim: Array, share: float = 1.0) -> Comparison:
+    """`rim` holds the other points of the boundary, and `share` is how much is asked of L w beside B w.
+
+    Raises NoBound if no w is found.
+    """
+    rates = np.ones(setting.dim)
+    sizes = [min(share, 1) * magnitude(inside, SLOWEST_WAVE * rates), magnitude(flux, rates) / max(share, 1)]
+    everywhere = np.concatenate([inside.points, flux.points, rim, _extremes(setting)])
+    best, lowest = None, np.inf
+    # With a negative zeroth-order term there is often no w at all, so the search is kept short.
+    effort = 2 if any((zeroth_order(rows) < 0).any() for rows in (inside, flux)) else None
+    for basis, name in itertools.islice(_bases(setting), effort):
+        found, height = _in_basis(basis, name, (inside, flux), sizes, everywhere)
+        settled = best is not None and height > lowest / 2  # the problem itself asks for a tall w
+        if height < lowest:
+            best, lowest = found, height
+        if lowest <= TALL or settled:
+            break
+    if best is None:
+        raise NoBound(
+            "no positive function w with L w > 0 was found, so the maximum principle may fail, as it does "
+            "for Helmholtz's equation above its first eigenvalue"
+        )
+    return best
+
+
+def balance(inside: Part, flux: Part) -> float:
+    """The `share` that matches the residuals, so that neither kind wastes the height of w."""
+    rates = np.ones(inside.points.shape[1])
+    within = (inside.residual / magnitude(inside.rows, SLOWEST_WAVE * rates)).max()
+    on_sides = (flux.residual / magnitude(flux.rows, rates)).max(initial=0.0)
+    return float(np.clip(within / on_sides, 1 / LOPSIDED, LOPSIDED)) if on_sides else 1.0
+
+
+def _in_basis(
+    basis: Basis, name: str, rows: tuple[Rows, Rows], sizes: list[Array], everywhere: Array
+) -> tuple[Comparison | None, float]:
+    """A comparison function, and its height when scaled so that its images are at least `sizes`."""
+    count = max(FEWEST_POINTS, POINTS_PER_TERM * basis.size)
+    chosen = [_spread(len(part), count) for part in rows]
+    heights = basis.apply(Rows.derivative(everywhere[_spread(len(everywhere), count)]))
+    best, lowest = None, np.inf
+    for _ in range(2):  # the second fit also has the points at which the first did worst
+        images = [basis.apply(r[c]) / s[c] for r, c, s in zip(rows, chosen, sizes, strict=True)]
+        coefficients = _fit(np.hstack(images), heights)
+        if coefficients is None:
+            break
+        found = _raised(basis, coefficients, *rows, everywhere, name)
+        reached = [found.inside / sizes[0], found.flux / sizes[1]]
+        least = min(part.min(initial=np.inf) for part in reached)
+        if least > BARELY and found.top / least < lowest:
+            best, lowest = found, found.top / least
+        if least >= ENOUGH:
+            break
+        chosen = [np.union1d(c, np.argsort(r)[: count // 3]) for c, r in zip(chosen, reached, strict=True)]
+    return best, lowest
+
+
+def _bases(setting: Setting) -> Iterator[tuple[Basis, str]]:
+    if setting.dim > LOW_DIMENSION:
+        yield Paraboloids(setting.space_dim, setting.timed), "a paraboloid"
+        return
+    centre = np.where(np.arange(setting.dim) < setting.space_dim, 0.0, 0.5)
+    centres, rates = _holes(setting)
+    for degree in DEGREES[setting.dim]:
+        monomials, name = Monomials(centre, 1 - centre, degree), f"a polynomial of degree {degree}"
+        yield (
+            (WithHoles(monomials, centres, rates), f"{name} with terms for holes")
+            if len(centres)
+            else (monomials, name)
+        )
+
+
+def _holes(setting: Setting) -> tuple[Array, Array]:
+    """The centres and 1/radius² of the shapes whose middles lie well outside the domain."""
+    shape, timed = setting.body.shape, ((0, 0), (0, int(setting.timed)))
+    low, high = np.array([primitive.bounds for primitive in shape.primitives]).transpose(1, 0, 2)
+    centres, radii = (low + high) / 2, (high - low) / 2
+    chosen = np.flatnonzero(shape.level(centres) > HOLE_DEPTH * radii.min(axis=1))[:MOST_HOLES]
+    return np.pad(centres[chosen], timed), np.pad(radii[chosen] ** -2, timed)
+
+
+def _extremes(setting: Setting) -> Array:
+    """In high dimension no sample comes near the centre or a corner, where a paraboloid is extreme."""
+    if setting.dim <= LOW_DIMENSION:
+        return np.zeros((0, setting.dim))
+    points = np.zeros((4, setting.dim))
+    points[2:, : 1 if isinstance(setting.body.shape, Ellipsoid) else setting.space_dim] = 1
+    points[1::2, setting.space_dim :] = 1
+    return points
+
+
+def _spread(total: int, count: int) -> Array:
+    """At most `count` indices, by a step that falls in with no pattern of the points."""
+    if total <= count:
+        return np.arange(total)
+    return (np.arange(count) * (np.sqrt(5) - 1) / 2 % 1 * total).astype(int)
+
+
+def _fit(images: Array, heights: Array) -> Array | None:
+    """Coefficients of a small w ≥ 0 whose images are at least about 1, or None.
+
+    Newton's method on the squares of the violations: each step is least squares on the violated rows.
+    """
+    matrix = np.hstack([images, heights])
+    wanted = np.repeat([1.0, 0.0], [images.shape[1], heights.shape[1]])
+    gram = heights @ heights.T
+    ridge = 1e-14 * np.diag((matrix**2).sum(axis=1))
+    for pull in PULLS if images[0].max() > 0 else PULLS[:2]:  # only a constant that helps can be huge
+
+        def loss(trial: Array, pull: float = pull) -> float:
+            return ((wanted - trial @ matrix).clip(0) ** 2).sum() + pull * trial @ gram @ trial
+
+        coefficients, violated = np.zeros(len(matrix)), wanted > 0
+        for _ in range(NEWTON_STEPS):
+            active = matrix[:, violated]
+            step = np.linalg.solve(active @ active.T + pull * gram + ridge, active @ wanted[violated])
+            step, before, whole = step - coefficients, loss(coefficients), True
+            while (
+                loss(coefficients + step) > before and np.abs(step).max() > 1e-6 * np.abs(coefficients).max()
+            ):
+                step, whole = step / 2, False
+            coefficients = coefficients + step
+            previous, violated = violated, coefficients @ matrix < wanted
+            if whole and (violated == previous).all():
+                break
+        if (coefficients @ images).min() >= (1 + ENOUGH) / 2:
+            return coefficients
+    return coefficients if (coefficients @ images).min() > BARELY else None
+
+
+def _raised(
+    basis: Basis, coefficients: Array, inside: Rows, flux: Rows, everywhere: Array, name: str
+) -> Comparison:
+    """The fitted function plus the constant that makes it clearly positive."""
+    heights = Expansion((basis,), coefficients).apply(Rows.derivative(everywhere))
+    shift = max(0.0, CLEARANCE * np.ptp(heights) - heights.min())
+    function = Expansion((basis,), coefficients + shift * np.eye(1, basis.size)[0])
+    values, top = heights[: len(inside)] + shift, float(heights.max() + shift)
+    return Comparison(function, values, function.apply(inside), function.apply(flux), top, name)

@@ -1,0 +1,170 @@
+"""The residuals on fresh points, sorted by the part that each plays in an inequality."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Constraint, Field, Rows
+
+GRAZING = 1e-9  # a derivative whose outward part is a smaller share than this runs along the boundary
+
+
+class NoBound(Exception):
+    """A hypothesis fails. The message says which, as a clause."""
+
+
+class Checked(Protocol):
+    """A field's residuals on one window of unit time, or on the whole of a steady problem."""
+
+    @property
+    def window(self) -> tuple[float, float]: ...
+
+    @property
+    def field(self) -> Field: ...
+
+    @property
+    def constraints(self) -> Sequence[Constraint]: ...
+
+    @property
+    def residuals(self) -> Sequence[Array]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Rows in unit coordinates, and the size of the error's image under each.
+
+    On the boundary, `normals` times `measure` is the outward element of area that goes with unit
+    coordinates, on the scale of the measure inside.
+    """
+
+    rows: Rows
+    residual: Array  # (n,), not negative
+    measure: Array  # (n,)
+    normals: Array | None = None  # (n, d), with 0 for time
+
+    def __len__(self) -> int:
+        return len(self.residual)
+
+    def __getitem__(self, chosen: Array) -> Part:
+        normals = None if self.normals is None else self.normals[chosen]
+        return Part(self.rows[chosen], self.residual[chosen], self.measure[chosen], normals)
+
+    @property
+    def points(self) -> Array:
+        return self.rows.points
+
+    @property
+    def largest(self) -> float:
+        return float(self.residual.max(initial=0.0))
+
+    def over(self, divisor: Array) -> Part:
+        return replace(self, rows=self.rows.times(1 / divisor), residual=self.residual / np.abs(divisor))
+
+
+@dataclass(frozen=True, eq=False)
+class Defects:
+    """The error e has L e = r `inside`, B e = s on the `flux` sides and e = s on the `value` sides.
+
+    L is -A : hessian + b · grad + q with A positive, and B's derivative points outward. Each window of
+    time adds a jump in e to `starts`, and for a wave a jump in its rate in unit time to `velocities`.
+    """
+
+    inside: Part
+    flux: Part
+    value: Part
+    starts: list[Part]
+    velocities: list[Part]
+
+    @staticmethod
+    def of(problem: Problem, sampled: Sequence[tuple[Constraint, Array]]) -> Defects:
+        parts: dict[str, list[Part]] = {
+            kind: [] for kind in ("interior", "flux", "value", "initial", "velocity")
+        }
+        for constraint, residual in sampled:
+            for kind, part in _sorted(problem, constraint, residual):
+                parts[kind].append(part)
+        inside, flux, value = (_joined(parts[k], problem.setting.dim) for k in ("interior", "flux", "value"))
+        return Defects(inside, flux, value, parts["initial"], parts["velocity"])
+
+    @property
+    def volume(self) -> float:
+        return float(self.inside.measure.sum())
+
+    def rms(self, values: Array) -> float:
+        """The root mean square of values at the points inside."""
+        return float(np.sqrt(self.inside.measure @ values**2 / self.volume))
+
+
+def paired(checks: Sequence[Checked]) -> list[tuple[Constraint, Array]]:
+    return [pair for check in checks for pair in zip(check.constraints, check.residuals, strict=True)]
+
+
+def _sorted(problem: Problem, constraint: Constraint, residual: Array) -> list[tuple[str, Part]]:
+    kind, rows, scale = constraint.kind, constraint.terms[0], problem.frame.scale
+    if kind == "point":  # where a comparison function exists, the other conditions already fix the solution
+        return []
+    if kind in ("periodic", "interface"):
+        place = "periodic sides" if kind == "periodic" else "the interface between two regions"
+        raise NoBound(f"a mismatch of value across {place} has no comparison function")
+    if not np.isfinite(residual).all():
+        raise NoBound(f"the residual of {quote(constraint.label)} is not finite")
+    part = Part(rows, np.abs(residual), constraint.measure)
+    if kind == "interior":
+        return [(kind, replace(part, rows=rows.times(problem.equation.sign)))]
+    if kind == "initial":
+        return [(kind, part.over(zeroth_order(rows)))]
+    if kind == "velocity":
+        if zeroth_order(rows).any() or first_order(rows)[:, :-1].any():
+            raise NoBound(f"{quote(constraint.label)} mixes the velocity with other terms")
+        return [(kind, part.over(first_order(rows)[:, -1]))]
+    normals = np.zeros_like(rows.points)
+    normals[:, : problem.setting.space_dim] = constraint.normals * scale[: problem.setting.space_dim]
+    part = replace(part, normals=normals)
+    is_flux = first_order(rows).any(axis=1)
+    value, flux = part[~is_flux], part[is_flux]
+    value, flux = value.over(zeroth_order(value.rows)), flux.over(_orientation(problem, constraint, flux))
+    return [(name, found) for name, found in (("value", value), ("flux", flux)) if len(found)]
+
+
+def _orientation(problem: Problem, constraint: Constraint, flux: Part) -> Array:
+    """The sign that makes each row's derivative point outward, and forward in time."""
+    first, space = first_order(flux.rows), problem.setting.space_dim
+    outward = (first * flux.normals).sum(axis=1)
+    size = np.linalg.norm(first[:, :space], axis=1) * np.linalg.norm(np.asarray(flux.normals), axis=1)
+    if (np.abs(outward) <= GRAZING * size).any() or (first[:, space:] * outward[:, None] < 0).any():
+        raise NoBound(f"the derivative in {quote(constraint.label)} does not point out of the domain")
+    return np.sign(outward)
+
+
+def _joined(parts: list[Part], dim: int) -> Part:
+    if not parts:
+        nowhere, nothing = np.zeros((0, dim)), np.zeros(0)
+        return Part(Rows(nowhere, nothing, nowhere), nothing, nothing, nowhere)
+    if len(parts) == 1:
+        return parts[0]
+
+    def stacked(name: str) -> Array:
+        found = [getattr(part.rows, name) for part in parts]
+        shape = next((entry.shape[1:] for entry in found if entry is not None), None)
+        if shape is None:
+            return None
+        filled = (0.0 if entry is None else entry for entry in found)
+        return np.concatenate(
+            [np.broadcast_to(e, (len(p), *shape)) for e, p in zip(filled, parts, strict=True)]
+        )
+
+    names = ("points", "zeroth", "first", "diagonal", "mixed")
+    rows = replace(parts[0].rows, **{name: stacked(name) for name in names})
+    normals = None if parts[0].normals is None else np.concatenate([np.asarray(p.normals) for p in parts])
+    residual, measure = (
+        np.concatenate([getattr(p, name) for p in parts]) for name in ("residual", "measure")
+    )
+    return Part(rows, residual, measure, normals)
