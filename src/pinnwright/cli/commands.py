@@ -117,9 +117,10 @@ def check(options: Namespace) -> int:
 
     problem = _problem(options)
     if options.plot:
-        from pinnwright.results.pictures import save_conditions
+        from pinnwright.results.boundary_map import conditions_figure
+        from pinnwright.results.pictures import save_figure
 
-        save_conditions(problem, options.plot)
+        save_figure(conditions_figure(problem), options.plot)
     print("\n".join(map(printable, describe(problem))))
     return 0
 

@@ -24,11 +24,12 @@ from pinnwright.problem.conditions import levels_of, read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.setting import Setting
+from pinnwright.results.narrows import gauges, graded
 from pinnwright.results.variants import ANSWER, Variants
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
 ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass
-FINE_BUDGET = 60_000
+FINE_BUDGET = {0: 1, 1: 20_000, 2: 60_000, 3: 250_000}  # by the patch's dimension
 SHARE_OF_BAR = 0.2  # quadrature stops once its own error is this much of the solution's
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 ON_CURVES = 1e-12  # points are cheap there, and fluxes at corners need them
@@ -96,7 +97,8 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     on_boundary = kind == "boundary_integral"
     field = variants.solution
     pieces = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
-    cells = [(Cells.whole(p if time is None else p.during(time, time)), region) for p, region in pieces]
+    features = gauges(field, integrand, setting.frame)
+    cells = [(graded(p if time is None else p.during(time, time), features), region) for p, region in pieces]
     values, error = _integrated(Program.of([integrand]), cells, variants, on_boundary)
     if kind == "mean":
         (volume,), doubt = integrate(lambda at: np.ones((1, len(at.points))), [c for c, _ in cells])
@@ -130,8 +132,10 @@ def _integrated(
     allowed = max(bar, 1e-13 * total[-1]) / max(len(pieces), 1)
     error = 0.0
     for (cells, region), (values, doubt) in zip(pieces, rough, strict=True):
-        if doubt > allowed and cells.patch.smooth and cells.patch.dim <= 3:
-            fine, doubt = over(cells, region, allowed / values[-1] / 4, FINE_BUDGET, alone=True)
+        if doubt > allowed and cells.patch.smooth and cells.patch.dim in FINE_BUDGET:
+            fine, doubt = over(
+                cells, region, allowed / values[-1] / 4, FINE_BUDGET[cells.patch.dim], alone=True
+            )
             total[:-1] += fine[0] - values[0]
         error += doubt
     return total[:-1], error

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -9,7 +11,7 @@ from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.problem.setting import Setting
 
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
-VERTEX_ORDER = {1: [(0,), (1,)], 2: SQUARE, 3: [(*corner, z) for z in (0, 1) for corner in SQUARE]}  # VTK's
+VERTEX_ORDER: list[Any] = [[(0,), (1,)], SQUARE, [(*corner, z) for z in (0, 1) for corner in SQUARE]]  # VTK's
 
 
 def lattice(counts: list[int]) -> tuple[Array, Array]:
@@ -20,7 +22,7 @@ def lattice(counts: list[int]) -> tuple[Array, Array]:
         index[
             tuple(slice(step, count - 1 + step) for step, count in zip(vertex, counts, strict=True))
         ].ravel()
-        for vertex in VERTEX_ORDER[len(counts)]
+        for vertex in VERTEX_ORDER[len(counts) - 1]
     ]
     return np.stack(axes, axis=-1).reshape(-1, len(counts)), np.column_stack(cells)
 

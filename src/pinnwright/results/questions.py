@@ -48,16 +48,15 @@ def _functional(
     """Its values by variant, the error of computing them, and the place of a maximum or minimum."""
     if node.op == "integral":
         return *integrals.integral(query, node, inner, variants), None
-    program = Program.of([inner])
     if node.op == "at":
-        point = query.point(node)
+        program, point = Program.of([inner]), query.point(node)
         normals = _normals(query.setting, point) if "normal" in inner.ops else None
         found, pointwise = variants.at_points(program, point if normals is None else point[[0, 0]], normals)
         return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]), None
     if node.value[0] == "reaches":
-        position, error = searches.crossing(program, query.fixed(node), variants)
+        position, error = searches.crossing(inner, query.fixed(node), variants)
         return np.full(len(variants), position), error, None
-    return searches.extreme(program, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
+    return searches.extreme(inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
 
 
 def _normals(setting: Setting, point: Array) -> Array:

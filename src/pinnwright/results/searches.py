@@ -11,7 +11,10 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry.cells import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.problem.setting import Setting
 from pinnwright.results.integrals import materials
+from pinnwright.results.narrows import Gauge, gauges, graded
 from pinnwright.results.variants import Variants
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch before climbing, by its dimension
@@ -20,7 +23,7 @@ STARTS = 5  # hills that are climbed
 APART = 0.1  # in a patch's cube, the least distance between two starts
 GENERATIONS = 70
 POPULATION = 48  # for each dimension
-LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 4001)])  # dense near the start
+LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
 
 Height = Callable[[Array], Array]  # on a patch's cube; -inf outside the domain
 
@@ -32,6 +35,11 @@ def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
         found = [patch for body in bodies for patch in body.interior + body.boundary]
         start, end = (fixed.get(setting.space_dim, default) for default in (0.0, 1.0))
         return [patch.during(start, end) for patch in found] if setting.timed else found
+    return [_section(setting, fixed)]
+
+
+def _section(setting: Setting, fixed: dict[int, float]) -> Patch:
+    """The domain's box with some coordinates fixed, masked where it is outside the domain."""
     free = [axis for axis in range(setting.dim) if axis not in fixed]
     low = np.where(np.array(free) < setting.space_dim, -1.0, 0.0)
 
@@ -39,15 +47,33 @@ def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
         points = np.empty((len(cube), setting.dim))
         points[:, list(fixed)], points[:, free] = list(fixed.values()), low + (1 - low) * cube
         points = setting.wrapped(points)
-        return Placed(points, setting.contains(points).astype(float))
+        inside = setting.body.shape.level(points[:, : setting.space_dim]) <= 1e-14 + setting.frame.grain
+        return Placed(points, (inside & setting.contains(points)).astype(float))
 
-    return [Patch(len(free), place, smooth=False)]
+    return Patch(len(free), place, smooth=False)
+
+
+def _survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
+    """Points of the patch's cube, crowded at its ends and at narrow features, and their spacing."""
+    cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
+    if patch.dim <= LOW_DIMENSION:
+        cube = np.sin(np.pi / 2 * cube) ** 2
+    spacing, cells = np.full(cube.shape, 0.03), graded(patch, features, patch.place)
+    if len(cells) == 1:
+        return cube, spacing
+    within = evenly(8**patch.dim, patch.dim)
+    crowd = (cells.low[:, None] + cells.size[:, None] * within).reshape(-1, patch.dim)
+    return np.vstack([cube, crowd]), np.vstack([spacing, np.repeat(cells.size / 8, len(within), axis=0)])
 
 
 def extreme(
-    program: Program, sign: float, fixed: dict[int, float], variants: Variants
+    expression: Node, sign: float, fixed: dict[int, float], variants: Variants
 ) -> tuple[Array, float, Array]:
     """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the unit point."""
+    program, features = (
+        Program.of([expression]),
+        gauges(variants.solution, expression, variants.setting.frame),
+    )
 
     def height_on(patch: Patch) -> Height:
         def height(cube: Array) -> Array:
@@ -62,30 +88,33 @@ def extreme(
 
     starts = []
     for patch in _patches(variants, fixed):
-        cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
-        if patch.dim <= LOW_DIMENSION:
-            cube = np.sin(np.pi / 2 * cube) ** 2  # layers lie along the boundary
+        cube, spacing = _survey(patch, features)
         heights = height_on(patch)(cube)
         for _ in range(STARTS):
             if heights[best := np.argmax(heights)] > -np.inf:
-                starts.append((heights[best], patch, cube[best]))
+                starts.append((heights[best], patch, cube[best], spacing[best]))
                 heights[np.abs(cube - cube[best]).max(axis=1, initial=0) < APART] = -np.inf
     if not starts:
         raise ProblemError("the search selects nothing. Check its coordinates against the domain.")
     tops, doubts = [], []
-    for _, patch, start in sorted(starts, key=lambda start: -start[0])[:STARTS]:
-        top, doubt = (_climb if patch.dim <= LOW_DIMENSION else _ascend)(height_on(patch), start)
+    for _, patch, start, spacing in sorted(starts, key=lambda start: -start[0])[:STARTS]:
+        height = height_on(patch)
+        top, doubt = _climb(height, start, spacing) if patch.dim <= LOW_DIMENSION else _ascend(height, start)
         tops.append(patch.place(top[None]).points[0])
         doubts.append(doubt)
     values, pointwise = variants.at_points(program, np.array(tops))
     best = np.argmax(sign * values[0])
-    return sign * (sign * values).max(axis=1), doubts[best] + pointwise[best], tops[best]
+    return (
+        sign * (sign * values).max(axis=1),
+        doubts[best] + pointwise[best] + 1e-13 * abs(values[0, best]),
+        tops[best],
+    )
 
 
-def _climb(height: Height, start: Array) -> tuple[Array, float]:
+def _climb(height: Height, start: Array, spacing: Array) -> tuple[Array, float]:
     """An evolution strategy, which unlike a gradient follows kinks and the edges of a masked patch."""
     dim, rng = len(start), np.random.default_rng(0)
-    best, steps, doubt = start, 0.02 * np.sqrt(dim) * np.eye(dim), 0.0
+    best, steps, doubt = start, np.sqrt(dim) * np.diag(spacing), 0.0
     for _ in range(GENERATIONS if dim else 0):
         mixtures = rng.normal(size=(POPULATION * dim, len(steps))) / np.sqrt(len(steps))
         cube = np.vstack([best, best + 1.7 * mixtures @ steps]).clip(0, 1)
@@ -118,13 +147,14 @@ def _ascend(height: Height, start: Array) -> tuple[Array, float]:
     return second.x, size * (10 * abs(first.fun - second.fun) + 1e-10)
 
 
-def crossing(program: Program, fixed: dict[int, float], variants: Variants) -> tuple[float, float]:
+def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> tuple[float, float]:
     """The first zero along the free coordinate and its error, in the user's units; NaN if there is none.
 
     The error spans the stretch from where the expression first comes within its bar of zero to where it
     leaves it on the other side.
     """
-    setting, (line,) = variants.setting, _patches(variants, fixed)
+    setting, line = variants.setting, _section(variants.setting, fixed)
+    program, features = Program.of([expression]), gauges(variants.solution, expression, setting.frame)
     axis = next(axis for axis in range(setting.dim) if axis not in fixed)
 
     def survey(cube: Array) -> tuple[Array, Array, Array]:
@@ -137,7 +167,7 @@ def crossing(program: Program, fixed: dict[int, float], variants: Variants) -> t
         found[:, inside] = values[0], variants.bar(values) + pointwise
         return setting.frame.to_user(points)[:, axis], found[0], found[1]
 
-    cube = np.unique(LINE)
+    cube = np.unique(np.append(LINE, _survey(line, features)[0]))
     position, value, bar = survey(cube)
     rounding = 1e-14 * np.nanmax(np.abs(value))
     for _ in range(8):  # each pass splits the intervals at the edges of the domain and of the bar 64 ways

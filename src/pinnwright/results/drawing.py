@@ -1,0 +1,80 @@
+"""One view drawn on one set of Matplotlib axes."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from matplotlib.ticker import MaxNLocator
+
+from pinnwright.arrays import Array
+from pinnwright.errors import printable
+from pinnwright.results.views import View
+
+BANDS = 20
+SLENDER = 25  # a domain longer than this for its width is stretched, or nothing could be seen in it
+
+
+def plain(text: str, width: int = 60) -> str:
+    """The user's text, wrapped, in a form that Matplotlib does not read as mathematics."""
+    return textwrap.fill(printable(" ".join(text.split())), width, max_lines=3).replace("$", r"\$")
+
+
+def colour_scale(values: Array, options: dict[str, Any]) -> dict[str, Any]:
+    """Options for `contourf` that several panels can share. Both signs get a diverging scale."""
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
+    signed = min(-low, high) > 0.3 * max(-low, high)
+    if signed:
+        low, high = -max(-low, high), max(-low, high)
+    slack = 1e-4 * (high - low)  # rounding at a boundary value should not open a band of its own
+    low, high = options.get("vmin", low + slack), options.get("vmax", high - slack)
+    if high - low <= 1e-10 * abs(high):
+        low, high = low - (1e-3 * abs(low) or 1), high + (1e-3 * abs(high) or 1)
+    levels = options.get("levels", BANDS)
+    if np.ndim(levels) == 0:
+        levels = MaxNLocator(levels, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+    colours = {} if "colors" in options else {"cmap": "RdBu_r" if signed else "viridis"}
+    return colours | options | {"levels": levels}
+
+
+def draw_line(ax: Axes, view: View, values: Array, name: str, options: dict[str, Any]) -> None:
+    ax.plot(view.ticks[0], values, **options)
+    ax.set(xlabel=view.labels[0], ylabel=name)
+    ax.margins(x=0)
+    ax.grid(alpha=0.25)
+
+
+def draw_map(ax: Axes, view: View, values: Array, scale: dict[str, Any]) -> Any:
+    """A filled contour, carried past the boundary and cut back to it so that the edge is crisp."""
+    if np.isnan(values).any():
+        from scipy.ndimage import distance_transform_edt
+
+        values = values[tuple(distance_transform_edt(np.isnan(values), False, False, True))]
+    if "extend" not in scale:
+        low, high = scale["levels"][0], scale["levels"][-1]
+        values = values.clip(low + 1e-6 * (high - low), high - 1e-6 * (high - low))
+    filled = ax.contourf(*view.ticks, values, **scale)
+    if view.outline:
+        edge = Path.make_compound_path(*(Path(np.vstack([o, o[:1]]), closed=True) for o in view.outline))
+        patch = PathPatch(edge, facecolor="none", edgecolor="black", linewidth=0.9, clip_on=False)
+        filled.set_clip_path(ax.add_patch(patch))
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_position(("outward", 6))
+    (left, right), (bottom, top) = ((ticks.min(), ticks.max()) for ticks in view.ticks)
+    ax.set(xlabel=view.labels[0], ylabel=view.labels[1], xlim=(left, right), ylim=(bottom, top))
+    if aspect(view) is not None:
+        ax.set_aspect("equal")
+    return filled
+
+
+def aspect(view: View) -> float | None:
+    """Height over width, where a map is drawn to scale."""
+    if len(view.ticks) < 2 or not view.in_space:
+        return None
+    ratio = float(np.ptp(view.ticks[1]) / np.ptp(view.ticks[0]))
+    return ratio if 1 / SLENDER < ratio < SLENDER else None

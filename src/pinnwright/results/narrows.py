@@ -1,0 +1,80 @@
+"""Where a field or a formula is so narrow that a rule or a survey would step over it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node, walk
+from pinnwright.models.local import Layers, Radial
+from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Frame
+
+STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})
+SEEN = 6.0  # a Gauss rule sees a feature in a cell that reaches this many of its widths from the centre
+MOST_CELLS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a cell grows tenfold with each
+
+Gauge = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
+
+
+def _parts(model: object) -> Iterator[object]:
+    yield model
+    if isinstance(model, tuple):
+        for item in model:
+            yield from _parts(item)
+    elif dataclasses.is_dataclass(model):
+        for part in dataclasses.fields(model):
+            yield from _parts(getattr(model, part.name))
+
+
+def _from_centre(axes: Array, centre: Array, widths: Array, points: Array) -> Array:
+    return np.linalg.norm((points[:, axes] - centre) / widths, axis=1)
+
+
+def _from_wall(layers: Layers, points: Array) -> Array:
+    return layers.wall.offset(points) * np.abs(layers.rates).max()
+
+
+def _from_argument(program: Program, frame: Frame, points: Array) -> Array:
+    (argument,) = program(frame.to_user(points))
+    return 2 * np.sign(argument) * np.sqrt(np.abs(argument))  # a Gaussian's argument is a squared offset
+
+
+def gauges(field: Field, expression: Node, frame: Frame) -> list[Gauge]:
+    """One for each of the field's peaks and layers, and each steep function in the expression."""
+    found: list[Gauge] = []
+    for part in _parts(field):
+        if isinstance(part, Layers):
+            found.append(functools.partial(_from_wall, part))
+        elif isinstance(part, Radial) and part.powers is None:
+            finest = int(np.argmin(part.widths.prod(axis=1)))
+            found.append(
+                functools.partial(_from_centre, part.axes, part.centres[finest], part.widths[finest])
+            )
+    for node in walk([expression]):
+        if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", "answer"}):
+            found.append(functools.partial(_from_argument, Program.of(node.args), frame))
+    return found
+
+
+def graded(patch: Patch, features: list[Gauge], place: Callable[[Array], Placed] | None = None) -> Cells:
+    """Cells that shrink towards each feature. `place` replaces the cells' own map from the cube."""
+    cells, dim = Cells.whole(patch), patch.dim
+    stencil = 0.5 + 0.5 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
+    while features and dim in MOST_CELLS:
+        probes = cells.low[:, None] + cells.size[:, None] * stencil
+        points = (place or cells.place)(probes.reshape(-1, dim)).points
+        offsets = np.array([gauge(points) for gauge in features]).reshape(len(features), len(cells), -1)
+        change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(cells), 2, dim)
+        axes = (change.max(axis=2) > SEEN + 0.45 * np.abs(offsets[..., :1])).any(axis=0) & (cells.size > 1e-9)
+        if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_CELLS[dim]:
+            break
+        cells = cells.split(axes)
+    return cells

@@ -1,0 +1,139 @@
+from dataclasses import replace
+from math import acos, e, erf, exp, log, pi, sin, sqrt
+
+import pytest
+from formulas import SQUARE, Formula, solution_of
+
+import pinnwright as pw
+from pinnwright.models.fields import Materials, Windows
+from pinnwright.results.questions import relative_error
+
+DISC, LINE = "ball([0, 0], 1)", "box(x=[0, 2])"
+HOLED = "box(x=[-2, 2], y=[-1, 1]) - ball([0.5, 0], 0.5)"
+ELL = "polygon([[0, 0], [2, 0], [2, 1], [1, 1], [1, 2], [0, 2]])"
+SPIKE = "exp(-((x - 0.31)^2 + (y - 0.73)^2)/1e-8)"
+
+KNOWN = [
+    ("exp(x)*sin(y)", SQUARE, "u(0.5, 1)", exp(0.5) * sin(1)),
+    ("x^3*y^2", "box(x=[1, 5], y=[0, 0.1])", "u_xy(2, 0.05) + u_xx(x=2, y=0.1)", 1.2 + 0.12),
+    ("x^2 + y", DISC, "integral(u)", pi / 4),
+    ("1 + 0*x", HOLED, "integral(u)", 8 - pi / 4),
+    ("x", ELL, "mean(u)", 5 / 6),
+    ("x", SQUARE, "sqrt(integral((u - mean(u))^2))", sqrt(1 / 12)),
+    ("x", SQUARE, "integral(where(inside(ball([0.5, 0.5], 0.3)), u, 0))", 0.045 * pi),
+    ("x", SQUARE, f"1e8*integral(u*{SPIKE})", 0.31 * pi),
+    ("x", LINE, "integral(u*exp(-x/1e-6))*1e12", 1),
+    ("x^2 + y^2", HOLED, "boundary_integral(dn(u))", 4 * (8 - pi / 4)),
+    ("x*y", "box(x=[0, 3], y=[0, 0.5])", "boundary_integral(dn(u), y == 0.5 and x < 1)", 0.5),
+    ("x^2", "ellipse([0, 0], [3, 1])", "boundary_integral(dn(u))", 6 * pi),
+    ("y", SQUARE, "boundary_integral(where(y < 1, 2, 7)*dn(u), y == 1)", 2),
+    ("sqrt(x)", SQUARE, "boundary_integral(u_x, y == 0)", 1),
+    ("x^2", LINE, "boundary_integral(dn(u), x == 2)", 4),
+    ("x^2 + y^2", DISC, "flux(0.6, 0.8)", 2),
+    ("x^2", "ball(dim=3)", "integral(u) + boundary_integral(u)", 4 * pi / 15 + 4 * pi / 3),
+    ("z^2", "sphere(dim=2)", "mean(u)", 1 / 3),
+    ("sin(pi*x)*y*(1 - y)", SQUARE, "maximum(u)", 0.25),
+    ("x + 2*y", DISC, "minimum(u)", -sqrt(5)),
+    ("x + y", ELL, "maximum(u, x=1.5)", 2.5),
+    ("x", SQUARE, f"maximum(u*{SPIKE})", 0.31 + 1e-8 / (4 * 0.31)),
+    ("x - 0.3", LINE, "minimum(abs(u))", 0),
+    ("x + y + z", "sphere(dim=2)", "maximum(u)", sqrt(3)),
+    ("x + 0.3*y + z", "ball(dim=3) & box(x=[-1, 1], y=[-1, 1], z=[-1, 0])", "maximum(u)", sqrt(1.09)),
+    ("exp(-sum((X - 0.3)^2))", "cube(dim=8)", "maximum(u)", 1),
+    ("cos(10*x)", LINE, "reaches(u, 0.5)", acos(0.5) / 10),
+    ("exp(x)", LINE, "reaches(u, 2*u(0))", log(2)),
+    ("x", HOLED, "reaches(u^3, 3.375, y=0)", 1.5),
+]
+
+
+@pytest.mark.parametrize(("formula", "domain", "question", "truth"), KNOWN)
+def test_known_answers_lie_within_tight_bars(formula, domain, question, truth):
+    answer = solution_of(formula, domain, let={"flux": "dn(u)"}).ask(question)
+    assert abs(answer.value - truth) <= answer.error + 1e-14
+    assert answer.error < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("domain", "question", "truth"),
+    [
+        ("cube(dim=10)", "mean(u)", (sqrt(pi) / 2 * erf(1)) ** 10),
+        ("cube(dim=3) - ball([0, 0, 0], 0.5)", "integral(1 + 0*u)", 1 - pi / 48),
+    ],
+)
+def test_sampled_integrals_carry_their_sampling_error(domain, question, truth):
+    answer = solution_of("exp(-dot(X, X))", domain).ask(question)
+    assert abs(answer.value - truth) <= answer.error < 0.01 * truth
+
+
+def test_questions_in_time():
+    solution = solution_of("x*exp(-t)", LINE, time=[0, 3])
+    truths = {
+        "u(1, 2)": exp(-2),
+        "u_t(x=1, t=0)": -1,
+        "integral(u*where(x < t, 1, 0), t=1)": 0.5 / e,
+        "boundary_integral(dn(u), x == 2, t=1)": 1 / e,
+        "maximum(u, t=1)": 2 / e,
+        "reaches(u, 1, x=2)": log(2),
+        "reaches(u, 0.5, t=1)": e / 2,
+    }
+    for question, truth in truths.items():
+        assert solution.ask(question).value == pytest.approx(truth, abs=1e-12), question
+    assert solution.ask("maximum(u)").place == pytest.approx({"x": 2, "t": 0}, abs=1e-9)
+
+
+QUESTIONS = [
+    "u(0.3, 0.4)",
+    "u_x(1, 0.5)/u(0.5, 0.5)",
+    "integral(u^2)",
+    "mean((u - mean(u))^2)",
+    "boundary_integral(dn(u), x == 1)",
+    "maximum(u*(1 - x)*y*(1 - y))",
+    "reaches(u, 2, y=0.5)",
+]
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("source", ["reference", "spread"])
+def test_bars_cover_a_known_error_and_little_more(question, source):
+    exact, error = "exp(x) + y", "1e-6*(1 + x^2)"
+    knowledge = {"reference": exact} if source == "reference" else {"spread": f"[{error}, -{error}]"}
+    answer = solution_of(f"{exact} + {error}", **knowledge).ask(question)
+    miss = abs(answer.value - solution_of(exact).ask(question).value)
+    assert 0.999 * miss <= answer.error <= 1.5 * miss
+
+
+def test_the_pointwise_part_goes_through_arithmetic_and_leaves_integrals_alone():
+    solution = solution_of("1 + x", pointwise=1e-6)
+    assert solution.ask("u(1, 0)^3").error == pytest.approx(12e-6, rel=1e-3)
+    assert solution.ask("maximum(u)").error == pytest.approx(1e-6, rel=1e-3)
+    assert solution.ask("integral(u)").error < 1e-12
+
+
+def test_integrals_follow_the_materials_of_each_window():
+    solution = solution_of("0", DISC, time=[0, 1])
+    core = pw.ball([0, 0], 0.5)
+    fields = tuple(Formula(solution.setting, text) for text in ("3", "1"))
+    field = Materials((core, solution.setting.body.shape - core), fields)
+    answer = replace(solution, field=Windows([0.5], (field, field))).ask("integral(u, t=0.7)")
+    assert abs(answer.value - 1.5 * pi) <= answer.error < 1e-10
+
+
+def test_what_is_unknown_is_none():
+    solution = solution_of("x", LINE)
+    assert solution.ask("reaches(u, 5)") == solution.ask("log(-u(1))") == pw.Answer(None, None)
+    assert replace(solution, uncertainty=None).ask("integral(u)") == pw.Answer(pytest.approx(2), None)
+
+
+@pytest.mark.parametrize(
+    ("question", "cause"),
+    [("u", "varies"), ("u(3, 0)", "outside"), ("maximum(u, x=9)", "selects nothing"), ("v(0, 0)", "unknown")],
+)
+def test_bad_questions_are_refused(question, cause):
+    with pytest.raises(pw.ProblemError, match=cause):
+        solution_of("x").ask(question)
+
+
+def test_relative_error():
+    solution = solution_of("1 + 1e-3*x", DISC)
+    exact = solution.setting.scope.build("1")
+    assert relative_error(solution.setting, solution.field, exact) == pytest.approx(5e-4, rel=0.02)
