@@ -36,7 +36,6 @@ class Focus:
     lengths: Callable[[Array], Array]
     codimension: float
     inside: bool = True  # False if only the boundary needs the points
-    reason: str = ""  # what goes wrong if it cannot be resolved
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,10 @@ class Density:
     per_axis: Array  # (d,): points across the region along each axis, for its boundary
     per_cell: float = 1.0  # at least so many along one axis of each cell near a focus
     boundary: float = 0.0  # at least so many on the whole boundary
+    along: float = 1.0  # a cell near a focus gets this many times more for each axis that it spans
+
+    def least(self, cells: Cells, factor: float = 1.0) -> Array:
+        return factor * self.per_cell * np.maximum(1, self.along * cells.size).prod(axis=1) if len(cells) > 1 else 1
 
 
 class Collocation:
@@ -112,20 +115,20 @@ class Collocation:
             sample = cells.sample(count * min(30, count / (len(sample.points) + 1)), per_cell, rng)
         return sample
 
-    def _solid(self, region: int, cells: list[Cells], count: float, least: float, rng: np.random.Generator) -> Sample:
+    def _solid(self, region: int, cells: list[Cells], count: float, least: Callable[[Cells], Array], rng: np.random.Generator) -> Sample:
         shares = self._shares[region]
-        return joined([self._draw(c, max(count * s, 4), least, rng) for c, s in zip(cells, shares, strict=True)])
+        return joined([self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(cells, shares, strict=True)])
 
     def sample(self, densities: Sequence[Density], rng: np.random.Generator) -> list[Constraint]:
         """Constraints at fresh points, with a density for each region."""
         found: list[Constraint] = []
         for region, density in enumerate(densities):
-            least = density.per_cell * (1.0 if self.setting.dim > 1 else 2.0)
+            least = functools.partial(density.least, factor=1.0 if self.setting.dim > 1 else 3.0)
             sample = self._solid(region, self.inside_cells[region], density.inside, least, rng)
             found += self.equation_at(self._measured(sample, region), region, rng)
         for region, density in enumerate(densities) if self.setting.timed else ():
             count = max(np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0, density.boundary / 2)
-            sample = self._solid(region, self.start_cells[region], count, 2 * density.per_cell, rng)
+            sample = self._solid(region, self.start_cells[region], count, functools.partial(density.least, factor=2.0), rng)
             found += self.initial_at(sample, region, rng)
         drawn = [(side, self._on_side(side, cells, densities, rng)) for side, cells in self.side_cells]
         return found + self.boundary_at([(side, s) for side, s in drawn if len(s.points)], rng) + self.points()
@@ -138,7 +141,7 @@ class Collocation:
         return self.sample([Density(count / regions, per_axis, 1, boundary)] * regions, rng)
 
     def _on_side(self, side: Side, cells: Cells, densities: Sequence[Density], rng: np.random.Generator) -> Sample:
-        count, per_cell = 0.0, 1.0
+        count, per_cell = 0.0, np.ones(1)
         span = np.ptp(side.survey.points, axis=0)
         span = np.append(span, self.window[1] - self.window[0]) if self.setting.timed else span
         for region in {side.region, side.beyond} - {OUTSIDE}:
@@ -146,7 +149,7 @@ class Collocation:
             along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1][: cells.patch.dim]
             product = np.prod(along) * (1 if side.patch.flat else 2.5) if self.setting.dim <= LOW_DIMENSION else 0
             count += max(product, density.boundary / sum(s.region == region for s in self.problem.sides))
-            per_cell = max(per_cell, 2 * density.per_cell)
+            per_cell = np.maximum(per_cell, density.least(cells, 2.0))
         return self._draw(cells, count, per_cell, rng)
 
     def _measured(self, sample: Sample, region: int) -> Sample:

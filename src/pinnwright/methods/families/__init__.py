@@ -1,0 +1,21 @@
+"""The families of units that the default method may use, each offered by a rule on the problem."""
+
+from pinnwright.methods.families import local, singular, smooth, transient
+from pinnwright.methods.families.base import Family, Stage
+
+RULES = (
+    smooth.sines,
+    singular.corners,
+    singular.holes,
+    singular.cavities,
+    local.boundary_layers,
+    local.peaks,
+    local.fronts,
+    transient.onsets,
+    transient.travelling_kinks,
+)
+
+
+def offer(stage: Stage) -> list[Family]:
+    """The families for one window of time. Each region's first holds its constant function first."""
+    return [family for rule in RULES for family in rule(stage)]

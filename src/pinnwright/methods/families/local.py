@@ -1,0 +1,142 @@
+"""Units for boundary layers, and for the narrow peaks and fronts of the data."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.geometry.walls import Wall
+from pinnwright.methods.families.base import Family, Knob, Stage, Units, ladder, monomials, near_wall
+from pinnwright.methods.families.singular import plane_of, poles
+from pinnwright.models.local import Layers, Radial
+from pinnwright.problem.collocation import Focus
+from pinnwright.problem.features import Feature
+from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.sides import Side, stepped
+
+THIN = 25.0  # a layer's rate times its region's half-width; sine units resolve anything slower
+BROAD = 0.35  # local units reach out to this width, where sine units take over
+
+
+def _decay_rates(stage: Stage, side: Side) -> Array:
+    """At points of a side, the rates k of solutions exp(-k × depth), and of layers that grow along it."""
+    points, _, normals = side.survey
+    rows = stage.operator(stepped(points, normals, -1e-7))
+    normals = np.pad(normals, ((0, 0), (0, rows.points.shape[1] - stage.space)))
+    drift = first_order(rows)
+    across, outflow = -(rows.conormal(normals) * normals).sum(axis=1), (drift * normals).sum(axis=1)
+    past = np.sqrt(((drift[:, : stage.space] ** 2).sum(axis=1) - outflow**2).clip(0))
+    with np.errstate(all="ignore"):
+        rates = (outflow + np.sqrt(outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past))) / (2 * across)
+        lasting = outflow / across < 1e6  # an axis, or a side with no diffusion, has no layer
+        deep = stage.operator(stepped(points, normals, -1e-6))
+        lasting |= np.abs(-(deep.conormal(normals) * normals).sum(axis=1) / across - 1) + np.abs((first_order(deep) * normals).sum(axis=1) / outflow - 1) < 0.01
+    return rates[np.isfinite(rates) & lasting]
+
+
+def _layer_units(wall: Wall, rates: Array, levels: Sequence[int], _: float) -> Units:
+    """One rate where the coefficients are constant; then ever more about it."""
+    spread = 1 + levels[0] / 3
+    found, shell = ladder(max(rates.min() / spread, 4.0), rates.max() * spread, 2 * levels[0] + 1)
+    return Units(Layers(wall, found), shell)
+
+
+def boundary_layers(stage: Stage) -> Iterator[Family]:
+    if stage.problem.equation.is_principal or stage.space > 3:
+        return
+    seen: list[tuple[int, Wall]] = []
+    for side in stage.problem.sides:
+        rates, wall = _decay_rates(stage, side), side.wall
+        if not rates.size or rates.max() * np.ptp(stage.box(side.region), axis=0)[: stage.space].max() < 2 * THIN:
+            continue
+        if wall is None or not stage.supports(wall, side.region):
+            continue
+        if not any(region == side.region and wall.same_as(other) for region, other in seen):
+            seen.append((side.region, wall))
+            where = stage.problem.setting.describe(side.survey.points[len(side.survey.points) // 2])
+            reason = f"convection or reaction makes a layer {1 / rates.max() / 2:.1g} of the domain thick at {where}"
+            foci = (Focus(near_wall(wall, 0.5 / rates.max()), 1),)
+            build = functools.partial(_layer_units, wall, rates)
+            yield stage.along(Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30, "depth"),), build, foci), wall)
+
+
+def feature_foci(stage: Stage) -> list[Focus]:
+    """Every sharp feature draws points, whether or not there are units for it."""
+    foci = []
+    for feature in stage.problem.features:
+        codimension = (min(stage.space, 2) if len(feature.peaks) else 1) if feature.place == "equation" else 0
+        foci.append(Focus(feature.lengths, codimension, feature.place != "boundary"))
+    return foci
+
+
+def _rungs(narrowest: float, level: int) -> int:
+    return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / 1.5)
+
+
+def _peak_units(centre: Array, aspect: Array, width: float, levels: Sequence[int], _: float) -> Units:
+    """Gaussians whose widths step through that of the peak; far out they turn round, as a potential does."""
+    ratio = np.exp(1.5 / levels[0])
+    scales = width * ratio ** np.arange(-int(0.35 * levels[0]), _rungs(width, levels[0]))
+    widths = np.maximum(scales[:, None], np.minimum(scales[:, None], width) * aspect)
+    basis = Radial(np.arange(len(centre)), np.tile(centre, (len(scales), 1)), widths)
+    return Units(basis, (np.arange(len(scales)) % 3 == 1)[None])
+
+
+def _touches(stage: Stage, region: int, points: Array, width: float) -> bool:
+    return bool(stage.problem.regions[region].shape.level(points[:, : stage.space]).min() < 10 * width)
+
+
+def peaks(stage: Stage) -> Iterator[Family]:
+    for i, feature in enumerate(stage.problem.features):
+        if feature.place == "boundary":
+            yield from _boundary_peaks(stage, feature, i)
+            continue
+        for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True)):
+            width = 2 * float(feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0])
+            for region in stage.regions:
+                if _touches(stage, region, centre[None], width):
+                    reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
+                    build = functools.partial(_peak_units, centre, aspect, width / 2**0.5)
+                    family = Family(f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16, "depth"),), build)
+                    axes = np.arange(stage.space)
+                    yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
+
+
+def _boundary_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Family]:
+    """Poles just outside the places where boundary data are sharp."""
+    for i, side in enumerate(stage.problem.sides if stage.space == 2 else ()):
+        s = np.linspace(0, 1, 129)
+        for _ in range(5):
+            points, _, normals = side.patch.place(s[:, None])
+            lengths = feature.lengths(np.column_stack([points, np.full(len(s), stage.window[1])])[:, : feature.points.shape[1]])
+            best = int(lengths.argmin())
+            s = np.linspace(s[max(best - 1, 0)], s[min(best + 1, len(s) - 1)], 33)
+        width, plane = float(lengths.min()), plane_of(stage, side.region, points[:1] - 1e-7 * normals[:1])
+        if plane is None or not 10 * 1e-5 < width < 0.05:
+            continue
+        for j, depth in enumerate(width * 5 * 5.0 ** np.arange(np.log(0.1 / width) // np.log(5) + 1)):
+            centre = points[best] + depth * normals[best]
+            if stage.problem.regions[side.region].shape.level(centre[None])[0] > 0.3 * depth:
+                reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(points[best])}"
+                yield poles(stage, side.region, f"poles {number + 1}.{i + 1}.{j + 1}", reason, centre, plane / depth, depth)
+
+
+def _front_units(wall: Wall, width: float, levels: Sequence[int], _: float) -> Units:
+    scales = width * np.exp(1.5 / levels[0]) ** np.arange(-int(0.5 * levels[0]), _rungs(width, levels[0]))
+    return Units(Layers(wall, 1 / scales, True), np.tile(np.arange(len(scales)) % 3 == 1, 2)[None])
+
+
+def fronts(stage: Stage) -> Iterator[Family]:
+    seen: list[Wall] = []
+    for feature in stage.problem.features:
+        for wall in feature.walls if feature.place != "boundary" or stage.space == 1 else ():
+            if any(len(wall.origin) == len(other.origin) and wall.same_as(other) for other in seen):
+                continue
+            seen.append(wall)
+            for region in stage.regions:
+                if _touches(stage, region, feature.points, feature.width):
+                    reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
+                    build = functools.partial(_front_units, wall, feature.width * 2**0.5)
+                    yield stage.along(Family(f"front {len(seen)}", reason, region, (Knob(4, 20, "depth"),), build), wall)

@@ -1,0 +1,51 @@
+"""The sine units that every region has."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.geometry.shapes import Sphere
+from pinnwright.methods.families.base import Factor, Family, Stage, Units
+from pinnwright.models.local import Monomials
+from pinnwright.problem.features import wavenumbers
+from pinnwright.problem.forms import zeroth_order
+
+FIRST_COUNT = {1: 6, 2: 5, 3: 3, 4: 2}  # frequencies along each axis, by dimension
+FIRST_MOST = {1: 400, 2: 16, 3: 5, 4: 3}
+MOST = 1500
+
+
+def _expected_waves(stage: Stage, region: int) -> Array:
+    """The wavenumbers that the data have, or that the operator gives its own solutions."""
+    points = stage.inside[region]
+    waves, rows = wavenumbers(stage.problem, stage.in_time(points)), stage.operator(points)
+    if rows.diagonal is not None and not stage.problem.setting.timed:
+        with np.errstate(all="ignore"):
+            own = np.sqrt(np.nan_to_num(zeroth_order(rows)[:, None] / rows.diagonal, posinf=0).clip(0))
+        waves = np.maximum(waves, np.median(own, axis=0))
+    return waves * np.ptp(stage.box(region), axis=0) / 2
+
+
+def sines(stage: Stage) -> Iterator[Family]:
+    dim, on_sphere = stage.problem.setting.dim, isinstance(stage.problem.setting.domain, Sphere)
+    for region in stage.regions:
+        # On a sphere the square of the last coordinate is a function of the others.
+        axes = [axis for axis in range(dim) if not (on_sphere and axis == stage.space - 1)]
+        if len(axes) > LOW_DIMENSION:
+            raise NotImplementedError
+        start = np.minimum(FIRST_COUNT[len(axes)] + 0.42 * _expected_waves(stage, region)[axes], FIRST_MOST[len(axes)])
+        if len(stage.regions) > 8:
+            start = np.minimum(start, 3)
+        lattice = stage.lattice(region, axes, start.astype(int), MOST)
+        assert lattice is not None
+        family = Family("sines", "the smooth part of every solution", region, lattice.knobs, lattice.build, smooth=True)
+        yield family.times(_height(stage.space - 1) if on_sphere else None)
+
+
+def _height(axis: int) -> Factor:
+    def build(levels: Sequence[int], _: float) -> Units:
+        return Units(Monomials(np.array([axis]), np.zeros(1), np.array([[0], [1]])), np.zeros((0, 2), bool))
+
+    return Factor((), build)

@@ -1,0 +1,142 @@
+"""Units for rough starts: diffusion from a clash or a kink, and kinks that travel with a wave."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.walls import Wall
+from pinnwright.methods.families.base import Family, Knob, Stage, Units
+from pinnwright.models.local import Kinks
+from pinnwright.models.onsets import Onsets, Quarter
+from pinnwright.problem import regions
+from pinnwright.problem.collocation import Focus
+from pinnwright.problem.conditions import levels_of
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.sides import stepped
+
+SPENT = 3.0  # once diffusion has reached this many region widths, sine units need no help
+MOST_KINKS = 60
+
+
+def initial_kinks(problem: Problem) -> list[Wall]:
+    """The planes and ellipsoids across which the initial data change formula."""
+    space, walls = problem.setting.space_dim, list[Wall]()
+    data = [node for condition in problem.placed("initial") for node in condition.form.expressions]
+    for level in levels_of(regions.switches(data))[:MOST_KINKS] if space <= 3 else ():
+        for wall in [] if level.depends_on(space) else regions.walls_of(level, problem.frame, space) or []:
+            if not any(wall.same_as(other) for other in walls):
+                walls.append(wall)
+    return walls
+
+
+def spreading(stage: Stage, points: Array, normals: Array) -> float:
+    """The diffusivity, or the square of the wave speed, along the normals, in unit coordinates."""
+    rows, normals = stage.operator(points), np.pad(normals, ((0, 0), (0, 1)))
+    with np.errstate(all="ignore"):
+        found = -(rows.conormal(normals) * normals).sum(axis=1) / stage.problem.equation.leading_in_time(rows)
+    found = found[np.isfinite(found)]
+    return float(np.median(found)) if found.size else 0.0
+
+
+def _onset_units(wall: Wall, start: float, diffusivity: float, levels: Sequence[int], _: float) -> Units:
+    order, bends = levels[0] - 1, levels[1] if len(levels) > 1 else 0
+    terms = np.array([(j, n - j) for n in range(order + 1) for j in range(min(bends, 2 * n) + 1)])
+    shells = np.array([terms.sum(axis=1) >= order - (order > 1), terms[:, 0] == bends])
+    return Units(Onsets(wall, start, diffusivity, terms), shells[: len(levels)])
+
+
+def _onset(stage: Stage, region: int, name: str, reason: str, wall: Wall, diffusivity: float, image: bool = False) -> Family:
+    def lengths(points: Array) -> Array:
+        elapsed = (points[:, -1] - stage.origin).clip(0)
+        return np.sqrt(wall.offset(points) ** 2 + 4 * diffusivity * elapsed)[:, None] + floor
+
+    reach = np.sqrt(4 * diffusivity * (stage.window[1] - stage.origin))
+    floor = min(1.0, reach) * (3e-3 if stage.space == 1 else 2e-2)
+    exact = stage.problem.equation.is_principal and stage.space == 1
+    knobs = (Knob(3 if stage.space == 1 else 1, 14, "depth"), Knob(0, 12))[: 2 - exact]
+    build = functools.partial(_onset_units, wall, stage.origin, diffusivity)
+    family = Family(name, reason, region, knobs, build, () if image else (Focus(lengths, 2),))
+    return stage.along(family, wall, in_time=False)
+
+
+def onsets(stage: Stage) -> Iterator[Family]:
+    problem = stage.problem
+    if problem.equation.type != "parabolic" or stage.space > 3:
+        return
+    kinks = initial_kinks(problem) if stage.origin == 0 else []
+    for region in stage.regions:
+        width = np.ptp(stage.box(region), axis=0)[:-1].max()
+        found: list[tuple[Wall, float, str]] = []
+        for side in problem.sides:
+            if side.region == region and side.wall and stage.supports(side.wall, region):
+                points, _, normals = side.survey
+                diffusivity, deeper = (spreading(stage, stepped(points, normals, -d), normals) for d in (1e-7, 1e-6))
+                if diffusivity > 0.5 * deeper and not any(side.wall.same_as(wall) for wall, _, _ in found):
+                    where = problem.setting.describe(points[len(points) // 2])
+                    found.append((side.wall, diffusivity, f"the data may clash at the start, around {where}"))
+        sides = list(found)
+        for wall in kinks:
+            offsets = wall.offset(np.concatenate([stage.rims[region], stage.inside[region]]))
+            if offsets.min() < -1e-9 < 1e-9 < offsets.max() or not wall.flat:
+                points = stage.inside[region]
+                for _ in range(1 if wall.flat else 30):
+                    slope = wall.slope(points)
+                    points = points - slope * (wall.offset(points) / (slope**2).sum(axis=1))[:, None]
+                diffusivity = spreading(stage, points, wall.slope(points))
+                found.append((wall, diffusivity, f"the initial data change formula at {problem.setting.describe(points[0])}"))
+        for i, (wall, diffusivity, reason) in enumerate(found):
+            if not 0 <= diffusivity * (stage.window[0] - stage.origin) < (SPENT * width) ** 2 / 16 or diffusivity <= 0:
+                continue
+            yield _onset(stage, region, f"onset {i + 1}", reason, wall, diffusivity)
+            reach = np.sqrt(4 * diffusivity * (stage.window[1] - stage.origin))
+            for j, (mirror, _, _) in enumerate(sides if stage.space == 1 and len(found) < 8 else ()):
+                if 1e-9 < (gap := mirror.offset(wall.origin[None])[0]) < 4 * reach:
+                    image = replace(mirror, constant=gap)
+                    yield _onset(stage, region, f"echo {i + 1}.{j + 1}", "its reflection in a wall", image, diffusivity, True)
+        for i, (one, other) in enumerate(itertools.combinations(sides if len(sides) <= 8 else (), 2)):
+            if one[0].flat and other[0].flat and abs(one[0].linear @ other[0].linear) < 1e-9 and one[1] * other[1] > 0:
+                basis = Quarter((one[0], other[0]), stage.origin, np.array([one[1], other[1]]))
+                units = Units(basis, np.ones((1, 2), bool))
+                reason = "the data may clash in a right-angled corner"
+                family = Family(f"quarter {i + 1}", reason, region, (Knob(1, 1),), lambda *_, units=units: units)  # type: ignore
+                yield family.times(stage.lattice(region, [a for a in range(stage.space) if a not in {*one[0].axes, *other[0].axes}]))
+
+
+def _kink_units(weights: Array, biases: Array, lowest: int, levels: Sequence[int], _: float) -> Units:
+    powers = np.repeat(np.arange(lowest, lowest + levels[0]), len(biases))
+    basis = Kinks(np.tile(weights, (levels[0], 1)), np.tile(biases, levels[0]), powers)
+    return Units(basis, (powers == powers[-1])[None])
+
+
+def travelling_kinks(stage: Stage) -> Iterator[Family]:
+    """On a string of constant wave speed, the characteristics from the ends and from kinks, reflected."""
+    problem = stage.problem
+    if problem.equation.type != "hyperbolic" or stage.space > 1 or len(problem.regions) > 1:
+        return
+    coefficients = problem.equation.form.coefficients
+    speed = np.sqrt(max(0.0, spreading(stage, stage.inside[0], np.ones_like(stage.inside[0]))))
+    if not speed or (0, 1) in coefficients or any(c.free for axes, c in coefficients.items() if len(axes) == 2):
+        return
+    starts = np.array([-1.0, 1.0, *(wall.origin[0] for wall in initial_kinks(problem))])
+    moments = speed * np.array([m for m in problem.moments if m <= stage.window[0]])
+    # Unfolded by reflection, a front moves along s = x ± speed t, and s repeats every 4 (every 2 if periodic).
+    period = 2.0 if problem.placed("periodic") else 4.0
+    weights, biases = [], []
+    for sign in (1.0, -1.0):
+        phases = np.concatenate([sign * starts, 2 - sign * starts if period == 4 else [], moments + 1, moments - 1])
+        phases = np.unique((phases % period).round(13) % period)
+        low, high = speed * stage.window[0] - 1, speed * stage.window[1] + 1
+        turns = np.arange(low // period, min(high // period + 1, low // period + 40))
+        crossing = (phases + period * turns[:, None]).ravel()
+        crossing = crossing[(crossing > low + 1e-9) & (crossing < high - 1e-9)]
+        weights += [[sign, speed]] * len(crossing)
+        biases += list(-crossing)
+    # A kink of the first power is a weak solution only of the pure wave equation.
+    lowest = 1 if all(len(axes) == 2 for axes in coefficients) else 2
+    if 0 < len(biases) <= 4 * MOST_KINKS:
+        build = functools.partial(_kink_units, np.array(weights), np.array(biases), lowest)
+        yield Family("kinks", "kinks and clashes in the data travel along characteristics", 0, (Knob(2, 10),), build)

@@ -1,0 +1,143 @@
+"""The default method in time: one space-time fit for each window, each starting where the last ended."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.methods.contract import Fit
+from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis_of_estimate
+from pinnwright.methods.families import Stage
+from pinnwright.methods.families.transient import spreading
+from pinnwright.methods.growth import Growth, Plan, TooLong
+from pinnwright.methods.steady import largest_error
+from pinnwright.models.fields import Windows
+from pinnwright.problem.features import wavenumbers
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.verification.evidence import Check, Evidence
+from pinnwright.verification.report import Uncertainty
+
+MOST_IN_TIME = {1: 16, 2: 8, 3: 5}  # frequencies in time, by dimension of space; past it, halving is cheaper
+MOST_CUTS = 8  # times that one window may be shortened
+PASSES = 3  # the march is repeated more accurately if the errors added up to more than planned
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    check: Check
+    spread: Field
+    error: float
+    square: float  # the mean square of the field
+    pointwise: float
+
+    @property
+    def length(self) -> float:
+        return self.check.window[1] - self.check.window[0]
+
+
+def first_window(problem: Problem) -> float:
+    """About the time that diffusion or a wave takes to cross the domain."""
+    stage, space = Stage(problem, 1.0), problem.setting.space_dim
+    rate = max(
+        spreading(stage, points, np.broadcast_to(np.eye(1, space, axis), points.shape))
+        for points in stage.inside
+        for axis in range(min(space, 3))
+    )
+    waves = wavenumbers(problem, stage.in_time(stage.inside[0]))
+    if problem.equation.type == "hyperbolic":
+        pace = np.sqrt(rate) * max(0.25, np.linalg.norm(waves[:-1]) / 24) * space**2
+    else:
+        pace = rate / 2 if space < 4 else rate / 8
+    return float(1 / max(1.0, pace, waves[-1] / 24 * space**2))
+
+
+def march(course: Course) -> Fit:
+    tol, strictness = course.run.tol, 1.0
+    best: Fit | None = None
+    for _ in range(PASSES):
+        started = time.perf_counter()
+        fit = _march(course, tol * strictness)
+        assert fit.evidence is not None
+        if best is None or best.evidence is None or fit.evidence.error < best.evidence.error:
+            best = fit
+        estimate = fit.evidence.relative_error
+        if fit.evidence.stopped or estimate is None or estimate <= tol:
+            break
+        if course.run.seconds_left < 1.5 * (time.perf_counter() - started):
+            break
+        strictness *= 0.3 * tol / estimate
+    assert best is not None
+    return best
+
+
+def _march(course: Course, tol: float) -> Fit:
+    problem, run = course.problem, course.run
+    waves = problem.equation.type == "hyperbolic"
+    most = MOST_IN_TIME.get(problem.setting.space_dim, 6)
+    opening = first_window(problem)
+    steps: list[Step] = []
+    start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan()
+    stopped, settled, past, pace, amplification = "", 0.0, 0.0, 0.0, 0.0
+    while start < 1:
+        began = time.perf_counter()
+        hurried = stopped == "interrupt" or run.seconds_left <= pace
+        limit = 1.0 if hurried else min([1.0, *(m for m in problem.moments if m > start + 1e-13)])
+        length = max(length, (1 - start) * min(1.0, pace / max(run.seconds_left, 1e-9)))  # to end in time
+        count = np.ceil((limit - start) / length - 0.1)
+        end = limit if hurried or count <= 1 else start + (limit - start) / count
+        share = 1.1 if (start, end) == (0, 1) else 1.5 / (end - start) if waves else 3.0
+
+        def goal(size: float, past: float = past, share: float = share) -> float:
+            return tol * np.sqrt(size**2 + past) / share
+
+        before, carried = (steps[-1].check.field, steps[-1].spread) if steps else (None, None)
+        growth = course.growth(Stage(problem, tol, (start, end), origin), goal, before, carried)
+        allowed = 0.0 if hurried else run.seconds_left * (1.0 if end == 1 else min(0.5, 8 * (end - start) / (1 - start) + 0.2))
+        growth.run = replace(run, deadline=began + allowed)
+        growth.settled, growth.most_in_time = settled, None if cuts >= MOST_CUTS or hurried else most
+        try:
+            plan, trial = growth.grow(plan)
+        except TooLong as shorter:
+            length, cuts, plan, settled = (end - start) / (2 if waves else 3), cuts + 1, _slower(shorter.plan, growth), 0.0
+            continue
+        stopped = stopped if stopped == "interrupt" else growth.stopped or stopped
+        residual = trial.residual * (1 if growth.is_steady(trial) else UNSTEADY)
+        # Errors of successive windows may all have one sign: these weights make random fields add up linearly.
+        sketch = BAR_SAFETY * residual * np.sqrt(2 * len(steps) + 1) * trial.sketch
+        error = trial.amplification * residual
+        if steps:
+            error += trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
+            sketch += trial.inherited
+        square = trial.check.mean_square(trial.field)
+        steps.append(Step(trial.check, trial.model.field(sketch), error, square, largest_error(trial)))
+        past, settled, amplification = past + square * (end - start), trial.amplification, max(amplification, trial.amplification)
+        easy = len(growth.trials) == 1 and trial.error < 0.1 * goal(trial.size)
+        length = (end - start) * (1 if cuts and waves else 1.25 if waves and easy else 1 if waves else 4 if easy else 2)
+        pace = (time.perf_counter() - began) * (waves or len(steps) > 30) / len(growth.trials)
+        start, cuts = end, 0
+        if end == limit:
+            origin, length = end, max(opening, length if waves else 0)
+    breaks = np.array([step.check.window[1] for step in steps[:-1]])
+    error = float(np.sqrt(sum(step.length * step.error**2 for step in steps))) + (problem.frame.grain + 1e-15) * past**0.5
+    spread = Windows(breaks, tuple(step.spread for step in steps))
+    evidence = Evidence(
+        error=error,
+        size=past**0.5,
+        uncertainty=Uncertainty(spread, pointwise=sum(step.pointwise for step in steps)),
+        checks=[step.check for step in steps],
+        basis=basis_of_estimate(trial) + " Each window adds what those before it pass on." * (len(steps) > 1),
+        stopped=STOPS[stopped],
+        doubts=tuple(course.doubts),
+        amplification=amplification,
+    )
+    description = course.description(growth, plan, trial) | {"windows": len(steps)}
+    return Fit(Windows(breaks, tuple(step.check.field for step in steps)), description, (), course.history, evidence)
+
+
+def _slower(plan: Plan, growth: Growth) -> Plan:
+    """The plan for a shorter window: fewer frequencies in time."""
+    timed = [(f, i) for f in growth.families for i, knob in enumerate(f.knobs) if knob.role == "time"]
+    return plan.raised({(family, i): -(plan.of(family)[i] // 4) for family, i in timed})

@@ -1,0 +1,153 @@
+"""`solve` and `verify`: a method fits, the evidence is judged, and the questions are answered."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import math
+import numbers
+import os
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
+from pinnwright.fitting.assembly import blas_threads
+from pinnwright.methods.adaptive import Adaptive
+from pinnwright.methods.contract import Fit, Method, Run
+from pinnwright.methods.noisy import is_noisy
+from pinnwright.models.foreign import foreign_field
+from pinnwright.problem.problem import Problem
+from pinnwright.results.questions import answer, relative_error
+from pinnwright.results.solution import Solution
+from pinnwright.verification.bounds import bounds
+from pinnwright.verification.report import Report
+from pinnwright.verification.verdict import against, judge
+
+DEFAULTS = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
+METHODS = {  # imported when asked for, since most start JAX
+    "adaptive": ("adaptive", "Adaptive"),
+    "gauss-newton": ("gauss_newton", "GaussNewton"),
+    "gradient-descent": ("gradient_descent", "GradientDescent"),
+    "kernel-flow": ("kernel_flow", "KernelFlow"),
+}
+REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
+REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
+
+
+def solve(
+    problem: Problem,
+    method: Method | str | None = None,
+    *,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    progress: Callable[[str], None] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Solution:
+    """Solve to a relative L2 error of `tol`. Arguments left out come from the problem's `[solver]` table.
+
+    A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
+    """
+    started = time.perf_counter()
+    run = _run(problem, started, progress, tol=tol, max_seconds=max_seconds, seed=seed, device=device)
+    chosen = _method(problem, method)
+    share = 1.0 if isinstance(chosen, Adaptive) else 1 - REFERENCE_SHARE
+    fit = chosen.fit(problem, replace(run, deadline=started + share * (run.deadline - started)))
+    advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
+    return _concluded(problem, fit, chosen.name, run, started, advice)
+
+
+def verify(
+    problem: Problem,
+    function: Callable[..., Any],
+    *,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    seed: int | None = None,
+) -> Report:
+    """The report on anyone's approximate solution.
+
+    `function` takes one point, time last, in the user's units. It returns the value, in which case JAX
+    must be able to differentiate it, or the value, the gradient and the Hessian.
+    """
+    started = time.perf_counter()
+    run = _run(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed, device=None)
+    fit = Fit(foreign_field(function, problem.setting), {})
+    return _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.").report
+
+
+def _run(problem: Problem, started: float, progress: Callable[[str], None] | None, **given: Any) -> Run:
+    if not isinstance(problem, Problem):
+        raise ProblemError(f"A Problem is needed, not {quote(problem)}. For a file, use Problem.from_file.")
+    found = DEFAULTS | problem.spec.solver | {key: value for key, value in given.items() if value is not None}
+    for key, top in (("tol", 1), ("max_seconds", math.inf)):
+        value = found[key]
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) <= top:
+            raise ProblemError(f"`{key}` is a number above 0{' and up to 1' * (top == 1)}, not {quote(value)}.")
+    if not isinstance(found["seed"], numbers.Integral) or found["seed"] < 0:
+        raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
+    if found["device"] not in ("auto", "cpu", "gpu"):
+        raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
+    deadline = started + found["max_seconds"]
+    return Run(float(found["tol"]), int(found["seed"]), deadline, progress or (lambda line: None), found["device"])
+
+
+def _method(problem: Problem, method: Method | str | None) -> Method:
+    if method is not None and not isinstance(method, str):
+        if isinstance(method, type) or not hasattr(method, "fit"):
+            raise ProblemError(f"A method is an object such as Adaptive(), or its name, not {quote(method)}.")
+        return method
+    name = str(method or problem.spec.solver.get("method", "adaptive"))
+    if name not in METHODS:
+        hint = suggest(name, METHODS) or f" The methods are {', '.join(METHODS)}."
+        raise ProblemError(f"The method has the unknown name {quote(name)}.{hint}")
+    module, title = METHODS[name]
+    kind = getattr(importlib.import_module(f"pinnwright.methods.{module}"), title)
+    options = {key: value for key, value in problem.spec.solver.items() if key not in (*DEFAULTS, "method")}
+    if name != "adaptive":
+        return kind.from_options(options)
+    if options and method is None:
+        raise ProblemError(
+            f"The default method chooses its own size, so {quote(next(iter(options)))} is not allowed. "
+            "Remove it, or name another `method`."
+        )
+    return kind()
+
+
+def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, advice: str) -> Solution:
+    evidence = fit.evidence
+    if evidence is None:
+        seconds = max(run.seconds_left, REFERENCE_SHARE * (run.deadline - started))
+        stricter = max(min(REFERENCE_GAIN * run.tol, 1e-4), 1e-12)
+        own = replace(run, tol=stricter, deadline=time.perf_counter() + seconds)
+        reference = Adaptive().fit(problem, own)
+        assert reference.evidence is not None
+        evidence = against(fit.field, reference.field, reference.evidence, advice)
+    with blas_threads(1):
+        report = judge(problem, evidence, run.tol)
+        trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
+        if trusted and not is_noisy(problem):
+            found = bounds(problem, fit.field, evidence.checks)
+            report = replace(report, max_error_bound=found.max_error, l2_error_bound=found.l2_error)
+            reasons = found.basis
+        else:
+            why = "The data are noisy." if trusted else "The residual does not control the error here."
+            reasons = dict.fromkeys(("max_error_bound", "l2_error_bound"), f"None. {why}")
+        uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
+        report = dataclasses.replace(
+            report,
+            basis=report.basis | reasons,
+            answers={key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()},
+            true_error=None if problem.exact is None else relative_error(problem.setting, fit.field, problem.exact),
+            method={"name": name, **fit.description},
+            notes=(*problem.notes, *fit.notes),
+            title=problem.spec.title,
+        )
+    report = replace(report, seconds=time.perf_counter() - started)
+    if report.verdict != "solved":
+        warnings.warn(f"{report.verdict}: {report.message}", AccuracyWarning, stacklevel=3)
+    return Solution(problem.setting, fit.field, uncertainty, report, fit.history, problem)

@@ -1,0 +1,244 @@
+"""Corners in the plane and edges in space, and the exponents of the solution's singularity at each."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.curves import Arc, Segment
+from pinnwright.geometry.outline import OFF_CENTRE, Joint, joints
+from pinnwright.geometry.shapes import Box, Shape
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import BARE, levels_of
+from pinnwright.problem.forms import dense, first_order
+from pinnwright.problem.sides import at_time
+
+if TYPE_CHECKING:
+    from pinnwright.problem.problem import Problem
+
+STEP = 1e-6  # how far from a corner its sides are examined
+HIGHEST_EXPONENT = 24.0
+SCAN = np.linspace(0.004, HIGHEST_EXPONENT, 1531)
+
+
+@dataclass(frozen=True, eq=False)
+class Corner:
+    region: int
+    axes: Array  # (2,): the plane in which it is a corner
+    point: Array  # (2,)
+    turn: Array  # (2,), complex: turn·(x - point) makes the operator the Laplacian, and the cut negative
+    cut: float  # how far that branch cut can run outside the region; 0 if there is no room for one
+    exponents: Array  # of the solutions r^λ f(θ) that meet the conditions near the corner
+    jump: bool  # whether the boundary values jump here
+    plain: bool  # whether its sides are straight and have no Robin term, which breeds more logarithms
+
+
+@dataclass(frozen=True, eq=False)
+class _Ray:
+    """What holds on one side of a sector."""
+
+    label: tuple[int, int]  # the region beyond, and the condition
+    slope: Array  # (2,): the direction of the condition's derivative; zero for a value
+    value: float = np.nan  # of a Dirichlet condition
+    robin: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class _Sector:
+    region: int
+    point: Array  # in all of space
+    axes: Array
+    directions: Array  # (2, 2); the inside lies anticlockwise from the first to the second
+    rays: tuple[_Ray, ...]
+    plane: Array  # (2,), complex: the map that makes the operator's principal part the Laplacian
+    conductance: float
+    straight: bool
+
+    @property
+    def mapped(self) -> Array:
+        return self.directions @ self.plane
+
+    @property
+    def angle(self) -> float:
+        return float(np.angle(self.mapped[1] / self.mapped[0]) % (2 * np.pi))
+
+    def demand(self, side: int) -> Array:
+        """The condition on a side as weights of (u, conductance × u_θ / λ)."""
+        slope = self.rays[side].slope @ self.plane / self.mapped[side]
+        return np.array([slope.real, slope.imag / self.conductance]) if slope else np.array([1.0, 0.0])
+
+
+def isotropic(matrix: Array) -> Array | None:
+    """The complex coordinate in which A : hessian is a multiple of the Laplacian, if A is definite."""
+    (a, b), (_, c) = matrix * np.sign(np.trace(matrix))
+    if not (np.isfinite(matrix).all() and a * c - b * b > 1e-14 * a * c):
+        return None
+    plane = np.array([1, (-b + 1j * np.sqrt(a * c - b * b)) / c])
+    return plane / np.abs(plane).max()
+
+
+def _ray(problem: Problem, point: Array, normal: Array, axes: Array) -> _Ray:
+    shapes = [body.shape for body in problem.regions]
+    beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else -1
+    where = at_time(point[None], problem.setting)
+    index = BARE if beyond >= 0 else int(problem.boundary.which(where, normal[None])[0])
+    if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
+        return _Ray((int(beyond), index), np.full(2, np.nan))
+    rows, target = condition.form.rows(where, problem.frame.user_normals(normal[None])[0])
+    slope = first_order(rows)[0, axes]
+    zeroth = 0.0 if rows.zeroth is None else float(rows.zeroth[0])
+    value = target[0] / zeroth if zeroth and not slope.any() else np.nan
+    return _Ray((-1, index), slope, value, bool(zeroth and slope.any()))
+
+
+def _sector(
+    problem: Problem, region: int, point: Array, axes: Array, directions: Array, rays: list[_Ray], straight: bool
+) -> _Sector | None:
+    inside = point.copy()
+    inside[axes] += STEP * (directions[0] + 0.1 * directions[0][::-1] * [-1, 1])
+    where, side = (at_time(p[None], problem.setting) for p in (point, inside))
+    matrix = dense(problem.equation.form.rows(where, side=side)[0])[0][0][np.ix_(axes, axes)]
+    if not np.isfinite(matrix).all():
+        matrix = dense(problem.equation.form.rows(side)[0])[0][0][np.ix_(axes, axes)]
+    if (plane := isotropic(matrix)) is None:
+        return None
+    has_flux = any(flux.order > 0 for _, _, flux in problem.equation.fluxes)
+    conductance = float(np.sqrt(np.linalg.det(matrix))) if has_flux else 1.0
+    return _Sector(region, point, axes, directions, tuple(rays), plane, conductance, straight)
+
+
+def _exponents(chain: list[_Sector], closed: bool) -> Array:
+    """The λ for which r^λ f(θ), carried through the sectors, meets the conditions at both ends."""
+    if len(chain) == 1:
+        first, second = (np.arctan2(*chain[0].demand(side)[::-1] * [chain[0].conductance, 1]) for side in (0, 1))
+        found = (np.pi * np.arange(60) + (first - second) % np.pi) / chain[0].angle
+        return found[(found > 1e-6) & (found < HIGHEST_EXPONENT)]
+
+    def mismatch(lam: Array) -> Array:
+        transfer = np.eye(2)
+        for sector in chain:
+            cos, sin, k = np.cos(lam * sector.angle), np.sin(lam * sector.angle), sector.conductance
+            stretch = abs(sector.mapped[1] / sector.mapped[0]) ** lam
+            transfer = (stretch * np.array([[cos, -k * sin], [sin / k, cos]])).T @ transfer
+        if closed:
+            return np.linalg.det(transfer - np.eye(2))
+        return transfer @ (chain[0].demand(0)[::-1] * [1, -1]) @ chain[-1].demand(1)
+
+    values = np.sign(mismatch(SCAN))
+    crossing = np.flatnonzero(values[:-1] * values[1:] < 0)
+    low, high = SCAN[crossing], SCAN[crossing + 1]
+    for _ in range(40):
+        middle = (low + high) / 2
+        same = np.sign(mismatch(middle)) == values[crossing]
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return np.union1d(low, [1.0])
+
+
+def _cut(sector: _Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
+    """The longest straight cut through the outside, at each of the depths along an edge."""
+    first, second = sector.directions @ [1, 1j]
+    outside = np.angle(first / second) % (2 * np.pi)
+    distances, best = np.geomspace(1e-7, 3, 90), (0.0, 0j)
+    for share in (0.5, 0.25, 0.75, 0.1, 0.9):
+        heading = second * np.exp(1j * share * outside)
+        path = np.repeat(depths[:, None], len(distances), axis=1)
+        path[..., sector.axes] += np.outer(distances, [heading.real, heading.imag])
+        blocked = (shape.level(path.reshape(-1, len(sector.point))) < 0).reshape(len(depths), -1).any(axis=0)
+        room = np.inf if not blocked.any() else distances[blocked.argmax()] * (blocked.argmax() > 0)
+        if room > 2 * best[0]:
+            best = (room, heading)
+        if room == np.inf:
+            break
+    along = np.array([best[1].real, best[1].imag]) @ sector.plane or 1.0
+    return -sector.plane * abs(along) / along, float(0.47 * best[0] * abs(along))
+
+
+def _corners(problem: Problem, sectors: list[_Sector], depths: Array) -> list[Corner]:
+    """The corners of the sectors that share one vertex."""
+    chain = [next((s for s in sectors if s.rays[0].label[0] < 0), sectors[0])]
+    while chain[-1].rays[1].label[0] >= 0 and (rest := [s for s in sectors if s not in chain]):
+        chain.append(max(rest, key=lambda sector: sector.directions[0] @ chain[-1].directions[1]))
+    ends = (chain[0].rays[0], chain[-1].rays[1])
+    closed = ends[0].label[0] >= 0
+    if not closed and np.isnan([ray.slope for ray in ends]).any():  # a periodic or bare side: no rule applies
+        exponents = np.arange(1.0, HIGHEST_EXPONENT)
+    else:
+        exponents = _exponents(chain, closed)
+    difference = abs(ends[0].value - ends[1].value)
+    jump = bool(difference > 1e-3 * (abs(ends[0].value) + abs(ends[1].value)))
+    plain = all(s.straight for s in chain) and not any(ray.robin for ray in ends)
+    found = []
+    for sector in chain:
+        turn, cut = _cut(sector, problem.regions[sector.region].shape, depths)
+        found.append(Corner(sector.region, sector.axes, sector.point[sector.axes], turn, cut, exponents, jump, plain))
+    others = [sector for sector in sectors if sector not in chain]
+    return found + (_corners(problem, others, depths) if others else [])
+
+
+def _continues(joint: Joint) -> bool:
+    first, second = joint.first, joint.second
+    if abs(joint.angle - np.pi) > 1e-6 or type(first) is not type(second):
+        return False
+    return not (isinstance(first, Arc) and isinstance(second, Arc)) or np.allclose(first.centre, second.centre)
+
+
+def _in_the_plane(problem: Problem) -> list[Corner]:
+    levels = [v for v in levels_of(problem.boundary_switches) if "normal" not in v.ops]
+    switches = [regions.level_function(level, problem.frame, 0.5) for level in levels]
+    vertices: dict[tuple[float, ...], list[tuple[_Sector, bool]]] = {}
+    for region, body in enumerate(problem.regions):
+        for joint in joints(body.curves):
+            rays = []
+            for sign, curve in ((1, joint.first), (-1, joint.second)):
+                s = np.minimum(STEP / np.linalg.norm(curve.tangent(np.zeros(1)), axis=1), OFF_CENTRE)
+                rays.append(_ray(problem, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2)))
+            smooth = _continues(joint) and rays[0].label == rays[1].label
+            if smooth and rays[0].label[0] < 0:  # the data may still change formula here
+                around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
+                smooth = not any(abs(at) < 1e-9 < abs(near) for at, near in (f(around) for f in switches))
+            straight = isinstance(joint.first, Segment) and isinstance(joint.second, Segment)
+            sector = _sector(problem, region, joint.point, np.arange(2), joint.directions, rays, straight)
+            if sector and 1e-3 < sector.angle < 2 * np.pi - 1e-3:
+                vertices.setdefault(tuple(np.round(joint.point + 0.123456789e-3, 7)), []).append((sector, smooth))
+    singular = [[sector for sector, _ in group] for group in vertices.values() if not all(s for _, s in group)]
+    return [corner for group in singular for corner in _corners(problem, group, group[0].point[None])]
+
+
+def _edges(problem: Problem) -> list[Corner]:
+    """The edges of a solid made of boxes, along which it keeps its cross-section near the edge."""
+    shape, found = problem.regions[0].shape, []
+    planes = np.concatenate([p.bounds for p in shape.primitives if isinstance(p, Box)] or [np.zeros((0, 3))])
+    turns = np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1], [1, 0]])
+    for pair in itertools.combinations(range(3), 2):
+        axes, along = np.array(pair), 3 - sum(pair)
+        for position in np.unique(list(itertools.product(planes[:, pair[0]], planes[:, pair[1]])), axis=0):
+            depths = np.zeros((16, 3))
+            depths[:, axes], depths[:, along] = position, np.linspace(-0.97, 0.96, 16)
+            around = np.repeat(depths[:, None], 4, axis=1)
+            around[..., axes] += STEP * (turns[:-1] + turns[1:])
+            filled = shape.level(around.reshape(-1, 3)).reshape(-1, 4) < 0
+            if not len(edge := np.flatnonzero(filled.sum(axis=1) % 2 == 1)):
+                continue
+            point, quadrants = depths[edge[len(edge) // 2]], filled[edge[len(edge) // 2]]
+            first = int(np.argmax(quadrants & ~np.roll(quadrants, 1)))
+            directions, rays = turns[[first, (first + quadrants.sum()) % 4]], []
+            for sign, direction in zip((1, -1), directions, strict=True):
+                near, normal = point.copy(), np.zeros(3)
+                near[axes], normal[axes] = position + STEP * direction, sign * direction[::-1] * [1, -1]
+                rays.append(_ray(problem, near, normal, axes))
+            if sector := _sector(problem, 0, point, axes, directions, rays, True):
+                found += _corners(problem, [sector], depths)
+    return found
+
+
+def find_corners(problem: Problem) -> list[Corner]:
+    if getattr(problem.setting.domain, "periodic", False):
+        return []
+    if problem.setting.space_dim == 2:
+        return _in_the_plane(problem)
+    boxes = sum(isinstance(part, Box) for part in problem.regions[0].shape.primitives)
+    return _edges(problem) if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes < 6 else []

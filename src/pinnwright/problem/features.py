@@ -1,0 +1,224 @@
+"""Narrow features of the data, found from their formulas, since random points miss them.
+
+A formula can only be sharp where the argument of an exponential, a sigmoid, a root, a logarithm or a
+high or negative power is steep. That argument is smooth, so its length scale can be read anywhere and
+falls steadily towards the feature, however narrow it is.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.walls import Wall
+from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node, walk
+from pinnwright.problem.setting import Frame
+from pinnwright.problem.sides import at_time
+
+if TYPE_CHECKING:
+    from pinnwright.problem.problem import Problem
+
+SHARP = 0.05  # in unit coordinates; a lattice of a dozen frequencies resolves anything wider
+FINEST = 1e-9
+SINGULAR = 1e-5  # a true singularity is followed down to this scale
+SIGMOIDS = frozenset({"tanh", "erf", "erfc", "atan", "cosh", "sinh"})
+HIGH_POWER = 12
+MOST_PEAKS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Steepness:
+    """The length over which a function of `argument` changes: the argument's gap to where the function
+    varies, over its slope."""
+
+    argument: Node
+    frame: Frame
+    kind: str  # "exp", "sigmoid" or "root"
+    top: float = 0.0  # the largest argument seen
+    _programs: dict[str, Any] = field(default_factory=dict)
+
+    def _derivatives(self, points: Array) -> tuple[Array, Array, Array]:
+        axes = [axis for axis in range(points.shape[1]) if self.argument.depends_on(axis)]
+        if not self._programs:
+            slopes = [derivative(self.argument, axis) for axis in axes]
+            self._programs["all"] = Program.of([self.argument, *slopes, *map(derivative, slopes, axes)])
+        found = np.array(np.broadcast_arrays(*self._programs["all"](self.frame.to_user(points)), points[:, 0]))
+        slope, bend = np.zeros((2, *points.shape))
+        slope[:, axes], bend[:, axes] = found[1 : 1 + len(axes)].T, found[1 + len(axes) : -1].T
+        return found[0], slope * self.frame.scale, bend * self.frame.scale**2
+
+    def slope(self, points: Array) -> Array:
+        return self._derivatives(points)[1]
+
+    def scales(self, points: Array) -> tuple[Array, Array]:
+        """The length scale at each point, and a step towards where it is smallest."""
+        with np.errstate(all="ignore"):
+            value, slope, bend = self._derivatives(points)
+            away = value
+            if self.kind == "exp" and self.top > 0:
+                away = np.where(value > self.top / 2, np.minimum(value - self.top, 0), value)
+            gap = np.abs(away) + (self.kind != "root")
+            steep = np.linalg.norm(slope, axis=1)
+            length = gap / (steep + np.sqrt(gap * np.abs(bend).max(axis=1)))
+            step = -slope * (away / steep**2)[:, None]
+        length = np.nan_to_num(length, nan=SINGULAR if self.kind == "root" else 3).clip(FINEST, 3)
+        return length + SINGULAR * (self.kind == "root"), np.nan_to_num(step, posinf=0, neginf=0)
+
+    def __call__(self, points: Array) -> Array:
+        return self.scales(points)[0][:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    text: str
+    place: str  # "equation", "initial" or "boundary"
+    lengths: Steepness
+    width: float
+    points: Array  # (n, d): where it is sharpest
+    peaks: Array  # (k, space): its isolated, fixed centres, if it has any
+    aspect: Array  # (k, space): their widths along each axis, relative to the least
+    walls: tuple[Wall, ...] = ()  # the fronts or ridges that it follows, in space and time
+
+
+def _steepness(node: Node, frame: Frame, points: Array) -> Steepness | None:
+    if not node.free or not node.args or not node.ops.isdisjoint({"normal", "u"}):
+        return None
+    argument, exponent = node.args[0], node.args[-1]
+    if node.op in SIGMOIDS:
+        return Steepness(argument, frame, "sigmoid")
+    if node.op == "exp" or (node.op == "^" and argument.is_number and argument.value > 0):
+        argument = argument if node.op == "exp" else exponent * float(np.log(argument.value))
+        top = np.nan_to_num(values(argument, frame.to_user(points)), posinf=0).max()
+        return Steepness(argument, frame, "exp", float(top))
+    if node.op == "^" and exponent.is_number and exponent.value > HIGH_POWER:
+        top = float(np.nanmax(np.abs(values(argument, frame.to_user(points))))) or 1.0
+        return Steepness(((argument / top) ** 2 - 1) * (exponent.value / 2), frame, "exp")
+    if node.op == "atan2":
+        argument = argument**2 + exponent**2
+    elif node.op == "^" and exponent.is_number and exponent.value.is_integer():
+        if exponent.value > 0 or argument.op == "coordinate":  # 1/r at an axis leaves the solution smooth
+            return None
+    elif node.op not in ("^", "log"):
+        return None
+    return Steepness(argument, frame, "root") if argument.ops.isdisjoint({"exp", "cosh", "sinh", "call"}) else None
+
+
+def _descend(steepness: Steepness, points: Array, problem: Problem, place: str) -> tuple[Array, Array]:
+    """From each start, the sharpest point of the domain that is met on the way to the feature."""
+    space, shape = problem.setting.space_dim, problem.setting.body.shape
+    low = np.where(np.arange(points.shape[1]) < space, -1.0, 0.0)
+    high = np.where((np.arange(points.shape[1]) == space) & (place == "initial"), 0.0, 1.0)
+    best, least = points.copy(), np.full(len(points), np.inf)
+    for _ in range(40):
+        length, step = steepness.scales(points)
+        better = (length < least) & (shape.level(points[:, :space]) <= length)
+        best[better], least[better] = points[better], length[better]
+        if not better.any() and np.abs(step).max() < 1e-13:
+            break
+        points = (points + step).clip(low, high)
+    return best, least
+
+
+def _extremes(steepness: Steepness, points: Array, axes: int) -> tuple[Array, Array]:
+    """Newton's method on the argument's gradient: the points reached, and the Hessians there."""
+    points = points.copy()
+    for _ in range(12):
+        shifts = 1e-7 * np.eye(points.shape[1])[:axes]
+        columns = [steepness.slope(points + h) - steepness.slope(points - h) for h in shifts]
+        hessian = np.nan_to_num(np.stack(columns, axis=2)[:, :axes] / 2e-7, posinf=0, neginf=0)
+        slope = np.nan_to_num(steepness.slope(points)[:, :axes, None], posinf=0, neginf=0)
+        step = (np.linalg.pinv(hessian, rcond=1e-4) @ slope)[..., 0]
+        points[:, :axes] -= step
+        if np.abs(step).max() < 1e-14:
+            break
+    return points, hessian
+
+
+def _feature(text: str, place: str, steepness: Steepness, starts: Array, problem: Problem) -> Feature | None:
+    space, dim = problem.setting.space_dim, problem.setting.dim
+    lengths = steepness.scales(starts)[0]
+    if dim <= 3 and lengths.min() > 2 * SHARP:
+        return None
+    points, least = _descend(steepness, starts[np.argsort(lengths)[:: max(1, len(starts) // 80)]], problem, place)
+    width = float(least.min())
+    if width > SHARP:
+        return None
+    points, none = points[least < min(4 * width, SHARP)], np.zeros((0, space))
+    if space > 3:
+        return Feature(text, place, steepness, width, points, none, none)
+    fixed = place == "initial" or not steepness.argument.depends_on(space)
+    axes = space if fixed else dim
+    centres, hessian = _extremes(steepness, points, axes)
+    settled = (np.abs(centres - points).max(axis=1) < 20 * width) & (steepness.scales(centres)[0] < 5 * width)
+    curvature = np.abs(np.linalg.eigvalsh(hessian))
+    if settled.mean() > 0.5:
+        points, hessian, curvature = centres[settled], hessian[settled], curvature[settled]
+        if fixed and space > 1 and (curvature.min(axis=1) > 1e-3 * curvature.max(axis=1)).all():
+            distinct = _distinct(points[:, :space], width)[:MOST_PEAKS]
+            bend = np.abs(np.diagonal(hessian[distinct], axis1=1, axis2=2))
+            aspect = np.sqrt(bend.max(axis=1, keepdims=True) / bend)
+            return Feature(text, place, steepness, width, points, points[distinct, :space], aspect)
+    used = [axis for axis in range(axes) if steepness.argument.depends_on(axis)]
+    if len(used) == 1:
+        normal = np.eye(axes)[used[0]]
+        found = points[_distinct(points[:, used], width)[:MOST_PEAKS], :axes]
+        walls = tuple(Wall.plane(point, normal) for point in found) if used[0] < space else ()
+    else:
+        inner = points[(np.abs(points[:, :space]) < 1).all(axis=1) & (points[:, space:axes] % 1 > 0).all(axis=1)]
+        wall = Wall.through(inner[:, :axes], 0.1 * width) if len(inner) else None
+        walls = () if wall is None else (wall,)
+    return Feature(text, place, steepness, width, points, none, none, walls)
+
+
+def _distinct(points: Array, width: float) -> list[int]:
+    kept: list[int] = []
+    for i, point in enumerate(points):
+        if all(np.abs(point - points[j]).max() > 3 * width for j in kept):
+            kept.append(i)
+    return kept
+
+
+def _data(problem: Problem) -> dict[str, list[Node]]:
+    return {
+        "equation": problem.equation.form.expressions,
+        "initial": [node for c in problem.placed("initial") for node in c.form.expressions],
+        "boundary": [node for c in problem.boundary.conditions for node in c.form.expressions],
+    }
+
+
+def find_features(problem: Problem) -> list[Feature]:
+    setting, found, seen = problem.setting, [], set()
+    starts = setting.scatter(500 if setting.dim < 20 else 40)
+    for place, roots in _data(problem).items():
+        where = at_time(starts[:, :-1], setting, 0.0) if place == "initial" else starts
+        for node in walk(roots):
+            steepness = _steepness(node, problem.frame, where)
+            if steepness is None or (steepness.argument, steepness.kind) in seen:
+                continue
+            seen.add((steepness.argument, steepness.kind))
+            if place == "initial" and steepness.argument.free == 1 << setting.space_dim:
+                continue
+            origin = setting.scope.origins.get(node)
+            text = origin.text if origin else f"the {place} data"
+            if feature := _feature(text, place, steepness, where, problem):
+                found.append(feature)
+    return found
+
+
+def wavenumbers(problem: Problem, points: Array) -> Array:
+    """For each axis, the fastest oscillation that the data have at most of the points."""
+    fastest = np.zeros(points.shape[1])
+    arguments = {n.args[0] for n in walk(sum(_data(problem).values(), [])) if n.op in ("sin", "cos") and n.free}
+    for argument in arguments:
+        if "normal" not in argument.ops:
+            axes = [axis for axis in range(len(fastest)) if argument.depends_on(axis)]
+            slopes = Program.of(derivative(argument, axis) for axis in axes)(problem.frame.to_user(points))
+            for axis, slope in zip(axes, slopes, strict=True):
+                size = np.sort(np.nan_to_num(np.abs(np.atleast_1d(slope)), posinf=0))
+                fastest[axis] = max(fastest[axis], size[int(0.8 * len(size))] * abs(problem.frame.scale[axis]))
+    return fastest

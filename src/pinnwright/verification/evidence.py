@@ -1,0 +1,86 @@
+"""What was measured about a fit, on points that it never saw."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.verification.report import Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """A field's residuals on fresh constraints, during one window of time."""
+
+    window: tuple[float, float]
+    field: Field
+    constraints: list[Constraint]
+
+    @functools.cached_property
+    def residuals(self) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return [constraint.residual(self.field) for constraint in self.constraints]
+
+    @functools.cached_property
+    def weighted(self) -> list[Array]:
+        return [c.weight * r for c, r in zip(self.constraints, self.residuals, strict=True)]
+
+    @property
+    def norm(self) -> float:
+        return float(np.sqrt(sum(part @ part for part in self.weighted)))
+
+    @property
+    def interior(self) -> list[Constraint]:
+        return [constraint for constraint in self.constraints if constraint.kind == "interior"]
+
+    def mean_square(self, field: Field, less: Field | None = None) -> float:
+        """The mean over the window of the square of a field, or of the difference of two."""
+        total = volume = 0.0
+        for constraint in self.interior:
+            rows = Rows.derivative(constraint.points, region=constraint.terms[0].region)
+            values = field.apply(rows) - (0.0 if less is None else less.apply(rows))
+            total, volume = total + np.mean(values**2 @ constraint.measure), volume + constraint.measure.sum()
+        return float(total / volume)
+
+    def worst(self) -> tuple[float, Constraint, Array]:
+        """The largest term of the norm, its constraint and its point."""
+        i = int(np.argmax([np.nan_to_num(part @ part, nan=np.inf) for part in self.weighted]))
+        j = int(np.argmax(np.abs(self.weighted[i])))
+        return float(self.weighted[i] @ self.weighted[i]), self.constraints[i], self.constraints[i].points[j]
+
+
+@dataclass(frozen=True)
+class Singularity:
+    """The homogeneous problem has a solution, and what follows for these data."""
+
+    verdict: Literal["inconsistent", "not_unique"]
+    constant: bool  # whether that solution is the constant
+    imbalance: float = 0.0  # the uniform source, in the user's units, that would have to be taken away
+    loss_floor: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    error: float  # root mean square, in the unknown's units; infinite if nothing can be said
+    size: float  # the root mean square of the field
+    uncertainty: Uncertainty | None
+    checks: list[Check]
+    basis: str  # how the error was estimated
+    stopped: str = ""  # why fitting ended short of the tolerance, and what to try
+    doubts: tuple[str, ...] = ()
+    singularity: Singularity | None = None
+    amplification: float = 0.0
+    distance: float = 0.0  # from the field judged to the fit that `error` and `size` are of, if they differ
+
+    @property
+    def relative_error(self) -> float | None:
+        """Against the smallest size that the true solution can have."""
+        total = self.error + self.distance
+        if self.doubts or not (self.error <= 0.5 * self.size and total < np.inf) or total > self.size == 0:
+            return None
+        return total / (self.size - self.error) if total else 0.0

@@ -1,0 +1,100 @@
+"""From the evidence to the verdict, and the words that explain it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.errors import quote
+from pinnwright.geometry.shapes import is_closed
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.verification.evidence import Check, Evidence, Singularity
+from pinnwright.verification.report import Report
+
+AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
+SAMPLING = 1.2  # a distance measured on the sample points may read this much low
+KINDS = {"interior": "the equation", "interface": "an interface condition"}
+
+
+def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
+    """The evidence on anyone's field, from that on an independent reference fit."""
+    checks = []
+    for check in evidence.checks:
+        later = check.window[0] > 0  # the field itself does not break there
+        constraints = [
+            replace(c, target=c.apply(field)) if later and c.kind in ("initial", "velocity") else c
+            for c in check.constraints
+        ]
+        checks.append(Check(check.window, field, constraints))
+    square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
+    distance = SAMPLING * float(np.sqrt(square))
+    uncertainty = evidence.uncertainty
+    if uncertainty is not None and uncertainty.reference is None:
+        uncertainty = replace(uncertainty, reference=reference)
+    return replace(
+        evidence,
+        distance=distance if np.isfinite(distance) else np.inf,
+        uncertainty=uncertainty,
+        checks=checks,
+        basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
+        stopped=advice if not distance < evidence.error else f"The reference fit fell short. {evidence.stopped}",
+    )
+
+
+def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
+    evidence = replace(evidence, doubts=(*problem.doubts, *evidence.doubts))
+    if (singularity := evidence.singularity) and not evidence.doubts:
+        message = _singular(problem, singularity, evidence)
+        return Report(singularity.verdict, message, None, tol, loss_floor=singularity.loss_floor)
+    estimate, basis = evidence.relative_error, {"error_estimate": evidence.basis}
+    if estimate is not None and estimate <= tol:
+        message = f"The estimated relative error is {estimate:.1e}, within the tolerance of {tol:g}."
+        return Report("solved", message, estimate, tol, basis=basis)
+    if estimate is None:
+        opening = "The error cannot be told." if evidence.doubts else "The error may be as large as the solution."
+    else:
+        opening = f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}."
+    sentences = [opening, *evidence.doubts, _largest_residual(problem, evidence)]
+    if evidence.amplification > AMPLIFYING:
+        sentences.append(
+            f"The problem amplifies a residual {evidence.amplification:.0e} times: it is near an eigenvalue, "
+            "or only weakly held by its conditions."
+        )
+    sentences.append(evidence.stopped or ("" if evidence.doubts else "Loosen `tol`, or raise `max_seconds`."))
+    return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
+
+
+def _largest_residual(problem: Problem, evidence: Evidence) -> str:
+    _, constraint, point = max((check.worst() for check in evidence.checks), key=lambda found: found[0])
+    what = KINDS.get(constraint.kind, quote(constraint.label))
+    return f"The residual is largest in {what}, around {problem.setting.describe(point)}."
+
+
+def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) -> str:
+    if singularity.verdict == "not_unique":
+        return (
+            "More than one solution fits: with zero data the problem has a solution other than a constant, "
+            "and any multiple of it may be added. The operator is at an eigenvalue, or a separate part of the "
+            f"domain has no value fixed. {_largest_residual(problem, evidence)} Change a coefficient, or add "
+            "a condition at a point."
+        )
+    floor = f"No solution exists: the loss cannot fall below {singularity.loss_floor:.4g}."
+    where = _largest_residual(problem, evidence)
+    if not singularity.constant:
+        return (
+            f"{floor} The problem is forced at an eigenvalue: with zero data it has a solution of its own, and "
+            f"these data excite it. {where} Change a coefficient, add damping, or remove that part of the data."
+        )
+    volume = sum(c.measure.sum() for check in evidence.checks for c in check.interior)
+    excess = singularity.imbalance
+    if is_closed(problem.setting.domain):
+        cause = f"On a domain with no boundary the source must have mean zero, and its mean is {excess:.6g}."
+    else:
+        kind = "periodic or flux" if problem.placed("periodic") else "Neumann"
+        cause = (
+            f"With only {kind} conditions the source must balance the flux through the boundary. The imbalance "
+            f"is {excess:.6g} per unit volume, about {excess * volume:.3g} in all."
+        )
+    return f"{floor} {cause} {where} Subtract {excess:.6g} from the right-hand side, or fix a value on the boundary."
