@@ -69,13 +69,18 @@ def slabs(curves: list[Curve]) -> list[Patch]:
     left, right = spans.min(axis=1), spans.max(axis=1)
     breaks = np.unique(spans)
     breaks = breaks[np.diff(breaks, prepend=-np.inf) > TOUCHING]
-    extents: dict[tuple[int, int], list[float]] = {}
+    found: list[tuple[Curve, Curve, list[float]]] = []
+    open_: dict[tuple[int, int], list[float]] = {}  # slabs that reach the current x, by their two curves
     for start, end in zip(breaks, breaks[1:], strict=False):
         x = start + (end - start) * OFF_CENTRE
         crossed = sorted(np.flatnonzero((left < x) & (x < right)), key=lambda i: monotone[i].height(x)[0])
-        for pair in zip(crossed[::2], crossed[1::2], strict=False):
-            extents.setdefault(pair, [start, end])[1] = end
-    return [between(monotone[i], monotone[j], *extent) for (i, j), extent in extents.items()]
+        pairs = list(zip(crossed[::2], crossed[1::2], strict=False))
+        open_ = {pair: open_.get(pair, [start, start]) for pair in pairs}
+        for (i, j), extent in open_.items():
+            if extent[1] == extent[0]:
+                found.append((monotone[i], monotone[j], extent))
+            extent[1] = end
+    return [between(lower, upper, *extent) for lower, upper, extent in found]
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,5 +80,5 @@ def basis_of_estimate(trial: Trial) -> str:
     return (
         f"The weighted residual on {sum(map(len, trial.check.constraints))} fresh points, times "
         f"{trial.amplification:.3g}, the most that any function of the network's span is larger than its own "
-        "residual. Sampled, not proved."
+        f"residual, times {trial.alignment:.2g}, from the distance to an independent fit. Sampled, not proved."
     )

@@ -38,6 +38,11 @@ class Plan:
     sharpness: float = SHARPNESS
     oversampling: float = 1.0
 
+    @staticmethod
+    def first(tol: float) -> Plan:
+        """A lattice fits to about a hundred times its sharpness at best."""
+        return Plan(sharpness=float(np.clip(tol * 1e-5, 1e-16, 1e-7)))
+
     def of(self, family: Family) -> tuple[int, ...]:
         levels = self.levels.get((family.name, family.region), [knob.start for knob in family.knobs])
         return tuple(min(level, knob.most) for level, knob in zip(levels, family.knobs, strict=True))
@@ -107,6 +112,7 @@ class Growth:
         starts = np.cumsum([0, *(u.basis.size for u in units.values())])
         groups = [start + np.flatnonzero(shell) for start, u in zip(starts, units.values(), strict=False) for shell in u.shells]
         trial = Trial(self.setup, model, [self._density(plan, units, r) for r in regions], groups, deadline)
+        trial.compare(other for _, other in self.trials if other.setup is self.setup)
         self.trials.append((plan, trial))
         self.record(trial)
         return trial
@@ -189,7 +195,7 @@ class Growth:
 
     def _search(self, plan: Plan, trial: Trial) -> tuple[Plan, Trial]:
         """Try a higher and a lower bandwidth at the same width."""
-        for factor in (1e4, 1e-4):
+        for factor in (1e-3, 1e3):
             other = replace(plan, sharpness=plan.sharpness * factor)
             if 1e-20 < other.sharpness < 1e-2 and (found := self.fit(other, self.run.deadline)).training < trial.training / 1.5:
                 return other, found

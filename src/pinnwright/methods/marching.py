@@ -79,7 +79,7 @@ def _march(course: Course, tol: float) -> Fit:
     most = MOST_IN_TIME.get(problem.setting.space_dim, 6)
     opening = first_window(problem)
     steps: list[Step] = []
-    start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan()
+    start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan.first(tol * opening)
     stopped, settled, past, pace, amplification = "", 0.0, 0.0, 0.0, 0.0
     while start < 1:
         began = time.perf_counter()
@@ -107,7 +107,7 @@ def _march(course: Course, tol: float) -> Fit:
         residual = trial.residual * (1 if growth.is_steady(trial) else UNSTEADY)
         # Errors of successive windows may all have one sign: these weights make random fields add up linearly.
         sketch = BAR_SAFETY * residual * np.sqrt(2 * len(steps) + 1) * trial.sketch
-        error = trial.amplification * residual
+        error = trial.alignment * trial.amplification * residual
         if steps:
             error += trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
             sketch += trial.inherited

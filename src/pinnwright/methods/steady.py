@@ -27,9 +27,9 @@ CLEAR = 300.0  # an imbalance counts when it is this many times the residual tha
 def settle(course: Course) -> Fit:
     problem, tol = course.problem, course.run.tol
     growth = course.growth(Stage(problem, tol), lambda size: MARGIN * tol * size)
-    plan, trial = growth.grow(Plan())
-    residual = max(trial.check.norm, trial.training)
-    error = trial.amplification * residual * (1 if growth.is_steady(trial) else UNSTEADY)
+    plan, trial = growth.grow(Plan.first(tol))
+    residual = max(trial.check.norm, trial.training) * (1 if growth.is_steady(trial) else UNSTEADY)
+    error = trial.alignment * trial.amplification * residual
     coefficients, notes, offset = trial.coefficients.copy(), [], 0.0
     if problem.constant_is_free and not trial.setup.anchored:
         mean, offset = _mean(trial, tol)
@@ -39,7 +39,7 @@ def settle(course: Course) -> Fit:
     check = Check((0.0, 1.0), field, trial.check.constraints) if notes else trial.check
     size = check.mean_square(field) ** 0.5
     floor = (problem.frame.grain + 1e-15) * size + offset
-    sketch = BAR_SAFETY * (error / trial.amplification) * trial.sketch
+    sketch = BAR_SAFETY * residual * trial.sketch
     sketch[:, trial.model.starts[:-1]] += floor
     uncertainty = Uncertainty(trial.model.field(sketch), pointwise=largest_error(trial))
     evidence = Evidence(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -19,6 +19,8 @@ from pinnwright.verification.evidence import Check
 
 PROBES = 160  # points at which the size of a function is taken
 SKETCH = 10  # random error fields; the spread of a question over them is within a factor 2 of its limit
+CLEARLY = 4.0  # the fall in the residual that makes one fit the reference for another, and the safety factor
+LEAST_ALIGNMENT = 0.2  # the estimate is never under this share of the worst case
 NULL = 3e10  # a function that the operator shrinks this much solves the homogeneous problem, to rounding
 
 
@@ -79,9 +81,24 @@ class Trial:
         self.coefficients, self.excess, self.inherited = solution[:size, 0], solution[size:, 0], solution[:size, 1:].T
         self.training = float(factor.leftover[0])
         self.amplification = float(np.sqrt(gains[-1]))
-        self.size = float(np.linalg.norm(self.coefficients @ values))
+        self._probed = probes, self.coefficients @ values
+        self.size = float(np.linalg.norm(self._probed[1]))
+        self.alignment = 1.0
         self.nulls = [self.model.field(row / np.linalg.norm(row @ values)) for row in loud]
         self.seconds = time.perf_counter() - started
+
+    def compare(self, others: Iterable[Trial]) -> None:
+        """Measure how much of the worst case a residual really causes, on the last clearly worse fit.
+
+        The distance to that fit is its error. If the residual has not clearly fallen since, both may
+        lack the same thing, and the worst case stands.
+        """
+        worse = min(others, key=lambda other: other.training, default=None)
+        if worse is not None and worse.training > CLEARLY * self.training and worse.amplification > 0:
+            probes, values = self._probed
+            distance = np.linalg.norm(np.concatenate([worse.field.apply(rows) for rows in probes]) - values)
+            share = distance / (min(worse.amplification, self.amplification) * worse.training)
+            self.alignment = float(np.clip(np.nan_to_num(CLEARLY * share, nan=1), LEAST_ALIGNMENT, 1))
 
     def _probes(self) -> tuple[list[Rows], Array]:
         """Points spread evenly over the domain, and the units there, scaled so that norms are RMS values."""
@@ -139,4 +156,4 @@ class Trial:
 
     @property
     def error(self) -> float:
-        return self.amplification * self.residual if self.residual < np.inf else np.inf
+        return self.alignment * self.amplification * self.residual if self.residual < np.inf else np.inf

@@ -44,6 +44,7 @@ class _Ray:
     label: tuple[int, int]  # the region beyond, and the condition
     slope: Array  # (2,): the direction of the condition's derivative; zero for a value
     value: float = np.nan  # of a Dirichlet condition
+    drift: float = 0.0  # how much that value changes on the way to the corner
     robin: bool = False
 
 
@@ -81,18 +82,19 @@ def isotropic(matrix: Array) -> Array | None:
     return plane / np.abs(plane).max()
 
 
-def _ray(problem: Problem, point: Array, normal: Array, axes: Array) -> _Ray:
+def _ray(problem: Problem, vertex: Array, point: Array, normal: Array, axes: Array) -> _Ray:
     shapes = [body.shape for body in problem.regions]
     beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else -1
     where = at_time(point[None], problem.setting)
     index = BARE if beyond >= 0 else int(problem.boundary.which(where, normal[None])[0])
     if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
         return _Ray((int(beyond), index), np.full(2, np.nan))
-    rows, target = condition.form.rows(where, problem.frame.user_normals(normal[None])[0])
+    both = at_time(np.array([point, (point + vertex) / 2]), problem.setting)
+    rows, target = condition.form.rows(both, problem.frame.user_normals(np.array([normal, normal]))[0])
     slope = first_order(rows)[0, axes]
     zeroth = 0.0 if rows.zeroth is None else float(rows.zeroth[0])
-    value = target[0] / zeroth if zeroth and not slope.any() else np.nan
-    return _Ray((-1, index), slope, value, bool(zeroth and slope.any()))
+    values = target / zeroth if zeroth and not slope.any() else np.full(2, np.nan)
+    return _Ray((-1, index), slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
 
 
 def _sector(
@@ -169,7 +171,7 @@ def _corners(problem: Problem, sectors: list[_Sector], depths: Array) -> list[Co
     else:
         exponents = _exponents(chain, closed)
     difference = abs(ends[0].value - ends[1].value)
-    jump = bool(difference > 1e-3 * (abs(ends[0].value) + abs(ends[1].value)))
+    jump = bool(difference > 30 * (ends[0].drift + ends[1].drift) + 1e-12 * abs(ends[0].value))
     plain = all(s.straight for s in chain) and not any(ray.robin for ray in ends)
     found = []
     for sector in chain:
@@ -195,7 +197,7 @@ def _in_the_plane(problem: Problem) -> list[Corner]:
             rays = []
             for sign, curve in ((1, joint.first), (-1, joint.second)):
                 s = np.minimum(STEP / np.linalg.norm(curve.tangent(np.zeros(1)), axis=1), OFF_CENTRE)
-                rays.append(_ray(problem, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2)))
+                rays.append(_ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2)))
             smooth = _continues(joint) and rays[0].label == rays[1].label
             if smooth and rays[0].label[0] < 0:  # the data may still change formula here
                 around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
@@ -229,7 +231,7 @@ def _edges(problem: Problem) -> list[Corner]:
             for sign, direction in zip((1, -1), directions, strict=True):
                 near, normal = point.copy(), np.zeros(3)
                 near[axes], normal[axes] = position + STEP * direction, sign * direction[::-1] * [1, -1]
-                rays.append(_ray(problem, near, normal, axes))
+                rays.append(_ray(problem, point, near, normal, axes))
             if sector := _sector(problem, 0, point, axes, directions, rays, True):
                 found += _corners(problem, [sector], depths)
     return found
