@@ -43,6 +43,7 @@ def test_a_map_is_to_scale_and_leaves_a_hole_blank(ax, domain, fixed, hole, rim)
     solution_of("3 + x", domain).plot(ax=ax, **fixed)
     assert ax.get_aspect() == 1 and len(ax.figure.axes) == 2
     assert colour_at(ax, hole) == (255, 255, 255) != colour_at(ax, rim)
+    assert colour_at(ax, rim) != colour_at(ax, np.add(rim, (0.5, 0)))
 
 
 def test_fixed_coordinates_give_a_cut(ax):

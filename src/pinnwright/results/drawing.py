@@ -54,7 +54,8 @@ def draw_map(ax: Axes, view: View, values: Array, scale: dict[str, Any]) -> Any:
     if np.isnan(values).any():
         from scipy.ndimage import distance_transform_edt
 
-        values = values[tuple(distance_transform_edt(np.isnan(values), False, False, True))]
+        nearest = distance_transform_edt(np.isnan(values), return_distances=False, return_indices=True)
+        values = values[tuple(nearest)]
     if "extend" not in scale:
         low, high = scale["levels"][0], scale["levels"][-1]
         values = values.clip(low + 1e-6 * (high - low), high - 1e-6 * (high - low))
