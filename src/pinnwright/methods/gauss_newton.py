@@ -13,8 +13,8 @@ from pinnwright.arrays import Array, load_jax
 from pinnwright.errors import ProblemError
 from pinnwright.fitting.levenberg import DampedStep, dense_step, levenberg_marquardt
 from pinnwright.methods.contract import Fit, Run
-from pinnwright.methods.network_training import Task, check_network, network_from
-from pinnwright.methods.posing import Posing
+from pinnwright.methods.network_training import NETWORK_KEYS, Task, check_network
+from pinnwright.methods.posing import Posing, split_options
 from pinnwright.models.networks import Network
 from pinnwright.models.options import check_count
 from pinnwright.problem.problem import Problem
@@ -31,7 +31,6 @@ class GaussNewton(Posing):
     steps: int = 1_000
 
     name: ClassVar[str] = "gauss-newton"
-    solver_keys: ClassVar[tuple[str, ...]] = ("width", "depth", "activation", "points", "steps")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,9 +38,10 @@ class GaussNewton(Posing):
         check_count("steps", self.steps)
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, Any]) -> GaussNewton:
-        network, others = network_from(keys)
-        return cls(network, **others)
+    def from_options(cls, options: Mapping[str, Any]) -> GaussNewton:
+        """From the keys of a problem's [solver] table."""
+        model, own = split_options(cls.name, options, NETWORK_KEYS, ("points", "steps"))
+        return cls(Network(**model), **own)
 
     def fit(self, problem: Problem, run: Run) -> Fit:
         began, jax = time.perf_counter(), load_jax()

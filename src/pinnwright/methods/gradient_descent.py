@@ -16,8 +16,8 @@ from pinnwright.fitting.descent import FRESH_CHUNK, descend, stable_learning_rat
 from pinnwright.fitting.equations import Equations
 from pinnwright.fitting.training import Data, Training, data_of
 from pinnwright.methods.contract import Fit, Run
-from pinnwright.methods.network_training import Task, check_network, network_from
-from pinnwright.methods.posing import Posed, Posing, boundary_count
+from pinnwright.methods.network_training import NETWORK_KEYS, Task, check_network
+from pinnwright.methods.posing import Posed, Posing, boundary_count, split_options
 from pinnwright.models.networks import Network
 from pinnwright.models.options import check_choice, check_count, check_positive
 from pinnwright.problem.problem import Problem
@@ -46,14 +46,6 @@ class GradientDescent(Posing):
     path_penalty: float = 0.0
 
     name: ClassVar[str] = "gradient-descent"
-    solver_keys: ClassVar[tuple[str, ...]] = (
-        "width",
-        "depth",
-        "activation",
-        "points",
-        "steps",
-        "learning_rate",
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,9 +72,10 @@ class GradientDescent(Posing):
             raise ProblemError("`fresh_samples` goes with neither L-BFGS nor points of your own.")
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, Any]) -> GradientDescent:
-        network, others = network_from(keys)
-        return cls(network, **others)
+    def from_options(cls, options: Mapping[str, Any]) -> GradientDescent:
+        """From the keys of a problem's [solver] table."""
+        model, own = split_options(cls.name, options, NETWORK_KEYS, ("points", "steps", "learning_rate"))
+        return cls(Network(**model), **own)
 
     @property
     def _kind(self) -> str:

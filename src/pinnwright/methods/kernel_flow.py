@@ -15,7 +15,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.fitting.equations import Equations
 from pinnwright.fitting.flow import LEAST_HELD_OUT, Flow
 from pinnwright.methods.contract import Fit, Run
-from pinnwright.methods.posing import Posed, Posing
+from pinnwright.methods.posing import Posed, Posing, split_options
 from pinnwright.models.kernels import FunctionKernel, Kernel, MaternKernel, TangentKernel, TwoLayerKernel
 from pinnwright.models.options import check_positive
 from pinnwright.problem.problem import Problem
@@ -82,7 +82,6 @@ class KernelFlow(Posing):
     stopping_time: float | str = CROSS_VALIDATED
 
     name: ClassVar[str] = "kernel-flow"
-    solver_keys: ClassVar[tuple[str, ...]] = ("depth", "activation", "points", "stopping_time")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,9 +94,10 @@ class KernelFlow(Posing):
             _exponent(self.stopping_time)
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, Any]) -> KernelFlow:
-        shape = {key: value for key, value in keys.items() if key in ("depth", "activation")}
-        return cls(TangentKernel(**shape), **{key: value for key, value in keys.items() if key not in shape})
+    def from_options(cls, options: Mapping[str, Any]) -> KernelFlow:
+        """From the keys of a problem's [solver] table."""
+        model, own = split_options(cls.name, options, ("depth", "activation"), ("points", "stopping_time"))
+        return cls(TangentKernel(**model), **own)
 
     def _time(self, flow: Flow, posed: Posed, rng: np.random.Generator) -> float:
         if not isinstance(self.stopping_time, str):

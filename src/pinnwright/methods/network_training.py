@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -31,12 +31,6 @@ STOPS = {
     "interrupted": "Training was interrupted after {steps:,} steps.",
     "stalled": "The loss stopped falling after {steps:,} steps; a greater `width` may lower it.",
 }
-
-
-def network_from(keys: Mapping[str, Any]) -> tuple[Network, dict[str, Any]]:
-    """The network that the keys of [solver] describe, and the other keys."""
-    shape = {key: value for key, value in keys.items() if key in NETWORK_KEYS}
-    return Network(**shape), {key: value for key, value in keys.items() if key not in shape}
 
 
 def check_network(network: object) -> None:

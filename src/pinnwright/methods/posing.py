@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.fitting.equations import Equations
+from pinnwright.geometry.patches import Placed
+from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Box
 from pinnwright.methods import sampling
 from pinnwright.methods.exact_conditions import BOUNDARY_KINDS, exact_ansatz
@@ -19,9 +21,11 @@ from pinnwright.models.options import check_choice, check_count, check_positive
 from pinnwright.models.trial import TrialField, TrialForm
 from pinnwright.problem.collocation import Collocation
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Constraint, Field
+from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.problem.setting import Frame
 
+MEAN_ACCURACY = 1e-10  # of the mean that fixes a free constant: about the best that these methods reach
+MEAN_BUDGET = 5_000  # evaluations a patch for it; a kernel expansion takes a millisecond for each
 MOST_COORDINATES = 50_000_000  # points times dimensions: each of a few such arrays then takes 400 MB
 
 
@@ -96,6 +100,18 @@ class Posing:
         return inside + [c for c in conditions if not (c.kind == "periodic" and angles_of(problem))]
 
 
+def split_options(
+    method: str, options: Mapping[str, Any], model: Sequence[str], own: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys of [solver] that describe a method's model, and the method's own."""
+    for key in options:
+        if key not in (*model, *own):
+            raise ProblemError(
+                f"{quote(key)} is not allowed with {method}, which takes {', '.join([*model, *own])}."
+            )
+    return {k: v for k, v in options.items() if k in model}, {k: v for k, v in options.items() if k in own}
+
+
 def angles_of(problem: Problem) -> int:
     """How many coordinates are a torus's angles, which the models see as points on circles."""
     domain = problem.setting.domain
@@ -165,7 +181,22 @@ class Posed:
         return [constraint.label in labels for constraint in self.fitted]
 
     def field(self, model: Field, constants: Array) -> TrialField:
-        return TrialField(replace(self.form, magnitude=self.magnitude), model, np.asarray(constants))
+        """The fitted u. Where a constant is free, it is the one with mean zero, as for every method."""
+        field = TrialField(replace(self.form, magnitude=self.magnitude), model, np.asarray(constants))
+        if not self._floats:
+            return field
+
+        def values(placed: Placed) -> Array:
+            return np.stack([field.apply(Rows.derivative(placed.points)), np.ones(len(placed.points))])
+
+        cells = [part for region in self.collocation.inside_cells for part in region]
+        (total, volume), _ = integrate(values, cells, MEAN_ACCURACY, MEAN_BUDGET)
+        return replace(field, shift=-float(total / volume))
+
+    @property
+    def _floats(self) -> bool:
+        problem = self.collocation.problem
+        return problem.constant_is_free and not problem.placed("point")
 
     def description(self) -> dict[str, Any]:
         return {
@@ -177,7 +208,7 @@ class Posed:
         }
 
     def notes(self) -> tuple[str, ...]:
-        notes = []
+        notes = ["Any constant may be added to the solution. This is the one with mean zero."] * self._floats
         if any(constraint.kind == "interface" for constraint in self.constraints):
             notes.append(
                 "One smooth function spans all the materials, so it cannot follow a kink between them. "

@@ -74,7 +74,10 @@ class TrialField:
     form: TrialForm
     model: Field
     constants: Array
+    shift: float = 0.0  # added to u
 
     def apply(self, rows: Rows) -> Array:
         terms, features, offset = self.form.transform(rows)
+        if self.shift and rows.zeroth is not None:
+            offset = offset + self.shift * rows.zeroth
         return sum((self.model.apply(term) for term in terms), features @ self.constants + offset)

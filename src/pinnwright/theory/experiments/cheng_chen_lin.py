@@ -111,7 +111,11 @@ def _convergence(
             panels[index + 1].curves.append(Curve(f"m = {width}", times[1:], gaps[1:]))
         fresh = (Network(width, depth, "tanh", "mirror").initialise(1, rng) for _ in range(draws))
         typical.append(np.exp(np.log(distances(fresh, SLOPE_POINTS)).mean()))
-    findings = {f"slope of the kernel's distance in the width, over {draws} draws": slope(widths, typical)}
+    findings = {
+        f"slope in the width of the kernel's distance, geometric mean of {draws} draws": slope(
+            widths, typical
+        )
+    }
     for name, panel in zip(names, panels, strict=True):
         for curve in (panel.curves[0], panel.curves[-1]):
             findings[f"largest mean square distance in {name}, {curve.label}"] = max(curve.y)
