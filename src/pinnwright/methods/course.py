@@ -17,6 +17,7 @@ from pinnwright.methods.families.local import feature_foci
 from pinnwright.methods.growth import MOST_UNITS, Growth, Plan
 from pinnwright.methods.trial import Constant, Setup, Trial
 from pinnwright.problem.collocation import Collocation
+from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 
@@ -47,10 +48,10 @@ class Course:
         problem, families = self.problem, offer(stage)
         foci = [focus for family in families for focus in family.foci] + feature_foci(stage)
         collocation = Collocation(problem, foci, stage.window, before)
-        if problem.features and (problem.setting.dim > LOW_DIMENSION or not collocation.complete):
-            feature = min(problem.features, key=lambda feature: feature.width)
-            where = problem.setting.describe(feature.points[0])
-            self.doubts[f"{quote(feature.text)} is too sharp, around {where}, for the points to follow."] = None
+        for feature in problem.features:
+            if not _is_followed(feature, collocation):
+                where = problem.setting.describe(feature.points[0])
+                self.doubts[f"{quote(feature.text)} is too sharp, around {where}, for the points to follow."] = None
         free = problem.constant_is_free
         setup = Setup(collocation, self.rng, carried, (Constant(),) * free, free and bool(problem.placed("point")))
         return Growth(stage, families, setup, self.run, goal, self._record)
@@ -82,3 +83,14 @@ def basis_of_estimate(trial: Trial) -> str:
         f"{trial.amplification:.3g}, the most that any function of the network's span is larger than its own "
         f"residual, times {trial.alignment:.2g}, from the distance to an independent fit. Sampled, not proved."
     )
+
+
+def _is_followed(feature: Feature, collocation: Collocation) -> bool:
+    """Whether the points come close enough to a feature for the residual to show it."""
+    start, end = collocation.window
+    if collocation.setting.dim > LOW_DIMENSION or not collocation.complete:
+        return False
+    during = (start <= feature.points[:, -1]) & (feature.points[:, -1] <= end)
+    if feature.place == "boundary" or (collocation.setting.timed and not during.any()):
+        return True
+    return collocation.finest(feature.lengths, feature.place == "initial") < 10 * feature.width

@@ -38,11 +38,6 @@ class Plan:
     sharpness: float = SHARPNESS
     oversampling: float = 1.0
 
-    @staticmethod
-    def first(tol: float) -> Plan:
-        """A lattice fits to about a hundred times its sharpness at best."""
-        return Plan(sharpness=float(np.clip(tol * 1e-5, 1e-16, 1e-7)))
-
     def of(self, family: Family) -> tuple[int, ...]:
         levels = self.levels.get((family.name, family.region), [knob.start for knob in family.knobs])
         return tuple(min(level, knob.most) for level, knob in zip(levels, family.knobs, strict=True))
@@ -99,7 +94,8 @@ class Growth:
             local += basis.size
             smooth = [2 * n + 1 for i, n in levels.items() if family.knobs[i].role in ("time", "along")]
             along = max(along, *smooth, 1)
-            per_cell = max(per_cell, (basis.size / np.prod(smooth)) ** 0.5 / 2.5)
+            own = basis.size / np.prod(smooth)
+            per_cell = max(per_cell, own**0.5 / 2.5, family.crowding * own)
         more = plan.oversampling
         boundary = 2.0 * local + (inside if dim > 4 else 0)
         per_axis = np.maximum(per_axis, along) * (1.6 * more) ** (1 / max(dim - 1, 1))
@@ -159,7 +155,7 @@ class Growth:
     def _grow(self, plan: Plan, trial: Trial) -> tuple[Plan, Trial]:
         stalls, least, searched = 0, np.inf, 0
         while True:
-            if trial.nulls and len(self.setup.nulls) < 12 and self._may_be_singular(trial):
+            if trial.nulls and len(self.setup.nulls) < 12 and self._may_be_singular(trial) and all(map(trial.shrinks, trial.nulls)):
                 self.setup = replace(self.setup, nulls=self.setup.nulls + tuple(trial.nulls))
                 trial, stalls, least = self.fit(plan, self.run.deadline), 0, np.inf
                 continue
@@ -195,7 +191,7 @@ class Growth:
 
     def _search(self, plan: Plan, trial: Trial) -> tuple[Plan, Trial]:
         """Try a higher and a lower bandwidth at the same width."""
-        for factor in (1e-3, 1e3):
+        for factor in (1e2, 1e-2) if trial.training > 1e-9 * trial.size else (1e-2, 1e2):
             other = replace(plan, sharpness=plan.sharpness * factor)
             if 1e-20 < other.sharpness < 1e-2 and (found := self.fit(other, self.run.deadline)).training < trial.training / 1.5:
                 return other, found

@@ -79,7 +79,7 @@ def _march(course: Course, tol: float) -> Fit:
     most = MOST_IN_TIME.get(problem.setting.space_dim, 6)
     opening = first_window(problem)
     steps: list[Step] = []
-    start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan.first(tol * opening)
+    start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan()
     stopped, settled, past, pace, amplification = "", 0.0, 0.0, 0.0, 0.0
     while start < 1:
         began = time.perf_counter()
@@ -99,7 +99,7 @@ def _march(course: Course, tol: float) -> Fit:
         growth.run = replace(run, deadline=began + allowed)
         growth.settled, growth.most_in_time = settled, None if cuts >= MOST_CUTS or hurried else most
         try:
-            plan, trial = growth.grow(plan)
+            plan, trial = growth.grow(Plan() if hurried and steps else plan)
         except TooLong as shorter:
             length, cuts, plan, settled = (end - start) / (2 if waves else 3), cuts + 1, _slower(shorter.plan, growth), 0.0
             continue

@@ -27,7 +27,7 @@ CLEAR = 300.0  # an imbalance counts when it is this many times the residual tha
 def settle(course: Course) -> Fit:
     problem, tol = course.problem, course.run.tol
     growth = course.growth(Stage(problem, tol), lambda size: MARGIN * tol * size)
-    plan, trial = growth.grow(Plan.first(tol))
+    plan, trial = growth.grow(Plan())
     residual = max(trial.check.norm, trial.training) * (1 if growth.is_steady(trial) else UNSTEADY)
     error = trial.alignment * trial.amplification * residual
     coefficients, notes, offset = trial.coefficients.copy(), [], 0.0

@@ -84,6 +84,9 @@ class Trial:
         self._probed = probes, self.coefficients @ values
         self.size = float(np.linalg.norm(self._probed[1]))
         self.alignment = 1.0
+        unmatched = np.linalg.norm(factor.upper[:, size:] @ self.excess)
+        if unmatched > 1e3 * self.training:  # no solution exists, and the fit to the rest may be zero
+            self.size = max(self.size, float(unmatched))
         self.nulls = [self.model.field(row / np.linalg.norm(row @ values)) for row in loud]
         self.seconds = time.perf_counter() - started
 
@@ -137,6 +140,10 @@ class Trial:
         denser = [replace(d, inside=1.2 * d.inside + 150, per_axis=1.3 * d.per_axis, per_cell=1.3 * d.per_cell) for d in self.densities]
         collocation = self.setup.collocation
         return Check(collocation.window, self.field, collocation.sample(denser, self.setup.rng))
+
+    def shrinks(self, function: Field) -> bool:
+        """Whether a function of size 1 solves the homogeneous problem at fresh points too."""
+        return sum(np.sum((c.weight * c.apply(function)) ** 2) for c in self.check.constraints) < (10 / NULL) ** 2
 
     @property
     def is_checked(self) -> bool:

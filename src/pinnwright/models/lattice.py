@@ -16,7 +16,7 @@ from pinnwright.arrays import Array, namespace
 from pinnwright.problem.rows import Rows
 from pinnwright.storable import storable
 
-SHARPNESS = 1e-11  # the default of `spacing`
+SHARPNESS = 1e-14  # fits stall near 100 times this; much lower, and rounding swamps the higher degrees
 
 
 def spacing(counts: Array, sharpness: float) -> Array:

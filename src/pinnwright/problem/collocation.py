@@ -36,6 +36,11 @@ class Focus:
     lengths: Callable[[Array], Array]
     codimension: float
     inside: bool = True  # False if only the boundary needs the points
+    hidden: bool = False  # whether it may lie anywhere in a cell, not just at a corner of one
+
+    def alarms(self, points: Array) -> Array:
+        """What refinement watches. A squared distance changes enough across any cell that holds its zero."""
+        return self.lengths(points) ** (1 + self.hidden)
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class Collocation:
         if self.setting.timed:
             patch = patch.during(self.window[0], self.window[not moment])
         foci = [focus for focus in self.foci if focus.inside or not inside]
-        return Cells.whole(patch).refined((lambda p: np.hstack([f.lengths(p) for f in foci])) if foci else None)
+        return Cells.whole(patch).refined((lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None)
 
     @functools.cached_property
     def inside_cells(self) -> list[list[Cells]]:
@@ -97,6 +102,11 @@ class Collocation:
         """Whether the points follow every focus down to its finest scale."""
         cells = [c for region in self.inside_cells for c in region] + [c for _, c in self.side_cells]
         return all(part.complete for part in cells)
+
+    def finest(self, lengths: Callable[[Array], Array], at_start: bool) -> float:
+        """The least of a length scale over the centres of the cells."""
+        cells = [c for region in (self.start_cells if at_start else self.inside_cells) for c in region]
+        return min(float(lengths(c.place(c.low + c.size / 2).points).min()) for c in cells)
 
     @functools.cached_property
     def _shares(self) -> list[Array]:

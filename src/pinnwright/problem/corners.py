@@ -189,7 +189,7 @@ def _continues(joint: Joint) -> bool:
 
 
 def _in_the_plane(problem: Problem) -> list[Corner]:
-    levels = [v for v in levels_of(problem.boundary_switches) if "normal" not in v.ops]
+    levels = [v for v in levels_of(problem.data_switches) if "normal" not in v.ops]
     switches = [regions.level_function(level, problem.frame, 0.5) for level in levels]
     vertices: dict[tuple[float, ...], list[tuple[_Sector, bool]]] = {}
     for region, body in enumerate(problem.regions):

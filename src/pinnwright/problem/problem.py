@@ -97,11 +97,14 @@ class Problem:
         return [condition for condition in self.conditions if condition.place == place]
 
     @cached_property
+    def data_switches(self) -> list[Node]:
+        """The tests at which the data of the boundary's conditions change formula."""
+        return regions.switches(node for c in self.boundary.conditions for node in c.form.expressions)
+
+    @property
     def boundary_switches(self) -> list[Node]:
-        """The tests at which the boundary's conditions or data change."""
-        conditions = [c for c in self.boundary.conditions if c.place != "periodic"]
-        data = regions.switches(node for condition in conditions for node in condition.form.expressions)
-        return [condition.test for condition in conditions] + data
+        """Those, and the tests at which one condition gives way to another."""
+        return [c.test for c in self.boundary.conditions if c.place != "periodic"] + self.data_switches
 
     def _regions(self) -> list[Body]:
         shape, dim = self.setting.body.shape, self.setting.space_dim

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ class Family:
     build: Callable[[Sequence[int], float], Units]  # from the knobs' levels and the lattices' sharpness
     foci: tuple[Focus, ...] = ()
     smooth: bool = False
+    crowding: float = 0.0  # points in each cell near a focus for each unit, if more than a corner needs
 
     def times(self, factor: Factor | None) -> Family:
         """The family with each unit multiplied by each of a smooth factor's."""
@@ -57,7 +58,7 @@ class Family:
             shells = [np.repeat(left.shells, right.basis.size, axis=1), np.tile(right.shells, left.basis.size)]
             return Units(Product(left.basis, right.basis), np.concatenate(shells))
 
-        return Family(self.name, self.reason, self.region, self.knobs + factor.knobs, build, self.foci, self.smooth)
+        return replace(self, knobs=self.knobs + factor.knobs, build=build)
 
 
 class Factor(NamedTuple):
@@ -70,12 +71,12 @@ def ladder(low: float, high: float, rungs: int) -> tuple[Array, Array]:
     return np.geomspace(low, high, rungs), (np.arange(rungs) % 3 == 1)[None]
 
 
-def monomials(axes: Array, centre: Array) -> Factor:
+def monomials(axes: Array, centre: Array, role: str = "") -> Factor:
     def build(levels: Sequence[int], _: float) -> Units:
         exponents = np.array([e for e in itertools.product(range(levels[0] + 1), repeat=len(axes)) if sum(e) <= levels[0]])
         return Units(Monomials(axes, centre, exponents), (exponents.sum(axis=1) == levels[0])[None])
 
-    return Factor((Knob(1, 12, "along"),), build)
+    return Factor((Knob(1, 12, role),), build)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +159,7 @@ class Stage:
         turn = 2 / np.ptp(self.box(region), axis=0)[:dim]
         if not wall.flat:
             centre[wall.axes], turn[wall.axes] = wall.ellipse[0], 1 / wall.ellipse[1]
-        factor = _harmonics(centre, turn) if dim == 2 else monomials(np.arange(dim), centre)
+        factor = _harmonics(centre, turn) if dim == 2 else monomials(np.arange(dim), centre, "along")
         return family.times(factor).times(self.lattice(region, later))
 
 

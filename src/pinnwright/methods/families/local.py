@@ -24,16 +24,17 @@ def _decay_rates(stage: Stage, side: Side) -> Array:
     """At points of a side, the rates k of solutions exp(-k × depth), and of layers that grow along it."""
     points, _, normals = side.survey
     rows = stage.operator(stepped(points, normals, -1e-7))
+    deep = stage.operator(stepped(points, normals, -1e-6))
     normals = np.pad(normals, ((0, 0), (0, rows.points.shape[1] - stage.space)))
     drift = first_order(rows)
     across, outflow = -(rows.conormal(normals) * normals).sum(axis=1), (drift * normals).sum(axis=1)
     past = np.sqrt(((drift[:, : stage.space] ** 2).sum(axis=1) - outflow**2).clip(0))
     with np.errstate(all="ignore"):
         rates = (outflow + np.sqrt(outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past))) / (2 * across)
-        lasting = outflow / across < 1e6  # an axis, or a side with no diffusion, has no layer
-        deep = stage.operator(stepped(points, normals, -1e-6))
-        lasting |= np.abs(-(deep.conormal(normals) * normals).sum(axis=1) / across - 1) + np.abs((first_order(deep) * normals).sum(axis=1) / outflow - 1) < 0.01
-    return rates[np.isfinite(rates) & lasting]
+        # An axis, or a side where diffusion vanishes, has no layer: its coefficients change at once.
+        change = -(deep.conormal(normals) * normals).sum(axis=1) / across - 1
+        change = np.abs(change) + np.abs((first_order(deep) * normals).sum(axis=1) - outflow) / (rates * across)
+    return rates[np.isfinite(rates) & (change < 0.1)]
 
 
 def _layer_units(wall: Wall, rates: Array, levels: Sequence[int], _: float) -> Units:
@@ -67,7 +68,7 @@ def feature_foci(stage: Stage) -> list[Focus]:
     foci = []
     for feature in stage.problem.features:
         codimension = (min(stage.space, 2) if len(feature.peaks) else 1) if feature.place == "equation" else 0
-        foci.append(Focus(feature.lengths, codimension, feature.place != "boundary"))
+        foci.append(Focus(feature.lengths, codimension, feature.place != "boundary", hidden=True))
     return foci
 
 
@@ -78,7 +79,7 @@ def _rungs(narrowest: float, level: int) -> int:
 def _peak_units(centre: Array, aspect: Array, width: float, levels: Sequence[int], _: float) -> Units:
     """Gaussians whose widths step through that of the peak; far out they turn round, as a potential does."""
     ratio = np.exp(1.5 / levels[0])
-    scales = width * ratio ** np.arange(-int(0.35 * levels[0]), _rungs(width, levels[0]))
+    scales = width * ratio ** (0.5 + np.arange(-int(0.35 * levels[0]) - 1, _rungs(width, levels[0])))
     widths = np.maximum(scales[:, None], np.minimum(scales[:, None], width) * aspect)
     basis = Radial(np.arange(len(centre)), np.tile(centre, (len(scales), 1)), widths)
     return Units(basis, (np.arange(len(scales)) % 3 == 1)[None])
@@ -99,7 +100,7 @@ def peaks(stage: Stage) -> Iterator[Family]:
                 if _touches(stage, region, centre[None], width):
                     reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
                     build = functools.partial(_peak_units, centre, aspect, width / 2**0.5)
-                    family = Family(f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16, "depth"),), build)
+                    family = Family(f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16, "depth"),), build, crowding=0.04)
                     axes = np.arange(stage.space)
                     yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
 
@@ -139,4 +140,5 @@ def fronts(stage: Stage) -> Iterator[Family]:
                 if _touches(stage, region, feature.points, feature.width):
                     reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
                     build = functools.partial(_front_units, wall, feature.width * 2**0.5)
-                    yield stage.along(Family(f"front {len(seen)}", reason, region, (Knob(4, 20, "depth"),), build), wall)
+                    family = Family(f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.1)
+                    yield stage.along(family, wall)
