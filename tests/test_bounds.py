@@ -12,7 +12,7 @@ from pinnwright.problem.collocation import Collocation
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 from pinnwright.verification.bounds import bounds
-from pinnwright.verification.bounds.bases import Monomials, Paraboloids, WithHoles
+from pinnwright.verification.bounds.bases import Monomials, Paraboloids, Peak, WithPeaks
 
 SQUARE, ROD, DISC = "box(x=[0, 1], y=[0, 1])", "box(x=[0, 1])", "ball([0, 0], 1)"
 COLD = ["u = 0 on t == 0", "u = 0"]
@@ -199,6 +199,11 @@ def test_the_bases_agree_with_the_calculus_of_formulas():
         assert np.abs(cubics - Formula(problem, text).apply(rows)).max(axis=1).min() < 1e-12
     expected = [Formula(problem, text).apply(rows) for text in ("1", "x^2 + y^2", "t")]
     np.testing.assert_allclose(Paraboloids(2, True).apply(rows), expected, atol=1e-12)
-    holed = WithHoles(Monomials(np.zeros(3), np.ones(3), 0), np.array([[2, 0, 0]]), np.array([[1, 4, 0]]))
-    expected = [Formula(problem, f.format("((x - 2)^2 + 4*y^2)")).apply(rows) for f in ("log{}", "{}^-0.5")]
-    np.testing.assert_allclose(holed.apply(rows)[1:], expected, atol=1e-12)
+    centre, metric = np.array([2, 0, 0]), np.array([[1, 1, 0], [1, 4, 0], [0, 0, 1]])
+    peaks = [Peak(centre, metric, power, 0.5) for power in (0, 1, -1)]
+    square = "((x - 2)^2 + 2*(x - 2)*y + 4*y^2 + t^2 + 0.25)"
+    expected = [
+        Formula(problem, f.format(square)).apply(rows) for f in ("-log{}/2", "1 - sqrt{}", "{}^-0.5 - 1")
+    ]
+    found = WithPeaks(Monomials.filling(problem.setting, 0), peaks).apply(rows)
+    np.testing.assert_allclose(found[1:], expected, atol=1e-12)

@@ -27,6 +27,7 @@ def wall(rng: np.random.Generator, units: Units) -> Draft:
         [0.1],
         end_point("p == -1", -1, -1),
         {"k": f"where(p < {edges[1]}, {k[0]}, where(p < {edges[2]}, {k[1]}, {k[2]}))"},
+        bounds=(),
     )
 
 

@@ -10,6 +10,7 @@ from scipy.special import erfc
 from manufactured.case import Draft, Side, Units, end_point, segment
 
 RIGHT_END = end_point("p == 1", 1, 1)
+MEAN_SQUARE = ("l2_error_bound",)  # jumps in boundary values, and waves, have no bound on the largest error
 IMAGES = 14  # reflections: each is smaller than the last by exp(-pi) or more
 
 
@@ -62,7 +63,13 @@ def hot_side(rng: np.random.Generator, units: Units) -> Draft:
     height, domain, probe, side = _rectangle(rng, units)
     conditions = ["u = U on q == 0", "u = 0 elsewhere"]
     return Draft(
-        "laplace(u) = 0", domain, conditions, lambda p: 4 / np.pi * _from_bottom(p, height, 1), probe, side
+        "laplace(u) = 0",
+        domain,
+        conditions,
+        lambda p: 4 / np.pi * _from_bottom(p, height, 1),
+        probe,
+        side,
+        bounds=MEAN_SQUARE,
     )
 
 
@@ -107,7 +114,9 @@ def split_disc(rng: np.random.Generator, units: Units) -> Draft:
     arc = np.column_stack([-np.cos(0.6 * nodes), np.sin(0.6 * nodes)])
     side = Side(f"p < {-np.cos(0.6)}", arc, arc, 0.6 * weights)
     conditions = [f"u = where(p > {np.cos(half)}, U, 0)"]
-    return Draft("laplace(u) = 0", units.ball([0, 0], 1), conditions, solution, [0.1, 0.3], side)
+    return Draft(
+        "laplace(u) = 0", units.ball([0, 0], 1), conditions, solution, [0.1, 0.3], side, bounds=MEAN_SQUARE
+    )
 
 
 def _reflected(
@@ -157,6 +166,4 @@ def string(rng: np.random.Generator, units: Units) -> Draft:
 
     conditions = [f"u = U*cos(pi*p/2)*exp({lean}*sin(pi*p/2)) on t == 0", "u_t = 0 on t == 0", "u = 0"]
     equation, domain = f"u_tt = ({speed}*L/T)^2*u_xx", units.box([-1], [1])
-    return Draft(
-        equation, domain, conditions, solution, [0.3], RIGHT_END, timed=True, bounds=("l2_error_bound",)
-    )
+    return Draft(equation, domain, conditions, solution, [0.3], RIGHT_END, timed=True, bounds=MEAN_SQUARE)

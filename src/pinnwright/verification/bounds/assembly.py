@@ -4,22 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
-from pinnwright.verification.bounds.comparison import Comparison, balance, find_comparison
+from pinnwright.verification.bounds.comparison import balance, find_comparison
 from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.mean_square import MeanSquare
+from pinnwright.verification.bounds.tailoring import tailored
 from pinnwright.verification.bounds.waves import wave_bound
 
 # For what lies between the points. A sine sampled three times a period shows at least half its height.
 SAFETY = 2.0
 ROUNDINGS = 8  # of the field's value and of a point's coordinates, which no residual need show
-PEAKED = 8.0  # the integral form costs a second fit, and gains only on a residual this far above its mean
-ROUNDING_POINTS = 32
+MINOR = 0.25  # a share this small beside the other is not worth the cost of its integral form
+ROUNDING_POINTS = 32  # enough to tell the size of the field
+
+_TOO_MANY = f"in more than {LOW_DIMENSION} dimensions a sampled maximum says little"
+_JUMP = (
+    "the boundary values jump, and beside a jump a rounding of its position is an error of its full height"
+)
+_SOURCES = "(max(w/L*z) (∫ z r²/L w + ∮ z s²/B w))^½"
+_GIVEN = "(G ∮ P s²)^½, with the like for initial values,"
+
+
+class _Share(NamedTuple):
+    """The part of the mean-square bound that one kind of residual causes."""
+
+    size: float
+    formula: str
 
 
 @dataclass(frozen=True)
@@ -94,68 +110,57 @@ def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bou
     )
 
 
-_TOO_MANY = f"in more than {LOW_DIMENSION} dimensions a sampled maximum says little"
-
-
 def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
     defects = Defects.of(problem, paired(checks))
     inside, flux = defects.inside, defects.flux
     w = find_comparison(problem.setting, inside.rows, flux.rows, defects.value.points, balance(inside, flux))
-    multiple = w.multiple(inside.residual, flux.residual)
-    values = max(defects.value.largest, sum(start.largest for start in defects.starts))
     growth = 1 + w.for_unit_values(inside, flux) * w.top
-    rounding = _rounding(problem, field, checks[0])
-    integrals = MeanSquare(problem, defects, w, growth)
-
+    rounding, integrals = _rounding(problem, field, checks[0]), MeanSquare(problem, defects, w, growth)
     if problem.setting.dim > LOW_DIMENSION:
         try:
-            parts = integrals.from_sources(), integrals.from_starts() + integrals.from_values()
+            sources = min(
+                _Share(integrals.from_sources(), _SOURCES), _Share(integrals.by_coercivity(), "‖r‖/λ")
+            )
+            parts = [sources, _Share(integrals.from_given(), _GIVEN)]
         except NoBound as reason:
             return _stated(None, _none(_TOO_MANY), None, _none(reason))
-        return _stated(
-            None, _none(_TOO_MANY), SAFETY * sum(parts) + rounding, _rms_words(parts, (True, True), checks)
-        )
+        return _stated(None, _none(_TOO_MANY), *_in_mean_square(parts, rounding, checks))
 
-    plain = multiple * defects.rms(w.values), growth * values
-    parts = _sharpened(integrals, defects, w, plain)
+    given = max(defects.value.largest, sum(start.largest for start in defects.starts))
+    close = tailored(problem, defects, w) if w.height(inside, flux) > growth * given else w
+    height = close.height(inside, flux)
+    plain = _Share(height / close.top * defects.rms(close.values), "K ‖w‖"), _Share(growth * given, "G D")
+    rms = _in_mean_square(_sharpened(integrals, *plain), rounding, checks)
+    if any(corner.jump for corner in problem.corners):
+        return _stated(None, _none(_JUMP), *rms)
     words = (
-        f"Maximum principle: |error| ≤ G D + K max w, where D = {values:.3g} is the largest residual in "
-        f"given values, G = {growth:.3g}, w is {w.name} with L w > 0 inside and B w > 0 on flux sides, and "
-        f"K max w = {multiple * w.top:.3g} with K = max(|r|/L w, |s|/B w). "
-    )
-    return _stated(
-        SAFETY * (growth * values + multiple * w.top) + rounding,
-        words + _sampled("The maxima and the signs", checks),
-        SAFETY * sum(parts) + rounding,
-        _rms_words(parts, (parts[0] < plain[0], parts[1] < plain[1]), checks),
-    )
+        f"Maximum principle: |error| ≤ G D + K max w, where D = {given:.3g} is the largest residual in "
+        f"given values, G = {growth:.3g}, w is {close.name}, with L w > 0 inside and B w > 0 on flux sides, "
+        f"and K max w = {height:.3g} with K = max(|r|/L w, |s|/B w). "
+    ) + _sampled("The maxima and the signs", checks)
+    return _stated(SAFETY * (growth * given + height) + rounding, words, *rms)
 
 
-def _sharpened(
-    integrals: MeanSquare, defects: Defects, w: Comparison, plain: tuple[float, float]
-) -> tuple[float, float]:
-    """The parts caused by sources and by values, each by its integral form where that is smaller."""
+def _sharpened(integrals: MeanSquare, sources: _Share, given: _Share) -> list[_Share]:
+    """The shares of the sources and of the given values, each by its integral form if that is smaller."""
 
-    def least(bound: float, typical: float, by_integral: Callable[[], float]) -> float:
-        if bound <= PEAKED * typical or PEAKED * bound <= sum(plain):
-            return bound
+    def least(plain: _Share, other: _Share, by_integral: Callable[[], float], formula: str) -> _Share:
+        if plain.size <= MINOR * other.size:
+            return plain
         try:
-            return min(bound, by_integral())
+            return min(plain, _Share(by_integral(), formula))
         except NoBound:
-            return bound
+            return plain
 
-    sources = defects.rms(defects.inside.residual / w.inside) * defects.rms(w.values)
-    given = [part for part in (defects.value, *defects.starts) if len(part)]
-    values = sum(np.sqrt(part.measure @ part.residual**2 / part.measure.sum()) for part in given)
-    first = least(plain[0], sources, integrals.from_sources)
-    plain = first, plain[1]
-    return first, least(plain[1], values, lambda: integrals.from_starts() + integrals.from_values())
+    sources = least(sources, given, integrals.from_sources, _SOURCES)
+    return [sources, least(given, sources, integrals.from_given, _GIVEN)]
 
 
-def _rms_words(parts: tuple[float, float], by_integral: tuple[bool, bool], checks: Sequence[Checked]) -> str:
-    sources = "(max(w/L*z) (∫ z r²/L w + ∮ z s²/B w))^½ or ‖r‖/λ" if by_integral[0] else "K ‖w‖"
-    values = "(G ∮ P s²)^½ and the like for initial values" if by_integral[1] else "G D"
-    return (
-        f"Comparison with w, and with z for the adjoint: the residuals inside and in fluxes cause at most "
-        f"{sources} = {parts[0]:.3g}, and those in given values {values} = {parts[1]:.3g}. "
+def _in_mean_square(parts: list[_Share], rounding: float, checks: Sequence[Checked]) -> tuple[float, str]:
+    sources, given = parts
+    words = (
+        "Comparison with w, and with z for the adjoint: the residuals inside and in fluxes cause at most "
+        f"{sources.formula} = {sources.size:.3g}, and those in given values "
+        f"{given.formula} = {given.size:.3g}. "
     ) + _sampled("The integrals, the maxima and the signs", checks)
+    return SAFETY * (sources.size + given.size) + rounding, words

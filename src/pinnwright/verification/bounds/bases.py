@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.forms import dense, first_order, zeroth_order
 from pinnwright.problem.rows import Rows
+from pinnwright.problem.setting import Setting
 
 
 @functools.cache
@@ -27,6 +30,11 @@ class Monomials:
     centre: Array
     radius: Array
     degree: int
+
+    @staticmethod
+    def filling(setting: Setting, degree: int) -> Monomials:
+        centre = np.where(np.arange(setting.dim) < setting.space_dim, 0.0, 0.5)
+        return Monomials(centre, 1 - centre, degree)
 
     @property
     def size(self) -> int:
@@ -83,28 +91,42 @@ class Paraboloids:
         return np.array([zeroth, bowl, zeroth * rows.points[:, -1] + first[:, -1]][: self.size])
 
 
-@dataclass(frozen=True, eq=False)
-class WithHoles:
-    """Monomials, and for each hole log ρ² and 1/ρ, where ρ = |(x - centre) / radius|.
+class Peak(NamedTuple):
+    """The function -(ρ^power - 1) / power, or -log ρ for a power of 0, times `sign`.
 
-    Near an insulated hole w must peak, which polynomials do only at a high degree.
+    ρ² = (x - centre) · metric (x - centre) + width², so a metric of rank one gives a ridge.
     """
 
+    centre: Array
+    metric: Array
+    power: float
+    width: float = 0.0
+    sign: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class WithPeaks:
+    """Monomials, then peaks, which polynomials could follow only at a high degree."""
+
     monomials: Monomials
-    centres: Array  # (holes, d)
-    rates: Array  # (holes, d): 1 / radius², and 0 for time
+    peaks: Sequence[Peak]
 
     @property
     def size(self) -> int:
-        return self.monomials.size + 2 * len(self.centres)
+        return self.monomials.size + len(self.peaks)
 
     def apply(self, rows: Rows) -> Array:
-        offsets = rows.points - self.centres[:, None]
-        slopes = 2 * self.rates[:, None] * offsets
-        square = (slopes * offsets).sum(axis=2) / 2
-        trace = 0.0 if rows.diagonal is None else 2 * self.rates @ rows.diagonal.T
-        first = ((first_order(rows) * slopes).sum(axis=2) + trace) / square
-        second = (rows.conormal(slopes) * slopes).sum(axis=2) / square**2
-        logarithms = zeroth_order(rows) * np.log(square) + first - second
-        inverses = (zeroth_order(rows) - first / 2 + 0.75 * second) / np.sqrt(square)
-        return np.concatenate([self.monomials.apply(rows), logarithms, inverses])
+        centres, metrics, *numbers = map(np.array, zip(*self.peaks, strict=True))
+        power, width, sign = (column[:, None] for column in numbers)
+        offsets = rows.points - centres[:, None]
+        slopes = offsets @ metrics
+        square = np.einsum("knd,knd->kn", slopes, offsets) + width**2
+        logarithm = np.log(square) / 2
+        raised = np.exp(power * logarithm)
+        total = zeroth_order(rows) * np.where(power, (raised - 1) / np.where(power, power, 1), logarithm)
+        if rows.order:
+            matrix, first, _ = dense(rows)
+            trace = metrics.reshape(len(metrics), -1) @ matrix.reshape(len(rows), metrics[0].size).T
+            bend = np.einsum("knd,knd->kn", rows.conormal(slopes), slopes) * (power - 2) / square
+            total = total + (np.einsum("knd,nd->kn", slopes, first) + trace + bend) * raised / square
+        return np.concatenate([self.monomials.apply(rows), -sign * total])

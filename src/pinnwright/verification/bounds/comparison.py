@@ -6,7 +6,7 @@ Any such w will do, so it comes from a small loose fit and is then checked at ev
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,7 @@ from pinnwright.problem.collocation import SLOWEST_WAVE
 from pinnwright.problem.forms import magnitude, zeroth_order
 from pinnwright.problem.rows import Basis, Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.verification.bounds.bases import Monomials, Paraboloids, WithHoles
+from pinnwright.verification.bounds.bases import Monomials, Paraboloids, Peak, WithPeaks
 from pinnwright.verification.bounds.defects import NoBound, Part
 
 # By dimension. A quadratic serves most problems; the last has at most 130 terms, so failing stays cheap.
@@ -55,6 +55,10 @@ class Comparison:
     def multiple(self, inside: Array, flux: Array) -> float:
         """The least K ≥ 0 with K L w ≥ `inside` and K B w ≥ `flux`."""
         return float(max((inside / self.inside).max(initial=0.0), (flux / self.flux).max(initial=0.0)))
+
+    def height(self, inside: Part, flux: Part) -> float:
+        """The largest error that the residuals inside and in the fluxes can cause."""
+        return self.multiple(inside.residual, flux.residual) * self.top
 
     def for_unit_values(self, inside: Part, flux: Part) -> float:
         """The least K that makes 1 + K w a supersolution: 0 unless a zeroth-order term is negative."""
@@ -100,15 +104,15 @@ def _in_basis(
 ) -> tuple[Comparison | None, float]:
     """A comparison function, and its height when scaled so that its images are at least `sizes`."""
     count = max(FEWEST_POINTS, POINTS_PER_TERM * basis.size)
-    chosen = [_spread(len(part), count) for part in rows]
-    heights = basis.apply(Rows.derivative(everywhere[_spread(len(everywhere), count)]))
+    chosen = [spread(len(part), count) for part in rows]
+    heights = basis.apply(Rows.derivative(everywhere[spread(len(everywhere), count)]))
     best, lowest = None, np.inf
     for _ in range(2):  # the second fit also has the points at which the first did worst
         images = [basis.apply(r[c]) / s[c] for r, c, s in zip(rows, chosen, sizes, strict=True)]
-        coefficients = _fit(np.hstack(images), heights)
+        coefficients = fit_above(np.hstack(images), heights)
         if coefficients is None:
             break
-        found = _raised(basis, coefficients, *rows, everywhere, name)
+        found = raised(basis, coefficients, *rows, everywhere, name)
         reached = [found.inside / sizes[0], found.flux / sizes[1]]
         least = min(part.min(initial=np.inf) for part in reached)
         if least > BARELY and found.top / least < lowest:
@@ -123,24 +127,23 @@ def _bases(setting: Setting) -> Iterator[tuple[Basis, str]]:
     if setting.dim > LOW_DIMENSION:
         yield Paraboloids(setting.space_dim, setting.timed), "a paraboloid"
         return
-    centre = np.where(np.arange(setting.dim) < setting.space_dim, 0.0, 0.5)
-    centres, rates = _holes(setting)
+    peaks = hole_peaks(setting)
     for degree in DEGREES[setting.dim]:
-        monomials, name = Monomials(centre, 1 - centre, degree), f"a polynomial of degree {degree}"
-        yield (
-            (WithHoles(monomials, centres, rates), f"{name} with terms for holes")
-            if len(centres)
-            else (monomials, name)
-        )
+        basis, name = Monomials.filling(setting, degree), f"a polynomial of degree {degree}"
+        yield (WithPeaks(basis, peaks), f"{name} with terms for holes") if peaks else (basis, name)
 
 
-def _holes(setting: Setting) -> tuple[Array, Array]:
-    """The centres and 1/radius² of the shapes whose middles lie well outside the domain."""
-    shape, timed = setting.body.shape, ((0, 0), (0, int(setting.timed)))
+def hole_peaks(setting: Setting) -> list[Peak]:
+    """Near an insulated hole w must rise. A hole is a shape whose middle lies well outside the domain."""
+    shape, timed = setting.body.shape, (0, int(setting.timed))
     low, high = np.array([primitive.bounds for primitive in shape.primitives]).transpose(1, 0, 2)
     centres, radii = (low + high) / 2, (high - low) / 2
     chosen = np.flatnonzero(shape.level(centres) > HOLE_DEPTH * radii.min(axis=1))[:MOST_HOLES]
-    return np.pad(centres[chosen], timed), np.pad(radii[chosen] ** -2, timed)
+    return [
+        Peak(np.pad(centres[i], timed), np.diag(np.pad(radii[i] ** -2, timed)), power)
+        for i in chosen
+        for power in (0.0, -1.0)
+    ]
 
 
 def _extremes(setting: Setting) -> Array:
@@ -153,23 +156,25 @@ def _extremes(setting: Setting) -> Array:
     return points
 
 
-def _spread(total: int, count: int) -> Array:
+def spread(total: int, count: int) -> Array:
     """At most `count` indices, by a step that falls in with no pattern of the points."""
     if total <= count:
         return np.arange(total)
     return (np.arange(count) * (np.sqrt(5) - 1) / 2 % 1 * total).astype(int)
 
 
-def _fit(images: Array, heights: Array) -> Array | None:
-    """Coefficients of a small w ≥ 0 whose images are at least about 1, or None.
+def fit_above(images: Array, heights: Array, signs: int = 0, pulls: Sequence[float] = PULLS) -> Array | None:
+    """Coefficients of a small w ≥ 0 whose images are at least about 1, or None. The last `signs`
+    coefficients are not negative.
 
     Newton's method on the squares of the violations: each step is least squares on the violated rows.
     """
-    matrix = np.hstack([images, heights])
-    wanted = np.repeat([1.0, 0.0], [images.shape[1], heights.shape[1]])
+    floors = np.diag(np.linalg.norm(images, axis=1))[:, len(images) - signs :]
+    matrix = np.hstack([images, heights, floors])
+    wanted = 1.0 * (np.arange(matrix.shape[1]) < images.shape[1])
     gram = heights @ heights.T
     ridge = 1e-14 * np.diag((matrix**2).sum(axis=1))
-    for pull in PULLS if images[0].max() > 0 else PULLS[:2]:  # only a constant that helps can be huge
+    for pull in pulls if images[0].max() > 0 else pulls[:2]:  # only a constant that helps can be huge
 
         def loss(trial: Array, pull: float = pull) -> float:
             return ((wanted - trial @ matrix).clip(0) ** 2).sum() + pull * trial @ gram @ trial
@@ -187,12 +192,13 @@ def _fit(images: Array, heights: Array) -> Array | None:
             previous, violated = violated, coefficients @ matrix < wanted
             if whole and (violated == previous).all():
                 break
+        coefficients[len(images) - signs :] = coefficients[len(images) - signs :].clip(0)
         if (coefficients @ images).min() >= (1 + ENOUGH) / 2:
             return coefficients
     return coefficients if (coefficients @ images).min() > BARELY else None
 
 
-def _raised(
+def raised(
     basis: Basis, coefficients: Array, inside: Rows, flux: Rows, everywhere: Array, name: str
 ) -> Comparison:
     """The fitted function plus the constant that makes it clearly positive."""

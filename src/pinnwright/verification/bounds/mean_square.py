@@ -53,14 +53,12 @@ class MeanSquare:
         inside, flux, w, z = self.defects.inside, self.defects.flux, self.w, self._z
         total = inside.measure @ (z.values * inside.residual**2 / w.inside)
         total += flux.measure @ (z.at(flux.points) * flux.residual**2 / (self._flux[1] * w.flux))
-        return min(
-            float(np.sqrt((w.values / z.inside).max() * total / self.defects.volume)), self._by_coercivity()
-        )
+        return float(np.sqrt((w.values / z.inside).max() * total / self.defects.volume))
 
-    def _by_coercivity(self) -> float:
+    def by_coercivity(self) -> float:
         """‖r‖/λ, with λ from Poincaré's inequality on the box. It grows with the dimension, as w cannot."""
         setting, inside = self.problem.setting, self.defects.inside
-        if setting.dim <= LOW_DIMENSION or setting.timed or len(self.defects.flux) or inside.rows.pairs:
+        if setting.timed or len(self.defects.flux) or inside.rows.pairs:
             return np.inf
         if isinstance(setting.body.shape, Ellipsoid) or inside.rows.diagonal is None:
             return np.inf
@@ -68,7 +66,11 @@ class MeanSquare:
         coercivity = (np.pi / 2) ** 2 * (-inside.rows.diagonal).min(axis=0).sum() + reaction
         return self.defects.rms(inside.residual) / coercivity if coercivity > 0 else np.inf
 
-    def from_starts(self) -> float:
+    def from_given(self) -> float:
+        """The part caused by the residuals in given values."""
+        return self._from_starts() + self._from_values()
+
+    def _from_starts(self) -> float:
         """The part caused by the initial residual and the jumps between windows."""
         total = 0.0
         for start in self.defects.starts:
@@ -79,7 +81,7 @@ class MeanSquare:
             total += np.sqrt(self.growth / self._z.inside.min() * weighted / self.defects.volume)
         return float(total)
 
-    def from_values(self) -> float:
+    def _from_values(self) -> float:
         """The part caused by the residual on the Dirichlet sides."""
         value, setting = self.defects.value, self.problem.setting
         if not len(value):
