@@ -16,5 +16,6 @@ TABLE_ROWS = 250_000
 SAVED_BYTES = 400_000_000  # a saved solution, unpacked
 SAVED_TEXT_BYTES = 10_000_000  # the part of it that is not arrays
 SAVED_PARTS = 2_000_000  # its objects and numbers outside arrays, a shared one counted at each use
+CHECKPOINT_BYTES = 4_000_000_000
 POINTS_FILE_BYTES = 200_000_000
 POINTS_ROWS = 5_000_000

@@ -1,7 +1,6 @@
 """A compiled training loop for any Optax optimiser."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
+from pinnwright.fitting.devices import Devices
+from pinnwright.fitting.team import now
 
 CHUNK_SECONDS = 0.25  # between returns to Python, where the deadline and Ctrl-C are seen
 MOST_CHUNK = 2_048  # steps in one compiled call
@@ -29,7 +30,7 @@ class Descent:
     reason: Reason
 
 
-def _compile(objective: Objective, optimiser: Any, fresh: bool) -> Callable[..., Any]:
+def _compile(objective: Objective, optimiser: Any, fresh: bool, devices: Devices | None) -> Callable[..., Any]:
     """A function that takes `count` steps, so that one compilation serves every count."""
     jax = load_jax()
     import optax
@@ -56,7 +57,7 @@ def _compile(objective: Objective, optimiser: Any, fresh: bool) -> Callable[...,
 
         return jax.lax.fori_loop(0, count, step, (carry, xp.zeros(MOST_CHUNK)))
 
-    return jax.jit(advance)
+    return jax.jit(advance) if devices is None else devices.jit(advance)
 
 
 def descend(
@@ -71,31 +72,39 @@ def descend(
     goal: float = -math.inf,
     deadline: float = math.inf,
     watch: Callable[[int, float], object] | None = None,
+    keep: Callable[[int, Any, list[Any]], object] | None = None,
+    devices: Devices | None = None,
 ) -> Descent:
     """Take `steps` steps on objective(parameters, data), both being trees of arrays.
 
     With `draw`, each step has its own data: draw(k) gives that of k steps, stacked along a first axis.
-    At `deadline`, on the clock of `time.perf_counter`, or on Ctrl-C, what has been reached is returned.
+    At `deadline`, on the clock of `team.now`, or on Ctrl-C, what has been reached is returned.
+    `keep` is given the steps taken, the parameters and the snapshots. `devices` share out the data's rows.
     """
     jax = load_jax()
-    advance = _compile(objective, optimiser, fresh=draw is not None)
+    advance = _compile(objective, optimiser, draw is not None, devices)
     # Weakly typed numbers would change their type in the first call, and be compiled for again.
     start = (parameters, optimiser.init(parameters), parameters, np.inf)
-    carry, data = jax.device_put(jax.tree.map(np.asarray, (start, data)))
+    if devices is None:
+        carry, data = jax.device_put(jax.tree.map(np.asarray, (start, data)))
+    else:
+        carry, data = devices.replicated(start), devices.sharded(data)
     losses: list[float] = []
     snapshots, chunk = [parameters] if record else [], 1
     reason: Reason = "steps"
     try:
         while len(losses) < steps and reason == "steps":
-            if (began := time.perf_counter()) > deadline:
+            if (began := now()) > deadline:
                 reason = "deadline"
                 break
             count = min(chunk, steps - len(losses), record - len(losses) % record if record else steps)
-            after, values = advance(carry, data if draw is None else draw(FRESH_CHUNK), count)
+            if draw is not None:
+                data = draw(FRESH_CHUNK) if devices is None else devices.sharded(draw(FRESH_CHUNK), axis=1)
+            after, values = advance(carry, data, count)
             values = np.asarray(values)[:count]
             carry = after
             losses.extend(values.tolist())
-            if time.perf_counter() - began < CHUNK_SECONDS or len(losses) == 1:
+            if now() - began < CHUNK_SECONDS or len(losses) == 1:
                 chunk = min(2 * chunk, MOST_CHUNK if draw is None else FRESH_CHUNK)
             if record and len(losses) % record == 0:
                 snapshots.append(jax.device_get(carry[0]))
@@ -105,6 +114,8 @@ def descend(
                 reason = "goal"
             elif count >= FRESH_CHUNK and not record and np.ptp(values) == 0:
                 reason = "stalled"
+            if keep is not None and reason != "diverged":
+                keep(len(losses), carry[0 if draw else 2], snapshots)
             if watch is not None:
                 watch(len(losses), losses[-1])
     except KeyboardInterrupt:

@@ -11,7 +11,9 @@ import scipy.linalg
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
+from pinnwright.fitting.devices import Devices
 from pinnwright.fitting.equations import Equations
+from pinnwright.fitting.sharded import eigh_on
 from pinnwright.models.kernels import Kernel, KernelExpansion
 
 ROUNDING = 2 * float(np.finfo(float).eps)  # eigenvalues under this fraction of the largest are noise
@@ -44,8 +46,11 @@ class Modes:
     target: Array  # y, in that basis
 
     @staticmethod
-    def of(matrix: Array, target: Array) -> Modes:
-        values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    def of(matrix: Array, target: Array, devices: Devices | None = None) -> Modes:
+        if devices is None:
+            values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+        else:
+            values, vectors = eigh_on(devices, matrix)
         return Modes(values, vectors, vectors.T @ target)
 
     @property
@@ -78,20 +83,24 @@ class Flow:
     system: Sequence[Equations]
     matrix: Array
     modes: Modes
+    devices: Devices | None = None
 
     @staticmethod
-    def of(kernel: Kernel, system: Sequence[Equations]) -> Flow:
+    def of(kernel: Kernel, system: Sequence[Equations], devices: Devices | None = None) -> Flow:
         kernel = kernel.prepared(np.concatenate([rows.points for part in system for rows in part.terms]))
-        return Flow.from_gram(kernel, system, gram(kernel, system, system))
+        return Flow.from_gram(kernel, system, gram(kernel, system, system), devices)
 
     @staticmethod
-    def from_gram(kernel: Kernel, system: Sequence[Equations], matrix: Array) -> Flow:
+    def from_gram(
+        kernel: Kernel, system: Sequence[Equations], matrix: Array, devices: Devices | None = None
+    ) -> Flow:
         if not np.isfinite(matrix).all():
             raise ProblemError(
                 "The kernel or its derivatives are not finite at the points. It needs two derivatives in "
                 "each argument, also where they coincide, and deep powers of ReLU overflow."
             )
-        return Flow(kernel, system, matrix, Modes.of(matrix, np.concatenate([e.target for e in system])))
+        modes = Modes.of(matrix, np.concatenate([e.target for e in system]), devices)
+        return Flow(kernel, system, matrix, modes, devices)
 
     @property
     def stable_learning_rate(self) -> float:
@@ -126,7 +135,7 @@ class Flow:
         for index in range(FOLDS):
             kept = fold != index
             up = boost[kept, None]
-            modes = Modes.of(up * self.matrix[np.ix_(kept, kept)] * up.T, up[:, 0] * target[kept])
+            modes = Modes.of(up * self.matrix[np.ix_(kept, kept)] * up.T, up[:, 0] * target[kept], self.devices)
             misses = self.matrix[:, kept] @ (up * modes.coefficients(times)) - target[:, None]
             scores += (~kept + always / FOLDS) @ misses**2
         return float(times[np.argmin(scores)])

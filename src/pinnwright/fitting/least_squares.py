@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
+from pinnwright.fitting.team import now
 
 RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the units' values
 BLOCK_BYTES = 120e6
@@ -32,7 +32,7 @@ def triangle(blocks: Iterable[Array], deadline: float = np.inf) -> Array:
     """R in the QR factorisation of the blocks stacked. Each is (rows, columns) and is overwritten."""
     upper = None
     for block in blocks:
-        if time.perf_counter() > deadline:
+        if now() > deadline:
             raise OutOfTime
         columns = block.shape[1]
         if upper is None:

@@ -1,7 +1,6 @@
 """Levenberg-Marquardt for any nonlinear least-squares problem. It needs no JAX."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from pinnwright.arrays import Array
+from pinnwright.fitting.team import now
 
 FIRST_DAMPING = 1e-3  # relative to the largest squared column of the Jacobian
 LEAST_DAMPING = 1e-18  # below rounding: the factorisation's failure then sets the real limit
@@ -66,7 +66,7 @@ def levenberg_marquardt(
 
     `linearise(x)` is called only at accepted points; `dense_step(jacobian)` makes what it returns.
     `accelerate` bends each step along the valley (geodesic acceleration) for one more residual a trial.
-    At `deadline`, on the clock of `time.perf_counter`, or on Ctrl-C, the best point so far is returned.
+    At `deadline`, on the clock of `team.now`, or on Ctrl-C, the best point so far is returned.
     """
     x, r = start, residual(start)
     losses, damping = [float(r @ r)], FIRST_DAMPING
@@ -76,7 +76,7 @@ def levenberg_marquardt(
                 return Minimum(x, losses, "steps")
             step = None
             while True:
-                if time.perf_counter() > deadline:
+                if now() > deadline:
                     return Minimum(x, losses, "deadline")
                 if damping > MOST_DAMPING:
                     return Minimum(x, losses, "stalled")

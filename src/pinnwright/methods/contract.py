@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from pinnwright.fitting.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 
 if TYPE_CHECKING:
+    from pinnwright.results.checkpoint import Checkpoint
     from pinnwright.verification.evidence import Evidence
 
 
@@ -18,13 +19,14 @@ if TYPE_CHECKING:
 class Run:
     tol: float
     seed: int
-    deadline: float  # on the clock of time.perf_counter
+    deadline: float  # on the clock of `team.now`, which all processes share
     progress: Callable[[str], None] = lambda line: None
     device: str = "auto"
+    checkpoint: Checkpoint | None = None
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.perf_counter()
+        return self.deadline - now()
 
 
 @dataclass(frozen=True)

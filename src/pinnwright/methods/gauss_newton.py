@@ -11,15 +11,21 @@ import numpy as np
 
 from pinnwright.arrays import Array, load_jax
 from pinnwright.errors import ProblemError
+from pinnwright.fitting.devices import choose, describe
 from pinnwright.fitting.levenberg import DampedStep, dense_step, levenberg_marquardt
+from pinnwright.fitting.memory import gigabytes, require
+from pinnwright.fitting.sharded import sharded_steps
 from pinnwright.methods.contract import Fit, Run
 from pinnwright.methods.network_training import NETWORK_KEYS, Task, check_network
 from pinnwright.methods.posing import Posing, split_options
+from pinnwright.methods.resuming import KeptWeights
 from pinnwright.models.networks import Network
 from pinnwright.models.options import check_count
 from pinnwright.problem.problem import Problem
 
 MOST_JACOBIAN_ENTRIES = 60_000_000  # 480 MB, and some ten seconds a step, which no deadline can cut short
+COPIES = 3  # of the Jacobian while it is put together, and of its Gram matrix while that is factorised
+USUAL_STEPS = 100  # by which the work of a fit is judged
 
 
 @dataclass(frozen=True)
@@ -47,20 +53,28 @@ class GaussNewton(Posing):
         began, jax = time.perf_counter(), load_jax()
         task = Task.of(self.network, self, problem, np.random.default_rng(run.seed))
         training, rows = task.training, sum(map(len, task.training.system))
-        if rows * training.network.size > MOST_JACOBIAN_ENTRIES:
+        entries, side = rows * training.network.size, min(rows, training.network.size)
+        devices = choose(run.device, 2.0 * entries * side * min(self.steps, USUAL_STEPS))
+        needed = 8 * COPIES * (entries / (len(devices) if devices else 1) + side**2)
+        if devices is None and entries > MOST_JACOBIAN_ENTRIES:
             raise ProblemError(
                 f"A Jacobian of {rows:,} equations by {training.network.size:,} weights is too large for "
-                "Gauss-Newton. Lower `width` or `points`, or use gradient-descent."
+                f"Gauss-Newton on one CPU, and would need {gigabytes(needed)}. Lower `width` or `points`, or "
+                "use gradient-descent."
             )
-        data = jax.device_put(training.data)
-        residual = jax.jit(lambda x, data: training.residual(training.unflatten(x), data))
+        require(needed, f"Gauss-Newton on {rows:,} equations", "Lower `width` or `points`.", devices)
+        data = jax.device_put(training.data) if devices is None else devices.sharded(training.data)
+        steps_of = sharded_steps(devices) if devices else lambda matrix: dense_step(np.asarray(matrix))
+        kept, jit = KeptWeights(run, task), jax.jit if devices is None else devices.jit
+        residual = jit(lambda x, data: training.residual(training.unflatten(x), data))
         jacobian = jax.jit(lambda x, data: training.jacobian(training.unflatten(x), data))
         visited, seconds = [], [time.perf_counter() - began]
 
         def linearise(x: Array) -> DampedStep:
             if task.held_out:
                 visited.append(training.unflatten(x))
-            return dense_step(np.asarray(jacobian(x, data)))
+            kept.keep(len(seconds) - 1, training.unflatten(x), visited)
+            return steps_of(jacobian(x, data))
 
         def watch(step: int, loss: float) -> None:
             seconds.append(time.perf_counter() - began)
@@ -69,14 +83,15 @@ class GaussNewton(Posing):
         found = levenberg_marquardt(
             lambda x: np.asarray(residual(x, data)),
             linearise,
-            training.flatten(training.start),
-            steps=self.steps,
+            training.flatten(kept.start),
+            steps=max(self.steps - kept.done, 0),
             goal=max(task.goal(run), 0.0),
             deadline=run.deadline,
             watch=watch,
         )
         weights = training.unflatten(found.parameters)
+        kept.keep(len(found.losses) - 1, weights, visited)
         if task.held_out:
-            weights = task.best_on_held_out([*visited, weights])
+            weights = task.best_on_held_out([*kept.earlier, *visited, weights])
         seconds.append(time.perf_counter() - began)  # for a step that Ctrl-C kept from being timed
-        return task.fit(weights, found.losses, seconds, found.reason, {})
+        return task.fit(weights, found.losses, seconds, found.reason, describe(devices))

@@ -13,11 +13,14 @@ import numpy as np
 from pinnwright.arrays import load_jax
 from pinnwright.errors import ProblemError, quote
 from pinnwright.fitting.descent import FRESH_CHUNK, descend, stable_learning_rate
+from pinnwright.fitting.devices import Devices, choose, describe
 from pinnwright.fitting.equations import Equations
+from pinnwright.fitting.memory import require
 from pinnwright.fitting.training import Data, Training, data_of
 from pinnwright.methods.contract import Fit, Run
 from pinnwright.methods.network_training import NETWORK_KEYS, Task, check_network
 from pinnwright.methods.posing import Posed, Posing, boundary_count, split_options
+from pinnwright.methods.resuming import KeptWeights
 from pinnwright.models.networks import Network
 from pinnwright.models.options import check_choice, check_count, check_positive
 from pinnwright.problem.problem import Problem
@@ -26,6 +29,8 @@ LBFGS_MEMORY = 50  # pairs; these losses are so ill-conditioned that Optax's 10 
 ADAM_RATE = 1e-2  # the first rate of a cosine decay, when none is given
 SAFE_SHARE = 0.5  # of the stable limit, for plain descent when no rate is given: the kernel drifts
 CANDIDATES = 200  # sets of weights from which held-out samples choose
+WORK_PER_WEIGHT = 20  # operations for each equation and step: two derivatives forward, and the way back
+COPIES_PER_UNIT = 6  # arrays of every unit at every point that the way back holds
 
 
 @dataclass(frozen=True)
@@ -83,16 +88,29 @@ class GradientDescent(Posing):
             return "adam" if self.learning_rate or self.fresh_samples or self.path_penalty else "lbfgs"
         return self.optimiser if isinstance(self.optimiser, str) else "optax"
 
-    def _optimiser(self, stable_rate: Callable[[], float]) -> tuple[Any, dict[str, Any]]:
+    def _optimiser(self, stable_rate: Callable[[], float], done: int) -> tuple[Any, dict[str, Any]]:
         import optax
 
         if self._kind in ("lbfgs", "optax"):
             chosen = optax.lbfgs(memory_size=LBFGS_MEMORY) if self._kind == "lbfgs" else self.optimiser
             return chosen, {"optimiser": self._kind}
         rate = self.learning_rate or (ADAM_RATE if self._kind == "adam" else SAFE_SHARE * stable_rate())
-        schedule = self.learning_rate or optax.cosine_decay_schedule(rate, self.steps)
+        decay = optax.cosine_decay_schedule(rate, self.steps)
+        schedule = self.learning_rate or (lambda step: decay(done + step))
         chosen = optax.adam(schedule) if self._kind == "adam" else optax.sgd(rate)
         return chosen, {"optimiser": self._kind, "learning_rate": rate}
+
+    def _devices(self, training: Training, run: Run) -> Devices | None:
+        """Where to train. A job that would not fit there is refused."""
+        rows, network = sum(map(len, training.system)), training.network
+        slopes = network.weights[0].shape[-1] if self.network.depth > 1 else 1
+        devices = choose(run.device, float(WORK_PER_WEIGHT * rows * network.size) * self.steps)
+        units = sum(bias.size for bias in network.biases) * slopes * rows / (len(devices) if devices else 1)
+        copies = 8 + 4 * LBFGS_MEMORY * (self._kind == "lbfgs")  # of the weights, before a step and after it
+        job = f"Training {network.size:,} weights on {rows:,} equations"
+        remedy = "Lower `width` or `points`; `fresh_samples` uses new points at each step."
+        require(8 * (COPIES_PER_UNIT * units + copies * network.size), job, remedy, devices)
+        return devices
 
     def fit(self, problem: Problem, run: Run) -> Fit:
         began, rng = time.perf_counter(), np.random.default_rng(run.seed)
@@ -101,12 +119,13 @@ class GradientDescent(Posing):
         training = replace(
             task.training, penalty=2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
         )
+        devices, kept = self._devices(training, run), KeptWeights(run, task)
         data, fresh = training.data, _Fresh(task.posed, rng) if self.fresh_samples else None
 
         def stable_rate() -> float:
             return stable_learning_rate(lambda weights: training.residual(weights, data), training.start)
 
-        optimiser, description = self._optimiser(stable_rate)
+        optimiser, description = self._optimiser(stable_rate, kept.done)
         marks = [(0, time.perf_counter() - began)]
 
         def watch(step: int, loss: float) -> None:
@@ -115,15 +134,17 @@ class GradientDescent(Posing):
 
         found = descend(
             training.loss if fresh is None else Training(training.network, fresh.pool, training.penalty).loss,
-            training.start,
+            kept.start,
             data,
             optimiser,
-            self.steps,
+            max(self.steps - kept.done, 0),
             draw=None if fresh is None else fresh.draw,
             record=math.ceil(self.steps / CANDIDATES) if task.held_out else 0,
             goal=task.goal(run),
             deadline=run.deadline,
             watch=watch,
+            keep=kept.keep,
+            devices=devices,
         )
         with np.errstate(all="ignore"):
             first, last, least = (
@@ -134,11 +155,11 @@ class GradientDescent(Posing):
             raise ProblemError(self._diverged(len(found.losses), stable_rate()))
         weights = found.parameters if last <= least else found.best
         if task.held_out:
-            weights = task.best_on_held_out([*found.snapshots, weights])
+            weights = task.best_on_held_out([*kept.earlier, *found.snapshots, weights])
         losses = np.append(found.losses, last if np.isfinite(last) else least)
         seconds = np.interp(np.arange(len(losses)), *np.transpose(marks))
         description |= {"fresh_samples": self.fresh_samples, "path_penalty": self.path_penalty}
-        return task.fit(weights, losses, seconds, found.reason, description)
+        return task.fit(weights, losses, seconds, found.reason, description | describe(devices))
 
     def _diverged(self, steps: int, limit: float) -> str:
         rate = "" if self.learning_rate is None else f" with `learning_rate` {quote(self.learning_rate)}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
@@ -12,8 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pinnwright.errors import ProblemError, quote
+from pinnwright.fitting.devices import choose, describe
 from pinnwright.fitting.equations import Equations
 from pinnwright.fitting.flow import LEAST_HELD_OUT, Flow
+from pinnwright.fitting.memory import gigabytes, require
+from pinnwright.fitting.team import now
 from pinnwright.methods.contract import Fit, Run
 from pinnwright.methods.posing import Posed, Posing, split_options
 from pinnwright.models.kernels import FunctionKernel, Kernel, MaternKernel, TangentKernel, TwoLayerKernel
@@ -28,6 +30,8 @@ POINTS_ABOVE = 800
 # length, the error fell on each of nine problems in 2 to 100 dimensions, on some a hundredfold.
 RADIUS = 0.6
 MOST_EQUATIONS = 8_000  # the Gram matrix and its eigenvectors then take about 3 GB
+BYTES_PER_ENTRY = 48  # of the Gram matrix: itself, its eigenvectors, a fold's copies and LAPACK's workspace
+WORK_PER_CUBE = 10  # operations in an eigendecomposition, over the cube of its size
 # A flow cannot be cut short. So flows on a third, a ninth, ... of the equations come first: they add an
 # eighth to the time, say whether the next will fit in, and leave something to return.
 GROWTH = 3
@@ -109,28 +113,32 @@ class KernelFlow(Posing):
         return float(min(inside, edge) if edge >= LEAST_HELD_OUT else inside) ** _exponent(self.stopping_time)
 
     def fit(self, problem: Problem, run: Run) -> Fit:
-        began, rng = time.perf_counter(), np.random.default_rng(run.seed)
+        began, rng = now(), np.random.default_rng(run.seed)
         posed = self.pose(problem, POINTS.get(problem.setting.dim, POINTS_ABOVE), rng)
         if self.rescale and isinstance(self.kernel, TangentKernel):
             posed = _zoomed(posed)
         system, notes = posed.system(), posed.notes()
         if (total := sum(map(len, system))) > MOST_EQUATIONS:
             raise ProblemError(
-                f"{total:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}. "
-                "Lower `points`, or use another method."
+                f"{total:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}, and would need "
+                f"{gigabytes(BYTES_PER_ENTRY * total**2)}. Lower `points`, or use another method."
             )
+        require(BYTES_PER_ENTRY * total**2, f"The kernel flow on {total:,} constraints", "Lower `points`.")
+        devices = choose(run.device, WORK_PER_CUBE * total**3)
+        if devices is not None and devices.local.platform == "cpu":  # more processes cannot share the work
+            devices = None
         history: dict[str, list[float]] = {"seconds": [], "constraints": [], "loss": []}
         latest, cost = None, 0.0
         try:
             for level in range(max(0, math.ceil(math.log(total / FIRST_EQUATIONS, GROWTH))), -1, -1):
                 if latest is not None and GROWTH**2 * cost > run.seconds_left:
                     break
-                started, part = time.perf_counter(), _thinned(system, GROWTH**level, rng)
+                started, part = now(), _thinned(system, GROWTH**level, rng)
                 run.progress(f"the flow on {sum(map(len, part)):,} of {total:,} constraints")
-                flow = Flow.of(self.kernel, part)
+                flow = Flow.of(self.kernel, part, devices)
                 latest = flow, self._time(flow, posed, rng)
-                cost = time.perf_counter() - started
-                entry = time.perf_counter() - began, len(flow.matrix), flow.modes.losses(latest[1])[0]
+                cost = now() - started
+                entry = now() - began, len(flow.matrix), flow.modes.losses(latest[1])[0]
                 for column, value in zip(history.values(), entry, strict=True):
                     column.append(float(value))
         except KeyboardInterrupt:
@@ -147,5 +155,6 @@ class KernelFlow(Posing):
             if isinstance(self.kernel, NAMED_KERNELS)
             else type(self.kernel).__name__,
             "stopping_time": moment if moment < math.inf else "inf",
+            "device": describe(devices)["device"],
         }
         return Fit(posed.field(*flow.at(moment)), description | posed.description(), notes, history)

@@ -14,6 +14,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.fitting.equations import Equations
 from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.quadrature import integrate
+from pinnwright.fitting.memory import gigabytes
 from pinnwright.geometry.shapes import Box
 from pinnwright.methods import sampling
 from pinnwright.methods.exact_conditions import BOUNDARY_KINDS, exact_ansatz
@@ -81,10 +82,12 @@ class Posing:
         problem = collocation.problem
         count = len(points) if isinstance(points, np.ndarray) else points
         edge = boundary if boundary is not None else boundary_count(count, problem.setting.dim)
-        if (
-            count + (np.size(edge) if isinstance(edge, np.ndarray) else edge)
-        ) * problem.setting.dim > MOST_COORDINATES:
-            raise ProblemError("So many points would not fit in memory: lower `points`.")
+        total = count + (len(edge) if isinstance(edge, np.ndarray) else edge)
+        if (coordinates := total * problem.setting.dim) > MOST_COORDINATES:
+            raise ProblemError(
+                f"{total:,} points would not fit in memory: each of several arrays would need "
+                f"{gigabytes(8 * coordinates)}, and the limit is {gigabytes(8 * MOST_COORDINATES)}. Lower `points`."
+            )
         even, noisy = self.sampling == "even", problem.equation.form.samples is not None
         if noisy and isinstance(points, np.ndarray):
             raise ProblemError("The source is known only at its samples, so `points` cannot be chosen.")

@@ -7,7 +7,6 @@ import importlib
 import math
 import numbers
 import os
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,9 +14,11 @@ from typing import Any
 
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.fitting.assembly import blas_threads
+from pinnwright.fitting.team import agreed, now
 from pinnwright.methods.adaptive import Adaptive
 from pinnwright.methods.contract import Fit, Method, Run
 from pinnwright.methods.noisy import is_noisy
+from pinnwright.methods.running import fit_with
 from pinnwright.models.foreign import foreign_field
 from pinnwright.problem.problem import Problem
 from pinnwright.results.questions import answer, relative_error
@@ -50,13 +51,14 @@ def solve(
 ) -> Solution:
     """Solve to a relative L2 error of `tol`. Arguments left out come from the problem's `[solver]` table.
 
+    With `checkpoint`, the fit's state is kept in that file, and the fit resumes from it if it exists.
     A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
     """
-    started = time.perf_counter()
+    started = now()
     run = _run(problem, started, progress, tol=tol, max_seconds=max_seconds, seed=seed, device=device)
     chosen = _method(problem, method)
     share = 1.0 if isinstance(chosen, Adaptive) else 1 - REFERENCE_SHARE
-    fit = chosen.fit(problem, replace(run, deadline=started + share * (run.deadline - started)))
+    fit = fit_with(chosen, problem, replace(run, deadline=started + share * (run.deadline - started)), checkpoint)
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
     return _concluded(problem, fit, chosen.name, run, started, advice)
 
@@ -74,7 +76,7 @@ def verify(
     `function` takes one point, time last, in the user's units. It returns the value, in which case JAX
     must be able to differentiate it, or the value, the gradient and the Hessian.
     """
-    started = time.perf_counter()
+    started = now()
     run = _run(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed, device=None)
     fit = Fit(foreign_field(function, problem.setting), {})
     return _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.").report
@@ -92,7 +94,7 @@ def _run(problem: Problem, started: float, progress: Callable[[str], None] | Non
         raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
     if found["device"] not in ("auto", "cpu", "gpu"):
         raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
-    deadline = started + found["max_seconds"]
+    deadline = agreed(started + found["max_seconds"])
     return Run(float(found["tol"]), int(found["seed"]), deadline, progress or (lambda line: None), found["device"])
 
 
@@ -123,7 +125,7 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
     if evidence is None:
         seconds = max(run.seconds_left, REFERENCE_SHARE * (run.deadline - started))
         stricter = max(min(REFERENCE_GAIN * run.tol, 1e-4), 1e-12)
-        own = replace(run, tol=stricter, deadline=time.perf_counter() + seconds)
+        own = replace(run, tol=stricter, deadline=now() + seconds, device=run.device.replace("gpu", "auto"))
         reference = Adaptive().fit(problem, own)
         assert reference.evidence is not None
         evidence = against(fit.field, reference.field, reference.evidence, advice)
@@ -147,7 +149,7 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
             notes=(*problem.notes, *fit.notes),
             title=problem.spec.title,
         )
-    report = replace(report, seconds=time.perf_counter() - started)
+    report = replace(report, seconds=now() - started)
     if report.verdict != "solved":
         warnings.warn(f"{report.verdict}: {report.message}", AccuracyWarning, stacklevel=3)
     return Solution(problem.setting, fit.field, uncertainty, report, fit.history, problem)

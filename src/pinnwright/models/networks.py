@@ -154,7 +154,10 @@ class Network:
         sizes = [dimension, *[self.width] * self.depth, 1]
         shapes = list(zip(sizes[1:], sizes[:-1], strict=True))
         if (count := sum(outputs * (inputs + 1) for outputs, inputs in shapes)) > MAX_PARAMETERS:
-            raise ProblemError(f"A network of {count:,} weights is too large: lower `width` or `depth`.")
+            raise ProblemError(
+                f"A network of {count:,} weights is too large: each copy of them would need "
+                f"{8 * count / 1e9:,.1f} GB. Lower `width` or `depth`."
+            )
         if self.initialisation in ("luo-yang", "antisymmetric"):
             return self._two_layer(dimension, rng)
         weights = [rng.standard_normal((1, *shape)) for shape in shapes]
