@@ -109,6 +109,11 @@ def test_the_pointwise_part_goes_through_arithmetic_and_leaves_integrals_alone()
     assert solution.ask("integral(u)").error < 1e-12
 
 
+def test_a_crossing_keeps_its_bar_when_the_values_are_noisy():
+    answer = solution_of("x + 1e-12*sin(1e14*x)", LINE, pointwise=1e-6).ask("reaches(u, 0.7)")
+    assert answer.value == pytest.approx(0.7, abs=1e-11) and answer.error == pytest.approx(1e-6, rel=0.01)
+
+
 def test_integrals_follow_the_materials_of_each_window():
     solution = solution_of("0", DISC, time=[0, 1])
     core = pw.ball([0, 0], 0.5)
@@ -116,6 +121,21 @@ def test_integrals_follow_the_materials_of_each_window():
     field = Materials((core, solution.setting.body.shape - core), fields)
     answer = replace(solution, field=Windows([0.5], (field, field))).ask("integral(u, t=0.7)")
     assert abs(answer.value - 1.5 * pi) <= answer.error < 1e-10
+
+
+def test_a_flux_on_an_interface_takes_its_factors_from_one_side():
+    solution = solution_of("0", LINE, let={"k": "where(x <= 1, 1, 4)", "flux": "k*u_x"})
+    fields = tuple(Formula(solution.setting, text) for text in ("x", "(3 + x)/4"))
+    for order in (1, -1):
+        field = Materials((pw.box(x=[-1, 0]), pw.box(x=[0, 1]))[::order], fields[::order])
+        for question in ("flux(1)", "maximum(flux)", "minimum(flux)"):
+            answer = replace(solution, field=field).ask(question)
+            assert abs(answer.value - 1) <= answer.error < 1e-10
+
+
+def test_an_unbounded_slope_has_no_digits():
+    answer = solution_of("sqrt(abs(x) + 1e-40)", "box(x=[-1, 1])").ask("u_x(0)")
+    assert answer.error > 0.99 * answer.value
 
 
 def test_what_is_unknown_is_none():
@@ -126,7 +146,13 @@ def test_what_is_unknown_is_none():
 
 @pytest.mark.parametrize(
     ("question", "cause"),
-    [("u", "varies"), ("u(3, 0)", "outside"), ("maximum(u, x=9)", "selects nothing"), ("v(0, 0)", "unknown")],
+    [
+        ("u", "varies"),
+        ("boundary_integral(u, u > 1)", "not allowed"),
+        ("u(3, 0)", "outside"),
+        ("maximum(u, x=9)", "selects nothing"),
+        ("v(0, 0)", "unknown"),
+    ],
 )
 def test_bad_questions_are_refused(question, cause):
     with pytest.raises(pw.ProblemError, match=cause):

@@ -44,7 +44,7 @@ def describe(problem: Problem) -> list[str]:
     ]
     if len(problem.regions) > 1:
         rows.append(("materials", f"{len(problem.regions)} regions"))
-    for condition in problem.conditions:
+    for condition in (c for c in problem.conditions if c.text in spec.conditions):  # a torus adds its own
         where = {"initial": "initial data", "point": "one point"}.get(condition.place)
         rows.append(
             ("condition", f"{condition.text}  ({where or f'{shares[condition]:.1%} of the boundary'})")

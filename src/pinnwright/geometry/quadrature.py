@@ -14,6 +14,8 @@ from pinnwright.geometry.patches import Placed
 
 ORDERS = {0: (1, 1), 1: (12, 8), 2: (12, 8), 3: (10, 7)}  # by dimension: Gauss nodes, and those of the check
 BUDGET = 150_000  # evaluations for one patch
+FINEST = 1e-7  # no cell this small is split
+FINEST_AT_END = 2e-5  # the warp squares this; any smaller and a node would round onto a singular corner
 REPLICATES = 8  # independent scrambles, whose spread gives the error
 QMC_POINTS = 2**12
 STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
@@ -62,11 +64,14 @@ def _gauss(integrand: Integrand, cells: Cells, accuracy: float, budget: int) -> 
         errors = np.abs(sums[0] - values[0, :, len(weights) :] @ check_weights)
         size = size or float((np.abs(values[0, :, : len(weights)]) @ weights).sum())
         spent += len(cube)
-        more = (errors > accuracy * size / 4) & (cells.size.min(axis=1, initial=1) > 1e-7)
+        finest = np.where((cells.low == 0) | (cells.low + cells.size == 1), FINEST_AT_END, FINEST)
+        more = (errors > accuracy * size / 4) & (cells.size > finest).all(axis=1)
         affordable = max(0, budget - spent) // (2**dim * len(nodes) * 2)
         more[np.argsort(-errors)[affordable:]] = False
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
         cells = Cells(cells.patch, cells.low[more], cells.size[more]).split(np.ones((more.sum(), dim), bool))
+        for _ in range(2 * (dim == 1 and len(cells) < 16)):  # on a curve a call costs more than its points
+            cells = cells.split(cells.size > FINEST_AT_END)
     return total, 2 * error + 4e-16 * size
 
 

@@ -66,6 +66,8 @@ class Query:
         kind = "at" if node.op == "at" else node.value[0]
         if "normal" in node.args[0].ops and kind not in ("at", "boundary_integral"):
             self._refuse("`dn` and `normal` exist only on the boundary. Use boundary_integral.")
+        if kind == "boundary_integral" and not node.args[1].ops.isdisjoint({"u", *FUNCTIONALS}):
+            self._refuse("its part is a test on the coordinates. One on the unknown is not allowed.")
         if any(inner.op == "search" for inner in walk(node.args)):
             self._refuse("a search is not allowed inside another question.")
         if setting.timed and abs(fixed.get(setting.space_dim, 0.5) - 0.5) > 0.5 + 1e-9:

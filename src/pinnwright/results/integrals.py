@@ -18,32 +18,28 @@ from pinnwright.geometry.shapes import Shape, Sphere
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.models.fields import Materials, Windows
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import levels_of, read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results.narrows import gauges, graded
-from pinnwright.results.variants import ANSWER, Variants
+from pinnwright.results.variants import ANSWER, Variants, material_shapes
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
 ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass
 FINE_BUDGET = {0: 1, 1: 20_000, 2: 60_000, 3: 250_000}  # by the patch's dimension
 SHARE_OF_BAR = 0.2  # quadrature stops once its own error is this much of the solution's
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
-ON_CURVES = 1e-12  # points are cheap there, and fluxes at corners need them
+ON_CURVES = 1e-6  # points are cheap there, and fluxes at corners need them
 
 Piece = tuple[Patch, int]  # and the material that it lies in
 
 
 def materials(field: Field, setting: Setting) -> list[tuple[Body, int]]:
     """The regions on which a field is smooth."""
-    while isinstance(field, Windows):
-        field = field.fields[0]
-    if isinstance(field, Materials) and len(field.shapes) > 1:
-        return [(_body(shape), region) for region, shape in enumerate(field.shapes)]
-    return [(setting.body, ANYWHERE)]
+    bodies = [(_body(shape), region) for region, shape in enumerate(material_shapes(field))]
+    return bodies or [(setting.body, ANYWHERE)]
 
 
 @functools.lru_cache(maxsize=64)

@@ -86,7 +86,8 @@ def _quantity(solution: Solution, kind: str) -> tuple[Callable[[Array], Array], 
     def digits(points: Array) -> Array:
         rows, target = form.rows(points)
         size = np.abs(np.asarray(solution.field.apply(rows)) - target)
-        return np.log10(size + 0.03 * np.nanmedian(size))  # its zeros would swamp the scale
+        typical, high = np.nanquantile(size, [0.5, 0.999]) + 1e-300
+        return np.log10(size.clip(0.03 * typical, high))  # zeros and singular points would swamp the scale
 
     return digits, "log₁₀ |residual of the equation|"
 

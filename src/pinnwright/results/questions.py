@@ -32,7 +32,7 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None) -> Answe
                 raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
             known[node] = make(ANSWER, value=len(variants.results))
             variants.record(found, error + ROUNDING * abs(found[0]))
-            places += [] if place is None else [setting.frame.to_user(place).tolist()]
+            places += [] if place is None else [place.tolist()]
         whole = Program.of([substitute(query.node, known)])
         found = variants.evaluate(whole, np.zeros((1, setting.dim)))[:, 0]
         bar = float(variants.bar(found) + np.spacing(abs(found[0])) * bool(found[0]))

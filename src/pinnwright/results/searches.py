@@ -22,6 +22,7 @@ SURVEY_OF_A_SOLID = 6000
 STARTS = 5  # hills that are climbed
 APART = 0.1  # in a patch's cube, the least distance between two starts
 GENERATIONS = 70
+SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
 POPULATION = 48  # for each dimension
 LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
 
@@ -69,7 +70,7 @@ def _survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
 def extreme(
     expression: Node, sign: float, fixed: dict[int, float], variants: Variants
 ) -> tuple[Array, float, Array]:
-    """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the unit point."""
+    """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point."""
     program, features = (
         Program.of([expression]),
         gauges(variants.solution, expression, variants.setting.frame),
@@ -96,26 +97,44 @@ def extreme(
                 heights[np.abs(cube - cube[best]).max(axis=1, initial=0) < APART] = -np.inf
     if not starts:
         raise ProblemError("the search selects nothing. Check its coordinates against the domain.")
-    tops, doubts = [], []
-    for _, patch, start, spacing in sorted(starts, key=lambda start: -start[0])[:STARTS]:
-        height = height_on(patch)
-        top, doubt = _climb(height, start, spacing) if patch.dim <= LOW_DIMENSION else _ascend(height, start)
+    starts.sort(key=lambda start: -start[0])
+    values, pointwise = variants.at_points(program, starts[0][1].place(starts[0][2][None]).points)
+    enough = SHARE_OF_BAR * float(np.nan_to_num(variants.bar(values) + pointwise, posinf=0)[0])
+    tops, doubts, record = [], [], -np.inf
+    for _, patch, start, spacing in starts[:STARTS]:
+        height, low = height_on(patch), patch.dim <= LOW_DIMENSION
+        top, doubt = _climb(height, start, spacing, enough, record) if low else _ascend(height, start)
+        record = max(record, height(top[None])[0])
         tops.append(patch.place(top[None]).points[0])
         doubts.append(doubt)
     values, pointwise = variants.at_points(program, np.array(tops))
     best = np.argmax(sign * values[0])
-    return (
-        sign * (sign * values).max(axis=1),
-        doubts[best] + pointwise[best] + 1e-13 * abs(values[0, best]),
-        tops[best],
-    )
+    doubt = doubts[best] + 1e-13 * abs(record)
+    place = _roundest(tops[best], program, values[0, best], max(doubt, enough), fixed, variants)
+    return sign * (sign * values).max(axis=1), doubt + pointwise[best], place
 
 
-def _climb(height: Height, start: Array, spacing: Array) -> tuple[Array, float]:
-    """An evolution strategy, which unlike a gradient follows kinks and the edges of a masked patch."""
+def _roundest(
+    top: Array, program: Program, value: float, doubt: float, fixed: dict[int, float], variants: Variants
+) -> Array:
+    """The user's point with the fewest digits that is as good as the top, whose own last ones are noise."""
+    setting, user = variants.setting, variants.setting.frame.to_user(top)
+    digits = np.arange(3, 10)[:, None] - np.floor(np.log10(np.abs(setting.frame.scale))).astype(int)
+    rounded = np.array([list(map(round, user.tolist(), row)) for row in digits.tolist()]) + 0.0
+    rounded[:, list(fixed)] = user[list(fixed)]
+    rounded = np.vstack([rounded[setting.contains(setting.frame.to_unit(rounded))], user])
+    found = variants.evaluate(program, setting.frame.to_unit(rounded), alone=True)[0]
+    return rounded[np.argmax(np.append(np.abs(found[:-1] - value) <= doubt, True))]
+
+
+def _climb(height: Height, start: Array, spacing: Array, enough: float, record: float) -> tuple[Array, float]:
+    """An evolution strategy, which unlike a gradient follows kinks and the edges of a masked patch.
+
+    It stops when the top is known to within `enough`, or is clearly below another hill's `record`.
+    """
     dim, rng = len(start), np.random.default_rng(0)
     best, steps, doubt = start, np.sqrt(dim) * np.diag(spacing), 0.0
-    for _ in range(GENERATIONS if dim else 0):
+    for generation in range(GENERATIONS if dim else 0):
         mixtures = rng.normal(size=(POPULATION * dim, len(steps))) / np.sqrt(len(steps))
         cube = np.vstack([best, best + 1.7 * mixtures @ steps]).clip(0, 1)
         heights = height(cube)
@@ -123,7 +142,7 @@ def _climb(height: Height, start: Array, spacing: Array) -> tuple[Array, float]:
         best, steps = cube[elite[0]], cube[elite] - best
         top = heights[elite[0]]
         doubt = 4 * (top - heights[elite][heights[elite] > -np.inf].min())
-        if not doubt > 1e-14 * abs(top):
+        if generation > 3 and (not doubt > max(enough, 1e-14 * abs(top)) or top + 30 * doubt < record):
             break
     return best, doubt
 
@@ -184,8 +203,11 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     if not (near | crosses).any():
         return np.nan, np.nan
     start = int(np.argmax(near | crosses))
-    beyond = np.flatnonzero(~near & (np.arange(len(near)) > start))
-    end = int(beyond[0]) if len(beyond) else len(near) - 1
+    # Rounding makes `near` flicker at the edge of the bar, so the stretch lasts until it is well clear.
+    clear = np.append(~(np.abs(value[start + 1 :]) <= 2 * (bar[start + 1 :] + rounding)), True)
+    stretch = (near | crosses)[start : start + 1 + np.argmax(clear)]
+    end = min(start + int(np.flatnonzero(stretch)[-1]) + 1, len(near) - 1)
     zeros = np.flatnonzero(crosses[start : end + 1])
     index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))
-    return position[index], np.abs(position[[max(start - 1, 0), end]] - position[index]).max()
+    ends = position[[max(start - int(near[start]), 0), end]]
+    return position[index], np.abs(ends - position[index]).max()

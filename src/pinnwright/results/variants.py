@@ -8,13 +8,37 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.geometry.cells import evenly
+from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
+from pinnwright.models.fields import Materials, Windows
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
+
+
+def material_shapes(field: Field) -> tuple[Shape, ...]:
+    """The regions of a field that has several, else none."""
+    while isinstance(field, Windows):
+        field = field.fields[0]
+    return field.shapes if isinstance(field, Materials) and len(field.shapes) > 1 else ()
+
+
+def _sides(shapes: tuple[Shape, ...], points: Array) -> tuple[Array, Array]:
+    """For each point a region that it lies in or touches, and a point just inside that region."""
+    dim, sides = shapes[0].dim, points.copy()
+    regions, pending = np.zeros(len(points), int), np.arange(len(points))
+    for step in np.vstack([np.zeros(dim), INWARD * (2 * evenly(32, dim) - 1)]):
+        sides[pending, :dim] = points[pending, :dim] + step
+        levels = np.array([shape.level(sides[pending, :dim]) for shape in shapes])
+        regions[pending] = levels.argmin(axis=0)
+        pending = pending[levels.min(axis=0) > -0.01 * INWARD]
+        if not len(pending):
+            break
+    return regions, sides
 
 
 @dataclass(eq=False)
@@ -77,11 +101,34 @@ class Variants:
         `shift` is added to the unknown's value.
         """
         frame, side = self.setting.frame, None
-        user, derivatives = frame.to_user(points), dict[Any, Array]()
         if normals is not None:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
-            side = frame.to_user(points - (INWARD + 4 * frame.grain) * step)
+            side = points - (INWARD + 4 * frame.grain) * step
             normals = frame.user_normals(normals)[0]
+        shapes = material_shapes(self.solution)
+        if region != ANYWHERE or not shapes:
+            return self._within(program, points, normals, side, region, alone, shift)
+        # On an interface, a coefficient and the slope that it multiplies must come from the same side.
+        regions, side = _sides(shapes, points if side is None else side)
+        values = np.empty((1 if alone else len(self), len(points)))
+        for region in np.unique(regions).tolist():
+            own = regions == region
+            facing = None if normals is None else normals[own]
+            values[:, own] = self._within(program, points[own], facing, side[own], region, alone, shift)
+        return values
+
+    def _within(
+        self,
+        program: Program,
+        points: Array,
+        normals: Array,
+        side: Array,
+        region: int,
+        alone: bool,
+        shift: float,
+    ) -> Array:
+        frame, derivatives = self.setting.frame, dict[Any, Array]()
+        user, side = frame.to_user(points), None if side is None else frame.to_user(side)
 
         def row(variant: int) -> Array:
             def given(op: str, value: Any) -> Array:
@@ -102,10 +149,12 @@ class Variants:
         return np.array(rows + rows[:1] * (count - len(rows)), dtype=float)
 
     def at_points(self, program: Program, points: Array, normals: Array | None = None) -> tuple[Array, Array]:
-        """The values by variant, and what the pointwise uncertainty adds to their error."""
+        """The values by variant, and the error that only a value at a point has."""
         values = self.evaluate(program, points, normals)
         shift = 0.0 if self.uncertainty is None else self.uncertainty.pointwise
-        if not shift:
-            return values, np.zeros(len(points))
-        moved = [self.evaluate(program, points, normals, alone=True, shift=s)[0] for s in (shift, -shift)]
-        return values, np.abs(moved - values[0]).max(axis=0)
+        trials = [(points, shift), (points, -shift)] if shift else []
+        if any(op == "u" and axes for op, _, axes in program.steps):
+            # Where a derivative is unbounded, it changes by its whole size within the point's rounding.
+            trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
+        moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
+        return values, np.fmax.reduce(np.abs([values[0], *moved] - values[0]))

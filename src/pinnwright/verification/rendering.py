@@ -76,7 +76,7 @@ def _sections(report: Report) -> list[list[tuple[str, str]]]:
     accuracy = [("error estimate", f"{estimate} (relative L2; tol {report.tol:g})")]
     accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
     run = [("method", _brief(strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
-    sections = [
+    sections: list[list[tuple[str, str]]] = [
         [(report.verdict, report.message)],
         [(name, str(answer)) for name, answer in report.answers.items()],
         accuracy + run + [("note", note) for note in report.notes],
