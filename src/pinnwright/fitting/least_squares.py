@@ -28,9 +28,11 @@ def _panel(columns: int) -> int:
     return min(columns, 32 if columns < 700 else 64)
 
 
-def triangle(blocks: Iterable[Array], deadline: float = np.inf) -> Array:
-    """R in the QR factorisation of the blocks stacked. Each is (rows, columns) and is overwritten."""
-    upper = None
+def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | None = None) -> Array:
+    """R in the QR factorisation of the blocks stacked, under the triangle `upper` if there is one.
+
+    Each block is (rows, columns) and is overwritten.
+    """
     for block in blocks:
         if now() > deadline:
             raise OutOfTime

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.errors import quote
+from pinnwright.fitting.devices import describe
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.methods.contract import Run
 from pinnwright.methods.families import Stage, offer
@@ -73,7 +74,7 @@ class Course:
             "points": trial.points,
             "families": dict(families),
             "fits": len(self.history["units"]),
-            "device": "cpu",
+            **describe(trial.devices),
         }
 
 

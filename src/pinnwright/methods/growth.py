@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.fitting.assembly import Model
 from pinnwright.fitting.least_squares import OutOfTime
+from pinnwright.fitting.team import now
 from pinnwright.methods.contract import Run
 from pinnwright.methods.families import Family, Stage
 from pinnwright.methods.families.base import Knob, Units
@@ -25,6 +25,7 @@ ROUNDING = 3e-15  # a relative residual that more units cannot lower
 STEADY = 1.6  # the amplification is believed once it grows by less than this from one fit to the next
 PATIENCE = 4  # fits in a row that may gain nothing
 SEARCH_UNITS = 500  # the bandwidth is searched on networks narrower than this
+IN_USE = 4.0  # a family is in use if the residual would be this many times larger without it
 OVERFIT = 3.0  # a fresh residual this many times the training one asks for more points
 
 Key = tuple[str, int]  # a family's name and region
@@ -54,8 +55,8 @@ class Plan:
 class TooLong(Exception):
     """The window needs more frequencies in time than shorter windows would."""
 
-    def __init__(self, plan: Plan):
-        self.plan = plan
+    def __init__(self, plan: Plan, factor: float):
+        self.plan, self.factor = plan, factor
 
 
 @dataclass(eq=False)
@@ -107,7 +108,8 @@ class Growth:
         model = Model(tuple(body.shape for body in self.stage.problem.regions), bases)
         starts = np.cumsum([0, *(u.basis.size for u in units.values())])
         groups = [start + np.flatnonzero(shell) for start, u in zip(starts, units.values(), strict=False) for shell in u.shells]
-        trial = Trial(self.setup, model, [self._density(plan, units, r) for r in regions], groups, deadline)
+        groups += [start + np.arange(u.basis.size) for start, (f, u) in zip(starts, units.items(), strict=False) if not f.smooth]
+        trial = Trial(self.setup, model, [self._density(plan, units, r) for r in regions], groups, deadline, self.run.device)
         trial.compare(other for _, other in self.trials if other.setup is self.setup)
         self.trials.append((plan, trial))
         self.record(trial)
@@ -159,13 +161,14 @@ class Growth:
                 self.setup = replace(self.setup, nulls=self.setup.nulls + tuple(trial.nulls))
                 trial, stalls, least = self.fit(plan, self.run.deadline), 0, np.inf
                 continue
-            goal, steady = self.goal(trial.size), self.is_steady(trial)
-            if trial.error <= goal or trial.residual > least / 2:
+            if trial.error <= self.goal(trial.size) or trial.residual > least / 2:
                 trial.check  # noqa: B018
+            goal, steady = self.goal(trial.size), self.is_steady(trial)
             if trial.error <= goal and steady:
                 return plan, trial
             at_rounding = trial.residual <= (ROUNDING + self.stage.problem.frame.grain) * 10 * trial.size
-            slow = trial.residual > least / 2.5
+            stuck = trial.residual > least / 2
+            slow = trial.residual > least / (6 if self.stage.problem.setting.dim < 3 else 2.5)
             if trial.is_checked and trial.balanced > OVERFIT * trial.training and plan.oversampling < 4 and not at_rounding:
                 plan = replace(plan, oversampling=1.5 * plan.oversampling)
                 if trial.balanced > OVERFIT**2 * trial.training or trial.amplification * trial.training < goal / 2:
@@ -176,7 +179,7 @@ class Growth:
             if stalls >= PATIENCE:
                 self.stopped = "rounding" if at_rounding or least < 1e-12 * trial.size else "stall"
                 return self.best
-            if slow and searched < 2 and (trial.model.size < SEARCH_UNITS or stalls > 1) and not at_rounding:
+            if stuck and searched < 2 and trial.training < 1e-4 * trial.size and (trial.model.size < SEARCH_UNITS or stalls > 1) and not at_rounding:
                 plan, trial = self._search(plan, trial)
                 searched, least = searched + 1, min(least, trial.residual)
             if (larger := self._larger(plan, trial, goal, slow or not steady and trial.error <= goal, stalls)) is None:
@@ -200,7 +203,9 @@ class Growth:
     def _larger(self, plan: Plan, trial: Trial, goal: float, slow: bool, stalls: int) -> Plan | None:
         """Raise the knobs whose last step mattered most, by as much as their rate of gain says is needed."""
         knobs = [(family, i) for family in self.units(plan) for i in range(len(family.knobs))]
-        importance = dict(zip(knobs, trial.importance, strict=True))
+        importance = dict(zip(knobs, trial.importance, strict=False))
+        wholes = zip((f for f, i in knobs if not i and not f.smooth), trial.importance[len(knobs) :], strict=True)
+        in_use = {family for family, whole in wholes if whole > IN_USE * trial.training}
         for family, i in knobs:
             if not plan.of(family)[i]:  # at 0 its shell is the whole family, which says nothing of the next step
                 importance[family, i] = importance[family, 0]
@@ -209,7 +214,11 @@ class Growth:
         wanted = np.log(max(2 * trial.error / (goal + 1e-300), 2))
         steps = {}
         for (family, i), gain in open_.items():
-            if gain >= top * (0.02 if slow else 0.15) or gain > 3 * trial.training or (family.smooth and slow) or stalls > 1:
+            if family.smooth:
+                grows = slow or gain >= 0.15 * top or gain > 3 * trial.training
+            else:  # a shell can be idle by symmetry, so when progress is slow every family in use grows
+                grows = gain >= 0.25 * top or stalls > 1 or (family in in_use and (slow or gain > 30 * trial.training + 0.02 * top))
+            if grows:
                 rate = np.log(max(gain / (trial.training + 1e-300), 1.5))
                 steps[family, i] = self._step(family.knobs[i], plan.of(family)[i], wanted / rate, family.smooth)
         if slow and (stalls or trial.model.size > 300):
@@ -217,7 +226,9 @@ class Growth:
         for (family, i), gain in open_.items() if self.most_in_time else ():
             late = family.smooth and family.knobs[i].role == "time" and gain > 0.15 * top
             if late and plan.of(family)[i] >= (self.most_in_time or 0):
-                raise TooLong(plan)
+                raise TooLong(plan, 2 if self.stage.problem.equation.type == "hyperbolic" else 3)
+            if 0 < family.knobs[i].brief <= plan.of(family)[i] and (family, i) in steps:
+                raise TooLong(plan, 8)
         return self._affordable(plan, trial, steps, importance)
 
     def _step(self, knob: Knob, level: int, needed: float, smooth: bool) -> int:
@@ -235,7 +246,7 @@ class Growth:
             larger = plan.raised(steps)
             size = sum(units.basis.size for units in self.units(larger).values())
             seconds = trial.seconds * (size / trial.model.size) ** (2.8 if size > 1000 else 2) * 1.2
-            in_time = time.perf_counter() + seconds < self.run.deadline
+            in_time = now() + seconds < self.run.deadline
             if in_time and size <= min(MOST_UNITS, 3 * trial.model.size + 100):
                 if size < 1.03 * trial.model.size and size > 2000:
                     return None

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pinnwright.fitting.team import now
 from pinnwright.methods.contract import Fit
 from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis_of_estimate
 from pinnwright.methods.families import Stage
 from pinnwright.methods.families.transient import spreading
 from pinnwright.methods.growth import Growth, Plan, TooLong
+from pinnwright.methods.resuming import keep_windows, kept_aim, kept_windows
 from pinnwright.methods.steady import largest_error
 from pinnwright.models.fields import Windows
 from pinnwright.problem.features import wavenumbers
@@ -55,10 +56,10 @@ def first_window(problem: Problem) -> float:
 
 
 def march(course: Course) -> Fit:
-    tol, strictness = course.run.tol, 1.0
+    tol, strictness = course.run.tol, kept_aim(course.run) / course.run.tol
     best: Fit | None = None
     for _ in range(PASSES):
-        started = time.perf_counter()
+        started = now()
         fit = _march(course, tol * strictness)
         assert fit.evidence is not None
         if best is None or best.evidence is None or fit.evidence.error < best.evidence.error:
@@ -66,7 +67,7 @@ def march(course: Course) -> Fit:
         estimate = fit.evidence.relative_error
         if fit.evidence.stopped or estimate is None or estimate <= tol:
             break
-        if course.run.seconds_left < 1.5 * (time.perf_counter() - started):
+        if course.run.seconds_left < 1.5 * (now() - started):
             break
         strictness *= 0.3 * tol / estimate
     assert best is not None
@@ -81,8 +82,12 @@ def _march(course: Course, tol: float) -> Fit:
     steps: list[Step] = []
     start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan()
     stopped, settled, past, pace, amplification = "", 0.0, 0.0, 0.0, 0.0
+    alignment, loosest = 1.0, 0.0  # a window that needs no growth is like the one before
+    if kept := kept_windows(course, Step):
+        steps, plan, start, origin, length, stopped, settled, past, amplification, alignment, loosest = kept
+    unhurried = True  # a window that was cut short is not kept, nor any that builds on it
     while start < 1:
-        began = time.perf_counter()
+        began = now()
         hurried = stopped == "interrupt" or run.seconds_left <= pace
         limit = 1.0 if hurried else min([1.0, *(m for m in problem.moments if m > start + 1e-13)])
         length = max(length, (1 - start) * min(1.0, pace / max(run.seconds_left, 1e-9)))  # to end in time
@@ -101,25 +106,31 @@ def _march(course: Course, tol: float) -> Fit:
         try:
             plan, trial = growth.grow(Plan() if hurried and steps else plan)
         except TooLong as shorter:
-            length, cuts, plan, settled = (end - start) / (2 if waves else 3), cuts + 1, _slower(shorter.plan, growth), 0.0
+            length, cuts, plan, settled = (end - start) / shorter.factor, cuts + 1, _slower(shorter.plan, growth), 0.0
             continue
         stopped = stopped if stopped == "interrupt" else growth.stopped or stopped
         residual = trial.residual * (1 if growth.is_steady(trial) else UNSTEADY)
         # Errors of successive windows may all have one sign: these weights make random fields add up linearly.
         sketch = BAR_SAFETY * residual * np.sqrt(2 * len(steps) + 1) * trial.sketch
-        error = trial.alignment * trial.amplification * residual
+        alignment = alignment if steps and len(growth.trials) == 1 else trial.alignment
+        loosest = max(loosest, alignment)
+        error = alignment * trial.amplification * residual
         if steps:
-            error += trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
+            error += loosest * trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
             sketch += trial.inherited
-        square = trial.check.mean_square(trial.field)
+        square = trial.check.size**2
         steps.append(Step(trial.check, trial.model.field(sketch), error, square, largest_error(trial)))
         past, settled, amplification = past + square * (end - start), trial.amplification, max(amplification, trial.amplification)
         easy = len(growth.trials) == 1 and trial.error < 0.1 * goal(trial.size)
         length = (end - start) * (1 if cuts and waves else 1.25 if waves and easy else 1 if waves else 4 if easy else 2)
-        pace = (time.perf_counter() - began) * (waves or len(steps) > 30) / len(growth.trials)
+        pace = (now() - began) * (waves or len(steps) > 30) / len(growth.trials)
         start, cuts = end, 0
         if end == limit:
             origin, length = end, max(opening, length if waves else 0)
+        unhurried = unhurried and not hurried and growth.stopped not in ("time", "interrupt")
+        if unhurried and start < 1:
+            position = start, origin, length, stopped, settled, past, amplification, alignment, loosest
+            keep_windows(course, tol, steps, plan, *position)
     breaks = np.array([step.check.window[1] for step in steps[:-1]])
     error = float(np.sqrt(sum(step.length * step.error**2 for step in steps))) + (problem.frame.grain + 1e-15) * past**0.5
     spread = Windows(breaks, tuple(step.spread for step in steps))

@@ -76,7 +76,7 @@ def fit_noisy(course: Course) -> Fit:
     doubts = () if richer is not trial or richer.error < 1e-6 * richer.size else ("The samples are too few to resolve the data. Measure at more points.",)
     evidence = Evidence(
         error=error,
-        size=check.mean_square(trial.field) ** 0.5,
+        size=check.size,
         uncertainty=Uncertainty(spread, richer.field if richer is not trial else None),
         checks=[check],
         basis=f"The distance to a wider fit, plus {CONFIDENCE} standard deviations of what the noise, as "

@@ -15,6 +15,7 @@ from pinnwright.methods.contract import Fit
 from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis_of_estimate
 from pinnwright.methods.families import Stage
 from pinnwright.methods.growth import Growth, Plan
+from pinnwright.methods.resuming import kept_plan
 from pinnwright.methods.trial import Trial
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.verification.evidence import Check, Evidence, Singularity
@@ -27,7 +28,7 @@ CLEAR = 300.0  # an imbalance counts when it is this many times the residual tha
 def settle(course: Course) -> Fit:
     problem, tol = course.problem, course.run.tol
     growth = course.growth(Stage(problem, tol), lambda size: MARGIN * tol * size)
-    plan, trial = growth.grow(Plan())
+    plan, trial = growth.grow(kept_plan(growth, Plan()))
     residual = max(trial.check.norm, trial.training) * (1 if growth.is_steady(trial) else UNSTEADY)
     error = trial.alignment * trial.amplification * residual
     coefficients, notes, offset = trial.coefficients.copy(), [], 0.0
@@ -37,7 +38,7 @@ def settle(course: Course) -> Fit:
         notes.append("Any constant may be added to the solution. This is the one with mean zero.")
     field = trial.model.field(coefficients)
     check = Check((0.0, 1.0), field, trial.check.constraints) if notes else trial.check
-    size = check.mean_square(field) ** 0.5
+    size = check.size
     floor = (problem.frame.grain + 1e-15) * size + offset
     sketch = BAR_SAFETY * residual * trial.sketch
     sketch[:, trial.model.starts[:-1]] += floor

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +11,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.fitting.assembly import PARALLEL_COLUMNS, Model, blas_threads, blocks, cores
+from pinnwright.fitting.devices import choose
 from pinnwright.fitting.least_squares import Factor, triangle
+from pinnwright.fitting.sharded import sharded_triangle
+from pinnwright.fitting.team import now
 from pinnwright.problem.collocation import Collocation, Density
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.verification.evidence import Check
@@ -20,7 +22,7 @@ from pinnwright.verification.evidence import Check
 PROBES = 160  # points at which the size of a function is taken
 SKETCH = 10  # random error fields; the spread of a question over them is within a factor 2 of its limit
 CLEARLY = 4.0  # the fall in the residual that makes one fit the reference for another, and the safety factor
-LEAST_ALIGNMENT = 0.2  # the estimate is never under this share of the worst case
+LEAST_ALIGNMENT = 0.125  # the estimate is never under this share of the worst case
 NULL = 3e10  # a function that the operator shrinks this much solves the homogeneous problem, to rounding
 
 
@@ -56,21 +58,22 @@ class Trial:
     densities: Sequence[Density]
     groups: list[Array] = field(default_factory=list)  # columns whose importance is wanted
     deadline: float = np.inf
+    device: str = "auto"
 
     def __post_init__(self) -> None:
-        started, setup, size = time.perf_counter(), self.setup, self.model.size
+        started, setup, size = now(), self.setup, self.model.size
         self.constraints = setup.collocation.sample(self.densities, setup.rng)
         self.points = sum(map(len, self.constraints))
         unknowns = size + len(setup.nulls)
         extra = len(setup.nulls) + 1 + SKETCH * (setup.carried is not None)
         probes, values = self._probes()
+        self.devices = choose(self.device, 2.0 * self.points * size**2)
         with blas_threads(cores() if size >= PARALLEL_COLUMNS else 1):
             pins = np.zeros((len(setup.nulls), size + extra), order="F")
             for pin, null in zip(pins[setup.anchored :], setup.nulls[setup.anchored :], strict=True):
                 at = np.concatenate([null.apply(rows) for rows in probes])
                 pin[:size] = values @ at / np.linalg.norm(at)
-            stack = itertools.chain(blocks(self.model, self.constraints, self._tail, extra), [pins] * bool(pins.size))
-            factor = Factor.of(triangle(stack, self.deadline), unknowns)
+            factor = Factor.of(self._triangle(extra, [pins] * bool(pins.size)), unknowns)
             solution = factor.solve(factor.projected)
             self.response = factor.solve(np.pad(values, ((0, unknowns - size), (0, 0))), transposed=True)
             gains, directions = np.linalg.eigh(np.nan_to_num(self.response.T @ self.response, posinf=1e300))
@@ -82,13 +85,18 @@ class Trial:
         self.training = float(factor.leftover[0])
         self.amplification = float(np.sqrt(gains[-1]))
         self._probed = probes, self.coefficients @ values
-        self.size = float(np.linalg.norm(self._probed[1]))
         self.alignment = 1.0
         unmatched = np.linalg.norm(factor.upper[:, size:] @ self.excess)
-        if unmatched > 1e3 * self.training:  # no solution exists, and the fit to the rest may be zero
-            self.size = max(self.size, float(unmatched))
+        # Where no solution exists, the fit to the rest of the data may be zero, and the data set the scale.
+        self._least_size = float(unmatched) if unmatched > 1e3 * self.training else 0.0
         self.nulls = [self.model.field(row / np.linalg.norm(row @ values)) for row in loud]
-        self.seconds = time.perf_counter() - started
+        self.seconds = now() - started
+
+    def _triangle(self, extra: int, pins: list[Array]) -> Array:
+        system = self.model, self.constraints, self._tail, extra
+        if self.devices is None:
+            return triangle(itertools.chain(blocks(*system), pins), self.deadline)
+        return triangle(pins, upper=sharded_triangle(self.devices, *system, self.deadline))
 
     def compare(self, others: Iterable[Trial]) -> None:
         """Measure how much of the worst case a residual really causes, on the last clearly worse fit.
@@ -144,6 +152,12 @@ class Trial:
     def shrinks(self, function: Field) -> bool:
         """Whether a function of size 1 solves the homogeneous problem at fresh points too."""
         return sum(np.sum((c.weight * c.apply(function)) ** 2) for c in self.check.constraints) < (10 / NULL) ** 2
+
+    @property
+    def size(self) -> float:
+        """The root mean square of the fit."""
+        found = self.check.size if self.is_checked else float(np.linalg.norm(self._probed[1]))
+        return max(found, self._least_size)
 
     @property
     def is_checked(self) -> bool:

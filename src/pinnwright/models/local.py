@@ -99,6 +99,28 @@ class Layers:
         return xp.concatenate([bell.applied, step.applied])
 
 
+@storable("solid-angles")
+@dataclass(frozen=True, eq=False)
+class SolidAngles:
+    """atan(y z / (x r)) and its two rotations, in the octant at a vertex: harmonic, π/2 on one face and
+    0 on the other two."""
+
+    vertex: Array  # (3,)
+    scale: Array  # (3,): signed, so that scale × (x - vertex) is positive inside and isotropic
+
+    size = 3
+    axes = (0, 1, 2)
+
+    def apply(self, rows: Rows) -> Array:
+        xp = namespace(rows.points)
+        x, y, z = ((Jet.coordinate(rows, i) - self.vertex[i]) * self.scale[i] + 1e-30 for i in self.axes)
+        radius, units = (x * x + y * y + z * z) ** 0.5, []
+        for across, one, other in ((x, y, z), (y, z, x), (z, x, y)):
+            w = across * radius + one * other * 1j
+            units.append(w.chain(1j * xp.arctan2(w.value.imag, w.value.real), 1 / w.value, -(w.value**-2)).applied.imag)
+        return xp.stack(units)
+
+
 @storable("kinks")
 @dataclass(frozen=True, eq=False)
 class Kinks:

@@ -47,6 +47,11 @@ class Check:
             total, volume = total + np.mean(values**2 @ constraint.measure), volume + constraint.measure.sum()
         return float(total / volume)
 
+    @functools.cached_property
+    def size(self) -> float:
+        """The root mean square of the field."""
+        return self.mean_square(self.field) ** 0.5
+
     def worst(self) -> tuple[float, Constraint, Array]:
         """The largest term of the norm, its constraint and its point."""
         i = int(np.argmax([np.nan_to_num(part @ part, nan=np.inf) for part in self.weighted]))

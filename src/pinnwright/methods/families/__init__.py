@@ -6,6 +6,7 @@ from pinnwright.methods.families.base import Family, Stage
 RULES = (
     smooth.sines,
     singular.corners,
+    singular.vertices,
     singular.holes,
     singular.cavities,
     local.boundary_layers,

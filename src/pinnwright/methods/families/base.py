@@ -33,7 +33,8 @@ class Knob:
 
     start: int
     most: int
-    role: str = ""  # "time" or "along" for a smooth factor's frequencies, "depth" for scales near a focus
+    role: str = ""  # "time" or "along" for a smooth factor's frequencies
+    brief: int = 0  # if not 0, the level past which a shorter window of time does better than more units
 
 
 @dataclass(frozen=True, eq=False)

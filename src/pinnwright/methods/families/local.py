@@ -60,7 +60,7 @@ def boundary_layers(stage: Stage) -> Iterator[Family]:
             reason = f"convection or reaction makes a layer {1 / rates.max() / 2:.1g} of the domain thick at {where}"
             foci = (Focus(near_wall(wall, 0.5 / rates.max()), 1),)
             build = functools.partial(_layer_units, wall, rates)
-            yield stage.along(Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30, "depth"),), build, foci), wall)
+            yield stage.along(Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci), wall)
 
 
 def feature_foci(stage: Stage) -> list[Focus]:
@@ -76,13 +76,30 @@ def _rungs(narrowest: float, level: int) -> int:
     return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / 1.5)
 
 
-def _peak_units(centre: Array, aspect: Array, width: float, levels: Sequence[int], _: float) -> Units:
-    """Gaussians whose widths step through that of the peak; far out they turn round, as a potential does."""
+def _peak_units(centre: Array, aspect: Array, metric: Array, width: float, levels: Sequence[int], _: float) -> Units:
+    """Gaussians whose widths step through that of the peak; far out they take the operator's shape."""
     ratio = np.exp(1.5 / levels[0])
     scales = width * ratio ** (0.5 + np.arange(-int(0.35 * levels[0]) - 1, _rungs(width, levels[0])))
-    widths = np.maximum(scales[:, None], np.minimum(scales[:, None], width) * aspect)
+    widths = np.hypot(np.minimum(scales, width)[:, None] * aspect, np.outer((scales**2 - width**2).clip(0) ** 0.5, metric))
     basis = Radial(np.arange(len(centre)), np.tile(centre, (len(scales), 1)), widths)
     return Units(basis, (np.arange(len(scales)) % 3 == 1)[None])
+
+
+def _metric(stage: Stage, point: Array) -> Array:
+    """The relative lengths along the axes over which the operator acts alike."""
+    diagonal = stage.operator(point[None] + 1e-6).diagonal
+    found = np.ones(1) if diagonal is None else np.sqrt(np.abs(diagonal[0, : stage.space]))
+    return found / found.min() if 0 < found.min() <= found.max() < np.inf else np.ones(stage.space)
+
+
+def stays(stage: Stage, feature: Feature) -> bool:
+    """Whether a feature stays in place. One in the initial data leaves with a wave or a stream."""
+    if feature.place != "initial":
+        return True
+    rows = stage.operator(feature.points[:1, : stage.space])
+    with np.errstate(all="ignore"):
+        speed = np.abs(first_order(rows)[0, :-1]).max() / stage.problem.equation.leading_in_time(rows)[0]
+    return stage.problem.equation.type == "parabolic" and not speed > 20 * feature.width
 
 
 def _touches(stage: Stage, region: int, points: Array, width: float) -> bool:
@@ -94,13 +111,13 @@ def peaks(stage: Stage) -> Iterator[Family]:
         if feature.place == "boundary":
             yield from _boundary_peaks(stage, feature, i)
             continue
-        for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True)):
+        for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True) if stays(stage, feature) else ()):
             width = 2 * float(feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0])
             for region in stage.regions:
                 if _touches(stage, region, centre[None], width):
                     reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
-                    build = functools.partial(_peak_units, centre, aspect, width / 2**0.5)
-                    family = Family(f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16, "depth"),), build, crowding=0.04)
+                    build = functools.partial(_peak_units, centre, aspect, _metric(stage, centre), width / 2**0.5)
+                    family = Family(f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16),), build, crowding=0.04)
                     axes = np.arange(stage.space)
                     yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
 
@@ -125,14 +142,14 @@ def _boundary_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Fam
 
 
 def _front_units(wall: Wall, width: float, levels: Sequence[int], _: float) -> Units:
-    scales = width * np.exp(1.5 / levels[0]) ** np.arange(-int(0.5 * levels[0]), _rungs(width, levels[0]))
+    scales = width * np.exp(1.5 / levels[0]) ** np.arange(-int((0.4 + levels[0] / 30) * levels[0]), _rungs(width, levels[0]))
     return Units(Layers(wall, 1 / scales, True), np.tile(np.arange(len(scales)) % 3 == 1, 2)[None])
 
 
 def fronts(stage: Stage) -> Iterator[Family]:
     seen: list[Wall] = []
     for feature in stage.problem.features:
-        for wall in feature.walls if feature.place != "boundary" or stage.space == 1 else ():
+        for wall in feature.walls if (feature.place != "boundary" or stage.space == 1) and stays(stage, feature) else ():
             if any(len(wall.origin) == len(other.origin) and wall.same_as(other) for other in seen):
                 continue
             seen.append(wall)
@@ -140,5 +157,5 @@ def fronts(stage: Stage) -> Iterator[Family]:
                 if _touches(stage, region, feature.points, feature.width):
                     reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
                     build = functools.partial(_front_units, wall, feature.width * 2**0.5)
-                    family = Family(f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.1)
+                    family = Family(f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.05)
                     yield stage.along(family, wall)

@@ -1,6 +1,7 @@
 """Units for corners and edges, and for holes, where the solution does not extend smoothly."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,9 +10,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.cells import evenly
 from pinnwright.geometry.patches import ellipsoid_surface
-from pinnwright.geometry.shapes import Ellipsoid
+from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.methods.families.base import Family, Knob, Stage, Units, monomials, near_points
-from pinnwright.models.local import Radial
+from pinnwright.models.local import Radial, SolidAngles
 from pinnwright.models.powers import Powers
 from pinnwright.problem.collocation import Focus
 from pinnwright.problem.corners import HIGHEST_EXPONENT, Corner, isotropic
@@ -86,7 +87,7 @@ def corners(stage: Stage) -> Iterator[Family]:
             continue
         orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
         start = max(1, sum(order < (2.1 if len(found) < 20 else 1.5) for order, _ in orders))
-        knobs = (Knob(start, len(orders), "depth"), Knob(0, 8))[: 2 - harmonic]
+        knobs = (Knob(start, len(orders)), Knob(0, 8))[: 2 - harmonic]
         place = np.full(stage.space, np.nan)
         place[corner.axes] = corner.point
         where = ", ".join(p for p in problem.setting.describe(place).split(", ") if not p.endswith("nan"))
@@ -98,7 +99,20 @@ def corners(stage: Stage) -> Iterator[Family]:
         if problem.setting.dim == 2 and len(found) < 20:
             reason = f"at {where}, if the data have exponents of their own"
             build = functools.partial(_filler_units, corner)
-            yield replace(family, name=f"other powers {i + 1}", reason=reason, knobs=(Knob(0, 12, "depth"),), build=build, foci=())
+            yield replace(family, name=f"other powers {i + 1}", reason=reason, knobs=(Knob(0, 12),), build=build, foci=())
+
+
+def vertices(stage: Stage) -> Iterator[Family]:
+    """The vertices of a box at which an edge with a jump in the boundary values ends."""
+    problem, shape = stage.problem, stage.problem.regions[0].shape
+    jumps = [corner for corner in problem.corners if corner.jump] if stage.space == 3 and isinstance(shape, Box) else []
+    for i, vertex in enumerate(np.array(list(itertools.product((-1.0, 1.0), repeat=3))) if jumps else ()):
+        if any(np.allclose(vertex[corner.axes], corner.point) for corner in jumps):
+            diagonal = np.abs(stage.operator(0.999 * vertex[None]).diagonal[0, :3])  # type: ignore[index]
+            units = Units(SolidAngles(vertex, -vertex * np.sqrt(diagonal.max() / diagonal)), np.ones((1, 3), bool))
+            reason = f"the boundary values jump at {problem.setting.describe(vertex)}"
+            family = Family(f"vertex {i + 1}", reason, 0, (Knob(1, 1),), lambda *_, units=units: units)  # type: ignore[misc]
+            yield family.times(monomials(np.arange(3), vertex)).times(stage.across(0, [0, 1, 2]))
 
 
 def _pole_units(centre: Array, turn: Array, levels: Sequence[int], _: float) -> Units:
@@ -113,9 +127,9 @@ def _pole_units(centre: Array, turn: Array, levels: Sequence[int], _: float) -> 
 
 def poles(stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float) -> Family:
     """Multipoles about a point outside a region, at which |turn·(x - centre)| = 1 is the nearest boundary."""
-    knobs = (Knob(2, 60, "depth"), Knob(0, 8))[: 2 - _is_harmonic(stage)]
+    knobs = (Knob(2, 60), Knob(0, 8))[: 2 - _is_harmonic(stage)]
     foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < 0.15 else ()
-    family = Family(name, reason, region, knobs, functools.partial(_pole_units, centre, turn), foci)
+    family = Family(name, reason, region, knobs, functools.partial(_pole_units, centre, turn), foci, crowding=0.15 * bool(foci))
     return family.times(stage.across(region, [0, 1]))
 
 
@@ -176,6 +190,6 @@ def cavities(stage: Stage) -> Iterator[Family]:
                 build = functools.partial(_source_units, centre, half * (1 if isinstance(part, Ellipsoid) else 0.7), metric / metric.max())
                 foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),) if half.min() < 0.15 else ()
                 reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
-                family = Family(f"sources {i + 1}", reason, region, (Knob(2, 28, "depth"),), build, foci)
+                family = Family(f"sources {i + 1}", reason, region, (Knob(2, 28),), build, foci)
                 family = family if stage.problem.equation.is_principal else family.times(monomials(np.arange(3), centre))
                 yield family.times(stage.across(region, [0, 1, 2]))

@@ -8,6 +8,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.methods.families.base import Factor, Family, Stage, Units
+from pinnwright.methods.families.local import stays
 from pinnwright.models.local import Monomials
 from pinnwright.problem.features import wavenumbers
 from pinnwright.problem.forms import zeroth_order
@@ -25,6 +26,9 @@ def _expected_waves(stage: Stage, region: int) -> Array:
         with np.errstate(all="ignore"):
             own = np.sqrt(np.nan_to_num(zeroth_order(rows)[:, None] / rows.diagonal, posinf=0).clip(0))
         waves = np.maximum(waves, np.median(own, axis=0))
+    for feature in stage.problem.features:
+        if not stays(stage, feature):
+            waves[:-1] = np.maximum(waves[:-1], 1 / feature.width)
     return waves * np.ptp(stage.box(region), axis=0) / 2
 
 

@@ -57,7 +57,8 @@ def _onset(stage: Stage, region: int, name: str, reason: str, wall: Wall, diffus
     reach = np.sqrt(4 * diffusivity * (stage.window[1] - stage.origin))
     floor = min(1.0, reach) * (3e-3 if stage.space == 1 else 2e-2)
     exact = stage.problem.equation.is_principal and stage.space == 1
-    knobs = (Knob(3 if stage.space == 1 else 1, 14, "depth"), Knob(0, 12))[: 2 - exact]
+    brief = 0 if exact or reach < 0.25 or stage.window[0] > stage.origin else 8 if stage.space == 1 else 4
+    knobs = (Knob(3 if stage.space == 1 else 1, 14, brief=brief), Knob(0, 12))[: 2 - exact]
     build = functools.partial(_onset_units, wall, stage.origin, diffusivity)
     family = Family(name, reason, region, knobs, build, () if image else (Focus(lengths, 2),))
     return stage.along(family, wall, in_time=False)
