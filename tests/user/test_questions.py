@@ -138,6 +138,10 @@ def test_an_unbounded_slope_has_no_digits():
     assert answer.error > 0.99 * answer.value
 
 
+def test_a_flux_that_diverges_at_a_jump_has_no_bar():
+    assert solution_of("atan2(y, x)").ask("boundary_integral(dn(u), y == 0)").error is None
+
+
 def test_what_is_unknown_is_none():
     solution = solution_of("x", LINE)
     assert solution.ask("reaches(u, 5)") == solution.ask("log(-u(1))") == pw.Answer(None, None)

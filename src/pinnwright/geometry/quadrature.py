@@ -16,6 +16,7 @@ ORDERS = {0: (1, 1), 1: (12, 8), 2: (12, 8), 3: (10, 7)}  # by dimension: Gauss 
 BUDGET = 150_000  # evaluations for one patch
 FINEST = 1e-7  # no cell this small is split
 FINEST_AT_END = 2e-5  # the warp squares this; any smaller and a node would round onto a singular corner
+DIVERGING = 0.08  # on the last cell the two rules differ by 0.12 for 1/r, and by 0.02 for r^-0.75
 REPLICATES = 8  # independent scrambles, whose spread gives the error
 QMC_POINTS = 2**12
 STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
@@ -66,6 +67,9 @@ def _gauss(integrand: Integrand, cells: Cells, accuracy: float, budget: int) -> 
         spent += len(cube)
         finest = np.where((cells.low == 0) | (cells.low + cells.size == 1), FINEST_AT_END, FINEST)
         more = (errors > accuracy * size / 4) & (cells.size > finest).all(axis=1)
+        at_end = ((cells.size <= finest) & (finest == FINEST_AT_END)).any(axis=1)
+        if (at_end & (errors > DIVERGING * np.abs(sums[0])) & (errors > 1e-3 * size)).any():
+            error = np.inf
         affordable = max(0, budget - spent) // (2**dim * len(nodes) * 2)
         more[np.argsort(-errors)[affordable:]] = False
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
