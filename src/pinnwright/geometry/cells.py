@@ -13,7 +13,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 
 VARIATION = 0.85  # a cell is split if a length scale changes across it by more than this share of itself
-MOST_CELLS = 3000
+MOST_CELLS = 5000
 
 Lengths = Callable[[Array], Array]  # (n, d) points to (n, j): the local length scale of j features
 
@@ -76,21 +76,29 @@ class Cells:
             low, size, axes = (np.concatenate(p) for p in ((low, upper), (size, size[chosen]), (axes, axes[chosen])))
         return Cells(self.patch, low, size)
 
-    def refined(self, lengths: Lengths | None) -> Cells:
-        """Split until every length scale is roughly constant on every cell."""
+    def refined(self, lengths: Lengths | None, spacing: Lengths | None = None) -> Cells:
+        """Split until every length scale is roughly constant on every cell.
+
+        `spacing` gives the largest extent that a cell may have along each coordinate.
+        """
         dim = self.patch.dim
-        if lengths is None or not 0 < dim <= LOW_DIMENSION:
+        if (lengths is None and spacing is None) or not 0 < dim <= LOW_DIMENSION:
             return self
         stencil = 0.5 + 0.499 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
         active, done, complete = self, [], True
         count = 0
         while len(active):
             probes = active.low[:, None] + active.size[:, None] * stencil
-            length = lengths(self.place(probes.reshape(-1, dim)).points).reshape(len(active), 2 * dim + 1, -1)
+            points = self.place(probes.reshape(-1, dim)).points
+            length = np.ones(len(points)) if lengths is None else lengths(points)
+            length, points = (part.reshape(len(active), 2 * dim + 1, -1) for part in (length, points))
             change = np.abs(length[:, 1:] / length[:, :1] - 1)
             change = np.maximum(change[:, :dim], change[:, dim:])
             urgent = change.sum(axis=1, keepdims=True) > VARIATION
             axes = (urgent & (change >= 0.5 * change.max(axis=1, keepdims=True))).any(axis=2)
+            if spacing is not None:
+                extent = np.abs(points[:, 1 : dim + 1] - points[:, dim + 1 :])
+                axes |= (extent > spacing(points[:, 0])[:, None]).any(axis=2)
             axes &= active.size > 1e-13
             if count + (2 ** axes.sum(axis=1)).sum() > MOST_CELLS:
                 axes[:], complete = False, False

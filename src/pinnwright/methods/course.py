@@ -67,8 +67,8 @@ class Course:
 
     def description(self, growth: Growth, plan: Plan, trial: Trial) -> dict[str, Any]:
         families: Counter[str] = Counter()
-        for family, units in growth.units(plan).items():
-            families[family.name.rstrip("0123456789. ")] += units.basis.size
+        for name, basis in zip(growth.names[trial], sum(trial.model.bases, ()), strict=True):
+            families[name.rstrip("0123456789. ")] += basis.size
         return {
             "units": trial.model.size,
             "points": trial.points,

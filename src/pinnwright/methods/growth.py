@@ -14,9 +14,10 @@ from pinnwright.fitting.team import now
 from pinnwright.methods.contract import Run
 from pinnwright.methods.families import Family, Stage
 from pinnwright.methods.families.base import Knob, Units
+from pinnwright.methods.refinement import Grids
 from pinnwright.methods.trial import Setup, Trial
 from pinnwright.models.lattice import SHARPNESS
-from pinnwright.problem.collocation import Density
+from pinnwright.problem.collocation import Collocation, Density
 from pinnwright.problem.forms import first_order, zeroth_order
 
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
@@ -25,6 +26,7 @@ ROUNDING = 3e-15  # a relative residual that more units cannot lower
 STEADY = 1.6  # the amplification is believed once it grows by less than this from one fit to the next
 PATIENCE = 4  # fits in a row that may gain nothing
 SEARCH_UNITS = 500  # the bandwidth is searched on networks narrower than this
+REFINE_UNITS = 300  # times the dimension less a half: smaller networks just grow
 IN_USE = 4.0  # a family is in use if the residual would be this many times larger without it
 OVERFIT = 3.0  # a fresh residual this many times the training one asks for more points
 
@@ -74,6 +76,9 @@ class Growth:
 
     def __post_init__(self) -> None:
         self.stopped = ""
+        self.names: dict[Trial, list[str]] = {}  # the family of each basis
+        self._grids: Grids | None = None
+        self._refining, self._misses = False, 0
         self.trials: list[tuple[Plan, Trial]] = []
 
     def units(self, plan: Plan) -> dict[Family, Units]:
@@ -110,17 +115,18 @@ class Growth:
         groups = [start + np.flatnonzero(shell) for start, u in zip(starts, units.values(), strict=False) for shell in u.shells]
         groups += [start + np.arange(u.basis.size) for start, (f, u) in zip(starts, units.items(), strict=False) if not f.smooth]
         trial = Trial(self.setup, model, [self._density(plan, units, r) for r in regions], groups, deadline, self.run.device)
-        trial.compare(other for _, other in self.trials if other.setup is self.setup)
+        trial.compare(other for _, other in self.trials if other.setup.nulls == self.setup.nulls)
         self.trials.append((plan, trial))
+        self.names[trial] = [family.name for family in units]
         self.record(trial)
         return trial
 
     def is_steady(self, trial: Trial) -> bool:
         """Whether another fit agrees on the amplification. If it still grows, a resonance may be hiding."""
-        others = [t.amplification for _, t in self.trials if t is not trial and t.setup is trial.setup]
-        smaller = [t.amplification for _, t in self.trials if t.model.size < trial.model.size and t.setup is trial.setup]
-        seen = [*(smaller if self.can_resonate(trial) else others), self.settled]
-        return trial.amplification <= STEADY * max(seen)
+        others = [t for _, t in self.trials if t is not trial and t.setup.nulls == trial.setup.nulls]
+        if self.can_resonate(trial):
+            others = [t for t in others if t.model.size < trial.model.size]
+        return trial.amplification <= STEADY * max([self.settled, *(t.amplification for t in others)])
 
     def can_resonate(self, trial: Trial) -> bool:
         """Whether a reaction or Robin term has the sign that breaks the maximum principle."""
@@ -138,7 +144,7 @@ class Growth:
     @property
     def best(self) -> tuple[Plan, Trial]:
         """The fit with the least fresh residual. Only those that could be it are checked."""
-        candidates = [pair for pair in self.trials if pair[1].setup is self.setup] or self.trials
+        candidates = [pair for pair in self.trials if pair[1].setup.nulls == self.setup.nulls] or self.trials
         while not (found := min(candidates[::-1], key=lambda pair: pair[1].residual))[1].is_checked:
             found[1].check  # noqa: B018
         return found
@@ -182,9 +188,38 @@ class Growth:
             if stuck and searched < 2 and trial.training < 1e-4 * trial.size and (trial.model.size < SEARCH_UNITS or stalls > 1) and not at_rounding:
                 plan, trial = self._search(plan, trial)
                 searched, least = searched + 1, min(least, trial.residual)
+            if (slow or self._refining) and not at_rounding and (finer := self._refined(plan, trial)):
+                trial = finer
+                continue
             if (larger := self._larger(plan, trial, goal, slow or not steady and trial.error <= goal, stalls)) is None:
                 return self.best
             plan, trial = larger, self.fit(larger, self.run.deadline)
+
+    def _refined(self, plan: Plan, trial: Trial) -> Trial | None:
+        """A fit with more Gaussians where the residual is largest, for as long as that pays."""
+        dim, size = self.stage.problem.setting.dim, trial.model.size
+        pace = self.trials[-2][1].residual / trial.residual if len(self.trials) > 1 else 1.0
+        self._misses += self._refining and pace < 1.3
+        budget = min(size // 2, MOST_UNITS - size - 50)
+        self._refining = False
+        if dim > 3 or size < REFINE_UNITS * (dim - 0.5) or self._misses > 1 or budget < 100 or self.run.seconds_left < 4 * trial.seconds:
+            return None
+        if self._grids is None or not self._grids.nodes:
+            self._grids = Grids(0.8 * np.ptp(self.stage.box(0), axis=0) / trial.densities[0].per_axis * 1.6)
+        if self._is_cornered(trial) or not self._grids.refine(trial.check, budget):
+            return None
+        self._refining = True
+        self.families = [family for family in self.families if family.name != "refinement"] + self._grids.families()
+        old = self.setup.collocation
+        finer = Collocation(old.problem, old.foci, old.window, old.before, self._grids.spacing())
+        self.setup = replace(self.setup, collocation=finer)
+        return self.fit(plan, self.run.deadline)
+
+    def _is_cornered(self, trial: Trial) -> bool:
+        """Whether the residual is largest where a family of its own is already at work."""
+        point = trial.check.worst()[2][None]
+        foci = [focus for family in self.families for focus in family.foci]
+        return any(focus.lengths(point).min() < 0.1 for focus in foci) or any(f.crowding and f.name != "refinement" for f in self.families)
 
     def _may_be_singular(self, trial: Trial) -> bool:
         """Convection or contrast can amplify as much as a resonance does, in a problem with one solution."""
@@ -221,7 +256,7 @@ class Growth:
             if grows:
                 rate = np.log(max(gain / (trial.training + 1e-300), 1.5))
                 steps[family, i] = self._step(family.knobs[i], plan.of(family)[i], wanted / rate, family.smooth)
-        if slow and (stalls or trial.model.size > 300):
+        if slow and (stalls or trial.model.size > 300) and trial.error < 0.01 * trial.size:
             steps |= {(family, 0): 2 for family in self.families if not plan.of(family)[0]}
         for (family, i), gain in open_.items() if self.most_in_time else ():
             late = family.smooth and family.knobs[i].role == "time" and gain > 0.15 * top

@@ -93,7 +93,7 @@ def _march(course: Course, tol: float) -> Fit:
         length = max(length, (1 - start) * min(1.0, pace / max(run.seconds_left, 1e-9)))  # to end in time
         count = np.ceil((limit - start) / length - 0.1)
         end = limit if hurried or count <= 1 else start + (limit - start) / count
-        share = 1.1 if (start, end) == (0, 1) else 1.5 / (end - start) if waves else 3.0
+        share = 1.1 if (start, end) == (0, 1) else 1.5 / (end - start) if waves else 5.0
 
         def goal(size: float, past: float = past, share: float = share) -> float:
             return tol * np.sqrt(size**2 + past) / share

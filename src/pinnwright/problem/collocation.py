@@ -69,9 +69,10 @@ class Collocation:
         foci: Sequence[Focus] = (),
         window: tuple[float, float] = (0.0, 1.0),
         before: Field | None = None,
+        spacing: Callable[[Array], Array] | None = None,
     ):
         self.problem, self.setting, self.frame = problem, problem.setting, problem.frame
-        self.foci, self.window, self.before = list(foci), window, before
+        self.foci, self.window, self.before, self.spacing = list(foci), window, before, spacing
         self.boxes = [np.array(region.bounds) for region in problem.regions]  # each (2, d)
         if self.setting.timed:
             self.boxes = [np.column_stack([box, window]) for box in self.boxes]
@@ -81,7 +82,7 @@ class Collocation:
         if self.setting.timed:
             patch = patch.during(self.window[0], self.window[not moment])
         foci = [focus for focus in self.foci if focus.inside or not inside]
-        return Cells.whole(patch).refined((lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None)
+        return Cells.whole(patch).refined((lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None, self.spacing)
 
     @functools.cached_property
     def inside_cells(self) -> list[list[Cells]]:
