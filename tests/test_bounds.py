@@ -178,6 +178,9 @@ def test_high_dimensions_have_only_the_mean_square_bound(case, time):
         (("u_xx = 0", ROD, ["u = 0 on x == 0", "u_x = u on x == 1"]), None, "maximum principle"),
         (("laplace(u) = 0", DISC, ["dn(u) = 0"]), None, "constant"),
         (("laplace(u) = 0", SQUARE, ["u_x + u = 0 on y == 0", "u = 0 elsewhere"]), None, "point out"),
+        (("u_xx = u", ROD, ["periodic in x"]), None, "periodic"),
+        (("div(where(x < 0.5, 1, 9)*grad(u)) = 0", ROD, ["u = 0"]), None, "interface"),
+        (("u_tt = u_xx", ROD, [*AT_REST, "u = 0 on t < 0.5", "dn(u) = 0 elsewhere"]), [0, 1], "changes"),
         (("u_tt - u_t = u_xx", ROD, [*AT_REST, "u = 0"]), [0, 1], "damping"),
         (("u_tt = (2 + sin(t))*u_xx", ROD, [*AT_REST, "u = 0"]), [0, 1], "depends on time"),
         (("u_tt = u_xx + 5*u_x", ROD, [*AT_REST, "u = 0"]), [0, 1], "not symmetric"),
@@ -187,6 +190,17 @@ def test_a_failed_hypothesis_gives_no_bound_and_says_why(case, time, reason):
     found, _, _ = judged(*case, "x", time=time)
     assert found.max_error is None and found.l2_error is None
     assert reason in found.basis["l2_error_bound"]
+
+
+def test_a_residual_in_a_thin_layer_costs_its_area_and_not_its_height():
+    found, largest, _ = judged("-laplace(u) = 0", SQUARE, ["u = 0"], "(1 - x - exp(-100*x))*sin(pi*y)")
+    assert largest <= found.max_error <= 30 * largest  # with a smooth comparison function, 2,000 times
+
+
+def test_boundary_values_that_jump_leave_only_the_mean_square_bound():
+    found, _, _ = judged("laplace(u) = 0", SQUARE, ["u = 1 on y == 0", "u = 0 elsewhere"], "0")
+    assert found.max_error is None and "jump" in found.basis["max_error_bound"]
+    assert found.l2_error >= 0.25  # the solution's mean, by symmetry
 
 
 def test_the_bases_agree_with_the_calculus_of_formulas():

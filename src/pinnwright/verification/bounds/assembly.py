@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
-from pinnwright.verification.bounds.comparison import balance, find_comparison
+from pinnwright.verification.bounds.comparison import Comparison, balance, find_comparison
 from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.mean_square import MeanSquare
 from pinnwright.verification.bounds.tailoring import tailored
@@ -91,6 +91,14 @@ def _rounding(problem: Problem, field: Field, check: Checked) -> float:
     )
 
 
+def _rounding_where_steep(problem: Problem, field: Field, check: Checked) -> float:
+    """What rounding a position does where the points crowd most, as they do at a clash in the data."""
+    inside = check.constraints[0]
+    points = inside.points[np.argsort(inside.measure)[:ROUNDING_POINTS]]
+    slopes = [field.apply(Rows.derivative(points, (axis,))) for axis in range(problem.setting.space_dim)]
+    return problem.frame.grain * float(np.abs(slopes).max())
+
+
 def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
     no_maximum = _none("a wave equation has no maximum principle")
     if problem.setting.dim > LOW_DIMENSION:
@@ -115,11 +123,11 @@ def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) ->
     inside, flux = defects.inside, defects.flux
     w = find_comparison(problem.setting, inside.rows, flux.rows, defects.value.points, balance(inside, flux))
     growth = 1 + w.for_unit_values(inside, flux) * w.top
-    rounding, integrals = _rounding(problem, field, checks[0]), MeanSquare(problem, defects, w, growth)
+    rounding, integrals = _rounding(problem, field, checks[0]), MeanSquare(problem, defects, growth)
     if problem.setting.dim > LOW_DIMENSION:
         try:
             sources = min(
-                _Share(integrals.from_sources(), _SOURCES), _Share(integrals.by_coercivity(), "‖r‖/λ")
+                _Share(integrals.from_sources(w), _SOURCES), _Share(integrals.by_coercivity(), "‖r‖/λ")
             )
             parts = [sources, _Share(integrals.from_given(), _GIVEN)]
         except NoBound as reason:
@@ -130,7 +138,7 @@ def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) ->
     close = tailored(problem, defects, w) if w.height(inside, flux) > growth * given else w
     height = close.height(inside, flux)
     plain = _Share(height / close.top * defects.rms(close.values), "K ‖w‖"), _Share(growth * given, "G D")
-    rms = _in_mean_square(_sharpened(integrals, *plain), rounding, checks)
+    rms = _in_mean_square(_sharpened(integrals, {w, close}, *plain), rounding, checks)
     if any(corner.jump for corner in problem.corners):
         return _stated(None, _none(_JUMP), *rms)
     words = (
@@ -138,10 +146,13 @@ def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) ->
         f"given values, G = {growth:.3g}, w is {close.name}, with L w > 0 inside and B w > 0 on flux sides, "
         f"and K max w = {height:.3g} with K = max(|r|/L w, |s|/B w). "
     ) + _sampled("The maxima and the signs", checks)
-    return _stated(SAFETY * (growth * given + height) + rounding, words, *rms)
+    steep = _rounding_where_steep(problem, field, checks[0]) if problem.setting.timed else 0.0
+    return _stated(SAFETY * (growth * given + height + steep) + rounding, words, *rms)
 
 
-def _sharpened(integrals: MeanSquare, sources: _Share, given: _Share) -> list[_Share]:
+def _sharpened(
+    integrals: MeanSquare, functions: set[Comparison], sources: _Share, given: _Share
+) -> list[_Share]:
     """The shares of the sources and of the given values, each by its integral form if that is smaller."""
 
     def least(plain: _Share, other: _Share, by_integral: Callable[[], float], formula: str) -> _Share:
@@ -152,7 +163,7 @@ def _sharpened(integrals: MeanSquare, sources: _Share, given: _Share) -> list[_S
         except NoBound:
             return plain
 
-    sources = least(sources, given, integrals.from_sources, _SOURCES)
+    sources = least(sources, given, lambda: min(map(integrals.from_sources, functions)), _SOURCES)
     return [sources, least(given, sources, integrals.from_given, _GIVEN)]
 
 

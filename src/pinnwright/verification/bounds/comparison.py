@@ -22,15 +22,15 @@ from pinnwright.problem.setting import Setting
 from pinnwright.verification.bounds.bases import Monomials, Paraboloids, Peak, WithPeaks
 from pinnwright.verification.bounds.defects import NoBound, Part
 
-# By dimension. A quadratic serves most problems; the last has at most 130 terms, so failing stays cheap.
-DEGREES = {1: (2, 6, 12), 2: (2, 5, 11), 3: (2, 4, 7), 4: (2, 4)}
+# By dimension, for when the first degree fails. The last has at most 120 terms, so failing stays cheap.
+DEGREES = {1: (6, 12), 2: (6, 11), 3: (4, 7), 4: (4,)}
 MOST_HOLES = 25  # each adds two terms
 HOLE_DEPTH = 0.3  # in radii: nearer to the domain, a singular term could hide between the points
 POINTS_PER_TERM = 12  # in the fit, inside and on the flux sides each
 FEWEST_POINTS = 120
 # How hard w is pulled towards 0. The first suits w of size 1; a nearly insulated body needs a far larger w.
 PULLS = (1e-3, 1e-6, 1e-10, 1e-14)
-NEWTON_STEPS = 20  # the set of violated rows settles in about six
+NEWTON_STEPS = 25  # the rows that fall short settle in about ten
 ENOUGH = (
     0.4  # the fit asks for 1; a w that reaches less somewhere would loosen the bound, so it is fitted again
 )
@@ -65,10 +65,12 @@ class Comparison:
         return self.multiple(-zeroth_order(inside.rows), -zeroth_order(flux.rows))
 
 
-def find_comparison(setting: Setting, inside: Rows, flux: Rows, rim: Array, share: float = 1.0) -> Comparison:
+def find_comparison(
+    setting: Setting, inside: Rows, flux: Rows, rim: Array, share: float = 1.0, degree: int = 2
+) -> Comparison:
     """`rim` holds the other points of the boundary, and `share` is how much is asked of L w beside B w.
 
-    Raises NoBound if no w is found.
+    `degree` is the first that is tried. Raises NoBound if no w is found.
     """
     rates = np.ones(setting.dim)
     sizes = [min(share, 1) * magnitude(inside, SLOWEST_WAVE * rates), magnitude(flux, rates) / max(share, 1)]
@@ -76,7 +78,7 @@ def find_comparison(setting: Setting, inside: Rows, flux: Rows, rim: Array, shar
     best, lowest = None, np.inf
     # With a negative zeroth-order term there is often no w at all, so the search is kept short.
     effort = 2 if any((zeroth_order(rows) < 0).any() for rows in (inside, flux)) else None
-    for basis, name in itertools.islice(_bases(setting), effort):
+    for basis, name in itertools.islice(_bases(setting, degree), effort):
         found, height = _in_basis(basis, name, (inside, flux), sizes, everywhere)
         settled = best is not None and height > lowest / 2  # the problem itself asks for a tall w
         if height < lowest:
@@ -123,12 +125,12 @@ def _in_basis(
     return best, lowest
 
 
-def _bases(setting: Setting) -> Iterator[tuple[Basis, str]]:
+def _bases(setting: Setting, first: int) -> Iterator[tuple[Basis, str]]:
     if setting.dim > LOW_DIMENSION:
         yield Paraboloids(setting.space_dim, setting.timed), "a paraboloid"
         return
     peaks = hole_peaks(setting)
-    for degree in DEGREES[setting.dim]:
+    for degree in (first, *(d for d in DEGREES[setting.dim] if d > first + 1)):
         basis, name = Monomials.filling(setting, degree), f"a polynomial of degree {degree}"
         yield (WithPeaks(basis, peaks), f"{name} with terms for holes") if peaks else (basis, name)
 
@@ -165,37 +167,48 @@ def spread(total: int, count: int) -> Array:
 
 def fit_above(images: Array, heights: Array, signs: int = 0, pulls: Sequence[float] = PULLS) -> Array | None:
     """Coefficients of a small w ≥ 0 whose images are at least about 1, or None. The last `signs`
-    coefficients are not negative.
-
-    Newton's method on the squares of the violations: each step is least squares on the violated rows.
-    """
+    coefficients are not negative."""
     floors = np.diag(np.linalg.norm(images, axis=1))[:, len(images) - signs :]
     matrix = np.hstack([images, heights, floors])
     wanted = 1.0 * (np.arange(matrix.shape[1]) < images.shape[1])
     gram = heights @ heights.T
     ridge = 1e-14 * np.diag((matrix**2).sum(axis=1))
     for pull in pulls if images[0].max() > 0 else pulls[:2]:  # only a constant that helps can be huge
-
-        def loss(trial: Array, pull: float = pull) -> float:
-            return ((wanted - trial @ matrix).clip(0) ** 2).sum() + pull * trial @ gram @ trial
-
-        coefficients, violated = np.zeros(len(matrix)), wanted > 0
-        for _ in range(NEWTON_STEPS):
-            active = matrix[:, violated]
-            step = np.linalg.solve(active @ active.T + pull * gram + ridge, active @ wanted[violated])
-            step, before, whole = step - coefficients, loss(coefficients), True
-            while (
-                loss(coefficients + step) > before and np.abs(step).max() > 1e-6 * np.abs(coefficients).max()
-            ):
-                step, whole = step / 2, False
-            coefficients = coefficients + step
-            previous, violated = violated, coefficients @ matrix < wanted
-            if whole and (violated == previous).all():
-                break
+        coefficients = _newton(matrix, wanted, pull * gram + ridge)
         coefficients[len(images) - signs :] = coefficients[len(images) - signs :].clip(0)
         if (coefficients @ images).min() >= (1 + ENOUGH) / 2:
             return coefficients
     return coefficients if (coefficients @ images).min() > BARELY else None
+
+
+def _newton(matrix: Array, wanted: Array, penalty: Array) -> Array:
+    """Minimise the squared shortfalls plus a quadratic, by least squares on the rows that fall short."""
+    coefficients, gaps = np.zeros(len(matrix)), wanted
+    for _ in range(NEWTON_STEPS):
+        active = matrix[:, gaps > 0]
+        step = np.linalg.solve(active @ active.T + penalty, active @ wanted[gaps > 0]) - coefficients
+        gains, pulled = step @ matrix, step @ penalty
+        if ((gaps > 0) == (gaps > gains)).all():
+            return coefficients + step
+        length = _best_length(gaps, gains, pulled @ coefficients, pulled @ step)
+        coefficients, gaps = coefficients + length * step, gaps - length * gains
+    return coefficients
+
+
+def _best_length(gaps: Array, gains: Array, linear: float, quadratic: float) -> float:
+    """The t in [0, 1] that minimises Σ max(gaps - t gains, 0)² + 2 linear t + quadratic t².
+
+    Between the lengths at which a row starts or stops falling short, that is a parabola.
+    """
+    short = gaps > 0
+    turning = np.flatnonzero(short != (gaps > gains))
+    turning = turning[np.argsort(gaps[turning] / gains[turning])]
+    signed = np.where(short[turning], -1, 1) * gains[turning]
+    slopes = np.append(gaps[short] @ gains[short] - linear, signed * gaps[turning]).cumsum()
+    bends = np.append(gains[short] @ gains[short] + quadratic, signed * gains[turning]).cumsum()
+    ends = np.append(gaps[turning] / gains[turning], 1.0)
+    reached = np.flatnonzero((slopes <= bends * ends) & (bends > 0))
+    return float(slopes[reached[0]] / bends[reached[0]]) if len(reached) else 1.0
 
 
 def raised(

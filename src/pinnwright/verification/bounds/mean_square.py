@@ -22,6 +22,9 @@ from pinnwright.verification.bounds.comparison import Comparison, find_compariso
 from pinnwright.verification.bounds.defects import Defects, NoBound
 from pinnwright.verification.bounds.exits import exit_weights
 
+Z_SHARE = 10.0  # B* z need only be positive, so little is asked of it
+Z_DEGREE = 4  # lets z fall towards the Dirichlet sides, where residuals crowd: a quarter less than with 2
+
 
 @dataclass(frozen=True, eq=False)
 class MeanSquare:
@@ -29,7 +32,6 @@ class MeanSquare:
 
     problem: Problem
     defects: Defects
-    w: Comparison
     growth: float  # the largest error that a unit error in the values can cause
 
     @cached_property
@@ -46,11 +48,13 @@ class MeanSquare:
 
     @cached_property
     def _z(self) -> Comparison:
-        return find_comparison(self.problem.setting, self._inside, self._flux[0], self.defects.value.points)
+        return find_comparison(
+            self.problem.setting, self._inside, self._flux[0], self.defects.value.points, Z_SHARE, Z_DEGREE
+        )
 
-    def from_sources(self) -> float:
+    def from_sources(self, w: Comparison) -> float:
         """The part caused by the residuals inside and on the flux sides."""
-        inside, flux, w, z = self.defects.inside, self.defects.flux, self.w, self._z
+        inside, flux, z = self.defects.inside, self.defects.flux, self._z
         total = inside.measure @ (z.values * inside.residual**2 / w.inside)
         total += flux.measure @ (z.at(flux.points) * flux.residual**2 / (self._flux[1] * w.flux))
         return float(np.sqrt((w.values / z.inside).max() * total / self.defects.volume))

@@ -108,6 +108,8 @@ def _symmetric_form(problem: Problem, inside: Part) -> Adjoint:
     forms = [problem.equation.form, *(c.form for c in problem.boundary.conditions)]
     if any(c.depends_on(time) for form in forms for c in form.coefficients.values()):
         raise NoBound("a coefficient depends on time, so the energy may grow")
+    if any(condition.test.depends_on(time) for condition in problem.boundary.conditions):
+        raise NoBound("a side changes its condition in time, so the energy may grow")
     if any(time in axes and set(axes) != {time} for axes in coefficients) or (0, 0) not in coefficients:
         raise NoBound("the operator is not a mass, a damping and a stiffness")
     if any((time,) in form.coefficients for form in forms[1:]):
