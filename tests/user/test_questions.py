@@ -56,6 +56,7 @@ def test_known_answers_lie_within_tight_bars(formula, domain, question, truth):
 @pytest.mark.parametrize(
     ("domain", "question", "truth"),
     [
+        ("cube(dim=10)", "mean(1 + x)", 1.5),
         ("cube(dim=10)", "mean(u)", (sqrt(pi) / 2 * erf(1)) ** 10),
         ("cube(dim=3) - ball([0, 0, 0], 0.5)", "integral(1 + 0*u)", 1 - pi / 48),
     ],

@@ -89,6 +89,7 @@ def _quasi_monte_carlo(integrand: Integrand, cells: Cells) -> tuple[Array, float
     estimates = []
     for seed in range(REPLICATES):
         within = qmc.Sobol(cells.patch.dim, rng=seed).random(counts.max())[rank]
+        within += 2.0**-31  # the points are cut to 30 bits, a bias that no spread would show
         placed = cells.place(cells.low[cell] + cells.size[cell] * within)
         estimates.append(_weighted(integrand, placed) @ (volume / counts)[cell])
     found = np.array(estimates)

@@ -52,7 +52,7 @@ def answer_text(value: float | None, error: float | None, place: Mapping[str, fl
         digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2), 17)
         shown = f"{value:#.{digits}g}".rstrip(".")
         text = f"{shown} ± {_rounded_up(error + abs(float(shown) - value))}"
-    where = [f"{name} = {coordinate:.6g}" for name, coordinate in (place or {}).items()]
+    where = [f"{name} = {coordinate:.10g}" for name, coordinate in (place or {}).items()]
     return f"{text} at {', '.join(where if len(where) <= 6 else [*where[:4], '...'])}" if where else text
 
 
