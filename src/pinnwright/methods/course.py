@@ -15,7 +15,9 @@ from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.methods.contract import Run
 from pinnwright.methods.families import Stage, offer
 from pinnwright.methods.families.local import feature_foci
+from pinnwright.methods.families.sparse import is_high
 from pinnwright.methods.growth import MOST_UNITS, Growth, Plan
+from pinnwright.methods.pursuit import Pursuit
 from pinnwright.methods.trial import Constant, Setup, Trial
 from pinnwright.problem.collocation import Collocation
 from pinnwright.problem.features import Feature
@@ -55,6 +57,8 @@ class Course:
                 self.doubts[f"{quote(feature.text)} is too sharp, around {where}, for the points to follow."] = None
         free = problem.constant_is_free
         setup = Setup(collocation, self.rng, carried, (Constant(),) * free, free and bool(problem.placed("point")))
+        if is_high(problem):
+            return Pursuit(stage, families, setup, self.run, goal, self._record, doubt=self.doubts.setdefault)
         return Growth(stage, families, setup, self.run, goal, self._record)
 
     def _record(self, trial: Trial) -> None:

@@ -16,6 +16,7 @@ from pinnwright.methods.families import Family, Stage
 from pinnwright.methods.families.base import Knob, Units
 from pinnwright.methods.refinement import Grids
 from pinnwright.methods.trial import Setup, Trial
+from pinnwright.models.design import Design
 from pinnwright.models.lattice import SHARPNESS
 from pinnwright.problem.collocation import Collocation, Density
 from pinnwright.problem.forms import first_order, zeroth_order
@@ -40,6 +41,7 @@ class Plan:
     levels: dict[Key, tuple[int, ...]] = field(default_factory=dict)
     sharpness: float = SHARPNESS
     oversampling: float = 1.0
+    design: Design | None = None  # in high dimension, the units themselves
 
     def of(self, family: Family) -> tuple[int, ...]:
         levels = self.levels.get((family.name, family.region), [knob.start for knob in family.knobs])

@@ -1,6 +1,6 @@
 """The families of units that the default method may use, each offered by a rule on the problem."""
 
-from pinnwright.methods.families import local, singular, smooth, transient
+from pinnwright.methods.families import local, singular, smooth, sparse, transient
 from pinnwright.methods.families.base import Family, Stage
 
 RULES = (
@@ -19,4 +19,6 @@ RULES = (
 
 def offer(stage: Stage) -> list[Family]:
     """The families for one window of time. Each region's first holds its constant function first."""
+    if sparse.is_high(stage.problem):
+        return list(sparse.products(stage))
     return [family for rule in RULES for family in rule(stage)]

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.methods.families.base import Factor, Family, Stage, Units
 from pinnwright.methods.families.local import stays
@@ -37,8 +36,6 @@ def sines(stage: Stage) -> Iterator[Family]:
     for region in stage.regions:
         # On a sphere the square of the last coordinate is a function of the others.
         axes = [axis for axis in range(dim) if not (on_sphere and axis == stage.space - 1)]
-        if len(axes) > LOW_DIMENSION:
-            raise NotImplementedError
         start = np.minimum(FIRST_COUNT[len(axes)] + 0.42 * _expected_waves(stage, region)[axes], FIRST_MOST[len(axes)])
         if len(stage.regions) > 8:
             start = np.minimum(start, 3)

@@ -1,0 +1,88 @@
+"""How much a reaction term can amplify a residual in high dimension, where no span holds every mode.
+
+The eigenfunctions of a box are products over all its axes, which sparse units do not resemble. So the
+distance to the spectrum is taken from formulas, and where there is none the error is not estimated.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.special
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.shapes import Box, Ellipsoid
+from pinnwright.methods.trial import Trial
+from pinnwright.problem.collocation import SLOWEST_WAVE
+from pinnwright.problem.forms import first_order, magnitude, zeroth_order
+from pinnwright.problem.rows import Rows
+
+MOST_EIGENVALUES = 20_000  # distinct ones below twice the reaction; more lie too close to miss them all
+MOST_GROWTH = 50.0  # in e-folds; an error that grows more is beyond any tolerance
+
+
+def least_amplification(trial: Trial) -> float:
+    """A floor for the amplification: 0 where the reaction damps, infinite where nothing can be said."""
+    collocation = trial.setup.collocation
+    problem, space = collocation.problem, collocation.setting.space_dim
+    inside = [c.terms[0].times(problem.equation.sign) for c in trial.constraints if c.kind == "interior"]
+    feed = max((-zeroth_order(rows)).max() for rows in inside)
+    if feed <= 0:
+        return 0.0
+    kinds = {c.kind for c in trial.constraints} - {"interior", "initial", "velocity"}
+    rows = inside[0]
+    lowest = _lowest(trial, rows) if kinds == {"value"} and len(inside) == 1 else 0.0
+    if problem.setting.timed:
+        waves = problem.equation.type == "hyperbolic"
+        inertia = min(np.abs((r.diagonal if waves else first_order(r))[:, -1]).min() for r in inside)
+        rate = (max(feed - lowest, 0.0) / (inertia + 1e-300)) ** (0.5 if waves else 1)
+        return float(np.exp(min(rate * (1 - collocation.window[0]), MOST_GROWTH)))
+    gap = lowest - feed
+    if gap <= 0 and len(inside) == 1 and isinstance(problem.setting.body.shape, Box):
+        gap = _gap_in_box(trial, rows, kinds)
+    size = max(magnitude(rows, np.full(space, SLOWEST_WAVE)).max() for rows in inside)
+    return float(size / gap) if gap > 0 else np.inf
+
+
+def _lowest(trial: Trial, rows: Rows) -> float:
+    """A lower bound on the first Dirichlet eigenvalue of the operator without its reaction."""
+    setting = trial.setup.collocation.setting
+    space = setting.space_dim
+    if rows.diagonal is None:
+        return 0.0
+    diffusion, drift = -rows.diagonal[:, :space], first_order(rows)[:, :space]
+    if rows.mixed is not None:  # Gershgorin's bound
+        diffusion = diffusion - np.abs(rows.mixed) @ np.eye(setting.dim)[:, :space][list(rows.pairs)].sum(axis=1) / 2
+    least = diffusion.min(axis=0)
+    if least.min() < 0:
+        return 0.0
+    found = least.sum() * (np.pi / 2) ** 2
+    if isinstance(setting.body.shape, Ellipsoid):
+        found = max(found, least.min() * _first_zero(space / 2 - 1) ** 2)
+    # A drift that varies can hold the solution in; by the energy identity, by half its divergence at most.
+    return float(max(0.0, found - np.ptp(drift, axis=0).sum() / 4))
+
+
+def _first_zero(order: float) -> float:
+    """Of Bessel's function, from below."""
+    grid = order + np.linspace(0, 2 * order ** (1 / 3) + 3, 4000)
+    return float(grid[np.argmax(scipy.special.jv(order, grid) < 0) - 1])
+
+
+def _gap_in_box(trial: Trial, rows: Rows, kinds: set) -> float:
+    """The distance to the spectrum, for constant coefficients and plain conditions; otherwise 0."""
+    robin = any(c.kind == "flux" and zeroth_order(c.terms[0]).any() for c in trial.constraints)
+    if rows.diagonal is None or rows.pairs or robin or first_order(rows).any():
+        return 0.0
+    if np.ptp(rows.diagonal, axis=0).any() or np.ptp(zeroth_order(rows)) or (rows.diagonal >= 0).any():
+        return 0.0
+    feed, sums = -zeroth_order(rows)[0], np.zeros(1)
+    # With values on some sides only, quarter waves fit; the set then holds every eigenvalue, and more.
+    step = np.pi if kinds == {"periodic"} else np.pi / 4 if "value" in kinds and len(kinds) > 1 else np.pi / 2
+    for diffusion in -rows.diagonal[0]:
+        count = int(np.sqrt(2 * feed / diffusion) / step) + 2
+        if count * len(sums) > 50 * MOST_EIGENVALUES or len(sums) > MOST_EIGENVALUES:
+            return 0.0
+        own: Array = diffusion * (step * np.arange(kinds == {"value"}, count)) ** 2
+        sums = np.unique(np.add.outer(sums, own).ravel().astype(float).round(12 - int(np.log10(feed))))
+        sums = sums[sums <= 2 * feed]
+    return float(np.abs(sums - feed).min(initial=feed))

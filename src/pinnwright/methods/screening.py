@@ -1,0 +1,147 @@
+"""Which sparse units to add: a shortlist by correlation with the residual, then exact forward selection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.fitting.assembly import Model, blocks
+from pinnwright.fitting.least_squares import triangle
+from pinnwright.fitting.selection import forward
+from pinnwright.fitting.team import agreed
+from pinnwright.methods.trial import Trial
+from pinnwright.models.design import CONSTANT, NO_PROFILE, Design, Term, with_degree, with_power
+from pinnwright.models.sparse import Modes, derivatives
+from pinnwright.problem.rows import Basis, Constraint, Rows
+
+REACH = 4  # degrees tried beyond the last, for a function of one variable: symmetry may skip every other
+MOST_DEGREE = 60
+MOST_FACTORS = 8  # a unit costs one pass over its values for each
+PARENTS = 200  # of the units that have several factors, those of largest coefficient have offspring
+BLOCK_ENTRIES = 2**19
+
+Candidate = tuple[int, Term]  # with its region
+
+
+def _alone(term: Term) -> bool:
+    return len(term[2]) + (term[1] > 0) <= 1
+
+
+def _relatives(term: Term, profiles: int, timed_axis: int | None) -> Iterator[Term]:
+    """The terms that differ from this one in a single degree, without a new axis of space."""
+    steps = range(-2, 1 + (REACH if _alone(term) else 2))
+    for axis, degree in term[2]:
+        yield from (with_degree(term, axis, degree + k) for k in steps if 0 <= degree + k <= MOST_DEGREE)
+    for profile in range(profiles) if term[0] == NO_PROFILE else (term[0],):
+        yield from (with_power(term, profile, term[1] + k) for k in steps if 0 <= term[1] + k <= MOST_DEGREE)
+    if timed_axis is not None and all(axis != timed_axis for axis, _ in term[2]):
+        yield from (with_degree(term, timed_axis, degree) for degree in (1, 2))
+
+
+def _residuals(trial: Trial, region: int, width: int) -> Iterator[tuple[Rows, Array]]:
+    """The weighted rows of one region at fresh points and the residuals there, in blocks."""
+    block = max(256, BLOCK_ENTRIES // width)
+    for constraint, residual in zip(trial.check.constraints, trial.check.weighted, strict=True):
+        residual = residual + constraint.weight * (trial.excess @ trial._sources(constraint))
+        for rows in (rows for rows in constraint.terms if rows.region == region):
+            for start in range(0, len(rows), block):
+                part = slice(start, start + block)
+                yield rows[part].times(constraint.weight[part]), residual[part]
+
+
+def _applied(bases: Sequence[Basis], rows: Rows) -> Array:
+    return np.concatenate([basis.apply(rows) for basis in bases])
+
+
+def _correlations(trial: Trial, region: int, bases: Sequence[Basis]) -> Array:
+    size = sum(basis.size for basis in bases)
+    match, square = np.zeros(size), np.full(size, 1e-300)
+    for rows, residual in _residuals(trial, region, size):
+        columns = _applied(bases, rows)
+        match += columns @ residual
+        square += np.einsum("ij,ij->i", columns, columns)
+    return np.abs(match) / np.sqrt(square)
+
+
+def _offspring(trial: Trial, region: int, modes: Modes, bases: Sequence[Basis], degrees: int) -> Array:
+    """The correlation of each parent T times each axis's first modes g, as (parents, degrees, d).
+
+    L(Tg) is g LT + T (Lg - cg) where T does not depend on g's axis, so one matrix product gives them all.
+    """
+    axes, size = np.arange(len(modes.half)), sum(basis.size for basis in bases)
+    match = np.zeros((size, degrees * len(axes)), np.float32)
+    square, unit = np.zeros_like(match), trial.residual + 1e-300
+    for rows, residual in _residuals(trial, region, max(size, len(axes)) // 2):
+        tables = [table[1:] for table in modes.tables(rows.points, axes, degrees, rows.order)]
+        pairs = [(_applied(bases, rows), tables[0])]
+        if rows.order:
+            pairs.append((_applied(bases, Rows.derivative(rows.points)), derivatives(rows, axes, tables)))
+        for parents, factors in pairs:
+            parents, factors = parents.astype(np.float32), factors.reshape(-1, len(rows)).astype(np.float32)
+            match += (parents * (residual / unit).astype(np.float32)) @ factors.T
+            square += np.outer((parents**2).mean(axis=1), (factors**2).sum(axis=1))
+    return (np.abs(match) * (unit / np.sqrt(square.astype(float) + 1e-60))).reshape(size, degrees, -1)
+
+
+def shortlist(trial: Trial, design: Design, modes: Modes, count: int) -> list[Candidate]:
+    """About `count` new terms that look like the residual, and the next degrees in each single variable.
+
+    The latter always go in, since what is new in them may be a small part of their norm.
+    """
+    setting = trial.setup.collocation.setting
+    timed_axis, scored, sure = setting.space_dim if setting.timed else None, {}, set[Candidate]()
+    for region, terms in enumerate(design.terms):
+        known, start = set(terms), trial.model.starts[region]
+        order = np.argsort(-np.abs(trial.coefficients[start : start + len(terms)]), kind="stable")
+        parents = [term for term in terms if _alone(term)]
+        parents += [terms[i] for i in order if not _alone(terms[i])][: max(PARENTS, count // 2)]
+        near = sorted({new for t in parents for new in _relatives(t, len(design.profiles), timed_axis)} - known)
+        if near:
+            scores = _correlations(trial, region, design.bases(modes, near))
+            scored |= {(region, term): score for term, score in zip(near, scores, strict=True)}
+            alone = [i for i in np.argsort(-scores * [1 + 1e9 * (not t[2]) for t in near]) if _alone(near[i])]
+            sure |= {(region, near[i]) for i in alone[: count // 2]}
+        # Every coordinate is a parent, chosen or not: x y shows in the residual when x and y do not.
+        first = range(1, 3 if setting.dim <= PARENTS or modes.periodic.any() else 2)
+        singles = {with_degree(CONSTANT, axis, degree) for axis in range(setting.dim) for degree in first}
+        parents = sorted({term for term in parents if len(term[2]) < MOST_FACTORS} | singles)
+        degrees = REACH if setting.dim <= PARENTS // REACH else 2
+        scores = _offspring(trial, region, modes, design.bases(modes, parents), degrees)
+        for i, (_, _, factors) in enumerate(parents):
+            scores[i, :, [axis for axis, _ in factors]] = 0
+        best = np.argsort(-scores, axis=None)[: 3 * count]
+        for i, k, axis in np.transpose(np.unravel_index(best, scores.shape)).tolist():
+            if scores[i, k, axis] > 0 and (term := with_degree(parents[i], axis, k + 1)) not in known:
+                scored[region, term] = scores[i, k, axis]
+    return sorted(sure | set(sorted(scored, key=lambda key: -scored[key])[:count]))
+
+
+def extended(
+    trial: Trial,
+    design: Design,
+    modes: Modes,
+    candidates: list[Candidate],
+    constraints: list[Constraint],
+    enough: float,
+    deadline: float,
+) -> Design:
+    """The design with those of the sorted candidates that lower the residual of these constraints."""
+    regions = range(len(design.terms))
+    more = [design.bases(modes, [term for r, term in candidates if r == region]) for region in regions]
+    model = Model(trial.model.shapes, tuple((*a, *b) for a, b in zip(trial.model.bases, more, strict=True)))
+    nulls = len(trial.setup.nulls)
+    is_new = np.zeros(model.size + nulls + 1, bool)
+    for end, bases in zip(model.starts[1:], more, strict=True):
+        is_new[end - sum(basis.size for basis in bases) : end] = True
+    is_new[-1] = True
+    order = np.argsort(is_new, kind="stable")
+    stack = blocks(model, constraints, lambda c: np.vstack([trial._sources(c), c.target]), nulls + 1)
+    upper = triangle((block.T[order].T for block in stack), deadline)
+    chosen = np.zeros(len(candidates))
+    chosen[forward(upper, trial.model.size + nulls, sum(map(len, constraints)), enough)] = 1
+    kept = [candidates[i] for i in np.flatnonzero(agreed(chosen))]
+    terms = [sorted([*design.terms[region], *(term for r, term in kept if r == region)]) for region in regions]
+    return replace(design, terms=tuple(map(tuple, terms)))
