@@ -204,7 +204,7 @@ class Growth:
         self._misses += self._refining and pace < 1.3
         budget = min(size // 2, MOST_UNITS - size - 50)
         self._refining = False
-        if dim > 3 or size < REFINE_UNITS * (dim - 0.5) or self._misses > 1 or budget < 100 or self.run.seconds_left < 4 * trial.seconds:
+        if dim > 3 or self.stage.problem.equation.type == "hyperbolic" or size < REFINE_UNITS * (dim - 0.5) or self._misses > 1 or budget < 100 or self.run.seconds_left < 4 * trial.seconds:
             return None
         if self._grids is None or not self._grids.nodes:
             self._grids = Grids(0.8 * np.ptp(self.stage.box(0), axis=0) / trial.densities[0].per_axis * 1.6)
@@ -248,7 +248,9 @@ class Growth:
                 importance[family, i] = importance[family, 0]
         open_ = {(f, i): gain for (f, i), gain in importance.items() if plan.of(f)[i] < f.knobs[i].most}
         top = max(open_.values(), default=0.0)
-        wanted = np.log(max(2 * trial.error / (goal + 1e-300), 2))
+        # The next fit's alignment is measured against this one, and is usually small.
+        wanted = np.log(max(0.3 * trial.amplification * trial.residual / (goal + 1e-300), 2))
+        rate = np.log(max(top / (trial.training + 1e-300), 1.5))
         steps = {}
         for (family, i), gain in open_.items():
             if family.smooth:
@@ -256,9 +258,10 @@ class Growth:
             else:  # a shell can be idle by symmetry, so when progress is slow every family in use grows
                 grows = gain >= 0.25 * top or stalls > 1 or (family in in_use and (slow or gain > 30 * trial.training + 0.02 * top))
             if grows:
-                rate = np.log(max(gain / (trial.training + 1e-300), 1.5))
-                steps[family, i] = self._step(family.knobs[i], plan.of(family)[i], wanted / rate, family.smooth)
-        if slow and (stalls or trial.model.size > 300) and trial.error < 0.01 * trial.size:
+                ahead = 0.0 if slow else np.log((top + 1e-300) / (gain + 1e-300))
+                needed = np.inf if slow and wanted > 2 else (wanted - ahead) / rate
+                steps[family, i] = self._step(family.knobs[i], plan.of(family)[i], needed, family.smooth)
+        if slow and (stalls or trial.model.size > 300) and (trial.error < 0.01 * trial.size or self.most_in_time):
             steps |= {(family, 0): 2 for family in self.families if not plan.of(family)[0]}
         for (family, i), gain in open_.items() if self.most_in_time else ():
             late = family.smooth and family.knobs[i].role == "time" and gain > 0.15 * top

@@ -21,7 +21,10 @@ from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
 
-MOST_IN_TIME = {1: 16, 2: 8, 3: 5}  # frequencies in time, by dimension of space; past it, halving is cheaper
+MOST_IN_TIME = {1: 18, 2: 8, 3: 5}  # frequencies in time, by dimension of space; past it, halving is cheaper
+# A wave's window is fitted this far past its end. A fit's slope is worst at its ends, and with no damping
+# an error handed on from there grows from window to window.
+OVERLAP = 0.12
 MOST_CUTS = 8  # times that one window may be shortened
 PASSES = 3  # the march is repeated more accurately if the errors added up to more than planned
 
@@ -99,7 +102,8 @@ def _march(course: Course, tol: float) -> Fit:
             return tol * np.sqrt(size**2 + past) / share
 
         before, carried = (steps[-1].check.field, steps[-1].spread) if steps else (None, None)
-        growth = course.growth(Stage(problem, tol, (start, end), origin), goal, before, carried)
+        beyond = min(limit, end + OVERLAP * (end - start) * waves)
+        growth = course.growth(Stage(problem, tol, (start, beyond), origin), goal, before, carried)
         allowed = 0.0 if hurried else run.seconds_left * (1.0 if end == 1 else min(0.5, 8 * (end - start) / (1 - start) + 0.2))
         growth.run = replace(run, deadline=began + allowed)
         growth.settled, growth.most_in_time = settled, None if cuts >= MOST_CUTS or hurried else most
@@ -118,8 +122,9 @@ def _march(course: Course, tol: float) -> Fit:
         if steps:
             error += loosest * trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
             sketch += trial.inherited
-        square = trial.check.size**2
-        steps.append(Step(trial.check, trial.model.field(sketch), error, square, largest_error(trial)))
+        check = trial.check.until(end)
+        square = check.size**2
+        steps.append(Step(check, trial.model.field(sketch), error, square, largest_error(trial)))
         past, settled, amplification = past + square * (end - start), trial.amplification, max(amplification, trial.amplification)
         easy = len(growth.trials) == 1 and trial.error < 0.1 * goal(trial.size)
         length = (end - start) * (1 if cuts and waves else 1.25 if waves and easy else 1 if waves else 4 if easy else 2)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.methods.families.base import Family, Knob, Units
+from pinnwright.methods.families.base import Family
 from pinnwright.models.local import Radial
 from pinnwright.verification.evidence import Check
 
@@ -68,10 +69,8 @@ class Grids:
         for region in np.unique(regions):
             own = regions == region
             basis = Radial(np.arange(centres.shape[1]), centres[own], WIDTH * steps[own])
-            units = Units(basis, np.zeros((1, basis.size), bool))
-            build = lambda *_, units=units: units  # noqa: E731
-            crowding = 1.5 * 2 ** centres.shape[1] / basis.size  # a cell holds up to 2^d nodes
-            found.append(Family("refinement", "the residual", int(region), (Knob(1, 1),), build, crowding=crowding))
+            crowding = 0.75 * 2 ** centres.shape[1] / basis.size  # a cell holds up to 2^d nodes
+            found.append(Family.fixed("refinement", "the residual is largest here", int(region), basis, crowding))
         return found
 
     def spacing(self) -> Spacing:
@@ -87,8 +86,8 @@ class Spacing:
     """The largest extent that a cell may have along each axis: two steps of the finest grid nearby."""
 
     coarsest: Array
-    levels: list[tuple[float, object]]
+    levels: list[tuple[float, Any]]
 
     def __call__(self, points: Array) -> Array:
-        found = [2 * step + (tree.query(points / self.coarsest)[0] - 2 * step).clip(0) for step, tree in self.levels]  # type: ignore[attr-defined]
+        found = [2 * step + (tree.query(points / self.coarsest)[0] - 2 * step).clip(0) for step, tree in self.levels]
         return np.min(found, axis=0)[:, None] * self.coarsest

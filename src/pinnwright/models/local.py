@@ -99,26 +99,40 @@ class Layers:
         return xp.concatenate([bell.applied, step.applied])
 
 
-@storable("solid-angles")
+@storable("octant")
 @dataclass(frozen=True, eq=False)
-class SolidAngles:
-    """atan(y z / (x r)) and its two rotations, in the octant at a vertex: harmonic, π/2 on one face and
-    0 on the other two."""
+class Octant:
+    """What the vertex of a box does to a solution.
+
+    The first unit, the sum over rotations of yz atanh(x/r) - x² atan(yz / xr) / 2, is zero on the faces and
+    has a constant Laplacian. With `angles`, the three atan(yz / xr) follow: each is harmonic, π/2 on one
+    face and zero on the others.
+    """
 
     vertex: Array  # (3,)
     scale: Array  # (3,): signed, so that scale × (x - vertex) is positive inside and isotropic
+    angles: bool
 
-    size = 3
     axes = (0, 1, 2)
+
+    @property
+    def size(self) -> int:
+        return 4 if self.angles else 1
 
     def apply(self, rows: Rows) -> Array:
         xp = namespace(rows.points)
+
+        def log(w: Jet) -> Jet:
+            return w.chain(xp.log(w.value), 1 / w.value, -(w.value**-2))
+
         x, y, z = ((Jet.coordinate(rows, i) - self.vertex[i]) * self.scale[i] + 1e-30 for i in self.axes)
-        radius, units = (x * x + y * y + z * z) ** 0.5, []
+        radius, potential, angles = (x * x + y * y + z * z) ** 0.5, 0.0, []
         for across, one, other in ((x, y, z), (y, z, x), (z, x, y)):
-            w = across * radius + one * other * 1j
-            units.append(w.chain(1j * xp.arctan2(w.value.imag, w.value.real), 1 / w.value, -(w.value**-2)).applied.imag)
-        return xp.stack(units)
+            angle = log(across * radius + one * other * 1j)
+            inverse_tanh = log(radius + across) - log(one * one + other * other) * 0.5
+            potential = potential + (one * other * inverse_tanh).applied - (across * across * angle).applied.imag / 2
+            angles.append(angle.applied.imag)
+        return xp.stack([potential, *angles][: self.size])
 
 
 @storable("kinks")

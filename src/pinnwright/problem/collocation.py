@@ -23,6 +23,7 @@ from pinnwright.problem.sides import OUTSIDE, Side, stepped
 SLOWEST_WAVE = 1.5  # about pi/2, the wavenumber of the lowest mode of [-1, 1]: rows are scaled by it
 NEARNESS = 0.5  # closer than this to a singular place, derivatives count for less
 CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
+CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +218,9 @@ class Collocation:
         factor = np.where(moved, rng.random(len(share)), 1)[:, None]
         points = sample.points.copy()
         points[:, : shape.dim] *= factor if sample.normals is None else np.where(sample.normals, 1, factor)
+        if isinstance(shape, Box):
+            out = np.flatnonzero(moved & (rng.random(len(share)) < CORNER_SHARE))
+            points[out, : shape.dim] = _cornered(sample.points[out, : shape.dim], rng)
         measure = np.where(moved, 0, sample.measure)
         return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), share
 
@@ -332,3 +336,12 @@ class Collocation:
             *self._constraint("interface", "continuity of value", values, np.zeros(len(points)), sample, share),
             *self._constraint("interface", "continuity of flux", fluxes, known_there - known, sample, share),
         ]
+
+
+def _cornered(points: Array, rng: np.random.Generator) -> Array:
+    """Points of [-1, 1]^d moved part of the way to their nearest corner, or to an end of the main diagonal.
+
+    A point on a face stays on it.
+    """
+    corner = np.where(rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1)))
+    return np.where(np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (corner - points))

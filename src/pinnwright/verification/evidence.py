@@ -52,6 +52,12 @@ class Check:
         """The root mean square of the field."""
         return self.mean_square(self.field) ** 0.5
 
+    def until(self, end: float) -> Check:
+        """The same check on a window that ends sooner."""
+        if end >= self.window[1]:
+            return self
+        return Check((self.window[0], end), self.field, [c[c.points[:, -1] <= end] for c in self.constraints])
+
     def worst(self) -> tuple[float, Constraint, Array]:
         """The largest term of the norm, its constraint and its point."""
         i = int(np.argmax([np.nan_to_num(part @ part, nan=np.inf) for part in self.weighted]))

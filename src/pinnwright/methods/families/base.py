@@ -48,6 +48,12 @@ class Family:
     smooth: bool = False
     crowding: float = 0.0  # points in each cell near a focus for each unit, if more than a corner needs
 
+    @staticmethod
+    def fixed(name: str, reason: str, region: int, basis: Any, crowding: float = 0.0) -> Family:
+        """A family that has one size only."""
+        units = Units(basis, np.zeros((1, basis.size), bool))
+        return Family(name, reason, region, (Knob(1, 1),), lambda *_: units, crowding=crowding)
+
     def times(self, factor: Factor | None) -> Family:
         """The family with each unit multiplied by each of a smooth factor's."""
         if factor is None:

@@ -12,7 +12,7 @@ from pinnwright.geometry.cells import evenly
 from pinnwright.geometry.patches import ellipsoid_surface
 from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.methods.families.base import Family, Knob, Stage, Units, monomials, near_points
-from pinnwright.models.local import Radial, SolidAngles
+from pinnwright.models.local import Octant, Radial
 from pinnwright.models.powers import Powers
 from pinnwright.problem.collocation import Focus
 from pinnwright.problem.corners import HIGHEST_EXPONENT, Corner, isotropic
@@ -103,16 +103,19 @@ def corners(stage: Stage) -> Iterator[Family]:
 
 
 def vertices(stage: Stage) -> Iterator[Family]:
-    """The vertices of a box at which an edge with a jump in the boundary values ends."""
-    problem, shape = stage.problem, stage.problem.regions[0].shape
-    jumps = [corner for corner in problem.corners if corner.jump] if stage.space == 3 and isinstance(shape, Box) else []
-    for i, vertex in enumerate(np.array(list(itertools.product((-1.0, 1.0), repeat=3))) if jumps else ()):
-        if any(np.allclose(vertex[corner.axes], corner.point) for corner in jumps):
-            diagonal = np.abs(stage.operator(0.999 * vertex[None]).diagonal[0, :3])  # type: ignore[index]
-            units = Units(SolidAngles(vertex, -vertex * np.sqrt(diagonal.max() / diagonal)), np.ones((1, 3), bool))
-            reason = f"the boundary values jump at {problem.setting.describe(vertex)}"
-            family = Family(f"vertex {i + 1}", reason, 0, (Knob(1, 1),), lambda *_, units=units: units)  # type: ignore[misc]
-            yield family.times(monomials(np.arange(3), vertex)).times(stage.across(0, [0, 1, 2]))
+    """The vertices of a box, where the singularities of three edges meet."""
+    problem = stage.problem
+    if stage.space != 3 or not isinstance(problem.regions[0].shape, Box) or not problem.corners:
+        return
+    for i, vertex in enumerate(np.array(list(itertools.product((-1.0, 1.0), repeat=3)))):
+        diagonal = stage.operator(0.999 * vertex[None]).diagonal
+        if diagonal is None or not (size := np.abs(diagonal[0, :3])).all():
+            continue
+        jump = any(corner.jump and np.allclose(vertex[corner.axes], corner.point) for corner in problem.corners)
+        basis = Octant(vertex, -vertex * np.sqrt(size.max() / size), jump)
+        reason = f"at {problem.setting.describe(vertex)}" + "; the boundary values jump" * jump
+        family = Family.fixed(f"vertex {i + 1}", reason, 0, basis)
+        yield family.times(monomials(np.arange(3), vertex) if jump else None).times(stage.across(0, [0, 1, 2]))
 
 
 def _pole_units(centre: Array, turn: Array, levels: Sequence[int], _: float) -> Units:

@@ -101,9 +101,7 @@ def onsets(stage: Stage) -> Iterator[Family]:
         for i, (one, other) in enumerate(itertools.combinations(sides if len(sides) <= 8 else (), 2)):
             if one[0].flat and other[0].flat and abs(one[0].linear @ other[0].linear) < 1e-9 and one[1] * other[1] > 0:
                 basis = Quarter((one[0], other[0]), stage.origin, np.array([one[1], other[1]]))
-                units = Units(basis, np.ones((1, 2), bool))
-                reason = "the data may clash in a right-angled corner"
-                family = Family(f"quarter {i + 1}", reason, region, (Knob(1, 1),), lambda *_, units=units: units)  # type: ignore
+                family = Family.fixed(f"quarter {i + 1}", "the data may clash in a right angle", region, basis)
                 yield family.times(stage.lattice(region, [a for a in range(stage.space) if a not in {*one[0].axes, *other[0].axes}]))
 
 
@@ -140,4 +138,5 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
     lowest = 1 if all(len(axes) == 2 for axes in coefficients) else 2
     if 0 < len(biases) <= 4 * MOST_KINKS:
         build = functools.partial(_kink_units, np.array(weights), np.array(biases), lowest)
-        yield Family("kinks", "kinks and clashes in the data travel along characteristics", 0, (Knob(2, 10),), build)
+        knob = Knob(2 if len(starts) > 2 or len(moments) else 0, 10)
+        yield Family("kinks", "kinks and clashes in the data travel along characteristics", 0, (knob,), build)
