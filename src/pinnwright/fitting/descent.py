@@ -30,7 +30,9 @@ class Descent:
     reason: Reason
 
 
-def _compile(objective: Objective, optimiser: Any, fresh: bool, devices: Devices | None) -> Callable[..., Any]:
+def _compile(
+    objective: Objective, optimiser: Any, fresh: bool, devices: Devices | None
+) -> Callable[..., Any]:
     """A function that takes `count` steps, so that one compilation serves every count."""
     jax = load_jax()
     import optax

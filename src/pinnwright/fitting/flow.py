@@ -135,7 +135,9 @@ class Flow:
         for index in range(FOLDS):
             kept = fold != index
             up = boost[kept, None]
-            modes = Modes.of(up * self.matrix[np.ix_(kept, kept)] * up.T, up[:, 0] * target[kept], self.devices)
+            modes = Modes.of(
+                up * self.matrix[np.ix_(kept, kept)] * up.T, up[:, 0] * target[kept], self.devices
+            )
             misses = self.matrix[:, kept] @ (up * modes.coefficients(times)) - target[:, None]
             scores += (~kept + always / FOLDS) @ misses**2
         return float(times[np.argmin(scores)])

@@ -25,7 +25,7 @@ from pinnwright.models.networks import Network
 from pinnwright.models.options import check_choice, check_count, check_positive
 from pinnwright.problem.problem import Problem
 
-LBFGS_MEMORY = 50  # pairs; these losses are so ill-conditioned that Optax's 10 cost a digit
+LBFGS_MEMORY = 50  # pairs; Optax's 10 left seven times the loss on Poisson's equation
 ADAM_RATE = 1e-2  # the first rate of a cosine decay, when none is given
 SAFE_SHARE = 0.5  # of the stable limit, for plain descent when no rate is given: the kernel drifts
 CANDIDATES = 200  # sets of weights from which held-out samples choose

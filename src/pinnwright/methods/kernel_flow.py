@@ -120,7 +120,8 @@ class KernelFlow(Posing):
         system, notes = posed.system(), posed.notes()
         if (total := sum(map(len, system))) > MOST_EQUATIONS:
             raise ProblemError(
-                f"{total:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}, and would need "
+                f"{total:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}, "
+                "and would need "
                 f"{gigabytes(BYTES_PER_ENTRY * total**2)}. Lower `points`, or use another method."
             )
         require(BYTES_PER_ENTRY * total**2, f"The kernel flow on {total:,} constraints", "Lower `points`.")

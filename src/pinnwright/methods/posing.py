@@ -12,9 +12,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.fitting.equations import Equations
+from pinnwright.fitting.memory import gigabytes
 from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.quadrature import integrate
-from pinnwright.fitting.memory import gigabytes
 from pinnwright.geometry.shapes import Box
 from pinnwright.methods import sampling
 from pinnwright.methods.exact_conditions import BOUNDARY_KINDS, exact_ansatz
@@ -86,7 +86,8 @@ class Posing:
         if (coordinates := total * problem.setting.dim) > MOST_COORDINATES:
             raise ProblemError(
                 f"{total:,} points would not fit in memory: each of several arrays would need "
-                f"{gigabytes(8 * coordinates)}, and the limit is {gigabytes(8 * MOST_COORDINATES)}. Lower `points`."
+                f"{gigabytes(8 * coordinates)}, and the limit is {gigabytes(8 * MOST_COORDINATES)}. "
+                "Lower `points`."
             )
         even, noisy = self.sampling == "even", problem.equation.form.samples is not None
         if noisy and isinstance(points, np.ndarray):
