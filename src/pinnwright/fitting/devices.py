@@ -16,7 +16,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.fitting import team
 
 ROWS = "rows"  # the name of the mesh's one axis
-# Operations below which a job stays on one CPU: about five seconds of two cores, which is what starting JAX
+# Operations below which a job stays on one CPU: about ten seconds of a core, which is what starting JAX
 # and compiling a fit's shapes may cost.
 LARGE_WORK = 3e11
 
@@ -37,7 +37,7 @@ def _gpus() -> list[Any]:
 def check_device(device: str) -> None:
     if device == "gpu" and not _gpus():
         remedy = (
-            "Check the driver with `nvidia-smi`, and that CUDA_VISIBLE_DEVICES and JAX_PLATFORMS do not hide it"
+            "Check `nvidia-smi`, and that neither CUDA_VISIBLE_DEVICES nor JAX_PLATFORMS hides it"
             if has_plugin()
             else "On a machine with an NVIDIA card, run `pip install 'pinnwright[cuda]'`"
         )
@@ -117,7 +117,9 @@ class Devices:
         """The function compiled to run on each device's own rows."""
         jax = load_jax()
         rows = jax.sharding.PartitionSpec(ROWS)
-        return jax.jit(jax.shard_map(function, mesh=self.mesh, in_specs=rows, out_specs=rows, check_vma=False))
+        return jax.jit(
+            jax.shard_map(function, mesh=self.mesh, in_specs=rows, out_specs=rows, check_vma=False)
+        )
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The function compiled over all the rows, so that every process can read its result."""

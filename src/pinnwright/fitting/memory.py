@@ -25,7 +25,9 @@ def _limits() -> Iterator[float]:
             _, controllers, name = line.split(":", 2)
             group = Path(name.lstrip("/"))
             for folder in (group, *group.parents) if controllers in ("", "memory") else ():
-                file = GROUPS / controllers / folder / ("memory.limit_in_bytes" if controllers else "memory.max")
+                file = (
+                    GROUPS / controllers / folder / ("memory.limit_in_bytes" if controllers else "memory.max")
+                )
                 with contextlib.suppress(OSError, ValueError):  # absent, or "max"
                     yield int(file.read_text())
 

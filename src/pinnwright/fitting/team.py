@@ -46,5 +46,5 @@ def gathered(value: Array) -> Array:
 
 
 def now() -> float:
-    """The leader's `time.perf_counter`. Every deadline, and every duration that decides anything, is on it."""
+    """The leader's `time.perf_counter`. Deadlines, and durations that decide anything, are on it."""
     return agreed(time.perf_counter())

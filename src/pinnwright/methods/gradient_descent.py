@@ -154,6 +154,7 @@ class GradientDescent(Posing):
         if self._kind != "lbfgs" and (found.reason == "diverged" or worse):
             raise ProblemError(self._diverged(len(found.losses), stable_rate()))
         weights = found.parameters if last <= least else found.best
+        kept.keep(len(found.losses), weights, found.snapshots)
         if task.held_out:
             weights = task.best_on_held_out([*kept.earlier, *found.snapshots, weights])
         losses = np.append(found.losses, last if np.isfinite(last) else least)

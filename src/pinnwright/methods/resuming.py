@@ -110,7 +110,8 @@ def kept_windows(course: Course, step: type) -> tuple[Any, ...]:
     course.doubts |= dict.fromkeys(saved["doubts"])
     course.rng.bit_generator.state = json.loads(saved["random"])
     steps = [step(_check(*check), *rest) for check, *rest in saved["windows"]]
-    checkpoint.notes.append(f"Resumed from the checkpoint, with {steps[-1].check.window[1]:.1%} of the span done.")
+    done = steps[-1].check.window[1]
+    checkpoint.notes.append(f"Resumed from the checkpoint, with {done:.1%} of the span done.")
     return steps, _plan(saved["plan"]), *saved["position"]
 
 
