@@ -98,7 +98,9 @@ class Body:
         corners = np.array([curve.ends[0] for curve in self.curves]).reshape(-1, self.dim)
         for block in np.array_split(doubtful, 1 + len(doubtful) // 4096):
             near = points[block, None]
-            beside = self.shape.level((near + steps).reshape(-1, self.dim)).reshape(len(block), len(steps)) < 0
+            beside = (
+                self.shape.level((near + steps).reshape(-1, self.dim)).reshape(len(block), len(steps)) < 0
+            )
             at_corner = np.abs(near - corners).max(axis=2) < 1e4 * tolerance
             inside[block] = beside.any(axis=1) | at_corner.any(axis=1)
         return inside

@@ -102,10 +102,20 @@ def polygon(vertices: Any) -> Shape:
         raise ProblemError(
             f"The polygon's sides that start at {first} and {second} cross. List the vertices in order."
         )
+    if _winds_wrongly(side):
+        raise ProblemError("The polygon's sides cross or retrace one another. List the vertices in order.")
     area = (start.conj() * side).imag.sum()
     if abs(area) < 1e-12:
         raise ProblemError("The polygon is empty: its vertices are on a line.")
     return Polygon(points if area > 0 else points[::-1].copy())
+
+
+def _winds_wrongly(side: Array) -> bool:
+    """Whether an outline that meets itself only at vertices still crosses over, or goes round twice."""
+    turns = np.angle(np.roll(side, -1) / side)
+    doubles_back = np.abs(turns) > np.pi - 1e-12  # the tip of a slit, which may count either way
+    laps = turns[~doubles_back].sum() / (2 * np.pi)
+    return bool(abs(abs(laps) - 1) > doubles_back.sum() / 2 + 1e-6)
 
 
 def sphere(dim: int) -> Shape:

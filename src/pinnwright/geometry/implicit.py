@@ -31,7 +31,9 @@ class Implicit(Primitive):
 
     def _value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         xp = namespace(points)
-        value, *gradient = xp.broadcast_arrays(*self.function(self.origin + self.scale * points), points[:, 0])
+        value, *gradient = xp.broadcast_arrays(
+            *self.function(self.origin + self.scale * points), points[:, 0]
+        )
         return value, xp.stack(gradient[:-1], axis=1) * self.scale
 
     def level(self, points: Array) -> Array:
@@ -78,7 +80,9 @@ class Implicit(Primitive):
             if closed:
                 line[-1] = line[0]
             length = np.append(0, np.cumsum(np.linalg.norm(np.diff(line, axis=0), axis=1)))
-            spline = make_interp_spline(length / length[-1], line, k=5, bc_type="periodic" if closed else None)
+            spline = make_interp_spline(
+                length / length[-1], line, k=5, bc_type="periodic" if closed else None
+            )
             line = spline(even)
         if not np.abs(self.level(spline(even[1:] - even[1] / 2))).max() < 1e-9:
             raise ValueError("the curve is not smooth")

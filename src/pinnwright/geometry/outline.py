@@ -32,23 +32,35 @@ def _cut_at_roots(curve: Curve, level: Level) -> list[Curve]:
 def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:
     """The boundary in smooth pieces, which also end wherever one of `cuts` changes sign, and at `points`."""
     primitives = shape.primitives
-    curves = [primitive.curves() for primitive in primitives]
-    found: list[Curve] = [] if len(primitives) > 1 else list(curves[0])
-    for i, own in enumerate(curves if len(primitives) > 1 else ()):
-        for curve in own:
-            pieces = [curve]
-            for other, theirs in zip(primitives, curves, strict=True):
-                if other is not primitives[i] and theirs:
-                    marks = np.concatenate([c.ends for c in theirs] + [[np.mean(other.bounds, axis=0)]])
-                    pieces = [part for piece in pieces for part in _cut_by(piece, other.level, marks)]
-            for piece in pieces:
-                point = piece.point(OFF_CENTRE)
-                side = sidedness(shape, point, piece.normal(OFF_CENTRE))[0]
-                if side and not any(abs(earlier.level(point)[0]) < TOUCHING for earlier in primitives[:i]):
-                    found.append(piece if side > 0 else piece.part(1, 0))
+    found = _exposed(shape) if len(primitives) > 1 else list(primitives[0].curves())
     for level in cuts:
         found = [part for curve in found for part in _cut_at_roots(curve, level)]
     return [part for curve in found for part in curve.cut(_passes(curve, points))] if len(points) else found
+
+
+def _exposed(shape: Shape) -> list[Curve]:
+    """The pieces of the primitives' curves that have the shape on one side only."""
+    primitives = shape.primitives
+    curves = [primitive.curves() for primitive in primitives]
+    marks = [
+        np.concatenate([curve.ends for curve in own] + [[np.mean(primitive.bounds, axis=0)]])
+        for primitive, own in zip(primitives, curves, strict=True)
+    ]
+    low, high = np.moveaxis([primitive.bounds for primitive in primitives], 1, 0)
+    pieces, owners = [], []
+    for i, own in enumerate(curves):
+        near = ((low <= high[i] + PROBE) & (high >= low[i] - PROBE)).all(axis=1)
+        for j in np.flatnonzero(near):
+            if primitives[j] is not primitives[i] and curves[j]:
+                own = [part for piece in own for part in _cut_by(piece, primitives[j].level, marks[j])]
+        pieces += own
+        owners += [i] * len(own)
+    points = np.reshape([piece.point(OFF_CENTRE) for piece in pieces], (-1, 2))
+    sides = sidedness(shape, points, np.reshape([piece.normal(OFF_CENTRE) for piece in pieces], (-1, 2)))
+    for i, primitive in enumerate(primitives):  # an edge that two shapes share counts once
+        later = np.flatnonzero(np.greater(owners, i))
+        sides[later[np.abs(primitive.level(points[later])) < TOUCHING]] = 0
+    return [p if side > 0 else p.part(1, 0) for p, side in zip(pieces, sides, strict=True) if side]
 
 
 def _passes(curve: Curve, points: Array) -> list[float]:
@@ -73,7 +85,7 @@ def slabs(curves: list[Curve]) -> list[Patch]:
     open_: dict[tuple[int, int], list[float]] = {}  # slabs that reach the current x, by their two curves
     for start, end in zip(breaks, breaks[1:], strict=False):
         x = start + (end - start) * OFF_CENTRE
-        crossed = sorted(np.flatnonzero((left < x) & (x < right)), key=lambda i: monotone[i].height(x)[0])
+        crossed = sorted(np.flatnonzero((left < x) & (x < right)).tolist(), key=lambda i: monotone[i].height(x)[0])
         pairs = list(zip(crossed[::2], crossed[1::2], strict=False))
         open_ = {pair: open_.get(pair, [start, start]) for pair in pairs}
         for (i, j), extent in open_.items():

@@ -13,6 +13,7 @@ from pinnwright import limits
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import nodes
+from pinnwright.language.allowance import OPERAND, spend
 from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compare, multiply
 
@@ -52,11 +53,6 @@ def _array(value: Value, *ranks: int) -> np.ndarray:
     return value
 
 
-def _affordable(steps: int) -> None:
-    if steps > limits.EXPRESSION_STEPS:
-        raise ProblemError(f"it expands past the limit of {limits.EXPRESSION_STEPS} operations.")
-
-
 def elementwise(function: Callable[..., Node], *values: Value, convert: bool = True) -> Value:
     values = tuple(map(numeric, values)) if convert else values
     if not any(isinstance(value, np.ndarray) for value in values):
@@ -64,13 +60,7 @@ def elementwise(function: Callable[..., Node], *values: Value, convert: bool = T
     shapes = {np.shape(value) for value in values} - {()}
     if len(shapes) > 1:
         raise ProblemError(f"the sizes {' and '.join(map(str, sorted(shapes)))} do not match.")
-    start = nodes.made_so_far()
-
-    def one(*items: Node) -> Node:
-        _affordable(nodes.made_so_far() - start)
-        return function(*items)
-
-    return np.array([one(*items) for items in np.broadcast(*values)]).reshape(shapes.pop())
+    return np.array([function(*items) for items in np.broadcast(*values)]).reshape(shapes.pop())
 
 
 def product(*factors: Node) -> Node:
@@ -86,7 +76,7 @@ def matmul(left: Value, right: Value) -> Value:
     left, right = _array(left, 1, 2), _array(right, 1, 2)
     if left.shape[-1] != len(right):
         raise ProblemError(f"the sizes {left.shape} and {right.shape} do not match.")
-    _affordable(left.size * right.size // len(right))
+    spend(OPERAND * left.size * right.size / len(right))
     columns = right.reshape(len(right), -1).T
     sums = [add(row * column) for row in np.atleast_2d(left) for column in columns]
     return np.array(sums).reshape(left.shape[:-1] + right.shape[1:])[()]
@@ -114,7 +104,10 @@ def _where(condition: Value, yes: Value, no: Value) -> Value:
 
 
 def _trace(matrix: Value) -> Node:
-    return add(_array(matrix, 2).diagonal())
+    matrix = _array(matrix, 2)
+    if len(matrix) != len(matrix.T):
+        raise ProblemError("it needs a square matrix.")
+    return add(matrix.diagonal())
 
 
 def _one_argument(function: Callable[[Node], Node]) -> Callable[[Value], Value]:
@@ -180,7 +173,7 @@ class Space:
 
     def grad(self, value: Value) -> np.ndarray:
         value = _array(value, 0, 1)
-        _affordable(value.size * self.dim)
+        spend(2 * OPERAND * value.size * self.dim)
         slopes = [self.along(item, axis) for item in value.ravel() for axis in range(self.dim)]
         return np.array(slopes).reshape(*value.shape, self.dim)
 

@@ -16,6 +16,7 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import special
 from pinnwright.errors import ProblemError
+from pinnwright.language.allowance import OPERAND, spend
 
 EVERYWHERE = -1  # as a set of coordinates, all of them
 TESTS = frozenset({"<", "<=", "==", "and", "or", "not", "truth"})  # the first three compare with zero
@@ -33,7 +34,18 @@ _serials = itertools.count()
 class Node:
     """`free` is the bit set of coordinates that it depends on; `degree` is 0, 1 or NONLINEAR in u."""
 
-    __slots__ = ("op", "args", "value", "free", "degree", "depth", "ops", "serial", "derivatives", "__weakref__")
+    __slots__ = (
+        "op",
+        "args",
+        "value",
+        "free",
+        "degree",
+        "depth",
+        "ops",
+        "serial",
+        "derivatives",
+        "__weakref__",
+    )
 
     def __init__(self, op: str, args: tuple[Node, ...], value: Any):
         self.op, self.args, self.value = op, args, value
@@ -86,13 +98,10 @@ def make(op: str, args: Iterable[Node] = (), value: Any = None) -> Node:
     # The table holds serial numbers, not nodes, so that it keeps none of them alive.
     name = (op, tuple(arg.serial for arg in key[1]), value)
     node = _known.get(name)
+    spend(1 + OPERAND * len(key[1]) if node is None else OPERAND * (2 + len(key[1])))
     if node is None:
         node = _known[name] = Node(*key)
     return node
-
-
-def made_so_far() -> int:
-    return next(_serials)
 
 
 def number(value: float) -> Node:
@@ -127,6 +136,7 @@ def add(terms: Iterable[Node]) -> Node:
             if term.op == "*" and term.args[0].is_number:
                 factor, term = term.args[0].value, _gathered("*", term.args[1:], ONE)
             factors[term] = factors.get(term, 0.0) + factor
+    spend(OPERAND * len(factors))
     kept = [term if factor == 1 else term * factor for term, factor in factors.items() if factor]
     return _gathered("+", [number(constant), *kept] if constant else kept, ZERO)
 
@@ -141,6 +151,7 @@ def multiply(factors: Iterable[Node]) -> Node:
                 powers[factor.args[0]] = powers.get(factor.args[0], 0.0) + factor.args[1].value
             else:
                 powers[factor] = powers.get(factor, 0.0) + 1
+    spend(OPERAND * len(powers))
     if constant == 0:
         return ZERO
     kept = [base if times == 1 else power(base, number(times)) for base, times in powers.items() if times]

@@ -16,6 +16,7 @@ from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape, combine, with_axes
 from pinnwright.language import functions, nodes
+from pinnwright.language.allowance import OPERAND, Allowance, spend
 from pinnwright.language.functions import ALGEBRA, Space, Value, elementwise, scalar
 from pinnwright.language.nodes import NONLINEAR, Node, make
 from pinnwright.language.sources import PythonFunction, Samples
@@ -56,7 +57,7 @@ class Scope:
         self.origins: dict[Node, Syntax] = {}  # the first text that gave each node, for messages
         self._values: dict[str, Value] = {}
         self._pending: list[str] = []
-        self._budget = limits.EXPRESSION_STEPS
+        self._allowance = Allowance()
 
     def place(self, names: tuple[str, ...], space: Space, example: Array) -> None:
         """Give the coordinates their names, time last. `example` holds a few points of the domain."""
@@ -64,6 +65,8 @@ class Scope:
         self.axes = {f"x{axis}": axis for axis in range(space.dim) if f"x{axis}" not in self.let}
         self.axes |= {name: axis for axis, name in enumerate(names)}
         for name in (*names, self.unknown):
+            if name in ("pi", "π"):
+                raise ProblemError(f"{quote(name)} is not allowed as a coordinate or as the unknown.")
             if name in self.let or (name == self.unknown and name in names):
                 raise ProblemError(f"{quote(name)} names a coordinate or the unknown already. Rename one.")
 
@@ -71,14 +74,13 @@ class Scope:
         syntax = parse(source) if isinstance(source, str) else source
         if self._pending:
             return self._walk(syntax)
-        self._last = nodes.made_so_far() + self._budget
         try:
-            return self._walk(syntax)
+            with self._allowance.in_force():
+                return self._walk(syntax)
         except RecursionError:
             raise Located(f"{quote(syntax.text)} is nested past the limit, once `let` is expanded.") from None
         finally:
             self._pending.clear()
-            self._budget = max(self._last - nodes.made_so_far(), limits.EXPRESSION_STEPS // 10)
 
     def converted(self, source: str | Syntax, convert: Callable[[Value], Any]) -> Any:
         """Build the text and pass it through a check such as `scalar`, whose refusal then quotes it."""
@@ -86,14 +88,14 @@ class Scope:
         try:
             return convert(value)
         except ProblemError as error:
-            raise Located(f"In {quote(source if isinstance(source, str) else source.text)}: {error}") from None
+            raise Located(
+                f"In {quote(source if isinstance(source, str) else source.text)}: {error}"
+            ) from None
 
     def _walk(self, syntax: Syntax) -> Value:
         try:
             value = getattr(self, "_" + syntax.kind)(syntax)
-            self._last -= np.size(value) // 8  # work that makes no new node still counts
-            if nodes.made_so_far() > self._last:
-                raise ProblemError(f"it expands past the limit of {limits.EXPRESSION_STEPS} operations.")
+            spend(OPERAND * np.size(value))
             for node in value.flat if isinstance(value, np.ndarray) else [value]:
                 if isinstance(node, Node):
                     self.origins.setdefault(node, syntax)
@@ -154,7 +156,9 @@ class Scope:
         except (IndexError, TypeError, ValueError):
             found = np.array([])
         if not np.size(found):
-            raise ProblemError(f"the index selects nothing from {np.size(target)} components, counted from 0.")
+            raise ProblemError(
+                f"the index selects nothing from {np.size(target)} components, counted from 0."
+            )
         return found
 
     def _test(self, value: Value) -> Node:
@@ -184,7 +188,10 @@ class Scope:
         if signs[0] in ("and", "or", "|", "&"):
             return nodes.logic("and" if signs[0] in ("and", "&") else "or", map(self._test, values))
         if signs[0] in "+-":
-            negated = [elementwise(Node.__neg__, v) if s == "-" else v for s, v in zip(signs, values[1:], strict=True)]
+            negated = [
+                elementwise(Node.__neg__, v) if s == "-" else v
+                for s, v in zip(signs, values[1:], strict=True)
+            ]
             return elementwise(lambda *terms: nodes.add(terms), values[0], *negated)
         factors = values[:1]
         for sign, value in zip(signs, values[1:], strict=True):
@@ -233,7 +240,7 @@ class Scope:
 
     def _subscripts(self, text: str) -> list[int]:
         """The axes in the subscript of u_xy or u_theta_theta; none if it is not made of coordinates."""
-        axes = []
+        axes: list[int] = []
         while text := text.lstrip("_"):
             name = max((name for name in self.axes if text.startswith(name)), key=len, default=None)
             if name is None or len(axes) > limits.DERIVATIVES:
@@ -248,7 +255,9 @@ class Scope:
             raise ProblemError(f"the names in [let] form a cycle: {quote(cycle)}.")
         if name not in self._values:
             if len(self._pending) > limits.NESTING:
-                raise ProblemError(f"[let] names refer to one another past the limit of {limits.NESTING} deep.")
+                raise ProblemError(
+                    f"[let] names refer to one another past the limit of {limits.NESTING} deep."
+                )
             self._pending.append(name)
             self._values[name] = self._defined(name, self.let[name])
             self._pending.pop()
@@ -339,7 +348,9 @@ class Scope:
         return with_axes(shape, self.names[: shape.dim])
 
 
-def _checked_call(name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]) -> Value:
+def _checked_call(
+    name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]
+) -> Value:
     try:
         if named and name not in SHAPES:
             raise TypeError("it takes no keywords")

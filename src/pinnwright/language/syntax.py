@@ -103,7 +103,9 @@ class Parser:
             fix = quote(f"{before.text}*{found.text}")
             if before.kind == "name":
                 fix = f"{quote(f'{before.text}({found.text})')} for a function or {fix} for a product"
-            self.refuse(f"syntax error, nothing joins {quote(before.text)} to {quote(found.text)}. Write {fix}.")
+            self.refuse(
+                f"syntax error, nothing joins {quote(before.text)} to {quote(found.text)}. Write {fix}."
+            )
         if found.kind == "end":
             self.refuse(f"syntax error, a closing {quote(sign)} is missing.")
         self.refuse(f"syntax error at {quote(found.text)}, after {quote(self.source[: found.start])}.")
@@ -152,7 +154,7 @@ class Parser:
         return base
 
     def _index(self, target: Syntax, start: int) -> Syntax:
-        indices = []
+        indices: list[list[Syntax | None]] = []
         while not indices or self.take(","):
             bounds = [self._optional()]
             while len(bounds) < 3 and self.take(":"):

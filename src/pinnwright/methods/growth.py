@@ -149,6 +149,9 @@ class Growth:
         candidates = [pair for pair in self.trials if pair[1].setup.nulls == self.setup.nulls] or self.trials
         while not (found := min(candidates[::-1], key=lambda pair: pair[1].residual))[1].is_checked:
             found[1].check  # noqa: B018
+        # A wider network may have found a more amplified function, which counts unless it had too few points.
+        sound = [t for _, t in candidates if t.is_checked and t.balanced <= OVERFIT * t.training]
+        found[1].amplification = max(t.amplification for t in [found[1], *sound])
         return found
 
     def grow(self, plan: Plan) -> tuple[Plan, Trial]:

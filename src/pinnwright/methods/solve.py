@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib
 import math
 import numbers
@@ -24,6 +23,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.results.questions import answer, relative_error
 from pinnwright.results.solution import Solution
 from pinnwright.verification.bounds import bounds
+from pinnwright.verification.coverage import unseen_parts
 from pinnwright.verification.report import Report
 from pinnwright.verification.verdict import against, judge
 
@@ -111,7 +111,7 @@ def _method(problem: Problem, method: Method | str | None) -> Method:
     kind = getattr(importlib.import_module(f"pinnwright.methods.{module}"), title)
     options = {key: value for key, value in problem.spec.solver.items() if key not in (*DEFAULTS, "method")}
     if name != "adaptive":
-        return kind.from_options(options)
+        return kind.from_options(options if problem.spec.solver.get("method", name) == name else {})
     if options and method is None:
         raise ProblemError(
             f"The default method chooses its own size, so {quote(next(iter(options)))} is not allowed. "
@@ -130,6 +130,7 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
         assert reference.evidence is not None
         evidence = against(fit.field, reference.field, reference.evidence, advice)
     with blas_threads(1):
+        evidence = replace(evidence, doubts=evidence.doubts + unseen_parts(problem, evidence.checks))
         report = judge(problem, evidence, run.tol)
         trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
         if trusted and not is_noisy(problem):
@@ -140,7 +141,7 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
             why = "The data are noisy." if trusted else "The residual does not control the error here."
             reasons = dict.fromkeys(("max_error_bound", "l2_error_bound"), f"None. {why}")
         uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
-        report = dataclasses.replace(
+        report = replace(
             report,
             basis=report.basis | reasons,
             answers={key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()},

@@ -45,7 +45,7 @@ def check(problem: Problem) -> None:
 
 
 def require_finite(problem: Problem, form: LinearForm, points: Array, normals: Array | None = None) -> None:
-    """Refuse data that are undefined at several sample points: isolated points are never drawn twice."""
+    """Refuse data that are undefined at several sample points: an isolated point is never drawn twice."""
     rows, target = form.user_rows(points, normals)
     bad = ~np.isfinite(target + magnitude(rows, np.ones(points.shape[1])))
     if bad.sum() < min(2, max(1, len(points))):
@@ -74,9 +74,13 @@ def _initial_data(problem: Problem, inside: Array) -> None:
     wanted.append(("velocity", velocities, problem.equation.time_order - 1, f"{name}_t"))
     for word, found, count, symbol in wanted:
         if len(found) < count:
-            raise ProblemError(f"The initial {word} is missing: there is no condition such as `{symbol} = 0 {start}`.")
+            raise ProblemError(
+                f"The initial {word} is missing: there is no condition such as `{symbol} = 0 {start}`."
+            )
         if len(found) > count:
-            raise ProblemError(f"The equation takes {count} initial {word}, so {quote(found[-1].text)} is one too many.")
+            raise ProblemError(
+                f"The equation takes {count} initial {word}, so {quote(found[-1].text)} is one too many."
+            )
     for condition in initial:
         if condition not in velocities and set(condition.form.coefficients) != {()}:
             raise ProblemError(f"In {quote(condition.text)}: an initial value is not allowed derivatives.")
@@ -131,7 +135,9 @@ def _cover(problem: Problem) -> None:
             if not setting.body.contains(opposite, NEAR).all():
                 raise ProblemError(f"In {quote(condition.text)}: the two opposite faces do not match.")
         elif chosen.any():
-            require_finite(problem, condition.form, points[chosen], problem.frame.user_normals(normals[chosen])[0])
+            require_finite(
+                problem, condition.form, points[chosen], problem.frame.user_normals(normals[chosen])[0]
+            )
 
 
 def _needs_condition(problem: Problem, points: Array, normals: Array) -> Array:
@@ -169,7 +175,11 @@ def _jumps(problem: Problem) -> None:
             "An expression that jumps is differentiated twice, or in time. Only a jump inside one "
             "divergence, as in div(k*grad(u)), has an interface condition here."
         )
-    second = [c for axes, c in equation.form.coefficients.items() if len(axes) == 2 and max(axes) < setting.space_dim]
+    second = [
+        c
+        for axes, c in equation.form.coefficients.items()
+        if len(axes) == 2 and max(axes) < setting.space_dim
+    ]
     if len(below) and not any(flux.order > 0 for _, _, flux in equation.fluxes) and any(map(jumps, second)):
         name = problem.spec.unknown
         problem.notes.append(
@@ -192,7 +202,9 @@ def _across_switches(problem: Problem) -> tuple[Array, Array]:
     for side in problem.sides if len(problem.regions) > 1 else ():
         points, _, normals = side.survey
         inner = side.neighbours(points, normals) != OUTSIDE
-        pairs.append(np.array([at_time(stepped(points, normals, s)[inner], setting) for s in (-PROBE, PROBE)]))
+        pairs.append(
+            np.array([at_time(stepped(points, normals, s)[inner], setting) for s in (-PROBE, PROBE)])
+        )
     for moment in problem.moments[:50]:
         space = setting.scatter(20)[:, :-1]
         pairs.append(np.array([at_time(space, setting, moment + step) for step in (-1e-12, 1e-12)]))

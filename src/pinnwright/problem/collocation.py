@@ -24,6 +24,7 @@ SLOWEST_WAVE = 1.5  # about pi/2, the wavenumber of the lowest mode of [-1, 1]: 
 NEARNESS = 0.5  # closer than this to a singular place, derivatives count for less
 CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
 CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
+CORNER_WEIGHT = 1e-3  # they count for little: enough to show a fit or data that blow up there
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,9 +188,8 @@ class Collocation:
         self, kind: Kind, label: str, terms: tuple[Rows, ...], target: Array, sample: Sample, share: Array
     ) -> list[Constraint]:
         """`share` is each point's share of the norm. Points where the data are not finite are dropped."""
-        box = self.boxes[terms[0].region]
-        rates = (SLOWEST_WAVE if kind == "interior" else 1.0) * 2 / (box[1] - box[0])
-        size = functools.reduce(np.maximum, (magnitude(rows, rates) for rows in terms))
+        pace = 2 * (SLOWEST_WAVE if kind == "interior" else 1.0)
+        size = np.max([magnitude(rows, pace / np.ptp(self.boxes[rows.region], axis=0)) for rows in terms], axis=0)
         usable = np.isfinite(size + target) & (size > 0)
         if not usable.any():
             return []
@@ -221,6 +221,7 @@ class Collocation:
         if isinstance(shape, Box):
             out = np.flatnonzero(moved & (rng.random(len(share)) < CORNER_SHARE))
             points[out, : shape.dim] = _cornered(sample.points[out, : shape.dim], rng)
+            share[out] *= CORNER_WEIGHT
         measure = np.where(moved, 0, sample.measure)
         return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), share
 

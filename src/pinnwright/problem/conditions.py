@@ -64,12 +64,17 @@ class Selection:
         return _holds(self.test, signs)
 
 
-def _holds(test: Node, signs: dict[Node, Array]) -> Array:
-    if not test.op.isalpha():
-        sign = signs[test.args[0]]
-        return {"<": sign < 0, "<=": sign <= 0, "==": sign == 0}[test.op]
-    parts = [_holds(arg, signs) for arg in test.args]
-    return ~parts[0] if test.op == "not" else (np.all if test.op == "and" else np.any)(parts, axis=0)
+def _holds(root: Node, signs: dict[Node, Array]) -> Array:
+    found: dict[Node, Array] = {}
+    for test in nodes.walk([root]):
+        if test.op in ("<", "<=", "=="):
+            sign = signs[test.args[0]]
+            found[test] = sign == 0 if test.op == "==" else sign < 0 if test.op == "<" else sign <= 0
+        elif test.op == "not":
+            found[test] = ~found[test.args[0]]
+        elif test.op in ("and", "or"):
+            found[test] = (np.all if test.op == "and" else np.any)([found[arg] for arg in test.args], axis=0)
+    return found[root]
 
 
 def levels_of(roots: list[Node]) -> list[Node]:
@@ -126,7 +131,10 @@ def _periodic(text: str, axis: int, setting: Setting) -> Condition:
 def _located(node: Node, text: str) -> tuple[Node, dict[int, float]]:
     """An equation such as u(0) + u_x(0) = 1, as an equation and the place where it holds."""
     marks = [part for part in nodes.walk([node]) if part.op == "at"]
-    if len({mark.value for mark in marks}) > 1 or nodes.substitute(node, dict.fromkeys(marks, nodes.ZERO)).degree:
+    if (
+        len({mark.value for mark in marks}) > 1
+        or nodes.substitute(node, dict.fromkeys(marks, nodes.ZERO)).degree
+    ):
         raise ProblemError(
             f"In {quote(text)}: values at different places are not allowed in one condition. "
             "To join opposite sides, write `periodic in x`."

@@ -89,8 +89,8 @@ class Equation:
             return self._type_in_time(positive)
         if positive.min() < 0:
             raise ProblemError(
-                f"{quote(self.text)} is not elliptic: its second-order terms differ in sign, so conditions on "
-                "the boundary do not determine a solution. For a wave equation, call the time `t` and add "
+                f"{quote(self.text)} is not elliptic: its second-order terms differ in sign, so conditions "
+                "on the boundary do not determine a solution. For a wave equation, call the time `t` and add "
                 "`time = [start, end]`."
             )
         return "elliptic" if positive.min() > 0 else "degenerate"
@@ -122,7 +122,11 @@ class Equation:
     def fluxes(self) -> list[tuple[int, Program, LinearForm]]:
         """Each term coefficient × d(flux)/d(axis) whose flux may jump: (axis, coefficient, flux)."""
         return [
-            (delta.value, Program.of([smooth_part(c)]), LinearForm(delta.args[0], self.text, self.setting.frame))
+            (
+                delta.value,
+                Program.of([smooth_part(c)]),
+                LinearForm(delta.args[0], self.text, self.setting.frame),
+            )
             for delta, c in self._deltas.items()
         ]
 
@@ -155,7 +159,10 @@ class Equation:
         first = [np.zeros_like(points) for _ in sides]
         zeroth, known = np.zeros((2, 2, len(points)))
         for axis, coefficient, flux in self.fluxes:
-            factors = [coefficient(frame.to_user(points), None, frame.to_user(s))[0] * normals[:, axis] for s in sides]
+            factors = [
+                coefficient(frame.to_user(points), None, frame.to_user(s))[0] * normals[:, axis]
+                for s in sides
+            ]
             mean = (factors[0] + factors[1]) / 2
             for i, side in enumerate(sides):
                 rows, target = flux.user_rows(points, side=side)
@@ -165,9 +172,16 @@ class Equation:
                 known[i] -= mean * target
         slope = (rest[0] + rest[1])[:, None] / 2 * normals
         both = [frame.unit_rows(Rows(points, zeroth[i], first[i] + slope)) for i in range(2)]
-        return [(rows if rows.zeroth.any() else replace(rows, zeroth=None), known[i]) for i, rows in enumerate(both)]  # type: ignore
+        return [
+            (rows if rows.zeroth.any() else replace(rows, zeroth=None), known[i])
+            for i, rows in enumerate(both)
+        ]  # type: ignore
 
 
-def _is_stepwise(node: Node) -> bool:
-    parts = node.args[1:] if node.op == "where" else node.args
-    return node.op not in ("coordinate", "call") and all(map(_is_stepwise, parts))
+def _is_stepwise(root: Node) -> bool:
+    varying: set[Node] = set()
+    for node in walk([root]):
+        parts = node.args[1:] if node.op == "where" else node.args
+        if node.op in ("coordinate", "call") or not varying.isdisjoint(parts):
+            varying.add(node)
+    return root not in varying

@@ -7,6 +7,7 @@ falls steadily towards the feature, however narrow it is.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from pinnwright.geometry.walls import Wall
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, walk
+from pinnwright.language.sources import PythonFunction
 from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
 
@@ -29,6 +31,8 @@ SINGULAR = 1e-5  # a true singularity is followed down to this scale
 SIGMOIDS = frozenset({"tanh", "erf", "erfc", "atan", "cosh", "sinh"})
 HIGH_POWER = 12
 MOST_PEAKS = 16
+SCAN_POINTS = 40_000  # in the plane they find a peak a five-hundredth of the domain wide
+SCAN_STEP = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +81,7 @@ class Steepness:
 class Feature:
     text: str
     place: str  # "equation", "initial" or "boundary"
-    lengths: Steepness
+    lengths: Callable[[Array], Array]  # (n, d) points to (n, 1) local length scales
     width: float
     points: Array  # (n, d): where it is sharpest
     peaks: Array  # (k, space): its isolated, fixed centres, if it has any
@@ -207,6 +211,45 @@ def find_features(problem: Problem) -> list[Feature]:
             text = origin.text if origin else f"the {place} data"
             if feature := _feature(text, place, steepness, where, problem):
                 found.append(feature)
+        calls = {node.value[0] for node in walk(roots) if node.op == "call"} if place != "boundary" else set()
+        for source in sorted((s for s in calls if isinstance(s, PythonFunction)), key=lambda s: (s.name, s.component)):
+            found += _scanned(source, place, problem) if setting.dim <= 3 else []
+    return found
+
+
+def _scanned(source: PythonFunction, place: str, problem: Problem) -> list[Feature]:
+    """The sharp peaks of a Python function. It has no formula to read, so many points must do."""
+    setting, rng, space = problem.setting, np.random.default_rng(0), problem.setting.space_dim
+    moving = np.arange(setting.dim) < (space if place == "initial" else setting.dim)
+    points, step = setting.scatter(SCAN_POINTS) * moving, SCAN_STEP * moving * np.sqrt([1, 0.7, 0.5][: setting.dim])
+
+    def at(where: Array) -> Array:
+        return np.nan_to_num(source.evaluate(list(problem.frame.to_user(where).T), ()), posinf=0, neginf=0)
+
+    def bend(where: Array) -> Array:
+        inside = setting.contains(where + step) & setting.contains(where - step)
+        found, where = np.zeros(len(where)), where[inside]
+        if len(where):
+            found[inside] = np.abs(at(where + step) + at(where - step) - 2 * at(where)) / (step @ step)
+        return found
+
+    level = at(points)
+    middle, size = np.median(level), np.quantile(np.abs(level), 0.9)
+    bends, found = bend(points), []
+    while len(found) < 4 and bends.max() > max(size / SHARP**2, 30 * np.quantile(bends, 0.98)):
+        centre = points[bends.argmax()]
+        bends[np.linalg.norm(points - centre, axis=1) < 2 * SHARP] = 0
+        for radius in np.geomspace(0.02, 1e-6, 16):
+            near = np.vstack([centre, centre + radius * moving * rng.uniform(-1, 1, (60, setting.dim))])
+            near = near[setting.contains(near)]
+            centre = near[np.abs(at(near) - middle).argmax()]
+        height, curvature = np.abs(at(centre[None]) - middle)[0], bend(centre[None])[0]
+        width = float(np.clip(np.sqrt(height / (2 * curvature + 1e-300)), SCAN_STEP, SHARP))
+
+        def lengths(where: Array, centre: Array = centre, width: float = width) -> Array:
+            return np.linalg.norm((where - centre)[:, :space], axis=1, keepdims=True) / 3 + width
+
+        found.append(Feature(source.name, place, lengths, width, centre[None], centre[None, :space], np.ones((1, space))))
     return found
 
 

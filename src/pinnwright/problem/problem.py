@@ -10,6 +10,7 @@ from typing import Any
 
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.body import Body
+from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Shape, Sphere
 from pinnwright.language.functions import scalar
 from pinnwright.language.nodes import Node
@@ -70,8 +71,10 @@ class Problem:
             self.setting = self.setting.backwards()
             self.equation, self.conditions = Equation(self.setting), read_conditions(self.setting)
         self.boundary = Boundary(self.conditions, self.frame)
-        self.regions = self._regions()
-        self.exact = None if self.spec.exact is None else self.setting.scope.converted(self.spec.exact, _known)
+        self.regions = [part for region in self._regions() for part in separate(region)]
+        self.exact = (
+            None if self.spec.exact is None else self.setting.scope.converted(self.spec.exact, _known)
+        )
         checks.check(self)
         self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
 

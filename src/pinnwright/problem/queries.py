@@ -78,7 +78,10 @@ class Query:
                 self._refuse(f"a value needs every coordinate, and {', '.join(missing[:6])} is missing.")
             if not setting.contains(self.point(node))[0]:
                 self._refuse(f"the point {setting.describe(self.point(node)[0])} is outside the domain.")
-            if "normal" in node.ops and abs(setting.body.shape.level(self.point(node)[:, : setting.space_dim])) > 1e-7:
+            if (
+                "normal" in node.ops
+                and abs(setting.body.shape.level(self.point(node)[:, : setting.space_dim])) > 1e-7
+            ):
                 self._refuse("`dn` and `normal` exist only on the boundary, and the point is not on it.")
         elif kind == "reaches":
             if setting.dim - len(fixed) != 1:
@@ -94,7 +97,11 @@ class Query:
         setting, time = self.setting, self.fixed(node).get(self.setting.space_dim, 0.0)
         selection = Selection(node.args[1], setting.frame)
         levels = [v for v in levels_of([node.args[1], *regions.switches(node.args[:1])]) if not v.degree]
-        cuts = [regions.level_function(v, setting.frame, time) for v in levels if v.ops.isdisjoint({"normal", *FUNCTIONALS})]
+        cuts = [
+            regions.level_function(v, setting.frame, time)
+            for v in levels
+            if v.ops.isdisjoint({"normal", *FUNCTIONALS})
+        ]
 
         def keep(points: Array, normals: Array) -> Array:
             outer = setting.body.shape.level(points + 1e-8 * normals) >= 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.cells import evenly
 from pinnwright.geometry.curves import roots
-from pinnwright.geometry.implicit import Implicit
+from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.outline import Level
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Shape
 from pinnwright.geometry.walls import Wall
@@ -74,7 +75,9 @@ def zeros_of(level: Node, frame: Frame, dim: int) -> Array:
     implicit = _implicit(level, frame, dim)
     with np.errstate(all="ignore"):
         points = implicit.project(2 * evenly(48, dim) - 1, steps=40)
-        return points[(np.abs(implicit.level(points)) < 1e-11 + frame.grain) & (np.abs(points).max(axis=1) < 1e3)]
+        return points[
+            (np.abs(implicit.level(points)) < 1e-11 + frame.grain) & (np.abs(points).max(axis=1) < 1e3)
+        ]
 
 
 def walls_of(level: Node, frame: Frame, dim: int) -> list[Wall] | None:
@@ -120,7 +123,9 @@ def _half_space(wall: Wall) -> Shape | None:
         return None
     foot, along = wall.linear * (wall.linear @ wall.origin), wall.linear[::-1] * [-1, 1]
     depth = FAR + np.linalg.norm(foot)
-    return Polygon(foot + np.array([[-FAR, 0], [FAR, 0], [FAR, -depth], [-FAR, -depth]]) @ [along, wall.linear])
+    return Polygon(
+        foot + np.array([[-FAR, 0], [FAR, 0], [FAR, -depth], [-FAR, -depth]]) @ [along, wall.linear]
+    )
 
 
 def _overlap(left: Shape, right: Shape) -> Shape:
@@ -168,27 +173,37 @@ class _Shapes:
             branch, yes, no = choice.args
             cases = [(branch, yes), (nodes.logic("not", [branch]), no)]
             return self.of(
-                nodes.logic("or", [nodes.logic("and", [t, nodes.substitute(test, {choice: v})]) for t, v in cases])
+                nodes.logic(
+                    "or", [nodes.logic("and", [t, nodes.substitute(test, {choice: v})]) for t, v in cases]
+                )
             )
         return self._negative(level)
 
-    def _flipped(self, shape: Shape, half: Shape) -> Shape:
-        if shape is self.nothing or shape is self.everything:
-            return half if shape is self.nothing else _without(shape, half)
-        return Combination("|", _without(shape, half), _without(half, shape))
+    def _alternating(self, walls: list[Wall]) -> list[Shape]:
+        """The two sets whose inside and outside swap at each wall; none if the walls bound no known shape."""
+        if len(walls) > 1:  # several walls are always planes across one axis
+            return self._stripes(walls[0].axes[0], [wall.origin[wall.axes[0]] for wall in walls])
+        if not walls:
+            return [self.nothing, self.everything]
+        half = _half_space(walls[0])
+        return [] if half is None else [half, _without(self.everything, half)]
+
+    def _stripes(self, axis: int, places: list[float]) -> list[Shape]:
+        edges = [-FAR, *sorted(place for place in places if abs(place) < REACH), FAR]
+        across = np.arange(self.dim) == axis
+        stripes: list[Shape] = [
+            Box(np.where(across, low, -FAR), np.where(across, high, FAR)) for low, high in pairwise(edges)
+        ]
+        unite = functools.partial(Combination, "|")
+        return [functools.reduce(unite, some) if some else self.nothing for some in (stripes[::2], stripes[1::2])]
 
     def _negative(self, level: Node) -> Shape:
         probes = 2 * evenly(400, self.dim) - 1
         negative = level_function(level, self.frame)(probes) < 0
         walls = walls_of(level, self.frame, self.dim)
-        halves = [_half_space(wall) for wall in walls or []]
-        if walls is not None and None not in halves:
-            for shape in (self.nothing, self.everything):
-                for half in halves:  # the sign flips at each wall
-                    assert half is not None
-                    shape = self._flipped(shape, half)
-                if np.array_equal(shape.level(probes) < 0, negative):
-                    return shape
+        for shape in () if walls is None else self._alternating(walls):
+            if np.array_equal(shape.level(probes) < 0, negative):
+                return shape
         implicit = _implicit(level, self.frame, self.dim)
         try:
             if self.dim == 1 or not (implicit.curves() if self.dim == 2 else implicit.faces()):
@@ -219,9 +234,13 @@ def split(shape: Shape, tests: list[Node], frame: Frame, cuts: Sequence[Level] =
     regions = [Body(shape, cuts)]
     if tests and dim not in MOST_REGIONS:
         raise Unresolved("that is only done in up to three dimensions")
+    if len(tests) > 2 * MOST_SWITCHES:
+        raise Unresolved("there are too many of them")
     shapes = _Shapes(frame, dim)
     for test in tests:
         material, parts = shapes.of(test), []
+        if material is shapes.nothing or material is shapes.everything:
+            continue
         for region in regions:
             halves = [cut(region.shape, material) for cut in (_overlap, _without)]
             bodies = [Body(half) for half in halves if np.all(half.bounds[1] - half.bounds[0] > 1e-9)]

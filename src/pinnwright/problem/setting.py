@@ -163,5 +163,7 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
         return Frame(origin, scale)
     start, end = (scope.converted(str(moment), lambda value: constant(scalar(value))) for moment in spec.time)
     if not 1e-13 * abs(start) + 1e-100 < end - start < 1e100:
-        raise ProblemError(f"The time span [{start:g}, {end:g}] is empty or too long. It runs from low to high.")
+        raise ProblemError(
+            f"The time span [{start:g}, {end:g}] is empty or too long. It runs from low to high."
+        )
     return Frame(np.append(origin, start), np.append(scale, end - start))

@@ -77,7 +77,9 @@ class Side:
     @cached_property
     def beyond(self) -> int:
         """The region beyond most of the side, or OUTSIDE."""
-        return int(np.sort(found := self.neighbours(self.survey.points, self.survey.normals))[len(found) // 2])
+        return int(
+            np.sort(found := self.neighbours(self.survey.points, self.survey.normals))[len(found) // 2]
+        )
 
     @cached_property
     def condition(self) -> int:
@@ -96,4 +98,8 @@ class Side:
 
 
 def find_sides(regions: list[Body], boundary: Boundary, setting: Setting) -> list[Side]:
-    return [Side(i, patch, regions, boundary, setting) for i, body in enumerate(regions) for patch in body.boundary]
+    return [
+        Side(i, patch, regions, boundary, setting)
+        for i, body in enumerate(regions)
+        for patch in body.boundary
+    ]

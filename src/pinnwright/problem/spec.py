@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,12 +41,14 @@ class Spec:
 
     @staticmethod
     def checked(**given: Any) -> Spec:
-        conditions, time = given.get("conditions") or (), given.get("time")
+        conditions, time = _plain(given.get("conditions")) or (), _plain(given.get("time"))
         if isinstance(conditions, str):
             conditions = [conditions]
         if not isinstance(conditions, list | tuple) or len(conditions) > limits.CONDITIONS:
-            raise ProblemError(f'`conditions` is a list such as ["u = 0"], up to a limit of {limits.CONDITIONS}.')
-        if time is not None and not (isinstance(time, list | tuple | np.ndarray) and len(time) == 2):
+            raise ProblemError(
+                f'`conditions` is a list such as ["u = 0"], up to a limit of {limits.CONDITIONS}.'
+            )
+        if time is not None and not (isinstance(time, list | tuple) and len(time) == 2):
             raise ProblemError(f"`time` is a start and an end, such as [0, 1], not {quote(time)}.")
         unknown = normal_name(_text("unknown", given.get("unknown", "u")))
         if not is_name(unknown):
@@ -59,12 +60,12 @@ class Spec:
             domain=_text("domain", given.get("domain")),
             conditions=tuple(_text("conditions", condition) for condition in conditions),
             unknown=unknown,
-            time=None if time is None else tuple(_definition("time", end) for end in time),
+            time=None if time is None else tuple(_formula("time", end) for end in time),
             let={_name(k): _definition(k, v) for k, v in _table("let", given.get("let")).items()},
             ask={str(k): _text(k, v) for k, v in _table("ask", given.get("ask")).items()},
             solver=solver,
             title=_text("title", given.get("title", "")),
-            exact=None if given.get("exact") is None else str(_definition("exact", given["exact"])),
+            exact=None if given.get("exact") is None else str(_formula("exact", given["exact"])),
         )
 
 
@@ -76,7 +77,9 @@ def refuse_unknown_keys(given: Mapping[str, Any], known: tuple[str, ...], where:
         if key not in known:
             hint = suggest(str(key), known) or f" The keys are {', '.join(known)}."
             if key in KEYS or key in SOLVER_KEYS:
-                hint = " It belongs above the first [table]." if key in KEYS else " It belongs under [solver]."
+                hint = (
+                    " It belongs above the first [table]." if key in KEYS else " It belongs under [solver]."
+                )
             raise ProblemError(f"There is an unknown key {quote(key)}{where}.{hint}")
 
 
@@ -100,12 +103,22 @@ def _name(key: Any) -> str:
     return normal_name(key)
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's and JAX's arrays and numbers as Python's."""
+    return np.asarray(value).tolist() if hasattr(value, "__array__") and not callable(value) else value
+
+
+def _formula(key: str, value: Any) -> Any:
+    if callable(value):
+        raise ProblemError(f"A function is not allowed as `{key}`. Put it in `let`, and give its name.")
+    return _definition(key, value)
+
+
 def _definition(key: str, value: Any, depth: int = 0) -> Any:
     """A number, text or a function. Lists and shapes become their text."""
+    value = _plain(value)
     if isinstance(value, str | Shape):
         return str(value)
-    if isinstance(value, np.ndarray):
-        return _definition(key, value.tolist(), depth)
     if isinstance(value, list | tuple) and depth < 2:
         return f"[{', '.join(str(_definition(key, item, depth + 1)) for item in value)}]"
     if callable(value) and not depth:
@@ -113,7 +126,7 @@ def _definition(key: str, value: Any, depth: int = 0) -> Any:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         hint = " The key belongs above the first [table]." if key in KEYS else ""
         raise ProblemError(f"{quote(key)} is a number, a list or text in quotes, not {quote(value)}.{hint}")
-    if not abs(value) < 1e308 or not math.isfinite(value):
+    if not -1e308 < cast(float, value) < 1e308:
         raise ProblemError(f"{quote(key)} is not finite.")
     return float(value)
 
@@ -138,10 +151,14 @@ def read_file(path: Path) -> dict[str, Any]:
 
 def _toml(text: str, name: str) -> dict[str, Any]:
     keys = (line.split("=")[0] for line in text.split("\n") if "," not in line.split("=")[0])
-    if any(key.count(".") > limits.NESTING for key in keys if not key.startswith("#")):  # quadratic in tomllib
+    if any(
+        key.count(".") > limits.NESTING for key in keys if not key.startswith("#")
+    ):  # quadratic in tomllib
         raise ProblemError(f"A key in {quote(name)} is nested past the limit of {limits.NESTING}.")
     mended = re.sub(r"[^\S\n\t]", " ", text.translate(PASTED))  # a word processor's quotes, dashes and spaces
-    mended = re.sub(r"(?m)^([ \t]*)(\w+)(?=[ \t]*=)", lambda m: m[0] if m[0].isascii() else f'"{m[2]}"', mended)
+    mended = re.sub(
+        r"(?m)^([ \t]*)(\w+)(?=[ \t]*=)", lambda m: m[0] if m[0].isascii() else f'"{m[2]}"', mended
+    )
     for attempt in (text, mended):
         try:
             return tomllib.loads(attempt)

@@ -1,0 +1,99 @@
+"""A search for parts of the data that the check points never saw.
+
+Data that switch formula on a small set, as where(abs(x - t) < 1e-5, ...) does, leave no trace in the residual
+unless a point falls there. Newton's method finds the edges of such a set however small it is.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.geometry.outline import Level
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import TESTS, Node, walk
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import levels_of
+from pinnwright.problem.problem import Problem
+from pinnwright.verification.evidence import Check
+
+STEP = 2e-8  # how far from an edge its two sides are looked at, in unit coordinates
+ENOUGH = 2  # check points in a part
+MOST_LEVELS = 24  # more come from tables, whose pieces are continuous
+KINDS = {"equation": ("interior",), "initial": ("initial", "velocity"), "boundary": ("value", "flux")}
+
+
+def _onto(level: Level, points: Array, axes: int) -> Array:
+    """One Newton step towards a zero set, along the first `axes` coordinates."""
+    shifts = STEP * np.eye(axes, points.shape[1])
+    values = level(np.concatenate([points, *(points + shifts[:, None])])).reshape(axes + 1, -1)
+    slope = (values[1:] - values[0]).T / STEP
+    with np.errstate(all="ignore"):
+        step = np.nan_to_num(slope * (values[0] / (slope**2).sum(axis=1))[:, None], posinf=0, neginf=0)
+    return points - np.pad(step.clip(-2, 2), ((0, 0), (0, points.shape[1] - axes)))
+
+
+def _witnesses(problem: Problem, place: str, levels: list[Level], starts: Array) -> Array:
+    """Points of the domain, its boundary or its start, just either side of each zero set and of their crossings."""
+    setting, rng = problem.setting, np.random.default_rng(0)
+    axes = setting.space_dim if place == "initial" else setting.dim
+
+    def outline(points: Array) -> Array:
+        return setting.body.shape.level(points[:, : setting.space_dim])
+
+    def kept_in_place(points: Array) -> Array:
+        return _onto(outline, points, setting.space_dim) if place == "boundary" else points
+
+    found, crossing = [], starts
+    for level in levels:
+        points = np.concatenate([starts, crossing])
+        for _ in range(30):
+            points, before = kept_in_place(_onto(level, points, axes)), points
+            if np.abs(points - before).max() < STEP / 10:
+                break
+        crossing = points[len(starts) :]
+        points = np.tile(points, (4, 1))
+        points[:, :axes] += 5 * STEP * rng.uniform(-1, 1, (len(points), axes))
+        found.append(kept_in_place(kept_in_place(points)))
+    points = np.concatenate(found)
+    inside = np.abs(outline(points)) < 1e-12 if place == "boundary" else outline(points) < -STEP
+    return points[inside & setting.contains(points)]
+
+
+def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str | None:
+    frame = problem.frame
+    parts = [n for n in walk(tests) if n.op in TESTS and n.free and n.ops.isdisjoint({"==", "normal"})]
+    levels = {level: regions.level_function(level, frame) for level in levels_of(parts)}
+    if not parts or not len(seen) or len(levels) > MOST_LEVELS:
+        return None
+    points = _witnesses(problem, place, list(levels.values()), seen[:: max(1, len(seen) // 24)])
+    program = Program.of(parts)
+    for part, there, here in zip(parts, program(frame.to_user(points)), program(frame.to_user(seen)), strict=True):
+        clear = np.all([np.abs(levels[level](points)) > 1e-14 + frame.grain for level in levels_of([part])], axis=0)
+        for truth in (True, False):
+            if np.sum(here == truth) < min(ENOUGH, len(seen) // 4) and (hidden := clear & (there == truth)).any():
+                origin = problem.setting.scope.origins.get(part)
+                return (
+                    f"The {place} data change, with {quote(origin.text) if origin else 'a test'}, in a part around "
+                    f"{problem.setting.describe(points[hidden][0])} that is too small for the points to see."
+                )
+    return None
+
+
+def unseen_parts(problem: Problem, checks: list[Check]) -> tuple[str, ...]:
+    """A sentence for each kind of data that has such a part."""
+    initial = [node for condition in problem.placed("initial") for node in condition.form.expressions]
+    tests = {
+        "equation": regions.switches([problem.equation.node]),
+        "initial": regions.switches(initial),
+        "boundary": problem.boundary_switches,
+    }
+    found = []
+    for place, kinds in KINDS.items():
+        if tests[place] and problem.setting.dim <= 5 * LOW_DIMENSION:
+            used = checks[:1] if place == "initial" else checks
+            seen = [c.points for check in used for c in check.constraints if c.kind in kinds]
+            found.append(_unseen(problem, place, tests[place], np.concatenate(seen)) if seen else None)
+    return tuple(filter(None, found))
