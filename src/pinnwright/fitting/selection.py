@@ -1,12 +1,15 @@
-"""Forward selection: which of some candidate columns earn a place in a least-squares fit."""
+"""Which columns earn a place in a least-squares fit."""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import blas
 
 from pinnwright.arrays import Array
+from pinnwright.fitting.least_squares import Factor, triangle
 
 PRICE = 7.0  # a column must remove this many rows' worth of the squared residual; chance removes one
+RENT = 3.0  # and this many to stay, which is less so that none goes out and comes back in turn
 DEPENDENT = 1e-11  # a column with less than this share of its norm outside the span adds only rounding
 RESOLVED = 1e-12  # the share of a squared norm below which a Gram matrix has no digits left
 
@@ -37,3 +40,20 @@ def forward(upper: Array, held: int, rows: int, enough: float = 0.0) -> list[int
         path.append(best)
         scores.append(np.log(max(left, least / 2)) + PRICE * len(path) / free)
     return path[: int(np.argmin(scores))]
+
+
+def backward(upper: Array, columns: Array, optional: Array, rows: int) -> Array:
+    """These columns of the triangle of [A, target], less those `optional` ones that others have replaced."""
+    factor = Factor.of(triangle([np.asfortranarray(upper[:, [*columns, -1]])]), len(columns))
+    # Leaving a column out adds the square of the target's part along that column's row of the inverse.
+    duals = np.asfortranarray(factor.solve(np.eye(len(columns))[:, optional], transposed=True))
+    rent, places = RENT * factor.leftover[0] ** 2 / max(rows - len(columns), 1), np.flatnonzero(optional)
+    kept = np.ones(len(columns), bool)
+    for _ in places:
+        squares = np.einsum("ij,ij->j", duals, duals) + 1e-300
+        losses = np.where(kept[places], (factor.projected[:, 0] @ duals) ** 2 / squares, np.inf)
+        if not losses[least := int(losses.argmin())] < rent:
+            break
+        kept[places[least]], gone = False, duals[:, least] / np.sqrt(squares[least])
+        duals = blas.dger(-1.0, gone, gone @ duals, a=duals, overwrite_a=True)
+    return columns[kept]

@@ -10,12 +10,12 @@ from pinnwright.fitting.team import now
 from pinnwright.methods.contract import Fit
 from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis_of_estimate
 from pinnwright.methods.families import Stage
+from pinnwright.methods.families.smooth import expected_waves, string_speed
 from pinnwright.methods.families.transient import spreading
 from pinnwright.methods.growth import Growth, Plan, TooLong
 from pinnwright.methods.resuming import keep_windows, kept_aim, kept_windows
 from pinnwright.methods.steady import largest_error
 from pinnwright.models.fields import Windows
-from pinnwright.problem.features import wavenumbers
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Check, Evidence
@@ -50,9 +50,10 @@ def first_window(problem: Problem) -> float:
         for points in stage.inside
         for axis in range(min(space, 3))
     )
-    waves = wavenumbers(problem, stage.in_time(stage.inside[0]))
+    waves = expected_waves(stage, 0) * 2 / np.ptp(stage.box(0), axis=0)
     if problem.equation.type == "hyperbolic":
-        pace = np.sqrt(rate) * max(0.25, np.linalg.norm(waves[:-1]) / 24) * space**2
+        waves[:-1] *= not string_speed(problem, pure=True)  # travelling units need no frequencies in time
+        pace = np.sqrt(rate) * max(0.25, np.linalg.norm(waves[:-1]) / 16) * space**2
     else:
         pace = rate / 2 if space < 4 else rate / 8
     return float(1 / max(1.0, pace, waves[-1] / 24 * space**2))

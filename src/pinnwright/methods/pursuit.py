@@ -20,7 +20,7 @@ from pinnwright.methods import seeding
 from pinnwright.methods.families.sparse import first_design, modes_of
 from pinnwright.methods.growth import OVERFIT, ROUNDING, STEADY, Growth, Plan
 from pinnwright.methods.resonance import least_amplification
-from pinnwright.methods.screening import extended, shortlist
+from pinnwright.methods.screening import reselected, shortlist
 from pinnwright.methods.trial import Trial
 from pinnwright.models.design import Design
 from pinnwright.models.moving import Separable, Waves
@@ -33,11 +33,15 @@ POINTS_PER_UNIT = 2.5  # likewise; random points need more than the lattices' ev
 POINTS_PER_AXIS = 12  # on the boundary: six for each face of a box, so that hardly any goes unseen
 MOST_ENTRIES = 25e6  # coordinates in one sample, or entries of one Jacobian: 200 MB
 MOST_TERMS, MOST_WAVES, MOST_FACTOR_WEIGHTS = 2500, 200, 1500  # past these one round takes a minute
-LEAST_SHORTLIST = 120
+LEAST_SHORTLIST = 150
 STEPS = 40  # of Levenberg-Marquardt in a round; the next round goes on with more units
 GOOD_GAIN = 3.0  # a round that lowers the residual this much is followed by one of its own kind
 LEAST_GAIN = 1.25  # a line ends after `PATIENCE` rounds that do not gain this much between them
 PATIENCE = 3
+MOST_OVERSAMPLING = 8.0  # points double when a round gains nothing, since weak terms hide in the noise
+FAIR_TRY = 0.2  # of the time allowed; after it, a search whose pace cannot reach the tolerance ends
+LEAST_TRY = 8.0  # seconds: every line has had a few rounds by then
+HOPE = 3.0  # the pace may yet improve by this factor
 MOST_HANDICAP = 12.0  # a line that is far behind still gets one part in this many of the work
 HEAD_START = 1e9  # operations, a tenth of a second's worth, that sparse units get before any others move
 VALUE_COST = 300.0  # a unit's value at a point, in the operations of a matrix product
@@ -56,6 +60,14 @@ class _Line:
     stalls: int = 0
     mark: float = np.inf  # the residual when it last gained
     seconds: float = 0.0  # of its last round
+    leads: bool = False  # whether that round gained well
+    proven: bool = False  # whether moving has ever gained
+
+    def claim(self, best: Trial) -> float:
+        """The line with the least has the next round."""
+        if self.leads and self.trial is best:
+            return 0.0
+        return self.work * min(np.sqrt(self.trial.residual / (best.residual + 1e-300)), MOST_HANDICAP)
 
 
 @dataclass(eq=False)
@@ -66,7 +78,7 @@ class Pursuit(Growth):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.modes = modes_of(self.stage)
+        self.modes, self.first = modes_of(self.stage), first_design(self.stage)
         self._seen: list[tuple[int, float]] = []  # each fit's size and amplification
         self._floor: float | None = None
 
@@ -94,7 +106,9 @@ class Pursuit(Growth):
             self._floor = least_amplification(trial)
             if self._floor == np.inf or (self.can_resonate(trial) and not self._floor):
                 text = quote(self.stage.problem.equation.form.text)
-                self.doubt(f"In this many dimensions there is no telling how near {text} is to an eigenvalue.")
+                self.doubt(
+                    f"In this many dimensions there is no telling how near {text} is to an eigenvalue."
+                )
                 self._floor = 0.0
         if self._floor > trial.amplification:
             trial.sketch *= self._floor / trial.amplification
@@ -115,37 +129,36 @@ class Pursuit(Growth):
         return bool(agreed(trial.error <= self.goal(trial.size) and self.is_steady(trial)))
 
     def grow(self, plan: Plan) -> tuple[Plan, Trial]:
-        first = first_design(self.stage)
-        design = plan.design or first
+        design = plan.design or self.first
         if isinstance(design.moving, Separable):
             design = replace(design, moving=replace(design.moving, modes=self.modes))
         trial = self.fit(Plan(design=design), np.inf)
         kind = None if design.moving is None else type(design.moving)
         lines = [_Line(kind, design, trial, 0.0, kind is not None)]
-        others = [None, Waves, Separable] if len(self.stage.regions) == 1 else []
-        lines += [_Line(k, first, trial, HEAD_START, True) for k in others if k is not kind]
+        others = [None, Separable, Waves] if len(self.stage.regions) == 1 else []
+        lines += [_Line(k, self.first, trial, HEAD_START, True) for k in others if k is not kind]
         try:
-            self._search(lines)
+            self.stopped = self._pursue(lines)
         except OutOfTime:
             self.stopped = "time"
         except KeyboardInterrupt:
             self.stopped = "interrupt"
-        done = [pair for pair in self.trials if self._is_done(pair[1])]
-        self.stopped = "" if done else self.stopped
-        return (done or [self.best])[-1]
+        return self.best if self.stopped else self.trials[-1]
 
-    def _search(self, lines: list[_Line]) -> None:  # type: ignore[override]
-        self.stopped, grain = "stall", self.stage.problem.frame.grain
-        while lines and not self._is_done(self.trials[-1][1]):
-            best = self.best[1]
-            if len(self._seen) > 2 and agreed(best.residual <= 10 * (ROUNDING + grain) * best.size):
-                self.stopped = "rounding"
-                return
-            behind = [min(np.sqrt(line.trial.residual / (best.residual + 1e-300)), MOST_HANDICAP) for line in lines]
-            line = lines[int(agreed(np.argmin([line.work for line in lines] * np.array(behind))))]
-            started = now()
+    def _pursue(self, lines: list[_Line]) -> str:
+        """Rounds until the last fit is good enough, or the reason for ending short of that."""
+        reason, floor, began = "stall", 10 * (ROUNDING + self.stage.problem.frame.grain), now()
+        progress: list[tuple[float, float]] = []  # seconds, and the best error over the one wanted
+        while not self._is_done(self.trials[-1][1]):
+            best, started = self.best[1], now()
+            progress.append((started - began, best.error / (self.goal(best.size) + 1e-300)))
+            if len(progress) > 2 and agreed(best.residual <= floor * best.size):
+                return "rounding"
+            if not lines or agreed(_is_hopeless(progress, self.run.deadline - began)):
+                return reason
+            line = lines[int(agreed(np.argmin([line.claim(best) for line in lines])))]
             if started + 1.5 * line.seconds > self.run.deadline:
-                self.stopped, line.stalls = "time", PATIENCE
+                reason, line.stalls = "time", PATIENCE
             else:
                 self._round(line)
                 line.seconds = now() - started
@@ -154,26 +167,28 @@ class Pursuit(Growth):
             wanted = [self.best[1], self.trials[0][1], self.trials[-1][1], *(line.trial for line in lines)]
             self.trials[:] = [pair for pair in self.trials if pair[1] in wanted]
             self.names = {trial: self.names[trial] for _, trial in self.trials}
+        return ""
 
     def _round(self, line: _Line) -> None:
-        if line.design is not None and line.trial.model.size != self._model(line.design).size:
-            line.trial = self.fit(Plan(design=line.design), self.run.deadline)
-        before = line.trial
+        if line.design is self.first and self.trials[0][0].design is not self.first and line.mark == np.inf:
+            line.trial = self.fit(Plan(design=self.first), self.run.deadline)  # the run began further on
+        before, moves = line.trial, line.moves and line.kind is not None
         enough = AIM * self.goal(before.size) / (before.alignment * before.amplification)
-        design = self._moved(line, enough) if line.moves and line.kind else self._selected(line, enough)
+        design = self._moved(line, enough) if moves else self._selected(line, enough)
+        line.leads = False
         if design is None:
             line.moves, line.stalls = not line.moves, line.stalls + 1
-            self.stopped = "size" if self.stopped == "stall" and before is self.best[1] else self.stopped
             return
         trial = self.fit(Plan(oversampling=line.oversampling, design=design), self.run.deadline)
         line.work += _cost(trial.points, trial.model.size, len(self.modes.half))
         residual, training, earlier = agreed((trial.residual, trial.training, before.residual))
-        line.mark = min(line.mark, earlier) if line.mark == np.inf else line.mark
-        gained = residual < line.mark / LEAST_GAIN
+        line.mark = earlier if line.mark == np.inf else line.mark
+        gained, line.leads = residual < line.mark / LEAST_GAIN, residual < earlier / GOOD_GAIN
         line.stalls, line.mark = (0, residual) if gained else (line.stalls + 1, line.mark)
-        if residual > OVERFIT * training or not (gained or (line.moves and line.kind)):
-            line.oversampling = min(2 * line.oversampling, 8.0)
-        if residual > earlier / GOOD_GAIN:
+        if residual > OVERFIT * training or not (gained or moves):
+            line.oversampling = min(2 * line.oversampling, MOST_OVERSAMPLING)
+        line.proven = line.proven or (moves and gained)
+        if not line.leads and line.proven:  # until then, adding sparse units would only repeat another line
             line.moves = not line.moves
         if residual < OVERFIT * earlier:
             line.design, line.trial = design, trial
@@ -181,7 +196,7 @@ class Pursuit(Growth):
     def _selected(self, line: _Line, enough: float) -> Design | None:
         """The line's design with more sparse units."""
         size, dim = line.trial.model.size, len(self.modes.half)
-        count = min(max(LEAST_SHORTLIST, size, dim), MOST_TERMS - size)
+        count = min(max(LEAST_SHORTLIST, 2 * size, min(3 * dim, dim + 300)), MOST_TERMS - size)
         if count < size // 10:
             return None
         candidates = shortlist(line.trial, line.design, self.modes, count)
@@ -190,7 +205,8 @@ class Pursuit(Growth):
         constraints = self.setup.collocation.sample(densities, self.setup.rng)
         line.work += _cost(sum(map(len, constraints)), unknowns, dim)
         line.work += VALUE_COST * line.trial.points * 6 * size
-        return extended(line.trial, line.design, self.modes, candidates, constraints, enough, self.run.deadline)
+        known = line.trial, line.design, self.first, self.modes
+        return reselected(*known, candidates, constraints, enough, self.run.deadline)
 
     def _moved(self, line: _Line, enough: float) -> Design | None:
         """The line's design with more moving units, and all of them moved."""
@@ -200,29 +216,45 @@ class Pursuit(Growth):
             start = seeding.more_waves(self.stage, self.modes, old if isinstance(old, Waves) else None, rng)
         else:
             residual = trial.residual / (trial.size + 1e-300)
-            start = seeding.more_products(self.modes, old if isinstance(old, Separable) else None, residual, rng)
-        fixed, weights = self._model(replace(line.design, moving=None)), start.weights.size
-        densities = self._densities(fixed.size + weights, 1.0)
+            start = seeding.more_products(
+                self.modes, old if isinstance(old, Separable) else None, residual, rng
+            )
+        design = replace(line.design, moving=None)
+        fixed, weights, dim = self._model(design), start.weights.size, len(self.modes.half)
+        densities = self._densities(fixed.size + weights / (1 + weights / (3 * DENSE_WEIGHTS)), 1.0)
         points, factored = 2.5 * densities[0].boundary, isinstance(start, Waves) and weights > DENSE_WEIGHTS
-        width = len(self.modes.half) + 2 * start.size if factored else weights
+        width = 2 * start.size if factored else weights
         if len(start.weights) > MOST_WAVES or width > MOST_FACTOR_WEIGHTS or points * width > MOST_ENTRIES:
             return None
         constraints, nulls = self.setup.collocation.sample(densities, rng), len(self.setup.nulls)
         stack = blocks(fixed, constraints, lambda c: np.vstack([trial._sources(c), c.target]), nulls + 1)
         matrix = np.vstack(list(stack))
         groups = [[rows.times(c.weight) for rows in c.terms] for c in constraints]
-        projection = Projection(start, groups, matrix[:, :-1], matrix[:, -1])  # type: ignore[type-var]
-        moved, steps = projection.minimise(STEPS, enough, self.run.deadline)
-        each = 8 * CONJUGATE_STEPS * weights if factored else weights * (weights + 4 * fixed.size + VALUE_COST / 3)
-        line.work += (steps + 1) * len(matrix) * (each + 4 * VALUE_COST * start.size)
-        design = replace(line.design, moving=moved.moved(agreed(moved.weights)))
-        return design
+        each = (
+            8 * CONJUGATE_STEPS * weights if factored else weights * (weights + 4 * fixed.size + VALUE_COST)
+        )
+        # A first product moves alone at first: the other units would take the slope that shows it the way.
+        for skipped in (fixed.size, 0) if old is None and line.kind is Separable else (0,):
+            projection = Projection(start, groups, matrix[:, skipped:-1], matrix[:, -1])  # type: ignore[type-var]
+            start, steps = projection.minimise(STEPS, enough, self.run.deadline)
+            line.work += (steps + 1) * len(matrix) * (each + VALUE_COST * (4 * start.size + dim))
+        return replace(design, moving=start.moved(agreed(start.weights)))
+
+
+def _is_hopeless(progress: list[tuple[float, float]], allowed: float) -> bool:
+    """Whether the error, falling as a power of the time as it has lately, would still be far off at the end."""
+    spent, excess = progress[-1]
+    if spent < max(FAIR_TRY * allowed, LEAST_TRY) or not 1 < excess < np.inf or len(progress) < 4 * PATIENCE:
+        return False
+    earlier = min(then for seconds, then in progress if seconds <= spent / 4 or seconds == progress[0][0])
+    return bool(
+        np.log(excess) > HOPE * np.log(max(earlier / excess, 1)) * np.log(allowed / spent) / np.log(4)
+    )
 
 
 def _name(basis: Basis) -> str:
     if isinstance(basis, Sparse):
-        kind = "sparse" if basis.profile is None else "radial" if basis.profile.square.any() else "ridge"
-        return f"{kind} products"
+        return "sparse products" if basis.profile is None else "radial products"
     return "moving waves" if isinstance(basis, Waves) else "moving products"
 
 

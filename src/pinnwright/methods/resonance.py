@@ -51,7 +51,9 @@ def _lowest(trial: Trial, rows: Rows) -> float:
         return 0.0
     diffusion, drift = -rows.diagonal[:, :space], first_order(rows)[:, :space]
     if rows.mixed is not None:  # Gershgorin's bound
-        diffusion = diffusion - np.abs(rows.mixed) @ np.eye(setting.dim)[:, :space][list(rows.pairs)].sum(axis=1) / 2
+        diffusion = (
+            diffusion - np.abs(rows.mixed) @ np.eye(setting.dim)[:, :space][list(rows.pairs)].sum(axis=1) / 2
+        )
     least = diffusion.min(axis=0)
     if least.min() < 0:
         return 0.0

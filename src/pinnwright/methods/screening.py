@@ -1,4 +1,4 @@
-"""Which sparse units to add: a shortlist by correlation with the residual, then exact forward selection."""
+"""Which sparse units to add: a shortlist by correlation with the residual, then exact selection."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.fitting.assembly import Model, blocks
 from pinnwright.fitting.least_squares import triangle
-from pinnwright.fitting.selection import forward
+from pinnwright.fitting.selection import backward, forward
 from pinnwright.fitting.team import agreed
 from pinnwright.methods.trial import Trial
 from pinnwright.models.design import CONSTANT, NO_PROFILE, Design, Term, with_degree, with_power
@@ -18,9 +18,12 @@ from pinnwright.models.sparse import Modes, derivatives
 from pinnwright.problem.rows import Basis, Constraint, Rows
 
 REACH = 4  # degrees tried beyond the last, for a function of one variable: symmetry may skip every other
+FIRST_MODES = 2  # likewise for a new axis: one odd function and one even
 MOST_DEGREE = 60
 MOST_FACTORS = 8  # a unit costs one pass over its values for each
 PARENTS = 200  # of the units that have several factors, those of largest coefficient have offspring
+# Shares of the shortlist, by whether a term has one variable and whether it has no profile.
+QUOTAS = ((True, True, 0.4), (False, True, 0.4), (False, False, 0.2))
 BLOCK_ENTRIES = 2**19
 
 Candidate = tuple[int, Term]  # with its region
@@ -86,62 +89,78 @@ def _offspring(trial: Trial, region: int, modes: Modes, bases: Sequence[Basis], 
     return (np.abs(match) * (unit / np.sqrt(square.astype(float) + 1e-60))).reshape(size, degrees, -1)
 
 
-def shortlist(trial: Trial, design: Design, modes: Modes, count: int) -> list[Candidate]:
-    """About `count` new terms that look like the residual, and the next degrees in each single variable.
+def _best(scores: dict[Term, float], count: float) -> list[Term]:
+    return sorted(scores, key=lambda term: -scores[term])[: int(count)]
 
-    The latter always go in, since what is new in them may be a small part of their norm.
+
+def shortlist(trial: Trial, design: Design, modes: Modes, count: int) -> list[Candidate]:
+    """Up to about `count` new terms that look like the residual, sorted.
+
+    Each kind has its own quota. What is new in a higher degree of a known term is a small part of its norm,
+    so by correlation alone it would lose to the best of thousands of unrelated terms.
     """
-    setting = trial.setup.collocation.setting
-    timed_axis, scored, sure = setting.space_dim if setting.timed else None, {}, set[Candidate]()
+    setting, found = trial.setup.collocation.setting, set[Candidate]()
+    timed_axis, quota = setting.space_dim if setting.timed else None, count / len(design.terms)
     for region, terms in enumerate(design.terms):
         known, start = set(terms), trial.model.starts[region]
         order = np.argsort(-np.abs(trial.coefficients[start : start + len(terms)]), kind="stable")
         parents = [term for term in terms if _alone(term)]
         parents += [terms[i] for i in order if not _alone(terms[i])][: max(PARENTS, count // 2)]
-        near = sorted({new for t in parents for new in _relatives(t, len(design.profiles), timed_axis)} - known)
-        if near:
-            scores = _correlations(trial, region, design.bases(modes, near))
-            scored |= {(region, term): score for term, score in zip(near, scores, strict=True)}
-            alone = [i for i in np.argsort(-scores * [1 + 1e9 * (not t[2]) for t in near]) if _alone(near[i])]
-            sure |= {(region, near[i]) for i in alone[: count // 2]}
+        related = {new for term in parents for new in _relatives(term, len(design.profiles), timed_axis)}
+        top = min(max(term[2][0][1] for term in terms if len(term[2]) == 1) + REACH, MOST_DEGREE)
+        related |= {with_degree(CONSTANT, axis, k + 1) for axis in range(setting.dim) for k in range(top)}
+        near = sorted(related - known)
+        values = _correlations(trial, region, design.bases(modes, near)) if near else []
+        scores = dict(zip(near, values, strict=True))
+        chosen = [term for term in near if not term[2]]
+        for alone, plain, share in QUOTAS:
+            kind = {t: s for t, s in scores.items() if (_alone(t), t[0] == NO_PROFILE) == (alone, plain)}
+            chosen += _best(kind, share * quota)
         # Every coordinate is a parent, chosen or not: x y shows in the residual when x and y do not.
         first = range(1, 3 if setting.dim <= PARENTS or modes.periodic.any() else 2)
         singles = {with_degree(CONSTANT, axis, degree) for axis in range(setting.dim) for degree in first}
         parents = sorted({term for term in parents if len(term[2]) < MOST_FACTORS} | singles)
-        degrees = REACH if setting.dim <= PARENTS // REACH else 2
-        scores = _offspring(trial, region, modes, design.bases(modes, parents), degrees)
+        table = _offspring(trial, region, modes, design.bases(modes, parents), FIRST_MODES)
         for i, (_, _, factors) in enumerate(parents):
-            scores[i, :, [axis for axis, _ in factors]] = 0
-        best = np.argsort(-scores, axis=None)[: 3 * count]
-        for i, k, axis in np.transpose(np.unravel_index(best, scores.shape)).tolist():
-            if scores[i, k, axis] > 0 and (term := with_degree(parents[i], axis, k + 1)) not in known:
-                scored[region, term] = scores[i, k, axis]
-    return sorted(sure | set(sorted(scored, key=lambda key: -scored[key])[:count]))
+            table[i, :, [axis for axis, _ in factors]] = 0
+        best = np.argsort(-table, axis=None)[: 4 * count]
+        for i, k, axis in np.transpose(np.unravel_index(best, table.shape)).tolist():
+            scores[with_degree(parents[i], axis, k + 1)] = table[i, k, axis]
+        taken = known.union(chosen)
+        rest = {term: score for term, score in scores.items() if score > 0 and term not in taken}
+        chosen += _best(rest, max(quota - len(chosen), 0.3 * quota))
+        found |= {(region, term) for term in chosen}
+    return sorted(found)
 
 
-def extended(
+def reselected(
     trial: Trial,
     design: Design,
+    first: Design,
     modes: Modes,
     candidates: list[Candidate],
     constraints: list[Constraint],
     enough: float,
     deadline: float,
 ) -> Design:
-    """The design with those of the sorted candidates that lower the residual of these constraints."""
-    regions = range(len(design.terms))
-    more = [design.bases(modes, [term for r, term in candidates if r == region]) for region in regions]
-    model = Model(trial.model.shapes, tuple((*a, *b) for a, b in zip(trial.model.bases, more, strict=True)))
-    nulls = len(trial.setup.nulls)
-    is_new = np.zeros(model.size + nulls + 1, bool)
-    for end, bases in zip(model.starts[1:], more, strict=True):
-        is_new[end - sum(basis.size for basis in bases) : end] = True
-    is_new[-1] = True
-    order = np.argsort(is_new, kind="stable")
+    """The design with those of the sorted candidates that lower the residual of these constraints, and
+    without the terms that they make idle. Those of the `first` design always stay."""
+    regions, nulls = range(len(design.terms)), len(trial.setup.nulls)
+    bases, labels, is_new = [], list[Candidate | None](), []
+    for region, old in enumerate(trial.model.bases):
+        new = [term for r, term in candidates if r == region]
+        moving = [None] * (0 if design.moving is None else design.moving.size)
+        bases.append((*old, *design.bases(modes, new)))
+        labels += [*((region, term) for term in design.terms[region]), *moving, *((region, t) for t in new)]
+        is_new += [False] * (len(labels) - len(is_new) - len(new)) + [True] * len(new)
+    order = np.argsort([*is_new, *[False] * nulls, True], kind="stable")
+    labels = [labels[i] if i < len(labels) else None for i in order[:-1]]
+    model, held = Model(trial.model.shapes, tuple(bases)), trial.model.size + nulls
     stack = blocks(model, constraints, lambda c: np.vstack([trial._sources(c), c.target]), nulls + 1)
-    upper = triangle((block.T[order].T for block in stack), deadline)
-    chosen = np.zeros(len(candidates))
-    chosen[forward(upper, trial.model.size + nulls, sum(map(len, constraints)), enough)] = 1
-    kept = [candidates[i] for i in np.flatnonzero(agreed(chosen))]
-    terms = [sorted([*design.terms[region], *(term for r, term in kept if r == region)]) for region in regions]
-    return replace(design, terms=tuple(map(tuple, terms)))
+    upper, rows = triangle((block.T[order].T for block in stack), deadline), sum(map(len, constraints))
+    columns = np.array([*range(held), *(held + i for i in forward(upper, held, rows, enough))])
+    staying = {None, *((region, term) for region in regions for term in first.terms[region])}
+    chosen = np.zeros(len(labels))
+    chosen[backward(upper, columns, np.array([labels[i] not in staying for i in columns]), rows)] = 1
+    kept = sorted(label for label, used in zip(labels, agreed(chosen), strict=True) if used and label)
+    return replace(design, terms=tuple(tuple(term for r, term in kept if r == region) for region in regions))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pinnwright.arrays import Array
 from pinnwright.methods.families import Stage
 from pinnwright.models.moving import Separable, Waves
-from pinnwright.models.sparse import Modes, Profile
+from pinnwright.models.sparse import Modes
 from pinnwright.problem.features import wavenumbers
 
 FIRST_WAVES = 3
@@ -15,8 +14,6 @@ SLOW_WAVE = 1.0  # the length of a new frequency: about a radian across the bulk
 JITTER = 0.3  # how far a new unit starts from the one that it is copied from
 FIRST_DEGREE, MORE_DEGREES, MOST_DEGREE = 5, 4, 33
 BULGE = 0.15  # a first product bends a little on every axis, or it would be the constant again
-PARALLEL = 0.9999  # ridges whose directions have a larger cosine are one ridge
-MOST_RIDGES = 3
 
 
 def more_waves(stage: Stage, modes: Modes, waves: Waves | None, rng: np.random.Generator) -> Waves:
@@ -34,20 +31,6 @@ def more_waves(stage: Stage, modes: Modes, waves: Waves | None, rng: np.random.G
     return Waves(np.vstack([old, new]))
 
 
-def ridges(stage: Stage, waves: Waves, strengths: Array) -> tuple[Profile, ...]:
-    """The directions of the strongest waves, as variables that sparse units may depend on."""
-    found: list[Array] = []
-    for w in waves.weights[np.argsort(-strengths)[:MOST_RIDGES]]:
-        direction = w / (np.linalg.norm(w) + 1e-300)
-        if direction.any() and all(abs(direction @ other) < PARALLEL for other in found):
-            found.append(direction)
-    points = stage.in_time(np.concatenate(stage.inside))
-    middle = points.mean(axis=0)
-    # Points gather within a few standard deviations of the middle, however long the diagonal is.
-    reaches = [2 * np.abs((points - middle) @ direction).max() for direction in found]
-    return tuple(Profile(0 * w, w / r, -float(middle @ w / r)) for w, r in zip(found, reaches, strict=True))
-
-
 def more_products(
     modes: Modes, products: Separable | None, relative_residual: float, rng: np.random.Generator
 ) -> Separable:
@@ -59,7 +42,8 @@ def more_products(
         return Separable(modes, weights)
     weights = products.weights / np.linalg.norm(products.weights, axis=2, keepdims=True)
     tail = np.linalg.norm(weights[..., -2:], axis=(1, 2)).min()
-    if tail > relative_residual and weights.shape[2] <= MOST_DEGREE:
+    # The equation sees a mode of degree k about k² times larger than its values are.
+    if tail * weights.shape[2] ** 2 > relative_residual and weights.shape[2] <= MOST_DEGREE:
         return Separable(modes, np.pad(weights, ((0, 0), (0, 0), (0, MORE_DEGREES))))
     copied = weights[rng.permutation(len(weights))[: (len(weights) + 1) // 2]]
     copied[..., 1:] *= rng.uniform(0.3, 0.8, (len(copied), 1, 1))

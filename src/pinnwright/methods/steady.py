@@ -17,6 +17,8 @@ from pinnwright.methods.families import Stage
 from pinnwright.methods.growth import Growth, Plan
 from pinnwright.methods.resuming import kept_plan
 from pinnwright.methods.trial import Trial
+from pinnwright.models.means import exact_means
+from pinnwright.problem.collocation import SLOWEST_WAVE
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Uncertainty
@@ -59,17 +61,32 @@ def settle(course: Course) -> Fit:
 
 def largest_error(trial: Trial) -> float:
     """In high dimension, what a value at one point may be off by: the largest residual anywhere, the core
-    of the domain and the middles of its faces included, times the amplification."""
+    of the domain and the middles of its faces included, times the amplification.
+
+    The amplification is of mean squares, and the centre is further from the walls than most points. The
+    barrier (R² - |x|²) / (2 trace A) gives the factor by which a residual inside may count more there.
+    """
     if trial.setup.collocation.setting.dim <= LOW_DIMENSION:
         return 0.0
     kinds: dict[str, float] = {}
-    for constraint, weighted in zip(trial.check.constraints, trial.check.weighted, strict=True):
-        kinds[constraint.kind] = max(kinds.get(constraint.kind, 0.0), np.abs(weighted).max() * len(weighted) ** 0.5)
+    space = trial.setup.collocation.setting.space_dim
+    for constraint, residual in zip(trial.check.constraints, trial.check.residuals, strict=True):
+        if constraint.kind == "interior":
+            barrier = SLOWEST_WAVE**2 / 2 * (constraint.points[:, :space] ** 2).sum(axis=1).max()
+            weight = constraint.weight * max(1.0, barrier)
+        else:  # a miss in a corner is an error there, however little the fit weighs it
+            weight = np.maximum(constraint.weight, np.median(constraint.weight))
+        largest = np.abs(weight * residual).max() * len(residual) ** 0.5
+        kinds[constraint.kind] = max(kinds.get(constraint.kind, 0.0), largest)
     return float(trial.amplification * sum(kinds.values()))
 
 
 def _mean(trial: Trial, tol: float) -> tuple[float, float]:
     """The mean of the fit over the domain, and the error of that mean."""
+    means = [exact_means(basis, trial.model.shapes[0]) for bases in trial.model.bases for basis in bases]
+    if len(trial.model.bases) == 1 and all(part is not None for part in means):
+        terms = trial.coefficients * np.concatenate(means)
+        return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
     total, error = np.zeros(2), 0.0
     for region, body in enumerate(trial.setup.collocation.problem.regions):
 

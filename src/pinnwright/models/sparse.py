@@ -68,7 +68,7 @@ def derivatives(rows: Rows, axes: Array, tables: list[Array]) -> Array:
 @storable("profile")
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """z = square·x² + linear·x + constant, within [-1, 1] on the domain: a squared distance, or a ridge."""
+    """z = square·x² + linear·x + constant, within [-1, 1] on the domain: a squared distance."""
 
     square: Array  # (d,)
     linear: Array  # (d,)

@@ -60,6 +60,9 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     setting, scale = stage.problem.setting, stage.problem.frame.scale[: stage.space]
     if isinstance(setting.domain, Sphere) or modes_of(stage).periodic.any():
         return ()
+    free = stage.problem.constant_is_free  # then the mean must be exact, and few distances have a formula
+    if free and isinstance(setting.body.shape, Box):
+        return ()
     zero, round_ = np.zeros(stage.space), (scale / scale.max()) ** 2
     wanted = [(zero, np.ones(stage.space)), (zero, round_)]
     shapes = [shape for body in stage.problem.regions for shape in body.shape.primitives]
@@ -69,11 +72,11 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     for pair in wanted:
         if np.abs(pair[0]).max() <= NEARBY and not any(np.allclose(pair, other) for other in kept):
             kept.append(pair)
-    return tuple(_distance(stage, *pair) for pair in kept[:MOST_CENTRES])
+    return tuple(_distance(stage, *pair) for pair in kept[: 1 if free and len(shapes) == 1 else MOST_CENTRES])
 
 
 def first_design(stage: Stage) -> Design:
-    profiles, space, periodic = _profiles(stage), stage.space, modes_of(stage).periodic
+    profiles, space = _profiles(stage), stage.space
     on_sphere, every = isinstance(stage.problem.setting.domain, Sphere), []
     for region in stage.regions:
         rows = stage.operator(stage.inside[region])
@@ -82,7 +85,7 @@ def first_design(stage: Stage) -> Design:
         axes = np.argsort(diffusion, kind="stable")[:WITNESS_AXES].tolist()
         degrees = range(1, 1 + (DRIFT_DEGREE if drifts else AXIS_DEGREE))
         singles = [(axis, degree) for axis in axes for degree in degrees]
-        if len(axes) == space and not periodic.any():  # the squares add up to the first distance
+        if len(axes) == space and profiles:  # the squares add up to the first distance
             singles.remove((axes[-1], 2))
         if on_sphere:
             singles = [(axis, degree) for axis, degree in singles if axis != axes[-1] or degree == 1]
