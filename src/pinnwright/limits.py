@@ -8,6 +8,7 @@ EXPRESSION_STEPS = 200_000  # operations built for one problem; a 1,000-dimensio
 DERIVATIVES = 6  # in one call of `diff`
 EXPONENT = 10_000
 DIMENSION = 1_000
+ROUND_DIMENSION = 400  # of a ball or a sphere, whose volume soon after is too small for float64
 VERTICES = 2_000
 SHAPES = 200  # primitives in one shape, once `let` is expanded
 CONDITIONS = 2_000

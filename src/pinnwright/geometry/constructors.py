@@ -25,10 +25,10 @@ def _numbers(value: Any, ndim: int, wanted: str) -> Array:
     return array
 
 
-def _dimension(dim: Any) -> int:
+def _dimension(dim: Any, most: int = limits.DIMENSION) -> int:
     number = float(_numbers(dim, 0, "`dim` is a whole number"))
-    if number != int(number) or not 1 <= number <= limits.DIMENSION:
-        raise ProblemError(f"`dim` is a whole number from 1 to the limit of {limits.DIMENSION}, not {dim}.")
+    if number != int(number) or not 1 <= number <= most:
+        raise ProblemError(f"`dim` is a whole number from 1 to the limit of {most}, not {number:g}.")
     return int(number)
 
 
@@ -77,7 +77,7 @@ def ellipse(centre: Any, semi_axes: Any) -> Shape:
     semi_axes = _numbers(semi_axes, 1, "The semi-axes are a list of numbers")
     if len(centre) != len(semi_axes):
         raise ProblemError(f"The centre has {len(centre)} coordinates, with {len(semi_axes)} semi-axes.")
-    _dimension(len(centre))
+    _dimension(len(centre), limits.ROUND_DIMENSION)
     _check_sizes(centre, centre + semi_axes, "a radius or semi-axis must be above zero")
     return Ellipsoid(centre, semi_axes)
 
@@ -120,7 +120,7 @@ def _winds_wrongly(side: Array) -> bool:
 
 def sphere(dim: int) -> Shape:
     """The unit sphere of dimension `dim`, whose coordinates are the dim + 1 of the space around it."""
-    return Sphere(_dimension(dim) + 1)
+    return Sphere(_dimension(dim, limits.ROUND_DIMENSION) + 1)
 
 
 def torus(dim: int) -> Shape:

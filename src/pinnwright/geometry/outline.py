@@ -85,7 +85,9 @@ def slabs(curves: list[Curve]) -> list[Patch]:
     open_: dict[tuple[int, int], list[float]] = {}  # slabs that reach the current x, by their two curves
     for start, end in zip(breaks, breaks[1:], strict=False):
         x = start + (end - start) * OFF_CENTRE
-        crossed = sorted(np.flatnonzero((left < x) & (x < right)).tolist(), key=lambda i: monotone[i].height(x)[0])
+        crossed = sorted(
+            np.flatnonzero((left < x) & (x < right)).tolist(), key=lambda i: monotone[i].height(x)[0]
+        )
         pairs = list(zip(crossed[::2], crossed[1::2], strict=False))
         open_ = {pair: open_.get(pair, [start, start]) for pair in pairs}
         for (i, j), extent in open_.items():

@@ -152,8 +152,17 @@ class Space:
         slope = derivative(node, axis, across_jumps=True)
         if not self.on_sphere or axis >= self.dim:
             return slope
-        radial = add(x * derivative(node, i, across_jumps=True) for i, x in enumerate(self.position))
-        return slope - nodes.coordinate(axis) * radial
+        return slope - nodes.coordinate(axis) * self._radial(node)
+
+    def _radial(self, node: Node) -> Node:
+        return add(x * derivative(node, i, across_jumps=True) for i, x in enumerate(self.position))
+
+    def laplace(self, value: Value) -> Node:
+        node = scalar(value)
+        if not self.on_sphere:
+            return self.div(self.grad(node))
+        radial = self._radial(node)  # this form has dim² terms, where div(grad(f)) has dim³
+        return Space(self.dim).laplace(node) - self._radial(radial) - radial * (self.dim - 2)
 
     def diff(self, value: Value, *coordinates: Value) -> Value:
         """`diff(f, x, y)`, and `diff(f, x, 2)` for a repeated coordinate."""
@@ -194,7 +203,7 @@ class Space:
             "diff": self.diff,
             "grad": self.grad,
             "div": self.div,
-            "laplace": lambda value: self.div(self.grad(scalar(value))),
+            "laplace": self.laplace,
             "hessian": lambda value: self.grad(self.grad(scalar(value))),
             "dn": lambda value: matmul(self.grad(scalar(value)), self.normal),
             "inside": self.inside,

@@ -151,8 +151,9 @@ class Scope:
 
         target = functions.numeric(self._walk(syntax.parts[0]))
         indices = [[whole(part) for part in index] for index in syntax.value]
+        picks = tuple(slice(*i) if len(i) > 1 else i[0] for i in indices)
         try:
-            found = np.asarray(target)[tuple(slice(*i) if len(i) > 1 else i[0] + 0 for i in indices)]  # type: ignore
+            found = np.array([]) if None in picks else np.asarray(target)[picks]
         except (IndexError, TypeError, ValueError):
             found = np.array([])
         if not np.size(found):
@@ -301,7 +302,7 @@ class Scope:
         dim = self._space().dim
         place = dict(enumerate(item for arg in args for item in np.ravel(functions.numeric(arg))))
         for key, value in named.items():
-            if key == "X" and np.shape(value) in ((), (dim,)):
+            if key == "X" and np.shape(value) in ((), (dim,)) and place.keys() <= {dim}:
                 place |= dict(enumerate(np.broadcast_to(functions.numeric(value), dim)))
             elif key in self.axes and self.axes[key] not in place:
                 place[self.axes[key]] = scalar(value)

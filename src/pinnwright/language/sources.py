@@ -14,6 +14,12 @@ from pinnwright.arrays import Array, load_jax
 from pinnwright.errors import ProblemError, quote
 
 
+def _real(values: Any) -> Array:
+    if np.iscomplexobj(values):
+        raise ValueError("its values are complex, and only real problems are solved")
+    return np.asarray(values, dtype=float)
+
+
 @dataclass(frozen=True, eq=False)
 class PythonFunction:
     """One component of a user's function from (n, d) points to n numbers, vectors or matrices."""
@@ -26,7 +32,7 @@ class PythonFunction:
         if "jax" in sys.modules:
             load_jax()  # a function written with jax.numpy would otherwise work in single precision
         try:
-            result = np.asarray(self.function(points), dtype=float)
+            result = _real(self.function(points))
         except Exception as error:
             raise ProblemError(
                 f"The function {quote(self.name)} failed on an array of points of shape {points.shape}: "

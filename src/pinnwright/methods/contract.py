@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pinnwright.fitting.team import now
@@ -34,7 +35,7 @@ class Fit:
     field: Field  # in the problem's unit coordinates
     description: dict[str, Any]  # what was chosen: numbers, text, and lists and dicts of them
     notes: tuple[str, ...] = ()
-    history: dict[str, list[float]] = field(default_factory=dict)  # columns of equal length, "seconds" first
+    history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
     evidence: Evidence | None = None  # the default method measures its own error as it goes
 
 

@@ -257,7 +257,9 @@ class Growth:
         steps = {}
         for (family, i), gain in open_.items():
             if family.smooth:
-                grows = slow or gain >= 0.15 * top or gain > 3 * trial.training
+                rival = max(g for (f, _), g in importance.items() if f is family)
+                behind = slow and gain >= 0.4 * rival and (rival >= 0.05 * top or stalls > 0)
+                grows = behind or gain >= (0.5 if slow else 0.15) * top or gain > 3 * trial.training or stalls > 1
             else:  # a shell can be idle by symmetry, so when progress is slow every family in use grows
                 grows = gain >= 0.25 * top or stalls > 1 or (family in in_use and (slow or gain > 30 * trial.training + 0.02 * top))
             if grows:
@@ -276,7 +278,7 @@ class Growth:
 
     def _step(self, knob: Knob, level: int, needed: float, smooth: bool) -> int:
         dim = self.stage.problem.setting.dim
-        share = {1: 0.6, 2: 0.45, 3: 0.3}.get(dim, 0.2) if smooth else 0.6
+        share = {1: 0.6, 2: 0.45, 3: 0.3}.get(dim, 0.2) if smooth else 1.0 if dim < 3 and knob.most > 30 else 0.6
         step = int(np.clip(np.ceil(needed), 1, max(2 if dim < 4 and level else 1, share * level)))
         return min(step, max(1, self.most_in_time - level)) if knob.role == "time" and self.most_in_time else step
 

@@ -22,7 +22,7 @@ from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
 
 MOST_IN_TIME = {1: 18, 2: 8, 3: 5}  # frequencies in time, by dimension of space; past it, halving is cheaper
-# A wave's window is fitted this far past its end. A fit's slope is worst at its ends, and with no damping
+# A window is fitted this far past its end. A fit is roughest at its ends, and in a wave, with no damping,
 # an error handed on from there grows from window to window.
 OVERLAP = 0.12
 MOST_CUTS = 8  # times that one window may be shortened
@@ -103,7 +103,7 @@ def _march(course: Course, tol: float) -> Fit:
             return tol * np.sqrt(size**2 + past) / share
 
         before, carried = (steps[-1].check.field, steps[-1].spread) if steps else (None, None)
-        beyond = min(limit, end + OVERLAP * (end - start) * waves)
+        beyond = min(limit, end + OVERLAP * (end - start))
         growth = course.growth(Stage(problem, tol, (start, beyond), origin), goal, before, carried)
         allowed = 0.0 if hurried else run.seconds_left * (1.0 if end == 1 else min(0.5, 8 * (end - start) / (1 - start) + 0.2))
         growth.run = replace(run, deadline=began + allowed)

@@ -108,3 +108,21 @@ class Lattice:
         length = max(len(part) for _, part in terms)
         coefficients = xp.hstack([xp.broadcast_to(part, (length, part.shape[1])) for _, part in terms])
         return np.hstack([factor for factor, _ in terms]) @ coefficients.T
+
+
+@storable("ridge-lattice")
+@dataclass(frozen=True, eq=False)
+class RidgeLattice:
+    """A lattice in the one coordinate direction·x."""
+
+    direction: Array  # (d,)
+    lattice: Lattice
+
+    @property
+    def size(self) -> int:
+        return self.lattice.size
+
+    def apply(self, rows: Rows) -> Array:
+        first = None if rows.first is None else rows.first @ self.direction[:, None]
+        second = rows.quadratic(self.direction[None]).T if rows.order == 2 else None
+        return self.lattice.apply(Rows(rows.points @ self.direction[:, None], rows.zeroth, first, second))

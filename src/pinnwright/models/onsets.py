@@ -63,6 +63,35 @@ class Onsets:
         return (units * offset ** j[:, None] if j.any() else units).applied
 
 
+@storable("film")
+@dataclass(frozen=True, eq=False)
+class Film:
+    """exp(hd + h²κt) erfc(d/s + hs/2): diffusion from a wall with a Robin coefficient h, however large."""
+
+    wall: Wall
+    start: float
+    diffusivity: float
+    coefficient: float
+
+    size = 1
+
+    @property
+    def axes(self) -> Array:
+        return np.append(self.wall.axes, len(self.wall.origin))
+
+    def apply(self, rows: Rows) -> Array:
+        xp, reach = namespace(rows.points), _reach(rows, self.start, self.diffusivity)
+        eta = Jet.offset(rows, self.wall) * reach**-1
+        z = eta + reach * (self.coefficient / 2)
+        near, far = xp.clip(z.value, -1, 25), 0.5 / xp.maximum(z.value, 25) ** 2
+        series = 1 - far * (1 - 3 * far * (1 - 5 * far * (1 - 7 * far * (1 - 9 * far * (1 - 11 * far)))))
+        scaled = xp.where(z.value < 25, xp.exp(near**2) * special(xp).erfc(near), series * xp.sqrt(2 * far / math.pi))
+        slope = 2 * z.value * scaled - 2 / math.sqrt(math.pi)
+        bell = xp.where(eta.value < FAR, xp.exp(-xp.minimum(eta.value**2, FAR**2)), 0.0)
+        profile = z.chain(scaled, slope, 2 * scaled + 2 * z.value * slope)
+        return (profile * (eta * eta).chain(bell, -bell, bell)).applied[None]
+
+
 @storable("quarter")
 @dataclass(frozen=True, eq=False)
 class Quarter:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.cells import Cells, evenly
 from pinnwright.geometry.outline import PROBE
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, walk
 from pinnwright.language.sources import PythonFunction
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from pinnwright.problem.problem import Problem
 
 INSIDE_POINTS = 600
+SURFACE_POINTS = 4 * limits.DIMENSION  # two for each face of the largest box
 
 
 def check(problem: Problem) -> None:
@@ -57,8 +60,9 @@ def require_finite(problem: Problem, form: LinearForm, points: Array, normals: A
 
     parts = (problem.setting.scope.culprit(node, undefined) for node in form.expressions)
     part = next(filter(None, parts), form.text)
+    place = problem.setting.describe(points[bad][0])
     raise ProblemError(
-        f"In {quote(form.text)}: {quote(part)} is not finite around {problem.setting.describe(points[bad][0])}. "
+        f"In {quote(form.text)}: {quote(part)} is not finite around {place}. "
         "Change the domain, or guard it with where(test, a, b)."
     )
 
@@ -87,21 +91,32 @@ def _initial_data(problem: Problem, inside: Array) -> None:
         require_finite(problem, condition.form, inside * (np.arange(time + 1) < time))
 
 
+def _close_survey(patch: Patch) -> tuple[Array, Array]:
+    """Many points and their normals, with some on each face where one patch holds all of a box's."""
+    if patch.dim <= LOW_DIMENSION:
+        sample = Cells.whole(patch).sample(SURFACE_POINTS)
+        return sample.points, sample.normals
+    cube = evenly(SURFACE_POINTS, patch.dim)
+    cube[:, 0] = (np.arange(SURFACE_POINTS) + 0.5) / SURFACE_POINTS
+    points, density, normals = patch.place(cube)
+    assert normals is not None
+    return points[density > 0], normals[density > 0]
+
+
 def _outer_boundary(problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
     """For each side: points, normals, and which conditions cover each."""
     setting = problem.setting
     edges = np.array([0, *problem.moments, 1])
     times = np.union1d((edges[1:] + edges[:-1]) / 2, np.linspace(0.0137, 0.9871, 8))
     for side in problem.sides:
-        points, _, normals = side.survey
-        if side.patch.dim > 1 and len(problem.boundary.conditions) > 1:
-            points, _, normals = Cells.whole(side.patch).sample(max(4000, 6 * setting.dim))
+        closely = side.patch.dim > 1 and len(problem.boundary.conditions) > 1
+        points, normals = _close_survey(side.patch) if closely else (side.survey.points, side.survey.normals)
         if setting.timed:
             index = np.arange(max(len(points), len(times))) % len(points)
-            points, normals = at_time(points[index], setting, np.resize(times, len(index))), normals[index]  # type: ignore
+            points, normals = at_time(points[index], setting, np.resize(times, len(index))), normals[index]
         outer = side.neighbours(points, normals) == OUTSIDE
         if outer.any():
-            points, normals = points[outer], normals[outer]  # type: ignore
+            points, normals = points[outer], normals[outer]
             yield points, normals, problem.boundary.cover(*side.witnesses(points, normals))
 
 
@@ -124,9 +139,10 @@ def _cover(problem: Problem) -> None:
         )
     bare = np.flatnonzero(~covered.any(axis=0))
     if bare.size and (needy := bare[_needs_condition(problem, points[bare], normals[bare])]).size:
+        place, name = setting.describe(points[needy[len(needy) // 2]]), problem.spec.unknown
         raise ProblemError(
-            f"There is no condition on the boundary around {setting.describe(points[needy[len(needy) // 2]])}. "
-            f"Add one, such as `{problem.spec.unknown} = 0 elsewhere` or `dn({problem.spec.unknown}) = 0 elsewhere`."
+            f"There is no condition on the boundary around {place}. "
+            f"Add one, such as `{name} = 0 elsewhere` or `dn({name}) = 0 elsewhere`."
         )
     for condition, chosen in zip(conditions, covered, strict=True):
         if condition.place == "periodic":
@@ -163,9 +179,12 @@ def _jumps(problem: Problem) -> None:
     equation, setting = problem.equation, problem.setting
     below, above = _across_switches(problem)
 
+    def stand_in(_: str, axes: tuple[int, ...]) -> float:
+        """An arbitrary value for each derivative of the unknown."""
+        return 1.0 + 0.37 * len(axes) + 0.11 * sum(axes)
+
     def jumps(node: Node) -> bool:
         program = Program.of([smooth_part(node)])
-        stand_in = lambda _, axes: 1.0 + 0.37 * len(axes) + 0.11 * sum(axes)  # noqa: E731
         one, other = (program(below, stand_in, side)[0] + 0 * below[:, 0] for side in (below, above))
         size = np.abs(program(problem.frame.to_user(setting.scatter(50)), stand_in)[0])
         return bool((np.abs(one - other) > 1e-6 * np.nanmedian(size)).any())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 STEP = 1e-6  # how far from a corner its sides are examined
 HIGHEST_EXPONENT = 24.0
+SHORT_SIDE = 0.3
 SCAN = np.linspace(0.004, HIGHEST_EXPONENT, 1531)
 
 
@@ -58,6 +59,7 @@ class _Sector:
     plane: Array  # (2,), complex: the map that makes the operator's principal part the Laplacian
     conductance: float
     straight: bool
+    reach: float = np.inf  # how far along its shorter side, in the mapped plane, the next corner is
 
     @property
     def mapped(self) -> Array:
@@ -156,7 +158,10 @@ def _cut(sector: _Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
         if room == np.inf:
             break
     along = np.array([best[1].real, best[1].imag]) @ sector.plane or 1.0
-    return -sector.plane * abs(along) / along, float(0.47 * best[0] * abs(along))
+    cut = float(0.47 * best[0] * abs(along))
+    if sector.reach < SHORT_SIDE:  # powers that level off past a short side also catch what decays from it
+        cut = min(cut, 2 * sector.reach)
+    return -sector.plane * abs(along) / along, cut
 
 
 def _corners(problem: Problem, sectors: list[_Sector], depths: Array) -> list[Corner]:
@@ -205,6 +210,9 @@ def _in_the_plane(problem: Problem) -> list[Corner]:
             straight = isinstance(joint.first, Segment) and isinstance(joint.second, Segment)
             sector = _sector(problem, region, joint.point, np.arange(2), joint.directions, rays, straight)
             if sector and 1e-3 < sector.angle < 2 * np.pi - 1e-3:
+                if abs(joint.angle - np.pi) > 0.5:
+                    ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
+                    sector = replace(sector, reach=float(np.abs((ends - joint.point) @ sector.plane).min()) or np.inf)
                 vertices.setdefault(tuple(np.round(joint.point + 0.123456789e-3, 7)), []).append((sector, smooth))
     singular = [[sector for sector, _ in group] for group in vertices.values() if not all(s for _, s in group)]
     return [corner for group in singular for corner in _corners(problem, group, group[0].point[None])]

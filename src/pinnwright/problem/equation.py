@@ -50,6 +50,12 @@ class Equation:
             )
         time = setting.space_dim
         self.time_order = max(axes.count(time) for axes in self.form.coefficients)
+        if self.time_order and (time,) * self.time_order not in self.form.coefficients:
+            name = setting.spec.unknown
+            raise ProblemError(
+                f"In {quote(self.text)}: a mixed derivative in space and time is not allowed without "
+                f"{name}_t or {name}_tt, since initial data would not determine a solution."
+            )
 
     @cached_property
     def _survey(self) -> Rows:
@@ -173,9 +179,8 @@ class Equation:
         slope = (rest[0] + rest[1])[:, None] / 2 * normals
         both = [frame.unit_rows(Rows(points, zeroth[i], first[i] + slope)) for i in range(2)]
         return [
-            (rows if rows.zeroth.any() else replace(rows, zeroth=None), known[i])
-            for i, rows in enumerate(both)
-        ]  # type: ignore
+            (rows if zeroth[i].any() else replace(rows, zeroth=None), known[i]) for i, rows in enumerate(both)
+        ]
 
 
 def _is_stepwise(root: Node) -> bool:

@@ -195,7 +195,9 @@ class _Shapes:
             Box(np.where(across, low, -FAR), np.where(across, high, FAR)) for low, high in pairwise(edges)
         ]
         unite = functools.partial(Combination, "|")
-        return [functools.reduce(unite, some) if some else self.nothing for some in (stripes[::2], stripes[1::2])]
+        return [
+            functools.reduce(unite, some) if some else self.nothing for some in (stripes[::2], stripes[1::2])
+        ]
 
     def _negative(self, level: Node) -> Shape:
         probes = 2 * evenly(400, self.dim) - 1

@@ -157,7 +157,10 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
         elif np.min(body.bounds[1] - body.bounds[0]) < 1.9:
             low, high = map(rough.to_user, body.bounds)
     if not np.all(low < high):
-        raise ProblemError(f"The domain {quote(spec.domain)} is empty. Check the shapes' sizes and order.")
+        or_thin = ", or too thin for samples to find" * (domain.dim > 2)
+        raise ProblemError(
+            f"The domain {quote(spec.domain)} is empty{or_thin}. Check the shapes' sizes and order."
+        )
     origin, scale = (low + high) / 2, (high - low) / 2
     if spec.time is None:
         return Frame(origin, scale)

@@ -14,6 +14,7 @@ RULES = (
     local.fronts,
     transient.onsets,
     transient.travelling_kinks,
+    transient.travelling_waves,
 )
 
 

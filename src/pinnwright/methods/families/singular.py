@@ -99,7 +99,7 @@ def corners(stage: Stage) -> Iterator[Family]:
         if problem.setting.dim == 2 and len(found) < 20:
             reason = f"at {where}, if the data have exponents of their own"
             build = functools.partial(_filler_units, corner)
-            yield replace(family, name=f"other powers {i + 1}", reason=reason, knobs=(Knob(0, 12),), build=build, foci=())
+            yield replace(family, name=f"other powers {i + 1}", reason=reason, knobs=(Knob(0, 12),), build=build, foci=(), crowding=0.3)
 
 
 def vertices(stage: Stage) -> Iterator[Family]:
@@ -160,6 +160,7 @@ def holes(stage: Stage) -> Iterator[Family]:
         enclosed = (radius < 2) & (same_curve | ((normal * normal[touched].conj()).real < -0.1))
         back = np.linalg.inv([plane.real, plane.imag])
         centres, radius = (z + radius.clip(max=2) * normal)[enclosed], radius[enclosed]
+        largest = radius.max(initial=0)
         for i in range(MOST_POLES):
             if not radius.any():
                 break
@@ -169,6 +170,22 @@ def holes(stage: Stage) -> Iterator[Family]:
             if stage.problem.regions[region].shape.level(point[None])[0] > 0:
                 reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
                 yield poles(stage, region, f"poles {i + 1}", reason, point, plane / size, size)
+                for j, (image, gap) in enumerate(_images(stage, region, centre, size, plane) if size > 0.25 * largest else ()):
+                    reason = "the mirror image of a hole in a wall near it"
+                    yield poles(stage, region, f"poles {i + 1}.{j + 1}", reason, back @ [image.real, image.imag], plane / gap, 1.0)
+
+
+def _images(stage: Stage, region: int, centre: complex, size: float, plane: Array) -> Iterator[tuple[complex, float]]:
+    """A hole's reflections in straight walls close to it, in the isotropic plane, with their distances."""
+    found: list[complex] = []
+    for side in stage.problem.sides:
+        if side.region == region and side.patch.flat and side.wall and stage.supports(side.wall, region):
+            start, end = side.patch.place(np.array([[0.0], [1.0]])).points @ plane
+            local = (centre - start) / (end - start)
+            image, gap = start + np.conj(local) * (end - start), abs(local.imag * (end - start))
+            if 0 < local.real < 1 and 1.01 * size < gap < min(3 * size, 0.7) and all(abs(image - o) > size for o in found):
+                found.append(image)
+                yield image, gap
 
 
 def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequence[int], _: float) -> Units:
@@ -188,7 +205,7 @@ def cavities(stage: Stage) -> Iterator[Family]:
             continue
         for i, part in enumerate(shape.primitives[1:]):
             centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
-            enclosed = np.abs(centre).max() < (1.5 if isinstance(part, Ellipsoid) else 1) and half.max() < 1.5
+            enclosed = np.abs(centre).max() < 1.5 > half.max() if isinstance(part, Ellipsoid) else np.abs(part.bounds).max() < 1
             if enclosed and shape.level(centre[None])[0] > 0.5 * half.min():
                 build = functools.partial(_source_units, centre, half * (1 if isinstance(part, Ellipsoid) else 0.7), metric / metric.max())
                 foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),) if half.min() < 0.15 else ()

@@ -10,13 +10,16 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.walls import Wall
 from pinnwright.methods.families.base import Family, Knob, Stage, Units
+from pinnwright.methods.families.smooth import expected_waves, string_speed
+from pinnwright.models.lattice import Lattice, RidgeLattice
 from pinnwright.models.local import Kinks
-from pinnwright.models.onsets import Onsets, Quarter
+from pinnwright.models.onsets import Film, Onsets, Quarter
 from pinnwright.problem import regions
 from pinnwright.problem.collocation import Focus
 from pinnwright.problem.conditions import levels_of
+from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.sides import stepped
+from pinnwright.problem.sides import Side, stepped
 
 SPENT = 3.0  # once diffusion has reached this many region widths, sine units need no help
 MOST_KINKS = 60
@@ -64,6 +67,23 @@ def _onset(stage: Stage, region: int, name: str, reason: str, wall: Wall, diffus
     return stage.along(family, wall, in_time=False)
 
 
+def _film(stage: Stage, side: Side, diffusivity: float, number: int) -> Iterator[Family]:
+    """A strong Robin condition acts like a flux at first and like a value later."""
+    problem, (points, _, normals) = stage.problem, side.survey
+    if side.beyond >= 0 or side.condition < 0 or side.wall is None:
+        return
+    form = problem.boundary.conditions[side.condition].form
+    if form.order == 1 and () in form.coefficients:
+        rows = form.rows(stage.in_time(points), problem.frame.user_normals(normals)[0])[0]
+        with np.errstate(all="ignore"):
+            coefficient = float(np.median(zeroth_order(rows) / (first_order(rows)[:, :-1] * normals).sum(axis=1)))
+        since, until = np.sqrt(4 * diffusivity * (np.array(stage.window) - stage.origin))
+        if 1 < coefficient * until < np.inf and since < SPENT:
+            basis = Film(side.wall, stage.origin, diffusivity, coefficient)
+            family = Family.fixed(f"film {number}", "a strong Robin condition at the start", side.region, basis)
+            yield stage.along(family, side.wall, in_time=False)
+
+
 def onsets(stage: Stage) -> Iterator[Family]:
     problem = stage.problem
     if problem.equation.type != "parabolic" or stage.space > 3:
@@ -79,6 +99,7 @@ def onsets(stage: Stage) -> Iterator[Family]:
                 if diffusivity > 0.5 * deeper and not any(side.wall.same_as(wall) for wall, _, _ in found):
                     where = problem.setting.describe(points[len(points) // 2])
                     found.append((side.wall, diffusivity, f"the data may clash at the start, around {where}"))
+                    yield from _film(stage, side, diffusivity, len(found))
         sides = list(found)
         for wall in kinks:
             offsets = wall.offset(np.concatenate([stage.rims[region], stage.inside[region]]))
@@ -113,12 +134,8 @@ def _kink_units(weights: Array, biases: Array, lowest: int, levels: Sequence[int
 
 def travelling_kinks(stage: Stage) -> Iterator[Family]:
     """On a string of constant wave speed, the characteristics from the ends and from kinks, reflected."""
-    problem = stage.problem
-    if problem.equation.type != "hyperbolic" or stage.space > 1 or len(problem.regions) > 1:
-        return
-    coefficients = problem.equation.form.coefficients
-    speed = np.sqrt(max(0.0, spreading(stage, stage.inside[0], np.ones_like(stage.inside[0]))))
-    if not speed or (0, 1) in coefficients or any(c.free for axes, c in coefficients.items() if len(axes) == 2):
+    problem, coefficients = stage.problem, stage.problem.equation.form.coefficients
+    if not (speed := string_speed(problem)):
         return
     starts = np.array([-1.0, 1.0, *(wall.origin[0] for wall in initial_kinks(problem))])
     moments = speed * np.array([m for m in problem.moments if m <= stage.window[0]])
@@ -140,3 +157,19 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
         build = functools.partial(_kink_units, np.array(weights), np.array(biases), lowest)
         knob = Knob(2 if len(starts) > 2 or len(moments) else 0, 10)
         yield Family("kinks", "kinks and clashes in the data travel along characteristics", 0, (knob,), build)
+
+
+def _wave_units(direction: Array, box: Array, levels: Sequence[int], sharpness: float) -> Units:
+    ends = np.sort(box * direction, axis=0).sum(axis=1, keepdims=True)
+    lattice = Lattice.covering(ends[0], ends[1], levels, sharpness)
+    return Units(RidgeLattice(direction, lattice), lattice.per_unit(lattice.index[:, 0] == levels[0])[None])
+
+
+def travelling_waves(stage: Stage) -> Iterator[Family]:
+    """Sine units in x ± ct, which solve the wave equation: far fewer resolve a pulse than of a full lattice."""
+    if speed := string_speed(stage.problem, pure=True):
+        box = stage.box(0)
+        waves = expected_waves(stage, 0)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
+        for sign, name in ((1, "left"), (-1, "right")):
+            build = functools.partial(_wave_units, np.array([1, sign * speed]), box)
+            yield Family(f"waves {name}", "the wave speed is constant", 0, (Knob(int(min(8 + 0.6 * waves, 200)), 600),), build)
