@@ -17,10 +17,13 @@ IMAGES = 14  # reflections: each is smaller than the last by exp(-pi) or more
 def _odd_sum(decay: np.ndarray, power: int) -> np.ndarray:
     """The sum of exp(-n decay) / n^power over odd n, for power 1 or 3 and Re decay ≥ 0.
 
-    The series is useless near a side, so power 3 is power 1 integrated twice, by the trapezoid rule in log s.
+    Near a side the series is useless, so power 3 is power 1 integrated twice, by the trapezoid rule in log s.
     """
     if power == 1:
         return np.arctanh(np.exp(-decay))
+    if (slowest := decay.real.min()) > 0.5:
+        odd = np.arange(1, 2 + 36 / slowest, 2)
+        return np.exp(-decay[:, None] * odd) @ odd**-3
     steps = np.exp(np.arange(-20, 3.8, 0.25))
     return np.arctanh(np.exp(-decay[:, None] - steps)) @ (0.25 * steps**2)
 
