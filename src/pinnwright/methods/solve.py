@@ -22,10 +22,11 @@ from pinnwright.models.foreign import foreign_field
 from pinnwright.problem.problem import Problem
 from pinnwright.results.questions import answer, relative_error
 from pinnwright.results.solution import Solution
+from pinnwright.verification.audit import against, contradicts, denser
 from pinnwright.verification.bounds import bounds
 from pinnwright.verification.coverage import unseen_parts
 from pinnwright.verification.report import Report
-from pinnwright.verification.verdict import against, judge
+from pinnwright.verification.verdict import judge
 
 DEFAULTS = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
 METHODS = {  # imported when asked for, since most start JAX
@@ -35,6 +36,7 @@ METHODS = {  # imported when asked for, since most start JAX
     "kernel-flow": ("kernel_flow", "KernelFlow"),
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
+AUDIT_POINTS = 8000
 REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
 
 
@@ -128,7 +130,10 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
         own = replace(run, tol=stricter, deadline=now() + seconds, device=run.device.replace("gpu", "auto"))
         reference = Adaptive().fit(problem, own)
         assert reference.evidence is not None
-        evidence = against(fit.field, reference.field, reference.evidence, advice)
+        evidence = reference.evidence
+        if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
+            evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
+        evidence = against(fit.field, reference.field, evidence, advice)
     with blas_threads(1):
         evidence = replace(evidence, doubts=evidence.doubts + unseen_parts(problem, evidence.checks))
         report = judge(problem, evidence, run.tol)
@@ -137,6 +142,10 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
             found = bounds(problem, fit.field, evidence.checks)
             report = replace(report, max_error_bound=found.max_error, l2_error_bound=found.l2_error)
             reasons = found.basis
+            if contradicts(evidence, min(b for b in (found.max_error, found.l2_error, math.inf) if b is not None)):
+                report = replace(report, max_error_bound=None, l2_error_bound=None)
+                why = "None. The function is further off than its residual allows, so it is not smooth."
+                reasons = dict.fromkeys(reasons, why)
         else:
             why = "The data are noisy." if trusted else "The residual does not control the error here."
             reasons = dict.fromkeys(("max_error_bound", "l2_error_bound"), f"None. {why}")

@@ -14,33 +14,7 @@ from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Report
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
-SAMPLING = 1.2  # a distance measured on the sample points may read this much low
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
-
-
-def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
-    """The evidence on anyone's field, from that on an independent reference fit."""
-    checks = []
-    for check in evidence.checks:
-        later = check.window[0] > 0  # the field itself does not break there
-        constraints = [
-            replace(c, target=c.apply(field)) if later and c.kind in ("initial", "velocity") else c
-            for c in check.constraints
-        ]
-        checks.append(Check(check.window, field, constraints))
-    square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
-    distance = SAMPLING * float(np.sqrt(square))
-    uncertainty = evidence.uncertainty
-    if uncertainty is not None and uncertainty.reference is None:
-        uncertainty = replace(uncertainty, reference=reference)
-    return replace(
-        evidence,
-        distance=distance if np.isfinite(distance) else np.inf,
-        uncertainty=uncertainty,
-        checks=checks,
-        basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
-        stopped=advice if not distance < evidence.error else f"The reference fit fell short. {evidence.stopped}",
-    )
 
 
 def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:

@@ -1,0 +1,62 @@
+"""Judging a field that came with no evidence of its own, by its distance to an independent fit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.problem.collocation import Collocation
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.verification.evidence import Check, Evidence
+
+SAMPLING = 1.25  # a distance measured on the sample points may read this much low
+
+
+def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list[Check]:
+    """The checks with about `count` more points, spread evenly. Each set stands for its share of the whole."""
+    rng, found = np.random.default_rng([seed, count]), []
+    for check in checks:
+        sets = [check.constraints, Collocation(problem, window=check.window).evenly(count // len(checks), rng)]
+        sizes = np.array([sum(map(len, constraints)) for constraints in sets])
+        mixed = [
+            replace(c, measure=share * c.measure, weight=share**0.5 * c.weight)
+            for constraints, share in zip(sets, sizes / sizes.sum(), strict=True)
+            for c in constraints
+        ]
+        found.append(Check(check.window, check.field, mixed))
+    return found
+
+
+def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
+    """The evidence on anyone's field, from that on an independent reference fit."""
+    checks = []
+    for check in evidence.checks:
+        later = check.window[0] > 0  # the field itself does not break there
+        constraints = [
+            replace(c, target=c.apply(field)) if later and c.kind in ("initial", "velocity") else c
+            for c in check.constraints
+        ]
+        checks.append(Check(check.window, field, constraints))
+    square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
+    distance = SAMPLING * float(np.sqrt(square))
+    uncertainty = evidence.uncertainty
+    if uncertainty is not None and uncertainty.reference is None:
+        uncertainty = replace(uncertainty, reference=reference)
+    return replace(
+        evidence,
+        distance=distance if np.isfinite(distance) else np.inf,
+        uncertainty=uncertainty,
+        checks=checks,
+        basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
+        stopped=advice if not distance < evidence.error else f"The reference fit fell short. {evidence.stopped}",
+    )
+
+
+def contradicts(evidence: Evidence, bound: float) -> bool:
+    """Whether the field is plainly further from the solution than a bound from its residual says.
+
+    A kink, as every ReLU network has, leaves no trace in a residual that is taken at points.
+    """
+    return evidence.distance / SAMPLING**2 - 3 * evidence.error > bound
