@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +18,7 @@ SCAN = np.linspace(0, 1, 65)
 def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = TOUCHING) -> list[float]:
     """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
     s = np.union1d(SCAN, hints)
+    s = s[np.diff(s, prepend=-1) > 1e-14]  # two hints that differ by rounding would hide a dip
     values = function(s)
     size = np.abs(values)
     rise = np.maximum(size[:-2], size[2:]) - size[1:-1]
@@ -32,7 +34,10 @@ def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = T
         s = np.unique(s)
         values = function(s)
     sign = np.where(np.abs(values) > zero, np.sign(values), 0)
-    found = list(s[1:-1][(sign[1:-1] == 0) & (sign[:-2] * sign[2:] < 0)])
+    found = []
+    for before, after in pairwise(np.flatnonzero(sign) if not sign.all() else ()):
+        if after > before + 1 and sign[before] != sign[after]:  # the samples between them are on the root
+            found.append(s[before + 1 + np.argmin(np.abs(values[before + 1 : after]))])
     for i in np.flatnonzero(sign[:-1] * sign[1:] < 0):
         low, high = s[i], s[i + 1]
         for _ in range(8):

@@ -28,6 +28,7 @@ FUNCTIONS = {
 }
 
 _known: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
+_op_sets: dict[frozenset[str], frozenset[str]] = {}  # few, and shared by many nodes
 _serials = itertools.count()
 
 
@@ -52,11 +53,14 @@ class Node:
         self.serial = next(_serials)
         self.derivatives: dict[tuple[int, bool], Node] = {}
         self.free: int = 1 << value if op == "coordinate" else EVERYWHERE if op == "u" else 0
-        self.ops: frozenset[str] = frozenset([op]).union(*{arg.ops for arg in args})
-        self.depth: int = 1 + max((arg.depth for arg in args), default=0)
+        ops, depth, degrees = {op}, 0, []
         for arg in args:
             self.free |= arg.free
-        degrees = [arg.degree for arg in args]
+            ops |= arg.ops
+            depth = max(depth, arg.depth)
+            degrees.append(arg.degree)
+        self.ops: frozenset[str] = _op_sets.setdefault(found := frozenset(ops), found)
+        self.depth: int = depth + 1
         if op == "*":
             degree = min(sum(degrees), NONLINEAR)
         elif op in ("+", "delta", "at", "integral") or (op in CHOICES and not degrees[0]):
@@ -96,7 +100,7 @@ class Node:
 def make(op: str, args: Iterable[Node] = (), value: Any = None) -> Node:
     key = (op, tuple(args), value)
     # The table holds serial numbers, not nodes, so that it keeps none of them alive.
-    name = (op, tuple(arg.serial for arg in key[1]), value)
+    name = (op, tuple([arg.serial for arg in key[1]]), value)
     node = _known.get(name)
     spend(1 + OPERAND * len(key[1]) if node is None else OPERAND * (2 + len(key[1])))
     if node is None:
