@@ -96,6 +96,7 @@ STEADY = {
         ["u = 0"],
         "sin(pi*x)*sin(pi*y)*exp(x/2)",
     ),
+    "sphere": ("-laplace(u) + 0.1*u = 0", "sphere(dim=2)", [], "20 + z"),
     "cube": ("-laplace(u) = 0", "cube(dim=3)", ["u = 0 on z == 0", "dn(u) = 0 elsewhere"], "z*(2 - z)"),
 }
 PARABOLIC = {

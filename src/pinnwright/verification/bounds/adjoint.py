@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.geometry.shapes import Sphere
 from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import CHOICES, Node, add, unknown
 from pinnwright.problem.conditions import BARE
@@ -31,6 +32,8 @@ class Adjoint:
     def of(problem: Problem, weight: Node | float = 1.0) -> Adjoint:
         """For the problem's operator times `weight`."""
         equation = problem.equation
+        if isinstance(problem.setting.domain, Sphere):
+            raise NoBound("the adjoint here is that of flat space, not of a sphere")
         terms = {axes: c * weight * equation.sign for axes, c in equation.form.coefficients.items()}
         if any(axes and not c.ops.isdisjoint({"call", *CHOICES}) for axes, c in terms.items()):
             raise NoBound("the adjoint needs coefficients that are smooth formulas")

@@ -57,8 +57,11 @@ def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
             )
         if not all(np.isfinite(size) for size in (found.max_error, found.l2_error) if size is not None):
             raise NoBound("the residuals are too large to add up")
-    except NoBound as reason:
-        return _stated(None, _none(reason), None, _none(reason))
+    except (NoBound, np.linalg.LinAlgError) as reason:
+        words = _none(
+            reason if isinstance(reason, NoBound) else "the fit of a comparison function broke down"
+        )
+        return _stated(None, words, None, words)
     return found
 
 
