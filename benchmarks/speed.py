@@ -80,7 +80,9 @@ def wide_fit():
     available = sorted(os.sched_getaffinity(0))
     for cores in (available[:1], available[:2]):
         units, seconds, share, rate = map(float, run([sys.executable, "-c", RATE], cores)[0].split())
-        print(f"{units:.0f} units on {len(cores)} core(s): {seconds:.2f} s, {share:.0%} of {rate:.0f} GFlop/s")
+        print(
+            f"{units:.0f} units on {len(cores)} core(s): {seconds:.2f} s, {share:.0%} of {rate:.0f} GFlop/s"
+        )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ def case(name, equation, domain, conditions, answers=None, tol=1e-6, **keys):
 
 def heated_square(x, y, t):
     """u_t = laplace(u) from u = 1, with cold sides: the product of two rods."""
-    rod = [np.sum(4 / np.pi / ODD * np.sin(np.pi * ODD * s) * np.exp(-((np.pi * ODD) ** 2) * t)) for s in (x, y)]
+    rod = [
+        np.sum(4 / np.pi / ODD * np.sin(np.pi * ODD * s) * np.exp(-((np.pi * ODD) ** 2) * t)) for s in (x, y)
+    ]
     return rod[0] * rod[1]
 
 
@@ -41,7 +43,11 @@ STEADY = [
         "oblique and Robin conditions on a union",
         "-div(K@grad(u)) + u_x = -div(K@grad(g)) + diff(g, x)",
         "box(x=[0, 2], y=[0, 1]) | ball([2, 0.5], 0.5)",
-        ["u = g on x == 0", "u_y + u_x/3 = diff(g, y) + diff(g, x)/3 on y == 1", "dn(u) + u = dn(g) + g elsewhere"],
+        [
+            "u = g on x == 0",
+            "u_y + u_x/3 = diff(g, y) + diff(g, x)/3 on y == 1",
+            "dn(u) + u = dn(g) + g elsewhere",
+        ],
         let={"K": "[[2 + y, 0.5], [0.5, 1]]", "g": "cos(x)*exp(y)"},
         exact="g",
         tol=1e-8,
@@ -96,8 +102,13 @@ STEADY = [
         ["u = exp(-((x - 0.37)/0.002)^2) on y == 0", "u = 0 elsewhere"],
         {
             "u(0.5, 0.5)": np.sum(
-                2 * 0.002 * np.sqrt(np.pi) * np.exp(-((0.001 * np.pi * N[:60]) ** 2)) * np.sin(0.37 * np.pi * N[:60])
-                * np.sin(np.pi * N[:60] / 2) / (2 * np.cosh(np.pi * N[:60] / 2))
+                2
+                * 0.002
+                * np.sqrt(np.pi)
+                * np.exp(-((0.001 * np.pi * N[:60]) ** 2))
+                * np.sin(0.37 * np.pi * N[:60])
+                * np.sin(np.pi * N[:60] / 2)
+                / (2 * np.cosh(np.pi * N[:60] / 2))
             )
         },
         tol=1e-5,
@@ -240,7 +251,10 @@ IN_TIME = [
         "u_t = 1.2e-5*(u_rr + 2*u_r/r)",
         "box(r=[0, 0.05])",
         ["u = 800 on t == 0", "u = 20 on r == 0.05"],
-        {"u(0, 30)": 20 + 1560 * np.sum(-((-1.0) ** N[:50]) * np.exp(-((np.pi * N[:50]) ** 2) * 1.2e-5 * 30 / 0.05**2))},
+        {
+            "u(0, 30)": 20
+            + 1560 * np.sum(-((-1.0) ** N[:50]) * np.exp(-((np.pi * N[:50]) ** 2) * 1.2e-5 * 30 / 0.05**2))
+        },
         time=[0, 120],
     ),
     case(

@@ -66,7 +66,13 @@ def test_a_point_condition_picks_one_of_many_solutions():
 
 @pytest.mark.parametrize("gap", [1e-3, 1e-7])
 def test_the_estimate_grows_near_an_eigenvalue(gap):
-    found = report("u_xx + k^2*u = 1", ROD, ["u = 0"], let={"k": np.pi - gap}, exact="(1 - cos(k*(x - 0.5))/cos(k/2))/k^2")
+    found = report(
+        "u_xx + k^2*u = 1",
+        ROD,
+        ["u = 0"],
+        let={"k": np.pi - gap},
+        exact="(1 - cos(k*(x - 0.5))/cos(k/2))/k^2",
+    )
     assert found.verdict in ("solved", "inaccurate")
     assert found.true_error <= 3 * found.error_estimate
 
@@ -105,7 +111,11 @@ HARD = {
         {"u(X=0)": 2.0},
     ),
     "a thin insulating film": (
-        ("div(where(abs(x - 0.3) < 5e-7, 1e-6, 1)*grad(u)) = 0", SQUARE, ["u = x on x == 0 or x == 1", "dn(u) = 0 elsewhere"]),
+        (
+            "div(where(abs(x - 0.3) < 5e-7, 1e-6, 1)*grad(u)) = 0",
+            SQUARE,
+            ["u = x on x == 0 or x == 1", "dn(u) = 0 elsewhere"],
+        ),
         {"u(0.2, 0.5)": 0.2 / (2 - 1e-6)},
     ),
     "a film that is smooth": (
@@ -113,7 +123,11 @@ HARD = {
         {"u(0.2)": 0.1},
     ),
     "a pinhole in a solid": (
-        ("laplace(u) = 0", "ball(dim=3) - ball([0, 0, 0], 1e-3)", ["u = 1 on norm(X) < 0.5", "u = 0 elsewhere"]),
+        (
+            "laplace(u) = 0",
+            "ball(dim=3) - ball([0, 0, 0], 1e-3)",
+            ["u = 1 on norm(X) < 0.5", "u = 0 elsewhere"],
+        ),
         {"u(0.5, 0, 0)": 1 / 999},
     ),
     "a line source from a kink": (("u_xx = diff(abs(x - 0.3), x, x)", ROD, ["u = 0"]), {"u(0.3)": -0.42}),
@@ -135,7 +149,14 @@ HARD = {
         {"mean(u, t=1)": 2.0},
     ),
     "a hot sliver at the start": (
-        ("u_t = laplace(u)", SQUARE, ["u = where(inside(polygon([[0.3, 0.3], [0.301, 0.3], [0.3, 0.301]])), 2e6, 1) on t == 0", "dn(u) = 0"]),
+        (
+            "u_t = laplace(u)",
+            SQUARE,
+            [
+                "u = where(inside(polygon([[0.3, 0.3], [0.301, 0.3], [0.3, 0.301]])), 2e6, 1) on t == 0",
+                "dn(u) = 0",
+            ],
+        ),
         {"mean(u, t=1)": 2.0 - 5e-7},
     ),
     "a moving sliver": (
@@ -160,7 +181,9 @@ def test_never_wrongly_solved(name):
 def test_a_python_function_that_jumps_inside_a_divergence_is_not_solved():
     import jax.numpy as jnp
 
-    found = report("div(k*grad(u)) = 0", ROD, ["u = x"], let={"k": lambda p: jnp.where(p[:, 0] < 0.5, 1.0, 10.0)})
+    found = report(
+        "div(k*grad(u)) = 0", ROD, ["u = x"], let={"k": lambda p: jnp.where(p[:, 0] < 0.5, 1.0, 10.0)}
+    )
     assert found.verdict == "inaccurate"
     assert "jumps" in found.message
 
@@ -194,7 +217,9 @@ def test_an_interrupt_returns_the_best_fit_so_far():
         if len(lines) == 2:
             raise KeyboardInterrupt
 
-    problem = pw.Problem("laplace(u) = laplace(g)", SQUARE, ["u = g"], let={"g": "1/(1.3 + x*y - x)"}, exact="g")
+    problem = pw.Problem(
+        "laplace(u) = laplace(g)", SQUARE, ["u = g"], let={"g": "1/(1.3 + x*y - x)"}, exact="g"
+    )
     found = pw.solve(problem, tol=1e-12, progress=interrupt_later).report
     assert found.verdict == "inaccurate"
     assert "interrupted" in found.message
@@ -205,7 +230,9 @@ def test_noise_in_samples_is_in_the_estimate(tmp_path):
     rng = np.random.default_rng(0)
     points = rng.random((1500, 2))
     source = 2 * np.pi**2 * np.prod(np.sin(np.pi * points), axis=1) + rng.normal(0, 0.5, len(points))
-    np.savetxt(tmp_path / "f.csv", np.column_stack([points, source]), delimiter=",", header="x,y,f", comments="")
+    np.savetxt(
+        tmp_path / "f.csv", np.column_stack([points, source]), delimiter=",", header="x,y,f", comments=""
+    )
     keys = {"let": {"f": "samples('f.csv')"}, "exact": "sin(pi*x)*sin(pi*y)", "folder": tmp_path}
     found = report("-laplace(u) = f", SQUARE, ["u = 0"], tol=0.05, **keys)
     assert found.verdict == "solved"

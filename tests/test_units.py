@@ -28,7 +28,9 @@ WHOLE_TERMS = np.array([[-2.0, 1, 0], [1, 1, 1], [0, 0, 1]])
 TURN = np.array([1 + 0.2j, 0.3 + 0.9j])
 BASES = {
     "lattice": LATTICE,
-    "ridge lattice": RidgeLattice(np.array([1.0, -2, 0.5]), Lattice.covering(np.zeros(1), np.ones(1), [3], 1e-2)),
+    "ridge lattice": RidgeLattice(
+        np.array([1.0, -2, 0.5]), Lattice.covering(np.zeros(1), np.ones(1), [3], 1e-2)
+    ),
     "corner": Powers(np.array([0, 2]), np.zeros(2), TURN, np.inf, TERMS, np.arange(10)),
     "corner with a short cut": Powers(np.arange(2), np.zeros(2), TURN, 0.7, TERMS, np.arange(10)),
     "poles": Powers(np.arange(2), np.zeros(2), TURN, 0.0, WHOLE_TERMS, np.arange(5)),

@@ -13,7 +13,7 @@ from pinnwright.fitting.least_squares import OutOfTime, triangle
 from pinnwright.methods.contract import Run
 from pinnwright.methods.course import Course
 from pinnwright.methods.families import Stage
-from pinnwright.methods.growth import Plan
+from pinnwright.methods.plan import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 

@@ -70,7 +70,9 @@ def blocks(model: Model, constraints: Sequence[Constraint], tail: Tail, extra: i
     """Weighted (rows, units + extra) blocks, in Fortran order."""
     columns = model.size + extra
     chunk = max(256, BLOCK_ENTRIES // max(basis.size for region in model.bases for basis in region))
-    chunks = [c if len(c) <= chunk else c[i : i + chunk] for c in constraints for i in range(0, len(c), chunk)]
+    chunks = [
+        c if len(c) <= chunk else c[i : i + chunk] for c in constraints for i in range(0, len(c), chunk)
+    ]
 
     def fill(part: Constraint, matrix: Array) -> None:
         with np.errstate(all="ignore"):

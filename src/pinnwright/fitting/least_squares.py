@@ -65,7 +65,9 @@ class Factor:
         upper = lapack.dtpqrt(size, _panel(size), upper, damping, overwrite_a=True, overwrite_b=True)[0]
         del damping
         leftover = np.linalg.norm(upper[unknowns:, unknowns:], axis=0)
-        return Factor(np.asfortranarray(upper[:unknowns, :unknowns]), upper[:unknowns, unknowns:].copy(), leftover)
+        return Factor(
+            np.asfortranarray(upper[:unknowns, :unknowns]), upper[:unknowns, unknowns:].copy(), leftover
+        )
 
     def solve(self, right: Array, transposed: bool = False) -> Array:
         """R⁻¹ or R⁻ᵀ times an (m, k) array."""
@@ -81,5 +83,7 @@ class Factor:
         for i, span in enumerate(spans):
             if count := span.shape[1]:
                 both = np.asfortranarray(np.column_stack([span, self.projected[:, 0]]))
-                found[i] = np.linalg.norm(lapack.dgeqrt(_panel(count), both, overwrite_a=True)[0][:count, count])
+                found[i] = np.linalg.norm(
+                    lapack.dgeqrt(_panel(count), both, overwrite_a=True)[0][:count, count]
+                )
         return found

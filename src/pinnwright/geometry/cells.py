@@ -73,7 +73,9 @@ class Cells:
             size[chosen, axis] /= 2
             upper = low[chosen]
             upper[:, axis] += size[chosen, axis]
-            low, size, axes = (np.concatenate(p) for p in ((low, upper), (size, size[chosen]), (axes, axes[chosen])))
+            low, size, axes = (
+                np.concatenate(p) for p in ((low, upper), (size, size[chosen]), (axes, axes[chosen]))
+            )
         return Cells(self.patch, low, size)
 
     def refined(self, lengths: Lengths | None, spacing: Lengths | None = None) -> Cells:

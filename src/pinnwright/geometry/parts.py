@@ -33,7 +33,9 @@ def separate(body: Body) -> list[Body]:
         return [Body(Box(*ends)) for ends in body.intervals]
     boxes: list[Array] = []
     for box in map(_extent, body.interior):
-        while meeting := [i for i, other in enumerate(boxes) if np.all((box[0] <= other[1]) & (other[0] <= box[1]))]:
+        while meeting := [
+            i for i, other in enumerate(boxes) if np.all((box[0] <= other[1]) & (other[0] <= box[1]))
+        ]:
             corners = np.concatenate([box, boxes.pop(meeting[0])])
             box = np.array([corners.min(axis=0), corners.max(axis=0)])
         boxes.append(box)

@@ -16,7 +16,8 @@ from pinnwright.methods.contract import Run
 from pinnwright.methods.families import Stage, offer
 from pinnwright.methods.families.local import feature_foci
 from pinnwright.methods.families.sparse import is_high
-from pinnwright.methods.growth import MOST_UNITS, Growth, Plan
+from pinnwright.methods.growth import MOST_UNITS, Growth
+from pinnwright.methods.plan import Plan
 from pinnwright.methods.pursuit import Pursuit
 from pinnwright.methods.trial import Constant, Setup, Trial
 from pinnwright.problem.collocation import Collocation
@@ -46,7 +47,11 @@ class Course:
         self.doubts: dict[str, None] = {}
 
     def growth(
-        self, stage: Stage, goal: Callable[[float], float], before: Field | None = None, carried: Field | None = None
+        self,
+        stage: Stage,
+        goal: Callable[[float], float],
+        before: Field | None = None,
+        carried: Field | None = None,
     ) -> Growth:
         problem, families = self.problem, offer(stage)
         foci = [focus for family in families for focus in family.foci] + feature_foci(stage)
@@ -54,19 +59,32 @@ class Course:
         for feature in problem.features:
             if not _is_followed(feature, collocation):
                 where = problem.setting.describe(feature.points[0])
-                self.doubts[f"{quote(feature.text)} is too sharp, around {where}, for the points to follow."] = None
+                self.doubts[
+                    f"{quote(feature.text)} is too sharp, around {where}, for the points to follow."
+                ] = None
         free = problem.constant_is_free
-        setup = Setup(collocation, self.rng, carried, (Constant(),) * free, free and bool(problem.placed("point")))
+        setup = Setup(
+            collocation, self.rng, carried, (Constant(),) * free, free and bool(problem.placed("point"))
+        )
         if is_high(problem):
             return Pursuit(stage, families, setup, self.run, goal, self._record, doubt=self.doubts.setdefault)
         return Growth(stage, families, setup, self.run, goal, self._record)
 
     def _record(self, trial: Trial) -> None:
         size = trial.size or 1.0
-        row = (time.perf_counter() - self.started, trial.model.size, trial.residual / size, trial.error / size)
+        row = (
+            time.perf_counter() - self.started,
+            trial.model.size,
+            trial.residual / size,
+            trial.error / size,
+        )
         for column, value in zip(self.history.values(), row, strict=True):
             column.append(float(value))
-        done = f", {trial.setup.collocation.window[0]:.0%} of the span done" if self.problem.setting.timed else ""
+        done = (
+            f", {trial.setup.collocation.window[0]:.0%} of the span done"
+            if self.problem.setting.timed
+            else ""
+        )
         self.run.progress(f"{row[1]} units, error about {row[3]:.0e}{done}")
 
     def description(self, growth: Growth, plan: Plan, trial: Trial) -> dict[str, Any]:

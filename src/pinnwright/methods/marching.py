@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis
 from pinnwright.methods.families import Stage
 from pinnwright.methods.families.smooth import expected_waves, string_speed
 from pinnwright.methods.families.transient import spreading
-from pinnwright.methods.growth import Growth, Plan, TooLong
+from pinnwright.methods.growth import Growth, TooLong
+from pinnwright.methods.plan import Plan
 from pinnwright.methods.resuming import keep_windows, kept_aim, kept_windows
 from pinnwright.methods.steady import largest_error
+from pinnwright.methods.trial import Trial
 from pinnwright.models.fields import Windows
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
@@ -79,79 +81,130 @@ def march(course: Course) -> Fit:
 
 
 def _march(course: Course, tol: float) -> Fit:
-    problem, run = course.problem, course.run
-    waves = problem.equation.type == "hyperbolic"
-    most = MOST_IN_TIME.get(problem.setting.space_dim, 6)
-    opening = first_window(problem)
-    steps: list[Step] = []
-    start, origin, length, cuts, plan = 0.0, 0.0, opening, 0, Plan()
-    stopped, settled, past, pace, amplification = "", 0.0, 0.0, 0.0, 0.0
-    alignment, loosest = 1.0, 0.0  # a window that needs no growth is like the one before
-    if kept := kept_windows(course, Step):
-        steps, plan, start, origin, length, stopped, settled, past, amplification, alignment, loosest = kept
-    unhurried = True  # a window that was cut short is not kept, nor any that builds on it
-    while start < 1:
-        began = now()
-        hurried = stopped == "interrupt" or run.seconds_left <= pace
-        limit = 1.0 if hurried else min([1.0, *(m for m in problem.moments if m > start + 1e-13)])
-        length = max(length, (1 - start) * min(1.0, pace / max(run.seconds_left, 1e-9)))  # to end in time
-        count = np.ceil((limit - start) / length - 0.1)
-        end = limit if hurried or count <= 1 else start + (limit - start) / count
-        share = 1.1 if (start, end) == (0, 1) else 1.5 / (end - start) if waves else 5.0
-
-        def goal(size: float, past: float = past, share: float = share) -> float:
-            return tol * np.sqrt(size**2 + past) / share
-
-        before, carried = (steps[-1].check.field, steps[-1].spread) if steps else (None, None)
-        beyond = min(limit, end + OVERLAP * (end - start))
-        growth = course.growth(Stage(problem, tol, (start, beyond), origin), goal, before, carried)
-        allowed = 0.0 if hurried else run.seconds_left * (1.0 if end == 1 else min(0.5, 8 * (end - start) / (1 - start) + 0.2))
-        growth.run = replace(run, deadline=began + allowed)
-        growth.settled, growth.most_in_time = settled, None if cuts >= MOST_CUTS or hurried else most
+    problem = course.problem
+    walk = _Walk(course, tol)
+    while walk.at.start < 1:
         try:
-            plan, trial = growth.grow(Plan() if hurried and steps else plan)
-        except TooLong as shorter:
-            length, cuts, plan, settled = (end - start) / shorter.factor, cuts + 1, _slower(shorter.plan, growth), 0.0
-            continue
-        stopped = stopped if stopped == "interrupt" else growth.stopped or stopped
-        residual = trial.residual * (1 if growth.is_steady(trial) else UNSTEADY)
-        # Errors of successive windows may all have one sign: these weights make random fields add up linearly.
-        sketch = BAR_SAFETY * residual * np.sqrt(2 * len(steps) + 1) * trial.sketch
-        alignment = alignment if steps and len(growth.trials) == 1 else trial.alignment
-        loosest = max(loosest, alignment)
-        error = alignment * trial.amplification * residual
-        if steps:
-            error += loosest * trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
-            sketch += trial.inherited
-        check = trial.check.until(end)
-        square = check.size**2
-        steps.append(Step(check, trial.model.field(sketch), error, square, largest_error(trial)))
-        past, settled, amplification = past + square * (end - start), trial.amplification, max(amplification, trial.amplification)
-        easy = len(growth.trials) == 1 and trial.error < 0.1 * goal(trial.size)
-        length = (end - start) * (1 if cuts and waves else 1.25 if waves and easy else 1 if waves else 4 if easy else 2)
-        pace = (now() - began) * (waves or len(steps) > 30) / len(growth.trials)
-        start, cuts = end, 0
-        if end == limit:
-            origin, length = end, max(opening, length if waves else 0)
-        unhurried = unhurried and not hurried and growth.stopped not in ("time", "interrupt")
-        if unhurried and start < 1:
-            position = start, origin, length, stopped, settled, past, amplification, alignment, loosest
-            keep_windows(course, tol, steps, plan, *position)
+            walk.advance()
+        except KeyboardInterrupt:  # one small fit then covers the rest of the span
+            if walk.at.stopped == "interrupt":
+                raise
+            walk.at.stopped = "interrupt"
+    steps, size = walk.steps, walk.at.past**0.5
+    growth, plan, trial = walk.last
     breaks = np.array([step.check.window[1] for step in steps[:-1]])
-    error = float(np.sqrt(sum(step.length * step.error**2 for step in steps))) + (problem.frame.grain + 1e-15) * past**0.5
     spread = Windows(breaks, tuple(step.spread for step in steps))
     evidence = Evidence(
-        error=error,
-        size=past**0.5,
+        error=sum(step.length * step.error**2 for step in steps) ** 0.5
+        + (problem.frame.grain + 1e-15) * size,
+        size=size,
         uncertainty=Uncertainty(spread, pointwise=sum(step.pointwise for step in steps)),
         checks=[step.check for step in steps],
         basis=basis_of_estimate(trial) + " Each window adds what those before it pass on." * (len(steps) > 1),
-        stopped=STOPS[stopped],
+        stopped=STOPS[walk.at.stopped],
         doubts=tuple(course.doubts),
-        amplification=amplification,
+        amplification=walk.at.amplification,
     )
-    description = course.description(growth, plan, trial) | {"windows": len(steps)}
-    return Fit(Windows(breaks, tuple(step.check.field for step in steps)), description, (), course.history, evidence)
+    field = Windows(breaks, tuple(step.check.field for step in steps))
+    return Fit(
+        field, course.description(growth, plan, trial) | {"windows": len(steps)}, (), course.history, evidence
+    )
+
+
+@dataclass
+class _Position:
+    """Where a march stands, in unit time."""
+
+    start: float = 0.0
+    origin: float = 0.0  # when the data last changed abruptly
+    length: float = 1.0  # to try for the next window
+    stopped: str = ""
+    settled: float = 0.0  # the last window's amplification
+    past: float = 0.0  # the integral of the solution's mean square so far
+    amplification: float = 0.0  # the largest so far
+    alignment: float = 1.0  # the last one measured: a window that needs no growth is like the one before
+    loosest: float = 0.0  # the largest alignment so far
+
+
+class _Walk:
+    """One pass through the span."""
+
+    last: tuple[Growth, Plan, Trial]
+
+    def __init__(self, course: Course, tol: float):
+        self.course, self.problem, self.tol = course, course.problem, tol
+        self.waves, self.opening = self.problem.equation.type == "hyperbolic", first_window(self.problem)
+        self.steps: list[Step] = []
+        self.plan, self.at = Plan(), _Position(length=self.opening)
+        if kept := kept_windows(course, Step):
+            self.steps, self.plan, self.at = kept[0], kept[1], _Position(*kept[2:])
+        self.cuts, self.pace = 0, 0.0  # of this window so far; the seconds that a window takes
+        self.unhurried = True  # a window that was cut short is not kept, nor any that builds on it
+
+    def advance(self) -> None:
+        """Fit the next window, or find that it must be shorter."""
+        at, began, left = self.at, now(), self.course.run.seconds_left
+        hurried = at.stopped == "interrupt" or left <= self.pace
+        limit = min([1.0, *(m for m in self.problem.moments if m > at.start + 1e-13 and not hurried)])
+        length = max(at.length, (1 - at.start) * min(1.0, self.pace / max(left, 1e-9)))  # to end in time
+        count = np.ceil((limit - at.start) / length - 0.1)
+        end = limit if hurried or count <= 1 else at.start + (limit - at.start) / count
+        length = end - at.start
+        growth = self._growth(end, limit)
+        share = 1.0 if end == 1 else min(0.5, 8 * length / (1 - at.start) + 0.2)
+        growth.run = replace(growth.run, deadline=began + (0.0 if hurried else share * left))
+        if self.cuts < MOST_CUTS and not hurried:
+            growth.most_in_time = MOST_IN_TIME.get(self.problem.setting.space_dim, 6)
+        try:
+            self.plan, trial = growth.grow(Plan() if hurried and self.steps else self.plan)
+        except TooLong as shorter:
+            self.plan, self.cuts = _slower(shorter.plan, growth), self.cuts + 1
+            at.length, at.settled = length / shorter.factor, 0.0
+            return
+        self._finish(growth, trial, end)
+        easy = len(growth.trials) == 1 and trial.error < 0.1 * growth.goal(trial.size)
+        at.length = length * ((1.25 if easy and not self.cuts else 1) if self.waves else 4 if easy else 2)
+        if end == limit:
+            at.origin, at.length = end, max(self.opening, at.length * self.waves)
+        self.cuts, self.pace = 0, (now() - began) / len(growth.trials) * (self.waves or len(self.steps) > 30)
+        self.unhurried = self.unhurried and not hurried and growth.stopped not in ("time", "interrupt")
+        if self.unhurried and end < 1:
+            keep_windows(self.course, self.tol, self.steps, self.plan, *astuple(at))
+
+    def _growth(self, end: float, limit: float) -> Growth:
+        start, past = self.at.start, self.at.past
+        # A wave keeps the error of every window; diffusion forgets most of it.
+        share = 1.1 if (start, end) == (0, 1) else 1.5 / (end - start) if self.waves else 5.0
+        stage = Stage(
+            self.problem, self.tol, (start, min(limit, end + OVERLAP * (end - start))), self.at.origin
+        )
+        handed = (self.steps[-1].check.field, self.steps[-1].spread) if self.steps else (None, None)
+        growth = self.course.growth(stage, lambda size: self.tol * np.sqrt(size**2 + past) / share, *handed)
+        growth.settled = self.at.settled
+        return growth
+
+    def _finish(self, growth: Growth, trial: Trial, end: float) -> None:
+        """Record a window with its own error and the error that it inherits."""
+        at = self.at
+        residual = trial.residual * (1 if growth.is_steady(trial) else UNSTEADY)
+        # Errors of successive windows may all have one sign: these weights make random fields add up linearly.
+        sketch = BAR_SAFETY * residual * np.sqrt(2 * len(self.steps) + 1) * trial.sketch
+        if not self.steps or len(growth.trials) > 1:
+            at.alignment = trial.alignment
+        at.loosest = max(at.loosest, at.alignment)
+        error = at.alignment * trial.amplification * residual
+        if self.steps:
+            error += (
+                at.loosest * trial.check.mean_square(trial.model.field(trial.inherited)) ** 0.5 / BAR_SAFETY
+            )
+            sketch += trial.inherited
+        check = trial.check.until(end)
+        step = Step(check, trial.model.field(sketch), error, check.size**2, largest_error(trial))
+        self.steps.append(step)
+        at.start, at.past = end, at.past + step.square * step.length
+        at.settled, at.amplification = trial.amplification, max(at.amplification, trial.amplification)
+        at.stopped = at.stopped if at.stopped == "interrupt" else growth.stopped or at.stopped
+        self.last = growth, self.plan, trial
 
 
 def _slower(plan: Plan, growth: Growth) -> Plan:

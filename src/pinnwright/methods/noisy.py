@@ -9,7 +9,7 @@ import numpy as np
 from pinnwright.methods.contract import Fit
 from pinnwright.methods.course import Course
 from pinnwright.methods.families import Stage
-from pinnwright.methods.growth import Plan
+from pinnwright.methods.plan import Plan
 from pinnwright.methods.trial import SKETCH, Trial
 from pinnwright.problem.collocation import Collocation
 from pinnwright.problem.problem import Problem
@@ -55,7 +55,11 @@ def fit_noisy(course: Course) -> Fit:
     problem, noisy = course.problem, _noisy_texts(course.problem)
     growth = course.growth(Stage(problem, course.run.tol), lambda size: 0.0)
     growth.setup = replace(growth.setup, collocation=_Weighted(problem))
-    growth.families = [family for family in growth.families if family.smooth or problem.equation.form.samples is None or family.name.startswith("corner")]
+    growth.families = [
+        family
+        for family in growth.families
+        if family.smooth or problem.equation.form.samples is None or family.name.startswith("corner")
+    ]
     smooth = [family for family in growth.families if family.smooth]
     fits: list[tuple[float, float, Plan, Trial]] = []
     for level in range(1, 200):
@@ -66,14 +70,25 @@ def fit_noisy(course: Course) -> Fit:
             break
         fits.append((score, noise, Plan(levels), trial))
         best = int(np.argmin([fit[0] for fit in fits]))
-        if len(fits) > 1 and (len(fits) > best + PATIENCE or trial.model.size > 2000 or course.run.seconds_left < 4 * trial.seconds):
+        if len(fits) > 1 and (
+            len(fits) > best + PATIENCE
+            or trial.model.size > 2000
+            or course.run.seconds_left < 4 * trial.seconds
+        ):
             break
     _, _, plan, trial = fits[best]
     _, noise, _, richer = fits[min(best + 2, len(fits) - 1)]
     check = trial.check
     spread = richer.model.field(CONFIDENCE * 1.3 * noise * richer.sketch)
-    error = CONFIDENCE * noise * float(np.linalg.norm(richer.response)) + check.mean_square(trial.field, richer.field) ** 0.5
-    doubts = () if richer is not trial or richer.error < 1e-6 * richer.size else ("The samples are too few to resolve the data. Measure at more points.",)
+    error = (
+        CONFIDENCE * noise * float(np.linalg.norm(richer.response))
+        + check.mean_square(trial.field, richer.field) ** 0.5
+    )
+    doubts = (
+        ()
+        if richer is not trial or richer.error < 1e-6 * richer.size
+        else ("The samples are too few to resolve the data. Measure at more points.",)
+    )
     evidence = Evidence(
         error=error,
         size=check.size,

@@ -18,7 +18,8 @@ from pinnwright.fitting.projection import CONJUGATE_STEPS, DENSE_WEIGHTS, Projec
 from pinnwright.fitting.team import agreed, now
 from pinnwright.methods import seeding
 from pinnwright.methods.families.sparse import first_design, modes_of
-from pinnwright.methods.growth import OVERFIT, ROUNDING, STEADY, Growth, Plan
+from pinnwright.methods.growth import OVERFIT, ROUNDING, STEADY, Growth
+from pinnwright.methods.plan import Plan
 from pinnwright.methods.resonance import least_amplification
 from pinnwright.methods.screening import reselected, shortlist
 from pinnwright.methods.trial import Trial

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pinnwright.methods.contract import Run
 from pinnwright.methods.course import Course
-from pinnwright.methods.growth import Growth, Plan
+from pinnwright.methods.growth import Growth
+from pinnwright.methods.plan import Plan
 from pinnwright.methods.trial import Trial
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.results.checkpoint import State

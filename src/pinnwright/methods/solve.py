@@ -60,7 +60,9 @@ def solve(
     run = _run(problem, started, progress, tol=tol, max_seconds=max_seconds, seed=seed, device=device)
     chosen = _method(problem, method)
     share = 1.0 if isinstance(chosen, Adaptive) else 1 - REFERENCE_SHARE
-    fit = fit_with(chosen, problem, replace(run, deadline=started + share * (run.deadline - started)), checkpoint)
+    fit = fit_with(
+        chosen, problem, replace(run, deadline=started + share * (run.deadline - started)), checkpoint
+    )
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
     return _concluded(problem, fit, chosen.name, run, started, advice)
 
@@ -81,7 +83,9 @@ def verify(
     started = now()
     run = _run(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed, device=None)
     fit = Fit(foreign_field(function, problem.setting), {})
-    return _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.").report
+    return _concluded(
+        problem, fit, "verify", run, started, "Train it further, with more points there."
+    ).report
 
 
 def _run(problem: Problem, started: float, progress: Callable[[str], None] | None, **given: Any) -> Run:
@@ -91,13 +95,17 @@ def _run(problem: Problem, started: float, progress: Callable[[str], None] | Non
     for key, top in (("tol", 1), ("max_seconds", math.inf)):
         value = found[key]
         if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) <= top:
-            raise ProblemError(f"`{key}` is a number above 0{' and up to 1' * (top == 1)}, not {quote(value)}.")
+            raise ProblemError(
+                f"`{key}` is a number above 0{' and up to 1' * (top == 1)}, not {quote(value)}."
+            )
     if not isinstance(found["seed"], numbers.Integral) or found["seed"] < 0:
         raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
     if found["device"] not in ("auto", "cpu", "gpu"):
         raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
     deadline = agreed(started + found["max_seconds"])
-    return Run(float(found["tol"]), int(found["seed"]), deadline, progress or (lambda line: None), found["device"])
+    return Run(
+        float(found["tol"]), int(found["seed"]), deadline, progress or (lambda line: None), found["device"]
+    )
 
 
 def _method(problem: Problem, method: Method | str | None) -> Method:
@@ -142,7 +150,9 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
             found = bounds(problem, fit.field, evidence.checks)
             report = replace(report, max_error_bound=found.max_error, l2_error_bound=found.l2_error)
             reasons = found.basis
-            if contradicts(evidence, min(b for b in (found.max_error, found.l2_error, math.inf) if b is not None)):
+            if contradicts(
+                evidence, min(b for b in (found.max_error, found.l2_error, math.inf) if b is not None)
+            ):
                 report = replace(report, max_error_bound=None, l2_error_bound=None)
                 why = "None. The function is further off than its residual allows, so it is not smooth."
                 reasons = dict.fromkeys(reasons, why)
@@ -154,7 +164,9 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
             report,
             basis=report.basis | reasons,
             answers={key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()},
-            true_error=None if problem.exact is None else relative_error(problem.setting, fit.field, problem.exact),
+            true_error=None
+            if problem.exact is None
+            else relative_error(problem.setting, fit.field, problem.exact),
             method={"name": name, **fit.description},
             notes=(*problem.notes, *fit.notes),
             title=problem.spec.title,

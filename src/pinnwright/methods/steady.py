@@ -14,7 +14,8 @@ from pinnwright.geometry.quadrature import integrate
 from pinnwright.methods.contract import Fit
 from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis_of_estimate
 from pinnwright.methods.families import Stage
-from pinnwright.methods.growth import Growth, Plan
+from pinnwright.methods.growth import Growth
+from pinnwright.methods.plan import Plan
 from pinnwright.methods.resuming import kept_plan
 from pinnwright.methods.trial import Trial
 from pinnwright.models.means import exact_means
@@ -107,7 +108,10 @@ def _singularity(growth: Growth, trial: Trial, tol: float) -> Singularity | None
     only_constant = problem.constant_is_free and len(nulls) == 1
     data = np.sqrt(sum(np.sum((c.weight * c.target) ** 2) for c in trial.check.constraints))
     unmatched = trial.check.norm
-    if unmatched > CLEAR * trial.residual and unmatched > max(1e-10 + 100 * problem.frame.grain, 0.1 * tol) * data:
+    if (
+        unmatched > CLEAR * trial.residual
+        and unmatched > max(1e-10 + 100 * problem.frame.grain, 0.1 * tol) * data
+    ):
         return Singularity("inconsistent", only_constant, float(trial.excess[0]), _loss_floor(trial))
     resolved = unmatched <= max(tol, 1e-6) * data
     return Singularity("not_unique", False) if resolved and not only_constant else None
@@ -119,16 +123,25 @@ def _loss_floor(trial: Trial) -> float:
     On a torus the joined faces are no boundary, and hold exactly.
     """
     collocation = trial.setup.collocation
-    constraints = collocation.sample([replace(d, inside=4 * d.inside + 400) for d in trial.densities], trial.setup.rng)
-    exact = {"interface", "periodic"} if getattr(collocation.setting.domain, "periodic", False) else {"interface"}
+    constraints = collocation.sample(
+        [replace(d, inside=4 * d.inside + 400) for d in trial.densities], trial.setup.rng
+    )
+    exact = (
+        {"interface", "periodic"} if getattr(collocation.setting.domain, "periodic", False) else {"interface"}
+    )
 
     def part(constraint: Constraint) -> str:
         return constraint.kind if constraint.kind in ("interior", "point", *exact) else "boundary"
 
-    totals = {name: sum(c.measure.sum() for c in constraints if part(c) == name) for name in map(part, constraints)}
+    totals = {
+        name: sum(c.measure.sum() for c in constraints if part(c) == name) for name in map(part, constraints)
+    }
     plain = [replace(c, weight=np.sqrt(c.measure / totals[part(c)])) for c in constraints]
-    ratio = np.median((plain[0].weight / constraints[0].weight))
-    plain = [replace(c, weight=1e4 * ratio * c.weight) if part(c) in exact else p for c, p in zip(constraints, plain, strict=True)]
+    ratio = np.median(plain[0].weight / constraints[0].weight)
+    plain = [
+        replace(c, weight=1e4 * ratio * c.weight) if part(c) in exact else p
+        for c, p in zip(constraints, plain, strict=True)
+    ]
     size = trial.model.size
     factor = Factor.of(triangle(blocks(trial.model, plain, lambda c: c.target[None], 1)), size, ridge=1e-10)
     return float(factor.leftover[0] ** 2)

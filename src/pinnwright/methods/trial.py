@@ -81,7 +81,11 @@ class Trial:
             noise = setup.rng.standard_normal((unknowns, SKETCH))
             self.sketch, loud = np.split(factor.solve(np.hstack([noise, loud]))[:size].T, [SKETCH])
             self.importance = factor.importance(self.groups) if self.groups else np.zeros(0)
-        self.coefficients, self.excess, self.inherited = solution[:size, 0], solution[size:, 0], solution[:size, 1:].T
+        self.coefficients, self.excess, self.inherited = (
+            solution[:size, 0],
+            solution[size:, 0],
+            solution[:size, 1:].T,
+        )
         self.training = float(factor.leftover[0])
         self.amplification = float(np.sqrt(gains[-1]))
         self._probed = probes, self.coefficients @ values
@@ -122,20 +126,27 @@ class Trial:
             probes += [_values(constraint)[own].times(PROBES**-0.5)] * bool(len(own))
             start += len(constraint)
         values = np.zeros((self.model.size, PROBES))
-        for rows, slot in zip(probes, np.split(values, np.cumsum([len(p) for p in probes])[:-1], axis=1), strict=True):
+        for rows, slot in zip(
+            probes, np.split(values, np.cumsum([len(p) for p in probes])[:-1], axis=1), strict=True
+        ):
             self.model.add_to(slot, rows)
         return probes, values
 
     def _sources(self, constraint: Constraint) -> Array:
         inside = constraint.kind == "interior"
-        found = [null.apply(_values(constraint)) if inside else np.zeros(len(constraint)) for null in self.setup.nulls]
+        found = [
+            null.apply(_values(constraint)) if inside else np.zeros(len(constraint))
+            for null in self.setup.nulls
+        ]
         return np.reshape(found, (-1, len(constraint)))
 
     def _tail(self, constraint: Constraint) -> Array:
         parts = [self._sources(constraint), constraint.target[None]]
         if self.setup.carried is not None:
             start = constraint.kind in ("initial", "velocity")
-            parts.append(constraint.apply(self.setup.carried) if start else np.zeros((SKETCH, len(constraint))))
+            parts.append(
+                constraint.apply(self.setup.carried) if start else np.zeros((SKETCH, len(constraint)))
+            )
         return np.concatenate(parts)
 
     @cached_property
@@ -145,13 +156,19 @@ class Trial:
     @cached_property
     def check(self) -> Check:
         """Residuals at points that the fit has not seen, drawn somewhat more densely."""
-        denser = [replace(d, inside=1.2 * d.inside + 150, per_axis=1.3 * d.per_axis, per_cell=1.3 * d.per_cell) for d in self.densities]
+        denser = [
+            replace(d, inside=1.2 * d.inside + 150, per_axis=1.3 * d.per_axis, per_cell=1.3 * d.per_cell)
+            for d in self.densities
+        ]
         collocation = self.setup.collocation
         return Check(collocation.window, self.field, collocation.sample(denser, self.setup.rng))
 
     def shrinks(self, function: Field) -> bool:
         """Whether a function of size 1 solves the homogeneous problem at fresh points too."""
-        return sum(np.sum((c.weight * c.apply(function)) ** 2) for c in self.check.constraints) < (10 / NULL) ** 2
+        return (
+            sum(np.sum((c.weight * c.apply(function)) ** 2) for c in self.check.constraints)
+            < (10 / NULL) ** 2
+        )
 
     @property
     def size(self) -> float:
@@ -167,7 +184,9 @@ class Trial:
     def balanced(self) -> float:
         """The fresh residual's norm once the part of the data that no solution can match is taken away."""
         parts = zip(self.check.constraints, self.check.weighted, strict=True)
-        return float(np.sqrt(sum(np.sum((r + c.weight * (self.excess @ self._sources(c))) ** 2) for c, r in parts)))
+        return float(
+            np.sqrt(sum(np.sum((r + c.weight * (self.excess @ self._sources(c))) ** 2) for c, r in parts))
+        )
 
     @property
     def residual(self) -> float:

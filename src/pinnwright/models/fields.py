@@ -11,7 +11,9 @@ from pinnwright.geometry.shapes import Shape
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
 from pinnwright.storable import storable
 
-BLOCK_ENTRIES = 2**17  # a megabyte of basis values at a time stays in the cache, whatever the number of points
+BLOCK_ENTRIES = (
+    2**17
+)  # a megabyte of basis values at a time stays in the cache, whatever the number of points
 
 
 @storable("expansion")
@@ -26,7 +28,9 @@ class Expansion:
         xp = namespace(rows.points)
         block = max(256, BLOCK_ENTRIES // max(basis.size for basis in self.bases))
         if xp is np and len(rows) > block:
-            return np.concatenate([self.apply(rows[i : i + block]) for i in range(0, len(rows), block)], axis=-1)
+            return np.concatenate(
+                [self.apply(rows[i : i + block]) for i in range(0, len(rows), block)], axis=-1
+            )
         total, start = 0.0, 0
         for basis in self.bases:
             total = total + self.coefficients[..., start : start + basis.size] @ basis.apply(rows)
@@ -48,7 +52,9 @@ class Materials:
         xp, space = namespace(rows.points), rows.points[:, : self.shapes[0].dim]
         levels = xp.stack([shape.level(space) for shape in self.shapes])
         which = levels.argmin(axis=0)
-        if xp is np:  # a level is also zero along an edge that was cut away, so a point on an edge steps off it
+        if (
+            xp is np
+        ):  # a level is also zero along an edge that was cut away, so a point on an edge steps off it
             pending = np.flatnonzero(levels.min(axis=0) > -1e-10)
             for turn in range(1, 25):
                 near = space[pending] + 1e-8 * np.sin(turn * np.sqrt([2.0, 5.0, 11.0])[: space.shape[1]])
@@ -69,7 +75,9 @@ class Windows:
     fields: tuple[Field, ...]
 
     def apply(self, rows: Rows) -> Array:
-        return _piecewise(self.fields, namespace(rows.points).searchsorted(self.breaks, rows.points[:, -1]), rows)
+        return _piecewise(
+            self.fields, namespace(rows.points).searchsorted(self.breaks, rows.points[:, -1]), rows
+        )
 
 
 def _piecewise(fields: tuple[Field, ...], which: Array, rows: Rows) -> Array:
@@ -79,7 +87,9 @@ def _piecewise(fields: tuple[Field, ...], which: Array, rows: Rows) -> Array:
         for i, field in enumerate(fields):
             own = which == i
             points = xp.where(own[:, None], rows.points, load_jax().lax.stop_gradient(rows.points))
-            result = xp.where(own, field.apply(replace(rows, points=points)), 0.0 if result is None else result)
+            result = xp.where(
+                own, field.apply(replace(rows, points=points)), 0.0 if result is None else result
+            )
         return result
     for i in np.unique(which) if len(rows) else [0]:
         chosen = np.flatnonzero(which == i)

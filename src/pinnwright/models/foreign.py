@@ -42,7 +42,10 @@ def foreign_field(function: Callable[..., Any], setting: Setting) -> Foreign:
 
     def given(points: Array) -> list[Array]:
         columns = zip(*([_plain(part) for part in function(point)] for point in points), strict=True)
-        return [np.reshape(column, (len(points), *shape[1:])) for column, shape in zip(columns, shapes, strict=True)]
+        return [
+            np.reshape(column, (len(points), *shape[1:]))
+            for column, shape in zip(columns, shapes, strict=True)
+        ]
 
     def value(point: Array) -> Array:
         return jax.numpy.reshape(function(point), ()).astype(float)

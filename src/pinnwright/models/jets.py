@@ -29,7 +29,9 @@ class Jet:
         total = Jet(rows, wall.constant, {})
         for axis in wall.axes:
             y = Jet.coordinate(rows, axis) - wall.origin[axis]
-            total = total + y * (y * wall.square[axis] + wall.linear[axis] if wall.square[axis] else wall.linear[axis])
+            total = total + y * (
+                y * wall.square[axis] + wall.linear[axis] if wall.square[axis] else wall.linear[axis]
+            )
         return total
 
     def inner(self, other: Jet) -> Array:
@@ -63,7 +65,9 @@ class Jet:
     def __mul__(self, other: Jet | Array) -> Jet:
         if not isinstance(other, Jet):
             gradient = {axis: g * other for axis, g in self.gradient.items()}
-            return Jet(self.rows, self.value * other, gradient, self.second * other if self.rows.order == 2 else 0.0)
+            return Jet(
+                self.rows, self.value * other, gradient, self.second * other if self.rows.order == 2 else 0.0
+            )
         both, more = self * other.value, other * self.value
         total = both + Jet(self.rows, 0.0, more.gradient, more.second)
         return Jet(self.rows, both.value, total.gradient, total.second + 2 * self.inner(other))

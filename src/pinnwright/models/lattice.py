@@ -63,7 +63,11 @@ class Lattice:
 
     @staticmethod
     def covering(
-        low: Array, high: Array, counts: Sequence[int] | Array, sharpness: float = SHARPNESS, axes: Array = None
+        low: Array,
+        high: Array,
+        counts: Sequence[int] | Array,
+        sharpness: float = SHARPNESS,
+        axes: Array = None,
     ) -> Lattice:
         """For a box, with the number of positive frequencies along each of its axes."""
         step = spacing(np.asarray(counts), sharpness) * 2 / (high - low)

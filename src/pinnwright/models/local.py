@@ -130,7 +130,9 @@ class Octant:
         for across, one, other in ((x, y, z), (y, z, x), (z, x, y)):
             angle = log(across * radius + one * other * 1j)
             inverse_tanh = log(radius + across) - log(one * one + other * other) * 0.5
-            potential = potential + (one * other * inverse_tanh).applied - (across * across * angle).applied.imag / 2
+            potential = (
+                potential + (one * other * inverse_tanh).applied - (across * across * angle).applied.imag / 2
+            )
             angles.append(angle.applied.imag)
         return xp.stack([potential, *angles][: self.size])
 

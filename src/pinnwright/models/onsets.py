@@ -52,7 +52,9 @@ class Onsets:
         ratio = offset * reach**-1
         eta, lowest = xp.minimum(ratio.value, FAR), min(int(k.min()) - 2, -1)
         table = {0: special(xp).erfc(eta), -1: xp.exp(-xp.minimum(eta**2, FAR**2)) * (2 / math.sqrt(math.pi))}
-        table = {order: xp.where(abs(eta) < FAR, v, 2.0 * (eta < 0) * (order == 0)) for order, v in table.items()}
+        table = {
+            order: xp.where(abs(eta) < FAR, v, 2.0 * (eta < 0) * (order == 0)) for order, v in table.items()
+        }
         for order in range(1, int(k.max()) + 1):
             table[order] = (table[order - 2] - 2 * eta * table[order - 1]) / (2 * order)
         for order in range(0, lowest + 1, -1):
@@ -85,7 +87,9 @@ class Film:
         z = eta + reach * (self.coefficient / 2)
         near, far = xp.clip(z.value, -1, 25), 0.5 / xp.maximum(z.value, 25) ** 2
         series = 1 - far * (1 - 3 * far * (1 - 5 * far * (1 - 7 * far * (1 - 9 * far * (1 - 11 * far)))))
-        scaled = xp.where(z.value < 25, xp.exp(near**2) * special(xp).erfc(near), series * xp.sqrt(2 * far / math.pi))
+        scaled = xp.where(
+            z.value < 25, xp.exp(near**2) * special(xp).erfc(near), series * xp.sqrt(2 * far / math.pi)
+        )
         slope = 2 * z.value * scaled - 2 / math.sqrt(math.pi)
         bell = xp.where(eta.value < FAR, xp.exp(-xp.minimum(eta.value**2, FAR**2)), 0.0)
         profile = z.chain(scaled, slope, 2 * scaled + 2 * z.value * slope)
@@ -120,7 +124,9 @@ class Quarter:
         nodes, weights = np.polynomial.legendre.leggauss(24)
         top, larger = xp.minimum(x, y) / xp.maximum(x, y), xp.maximum(x, y)
         stretch = 1 + (top * (nodes[:, None] + 1) / 2) ** 2
-        smaller_part = top / math.pi * (weights @ (xp.exp(-xp.minimum(larger, FAR) ** 2 * stretch) / stretch))
+        smaller_part = (
+            top / math.pi * (weights @ (xp.exp(-(xp.minimum(larger, FAR) ** 2) * stretch) / stretch))
+        )
         larger_part = 1 - special(xp).erf(x) * special(xp).erf(y) - smaller_part
         values = xp.where(x < y, smaller_part, larger_part), xp.where(x < y, larger_part, smaller_part)
         return xp.stack([_through(first, second, values[0]), _through(second, first, values[1])])

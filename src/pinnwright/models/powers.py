@@ -76,7 +76,9 @@ class Powers:
             with_two = (with_log[double - single :] + once[double - single :]) * ell + twice
             plain = xp.concatenate([plain[:single], with_log[: double - single], with_two])
         fractions, which, whole, lowest = self._factors
-        roots = xp.stack([xp.exp(f * logarithm) if f else xp.ones_like(zeta) for f in fractions]) * zeta**lowest
+        roots = (
+            xp.stack([xp.exp(f * logarithm) if f else xp.ones_like(zeta) for f in fractions]) * zeta**lowest
+        )
         plain *= roots[which]
         plain *= powers(zeta, int(whole.max()))[whole]
         if (mu := self.terms[:, 1].astype(int)).any():

@@ -37,7 +37,9 @@ class Product:
             if rows.pairs or axis in self.left.axes:
                 column = rows.conormal(2 * np.eye(1, rows.points.shape[1], axis))
                 if not isinstance(column, np.ndarray) or column.any():
-                    pairs.append((Rows(rows.points, first=column), Rows.derivative(rows.points, (int(axis),))))
+                    pairs.append(
+                        (Rows(rows.points, first=column), Rows.derivative(rows.points, (int(axis),)))
+                    )
         first, *others = (self.left.apply(one)[:, None] * self.right.apply(other) for one, other in pairs)
         for term in others:
             first += term

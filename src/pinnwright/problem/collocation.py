@@ -56,7 +56,11 @@ class Density:
     along: float = 1.0  # a cell near a focus gets this many times more for each axis that it spans
 
     def least(self, cells: Cells, factor: float = 1.0) -> Array:
-        return factor * self.per_cell * np.maximum(1, self.along * cells.size).prod(axis=1) if len(cells) > 1 else 1
+        return (
+            factor * self.per_cell * np.maximum(1, self.along * cells.size).prod(axis=1)
+            if len(cells) > 1
+            else 1
+        )
 
 
 class Collocation:
@@ -78,13 +82,17 @@ class Collocation:
         self.boxes = [np.array(region.bounds) for region in problem.regions]  # each (2, d)
         if self.setting.timed:
             self.boxes = [np.column_stack([box, window]) for box in self.boxes]
-        self._volume = float(np.prod(self.frame.scale[: self.setting.space_dim], dtype=np.longdouble).clip(1e-150, 1e150))
+        self._volume = float(
+            np.prod(self.frame.scale[: self.setting.space_dim], dtype=np.longdouble).clip(1e-150, 1e150)
+        )
 
     def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Cells:
         if self.setting.timed:
             patch = patch.during(self.window[0], self.window[not moment])
         foci = [focus for focus in self.foci if focus.inside or not inside]
-        return Cells.whole(patch).refined((lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None, self.spacing)
+        return Cells.whole(patch).refined(
+            (lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None, self.spacing
+        )
 
     @functools.cached_property
     def inside_cells(self) -> list[list[Cells]]:
@@ -92,12 +100,18 @@ class Collocation:
 
     @functools.cached_property
     def start_cells(self) -> list[list[Cells]]:
-        return [[self._refined(patch, True, True) for patch in region.interior] for region in self.problem.regions]
+        return [
+            [self._refined(patch, True, True) for patch in region.interior] for region in self.problem.regions
+        ]
 
     @functools.cached_property
     def side_cells(self) -> list[tuple[Side, Cells]]:
         """An interface is drawn from one of its two regions only."""
-        sides = [s for s in self.problem.sides if not (s.patch.smooth and s.patch.dim < 2 and 0 <= s.beyond < s.region)]
+        sides = [
+            s
+            for s in self.problem.sides
+            if not (s.patch.smooth and s.patch.dim < 2 and 0 <= s.beyond < s.region)
+        ]
         return [(side, self._refined(side.patch, False)) for side in sides]
 
     @property
@@ -115,7 +129,9 @@ class Collocation:
     def _shares(self) -> list[Array]:
         """Each patch's share of its region's points: small ones get more than their size."""
         sizes = [
-            np.array([Cells.whole(patch).sample(12 if patch.smooth else 300).measure.sum() for patch in r.interior])
+            np.array(
+                [Cells.whole(patch).sample(12 if patch.smooth else 300).measure.sum() for patch in r.interior]
+            )
             if len(r.interior) > 1
             else np.ones(1)
             for r in self.problem.regions
@@ -128,9 +144,18 @@ class Collocation:
             sample = cells.sample(count * min(30, count / (len(sample.points) + 1)), per_cell, rng)
         return sample
 
-    def _solid(self, region: int, cells: list[Cells], count: float, least: Callable[[Cells], Array], rng: np.random.Generator) -> Sample:
+    def _solid(
+        self,
+        region: int,
+        cells: list[Cells],
+        count: float,
+        least: Callable[[Cells], Array],
+        rng: np.random.Generator,
+    ) -> Sample:
         shares = self._shares[region]
-        return joined([self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(cells, shares, strict=True)])
+        return joined(
+            [self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(cells, shares, strict=True)]
+        )
 
     def sample(self, densities: Sequence[Density], rng: np.random.Generator) -> list[Constraint]:
         """Constraints at fresh points, with a density for each region."""
@@ -140,11 +165,18 @@ class Collocation:
             sample = self._solid(region, self.inside_cells[region], density.inside, least, rng)
             found += self.equation_at(self._measured(sample, region), region, rng)
         for region, density in enumerate(densities) if self.setting.timed else ():
-            count = max(np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0, density.boundary / 2)
-            sample = self._solid(region, self.start_cells[region], count, functools.partial(density.least, factor=2.0), rng)
+            count = max(
+                np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0,
+                density.boundary / 2,
+            )
+            sample = self._solid(
+                region, self.start_cells[region], count, functools.partial(density.least, factor=2.0), rng
+            )
             found += self.initial_at(sample, region, rng)
         drawn = [(side, self._on_side(side, cells, densities, rng)) for side, cells in self.side_cells]
-        return found + self.boundary_at([(side, s) for side, s in drawn if len(s.points)], rng) + self.points()
+        return (
+            found + self.boundary_at([(side, s) for side, s in drawn if len(s.points)], rng) + self.points()
+        )
 
     def evenly(self, count: int, rng: np.random.Generator) -> list[Constraint]:
         """About `count` points inside, and a matching number on the boundary."""
@@ -153,14 +185,18 @@ class Collocation:
         boundary = count / 2 if dim > LOW_DIMENSION else 0
         return self.sample([Density(count / regions, per_axis, 1, boundary)] * regions, rng)
 
-    def _on_side(self, side: Side, cells: Cells, densities: Sequence[Density], rng: np.random.Generator) -> Sample:
+    def _on_side(
+        self, side: Side, cells: Cells, densities: Sequence[Density], rng: np.random.Generator
+    ) -> Sample:
         count, per_cell = 0.0, np.ones(1)
         span = np.ptp(side.survey.points, axis=0)
         span = np.append(span, self.window[1] - self.window[0]) if self.setting.timed else span
         for region in {side.region, side.beyond} - {OUTSIDE}:
             density, box = densities[region], self.boxes[region]
             along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1][: cells.patch.dim]
-            product = np.prod(along) * (1 if side.patch.flat else 2.5) if self.setting.dim <= LOW_DIMENSION else 0
+            product = (
+                np.prod(along) * (1 if side.patch.flat else 2.5) if self.setting.dim <= LOW_DIMENSION else 0
+            )
             count += max(product, density.boundary / sum(s.region == region for s in self.problem.sides))
             per_cell = np.maximum(per_cell, density.least(cells, 2.0))
         return self._draw(cells, count, per_cell, rng)
@@ -189,7 +225,9 @@ class Collocation:
     ) -> list[Constraint]:
         """`share` is each point's share of the norm. Points where the data are not finite are dropped."""
         pace = 2 * (SLOWEST_WAVE if kind == "interior" else 1.0)
-        size = np.max([magnitude(rows, pace / np.ptp(self.boxes[rows.region], axis=0)) for rows in terms], axis=0)
+        size = np.max(
+            [magnitude(rows, pace / np.ptp(self.boxes[rows.region], axis=0)) for rows in terms], axis=0
+        )
         usable = np.isfinite(size + target) & (size > 0)
         if not usable.any():
             return []
@@ -210,7 +248,12 @@ class Collocation:
         """The sample and its shares. In high dimension some points move towards the centre of the
         domain or of their face, and stand for no volume."""
         share, shape = sample.measure / sample.measure.sum(), self.setting.body.shape
-        if rng is None or shape.dim <= LOW_DIMENSION or not isinstance(shape, Primitive) or isinstance(shape, Sphere):
+        if (
+            rng is None
+            or shape.dim <= LOW_DIMENSION
+            or not isinstance(shape, Primitive)
+            or isinstance(shape, Sphere)
+        ):
             return sample, share
         if sample.normals is not None and not isinstance(shape, Box):
             return sample, share
@@ -225,7 +268,9 @@ class Collocation:
         measure = np.where(moved, 0, sample.measure)
         return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), share
 
-    def equation_at(self, sample: Sample, region: int = 0, rng: np.random.Generator | None = None) -> list[Constraint]:
+    def equation_at(
+        self, sample: Sample, region: int = 0, rng: np.random.Generator | None = None
+    ) -> list[Constraint]:
         form = self.problem.equation.form
         if not len(sample.points):
             return []
@@ -233,7 +278,9 @@ class Collocation:
         rows, target = form.rows(sample.points, region=region)
         return self._constraint("interior", form.text, (rows,), target, sample, share / len(self.boxes))
 
-    def initial_at(self, sample: Sample, region: int = 0, rng: np.random.Generator | None = None) -> list[Constraint]:
+    def initial_at(
+        self, sample: Sample, region: int = 0, rng: np.random.Generator | None = None
+    ) -> list[Constraint]:
         sample, share = self._with_core(sample, rng)
         found = []
         for condition in self.problem.placed("initial"):
@@ -256,7 +303,9 @@ class Collocation:
             found += self._constraint("point", condition.text, (rows,), target, sample, np.ones(1))
         return found
 
-    def boundary_at(self, drawn: list[tuple[Side, Sample]], rng: np.random.Generator | None = None) -> list[Constraint]:
+    def boundary_at(
+        self, drawn: list[tuple[Side, Sample]], rng: np.random.Generator | None = None
+    ) -> list[Constraint]:
         """The conditions and interface conditions that hold at points on sides."""
         total = sum(sample.measure.sum() for _, sample in drawn)
         groups: dict[tuple[int, int, int], list[tuple[Sample, Array]]] = {}
@@ -279,7 +328,9 @@ class Collocation:
             elif condition.place == "periodic":
                 found += self._periodic(condition, sample, share, region)
             else:
-                found += self._condition(condition.form, *self._known_on_boundary(condition.form, sample, share), region)
+                found += self._condition(
+                    condition.form, *self._known_on_boundary(condition.form, sample, share), region
+                )
         return found
 
     def _known_on_boundary(self, form: LinearForm, sample: Sample, share: Array) -> tuple[Sample, Array]:
@@ -291,14 +342,21 @@ class Collocation:
         even = np.full(len(points), 1 / len(points))
         normals = sample.normals[nearest]
         shape, space = self.setting.body.shape, points[:, : normals.shape[1]]
-        slope = np.column_stack([shape.level(space + 1e-6 * e) - shape.level(space - 1e-6 * e) for e in np.eye(shape.dim)])
+        slope = np.column_stack(
+            [shape.level(space + 1e-6 * e) - shape.level(space - 1e-6 * e) for e in np.eye(shape.dim)]
+        )
         size = np.linalg.norm(slope, axis=1, keepdims=True)
         normals = np.where(size > 1.9e-6, slope / (size + 1e-300), normals)
         return Sample(points, even * sample.measure.sum(), normals), even * share.sum()
 
     def _condition(self, form: LinearForm, sample: Sample, share: Array, region: int) -> list[Constraint]:
         normals = self.frame.user_normals(sample.normals)[0]
-        rows, target = form.rows(sample.points, normals, stepped(sample.points, sample.normals, -1e-11 - 4 * self.frame.grain), region)
+        rows, target = form.rows(
+            sample.points,
+            normals,
+            stepped(sample.points, sample.normals, -1e-11 - 4 * self.frame.grain),
+            region,
+        )
         return self._constraint("flux" if rows.order else "value", form.text, (rows,), target, sample, share)
 
     def _periodic(self, condition: Condition, sample: Sample, share: Array, region: int) -> list[Constraint]:
@@ -334,7 +392,9 @@ class Collocation:
         values = (Rows.derivative(points, region=region), Rows.derivative(points, region=other).times(-1.0))
         fluxes = (replace(here, region=region), replace(there, region=other).times(-1.0))
         return [
-            *self._constraint("interface", "continuity of value", values, np.zeros(len(points)), sample, share),
+            *self._constraint(
+                "interface", "continuity of value", values, np.zeros(len(points)), sample, share
+            ),
             *self._constraint("interface", "continuity of flux", fluxes, known_there - known, sample, share),
         ]
 
@@ -344,5 +404,9 @@ def _cornered(points: Array, rng: np.random.Generator) -> Array:
 
     A point on a face stays on it.
     """
-    corner = np.where(rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1)))
-    return np.where(np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (corner - points))
+    corner = np.where(
+        rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1))
+    )
+    return np.where(
+        np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (corner - points)
+    )

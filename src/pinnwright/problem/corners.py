@@ -100,7 +100,13 @@ def _ray(problem: Problem, vertex: Array, point: Array, normal: Array, axes: Arr
 
 
 def _sector(
-    problem: Problem, region: int, point: Array, axes: Array, directions: Array, rays: list[_Ray], straight: bool
+    problem: Problem,
+    region: int,
+    point: Array,
+    axes: Array,
+    directions: Array,
+    rays: list[_Ray],
+    straight: bool,
 ) -> _Sector | None:
     inside = point.copy()
     inside[axes] += STEP * (directions[0] + 0.1 * directions[0][::-1] * [-1, 1])
@@ -118,7 +124,9 @@ def _sector(
 def _exponents(chain: list[_Sector], closed: bool) -> Array:
     """The λ for which r^λ f(θ), carried through the sectors, meets the conditions at both ends."""
     if len(chain) == 1:
-        first, second = (np.arctan2(*chain[0].demand(side)[::-1] * [chain[0].conductance, 1]) for side in (0, 1))
+        first, second = (
+            np.arctan2(*chain[0].demand(side)[::-1] * [chain[0].conductance, 1]) for side in (0, 1)
+        )
         found = (np.pi * np.arange(60) + (first - second) % np.pi) / chain[0].angle
         return found[(found > 1e-6) & (found < HIGHEST_EXPONENT)]
 
@@ -181,7 +189,9 @@ def _corners(problem: Problem, sectors: list[_Sector], depths: Array) -> list[Co
     found = []
     for sector in chain:
         turn, cut = _cut(sector, problem.regions[sector.region].shape, depths)
-        found.append(Corner(sector.region, sector.axes, sector.point[sector.axes], turn, cut, exponents, jump, plain))
+        found.append(
+            Corner(sector.region, sector.axes, sector.point[sector.axes], turn, cut, exponents, jump, plain)
+        )
     others = [sector for sector in sectors if sector not in chain]
     return found + (_corners(problem, others, depths) if others else [])
 
@@ -190,7 +200,9 @@ def _continues(joint: Joint) -> bool:
     first, second = joint.first, joint.second
     if abs(joint.angle - np.pi) > 1e-6 or type(first) is not type(second):
         return False
-    return not (isinstance(first, Arc) and isinstance(second, Arc)) or np.allclose(first.centre, second.centre)
+    return not (isinstance(first, Arc) and isinstance(second, Arc)) or np.allclose(
+        first.centre, second.centre
+    )
 
 
 def _in_the_plane(problem: Problem) -> list[Corner]:
@@ -202,7 +214,9 @@ def _in_the_plane(problem: Problem) -> list[Corner]:
             rays = []
             for sign, curve in ((1, joint.first), (-1, joint.second)):
                 s = np.minimum(STEP / np.linalg.norm(curve.tangent(np.zeros(1)), axis=1), OFF_CENTRE)
-                rays.append(_ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2)))
+                rays.append(
+                    _ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2))
+                )
             smooth = _continues(joint) and rays[0].label == rays[1].label
             if smooth and rays[0].label[0] < 0:  # the data may still change formula here
                 around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
@@ -212,9 +226,15 @@ def _in_the_plane(problem: Problem) -> list[Corner]:
             if sector and 1e-3 < sector.angle < 2 * np.pi - 1e-3:
                 if abs(joint.angle - np.pi) > 0.5:
                     ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
-                    sector = replace(sector, reach=float(np.abs((ends - joint.point) @ sector.plane).min()) or np.inf)
-                vertices.setdefault(tuple(np.round(joint.point + 0.123456789e-3, 7)), []).append((sector, smooth))
-    singular = [[sector for sector, _ in group] for group in vertices.values() if not all(s for _, s in group)]
+                    sector = replace(
+                        sector, reach=float(np.abs((ends - joint.point) @ sector.plane).min()) or np.inf
+                    )
+                vertices.setdefault(tuple(np.round(joint.point + 0.123456789e-3, 7)), []).append(
+                    (sector, smooth)
+                )
+    singular = [
+        [sector for sector, _ in group] for group in vertices.values() if not all(s for _, s in group)
+    ]
     return [corner for group in singular for corner in _corners(problem, group, group[0].point[None])]
 
 
@@ -251,4 +271,8 @@ def find_corners(problem: Problem) -> list[Corner]:
     if problem.setting.space_dim == 2:
         return _in_the_plane(problem)
     boxes = sum(isinstance(part, Box) for part in problem.regions[0].shape.primitives)
-    return _edges(problem) if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes < 6 else []
+    return (
+        _edges(problem)
+        if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes < 6
+        else []
+    )

@@ -51,7 +51,9 @@ class Steepness:
         if not self._programs:
             slopes = [derivative(self.argument, axis) for axis in axes]
             self._programs["all"] = Program.of([self.argument, *slopes, *map(derivative, slopes, axes)])
-        found = np.array(np.broadcast_arrays(*self._programs["all"](self.frame.to_user(points)), points[:, 0]))
+        found = np.array(
+            np.broadcast_arrays(*self._programs["all"](self.frame.to_user(points)), points[:, 0])
+        )
         slope, bend = np.zeros((2, *points.shape))
         slope[:, axes], bend[:, axes] = found[1 : 1 + len(axes)].T, found[1 + len(axes) : -1].T
         return found[0], slope * self.frame.scale, bend * self.frame.scale**2
@@ -109,7 +111,11 @@ def _steepness(node: Node, frame: Frame, points: Array) -> Steepness | None:
             return None
     elif node.op not in ("^", "log"):
         return None
-    return Steepness(argument, frame, "root") if argument.ops.isdisjoint({"exp", "cosh", "sinh", "call"}) else None
+    return (
+        Steepness(argument, frame, "root")
+        if argument.ops.isdisjoint({"exp", "cosh", "sinh", "call"})
+        else None
+    )
 
 
 def _descend(steepness: Steepness, points: Array, problem: Problem, place: str) -> tuple[Array, Array]:
@@ -148,7 +154,9 @@ def _feature(text: str, place: str, steepness: Steepness, starts: Array, problem
     lengths = steepness.scales(starts)[0]
     if dim <= 3 and lengths.min() > 2 * SHARP:
         return None
-    points, least = _descend(steepness, starts[np.argsort(lengths)[:: max(1, len(starts) // 80)]], problem, place)
+    points, least = _descend(
+        steepness, starts[np.argsort(lengths)[:: max(1, len(starts) // 80)]], problem, place
+    )
     width = float(least.min())
     if width > SHARP:
         return None
@@ -173,7 +181,9 @@ def _feature(text: str, place: str, steepness: Steepness, starts: Array, problem
         found = points[_distinct(points[:, used], width)[:MOST_PEAKS], :axes]
         walls = tuple(Wall.plane(point, normal) for point in found) if used[0] < space else ()
     else:
-        inner = points[(np.abs(points[:, :space]) < 1).all(axis=1) & (points[:, space:axes] % 1 > 0).all(axis=1)]
+        inner = points[
+            (np.abs(points[:, :space]) < 1).all(axis=1) & (points[:, space:axes] % 1 > 0).all(axis=1)
+        ]
         wall = Wall.through(inner[:, :axes], 0.1 * width) if len(inner) else None
         walls = () if wall is None else (wall,)
     return Feature(text, place, steepness, width, points, none, none, walls)
@@ -212,7 +222,9 @@ def find_features(problem: Problem) -> list[Feature]:
             if feature := _feature(text, place, steepness, where, problem):
                 found.append(feature)
         calls = {node.value[0] for node in walk(roots) if node.op == "call"} if place != "boundary" else set()
-        for source in sorted((s for s in calls if isinstance(s, PythonFunction)), key=lambda s: (s.name, s.component)):
+        for source in sorted(
+            (s for s in calls if isinstance(s, PythonFunction)), key=lambda s: (s.name, s.component)
+        ):
             found += _scanned(source, place, problem) if setting.dim <= 3 else []
     return found
 
@@ -221,7 +233,10 @@ def _scanned(source: PythonFunction, place: str, problem: Problem) -> list[Featu
     """The sharp peaks of a Python function. It has no formula to read, so many points must do."""
     setting, rng, space = problem.setting, np.random.default_rng(0), problem.setting.space_dim
     moving = np.arange(setting.dim) < (space if place == "initial" else setting.dim)
-    points, step = setting.scatter(SCAN_POINTS) * moving, SCAN_STEP * moving * np.sqrt([1, 0.7, 0.5][: setting.dim])
+    points, step = (
+        setting.scatter(SCAN_POINTS) * moving,
+        SCAN_STEP * moving * np.sqrt([1, 0.7, 0.5][: setting.dim]),
+    )
 
     def at(where: Array) -> Array:
         return np.nan_to_num(source.evaluate(list(problem.frame.to_user(where).T), ()), posinf=0, neginf=0)
@@ -249,19 +264,27 @@ def _scanned(source: PythonFunction, place: str, problem: Problem) -> list[Featu
         def lengths(where: Array, centre: Array = centre, width: float = width) -> Array:
             return np.linalg.norm((where - centre)[:, :space], axis=1, keepdims=True) / 3 + width
 
-        found.append(Feature(source.name, place, lengths, width, centre[None], centre[None, :space], np.ones((1, space))))
+        found.append(
+            Feature(
+                source.name, place, lengths, width, centre[None], centre[None, :space], np.ones((1, space))
+            )
+        )
     return found
 
 
 def wavenumbers(problem: Problem, points: Array) -> Array:
     """For each axis, the fastest oscillation that the data have at most of the points."""
     fastest = np.zeros(points.shape[1])
-    arguments = {n.args[0] for n in walk(sum(_data(problem).values(), [])) if n.op in ("sin", "cos") and n.free}
+    arguments = {
+        n.args[0] for n in walk(sum(_data(problem).values(), [])) if n.op in ("sin", "cos") and n.free
+    }
     for argument in arguments:
         if "normal" not in argument.ops:
             axes = [axis for axis in range(len(fastest)) if argument.depends_on(axis)]
             slopes = Program.of(derivative(argument, axis) for axis in axes)(problem.frame.to_user(points))
             for axis, slope in zip(axes, slopes, strict=True):
                 size = np.sort(np.nan_to_num(np.abs(np.atleast_1d(slope)), posinf=0))
-                fastest[axis] = max(fastest[axis], size[int(0.8 * len(size))] * abs(problem.frame.scale[axis]))
+                fastest[axis] = max(
+                    fastest[axis], size[int(0.8 * len(size))] * abs(problem.frame.scale[axis])
+                )
     return fastest

@@ -18,7 +18,10 @@ def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list
     """The checks with about `count` more points, spread evenly. Each set stands for its share of the whole."""
     rng, found = np.random.default_rng([seed, count]), []
     for check in checks:
-        sets = [check.constraints, Collocation(problem, window=check.window).evenly(count // len(checks), rng)]
+        sets = [
+            check.constraints,
+            Collocation(problem, window=check.window).evenly(count // len(checks), rng),
+        ]
         sizes = np.array([sum(map(len, constraints)) for constraints in sets])
         mixed = [
             replace(c, measure=share * c.measure, weight=share**0.5 * c.weight)
@@ -50,7 +53,9 @@ def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> 
         uncertainty=uncertainty,
         checks=checks,
         basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
-        stopped=advice if not distance < evidence.error else f"The reference fit fell short. {evidence.stopped}",
+        stopped=advice
+        if not distance < evidence.error
+        else f"The reference fit fell short. {evidence.stopped}",
     )
 
 

@@ -70,10 +70,17 @@ def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str
         return None
     points = _witnesses(problem, place, list(levels.values()), seen[:: max(1, len(seen) // 24)])
     program = Program.of(parts)
-    for part, there, here in zip(parts, program(frame.to_user(points)), program(frame.to_user(seen)), strict=True):
-        clear = np.all([np.abs(levels[level](points)) > 1e-14 + frame.grain for level in levels_of([part])], axis=0)
+    for part, there, here in zip(
+        parts, program(frame.to_user(points)), program(frame.to_user(seen)), strict=True
+    ):
+        clear = np.all(
+            [np.abs(levels[level](points)) > 1e-14 + frame.grain for level in levels_of([part])], axis=0
+        )
         for truth in (True, False):
-            if np.sum(here == truth) < min(ENOUGH, len(seen) // 4) and (hidden := clear & (there == truth)).any():
+            if (
+                np.sum(here == truth) < min(ENOUGH, len(seen) // 4)
+                and (hidden := clear & (there == truth)).any()
+            ):
                 origin = problem.setting.scope.origins.get(part)
                 return (
                     f"The {place} data change, with {quote(origin.text) if origin else 'a test'}, in a part around "

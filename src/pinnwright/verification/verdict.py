@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from pinnwright.errors import quote
 from pinnwright.geometry.shapes import is_closed
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Field
-from pinnwright.verification.evidence import Check, Evidence, Singularity
+from pinnwright.verification.evidence import Evidence, Singularity
 from pinnwright.verification.report import Report
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
@@ -27,7 +24,9 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
         message = f"The estimated relative error is {estimate:.1e}, within the tolerance of {tol:g}."
         return Report("solved", message, estimate, tol, basis=basis)
     if estimate is None:
-        opening = "The error cannot be told." if evidence.doubts else "The error may be as large as the solution."
+        opening = (
+            "The error cannot be told." if evidence.doubts else "The error may be as large as the solution."
+        )
     else:
         opening = f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}."
     sentences = [opening, *evidence.doubts, _largest_residual(problem, evidence)]

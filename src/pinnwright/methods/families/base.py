@@ -62,7 +62,10 @@ class Family:
 
         def build(levels: Sequence[int], sharpness: float) -> Units:
             left, right = self.build(levels[:own], sharpness), factor.build(levels[own:], sharpness)
-            shells = [np.repeat(left.shells, right.basis.size, axis=1), np.tile(right.shells, left.basis.size)]
+            shells = [
+                np.repeat(left.shells, right.basis.size, axis=1),
+                np.tile(right.shells, left.basis.size),
+            ]
             return Units(Product(left.basis, right.basis), np.concatenate(shells))
 
         return replace(self, knobs=self.knobs + factor.knobs, build=build)
@@ -80,7 +83,9 @@ def ladder(low: float, high: float, rungs: int) -> tuple[Array, Array]:
 
 def monomials(axes: Array, centre: Array, role: str = "") -> Factor:
     def build(levels: Sequence[int], _: float) -> Units:
-        exponents = np.array([e for e in itertools.product(range(levels[0] + 1), repeat=len(axes)) if sum(e) <= levels[0]])
+        exponents = np.array(
+            [e for e in itertools.product(range(levels[0] + 1), repeat=len(axes)) if sum(e) <= levels[0]]
+        )
         return Units(Monomials(axes, centre, exponents), (exponents.sum(axis=1) == levels[0])[None])
 
     return Factor((Knob(1, 12, role),), build)
@@ -111,13 +116,17 @@ class Stage:
         """Points in space, spread over the window."""
         if not self.problem.setting.timed:
             return points
-        return np.column_stack([points, np.interp(np.arange(1, len(points) + 1) * 0.618034 % 1, [0, 1], self.window)])
+        return np.column_stack(
+            [points, np.interp(np.arange(1, len(points) + 1) * 0.618034 % 1, [0, 1], self.window)]
+        )
 
     @functools.cached_property
     def inside(self) -> list[Array]:
         """A few points in space in each region."""
         return [
-            joined([Cells.whole(p).sample(60 / len(body.interior) if p.smooth else 500) for p in body.interior]).points
+            joined(
+                [Cells.whole(p).sample(60 / len(body.interior) if p.smooth else 500) for p in body.interior]
+            ).points
             for body in self.problem.regions
         ]
 
@@ -125,7 +134,10 @@ class Stage:
     def rims(self) -> list[Array]:
         """A few points on each region's boundary."""
         sides = self.problem.sides
-        return [np.concatenate([inside[:1], *(s.survey.points for s in sides if s.region == i)]) for i, inside in enumerate(self.inside)]
+        return [
+            np.concatenate([inside[:1], *(s.survey.points for s in sides if s.region == i)])
+            for i, inside in enumerate(self.inside)
+        ]
 
     def operator(self, points: Array) -> Rows:
         """The equation at points in space, signed as u_t - A : hessian(u) + ... with A positive."""
@@ -136,7 +148,9 @@ class Stage:
         """Whether the whole region lies on the positive side of the wall."""
         return bool(wall.offset(self.rims[region]).min() > -1e-7)
 
-    def lattice(self, region: int, axes: Sequence[int], start: Sequence[int] | int = 1, most: int = 40) -> Factor | None:
+    def lattice(
+        self, region: int, axes: Sequence[int], start: Sequence[int] | int = 1, most: int = 40
+    ) -> Factor | None:
         """Sine units along some axes of a region's box; None if there are no axes."""
         axes, box = list(axes), self.box(region)
         if not axes:
@@ -145,12 +159,17 @@ class Stage:
         def build(levels: Sequence[int], sharpness: float = SHARPNESS) -> Units:
             basis = Lattice.covering(box[0, axes], box[1, axes], levels, sharpness, np.array(axes))
             less = np.array(levels) - np.eye(len(axes))
-            shells = [~within(basis.index, row) | (basis.index[:, i] != 0) & (row[i] <= 0) for i, row in enumerate(less)]
+            shells = [
+                ~within(basis.index, row) | (basis.index[:, i] != 0) & (row[i] <= 0)
+                for i, row in enumerate(less)
+            ]
             return Units(basis, np.array([basis.per_unit(shell) for shell in shells]))
 
         starts = np.broadcast_to(start, len(axes))
         roles = ["time" if axis == self.space else "along" for axis in axes]
-        return Factor(tuple(Knob(min(int(n), most), most, r) for n, r in zip(starts, roles, strict=True)), build)
+        return Factor(
+            tuple(Knob(min(int(n), most), most, r) for n, r in zip(starts, roles, strict=True)), build
+        )
 
     def across(self, region: int, axes: Sequence[int], start: int = 1) -> Factor | None:
         """Sine units along every axis but these, time included."""
@@ -186,7 +205,9 @@ def near_points(axes: Array, points: Array, floors: Array | float) -> Callable[[
     """The distance from each of some points (edges, if there are more axes), plus a floor."""
 
     def lengths(where: Array) -> Array:
-        return np.sqrt(sum((where[:, axis, None] - points[:, i]) ** 2 for i, axis in enumerate(axes))) + floors
+        return (
+            np.sqrt(sum((where[:, axis, None] - points[:, i]) ** 2 for i, axis in enumerate(axes))) + floors
+        )
 
     return lengths
 

@@ -30,10 +30,14 @@ def _decay_rates(stage: Stage, side: Side) -> Array:
     across, outflow = -(rows.conormal(normals) * normals).sum(axis=1), (drift * normals).sum(axis=1)
     past = np.sqrt(((drift[:, : stage.space] ** 2).sum(axis=1) - outflow**2).clip(0))
     with np.errstate(all="ignore"):
-        rates = (outflow + np.sqrt(outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past))) / (2 * across)
+        rates = (outflow + np.sqrt(outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past))) / (
+            2 * across
+        )
         # An axis, or a side where diffusion vanishes, has no layer: its coefficients change at once.
         change = -(deep.conormal(normals) * normals).sum(axis=1) / across - 1
-        change = np.abs(change) + np.abs((first_order(deep) * normals).sum(axis=1) - outflow) / (rates * across)
+        change = np.abs(change) + np.abs((first_order(deep) * normals).sum(axis=1) - outflow) / (
+            rates * across
+        )
     return rates[np.isfinite(rates) & (change < 0.1)]
 
 
@@ -50,7 +54,10 @@ def boundary_layers(stage: Stage) -> Iterator[Family]:
     seen: list[tuple[int, Wall]] = []
     for side in stage.problem.sides:
         rates, wall = _decay_rates(stage, side), side.wall
-        if not rates.size or rates.max() * np.ptp(stage.box(side.region), axis=0)[: stage.space].max() < 2 * THIN:
+        if (
+            not rates.size
+            or rates.max() * np.ptp(stage.box(side.region), axis=0)[: stage.space].max() < 2 * THIN
+        ):
             continue
         if wall is None or not stage.supports(wall, side.region):
             continue
@@ -60,7 +67,9 @@ def boundary_layers(stage: Stage) -> Iterator[Family]:
             reason = f"convection or reaction makes a layer {1 / rates.max() / 2:.1g} of the domain thick at {where}"
             foci = (Focus(near_wall(wall, 0.5 / rates.max()), 1),)
             build = functools.partial(_layer_units, wall, rates)
-            yield stage.along(Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci), wall)
+            yield stage.along(
+                Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci), wall
+            )
 
 
 def feature_foci(stage: Stage) -> list[Focus]:
@@ -76,11 +85,15 @@ def _rungs(narrowest: float, level: int) -> int:
     return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / 1.5)
 
 
-def _peak_units(centre: Array, aspect: Array, metric: Array, width: float, levels: Sequence[int], _: float) -> Units:
+def _peak_units(
+    centre: Array, aspect: Array, metric: Array, width: float, levels: Sequence[int], _: float
+) -> Units:
     """Gaussians whose widths step through that of the peak; far out they take the operator's shape."""
     ratio = np.exp(1.5 / levels[0])
     scales = width * ratio ** (0.5 + np.arange(-int(0.35 * levels[0]) - 1, _rungs(width, levels[0])))
-    widths = np.hypot(np.minimum(scales, width)[:, None] * aspect, np.outer((scales**2 - width**2).clip(0) ** 0.5, metric))
+    widths = np.hypot(
+        np.minimum(scales, width)[:, None] * aspect, np.outer((scales**2 - width**2).clip(0) ** 0.5, metric)
+    )
     basis = Radial(np.arange(len(centre)), np.tile(centre, (len(scales), 1)), widths)
     return Units(basis, (np.arange(len(scales)) % 3 == 1)[None])
 
@@ -111,13 +124,21 @@ def peaks(stage: Stage) -> Iterator[Family]:
         if feature.place == "boundary":
             yield from _boundary_peaks(stage, feature, i)
             continue
-        for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True) if stays(stage, feature) else ()):
-            width = 2 * float(feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0])
+        for j, (centre, aspect) in enumerate(
+            zip(feature.peaks, feature.aspect, strict=True) if stays(stage, feature) else ()
+        ):
+            width = 2 * float(
+                feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0]
+            )
             for region in stage.regions:
                 if _touches(stage, region, centre[None], width):
                     reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
-                    build = functools.partial(_peak_units, centre, aspect, _metric(stage, centre), width / 2**0.5)
-                    family = Family(f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16),), build, crowding=0.04)
+                    build = functools.partial(
+                        _peak_units, centre, aspect, _metric(stage, centre), width / 2**0.5
+                    )
+                    family = Family(
+                        f"peak {i + 1}.{j + 1}", reason, region, (Knob(4, 16),), build, crowding=0.04
+                    )
                     axes = np.arange(stage.space)
                     yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
 
@@ -128,7 +149,9 @@ def _boundary_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Fam
         s = np.linspace(0, 1, 129)
         for _ in range(5):
             points, _, normals = side.patch.place(s[:, None])
-            lengths = feature.lengths(np.column_stack([points, np.full(len(s), stage.window[1])])[:, : feature.points.shape[1]])
+            lengths = feature.lengths(
+                np.column_stack([points, np.full(len(s), stage.window[1])])[:, : feature.points.shape[1]]
+            )
             best = int(lengths.argmin())
             s = np.linspace(s[max(best - 1, 0)], s[min(best + 1, len(s) - 1)], 33)
         width, plane = float(lengths.min()), plane_of(stage, side.region, points[:1] - 1e-7 * normals[:1])
@@ -138,18 +161,32 @@ def _boundary_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Fam
             centre = points[best] + depth * normals[best]
             if stage.problem.regions[side.region].shape.level(centre[None])[0] > 0.3 * depth:
                 reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(points[best])}"
-                yield poles(stage, side.region, f"poles {number + 1}.{i + 1}.{j + 1}", reason, centre, plane / depth, depth)
+                yield poles(
+                    stage,
+                    side.region,
+                    f"poles {number + 1}.{i + 1}.{j + 1}",
+                    reason,
+                    centre,
+                    plane / depth,
+                    depth,
+                )
 
 
 def _front_units(wall: Wall, width: float, levels: Sequence[int], _: float) -> Units:
-    scales = width * np.exp(1.5 / levels[0]) ** np.arange(-int((0.4 + levels[0] / 30) * levels[0]), _rungs(width, levels[0]))
+    scales = width * np.exp(1.5 / levels[0]) ** np.arange(
+        -int((0.4 + levels[0] / 30) * levels[0]), _rungs(width, levels[0])
+    )
     return Units(Layers(wall, 1 / scales, True), np.tile(np.arange(len(scales)) % 3 == 1, 2)[None])
 
 
 def fronts(stage: Stage) -> Iterator[Family]:
     seen: list[Wall] = []
     for feature in stage.problem.features:
-        for wall in feature.walls if (feature.place != "boundary" or stage.space == 1) and stays(stage, feature) else ():
+        for wall in (
+            feature.walls
+            if (feature.place != "boundary" or stage.space == 1) and stays(stage, feature)
+            else ()
+        ):
             if any(len(wall.origin) == len(other.origin) and wall.same_as(other) for other in seen):
                 continue
             seen.append(wall)
@@ -157,5 +194,7 @@ def fronts(stage: Stage) -> Iterator[Family]:
                 if _touches(stage, region, feature.points, feature.width):
                     reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
                     build = functools.partial(_front_units, wall, feature.width * 2**0.5)
-                    family = Family(f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.05)
+                    family = Family(
+                        f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.05
+                    )
                     yield stage.along(family, wall)

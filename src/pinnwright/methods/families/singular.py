@@ -75,7 +75,9 @@ def _filler_units(corner: Corner, levels: Sequence[int], _: float) -> Units:
 
 def corners(stage: Stage) -> Iterator[Family]:
     problem, harmonic = stage.problem, _is_harmonic(stage)
-    found = sorted(problem.corners, key=lambda corner: 0 if corner.jump else corner.exponents[0])[:MOST_CORNERS]
+    found = sorted(problem.corners, key=lambda corner: 0 if corner.jump else corner.exponents[0])[
+        :MOST_CORNERS
+    ]
     floor = float(np.clip(stage.tol**0.5, 1e-5, 3e-3)) if problem.setting.dim == 2 else 1e-2
     foci = []
     for axes in dict.fromkeys(tuple(corner.axes) for corner in found):
@@ -91,15 +93,28 @@ def corners(stage: Stage) -> Iterator[Family]:
         place = np.full(stage.space, np.nan)
         place[corner.axes] = corner.point
         where = ", ".join(p for p in problem.setting.describe(place).split(", ") if not p.endswith("nan"))
-        cause = "the boundary values jump" if corner.jump else f"its first exponent is {corner.exponents[0]:.4g}"
-        name, build = f"{'corner' if stage.space == 2 else 'edge'} {i + 1}", functools.partial(_corner_units, corner, orders)
+        cause = (
+            "the boundary values jump" if corner.jump else f"its first exponent is {corner.exponents[0]:.4g}"
+        )
+        name, build = (
+            f"{'corner' if stage.space == 2 else 'edge'} {i + 1}",
+            functools.partial(_corner_units, corner, orders),
+        )
         family = Family(name, f"at {where}; {cause}", corner.region, knobs, build, tuple(foci))
         factor, foci = stage.across(corner.region, list(corner.axes)), []
         yield family.times(factor)
         if problem.setting.dim == 2 and len(found) < 20:
             reason = f"at {where}, if the data have exponents of their own"
             build = functools.partial(_filler_units, corner)
-            yield replace(family, name=f"other powers {i + 1}", reason=reason, knobs=(Knob(0, 12),), build=build, foci=(), crowding=0.3)
+            yield replace(
+                family,
+                name=f"other powers {i + 1}",
+                reason=reason,
+                knobs=(Knob(0, 12),),
+                build=build,
+                foci=(),
+                crowding=0.3,
+            )
 
 
 def vertices(stage: Stage) -> Iterator[Family]:
@@ -111,11 +126,15 @@ def vertices(stage: Stage) -> Iterator[Family]:
         diagonal = stage.operator(0.999 * vertex[None]).diagonal
         if diagonal is None or not (size := np.abs(diagonal[0, :3])).all():
             continue
-        jump = any(corner.jump and np.allclose(vertex[corner.axes], corner.point) for corner in problem.corners)
+        jump = any(
+            corner.jump and np.allclose(vertex[corner.axes], corner.point) for corner in problem.corners
+        )
         basis = Octant(vertex, -vertex * np.sqrt(size.max() / size), jump)
         reason = f"at {problem.setting.describe(vertex)}" + "; the boundary values jump" * jump
         family = Family.fixed(f"vertex {i + 1}", reason, 0, basis)
-        yield family.times(monomials(np.arange(3), vertex) if jump else None).times(stage.across(0, [0, 1, 2]))
+        yield family.times(monomials(np.arange(3), vertex) if jump else None).times(
+            stage.across(0, [0, 1, 2])
+        )
 
 
 def _pole_units(centre: Array, turn: Array, levels: Sequence[int], _: float) -> Units:
@@ -128,11 +147,21 @@ def _pole_units(centre: Array, turn: Array, levels: Sequence[int], _: float) -> 
     return _powers(np.arange(2), centre, turn, 0.0, [term[: 5 + len(levels)] for term in terms])
 
 
-def poles(stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float) -> Family:
+def poles(
+    stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float
+) -> Family:
     """Multipoles about a point outside a region, at which |turn·(x - centre)| = 1 is the nearest boundary."""
     knobs = (Knob(2, 60), Knob(0, 8))[: 2 - _is_harmonic(stage)]
     foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < 0.15 else ()
-    family = Family(name, reason, region, knobs, functools.partial(_pole_units, centre, turn), foci, crowding=0.15 * bool(foci))
+    family = Family(
+        name,
+        reason,
+        region,
+        knobs,
+        functools.partial(_pole_units, centre, turn),
+        foci,
+        crowding=0.15 * bool(foci),
+    )
     return family.times(stage.across(region, [0, 1]))
 
 
@@ -170,12 +199,24 @@ def holes(stage: Stage) -> Iterator[Family]:
             if stage.problem.regions[region].shape.level(point[None])[0] > 0:
                 reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
                 yield poles(stage, region, f"poles {i + 1}", reason, point, plane / size, size)
-                for j, (image, gap) in enumerate(_images(stage, region, centre, size, plane) if size > 0.25 * largest else ()):
+                for j, (image, gap) in enumerate(
+                    _images(stage, region, centre, size, plane) if size > 0.25 * largest else ()
+                ):
                     reason = "the mirror image of a hole in a wall near it"
-                    yield poles(stage, region, f"poles {i + 1}.{j + 1}", reason, back @ [image.real, image.imag], plane / gap, 1.0)
+                    yield poles(
+                        stage,
+                        region,
+                        f"poles {i + 1}.{j + 1}",
+                        reason,
+                        back @ [image.real, image.imag],
+                        plane / gap,
+                        1.0,
+                    )
 
 
-def _images(stage: Stage, region: int, centre: complex, size: float, plane: Array) -> Iterator[tuple[complex, float]]:
+def _images(
+    stage: Stage, region: int, centre: complex, size: float, plane: Array
+) -> Iterator[tuple[complex, float]]:
     """A hole's reflections in straight walls close to it, in the isotropic plane, with their distances."""
     found: list[complex] = []
     for side in stage.problem.sides:
@@ -183,7 +224,11 @@ def _images(stage: Stage, region: int, centre: complex, size: float, plane: Arra
             start, end = side.patch.place(np.array([[0.0], [1.0]])).points @ plane
             local = (centre - start) / (end - start)
             image, gap = start + np.conj(local) * (end - start), abs(local.imag * (end - start))
-            if 0 < local.real < 1 and 1.01 * size < gap < min(3 * size, 0.7) and all(abs(image - o) > size for o in found):
+            if (
+                0 < local.real < 1
+                and 1.01 * size < gap < min(3 * size, 0.7)
+                and all(abs(image - o) > size for o in found)
+            ):
                 found.append(image)
                 yield image, gap
 
@@ -191,9 +236,13 @@ def _images(stage: Stage, region: int, centre: complex, size: float, plane: Arra
 def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequence[int], _: float) -> Units:
     count = (levels[0] + 1) ** 2
     cube = np.column_stack([evenly(count, 1), (np.arange(count) + 0.5) / count])
-    inner = np.maximum(np.sqrt(semi_axes**2 - metric**2 * np.min(semi_axes / metric) ** 2 * 0.999), 0.25 * semi_axes)
+    inner = np.maximum(
+        np.sqrt(semi_axes**2 - metric**2 * np.min(semi_axes / metric) ** 2 * 0.999), 0.25 * semi_axes
+    )
     centres = np.vstack([centre, ellipsoid_surface(centre, inner).place(cube).points])
-    basis = Radial(np.arange(3), centres, np.tile(metric * semi_axes.min(), (count + 1, 1)), np.full(count + 1, -0.5))
+    basis = Radial(
+        np.arange(3), centres, np.tile(metric * semi_axes.min(), (count + 1, 1)), np.full(count + 1, -0.5)
+    )
     return Units(basis, (np.arange(count + 1) % 4 == 1)[None])
 
 
@@ -201,15 +250,35 @@ def cavities(stage: Stage) -> Iterator[Family]:
     """Point sources inside each part that is taken out of a solid."""
     for region in stage.regions if stage.space == 3 else ():
         shape, rows = stage.problem.regions[region].shape, stage.operator(stage.inside[region])
-        if rows.diagonal is None or not (metric := np.sqrt(np.abs(np.nanmean(rows.diagonal[:, :3], axis=0)))).all():
+        if (
+            rows.diagonal is None
+            or not (metric := np.sqrt(np.abs(np.nanmean(rows.diagonal[:, :3], axis=0)))).all()
+        ):
             continue
         for i, part in enumerate(shape.primitives[1:]):
             centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
-            enclosed = np.abs(centre).max() < 1.5 > half.max() if isinstance(part, Ellipsoid) else np.abs(part.bounds).max() < 1
+            enclosed = (
+                np.abs(centre).max() < 1.5 > half.max()
+                if isinstance(part, Ellipsoid)
+                else np.abs(part.bounds).max() < 1
+            )
             if enclosed and shape.level(centre[None])[0] > 0.5 * half.min():
-                build = functools.partial(_source_units, centre, half * (1 if isinstance(part, Ellipsoid) else 0.7), metric / metric.max())
-                foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),) if half.min() < 0.15 else ()
+                build = functools.partial(
+                    _source_units,
+                    centre,
+                    half * (1 if isinstance(part, Ellipsoid) else 0.7),
+                    metric / metric.max(),
+                )
+                foci = (
+                    (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
+                    if half.min() < 0.15
+                    else ()
+                )
                 reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
                 family = Family(f"sources {i + 1}", reason, region, (Knob(2, 28),), build, foci)
-                family = family if stage.problem.equation.is_principal else family.times(monomials(np.arange(3), centre))
+                family = (
+                    family
+                    if stage.problem.equation.is_principal
+                    else family.times(monomials(np.arange(3), centre))
+                )
                 yield family.times(stage.across(region, [0, 1, 2]))

@@ -39,7 +39,12 @@ def string_speed(problem: Problem, pure: bool = False) -> float:
     """
     found, scale = problem.equation.form.coefficients, problem.frame.scale
     second = {axes: c for axes, c in found.items() if len(axes) == 2}
-    if not problem.setting.timed or problem.setting.dim != 2 or len(problem.regions) > 1 or set(second) != {(0, 0), (1, 1)}:
+    if (
+        not problem.setting.timed
+        or problem.setting.dim != 2
+        or len(problem.regions) > 1
+        or set(second) != {(0, 0), (1, 1)}
+    ):
         return 0.0
     if not all(c.is_number for c in second.values()) or (pure and len(found) > 2):
         return 0.0
@@ -51,12 +56,16 @@ def sines(stage: Stage) -> Iterator[Family]:
     for region in stage.regions:
         # On a sphere the square of the last coordinate is a function of the others.
         axes = [axis for axis in range(dim) if not (on_sphere and axis == stage.space - 1)]
-        start = np.minimum(FIRST_COUNT[len(axes)] + 0.42 * expected_waves(stage, region)[axes], FIRST_MOST[len(axes)])
+        start = np.minimum(
+            FIRST_COUNT[len(axes)] + 0.42 * expected_waves(stage, region)[axes], FIRST_MOST[len(axes)]
+        )
         if len(stage.regions) > 8 or string_speed(stage.problem, pure=True):
             start = np.minimum(start, 3)
         lattice = stage.lattice(region, axes, start.astype(int), MOST)
         assert lattice is not None
-        family = Family("sines", "the smooth part of every solution", region, lattice.knobs, lattice.build, smooth=True)
+        family = Family(
+            "sines", "the smooth part of every solution", region, lattice.knobs, lattice.build, smooth=True
+        )
         yield family.times(_height(stage.space - 1) if on_sphere else None)
 
 

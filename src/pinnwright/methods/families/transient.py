@@ -52,7 +52,9 @@ def _onset_units(wall: Wall, start: float, diffusivity: float, levels: Sequence[
     return Units(Onsets(wall, start, diffusivity, terms), shells[: len(levels)])
 
 
-def _onset(stage: Stage, region: int, name: str, reason: str, wall: Wall, diffusivity: float, image: bool = False) -> Family:
+def _onset(
+    stage: Stage, region: int, name: str, reason: str, wall: Wall, diffusivity: float, image: bool = False
+) -> Family:
     def lengths(points: Array) -> Array:
         elapsed = (points[:, -1] - stage.origin).clip(0)
         return np.sqrt(wall.offset(points) ** 2 + 4 * diffusivity * elapsed)[:, None] + floor
@@ -76,11 +78,15 @@ def _film(stage: Stage, side: Side, diffusivity: float, number: int) -> Iterator
     if form.order == 1 and () in form.coefficients:
         rows = form.rows(stage.in_time(points), problem.frame.user_normals(normals)[0])[0]
         with np.errstate(all="ignore"):
-            coefficient = float(np.median(zeroth_order(rows) / (first_order(rows)[:, :-1] * normals).sum(axis=1)))
+            coefficient = float(
+                np.median(zeroth_order(rows) / (first_order(rows)[:, :-1] * normals).sum(axis=1))
+            )
         since, until = np.sqrt(4 * diffusivity * (np.array(stage.window) - stage.origin))
         if 1 < coefficient * until < np.inf and since < SPENT:
             basis = Film(side.wall, stage.origin, diffusivity, coefficient)
-            family = Family.fixed(f"film {number}", "a strong Robin condition at the start", side.region, basis)
+            family = Family.fixed(
+                f"film {number}", "a strong Robin condition at the start", side.region, basis
+            )
             yield stage.along(family, side.wall, in_time=False)
 
 
@@ -95,7 +101,9 @@ def onsets(stage: Stage) -> Iterator[Family]:
         for side in problem.sides:
             if side.region == region and side.wall and stage.supports(side.wall, region):
                 points, _, normals = side.survey
-                diffusivity, deeper = (spreading(stage, stepped(points, normals, -d), normals) for d in (1e-7, 1e-6))
+                diffusivity, deeper = (
+                    spreading(stage, stepped(points, normals, -d), normals) for d in (1e-7, 1e-6)
+                )
                 if diffusivity > 0.5 * deeper and not any(side.wall.same_as(wall) for wall, _, _ in found):
                     where = problem.setting.describe(points[len(points) // 2])
                     found.append((side.wall, diffusivity, f"the data may clash at the start, around {where}"))
@@ -109,21 +117,49 @@ def onsets(stage: Stage) -> Iterator[Family]:
                     slope = wall.slope(points)
                     points = points - slope * (wall.offset(points) / (slope**2).sum(axis=1))[:, None]
                 diffusivity = spreading(stage, points, wall.slope(points))
-                found.append((wall, diffusivity, f"the initial data change formula at {problem.setting.describe(points[0])}"))
+                found.append(
+                    (
+                        wall,
+                        diffusivity,
+                        f"the initial data change formula at {problem.setting.describe(points[0])}",
+                    )
+                )
         for i, (wall, diffusivity, reason) in enumerate(found):
-            if not 0 <= diffusivity * (stage.window[0] - stage.origin) < (SPENT * width) ** 2 / 16 or diffusivity <= 0:
+            if (
+                not 0 <= diffusivity * (stage.window[0] - stage.origin) < (SPENT * width) ** 2 / 16
+                or diffusivity <= 0
+            ):
                 continue
             yield _onset(stage, region, f"onset {i + 1}", reason, wall, diffusivity)
             reach = np.sqrt(4 * diffusivity * (stage.window[1] - stage.origin))
             for j, (mirror, _, _) in enumerate(sides if stage.space == 1 and len(found) < 8 else ()):
                 if 1e-9 < (gap := mirror.offset(wall.origin[None])[0]) < 4 * reach:
                     image = replace(mirror, constant=gap)
-                    yield _onset(stage, region, f"echo {i + 1}.{j + 1}", "its reflection in a wall", image, diffusivity, True)
+                    yield _onset(
+                        stage,
+                        region,
+                        f"echo {i + 1}.{j + 1}",
+                        "its reflection in a wall",
+                        image,
+                        diffusivity,
+                        True,
+                    )
         for i, (one, other) in enumerate(itertools.combinations(sides if len(sides) <= 8 else (), 2)):
-            if one[0].flat and other[0].flat and abs(one[0].linear @ other[0].linear) < 1e-9 and one[1] * other[1] > 0:
+            if (
+                one[0].flat
+                and other[0].flat
+                and abs(one[0].linear @ other[0].linear) < 1e-9
+                and one[1] * other[1] > 0
+            ):
                 basis = Quarter((one[0], other[0]), stage.origin, np.array([one[1], other[1]]))
-                family = Family.fixed(f"quarter {i + 1}", "the data may clash in a right angle", region, basis)
-                yield family.times(stage.lattice(region, [a for a in range(stage.space) if a not in {*one[0].axes, *other[0].axes}]))
+                family = Family.fixed(
+                    f"quarter {i + 1}", "the data may clash in a right angle", region, basis
+                )
+                yield family.times(
+                    stage.lattice(
+                        region, [a for a in range(stage.space) if a not in {*one[0].axes, *other[0].axes}]
+                    )
+                )
 
 
 def _kink_units(weights: Array, biases: Array, lowest: int, levels: Sequence[int], _: float) -> Units:
@@ -143,7 +179,9 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
     period = 2.0 if problem.placed("periodic") else 4.0
     weights, biases = [], []
     for sign in (1.0, -1.0):
-        phases = np.concatenate([sign * starts, 2 - sign * starts if period == 4 else [], moments + 1, moments - 1])
+        phases = np.concatenate(
+            [sign * starts, 2 - sign * starts if period == 4 else [], moments + 1, moments - 1]
+        )
         phases = np.unique((phases % period).round(13) % period)
         low, high = speed * stage.window[0] - 1, speed * stage.window[1] + 1
         turns = np.arange(low // period, min(high // period + 1, low // period + 40))
@@ -172,4 +210,10 @@ def travelling_waves(stage: Stage) -> Iterator[Family]:
         waves = expected_waves(stage, 0)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
         for sign, name in ((1, "left"), (-1, "right")):
             build = functools.partial(_wave_units, np.array([1, sign * speed]), box)
-            yield Family(f"waves {name}", "the wave speed is constant", 0, (Knob(int(min(8 + 0.6 * waves, 200)), 600),), build)
+            yield Family(
+                f"waves {name}",
+                "the wave speed is constant",
+                0,
+                (Knob(int(min(8 + 0.6 * waves, 200)), 600),),
+                build,
+            )
