@@ -184,6 +184,7 @@ SOLID = {
     "half ball": (BALL & UPPER, 2 * pi / 3, 3 * pi, 0.02),
     "shared face": (LOWER | UPPER, 8, 24, 0.02),
     "two balls": (pw.ball([-0.5, 0, 0], 1) | pw.ball([0.5, 0, 0], 1), 9 * pi / 4, 6 * pi, 0.02),
+    "thin cap": (BALL & pw.box(x=[-1, 1], y=[-1, 1], z=[0.92, 2]), pi * 0.08**2 * 2.92 / 3, pi * 0.3136, 0.1),
     "ball in 7": (pw.ball(dim=7), pi**3.5 / gamma(4.5), 7 * pi**3.5 / gamma(4.5), 1e-11),
     "cube in 7": (pw.cube(7, [-1, 1]), 2**7, 14 * 2**6, 1e-11),
 }
@@ -197,6 +198,13 @@ def test_volume_and_surface_lie_within_their_bars(name):
         assert abs(value - truth) <= error + 1e-14 * truth <= width * truth
     value, error = total(body.boundary, lambda p, n: (p * n).sum(axis=1) / shape.dim)
     assert abs(value - volume) <= error + 1e-14 * volume
+
+
+def test_the_bar_survives_a_volume_whose_square_underflows():
+    dim = 260
+    volume = pi ** (dim / 2) / gamma(dim / 2 + 1)
+    value, error = total(Body(pw.ball(dim=dim)).interior, lambda p, _: (p**2).sum(axis=1))
+    assert abs(value - volume * dim / (dim + 2)) <= error < 1e-4 * volume
 
 
 @pytest.mark.parametrize("name", ["crescent", "shared diagonal", "stadium", "ellipse"])

@@ -101,6 +101,7 @@ def test_domains(domain, cause):
         (["u = 0 on u > 0", REST], "not allowed"),
         (["u(0, y) = u(1, y)", REST], "not allowed"),
         (["periodic in q"], "unknown name"),
+        (["x*u = x*y"], "no condition"),
         (["x = 0"], "says nothing"),
     ],
 )
@@ -243,6 +244,11 @@ ACCEPTED = {
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_near_misses_are_accepted(name):
     assert ACCEPTED[name]()
+
+
+def test_a_condition_at_an_outflow_is_noted():
+    assert "`u = 0` holds at an outflow, around x = 1" in timed("u_t + u_x = 0").notes[0]
+    assert not ACCEPTED["outflow"]().notes
 
 
 def test_many_layers_from_one_formula():

@@ -46,7 +46,7 @@ def _exposed(shape: Shape) -> list[Curve]:
         np.concatenate([curve.ends for curve in own] + [[np.mean(primitive.bounds, axis=0)]])
         for primitive, own in zip(primitives, curves, strict=True)
     ]
-    low, high = np.moveaxis([primitive.bounds for primitive in primitives], 1, 0)
+    low, high = np.array([primitive.bounds for primitive in primitives]).swapaxes(0, 1)
     pieces, owners = [], []
     for i, own in enumerate(curves):
         near = ((low <= high[i] + PROBE) & (high >= low[i] - PROBE)).all(axis=1)

@@ -93,5 +93,6 @@ def _quasi_monte_carlo(integrand: Integrand, cells: Cells) -> tuple[Array, float
         placed = cells.place(cells.low[cell] + cells.size[cell] * within)
         estimates.append(_weighted(integrand, placed) @ (volume / counts)[cell])
     found = np.array(estimates)
-    spread = found[:, 0].std(ddof=1) / np.sqrt(REPLICATES)
+    size = np.abs(found[:, 0]).max() or 1.0  # in high dimension a volume's square is out of range
+    spread = size * (found[:, 0] / size).std(ddof=1) / np.sqrt(REPLICATES)
     return found.mean(axis=0), float(STUDENT * spread + 1e-14 * abs(found[0, 0]))

@@ -238,7 +238,9 @@ class Combination(Shape):
         cover = self.left.solid()
         if self.operator == "&":
             smaller = min(self.left, self.right, key=lambda part: np.prod(part.bounds[1] - part.bounds[0]))
-            cover = smaller.solid()
+            sides = np.subtract(*self.bounds[::-1]) / np.subtract(*smaller.bounds[::-1])
+            sliver = sides.min() > 0 and sides.prod() < 0.1  # few of either shape's points would fall in it
+            cover = [patches.solid_box(*self.bounds)] if sliver and self.dim <= 3 else smaller.solid()
         return [patch.masked(lambda placed: self.level(placed.points) < 0) for patch in cover]
 
     @property

@@ -16,9 +16,9 @@ from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, walk
 from pinnwright.language.sources import PythonFunction
-from pinnwright.problem.conditions import NEAR
+from pinnwright.problem.conditions import NEAR, Condition
 from pinnwright.problem.equation import refuse_high_order
-from pinnwright.problem.forms import LinearForm, first_order, magnitude, smooth_part
+from pinnwright.problem.forms import LinearForm, first_order, magnitude, smooth_part, zeroth_order
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
 
 if TYPE_CHECKING:
@@ -151,8 +151,30 @@ def _cover(problem: Problem) -> None:
             if not setting.body.contains(opposite, NEAR).all():
                 raise ProblemError(f"In {quote(condition.text)}: the two opposite faces do not match.")
         elif chosen.any():
-            require_finite(
-                problem, condition.form, points[chosen], problem.frame.user_normals(normals[chosen])[0]
+            _on_its_part(problem, condition, points[chosen], normals[chosen])
+
+
+def _on_its_part(problem: Problem, condition: Condition, points: Array, normals: Array) -> None:
+    setting, user_normals = problem.setting, problem.frame.user_normals(normals)[0]
+    require_finite(problem, condition.form, points, user_normals)
+    rows = condition.form.rows(points, user_normals)[0]
+    parts = [np.abs(zeroth_order(rows)), np.abs(first_order(rows)).max(axis=1)]
+    silent = np.flatnonzero(np.maximum(*parts) == 0)
+    if silent.size:
+        silent = silent[_needs_condition(problem, points[silent], normals[silent])]
+    if silent.size >= min(2, setting.dim):  # at a single point of a side it does no harm
+        raise ProblemError(
+            f"There is no condition on the boundary around {setting.describe(points[silent[0]])}, "
+            f"since the terms of {quote(condition.text)} vanish there. Give that part its own."
+        )
+    if setting.timed and problem.equation.form.order == 1:
+        rows = problem.equation.form.rows(points)[0].times(problem.equation.sign)
+        outflow = (first_order(rows)[:, : setting.space_dim] * normals).sum(axis=1)
+        if outflow.max() > 1e-9 * np.abs(first_order(rows)).max():
+            problem.notes.append(
+                f"{quote(condition.text)} holds at an outflow, around "
+                f"{setting.describe(points[outflow.argmax()])}, where the equation already decides the "
+                "value. Unless the two agree there is no solution, so leave that side bare."
             )
 
 
