@@ -52,12 +52,12 @@ def work(rank, folder):
     found = solves()
     devices.LARGE_WORK = usual
     string = pw.Problem(
-        "u_tt = u_xx",
+        "u_tt = (1 + x)*u_xx + sin(t^2/100)",
         domain="box(x=[0, 1])",
-        time=[0, 200],
+        time=[0, 1000],
         conditions=["u = 0", "u = sin(pi*x) on t == 0", "u_t = 0 on t == 0"],
     )
-    late = pw.solve(string, max_seconds=0.5, checkpoint=folder / "string.npz")
+    late = pw.solve(string, max_seconds=0.3, checkpoint=folder / "string.npz")
     found["late"] = {"units": late.history["units"], "message": late.report.message}
     try:
         pw.solve(rod(rank))
