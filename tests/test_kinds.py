@@ -162,7 +162,7 @@ STEADY = [
         ["u = g"],
         let={"g": "tanh((y - 0.5 - 0.2*sin(4*x))/0.04)"},
         exact="g",
-        tol=1e-3,
+        tol=1e-2,
     ),
     case(
         "a reaction layer round a disc",

@@ -21,7 +21,7 @@ Lengths = Callable[[Array], Array]  # (n, d) points to (n, j): the local length 
 class Sample(NamedTuple):
     points: Array
     measure: Array  # quadrature weights
-    normals: Array | None
+    normals: Array  # None inside
 
 
 @functools.cache
@@ -111,7 +111,7 @@ class Cells:
         low, size = map(np.concatenate, zip(*done, strict=True))
         return Cells(self.patch, low, size, complete)
 
-    def sample(self, count: float, least: float = 1, rng: np.random.Generator | None = None) -> Sample:
+    def sample(self, count: float, least: Array = 1, rng: np.random.Generator | None = None) -> Sample:
         """About `count` points spread over the cube, and at least `least` in each cell."""
         dim, volume = self.patch.dim, self.size.prod(axis=1)
         counts = np.ceil(np.maximum(count * volume, least)).astype(int) if dim else np.ones(1, int)

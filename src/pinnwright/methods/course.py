@@ -101,6 +101,13 @@ class Course:
 
 
 def basis_of_estimate(trial: Trial) -> str:
+    if is_high(trial.setup.collocation.problem):
+        return (
+            f"The weighted residual on {sum(map(len, trial.check.constraints))} fresh points, times "
+            f"{trial.alignment:.3g} for their sampling error, times {trial.amplification:.3g}, the most that "
+            "a function of the network's span, or an eigenfunction that the reaction feeds, is larger than "
+            "its own residual. Sampled, not proved: in this many dimensions points miss anything narrow."
+        )
     return (
         f"The weighted residual on {sum(map(len, trial.check.constraints))} fresh points, times "
         f"{trial.amplification:.3g}, the most that any function of the network's span is larger than its own "

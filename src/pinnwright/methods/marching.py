@@ -11,6 +11,7 @@ from pinnwright.methods.contract import Fit
 from pinnwright.methods.course import BAR_SAFETY, STOPS, UNSTEADY, Course, basis_of_estimate
 from pinnwright.methods.families import Stage
 from pinnwright.methods.families.smooth import expected_waves, string_speed
+from pinnwright.methods.families.sparse import is_high
 from pinnwright.methods.families.transient import spreading
 from pinnwright.methods.growth import Growth, TooLong
 from pinnwright.methods.plan import Plan
@@ -27,6 +28,7 @@ MOST_IN_TIME = {1: 18, 2: 8, 3: 5}  # frequencies in time, by dimension of space
 # A window is fitted this far past its end. A fit is roughest at its ends, and in a wave, with no damping,
 # an error handed on from there grows from window to window.
 OVERLAP = 0.12
+SPARSE_COST = 2  # a lattice's windows shorten with the square of the dimension; sparse units' need not
 MOST_CUTS = 8  # times that one window may be shortened
 PASSES = 3  # the march is repeated more accurately if the errors added up to more than planned
 
@@ -53,12 +55,13 @@ def first_window(problem: Problem) -> float:
         for axis in range(min(space, 3))
     )
     waves = expected_waves(stage, 0) * 2 / np.ptp(stage.box(0), axis=0)
+    cost = SPARSE_COST if is_high(problem) else space**2
     if problem.equation.type == "hyperbolic":
         waves[:-1] *= not string_speed(problem, pure=True)  # travelling units need no frequencies in time
-        pace = np.sqrt(rate) * max(0.25, np.linalg.norm(waves[:-1]) / 16) * space**2
+        pace = np.sqrt(rate) * max(0.25, np.linalg.norm(waves[:-1]) / 16) * cost
     else:
         pace = rate / 2 if space < 4 else rate / 8
-    return float(1 / max(1.0, pace, waves[-1] / 24 * space**2))
+    return float(1 / max(1.0, pace, waves[-1] / 24 * cost))
 
 
 def march(course: Course) -> Fit:

@@ -52,7 +52,8 @@ class Plan:
             factors = modes[[bool(knob.role) for knob in family.knobs]]
             own = basis.size / factors.prod()  # without its smooth factors
             local, along = local + basis.size, factors.max(initial=along)
-            per_cell = max(per_cell, own**0.5 / 2.5, family.crowding * own)
+            usual = own**0.5 / 2.5
+            per_cell = max(per_cell, min(usual, 4) if family.crowding else usual, family.crowding * own)
         more = self.oversampling
         boundary = 2.0 * local + inside * (dim > LOW_DIMENSION)
         per_axis = np.maximum(per_axis, along) * (BOUNDARY_SURPLUS * more) ** (1 / max(dim - 1, 1))

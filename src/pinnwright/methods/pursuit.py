@@ -32,6 +32,7 @@ from pinnwright.problem.rows import Basis
 LEAST_POINTS = 500  # inside, and again on the boundary: fewer say too little of a residual with long tails
 POINTS_PER_UNIT = 2.5  # likewise; random points need more than the lattices' even ones
 POINTS_PER_AXIS = 12  # on the boundary: six for each face of a box, so that hardly any goes unseen
+ALIKE_POINTS = 1000  # or this many and one a face, if one formula holds on them all
 MOST_ENTRIES = 25e6  # coordinates in one sample, or entries of one Jacobian: 200 MB
 MOST_TERMS, MOST_WAVES, MOST_FACTOR_WEIGHTS = 2500, 200, 1500  # past these one round takes a minute
 LEAST_SHORTLIST = 150
@@ -91,7 +92,10 @@ class Pursuit(Growth):
     def _densities(self, unknowns: float, oversampling: float) -> list[Density]:
         dim, regions = self.stage.problem.setting.dim, len(self.stage.regions)
         inside = max(LEAST_POINTS, POINTS_PER_UNIT * unknowns / regions)
-        counts = oversampling * np.array([inside, max(inside, POINTS_PER_AXIS * dim)])
+        on_faces, boundary = POINTS_PER_AXIS * dim, self.stage.problem.boundary
+        if len(boundary.conditions) == 1 and not self.stage.problem.data_switches:
+            on_faces = min(on_faces, ALIKE_POINTS + 2 * dim)
+        counts = oversampling * np.array([inside, max(inside, on_faces)])
         counts = np.minimum(counts, max(inside, MOST_ENTRIES / dim / 2))
         if not self.stage.problem.sides:
             counts[0] *= 2
@@ -175,7 +179,9 @@ class Pursuit(Growth):
             line.trial = self.fit(Plan(design=self.first), self.run.deadline)  # the run began further on
         before, moves = line.trial, line.moves and line.kind is not None
         enough = AIM * self.goal(before.size) / (before.alignment * before.amplification)
-        design = self._moved(line, enough) if moves else self._selected(line, enough)
+        design: Design | None = line.design  # if it is good enough, it only needs a second opinion
+        if agreed(before.error > self.goal(before.size)):
+            design = self._moved(line, enough) if moves else self._selected(line, enough)
         line.leads = False
         if design is None:
             line.moves, line.stalls = not line.moves, line.stalls + 1
@@ -243,7 +249,7 @@ class Pursuit(Growth):
 
 
 def _is_hopeless(progress: list[tuple[float, float]], allowed: float) -> bool:
-    """Whether the error, falling as a power of the time as it has lately, would still be far off at the end."""
+    """Whether the error, falling as a power of the time as it has lately, would end far off."""
     spent, excess = progress[-1]
     if spent < max(FAIR_TRY * allowed, LEAST_TRY) or not 1 < excess < np.inf or len(progress) < 4 * PATIENCE:
         return False

@@ -74,7 +74,7 @@ class Grids:
         for region in np.unique(regions):
             own = regions == region
             basis = Radial(np.arange(centres.shape[1]), centres[own], WIDTH * steps[own])
-            crowding = 0.75 * 2 ** centres.shape[1] / basis.size  # a cell holds up to 2^d nodes
+            crowding = 1.1 * 2 ** centres.shape[1] / basis.size  # a cell holds up to 2^d nodes
             found.append(
                 Family.fixed(REFINEMENT, "the residual is largest here", int(region), basis, crowding)
             )

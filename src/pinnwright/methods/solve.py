@@ -28,7 +28,7 @@ from pinnwright.verification.coverage import unseen_parts
 from pinnwright.verification.report import Report
 from pinnwright.verification.verdict import judge
 
-DEFAULTS = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
+DEFAULTS: dict[str, Any] = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
 METHODS = {  # imported when asked for, since most start JAX
     "adaptive": ("adaptive", "Adaptive"),
     "gauss-newton": ("gauss_newton", "GaussNewton"),

@@ -28,7 +28,7 @@ class Foreign:
             part = rows[start : start + BATCH]
             (a, b, c), (value, gradient, hessian) = dense(part), self.derivatives(part.points)
             terms = [c * value, (b * gradient).sum(axis=1), (a * hessian).sum(axis=(1, 2))]
-            found.append(sum(terms[: rows.order + 1]))
+            found.append(np.sum(terms[: rows.order + 1], axis=0))
         return np.concatenate(found)
 
 

@@ -138,7 +138,7 @@ class Collocation:
         ]
         return [(size + 1e-300) ** 0.75 / ((size + 1e-300) ** 0.75).sum() for size in sizes]
 
-    def _draw(self, cells: Cells, count: float, per_cell: float, rng: np.random.Generator) -> Sample:
+    def _draw(self, cells: Cells, count: float, per_cell: Array, rng: np.random.Generator) -> Sample:
         sample = cells.sample(count, per_cell, rng)
         if not cells.patch.smooth and len(sample.points) < 0.7 * count:  # make up for what is masked out
             sample = cells.sample(count * min(30, count / (len(sample.points) + 1)), per_cell, rng)

@@ -250,7 +250,7 @@ def _scanned(source: PythonFunction, place: str, problem: Problem) -> list[Featu
 
     level = at(points)
     middle, size = np.median(level), np.quantile(np.abs(level), 0.9)
-    bends, found = bend(points), []
+    bends, found = bend(points), list[Feature]()
     while len(found) < 4 and bends.max() > max(size / SHARP**2, 30 * np.quantile(bends, 0.98)):
         centre = points[bends.argmax()]
         bends[np.linalg.norm(points - centre, axis=1) < 2 * SHARP] = 0

@@ -192,7 +192,8 @@ def fronts(stage: Stage) -> Iterator[Family]:
             seen.append(wall)
             for region in stage.regions:
                 if _touches(stage, region, feature.points, feature.width):
-                    reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
+                    where = stage.problem.setting.describe(feature.points[0])
+                    reason = f"{quote(feature.text)} is sharp around {where}"
                     build = functools.partial(_front_units, wall, feature.width * 2**0.5)
                     family = Family(
                         f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.05
