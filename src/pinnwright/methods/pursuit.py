@@ -46,6 +46,8 @@ LEAST_TRY = 8.0  # seconds: every line has had a few rounds by then
 HOPE = 3.0  # the pace may yet improve by this factor
 MOST_HANDICAP = 12.0  # a line that is far behind still gets one part in this many of the work
 HEAD_START = 1e9  # operations, a tenth of a second's worth, that sparse units get before any others move
+PRODUCT_AXES = 15  # with more, products wait longer: their first round costs the square of the dimension
+MOVING_SHARE = 0.6  # of the time left, for one round of moving; its result must still be fitted
 VALUE_COST = 300.0  # a unit's value at a point, in the operations of a matrix product
 AIM = 0.4  # selecting and moving go on to this share of the residual that would just do
 STANDARD_ERRORS = 2.0  # of the sampled residual, added to it
@@ -140,8 +142,9 @@ class Pursuit(Growth):
         trial = self.fit(Plan(design=design), np.inf)
         kind = None if design.moving is None else type(design.moving)
         lines = [_Line(kind, design, trial, 0.0, kind is not None)]
-        others = [None, Separable, Waves] if len(self.stage.regions) == 1 else []
-        lines += [_Line(k, self.first, trial, HEAD_START, True) for k in others if k is not kind]
+        waits = {None: 1.0, Waves: 1.0, Separable: max(1.0, len(self.modes.half) / PRODUCT_AXES) ** 2}
+        for other, wait in waits.items() if len(self.stage.regions) == 1 else ():
+            lines += [_Line(other, self.first, trial, wait * HEAD_START, True)] * (other is not kind)
         try:
             self.stopped = self._pursue(lines)
         except OutOfTime:
@@ -240,10 +243,11 @@ class Pursuit(Growth):
         each = (
             8 * CONJUGATE_STEPS * weights if factored else weights * (weights + 4 * fixed.size + VALUE_COST)
         )
+        deadline = self.run.deadline - (1 - MOVING_SHARE) * self.run.seconds_left
         # A first product moves alone at first: the other units would take the slope that shows it the way.
         for skipped in (fixed.size, 0) if old is None and line.kind is Separable else (0,):
             projection = Projection(start, groups, matrix[:, skipped:-1], matrix[:, -1])  # type: ignore[type-var]
-            start, steps = projection.minimise(STEPS, enough, self.run.deadline)
+            start, steps = projection.minimise(STEPS, enough, deadline)
             line.work += (steps + 1) * len(matrix) * (each + VALUE_COST * (4 * start.size + dim))
         return replace(design, moving=start.moved(agreed(start.weights)))
 

@@ -53,7 +53,7 @@ def exit_weights(shape: Shape, value: Part, conormal: Array, inside: Rows, flux:
     else:
         everywhere = np.concatenate([inside.points, flux.points, value.points])
         for normal, chosen in _planes(normals / lengths[:, None]):
-            heights = everywhere @ normal
+            heights = _along(everywhere, normal)
             on_top = chosen[value.points[chosen] @ normal > heights.max() - FLAT]
             within, on_sides = (_below_plane(rows, normal, heights.max()) for rows in (inside, flux))
             slopes[on_top] = _least_slope(within, on_sides, np.ptp(heights)) if len(on_top) else np.inf
@@ -72,7 +72,14 @@ def _planes(normals: Array) -> Iterator[tuple[Array, Array]]:
 
 def _below_plane(rows: Rows, normal: Array, height: float) -> Depth:
     second = np.ravel(rows.quadratic(normal[None]))
-    return Depth(height - rows.points @ normal, zeroth_order(rows), -first_order(rows) @ normal, second)
+    depths = height - _along(rows.points, normal)
+    return Depth(depths, zeroth_order(rows), -_along(first_order(rows), normal), second)
+
+
+def _along(vectors: Array, normal: Array) -> Array:
+    """vectors @ normal. A box has 2d faces, so each must cost one column, not d."""
+    axes = np.flatnonzero(normal)
+    return vectors[:, axes] @ normal[axes]
 
 
 def _below_sphere(rows: Rows, dim: int) -> Depth:
