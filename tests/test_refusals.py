@@ -44,6 +44,7 @@ def refusal(make, *args, **keys):
         ("laplace(u) = 1 if x else 0", "not allowed", "if"),
         ("laplace(u) = u(0, 0)", "not allowed", "laplace(u) = u(0, 0)"),
         ("laplace(u) = integral(u)", "not allowed", "laplace(u) = integral(u)"),
+        ("laplace(u) = diff(maximum(x), x)", "cannot be differentiated", "diff(maximum(x), x)"),
         ("laplace(u) = (1 + x", "syntax", ")"),
         ("laplace(u)", "syntax", "laplace(u)"),
         ("laplace(u) = X", "2 components", "X"),
@@ -102,6 +103,7 @@ def test_domains(domain, cause):
         (["u(0, y) = u(1, y)", REST], "not allowed"),
         (["periodic in q"], "unknown name"),
         (["x*u = x*y"], "no condition"),
+        (["u = div(normal)"], "not allowed"),
         (["x = 0"], "says nothing"),
     ],
 )

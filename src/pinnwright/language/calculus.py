@@ -64,7 +64,7 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
         return ZERO
     if op in CHOICES:
         return choose("where", args[0], derivative(args[1], axis), derivative(args[2], axis))
-    if op in ("at", "integral"):
+    if op in ("at", "integral", "search"):
         raise ProblemError("a value or an integral cannot be differentiated. Write u_x(...) for a slope.")
     bit = 1 << axis
     moving = [(i, derivative(arg, axis)) for i, arg in enumerate(args) if arg.free & bit]

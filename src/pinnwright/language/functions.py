@@ -190,6 +190,8 @@ class Space:
         vector = np.atleast_1d(_array(vector, *((0, 1) if self.dim == 1 else (1,))))
         if len(vector) != self.dim:
             raise ProblemError(f"`div` needs a vector of {self.dim} components, not {len(vector)}.")
+        if any("normal" in item.ops for item in vector):
+            raise ProblemError("`normal` exists only on the boundary, so its divergence is not allowed.")
         return add(map(self.along, vector, range(self.dim)))
 
     def inside(self, shape: Value) -> Node:
