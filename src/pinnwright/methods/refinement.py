@@ -126,8 +126,11 @@ class Refiner:
             return None
         if collocation.problem.equation.type == "hyperbolic" or _is_covered(trial, families):
             return None
+        resolution = trial.densities[0].per_axis
+        if not self.grids and resolution.max() > 2 * resolution.min():  # sine units along one axis do better
+            return None
         if self.grids is None or not self.grids.nodes:  # start a little finer than the sine units resolve
-            self.grids = Grids(1.3 * np.ptp(collocation.boxes[0], axis=0) / trial.densities[0].per_axis)
+            self.grids = Grids(1.3 * np.ptp(collocation.boxes[0], axis=0) / resolution)
         if not self.grids.refine(trial.check, budget):
             return None
         self.before = trial.residual

@@ -38,7 +38,7 @@ class Radial:
         return len(self.centres)
 
     def apply(self, rows: Rows) -> Array:
-        value, gradient, second = 0.0, {}, 0.0
+        value, gradient, second = 1e-100, {}, 0.0  # a power has no derivative at the centre itself
         for i, axis in enumerate(self.axes):
             rate = self.widths[:, i : i + 1] ** -2.0
             offset = rows.points[:, axis] - self.centres[:, i : i + 1]

@@ -241,7 +241,9 @@ def _in_the_plane(problem: Problem) -> list[Corner]:
 def _edges(problem: Problem) -> list[Corner]:
     """The edges of a solid made of boxes, along which it keeps its cross-section near the edge."""
     shape, found = problem.regions[0].shape, []
-    planes: Array = np.concatenate([np.array(p.bounds) for p in shape.primitives if isinstance(p, Box)] or [np.zeros((0, 3))])
+    planes: Array = np.concatenate(
+        [np.array(p.bounds) for p in shape.primitives if isinstance(p, Box)] or [np.zeros((0, 3))]
+    )
     turns = np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1], [1, 0]])
     for pair in itertools.combinations(range(3), 2):
         axes, along = np.array(pair), 3 - sum(pair)

@@ -17,7 +17,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import Node, walk
+from pinnwright.language.nodes import CHOICES, Node, walk
 from pinnwright.language.sources import PythonFunction
 from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
@@ -89,6 +89,11 @@ class Feature:
     peaks: Array  # (k, space): its isolated, fixed centres, if it has any
     aspect: Array  # (k, space): their widths along each axis, relative to the least
     walls: tuple[Wall, ...] = ()  # the fronts or ridges that it follows, in space and time
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether it has no width at all, as a root or a logarithm has at zero."""
+        return getattr(self.lengths, "kind", "") == "root" and self.width < 1.5 * SINGULAR
 
 
 def _steepness(node: Node, frame: Frame, points: Array) -> Steepness | None:
@@ -205,12 +210,21 @@ def _data(problem: Problem) -> dict[str, list[Node]]:
     }
 
 
+def _outside_tests(roots: list[Node]) -> list[Node]:
+    """The nodes whose values enter the expressions, innermost first."""
+    ordered, needed = list(walk(roots)), set(roots)
+    for node in reversed(ordered):
+        if node in needed:
+            needed.update(node.args[1:] if node.op in CHOICES else node.args)
+    return [node for node in ordered if node in needed]
+
+
 def find_features(problem: Problem) -> list[Feature]:
     setting, found, seen = problem.setting, [], set()
     starts = setting.scatter(500 if setting.dim < 20 else 40)
     for place, roots in _data(problem).items():
         where = at_time(starts[:, :-1], setting, 0.0) if place == "initial" else starts
-        for node in walk(roots):
+        for node in _outside_tests(roots):
             steepness = _steepness(node, problem.frame, where)
             if steepness is None or (steepness.argument, steepness.kind) in seen:
                 continue

@@ -12,6 +12,7 @@ RULES = (
     local.boundary_layers,
     local.peaks,
     local.fronts,
+    local.roots,
     transient.onsets,
     transient.travelling_kinks,
     transient.travelling_waves,

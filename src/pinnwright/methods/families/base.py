@@ -54,6 +54,10 @@ class Family:
         units = Units(basis, np.zeros((1, basis.size), bool))
         return Family(name, reason, region, (Knob(1, 1),), lambda *_: units, crowding=crowding)
 
+    def asleep(self) -> Family:
+        """The family left out until fitting stalls, and with no points drawn to it."""
+        return replace(self, knobs=(replace(self.knobs[0], start=0), *self.knobs[1:]), foci=())
+
     def times(self, factor: Factor | None) -> Family:
         """The family with each unit multiplied by each of a smooth factor's."""
         if factor is None:

@@ -115,6 +115,35 @@ def stays(stage: Stage, feature: Feature) -> bool:
     return stage.problem.equation.type == "parabolic" and not speed > 20 * feature.width
 
 
+def _root_units(
+    axes: Array, centre: Array, metric: Array, lowest: float, levels: Sequence[int], _: float
+) -> Units:
+    """Powers of the distance from a point or a plane, in steps of one over the level."""
+    exponents = np.arange(1, 4 * levels[0]) / levels[0]
+    exponents = exponents[(exponents > lowest) & (exponents != 2)]
+    centres, widths = (np.tile(part, (len(exponents), 1)) for part in (centre, 2 * metric))
+    return Units(Radial(axes, centres, widths, exponents / 2), (np.arange(len(exponents)) % 2 == 1)[None])
+
+
+def roots(stage: Stage) -> Iterator[Family]:
+    """Where the data are singular, the solution goes like a power of the distance."""
+    features = [f for f in stage.problem.features if f.is_singular and f.place == "equation"]
+    for i, feature in enumerate(features):
+        places = [(np.arange(stage.space), centre, _metric(stage, centre)) for centre in feature.peaks]
+        planes = [wall for wall in feature.walls if wall.flat and len(wall.axes) == 1]
+        places += [(wall.axes, wall.origin[wall.axes], np.ones(1)) for wall in planes]
+        for j, (axes, centre, metric) in enumerate(places):
+            # Across a plane inside the domain, a power up to the first would hide a delta function.
+            lowest = 1.0 if len(axes) == 1 and abs(centre[0]) < 1 - 1e-9 else 0.0
+            reason = (
+                f"{quote(feature.text)} is singular at {stage.problem.setting.describe(feature.points[0])}"
+            )
+            build = functools.partial(_root_units, axes, centre, metric, lowest)
+            for region in stage.regions:
+                family = Family(f"root {i + 1}.{j + 1}", reason, region, (Knob(2, 12),), build, crowding=0.05)
+                yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
+
+
 def _touches(stage: Stage, region: int, points: Array, width: float) -> bool:
     return bool(stage.problem.regions[region].shape.level(points[:, : stage.space]).min() < 10 * width)
 
@@ -123,6 +152,7 @@ def peaks(stage: Stage) -> Iterator[Family]:
     for i, feature in enumerate(stage.problem.features):
         if feature.place == "boundary":
             yield from _boundary_peaks(stage, feature, i)
+        if feature.place == "boundary" or (feature.is_singular and feature.place == "equation"):
             continue
         for j, (centre, aspect) in enumerate(
             zip(feature.peaks, feature.aspect, strict=True) if stays(stage, feature) else ()
@@ -182,6 +212,12 @@ def _front_units(wall: Wall, width: float, levels: Sequence[int], _: float) -> U
 def fronts(stage: Stage) -> Iterator[Family]:
     seen: list[Wall] = []
     for feature in stage.problem.features:
+        if (
+            feature.is_singular
+            and feature.place == "equation"
+            and all(len(w.axes) == 1 for w in feature.walls)
+        ):
+            continue
         for wall in (
             feature.walls
             if (feature.place != "boundary" or stage.space == 1) and stays(stage, feature)

@@ -102,7 +102,8 @@ def corners(stage: Stage) -> Iterator[Family]:
         )
         family = Family(name, f"at {where}; {cause}", corner.region, knobs, build, tuple(foci))
         factor, foci = stage.across(corner.region, list(corner.axes)), []
-        yield family.times(factor)
+        mild = problem.setting.timed and all(not c.jump and c.exponents[0] > 1.5 for c in found)
+        yield (family.asleep() if mild and stage.space == 3 else family).times(factor)
         if problem.setting.dim == 2 and len(found) < 20:
             reason = f"at {where}, if the data have exponents of their own"
             build = functools.partial(_filler_units, corner)
@@ -132,6 +133,7 @@ def vertices(stage: Stage) -> Iterator[Family]:
         basis = Octant(vertex, -vertex * np.sqrt(size.max() / size), jump)
         reason = f"at {problem.setting.describe(vertex)}" + "; the boundary values jump" * jump
         family = Family.fixed(f"vertex {i + 1}", reason, 0, basis)
+        family = family.asleep() if problem.setting.timed and not jump else family
         yield family.times(monomials(np.arange(3), vertex) if jump else None).times(
             stage.across(0, [0, 1, 2])
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.walls import Wall
-from pinnwright.methods.families.base import Family, Knob, Stage, Units
+from pinnwright.methods.families.base import Factor, Family, Knob, Stage, Units
 from pinnwright.methods.families.smooth import expected_waves, string_speed
 from pinnwright.models.lattice import Lattice, RidgeLattice
 from pinnwright.models.local import Kinks
@@ -17,9 +17,9 @@ from pinnwright.models.onsets import Film, Onsets, Quarter
 from pinnwright.problem import regions
 from pinnwright.problem.collocation import Focus
 from pinnwright.problem.conditions import levels_of
-from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.sides import Side, stepped
+from pinnwright.problem.sides import Side, at_time, stepped
 
 SPENT = 3.0  # once diffusion has reached this many region widths, sine units need no help
 MOST_KINKS = 60
@@ -62,7 +62,9 @@ def _onset(
     reach = np.sqrt(4 * diffusivity * (stage.window[1] - stage.origin))
     floor = min(1.0, reach) * (3e-3 if stage.space == 1 else 2e-2)
     exact = stage.problem.equation.is_principal and stage.space == 1
-    brief = 0 if exact or reach < 0.25 or stage.window[0] > stage.origin else 8 if stage.space == 1 else 4
+    # With curvature or lower-order terms the units form a series in time, which a short window cuts short.
+    series = not (stage.problem.equation.is_principal and wall.flat)
+    brief = (8 if stage.space == 1 else 4) * (series and reach > 0.25 and stage.window[0] == stage.origin)
     knobs = (Knob(3 if stage.space == 1 else 1, 14, brief=brief), Knob(0, 12))[: 2 - exact]
     build = functools.partial(_onset_units, wall, stage.origin, diffusivity)
     family = Family(name, reason, region, knobs, build, () if image else (Focus(lengths, 2),))
@@ -90,7 +92,42 @@ def _film(stage: Stage, side: Side, diffusivity: float, number: int) -> Iterator
             yield stage.along(family, side.wall, in_time=False)
 
 
+def clashes(stage: Stage) -> bool:
+    """Whether the initial value fails a boundary condition, or the data have just changed abruptly."""
+    problem, space = stage.problem, stage.space
+    if stage.origin > 0 or len(problem.regions) > 1:
+        return True
+    initial = next(c.form for c in problem.placed("initial") if c.form.order == 0)
+
+    def start(points: Array) -> Array:
+        rows, target = initial.rows(at_time(points, problem.setting, 0.0))
+        return target / zeroth_order(rows)
+
+    size = np.abs(start(stage.inside[0])).max()
+    for side in problem.sides:
+        points, _, normals = side.survey
+        if side.condition >= 0 and (form := problem.boundary.conditions[side.condition].form).order >= 0:
+            rows, target = form.rows(
+                at_time(points, problem.setting, 0.0), problem.frame.user_normals(normals)[0]
+            )
+            slopes = (
+                np.column_stack([start(points + h) - start(points - h) for h in 1e-6 * np.eye(space)]) / 2e-6
+            )
+            found = zeroth_order(rows) * start(points) + (first_order(rows)[:, :space] * slopes).sum(axis=1)
+            if not (np.abs(found - target) <= 1e-7 * size * magnitude(rows, np.ones(space + 1))).all():
+                return True
+    return False
+
+
 def onsets(stage: Stage) -> Iterator[Family]:
+    """Beyond one dimension these units are many, so with data that agree they wait until they are missed."""
+    families = list(_onsets(stage))
+    if stage.space == 1 or not families or initial_kinks(stage.problem) or clashes(stage):
+        return iter(families)
+    return (family.asleep() for family in families)
+
+
+def _onsets(stage: Stage) -> Iterator[Family]:
     problem = stage.problem
     if problem.equation.type != "parabolic" or stage.space > 3:
         return
@@ -144,22 +181,33 @@ def onsets(stage: Stage) -> Iterator[Family]:
                         diffusivity,
                         True,
                     )
-        for i, (one, other) in enumerate(itertools.combinations(sides if len(sides) <= 8 else (), 2)):
+        pairs = itertools.combinations(sides if len(sides) <= 8 else (), 2)
+        for i, ((one, across_one, _), (other, across_other, _)) in enumerate(pairs):
             if (
-                one[0].flat
-                and other[0].flat
-                and abs(one[0].linear @ other[0].linear) < 1e-9
-                and one[1] * other[1] > 0
+                one.flat
+                and other.flat
+                and abs(one.linear @ other.linear) < 1e-9
+                and across_one * across_other > 0
             ):
-                basis = Quarter((one[0], other[0]), stage.origin, np.array([one[1], other[1]]))
-                family = Family.fixed(
-                    f"quarter {i + 1}", "the data may clash in a right angle", region, basis
-                )
-                yield family.times(
-                    stage.lattice(
-                        region, [a for a in range(stage.space) if a not in {*one[0].axes, *other[0].axes}]
-                    )
-                )
+                basis = Quarter((one, other), stage.origin, np.array([across_one, across_other]))
+                yield from _right_angle(stage, region, i + 1, basis)
+
+
+def _right_angle(stage: Stage, region: int, number: int, quarter: Quarter) -> Iterator[Family]:
+    """The heat through each wall of a corner, and the products of the two walls' own onsets."""
+    reason, taken = (
+        "the data may clash in a right angle",
+        {axis for wall in quarter.walls for axis in wall.axes},
+    )
+    edge = stage.lattice(region, [axis for axis in range(stage.space) if axis not in taken])
+    yield Family.fixed(f"quarter {number}", reason, region, quarter).times(edge)
+    one, other = (
+        functools.partial(_onset_units, wall, stage.origin, diffusivity)
+        for wall, diffusivity in zip(quarter.walls, quarter.diffusivities, strict=True)
+    )
+    if stage.space == 2:
+        knobs = (Knob(2, 10),)
+        yield Family(f"onset pair {number}", reason, region, knobs, one).times(Factor(knobs, other))
 
 
 def _kink_units(weights: Array, biases: Array, lowest: int, levels: Sequence[int], _: float) -> Units:
