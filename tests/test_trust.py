@@ -14,8 +14,8 @@ DISC = "ball([0, 0], 1)"
 BESSEL = float(special.jn_zeros(1, 1)[0])
 
 
-def report(equation, domain, conditions, tol=1e-6, **keys):
-    return pw.solve(pw.Problem(equation, domain, conditions, **keys), tol=tol, max_seconds=40).report
+def report(equation, domain, conditions, tol=1e-6, seconds=40, **keys):
+    return pw.solve(pw.Problem(equation, domain, conditions, **keys), tol=tol, max_seconds=seconds).report
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,11 @@ def test_a_python_function_that_jumps_inside_a_divergence_is_not_solved():
     import jax.numpy as jnp
 
     found = report(
-        "div(k*grad(u)) = 0", ROD, ["u = x"], let={"k": lambda p: jnp.where(p[:, 0] < 0.5, 1.0, 10.0)}
+        "div(k*grad(u)) = 0",
+        ROD,
+        ["u = x"],
+        let={"k": lambda p: jnp.where(p[:, 0] < 0.5, 1.0, 10.0)},
+        seconds=1,
     )
     assert found.verdict == "inaccurate"
     assert "jumps" in found.message
@@ -238,3 +242,16 @@ def test_noise_in_samples_is_in_the_estimate(tmp_path):
     assert found.verdict == "solved"
     assert found.true_error <= found.error_estimate
     assert report("-laplace(u) = f", SQUARE, ["u = 0"], tol=1e-5, **keys).verdict == "inaccurate"
+
+
+def test_a_very_thin_strip_is_not_called_singular():
+    found = report(
+        "-laplace(u) = 2", "box(x=[0, 1], y=[0, 1e-6])", ["u = 0 on x == 0", "dn(u) = 0 elsewhere"], seconds=2
+    )
+    assert found.verdict in ("solved", "inaccurate")
+
+
+def test_data_whose_squares_leave_float64():
+    assert report("-u_xx = 1e-200", ROD, ["u = 0"]).verdict == "inaccurate"
+    with pytest.raises(pw.ProblemError, match="Change units"):
+        report("-u_xx = 1e200", ROD, ["u = 0"])

@@ -10,6 +10,8 @@ from pinnwright.geometry.cells import Cells
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.shapes import Box, Combination, Primitive
 
+MOST_PARTS = 12  # more share one set of units
+
 
 def _extent(patch: Patch) -> Array:
     """The lowest and highest corner of a box round a patch, a little too large."""
@@ -39,6 +41,6 @@ def separate(body: Body) -> list[Body]:
             corners = np.concatenate([box, boxes.pop(meeting[0])])
             box = np.array([corners.min(axis=0), corners.max(axis=0)])
         boxes.append(box)
-    if len(boxes) == 1:
+    if not 1 < len(boxes) <= MOST_PARTS:
         return [body]
     return [Body(Combination("&", body.shape, Box(*box)), body.cuts, body.marks) for box in boxes]

@@ -105,7 +105,7 @@ def basis_of_estimate(trial: Trial) -> str:
         return (
             f"The weighted residual on {sum(map(len, trial.check.constraints))} fresh points, times "
             f"{trial.alignment:.3g} for their sampling error, times {trial.amplification:.3g}, the most that "
-            "a function of the network's span, or an eigenfunction that the reaction feeds, is larger than "
+            "a function of the network's span, or a mode that is fed or trapped, is larger than "
             "its own residual. Sampled, not proved: in this many dimensions points miss anything narrow."
         )
     return (

@@ -185,10 +185,17 @@ class Growth:
         return self._may_be_singular(trial) and all(map(trial.shrinks, trial.nulls))
 
     def _may_be_singular(self, trial: Trial) -> bool:
-        """Convection or contrast can amplify as much as a resonance does, in a problem with one solution."""
+        """Thinness, convection or contrast can amplify as much as a resonance does. So with a maximum
+        principle, only a separate part of the domain that nothing holds makes a problem singular."""
         problem = self.stage.problem
-        plain = problem.equation.is_principal and not problem.equation.fluxes and not problem.setting.timed
-        return plain or self.can_resonate(trial)
+        joined = any(constraint.kind == "interface" for constraint in trial.constraints)
+        held = {
+            c.terms[0].region
+            for c in trial.constraints
+            if c.kind != "periodic" and c.terms[0].zeroth is not None
+        }
+        adrift = len(problem.regions) > max(1, len(held)) and not joined and not problem.setting.timed
+        return adrift or self.can_resonate(trial)
 
     def _search(self, plan: Plan, trial: Trial) -> tuple[Plan, Trial]:
         """Try a higher and a lower bandwidth at the same width."""

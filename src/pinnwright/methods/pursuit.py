@@ -20,8 +20,8 @@ from pinnwright.methods import seeding
 from pinnwright.methods.families.sparse import first_design, modes_of
 from pinnwright.methods.growth import OVERFIT, ROUNDING, STEADY, Growth
 from pinnwright.methods.plan import Plan
-from pinnwright.methods.resonance import least_amplification
 from pinnwright.methods.screening import reselected, shortlist
+from pinnwright.methods.sensitivity import feeds, least_amplification
 from pinnwright.methods.trial import Trial
 from pinnwright.models.design import Design
 from pinnwright.models.moving import Separable, Waves
@@ -111,7 +111,7 @@ class Pursuit(Growth):
         trial = Trial(self.setup, model, densities, [], deadline, self.run.device)
         if self._floor is None:
             self._floor = least_amplification(trial)
-            if self._floor == np.inf or (self.can_resonate(trial) and not self._floor):
+            if self._floor == np.inf or (self.can_resonate(trial) and not feeds(trial)):
                 text = quote(self.stage.problem.equation.form.text)
                 self.doubt(
                     f"In this many dimensions there is no telling how near {text} is to an eigenvalue."

@@ -37,6 +37,7 @@ METHODS = {  # imported when asked for, since most start JAX
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
 AUDIT_POINTS = 8000
+SMALLEST_SOLUTION = 1e-120
 REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
 
 
@@ -144,6 +145,11 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
         evidence = against(fit.field, reference.field, evidence, advice)
     with blas_threads(1):
         evidence = replace(evidence, doubts=evidence.doubts + unseen_parts(problem, evidence.checks))
+        if evidence.size < SMALLEST_SOLUTION and any(
+            c.target.any() for k in evidence.checks for c in k.constraints
+        ):
+            doubt = "The solution is too small, or its data are, for their squares to be taken. Change units."
+            evidence = replace(evidence, doubts=evidence.doubts + (doubt,) * (evidence.singularity is None))
         report = judge(problem, evidence, run.tol)
         trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
         if trusted and not is_noisy(problem):

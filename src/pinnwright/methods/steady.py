@@ -86,7 +86,7 @@ def _mean(trial: Trial, tol: float) -> tuple[float, float]:
     """The mean of the fit over the domain, and the error of that mean."""
     means = [exact_means(basis, trial.model.shapes[0]) for bases in trial.model.bases for basis in bases]
     if len(trial.model.bases) == 1 and all(part is not None for part in means):
-        terms = trial.coefficients * np.concatenate(means)
+        terms = trial.coefficients * np.concatenate([part for part in means if part is not None])
         return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
     total, error = np.zeros(2), 0.0
     for region, body in enumerate(trial.setup.collocation.problem.regions):

@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.cells import Cells, Sample, joined
 from pinnwright.geometry.outline import PROBE
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.geometry.shapes import Box, Primitive, Sphere
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.forms import LinearForm, magnitude
+from pinnwright.problem.landmarks import drawn_in, find_landmarks
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.regions import locate
 from pinnwright.problem.rows import Constraint, Field, Kind, Rows
@@ -22,6 +24,7 @@ from pinnwright.problem.sides import OUTSIDE, Side, stepped
 
 SLOWEST_WAVE = 1.5  # about pi/2, the wavenumber of the lowest mode of [-1, 1]: rows are scaled by it
 NEARNESS = 0.5  # closer than this to a singular place, derivatives count for less
+LARGEST_DATA = 1e120
 CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
 CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
 CORNER_WEIGHT = 1e-3  # they count for little: enough to show a fit or data that blow up there
@@ -235,6 +238,10 @@ class Collocation:
         weight = np.sqrt(share) / size
         if terms[0].order:
             weight = weight * self._relief(sample.points, terms[0].order / 2 if kind != "interior" else 1)
+        if (largest := np.abs(target[usable] / size[usable]).max()) > LARGEST_DATA:
+            raise ProblemError(
+                f"The data in {quote(label)} are of size {largest:.0e}, so their squares are not finite. Change units."
+            )
         measure, normals = sample.measure * self._volume, None
         if self.setting.timed and kind not in ("initial", "velocity"):
             measure = measure * abs(self.frame.scale[-1])
@@ -244,10 +251,16 @@ class Collocation:
         constraint = Constraint(kind, label, terms, np.array(target), measure, weight, normals)
         return [constraint if usable.all() else constraint[usable]]
 
+    @functools.cached_property
+    def landmarks(self) -> Array:
+        return find_landmarks(self.problem)
+
     def _with_core(self, sample: Sample, rng: np.random.Generator | None) -> tuple[Sample, Array]:
         """The sample and its shares. In high dimension some points move towards the centre of the
         domain or of their face, and stand for no volume."""
         share, shape = sample.measure / sample.measure.sum(), self.setting.body.shape
+        if rng is not None:
+            sample = drawn_in(sample, self.landmarks, self.setting, rng)
         if (
             rng is None
             or shape.dim <= LOW_DIMENSION

@@ -219,6 +219,20 @@ def _outside_tests(roots: list[Node]) -> list[Node]:
     return [node for node in ordered if node in needed]
 
 
+def _is_at_a_corner(steepness: Steepness, problem: Problem) -> bool:
+    """Whether a root is singular at a corner, which has its own units and points. Elsewhere a root falls
+    off slowly enough for the residual to show it."""
+    if (
+        steepness.kind != "root"
+        or not problem.setting.dim == problem.setting.space_dim == 2
+        or not problem.corners
+    ):
+        return False
+    return bool(
+        steepness(np.array([corner.point for corner in problem.corners]) + 1e-9).min() < 1.1 * SINGULAR
+    )
+
+
 def find_features(problem: Problem) -> list[Feature]:
     setting, found, seen = problem.setting, [], set()
     starts = setting.scatter(500 if setting.dim < 20 else 40)
@@ -230,6 +244,8 @@ def find_features(problem: Problem) -> list[Feature]:
                 continue
             seen.add((steepness.argument, steepness.kind))
             if place == "initial" and steepness.argument.free == 1 << setting.space_dim:
+                continue
+            if place == "boundary" and _is_at_a_corner(steepness, problem):
                 continue
             origin = setting.scope.origins.get(node)
             text = origin.text if origin else f"the {place} data"

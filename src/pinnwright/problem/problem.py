@@ -76,6 +76,9 @@ class Problem:
             None if self.spec.exact is None else self.setting.scope.converted(self.spec.exact, _known)
         )
         checks.check(self)
+        for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
+            if isinstance(definition, str):
+                self.setting.scope.build(name)
         self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
 
     @classmethod

@@ -21,7 +21,7 @@ WITNESS_AXES = 24  # those of weakest diffusion; modes along the others decay fa
 AXIS_DEGREE, RADIAL_DEGREE, TIME_DEGREE = 2, 4, 5
 DRIFT_DEGREE = 10  # an inward drift makes the slowest mode flat, with a layer at the wall
 MOST_CENTRES = 4
-NEARBY = 3.0  # in half-widths: a distance from further off is nearly a ridge
+NEARBY = 3.0  # in half-widths: a distance from further off is nearly linear, and adds little
 MOST_IN_LADDER = 2500  # units of the family that noisy data use, whose points are few anyway
 
 
