@@ -19,7 +19,7 @@ from pinnwright.methods.plan import Plan
 from pinnwright.methods.resuming import kept_plan
 from pinnwright.methods.trial import Trial
 from pinnwright.models.means import exact_means
-from pinnwright.problem.collocation import SLOWEST_WAVE
+from pinnwright.problem.constraints import SLOWEST_WAVE
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Uncertainty

@@ -1,51 +1,20 @@
-"""Points, and the constraints that hold at them."""
+"""Where the points go: evenly, and crowded towards corners, layers and features."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.cells import Cells, Sample, joined
-from pinnwright.geometry.outline import PROBE
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
-from pinnwright.geometry.shapes import Box, Primitive, Sphere
-from pinnwright.problem.conditions import Condition
-from pinnwright.problem.forms import LinearForm, magnitude
-from pinnwright.problem.landmarks import drawn_in, find_landmarks
+from pinnwright.problem.constraints import Constrainer, Focus
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.regions import locate
-from pinnwright.problem.rows import Constraint, Field, Kind, Rows
-from pinnwright.problem.sides import OUTSIDE, Side, stepped
-
-SLOWEST_WAVE = 1.5  # about pi/2, the wavenumber of the lowest mode of [-1, 1]: rows are scaled by it
-NEARNESS = 0.5  # closer than this to a singular place, derivatives count for less
-LARGEST_DATA = 1e120
-CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
-CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
-CORNER_WEIGHT = 1e-3  # they count for little: enough to show a fit or data that blow up there
-
-
-@dataclass(frozen=True, eq=False)
-class Focus:
-    """Places where points must crowd. `lengths` maps (n, d) points to (n, j) local length scales.
-
-    A residual of fixed size in L1 grows like length^(-codimension/2) in L2, so rows are scaled by
-    the inverse. A codimension of 0 asks for points only.
-    """
-
-    lengths: Callable[[Array], Array]
-    codimension: float
-    inside: bool = True  # False if only the boundary needs the points
-    hidden: bool = False  # whether it may lie anywhere in a cell, not just at a corner of one
-
-    def alarms(self, points: Array) -> Array:
-        """What refinement watches. A squared distance changes enough across any cell that holds its zero."""
-        return self.lengths(points) ** (1 + self.hidden)
+from pinnwright.problem.rows import Constraint, Field
+from pinnwright.problem.sides import OUTSIDE, Side
 
 
 @dataclass(frozen=True)
@@ -66,11 +35,8 @@ class Density:
         )
 
 
-class Collocation:
-    """Constraints on a problem, or on one window of its time that starts from the field `before`.
-
-    Weights make the sum of squares a dimensionless norm of the residual, in the unknown's units.
-    """
+class Collocation(Constrainer):
+    """Constraints at points of its own drawing. `spacing` caps the extent of cells along each axis."""
 
     def __init__(
         self,
@@ -80,14 +46,8 @@ class Collocation:
         before: Field | None = None,
         spacing: Callable[[Array], Array] | None = None,
     ):
-        self.problem, self.setting, self.frame = problem, problem.setting, problem.frame
-        self.foci, self.window, self.before, self.spacing = list(foci), window, before, spacing
-        self.boxes = [np.array(region.bounds) for region in problem.regions]  # each (2, d)
-        if self.setting.timed:
-            self.boxes = [np.column_stack([box, window]) for box in self.boxes]
-        self._volume = float(
-            np.prod(self.frame.scale[: self.setting.space_dim], dtype=np.longdouble).clip(1e-150, 1e150)
-        )
+        super().__init__(problem, foci, window, before)
+        self.spacing = spacing
 
     def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Cells:
         if self.setting.timed:
@@ -213,213 +173,3 @@ class Collocation:
         levels = [body.shape.level(points[:, : body.dim]) for body in self.problem.regions]
         points = points[self.setting.contains(points) & (np.argmin(levels, axis=0) == region)]
         return Sample(points, np.full(len(points), sample.measure.sum() / max(1, len(points))), None)
-
-    def _relief(self, points: Array, power: float) -> Array:
-        """The factor on rows with derivatives near singular places: `power` is 1 inside, 1/2 for a flux."""
-        relief = np.ones(len(points))
-        for focus in self.foci:
-            if focus.codimension:
-                nearest = focus.lengths(points).min(axis=1) / NEARNESS
-                relief = np.minimum(relief, nearest ** min(power, focus.codimension / 2))
-        return relief
-
-    def _constraint(
-        self, kind: Kind, label: str, terms: tuple[Rows, ...], target: Array, sample: Sample, share: Array
-    ) -> list[Constraint]:
-        """`share` is each point's share of the norm. Points where the data are not finite are dropped."""
-        pace = 2 * (SLOWEST_WAVE if kind == "interior" else 1.0)
-        size = np.max(
-            [magnitude(rows, pace / np.ptp(self.boxes[rows.region], axis=0)) for rows in terms], axis=0
-        )
-        usable = np.isfinite(size + target) & (size > 0)
-        if not usable.any():
-            return []
-        size = np.maximum(size, 0.02 * np.median(size[usable]))  # where the operator degenerates
-        weight = np.sqrt(share) / size
-        if terms[0].order:
-            weight = weight * self._relief(sample.points, terms[0].order / 2 if kind != "interior" else 1)
-        if (largest := np.abs(target[usable] / size[usable]).max()) > LARGEST_DATA:
-            raise ProblemError(
-                f"The data in {quote(label)} are of size {largest:.0e}, so their squares are not finite. Change units."
-            )
-        measure, normals = sample.measure * self._volume, None
-        if self.setting.timed and kind not in ("initial", "velocity"):
-            measure = measure * abs(self.frame.scale[-1])
-        if sample.normals is not None:
-            normals, stretch = self.frame.user_normals(sample.normals)
-            measure = measure * stretch
-        constraint = Constraint(kind, label, terms, np.array(target), measure, weight, normals)
-        return [constraint if usable.all() else constraint[usable]]
-
-    @functools.cached_property
-    def landmarks(self) -> Array:
-        return find_landmarks(self.problem)
-
-    def _with_core(self, sample: Sample, rng: np.random.Generator | None) -> tuple[Sample, Array]:
-        """The sample and its shares. In high dimension some points move towards the centre of the
-        domain or of their face, and stand for no volume."""
-        share, shape = sample.measure / sample.measure.sum(), self.setting.body.shape
-        if rng is not None:
-            sample = drawn_in(sample, self.landmarks, self.setting, rng)
-        if (
-            rng is None
-            or shape.dim <= LOW_DIMENSION
-            or not isinstance(shape, Primitive)
-            or isinstance(shape, Sphere)
-        ):
-            return sample, share
-        if sample.normals is not None and not isinstance(shape, Box):
-            return sample, share
-        moved = rng.random(len(share)) < CORE_SHARE
-        factor = np.where(moved, rng.random(len(share)), 1)[:, None]
-        points = sample.points.copy()
-        points[:, : shape.dim] *= factor if sample.normals is None else np.where(sample.normals, 1, factor)
-        if isinstance(shape, Box):
-            out = np.flatnonzero(moved & (rng.random(len(share)) < CORNER_SHARE))
-            points[out, : shape.dim] = _cornered(sample.points[out, : shape.dim], rng)
-            share[out] *= CORNER_WEIGHT
-        measure = np.where(moved, 0, sample.measure)
-        return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), share
-
-    def equation_at(
-        self, sample: Sample, region: int = 0, rng: np.random.Generator | None = None
-    ) -> list[Constraint]:
-        form = self.problem.equation.form
-        if not len(sample.points):
-            return []
-        sample, share = self._with_core(sample, None if form.samples else rng)
-        rows, target = form.rows(sample.points, region=region)
-        return self._constraint("interior", form.text, (rows,), target, sample, share / len(self.boxes))
-
-    def initial_at(
-        self, sample: Sample, region: int = 0, rng: np.random.Generator | None = None
-    ) -> list[Constraint]:
-        sample, share = self._with_core(sample, rng)
-        found = []
-        for condition in self.problem.placed("initial"):
-            rows, target = condition.form.rows(sample.points, region=region)
-            kind: Kind = "velocity" if rows.order else "initial"
-            if self.before is not None:
-                rows = Rows.derivative(sample.points, (self.setting.space_dim,) * rows.order, region)
-                rows = self.frame.unit_rows(rows)
-                target = self.before.apply(rows)
-            found += self._constraint(kind, condition.text, (rows,), target, sample, share / len(self.boxes))
-        return found
-
-    def points(self) -> list[Constraint]:
-        found = []
-        for condition in self.problem.placed("point"):
-            point = np.array([condition.location])
-            region = int(np.argmin([body.shape.level(point)[0] for body in self.problem.regions]))
-            rows, target = condition.form.rows(point, region=region)
-            sample = Sample(point, np.array([1 / self._volume]), None)
-            found += self._constraint("point", condition.text, (rows,), target, sample, np.ones(1))
-        return found
-
-    def boundary_at(
-        self, drawn: list[tuple[Side, Sample]], rng: np.random.Generator | None = None
-    ) -> list[Constraint]:
-        """The conditions and interface conditions that hold at points on sides."""
-        total = sum(sample.measure.sum() for _, sample in drawn)
-        groups: dict[tuple[int, int, int], list[tuple[Sample, Array]]] = {}
-        for side, sample in drawn:
-            sample, share = self._with_core(sample, rng)
-            share = share * max(sample.measure.sum() / total, 0.5 / len(drawn))  # a small hole still counts
-            beyond = side.neighbours(sample.points, sample.normals)
-            which = np.where(beyond == OUTSIDE, side.conditions(sample.points, sample.normals), -1)
-            for other, index in set(zip(beyond.tolist(), which.tolist(), strict=True)):
-                if other > side.region or index >= 0:
-                    chosen = (beyond == other) & (which == index)
-                    part = Sample(*(column[chosen] for column in sample))  # type: ignore
-                    groups.setdefault((side.region, other, index), []).append((part, share[chosen]))
-        found = []
-        for (region, other, index), parts in sorted(groups.items()):
-            sample, share = joined([s for s, _ in parts]), np.concatenate([share for _, share in parts])
-            condition = self.problem.boundary.conditions[index] if other == OUTSIDE else None
-            if condition is None:
-                found += self._interface(sample, share, region, other)
-            elif condition.place == "periodic":
-                found += self._periodic(condition, sample, share, region)
-            else:
-                found += self._condition(
-                    condition.form, *self._known_on_boundary(condition.form, sample, share), region
-                )
-        return found
-
-    def _known_on_boundary(self, form: LinearForm, sample: Sample, share: Array) -> tuple[Sample, Array]:
-        """Noisy boundary data hold only at their own points; each borrows the nearest sample point's normal."""
-        if form.samples is None or sample.normals is None:
-            return sample, share
-        points = self.frame.to_unit(form.samples.points)
-        nearest = np.array([np.linalg.norm(sample.points - point, axis=1).argmin() for point in points])
-        even = np.full(len(points), 1 / len(points))
-        normals = sample.normals[nearest]
-        shape, space = self.setting.body.shape, points[:, : normals.shape[1]]
-        slope = np.column_stack(
-            [shape.level(space + 1e-6 * e) - shape.level(space - 1e-6 * e) for e in np.eye(shape.dim)]
-        )
-        size = np.linalg.norm(slope, axis=1, keepdims=True)
-        normals = np.where(size > 1.9e-6, slope / (size + 1e-300), normals)
-        return Sample(points, even * sample.measure.sum(), normals), even * share.sum()
-
-    def _condition(self, form: LinearForm, sample: Sample, share: Array, region: int) -> list[Constraint]:
-        normals = self.frame.user_normals(sample.normals)[0]
-        rows, target = form.rows(
-            sample.points,
-            normals,
-            stepped(sample.points, sample.normals, -1e-11 - 4 * self.frame.grain),
-            region,
-        )
-        return self._constraint("flux" if rows.order else "value", form.text, (rows,), target, sample, share)
-
-    def _periodic(self, condition: Condition, sample: Sample, share: Array, region: int) -> list[Constraint]:
-        axis, equation = int(condition.location[0]), self.problem.equation
-        upper = sample.points[:, axis] > 0
-        sample, share = Sample(*(column[upper] for column in sample)), 2 * share[upper]  # type: ignore
-        mirror = np.where(np.arange(self.setting.dim) == axis, -1.0, 1.0)
-        shapes = [body.shape for body in self.problem.regions]
-        inward = stepped(sample.points, sample.normals, -PROBE)
-        partner = locate(shapes, (inward * mirror)[:, : shapes[0].dim]).clip(0)
-        found = []
-        for other in np.unique(partner):
-            chosen = partner == other
-            part = Sample(*(column[chosen] for column in sample))  # type: ignore
-            values, fluxes = [], []
-            for sign, flip, home in ((1.0, 1.0, region), (-1.0, mirror, int(other))):
-                points = part.points * flip
-                operator = equation.form.user_rows(points, side=inward[chosen] * flip)[0]
-                conormal = operator.conormal(np.broadcast_to((mirror < 0) * 1.0, points.shape))
-                values.append(Rows.derivative(points, region=home).times(sign))
-                fluxes.append(self.frame.unit_rows(Rows(points, first=sign * conormal, region=home)))
-            for terms in (values, fluxes):
-                zero = np.zeros(len(part.points))
-                found += self._constraint("periodic", condition.text, tuple(terms), zero, part, share[chosen])
-        return found
-
-    def _interface(self, sample: Sample, share: Array, region: int, other: int) -> list[Constraint]:
-        points, normals = sample.points, sample.normals
-        sides = [stepped(points, normals, step * (PROBE + 4 * self.frame.grain)) for step in (-1, 1)]
-        (here, known), (there, known_there) = self.problem.equation.interface(
-            points, self.frame.user_normals(normals)[0], sides
-        )
-        values = (Rows.derivative(points, region=region), Rows.derivative(points, region=other).times(-1.0))
-        fluxes = (replace(here, region=region), replace(there, region=other).times(-1.0))
-        return [
-            *self._constraint(
-                "interface", "continuity of value", values, np.zeros(len(points)), sample, share
-            ),
-            *self._constraint("interface", "continuity of flux", fluxes, known_there - known, sample, share),
-        ]
-
-
-def _cornered(points: Array, rng: np.random.Generator) -> Array:
-    """Points of [-1, 1]^d moved part of the way to their nearest corner, or to an end of the main diagonal.
-
-    A point on a face stays on it.
-    """
-    corner = np.where(
-        rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1))
-    )
-    return np.where(
-        np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (corner - points)
-    )

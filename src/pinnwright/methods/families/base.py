@@ -17,7 +17,7 @@ from pinnwright.models.lattice import SHARPNESS, Lattice, within
 from pinnwright.models.local import Monomials
 from pinnwright.models.powers import Powers
 from pinnwright.models.product import Product
-from pinnwright.problem.collocation import Focus
+from pinnwright.problem.constraints import Focus
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 

@@ -11,7 +11,7 @@ from pinnwright.geometry.walls import Wall
 from pinnwright.methods.families.base import Family, Knob, Stage, Units, ladder, monomials, near_wall
 from pinnwright.methods.families.singular import plane_of, poles
 from pinnwright.models.local import Layers, Radial
-from pinnwright.problem.collocation import Focus
+from pinnwright.problem.constraints import Focus
 from pinnwright.problem.features import Feature
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.sides import Side, stepped

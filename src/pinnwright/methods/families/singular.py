@@ -14,7 +14,7 @@ from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.methods.families.base import Family, Knob, Stage, Units, monomials, near_points
 from pinnwright.models.local import Octant, Radial
 from pinnwright.models.powers import Powers
-from pinnwright.problem.collocation import Focus
+from pinnwright.problem.constraints import Focus
 from pinnwright.problem.corners import HIGHEST_EXPONENT, Corner, isotropic
 from pinnwright.problem.forms import dense
 

@@ -15,8 +15,8 @@ from pinnwright.models.lattice import Lattice, RidgeLattice
 from pinnwright.models.local import Kinks
 from pinnwright.models.onsets import Film, Onsets, Quarter
 from pinnwright.problem import regions
-from pinnwright.problem.collocation import Focus
 from pinnwright.problem.conditions import levels_of
+from pinnwright.problem.constraints import Focus
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.sides import Side, at_time, stepped
