@@ -15,7 +15,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Ellipsoid
 from pinnwright.models.fields import Expansion
-from pinnwright.problem.collocation import SLOWEST_WAVE
+from pinnwright.problem.constraints import SLOWEST_WAVE
 from pinnwright.problem.forms import magnitude, zeroth_order
 from pinnwright.problem.rows import Basis, Field, Rows
 from pinnwright.problem.setting import Setting
