@@ -27,7 +27,6 @@ def wall(rng: np.random.Generator, units: Units) -> Draft:
         [0.1],
         end_point("p == -1", -1, -1),
         {"k": f"where(p < {edges[1]}, {k[0]}, where(p < {edges[2]}, {k[1]}, {k[2]}))"},
-        bounds=(),
     )
 
 
@@ -47,7 +46,6 @@ def strata(rng: np.random.Generator, units: Units) -> Draft:
         [0.2, 0.75],
         segment("q == 1", [1, 1], [-1, 1]),
         {"k": f"where(q < {level}, 1, {contrast})"},
-        bounds=(),
     )
 
 
@@ -63,7 +61,6 @@ def inclusion(rng: np.random.Generator, units: Units) -> Draft:
         [0.75, 0.3],
         segment("p == 1", [1, -1], [1, 1]),
         {"k": f"where(p^2 + q^2 < {radius**2}, {contrast}, 1)"},
-        bounds=(),
     )
 
 
@@ -93,5 +90,4 @@ def cooling_layers(rng: np.random.Generator, units: Units) -> Draft:
         end_point("p == 1", 1, 1),
         {"k": f"where(p < {level}, 1, {contrast})"},
         timed=True,
-        bounds=(),
     )

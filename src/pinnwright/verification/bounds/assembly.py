@@ -15,6 +15,7 @@ from pinnwright.verification.bounds.comparison import Comparison, balance, find_
 from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.mean_square import MeanSquare
 from pinnwright.verification.bounds.tailoring import tailored
+from pinnwright.verification.bounds.transmission import has_seams, seam_bound
 from pinnwright.verification.bounds.waves import wave_bound
 
 # For what lies between the points. A sine sampled three times a period shows at least half its height.
@@ -51,8 +52,9 @@ def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
     """Bounds on the error of any field, given its residuals on each window of time in order."""
     try:
         _require_plain(problem)
+        by_principle = _across_seams if has_seams(checks) else _by_comparison
         with np.errstate(over="ignore", invalid="ignore"):
-            found = (_for_waves if problem.equation.type == "hyperbolic" else _by_comparison)(
+            found = (_for_waves if problem.equation.type == "hyperbolic" else by_principle)(
                 problem, field, checks
             )
         if not all(np.isfinite(size) for size in (found.max_error, found.l2_error) if size is not None):
@@ -87,7 +89,7 @@ def _require_plain(problem: Problem) -> None:
 
 
 def _rounding(problem: Problem, field: Field, check: Checked) -> float:
-    points = check.constraints[0].points
+    points = np.concatenate([c.points for c in check.constraints if c.kind == "interior"])
     values = field.apply(Rows.derivative(points[:: 1 + len(points) // ROUNDING_POINTS]))
     return ROUNDINGS * float(
         np.finfo(float).eps * np.abs(values).max() + problem.frame.grain * np.ptp(values)
@@ -96,8 +98,8 @@ def _rounding(problem: Problem, field: Field, check: Checked) -> float:
 
 def _rounding_where_steep(problem: Problem, field: Field, check: Checked) -> float:
     """What rounding a position does where the points crowd most, as they do at a clash in the data."""
-    inside = check.constraints[0]
-    points = inside.points[np.argsort(inside.measure)[:ROUNDING_POINTS]]
+    inside = [c for c in check.constraints if c.kind == "interior"]
+    points = np.concatenate([c.points[np.argsort(c.measure)[:ROUNDING_POINTS]] for c in inside])
     slopes = [field.apply(Rows.derivative(points, (axis,))) for axis in range(problem.setting.space_dim)]
     return problem.frame.grain * float(np.abs(slopes).max())
 
@@ -119,6 +121,28 @@ def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bou
     return _stated(
         None, no_maximum, SAFETY * wave.error + _rounding(problem, field, checks[0]), words + sampled
     )
+
+
+def _across_seams(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+    if problem.setting.dim > LOW_DIMENSION:
+        raise NoBound(f"across periodic sides or an interface maxima are needed, and {_TOO_MANY}")
+    found, rounding = seam_bound(problem, checks), _rounding(problem, field, checks[0])
+
+    def stated(which: int, norm: str, steep: float = 0.0) -> tuple[float, str]:
+        lift, sources = found.lift[which], found.sources[which]
+        words = (
+            f"Maximum principle across interfaces or periodic sides: |error| ≤ |h| + G D + K w, where h lifts "
+            f"the jumps in value, D = {found.given:.3g}, G = {found.growth:.3g}, and w is of degree "
+            f"{found.degree} in pieces, with L w > 0 inside, B w > 0 on flux sides and a positive jump in "
+            f"flux. The {norm} is {lift:.3g} for h and {sources:.3g} for K w. "
+        ) + _sampled("The maxima and the signs", checks)
+        return SAFETY * (lift + found.growth * found.given + sources + steep) + rounding, words
+
+    rms = stated(1, "root mean square")
+    if any(corner.jump for corner in problem.corners):
+        return _stated(None, _none(_JUMP), *rms)
+    steep = _rounding_where_steep(problem, field, checks[0]) if problem.setting.timed else 0.0
+    return _stated(*stated(0, "largest size", steep), *rms)
 
 
 def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:

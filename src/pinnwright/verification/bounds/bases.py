@@ -37,12 +37,16 @@ class Monomials:
         return Monomials(centre, 1 - centre, degree)
 
     @property
+    def exponents(self) -> Array:
+        return _exponents(len(self.centre), self.degree)
+
+    @property
     def size(self) -> int:
-        return len(_exponents(len(self.centre), self.degree))
+        return len(self.exponents)
 
     def apply(self, rows: Rows) -> Array:
         rows = rows.stretched(-self.centre / self.radius, 1 / self.radius)
-        exponents = _exponents(len(self.centre), self.degree)
+        exponents = self.exponents
         powers = np.ones((self.degree + 1, *rows.points.T.shape))
         for k in range(self.degree):
             powers[k + 1] = powers[k] * rows.points.T

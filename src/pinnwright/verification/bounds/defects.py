@@ -113,7 +113,7 @@ def _sorted(problem: Problem, constraint: Constraint, residual: Array) -> list[t
         return []
     if kind in ("periodic", "interface"):
         place = "periodic sides" if kind == "periodic" else "the interface between two regions"
-        raise NoBound(f"a mismatch of value across {place} has no comparison function")
+        raise NoBound(f"the energy inequality does not cover a mismatch of value across {place}")
     if not np.isfinite(residual).all():
         raise NoBound(f"the residual of {quote(constraint.label)} is not finite")
     part = Part(rows, np.abs(residual), constraint.measure)

@@ -1,0 +1,213 @@
+"""Comparison functions that are continuous across seams, and creased along them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.models.fields import Expansion
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Basis, Field, Rows
+from pinnwright.problem.setting import Setting
+from pinnwright.verification.bounds.bases import Monomials, Peak, WithPeaks
+from pinnwright.verification.bounds.chain import of_product
+from pinnwright.verification.bounds.comparison import (
+    BARELY,
+    CLEARANCE,
+    DEGREES,
+    ENOUGH,
+    FEWEST_POINTS,
+    POINTS_PER_TERM,
+    fit_above,
+    hole_peaks,
+    spread,
+)
+from pinnwright.verification.bounds.defects import NoBound
+from pinnwright.verification.bounds.seams import ON_WALL, Interface, Period
+from pinnwright.verification.bounds.tailoring import WORTH
+
+FIRST_DEGREE = 3  # a crease's factor is then linear or quadratic, enough to follow a contrast
+MOST_TERMS = 400  # a fit with more would take longer than most solves
+# The least that is asked of an image, beside the largest residual: so w does not dip where one was small
+# by chance.
+FLOOR = 0.05
+REFITS = 3  # each also has the points at which the last did worst
+# A lift carries the jump's singularity at an end of its seam all along the side there. These distances,
+# in unit coordinates, reach down to where the points stop crowding.
+LAYERS = (1e-7, 1e-5, 1e-3, 3e-2)
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """The sum of `terms`, applied to a supersolution, must reach `residual`."""
+
+    terms: tuple[Rows, ...]
+    residual: Array  # (n,), not negative
+    size: Array  # (n,): of the terms applied to a function of size 1
+    measure: Array | None = None  # (n,), for the rows inside
+
+    def image(self, model: Field | Basis, chosen: Array | slice = slice(None)) -> Array:
+        return sum(model.apply(rows[chosen]) for rows in self.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Creased:
+    """Smooth functions, then within each wall its level times monomials."""
+
+    smooth: Basis
+    factors: Monomials
+    walls: Sequence[Interface]
+
+    @property
+    def size(self) -> int:
+        return self.smooth.size + len(self.walls) * self.factors.size
+
+    def apply(self, rows: Rows) -> Array:
+        creases = [
+            self.factors.apply(of_product(rows, wall.level(rows.points))) * wall.within(rows)
+            for wall in self.walls
+        ]
+        return np.concatenate([self.smooth.apply(rows), *creases])
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapped:
+    """The polynomials that take the same values at both ends of each periodic axis."""
+
+    monomials: Monomials
+    axes: Sequence[int]
+
+    @cached_property
+    def _combinations(self) -> Array:
+        """Along such an axis, x is left out and every higher odd power has x taken from it."""
+        powers = self.monomials.exponents
+        matrix = np.eye(len(powers))
+        for axis in self.axes:
+            lowered = np.where(np.arange(powers.shape[1]) == axis, 1, powers)
+            odd = powers[:, axis, None] % 2
+            matrix = matrix @ (np.eye(len(powers)) - odd * (lowered[:, None] == powers).all(axis=2))
+        return matrix[matrix.any(axis=1)]
+
+    @property
+    def size(self) -> int:
+        return len(self._combinations)
+
+    def apply(self, rows: Rows) -> Array:
+        return self._combinations @ self.monomials.apply(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Layered:
+    """A basis, then peaks."""
+
+    basis: Basis
+    peaks: WithPeaks  # with only the constant before them
+
+    @property
+    def size(self) -> int:
+        return self.basis.size + len(self.peaks.peaks)
+
+    def apply(self, rows: Rows) -> Array:
+        return np.concatenate([self.basis.apply(rows), self.peaks.apply(rows)[1:]])
+
+
+def find_creased(
+    problem: Problem, seams: Sequence[Interface | Period], demands: Sequence[Demand], everywhere: Array
+) -> tuple[Field, int]:
+    """A w > 0 whose images are all positive, and its degree. Raises NoBound if none is found."""
+    levels = np.array([(demand.residual / demand.size).max() for demand in demands])
+    levels = np.maximum(levels / (levels.max() or 1.0), FLOOR if levels.any() else 1.0)
+    wanted = [level * demand.size for level, demand in zip(levels, demands, strict=True)]
+    for degree in (FIRST_DEGREE, *DEGREES[problem.setting.dim]):
+        basis = _basis(problem.setting, seams, degree)
+        if basis.size <= MOST_TERMS and (w := _fitted(basis, demands, wanted, everywhere)) is not None:
+            close = _following(problem, seams, basis, demands, everywhere)
+            return w if close is None else min(
+                w, close, key=lambda f: _height(f, demands, everywhere)
+            ), degree
+    raise NoBound(
+        "no positive function w with L w > 0 and a positive jump in flux was found, so the maximum "
+        "principle may fail"
+    )
+
+
+def _height(w: Field, demands: Sequence[Demand], everywhere: Array) -> float:
+    factor = max((demand.residual / demand.image(w)).max() for demand in demands)
+    return float(factor * w.apply(Rows.derivative(everywhere)).max())
+
+
+def _following(
+    problem: Problem,
+    seams: Sequence[Interface | Period],
+    basis: Basis,
+    demands: Sequence[Demand],
+    everywhere: Array,
+) -> Field | None:
+    """A w fitted above the residuals themselves, and above their mean, if they peak in layers."""
+    ratios = [demand.residual / demand.size for demand in demands]
+    floor = max(
+        r.max() if d.measure is None else np.average(r, weights=d.measure)
+        for d, r in zip(demands, ratios, strict=True)
+    )
+    if not max(r.max() for r in ratios) > WORTH * floor > 0:
+        return None
+    if not (peaks := list(_layers(problem, seams, everywhere))):
+        return None
+    wanted = [np.maximum(r / floor, 1) * d.size for d, r in zip(demands, ratios, strict=True)]
+    layered = Layered(basis, WithPeaks(Monomials.filling(problem.setting, 0), peaks))
+    return _fitted(layered, demands, wanted, everywhere, len(peaks))
+
+
+def _layers(problem: Problem, seams: Sequence[Interface | Period], everywhere: Array) -> Iterator[Peak]:
+    """Logarithms of the time, and of the depth below each flat side that has the domain on one hand."""
+    setting, periodic = problem.setting, [seam.axis for seam in seams if isinstance(seam, Period)]
+    normals = [-np.eye(setting.dim)[-1]] if setting.timed else []
+    for side in problem.sides:
+        if side.patch.flat and setting.space_dim > 1:
+            point, normal = (np.pad(a[0], (0, int(setting.timed))) for a in side.survey[::2])
+            outermost = (everywhere @ normal).max() <= point @ normal + ON_WALL
+            if outermost and not normal[periodic].any() and not any(np.allclose(normal, n) for n in normals):
+                normals.append(normal)
+    for normal in normals:
+        for distance in LAYERS:
+            centre = ((everywhere @ normal).max() + distance) * normal
+            yield Peak(centre, np.outer(normal, normal), 0.0, sign=-1.0)
+
+
+def _basis(setting: Setting, seams: Sequence[Interface | Period], degree: int) -> Basis:
+    monomials = Monomials.filling(setting, degree)
+    if axes := [seam.axis for seam in seams if isinstance(seam, Period)]:
+        return Wrapped(monomials, axes)
+    peaks, walls = hole_peaks(setting), [seam for seam in seams if isinstance(seam, Interface)]
+    smooth = WithPeaks(monomials, peaks) if peaks else monomials
+    return Creased(smooth, Monomials.filling(setting, degree - 1), walls)
+
+
+def _fitted(
+    basis: Basis, demands: Sequence[Demand], wanted: list[Array], everywhere: Array, signs: int = 0
+) -> Field | None:
+    count = max(FEWEST_POINTS, POINTS_PER_TERM * basis.size)
+    each = max(FEWEST_POINTS // 4, 2 * count // len(demands))
+    chosen = [
+        np.union1d(spread(len(d.size), each), np.argsort(-d.residual / d.size)[: each // 2]) for d in demands
+    ]
+    heights = basis.apply(Rows.derivative(everywhere[spread(len(everywhere), count)]))
+    best, most = None, BARELY
+    for _ in range(REFITS):
+        images = [d.image(basis, c) / s[c] for d, c, s in zip(demands, chosen, wanted, strict=True)]
+        if (coefficients := fit_above(np.hstack(images), heights, signs)) is None:
+            break
+        values = Expansion((basis,), coefficients).apply(Rows.derivative(everywhere))
+        coefficients[0] += max(0.0, CLEARANCE * np.ptp(values) - values.min())
+        w = Expansion((basis,), coefficients)
+        reached = [demand.image(w) / sizes for demand, sizes in zip(demands, wanted, strict=True)]
+        if (least := np.concatenate(reached).min()) > most:
+            best, most = w, least
+        if least >= ENOUGH:
+            break
+        chosen = [np.union1d(c, np.argsort(r)[: each // 3]) for c, r in zip(chosen, reached, strict=True)]
+    return best

@@ -1,0 +1,137 @@
+"""The maximum principle across seams, for the error less the lift h of its jumps in value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.models.foreign import Foreign
+from pinnwright.problem.constraints import SLOWEST_WAVE
+from pinnwright.problem.forms import first_order, magnitude, zeroth_order
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Constraint, Rows
+from pinnwright.verification.bounds.creases import Demand, find_creased
+from pinnwright.verification.bounds.defects import GRAZING, Checked, Defects, NoBound, paired
+from pinnwright.verification.bounds.seams import SEAMS, Interface, Lift, Period, find_seams
+
+
+@dataclass(frozen=True)
+class SeamBound:
+    """|e| ≤ |h| + G D + K w. The pairs hold a largest value, then a root mean square."""
+
+    lift: tuple[float, float]  # of h
+    sources: tuple[float, float]  # of K w
+    growth: float  # G
+    given: float  # D
+    degree: int  # of w
+
+
+def has_seams(checks: Sequence[Checked]) -> bool:
+    return any(constraint.kind in SEAMS for check in checks for constraint in check.constraints)
+
+
+def seam_bound(problem: Problem, checks: Sequence[Checked]) -> SeamBound:
+    constraints = [constraint for constraint, _ in _counted(checks)]
+    if isinstance(checks[0].field, Foreign) and any(c.kind == "interface" for c in constraints):
+        raise NoBound("a function of the point alone does not show its two sides at an interface")
+    _require_fluxes(constraints)
+    seams = find_seams(problem, constraints)
+    lifted = list(_less_lifts(checks, seams))
+    demands, given = _sorted(problem, [(constraint, residual) for constraint, residual, _ in lifted])
+    everywhere = np.concatenate([rows.points for constraint in constraints for rows in constraint.terms])
+    w, degree = find_creased(problem, seams, demands, everywhere)
+    top, images = float(w.apply(Rows.derivative(everywhere)).max()), [d.image(w) for d in demands]
+
+    def multiple(wanted: list[Array]) -> float:
+        return max(0.0, *(float((part / image).max()) for part, image in zip(wanted, images, strict=True)))
+
+    factor = multiple([demand.residual for demand in demands])
+    growth = 1 + top * multiple([-sum(map(zeroth_order, demand.terms)) for demand in demands])
+    inside = [(constraint, h) for constraint, _, h in lifted if constraint.kind == "interior"]
+    measure = np.concatenate([constraint.measure for constraint, _ in inside])
+
+    def rms(values: list[Array]) -> float:
+        return float(np.sqrt(np.average(np.concatenate(values) ** 2, weights=measure)))
+
+    return SeamBound(
+        (max(float(h.max()) for _, _, h in lifted), rms([h for _, h in inside])),
+        (factor * top, factor * rms([w.apply(Rows.derivative(c.points)) for c, _ in inside])),
+        growth,
+        given,
+        degree,
+    )
+
+
+def _counted(checks: Sequence[Checked]) -> list[tuple[Constraint, Array]]:
+    """A window cut short may leave a constraint empty, and a point value adds nothing to the others."""
+    return [(c, residual) for c, residual in paired(checks) if len(c) and c.kind != "point"]
+
+
+def _require_fluxes(constraints: Sequence[Constraint]) -> None:
+    """Rows that vanish or are not finite were dropped, so a missing flux shows in the count."""
+    if sum(len(c) * (1 if c.terms[0].order else -1) for c in constraints if c.kind in SEAMS):
+        raise NoBound("the diffusion vanishes on an interface or on periodic sides")
+
+
+def _less_lifts(
+    checks: Sequence[Checked], seams: Sequence[Interface | Period]
+) -> Iterator[tuple[Constraint, Array, Array]]:
+    """Each constraint, the residual of the field less its lift, and the size of the lift at the points."""
+    before = None
+    for check in checks:
+        lift = Lift(check.field, seams)
+        for constraint, residual in _counted([check]):
+            rest = residual - constraint.apply(lift)
+            if constraint.kind == "initial" and before is not None:
+                rest = rest + constraint.apply(before)
+            if not np.isfinite(rest).all():
+                raise NoBound(f"the residual of {quote(constraint.label)} is not finite")
+            sizes = [lift.apply(Rows.derivative(rows.points, (), rows.region)) for rows in constraint.terms]
+            yield constraint, rest, np.abs(sizes).max(axis=0)
+        before = lift
+
+
+def _sorted(problem: Problem, sampled: list[tuple[Constraint, Array]]) -> tuple[list[Demand], float]:
+    """What K w must reach, and D. What is left of a jump in value is rounding, and counts in D."""
+    demands, rates = [], np.ones(problem.setting.dim)
+    value = leftover = 0.0
+    starts: dict[float, float] = {}  # by the time: the regions of one window share a jump
+    for constraint, residual in sampled:
+        if constraint.kind in SEAMS and constraint.terms[0].order:
+            terms = _outward(problem, constraint)
+            size = np.min([magnitude(rows, rates) for rows in terms], axis=0)
+            demands.append(Demand(terms, np.abs(residual), size))
+        elif constraint.kind in SEAMS:
+            leftover = max(leftover, float(np.abs(residual).max()))
+        else:
+            defects = Defects.of(problem, [(constraint, residual)])
+            if len(inside := defects.inside):
+                size = magnitude(inside.rows, SLOWEST_WAVE * rates)
+                demands.append(Demand((inside.rows,), inside.residual, size, inside.measure))
+            if len(flux := defects.flux):
+                demands.append(Demand((flux.rows,), flux.residual, magnitude(flux.rows, rates)))
+            value = max(value, defects.value.largest)
+            for start in defects.starts:
+                time = float(start.points[0, -1])
+                starts[time] = max(starts.get(time, 0.0), start.largest)
+    first, *later = [starts[time] for time in sorted(starts)] or [0.0]
+    return demands, max(value, first) + sum(later) + leftover
+
+
+def _outward(problem: Problem, flux: Constraint) -> tuple[Rows, ...]:
+    """The two terms of a jump in flux, signed so that each derivative points out of its own side."""
+    space = problem.setting.space_dim
+    normals = flux.normals * problem.frame.scale[:space]
+    signs = []
+    for rows, direction in zip(flux.terms, (1, -1), strict=True):
+        first = first_order(rows)
+        outward = direction * (first[:, :space] * normals).sum(axis=1)
+        clear = np.abs(outward) > GRAZING * np.linalg.norm(first, axis=1) * np.linalg.norm(normals, axis=1)
+        signs.append(np.sign(outward) * (clear & ~first[:, space:].any(axis=1)))
+    if (signs[0] * signs[1] <= 0).any():
+        raise NoBound(f"the fluxes in {quote(flux.label)} do not point out of their own sides")
+    return tuple(rows.times(signs[0]) for rows in flux.terms)
