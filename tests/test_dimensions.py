@@ -189,6 +189,23 @@ def test_a_drift_that_traps_is_seen_to_amplify():
     assert holds(solution.ask("u(X=0)"), scipy.integrate.quad(slope, 0, 1, epsrel=1e-12)[0])
 
 
+def test_a_small_source_in_a_trap_is_not_passed_over():
+    """The source raises the solution from 1 to about 5, and leaves a residual of a thousandth."""
+    problem = pw.Problem(
+        "laplace(u) - 30*dot(X, grad(u)) = -0.001", domain=WIDE.format(6), conditions=["u = 1"]
+    )
+    solution = quietly(problem, tol=0.01, max_seconds=1)
+    assert solution.report.verdict == "inaccurate" or solution.ask("u(X=0)").value > 3
+
+
+def test_a_bump_that_random_points_miss_is_not_passed_over():
+    """In free space the source A exp(-k r²) gives A / (2k (d - 2)) at its centre."""
+    equation = "-laplace(u) = 1000*exp(-30*dot(X - 0.4, X - 0.4))"
+    problem = pw.Problem(equation, domain=WIDE.format(10), conditions=["u = 1"])
+    top = quietly(problem, tol=0.01, max_seconds=1).ask("u(X=0.4)")
+    assert top.error is None or holds(top, 1 + 1000 / 480)
+
+
 def test_the_estimate_allows_for_an_eigenfunction_outside_the_span():
     def amplification(reaction):
         problem = manufactured("sum(exp(X))", WIDE.format(8), f"laplace(u) + {reaction}*u")

@@ -125,7 +125,8 @@ class _Factored:
     def __post_init__(self) -> None:
         self.ends = np.cumsum([len(group[0].by_point) for group in self.pieces])[:-1]
         squares = (np.einsum("un,un->u", p.by_unit, p.by_unit) for group in self.pieces for p in group[:1])
-        self.diagonal = sum(squares)[:, None] * np.ones(self.shape)  # one scale a unit, as |x| is about 1
+        # One scale serves all the weights of a unit, since every coordinate is of size 1.
+        self.diagonal = np.sum([*squares], axis=0)[:, None] * np.ones(self.shape)
 
     def times(self, move: Array) -> Array:
         def part(p: Piece) -> Array:

@@ -146,7 +146,7 @@ def reselected(
     """The design with those of the sorted candidates that lower the residual of these constraints, and
     without the terms that they make idle. Those of the `first` design always stay."""
     regions, nulls = range(len(design.terms)), len(trial.setup.nulls)
-    bases, labels, is_new = [], list[Candidate | None](), []
+    bases, labels, is_new = [], list[Candidate | None](), list[bool]()
     for region, old in enumerate(trial.model.bases):
         new = [term for r, term in candidates if r == region]
         moving = [None] * (0 if design.moving is None else design.moving.size)

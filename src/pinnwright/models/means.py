@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.special
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, special
 from pinnwright.geometry.shapes import Box, Ellipsoid, Shape, Sphere
 from pinnwright.models.moving import Separable, Waves
 from pinnwright.models.sparse import LEGENDRE, Sparse, polynomials
@@ -24,7 +23,7 @@ def exact_means(basis: Basis, shape: Shape) -> Array | None:
     elif isinstance(shape, Ellipsoid | Sphere):
         solid = isinstance(shape, Ellipsoid)
         if isinstance(basis, Waves):
-            means = scipy.special.hyp0f1(shape.dim / 2 + solid, -(basis.weights**2).sum(axis=1) / 4)
+            means = special(np).hyp0f1(shape.dim / 2 + solid, -(basis.weights**2).sum(axis=1) / 4)
             return np.pad(means, (0, len(means)))
         if isinstance(basis, Sparse):
             return _over_ball(basis, shape.dim, solid)
@@ -52,7 +51,7 @@ def _over_ball(basis: Sparse, dim: int, solid: bool) -> Array | None:
     powers = np.zeros(basis.size, int) if basis.powers is None else basis.powers
     squares, weights = np.ones(1), np.ones(1)
     if solid:
-        nodes, weights = scipy.special.roots_jacobi(len(halves) + int(powers.max()), 0, dim / 2 - 1)
+        nodes, weights = special(np).roots_jacobi(len(halves) + int(powers.max()), 0, dim / 2 - 1)
         squares, weights = (nodes + 1) / 2, weights / weights.sum()
     z = squares if profile is None else profile.square[0] * squares + profile.constant
     outer = polynomials(z, LEGENDRE, int(powers.max()), 0)[0][powers]
