@@ -255,3 +255,10 @@ def test_data_whose_squares_leave_float64():
     assert report("-u_xx = 1e-200", ROD, ["u = 0"]).verdict == "inaccurate"
     with pytest.raises(pw.ProblemError, match="Change units"):
         report("-u_xx = 1e200", ROD, ["u = 0"])
+
+
+def test_a_question_with_no_finite_answer_is_not_solved():
+    ask = {"current": "boundary_integral(dn(u), y == 1)"}
+    found = report("laplace(u) = 0", SQUARE, ["u = 1 on y == 1", "u = 0 elsewhere"], ask=ask)
+    assert (found.verdict, found.answers["current"].error) == ("inaccurate", None)
+    assert "current" in found.message

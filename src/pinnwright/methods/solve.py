@@ -26,7 +26,7 @@ from pinnwright.verification.audit import against, contradicts, denser
 from pinnwright.verification.bounds import bounds
 from pinnwright.verification.coverage import unseen_parts
 from pinnwright.verification.report import Report
-from pinnwright.verification.verdict import judge
+from pinnwright.verification.verdict import judge, with_answers
 
 DEFAULTS: dict[str, Any] = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
 METHODS = {  # imported when asked for, since most start JAX
@@ -166,15 +166,15 @@ def _concluded(problem: Problem, fit: Fit, name: str, run: Run, started: float, 
             why = "The data are noisy." if trusted else "The residual does not control the error here."
             reasons = dict.fromkeys(("max_error_bound", "l2_error_bound"), f"None. {why}")
         uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
+        answers = {key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()}
         report = replace(
-            report,
+            with_answers(report, answers),
             basis=report.basis | reasons,
-            answers={key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()},
             true_error=None
             if problem.exact is None
             else relative_error(problem.setting, fit.field, problem.exact),
             method={"name": name, **fit.description},
-            notes=(*problem.notes, *fit.notes),
+            notes=(*problem.notes, *(() if report.verdict == "inconsistent" else fit.notes)),
             title=problem.spec.title,
         )
     report = replace(report, seconds=now() - started)

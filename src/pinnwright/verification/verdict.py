@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from pinnwright.errors import quote
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import is_closed
 from pinnwright.problem.problem import Problem
 from pinnwright.verification.evidence import Evidence, Singularity
-from pinnwright.verification.report import Report
+from pinnwright.verification.report import Answer, Report
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
@@ -39,6 +43,18 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
     return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
 
 
+def with_answers(report: Report, answers: dict[str, Answer]) -> Report:
+    """A result is not `solved` while one of its questions has no error bar."""
+    unknown = [quote(name) for name, answer in answers.items() if answer.error is None]
+    if report.verdict != "solved" or not unknown:
+        return replace(report, answers=answers)
+    message = (
+        f"{report.message} But {', '.join(unknown)} cannot be given an error bar: it may have no finite value, "
+        "as a flux beside a jump or a level that is never reached has not. Change or remove the question."
+    )
+    return replace(report, verdict="inaccurate", message=message, answers=answers)
+
+
 def _largest_residual(problem: Problem, evidence: Evidence) -> str:
     _, constraint, point = max((check.worst() for check in evidence.checks), key=lambda found: found[0])
     what = KINDS.get(constraint.kind, quote(constraint.label))
@@ -60,7 +76,11 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
             f"{floor} The problem is forced at an eigenvalue: with zero data it has a solution of its own, and "
             f"these data excite it. {where} Change a coefficient, add damping, or remove that part of the data."
         )
-    volume = sum(c.measure.sum() for check in evidence.checks for c in check.interior)
+    setting = problem.setting
+    cells = [Cells.whole(patch) for patch in setting.body.interior]
+    volume = integrate(lambda placed: np.ones((1, len(placed.points))), cells, 1e-7)[0][0] * np.prod(
+        setting.frame.scale
+    )
     excess = singularity.imbalance
     if is_closed(problem.setting.domain):
         cause = f"On a domain with no boundary the source must have mean zero, and its mean is {excess:.6g}."
@@ -68,6 +88,6 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
         kind = "periodic or flux" if problem.placed("periodic") else "Neumann"
         cause = (
             f"With only {kind} conditions the source must balance the flux through the boundary. The imbalance "
-            f"is {excess:.6g} per unit volume, about {excess * volume:.3g} in all."
+            f"is {excess:.6g} per unit volume, {excess * volume:.4g} in all."
         )
     return f"{floor} {cause} {where} Subtract {excess:.6g} from the right-hand side, or fix a value on the boundary."
