@@ -48,6 +48,7 @@ MOST_HANDICAP = 12.0  # a line that is far behind still gets one part in this ma
 HEAD_START = 1e9  # operations, a tenth of a second's worth, that sparse units get before any others move
 PRODUCT_AXES = 15  # with more, products wait longer: their first round costs the square of the dimension
 MOVING_SHARE = 0.6  # of the time left, for one round of moving; its result must still be fitted
+TEMPER = 10.0  # in medians: data beyond this are held down while a first product finds its way
 VALUE_COST = 300.0  # a unit's value at a point, in the operations of a matrix product
 AIM = 0.4  # selecting and moving go on to this share of the residual that would just do
 STANDARD_ERRORS = 2.0  # of the sampled residual, added to it
@@ -239,14 +240,21 @@ class Pursuit(Growth):
         constraints, nulls = self.setup.collocation.sample(densities, rng), len(self.setup.nulls)
         stack = blocks(fixed, constraints, lambda c: np.vstack([trial._sources(c), c.target]), nulls + 1)
         matrix = np.vstack(list(stack))
-        groups = [[rows.times(c.weight) for rows in c.terms] for c in constraints]
         each = (
             8 * CONJUGATE_STEPS * weights if factored else weights * (weights + 4 * fixed.size + VALUE_COST)
         )
         deadline = self.run.deadline - (1 - MOVING_SHARE) * self.run.seconds_left
-        # A first product moves alone at first: the other units would take the slope that shows it the way.
-        for skipped in (fixed.size, 0) if old is None and line.kind is Separable else (0,):
-            projection = Projection(start, groups, matrix[:, skipped:-1], matrix[:, -1])  # type: ignore[type-var]
+        held, target, ends = matrix[:, :-1], matrix[:, -1], np.cumsum([len(c) for c in constraints])[:-1]
+        passes = [(held, np.ones(len(target)))]
+        if old is None and line.kind is Separable:
+            # A first product finds its way alone, since the other units would take the slope that leads it,
+            # and with the largest data held down, since it would settle on their few points.
+            typical = np.median(np.abs(target[target != 0])) if target.any() else 1.0
+            passes.insert(0, (held[:, fixed.size :], 1 / (1 + np.abs(target) / (TEMPER * typical))))
+        for columns, scale in passes:
+            parts = zip(constraints, np.split(scale, ends), strict=True)
+            groups = [[rows.times(c.weight * part) for rows in c.terms] for c, part in parts]
+            projection = Projection(start, groups, scale[:, None] * columns, scale * target)  # type: ignore[type-var]
             start, steps = projection.minimise(STEPS, enough, deadline)
             line.work += (steps + 1) * len(matrix) * (each + VALUE_COST * (4 * start.size + dim))
         return replace(design, moving=start.moved(agreed(start.weights)))
