@@ -262,3 +262,10 @@ def test_a_question_with_no_finite_answer_is_not_solved():
     found = report("laplace(u) = 0", SQUARE, ["u = 1 on y == 1", "u = 0 elsewhere"], ask=ask)
     assert (found.verdict, found.answers["current"].error) == ("inaccurate", None)
     assert "current" in found.message
+
+
+def test_a_point_just_beside_an_interface_takes_its_own_material():
+    solution = pw.solve(pw.Problem("diff(where(x < 0.5, 1, 1000)*u_x, x) = 0", ROD, ["u = x"]), tol=1e-12)
+    slope, step = 2000 / 1001, 1e-11
+    right = [slope * (0.5 - step), slope * (0.5 + step / 1000)]
+    np.testing.assert_allclose(solution([[0.5 - step], [0.5 + step]]), right, rtol=0, atol=2e-12)

@@ -11,7 +11,11 @@ PROBLEMS = Path(__file__).parents[1] / "problems"
 
 
 def run(problem: str, trace: Trace, tol: float, seed: int) -> None:
-    text, build, solve = (PROBLEMS / f"{problem}.toml").read_text(), pw.Problem, pw.solve  # names import lazily
+    text, build, solve = (
+        (PROBLEMS / f"{problem}.toml").read_text(),
+        pw.Problem,
+        pw.solve,
+    )  # names import lazily
     trace.start()
     keys = tomllib.loads(text)
     del keys["exact"]  # measuring the true error is off the clock for every solver

@@ -21,7 +21,7 @@ LOW_DIMENSION = 4  # up to here cubes are subdivided and bases are tensor produc
 class Placed(NamedTuple):
     points: Array  # (n, d)
     density: Array  # (n,): measure per unit volume of the cube; 0 where the point is masked out
-    normals: Array | None = None  # (n, d), outward, on a boundary
+    normals: Array = None  # (n, d), outward; None inside
 
 
 @dataclass(frozen=True, eq=False)

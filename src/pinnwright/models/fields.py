@@ -11,6 +11,7 @@ from pinnwright.geometry.shapes import Shape
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
 from pinnwright.storable import storable
 
+ON_EDGE = 1e-14  # further in, a point takes its own region: a neighbour's field is off by the jump in slope
 BLOCK_ENTRIES = (
     2**17
 )  # a megabyte of basis values at a time stays in the cache, whatever the number of points
@@ -55,11 +56,11 @@ class Materials:
         if (
             xp is np
         ):  # a level is also zero along an edge that was cut away, so a point on an edge steps off it
-            pending = np.flatnonzero(levels.min(axis=0) > -1e-10)
+            pending = np.flatnonzero(levels.min(axis=0) > -ON_EDGE)
             for turn in range(1, 25):
                 near = space[pending] + 1e-8 * np.sin(turn * np.sqrt([2.0, 5.0, 11.0])[: space.shape[1]])
                 levels = np.stack([shape.level(near) for shape in self.shapes])
-                found = levels.min(axis=0) < -1e-10
+                found = levels.min(axis=0) < -ON_EDGE
                 which[pending[found]], pending = levels.argmin(axis=0)[found], pending[~found]
                 if not len(pending):
                     break
