@@ -196,10 +196,8 @@ class DirichletRegion:
             factors.append(Jet.along(rows, axis, 1 - s * s, -2 * s / radius, -2 / radius**2))
         h = factors[0]
         for f in factors[1:]:
-            if self.round:
-                h = Jet(rows, h.value + f.value - 1, h.gradient + f.gradient, h.second + f.second)
-            else:
-                h = h * f
+            summed = Jet(rows, h.value + f.value - 1, h.gradient + f.gradient, h.second + f.second)
+            h = summed if self.round else h * f
         return h
 
     def transform(self, rows: Rows) -> Transformed:
