@@ -17,7 +17,6 @@ from pinnwright.methods.families import Stage, offer
 from pinnwright.methods.families.local import feature_foci
 from pinnwright.methods.families.sparse import is_high
 from pinnwright.methods.growth import MOST_UNITS, Growth
-from pinnwright.methods.plan import Plan
 from pinnwright.methods.pursuit import Pursuit
 from pinnwright.methods.trial import Constant, Setup, Trial
 from pinnwright.problem.collocation import Collocation
@@ -87,7 +86,7 @@ class Course:
         )
         self.run.progress(f"{row[1]} units, error about {row[3]:.0e}{done}")
 
-    def description(self, growth: Growth, plan: Plan, trial: Trial) -> dict[str, Any]:
+    def description(self, growth: Growth, trial: Trial) -> dict[str, Any]:
         families: Counter[str] = Counter()
         for name, basis in zip(growth.names[trial], sum(trial.model.bases, ()), strict=True):
             families[name.rstrip("0123456789. ")] += basis.size

@@ -94,7 +94,7 @@ def _march(course: Course, tol: float) -> Fit:
                 raise
             walk.at.stopped = "interrupt"
     steps, size = walk.steps, walk.at.past**0.5
-    growth, plan, trial = walk.last
+    growth, trial = walk.last
     breaks = np.array([step.check.window[1] for step in steps[:-1]])
     spread = Windows(breaks, tuple(step.spread for step in steps))
     evidence = Evidence(
@@ -110,7 +110,7 @@ def _march(course: Course, tol: float) -> Fit:
     )
     field = Windows(breaks, tuple(step.check.field for step in steps))
     return Fit(
-        field, course.description(growth, plan, trial) | {"windows": len(steps)}, (), course.history, evidence
+        field, course.description(growth, trial) | {"windows": len(steps)}, (), course.history, evidence
     )
 
 
@@ -132,7 +132,7 @@ class _Position:
 class _Walk:
     """One pass through the span."""
 
-    last: tuple[Growth, Plan, Trial]
+    last: tuple[Growth, Trial]
 
     def __init__(self, course: Course, tol: float):
         self.course, self.problem, self.tol = course, course.problem, tol
@@ -207,7 +207,7 @@ class _Walk:
         at.start, at.past = end, at.past + step.square * step.length
         at.settled, at.amplification = trial.amplification, max(at.amplification, trial.amplification)
         at.stopped = at.stopped if at.stopped == "interrupt" else growth.stopped or at.stopped
-        self.last = growth, self.plan, trial
+        self.last = growth, trial
 
 
 def _slower(plan: Plan, growth: Growth) -> Plan:

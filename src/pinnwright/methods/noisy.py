@@ -61,14 +61,14 @@ def fit_noisy(course: Course) -> Fit:
         if family.smooth or problem.equation.form.samples is None or family.name.startswith("corner")
     ]
     smooth = [family for family in growth.families if family.smooth]
-    fits: list[tuple[float, float, Plan, Trial]] = []
+    fits: list[tuple[float, float, Trial]] = []
     for level in range(1, 200):
         levels = {(f.name, f.region): (level + level**2 // 20,) * len(f.knobs) for f in smooth}
         trial = growth.fit(Plan(levels), np.inf)
         noise, score, spare = _noise(trial, noisy)
         if spare < 8 and len(fits) > 1:
             break
-        fits.append((score, noise, Plan(levels), trial))
+        fits.append((score, noise, trial))
         best = int(np.argmin([fit[0] for fit in fits]))
         if len(fits) > 1 and (
             len(fits) > best + PATIENCE
@@ -76,8 +76,8 @@ def fit_noisy(course: Course) -> Fit:
             or course.run.seconds_left < 4 * trial.seconds
         ):
             break
-    _, _, plan, trial = fits[best]
-    _, noise, _, richer = fits[min(best + 2, len(fits) - 1)]
+    _, _, trial = fits[best]
+    _, noise, richer = fits[min(best + 2, len(fits) - 1)]
     check = trial.check
     spread = richer.model.field(CONFIDENCE * 1.3 * noise * richer.sketch)
     error = (
@@ -99,4 +99,4 @@ def fit_noisy(course: Course) -> Fit:
         stopped="The noise in the samples limits the accuracy. Measure at more points, or loosen `tol`.",
         doubts=(*course.doubts, *doubts),
     )
-    return Fit(trial.field, course.description(growth, plan, trial), (), course.history, evidence)
+    return Fit(trial.field, course.description(growth, trial), (), course.history, evidence)

@@ -31,7 +31,7 @@ CLEAR = 300.0  # an imbalance counts when it is this many times the residual tha
 def settle(course: Course) -> Fit:
     problem, tol = course.problem, course.run.tol
     growth = course.growth(Stage(problem, tol), lambda size: MARGIN * tol * size)
-    plan, trial = growth.grow(kept_plan(growth, Plan()))
+    _, trial = growth.grow(kept_plan(growth, Plan()))
     residual = max(trial.check.norm, trial.training) * (1 if growth.is_steady(trial) else UNSTEADY)
     error = trial.alignment * trial.amplification * residual
     coefficients, notes, offset = trial.coefficients.copy(), [], 0.0
@@ -57,7 +57,7 @@ def settle(course: Course) -> Fit:
         singularity=_singularity(growth, trial, tol),
         amplification=trial.amplification,
     )
-    return Fit(field, course.description(growth, plan, trial), tuple(notes), course.history, evidence)
+    return Fit(field, course.description(growth, trial), tuple(notes), course.history, evidence)
 
 
 def largest_error(trial: Trial) -> float:

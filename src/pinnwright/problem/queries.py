@@ -8,6 +8,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.patches import Patch
 from pinnwright.language.functions import scalar
 from pinnwright.language.nodes import Node, walk
@@ -111,7 +112,7 @@ class Query:
         for body in bodies:
             for patch in Body(body.shape, cuts, body.marks).boundary:
                 if patch.dim <= 1:
-                    points, _, normals = patch.place(np.full((1, patch.dim), 0.41421356))
+                    points, _, normals = patch.place(np.full((1, patch.dim), OFF_CENTRE[0]))
                 else:
                     points, _, normals = Cells.whole(patch).sample(8 * SURVEY_OF_A_SURFACE)
                 kept = keep(points, normals)
