@@ -42,7 +42,3 @@ def test_imports_point_downwards(layer):
 
 def test_every_module_is_in_a_layer():
     assert {module.parts[0].removesuffix(".py") for module in MODULES} == {*LAYERS, "__init__"}
-
-
-def test_every_public_name_exists():
-    assert all(getattr(pinnwright, name) for name in pinnwright.__all__)

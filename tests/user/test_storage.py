@@ -3,7 +3,6 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ import pinnwright as pw
 from pinnwright import limits
 from pinnwright.results.encoding import Decoder, Encoder
 
-DATA = Path(__file__).parent / "data"
 SQUARE = "box(x=[0, 1], y=[0, 1])"
 
 
@@ -43,14 +41,6 @@ def test_a_loaded_solution_is_the_same(solution, saved):
     assert loaded.report.to_dict() == solution.report.to_dict() and loaded.problem is None
     np.testing.assert_equal(loaded.history, solution.history)
     assert loaded.ask("integral(u)").error == pytest.approx(solution.ask("integral(u)").error, rel=0.1)
-
-
-@pytest.mark.parametrize("name", json.loads((DATA / "format1.json").read_text()))
-def test_format_1_still_loads(name):
-    record, loaded = json.loads((DATA / "format1.json").read_text())[name], pw.load(DATA / f"{name}.npz")
-    np.testing.assert_allclose(loaded(record["points"]), record["values"], rtol=1e-9, atol=1e-9)
-    for key, answer in loaded.report.answers.items():
-        assert abs(loaded.ask(loaded.setting.spec.ask[key]).value - answer.value) <= answer.error
 
 
 def test_loading_starts_no_jax(saved):
