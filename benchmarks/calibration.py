@@ -23,7 +23,7 @@ from manufactured import FAMILIES, Case, draw
 from threadpoolctl import threadpool_limits
 
 import pinnwright as pw
-from pinnwright.problem.collocation import Collocation
+from pinnwright.discrete.constraints import spread_evenly
 
 MAX_SECONDS = 5.0
 POINTS = 6000  # inside, for the true error; the boundary gets a matching number
@@ -79,7 +79,7 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
     )
     outcome.seconds, outcome.estimate = report.seconds, report.error_estimate
 
-    constraints = Collocation(problem).evenly(POINTS, np.random.default_rng([case.seed, 1]))
+    constraints = spread_evenly(problem, POINTS, np.random.default_rng([case.seed, 1]))
     points = problem.frame.to_user(np.concatenate([c.points for c in constraints]))
     weights = np.concatenate([c.measure * (c.kind == "interior") for c in constraints])
     exact = case.exact(points)

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import pinnwright as pw
-from pinnwright.methods.contract import Run
+from pinnwright.contract import Run
 from pinnwright.problem.rows import Rows
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"

@@ -12,15 +12,17 @@ from collections.abc import Callable
 import numpy as np
 
 import pinnwright as pw
-from pinnwright.fitting.assembly import Model, blas_threads, blocks
-from pinnwright.fitting.least_squares import triangle
-from pinnwright.fitting.levenberg import FIRST_DAMPING
-from pinnwright.fitting.projection import Projection
-from pinnwright.methods.families import Stage
-from pinnwright.methods.families.sparse import first_design, modes_of
-from pinnwright.models.design import NO_PROFILE
-from pinnwright.models.moving import Waves
-from pinnwright.problem.collocation import Collocation
+from pinnwright.adaptive.projection import Projection
+from pinnwright.discrete.assembly import blocks
+from pinnwright.discrete.constraints import spread_evenly
+from pinnwright.discrete.space import Space
+from pinnwright.linalg.least_squares import triangle
+from pinnwright.linalg.levenberg import FIRST_DAMPING
+from pinnwright.linalg.threads import blas_threads
+from pinnwright.units.design import NO_PROFILE
+from pinnwright.units.family import Stage
+from pinnwright.units.first_terms import first_design, modes_of
+from pinnwright.units.moving import Waves
 
 SIZES = ((10, 2000), (100, 2000), (1000, 2000), (100, 20_000))  # dimensions, and points inside
 PAIRS, WAVES = 300, 100  # so many waves take the factored Jacobian in every dimension here
@@ -42,13 +44,13 @@ def row(dim: int, count: int) -> list[str]:
     rng, started = np.random.default_rng(0), time.process_time()
     problem = pw.Problem("laplace(u) = 0", domain=f"cube(dim={dim})", conditions=["u = sum(X[0::2]*X[1::2])"])
     reading = f"{time.process_time() - started:.2f} s"
-    stage, collocation = Stage(problem, 1e-6), Collocation(problem)
-    constraints, design = collocation.evenly(count, rng), first_design(stage)
+    stage = Stage(problem, 1e-6)
+    constraints, design = spread_evenly(problem, count, rng), first_design(stage)
     pairs = [
         zip(np.sort(rng.choice(dim, 2, False)), rng.integers(1, 5, 2), strict=True) for _ in range(PAIRS)
     ]
     terms = [*((NO_PROFILE, 0, tuple(pair)) for pair in pairs), (0, 1, ()), (0, 2, ())]
-    model = Model((problem.setting.body.shape,), (design.bases(modes_of(stage), terms),))
+    model = Space((problem.setting.body.shape,), (design.bases(modes_of(stage), terms),))
     waves = Waves(rng.standard_normal((WAVES, dim)) / np.sqrt(dim))
     groups = [[rows.times(c.weight) for rows in c.terms] for c in constraints]
     target = np.concatenate([c.weight * c.target for c in constraints])
@@ -63,7 +65,7 @@ def row(dim: int, count: int) -> list[str]:
         )
         projection.linearise(weights)(projection.residual(weights), FIRST_DAMPING)
 
-    steps = (lambda: collocation.evenly(count, rng), fit, move)
+    steps = (lambda: spread_evenly(problem, count, rng), fit, move)
     return [f"{dim:,}", f"{len(target):,}", reading, *map(measured, steps)]
 
 

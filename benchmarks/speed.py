@@ -22,10 +22,11 @@ RATE = f"""
 import time
 import numpy as np
 import pinnwright as pw
-from pinnwright.methods.contract import Run
-from pinnwright.methods.course import Course
-from pinnwright.methods.families import Stage
-from pinnwright.methods.plan import Plan
+from pinnwright.contract import Run
+from pinnwright.adaptive.fit import fit
+from pinnwright.adaptive.task import Task
+from pinnwright.units.family import Stage
+from pinnwright.adaptive.levels import Levels
 
 matrix = np.random.default_rng(0).random((3000, 3000))
 product = []
@@ -34,10 +35,10 @@ for _ in range(2):
     matrix @ matrix
     product.append(2 * 3000**3 / (time.perf_counter() - start))
 problem = pw.Problem("-laplace(u) = exp(x)", "ball([0, 0], 1)", ["u = 0"])
-growth = Course(problem, Run(1e-8, 0, np.inf, device="cpu")).growth(Stage(problem, 1e-8), lambda size: 0.0)
+task = Task(Stage(problem, 1e-8), Run(1e-8, 0, np.inf, device="cpu"), np.random.default_rng(0), 1e-8)
 start = time.perf_counter()
-trial = growth.fit(Plan({{("sines", 0): ({WIDE}, {WIDE})}}), np.inf)
-seconds, m, n = time.perf_counter() - start, trial.model.size, trial.points
+fitted = fit(task, Levels(((("sines", 0), ({WIDE}, {WIDE})),)).layout(task))
+seconds, m, n = time.perf_counter() - start, fitted.space.size, fitted.description["points"]
 print(m, seconds, 2 * m * m * n / seconds / max(product), max(product) / 1e9)
 """
 

@@ -1,45 +1,58 @@
-"""A mesh-free solver for second-order PDEs that says how wrong its answer may be."""
+"""A mesh-free solver for PDEs that says how wrong its answer may be."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name's module is imported at its first use, so that the command starts at once.
 _HOMES = {
-    "Problem": "problem.problem",
-    "solve": "methods.solve",
-    "verify": "methods.solve",
-    "Adaptive": "methods.adaptive",
-    "GaussNewton": "methods.gauss_newton",
-    "GradientDescent": "methods.gradient_descent",
-    "KernelFlow": "methods.kernel_flow",
-    "Network": "models.networks",
-    "TangentKernel": "models.kernels",
-    "MaternKernel": "models.kernels",
-    "Solution": "results.solution",
-    "load": "results.solution",
-    "Report": "verification.report",
-    "Answer": "verification.report",
-    "ProblemError": "errors",
-    "AccuracyWarning": "errors",
-    "box": "geometry.constructors",
-    "cube": "geometry.constructors",
-    "ball": "geometry.constructors",
-    "ellipse": "geometry.constructors",
-    "polygon": "geometry.constructors",
-    "sphere": "geometry.constructors",
-    "torus": "geometry.constructors",
+    "problem.problem": ["Problem"],
+    "solving": ["solve", "verify"],
+    "adaptive.method": ["Adaptive"],
+    "training.gauss_newton": ["GaussNewton"],
+    "training.gradient_descent": ["GradientDescent"],
+    "training.kernel_flow": ["KernelFlow"],
+    "training.networks": ["Network"],
+    "training.kernels": ["TangentKernel", "MaternKernel"],
+    "results.solution": ["Solution", "load"],
+    "verification.report": ["Report", "Answer"],
+    "errors": ["ProblemError", "AccuracyWarning"],
+    "geometry.constructors": ["box", "cube", "ball", "ellipse", "polygon", "sphere", "torus"],
 }
 
-__all__ = list(_HOMES)
+if TYPE_CHECKING:
+    from pinnwright.adaptive.method import Adaptive as Adaptive
+    from pinnwright.errors import AccuracyWarning as AccuracyWarning
+    from pinnwright.errors import ProblemError as ProblemError
+    from pinnwright.geometry.constructors import ball as ball
+    from pinnwright.geometry.constructors import box as box
+    from pinnwright.geometry.constructors import cube as cube
+    from pinnwright.geometry.constructors import ellipse as ellipse
+    from pinnwright.geometry.constructors import polygon as polygon
+    from pinnwright.geometry.constructors import sphere as sphere
+    from pinnwright.geometry.constructors import torus as torus
+    from pinnwright.problem.problem import Problem as Problem
+    from pinnwright.results.solution import Solution as Solution
+    from pinnwright.results.solution import load as load
+    from pinnwright.solving import solve as solve
+    from pinnwright.solving import verify as verify
+    from pinnwright.training.gauss_newton import GaussNewton as GaussNewton
+    from pinnwright.training.gradient_descent import GradientDescent as GradientDescent
+    from pinnwright.training.kernel_flow import KernelFlow as KernelFlow
+    from pinnwright.training.kernels import MaternKernel as MaternKernel
+    from pinnwright.training.kernels import TangentKernel as TangentKernel
+    from pinnwright.training.networks import Network as Network
+    from pinnwright.verification.report import Answer as Answer
+    from pinnwright.verification.report import Report as Report
+else:
+    __all__ = [name for names in _HOMES.values() for name in names]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{home}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

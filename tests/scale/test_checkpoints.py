@@ -8,7 +8,7 @@ import pytest
 
 import pinnwright as pw
 from pinnwright.cli import main
-from pinnwright.results import checkpoint
+from pinnwright.files import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -25,7 +25,7 @@ max_seconds = 600
 # It says when two windows are in the file, and then waits to be killed.
 VICTIM = """
 import sys, pinnwright as pw
-from pinnwright.results import checkpoint
+from pinnwright.files import checkpoint
 checkpoint.INTERVAL, checkpoint.WRITING_SHARE, starts = 0.0, 1e9, set()
 
 def progress(line):
@@ -159,3 +159,11 @@ def test_a_failed_write_costs_neither_the_fit_nor_the_last_checkpoint(path, monk
     report = pw.solve(rod("1"), checkpoint=path).report
     assert report.verdict == "solved" and any("No space" in note for note in report.notes)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_a_checkpoint_of_another_version_is_refused_by_name(path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(checkpoint, "__version__", "0.0.9")
+        pw.solve(rod(), checkpoint=path)
+    with pytest.raises(pw.ProblemError, match="pinnwright `0.0.9`.*one version only"):
+        pw.solve(rod(), checkpoint=path)

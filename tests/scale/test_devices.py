@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
+from pinnwright.adaptive.fit import constraints_at
+from pinnwright.adaptive.loop import first_plan
+from pinnwright.adaptive.task import Task
 from pinnwright.arrays import load_jax
-from pinnwright.fitting import assembly, devices, memory, sharded
-from pinnwright.fitting.least_squares import OutOfTime, triangle
-from pinnwright.methods.contract import Run
-from pinnwright.methods.course import Course
-from pinnwright.methods.families import Stage
-from pinnwright.methods.plan import Plan
+from pinnwright.contract import Run
+from pinnwright.discrete import assembly, sharded_assembly
+from pinnwright.discrete.sharded_assembly import sharded_blocks
+from pinnwright.linalg import devices, memory, sharded
+from pinnwright.linalg.least_squares import OutOfTime, triangle
+from pinnwright.units.family import Stage
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -49,16 +52,21 @@ def card(monkeypatch):
 
 
 def first_system(problem):
-    growth = Course(problem, Run(1e-4, 0, np.inf)).growth(Stage(problem, 1e-4), lambda size: 0.0)
-    trial = growth.fit(Plan(), np.inf)
-    return trial.model, trial.constraints, lambda constraint: constraint.target[None], 1
+    task = Task(Stage(problem, 1e-4), Run(1e-4, 0, np.inf), np.random.default_rng(0), 1e-4)
+    layout = first_plan(task).layout(task)
+    return layout.space, constraints_at(task, layout.densities), lambda constraint: constraint.target[None], 1
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_triangle_is_numpys(name, card, monkeypatch):
     system = first_system(pw.Problem(**PROBLEMS[name]))
-    monkeypatch.setattr(sharded, "block_rows", lambda columns: 70)  # many blocks, the last one padded
-    found, expected = sharded.sharded_triangle(card, *system), triangle(assembly.blocks(*system))
+    monkeypatch.setattr(
+        sharded_assembly, "block_rows", lambda columns: 70
+    )  # many blocks, the last one padded
+    found, expected = (
+        sharded.sharded_triangle(card, sharded_blocks(card, *system)),
+        triangle(assembly.blocks(*system)),
+    )
     norms = np.linalg.norm(expected, axis=0) + 1e-3
     assert found.dtype == np.float64
     assert abs((found.T @ found - expected.T @ expected) / np.outer(norms, norms)).max() < 1e-10
@@ -66,7 +74,7 @@ def test_the_triangle_is_numpys(name, card, monkeypatch):
 
 def test_the_deadline_stops_a_factorisation(card):
     with pytest.raises(OutOfTime):
-        sharded.sharded_triangle(card, *first_system(ROD), deadline=-np.inf)
+        sharded.sharded_triangle(card, sharded_blocks(card, *first_system(ROD)), deadline=-np.inf)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +105,7 @@ def test_auto_takes_the_gpu_only_for_large_work(card, monkeypatch):
 
 def test_a_small_solve_does_not_start_jax():
     code = """
-import sys, pinnwright as pw, pinnwright.fitting.devices as devices
+import sys, pinnwright as pw, pinnwright.linalg.devices as devices
 devices.has_plugin = lambda: True
 pw.solve(pw.Problem("u_xx = 1", domain="box(x=[0, 1])", conditions=["u = 0"]))
 assert "jax" not in sys.modules

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import pinnwright as pw
-from pinnwright.fitting import devices, team
-from pinnwright.methods.contract import Run
+from pinnwright.contract import Run
+from pinnwright.linalg import devices, team
 from pinnwright.problem.rows import Rows
 
 ADDRESS = "127.0.0.1:4321"  # the namespace is new, so every port is free

@@ -64,7 +64,7 @@ def test_another_verdict_exits_1_with_the_report_and_the_files(run):
     ],
 )
 def test_refusals_exit_2_before_any_solve(run, monkeypatch, line, words):
-    monkeypatch.setattr("pinnwright.methods.solve.solve", lambda *_, **__: pytest.fail("it began to solve"))
+    monkeypatch.setattr("pinnwright.solving.solve", lambda *_, **__: pytest.fail("it began to solve"))
     status, out, err = run(line)
     assert (status, out) == (2, "") and words in err
     assert [path.name for path in Path().iterdir()] == ["rod.toml"]

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import pinnwright as pw
 from pinnwright.geometry.constructors import SHAPES
-from pinnwright.language.functions import ALGEBRA, Space
+from pinnwright.language.functions import ALGEBRA, VectorCalculus
 from pinnwright.language.scope import QUESTIONS
 
 CLEAN = 'equation = "-u_xx = pi^2*x"\ndomain = "box(x=[0, 1])"\nconditions = ["u = 0"]\n'
 LEAVES = ["u", "u_x", "u_xy", "x", "y", "X", "normal", "0", "1", "2.5", "1e300", "k", "hole", "'a'", "t"]
-CALLS = [*ALGEBRA, *Space(1).functions, *SHAPES, *QUESTIONS, "table", "u", "k"]
+CALLS = [*ALGEBRA, *VectorCalculus(1).functions, *SHAPES, *QUESTIONS, "table", "u", "k"]
 SIGNS = ["+", "-", "*", "/", "^", "@", "<", "==", "and", "|", "&"]
 
 expressions = st.recursive(

@@ -89,7 +89,7 @@ def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
         given = exact(data.train_x_bc)
         mean, spread = given.mean(), given.std()
         network.apply_output_transform(lambda _, u: mean + spread * u)
-    model = dde.Model(data, network)
+    model = dde.Space(data, network)
     weights = [1] + [BOUNDARY_WEIGHT] * len(conditions)
     for optimizer, deadline in (("adam", ADAM_SHARE * seconds), ("L-BFGS", seconds)):
         model.compile(optimizer, lr=1e-3 if optimizer == "adam" else None, loss_weights=weights, verbose=0)

@@ -58,7 +58,7 @@ def run(problem: str, trace: Trace) -> None:
             ]
             integrand = sum(parts[1:], parts[0]).Compile()
         form = ng.BilinearForm(integrand * ng.dx, symmetric=symmetric, condense=True).Assemble()
-        load = ng.LinearForm(space)
+        load = ng.Form(space)
         if not case.homogeneous:
             load += -source * v * ng.dx
         residual = load.Assemble().vec

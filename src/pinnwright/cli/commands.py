@@ -52,7 +52,7 @@ def _progress() -> Iterator[Callable[[str], None] | None]:
 
 
 def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
-    from pinnwright.results.files import check_writable
+    from pinnwright.files.output import check_writable
 
     paths = [path for path in (options.save, options.plot, options.export, options.checkpoint) if path]
     inputs = [options.file, *(Path(options.file).parent / name for name in problem.setting.sheets)]
@@ -67,7 +67,7 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
 
         check_picture(problem.setting, options.plot, options.plot_kind)
     if options.export:
-        from pinnwright.results.export import check_export
+        from pinnwright.files.export import check_export
 
         check_export(problem.setting, options.export)
 
@@ -90,12 +90,12 @@ def solve(options: Namespace) -> int:
         if options.plot:
             from pinnwright.results.pictures import save_picture
 
-            save_picture(solution, options.plot, options.plot_kind)
+            save_picture(solution.contents, options.plot, options.plot_kind)
     return int(report.verdict != "solved")
 
 
 def evaluate(options: Namespace) -> int:
-    from pinnwright.results.export import write_csv
+    from pinnwright.files.export import write_csv
     from pinnwright.results.sampling import values_at
     from pinnwright.tables import read_sheet
 
@@ -139,7 +139,7 @@ def example(options: Namespace) -> int:
 
 
 def reproduce(options: Namespace) -> int:
-    from pinnwright.results.files import check_writable
+    from pinnwright.files.output import check_writable
     from pinnwright.theory import experiments
 
     known = experiments.EXPERIMENTS

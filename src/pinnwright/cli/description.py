@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pinnwright.adaptive.method import explain
 from pinnwright.geometry.cells import Cells
-from pinnwright.methods.adaptive import explain
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.sides import OUTSIDE, at_time

@@ -78,13 +78,10 @@ class Cells:
             )
         return Cells(self.patch, low, size)
 
-    def refined(self, lengths: Lengths | None, spacing: Lengths | None = None) -> Cells:
-        """Split until every length scale is roughly constant on every cell.
-
-        `spacing` gives the largest extent that a cell may have along each coordinate.
-        """
+    def refined(self, lengths: Lengths | None) -> Cells:
+        """Split until every length scale is roughly constant on every cell."""
         dim = self.patch.dim
-        if (lengths is None and spacing is None) or not 0 < dim <= LOW_DIMENSION:
+        if lengths is None or not 0 < dim <= LOW_DIMENSION:
             return self
         stencil = 0.5 + 0.499 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
         active, done, complete = self, [], True
@@ -92,15 +89,11 @@ class Cells:
         while len(active):
             probes = active.low[:, None] + active.size[:, None] * stencil
             points = self.place(probes.reshape(-1, dim)).points
-            length = np.ones(len(points)) if lengths is None else lengths(points)
-            length, points = (part.reshape(len(active), 2 * dim + 1, -1) for part in (length, points))
+            length = lengths(points).reshape(len(active), 2 * dim + 1, -1)
             change = np.abs(length[:, 1:] / length[:, :1] - 1)
             change = np.maximum(change[:, :dim], change[:, dim:])
             urgent = change.sum(axis=1, keepdims=True) > VARIATION
             axes = (urgent & (change >= 0.5 * change.max(axis=1, keepdims=True))).any(axis=2)
-            if spacing is not None:
-                extent = np.abs(points[:, 1 : dim + 1] - points[:, dim + 1 :])
-                axes |= (extent > spacing(points[:, 0])[:, None]).any(axis=2)
             axes &= active.size > 1e-13
             if count + (2 ** axes.sum(axis=1)).sum() > MOST_CELLS:
                 axes[:], complete = False, False

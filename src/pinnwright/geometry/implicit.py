@@ -11,7 +11,6 @@ from pinnwright.arrays import Array, namespace
 from pinnwright.geometry.curves import Curve, Spline
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.shapes import Primitive, Shape
-from pinnwright.storable import storable
 
 REACH = 1.05  # the function is looked at this far out, in a domain that fills [-1, 1]
 TRACING_GRID = 256
@@ -19,7 +18,6 @@ SPLINE_NODES = 600  # a quintic spline through this many is exact to about 1e-13
 NEWTON_STEPS = 12
 
 
-@storable("implicit")
 @dataclass(frozen=True, eq=False)
 class Implicit(Primitive):
     """`function` maps the user's points to its value and gradient; the shape is in unit coordinates."""

@@ -13,7 +13,6 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry import patches
 from pinnwright.geometry.curves import Arc, Curve, Segment
 from pinnwright.geometry.patches import Patch
-from pinnwright.storable import storable
 
 
 class Shape(ABC):
@@ -71,7 +70,6 @@ class Primitive(Shape):
         return (self,)
 
 
-@storable("box")
 @dataclass(frozen=True, eq=False)
 class Box(Primitive):
     low: Array
@@ -108,7 +106,6 @@ class Box(Primitive):
         return f"box({', '.join(f'{name}={side}' for name, side in zip(self.names, sides, strict=True))})"
 
 
-@storable("ellipsoid")
 @dataclass(frozen=True, eq=False)
 class Ellipsoid(Primitive):
     centre: Array
@@ -142,7 +139,6 @@ class Ellipsoid(Primitive):
         return f"ellipse({self.centre.tolist()}, {self.semi_axes.tolist()})"
 
 
-@storable("polygon")
 @dataclass(frozen=True, eq=False)
 class Polygon(Primitive):
     vertices: Array  # (n, 2), anticlockwise
@@ -174,7 +170,6 @@ class Polygon(Primitive):
         return f"polygon({self.vertices.tolist()})"
 
 
-@storable("sphere")
 @dataclass(frozen=True, eq=False)
 class Sphere(Primitive):
     """The unit sphere as a surface with no boundary, in the coordinates of the space around it."""
@@ -205,7 +200,6 @@ class Sphere(Primitive):
         return f"sphere(dim={self.ambient - 1})"
 
 
-@storable("combination")
 @dataclass(frozen=True, eq=False)
 class Combination(Shape):
     operator: str

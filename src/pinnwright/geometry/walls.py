@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.storable import storable
 
 
-@storable("wall")
 @dataclass(frozen=True, eq=False)
 class Wall:
     """The zero set of square·y² + linear·y + constant, with y = x - origin; the slope on it is about 1."""

@@ -12,7 +12,6 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.language.nodes import CHOICES, FUNCTIONS, TESTS, Node, implementation, walk
-from pinnwright.storable import storable
 
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}
@@ -20,7 +19,6 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}
 Given = Callable[[str, Any], Array]  # supplies the leaves that are not coordinates: u, normal, ...
 
 
-@storable("program")
 @dataclass(frozen=True, eq=False)
 class Program:
     """Expressions as a list of steps (operation, earlier steps, value), each shared one done once."""

@@ -134,7 +134,7 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
 
 
 @dataclass(frozen=True)
-class Space:
+class VectorCalculus:
     """Vector calculus in the space coordinates. On a sphere, derivatives are tangential."""
 
     dim: int
@@ -162,7 +162,7 @@ class Space:
         if not self.on_sphere:
             return self.div(self.grad(node))
         radial = self._radial(node)  # this form has dim² terms, where div(grad(f)) has dim³
-        return Space(self.dim).laplace(node) - self._radial(radial) - radial * (self.dim - 2)
+        return VectorCalculus(self.dim).laplace(node) - self._radial(radial) - radial * (self.dim - 2)
 
     def diff(self, value: Value, *coordinates: Value) -> Value:
         """`diff(f, x, y)`, and `diff(f, x, 2)` for a repeated coordinate."""

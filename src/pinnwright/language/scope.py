@@ -17,7 +17,7 @@ from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape, combine, with_axes
 from pinnwright.language import functions, nodes
 from pinnwright.language.allowance import OPERAND, Allowance, spend
-from pinnwright.language.functions import ALGEBRA, Space, Value, elementwise, scalar
+from pinnwright.language.functions import ALGEBRA, Value, VectorCalculus, elementwise, scalar
 from pinnwright.language.nodes import NONLINEAR, Node, make
 from pinnwright.language.sources import PythonFunction, Samples
 from pinnwright.language.syntax import Syntax, parse
@@ -50,7 +50,7 @@ class Scope:
 
     def __init__(self, let: Mapping[str, Any], unknown: str, read: Callable[[str], Sheet]):
         self.let, self.unknown, self.read = let, unknown, read
-        self.space: Space | None = None
+        self.space: VectorCalculus | None = None
         self.axes: dict[str, int] = {}
         self.names: tuple[str, ...] = ()
         self.example = np.zeros((0, 0))
@@ -59,7 +59,7 @@ class Scope:
         self._pending: list[str] = []
         self._allowance = Allowance()
 
-    def place(self, names: tuple[str, ...], space: Space, example: Array) -> None:
+    def place(self, names: tuple[str, ...], space: VectorCalculus, example: Array) -> None:
         """Give the coordinates their names, time last. `example` holds a few points of the domain."""
         self.space, self.names, self.example = space, names, example
         self.axes = {f"x{axis}": axis for axis in range(space.dim) if f"x{axis}" not in self.let}
@@ -205,7 +205,7 @@ class Scope:
             factors = [f for f in factors if not np.ndim(f)] + [functools.reduce(functions.matmul, arrays)]
         return elementwise(functions.product, *factors)
 
-    def _space(self) -> Space:
+    def _space(self) -> VectorCalculus:
         if self.space is None:
             raise ProblemError("the domain is made of constants, and cannot use coordinates or the unknown.")
         return self.space
@@ -226,7 +226,7 @@ class Scope:
             return self._space().position if name == "X" else self._space().normal
         if name.startswith(self.unknown + "_") and (axes := self._subscripts(name[len(self.unknown) + 1 :])):
             return functools.reduce(self._space().along, axes, nodes.unknown())
-        callables = [*ALGEBRA, *SHAPES, *READERS, *QUESTIONS, *Space(1).functions]
+        callables = [*ALGEBRA, *SHAPES, *READERS, *QUESTIONS, *VectorCalculus(1).functions]
         if name in callables:
             raise ProblemError(f"{quote(name)} is a function. Write {name}(...).")
         known = [*self.let, *self.names, self.unknown, "pi", "normal", *callables]
@@ -286,7 +286,7 @@ class Scope:
             return self._shape_or_data(name, args, named)
         if name in QUESTIONS:
             return self._question(name, args, named)
-        if name in ALGEBRA or name in Space(1).functions:
+        if name in ALGEBRA or name in VectorCalculus(1).functions:
             return _checked_call(name, ALGEBRA.get(name) or self._space().functions[name], args, named)
         target = self.lookup(name)
         if isinstance(target, Table):

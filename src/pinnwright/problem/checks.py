@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,17 +17,15 @@ from pinnwright.language.nodes import Node, walk
 from pinnwright.language.sources import PythonFunction
 from pinnwright.problem.conditions import NEAR, Condition
 from pinnwright.problem.equation import refuse_high_order
-from pinnwright.problem.forms import LinearForm, first_order, magnitude, smooth_part, zeroth_order
+from pinnwright.problem.forms import Form, first_order, magnitude, smooth_part, zeroth_order
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
-
-if TYPE_CHECKING:
-    from pinnwright.problem.problem import Problem
+from pinnwright.problem.statement import Statement
 
 INSIDE_POINTS = 600
 SURFACE_POINTS = 4 * limits.DIMENSION  # two for each face of the largest box
 
 
-def check(problem: Problem) -> None:
+def check(problem: Statement) -> None:
     setting, equation = problem.setting, problem.equation
     inside = setting.scatter(INSIDE_POINTS if setting.dim < 20 else 50)
     require_finite(problem, equation.form, inside)
@@ -47,7 +44,7 @@ def check(problem: Problem) -> None:
     _jumps(problem)
 
 
-def require_finite(problem: Problem, form: LinearForm, points: Array, normals: Array | None = None) -> None:
+def require_finite(problem: Statement, form: Form, points: Array, normals: Array | None = None) -> None:
     """Refuse data that are undefined at several sample points: an isolated point is never drawn twice."""
     rows, target = form.user_rows(points, normals)
     bad = ~np.isfinite(target + magnitude(rows, np.ones(points.shape[1])))
@@ -67,7 +64,7 @@ def require_finite(problem: Problem, form: LinearForm, points: Array, normals: A
     )
 
 
-def _initial_data(problem: Problem, inside: Array) -> None:
+def _initial_data(problem: Statement, inside: Array) -> None:
     name, time = problem.spec.unknown, problem.setting.space_dim
     start = f"on t == {problem.frame.origin[-1]:g}"
     initial = problem.placed("initial")
@@ -103,7 +100,7 @@ def _close_survey(patch: Patch) -> tuple[Array, Array]:
     return points[density > 0], normals[density > 0]
 
 
-def _outer_boundary(problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
+def _outer_boundary(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
     """For each side: points, normals, and which conditions cover each."""
     setting = problem.setting
     edges = np.array([0, *problem.moments, 1])
@@ -120,7 +117,7 @@ def _outer_boundary(problem: Problem) -> Iterator[tuple[Array, Array, Array]]:
             yield points, normals, problem.boundary.cover(*side.witnesses(points, normals))
 
 
-def _cover(problem: Problem) -> None:
+def _cover(problem: Statement) -> None:
     conditions, setting = problem.boundary.conditions, problem.setting
     parts = list(zip(*_outer_boundary(problem), strict=True))
     points, normals = (np.concatenate(part) for part in parts[:2]) if parts else (np.zeros((0, 1)),) * 2
@@ -154,7 +151,7 @@ def _cover(problem: Problem) -> None:
             _on_its_part(problem, condition, points[chosen], normals[chosen])
 
 
-def _on_its_part(problem: Problem, condition: Condition, points: Array, normals: Array) -> None:
+def _on_its_part(problem: Statement, condition: Condition, points: Array, normals: Array) -> None:
     setting, user_normals = problem.setting, problem.frame.user_normals(normals)[0]
     require_finite(problem, condition.form, points, user_normals)
     rows = condition.form.rows(points, user_normals)[0]
@@ -178,7 +175,7 @@ def _on_its_part(problem: Problem, condition: Condition, points: Array, normals:
             )
 
 
-def _needs_condition(problem: Problem, points: Array, normals: Array) -> Array:
+def _needs_condition(problem: Statement, points: Array, normals: Array) -> Array:
     """False on an axis such as r = 0, where diffusion vanishes, and at an outflow with no diffusion."""
     equation = problem.equation
     padded = np.pad(normals, ((0, 0), (0, problem.setting.timed)))
@@ -197,7 +194,7 @@ def _needs_condition(problem: Problem, points: Array, normals: Array) -> Array:
     return ~(axis | (vanishing & ~inflow))
 
 
-def _jumps(problem: Problem) -> None:
+def _jumps(problem: Statement) -> None:
     equation, setting = problem.equation, problem.setting
     below, above = _across_switches(problem)
 
@@ -236,7 +233,7 @@ def _jumps(problem: Problem) -> None:
             )
 
 
-def _across_switches(problem: Problem) -> tuple[Array, Array]:
+def _across_switches(problem: Statement) -> tuple[Array, Array]:
     """Pairs of the user's points, just either side of the interfaces and of the moments of change."""
     setting = problem.setting
     pairs = [np.zeros((2, 0, setting.dim))]
@@ -253,7 +250,7 @@ def _across_switches(problem: Problem) -> tuple[Array, Array]:
     return below, above
 
 
-def _function_jumps(source: PythonFunction, problem: Problem) -> bool:
+def _function_jumps(source: PythonFunction, problem: Statement) -> bool:
     """Halve many chords towards their less straight half: only a jump stays as they shrink."""
     points = problem.frame.to_user(problem.setting.scatter(4000))
     low, high = points[:-1], points[1:]

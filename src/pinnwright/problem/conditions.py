@@ -16,7 +16,7 @@ from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import TRUE, Node, coordinate
 from pinnwright.language.syntax import Parser, normal_name
-from pinnwright.problem.forms import LinearForm, difference
+from pinnwright.problem.forms import Form, difference
 from pinnwright.problem.setting import Frame, Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
@@ -35,8 +35,8 @@ class Condition:
     location: tuple[float, ...] = ()  # a point, the time of initial data, or a periodic axis
 
     @functools.cached_property
-    def form(self) -> LinearForm:
-        return LinearForm(self.node, self.text, self.frame)
+    def form(self) -> Form:
+        return Form(self.node, self.text, self.frame)
 
 
 class Selection:

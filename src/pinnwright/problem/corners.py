@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,7 @@ from pinnwright.problem import regions
 from pinnwright.problem.conditions import BARE, levels_of
 from pinnwright.problem.forms import dense, first_order
 from pinnwright.problem.sides import at_time
-
-if TYPE_CHECKING:
-    from pinnwright.problem.problem import Problem
+from pinnwright.problem.statement import Statement
 
 STEP = 1e-6  # how far from a corner its sides are examined
 HIGHEST_EXPONENT = 24.0
@@ -84,7 +81,7 @@ def isotropic(matrix: Array) -> Array | None:
     return plane / np.abs(plane).max()
 
 
-def _ray(problem: Problem, vertex: Array, point: Array, normal: Array, axes: Array) -> _Ray:
+def _ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> _Ray:
     shapes = [body.shape for body in problem.regions]
     beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else -1
     where = at_time(point[None], problem.setting)
@@ -100,7 +97,7 @@ def _ray(problem: Problem, vertex: Array, point: Array, normal: Array, axes: Arr
 
 
 def _sector(
-    problem: Problem,
+    problem: Statement,
     region: int,
     point: Array,
     axes: Array,
@@ -172,7 +169,7 @@ def _cut(sector: _Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
     return -sector.plane * abs(along) / along, cut
 
 
-def _corners(problem: Problem, sectors: list[_Sector], depths: Array) -> list[Corner]:
+def _corners(problem: Statement, sectors: list[_Sector], depths: Array) -> list[Corner]:
     """The corners of the sectors that share one vertex."""
     chain = [next((s for s in sectors if s.rays[0].label[0] < 0), sectors[0])]
     while chain[-1].rays[1].label[0] >= 0 and (rest := [s for s in sectors if s not in chain]):
@@ -205,7 +202,7 @@ def _continues(joint: Joint) -> bool:
     )
 
 
-def _in_the_plane(problem: Problem) -> list[Corner]:
+def _in_the_plane(problem: Statement) -> list[Corner]:
     levels = [v for v in levels_of(problem.data_switches) if "normal" not in v.ops]
     switches = [regions.level_function(level, problem.frame, 0.5) for level in levels]
     vertices: dict[tuple[float, ...], list[tuple[_Sector, bool]]] = {}
@@ -238,7 +235,7 @@ def _in_the_plane(problem: Problem) -> list[Corner]:
     return [corner for group in singular for corner in _corners(problem, group, group[0].point[None])]
 
 
-def _edges(problem: Problem) -> list[Corner]:
+def _edges(problem: Statement) -> list[Corner]:
     """The edges of a solid made of boxes, along which it keeps its cross-section near the edge."""
     shape, found = problem.regions[0].shape, []
     planes: Array = np.concatenate(
@@ -267,7 +264,7 @@ def _edges(problem: Problem) -> list[Corner]:
     return found
 
 
-def find_corners(problem: Problem) -> list[Corner]:
+def find_corners(problem: Statement) -> list[Corner]:
     if getattr(problem.setting.domain, "periodic", False):
         return []
     if problem.setting.space_dim == 2:

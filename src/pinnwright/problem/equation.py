@@ -14,7 +14,7 @@ from pinnwright.language.calculus import linear_parts
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import ONE, Node, walk
 from pinnwright.language.syntax import parse
-from pinnwright.problem.forms import LinearForm, dense, difference, first_order, smooth_part
+from pinnwright.problem.forms import Form, dense, difference, first_order, smooth_part
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
@@ -42,7 +42,7 @@ class Equation:
                 f"In {quote(self.text)}: point values, integrals and normals are not allowed in the equation."
             )
         refuse_high_order(self.node, self.text, setting, 2, "The equation")
-        self.form = LinearForm(self.node, self.text, setting.frame)
+        self.form = Form(self.node, self.text, setting.frame)
         if self.form.order < 1:
             raise ProblemError(
                 f"{quote(self.text)} has no derivative of the unknown {quote(setting.spec.unknown)}. "
@@ -125,13 +125,13 @@ class Equation:
         return all(len(axes) == 2 and _is_stepwise(c) for axes, c in in_space.items())
 
     @cached_property
-    def fluxes(self) -> list[tuple[int, Program, LinearForm]]:
+    def fluxes(self) -> list[tuple[int, Program, Form]]:
         """Each term coefficient × d(flux)/d(axis) whose flux may jump: (axis, coefficient, flux)."""
         return [
             (
                 delta.value,
                 Program.of([smooth_part(c)]),
-                LinearForm(delta.args[0], self.text, self.setting.frame),
+                Form(delta.args[0], self.text, self.setting.frame),
             )
             for delta, c in self._deltas.items()
         ]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,10 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import CHOICES, Node, walk
 from pinnwright.language.sources import PythonFunction
+from pinnwright.problem.corners import Corner
 from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
-
-if TYPE_CHECKING:
-    from pinnwright.problem.problem import Problem
+from pinnwright.problem.statement import Statement
 
 SHARP = 0.05  # in unit coordinates; a lattice of a dozen frequencies resolves anything wider
 FINEST = 1e-9
@@ -96,7 +95,7 @@ class Feature:
         return getattr(self.lengths, "kind", "") == "root" and self.width < 1.5 * SINGULAR
 
 
-def _steepness(node: Node, frame: Frame, points: Array) -> Steepness | None:
+def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:
     if not node.free or not node.args or not node.ops.isdisjoint({"normal", "u"}):
         return None
     argument, exponent = node.args[0], node.args[-1]
@@ -123,7 +122,9 @@ def _steepness(node: Node, frame: Frame, points: Array) -> Steepness | None:
     )
 
 
-def _descend(steepness: Steepness, points: Array, problem: Problem, place: str) -> tuple[Array, Array]:
+def sharpest_points(
+    steepness: Steepness, points: Array, problem: Statement, place: str
+) -> tuple[Array, Array]:
     """From each start, the sharpest point of the domain that is met on the way to the feature."""
     space, shape = problem.setting.space_dim, problem.setting.body.shape
     low = np.where(np.arange(points.shape[1]) < space, -1.0, 0.0)
@@ -154,12 +155,14 @@ def _extremes(steepness: Steepness, points: Array, axes: int) -> tuple[Array, Ar
     return points, hessian
 
 
-def _feature(text: str, place: str, steepness: Steepness, starts: Array, problem: Problem) -> Feature | None:
+def _feature(
+    text: str, place: str, steepness: Steepness, starts: Array, problem: Statement
+) -> Feature | None:
     space, dim = problem.setting.space_dim, problem.setting.dim
     lengths = steepness.scales(starts)[0]
     if dim <= 3 and lengths.min() > 2 * SHARP:
         return None
-    points, least = _descend(
+    points, least = sharpest_points(
         steepness, starts[np.argsort(lengths)[:: max(1, len(starts) // 80)]], problem, place
     )
     width = float(least.min())
@@ -202,7 +205,7 @@ def _distinct(points: Array, width: float) -> list[int]:
     return kept
 
 
-def _data(problem: Problem) -> dict[str, list[Node]]:
+def data_of(problem: Statement) -> dict[str, list[Node]]:
     return {
         "equation": problem.equation.form.expressions,
         "initial": [node for c in problem.placed("initial") for node in c.form.expressions],
@@ -210,7 +213,7 @@ def _data(problem: Problem) -> dict[str, list[Node]]:
     }
 
 
-def _outside_tests(roots: list[Node]) -> list[Node]:
+def outside_tests(roots: list[Node]) -> list[Node]:
     """The nodes whose values enter the expressions, innermost first."""
     ordered, needed = list(walk(roots)), set(roots)
     for node in reversed(ordered):
@@ -219,33 +222,27 @@ def _outside_tests(roots: list[Node]) -> list[Node]:
     return [node for node in ordered if node in needed]
 
 
-def _is_at_a_corner(steepness: Steepness, problem: Problem) -> bool:
+def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: list[Corner]) -> bool:
     """Whether a root is singular at a corner, which has its own units and points. Elsewhere a root falls
     off slowly enough for the residual to show it."""
-    if (
-        steepness.kind != "root"
-        or not problem.setting.dim == problem.setting.space_dim == 2
-        or not problem.corners
-    ):
+    if steepness.kind != "root" or not problem.setting.dim == problem.setting.space_dim == 2 or not corners:
         return False
-    return bool(
-        steepness(np.array([corner.point for corner in problem.corners]) + 1e-9).min() < 1.1 * SINGULAR
-    )
+    return bool(steepness(np.array([corner.point for corner in corners]) + 1e-9).min() < 1.1 * SINGULAR)
 
 
-def find_features(problem: Problem) -> list[Feature]:
+def find_features(problem: Statement, corners: list[Corner]) -> list[Feature]:
     setting, found, seen = problem.setting, [], set()
     starts = setting.scatter(500 if setting.dim < 20 else 40)
-    for place, roots in _data(problem).items():
+    for place, roots in data_of(problem).items():
         where = at_time(starts[:, :-1], setting, 0.0) if place == "initial" else starts
-        for node in _outside_tests(roots):
-            steepness = _steepness(node, problem.frame, where)
+        for node in outside_tests(roots):
+            steepness = steepness_of(node, problem.frame, where)
             if steepness is None or (steepness.argument, steepness.kind) in seen:
                 continue
             seen.add((steepness.argument, steepness.kind))
             if place == "initial" and steepness.argument.free == 1 << setting.space_dim:
                 continue
-            if place == "boundary" and _is_at_a_corner(steepness, problem):
+            if place == "boundary" and _is_at_a_corner(steepness, problem, corners):
                 continue
             origin = setting.scope.origins.get(node)
             text = origin.text if origin else f"the {place} data"
@@ -259,7 +256,7 @@ def find_features(problem: Problem) -> list[Feature]:
     return found
 
 
-def _scanned(source: PythonFunction, place: str, problem: Problem) -> list[Feature]:
+def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Feature]:
     """The sharp peaks of a Python function. It has no formula to read, so many points must do."""
     setting, rng, space = problem.setting, np.random.default_rng(0), problem.setting.space_dim
     moving = np.arange(setting.dim) < (space if place == "initial" else setting.dim)
@@ -302,11 +299,11 @@ def _scanned(source: PythonFunction, place: str, problem: Problem) -> list[Featu
     return found
 
 
-def wavenumbers(problem: Problem, points: Array) -> Array:
+def wavenumbers(problem: Statement, points: Array) -> Array:
     """For each axis, the fastest oscillation that the data have at most of the points."""
     fastest = np.zeros(points.shape[1])
     arguments = {
-        n.args[0] for n in walk(sum(_data(problem).values(), [])) if n.op in ("sin", "cos") and n.free
+        n.args[0] for n in walk(sum(data_of(problem).values(), [])) if n.op in ("sin", "cos") and n.free
     }
     for argument in arguments:
         if "normal" not in argument.ops:

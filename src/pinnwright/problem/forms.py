@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,15 @@ def smooth_part(node: Node) -> Node:
     return substitute(node, {part: ZERO for part in walk([node]) if part.op == "delta"})
 
 
-class LinearForm:
+class Term(NamedTuple):
+    """A coefficient, a number or (n,), times the derivative of an unknown along some axes."""
+
+    unknown: int
+    axes: tuple[int, ...]
+    coefficient: Array
+
+
+class Form:
     """The sum of coefficient × derivative of u, and the target that it equals."""
 
     def __init__(self, node: Node, text: str, frame: Frame):
@@ -62,10 +70,10 @@ class LinearForm:
     def _program(self) -> Program:
         return Program.of(self.expressions)
 
-    def user_rows(
-        self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE
-    ) -> tuple[Rows, Array]:
-        """Rows and targets at unit points, with derivatives in the user's coordinates.
+    def linearised(
+        self, points: Array, normals: Array | None = None, side: Array | None = None
+    ) -> tuple[list[Term], Array]:
+        """The terms and their target at unit points, with derivatives in the user's coordinates.
 
         `normals` are the user's. Where data jump, they take their value at the nearby points `side`.
         """
@@ -74,24 +82,15 @@ class LinearForm:
             lambda _, axis: None if normals is None else normals[:, axis],
             None if side is None else self.frame.to_user(side),
         )
-        found = dict(zip(self.coefficients, values, strict=True))
-        pairs = tuple((axes[0], axes[1]) for axes in found if len(set(axes)) == 2)
-        axes = range(points.shape[1])
+        terms = [Term(0, axes, value) for axes, value in zip(self.coefficients, values, strict=True)]
+        return terms, np.broadcast_to(target, len(points))
 
-        def columns(keys: Iterable[tuple[int, ...]]) -> Array | None:
-            entries = [found.get(key) for key in keys]
-            present = [(i, entry) for i, entry in enumerate(entries) if entry is not None]
-            if not present:
-                return None
-            table = np.zeros((max(np.size(entry) for _, entry in present), len(entries)))
-            for i, entry in present:
-                table[:, i] = entry
-            return table
-
-        zeroth = np.atleast_1d(found[()]) if () in found else None
-        first, diagonal = columns((i,) for i in axes), columns((i, i) for i in axes)
-        rows = Rows(points, zeroth, first, diagonal, columns(pairs), pairs, region)
-        return rows, np.broadcast_to(target, len(points))
+    def user_rows(
+        self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE
+    ) -> tuple[Rows, Array]:
+        """The same as rows, for one unknown and an order of at most two."""
+        terms, target = self.linearised(points, normals, side)
+        return Rows.of(points, {term.axes: term.coefficient for term in terms}, region), target
 
     def rows(
         self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE

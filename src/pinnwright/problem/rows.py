@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -32,6 +32,27 @@ class Rows:
     region: int = ANYWHERE  # the material whose side of an interface is meant
 
     @staticmethod
+    def of(points: Array, coefficients: Mapping[tuple[int, ...], Array], region: int = ANYWHERE) -> Rows:
+        """From the coefficient, a number or (n,), of the derivative along each sorted tuple of axes."""
+        assert all(len(axes) <= 2 for axes in coefficients), "rows stop at order two"
+
+        def columns(keys: Iterable[tuple[int, ...]]) -> Array | None:
+            entries = [coefficients.get(key) for key in keys]
+            present = [(i, entry) for i, entry in enumerate(entries) if entry is not None]
+            if not present:
+                return None
+            table = np.zeros((max(np.size(entry) for _, entry in present), len(entries)))
+            for i, entry in present:
+                table[:, i] = entry
+            return table
+
+        every = range(points.shape[1])
+        pairs = tuple((axes[0], axes[1]) for axes in coefficients if len(set(axes)) == 2)
+        zeroth = np.atleast_1d(coefficients[()]) if () in coefficients else None
+        first, diagonal = columns((i,) for i in every), columns((i, i) for i in every)
+        return Rows(points, zeroth, first, diagonal, columns(pairs), pairs, region)
+
+    @staticmethod
     def derivative(points: Array, axes: tuple[int, ...] = (), region: int = ANYWHERE) -> Rows:
         """The value of u, or its derivative along one or two axes."""
         if not axes:
@@ -54,6 +75,16 @@ class Rows:
         for name in ("zeroth", "first", "diagonal", "mixed"):
             if (part := getattr(self, name)) is not None:
                 yield name, part
+
+    def terms(self) -> Iterator[tuple[tuple[int, ...], Array]]:
+        """The axes of each derivative, and its coefficient."""
+        if self.zeroth is not None:
+            yield (), self.zeroth
+        for order, part in ((1, self.first), (2, self.diagonal)):
+            if part is not None:
+                yield from (((axis,) * order, column) for axis, column in enumerate(part.T))
+        if self.mixed is not None:
+            yield from zip(self.pairs, self.mixed.T, strict=True)
 
     def __getitem__(self, chosen: Array | slice) -> Rows:
         parts = {name: part[chosen] for name, part in self._parts() if len(part) == len(self)}
@@ -139,6 +170,11 @@ class Constraint:
     @property
     def points(self) -> Array:
         return self.terms[0].points
+
+    @property
+    def values(self) -> Rows:
+        """The unknown itself at the points."""
+        return Rows.derivative(self.points, region=self.terms[0].region)
 
     def apply(self, model: Field | Basis) -> Array:
         first, *others = (model.apply(rows) for rows in self.terms)

@@ -11,18 +11,17 @@ from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.cells import Cells, joined
+from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Shape, Sphere
-from pinnwright.language.functions import Space, Value, scalar
+from pinnwright.language.functions import Value, VectorCalculus, scalar
 from pinnwright.language.scope import Scope, constant
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.spec import Spec
-from pinnwright.storable import storable
 from pinnwright.tables import Sheet
 
 ON_BOUNDARY = 1e-9  # in unit coordinates, how far out a point still counts as inside
 
 
-@storable("frame")
 @dataclass(frozen=True, eq=False)
 class Frame:
     """user = origin + scale * unit. In unit coordinates the domain fills [-1, 1] on each axis, and time,
@@ -85,7 +84,9 @@ class Setting:
         body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
         setting = Setting(spec, scope, sheets, domain, body, frame)
         example = frame.to_user(setting.scatter(7)[:7])
-        scope.place(names + ("t",) * setting.timed, Space(domain.dim, isinstance(domain, Sphere)), example)
+        scope.place(
+            names + ("t",) * setting.timed, VectorCalculus(domain.dim, isinstance(domain, Sphere)), example
+        )
         return setting
 
     def backwards(self) -> Setting:
@@ -109,6 +110,11 @@ class Setting:
     @property
     def dim(self) -> int:
         return self.space_dim + self.timed
+
+    @property
+    def is_high(self) -> bool:
+        """Whether there are too many coordinates for a lattice. On a sphere the last follows from the others."""
+        return self.dim - isinstance(self.domain, Sphere) > LOW_DIMENSION
 
     def scatter(self, count: int, rng: np.random.Generator | None = None) -> Array:
         """About `count` points inside, in unit coordinates."""

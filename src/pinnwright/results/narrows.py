@@ -13,9 +13,10 @@ from pinnwright.geometry.cells import Cells
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, walk
-from pinnwright.models.local import Layers, Radial
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Frame
+from pinnwright.units.layers import Layers
+from pinnwright.units.radial import Radial
 
 STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})
 SEEN = 6.0  # a Gauss rule sees a feature in a cell that reaches this many of its widths from the centre

@@ -6,29 +6,27 @@ import itertools
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
+from pinnwright.files.output import PathLike, replacing, suffix_of
+from pinnwright.files.storage import Contents
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.results.drawing import aspect, colour_scale, draw_line, draw_map, plain
-from pinnwright.results.files import PathLike, replacing, suffix_of
 from pinnwright.results.views import View
-
-if TYPE_CHECKING:
-    from pinnwright.results.solution import Solution
 
 KINDS = ("solution", "snapshots", "residual", "history")
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
 DOTS_PER_INCH = 130
-MOST_FRAMES = 1000
+FRAMES, MOST_FRAMES = 40, 1000
 
 NewFigure = Callable[..., Figure]
 
@@ -77,7 +75,7 @@ def _at_time(view: View, time: float) -> View:
     return replace(view, anchor=np.append(view.anchor[:-1], time))
 
 
-def _quantity(solution: Solution, kind: str) -> tuple[Callable[[Array], Array], str]:
+def _quantity(solution: Contents, kind: str) -> tuple[Callable[[Array], Array], str]:
     """The function of unit points to draw, and its name."""
     if kind != "residual":
         return lambda points: solution.field.apply(Rows.derivative(points)), solution.setting.spec.unknown
@@ -99,7 +97,7 @@ def _panels(new_figure: NewFigure, count: int, ratio: float | None) -> list[Any]
     return list(new_figure(figsize=size, layout="compressed").subplots(1, count, squeeze=False)[0])
 
 
-def _headline(solution: Solution) -> str:
+def _headline(solution: Contents) -> str:
     report = solution.report
     return plain(report.title) + ("" if report.verdict == "solved" else f"\n({report.verdict})")
 
@@ -111,7 +109,7 @@ def _pyplot_figure(**options: Any) -> Figure:
 
 
 def plot(
-    solution: Solution, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = _pyplot_figure
+    solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = _pyplot_figure
 ) -> Any:
     _check_kind(solution.setting, kind)
     if kind == "history":
@@ -149,7 +147,7 @@ def plot(
     return np.array(axes)
 
 
-def _history(solution: Solution, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
+def _history(solution: Contents, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
     """Errors and losses against time. Columns of whole numbers count units or steps, and are left out."""
     ax = _panels(new_figure, 1, None)[0] if ax is None else ax
     columns = {name: np.array(column, float) for name, column in solution.history.items()}
@@ -171,16 +169,16 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         figure.savefig(scratch, dpi=DOTS_PER_INCH, bbox_inches="tight")
 
 
-def save_picture(solution: Solution, path: PathLike, kind: str = "solution") -> None:
+def save_picture(solution: Contents, path: PathLike, kind: str = "solution") -> None:
     """Draw to a file, without pyplot and so without a window."""
     check_picture(solution.setting, path, kind)
     if suffix_of(path, (*STILLS, ".gif")) == ".gif":
-        solution.animate(path)
+        animate(solution, path, FRAMES, {})
     else:
         save_figure(np.ravel(plot(solution, kind, None, {}, Figure))[0].figure, path)
 
 
-def animate(solution: Solution, path: PathLike, frames: int, options: dict[str, Any]) -> None:
+def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, Any]) -> None:
     from matplotlib.animation import PillowWriter
 
     _check_kind(solution.setting, "snapshots")

@@ -10,11 +10,12 @@ import numpy as np
 
 from pinnwright.arrays import Array, is_jax, load_jax
 from pinnwright.errors import ProblemError, quote
+from pinnwright.files import storage
+from pinnwright.files.output import PathLike
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.results import questions, storage
-from pinnwright.results.files import PathLike
+from pinnwright.results import questions
 from pinnwright.results.sampling import values_at
 from pinnwright.verification.report import Answer, Report, Uncertainty
 
@@ -37,6 +38,10 @@ class Solution:
     def coordinates(self) -> tuple[str, ...]:
         """The names of a point's columns, time last."""
         return self.setting.names
+
+    @property
+    def contents(self) -> storage.Contents:
+        return storage.Contents(self.setting, self.field, self.uncertainty, self.report, self.history)
 
     def __call__(self, points: Any) -> Array:
         """The values at points of shape (..., d). Those outside the domain give NaN and a warning.
@@ -78,23 +83,23 @@ class Solution:
         """
         from pinnwright.results.pictures import plot
 
-        return plot(self, kind, ax, options)
+        return plot(self.contents, kind, ax, options)
 
     def animate(self, path: PathLike, *, frames: int = 40, **options: Any) -> None:
         """Write a problem in time as a .gif. Keywords are those of `plot`."""
         from pinnwright.results.pictures import animate
 
-        animate(self, path, frames, options)
+        animate(self.contents, path, frames, options)
 
     def export(self, path: PathLike, *, resolution: int | None = None) -> None:
         """Write values on a grid as .csv or .vtk, with `resolution` points along each axis."""
-        from pinnwright.results.export import export
+        from pinnwright.files.export import export
 
         export(self.setting, self.field, path, resolution)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, complete without the problem file, that `load` reads."""
-        storage.write(path, (self.setting, self.field, self.uncertainty, self.report, self.history))
+        storage.write(path, self.contents)
 
     def __repr__(self) -> str:
         estimate = "unknown" if self.report.error_estimate is None else f"{self.report.error_estimate:.1e}"

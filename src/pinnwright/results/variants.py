@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.fields import Materials, Windows
 from pinnwright.geometry.cells import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
-from pinnwright.models.fields import Materials, Windows
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty

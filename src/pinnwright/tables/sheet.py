@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.errors import ProblemError, quote
-from pinnwright.storable import storable
 
 
-@storable("sheet")
 @dataclass(frozen=True, eq=False)
 class Sheet:
     source: str  # the file's name, for messages

@@ -1,6 +1,5 @@
 """The quantities and bounds of Luo and Yang, and of Cheng, Chen and Lin."""
 
-from pinnwright.models.kernels import EmpiricalKernel, TwoLayerKernel
 from pinnwright.theory.bounds import (
     approximation_bound,
     decay_envelope,
@@ -24,6 +23,7 @@ from pinnwright.theory.two_layer import (
     rademacher_estimate,
     smallest_eigenvalue,
 )
+from pinnwright.training.kernels import EmpiricalKernel, TwoLayerKernel
 
 __all__ = [
     "BarronRepresentation",

@@ -14,14 +14,14 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.fitting.equations import Equations
-from pinnwright.fitting.flow import Flow
-from pinnwright.methods.kernel_flow import MOST_EQUATIONS, as_kernel
-from pinnwright.methods.posing import Posed, Posing
-from pinnwright.models.functions import apply_to_function
-from pinnwright.models.options import check_count
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
+from pinnwright.training.equations import Equations
+from pinnwright.training.flow import Flow
+from pinnwright.training.functions import apply_to_function
+from pinnwright.training.kernel_flow import MOST_EQUATIONS, as_kernel
+from pinnwright.training.options import check_count
+from pinnwright.training.posing import Posed, Posing
 
 FINER = 3  # times as many points judge a flow as drive it
 

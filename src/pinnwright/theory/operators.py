@@ -6,10 +6,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
-from pinnwright.methods.posing import Posing
-from pinnwright.models.networks import Perceptron
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
+from pinnwright.training.networks import Perceptron
+from pinnwright.training.posing import Posing
 
 
 def operator_at(problem: Problem, points: int | Array, *, boundary: str = "penalty", seed: int = 0) -> Rows:

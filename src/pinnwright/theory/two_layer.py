@@ -8,11 +8,11 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
-from pinnwright.models.activations import relu_power
-from pinnwright.models.kernels import EmpiricalKernel, TwoLayerKernel
-from pinnwright.models.networks import Perceptron
-from pinnwright.models.options import check_count, check_positive
 from pinnwright.problem.rows import Rows
+from pinnwright.training.activations import relu_power
+from pinnwright.training.kernels import EmpiricalKernel, TwoLayerKernel
+from pinnwright.training.networks import Perceptron
+from pinnwright.training.options import check_count, check_positive
 
 SINGULAR = 1e-13  # of the largest eigenvalue; the kernel's own rounding is not far below
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pinnwright.problem.collocation import Collocation
+from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Check, Evidence
@@ -20,7 +20,7 @@ def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list
     for check in checks:
         sets = [
             check.constraints,
-            Collocation(problem, window=check.window).evenly(count // len(checks), rng),
+            spread_evenly(problem, count // len(checks), rng, check.window),
         ]
         sizes = np.array([sum(map(len, constraints)) for constraints in sets])
         mixed = [

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Uncertainty
 
 
@@ -42,7 +42,7 @@ class Check:
         """The mean over the window of the square of a field, or of the difference of two."""
         total = volume = 0.0
         for constraint in self.interior:
-            rows = Rows.derivative(constraint.points, region=constraint.terms[0].region)
+            rows = constraint.values
             values = field.apply(rows) - (0.0 if less is None else less.apply(rows))
             total, volume = total + np.mean(values**2 @ constraint.measure), volume + constraint.measure.sum()
         return float(total / volume)

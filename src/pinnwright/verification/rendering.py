@@ -6,17 +6,16 @@ import html
 import math
 import textwrap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pinnwright.errors import printable
 
-if TYPE_CHECKING:
-    from pinnwright.verification.report import Report
-
 WIDTH = 100
 LONGEST_LABEL = 24
+
+Section = list[tuple[str, str]]  # rows, each a label and a text
 
 
 def strict(value: Any) -> Any:
@@ -56,36 +55,17 @@ def answer_text(value: float | None, error: float | None, place: Mapping[str, fl
     return f"{text} at {', '.join(where if len(where) <= 6 else [*where[:4], '...'])}" if where else text
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     if isinstance(value, Mapping):
-        parts = (f"({_brief(v)})" if isinstance(v, Mapping) else _brief(v) for v in value.values())
+        parts = (f"({brief(v)})" if isinstance(v, Mapping) else brief(v) for v in value.values())
         return ", ".join(v if k == "name" else f"{k} {v}" for k, v in zip(value, parts, strict=True))
     if isinstance(value, list):
-        return f"[{', '.join(map(_brief, value if len(value) <= 6 else [*value[:4], '...']))}]"
+        return f"[{', '.join(map(brief, value if len(value) <= 6 else [*value[:4], '...']))}]"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _sections(report: Report) -> list[list[tuple[str, str]]]:
-    estimate = "unknown" if report.error_estimate is None else f"{report.error_estimate:.1e}"
-    sizes = {
-        "true error": (report.true_error, "relative L2, against `exact`"),
-        "max error bound": (report.max_error_bound, "largest error"),
-        "L2 error bound": (report.l2_error_bound, "root mean square"),
-        "loss floor": (report.loss_floor, "mean squared residual"),
-    }
-    accuracy = [("error estimate", f"{estimate} (relative L2; tol {report.tol:g})")]
-    accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
-    run = [("method", _brief(strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
-    sections: list[list[tuple[str, str]]] = [
-        [(report.verdict, report.message)],
-        [(name, str(answer)) for name, answer in report.answers.items()],
-        accuracy + run + [("note", note) for note in report.notes],
-    ]
-    return [section for section in sections if section]
-
-
-def as_text(report: Report) -> str:
-    sections = [[(printable(name), printable(text)) for name, text in rows] for rows in _sections(report)]
+def as_text(title: str, sections: list[Section]) -> str:
+    sections = [[(printable(name), printable(text)) for name, text in rows] for rows in sections]
     width = min(max(len(name) for rows in sections for name, _ in rows), LONGEST_LABEL)
 
     def line(name: str, text: str) -> str:
@@ -94,16 +74,14 @@ def as_text(report: Report) -> str:
         return wrapped or name
 
     blocks = ["\n".join(line(*row) for row in rows) for rows in sections]
-    return "\n\n".join([printable(report.title), *blocks] if report.title else blocks)
+    return "\n\n".join([printable(title), *blocks] if title else blocks)
 
 
-def as_html(report: Report) -> str:
+def as_html(title: str, rows: Section) -> str:
     def cell(tag: str, text: str) -> str:
         return f'<{tag} style="text-align:left">{html.escape(printable(text))}</{tag}>'
 
-    rows = [row for section in _sections(report) for row in section]
-    rows += [(f"basis of {name}", text) for name, text in report.basis.items()]
     body = "".join(f"<tr>{cell('th', name)}{cell('td', text)}</tr>" for name, text in rows)
-    caption = cell("caption", report.title) if report.title else ""
+    caption = cell("caption", title) if title else ""
     # The classes keep a notebook from reading dollar signs in the user's text as mathematics.
     return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'

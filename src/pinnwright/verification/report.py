@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pinnwright.problem.rows import Field
-from pinnwright.storable import storable
 from pinnwright.verification import rendering
 
 Verdict = Literal["solved", "inaccurate", "inconsistent", "not_unique"]
@@ -46,13 +45,15 @@ class Report:
         return rendering.strict(asdict(self))
 
     def __str__(self) -> str:
-        return rendering.as_text(self)
+        return rendering.as_text(self.title, _sections(self))
 
     def _repr_html_(self) -> str:
-        return rendering.as_html(self)
+        rows = [row for section in _sections(self) for row in section]
+        return rendering.as_html(
+            self.title, rows + [(f"basis of {name}", text) for name, text in self.basis.items()]
+        )
 
 
-@storable("uncertainty")
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
     """What gives any question q its error bar. With v the reference, or u itself where there is none:
@@ -65,3 +66,22 @@ class Uncertainty:
     spread: Field  # a bundle of fields e_j: the errors that residuals of the measured size can cause
     reference: Field | None = None  # a better fit than u
     pointwise: float = 0.0
+
+
+def _sections(report: Report) -> list[rendering.Section]:
+    estimate = "unknown" if report.error_estimate is None else f"{report.error_estimate:.1e}"
+    sizes = {
+        "true error": (report.true_error, "relative L2, against `exact`"),
+        "max error bound": (report.max_error_bound, "largest error"),
+        "L2 error bound": (report.l2_error_bound, "root mean square"),
+        "loss floor": (report.loss_floor, "mean squared residual"),
+    }
+    accuracy = [("error estimate", f"{estimate} (relative L2; tol {report.tol:g})")]
+    accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
+    run = [("method", rendering.brief(rendering.strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
+    sections: list[rendering.Section] = [
+        [(report.verdict, report.message)],
+        [(name, str(answer)) for name, answer in report.answers.items()],
+        accuracy + run + [("note", note) for note in report.notes],
+    ]
+    return [section for section in sections if section]

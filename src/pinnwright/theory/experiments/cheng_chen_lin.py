@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.fitting.descent import descend
-from pinnwright.fitting.equations import Equations, loss
-from pinnwright.fitting.flow import Flow
-from pinnwright.fitting.training import Training
-from pinnwright.models.kernels import EmpiricalKernel, Kernel, TangentKernel
-from pinnwright.models.networks import Network, Perceptron
-from pinnwright.models.trial import embedded
 from pinnwright.problem.rows import Rows
 from pinnwright.theory.experiments.results import Curve, Panel, Result, slope
+from pinnwright.training.descent import descend
+from pinnwright.training.equations import Equations, loss
+from pinnwright.training.flow import Flow
+from pinnwright.training.kernels import EmpiricalKernel, Kernel, TangentKernel
+from pinnwright.training.networks import Network, Perceptron
+from pinnwright.training.objective import Training
+from pinnwright.training.trial import embedded
 
 TEST_POINTS = np.linspace(-0.9, 0.9, 19)[:, None]  # (366)
 SLOPE_POINTS = TEST_POINTS[::6]  # the slope needs many draws, so each is measured at few points

@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.fitting.descent import descend
-from pinnwright.fitting.equations import Equations, loss
-from pinnwright.fitting.stiff import gradient_flow
-from pinnwright.fitting.training import Training
-from pinnwright.models.networks import Network, Perceptron
 from pinnwright.problem.rows import Rows
 from pinnwright.theory import bounds, two_layer
 from pinnwright.theory.experiments.results import Curve, Panel, Result, slope
+from pinnwright.training.descent import descend
+from pinnwright.training.equations import Equations, loss
+from pinnwright.training.networks import Network, Perceptron
+from pinnwright.training.objective import Training
+from pinnwright.training.stiff import gradient_flow
 
 RISK = 0.5  # the paper's risk is half the mean square
 E_FOLDS = 10  # of the envelope, over which the flow is followed

@@ -12,7 +12,7 @@ from pinnwright.geometry.shapes import Sphere
 from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import CHOICES, Node, add, unknown
 from pinnwright.problem.conditions import BARE
-from pinnwright.problem.forms import LinearForm, first_order, zeroth_order
+from pinnwright.problem.forms import Form, first_order, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.sides import at_time
@@ -25,8 +25,8 @@ PARALLEL = 1e-9  # relative: what rounding leaves of the angle between a derivat
 class Adjoint:
     """L = -div(A grad) + c · grad + q and L* = -div(A grad) - div(c ·) + q, with time as a coordinate."""
 
-    forward: LinearForm
-    backward: LinearForm
+    forward: Form
+    backward: Form
 
     @staticmethod
     def of(problem: Problem, weight: Node | float = 1.0) -> Adjoint:
@@ -45,7 +45,7 @@ class Adjoint:
         backward = add(
             functools.reduce(derivative, axes, c * unknown()) * (-1) ** len(axes) for axes, c in terms.items()
         )
-        return Adjoint(*(LinearForm(node, equation.text, problem.frame) for node in (forward, backward)))
+        return Adjoint(*(Form(node, equation.text, problem.frame) for node in (forward, backward)))
 
     def operator(self, points: Array) -> Rows:
         return _finite(self.forward.rows(points)[0])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,66 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.problem.forms import dense, first_order, zeroth_order
 from pinnwright.problem.rows import Rows
-from pinnwright.problem.setting import Setting
-
-
-@functools.cache
-def _exponents(dim: int, degree: int) -> Array:
-    return np.array(
-        [powers for powers in itertools.product(range(degree + 1), repeat=dim) if sum(powers) <= degree]
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Monomials:
-    """All monomials up to a total degree, in the coordinates (x - centre) / radius."""
-
-    centre: Array
-    radius: Array
-    degree: int
-
-    @staticmethod
-    def filling(setting: Setting, degree: int) -> Monomials:
-        centre = np.where(np.arange(setting.dim) < setting.space_dim, 0.0, 0.5)
-        return Monomials(centre, 1 - centre, degree)
-
-    @property
-    def exponents(self) -> Array:
-        return _exponents(len(self.centre), self.degree)
-
-    @property
-    def size(self) -> int:
-        return len(self.exponents)
-
-    def apply(self, rows: Rows) -> Array:
-        rows = rows.stretched(-self.centre / self.radius, 1 / self.radius)
-        exponents = self.exponents
-        powers = np.ones((self.degree + 1, *rows.points.T.shape))
-        for k in range(self.degree):
-            powers[k + 1] = powers[k] * rows.points.T
-        total = np.zeros((self.size, len(rows)))
-
-        def add(coefficient: Array, *axes: int) -> None:
-            lowered, factor = exponents.copy(), np.ones(self.size)
-            for axis in axes:
-                factor *= lowered[:, axis]
-                lowered[:, axis] -= 1
-            alive = np.flatnonzero(factor)
-            term = factor[alive, None] * coefficient
-            for axis, column in enumerate(lowered[alive].T):
-                term = term * powers[column, axis]
-            total[alive] += term
-
-        if rows.zeroth is not None:
-            add(rows.zeroth)
-        for axis in range(len(self.centre)):
-            if rows.first is not None:
-                add(rows.first[:, axis], axis)
-            if rows.diagonal is not None:
-                add(rows.diagonal[:, axis], axis, axis)
-        for k, pair in enumerate(rows.pairs):
-            add(np.asarray(rows.mixed)[:, k], *pair)
-        return total
+from pinnwright.units.monomials import Monomials
 
 
 @dataclass(frozen=True)

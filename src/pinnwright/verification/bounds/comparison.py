@@ -12,14 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.constraints import SLOWEST_WAVE
+from pinnwright.discrete.fields import Expansion
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Ellipsoid
-from pinnwright.models.fields import Expansion
-from pinnwright.problem.constraints import SLOWEST_WAVE
 from pinnwright.problem.forms import magnitude, zeroth_order
 from pinnwright.problem.rows import Basis, Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.verification.bounds.bases import Monomials, Paraboloids, Peak, WithPeaks
+from pinnwright.units.monomials import Monomials
+from pinnwright.verification.bounds.bases import Paraboloids, Peak, WithPeaks
 from pinnwright.verification.bounds.defects import NoBound, Part
 
 # By dimension, for when the first degree fails. The last has at most 120 terms, so failing stays cheap.

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.models.fields import Expansion
+from pinnwright.discrete.fields import Expansion
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Basis, Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.verification.bounds.bases import Monomials, Peak, WithPeaks
-from pinnwright.verification.bounds.chain import of_product
+from pinnwright.units.monomials import Monomials
+from pinnwright.verification.bounds.bases import Peak, WithPeaks
 from pinnwright.verification.bounds.comparison import (
     BARELY,
     CLEARANCE,
@@ -68,8 +68,7 @@ class Creased:
 
     def apply(self, rows: Rows) -> Array:
         creases = [
-            self.factors.apply(of_product(rows, wall.level(rows.points))) * wall.within(rows)
-            for wall in self.walls
+            self.factors.apply(wall.level(rows).product_rows()) * wall.within(rows) for wall in self.walls
         ]
         return np.concatenate([self.smooth.apply(rows), *creases])
 

@@ -18,7 +18,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.regions import locate
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.problem.sides import OUTSIDE
-from pinnwright.verification.bounds.chain import Jet, Mapped, of_composition, of_product
+from pinnwright.units.jets import Jet, composed_rows
 from pinnwright.verification.bounds.defects import NoBound
 
 SEAMS = ("interface", "periodic")
@@ -43,43 +43,39 @@ class Interface:
     inner: int
     outer: int
 
-    def level(self, points: Array) -> Jet:
-        if not self.metric.any():
-            return Jet.linear(points, self.linear, -self.linear @ self.centre)
-        square = self._square(points)
-        return square._replace(value=square.value - 1)
+    def level(self, rows: Rows) -> Jet:
+        return Jet.offset(rows, self._wall)
 
-    def _square(self, points: Array) -> Jet:
-        offsets = points - self.centre
-        bend = np.broadcast_to(2 * np.diag(self.metric), (*points.shape, len(self.metric)))
-        return Jet(offsets**2 @ self.metric, 2 * self.metric * offsets, bend)
+    @property
+    def _wall(self) -> Wall:
+        return Wall(self.centre, self.metric, self.linear, -1.0 if self.metric.any() else 0.0)
+
+    def normals(self, points: Array) -> Array:
+        slopes = self._wall.slope(points)
+        return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
 
     def holds(self, points: Array) -> Array:
-        level = self.level(points)
-        return np.abs(level.value) <= ON_WALL * np.linalg.norm(level.slope, axis=1)
+        return np.abs(self._wall.offset(points)) <= ON_WALL * np.linalg.norm(self._wall.slope(points), axis=1)
 
     def within(self, rows: Rows) -> Array:
         """Which rows lie within. On the wall itself their region decides."""
-        return np.where(self.holds(rows.points), rows.region == self.inner, self.level(rows.points).value < 0)
+        return np.where(
+            self.holds(rows.points), rows.region == self.inner, self._wall.offset(rows.points) < 0
+        )
 
     def reached(self, rows: Rows) -> Array:
         """The indices of the rows at which the lift is not 0."""
-        off_centre = self._square(rows.points).value > CORE if self.metric.any() else True
+        off_centre = self._wall.offset(rows.points) + 1 > CORE if self.metric.any() else True
         return np.flatnonzero(self.within(rows) & off_centre)
 
-    def feet(self, points: Array) -> Mapped:
+    def feet(self, rows: Rows) -> list[Jet]:
         """Along the normal of a plane, and along the rays from an ellipsoid's centre."""
-        eye = np.eye(points.shape[1])
+        position, level = [Jet.coordinate(rows, axis) for axis in range(len(self.centre))], self.level(rows)
         if not self.metric.any():
-            jacobian = np.broadcast_to(eye - np.outer(self.linear, self.linear), (len(points), *eye.shape))
-            return Mapped(points - self.level(points).value[:, None] * self.linear, jacobian)
-        moved = np.diag(1.0 * (self.metric > 0))
-        offsets, f = (points - self.centre) @ moved, self._square(points).power(-0.5)
-        jacobian = eye - moved + f.value[:, None, None] * moved + offsets[:, :, None] * f.slope[:, None]
-        cross = np.einsum("ki,nj->nkij", moved, f.slope)
-        bend = cross + cross.transpose(0, 1, 3, 2) + np.einsum("nk,nij->nkij", offsets, f.bend)
-        feet = np.where(self.metric > 0, self.centre + offsets * f.value[:, None], points)
-        return Mapped(feet, jacobian, bend)
+            return [x - level * slope for x, slope in zip(position, self.linear, strict=True)]
+        shrink = (level + 1) ** -0.5
+        parts = zip(position, self.centre, self.metric, strict=True)
+        return [(x - centre) * shrink + centre if moves else x for x, centre, moves in parts]
 
     def lift(self, field: Field, rows: Rows) -> Array:
         """The rows applied to the lift. In an ellipsoid the profile ρ⁴ keeps it smooth at the centre."""
@@ -87,8 +83,8 @@ class Interface:
         if len(chosen):
             rows = rows[chosen]
             if self.metric.any():
-                rows = of_product(rows, self._square(rows.points).power(2.0))
-            rows = of_composition(rows, self.feet(rows.points))
+                rows = ((self.level(rows) + 1) ** 2).product_rows()
+            rows = composed_rows(self.feet(rows))
             here, there = (field.apply(replace(rows, region=r)) for r in (self.inner, self.outer))
             total[chosen] = here - there
         return total
@@ -102,14 +98,14 @@ class Period:
 
     def lift(self, field: Field, rows: Rows) -> Array:
         """The rows applied to the lift, whose profile runs from -1/2 to 1/2."""
-        along = np.eye(rows.points.shape[1])[self.axis]
-        rows = of_product(rows, Jet.linear(rows.points, along / 2, 0.0))
-        jacobian = np.broadcast_to(np.diag(1 - along), (*rows.points.shape, len(along)))
-        upper, lower = (
-            field.apply(of_composition(rows, Mapped(np.where(along, end, rows.points), jacobian)))
-            for end in (1.0, -1.0)
-        )
-        return upper - lower
+        rows = (Jet.coordinate(rows, self.axis) * 0.5).product_rows()
+
+        def at(end: float) -> Array:
+            image = [Jet.coordinate(rows, axis) for axis in range(rows.points.shape[1])]
+            image[self.axis] = Jet(rows, end, {})
+            return field.apply(composed_rows(image))
+
+        return at(1.0) - at(-1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,9 +195,8 @@ def _is_whole(problem: Problem, wall: Interface, inside: list[Rows]) -> bool:
     points = np.concatenate([rows.points[wall.reached(rows)] for rows in inside])
     if not len(points):
         return False
-    feet, space = wall.feet(points).points, problem.setting.space_dim
-    normals = wall.level(feet).slope
-    normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    feet, space = composed_rows(wall.feet(Rows.derivative(points))).points, problem.setting.space_dim
+    normals = wall.normals(feet)
     shapes = [body.shape for body in problem.regions]
     for step, region in ((-STEP, wall.inner), (STEP, wall.outer)):
         near = (feet + step * normals)[:, :space]

@@ -14,7 +14,8 @@ from pinnwright.arrays import Array
 from pinnwright.problem.forms import dense
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
-from pinnwright.verification.bounds.bases import Monomials, Peak, WithPeaks
+from pinnwright.units.monomials import Monomials
+from pinnwright.verification.bounds.bases import Peak, WithPeaks
 from pinnwright.verification.bounds.comparison import Comparison, fit_above, hole_peaks, raised, spread
 from pinnwright.verification.bounds.defects import Defects, Part
 

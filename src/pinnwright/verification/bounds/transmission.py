@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.constraints import SLOWEST_WAVE
 from pinnwright.errors import quote
-from pinnwright.models.foreign import Foreign
-from pinnwright.problem.constraints import SLOWEST_WAVE
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.verification.bounds.creases import Demand, find_creased
 from pinnwright.verification.bounds.defects import GRAZING, Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.seams import SEAMS, Interface, Lift, Period, find_seams
+from pinnwright.verification.foreign import Foreign
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The default method: fit, estimate and refine, in one loop."""

@@ -1,0 +1,79 @@
+"""The default method: a two-layer network that grows until its error is within the tolerance."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.adaptive.loop import adapt, first_plan
+from pinnwright.adaptive.marching import first_window, march
+from pinnwright.adaptive.noisy import noisy_result
+from pinnwright.adaptive.resuming import keep_plan, kept_plan
+from pinnwright.adaptive.steady import settle
+from pinnwright.adaptive.task import Round, Task
+from pinnwright.contract import Result, Run
+from pinnwright.linalg.threads import blas_threads
+from pinnwright.problem.problem import Problem
+from pinnwright.units.family import Stage
+from pinnwright.units.offers import offer
+
+MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    """Chooses its units, points and windows of time by itself; `tol` is its only knob."""
+
+    name = "adaptive"
+
+    def fit(self, problem: Problem, run: Run) -> Result:
+        rng, history = np.random.default_rng(run.seed), History(run)
+        with blas_threads(1):  # large factorisations take all the cores back
+            if problem.noisy_texts:
+                task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
+                result = noisy_result(task, adapt(task, first_plan(task), history.add).last)
+            elif problem.setting.timed:
+                result = march(problem, run, rng, history.add)
+            else:
+                plan, settled = kept_plan(run)
+                task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
+                result = settle(task, plan or first_plan(task), history.add_and_keep)
+        fits = len(history.columns["units"])
+        return replace(result, description=result.description | {"fits": fits}, history=history.columns)
+
+
+class History:
+    """The record of one solve's fits, which also goes to the progress line."""
+
+    def __init__(self, run: Run):
+        self.run, self.started = run, time.perf_counter()
+        self.columns: dict[str, list[float]] = {"seconds": [], "units": [], "residual": [], "estimate": []}
+
+    def add(self, rounds: Sequence[Round]) -> None:
+        found = rounds[-1].estimate
+        size, units = found.size or 1.0, found.fit.space.size
+        row = time.perf_counter() - self.started, units, found.residual / size, found.error / size
+        for column, value in zip(self.columns.values(), row, strict=True):
+            column.append(float(value))
+        line = f"{units} basis functions, error about {found.error / size:.0e}"
+        if found.fit.problem.setting.timed:
+            line += f", {found.fit.collocation.window[0]:.0%} of the span done"
+        self.run.progress(line)
+
+    def add_and_keep(self, rounds: Sequence[Round]) -> None:
+        keep_plan(self.run, rounds)
+        self.add(rounds)
+
+
+def explain(problem: Problem) -> list[str]:
+    """The families of units that the default method starts with, and the reason for each."""
+    window = (0.0, first_window(problem) if problem.setting.timed else 1.0)
+    lines = []
+    for family in offer(Stage(problem, 1e-6, window)):
+        region = f" in region {family.region + 1}" if len(problem.regions) > 1 else ""
+        asleep = "" if family.knobs[0].start else " (only if fitting stalls)"
+        lines.append(f"{family.name}{region}: {family.reason}{asleep}")
+    return lines

@@ -1,0 +1,53 @@
+"""What the default method keeps in a checkpoint, and how it carries on from one."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pinnwright.adaptive.task import Plan, Round
+from pinnwright.contract import Run, State
+
+
+def _saved(run: Run, key: str) -> State:
+    """The state, if it has this key. It is handed out once, and suits only its own tolerance."""
+    if run.checkpoint is None or key not in run.checkpoint.state:
+        return {}
+    state, run.checkpoint.state = run.checkpoint.state, {}
+    if state["tol"] != run.tol:
+        run.checkpoint.notes.append("The checkpoint was for another `tol`, so the fit started again.")
+        return {}
+    run.checkpoint.notes.append(f"Resumed from the checkpoint, {state['where']}.")
+    return state
+
+
+def _offer(run: Run, where: str, **state: Any) -> None:
+    if run.checkpoint is not None:
+        run.checkpoint.offer(lambda: state | {"tol": run.tol, "where": where})
+
+
+def keep_plan(run: Run, rounds: Sequence[Round]) -> None:
+    """Offer the best plan of a steady problem so far."""
+    plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
+    settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
+    _offer(run, f"at {found.fit.space.size:,} basis functions", plan=plan.restarted(), settled=settled)
+
+
+def kept_plan(run: Run) -> tuple[Plan | None, float]:
+    """That plan, and the amplification that it had settled on."""
+    state = _saved(run, "plan")
+    return state.get("plan"), state.get("settled", 0.0)
+
+
+def keep_position(run: Run, rng: np.random.Generator, position: Any) -> None:
+    """Offer where a march through time stands, with its finished windows."""
+    where = f"with {position.start:.1%} of the span done"
+    _offer(run, where, position=position, random=json.dumps(rng.bit_generator.state))
+
+
+def kept_position(run: Run, rng: np.random.Generator) -> Any:
+    """That position, or None. The random numbers carry on from where they were."""
+    if state := _saved(run, "position"):
+        rng.bit_generator.state = json.loads(state["random"])
+    return state.get("position")

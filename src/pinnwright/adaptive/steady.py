@@ -1,0 +1,111 @@
+"""The default method on a problem with no time, and the diagnosis of one that is singular."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.adaptive.fit import constraints_at
+from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.task import STOPS, Plan, Task, Watch, unfollowed
+from pinnwright.contract import MEAN_ZERO, Result
+from pinnwright.discrete.assembly import blocks
+from pinnwright.discrete.fits import Fit
+from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.patches import Placed
+from pinnwright.geometry.quadrature import integrate
+from pinnwright.linalg.least_squares import Factor, triangle
+from pinnwright.problem.rows import Constraint, Rows
+from pinnwright.units.means import exact_means
+from pinnwright.verification.estimate import Estimate, basis_of, doubts_of, errors_of
+from pinnwright.verification.evidence import Check, Evidence, Singularity
+from pinnwright.verification.report import Uncertainty
+
+CLEAR = 300.0  # an imbalance counts when it is this many times the residual that remains without it
+LEAST_IMBALANCE = 1e-10  # of the data; a smaller one is rounding
+JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
+
+
+def settle(task: Task, plan: Plan, watch: Watch) -> Result:
+    (_, found), _, _, stop = adapt(task, plan, watch)
+    fit, problem, check = found.fit, task.problem, found.check
+    assert check is not None
+    singularity, offset = _singularity(task, found, check), 0.0
+    if problem.floats:
+        mean, offset = _mean(fit, task.run.tol)
+        coefficients = fit.coefficients.copy()
+        coefficients[fit.space.starts[:-1]] -= mean
+        check = Check(check.window, fit.space.field(coefficients), check.constraints)
+    error, spread, pointwise = errors_of(found, task.rng, offset)
+    evidence = Evidence(
+        error=error,
+        size=check.size,
+        uncertainty=Uncertainty(spread, pointwise=pointwise),
+        checks=[check],
+        basis=basis_of(found),
+        stopped=STOPS[stop.reason],
+        doubts=(*unfollowed(task), *doubts_of(found)),
+        singularity=singularity,
+        amplification=found.amplification,
+    )
+    return Result(check.field, fit.description, (MEAN_ZERO,) if problem.floats else (), evidence=evidence)
+
+
+def _mean(fit: Fit, tol: float) -> tuple[float, float]:
+    """The mean of the fit over the domain, and the error of that mean."""
+    means = [exact_means(basis, fit.space.shapes[0]) for bases in fit.space.bases for basis in bases]
+    if len(fit.space.bases) == 1 and all(part is not None for part in means):
+        terms = fit.coefficients * np.concatenate([part for part in means if part is not None])
+        return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
+    total, error = np.zeros(2), 0.0
+    for region, body in enumerate(fit.problem.regions):
+
+        def values(placed: Placed, region: int = region) -> np.ndarray:
+            found = fit.field.apply(Rows.derivative(placed.points, region=region))
+            return np.array([found, np.ones(len(found))])
+
+        sums, more = integrate(values, [Cells.whole(patch) for patch in body.interior], max(1e-14, tol / 100))
+        total, error = total + sums, error + more
+    return total[0] / total[1], error / total[1]
+
+
+def _singularity(task: Task, found: Estimate, check: Check) -> Singularity | None:
+    """No solution exists if a source along a null function must be taken away, and then one does."""
+    fit, tol = found.fit, task.run.tol
+    if not fit.nulls:
+        return None
+    only_constant = task.problem.constant_is_free and len(fit.nulls) == 1
+    data = np.sqrt(sum(np.sum((c.weight * c.target) ** 2) for c in check.constraints))
+    least = max(LEAST_IMBALANCE + 100 * task.problem.frame.grain, 0.1 * tol)
+    if check.norm > max(CLEAR * found.residual, least * data):
+        return Singularity("inconsistent", only_constant, float(fit.excess[0]), _loss_floor(task, fit))
+    resolved = check.norm <= max(tol, 1e-6) * data
+    return Singularity("not_unique", False) if resolved and not only_constant else None
+
+
+def _loss_floor(task: Task, fit: Fit) -> float:
+    """The least mean squared residual inside, plus that on the boundary, in the user's units.
+
+    On a torus the joined faces are no boundary, and hold exactly.
+    """
+    constraints = constraints_at(task, [replace(d, inside=4 * d.inside + 400) for d in fit.densities])
+    exact = (
+        {"interface", "periodic"}
+        if getattr(task.problem.setting.domain, "periodic", False)
+        else {"interface"}
+    )
+
+    def part(constraint: Constraint) -> str:
+        return constraint.kind if constraint.kind in ("interior", "point", *exact) else "boundary"
+
+    totals = {
+        name: sum(c.measure.sum() for c in constraints if part(c) == name) for name in map(part, constraints)
+    }
+    plain = [replace(c, weight=np.sqrt(c.measure / totals[part(c)])) for c in constraints]
+    ratio = np.median(plain[0].weight / constraints[0].weight)
+    plain = [
+        replace(c, weight=JOINS_WEIGHT * ratio * c.weight) if part(c) in exact else p
+        for c, p in zip(constraints, plain, strict=True)
+    ]
+    size = fit.space.size
+    factor = Factor.of(triangle(blocks(fit.space, plain, lambda c: c.target[None], 1)), size, ridge=1e-10)
+    return float(factor.leftover[0] ** 2)

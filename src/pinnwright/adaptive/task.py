@@ -1,0 +1,125 @@
+"""What the steps of the loop hand to one another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.contract import Run
+from pinnwright.discrete.points import Collocation, Density
+from pinnwright.discrete.space import Space
+from pinnwright.errors import quote
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.problem.features import Feature
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.units.family import Family, Stage
+from pinnwright.units.offers import offer
+from pinnwright.units.peaks import feature_foci
+from pinnwright.verification.estimate import Estimate
+
+Reason = Literal["", "time", "interrupt", "stall", "rounding", "size", "too long"]
+MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
+RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
+STOPS = {
+    "time": "The time ran out. Raise `max_seconds`, or loosen `tol`.",
+    "interrupt": "The solve was interrupted, and this is the best fit so far.",
+    "stall": "More basis functions stopped helping. Loosen `tol`, or smooth the data or the shape there.",
+    "rounding": "The residual is as small as rounding allows. Loosen `tol`.",
+    "size": f"The network reached its limit of {MOST_UNITS} basis functions. Loosen `tol`.",
+    "": "",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What stays the same from one fit of a window of time to the next."""
+
+    stage: Stage
+    run: Run
+    rng: np.random.Generator
+    tolerance: float  # the error wanted, over the size of the solution
+    past: float = 0.0  # a mean square that counts in that size: the solution's at earlier times
+    before: Field | None = None  # the solution in the window before
+    carried: Field | None = None  # the bundle of its error fields
+    settled: float = 0.0  # its amplification, if this window is like it
+    most_in_time: int | None = None  # frequencies, past which a shorter window is asked for
+
+    @property
+    def problem(self) -> Problem:
+        return self.stage.problem
+
+    @cached_property
+    def families(self) -> list[Family]:
+        return offer(self.stage)
+
+    @cached_property
+    def collocation(self) -> Collocation:
+        foci = [focus for family in self.families for focus in family.foci] + feature_foci(self.stage)
+        return Collocation(self.problem, () if self.problem.noisy_texts else tuple(foci), self.stage.window)
+
+    def goal(self, size: float) -> float:
+        return self.tolerance * float(np.sqrt(size**2 + self.past))
+
+    def is_at_rounding(self, found: Estimate) -> bool:
+        return found.residual <= (RESIDUAL_ROUNDING + 10 * self.problem.frame.grain) * found.size
+
+
+class Layout(NamedTuple):
+    """What to fit."""
+
+    space: Space
+    names: Sequence[str]  # of the family of each of its bases
+    densities: Sequence[Density]
+    groups: Sequence[Array] = ()  # columns whose importance is wanted
+    nulls: tuple[Field, ...] = ()  # solutions of the homogeneous problem that were found, beyond a constant
+
+
+class Plan(Protocol):
+    """A choice of functions to fit, with whatever its search has to remember."""
+
+    def layout(self, task: Task) -> Layout: ...
+
+    def restarted(self) -> Plan:
+        """The same functions with nothing remembered: for the next window of time, or for a checkpoint."""
+
+
+class Round(NamedTuple):
+    plan: Any
+    estimate: Estimate
+
+
+Watch = Callable[[Sequence[Round]], None]
+
+
+class Stop(NamedTuple):
+    """Why the loop ends short of its goal."""
+
+    reason: Reason
+    shortening: float = 1.0  # for "too long": by what factor the window should be shorter
+
+
+def unfollowed(task: Task) -> tuple[str, ...]:
+    """A sentence for each feature of the data that the points do not come close enough to."""
+    describe = task.problem.setting.describe
+    return tuple(
+        f"{quote(feature.text)} is too sharp, around {describe(feature.points[0])}, for the points to follow."
+        for feature in task.problem.features
+        if not _is_followed(feature, task.collocation)
+    )
+
+
+def _is_followed(feature: Feature, collocation: Collocation) -> bool:
+    """Whether the points come close enough to a feature for the residual to show it."""
+    start, end = collocation.window
+    if collocation.setting.dim > LOW_DIMENSION or not collocation.complete:
+        return False
+    during = (start <= feature.points[:, -1]) & (feature.points[:, -1] <= end)
+    if feature.place == "boundary" or (collocation.setting.timed and not during.any()):
+        return True
+    return collocation.finest(feature.lengths, feature.place == "initial") < 10 * feature.width

@@ -1,0 +1,57 @@
+"""What `solve` hands a method, and what the method hands back."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pinnwright.linalg.team import now
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.verification.evidence import Evidence
+
+MEAN_ZERO = "Any constant may be added to the solution. This is the one with mean zero."
+State = dict[str, Any]  # numbers, text, arrays, objects that a checkpoint knows, and tuples of them
+
+
+class Keeper(Protocol):
+    """A checkpoint, as a method sees it."""
+
+    state: State  # what it held at the start
+    notes: list[str]
+
+    def offer(self, state: Callable[[], State]) -> None:
+        """The newest state. It is built and written only if a write is due, or at the end."""
+
+
+@dataclass(frozen=True)
+class Run:
+    tol: float
+    seed: int
+    deadline: float  # on the clock of `team.now`, which all processes share
+    progress: Callable[[str], None] = lambda line: None
+    device: str = "auto"
+    checkpoint: Keeper | None = None
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - now()
+
+
+@dataclass(frozen=True)
+class Result:
+    field: Field  # in the problem's unit coordinates
+    description: dict[str, Any]  # what was chosen: numbers, text, and lists and dicts of them
+    notes: tuple[str, ...] = ()
+    history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
+    evidence: Evidence | None = None  # the default method measures its own error as it goes
+
+
+class Method(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, problem: Problem, run: Run) -> Result:
+        """The best fit that can be had by the deadline, or by Ctrl-C."""

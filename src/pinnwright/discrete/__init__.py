@@ -1,0 +1,1 @@
+"""Points, weighted constraints, and the spaces of functions that are fitted to them."""

@@ -1,0 +1,103 @@
+"""Points moved to where random ones never fall in high dimension: the core, the corners, and bumps in the data.
+
+In ten dimensions a Gaussian a fifth of the domain wide fills a millionth of it, though it is far too wide
+to count as sharp. So its formula is followed to the top, and some of every sample's points are drawn there.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.cells import Sample
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
+from pinnwright.problem.features import data_of, outside_tests, sharpest_points, steepness_of
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.setting import Setting
+
+LEAST_AXES = 3  # a bump in fewer coordinates that is not sharp is met by chance
+STARTS, DESCENTS = 40, 3  # points at which a formula's length scale is read, and from which it is followed
+HIDDEN = 0.8  # a place counts if its length scale is under this share of the least that those points saw
+SHARE = 0.1  # of a sample's points
+CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
+CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
+CORNER_WEIGHT = 1e-3  # they count for little: enough to show a fit or data that blow up there
+
+
+def find_landmarks(problem: Problem) -> Array:
+    """(k, space), in unit coordinates; none in low dimension, where cells follow the data."""
+    setting, found, seen = problem.setting, list[Array](), set()
+    if setting.dim <= LOW_DIMENSION:
+        return np.zeros((0, setting.space_dim))
+    starts = setting.scatter(STARTS)
+    for place, roots in data_of(problem).items():
+        for node in outside_tests(roots):
+            if node.free.bit_count() < LEAST_AXES or node in seen:
+                continue
+            seen.add(node)
+            if (steepness := steepness_of(node, problem.frame, starts)) is None:
+                continue
+            lengths = steepness(starts)[:, 0]
+            points, least = sharpest_points(steepness, starts[np.argsort(lengths)[:DESCENTS]], problem, place)
+            for point in points[least < HIDDEN * lengths.min(), : setting.space_dim]:
+                if all(np.abs(point - other).max() > least.min() for other in found):
+                    found.append(point)
+    return np.reshape(found, (-1, setting.space_dim))
+
+
+def drawn_in(sample: Sample, landmarks: Array, setting: Setting, rng: np.random.Generator) -> Sample:
+    """The sample with some points moved part of the way to a landmark. They then stand for no volume."""
+    shape, space, normals = setting.body.shape, setting.space_dim, sample.normals
+    if not len(landmarks) or not (normals is None or isinstance(shape, Box | Ellipsoid)):
+        return sample
+    count, points = len(sample.points), sample.points.copy()
+    goals = landmarks[rng.integers(len(landmarks), size=count)]
+    moved = goals + rng.random((count, 1)) ** 2 * (points[:, :space] - goals)
+    if normals is not None and isinstance(shape, Box):
+        moved = np.where(normals, points[:, :space], moved)
+    elif normals is not None or isinstance(shape, Sphere):
+        moved /= np.linalg.norm(moved, axis=1, keepdims=True)
+    points[:, :space] = moved
+    chosen = (rng.random(count) < SHARE) & setting.contains(points)
+    if normals is not None and isinstance(shape, Ellipsoid):
+        normals = np.where(chosen[:, None], moved, normals)
+    measure = np.where(chosen, 0, sample.measure)
+    if not measure.any():
+        return sample
+    points = np.where(chosen[:, None], points, sample.points)
+    return Sample(points, measure * (sample.measure.sum() / measure.sum()), normals)
+
+
+def with_core(sample: Sample, setting: Setting, rng: np.random.Generator) -> tuple[Sample, Array]:
+    """The sample with some points moved towards the centre of the domain or of their face, or out to the
+    corners of a box; they stand for no volume. Then a factor on each point's weight."""
+    shape, factors = setting.body.shape, np.ones(len(sample.points))
+    is_box = isinstance(shape, Box)
+    if shape.dim <= LOW_DIMENSION or not (
+        is_box or (isinstance(shape, Ellipsoid) and sample.normals is None)
+    ):
+        return sample, factors
+    moved = rng.random(len(factors)) < CORE_SHARE
+    shrink = np.where(moved, rng.random(len(factors)), 1)[:, None]
+    points = sample.points.copy()
+    points[:, : shape.dim] *= shrink if sample.normals is None else np.where(sample.normals, 1, shrink)
+    if is_box:
+        out = np.flatnonzero(moved & (rng.random(len(factors)) < CORNER_SHARE))
+        points[out, : shape.dim] = _cornered(sample.points[out, : shape.dim], rng)
+        factors[out] = CORNER_WEIGHT
+    measure = np.where(moved, 0, sample.measure)
+    return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), factors
+
+
+def _cornered(points: Array, rng: np.random.Generator) -> Array:
+    """Points of [-1, 1]^d moved part of the way to their nearest corner, or to an end of the main diagonal.
+
+    A point on a face stays on it.
+    """
+    corner = np.where(
+        rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1))
+    )
+    return np.where(
+        np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (corner - points)
+    )

@@ -1,0 +1,230 @@
+"""Where the points go: evenly, and crowded towards corners, layers and features."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.discrete.high_dimension import drawn_in, find_landmarks, with_core
+from pinnwright.geometry.cells import Cells, Sample, joined
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.sides import OUTSIDE, Side
+
+CROWDING_ON_SIDES, CROWDING_ON_A_LINE = (
+    2.0,
+    3.0,
+)  # times more points in each cell near a focus: they are cheap
+
+
+@dataclass(frozen=True, eq=False)
+class Focus:
+    """Places where points must crowd. `lengths` maps (n, d) points to (n, j) local length scales.
+
+    A residual of fixed size in L1 grows like length^(-codimension/2) in L2, so rows are scaled by
+    the inverse. A codimension of 0 asks for points only.
+    """
+
+    lengths: Callable[[Array], Array]
+    codimension: float
+    inside: bool = True  # False if only the boundary needs the points
+    hidden: bool = False  # whether it may lie anywhere in a cell, not just at a corner of one
+
+    def alarms(self, points: Array) -> Array:
+        """What refinement watches. A squared distance changes enough across any cell that holds its zero."""
+        return self.lengths(points) ** (1 + self.hidden)
+
+
+@dataclass(frozen=True)
+class Density:
+    """How many points one region gets."""
+
+    inside: float
+    per_axis: Array  # (d,): points across the region along each axis, for its boundary
+    per_cell: float = 1.0  # at least so many along one axis of each cell near a focus
+    boundary: float = 0.0  # at least so many on the whole boundary
+    along: float = 1.0  # a cell near a focus gets this many times more for each axis that it spans
+
+    def least(self, cells: Cells, factor: float = 1.0) -> Array:
+        return (
+            factor * self.per_cell * np.maximum(1, self.along * cells.size).prod(axis=1)
+            if len(cells) > 1
+            else 1
+        )
+
+
+class Placement(NamedTuple):
+    sample: Sample
+    share: Array  # (n,): each point's share of a mean square over the sample
+
+    @staticmethod
+    def of(sample: Sample) -> Placement:
+        return Placement(sample, sample.measure / sample.measure.sum())
+
+
+class Points(NamedTuple):
+    inside: Sequence[Placement] = ()  # for each region
+    start: Sequence[Placement] = ()  # the same at the first time
+    sides: Sequence[tuple[Side, Placement]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Collocation:
+    """Draws points on a problem's regions and sides, during one window of time."""
+
+    problem: Problem
+    foci: tuple[Focus, ...] = ()
+    window: tuple[float, float] = (0.0, 1.0)
+
+    @property
+    def setting(self) -> Setting:
+        return self.problem.setting
+
+    @functools.cached_property
+    def boxes(self) -> list[Array]:
+        """For each region, its lowest and highest corners in space and time, as (2, d)."""
+        boxes = [np.array(region.bounds) for region in self.problem.regions]
+        return [np.column_stack([box, self.window]) for box in boxes] if self.setting.timed else boxes
+
+    @functools.cached_property
+    def _landmarks(self) -> Array:
+        return find_landmarks(self.problem)
+
+    def _placed(self, sample: Sample, rng: np.random.Generator) -> Placement:
+        share = sample.measure / sample.measure.sum()
+        sample, factors = with_core(drawn_in(sample, self._landmarks, self.setting, rng), self.setting, rng)
+        return Placement(sample, share * factors)
+
+    def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Cells:
+        if self.setting.timed:
+            patch = patch.during(self.window[0], self.window[not moment])
+        foci = [focus for focus in self.foci if focus.inside or not inside]
+        return Cells.whole(patch).refined(
+            (lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None
+        )
+
+    @functools.cached_property
+    def inside_cells(self) -> list[list[Cells]]:
+        return [[self._refined(patch, True) for patch in region.interior] for region in self.problem.regions]
+
+    @functools.cached_property
+    def start_cells(self) -> list[list[Cells]]:
+        return [
+            [self._refined(patch, True, True) for patch in region.interior] for region in self.problem.regions
+        ]
+
+    @functools.cached_property
+    def side_cells(self) -> list[tuple[Side, Cells]]:
+        """An interface is drawn from one of its two regions only."""
+        sides = [
+            s
+            for s in self.problem.sides
+            if not (s.patch.smooth and s.patch.dim < 2 and 0 <= s.beyond < s.region)
+        ]
+        return [(side, self._refined(side.patch, False)) for side in sides]
+
+    @property
+    def complete(self) -> bool:
+        """Whether the points follow every focus down to its finest scale."""
+        cells = [c for region in self.inside_cells for c in region] + [c for _, c in self.side_cells]
+        return all(part.complete for part in cells)
+
+    def finest(self, lengths: Callable[[Array], Array], at_start: bool) -> float:
+        """The least of a length scale over the centres of the cells."""
+        cells = [c for region in (self.start_cells if at_start else self.inside_cells) for c in region]
+        return min(float(lengths(c.place(c.low + c.size / 2).points).min()) for c in cells)
+
+    @functools.cached_property
+    def _shares(self) -> list[Array]:
+        """Each patch's share of its region's points: small ones get more than their size."""
+        sizes = [
+            np.array(
+                [Cells.whole(patch).sample(12 if patch.smooth else 300).measure.sum() for patch in r.interior]
+            )
+            if len(r.interior) > 1
+            else np.ones(1)
+            for r in self.problem.regions
+        ]
+        return [(size + 1e-300) ** 0.75 / ((size + 1e-300) ** 0.75).sum() for size in sizes]
+
+    def _draw(self, cells: Cells, count: float, per_cell: Array, rng: np.random.Generator) -> Sample:
+        sample = cells.sample(count, per_cell, rng)
+        if not cells.patch.smooth and len(sample.points) < 0.7 * count:  # make up for what is masked out
+            sample = cells.sample(count * min(30, count / (len(sample.points) + 1)), per_cell, rng)
+        return sample
+
+    def _solid(
+        self,
+        region: int,
+        cells: list[Cells],
+        count: float,
+        least: Callable[[Cells], Array],
+        rng: np.random.Generator,
+    ) -> Sample:
+        shares = self._shares[region]
+        return joined(
+            [self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(cells, shares, strict=True)]
+        )
+
+    def draw(self, densities: Sequence[Density], rng: np.random.Generator) -> Points:
+        """Fresh points, with a density for each region."""
+        inside, start, sides = [], [], []
+        for region, density in enumerate(densities):
+            least = functools.partial(
+                density.least, factor=1.0 if self.setting.dim > 1 else CROWDING_ON_A_LINE
+            )
+            sample = self._solid(region, self.inside_cells[region], density.inside, least, rng)
+            if self.problem.equation.form.samples is None:
+                inside.append(self._placed(sample, rng))
+            else:
+                inside.append(Placement.of(self._measured(sample, region)))
+        for region, density in enumerate(densities if self.setting.timed else ()):
+            lattice = np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0
+            least = functools.partial(density.least, factor=CROWDING_ON_SIDES)
+            sample = self._solid(
+                region, self.start_cells[region], max(lattice, density.boundary / 2), least, rng
+            )
+            start.append(self._placed(sample, rng))
+        for side, cells in self.side_cells:
+            if len((sample := self._on_side(side, cells, densities, rng)).points):
+                sides.append((side, self._placed(sample, rng)))
+        return Points(inside, start, sides)
+
+    def evenly(self, count: int, rng: np.random.Generator) -> Points:
+        """About `count` points inside, and a matching number on the boundary."""
+        dim, regions = self.setting.dim, len(self.boxes)
+        per_axis = np.full(dim, 1.5 * (count / regions) ** (1 / dim))
+        boundary = count / 2 if dim > LOW_DIMENSION else 0
+        return self.draw([Density(count / regions, per_axis, 1, boundary)] * regions, rng)
+
+    def _on_side(
+        self, side: Side, cells: Cells, densities: Sequence[Density], rng: np.random.Generator
+    ) -> Sample:
+        count, per_cell = 0.0, np.ones(1)
+        span = np.ptp(side.survey.points, axis=0)
+        span = np.append(span, self.window[1] - self.window[0]) if self.setting.timed else span
+        for region in {side.region, side.beyond} - {OUTSIDE}:
+            density, box = densities[region], self.boxes[region]
+            along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1][: cells.patch.dim]
+            product = (
+                np.prod(along) * (1 if side.patch.flat else 2.5) if self.setting.dim <= LOW_DIMENSION else 0
+            )
+            count += max(product, density.boundary / sum(s.region == region for s in self.problem.sides))
+            per_cell = np.maximum(per_cell, density.least(cells, CROWDING_ON_SIDES))
+        return self._draw(cells, count, per_cell, rng)
+
+    def _measured(self, sample: Sample, region: int) -> Sample:
+        """The points at which a noisy source is known, if there is one, in place of the sample."""
+        known = self.problem.equation.form.samples
+        if known is None:
+            return sample
+        points = self.problem.frame.to_unit(known.points)
+        levels = [body.shape.level(points[:, : body.dim]) for body in self.problem.regions]
+        points = points[self.setting.contains(points) & (np.argmin(levels, axis=0) == region)]
+        return Sample(points, np.full(len(points), sample.measure.sum() / max(1, len(points))), None)

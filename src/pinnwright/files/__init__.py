@@ -1,0 +1,1 @@
+"""What is written and read back: saved solutions, checkpoints and exports."""

@@ -1,0 +1,102 @@
+"""The objects that a file may hold, under names that never change.
+
+An entry says how to build today's object, and under which keys the file keeps its arguments. To rename a
+class, change its entry. To change its fields, give the class a new entry, and let the old entry's `build`
+be a function from the old arguments to today's object. An entry of a released format is never removed.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pinnwright.discrete.fields import Expansion, Materials, Windows
+from pinnwright.geometry.implicit import Implicit
+from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
+from pinnwright.geometry.walls import Wall
+from pinnwright.language.evaluation import Program
+from pinnwright.problem.setting import Frame
+from pinnwright.tables import Sheet, Table
+from pinnwright.training import ansatzes, kernels
+from pinnwright.training.networks import Perceptron
+from pinnwright.training.trial import TrialField, TrialForm
+from pinnwright.units.kinks import Kinks
+from pinnwright.units.lattice import Lattice
+from pinnwright.units.layers import Layers
+from pinnwright.units.monomials import Monomials
+from pinnwright.units.moving import Separable, Waves
+from pinnwright.units.powers import Powers
+from pinnwright.units.product import Product
+from pinnwright.units.radial import Radial
+from pinnwright.units.similarity import Film, Onsets, Quarter
+from pinnwright.units.sparse import Modes, Profile, Sparse
+from pinnwright.units.travelling_waves import RidgeLattice
+from pinnwright.units.vertices import Octant
+from pinnwright.verification.report import Uncertainty
+
+
+class Entry(NamedTuple):
+    build: Callable[..., Any]
+    keys: str  # of its arguments, in order, parted by spaces
+
+
+FORMAT_1 = {
+    "sheet": Entry(Sheet, "source names values"),
+    "table": Entry(Table, "sheet"),
+    "frame": Entry(Frame, "origin scale"),
+    "program": Entry(Program, "steps outputs"),
+    "uncertainty": Entry(Uncertainty, "spread reference pointwise"),
+    # Shapes
+    "box": Entry(Box, "low high names periodic"),
+    "ellipsoid": Entry(Ellipsoid, "centre semi_axes"),
+    "polygon": Entry(Polygon, "vertices"),
+    "sphere": Entry(Sphere, "ambient"),
+    "combination": Entry(Combination, "operator left right"),
+    "implicit": Entry(Implicit, "function origin scale"),
+    "wall": Entry(Wall, "origin square linear constant"),
+    # Fields
+    "expansion": Entry(Expansion, "bases coefficients"),
+    "materials": Entry(Materials, "shapes fields"),
+    "windows": Entry(Windows, "breaks fields"),
+    # Units
+    "lattice": Entry(Lattice, "axes centre step index"),
+    "ridge-lattice": Entry(RidgeLattice, "direction lattice"),
+    "powers": Entry(Powers, "axes centre turn cut terms kept"),
+    "product": Entry(Product, "left right"),
+    "radial": Entry(Radial, "axes centres widths powers"),
+    "monomials": Entry(Monomials, "axes centre exponents"),
+    "layers": Entry(Layers, "wall rates both_sides"),
+    "octant": Entry(Octant, "vertex scale angles"),
+    "kinks": Entry(Kinks, "weights biases powers"),
+    "onsets": Entry(Onsets, "wall start diffusivity terms"),
+    "film": Entry(Film, "wall start diffusivity coefficient"),
+    "quarter": Entry(Quarter, "walls start diffusivities"),
+    "modes": Entry(Modes, "centre half parameter periodic"),
+    "profile": Entry(Profile, "square linear constant"),
+    "sparse": Entry(Sparse, "modes axes degrees profile powers"),
+    "waves": Entry(Waves, "weights"),
+    "separable": Entry(Separable, "modes weights"),
+    # The papers' methods
+    "trial form": Entry(TrialForm, "origin scale magnitude ansatz angles zoom"),
+    "trial field": Entry(TrialField, "form model constants shift"),
+    "perceptron": Entry(Perceptron, "weights biases gains signs activation"),
+    "dirichlet interval": Entry(ansatzes.DirichletInterval, "a b left right powers"),
+    "mixed interval": Entry(ansatzes.MixedInterval, "a b slope value power"),
+    "neumann interval": Entry(ansatzes.NeumannInterval, "a b left right powers"),
+    "dirichlet region": Entry(ansatzes.DirichletRegion, "round centre radii lifting"),
+    "kernel expansion": Entry(kernels.KernelExpansion, "kernel centres coefficients"),
+    "matern kernel": Entry(kernels.MaternKernel, "smoothness length"),
+    "tangent kernel": Entry(kernels.TangentKernel, "depth activation variance"),
+    "two-layer kernel": Entry(kernels.TwoLayerKernel, "outer inner bias"),
+    "empirical kernel": Entry(kernels.EmpiricalKernel, "network"),
+}
+SAVED = FORMAT_1
+
+
+def as_they_are(*classes: type) -> dict[str, Entry]:
+    """Entries under today's names, for a file that lasts for one version only."""
+    return {cls.__name__: Entry(cls, " ".join(arguments_of(cls))) for cls in classes}
+
+
+def arguments_of(cls: type) -> list[str]:
+    """The attributes that an object is built from."""
+    return list(inspect.signature(cls).parameters)

@@ -1,0 +1,143 @@
+"""The state of an unfinished fit in a file: JSON and arrays, with no pickle, replaced whole or not at all."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnwright import __version__, limits
+from pinnwright.adaptive.greedy_search import Search
+from pinnwright.adaptive.levels import Levels
+from pinnwright.adaptive.marching import Position, Window
+from pinnwright.arrays import Array
+from pinnwright.contract import State
+from pinnwright.discrete.constraints import spread_evenly
+from pinnwright.errors import ProblemError, quote
+from pinnwright.files.archive import read_archive, write_archive
+from pinnwright.files.catalogue import SAVED, as_they_are
+from pinnwright.files.encoding import Decoder, Encoder
+from pinnwright.files.output import PathLike, check_writable
+from pinnwright.linalg import team
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Constraint, Rows
+from pinnwright.units.design import Design
+from pinnwright.verification.evidence import Check
+
+FORMAT = 2  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
+MANIFEST = "checkpoint"
+INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
+WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often
+PROBES = 64  # points at which a problem's Python functions are compared
+
+
+KEPT = SAVED | as_they_are(Rows, Constraint, Check, Design, Levels, Search, Window, Position)
+
+
+def digest(*values: Any) -> str:
+    """Of anything that can be stored."""
+    encoder = Encoder()
+    found = hashlib.sha256(json.dumps([encoder.encode(values), encoder.objects]).encode())
+    for array in encoder.arrays:
+        found.update(array.tobytes())
+    return found.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """What a problem's solution depends on. Its title, questions and solver settings are no part of that."""
+
+    text: str
+    values: Array  # Python functions have no text, so they are known by the equations that they give
+
+    @staticmethod
+    def of(problem: Problem) -> Identity:
+        spec, values = problem.spec, [np.zeros(0)]
+        let = sorted((name, None if callable(value) else str(value)) for name, value in spec.let.items())
+        texts = spec.equation, spec.domain, spec.conditions, spec.unknown, spec.time, let
+        if any(map(callable, spec.let.values())):
+            for constraint in spread_evenly(problem, PROBES, np.random.default_rng(0)):
+                parts = [(rows.zeroth, rows.first, rows.diagonal, rows.mixed) for rows in constraint.terms]
+                values += [constraint.target, *(np.ravel(p) for term in parts for p in term if p is not None)]
+        return Identity(digest(texts, sorted(problem.setting.sheets.items())), np.concatenate(values))
+
+    def matches(self, other: Identity) -> bool:
+        """To rounding, since a job may resume on another machine."""
+        if self.text != other.text or self.values.shape != other.values.shape:
+            return False
+        noise = 1e-14 * np.abs(self.values).max(initial=0.0)
+        return np.allclose(self.values, other.values, rtol=1e-10, atol=noise, equal_nan=True)
+
+
+class Checkpoint:
+    """`state` is what the file held at the start. Of several processes, all read and the leader writes."""
+
+    def __init__(self, path: PathLike, identity: Identity, method: str):
+        if not isinstance(path, str | os.PathLike):
+            raise ProblemError(f"`checkpoint` is the name of a file, not {quote(path)}.")
+        self.path, self.identity, self.method = path, identity, method
+        check_writable(path)
+        self.state: State = self._read() if os.path.exists(path) and os.path.getsize(path) else {}
+        self.notes: list[str] = []
+        self.offered = False
+        self._latest: Callable[[], State] | None = None
+        self._due = 0.0
+
+    def offer(self, state: Callable[[], State]) -> None:
+        """The newest state. It is built and written only if a write is due, or else by `flush`."""
+        self._latest, self.offered = state, True
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        started, (state, self._latest) = time.monotonic(), (self._latest, None)
+        if state is None or not team.is_leader():
+            return
+        try:
+            self._write(state())
+        except ProblemError as error:  # a full disk must not cost the fit as well
+            self.notes.append(f"The checkpoint is not up to date: {error}")
+        self._due = started + max(INTERVAL, (time.monotonic() - started) / WRITING_SHARE)
+
+    def _write(self, state: State) -> None:
+        encoder = Encoder(KEPT)
+        manifest = {
+            "format": FORMAT,
+            "version": __version__,
+            "problem": encoder.encode((self.identity.text, self.identity.values)),
+            "method": self.method,
+            "state": {name: encoder.encode(value) for name, value in state.items()},
+            "objects": encoder.objects,
+        }
+        write_archive(self.path, MANIFEST, manifest, encoder.arrays, limits.CHECKPOINT_BYTES)
+
+    def _read(self) -> State:
+        try:
+            return self._unpacked()
+        except ProblemError as error:
+            reason = str(error)
+        except Exception:  # damage can surface as any exception
+            reason = "it is not a checkpoint, or is damaged."
+        raise ProblemError(
+            f"Cannot resume from {quote(self.path)}: {reason} Remove it, or name another file."
+        )
+
+    def _unpacked(self) -> State:
+        manifest, arrays = read_archive(self.path, MANIFEST, limits.CHECKPOINT_BYTES)
+        version = manifest.get("version", "0.1.0")  # the first release did not say
+        if (manifest["format"], version) != (FORMAT, __version__):
+            raise ProblemError(
+                f"it is from pinnwright {quote(version)}, and a checkpoint lasts for one version only."
+            )
+        decode = Decoder(manifest["objects"], arrays, KEPT).decode
+        if not self.identity.matches(Identity(*decode(manifest["problem"]))):
+            raise ProblemError("it is the checkpoint of another problem, or the data have changed.")
+        if manifest["method"] != self.method:
+            raise ProblemError("it was written by another method, or with other options or another seed.")
+        return {name: decode(value) for name, value in manifest["state"].items()}

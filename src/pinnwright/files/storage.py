@@ -1,0 +1,115 @@
+"""The saved form of a solution: its problem, data files, fields and report, in an archive."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.files.archive import TooLarge, read_archive, write_archive
+from pinnwright.files.encoding import Decoder, Encoder
+from pinnwright.files.output import PathLike
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.spec import Spec
+from pinnwright.tables import Sheet
+from pinnwright.verification.rendering import strict
+from pinnwright.verification.report import Answer, Report, Uncertainty
+
+FORMAT = 1
+MANIFEST = "pinnwright"
+
+
+class Contents(NamedTuple):
+    """All of a solution that is saved."""
+
+    setting: Setting
+    field: Field
+    uncertainty: Uncertainty | None
+    report: Report
+    history: dict[str, list[float]]
+
+
+def write(path: PathLike, contents: Contents) -> None:
+    setting, field, uncertainty, report, history = contents
+    for name, value in setting.spec.let.items():  # a later question may need a table that nothing has read
+        if isinstance(value, str):
+            with contextlib.suppress(ProblemError):
+                setting.scope.build(name)
+    spec = {key.name: getattr(setting.spec, key.name) for key in fields(Spec)}
+    spec["let"] = {name: None if callable(value) else value for name, value in setting.spec.let.items()}
+    encoder = Encoder()
+    manifest = {
+        "format": FORMAT,
+        "problem": strict(spec),
+        "report": report.to_dict(),
+        "history": {name: encoder.encode(np.array(column, float)) for name, column in history.items()},
+        "sheets": {name: encoder.encode(sheet) for name, sheet in setting.sheets.items()},
+        "frame": encoder.encode(setting.frame),
+        "field": encoder.encode(field),
+        "uncertainty": encoder.encode(uncertainty),
+        "objects": encoder.objects,
+    }
+    try:
+        write_archive(path, MANIFEST, manifest, encoder.arrays, limits.SAVED_BYTES)
+    except TooLarge as error:
+        raise ProblemError(f"The solution cannot be saved: {error}") from None
+
+
+def read(path: PathLike) -> Contents:
+    if not os.path.isfile(path):
+        raise ProblemError(f"Cannot read {quote(path)}: there is no such file.")
+    try:
+        return _rebuilt(*read_archive(path, MANIFEST, limits.SAVED_BYTES))
+    except ProblemError as error:
+        raise ProblemError(f"Cannot load {quote(path)}: {error}") from None
+    except PermissionError as error:
+        raise ProblemError(f"Cannot read {quote(path)}: {error.strerror}.") from None
+    except Exception as error:  # damage can surface as any exception, from zipfile to a field's formula
+        raise ProblemError(
+            f"Cannot load {quote(path)}: it is not a saved solution, or is truncated or damaged. "
+            "Make one with `pinnwright solve FILE --save OUT.npz`."
+        ) from error
+
+
+def _rebuilt(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
+    if manifest["format"] not in range(1, FORMAT + 1):
+        raise ProblemError(
+            f"it has format {quote(manifest['format'])}, and this version reads formats up to {FORMAT}. "
+            "It is from a newer pinnwright: upgrade."
+        )
+    decode = Decoder(manifest["objects"], arrays).decode
+    sheets = {name: decode(sheet) for name, sheet in manifest["sheets"].items()}
+
+    def saved_sheet(name: str) -> Sheet:
+        if name not in sheets:
+            raise ProblemError(f"the data file {quote(name)} was not saved with the solution.")
+        return sheets[name]
+
+    problem = manifest["problem"]
+    functions = {name: None for name, value in problem["let"].items() if value is None}
+    spec = Spec.checked(**problem | {"let": {k: v for k, v in problem["let"].items() if k not in functions}})
+    setting = Setting.of(replace(spec, let=spec.let | functions), saved_sheet, decode(manifest["frame"]))
+    setting.sheets.update(sheets)
+    field, uncertainty = decode(manifest["field"]), decode(manifest["uncertainty"])
+    report = manifest["report"]
+    answers = {name: Answer(**answer) for name, answer in report["answers"].items()}
+    report = Report(**report | {"answers": answers, "notes": tuple(report["notes"])})
+    history = {name: decode(column).tolist() for name, column in manifest["history"].items()}
+    _try_out(setting, field, uncertainty, report)
+    return Contents(setting, field, uncertainty, report, history)
+
+
+def _try_out(setting: Setting, field: Field, uncertainty: Uncertainty | None, report: Report) -> None:
+    """Use each part once, so that damage is found now."""
+    rows = Rows.derivative(setting.scatter(7)[:7])
+    others = [] if uncertainty is None else [uncertainty.spread, uncertainty.reference or field]
+    shapes = [np.shape(part.apply(rows)) for part in (field, *others)]
+    if shapes[0] != (len(rows),) or any(shape[-1] != len(rows) for shape in shapes) or not str(report):
+        raise ValueError("a field has the wrong shape")

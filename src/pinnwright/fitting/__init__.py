@@ -1,1 +1,0 @@
-"""Least squares, Levenberg-Marquardt, descent and flow. Nothing here knows an equation."""

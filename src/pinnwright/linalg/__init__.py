@@ -1,0 +1,1 @@
+"""QR and Levenberg-Marquardt, on cores, devices and processes. Nothing here knows an equation."""

@@ -1,0 +1,89 @@
+"""Linear least squares by QR, one block of rows at a time, so memory does not grow with their number."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from pinnwright.arrays import Array
+from pinnwright.linalg.team import now
+
+RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the units' values
+BLOCK_BYTES = 120e6
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def block_rows(columns: int) -> int:
+    return max(columns, int(BLOCK_BYTES / 8 / columns))
+
+
+def _panel(columns: int) -> int:
+    """LAPACK's panel width, as measured fastest."""
+    return min(columns, 32 if columns < 700 else 64)
+
+
+def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | None = None) -> Array:
+    """R in the QR factorisation of the blocks stacked, under the triangle `upper` if there is one.
+
+    Each block is (rows, columns) and is overwritten.
+    """
+    for block in blocks:
+        if now() > deadline:
+            raise OutOfTime
+        columns = block.shape[1]
+        if upper is None:
+            found = lapack.dgeqrt(min(_panel(columns), len(block)), block, overwrite_a=True)[0]
+            upper = np.zeros((columns, columns), order="F")
+            upper.T[:, : len(found)] = np.tril(found[:columns].T)
+        else:
+            upper = lapack.dtpqrt(0, _panel(columns), upper, block, overwrite_a=True, overwrite_b=True)[0]
+    assert upper is not None
+    return upper
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The factorised problem min |A x - B| for k right-hand sides, with a small ridge."""
+
+    upper: Array  # (m, m): R
+    projected: Array  # (m, k): QᵀB
+    leftover: Array  # (k,): the norm of each residual
+
+    @staticmethod
+    def of(upper: Array, unknowns: int, ridge: float = RIDGE) -> Factor:
+        """From the triangle of [A B]. The ridge goes in last, when the columns' norms are known."""
+        norms = np.sqrt(np.einsum("ij,ij->j", upper, upper))
+        damping = np.zeros_like(upper, order="F")
+        damping[range(unknowns), range(unknowns)] = np.where(norms > 1e-120, ridge * norms, 1)[:unknowns]
+        size = len(upper)
+        upper = lapack.dtpqrt(size, _panel(size), upper, damping, overwrite_a=True, overwrite_b=True)[0]
+        del damping
+        leftover = np.linalg.norm(upper[unknowns:, unknowns:], axis=0)
+        return Factor(
+            np.asfortranarray(upper[:unknowns, :unknowns]), upper[:unknowns, unknowns:].copy(), leftover
+        )
+
+    def solve(self, right: Array, transposed: bool = False) -> Array:
+        """R⁻¹ or R⁻ᵀ times an (m, k) array."""
+        return lapack.dtrtrs(self.upper, right, trans=int(transposed))[0]
+
+    def importance(self, groups: Sequence[Array]) -> Array:
+        """For each group of columns, the residual that leaving it out would add, in quadrature."""
+        chosen = np.concatenate(groups)
+        picks = np.zeros((len(self.upper), len(chosen)), order="F")
+        picks[chosen, np.arange(len(chosen))] = 1
+        spans = np.split(self.solve(picks, transposed=True), np.cumsum([len(g) for g in groups])[:-1], axis=1)
+        found = np.zeros(len(groups))
+        for i, span in enumerate(spans):
+            if count := span.shape[1]:
+                both = np.asfortranarray(np.column_stack([span, self.projected[:, 0]]))
+                found[i] = np.linalg.norm(
+                    lapack.dgeqrt(_panel(count), both, overwrite_a=True)[0][:count, count]
+                )
+        return found

@@ -1,0 +1,47 @@
+"""How much memory there is, so that a job that cannot fit is refused before it starts."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pinnwright.errors import ProblemError
+from pinnwright.linalg import team
+from pinnwright.linalg.devices import Devices
+
+GROUPS = Path("/sys/fs/cgroup")  # where containers and Slurm state their limits
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"
+
+
+def _limits() -> Iterator[float]:
+    with contextlib.suppress(AttributeError, ValueError, OSError):  # Windows does not say
+        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents) if controllers in ("", "memory") else ():
+                file = (
+                    GROUPS / controllers / folder / ("memory.limit_in_bytes" if controllers else "memory.max")
+                )
+                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                    yield int(file.read_text())
+
+
+def capacity(devices: Devices | None = None) -> float:
+    """The bytes that one device may use, which for a CPU are its process's: the least of any process."""
+    statistics = (devices.local.memory_stats() if devices else None) or {}
+    own = statistics.get("bytes_limit") or min(_limits(), default=math.inf)
+    return float(team.gathered(float(own)).min())
+
+
+def require(size: float, job: str, remedy: str, devices: Devices | None = None) -> None:
+    """Refuse a job that needs so many bytes on each device, if there are fewer."""
+    if size > (there := capacity(devices)):
+        raise ProblemError(
+            f"{job} needs about {gigabytes(size)} of memory, and there is {gigabytes(there)}. {remedy}"
+        )

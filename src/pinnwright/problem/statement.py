@@ -1,0 +1,93 @@
+"""What a problem says: its equation and conditions, read, scaled, and cut into materials."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from pinnwright.geometry.body import Body
+from pinnwright.geometry.parts import separate
+from pinnwright.geometry.shapes import Sphere
+from pinnwright.language.nodes import Node
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import Boundary, Condition, levels_of, read_conditions
+from pinnwright.problem.equation import Equation
+from pinnwright.problem.setting import Frame, Setting
+from pinnwright.problem.sides import Side, find_sides
+from pinnwright.problem.spec import Spec
+from pinnwright.tables import read_sheet
+
+
+class Statement:
+    def __init__(self, spec: Spec, folder: str | os.PathLike[str]):
+        self.spec = spec
+        self.notes: list[str] = []
+        self.doubts: list[str] = []  # reasons why a small residual would not mean a small error
+        base = Path(folder).absolute()
+        self.setting = Setting.of(self.spec, lambda name: read_sheet(base / name))
+        self.equation = Equation(self.setting)
+        self.conditions = read_conditions(self.setting)
+        if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
+            self.setting = self.setting.backwards()
+            self.equation, self.conditions = Equation(self.setting), read_conditions(self.setting)
+        self.boundary = Boundary(self.conditions, self.frame)
+        self.regions = [part for region in self._regions() for part in separate(region)]
+
+    @property
+    def frame(self) -> Frame:
+        return self.setting.frame
+
+    def placed(self, place: str) -> list[Condition]:
+        return [condition for condition in self.conditions if condition.place == place]
+
+    @cached_property
+    def data_switches(self) -> list[Node]:
+        """The tests at which the data of the boundary's conditions change formula."""
+        return regions.switches(node for c in self.boundary.conditions for node in c.form.expressions)
+
+    @property
+    def boundary_switches(self) -> list[Node]:
+        """Those, and the tests at which one condition gives way to another."""
+        return [c.test for c in self.boundary.conditions if c.place != "periodic"] + self.data_switches
+
+    def _regions(self) -> list[Body]:
+        shape, dim = self.setting.body.shape, self.setting.space_dim
+        levels = levels_of(self.boundary_switches) if dim == 2 else []
+        in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(dim)]
+        cuts = [regions.level_function(level, self.frame) for level in in_space]
+        tests = regions.switches([self.equation.node])
+        try:
+            if tests and isinstance(shape, Sphere):
+                raise regions.Unresolved("that is not done on a sphere")
+            return regions.split(shape, regions.spatial(tests, dim), self.frame, cuts)
+        except regions.Unresolved as reason:
+            words = f"The equation's formula changes across a surface that could not be followed: {reason}."
+            (self.doubts if "delta" in self.equation.node.ops else self.notes).append(words)
+            return [Body(shape, cuts)]
+
+    @cached_property
+    def moments(self) -> list[float]:
+        """The unit times at which the data change formula."""
+        if not self.setting.timed:
+            return []
+        return regions.moments(regions.switches([self.equation.node]) + self.boundary_switches, self.frame)
+
+    @cached_property
+    def noisy_texts(self) -> set[str]:
+        """The equation and the conditions whose data come from `samples`."""
+        forms = [self.equation.form, *(c.form for c in self.conditions if c.place != "periodic")]
+        return {form.text for form in forms if form.samples is not None}
+
+    @cached_property
+    def sides(self) -> list[Side]:
+        return find_sides(self.regions, self.boundary, self.setting)
+
+    @cached_property
+    def constant_is_free(self) -> bool:
+        """Whether adding a constant keeps the equation and the boundary conditions."""
+        forms = [self.equation.form, *(c.form for c in self.boundary.conditions)]
+        return not self.setting.timed and all(() not in form.coefficients for form in forms)
+
+    @property
+    def floats(self) -> bool:
+        """Whether nothing fixes that constant, so that the solution with mean zero is meant."""
+        return self.constant_is_free and not self.placed("point")

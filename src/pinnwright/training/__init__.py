@@ -1,0 +1,1 @@
+"""The papers' networks, kernels and ansatzes, and their three methods."""

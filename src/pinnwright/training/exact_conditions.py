@@ -1,0 +1,88 @@
+"""The ansatz that meets a problem's boundary conditions exactly, where there is one."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array, load_jax
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.shapes import Box, Ellipsoid
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Constraint
+from pinnwright.problem.setting import Frame
+from pinnwright.training.ansatzes import (
+    Ansatz,
+    DirichletInterval,
+    DirichletRegion,
+    MixedInterval,
+    NeumannInterval,
+)
+
+BOUNDARY_KINDS = ("value", "flux", "periodic")
+AGREEMENT = 1e-10  # between a lifting and the data, relative to the larger of them and the lifting inside
+REMEDY = 'Leave `boundary` at "penalty".'
+
+
+def _interval(boundary: Sequence[Constraint], frame: Frame) -> Ansatz:
+    ends = []
+    for constraint in boundary:
+        rows = constraint.terms[0].stretched(frame.origin, frame.scale)
+        if constraint.kind == "periodic" or (rows.order and rows.zeroth is not None and rows.zeroth.any()):
+            raise ProblemError(f"No ansatz meets {quote(constraint.label)} exactly. {REMEDY}")
+        data = constraint.target / (rows.zeroth if rows.first is None else rows.first[:, 0])
+        ends += [
+            (float(x), rows.order, float(value)) for x, value in zip(rows.points[:, 0], data, strict=True)
+        ]
+    if len(ends := sorted(set(ends))) != 2:
+        raise ProblemError(f"An exact ansatz on an interval needs one condition at each end. {REMEDY}")
+    (a, left_order, left), (b, right_order, right) = ends
+    if left_order == right_order:
+        return (NeumannInterval if left_order else DirichletInterval)(a, b, left, right)
+    return MixedInterval(a, b, left, right) if left_order else MixedInterval(b, a, right, left)
+
+
+def exact_ansatz(
+    problem: Problem,
+    constraints: Sequence[Constraint],
+    frame: Frame,
+    lifting: Callable[[Array], Array] | None,
+) -> Ansatz:
+    """The ansatz in the coordinates that `frame` gives. `lifting` takes points in the user's."""
+    setting, domain = problem.setting, problem.setting.domain
+    boundary = [constraint for constraint in constraints if constraint.kind in BOUNDARY_KINDS]
+    if not isinstance(domain, Box | Ellipsoid) or not boundary:
+        raise ProblemError(f"Exact conditions need an interval, a box, a ball or an ellipse. {REMEDY}")
+    if setting.dim == 1 and lifting is None:
+        return _interval(boundary, frame)
+    for constraint in boundary:
+        if constraint.kind != "value":
+            raise ProblemError(
+                f"Only values of u can be met exactly here, not {quote(constraint.label)}. {REMEDY}"
+            )
+    data = np.concatenate([c.target / c.terms[0].zeroth for c in boundary])
+    centre, radii = frame.origin[: setting.space_dim], frame.scale[: setting.space_dim]
+    if lifting is None:
+        if np.ptp(data) > AGREEMENT * abs(data).max():
+            raise ProblemError(
+                "The boundary data vary, so exact conditions need a `lifting` that takes them."
+            )
+        return DirichletRegion(isinstance(domain, Ellipsoid), centre, radii, float(data[0]))
+
+    def lifted(points: Array) -> Array:
+        return lifting(problem.frame.to_user(frame.to_unit(points)))
+
+    edge = np.concatenate([c.points for c in boundary])
+    points = frame.to_user(np.concatenate([edge, setting.scatter(50)]))
+    try:
+        values = np.asarray(load_jax().jit(lifted)(points)).reshape(len(points))
+    except Exception as error:
+        raise ProblemError(
+            f"`lifting` must map points (n, d) to n values, and be written with jax.numpy: {quote(error)}"
+        ) from error
+    misses = abs(values[: len(edge)] - data)
+    if not misses.max() <= AGREEMENT * max(abs(data).max(), abs(values).max()):
+        where = setting.describe(edge[np.argmax(misses)])
+        raise ProblemError(f"`lifting` misses the boundary data by {misses.max():.3g} at {where}.")
+    return DirichletRegion(
+        isinstance(domain, Ellipsoid), centre, radii, lambda points: lifted(points).ravel()
+    )

@@ -1,0 +1,143 @@
+"""The kernel gradient flow in closed form, at any time, from one eigendecomposition."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.linalg.devices import Devices
+from pinnwright.linalg.sharded import eigh_on
+from pinnwright.training.equations import Equations
+from pinnwright.training.kernels import Kernel, KernelExpansion
+
+ROUNDING = 2 * float(np.finfo(float).eps)  # eigenvalues under this fraction of the largest are noise
+FOLDS = 5
+TIMES_PER_DECADE = 4  # a mode takes about a decade of time to be fitted, so finer steps change little
+LEAST_HELD_OUT = 2 * FOLDS  # a smaller set of equations, such as a fixed point, is in every fold
+
+
+def gram(kernel: Kernel, left: Sequence[Equations], right: Sequence[Equations]) -> Array:
+    """The kernel under each pair of equations. Trained constants add their own kernel of finite rank."""
+    blocks: list[list[Array]] = []
+    for i, a in enumerate(left):
+        blocks.append(
+            [
+                blocks[j][i].T
+                if left is right and j < i
+                else sum((kernel.matrix(x, y) for x in a.terms for y in b.terms), a.features @ b.features.T)
+                for j, b in enumerate(right)
+            ]
+        )
+    return np.block(blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """The flow dα/dt = −2 (Gα − y) from zero, in the eigenvectors of the Gram matrix G."""
+
+    values: Array  # ascending
+    vectors: Array
+    target: Array  # y, in that basis
+
+    @staticmethod
+    def of(matrix: Array, target: Array, devices: Devices | None = None) -> Modes:
+        if devices is None:
+            values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+        else:
+            values, vectors = eigh_on(devices, matrix)
+        return Modes(values, vectors, vectors.T @ target)
+
+    @property
+    def resolved(self) -> Array:
+        """The modes above rounding, whose size the negative eigenvalues show. The others never move."""
+        return self.values > max(ROUNDING * self.values[-1], -self.values[0], 0.0)
+
+    def coefficients(self, times: Array) -> Array:
+        """α at each time, which may be infinite: (n, times)."""
+        kept = self.resolved
+        rates = self.values[kept, None]
+        return self.vectors[:, kept] @ (-np.expm1(-2 * rates * times) / rates * self.target[kept, None])
+
+    def losses(self, times: Array) -> Array:
+        kept = self.resolved
+        moving = self.target[kept] ** 2 @ np.exp(-4 * self.values[kept, None] * times)
+        return moving + (self.target[~kept] ** 2).sum()
+
+    def times(self) -> Array:
+        """Times from before the fastest mode has moved until the slowest has settled."""
+        decades = -math.log10(ROUNDING) + 2
+        return np.logspace(-1, decades - 1, round(decades * TIMES_PER_DECADE)) / (self.values[-1] or 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """Cheng, Chen and Lin's (13): the gradient flow of the sum of squared residuals, started from zero."""
+
+    kernel: Kernel
+    system: Sequence[Equations]
+    matrix: Array
+    modes: Modes
+    devices: Devices | None = None
+
+    @staticmethod
+    def of(kernel: Kernel, system: Sequence[Equations], devices: Devices | None = None) -> Flow:
+        kernel = kernel.prepared(np.concatenate([rows.points for part in system for rows in part.terms]))
+        return Flow.from_gram(kernel, system, gram(kernel, system, system), devices)
+
+    @staticmethod
+    def from_gram(
+        kernel: Kernel, system: Sequence[Equations], matrix: Array, devices: Devices | None = None
+    ) -> Flow:
+        if not np.isfinite(matrix).all():
+            raise ProblemError(
+                "The kernel or its derivatives are not finite at the points. It needs two derivatives in "
+                "each argument, also where they coincide, and deep powers of ReLU overflow."
+            )
+        modes = Modes.of(matrix, np.concatenate([e.target for e in system]), devices)
+        return Flow(kernel, system, matrix, modes, devices)
+
+    @property
+    def stable_learning_rate(self) -> float:
+        """Gradient descent on an infinitely wide network diverges above this rate."""
+        return float(1 / self.modes.values[-1])
+
+    def at(self, time: float) -> tuple[KernelExpansion, Array]:
+        """The model and the trained constants at this time."""
+        ends = np.cumsum([len(part) for part in self.system])[:-1]
+        shares = list(zip(self.system, np.split(self.modes.coefficients(time)[:, 0], ends), strict=True))
+        model = KernelExpansion.of(self.kernel, [(rows, a) for part, a in shares for rows in part.terms])
+        return model, sum(part.features.T @ a for part, a in shares)
+
+    def test_losses(self, system: Sequence[Equations], times: Array) -> Array:
+        """The loss on other equations, at each time."""
+        predicted = gram(self.kernel, system, self.system) @ self.modes.coefficients(times)
+        return ((predicted - np.concatenate([e.target for e in system])[:, None]) ** 2).sum(axis=0)
+
+    def cross_validated_time(self, rng: np.random.Generator) -> float:
+        """The time at which flows fitted to all folds but one have the least loss on the fold left out."""
+        fold = np.concatenate(
+            [
+                rng.permutation(len(e)) % FOLDS if len(e) >= LEAST_HELD_OUT else [-1] * len(e)
+                for e in self.system
+            ]
+        )
+        target = np.concatenate([e.target for e in self.system])
+        times, always = self.modes.times(), fold < 0
+        # The equations kept are weighted up to stand for those left out, so that time means the same.
+        boost = np.where(always, 1.0, math.sqrt(FOLDS / (FOLDS - 1)))
+        scores = np.zeros(len(times))
+        for index in range(FOLDS):
+            kept = fold != index
+            up = boost[kept, None]
+            modes = Modes.of(
+                up * self.matrix[np.ix_(kept, kept)] * up.T, up[:, 0] * target[kept], self.devices
+            )
+            misses = self.matrix[:, kept] @ (up * modes.coefficients(times)) - target[:, None]
+            scores += (~kept + always / FOLDS) @ misses**2
+        return float(times[np.argmin(scores)])

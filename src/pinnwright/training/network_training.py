@@ -1,0 +1,93 @@
+"""What Gauss-Newton and gradient descent share: the network, its equations, and the fit that they report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.contract import Result, Run
+from pinnwright.errors import ProblemError, quote
+from pinnwright.problem.problem import Problem
+from pinnwright.training.activations import check_activation
+from pinnwright.training.equations import Equations, loss
+from pinnwright.training.networks import Network
+from pinnwright.training.objective import Training, Weights
+from pinnwright.training.posing import Posed, Posing, angles_of
+
+NETWORK_KEYS = ("width", "depth", "activation")
+POINTS_PER_WEIGHT = 3  # fewer, and the network wiggles between them
+POINTS_RANGE = (200, 4_000)  # the most keeps a step of a wide network under a second
+RESIDUAL_MARGIN = 0.02  # the relative residual at which training stops, as a share of `tol`
+HELD_OUT = 5  # one noisy sample in so many decides when to stop, and is not trained on
+HISTORY_LENGTH = 1_000  # entries; a longer history is thinned evenly
+
+STOPS = {
+    "steps": "Training took all its {steps:,} steps; more `steps` may lower the error.",
+    "deadline": "Training ran out of time after {steps:,} steps.",
+    "interrupted": "Training was interrupted after {steps:,} steps.",
+    "stalled": "The loss stopped falling after {steps:,} steps; a greater `width` may lower it.",
+}
+
+
+def check_network(network: object) -> None:
+    if not isinstance(network, Network):
+        raise ProblemError(
+            f"`network` is a pinnwright.Network, such as Network(width=64), not {quote(network)}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    shape: Network
+    posed: Posed
+    training: Training
+    held_out: list[Equations]  # empty unless the data are noisy
+
+    @staticmethod
+    def of(shape: Network, options: Posing, problem: Problem, rng: np.random.Generator) -> Task:
+        check_activation(shape.activation, problem.equation.form.order)
+        network = shape.initialise(problem.setting.dim + angles_of(problem), rng)
+        posed = options.pose(problem, int(np.clip(POINTS_PER_WEIGHT * network.size, *POINTS_RANGE)), rng)
+        system, held_out = [], []
+        for equations, noisy in zip(posed.system(), posed.noisy(), strict=True):
+            if noisy and options.rescale and len(equations) >= 2 * HELD_OUT:
+                out = rng.permutation(len(equations)) % HELD_OUT == 0
+                held_out.append(equations[out].times(out.mean() ** -0.5))
+                equations = equations[~out].times((1 - out.mean()) ** -0.5)
+            else:
+                held_out.append(equations)
+            system.append(equations)
+        split = any(a is not b for a, b in zip(system, held_out, strict=True))
+        return Task(shape, posed, Training(network, system), held_out if split else [])
+
+    def goal(self, run: Run) -> float:
+        """The loss that is low enough. None is known to be in the user's units; with zero data any is."""
+        if not self.posed.options.rescale:
+            return -np.inf
+        return (RESIDUAL_MARGIN * run.tol) ** 2 if self.posed.magnitude else np.inf
+
+    def best_on_held_out(self, candidates: Sequence[Weights]) -> Weights:
+        return min(
+            candidates, key=lambda weights: loss(self.held_out, self.training.model(weights), weights[1])
+        )
+
+    def fit(
+        self, weights: Weights, losses: Array, seconds: Array, reason: str, description: dict[str, Any]
+    ) -> Result:
+        """`losses` and `seconds` have an entry for the start, and one after each step."""
+        steps, network = len(losses) - 1, self.training.model(weights)
+        notes = self.posed.notes()
+        if self.held_out:
+            notes += (f"One noisy sample in {HELD_OUT} was held out, to choose among the steps.",)
+        if reason in STOPS and not (self.held_out and reason in ("steps", "stalled")):
+            notes += (STOPS[reason].format(steps=steps),)
+        shape = {key: value for key, value in asdict(self.shape).items() if value is not None}
+        chosen = shape | {"weights": network.size, "steps": steps} | description | self.posed.description()
+        kept = np.unique(np.linspace(0, steps, HISTORY_LENGTH).round().astype(int))
+        history = {"seconds": np.asarray(seconds)[kept], "step": kept, "loss": np.asarray(losses)[kept]}
+        columns = {name: column.astype(float).tolist() for name, column in history.items()}
+        return Result(self.posed.field(network, weights[1]), chosen, notes, columns)

@@ -1,0 +1,48 @@
+"""The units of a network in high dimension, listed one by one, since no lattice could hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.units.moving import Separable, Waves
+from pinnwright.units.sparse import Modes, Profile, Sparse
+
+Factors = tuple[tuple[int, int], ...]  # (axis, degree) pairs, in order of axis
+Term = tuple[int, int, Factors]  # a profile's number, the degree in it, and the factors
+
+NO_PROFILE = -1
+CONSTANT: Term = (NO_PROFILE, 0, ())
+
+
+def with_degree(term: Term, axis: int, degree: int) -> Term:
+    """The term with its degree along one axis set; 0 takes that factor away."""
+    factors = [pair for pair in term[2] if pair[0] != axis] + [(axis, degree)] * (degree > 0)
+    return term[0], term[1], tuple(sorted(factors))
+
+
+def with_power(term: Term, profile: int, power: int) -> Term:
+    return profile if power else NO_PROFILE, power, term[2]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    terms: tuple[tuple[Term, ...], ...]  # for each region, sorted, so that the constant is first
+    profiles: tuple[Profile, ...]
+    moving: Waves | Separable | None = None
+
+    def bases(self, modes: Modes, terms: Iterable[Term]) -> tuple[Sparse, ...]:
+        """One basis for each profile. If the terms are sorted, the units are in their order."""
+        groups: dict[int, list[Term]] = {}
+        for term in terms:
+            groups.setdefault(term[0], []).append(term)
+        found = []
+        for profile, own in groups.items():
+            slots = max(1, *(len(factors) for _, _, factors in own))
+            spare = next((factors[0][0] for _, _, factors in own if factors), 0)
+            table = np.array([(*factors, *[(spare, 0)] * (slots - len(factors))) for _, _, factors in own])
+            outer = () if profile == NO_PROFILE else (self.profiles[profile], np.array([t[1] for t in own]))
+            found.append(Sparse(modes, table[..., 0], table[..., 1], *outer))
+        return tuple(found)

@@ -1,0 +1,218 @@
+"""What a family of units is, and what its rule may look at."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.discrete.points import Focus
+from pinnwright.geometry.cells import Cells, joined
+from pinnwright.geometry.walls import Wall
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Rows
+from pinnwright.units.lattice import Lattice, within
+from pinnwright.units.monomials import Monomials, exponents_up_to
+from pinnwright.units.powers import Powers
+from pinnwright.units.product import Product
+
+
+class Units(NamedTuple):
+    basis: Any
+    newest: Array  # (knobs, m): for each knob, the units that its last step added
+
+
+@dataclass(frozen=True)
+class Knob:
+    """A whole number that sets a family's size. A family whose first knob is 0 sleeps until fitting stalls."""
+
+    start: int
+    most: int
+    role: str = ""  # "time" or "along" for a smooth factor's frequencies
+    brief: int = 0  # if not 0, the level past which a shorter window of time does better than more units
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    name: str  # unique in its stage, and the same in the next window
+    reason: str
+    region: int
+    knobs: tuple[Knob, ...]
+    build: Callable[[Sequence[int]], Units]  # from the knobs' levels
+    foci: tuple[Focus, ...] = ()
+    smooth: bool = False
+    at_a_corner: bool = False
+    crowding: float = 0.0  # points in each cell near a focus for each unit, if more than a corner needs
+
+    @staticmethod
+    def fixed(name: str, reason: str, region: int, basis: Any, crowding: float = 0.0) -> Family:
+        """A family that has one size only."""
+        units = Units(basis, np.zeros((1, basis.size), bool))
+        return Family(name, reason, region, (Knob(1, 1),), lambda _: units, crowding=crowding)
+
+    def asleep(self) -> Family:
+        """The family left out until fitting stalls, and with no points drawn to it."""
+        return replace(self, knobs=(replace(self.knobs[0], start=0), *self.knobs[1:]), foci=())
+
+    def times(self, factor: SmoothFactor | None) -> Family:
+        """The family with each unit multiplied by each of a smooth factor's."""
+        if factor is None:
+            return self
+        own = len(self.knobs)
+
+        def build(levels: Sequence[int]) -> Units:
+            left, right = self.build(levels[:own]), factor.build(levels[own:])
+            shells = [
+                np.repeat(left.newest, right.basis.size, axis=1),
+                np.tile(right.newest, left.basis.size),
+            ]
+            return Units(Product(left.basis, right.basis), np.concatenate(shells))
+
+        return replace(self, knobs=self.knobs + factor.knobs, build=build)
+
+
+class SmoothFactor(NamedTuple):
+    knobs: tuple[Knob, ...]
+    build: Callable[[Sequence[int]], Units]
+
+
+def ladder(low: float, high: float, rungs: int) -> tuple[Array, Array]:
+    """Scales in geometric progression, and as its shell every third: their loss shows if more would help."""
+    return np.geomspace(low, high, rungs), (np.arange(rungs) % 3 == 1)[None]
+
+
+def monomials(axes: Array, centre: Array, role: str = "") -> SmoothFactor:
+    def build(levels: Sequence[int]) -> Units:
+        exponents = exponents_up_to(len(axes), levels[0])
+        return Units(Monomials(axes, centre, exponents), (exponents.sum(axis=1) == levels[0])[None])
+
+    return SmoothFactor((Knob(1, 12, role),), build)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A problem during one window of unit time. `origin` is when its data last changed abruptly."""
+
+    problem: Problem
+    tol: float
+    window: tuple[float, float] = (0.0, 1.0)
+    origin: float = 0.0
+
+    @property
+    def space(self) -> int:
+        return self.problem.setting.space_dim
+
+    @property
+    def regions(self) -> range:
+        return range(len(self.problem.regions))
+
+    def box(self, region: int) -> Array:
+        box = np.array(self.problem.regions[region].bounds)
+        return np.column_stack([box, self.window]) if self.problem.setting.timed else box
+
+    def in_time(self, points: Array) -> Array:
+        """Points in space, spread over the window."""
+        if not self.problem.setting.timed:
+            return points
+        return np.column_stack(
+            [points, np.interp(np.arange(1, len(points) + 1) * 0.618034 % 1, [0, 1], self.window)]
+        )
+
+    @functools.cached_property
+    def inside(self) -> list[Array]:
+        """A few points in space in each region."""
+        return [
+            joined(
+                [Cells.whole(p).sample(60 / len(body.interior) if p.smooth else 500) for p in body.interior]
+            ).points
+            for body in self.problem.regions
+        ]
+
+    @functools.cached_property
+    def rims(self) -> list[Array]:
+        """A few points on each region's boundary."""
+        sides = self.problem.sides
+        return [
+            np.concatenate([inside[:1], *(s.survey.points for s in sides if s.region == i)])
+            for i, inside in enumerate(self.inside)
+        ]
+
+    def operator(self, points: Array) -> Rows:
+        """The equation at points in space, signed as u_t - A : hessian(u) + ... with A positive."""
+        equation = self.problem.equation
+        return equation.form.rows(self.in_time(points))[0].times(equation.sign)
+
+    def supports(self, wall: Wall, region: int) -> bool:
+        """Whether the whole region lies on the positive side of the wall."""
+        return bool(wall.offset(self.rims[region]).min() > -1e-7)
+
+    def lattice(
+        self, region: int, axes: Sequence[int], start: Sequence[int] | int = 1, most: int = 40
+    ) -> SmoothFactor | None:
+        """Sine units along some axes of a region's box; None if there are no axes."""
+        axes, box = list(axes), self.box(region)
+        if not axes:
+            return None
+
+        def build(levels: Sequence[int]) -> Units:
+            basis = Lattice.covering(box[0, axes], box[1, axes], levels, np.array(axes))
+            less = np.array(levels) - np.eye(len(axes))
+            shells = [
+                ~within(basis.index, row) | (basis.index[:, i] != 0) & (row[i] <= 0)
+                for i, row in enumerate(less)
+            ]
+            return Units(basis, np.array([basis.per_unit(shell) for shell in shells]))
+
+        starts = np.broadcast_to(start, len(axes))
+        roles = ["time" if axis == self.space else "along" for axis in axes]
+        return SmoothFactor(
+            tuple(Knob(min(int(n), most), most, r) for n, r in zip(starts, roles, strict=True)), build
+        )
+
+    def across(self, region: int, axes: Sequence[int], start: int = 1) -> SmoothFactor | None:
+        """Sine units along every axis but these, time included."""
+        return self.lattice(region, [a for a in range(self.problem.setting.dim) if a not in axes], start)
+
+    def along(self, family: Family, wall: Wall, in_time: bool = True) -> Family:
+        """The family times smooth functions along a wall."""
+        dim, region = len(wall.origin), family.region
+        later = list(range(dim, self.problem.setting.dim)) if in_time else []
+        if len(wall.axes) == 1:
+            return family.times(self.lattice(region, [a for a in range(dim) if a not in wall.axes] + later))
+        centre = self.box(region).mean(axis=0)[:dim]
+        turn = 2 / np.ptp(self.box(region), axis=0)[:dim]
+        if not wall.flat:
+            centre[wall.axes], turn[wall.axes] = wall.ellipse[0], 1 / wall.ellipse[1]
+        factor = _harmonics(centre, turn) if dim == 2 else monomials(np.arange(dim), centre, "along")
+        return family.times(factor).times(self.lattice(region, later))
+
+
+def _harmonics(centre: Array, scale: Array) -> SmoothFactor:
+    """Harmonic polynomials in the plane: on a line they are polynomials, and on a circle sines."""
+
+    def build(levels: Sequence[int]) -> Units:
+        degrees = np.arange(levels[0] + 1)
+        kept = np.delete(np.arange(2 * len(degrees)), len(degrees))
+        basis = Powers(np.arange(2), centre, scale * [1, 1j], 0.0, np.outer(degrees, [1.0, 0, 0]), kept)
+        return Units(basis, (np.tile(degrees, 2)[kept] == levels[0])[None])
+
+    return SmoothFactor((Knob(2, 30, "along"),), build)
+
+
+def near_points(axes: Array, points: Array, floors: Array | float) -> Callable[[Array], Array]:
+    """The distance from each of some points (edges, if there are more axes), plus a floor."""
+
+    def lengths(where: Array) -> Array:
+        return (
+            np.sqrt(sum((where[:, axis, None] - points[:, i]) ** 2 for i, axis in enumerate(axes))) + floors
+        )
+
+    return lengths
+
+
+def near_wall(wall: Wall, floor: float) -> Callable[[Array], Array]:
+    return lambda where: np.abs(wall.offset(where))[:, None] + floor

@@ -1,0 +1,123 @@
+"""Functions carried with their gradient and A : hessian, so that a unit is written as its formula."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.geometry.walls import Wall
+from pinnwright.problem.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Jet:
+    """Arrays are (n,), or (m, n) for m functions. A is that of `rows`."""
+
+    rows: Rows
+    value: Array
+    gradient: dict[int, Array]
+    second: Array = 0.0
+
+    __array_ufunc__ = None  # an array times a jet is a jet
+
+    @staticmethod
+    def coordinate(rows: Rows, axis: int) -> Jet:
+        return Jet(rows, rows.points[:, axis], {int(axis): 1.0} if rows.order else {})
+
+    @staticmethod
+    def offset(rows: Rows, wall: Wall) -> Jet:
+        total = Jet(rows, wall.constant, {})
+        for axis in wall.axes:
+            y = Jet.coordinate(rows, axis) - wall.origin[axis]
+            total = total + y * (
+                y * wall.square[axis] + wall.linear[axis] if wall.square[axis] else wall.linear[axis]
+            )
+        return total
+
+    def inner(self, other: Jet) -> Array:
+        """grad(self) · A grad(other)."""
+        rows, mine, theirs, total = self.rows, self.gradient, other.gradient, 0.0
+        if rows.diagonal is not None:
+            for axis in mine.keys() & theirs.keys():
+                total = total + rows.diagonal[:, axis] * mine[axis] * theirs[axis]
+        for k, pair in enumerate(rows.pairs):
+            for i, j in (pair, pair[::-1]):
+                if rows.mixed is not None and i in mine and j in theirs:
+                    total = total + rows.mixed[:, k] / 2 * mine[i] * theirs[j]
+        return total
+
+    def chain(self, value: Array, slope: Array, curvature: Array) -> Jet:
+        """f(self), from the values of f, f' and f''."""
+        second = slope * self.second + curvature * self.inner(self) if self.rows.order == 2 else 0.0
+        return Jet(self.rows, value, {axis: slope * g for axis, g in self.gradient.items()}, second)
+
+    def __add__(self, other: Jet | Array) -> Jet:
+        if not isinstance(other, Jet):
+            return Jet(self.rows, self.value + other, self.gradient, self.second)
+        gradient = self.gradient | other.gradient
+        for axis in self.gradient.keys() & other.gradient.keys():
+            gradient[axis] = self.gradient[axis] + other.gradient[axis]
+        return Jet(self.rows, self.value + other.value, gradient, self.second + other.second)
+
+    def __sub__(self, other: Jet | Array) -> Jet:
+        return self + other * -1.0
+
+    def __mul__(self, other: Jet | Array) -> Jet:
+        if not isinstance(other, Jet):
+            gradient = {axis: g * other for axis, g in self.gradient.items()}
+            return Jet(
+                self.rows, self.value * other, gradient, self.second * other if self.rows.order == 2 else 0.0
+            )
+        both, more = self * other.value, other * self.value
+        total = both + Jet(self.rows, 0.0, more.gradient, more.second)
+        return Jet(self.rows, both.value, total.gradient, total.second + 2 * self.inner(other))
+
+    def __pow__(self, exponent: Array) -> Jet:
+        """For a positive function, or for whole exponents that are not negative."""
+        lower = [self.value ** ((exponent - k) * (exponent != 0) * (exponent != k - 1)) for k in (1, 2)]
+        return self.chain(self.value**exponent, exponent * lower[0], exponent * (exponent - 1) * lower[1])
+
+    @property
+    def derivatives(self) -> Array:
+        """A : hessian + b · gradient."""
+        total = self.second
+        if self.rows.first is not None:
+            for axis, slope in self.gradient.items():
+                total = total + self.rows.first[:, axis] * slope
+        return total
+
+    @property
+    def applied(self) -> Array:
+        """The rows applied to the functions."""
+        return self.derivatives + (0.0 if self.rows.zeroth is None else self.rows.zeroth) * self.value
+
+    def product_rows(self) -> Rows:
+        """The rows on v that equal the rows on h v, for this one function h: hA, hb + 2A grad(h) and Lh."""
+        rows, xp = self.rows, namespace(self.rows.points)
+        scaled, zero = rows.times(self.value), xp.zeros(len(rows))
+        first = scaled.first
+        if rows.order == 2:
+            slopes = xp.stack(
+                [zero + self.gradient.get(axis, 0.0) for axis in range(rows.points.shape[1])], axis=1
+            )
+            first = 2 * rows.conormal(slopes) + (0.0 if first is None else first)
+        return replace(scaled, zeroth=self.applied + zero, first=first)
+
+
+def composed_rows(image: Sequence[Jet]) -> Rows:
+    """The rows on f that equal the jets' rows on f(image), where `image` holds the components of a map."""
+    rows = image[0].rows
+    found: dict[tuple[int, ...], Array] = {} if rows.zeroth is None else {(): rows.zeroth}
+    for i, component in enumerate(image if rows.order else ()):
+        found[(i,)] = component.derivatives
+    for i, j in itertools.combinations_with_replacement(range(len(image) if rows.order == 2 else 0), 2):
+        found[i, j] = image[i].inner(image[j]) * (1 if i == j else 2)
+    points = np.column_stack([np.broadcast_to(component.value, len(rows)) for component in image])
+    # Terms that vanish are left out, so that no field is asked for derivatives that do not count.
+    return Rows.of(
+        points, {axes: c for axes, c in found.items() if not axes or np.any(c)} or {(): 0.0}, rows.region
+    )

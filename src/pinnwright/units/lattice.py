@@ -1,0 +1,106 @@
+"""Sine units whose frequencies lie on a lattice inside a ball: the smooth part of the default network.
+
+On a lattice exp(i w·x) is a product of one factor per axis, so a unit costs two multiplications
+where a random frequency costs a sine, which is about ten times slower.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.problem.rows import Rows
+
+SHARPNESS = 1e-14  # fits stall near 100 times this; much lower, and rounding swamps the higher degrees
+
+
+def spacing(counts: Array) -> Array:
+    """The frequency step on [-1, 1] at which so many frequencies fit a polynomial to about SHARPNESS.
+
+    A smaller step fits smooth functions better, and a larger one reaches higher frequencies. This is
+    the rule for Fourier extensions (Adcock and Huybrechs, On the resolution power of Fourier extensions).
+    """
+    return 4 * np.arctan(SHARPNESS ** (0.5 / np.maximum(counts, 3)))
+
+
+def within(index: Array, counts: Array) -> Array:
+    return ((index / (np.asarray(counts) + 0.5)) ** 2).sum(axis=1) <= 1
+
+
+@functools.lru_cache(maxsize=64)
+def _half_ball(counts: tuple[int, ...]) -> Array:
+    """One of each pair ±k of lattice points in the ellipsoid with these semi-axes; 0 comes first."""
+    index = np.indices([2 * n + 1 for n in counts]).reshape(len(counts), -1).T - np.array(counts)
+    index = index[len(index) // 2 :]
+    return index[within(index, np.array(counts))]
+
+
+def powers(base: Array, count: int) -> Array:
+    """base^0 to base^count, as (count + 1, n)."""
+    xp = namespace(base)
+    if xp is not np:
+        return xp.cumprod(xp.stack([xp.ones_like(base)] + [base] * count), axis=0)
+    table = np.ones((count + 1, len(base)), base.dtype)
+    for k in range(count):
+        np.multiply(table[k], base, out=table[k + 1])
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """cos(w·(x - centre)) and then sin of the same, for w = step × each row of `index`."""
+
+    axes: Array  # (k,): the coordinates that the units depend on
+    centre: Array  # (k,)
+    step: Array  # (k,)
+    index: Array  # (frequencies, k), whole numbers
+
+    @staticmethod
+    def covering(low: Array, high: Array, counts: Sequence[int] | Array, axes: Array = None) -> Lattice:
+        """For a box, with the number of positive frequencies along each of its axes."""
+        step = spacing(np.asarray(counts)) * 2 / (high - low)
+        axes = np.arange(len(step)) if axes is None else np.asarray(axes)
+        return Lattice(axes, (low + high) / 2, step, _half_ball(tuple(map(int, counts))))
+
+    @functools.cached_property
+    def _constants(self) -> int:
+        """1 if the first frequency is zero, which has no sine."""
+        return int(not self.index[0].any())
+
+    @property
+    def size(self) -> int:
+        return 2 * len(self.index) - self._constants
+
+    def per_unit(self, per_frequency: Array) -> Array:
+        return np.concatenate([per_frequency, per_frequency[self._constants :]])
+
+    def apply(self, rows: Rows) -> Array:
+        xp = namespace(rows.points)
+        waves = self._symbol(rows)
+        for i, axis in enumerate(self.axes):
+            count = int(np.abs(self.index[:, i]).max())
+            table = powers(xp.exp(1j * self.step[i] * (rows.points[:, axis] - self.centre[i])), count)
+            factor = xp.concatenate([table, table[:0:-1].conj()])[self.index[:, i]]
+            factor *= waves
+            waves = factor
+        return xp.concatenate([waves.real, waves.imag[self._constants :]])
+
+    def _symbol(self, rows: Rows) -> Array:
+        """c + i b·w - wᵀAw, as one product of a matrix of frequencies and a matrix of coefficients."""
+        xp, w = namespace(rows.points), self.index * self.step
+        terms = [(np.ones((len(w), 1)), xp.zeros((1, 1)) if rows.zeroth is None else rows.zeroth[:, None])]
+        if rows.first is not None:
+            terms.append((1j * w, rows.first[:, self.axes]))
+        if rows.diagonal is not None:
+            terms.append((-(w**2), rows.diagonal[:, self.axes]))
+        place = {axis: i for i, axis in enumerate(self.axes)}
+        for k, (i, j) in enumerate(rows.pairs):
+            if rows.mixed is not None and i in place and j in place:
+                terms.append((-w[:, [place[i]]] * w[:, [place[j]]], rows.mixed[:, k : k + 1]))
+        length = max(len(part) for _, part in terms)
+        coefficients = xp.hstack([xp.broadcast_to(part, (length, part.shape[1])) for _, part in terms])
+        return np.hstack([factor for factor, _ in terms]) @ coefficients.T

@@ -1,0 +1,98 @@
+"""Exponentials of the depth below a wall, for strong convection or reaction."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace, special
+from pinnwright.discrete.points import Focus
+from pinnwright.geometry.walls import Wall
+from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.rows import Rows
+from pinnwright.problem.sides import Side, stepped
+from pinnwright.units.family import Family, Knob, Stage, Units, ladder, near_wall
+from pinnwright.units.jets import Jet
+from pinnwright.units.radial import decaying
+
+THIN = 25.0  # a layer's rate times its region's half-width; sine units resolve anything slower
+
+
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """With s = rate × the offset from a wall: exp(-s) on one side of it, or exp(-s²) and erf(s) on both."""
+
+    wall: Wall
+    rates: Array
+    both_sides: bool = False
+
+    @property
+    def axes(self) -> Array:
+        return self.wall.axes
+
+    @property
+    def size(self) -> int:
+        return len(self.rates) * (1 + self.both_sides)
+
+    def apply(self, rows: Rows) -> Array:
+        xp, s = namespace(rows.points), Jet.offset(rows, self.wall) * self.rates[:, None]
+        if not self.both_sides:
+            return decaying(s).applied
+        bell = decaying(s * s)
+        slope = bell.value * (2 / math.sqrt(math.pi))
+        step = s.chain(special(xp).erf(s.value), slope, -2 * s.value * slope)
+        return xp.concatenate([bell.applied, step.applied])
+
+
+def _decay_rates(stage: Stage, side: Side) -> Array:
+    """At points of a side, the rates k of solutions exp(-k × depth), and of layers that grow along it."""
+    points, _, normals = side.survey
+    rows = stage.operator(stepped(points, normals, -1e-7))
+    deep = stage.operator(stepped(points, normals, -1e-6))
+    normals = np.pad(normals, ((0, 0), (0, rows.points.shape[1] - stage.space)))
+    drift = first_order(rows)
+    across, outflow = -(rows.conormal(normals) * normals).sum(axis=1), (drift * normals).sum(axis=1)
+    past = np.sqrt(((drift[:, : stage.space] ** 2).sum(axis=1) - outflow**2).clip(0))
+    with np.errstate(all="ignore"):
+        rates = (outflow + np.sqrt(outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past))) / (
+            2 * across
+        )
+        # An axis, or a side where diffusion vanishes, has no layer: its coefficients change at once.
+        change = -(deep.conormal(normals) * normals).sum(axis=1) / across - 1
+        change = np.abs(change) + np.abs((first_order(deep) * normals).sum(axis=1) - outflow) / (
+            rates * across
+        )
+    return rates[np.isfinite(rates) & (change < 0.1)]
+
+
+def _layer_units(wall: Wall, rates: Array, levels: Sequence[int]) -> Units:
+    """One rate where the coefficients are constant; then ever more about it."""
+    spread = 1 + levels[0] / 3
+    found, shell = ladder(max(rates.min() / spread, 4.0), rates.max() * spread, 2 * levels[0] + 1)
+    return Units(Layers(wall, found), shell)
+
+
+def boundary_layers(stage: Stage) -> Iterator[Family]:
+    if stage.problem.equation.is_principal or stage.space > 3:
+        return
+    seen: list[tuple[int, Wall]] = []
+    for side in stage.problem.sides:
+        rates, wall = _decay_rates(stage, side), side.wall
+        if (
+            not rates.size
+            or rates.max() * np.ptp(stage.box(side.region), axis=0)[: stage.space].max() < 2 * THIN
+        ):
+            continue
+        if wall is None or not stage.supports(wall, side.region):
+            continue
+        if not any(region == side.region and wall.same_as(other) for region, other in seen):
+            seen.append((side.region, wall))
+            where = stage.problem.setting.describe(side.survey.points[len(side.survey.points) // 2])
+            reason = f"convection or reaction makes a layer {1 / rates.max() / 2:.1g} of the domain thick at {where}"
+            foci = (Focus(near_wall(wall, 0.5 / rates.max()), 1),)
+            build = functools.partial(_layer_units, wall, rates)
+            yield stage.along(
+                Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci), wall
+            )

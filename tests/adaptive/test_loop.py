@@ -1,0 +1,101 @@
+"""The three steps of the default method, one at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pinnwright as pw
+from pinnwright.adaptive.fit import check_of, fit
+from pinnwright.adaptive.levels import Levels
+from pinnwright.adaptive.loop import adapt, refine
+from pinnwright.adaptive.task import Round, Stop, Task
+from pinnwright.contract import Run
+from pinnwright.language.evaluation import values
+from pinnwright.problem.rows import Rows
+from pinnwright.units.family import Stage
+from pinnwright.verification.estimate import errors_of, estimate
+from pinnwright.verification.evidence import Check
+
+POLE = 1.25  # of the solution, on [-1, 1]: polynomials then gain a factor 2 with each degree
+RUNGE = pw.Problem(
+    "u_xx = diff(g, x, x)", "box(x=[-1, 1])", ["u = g"], let={"g": f"1/({POLE} - x)"}, exact="g"
+)
+LINE = np.linspace(-1, 1, 401)[:, None]
+
+
+def task_of(problem, tol=1e-9, deadline=np.inf):
+    return Task(Stage(problem, tol), Run(tol, 0, deadline), np.random.default_rng(0), tol)
+
+
+def sines(count):
+    return Levels(((("sines", 0), (count,)),))
+
+
+def measured(task, count, others=()):
+    fitted = fit(task, sines(count).layout(task))
+    return estimate(fitted, check_of(task, fitted), others)
+
+
+def true_error(fitted):
+    return np.sqrt(
+        np.mean((fitted.field.apply(Rows.derivative(LINE)) - values(fitted.problem.exact, LINE)) ** 2)
+    )
+
+
+def test_the_fit_converges_at_the_rate_that_the_pole_allows():
+    """Bernstein: n frequencies do as well as the degree 2n, so each gains a factor 4, less a power of n."""
+    task, counts = task_of(RUNGE), np.arange(6, 13)
+    errors = [true_error(fit(task, sines(count).layout(task))) for count in counts]
+    assert 2.8 < np.exp(-np.polyfit(counts, np.log(errors), 1)[0]) < 4.5
+
+
+@pytest.mark.parametrize("count", [5, 8, 11])
+def test_the_estimate_is_above_the_error_and_near_it(count):
+    task = task_of(RUNGE)
+    found = measured(task, count, [measured(task, count - 2)])
+    assert found.settled and 1 <= found.error / true_error(found.fit) < 300
+
+
+def test_one_fit_alone_is_not_believed():
+    task = task_of(RUNGE)
+    found = measured(task, 8)
+    assert not found.settled and errors_of(found, task.rng).error > 9 * found.error
+
+
+def test_the_amplification_is_the_inverse_distance_to_the_spectrum():
+    def amplification(gap):
+        problem = pw.Problem(f"u_xx + (pi^2/4 - {gap})*u = 1", "box(x=[-1, 1])", ["u = 0"])
+        return measured(task_of(problem), 8).amplification
+
+    assert amplification(1e-5) / amplification(1e-3) == pytest.approx(100, rel=0.05)
+
+
+def test_refining_raises_the_axis_that_needs_it():
+    problem = pw.Problem(
+        "laplace(u) = laplace(g)", "box(x=[-1, 1], y=[-1, 1])", ["u = g"], let={"g": "y/(1.3 - x)"}
+    )
+    task = task_of(problem)
+    along, across = adapt(task, Levels(), lambda rounds: None).last.plan.of(task.families[0])
+    assert along > 1.5 * across
+
+
+def test_refining_stops_when_there_is_no_time_for_another_fit():
+    task = task_of(RUNGE, deadline=-np.inf)
+    assert refine(task, [Round(sines(5), measured(task, 5))]) == Stop("time")
+
+
+def test_the_loop_ends_within_its_goal():
+    outcome = adapt(task_of(RUNGE, 1e-7), Levels(), lambda rounds: None)
+    assert (
+        outcome.stop == Stop("") and true_error(outcome.best.estimate.fit) < 1e-7 * outcome.best.estimate.size
+    )
+
+
+def test_bars_hold_the_rounding_of_coefficients_that_cancel():
+    task = task_of(RUNGE)
+    found = measured(task, 12)
+    exact = replace(found, residual=0.0, check=Check((0, 1), found.fit.field, []), settled=True)
+    exact.check.__dict__.update(size=0.0)
+    spread = errors_of(exact, task.rng).spread.apply(Rows.derivative(LINE)).std()
+    assert 0.1 < spread / (np.finfo(float).eps * np.linalg.norm(found.fit.coefficients)) < 2
