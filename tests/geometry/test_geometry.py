@@ -8,8 +8,8 @@ from scipy.special import ellipe
 
 import pinnwright as pw
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import Cells
 from pinnwright.geometry.outline import joints
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.quadrature import integrate
 
 
@@ -21,7 +21,7 @@ def total(patches, function=lambda points, normals: 1.0):
     def integrand(placed):
         return np.broadcast_to(function(placed.points, placed.normals), (1, len(placed.points)))
 
-    values, error = integrate(integrand, [Cells.whole(patch) for patch in patches])
+    values, error = integrate(integrand, [Panels.whole(patch) for patch in patches])
     return values[0], error
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import pinnwright as pw
 from pinnwright import limits
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.quadrature import integrate
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"
@@ -256,7 +256,7 @@ def test_a_condition_at_an_outflow_is_noted():
 def test_many_layers_from_one_formula():
     problem = steady("div((2 + (sin(11*pi*x) > 0))*grad(u)) = 1")
     areas = [
-        integrate(lambda at: np.ones((1, len(at.points))), list(map(Cells.whole, region.interior)))[0][0]
+        integrate(lambda at: np.ones((1, len(at.points))), list(map(Panels.whole, region.interior)))[0][0]
         for region in problem.regions
     ]
     assert not problem.doubts and areas == pytest.approx([4 / 11] * 11)

@@ -1,7 +1,5 @@
 """The bounds, on fields whose error is a known formula."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 
@@ -17,6 +15,7 @@ from pinnwright.units.monomials import Monomials
 from pinnwright.verification.bounds import bounds
 from pinnwright.verification.bounds.bases import Paraboloids, Peak, WithPeaks
 from pinnwright.verification.bounds.seams import Interface, Lift
+from pinnwright.verification.evidence import Check
 from pinnwright.verification.foreign import Foreign
 
 SQUARE, ROD, DISC = "box(x=[0, 1], y=[0, 1])", "box(x=[0, 1])", "ball([0, 0], 1)"
@@ -41,14 +40,6 @@ class Formula:
         for k, (i, j) in enumerate(rows.pairs):
             terms.append((rows.mixed[:, k], derivative(derivative(self.node, i), j)))
         return sum(coefficient * values(node, rows.points) for coefficient, node in terms)
-
-
-@dataclass
-class Check:
-    window: tuple
-    field: Formula
-    constraints: list
-    residuals: list
 
 
 def pieced(problem, text):
@@ -191,7 +182,7 @@ def test_a_function_that_hides_its_kink_at_an_interface_has_no_bound():
         spread_evenly(problem, 50, np.random.default_rng(0)),
     )
     found = bounds(
-        problem, field, [Check((0, 1), field, constraints, [c.residual(field) for c in constraints])]
+        problem, field, [Check((0, 1), field, constraints)]
     )
     assert found.max_error is None and "two sides" in found.basis["max_error_bound"]
 

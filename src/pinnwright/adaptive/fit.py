@@ -101,7 +101,7 @@ def fit(task: Task, layout: Layout, deadline: float = np.inf) -> Fit:
 def check_of(task: Task, fitted: Fit) -> Check:
     """The residuals at points that the fit has not seen, drawn somewhat more densely."""
     denser = [
-        replace(d, inside=1.2 * d.inside + 150, per_axis=1.3 * d.per_axis, per_cell=1.3 * d.per_cell)
+        replace(d, inside=1.2 * d.inside + 150, per_axis=1.3 * d.per_axis, per_panel=1.3 * d.per_panel)
         for d in fitted.densities
     ]
     return Check(task.stage.window, fitted.field, constraints_at(task, denser))

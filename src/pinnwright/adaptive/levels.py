@@ -18,7 +18,7 @@ from pinnwright.units.family import Family, Units
 
 POINTS_PER_UNIT = 2.0  # inside; with points that crowd as Chebyshev's do, more gain nothing
 BOUNDARY_SURPLUS = 1.6  # boundary points for each function that the sine units can show there
-UNITS_PER_POINT = 2.5  # the square root of a local family's size, over its points along a cell near a focus
+UNITS_PER_POINT = 2.5  # the square root of a local family's size, over its points along a panel near a focus
 MOST_WHEN_CROWDED = 4  # a cap on those, for a family that says itself how many more it needs
 
 Steps = dict[tuple[Family, int], int]  # by how much to raise a family's knob
@@ -67,7 +67,7 @@ class Levels:
 
     def _density(self, units: dict[Family, Units], region: int, dim: int) -> Density:
         """The points that a region's units need."""
-        per_axis, inside, per_cell, along, local = np.full(dim, 3.0), 0.0, 1.0, 1, 0
+        per_axis, inside, per_panel, along, local = np.full(dim, 3.0), 0.0, 1.0, 1, 0
         for family, (basis, _) in units.items():
             if family.region != region:
                 continue
@@ -80,13 +80,13 @@ class Levels:
             own = basis.size / factors.prod()  # without its smooth factors
             local, along = local + basis.size, factors.max(initial=along)
             usual = own**0.5 / UNITS_PER_POINT
-            per_cell = max(
-                per_cell, min(usual, MOST_WHEN_CROWDED) if family.crowding else usual, family.crowding * own
+            per_panel = max(
+                per_panel, min(usual, MOST_WHEN_CROWDED) if family.crowding else usual, family.crowding * own
             )
         more = self.oversampling
         boundary = POINTS_PER_UNIT * local + inside * (dim > LOW_DIMENSION)
         per_axis = np.maximum(per_axis, along) * (BOUNDARY_SURPLUS * more) ** (1 / max(dim - 1, 1))
-        return Density(more * (inside + local), per_axis, more * per_cell, more * boundary, along)
+        return Density(more * (inside + local), per_axis, more * per_panel, more * boundary, along)
 
 
 def _column_groups(units: dict[Family, Units]) -> list[Array]:

@@ -10,7 +10,7 @@ from pinnwright.adaptive.task import STOPS, Plan, Task, Watch, unfollowed
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.discrete.assembly import blocks
 from pinnwright.discrete.fits import Fit
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.linalg.least_squares import Factor, triangle
@@ -63,7 +63,9 @@ def _mean(fit: Fit, tol: float) -> tuple[float, float]:
             found = fit.field.apply(Rows.derivative(placed.points, region=region))
             return np.array([found, np.ones(len(found))])
 
-        sums, more = integrate(values, [Cells.whole(patch) for patch in body.interior], max(1e-14, tol / 100))
+        sums, more = integrate(
+            values, [Panels.whole(patch) for patch in body.interior], max(1e-14, tol / 100)
+        )
         total, error = total + sums, error + more
     return total[0] / total[1], error / total[1]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinnwright.adaptive.method import explain
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.sides import OUTSIDE, at_time
@@ -21,7 +21,7 @@ def _shares(problem: Problem) -> dict[Condition | None, float]:
     conditions = [*problem.boundary.conditions, None]
     areas = np.zeros(len(conditions))
     for side in problem.sides:
-        points, measure, normals = Cells.whole(side.patch).sample(2000 if side.patch.dim > 1 else 50)
+        points, measure, normals = Panels.whole(side.patch).sample(2000 if side.patch.dim > 1 else 50)
         area = (
             measure * problem.frame.user_normals(normals)[1] * (side.neighbours(points, normals) == OUTSIDE)
         )

@@ -10,8 +10,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Collocation, Placement, Points
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.cells import Sample, joined
 from pinnwright.geometry.outline import PROBE
+from pinnwright.geometry.panels import Sample, joined
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.forms import Form, magnitude
 from pinnwright.problem.problem import Problem

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.cells import Sample
+from pinnwright.geometry.panels import Sample
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.problem.features import data_of, outside_tests, sharpest_points, steepness_of

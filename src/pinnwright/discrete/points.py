@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.high_dimension import drawn_in, find_landmarks, with_core
-from pinnwright.geometry.cells import Cells, Sample, joined
+from pinnwright.geometry.panels import Panels, Sample, joined
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.setting import Setting
@@ -20,7 +20,7 @@ from pinnwright.problem.sides import OUTSIDE, Side
 CROWDING_ON_SIDES, CROWDING_ON_A_LINE = (
     2.0,
     3.0,
-)  # times more points in each cell near a focus: they are cheap
+)  # times more points in each panel near a focus: they are cheap
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +34,10 @@ class Focus:
     lengths: Callable[[Array], Array]
     codimension: float
     inside: bool = True  # False if only the boundary needs the points
-    hidden: bool = False  # whether it may lie anywhere in a cell, not just at a corner of one
+    hidden: bool = False  # whether it may lie anywhere in a panel, not just at a corner of one
 
     def alarms(self, points: Array) -> Array:
-        """What refinement watches. A squared distance changes enough across any cell that holds its zero."""
+        """What refinement watches. A squared distance changes enough across any panel that holds its zero."""
         return self.lengths(points) ** (1 + self.hidden)
 
 
@@ -47,14 +47,14 @@ class Density:
 
     inside: float
     per_axis: Array  # (d,): points across the region along each axis, for its boundary
-    per_cell: float = 1.0  # at least so many along one axis of each cell near a focus
+    per_panel: float = 1.0  # at least so many along one axis of each panel near a focus
     boundary: float = 0.0  # at least so many on the whole boundary
-    along: float = 1.0  # a cell near a focus gets this many times more for each axis that it spans
+    along: float = 1.0  # a panel near a focus gets this many times more for each axis that it spans
 
-    def least(self, cells: Cells, factor: float = 1.0) -> Array:
+    def least(self, panels: Panels, factor: float = 1.0) -> Array:
         return (
-            factor * self.per_cell * np.maximum(1, self.along * cells.size).prod(axis=1)
-            if len(cells) > 1
+            factor * self.per_panel * np.maximum(1, self.along * panels.size).prod(axis=1)
+            if len(panels) > 1
             else 1
         )
 
@@ -101,26 +101,26 @@ class Collocation:
         sample, factors = with_core(drawn_in(sample, self._landmarks, self.setting, rng), self.setting, rng)
         return Placement(sample, share * factors)
 
-    def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Cells:
+    def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Panels:
         if self.setting.timed:
             patch = patch.during(self.window[0], self.window[not moment])
         foci = [focus for focus in self.foci if focus.inside or not inside]
-        return Cells.whole(patch).refined(
+        return Panels.whole(patch).refined(
             (lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None
         )
 
     @functools.cached_property
-    def inside_cells(self) -> list[list[Cells]]:
+    def inside_cells(self) -> list[list[Panels]]:
         return [[self._refined(patch, True) for patch in region.interior] for region in self.problem.regions]
 
     @functools.cached_property
-    def start_cells(self) -> list[list[Cells]]:
+    def start_cells(self) -> list[list[Panels]]:
         return [
             [self._refined(patch, True, True) for patch in region.interior] for region in self.problem.regions
         ]
 
     @functools.cached_property
-    def side_cells(self) -> list[tuple[Side, Cells]]:
+    def side_cells(self) -> list[tuple[Side, Panels]]:
         """An interface is drawn from one of its two regions only."""
         sides = [
             s
@@ -132,20 +132,23 @@ class Collocation:
     @property
     def complete(self) -> bool:
         """Whether the points follow every focus down to its finest scale."""
-        cells = [c for region in self.inside_cells for c in region] + [c for _, c in self.side_cells]
-        return all(part.complete for part in cells)
+        panels = [c for region in self.inside_cells for c in region] + [c for _, c in self.side_cells]
+        return all(part.complete for part in panels)
 
     def finest(self, lengths: Callable[[Array], Array], at_start: bool) -> float:
-        """The least of a length scale over the centres of the cells."""
-        cells = [c for region in (self.start_cells if at_start else self.inside_cells) for c in region]
-        return min(float(lengths(c.place(c.low + c.size / 2).points).min()) for c in cells)
+        """The least of a length scale over the centres of the panels."""
+        panels = [c for region in (self.start_cells if at_start else self.inside_cells) for c in region]
+        return min(float(lengths(c.place(c.low + c.size / 2).points).min()) for c in panels)
 
     @functools.cached_property
     def _shares(self) -> list[Array]:
         """Each patch's share of its region's points: small ones get more than their size."""
         sizes = [
             np.array(
-                [Cells.whole(patch).sample(12 if patch.smooth else 300).measure.sum() for patch in r.interior]
+                [
+                    Panels.whole(patch).sample(12 if patch.smooth else 300).measure.sum()
+                    for patch in r.interior
+                ]
             )
             if len(r.interior) > 1
             else np.ones(1)
@@ -153,23 +156,23 @@ class Collocation:
         ]
         return [(size + 1e-300) ** 0.75 / ((size + 1e-300) ** 0.75).sum() for size in sizes]
 
-    def _draw(self, cells: Cells, count: float, per_cell: Array, rng: np.random.Generator) -> Sample:
-        sample = cells.sample(count, per_cell, rng)
-        if not cells.patch.smooth and len(sample.points) < 0.7 * count:  # make up for what is masked out
-            sample = cells.sample(count * min(30, count / (len(sample.points) + 1)), per_cell, rng)
+    def _draw(self, panels: Panels, count: float, per_panel: Array, rng: np.random.Generator) -> Sample:
+        sample = panels.sample(count, per_panel, rng)
+        if not panels.patch.smooth and len(sample.points) < 0.7 * count:  # make up for what is masked out
+            sample = panels.sample(count * min(30, count / (len(sample.points) + 1)), per_panel, rng)
         return sample
 
     def _solid(
         self,
         region: int,
-        cells: list[Cells],
+        panels: list[Panels],
         count: float,
-        least: Callable[[Cells], Array],
+        least: Callable[[Panels], Array],
         rng: np.random.Generator,
     ) -> Sample:
         shares = self._shares[region]
         return joined(
-            [self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(cells, shares, strict=True)]
+            [self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(panels, shares, strict=True)]
         )
 
     def draw(self, densities: Sequence[Density], rng: np.random.Generator) -> Points:
@@ -191,8 +194,8 @@ class Collocation:
                 region, self.start_cells[region], max(lattice, density.boundary / 2), least, rng
             )
             start.append(self._placed(sample, rng))
-        for side, cells in self.side_cells:
-            if len((sample := self._on_side(side, cells, densities, rng)).points):
+        for side, panels in self.side_cells:
+            if len((sample := self._on_side(side, panels, densities, rng)).points):
                 sides.append((side, self._placed(sample, rng)))
         return Points(inside, start, sides)
 
@@ -204,20 +207,22 @@ class Collocation:
         return self.draw([Density(count / regions, per_axis, 1, boundary)] * regions, rng)
 
     def _on_side(
-        self, side: Side, cells: Cells, densities: Sequence[Density], rng: np.random.Generator
+        self, side: Side, panels: Panels, densities: Sequence[Density], rng: np.random.Generator
     ) -> Sample:
-        count, per_cell = 0.0, np.ones(1)
+        count, per_panel = 0.0, np.ones(1)
         span = np.ptp(side.survey.points, axis=0)
         span = np.append(span, self.window[1] - self.window[0]) if self.setting.timed else span
         for region in {side.region, side.beyond} - {OUTSIDE}:
             density, box = densities[region], self.boxes[region]
-            along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1][: cells.patch.dim]
+            along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1][
+                : panels.patch.dim
+            ]
             product = (
                 np.prod(along) * (1 if side.patch.flat else 2.5) if self.setting.dim <= LOW_DIMENSION else 0
             )
             count += max(product, density.boundary / sum(s.region == region for s in self.problem.sides))
-            per_cell = np.maximum(per_cell, density.least(cells, CROWDING_ON_SIDES))
-        return self._draw(cells, count, per_cell, rng)
+            per_panel = np.maximum(per_panel, density.least(panels, CROWDING_ON_SIDES))
+        return self._draw(panels, count, per_panel, rng)
 
     def _measured(self, sample: Sample, region: int) -> Sample:
         """The points at which a noisy source is known, if there is one, in place of the sample."""

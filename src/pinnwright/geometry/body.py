@@ -10,8 +10,8 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry import outline
-from pinnwright.geometry.cells import Cells, evenly
 from pinnwright.geometry.curves import TOUCHING, Curve
+from pinnwright.geometry.panels import Panels, evenly
 from pinnwright.geometry.patches import Patch, Placed, along, box_faces, solid_box
 from pinnwright.geometry.shapes import Box, Primitive, Shape, Sphere
 
@@ -83,7 +83,7 @@ class Body:
         if self.dim == 2:
             points = np.concatenate([curve.point(np.linspace(0, 1, 65)) for curve in self.curves])
         else:
-            points = np.concatenate([Cells.whole(face).sample(SURVEY).points for face in self.boundary])
+            points = np.concatenate([Panels.whole(face).sample(SURVEY).points for face in self.boundary])
         return points.min(axis=0), points.max(axis=0)
 
     def contains(self, points: Array, tolerance: float) -> Array:
@@ -107,4 +107,4 @@ class Body:
 
 
 def _survives(patch: Patch) -> bool:
-    return len(Cells.whole(patch).sample(SURVEY).points) > 0
+    return len(Panels.whole(patch).sample(SURVEY).points) > 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.shapes import Box, Combination, Primitive
 
@@ -22,7 +22,7 @@ def _extent(patch: Patch) -> Array:
         bends = [np.abs(np.diff(mesh, 2, axis=axis)).reshape(-1, mesh.shape[-1]) for axis in range(patch.dim)]
         margin = 1e-7 + sum(bend.max(axis=0) for bend in bends) / 4
     else:
-        points = Cells.whole(patch).sample(2048).points
+        points = Panels.whole(patch).sample(2048).points
         margin = 0.1 * np.ptp(points, axis=0)
     return np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
 

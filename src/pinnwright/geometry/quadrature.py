@@ -9,14 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Placed
 
 ORDERS = {0: (1, 1), 1: (12, 8), 2: (12, 8), 3: (10, 7)}  # by dimension: Gauss nodes, and those of the check
 BUDGET = 150_000  # evaluations for one patch
-FINEST = 1e-7  # no cell this small is split
+FINEST = 1e-7  # no panel this small is split
 FINEST_AT_END = 2e-5  # the warp squares this; any smaller and a node would round onto a singular corner
-DIVERGING = 0.08  # on the last cell the two rules differ by 0.12 for 1/r, and by 0.02 for r^-0.75
+DIVERGING = 0.08  # on the last panel the two rules differ by 0.12 for 1/r, and by 0.02 for r^-0.75
 REPLICATES = 8  # independent scrambles, whose spread gives the error
 QMC_POINTS = 2**12
 STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
@@ -25,14 +25,14 @@ Integrand = Callable[[Placed], Array]  # (k, n): the first of the k functions dr
 
 
 def integrate(
-    integrand: Integrand, pieces: list[Cells], accuracy: float = 1e-13, budget: int = BUDGET
+    integrand: Integrand, pieces: list[Panels], accuracy: float = 1e-13, budget: int = BUDGET
 ) -> tuple[Array, float]:
     """The k integrals, and the error of the first. `accuracy` is relative to the integral of its size."""
     results = [
-        _gauss(integrand, cells, accuracy, budget)
-        if cells.patch.smooth and cells.patch.dim in ORDERS
-        else _quasi_monte_carlo(integrand, cells)
-        for cells in pieces
+        _gauss(integrand, panels, accuracy, budget)
+        if panels.patch.smooth and panels.patch.dim in ORDERS
+        else _quasi_monte_carlo(integrand, panels)
+        for panels in pieces
     ]
     return sum(value for value, _ in results), float(sum(error for _, error in results))
 
@@ -52,46 +52,48 @@ def _weighted(integrand: Integrand, placed: Placed) -> Array:
     return full
 
 
-def _gauss(integrand: Integrand, cells: Cells, accuracy: float, budget: int) -> tuple[Array, float]:
-    dim = cells.patch.dim
+def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -> tuple[Array, float]:
+    dim = panels.patch.dim
     (nodes, weights), (check_nodes, check_weights) = (_rule(dim, order) for order in ORDERS[dim])
     nodes = np.concatenate([nodes, check_nodes])
     total, error, size, spent = 0.0, 0.0, 0.0, 0
-    while len(cells):
-        cube = (cells.low[:, None] + cells.size[:, None] * nodes).reshape(len(cells) * len(nodes), dim)
-        values = _weighted(integrand, cells.place(cube)).reshape(-1, len(cells), len(nodes))
-        values *= cells.size.prod(axis=1)[:, None]
+    while len(panels):
+        cube = (panels.low[:, None] + panels.size[:, None] * nodes).reshape(len(panels) * len(nodes), dim)
+        values = _weighted(integrand, panels.place(cube)).reshape(-1, len(panels), len(nodes))
+        values *= panels.size.prod(axis=1)[:, None]
         sums = values[..., : len(weights)] @ weights
         errors = np.abs(sums[0] - values[0, :, len(weights) :] @ check_weights)
         size = size or float((np.abs(values[0, :, : len(weights)]) @ weights).sum())
         spent += len(cube)
-        finest = np.where((cells.low == 0) | (cells.low + cells.size == 1), FINEST_AT_END, FINEST)
-        more = (errors > accuracy * size / 4) & (cells.size > finest).all(axis=1)
-        at_end = ((cells.size <= finest) & (finest == FINEST_AT_END)).any(axis=1)
+        finest = np.where((panels.low == 0) | (panels.low + panels.size == 1), FINEST_AT_END, FINEST)
+        more = (errors > accuracy * size / 4) & (panels.size > finest).all(axis=1)
+        at_end = ((panels.size <= finest) & (finest == FINEST_AT_END)).any(axis=1)
         if (at_end & (errors > DIVERGING * np.abs(sums[0])) & (errors > 1e-3 * size)).any():
             error = np.inf
         affordable = max(0, budget - spent) // (2**dim * len(nodes) * 2)
         more[np.argsort(-errors)[affordable:]] = False
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
-        cells = Cells(cells.patch, cells.low[more], cells.size[more]).split(np.ones((more.sum(), dim), bool))
-        for _ in range(2 * (dim == 1 and len(cells) < 16)):  # on a curve a call costs more than its points
-            cells = cells.split(cells.size > FINEST_AT_END)
+        panels = Panels(panels.patch, panels.low[more], panels.size[more]).split(
+            np.ones((more.sum(), dim), bool)
+        )
+        for _ in range(2 * (dim == 1 and len(panels) < 16)):  # on a curve a call costs more than its points
+            panels = panels.split(panels.size > FINEST_AT_END)
     return total, 2 * error + 4e-16 * size
 
 
-def _quasi_monte_carlo(integrand: Integrand, cells: Cells) -> tuple[Array, float]:
+def _quasi_monte_carlo(integrand: Integrand, panels: Panels) -> tuple[Array, float]:
     from scipy.stats import qmc
 
-    volume = cells.size.prod(axis=1)
+    volume = panels.size.prod(axis=1)
     counts = 2 ** np.ceil(np.log2(np.maximum(QMC_POINTS * volume, 16))).astype(int)
-    cell = np.repeat(np.arange(len(cells)), counts)
-    rank = np.arange(len(cell)) - (np.cumsum(counts) - counts)[cell]
+    panel = np.repeat(np.arange(len(panels)), counts)
+    rank = np.arange(len(panel)) - (np.cumsum(counts) - counts)[panel]
     estimates = []
     for seed in range(REPLICATES):
-        within = qmc.Sobol(cells.patch.dim, rng=seed).random(counts.max())[rank]
+        within = qmc.Sobol(panels.patch.dim, rng=seed).random(counts.max())[rank]
         within += 2.0**-31  # the points are cut to 30 bits, a bias that no spread would show
-        placed = cells.place(cells.low[cell] + cells.size[cell] * within)
-        estimates.append(_weighted(integrand, placed) @ (volume / counts)[cell])
+        placed = panels.place(panels.low[panel] + panels.size[panel] * within)
+        estimates.append(_weighted(integrand, placed) @ (volume / counts)[panel])
     found = np.array(estimates)
     size = np.abs(found[:, 0]).max() or 1.0  # in high dimension a volume's square is out of range
     spread = size * (found[:, 0] / size).std(ddof=1) / np.sqrt(REPLICATES)

@@ -9,8 +9,8 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.cells import Cells, evenly
 from pinnwright.geometry.outline import PROBE
+from pinnwright.geometry.panels import Panels, evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, walk
@@ -91,7 +91,7 @@ def _initial_data(problem: Statement, inside: Array) -> None:
 def _close_survey(patch: Patch) -> tuple[Array, Array]:
     """Many points and their normals, with some on each face where one patch holds all of a box's."""
     if patch.dim <= LOW_DIMENSION:
-        sample = Cells.whole(patch).sample(SURFACE_POINTS)
+        sample = Panels.whole(patch).sample(SURFACE_POINTS)
         return sample.points, sample.normals
     cube = evenly(SURFACE_POINTS, patch.dim)
     cube[:, 0] = (np.arange(SURFACE_POINTS) + 0.5) / SURFACE_POINTS

@@ -7,8 +7,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import Cells
 from pinnwright.geometry.outline import OFF_CENTRE
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.language.functions import scalar
 from pinnwright.language.nodes import Node, walk
@@ -114,7 +114,7 @@ class Query:
                 if patch.dim <= 1:
                     points, _, normals = patch.place(np.full((1, patch.dim), OFF_CENTRE[0]))
                 else:
-                    points, _, normals = Cells.whole(patch).sample(8 * SURVEY_OF_A_SURFACE)
+                    points, _, normals = Panels.whole(patch).sample(8 * SURVEY_OF_A_SURFACE)
                 kept = keep(points, normals)
                 if kept.any():
                     whole = kept.all() and patch.smooth

@@ -10,10 +10,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import evenly
 from pinnwright.geometry.curves import roots
 from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.outline import Level
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Shape
 from pinnwright.geometry.walls import Wall
 from pinnwright.language import nodes

@@ -10,7 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import Cells, joined
+from pinnwright.geometry.panels import Panels, joined
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Shape, Sphere
 from pinnwright.language.functions import Value, VectorCalculus, scalar
@@ -119,7 +119,7 @@ class Setting:
     def scatter(self, count: int, rng: np.random.Generator | None = None) -> Array:
         """About `count` points inside, in unit coordinates."""
         inside = self.body.interior
-        cells = [Cells.whole(patch.during(0, 1) if self.timed else patch) for patch in inside]
+        cells = [Panels.whole(patch.during(0, 1) if self.timed else patch) for patch in inside]
         while True:
             points = joined([part.sample(count / len(inside), rng=rng) for part in cells]).points
             if len(points) > 6:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import Cells, Sample
 from pinnwright.geometry.outline import OFF_CENTRE, PROBE
+from pinnwright.geometry.panels import Panels, Sample
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.walls import Wall
 from pinnwright.problem.conditions import Boundary
@@ -45,7 +45,7 @@ class Side:
     @cached_property
     def survey(self) -> Sample:
         count = SURVEY.get(self.patch.dim, SURVEY_OF_A_SURFACE)
-        while len((sample := Cells.whole(self.patch).sample(count)).points) < min(count, 24):
+        while len((sample := Panels.whole(self.patch).sample(count)).points) < min(count, 24):
             count *= 4  # most of the patch is masked out
         return sample
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.sides import OUTSIDE, at_time
@@ -35,7 +35,7 @@ def conditions_figure(problem: Problem) -> Figure:
         if dim == 2:
             points, _, normals = side.patch.place(np.linspace(0, 1, 2 if side.patch.flat else 100)[:, None])
         else:
-            points, _, normals = Cells.whole(side.patch).sample(DOTS)
+            points, _, normals = Panels.whole(side.patch).sample(DOTS)
         which = side.conditions(at_time(points, setting), normals)
         which = np.where(side.neighbours(points, normals) == OUTSIDE, which, INTERFACE).tolist()
         drawn |= set(which)

@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape, Sphere
@@ -94,19 +94,19 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     field = variants.solution
     pieces = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
     features = gauges(field, integrand, setting.frame)
-    cells = [(graded(p if time is None else p.during(time, time), features), region) for p, region in pieces]
-    values, error = _integrated(Program.of([integrand]), cells, variants, on_boundary)
+    panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in pieces]
+    values, error = _integrated(Program.of([integrand]), panels, variants, on_boundary)
     if kind == "mean":
-        (volume,), doubt = integrate(lambda at: np.ones((1, len(at.points))), [c for c, _ in cells])
+        (volume,), doubt = integrate(lambda at: np.ones((1, len(at.points))), [c for c, _ in panels])
         return values / volume, (error + abs(values[0]) * doubt / volume) / volume
     stretch = np.prod(setting.frame.scale[: setting.space_dim])
     return values * stretch, error * stretch
 
 
 def _integrated(
-    program: Program, pieces: list[tuple[Cells, int]], variants: Variants, on_boundary: bool
+    program: Program, pieces: list[tuple[Panels, int]], variants: Variants, on_boundary: bool
 ) -> tuple[Array, float]:
-    def over(cells: Cells, region: int, accuracy: float, budget: int, alone: bool) -> tuple[Array, float]:
+    def over(panels: Panels, region: int, accuracy: float, budget: int, alone: bool) -> tuple[Array, float]:
         """The last row is the integral of the integrand's size."""
 
         def integrand(at: Placed) -> Array:
@@ -117,20 +117,20 @@ def _integrated(
                 values *= variants.setting.frame.user_normals(at.normals)[1]
             return np.vstack([values, np.abs(values[0])])
 
-        return integrate(integrand, [cells], accuracy, budget)
+        return integrate(integrand, [panels], accuracy, budget)
 
     rough = [
-        over(cells, region, ON_CURVES if cells.patch.dim <= 1 else ROUGH, ROUGH_BUDGET, alone=False)
-        for cells, region in pieces
+        over(panels, region, ON_CURVES if panels.patch.dim <= 1 else ROUGH, ROUGH_BUDGET, alone=False)
+        for panels, region in pieces
     ]
     total = sum((values for values, _ in rough), np.zeros(len(variants) + 1))
     bar = WITHOUT_BAR * total[-1] if variants.uncertainty is None else SHARE_OF_BAR * variants.bar(total[:-1])
     allowed = max(bar, 1e-13 * total[-1]) / max(len(pieces), 1)
     error = 0.0
-    for (cells, region), (values, doubt) in zip(pieces, rough, strict=True):
-        if doubt > allowed and cells.patch.smooth and cells.patch.dim in FINE_BUDGET:
+    for (panels, region), (values, doubt) in zip(pieces, rough, strict=True):
+        if doubt > allowed and panels.patch.smooth and panels.patch.dim in FINE_BUDGET:
             fine, doubt = over(
-                cells, region, allowed / values[-1] / 4, FINE_BUDGET[cells.patch.dim], alone=True
+                panels, region, allowed / values[-1] / 4, FINE_BUDGET[panels.patch.dim], alone=True
             )
             total[:-1] += fine[0] - values[0]
         error += doubt

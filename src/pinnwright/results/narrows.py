@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, walk
@@ -19,8 +19,8 @@ from pinnwright.units.layers import Layers
 from pinnwright.units.radial import Radial
 
 STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})
-SEEN = 6.0  # a Gauss rule sees a feature in a cell that reaches this many of its widths from the centre
-MOST_CELLS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a cell grows tenfold with each
+SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
+MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
 
 Gauge = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
 
@@ -65,17 +65,19 @@ def gauges(field: Field, expression: Node, frame: Frame) -> list[Gauge]:
     return found
 
 
-def graded(patch: Patch, features: list[Gauge], place: Callable[[Array], Placed] | None = None) -> Cells:
-    """Cells that shrink towards each feature. `place` replaces the cells' own map from the cube."""
-    cells, dim = Cells.whole(patch), patch.dim
+def graded(patch: Patch, features: list[Gauge], place: Callable[[Array], Placed] | None = None) -> Panels:
+    """Panels that shrink towards each feature. `place` replaces the panels' own map from the cube."""
+    panels, dim = Panels.whole(patch), patch.dim
     stencil = 0.5 + 0.5 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
-    while features and dim in MOST_CELLS:
-        probes = cells.low[:, None] + cells.size[:, None] * stencil
-        points = (place or cells.place)(probes.reshape(-1, dim)).points
-        offsets = np.array([gauge(points) for gauge in features]).reshape(len(features), len(cells), -1)
-        change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(cells), 2, dim)
-        axes = (change.max(axis=2) > SEEN + 0.45 * np.abs(offsets[..., :1])).any(axis=0) & (cells.size > 1e-9)
-        if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_CELLS[dim]:
+    while features and dim in MOST_PANELS:
+        probes = panels.low[:, None] + panels.size[:, None] * stencil
+        points = (place or panels.place)(probes.reshape(-1, dim)).points
+        offsets = np.array([gauge(points) for gauge in features]).reshape(len(features), len(panels), -1)
+        change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(panels), 2, dim)
+        axes = (change.max(axis=2) > SEEN + 0.45 * np.abs(offsets[..., :1])).any(axis=0) & (
+            panels.size > 1e-9
+        )
+        if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
             break
-        cells = cells.split(axes)
-    return cells
+        panels = panels.split(axes)
+    return panels

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.cells import Cells, joined
+from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, make, substitute
 from pinnwright.problem.queries import Query
@@ -70,7 +70,7 @@ def _normals(setting: Setting, point: Array) -> Array:
 def relative_error(setting: Setting, field: Field, exact: Node) -> float:
     """The relative L2 distance, over space and time, from a formula; the plain one if that is zero."""
     patches = [patch.during(0, 1) if setting.timed else patch for patch in setting.body.interior]
-    points, measure, _ = joined([Cells.whole(p).sample(NORM_POINTS / len(patches), 16) for p in patches])
+    points, measure, _ = joined([Panels.whole(p).sample(NORM_POINTS / len(patches), 16) for p in patches])
     truth = values(exact, setting.frame.to_user(points))
     miss, root = np.asarray(field.apply(Rows.derivative(points))) - truth, np.sqrt(measure / measure.sum())
     return float(np.hypot.reduce(root * miss) / (np.hypot.reduce(root * truth) or 1.0))

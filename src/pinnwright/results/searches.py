@@ -8,7 +8,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.cells import evenly
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
@@ -59,12 +59,12 @@ def _survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
     cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
     if patch.dim <= LOW_DIMENSION:
         cube = np.sin(np.pi / 2 * cube) ** 2
-    spacing, cells = np.full(cube.shape, 0.03), graded(patch, features, patch.place)
-    if len(cells) == 1:
+    spacing, panels = np.full(cube.shape, 0.03), graded(patch, features, patch.place)
+    if len(panels) == 1:
         return cube, spacing
     within = evenly(8**patch.dim, patch.dim)
-    crowd = (cells.low[:, None] + cells.size[:, None] * within).reshape(-1, patch.dim)
-    return np.vstack([cube, crowd]), np.vstack([spacing, np.repeat(cells.size / 8, len(within), axis=0)])
+    crowd = (panels.low[:, None] + panels.size[:, None] * within).reshape(-1, patch.dim)
+    return np.vstack([cube, crowd]), np.vstack([spacing, np.repeat(panels.size / 8, len(within), axis=0)])
 
 
 def extreme(

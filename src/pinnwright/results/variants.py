@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.fields import Materials, Windows
-from pinnwright.geometry.cells import evenly
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.rows import ANYWHERE, Field, Rows

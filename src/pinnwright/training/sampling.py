@@ -9,7 +9,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Collocation, Placement, Points
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.cells import Sample, evenly
+from pinnwright.geometry.panels import Sample, evenly
 from pinnwright.geometry.patches import Patch
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.regions import locate

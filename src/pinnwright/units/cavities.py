@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
-from pinnwright.geometry.cells import evenly
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import ellipsoid_surface
 from pinnwright.geometry.shapes import Ellipsoid
 from pinnwright.units.family import Family, Knob, Stage, Units, monomials, near_points

@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
-from pinnwright.geometry.cells import Cells, joined
+from pinnwright.geometry.panels import Panels, joined
 from pinnwright.geometry.walls import Wall
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
@@ -127,7 +127,7 @@ class Stage:
         """A few points in space in each region."""
         return [
             joined(
-                [Cells.whole(p).sample(60 / len(body.interior) if p.smooth else 500) for p in body.interior]
+                [Panels.whole(p).sample(60 / len(body.interior) if p.smooth else 500) for p in body.interior]
             ).points
             for body in self.problem.regions
         ]

@@ -12,9 +12,7 @@ from pinnwright.units.peaks import isotropic_lengths
 from pinnwright.units.radial import Radial
 
 
-def _root_units(
-    axes: Array, centre: Array, metric: Array, lowest: float, levels: Sequence[int], _: float
-) -> Units:
+def _root_units(axes: Array, centre: Array, metric: Array, lowest: float, levels: Sequence[int]) -> Units:
     """Powers of the distance from a point or a plane, in steps of one over the level."""
     exponents = np.arange(1, 4 * levels[0]) / levels[0]
     exponents = exponents[(exponents > lowest) & (exponents != 2)]

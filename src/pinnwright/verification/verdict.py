@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.errors import quote
-from pinnwright.geometry.cells import Cells
+from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import is_closed
 from pinnwright.problem.problem import Problem
@@ -77,7 +77,7 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
             f"these data excite it. {where} Change a coefficient, add damping, or remove that part of the data."
         )
     setting = problem.setting
-    cells = [Cells.whole(patch) for patch in setting.body.interior]
+    cells = [Panels.whole(patch) for patch in setting.body.interior]
     volume = integrate(lambda placed: np.ones((1, len(placed.points))), cells, 1e-7)[0][0] * np.prod(
         setting.frame.scale
     )

@@ -1,4 +1,4 @@
-"""A patch's cube cut into cells that are small where something happens, and samples drawn from them."""
+"""A patch's cube cut into panels that are small where something happens, and samples drawn from them."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 
-VARIATION = 0.85  # a cell is split if a length scale changes across it by more than this share of itself
-MOST_CELLS = 5000
+VARIATION = 0.85  # a panel is split if a length scale changes across it by more than this share of itself
+MOST_PANELS = 5000
 
 Lengths = Callable[[Array], Array]  # (n, d) points to (n, j): the local length scale of j features
 
@@ -42,17 +42,17 @@ def evenly(count: int, dim: int, rng: np.random.Generator | None = None) -> Arra
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Panels:
     """Boxes in a cube that is warped as Chebyshev points are: smooth bases need points near the ends."""
 
     patch: Patch
-    low: Array  # (cells, patch.dim)
+    low: Array  # (panels, patch.dim)
     size: Array
-    complete: bool = True  # False if refinement ran out of cells
+    complete: bool = True  # False if refinement ran out of panels
 
     @staticmethod
-    def whole(patch: Patch) -> Cells:
-        return Cells(patch, np.zeros((1, patch.dim)), np.ones((1, patch.dim)))
+    def whole(patch: Patch) -> Panels:
+        return Panels(patch, np.zeros((1, patch.dim)), np.ones((1, patch.dim)))
 
     def __len__(self) -> int:
         return len(self.low)
@@ -65,8 +65,8 @@ class Cells:
         points, density, normals = self.patch.place(sine**2)
         return Placed(points, density * (np.pi * sine * np.cos(angle)).prod(axis=1), normals)
 
-    def split(self, axes: Array) -> Cells:
-        """Halve each cell along the axes marked in its row of `axes`."""
+    def split(self, axes: Array) -> Panels:
+        """Halve each panel along the axes marked in its row of `axes`."""
         low, size = self.low, self.size.copy()
         for axis in np.flatnonzero(axes.any(axis=0)):
             chosen = axes[:, axis]
@@ -76,10 +76,10 @@ class Cells:
             low, size, axes = (
                 np.concatenate(p) for p in ((low, upper), (size, size[chosen]), (axes, axes[chosen]))
             )
-        return Cells(self.patch, low, size)
+        return Panels(self.patch, low, size)
 
-    def refined(self, lengths: Lengths | None) -> Cells:
-        """Split until every length scale is roughly constant on every cell."""
+    def refined(self, lengths: Lengths | None) -> Panels:
+        """Split until every length scale is roughly constant on every panel."""
         dim = self.patch.dim
         if lengths is None or not 0 < dim <= LOW_DIMENSION:
             return self
@@ -95,28 +95,28 @@ class Cells:
             urgent = change.sum(axis=1, keepdims=True) > VARIATION
             axes = (urgent & (change >= 0.5 * change.max(axis=1, keepdims=True))).any(axis=2)
             axes &= active.size > 1e-13
-            if count + (2 ** axes.sum(axis=1)).sum() > MOST_CELLS:
+            if count + (2 ** axes.sum(axis=1)).sum() > MOST_PANELS:
                 axes[:], complete = False, False
             more = axes.any(axis=1)
             done.append((active.low[~more], active.size[~more]))
             count += len(done[-1][0])
-            active = Cells(self.patch, active.low[more], active.size[more]).split(axes[more])
+            active = Panels(self.patch, active.low[more], active.size[more]).split(axes[more])
         low, size = map(np.concatenate, zip(*done, strict=True))
-        return Cells(self.patch, low, size, complete)
+        return Panels(self.patch, low, size, complete)
 
     def sample(self, count: float, least: Array = 1, rng: np.random.Generator | None = None) -> Sample:
-        """About `count` points spread over the cube, and at least `least` in each cell."""
+        """About `count` points spread over the cube, and at least `least` in each panel."""
         dim, volume = self.patch.dim, self.size.prod(axis=1)
         counts = np.ceil(np.maximum(count * volume, least)).astype(int) if dim else np.ones(1, int)
-        cell = np.repeat(np.arange(len(self)), counts)
-        within = evenly(len(cell), dim, rng)
+        panel = np.repeat(np.arange(len(self)), counts)
+        within = evenly(len(panel), dim, rng)
         if dim and dim <= LOW_DIMENSION:  # stratify the first axis
-            rank = np.arange(len(cell)) - (np.cumsum(counts) - counts)[cell]
+            rank = np.arange(len(panel)) - (np.cumsum(counts) - counts)[panel]
             shift = 0.5 if rng is None else rng.uniform(0.1, 0.9)
-            within = np.column_stack([(rank + shift) / counts[cell], evenly(len(cell), dim - 1, rng)])
-        points, density, normals = self.place(self.low[cell] + self.size[cell] * within)
+            within = np.column_stack([(rank + shift) / counts[panel], evenly(len(panel), dim - 1, rng)])
+        points, density, normals = self.place(self.low[panel] + self.size[panel] * within)
         kept = density > 0
-        measure = (density * (volume / counts)[cell])[kept]
+        measure = (density * (volume / counts)[panel])[kept]
         return Sample(points[kept], measure, None if normals is None else normals[kept])
 
 
