@@ -22,7 +22,7 @@ LAYERS = [
         "discrete",
         "units",
     ),
-    *("verification", "contract", "training", "adaptive", "files", "results", "running", "solving"),
+    *("cells", "verification", "contract", "training", "adaptive", "files", "results", "running", "solving"),
     *("theory", "cli", "__main__"),
 ]
 MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py"))]

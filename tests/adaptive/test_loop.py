@@ -8,7 +8,8 @@ import pytest
 import pinnwright as pw
 from pinnwright.adaptive.fit import check_of, fit
 from pinnwright.adaptive.levels import Levels
-from pinnwright.adaptive.loop import adapt, refine
+from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.network import NetworkSteps
 from pinnwright.adaptive.task import Round, Stop, Task
 from pinnwright.contract import Run
 from pinnwright.language.evaluation import values
@@ -76,17 +77,17 @@ def test_refining_raises_the_axis_that_needs_it():
         "laplace(u) = laplace(g)", "box(x=[-1, 1], y=[-1, 1])", ["u = g"], let={"g": "y/(1.3 - x)"}
     )
     task = task_of(problem)
-    along, across = adapt(task, Levels(), lambda rounds: None).last.plan.of(task.families[0])
+    along, across = adapt(NetworkSteps(task), Levels(), lambda rounds: None).last.plan.of(task.families[0])
     assert along > 1.5 * across
 
 
 def test_refining_stops_when_there_is_no_time_for_another_fit():
     task = task_of(RUNGE, deadline=-np.inf)
-    assert refine(task, [Round(sines(5), measured(task, 5))]) == Stop("time")
+    assert NetworkSteps(task).refine([Round(sines(5), measured(task, 5))]) == Stop("time")
 
 
 def test_the_loop_ends_within_its_goal():
-    outcome = adapt(task_of(RUNGE, 1e-7), Levels(), lambda rounds: None)
+    outcome = adapt(NetworkSteps(task_of(RUNGE, 1e-7)), Levels(), lambda rounds: None)
     assert (
         outcome.stop == Stop("") and true_error(outcome.best.estimate.fit) < 1e-7 * outcome.best.estimate.size
     )

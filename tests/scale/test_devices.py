@@ -8,7 +8,7 @@ import pytest
 
 import pinnwright as pw
 from pinnwright.adaptive.fit import constraints_at
-from pinnwright.adaptive.loop import first_plan
+from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.task import Task
 from pinnwright.arrays import load_jax
 from pinnwright.contract import Run

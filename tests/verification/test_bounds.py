@@ -181,9 +181,7 @@ def test_a_function_that_hides_its_kink_at_an_interface_has_no_bound():
         Foreign(tent, problem.frame),
         spread_evenly(problem, 50, np.random.default_rng(0)),
     )
-    found = bounds(
-        problem, field, [Check((0, 1), field, constraints)]
-    )
+    found = bounds(problem, field, [Check((0, 1), field, constraints)])
     assert found.max_error is None and "two sides" in found.basis["max_error_bound"]
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.adaptive.loop import adapt, first_plan
+from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.resuming import keep_position, kept_position
 from pinnwright.adaptive.task import STOPS, Plan, Reason, Task, Watch, unfollowed
 from pinnwright.contract import Result, Run
@@ -157,7 +158,7 @@ def _advanced(
         else MOST_IN_TIME.get(problem.setting.space_dim, 6),
     )
     (plan, found), _, fits, stop = adapt(
-        task, first_plan(task) if hurried or at.plan is None else at.plan, watch
+        NetworkSteps(task), first_plan(task) if hurried or at.plan is None else at.plan, watch
     )
     if stop.reason == "too long":
         timed = [(f, i) for f in task.families for i, knob in enumerate(f.knobs) if knob.role == "time"]

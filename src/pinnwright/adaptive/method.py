@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.adaptive.loop import adapt, first_plan
+from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window, march
+from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.noisy import noisy_result
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
 from pinnwright.adaptive.steady import settle
@@ -34,7 +35,7 @@ class Adaptive:
         with blas_threads(1):  # large factorisations take all the cores back
             if problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
-                result = noisy_result(task, adapt(task, first_plan(task), history.add).last)
+                result = noisy_result(task, adapt(NetworkSteps(task), first_plan(task), history.add).last)
             elif problem.setting.timed:
                 result = march(problem, run, rng, history.add)
             else:

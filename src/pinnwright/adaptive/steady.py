@@ -6,6 +6,7 @@ import numpy as np
 
 from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.network import NetworkSteps
 from pinnwright.adaptive.task import STOPS, Plan, Task, Watch, unfollowed
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.discrete.assembly import blocks
@@ -26,7 +27,7 @@ JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
 
 
 def settle(task: Task, plan: Plan, watch: Watch) -> Result:
-    (_, found), _, _, stop = adapt(task, plan, watch)
+    (_, found), _, _, stop = adapt(NetworkSteps(task), plan, watch)
     fit, problem, check = found.fit, task.problem, found.check
     assert check is not None
     singularity, offset = _singularity(task, found, check), 0.0

@@ -18,12 +18,13 @@ from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
+from pinnwright.problem.terrain import Terrain
 from pinnwright.units.family import Family, Stage
 from pinnwright.units.offers import offer
 from pinnwright.units.peaks import feature_foci
 from pinnwright.verification.estimate import Estimate
 
-Reason = Literal["", "time", "interrupt", "stall", "rounding", "size", "too long"]
+Reason = Literal["", "time", "interrupt", "stall", "rounding", "size", "cells", "memory", "too long"]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 STOPS = {
@@ -32,6 +33,8 @@ STOPS = {
     "stall": "More basis functions stopped helping. Loosen `tol`, or smooth the data or the shape there.",
     "rounding": "The residual is as small as rounding allows. Loosen `tol`.",
     "size": f"The network reached its limit of {MOST_UNITS} basis functions. Loosen `tol`.",
+    "cells": "The cells reached their limit in number. Loosen `tol`.",
+    "memory": "A finer fit would not fit in this machine's memory. Loosen `tol`.",
     "": "",
 }
 
@@ -63,6 +66,10 @@ class Task:
         foci = [focus for family in self.families for focus in family.foci] + feature_foci(self.stage)
         return Collocation(self.problem, () if self.problem.noisy_texts else tuple(foci), self.stage.window)
 
+    @cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.problem)
+
     def goal(self, size: float) -> float:
         return self.tolerance * float(np.sqrt(size**2 + self.past))
 
@@ -91,7 +98,7 @@ class Plan(Protocol):
 
 class Round(NamedTuple):
     plan: Any
-    estimate: Estimate
+    estimate: Any  # an Estimate of a network, or a CellEstimate
 
 
 Watch = Callable[[Sequence[Round]], None]
@@ -102,6 +109,10 @@ class Stop(NamedTuple):
 
     reason: Reason
     shortening: float = 1.0  # for "too long": by what factor the window should be shorter
+
+
+class Stopped(Exception):
+    """A fit cannot be made. The argument is the Reason."""
 
 
 def unfollowed(task: Task) -> tuple[str, ...]:

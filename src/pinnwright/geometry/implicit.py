@@ -27,7 +27,7 @@ class Implicit(Primitive):
     scale: Array
     traced: list[Curve] = field(default_factory=list, init=False, repr=False)
 
-    def _value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         xp = namespace(points)
         value, *gradient = xp.broadcast_arrays(
             *self.function(self.origin + self.scale * points), points[:, 0]
@@ -35,7 +35,7 @@ class Implicit(Primitive):
         return value, xp.stack(gradient[:-1], axis=1) * self.scale
 
     def level(self, points: Array) -> Array:
-        value, gradient = self._value_and_gradient(points)
+        value, gradient = self.value_and_gradient(points)
         return value / namespace(points).sqrt((gradient**2).sum(axis=1) + value**2 + 1e-300)
 
     @property
@@ -48,7 +48,7 @@ class Implicit(Primitive):
     def project(self, points: Array, steps: int = NEWTON_STEPS) -> Array:
         """Move points onto the zero set by Newton's method."""
         for _ in range(steps):
-            value, gradient = self._value_and_gradient(points)
+            value, gradient = self.value_and_gradient(points)
             step = gradient * (value / (gradient**2).sum(axis=1))[:, None]
             points = points - step
             if not (np.abs(step) > 1e-15).any():
@@ -61,7 +61,7 @@ class Implicit(Primitive):
             from contourpy import contour_generator
 
             x, y = np.meshgrid(*[np.linspace(-REACH, REACH, TRACING_GRID)] * 2)
-            values = self._value_and_gradient(np.column_stack([x.ravel(), y.ravel()]))[0].reshape(x.shape)
+            values = self.value_and_gradient(np.column_stack([x.ravel(), y.ravel()]))[0].reshape(x.shape)
             lines = contour_generator(x, y, np.ma.masked_invalid(values)).lines(0.0)
             self.traced.extend([self._smoothed(line) for line in lines])
         return self.traced
@@ -89,7 +89,7 @@ class Implicit(Primitive):
     def faces(self) -> list[Patch]:
         """The zero set as a graph over the other axes. Raises ValueError where it is not one."""
         dim = len(self.origin)
-        slopes = self._value_and_gradient(np.random.default_rng(0).uniform(-1, 1, (500, dim)))[1]
+        slopes = self.value_and_gradient(np.random.default_rng(0).uniform(-1, 1, (500, dim)))[1]
         steady = np.maximum(slopes.min(axis=0), -slopes.max(axis=0))
         axis = int(np.argmax(steady))
         if not steady[axis] > 0:
@@ -98,7 +98,7 @@ class Implicit(Primitive):
         def place(cube: Array) -> Placed:
             points = np.insert(2 * cube - 1, axis, 0.0, axis=1)
             for _ in range(NEWTON_STEPS):
-                value, gradient = self._value_and_gradient(points)
+                value, gradient = self.value_and_gradient(points)
                 points[:, axis] = (points[:, axis] - value / gradient[:, axis]).clip(-REACH, REACH)
             normals = gradient / np.linalg.norm(gradient, axis=1, keepdims=True)
             return Placed(points, 2.0 ** (dim - 1) / np.abs(normals[:, axis]), normals)

@@ -1,4 +1,4 @@
-"""Corners in the plane and edges in space, and the exponents of the solution's singularity at each."""
+"""The corners of whole regions in the plane, and their edges in space."""
 
 from __future__ import annotations
 
@@ -13,14 +13,10 @@ from pinnwright.geometry.outline import OFF_CENTRE, Joint, joints
 from pinnwright.geometry.shapes import Box, Shape
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import BARE, levels_of
-from pinnwright.problem.forms import dense, first_order
-from pinnwright.problem.sides import at_time
+from pinnwright.problem.sectors import STEP, Ray, Sector, boundary_ray, exponents_of, sector_at, values_jump
 from pinnwright.problem.statement import Statement
 
-STEP = 1e-6  # how far from a corner its sides are examined
-HIGHEST_EXPONENT = 24.0
 SHORT_SIDE = 0.3
-SCAN = np.linspace(0.004, HIGHEST_EXPONENT, 1531)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,119 +31,15 @@ class Corner:
     plain: bool  # whether its sides are straight and have no Robin term, which breeds more logarithms
 
 
-@dataclass(frozen=True, eq=False)
-class _Ray:
-    """What holds on one side of a sector."""
-
-    label: tuple[int, int]  # the region beyond, and the condition
-    slope: Array  # (2,): the direction of the condition's derivative; zero for a value
-    value: float = np.nan  # of a Dirichlet condition
-    drift: float = 0.0  # how much that value changes on the way to the corner
-    robin: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class _Sector:
-    region: int
-    point: Array  # in all of space
-    axes: Array
-    directions: Array  # (2, 2); the inside lies anticlockwise from the first to the second
-    rays: tuple[_Ray, ...]
-    plane: Array  # (2,), complex: the map that makes the operator's principal part the Laplacian
-    conductance: float
-    straight: bool
-    reach: float = np.inf  # how far along its shorter side, in the mapped plane, the next corner is
-
-    @property
-    def mapped(self) -> Array:
-        return self.directions @ self.plane
-
-    @property
-    def angle(self) -> float:
-        return float(np.angle(self.mapped[1] / self.mapped[0]) % (2 * np.pi))
-
-    def demand(self, side: int) -> Array:
-        """The condition on a side as weights of (u, conductance × u_θ / λ)."""
-        slope = self.rays[side].slope @ self.plane / self.mapped[side]
-        return np.array([slope.real, slope.imag / self.conductance]) if slope else np.array([1.0, 0.0])
-
-
-def isotropic(matrix: Array) -> Array | None:
-    """The complex coordinate in which A : hessian is a multiple of the Laplacian, if A is definite."""
-    (a, b), (_, c) = matrix * np.sign(np.trace(matrix))
-    if not (np.isfinite(matrix).all() and a * c - b * b > 1e-14 * a * c):
-        return None
-    plane = np.array([1, (-b + 1j * np.sqrt(a * c - b * b)) / c])
-    return plane / np.abs(plane).max()
-
-
-def _ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> _Ray:
+def _ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
     shapes = [body.shape for body in problem.regions]
     beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else -1
-    where = at_time(point[None], problem.setting)
-    index = BARE if beyond >= 0 else int(problem.boundary.which(where, normal[None])[0])
-    if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
-        return _Ray((int(beyond), index), np.full(2, np.nan))
-    both = at_time(np.array([point, (point + vertex) / 2]), problem.setting)
-    rows, target = condition.form.rows(both, problem.frame.user_normals(np.array([normal, normal]))[0])
-    slope = first_order(rows)[0, axes]
-    zeroth = 0.0 if rows.zeroth is None else float(rows.zeroth[0])
-    values = target / zeroth if zeroth and not slope.any() else np.full(2, np.nan)
-    return _Ray((-1, index), slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
+    if beyond >= 0:
+        return Ray((int(beyond), BARE), np.full(2, np.nan))
+    return boundary_ray(problem, vertex, point, normal, axes)
 
 
-def _sector(
-    problem: Statement,
-    region: int,
-    point: Array,
-    axes: Array,
-    directions: Array,
-    rays: list[_Ray],
-    straight: bool,
-) -> _Sector | None:
-    inside = point.copy()
-    inside[axes] += STEP * (directions[0] + 0.1 * directions[0][::-1] * [-1, 1])
-    where, side = (at_time(p[None], problem.setting) for p in (point, inside))
-    matrix = dense(problem.equation.form.rows(where, side=side)[0])[0][0][np.ix_(axes, axes)]
-    if not np.isfinite(matrix).all():
-        matrix = dense(problem.equation.form.rows(side)[0])[0][0][np.ix_(axes, axes)]
-    if (plane := isotropic(matrix)) is None:
-        return None
-    has_flux = any(flux.order > 0 for _, _, flux in problem.equation.fluxes)
-    conductance = float(np.sqrt(np.linalg.det(matrix))) if has_flux else 1.0
-    return _Sector(region, point, axes, directions, tuple(rays), plane, conductance, straight)
-
-
-def _exponents(chain: list[_Sector], closed: bool) -> Array:
-    """The λ for which r^λ f(θ), carried through the sectors, meets the conditions at both ends."""
-    if len(chain) == 1:
-        first, second = (
-            np.arctan2(*chain[0].demand(side)[::-1] * [chain[0].conductance, 1]) for side in (0, 1)
-        )
-        found = (np.pi * np.arange(60) + (first - second) % np.pi) / chain[0].angle
-        return found[(found > 1e-6) & (found < HIGHEST_EXPONENT)]
-
-    def mismatch(lam: Array) -> Array:
-        transfer = np.eye(2)
-        for sector in chain:
-            cos, sin, k = np.cos(lam * sector.angle), np.sin(lam * sector.angle), sector.conductance
-            stretch = abs(sector.mapped[1] / sector.mapped[0]) ** lam
-            transfer = (stretch * np.array([[cos, -k * sin], [sin / k, cos]])).T @ transfer
-        if closed:
-            return np.linalg.det(transfer - np.eye(2))
-        return transfer @ (chain[0].demand(0)[::-1] * [1, -1]) @ chain[-1].demand(1)
-
-    values = np.sign(mismatch(SCAN))
-    crossing = np.flatnonzero(values[:-1] * values[1:] < 0)
-    low, high = SCAN[crossing], SCAN[crossing + 1]
-    for _ in range(40):
-        middle = (low + high) / 2
-        same = np.sign(mismatch(middle)) == values[crossing]
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
-    return np.union1d(low, [1.0])
-
-
-def _cut(sector: _Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
+def _cut(sector: Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
     """The longest straight cut through the outside, at each of the depths along an edge."""
     first, second = sector.directions @ [1, 1j]
     outside = np.angle(first / second) % (2 * np.pi)
@@ -169,19 +61,13 @@ def _cut(sector: _Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
     return -sector.plane * abs(along) / along, cut
 
 
-def _corners(problem: Statement, sectors: list[_Sector], depths: Array) -> list[Corner]:
+def _corners(problem: Statement, sectors: list[Sector], depths: Array) -> list[Corner]:
     """The corners of the sectors that share one vertex."""
     chain = [next((s for s in sectors if s.rays[0].label[0] < 0), sectors[0])]
     while chain[-1].rays[1].label[0] >= 0 and (rest := [s for s in sectors if s not in chain]):
         chain.append(max(rest, key=lambda sector: sector.directions[0] @ chain[-1].directions[1]))
     ends = (chain[0].rays[0], chain[-1].rays[1])
-    closed = ends[0].label[0] >= 0
-    if not closed and np.isnan([ray.slope for ray in ends]).any():  # a periodic or bare side: no rule applies
-        exponents = np.arange(1.0, HIGHEST_EXPONENT)
-    else:
-        exponents = _exponents(chain, closed)
-    difference = abs(ends[0].value - ends[1].value)
-    jump = bool(difference > 30 * (ends[0].drift + ends[1].drift) + 1e-12 * abs(ends[0].value))
+    exponents, jump = exponents_of(chain, closed=ends[0].label[0] >= 0), values_jump(chain)
     plain = all(s.straight for s in chain) and not any(ray.robin for ray in ends)
     found = []
     for sector in chain:
@@ -205,7 +91,7 @@ def _continues(joint: Joint) -> bool:
 def _in_the_plane(problem: Statement) -> list[Corner]:
     levels = [v for v in levels_of(problem.data_switches) if "normal" not in v.ops]
     switches = [regions.level_function(level, problem.frame, 0.5) for level in levels]
-    vertices: dict[tuple[float, ...], list[tuple[_Sector, bool]]] = {}
+    vertices: dict[tuple[float, ...], list[tuple[Sector, bool]]] = {}
     for region, body in enumerate(problem.regions):
         for joint in joints(body.curves):
             rays = []
@@ -219,7 +105,7 @@ def _in_the_plane(problem: Statement) -> list[Corner]:
                 around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
                 smooth = not any(abs(at) < 1e-9 < abs(near) for at, near in (f(around) for f in switches))
             straight = isinstance(joint.first, Segment) and isinstance(joint.second, Segment)
-            sector = _sector(problem, region, joint.point, np.arange(2), joint.directions, rays, straight)
+            sector = sector_at(problem, region, joint.point, np.arange(2), joint.directions, rays, straight)
             if sector and 1e-3 < sector.angle < 2 * np.pi - 1e-3:
                 if abs(joint.angle - np.pi) > 0.5:
                     ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
@@ -259,7 +145,7 @@ def _edges(problem: Statement) -> list[Corner]:
                 near, normal = point.copy(), np.zeros(3)
                 near[axes], normal[axes] = position + STEP * direction, sign * direction[::-1] * [1, -1]
                 rays.append(_ray(problem, point, near, normal, axes))
-            if sector := _sector(problem, 0, point, axes, directions, rays, True):
+            if sector := sector_at(problem, 0, point, axes, directions, rays, True):
                 found += _corners(problem, [sector], depths)
     return found
 

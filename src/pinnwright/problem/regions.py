@@ -65,14 +65,14 @@ def level_function(level: Node, frame: Frame, time: float = 0.0) -> Level:
     return lambda points: raw(points) / size
 
 
-def _implicit(level: Node, frame: Frame, dim: int) -> Implicit:
+def implicit_of(level: Node, frame: Frame, dim: int) -> Implicit:
     program = Program.of([level, *(derivative(level, axis) for axis in range(dim))])
     return Implicit(program, frame.origin[:dim], frame.scale[:dim])
 
 
 def zeros_of(level: Node, frame: Frame, dim: int) -> Array:
     """Unit points near the domain where an expression in the space coordinates vanishes."""
-    implicit = _implicit(level, frame, dim)
+    implicit = implicit_of(level, frame, dim)
     with np.errstate(all="ignore"):
         points = implicit.project(2 * evenly(48, dim) - 1, steps=40)
         return points[
@@ -206,7 +206,7 @@ class _Shapes:
         for shape in () if walls is None else self._alternating(walls):
             if np.array_equal(shape.level(probes) < 0, negative):
                 return shape
-        implicit = _implicit(level, self.frame, self.dim)
+        implicit = implicit_of(level, self.frame, self.dim)
         try:
             if self.dim == 1 or not (implicit.curves() if self.dim == 2 else implicit.faces()):
                 raise ValueError("it is too small or too intricate to trace")

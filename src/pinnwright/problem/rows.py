@@ -29,7 +29,7 @@ class Rows:
     diagonal: Array | None = None  # (n, d): the coefficients of u_ii
     mixed: Array | None = None  # (n, k): the coefficients of u_ij, that is 2 A_ij, for each of `pairs`
     pairs: tuple[tuple[int, int], ...] = ()  # k pairs i < j
-    region: int = ANYWHERE  # the material whose side of an interface is meant
+    region: Array = ANYWHERE  # the material whose side of an interface is meant, or for each point its cell
 
     @staticmethod
     def of(points: Array, coefficients: Mapping[tuple[int, ...], Array], region: int = ANYWHERE) -> Rows:
@@ -53,7 +53,7 @@ class Rows:
         return Rows(points, zeroth, first, diagonal, columns(pairs), pairs, region)
 
     @staticmethod
-    def derivative(points: Array, axes: tuple[int, ...] = (), region: int = ANYWHERE) -> Rows:
+    def derivative(points: Array, axes: tuple[int, ...] = (), region: Array = ANYWHERE) -> Rows:
         """The value of u, or its derivative along one or two axes."""
         if not axes:
             return Rows(points, zeroth=np.ones(1), region=region)

@@ -8,7 +8,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
-from pinnwright.problem.corners import HIGHEST_EXPONENT, Corner
+from pinnwright.problem.corners import Corner
+from pinnwright.problem.sectors import HIGHEST_EXPONENT
 from pinnwright.units.family import Family, Knob, Stage, Units, near_points
 from pinnwright.units.powers import Powers
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
-from pinnwright.problem.corners import isotropic
 from pinnwright.problem.forms import dense
+from pinnwright.problem.sectors import isotropic
 from pinnwright.units.corners import is_harmonic, tabled_powers
 from pinnwright.units.family import Family, Knob, Stage, Units, near_points
 

@@ -1,0 +1,88 @@
+"""The default method on a steady problem that one network cannot solve: the same loop, on a tree of cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.splitting import split_further
+from pinnwright.adaptive.task import STOPS, Round, Stop, Stopped, Task, Watch
+from pinnwright.adaptive.tiling import Tiling
+from pinnwright.cells.fit import checked, solved
+from pinnwright.cells.system import System
+from pinnwright.contract import MEAN_ZERO, Result
+from pinnwright.errors import quote
+from pinnwright.linalg.memory import capacity
+from pinnwright.verification.cell_estimate import CellEstimate, cell_basis, cell_errors, cell_estimate
+from pinnwright.verification.evidence import Check, Evidence
+from pinnwright.verification.report import Uncertainty
+
+MEMORY_SHARE = (
+    0.5  # of the machine's, for the factor; the cells' blocks and the fit before take as much again
+)
+CONCLUDING = 1.2e-5  # seconds for each basis function, kept back for the last check, the bars and the answers
+
+
+class CellSteps:
+    def __init__(self, task: Task, system: System):
+        self.task, self.system = task, system
+        self.worst_cases: list[float] = []
+
+    def measure(self, plan: Tiling, rounds: Sequence[Round]) -> CellEstimate:
+        task, others = self.task, [found for _, found in rounds]
+        deadline = task.run.deadline - CONCLUDING * 2 * others[-1].fit.units if rounds else np.inf
+        carved = self.system.update(plan.tiles, deadline)
+        assert self.system.factor is not None
+        if rounds and self.system.factor.bytes > MEMORY_SHARE * capacity():
+            raise Stopped("memory")
+        fit = solved(self.system, carved, task.rng, deadline)
+        found = cell_estimate(fit, None, others)
+        self.worst_cases.append(found.worst)
+        if rounds and self.is_done(found):
+            return cell_estimate(fit, checked(fit), others)
+        return found
+
+    def is_done(self, found: CellEstimate) -> bool:
+        return found.error <= self.task.goal(found.size) and found.settled
+
+    def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
+        return split_further(self.task, rounds, self.worst_cases)
+
+    def best(self, rounds: Sequence[Round]) -> Round:
+        plan, found = min(rounds, key=lambda kept: kept.estimate.worst)
+        return Round(
+            plan, cell_estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
+        )
+
+
+def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch) -> Result:
+    (_, found), _, _, stop = adapt(CellSteps(task, system), plan, watch)
+    fit, problem = found.fit, task.problem
+    field = fit.field.plus(-fit.mean(fit.field)) if problem.floats else fit.field
+    error, spread, _ = cell_errors(found, task.rng)
+    doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+    if len(stray := found.check.stray):
+        doubts.append(
+            f"The equation's formula changes around {problem.setting.describe(stray[0])}, across a surface that could not be followed."
+        )
+    evidence = Evidence(
+        error=error,
+        size=found.size,
+        uncertainty=Uncertainty(spread),
+        checks=[Check((0.0, 1.0), field, found.check.constraints)],
+        basis=cell_basis(found),
+        stopped=STOPS[stop.reason],
+        doubts=tuple(doubts),
+    )
+    cells = fit.carved.cells
+    singular, degrees = sum(cell.singular_size for cell in cells), [cell.tile.degree for cell in cells]
+    description = {
+        "units": fit.units,
+        "points": len(fit.inside[1]),
+        "cells": len(cells),
+        "degrees": [min(degrees), max(degrees)],
+        "families": {"polynomials": fit.units - singular}
+        | ({"powers and poles": singular} if singular else {}),
+        "device": "cpu",
+    }
+    return Result(field, description, (MEAN_ZERO,) if problem.floats else (), evidence=evidence)

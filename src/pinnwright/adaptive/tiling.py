@@ -1,0 +1,195 @@
+"""The first tiles: enough that none has a straight seam, a corner or a narrow feature hidden inside it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import MOST_SURFACES
+from pinnwright.cells.landmarks import Landmarks
+from pinnwright.geometry.surfaces import Quadric, grid
+from pinnwright.geometry.tiles import Tile
+from pinnwright.problem.features import Feature, Steepness
+from pinnwright.problem.seams import Seam
+from pinnwright.problem.terrain import OUTSIDE, Terrain
+
+FIRST_DEGREE = {1: 10, 2: 6, 3: 3}
+MOST_TILES = {
+    1: 20_000,
+    2: 20_000,
+    3: 4000,
+}  # each costs a few milliseconds in the plane, and ten times that in space
+NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rounding
+SIMPLE = 3  # seams in a tile; with more it is split
+SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
+RADII = 5.0  # the most that a tile spans of a ball that it meets
+TURN = 1.2  # the most that a contour's unit normal changes within a tile
+WIDTHS = 10.0  # the most that a tile spans of a feature, so that several of its points see that
+OFF_CENTRE = 0.25  # a split this near a side, over the width, would make a sliver
+STOUT = 3.0  # the most that a tile at a strong corner is longer than it is wide
+SHARES = np.array([0.5, 0.45, 0.55, 0.4, 0.6, 0.35, 0.65])  # of the width, where a split may go, best first
+
+Cut = tuple[int, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """A plan: the tiles to fit on."""
+
+    tiles: tuple[Tile, ...]
+    unfollowed: tuple[str, ...] = ()  # the texts of features that the tiles are too few to follow
+
+    def restarted(self) -> Tiling:
+        return self
+
+
+class TooIntricate(Exception):
+    """The geometry alone needs more tiles than the limit."""
+
+
+def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
+    dim = len(terrain.low)
+    tiles = [Tile(terrain.low, terrain.high, FIRST_DEGREE[dim])]
+    for axis in terrain.periodic:  # so that no cell is joined to itself
+        tiles = [
+            half
+            for tile in tiles
+            for half in tile.split(axis, _halving(tile, terrain.crossing(tile.low, tile.high), axis))
+        ]
+    ends = np.reshape([junction.ends for junction in landmarks.junctions], (-1, 2, dim))
+    is_strong = np.array([junction.is_strong for junction in landmarks.junctions], bool)
+
+    pending, tiles = deque(tiles), []
+    while pending:
+        tile = pending.popleft()
+        seams = terrain.crossing(tile.low, tile.high)
+        cut = (
+            _at_plane(terrain, tile, seams)
+            or _at_corner(terrain, tile, ends, is_strong)
+            or _among_curves(terrain, tile, seams)
+        )
+        if len(tiles) + len(pending) > MOST_TILES[dim] or (not cut and len(seams) > MOST_SURFACES):
+            raise TooIntricate
+        pending.extend(tile.split(*cut)) if cut else tiles.append(tile)
+
+    unfollowed = []
+    for feature in features:
+        if not feature.is_singular:  # a root falls off slowly enough for the residual to show it
+            finer = _following(terrain, tiles, feature)
+            tiles, unfollowed = finer or tiles, unfollowed + ([] if finer else [feature.text])
+    return Tiling(tuple(tiles), tuple(unfollowed))
+
+
+def _lengths(terrain: Terrain, tile: Tile) -> Array:
+    return (tile.high - tile.low) * terrain.stretch
+
+
+def _halving(tile: Tile, seams: Sequence[Seam], axis: int) -> float:
+    """A place near the middle that passes through as few seams as it can."""
+    places, width = tile.low[axis] + SHARES * (tile.high - tile.low)[axis], (tile.high - tile.low)[axis]
+    if not seams:
+        return places[0]
+    low, high = np.concatenate([seam.extents for seam in seams])[..., axis].T
+    margin = 0.04 * width
+    return places[
+        np.argmin(((low - margin < places[:, None]) & (places[:, None] < high + margin)).sum(axis=1))
+    ]
+
+
+def _at_plane(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None:
+    """The plane along the axes that spans most of the tile, and of those the most central."""
+    best, width = (-np.inf, None), tile.high - tile.low
+    for seam in seams:
+        if (axis := seam.axis) is not None:
+            spans = np.diff(seam.extents.clip(tile.low, tile.high), axis=1)[:, 0] / width
+            position, spans[:, axis] = seam.extents[0, 0, axis], 1
+            off_centre = abs((position - tile.low[axis]) / width[axis] - 0.5)
+            best = max(best, (min(1, spans.prod(axis=1).sum()) - off_centre / 2, (axis, position)))
+    return best[1]
+
+
+def _at_corner(terrain: Terrain, tile: Tile, ends: Array, is_strong: Array) -> Cut | None:
+    """A corner or an edge may lie on a tile's side, but not inside it. A strong one must be the tile's own."""
+    (low, high), width = ends.swapaxes(0, 1), tile.high - tile.low
+    within = (tile.low + terrain.touch < high) & (low < tile.high - terrain.touch)
+    on = (tile.low - terrain.touch <= low) & (low <= tile.high + terrain.touch)
+    touches = is_strong & np.where(low == high, on, within).all(axis=1)
+    wanted = within & (low == high) & (within.all(axis=1) | touches)[:, None]
+    if not wanted.any():
+        return _squaring(terrain, tile, ends[touches]) if touches.any() else None
+    axis = int(np.argmax(_lengths(terrain, tile) * wanted.any(axis=0)))
+    places = np.unique(low[wanted[:, axis], axis])
+    place, margin = places[len(places) // 2], OFF_CENTRE * width[axis]
+    if len(places) > 2:  # a crowd of them is closed in on, and not sliced into long strips
+        place = np.clip(place, tile.low[axis] + margin, tile.high[axis] - margin)
+    return axis, place
+
+
+def _squaring(terrain: Terrain, tile: Tile, ends: Array) -> Cut | None:
+    """A slender tile gives way to a stout one at a strong corner, which can use that corner's powers."""
+    lengths, width = _lengths(terrain, tile), tile.high - tile.low
+    for low, high in ends:
+        across = np.flatnonzero(low == high)
+        short, long = across[np.argsort(lengths[across])]
+        if lengths[long] > STOUT * lengths[short] and not _is_empty(terrain, tile):
+            share = np.clip(0.6 * STOUT * lengths[short] / lengths[long], OFF_CENTRE / 2, 0.5)
+            is_low = low[long] < tile.low[long] + width[long] / 2
+            return long, tile.low[long] + (share if is_low else 1 - share) * width[long]
+    return None
+
+
+def _among_curves(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None:
+    width = tile.high - tile.low
+    too_wide = np.full(len(width), len(seams) > SIMPLE) & (width > SIMPLE_SIZE)
+    for seam in seams:
+        if isinstance(seam.surface, Quadric) and seam.surface.ellipse:
+            centre, radii = seam.surface.ellipse
+            too_wide |= (width > RADII * radii) & (width > 10 * NARROWEST)
+            margin = 0.3 * np.minimum(radii, width)
+            around = (tile.low + margin < centre) & (centre < tile.high - margin) & np.isfinite(radii)
+            if len(width) == 3 and around.any() and not too_wide.any():  # in space it has no poles
+                return (axis := int(np.argmax(around * _lengths(terrain, tile)))), centre[axis]
+        elif seam.zeros is not None:
+            slopes = seam.surface.slopes(
+                seam.zeros[((tile.low < seam.zeros) & (seam.zeros < tile.high)).all(axis=1)]
+            )
+            normals = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+            if len(normals) and np.ptp(normals, axis=0).max() > TURN:
+                too_wide |= width > SIMPLE_SIZE
+    if not too_wide.any():
+        return None
+    axis = int(np.argmax(too_wide * _lengths(terrain, tile)))
+    return axis, _halving(tile, seams, axis)
+
+
+def _following(terrain: Terrain, tiles: Sequence[Tile], feature: Feature) -> list[Tile] | None:
+    """The tiles, split until their points see a feature; None if that takes too many."""
+    pending, found = deque(tiles), list[Tile]()
+    while pending:
+        tile = pending.popleft()
+        width, marked = (
+            tile.high - tile.low,
+            ((tile.low <= feature.points) & (feature.points <= tile.high)).all(axis=1),
+        )
+        points = np.concatenate([grid(tile.low, tile.high, 9), feature.points[marked]])
+        across = np.ones(len(width))
+        if isinstance(feature.lengths, Steepness):
+            slopes = np.nan_to_num(np.abs(feature.lengths.slope(points)), posinf=0).mean(axis=0)
+            across = slopes / slopes.max() if slopes.any() else across
+        axis = int(np.argmax(width * across))
+        if width[axis] * across[axis] < WIDTHS * feature.lengths(points).min() or _is_empty(terrain, tile):
+            found.append(tile)
+        elif width[axis] < 10 * NARROWEST or len(found) + len(pending) > MOST_TILES[len(width)] / 4:
+            return None
+        else:
+            pending.extend(tile.split(axis, tile.low[axis] + width[axis] / 2))
+    return found
+
+
+def _is_empty(terrain: Terrain, tile: Tile) -> bool:
+    middle = (tile.low + tile.high)[None] / 2
+    return not terrain.crossing(tile.low, tile.high) and terrain.materials(middle)[0] == OUTSIDE

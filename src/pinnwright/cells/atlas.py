@@ -1,0 +1,100 @@
+"""Which cell holds a point: the tree of tiles, and the surfaces within each, as arrays that can be saved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.panels import evenly
+from pinnwright.geometry.surfaces import Surface
+from pinnwright.geometry.tiles import Tile
+
+NOWHERE = -1
+MOST_SURFACES = 40  # in one tile: each takes a bit of a whole number
+STEPS = np.repeat([1e-13, 1e-11, 1e-9, 1e-7, 1e-5], 24)  # by which a point on an edge looks for a cell
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    lows: Array  # (tiles, d)
+    highs: Array
+    axes: Array  # (splits,): the root is the first
+    positions: Array
+    children: Array  # (splits, 2): another split's index, or -1 - a tile's
+    surfaces: tuple[Surface, ...]
+    slots: Array  # (tiles, k): the index of each of a tile's surfaces, and then -1
+    keys: Array  # sorted: for each part, its tile's index and below that the sides of the tile's surfaces
+    cells: Array  # the cell of each part
+
+    @staticmethod
+    def of(
+        tiles: Sequence[Tile], surfaces: Sequence[tuple[Surface, ...]], parts: Sequence[Mapping[int, int]]
+    ) -> Atlas:
+        numbers, cuts = {tile.path: -1 - i for i, tile in enumerate(tiles)}, dict[str, tuple[int, float]]()
+        for tile in tiles:
+            for depth in reversed(range(len(tile.path))):
+                if tile.path[:depth] in cuts:
+                    break
+                cuts[tile.path[:depth]] = tile.cuts[depth]
+        splits = sorted(cuts)
+        numbers |= {path: i for i, path in enumerate(splits)}
+        every = {surface: i for i, surface in enumerate(dict.fromkeys(s for own in surfaces for s in own))}
+        slots = np.full((len(tiles), max(map(len, surfaces))), -1)
+        for row, own in zip(slots, surfaces, strict=True):
+            row[: len(own)] = [every[surface] for surface in own]
+        keyed = sorted(
+            ((i << MOST_SURFACES) + code, c) for i, own in enumerate(parts) for code, c in own.items()
+        )
+        return Atlas(
+            np.array([tile.low for tile in tiles]),
+            np.array([tile.high for tile in tiles]),
+            np.array([cuts[path][0] for path in splits], int),
+            np.array([cuts[path][1] for path in splits]),
+            np.array([[numbers[path + side] for side in "01"] for path in splits], int).reshape(-1, 2),
+            tuple(every),
+            slots,
+            *np.array(keyed).T,
+        )
+
+    def surfaces_of(self, tile: int) -> tuple[Surface, ...]:
+        return tuple(self.surfaces[i] for i in self.slots[tile] if i >= 0)
+
+    def cell_of(self, tiles: Array | int, codes: Array | int) -> Array:
+        keys = (tiles << MOST_SURFACES) + codes
+        places = np.searchsorted(self.keys, keys).clip(0, len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.cells[places], NOWHERE)
+
+    def _holding(self, points: Array) -> Array:
+        at = np.full(len(points), 0 if len(self.axes) else -1)
+        while len(inner := np.flatnonzero(at >= 0)):
+            split = at[inner]
+            at[inner] = self.children[split, 1 * (points[inner, self.axes[split]] >= self.positions[split])]
+        tiles, codes = -1 - at, np.zeros(len(points), int)
+        for bit, slot in enumerate(self.slots[tiles].T):
+            order = np.argsort(slot, kind="stable")
+            for own in np.split(order, 1 + np.flatnonzero(np.diff(slot[order]))):
+                if len(own) and slot[own[0]] >= 0:
+                    codes[own] += (self.surfaces[slot[own[0]]].values(points[own]) > 0) << bit
+        return self.cell_of(tiles, codes)
+
+    def locate(self, points: Array, least_step: float = 0.0) -> tuple[Array, Array]:
+        """The cell that holds or touches each point, or NOWHERE, and a point of that cell beside it.
+
+        With `least_step`, that point is not on a surface that passes through the given one.
+        """
+        directions = 2 * evenly(len(STEPS), points.shape[1]) - 1
+        steps = (STEPS[:, None] * directions)[least_step <= STEPS]
+        within = points + steps[0] if least_step else points.copy()
+        with np.errstate(all="ignore"):
+            cells = self._holding(within)
+            for some in np.array_split(steps, len(steps) // 12):
+                if not len(lost := np.flatnonzero(cells == NOWHERE)):
+                    break
+                near = points[lost, None] + some
+                found = self._holding(near.reshape(-1, points.shape[1])).reshape(len(lost), -1)
+                first = np.arange(len(lost)), np.argmax(found != NOWHERE, axis=1)
+                cells[lost], within[lost] = found[first], near[first]
+        return cells, within

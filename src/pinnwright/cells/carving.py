@@ -1,0 +1,172 @@
+"""Tiles carved into cells, and the sites at which those cells' equations are taken."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.cell import Cell
+from pinnwright.cells.landmarks import Landmarks
+from pinnwright.geometry.slices import Rule, volume_rule
+from pinnwright.geometry.surfaces import Surface, sides_of
+from pinnwright.geometry.tiles import Face, Facet, Tile, face_facets, inner_facets
+from pinnwright.problem.terrain import OUTSIDE, Terrain
+
+CRUMB = 1e-11  # a smaller part of a tile is rounding, where surfaces meet
+OVERHANG = 0.03  # how far a cell may reach past its outermost points, over its width
+CURVED_SURPLUS = {
+    1: 2,
+    2: 2,
+    3: 1,
+}  # more points along a line where a surface bends or a function is singular
+PER_POINT = {1: 8, 2: 8, 3: 24}  # and on a facet one more for so many singular functions
+
+
+class Site(NamedTuple):
+    """Points inside a cell, on its boundary, or between two cells, with their quadrature weights."""
+
+    cells: tuple[Cell, ...]
+    points: Array
+    weights: Array
+    normals: Array = None  # out of the first cell
+    shift: Array = 0.0  # to the same points as the second cell sees them, across a periodic pair of sides
+
+
+@dataclass(frozen=True, eq=False)
+class Carving:
+    surfaces: tuple[Surface, ...]
+    parts: dict[int, Cell]  # by the sides of the surfaces, for those that are in the domain
+    facets: Sequence[Facet] = ()  # on its surfaces, if those that found its cells have enough points for them
+    crowded: bool = False  # whether points crowd towards the ends of its facets, as singular functions need
+
+    @property
+    def cells(self) -> list[Cell]:
+        return list(dict.fromkeys(self.parts.values()))
+
+
+EMPTY = Carving((), {})
+
+
+def _count(tile: Tile, is_plain: bool, finer: int, singular_size: int = 0) -> int:
+    """Gauss points that integrate the product of two of the tile's polynomials, and more for other functions."""
+    dim = len(tile.low)
+    return (
+        tile.degree + 1 + finer + (0 if is_plain else CURVED_SURPLUS[dim] + singular_size // PER_POINT[dim])
+    )
+
+
+def _parts(tile: Tile, surfaces: tuple[Surface, ...], is_plain: bool, finer: int = 0) -> dict[int, Rule]:
+    points, weights = volume_rule(tile.low, tile.high, surfaces, _count(tile, is_plain, finer))
+    if not surfaces:
+        return {0: Rule(points, weights)}
+    codes = sides_of(surfaces, points)
+    found = {
+        code: Rule(points[codes == code], weights[codes == code]) for code in sorted(set(codes.tolist()))
+    }
+    return {code: rule for code, rule in found.items() if rule.weights.sum() > CRUMB * weights.sum()}
+
+
+def _joined(rules: Sequence[Rule]) -> Rule:
+    return rules[0] if len(rules) == 1 else Rule(*map(np.concatenate, zip(*rules, strict=True)))
+
+
+def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list[Carving]:
+    surfaces = [terrain.surfaces(tile.low, tile.high) for tile in tiles]
+    nearby = [landmarks.near(tile) for tile in tiles]
+    parts = [_parts(t, s, not s and not near) for t, s, near in zip(tiles, surfaces, nearby, strict=True)]
+    witnesses = [_witness(rule) for own in parts for rule in own.values()]
+    materials = iter(terrain.materials(np.reshape(witnesses, (-1, len(terrain.low)))).tolist())
+    found = []
+    for tile, own, rules, near in zip(tiles, surfaces, parts, nearby, strict=True):
+        inside = {code: m for code, m in zip(rules, materials, strict=False) if m != OUTSIDE}
+        if not inside:
+            found.append(EMPTY)
+            continue
+        crowded = landmarks.has_corner(near)
+        facets = list(inner_facets(tile.low, tile.high, own, _count(tile, False, 0), crowded))
+        groups, cells = _connected(terrain, inside, facets), dict[int, Cell]()
+        for i, group in enumerate(groups):
+            rule, material = _joined([rules[code] for code in group]), inside[group[0]]
+            witness = _witness(max((rules[code] for code in group), key=lambda part: part.weights.sum()))
+            low, high = tile.low, tile.high
+            if len(group) < len(rules):
+                first, last = rule.points.min(axis=0), rule.points.max(axis=0)
+                margin = OVERHANG * (last - first)
+                low, high = np.maximum(first - margin, low), np.minimum(last + margin, high)
+            sources = landmarks.sources(near, tile, material, rule.points)
+            path = tile.path + "1" * i + "0"
+            cell = Cell(tile, path, material, witness, (low + high) / 2, (high - low) / 2, rule, sources)
+            cells |= dict.fromkeys(group, cell)
+        found.append(
+            Carving(own, cells, () if any(cell.sources for cell in cells.values()) else facets, crowded)
+        )
+    return found
+
+
+def _witness(rule: Rule) -> Array:
+    """Gauss weights are largest in the middle of the widest piece."""
+    return rule.points[rule.weights.argmax()]
+
+
+def _connected(terrain: Terrain, materials: dict[int, int], facets: Sequence[Facet]) -> list[list[int]]:
+    """The parts of a tile in groups: two are one cell if only a seam with no effect lies between them."""
+    groups = {code: [code] for code in materials}
+    for behind, ahead, points, _, _ in facets:
+        is_alike = behind in groups and materials[behind] == materials.get(ahead)
+        if is_alike and groups[behind] is not groups[ahead] and not terrain.on_slit(points).any():
+            both = groups[behind] + groups[ahead]
+            groups |= dict.fromkeys(both, both)
+    return list({id(group): group for group in groups.values()}.values())
+
+
+def inner_sites(terrain: Terrain, carving: Carving, finer: int = 0) -> Iterator[Site]:
+    """The sites within a tile. With `finer`, they have that many more points along each line."""
+    cells, facets = carving.cells, carving.facets
+    rules = [cell.rule for cell in cells]
+    if finer and cells:
+        tile, is_plain = cells[0].tile, not carving.surfaces and not cells[0].singular_size
+        parts = _parts(tile, carving.surfaces, is_plain, finer)
+        owned = ([rule for code, rule in parts.items() if carving.parts.get(code) is cell] for cell in cells)
+        rules = [_joined(own or [cell.rule]) for own, cell in zip(owned, cells, strict=True)]
+    if cells and carving.surfaces and (finer or not facets):
+        tile = cells[0].tile
+        count = _count(tile, False, finer, max(cell.singular_size for cell in cells))
+        facets = list(inner_facets(tile.low, tile.high, carving.surfaces, count, carving.crowded))
+    yield from (Site((cell,), *rule) for cell, rule in zip(cells, rules, strict=True))
+    for facet in facets:
+        yield from _sites(terrain, facet, carving, carving, 0.0)
+
+
+def face_sites(
+    terrain: Terrain, face: Face, below: Carving, above: Carving, finer: int = 0
+) -> Iterator[Site]:
+    cells = list(itertools.chain(below.parts.values(), above.parts.values()))
+    if not cells:
+        return
+    is_plain = not any(cell.singular_size for cell in cells)
+    count = max(_count(cell.tile, is_plain, finer, cell.singular_size) for cell in cells)
+    shift = -face.period * np.eye(len(face.low))[face.axis] if face.period else 0.0
+    for facet in face_facets(face, below.surfaces, above.surfaces, count, below.crowded or above.crowded):
+        yield from _sites(terrain, facet, below, above, shift)
+
+
+def _sites(terrain: Terrain, facet: Facet, below: Carving, above: Carving, shift: Array) -> Iterator[Site]:
+    """A facet joins two cells, or is the boundary of one, or on a slit of both."""
+    behind, ahead = below.parts.get(facet.behind), above.parts.get(facet.ahead)
+    _, _, points, weights, normals = facet
+    if behind and ahead:
+        is_wall = terrain.on_slit(points)
+        if behind is not ahead and not is_wall.all():
+            yield Site((behind, ahead), points[~is_wall], weights[~is_wall], normals[~is_wall], shift)
+        if not is_wall.any():
+            return
+        points, weights, normals = points[is_wall], weights[is_wall], normals[is_wall]
+    if behind:
+        yield Site((behind,), points, weights, normals)
+    if ahead:
+        yield Site((ahead,), points + shift, weights, -normals)

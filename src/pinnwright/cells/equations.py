@@ -1,0 +1,146 @@
+"""What must hold at the sites of cells, and how much each row counts.
+
+Rows are weighted so that their sum of squares is the usual residual estimate of the error's energy:
+h²/k inside, h/k on a flux and k/h on a value, for a conductivity k and a length h. So a poor conductor is
+held no harder than its effect deserves.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.carving import Site
+from pinnwright.problem.conditions import BARE
+from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.rows import Constraint, Kind, Rows
+from pinnwright.problem.statement import Statement
+
+LEAST_SIZE = 0.02  # of the operator, over its size in the middle of the cell, for where it degenerates
+CROSSWIND = 0.01  # the share of a drift that counts across a face along which it runs
+INWARD = 1e-11  # the step to the side on which boundary data that jump are taken
+
+
+class Batch(NamedTuple):
+    """Constraints that share their points, which are those of several sites in order."""
+
+    constraints: tuple[Constraint, ...]  # whose `measure` makes the sum of residuals what is conserved
+    sites: Sequence[Site]
+    owners: Array  # (n,): the site of each point
+
+
+class _Gathered:
+    """The points of many sites as one array, so that formulas are evaluated once."""
+
+    def __init__(self, problem: Statement, sites: Sequence[Site]):
+        self.problem, self.sites = problem, sites
+        self.owners = np.repeat(np.arange(len(sites)), [len(site.points) for site in sites])
+        self.points = np.concatenate([site.points for site in sites])
+        self.weights = np.concatenate([site.weights for site in sites])
+
+    def normals(self) -> Array:
+        return np.concatenate([site.normals for site in self.sites])
+
+    def witnesses(self, side: int) -> Array:
+        return np.array([site.cells[side].witness for site in self.sites])
+
+    def wavenumbers(self, side: int) -> Array:
+        return np.array([site.cells[side].wavenumbers for site in self.sites])[self.owners]
+
+    def typical(self, side: int) -> Rows:
+        """For each point, the operator in the middle of its cell."""
+        rows = self.problem.equation.form.rows(self.witnesses(side))[0]
+        return rows[self.owners] if len(self.sites) > 1 else rows
+
+    def stiffness(self, side: int, normals: Array) -> Array:
+        """The flux across each point that a unit change of value there drives."""
+        rows, rate = self.typical(side), np.linalg.norm(normals * self.wavenumbers(side), axis=1)
+        across, drift = np.abs((rows.conormal(normals) * normals).sum(axis=1)), first_order(rows)
+        carried = np.abs((drift * normals).sum(axis=1)) + CROSSWIND * np.linalg.norm(drift, axis=1)
+        return across * rate + carried + np.sqrt(np.abs(zeroth_order(rows)) * across)
+
+
+def _size(rows: Rows, wavenumbers: Array) -> Array:
+    """The size of each row on a function that varies at its own rates."""
+    return sum(np.abs(c) * wavenumbers[:, list(axes)].prod(axis=1) for axes, c in rows.terms())
+
+
+def _constraint(
+    kind: Kind, label: str, terms: tuple[Rows, ...], target: Array, measure: Array, weight: Array
+) -> Constraint:
+    """A point at which the data are not finite gets no weight."""
+    usable = np.isfinite(weight + target + measure) & (weight > 0)
+    target, measure, weight = (np.where(usable, column, 0) for column in (target, measure, weight))
+    return Constraint(kind, label, terms, target, measure, weight)
+
+
+def batches(problem: Statement, sites: Sequence[Site]) -> Iterator[Batch]:
+    inside = [site for site in sites if site.normals is None]
+    walls = [site for site in sites if site.normals is not None and len(site.cells) == 1]
+    joins = [site for site in sites if len(site.cells) == 2]
+    for build, own in ((_equation, inside), (_conditions, walls), (_joins, joins)):
+        if own:
+            yield from build(_Gathered(problem, own))
+
+
+def _equation(at: _Gathered) -> Iterator[Batch]:
+    form, wavenumbers = at.problem.equation.form, at.wavenumbers(0)
+    rows, target = form.rows(at.points)
+    size = np.maximum(_size(rows, wavenumbers), LEAST_SIZE * _size(at.typical(0), wavenumbers))
+    constraint = _constraint("interior", form.text, (rows,), target, at.weights, np.sqrt(at.weights / size))
+    yield Batch((constraint,), at.sites, at.owners)
+
+
+def _conditions(at: _Gathered) -> Iterator[Batch]:
+    problem, normals, wavenumbers = at.problem, at.normals(), at.wavenumbers(0)
+    which, stiffness = problem.boundary.which(at.points, normals), at.stiffness(0, normals)
+    user_normals, witnesses = problem.frame.user_normals(normals)[0], at.witnesses(0)[at.owners]
+    for index in sorted(set(which.tolist()) - {BARE}):
+        condition, own = problem.boundary.conditions[index], which == index
+        if condition.place == "periodic":
+            continue
+        points, normal, area = at.points[own], normals[own], at.weights[own]
+        side = points - (INWARD + 4 * problem.frame.grain) * normal
+        rows, target = condition.form.rows(points, user_normals[own], side)
+        size = np.abs(zeroth_order(rows)) + np.linalg.norm(first_order(rows) * wavenumbers[own], axis=1)
+        weight, measure = np.sqrt(area * stiffness[own]) / size, area * stiffness[own] / size
+        if rows.order:  # what is conserved is the equation's flux, of which the row holds a multiple
+            operator = problem.equation.form.rows(points, side=witnesses[own])[0]
+            slope = (first_order(rows) * normal).sum(axis=1)
+            conserved = area * np.abs((operator.conormal(normal) * normal).sum(axis=1)) / slope
+            measure = np.where(np.isfinite(conserved) & (conserved != 0), conserved, measure)
+        kind: Kind = "flux" if rows.order else "value"
+        yield Batch(
+            (_constraint(kind, condition.text, (rows,), target, measure, weight),), at.sites, at.owners[own]
+        )
+
+
+def _joins(at: _Gathered) -> Iterator[Batch]:
+    equation, normals, dim = at.problem.equation, at.normals(), at.points.shape[1]
+    user_normals, stretch = at.problem.frame.user_normals(normals)
+    sides = [at.witnesses(side)[at.owners] for side in (0, 1)]
+    (here, known), (there, known_there) = equation.interface(at.points, user_normals, sides)
+    beyond = at.points
+    if any(np.any(site.shift) for site in at.sites):
+        beyond = at.points + np.array([site.shift + np.zeros(dim) for site in at.sites])[at.owners]
+        there, known_there = equation.interface(beyond, user_normals, sides)[1]
+    stiffness = [at.stiffness(side, normals) for side in (0, 1)]
+    softer, stiffer = np.minimum(*stiffness), np.maximum(*stiffness)
+    values = Rows.derivative(at.points), Rows.derivative(beyond).times(-1.0)
+    fluxes = here, replace(there, points=beyond).times(-1.0)
+    constraints = (
+        _constraint(
+            "interface", "continuity of value", values, 0 * known, at.weights, np.sqrt(at.weights * softer)
+        ),
+        _constraint(
+            "interface",
+            "continuity of flux",
+            fluxes,
+            known_there - known,
+            at.weights * stretch,
+            stretch * np.sqrt(at.weights / stiffer),
+        ),
+    )
+    yield Batch(constraints, at.sites, at.owners)

@@ -1,0 +1,156 @@
+"""One least-squares fit on cells, how much each cell's residual matters, and the residuals at fresh points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import Atlas
+from pinnwright.cells.equations import batches
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.system import Carved, System
+from pinnwright.geometry.panels import evenly
+from pinnwright.problem.rows import Constraint, Field, Rows
+
+PROBES = 8  # random functionals, whose adjoint solutions give each cell's influence to about a quarter
+ERROR_FIELDS = 7
+SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
+FINER = 2  # more points along each line for a check, so that none of them was fitted
+
+
+@dataclass(frozen=True, eq=False)
+class CellFit:
+    """Lists and arrays have one entry for each cell. Sizes are root mean squares over the domain."""
+
+    carved: Carved
+    coefficients: Sequence[Array]
+    modes: Sequence[Array]  # the same in a basis that is orthonormal on the cell
+    residuals: Array  # the norm of its weighted rows' residuals
+    influence: Array  # the most error that a residual of norm 1 in its rows can cause
+    errors: Sequence[
+        Array
+    ]  # (k, m): what random residuals cause, if each row's is as large as its cell's norm
+    stiffness: Array  # the square of a function's weighted rows, over that of its modes
+    joins: Array  # (k, 2): each pair of cells that are joined, both ways round
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        return self.carved.atlas()
+
+    @cached_property
+    def field(self) -> Mosaic:
+        return Mosaic.of(self.atlas, self.carved.cells, self.coefficients)
+
+    @cached_property
+    def volume(self) -> float:
+        return sum(cell.rule.weights.sum() for cell in self.carved.cells)
+
+    @property
+    def units(self) -> int:
+        return sum(map(len, self.coefficients))
+
+    @cached_property
+    def inside(self) -> tuple[Rows, Array]:
+        """The value at every point of the cells' rules, and each one's share of the volume."""
+        cells = self.carved.cells
+        points, weights = map(np.concatenate, zip(*(cell.rule for cell in cells), strict=True))
+        owners = np.repeat(np.arange(len(cells)), [len(cell.rule.points) for cell in cells])
+        return Rows.derivative(points, region=owners), weights / self.volume
+
+    @cached_property
+    def survey(self) -> tuple[Rows, Array]:
+        """The same at a few points of each cell."""
+        cells, picks = self.carved.cells, []
+        for cell in cells:
+            ends = np.cumsum(cell.rule.weights)
+            count = max(SURVEY, int(SURVEY_IN_ALL * ends[-1] / self.volume))
+            chosen = np.searchsorted(ends, evenly(count, 1)[:, 0] * ends[-1])
+            picks.append((cell.rule.points[chosen], np.full(count, ends[-1] / count / self.volume)))
+        points, weights = map(np.concatenate, zip(*picks, strict=True))
+        return Rows.derivative(
+            points, region=np.repeat(np.arange(len(cells)), [len(w) for _, w in picks])
+        ), weights
+
+    def mean(self, field: Field) -> Array:
+        """Of a field or a bundle on these cells."""
+        return field.apply(self.inside[0]) @ self.inside[1]
+
+    @cached_property
+    def size(self) -> float:
+        square = sum(modes @ modes for modes in self.modes) / self.volume
+        if self.carved.terrain.problem.floats:
+            square -= self.mean(self.field) ** 2
+        return float(np.sqrt(max(square, 0)))
+
+
+def solved(system: System, carved: Carved, rng: np.random.Generator, deadline: float) -> CellFit:
+    factor, rows = system.factor, list(system.rows.values())
+    assert factor is not None
+    factor.factorise(deadline)
+    solution = factor.solution()
+    misses = [own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True)]
+    residuals = np.array([np.sqrt(miss @ miss) for miss in misses])
+
+    volume, sides = sum(cell.rule.weights.sum() for cell in carved.cells), []
+    for (leaf, is_soft, inside, _), residual in zip(rows, residuals, strict=True):
+        mass = inside.mass
+        side = np.zeros((leaf.own + len(leaf.kept), PROBES + ERROR_FIELDS))
+        side[: leaf.own, :PROBES] = (
+            mass.T @ rng.standard_normal((len(mass), PROBES)) / np.sqrt(PROBES * volume)
+        )
+        noise = rng.standard_normal((len(is_soft), ERROR_FIELDS)) * (residual * is_soft)[:, None]
+        side[:, PROBES:] = leaf.transposed_times(noise)
+        sides.append(side)
+    responses = factor.solve_normal(sides)
+    coefficients = [x[: own.leaf.own, 0] for own, x in zip(rows, solution, strict=True)]
+    numbers = {cell: i for i, cell in enumerate(carved.cells)}
+    joins = {(i, numbers[b.neighbour]) for i, own in enumerate(rows) for b in own.blocks if b.neighbour}
+    return CellFit(
+        carved,
+        coefficients,
+        [own.inside.mass @ c for own, c in zip(rows, coefficients, strict=True)],
+        residuals,
+        np.array(
+            [np.linalg.norm(own.leaf.times(x[:, :PROBES])) for own, x in zip(rows, responses, strict=True)]
+        ),
+        [x[: own.leaf.own, PROBES:].T.copy() for own, x in zip(rows, responses, strict=True)],
+        np.array([own.inside.stiffness for own in rows]),
+        np.array(sorted(joins), int).reshape(-1, 2),
+    )
+
+
+class CellCheck(NamedTuple):
+    residuals: Array  # (cells,)
+    constraints: list[Constraint]  # the equation and the conditions, each at its cells
+    stray: Array  # points at which a cell is not of its own material: a seam was missed
+
+
+def checked(fit: CellFit) -> CellCheck:
+    """Every equation again, the joins too, by finer rules than were fitted."""
+    carved, terrain = fit.carved, fit.carved.terrain
+    numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
+    materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
+    for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
+        for constraints, sites, owners in batches(terrain.problem, [site for _, site in found]):
+            cells = np.array([[numbers[cell] for cell in site.cells] for site in sites])[owners].T
+            for constraint in constraints:
+                terms = tuple(
+                    replace(rows, region=own) for rows, own in zip(constraint.terms, cells, strict=True)
+                )
+                miss = constraint.weight * replace(constraint, terms=terms).residual(fit.field)
+                for own in cells:  # a join's residual is halved between its two sides, as in the fit
+                    squares += np.bincount(
+                        own, np.where(constraint.weight > 0, miss / len(cells), 0) ** 2, len(squares)
+                    )
+                if len(cells) == 1:
+                    kept.append(constraint[constraint.weight > 0])
+                if constraint.kind == "interior":
+                    stray.append(
+                        constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]
+                    )
+    return CellCheck(np.sqrt(squares), kept, np.concatenate(stray))

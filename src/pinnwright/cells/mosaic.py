@@ -1,0 +1,171 @@
+"""A function that is made of one piece for each cell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array, is_jax, load_jax, namespace
+from pinnwright.cells.atlas import NOWHERE, Atlas
+from pinnwright.cells.cell import Cell
+from pinnwright.cells.legendre import Terms, exponents, legendre_rows
+from pinnwright.cells.singular import AT_POINT, TINY, Series
+from pinnwright.problem.rows import Rows
+
+BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Mosaic:
+    """Coefficients are listed one cell, or one source, after another. A bundle of k functions has k rows."""
+
+    atlas: Atlas
+    centres: Array  # (cells, d)
+    halves: Array
+    degrees: Array
+    smooth: Array  # of the polynomials
+    series: tuple[Series, ...]
+    counts: Array  # (cells,): of sources
+    kinds: Array  # (sources,): the index of each one's series
+    points: Array  # (sources, d)
+    turns: Array
+    alongs: Array
+    singular: Array  # complex: the function has the real part of the sum
+
+    @staticmethod
+    def of(atlas: Atlas, cells: Sequence[Cell], coefficients: Sequence[Array]) -> Mosaic:
+        """From each cell's coefficients, (m,) or (k, m)."""
+        smooth, singular = [], [np.zeros((*coefficients[0].shape[:-1], 0), complex)]
+        for cell, own in zip(cells, coefficients, strict=True):
+            for source in cell.sources:
+                parts = np.zeros((*own.shape[:-1], *source.series.parts.T.shape))
+                parts[..., source.series.parts.T], own = np.split(own, [source.series.size], axis=-1)
+                singular.append(parts[..., 0, :] - 1j * parts[..., 1, :])
+            smooth.append(own)
+        sources, dim = [source for cell in cells for source in cell.sources], len(cells[0].centre)
+        kinds = {series: i for i, series in enumerate(dict.fromkeys(source.series for source in sources))}
+        return Mosaic(
+            atlas,
+            np.array([cell.centre for cell in cells]),
+            np.array([cell.half for cell in cells]),
+            np.array([cell.tile.degree for cell in cells]),
+            np.concatenate(smooth, axis=-1),
+            tuple(kinds),
+            np.array([len(cell.sources) for cell in cells]),
+            np.array([kinds[source.series] for source in sources], int),
+            np.reshape([source.point for source in sources], (-1, dim)),
+            np.reshape([source.turn for source in sources], (-1, dim)),
+            np.reshape([source.along for source in sources], (-1, dim)),
+            np.concatenate(singular, axis=-1),
+        )
+
+    @cached_property
+    def _smooth_starts(self) -> Array:
+        return np.cumsum([0, *(len(exponents(p, self.centres.shape[1])) for p in self.degrees.tolist())])
+
+    @cached_property
+    def _source_starts(self) -> Array:
+        return np.append(0, np.cumsum(self.counts))
+
+    @cached_property
+    def _singular_starts(self) -> Array:
+        return np.cumsum([0, *(len(self.series[kind].powers) for kind in self.kinds.tolist())])
+
+    def plus(self, constant: Array | float) -> Mosaic:
+        """A number is added, or one for each function of a bundle."""
+        smooth = self.smooth.copy()
+        smooth[..., self._smooth_starts[:-1]] += np.asarray(constant)[..., None]
+        return replace(self, smooth=smooth)
+
+    def apply(self, rows: Rows) -> Array:
+        """NaN at a point that no cell holds. `rows.region` may be an array, of the cell meant at each point."""
+        if is_jax(rows.points):
+            assert not rows.order, "under JAX, derivatives come from differentiating the value"
+            return rows.zeroth * self._traced(rows.points)
+        cells = rows.region if isinstance(rows.region, np.ndarray) else self.atlas.locate(rows.points)[0]
+        terms = {axes: np.broadcast_to(c, len(rows)) for axes, c in rows.terms() if c.any()}
+        found = np.zeros((*self.smooth.shape[:-1], len(rows)))
+        if terms:
+            with np.errstate(all="ignore"):
+                self._add_to(found, rows.points, terms, cells.clip(0))
+        found[..., cells == NOWHERE] = np.nan
+        return found
+
+    def _add_to(self, found: Array, points: Array, terms: Terms, cells: Array) -> None:
+        def blocks(among: Array, keys: Array, size: int) -> Iterator[tuple[int, Array, Terms]]:
+            """The points in runs that have one key, with their terms."""
+            order = np.argsort(keys, kind="stable")
+            for run in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
+                for part in np.array_split(run, 1 + len(run) * size // BLOCK_ENTRIES) if len(run) else ():
+                    yield int(keys[part[0]]), among[part], {axes: c[among[part]] for axes, c in terms.items()}
+
+        for degree, own, some in blocks(
+            np.arange(len(cells)), self.degrees[cells], self.smooth.shape[-1] // len(self.degrees)
+        ):
+            (values,) = legendre_rows(
+                points[own], self.centres[cells[own]], self.halves[cells[own]], degree, [some]
+            )
+            found[..., own] += _combined(self.smooth, self._smooth_starts[cells[own]], values)
+        for slot in range(self.counts.max()):
+            sources, among = self._source_starts[cells] + slot, np.flatnonzero(self.counts[cells] > slot)
+            for kind, own, some in blocks(
+                among, self.kinds[sources[among]], 2 * self.singular.shape[-1] // len(self.kinds)
+            ):
+                at = sources[own]
+                (values,) = self.series[kind].apply(
+                    points[own] - self.points[at], self.turns[at], self.alongs[at], [some]
+                )
+                found[..., own] += _combined(self.singular, self._singular_starts[at], values).real
+
+    def _traced(self, points: Array) -> Array:
+        """The values under JAX, with every cell's functions padded to one length.
+
+        The search for cells has no derivative, and is left to NumPy.
+        """
+        jax, xp = load_jax(), namespace(points)
+
+        def locate(where: Array) -> Array:
+            flat = np.asarray(where).reshape(-1, where.shape[-1])
+            return self.atlas.locate(flat)[0].reshape(where.shape[:-1]).astype(np.int32)
+
+        def padded(starts: Array, owners: Array) -> tuple[Array, Array]:
+            index = xp.asarray(starts)[owners] + np.arange(np.diff(starts).max())[:, None]
+            is_own = index < xp.asarray(starts)[owners + 1]
+            return index * is_own, is_own
+
+        shape = jax.ShapeDtypeStruct(points.shape[:-1], np.int32)
+        held = jax.pure_callback(locate, shape, jax.lax.stop_gradient(points), vmap_method="expand_dims")
+        cells = xp.maximum(held, 0)
+        centres, halves = xp.asarray(self.centres)[cells], xp.asarray(self.halves)[cells]
+        (values,) = legendre_rows(points, centres, halves, int(self.degrees.max()), [{(): np.ones(1)}])
+        index, is_own = padded(self._smooth_starts, cells)
+        found = (xp.asarray(self.smooth)[index] * is_own * values).sum(axis=0)
+        for sources, has_source in zip(*padded(self._source_starts, cells), strict=True):
+            index, is_own = padded(self._singular_starts, sources)
+            powers = xp.asarray(np.concatenate([self.series[kind].powers for kind in self.kinds]))[index]
+            a, b, k, alpha, beta = xp.moveaxis(powers * (is_own & has_source)[..., None], -1, 0)
+            offsets, turns = points - xp.asarray(self.points)[sources], xp.asarray(self.turns)[sources]
+            is_there = (abs(offsets) * (turns != 0)).sum(axis=1) < AT_POINT
+            log = xp.log(xp.where(is_there, TINY, (offsets * turns).sum(axis=1)))
+            z = (offsets * xp.asarray(self.alongs)[sources]).sum(axis=1)
+            lengthwise = xp.stack([z**power for power in range(int(self.degrees.max()) + 1)])
+            values = xp.exp(a * log + b * log.conj()) * xp.take_along_axis(lengthwise, k.astype(int), axis=0)
+            values *= (alpha + beta == 0) + alpha * log + beta * log.conj()
+            found += (xp.asarray(self.singular)[index] * (is_own & has_source) * values).real.sum(axis=0)
+        return xp.where(held == NOWHERE, np.nan, found)
+
+
+def _combined(coefficients: Array, starts: Array, values: Array) -> Array:
+    """For each of n points, its column of the (m, n) values times the m coefficients from its start."""
+    edges = np.flatnonzero(np.diff(starts, prepend=-1, append=-1)).tolist()
+    if 12 * len(edges) > len(starts):  # too few points in a row share a cell for a product of matrices to pay
+        return np.einsum(
+            "...mn,mn->...n", coefficients[..., starts + np.arange(len(values))[:, None]], values
+        )
+    runs = zip(edges, edges[1:], strict=False)
+    return np.concatenate(
+        [coefficients[..., starts[i] : starts[i] + len(values)] @ values[:, i:j] for i, j in runs], axis=-1
+    )

@@ -1,0 +1,154 @@
+"""The singular functions of a cell: the own powers of a corner or an edge, and the poles of a hole.
+
+With ζ = turn·(x - point) and z = along·(x - point), each is ζ^a conj(ζ)^b z^k, alone or times
+α log ζ + β conj(log ζ). Its real part, its imaginary part or both are basis functions.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.legendre import Terms
+from pinnwright.problem.junctions import Junction
+
+WHOLE = 1e-7  # an exponent this near a whole number is one, and gives a logarithm instead of a power
+CORRECTIONS = 2  # orders beyond each power, for lower terms, varying coefficients and curved sides
+HIGHEST_AT_EDGE = 1.9  # in space each power costs many columns, and tolerances are looser
+AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding
+TINY = 1e-100  # ζ there
+BOTH, REAL, IMAGINARY = (1, 1), (1, 0), (0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """T complex functions."""
+
+    powers: Array  # (T, 5): a, b, k, α, β
+    parts: Array  # (T, 2): whether the real and the imaginary part are wanted
+
+    @staticmethod
+    def of(table: Iterable[tuple]) -> Series:
+        rows = np.array([(*powers, *parts) for powers, parts in table], float).reshape(-1, 7)
+        return Series(rows[:, :5], rows[:, 5:] > 0)
+
+    @functools.cached_property
+    def size(self) -> int:
+        return int(self.parts.sum())
+
+    @functools.cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """ζ d/dζ and its conjugate turn a function into multiples of itself, with and without the logarithm.
+
+        The columns are for 1, d, conj d, d², conj d² and d conj d.
+        """
+        a, b, _, alpha, beta = self.powers.T
+        same = [a**0, a, b, a * (a - 1), b * (b - 1), a * b]
+        lower = [0 * a, alpha, beta, alpha * (2 * a - 1), beta * (2 * b - 1), a * beta + b * alpha]
+        return np.array(same, complex).T, np.array(lower, complex).T
+
+    @functools.cached_property
+    def _split(self) -> tuple[Array, Array, Array]:
+        """The distinct fractional parts of a, which one each has, and the whole part."""
+        whole = np.floor(self.powers[:, 0] + WHOLE)
+        fractions = self.powers[:, 0] - whole
+        _, first, which = np.unique(fractions.round(12), return_index=True, return_inverse=True)
+        return fractions[first], which, whole.astype(int)
+
+    def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
+        """Complex (T, n) for each set of terms, at offsets from the point. `turn` and `along` are (d,) or (n, d)."""
+        zeta = (offsets * turn).sum(axis=1)
+        zeta[np.abs(offsets * (turn != 0)).sum(axis=1) < AT_POINT] = TINY
+        log, (fractions, which, whole) = np.log(zeta), self._split
+        _, b, k, alpha, beta = self.powers.T
+        power = _whole_powers(zeta, whole)
+        if fractions.any():
+            power *= np.exp(np.outer(fractions, log))[which]
+        if b.any():
+            power *= _whole_powers(zeta.conj(), b.astype(int))
+        logged = np.flatnonzero(alpha + beta)
+        logarithms = np.outer(alpha[logged], log) + np.outer(beta[logged], log.conj())
+
+        def in_plane(terms: Iterable[tuple[tuple[int, ...], Array]]) -> Array:
+            rates = np.zeros((6, len(zeta)), complex)
+            for axes, c in terms:
+                steps = [turn[..., axis] / zeta for axis in axes]
+                if len(axes) == 2:
+                    rates[3] += c * steps[0] * steps[1]
+                    rates[5] += 2 * c * (steps[0] * steps[1].conj()).real
+                else:
+                    rates[len(axes)] += c * steps[0] if axes else c
+            rates[2], rates[4] = rates[1].conj(), rates[3].conj()
+            found = self._factors[0] @ rates
+            found[logged] = found[logged] * logarithms + self._factors[1][logged] @ rates
+            return found
+
+        if not k.any():
+            return [power * in_plane(terms.items()) for terms in each]
+        z, found = (offsets * along).sum(axis=1), []
+        lengthwise = [_whole_powers(z, (k.astype(int) - order).clip(0)) for order in range(3)]
+        for terms in each:  # the product rule
+            once = [
+                (a[:i] + a[i + 1 :], c * along[..., a[i]]) for a, c in terms.items() for i in range(len(a))
+            ]
+            twice = [((), c * along[..., a[0]] * along[..., a[1]]) for a, c in terms.items() if len(a) == 2]
+            total = lengthwise[0] * in_plane(terms.items())
+            for order, lower, factor in ((1, once, k), (2, twice, k * (k - 1))):
+                if any(c.any() for _, c in lower):
+                    total += factor[:, None] * lengthwise[order] * in_plane(lower)
+            found.append(power * total)
+        return found
+
+
+def _whole_powers(base: Array, exponents: Array) -> Array:
+    lowest = min(0, exponents.min())
+    table = np.empty((max(0, exponents.max()) - lowest + 1, len(base)), base.dtype)
+    table[-lowest], table[1 - lowest :] = 1, base
+    np.cumprod(table[-lowest:], axis=0, out=table[-lowest:])
+    if lowest:
+        table[:-lowest] = np.cumprod(np.broadcast_to(1 / base, (-lowest, len(base))), axis=0)[::-1]
+    return table[exponents - lowest]
+
+
+class Source(NamedTuple):
+    """A series at its place."""
+
+    series: Series
+    point: Array
+    turn: Array  # (d,), complex
+    along: Array  # (d,): zero in the plane
+
+
+def corner_series(junction: Junction, degree: int, harmonic: bool) -> Series:
+    """`harmonic` says that the operator is the Laplacian in each material, after a linear map."""
+    is_edge = len(junction.point) == 3
+    highest = HIGHEST_AT_EDGE if is_edge else degree / 2 + 0.5 + (harmonic and junction.plain)
+    orders = 0 if harmonic and junction.plain else CORRECTIONS
+    steps = [(n, b) for n in range(orders + 1) for b in range(1 if harmonic else orders + 1 - n)]
+    exponents = junction.exponents[junction.exponents < highest]
+    is_whole = np.abs(exponents - exponents.round()) < WHOLE
+    distinct = {(round(lam + n, 7), b): lam + n for lam in exponents[~is_whole] for n, b in steps}
+    table = [(a, b, 0, BOTH) for (_, b), a in distinct.items() if abs(a - round(a)) > WHOLE]
+    # Where materials meet, a whole exponent may be a double root, which the search for them steps over.
+    whole = range(1, int(highest) + 1) if junction.interfaces else exponents[is_whole].round()
+    logarithms = {(a + n, b) for a in (*whole, *([0] if junction.jump else [])) for n, b in steps}
+    table += [(a, b, 1, BOTH if a + b else IMAGINARY) for a, b in sorted(logarithms)]
+    return Series.of(
+        ((a, b, k, alpha, 0), parts)
+        for a, b, alpha, parts in table
+        for k in range(degree + 1 - int(np.ceil(a + b)) if is_edge else 1)
+        if a + b < highest
+    )
+
+
+@functools.cache
+def hole_series(degree: int, harmonic: bool) -> Series:
+    orders = range(1 if harmonic else CORRECTIONS + 1)
+    poles = [((-n, b, 0, 0, 0), BOTH) for b in orders for n in range(1, degree + 1 - 2 * b)]
+    pairs = [(a, b) for a in orders for b in orders if b <= a and a + b in orders]
+    return Series.of(poles + [((a, b, 0, 0.5, 0.5), BOTH if a > b else REAL) for a, b in pairs])

@@ -1,0 +1,158 @@
+"""The least-squares system on a set of tiles. What is unchanged since the last set is kept."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import Atlas
+from pinnwright.cells.blocks import Block, blocks_of
+from pinnwright.cells.carving import EMPTY, Carving, Site, carve, face_sites, inner_sites
+from pinnwright.cells.cell import VALUE, Cell
+from pinnwright.cells.equations import batches
+from pinnwright.cells.landmarks import Landmarks
+from pinnwright.geometry.tiles import BEYOND, Tile, faces
+from pinnwright.linalg.least_squares import OutOfTime
+from pinnwright.linalg.team import now
+from pinnwright.linalg.tree_qr import Leaf, TreeFactor
+from pinnwright.problem.terrain import Terrain
+
+RIDGE = 1e-12  # relative to each column's norm. On a sliver, or beside powers, some polynomials are idle
+TILES_AT_ONCE = 200  # enough to spread the cost of evaluating formulas, and few enough to watch the clock
+
+Owners = tuple[Tile, ...]  # the tiles that some blocks depend on
+
+
+class Carved(NamedTuple):
+    """Tiles with their cells, which are in the order of their paths."""
+
+    terrain: Terrain
+    tiles: Sequence[Tile]
+    carvings: Sequence[Carving]
+    cells: Sequence[Cell]
+
+    def sites(self, chosen: Array, finer: int = 0) -> Iterator[list[tuple[Owners, Site]]]:
+        """The sites within the chosen tiles and on their faces, some at a time."""
+        tiles, carvings, found = self.tiles, [*self.carvings, EMPTY], list[tuple[Owners, Site]]()
+        for i in np.flatnonzero(chosen):
+            found += [((tiles[i],), site) for site in inner_sites(self.terrain, carvings[i], finer)]
+            if len(found) > TILES_AT_ONCE:
+                yield found
+                found = []
+        lows, highs = np.array([t.low for t in tiles]), np.array([t.high for t in tiles])
+        for face in faces(lows, highs, chosen, self.terrain.periodic):
+            owners = tuple(tiles[i] for i in face[:2] if i != BEYOND)
+            sites = face_sites(self.terrain, face, carvings[face.below], carvings[face.above], finer)
+            found += [(owners, site) for site in sites]
+            if len(found) > 5 * TILES_AT_ONCE:
+                yield found
+                found = []
+        yield found
+
+    def atlas(self) -> Atlas:
+        numbers = {cell: i for i, cell in enumerate(self.cells)}
+        parts = [{code: numbers[cell] for code, cell in carving.parts.items()} for carving in self.carvings]
+        return Atlas.of(self.tiles, [carving.surfaces for carving in self.carvings], parts)
+
+
+class CellRows(NamedTuple):
+    leaf: Leaf
+    is_soft: Array  # for each of its rows: neither a mean nor the ridge
+    inside: Block  # the equation's
+    blocks: Sequence[Block]
+
+
+class System:
+    """`update` moves it on to new tiles. `factor` is then ready to be factorised."""
+
+    def __init__(self, terrain: Terrain):
+        self.terrain, self.landmarks = terrain, Landmarks(terrain)
+        self.factor: TreeFactor | None = None
+        self.rows: dict[Cell, CellRows] = {}
+        self._carvings: dict[Tile, Carving] = {}
+        self._blocks: dict[Owners, list[Block]] = {}
+
+    def update(self, tiles: Sequence[Tile], deadline: float = np.inf) -> Carved:
+        tiles = sorted(tiles, key=lambda tile: tile.path)
+        is_new = np.array([tile not in self._carvings for tile in tiles])
+        carvings = {tile: self._carvings[tile] for tile in tiles if tile in self._carvings}
+        blocks = defaultdict(list, {k: v for k, v in self._blocks.items() if all(t in carvings for t in k)})
+        new = [tile for tile in tiles if tile not in carvings]
+        for start in range(0, len(new), TILES_AT_ONCE):
+            some = new[start : start + TILES_AT_ONCE]
+            carvings.update(zip(some, carve(self.terrain, self.landmarks, some), strict=True))
+            _keep_to(deadline)
+        cells = [cell for tile in tiles for cell in carvings[tile].cells]
+        carved = Carved(self.terrain, tiles, [carvings[tile] for tile in tiles], cells)
+        for found in carved.sites(is_new):
+            owners = {id(site): key for key, site in found}
+            for batch in batches(self.terrain.problem, [site for _, site in found]):
+                for site, own in blocks_of(batch):
+                    blocks[owners[id(site)]] += own
+            _keep_to(deadline)
+
+        by_cell: dict[Any, list[Block]] = defaultdict(list)
+        for own in blocks.values():
+            for block in own:
+                by_cell[block.cell].append(block)
+        for block in self._point_blocks(carved, by_cell):
+            by_cell[block.cell].append(block)
+        self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in cells}
+        self._carvings, self._blocks = carvings, blocks
+        self.factor = TreeFactor(
+            [cell.path for cell in cells], [r.leaf for r in self.rows.values()], self.factor
+        )
+        return carved
+
+    def _point_blocks(self, carved: Carved, by_cell: dict[Cell, list[Block]]) -> Iterator[Block]:
+        """Conditions at points. If nothing fixes the constant, one cell's mean does, until it is taken away."""
+        problem = self.terrain.problem
+
+        def weight(cell: Cell) -> float:
+            return float(
+                np.abs(np.concatenate([b.rows[1:, cell.singular_size : -1] for b in by_cell[cell]])).max()
+            )
+
+        for condition in problem.placed("point"):
+            point = np.array([condition.location])
+            cell = carved.cells[carved.atlas().locate(point)[0][0]]
+            rows, target = condition.form.rows(point)
+            row = cell.apply(point, [dict(rows.terms())])[0][:, 0]
+            yield Block(cell, np.append(row, target)[None] * weight(cell) / np.abs(row).max(), False)
+        if problem.floats:
+            cell = max(carved.cells, key=lambda cell: cell.rule.weights.sum())
+            mean = np.average(cell.apply(cell.rule.points, [VALUE])[0], axis=1, weights=cell.rule.weights)
+            yield Block(cell, np.append(mean, 0)[None] * weight(cell), False)
+
+    def _rows_of(self, cell: Cell, blocks: list[Block]) -> CellRows:
+        known = self.rows.get(cell)
+        if known and set(map(id, known.blocks)) == set(map(id, blocks)):
+            return known
+        size, own = cell.size, [block for block in blocks if block.shared is None]
+        joins = sorted(
+            (block for block in blocks if block.shared is not None), key=lambda block: block.shared[0]
+        )
+        soft = np.concatenate([block.rows[block.heavy :] for block in own])
+        squares = (soft**2).sum(axis=0) + sum((block.rows[1:] ** 2).sum(axis=0) for block in joins)
+        norms = np.sqrt(squares)
+        ridge = np.diag(RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140))
+        ridge[-1, -1] = 0
+        upper = lapack.dtpqrt(0, min(16, size), ridge, soft)[0]
+        means = [block.rows[:1] for block in own if block.heavy]
+        matrix = np.concatenate([upper, *means, *(block.rows for block in joins)])
+        is_soft = np.ones(len(matrix), bool)
+        firsts = size + 1 + len(means) + np.cumsum([0, *(len(block.rows) for block in joins)])[:-1]
+        is_soft[size + 1 : size + 1 + len(means)] = is_soft[firsts] = False
+        names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
+        inside = next(block for block in own if block.mass is not None)
+        return CellRows(Leaf(matrix, names), is_soft, inside, blocks)
+
+
+def _keep_to(deadline: float) -> None:
+    if now() > deadline:
+        raise OutOfTime

@@ -1,0 +1,135 @@
+"""Gauss rules on a box that surfaces cut, and on those surfaces.
+
+Each line along one axis is cut where it meets a surface, and gets a Gauss rule on every piece. The feet of
+the lines come from the same rule one dimension down, cut wherever the pattern of pieces changes. So a
+function that is smooth between the surfaces is integrated to high order (Saye, High-order quadrature
+methods for implicitly defined surfaces and volumes in hyperrectangles). A box may have no width on some axes.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed
+
+CROWDED_SURPLUS = 1.5  # a crowded rule is this much longer, since it is thinner in the middle
+SLIVER = 1e-12  # a shorter piece, over the width of its box, is rounding
+
+
+class Rule(NamedTuple):
+    points: Array
+    weights: Array
+
+
+@functools.cache
+def _gauss(count: int, crowded: bool) -> Rule:
+    """On [0, 1]. Crowding by x = sin²(θ) makes a square root at either end smooth."""
+    nodes, weights = np.polynomial.legendre.leggauss(math.ceil(count * CROWDED_SURPLUS) if crowded else count)
+    if not crowded:
+        return Rule((nodes + 1) / 2, weights / 2)
+    angle = np.pi * (nodes + 1) / 4
+    return Rule(np.sin(angle) ** 2, np.pi / 4 * weights * np.sin(2 * angle))
+
+
+@functools.cache
+def _tensor(has_width: tuple[bool, ...], count: int, crowded: bool) -> Rule:
+    lines = [_gauss(count, crowded) if wide else Rule(np.zeros(1), np.ones(1)) for wide in has_width]
+    points, weights = (np.array(list(itertools.product(*part))) for part in zip(*lines, strict=True))
+    return Rule(points, weights.prod(axis=1))
+
+
+def volume_rule(
+    low: Array, high: Array, surfaces: Sequence[Surface], count: int, crowded: bool = False
+) -> Rule:
+    """`count` points along each piece of a line, or more if they are `crowded` towards its ends."""
+    width = high - low
+    surfaces = [surface for surface in surfaces if surface.crosses(low, high)]
+    if not surfaces:
+        points, weights = _tensor(tuple((width > 0).tolist()), count, crowded)
+        return Rule(low + width * points, math.prod(width[width > 0].tolist()) * weights)
+    axis = _steepest(low, high, surfaces)
+    span, cutting = (low[axis], high[axis]), [surface for surface in surfaces if surface.depends_on(axis)]
+    upright = [surface for surface in surfaces if not surface.depends_on(axis)]
+    feet, weights = _feet(
+        low, high, axis, cutting, list(itertools.combinations(cutting, 2)), upright, count, crowded
+    )
+    ends = [np.broadcast_to(span, (len(feet), 2)), *(s.roots(feet, axis, *span) for s in cutting)]
+    edges = np.sort(np.maximum(np.fmin(np.hstack(ends), span[1]), span[0]), axis=1)
+    lengths = np.diff(edges, axis=1)
+    line, piece = np.nonzero(lengths > SLIVER * width[axis])
+    nodes, shares = _gauss(count, crowded)
+    length = lengths[line, piece, None]
+    heights = edges[line, piece, None] + length * nodes
+    points = placed(np.repeat(feet[line], len(nodes), axis=0), axis, heights.ravel())
+    return Rule(points, (weights[line, None] * length * shares).ravel())
+
+
+def surface_rule(
+    low: Array, high: Array, surface: Surface, others: Sequence[Surface], count: int, crowded: bool = False
+) -> tuple[Rule, Array]:
+    """A rule on the part of a surface that is in the box, cut by the others, and its unit normals."""
+    is_conic = len(low) == 2 and isinstance(surface, Quadric) and not surface.is_flat
+    parts = []
+    for axis in (0, 1) if is_conic else (_steepest(low, high, [surface]),):
+        span = low[axis], high[axis]
+        pairs = [(other, surface) for other in (*others, *(_diagonals(surface) if is_conic else ()))]
+        feet, weights = _feet(low, high, axis, [surface], pairs, [], count, crowded, folds=not is_conic)
+        heights = surface.roots(feet, axis, *span)
+        line, sheet = np.nonzero((span[0] < heights) & (heights < span[1]))
+        points = placed(feet[line], axis, heights[line, sheet])
+        slopes = surface.slopes(points)
+        normals = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+        kept = np.abs(normals[:, axis]) > (0.5**0.5 if is_conic else 0)
+        parts.append((points[kept], weights[line[kept]] / np.abs(normals[kept, axis]), normals[kept]))
+    points, weights, normals = map(np.concatenate, zip(*parts, strict=True))
+    return Rule(points, weights), normals
+
+
+def _diagonals(conic: Surface) -> list[Surface]:
+    """The lines on which a conic's normal is diagonal. Between them it is a gentle graph over one axis."""
+    assert isinstance(conic, Quadric)
+    x, y = conic.turning(0), conic.turning(1)
+    return [
+        Quadric(x.origin, x.square, x.linear + s * y.linear, x.constant + s * y.constant) for s in (1, -1)
+    ]
+
+
+def _steepest(low: Array, high: Array, surfaces: Sequence[Surface]) -> int:
+    """The axis along which the surfaces are crossed most squarely."""
+    free = np.flatnonzero(high > low)
+    if len(free) == 1:
+        return int(free[0])
+    middle = (low + (high - low) * 0.51)[None]  # just off the centre, where a concentric ball has no slope
+    slopes = np.abs(np.nan_to_num([surface.slopes(middle)[0, free] for surface in surfaces]))
+    return int(free[np.argmax(np.sqrt(slopes / (slopes.sum(axis=1, keepdims=True) + 1e-300)).sum(axis=0))])
+
+
+def _feet(
+    low: Array,
+    high: Array,
+    axis: int,
+    cutting: Sequence[Surface],
+    pairs: Sequence[tuple[Surface, Surface]],
+    upright: Sequence[Surface],
+    count: int,
+    crowded: bool,
+    folds: bool = True,
+) -> Rule:
+    """A rule on the floor of the box, cut where a surface leaves it or folds over, and where a pair meets."""
+    if np.count_nonzero(high > low) == 1:
+        return Rule(low[None], np.ones(1))
+    span, floor = (low[axis], high[axis]), np.where(np.arange(len(low)) == axis, low, high)
+    lids = [Quadric.across(axis, end, len(low)) for end in span]
+    pairs = [*pairs, *itertools.product(cutting, lids)]
+    breaks = [*upright, *(trace for pair in pairs for trace in meeting(*pair, axis, span))]
+    for surface in cutting if folds else ():
+        turning = surface.turning(axis)
+        if turning.depends_on(axis) and turning.crosses(low, high):
+            outlines = [line for line in meeting(surface, turning, axis, span) if line.crosses(low, floor)]
+            breaks, crowded = breaks + outlines, crowded or bool(outlines)
+    return volume_rule(low, floor, breaks, count, crowded)

@@ -1,0 +1,247 @@
+"""Smooth surfaces as zero sets, and what slicing a box needs of them. In the plane they are curves."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.implicit import Implicit
+
+GRAZE = 1e-13  # a surface that enters a box by less than this only touches it
+SAMPLES = 17  # along a line, among which a function with no formula for its roots must change sign
+BOX_SAMPLES = 7  # the same along each axis of a box
+ROOT_STEPS = 16  # of the Illinois method, which gains more than a digit with each
+
+
+def grid(low: Array, high: Array, count: int) -> Array:
+    """Points of a box, its corners included, with `count` along each axis on which it has a width."""
+    return low + (high - low) * _unit_grid(tuple(np.where(high > low, count, 1).tolist()))
+
+
+@functools.cache
+def _unit_grid(counts: tuple[int, ...]) -> Array:
+    return np.indices(counts).reshape(len(counts), -1).T / np.maximum(np.array(counts) - 1, 1)
+
+
+def placed(points: Array, axis: int, values: Array | float) -> Array:
+    """A copy of the points with one coordinate replaced."""
+    points = points.copy()
+    points[:, axis] = values
+    return points
+
+
+class Surface(ABC):
+    @abstractmethod
+    def values(self, points: Array) -> Array:
+        """(n,): zero on the surface. The sign tells its sides apart."""
+
+    def slopes(self, points: Array) -> Array:
+        """(n, d): the gradient of the values."""
+        steps = 1e-7 * np.eye(points.shape[1])
+        return np.column_stack([self.values(points + h) - self.values(points - h) for h in steps]) / 2e-7
+
+    def depends_on(self, axis: int) -> bool:
+        return True
+
+    def crosses(self, low: Array, high: Array) -> bool:
+        values = self.values(grid(low, high, BOX_SAMPLES))
+        return bool((values > 0).any() and (values < 0).any())
+
+    def roots(self, feet: Array, axis: int, low: float, high: float) -> Array:
+        """(n, k): where the line along the axis through each foot meets the surface, rising; NaN for none."""
+        stops = np.linspace(low, high, SAMPLES)
+        lines = placed(np.repeat(feet, SAMPLES, axis=0), axis, np.tile(stops, len(feet)))
+        values = self.values(lines).reshape(len(feet), SAMPLES)
+        changes = ((values[:, :-1] > 0) != (values[:, 1:] > 0)) & np.isfinite(np.diff(values))
+        line, step = np.nonzero(changes)
+        a, b, at_a, at_b = stops[step], stops[step + 1], values[line, step], values[line, step + 1]
+        for _ in range(ROOT_STEPS if len(line) else 0):
+            c = np.where(at_a == at_b, b, b - at_b * (b - a) / (at_b - at_a + 1e-300))
+            if not (np.abs(c - b) > 1e-16).any():
+                break
+            at_c = self.values(placed(feet[line], axis, c))
+            same = (at_c > 0) == (at_b > 0)
+            a, at_a, b, at_b = np.where(same, a, b), np.where(same, at_a / 2, at_b), c, at_c
+        found = np.full((len(feet), max(1, changes.sum(axis=1).max(initial=0))), np.nan)
+        found[line, np.cumsum(changes, axis=1)[line, step] - 1] = b
+        return found
+
+    def turning(self, axis: int) -> Surface:
+        """Where the slope along an axis is zero."""
+        return _Slope(self, axis)
+
+    def moved(self, shift: Array) -> Surface:
+        return _Moved(self, shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Quadric(Surface):
+    """The zero set of y·(square y) + linear·y + constant, with y = x - origin."""
+
+    origin: Array
+    square: Array  # (d, d), symmetric
+    linear: Array
+    constant: float
+
+    @staticmethod
+    def plane(point: Array, normal: Array) -> Quadric:
+        return Quadric(point, np.zeros((len(point),) * 2), normal, 0.0)
+
+    @staticmethod
+    def across(axis: int, position: float, dim: int) -> Quadric:
+        """The plane on which one coordinate is fixed."""
+        normal = np.eye(dim)[axis]
+        return Quadric.plane(position * normal, normal)
+
+    @functools.cached_property
+    def is_flat(self) -> bool:
+        return not self.square.any()
+
+    @functools.cached_property
+    def axes(self) -> list[int]:
+        """The coordinates that it depends on."""
+        return np.flatnonzero((self.linear != 0) | self.square.any(axis=0)).tolist()
+
+    def depends_on(self, axis: int) -> bool:
+        return axis in self.axes
+
+    def values(self, points: Array) -> Array:
+        y = points - self.origin
+        plane = y @ self.linear + self.constant
+        return plane if self.is_flat else plane + np.einsum("ij,ij->i", y @ self.square, y)
+
+    def slopes(self, points: Array) -> Array:
+        return 2 * (points - self.origin) @ self.square + self.linear
+
+    def crosses(self, low: Array, high: Array) -> bool:
+        """Exact without mixed terms; with them it may also say yes of a box that is only near."""
+        y, half = (low + high) / 2 - self.origin, (high - low) / 2
+        slope = 2 * y @ self.square + self.linear
+        middle, margin = y @ (slope + self.linear) / 2 + self.constant, GRAZE * np.abs(slope).sum()
+        if self.is_flat:
+            return bool(abs(middle) < np.abs(slope) @ half - margin)
+        bend = self.square.diagonal()
+        steps = np.array([-half, half, np.minimum(np.maximum(-slope / (2 * bend + 1e-300), -half), half)])
+        changes = steps * (slope + bend * steps)
+        slack = half @ np.abs(self.square - np.diag(bend)) @ half - margin
+        return bool(changes.min(axis=0).sum() - slack < -middle < changes.max(axis=0).sum() + slack)
+
+    def roots(self, feet: Array, axis: int, low: float, high: float) -> Array:
+        """These may lie outside the range."""
+        feet = placed(feet, axis, self.origin[axis])
+        a, b, c = self.square[axis, axis], self.slopes(feet)[:, axis], self.values(feet)
+        if not a:
+            return (self.origin[axis] - c / b)[:, None]
+        far = -(b + np.copysign(np.sqrt(b * b - 4 * a * c), b)) / 2
+        return self.origin[axis] + np.sort(np.column_stack([far / a, c / far]), axis=1)
+
+    def turning(self, axis: int) -> Quadric:
+        return Quadric(self.origin, 0 * self.square, 2 * self.square[axis], self.linear[axis])
+
+    def moved(self, shift: Array) -> Quadric:
+        return replace(self, origin=self.origin + shift)
+
+    def on(self, plane: Quadric, axis: int) -> Quadric:
+        """Its values on a plane, as a function of the other coordinates."""
+        height = (plane.constant + plane.linear @ (self.origin - plane.origin)) / -plane.linear[axis]
+        onto = np.eye(len(self.origin))
+        onto[axis] -= plane.linear / plane.linear[axis]
+        linear = (2 * height * self.square[axis] + self.linear) @ onto
+        constant = height * (height * self.square[axis, axis] + self.linear[axis]) + self.constant
+        return Quadric(self.origin, onto.T @ self.square @ onto, linear, constant)
+
+    @functools.cached_property
+    def ellipse(self) -> tuple[Array, Array] | None:
+        """Of an ellipsoid or a cylinder, the centre and the half-widths of its box, infinite along a cylinder."""
+        square, linear = self.square[np.ix_(self.axes, self.axes)], self.linear[self.axes]
+        bends = np.linalg.eigvalsh(square)
+        if not bends[0] * bends[-1] > 1e-18 * np.abs(bends).max() ** 2:
+            return None
+        shift = np.linalg.solve(square, -linear / 2)
+        squares = (shift @ square @ shift - self.constant) * np.linalg.inv(square).diagonal()
+        centre, radii = self.origin.copy(), np.full(len(self.origin), np.inf)
+        centre[self.axes] += shift
+        radii[self.axes] = np.sqrt(squares.clip(0))
+        return centre, radii
+
+
+@dataclass(frozen=True, eq=False)
+class Contour(Surface):
+    """The zero set of any smooth formula."""
+
+    implicit: Implicit
+
+    def values(self, points: Array) -> Array:
+        return self.implicit.value_and_gradient(points)[0]
+
+    def slopes(self, points: Array) -> Array:
+        return self.implicit.value_and_gradient(points)[1]
+
+    def crosses(self, low: Array, high: Array) -> bool:
+        """Also yes if it may pass between the samples."""
+        values, slopes = self.implicit.value_and_gradient(grid(low, high, BOX_SAMPLES))
+        reach = np.abs(slopes) @ (high - low) / (2 * BOX_SAMPLES - 2)
+        return bool((values + reach > 0).any() and (values - reach < 0).any())
+
+
+@dataclass(frozen=True, eq=False)
+class _Slope(Surface):
+    surface: Surface
+    axis: int
+
+    def values(self, points: Array) -> Array:
+        return self.surface.slopes(points)[:, self.axis]
+
+
+@dataclass(frozen=True, eq=False)
+class _Moved(Surface):
+    surface: Surface
+    shift: Array
+
+    def values(self, points: Array) -> Array:
+        return self.surface.values(points - self.shift)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trace(Surface):
+    """One surface's values on the first or last sheet of another; NaN where that has none."""
+
+    surface: Surface
+    carrier: Surface
+    axis: int
+    span: tuple[float, float]
+    sheet: int
+
+    def depends_on(self, axis: int) -> bool:
+        return axis != self.axis
+
+    def values(self, points: Array) -> Array:
+        heights = self.carrier.roots(points, self.axis, *self.span)[:, self.sheet]
+        found, known = np.full(len(points), np.nan), np.isfinite(heights)
+        found[known] = self.surface.values(placed(points[known], self.axis, heights[known]))
+        return found
+
+
+def meeting(surface: Surface, carrier: Surface, axis: int, span: tuple[float, float]) -> list[Surface]:
+    """Where two surfaces meet, seen along an axis: surfaces that do not depend on that coordinate."""
+    if not (surface.depends_on(axis) and carrier.depends_on(axis)):
+        return [] if surface.depends_on(axis) else [surface]
+    if isinstance(surface, Quadric) and isinstance(carrier, Quadric):
+        if carrier.is_flat or surface.is_flat:
+            return [surface.on(carrier, axis) if carrier.is_flat else carrier.on(surface, axis)]
+    elif isinstance(surface, Quadric):  # whose roots have a formula
+        surface, carrier = carrier, surface
+    two_sheets = isinstance(carrier, Quadric) and not carrier.is_flat
+    return [_Trace(surface, carrier, axis, span, sheet) for sheet in ((0, -1) if two_sheets else (0,))]
+
+
+def sides_of(surfaces: tuple[Surface, ...], points: Array) -> Array:
+    """For each point, a whole number whose bit i says that it is on the positive side of surface i."""
+    codes = np.zeros(len(points), int)
+    for bit, surface in enumerate(surfaces):
+        codes += (surface.values(points) > 0) << bit
+    return codes

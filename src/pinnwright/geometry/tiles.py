@@ -1,0 +1,118 @@
+"""A binary tree of boxes, whose leaves are tiles, and the facets on which the parts of tiles meet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.slices import surface_rule, volume_rule
+from pinnwright.geometry.surfaces import Surface, sides_of
+
+BEYOND = -1  # the neighbour of a tile at the edge of the root
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    low: Array
+    high: Array
+    degree: int  # of the polynomials on it
+    path: str = ""  # from the root: 0 for the lower part of each split, 1 for the upper
+    cuts: tuple[tuple[int, float], ...] = ()  # the axis and position of each of those splits
+    before: float = np.inf  # its residual before its degree was last raised
+
+    def split(self, axis: int, position: float) -> tuple[Tile, Tile]:
+        here, cuts = np.arange(len(self.low)) == axis, (*self.cuts, (int(axis), float(position)))
+        return (
+            Tile(self.low, np.where(here, position, self.high), self.degree, self.path + "0", cuts),
+            Tile(np.where(here, position, self.low), self.high, self.degree, self.path + "1", cuts),
+        )
+
+
+class Face(NamedTuple):
+    """Where two tiles touch. One of them may be BEYOND."""
+
+    below: int
+    above: int
+    axis: int
+    low: Array
+    high: Array
+    period: float = 0.0  # across a periodic pair of sides, how far the tile above must move to touch
+
+
+def faces(lows: Array, highs: Array, chosen: Array, periodic: Sequence[int] = ()) -> Iterator[Face]:
+    """Each face of the chosen tiles, once. `chosen` has a truth value for each tile."""
+    first, last = lows.min(axis=0), highs.max(axis=0)
+    starts, ends = np.ascontiguousarray(lows.T), np.ascontiguousarray(highs.T)
+    for i in np.flatnonzero(chosen).tolist():
+        overlaps = (starts < highs[i, :, None]) & (ends > lows[i, :, None])
+        for axis, upward in np.ndindex(len(first), 2):
+            level = (highs if upward else lows)[i, axis]
+            at_edge = level == (last if upward else first)[axis]
+            period = float(last[axis] - first[axis]) if at_edge and axis in periodic else 0.0
+            others = [BEYOND]
+            if period or not at_edge:
+                far = (first if upward else last)[axis] if period else level
+                touching = np.flatnonzero((starts if upward else ends)[axis] == far)
+                beside = overlaps[:, touching].sum(axis=0) == len(first) - 1
+                others = touching[beside & (upward | ~chosen[touching]).astype(bool)].tolist()
+            for j in others:
+                both = [i] if j == BEYOND else [i, j]
+                low, high = lows[both].max(axis=0), highs[both].min(axis=0)
+                low[axis] = high[axis] = last[axis] if period else level
+                yield Face(*((i, j) if upward else (j, i)), axis, low, high, period)
+
+
+class Facet(NamedTuple):
+    """A smooth piece of a surface or a face, with one part of a tile on each side."""
+
+    behind: int  # the sides of its tile's surfaces that it lies on, as `sides_of` gives them
+    ahead: int  # the same where the normals point
+    points: Array
+    weights: Array
+    normals: Array
+
+
+def _grouped(behind: Array, ahead: Array, points: Array, weights: Array, normals: Array) -> Iterator[Facet]:
+    for codes in sorted(set(zip(behind.tolist(), ahead.tolist(), strict=True))):
+        own = (behind == codes[0]) & (ahead == codes[1])
+        yield Facet(*codes, points[own], weights[own], normals[own])
+
+
+def inner_facets(
+    low: Array,
+    high: Array,
+    surfaces: tuple[Surface, ...],
+    count: int,
+    crowded: bool = False,
+    extra: Sequence[Surface] = (),
+) -> Iterator[Facet]:
+    """The facets on a tile's own surfaces, within a box. Their rules also break at the `extra` ones."""
+    for bit, surface in enumerate(surfaces):
+        others = [*surfaces[:bit], *surfaces[bit + 1 :], *extra]
+        (points, weights), normals = surface_rule(low, high, surface, others, count, crowded)
+        codes = sides_of(surfaces, points)
+        yield from _grouped(codes & ~(1 << bit), codes | 1 << bit, points, weights, normals)
+
+
+def face_facets(
+    face: Face,
+    below: tuple[Surface, ...],
+    above: tuple[Surface, ...],
+    count: int,
+    crowded: bool = False,
+    extra: Sequence[Surface] = (),
+) -> Iterator[Facet]:
+    """The facets on a face, given the surfaces of its two tiles."""
+    normal = np.eye(len(face.low))[face.axis]
+    if face.period:
+        above = tuple(surface.moved(face.period * normal) for surface in above)
+    surfaces = list(dict.fromkeys([*below, *above, *extra]))
+    points, weights = volume_rule(face.low, face.high, surfaces, count, crowded)
+    normals = np.tile(normal, (len(points), 1))
+    if not below and not above:
+        return iter([Facet(0, 0, points, weights, normals)])
+    return _grouped(sides_of(below, points), sides_of(above, points), points, weights, normals)

@@ -1,0 +1,184 @@
+"""Least squares by QR up a binary tree, for rows that each touch the unknowns of one leaf.
+
+A leaf has unknowns of its own, and shares others with one more leaf. It eliminates its own, and passes on a
+triangle in the shared ones. A node joins its children's triangles, and eliminates what they share. In the
+plane, N leaves cost N^1.5. Only R is kept: further right-hand sides go through the seminormal equations.
+"""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from pinnwright.arrays import Array
+from pinnwright.linalg.least_squares import OutOfTime
+from pinnwright.linalg.team import now
+from pinnwright.linalg.threads import blas_threads, cores
+
+DEEPEST = 2**12  # no path is this long
+KEPT_COLUMNS = (
+    500  # a larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged
+)
+PARALLEL_FLOPS = 2e8  # under this, threads cost more than they save
+
+
+def shared_names(serial: int, count: int, one: str, other: str) -> Array:
+    """Names for unknowns that the leaves with these paths share. They sort in the order of elimination."""
+    depth = len(os.path.commonprefix([one, other]))
+    return ((DEEPEST - depth) << 44) + serial + np.arange(count)
+
+
+class Front:
+    """The factor of a subtree. It eliminates `own` unknowns, and leaves those named `kept`."""
+
+    own: int
+    kept: Array
+    flops: float
+    children: tuple[Front, ...] = ()
+    top: Array = None  # (own, own + kept + 1): its rows of R, with the right-hand side last
+    rest: Array = None  # the triangle that it passes on
+
+    def triangle(self) -> Array:
+        raise NotImplementedError
+
+    def fronts(self) -> Iterator[Front]:
+        """Itself and all below it, children first."""
+        stack, found = [self], []
+        while stack:
+            found.append(stack.pop())
+            stack += found[-1].children
+        return reversed(found)
+
+
+class Leaf(Front):
+    """The rows `matrix` @ own = target, with the target in the last column.
+
+    The first rows are a triangle. The last ones also have -1 times one shared unknown each, named in `kept`.
+    """
+
+    def __init__(self, matrix: Array, kept: Array):
+        self.matrix, self.kept, self.own = matrix, kept, matrix.shape[1] - 1
+        self.flops = 2.0 * (len(matrix) - self.own) * (self.own + len(kept)) ** 2
+
+    def triangle(self) -> Array:
+        own, size = self.own, self.own + len(self.kept) + 1
+        upper, below = np.zeros((size, size), order="F"), np.zeros((len(self.matrix) - own, size), order="F")
+        upper[:own, :own], upper[:own, -1] = self.matrix[:own, :own], self.matrix[:own, -1]
+        below[:, :own], below[:, -1] = self.matrix[own:, :own], self.matrix[own:, -1]
+        below[np.arange(-len(self.kept), 0), np.arange(own, size - 1)] = -1
+        return lapack.dtpqrt(0, min(size, 16), upper, below, overwrite_a=True, overwrite_b=True)[0]
+
+    def times(self, unknowns: Array) -> Array:
+        """Its rows, without the target, applied to (own + kept, k) unknowns."""
+        found = self.matrix[:, :-1] @ unknowns[: self.own]
+        found[len(found) - len(self.kept) :] -= unknowns[self.own :]
+        return found
+
+    def transposed_times(self, rows: Array) -> Array:
+        return np.concatenate([self.matrix[:, :-1].T @ rows, -rows[len(rows) - len(self.kept) :]])
+
+
+class Node(Front):
+    def __init__(self, left: Front, right: Front):
+        columns = np.union1d(left.kept, right.kept)
+        self.own = len(left.kept) + len(right.kept) - len(columns)
+        self.children, self.kept = (left, right), columns[self.own :]
+        self.places = [np.searchsorted(columns, child.kept) for child in self.children]
+        self.flops = 2.0 * self.own * len(columns) ** 2
+
+    def triangle(self) -> Array:
+        """The two triangles interleave into one, but for the rows that start at what they share."""
+        own, size = self.own, self.own + len(self.kept) + 1
+        (left, right), (here, there) = self.children, (np.append(places, size - 1) for places in self.places)
+        upper, below = np.zeros((size, size), order="F"), np.zeros((own, size), order="F")
+        upper.T[np.ix_(here, here)] = left.rest.T
+        upper.T[np.ix_(there[own:], there[own:-1])] = right.rest[own:-1, own:].T
+        if not own:
+            return upper
+        below[:, there] = right.rest[:own]
+        return lapack.dtpqrt(
+            own, min(size, 16 if size < 300 else 48), upper, below, overwrite_a=True, overwrite_b=True
+        )[0]
+
+
+class TreeFactor:
+    """`paths` are sorted, and none starts another. Subtrees that are the same as in `earlier` are kept."""
+
+    def __init__(self, paths: Sequence[str], leaves: Sequence[Leaf], earlier: TreeFactor | None = None):
+        known = {} if earlier is None else {f.children: f for f in earlier.fronts if f.children}
+
+        def subtree(start: int, end: int) -> Front:
+            if end - start == 1:
+                return leaves[start]
+            common = os.path.commonprefix([paths[start], paths[end - 1]])
+            middle = bisect.bisect_left(paths, common + "1", start, end)
+            children = subtree(start, middle), subtree(middle, end)
+            return known.get(children) or Node(*children)
+
+        self.leaves, self.root = leaves, subtree(0, len(leaves))
+        self.fronts = list(self.root.fronts())
+        stale = {self.root} if self.root.top is None else set()
+        for front in reversed(self.fronts):
+            if front in stale:
+                stale.update(child for child in front.children if child.rest is None)
+        self._stale = [front for front in self.fronts if front in stale]
+
+    @property
+    def flops(self) -> float:
+        """What `factorise` has to do."""
+        return sum(front.flops for front in self._stale)
+
+    @property
+    def bytes(self) -> float:
+        """The most memory that the factor will hold at once."""
+        own, kept = np.array([(front.own, len(front.kept) + 1) for front in self.fronts], float).T
+        stored = own @ (own + kept) + (kept[kept <= KEPT_COLUMNS] ** 2).sum()
+        return 8 * (stored + 3 * ((own + kept) ** 2).max() + sum(leaf.matrix.size for leaf in self.leaves))
+
+    def factorise(self, deadline: float = np.inf) -> None:
+        for front in self._stale:
+            if now() > deadline:
+                raise OutOfTime
+            with blas_threads(cores()) if front.flops > PARALLEL_FLOPS else contextlib.nullcontext():
+                upper = front.triangle()
+            front.top, front.rest = upper[: front.own].copy("F"), upper[front.own :, front.own :].copy("F")
+            for child in front.children:
+                if len(child.kept) > KEPT_COLUMNS:
+                    child.rest = None
+        self._stale = []
+
+    def solution(self) -> list[Array]:
+        """For each leaf, its own and then its shared unknowns, as one column."""
+        return self._downward({front: front.top[:, -1:] for front in self.fronts})
+
+    def solve_normal(self, sides: Sequence[Array]) -> list[Array]:
+        """(AᵀA)⁻¹ g, with the k columns of g given in parts, as each leaf's (own + kept, k)."""
+        waiting, projected = dict[Front, Array](zip(self.leaves, sides, strict=True)), {}
+        for front in self.fronts:
+            own = front.own
+            if isinstance(front, Node):
+                side = np.zeros((own + len(front.kept), sides[0].shape[1]))
+                for child, places in zip(front.children, front.places, strict=True):
+                    side[places] += waiting.pop(child)
+            else:
+                side = waiting[front]
+            projected[front] = lapack.dtrtrs(front.top[:, :own], side[:own], trans=1)[0] if own else side[:0]
+            waiting[front] = side[own:] - front.top[:, own:-1].T @ projected[front]
+        return self._downward(projected)
+
+    def _downward(self, projected: dict[Front, Array]) -> list[Array]:
+        found = {self.root: projected[self.root][:0]}
+        for front in reversed(self.fronts):
+            own, unknowns = front.own, found[front]
+            if own:
+                side = projected[front] - front.top[:, own:-1] @ unknowns
+                unknowns = np.concatenate([lapack.dtrtrs(front.top[:, :own], side)[0], unknowns])
+            found[front] = unknowns
+            if isinstance(front, Node):
+                found.update(zip(front.children, (unknowns[places] for places in front.places), strict=True))
+        return [found[leaf] for leaf in self.leaves]

@@ -1,0 +1,218 @@
+"""Where seams meet and the solution is singular, found by looking round each place.
+
+In the plane these are corners. In space they are the edges in which planes along the axes meet.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.surfaces import Quadric, grid
+from pinnwright.problem.conditions import BARE
+from pinnwright.problem.seams import Seam
+from pinnwright.problem.sectors import STEP, Ray, Sector, boundary_ray, exponents_of, sector_at, values_jump
+from pinnwright.problem.terrain import OUTSIDE, Terrain
+
+SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
+ON_SEAM = 1e-9
+STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
+MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are continuous
+
+
+class Junction(NamedTuple):
+    ends: Array  # (2, d): of an edge; twice the same point for a corner
+    exponents: Array
+    planes: dict[
+        int, Array
+    ]  # by material, (d,): the complex coordinate in which the operator is the Laplacian
+    jump: bool  # whether the boundary values jump here
+    plain: bool  # whether its sides are straight and have no Robin term
+    interfaces: bool  # whether several materials meet
+
+    @property
+    def point(self) -> Array:
+        return self.ends[0]
+
+    @property
+    def is_strong(self) -> bool:
+        return self.jump or bool((self.exponents < STRONG).any())
+
+
+class _Ring(NamedTuple):
+    """A small circle round a place, in the plane of two axes."""
+
+    point: Array
+    axes: Array
+    angles: Array  # at which seams leave the point, rising
+    straight: bool
+
+    def directions(self, angles: Array) -> Array:
+        found = np.zeros((len(angles), len(self.point)))
+        found[:, self.axes] = np.column_stack([np.cos(angles), np.sin(angles)])
+        return found
+
+    @property
+    def between(self) -> Array:
+        """A point just anticlockwise of each angle."""
+        gaps = np.diff(self.angles, append=self.angles[:1] + 2 * np.pi)
+        return self.point + STEP * self.directions(self.angles + gaps / 2)
+
+
+def find_junctions(terrain: Terrain) -> list[Junction]:
+    dim = len(terrain.low)
+    places = _corners(terrain) if dim == 2 else _edges(terrain) if dim == 3 else np.zeros((0, 2, 1))
+    if not len(places):
+        return []
+    points = places.mean(axis=1)
+    through = np.array([_passes(seam, points) for seam in terrain.seams])
+    is_marked = np.any([np.zeros(len(points)), *(_passes(seam, points) for seam in terrain.marks)], axis=0)
+    rings = [
+        _ring(ends, list(itertools.compress(terrain.seams, own)))
+        for ends, own in zip(places, through.T, strict=True)
+    ]
+    materials = terrain.materials(np.concatenate([ring.between for ring in rings]))
+    found = []
+    for i, around in enumerate(np.split(materials, np.cumsum([len(ring.angles) for ring in rings]))[:-1]):
+        for chain, closed in _chains(terrain, rings[i], around):
+            if (is_marked[i] and not closed) or not _is_smooth(chain, closed):
+                planes = {sector.region: sector.plane @ np.eye(dim)[sector.axes] for sector in chain}
+                plain = rings[i].straight and not (chain[0].rays[0].robin or chain[-1].rays[1].robin)
+                exponents = exponents_of(chain, closed)
+                found.append(
+                    Junction(places[i], exponents, planes, values_jump(chain), plain, len(chain) > 1)
+                )
+    return (
+        found if dim == 2 else _continued([j for j in found if j.jump or j.exponents.min(initial=2) < 1.01])
+    )
+
+
+def _passes(seam: Seam, points: Array) -> Array:
+    low, high = seam.extents[:, 0] - ON_SEAM, seam.extents[:, 1] + ON_SEAM
+    found = ((low <= points[:, None]) & (points[:, None] <= high)).all(axis=2).any(axis=1)
+    slopes = np.linalg.norm(seam.surface.slopes(points[found]), axis=1)
+    found[found] = np.abs(seam.surface.values(points[found])) < ON_SEAM * slopes
+    return found
+
+
+def _is_flat(seam: Seam) -> bool:
+    return isinstance(seam.surface, Quadric) and seam.surface.is_flat
+
+
+def _corners(terrain: Terrain) -> Array:
+    """(k, 2, 2): twice each of the distinct points at which two seams cross, or a slit ends."""
+    seams = terrain.seams
+    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(terrain.low) - ON_SEAM
+    highs = np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, terrain.high) + ON_SEAM
+    overlap = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
+    pairs, found = np.argwhere(np.triu(overlap, 1)), [terrain.slits.reshape(-1, 2)]
+    for i, j in pairs if len(pairs) < MOST_CROSSINGS else ():
+        found.append(
+            _crossing(seams[i], seams[j], np.maximum(lows[i], lows[j]), np.minimum(highs[i], highs[j]))
+        )
+    points = np.concatenate(found)
+    offset = 0.123456789e-3  # keeps round numbers away from where rounding changes
+    distinct = points[np.unique(np.round(points + offset, 8), axis=0, return_index=True)[1]]
+    return np.stack([distinct, distinct], axis=1)
+
+
+def _crossing(one: Seam, other: Seam, low: Array, high: Array) -> Array:
+    """Newton's method from points of a box. Between two lines, one step from one point is exact."""
+    are_lines = _is_flat(one) and _is_flat(other)
+    points = low[None] if are_lines else grid(low + 0.013 * (high - low), high - 0.029 * (high - low), 6)
+    for _ in range(2 if are_lines else 14):
+        f, g = one.surface.values(points), other.surface.values(points)
+        df, dg = one.surface.slopes(points) @ [1, 1j], other.surface.slopes(points) @ [1, 1j]
+        cross = (df.conj() * dg).imag
+        step = 1j * (g * df - f * dg) / cross
+        points = (points - np.nan_to_num(np.column_stack([step.real, step.imag]))).clip(low, high)
+    points = points[(np.abs(cross) > SAME_ANGLE * np.abs(df * dg)) & (np.abs(step) < ON_SEAM)]
+    return points[_passes(one, points) & _passes(other, points)]
+
+
+def _edges(terrain: Terrain) -> Array:
+    """(k, 2, 3): the stretches of line on which two planes along the axes meet, between the planes across it."""
+    planes = [[seam for seam in terrain.seams if seam.axis == axis] for axis in range(3)]
+    found = [np.zeros((0, 2, 3))]
+    for axis in range(3) if np.prod(list(map(len, planes))) < 4 * MOST_CROSSINGS else ():
+        stops = [terrain.low[axis], terrain.high[axis], *(seam.extents[0, 0, axis] for seam in planes[axis])]
+        stops = np.unique(np.clip(stops, terrain.low[axis], terrain.high[axis]))
+        for one, other in itertools.product(planes[axis - 1], planes[axis - 2]):
+            ends = np.zeros((len(stops) - 1, 2, 3))
+            ends[..., axis] = np.column_stack([stops[:-1], stops[1:]])
+            ends[..., axis - 1], ends[..., axis - 2] = (
+                one.extents[0, 0, axis - 1],
+                other.extents[0, 0, axis - 2],
+            )
+            found.append(ends[_passes(one, ends.mean(axis=1)) & _passes(other, ends.mean(axis=1))])
+    return np.concatenate(found)
+
+
+def _continued(edges: list[Junction]) -> list[Junction]:
+    """With each run of stretches that are alike made one."""
+    found: list[Junction] = []
+    for edge in edges:
+        last = found[-1] if found else None
+        follows = (
+            last
+            and np.array_equal(last.ends[1], edge.ends[0])
+            and np.array_equal(*(np.ptp(e.ends, axis=0) > 0 for e in (last, edge)))
+        )
+        if (
+            last
+            and follows
+            and np.array_equal(last.exponents, edge.exponents)
+            and last.planes.keys() == edge.planes.keys()
+        ):
+            found[-1] = last._replace(
+                ends=np.array([last.ends[0], edge.ends[1]]), jump=last.jump or edge.jump
+            )
+        else:
+            found.append(edge)
+    return found
+
+
+def _ring(ends: Array, seams: list[Seam]) -> _Ring:
+    point, axes = ends.mean(axis=0), np.flatnonzero(ends[0] == ends[1])
+    normals = np.array([np.angle(seam.surface.slopes(point[None])[0, axes] @ [1, 1j]) for seam in seams])
+    angles = np.sort(np.append(normals + np.pi / 2, normals - np.pi / 2) % (2 * np.pi))
+    distinct = np.diff(angles, append=angles[:1] + 2 * np.pi) > SAME_ANGLE
+    return _Ring(point, axes, angles[distinct], all(map(_is_flat, seams)))
+
+
+def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[list[Sector], bool]]:
+    """The runs of sectors from one wall to the next, or else all the way round, which is closed."""
+    if (materials == OUTSIDE).all():
+        return
+    point, axes, angles, straight = ring
+    beside, before = point + STEP * ring.directions(angles), np.roll(materials, 1)
+    is_wall = ((materials == OUTSIDE) != (before == OUTSIDE)) | terrain.on_slit(beside)
+    rays = np.flatnonzero(is_wall | (materials != before))
+    rays = np.roll(rays, -int(np.argmax(is_wall[rays]))) if len(rays) else rays
+
+    def ray(i: int, outward: float) -> Ray:
+        if not is_wall[i]:
+            return Ray((0, BARE), np.full(2, np.nan))
+        normal = ring.directions(angles[[i]] + outward)[0].round(15)
+        return boundary_ray(terrain.problem, point, beside[i], normal, axes)
+
+    chain: list[Sector | None] = []
+    for start, end in zip(rays, np.roll(rays, -1), strict=True):
+        if materials[start] == OUTSIDE:
+            continue
+        short = 1e-12 if start == end else 0.0  # so that a slit's tip has a full turn, and not none
+        sides = ring.directions(np.array([angles[start], angles[end] - short]))[:, axes]
+        both = [ray(start, -np.pi / 2), ray(end, np.pi / 2)]
+        chain.append(sector_at(terrain.problem, int(materials[start]), point, axes, sides, both, straight))
+        if is_wall[end] or end == rays[0]:
+            if None not in chain:  # else the operator is not elliptic there
+                yield [sector for sector in chain if sector], not is_wall[end]
+            chain = []
+
+
+def _is_smooth(chain: list[Sector], closed: bool) -> bool:
+    """Whether it is only a place on an interface, or on a wall with one condition."""
+    is_straight = all(abs(sector.angle - np.pi) < SAME_ANGLE for sector in chain)
+    return is_straight and (closed or (len(chain) == 1 and chain[0].rays[0].label == chain[0].rays[1].label))

@@ -1,0 +1,245 @@
+"""Seams: the surfaces that bound a shape, and those on which a test in the data may change its value.
+
+A seam may go further than the change does. That costs cells and never accuracy, since what lies on each
+side of it is asked of the shape and the tests themselves.
+"""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.geometry.implicit import REACH, Implicit
+from pinnwright.geometry.panels import evenly
+from pinnwright.geometry.shapes import Ellipsoid, Polygon, Shape
+from pinnwright.geometry.surfaces import Contour, Quadric, Surface, placed
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import CHOICES, Node
+from pinnwright.problem.regions import FAR, implicit_of
+from pinnwright.problem.setting import Frame
+
+STARTS = 1500  # of Newton's method, which finds a zero set however small, and of bisection, which finds jumps
+LINE_STARTS = 8001  # the same for a formula in one coordinate, which may have many stripes
+ON_PLANE = 5  # zeros that must share a plane for it to count
+MOST_BRANCHES = 64  # of one formula with abs, max or where in it
+MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
+
+
+class Seam(NamedTuple):
+    surface: Surface
+    extents: Array  # (k, 2, d): the lowest and highest corners of boxes, outside which it changes nothing
+    zeros: Array = None  # points on a contour
+
+    @property
+    def axis(self) -> int | None:
+        """Of a plane on which one coordinate is fixed."""
+        surface = self.surface
+        is_aligned = isinstance(surface, Quadric) and surface.is_flat and len(surface.axes) == 1
+        return surface.axes[0] if isinstance(surface, Quadric) and is_aligned else None
+
+
+def _plane(point: Array, normal: Array, low: Array, high: Array) -> Seam:
+    normal = np.where(np.abs(normal) > 1e-13 * np.abs(normal).max(), normal, 0) / np.linalg.norm(normal)
+    extents = np.array([[low, high]], float)
+    if np.count_nonzero(normal) > 1:
+        return Seam(Quadric.plane(point, normal), extents)
+    axis = int(np.argmax(np.abs(normal)))
+    extents[..., axis] = point[axis]
+    return Seam(Quadric.across(axis, point[axis], len(point)), extents)
+
+
+def _whole_plane(point: Array, normal: Array) -> Seam:
+    return _plane(point, normal, np.full(len(point), -FAR), np.full(len(point), FAR))
+
+
+def of_shape(shape: Shape) -> Iterator[Seam]:
+    for part in shape.primitives:
+        if isinstance(part, Polygon):
+            for a, b in zip(part.vertices, np.roll(part.vertices, -1, axis=0), strict=True):
+                yield _plane(a, (b - a)[::-1] * [1, -1], np.minimum(a, b), np.maximum(a, b))
+        elif isinstance(part, Ellipsoid) and part.dim > 1:
+            radius = part.semi_axes.min()
+            square = np.diag(radius / 2 / part.semi_axes**2)
+            yield Seam(Quadric(part.centre, square, 0 * part.centre, -radius / 2), np.array([part.bounds]))
+        else:
+            for corner, normal in itertools.product(part.bounds, np.eye(part.dim)):
+                yield _plane(corner, normal, *part.bounds)
+
+
+def of_test(test: Node, frame: Frame) -> list[Seam]:
+    """A test for equality picks out whole surfaces, and has none."""
+    levels = dict.fromkeys(n.args[0] for n in nodes.walk([test]) if n.op in ("<", "<=") and n.free)
+    branches = dict.fromkeys(b for level in levels if "normal" not in level.ops for b in _branches(level))
+    with np.errstate(all="ignore"):
+        found = [seam for level in branches for seam in _of_level(level, frame)]
+    if len(found) > 1 and test.ops.isdisjoint({"normal", "==", "level"}):
+        with contextlib.suppress(ProblemError):  # a table that ends with the domain
+            return _trimmed(found, test, frame)
+    return found
+
+
+def _branches(level: Node) -> Iterator[Node]:
+    """Smooth formulas that vanish wherever this one does."""
+    pending = [level]
+    for _ in range(4 * MOST_BRANCHES):
+        if not pending:
+            return
+        level = pending.pop()
+        if level.op == "*":
+            pending += level.args
+        elif choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
+            pending += [nodes.substitute(level, {choice: branch}) for branch in choice.args[1:]]
+        elif level.free:
+            yield level
+
+
+def _of_level(level: Node, frame: Frame) -> list[Seam]:
+    dim = len(frame.origin)
+    if level.op == "level":
+        return list(of_shape(level.value.in_frame(frame.origin, frame.scale)))
+    implicit = implicit_of(level, frame, dim)
+    if all(derivative(level, axis).is_number for axis in range(dim)):
+        (value,), (slope,) = implicit.value_and_gradient(np.zeros((1, dim)))
+        return [_whole_plane(-value * slope / (slope @ slope), slope)] if slope.any() else []
+    used = [axis for axis in range(dim) if level.depends_on(axis)]
+    try:
+        zeros = _zeros(level, implicit, frame, used)
+    except ProblemError:  # a table that ends with the domain; a cell of two materials is then a doubt
+        return []
+    if len(used) == 1:
+        places = np.unique(zeros[:, used[0]])
+        normal = np.eye(dim)[used[0]]
+        return [_whole_plane(x * normal, normal) for x in places[np.diff(places, prepend=-np.inf) > 1e-11]]
+    planes, zeros = _peeled(zeros, implicit, frame.grain)
+    if len(zeros) < 4 * ON_PLANE:
+        return planes
+    everywhere = np.array([[np.full(dim, -FAR), np.full(dim, FAR)]])
+    if (quadric := _quadric_through(zeros, used, frame.grain)) is None:
+        return [*planes, Seam(Contour(implicit), everywhere, zeros)]
+    if quadric.ellipse is None:
+        return [*planes, Seam(quadric, everywhere, zeros)]
+    centre, radii = quadric.ellipse
+    return [*planes, Seam(quadric, np.array([[centre - radii, centre + radii]]).clip(-FAR, FAR))]
+
+
+def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Array:
+    """Points near the domain at which a formula vanishes or jumps across zero."""
+    dim, program = len(frame.origin), Program.of([level])
+    starts = 2 * evenly(STARTS, dim) - 1
+    if len(used) == 1:
+        starts = placed(np.zeros((LINE_STARTS, dim)), used[0], np.linspace(-1, 1, LINE_STARTS))
+    points = starts
+    for _ in range(60):
+        value, slope = implicit.value_and_gradient(points)
+        step = np.nan_to_num(slope * (value / (slope**2).sum(axis=1))[:, None], nan=FAR)
+        points = (
+            (points - step).clip(-REACH, REACH) if "call" not in level.ops else (points - step).clip(-1, 1)
+        )
+    reached = points[(np.abs(step).max(axis=1) < 1e-14 + 4 * frame.grain) | (value == 0)]
+
+    def at(where: Array) -> Array:
+        return np.broadcast_to(program(frame.to_user(where))[0], len(where))
+
+    value = at(starts)
+    chords = np.flatnonzero(value[:-1] * np.sign(value[1:]) < 0)
+    a, b, sign = starts[chords], starts[chords + 1], np.sign(value[chords])
+    for _ in range(54):
+        same = (np.sign(at((a + b) / 2)) == sign)[:, None]
+        a, b = np.where(same, (a + b) / 2, a), np.where(same, b, (a + b) / 2)
+    return np.unique(np.concatenate([reached, a]), axis=0)
+
+
+def _peeled(zeros: Array, implicit: Implicit, grain: float) -> tuple[list[Seam], Array]:
+    """The planes that hold many of the zeros, and the zeros that are left."""
+    planes: list[Seam] = []
+    if len(zeros) < ON_PLANE:
+        return planes, zeros
+    size = np.ptp(zeros, axis=0).max()
+    tolerance = 1e-13 * size + 2e-15 + 4 * grain
+    slopes = np.nan_to_num(implicit.value_and_gradient(zeros[:: 1 + len(zeros) // 12])[1])
+    for normal in [*np.eye(zeros.shape[1]), *(s / np.linalg.norm(s) for s in slopes if s.any())]:
+        offsets = zeros @ normal
+        order = np.argsort(offsets)
+        left = np.ones(len(zeros), bool)
+        for group in np.split(order, 1 + np.flatnonzero(np.diff(offsets[order]) > tolerance)):
+            # Zeros that merely lie close together on a curved surface also share a plane.
+            if len(group) >= ON_PLANE and np.ptp(zeros[group], axis=0).max() > 0.01 * size:
+                planes.append(_whole_plane(zeros[group[len(group) // 2]], normal))
+                left[group] = False
+        zeros = zeros[left]
+    return planes, zeros
+
+
+def _quadric_through(zeros: Array, used: list[int], grain: float) -> Quadric | None:
+    origin, size, dim = zeros.mean(axis=0), np.ptp(zeros[:, used], axis=0), zeros.shape[1]
+    if not size.all():
+        return None
+    y, (i, j) = (zeros - origin)[:, used] / size, np.triu_indices(len(used))
+    found = np.linalg.svd(np.column_stack([y[:, i] * y[:, j], y, np.ones(len(y))]), full_matrices=False)[2][
+        -1
+    ]
+    found[np.abs(found) < 1e-13] = 0
+    square, linear, axes = np.zeros((dim, dim)), np.zeros(dim), np.array(used)
+    square[axes[i], axes[j]] = found[: len(i)] / size[i] / size[j] / 2
+    linear[axes] = found[len(i) : -1] / size
+    quadric = Quadric(origin, square + square.T, linear, float(found[-1]))
+    distances = np.abs(quadric.values(zeros)) / np.linalg.norm(quadric.slopes(zeros), axis=1)
+    return quadric if distances.max() < 1e-12 + 10 * grain else None
+
+
+def _trimmed(seams: list[Seam], test: Node, frame: Frame) -> list[Seam]:
+    """If all are planes along the axes, they cut space into blocks, and matter only between unlike ones."""
+    dim = len(frame.origin)
+    if any(seam.axis is None for seam in seams):
+        return seams
+    places = [[s.extents[0, 0, axis] for s in seams if s.axis == axis] for axis in range(dim)]
+    edges = [np.unique(np.clip([-REACH, REACH, *own], -REACH, REACH)) for own in places]
+    if math.prod(map(len, edges)) > MOST_BLOCKS:
+        return seams
+    middles = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), axis=-1)
+    truth = values(test, frame.to_user(middles.reshape(-1, dim))).reshape(middles.shape[:-1])
+    found = []
+    for axis in range(dim):
+        changes = np.argwhere(np.diff(truth, axis=axis))
+        extents = np.stack([edges[a][changes[:, a, None] + [0, 1]] for a in range(dim)], axis=-1)
+        extents[:, 0, axis] = extents[:, 1, axis]
+        for place in np.unique(extents[:, 0, axis]):
+            found.append(Seam(Quadric.across(axis, place, dim), extents[extents[:, 0, axis] == place]))
+    return found
+
+
+def merged(seams: Iterable[Seam], tolerance: float, into: Iterable[Seam] = ()) -> list[Seam]:
+    """The seams with those that lie on one surface made one, which is the earliest. They follow `into`."""
+    found = list(into)
+    seams = list(seams)
+    if not seams:
+        return found
+    dim = seams[0].extents.shape[-1]
+    probes, marks = 2 * evenly(12, dim) - 1, np.full((len(found) + len(seams), 12), np.inf)
+    for i, seam in enumerate(found):
+        marks[i] = _distances(seam.surface, probes)
+    for seam in seams:
+        mark = _distances(seam.surface, probes)
+        misses = np.abs(marks[: len(found)] - mark).max(axis=1)
+        if not (misses < tolerance).any():
+            marks[len(found)] = mark
+            found.append(seam)
+            continue
+        twin, extents = found[i := int(np.nanargmin(misses))], seam.extents.copy()
+        if twin.axis is not None:
+            extents[..., twin.axis] = twin.extents[0, 0, twin.axis]
+        found[i] = twin._replace(extents=np.concatenate([twin.extents, extents]))
+    return found
+
+
+def _distances(surface: Surface, points: Array) -> Array:
+    """The same for any multiple of a surface's function."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.abs(surface.values(points)) / np.linalg.norm(surface.slopes(points), axis=1))

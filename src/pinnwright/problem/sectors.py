@@ -1,0 +1,139 @@
+"""The sectors round a vertex, and the exponents of the solution's singularity there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.problem.conditions import BARE
+from pinnwright.problem.forms import dense, first_order
+from pinnwright.problem.sides import at_time
+from pinnwright.problem.statement import Statement
+
+STEP = 1e-6  # how far from a corner its sides are examined
+HIGHEST_EXPONENT = 24.0
+# Exponents are looked for between these. A contrast of 1e6 between materials gives one near 0.001.
+SCAN = np.append(np.geomspace(1e-5, 0.003, 8), np.linspace(0.004, HIGHEST_EXPONENT, 1531))
+
+
+@dataclass(frozen=True, eq=False)
+class Ray:
+    """What holds on one side of a sector."""
+
+    label: tuple[int, int]  # the region beyond, and the condition
+    slope: Array  # (2,): the direction of the condition's derivative; zero for a value
+    value: float = np.nan  # of a Dirichlet condition
+    drift: float = 0.0  # how much that value changes on the way to the corner
+    robin: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Sector:
+    region: int
+    point: Array  # in all of space
+    axes: Array
+    directions: Array  # (2, 2); the inside lies anticlockwise from the first to the second
+    rays: tuple[Ray, ...]
+    plane: Array  # (2,), complex: the map that makes the operator's principal part the Laplacian
+    conductance: float
+    straight: bool
+    reach: float = np.inf  # how far along its shorter side, in the mapped plane, the next corner is
+
+    @property
+    def mapped(self) -> Array:
+        return self.directions @ self.plane
+
+    @property
+    def angle(self) -> float:
+        return float(np.angle(self.mapped[1] / self.mapped[0]) % (2 * np.pi))
+
+    def demand(self, side: int) -> Array:
+        """The condition on a side as weights of (u, conductance × u_θ / λ)."""
+        slope = self.rays[side].slope @ self.plane / self.mapped[side]
+        return np.array([slope.real, slope.imag / self.conductance]) if slope else np.array([1.0, 0.0])
+
+
+def isotropic(matrix: Array) -> Array | None:
+    """The complex coordinate in which A : hessian is a multiple of the Laplacian, if A is definite."""
+    (a, b), (_, c) = matrix * np.sign(np.trace(matrix))
+    if not (np.isfinite(matrix).all() and a * c - b * b > 1e-14 * a * c):
+        return None
+    plane = np.array([1, (-b + 1j * np.sqrt(a * c - b * b)) / c])
+    return plane / np.abs(plane).max()
+
+
+def boundary_ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
+    """What holds on the boundary at a point near a vertex."""
+    index = int(problem.boundary.which(at_time(point[None], problem.setting), normal[None])[0])
+    if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
+        return Ray((-1, index), np.full(2, np.nan))
+    both = at_time(np.array([point, (point + vertex) / 2]), problem.setting)
+    rows, target = condition.form.rows(both, problem.frame.user_normals(np.array([normal, normal]))[0])
+    slope = first_order(rows)[0, axes]
+    zeroth = 0.0 if rows.zeroth is None else float(rows.zeroth[0])
+    values = target / zeroth if zeroth and not slope.any() else np.full(2, np.nan)
+    return Ray((-1, index), slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
+
+
+def sector_at(
+    problem: Statement,
+    region: int,
+    point: Array,
+    axes: Array,
+    directions: Array,
+    rays: list[Ray],
+    straight: bool,
+) -> Sector | None:
+    inside = point.copy()
+    inside[axes] += STEP * (directions[0] + 0.1 * directions[0][::-1] * [-1, 1])
+    where, side = (at_time(p[None], problem.setting) for p in (point, inside))
+    matrix = dense(problem.equation.form.rows(where, side=side)[0])[0][0][np.ix_(axes, axes)]
+    if not np.isfinite(matrix).all():
+        matrix = dense(problem.equation.form.rows(side)[0])[0][0][np.ix_(axes, axes)]
+    if (plane := isotropic(matrix)) is None:
+        return None
+    has_flux = any(flux.order > 0 for _, _, flux in problem.equation.fluxes)
+    conductance = float(np.sqrt(np.linalg.det(matrix))) if has_flux else 1.0
+    return Sector(region, point, axes, directions, tuple(rays), plane, conductance, straight)
+
+
+def _roots(chain: list[Sector], closed: bool) -> Array:
+    """The λ for which r^λ f(θ), carried through the sectors, meets the conditions at both ends."""
+    if len(chain) == 1:
+        first, second = (
+            np.arctan2(*chain[0].demand(side)[::-1] * [chain[0].conductance, 1]) for side in (0, 1)
+        )
+        found = (np.pi * np.arange(60) + (first - second) % np.pi) / chain[0].angle
+        return found[(found > 1e-6) & (found < HIGHEST_EXPONENT)]
+
+    def mismatch(lam: Array) -> Array:
+        transfer = np.eye(2)
+        for sector in chain:
+            cos, sin, k = np.cos(lam * sector.angle), np.sin(lam * sector.angle), sector.conductance
+            stretch = abs(sector.mapped[1] / sector.mapped[0]) ** lam
+            transfer = (stretch * np.array([[cos, -k * sin], [sin / k, cos]])).T @ transfer
+        if closed:
+            return np.linalg.det(transfer - np.eye(2))
+        return transfer @ (chain[0].demand(0)[::-1] * [1, -1]) @ chain[-1].demand(1)
+
+    values = np.sign(mismatch(SCAN))
+    crossing = np.flatnonzero(values[:-1] * values[1:] < 0)
+    low, high = SCAN[crossing], SCAN[crossing + 1]
+    for _ in range(40):
+        middle = (low + high) / 2
+        same = np.sign(mismatch(middle)) == values[crossing]
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return np.union1d(low, [1.0])
+
+
+def exponents_of(chain: list[Sector], closed: bool) -> Array:
+    """The λ of the solutions r^λ f(θ) in sectors that follow one another, round to the first if `closed`."""
+    if not closed and np.isnan([chain[0].rays[0].slope, chain[-1].rays[1].slope]).any():
+        return np.arange(1.0, HIGHEST_EXPONENT)  # a periodic or bare side, to which no rule applies
+    return _roots(chain, closed)
+
+
+def values_jump(chain: list[Sector]) -> bool:
+    """Whether the values that are given on the two outer sides differ at the vertex."""
+    first, last = chain[0].rays[0], chain[-1].rays[1]
+    return bool(abs(first.value - last.value) > 30 * (first.drift + last.drift) + 1e-12 * abs(first.value))

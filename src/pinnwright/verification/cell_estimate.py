@@ -1,0 +1,123 @@
+"""How wrong a fit on cells may be. Every factor in its estimate and in its error bars is here.
+
+    error = alignment × the root sum of squares, over the cells, of residual × influence
+
+A cell's influence comes from adjoint solutions, so a small cell, or one of a poor conductor, counts for
+what it does to the whole. The alignment is the share of that worst case which a clearly worse fit met.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lstsq
+
+from pinnwright.arrays import Array
+from pinnwright.cells.cell import VALUE
+from pinnwright.cells.fit import ERROR_FIELDS, CellCheck, CellFit
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.problem.rows import ANYWHERE, Rows
+from pinnwright.verification.estimate import TERM_ROUNDING, UNSETTLED, VALUE_ROUNDING, Errors
+
+CLEARLY = 3.0  # the fall in the worst case that makes one fit the reference for another
+SAFETY = 4.0  # on the alignment that was measured, since the next fit's may be larger
+LEAST_ALIGNMENT = 0.02  # the estimate is never under this share of the worst case
+AGREEING = 2.0  # the influence is believed once it grows by less than this from one fit to the next
+BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
+
+
+@dataclass(frozen=True, eq=False)
+class CellEstimate:
+    fit: CellFit
+    check: CellCheck | None  # None for a fit that is not worth fresh points yet
+    shares: Array  # the most error that each cell's residual causes
+    alignment: float
+    settled: bool  # whether another fit agrees on the influence; if not, a resonance may be hiding
+    reference: "CellEstimate | None" = None  # the clearly worse fit that the alignment was measured on
+
+    @property
+    def size(self) -> float:
+        return self.fit.size
+
+    @property
+    def worst(self) -> float:
+        return float(np.nan_to_num(np.linalg.norm(self.shares), nan=np.inf, posinf=np.inf))
+
+    @property
+    def residual(self) -> float:
+        """In the unknown's units, as a network's is."""
+        return self.worst
+
+    @property
+    def error(self) -> float:
+        return self.alignment * self.worst
+
+    @property
+    def amplification(self) -> float:
+        return float(np.linalg.norm(self.fit.influence))
+
+
+def _change(fit: CellFit, other: CellFit, rows: Rows, weights: Array) -> Array:
+    change = fit.field.apply(rows) - other.field.apply(replace(rows, region=ANYWHERE))
+    return change - change @ weights if fit.carved.terrain.problem.floats else change
+
+
+def _distance(fit: CellFit, other: CellFit) -> float:
+    return float(np.sqrt(_change(fit, other, *fit.survey) ** 2 @ fit.survey[1]))
+
+
+def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]) -> CellEstimate:
+    """`others` are of other fits to the same problem, oldest first."""
+    others = [other for other in others if other.fit is not fit]
+    shares = fit.influence * (fit.residuals if check is None else np.maximum(fit.residuals, check.residuals))
+    found = CellEstimate(fit, check, shares, 1.0, False)
+    if not 0 < found.worst < np.inf:
+        return replace(found, settled=bool(others))
+    found = replace(
+        found, settled=found.amplification <= AGREEING * max([0, *(o.amplification for o in others)])
+    )
+    worse = [other for other in others if CLEARLY * found.worst < other.worst < np.inf]
+    if not worse:  # the cells' errors are then taken to have one sign, and to be as large as the fits differ
+        apart = max((_distance(fit, other.fit) for other in others[-2:]), default=0.0)
+        return replace(found, alignment=max(shares.sum(), SAFETY * apart) / found.worst)
+    reference = replace(min(worse, key=lambda other: other.worst), check=None, reference=None)
+    alignment = max(SAFETY * _distance(fit, reference.fit) / reference.worst, LEAST_ALIGNMENT)
+    return replace(found, alignment=alignment, reference=reference)
+
+
+def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
+    """The bundle holds random error fields, and the change from the reference, whose cells' errors add up."""
+    fit, cells, changes = found.fit, found.fit.carved.cells, None
+    doubt = 1.0 if found.settled else UNSETTLED
+    if found.reference is not None:
+        changes = (
+            _change(fit, found.reference.fit, *fit.inside) * SAFETY * found.worst / found.reference.worst
+        )
+    fresh = found.worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
+    factor, bundle, start = doubt * BAR_SAFETY * found.alignment * fresh, [], 0
+    for cell, coefficients, errors in zip(cells, fit.coefficients, fit.errors, strict=True):
+        change, (points, weights) = np.zeros(cell.size), cell.rule
+        if changes is not None:
+            values, root = cell.apply(points, [VALUE])[0].T, np.sqrt(weights)
+            target = root * changes[start : start + len(root)]
+            change = lstsq(
+                values * root[:, None], target, cond=1e-7, lapack_driver="gelsy", check_finite=False
+            )[0]
+        rounding = TERM_ROUNDING * coefficients * rng.standard_normal(errors.shape)
+        bundle.append(np.vstack([factor * errors + rounding, doubt * np.sqrt(ERROR_FIELDS + 1) * change]))
+        start += len(points)
+    spread = Mosaic.of(fit.atlas, cells, bundle)
+    if fit.carved.terrain.problem.floats:
+        spread = spread.plus(-fit.mean(spread))
+    floor = (fit.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
+    return Errors(doubt * found.error + floor, spread.plus(floor), 0.0)
+
+
+def cell_basis(found: CellEstimate) -> str:
+    """What the estimate rests on, in words."""
+    source = "as if all had one sign" if found.reference is None else "from the distance to a coarser fit"
+    return (
+        f"In each of {len(found.shares)} cells, the residual of the equation, the conditions and the joins on fresh "
+        f"points, times the most that it can do to the solution; in all, times {found.alignment:.2g}, {source}. "
+        "Sampled, not proved."
+    )
