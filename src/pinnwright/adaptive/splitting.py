@@ -13,52 +13,54 @@ from pinnwright.cells.fit import CellFit
 from pinnwright.geometry.tiles import Tile
 from pinnwright.verification.cell_estimate import LEAST_ALIGNMENT
 
-MOST_DEGREE = {1: 24, 2: 14, 3: 8}  # past these a split gains more for its cost
+# By dimension.
+MOST_DEGREE = {1: 24, 2: 14, 3: 7}  # past these a split gains more for its cost
 DEGREE_STEP = {1: 4, 2: 2, 3: 1}
 SMOOTH = {1: 0.6, 2: 0.45, 3: 0.4}  # the degree rises if each one makes the coefficients smaller by this
-AIM = {1: 30.0, 2: 12.0, 3: 4.0}  # the most that one round tries to gain
-LEAST_AIM = 4.0  # and the least, so that the last fit is a reference for the next
-PAYING = {1: 8.0, 2: 4.0, 3: 1.6}  # a step in degree that gained less is followed by a split
-OWN_BLAME = 0.05  # the part of the square of its share that a cell always answers for
-EXPECTED_ALIGNMENT = 0.2  # before any is measured
+PAYING = {1: 8.0, 2: 4.0, 3: 1.8}  # a step in degree that gained less is followed by a split
+AIM = {1: 100.0, 2: 30.0, 3: 6.0}  # the most that one round tries to gain
+FAR_OFF = {1: 1e3, 2: 40.0, 3: 10.0}  # a cell that must gain more takes a further step in degree
+
+LEAST_AIM = 4.0  # so that one fit is a reference for the next
 SPARE = 0.5  # of the goal: what the cells that are left alone may add up to
+EXPECTED_ALIGNMENT = 0.2  # the next fit's is taken to be no more
+OWN_BLAME = 0.05  # the part of the square of its share that a cell always answers for
+SMOOTH_IN_HALVES = 0.7  # the halves of a cell whose coefficients fall this fast are smooth
 RIVAL = 0.4  # another axis is split too if it holds this share of what the first does
 LONGEST = 0.6  # the same for lengths, where the coefficients say nothing of direction
 WHOLE = 0.95  # a cell that fills less of its box is cut
 ONE_SIDED = 0.55  # the correlation of successive coefficients that shows a singularity at one end
-GRADING = 0.25  # the share of the width that is then split off at that end
-PATIENCE, LEAST_GAIN = 6, 1.3  # so many rounds must gain this much
-NEAR_ROUNDING = 1e-9  # a relative error at which a stall is put down to rounding
+GRADING = 0.5  # a split then goes this far from the middle towards that end
+EDGE_GRADING = 0.3  # less at an edge, whose powers take most of its singularity
+PATIENCE, LEAST_GAIN = 8, 1.3  # so many rounds must gain this much
+NEAR_ROUNDING = 1e-9  # a relative error at which two rounds without gain are put down to rounding
+UNRESOLVED = 0.01  # at a larger one the cells cannot show the solution yet, and no gain is expected
 
 
-def split_further(task: Task, rounds: Sequence[Round], errors: Sequence[float]) -> Tiling | Stop:
-    """`errors` are the worst cases of all the rounds so far."""
+def split_further(task: Task, rounds: Sequence[Round], worst_cases: Sequence[float]) -> Tiling | Stop:
+    """`worst_cases` are those of all the rounds so far."""
     plan, found = rounds[-1]
-    fit, dim = found.fit, task.problem.setting.dim
-    is_small = found.error < NEAR_ROUNDING * found.size
-    patience = 2 if is_small else PATIENCE
-    if (
-        len(errors) > patience
-        and min(errors[-patience:]) * LEAST_GAIN > min(errors[:-patience])
-        and found.error < found.size / 10
-    ):
+    fit, dim, goal = found.fit, task.problem.setting.dim, task.goal(found.size)
+    is_small = min(worst_cases) < NEAR_ROUNDING * found.size
+    patience = 2 if is_small else PATIENCE if found.worst < UNRESOLVED * found.size else 4 * PATIENCE
+    if LEAST_GAIN * min(worst_cases[-patience:]) > min(worst_cases[:-patience], default=np.inf):
         return Stop("rounding" if is_small else "stall")
 
-    blame = _blame(fit, found.shares)
-    alignment = found.alignment if found.reference else EXPECTED_ALIGNMENT
-    left = np.clip(SPARE * task.goal(found.size) / alignment, found.worst / AIM[dim], found.worst / LEAST_AIM)
+    wanted = SPARE * goal / min(found.alignment, EXPECTED_ALIGNMENT)
+    left = np.clip(wanted, found.worst / AIM[dim], found.worst / LEAST_AIM)
+    blame = np.nan_to_num(_blame(fit, found.shares), nan=np.inf)
     order = np.argsort(blame)
     marked = order[np.sqrt(np.cumsum(blame[order] ** 2)) >= left]
     leading = {fit.carved.cells[i].tile: i for i in marked.tolist()}  # each tile's worst cell comes last
-    only_confirm = found.worst < task.goal(found.size) * LEAST_ALIGNMENT
-    changes = {
-        tile: _refined(fit, i, blame[i] / fit.influence[i], task.terrain.stretch, only_confirm)
-        for tile, i in leading.items()
-    }
+    changes = {}
+    for tile, i in leading.items():
+        if found.worst < LEAST_ALIGNMENT * goal:  # the fit is good, and only needs another to agree with it
+            changes[tile] = [_raised(tile, 1)]
+        else:
+            gain = blame[i] * np.sqrt(len(marked)) / min(wanted, left)
+            changes[tile] = _refined(fit, i, blame[i] / fit.influence[i], gain, task.terrain.stretch)
     tiles = tuple(new for tile in plan.tiles for new in changes.get(tile, [tile]))
-    if len(tiles) > MOST_TILES[dim]:
-        return Stop("cells")
-    return Stop("stall") if tiles == plan.tiles else replace(plan, tiles=tiles)
+    return Stop("cells") if len(tiles) > MOST_TILES[dim] else replace(plan, tiles=tiles)
 
 
 def _energy(cell: Cell, modes: Array) -> Array:
@@ -72,43 +74,69 @@ def _blame(fit: CellFit, shares: Array) -> Array:
     """A join's residual is shared by both sides, whichever cannot follow the other. So most of a cell's
     share goes to whichever of it and its neighbours has the most in its highest terms."""
     highest = [
-        _energy(c, m) @ (c.exponents.sum(axis=1) >= c.tile.degree - 1)
-        for c, m in zip(fit.carved.cells, fit.modes, strict=True)
+        _energy(cell, modes) @ (cell.exponents.sum(axis=1) >= cell.tile.degree - 1)
+        for cell, modes in zip(fit.carved.cells, fit.modes, strict=True)
     ]
     tails, (own, other) = fit.stiffness * highest + 1e-300, fit.joins.T
-    # A large neighbour's terms are spread over all its own neighbours.
-    parts = tails[other] / np.bincount(own, minlength=len(tails))[other]
-    passed = (1 - OWN_BLAME) * shares**2 / (tails + np.bincount(own, parts, len(tails)))
-    return np.sqrt(
-        OWN_BLAME * shares**2 + passed * tails + np.bincount(other, passed[own] * parts, len(tails))
+    parts = tails[other] / np.bincount(own, minlength=len(tails))[other]  # each is spread over its neighbours
+    totals, passed = tails + np.bincount(own, parts, len(tails)), (1 - OWN_BLAME) * shares**2
+    received = np.bincount(other, passed[own] * (parts / totals[own]), len(tails))
+    return np.sqrt(OWN_BLAME * shares**2 + passed * (tails / totals) + received)
+
+
+def _raised(tile: Tile, steps: int, residual: float = np.inf) -> Tile:
+    dim = len(tile.low)
+    return replace(
+        tile, degree=min(tile.degree + steps * DEGREE_STEP[dim], MOST_DEGREE[dim]), before=residual
     )
 
 
-def _refined(fit: CellFit, index: int, residual: float, stretch: Array, only_confirm: bool) -> list[Tile]:
+def _refined(fit: CellFit, index: int, residual: float, gain: float, stretch: Array) -> list[Tile]:
+    """What takes the place of a cell's tile, whose residual must fall by the factor `gain`."""
     cell, dim = fit.carved.cells[index], len(stretch)
-    tile, coefficients = cell.tile, fit.coefficients[index]
-    degrees, energy = cell.exponents.sum(axis=1), _energy(cell, fit.modes[index])
-    shells, width = np.bincount(degrees, energy), tile.high - tile.low
+    tile, energy = cell.tile, _energy(cell, fit.modes[index])
+    shells = np.bincount(cell.exponents.sum(axis=1), energy)
     rate = (shells[-2:].sum() / (shells[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25
-    can_split, has_paid = width > 10 * NARROWEST, residual * PAYING[dim] < tile.before
-    is_smooth = has_paid and (rate < SMOOTH[dim] or bool(cell.sources))
-    if tile.degree < MOST_DEGREE[dim] and (is_smooth or only_confirm or not can_split.any()):
-        return [replace(tile, degree=min(tile.degree + DEGREE_STEP[dim], MOST_DEGREE[dim]), before=residual)]
-
-    is_whole = cell.rule.weights.sum() > WHOLE * np.prod(2 * cell.half) and not cell.singular_size
-    highest = degrees >= max(2, tile.degree - 1)
-    need = energy[highest] @ (cell.exponents[highest] / degrees[highest, None]) ** 2
-    if not (is_whole and need.any()):
-        need, is_whole = cell.half * stretch, False
-    need, tiles = need * can_split, [tile]
-    for axis in sorted(
-        np.flatnonzero(need > (RIVAL if is_whole else LONGEST) * need.max()),
-        key=lambda a: -width[a] * stretch[a],
-    ):
-        side = _singular_side(cell, coefficients, axis) if is_whole else 0
-        position = cell.centre[axis] + side * (1 - 2 * GRADING) * cell.half[axis]
-        tiles = [half for part in tiles for half in part.split(axis, position)]
+    has_corner = any(source.series.powers[:, 0].min() >= 0 for source in cell.sources)
+    is_smooth = residual * PAYING[dim] < tile.before and (rate < SMOOTH[dim] or has_corner)
+    is_far_off = gain > FAR_OFF[dim]
+    cuts = (
+        []
+        if is_smooth and tile.degree < MOST_DEGREE[dim]
+        else _cuts(cell, fit.coefficients[index], energy, stretch)
+    )
+    if not cuts:
+        return [_raised(tile, 2 if is_far_off and not has_corner else 1, residual)]
+    tiles = [_raised(tile, 1) if is_far_off and rate < SMOOTH_IN_HALVES and dim < 3 else tile]
+    for cut in cuts:
+        tiles = [half for part in tiles for half in part.split(*cut)]
     return tiles
+
+
+def _cuts(cell: Cell, coefficients: Array, energy: Array, stretch: Array) -> list[tuple[int, float]]:
+    """Across the axes that hold the highest terms, or the longest; the longest first."""
+    degrees, width = cell.exponents.sum(axis=1), cell.tile.high - cell.tile.low
+    highest = degrees >= max(2, cell.tile.degree - 1)
+    need = energy[highest] @ (cell.exponents[highest] / degrees[highest, None]) ** 2
+    is_whole = cell.rule.weights.sum() > WHOLE * np.prod(2 * cell.half) and not cell.sources and need.any()
+    need = (need if is_whole else cell.half * stretch) * (cell.half > 10 * NARROWEST)
+    axes = np.flatnonzero(need > (RIVAL if is_whole else LONGEST) * need.max())
+    found = []
+    for axis in sorted(axes.tolist(), key=lambda axis: -width[axis] * stretch[axis]):
+        offset = (
+            GRADING * _singular_side(cell, coefficients, axis) if is_whole else _beside_sources(cell, axis)
+        )
+        found.append((axis, cell.centre[axis] + offset * cell.half[axis]))
+    return found
+
+
+def _beside_sources(cell: Cell, axis: int) -> float:
+    """Where to split, from -1 to 1: through a hole, so as to leave no sliver beside it, or nearer to edges."""
+    places = [(s.point[axis] - cell.centre[axis]) / cell.half[axis] for s in cell.sources if s.turn[axis]]
+    if central := [place for place in places if abs(place) < 0.5]:
+        return central[0]
+    ends = set(np.sign(places).tolist())
+    return EDGE_GRADING * ends.pop() if len(ends) == 1 and len(cell.half) == 3 else 0.0
 
 
 def _singular_side(cell: Cell, coefficients: Array, axis: int) -> int:
@@ -117,8 +145,6 @@ def _singular_side(cell: Cell, coefficients: Array, axis: int) -> int:
     table = np.zeros((cell.tile.degree + 1,) * len(cell.centre))
     table[tuple(cell.exponents.T)] = coefficients
     high = np.moveaxis(table, axis, 0)[max(2, cell.tile.degree - 3) :]
-    is_held = high[1:] != 0
-    correlation = (high[:-1] * high[1:]).sum() / (
-        np.linalg.norm(high[:-1] * is_held) * np.linalg.norm(high[1:]) + 1e-300
-    )
+    lower, upper = high[:-1] * (high[1:] != 0), high[1:]
+    correlation = (lower * upper).sum() / (np.linalg.norm(lower) * np.linalg.norm(upper) + 1e-300)
     return int(np.sign(correlation)) if abs(correlation) > ONE_SIDED else 0

@@ -17,7 +17,7 @@ from pinnwright.problem.features import Feature, Steepness
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.terrain import OUTSIDE, Terrain
 
-FIRST_DEGREE = {1: 10, 2: 6, 3: 3}
+FIRST_DEGREE = {1: 10, 2: 8, 3: 3}
 MOST_TILES = {
     1: 20_000,
     2: 20_000,
@@ -31,7 +31,8 @@ TURN = 1.2  # the most that a contour's unit normal changes within a tile
 WIDTHS = 10.0  # the most that a tile spans of a feature, so that several of its points see that
 OFF_CENTRE = 0.25  # a split this near a side, over the width, would make a sliver
 STOUT = 3.0  # the most that a tile at a strong corner is longer than it is wide
-SHARES = np.array([0.5, 0.45, 0.55, 0.4, 0.6, 0.35, 0.65])  # of the width, where a split may go, best first
+SHARES = np.linspace(0.3, 0.7, 161)  # of the width, where a split among curves may go
+CENTRAL = 0.02  # what a step from the middle costs it, against as much more clearance
 
 Cut = tuple[int, float]
 
@@ -89,15 +90,14 @@ def _lengths(terrain: Terrain, tile: Tile) -> Array:
 
 
 def _halving(tile: Tile, seams: Sequence[Seam], axis: int) -> float:
-    """A place near the middle that passes through as few seams as it can."""
-    places, width = tile.low[axis] + SHARES * (tile.high - tile.low)[axis], (tile.high - tile.low)[axis]
+    """A place near the middle that passes through as few seams as it can, and as far from the others."""
+    width = (tile.high - tile.low)[axis]
     if not seams:
-        return places[0]
-    low, high = np.concatenate([seam.extents for seam in seams])[..., axis].T
-    margin = 0.04 * width
-    return places[
-        np.argmin(((low - margin < places[:, None]) & (places[:, None] < high + margin)).sum(axis=1))
-    ]
+        return tile.low[axis] + width / 2
+    low, high = (np.concatenate([seam.extents for seam in seams])[..., axis].T - tile.low[axis]) / width
+    gaps = np.maximum(low - SHARES[:, None], SHARES[:, None] - high)
+    clearance = np.abs(gaps).min(axis=1).clip(0, 0.1) - CENTRAL * np.abs(SHARES - 0.5)
+    return tile.low[axis] + width * SHARES[np.argmax(clearance - (gaps < 0).sum(axis=1))]
 
 
 def _at_plane(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None:
@@ -144,7 +144,9 @@ def _squaring(terrain: Terrain, tile: Tile, ends: Array) -> Cut | None:
 
 def _among_curves(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None:
     width = tile.high - tile.low
-    too_wide = np.full(len(width), len(seams) > SIMPLE) & (width > SIMPLE_SIZE)
+    balls = [s.surface.ellipse for s in seams if isinstance(s.surface, Quadric) and s.surface.ellipse]
+    centres = {tuple(c.round(9)) for c, _ in balls if ((tile.low < c) & (c < tile.high)).all()}
+    too_wide = np.full(len(width), len(seams) > SIMPLE or len(centres) > 1) & (width > SIMPLE_SIZE)
     for seam in seams:
         if isinstance(seam.surface, Quadric) and seam.surface.ellipse:
             centre, radii = seam.surface.ellipse

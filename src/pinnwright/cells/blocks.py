@@ -5,7 +5,8 @@ conserves what the equation conserves, and a residual can only do harm near wher
 """
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,16 @@ from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Site
-from pinnwright.cells.cell import VALUE, Cell
+from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import Batch
-from pinnwright.cells.legendre import Terms
+from pinnwright.cells.legendre import Terms, legendre_rows
 from pinnwright.linalg.tree_qr import shared_names
 from pinnwright.problem.rows import Constraint, Rows
 
 # The weight of a mean. What a cell loses is its residual over the square of this, and rounding grows with it.
 HEAVY = 1e3
 NEGLIGIBLE = 1e-14  # a direction of a cell's trace on a facet, over its largest, that is not worth sharing
+POINTS_AT_ONCE = 800  # their values then stay in the cache
 NAMES_PER_BLOCK = 2**12  # more than the unknowns that any block shares
 _serials = itertools.count(0, NAMES_PER_BLOCK)
 
@@ -48,23 +50,55 @@ def _terms(rows: Rows) -> Terms:
     return {axes: c for axes, c in found.items() if c.any()} or {(): np.zeros(len(rows))}
 
 
-def blocks_of(batch: Batch) -> Iterator[tuple[Site, list[Block]]]:
+def _applied(
+    cells: Sequence[Cell], spans: Sequence[slice], points: Array, each: list[Terms]
+) -> list[list[Array]]:
+    """Each cell's functions at its span of the points. The polynomials of one degree are taken together."""
+    found: dict[int, list[Array]] = {}
+    for degree in {cell.tile.degree for cell in cells}:
+        own = [i for i, cell in enumerate(cells) if cell.tile.degree == degree]
+        index = np.concatenate([np.arange(spans[i].start, spans[i].stop) for i in own])
+        counts = [spans[i].stop - spans[i].start for i in own]
+        centres, halves = np.repeat([(cells[i].centre, cells[i].half) for i in own], counts, axis=0).swapaxes(
+            0, 1
+        )
+        some = [{axes: c[index] for axes, c in terms.items()} for terms in each]
+        matrices = legendre_rows(points[index], centres, halves, degree, some)
+        for i, end, count in zip(own, itertools.accumulate(counts), counts, strict=True):
+            found[i] = [matrix[:, end - count : end] for matrix in matrices]
+            if cells[i].sources:
+                some = [{axes: c[spans[i]] for axes, c in terms.items()} for terms in each]
+                found[i] = cells[i].with_sources(found[i], points[spans[i]], some)
+    return [found[i] for i in range(len(cells))]
+
+
+def _sites(batch: Batch) -> Iterator[tuple[Site, slice, Sequence[list[Array]]]]:
+    """Each site, its span of the batch, and for each of its cells the constraints' matrices, then the values inside."""
     constraints, sites, owners = batch
-    terms = [[_terms(rows) for rows in constraint.terms] for constraint in constraints]
+    terms = [[_terms(rows) for rows in side] for side in zip(*(c.terms for c in constraints), strict=True)]
+    if constraints[0].kind == "interior":
+        terms[0].append({(): np.ones(len(owners))})
     starts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-    for start, end in itertools.pairwise(starts):
-        site, own, applied = sites[owners[start]], slice(start, end), []
-        for side, cell in enumerate(site.cells):
-            each: list[Terms] = [{axes: c[own] for axes, c in both[side].items()} for both in terms]
-            points = constraints[0].terms[side].points[own]
-            applied.append(cell.apply(points, [*each, VALUE] if site.normals is None else each))
+    for _, run in itertools.groupby(itertools.pairwise(starts), lambda span: span[0] // POINTS_AT_ONCE):
+        spans = list(itertools.starmap(slice, run))
+        own = [sites[owners[span.start]] for span in spans]
+        sides = [
+            _applied([site.cells[side] for site in own], spans, constraints[0].terms[side].points, each)
+            for side, each in enumerate(terms)
+        ]
+        yield from zip(own, spans, zip(*sides, strict=True), strict=True)
+
+
+def blocks_of(batch: Batch) -> Iterator[tuple[Site, list[Block]]]:
+    constraints = batch.constraints
+    for site, own, applied in _sites(batch):
         found = []
         for k, constraint in enumerate(constraints):
             rows, mean = _weighted(constraint, own, [side[k] for side in applied])
             if len(site.cells) == 2:
                 found += _shared(site.cells, rows, mean)
                 continue
-            rest = triangle(rows) if len(rows) > rows.shape[1] else rows
+            rest = triangle(rows) if len(rows) > 1.5 * rows.shape[1] else rows
             found.append(Block(site.cells[0], np.vstack([HEAVY * mean @ rows, rest]), True))
         if site.normals is None:
             mass, weight = triangle((applied[0][1] * np.sqrt(site.weights)).T), constraints[0].weight[own]
@@ -78,7 +112,7 @@ def _weighted(constraint: Constraint, own: slice, matrices: list[Array]) -> tupl
     mean = constraint.measure[own] / np.where(weight > 0, weight, 1)
     rows = np.concatenate([*matrices, constraint.target[None, own]])
     rows *= weight
-    return rows.T, mean / (np.sqrt(mean @ mean) or 1.0)
+    return rows.T, mean / (math.sqrt(mean @ mean) or 1.0)
 
 
 def _shared(cells: tuple[Cell, ...], rows: Array, mean: Array) -> list[Block]:

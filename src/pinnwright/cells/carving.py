@@ -41,7 +41,7 @@ class Site(NamedTuple):
 class Carving:
     surfaces: tuple[Surface, ...]
     parts: dict[int, Cell]  # by the sides of the surfaces, for those that are in the domain
-    facets: Sequence[Facet] = ()  # on its surfaces, if those that found its cells have enough points for them
+    facets: Sequence[Facet] = ()  # on its surfaces
     crowded: bool = False  # whether points crowd towards the ends of its facets, as singular functions need
 
     @property
@@ -88,7 +88,8 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
             found.append(EMPTY)
             continue
         crowded = landmarks.has_corner(near)
-        facets = list(inner_facets(tile.low, tile.high, own, _count(tile, False, 0), crowded))
+        count = _count(tile, False, 0, landmarks.size(near, tile.degree))
+        facets = list(inner_facets(tile.low, tile.high, own, count, crowded))
         groups, cells = _connected(terrain, inside, facets), dict[int, Cell]()
         for i, group in enumerate(groups):
             rule, material = _joined([rules[code] for code in group]), inside[group[0]]
@@ -102,9 +103,7 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
             path = tile.path + "1" * i + "0"
             cell = Cell(tile, path, material, witness, (low + high) / 2, (high - low) / 2, rule, sources)
             cells |= dict.fromkeys(group, cell)
-        found.append(
-            Carving(own, cells, () if any(cell.sources for cell in cells.values()) else facets, crowded)
-        )
+        found.append(Carving(own, cells, facets, crowded))
     return found
 
 
@@ -133,8 +132,6 @@ def inner_sites(terrain: Terrain, carving: Carving, finer: int = 0) -> Iterator[
         parts = _parts(tile, carving.surfaces, is_plain, finer)
         owned = ([rule for code, rule in parts.items() if carving.parts.get(code) is cell] for cell in cells)
         rules = [_joined(own or [cell.rule]) for own, cell in zip(owned, cells, strict=True)]
-    if cells and carving.surfaces and (finer or not facets):
-        tile = cells[0].tile
         count = _count(tile, False, finer, max(cell.singular_size for cell in cells))
         facets = list(inner_facets(tile.low, tile.high, carving.surfaces, count, carving.crowded))
     yield from (Site((cell,), *rule) for cell, rule in zip(cells, rules, strict=True))
@@ -149,9 +146,10 @@ def face_sites(
     if not cells:
         return
     is_plain = not any(cell.singular_size for cell in cells)
-    count = max(_count(cell.tile, is_plain, finer, cell.singular_size) for cell in cells)
+    crowded = below.crowded or above.crowded
+    count = max(_count(cell.tile, is_plain, finer, cell.singular_size * crowded) for cell in cells)
     shift = -face.period * np.eye(len(face.low))[face.axis] if face.period else 0.0
-    for facet in face_facets(face, below.surfaces, above.surfaces, count, below.crowded or above.crowded):
+    for facet in face_facets(face, below.surfaces, above.surfaces, count, crowded):
         yield from _sites(terrain, facet, below, above, shift)
 
 

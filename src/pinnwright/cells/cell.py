@@ -49,9 +49,12 @@ class Cell:
 
     def apply(self, points: Array, each: Sequence[Terms]) -> list[Array]:
         """(m, n) for each set of terms."""
-        smooth = legendre_rows(points, self.centre, self.half, self.tile.degree, each)
-        if not self.sources:
-            return smooth
+        return self.with_sources(
+            legendre_rows(points, self.centre, self.half, self.tile.degree, each), points, each
+        )
+
+    def with_sources(self, smooth: list[Array], points: Array, each: Sequence[Terms]) -> list[Array]:
+        """The same, given the polynomials' part."""
         found: list[list[Array]] = [[] for _ in each]
         for series, point, turn, along in self.sources:
             for parts, rows in zip(found, series.apply(points - point, turn, along, each), strict=True):

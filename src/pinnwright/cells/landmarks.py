@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.singular import Source, corner_series, hole_series
+from pinnwright.cells.singular import Series, Source, corner_series, hole_series
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import Junction, find_junctions
 from pinnwright.problem.terrain import Terrain
 
 NEARNESS = 0.3  # a point this near, over the tile's shorter side, slows its polynomials
+HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius behind it
 SLENDER = (
     4.5  # the points of a tile that is longer than this, over its width, cannot follow singular functions
 )
@@ -40,9 +41,17 @@ class Landmarks:
             [j.ends for j in self.junctions] + [[h.centre] * 2 for h in holes], (-1, 2, dim)
         )
         self._radii = np.array([0.0] * len(self.junctions) + [hole.radius for hole in holes])
-        self._series = functools.cache(
-            lambda i, degree: corner_series(self.junctions[i], degree, self.harmonic)
-        )
+        self._series = functools.cache(self._new_series)
+
+    def _new_series(self, index: int, degree: int) -> Series:
+        landmark = self._every[index]
+        if isinstance(landmark, Hole):
+            return hole_series(degree, self.harmonic)
+        return corner_series(landmark, degree, self.harmonic)
+
+    def size(self, near: list[int], degree: int) -> int:
+        """The most functions that these lend to a cell."""
+        return sum(self._series(i, degree).size for i in near)
 
     def near(self, tile: Tile) -> list[int]:
         """Indices of the junctions, and past them of the holes."""
@@ -55,7 +64,8 @@ class Landmarks:
         distances = np.sqrt((gaps.clip(0) ** 2).sum(axis=1)) - self._radii
         is_beside = (across | (gaps < -1e-6 * lengths)).all(axis=1)  # and not past the end of an edge
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
-        found = np.flatnonzero((distances < NEARNESS * shorter) & is_beside & fits)
+        reach = np.where(self._radii > 0, HOLE_NEARNESS * shorter, NEARNESS * shorter)
+        found = np.flatnonzero((distances < reach) & is_beside & fits)
         return found[np.argsort(distances[found])[:MOST]].tolist()
 
     def has_corner(self, near: list[int]) -> bool:
@@ -65,19 +75,16 @@ class Landmarks:
         """For the cell of this material that has these points."""
         found, middle = [], (tile.low + tile.high) / 2
         for i in near:
-            landmark = self._every[i]
+            landmark, series = self._every[i], self._series(i, tile.degree)
             if isinstance(landmark, Hole):
                 plane = self.stretch * [1, 1j]
                 nearest = np.abs((points - landmark.centre) @ plane).min()
                 if nearest > landmark.radius / ROUND:  # else the cell is the inside of it
-                    series = hole_series(tile.degree, self.harmonic)
                     found.append(Source(series, landmark.centre, plane / nearest, np.zeros(2)))
-            elif (plane := landmark.planes.get(material)) is not None and self._series(i, tile.degree).size:
+            elif (plane := landmark.planes.get(material)) is not None and series.size:
                 point = np.where(plane == 0, middle, landmark.point)
                 # The branch cut points away from the tile, which never has the junction inside it.
                 inward = (middle - point) @ plane
                 turn = plane * abs(inward) / inward / np.abs((points - point) @ plane).max()
-                found.append(
-                    Source(self._series(i, tile.degree), point, turn, (plane == 0) / (tile.high - middle))
-                )
+                found.append(Source(series, point, turn, (plane == 0) / (tile.high - middle)))
         return tuple(found)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -29,7 +30,7 @@ def legendre_rows(
     points: Array, centre: Array, half: Array, degree: int, each: Sequence[Terms]
 ) -> list[Array]:
     """(m, n) for each set of terms, on the box with this centre and these half-widths, one or one a point."""
-    xp, x = namespace(points), ((points - centre) / half).T
+    xp, x = namespace(points), ((points - centre) / half).T.copy()
     table = [xp.ones_like(x), x]
     for n in range(1, degree):
         table.append((2 * n + 1) / (n + 1) * x * table[n] - n / (n + 1) * table[n - 1])
@@ -39,9 +40,9 @@ def legendre_rows(
         orders.append(_differentiation(degree) @ orders[-1] * rates)
 
     def applied(axes: tuple[int, ...], coefficient: Array) -> Array:
-        found = (orders[axes.count(0)][0] * coefficient)[index[:, 0]]
+        found = (orders[axes.count(0)][0] * coefficient).take(index[:, 0], axis=0)
         for axis in range(1, len(x)):
-            found *= orders[axes.count(axis)][axis][index[:, axis]]
+            found *= orders[axes.count(axis)][axis].take(index[:, axis], axis=0)
         return found
 
-    return [functools.reduce(xp.add, itertools.starmap(applied, terms.items())) for terms in each]
+    return [functools.reduce(operator.iadd, itertools.starmap(applied, terms.items())) for terms in each]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +25,7 @@ DEEPEST = 2**12  # no path is this long
 KEPT_COLUMNS = (
     500  # a larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged
 )
-PARALLEL_FLOPS = 2e8  # under this, threads cost more than they save
+PARALLEL_FLOPS = 1e8  # under this, threads cost more than they save
 
 
 def shared_names(serial: int, count: int, one: str, other: str) -> Array:
@@ -96,14 +97,22 @@ class Node(Front):
         own, size = self.own, self.own + len(self.kept) + 1
         (left, right), (here, there) = self.children, (np.append(places, size - 1) for places in self.places)
         upper, below = np.zeros((size, size), order="F"), np.zeros((own, size), order="F")
-        upper.T[np.ix_(here, here)] = left.rest.T
-        upper.T[np.ix_(there[own:], there[own:-1])] = right.rest[own:-1, own:].T
+        _spread(upper, left.rest, here)
+        _spread(upper, right.rest[own:, own:], there[own:])
         if not own:
             return upper
         below[:, there] = right.rest[:own]
         return lapack.dtpqrt(
-            own, min(size, 16 if size < 300 else 48), upper, below, overwrite_a=True, overwrite_b=True
+            own, min(size, 16 if size < 600 else 32), upper, below, overwrite_a=True, overwrite_b=True
         )[0]
+
+
+def _spread(target: Array, triangle: Array, places: Array) -> None:
+    """Copy a triangle to these rows and columns. They come in runs, and slices are far quicker than indices."""
+    edges = np.flatnonzero(np.diff(places, prepend=-2, append=-2) != 1).tolist()
+    runs = [(slice(i, j), slice(places[i], places[i] + j - i)) for i, j in itertools.pairwise(edges)]
+    for (rows, to_rows), (columns, to_columns) in itertools.combinations_with_replacement(runs, 2):
+        target[to_rows, to_columns] = triangle[rows, columns]
 
 
 class TreeFactor:

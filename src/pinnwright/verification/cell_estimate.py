@@ -20,10 +20,13 @@ from pinnwright.problem.rows import ANYWHERE, Rows
 from pinnwright.verification.estimate import TERM_ROUNDING, UNSETTLED, VALUE_ROUNDING, Errors
 
 CLEARLY = 3.0  # the fall in the worst case that makes one fit the reference for another
-SAFETY = 4.0  # on the alignment that was measured, since the next fit's may be larger
+SAFETY = 3.0  # on the alignment that was measured, since the next fit's may be larger
 LEAST_ALIGNMENT = 0.02  # the estimate is never under this share of the worst case
 AGREEING = 2.0  # the influence is believed once it grows by less than this from one fit to the next
 BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
+LEAST_BAR = (
+    1.0  # of the worst case: a value inside a poorly fitted cell can meet it, however aligned the rest is
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +97,7 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
             _change(fit, found.reference.fit, *fit.inside) * SAFETY * found.worst / found.reference.worst
         )
     fresh = found.worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
-    factor, bundle, start = doubt * BAR_SAFETY * found.alignment * fresh, [], 0
+    factor, bundle, start = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, [], 0
     for cell, coefficients, errors in zip(cells, fit.coefficients, fit.errors, strict=True):
         change, (points, weights) = np.zeros(cell.size), cell.rule
         if changes is not None:
