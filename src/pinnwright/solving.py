@@ -143,7 +143,13 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(fit.field, reference.field, evidence, advice)
     with blas_threads(1):
+        notes = list(problem.notes)
         evidence = replace(evidence, doubts=evidence.doubts + unseen_parts(problem, evidence.checks))
+        if problem.unresolved and not evidence.follows_seams:
+            if "delta" in problem.equation.node.ops:  # an interface condition is missing
+                evidence = replace(evidence, doubts=(problem.unresolved, *evidence.doubts))
+            else:
+                notes.append(problem.unresolved)
         if evidence.size < SMALLEST_SOLUTION and any(
             c.target.any() for k in evidence.checks for c in k.constraints
         ):
@@ -151,7 +157,7 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             evidence = replace(evidence, doubts=evidence.doubts + (doubt,) * (evidence.singularity is None))
         report = judge(problem, evidence, run.tol)
         trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
-        if trusted and not problem.noisy_texts:
+        if trusted and not problem.noisy_texts and not evidence.follows_seams:
             found = bounds(problem, fit.field, evidence.checks)
             report = replace(report, max_error_bound=found.max_error, l2_error_bound=found.l2_error)
             reasons = found.basis
@@ -162,7 +168,12 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
                 why = "None. The function is further off than its residual allows, so it is not smooth."
                 reasons = dict.fromkeys(reasons, why)
         else:
-            why = "The data are noisy." if trusted else "The residual does not control the error here."
+            why = (
+                "The data are noisy."
+                if problem.noisy_texts
+                else "No inequality here covers the joins of cells."
+            )
+            why = why if trusted else "The residual does not control the error here."
             reasons = dict.fromkeys(("max_error_bound", "l2_error_bound"), f"None. {why}")
         uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
         answers = {key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()}
@@ -173,7 +184,7 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             if problem.exact is None
             else relative_error(problem.setting, fit.field, problem.exact),
             method={"name": name, **fit.description},
-            notes=(*problem.notes, *(() if report.verdict == "inconsistent" else fit.notes)),
+            notes=(*notes, *(() if report.verdict == "inconsistent" else fit.notes)),
             title=problem.spec.title,
         )
     report = replace(report, seconds=now() - started)

@@ -28,6 +28,12 @@ WAKING_ERROR, WAKING_UNITS = 0.01, 300  # sleeping families wake in slow progres
 WAKING_LEVEL = 2
 NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
+FAIR_TRIAL = {
+    1: 150,
+    2: 500,
+    3: 1000,
+}  # by dimension: units, before which a network does not give way to cells
+CELLS_ARE_QUICKER = {1: 600, 2: 2200, 3: 4000}  # than a network of more units than this
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
 
 
@@ -72,6 +78,9 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
     if stalls >= PATIENCE:
         return Stop("rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall")
 
+    if task.can_hand_over and not at_rounding and _is_outgrown(rounds, goal):
+        return Stop("slow")
+
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
     choice = Choice(list(plan.units(task.families)), plan, found)
     steps = choice.steps(goal, slow)
@@ -85,6 +94,18 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
             if family.knobs[i].role == "time":
                 steps[family, i] = min(steps[family, i], max(1, task.most_in_time - plan.of(family)[i]))
     return _affordable(task, choice, steps)
+
+
+def _is_outgrown(rounds: Sequence[Round], goal: float) -> bool:
+    """Whether, at the rate of the last step, the goal needs a network that would be slower than cells."""
+    last = rounds[-1].estimate
+    size, dim = last.fit.space.size, last.fit.problem.setting.dim
+    smaller = [found.fit for _, found in rounds if found.fit.space.size < size]
+    if size < FAIR_TRIAL[dim] or not smaller or last.error <= goal or not goal:
+        return False
+    before = max(smaller, key=lambda fit: fit.space.size)
+    order = np.log(before.training / (last.fit.training + 1e-300)) / np.log(size / before.space.size)
+    return bool(order * np.log(CELLS_ARE_QUICKER[dim] / size) < np.log(last.error / goal) or order <= 0)
 
 
 def _affordable(task: Task, choice: Choice, steps: Steps) -> Levels | Stop:

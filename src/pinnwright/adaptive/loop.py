@@ -40,14 +40,16 @@ def adapt(steps: Steps, plan: Any, watch: Watch) -> Outcome:
             if steps.is_done(rounds[-1].estimate):
                 return Outcome(rounds[-1], rounds[-1], fits, Stop(""))
             plan = steps.refine(rounds)
-    except OutOfTime:
-        plan = Stop("time")
-    except Stopped as stopped:
-        plan = Stop(stopped.args[0])
-    except KeyboardInterrupt:
+    except (OutOfTime, Stopped, KeyboardInterrupt) as cause:
         if not rounds:
             raise
-        plan = Stop("interrupt")
+        plan = Stop(
+            cause.args[0]
+            if isinstance(cause, Stopped)
+            else "time"
+            if isinstance(cause, OutOfTime)
+            else "interrupt"
+        )
     return Outcome(rounds[-1] if plan.reason == "too long" else steps.best(rounds), rounds[-1], fits, plan)
 
 

@@ -1,4 +1,4 @@
-"""The default method: a two-layer network that grows until its error is within the tolerance."""
+"""The default method: a network, or a tree of cells, that grows until its error is within the tolerance."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pinnwright.adaptive.handover import reason_for_cells, solve_steady
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window, march
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.noisy import noisy_result
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
-from pinnwright.adaptive.steady import settle
 from pinnwright.adaptive.task import Round, Task
 from pinnwright.contract import Result, Run
+from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
 from pinnwright.units.family import Stage
@@ -41,7 +42,7 @@ class Adaptive:
             else:
                 plan, settled = kept_plan(run)
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
-                result = settle(task, plan or first_plan(task), history.add_and_keep)
+                result = solve_steady(task, plan, history.add_and_keep)
         fits = len(history.columns["units"])
         return replace(result, description=result.description | {"fits": fits}, history=history.columns)
 
@@ -55,12 +56,12 @@ class History:
 
     def add(self, rounds: Sequence[Round]) -> None:
         found = rounds[-1].estimate
-        size, units = found.size or 1.0, found.fit.space.size
+        size, units = found.size or 1.0, found.fit.units
         row = time.perf_counter() - self.started, units, found.residual / size, found.error / size
         for column, value in zip(self.columns.values(), row, strict=True):
             column.append(float(value))
         line = f"{units} basis functions, error about {found.error / size:.0e}"
-        if found.fit.problem.setting.timed:
+        if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
         self.run.progress(line)
 
@@ -71,6 +72,8 @@ class History:
 
 def explain(problem: Problem) -> list[str]:
     """The families of units that the default method starts with, and the reason for each."""
+    if reason := reason_for_cells(problem):
+        return [f"cells: {reason}"]
     window = (0.0, first_window(problem) if problem.setting.timed else 1.0)
     lines = []
     for family in offer(Stage(problem, 1e-6, window)):

@@ -12,6 +12,7 @@ from pinnwright.cells.fit import checked, solved
 from pinnwright.cells.system import System
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.errors import quote
+from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.linalg.memory import capacity
 from pinnwright.verification.cell_estimate import CellEstimate, cell_basis, cell_errors, cell_estimate
 from pinnwright.verification.evidence import Check, Evidence
@@ -24,16 +25,18 @@ CONCLUDING = 1.2e-5  # seconds for each basis function, kept back for the last c
 
 
 class CellSteps:
-    def __init__(self, task: Task, system: System):
-        self.task, self.system = task, system
+    def __init__(self, task: Task, system: System, must_fit: bool):
+        self.task, self.system, self.must_fit = task, system, must_fit
         self.worst_cases: list[float] = []
 
     def measure(self, plan: Tiling, rounds: Sequence[Round]) -> CellEstimate:
         task, others = self.task, [found for _, found in rounds]
-        deadline = task.run.deadline - CONCLUDING * 2 * others[-1].fit.units if rounds else np.inf
+        deadline = task.run.deadline - CONCLUDING * 2 * others[-1].fit.units if rounds else task.run.deadline
+        if self.must_fit and not rounds:
+            deadline = np.inf
         carved = self.system.update(plan.tiles, deadline)
         assert self.system.factor is not None
-        if rounds and self.system.factor.bytes > MEMORY_SHARE * capacity():
+        if deadline < np.inf and self.system.factor.bytes > MEMORY_SHARE * capacity():
             raise Stopped("memory")
         fit = solved(self.system, carved, task.rng, deadline)
         found = cell_estimate(fit, None, others)
@@ -55,15 +58,20 @@ class CellSteps:
         )
 
 
-def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch) -> Result:
-    (_, found), _, _, stop = adapt(CellSteps(task, system), plan, watch)
+def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:
+    """None if not one fit can be made within the time and the memory, unless that `must_fit` regardless."""
+    try:
+        (_, found), _, _, stop = adapt(CellSteps(task, system, must_fit), plan, watch)
+    except (OutOfTime, Stopped):
+        return None
     fit, problem = found.fit, task.problem
     field = fit.field.plus(-fit.mean(fit.field)) if problem.floats else fit.field
     error, spread, _ = cell_errors(found, task.rng)
     doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
     if len(stray := found.check.stray):
+        place = problem.setting.describe(stray[0])
         doubts.append(
-            f"The equation's formula changes around {problem.setting.describe(stray[0])}, across a surface that could not be followed."
+            f"The equation's formula changes around {place}, on a surface that could not be followed."
         )
     evidence = Evidence(
         error=error,
@@ -73,6 +81,7 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch) -> R
         basis=cell_basis(found),
         stopped=STOPS[stop.reason],
         doubts=tuple(doubts),
+        follows_seams=True,
     )
     cells = fit.carved.cells
     singular, degrees = sum(cell.singular_size for cell in cells), [cell.tile.degree for cell in cells]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.adaptive.task import Plan, Round
+from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
 
 
@@ -29,12 +30,16 @@ def _offer(run: Run, where: str, **state: Any) -> None:
 
 def keep_plan(run: Run, rounds: Sequence[Round]) -> None:
     """Offer the best plan of a steady problem so far."""
-    plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
-    settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
-    _offer(run, f"at {found.fit.space.size:,} basis functions", plan=plan.restarted(), settled=settled)
+    if isinstance(rounds[-1].plan, Tiling):
+        (plan, found), settled = rounds[-1], 0.0
+    else:
+        plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
+        settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
+        plan = plan.restarted()
+    _offer(run, f"at {found.fit.units:,} basis functions", plan=plan, settled=settled)
 
 
-def kept_plan(run: Run) -> tuple[Plan | None, float]:
+def kept_plan(run: Run) -> tuple[Plan | Tiling | None, float]:
     """That plan, and the amplification that it had settled on."""
     state = _saved(run, "plan")
     return state.get("plan"), state.get("settled", 0.0)

@@ -24,7 +24,7 @@ from pinnwright.units.offers import offer
 from pinnwright.units.peaks import feature_foci
 from pinnwright.verification.estimate import Estimate
 
-Reason = Literal["", "time", "interrupt", "stall", "rounding", "size", "cells", "memory", "too long"]
+Reason = Literal["", "time", "interrupt", "stall", "rounding", "size", "slow", "cells", "memory", "too long"]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 STOPS = {
@@ -33,6 +33,7 @@ STOPS = {
     "stall": "More basis functions stopped helping. Loosen `tol`, or smooth the data or the shape there.",
     "rounding": "The residual is as small as rounding allows. Loosen `tol`.",
     "size": f"The network reached its limit of {MOST_UNITS} basis functions. Loosen `tol`.",
+    "slow": "One network gained too slowly, and cells did no better in the time. Raise `max_seconds`, or loosen `tol`.",
     "cells": "The cells reached their limit in number. Loosen `tol`.",
     "memory": "A finer fit would not fit in this machine's memory. Loosen `tol`.",
     "": "",
@@ -52,6 +53,7 @@ class Task:
     carried: Field | None = None  # the bundle of its error fields
     settled: float = 0.0  # its amplification, if this window is like it
     most_in_time: int | None = None  # frequencies, past which a shorter window is asked for
+    can_hand_over: bool = False  # whether cells will take over from a network that grows slowly
 
     @property
     def problem(self) -> Problem:

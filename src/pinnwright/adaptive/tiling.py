@@ -44,9 +44,6 @@ class Tiling:
     tiles: tuple[Tile, ...]
     unfollowed: tuple[str, ...] = ()  # the texts of features that the tiles are too few to follow
 
-    def restarted(self) -> Tiling:
-        return self
-
 
 class TooIntricate(Exception):
     """The geometry alone needs more tiles than the limit."""
@@ -77,7 +74,7 @@ def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feat
             raise TooIntricate
         pending.extend(tile.split(*cut)) if cut else tiles.append(tile)
 
-    unfollowed = []
+    unfollowed: list[str] = []
     for feature in features:
         if not feature.is_singular:  # a root falls off slowly enough for the residual to show it
             finer = _following(terrain, tiles, feature)
@@ -102,7 +99,8 @@ def _halving(tile: Tile, seams: Sequence[Seam], axis: int) -> float:
 
 def _at_plane(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None:
     """The plane along the axes that spans most of the tile, and of those the most central."""
-    best, width = (-np.inf, None), tile.high - tile.low
+    best: tuple[float, Cut | None] = (-np.inf, None)
+    width = tile.high - tile.low
     for seam in seams:
         if (axis := seam.axis) is not None:
             spans = np.diff(seam.extents.clip(tile.low, tile.high), axis=1)[:, 0] / width

@@ -59,6 +59,11 @@ class Atlas:
             *np.array(keyed).T,
         )
 
+    @property
+    def tiles(self) -> Array:
+        """The tile of each part."""
+        return self.keys >> MOST_SURFACES
+
     def surfaces_of(self, tile: int) -> tuple[Surface, ...]:
         return tuple(self.surfaces[i] for i in self.slots[tile] if i >= 0)
 

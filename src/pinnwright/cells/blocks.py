@@ -131,7 +131,7 @@ def _shared(cells: tuple[Cell, ...], rows: Array, mean: Array) -> list[Block]:
     if len(rows) > simple.tile.degree + 2:
         packed, order, scales, _, _ = lapack.dgeqp3(near[1:])
         sizes = np.abs(packed.diagonal())
-        rank = 1 + np.count_nonzero(sizes > NEGLIGIBLE * sizes[0])
+        rank = 1 + int(np.count_nonzero(sizes > NEGLIGIBLE * sizes[0]))
         far[1:] = lapack.dormqr("L", "T", packed[:, : len(scales)], scales, far[1:], 64 * far.shape[1])[0]
         near = near[:rank].copy()
         near[1:, order - 1] = np.triu(packed[: rank - 1])

@@ -39,7 +39,7 @@ class Carved(NamedTuple):
     def sites(self, chosen: Array, finer: int = 0) -> Iterator[list[tuple[Owners, Site]]]:
         """The sites within the chosen tiles and on their faces, some at a time."""
         tiles, carvings, found = self.tiles, [*self.carvings, EMPTY], list[tuple[Owners, Site]]()
-        for i in np.flatnonzero(chosen):
+        for i in np.flatnonzero(chosen).tolist():
             found += [((tiles[i],), site) for site in inner_sites(self.terrain, carvings[i], finer)]
             if len(found) > TILES_AT_ONCE:
                 yield found

@@ -50,6 +50,10 @@ class Fit:
         return self.space.field(self.coefficients)
 
     @property
+    def units(self) -> int:
+        return self.space.size
+
+    @property
     def problem(self) -> Problem:
         return self.collocation.problem
 

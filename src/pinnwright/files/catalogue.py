@@ -9,9 +9,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pinnwright.cells.atlas import Atlas
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.singular import Series
 from pinnwright.discrete.fields import Expansion, Materials, Windows
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
+from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.setting import Frame
@@ -89,7 +93,16 @@ FORMAT_1 = {
     "two-layer kernel": Entry(kernels.TwoLayerKernel, "outer inner bias"),
     "empirical kernel": Entry(kernels.EmpiricalKernel, "network"),
 }
-SAVED = FORMAT_1
+FORMAT_2 = {
+    "quadric": Entry(Quadric, "origin square linear constant"),
+    "contour": Entry(Contour, "implicit"),
+    "atlas": Entry(Atlas, "lows highs axes positions children surfaces slots keys cells"),
+    "series": Entry(Series, "powers parts"),
+    "mosaic": Entry(
+        Mosaic, "atlas centres halves degrees smooth series counts kinds points turns alongs singular"
+    ),
+}
+SAVED = FORMAT_1 | FORMAT_2
 
 
 def as_they_are(*classes: type) -> dict[str, Entry]:

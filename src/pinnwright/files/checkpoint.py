@@ -16,6 +16,7 @@ from pinnwright import __version__, limits
 from pinnwright.adaptive.greedy_search import Search
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.marching import Position, Window
+from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
 from pinnwright.contract import State
 from pinnwright.discrete.constraints import spread_evenly
@@ -24,6 +25,7 @@ from pinnwright.files.archive import read_archive, write_archive
 from pinnwright.files.catalogue import SAVED, as_they_are
 from pinnwright.files.encoding import Decoder, Encoder
 from pinnwright.files.output import PathLike, check_writable
+from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
@@ -37,7 +39,7 @@ WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is wri
 PROBES = 64  # points at which a problem's Python functions are compared
 
 
-KEPT = SAVED | as_they_are(Rows, Constraint, Check, Design, Levels, Search, Window, Position)
+KEPT = SAVED | as_they_are(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile)
 
 
 def digest(*values: Any) -> str:

@@ -22,7 +22,7 @@ from pinnwright.tables import Sheet
 from pinnwright.verification.rendering import strict
 from pinnwright.verification.report import Answer, Report, Uncertainty
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "pinnwright"
 
 

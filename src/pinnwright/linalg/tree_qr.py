@@ -130,7 +130,7 @@ class TreeFactor:
             return known.get(children) or Node(*children)
 
         self.leaves, self.root = leaves, subtree(0, len(leaves))
-        self.fronts = list(self.root.fronts())
+        self.fronts: list[Front] = list(self.root.fronts())
         stale = {self.root} if self.root.top is None else set()
         for front in reversed(self.fronts):
             if front in stale:

@@ -18,6 +18,7 @@ from pinnwright.problem.terrain import OUTSIDE, Terrain
 
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9
+KEEP = 1.01
 STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
 MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are continuous
 
@@ -85,7 +86,7 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
                     Junction(places[i], exponents, planes, values_jump(chain), plain, len(chain) > 1)
                 )
     return (
-        found if dim == 2 else _continued([j for j in found if j.jump or j.exponents.min(initial=2) < 1.01])
+        found if dim == 2 else _continued([j for j in found if j.jump or j.exponents.min(initial=3) < KEEP])
     )
 
 
@@ -137,8 +138,8 @@ def _edges(terrain: Terrain) -> Array:
     planes = [[seam for seam in terrain.seams if seam.axis == axis] for axis in range(3)]
     found = [np.zeros((0, 2, 3))]
     for axis in range(3) if np.prod(list(map(len, planes))) < 4 * MOST_CROSSINGS else ():
-        stops = [terrain.low[axis], terrain.high[axis], *(seam.extents[0, 0, axis] for seam in planes[axis])]
-        stops = np.unique(np.clip(stops, terrain.low[axis], terrain.high[axis]))
+        across = [terrain.low[axis], terrain.high[axis], *(seam.extents[0, 0, axis] for seam in planes[axis])]
+        stops = np.unique(np.clip(across, terrain.low[axis], terrain.high[axis]))
         for one, other in itertools.product(planes[axis - 1], planes[axis - 2]):
             ends = np.zeros((len(stops) - 1, 2, 3))
             ends[..., axis] = np.column_stack([stops[:-1], stops[1:]])
@@ -199,7 +200,7 @@ def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[l
         return boundary_ray(terrain.problem, point, beside[i], normal, axes)
 
     chain: list[Sector | None] = []
-    for start, end in zip(rays, np.roll(rays, -1), strict=True):
+    for start, end in zip(rays.tolist(), np.roll(rays, -1).tolist(), strict=True):
         if materials[start] == OUTSIDE:
             continue
         short = 1e-12 if start == end else 0.0  # so that a slit's tip has a full turn, and not none

@@ -166,7 +166,7 @@ def _peeled(zeros: Array, implicit: Implicit, grain: float) -> tuple[list[Seam],
     slopes = np.nan_to_num(implicit.value_and_gradient(zeros[:: 1 + len(zeros) // 12])[1])
     for normal in [*np.eye(zeros.shape[1]), *(s / np.linalg.norm(s) for s in slopes if s.any())]:
         offsets = zeros @ normal
-        order = np.argsort(offsets)
+        order: Array = np.argsort(offsets)
         left = np.ones(len(zeros), bool)
         for group in np.split(order, 1 + np.flatnonzero(np.diff(offsets[order]) > tolerance)):
             # Zeros that merely lie close together on a curved surface also share a plane.
@@ -207,7 +207,7 @@ def _trimmed(seams: list[Seam], test: Node, frame: Frame) -> list[Seam]:
     truth = values(test, frame.to_user(middles.reshape(-1, dim))).reshape(middles.shape[:-1])
     found = []
     for axis in range(dim):
-        changes = np.argwhere(np.diff(truth, axis=axis))
+        changes: Array = np.argwhere(np.diff(truth, axis=axis))
         extents = np.stack([edges[a][changes[:, a, None] + [0, 1]] for a in range(dim)], axis=-1)
         extents[:, 0, axis] = extents[:, 1, axis]
         for place in np.unique(extents[:, 0, axis]):

@@ -22,6 +22,7 @@ class Statement:
         self.spec = spec
         self.notes: list[str] = []
         self.doubts: list[str] = []  # reasons why a small residual would not mean a small error
+        self.unresolved = ""  # why the materials could not be made into regions, each for a network
         base = Path(folder).absolute()
         self.setting = Setting.of(self.spec, lambda name: read_sheet(base / name))
         self.equation = Equation(self.setting)
@@ -60,8 +61,9 @@ class Statement:
                 raise regions.Unresolved("that is not done on a sphere")
             return regions.split(shape, regions.spatial(tests, dim), self.frame, cuts)
         except regions.Unresolved as reason:
-            words = f"The equation's formula changes across a surface that could not be followed: {reason}."
-            (self.doubts if "delta" in self.equation.node.ops else self.notes).append(words)
+            self.unresolved = (
+                f"The equation's formula changes across a surface that could not be followed: {reason}."
+            )
             return [Body(shape, cuts)]
 
     @cached_property

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.mosaic import Mosaic
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.panels import Panels
@@ -23,6 +24,7 @@ from pinnwright.problem.conditions import levels_of, read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.setting import Setting
+from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.narrows import gauges, graded
 from pinnwright.results.variants import ANSWER, Variants, material_shapes
 
@@ -92,6 +94,13 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     time = query.fixed(node).get(setting.space_dim)
     on_boundary = kind == "boundary_integral"
     field = variants.solution
+    stretch = np.prod(setting.frame.scale[: setting.space_dim])
+    if isinstance(field, Mosaic):
+        values, error = integral_on_cells(field, integrand, node.args[1] if on_boundary else None, variants)
+        if kind == "mean":
+            (volume,), doubt = integral_on_cells(field, nodes.ONE, None, Variants(setting, field, None))
+            return values / volume, (error + abs(values[0]) * doubt / volume) / volume
+        return values * stretch, error * stretch
     pieces = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
     features = gauges(field, integrand, setting.frame)
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in pieces]
@@ -99,7 +108,6 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     if kind == "mean":
         (volume,), doubt = integrate(lambda at: np.ones((1, len(at.points))), [c for c, _ in panels])
         return values / volume, (error + abs(values[0]) * doubt / volume) / volume
-    stretch = np.prod(setting.frame.scale[: setting.space_dim])
     return values * stretch, error * stretch
 
 

@@ -7,9 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.mosaic import Mosaic
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
+from pinnwright.geometry.slices import volume_rule
+from pinnwright.geometry.surfaces import grid
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem.setting import Setting
@@ -20,17 +23,22 @@ from pinnwright.results.variants import Variants
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch before climbing, by its dimension
 SURVEY_OF_A_SOLID = 6000
 STARTS = 5  # hills that are climbed
+TILE_STARTS = 10  # more on cells, where one hill may span several tiles
+ON_TILE = 1e-12
 APART = 0.1  # in a patch's cube, the least distance between two starts
 GENERATIONS = 70
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
 POPULATION = 48  # for each dimension
 LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
 
+Start = tuple[float, Patch, Array, Array]  # a height, and where on a patch's cube it is, to within what
 Height = Callable[[Array], Array]  # on a patch's cube; -inf outside the domain
 
 
 def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
     setting = variants.setting
+    if isinstance(variants.solution, Mosaic):
+        return []
     if set(fixed) <= {setting.space_dim}:
         bodies = [body for body, _ in materials(variants.solution, setting)]
         found = [patch for body in bodies for patch in body.interior + body.boundary]
@@ -39,14 +47,16 @@ def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
     return [_section(setting, fixed)]
 
 
-def _section(setting: Setting, fixed: dict[int, float]) -> Patch:
-    """The domain's box with some coordinates fixed, masked where it is outside the domain."""
+def _section(setting: Setting, fixed: dict[int, float], box: Array = None) -> Patch:
+    """A box, or else the domain's, with some coordinates fixed, masked where it is outside the domain."""
     free = [axis for axis in range(setting.dim) if axis not in fixed]
-    low = np.where(np.array(free) < setting.space_dim, -1.0, 0.0)
+    low, high = (
+        (np.where(np.array(free) < setting.space_dim, -1.0, 0.0), 1.0) if box is None else box[:, free]
+    )
 
     def place(cube: Array) -> Placed:
         points = np.empty((len(cube), setting.dim))
-        points[:, list(fixed)], points[:, free] = list(fixed.values()), low + (1 - low) * cube
+        points[:, list(fixed)], points[:, free] = list(fixed.values()), low + (high - low) * cube
         points = setting.wrapped(points)
         inside = setting.body.shape.level(points[:, : setting.space_dim]) <= 1e-14 + setting.frame.grain
         return Placed(points, (inside & setting.contains(points)).astype(float))
@@ -65,6 +75,42 @@ def _survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
     within = evenly(8**patch.dim, patch.dim)
     crowd = (panels.low[:, None] + panels.size[:, None] * within).reshape(-1, patch.dim)
     return np.vstack([cube, crowd]), np.vstack([spacing, np.repeat(panels.size / 8, len(within), axis=0)])
+
+
+def _survey_of_cells(field: Mosaic, fixed: dict[int, float]) -> tuple[Array, Array]:
+    """Points all over each tile that holds the fixed coordinates, with the tile of each."""
+    atlas, found, owners = field.atlas, [np.zeros((0, field.centres.shape[1]))], list[int]()
+    axes, places = list(fixed), np.array(list(fixed.values()))
+    for tile, degree in dict(
+        zip(atlas.tiles.tolist(), field.degrees[atlas.cells].tolist(), strict=True)
+    ).items():
+        low, high = atlas.lows[tile].copy(), atlas.highs[tile].copy()
+        if ((low[axes] - ON_TILE <= places) & (places <= high[axes] + ON_TILE)).all():
+            low[axes] = high[axes] = places
+            own = [grid(low, high, degree + 2)]
+            if (
+                atlas.surfaces_of(tile) and (high > low).any()
+            ):  # a thin part may lie between the points of a grid
+                own.append(volume_rule(low, high, atlas.surfaces_of(tile), degree // 2 + 1).points)
+            found, owners = found + own, owners + [tile] * sum(map(len, own))
+    return np.concatenate(found), np.array(owners, int)
+
+
+def _starts_on_cells(
+    field: Mosaic, program: Program, sign: float, fixed: dict[int, float], variants: Variants
+) -> list[Start]:
+    """The highest point of each of the highest tiles."""
+    points, tiles = _survey_of_cells(field, fixed)
+    inside = variants.setting.body.shape.level(points) <= 1e-14 + variants.setting.frame.grain
+    points, tiles, found = points[inside], tiles[inside], list[Start]()
+    heights = np.nan_to_num(sign * variants.evaluate(program, points, alone=True)[0], nan=-np.inf)
+    while len(found) < TILE_STARTS and heights.max(initial=-np.inf) > -np.inf:
+        best = np.argmax(heights)
+        box = np.array([field.atlas.lows[tiles[best]], field.atlas.highs[tiles[best]]])
+        cube = np.delete((points[best] - box[0]) / (box[1] - box[0]), list(fixed))
+        found.append((heights[best], _section(variants.setting, fixed, box), cube, np.full(len(cube), 0.1)))
+        heights[tiles == tiles[best]] = -np.inf
+    return found
 
 
 def extreme(
@@ -87,7 +133,8 @@ def extreme(
 
         return height
 
-    starts = []
+    field = variants.solution
+    starts = _starts_on_cells(field, program, sign, fixed, variants) if isinstance(field, Mosaic) else []
     for patch in _patches(variants, fixed):
         cube, spacing = _survey(patch, features)
         heights = height_on(patch)(cube)
@@ -101,7 +148,7 @@ def extreme(
     values, pointwise = variants.at_points(program, starts[0][1].place(starts[0][2][None]).points)
     enough = SHARE_OF_BAR * float(np.nan_to_num(variants.bar(values) + pointwise, posinf=0)[0])
     tops, doubts, record = [], [], -np.inf
-    for _, patch, start, spacing in starts[:STARTS]:
+    for _, patch, start, spacing in starts[: TILE_STARTS if isinstance(field, Mosaic) else STARTS]:
         height, low = height_on(patch), patch.dim <= LOW_DIMENSION
         top, doubt = _climb(height, start, spacing, enough, record) if low else _ascend(height, start)
         record = max(record, height(top[None])[0])
@@ -187,6 +234,8 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         return setting.frame.to_user(points)[:, axis], found[0], found[1]
 
     cube = np.unique(np.append(LINE, _survey(line, features)[0]))
+    if isinstance(variants.solution, Mosaic):
+        cube = np.union1d(cube, (_survey_of_cells(variants.solution, fixed)[0][:, axis].clip(-1, 1) + 1) / 2)
     position, value, bar = survey(cube)
     rounding = 1e-14 * np.nanmax(np.abs(value))
     for _ in range(8):  # each pass splits the intervals at the edges of the domain and of the bar 64 ways

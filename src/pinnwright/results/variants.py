@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.mosaic import Mosaic
 from pinnwright.discrete.fields import Materials, Windows
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
@@ -17,6 +18,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
+OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
 
 
@@ -92,7 +94,7 @@ class Variants:
         program: Program,
         points: Array,
         normals: Array | None = None,
-        region: int = ANYWHERE,
+        region: Array = ANYWHERE,
         alone: bool = False,
         shift: float = 0.0,
     ) -> Array:
@@ -105,6 +107,10 @@ class Variants:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
             side = points - (INWARD + 4 * frame.grain) * step
             normals = frame.user_normals(normals)[0]
+        if isinstance(self.solution, Mosaic):
+            if not isinstance(region, np.ndarray):  # a coefficient and the slope beside it come from one cell
+                region, side = self.solution.atlas.locate(points if side is None else side, OFF_SURFACE)
+            return self._within(program, points, normals, side, region, alone, shift)
         shapes = material_shapes(self.solution)
         if region != ANYWHERE or not shapes:
             return self._within(program, points, normals, side, region, alone, shift)
@@ -123,7 +129,7 @@ class Variants:
         points: Array,
         normals: Array,
         side: Array,
-        region: int,
+        region: Array,
         alone: bool,
         shift: float,
     ) -> Array:

@@ -87,6 +87,7 @@ class Evidence:
     singularity: Singularity | None = None
     amplification: float = 0.0
     distance: float = 0.0  # from the field judged to the fit that `error` and `size` are of, if they differ
+    follows_seams: bool = False  # whether it is of cells, which lie on either side of every test in the data
 
     @property
     def relative_error(self) -> float | None:

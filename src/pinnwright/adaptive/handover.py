@@ -1,0 +1,97 @@
+"""A steady problem starts on one network, which is quickest where it works, and goes on to cells where not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.adaptive.network import first_plan
+from pinnwright.adaptive.on_cells import settle_on_cells
+from pinnwright.adaptive.steady import settle
+from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
+from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, first_tiling
+from pinnwright.cells.system import System
+from pinnwright.contract import Result
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.shapes import Sphere
+from pinnwright.linalg import team
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.terrain import slits_of
+from pinnwright.verification.balance import loses_flux
+from pinnwright.verification.coverage import unseen_parts
+
+MOST_SIDES = {1: 80, 2: 24, 3: 30}  # of all materials; no network has solved a shape with more
+LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
+
+
+def has_cells(problem: Problem) -> bool:
+    """Whether cells can take the problem."""
+    is_flat = not isinstance(problem.setting.domain, Sphere)
+    return (
+        is_flat and problem.setting.dim in MOST_TILES and not (problem.setting.timed or problem.noisy_texts)
+    )
+
+
+def reason_for_cells(problem: Problem) -> str:
+    """Why one network is not even tried; empty if it is."""
+    if not has_cells(problem):
+        return ""
+    if problem.unresolved:
+        return "its materials are too many or too intricate for one network each"
+    if len(slits_of(problem.setting.body.shape)):
+        return "the domain has a slit"
+    is_intricate = len(problem.sides) > MOST_SIDES[problem.setting.dim] and not problem.constant_is_free
+    return f"its boundary and interfaces have {len(problem.sides)} pieces" if is_intricate else ""
+
+
+def solve_steady(task: Task, plan: Plan | Tiling | None, watch: Watch) -> Result:
+    """`plan` is one to resume from."""
+    problem, network = task.problem, None
+    is_shared = team.size() > 1 or task.run.device == "gpu"  # cells are fitted by one process, on its CPU
+    if not isinstance(plan, Tiling):
+        if not has_cells(problem) or is_shared:
+            return settle(task, plan or first_plan(task), watch)
+        if not reason_for_cells(problem):
+            network = _audited(
+                problem, settle(replace(task, can_hand_over=True), plan or first_plan(task), watch)
+            )
+            if _is_final(task, network):
+                return network
+    with np.errstate(all="ignore"):
+        system = System(task.terrain)
+        try:
+            tiling = (
+                plan
+                if isinstance(plan, Tiling)
+                else first_tiling(task.terrain, system.landmarks, problem.features)
+            )
+        except TooIntricate:
+            raise ProblemError(
+                f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
+                f"{MOST_TILES[problem.setting.dim]:,} cells. Solve a part of it, or use a symmetry."
+            ) from None
+        cells = settle_on_cells(task, system, tiling, watch, must_fit=network is None)
+    return min(filter(None, [cells, network]), key=_relative_error)
+
+
+def _audited(problem: Problem, network: Result) -> Result:
+    """With the doubts that only cells can lift."""
+    evidence = network.evidence
+    assert evidence is not None
+    if evidence.singularity or evidence.relative_error is None:
+        return network
+    doubts = (LOST_FLUX,) if loses_flux(problem, evidence.checks[0], evidence.error) else ()
+    return replace(network, evidence=replace(evidence, doubts=evidence.doubts + doubts))
+
+
+def _is_final(task: Task, network: Result) -> bool:
+    evidence = network.evidence
+    assert evidence is not None
+    if evidence.stopped in (STOPS["interrupt"], STOPS["rounding"]) and not evidence.doubts:
+        return True
+    is_done = evidence.singularity is not None or _relative_error(network) <= task.run.tol
+    return is_done and not evidence.doubts and not unseen_parts(task.problem, evidence.checks)
+
+
+def _relative_error(result: Result) -> float:
+    error = None if result.evidence is None else result.evidence.relative_error
+    return np.inf if error is None else error

@@ -1,0 +1,197 @@
+"""Integrals of a solution on cells, by each cell's own rules, bisected where two of them disagree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import NOWHERE
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.geometry.slices import volume_rule
+from pinnwright.geometry.surfaces import Surface, sides_of
+from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, faces, inner_facets
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.problem import regions, seams
+from pinnwright.problem.conditions import Selection
+from pinnwright.problem.terrain import on_slit, slits_of
+from pinnwright.results.narrows import SEEN, Gauge, gauges
+from pinnwright.results.variants import ANSWER, Variants
+
+SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
+WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
+FINER = 3  # more points along each line, in the second rule
+SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
+MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
+MORE_POINTS = 400_000  # beyond those of the first round
+SMALLEST = 1e-12
+
+
+class Points(NamedTuple):
+    points: Array
+    weights: Array
+    cells: Array
+    normals: Array
+
+
+class Piece(NamedTuple):
+    """A box, and how to put points on what is integrated within it."""
+
+    low: Array
+    high: Array
+    order: int  # points along each line
+    rule: Callable[[Array, Array, int], Iterator[Points]]
+
+    def halves(self, axis: int) -> list[Piece]:
+        here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
+        return [
+            self._replace(high=np.where(here, middle, self.high)),
+            self._replace(low=np.where(here, middle, self.low)),
+        ]
+
+
+class _Rules:
+    """`extra` are the surfaces at which the integrand, or the part that is wanted, changes."""
+
+    def __init__(self, field: Mosaic, variants: Variants, extra: Sequence[seams.Seam]):
+        self.atlas, self.shape, self.extra = field.atlas, variants.setting.body.shape, extra
+        self.slits, self.counts = slits_of(self.shape), np.zeros(len(field.atlas.lows) + 1, int)
+        self.counts[field.atlas.tiles] = field.degrees[field.atlas.cells] + 1  # and 0 for an empty tile
+
+    def _extra(self, low: Array, high: Array) -> list[Surface]:
+        near = (
+            seam
+            for seam in self.extra
+            if ((seam.extents[:, 0] <= high) & (seam.extents[:, 1] >= low)).all(axis=1).any()
+        )
+        return [seam.surface for seam in near if seam.surface.crosses(low, high)]
+
+    def _surfaces(self, tile: int) -> tuple[Surface, ...]:
+        return () if tile == BEYOND else self.atlas.surfaces_of(tile)
+
+    def _inside(self, tile: int, low: Array, high: Array, count: int) -> Iterator[Points]:
+        points, weights = volume_rule(low, high, [*self._surfaces(tile), *self._extra(low, high)], count)
+        cells = self.atlas.cell_of(tile, sides_of(self._surfaces(tile), points))
+        own = cells != NOWHERE
+        yield Points(points[own], weights[own], cells[own], 0 * points[own])
+
+    def _walls(self, facets: Iterator[Facet], below: int, above: int) -> Iterator[Points]:
+        for behind, ahead, points, weights, normals in facets:
+            cells = int(self.atlas.cell_of(below, behind)), int(self.atlas.cell_of(above, ahead))
+            own = np.full(len(points), True) if NOWHERE in cells else on_slit(self.shape, self.slits, points)
+            for cell, sign in zip(cells, (1, -1), strict=True):
+                if cell != NOWHERE and own.any():
+                    yield Points(points[own], weights[own], np.full(own.sum(), cell), sign * normals[own])
+
+    def _on_surfaces(self, tile: int, low: Array, high: Array, count: int) -> Iterator[Points]:
+        return self._walls(
+            inner_facets(low, high, self._surfaces(tile), count, extra=self._extra(low, high)), tile, tile
+        )
+
+    def _on_face(self, face: Face, low: Array, high: Array, count: int) -> Iterator[Points]:
+        below, above = self._surfaces(face.below), self._surfaces(face.above)
+        facets = face_facets(
+            face._replace(low=low, high=high), below, above, count, extra=self._extra(low, high)
+        )
+        return self._walls(facets, face.below, face.above)
+
+    def interior(self) -> Iterator[Piece]:
+        for tile in np.flatnonzero(self.counts).tolist():
+            yield Piece(
+                self.atlas.lows[tile], self.atlas.highs[tile], self.counts[tile], partial(self._inside, tile)
+            )
+
+    def boundary(self) -> Iterator[Piece]:
+        lows, highs = self.atlas.lows, self.atlas.highs
+        for tile in np.flatnonzero(self.counts).tolist():
+            if self._surfaces(tile):
+                yield Piece(lows[tile], highs[tile], self.counts[tile], partial(self._on_surfaces, tile))
+        for face in faces(lows, highs, self.counts[:-1] > 0):
+            counts = self.counts[[face.below, face.above]]
+            if (
+                not counts.all()
+                or len(self.slits)
+                or self._surfaces(face.below)
+                or self._surfaces(face.above)
+            ):
+                yield Piece(face.low, face.high, counts.max(), partial(self._on_face, face))
+
+
+def _graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
+    """Bisected until a rule cannot step over a narrow feature of the integrand."""
+    found: list[Piece] = []
+    while pieces and features and len(found) < MORE_POINTS / 100:
+        piece = pieces.pop()
+        middle, steps = (piece.low + piece.high) / 2, np.diag(piece.high - piece.low) / 2
+        offsets = np.array([gauge(np.vstack([middle, middle + steps, middle - steps])) for gauge in features])
+        change = np.abs(offsets[:, 1:] - offsets[:, :1]).reshape(len(features), 2, -1).max(axis=1)
+        excess = np.nan_to_num(change - SEEN - 0.45 * np.abs(offsets[:, :1])).max(axis=0) * (
+            steps.diagonal() > SMALLEST
+        )
+        pieces += piece.halves(int(excess.argmax())) if excess.max() > 0 else []
+        found += [] if excess.max() > 0 else [piece]
+    return found + pieces
+
+
+def integral_on_cells(
+    field: Mosaic, integrand: Node, part: Node | None, variants: Variants
+) -> tuple[Array, float]:
+    """By variant, in unit coordinates, and the error of its quadrature. `part` is a test on the boundary."""
+    frame, program = variants.setting.frame, Program.of([integrand])
+    tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
+    extra = [seam for test in tests + ([] if part is None else [part]) for seam in seams.of_test(test, frame)]
+    rules, selection = _Rules(field, variants, extra), part and Selection(part, frame)
+
+    def sums(pieces: Sequence[Piece], finer: int, alone: bool) -> tuple[Array, Array]:
+        """For each piece its integral by variant, and its number of points."""
+        found = [(i, at) for i, p in enumerate(pieces) for at in p.rule(p.low, p.high, p.order + finer)]
+        if not found:
+            return np.zeros((1 if alone else len(variants), len(pieces))), np.zeros(len(pieces))
+        owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
+        points, weights, cells, normals = map(np.concatenate, zip(*(at for _, at in found), strict=True))
+        if selection:
+            own = selection(points, normals)
+            owners, points, cells, normals = owners[own], points[own], cells[own], normals[own]
+            weights = weights[own] * frame.user_normals(normals)[1]
+        values = variants.evaluate(program, points, normals if selection else None, cells, alone) * weights
+        return np.array([np.bincount(owners, row, len(pieces)) for row in values]), np.bincount(
+            owners, minlength=len(pieces)
+        )
+
+    pieces = _graded(
+        list(rules.boundary() if selection else rules.interior()), gauges(field, integrand, frame)
+    )
+    rough, counts = sums(pieces, 0, alone=False)
+    total, pieces, (coarse,) = (
+        rough.sum(axis=1),
+        [p for p, n in zip(pieces, counts, strict=True) if n],
+        rough[:1, counts > 0],
+    )
+    size = np.abs(coarse).sum()
+    allowed = max(
+        WITHOUT_BAR * size if variants.uncertainty is None else SHARE_OF_BAR * variants.bar(total),
+        1e-13 * size,
+    )
+    (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
+    for _ in range(MOST_ROUNDS):
+        doubts = SAFETY * np.abs(fine - coarse)
+        if not doubts.sum() > allowed or budget < 0:
+            break
+        is_worst = (doubts > doubts.max() / 8) & np.array([np.max(p.high - p.low) > SMALLEST for p in pieces])
+        new = [half for i in np.flatnonzero(is_worst) for half in _bisected(pieces[i])]
+        (more_coarse,), (more_fine, counts) = sums(new, 0, alone=True)[0], sums(new, FINER, alone=True)
+        pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
+        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
+        budget -= 2 * counts.sum() + 100 * len(new)
+    return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum())
+
+
+def _bisected(piece: Piece) -> list[Piece]:
+    found = [piece]
+    for axis in np.flatnonzero(piece.high > piece.low).tolist():
+        found = [half for part in found for half in part.halves(axis)]
+    return found
