@@ -31,7 +31,7 @@ LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and n
 FAIR_TRIAL = {
     1: 150,
     2: 500,
-    3: 1000,
+    3: 800,
 }  # by dimension: units, before which a network does not give way to cells
 CELLS_ARE_QUICKER = {1: 600, 2: 2200, 3: 4000}  # than a network of more units than this
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
