@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from pinnwright.adaptive.task import Round, Stop, Stopped, Watch
+from pinnwright.adaptive.task import Reason, Round, Stop, Watch
 from pinnwright.linalg.least_squares import OutOfTime
+
+REASONS: dict[type[BaseException], Reason] = {
+    OutOfTime: "time",
+    MemoryError: "memory",
+    KeyboardInterrupt: "interrupt",
+}
 
 
 class Steps(Protocol):
@@ -40,16 +46,10 @@ def adapt(steps: Steps, plan: Any, watch: Watch) -> Outcome:
             if steps.is_done(rounds[-1].estimate):
                 return Outcome(rounds[-1], rounds[-1], fits, Stop(""))
             plan = steps.refine(rounds)
-    except (OutOfTime, Stopped, KeyboardInterrupt) as cause:
+    except tuple(REASONS) as cause:
         if not rounds:
             raise
-        plan = Stop(
-            cause.args[0]
-            if isinstance(cause, Stopped)
-            else "time"
-            if isinstance(cause, OutOfTime)
-            else "interrupt"
-        )
+        plan = Stop(next(reason for kind, reason in REASONS.items() if isinstance(cause, kind)))
     return Outcome(rounds[-1] if plan.reason == "too long" else steps.best(rounds), rounds[-1], fits, plan)
 
 

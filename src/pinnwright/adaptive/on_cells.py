@@ -6,12 +6,12 @@ import numpy as np
 
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.splitting import split_further
-from pinnwright.adaptive.task import STOPS, Round, Stop, Stopped, Task, Watch
+from pinnwright.adaptive.task import STOPS, Round, Stop, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.cells.fit import checked, solved
 from pinnwright.cells.system import System
 from pinnwright.contract import MEAN_ZERO, Result
-from pinnwright.errors import quote
+from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.linalg.memory import capacity
 from pinnwright.verification.cell_estimate import CellEstimate, cell_basis, cell_errors, cell_estimate
@@ -35,10 +35,7 @@ class CellSteps:
         if self.must_fit and not rounds:
             deadline = np.inf
         carved = self.system.update(plan.tiles, deadline)
-        assert self.system.factor is not None
-        if deadline < np.inf and self.system.factor.bytes > MEMORY_SHARE * capacity():
-            raise Stopped("memory")
-        fit = solved(self.system, carved, task.rng, deadline)
+        fit = solved(self.system, carved, task.rng, deadline, MEMORY_SHARE * capacity())
         found = cell_estimate(fit, None, others)
         self.worst_cases.append(found.worst)
         if rounds and self.is_done(found):
@@ -62,7 +59,11 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
     """None if not one fit can be made within the time and the memory, unless that `must_fit` regardless."""
     try:
         (_, found), _, _, stop = adapt(CellSteps(task, system, must_fit), plan, watch)
-    except (OutOfTime, Stopped):
+    except (OutOfTime, MemoryError):
+        if must_fit:
+            raise ProblemError(
+                "The coarsest cells that follow this geometry do not fit in this machine's memory."
+            ) from None
         return None
     fit, problem = found.fit, task.problem
     field = fit.field.plus(-fit.mean(fit.field)) if problem.floats else fit.field

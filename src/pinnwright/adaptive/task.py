@@ -113,10 +113,6 @@ class Stop(NamedTuple):
     shortening: float = 1.0  # for "too long": by what factor the window should be shorter
 
 
-class Stopped(Exception):
-    """A fit cannot be made. The argument is the Reason."""
-
-
 def unfollowed(task: Task) -> tuple[str, ...]:
     """A sentence for each feature of the data that the points do not come close enough to."""
     describe = task.problem.setting.describe

@@ -88,10 +88,10 @@ class CellFit:
         return float(np.sqrt(max(square, 0)))
 
 
-def solved(system: System, carved: Carved, rng: np.random.Generator, deadline: float) -> CellFit:
-    factor, rows = system.factor, list(system.rows.values())
-    assert factor is not None
-    factor.factorise(deadline)
+def solved(
+    system: System, carved: Carved, rng: np.random.Generator, deadline: float, memory: float
+) -> CellFit:
+    factor, rows = system.factorised(deadline, memory), list(system.rows.values())
     solution = factor.solution()
     misses = [own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True)]
     residuals = np.array([np.sqrt(miss @ miss) for miss in misses])

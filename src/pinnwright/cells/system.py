@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,10 +20,13 @@ from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import BEYOND, Tile, faces
 from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.linalg.team import now
-from pinnwright.linalg.tree_qr import Leaf, TreeFactor
+from pinnwright.linalg.tree_cholesky import IllConditioned, TreeCholesky
+from pinnwright.linalg.tree_qr import Factorisation, Leaf, TreeQR
 from pinnwright.problem.terrain import Terrain
 
 RIDGE = 1e-12  # relative to each column's norm. On a sliver, or beside powers, some polynomials are idle
+QUICK_FLOPS = 2e9  # a tenth of a second: no other way is worth looking into
+CLEARLY_QUICKER = 2.0  # the factor by which Cholesky's method must beat QR, which keeps its subtrees
 TILES_AT_ONCE = 200  # enough to spread the cost of evaluating formulas, and few enough to watch the clock
 
 Owners = tuple[Tile, ...]  # the tiles that some blocks depend on
@@ -68,11 +72,11 @@ class CellRows(NamedTuple):
 
 
 class System:
-    """`update` moves it on to new tiles. `factor` is then ready to be factorised."""
+    """`update` moves it on to new tiles."""
 
     def __init__(self, terrain: Terrain):
         self.terrain, self.landmarks = terrain, Landmarks(terrain)
-        self.factor: TreeFactor | None = None
+        self._tree: TreeQR | None = None
         self.rows: dict[Cell, CellRows] = {}
         self._carvings: dict[Tile, Carving] = {}
         self._blocks: dict[Owners, list[Block]] = {}
@@ -104,10 +108,23 @@ class System:
             by_cell[block.cell].append(block)
         self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in cells}
         self._carvings, self._blocks = carvings, blocks
-        self.factor = TreeFactor(
-            [cell.path for cell in cells], [r.leaf for r in self.rows.values()], self.factor
-        )
+        self._tree = TreeQR([cell.path for cell in cells], [r.leaf for r in self.rows.values()], self._tree)
         return carved
+
+    def factorised(self, deadline: float = np.inf, memory: float = np.inf) -> Factorisation:
+        """By the quickest way that is accurate. Raises MemoryError, having taken none, if that needs more bytes."""
+        assert self._tree is not None
+        ways: list[Factorisation] = [self._tree]
+        if self._tree.flops > QUICK_FLOPS:
+            other = TreeCholesky([cell.path for cell in self.rows], self._tree.leaves)
+            ways = [other, self._tree] if CLEARLY_QUICKER * other.flops < self._tree.flops else ways
+        for way in ways:
+            if way.bytes > memory:
+                break
+            with contextlib.suppress(IllConditioned):
+                way.factorise(deadline)
+                return way
+        raise MemoryError
 
     def _point_blocks(self, carved: Carved, by_cell: dict[Cell, list[Block]]) -> Iterator[Block]:
         """Conditions at points. If nothing fixes the constant, one cell's mean does, until it is taken away."""

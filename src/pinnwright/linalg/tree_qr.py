@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, qr
 
 from pinnwright.arrays import Array
 from pinnwright.linalg.least_squares import OutOfTime
@@ -74,6 +76,11 @@ class Leaf(Front):
         below[np.arange(-len(self.kept), 0), np.arange(own, size - 1)] = -1
         return lapack.dtpqrt(0, min(size, 16), upper, below, overwrite_a=True, overwrite_b=True)[0]
 
+    @functools.cached_property
+    def orthonormal(self) -> tuple[Array, Array]:
+        """Q and R of its own columns."""
+        return qr(self.matrix[:, :-1], mode="economic", check_finite=False)
+
     def times(self, unknowns: Array) -> Array:
         """Its rows, without the target, applied to (own + kept, k) unknowns."""
         found = self.matrix[:, :-1] @ unknowns[: self.own]
@@ -115,10 +122,30 @@ def _spread(target: Array, triangle: Array, places: Array) -> None:
         target[to_rows, to_columns] = triangle[rows, columns]
 
 
-class TreeFactor:
+class Factorisation(Protocol):
+    """Of the rows of a list of leaves. Its cost is known before any work is done."""
+
+    @property
+    def flops(self) -> float:
+        """What `factorise` has to do."""
+
+    @property
+    def bytes(self) -> float:
+        """The most memory that it will hold at once."""
+
+    def factorise(self, deadline: float = np.inf) -> None: ...
+
+    def solution(self) -> list[Array]:
+        """For each leaf, its own and then its shared unknowns, as one column."""
+
+    def solve_normal(self, sides: Sequence[Array]) -> list[Array]:
+        """(AᵀA)⁻¹ g, with the k columns of g given in parts, as each leaf's (own + kept, k)."""
+
+
+class TreeQR:
     """`paths` are sorted, and none starts another. Subtrees that are the same as in `earlier` are kept."""
 
-    def __init__(self, paths: Sequence[str], leaves: Sequence[Leaf], earlier: TreeFactor | None = None):
+    def __init__(self, paths: Sequence[str], leaves: Sequence[Leaf], earlier: TreeQR | None = None):
         known = {} if earlier is None else {f.children: f for f in earlier.fronts if f.children}
 
         def subtree(start: int, end: int) -> Front:
@@ -139,12 +166,10 @@ class TreeFactor:
 
     @property
     def flops(self) -> float:
-        """What `factorise` has to do."""
         return sum(front.flops for front in self._stale)
 
     @property
     def bytes(self) -> float:
-        """The most memory that the factor will hold at once."""
         own, kept = np.array([(front.own, len(front.kept) + 1) for front in self.fronts], float).T
         stored = own @ (own + kept) + (kept[kept <= KEPT_COLUMNS] ** 2).sum()
         return 8 * (stored + 3 * ((own + kept) ** 2).max() + sum(leaf.matrix.size for leaf in self.leaves))
@@ -162,11 +187,9 @@ class TreeFactor:
         self._stale = []
 
     def solution(self) -> list[Array]:
-        """For each leaf, its own and then its shared unknowns, as one column."""
         return self._downward({front: front.top[:, -1:] for front in self.fronts})
 
     def solve_normal(self, sides: Sequence[Array]) -> list[Array]:
-        """(AᵀA)⁻¹ g, with the k columns of g given in parts, as each leaf's (own + kept, k)."""
         waiting, projected = dict[Front, Array](zip(self.leaves, sides, strict=True)), {}
         for front in self.fronts:
             own = front.own
