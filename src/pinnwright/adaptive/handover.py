@@ -12,28 +12,19 @@ from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, first_t
 from pinnwright.cells.system import System
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.shapes import Sphere
+from pinnwright.geometry.slits import slits_of
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.terrain import slits_of
 from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 
-MOST_SIDES = {1: 80, 2: 24, 3: 30}  # of all materials; no network has solved a shape with more
+MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials; no network has solved a shape with more
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
-
-
-def has_cells(problem: Problem) -> bool:
-    """Whether cells can take the problem."""
-    is_flat = not isinstance(problem.setting.domain, Sphere)
-    return (
-        is_flat and problem.setting.dim in MOST_TILES and not (problem.setting.timed or problem.noisy_texts)
-    )
 
 
 def reason_for_cells(problem: Problem) -> str:
     """Why one network is not even tried; empty if it is."""
-    if not has_cells(problem):
+    if not problem.suits_cells:
         return ""
     if problem.unresolved:
         return "its materials are too many or too intricate for one network each"
@@ -46,13 +37,13 @@ def reason_for_cells(problem: Problem) -> str:
 def solve_steady(task: Task, plan: Plan | Tiling | None, watch: Watch) -> Result:
     """`plan` is one to resume from."""
     problem, network = task.problem, None
-    is_shared = team.size() > 1 or task.run.device == "gpu"  # cells are fitted by one process, on its CPU
+    is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
     if not isinstance(plan, Tiling):
-        if not has_cells(problem) or is_shared:
+        if not problem.suits_cells:
             return settle(task, plan or first_plan(task), watch)
         if not reason_for_cells(problem):
             network = _audited(
-                problem, settle(replace(task, can_hand_over=True), plan or first_plan(task), watch)
+                problem, settle(replace(task, can_hand_over=not is_large), plan or first_plan(task), watch)
             )
             if _is_final(task, network):
                 return network

@@ -14,6 +14,7 @@ from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.linalg.memory import capacity
+from pinnwright.problem.checks import across_jumps
 from pinnwright.verification.cell_estimate import CellEstimate, cell_basis, cell_errors, cell_estimate
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
@@ -68,7 +69,10 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
     fit, problem = found.fit, task.problem
     field = fit.field.plus(-fit.mean(fit.field)) if problem.floats else fit.field
     error, spread, _ = cell_errors(found, task.rng)
-    doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+    doubts, notes = list[str](), list[str]()
+    if problem.unresolved:  # else these were looked for when the problem was read
+        doubts, notes = across_jumps(problem, *problem.frame.to_user(found.check.across))
+    doubts += [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
     if len(stray := found.check.stray):
         place = problem.setting.describe(stray[0])
         doubts.append(
@@ -95,4 +99,6 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
         | ({"powers and poles": singular} if singular else {}),
         "device": "cpu",
     }
-    return Result(field, description, (MEAN_ZERO,) if problem.floats else (), evidence=evidence)
+    return Result(
+        field, description, (*notes, MEAN_ZERO) if problem.floats else tuple(notes), evidence=evidence
+    )

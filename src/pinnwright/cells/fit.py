@@ -20,6 +20,7 @@ from pinnwright.problem.rows import Constraint, Field, Rows
 PROBES = 8  # random functionals, whose adjoint solutions give each cell's influence to about a quarter
 ERROR_FIELDS = 7
 SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
+BESIDE = 1e-9
 FINER = 2  # more points along each line for a check, so that none of them was fitted
 
 
@@ -128,6 +129,7 @@ class CellCheck(NamedTuple):
     residuals: Array  # (cells,)
     constraints: list[Constraint]  # the equation and the conditions, each at its cells
     stray: Array  # points at which a cell is not of its own material: a seam was missed
+    across: Array  # (2, n, d): points just either side of the interfaces between materials
 
 
 def checked(fit: CellFit) -> CellCheck:
@@ -135,9 +137,15 @@ def checked(fit: CellFit) -> CellCheck:
     carved, terrain = fit.carved, fit.carved.terrain
     numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
+    across = [np.zeros((2, 0, len(terrain.low)))]
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
         for constraints, sites, owners in batches(terrain.problem, [site for _, site in found]):
             cells = np.array([[numbers[cell] for cell in site.cells] for site in sites])[owners].T
+            for site in sites:
+                if len({cell.material for cell in site.cells}) == 2 and not np.any(site.shift):
+                    across.append(
+                        site.points[::4] + BESIDE * np.array([-1, 1])[:, None, None] * site.normals[::4]
+                    )
             for constraint in constraints:
                 terms = tuple(
                     replace(rows, region=own) for rows, own in zip(constraint.terms, cells, strict=True)
@@ -153,4 +161,4 @@ def checked(fit: CellFit) -> CellCheck:
                     stray.append(
                         constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]
                     )
-    return CellCheck(np.sqrt(squares), kept, np.concatenate(stray))
+    return CellCheck(np.sqrt(squares), kept, np.concatenate(stray), np.concatenate(across, axis=1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -84,7 +84,7 @@ class Mosaic:
         """NaN at a point that no cell holds. `rows.region` may be an array, of the cell meant at each point."""
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
-            return rows.zeroth * self._traced(rows.points)
+            return rows.zeroth * self._compiled(rows.points)
         cells = rows.region if isinstance(rows.region, np.ndarray) else self.atlas.locate(rows.points)[0]
         terms = {axes: np.broadcast_to(c, len(rows)) for axes, c in rows.terms() if c.any()}
         found = np.zeros((*self.smooth.shape[:-1], len(rows)))
@@ -119,6 +119,10 @@ class Mosaic:
                     points[own] - self.points[at], self.turns[at], self.alongs[at], [some]
                 )
                 found[..., own] += _combined(self.singular, self._singular_starts[at], values).real
+
+    @cached_property
+    def _compiled(self) -> Callable[[Array], Array]:
+        return load_jax().jit(self._traced)
 
     def _traced(self, points: Array) -> Array:
         """The values under JAX, with every cell's functions padded to one length.

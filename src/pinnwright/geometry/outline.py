@@ -11,6 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.curves import TOUCHING, Curve, roots
 from pinnwright.geometry.patches import Patch, between
 from pinnwright.geometry.shapes import Shape
+from pinnwright.geometry.slits import on_slit, slits_of
 
 PROBE = 1e-8  # a step off the boundary that lands clearly on one side
 OFF_CENTRE = np.array([0.41421356])  # where a piece is examined: its middle may be a point of tangency
@@ -56,7 +57,9 @@ def _exposed(shape: Shape) -> list[Curve]:
         pieces += own
         owners += [i] * len(own)
     points = np.reshape([piece.point(OFF_CENTRE) for piece in pieces], (-1, 2))
-    sides = sidedness(shape, points, np.reshape([piece.normal(OFF_CENTRE) for piece in pieces], (-1, 2)))
+    normals = np.reshape([piece.normal(OFF_CENTRE) for piece in pieces], (-1, 2))
+    sides, slit = sidedness(shape, points, normals), on_slit(shape, slits_of(shape), points)
+    sides[slit] = shape.level(points[slit] - PROBE * normals[slit]) < 0  # a slit has the shape on both sides
     for i, primitive in enumerate(primitives):  # an edge that two shapes share counts once
         later = np.flatnonzero(np.greater(owners, i))
         sides[later[np.abs(primitive.level(points[later])) < TOUCHING]] = 0

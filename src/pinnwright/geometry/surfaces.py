@@ -233,6 +233,15 @@ def meeting(surface: Surface, carrier: Surface, axis: int, span: tuple[float, fl
     if isinstance(surface, Quadric) and isinstance(carrier, Quadric):
         if carrier.is_flat or surface.is_flat:
             return [surface.on(carrier, axis) if carrier.is_flat else carrier.on(surface, axis)]
+        # Two balls meet on a plane, which a multiple of one less the other gives.
+        ratio = surface.square[axis, axis] / (carrier.square[axis, axis] or np.inf)
+        if np.allclose(surface.square, ratio * carrier.square, rtol=1e-12, atol=0):
+            here = surface.origin[None]
+            slope, value = (
+                surface.linear - ratio * carrier.slopes(here)[0],
+                surface.constant - ratio * carrier.values(here)[0],
+            )
+            return meeting(Quadric(surface.origin, 0 * surface.square, slope, value), carrier, axis, span)
     elif isinstance(surface, Quadric):  # whose roots have a formula
         surface, carrier = carrier, surface
     two_sheets = isinstance(carrier, Quadric) and not carrier.is_flat

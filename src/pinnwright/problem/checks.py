@@ -194,9 +194,9 @@ def _needs_condition(problem: Statement, points: Array, normals: Array) -> Array
     return ~(axis | (vanishing & ~inflow))
 
 
-def _jumps(problem: Statement) -> None:
-    equation, setting = problem.equation, problem.setting
-    below, above = _across_switches(problem)
+def across_jumps(problem: Statement, below: Array, above: Array) -> tuple[list[str], list[str]]:
+    """Doubts and notes about what jumps between pairs of the user's points, just either side of interfaces."""
+    equation, setting, doubts, notes = problem.equation, problem.setting, [], []
 
     def stand_in(_: str, axes: tuple[int, ...]) -> float:
         """An arbitrary value for each derivative of the unknown."""
@@ -209,7 +209,7 @@ def _jumps(problem: Statement) -> None:
         return bool((np.abs(one - other) > 1e-6 * np.nanmedian(size)).any())
 
     if len(below) and any(map(jumps, equation.must_not_jump)):
-        problem.doubts.append(
+        doubts.append(
             "An expression that jumps is differentiated twice, or in time. Only a jump inside one "
             "divergence, as in div(k*grad(u)), has an interface condition here."
         )
@@ -220,11 +220,18 @@ def _jumps(problem: Statement) -> None:
     ]
     if len(below) and not any(flux.order > 0 for _, _, flux in equation.fluxes) and any(map(jumps, second)):
         name = problem.spec.unknown
-        problem.notes.append(
+        notes.append(
             f"A coefficient that jumps stands outside the divergence, as in k*laplace({name}), so the slope "
             f"is continuous and the flux is not. For two materials, div(k*grad({name})) was probably meant."
         )
-    sources = {n.value[0] for n in walk([equation.node]) if n.op == "call" and n.value[1]}
+    return doubts, notes
+
+
+def _jumps(problem: Statement) -> None:
+    doubts, notes = across_jumps(problem, *_across_switches(problem))
+    problem.doubts += doubts
+    problem.notes += notes
+    sources = {n.value[0] for n in walk([problem.equation.node]) if n.op == "call" and n.value[1]}
     for source in sources:
         if isinstance(source, PythonFunction) and _function_jumps(source, problem):
             problem.doubts.append(

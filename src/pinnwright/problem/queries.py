@@ -10,6 +10,7 @@ from pinnwright.geometry.body import Body
 from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
+from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language.functions import scalar
 from pinnwright.language.nodes import Node, walk
 from pinnwright.problem import regions
@@ -105,7 +106,8 @@ class Query:
         ]
 
         def keep(points: Array, normals: Array) -> Array:
-            outer = setting.body.shape.level(points + 1e-8 * normals) >= 0
+            shape = setting.body.shape
+            outer = (shape.level(points + 1e-8 * normals) >= 0) | on_slit(shape, slits_of(shape), points)
             return outer & selection(at_time(points, setting, time), normals)
 
         found = []

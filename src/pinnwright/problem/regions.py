@@ -230,8 +230,10 @@ def spatial(tests: list[Node], dim: int) -> list[Node]:
     return list(dict.fromkeys(found))
 
 
-def split(shape: Shape, tests: list[Node], frame: Frame, cuts: Sequence[Level] = ()) -> list[Body]:
-    """The parts of a shape on which each test is constant."""
+def split(
+    shape: Shape, tests: list[Node], frame: Frame, cuts: Sequence[Level] = (), most_parts: float = np.inf
+) -> list[Body]:
+    """The parts of a shape on which each test is constant. The tests may make up to `most_parts` primitives."""
     dim = shape.dim
     regions = [Body(shape, cuts)]
     if tests and dim not in MOST_REGIONS:
@@ -243,6 +245,8 @@ def split(shape: Shape, tests: list[Node], frame: Frame, cuts: Sequence[Level] =
         material, parts = shapes.of(test), []
         if material is shapes.nothing or material is shapes.everything:
             continue
+        if (most_parts := most_parts - len(material.primitives)) < 0:
+            raise Unresolved("there are too many of them")
         for region in regions:
             halves = [cut(region.shape, material) for cut in (_overlap, _without)]
             bodies = [Body(half) for half in halves if np.all(half.bounds[1] - half.bounds[0] > 1e-9)]

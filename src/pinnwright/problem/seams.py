@@ -75,7 +75,9 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
 
 def of_test(test: Node, frame: Frame) -> list[Seam]:
     """A test for equality picks out whole surfaces, and has none."""
-    levels = dict.fromkeys(n.args[0] for n in nodes.walk([test]) if n.op in ("<", "<=") and n.free)
+    # Where a formula only bends, as abs and max do, its sign does not change.
+    bends = {node.args[0] for node in nodes.walk([test]) if node.op == "join"} - {test}
+    levels = dict.fromkeys(n.args[0] for n in nodes.walk([test]) if n.op in ("<", "<=") and n not in bends)
     branches = dict.fromkeys(b for level in levels if "normal" not in level.ops for b in _branches(level))
     with np.errstate(all="ignore"):
         found = [seam for level in branches for seam in _of_level(level, frame)]

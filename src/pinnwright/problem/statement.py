@@ -1,5 +1,6 @@
 """What a problem says: its equation and conditions, read, scaled, and cut into materials."""
 
+import math
 import os
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
+from pinnwright.geometry.slits import slits_of
 from pinnwright.language.nodes import Node
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary, Condition, levels_of, read_conditions
@@ -15,6 +17,10 @@ from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.sides import Side, find_sides
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import read_sheet
+
+MATERIAL_PARTS = (
+    12  # primitives in all materials; past this, cells are quicker than finding the regions alone
+)
 
 
 class Statement:
@@ -56,10 +62,16 @@ class Statement:
         in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(dim)]
         cuts = [regions.level_function(level, self.frame) for level in in_space]
         tests = regions.switches([self.equation.node])
+        # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
+        most_parts = (
+            MATERIAL_PARTS if self.suits_cells and dim > 1 and not self.constant_is_free else math.inf
+        )
         try:
             if tests and isinstance(shape, Sphere):
                 raise regions.Unresolved("that is not done on a sphere")
-            return regions.split(shape, regions.spatial(tests, dim), self.frame, cuts)
+            if tests and self.suits_cells and len(slits_of(shape)):
+                raise regions.Unresolved("the domain has a slit")
+            return regions.split(shape, regions.spatial(tests, dim), self.frame, cuts, most_parts)
         except regions.Unresolved as reason:
             self.unresolved = (
                 f"The equation's formula changes across a surface that could not be followed: {reason}."
@@ -78,6 +90,13 @@ class Statement:
         """The equation and the conditions whose data come from `samples`."""
         forms = [self.equation.form, *(c.form for c in self.conditions if c.place != "periodic")]
         return {form.text for form in forms if form.samples is not None}
+
+    @property
+    def suits_cells(self) -> bool:
+        setting = self.setting
+        return setting.dim <= 3 and not (
+            setting.timed or self.noisy_texts or isinstance(setting.domain, Sphere)
+        )
 
     @cached_property
     def sides(self) -> list[Side]:

@@ -12,13 +12,13 @@ from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.geometry.slices import volume_rule
+from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.geometry.surfaces import Surface, sides_of
 from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, faces, inner_facets
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Selection
-from pinnwright.problem.terrain import on_slit, slits_of
 from pinnwright.results.narrows import SEEN, Gauge, gauges
 from pinnwright.results.variants import ANSWER, Variants
 
