@@ -42,7 +42,7 @@ class Carving:
     surfaces: tuple[Surface, ...]
     parts: dict[int, Cell]  # by the sides of the surfaces, for those that are in the domain
     facets: Sequence[Facet] = ()  # on its surfaces
-    crowded: bool = False  # whether points crowd towards the ends of its facets, as singular functions need
+    crowding: int = 0  # next to a corner: the factor on its facets' points, which crowd to their ends
 
     @property
     def cells(self) -> list[Cell]:
@@ -87,9 +87,9 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
         if not inside:
             found.append(EMPTY)
             continue
-        crowded = landmarks.has_corner(near)
-        count = _count(tile, False, 0, landmarks.size(near, tile.degree))
-        facets = list(inner_facets(tile.low, tile.high, own, count, crowded))
+        crowding = landmarks.crowding(near)
+        count = max(1, crowding) * _count(tile, False, 0, landmarks.size(near, tile.degree))
+        facets = list(inner_facets(tile.low, tile.high, own, count, crowding > 0))
         groups, cells = _connected(terrain, inside, facets), dict[int, Cell]()
         for i, group in enumerate(groups):
             rule, material = _joined([rules[code] for code in group]), inside[group[0]]
@@ -103,7 +103,7 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
             path = tile.path + "1" * i + "0"
             cell = Cell(tile, path, material, witness, (low + high) / 2, (high - low) / 2, rule, sources)
             cells |= dict.fromkeys(group, cell)
-        found.append(Carving(own, cells, facets, crowded))
+        found.append(Carving(own, cells, facets, crowding))
     return found
 
 
@@ -132,8 +132,10 @@ def inner_sites(terrain: Terrain, carving: Carving, finer: int = 0) -> Iterator[
         parts = _parts(tile, carving.surfaces, is_plain, finer)
         owned = ([rule for code, rule in parts.items() if carving.parts.get(code) is cell] for cell in cells)
         rules = [_joined(own or [cell.rule]) for own, cell in zip(owned, cells, strict=True)]
-        count = _count(tile, False, finer, max(cell.singular_size for cell in cells))
-        facets = list(inner_facets(tile.low, tile.high, carving.surfaces, count, carving.crowded))
+        count = max(1, carving.crowding) * _count(
+            tile, False, finer, max(cell.singular_size for cell in cells)
+        )
+        facets = list(inner_facets(tile.low, tile.high, carving.surfaces, count, carving.crowding > 0))
     yield from (Site((cell,), *rule) for cell, rule in zip(cells, rules, strict=True))
     for facet in facets:
         yield from _sites(terrain, facet, carving, carving, 0.0)
@@ -146,10 +148,10 @@ def face_sites(
     if not cells:
         return
     is_plain = not any(cell.singular_size for cell in cells)
-    crowded = below.crowded or above.crowded
-    count = max(_count(cell.tile, is_plain, finer, cell.singular_size * crowded) for cell in cells)
+    crowding = max(below.crowding, above.crowding)
+    count = max(_count(cell.tile, is_plain, finer, cell.singular_size if crowding else 0) for cell in cells)
     shift = -face.period * np.eye(len(face.low))[face.axis] if face.period else 0.0
-    for facet in face_facets(face, below.surfaces, above.surfaces, count, crowded):
+    for facet in face_facets(face, below.surfaces, above.surfaces, max(1, crowding) * count, crowding > 0):
         yield from _sites(terrain, facet, below, above, shift)
 
 

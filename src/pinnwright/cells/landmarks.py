@@ -17,6 +17,7 @@ HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius 
 SLENDER = (
     4.5  # the points of a tile that is longer than this, over its width, cannot follow singular functions
 )
+STRONG_CROWDING = 3  # an infinite flux is then summed well enough for a part to conserve it to 1e-9
 MOST = 4  # of the nearest
 ROUND = 1.5  # a hole that is longer than this, over its width, is no pole seen from close by
 SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow its poles
@@ -68,8 +69,14 @@ class Landmarks:
         found = np.flatnonzero((distances < reach) & is_beside & fits)
         return found[np.argsort(distances[found])[:MOST]].tolist()
 
-    def has_corner(self, near: list[int]) -> bool:
-        return any(i < len(self.junctions) for i in near)
+    def crowding(self, near: list[int]) -> int:
+        """The factor on the points of a tile's facets; 0 if no junction is near."""
+        junctions = [self.junctions[i] for i in near if i < len(self.junctions)]
+        return (
+            STRONG_CROWDING
+            if len(self.stretch) == 2 and any(j.is_strong for j in junctions)
+            else int(bool(junctions))
+        )
 
     def sources(self, near: list[int], tile: Tile, material: int, points: Array) -> tuple[Source, ...]:
         """For the cell of this material that has these points."""

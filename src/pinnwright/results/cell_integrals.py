@@ -23,6 +23,7 @@ from pinnwright.results.narrows import SEEN, Gauge, gauges
 from pinnwright.results.variants import ANSWER, Variants
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
+SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 FINER = 3  # more points along each line, in the second rule
 SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
@@ -171,9 +172,12 @@ def integral_on_cells(
         [p for p, n in zip(pieces, counts, strict=True) if n],
         rough[:1, counts > 0],
     )
-    size = np.abs(coarse).sum()
+    size, share = (
+        np.abs(coarse).sum(),
+        SHARE_ON_CURVES if selection and len(frame.scale) < 3 else SHARE_OF_BAR,
+    )
     allowed = max(
-        WITHOUT_BAR * size if variants.uncertainty is None else SHARE_OF_BAR * variants.bar(total),
+        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
         1e-13 * size,
     )
     (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
