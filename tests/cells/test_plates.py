@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
+from pinnwright.adaptive import handover
 
 TOL = 1e-6
 SIDES = "box(x=[0, 1], y=[0, 0.5])"
@@ -46,15 +47,18 @@ def imbalance(solution):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_layered_plate_matches_its_closed_form(seed):
+@pytest.mark.parametrize(("seed", "on_cells"), [(0, False), (0, True), (1, True), (2, True), (3, True)])
+def test_a_layered_plate_matches_its_closed_form(seed, on_cells, monkeypatch):
+    """The closed form is smooth at the corners, so one network for each layer would do."""
+    if on_cells:
+        monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
     rng = np.random.default_rng(seed)
     conditions = ["u = g on x == 0 or x == 1", "dn(u) = dn(g) elsewhere"]
     solution = pw.solve(
         pw.Problem("div(k*grad(u)) = 0", plate(rng), conditions, let=layers(rng), exact="g"), tol=TOL
     )
     report = solution.report
-    assert report.verdict == "solved" and report.method["cells"] > 1
+    assert report.verdict == "solved" and ("cells" in report.method) == on_cells
     assert report.true_error <= report.error_estimate <= TOL
     assert imbalance(solution) < 1e-8
 

@@ -29,7 +29,7 @@ FINER = 3  # more points along each line, in the second rule
 SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
 MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 MORE_POINTS = 400_000  # beyond those of the first round
-SMALLEST = 1e-12
+SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
 
 
 class Points(NamedTuple):
@@ -167,15 +167,10 @@ def integral_on_cells(
         list(rules.boundary() if selection else rules.interior()), gauges(field, integrand, frame)
     )
     rough, counts = sums(pieces, 0, alone=False)
-    total, pieces, (coarse,) = (
-        rough.sum(axis=1),
-        [p for p, n in zip(pieces, counts, strict=True) if n],
-        rough[:1, counts > 0],
-    )
-    size, share = (
-        np.abs(coarse).sum(),
-        SHARE_ON_CURVES if selection and len(frame.scale) < 3 else SHARE_OF_BAR,
-    )
+    total, coarse = rough.sum(axis=1), rough[0, counts > 0]
+    pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
+    size = np.abs(coarse).sum()
+    share = SHARE_ON_CURVES if selection and len(frame.scale) < 3 else SHARE_OF_BAR
     allowed = max(
         WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
         1e-13 * size,
@@ -185,13 +180,20 @@ def integral_on_cells(
         doubts = SAFETY * np.abs(fine - coarse)
         if not doubts.sum() > allowed or budget < 0:
             break
-        is_worst = (doubts > doubts.max() / 8) & np.array([np.max(p.high - p.low) > SMALLEST for p in pieces])
+        is_worst = (doubts > doubts.max() / 8) & ~_is_smallest(pieces)
+        if not is_worst.any():
+            break
         new = [half for i in np.flatnonzero(is_worst) for half in _bisected(pieces[i])]
         (more_coarse,), (more_fine, counts) = sums(new, 0, alone=True)[0], sums(new, FINER, alone=True)
         pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
         coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
         budget -= 2 * counts.sum() + 100 * len(new)
-    return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum())
+    unreached = np.abs(fine[_is_smallest(pieces)]).sum()  # both rules miss about as much again of a singularity
+    return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum() + unreached)
+
+
+def _is_smallest(pieces: Sequence[Piece]) -> Array:
+    return np.array([np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)
 
 
 def _bisected(piece: Piece) -> list[Piece]:
