@@ -47,7 +47,7 @@ class CellSteps:
         return found.error <= self.task.goal(found.size) and found.settled
 
     def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
-        return split_further(self.task, rounds, self.worst_cases)
+        return split_further(self.task, self.system.landmarks, rounds, self.worst_cases)
 
     def best(self, rounds: Sequence[Round]) -> Round:
         plan, found = min(rounds, key=lambda kept: kept.estimate.worst)

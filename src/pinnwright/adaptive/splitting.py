@@ -10,6 +10,7 @@ from pinnwright.adaptive.tiling import MOST_TILES, NARROWEST, Tiling
 from pinnwright.arrays import Array
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.fit import CellFit
+from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
 from pinnwright.verification.cell_estimate import LEAST_ALIGNMENT
 
@@ -20,7 +21,14 @@ SMOOTH = {1: 0.6, 2: 0.45, 3: 0.4}  # the degree rises if each one makes the coe
 PAYING = {1: 8.0, 2: 4.0, 3: 1.8}  # a step in degree that gained less is followed by a split
 AIM = {1: 100.0, 2: 30.0, 3: 6.0}  # the most that one round tries to gain
 FAR_OFF = {1: 1e3, 2: 40.0, 3: 10.0}  # a cell that must gain more takes a further step in degree
+REACH = {
+    1: np.inf,
+    2: 4.0,
+    3: 4.0,
+}  # the most that a graded tile spans, over the length of the nearest detail
 
+SHRINKING = 0.3  # each part of a grading, over the one before
+GRADED_PARTS = 2  # a grading with no more is left to an ordinary split
 LEAST_AIM = 4.0  # so that one fit is a reference for the next
 SPARE = 0.5  # of the goal: what the cells that are left alone may add up to
 EXPECTED_ALIGNMENT = 0.2  # the next fit's is taken to be no more
@@ -37,7 +45,9 @@ NEAR_ROUNDING = 1e-9  # a relative error at which two rounds without gain are pu
 UNRESOLVED = 0.01  # at a larger one the cells cannot show the solution yet, and no gain is expected
 
 
-def split_further(task: Task, rounds: Sequence[Round], worst_cases: Sequence[float]) -> Tiling | Stop:
+def split_further(
+    task: Task, landmarks: Landmarks, rounds: Sequence[Round], worst_cases: Sequence[float]
+) -> Tiling | Stop:
     """`worst_cases` are those of all the rounds so far."""
     plan, found = rounds[-1]
     fit, dim, goal = found.fit, task.problem.setting.dim, task.goal(found.size)
@@ -58,7 +68,7 @@ def split_further(task: Task, rounds: Sequence[Round], worst_cases: Sequence[flo
             changes[tile] = [_raised(tile, 1)]
         else:
             gain = blame[i] * np.sqrt(len(marked)) / min(wanted, left)
-            changes[tile] = _refined(fit, i, blame[i] / fit.influence[i], gain, task.terrain.stretch)
+            changes[tile] = _refined(fit, i, blame[i] / fit.influence[i], gain, landmarks)
     tiles = tuple(new for tile in plan.tiles for new in changes.get(tile, [tile]))
     return Stop("cells") if len(tiles) > MOST_TILES[dim] else replace(plan, tiles=tiles)
 
@@ -91,15 +101,17 @@ def _raised(tile: Tile, steps: int, residual: float = np.inf) -> Tile:
     )
 
 
-def _refined(fit: CellFit, index: int, residual: float, gain: float, stretch: Array) -> list[Tile]:
+def _refined(fit: CellFit, index: int, residual: float, gain: float, landmarks: Landmarks) -> list[Tile]:
     """What takes the place of a cell's tile, whose residual must fall by the factor `gain`."""
-    cell, dim = fit.carved.cells[index], len(stretch)
+    cell, stretch = fit.carved.cells[index], landmarks.stretch
+    dim, is_far_off = len(stretch), gain > FAR_OFF[len(stretch)]
+    if is_far_off and len(graded := _graded(cell.tile, cell.material, landmarks)) > GRADED_PARTS:
+        return graded
     tile, energy = cell.tile, _energy(cell, fit.modes[index])
     shells = np.bincount(cell.exponents.sum(axis=1), energy)
     rate = (shells[-2:].sum() / (shells[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25
     has_corner = any(source.series.powers[:, 0].min() >= 0 for source in cell.sources)
     is_smooth = residual * PAYING[dim] < tile.before and (rate < SMOOTH[dim] or has_corner)
-    is_far_off = gain > FAR_OFF[dim]
     cuts = (
         []
         if is_smooth and tile.degree < MOST_DEGREE[dim]
@@ -111,6 +123,19 @@ def _refined(fit: CellFit, index: int, residual: float, gain: float, stretch: Ar
     for cut in cuts:
         tiles = [half for part in tiles for half in part.split(*cut)]
     return tiles
+
+
+def _graded(tile: Tile, material: int, landmarks: Landmarks) -> list[Tile]:
+    """The tile in parts that shrink towards a small detail, or towards a corner just beyond it."""
+    finest, place = landmarks.finest(tile, material)
+    width = tile.high - tile.low
+    axis = int(np.argmax(width * landmarks.stretch))
+    if width[axis] * landmarks.stretch[axis] <= REACH[len(width)] * finest:
+        return [tile]
+    here = (place[axis] - tile.low[axis]) / width[axis]
+    share = np.clip(here + SHRINKING * ((here < 0.5) - here), SHRINKING, 1 - SHRINKING)
+    halves = tile.split(axis, tile.low[axis] + share * width[axis])
+    return [part for half in halves for part in _graded(half, material, landmarks)]
 
 
 def _cuts(cell: Cell, coefficients: Array, energy: Array, stretch: Array) -> list[tuple[int, float]]:

@@ -43,6 +43,7 @@ class Carving:
     parts: dict[int, Cell]  # by the sides of the surfaces, for those that are in the domain
     facets: Sequence[Facet] = ()  # on its surfaces
     crowding: int = 0  # next to a corner: the factor on its facets' points, which crowd to their ends
+    crowded_inside: bool = False
 
     @property
     def cells(self) -> list[Cell]:
@@ -60,8 +61,10 @@ def _count(tile: Tile, is_plain: bool, finer: int, singular_size: int = 0) -> in
     )
 
 
-def _parts(tile: Tile, surfaces: tuple[Surface, ...], is_plain: bool, finer: int = 0) -> dict[int, Rule]:
-    points, weights = volume_rule(tile.low, tile.high, surfaces, _count(tile, is_plain, finer))
+def _parts(
+    tile: Tile, surfaces: tuple[Surface, ...], is_plain: bool, crowded: bool, finer: int = 0
+) -> dict[int, Rule]:
+    points, weights = volume_rule(tile.low, tile.high, surfaces, _count(tile, is_plain, finer), crowded)
     if not surfaces:
         return {0: Rule(points, weights)}
     codes = sides_of(surfaces, points)
@@ -78,7 +81,10 @@ def _joined(rules: Sequence[Rule]) -> Rule:
 def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list[Carving]:
     surfaces = [terrain.surfaces(tile.low, tile.high) for tile in tiles]
     nearby = [landmarks.near(tile) for tile in tiles]
-    parts = [_parts(t, s, not s and not near) for t, s, near in zip(tiles, surfaces, nearby, strict=True)]
+    parts = [
+        _parts(t, s, not s and not near, landmarks.can_hide_a_source(t, near))
+        for t, s, near in zip(tiles, surfaces, nearby, strict=True)
+    ]
     witnesses = [_witness(rule) for own in parts for rule in own.values()]
     materials = iter(terrain.materials(np.reshape(witnesses, (-1, len(terrain.low)))).tolist())
     found = []
@@ -103,7 +109,7 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
             path = tile.path + "1" * i + "0"
             cell = Cell(tile, path, material, witness, (low + high) / 2, (high - low) / 2, rule, sources)
             cells |= dict.fromkeys(group, cell)
-        found.append(Carving(own, cells, facets, crowding))
+        found.append(Carving(own, cells, facets, crowding, landmarks.can_hide_a_source(tile, near)))
     return found
 
 
@@ -129,7 +135,7 @@ def inner_sites(terrain: Terrain, carving: Carving, finer: int = 0) -> Iterator[
     rules = [cell.rule for cell in cells]
     if finer and cells:
         tile, is_plain = cells[0].tile, not carving.surfaces and not cells[0].singular_size
-        parts = _parts(tile, carving.surfaces, is_plain, finer)
+        parts = _parts(tile, carving.surfaces, is_plain, carving.crowded_inside, finer)
         owned = ([rule for code, rule in parts.items() if carving.parts.get(code) is cell] for cell in cells)
         rules = [_joined(own or [cell.rule]) for own, cell in zip(owned, cells, strict=True)]
         count = max(1, carving.crowding) * _count(

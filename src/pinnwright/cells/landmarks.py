@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pinnwright.arrays import Array
 from pinnwright.cells.singular import Series, Source, corner_series, hole_series
@@ -14,10 +15,9 @@ from pinnwright.problem.terrain import Terrain
 
 NEARNESS = 0.3  # a point this near, over the tile's shorter side, slows its polynomials
 HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius behind it
-SLENDER = (
-    4.5  # the points of a tile that is longer than this, over its width, cannot follow singular functions
-)
+SLENDER = 4.5  # length over width: the points of a longer tile cannot follow singular functions
 STRONG_CROWDING = 3  # an infinite flux is then summed well enough for a part to conserve it to 1e-9
+APART = 1e-8  # a junction that is nearer to a tile touches it
 MOST = 4  # of the nearest
 ROUND = 1.5  # a hole that is longer than this, over its width, is no pole seen from close by
 SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow its poles
@@ -32,16 +32,25 @@ class Landmarks:
     def __init__(self, terrain: Terrain):
         self.stretch, self.harmonic = terrain.stretch, terrain.problem.equation.is_principal
         self.junctions, holes, dim = find_junctions(terrain), [], len(self.stretch)
+        self._tips: list[Hole] = []  # of slender ellipses, with their radii of curvature
         for seam in terrain.seams if dim == 2 else ():
             if isinstance(seam.surface, Quadric) and seam.surface.ellipse:
-                centre, radii = seam.surface.ellipse
-                if np.max(radii * self.stretch) < ROUND * np.min(radii * self.stretch):
-                    holes.append(Hole(centre, float(np.min(radii * self.stretch))))
+                centre = seam.surface.ellipse[0]
+                (long, short), direction = _semi_axes(seam.surface, centre, self.stretch)
+                if long < ROUND * short:
+                    holes.append(Hole(centre, short))
+                else:
+                    self._tips += [Hole(centre + way * long * direction, short**2 / long) for way in (-1, 1)]
         self._every: list[Junction | Hole] = [*self.junctions, *holes]
         self._ends = np.reshape(
             [j.ends for j in self.junctions] + [[h.centre] * 2 for h in holes], (-1, 2, dim)
         )
         self._radii = np.array([0.0] * len(self.junctions) + [hole.radius for hole in holes])
+        planes = [next(iter(j.planes.values())) for j in self.junctions]
+        planes += [self.stretch * [1, 1j] for _ in holes]
+        self._planes = _rescaled(np.reshape(planes, (-1, dim)), self.stretch)
+        # Of the angle between the axes there. Under shear a point is felt from further away.
+        self._sines = np.abs(np.sin(np.angle(self._planes) @ [1, -1])) if dim == 2 else 1.0
         self._series = functools.cache(self._new_series)
 
     def _new_series(self, index: int, degree: int) -> Series:
@@ -62,12 +71,32 @@ class Landmarks:
         across, lengths = low == high, (tile.high - tile.low) * self.stretch
         longer, shorter = (lengths * across).max(axis=1), np.where(across, lengths, np.inf).min(axis=1)
         gaps = np.maximum(tile.low - high, low - tile.high) * self.stretch
-        distances = np.sqrt((gaps.clip(0) ** 2).sum(axis=1)) - self._radii
+        distances = _distances(tile, low, self._planes) - self._radii
         is_beside = (across | (gaps < -1e-6 * lengths)).all(axis=1)  # and not past the end of an edge
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
-        reach = np.where(self._radii > 0, HOLE_NEARNESS * shorter, NEARNESS * shorter)
+        reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
         found = np.flatnonzero((distances < reach) & is_beside & fits)
         return found[np.argsort(distances[found])[:MOST]].tolist()
+
+    @functools.cached_property
+    def _details(self) -> tuple[Array, Array]:
+        """The ends of the junctions, each with the distance to the next, and then the tips with their radii."""
+        ends = self._ends[: len(self.junctions)].reshape(-1, len(self.stretch))
+        gaps = KDTree(np.unique(ends, axis=0) * self.stretch).query(ends * self.stretch, [2])[0]
+        places = np.vstack([ends, *(tip.centre for tip in self._tips)])
+        return places, np.append(gaps, [tip.radius for tip in self._tips])
+
+    def finest(self, tile: Tile, material: int) -> tuple[float, Array]:
+        """The shortest length on which a detail makes the solution vary in a tile, and that detail's place."""
+        places, sizes = self._details
+        if not len(places):
+            return np.inf, tile.low
+        distances = np.linalg.norm((places - places.clip(tile.low, tile.high)) * self.stretch, axis=1)
+        # The powers of a corner take up its own singularity, but are not lent across another material.
+        is_foreign = np.repeat([j.is_strong and material not in j.planes for j in self.junctions], 2)
+        is_foreign = np.pad(is_foreign.astype(bool), (0, len(self._tips))) & (distances > APART)
+        lengths = distances + sizes * ~is_foreign
+        return float(lengths.min()), places[lengths.argmin()]
 
     def crowding(self, near: list[int]) -> int:
         """The factor on the points of a tile's facets; 0 if no junction is near."""
@@ -77,6 +106,13 @@ class Landmarks:
             if len(self.stretch) == 2 and any(j.is_strong for j in junctions)
             else int(bool(junctions))
         )
+
+    def can_hide_a_source(self, tile: Tile, near: list[int]) -> bool:
+        """Whether powers that do not solve the equation could add up to a source between a corner of the
+        tile and its nearest point."""
+        corners = [self.junctions[i].point for i in near if i < len(self.junctions)]
+        touches = any(np.abs(point - point.clip(tile.low, tile.high)).max() < APART for point in corners)
+        return touches and not self.harmonic and len(self.stretch) == 2
 
     def sources(self, near: list[int], tile: Tile, material: int, points: Array) -> tuple[Source, ...]:
         """For the cell of this material that has these points."""
@@ -95,3 +131,26 @@ class Landmarks:
                 turn = plane * abs(inward) / inward / np.abs((points - point) @ plane).max()
                 found.append(Source(series, point, turn, (plane == 0) / (tile.high - middle)))
         return tuple(found)
+
+
+def _semi_axes(ellipse: Quadric, centre: Array, stretch: Array) -> tuple[Array, Array]:
+    """Their stretched lengths, the longer first, and a step of stretched length 1 along that one."""
+    bends, directions = np.linalg.eigh(
+        ellipse.square / np.outer(stretch, stretch) / -ellipse.values(centre[None])
+    )
+    return bends**-0.5, directions[:, 0] / stretch
+
+
+def _rescaled(planes: Array, stretch: Array) -> Array:
+    """The complex coordinates with their angles between the axes, and the lengths of `stretch` along them."""
+    return planes / np.where(planes == 0, 1, np.abs(planes)) * stretch
+
+
+def _distances(tile: Tile, points: Array, planes: Array) -> Array:
+    """From a tile to each point, in that point's complex coordinate, where the tile may be sheared."""
+    nearest = points.clip(tile.low, tile.high)
+    for axis, step in enumerate(planes.T):
+        offsets = ((nearest - points) * planes).sum(axis=1)
+        nearest[:, axis] -= (offsets / np.where(step == 0, np.inf, step)).real
+        nearest = nearest.clip(tile.low, tile.high)
+    return np.abs(((nearest - points) * planes).sum(axis=1))

@@ -77,6 +77,7 @@ class System:
     def __init__(self, terrain: Terrain):
         self.terrain, self.landmarks = terrain, Landmarks(terrain)
         self._tree: TreeQR | None = None
+        self._needs_qr = False  # once Cholesky's method has failed; finer cells are no better conditioned
         self.rows: dict[Cell, CellRows] = {}
         self._carvings: dict[Tile, Carving] = {}
         self._blocks: dict[Owners, list[Block]] = {}
@@ -115,7 +116,7 @@ class System:
         """By the quickest way that is accurate. Raises MemoryError, having taken none, if that needs more bytes."""
         assert self._tree is not None
         ways: list[Factorisation] = [self._tree]
-        if self._tree.flops > QUICK_FLOPS:
+        if self._tree.flops > QUICK_FLOPS and not self._needs_qr:
             other = TreeCholesky([cell.path for cell in self.rows], self._tree.leaves)
             ways = [other, self._tree] if CLEARLY_QUICKER * other.flops < self._tree.flops else ways
         for way in ways:
@@ -124,6 +125,7 @@ class System:
             with contextlib.suppress(IllConditioned):
                 way.factorise(deadline)
                 return way
+            self._needs_qr = True
         raise MemoryError
 
     def _point_blocks(self, carved: Carved, by_cell: dict[Cell, list[Block]]) -> Iterator[Block]:

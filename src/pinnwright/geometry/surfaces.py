@@ -168,6 +168,18 @@ class Quadric(Surface):
         radii[self.axes] = np.sqrt(squares.clip(0))
         return centre, radii
 
+    def dividers(self, low: Array, high: Array) -> list[Quadric]:
+        """The planes through an ellipse's centre on which it fills a box, and so cuts its outside in two."""
+        if self.ellipse is None:
+            return []
+        centre, found = self.ellipse[0], []
+        for axis in self.axes:
+            if low[axis] + GRAZE < centre[axis] < high[axis] - GRAZE:
+                section = placed(grid(low, high, 2), axis, centre[axis])
+                if (self.values(section) * self.square[axis, axis] <= 0).all():
+                    found.append(Quadric.across(axis, centre[axis], len(low)))
+        return found
+
 
 @dataclass(frozen=True, eq=False)
 class Contour(Surface):

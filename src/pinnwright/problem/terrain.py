@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.slits import TOUCH, on_slit, slits_of
-from pinnwright.geometry.surfaces import Surface
+from pinnwright.geometry.surfaces import Quadric, Surface
 from pinnwright.language.evaluation import Program
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import NEAR
@@ -67,7 +67,10 @@ class Terrain:
         return found
 
     def surfaces(self, low: Array, high: Array) -> tuple[Surface, ...]:
-        return tuple(seam.surface for seam in self.crossing(low, high))
+        """Those of the seams, and planes that tell apart what lies either side of an ellipse."""
+        found = [seam.surface for seam in self.crossing(low, high)]
+        dividers = [plane for s in found if isinstance(s, Quadric) for plane in s.dividers(low, high)]
+        return (*found, *dividers)
 
     @cached_property
     def stretch(self) -> Array:

@@ -29,6 +29,7 @@ FINER = 3  # more points along each line, in the second rule
 SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
 MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 MORE_POINTS = 400_000  # beyond those of the first round
+SLIVER = 1e-13  # a point that stands for less length may be within rounding of a singular one
 SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
 
 
@@ -155,7 +156,7 @@ def integral_on_cells(
         owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
         points, weights, cells, normals = map(np.concatenate, zip(*(at for _, at in found), strict=True))
         if selection:
-            own = selection(points, normals)
+            own = selection(points, normals) & (weights > SLIVER ** (len(frame.scale) - 1))
             owners, points, cells, normals = owners[own], points[own], cells[own], normals[own]
             weights = weights[own] * frame.user_normals(normals)[1]
         values = variants.evaluate(program, points, normals if selection else None, cells, alone) * weights
@@ -188,7 +189,9 @@ def integral_on_cells(
         pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
         coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
         budget -= 2 * counts.sum() + 100 * len(new)
-    unreached = np.abs(fine[_is_smallest(pieces)]).sum()  # both rules miss about as much again of a singularity
+    unreached = np.abs(
+        fine[_is_smallest(pieces)]
+    ).sum()  # both rules miss about as much again of a singularity
     return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum() + unreached)
 
 
