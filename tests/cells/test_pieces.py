@@ -109,7 +109,8 @@ def test_polynomials_match_numpy_and_autodiff():
     np.testing.assert_allclose(applied, right, atol=1e-11)
 
 
-def test_singular_functions_match_autodiff():
+@pytest.mark.parametrize("decay", [0, 5])
+def test_singular_functions_match_autodiff(decay):
     table = [(2 / 3, 0, 0, 0, 0), (5 / 3, 1, 2, 0, 0), (2, 1, 1, 1, 0), (-3, 2, 0, 0, 0), (1, 0, 3, 0.5, 0.5)]
     rng, xp, (a, b, k, alpha, beta) = np.random.default_rng(0), load_jax().numpy, np.array(table).T
     points, terms, turn, along = (
@@ -125,10 +126,11 @@ def test_singular_functions_match_autodiff():
             xp.exp(a * log + b * log.conj())
             * (x @ along) ** k
             * ((alpha == 0) + alpha * log + beta * log.conj())
+            * (xp.exp(2 * log.real) + (x @ along) ** 2) ** (-decay / 2)
         )
         return xp.concatenate([found.real, found.imag])
 
-    (found,) = Series.of((powers, BOTH) for powers in table).apply(points, turn, along, [terms])
+    (found,) = Series.of(((*powers, decay), BOTH) for powers in table).apply(points, turn, along, [terms])
     np.testing.assert_allclose(
         np.vstack([found.real, found.imag]), by_autodiff(formula, points, terms), rtol=1e-10, atol=1e-12
     )

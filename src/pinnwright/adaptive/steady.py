@@ -32,7 +32,7 @@ def settle(task: Task, plan: Plan, watch: Watch) -> Result:
     assert check is not None
     singularity, offset = _singularity(task, found, check), 0.0
     if problem.floats:
-        mean, offset = _mean(fit, task.run.tol)
+        mean, offset = _mean(fit, max(task.run.tol, min(1, found.error / (found.size or 1.0))))
         coefficients = fit.coefficients.copy()
         coefficients[fit.space.starts[:-1]] -= mean
         check = Check(check.window, fit.space.field(coefficients), check.constraints)
@@ -51,8 +51,8 @@ def settle(task: Task, plan: Plan, watch: Watch) -> Result:
     return Result(check.field, fit.description, (MEAN_ZERO,) if problem.floats else (), evidence=evidence)
 
 
-def _mean(fit: Fit, tol: float) -> tuple[float, float]:
-    """The mean of the fit over the domain, and the error of that mean."""
+def _mean(fit: Fit, accuracy: float) -> tuple[float, float]:
+    """The mean of a fit of this relative accuracy, and the error of that mean."""
     means = [exact_means(basis, fit.space.shapes[0]) for bases in fit.space.bases for basis in bases]
     if len(fit.space.bases) == 1 and all(part is not None for part in means):
         terms = fit.coefficients * np.concatenate([part for part in means if part is not None])
@@ -65,7 +65,7 @@ def _mean(fit: Fit, tol: float) -> tuple[float, float]:
             return np.array([found, np.ones(len(found))])
 
         sums, more = integrate(
-            values, [Panels.whole(patch) for patch in body.interior], max(1e-14, tol / 100)
+            values, [Panels.whole(patch) for patch in body.interior], max(1e-14, accuracy / 100)
         )
         total, error = total + sums, error + more
     return total[0] / total[1], error / total[1]

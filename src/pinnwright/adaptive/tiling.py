@@ -151,7 +151,9 @@ def _among_curves(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | 
             too_wide |= (width > RADII * radii) & (width > 10 * NARROWEST)
             margin = 0.3 * np.minimum(radii, width)
             around = (tile.low + margin < centre) & (centre < tile.high - margin) & np.isfinite(radii)
-            if len(width) == 3 and around.any() and not too_wide.any():  # in space it has no poles
+            if (
+                len(width) == 3 and around.any() and not too_wide.any()
+            ):  # too few multipoles are lent to go all round
                 return (axis := int(np.argmax(around * _lengths(terrain, tile)))), centre[axis]
         elif seam.zeros is not None:
             slopes = seam.surface.slopes(

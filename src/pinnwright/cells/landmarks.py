@@ -1,14 +1,13 @@
 """Which corners, edges and holes lend their singular functions to the cells of a tile."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from pinnwright.arrays import Array
-from pinnwright.cells.singular import Series, Source, corner_series, hole_series
-from pinnwright.geometry.surfaces import Quadric
+from pinnwright.cells.holes import Hole, find_holes
+from pinnwright.cells.singular import Series, Source, corner_series
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import Junction, find_junctions
 from pinnwright.problem.terrain import Terrain
@@ -19,35 +18,21 @@ SLENDER = 4.5  # length over width: the points of a longer tile cannot follow si
 STRONG_CROWDING = 3  # an infinite flux is then summed well enough for a part to conserve it to 1e-9
 APART = 1e-8  # a junction that is nearer to a tile touches it
 MOST = 4  # of the nearest
-ROUND = 1.5  # a hole that is longer than this, over its width, is no pole seen from close by
 SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow its poles
-
-
-class Hole(NamedTuple):
-    centre: Array
-    radius: float  # stretched, so that diffusion is the same in every direction
 
 
 class Landmarks:
     def __init__(self, terrain: Terrain):
         self.stretch, self.harmonic = terrain.stretch, terrain.problem.equation.is_principal
-        self.junctions, holes, dim = find_junctions(terrain), [], len(self.stretch)
-        self._tips: list[Hole] = []  # of slender ellipses, with their radii of curvature
-        for seam in terrain.seams if dim == 2 else ():
-            if isinstance(seam.surface, Quadric) and seam.surface.ellipse:
-                centre = seam.surface.ellipse[0]
-                (long, short), direction = _semi_axes(seam.surface, centre, self.stretch)
-                if long < ROUND * short:
-                    holes.append(Hole(centre, short))
-                else:
-                    self._tips += [Hole(centre + way * long * direction, short**2 / long) for way in (-1, 1)]
+        self.junctions, dim = find_junctions(terrain), len(self.stretch)
+        holes, self._tips = find_holes(terrain)
         self._every: list[Junction | Hole] = [*self.junctions, *holes]
-        self._ends = np.reshape(
-            [j.ends for j in self.junctions] + [[h.centre] * 2 for h in holes], (-1, 2, dim)
-        )
+        self._ends = np.reshape([landmark.ends for landmark in self._every], (-1, 2, dim))
         self._radii = np.array([0.0] * len(self.junctions) + [hole.radius for hole in holes])
-        planes = [next(iter(j.planes.values())) for j in self.junctions]
-        planes += [self.stretch * [1, 1j] for _ in holes]
+        self._heights = np.reshape(
+            [np.zeros(dim)] * len(self.junctions) + [h.height for h in holes], (-1, dim)
+        )
+        planes = [next(iter(j.planes.values())) for j in self.junctions] + [hole.plane for hole in holes]
         self._planes = _rescaled(np.reshape(planes, (-1, dim)), self.stretch)
         # Of the angle between the axes there. Under shear a point is felt from further away.
         self._sines = np.abs(np.sin(np.angle(self._planes) @ [1, -1])) if dim == 2 else 1.0
@@ -56,7 +41,7 @@ class Landmarks:
     def _new_series(self, index: int, degree: int) -> Series:
         landmark = self._every[index]
         if isinstance(landmark, Hole):
-            return hole_series(degree, self.harmonic)
+            return landmark.series(degree, self.harmonic)
         return corner_series(landmark, degree, self.harmonic)
 
     def size(self, near: list[int], degree: int) -> int:
@@ -71,7 +56,8 @@ class Landmarks:
         across, lengths = low == high, (tile.high - tile.low) * self.stretch
         longer, shorter = (lengths * across).max(axis=1), np.where(across, lengths, np.inf).min(axis=1)
         gaps = np.maximum(tile.low - high, low - tile.high) * self.stretch
-        distances = _distances(tile, low, self._planes) - self._radii
+        heights = ((low - low.clip(tile.low, tile.high)) * self._heights).sum(axis=1)
+        distances = np.hypot(_distances(tile, low, self._planes), heights) - self._radii
         is_beside = (across | (gaps < -1e-6 * lengths)).all(axis=1)  # and not past the end of an edge
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
         reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
@@ -83,7 +69,7 @@ class Landmarks:
         """The ends of the junctions, each with the distance to the next, and then the tips with their radii."""
         ends = self._ends[: len(self.junctions)].reshape(-1, len(self.stretch))
         gaps = KDTree(np.unique(ends, axis=0) * self.stretch).query(ends * self.stretch, [2])[0]
-        places = np.vstack([ends, *(tip.centre for tip in self._tips)])
+        places = np.vstack([ends, *(tip.place for tip in self._tips)])
         return places, np.append(gaps, [tip.radius for tip in self._tips])
 
     def finest(self, tile: Tile, material: int) -> tuple[float, Array]:
@@ -116,14 +102,13 @@ class Landmarks:
 
     def sources(self, near: list[int], tile: Tile, material: int, points: Array) -> tuple[Source, ...]:
         """For the cell of this material that has these points."""
-        found, middle = [], (tile.low + tile.high) / 2
+        found, middle = list[Source](), (tile.low + tile.high) / 2
         for i in near:
             landmark, series = self._every[i], self._series(i, tile.degree)
             if isinstance(landmark, Hole):
-                plane = self.stretch * [1, 1j]
-                nearest = np.abs((points - landmark.centre) @ plane).min()
-                if nearest > landmark.radius / ROUND:  # else the cell is the inside of it
-                    found.append(Source(series, landmark.centre, plane / nearest, np.zeros(2)))
+                source = landmark.source(series, tile, points)
+                if source and not any(s.series is series and (s.point == source.point).all() for s in found):
+                    found.append(source)  # concentric holes have the same poles
             elif (plane := landmark.planes.get(material)) is not None and series.size:
                 point = np.where(plane == 0, middle, landmark.point)
                 # The branch cut points away from the tile, which never has the junction inside it.
@@ -131,14 +116,6 @@ class Landmarks:
                 turn = plane * abs(inward) / inward / np.abs((points - point) @ plane).max()
                 found.append(Source(series, point, turn, (plane == 0) / (tile.high - middle)))
         return tuple(found)
-
-
-def _semi_axes(ellipse: Quadric, centre: Array, stretch: Array) -> tuple[Array, Array]:
-    """Their stretched lengths, the longer first, and a step of stretched length 1 along that one."""
-    bends, directions = np.linalg.eigh(
-        ellipse.square / np.outer(stretch, stretch) / -ellipse.values(centre[None])
-    )
-    return bends**-0.5, directions[:, 0] / stretch
 
 
 def _rescaled(planes: Array, stretch: Array) -> Array:

@@ -150,7 +150,7 @@ class Mosaic:
         for sources, has_source in zip(*padded(self._source_starts, cells), strict=True):
             index, is_own = padded(self._singular_starts, sources)
             powers = xp.asarray(np.concatenate([self.series[kind].powers for kind in self.kinds]))[index]
-            a, b, k, alpha, beta = xp.moveaxis(powers * (is_own & has_source)[..., None], -1, 0)
+            a, b, k, alpha, beta, n = xp.moveaxis(powers * (is_own & has_source)[..., None], -1, 0)
             offsets, turns = points - xp.asarray(self.points)[sources], xp.asarray(self.turns)[sources]
             is_there = (abs(offsets) * (turns != 0)).sum(axis=1) < AT_POINT
             log = xp.log(xp.where(is_there, TINY, (offsets * turns).sum(axis=1)))
@@ -158,6 +158,7 @@ class Mosaic:
             lengthwise = xp.stack([z**power for power in range(int(self.degrees.max()) + 1)])
             values = xp.exp(a * log + b * log.conj()) * xp.take_along_axis(lengthwise, k.astype(int), axis=0)
             values *= (alpha + beta == 0) + alpha * log + beta * log.conj()
+            values *= xp.where(n > 0, xp.exp(2 * log.real) + z**2, 1) ** (-n / 2)
             found += (xp.asarray(self.singular)[index] * (is_own & has_source) * values).real.sum(axis=0)
         return xp.where(held == NOWHERE, np.nan, found)
 

@@ -1,12 +1,14 @@
 """The singular functions of a cell: the own powers of a corner or an edge, and the poles of a hole.
 
 With ζ = turn·(x - point) and z = along·(x - point), each is ζ^a conj(ζ)^b z^k, alone or times
-α log ζ + β conj(log ζ). Its real part, its imaginary part or both are basis functions.
+α log ζ + β conj(log ζ). Round a ball it is also divided by r^n, with r² = |ζ|² + z². Its real part, its
+imaginary part or both are basis functions.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from pinnwright.problem.junctions import Junction
 WHOLE = 1e-7  # an exponent this near a whole number is one, and gives a logarithm instead of a power
 CORRECTIONS = 2  # orders beyond each power, for lower terms, varying coefficients and curved sides
 HIGHEST_AT_EDGE = 1.9  # in space each power costs many columns, and tolerances are looser
+MOST_MULTIPOLE = 4  # 35 functions; polynomials follow what is left
 AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding
 TINY = 1e-100  # ζ there
 BOTH, REAL, IMAGINARY = (1, 1), (1, 0), (0, 1)
@@ -29,13 +32,13 @@ BOTH, REAL, IMAGINARY = (1, 1), (1, 0), (0, 1)
 class Series:
     """T complex functions."""
 
-    powers: Array  # (T, 5): a, b, k, α, β
+    powers: Array  # (T, 6): a, b, k, α, β, n
     parts: Array  # (T, 2): whether the real and the imaginary part are wanted
 
     @staticmethod
     def of(table: Iterable[tuple]) -> Series:
-        rows = np.array([(*powers, *parts) for powers, parts in table], float).reshape(-1, 7)
-        return Series(rows[:, :5], rows[:, 5:] > 0)
+        rows = np.array([(*powers, *parts) for powers, parts in table], float).reshape(-1, 8)
+        return Series(rows[:, :6], rows[:, 6:] > 0)
 
     @functools.cached_property
     def size(self) -> int:
@@ -47,7 +50,7 @@ class Series:
 
         The columns are for 1, d, conj d, d², conj d² and d conj d.
         """
-        a, b, _, alpha, beta = self.powers.T
+        a, b, _, alpha, beta, _ = self.powers.T
         same = [a**0, a, b, a * (a - 1), b * (b - 1), a * b]
         lower = [0 * a, alpha, beta, alpha * (2 * a - 1), beta * (2 * b - 1), a * beta + b * alpha]
         return np.array(same, complex).T, np.array(lower, complex).T
@@ -62,10 +65,36 @@ class Series:
 
     def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
         """Complex (T, n) for each set of terms, at offsets from the point. `turn` and `along` are (d,) or (n, d)."""
+        decays = self.powers[:, 5]
+        if not decays.any():
+            return self._numerators(offsets, turn, along, each)
+        # With s = r², the product rule needs the terms on the numerator g, on g·s and on s, s.
+        metric = (
+            np.real(turn[..., :, None] * turn.conj()[..., None, :])
+            + along[..., :, None] * along[..., None, :]
+        )
+        slope = 2 * (metric * offsets[:, None]).sum(axis=2)
+        square, power = (slope * offsets).sum(axis=1) / 2, -decays[:, None] / 2
+        found = []
+        for terms in each:
+            once: dict[tuple[int, ...], Array] = {(): np.zeros(len(offsets))}
+            twice = np.zeros(len(offsets))
+            for axes, c in terms.items():
+                for i, axis in enumerate(axes):
+                    rest = axes[:i] + axes[i + 1 :]
+                    once[rest] = once.get(rest, 0) + c * slope[:, axis] / square
+                if len(axes) == 2:
+                    once[()] += 2 * c * metric[..., axes[0], axes[1]] / square
+                    twice += c * slope[:, axes[0]] * slope[:, axes[1]] / square**2
+            plain, first, second = self._numerators(offsets, turn, along, [terms, once, {(): twice}])
+            found.append(square**power * (plain + power * (first + (power - 1) * second)))
+        return found
+
+    def _numerators(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
         zeta = (offsets * turn).sum(axis=1)
         zeta[np.abs(offsets * (turn != 0)).sum(axis=1) < AT_POINT] = TINY
         log, (fractions, which, whole) = np.log(zeta), self._split
-        _, b, k, alpha, beta = self.powers.T
+        _, b, k, alpha, beta, _ = self.powers.T
         power = _whole_powers(zeta, whole)
         if fractions.any():
             power *= np.exp(np.outer(fractions, log))[which]
@@ -139,7 +168,7 @@ def corner_series(junction: Junction, degree: int, harmonic: bool) -> Series:
     logarithms = {(a + n, b) for a in (*whole, *([0] if junction.jump else [])) for n, b in steps}
     table += [(a, b, 1, BOTH if a + b else IMAGINARY) for a, b in sorted(logarithms)]
     return Series.of(
-        ((a, b, k, alpha, 0), parts)
+        ((a, b, k, alpha, 0, 0), parts)
         for a, b, alpha, parts in table
         for k in range(degree + 1 - int(np.ceil(a + b)) if is_edge else 1)
         if a + b < highest
@@ -149,6 +178,24 @@ def corner_series(junction: Junction, degree: int, harmonic: bool) -> Series:
 @functools.cache
 def hole_series(degree: int, harmonic: bool) -> Series:
     orders = range(1 if harmonic else CORRECTIONS + 1)
-    poles = [((-n, b, 0, 0, 0), BOTH) for b in orders for n in range(1, degree + 1 - 2 * b)]
+    poles = [((-n, b, 0, 0, 0, 0), BOTH) for b in orders for n in range(1, degree + 1 - 2 * b)]
     pairs = [(a, b) for a in orders for b in orders if b <= a and a + b in orders]
-    return Series.of(poles + [((a, b, 0, 0.5, 0.5), BOTH if a > b else REAL) for a, b in pairs])
+    return Series.of(poles + [((a, b, 0, 0.5, 0.5, 0), BOTH if a > b else REAL) for a, b in pairs])
+
+
+@functools.cache
+def bore_series(degree: int) -> Series:
+    """The poles of a hole, times polynomials along it."""
+    poles = [((-n, 0, k, 0, 0, 0), BOTH) for n in range(1, degree) for k in range(degree - n)]
+    return Series.of(poles + [((0, 0, k, 0.5, 0.5, 0), REAL) for k in range(degree)])
+
+
+@functools.cache
+def ball_series(degree: int) -> Series:
+    """Polynomials of each degree l over r^(2l + 1), among which are the multipoles."""
+    orders = range(min(degree, MOST_MULTIPOLE + 1))
+    return Series.of(
+        ((a, b, k, 0, 0, 2 * (a + b + k) + 1), BOTH if a > b else REAL)
+        for a, b, k in itertools.product(orders, repeat=3)
+        if b <= a and a + b + k in orders
+    )

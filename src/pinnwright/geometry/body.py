@@ -11,11 +11,12 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry import outline
 from pinnwright.geometry.curves import TOUCHING, Curve
-from pinnwright.geometry.panels import Panels, evenly
+from pinnwright.geometry.panels import Panels, evenly, joined
 from pinnwright.geometry.patches import Patch, Placed, along, box_faces, solid_box
 from pinnwright.geometry.shapes import Box, Primitive, Shape, Sphere
 
 SURVEY = 2048  # points that tell whether a masked patch has anything left of it
+FEW, MOST_TRIED = 20, 3e5  # points inside that are enough for a median, and the most tried to find them
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,18 @@ class Body:
         else:
             points = np.concatenate([Panels.whole(face).sample(SURVEY).points for face in self.boundary])
         return points.min(axis=0), points.max(axis=0)
+
+    @cached_property
+    def inside(self) -> Array:
+        """A few points inside, however little of a masked patch is left."""
+        count, found = 500.0, np.zeros((0, self.dim))
+        while len(found) < FEW and count < MOST_TRIED:
+            counts = [60 / len(self.interior) if patch.smooth else count for patch in self.interior]
+            found = joined(
+                [Panels.whole(p).sample(n) for p, n in zip(self.interior, counts, strict=True)]
+            ).points
+            count *= 8
+        return found
 
     def contains(self, points: Array, tolerance: float) -> Array:
         """Whether points are inside or within the tolerance of the boundary."""

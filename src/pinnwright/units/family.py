@@ -11,7 +11,6 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
-from pinnwright.geometry.panels import Panels, joined
 from pinnwright.geometry.walls import Wall
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
@@ -125,12 +124,7 @@ class Stage:
     @functools.cached_property
     def inside(self) -> list[Array]:
         """A few points in space in each region."""
-        return [
-            joined(
-                [Panels.whole(p).sample(60 / len(body.interior) if p.smooth else 500) for p in body.interior]
-            ).points
-            for body in self.problem.regions
-        ]
+        return [body.inside for body in self.problem.regions]
 
     @functools.cached_property
     def rims(self) -> list[Array]:
