@@ -105,7 +105,13 @@ def _refined(fit: CellFit, index: int, residual: float, gain: float, landmarks: 
     """What takes the place of a cell's tile, whose residual must fall by the factor `gain`."""
     cell, stretch = fit.carved.cells[index], landmarks.stretch
     dim, is_far_off = len(stretch), gain > FAR_OFF[len(stretch)]
-    if is_far_off and len(graded := _graded(cell.tile, cell.material, landmarks)) > GRADED_PARTS:
+    is_singular = any(source.series.powers[:, 0].min() < 1 for source in cell.sources)
+    is_untried = is_singular and cell.tile.before == np.inf  # its powers may yet do, at a higher degree
+    if (
+        is_far_off
+        and not is_untried
+        and len(graded := _graded(cell.tile, cell.material, landmarks)) > GRADED_PARTS
+    ):
         return graded
     tile, energy = cell.tile, _energy(cell, fit.modes[index])
     shells = np.bincount(cell.exponents.sum(axis=1), energy)

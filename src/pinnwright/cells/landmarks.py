@@ -1,6 +1,7 @@
 """Which corners, edges and holes lend their singular functions to the cells of a tile."""
 
 import functools
+import itertools
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -62,7 +63,8 @@ class Landmarks:
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
         reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
         found = np.flatnonzero((distances < reach) & is_beside & fits)
-        return found[np.argsort(distances[found])[:MOST]].tolist()
+        nearest = found[np.argsort(distances[found])].tolist()
+        return list(itertools.islice((i for i in nearest if self._series(i, tile.degree).size), MOST))
 
     @functools.cached_property
     def _details(self) -> tuple[Array, Array]:
@@ -109,7 +111,7 @@ class Landmarks:
                 source = landmark.source(series, tile, points)
                 if source and not any(s.series is series and (s.point == source.point).all() for s in found):
                     found.append(source)  # concentric holes have the same poles
-            elif (plane := landmark.planes.get(material)) is not None and series.size:
+            elif (plane := landmark.planes.get(material)) is not None:
                 point = np.where(plane == 0, middle, landmark.point)
                 # The branch cut points away from the tile, which never has the junction inside it.
                 inward = (middle - point) @ plane

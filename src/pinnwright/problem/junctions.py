@@ -13,12 +13,21 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, grid
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.seams import Seam
-from pinnwright.problem.sectors import STEP, Ray, Sector, boundary_ray, exponents_of, sector_at, values_jump
+from pinnwright.problem.sectors import (
+    HIGHEST_EXPONENT,
+    STEP,
+    Ray,
+    Sector,
+    boundary_ray,
+    exponents_of,
+    sector_at,
+    values_jump,
+)
 from pinnwright.problem.terrain import OUTSIDE, Terrain
 
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9
-KEEP = 1.01
+KEEP = 1.01  # in space, an edge with higher exponents is smooth enough
 STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
 MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are continuous
 
@@ -81,13 +90,18 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
             if (is_marked[i] and not closed) or not _is_smooth(chain, closed):
                 planes = {sector.region: sector.plane @ np.eye(dim)[sector.axes] for sector in chain}
                 plain = rings[i].straight and not (chain[0].rays[0].robin or chain[-1].rays[1].robin)
-                exponents = exponents_of(chain, closed)
-                found.append(
-                    Junction(places[i], exponents, planes, values_jump(chain), plain, len(chain) > 1)
-                )
-    return (
-        found if dim == 2 else _continued([j for j in found if j.jump or j.exponents.min(initial=3) < KEEP])
-    )
+                only_data = closed and _is_one_medium(chain)
+                exponents = np.arange(2.0, HIGHEST_EXPONENT) if only_data else exponents_of(chain, closed)
+                interfaces = len(chain) > 1 and not only_data
+                junction = Junction(places[i], exponents, planes, values_jump(chain), plain, interfaces)
+                if dim == 2 or only_data or junction.jump or exponents.min(initial=np.inf) < KEEP:
+                    found.append(junction)
+    return found if dim == 2 else _continued(found)
+
+
+def _is_one_medium(chain: list[Sector]) -> bool:
+    """Whether the sectors differ only in their sources and lower terms, which leaves slopes continuous."""
+    return all(s.conductance == chain[0].conductance and (s.plane == chain[0].plane).all() for s in chain)
 
 
 def _passes(seam: Seam, points: Array) -> Array:
