@@ -1,8 +1,9 @@
-"""The round holes and inclusions of a terrain, whose poles cells borrow, and the tips of slender ones."""
+"""The holes, inclusions and small parts of a terrain, whose poles cells borrow, and the tips of slender ones."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from pinnwright.arrays import Array
 from pinnwright.cells.singular import Series, Source, ball_series, bore_series, hole_series
@@ -11,6 +12,7 @@ from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.terrain import Terrain
 
 ROUND = 1.5  # a hole that is longer than this, over its width, is no pole seen from close by
+SMALL_PART = 0.2  # of the domain: a larger one is never seen from afar
 
 
 class Hole(NamedTuple):
@@ -61,3 +63,17 @@ def find_holes(terrain: Terrain) -> tuple[list[Hole], list[Tip]]:
                 Tip(centre + way * long * directions[:, 0] / stretch, short**2 / long) for way in (-1, 1)
             ]
     return holes, tips
+
+
+def small_parts(edges: Array, stretch: Array) -> list[Hole]:
+    """In space, a ball round each small group of joined edges, (k, 2, 3). From afar that is how it looks."""
+    lows, highs = edges[:, 0], edges[:, 1]
+    meets = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
+    count, groups = connected_components(meets)
+    found = []
+    for group in range(count):
+        low, high = lows[groups == group].min(axis=0), highs[groups == group].max(axis=0)
+        if (high - low).max() < 2 * SMALL_PART:
+            centre, radius = (low + high) / 2, float(np.linalg.norm((high - low) * stretch) / 2)
+            found.append(Hole(np.array([centre, centre]), radius, stretch * [1, 1j, 0], stretch * [0, 0, 1]))
+    return found

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pinnwright.arrays import Array
-from pinnwright.cells.holes import Hole, find_holes
+from pinnwright.cells.holes import Hole, find_holes, small_parts
 from pinnwright.cells.singular import Series, Source, corner_series
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import Junction, find_junctions
@@ -17,6 +17,7 @@ NEARNESS = 0.3  # a point this near, over the tile's shorter side, slows its pol
 HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius behind it
 SLENDER = 4.5  # length over width: the points of a longer tile cannot follow singular functions
 STRONG_CROWDING = 3  # an infinite flux is then summed well enough for a part to conserve it to 1e-9
+CLEAR = 0.15  # over a tile's length: its points cannot follow a pole that is nearer
 APART = 1e-8  # a junction that is nearer to a tile touches it
 MOST = 4  # of the nearest
 SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow its poles
@@ -27,6 +28,9 @@ class Landmarks:
         self.stretch, self.harmonic = terrain.stretch, terrain.problem.equation.is_principal
         self.junctions, dim = find_junctions(terrain), len(self.stretch)
         holes, self._tips = find_holes(terrain)
+        self._first_part = len(self.junctions) + len(holes)
+        if dim == 3 and self.junctions:
+            holes += small_parts(np.array([j.ends for j in self.junctions]), self.stretch)
         self._every: list[Junction | Hole] = [*self.junctions, *holes]
         self._ends = np.reshape([landmark.ends for landmark in self._every], (-1, 2, dim))
         self._radii = np.array([0.0] * len(self.junctions) + [hole.radius for hole in holes])
@@ -62,6 +66,9 @@ class Landmarks:
         is_beside = (across | (gaps < -1e-6 * lengths)).all(axis=1)  # and not past the end of an edge
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
         reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
+        parts = slice(self._first_part, None)  # their poles serve the tiles of a grading, and none nearer
+        reach[parts] = longer[parts]
+        fits[parts] = distances[parts] + self._radii[parts] > CLEAR * longer[parts]
         found = np.flatnonzero((distances < reach) & is_beside & fits)
         nearest = found[np.argsort(distances[found])].tolist()
         return list(itertools.islice((i for i in nearest if self._series(i, tile.degree).size), MOST))
