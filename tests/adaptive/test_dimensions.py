@@ -1,5 +1,6 @@
 """The default method in more than four dimensions: its units, its search, and the honesty of its reports."""
 
+import re
 import tracemalloc
 import warnings
 from dataclasses import replace
@@ -194,15 +195,20 @@ def test_a_small_source_in_a_trap_is_not_passed_over():
     problem = pw.Problem(
         "laplace(u) - 30*dot(X, grad(u)) = -0.001", domain=WIDE.format(6), conditions=["u = 1"]
     )
-    solution = quietly(problem, tol=0.01, max_seconds=1)
-    assert solution.report.verdict == "inaccurate" or solution.ask("u(X=0)").value > 3
+    report = quietly(problem, tol=0.01, max_seconds=1).report
+    assert report.verdict == "inaccurate"
+    assert re.search(r"amplifies a residual \de\+0[4-9] times", report.message)
 
 
 def test_a_bump_that_random_points_miss_is_not_passed_over():
-    """In free space the source A exp(-k r²) gives A / (2k (d - 2)) at its centre."""
-    equation = "-laplace(u) = 1000*exp(-30*dot(X - 0.4, X - 0.4))"
-    problem = pw.Problem(equation, domain=WIDE.format(10), conditions=["u = 1"])
-    top = quietly(problem, tol=0.01, max_seconds=1).ask("u(X=0.4)")
+    """The same time solves it with no bump. In free space A exp(-k r²) gives A / (2k (d - 2)) at its centre."""
+    equation = "-laplace(u) = A*exp(-30*dot(X - 0.4, X - 0.4))"
+    without, bumped = (
+        quietly(pw.Problem(equation, WIDE.format(10), ["u = 1"], let={"A": height}), tol=0.01, max_seconds=4)
+        for height in (0, 1000)
+    )
+    assert (without.report.verdict, bumped.report.verdict) == ("solved", "inaccurate")
+    top = bumped.ask("u(X=0.4)")
     assert top.error is None or holds(top, 1 + 1000 / 480)
 
 
@@ -231,7 +237,7 @@ def test_an_unbalanced_flux_is_inconsistent():
 
 def test_a_fit_that_falls_short_says_so_and_its_bar_holds():
     problem = pw.Problem("laplace(u)/2 = -1", domain=WIDE.format(10), conditions=["u = 0"])
-    solution = quietly(problem, tol=1e-4, max_seconds=2)
+    solution = quietly(problem, tol=1e-4, max_seconds=5)
     odd = 2 * np.arange(2000) + 1
 
     def survival(t):
@@ -239,4 +245,5 @@ def test_a_fit_that_falls_short_says_so_and_its_bar_holds():
 
     centre = solution.ask("u(X=0)")
     assert solution.report.verdict == "inaccurate"
-    assert centre.error is None or holds(centre, scipy.integrate.quad(survival, 0, 10)[0])
+    assert holds(centre, scipy.integrate.quad(survival, 0, 10)[0])
+    assert centre.error < 1

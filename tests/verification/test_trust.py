@@ -1,5 +1,7 @@
 """Problems on which a small loss lies: each must get the right verdict, or an honest `inaccurate`."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import special
@@ -166,16 +168,39 @@ HARD = {
 }
 
 
-@pytest.mark.parametrize("name", HARD)
-def test_never_wrongly_solved(name):
+# Those that are not solved, each with what its message must say to show that the feature was seen.
+UNSOLVED = {
+    "a spot on a sphere's skin": r"largest in `u = 1 \+ 1e6.*around x = 0\.(59|6)",
+    "a small patch on a face": r"largest in `u = where.*z = (1|0\.999)",
+    "a turning point": r"amplifies a residual \de\+1\d times",
+    "a flash in time": r"largest in the equation.*t = 0\.37",
+    "a flash on the boundary": r"largest in `dn.*t = 0\.37",
+    "a hot speck at the start": r"on t == 0`, around x = 0\.3",
+    "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small",
+    "a moving sliver": r"5e-6`.*too small",
+}
+
+
+def hard(name, **options):
     text, answers = HARD[name]
-    problem = pw.Problem(*text, time=[0, 1] if "u_t" in text[0] else None)
-    solution = pw.solve(problem, tol=1e-4, max_seconds=3)
-    assert solution.report.verdict in ("solved", "inaccurate")
-    for question, right in answers.items():
-        found = solution.ask(question)
-        assert found.error is not None or solution.report.verdict == "inaccurate"
-        assert found.error is None or abs(found.value - right) <= found.error + 1e-8 * abs(right)
+    solution = pw.solve(pw.Problem(*text, time=[0, 1] if "u_t" in text[0] else None), **options)
+    ((question, right),) = answers.items()
+    return solution.report, solution.ask(question), right
+
+
+@pytest.mark.parametrize("name", [name for name in HARD if name not in UNSOLVED])
+def test_a_narrow_feature_is_solved(name):
+    found, answer, right = hard(name, tol=0.02 if name == "a needle in a ball" else 1e-4)
+    assert found.verdict == "solved"
+    assert abs(answer.value - right) <= answer.error + 1e-8 * abs(right) <= 0.1 * abs(right)
+
+
+@pytest.mark.parametrize("name", UNSOLVED)
+def test_a_feature_that_is_not_solved_is_pointed_out(name):
+    found, answer, right = hard(name, tol=1e-4, max_seconds=3)
+    assert found.verdict == "inaccurate"
+    assert re.search(UNSOLVED[name], found.message)
+    assert answer.error is None or abs(answer.value - right) <= answer.error
 
 
 def test_a_python_function_that_jumps_inside_a_divergence_is_not_solved():
@@ -196,9 +221,10 @@ def test_a_narrow_python_source_is_not_missed():
     def source(points):
         return 4 + np.exp(-((points[:, 0] - 0.5) ** 2 + points[:, 1] ** 2) / 0.003**2) / (np.pi * 0.003**2)
 
-    solution = pw.solve(pw.Problem("-laplace(u) = f", DISC, ["u = 0"], let={"f": source}), max_seconds=3)
+    solution = pw.solve(pw.Problem("-laplace(u) = f", DISC, ["u = 0"], let={"f": source}), tol=1e-4)
     found = solution.ask("u(0, 0)")
-    assert found.error is None or abs(found.value - 1 - np.log(2) / (2 * np.pi)) <= found.error
+    assert solution.report.verdict == "solved"
+    assert abs(found.value - 1 - np.log(2) / (2 * np.pi)) <= found.error < 1e-3
 
 
 def test_zero_data_give_the_zero_solution():
@@ -245,10 +271,10 @@ def test_noise_in_samples_is_in_the_estimate(tmp_path):
 
 
 def test_a_very_thin_strip_is_not_called_singular():
-    found = report(
-        "-laplace(u) = 2", "box(x=[0, 1], y=[0, 1e-6])", ["u = 0 on x == 0", "dn(u) = 0 elsewhere"], seconds=2
-    )
-    assert found.verdict in ("solved", "inaccurate")
+    strip, conditions = "box(x=[0, 1], y=[0, 1e-6])", ["u = 0 on x == 0", "dn(u) = 0 elsewhere"]
+    found = report("-laplace(u) = 2", strip, conditions, tol=1e-4, exact="x*(2 - x)")
+    assert found.verdict == "solved"
+    assert found.true_error <= found.error_estimate
 
 
 def test_data_whose_squares_leave_float64():

@@ -21,7 +21,7 @@ from pinnwright.linalg.tree_qr import shared_names
 from pinnwright.problem.rows import Constraint, Rows
 
 # The weight of a mean. What a cell loses is its residual over the square of this, and rounding grows with it.
-HEAVY = 1e3
+HEAVY = 3e3
 NEGLIGIBLE = 1e-14  # a direction of a cell's trace on a facet, over its largest, that is not worth sharing
 POINTS_AT_ONCE = 800  # their values then stay in the cache
 NAMES_PER_BLOCK = 2**12  # more than the unknowns that any block shares

@@ -251,6 +251,8 @@ def split(
             halves = [cut(region.shape, material) for cut in (_overlap, _without)]
             bodies = [Body(half) for half in halves if np.all(half.bounds[1] - half.bounds[0] > 1e-9)]
             both = len(bodies) == 2 and all(body.interior for body in bodies)
+            if both and not all(body.boundary for body in bodies):
+                raise Unresolved("it is too small to trace")
             parts += bodies if both else [region]
         regions = parts
         if len(regions) > MOST_REGIONS[dim]:
