@@ -19,6 +19,7 @@ from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 
 MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials; no network has solved a shape with more
+BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells do no better
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
 
@@ -77,7 +78,9 @@ def _audited(problem: Problem, network: Result) -> Result:
 def _is_final(task: Task, network: Result) -> bool:
     evidence = network.evidence
     assert evidence is not None
-    if evidence.stopped in (STOPS["interrupt"], STOPS["rounding"]) and not evidence.doubts:
+    cells_may_help = BEYOND_CELLS < _relative_error(network) < np.inf
+    is_exhausted = evidence.stopped == STOPS["rounding"] and not cells_may_help
+    if (is_exhausted or evidence.stopped == STOPS["interrupt"]) and not evidence.doubts:
         return True
     is_done = evidence.singularity is not None or _relative_error(network) <= task.run.tol
     return is_done and not evidence.doubts and not unseen_parts(task.problem, evidence.checks)
