@@ -9,6 +9,7 @@ The exit status is 1 if a figure misses its target.
 from __future__ import annotations
 
 import argparse
+import itertools
 import multiprocessing
 import sys
 import traceback
@@ -23,6 +24,7 @@ from manufactured import FAMILIES, Case, draw
 from threadpoolctl import threadpool_limits
 
 import pinnwright as pw
+from pinnwright.adaptive import handover
 from pinnwright.discrete.constraints import spread_evenly
 
 MAX_SECONDS = 5.0
@@ -90,7 +92,7 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
         outcome.errors[name] = max(float(found), ROUNDING) if np.isfinite(found) else np.inf
         if (bound := getattr(report, name)) is not None:
             outcome.bounds[name] = max(bound / size, ROUNDING)
-        elif name in case.draft.bounds:
+        elif name in case.draft.bounds and "cells" not in report.method:  # no inequality covers their joins
             outcome.missing[name] = report.basis.get(name, "")
     for name, truth in case.truths().items():
         answer = report.answers[name]
@@ -99,6 +101,11 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
         elif report.verdict == "solved":
             outcome.bars[name] = np.inf, 0.0
     return outcome
+
+
+def _prepare(cells: bool) -> None:
+    if cells:
+        handover.MOST_SIDES.update(dict.fromkeys(handover.MOST_SIDES, 0))
 
 
 def _survived(seed: int, family: str | None, max_seconds: float, threads: int | None) -> Outcome:
@@ -200,7 +207,11 @@ def main() -> int:
     parser.add_argument("--family", choices=list(FAMILIES), help="draw every problem from this family")
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one thread")
     parser.add_argument("--max-seconds", type=float, default=MAX_SECONDS, help="for each unstarved problem")
+    parser.add_argument(
+        "--cells", action="store_true", help="draw only steady problems, and skip the single network"
+    )
     options = parser.parse_args()
+    _prepare(options.cells)
     if options.only is not None:
         case = draw(options.only, options.family)
         print(f"pw.Problem(**{case.keys()!r})", flush=True)
@@ -209,9 +220,13 @@ def main() -> int:
     else:
         threads = 1 if options.jobs > 1 else None
         run = partial(_survived, family=options.family, max_seconds=options.max_seconds, threads=threads)
+        seeds = itertools.count(options.first)
+        wanted = (
+            seed for seed in seeds if not (options.cells and draw(seed, options.family).keys().get("time"))
+        )
         outcomes = []
-        with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-            for outcome in pool.imap(run, range(options.first, options.first + options.count)):
+        with multiprocessing.get_context("spawn").Pool(options.jobs, _prepare, [options.cells]) as pool:
+            for outcome in pool.imap(run, itertools.islice(wanted, options.count)):
                 print(outcome, file=sys.stderr, flush=True)
                 outcomes.append(outcome)
         print(*_by_family(outcomes), sep="\n")

@@ -101,3 +101,37 @@ def test_a_flux_that_is_infinite_where_an_interface_meets_a_wall(on_cells):
     let = {"k": "where((x - y)*(x + y - 1) > 0, 10, 1)"}
     solution = solved("div(k*grad(u)) = 0", SQUARE, ACROSS, tol=1e-6, let=let)
     assert holds(solution.ask("boundary_integral(k*dn(u), x == 1)"), np.sqrt(10), 1e-5)
+
+
+def test_a_wall_of_two_hundred_layers():
+    let = {"k": "where(sin(200*pi*x) > 0, 1000, 1)"}
+    solution = solved("diff(k*u_x, x) = 0", "box(x=[0, 1])", ["u = x"], tol=1e-8, let=let)
+    assert holds(solution.ask("boundary_integral(k*dn(u), x == 1)"), 2000 / 1001, 1e-5)
+
+
+def test_a_corner_with_two_conditions_needs_no_grading(on_cells):
+    """Held on one side of a re-entrant right angle and insulated on the other: u = r^(1/3) sin(θ/3)."""
+    let = {"g": "(x^2 + y^2)^(1/6)*sin((atan2(-x - y, y - x) + 3*pi/4)/3)"}
+    conditions = ["dn(u) = 0 on x == 0 and y <= 0", "u = g elsewhere"]
+    domain = "box(x=[-1, 1], y=[-1, 1]) - box(x=[0, 1], y=[-1, 0])"
+    assert (
+        solved("laplace(u) = 0", domain, conditions, tol=1e-7, let=let, exact="g").report.method["cells"] < 10
+    )
+
+
+def test_splits_that_differ_by_rounding_leave_no_wall_at_the_corner(on_cells):
+    x, y, radius = 3.387799604027017, -4.055353748362594, 0.12309511459818123
+    cut = [[x, y], [3.3017655644238633, -4.286021849714559], [3.63, -4.29], [3.63, y]]
+    slope = (y - cut[1][1]) / (x - cut[1][0])
+    let = {
+        "p": f"(x - {x})/{radius}",
+        "q": f"(y - {y})/{radius}",
+        "power": np.pi / 2 / (np.pi + np.arctan(slope)),
+    }
+    let |= {
+        "disc": f"ball([{x}, {y}], {radius})",
+        "g": "(p^2 + q^2)^(power/2)*sin(power*(atan2(-p - q, q - p) + 3*pi/4))",
+    }
+    conditions = ["u = g on disc", "u = 0 on q == 0 and p > 0", "dn(u) = 0 elsewhere"]
+    solution = solved("laplace(u) = 0", f"disc - polygon({cut})", conditions, tol=1e-6, let=let, exact="g")
+    assert solution.report.method["cells"] < 10

@@ -151,7 +151,8 @@ def face_sites(
     terrain: Terrain, face: Face, below: Carving, above: Carving, finer: int = 0
 ) -> Iterator[Site]:
     cells = list(itertools.chain(below.parts.values(), above.parts.values()))
-    if not cells:
+    # Two splits at one corner may differ by rounding, which leaves a face of no width right on its singularity.
+    if not cells or (np.delete(face.high - face.low, face.axis) < terrain.touch).any():
         return
     is_plain = not any(cell.singular_size for cell in cells)
     crowding = max(below.crowding, above.crowding)

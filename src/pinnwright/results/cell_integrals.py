@@ -156,7 +156,7 @@ def integral_on_cells(
         owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
         points, weights, cells, normals = map(np.concatenate, zip(*(at for _, at in found), strict=True))
         if selection:
-            own = selection(points, normals) & (weights > SLIVER ** (len(frame.scale) - 1))
+            own = selection(points, normals) & (weights > SLIVER ** max(1, len(frame.scale) - 1))
             owners, points, cells, normals = owners[own], points[own], cells[own], normals[own]
             weights = weights[own] * frame.user_normals(normals)[1]
         values = variants.evaluate(program, points, normals if selection else None, cells, alone) * weights
@@ -196,7 +196,7 @@ def integral_on_cells(
 
 
 def _is_smallest(pieces: Sequence[Piece]) -> Array:
-    return np.array([np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)
+    return np.array([0 < np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)
 
 
 def _bisected(piece: Piece) -> list[Piece]:
