@@ -28,12 +28,8 @@ WAKING_ERROR, WAKING_UNITS = 0.01, 300  # sleeping families wake in slow progres
 WAKING_LEVEL = 2
 NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
-FAIR_TRIAL = {
-    1: 150,
-    2: 500,
-    3: 800,
-}  # by dimension: units, before which a network does not give way to cells
-CELLS_ARE_QUICKER = {1: 600, 2: 2200, 3: 4000}  # than a network of more units than this
+FAIR_TRIAL = {1: 150, 2: 500, 3: 800}  # by dimension: units, before which a network does not give way
+CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000}  # than a network of more units than this
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
 
 
@@ -65,6 +61,8 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
         return replace(plan, nulls=plan.nulls + nulls, stalls=0, least=np.inf)
     goal, at_rounding, training = task.goal(found.size), task.is_at_rounding(found), found.fit.training
     if found.is_overfitted and plan.oversampling < MOST_OVERSAMPLING and not at_rounding:
+        if task.can_hand_over and plan.oversampling > 1 and _has_had_its_trial(found.fit):
+            return Stop("slow")
         plan = replace(plan, oversampling=MORE_POINTS * plan.oversampling)
         if found.residual > OVERFIT**2 * training or found.amplification * training < goal / 2:
             return plan
@@ -96,12 +94,16 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
     return _affordable(task, choice, steps)
 
 
+def _has_had_its_trial(fit: Fit) -> bool:
+    return fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
+
+
 def _is_outgrown(rounds: Sequence[Round], goal: float) -> bool:
     """Whether, at the rate of the last step, the goal needs a network that would be slower than cells."""
     last = rounds[-1].estimate
     size, dim = last.fit.space.size, last.fit.problem.setting.dim
     smaller = [found.fit for _, found in rounds if found.fit.space.size < size]
-    if size < FAIR_TRIAL[dim] or not smaller or last.error <= goal or not goal:
+    if not _has_had_its_trial(last.fit) or not smaller or last.error <= goal or not goal:
         return False
     before = max(smaller, key=lambda fit: fit.space.size)
     order = np.log(before.training / (last.fit.training + 1e-300)) / np.log(size / before.space.size)

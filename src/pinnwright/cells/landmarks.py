@@ -18,6 +18,7 @@ HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius 
 SLENDER = 4.5  # length over width: the points of a longer tile cannot follow singular functions
 STRONG_CROWDING = 3  # an infinite flux is then summed well enough for a part to conserve it to 1e-9
 CLEAR = 0.15  # over a tile's length: its points cannot follow a pole that is nearer
+FAR = 1.0  # over a cell's diameter: further off, singular functions only repeat its polynomials
 APART = 1e-8  # a junction that is nearer to a tile touches it
 MOST = 4  # of the nearest
 SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow its poles
@@ -114,6 +115,9 @@ class Landmarks:
         found, middle = list[Source](), (tile.low + tile.high) / 2
         for i in near:
             landmark, series = self._every[i], self._series(i, tile.degree)
+            distance = np.linalg.norm((points - points.clip(*landmark.ends)) * self.stretch, axis=1).min()
+            if distance > FAR * np.linalg.norm(np.ptp(points, axis=0) * self.stretch):
+                continue
             if isinstance(landmark, Hole):
                 source = landmark.source(series, tile, points)
                 if source and not any(s.series is series and (s.point == source.point).all() for s in found):
