@@ -135,3 +135,11 @@ def test_splits_that_differ_by_rounding_leave_no_wall_at_the_corner(on_cells):
     conditions = ["u = g on disc", "u = 0 on q == 0 and p > 0", "dn(u) = 0 elsewhere"]
     solution = solved("laplace(u) = 0", f"disc - polygon({cut})", conditions, tol=1e-6, let=let, exact="g")
     assert solution.report.method["cells"] < 10
+
+
+def test_a_change_of_condition_on_a_curved_wall(on_cells):
+    """The disc between two opposite quarters of its rim is its own dual, so its conductance is 1."""
+    conditions = ["u = sign(x) on abs(x) > sqrt(0.5)", "dn(u) = 0 elsewhere"]
+    solution = solved("laplace(u) = 0", "ball([0, 0], 1)", conditions, tol=1e-7)
+    assert solution.report.method["cells"] < 60
+    assert holds(solution.ask("integral(u_x^2 + u_y^2)"), 4, 1e-4)

@@ -13,13 +13,14 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Site
-from pinnwright.problem.conditions import BARE
+from pinnwright.problem.conditions import BARE, NEAR
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Constraint, Kind, Rows
 from pinnwright.problem.statement import Statement
 
 LEAST_SIZE = 0.02  # of the operator, over its size in the middle of the cell, for where it degenerates
 CROSSWIND = 0.01  # the share of a drift that counts across a face along which it runs
+AT_END = 100.0  # a point that stands for fewer tolerances of length may be within one of a corner
 INWARD = 1e-11  # the step to the side on which boundary data that jump are taken
 
 
@@ -93,9 +94,18 @@ def _equation(at: _Gathered) -> Iterator[Batch]:
     yield Batch((constraint,), at.sites, at.owners)
 
 
+def _which(at: _Gathered, normals: Array) -> Array:
+    """The condition at each point. Tests have a tolerance, so a point at the very end of a site asks its middle."""
+    which = at.problem.boundary.which(at.points, normals)
+    starts = np.searchsorted(at.owners, np.arange(len(at.sites)))
+    middles = starts + [site.weights.argmax() for site in at.sites]
+    is_at_end = at.weights < (AT_END * NEAR) ** max(1, at.points.shape[1] - 1)
+    return np.where(is_at_end, which[middles][at.owners], which)
+
+
 def _conditions(at: _Gathered) -> Iterator[Batch]:
     problem, normals, wavenumbers = at.problem, at.normals(), at.wavenumbers(0)
-    which, stiffness = problem.boundary.which(at.points, normals), at.stiffness(0, normals)
+    which, stiffness = _which(at, normals), at.stiffness(0, normals)
     user_normals, witnesses = problem.frame.user_normals(normals)[0], at.witnesses(0)[at.owners]
     for index in sorted(set(which.tolist()) - {BARE}):
         condition, own = problem.boundary.conditions[index], which == index
