@@ -1,9 +1,11 @@
-"""A steady problem starts on one network, which is quickest where it works, and goes on to cells where not."""
+"""A problem starts on one network, which is quickest where it works, and goes on to cells where not."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.marching import Outgrown, march
 from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.on_cells import settle_on_cells
 from pinnwright.adaptive.steady import settle
@@ -18,7 +20,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 
-MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials; no network has solved a shape with more
+MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials, by dimension; no network has solved a shape with more
 BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells do no better
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
@@ -35,41 +37,49 @@ def reason_for_cells(problem: Problem) -> str:
     return f"its boundary and interfaces have {len(problem.sides)} pieces" if is_intricate else ""
 
 
-def solve_steady(task: Task, plan: Plan | Tiling | None, watch: Watch) -> Result:
-    """`plan` is one to resume from."""
+def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
+    """`plan` is one to resume from. A march keeps its own position, and so is only watched."""
     problem, network = task.problem, None
-    is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
-    if not isinstance(plan, Tiling):
-        if not problem.suits_cells:
-            return settle(task, plan or first_plan(task), watch)
-        if not reason_for_cells(problem):
-            network = _audited(
-                problem, settle(replace(task, can_hand_over=not is_large), plan or first_plan(task), watch)
-            )
+
+    def on_network(can_hand_over: bool) -> Result:
+        if problem.setting.timed:
+            return march(problem, task.run, task.rng, watch, can_hand_over)
+        assert not isinstance(plan, Tiling)
+        return settle(replace(task, can_hand_over=can_hand_over), plan or first_plan(task), watch_and_keep)
+
+    if not problem.suits_cells:
+        return on_network(can_hand_over=False)
+    if not isinstance(plan, Tiling) and not reason_for_cells(problem):
+        is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
+        with contextlib.suppress(Outgrown):
+            network = _audited(problem, on_network(can_hand_over=not is_large))
             if _is_final(task, network):
                 return network
+    try:
+        cells = _on_cells(task, plan, watch_and_keep, must_fit=network is None)
+    except TooIntricate:
+        if problem.setting.timed:
+            return network or on_network(can_hand_over=False)
+        raise ProblemError(
+            f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
+            f"{MOST_TILES[problem.setting.dim]:,} cells. Solve a part of it, or use a symmetry."
+        ) from None
+    return min(filter(None, [cells, network]), key=_relative_error)
+
+
+def _on_cells(task: Task, plan: Plan | Tiling | None, watch: Watch, must_fit: bool) -> Result | None:
     with np.errstate(all="ignore"):
         system = System(task.terrain)
-        try:
-            tiling = (
-                plan
-                if isinstance(plan, Tiling)
-                else first_tiling(task.terrain, system.landmarks, problem.features)
-            )
-        except TooIntricate:
-            raise ProblemError(
-                f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
-                f"{MOST_TILES[problem.setting.dim]:,} cells. Solve a part of it, or use a symmetry."
-            ) from None
-        cells = settle_on_cells(task, system, tiling, watch, must_fit=network is None)
-    return min(filter(None, [cells, network]), key=_relative_error)
+        if not isinstance(plan, Tiling):
+            plan = first_tiling(task.terrain, system.landmarks, task.problem.features)
+        return settle_on_cells(task, system, plan, watch, must_fit)
 
 
 def _audited(problem: Problem, network: Result) -> Result:
     """With the doubts that only cells can lift."""
     evidence = network.evidence
     assert evidence is not None
-    if evidence.singularity or evidence.relative_error is None:
+    if problem.setting.timed or evidence.singularity or evidence.relative_error is None:
         return network
     doubts = (LOST_FLUX,) if loses_flux(problem, evidence.checks[0], evidence.error) else ()
     return replace(network, evidence=replace(evidence, doubts=evidence.doubts + doubts))

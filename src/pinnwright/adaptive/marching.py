@@ -82,12 +82,17 @@ def first_window(problem: Problem) -> float:
     return float(1 / max(1.0, pace, waves[-1] / 24 * cost))
 
 
-def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
+class Outgrown(Exception):
+    """A window needs more than one network can give."""
+
+
+def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch, can_hand_over: bool) -> Result:
+    """If it `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window."""
     at = kept_position(run, rng) or Position(run.tol, None, first_window(problem))
     passes: list[tuple[Evidence, Result]] = []
     while len(passes) < PASSES:
         started = now()
-        passes.append(_one_pass(problem, run, rng, at, watch))
+        passes.append(_one_pass(problem, run, rng, at, watch, can_hand_over and not passes))
         error = passes[-1][0].relative_error
         if (
             passes[-1][0].stopped
@@ -101,11 +106,11 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) ->
 
 
 def _one_pass(
-    problem: Problem, run: Run, rng: np.random.Generator, at: Position, watch: Watch
+    problem: Problem, run: Run, rng: np.random.Generator, at: Position, watch: Watch, can_hand_over: bool
 ) -> tuple[Evidence, Result]:
     while at.start < 1:
         try:
-            at, last = _advanced(problem, run, rng, at, watch)
+            at, last = _advanced(problem, run, rng, at, watch, can_hand_over)
         except KeyboardInterrupt:  # one small fit then covers the rest of the span
             if at.stopped == "interrupt":
                 raise
@@ -132,7 +137,7 @@ def _one_pass(
 
 
 def _advanced(
-    problem: Problem, run: Run, rng: np.random.Generator, at: Position, watch: Watch
+    problem: Problem, run: Run, rng: np.random.Generator, at: Position, watch: Watch, can_hand_over: bool
 ) -> tuple[Position, Estimate]:
     """The position after the next window, or after finding that it must be shorter."""
     began, left, waves = now(), run.seconds_left, problem.equation.type == "hyperbolic"
@@ -156,10 +161,13 @@ def _advanced(
         most_in_time=None
         if hurried or at.cuts >= MOST_CUTS
         else MOST_IN_TIME.get(problem.setting.space_dim, 6),
+        can_hand_over=can_hand_over and not hurried,
     )
     (plan, found), _, fits, stop = adapt(
         NetworkSteps(task), first_plan(task) if hurried or at.plan is None else at.plan, watch
     )
+    if task.can_hand_over and stop.reason in ("slow", "stall", "size"):
+        raise Outgrown
     if stop.reason == "too long":
         timed = [(f, i) for f in task.families for i, knob in enumerate(f.knobs) if knob.role == "time"]
         slower = plan.raised({(family, i): -(plan.of(family)[i] // 4) for family, i in timed}).restarted()

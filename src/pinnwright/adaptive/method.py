@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.adaptive.handover import reason_for_cells, solve_steady
+from pinnwright.adaptive.handover import reason_for_cells, solve_on_either
 from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.marching import first_window, march
+from pinnwright.adaptive.marching import first_window
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.noisy import noisy_result
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
@@ -37,12 +37,10 @@ class Adaptive:
             if problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
                 result = noisy_result(task, adapt(NetworkSteps(task), first_plan(task), history.add).last)
-            elif problem.setting.timed:
-                result = march(problem, run, rng, history.add)
             else:
                 plan, settled = kept_plan(run)
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
-                result = solve_steady(task, plan, history.add_and_keep)
+                result = solve_on_either(task, plan, history.add, history.add_and_keep)
         fits = len(history.columns["units"])
         return replace(result, description=result.description | {"fits": fits}, history=history.columns)
 

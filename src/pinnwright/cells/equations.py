@@ -5,7 +5,8 @@ h²/k inside, h/k on a flux and k/h on a value, for a conductivity k and a lengt
 held no harder than its effect deserves.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Site
-from pinnwright.problem.conditions import BARE, NEAR
+from pinnwright.problem.conditions import BARE, NEAR, Condition
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Constraint, Kind, Rows
 from pinnwright.problem.statement import Statement
@@ -59,8 +60,12 @@ class _Gathered:
         """The flux across each point that a unit change of value there drives."""
         rows, rate = self.typical(side), np.linalg.norm(normals * self.wavenumbers(side), axis=1)
         across, drift = np.abs((rows.conormal(normals) * normals).sum(axis=1)), first_order(rows)
-        carried = np.abs((drift * normals).sum(axis=1)) + CROSSWIND * np.linalg.norm(drift, axis=1)
-        return across * rate + carried + np.sqrt(np.abs(zeroth_order(rows)) * across)
+        carried, decay = np.abs((drift * normals).sum(axis=1)), np.abs(zeroth_order(rows))
+        changes = np.abs(drift) * self.wavenumbers(side)
+        if self.problem.setting.timed:
+            decay = decay + changes[:, -1]
+        crosswind = CROSSWIND * np.linalg.norm(changes, axis=1) / rate
+        return across * rate + carried + crosswind + np.sqrt(decay * across)
 
 
 def _size(rows: Rows, wavenumbers: Array) -> Array:
@@ -78,12 +83,22 @@ def _constraint(
 
 
 def batches(problem: Statement, sites: Sequence[Site]) -> Iterator[Batch]:
-    inside = [site for site in sites if site.normals is None]
-    walls = [site for site in sites if site.normals is not None and len(site.cells) == 1]
-    joins = [site for site in sites if len(site.cells) == 2]
-    for build, own in ((_equation, inside), (_conditions, walls), (_joins, joins)):
-        if own:
-            yield from build(_Gathered(problem, own))
+    groups = defaultdict(list)
+    for site in sites:
+        groups[_role(problem, site)].append(site)
+    for build in (_equation, _start, _conditions, _joins, _joins_in_time):
+        if groups[build]:
+            yield from build(_Gathered(problem, groups[build]))
+
+
+def _role(problem: Statement, site: Site) -> Callable[[_Gathered], Iterator[Batch]] | None:
+    """What gives a site its constraints. The last time has none."""
+    if site.normals is None:
+        return _equation
+    onward = site.normals[0, -1] if problem.setting.timed and not site.normals[:, :-1].any() else 0.0
+    if len(site.cells) == 2:
+        return _joins_in_time if onward and problem.equation.time_order == 1 else _joins
+    return None if onward > 0 else _start if onward < 0 else _conditions
 
 
 def _equation(at: _Gathered) -> Iterator[Batch]:
@@ -104,27 +119,47 @@ def _which(at: _Gathered, normals: Array) -> Array:
 
 
 def _conditions(at: _Gathered) -> Iterator[Batch]:
-    problem, normals, wavenumbers = at.problem, at.normals(), at.wavenumbers(0)
-    which, stiffness = _which(at, normals), at.stiffness(0, normals)
-    user_normals, witnesses = problem.frame.user_normals(normals)[0], at.witnesses(0)[at.owners]
+    which = _which(at, at.normals())
     for index in sorted(set(which.tolist()) - {BARE}):
-        condition, own = problem.boundary.conditions[index], which == index
-        if condition.place == "periodic":
-            continue
-        points, normal, area = at.points[own], normals[own], at.weights[own]
-        side = points - (INWARD + 4 * problem.frame.grain) * normal
-        rows, target = condition.form.rows(points, user_normals[own], side)
-        size = np.abs(zeroth_order(rows)) + np.linalg.norm(first_order(rows) * wavenumbers[own], axis=1)
-        weight, measure = np.sqrt(area * stiffness[own]) / size, area * stiffness[own] / size
-        if rows.order:  # what is conserved is the equation's flux, of which the row holds a multiple
-            operator = problem.equation.form.rows(points, side=witnesses[own])[0]
-            slope = (first_order(rows) * normal).sum(axis=1)
-            conserved = area * np.abs((operator.conormal(normal) * normal).sum(axis=1)) / slope
-            measure = np.where(np.isfinite(conserved) & (conserved != 0), conserved, measure)
-        kind: Kind = "flux" if rows.order else "value"
-        yield Batch(
-            (_constraint(kind, condition.text, (rows,), target, measure, weight),), at.sites, at.owners[own]
-        )
+        condition = at.problem.boundary.conditions[index]
+        if condition.place != "periodic":
+            yield _condition(at, condition, which == index, ("value", "flux"))
+
+
+def _start(at: _Gathered) -> Iterator[Batch]:
+    for condition in at.problem.placed("initial"):
+        yield _condition(at, condition, np.full(len(at.points), True), ("initial", "velocity"))
+
+
+def _condition(at: _Gathered, condition: Condition, own: Array, kinds: tuple[Kind, Kind]) -> Batch:
+    """At some of the points. `kinds` are for a condition without and with a derivative."""
+    problem, normals = at.problem, at.normals()
+    points, normal, area = at.points[own], normals[own], at.weights[own]
+    side = points - (INWARD + 4 * problem.frame.grain) * normal
+    rows, target = condition.form.rows(points, problem.frame.user_normals(normal)[0], side)
+    size = np.abs(zeroth_order(rows)) + np.linalg.norm(first_order(rows) * at.wavenumbers(0)[own], axis=1)
+    stiffness = at.stiffness(0, normals)[own]
+    weight, measure = np.sqrt(area * stiffness) / size, area * stiffness / size
+    if rows.order:  # what is conserved is the equation's flux, of which the row holds a multiple
+        operator = problem.equation.form.rows(points, side=at.witnesses(0)[at.owners[own]])[0]
+        slope = (first_order(rows) * normal).sum(axis=1)
+        conserved = area * np.abs((operator.conormal(normal) * normal).sum(axis=1)) / slope
+        measure = np.where(np.isfinite(conserved) & (conserved != 0), conserved, measure)
+    constraint = _constraint(kinds[rows.order > 0], condition.text, (rows,), target, measure, weight)
+    return Batch((constraint,), at.sites, at.owners[own])
+
+
+def _joins_in_time(at: _Gathered) -> Iterator[Batch]:
+    """With only a first derivative in time, nothing but the value carries on."""
+    softer = np.minimum(*(at.stiffness(side, at.normals()) for side in (0, 1)))
+    yield Batch((_continuity(at, at.points, softer),), at.sites, at.owners)
+
+
+def _continuity(at: _Gathered, beyond: Array, stiffness: Array) -> Constraint:
+    values, zero = (Rows.derivative(at.points), Rows.derivative(beyond).times(-1.0)), 0 * at.weights
+    return _constraint(
+        "interface", "continuity of value", values, zero, at.weights, np.sqrt(at.weights * stiffness)
+    )
 
 
 def _joins(at: _Gathered) -> Iterator[Batch]:
@@ -138,12 +173,9 @@ def _joins(at: _Gathered) -> Iterator[Batch]:
         there, known_there = equation.interface(beyond, user_normals, sides)[1]
     stiffness = [at.stiffness(side, normals) for side in (0, 1)]
     softer, stiffer = np.minimum(*stiffness), np.maximum(*stiffness)
-    values = Rows.derivative(at.points), Rows.derivative(beyond).times(-1.0)
     fluxes = here, replace(there, points=beyond).times(-1.0)
     constraints = (
-        _constraint(
-            "interface", "continuity of value", values, 0 * known, at.weights, np.sqrt(at.weights * softer)
-        ),
+        _continuity(at, beyond, softer),
         _constraint(
             "interface",
             "continuity of flux",

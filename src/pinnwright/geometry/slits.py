@@ -29,6 +29,7 @@ def on_slit(shape: Shape, slits: Array, points: Array) -> Array:
     """Whether each point lies on a slit that no other part of the shape covers."""
     if not len(slits):
         return np.zeros(len(points), bool)
+    points = points[:, :2]  # without time
     start, side = slits[:, 0] @ [1, 1j], (slits[:, 1] - slits[:, 0]) @ [1, 1j]
     along = ((points @ [1, 1j])[:, None] - start) / side
     found = ((abs(along.imag * side) < TOUCH) & (abs(along.real - 0.5) < 0.5)).any(axis=1)

@@ -1,6 +1,7 @@
 """Where seams meet and the solution is singular, found by looking round each place.
 
-In the plane these are corners. In space they are the edges in which planes along the axes meet.
+In the plane these are corners, which with time are edges along it. In space they are the edges in which planes
+along the axes meet.
 """
 
 import itertools
@@ -28,6 +29,7 @@ from pinnwright.problem.terrain import OUTSIDE, Terrain
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9
 KEEP = 1.01  # in space, an edge with higher exponents is smooth enough
+ORDINARY_TIME = 0.4142135  # at which a corner is looked at: no data switch at so odd a moment
 STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
 MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are continuous
 
@@ -73,15 +75,25 @@ class _Ring(NamedTuple):
 
 def find_junctions(terrain: Terrain) -> list[Junction]:
     dim = len(terrain.low)
-    places = _corners(terrain) if dim == 2 else _edges(terrain) if dim == 3 else np.zeros((0, 2, 1))
+    if terrain.space == 1:
+        return []
+    places = (
+        _lasting_corners(terrain)
+        if terrain.timed
+        else _corners(terrain.seams, terrain)
+        if dim == 2
+        else _edges(terrain)
+    )
     if not len(places):
         return []
     points = places.mean(axis=1)
+    if terrain.timed:
+        points[:, -1] = ORDINARY_TIME
     through = np.array([_passes(seam, points) for seam in terrain.seams])
     is_marked = np.any([np.zeros(len(points)), *(_passes(seam, points) for seam in terrain.marks)], axis=0)
     rings = [
-        _ring(ends, list(itertools.compress(terrain.seams, own)))
-        for ends, own in zip(places, through.T, strict=True)
+        _ring(point, ends, list(itertools.compress(terrain.seams, own)))
+        for point, ends, own in zip(points, places, through.T, strict=True)
     ]
     materials = terrain.materials(np.concatenate([ring.between for ring in rings]))
     found = []
@@ -116,11 +128,23 @@ def _is_flat(seam: Seam) -> bool:
     return isinstance(seam.surface, Quadric) and seam.surface.is_flat
 
 
-def _corners(terrain: Terrain) -> Array:
+def _lasting_corners(terrain: Terrain) -> Array:
+    """(k, 2, 3): the corners of the seams that stay where they are, from the first time to the last."""
+    fixed = [
+        Seam(Quadric(s.origin[:2], s.square[:2, :2], s.linear[:2], s.constant), extents[..., :2])
+        for s, extents, _ in terrain.seams
+        if isinstance(s, Quadric) and not s.depends_on(2)
+    ]
+    corners = _corners(fixed, terrain)
+    return np.concatenate([corners, np.broadcast_to([[0.0], [1.0]], (len(corners), 2, 1))], axis=2)
+
+
+def _corners(seams: list[Seam], terrain: Terrain) -> Array:
     """(k, 2, 2): twice each of the distinct points at which two seams cross, or a slit ends."""
-    seams = terrain.seams
-    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(terrain.low) - ON_SEAM
-    highs = np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, terrain.high) + ON_SEAM
+    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(terrain.low[:2]) - ON_SEAM
+    highs = (
+        np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, terrain.high[:2]) + ON_SEAM
+    )
     overlap = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
     pairs, found = np.argwhere(np.triu(overlap, 1)), [terrain.slits.reshape(-1, 2)]
     for i, j in pairs if len(pairs) < MOST_CROSSINGS else ():
@@ -189,8 +213,8 @@ def _continued(edges: list[Junction]) -> list[Junction]:
     return found
 
 
-def _ring(ends: Array, seams: list[Seam]) -> _Ring:
-    point, axes = ends.mean(axis=0), np.flatnonzero(ends[0] == ends[1])
+def _ring(point: Array, ends: Array, seams: list[Seam]) -> _Ring:
+    axes = np.flatnonzero(ends[0] == ends[1])
     normals = np.array([np.angle(seam.surface.slopes(point[None])[0, axes] @ [1, 1j]) for seam in seams])
     angles = np.sort(np.append(normals + np.pi / 2, normals - np.pi / 2) % (2 * np.pi))
     distinct = np.diff(angles, append=angles[:1] + 2 * np.pi) > SAME_ANGLE

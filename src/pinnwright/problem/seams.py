@@ -29,6 +29,7 @@ STARTS = 1500  # of Newton's method, which finds a zero set however small, and o
 LINE_STARTS = 8001  # the same for a formula in one coordinate, which may have many stripes
 ON_PLANE = 5  # zeros that must share a plane for it to count
 MOST_BRANCHES = 64  # of one formula with abs, max or where in it
+FIRST_MOMENT = 1e-9  # of unit time: no tile is shorter
 MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
 
 
@@ -73,6 +74,26 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
                 yield _plane(corner, normal, *part.bounds)
 
 
+def lasting(seam: Seam) -> Seam:
+    """A shape's seam, at all times."""
+    surface = seam.surface
+    assert isinstance(surface, Quadric)
+    origin, square, linear = (
+        np.pad(part, (0, 1)) for part in (surface.origin, surface.square, surface.linear)
+    )
+    span = np.broadcast_to([[-FAR], [FAR]], (len(seam.extents), 2, 1))
+    return Seam(
+        Quadric(origin, square, linear, surface.constant), np.concatenate([seam.extents, span], axis=2)
+    )
+
+
+def at_the_start(seam: Seam) -> Seam:
+    """A seam of the initial data, which only the first tiles need to follow."""
+    extents = seam.extents.copy()
+    extents[:, 1, -1] = extents[:, 1, -1].clip(None, FIRST_MOMENT)
+    return seam._replace(extents=extents)
+
+
 def of_test(test: Node, frame: Frame) -> list[Seam]:
     """A test for equality picks out whole surfaces, and has none."""
     # Where a formula only bends, as abs and max do, its sign does not change.
@@ -105,7 +126,9 @@ def _branches(level: Node) -> Iterator[Node]:
 def _of_level(level: Node, frame: Frame) -> list[Seam]:
     dim = len(frame.origin)
     if level.op == "level":
-        return list(of_shape(level.value.in_frame(frame.origin, frame.scale)))
+        space = level.value.dim
+        walls = of_shape(level.value.in_frame(frame.origin[:space], frame.scale[:space]))
+        return [lasting(wall) if space < dim else wall for wall in walls]
     implicit = implicit_of(level, frame, dim)
     if all(derivative(level, axis).is_number for axis in range(dim)):
         (value,), (slope,) = implicit.value_and_gradient(np.zeros((1, dim)))

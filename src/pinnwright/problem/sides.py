@@ -30,8 +30,10 @@ def stepped(points: Array, normals: Array, distance: float | Array) -> Array:
 
 
 def at_time(points: Array, setting: Setting, time: float | Array = 0.5) -> Array:
-    """Points in space with a unit time added, if the problem has one."""
-    return np.column_stack([points, np.broadcast_to(time, len(points))]) if setting.timed else points
+    """Points with a unit time added, if the problem has one and they lack it."""
+    if points.shape[1] == setting.dim:
+        return points
+    return np.column_stack([points, np.broadcast_to(time, len(points))])
 
 
 @dataclass(frozen=True, eq=False)

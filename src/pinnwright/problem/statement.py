@@ -64,7 +64,9 @@ class Statement:
         tests = regions.switches([self.equation.node])
         # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
         most_parts = (
-            MATERIAL_PARTS if self.suits_cells and dim > 1 and not self.constant_is_free else math.inf
+            MATERIAL_PARTS
+            if self.suits_cells and dim > 1 and not (self.constant_is_free or self.setting.timed)
+            else math.inf
         )
         try:
             if tests and isinstance(shape, Sphere):
@@ -94,9 +96,7 @@ class Statement:
     @property
     def suits_cells(self) -> bool:
         setting = self.setting
-        return setting.dim <= 3 and not (
-            setting.timed or self.noisy_texts or isinstance(setting.domain, Sphere)
-        )
+        return setting.dim <= 3 and not (self.noisy_texts or isinstance(setting.domain, Sphere))
 
     @cached_property
     def sides(self) -> list[Side]:

@@ -1,4 +1,4 @@
-"""What cells need to know of a steady problem's domain: its seams, and what lies between them."""
+"""What cells need to know of a problem's domain, in space and time: its seams, and what lies between them."""
 
 from functools import cached_property
 
@@ -22,7 +22,10 @@ class Terrain:
         self.problem, self.shape, frame = problem, problem.setting.body.shape, problem.frame
         self.touch = TOUCH + 4 * frame.grain
         self.periodic = sorted({int(condition.location[0]) for condition in problem.placed("periodic")})
-        self.low, self.high = map(np.array, self.shape.bounds)
+        self.timed, self.space = problem.setting.timed, problem.setting.space_dim
+        self.low, self.high = (
+            np.append(ends, [time] * self.timed) for time, ends in enumerate(self.shape.bounds)
+        )
         self.low[self.periodic], self.high[self.periodic] = -1, 1
         self.slits = slits_of(self.shape)
 
@@ -34,14 +37,17 @@ class Terrain:
         of_materials = [seam for test in tests for seam in seams.of_test(test, frame)]
         of_conditions = [seam for test in problem.boundary_switches for seam in seams.of_test(test, frame)]
         self.marks = [seam for test in problem.data_switches for seam in seams.of_test(test, frame)]
-        exact = seams.merged([*seams.of_shape(self.shape), *of_materials], self.touch)
+        walls = [seams.lasting(seam) if self.timed else seam for seam in seams.of_shape(self.shape)]
+        starts = regions.switches(node for c in problem.placed("initial") for node in c.form.expressions)
+        of_conditions += [seams.at_the_start(seam) for test in starts for seam in seams.of_test(test, frame)]
+        exact = seams.merged([*walls, *of_materials], self.touch)
         self.seams = seams.merged(of_conditions, NEAR + self.touch, into=exact)
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
 
     def materials(self, points: Array) -> Array:
         """For each point OUTSIDE, or a number that is the same wherever the equation's tests are."""
-        found, inside = np.full(len(points), OUTSIDE), self.shape.level(points) < 0
+        found, inside = np.full(len(points), OUTSIDE), self.shape.level(points[:, : self.space]) < 0
         found[inside] = self.tests_at(points[inside])
         return found
 
@@ -75,6 +81,12 @@ class Terrain:
     @cached_property
     def stretch(self) -> Array:
         """The factor on each axis that makes diffusion about the same in every direction."""
-        matrix = dense(self.problem.equation.form.rows(self.problem.setting.scatter(100))[0])[0]
+        matrix, drift, _ = dense(self.problem.equation.form.rows(self.problem.setting.scatter(100))[0])
         diffusion = np.nanmedian(np.abs(np.diagonal(matrix, axis1=1, axis2=2)), axis=0)
+        if self.timed:  # a time counts as the distance that diffusion covers in it, or else that drift does
+            speeds = np.nanmedian(np.abs(drift), axis=0)
+            diffusion[-1] = diffusion[-1] or speeds[-1]
+            diffusion = np.where(
+                diffusion > 0, diffusion, diffusion[-1] * np.maximum(speeds / (speeds[-1] or 1), 1) ** 2
+            )
         return diffusion**-0.5 if diffusion.all() else np.abs(self.problem.frame.scale)

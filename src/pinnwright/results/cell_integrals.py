@@ -40,13 +40,16 @@ class Points(NamedTuple):
     normals: Array
 
 
+Rule = Callable[[Array, Array, int], Iterator[Points]]  # from a box and the points along each line
+
+
 class Piece(NamedTuple):
     """A box, and how to put points on what is integrated within it."""
 
     low: Array
     high: Array
     order: int  # points along each line
-    rule: Callable[[Array, Array, int], Iterator[Points]]
+    rule: Rule
 
     def halves(self, axis: int) -> list[Piece]:
         here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
@@ -59,10 +62,18 @@ class Piece(NamedTuple):
 class _Rules:
     """`extra` are the surfaces at which the integrand, or the part that is wanted, changes."""
 
-    def __init__(self, field: Mosaic, variants: Variants, extra: Sequence[seams.Seam]):
+    def __init__(self, field: Mosaic, variants: Variants, extra: Sequence[seams.Seam], time: float | None):
         self.atlas, self.shape, self.extra = field.atlas, variants.setting.body.shape, extra
         self.slits, self.counts = slits_of(self.shape), np.zeros(len(field.atlas.lows) + 1, int)
         self.counts[field.atlas.tiles] = field.degrees[field.atlas.cells] + 1  # and 0 for an empty tile
+        self.time = None if time is None else float(np.clip(time, 0, 1))
+
+    def _now(self, low: Array, high: Array, order: int, rule: Rule) -> Iterator[Piece]:
+        """A box, or in a problem with time its section if it has one. On a join, that is the earlier box's."""
+        if self.time is None:
+            yield Piece(low, high, order, rule)
+        elif low[-1] < high[-1] and (low[-1] < self.time <= high[-1] or low[-1] == self.time == 0):
+            yield Piece(np.append(low[:-1], self.time), np.append(high[:-1], self.time), order, rule)
 
     def _extra(self, low: Array, high: Array) -> list[Surface]:
         near = (
@@ -103,7 +114,7 @@ class _Rules:
 
     def interior(self) -> Iterator[Piece]:
         for tile in np.flatnonzero(self.counts).tolist():
-            yield Piece(
+            yield from self._now(
                 self.atlas.lows[tile], self.atlas.highs[tile], self.counts[tile], partial(self._inside, tile)
             )
 
@@ -111,8 +122,11 @@ class _Rules:
         lows, highs = self.atlas.lows, self.atlas.highs
         for tile in np.flatnonzero(self.counts).tolist():
             if self._surfaces(tile):
-                yield Piece(lows[tile], highs[tile], self.counts[tile], partial(self._on_surfaces, tile))
-        for face in faces(lows, highs, self.counts[:-1] > 0):
+                yield from self._now(
+                    lows[tile], highs[tile], self.counts[tile], partial(self._on_surfaces, tile)
+                )
+        is_now = True if self.time is None else (lows[:, -1] <= self.time) & (self.time <= highs[:, -1])
+        for face in faces(lows, highs, (self.counts[:-1] > 0) & is_now):
             counts = self.counts[[face.below, face.above]]
             if (
                 not counts.all()
@@ -120,7 +134,7 @@ class _Rules:
                 or self._surfaces(face.below)
                 or self._surfaces(face.above)
             ):
-                yield Piece(face.low, face.high, counts.max(), partial(self._on_face, face))
+                yield from self._now(face.low, face.high, counts.max(), partial(self._on_face, face))
 
 
 def _graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
@@ -140,13 +154,13 @@ def _graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
 
 
 def integral_on_cells(
-    field: Mosaic, integrand: Node, part: Node | None, variants: Variants
+    field: Mosaic, integrand: Node, part: Node | None, time: float | None, variants: Variants
 ) -> tuple[Array, float]:
     """By variant, in unit coordinates, and the error of its quadrature. `part` is a test on the boundary."""
-    frame, program = variants.setting.frame, Program.of([integrand])
+    frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
     extra = [seam for test in tests + ([] if part is None else [part]) for seam in seams.of_test(test, frame)]
-    rules, selection = _Rules(field, variants, extra), part and Selection(part, frame)
+    rules, selection = _Rules(field, variants, extra, time), part and Selection(part, frame)
 
     def sums(pieces: Sequence[Piece], finer: int, alone: bool) -> tuple[Array, Array]:
         """For each piece its integral by variant, and its number of points."""
@@ -156,7 +170,7 @@ def integral_on_cells(
         owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
         points, weights, cells, normals = map(np.concatenate, zip(*(at for _, at in found), strict=True))
         if selection:
-            own = selection(points, normals) & (weights > SLIVER ** max(1, len(frame.scale) - 1))
+            own = selection(points, normals) & (weights > SLIVER ** max(1, space - 1))
             owners, points, cells, normals = owners[own], points[own], cells[own], normals[own]
             weights = weights[own] * frame.user_normals(normals)[1]
         values = variants.evaluate(program, points, normals if selection else None, cells, alone) * weights
@@ -171,7 +185,7 @@ def integral_on_cells(
     total, coarse = rough.sum(axis=1), rough[0, counts > 0]
     pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
     size = np.abs(coarse).sum()
-    share = SHARE_ON_CURVES if selection and len(frame.scale) < 3 else SHARE_OF_BAR
+    share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     allowed = max(
         WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
         1e-13 * size,

@@ -96,9 +96,11 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     field = variants.solution
     stretch = np.prod(setting.frame.scale[: setting.space_dim])
     if isinstance(field, Mosaic):
-        values, error = integral_on_cells(field, integrand, node.args[1] if on_boundary else None, variants)
+        values, error = integral_on_cells(
+            field, integrand, node.args[1] if on_boundary else None, time, variants
+        )
         if kind == "mean":
-            (volume,), doubt = integral_on_cells(field, nodes.ONE, None, Variants(setting, field, None))
+            (volume,), doubt = integral_on_cells(field, nodes.ONE, None, time, Variants(setting, field, None))
             return values / volume, (error + abs(values[0]) * doubt / volume) / volume
         return values * stretch, error * stretch
     pieces = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)

@@ -101,7 +101,10 @@ def _starts_on_cells(
 ) -> list[Start]:
     """The highest point of each of the highest tiles."""
     points, tiles = _survey_of_cells(field, fixed)
-    inside = variants.setting.body.shape.level(points) <= 1e-14 + variants.setting.frame.grain
+    inside = (
+        variants.setting.body.shape.level(points[:, : variants.setting.space_dim])
+        <= 1e-14 + variants.setting.frame.grain
+    )
     points, tiles, found = points[inside], tiles[inside], list[Start]()
     heights = np.nan_to_num(sign * variants.evaluate(program, points, alone=True)[0], nan=-np.inf)
     while len(found) < TILE_STARTS and heights.max(initial=-np.inf) > -np.inf:
@@ -235,7 +238,11 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
 
     cube = np.unique(np.append(LINE, _survey(line, features)[0]))
     if isinstance(variants.solution, Mosaic):
-        cube = np.union1d(cube, (_survey_of_cells(variants.solution, fixed)[0][:, axis].clip(-1, 1) + 1) / 2)
+        places, first = (
+            _survey_of_cells(variants.solution, fixed)[0][:, axis],
+            -1.0 * (axis < setting.space_dim),
+        )
+        cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))
     position, value, bar = survey(cube)
     rounding = 1e-14 * np.nanmax(np.abs(value))
     for _ in range(8):  # each pass splits the intervals at the edges of the domain and of the bar 64 ways
@@ -244,8 +251,8 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         if not len(changes):
             break
         extra = np.linspace(cube[changes], cube[changes + 1], 65).ravel()
-        cube, first = np.unique(np.append(cube, extra), return_index=True)
-        position, value, bar = np.hstack([(position, value, bar), survey(extra)])[:, first]
+        cube, kept = np.unique(np.append(cube, extra), return_index=True)
+        position, value, bar = np.hstack([(position, value, bar), survey(extra)])[:, kept]
 
     near = np.abs(value) <= bar + rounding
     crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
