@@ -9,7 +9,6 @@ The exit status is 1 if a figure misses its target.
 from __future__ import annotations
 
 import argparse
-import itertools
 import multiprocessing
 import sys
 import traceback
@@ -207,9 +206,7 @@ def main() -> int:
     parser.add_argument("--family", choices=list(FAMILIES), help="draw every problem from this family")
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one thread")
     parser.add_argument("--max-seconds", type=float, default=MAX_SECONDS, help="for each unstarved problem")
-    parser.add_argument(
-        "--cells", action="store_true", help="draw only steady problems, and skip the single network"
-    )
+    parser.add_argument("--cells", action="store_true", help="skip the single network")
     options = parser.parse_args()
     _prepare(options.cells)
     if options.only is not None:
@@ -220,13 +217,9 @@ def main() -> int:
     else:
         threads = 1 if options.jobs > 1 else None
         run = partial(_survived, family=options.family, max_seconds=options.max_seconds, threads=threads)
-        seeds = itertools.count(options.first)
-        wanted = (
-            seed for seed in seeds if not (options.cells and draw(seed, options.family).keys().get("time"))
-        )
         outcomes = []
         with multiprocessing.get_context("spawn").Pool(options.jobs, _prepare, [options.cells]) as pool:
-            for outcome in pool.imap(run, itertools.islice(wanted, options.count)):
+            for outcome in pool.imap(run, range(options.first, options.first + options.count)):
                 print(outcome, file=sys.stderr, flush=True)
                 outcomes.append(outcome)
         print(*_by_family(outcomes), sep="\n")

@@ -8,7 +8,7 @@ import numpy as np
 from pinnwright.adaptive.choice import Choice
 from pinnwright.adaptive.fit import MOST_NULLS, NULL
 from pinnwright.adaptive.levels import Levels, Steps
-from pinnwright.adaptive.task import MOST_UNITS, Round, Stop, Task
+from pinnwright.adaptive.task import MOST_UNITS, Plan, Round, Stop, Task
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.team import now
 from pinnwright.problem.rows import Field
@@ -61,7 +61,7 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
         return replace(plan, nulls=plan.nulls + nulls, stalls=0, least=np.inf)
     goal, at_rounding, training = task.goal(found.size), task.is_at_rounding(found), found.fit.training
     if found.is_overfitted and plan.oversampling < MOST_OVERSAMPLING and not at_rounding:
-        if task.can_hand_over and plan.oversampling > 1 and _has_had_its_trial(found.fit):
+        if task.can_hand_over and plan.oversampling > (1 if _has_had_its_trial(found.fit) else MORE_POINTS):
             return Stop("slow")
         plan = replace(plan, oversampling=MORE_POINTS * plan.oversampling)
         if found.residual > OVERFIT**2 * training or found.amplification * training < goal / 2:
@@ -92,6 +92,10 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
             if family.knobs[i].role == "time":
                 steps[family, i] = min(steps[family, i], max(1, task.most_in_time - plan.of(family)[i]))
     return _affordable(task, choice, steps)
+
+
+def is_too_large(task: Task, plan: Plan) -> bool:
+    return plan.layout(task).space.size > CELLS_ARE_QUICKER[task.problem.setting.dim]
 
 
 def _has_had_its_trial(fit: Fit) -> bool:

@@ -33,6 +33,8 @@ def reason_for_cells(problem: Problem) -> str:
         return "its materials are too many or too intricate for one network each"
     if len(slits_of(problem.setting.body.shape)):
         return "the domain has a slit"
+    if problem.setting.space_dim == 1 and problem.store_starts_apart:
+        return "a boundary has an initial value of its own"
     is_intricate = len(problem.sides) > MOST_SIDES[problem.setting.dim] and not problem.constant_is_free
     return f"its boundary and interfaces have {len(problem.sides)} pieces" if is_intricate else ""
 

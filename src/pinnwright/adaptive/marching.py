@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pinnwright.adaptive.growth import is_too_large
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.resuming import keep_position, kept_position
@@ -163,9 +164,10 @@ def _advanced(
         else MOST_IN_TIME.get(problem.setting.space_dim, 6),
         can_hand_over=can_hand_over and not hurried,
     )
-    (plan, found), _, fits, stop = adapt(
-        NetworkSteps(task), first_plan(task) if hurried or at.plan is None else at.plan, watch
-    )
+    first = first_plan(task) if hurried or at.plan is None else at.plan
+    if task.can_hand_over and at.plan is None and is_too_large(task, first):
+        raise Outgrown
+    (plan, found), _, fits, stop = adapt(NetworkSteps(task), first, watch)
     if task.can_hand_over and stop.reason in ("slow", "stall", "size"):
         raise Outgrown
     if stop.reason == "too long":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,21 +13,28 @@ from pinnwright.cells.cell import Cell
 from pinnwright.cells.fit import CellFit
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
+from pinnwright.problem.terrain import Terrain
 from pinnwright.verification.cell_estimate import LEAST_ALIGNMENT
 
-# By dimension.
-MOST_DEGREE = {1: 24, 2: 14, 3: 7}  # past these a split gains more for its cost
-DEGREE_STEP = {1: 4, 2: 2, 3: 1}
-SMOOTH = {1: 0.6, 2: 0.45, 3: 0.4}  # the degree rises if each one makes the coefficients smaller by this
-PAYING = {1: 8.0, 2: 4.0, 3: 1.8}  # a step in degree that gained less is followed by a split
-AIM = {1: 100.0, 2: 30.0, 3: 6.0}  # the most that one round tries to gain
-FAR_OFF = {1: 1e3, 2: 40.0, 3: 10.0}  # a cell that must gain more takes a further step in degree
-REACH = {
-    1: np.inf,
-    2: 4.0,
-    3: 4.0,
-}  # the most that a graded tile spans, over the length of the nearest detail
 
+class Policy(NamedTuple):
+    most_degree: int  # past it a split gains more for its cost
+    rough_degree: int  # if less, that of the parts of a cell on which a higher one did not pay
+    step: int  # in degree
+    smooth: float  # the degree rises if each one makes the coefficients smaller by this
+    paying: float  # a step in degree that gained less is followed by a split
+    aim: float  # the most that one round tries to gain
+    far_off: float  # a cell that must gain more takes a further step in degree, or is graded
+
+
+POLICIES = {  # by dimension, and whether waves travel: only a high degree carries those far
+    (1, False): Policy(24, 24, 4, 0.6, 8.0, 100.0, 1e3),
+    (2, False): Policy(14, 14, 2, 0.45, 4.0, 30.0, 40.0),
+    (3, False): Policy(7, 7, 1, 0.4, 1.8, 6.0, 10.0),
+    (2, True): Policy(24, 12, 4, 0.7, 3.0, 30.0, 300.0),
+    (3, True): Policy(11, 7, 2, 0.75, 1.3, 6.0, 100.0),
+}
+REACH = 4.0  # the most that a graded tile spans, over the length of the nearest detail
 SHRINKING = 0.3  # each part of a grading, over the one before
 GRADED_PARTS = 2  # a grading with no more is left to an ordinary split
 LEAST_AIM = 4.0  # so that one fit is a reference for the next
@@ -51,13 +59,14 @@ def split_further(
     """`worst_cases` are those of all the rounds so far."""
     plan, found = rounds[-1]
     fit, dim, goal = found.fit, task.problem.setting.dim, task.goal(found.size)
+    policy = POLICIES[dim, task.terrain.carries_waves]
     is_small = min(worst_cases) < NEAR_ROUNDING * found.size
     patience = 2 if is_small else PATIENCE if found.worst < UNRESOLVED * found.size else 4 * PATIENCE
     if LEAST_GAIN * min(worst_cases[-patience:]) > min(worst_cases[:-patience], default=np.inf):
         return Stop("rounding" if is_small else "stall")
 
     wanted = SPARE * goal / min(found.alignment, EXPECTED_ALIGNMENT)
-    left = np.clip(wanted, found.worst / AIM[dim], found.worst / LEAST_AIM)
+    left = np.clip(wanted, found.worst / policy.aim, found.worst / LEAST_AIM)
     blame = np.nan_to_num(_blame(fit, found.shares), nan=np.inf)
     order = np.argsort(blame)
     marked = order[np.sqrt(np.cumsum(blame[order] ** 2)) >= left]
@@ -65,10 +74,10 @@ def split_further(
     changes = {}
     for tile, i in leading.items():
         if found.worst < LEAST_ALIGNMENT * goal:  # the fit is good, and only needs another to agree with it
-            changes[tile] = [_raised(tile, 1)]
+            changes[tile] = [_raised(tile, 1, policy)]
         else:
             gain = blame[i] * np.sqrt(len(marked)) / min(wanted, left)
-            changes[tile] = _refined(fit, i, blame[i] / fit.influence[i], gain, landmarks)
+            changes[tile] = _refined(fit, i, blame[i] / fit.influence[i], gain, landmarks, policy)
     tiles = tuple(new for tile in plan.tiles for new in changes.get(tile, [tile]))
     return Stop("cells") if len(tiles) > MOST_TILES[dim] else replace(plan, tiles=tiles)
 
@@ -94,40 +103,42 @@ def _blame(fit: CellFit, shares: Array) -> Array:
     return np.sqrt(OWN_BLAME * shares**2 + passed * (tails / totals) + received)
 
 
-def _raised(tile: Tile, steps: int, residual: float = np.inf) -> Tile:
-    dim = len(tile.low)
-    return replace(
-        tile, degree=min(tile.degree + steps * DEGREE_STEP[dim], MOST_DEGREE[dim]), before=residual
-    )
+def _raised(tile: Tile, steps: int, policy: Policy, residual: float = np.inf) -> Tile:
+    return replace(tile, degree=min(tile.degree + steps * policy.step, policy.most_degree), before=residual)
 
 
-def _refined(fit: CellFit, index: int, residual: float, gain: float, landmarks: Landmarks) -> list[Tile]:
+def _refined(
+    fit: CellFit, index: int, residual: float, gain: float, landmarks: Landmarks, policy: Policy
+) -> list[Tile]:
     """What takes the place of a cell's tile, whose residual must fall by the factor `gain`."""
-    cell, stretch = fit.carved.cells[index], landmarks.stretch
-    dim, is_far_off = len(stretch), gain > FAR_OFF[len(stretch)]
+    cell, dim, is_far_off = fit.carved.cells[index], len(landmarks.stretch), gain > policy.far_off
     is_singular = any(source.series.powers[:, 0].min() < 1 for source in cell.sources)
     is_untried = is_singular and cell.tile.before == np.inf  # its powers may yet do, at a higher degree
     if (
         is_far_off
         and not is_untried
-        and len(graded := _graded(cell.tile, cell.material, landmarks)) > GRADED_PARTS
+        and len(graded := _graded(cell.tile, landmarks.medium(cell.material, cell.witness), landmarks))
+        > GRADED_PARTS
     ):
         return graded
     tile, energy = cell.tile, _energy(cell, fit.modes[index])
     shells = np.bincount(cell.exponents.sum(axis=1), energy)
     rate = (shells[-2:].sum() / (shells[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25
     has_corner = any(source.series.powers[:, 0].min() >= 0 for source in cell.sources)
-    is_smooth = residual * PAYING[dim] < tile.before and (rate < SMOOTH[dim] or has_corner)
+    has_paid = residual * policy.paying < tile.before
+    is_smooth = has_paid and (rate < policy.smooth or has_corner)
     cuts = (
         []
-        if is_smooth and tile.degree < MOST_DEGREE[dim]
-        else _cuts(cell, fit.coefficients[index], energy, stretch)
+        if is_smooth and tile.degree < policy.most_degree
+        else _cuts(cell, fit.coefficients[index], energy, fit.carved.terrain)
     )
     if not cuts:
-        return [_raised(tile, 2 if is_far_off and not has_corner else 1, residual)]
-    tiles = [_raised(tile, 1) if is_far_off and rate < SMOOTH_IN_HALVES and dim < 3 else tile]
+        return [_raised(tile, 2 if is_far_off and not has_corner else 1, policy, residual)]
+    tiles = [_raised(tile, 1, policy) if is_far_off and rate < SMOOTH_IN_HALVES and dim < 3 else tile]
     for cut in cuts:
         tiles = [half for part in tiles for half in part.split(*cut)]
+    if policy.rough_degree < policy.most_degree and not has_paid:  # a kink travels on, through every part
+        return [replace(part, degree=policy.rough_degree, before=0.0) for part in tiles]
     return tiles
 
 
@@ -136,7 +147,7 @@ def _graded(tile: Tile, material: int, landmarks: Landmarks) -> list[Tile]:
     finest, place = landmarks.finest(tile, material)
     width = tile.high - tile.low
     axis = int(np.argmax(width * landmarks.stretch))
-    if width[axis] * landmarks.stretch[axis] <= REACH[len(width)] * finest:
+    if width[axis] * landmarks.stretch[axis] <= REACH * finest:
         return [tile]
     here = (place[axis] - tile.low[axis]) / width[axis]
     share = np.clip(here + SHRINKING * ((here < 0.5) - here), SHRINKING, 1 - SHRINKING)
@@ -144,19 +155,24 @@ def _graded(tile: Tile, material: int, landmarks: Landmarks) -> list[Tile]:
     return [part for half in halves for part in _graded(half, material, landmarks)]
 
 
-def _cuts(cell: Cell, coefficients: Array, energy: Array, stretch: Array) -> list[tuple[int, float]]:
+def _cuts(cell: Cell, coefficients: Array, energy: Array, terrain: Terrain) -> list[tuple[int, float]]:
     """Across the axes that hold the highest terms, or the longest; the longest first."""
     degrees, width = cell.exponents.sum(axis=1), cell.tile.high - cell.tile.low
+    stretch, timed = terrain.stretch, terrain.timed
     highest = degrees >= max(2, cell.tile.degree - 1)
     need = energy[highest] @ (cell.exponents[highest] / degrees[highest, None]) ** 2
-    is_whole = cell.rule.weights.sum() > WHOLE * np.prod(2 * cell.half) and not cell.sources and need.any()
-    need = (need if is_whole else cell.half * stretch) * (cell.half > 10 * NARROWEST)
-    axes = np.flatnonzero(need > (RIVAL if is_whole else LONGEST) * need.max())
+    is_full = cell.rule.weights.sum() > WHOLE * np.prod(2 * cell.half) and need.any()
+    is_telling = is_full and (timed or not cell.sources)  # lengths cannot weigh time against space
+    need = (need if is_telling else cell.half * stretch) * (cell.half > 10 * NARROWEST)
+    axes = np.flatnonzero(need > (RIVAL if is_telling else LONGEST) * need.max())
     found = []
     for axis in sorted(axes.tolist(), key=lambda axis: -width[axis] * stretch[axis]):
-        offset = (
-            GRADING * _singular_side(cell, coefficients, axis) if is_whole else _beside_sources(cell, axis)
-        )
+        if is_full and not cell.sources:
+            offset = GRADING * _singular_side(cell, coefficients, axis)
+        elif timed and axis == len(width) - 1 and terrain.starts_afresh(cell.tile.low[-1]):
+            offset = -GRADING
+        else:
+            offset = _beside_sources(cell, axis)
         found.append((axis, cell.centre[axis] + offset * cell.half[axis]))
     return found
 

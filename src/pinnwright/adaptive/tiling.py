@@ -18,11 +18,13 @@ from pinnwright.problem.seams import Seam
 from pinnwright.problem.terrain import OUTSIDE, Terrain
 
 FIRST_DEGREE = {1: 10, 2: 8, 3: 3}
+WAVE_DEGREE = {2: 12, 3: 5}  # at a lower one, least squares lets a wave die and hides where it should be
+CROSSINGS = 1.5  # the most times that a wave crosses a tile in its time
 MOST_TILES = {
     1: 20_000,
     2: 20_000,
     3: 4000,
-}  # each costs a few milliseconds in the plane, and ten times that in space
+}  # each costs milliseconds in the plane, and ten times that in space
 NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rounding
 SIMPLE = 3  # seams in a tile; with more it is split
 SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
@@ -51,7 +53,19 @@ class TooIntricate(Exception):
 
 def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
     dim = len(terrain.low)
-    tiles = [Tile(terrain.low, terrain.high, FIRST_DEGREE[dim])]
+    if not terrain.carries_waves:
+        return _tiling([Tile(terrain.low, terrain.high, FIRST_DEGREE[dim])], terrain, landmarks, features)
+    # Time is split first, which keeps the factor's fronts short, into slabs in which a wave crosses about one tile.
+    slabs = [Tile(terrain.low, terrain.high, WAVE_DEGREE[dim])]
+    tiles = _tiling(slabs, terrain, landmarks, features).tiles
+    crossing = CROSSINGS * np.median([_lengths(terrain, tile)[:-1].min() for tile in tiles])
+    while _lengths(terrain, slabs[0])[-1] > crossing and len(slabs) * len(tiles) < MOST_TILES[dim] / 20:
+        slabs = [half for slab in slabs for half in slab.split(dim - 1, (slab.low[-1] + slab.high[-1]) / 2)]
+    return _tiling(slabs, terrain, landmarks, features)
+
+
+def _tiling(tiles: list[Tile], terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
+    dim = len(terrain.low)
     for axis in terrain.periodic:  # so that no cell is joined to itself
         tiles = [
             half

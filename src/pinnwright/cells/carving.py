@@ -105,7 +105,7 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
                 first, last = rule.points.min(axis=0), rule.points.max(axis=0)
                 margin = OVERHANG * (last - first)
                 low, high = np.maximum(first - margin, low), np.minimum(last + margin, high)
-            sources = landmarks.sources(near, tile, material, rule.points)
+            sources = landmarks.sources(near, tile, landmarks.medium(material, witness), rule.points)
             path = tile.path + "1" * i + "0"
             cell = Cell(tile, path, material, witness, (low + high) / 2, (high - low) / 2, rule, sources)
             cells |= dict.fromkeys(group, cell)
@@ -160,6 +160,19 @@ def face_sites(
     shift = -face.period * np.eye(len(face.low))[face.axis] if face.period else 0.0
     for facet in face_facets(face, below.surfaces, above.surfaces, max(1, crowding) * count, crowding > 0):
         yield from _sites(terrain, facet, below, above, shift)
+        if terrain.timed and terrain.space == face.axis == 1 and terrain.problem.has_store:
+            for rim in _rims(terrain, face, facet):
+                yield from _sites(terrain, rim, below, above, shift)
+
+
+def _rims(terrain: Terrain, face: Face, facet: Facet) -> Iterator[Facet]:
+    """A wall that stores, as a tank does, carries its own value on through time. It counts as much as the facet."""
+    for place, outward in ((face.low, -1.0), (face.high, 1.0)):
+        normal = np.array([[outward, 0.0]])
+        point = place + (1e-15 + 4 * terrain.problem.frame.grain) * normal  # on the wall's side of any test
+        is_wall = terrain.materials(place + terrain.touch * normal)[0] == OUTSIDE
+        if is_wall and terrain.problem.stores(point, normal)[0]:
+            yield facet._replace(points=point, weights=facet.weights.sum()[None], normals=facet.normals[:1])
 
 
 def _sites(terrain: Terrain, facet: Facet, below: Carving, above: Carving, shift: Array) -> Iterator[Site]:

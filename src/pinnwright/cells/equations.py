@@ -8,6 +8,7 @@ held no harder than its effect deserves.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,13 @@ class _Gathered:
         self.owners = np.repeat(np.arange(len(sites)), [len(site.points) for site in sites])
         self.points = np.concatenate([site.points for site in sites])
         self.weights = np.concatenate([site.weights for site in sites])
+
+    @cached_property
+    def beyond(self) -> Array:
+        """The points as each site's second cell sees them."""
+        if not any(np.any(site.shift) for site in self.sites):
+            return self.points
+        return np.concatenate([site.points + site.shift for site in self.sites])
 
     def normals(self) -> Array:
         return np.concatenate([site.normals for site in self.sites])
@@ -86,7 +94,7 @@ def batches(problem: Statement, sites: Sequence[Site]) -> Iterator[Batch]:
     groups = defaultdict(list)
     for site in sites:
         groups[_role(problem, site)].append(site)
-    for build in (_equation, _start, _conditions, _joins, _joins_in_time):
+    for build in (_equation, _start, _conditions, _joins, _joins_of_value):
         if groups[build]:
             yield from build(_Gathered(problem, groups[build]))
 
@@ -97,7 +105,8 @@ def _role(problem: Statement, site: Site) -> Callable[[_Gathered], Iterator[Batc
         return _equation
     onward = site.normals[0, -1] if problem.setting.timed and not site.normals[:, :-1].any() else 0.0
     if len(site.cells) == 2:
-        return _joins_in_time if onward and problem.equation.time_order == 1 else _joins
+        has_flux = problem.equation.time_order == 2 if onward else problem.equation.form.order == 2
+        return _joins if has_flux else _joins_of_value
     return None if onward > 0 else _start if onward < 0 else _conditions
 
 
@@ -149,33 +158,31 @@ def _condition(at: _Gathered, condition: Condition, own: Array, kinds: tuple[Kin
     return Batch((constraint,), at.sites, at.owners[own])
 
 
-def _joins_in_time(at: _Gathered) -> Iterator[Batch]:
-    """With only a first derivative in time, nothing but the value carries on."""
+def _joins_of_value(at: _Gathered) -> Iterator[Batch]:
+    """Where the equation has only a first derivative across the join, nothing else carries on."""
     softer = np.minimum(*(at.stiffness(side, at.normals()) for side in (0, 1)))
-    yield Batch((_continuity(at, at.points, softer),), at.sites, at.owners)
+    yield Batch((_continuity(at, softer),), at.sites, at.owners)
 
 
-def _continuity(at: _Gathered, beyond: Array, stiffness: Array) -> Constraint:
-    values, zero = (Rows.derivative(at.points), Rows.derivative(beyond).times(-1.0)), 0 * at.weights
+def _continuity(at: _Gathered, stiffness: Array) -> Constraint:
+    values, zero = (Rows.derivative(at.points), Rows.derivative(at.beyond).times(-1.0)), 0 * at.weights
     return _constraint(
         "interface", "continuity of value", values, zero, at.weights, np.sqrt(at.weights * stiffness)
     )
 
 
 def _joins(at: _Gathered) -> Iterator[Batch]:
-    equation, normals, dim = at.problem.equation, at.normals(), at.points.shape[1]
+    equation, normals = at.problem.equation, at.normals()
     user_normals, stretch = at.problem.frame.user_normals(normals)
     sides = [at.witnesses(side)[at.owners] for side in (0, 1)]
     (here, known), (there, known_there) = equation.interface(at.points, user_normals, sides)
-    beyond = at.points
-    if any(np.any(site.shift) for site in at.sites):
-        beyond = at.points + np.array([site.shift + np.zeros(dim) for site in at.sites])[at.owners]
-        there, known_there = equation.interface(beyond, user_normals, sides)[1]
+    if at.beyond is not at.points:
+        there, known_there = equation.interface(at.beyond, user_normals, sides)[1]
     stiffness = [at.stiffness(side, normals) for side in (0, 1)]
     softer, stiffer = np.minimum(*stiffness), np.maximum(*stiffness)
-    fluxes = here, replace(there, points=beyond).times(-1.0)
+    fluxes = here, replace(there, points=at.beyond).times(-1.0)
     constraints = (
-        _continuity(at, beyond, softer),
+        _continuity(at, softer),
         _constraint(
             "interface",
             "continuity of flux",

@@ -10,7 +10,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.holes import Hole, find_holes, small_parts
 from pinnwright.cells.singular import Series, Source, corner_series
 from pinnwright.geometry.tiles import Tile
-from pinnwright.problem.junctions import Junction, find_junctions
+from pinnwright.problem.junctions import ORDINARY_TIME, Junction, find_junctions
 from pinnwright.problem.terrain import Terrain
 
 NEARNESS = 0.3  # a point this near, over the tile's shorter side, slows its polynomials
@@ -26,6 +26,7 @@ SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow i
 
 class Landmarks:
     def __init__(self, terrain: Terrain):
+        self._terrain = terrain
         self.stretch, self.harmonic = terrain.stretch, terrain.problem.equation.is_principal
         self.junctions, dim = find_junctions(terrain), len(self.stretch)
         holes, self._tips = find_holes(terrain)
@@ -49,6 +50,12 @@ class Landmarks:
         if isinstance(landmark, Hole):
             return landmark.series(degree, self.harmonic)
         return corner_series(landmark, degree, self.harmonic)
+
+    def medium(self, material: int, point: Array) -> int:
+        """What junctions call the material at a point: theirs are those of one ordinary time."""
+        if not (self._terrain.timed and self.junctions):
+            return material
+        return int(self._terrain.materials(np.append(point[:-1], ORDINARY_TIME)[None])[0])
 
     def size(self, near: list[int], degree: int) -> int:
         """The most functions that these lend to a cell."""

@@ -5,6 +5,9 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
@@ -14,7 +17,7 @@ from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary, Condition, levels_of, read_conditions
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.setting import Frame, Setting
-from pinnwright.problem.sides import Side, find_sides
+from pinnwright.problem.sides import Side, at_time, find_sides
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import read_sheet
 
@@ -101,6 +104,33 @@ class Statement:
     @cached_property
     def sides(self) -> list[Side]:
         return find_sides(self.regions, self.boundary, self.setting)
+
+    def stores(self, points: Array, normals: Array) -> Array:
+        """Whether the condition at each boundary point has a derivative in time, as that of a tank has."""
+        return np.array([*self._storing, False])[self.boundary.which(points, normals)]
+
+    @cached_property
+    def _storing(self) -> list[bool]:
+        time = self.setting.space_dim
+        return [any(time in axes for axes in c.form.coefficients) for c in self.boundary.conditions]
+
+    @property
+    def has_store(self) -> bool:
+        return any(self._storing)
+
+    @cached_property
+    def store_starts_apart(self) -> bool:
+        """Whether the initial data on such a boundary differ from those just inside it."""
+        for side in self.sides if self.has_store else ():
+            points, _, normals = side.survey
+            points = at_time(points, self.setting, 1e-9)
+            step = np.pad(normals, ((0, 0), (0, 1))) * (1e-12 + 4 * self.frame.grain)
+            own = self.stores(points, normals) & (self.setting.body.shape.level((points + step)[:, :-1]) > 0)
+            for condition in self.placed("initial") if own.any() else ():
+                on, within = (condition.form.rows(points, side=points + way * step)[1] for way in (1, -1))
+                if not np.allclose(on[own], within[own], rtol=1e-9, atol=0):
+                    return True
+        return False
 
     @cached_property
     def constant_is_free(self) -> bool:

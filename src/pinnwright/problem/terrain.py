@@ -45,6 +45,16 @@ class Terrain:
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
 
+    @property
+    def carries_waves(self) -> bool:
+        """Whether detail travels on for ever, where diffusion would smooth it."""
+        equation = self.problem.equation
+        return self.timed and (equation.type == "hyperbolic" or not equation.diffusion.any())
+
+    def starts_afresh(self, time: float) -> bool:
+        """Whether this is the first time, or one at which the data change formula."""
+        return bool(np.abs(np.array([0.0, *self.problem.moments]) - time).min() < self.touch)
+
     def materials(self, points: Array) -> Array:
         """For each point OUTSIDE, or a number that is the same wherever the equation's tests are."""
         found, inside = np.full(len(points), OUTSIDE), self.shape.level(points[:, : self.space]) < 0
