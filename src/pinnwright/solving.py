@@ -143,7 +143,7 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(fit.field, reference.field, evidence, advice)
     with blas_threads(1):
-        notes = list(problem.notes)
+        notes = [*problem.setting.scope.notes, *problem.notes]
         evidence = replace(evidence, doubts=evidence.doubts + unseen_parts(problem, evidence.checks))
         if problem.unresolved and not evidence.follows_seams:
             if "delta" in problem.equation.node.ops:  # an interface condition is missing

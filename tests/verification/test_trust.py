@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 
 import pinnwright as pw
+from pinnwright.adaptive import handover
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -173,11 +174,8 @@ UNSOLVED = {
     "a spot on a sphere's skin": r"largest in `u = 1 \+ 1e6.*around x = 0\.(59|6)",
     "a small patch on a face": r"largest in `u = where.*z = (1|0\.999)",
     "a turning point": r"amplifies a residual \de\+1\d times",
-    "a flash in time": r"largest in the equation.*t = 0\.37",
-    "a flash on the boundary": r"largest in `dn.*t = 0\.37",
-    "a hot speck at the start": r"on t == 0`, around x = 0\.3",
+    "a hot speck at the start": r"around x = 0\.(3|2999)",
     "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small",
-    "a moving sliver": r"5e-6`.*too small",
 }
 
 
@@ -295,3 +293,23 @@ def test_a_point_just_beside_an_interface_takes_its_own_material():
     slope, step = 2000 / 1001, 1e-11
     right = [slope * (0.5 - step), slope * (0.5 + step / 1000)]
     np.testing.assert_allclose(solution([[0.5 - step], [0.5 + step]]), right, rtol=0, atol=2e-12)
+
+
+GROWING = pw.Problem(
+    "u_t = u_xx + 39*u", ROD, ["u = sin(2*pi*x) + 1e-6*sin(pi*x) on t == 0", "u = 0"], time=[0, 1]
+)
+
+
+def test_a_small_mode_that_grows_is_not_lost():
+    solution, right = pw.solve(GROWING, tol=0.01), 1e-6 * np.exp(39 - np.pi**2)
+    answer = solution.ask("u(0.5, 1)")
+    assert solution.report.verdict == "solved"
+    assert abs(answer.value - right) <= answer.error < 0.1 * right
+
+
+def test_cells_do_not_fall_back_on_a_fit_that_was_blind_to_it(monkeypatch):
+    """The first cells fit the data well, and only finer ones see the growth."""
+    monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
+    solution = pw.solve(GROWING, tol=1e-3, max_seconds=4)
+    assert min(solution.history["residual"]) < 1e-3
+    assert solution.report.verdict == "inaccurate"

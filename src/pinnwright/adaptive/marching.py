@@ -26,6 +26,7 @@ MOST_IN_TIME = {1: 18, 2: 8, 3: 5}  # frequencies in time, by dimension of space
 # an error handed on from there grows from window to window.
 OVERLAP = 0.12
 SPARSE_COST = 2  # a lattice's windows shorten with the square of the dimension; sparse units' need not
+MOST_GROWTH = 3.0  # e-foldings in a window; with more, a small mode that grows may lie outside its span
 MOST_CUTS = 8  # times that one window may be shortened
 PASSES = 3  # the march is repeated more accurately if the errors added up to more than planned
 NEXT_AIM = 0.3  # a repeated march aims at this share of the tolerance
@@ -144,7 +145,8 @@ def _advanced(
     began, left, waves = now(), run.seconds_left, problem.equation.type == "hyperbolic"
     hurried = at.stopped == "interrupt" or left <= at.pace
     limit = min([1.0, *(m for m in problem.moments if m > at.start + 1e-13 and not hurried)])
-    length = max(at.length, (1 - at.start) * min(1.0, at.pace / max(left, 1e-9)))  # to end in time
+    length = min(at.length, MOST_GROWTH / max(problem.equation.growth, 1.0))
+    length = max(length, (1 - at.start) * min(1.0, at.pace / max(left, 1e-9)))  # to end in time
     count = np.ceil((limit - at.start) / length - 0.1)
     end = limit if hurried or count <= 1 else at.start + (limit - at.start) / count
     length = end - at.start

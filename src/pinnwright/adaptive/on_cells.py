@@ -1,6 +1,7 @@
-"""The default method on a steady problem that one network cannot solve: the same loop, on a tree of cells."""
+"""The default method on a problem that one network cannot solve: the same loop, on a tree of cells."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,13 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.checks import across_jumps
-from pinnwright.verification.cell_estimate import CellEstimate, cell_basis, cell_errors, cell_estimate
+from pinnwright.verification.cell_estimate import (
+    CellEstimate,
+    cell_basis,
+    cell_errors,
+    cell_estimate,
+    hidden_growth,
+)
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
 
@@ -50,10 +57,10 @@ class CellSteps:
         return split_further(self.task, self.system.landmarks, rounds, self.worst_cases)
 
     def best(self, rounds: Sequence[Round]) -> Round:
-        plan, found = min(rounds, key=lambda kept: kept.estimate.worst)
-        return Round(
-            plan, cell_estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
-        )
+        last = rounds[-1].estimate
+        plan, found = min(rounds, key=lambda kept: kept.estimate.worst * hidden_growth(kept.estimate, last))
+        found = cell_estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
+        return Round(plan, replace(found, alignment=found.alignment * hidden_growth(found, last)))
 
 
 def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:

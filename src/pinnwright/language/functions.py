@@ -17,7 +17,7 @@ from pinnwright.language.allowance import OPERAND, spend
 from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compare, multiply
 
-Value = Any  # a Node, an array of nodes, a Shape, a Table or a file's name
+Value = Any  # a Node, an array of nodes, a Shape, a Sheet or a file's name
 
 
 def numeric(value: Value) -> Value:

@@ -55,6 +55,8 @@ class Scope:
         self.names: tuple[str, ...] = ()
         self.example = np.zeros((0, 0))
         self.origins: dict[Node, Syntax] = {}  # the first text that gave each node, for messages
+        self.notes: list[str] = []
+        self._tables: dict[tuple[Sheet, tuple[int, ...]], Table] = {}  # by the order of their columns
         self._values: dict[str, Value] = {}
         self._pending: list[str] = []
         self._allowance = Allowance()
@@ -289,13 +291,33 @@ class Scope:
         if name in ALGEBRA or name in VectorCalculus(1).functions:
             return _checked_call(name, ALGEBRA.get(name) or self._space().functions[name], args, named)
         target = self.lookup(name)
-        if isinstance(target, Table):
-            if named or len(args) != target.arity:
-                raise ProblemError(f"the table {quote(name)} takes {target.arity} argument(s), in order.")
-            return elementwise(lambda *items: make("call", items, (target, ())), *args)
+        if isinstance(target, Sheet):
+            table = self._table(name, target, args)
+            if named or len(args) != table.arity:
+                raise ProblemError(f"the table {quote(name)} takes {table.arity} argument(s), in order.")
+            return elementwise(lambda *items: make("call", items, (table, ())), *args)
         if scalar(target).is_number or scalar(target).op == "coordinate":
             raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
         return self._at(scalar(target), self._location(args, named))
+
+    def _table(self, name: str, sheet: Sheet, args: list[Value]) -> Table:
+        """The sheet as a function, with the columns that are named for the call's coordinates bound to them."""
+        plain = order = tuple(range(sheet.values.shape[1]))
+        labels = [self.names[a.value] if isinstance(a, Node) and a.op == "coordinate" else "" for a in args]
+        if len(args) == len(plain) - 1:
+            order = sheet.order_for(labels, self.names)
+        # A call with no coordinate, as g(0.5, 0), means the function that the others have made of the sheet.
+        if not any(labels):
+            order = next((known for other, known in self._tables if other is sheet), order)
+        if (sheet, order) not in self._tables:
+            names = tuple(sheet.names[column] for column in order) if sheet.names else ()
+            self._tables[sheet, order] = Table(Sheet(sheet.source, names, sheet.values[:, order]))
+            if order != plain:
+                self.notes.append(
+                    f"The columns of {quote(sheet.source)} were taken by their names, not in their order: "
+                    f"{quote(name)} is {quote(names[-1])} as a function of {quote(', '.join(names[:-1]))}."
+                )
+        return self._tables[sheet, order]
 
     def _location(self, args: list[Value], named: dict[str, Value]) -> dict[int, Node]:
         """Coordinates given in order or by name, less those that are left free as in u(0, t)."""
@@ -334,7 +356,7 @@ class Scope:
         if name in READERS and not from_file:
             raise ProblemError(f"it needs a file's name in quotes, as in {name}('data.csv').")
         if name == "table":
-            return Table(self.read(args[0]))
+            return self.read(args[0])
         if name == "samples":
             self._space()
             wanted = [(label, f"x{axis}") for axis, label in enumerate(self.names)]

@@ -14,7 +14,7 @@ from pinnwright.language.calculus import linear_parts
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import ONE, Node, walk
 from pinnwright.language.syntax import parse
-from pinnwright.problem.forms import Form, dense, difference, first_order, smooth_part
+from pinnwright.problem.forms import Form, dense, difference, first_order, smooth_part, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
@@ -87,6 +87,12 @@ class Equation:
         if self.time_order:
             return float(np.sign(np.nanmedian(self.leading_in_time(self._survey))))
         return -float(np.sign(self.diffusion.sum())) or 1.0
+
+    @cached_property
+    def growth(self) -> float:
+        """The fastest rate, in unit time, at which the term with no derivative makes a solution grow."""
+        rates = -zeroth_order(self._survey) / self.leading_in_time(self._survey)
+        return float(np.nanmax(rates, initial=0.0)) ** (1 / self.time_order)
 
     @cached_property
     def type(self) -> Type:

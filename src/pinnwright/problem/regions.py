@@ -47,7 +47,7 @@ def switches(roots: Iterable[Node]) -> list[Node]:
             found[node.args[0]] = None
         elif node.op == "call" and isinstance(table := node.value[0], Table):
             for i, arg in enumerate(node.args):
-                knots = table.kinks(i)
+                knots = table.kinks(i, MOST_SWITCHES)
                 if len(knots) <= MOST_SWITCHES:
                     found |= {nodes.compare("<", arg - knot): None for knot in knots}
     return [test for test in found if test.free]

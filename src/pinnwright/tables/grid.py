@@ -9,6 +9,10 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 
 ROUNDING = 16 * np.finfo(float).eps  # of a knot or a value, with room for the arithmetic that made it
+OUTSTANDING, AROUND = (
+    12.0,
+    41,
+)  # a bend stands out at so many times the median of so many; noise all but never does
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +42,21 @@ class Grid:
             total = total + term
         return total
 
-    def kinks(self, i: int) -> np.ndarray:
-        """The interior knots of axis i where some slope changes by more than rounding explains."""
+    def kinks(self, i: int, most: int) -> np.ndarray:
+        """The interior knots of axis i where some slope changes by more than rounding explains.
+
+        If there are more than `most`, those that stand out from the knots around them. The others are a smooth
+        curve or noise, either of which any points see.
+        """
         knots = self.axes[i]
         values = np.moveaxis(self.values, i, 0).reshape(len(knots), -1)
         steps = np.diff(knots)[:, None]
         slopes = np.diff(values, axis=0) / steps
         noise = ROUNDING * (np.abs(values).max() + np.abs(slopes) * np.abs(knots).max()) / steps
-        return knots[1:-1][(np.abs(np.diff(slopes, axis=0)) > noise[1:] + noise[:-1]).any(axis=1)]
+        bends = np.abs(np.diff(slopes, axis=0))
+        is_kink = bends > noise[1:] + noise[:-1]
+        if is_kink.any(axis=1).sum() > most:
+            from scipy.ndimage import median_filter
+
+            is_kink &= bends > OUTSTANDING * median_filter(bends, (AROUND, 1), mode="mirror")
+        return knots[1:-1][is_kink.any(axis=1)]

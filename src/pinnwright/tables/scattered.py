@@ -54,7 +54,7 @@ class Scattered:
             result = np.zeros(len(points))
         return np.where(known, result, np.nan).reshape(args[0].shape)
 
-    def kinks(self, i: int) -> np.ndarray:
+    def kinks(self, i: int, most: int) -> np.ndarray:
         """None: the slope changes across slanted faces, not at values of one argument."""
         return np.empty(0)
 

@@ -44,6 +44,22 @@ class Sheet:
             )
         return self.values[:, [found[position] for position in range(len(wanted))] + rest]
 
+    def order_for(self, arguments: Sequence[str], coordinates: Sequence[str]) -> tuple[int, ...]:
+        """The columns that a call means, the value last. An argument is a coordinate's name, or else empty.
+
+        The last column stops being the value only if the header leaves no doubt: `x, y` called as g(y) is a
+        plain graph, and `time, T` called as g(t) is a temperature.
+        """
+        width, wanted = self.values.shape[1], [(name,) if name else () for name in arguments]
+        found = self._find(wanted) if self.names else {}
+        rest = [column for column in range(width) if column not in found.values()]
+        if width - 1 not in rest:
+            is_exact = all(self.names[column] == arguments[place] for place, column in found.items())
+            is_clear = len(rest) == 1 and self.names[rest[0]] not in coordinates
+            if not (is_clear and (is_exact or len(found) > 1)):
+                return tuple(range(width))
+        return tuple(found[place] if place in found else rest.pop(0) for place in range(width))
+
     def _find(self, wanted: Sequence[Sequence[str]]) -> dict[int, int]:
         """The column of each wanted position. Exact names go first, so `T` is never taken for `t`."""
         found: dict[int, int] = {}

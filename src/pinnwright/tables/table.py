@@ -1,6 +1,7 @@
 """A sheet as a function: its last column, interpolated linearly in the others."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -60,9 +61,9 @@ class Table:
         arrays = xp.broadcast_arrays(*(xp.asarray(x, dtype=float) for x in args))
         return self._interpolant.evaluate([self._clamp(i, x) for i, x in enumerate(arrays)], derivative)
 
-    def kinks(self, i: int) -> np.ndarray:
+    def kinks(self, i: int, most: int = sys.maxsize) -> np.ndarray:
         """The sorted interior values of argument i where the slope changes; empty for scattered rows."""
-        return self._interpolant.kinks(i)
+        return self._interpolant.kinks(i, most)
 
     def _clamp(self, i: int, x: Array) -> Array:
         xp = namespace(x)

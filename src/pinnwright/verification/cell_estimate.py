@@ -88,6 +88,11 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
     return replace(found, alignment=alignment, reference=reference)
 
 
+def hidden_growth(found: CellEstimate, finer: CellEstimate) -> float:
+    """The factor on a fit's error for what finer cells showed it to be blind to, as a mode that grows."""
+    return float(np.fmax(1.0, finer.amplification / (AGREEING * found.amplification + 1e-300)))
+
+
 def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     """The bundle holds random error fields, and the change from the reference, whose cells' errors add up."""
     fit, cells, changes = found.fit, found.fit.carved.cells, None

@@ -1,0 +1,101 @@
+"""Problems in time that need cells, against closed forms and series."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import pinnwright as pw
+from pinnwright.adaptive import handover
+
+ROD = "box(x=[0, 1])"
+ODD = 2 * np.arange(4000) + 1
+
+
+@pytest.fixture(autouse=True)
+def on_cells(monkeypatch):
+    monkeypatch.setattr(handover, "MOST_SIDES", {2: 0, 3: 0})
+
+
+def solved(*text, tol=1e-6, **keys):
+    solution = pw.solve(pw.Problem(*text, **keys), tol=tol, max_seconds=300)
+    report = solution.report
+    assert report.verdict == "solved" and "cells" in report.method
+    assert "exact" not in keys or report.true_error <= report.error_estimate
+    return solution
+
+
+def holds(answer, right, within):
+    return abs(answer.value - right) <= answer.error <= within * abs(right)
+
+
+def test_a_spreading_gaussian_and_its_questions(tmp_path):
+    let = {"g": "exp(-x^2/(4*(t + 0.001)))/sqrt(4*pi*(t + 0.001))"}
+    conditions = ["u = g on t == 0", "u = g"]
+    solution = solved("u_t = u_xx", "box(x=[-1, 1])", conditions, time=[0, 1], let=let, exact="g")
+    for time in (0, 0.25, 1):
+        spread = np.sqrt(4 * (time + 0.001))
+        assert holds(solution.ask(f"integral(u, t={time})"), special.erf(1 / spread), 1e-4)
+        assert holds(solution.ask(f"maximum(u, t={time})"), 1 / spread / np.sqrt(np.pi), 1e-4)
+    flux = -np.exp(-1 / 4.004) / np.sqrt(4.004 * np.pi) / 1.001
+    assert holds(solution.ask("boundary_integral(dn(u), t=1)"), flux, 1e-2)
+    assert holds(solution.ask("reaches(u, 1, x=0)"), 1 / (4 * np.pi) - 0.001, 1e-3)
+    solution.save(tmp_path / "saved.npz")
+    assert pw.load(tmp_path / "saved.npz").ask("mean(u, t=0.5)") == solution.ask("mean(u, t=0.5)")
+
+
+def test_a_tank_keeps_its_own_initial_value():
+    """A stirred tank on the end of a long rod, of the capacity of one unit of its length: exp(t) erfc(√t)."""
+    conditions = ["u = where(x <= 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "u = 0 on x == 12"]
+    solution = solved("u_t = u_xx", "box(x=[0, 12])", conditions, time=[0, 1], tol=1e-4)
+    assert holds(solution.ask("u(0, 0.5)"), special.erfcx(np.sqrt(0.5)), 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
+def test_a_tank_on_a_plate_is_not_called_solved():
+    conditions = ["u = where(x <= 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "dn(u) = 0 elsewhere"]
+    report = pw.solve(
+        pw.Problem("u_t = laplace(u)", "box(x=[0, 1], y=[0, 1])", conditions, time=[0, 1])
+    ).report
+    assert report.verdict == "inaccurate" and "starts from another value" in report.message
+
+
+def test_a_problem_that_runs_backwards():
+    conditions = ["V = sin(pi*x) on t == 2", "V = 0"]
+    solved("V_t + V_xx = 0", ROD, conditions, unknown="V", time=[1, 2], exact="exp(pi^2*(t - 2))*sin(pi*x)")
+
+
+def test_a_pulse_goes_round_a_ring():
+    let = {"g": "exp(3*cos(2*pi*(x - t)))"}
+    solved(
+        "u_t + u_x = 0", ROD, ["u = g on t == 0", "periodic in x"], time=[0, 2], tol=1e-4, let=let, exact="g"
+    )
+
+
+def test_a_wave_from_rest_and_a_push():
+    conditions = ["u = 0", "u = sin(pi*x) on t == 0", "u_t = 6*pi*sin(3*pi*x) on t == 0"]
+    exact = "sin(pi*x)*cos(2*pi*t) + sin(3*pi*x)*sin(6*pi*t)"
+    solved("u_tt = 4*u_xx", ROD, conditions, time=[0, 2], exact=exact)
+
+
+def test_a_heated_disc_loses_what_its_series_says():
+    conditions = ["u = 0 on t == 0", "u = 0"]
+    solution = solved("u_t = laplace(u) + 1", "ball([0, 0], 1)", conditions, time=[0, 0.2], tol=3e-3)
+    zeros = special.jn_zeros(0, 50)
+    assert holds(solution.ask("mean(u, t=0.1)"), 1 / 8 - 4 * np.sum(np.exp(-0.1 * zeros**2) / zeros**4), 0.02)
+    lost = np.pi * (1 - 4 * np.sum(np.exp(-0.1 * zeros**2) / zeros**2))
+    assert holds(solution.ask("boundary_integral(-dn(u), t=0.1)"), lost, 0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rod_with_a_random_pulse_matches_its_series(seed):
+    rng = np.random.default_rng(seed)
+    length, span = 10 ** rng.uniform(-4, 4, 2)
+    start, lasting, rate = rng.uniform(0.1, 0.6), 10 ** rng.uniform(-4, -1), 10 ** rng.uniform(-1.5, 0)
+    let = {"a": rate * length**2 / span, "first": start * span, "last": (start + lasting) * span}
+    equation = "u_t = a*u_xx + where(t > first and t < last, 1/(last - first), 0)"
+    solution = solved(
+        equation, f"box(x=[0, {length}])", ["u = 0 on t == 0", "u = 0"], time=[0, span], tol=1e-4, let=let
+    )
+    decay = rate * (np.pi * ODD) ** 2
+    modes = -np.expm1(-decay * lasting) / (decay * lasting) * np.exp(-decay * (0.8 - start - lasting))
+    assert holds(solution.ask(f"mean(u, t={0.8 * span})"), modes @ (8 / (np.pi * ODD) ** 2), 0.02)
