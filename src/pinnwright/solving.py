@@ -23,6 +23,7 @@ from pinnwright.running import fit_with
 from pinnwright.verification.audit import against, contradicts, denser
 from pinnwright.verification.bounds import bounds
 from pinnwright.verification.coverage import unseen_parts
+from pinnwright.verification.extremes import unseen_peaks
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Report
 from pinnwright.verification.verdict import judge, with_answers
@@ -144,7 +145,8 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
         evidence = against(fit.field, reference.field, evidence, advice)
     with blas_threads(1):
         notes = [*problem.setting.scope.notes, *problem.notes]
-        evidence = replace(evidence, doubts=evidence.doubts + unseen_parts(problem, evidence.checks))
+        unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, fit.field, evidence.checks)
+        evidence = replace(evidence, doubts=evidence.doubts + unseen)
         if problem.unresolved and not evidence.follows_seams:
             if "delta" in problem.equation.node.ops:  # an interface condition is missing
                 evidence = replace(evidence, doubts=(problem.unresolved, *evidence.doubts))

@@ -90,7 +90,7 @@ def fit(task: Task, layout: Layout, deadline: float = np.inf) -> Fit:
         surveyed=coefficients @ values,
         nulls=nulls,
         excess=excess,
-        unmatched=float(np.linalg.norm(factor.upper[:, size:] @ excess)),
+        unmatched=float(np.linalg.norm(factor.upper[size:, size:] @ excess)),
         near_nulls=[space.field(row / np.linalg.norm(row @ values)) for row in near_nulls[:size].T],
         importance=importance,
         description={"units": size, "points": points, "families": dict(families), **describe(devices)},
@@ -114,10 +114,12 @@ def _survey(space: Space, constraints: list[Constraint]) -> tuple[list[Rows], Ar
     chosen = np.searchsorted(ends, (np.arange(SURVEY) + 0.5) / SURVEY * ends[-1])
     survey, values = [], []
     for constraint in inside:
-        if len(own := chosen[(chosen >= 0) & (chosen < len(constraint))]):
-            survey.append(constraint.values[own].times(SURVEY**-0.5))
-            values.append(np.zeros((space.size, len(own))))
-            space.add_to(values[-1], survey[-1])
+        own, share = chosen[(chosen >= 0) & (chosen < len(constraint))], 1 / SURVEY
+        if not len(own):  # a part too small for a point of its own may still hold a free mode
+            own, share = constraint.measure.argmax(keepdims=True), constraint.measure.sum() / ends[-1]
+        survey.append(constraint.values[own].times(share**0.5))
+        values.append(np.zeros((space.size, len(own))))
+        space.add_to(values[-1], survey[-1])
         chosen = chosen - len(constraint)
     return survey, np.hstack(values)
 

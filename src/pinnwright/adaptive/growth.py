@@ -14,6 +14,7 @@ from pinnwright.linalg.team import now
 from pinnwright.problem.rows import Field
 from pinnwright.verification.estimate import OVERFIT, Estimate
 from pinnwright.verification.spectrum import can_resonate
+from pinnwright.verification.trapping import is_oblique
 
 PATIENCE = 4  # fits in a row that may gain nothing
 LEAST_GAIN = 1.25  # a fall in the residual that counts as progress
@@ -52,7 +53,8 @@ def _may_be_singular(fit: Fit) -> bool:
     held = {
         c.terms[0].region for c in fit.constraints if c.kind != "periodic" and c.terms[0].zeroth is not None
     }
-    return (len(problem.regions) > max(1, len(held)) and not joined) or can_resonate(fit)
+    has_loose_part = len(problem.regions) > max(1, len(held)) and not joined
+    return has_loose_part or can_resonate(fit) or is_oblique(problem, fit.constraints)
 
 
 def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.adaptive.handover import reason_for_cells, solve_on_either
+from pinnwright.adaptive.handover import reason_for_cells
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.noisy import noisy_result
+from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
 from pinnwright.adaptive.task import Round, Task
 from pinnwright.contract import Result, Run
@@ -40,7 +41,7 @@ class Adaptive:
             else:
                 plan, settled = kept_plan(run)
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
-                result = solve_on_either(task, plan, history.add, history.add_and_keep)
+                result = solve_probed(task, plan, history.add, history.add_and_keep)
         fits = len(history.columns["units"])
         return replace(result, description=result.description | {"fits": fits}, history=history.columns)
 

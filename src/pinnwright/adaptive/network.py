@@ -39,7 +39,9 @@ class NetworkSteps:
         return estimate(fitted, check_of(task, fitted), others, task.settled)
 
     def is_done(self, found: Estimate) -> bool:
-        return agreed(found.error <= self.task.goal(found.size) and found.settled and not new_nulls(found))
+        is_accurate = found.error <= self.task.goal(found.size) and found.settled
+        is_undecided = found.may_be_imbalanced and not self.task.is_at_rounding(found)
+        return agreed(is_accurate and not is_undecided and not new_nulls(found))
 
     def refine(self, rounds: Sequence[Round]) -> Plan | Stop:
         match rounds[-1].plan:

@@ -17,11 +17,18 @@ from pinnwright.geometry.quadrature import integrate
 from pinnwright.linalg.least_squares import Factor, triangle
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.units.means import exact_means
-from pinnwright.verification.estimate import Estimate, basis_of, doubts_of, errors_of
+from pinnwright.verification.estimate import (
+    CLEAR_IMBALANCE,
+    STANDS_OUT,
+    Estimate,
+    basis_of,
+    doubts_of,
+    errors_of,
+)
 from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Uncertainty
 
-CLEAR = 300.0  # an imbalance counts when it is this many times the residual that remains without it
+ROUNDED_DATA = 1e-6  # data typed to seven digits balance this well; a looser `tol` excuses no more
 LEAST_IMBALANCE = 1e-10  # of the data; a smaller one is rounding
 JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
 
@@ -78,10 +85,13 @@ def _singularity(task: Task, found: Estimate, check: Check) -> Singularity | Non
         return None
     only_constant = task.problem.constant_is_free and len(fit.nulls) == 1
     data = np.sqrt(sum(np.sum((c.weight * c.target) ** 2) for c in check.constraints))
-    least = max(LEAST_IMBALANCE + 100 * task.problem.frame.grain, 0.1 * tol)
-    if check.norm > max(CLEAR * found.residual, least * data):
+    least = max(LEAST_IMBALANCE + 100 * task.problem.frame.grain, 0.1 * min(tol, ROUNDED_DATA))
+    is_unmatched = (
+        fit.unmatched > STANDS_OUT * found.residual
+    )  # else a solution without that source exists too
+    if is_unmatched and check.norm > max(CLEAR_IMBALANCE * found.residual, least * data):
         return Singularity("inconsistent", only_constant, float(fit.excess[0]), _loss_floor(task, fit))
-    resolved = check.norm <= max(tol, 1e-6) * data
+    resolved = check.norm <= max(tol, ROUNDED_DATA) * data
     return Singularity("not_unique", False) if resolved and not only_constant else None
 
 

@@ -39,7 +39,7 @@ class Fit:
     surveyed: Array  # the fit there
     nulls: tuple[Field, ...]  # known solutions of the homogeneous problem
     excess: Array  # their α
-    unmatched: float  # the norm of the part of the data that those sources stand for
+    unmatched: float  # the norm of the part of those sources that no function of the space can match
     near_nulls: list[Field]  # further functions of size 1 whose residual here is rounding
     importance: Array  # for each group of columns that was asked about, what leaving it out would cost
     description: dict[str, Any]  # for the report

@@ -13,21 +13,43 @@ from pinnwright.arrays import Array
 
 TOUCHING = 1e-10  # distances below this, in a domain of size 2, count as zero
 SCAN = np.linspace(0, 1, 65)
+SAMPLES_PER_TURN = 8  # with fewer, a scan may be stepping over whole waves
+MOST_SAMPLES = 20_000
+
+
+def _scanned(function: Callable[[Array], Array], hints: Array) -> tuple[Array, Array]:
+    """Places in [0, 1], enough to show each of the function's turns, and its values there."""
+    places = SCAN
+    while True:
+        s = np.union1d(places, hints)
+        s = s[np.diff(s, prepend=-1) > 1e-14]  # two hints that differ by rounding would hide a dip
+        values = function(s)
+        steps = np.diff(values)
+        turns = np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > TOUCHING])))
+        if turns * SAMPLES_PER_TURN < len(places) or len(places) > MOST_SAMPLES:
+            return s, values
+        places = np.linspace(0, 1, 4 * len(places) + 1)
+
+
+def _dips(values: Array, zero: float) -> Array:
+    """The samples beside which a function may come back to zero, the two ends among them."""
+    size = np.abs(values)
+    around, signs = np.pad(size, 1, "reflect"), np.pad(np.sign(values), 1, "reflect")
+    rise = np.maximum(around[:-2], around[2:]) - size
+    bends = np.diff(size, 2)[[0, -1]]
+    rise[[0, -1]] = bends  # an end has one neighbour, which may be just as low
+    is_lowest = size <= np.minimum(around[:-2], around[2:])
+    return np.flatnonzero(is_lowest & (zero < size) & (size < rise) & (signs[:-2] * signs[2:] > 0))
 
 
 def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = TOUCHING) -> list[float]:
     """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
-    s = np.union1d(SCAN, hints)
-    s = s[np.diff(s, prepend=-1) > 1e-14]  # two hints that differ by rounding would hide a dip
-    values = function(s)
-    size = np.abs(values)
-    rise = np.maximum(size[:-2], size[2:]) - size[1:-1]
-    dips = (size[1:-1] <= np.minimum(size[:-2], size[2:])) & (size[1:-1] < rise) & (size[1:-1] > zero)
-    for i in np.flatnonzero(dips & (values[:-2] * values[2:] > 0)):
-        low, high = s[i], s[i + 2]
+    s, values = _scanned(function, hints)
+    for i in _dips(values, zero):
+        low, high = s[max(i - 1, 0)], s[min(i + 1, len(values) - 1)]
         for _ in range(5):
             fine = low + (high - low) * SCAN
-            best = int(np.argmin(np.sign(values[i + 1]) * function(fine)).clip(1, len(fine) - 2))
+            best = int(np.argmin(np.sign(values[i]) * function(fine)).clip(1, len(fine) - 2))
             low, high = fine[best - 1], fine[best + 1]
         s = np.append(s, fine[best])
     if len(s) > len(values):

@@ -1,10 +1,9 @@
-"""Integrals of a solution on cells, by each cell's own rules, bisected where two of them disagree."""
+"""Integrals of a solution on cells, by each cell's own rules."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,49 +19,27 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Selection
 from pinnwright.results.narrows import SEEN, Gauge, gauges
+from pinnwright.results.pieces import MORE_POINTS, SMALLEST, Integral, Piece, Points, Rule, summed
+from pinnwright.results.thresholds import OVERHEAD, Threshold, exposed, moving_levels
 from pinnwright.results.variants import ANSWER, Variants
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
 SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar
-WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
-FINER = 3  # more points along each line, in the second rule
-SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
-MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
-MORE_POINTS = 400_000  # beyond those of the first round
 SLIVER = 1e-13  # a point that stands for less length may be within rounding of a singular one
-SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
-
-
-class Points(NamedTuple):
-    points: Array
-    weights: Array
-    cells: Array
-    normals: Array
-
-
-Rule = Callable[[Array, Array, int], Iterator[Points]]  # from a box and the points along each line
-
-
-class Piece(NamedTuple):
-    """A box, and how to put points on what is integrated within it."""
-
-    low: Array
-    high: Array
-    order: int  # points along each line
-    rule: Rule
-
-    def halves(self, axis: int) -> list[Piece]:
-        here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
-        return [
-            self._replace(high=np.where(here, middle, self.high)),
-            self._replace(low=np.where(here, middle, self.low)),
-        ]
 
 
 class _Rules:
-    """`extra` are the surfaces at which the integrand, or the part that is wanted, changes."""
+    """`extra` and `thresholds` are the surfaces at which the integrand, or the part that is wanted, changes."""
 
-    def __init__(self, field: Mosaic, variants: Variants, extra: Sequence[seams.Seam], time: float | None):
+    def __init__(
+        self,
+        field: Mosaic,
+        variants: Variants,
+        extra: Sequence[seams.Seam],
+        thresholds: Sequence[Surface],
+        time: float | None,
+    ):
+        self.thresholds = thresholds
         self.atlas, self.shape, self.extra = field.atlas, variants.setting.body.shape, extra
         self.slits, self.counts = slits_of(self.shape), np.zeros(len(field.atlas.lows) + 1, int)
         self.counts[field.atlas.tiles] = field.degrees[field.atlas.cells] + 1  # and 0 for an empty tile
@@ -81,7 +58,7 @@ class _Rules:
             for seam in self.extra
             if ((seam.extents[:, 0] <= high) & (seam.extents[:, 1] >= low)).all(axis=1).any()
         )
-        return [seam.surface for seam in near if seam.surface.crosses(low, high)]
+        return [s for s in (*(seam.surface for seam in near), *self.thresholds) if s.crosses(low, high)]
 
     def _surfaces(self, tile: int) -> tuple[Surface, ...]:
         return () if tile == BEYOND else self.atlas.surfaces_of(tile)
@@ -155,66 +132,31 @@ def _graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
 
 def integral_on_cells(
     field: Mosaic, integrand: Node, part: Node | None, time: float | None, variants: Variants
-) -> tuple[Array, float]:
-    """By variant, in unit coordinates, and the error of its quadrature. `part` is a test on the boundary."""
+) -> Integral:
+    """In unit coordinates. `part` is a test on the boundary."""
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
     extra = [seam for test in tests + ([] if part is None else [part]) for seam in seams.of_test(test, frame)]
-    rules, selection = _Rules(field, variants, extra, time), part and Selection(part, frame)
+    thresholds = [_threshold(level, variants) for level in moving_levels(integrand)]
+    rules, selection = _Rules(field, variants, extra, thresholds, time), part and Selection(part, frame)
 
-    def sums(pieces: Sequence[Piece], finer: int, alone: bool) -> tuple[Array, Array]:
-        """For each piece its integral by variant, and its number of points."""
-        found = [(i, at) for i, p in enumerate(pieces) for at in p.rule(p.low, p.high, p.order + finer)]
-        if not found:
-            return np.zeros((1 if alone else len(variants), len(pieces))), np.zeros(len(pieces))
-        owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
-        points, weights, cells, normals = map(np.concatenate, zip(*(at for _, at in found), strict=True))
-        if selection:
-            own = selection(points, normals) & (weights > SLIVER ** max(1, space - 1))
-            owners, points, cells, normals = owners[own], points[own], cells[own], normals[own]
-            weights = weights[own] * frame.user_normals(normals)[1]
-        values = variants.evaluate(program, points, normals if selection else None, cells, alone) * weights
-        return np.array([np.bincount(owners, row, len(pieces)) for row in values]), np.bincount(
-            owners, minlength=len(pieces)
-        )
+    def terms(at: Points, alone: bool) -> Array:
+        if not selection:
+            return variants.evaluate(program, at.points, None, at.cells, alone) * at.weights
+        own = selection(at.points, at.normals) & (at.weights > SLIVER ** max(1, space - 1))
+        found, normals = np.zeros((1 if alone else len(variants), len(own))), at.normals[own]
+        found[:, own] = variants.evaluate(program, at.points[own], normals, at.cells[own], alone)
+        return found * at.weights * frame.user_normals(at.normals)[1]
 
-    pieces = _graded(
-        list(rules.boundary() if selection else rules.interior()), gauges(field, integrand, frame)
-    )
-    rough, counts = sums(pieces, 0, alone=False)
-    total, coarse = rough.sum(axis=1), rough[0, counts > 0]
-    pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
-    size = np.abs(coarse).sum()
+    pieces = list(rules.boundary() if selection else rules.interior())
+    pieces = _graded(pieces, gauges(field, integrand, frame))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
-    allowed = max(
-        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
-        1e-13 * size,
-    )
-    (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
-    for _ in range(MOST_ROUNDS):
-        doubts = SAFETY * np.abs(fine - coarse)
-        if not doubts.sum() > allowed or budget < 0:
-            break
-        is_worst = (doubts > doubts.max() / 8) & ~_is_smallest(pieces)
-        if not is_worst.any():
-            break
-        new = [half for i in np.flatnonzero(is_worst) for half in _bisected(pieces[i])]
-        (more_coarse,), (more_fine, counts) = sums(new, 0, alone=True)[0], sums(new, FINER, alone=True)
-        pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
-        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
-        budget -= 2 * counts.sum() + 100 * len(new)
-    unreached = np.abs(
-        fine[_is_smallest(pieces)]
-    ).sum()  # both rules miss about as much again of a singularity
-    return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum() + unreached)
+    if not thresholds:
+        return Integral(*summed(pieces, terms, variants, share))
+    pieces, hidden = exposed(pieces, lambda p: any(t.may_hide_in(p.low, p.high) for t in thresholds))
+    return Integral(*summed(pieces, terms, variants, share, OVERHEAD), hidden)
 
 
-def _is_smallest(pieces: Sequence[Piece]) -> Array:
-    return np.array([0 < np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)
-
-
-def _bisected(piece: Piece) -> list[Piece]:
-    found = [piece]
-    for axis in np.flatnonzero(piece.high > piece.low).tolist():
-        found = [half for part in found for half in part.halves(axis)]
-    return found
+def _threshold(level: Node, variants: Variants) -> Threshold:
+    program = Program.of([level])
+    return Threshold(lambda points: variants.evaluate(program, points, alone=True)[0])

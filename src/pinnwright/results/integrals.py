@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape, Sphere
+from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
@@ -26,6 +28,8 @@ from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.narrows import gauges, graded
+from pinnwright.results.pieces import Integral, Piece, Points, summed
+from pinnwright.results.thresholds import MOST_SPLITS, OVERHEAD, Threshold, exposed, moving_levels, shifted
 from pinnwright.results.variants import ANSWER, Variants, material_shapes
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
@@ -35,7 +39,11 @@ SHARE_OF_BAR = 0.2  # quadrature stops once its own error is this much of the so
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 ON_CURVES = 1e-6  # points are cheap there, and fluxes at corners need them
 
-Piece = tuple[Patch, int]  # and the material that it lies in
+CUT_ORDER = 8  # Gauss points along each line of a rule that is cut at a threshold
+LEVEL_SURVEY = 400  # points, of which those nearest to a threshold tell how uncertain it is
+UNSAMPLED = 2e-4  # the share of a patch that quasi-Monte Carlo's points all miss once in a thousand times
+
+Part = tuple[Patch, int]  # and the material that it lies in
 
 
 def materials(field: Field, setting: Setting) -> list[tuple[Body, int]]:
@@ -62,7 +70,7 @@ def _changes_of_condition(setting: Setting) -> Array:
     return np.reshape([curve.ends for curve in body.curves], (-1, 2))
 
 
-def _boundary(query: Query, node: Node, field: Field) -> list[Piece]:
+def _boundary(query: Query, node: Node, field: Field) -> list[Part]:
     marks = _changes_of_condition(query.setting) if query.setting.space_dim == 2 else ()
     return [
         (patch, region)
@@ -71,7 +79,7 @@ def _boundary(query: Query, node: Node, field: Field) -> list[Piece]:
     ]
 
 
-def interior(setting: Setting, integrand: Node, field: Field, time: float | None) -> list[Piece]:
+def interior(setting: Setting, integrand: Node, field: Field, time: float | None) -> list[Part]:
     """The domain, cut at the field's interfaces and where the integrand changes formula."""
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
     if time is not None:
@@ -90,27 +98,107 @@ def interior(setting: Setting, integrand: Node, field: Field, time: float | None
 
 def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> tuple[Array, float]:
     """An integral, mean or boundary integral by variant, and the error of its quadrature."""
-    setting, kind = query.setting, node.value[0]
-    time = query.fixed(node).get(setting.space_dim)
-    on_boundary = kind == "boundary_integral"
-    field = variants.solution
-    stretch = np.prod(setting.frame.scale[: setting.space_dim])
-    if isinstance(field, Mosaic):
-        values, error = integral_on_cells(
-            field, integrand, node.args[1] if on_boundary else None, time, variants
-        )
-        if kind == "mean":
-            (volume,), doubt = integral_on_cells(field, nodes.ONE, None, time, Variants(setting, field, None))
-            return values / volume, (error + abs(values[0]) * doubt / volume) / volume
-        return values * stretch, error * stretch
-    pieces = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
-    features = gauges(field, integrand, setting.frame)
-    panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in pieces]
-    values, error = _integrated(Program.of([integrand]), panels, variants, on_boundary)
-    if kind == "mean":
-        (volume,), doubt = integrate(lambda at: np.ones((1, len(at.points))), [c for c, _ in panels])
+    setting, plain = query.setting, Variants(query.setting, variants.solution, None)
+    values, error, hidden = _in_unit_coordinates(query, node, integrand, variants)
+    if levels := moving_levels(integrand):
+        error += _from_thresholds(query, node, integrand, levels, variants, values[0], hidden)
+    if node.value[0] == "mean":
+        (volume,), doubt, _ = _in_unit_coordinates(query, node, nodes.ONE, plain)
         return values / volume, (error + abs(values[0]) * doubt / volume) / volume
+    stretch = np.prod(setting.frame.scale[: setting.space_dim])
     return values * stretch, error * stretch
+
+
+def _from_thresholds(
+    query: Query,
+    node: Node,
+    integrand: Node,
+    levels: list[Node],
+    variants: Variants,
+    value: float,
+    hidden: float,
+) -> float:
+    """What the solution's error does by moving the thresholds, which no point of a rule shows, and what
+    may lie behind those that were not found."""
+    points = query.setting.scatter(LEVEL_SURVEY)
+    for axis, place in query.fixed(node).items():
+        points[:, axis] = place
+    bars, error = {}, 0.0
+    for level in levels:
+        found, pointwise = variants.at_points(Program.of([level]), points)
+        nearest = np.argsort(np.abs(found[0]))[: LEVEL_SURVEY // 4]
+        bars[level] = float(np.nanmax((variants.bar(found) + pointwise)[nearest]))
+    for sign in (1, -1) if any(bars.values()) else ():
+        moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})
+        error = max(error, abs(_in_unit_coordinates(query, node, moved, variants).values[0] - value))
+    for level in levels if hidden else ():
+        fixed = [
+            {other: nodes.number(sign if other is level else -1) for other in levels} for sign in (1, -1)
+        ]
+        jump = shifted(integrand, fixed[0]) - shifted(integrand, fixed[1])
+        size = nodes.choose("join", nodes.compare("<", jump), -jump, jump)
+        error += hidden * _in_unit_coordinates(query, node, size, variants).values[0]
+    return error
+
+
+def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Variants) -> Integral:
+    setting, field, on_boundary = query.setting, variants.solution, node.value[0] == "boundary_integral"
+    time = query.fixed(node).get(setting.space_dim)
+    if isinstance(field, Mosaic):
+        return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
+    parts = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
+    features, program = gauges(field, integrand, setting.frame), Program.of([integrand])
+    panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
+    if not (levels := moving_levels(integrand)):
+        return Integral(*_integrated(program, panels, variants, on_boundary))
+    found = [
+        _cut_at(levels, program, own, region, variants, on_boundary)
+        if own.patch.smooth and own.patch.dim in MOST_SPLITS
+        else Integral(
+            *_integrated(program, [(own, region)], variants, on_boundary), UNSAMPLED * bool(own.patch.dim)
+        )
+        for own, region in panels
+    ]
+    values, errors, hidden = zip(*found, strict=True)
+    return Integral(sum(values), sum(errors), max(hidden))
+
+
+def _cut_at(
+    levels: list[Node], program: Program, panels: Panels, region: int, variants: Variants, on_boundary: bool
+) -> Integral:
+    """By rules that end where the levels are zero. Pieces are boxes in the panels' cube."""
+
+    def threshold(level: Node, place: Callable[[Array], Placed]) -> Threshold:
+        own = Program.of([level])
+        return Threshold(lambda cube: variants.evaluate(own, place(cube).points, None, region, alone=True)[0])
+
+    surfaces = [threshold(level, panels.place) for level in levels]
+    unwarped = [threshold(level, panels.patch.place) for level in levels]
+
+    def rule(low: Array, high: Array, count: int) -> Iterator[Points]:
+        cube, weights = volume_rule(low, high, surfaces, count)
+        points, density, normals = panels.place(cube)
+        if on_boundary:
+            density = density * variants.setting.frame.user_normals(normals)[1]
+        yield Points(
+            points, weights * density, np.zeros(len(cube), int), normals if on_boundary else 0 * points
+        )
+
+    def terms(at: Points, alone: bool) -> Array:
+        return (
+            variants.evaluate(program, at.points, at.normals if on_boundary else None, region, alone)
+            * at.weights
+        )
+
+    def may_hide(piece: Piece) -> bool:  # the warp makes every level flat at the cube's faces
+        low, high = np.sin(np.pi / 2 * np.array([piece.low, piece.high])) ** 2
+        return any(surface.may_hide_in(low, high) for surface in unwarped)
+
+    whole = [
+        Piece(low, low + size, CUT_ORDER, rule) for low, size in zip(panels.low, panels.size, strict=True)
+    ]
+    pieces, hidden = exposed([part for piece in whole for part in piece.bisected()], may_hide)
+    return Integral(*summed(pieces, terms, variants, SHARE_OF_BAR, OVERHEAD), hidden)
 
 
 def _integrated(

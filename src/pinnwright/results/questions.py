@@ -52,7 +52,8 @@ def _functional(
         program, point = Program.of([inner]), query.point(node)
         normals = _normals(query.setting, point) if "normal" in inner.ops else None
         found, pointwise = variants.at_points(program, point if normals is None else point[[0, 0]], normals)
-        return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]), None
+        is_unbounded = normals is None and variants.is_unbounded(program, point)
+        return found[:, 0], np.inf if is_unbounded else pointwise[0] + 2 * np.ptp(found[0]), None
     if node.value[0] == "reaches":
         position, error = searches.crossing(inner, query.fixed(node), variants)
         return np.full(len(variants), position), error, None

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.mosaic import Mosaic
+from pinnwright.discrete.fields import Windows
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
@@ -29,6 +30,8 @@ APART = 0.1  # in a patch's cube, the least distance between two starts
 GENERATIONS = 70
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
 POPULATION = 48  # for each dimension
+IN_WINDOW = 100  # points in time, several for each turn that a window can hold
+DIP_PASSES = 6  # each looks eight times closer at where a line comes near its level
 LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
 
 Start = tuple[float, Patch, Array, Array]  # a height, and where on a patch's cube it is, to within what
@@ -216,6 +219,15 @@ def _ascend(height: Height, start: Array) -> tuple[Array, float]:
     return second.x, size * (10 * abs(first.fun - second.fun) + 1e-10)
 
 
+def _dips(cube: Array, value: Array, bar: Array) -> Array:
+    """The samples beside which the expression may come within its bar of zero, and go back unseen."""
+    size, steps = np.abs(value), np.diff(cube)
+    bend = np.abs(np.diff(np.diff(value) / steps)) / (steps[1:] + steps[:-1])
+    fall = bend * np.maximum(steps[1:], steps[:-1]) ** 2  # four times what a parabola can
+    is_lowest = (size[1:-1] <= size[:-2]) & (size[1:-1] <= size[2:]) & (value[:-2] * value[2:] > 0)
+    return 1 + np.flatnonzero(is_lowest & (bar[1:-1] < size[1:-1]) & (size[1:-1] < fall + bar[1:-1]))
+
+
 def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> tuple[float, float]:
     """The first zero along the free coordinate and its error, in the user's units; NaN if there is none.
 
@@ -237,14 +249,24 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         return setting.frame.to_user(points)[:, axis], found[0], found[1]
 
     cube = np.unique(np.append(LINE, _survey(line, features)[0]))
+    if isinstance(variants.solution, Windows) and axis == setting.space_dim:
+        ends = np.array([0, *variants.solution.breaks, 1])
+        cube = np.union1d(cube, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
     if isinstance(variants.solution, Mosaic):
         places, first = (
             _survey_of_cells(variants.solution, fixed)[0][:, axis],
             -1.0 * (axis < setting.space_dim),
         )
         cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))
+    cube = cube[np.diff(cube, prepend=-1) > 1e-12]
     position, value, bar = survey(cube)
     rounding = 1e-14 * np.nanmax(np.abs(value))
+    for _ in range(DIP_PASSES):
+        if not len(dips := _dips(cube, value, bar)):
+            break
+        extra = np.linspace(cube[dips - 1], cube[dips + 1], 18)[1:-1].ravel()
+        cube, kept = np.unique(np.append(cube, extra), return_index=True)
+        position, value, bar = np.hstack([(position, value, bar), survey(extra)])[:, kept]
     for _ in range(8):  # each pass splits the intervals at the edges of the domain and of the bar 64 ways
         state = np.where(np.isnan(value), 9, np.sign(value) * (1 + (np.abs(value) > bar + rounding)))
         changes = np.flatnonzero((state[1:] != state[:-1]) & (np.diff(cube) > 1e-14))[:8]

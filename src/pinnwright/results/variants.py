@@ -19,6 +19,10 @@ from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
+APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
+DIRECTIONS = 12  # of that approach
+STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
+NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
 
 
@@ -164,3 +168,21 @@ class Variants:
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
         return values, np.fmax.reduce(np.abs([values[0], *moved] - values[0]))
+
+    def is_unbounded(self, program: Program, point: Array) -> bool:
+        """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
+        if not any(op == "u" and axes for op, _, axes in program.steps):
+            return False
+        directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1
+        inside = (
+            self.setting.body.shape.level((point + APPROACH[0] * directions)[:, : self.setting.space_dim]) < 0
+        )
+        directions = directions[inside & self.setting.contains(point + APPROACH[0] * directions)]
+        if not len(directions):
+            return False
+        along = np.array(
+            [self.evaluate(program, point + step * directions, alone=True)[0] for step in APPROACH]
+        )
+        changes = np.abs(np.diff(along, axis=0))
+        keeps_changing = (changes[1:] > STEADY * changes[:-1]).all(axis=0)
+        return bool((keeps_changing & (changes[-1] > NOTICEABLE * np.abs(along[-1]).max())).any())

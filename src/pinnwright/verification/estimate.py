@@ -31,6 +31,8 @@ STANDARD_ERRORS = 2.0  # of the sampled residual, added to it in high dimension,
 DATA_ALONE = (
     1e3  # data this far above the residual that no solution matches set the scale, since the fit may be 0
 )
+STANDS_OUT = 1.5  # data that balance leave less than this many times the residual unmatched
+CLEAR_IMBALANCE = 300.0  # an imbalance counts when it is this many times the residual that remains without it
 BAR_SAFETY = 2.0  # ten random error fields may read half of a question's sensitivity
 VALUE_ROUNDING = 1e-15  # relative, of any value
 TERM_ROUNDING = 2e-16  # relative, of each term of a value; where coefficients cancel, this is far more
@@ -55,6 +57,14 @@ class Estimate:
     def error(self) -> float:
         """What this fit's own residual causes."""
         return self.alignment * self.amplification * self.residual if self.residual < np.inf else np.inf
+
+    @property
+    def may_be_imbalanced(self) -> bool:
+        """Whether data that no solution matches stand out from the residual, but not yet clearly."""
+        return (
+            self.check is not None
+            and STANDS_OUT < self.check.norm / (self.residual + 1e-300) <= CLEAR_IMBALANCE
+        )
 
     @property
     def is_overfitted(self) -> bool:

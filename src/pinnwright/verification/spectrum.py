@@ -15,6 +15,7 @@ from pinnwright.discrete.fits import Fit
 from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.rows import Rows
+from pinnwright.verification.trapping import feeds_at_the_boundary, feeds_inside
 
 MOST_EIGENVALUES = 20_000  # distinct ones below twice the reaction; more lie too close to miss them all
 SLICES = 40  # across the domain, in each of which the drift is taken at its worst
@@ -23,28 +24,16 @@ MOST_GROWTH = 50.0  # in e-folds; an error that grows more is beyond any toleran
 
 def can_resonate(fit: Fit) -> bool:
     """Whether a reaction or Robin term has the sign that breaks the maximum principle."""
-    return not fit.problem.setting.timed and (_feeds_inside(fit) or _feeds_at_the_boundary(fit))
-
-
-def _feeds_inside(fit: Fit) -> bool:
-    inside = (c.terms[0] for c in fit.constraints if c.kind == "interior")
-    return any((fit.problem.equation.sign * zeroth_order(rows) < 0).any() for rows in inside)
-
-
-def _feeds_at_the_boundary(fit: Fit) -> bool:
-    for constraint in fit.constraints:
-        if constraint.kind == "flux" and constraint.normals is not None:
-            rows = constraint.terms[0]
-            outward = (first_order(rows) * fit.problem.frame.scale * constraint.normals).sum(axis=1)
-            if (outward * zeroth_order(rows) < 0).any():
-                return True
-    return False
+    problem, constraints = fit.problem, fit.constraints
+    return not problem.setting.timed and (
+        feeds_inside(problem, constraints) or feeds_at_the_boundary(problem, constraints)
+    )
 
 
 def least_amplification(fit: Fit) -> float:
     """A floor for the amplification: 0 if there is no negative reaction term and no drift away from the
     boundary, and infinite if nothing can be said."""
-    if can_resonate(fit) and not _feeds_inside(fit):
+    if can_resonate(fit) and not feeds_inside(fit.problem, fit.constraints):
         return np.inf
     collocation = fit.collocation
     problem, space = collocation.problem, collocation.setting.space_dim

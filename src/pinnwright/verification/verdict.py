@@ -73,8 +73,9 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
     where = _largest_residual(problem, evidence)
     if not singularity.constant:
         return (
-            f"{floor} The problem is forced at an eigenvalue: with zero data it has a solution of its own, and "
-            f"these data excite it. {where} Change a coefficient, add damping, or remove that part of the data."
+            f"{floor} The problem is forced at an eigenvalue, or a separate part has a net source that "
+            "nothing takes away: with zero data it has a solution of its own, and these data excite it. "
+            f"{where} Change a coefficient, add damping, or remove that part of the data."
         )
     setting = problem.setting
     cells = [Panels.whole(patch) for patch in setting.body.interior]

@@ -1,0 +1,82 @@
+"""Where a mode may hide, the probe problem is solved first, and the problem starts from the probe's plan."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.adaptive.fit import constraints_at
+from pinnwright.adaptive.handover import reason_for_cells, solve_on_either
+from pinnwright.adaptive.levels import Levels
+from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
+from pinnwright.adaptive.tiling import Tiling
+from pinnwright.contract import Result
+from pinnwright.discrete.constraints import spread_evenly
+from pinnwright.errors import quote
+from pinnwright.linalg.team import now
+from pinnwright.problem.probe import probe_of
+from pinnwright.problem.rows import Constraint
+from pinnwright.units.family import Stage
+from pinnwright.verification.trapping import is_plain_diffusion, may_hide_a_mode, turning_conditions
+
+PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
+PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
+SURVEY = 1000  # points, where a network's own are not drawn
+TURNING = (
+    "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
+    "or none. Give a derivative that points out everywhere, such as `dn`."
+)
+UNPROBED = (
+    "The equation may amplify an error greatly, as it does near an eigenvalue or where a drift traps. "
+    "A trial with a general source, which would tell, did not converge."
+)
+
+
+def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
+    """`plan` is one to resume from."""
+    constraints = _surveyed(task)
+    if turning := turning_conditions(task.problem, constraints):
+        hurried = replace(
+            task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
+        )
+        return _doubted(solve_on_either(hurried, plan, watch, watch), TURNING.format(quote(turning[0])))
+    if not (constraints and may_hide_a_mode(task.problem, constraints)):
+        return solve_on_either(task, plan, watch, watch_and_keep)
+    plans: list[Levels | Tiling] = []
+
+    def note(rounds: Sequence[Round]) -> None:
+        plans.append(rounds[-1].plan)
+        task.run.progress(f"{rounds[-1].estimate.fit.units} basis functions, on a trial source")
+
+    run = replace(task.run, tol=PROBE_TOL, deadline=now() + PROBE_TIME * task.run.seconds_left)
+    probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
+    trial = solve_on_either(probe, plan, note, note).evidence
+    assert trial is not None
+    error = trial.relative_error
+    has_converged = trial.singularity is not None or (error is not None and error <= 2 * PROBE_TOL)
+    if has_converged:
+        plan = plans[-1].restarted() if isinstance(plans[-1], Levels) else plans[-1]
+    if trial.stopped == STOPS["interrupt"]:
+        task = replace(task, run=replace(task.run, deadline=now()))
+    result = solve_on_either(task, plan, watch, watch_and_keep)
+    assert result.evidence is not None
+    return (
+        result if has_converged or result.evidence.singularity else _doubted(result, UNPROBED, trial.stopped)
+    )
+
+
+def _doubted(result: Result, doubt: str, stopped: str = "") -> Result:
+    assert result.evidence is not None
+    doubts, stopped = (*result.evidence.doubts, doubt), stopped or result.evidence.stopped
+    return replace(result, evidence=replace(result.evidence, doubts=doubts, stopped=stopped))
+
+
+def _surveyed(task: Task) -> list[Constraint]:
+    """Constraints that show the operator, or none where no probe is needed. Time has its windows, which are
+    short where a mode grows, and high dimension has formulas."""
+    problem, rng = task.problem, np.random.default_rng(task.run.seed)
+    if problem.setting.timed or problem.setting.is_high or is_plain_diffusion(problem):
+        return []
+    if reason_for_cells(problem) or not problem.features:
+        return spread_evenly(problem, SURVEY, rng)
+    return constraints_at(replace(task, rng=rng), Levels().layout(task).densities)

@@ -1,0 +1,115 @@
+"""Interval arithmetic: bounds on an expression over boxes, which no narrow peak can slip through.
+
+A test's range is within [0, 1]. Rounding is not directed, and a coordinate that appears twice widens the range.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.language.nodes import CHOICES, TESTS, Node, implementation, walk
+
+MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
+DOMAINS = {"log": (0.0, np.inf), "asin": (-1.0, 1.0), "acos": (-1.0, 1.0)}
+
+
+class Range(NamedTuple):
+    low: Array
+    high: Array
+
+    @staticmethod
+    def spanning(*values: Array) -> Range:
+        return Range(functools.reduce(np.fmin, values), functools.reduce(np.fmax, values))
+
+    def holds(self, value: float) -> Array:
+        return (self.low <= value) & (value <= self.high)
+
+    def size(self) -> Range:
+        """The range of the absolute value."""
+        least, most = Range.spanning(np.abs(self.low), np.abs(self.high))
+        return Range(np.where(self.holds(0), 0.0, least), most)
+
+
+ANYTHING = Range(-np.inf, np.inf)
+
+
+def range_of(root: Node, low: Array, high: Array) -> Range:
+    """Over each of the boxes with these (n, d) corners. Of tables, shapes and Python functions nothing is known."""
+    found: dict[Node, Range] = {}
+    with np.errstate(all="ignore"):
+        for node in walk([root]):
+            if node.op == "coordinate":
+                found[node] = Range(low[:, node.value], high[:, node.value])
+            else:
+                least, most = _step(node, [found[arg] for arg in node.args])
+                found[node] = Range(np.fmax(least, -np.inf), np.fmin(most, np.inf))  # NaN says nothing
+    return Range(*(np.broadcast_to(end, len(low)) for end in found[root]))
+
+
+def _step(node: Node, args: list[Range]) -> Range:
+    op = node.op
+    if op in ("number", "truth"):
+        return Range(np.float64(node.value), np.float64(node.value))
+    if op == "+":
+        return Range(sum(arg.low for arg in args), sum(arg.high for arg in args))
+    if op == "*":
+        return functools.reduce(_product, args)
+    if op == "^":
+        return _power(args[0], args[1], node.args[1])
+    if op in MONOTONE:
+        return Range.spanning(
+            *(implementation(op, np)(np.clip(end, *DOMAINS.get(op, ANYTHING))) for end in args[0])
+        )
+    if op == "cosh":
+        return Range(*map(np.cosh, args[0].size()))
+    if op in ("sin", "cos"):
+        return _cosine(Range(*(end - np.pi / 2 * (op == "sin") for end in args[0])))
+    if op in CHOICES:
+        test, yes, no = args
+        either = Range(np.minimum(yes.low, no.low), np.maximum(yes.high, no.high))
+        ends = zip(yes, no, either, strict=True)
+        return Range(*(np.where(test.low > 0, a, np.where(test.high > 0, both, b)) for a, b, both in ends))
+    return _test(op, args) if op in TESTS else ANYTHING
+
+
+def _product(a: Range, b: Range) -> Range:
+    return Range.spanning(*(np.nan_to_num(x * y, posinf=np.inf, neginf=-np.inf) for x in a for y in b))
+
+
+def _power(base: Range, times: Range, exponent: Node) -> Range:
+    if not exponent.is_number:
+        return Range(*map(np.exp, _product(times, Range(*(np.log(np.maximum(end, 0)) for end in base)))))
+    power = exponent.value
+    if power % 2 == 0:
+        base = base.size()
+    elif not power.is_integer():
+        base = Range(*(np.maximum(end, 0.0) for end in base))
+    least, most = Range.spanning(base.low**power, base.high**power)
+    has_pole = (power < 0) & (base.low < 0) & (base.high >= 0)
+    return Range(np.where(has_pole, -np.inf, least), np.where(has_pole, np.inf, most))
+
+
+def _cosine(angle: Range) -> Range:
+    least, most = Range.spanning(np.cos(angle.low), np.cos(angle.high))
+
+    def passes(phase: float) -> Array:
+        return np.ceil((angle.low - phase) / (2 * np.pi)) <= (angle.high - phase) / (2 * np.pi)
+
+    return Range(np.where(passes(np.pi), -1.0, least), np.where(passes(0.0), 1.0, most))
+
+
+def _test(op: str, args: list[Range]) -> Range:
+    if op == "not":
+        return Range(1 - args[0].high, 1 - args[0].low)
+    if op in ("and", "or"):
+        fold = np.minimum if op == "and" else np.maximum
+        return Range(*(functools.reduce(fold, ends) for ends in zip(*args, strict=True)))
+    (level,) = args
+    if op == "==":
+        return Range(1.0 * (level.size().high == 0), 1.0 * level.holds(0))
+    compare = np.less if op == "<" else np.less_equal
+    return Range(1.0 * compare(level.high, 0), 1.0 * compare(level.low, 0))

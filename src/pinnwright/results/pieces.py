@@ -1,0 +1,105 @@
+"""An integral as a sum over boxes, each with rules of its own, bisected where two of them disagree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.results.variants import Variants
+
+WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
+FINER = 3  # more points along each line, in the second rule
+SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
+MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
+MORE_POINTS = 400_000  # beyond those of the first round
+SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
+
+
+class Points(NamedTuple):
+    points: Array
+    weights: Array
+    cells: Array
+    normals: Array
+
+
+class Integral(NamedTuple):
+    values: Array  # by variant
+    error: float  # of quadrature
+    hidden: float = 0.0  # the share of the domain in which a test on the solution may change unseen
+
+
+Rule = Callable[[Array, Array, int], Iterator[Points]]  # from a box and the points along each line
+Terms = Callable[[Points, bool], Array]  # the weighted integrand by variant, or only for the solution itself
+
+
+class Piece(NamedTuple):
+    """A box, and how to put points on what is integrated within it."""
+
+    low: Array
+    high: Array
+    order: int  # points along each line
+    rule: Rule
+
+    def halves(self, axis: int) -> list[Piece]:
+        here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
+        return [
+            self._replace(high=np.where(here, middle, self.high)),
+            self._replace(low=np.where(here, middle, self.low)),
+        ]
+
+    def bisected(self) -> list[Piece]:
+        found = [self]
+        for axis in np.flatnonzero(self.high > self.low).tolist():
+            found = [half for part in found for half in part.halves(axis)]
+        return found
+
+
+def summed(
+    pieces: list[Piece], terms: Terms, variants: Variants, share: float, overhead: int = 100
+) -> tuple[Array, float]:
+    """By variant, and the error of quadrature, which should end under a `share` of the solution's.
+
+    A piece's rules cost as much as `overhead` points do.
+    """
+
+    def sums(some: Sequence[Piece], finer: int, alone: bool) -> tuple[Array, Array]:
+        """For each piece its integral by variant, and its number of points."""
+        found = [(i, at) for i, p in enumerate(some) for at in p.rule(p.low, p.high, p.order + finer)]
+        if not found:
+            return np.zeros((1 if alone else len(variants), len(some))), np.zeros(len(some))
+        owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
+        values = terms(Points(*map(np.concatenate, zip(*(at for _, at in found), strict=True))), alone)
+        totals = np.array([np.bincount(owners, row, len(some)) for row in values])
+        return totals, np.bincount(owners, minlength=len(some))
+
+    rough, counts = sums(pieces, 0, alone=False)
+    total, coarse = rough.sum(axis=1), rough[0, counts > 0]
+    pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
+    size = np.abs(coarse).sum()
+    allowed = max(
+        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total), 1e-13 * size
+    )
+    (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
+    for _ in range(MOST_ROUNDS):
+        doubts = SAFETY * np.abs(fine - coarse)
+        if not doubts.sum() > allowed or budget < 0:
+            break
+        is_worst = (doubts > doubts.max() / 8) & ~_is_smallest(pieces)
+        if not is_worst.any():
+            break
+        new = [half for i in np.flatnonzero(is_worst) for half in pieces[i].bisected()]
+        (more_coarse,), (more_fine, counts) = sums(new, 0, alone=True)[0], sums(new, FINER, alone=True)
+        pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
+        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
+        budget -= 2 * counts.sum() + overhead * len(new)
+    unreached = np.abs(
+        fine[_is_smallest(pieces)]
+    ).sum()  # both rules miss about as much again of a singularity
+    return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum() + unreached)
+
+
+def _is_smallest(pieces: Sequence[Piece]) -> Array:
+    return np.array([0 < np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)

@@ -1,0 +1,82 @@
+"""Where a test on the solution itself changes, as `u > 0.9` does: surfaces that an integral's rules are cut at."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.surfaces import BOX_SAMPLES, Surface, grid
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node
+from pinnwright.problem.conditions import levels_of
+from pinnwright.results.pieces import Piece
+from pinnwright.results.variants import ANSWER
+
+DIP = (
+    0.5  # times its second differences: how far a function may dip between samples, where a parabola does 1/8
+)
+MOST_SPLITS = {1: 400, 2: 150, 3: 30}  # by dimension, in the search for parts that lie between samples
+FINEST = 1e-7  # of a box in that search: a peak's top is flat to rounding on a smaller one
+OVERHEAD = 4000  # cutting a rule at a threshold costs as much as so many points
+INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell, or to another
+
+
+@dataclass(frozen=True, eq=False)
+class Threshold(Surface):
+    level: Callable[[Array], Array]
+
+    def values(self, points: Array) -> Array:
+        return self.level(points) if len(points) else np.zeros(0)
+
+    def may_hide_in(self, low: Array, high: Array) -> bool:
+        """Whether a piece of it may lie between a box's samples: the level nears zero where it is not monotone."""
+        dim, inset = np.count_nonzero(high > low), INSET * (high - low)
+        values = self.values(grid(low + inset, high - inset, BOX_SAMPLES)).reshape((BOX_SAMPLES,) * dim)
+        steps = [np.diff(values, axis=axis) for axis in range(dim)]
+        bends = [np.abs(np.diff(step, axis=axis)).max() for axis, step in enumerate(steps)]
+        is_monotone = any(max(s.min(), -s.max()) > DIP * bend for s, bend in zip(steps, bends, strict=True))
+        return bool(not is_monotone and values.min() < DIP * sum(bends) and values.max() > -DIP * sum(bends))
+
+
+def moving_levels(integrand: Node) -> list[Node]:
+    """The functions of the solution, or of another answer, at whose zeros the integrand jumps or sets in."""
+    tests = [
+        node.args[0]
+        for node in nodes.walk([integrand])
+        if node.op == "where" or (node.op == "join" and not all(branch.free for branch in node.args[1:]))
+    ]
+    levels = (level for level in levels_of(tests) if level.free and "normal" not in level.ops)
+    return [level for level in levels if not level.ops.isdisjoint({"u", ANSWER})]
+
+
+def shifted(integrand: Node, changes: dict[Node, Node]) -> Node:
+    """The integrand with other levels in its tests, and nowhere else."""
+    tests = [node for node in nodes.walk([integrand]) if node.op in ("<", "<=") and node.args[0] in changes]
+    return nodes.substitute(
+        integrand, {test: nodes.compare(test.op, changes[test.args[0]]) for test in tests}
+    )
+
+
+def exposed(pieces: Sequence[Piece], may_hide: Callable[[Piece], bool]) -> tuple[list[Piece], float]:
+    """The pieces, bisected until no threshold hides in any, and the share of their volume in which one still may."""
+    pending, found, splits, hidden = deque(pieces), list[Piece](), 0, 0.0
+    while pending:
+        piece = pending.popleft()
+        width = (piece.high - piece.low)[piece.high > piece.low]
+        if not (len(width) and may_hide(piece)):
+            found.append(piece)
+        elif splits < MOST_SPLITS[len(width)] and width.max() > FINEST:
+            pending.extend(piece.bisected())
+            splits += 1
+        else:
+            found.append(piece)
+            hidden += _volume(piece)
+    return found, hidden / (sum(map(_volume, pieces)) or 1.0)
+
+
+def _volume(piece: Piece) -> float:
+    return float(np.prod((piece.high - piece.low)[piece.high > piece.low]))

@@ -1,0 +1,107 @@
+"""Whether a steady problem may have an amplified mode that only its probe would show."""
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import Program
+from pinnwright.problem.forms import first_order, smooth_part, zeroth_order
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Constraint
+from pinnwright.verification.bounds.comparison import find_comparison
+from pinnwright.verification.bounds.defects import Defects, NoBound
+
+GENTLE = 2.0  # the Péclet number over half the domain up to which a drift holds nothing in for long
+TANGENT = 1e-9  # a sine that is zero but for rounding
+GRAZING = 0.2  # the sine of its angle; sample points come this near to where a derivative is tangent
+
+
+def is_plain_diffusion(problem: Problem) -> bool:
+    """Whether the formulas alone show that no mode hides, so that no points need be drawn."""
+    operator = problem.equation.form.coefficients
+    conditions = [condition.form.coefficients for condition in problem.boundary.conditions]
+    return () not in operator and not _drift(problem) and all(set(own) <= {()} for own in conditions)
+
+
+def may_hide_a_mode(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    """It may if a term feeds the solution, a drift is strong or a flux is oblique, unless a comparison
+    function shows that the maximum principle holds all the same."""
+    has_seams = any(constraint.kind in ("interface", "periodic") for constraint in constraints)
+    if feeds_inside(problem, constraints) or feeds_at_the_boundary(problem, constraints):
+        return has_seams or not _has_comparison(problem, constraints)
+    is_skew = _peclet(problem, constraints) > GENTLE or is_oblique(problem, constraints)
+    return is_skew and not _has_comparison(problem, constraints)
+
+
+def feeds_inside(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    inside = (c.terms[0] for c in constraints if c.kind == "interior")
+    return any((problem.equation.sign * zeroth_order(rows) < 0).any() for rows in inside)
+
+
+def feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    for constraint in _fluxes(constraints):
+        rows = constraint.terms[0]
+        outward = (first_order(rows) * problem.frame.scale * constraint.normals).sum(axis=1)
+        if (outward * zeroth_order(rows) < 0).any():
+            return True
+    return False
+
+
+def is_oblique(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    """Whether the derivative in a condition somewhere runs nearly along the boundary."""
+    return any(len(_grazing(problem, constraint)) for constraint in _fluxes(constraints))
+
+
+def turning_conditions(problem: Problem, constraints: Sequence[Constraint]) -> list[str]:
+    """Those whose derivative turns from out of the domain to into it, as u_x does round a circle. Such a
+    problem has more conditions than it can meet, or too few."""
+    sines = ((constraint.label, _grazing(problem, constraint)) for constraint in _fluxes(constraints))
+    return [label for label, own in sines if (own > TANGENT).any() and (own < -TANGENT).any()]
+
+
+def _grazing(problem: Problem, constraint: Constraint) -> np.ndarray:
+    """The sines of the small angles that its derivative makes with the boundary."""
+    along = first_order(constraint.terms[0]) * problem.frame.scale
+    outward, size = (along * constraint.normals).sum(axis=1), np.linalg.norm(along, axis=1)
+    is_small = np.abs(outward) < GRAZING * size
+    return outward[is_small] / size[is_small]
+
+
+def _fluxes(constraints: Sequence[Constraint]) -> list[Constraint]:
+    return [c for c in constraints if c.kind == "flux" and c.normals is not None]
+
+
+def _drift(problem: Problem) -> dict[int, nodes.Node]:
+    """By axis, the terms of first order that are left when the rest is written as a divergence."""
+    found = dict.fromkeys(range(problem.setting.dim), nodes.ZERO)
+    for axes, coefficient in problem.equation.form.coefficients.items():
+        if len(axes) == 1:
+            found[axes[0]] += coefficient
+        for axis, other in (axes, axes[::-1]) if len(axes) == 2 else ():
+            found[axis] -= smooth_part(derivative(coefficient, other)) / 2
+    return {axis: node for axis, node in found.items() if node is not nodes.ZERO}
+
+
+def _peclet(problem: Problem, constraints: Sequence[Constraint]) -> float:
+    drift, largest = _drift(problem), 0.0
+    program = Program.of(drift.values())
+    for rows in (c.terms[0] for c in constraints if c.kind == "interior" and drift):
+        if rows.diagonal is None:  # pure transport, which follows its characteristics out
+            continue
+        for axis, speed in zip(drift, program(problem.frame.to_user(rows.points)), strict=True):
+            diffusion = np.abs(rows.diagonal[:, axis] * problem.frame.scale[axis])
+            ratio = np.abs(speed) / np.where(diffusion > 0, diffusion, np.inf)
+            largest = max(largest, np.nanmax(ratio))
+    return largest
+
+
+def _has_comparison(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    plain = [(c, np.zeros(len(c))) for c in constraints if c.kind not in ("interface", "periodic")]
+    with contextlib.suppress(NoBound, np.linalg.LinAlgError), np.errstate(all="ignore"):
+        defects = Defects.of(problem, plain)
+        find_comparison(problem.setting, defects.inside.rows, defects.flux.rows, defects.value.points)
+        return True
+    return False
