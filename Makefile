@@ -8,7 +8,7 @@ example: $(VENV)/.runtime
 	$(BIN)/pinnwright solve src/pinnwright/examples/plate.toml
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

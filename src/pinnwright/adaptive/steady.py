@@ -86,9 +86,7 @@ def _singularity(task: Task, found: Estimate, check: Check) -> Singularity | Non
     only_constant = task.problem.constant_is_free and len(fit.nulls) == 1
     data = np.sqrt(sum(np.sum((c.weight * c.target) ** 2) for c in check.constraints))
     least = max(LEAST_IMBALANCE + 100 * task.problem.frame.grain, 0.1 * min(tol, ROUNDED_DATA))
-    is_unmatched = (
-        fit.unmatched > STANDS_OUT * found.residual
-    )  # else a solution without that source exists too
+    is_unmatched = fit.unmatched > STANDS_OUT * found.residual  # else one exists without that source too
     if is_unmatched and check.norm > max(CLEAR_IMBALANCE * found.residual, least * data):
         return Singularity("inconsistent", only_constant, float(fit.excess[0]), _loss_floor(task, fit))
     resolved = check.norm <= max(tol, ROUNDED_DATA) * data

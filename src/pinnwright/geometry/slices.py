@@ -127,7 +127,7 @@ def _feet(
     lids = [Quadric.across(axis, end, len(low)) for end in span]
     pairs = [*pairs, *itertools.product(cutting, lids)]
     breaks = [*upright, *(trace for pair in pairs for trace in meeting(*pair, axis, span))]
-    for surface in cutting if folds else ():
+    for surface in (surface for surface in cutting if folds and surface.has_outline):
         turning = surface.turning(axis)
         if turning.depends_on(axis) and turning.crosses(low, high):
             outlines = [line for line in meeting(surface, turning, axis, span) if line.crosses(low, floor)]

@@ -35,6 +35,13 @@ def placed(points: Array, axis: int, values: Array | float) -> Array:
 
 
 class Surface(ABC):
+    last_step = 1e-16  # the search for a root ends with one this short
+
+    @property
+    def has_outline(self) -> bool:
+        """Whether rules are cut where it folds over, which takes a search within a search."""
+        return True
+
     @abstractmethod
     def values(self, points: Array) -> Array:
         """(n,): zero on the surface. The sign tells its sides apart."""
@@ -42,7 +49,9 @@ class Surface(ABC):
     def slopes(self, points: Array) -> Array:
         """(n, d): the gradient of the values."""
         steps = 1e-7 * np.eye(points.shape[1])
-        return np.column_stack([self.values(points + h) - self.values(points - h) for h in steps]) / 2e-7
+        around = points + np.array([steps, -steps])[:, :, None]
+        ahead, behind = self.values(around.reshape(-1, points.shape[1])).reshape(around.shape[:-1])
+        return (ahead - behind).T / 2e-7
 
     def depends_on(self, axis: int) -> bool:
         return True
@@ -61,7 +70,7 @@ class Surface(ABC):
         a, b, at_a, at_b = stops[step], stops[step + 1], values[line, step], values[line, step + 1]
         for _ in range(ROOT_STEPS if len(line) else 0):
             c = np.where(at_a == at_b, b, b - at_b * (b - a) / (at_b - at_a + 1e-300))
-            if not (np.abs(c - b) > 1e-16).any():
+            if not (np.abs(c - b) > self.last_step).any():
                 break
             at_c = self.values(placed(feet[line], axis, c))
             same = (at_c > 0) == (at_b > 0)
@@ -227,6 +236,11 @@ class _Trace(Surface):
     axis: int
     span: tuple[float, float]
     sheet: int
+    last_step = 1e-12  # each value is a search of its own, and a misplaced kink costs only the square of this
+
+    @property
+    def has_outline(self) -> bool:
+        return self.surface.has_outline and self.carrier.has_outline
 
     def depends_on(self, axis: int) -> bool:
         return axis != self.axis

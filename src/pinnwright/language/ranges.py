@@ -1,6 +1,7 @@
 """Interval arithmetic: bounds on an expression over boxes, which no narrow peak can slip through.
 
 A test's range is within [0, 1]. Rounding is not directed, and a coordinate that appears twice widens the range.
+Points at which a part of the expression has no value are left out.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Selection
 from pinnwright.results.narrows import SEEN, Gauge, gauges
 from pinnwright.results.pieces import MORE_POINTS, SMALLEST, Integral, Piece, Points, Rule, summed
-from pinnwright.results.thresholds import OVERHEAD, Threshold, exposed, moving_levels
+from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels
 from pinnwright.results.variants import ANSWER, Variants
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
@@ -154,7 +154,8 @@ def integral_on_cells(
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))
     pieces, hidden = exposed(pieces, lambda p: any(t.may_hide_in(p.low, p.high) for t in thresholds))
-    return Integral(*summed(pieces, terms, variants, share, OVERHEAD), hidden)
+    dim = variants.setting.dim - (time is not None) - bool(selection)
+    return Integral(*summed(pieces, terms, variants, share, EFFORT[max(dim, 1)]), hidden)
 
 
 def _threshold(level: Node, variants: Variants) -> Threshold:

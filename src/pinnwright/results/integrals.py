@@ -29,7 +29,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.narrows import gauges, graded
 from pinnwright.results.pieces import Integral, Piece, Points, summed
-from pinnwright.results.thresholds import MOST_SPLITS, OVERHEAD, Threshold, exposed, moving_levels, shifted
+from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels, shifted
 from pinnwright.results.variants import ANSWER, Variants, material_shapes
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
@@ -153,7 +153,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
         return Integral(*_integrated(program, panels, variants, on_boundary))
     found = [
         _cut_at(levels, program, own, region, variants, on_boundary)
-        if own.patch.smooth and own.patch.dim in MOST_SPLITS
+        if own.patch.smooth and own.patch.dim in EFFORT
         else Integral(
             *_integrated(program, [(own, region)], variants, on_boundary), UNSAMPLED * bool(own.patch.dim)
         )
@@ -198,7 +198,7 @@ def _cut_at(
         Piece(low, low + size, CUT_ORDER, rule) for low, size in zip(panels.low, panels.size, strict=True)
     ]
     pieces, hidden = exposed([part for piece in whole for part in piece.bisected()], may_hide)
-    return Integral(*summed(pieces, terms, variants, SHARE_OF_BAR, OVERHEAD), hidden)
+    return Integral(*summed(pieces, terms, variants, SHARE_OF_BAR, EFFORT[panels.patch.dim]), hidden)
 
 
 def _integrated(

@@ -35,6 +35,14 @@ Rule = Callable[[Array, Array, int], Iterator[Points]]  # from a box and the poi
 Terms = Callable[[Points, bool], Array]  # the weighted integrand by variant, or only for the solution itself
 
 
+class Effort(NamedTuple):
+    accuracy: float  # relative; bisection stops here even where the solution is better
+    overhead: int  # a piece's rules cost as much as so many points
+
+
+PLAIN = Effort(1e-13, 100)
+
+
 class Piece(NamedTuple):
     """A box, and how to put points on what is integrated within it."""
 
@@ -58,12 +66,9 @@ class Piece(NamedTuple):
 
 
 def summed(
-    pieces: list[Piece], terms: Terms, variants: Variants, share: float, overhead: int = 100
+    pieces: list[Piece], terms: Terms, variants: Variants, share: float, effort: Effort = PLAIN
 ) -> tuple[Array, float]:
-    """By variant, and the error of quadrature, which should end under a `share` of the solution's.
-
-    A piece's rules cost as much as `overhead` points do.
-    """
+    """By variant, and the error of quadrature, which should end under a `share` of the solution's."""
 
     def sums(some: Sequence[Piece], finer: int, alone: bool) -> tuple[Array, Array]:
         """For each piece its integral by variant, and its number of points."""
@@ -80,7 +85,8 @@ def summed(
     pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
     size = np.abs(coarse).sum()
     allowed = max(
-        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total), 1e-13 * size
+        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
+        effort.accuracy * size,
     )
     (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
     for _ in range(MOST_ROUNDS):
@@ -94,7 +100,7 @@ def summed(
         (more_coarse,), (more_fine, counts) = sums(new, 0, alone=True)[0], sums(new, FINER, alone=True)
         pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
         coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
-        budget -= 2 * counts.sum() + overhead * len(new)
+        budget -= 2 * counts.sum() + effort.overhead * len(new)
     unreached = np.abs(
         fine[_is_smallest(pieces)]
     ).sum()  # both rules miss about as much again of a singularity

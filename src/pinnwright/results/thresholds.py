@@ -13,21 +13,26 @@ from pinnwright.geometry.surfaces import BOX_SAMPLES, Surface, grid
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import levels_of
-from pinnwright.results.pieces import Piece
+from pinnwright.results.pieces import Effort, Piece
 from pinnwright.results.variants import ANSWER
 
-DIP = (
-    0.5  # times its second differences: how far a function may dip between samples, where a parabola does 1/8
-)
+DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8
 MOST_SPLITS = {1: 400, 2: 150, 3: 30}  # by dimension, in the search for parts that lie between samples
 FINEST = 1e-7  # of a box in that search: a peak's top is flat to rounding on a smaller one
-OVERHEAD = 4000  # cutting a rule at a threshold costs as much as so many points
+# By dimension. Each further one makes a cut rule some ten times dearer, so fewer digits are sought.
+EFFORT = {1: Effort(1e-13, 1_000), 2: Effort(1e-6, 5_000), 3: Effort(1e-3, 50_000)}
 INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell, or to another
 
 
 @dataclass(frozen=True, eq=False)
 class Threshold(Surface):
     level: Callable[[Array], Array]
+    last_step = 1e-14  # a shorter one is lost in the rounding of the solution
+
+    @property
+    def has_outline(self) -> bool:
+        """No: `exposed` leaves it a graph over some axis in every box."""
+        return False
 
     def values(self, points: Array) -> Array:
         return self.level(points) if len(points) else np.zeros(0)
