@@ -134,9 +134,8 @@ def test_a_flux_on_an_interface_takes_its_factors_from_one_side():
             assert abs(answer.value - 1) <= answer.error < 1e-10
 
 
-def test_an_unbounded_slope_has_no_digits():
-    answer = solution_of("sqrt(abs(x) + 1e-40)", "box(x=[-1, 1])").ask("u_x(0)")
-    assert answer.error > 0.99 * answer.value
+def test_an_unbounded_slope_has_no_bar():
+    assert solution_of("sqrt(abs(x) + 1e-40)", "box(x=[-1, 1])").ask("u_x(0)").error is None
 
 
 def test_a_flux_that_diverges_at_a_jump_has_no_bar():

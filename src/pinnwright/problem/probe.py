@@ -25,9 +25,9 @@ def probe_of(problem: Problem, rng: np.random.Generator) -> Problem:
     vars(probe).update(corners=problem.corners, features=problem.features, sides=problem.sides)
     probe.equation = copy.copy(problem.equation)
     probe.equation.form = Form(_operator(form) - _source(problem, rng), form.text, problem.frame)
-    probe.conditions = [
-        replace(condition, node=_operator(condition.form)) for condition in problem.conditions
-    ]
+    # A value at a point picks one of many solutions. A general source leaves none to pick from.
+    kept = [condition for condition in problem.conditions if condition.place != "point"]
+    probe.conditions = [replace(condition, node=_operator(condition.form)) for condition in kept]
     probe.boundary = Boundary(probe.conditions, problem.frame)
     return probe
 

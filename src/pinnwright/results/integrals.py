@@ -98,12 +98,13 @@ def interior(setting: Setting, integrand: Node, field: Field, time: float | None
 
 def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> tuple[Array, float]:
     """An integral, mean or boundary integral by variant, and the error of its quadrature."""
-    setting, plain = query.setting, Variants(query.setting, variants.solution, None)
+    setting = query.setting
     values, error, hidden = _in_unit_coordinates(query, node, integrand, variants)
     if levels := moving_levels(integrand):
         error += _from_thresholds(query, node, integrand, levels, variants, values[0], hidden)
     if node.value[0] == "mean":
-        (volume,), doubt, _ = _in_unit_coordinates(query, node, nodes.ONE, plain)
+        volumes, doubt, _ = _in_unit_coordinates(query, node, nodes.ONE, variants)
+        volume = volumes[0]
         return values / volume, (error + abs(values[0]) * doubt / volume) / volume
     stretch = np.prod(setting.frame.scale[: setting.space_dim])
     return values * stretch, error * stretch

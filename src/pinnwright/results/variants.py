@@ -23,6 +23,8 @@ APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length t
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
+NUDGE = 1.001  # so small a change of distance changes a value's rounding, and little else
+ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about its rounding
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
 
 
@@ -180,9 +182,13 @@ class Variants:
         directions = directions[inside & self.setting.contains(point + APPROACH[0] * directions)]
         if not len(directions):
             return False
-        along = np.array(
-            [self.evaluate(program, point + step * directions, alone=True)[0] for step in APPROACH]
-        )
+
+        def at(step: float) -> Array:
+            return self.evaluate(program, point + step * directions, alone=True)[0]
+
+        along = np.array([at(step) for step in APPROACH])
         changes = np.abs(np.diff(along, axis=0))
         keeps_changing = (changes[1:] > STEADY * changes[:-1]).all(axis=0)
-        return bool((keeps_changing & (changes[-1] > NOTICEABLE * np.abs(along[-1]).max())).any())
+        rounding = np.abs(at(NUDGE * APPROACH[-1]) - along[-1]).max()
+        least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * rounding)
+        return bool((keeps_changing & (changes[-1] > least)).any())

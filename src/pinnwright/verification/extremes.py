@@ -16,6 +16,8 @@ from pinnwright.verification.evidence import Check
 
 HALVINGS = 8  # anything narrower than the last box is a feature, which is found from its formula
 MOST_DIMENSIONS = 300  # each halving takes two boxes for each axis, so the cost is their square
+EDGE = 1 - 2.0 ** (1 - HALVINGS)  # a search that ends beyond this has climbed to the boundary
+TOWERS = 10.0  # times the sampled range; a lesser height at the boundary is a slope that the samples show
 MISSED = 0.5  # a fit that is off by this share of a peak's height does not have the peak
 STANDS_OUT = 3.0  # times the largest sampled residual; a smaller miss is within the bars
 
@@ -39,9 +41,9 @@ def unseen_peaks(problem: Problem, field: Field, checks: list[Check]) -> tuple[s
         points = np.array([_highest(node, problem, last_time) for node in (form.target, -form.target)])
         points = points[setting.contains(points)]
         heights, misses = _misses(form, field, points, targets)
-        is_unseen = (
-            (heights > 0) & (misses > MISSED * heights) & (misses > STANDS_OUT * np.abs(residuals).max())
-        )
+        is_slope = (np.abs(points[:, : setting.space_dim]) > EDGE).any(axis=1)
+        is_peak = heights > np.where(is_slope, TOWERS * np.ptp(targets), 0)
+        is_unseen = is_peak & (misses > MISSED * heights) & (misses > STANDS_OUT * np.abs(residuals).max())
         found += [
             f"The data in {quote(form.text)} peak around {setting.describe(point)}, far from every sample point, "
             "and the fit does not follow them there."
