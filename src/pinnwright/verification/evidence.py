@@ -59,9 +59,12 @@ class Check:
         return Check((self.window[0], end), self.field, [c[c.points[:, -1] <= end] for c in self.constraints])
 
     def worst(self) -> tuple[float, Constraint, Array]:
-        """The largest term of the norm, its constraint and its point."""
+        """The largest term of the norm, its constraint, and the point at which that is missed by most.
+
+        The point is chosen without the weights, which would favour a large cell beside the real trouble.
+        """
         i = int(np.argmax([np.nan_to_num(part @ part, nan=np.inf) for part in self.weighted]))
-        j = int(np.argmax(np.abs(self.weighted[i])))
+        j = int(np.argmax(np.where(self.constraints[i].weight > 0, np.abs(self.residuals[i]), 0.0)))
         return float(self.weighted[i] @ self.weighted[i]), self.constraints[i], self.constraints[i].points[j]
 
 
