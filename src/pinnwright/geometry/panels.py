@@ -33,6 +33,11 @@ def _irrational_steps(dim: int) -> Array:
     return root ** -np.arange(1.0, dim + 1)
 
 
+def warped(cube: Array) -> Array:
+    """Points of the unit cube, moved to crowd at its faces."""
+    return np.sin(np.pi / 2 * cube) ** 2
+
+
 def evenly(count: int, dim: int, rng: np.random.Generator | None = None) -> Array:
     """Points in the unit cube: a randomly shifted Kronecker sequence, or in high dimension random."""
     if dim > LOW_DIMENSION:
@@ -61,9 +66,8 @@ class Panels:
         if self.patch.dim > LOW_DIMENSION or not (self.patch.smooth or self.patch.flat):
             return self.patch.place(cube)
         angle = np.pi / 2 * cube
-        sine = np.sin(angle)
-        points, density, normals = self.patch.place(sine**2)
-        return Placed(points, density * (np.pi * sine * np.cos(angle)).prod(axis=1), normals)
+        points, density, normals = self.patch.place(warped(cube))
+        return Placed(points, density * (np.pi * np.sin(angle) * np.cos(angle)).prod(axis=1), normals)
 
     def split(self, axes: Array) -> Panels:
         """Halve each panel along the axes marked in its row of `axes`."""

@@ -137,7 +137,7 @@ def integral_on_cells(
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
     extra = [seam for test in tests + ([] if part is None else [part]) for seam in seams.of_test(test, frame)]
-    thresholds = [_threshold(level, variants) for level in moving_levels(integrand)]
+    thresholds = [Threshold.of(level, variants) for level in moving_levels(integrand)]
     rules, selection = _Rules(field, variants, extra, thresholds, time), part and Selection(part, frame)
 
     def terms(at: Points, alone: bool) -> Array:
@@ -156,8 +156,3 @@ def integral_on_cells(
     pieces, hidden = exposed(pieces, lambda p: any(t.may_hide_in(p.low, p.high) for t in thresholds))
     dim = variants.setting.dim - (time is not None) - bool(selection)
     return Integral(*summed(pieces, terms, variants, share, EFFORT[max(dim, 1)]), hidden)
-
-
-def _threshold(level: Node, variants: Variants) -> Threshold:
-    program = Program.of([level])
-    return Threshold(lambda points: variants.evaluate(program, points, alone=True)[0])

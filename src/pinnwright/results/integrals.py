@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.panels import Panels, warped
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape, Sphere
@@ -168,13 +168,9 @@ def _cut_at(
     levels: list[Node], program: Program, panels: Panels, region: int, variants: Variants, on_boundary: bool
 ) -> Integral:
     """By rules that end where the levels are zero. Pieces are boxes in the panels' cube."""
-
-    def threshold(level: Node, place: Callable[[Array], Placed]) -> Threshold:
-        own = Program.of([level])
-        return Threshold(lambda cube: variants.evaluate(own, place(cube).points, None, region, alone=True)[0])
-
-    surfaces = [threshold(level, panels.place) for level in levels]
-    unwarped = [threshold(level, panels.patch.place) for level in levels]
+    thresholds = [Threshold.of(level, variants, region) for level in levels]
+    surfaces = [threshold.on_cube(panels.place) for threshold in thresholds]
+    unwarped = [threshold.on_cube(panels.patch.place) for threshold in thresholds]
 
     def rule(low: Array, high: Array, count: int) -> Iterator[Points]:
         cube, weights = volume_rule(low, high, surfaces, count)
@@ -192,7 +188,7 @@ def _cut_at(
         )
 
     def may_hide(piece: Piece) -> bool:  # the warp makes every level flat at the cube's faces
-        low, high = np.sin(np.pi / 2 * np.array([piece.low, piece.high])) ** 2
+        low, high = warped(np.array([piece.low, piece.high]))
         return any(surface.may_hide_in(low, high) for surface in unwarped)
 
     whole = [

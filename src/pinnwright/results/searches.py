@@ -10,7 +10,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.discrete.fields import Windows
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.panels import evenly
+from pinnwright.geometry.panels import evenly, warped
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import grid
@@ -71,7 +71,7 @@ def _survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
     """Points of the patch's cube, crowded at its ends and at narrow features, and their spacing."""
     cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
     if patch.dim <= LOW_DIMENSION:
-        cube = np.sin(np.pi / 2 * cube) ** 2
+        cube = warped(cube)
     spacing, panels = np.full(cube.shape, 0.03), graded(patch, features, patch.place)
     if len(panels) == 1:
         return cube, spacing

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.surfaces import BOX_SAMPLES, Surface, grid
 from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import levels_of
+from pinnwright.problem.rows import ANYWHERE
 from pinnwright.results.pieces import Effort, Piece
-from pinnwright.results.variants import ANSWER
+from pinnwright.results.variants import ANSWER, Variants
 
 DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8
 MOST_SPLITS = {1: 400, 2: 150, 3: 30}  # by dimension, in the search for parts that lie between samples
@@ -28,6 +31,15 @@ INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell
 class Threshold(Surface):
     level: Callable[[Array], Array]
     last_step = 1e-14  # a shorter one is lost in the rounding of the solution
+
+    @staticmethod
+    def of(level: Node, variants: Variants, region: int = ANYWHERE) -> Threshold:
+        program = Program.of([level])
+        return Threshold(lambda points: variants.evaluate(program, points, None, region, alone=True)[0])
+
+    def on_cube(self, place: Callable[[Array], Placed]) -> Threshold:
+        """The same surface, in the coordinates of a patch's cube."""
+        return Threshold(lambda cube: self.level(place(cube).points))
 
     @property
     def has_outline(self) -> bool:

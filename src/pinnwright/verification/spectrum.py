@@ -15,7 +15,7 @@ from pinnwright.discrete.fits import Fit
 from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.rows import Rows
-from pinnwright.verification.trapping import feeds_at_the_boundary, feeds_inside
+from pinnwright.verification.trapping import feeds, feeds_inside
 
 MOST_EIGENVALUES = 20_000  # distinct ones below twice the reaction; more lie too close to miss them all
 SLICES = 40  # across the domain, in each of which the drift is taken at its worst
@@ -23,11 +23,7 @@ MOST_GROWTH = 50.0  # in e-folds; an error that grows more is beyond any toleran
 
 
 def can_resonate(fit: Fit) -> bool:
-    """Whether a reaction or Robin term has the sign that breaks the maximum principle."""
-    problem, constraints = fit.problem, fit.constraints
-    return not problem.setting.timed and (
-        feeds_inside(problem, constraints) or feeds_at_the_boundary(problem, constraints)
-    )
+    return not fit.problem.setting.timed and feeds(fit.problem, fit.constraints)
 
 
 def least_amplification(fit: Fit) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pinnwright.arrays import Array
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
@@ -30,10 +31,15 @@ def may_hide_a_mode(problem: Problem, constraints: Sequence[Constraint]) -> bool
     """It may if a term feeds the solution, a drift is strong or a flux is oblique, unless a comparison
     function shows that the maximum principle holds all the same."""
     has_seams = any(constraint.kind in ("interface", "periodic") for constraint in constraints)
-    if feeds_inside(problem, constraints) or feeds_at_the_boundary(problem, constraints):
+    if feeds(problem, constraints):
         return has_seams or not _has_comparison(problem, constraints)
     is_skew = _peclet(problem, constraints) > GENTLE or is_oblique(problem, constraints)
     return is_skew and not _has_comparison(problem, constraints)
+
+
+def feeds(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    """Whether a reaction or Robin term has the sign that breaks the maximum principle."""
+    return feeds_inside(problem, constraints) or _feeds_at_the_boundary(problem, constraints)
 
 
 def feeds_inside(problem: Problem, constraints: Sequence[Constraint]) -> bool:
@@ -41,11 +47,10 @@ def feeds_inside(problem: Problem, constraints: Sequence[Constraint]) -> bool:
     return any((problem.equation.sign * zeroth_order(rows) < 0).any() for rows in inside)
 
 
-def feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+def _feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) -> bool:
     for constraint in _fluxes(constraints):
-        rows = constraint.terms[0]
-        outward = (first_order(rows) * problem.frame.scale * constraint.normals).sum(axis=1)
-        if (outward * zeroth_order(rows) < 0).any():
+        outward, _ = _direction(problem, constraint)
+        if (outward * zeroth_order(constraint.terms[0]) < 0).any():
             return True
     return False
 
@@ -62,10 +67,15 @@ def turning_conditions(problem: Problem, constraints: Sequence[Constraint]) -> l
     return [label for label, own in sines if (own > TANGENT).any() and (own < -TANGENT).any()]
 
 
-def _grazing(problem: Problem, constraint: Constraint) -> np.ndarray:
-    """The sines of the small angles that its derivative makes with the boundary."""
+def _direction(problem: Problem, constraint: Constraint) -> tuple[Array, Array]:
+    """The outward part and the length of the vector along which a condition differentiates."""
     along = first_order(constraint.terms[0]) * problem.frame.scale
-    outward, size = (along * constraint.normals).sum(axis=1), np.linalg.norm(along, axis=1)
+    return (along * constraint.normals).sum(axis=1), np.linalg.norm(along, axis=1)
+
+
+def _grazing(problem: Problem, constraint: Constraint) -> Array:
+    """The sines of the small angles that its derivative makes with the boundary."""
+    outward, size = _direction(problem, constraint)
     is_small = np.abs(outward) < GRAZING * size
     return outward[is_small] / size[is_small]
 
