@@ -59,6 +59,11 @@ def test_the_area_under_a_wavy_contour():
         ("sin(10*pi*x) > 0", 19, 0),
         ("x^2 > y^2", 0, 2),
         ("sqrt((x - 0.2)^2 + y^2) < 1e-3", 0, 1),
+        ("(x - 0.3)^2 < 1e-16", 2, 0),
+        ("(x - 0.3)^2 > 0", 0, 0),
+        ("sqrt(x^2 + y^2) - 0.6*x - 0.8*y > 0", 0, 0),
+        ("x^2 - 0.6*x + 0.09 > 0", 0, 0),
+        ("exp(x) < 0", 0, 0),
     ],
 )
 def test_seams_are_found_from_any_test(test, planes, others):

@@ -49,6 +49,19 @@ def test_values_on_either_side_of_the_slit_and_on_the_boundary(solution):
         assert np.isnan(solution([[-0.5, 0.5]]))
 
 
+def test_a_turned_slit_with_data_that_only_touch_zero():
+    cos, sin = np.cos(0.7), np.sin(0.7)
+    outline = np.array([[0, 0], [1, 0], [1, 1.3], [-0.8, 1], [-1, -1], [1, -0.7], [1, 0]])
+    let = {
+        "a": f"{cos}*x + {sin}*y",
+        "b": f"{cos}*y - {sin}*x",
+        "g": "30*sqrt(abs(sqrt(a^2 + b^2) - a)/2) + 2*a*b",
+    }
+    domain = f"polygon({(outline @ [[cos, sin], [-sin, cos]]).tolist()})"
+    report = pw.solve(pw.Problem("laplace(u) = 0", domain, ["u = g"], let=let, exact="g"), tol=1e-6).report
+    assert report.verdict == "solved" and report.true_error <= report.error_estimate
+
+
 def test_it_runs_under_jit_vmap_and_hessian(solution):
     jax = load_jax()
     points = jax.numpy.asarray(POINTS[[0, 3]])

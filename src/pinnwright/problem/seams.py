@@ -30,6 +30,8 @@ LINE_STARTS = 8001  # the same for a formula in one coordinate, which may have m
 ON_PLANE = 5  # zeros that must share a plane for it to count
 MOST_BRANCHES = 64  # of one formula with abs, max or where in it
 FIRST_MOMENT = 1e-9  # of unit time: no tile is shorter
+BESIDE = np.geomspace(1e-12, 1e-5, 8)  # steps from a zero: from inside the thinnest layer to past rounding
+ROUNDING = 4 * np.finfo(float).eps  # of a sum, relative to its terms, each a few operations deep
 MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
 
 
@@ -155,18 +157,17 @@ def _of_level(level: Node, frame: Frame) -> list[Seam]:
 
 
 def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Array:
-    """Points near the domain at which a formula vanishes or jumps across zero."""
+    """Points near the domain at which a formula passes or jumps across zero."""
     dim, program = len(frame.origin), Program.of([level])
     starts = 2 * evenly(STARTS, dim) - 1
     if len(used) == 1:
         starts = placed(np.zeros((LINE_STARTS, dim)), used[0], np.linspace(-1, 1, LINE_STARTS))
+    reach = 1 if "call" in level.ops else REACH  # a table may end with the domain
     points = starts
     for _ in range(60):
         value, slope = implicit.value_and_gradient(points)
         step = np.nan_to_num(slope * (value / (slope**2).sum(axis=1))[:, None], nan=FAR)
-        points = (
-            (points - step).clip(-REACH, REACH) if "call" not in level.ops else (points - step).clip(-1, 1)
-        )
+        points = (points - step).clip(-reach, reach)
     reached = points[(np.abs(step).max(axis=1) < 1e-14 + 4 * frame.grain) | (value == 0)]
 
     def at(where: Array) -> Array:
@@ -178,7 +179,24 @@ def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Ar
     for _ in range(54):
         same = (np.sign(at((a + b) / 2)) == sign)[:, None]
         a, b = np.where(same, (a + b) / 2, a), np.where(same, b, (a + b) / 2)
-    return np.unique(np.concatenate([reached, a]), axis=0)
+    passed = reached[~_only_touches(level, reached, frame, reach)]
+    return np.unique(np.concatenate([passed, a]), axis=0)
+
+
+def _only_touches(level: Node, zeros: Array, frame: Frame, reach: float) -> Array:
+    """Whether a formula has one sign all round each zero, as a square has. Such a zero separates nothing."""
+    dim = zeros.shape[1]
+    steps = np.multiply.outer(np.append(-BESIDE[::-1], BESIDE), np.eye(dim))
+    beside = (zeros[:, None, None] + steps).clip(-reach, reach)
+    points = frame.to_user(beside.reshape(-1, dim))
+    program = Program.of(level.args if level.op == "+" else [level])
+    terms = np.array([np.broadcast_to(term, len(points)) for term in program(points)])
+    total = terms.sum(axis=0)
+    signs = np.where(np.abs(total) < ROUNDING * np.abs(terms).sum(axis=0), 0, np.sign(total))
+    signs = signs.reshape(beside.shape[:-1])  # by zero, step and axis
+    changes_sign = (signs > 0).any(axis=(1, 2)) & (signs < 0).any(axis=(1, 2))
+    returns = (signs[:, 0] * signs[:, -1] > 0).any(axis=1)  # and does not stay zero, as a table may
+    return returns & ~changes_sign
 
 
 def _peeled(zeros: Array, implicit: Implicit, grain: float) -> tuple[list[Seam], Array]:
