@@ -179,14 +179,14 @@ def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Ar
     for _ in range(54):
         same = (np.sign(at((a + b) / 2)) == sign)[:, None]
         a, b = np.where(same, (a + b) / 2, a), np.where(same, b, (a + b) / 2)
-    passed = reached[~_only_touches(level, reached, frame, reach)]
+    passed = reached[~_only_touches(level, reached, frame, used, reach)]
     return np.unique(np.concatenate([passed, a]), axis=0)
 
 
-def _only_touches(level: Node, zeros: Array, frame: Frame, reach: float) -> Array:
+def _only_touches(level: Node, zeros: Array, frame: Frame, used: list[int], reach: float) -> Array:
     """Whether a formula has one sign all round each zero, as a square has. Such a zero separates nothing."""
     dim = zeros.shape[1]
-    steps = np.multiply.outer(np.append(-BESIDE[::-1], BESIDE), np.eye(dim))
+    steps = np.multiply.outer(np.append(-BESIDE[::-1], BESIDE), np.eye(dim)[used])
     beside = (zeros[:, None, None] + steps).clip(-reach, reach)
     points = frame.to_user(beside.reshape(-1, dim))
     program = Program.of(level.args if level.op == "+" else [level])
