@@ -22,7 +22,18 @@ LAYERS = [
         "discrete",
         "units",
     ),
-    *("cells", "verification", "contract", "training", "adaptive", "files", "results", "running", "solving"),
+    *(
+        "cells",
+        "slabs",
+        "verification",
+        "contract",
+        "training",
+        "adaptive",
+        "files",
+        "results",
+        "running",
+        "solving",
+    ),
     *("theory", "cli", "__main__"),
 ]
 MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py"))]

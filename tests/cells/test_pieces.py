@@ -11,7 +11,8 @@ from pinnwright.cells.legendre import exponents, legendre_rows
 from pinnwright.cells.singular import BOTH, Series
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
-from pinnwright.linalg.tree_cholesky import IllConditioned, TreeCholesky
+from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import Leaf, TreeQR, shared_names
 from pinnwright.problem.junctions import find_junctions
 from pinnwright.problem.terrain import Terrain

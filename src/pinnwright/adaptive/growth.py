@@ -29,8 +29,8 @@ WAKING_ERROR, WAKING_UNITS = 0.01, 300  # sleeping families wake in slow progres
 WAKING_LEVEL = 2
 NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
-FAIR_TRIAL = {1: 150, 2: 500, 3: 800}  # by dimension: units, before which a network does not give way
-CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000}  # than a network of more units than this
+FAIR_TRIAL = {1: 150, 2: 500, 3: 800, 4: 800}  # by dimension: units, before which a network does not give way
+CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000, 4: 10_000}  # than a network of more units than this
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
 
 

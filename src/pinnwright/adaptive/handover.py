@@ -8,15 +8,19 @@ import numpy as np
 from pinnwright.adaptive.marching import Outgrown, march
 from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.on_cells import settle_on_cells
+from pinnwright.adaptive.on_slabs import settle_on_slabs
+from pinnwright.adaptive.resuming import holds_position
 from pinnwright.adaptive.steady import settle
 from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
 from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, first_tiling
 from pinnwright.cells.system import System
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.section import has_section
 from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 
@@ -25,9 +29,19 @@ BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells 
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
 
+def suits_slabs(problem: Problem) -> bool:
+    """With one dimension of space, cells in space and time together are quicker, and can follow a characteristic."""
+    is_sphere = isinstance(problem.setting.domain, Sphere)
+    return (
+        problem.setting.space_dim in (2, 3)
+        and not (is_sphere or problem.noisy_texts)
+        and has_section(problem)
+    )
+
+
 def reason_for_cells(problem: Problem) -> str:
     """Why one network is not even tried; empty if it is."""
-    if not problem.suits_cells:
+    if not (problem.suits_cells or suits_slabs(problem)):
         return ""
     if problem.unresolved:
         return "its materials are too many or too intricate for one network each"
@@ -35,7 +49,9 @@ def reason_for_cells(problem: Problem) -> str:
         return "the domain has a slit"
     if problem.setting.space_dim == 1 and problem.store_starts_apart:
         return "a boundary has an initial value of its own"
-    is_intricate = len(problem.sides) > MOST_SIDES[problem.setting.dim] and not problem.constant_is_free
+    is_intricate = (
+        len(problem.sides) > MOST_SIDES[min(3, problem.setting.dim)] and not problem.constant_is_free
+    )
     return f"its boundary and interfaces have {len(problem.sides)} pieces" if is_intricate else ""
 
 
@@ -49,16 +65,20 @@ def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_
         assert not isinstance(plan, Tiling)
         return settle(replace(task, can_hand_over=can_hand_over), plan or first_plan(task), watch_and_keep)
 
-    if not problem.suits_cells:
+    if not (problem.suits_cells or suits_slabs(problem)):
         return on_network(can_hand_over=False)
-    if not isinstance(plan, Tiling) and not reason_for_cells(problem):
+    if not (isinstance(plan, Tiling) or holds_position(task.run, "slabs") or reason_for_cells(problem)):
         is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
         with contextlib.suppress(Outgrown):
             network = _audited(problem, on_network(can_hand_over=not is_large))
             if _is_final(task, network):
                 return network
     try:
-        cells = _on_cells(task, plan, watch_and_keep, must_fit=network is None)
+        if suits_slabs(problem):
+            with np.errstate(all="ignore"):
+                cells = settle_on_slabs(task, watch)
+        else:
+            cells = _on_cells(task, plan, watch_and_keep, must_fit=network is None)
     except TooIntricate:
         if problem.setting.timed:
             return network or on_network(can_hand_over=False)
@@ -66,6 +86,8 @@ def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_
             f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
             f"{MOST_TILES[problem.setting.dim]:,} cells. Solve a part of it, or use a symmetry."
         ) from None
+    if cells is None:
+        return network or on_network(can_hand_over=False)
     return min(filter(None, [cells, network]), key=_relative_error)
 
 

@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from pinnwright.adaptive.task import Reason, Round, Stop, Watch
+from pinnwright.linalg.dissection import IllConditioned
 from pinnwright.linalg.least_squares import OutOfTime
 
 REASONS: dict[type[BaseException], Reason] = {
     OutOfTime: "time",
     MemoryError: "memory",
     KeyboardInterrupt: "interrupt",
+    IllConditioned: "rounding",
+    FloatingPointError: "rounding",
 }
+
+
+def reason_of(cause: BaseException) -> Reason:
+    return next(reason for kind, reason in REASONS.items() if isinstance(cause, kind))
 
 
 class Steps(Protocol):
@@ -49,7 +56,7 @@ def adapt(steps: Steps, plan: Any, watch: Watch) -> Outcome:
     except tuple(REASONS) as cause:
         if not rounds:
             raise
-        plan = Stop(next(reason for kind, reason in REASONS.items() if isinstance(cause, kind)))
+        plan = Stop(reason_of(cause))
     return Outcome(rounds[-1] if plan.reason == "too long" else steps.best(rounds), rounds[-1], fits, plan)
 
 

@@ -90,7 +90,7 @@ class Outgrown(Exception):
 
 def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch, can_hand_over: bool) -> Result:
     """If it `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window."""
-    at = kept_position(run, rng) or Position(run.tol, None, first_window(problem))
+    at = kept_position(run, rng, "windows") or Position(run.tol, None, first_window(problem))
     passes: list[tuple[Evidence, Result]] = []
     while len(passes) < PASSES:
         started = now()
@@ -118,7 +118,7 @@ def _one_pass(
                 raise
             at = replace(at, stopped="interrupt", hurried=True)
         if at.windows and at.start < 1 and not at.hurried:
-            keep_position(run, rng, at)
+            keep_position(run, rng, "windows", at)
     windows, basis = at.windows, basis_of(last)
     if len(windows) > 1:
         basis += " Each window adds what those before it pass on."

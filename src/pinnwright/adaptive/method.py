@@ -22,6 +22,7 @@ from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
 from pinnwright.units.family import Stage
 from pinnwright.units.offers import offer
+from pinnwright.verification.slab_estimate import SlabEstimate
 
 MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
 
@@ -62,6 +63,9 @@ class History:
         line = f"{units} basis functions, error about {found.error / size:.0e}"
         if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
+        elif isinstance(found, SlabEstimate):
+            frame = found.fit.mesh.fitted[0].problem.frame
+            line += f", at t = {frame.origin[-1] + frame.scale[-1] * found.fit.span.start:.4g}"
         self.run.progress(line)
 
     def add_and_keep(self, rounds: Sequence[Round]) -> None:

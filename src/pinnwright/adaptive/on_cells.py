@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.splitting import split_further
+from pinnwright.adaptive.splitting import POLICIES, split_further
 from pinnwright.adaptive.task import STOPS, Round, Stop, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.cells.fit import checked, solved
@@ -54,7 +54,9 @@ class CellSteps:
         return found.error <= self.task.goal(found.size) and found.settled
 
     def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
-        return split_further(self.task, self.system.landmarks, rounds, self.worst_cases)
+        (plan, found), problem = rounds[-1], self.task.problem
+        goal, policy = self.task.goal(found.size), POLICIES[problem.setting.dim, problem.carries_waves]
+        return split_further(plan, found, goal, policy, self.system.landmarks, self.worst_cases)
 
     def best(self, rounds: Sequence[Round]) -> Round:
         last = rounds[-1].estimate

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pinnwright.adaptive.task import Plan, Round
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
+
+March = Literal["windows", "slabs"]
 
 
 def _saved(run: Run, key: str) -> State:
@@ -45,14 +47,18 @@ def kept_plan(run: Run) -> tuple[Plan | Tiling | None, float]:
     return state.get("plan"), state.get("settled", 0.0)
 
 
-def keep_position(run: Run, rng: np.random.Generator, position: Any) -> None:
-    """Offer where a march through time stands, with its finished windows."""
+def keep_position(run: Run, rng: np.random.Generator, kind: March, position: Any) -> None:
+    """Offer where a march through time stands, with what it has finished."""
     where = f"with {position.start:.1%} of the span done"
-    _offer(run, where, position=position, random=json.dumps(rng.bit_generator.state))
+    _offer(run, where, random=json.dumps(rng.bit_generator.state), **{kind: position})
 
 
-def kept_position(run: Run, rng: np.random.Generator) -> Any:
+def kept_position(run: Run, rng: np.random.Generator, kind: March) -> Any:
     """That position, or None. The random numbers carry on from where they were."""
-    if state := _saved(run, "position"):
+    if state := _saved(run, kind):
         rng.bit_generator.state = json.loads(state["random"])
-    return state.get("position")
+    return state.get(kind)
+
+
+def holds_position(run: Run, kind: March) -> bool:
+    return run.checkpoint is not None and kind in run.checkpoint.state

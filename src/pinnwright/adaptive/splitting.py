@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnwright.adaptive.task import Round, Stop, Task
+from pinnwright.adaptive.task import Stop
 from pinnwright.adaptive.tiling import MOST_TILES, NARROWEST, Tiling
 from pinnwright.arrays import Array
 from pinnwright.cells.cell import Cell
@@ -14,7 +14,7 @@ from pinnwright.cells.fit import CellFit
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.terrain import Terrain
-from pinnwright.verification.cell_estimate import LEAST_ALIGNMENT
+from pinnwright.verification.cell_estimate import LEAST_ALIGNMENT, CellEstimate
 
 
 class Policy(NamedTuple):
@@ -25,6 +25,8 @@ class Policy(NamedTuple):
     paying: float  # a step in degree that gained less is followed by a split
     aim: float  # the most that one round tries to gain
     far_off: float  # a cell that must gain more takes a further step in degree, or is graded
+    least_aim: float = 4.0  # the least that it tries to gain; at 4, one fit is a reference for the next
+    has_layers: bool = False  # whether a cell that is rough at both ends is split near both, and not between
 
 
 POLICIES = {  # by dimension, and whether waves travel: only a high degree carries those far
@@ -34,10 +36,13 @@ POLICIES = {  # by dimension, and whether waves travel: only a high degree carri
     (2, True): Policy(24, 12, 4, 0.7, 3.0, 30.0, 300.0),
     (3, True): Policy(11, 7, 2, 0.75, 1.3, 6.0, 100.0),
 }
+SLAB_POLICIES = {  # by dimension of space
+    2: Policy(14, 14, 2, 0.45, 4.0, 30.0, 40.0, least_aim=3.0, has_layers=True),
+    3: Policy(9, 9, 2, 0.65, 1.5, 10.0, 30.0, least_aim=2.0, has_layers=True),
+}
 REACH = 4.0  # the most that a graded tile spans, over the length of the nearest detail
 SHRINKING = 0.3  # each part of a grading, over the one before
 GRADED_PARTS = 2  # a grading with no more is left to an ordinary split
-LEAST_AIM = 4.0  # so that one fit is a reference for the next
 SPARE = 0.5  # of the goal: what the cells that are left alone may add up to
 EXPECTED_ALIGNMENT = 0.2  # the next fit's is taken to be no more
 OWN_BLAME = 0.05  # the part of the square of its share that a cell always answers for
@@ -47,6 +52,7 @@ LONGEST = 0.6  # the same for lengths, where the coefficients say nothing of dir
 WHOLE = 0.95  # a cell that fills less of its box is cut
 ONE_SIDED = 0.55  # the correlation of successive coefficients that shows a singularity at one end
 GRADING = 0.5  # a split then goes this far from the middle towards that end
+LAYER = 0.7  # the same for each of two splits, where both ends are rough
 EDGE_GRADING = 0.3  # less at an edge, whose powers take most of its singularity
 PATIENCE, LEAST_GAIN = 8, 1.3  # so many rounds must gain this much
 NEAR_ROUNDING = 1e-9  # a relative error at which two rounds without gain are put down to rounding
@@ -54,19 +60,22 @@ UNRESOLVED = 0.01  # at a larger one the cells cannot show the solution yet, and
 
 
 def split_further(
-    task: Task, landmarks: Landmarks, rounds: Sequence[Round], worst_cases: Sequence[float]
+    plan: Tiling,
+    found: CellEstimate,
+    goal: float,
+    policy: Policy,
+    landmarks: Landmarks,
+    worst_cases: Sequence[float],
 ) -> Tiling | Stop:
     """`worst_cases` are those of all the rounds so far."""
-    plan, found = rounds[-1]
-    fit, dim, goal = found.fit, task.problem.setting.dim, task.goal(found.size)
-    policy = POLICIES[dim, task.terrain.carries_waves]
+    fit, dim = found.fit, len(landmarks.stretch)
     is_small = min(worst_cases) < NEAR_ROUNDING * found.size
     patience = 2 if is_small else PATIENCE if found.worst < UNRESOLVED * found.size else 4 * PATIENCE
     if LEAST_GAIN * min(worst_cases[-patience:]) > min(worst_cases[:-patience], default=np.inf):
         return Stop("rounding" if is_small else "stall")
 
     wanted = SPARE * goal / min(found.alignment, EXPECTED_ALIGNMENT)
-    left = np.clip(wanted, found.worst / policy.aim, found.worst / LEAST_AIM)
+    left = np.clip(wanted, found.worst / policy.aim, found.worst / policy.least_aim)
     blame = np.nan_to_num(_blame(fit, found.shares), nan=np.inf)
     order = np.argsort(blame)
     marked = order[np.sqrt(np.cumsum(blame[order] ** 2)) >= left]
@@ -130,16 +139,20 @@ def _refined(
     cuts = (
         []
         if is_smooth and tile.degree < policy.most_degree
-        else _cuts(cell, fit.coefficients[index], energy, fit.carved.terrain)
+        else _cuts(cell, fit.coefficients[index], energy, fit.carved.terrain, policy)
     )
     if not cuts:
         return [_raised(tile, 2 if is_far_off and not has_corner else 1, policy, residual)]
     tiles = [_raised(tile, 1, policy) if is_far_off and rate < SMOOTH_IN_HALVES and dim < 3 else tile]
     for cut in cuts:
-        tiles = [half for part in tiles for half in part.split(*cut)]
+        tiles = [half for part in tiles for half in _split(part, *cut)]
     if policy.rough_degree < policy.most_degree and not has_paid:  # a kink travels on, through every part
         return [replace(part, degree=policy.rough_degree, before=0.0) for part in tiles]
     return tiles
+
+
+def _split(tile: Tile, axis: int, position: float) -> tuple[Tile, ...]:
+    return tile.split(axis, position) if tile.low[axis] < position < tile.high[axis] else (tile,)
 
 
 def _graded(tile: Tile, material: int, landmarks: Landmarks) -> list[Tile]:
@@ -155,25 +168,29 @@ def _graded(tile: Tile, material: int, landmarks: Landmarks) -> list[Tile]:
     return [part for half in halves for part in _graded(half, material, landmarks)]
 
 
-def _cuts(cell: Cell, coefficients: Array, energy: Array, terrain: Terrain) -> list[tuple[int, float]]:
+def _cuts(
+    cell: Cell, coefficients: Array, energy: Array, terrain: Terrain, policy: Policy
+) -> list[tuple[int, float]]:
     """Across the axes that hold the highest terms, or the longest; the longest first."""
     degrees, width = cell.exponents.sum(axis=1), cell.tile.high - cell.tile.low
     stretch, timed = terrain.stretch, terrain.timed
     highest = degrees >= max(2, cell.tile.degree - 1)
     need = energy[highest] @ (cell.exponents[highest] / degrees[highest, None]) ** 2
     is_full = cell.rule.weights.sum() > WHOLE * np.prod(2 * cell.half) and need.any()
-    is_telling = is_full and (timed or not cell.sources)  # lengths cannot weigh time against space
+    is_telling = is_full and (
+        timed or policy.has_layers or not cell.sources
+    )  # lengths cannot weigh time against space
     need = (need if is_telling else cell.half * stretch) * (cell.half > 10 * NARROWEST)
     axes = np.flatnonzero(need > (RIVAL if is_telling else LONGEST) * need.max())
     found = []
     for axis in sorted(axes.tolist(), key=lambda axis: -width[axis] * stretch[axis]):
-        if is_full and not cell.sources:
-            offset = GRADING * _singular_side(cell, coefficients, axis)
+        if is_full and (policy.has_layers or not cell.sources):
+            offsets = _towards_roughness(cell, coefficients, axis, policy)
         elif timed and axis == len(width) - 1 and terrain.starts_afresh(cell.tile.low[-1]):
-            offset = -GRADING
+            offsets = [-GRADING]
         else:
-            offset = _beside_sources(cell, axis)
-        found.append((axis, cell.centre[axis] + offset * cell.half[axis]))
+            offsets = [_beside_sources(cell, axis)]
+        found += [(axis, cell.centre[axis] + offset * cell.half[axis]) for offset in offsets]
     return found
 
 
@@ -186,12 +203,17 @@ def _beside_sources(cell: Cell, axis: int) -> float:
     return EDGE_GRADING * ends.pop() if len(ends) == 1 and len(cell.half) == 3 else 0.0
 
 
-def _singular_side(cell: Cell, coefficients: Array, axis: int) -> int:
-    """1 or -1 if the function is rough at that end of an axis: its high coefficients then keep their sign,
-    or alternate. Else 0."""
-    table = np.zeros((cell.tile.degree + 1,) * len(cell.centre))
-    table[tuple(cell.exponents.T)] = coefficients
+def _towards_roughness(cell: Cell, coefficients: Array, axis: int, policy: Policy) -> list[float]:
+    """Where to split, from -1 to 1. If a function is rough at one end, its high coefficients keep their sign
+    or alternate. If at both, every other one keeps its sign."""
+    table = np.zeros((cell.tile.degree + 1,) * len(cell.centre) + coefficients.shape[:-1])
+    table[tuple(cell.exponents.T)] = coefficients[..., cell.singular_size :].T
     high = np.moveaxis(table, axis, 0)[max(2, cell.tile.degree - 3) :]
-    lower, upper = high[:-1] * (high[1:] != 0), high[1:]
-    correlation = (lower * upper).sum() / (np.linalg.norm(lower) * np.linalg.norm(upper) + 1e-300)
-    return int(np.sign(correlation)) if abs(correlation) > ONE_SIDED else 0
+
+    def correlation(step: int) -> float:
+        lower, upper = high[:-step] * (high[step:] != 0), high[step:]
+        return (lower * upper).sum() / (np.linalg.norm(lower) * np.linalg.norm(upper) + 1e-300)
+
+    if abs(correlation(1)) > ONE_SIDED:
+        return [GRADING * np.sign(correlation(1))]
+    return [-LAYER, LAYER] if policy.has_layers and correlation(2) > 0 else [0.0]

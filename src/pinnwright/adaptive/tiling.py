@@ -51,10 +51,16 @@ class TooIntricate(Exception):
     """The geometry alone needs more tiles than the limit."""
 
 
+def tiling_of_degree(
+    terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature], degree: int
+) -> Tiling:
+    return _tiling([Tile(terrain.low, terrain.high, degree)], terrain, landmarks, features)
+
+
 def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
     dim = len(terrain.low)
     if not terrain.carries_waves:
-        return _tiling([Tile(terrain.low, terrain.high, FIRST_DEGREE[dim])], terrain, landmarks, features)
+        return tiling_of_degree(terrain, landmarks, features, FIRST_DEGREE[dim])
     # Time is split first, which keeps the factor's fronts short, into slabs in which a wave crosses about one tile.
     slabs = [Tile(terrain.low, terrain.high, WAVE_DEGREE[dim])]
     tiles = _tiling(slabs, terrain, landmarks, features).tiles
@@ -147,7 +153,7 @@ def _squaring(terrain: Terrain, tile: Tile, ends: Array) -> Cut | None:
     for low, high in ends:
         across = np.flatnonzero(low == high)
         short, long = across[np.argsort(lengths[across])]
-        if lengths[long] > STOUT * lengths[short] and not _is_empty(terrain, tile):
+        if lengths[long] > STOUT * lengths[short] and not is_empty(terrain, tile):
             share = np.clip(0.6 * STOUT * lengths[short] / lengths[long], OFF_CENTRE / 2, 0.5)
             is_low = low[long] < tile.low[long] + width[long] / 2
             return long, tile.low[long] + (share if is_low else 1 - share) * width[long]
@@ -197,7 +203,7 @@ def _following(terrain: Terrain, tiles: Sequence[Tile], feature: Feature) -> lis
             slopes = np.nan_to_num(np.abs(feature.lengths.slope(points)), posinf=0).mean(axis=0)
             across = slopes / slopes.max() if slopes.any() else across
         axis = int(np.argmax(width * across))
-        if width[axis] * across[axis] < WIDTHS * feature.lengths(points).min() or _is_empty(terrain, tile):
+        if width[axis] * across[axis] < WIDTHS * feature.lengths(points).min() or is_empty(terrain, tile):
             found.append(tile)
         elif width[axis] < 10 * NARROWEST or len(found) + len(pending) > MOST_TILES[len(width)] / 4:
             return None
@@ -206,6 +212,6 @@ def _following(terrain: Terrain, tiles: Sequence[Tile], feature: Feature) -> lis
     return found
 
 
-def _is_empty(terrain: Terrain, tile: Tile) -> bool:
+def is_empty(terrain: Terrain, tile: Tile) -> bool:
     middle = (tile.low + tile.high)[None] / 2
     return not terrain.crossing(tile.low, tile.high) and terrain.materials(middle)[0] == OUTSIDE

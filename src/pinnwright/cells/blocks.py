@@ -72,9 +72,20 @@ def _applied(
     return [found[i] for i in range(len(cells))]
 
 
+def applied_in_runs(
+    cells: Sequence[Cell], points: Sequence[Array], derivatives: Sequence[tuple[int, ...]]
+) -> Iterator[list[Array]]:
+    """For each cell, (m, n) for each derivative of its functions at its own points."""
+    starts, every = np.cumsum([0, *map(len, points)]).tolist(), np.concatenate(points)
+    each: list[Terms] = [{axes: np.ones(len(every))} for axes in derivatives]
+    for _, run in itertools.groupby(range(len(cells)), lambda i: starts[i] // POINTS_AT_ONCE):
+        own = list(run)
+        yield from _applied([cells[i] for i in own], [slice(*starts[i : i + 2]) for i in own], every, each)
+
+
 def _sites(batch: Batch) -> Iterator[tuple[Site, slice, Sequence[list[Array]]]]:
     """Each site, its span of the batch, and for each of its cells the constraints' matrices, then the values inside."""
-    constraints, sites, owners = batch
+    constraints, sites, owners, _ = batch
     terms = [[_terms(rows) for rows in side] for side in zip(*(c.terms for c in constraints), strict=True)]
     if constraints[0].kind == "interior":
         terms[0].append({(): np.ones(len(owners))})

@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     constraints: tuple[Constraint, ...]  # whose `measure` makes the sum of residuals what is conserved
     sites: Sequence[Site]
     owners: Array  # (n,): the site of each point
+    chosen: Array | slice = slice(None)  # its points, among all of those sites'
 
 
 class _Gathered:
@@ -155,7 +156,7 @@ def _condition(at: _Gathered, condition: Condition, own: Array, kinds: tuple[Kin
         conserved = area * np.abs((operator.conormal(normal) * normal).sum(axis=1)) / slope
         measure = np.where(np.isfinite(conserved) & (conserved != 0), conserved, measure)
     constraint = _constraint(kinds[rows.order > 0], condition.text, (rows,), target, measure, weight)
-    return Batch((constraint,), at.sites, at.owners[own])
+    return Batch((constraint,), at.sites, at.owners[own], own)
 
 
 def _joins_of_value(at: _Gathered) -> Iterator[Batch]:

@@ -139,7 +139,7 @@ def checked(fit: CellFit) -> CellCheck:
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
     across = [np.zeros((2, 0, len(terrain.low)))]
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
-        for constraints, sites, owners in batches(terrain.problem, [site for _, site in found]):
+        for constraints, sites, owners, _ in batches(terrain.problem, [site for _, site in found]):
             cells = np.array([[numbers[cell] for cell in site.cells] for site in sites])[owners].T
             for site in sites:
                 if len({cell.material for cell in site.cells}) == 2 and not np.any(site.shift):

@@ -80,6 +80,9 @@ class Mosaic:
         smooth[..., self._smooth_starts[:-1]] += np.asarray(constant)[..., None]
         return replace(self, smooth=smooth)
 
+    def locate(self, points: Array, least_step: float = 0.0) -> tuple[Array, Array]:
+        return self.atlas.locate(points, least_step)
+
     def apply(self, rows: Rows) -> Array:
         """NaN at a point that no cell holds. `rows.region` may be an array, of the cell meant at each point."""
         if is_jax(rows.points):

@@ -18,9 +18,9 @@ from pinnwright.cells.cell import VALUE, Cell
 from pinnwright.cells.equations import batches
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import BEYOND, Tile, faces
-from pinnwright.linalg.least_squares import OutOfTime
-from pinnwright.linalg.team import now
-from pinnwright.linalg.tree_cholesky import IllConditioned, TreeCholesky
+from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.least_squares import keep_to
+from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import Factorisation, Leaf, TreeQR
 from pinnwright.problem.terrain import Terrain
 
@@ -64,6 +64,19 @@ class Carved(NamedTuple):
         return Atlas.of(self.tiles, [carving.surfaces for carving in self.carvings], parts)
 
 
+def carved_tiles(
+    terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile], known: dict[Tile, Carving], deadline: float
+) -> Carved:
+    tiles, carvings = sorted(tiles, key=lambda tile: tile.path), dict(known)
+    new = [tile for tile in tiles if tile not in known]
+    for start in range(0, len(new), TILES_AT_ONCE):
+        some = new[start : start + TILES_AT_ONCE]
+        carvings.update(zip(some, carve(terrain, landmarks, some), strict=True))
+        keep_to(deadline)
+    cells = [cell for tile in tiles for cell in carvings[tile].cells]
+    return Carved(terrain, tiles, [carvings[tile] for tile in tiles], cells)
+
+
 class CellRows(NamedTuple):
     leaf: Leaf
     is_soft: Array  # for each of its rows: neither a mean nor the ridge
@@ -83,23 +96,16 @@ class System:
         self._blocks: dict[Owners, list[Block]] = {}
 
     def update(self, tiles: Sequence[Tile], deadline: float = np.inf) -> Carved:
-        tiles = sorted(tiles, key=lambda tile: tile.path)
-        is_new = np.array([tile not in self._carvings for tile in tiles])
-        carvings = {tile: self._carvings[tile] for tile in tiles if tile in self._carvings}
+        carved = carved_tiles(self.terrain, self.landmarks, tiles, self._carvings, deadline)
+        is_new = np.array([tile not in self._carvings for tile in carved.tiles])
+        cells, carvings = carved.cells, dict(zip(carved.tiles, carved.carvings, strict=True))
         blocks = defaultdict(list, {k: v for k, v in self._blocks.items() if all(t in carvings for t in k)})
-        new = [tile for tile in tiles if tile not in carvings]
-        for start in range(0, len(new), TILES_AT_ONCE):
-            some = new[start : start + TILES_AT_ONCE]
-            carvings.update(zip(some, carve(self.terrain, self.landmarks, some), strict=True))
-            _keep_to(deadline)
-        cells = [cell for tile in tiles for cell in carvings[tile].cells]
-        carved = Carved(self.terrain, tiles, [carvings[tile] for tile in tiles], cells)
         for found in carved.sites(is_new):
             owners = {id(site): key for key, site in found}
             for batch in batches(self.terrain.problem, [site for _, site in found]):
                 for site, own in blocks_of(batch):
                     blocks[owners[id(site)]] += own
-            _keep_to(deadline)
+            keep_to(deadline)
 
         by_cell: dict[Any, list[Block]] = defaultdict(list)
         for own in blocks.values():
@@ -170,8 +176,3 @@ class System:
         names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
         inside = next(block for block in own if block.mass is not None)
         return CellRows(Leaf(matrix, names), is_soft, inside, blocks)
-
-
-def _keep_to(deadline: float) -> None:
-    if now() > deadline:
-        raise OutOfTime

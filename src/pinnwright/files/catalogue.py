@@ -19,6 +19,7 @@ from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.setting import Frame
+from pinnwright.slabs.field import Slab, Slabs
 from pinnwright.tables import Sheet, Table
 from pinnwright.training import ansatzes, kernels
 from pinnwright.training.networks import Perceptron
@@ -101,6 +102,8 @@ FORMAT_2 = {
     "mosaic": Entry(
         Mosaic, "atlas centres halves degrees smooth series counts kinds points turns alongs singular"
     ),
+    "slab": Entry(Slab, "start end mosaic profiles"),
+    "slabs": Entry(Slabs, "slabs"),
 }
 SAVED = FORMAT_1 | FORMAT_2
 

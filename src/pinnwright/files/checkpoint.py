@@ -16,6 +16,8 @@ from pinnwright import __version__, limits
 from pinnwright.adaptive.greedy_search import Search
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.marching import Position, Window
+from pinnwright.adaptive.slab_lengths import Pace
+from pinnwright.adaptive.slab_march import Finished, Pass
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
 from pinnwright.contract import State
@@ -29,17 +31,22 @@ from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
+from pinnwright.slabs.handing import Handed
 from pinnwright.units.design import Design
 from pinnwright.verification.evidence import Check
+from pinnwright.verification.slab_estimate import Legacy
 
-FORMAT = 2  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
+FORMAT = 3  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
 MANIFEST = "checkpoint"
 INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
 WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often
 PROBES = 64  # points at which a problem's Python functions are compared
 
 
-KEPT = SAVED | as_they_are(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile)
+KEPT = SAVED | as_they_are(
+    *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile),
+    *(Pass, Pace, Finished, Handed, Legacy),
+)
 
 
 def digest(*values: Any) -> str:

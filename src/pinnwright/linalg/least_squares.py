@@ -19,6 +19,11 @@ class OutOfTime(Exception):
     pass
 
 
+def keep_to(deadline: float) -> None:
+    if now() > deadline:
+        raise OutOfTime
+
+
 def block_rows(columns: int) -> int:
     return max(columns, int(BLOCK_BYTES / 8 / columns))
 

@@ -7,154 +7,63 @@ refined on the rows themselves. If that does not converge at once, the problem i
 
 from __future__ import annotations
 
-import bisect
-import contextlib
-import itertools
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
-from pinnwright.linalg.least_squares import OutOfTime
-from pinnwright.linalg.team import now
-from pinnwright.linalg.threads import blas_threads, cores
-from pinnwright.linalg.tree_qr import PARALLEL_FLOPS, Leaf
+from pinnwright.linalg.dissection import IllConditioned, by_leaves
+from pinnwright.linalg.tree_qr import Leaf
 
 CONTRACTION = 0.01  # the least that a step of refinement must gain, on a random right-hand side
 REFINEMENTS = 3  # enough for the last digit of the solution, at that gain
-
-
-class IllConditioned(Exception):
-    pass
-
-
-@dataclass(eq=False)
-class _Front:
-    """A separator's leaves, and those of the separators above it that its elimination reaches."""
-
-    own: list[int]
-    border: list[int]
-    children: list[_Front]
-    columns: Array = None  # of both, among all the unknowns
-    size: int = 0  # of its own
-    factors: tuple[Array, Array] = field(default=(None, None))  # its diagonal block of L, and the block below
 
 
 class TreeCholesky:
     """`paths` are sorted, and none starts another."""
 
     def __init__(self, paths: Sequence[str], leaves: Sequence[Leaf]):
-        self.paths, self.leaves = paths, leaves
-        self.starts = np.cumsum([0, *(leaf.own for leaf in leaves)])
+        self.leaves = leaves
         self.shared_starts = np.cumsum([0, *(len(leaf.kept) for leaf in leaves)])
         order = np.argsort(np.concatenate([leaf.kept for leaf in leaves]), kind="stable").reshape(-1, 2)
         self.twins = np.empty(order.size, int)  # for each leaf's row with a shared value, the other leaf's
         self.twins[order] = order[:, ::-1]
         owners = np.repeat(np.arange(len(leaves)), np.diff(self.shared_starts))
         self._partners = np.split(owners[self.twins], self.shared_starts[1:-1])
-        self.neighbours = [set(partners.tolist()) for partners in self._partners]
-        self.fronts: list[_Front] = []  # children first
-        self._dissect(list(range(len(leaves))))
-        place = {leaf: i for i, leaf in enumerate(leaf for front in self.fronts for leaf in front.own)}
-        for front in self.fronts:
-            front.border.sort(key=place.__getitem__)
-            spans = [np.arange(*self.starts[i : i + 2]) for i in front.own + front.border]
-            front.columns = np.concatenate([np.zeros(0, int), *spans])
-            front.size = sum(leaves[i].own for i in front.own)
-
-    def _dissect(self, members: list[int]) -> _Front:
-        """The separator is the smaller of the two rows of leaves that face each other across the first split."""
-        own, children = members, []
-        if len(members) > 1:
-            common = os.path.commonprefix([self.paths[members[0]], self.paths[members[-1]]])
-            middle = bisect.bisect_left(members, common + "1", key=self.paths.__getitem__)
-            halves = members[:middle], members[middle:]
-            facing = [
-                [i for i in one if self.neighbours[i] & other]
-                for one, other in zip(halves, map(set, halves[::-1]), strict=True)
-            ]
-            own = min(facing, key=lambda some: sum(self.leaves[i].own for i in some))
-            children = [self._dissect(rest) for half in halves if (rest := sorted(set(half) - set(own)))]
-        reached = set().union(*(self.neighbours[i] for i in own), *(child.border for child in children))
-        self.fronts.append(_Front(own, list(reached - set(members)), children))
-        return self.fronts[-1]
+        neighbours = [set(partners.tolist()) for partners in self._partners]
+        self._order = by_leaves(paths, [leaf.own for leaf in leaves], neighbours)
+        self.starts = self._order.starts
 
     @property
     def flops(self) -> float:
-        fronts = sum(len(f.columns) ** 3 - (len(f.columns) - f.size) ** 3 for f in self.fronts) / 3
-        return fronts + sum(4.0 * leaf.matrix.size * leaf.own for leaf in self.leaves)
+        return self._order.flops + sum(4.0 * leaf.matrix.size * leaf.own for leaf in self.leaves)
 
     @property
     def bytes(self) -> float:
-        stored = sum(f.size * len(f.columns) for f in self.fronts) + 2 * sum(
-            leaf.matrix.size for leaf in self.leaves
-        )
-        return 8.0 * (stored + 4 * max(len(front.columns) for front in self.fronts) ** 2)
+        rows = 2 * sum(leaf.matrix.size for leaf in self.leaves)
+        return 8.0 * (rows + self._order.stored + self._order.workspace)
 
     def factorise(self, deadline: float = np.inf) -> None:
         self._orthonormal, self._triangles = zip(*(leaf.orthonormal for leaf in self.leaves), strict=True)
         self._shared = [
             q[len(q) - len(leaf.kept) :] for q, leaf in zip(self._orthonormal, self.leaves, strict=True)
         ]
-        updates: dict[_Front, Array] = {}
-        for front in self.fronts:
-            if now() > deadline:
-                raise OutOfTime
-            matrix, size = self._assembled(front, updates), front.size
-            is_large = size * len(matrix) ** 2 > PARALLEL_FLOPS
-            with blas_threads(cores()) if is_large else contextlib.nullcontext():
-                diagonal, below, rest = matrix[:size, :size], matrix[size:, :size], matrix[size:, size:]
-                if size:
-                    diagonal, failed = lapack.dpotrf(diagonal, lower=True)
-                    if failed:
-                        raise IllConditioned
-                if below.size:
-                    below = blas.dtrsm(1.0, diagonal, below, side=1, lower=True, trans_a=1)
-                    rest = blas.dsyrk(-1.0, below, 1.0, rest, lower=True)
-            front.factors, updates[front] = (diagonal, below), rest
+        self._inverse = self._order.factorised(self._block, float, deadline).solve
         side = np.random.default_rng(0).standard_normal((self.starts[-1], 1))
         first = self._inverse(side)
-        if not np.linalg.norm(self._inverse(side - self._normal(first))) < CONTRACTION * np.linalg.norm(
-            first
-        ):
+        correction = self._inverse(side - self._normal(first))
+        if not np.linalg.norm(correction) < CONTRACTION * np.linalg.norm(first):
             raise IllConditioned
 
-    def _assembled(self, front: _Front, updates: dict[_Front, Array]) -> Array:
-        """The lower triangle of a front: its own leaves' blocks of AᵀA, and what its children leave."""
-        spans = self._spans(front.own + front.border)
-        matrix = np.zeros((len(front.columns),) * 2, order="F")
-        for i in front.own:
-            own = self._shared[i]
-            matrix[spans[i], spans[i]] = np.eye(own.shape[1]) - own.T @ own / 2
-            for j in self.neighbours[i]:
-                if j in spans and spans[j].start > spans[i].start:
-                    rows = np.flatnonzero(self._partners[i] == j)
-                    twins = self.twins[self.shared_starts[i] + rows] - self.shared_starts[j]
-                    matrix[spans[j], spans[i]] = self._shared[j][twins].T @ own[rows] / -2
-        for child in front.children:
-            update, theirs = updates.pop(child), self._spans(child.border)
-            for i, j in itertools.combinations_with_replacement(child.border, 2):
-                matrix[spans[j], spans[i]] += update[theirs[j], theirs[i]]
-        return matrix
-
-    def _spans(self, members: list[int]) -> dict[int, slice]:
-        ends = itertools.accumulate(self.leaves[i].own for i in members)
-        return {i: slice(end - self.leaves[i].own, end) for i, end in zip(members, ends, strict=True)}
-
-    def _inverse(self, sides: Array) -> Array:
-        found, fronts = sides.copy(), [front for front in self.fronts if front.size]
-        for front in fronts:
-            own, border = np.split(front.columns, [front.size])
-            found[own] = lapack.dtrtrs(front.factors[0], found[own], lower=True)[0]
-            found[border] -= front.factors[1] @ found[own]
-        for front in reversed(fronts):
-            own, border = np.split(front.columns, [front.size])
-            side = found[own] - front.factors[1].T @ found[border]
-            found[own] = lapack.dtrtrs(front.factors[0], side, lower=True, trans=1)[0]
-        return found
+    def _block(self, j: int, i: int) -> Array:
+        """Of AᵀA, once the shared values are eliminated."""
+        own = self._shared[i]
+        if i == j:
+            return np.eye(own.shape[1]) - own.T @ own / 2
+        rows = np.flatnonzero(self._partners[i] == j)
+        twins = self.twins[self.shared_starts[i] + rows] - self.shared_starts[j]
+        return self._shared[j][twins].T @ own[rows] / -2
 
     def _rows(self, unknowns: Array, target: bool) -> tuple[list[Array], Array]:
         """Each leaf's rows applied, less their targets if wanted, and the shared values that suit them best."""

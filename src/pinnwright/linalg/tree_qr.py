@@ -19,8 +19,7 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from pinnwright.arrays import Array
-from pinnwright.linalg.least_squares import OutOfTime
-from pinnwright.linalg.team import now
+from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.threads import blas_threads, cores
 
 DEEPEST = 2**12  # no path is this long
@@ -176,8 +175,7 @@ class TreeQR:
 
     def factorise(self, deadline: float = np.inf) -> None:
         for front in self._stale:
-            if now() > deadline:
-                raise OutOfTime
+            keep_to(deadline)
             with blas_threads(cores()) if front.flops > PARALLEL_FLOPS else contextlib.nullcontext():
                 upper = front.triangle()
             front.top, front.rest = upper[: front.own].copy("F"), upper[front.own :, front.own :].copy("F")

@@ -34,9 +34,10 @@ def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: 
 
 
 class Equation:
-    def __init__(self, setting: Setting):
+    def __init__(self, setting: Setting, node: Node | None = None):
+        """`node` is the left side less the right, if that is not to be read from the text."""
         self.setting, self.text = setting, setting.spec.equation
-        self.node = difference(parse(self.text), setting.scope)
+        self.node = difference(parse(self.text), setting.scope) if node is None else node
         if not self.node.ops.isdisjoint({"at", "integral", "search", "normal"}):
             raise ProblemError(
                 f"In {quote(self.text)}: point values, integrals and normals are not allowed in the equation."

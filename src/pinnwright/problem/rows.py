@@ -32,7 +32,7 @@ class Rows:
     region: Array = ANYWHERE  # the material whose side of an interface is meant, or for each point its cell
 
     @staticmethod
-    def of(points: Array, coefficients: Mapping[tuple[int, ...], Array], region: int = ANYWHERE) -> Rows:
+    def of(points: Array, coefficients: Mapping[tuple[int, ...], Array], region: Array = ANYWHERE) -> Rows:
         """From the coefficient, a number or (n,), of the derivative along each sorted tuple of axes."""
         assert all(len(axes) <= 2 for axes in coefficients), "rows stop at order two"
 
@@ -88,7 +88,8 @@ class Rows:
 
     def __getitem__(self, chosen: Array | slice) -> Rows:
         parts = {name: part[chosen] for name, part in self._parts() if len(part) == len(self)}
-        return replace(self, points=self.points[chosen], **parts)
+        region = self.region[chosen] if isinstance(self.region, np.ndarray) else self.region
+        return replace(self, points=self.points[chosen], region=region, **parts)
 
     def times(self, factor: Array | float) -> Rows:
         """Each row multiplied by a number, or by its own entry of an (n,) array."""

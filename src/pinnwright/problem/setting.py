@@ -38,6 +38,9 @@ class Frame:
         dim = points.shape[-1]
         return (points - self.origin[:dim]) / self.scale[:dim]
 
+    def without_time(self) -> Frame:
+        return Frame(self.origin[:-1], self.scale[:-1])
+
     def unit_rows(self, rows: Rows) -> Rows:
         """Rows whose points are in unit coordinates already, with their derivatives converted too."""
         return replace(rows.stretched(0.0, 1 / self.scale), points=rows.points)

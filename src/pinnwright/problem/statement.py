@@ -50,6 +50,15 @@ class Statement:
         return [condition for condition in self.conditions if condition.place == place]
 
     @cached_property
+    def material_switches(self) -> list[Node]:
+        """The tests at which the equation changes formula."""
+        return regions.switches([self.equation.node])
+
+    @cached_property
+    def initial_switches(self) -> list[Node]:
+        return regions.switches(node for c in self.placed("initial") for node in c.form.expressions)
+
+    @cached_property
     def data_switches(self) -> list[Node]:
         """The tests at which the data of the boundary's conditions change formula."""
         return regions.switches(node for c in self.boundary.conditions for node in c.form.expressions)
@@ -64,7 +73,7 @@ class Statement:
         levels = levels_of(self.boundary_switches) if dim == 2 else []
         in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(dim)]
         cuts = [regions.level_function(level, self.frame) for level in in_space]
-        tests = regions.switches([self.equation.node])
+        tests = self.material_switches
         # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
         most_parts = (
             MATERIAL_PARTS
@@ -88,7 +97,7 @@ class Statement:
         """The unit times at which the data change formula."""
         if not self.setting.timed:
             return []
-        return regions.moments(regions.switches([self.equation.node]) + self.boundary_switches, self.frame)
+        return regions.moments(self.material_switches + self.boundary_switches, self.frame)
 
     @cached_property
     def noisy_texts(self) -> set[str]:
@@ -100,6 +109,13 @@ class Statement:
     def suits_cells(self) -> bool:
         setting = self.setting
         return setting.dim <= 3 and not (self.noisy_texts or isinstance(setting.domain, Sphere))
+
+    @property
+    def carries_waves(self) -> bool:
+        """Whether detail travels on for ever, where diffusion would smooth it."""
+        return self.setting.timed and (
+            self.equation.type == "hyperbolic" or not self.equation.diffusion.any()
+        )
 
     @cached_property
     def sides(self) -> list[Side]:

@@ -8,7 +8,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.slits import TOUCH, on_slit, slits_of
 from pinnwright.geometry.surfaces import Quadric, Surface
 from pinnwright.language.evaluation import Program
-from pinnwright.problem import regions, seams
+from pinnwright.problem import seams
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.forms import dense
 from pinnwright.problem.seams import Seam
@@ -29,7 +29,7 @@ class Terrain:
         self.low[self.periodic], self.high[self.periodic] = -1, 1
         self.slits = slits_of(self.shape)
 
-        tests = regions.switches([problem.equation.node])
+        tests = problem.material_switches
         self._tests = Program.of(tests)
         self._keys = np.random.default_rng(0).integers(
             1, 2**40, len(tests)
@@ -38,7 +38,7 @@ class Terrain:
         of_conditions = [seam for test in problem.boundary_switches for seam in seams.of_test(test, frame)]
         self.marks = [seam for test in problem.data_switches for seam in seams.of_test(test, frame)]
         walls = [seams.lasting(seam) if self.timed else seam for seam in seams.of_shape(self.shape)]
-        starts = regions.switches(node for c in problem.placed("initial") for node in c.form.expressions)
+        starts = problem.initial_switches
         of_conditions += [seams.at_the_start(seam) for test in starts for seam in seams.of_test(test, frame)]
         exact = seams.merged([*walls, *of_materials], self.touch)
         self.seams = seams.merged(of_conditions, NEAR + self.touch, into=exact)
@@ -47,9 +47,7 @@ class Terrain:
 
     @property
     def carries_waves(self) -> bool:
-        """Whether detail travels on for ever, where diffusion would smooth it."""
-        equation = self.problem.equation
-        return self.timed and (equation.type == "hyperbolic" or not equation.diffusion.any())
+        return self.problem.carries_waves
 
     def starts_afresh(self, time: float) -> bool:
         """Whether this is the first time, or one at which the data change formula."""

@@ -18,10 +18,12 @@ from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Selection
+from pinnwright.problem.section import frozen
 from pinnwright.results.narrows import SEEN, Gauge, gauges
 from pinnwright.results.pieces import MORE_POINTS, SMALLEST, Integral, Piece, Points, Rule, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels
 from pinnwright.results.variants import ANSWER, Variants
+from pinnwright.slabs.field import Slabs
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
 SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar
@@ -131,16 +133,35 @@ def _graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
 
 
 def integral_on_cells(
-    field: Mosaic, integrand: Node, part: Node | None, time: float | None, variants: Variants
+    field: Mosaic | Slabs, integrand: Node, part: Node | None, time: float | None, variants: Variants
 ) -> Integral:
     """In unit coordinates. `part` is a test on the boundary."""
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
-    extra = [seam for test in tests + ([] if part is None else [part]) for seam in seams.of_test(test, frame)]
-    thresholds = [Threshold.of(level, variants) for level in moving_levels(integrand)]
-    rules, selection = _Rules(field, variants, extra, thresholds, time), part and Selection(part, frame)
+    tests += [] if part is None else [part]
+    mosaic, cells_frame, moment = field, frame, np.zeros(0)
+    if isinstance(field, Slabs):  # their cells, and so the rules, are in space alone
+        assert time is not None
+        if (slab := field.at(time)) is None:
+            return Integral(np.full(len(variants), np.nan), np.nan)
+        tests = [frozen(test, frame, time) for test in tests]
+        mosaic, cells_frame, moment, time = slab.mosaic, frame.without_time(), np.array([time]), None
+    assert isinstance(mosaic, Mosaic)
+
+    def then(points: Array) -> Array:
+        return np.column_stack([points, np.tile(moment, (len(points), 1))])
+
+    def taken_then(function: Gauge) -> Gauge:
+        return lambda points: function(then(points))
+
+    extra = [seam for test in tests for seam in seams.of_test(test, cells_frame)]
+    thresholds = [
+        Threshold(taken_then(Threshold.of(level, variants).level)) for level in moving_levels(integrand)
+    ]
+    rules, selection = _Rules(mosaic, variants, extra, thresholds, time), part and Selection(part, frame)
 
     def terms(at: Points, alone: bool) -> Array:
+        at = at._replace(points=then(at.points))
         if not selection:
             return variants.evaluate(program, at.points, None, at.cells, alone) * at.weights
         own = selection(at.points, at.normals) & (at.weights > SLIVER ** max(1, space - 1))
@@ -149,10 +170,10 @@ def integral_on_cells(
         return found * at.weights * frame.user_normals(at.normals)[1]
 
     pieces = list(rules.boundary() if selection else rules.interior())
-    pieces = _graded(pieces, gauges(field, integrand, frame))
+    pieces = _graded(pieces, list(map(taken_then, gauges(mosaic, integrand, frame))))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))
     pieces, hidden = exposed(pieces, lambda p: any(t.may_hide_in(p.low, p.high) for t in thresholds))
-    dim = variants.setting.dim - (time is not None) - bool(selection)
+    dim = space - bool(selection)
     return Integral(*summed(pieces, terms, variants, share, EFFORT[max(dim, 1)]), hidden)

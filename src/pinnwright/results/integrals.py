@@ -31,6 +31,7 @@ from pinnwright.results.narrows import gauges, graded
 from pinnwright.results.pieces import Integral, Piece, Points, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels, shifted
 from pinnwright.results.variants import ANSWER, Variants, material_shapes
+from pinnwright.slabs.field import Slabs
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
 ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass
@@ -145,7 +146,7 @@ def _from_thresholds(
 def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Variants) -> Integral:
     setting, field, on_boundary = query.setting, variants.solution, node.value[0] == "boundary_integral"
     time = query.fixed(node).get(setting.space_dim)
-    if isinstance(field, Mosaic):
+    if isinstance(field, Mosaic | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
     features, program = gauges(field, integrand, setting.frame), Program.of([integrand])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results.integrals import materials
 from pinnwright.results.narrows import Gauge, gauges, graded
 from pinnwright.results.variants import Variants
+from pinnwright.slabs.field import Slabs
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch before climbing, by its dimension
 SURVEY_OF_A_SOLID = 6000
@@ -40,7 +41,7 @@ Height = Callable[[Array], Array]  # on a patch's cube; -inf outside the domain
 
 def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
     setting = variants.setting
-    if isinstance(variants.solution, Mosaic):
+    if isinstance(variants.solution, Mosaic | Slabs):
         return []
     if set(fixed) <= {setting.space_dim}:
         bodies = [body for body, _ in materials(variants.solution, setting)]
@@ -80,41 +81,61 @@ def _survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
     return np.vstack([cube, crowd]), np.vstack([spacing, np.repeat(panels.size / 8, len(within), axis=0)])
 
 
-def _survey_of_cells(field: Mosaic, fixed: dict[int, float]) -> tuple[Array, Array]:
-    """Points all over each tile that holds the fixed coordinates, with the tile of each."""
-    atlas, found, owners = field.atlas, [np.zeros((0, field.centres.shape[1]))], list[int]()
-    axes, places = list(fixed), np.array(list(fixed.values()))
-    for tile, degree in dict(
-        zip(atlas.tiles.tolist(), field.degrees[atlas.cells].tolist(), strict=True)
-    ).items():
-        low, high = atlas.lows[tile].copy(), atlas.highs[tile].copy()
+def _survey_of_tiles(
+    field: Mosaic, fixed: dict[int, float], spacing: int = 1
+) -> Iterator[tuple[Array, Array]]:
+    """Each tile that holds the fixed coordinates, as its box and points all over it, `spacing` degrees apart."""
+    atlas, axes, places = field.atlas, list(fixed), np.array(list(fixed.values()))
+    degrees = dict(zip(atlas.tiles.tolist(), field.degrees[atlas.cells].tolist(), strict=True))
+    for tile, degree in degrees.items():
+        box = np.array([atlas.lows[tile], atlas.highs[tile]])
+        low, high = box.copy()
         if ((low[axes] - ON_TILE <= places) & (places <= high[axes] + ON_TILE)).all():
             low[axes] = high[axes] = places
-            own = [grid(low, high, degree + 2)]
+            own = [grid(low, high, degree // spacing + 2)]
             if (
                 atlas.surfaces_of(tile) and (high > low).any()
             ):  # a thin part may lie between the points of a grid
-                own.append(volume_rule(low, high, atlas.surfaces_of(tile), degree // 2 + 1).points)
-            found, owners = found + own, owners + [tile] * sum(map(len, own))
-    return np.concatenate(found), np.array(owners, int)
+                own.append(volume_rule(low, high, atlas.surfaces_of(tile), degree // 2 // spacing + 1).points)
+            yield box, np.concatenate(own)
+
+
+def _survey_of_slabs(field: Slabs, fixed: dict[int, float], time: int) -> Iterator[tuple[Array, Array]]:
+    """The same in space and time. A search over both takes fewer points, and leaves more to the climb."""
+    in_space = {axis: place for axis, place in fixed.items() if axis != time}
+    spacing = 1 if time in fixed or len(in_space) == time else 2
+    for slab in filter(None, [field.at(fixed[time])]) if time in fixed else field.slabs:
+        count = 2 * slab.profiles.shape[-1] // spacing**2 + 1
+        times = [fixed[time]] if time in fixed else np.linspace(slab.start, slab.end, count)
+        for box, points in _survey_of_tiles(slab.mosaic, in_space, spacing):
+            both = np.column_stack([np.tile(points, (len(times), 1)), np.repeat(times, len(points))])
+            yield np.column_stack([box, [slab.start, slab.end]]), both
+
+
+def _survey_of_cells(variants: Variants, fixed: dict[int, float]) -> tuple[Array, Array, list[Array]]:
+    """Points, the number of each one's box, and the boxes. A network has none."""
+    field, setting, found = variants.solution, variants.setting, []
+    if isinstance(field, Mosaic):
+        found = list(_survey_of_tiles(field, fixed))
+    elif isinstance(field, Slabs):
+        found = list(_survey_of_slabs(field, fixed, setting.space_dim))
+    points = np.concatenate([np.zeros((0, setting.dim)), *(own for _, own in found)])
+    return points, np.repeat(np.arange(len(found)), [len(own) for _, own in found]), [box for box, _ in found]
 
 
 def _starts_on_cells(
-    field: Mosaic, program: Program, sign: float, fixed: dict[int, float], variants: Variants
+    program: Program, sign: float, fixed: dict[int, float], variants: Variants
 ) -> list[Start]:
     """The highest point of each of the highest tiles."""
-    points, tiles = _survey_of_cells(field, fixed)
-    inside = (
-        variants.setting.body.shape.level(points[:, : variants.setting.space_dim])
-        <= 1e-14 + variants.setting.frame.grain
-    )
+    setting, (points, tiles, boxes) = variants.setting, _survey_of_cells(variants, fixed)
+    inside = setting.body.shape.level(points[:, : setting.space_dim]) <= 1e-14 + setting.frame.grain
     points, tiles, found = points[inside], tiles[inside], list[Start]()
     heights = np.nan_to_num(sign * variants.evaluate(program, points, alone=True)[0], nan=-np.inf)
     while len(found) < TILE_STARTS and heights.max(initial=-np.inf) > -np.inf:
         best = np.argmax(heights)
-        box = np.array([field.atlas.lows[tiles[best]], field.atlas.highs[tiles[best]]])
+        box = boxes[tiles[best]]
         cube = np.delete((points[best] - box[0]) / (box[1] - box[0]), list(fixed))
-        found.append((heights[best], _section(variants.setting, fixed, box), cube, np.full(len(cube), 0.1)))
+        found.append((heights[best], _section(setting, fixed, box), cube, np.full(len(cube), 0.1)))
         heights[tiles == tiles[best]] = -np.inf
     return found
 
@@ -140,7 +161,10 @@ def extreme(
         return height
 
     field = variants.solution
-    starts = _starts_on_cells(field, program, sign, fixed, variants) if isinstance(field, Mosaic) else []
+    if isinstance(field, Slabs) and field.at(fixed.get(variants.setting.space_dim, 1.0)) is None:
+        return np.full(len(variants), np.nan), np.nan, np.full(variants.setting.dim, np.nan)  # not reached
+    on_cells = isinstance(field, Mosaic | Slabs)
+    starts = _starts_on_cells(program, sign, fixed, variants) if on_cells else []
     for patch in _patches(variants, fixed):
         cube, spacing = _survey(patch, features)
         heights = height_on(patch)(cube)
@@ -154,7 +178,7 @@ def extreme(
     values, pointwise = variants.at_points(program, starts[0][1].place(starts[0][2][None]).points)
     enough = SHARE_OF_BAR * float(np.nan_to_num(variants.bar(values) + pointwise, posinf=0)[0])
     tops, doubts, record = [], [], -np.inf
-    for _, patch, start, spacing in starts[: TILE_STARTS if isinstance(field, Mosaic) else STARTS]:
+    for _, patch, start, spacing in starts[: TILE_STARTS if on_cells else STARTS]:
         height, low = height_on(patch), patch.dim <= LOW_DIMENSION
         top, doubt = _climb(height, start, spacing, enough, record) if low else _ascend(height, start)
         record = max(record, height(top[None])[0])
@@ -252,12 +276,8 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     if isinstance(variants.solution, Windows) and axis == setting.space_dim:
         ends = np.array([0, *variants.solution.breaks, 1])
         cube = np.union1d(cube, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
-    if isinstance(variants.solution, Mosaic):
-        places, first = (
-            _survey_of_cells(variants.solution, fixed)[0][:, axis],
-            -1.0 * (axis < setting.space_dim),
-        )
-        cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))
+    places, first = _survey_of_cells(variants, fixed)[0][:, axis], -1.0 * (axis < setting.space_dim)
+    cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))
     cube = cube[np.diff(cube, prepend=-1) > 1e-12]
     position, value, bar = survey(cube)
     rounding = 1e-14 * np.nanmax(np.abs(value))

@@ -15,6 +15,7 @@ from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
+from pinnwright.slabs.field import Slabs
 from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
@@ -113,9 +114,9 @@ class Variants:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
             side = points - (INWARD + 4 * frame.grain) * step
             normals = frame.user_normals(normals)[0]
-        if isinstance(self.solution, Mosaic):
+        if isinstance(self.solution, Mosaic | Slabs):
             if not isinstance(region, np.ndarray):  # a coefficient and the slope beside it come from one cell
-                region, side = self.solution.atlas.locate(points if side is None else side, OFF_SURFACE)
+                region, side = self.solution.locate(points if side is None else side, OFF_SURFACE)
             return self._within(program, points, normals, side, region, alone, shift)
         shapes = material_shapes(self.solution)
         if region != ANYWHERE or not shapes:

@@ -66,7 +66,7 @@ def _change(fit: CellFit, other: CellFit, rows: Rows, weights: Array) -> Array:
 
 
 def _distance(fit: CellFit, other: CellFit) -> float:
-    return float(np.sqrt(_change(fit, other, *fit.survey) ** 2 @ fit.survey[1]))
+    return float(np.sqrt(np.sum(_change(fit, other, *fit.survey) ** 2 @ fit.survey[1])))
 
 
 def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]) -> CellEstimate:

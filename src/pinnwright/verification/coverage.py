@@ -91,10 +91,9 @@ def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str
 
 def unseen_parts(problem: Problem, checks: list[Check]) -> tuple[str, ...]:
     """A sentence for each kind of data that has such a part."""
-    initial = [node for condition in problem.placed("initial") for node in condition.form.expressions]
     tests = {
-        "equation": regions.switches([problem.equation.node]),
-        "initial": regions.switches(initial),
+        "equation": problem.material_switches,
+        "initial": problem.initial_switches,
         "boundary": problem.boundary_switches,
     }
     found = []

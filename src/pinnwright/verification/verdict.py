@@ -24,6 +24,8 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
         message = _singular(problem, singularity, evidence)
         return Report(singularity.verdict, message, None, tol, loss_floor=singularity.loss_floor)
     estimate, basis = evidence.relative_error, {"error_estimate": evidence.basis}
+    if evidence.reached < 1:
+        return Report("inaccurate", _unfinished(problem, evidence), None, tol, basis=basis)
     if estimate is not None and estimate <= tol:
         message = f"The estimated relative error is {estimate:.1e}, within the tolerance of {tol:g}."
         return Report("solved", message, estimate, tol, basis=basis)
@@ -41,6 +43,20 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
         )
     sentences.append(evidence.stopped or ("" if evidence.doubts else "Loosen `tol`, or raise `max_seconds`."))
     return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
+
+
+def _unfinished(problem: Problem, evidence: Evidence) -> str:
+    time, estimate = (
+        problem.frame.origin[-1] + problem.frame.scale[-1] * evidence.reached,
+        evidence.relative_error,
+    )
+    sentences = [
+        f"The solve only reached t = {time:.6g}, and there are no values beyond it.",
+        "" if estimate is None else f"So far the estimated relative error is {estimate:.1e}.",
+        *evidence.doubts,
+        evidence.stopped,
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def with_answers(report: Report, answers: dict[str, Answer]) -> Report:

@@ -1,0 +1,110 @@
+"""A problem in time seen in space alone, which is what the cells of its slabs are laid out on."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.nodes import Node
+from pinnwright.problem import regions, seams
+from pinnwright.problem.conditions import Boundary
+from pinnwright.problem.equation import Equation
+from pinnwright.problem.junctions import ORDINARY_TIME
+from pinnwright.problem.setting import Frame
+from pinnwright.problem.statement import Statement
+from pinnwright.tables import Table
+
+SAME_MOMENT = 1e-12  # of unit time
+
+
+def frozen(node: Node, frame: Frame, time: float) -> Node:
+    """An expression at one unit time. Those that are equal there are one object."""
+    axis = len(frame.origin) - 1
+    if not node.depends_on(axis):
+        return node
+    now = nodes.number(frame.origin[axis] + frame.scale[axis] * time)
+    return nodes.substitute(node, {nodes.coordinate(axis): now})
+
+
+class Section(Statement):
+    """A steady statement with the seams that the problem has at any time, and the corners of an ordinary one.
+
+    Each derivative in time is taken to be the unknown itself, which leaves the singularities as they are.
+    """
+
+    def __init__(self, problem: Statement):
+        self._problem, frame = problem, problem.frame.without_time()
+        self.spec = replace(problem.spec, time=None)
+        self.setting = replace(problem.setting, spec=self.spec, frame=frame)
+        self.equation = Equation(self.setting, self._steady(problem.equation.node))
+        self.conditions = [
+            replace(c, node=self._steady(c.node), test=self._steady(c.test), frame=frame)
+            for c in problem.boundary.conditions
+        ]
+        self.boundary = Boundary(self.conditions, frame)
+
+    def _steady(self, node: Node) -> Node:
+        time = self.setting.space_dim
+        rates = {nodes.unknown(axes): nodes.unknown() for axes in [(time,), (time, time)]}
+        return frozen(nodes.substitute(node, rates), self._problem.frame, ORDINARY_TIME)
+
+    def _in_space(self, tests: list[Node]) -> list[Node]:
+        return regions.spatial(tests, self.setting.space_dim)
+
+    @cached_property
+    def material_switches(self) -> list[Node]:
+        return self._in_space(self._problem.material_switches + self._problem.initial_switches)
+
+    @cached_property
+    def data_switches(self) -> list[Node]:
+        return self._in_space(self._problem.data_switches)
+
+    @property
+    def boundary_switches(self) -> list[Node]:
+        return self._in_space(self._problem.boundary_switches)
+
+    @property
+    def floats(self) -> bool:
+        return False
+
+
+def has_section(problem: Statement) -> bool:
+    """Whether its seams stay where they are, and each of its derivatives is in space or in time."""
+    time = problem.setting.space_dim
+    derivatives = [axes for axes in problem.equation.form.coefficients if axes]
+    if not (problem.setting.timed and any(time not in axes for axes in derivatives)):
+        return False
+    if any(time in axes and set(axes) != {time} for axes in derivatives):
+        return False
+    try:
+        regions.spatial(
+            problem.material_switches + problem.initial_switches + problem.boundary_switches, time
+        )
+    except regions.Unresolved:
+        return False
+    return True
+
+
+def moments_of(problem: Statement) -> list[float]:
+    """The unit times at which the data jump or bend, with every row of a table, and then the last."""
+    frame, time = problem.frame, problem.setting.space_dim
+    tests = problem.material_switches + problem.boundary_switches
+    choices = [n for n in nodes.walk(tests) if n.op in ("<", "<=") and n.free == 1 << time]
+    found = [
+        seam.extents[0, 0, time]
+        for test in choices
+        if "join" in test.ops
+        for seam in seams.of_test(test, frame)
+    ]
+    forms = [problem.equation.form, *(condition.form for condition in problem.boundary.conditions)]
+    for call in nodes.walk(node for form in forms for node in form.expressions):
+        if call.op == "call" and isinstance(table := call.value[0], Table):
+            for i, argument in enumerate(call.args):
+                if argument.free == 1 << time and (rate := derivative(argument, time)).is_number:
+                    first = frozen(argument, frame, 0.0).value
+                    found += list((table.kinks(i) - first) / (rate.value * frame.scale[time]))
+    times = np.unique(np.clip([0.0, *problem.moments, *found], 0, 1))
+    distinct = times[1:][np.diff(times) > SAME_MOMENT + 4 * frame.grain]
+    return [*distinct[distinct < 1 - SAME_MOMENT - 4 * frame.grain].tolist(), 1.0]

@@ -1,0 +1,204 @@
+"""The points at which a slab's equations are taken, with the cells' functions there. Neither depends on time."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.blocks import applied_in_runs
+from pinnwright.cells.carving import Site
+from pinnwright.cells.cell import Cell
+from pinnwright.cells.equations import batches
+from pinnwright.cells.system import Carved, Owners
+from pinnwright.geometry.tiles import Tile
+from pinnwright.language.nodes import Node
+from pinnwright.linalg.least_squares import keep_to
+from pinnwright.problem.section import frozen
+from pinnwright.problem.statement import Statement
+
+INSIDE, WALLS, JOINS = range(3)
+
+
+class Station(NamedTuple):
+    site: Site
+    tables: Sequence[Array]  # for each of its cells (points, derivatives, functions)
+
+
+class Reading(NamedTuple):
+    """What must hold at n points at one time. Each has c equations."""
+
+    terms: Array  # (sides, n, c, orders in time, derivatives in space)
+    target: Array  # (n, c)
+    weight: Array
+    measure: Array
+
+
+class _InTime(NamedTuple):
+    """As much of a cell in space and time as its equations need."""
+
+    witness: Array
+    wavenumbers: Array
+
+
+def _role(site: Site) -> int:
+    return INSIDE if site.normals is None else WALLS if len(site.cells) == 1 else JOINS
+
+
+def _derivatives(problem: Statement, role: int) -> list[tuple[int, ...]]:
+    """Those in space that the equations of a role may hold; the value is the first."""
+    time = problem.setting.space_dim
+    if role == INSIDE:
+        return sorted({(), *(axes for axes in problem.equation.form.coefficients if time not in axes)})
+    return [(), *((axis,) for axis in range(time))]
+
+
+def _formulas(problem: Statement, role: int, with_data: bool) -> list[Node]:
+    """What the equations of a role are made of."""
+    equation, conditions = problem.equation, problem.boundary.conditions
+    forms = [[equation.form], [c.form for c in conditions], [flux for _, _, flux in equation.fluxes]][role]
+    found = [node for form in forms for node in form.expressions[not with_data :]]
+    if role == WALLS:
+        return found + [condition.test for condition in conditions]
+    return found + list(equation.form.coefficients.values()) if role == JOINS else found
+
+
+def operator_at(problem: Statement, time: float) -> list[Node]:
+    """Equal at two times if only the data differ."""
+    formulas = (node for role in (INSIDE, WALLS) for node in _formulas(problem, role, with_data=False))
+    return [frozen(node, problem.frame, time) for node in formulas]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The stations of one role: inside cells, on walls, or on joins."""
+
+    problem: Statement
+    role: int
+    stations: Sequence[Station]
+
+    @cached_property
+    def counts(self) -> list[int]:
+        return [len(station.site.points) for station in self.stations]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return list(itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *self.counts]).tolist())))
+
+    @cached_property
+    def _in_space(self) -> list[Site]:
+        """The sites with an axis of time, and the cells still without."""
+        space = self.problem.setting.space_dim
+        lift = np.eye(space, space + 1)
+        return [
+            Site(
+                cells,
+                points @ lift,
+                weights,
+                None if normals is None else normals @ lift,
+                shift @ lift if np.ndim(shift) else 0.0,
+            )
+            for (cells, points, weights, normals, shift), _ in self.stations
+        ]
+
+    def sites(self, time: float, rate: float) -> list[Site]:
+        """At a unit time, for a solution that varies at that rate."""
+        later = time * np.eye(self.problem.setting.dim)[-1]
+        cells = dict.fromkeys(cell for site, _ in self.stations for cell in site.cells)
+        witnesses = np.column_stack([[cell.witness for cell in cells], np.full(len(cells), time)])
+        wavenumbers = np.column_stack([[cell.wavenumbers for cell in cells], np.full(len(cells), rate)])
+        lifted = dict(zip(cells, map(_InTime, witnesses, wavenumbers), strict=True))
+        return [
+            Site(tuple(map(lifted.get, cells)), points + later, weights, normals, shift)  # type: ignore[arg-type]
+            for cells, points, weights, normals, shift in self._in_space
+        ]
+
+    def read(self, time: float, rate: float = 1.0) -> Reading:
+        problem, space = self.problem, self.problem.setting.space_dim
+        derivatives, count = _derivatives(problem, self.role), sum(self.counts)
+        sides = 1 + (self.role == JOINS)
+        each = 1 + (self.role == JOINS and problem.equation.form.order == 2)
+        terms = np.zeros((sides, count, each, problem.equation.time_order + 1, len(derivatives)))
+        target, weight, measure = np.zeros((3, count, each))
+        for batch in batches(problem, self.sites(time, rate)):
+            for i, constraint in enumerate(batch.constraints):
+                own = batch.chosen, i
+                target[own], weight[own], measure[own] = (
+                    constraint.target,
+                    constraint.weight,
+                    constraint.measure,
+                )
+                for side, rows in zip(terms, constraint.terms, strict=True):
+                    for axes, coefficient in rows.terms():
+                        if coefficient.any():
+                            order = axes.count(space)
+                            side[(*own, order, derivatives.index(axes[: len(axes) - order]))] = coefficient
+        terms[~np.isfinite(terms)] = 0
+        return Reading(terms, target, weight, measure)
+
+    def readings(self, times: Array) -> list[Reading]:
+        """Where the formulas are the same at several times, so is the object."""
+        formulas, frame = _formulas(self.problem, self.role, with_data=True), self.problem.frame
+        keys = [tuple(frozen(node, frame, time) for node in formulas) for time in times.tolist()]
+        known = {key: self._last[key] for key in keys if key in self._last}
+        for key, time in zip(keys, times.tolist(), strict=True):
+            if key not in known:
+                known[key] = self.read(time)
+        self._last.clear()
+        self._last.update(known)
+        return [known[key] for key in keys]
+
+    @cached_property
+    def _last(self) -> dict[tuple[Node, ...], Reading]:
+        return {}
+
+    def values(self, spans: dict[Cell, slice], functions: Array) -> Array:
+        """(sides, n, derivatives, k) of the k functions whose coefficients are the columns."""
+        shape = self.stations[0].tables[0].shape
+        found = np.empty((len(self.stations[0].tables), sum(self.counts), shape[1], functions.shape[1]))
+        for (site, tables), span in zip(self.stations, self.spans, strict=True):
+            for side, cell, table in zip(found, site.cells, tables, strict=True):
+                rows = table.reshape(-1, table.shape[-1]) @ functions[spans[cell]]
+                side[span] = rows.reshape(len(table), shape[1], -1)
+        return found
+
+
+class Stations:
+    """`update` moves them on to new tiles. With `finer`, they have that many more points along each line."""
+
+    def __init__(self, problem: Statement, finer: int):
+        self.problem, self.finer = problem, finer
+        self._tiles: set[Tile] = set()
+        self._known: dict[Owners, list[Station]] = {}
+
+    def update(self, carved: Carved, deadline: float) -> list[Group]:
+        """The groups that have stations. The first is inside, and in the order of the cells."""
+        tiles = set(carved.tiles)
+        known = defaultdict(list, {key: [*own] for key, own in self._known.items() if tiles.issuperset(key)})
+        for found in carved.sites(np.array([tile not in self._tiles for tile in carved.tiles]), self.finer):
+            for role in (INSIDE, WALLS, JOINS):
+                own = [(key, site) for key, site in found if _role(site) == role and len(site.points)]
+                for (key, _), station in zip(own, self._tabled([site for _, site in own], role), strict=True):
+                    known[key].append(station)
+            keep_to(deadline)
+        self._tiles, self._known = tiles, known
+        every = [station for own in known.values() for station in own]
+        every.sort(key=lambda station: station.site.cells[0].path)
+        by_role = [[station for station in every if _role(station.site) == role] for role in range(3)]
+        return [Group(self.problem, role, own) for role, own in enumerate(by_role) if own]
+
+    def _tabled(self, sites: list[Site], role: int) -> list[Station]:
+        if not sites:
+            return []
+        sides, derivatives = [], _derivatives(self.problem, role)
+        for side in range(len(sites[0].cells)):
+            points = [site.points + side * site.shift for site in sites]
+            applied = applied_in_runs([site.cells[side] for site in sites], points, derivatives)
+            sides.append([np.stack([rows.T for rows in own], axis=1) for own in applied])
+        return list(map(Station, sites, zip(*sides, strict=True)))

@@ -1,0 +1,58 @@
+"""From tiles and a span of time to a slab's system. What is unchanged since the last one is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pinnwright.cells.carving import Carving
+from pinnwright.cells.landmarks import Landmarks
+from pinnwright.cells.system import carved_tiles
+from pinnwright.geometry.tiles import Tile
+from pinnwright.problem.section import Section
+from pinnwright.problem.statement import Statement
+from pinnwright.problem.terrain import Terrain
+from pinnwright.slabs.fit import Span
+from pinnwright.slabs.mesh import Mesh
+from pinnwright.slabs.radau import Radau
+from pinnwright.slabs.stations import Stations, operator_at
+from pinnwright.slabs.system import SlabSystem
+
+FINER = 1  # more points along each line for the check, so that they are not the fitted ones
+SAME_LENGTH = 1e-11  # relative; equal slabs differ by rounding
+
+
+class Stepper:
+    def __init__(self, problem: Statement):
+        self.problem, self.terrain = problem, Terrain(Section(problem))
+        self.landmarks = Landmarks(self.terrain)
+        self._fitted, self._fresh = Stations(problem, 0), Stations(problem, FINER)
+        self._carvings: dict[Tile, Carving] = {}
+        self._mesh: Mesh | None = None
+        self._system: tuple[Any, SlabSystem] | None = None
+
+    def mesh(self, tiles: Sequence[Tile], deadline: float) -> Mesh:
+        if self._mesh is None or set(tiles) != set(self._mesh.carved.tiles):
+            carved = carved_tiles(self.terrain, self.landmarks, tiles, self._carvings, deadline)
+            self._carvings, self._mesh, self._system = (
+                dict(zip(carved.tiles, carved.carvings, strict=True)),
+                None,
+                None,
+            )
+            self._mesh = Mesh(
+                carved, self._fitted.update(carved, deadline), self._fresh.update(carved, deadline)
+            )
+        return self._mesh
+
+    def system(self, mesh: Mesh, radau: Radau, span: Span, deadline: float, memory: float) -> SlabSystem:
+        middle = span.start + span.length / 2
+        key = mesh, radau, operator_at(self.problem, middle)
+        last = self._system[1] if self._system and self._system[0] == key else None
+        if last and np.isclose(last.length, span.length, rtol=SAME_LENGTH, atol=0):
+            return last
+        del last  # so that its factors are gone before the next are made
+        self._system = None
+        self._system = key, SlabSystem(mesh, radau, middle, span.length, deadline, memory)
+        return self._system[1]

@@ -1,0 +1,163 @@
+"""How wrong a fit on a slab may be. Every factor in its estimate and in its error bars is here.
+
+    error = that of its cells + what the projection at its start lost + that in time + what it inherits
+
+The first is as in a steady fit. The one in time is read off the jump at the slab's start. Errors are handed on
+as random fields of the right size, which the equation itself then damps or amplifies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.slabs.field import Slab
+from pinnwright.slabs.fit import ERROR_FIELDS, NEWEST, OLDER, SOLUTION, SlabFit
+from pinnwright.slabs.mesh import Mesh
+from pinnwright.verification.cell_estimate import BAR_SAFETY, CellEstimate, cell_estimate
+from pinnwright.verification.estimate import VALUE_ROUNDING
+
+LEAST_ALIGNMENT = 0.1  # more than for a steady fit, since most slabs take theirs from an earlier one
+LEAST_BAR = 2.0  # of the worst case: twice a steady fit's, since there are half as many random fields
+INHERITED_BAR = 7.0  # of an inherited error, which has an alignment in it: about LEAST_BAR of its worst case
+TIME_SAFETY = 1.5  # the jump gives the error in time to within this, where it is not too large
+TIME_BAR = 1.0  # of the jump: just after a sudden start the error at a point is nearly that
+
+
+@dataclass(frozen=True)
+class Legacy:
+    """What the slabs so far have shown."""
+
+    alignment: float = 1.0  # the last that was measured
+    newest: float = 0.0  # the size of the error that the last slab added
+    older: float = 0.0  # and of those before it
+    undamped: float = (
+        0.0  # for waves, the sum of their errors: cells damp short waves that the equation keeps
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SlabEstimate:
+    """Sizes are root mean squares over the slab."""
+
+    fit: SlabFit
+    cells: CellEstimate  # what was lost at the start counts in its shares
+    in_time: float
+    at_end: float  # in time, at the slab's end, where it is far smaller
+    inherited: float
+    lasting: float  # the share of the last slab's own error that is left at this one's end
+    growth: float  # the same for the older errors, of which only what lasts or grows is left
+
+    @property
+    def size(self) -> float:
+        return self.cells.size
+
+    @property
+    def residual(self) -> float:
+        return self.cells.worst
+
+    @property
+    def own(self) -> float:
+        return float(np.hypot(self.cells.error, self.in_time)) + self.fit.unsolved
+
+    @property
+    def error(self) -> float:
+        return float(np.hypot(self.own, self.inherited))
+
+
+def _size(mesh: Mesh, fields: Array) -> float:
+    """Of error fields (..., ERROR_FIELDS, units), with modes in time along any axis before."""
+    return float(np.linalg.norm(mesh.norms(fields)) / np.sqrt(ERROR_FIELDS))
+
+
+def _as_values(fit: SlabFit, sizes: Array) -> Array:
+    """From (orders, ...): a wave's rate counts for what it adds to the value before it turns."""
+    return np.linalg.norm(np.moveaxis(sizes, 0, -1) / fit.rate ** np.arange(len(sizes)), axis=-1)
+
+
+def _next_mode(fit: SlabFit) -> Array:
+    """The first mode that is missing, going by two before it. It stands in where the jump is zero by chance."""
+    lower, upper = fit.mesh.norms(fit.modes[[-4, -2], SOLUTION])
+    return fit.modes[-2, SOLUTION] * min(1.0, upper / (lower or 1.0))
+
+
+def _off_at_end(fit: SlabFit, carries_waves: bool) -> Array:
+    """(orders, units): about the error in time at the slab's end.
+
+    For what varies slowly that is the square of the jump's share, as the second jump is. For what decays within
+    the slab it is what is left of the jump. Each overstates the other kind, and no wave decays.
+    """
+    has_decayed = not carries_waves and fit.mesh.norms(fit.jump_ends[0]) < fit.mesh.norms(fit.second_jumps[0])
+    return TIME_SAFETY * (fit.jump_ends if has_decayed else fit.second_jumps)
+
+
+def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) -> SlabEstimate:
+    """`others` are of other fits to the same slab, oldest first."""
+    mesh = fit.mesh
+    cells = cell_estimate(fit.in_space, None, [other.cells for other in others])
+    alignment = legacy.alignment if cells.reference is None else max(cells.alignment, LEAST_ALIGNMENT)
+    shares = np.hypot(cells.shares, _as_values(fit, fit.lost) / alignment)
+    in_time = max(mesh.norms(fit.jumps[0]) * np.linalg.norm(fit.radau.lift), mesh.norms(_next_mode(fit)))
+    inherited = _size(mesh, fit.modes[:, OLDER]) + _size(mesh, fit.modes[:, NEWEST])
+    return SlabEstimate(
+        fit,
+        replace(cells, shares=shares, alignment=alignment),
+        TIME_SAFETY * float(in_time),
+        float(_as_values(fit, mesh.norms(fit.second_jumps))),
+        max(inherited, legacy.undamped),
+        _size(mesh, fit.ends[0, NEWEST]) / legacy.newest if legacy.newest else 1.0,
+        _size(mesh, fit.ends[0, OLDER]) / legacy.older if legacy.older else 1.0,
+    )
+
+
+def _added(mesh: Mesh, one: Array, other: Array) -> float:
+    """The factor on the sum of two sets of error fields that makes it as large as if they had one sign."""
+    return (_size(mesh, one) + _size(mesh, other)) / (_size(mesh, one + other) or 1.0)
+
+
+def handed_on(found: SlabEstimate, legacy: Legacy, carries_waves: bool) -> tuple[Array, Legacy]:
+    """(orders, COLUMNS, units) for the next slab.
+
+    A slab's own error joins the older ones only a slab later, when what decays at once has gone.
+    """
+    fit, ends, alignment = found.fit, found.fit.ends.copy(), found.cells.alignment
+    older, newest = ends[:, OLDER], ends[:, NEWEST]
+    ends[:, OLDER] = (older + newest) * _added(fit.mesh, older[0], newest[0])
+    ends[:, NEWEST] = alignment * fit.error_ends + fit.lost_ends + _off_at_end(fit, carries_waves)[:, None]
+    added = _size(fit.mesh, ends[0, NEWEST])
+    own = max(added, float(np.linalg.norm(_as_values(fit, fit.lost))))
+    return ends, Legacy(
+        alignment, added, _size(fit.mesh, ends[0, OLDER]), legacy.undamped + own if carries_waves else 0.0
+    )
+
+
+def slab_spread(found: SlabEstimate) -> Slab:
+    """The bundle for the error bars: random fields for the errors in space, and three for those in time."""
+    fit, count = found.fit, ERROR_FIELDS + 3
+    modes, inherited = len(fit.modes), fit.modes[:, OLDER] + fit.modes[:, NEWEST]
+    inherited *= found.inherited / (_size(fit.mesh, inherited) or 1.0)
+    in_space = INHERITED_BAR * inherited + BAR_SAFETY * fit.lost_modes
+    in_space += max(BAR_SAFETY * found.cells.alignment, LEAST_BAR) * fit.errors
+    floor = fit.unsolved + (fit.mesh.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
+    mosaic = fit.mesh.mosaic(np.vstack([*in_space.swapaxes(0, 1), fit.jumps[0], _next_mode(fit)]))
+
+    profiles = np.zeros((count, ERROR_FIELDS * modes + 2, modes))
+    profiles[:ERROR_FIELDS, :-2] = (
+        np.eye(ERROR_FIELDS * modes).reshape(-1, ERROR_FIELDS, modes).swapaxes(0, 1)
+    )
+    profiles[:ERROR_FIELDS] /= np.sqrt(ERROR_FIELDS)
+    profiles[-3, -2, 0], profiles[-2, -2] = TIME_BAR, TIME_BAR * fit.radau.lift
+    profiles[-1, -1, 0] = BAR_SAFETY
+    floors = floor * (np.arange(profiles.shape[1]) % modes == 0)
+    return Slab(fit.span.start, fit.span.end, mosaic.plus(floors), np.sqrt(count) * profiles)
+
+
+def slab_basis(alignment: float) -> str:
+    """What the estimate rests on, in words."""
+    return (
+        "In each cell of each slab of time, the residual of the equation, the conditions and the joins on fresh "
+        f"points, times the most that it can do to the solution; in all, times up to {alignment:.2g}, from the "
+        "distance to coarser fits. Each slab adds its error in time, and what those before it pass on. "
+        "Sampled, not proved."
+    )
