@@ -178,7 +178,7 @@ def _feature(
         steepness, starts[np.argsort(lengths)[:: max(1, len(starts) // 80)]], problem, place
     )
     width = float(least.min())
-    if width > SHARP:
+    if width >= SHARP:
         return None
     points, none = points[least < min(4 * width, SHARP)], np.zeros((0, space))
     if space > 3:
