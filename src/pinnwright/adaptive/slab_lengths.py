@@ -15,6 +15,7 @@ AIM = 0.5  # of its goal in time, for the next slab
 MOST_GROWING, MOST_SHRINKING = 8.0, 256.0  # from one try to the next
 LEAST_ORDER = 0.7  # after a jump in the data, the error over its goal falls like the power 3/4 of the length
 HOLD = 1.5  # times the age at which a length was refused: data that repeat would have it refused each time
+MOST_HELD = 30  # slabs
 EASY = 1e-4  # an excess that ends such a wait
 SUDDEN = 0.02  # of the time between two moments: a shorter first slab shows a sudden start
 SUDDEN_GROWING = 3.5  # the second slab over that one, whose end is far smoother than its start
@@ -64,7 +65,9 @@ class Pace:
             seen = np.log(self.refused[1] / excess) / np.log(self.refused[0] / span.length)
             order = np.clip(np.nan_to_num(seen), LEAST_ORDER, stages)
         length = epoch.on_ladder(span.length / np.clip(excess ** (1 / order), 2, MOST_SHRINKING))
-        held_until = min(epoch.end, epoch.start + HOLD * (span.start - epoch.start))
+        held_until = min(
+            epoch.end, epoch.start + HOLD * (span.start - epoch.start), span.start + MOST_HELD * length
+        )
         return replace(
             self, length=max(shortest, length), refused=(span.length, excess), held_until=held_until
         )

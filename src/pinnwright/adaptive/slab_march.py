@@ -20,6 +20,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.memory import capacity
+from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.section import SAME_MOMENT, moments_of
 from pinnwright.slabs.field import Slab
@@ -37,6 +38,9 @@ WAVE_STAGES = 6  # fewer damp a wave, and with more it can grow at the joins
 PILOT_SHORTEST = 1 / 16  # of unit time: enough for the solution's size
 THRIFTIEST = 0.3  # the least factor on the tolerance, when earlier slabs have had more than their share of it
 COARSENING = 0.25  # of the goal in space: what simpler tiles may lose, if all of them did
+# In the last share of its time, a pass loosens its tolerance with each slab, so as to reach the end if it can.
+HURRIED_SHARE, HURRYING, HURRIED_TOL = 0.25, 3.0, 0.02
+MOSTLY_DONE, FEW_SLABS = 0.7, 8
 BYTES_PER_UNIT = 60  # of a finished slab, with its error fields
 KEPT_SHARE = 0.15  # of the machine's memory, for the finished slabs of one pass
 
@@ -78,6 +82,7 @@ class Pass:
     spent: float = 0.0  # and of its error's
     units: int = 0
     loosest: float = 0.0  # the largest alignment so far
+    is_hurried: bool = False
     stopped: Reason = ""
     unfollowed: tuple[str, ...] = ()  # the texts of features
 
@@ -88,6 +93,11 @@ class Pass:
     @property
     def mean_error(self) -> float:
         return float(np.sqrt(self.spent / self.start))
+
+    @property
+    def is_near_the_end(self) -> bool:
+        """Whether few slabs are left: most of the span is done, or they still grow in step with the time."""
+        return self.start > MOSTLY_DONE or self.start < FEW_SLABS * self.pace.length
 
     def demand(self, epoch: Epoch, span: Span) -> Demand:
         size = max(self.size, np.sqrt(self.past))
@@ -133,17 +143,20 @@ class March:
         self, at: Pass, deadline: float, watch: Watch, keep: Callable[[Pass], None] = lambda at: None
     ) -> Pass:
         """As far on as it gets. `keep` sees each position that a checkpoint could hold."""
+        hurry_from = deadline - HURRIED_SHARE * (deadline - now())
         while at.start < 1 and at.stopped not in ("time", "interrupt", "memory"):
             try:
                 keep_to(deadline)
                 if BYTES_PER_UNIT * at.units > KEPT_SHARE * self._memory:
                     raise MemoryError
+                if now() > hurry_from and at.is_near_the_end:
+                    at = replace(at, tol=max(at.tol, min(HURRYING * at.tol, HURRIED_TOL)), is_hurried=True)
                 at = self._advanced(at, deadline, watch)
-                if at.start < 1 and at.pace.refused is None and not at.stopped:
+                if at.start < 1 and at.pace.refused is None and not (at.stopped or at.is_hurried):
                     keep(at)
             except tuple(REASONS) as cause:
                 return replace(at, stopped=reason_of(cause))
-        return at
+        return replace(at, stopped=at.stopped or "time") if at.is_hurried else at
 
     def _next_slab(self, at: Pass, epoch: Epoch) -> tuple[Span, Tiling]:
         """Short enough, and with tiles that are fine enough, to see the features that move."""

@@ -151,11 +151,11 @@ def _noise(system: SlabSystem, residuals: Array, means: Array, rng: np.random.Ge
 
 
 def _like_lost(mesh: Mesh, lost: Array, rng: np.random.Generator) -> Array:
-    """(orders, ERROR_FIELDS, units): random polynomials of the highest degree, as large as what was lost."""
+    """(orders, ERROR_FIELDS, units): random polynomials of the two highest degrees, as large as what was lost."""
     found = np.zeros((len(lost), ERROR_FIELDS, mesh.units))
     for i in np.flatnonzero(lost.any(axis=0)).tolist():
         cell = mesh.cells[i]
-        is_highest = np.pad(cell.exponents.sum(axis=1) == cell.tile.degree, (cell.singular_size, 0))
+        is_highest = np.pad(cell.exponents.sum(axis=1) >= cell.tile.degree - 1, (cell.singular_size, 0))
         some = rng.standard_normal((len(lost), ERROR_FIELDS, cell.size)) * is_highest
         sizes = np.linalg.norm(some @ mesh.masses[i].T, axis=-1, keepdims=True)
         found[..., mesh.spans[cell]] = some * lost[:, i, None, None] / sizes

@@ -119,14 +119,14 @@ class Group:
             for cells, points, weights, normals, shift in self._in_space
         ]
 
-    def read(self, time: float, rate: float = 1.0) -> Reading:
+    def read(self, times: Sequence[float], rate: float = 1.0) -> list[Reading]:
         problem, space = self.problem, self.problem.setting.space_dim
-        derivatives, count = _derivatives(problem, self.role), sum(self.counts)
+        derivatives, count = _derivatives(problem, self.role), len(times) * sum(self.counts)
         sides = 1 + (self.role == JOINS)
         each = 1 + (self.role == JOINS and problem.equation.form.order == 2)
         terms = np.zeros((sides, count, each, problem.equation.time_order + 1, len(derivatives)))
         target, weight, measure = np.zeros((3, count, each))
-        for batch in batches(problem, self.sites(time, rate)):
+        for batch in batches(problem, [site for time in times for site in self.sites(time, rate)]):
             for i, constraint in enumerate(batch.constraints):
                 own = batch.chosen, i
                 target[own], weight[own], measure[own] = (
@@ -140,16 +140,16 @@ class Group:
                             order = axes.count(space)
                             side[(*own, order, derivatives.index(axes[: len(axes) - order]))] = coefficient
         terms[~np.isfinite(terms)] = 0
-        return Reading(terms, target, weight, measure)
+        parts = (np.split(column, len(times)) for column in (target, weight, measure))
+        return list(map(Reading, np.split(terms, len(times), axis=1), *parts))
 
     def readings(self, times: Array) -> list[Reading]:
         """Where the formulas are the same at several times, so is the object."""
         formulas, frame = _formulas(self.problem, self.role, with_data=True), self.problem.frame
         keys = [tuple(frozen(node, frame, time) for node in formulas) for time in times.tolist()]
         known = {key: self._last[key] for key in keys if key in self._last}
-        for key, time in zip(keys, times.tolist(), strict=True):
-            if key not in known:
-                known[key] = self.read(time)
+        if new := {key: time for key, time in zip(keys, times.tolist(), strict=True) if key not in known}:
+            known.update(zip(new, self.read(list(new.values())), strict=True))
         self._last.clear()
         self._last.update(known)
         return [known[key] for key in keys]

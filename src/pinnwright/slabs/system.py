@@ -69,7 +69,9 @@ def _firmness(mesh: Mesh, time: float, inside: Reading) -> Array:
     if not group.problem.carries_waves:
         return np.ones(len(mesh.cells))
     firsts = [span.start for span in group.spans]
-    at_rest, moving = (np.add.reduceat(r.weight[:, 0] ** 2, firsts) for r in (group.read(time, 0.0), inside))
+    at_rest, moving = (
+        np.add.reduceat(r.weight[:, 0] ** 2, firsts) for r in (group.read([time], 0.0)[0], inside)
+    )
     return np.clip(FIRM * np.sqrt(at_rest / moving), FIRM, HEAVY)
 
 
@@ -80,7 +82,9 @@ class SlabSystem:
         """Raises MemoryError, before they are made, if its factors need more bytes."""
         self.mesh, self.radau, self.length = mesh, radau, length
         rate = radau.rate / length
-        fitted, fresh = ([group.read(time, rate) for group in groups] for groups in (mesh.fitted, mesh.fresh))
+        fitted, fresh = (
+            [group.read([time], rate)[0] for group in groups] for groups in (mesh.fitted, mesh.fresh)
+        )
         firmness = _firmness(mesh, time, fitted[0])
 
         def weighting(group: Group, reading: Reading) -> Weighting:

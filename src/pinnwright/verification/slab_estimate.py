@@ -137,7 +137,7 @@ def slab_spread(found: SlabEstimate) -> Slab:
     fit, count = found.fit, ERROR_FIELDS + 3
     modes, inherited = len(fit.modes), fit.modes[:, OLDER] + fit.modes[:, NEWEST]
     inherited *= found.inherited / (_size(fit.mesh, inherited) or 1.0)
-    in_space = INHERITED_BAR * inherited + BAR_SAFETY * fit.lost_modes
+    in_space = INHERITED_BAR * (inherited + fit.lost_modes)
     in_space += max(BAR_SAFETY * found.cells.alignment, LEAST_BAR) * fit.errors
     floor = fit.unsolved + (fit.mesh.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
     mosaic = fit.mesh.mosaic(np.vstack([*in_space.swapaxes(0, 1), fit.jumps[0], _next_mode(fit)]))
