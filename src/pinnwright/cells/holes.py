@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from pinnwright.arrays import Array
 from pinnwright.cells.singular import Series, Source, ball_series, bore_series, hole_series
@@ -67,6 +66,8 @@ def find_holes(terrain: Terrain) -> tuple[list[Hole], list[Tip]]:
 
 def small_parts(edges: Array, stretch: Array) -> list[Hole]:
     """In space, a ball round each small group of joined edges, (k, 2, 3). From afar that is how it looks."""
+    from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
+
     lows, highs = edges[:, 0], edges[:, 1]
     meets = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
     count, groups = connected_components(meets)

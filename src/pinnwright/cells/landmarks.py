@@ -4,7 +4,6 @@ import functools
 import itertools
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from pinnwright.arrays import Array
 from pinnwright.cells.holes import Hole, find_holes, small_parts
@@ -84,6 +83,8 @@ class Landmarks:
     @functools.cached_property
     def _details(self) -> tuple[Array, Array]:
         """The ends of the junctions, each with the distance to the next, and then the tips with their radii."""
+        from scipy.spatial import KDTree  # slow to import, and seldom needed
+
         ends = self._ends[: len(self.junctions)].reshape(-1, len(self.stretch))
         gaps = KDTree(np.unique(ends, axis=0) * self.stretch).query(ends * self.stretch, [2])[0]
         places = np.vstack([ends, *(tip.place for tip in self._tips)])
