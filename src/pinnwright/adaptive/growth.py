@@ -31,6 +31,7 @@ NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rou
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
 FAIR_TRIAL = {1: 150, 2: 500, 3: 800, 4: 800}  # by dimension: units, before which a network does not give way
 CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000, 4: 10_000}  # than a network of more units than this
+LOST = 20.0  # times the fit's size: a wave that is merely unresolved has a smaller estimate
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
 
 
@@ -78,7 +79,7 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
     if stalls >= PATIENCE:
         return Stop("rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall")
 
-    if task.can_hand_over and not at_rounding and _is_outgrown(rounds, goal):
+    if task.can_hand_over and not at_rounding and (_is_outgrown(rounds, goal) or _is_lost(rounds)):
         return Stop("slow")
 
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
@@ -102,6 +103,13 @@ def is_too_large(task: Task, plan: Plan) -> bool:
 
 def _has_had_its_trial(fit: Fit) -> bool:
     return fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
+
+
+def _is_lost(rounds: Sequence[Round]) -> bool:
+    """Whether a network in time has had half its trial, and none of its fits has come near the solution."""
+    fit = rounds[-1].estimate.fit
+    has_tried = len(rounds) > 2 and 2 * fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
+    return fit.problem.setting.timed and has_tried and all(e.error > LOST * e.size for _, e in rounds)
 
 
 def _is_outgrown(rounds: Sequence[Round], goal: float) -> bool:

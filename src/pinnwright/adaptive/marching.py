@@ -27,6 +27,7 @@ MOST_IN_TIME = {1: 18, 2: 8, 3: 5}  # frequencies in time, by dimension of space
 OVERLAP = 0.12
 SPARSE_COST = 2  # a lattice's windows shorten with the square of the dimension; sparse units' need not
 MOST_GROWTH = 3.0  # e-foldings in a window; with more, a small mode that grows may lie outside its span
+RADIANS = 24.0  # of the data's oscillation, in one window
 MOST_CUTS = 8  # times that one window may be shortened
 PASSES = 3  # the march is repeated more accurately if the errors added up to more than planned
 NEXT_AIM = 0.3  # a repeated march aims at this share of the tolerance
@@ -81,7 +82,13 @@ def first_window(problem: Problem) -> float:
         pace = np.sqrt(rate) * max(0.25, np.linalg.norm(waves[:-1]) / 16) * cost
     else:
         pace = rate / 2 if space < 4 else rate / 8
-    return float(1 / max(1.0, pace, waves[-1] / 24 * cost))
+    return float(1 / max(1.0, pace, waves[-1] / RADIANS * cost))
+
+
+def _longest_window(problem: Problem) -> float:
+    """With more of the data's oscillation in it, a window needs more frequencies in time than pay."""
+    fastest = 2 * expected_waves(Stage(problem, 1.0), 0)[-1]
+    return RADIANS / max(fastest, RADIANS)
 
 
 class Outgrown(Exception):
@@ -181,7 +188,7 @@ def _advanced(
     if waves:
         length *= 1.25 if easy and not at.cuts else 1
     else:
-        length *= 4 if easy else 2
+        length = min(length * (4 if easy else 2), max(length, _longest_window(problem)))
     at = _finished(task, at, found, end, measured=fits > 1 or not at.windows)
     if end == limit:
         at, length = replace(at, origin=end), max(first_window(problem), length if waves else 0.0)
