@@ -11,7 +11,7 @@ from scipy.linalg import lstsq
 from pinnwright.arrays import Array
 from pinnwright.cells.legendre import exponents, legendre_rows
 from pinnwright.geometry.tiles import Tile
-from pinnwright.slabs.fit import SOLUTION, SlabFit
+from pinnwright.slabs.fit import SlabFit
 
 WORTHWHILE = 0.85  # the share of the functions that may be left, if a factorisation is to be given up for it
 
@@ -31,7 +31,7 @@ def coarsened(fit: SlabFit, first: Sequence[Tile], allowed: float, step: int) ->
     """Halves are merged, and degrees lowered by a `step`, while the solution at the slab's end loses no more
     than `allowed` in any tile. None becomes coarser than the `first` tiles."""
     mesh, least_degree = fit.mesh, min(tile.degree for tile in first)
-    ends = fit.ends[:, SOLUTION].T / fit.rate ** np.arange(len(fit.ends))
+    ends = fit.solution.ends.T / fit.rate ** np.arange(len(fit.solution.ends))
     held: dict[str, Held] = {tile.path: (tile, {}) for tile in mesh.carved.tiles}
     for site, (table,) in mesh.fitted[0].stations:
         (cell,) = site.cells

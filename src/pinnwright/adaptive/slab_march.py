@@ -24,9 +24,8 @@ from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.section import SAME_MOMENT, moments_of
 from pinnwright.slabs.field import Slab
-from pinnwright.slabs.fit import Span
 from pinnwright.slabs.handing import Handed
-from pinnwright.slabs.radau import Radau, radau_of
+from pinnwright.slabs.radau import Radau, Span, radau_of
 from pinnwright.slabs.stepper import Stepper
 from pinnwright.slabs.survey import surveyed
 from pinnwright.verification.evidence import Check
@@ -57,7 +56,7 @@ class Finished:
     @staticmethod
     def of(found: SlabEstimate) -> Finished:
         fit, (constraints, stray, across) = found.fit, surveyed(found.fit)
-        slab = Slab(fit.span.start, fit.span.end, fit.in_space.field, np.eye(len(fit.modes)))
+        slab = Slab(fit.span.start, fit.span.end, fit.in_space.field, np.eye(fit.radau.stages + 1))
         check = Check((slab.start, slab.end), slab, constraints)
         return Finished(slab, slab_spread(found), check, stray, across, found.growth)
 

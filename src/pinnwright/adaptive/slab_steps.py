@@ -10,9 +10,9 @@ from pinnwright.adaptive.on_cells import MEMORY_SHARE
 from pinnwright.adaptive.splitting import SLAB_POLICIES, Policy, split_further
 from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import Tiling
-from pinnwright.slabs.fit import COLUMNS, Span, fit_slab
+from pinnwright.slabs.fit import COLUMNS, fit_slab
 from pinnwright.slabs.handing import Handed, handed_to, initial_on
-from pinnwright.slabs.radau import Radau
+from pinnwright.slabs.radau import Radau, Span
 from pinnwright.slabs.stepper import Stepper
 from pinnwright.verification.slab_estimate import Legacy, SlabEstimate, slab_estimate
 

@@ -5,12 +5,28 @@ whose mean square is 1, along the first axis of an array.
 """
 
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.linalg import rsf2csf, schur
 
 from pinnwright.arrays import Array
+
+
+class Span(NamedTuple):
+    """A slab's place in unit time."""
+
+    start: float
+    end: float
+    latest: float  # the data are read no later, since they may jump at the end
+
+    @property
+    def length(self) -> float:
+        return self.end - self.start
+
+    def times(self, shares: Array) -> Array:
+        return np.minimum(self.start + self.length * shares, self.latest)
 
 
 def polynomials(times: Array, count: int, order: int = 0) -> Array:

@@ -14,9 +14,8 @@ from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.section import Section
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
-from pinnwright.slabs.fit import Span
 from pinnwright.slabs.mesh import Mesh
-from pinnwright.slabs.radau import Radau
+from pinnwright.slabs.radau import Radau, Span
 from pinnwright.slabs.stations import Stations, operator_at
 from pinnwright.slabs.system import SlabSystem
 

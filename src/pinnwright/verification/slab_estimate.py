@@ -1,9 +1,10 @@
 """How wrong a fit on a slab may be. Every factor in its estimate and in its error bars is here.
 
-    error = that of its cells + what the projection at its start lost + that in time + what it inherits
+    error = the root sum of squares of that of its cells, that in time, and what it inherits
 
-The first is as in a steady fit. The one in time is read off the jump at the slab's start. Errors are handed on
-as random fields of the right size, which the equation itself then damps or amplifies.
+The first is as in a steady fit, with what the projection at the slab's start lost. The one in time is read off
+the jump there. Errors are handed on as random fields of the right size, which the equation
+itself then damps or amplifies.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.slabs.field import Slab
-from pinnwright.slabs.fit import ERROR_FIELDS, NEWEST, OLDER, SOLUTION, SlabFit
+from pinnwright.slabs.fit import ERROR_FIELDS, SlabFit, size_of
 from pinnwright.slabs.mesh import Mesh
 from pinnwright.verification.cell_estimate import BAR_SAFETY, CellEstimate, cell_estimate
 from pinnwright.verification.estimate import VALUE_ROUNDING
@@ -66,11 +67,6 @@ class SlabEstimate:
         return float(np.hypot(self.own, self.inherited))
 
 
-def _size(mesh: Mesh, fields: Array) -> float:
-    """Of error fields (..., ERROR_FIELDS, units), with modes in time along any axis before."""
-    return float(np.linalg.norm(mesh.norms(fields)) / np.sqrt(ERROR_FIELDS))
-
-
 def _as_values(fit: SlabFit, sizes: Array) -> Array:
     """From (orders, ...): a wave's rate counts for what it adds to the value before it turns."""
     return np.linalg.norm(np.moveaxis(sizes, 0, -1) / fit.rate ** np.arange(len(sizes)), axis=-1)
@@ -78,18 +74,20 @@ def _as_values(fit: SlabFit, sizes: Array) -> Array:
 
 def _next_mode(fit: SlabFit) -> Array:
     """The first mode that is missing, going by two before it. It stands in where the jump is zero by chance."""
-    lower, upper = fit.mesh.norms(fit.modes[[-4, -2], SOLUTION])
-    return fit.modes[-2, SOLUTION] * min(1.0, upper / (lower or 1.0))
+    lower, upper = fit.mesh.norms(fit.solution.modes[[-4, -2]])
+    return fit.solution.modes[-2] * min(1.0, upper / (lower or 1.0))
 
 
 def _off_at_end(fit: SlabFit, carries_waves: bool) -> Array:
     """(orders, units): about the error in time at the slab's end.
 
-    For what varies slowly that is the square of the jump's share, as the second jump is. For what decays within
-    the slab it is what is left of the jump. Each overstates the other kind, and no wave decays.
+    Start a second function from the solution's jump. For what varies slowly the error is about that one's own
+    jump, and for what decays within the slab it is that one's end. Each overstates the other kind.
     """
-    has_decayed = not carries_waves and fit.mesh.norms(fit.jump_ends[0]) < fit.mesh.norms(fit.second_jumps[0])
-    return TIME_SAFETY * (fit.jump_ends if has_decayed else fit.second_jumps)
+    has_decayed = not carries_waves and fit.mesh.norms(fit.from_jump.ends[0]) < fit.mesh.norms(
+        fit.from_jump.jumps[0]
+    )
+    return TIME_SAFETY * (fit.from_jump.ends if has_decayed else fit.from_jump.jumps)
 
 
 def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) -> SlabEstimate:
@@ -98,22 +96,24 @@ def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) 
     cells = cell_estimate(fit.in_space, None, [other.cells for other in others])
     alignment = legacy.alignment if cells.reference is None else max(cells.alignment, LEAST_ALIGNMENT)
     shares = np.hypot(cells.shares, _as_values(fit, fit.lost) / alignment)
-    in_time = max(mesh.norms(fit.jumps[0]) * np.linalg.norm(fit.radau.lift), mesh.norms(_next_mode(fit)))
-    inherited = _size(mesh, fit.modes[:, OLDER]) + _size(mesh, fit.modes[:, NEWEST])
+    in_time = max(
+        mesh.norms(fit.solution.jumps[0]) * np.linalg.norm(fit.radau.lift), mesh.norms(_next_mode(fit))
+    )
+    inherited = size_of(mesh, fit.older.modes) + size_of(mesh, fit.newest.modes)
     return SlabEstimate(
         fit,
         replace(cells, shares=shares, alignment=alignment),
         TIME_SAFETY * float(in_time),
-        float(_as_values(fit, mesh.norms(fit.second_jumps))),
+        float(_as_values(fit, mesh.norms(fit.from_jump.jumps))),
         max(inherited, legacy.undamped),
-        _size(mesh, fit.ends[0, NEWEST]) / legacy.newest if legacy.newest else 1.0,
-        _size(mesh, fit.ends[0, OLDER]) / legacy.older if legacy.older else 1.0,
+        size_of(mesh, fit.newest.ends[0]) / legacy.newest if legacy.newest else 1.0,
+        size_of(mesh, fit.older.ends[0]) / legacy.older if legacy.older else 1.0,
     )
 
 
 def _added(mesh: Mesh, one: Array, other: Array) -> float:
     """The factor on the sum of two sets of error fields that makes it as large as if they had one sign."""
-    return (_size(mesh, one) + _size(mesh, other)) / (_size(mesh, one + other) or 1.0)
+    return (size_of(mesh, one) + size_of(mesh, other)) / (size_of(mesh, one + other) or 1.0)
 
 
 def handed_on(found: SlabEstimate, legacy: Legacy, carries_waves: bool) -> tuple[Array, Legacy]:
@@ -121,26 +121,24 @@ def handed_on(found: SlabEstimate, legacy: Legacy, carries_waves: bool) -> tuple
 
     A slab's own error joins the older ones only a slab later, when what decays at once has gone.
     """
-    fit, ends, alignment = found.fit, found.fit.ends.copy(), found.cells.alignment
-    older, newest = ends[:, OLDER], ends[:, NEWEST]
-    ends[:, OLDER] = (older + newest) * _added(fit.mesh, older[0], newest[0])
-    ends[:, NEWEST] = alignment * fit.error_ends + fit.lost_ends + _off_at_end(fit, carries_waves)[:, None]
-    added = _size(fit.mesh, ends[0, NEWEST])
-    own = max(added, float(np.linalg.norm(_as_values(fit, fit.lost))))
-    return ends, Legacy(
-        alignment, added, _size(fit.mesh, ends[0, OLDER]), legacy.undamped + own if carries_waves else 0.0
-    )
+    fit, mesh, alignment = found.fit, found.fit.mesh, found.cells.alignment
+    older = (fit.older.ends + fit.newest.ends) * _added(mesh, fit.older.ends[0], fit.newest.ends[0])
+    newest = alignment * fit.from_noise.ends + fit.from_loss.ends + _off_at_end(fit, carries_waves)[:, None]
+    own = max(size_of(mesh, newest[0]), float(np.linalg.norm(_as_values(fit, fit.lost))))
+    undamped = legacy.undamped + own if carries_waves else 0.0
+    ends = np.concatenate([fit.solution.ends[:, None], older, newest], axis=1)
+    return ends, Legacy(alignment, size_of(mesh, newest[0]), size_of(mesh, older[0]), undamped)
 
 
 def slab_spread(found: SlabEstimate) -> Slab:
     """The bundle for the error bars: random fields for the errors in space, and three for those in time."""
     fit, count = found.fit, ERROR_FIELDS + 3
-    modes, inherited = len(fit.modes), fit.modes[:, OLDER] + fit.modes[:, NEWEST]
-    inherited *= found.inherited / (_size(fit.mesh, inherited) or 1.0)
-    in_space = INHERITED_BAR * (inherited + fit.lost_modes)
-    in_space += max(BAR_SAFETY * found.cells.alignment, LEAST_BAR) * fit.errors
+    modes, inherited = len(fit.solution.modes), fit.older.modes + fit.newest.modes
+    inherited *= found.inherited / (size_of(fit.mesh, inherited) or 1.0)
+    in_space = INHERITED_BAR * (inherited + fit.from_loss.modes)
+    in_space += max(BAR_SAFETY * found.cells.alignment, LEAST_BAR) * fit.from_noise.modes
     floor = fit.unsolved + (fit.mesh.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
-    mosaic = fit.mesh.mosaic(np.vstack([*in_space.swapaxes(0, 1), fit.jumps[0], _next_mode(fit)]))
+    mosaic = fit.mesh.mosaic(np.vstack([*in_space.swapaxes(0, 1), fit.solution.jumps[0], _next_mode(fit)]))
 
     profiles = np.zeros((count, ERROR_FIELDS * modes + 2, modes))
     profiles[:ERROR_FIELDS, :-2] = (
