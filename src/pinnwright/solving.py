@@ -146,7 +146,7 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
     with blas_threads(1):
         notes = [*problem.setting.scope.notes, *problem.notes]
         unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, fit.field, evidence.checks)
-        evidence = replace(evidence, doubts=evidence.doubts + unseen)
+        evidence = replace(evidence, doubts=tuple(dict.fromkeys(evidence.doubts + unseen)))
         if problem.unresolved and not evidence.follows_seams:
             if "delta" in problem.equation.node.ops:  # an interface condition is missing
                 evidence = replace(evidence, doubts=(problem.unresolved, *evidence.doubts))

@@ -24,7 +24,7 @@ def on_cells(monkeypatch):
 
 
 def solved(*text, tol=1e-3, **keys):
-    solution = pw.solve(pw.Problem(*text, **keys), tol=tol, max_seconds=600)
+    solution = pw.solve(pw.Problem(*text, **keys), tol=tol, max_seconds=200)
     report = solution.report
     assert report.verdict == "solved" and "slabs" in report.method
     assert "exact" not in keys or report.true_error <= report.error_estimate
@@ -230,7 +230,7 @@ def test_layers_under_a_random_table_and_pulse_match_laplace_inversion(seed, is_
     problem = pw.Problem(
         "c*u_t = div(k*grad(u))", domain, conditions, time=[0, span], let=let, folder=tmp_path
     )
-    solution = pw.solve(problem, tol=1e-3, max_seconds=600)
+    solution = pw.solve(problem, tol=1e-3, max_seconds=200)
     assert solution.report.verdict == "solved"
 
     def impedance(s):
@@ -341,3 +341,65 @@ def test_it_resumes_from_a_checkpoint(monkeypatch, tmp_path):
     report = pw.solve(driven(), tol=1e-4, checkpoint=tmp_path / "state").report
     assert report.verdict == "solved" and any("Resumed" in note for note in report.notes)
     assert holds(report.answers["late"], np.exp(-0.5) * np.sin(59.5), 0.1)
+
+
+def heated(source, conditions=("dn(u) = 0",), domain=SQUARE, **keys):
+    """The report on an insulated body that takes in 1 besides, with the heat that it holds at the end."""
+    equation, conditions = f"u_t = laplace(u) + 1 + {source}", [*conditions, "u = 0 on t == 0"]
+    problem = pw.Problem(equation, domain, conditions, time=[0, 1], ask={"heat": "integral(u, t=1)"}, **keys)
+    return pw.solve(problem, tol=1e-3, max_seconds=200).report
+
+
+@pytest.mark.parametrize(("most_sides", "domain"), [(0, SQUARE), (0, "box(x=[0, 1])"), (48, "box(x=[0, 1])")])
+@pytest.mark.parametrize(
+    ("source", "heat"),
+    [
+        ("where(exp(-((t - 0.3702)/1e-4)^2) > 0.5, 1/(2e-4*sqrt(log(2))), 0)", 2),
+        ("where(tanh((t - 0.3701)/1e-6) - tanh((t - 0.3703)/1e-6) > 1, 5000, 0)", 2),
+        ("where(atan2(sin(20*t), cos(20*t)) > 3.14, 1000, 0)", 1 + 150 * (np.pi - 3.14)),
+    ],
+)
+def test_a_pulse_behind_a_flat_or_jumping_formula_is_found(monkeypatch, most_sides, domain, source, heat):
+    monkeypatch.setattr(handover, "MOST_SIDES", {2: most_sides, 3: most_sides})
+    report = heated(source, domain=domain)
+    assert report.verdict == "solved" and report.answers["heat"].value == pytest.approx(heat, rel=1e-6)
+
+
+def test_a_spot_behind_a_flat_formula_is_found():
+    source = "where(exp(-((x - 0.37)^2 + (y - 0.6)^2)/0.002^2) > 0.5, 1/(pi*4e-6*log(2)), 0)"
+    problem = pw.Problem(
+        f"-laplace(u) = 1 + {source}", SQUARE, ["u = 0"], ask={"out": "boundary_integral(-dn(u))"}
+    )
+    assert holds(pw.solve(problem, tol=1e-3, max_seconds=200).report.answers["out"], 2, 0.02)
+
+
+def test_a_python_function_is_read_at_many_times():
+    step = heated("g", let={"g": lambda p: 10.0 * (abs(p[:, 2] - 0.25) < 0.05)})
+    assert step.verdict == "solved" and holds(step.answers["heat"], 2, 0.05)
+    pulse = {"g": lambda p: np.exp(-(((p[:, 2] - 0.37) / 0.005) ** 2)) / (0.005 * np.sqrt(np.pi))}
+    flux = heated("0", ["dn(u) = g on y == 0", "dn(u) = 0 elsewhere"], let=pulse)
+    for report in (flux, heated("g", let=pulse)):
+        assert report.verdict == "solved" and holds(report.answers["heat"], 2, 0.05)
+
+
+def test_a_pulse_in_scattered_rows_is_found(tmp_path):
+    rows = [(x, t, 1000 * (t == 0.37)) for x in (0, 1) for t in (0, 0.369, 0.37, 0.371, 1)]
+    np.savetxt(tmp_path / "rows.csv", [*rows, (0.5, 0.95, 0)], delimiter=",")
+    report = heated("g(x, t)", let={"g": "table('rows.csv')"}, folder=tmp_path)
+    assert report.verdict == "solved" and holds(report.answers["heat"], 2, 0.02)
+
+
+@pytest.mark.parametrize(
+    "flash", ["where(t < 1e-13, 1e13, 0)", "where(t > 0.3 and t < 0.3 + 5e-13, 2e12, 0)"]
+)
+def test_a_flash_that_is_too_short_for_a_slab_is_named(flash):
+    report = heated(flash)
+    assert report.verdict == "inaccurate" and "too small a share of the span" in report.message
+
+
+def test_a_level_is_not_reached_where_only_a_wide_bar_touches_it():
+    conditions = ["u = where(t > 0.5, 1, 0) on x == 0", "dn(u) = 0 elsewhere", "u = 0 on t == 0"]
+    solution = solved("u_t = laplace(u)", SQUARE, conditions, time=[0, 1])
+    assert holds(
+        solution.ask("reaches(u, 0.5, x=0.01, y=0.5)"), 0.5 + (0.005 / special.erfcinv(0.5)) ** 2, 1e-3
+    )

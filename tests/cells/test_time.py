@@ -43,16 +43,17 @@ def test_a_spreading_gaussian_and_its_questions(tmp_path):
     assert pw.load(tmp_path / "saved.npz").ask("mean(u, t=0.5)") == solution.ask("mean(u, t=0.5)")
 
 
-def test_a_tank_keeps_its_own_initial_value():
+@pytest.mark.parametrize("rim", ["x <= 0", "x == 0"])
+def test_a_tank_keeps_its_own_initial_value(rim):
     """A stirred tank on the end of a long rod, of the capacity of one unit of its length: exp(t) erfc(√t)."""
-    conditions = ["u = where(x <= 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "u = 0 on x == 12"]
+    conditions = [f"u = where({rim}, 1, 0) on t == 0", "u_t = u_x on x == 0", "u = 0 on x == 12"]
     solution = solved("u_t = u_xx", "box(x=[0, 12])", conditions, time=[0, 1], tol=1e-4)
     assert holds(solution.ask("u(0, 0.5)"), special.erfcx(np.sqrt(0.5)), 1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 def test_a_tank_on_a_plate_is_not_called_solved():
-    conditions = ["u = where(x <= 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "dn(u) = 0 elsewhere"]
+    conditions = ["u = where(x == 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "dn(u) = 0 elsewhere"]
     report = pw.solve(
         pw.Problem("u_t = laplace(u)", "box(x=[0, 1], y=[0, 1])", conditions, time=[0, 1])
     ).report

@@ -15,10 +15,9 @@ SAMPLES = {2: 7, 3: 5}  # along each axis of a tile and of a slab, by dimension 
 
 
 def moves(feature: Feature) -> bool:
+    """A Python function's peak is taken to stay where it was found. Its times are searched in every slab."""
     lengths, time = feature.lengths, feature.points.shape[1] - 1
-    return feature.place != "initial" and (
-        not isinstance(lengths, Steepness) or lengths.argument.depends_on(time)
-    )
+    return feature.place != "initial" and isinstance(lengths, Steepness) and lengths.argument.depends_on(time)
 
 
 def _excess(feature: Feature, tiles: Sequence[Tile], start: float, end: float) -> Array:

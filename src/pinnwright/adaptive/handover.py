@@ -103,9 +103,9 @@ def _audited(problem: Problem, network: Result) -> Result:
     """With the doubts that only cells can lift."""
     evidence = network.evidence
     assert evidence is not None
-    if problem.setting.timed or evidence.singularity or evidence.relative_error is None:
-        return network
-    doubts = (LOST_FLUX,) if loses_flux(problem, evidence.checks[0], evidence.error) else ()
+    doubts = unseen_parts(problem, evidence.checks)
+    if not (problem.setting.timed or evidence.singularity or evidence.relative_error is None):
+        doubts += (LOST_FLUX,) if loses_flux(problem, evidence.checks[0], evidence.error) else ()
     return replace(network, evidence=replace(evidence, doubts=evidence.doubts + doubts))
 
 
@@ -117,7 +117,7 @@ def _is_final(task: Task, network: Result) -> bool:
     if (is_exhausted or evidence.stopped == STOPS["interrupt"]) and not evidence.doubts:
         return True
     is_done = evidence.singularity is not None or _relative_error(network) <= task.run.tol
-    return is_done and not evidence.doubts and not unseen_parts(task.problem, evidence.checks)
+    return is_done and not evidence.doubts
 
 
 def _relative_error(result: Result) -> float:

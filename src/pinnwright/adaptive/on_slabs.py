@@ -93,6 +93,9 @@ def _result(march: March, at: Pass) -> Result:
     doubts += [
         f"{quote(text)} is too sharp for the cells to follow." for text in dict.fromkeys(at.unfollowed)
     ]
+    for time in march.moments.flashes[:1]:
+        user = problem.frame.origin[-1] + problem.frame.scale[-1] * time
+        doubts.append(f"At t = {user:.6g} the data change for too small a share of the span to follow.")
     if len(stray := np.concatenate([done.stray for done in at.finished])):
         place = problem.setting.describe(stray[0])
         doubts.append(f"The data's formula changes around {place}, on a surface that could not be followed.")

@@ -126,8 +126,8 @@ class March:
 
     def __init__(self, problem: Problem, rng: np.random.Generator):
         self.problem, self.rng, self.stepper = problem, rng, Stepper(problem)
-        self._moments, self._memory, terrain = [0.0, *moments_of(problem)], capacity(), self.stepper.terrain
-        features = [feature for feature in problem.features if not feature.is_singular]
+        self.moments, self._memory, terrain = moments_of(problem), capacity(), self.stepper.terrain
+        features = [feature for feature in problem.features if not (feature.is_singular or feature.is_pulse)]
         self._initial = [feature for feature in features if feature.place == "initial"]
         self._moving = [feature for feature in features if moves(feature)]
         lasting = [feature for feature in features if feature not in self._initial + self._moving]
@@ -183,8 +183,8 @@ class March:
 
     def _advanced(self, at: Pass, deadline: float, watch: Watch) -> Pass:
         """The position after the next slab, or after finding that it must be shorter."""
-        number, waves = bisect.bisect_right(self._moments, at.start), self.problem.carries_waves
-        epoch = Epoch(*self._moments[number - 1 : number + 1])
+        number, waves = bisect.bisect_right(self.moments.times, at.start), self.problem.carries_waves
+        epoch = Epoch(*self.moments.times[number - 1 : number + 1])
         span, first = self._next_slab(at, epoch)
         demand = at.demand(epoch, span)
         radau = self._radau(demand)

@@ -15,6 +15,8 @@ from pinnwright.arrays import Array
 from pinnwright.language.nodes import CHOICES, TESTS, Node, implementation, walk
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
+FLATTENING = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})
+HALVINGS, MOST_BOXES = 36, 200  # of each axis, and the undecided boxes that end them
 DOMAINS = {"log": (0.0, np.inf), "asin": (-1.0, 1.0), "acos": (-1.0, 1.0)}
 
 
@@ -114,3 +116,22 @@ def _test(op: str, args: list[Range]) -> Range:
         return Range(1.0 * (level.size().high == 0), 1.0 * level.holds(0))
     compare = np.less if op == "<" else np.less_equal
     return Range(1.0 * compare(level.high, 0), 1.0 * compare(level.low, 0))
+
+
+def near_zeros(root: Node, low: Array, high: Array) -> Array:
+    """Points of a box near which an expression may be zero, where it is too flat elsewhere to lead there.
+
+    They are the middles of boxes that its range leaves undecided, halved for as long as those are few.
+    """
+    axes = [axis for axis in range(len(low)) if root.depends_on(axis)]
+    if root.ops.isdisjoint(FLATTENING) or not root.ops.isdisjoint({"u", "normal", "level", "call"}):
+        return np.zeros((0, len(low)))
+    lows, highs = np.minimum(low, high)[None], np.maximum(low, high)[None]
+    for axis in axes * HALVINGS:
+        if not 0 < len(lows) <= MOST_BOXES:
+            break
+        middles = np.where(np.arange(len(low)) == axis, (lows + highs) / 2, np.nan)
+        lows, highs = np.vstack([lows, np.fmax(lows, middles)]), np.vstack([np.fmin(highs, middles), highs])
+        is_undecided = range_of(root, lows, highs).holds(0)
+        lows, highs = lows[is_undecided], highs[is_undecided]
+    return (lows + highs) / 2

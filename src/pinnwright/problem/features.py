@@ -100,6 +100,7 @@ class Feature:
     peaks: Array  # (k, space): its isolated, fixed centres, if it has any
     aspect: Array  # (k, space): their widths along each axis, relative to the least
     walls: tuple[Wall, ...] = ()  # the fronts or ridges that it follows, in space and time
+    is_pulse: bool = False  # of a Python function: whether it is narrow in time alone
 
     @property
     def is_singular(self) -> bool:
@@ -303,11 +304,11 @@ def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Fea
         def lengths(where: Array, centre: Array = centre, width: float = width) -> Array:
             return np.linalg.norm((where - centre)[:, :space], axis=1, keepdims=True) / 3 + width
 
-        found.append(
-            Feature(
-                source.name, place, lengths, width, centre[None], centre[None, :space], np.ones((1, space))
-            )
-        )
+        beside = centre + SHARP * np.vstack([np.eye(space, setting.dim), -np.eye(space, setting.dim)])
+        beside = beside[setting.contains(beside)]
+        is_pulse = len(beside) > 0 and bool((np.abs(at(beside) - middle) > height / 2).all())
+        peak = centre[None], centre[None, :space], np.ones((1, space))
+        found.append(Feature(source.name, place, lengths, width, *peak, is_pulse=is_pulse))
     return found
 
 

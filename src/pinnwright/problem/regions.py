@@ -10,7 +10,6 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.curves import roots
 from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.outline import Level
 from pinnwright.geometry.panels import evenly
@@ -18,8 +17,9 @@ from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sha
 from pinnwright.geometry.walls import Wall
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
-from pinnwright.language.evaluation import Program, values
+from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import CHOICES, Node
+from pinnwright.language.ranges import near_zeros
 from pinnwright.problem.conditions import levels_of
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Table
@@ -68,6 +68,12 @@ def level_function(level: Node, frame: Frame, time: float = 0.0) -> Level:
 def implicit_of(level: Node, frame: Frame, dim: int) -> Implicit:
     program = Program.of([level, *(derivative(level, axis) for axis in range(dim))])
     return Implicit(program, frame.origin[:dim], frame.scale[:dim])
+
+
+def hidden_zeros(level: Node, frame: Frame) -> Array:
+    """Unit points from which to look for the zeros of a formula that is flat away from them, as a narrow bump is."""
+    ones = np.ones(len(frame.origin))
+    return frame.to_unit(near_zeros(level, frame.to_user(-ones), frame.to_user(ones)))
 
 
 def zeros_of(level: Node, frame: Frame, dim: int) -> Array:
@@ -269,18 +275,3 @@ def locate(shapes: Sequence[Shape], points: Array) -> Array:
     """The index of the region that holds each point in space, or -1."""
     levels = np.array([shape.level(points) for shape in shapes])
     return np.where(levels.min(axis=0) < 0, levels.argmin(axis=0), -1)
-
-
-def moments(tests: list[Node], frame: Frame) -> list[float]:
-    """The unit times, strictly inside the span, at which a test that involves only time switches."""
-    dim = len(frame.origin)
-
-    def at(level: Node, times: Array) -> Array:
-        return values(level, frame.to_user(times[:, None] * np.eye(dim)[-1]))
-
-    found = []
-    for level in levels_of(tests):
-        if level.free == 1 << dim - 1:
-            found += roots(functools.partial(at, level), np.linspace(0, 1, 2001), zero=0.0)
-    times = np.unique([0.0, *found])
-    return [float(t) for t in times[1:][np.diff(times) > 1e-13] if t < 1 - 1e-12]

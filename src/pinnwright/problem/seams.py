@@ -22,7 +22,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import CHOICES, Node
-from pinnwright.problem.regions import FAR, implicit_of
+from pinnwright.problem.regions import FAR, hidden_zeros, implicit_of
 from pinnwright.problem.setting import Frame
 
 STARTS = 1500  # of Newton's method, which finds a zero set however small, and of bisection, which finds jumps
@@ -110,6 +110,20 @@ def of_test(test: Node, frame: Frame) -> list[Seam]:
     return found
 
 
+def in_time_alone(tests: list[Node], frame: Frame) -> list[Node]:
+    """The comparisons among some tests that involve nothing but time."""
+    return [
+        node
+        for node in nodes.walk(tests)
+        if node.op in ("<", "<=") and node.free == 1 << len(frame.origin) - 1
+    ]
+
+
+def switching_times(tests: list[Node], frame: Frame) -> list[float]:
+    """The unit times at which one of those changes, in no order and some beyond the span."""
+    return [seam.extents[0, 0, -1] for test in in_time_alone(tests, frame) for seam in of_test(test, frame)]
+
+
 def _branches(level: Node) -> Iterator[Node]:
     """Smooth formulas that vanish wherever this one does."""
     pending = [level]
@@ -162,6 +176,7 @@ def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Ar
     starts = 2 * evenly(STARTS, dim) - 1
     if len(used) == 1:
         starts = placed(np.zeros((LINE_STARTS, dim)), used[0], np.linspace(-1, 1, LINE_STARTS))
+    starts = np.concatenate([starts, hidden_zeros(level, frame)])
     reach = 1 if "call" in level.ops else REACH  # a table may end with the domain
     points = starts
     for _ in range(60):
@@ -173,6 +188,10 @@ def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Ar
     def at(where: Array) -> Array:
         return np.broadcast_to(program(frame.to_user(where))[0], len(where))
 
+    if len(used) == 1:  # a narrow stripe may end in a jump just beside the zero that it starts at
+        step = 100 * (1e-12 + frame.grain) * np.eye(dim)[used[0]]
+        starts = np.concatenate([starts, reached - step, reached + step]).clip(-reach, reach)
+        starts = starts[np.unique(starts[:, used[0]], return_index=True)[1]]
     value = at(starts)
     chords = np.flatnonzero(value[:-1] * np.sign(value[1:]) < 0)
     a, b, sign = starts[chords], starts[chords + 1], np.sign(value[chords])

@@ -1,12 +1,15 @@
 """A problem in time seen in space alone, which is what the cells of its slabs are laid out on."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Boundary
@@ -87,24 +90,38 @@ def has_section(problem: Statement) -> bool:
     return True
 
 
-def moments_of(problem: Statement) -> list[float]:
-    """The unit times at which the data jump or bend, with every row of a table, and then the last."""
+class Moments(NamedTuple):
+    times: list[
+        float
+    ]  # at which the data jump or bend, with every row of a table; and the first and the last
+    flashes: list[float]  # at which they take another formula for too short a time to be a slab
+
+
+def moments_of(problem: Statement) -> Moments:
     frame, time = problem.frame, problem.setting.space_dim
     tests = problem.material_switches + problem.boundary_switches
-    choices = [n for n in nodes.walk(tests) if n.op in ("<", "<=") and n.free == 1 << time]
-    found = [
-        seam.extents[0, 0, time]
-        for test in choices
-        if "join" in test.ops
-        for seam in seams.of_test(test, frame)
-    ]
+    choices, switches = seams.in_time_alone(tests, frame), seams.switching_times(tests, frame)
+    times = np.unique(np.clip([0.0, *switches, *_rows_of_tables(problem), 1.0], 0, 1))
+
+    gaps, least = np.diff(times), SAME_MOMENT + 4 * frame.grain
+    flashes = []
+    for i in np.flatnonzero((gaps > 4 * frame.grain) & (gaps <= least)).tolist():
+        around = np.array([times[i] - least, times[i] + gaps[i] / 2, times[i + 1] + least])
+        points = frame.to_user(around[:, None] * np.eye(time + 1)[time])
+        before, during, after = np.array(Program.of(choices)(points), bool).reshape(-1, 3).T
+        if ((during != before).any() or times[i] == 0) and (during != after).any():
+            flashes.append(float(times[i]))
+    distinct = times[1:][gaps > least]
+    return Moments([0.0, *distinct[distinct < 1 - least].tolist(), 1.0], flashes)
+
+
+def _rows_of_tables(problem: Statement) -> Iterator[float]:
+    """The unit times of those whose argument runs evenly with time."""
+    frame, time = problem.frame, problem.setting.space_dim
     forms = [problem.equation.form, *(condition.form for condition in problem.boundary.conditions)]
     for call in nodes.walk(node for form in forms for node in form.expressions):
         if call.op == "call" and isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):
                 if argument.free == 1 << time and (rate := derivative(argument, time)).is_number:
                     first = frozen(argument, frame, 0.0).value
-                    found += list((table.kinks(i) - first) / (rate.value * frame.scale[time]))
-    times = np.unique(np.clip([0.0, *problem.moments, *found], 0, 1))
-    distinct = times[1:][np.diff(times) > SAME_MOMENT + 4 * frame.grain]
-    return [*distinct[distinct < 1 - SAME_MOMENT - 4 * frame.grain].tolist(), 1.0]
+                    yield from (table.bends(i) - first) / (rate.value * frame.scale[time])

@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from pinnwright.geometry.body import Body
 from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
-from pinnwright.problem import regions
+from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Boundary, Condition, levels_of, read_conditions
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.setting import Frame, Setting
@@ -24,6 +27,7 @@ from pinnwright.tables import read_sheet
 MATERIAL_PARTS = (
     12  # primitives in all materials; past this, cells are quicker than finding the regions alone
 )
+RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 
 
 class Statement:
@@ -40,6 +44,8 @@ class Statement:
             self.setting = self.setting.backwards()
             self.equation, self.conditions = Equation(self.setting), read_conditions(self.setting)
         self.boundary = Boundary(self.conditions, self.frame)
+        if self.has_store:
+            self.conditions = [self._with_rims(c) if c.place == "initial" else c for c in self.conditions]
         self.regions = [part for region in self._regions() for part in separate(region)]
 
     @property
@@ -97,7 +103,9 @@ class Statement:
         """The unit times at which the data change formula."""
         if not self.setting.timed:
             return []
-        return regions.moments(self.material_switches + self.boundary_switches, self.frame)
+        found = seams.switching_times(self.material_switches + self.boundary_switches, self.frame)
+        times = np.unique(np.clip([0.0, *found], 0, 1))
+        return [float(t) for t in times[1:][np.diff(times) > 1e-13] if t < 1 - 1e-12]
 
     @cached_property
     def noisy_texts(self) -> set[str]:
@@ -124,6 +132,15 @@ class Statement:
     def stores(self, points: Array, normals: Array) -> Array:
         """Whether the condition at each boundary point has a derivative in time, as that of a tank has."""
         return np.array([*self._storing, False])[self.boundary.which(points, normals)]
+
+    def _with_rims(self, initial: Condition) -> Condition:
+        """A test for equality that picks out a wall also holds beyond it, where a store's own value is read."""
+        inside, changes = self.frame.to_user(self.setting.scatter(RIM_SURVEY)), {}
+        for test in (node for node in nodes.walk([initial.node]) if node.op == "=="):
+            signs = set(np.sign(values(test.args[0], inside)).tolist())
+            if signs in ({1.0}, {-1.0}):
+                changes[test] = nodes.compare("<=", test.args[0] * signs.pop())
+        return replace(initial, node=nodes.substitute(initial.node, changes))
 
     @cached_property
     def _storing(self) -> list[bool]:

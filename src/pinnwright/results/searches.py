@@ -301,9 +301,11 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     if not (near | crosses).any():
         return np.nan, np.nan
     start = int(np.argmax(near | crosses))
+    # A bar may touch the level and then narrow, well before the level is passed. The answer may be either.
+    passed = max(start, int(np.argmax(crosses))) if np.isfinite(value[:start]).any() else start
     # Rounding makes `near` flicker at the edge of the bar, so the stretch lasts until it is well clear.
-    clear = np.append(~(np.abs(value[start + 1 :]) <= 2 * (bar[start + 1 :] + rounding)), True)
-    stretch = (near | crosses)[start : start + 1 + np.argmax(clear)]
+    clear = np.append(~(np.abs(value[passed + 1 :]) <= 2 * (bar[passed + 1 :] + rounding)), True)
+    stretch = (near | crosses)[start : passed + 1 + np.argmax(clear)]
     end = min(start + int(np.flatnonzero(stretch)[-1]) + 1, len(near) - 1)
     zeros = np.flatnonzero(crosses[start : end + 1])
     index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))

@@ -134,9 +134,8 @@ def fit_slab(
     solved, unsolved = _solved(system, span, starts, negligible)
     handed = Courses.of(system, solved, starts)
     solution = handed.of_columns(SOLUTION)
-    residuals = fresh_residuals(
-        system, span, radau.rates(solved[:, SOLUTION], starts[:, SOLUTION], system.length)
-    )
+    rates = radau.rates(solved[:, SOLUTION], starts[:, SOLUTION], system.length)
+    residuals = fresh_residuals(system, span, rates, rng)
 
     at_rest = np.zeros((len(starts), ERROR_FIELDS, mesh.units))
     seeds = np.concatenate([at_rest, _like_lost(mesh, lost, rng), solution.jumps[:, None]], axis=1)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.problem.features import SCAN_POINTS
 from pinnwright.slabs.radau import Span, polynomials
 from pinnwright.slabs.stations import Group
 from pinnwright.slabs.system import SlabSystem
 
+SAMPLING = 3.0  # the most that chance makes the same residual's square larger at scattered times
 MEAN_FACTOR = 10.0  # on a mean that fresh points find missed: what it loses has one sign, and stays lost
 
 
@@ -47,13 +49,36 @@ def misses_of(
         )
 
 
-def fresh_residuals(system: SlabSystem, span: Span, rates: Array) -> Residuals:
+def _scattered_squares(
+    group: Group, system: SlabSystem, rates: Array, span: Span, rng: np.random.Generator
+) -> Array:
+    """(n, c): the mean square of the misses, where each point has times of its own."""
+    (orders, stages, units), count = rates.shape, sum(group.counts)
+    repeats = 1 + int(SCAN_POINTS * span.length / count)
+    shares = rng.permutation((np.arange(repeats * count) + rng.uniform()) / (repeats * count)).reshape(
+        repeats, count
+    )
+    modes = group.values(system.mesh.spans, rates.reshape(-1, units).T)
+    modes = modes.reshape(*modes.shape[:3], orders, stages)
+    total = 0.0
+    for own, reading in zip(shares, group.read(list(span.times(shares))), strict=True):
+        values = np.einsum("sndom,nm->sndo", modes, polynomials(own, stages))
+        total += (reading.target - np.einsum("sncod,sndo->nc", reading.terms, values)) ** 2
+    return total / repeats
+
+
+def fresh_residuals(system: SlabSystem, span: Span, rates: Array, rng: np.random.Generator) -> Residuals:
     mesh, radau = system.mesh, system.radau
     squares = np.zeros((2, len(mesh.cells), len(radau.fresh)))
     misses = misses_of(mesh.fresh, system, rates, span, radau.fresh)
     for group, weighting, miss in zip(mesh.fresh, system.fresh, misses, strict=True):
         rows = weighting.weight[..., None] * (miss @ radau.from_fresh.T)
         own = np.array([weighting.sums(rows**2).sum(axis=1), (weighting.means(rows) ** 2).sum(axis=1)])
+        if group.is_opaque:  # the points share a few times, between which a pulse could pass
+            scattered = weighting.weight**2 * _scattered_squares(group, system, rates, span, rng)
+            unseen = (weighting.sums(scattered).sum(axis=1) - SAMPLING * own[0].sum(axis=1)).clip(0)
+            own[0, :, -1] += unseen
+            own[1, :, 0] += unseen
         sides = mesh.cells_of(group).T
         for cells in sides:  # a join's residual is halved between its two sides
             np.add.at(squares.swapaxes(0, 1), cells, own.swapaxes(0, 1) / len(sides) ** 2)

@@ -18,10 +18,11 @@ from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import batches
 from pinnwright.cells.system import Carved, Owners
 from pinnwright.geometry.tiles import Tile
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, walk
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import Statement
+from pinnwright.tables import Table
 
 INSIDE, WALLS, JOINS = range(3)
 
@@ -69,6 +70,14 @@ def _formulas(problem: Statement, role: int, with_data: bool) -> list[Node]:
     return found + list(equation.form.coefficients.values()) if role == JOINS else found
 
 
+def _has_moments(call: Node, time: int) -> bool:
+    """Whether it is a table whose rows in time are the ends of slabs."""
+    table = call.value[0]
+    return isinstance(table, Table) and all(
+        len(table.bends(i)) and a.free == 1 << time for i, a in enumerate(call.args) if a.depends_on(time)
+    )
+
+
 def operator_at(problem: Statement, time: float) -> list[Node]:
     """Equal at two times if only the data differ."""
     formulas = (node for role in (INSIDE, WALLS) for node in _formulas(problem, role, with_data=False))
@@ -107,19 +116,19 @@ class Group:
             for (cells, points, weights, normals, shift), _ in self.stations
         ]
 
-    def sites(self, time: float, rate: float) -> list[Site]:
-        """At a unit time, for a solution that varies at that rate."""
-        later = time * np.eye(self.problem.setting.dim)[-1]
+    def sites(self, time: Array, rate: float) -> list[Site]:
+        """At a unit time, or at one for each point, and for a solution that varies at that rate."""
+        later = np.outer(np.broadcast_to(time, sum(self.counts)), np.eye(self.problem.setting.dim)[-1])
         cells = dict.fromkeys(cell for site, _ in self.stations for cell in site.cells)
-        witnesses = np.column_stack([[cell.witness for cell in cells], np.full(len(cells), time)])
+        witnesses = np.column_stack([[cell.witness for cell in cells], np.full(len(cells), np.mean(time))])
         wavenumbers = np.column_stack([[cell.wavenumbers for cell in cells], np.full(len(cells), rate)])
         lifted = dict(zip(cells, map(_InTime, witnesses, wavenumbers), strict=True))
         return [
-            Site(tuple(map(lifted.get, cells)), points + later, weights, normals, shift)  # type: ignore[arg-type]
-            for cells, points, weights, normals, shift in self._in_space
+            Site(tuple(map(lifted.get, cells)), points + later[span], weights, normals, shift)  # type: ignore[arg-type]
+            for (cells, points, weights, normals, shift), span in zip(self._in_space, self.spans, strict=True)
         ]
 
-    def read(self, times: Sequence[float], rate: float = 1.0) -> list[Reading]:
+    def read(self, times: Sequence[Array], rate: float = 1.0) -> list[Reading]:
         problem, space = self.problem, self.problem.setting.space_dim
         derivatives, count = _derivatives(problem, self.role), len(times) * sum(self.counts)
         sides = 1 + (self.role == JOINS)
@@ -142,6 +151,15 @@ class Group:
         terms[~np.isfinite(terms)] = 0
         parts = (np.split(column, len(times)) for column in (target, weight, measure))
         return list(map(Reading, np.split(terms, len(times), axis=1), *parts))
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        """Whether its data depend on time through a function or a table whose features no formula shows."""
+        time = self.problem.setting.space_dim
+        calls = (
+            node for node in walk(_formulas(self.problem, self.role, with_data=True)) if node.op == "call"
+        )
+        return any(call.depends_on(time) and not _has_moments(call, time) for call in calls)
 
     def readings(self, times: Array) -> list[Reading]:
         """Where the formulas are the same at several times, so is the object."""

@@ -15,6 +15,7 @@ from pinnwright.tables.sheet import Sheet
 ARGUMENTS = max(MOST_ROWS)  # a grid cell has 2^n corners, and a triangulation grows faster still
 SLACK = 1e-9  # of an argument's range; boundary points land this near to its ends, on either side
 LARGEST = 1e150  # so that differences and slopes of entries cannot overflow
+MOST_LEVELS = 400  # of one argument of scattered rows; with more, they are not readings at set times
 
 
 class Table:
@@ -40,7 +41,7 @@ class Table:
                     "interpolate between. Add rows, or remove that column."
                 )
         self.ranges = tuple((float(axis[0]), float(axis[-1])) for axis in axes)
-        shape = tuple(map(len, axes))
+        self._axes, shape = axes, tuple(map(len, axes))
         self._interpolant = (
             Grid(axes, values.reshape(shape))
             if math.prod(shape) == len(values)
@@ -64,6 +65,12 @@ class Table:
     def kinks(self, i: int, most: int = sys.maxsize) -> np.ndarray:
         """The sorted interior values of argument i where the slope changes; empty for scattered rows."""
         return self._interpolant.kinks(i, most)
+
+    def bends(self, i: int) -> np.ndarray:
+        """The same, or for scattered rows the values that they have, if those are few enough to be levels."""
+        if isinstance(self._interpolant, Grid):
+            return self.kinks(i)
+        return levels if len(levels := self._axes[i]) <= MOST_LEVELS else np.empty(0)
 
     def _clamp(self, i: int, x: Array) -> Array:
         xp = namespace(x)

@@ -21,6 +21,7 @@ from pinnwright.verification.evidence import Check
 
 STEP = 2e-8  # how far from an edge its two sides are looked at, in unit coordinates
 ENOUGH = 2  # check points in a part
+STARTS = 24  # of Newton's method, among the check points and again where a formula may hide a zero
 MOST_LEVELS = 24  # more come from tables, whose pieces are continuous
 KINDS = {"equation": ("interior",), "initial": ("initial", "velocity"), "boundary": ("value", "flux")}
 
@@ -68,7 +69,13 @@ def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str
     levels = {level: regions.level_function(level, frame) for level in levels_of(parts)}
     if not parts or not len(seen) or len(levels) > MOST_LEVELS:
         return None
-    points = _witnesses(problem, place, list(levels.values()), seen[:: max(1, len(seen) // 24)])
+    starts = [seen[:: max(1, len(seen) // STARTS)]]
+    for level in levels if seen.shape[1] <= LOW_DIMENSION + 1 else ():
+        hidden = regions.hidden_zeros(level, frame)
+        hidden = hidden[:: max(1, len(hidden) // STARTS)]
+        is_used = [level.depends_on(axis) for axis in range(seen.shape[1])]
+        starts.append(np.where(is_used, hidden, np.resize(starts[0], hidden.shape)))
+    points = _witnesses(problem, place, list(levels.values()), np.concatenate(starts))
     program = Program.of(parts)
     for part, there, here in zip(
         parts, program(frame.to_user(points)), program(frame.to_user(seen)), strict=True
