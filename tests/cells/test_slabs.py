@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import linalg, special
+from scipy import integrate, linalg, special
 
 import pinnwright as pw
 from pinnwright.adaptive import handover, slab_march
@@ -15,6 +15,7 @@ from pinnwright.slabs.system import SlabSystem
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"
 ODD = 2 * np.arange(400) + 1
+AREA_OVER_HALF = integrate.quad(lambda y: 1 - 2 / np.pi * np.arcsin(0.5 / np.sin(np.pi * y)), 1 / 6, 5 / 6)[0]
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
 
@@ -269,7 +270,7 @@ def warming():
         ("reaches(u, 0.5, x=0.5, y=0.5)", np.log(2) / 20),
         ("reaches(u, 0.5, y=0.5, t=1)", 1 / 6),
         ("integral(where(x < t, u, 0), t=0.5)", 2 / np.pi**2 * (1 - np.exp(-10))),
-        ("integral(where(u > 0.5*sin(pi*y), 1, 0), t=1)", 2 / 3),
+        ("integral(where(u > 0.5, 1, 0), t=1)", AREA_OVER_HALF),
         ("boundary_integral(dn(u), x == 0, t=0.1)", -2 * (1 - np.exp(-2))),
     ],
 )

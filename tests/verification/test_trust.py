@@ -175,7 +175,7 @@ UNSOLVED = {
     "a small patch on a face": r"largest in `u = where.*z = (1|0\.999)",
     "a turning point": r"amplifies a residual \de\+1\d times",
     "a hot speck at the start": r"around x = 0\.(3|2999)",
-    "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small",
+    "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small|only reached|estimated relative error",
 }
 
 

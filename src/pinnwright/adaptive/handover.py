@@ -8,7 +8,7 @@ import numpy as np
 from pinnwright.adaptive.marching import Outgrown, march
 from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.on_cells import settle_on_cells
-from pinnwright.adaptive.on_slabs import settle_on_slabs
+from pinnwright.adaptive.on_slabs import USEFUL, settle_on_slabs
 from pinnwright.adaptive.resuming import holds_position
 from pinnwright.adaptive.steady import settle
 from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
@@ -88,7 +88,7 @@ def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_
         ) from None
     if cells is None:
         return network or on_network(can_hand_over=False)
-    return min(filter(None, [cells, network]), key=_relative_error)
+    return min(filter(None, [cells, network]), key=_shortfall)
 
 
 def _on_cells(task: Task, plan: Plan | Tiling | None, watch: Watch, must_fit: bool) -> Result | None:
@@ -118,6 +118,12 @@ def _is_final(task: Task, network: Result) -> bool:
         return True
     is_done = evidence.singularity is not None or _relative_error(network) <= task.run.tol
     return is_done and not evidence.doubts
+
+
+def _shortfall(result: Result) -> tuple[float, float]:
+    """One that covers only a part of the span is worth no more than a rough one that covers all of it."""
+    missing = 0.0 if result.evidence is None else 1 - result.evidence.reached
+    return max(_relative_error(result), USEFUL if missing else 0.0), missing
 
 
 def _relative_error(result: Result) -> float:

@@ -54,6 +54,7 @@ def _unfinished(problem: Problem, evidence: Evidence) -> str:
         f"The solve only reached t = {time:.6g}, and there are no values beyond it.",
         "" if estimate is None else f"So far the estimated relative error is {estimate:.1e}.",
         *evidence.doubts,
+        _largest_residual(problem, evidence),
         evidence.stopped,
     ]
     return " ".join(filter(None, sentences))
