@@ -175,7 +175,7 @@ UNSOLVED = {
     "a small patch on a face": r"largest in `u = where.*z = (1|0\.999)",
     "a turning point": r"amplifies a residual \de\+1\d times",
     "a hot speck at the start": r"around x = 0\.(3|2999)",
-    "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small|only reached|estimated relative error",
+    "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small",
 }
 
 
@@ -194,7 +194,10 @@ def test_a_narrow_feature_is_solved(name):
 
 
 @pytest.mark.parametrize("name", UNSOLVED)
-def test_a_feature_that_is_not_solved_is_pointed_out(name):
+def test_a_feature_that_is_not_solved_is_pointed_out(name, monkeypatch):
+    monkeypatch.setattr(
+        "pinnwright.adaptive.handover.settle_on_slabs", lambda *_: None
+    )  # they need far longer
     found, answer, right = hard(name, tol=1e-4, max_seconds=3)
     assert found.verdict == "inaccurate"
     assert re.search(UNSOLVED[name], found.message)

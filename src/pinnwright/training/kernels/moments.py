@@ -16,9 +16,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.special
 
-from pinnwright.arrays import Array, namespace
+from pinnwright.arrays import Array, namespace, special
 from pinnwright.errors import ProblemError
 from pinnwright.training.activations import relu_power
 from pinnwright.training.kernels.taylor import ONE, Powers, Taylor
@@ -58,14 +57,14 @@ class Series:
     @functools.cached_property
     def _grid(self) -> tuple[Array, Array]:
         t = np.arange(STEP / 2, math.sqrt(self.k[-1]) + 9, STEP)[:, None]
-        logarithm = self.k * np.log(t) - t * t / 2 - scipy.special.gammaln(self.k + 1) / 2
+        logarithm = self.k * np.log(t) - t * t / 2 - special(np).gammaln(self.k + 1) / 2
         return t[:, 0], STEP * np.exp(np.maximum(logarithm, LEAST_EXPONENT))
 
     def coefficients(self, p: Taylor) -> Taylor:
         """h_k(p + δ) (p / (p + δ))^(k/2) but for its sign, with k along a new last axis."""
         xp, variance = namespace(p.value), p.value[..., None]
         if self.activation == "sine":
-            h = xp.exp((self.k * xp.log(variance) - variance - scipy.special.gammaln(self.k + 1)) / 2)
+            h = xp.exp((self.k * xp.log(variance) - variance - special(np).gammaln(self.k + 1)) / 2)
             expansion = [h, -h / 2, h / 8]
         else:
             t, table = self._grid
@@ -94,7 +93,7 @@ class Series:
             low.append(low[-1] * rho)
         logarithm = xp.log(xp.maximum(rho * rho, 1e-100))[..., None] / 2
         high = xp.exp(xp.maximum(logarithm * (self.k[LEADING:] - base), LEAST_EXPONENT))
-        binomials = [self.weights * scipy.special.binom(self.k, c) for c in range(r.degree + 2)]
+        binomials = [self.weights * special(np).binom(self.k, c) for c in range(r.degree + 2)]
         left, right = self.coefficients(p), self.coefficients(q)
 
         # slopes[c] is the c-th Taylor coefficient in ρ, as a polynomial in the changes of p and q.
