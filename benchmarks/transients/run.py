@@ -50,7 +50,7 @@ def row(name, build):
     """Prints it, and gives its dimension of space, its time, and whether it is solved within its estimate."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         report, dim, seconds, gigabytes, error = pool.apply(_measured, (build,))
-    line = f"{name:20} {report.verdict:10} {report.method.get('slabs', 1):4} slabs {seconds:6.2f} s {gigabytes:5.2f} GB"
+    line = f"{name:20} {report.verdict:10} {report.method.get('slabs', 'no'):>4} slabs {seconds:6.2f} s {gigabytes:5.2f} GB"
     estimate = report.error_estimate or np.inf
     print(line if error is None else f"{line}   error {error:.1e}, estimate {estimate:.1e}", flush=True)
     return dim, seconds, report.verdict == "solved" and (error or 0) <= estimate
@@ -67,7 +67,7 @@ def main():
         print(f"median with {dim} of space: {statistics.median(own):.2f} s")
     passed = [row(name, build)[2] for name, build in HISTORIES.items() if name in only or not only]
     if "cycles" in only or not only:
-        few, many = (row(f"{count} cycles", partial(cycles, count))[1] for count in (4, 40))
+        few, many = (row(f"{count} cycles", partial(cycles, count))[1] for count in (3, 30))
         print(f"    ten times the span takes {many / few:.1f} times as long")
     return not all(passed)
 

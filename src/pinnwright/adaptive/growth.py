@@ -30,6 +30,7 @@ WAKING_LEVEL = 2
 NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
 FAIR_TRIAL = {1: 150, 2: 500, 3: 800, 4: 800}  # by dimension: units, before which a network does not give way
+TRIAL_IN_PLANE = 500  # with time, where points crowd along every corner and the next fit is dear
 CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000, 4: 10_000}  # than a network of more units than this
 LOST = 20.0  # times the fit's size: a wave that is merely unresolved has a smaller estimate
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
@@ -102,7 +103,10 @@ def is_too_large(task: Task, plan: Plan) -> bool:
 
 
 def _has_had_its_trial(fit: Fit) -> bool:
-    return fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
+    setting = fit.problem.setting
+    return fit.space.size >= (
+        TRIAL_IN_PLANE if setting.timed and setting.dim == 3 else FAIR_TRIAL[setting.dim]
+    )
 
 
 def _is_lost(rounds: Sequence[Round]) -> bool:

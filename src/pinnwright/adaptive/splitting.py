@@ -33,7 +33,7 @@ POLICIES = {  # by dimension, and whether waves travel: only a high degree carri
     (1, False): Policy(24, 24, 4, 0.6, 8.0, 100.0, 1e3),
     (2, False): Policy(14, 14, 2, 0.45, 4.0, 30.0, 40.0),
     (3, False): Policy(7, 7, 1, 0.4, 1.8, 6.0, 10.0),
-    (2, True): Policy(24, 12, 4, 0.7, 3.0, 30.0, 300.0),
+    (2, True): Policy(24, 12, 4, 0.7, 3.0, 30.0, 300.0, least_aim=2.0),
     (3, True): Policy(11, 7, 2, 0.75, 1.3, 6.0, 100.0),
 }
 SLAB_POLICIES = {  # by dimension of space
