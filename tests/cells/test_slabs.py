@@ -1,10 +1,13 @@
 """Problems in time with two and three dimensions of space, against closed forms, series and Laplace inversion."""
 
+import functools
 import itertools
 
 import numpy as np
 import pytest
+from checking import holds, solved_on
 from scipy import integrate, linalg, special
+from transients.histories import inverted
 
 import pinnwright as pw
 from pinnwright.adaptive import handover, slab_march
@@ -24,16 +27,7 @@ def on_cells(monkeypatch):
     monkeypatch.setattr(handover, "MOST_SIDES", {2: 0, 3: 0})
 
 
-def solved(*text, tol=1e-3, **keys):
-    solution = pw.solve(pw.Problem(*text, **keys), tol=tol, max_seconds=200)
-    report = solution.report
-    assert report.verdict == "solved" and "slabs" in report.method
-    assert "exact" not in keys or report.true_error <= report.error_estimate
-    return solution
-
-
-def holds(answer, right, within):
-    return abs(answer.value - right) <= answer.error <= within * abs(right)
+solved = functools.partial(solved_on, "slabs", tol=1e-3)
 
 
 @pytest.mark.parametrize("stages", [4, 6, 8])
@@ -195,16 +189,6 @@ def test_equal_slabs_share_a_factorisation(monkeypatch):
         "u_t = laplace(u)", SQUARE, ["u = g", "u = g on t == 0"], time=[0, 100], let=let, exact="g"
     )
     assert len(made) < solution.report.method["slabs"] / 3
-
-
-def inverted(transform, t, count=24):
-    """By Talbot's method, on Weideman's contour."""
-    if t <= 0:
-        return 0.0
-    angle = (np.arange(count // 2) + 0.5) * 2 * np.pi / count
-    s = count / t * (0.5017 * angle / np.tan(0.6407 * angle) - 0.6122 + 0.2645j * angle)
-    slope = 0.5017 / np.tan(0.6407 * angle) - 0.5017 * 0.6407 * angle / np.sin(0.6407 * angle) ** 2 + 0.2645j
-    return 2 / t * np.sum(np.array([transform(z) for z in s]) * np.exp(s * t) * slope).imag
 
 
 @pytest.mark.parametrize(("seed", "is_plate"), list(itertools.product(range(3), [False, True])))

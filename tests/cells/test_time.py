@@ -1,7 +1,10 @@
 """Problems in time that need cells, against closed forms and series."""
 
+import functools
+
 import numpy as np
 import pytest
+from checking import holds, solved_on
 from scipy import special
 
 import pinnwright as pw
@@ -16,16 +19,7 @@ def on_cells(monkeypatch):
     monkeypatch.setattr(handover, "MOST_SIDES", {2: 0, 3: 0})
 
 
-def solved(*text, tol=1e-6, **keys):
-    solution = pw.solve(pw.Problem(*text, **keys), tol=tol, max_seconds=300)
-    report = solution.report
-    assert report.verdict == "solved" and "cells" in report.method
-    assert "exact" not in keys or report.true_error <= report.error_estimate
-    return solution
-
-
-def holds(answer, right, within):
-    return abs(answer.value - right) <= answer.error <= within * abs(right)
+solved = functools.partial(solved_on, "cells", tol=1e-6)
 
 
 def test_a_spreading_gaussian_and_its_questions(tmp_path):

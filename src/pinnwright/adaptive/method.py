@@ -65,7 +65,7 @@ class History:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
         elif isinstance(found, SlabEstimate):
             frame = found.fit.mesh.fitted[0].problem.frame
-            line += f", at t = {frame.origin[-1] + frame.scale[-1] * found.fit.span.start:.4g}"
+            line += f", at t = {frame.user_time(found.fit.span.start):.4g}"
         self.run.progress(line)
 
     def add_and_keep(self, rounds: Sequence[Round]) -> None:

@@ -22,7 +22,7 @@ PILOT_WAVE = 0.55  # of the size that it finds for a wave, which coarse cells ca
 FIRST_AIM = {
     2: 0.75,
     3: 1.0,
-}  # of the tolerance; a near miss costs another pass, and in the plane a margin is cheap
+}  # of the tolerance; a near miss costs another pass, a margin in the plane little
 FIRST_TOL = {2: 1e-4, 3: 1e-3}  # by dimension of space: about the least that a minute is enough for
 FAR_BELOW = 0.05  # a tolerance that is under this share of that is approached in steps, so that one pass ends
 FIRST_STEP = 10.0  # times it
@@ -94,7 +94,7 @@ def _result(march: March, at: Pass) -> Result:
         f"{quote(text)} is too sharp for the cells to follow." for text in dict.fromkeys(at.unfollowed)
     ]
     for time in march.moments.flashes[:1]:
-        user = problem.frame.origin[-1] + problem.frame.scale[-1] * time
+        user = problem.frame.user_time(time)
         doubts.append(f"At t = {user:.6g} the data change for too small a share of the span to follow.")
     if len(stray := np.concatenate([done.stray for done in at.finished])):
         place = problem.setting.describe(stray[0])

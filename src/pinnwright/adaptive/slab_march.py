@@ -39,7 +39,7 @@ THRIFTIEST = 0.3  # the least factor on the tolerance, when earlier slabs have h
 COARSENING = 0.25  # of the goal in space: what simpler tiles may lose, if all of them did
 # In the last share of its time, a pass loosens its tolerance with each slab, so as to reach the end if it can.
 HURRIED_SHARE, HURRYING, HURRIED_TOL = 0.25, 3.0, 0.02
-MOSTLY_DONE, FEW_SLABS = 0.7, 8
+MOSTLY_DONE, FEW_SLABS = 0.7, 8  # it does so only past this share of the span, or so few slab lengths into it
 BYTES_PER_UNIT = 60  # of a finished slab, with its error fields
 KEPT_SHARE = 0.15  # of the machine's memory, for the finished slabs of one pass
 

@@ -59,7 +59,7 @@ def tiling_of_degree(
 
 def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
     dim = len(terrain.low)
-    if not terrain.carries_waves:
+    if not terrain.problem.carries_waves:
         return tiling_of_degree(terrain, landmarks, features, FIRST_DEGREE[dim])
     # Time is split first, which keeps the factor's fronts short, into slabs in which a wave crosses about one tile.
     slabs = [Tile(terrain.low, terrain.high, WAVE_DEGREE[dim])]

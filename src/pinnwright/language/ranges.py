@@ -15,7 +15,7 @@ from pinnwright.arrays import Array
 from pinnwright.language.nodes import CHOICES, TESTS, Node, implementation, walk
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
-FLATTENING = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})
+STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})  # in one place, and flat elsewhere
 HALVINGS, MOST_BOXES = 36, 200  # of each axis, and the undecided boxes that end them
 DOMAINS = {"log": (0.0, np.inf), "asin": (-1.0, 1.0), "acos": (-1.0, 1.0)}
 
@@ -124,7 +124,7 @@ def near_zeros(root: Node, low: Array, high: Array) -> Array:
     They are the middles of boxes that its range leaves undecided, halved for as long as those are few.
     """
     axes = [axis for axis in range(len(low)) if root.depends_on(axis)]
-    if root.ops.isdisjoint(FLATTENING) or not root.ops.isdisjoint({"u", "normal", "level", "call"}):
+    if root.ops.isdisjoint(STEEP) or not root.ops.isdisjoint({"u", "normal", "level", "call"}):
         return np.zeros((0, len(low)))
     lows, highs = np.minimum(low, high)[None], np.maximum(low, high)[None]
     for axis in axes * HALVINGS:

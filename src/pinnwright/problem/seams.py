@@ -110,20 +110,6 @@ def of_test(test: Node, frame: Frame) -> list[Seam]:
     return found
 
 
-def in_time_alone(tests: list[Node], frame: Frame) -> list[Node]:
-    """The comparisons among some tests that involve nothing but time."""
-    return [
-        node
-        for node in nodes.walk(tests)
-        if node.op in ("<", "<=") and node.free == 1 << len(frame.origin) - 1
-    ]
-
-
-def switching_times(tests: list[Node], frame: Frame) -> list[float]:
-    """The unit times at which one of those changes, in no order and some beyond the span."""
-    return [seam.extents[0, 0, -1] for test in in_time_alone(tests, frame) for seam in of_test(test, frame)]
-
-
 def _branches(level: Node) -> Iterator[Node]:
     """Smooth formulas that vanish wherever this one does."""
     pending = [level]

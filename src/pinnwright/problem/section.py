@@ -11,7 +11,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.problem import regions, seams
+from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.junctions import ORDINARY_TIME
@@ -27,7 +27,7 @@ def frozen(node: Node, frame: Frame, time: float) -> Node:
     axis = len(frame.origin) - 1
     if not node.depends_on(axis):
         return node
-    now = nodes.number(frame.origin[axis] + frame.scale[axis] * time)
+    now = nodes.number(frame.user_time(time))
     return nodes.substitute(node, {nodes.coordinate(axis): now})
 
 
@@ -91,24 +91,20 @@ def has_section(problem: Statement) -> bool:
 
 
 class Moments(NamedTuple):
-    times: list[
-        float
-    ]  # at which the data jump or bend, with every row of a table; and the first and the last
+    times: list[float]  # at which the data jump or bend, with every row of a table; and both ends
     flashes: list[float]  # at which they take another formula for too short a time to be a slab
 
 
 def moments_of(problem: Statement) -> Moments:
     frame, time = problem.frame, problem.setting.space_dim
-    tests = problem.material_switches + problem.boundary_switches
-    choices, switches = seams.in_time_alone(tests, frame), seams.switching_times(tests, frame)
-    times = np.unique(np.clip([0.0, *switches, *_rows_of_tables(problem), 1.0], 0, 1))
+    times = np.unique(np.clip([0.0, *problem.switching_times, *_rows_of_tables(problem), 1.0], 0, 1))
 
     gaps, least = np.diff(times), SAME_MOMENT + 4 * frame.grain
     flashes = []
     for i in np.flatnonzero((gaps > 4 * frame.grain) & (gaps <= least)).tolist():
         around = np.array([times[i] - least, times[i] + gaps[i] / 2, times[i + 1] + least])
         points = frame.to_user(around[:, None] * np.eye(time + 1)[time])
-        before, during, after = np.array(Program.of(choices)(points), bool).reshape(-1, 3).T
+        before, during, after = np.array(Program.of(problem.time_switches)(points), bool).reshape(-1, 3).T
         if ((during != before).any() or times[i] == 0) and (during != after).any():
             flashes.append(float(times[i]))
     distinct = times[1:][gaps > least]

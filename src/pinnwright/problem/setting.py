@@ -38,6 +38,9 @@ class Frame:
         dim = points.shape[-1]
         return (points - self.origin[:dim]) / self.scale[:dim]
 
+    def user_time(self, time: float) -> float:
+        return self.origin[-1] + self.scale[-1] * time
+
     def without_time(self) -> Frame:
         return Frame(self.origin[:-1], self.scale[:-1])
 

@@ -99,12 +99,24 @@ class Statement:
             return [Body(shape, cuts)]
 
     @cached_property
+    def time_switches(self) -> list[Node]:
+        """The comparisons, in the equation and on the boundary, that involve nothing but time."""
+        tests = nodes.walk(self.material_switches + self.boundary_switches)
+        return [test for test in tests if test.op in ("<", "<=") and test.free == 1 << self.setting.space_dim]
+
+    @cached_property
+    def switching_times(self) -> list[float]:
+        """The unit times at which one of those changes, in no order and some beyond the span."""
+        return [
+            seam.extents[0, 0, -1] for test in self.time_switches for seam in seams.of_test(test, self.frame)
+        ]
+
+    @cached_property
     def moments(self) -> list[float]:
         """The unit times at which the data change formula."""
         if not self.setting.timed:
             return []
-        found = seams.switching_times(self.material_switches + self.boundary_switches, self.frame)
-        times = np.unique(np.clip([0.0, *found], 0, 1))
+        times = np.unique(np.clip([0.0, *self.switching_times], 0, 1))
         return [float(t) for t in times[1:][np.diff(times) > 1e-13] if t < 1 - 1e-12]
 
     @cached_property

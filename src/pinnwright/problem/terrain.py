@@ -45,10 +45,6 @@ class Terrain:
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
 
-    @property
-    def carries_waves(self) -> bool:
-        return self.problem.carries_waves
-
     def starts_afresh(self, time: float) -> bool:
         """Whether this is the first time, or one at which the data change formula."""
         return bool(np.abs(np.array([0.0, *self.problem.moments]) - time).min() < self.touch)

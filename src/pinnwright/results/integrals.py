@@ -25,6 +25,7 @@ from pinnwright.problem import regions
 from pinnwright.problem.conditions import levels_of, read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
+from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.narrows import gauges, graded
@@ -84,8 +85,7 @@ def interior(setting: Setting, integrand: Node, field: Field, time: float | None
     """The domain, cut at the field's interfaces and where the integrand changes formula."""
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
     if time is not None:
-        now = nodes.number(setting.frame.origin[-1] + setting.frame.scale[-1] * time)
-        tests = [nodes.substitute(test, {nodes.coordinate(setting.space_dim): now}) for test in tests]
+        tests = [frozen(test, setting.frame, time) for test in tests]
     tests = [test for test in tests if test.free and not test.depends_on(setting.space_dim)]
     pieces = []
     for body, region in materials(field, setting):

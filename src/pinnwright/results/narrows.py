@@ -13,12 +13,12 @@ from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, walk
+from pinnwright.language.ranges import STEEP
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Frame
 from pinnwright.units.layers import Layers
 from pinnwright.units.radial import Radial
 
-STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
 MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
 

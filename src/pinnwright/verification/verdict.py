@@ -47,7 +47,7 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
 
 def _unfinished(problem: Problem, evidence: Evidence) -> str:
     time, estimate = (
-        problem.frame.origin[-1] + problem.frame.scale[-1] * evidence.reached,
+        problem.frame.user_time(evidence.reached),
         evidence.relative_error,
     )
     sentences = [
