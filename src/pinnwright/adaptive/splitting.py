@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinnwright.adaptive.sudden_start import towards_sudden_start
 from pinnwright.adaptive.task import Stop
 from pinnwright.adaptive.tiling import MOST_TILES, NARROWEST, Tiling
 from pinnwright.arrays import Array
@@ -130,6 +131,8 @@ def _refined(
         > GRADED_PARTS
     ):
         return graded
+    if at_start := towards_sudden_start(cell, fit.carved.terrain, gain):
+        return at_start
     tile, energy = cell.tile, _energy(cell, fit.modes[index])
     shells = np.bincount(cell.exponents.sum(axis=1), energy)
     rate = (shells[-2:].sum() / (shells[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25

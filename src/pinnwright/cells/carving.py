@@ -35,6 +35,7 @@ class Site(NamedTuple):
     weights: Array
     normals: Array = None  # out of the first cell
     shift: Array = 0.0  # to the same points as the second cell sees them, across a periodic pair of sides
+    is_characteristic: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +122,9 @@ def _witness(rule: Rule) -> Array:
 def _connected(terrain: Terrain, materials: dict[int, int], facets: Sequence[Facet]) -> list[list[int]]:
     """The parts of a tile in groups: two are one cell if only a seam with no effect lies between them."""
     groups = {code: [code] for code in materials}
-    for behind, ahead, points, _, _ in facets:
+    for behind, ahead, points, _, normals in facets:
         is_alike = behind in groups and materials[behind] == materials.get(ahead)
+        is_alike &= not terrain.is_characteristic(normals)
         if is_alike and groups[behind] is not groups[ahead] and not terrain.on_slit(points).any():
             both = groups[behind] + groups[ahead]
             groups |= dict.fromkeys(both, both)
@@ -166,13 +168,14 @@ def face_sites(
 
 
 def _rims(terrain: Terrain, face: Face, facet: Facet) -> Iterator[Facet]:
-    """A wall that stores, as a tank does, carries its own value on through time. It counts as much as the facet."""
+    """A wall that stores, as a tank does, carries its own value on through time. It may hold as much as the
+    domain does, however small the cell beside it, and so counts as a length of 1."""
     for place, outward in ((face.low, -1.0), (face.high, 1.0)):
         normal = np.array([[outward, 0.0]])
         point = place + (1e-15 + 4 * terrain.problem.frame.grain) * normal  # on the wall's side of any test
         is_wall = terrain.materials(place + terrain.touch * normal)[0] == OUTSIDE
         if is_wall and terrain.problem.stores(point, normal)[0]:
-            yield facet._replace(points=point, weights=facet.weights.sum()[None], normals=facet.normals[:1])
+            yield facet._replace(points=point, weights=np.ones(1), normals=facet.normals[:1])
 
 
 def _sites(terrain: Terrain, facet: Facet, below: Carving, above: Carving, shift: Array) -> Iterator[Site]:
@@ -182,7 +185,8 @@ def _sites(terrain: Terrain, facet: Facet, below: Carving, above: Carving, shift
     if behind and ahead:
         is_wall = terrain.on_slit(points)
         if behind is not ahead and not is_wall.all():
-            yield Site((behind, ahead), points[~is_wall], weights[~is_wall], normals[~is_wall], shift)
+            joined = points[~is_wall], weights[~is_wall], normals[~is_wall]
+            yield Site((behind, ahead), *joined, shift, terrain.is_characteristic(normals))
         if not is_wall.any():
             return
         points, weights, normals = points[is_wall], weights[is_wall], normals[is_wall]

@@ -95,7 +95,7 @@ def batches(problem: Statement, sites: Sequence[Site]) -> Iterator[Batch]:
     groups = defaultdict(list)
     for site in sites:
         groups[_role(problem, site)].append(site)
-    for build in (_equation, _start, _conditions, _joins, _joins_of_value):
+    for build in (_equation, _start, _conditions, _joins, _joins_of_value, _joins_of_waves):
         if groups[build]:
             yield from build(_Gathered(problem, groups[build]))
 
@@ -104,6 +104,8 @@ def _role(problem: Statement, site: Site) -> Callable[[_Gathered], Iterator[Batc
     """What gives a site its constraints. The last time has none."""
     if site.normals is None:
         return _equation
+    if site.is_characteristic:  # what is merely carried along does not cross it at all
+        return _joins_of_waves if problem.equation.form.order == 2 else None
     onward = site.normals[0, -1] if problem.setting.timed and not site.normals[:, :-1].any() else 0.0
     if len(site.cells) == 2:
         has_flux = problem.equation.time_order == 2 if onward else problem.equation.form.order == 2
@@ -163,6 +165,12 @@ def _joins_of_value(at: _Gathered) -> Iterator[Batch]:
     """Where the equation has only a first derivative across the join, nothing else carries on."""
     softer = np.minimum(*(at.stiffness(side, at.normals()) for side in (0, 1)))
     yield Batch((_continuity(at, softer),), at.sites, at.owners)
+
+
+def _joins_of_waves(at: _Gathered) -> Iterator[Batch]:
+    """No flux crosses a characteristic, and the slope may jump. The value counts as it does from time to time."""
+    onward = np.broadcast_to([0.0, 1.0], at.points.shape)
+    yield Batch((_continuity(at, at.stiffness(0, onward)),), at.sites, at.owners)
 
 
 def _continuity(at: _Gathered, stiffness: Array) -> Constraint:

@@ -129,7 +129,7 @@ class Equation:
     def is_principal(self) -> bool:
         """Whether the operator has second derivatives only, with coefficients that are constant in pieces."""
         in_space = {a: c for a, c in self.form.coefficients.items() if self.setting.space_dim not in a}
-        return all(len(axes) == 2 and _is_stepwise(c) for axes, c in in_space.items())
+        return all(len(axes) == 2 and is_stepwise(c) for axes, c in in_space.items())
 
     @cached_property
     def fluxes(self) -> list[tuple[int, Program, Form]]:
@@ -190,7 +190,7 @@ class Equation:
         ]
 
 
-def _is_stepwise(root: Node) -> bool:
+def is_stepwise(root: Node) -> bool:
     varying: set[Node] = set()
     for node in walk([root]):
         parts = node.args[1:] if node.op == "where" else node.args

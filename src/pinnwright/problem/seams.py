@@ -62,11 +62,16 @@ def _whole_plane(point: Array, normal: Array) -> Seam:
     return _plane(point, normal, np.full(len(point), -FAR), np.full(len(point), FAR))
 
 
+def segment(a: Array, b: Array) -> Seam:
+    """Between two points of the plane."""
+    return _plane(a, (b - a)[::-1] * [1, -1], np.minimum(a, b), np.maximum(a, b))
+
+
 def of_shape(shape: Shape) -> Iterator[Seam]:
     for part in shape.primitives:
         if isinstance(part, Polygon):
             for a, b in zip(part.vertices, np.roll(part.vertices, -1, axis=0), strict=True):
-                yield _plane(a, (b - a)[::-1] * [1, -1], np.minimum(a, b), np.maximum(a, b))
+                yield segment(a, b)
         elif isinstance(part, Ellipsoid) and part.dim > 1:
             radius = part.semi_axes.min()
             square = np.diag(radius / 2 / part.semi_axes**2)

@@ -9,6 +9,7 @@ from pinnwright.geometry.slits import TOUCH, on_slit, slits_of
 from pinnwright.geometry.surfaces import Quadric, Surface
 from pinnwright.language.evaluation import Program
 from pinnwright.problem import seams
+from pinnwright.problem.characteristics import characteristics
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.forms import dense
 from pinnwright.problem.seams import Seam
@@ -38,9 +39,11 @@ class Terrain:
         of_conditions = [seam for test in problem.boundary_switches for seam in seams.of_test(test, frame)]
         self.marks = [seam for test in problem.data_switches for seam in seams.of_test(test, frame)]
         walls = [seams.lasting(seam) if self.timed else seam for seam in seams.of_shape(self.shape)]
-        starts = problem.initial_switches
-        of_conditions += [seams.at_the_start(seam) for test in starts for seam in seams.of_test(test, frame)]
+        starts = [seam for test in problem.initial_switches for seam in seams.of_test(test, frame)]
+        of_conditions += map(seams.at_the_start, starts)
         exact = seams.merged([*walls, *of_materials], self.touch)
+        self._characteristics = characteristics(problem, exact, starts)
+        exact = seams.merged(self._characteristics, self.touch, into=exact)
         self.seams = seams.merged(of_conditions, NEAR + self.touch, into=exact)
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
@@ -48,6 +51,13 @@ class Terrain:
     def starts_afresh(self, time: float) -> bool:
         """Whether this is the first time, or one at which the data change formula."""
         return bool(np.abs(np.array([0.0, *self.problem.moments]) - time).min() < self.touch)
+
+    def diffusivity(self, point: Array) -> float:
+        """Along the first axis, in unit coordinates. It is zero where waves travel."""
+        if self.problem.carries_waves:
+            return 0.0
+        matrix, drift, _ = dense(self.problem.equation.form.rows(point[None])[0])
+        return float(np.abs(matrix[0, 0, 0] / drift[0, -1]))
 
     def materials(self, points: Array) -> Array:
         """For each point OUTSIDE, or a number that is the same wherever the equation's tests are."""
@@ -61,6 +71,10 @@ class Terrain:
         return sum(
             (key * truth for key, truth in zip(self._keys, truths, strict=True)), np.zeros(len(points), int)
         )
+
+    def is_characteristic(self, normals: Array) -> bool:
+        """Whether a facet lies on one. Where they are followed, nothing else is oblique."""
+        return bool(self._characteristics and normals[0].all())
 
     def on_slit(self, points: Array) -> Array:
         return on_slit(self.shape, self.slits, points)

@@ -79,7 +79,8 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
     found = replace(
         found, settled=found.amplification <= AGREEING * max([0, *(o.amplification for o in others)])
     )
-    worse = [other for other in others if CLEARLY * found.worst < other.worst < np.inf]
+    earlier = [*others, *(other.reference for other in others if other.reference)]
+    worse = [other for other in earlier if CLEARLY * found.worst < other.worst < np.inf]
     if not worse:  # the cells' errors are then taken to have one sign, and to be as large as the fits differ
         apart = max((_distance(fit, other.fit) for other in others[-2:]), default=0.0)
         return replace(found, alignment=max(shares.sum(), SAFETY * apart) / found.worst)
