@@ -36,7 +36,8 @@ STAGES = ((4, 2e-3), (6, 3e-8), (8, 0.0))  # each with the least tolerance at wh
 WAVE_STAGES = 6  # fewer damp a wave, and with more it can grow at the joins
 PILOT_SHORTEST = 1 / 16  # of unit time: enough for the solution's size
 THRIFTIEST = 0.3  # the least factor on the tolerance, when earlier slabs have had more than their share of it
-COARSENING = 0.25  # of the goal in space: what simpler tiles may lose, if all of them did
+# Of the goal in space: what simpler tiles may lose, if all of them did. In a solid a mistake is dear to mend.
+COARSENING = {2: 0.25, 3: 0.1}
 # In the last share of its time, a pass loosens its tolerance with each slab, so as to reach the end if it can.
 HURRIED_SHARE, HURRYING, HURRIED_TOL = 0.25, 3.0, 0.02
 MOSTLY_DONE, FEW_SLABS = 0.7, 8  # it does so only past this share of the span, or so few slab lengths into it
@@ -228,7 +229,8 @@ class March:
         came_back = sum((tile.path, tile.degree) in kinds for tile in at.given_up) > len(at.given_up) / 2
         coarsens_from = HOLD * steps.span.start if came_back else at.coarsens_from
         if steps.span.end >= coarsens_from:
-            allowed = COARSENING * steps.goal_in_space(found) / np.sqrt(len(used))
+            share = COARSENING[self.stepper.terrain.space]
+            allowed = share * steps.goal_in_space(found) / np.sqrt(len(used))
             tiles = coarsened(found.fit, self._first.tiles, allowed, steps.policy.step)
         kept = set(tiles)
         return replace(

@@ -16,13 +16,14 @@ from pinnwright.slabs.radau import Radau, Span
 from pinnwright.slabs.stepper import Stepper
 from pinnwright.verification.slab_estimate import Legacy, SlabEstimate, slab_estimate
 
-# Shares of the error that is allowed. The rest is left for what a slab inherits.
-IN_SPACE, IN_TIME = 0.5, 0.5
+# Shares of the error that is allowed, whose squares add up. The rest is left for what a slab inherits.
+IN_SPACE, IN_TIME = 0.6, 0.5
 LEFT_IN_SPACE, LEAST_IN_SPACE = 0.7, 0.1  # of what the inherited error leaves, if that is less; and at least
 WAVE_AT_END, LEAST_OF_WAVE = 1.5, 0.4  # a wave keeps every error, so their sum rises steadily to the first
 HANDED_IN_SPACE, HANDED_IN_TIME = 0.55, 0.15  # of a slab's part of that sum
 MANY_SLABS = 100  # a wave's shorter slabs hand on as much as one of so many may
-BESIDE_TIME, BESIDE_INHERITED = 1.0, 0.5  # of those errors: a brief slab's cells need do no better
+BESIDE_TIME, BESIDE_INHERITED = 1.0, 0.8  # of those errors: a brief slab's cells need do no better
+FADING = 0.7  # an error in a thin layer spreads and fades, so this power of a slab's leniency is always safe
 OF_DATA = 0.7  # of the goal in space, for data that vary too fast in time
 # New cells give a wave a kick, which looks like an error in time and which a shorter slab makes worse. It is
 # up to these shares of the cells' worst case.
@@ -85,7 +86,8 @@ class SlabSteps:
         if self.stepper.problem.carries_waves:
             return min(IN_SPACE * allowed, HANDED_IN_SPACE * self._share_of_wave(found))
         lenient = allowed * self.demand.leniency
-        allowed = min(lenient, allowed / min(1.0, found.lasting + 1e-9) ** 2)
+        fading = max(self.demand.leniency**FADING, min(1.0, found.lasting + 1e-9) ** -2)
+        allowed = min(lenient, allowed * fading)
         left = allowed - found.inherited * min(1.0, found.growth) ** 2
         strict = np.clip(LEFT_IN_SPACE * left, LEAST_IN_SPACE * allowed, IN_SPACE * allowed)
         pointless = max(BESIDE_TIME * found.in_time, BESIDE_INHERITED * found.inherited)

@@ -39,7 +39,7 @@ POLICIES = {  # by dimension, and whether waves travel: only a high degree carri
 }
 SLAB_POLICIES = {  # by dimension of space
     2: Policy(14, 14, 2, 0.45, 4.0, 30.0, 40.0, least_aim=3.0, has_layers=True),
-    3: Policy(9, 9, 2, 0.65, 1.5, 10.0, 30.0, least_aim=2.0, has_layers=True),
+    3: Policy(11, 11, 2, 0.65, 1.5, 10.0, 30.0, least_aim=1.5, has_layers=True),
 }
 REACH = 4.0  # the most that a graded tile spans, over the length of the nearest detail
 SHRINKING = 0.3  # each part of a grading, over the one before

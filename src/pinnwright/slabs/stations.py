@@ -113,7 +113,7 @@ class Group:
                 None if normals is None else normals @ lift,
                 shift @ lift if np.ndim(shift) else 0.0,
             )
-            for (cells, points, weights, normals, shift), _ in self.stations
+            for (cells, points, weights, normals, shift, _), _ in self.stations
         ]
 
     def sites(self, time: Array, rate: float) -> list[Site]:
@@ -125,7 +125,7 @@ class Group:
         lifted = dict(zip(cells, map(_InTime, witnesses, wavenumbers), strict=True))
         return [
             Site(tuple(map(lifted.get, cells)), points + later[span], weights, normals, shift)  # type: ignore[arg-type]
-            for (cells, points, weights, normals, shift), span in zip(self._in_space, self.spans, strict=True)
+            for (cells, points, weights, normals, shift, _), span in zip(self._in_space, self.spans, strict=True)
         ]
 
     def read(self, times: Sequence[Array], rate: float = 1.0) -> list[Reading]:

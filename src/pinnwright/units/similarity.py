@@ -12,6 +12,7 @@ from pinnwright.units.jets import Jet
 
 INSTANT = 1e-24  # the time that stands for the start itself, where the formulas are singular
 FAR = 14.0  # erfc of this is nothing
+QUARTER_RULE = np.polynomial.legendre.leggauss(24)  # enough for the integral in `Quarter`, to rounding
 
 
 def _reach(rows: Rows, start: float, diffusivity: float) -> Jet:
@@ -115,7 +116,7 @@ class Quarter:
             for wall, diffusivity in zip(self.walls, self.diffusivities, strict=True)
         )
         x, y = abs(first.value), abs(second.value)
-        nodes, weights = np.polynomial.legendre.leggauss(24)
+        nodes, weights = QUARTER_RULE
         top, larger = xp.minimum(x, y) / xp.maximum(x, y), xp.maximum(x, y)
         stretch = 1 + (top * (nodes[:, None] + 1) / 2) ** 2
         smaller_part = (
