@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import multiprocessing
 import sys
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +27,7 @@ import pinnwright as pw
 from pinnwright.adaptive import handover
 from pinnwright.discrete.constraints import spread_evenly
 
-MAX_SECONDS = 5.0
+MAX_SECONDS = 6.0
 POINTS = 6000  # inside, for the true error; the boundary gets a matching number
 ROUNDING = 2e-14  # of the known solution, relative: an error under this is not measured
 SOLVED_SLACK = ESTIMATE_SLACK = 3.0
@@ -43,7 +44,9 @@ class Outcome:
     starved: bool
     verdict: str = "crashed"
     message: str = ""
-    seconds: float = 0.0
+    seconds: float = 0.0  # reading included
+    allowed: float = 0.0
+    is_ill_posed: bool = False
     estimate: float | None = None
     errors: dict[str, float] = field(default_factory=dict)  # the true size of what each bound bounds
     bounds: dict[str, float] = field(default_factory=dict)
@@ -70,15 +73,19 @@ class Outcome:
 
 def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
     """Solve one case and compare its report with the truth."""
-    problem = pw.Problem(**case.keys())
+    truths = case.truths
+    started, problem, allowed = time.perf_counter(), case.problem(), case.seconds or max_seconds
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pw.AccuracyWarning)
-        solution = pw.solve(problem, tol=case.tol, max_seconds=case.seconds or max_seconds)
+        solution = pw.solve(problem, tol=case.tol, max_seconds=allowed)
     report = solution.report
     outcome = Outcome(
         case.seed, case.family, case.tol, case.seconds is not None, report.verdict, report.message
     )
-    outcome.seconds, outcome.estimate = report.seconds, report.error_estimate
+    outcome.seconds, outcome.allowed = time.perf_counter() - started, allowed
+    outcome.estimate, outcome.is_ill_posed = report.error_estimate, case.draft.solution is None
+    if outcome.is_ill_posed:
+        return outcome
 
     constraints = spread_evenly(problem, POINTS, np.random.default_rng([case.seed, 1]))
     points = problem.frame.to_user(np.concatenate([c.points for c in constraints]))
@@ -88,12 +95,14 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
     error = np.abs(solution(points) - exact) / size
     true = error.max(), np.sqrt(np.average(error**2, weights=weights))
     for name, found in zip(BOUNDS, true, strict=True):
-        outcome.errors[name] = max(float(found), ROUNDING) if np.isfinite(found) else np.inf
+        outcome.errors[name] = (
+            max(float(found) - case.draft.known_to, ROUNDING) if np.isfinite(found) else np.inf
+        )
         if (bound := getattr(report, name)) is not None:
             outcome.bounds[name] = max(bound / size, ROUNDING)
-        elif name in case.draft.bounds and "cells" not in report.method:  # no inequality covers their joins
+        elif name in case.draft.bounds and "cells" not in report.method and not case.seconds:
             outcome.missing[name] = report.basis.get(name, "")
-    for name, truth in case.truths().items():
+    for name, truth in truths.items():
         answer = report.answers[name]
         if answer.error is not None and answer.value is not None:
             outcome.bars[name] = abs(answer.value - truth.value), answer.error + truth.known_to
@@ -127,7 +136,7 @@ class Figure(NamedTuple):
 
 def _share(name: str, offenders: list[str], total: int, least: float) -> Figure:
     share = 1 - len(offenders) / max(total, 1)
-    target = "all" if least == 1 else f"≥ {least:.0%}"
+    target = "all" if least == 1 else f"≥ {least:.1%}"
     return Figure(
         name, f"{total - len(offenders)} of {total} ({share:.1%})", target, share >= least, offenders
     )
@@ -138,10 +147,15 @@ def _median(name: str, ratios: Sequence[float], most: float) -> Figure:
     return Figure(name, f"{median:.3g} (90th percentile {high:.3g})", f"≤ {most:g}", bool(median <= most), [])
 
 
+def _gave_up_early(outcome: Outcome) -> bool:
+    return "time ran out" in outcome.message and outcome.seconds < outcome.allowed / 2 and not outcome.starved
+
+
 def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
     ran = [o for o in outcomes if o.verdict != "crashed"]
-    fed, solved = [o for o in outcomes if not o.starved], [o for o in ran if o.verdict == "solved"]
-    estimated = [(o, max(o.estimate, ROUNDING) / o.error) for o in ran if o.estimate is not None]
+    posed, ill_posed = ([o for o in ran if o.is_ill_posed == wanted] for wanted in (False, True))
+    fed, solved = [o for o in posed if not o.starved], [o for o in posed if o.verdict == "solved"]
+    estimated = [(o, max(o.estimate, ROUNDING) / o.error) for o in posed if o.estimate is not None]
     bounded = [(o, name, bound / o.errors[name]) for o in ran for name, bound in o.bounds.items()]
     bars = [(o, name, *bar) for o in ran for name, bar in o.bars.items()]
 
@@ -154,10 +168,17 @@ def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
         for o, name, miss, bar in bars
         if not miss <= bar
     ]
-    misjudged = told(ran, lambda o: o.verdict in ("inconsistent", "not_unique"))
+    misjudged = told(posed, lambda o: o.verdict in ("inconsistent", "not_unique"))
     return [
         _share("ran without a crash", told(outcomes, lambda o: o.verdict == "crashed"), len(outcomes), 1),
-        _share("not called ill-posed", misjudged, len(ran), 1),
+        _share("well-posed and not called otherwise", misjudged, len(posed), 1),
+        _share(
+            "ill-posed and not solved", told(ill_posed, lambda o: o.verdict == "solved"), len(ill_posed), 1
+        ),
+        _share(
+            "within 1.2 limits and 2 s", told(ran, lambda o: o.seconds > 1.2 * o.allowed + 2), len(ran), 1
+        ),
+        _share("not blaming the clock early", told(ran, _gave_up_early), len(ran), 1),
         _share("unstarved and solved", told(fed, lambda o: o.verdict != "solved"), len(fed), 0.9),
         _share(
             "solved and within 3 tol", told(solved, lambda o: o.error > SOLVED_SLACK * o.tol), len(solved), 1
@@ -166,14 +187,14 @@ def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
         _share(
             "bounds over the true error", [f"{o}: {name}" for o, name, r in bounded if r < 1], len(bounded), 1
         ),
-        _share("error bars that cover the truth", uncovered, len(bars), 0.99),
+        _share("error bars that cover the truth", uncovered, len(bars), 0.995),
         _share(
             "estimates over a third of the error",
             [str(o) for o, ratio in estimated if ratio < 1 / ESTIMATE_SLACK],
             len(estimated),
             0.99,
         ),
-        _median("median overshoot of the estimate", [ratio for _, ratio in estimated], 30),
+        _median("median overshoot of the estimate", [ratio for _, ratio in estimated], 10),
         *(
             _median(f"median overshoot of {b}", [r for _, name, r in bounded if name == b], 100)
             for b in BOUNDS
@@ -182,18 +203,21 @@ def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
 
 
 def _by_family(outcomes: Sequence[Outcome]) -> Iterable[str]:
-    line = "{:16}{:>9}{:>18}{:>10}{:>13}{:>12}".format
-    yield line("family", "problems", "unstarved solved", "median s", "max bound ×", "L2 bound ×")
+    line = "{:16}{:>9}{:>18}{:>10}{:>12}{:>13}{:>12}".format
+    yield line(
+        "family", "problems", "unstarved solved", "median s", "estimate ×", "max bound ×", "L2 bound ×"
+    )
     for family in FAMILIES:
         own = [o for o in outcomes if o.family == family]
         fed = [o for o in own if not o.starved]
         columns = [
             [o.seconds for o in fed],
+            [o.estimate / o.error for o in own if o.estimate and not o.is_ill_posed],
             *([o.bounds[b] / o.errors[b] for o in own if b in o.bounds] for b in BOUNDS),
         ]
-        seconds, largest, rms = (f"{np.median(column):.3g}" if column else "-" for column in columns)
+        seconds, over, largest, rms = (f"{np.median(column):.3g}" if column else "-" for column in columns)
         solved = f"{sum(o.verdict == 'solved' for o in fed)} of {len(fed)}"
-        yield line(family, len(own), solved, seconds, largest, rms)
+        yield line(family, len(own), solved, seconds, over, largest, rms)
 
 
 def main() -> int:

@@ -4,34 +4,48 @@ from __future__ import annotations
 
 import numpy as np
 
-from manufactured import layered, series, smooth
+from manufactured import layered, modes, narrow, parts, series, smooth, transients
 from manufactured.case import Case, Units
 
 __all__ = ["FAMILIES", "Case", "draw"]
 
 # Each family, and how often it is drawn.
 FAMILIES = {
-    "smooth": (smooth.steady, 46),
-    "heat": (smooth.heat, 9),
-    "wave": (smooth.wave, 6),
-    "torsion": (series.torsion, 5),
-    "sector": (series.sector, 6),
-    "hot_side": (series.hot_side, 4),
-    "split_disc": (series.split_disc, 3),
-    "quench": (series.quench, 4),
-    "kink": (series.kink, 3),
-    "string": (series.string, 3),
-    "wall": (layered.wall, 3),
-    "strata": (layered.strata, 3),
-    "inclusion": (layered.inclusion, 3),
+    "smooth": (smooth.steady, 20),
+    "heat": (smooth.heat, 5),
+    "wave": (smooth.wave, 3),
+    "torsion": (series.torsion, 3),
+    "sector": (series.sector, 3),
+    "hot_side": (series.hot_side, 2),
+    "split_disc": (series.split_disc, 2),
+    "quench": (series.quench, 3),
+    "kink": (series.kink, 2),
+    "string": (series.string, 2),
+    "wall": (layered.wall, 2),
+    "strata": (layered.strata, 2),
+    "inclusion": (layered.inclusion, 2),
     "cooling_layers": (layered.cooling_layers, 2),
+    "spiked_table": (narrow.spiked_table, 4),
+    "bumps": (narrow.bumps, 5),
+    "heaters": (narrow.heaters, 3),
+    "resonant": (modes.resonant, 4),
+    "trap": (modes.trap, 2),
+    "growing": (modes.growing, 4),
+    "ill_posed": (modes.ill_posed, 8),
+    "perforated": (parts.perforated, 2),
+    "buried_chip": (parts.buried_chip, 3),
+    "chequered": (parts.chequered, 2),
+    "pulse": (transients.pulse, 3),
+    "logged": (transients.logged, 3),
+    "carried": (transients.carried, 2),
+    "quenched_plate": (transients.quenched_plate, 2),
 }
 DIGITS = {
     1: 10,
     2: 10,
     3: 8,
 }  # the tightest tolerance, by the number of coordinates: a run has seconds, not minutes
-STARVED_SECONDS = (0.002, 0.1)  # from before the first fit ends to about the median solve
+STARVED_SECONDS = (0.002, 0.3)  # from before the first fit ends to about the median solve
 
 
 def draw(seed: int, family: str | None = None) -> Case:
@@ -41,6 +55,6 @@ def draw(seed: int, family: str | None = None) -> Case:
     drawn = str(rng.choice(list(FAMILIES), p=shares / shares.sum()))
     units = Units.random(rng)
     draft = FAMILIES[family or drawn][0](rng, units)
-    tol = 10 ** -rng.uniform(2, DIGITS[len(draft.probe) + draft.timed])
+    tol = 10 ** -rng.uniform(2, min(draft.digits, DIGITS[len(draft.probe) + draft.timed]))
     seconds = float(np.exp(rng.uniform(*np.log(STARVED_SECONDS)))) if seed % 3 == 2 else None
     return Case(seed, family or drawn, draft, units, rng.uniform(0.3, 1), tol, seconds)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
+
+import pinnwright as pw
+from manufactured.lines import crossings_of, top_of
 
 Function = Callable[[np.ndarray], np.ndarray]  # of (n, d) reference points, time last
 
@@ -16,6 +22,8 @@ Function = Callable[[np.ndarray], np.ndarray]  # of (n, d) reference points, tim
 SEGMENT, NODES = 0.05, 16
 SLOPE_ROUNDING = 2e-11  # what that leaves of a slope, beside the size of the solution
 VALUE_ROUNDING = 2e-14
+STEEPEST = 1e3  # slope beside a singularity, and the inverse of the least at a level
+SHALLOW = 1e-3  # a solution that varies by less along the line is not asked where it passes a level
 
 
 class Side(NamedTuple):
@@ -83,12 +91,18 @@ class Draft:
     equation: str
     domain: str
     conditions: list[str]
-    solution: Function
+    solution: Function | None  # None if there is none, or more than one
     probe: list[float]  # a point inside, in space
-    side: Side
+    side: Side | None  # None if slopes jump, so that interpolation cannot find them
     let: dict[str, Any] = field(default_factory=dict)
     timed: bool = False
     bounds: tuple[str, ...] = ("max_error_bound", "l2_error_bound")  # those whose hypotheses hold
+    files: dict[str, str] = field(default_factory=dict)  # the text of each
+    landmarks: list[list[float]] = field(default_factory=list)  # points at or beside a singularity
+    line: tuple[float, float] | None = (0, 0)  # the domain's extent in p at the probe; for a rod, all of it
+    above: tuple[float, float] | None = None  # a level, and the area in which the solution is higher
+    digits: float = np.inf  # the most that are asked for
+    known_to: float = 0.0  # of the solution, if its data's rounding is amplified
 
 
 class Truth(NamedTuple):
@@ -123,8 +137,14 @@ class Case:
             "conditions": draft.conditions,
             "time": [0, units.duration] if draft.timed else None,
             "let": let | ({"s": "t/T"} if draft.timed else {}) | draft.let,
-            "ask": {name: truth.question for name, truth in self.truths().items()},
+            "ask": {name: truth.question for name, truth in self.truths.items()},
         }
+
+    def problem(self) -> pw.Problem:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in self.draft.files.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            return pw.Problem(**self.keys(), folder=folder)
 
     def exact(self, points: np.ndarray) -> np.ndarray:
         """The solution at the user's points."""
@@ -132,23 +152,81 @@ class Case:
         reference = np.hstack([space, points[:, self.space_dim :] / self.units.duration])
         return self.units.size * self.draft.solution(reference)
 
+    @cached_property
     def truths(self) -> dict[str, Truth]:
-        """A value, a derivative and a flux."""
+        """Values, a derivative, a flux, a maximum, a first crossing and the extent above a level."""
+        if self.draft.solution is None:
+            return {}
+        found = {"value": self._value(self.draft.probe, 1.0)}
+        found |= {
+            f"landmark{i}": self._value(point, STEEPEST) for i, point in enumerate(self.draft.landmarks)
+        }
+        if self.draft.above:
+            level, area = self.draft.above
+            known_to = STEEPEST * self._rounding * self.units.length**2
+            found["area"] = Truth(self._extent(level), area * self.units.length**2, known_to)
+        return found | (self._slope_and_flux() if self.draft.side else {}) | self._along_the_line()
+
+    @property
+    def _grain(self) -> float:
+        """Of a point that is asked about."""
+        return np.spacing(np.abs(self.units.origin).max() / self.units.length) * 10
+
+    @property
+    def _rounding(self) -> float:
+        return VALUE_ROUNDING + self._grain + self.draft.known_to
+
+    @property
+    def _when(self) -> str:
+        return f", t={self.moment * self.units.duration}" if self.draft.timed else ""
+
+    def _place(self, point: list[float]) -> str:
+        return ", ".join(map(str, self.units.point(point))) + self._when
+
+    def _extent(self, level: float) -> str:
+        return f"integral(where(u > {level}*U, 1, 0){self._when})"
+
+    def _value(self, point: list[float], steepness: float) -> Truth:
+        (value,) = self._now(np.array([point], float))
+        known_to = self.units.size * max(1.0, abs(value)) * (self._rounding + steepness * self._grain)
+        return Truth(f"u({self._place(point)})", self.units.size * value, known_to)
+
+    def _along_the_line(self) -> dict[str, Truth]:
+        draft, units = self.draft, self.units
+        if draft.line is None or (self.space_dim > 1 and draft.line == (0, 0)):
+            return {}
+        low, high = (-1, 1) if self.space_dim == 1 else draft.line
+
+        def along(p: np.ndarray) -> np.ndarray:
+            return self._now(np.column_stack([p, np.tile(draft.probe[1:], (len(p), 1))]))
+
+        others = (
+            "".join(f", {n}={v}" for n, v in zip("yz", units.point(draft.probe)[1:], strict=False))
+            + self._when
+        )
+        top, bottom = top_of(along, low, high), -top_of(lambda p: -along(p), low, high)
+        known_to = 10 * max(1.0, top, -bottom) * self._rounding
+        found = {"top": Truth(f"maximum(u{others})", units.size * top, units.size * known_to)}
+        level = bottom + self.moment * 0.98 * (top - bottom)
+        if top - bottom > SHALLOW and len(places := crossings_of(along, level, low, high)):
+            known_to *= STEEPEST * units.length / (top - bottom)
+            found["first"] = Truth(f"reaches(u, {level}*U{others})", units.point([places[0]])[0], known_to)
+            if self.space_dim == 1:
+                edges = np.array([low, *places, high])
+                length = np.diff(edges) @ (along((edges[1:] + edges[:-1]) / 2) > level)
+                found["length"] = Truth(self._extent(level), units.length * length, known_to)
+        return found
+
+    def _slope_and_flux(self) -> dict[str, Truth]:
         units, side, probe = self.units, self.draft.side, np.array([self.draft.probe], float)
-        when = [self.moment * units.duration] if self.draft.timed else []
-        place = ", ".join(map(str, units.point(probe[0]) + when))
-        flux = f"boundary_integral(dn(u), {side.test}{''.join(f', t={t}' for t in when)})"
-        values = self._now(np.concatenate([probe, side.points]))
-        size = max(1.0, np.abs(values).max())
-        grain = np.spacing(np.abs(units.origin).max() / units.length) * 10  # of the point asked about
+        place, grain = self._place(self.draft.probe), self._grain + 100 * self.draft.known_to
+        flux = f"boundary_integral(dn(u), {side.test}{self._when})"
+        size = max(1.0, np.abs(self._now(np.concatenate([probe, side.points]))).max())
         slope = self._slopes(probe, np.eye(1, self.space_dim))[0]
         outflow = -side.weights @ self._slopes(side.points, -side.normals)
         area, rounding = units.length ** (self.space_dim - 1), size * (SLOPE_ROUNDING + 10 * grain)
         gradient = units.size / units.length
         return {
-            "value": Truth(
-                f"u({place})", units.size * values[0], units.size * size * (VALUE_ROUNDING + grain)
-            ),
             "derivative": Truth(f"u_x({place})", gradient * slope, gradient * rounding),
             "flux": Truth(flux, gradient * area * outflow, gradient * area * side.weights.sum() * rounding),
         }

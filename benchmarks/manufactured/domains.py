@@ -31,7 +31,7 @@ def _probe(rng: np.random.Generator, dim: int) -> list[float]:
     return rng.uniform(-0.2, 0.2, dim).tolist()
 
 
-def _whole(semi_axes: np.ndarray) -> Side:
+def whole_surface(semi_axes: np.ndarray) -> Side:
     """The surface of an ellipse or ellipsoid about the origin."""
     angles = np.arange(AROUND) * 2 * np.pi / AROUND
     directions, weights = (
@@ -74,7 +74,9 @@ def ellipse(rng: np.random.Generator, units: Units, dim: int) -> Domain:
     centre, is_ball = np.zeros(dim), rng.random() < 0.5
     axes = np.ones(dim) if is_ball else np.append(1, rng.uniform(0.4, 1, dim - 1))
     text = units.ball(centre, 1) if is_ball else units.ellipse(centre, axes)
-    return Domain("ball" if is_ball else "ellipse", text, _probe(rng, dim), _whole(axes), "p < 0", False)
+    return Domain(
+        "ball" if is_ball else "ellipse", text, _probe(rng, dim), whole_surface(axes), "p < 0", False
+    )
 
 
 def polygon(rng: np.random.Generator, units: Units, dim: int) -> Domain:
@@ -89,7 +91,7 @@ def polygon(rng: np.random.Generator, units: Units, dim: int) -> Domain:
 
 def holed(rng: np.random.Generator, units: Units, dim: int) -> Domain:
     centre, radius = rng.uniform([0.4, -0.4], [0.55, 0.4]), rng.uniform(0.1, 0.3)
-    rim = _whole(np.full(2, radius))
+    rim = whole_surface(np.full(2, radius))
     side = Side("hole", centre + rim.points, -rim.normals, rim.weights)
     text, let = f"{units.box([-1, -1], [1, 1])} - hole", {"hole": units.ball(centre, radius)}
     return Domain("holed", text, [-0.3, 0.1], side, str(rng.choice(["hole", "p == -1"])), let=let)

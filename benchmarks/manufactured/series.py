@@ -58,7 +58,7 @@ def torsion(rng: np.random.Generator, units: Units) -> Draft:
         both = _from_bottom(points, height, 3) + _from_bottom([0, height] + [1, -1] * points, height, 3)
         return points[:, 0] * (1 - points[:, 0]) - 8 / np.pi**3 * both
 
-    return Draft("-L^2*laplace(u) = 2*U", domain, ["u = 0"], solution, probe, side)
+    return Draft("-L^2*laplace(u) = 2*U", domain, ["u = 0"], solution, probe, side, line=(0, 1))
 
 
 def hot_side(rng: np.random.Generator, units: Units) -> Draft:
@@ -73,6 +73,8 @@ def hot_side(rng: np.random.Generator, units: Units) -> Draft:
         probe,
         side,
         bounds=MEAN_SQUARE,
+        landmarks=[[1e-3, 2e-3]],
+        line=(0, 1),
     )
 
 
@@ -101,7 +103,14 @@ def sector(rng: np.random.Generator, units: Units) -> Draft:
     side = segment("q == 0 and p > 0.3 and p < 0.8", [0.3, 0], [0.8, 0])
     let = {"disc": units.ball([0, 0], 1), "angle": angle}
     return Draft(
-        "laplace(u) = 0", f"disc - {units.polygon(wedge)}", conditions, solution, [-0.2, 0.4], side, let
+        "laplace(u) = 0",
+        f"disc - {units.polygon(wedge)}",
+        conditions,
+        solution,
+        [-0.2, 0.4],
+        side,
+        let,
+        landmarks=[[-1e-4, 1e-4]],
     )
 
 
@@ -122,7 +131,7 @@ def split_disc(rng: np.random.Generator, units: Units) -> Draft:
     )
 
 
-def _reflected(
+def reflected(
     kernel: Callable[[np.ndarray, np.ndarray], np.ndarray], points: np.ndarray, rate: float
 ) -> np.ndarray:
     """The alternating sum of kernel(distance, spread) over the images of both ends of [-1, 1]."""
@@ -135,7 +144,7 @@ def quench(rng: np.random.Generator, units: Units) -> Draft:
     rate = 10 ** rng.uniform(-1.5, 0.3)
 
     def solution(points: np.ndarray) -> np.ndarray:
-        return 1 - _reflected(lambda distance, spread: erfc(distance / spread), points, rate)
+        return 1 - reflected(lambda distance, spread: erfc(distance / spread), points, rate)
 
     equation, conditions = f"u_t = {rate}*L^2/T*u_xx", ["u = U on t == 0", "u = 0"]
     return Draft(equation, units.box([-1], [1]), conditions, solution, [0.6], RIGHT_END, timed=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -34,6 +35,7 @@ class Run:
     progress: Callable[[str], None] = lambda line: None
     device: str = "auto"
     checkpoint: Keeper | None = None
+    cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
 
     @property
     def seconds_left(self) -> float:

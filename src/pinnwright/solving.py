@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import math
 import numbers
@@ -11,22 +12,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pinnwright import clock
 from pinnwright.adaptive.method import Adaptive
+from pinnwright.concluding import concluded, unfitted
 from pinnwright.contract import Method, Result, Run
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
+from pinnwright.linalg import team
 from pinnwright.linalg.team import agreed, now
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
-from pinnwright.results.questions import answer, relative_error
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
-from pinnwright.verification.audit import against, contradicts, denser
-from pinnwright.verification.bounds import bounds
-from pinnwright.verification.coverage import unseen_parts
-from pinnwright.verification.extremes import unseen_peaks
+from pinnwright.verification.audit import against, denser
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Report
-from pinnwright.verification.verdict import judge, with_answers
 
 DEFAULTS: dict[str, Any] = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
 METHODS = {  # imported when asked for, since most start JAX
@@ -37,8 +36,11 @@ METHODS = {  # imported when asked for, since most start JAX
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
 AUDIT_POINTS = 8000
-SMALLEST_SOLUTION = 1e-120
+READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
 REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
+# How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
+# the answers and the bounds. Both leave a margin under 1.2 times the limit plus 2 s.
+FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.5)
 
 
 def solve(
@@ -61,11 +63,14 @@ def solve(
     run = _run(problem, started, progress, tol=tol, max_seconds=max_seconds, seed=seed, device=device)
     chosen = _method(problem, method)
     share = 1.0 if isinstance(chosen, Adaptive) else 1 - REFERENCE_SHARE
-    fit = fit_with(
-        chosen, problem, replace(run, deadline=started + share * (run.deadline - started)), checkpoint
-    )
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
-    return _concluded(problem, fit, chosen.name, run, started, advice)
+    with clock.holding_interrupts() if isinstance(chosen, Adaptive) else contextlib.nullcontext():
+        try:
+            own = replace(run, deadline=started + share * (run.deadline - started))
+            fit = fit_with(chosen, problem, own, checkpoint)
+        except clock.OutOfTime:
+            return _announced(unfitted(problem, chosen.name, run.tol), started, depth=3)
+        return _concluded(problem, fit, chosen.name, run, started, advice)
 
 
 def verify(
@@ -103,10 +108,11 @@ def _run(problem: Problem, started: float, progress: Callable[[str], None] | Non
         raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
     if found["device"] not in ("auto", "cpu", "gpu"):
         raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
-    deadline = agreed(started + found["max_seconds"])
-    return Run(
-        float(found["tol"]), int(found["seed"]), deadline, progress or (lambda line: None), found["device"]
-    )
+    allowed = found["max_seconds"] - min(problem.reading_seconds, READING_SHARE * found["max_seconds"])
+    deadline = agreed(started + allowed)
+    cutoff = _cutoff(deadline, allowed, FIT_GRACE)
+    show = progress or (lambda line: None)
+    return Run(float(found["tol"]), int(found["seed"]), deadline, show, found["device"], cutoff=cutoff)
 
 
 def _method(problem: Problem, method: Method | str | None) -> Method:
@@ -132,64 +138,29 @@ def _method(problem: Problem, method: Method | str | None) -> Method:
 
 
 def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: float, advice: str) -> Solution:
-    evidence = fit.evidence
+    evidence, cutoff = fit.evidence, _cutoff(run.deadline, run.deadline - started, LAST_GRACE)
     if evidence is None:
         seconds = max(run.seconds_left, REFERENCE_SHARE * (run.deadline - started))
         stricter = max(min(REFERENCE_GAIN * run.tol, 1e-4), 1e-12)
         own = replace(run, tol=stricter, deadline=now() + seconds, device=run.device.replace("gpu", "auto"))
-        reference = Adaptive().fit(problem, own)
+        reference = Adaptive().fit(problem, replace(own, cutoff=math.inf))
         assert reference.evidence is not None
-        evidence = reference.evidence
+        evidence, cutoff = reference.evidence, max(cutoff, _cutoff(now(), 0.0, LAST_GRACE))
         if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(fit.field, reference.field, evidence, advice)
-    with blas_threads(1):
-        notes = [*problem.setting.scope.notes, *problem.notes]
-        unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, fit.field, evidence.checks)
-        evidence = replace(evidence, doubts=tuple(dict.fromkeys(evidence.doubts + unseen)))
-        if problem.unresolved and not evidence.follows_seams:
-            if "delta" in problem.equation.node.ops:  # an interface condition is missing
-                evidence = replace(evidence, doubts=(problem.unresolved, *evidence.doubts))
-            else:
-                notes.append(problem.unresolved)
-        if evidence.size < SMALLEST_SOLUTION and any(
-            c.target.any() for k in evidence.checks for c in k.constraints
-        ):
-            doubt = "The solution is too small, or its data are, for their squares to be taken. Change units."
-            evidence = replace(evidence, doubts=evidence.doubts + (doubt,) * (evidence.singularity is None))
-        report = judge(problem, evidence, run.tol)
-        trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
-        if trusted and not problem.noisy_texts and not evidence.follows_seams:
-            found = bounds(problem, fit.field, evidence.checks)
-            report = replace(report, max_error_bound=found.max_error, l2_error_bound=found.l2_error)
-            reasons = found.basis
-            if contradicts(
-                evidence, min(b for b in (found.max_error, found.l2_error, math.inf) if b is not None)
-            ):
-                report = replace(report, max_error_bound=None, l2_error_bound=None)
-                why = "None. The function is further off than its residual allows, so it is not smooth."
-                reasons = dict.fromkeys(reasons, why)
-        else:
-            why = (
-                "The data are noisy."
-                if problem.noisy_texts
-                else "No inequality here covers the joins of cells."
-            )
-            why = why if trusted else "The residual does not control the error here."
-            reasons = dict.fromkeys(("max_error_bound", "l2_error_bound"), f"None. {why}")
-        uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
-        answers = {key: answer(query, fit.field, uncertainty) for key, query in problem.questions.items()}
-        report = replace(
-            with_answers(report, answers),
-            basis=report.basis | reasons,
-            true_error=None
-            if problem.exact is None
-            else relative_error(problem.setting, fit.field, problem.exact),
-            method={"name": name, **fit.description},
-            notes=(*notes, *(() if report.verdict == "inconsistent" else fit.notes)),
-            title=problem.spec.title,
-        )
-    report = replace(report, seconds=now() - started)
+    with blas_threads(1), clock.holding_interrupts():
+        return _announced(concluded(problem, fit, evidence, name, run.tol, cutoff), started, depth=4)
+
+
+def _cutoff(deadline: float, allowed: float, grace: tuple[float, float]) -> float:
+    """Processes that share a solve must all take the same steps, and so give up nothing midway."""
+    return deadline + grace[0] * allowed + grace[1] if team.size() == 1 else math.inf
+
+
+def _announced(solution: Solution, started: float, depth: int) -> Solution:
+    """`depth` is that of the user's call."""
+    report = replace(solution.report, seconds=now() - started)
     if report.verdict != "solved":
-        warnings.warn(f"{report.verdict}: {report.message}", AccuracyWarning, stacklevel=3)
-    return Solution(problem.setting, fit.field, uncertainty, report, fit.history, problem)
+        warnings.warn(f"{report.verdict}: {report.message}", AccuracyWarning, stacklevel=depth)
+    return replace(solution, report=report)

@@ -77,7 +77,9 @@ def test_refining_raises_the_axis_that_needs_it():
         "laplace(u) = laplace(g)", "box(x=[-1, 1], y=[-1, 1])", ["u = g"], let={"g": "y/(1.3 - x)"}
     )
     task = task_of(problem)
-    along, across = adapt(NetworkSteps(task), Levels(), lambda rounds: None).last.plan.of(task.families[0])
+    along, across = adapt(NetworkSteps(task), Levels(), lambda rounds: None, np.inf).last.plan.of(
+        task.families[0]
+    )
     assert along > 1.5 * across
 
 
@@ -87,7 +89,7 @@ def test_refining_stops_when_there_is_no_time_for_another_fit():
 
 
 def test_the_loop_ends_within_its_goal():
-    outcome = adapt(NetworkSteps(task_of(RUNGE, 1e-7)), Levels(), lambda rounds: None)
+    outcome = adapt(NetworkSteps(task_of(RUNGE, 1e-7)), Levels(), lambda rounds: None, np.inf)
     assert (
         outcome.stop == Stop("") and true_error(outcome.best.estimate.fit) < 1e-7 * outcome.best.estimate.size
     )

@@ -11,8 +11,8 @@ from transients.histories import inverted
 
 import pinnwright as pw
 from pinnwright.adaptive import handover, slab_march
+from pinnwright.clock import OutOfTime
 from pinnwright.linalg.dissection import by_joins
-from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.slabs.radau import Radau
 from pinnwright.slabs.system import SlabSystem
 

@@ -11,11 +11,12 @@ from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.task import Task
 from pinnwright.arrays import load_jax
+from pinnwright.clock import OutOfTime
 from pinnwright.contract import Run
 from pinnwright.discrete import assembly, sharded_assembly
 from pinnwright.discrete.sharded_assembly import sharded_blocks
 from pinnwright.linalg import devices, memory, sharded
-from pinnwright.linalg.least_squares import OutOfTime, triangle
+from pinnwright.linalg.least_squares import triangle
 from pinnwright.units.family import Stage
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")

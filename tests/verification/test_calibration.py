@@ -7,7 +7,6 @@ import pytest
 from calibration import Outcome, figures, measure
 from manufactured import FAMILIES, draw
 
-import pinnwright as pw
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.problem.rows import Rows
 
@@ -38,11 +37,11 @@ class Differences:
         )
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "ill_posed"])
 def test_the_known_solutions_solve_their_problems(family):
     for seed in range(3):
         case = draw(seed, family)
-        problem = pw.Problem(**case.keys())
+        problem = case.problem()
         field = Differences(case, problem.frame)
         for constraint in spread_evenly(problem, 60, np.random.default_rng(0)):
             if constraint.kind in ("interior", "value", "initial"):
@@ -55,7 +54,8 @@ def test_the_known_solutions_solve_their_problems(family):
 
 def assert_honest(outcome):
     """Shares and medians mean little for one problem, so only what must hold for each is asserted."""
-    assert not [f.offenders for f in figures([outcome]) if f.offenders and f.name != "unstarved and solved"]
+    excused = ("unstarved and solved", "within 1.2 limits and 2 s")
+    assert not [f.offenders for f in figures([outcome]) if f.offenders and f.name not in excused]
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -68,11 +68,17 @@ def test_a_random_smooth_problem_is_solved_to_its_tolerance(seed):
     assert_honest(outcome)
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "smooth"])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("smooth", "ill_posed")])
 def test_each_other_family_is_solved_and_reported_honestly(family):
-    outcome = measure(replace(draw(1, family), seconds=None, tol=1e-4), AMPLE_SECONDS)
+    case = draw(1, family)
+    outcome = measure(replace(case, seconds=None, tol=max(1e-4, 10**-case.draft.digits)), AMPLE_SECONDS)
     assert outcome.verdict == "solved", outcome.message
     assert_honest(outcome)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_problem_with_no_solution_or_many_is_not_solved(seed):
+    assert measure(replace(draw(seed, "ill_posed"), seconds=None), 3).verdict != "solved"
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -14,6 +14,7 @@ from pinnwright.adaptive.steady import settle
 from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
 from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, first_tiling
 from pinnwright.cells.system import System
+from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
@@ -55,7 +56,9 @@ def reason_for_cells(problem: Problem) -> str:
     return f"its boundary and interfaces have {len(problem.sides)} pieces" if is_intricate else ""
 
 
-def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
+def solve_on_either(
+    task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch, skips_network: bool = False
+) -> Result:
     """`plan` is one to resume from. A march keeps its own position, and so is only watched."""
     problem, network = task.problem, None
 
@@ -67,7 +70,8 @@ def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_
 
     if not (problem.suits_cells or suits_slabs(problem)):
         return on_network(can_hand_over=False)
-    if not (isinstance(plan, Tiling) or holds_position(task.run, "slabs") or reason_for_cells(problem)):
+    is_resumed = isinstance(plan, Tiling) or holds_position(task.run, "slabs")
+    if not (skips_network or is_resumed or reason_for_cells(problem)):
         is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
         with contextlib.suppress(Outgrown):
             network = _audited(problem, on_network(can_hand_over=not is_large))
@@ -79,6 +83,10 @@ def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_
                 cells = settle_on_slabs(task, watch)
         else:
             cells = _on_cells(task, plan, watch_and_keep, must_fit=network is None)
+    except (OutOfTime, KeyboardInterrupt) as cause:
+        if network is None and isinstance(cause, KeyboardInterrupt):
+            raise
+        return network or on_network(can_hand_over=False)
     except TooIntricate:
         if problem.setting.timed:
             return network or on_network(can_hand_over=False)
@@ -93,9 +101,10 @@ def solve_on_either(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_
 
 def _on_cells(task: Task, plan: Plan | Tiling | None, watch: Watch, must_fit: bool) -> Result | None:
     with np.errstate(all="ignore"):
-        system = System(task.terrain)
-        if not isinstance(plan, Tiling):
-            plan = first_tiling(task.terrain, system.landmarks, task.problem.features)
+        with until(task.run.cutoff):
+            system = System(task.terrain)
+            if not isinstance(plan, Tiling):
+                plan = first_tiling(task.terrain, system.landmarks, task.problem.features)
         return settle_on_cells(task, system, plan, watch, must_fit)
 
 

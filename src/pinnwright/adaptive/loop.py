@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from pinnwright.adaptive.task import Reason, Round, Stop, Watch
+from pinnwright.clock import OutOfTime, until
 from pinnwright.linalg.dissection import IllConditioned
-from pinnwright.linalg.least_squares import OutOfTime
 
 REASONS: dict[type[BaseException], Reason] = {
     OutOfTime: "time",
@@ -24,7 +24,7 @@ class Steps(Protocol):
     """The steps for one kind of plan: a network's, or that of cells."""
 
     def measure(self, plan: Any, rounds: Sequence[Round]) -> Any:
-        """Fit the plan, and estimate that fit's error. The first fit is made whatever the time."""
+        """Fit the plan, and estimate that fit's error. The first fit is made whatever the deadline."""
 
     def is_done(self, found: Any) -> bool: ...
 
@@ -42,17 +42,19 @@ class Outcome(NamedTuple):
     stop: Stop
 
 
-def adapt(steps: Steps, plan: Any, watch: Watch) -> Outcome:
-    """`watch` sees the rounds after each fit."""
+def adapt(steps: Steps, plan: Any, watch: Watch, cutoff: float) -> Outcome:
+    """`watch` sees the rounds after each fit. At the `cutoff` a step is given up midway, the first fit too."""
     rounds, fits = list[Round](), 0
     try:
         while not isinstance(plan, Stop):
-            rounds = [*_still_wanted(rounds), Round(plan, steps.measure(plan, rounds))]
+            with until(cutoff):
+                rounds = [*_still_wanted(rounds), Round(plan, steps.measure(plan, rounds))]
             fits += 1
             watch(rounds)
             if steps.is_done(rounds[-1].estimate):
                 return Outcome(rounds[-1], rounds[-1], fits, Stop(""))
-            plan = steps.refine(rounds)
+            with until(cutoff):
+                plan = steps.refine(rounds)
     except tuple(REASONS) as cause:
         if not rounds:
             raise

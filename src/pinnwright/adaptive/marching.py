@@ -176,7 +176,7 @@ def _advanced(
     first = first_plan(task) if hurried or at.plan is None else at.plan
     if task.can_hand_over and at.plan is None and is_too_large(task, first):
         raise Outgrown
-    (plan, found), _, fits, stop = adapt(NetworkSteps(task), first, watch)
+    (plan, found), _, fits, stop = adapt(NetworkSteps(task), first, watch, run.cutoff)
     if task.can_hand_over and stop.reason in ("slow", "stall", "size"):
         raise Outgrown
     if stop.reason == "too long":

@@ -38,7 +38,9 @@ class Adaptive:
         with blas_threads(1):  # large factorisations take all the cores back
             if problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
-                result = noisy_result(task, adapt(NetworkSteps(task), first_plan(task), history.add).last)
+                result = noisy_result(
+                    task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).last
+                )
             else:
                 plan, settled = kept_plan(run)
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)

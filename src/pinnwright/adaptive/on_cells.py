@@ -13,7 +13,6 @@ from pinnwright.cells.fit import checked, solved
 from pinnwright.cells.system import System
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.errors import ProblemError, quote
-from pinnwright.linalg.least_squares import OutOfTime
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.checks import across_jumps
 from pinnwright.verification.cell_estimate import (
@@ -66,10 +65,10 @@ class CellSteps:
 
 
 def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:
-    """None if not one fit can be made within the time and the memory, unless that `must_fit` regardless."""
+    """None if no fit is small enough for the memory, unless one `must_fit`. Raises OutOfTime."""
     try:
-        (_, found), _, _, stop = adapt(CellSteps(task, system, must_fit), plan, watch)
-    except (OutOfTime, MemoryError):
+        (_, found), _, _, stop = adapt(CellSteps(task, system, must_fit), plan, watch, task.run.cutoff)
+    except MemoryError:
         if must_fit:
             raise ProblemError(
                 "The coarsest cells that follow this geometry do not fit in this machine's memory."
@@ -91,7 +90,7 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
         error=error,
         size=found.size,
         uncertainty=Uncertainty(spread),
-        checks=[Check((0.0, 1.0), field, found.check.constraints)],
+        checks=[Check((0.0, 1.0), field, found.check.constraints, found.fit.parts)],
         basis=cell_basis(found),
         stopped=STOPS[stop.reason],
         doubts=tuple(doubts),

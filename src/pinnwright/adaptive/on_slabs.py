@@ -8,6 +8,7 @@ import numpy as np
 from pinnwright.adaptive.resuming import keep_position, kept_position
 from pinnwright.adaptive.slab_march import March, Pass, outlook_of
 from pinnwright.adaptive.task import STOPS, Task, Watch
+from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.errors import quote
 from pinnwright.linalg.team import now
@@ -37,7 +38,9 @@ CONCLUDING = 0.04  # of the time, kept back for the answers
 def settle_on_slabs(task: Task, watch: Watch) -> Result | None:
     """None if not one slab can be fitted."""
     run, space = task.run, task.problem.setting.space_dim
-    march, deadline = March(task.problem, task.rng), run.deadline - CONCLUDING * run.seconds_left
+    deadline = run.deadline - CONCLUDING * run.seconds_left
+    with until(run.cutoff):
+        march = March(task.problem, task.rng, run.cutoff)
     passes, at = list[Pass](), kept_position(run, task.rng, "slabs")
     if at is None:
         pilot = replace(march.beginning(PILOT_TOL, 0.0), is_pilot=True)

@@ -8,8 +8,10 @@ import numpy as np
 from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.handover import reason_for_cells, solve_on_either
 from pinnwright.adaptive.levels import Levels
+from pinnwright.adaptive.resolving import solve_resolved, with_doubts
 from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
+from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.errors import quote
@@ -34,14 +36,15 @@ UNPROBED = (
 
 def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
     """`plan` is one to resume from."""
-    constraints = _surveyed(task)
+    with until(task.run.cutoff):
+        constraints = _surveyed(task)
     if turning := turning_conditions(task.problem, constraints):
         hurried = replace(
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
-        return _doubted(solve_on_either(hurried, plan, watch, watch), TURNING.format(quote(turning[0])))
+        return with_doubts(solve_on_either(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
     if not (constraints and may_hide_a_mode(task.problem, constraints)):
-        return solve_on_either(task, plan, watch, watch_and_keep)
+        return solve_resolved(task, plan, watch, watch_and_keep)
     plans: list[Levels | Tiling] = []
 
     def note(rounds: Sequence[Round]) -> None:
@@ -58,17 +61,13 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
         plan = plans[-1].restarted() if isinstance(plans[-1], Levels) else plans[-1]
     if trial.stopped == STOPS["interrupt"]:
         task = replace(task, run=replace(task.run, deadline=now()))
-    result = solve_on_either(task, plan, watch, watch_and_keep)
+    result = solve_resolved(task, plan, watch, watch_and_keep)
     assert result.evidence is not None
     return (
-        result if has_converged or result.evidence.singularity else _doubted(result, UNPROBED, trial.stopped)
+        result
+        if has_converged or result.evidence.singularity
+        else with_doubts(result, [UNPROBED], trial.stopped)
     )
-
-
-def _doubted(result: Result, doubt: str, stopped: str = "") -> Result:
-    assert result.evidence is not None
-    doubts, stopped = (*result.evidence.doubts, doubt), stopped or result.evidence.stopped
-    return replace(result, evidence=replace(result.evidence, doubts=doubts, stopped=stopped))
 
 
 def _surveyed(task: Task) -> list[Constraint]:

@@ -125,8 +125,8 @@ def outlook_of(at: Pass) -> Array:
 class March:
     """What all passes share."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator):
-        self.problem, self.rng, self.stepper = problem, rng, Stepper(problem)
+    def __init__(self, problem: Problem, rng: np.random.Generator, cutoff: float):
+        self.problem, self.rng, self.cutoff, self.stepper = problem, rng, cutoff, Stepper(problem)
         self.moments, self._memory, terrain = moments_of(problem), capacity(), self.stepper.terrain
         features = [feature for feature in problem.features if not (feature.is_singular or feature.is_pulse)]
         self._initial = [feature for feature in features if feature.place == "initial"]
@@ -192,7 +192,7 @@ class March:
         steps = SlabSteps(
             self.stepper, radau, span, at.handed, at.legacy, demand, deadline, self._memory, self.rng
         )
-        (plan, found), _, _, stop = adapt(steps, first, watch)
+        (plan, found), _, _, stop = adapt(steps, first, watch, self.cutoff)
         excess = steps.excess_in_time(found)
         if stop.reason == "too long":
             return replace(

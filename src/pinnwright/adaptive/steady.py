@@ -34,7 +34,7 @@ JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
 
 
 def settle(task: Task, plan: Plan, watch: Watch) -> Result:
-    (_, found), _, _, stop = adapt(NetworkSteps(task), plan, watch)
+    (_, found), _, _, stop = adapt(NetworkSteps(task), plan, watch, task.run.cutoff)
     fit, problem, check = found.fit, task.problem, found.check
     assert check is not None
     singularity, offset = _singularity(task, found, check), 0.0

@@ -11,11 +11,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.equations import batches
+from pinnwright.cells.equations import Batch, batches
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Carved, System
 from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.problem.terrain import Terrain
 
 PROBES = 8  # random functionals, whose adjoint solutions give each cell's influence to about a quarter
 ERROR_FIELDS = 7
@@ -50,6 +51,20 @@ class CellFit:
     @cached_property
     def volume(self) -> float:
         return sum(cell.rule.weights.sum() for cell in self.carved.cells)
+
+    @cached_property
+    def parts(self) -> Array:
+        """For each cell, the number of its connected part of one material."""
+        materials = np.array([cell.material for cell in self.carved.cells])
+        one, other = self.joins[materials[self.joins[:, 0]] == materials[self.joins[:, 1]]].T
+        labels, before = np.arange(len(materials)), np.zeros(0, int)
+        while not np.array_equal(
+            labels, before
+        ):  # SciPy's graphs take longer to import than this does to run
+            before = labels.copy()
+            np.minimum.at(labels, one, before[other])
+            labels = labels[labels]
+        return np.unique(labels, return_inverse=True)[1]
 
     @property
     def units(self) -> int:
@@ -125,9 +140,19 @@ def solved(
     )
 
 
+def _in_users_measure(constraint: Constraint, batch: Batch, terrain: Terrain) -> Constraint:
+    """As a network's constraints are, with normals."""
+    frame, sites = terrain.problem.frame, batch.sites
+    measure = np.concatenate([site.weights for site in sites])[batch.chosen] * np.abs(frame.scale.prod())
+    if sites[0].normals is None:
+        return replace(constraint, measure=measure)
+    normals, stretch = frame.user_normals(np.concatenate([site.normals for site in sites])[batch.chosen])
+    return replace(constraint, measure=measure * stretch, normals=normals)
+
+
 class CellCheck(NamedTuple):
     residuals: Array  # (cells,)
-    constraints: list[Constraint]  # the equation and the conditions, each at its cells
+    constraints: list[Constraint]  # the equation, the conditions and the interfaces, each at its cells
     stray: Array  # points at which a cell is not of its own material: a seam was missed
     across: Array  # (2, n, d): points just either side of the interfaces between materials
 
@@ -139,7 +164,8 @@ def checked(fit: CellFit) -> CellCheck:
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
     across = [np.zeros((2, 0, len(terrain.low)))]
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
-        for constraints, sites, owners, _ in batches(terrain.problem, [site for _, site in found]):
+        for batch in batches(terrain.problem, [site for _, site in found]):
+            constraints, sites, owners, _ = batch
             cells = np.array([[numbers[cell] for cell in site.cells] for site in sites])[owners].T
             for site in sites:
                 if len({cell.material for cell in site.cells}) == 2 and not np.any(site.shift):
@@ -155,8 +181,9 @@ def checked(fit: CellFit) -> CellCheck:
                     squares += np.bincount(
                         own, np.where(constraint.weight > 0, miss / len(cells), 0) ** 2, len(squares)
                     )
-                if len(cells) == 1:
-                    kept.append(constraint[constraint.weight > 0])
+                is_outer = len(cells) == 1 or materials[cells[0]] != materials[cells[1]]
+                if (wanted := is_outer & (constraint.weight > 0)).any():
+                    kept.append(_in_users_measure(replace(constraint, terms=terms), batch, terrain)[wanted])
                 if constraint.kind == "interior":
                     stray.append(
                         constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array, namespace
 
 Terms = Mapping[tuple[int, ...], Array]  # the coefficient of the derivative along each tuple of axes
@@ -30,6 +31,7 @@ def legendre_rows(
     points: Array, centre: Array, half: Array, degree: int, each: Sequence[Terms]
 ) -> list[Array]:
     """(m, n) for each set of terms, on the box with this centre and these half-widths, one or one a point."""
+    clock.check()
     xp, x = namespace(points), ((points - centre) / half).T.copy()
     table = [xp.ones_like(x), x]
     for n in range(1, degree):

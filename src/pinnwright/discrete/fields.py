@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array, load_jax, namespace
 from pinnwright.geometry.shapes import Shape
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
@@ -24,6 +25,7 @@ class Expansion:
     coefficients: Array  # (m,), or (k, m) for a bundle of k functions
 
     def apply(self, rows: Rows) -> Array:
+        clock.check()
         xp = namespace(rows.points)
         block = max(256, BLOCK_ENTRIES // max(basis.size for basis in self.bases))
         if xp is np and len(rows) > block:
@@ -35,6 +37,14 @@ class Expansion:
             total = total + self.coefficients[..., start : start + basis.size] @ basis.apply(rows)
             start += basis.size
         return total
+
+
+@dataclass(frozen=True, eq=False)
+class Unfitted:
+    """What stands for a solution when there was no time for any fit."""
+
+    def apply(self, rows: Rows) -> Array:
+        return rows.points[:, 0] * np.nan
 
 
 @dataclass(frozen=True, eq=False)

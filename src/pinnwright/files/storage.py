@@ -20,7 +20,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Sheet
 from pinnwright.verification.rendering import strict
-from pinnwright.verification.report import Answer, Report, Uncertainty
+from pinnwright.verification.report import Answer, Balance, Report, Uncertainty
 
 FORMAT = 2
 MANIFEST = "pinnwright"
@@ -100,7 +100,8 @@ def _rebuilt(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
     field, uncertainty = decode(manifest["field"]), decode(manifest["uncertainty"])
     report = manifest["report"]
     answers = {name: Answer(**answer) for name, answer in report["answers"].items()}
-    report = Report(**report | {"answers": answers, "notes": tuple(report["notes"])})
+    balance = tuple(Balance(**part) for part in report.get("balance", ()))
+    report = Report(**report | {"answers": answers, "notes": tuple(report["notes"]), "balance": balance})
     history = {name: decode(column).tolist() for name, column in manifest["history"].items()}
     _try_out(setting, field, uncertainty, report)
     return Contents(setting, field, uncertainty, report, history)

@@ -26,16 +26,16 @@ def sidedness(shape: Shape, points: Array, normals: Array) -> Array:
     return inside[: len(points)].astype(int) - inside[len(points) :]
 
 
-def _cut_at_roots(curve: Curve, level: Level) -> list[Curve]:
-    return curve.cut(roots(lambda s: level(curve.point(s))))
+def _roots_along(curve: Curve, level: Level) -> list[float]:
+    return roots(lambda s: level(curve.point(s)))
 
 
 def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:
     """The boundary in smooth pieces, which also end wherever one of `cuts` changes sign, and at `points`."""
     primitives = shape.primitives
     found = _exposed(shape) if len(primitives) > 1 else list(primitives[0].curves())
-    for level in cuts:
-        found = [part for curve in found for part in _cut_at_roots(curve, level)]
+    if cuts:
+        found = [part for c in found for part in c.cut([s for level in cuts for s in _roots_along(c, level)])]
     return [part for curve in found for part in curve.cut(_passes(curve, points))] if len(points) else found
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Placed
@@ -70,7 +71,7 @@ def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -
         at_end = ((panels.size <= finest) & (finest == FINEST_AT_END)).any(axis=1)
         if (at_end & (errors > DIVERGING * np.abs(sums[0])) & (errors > 1e-3 * size)).any():
             error = np.inf
-        affordable = max(0, budget - spent) // (2**dim * len(nodes) * 2)
+        affordable = 0 if clock.is_late() else max(0, budget - spent) // (2**dim * len(nodes) * 2)
         more[np.argsort(-errors)[affordable:]] = False
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
         panels = Panels(panels.patch, panels.low[more], panels.size[more]).split(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright import limits
+from pinnwright import clock, limits
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError
 from pinnwright.geometry import patches
@@ -114,8 +114,9 @@ class Ellipsoid(Primitive):
     def level(self, points: Array) -> Array:
         xp = namespace(points)
         offset = (points - self.centre) / self.semi_axes + 1e-100  # the centre has no direction
-        radius = xp.sqrt((offset**2).sum(axis=-1))
-        return (radius - 1) * radius / xp.sqrt(((offset / self.semi_axes) ** 2).sum(axis=-1))
+        squares = offset**2
+        radius = xp.sqrt(squares @ np.ones(self.dim))  # far quicker than a sum along a short axis
+        return (radius - 1) * radius / xp.sqrt(squares @ self.semi_axes**-2.0)
 
     @property
     def bounds(self) -> tuple[Array, Array]:
@@ -207,6 +208,7 @@ class Combination(Shape):
     right: Shape
 
     def level(self, points: Array) -> Array:
+        clock.check()
         xp, left, right = namespace(points), self.left.level(points), self.right.level(points)
         if self.operator == "|":
             return xp.minimum(left, right)

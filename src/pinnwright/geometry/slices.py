@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed
 
@@ -47,6 +48,7 @@ def volume_rule(
     low: Array, high: Array, surfaces: Sequence[Surface], count: int, crowded: bool = False
 ) -> Rule:
     """`count` points along each piece of a line, or more if they are `crowded` towards its ends."""
+    clock.check()
     width = high - low
     surfaces = [surface for surface in surfaces if surface.crosses(low, high)]
     if not surfaces:

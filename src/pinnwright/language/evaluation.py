@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array, namespace
 from pinnwright.language.nodes import CHOICES, FUNCTIONS, TESTS, Node, implementation, walk
 
@@ -54,6 +55,7 @@ class Program:
 
     def __call__(self, points: Array, given: Given | None = None, side: Array | None = None) -> list[Array]:
         """One array or number for each expression. Choices are decided at the points `side`, if given."""
+        clock.check()
         xp = namespace(points)
         decided = {}
         if side is not None and self._tests is not None:

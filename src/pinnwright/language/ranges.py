@@ -7,6 +7,7 @@ Points at which a part of the expression has no value are left out.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,22 @@ ANYTHING = Range(-np.inf, np.inf)
 
 def range_of(root: Node, low: Array, high: Array) -> Range:
     """Over each of the boxes with these (n, d) corners. Of tables, shapes and Python functions nothing is known."""
+    return Range(*(end[0] for end in ranges_of([root], low, high)))
+
+
+def ranges_of(roots: Sequence[Node], low: Array, high: Array) -> Range:
+    """The same with a row for each of several expressions."""
     found: dict[Node, Range] = {}
     with np.errstate(all="ignore"):
-        for node in walk([root]):
+        for node in walk(roots):
             if node.op == "coordinate":
                 found[node] = Range(low[:, node.value], high[:, node.value])
             else:
                 least, most = _step(node, [found[arg] for arg in node.args])
                 found[node] = Range(np.fmax(least, -np.inf), np.fmin(most, np.inf))  # NaN says nothing
-    return Range(*(np.broadcast_to(end, len(low)) for end in found[root]))
+    return Range(
+        *(np.array([np.broadcast_to(found[root][end], len(low)) for root in roots]) for end in (0, 1))
+    )
 
 
 def _step(node: Node, args: list[Range]) -> Range:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.linalg.team import now
 
@@ -15,13 +16,10 @@ RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the 
 BLOCK_BYTES = 120e6
 
 
-class OutOfTime(Exception):
-    pass
-
-
 def keep_to(deadline: float) -> None:
+    clock.check()
     if now() > deadline:
-        raise OutOfTime
+        raise clock.OutOfTime
 
 
 def block_rows(columns: int) -> int:
@@ -39,8 +37,7 @@ def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | N
     Each block is (rows, columns) and is overwritten.
     """
     for block in blocks:
-        if now() > deadline:
-            raise OutOfTime
+        keep_to(deadline)
         columns = block.shape[1]
         if upper is None:
             found = lapack.dgeqrt(min(_panel(columns), len(block)), block, overwrite_a=True)[0]

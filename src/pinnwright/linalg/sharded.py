@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
+from pinnwright.clock import OutOfTime
 from pinnwright.linalg import team
 from pinnwright.linalg.devices import ROWS, Devices
-from pinnwright.linalg.least_squares import OutOfTime, block_rows
+from pinnwright.linalg.least_squares import block_rows
 from pinnwright.linalg.levenberg import DampedStep
 
 

@@ -101,7 +101,7 @@ def _close_survey(patch: Patch) -> tuple[Array, Array]:
 
 
 def _outer_boundary(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
-    """For each side: points, normals, and which conditions cover each."""
+    """For each side: points, normals, and the two for where to ask which conditions cover each."""
     setting = problem.setting
     edges = np.array([0, *problem.moments, 1])
     times = np.union1d((edges[1:] + edges[:-1]) / 2, np.linspace(0.0137, 0.9871, 8))
@@ -114,14 +114,17 @@ def _outer_boundary(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
         outer = side.neighbours(points, normals) == OUTSIDE
         if outer.any():
             points, normals = points[outer], normals[outer]
-            yield points, normals, problem.boundary.cover(*side.witnesses(points, normals))
+            yield points, normals, np.hstack(side.witnesses(points, normals))
 
 
 def _cover(problem: Statement) -> None:
     conditions, setting = problem.boundary.conditions, problem.setting
     parts = list(zip(*_outer_boundary(problem), strict=True))
     points, normals = (np.concatenate(part) for part in parts[:2]) if parts else (np.zeros((0, 1)),) * 2
-    covered = np.hstack(parts[2]) if parts else np.zeros((len(conditions), 0), bool)
+    covered = np.zeros((len(conditions), 0), bool)
+    if parts:
+        asked, again = np.unique(np.concatenate(parts[2]), axis=0, return_inverse=True)
+        covered = problem.boundary.cover(*np.split(asked, [setting.dim], axis=1))[:, again]
     for condition, chosen in zip(conditions, covered, strict=True):
         if not chosen.any() and not (condition.place == "elsewhere" and len(points)):
             raise ProblemError(

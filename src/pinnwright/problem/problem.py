@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from pinnwright.errors import ProblemError, quote, suggest
@@ -42,6 +43,7 @@ class Problem(Statement):
         folder: str | os.PathLike[str] = ".",
         **misspelt: Any,
     ):
+        started = perf_counter()
         refuse_unknown_keys(misspelt, KEYS)
         spec = Spec.checked(
             equation=equation,
@@ -64,6 +66,7 @@ class Problem(Statement):
             if isinstance(definition, str):
                 self.setting.scope.build(name)
         self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
+        self.reading_seconds = perf_counter() - started
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, let: Mapping[str, Any] | None = None) -> Problem:

@@ -253,7 +253,14 @@ def split(
             continue
         if (most_parts := most_parts - len(material.primitives)) < 0:
             raise Unresolved("there are too many of them")
-        for region in regions:
+        low, high = material.bounds
+        ends = np.array([region.shape.bounds for region in regions])
+        for region, meets in zip(
+            regions, ((ends[:, 0] < high) & (ends[:, 1] > low)).all(axis=1), strict=True
+        ):
+            if not meets:
+                parts.append(region)
+                continue
             halves = [cut(region.shape, material) for cut in (_overlap, _without)]
             bodies = [Body(half) for half in halves if np.all(half.bounds[1] - half.bounds[0] > 1e-9)]
             both = len(bodies) == 2 and all(body.interior for body in bodies)

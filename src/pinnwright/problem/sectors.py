@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.forms import dense, first_order
@@ -128,6 +129,7 @@ def _roots(chain: list[Sector], closed: bool) -> Array:
 
 def exponents_of(chain: list[Sector], closed: bool) -> Array:
     """The λ of the solutions r^λ f(θ) in sectors that follow one another, round to the first if `closed`."""
+    clock.check()
     if not closed and np.isnan([chain[0].rays[0].slope, chain[-1].rays[1].slope]).any():
         return np.arange(1.0, HIGHEST_EXPONENT)  # a periodic or bare side, to which no rule applies
     return _roots(chain, closed)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.results.variants import Variants
 
@@ -91,7 +92,7 @@ def summed(
     (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
     for _ in range(MOST_ROUNDS):
         doubts = SAFETY * np.abs(fine - coarse)
-        if not doubts.sum() > allowed or budget < 0:
+        if not doubts.sum() > allowed or budget < 0 or clock.is_late():
             break
         is_worst = (doubts > doubts.max() / 8) & ~_is_smallest(pieces)
         if not is_worst.any():

@@ -125,7 +125,9 @@ class Group:
         lifted = dict(zip(cells, map(_InTime, witnesses, wavenumbers), strict=True))
         return [
             Site(tuple(map(lifted.get, cells)), points + later[span], weights, normals, shift)  # type: ignore[arg-type]
-            for (cells, points, weights, normals, shift, _), span in zip(self._in_space, self.spans, strict=True)
+            for (cells, points, weights, normals, shift, _), span in zip(
+                self._in_space, self.spans, strict=True
+            )
         ]
 
     def read(self, times: Sequence[Array], rate: float = 1.0) -> list[Reading]:

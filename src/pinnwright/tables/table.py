@@ -62,6 +62,10 @@ class Table:
         arrays = xp.broadcast_arrays(*(xp.asarray(x, dtype=float) for x in args))
         return self._interpolant.evaluate([self._clamp(i, x) for i, x in enumerate(arrays)], derivative)
 
+    @property
+    def is_scattered(self) -> bool:
+        return isinstance(self._interpolant, Scattered)
+
     def kinks(self, i: int, most: int = sys.maxsize) -> np.ndarray:
         """The sorted interior values of argument i where the slope changes; empty for scattered rows."""
         return self._interpolant.kinks(i, most)

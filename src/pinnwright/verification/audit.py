@@ -41,7 +41,7 @@ def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> 
             replace(c, target=c.apply(field)) if later and c.kind in ("initial", "velocity") else c
             for c in check.constraints
         ]
-        checks.append(Check(check.window, field, constraints))
+        checks.append(Check(check.window, field, constraints, check.parts))
     square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
     distance = SAMPLING * float(np.sqrt(square))
     uncertainty = evidence.uncertainty

@@ -1,54 +1,128 @@
-"""Whether a network conserves what its equation conserves.
+"""Whether a steady fit conserves what its equation conserves, in each material and connected part.
 
 A network may lack the very function that a lost flux would excite, as it does round a good conductor in a
 poor one. Its residual and its amplification are then both small while heat goes missing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from pinnwright.arrays import Array
+from pinnwright.language.evaluation import Program
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.verification.evidence import Check
+from pinnwright.verification.report import Balance
+from pinnwright.verification.trapping import drift_of
 
 GROSS = 0.03  # a fit that loses this share of all that flows says nothing of the solution's size
 ALLOWED = 10.0  # times the error that is claimed; sampled sums are rough
 AT_REST = 1e-9  # a flow this small, over what the solution's size could drive, is rounding
+MINOR = 0.01  # of the largest flow: a part with less is judged against that much
+MOST_LISTED = 100  # parts in a report, those with the largest flows
 
 
-def loses_flux(problem: Problem, check: Check, error: float) -> bool:
-    """Whether the flux that is unaccounted for would change a steady solution by clearly more than `error`."""
-    lost = flowing = driven = 0.0
+class Accounts(NamedTuple):
+    """For each part, in the user's units. Flows are by diffusion, and all other terms are sources."""
+
+    places: Array  # a unit point of each
+    source: Array
+    inflow: Array
+    outflow: Array
+    imbalance: Array  # source + inflow - outflow, with the flows that the conditions give
+    flowing: Array  # the sum of the sizes of its sources and flows
+    lost: float  # the sum of the sizes of all that the equation and each condition lose
+    driven: float  # the flow of a unit slope over the domain
+
+
+def accounts_of(problem: Problem, check: Check) -> Accounts:
+    """The imbalance is summed from residuals, and so is known far better than the flows are."""
+    field, sign = check.field, problem.equation.sign
+    parts = np.arange(len(problem.regions)) if check.parts is None else check.parts
+    source, inflow, outflow, imbalance, flowing = np.zeros((5, parts.max() + 1))
+    places, lost, driven = np.zeros((len(source), problem.setting.dim)), 0.0, 0.0
+
+    def summed(rows: Rows, amounts: Array) -> Array:
+        return np.bincount(np.broadcast_to(parts[rows.region], len(rows)), amounts, len(source))
+
     for constraint, residual in zip(check.constraints, check.residuals, strict=True):
         measure, rows = constraint.measure, constraint.terms[0]
         if constraint.kind == "interior":
-            lower = Rows(rows.points, zeroth_order(rows), first_order(rows), region=rows.region)
-            flowing += measure @ (np.abs(constraint.target) + np.abs(check.field.apply(lower)))
+            lower = field.apply(_lower_terms(problem, rows))
+            source += summed(rows, sign * measure * (constraint.target - lower))
+            flowing += summed(rows, measure * (np.abs(constraint.target) + np.abs(lower)))
+            imbalance -= summed(rows, sign * measure * residual)
+            lost += abs(measure @ residual)
+            order = np.argsort(measure)
+            places[np.broadcast_to(parts[rows.region], len(rows))[order]] = rows.points[order]
+        elif len(constraint.terms) == 2 and rows.order:
+            imbalance += sum(summed(side, sign * measure * residual / 2) for side in constraint.terms)
             lost += abs(measure @ residual)
         elif constraint.normals is not None:
-            flux, factor, reach = _across(problem, constraint, check.field)
-            flowing, driven = flowing + measure @ np.abs(flux), driven + check.size * measure @ reach
-            lost += abs(measure @ (factor * residual)) if rows.order else 0.0
-    if not flowing > AT_REST * driven:
+            for side, normals in zip(
+                constraint.terms, (constraint.normals, -constraint.normals), strict=False
+            ):
+                conormal = _conormal(problem, side.points, normals)
+                leaving = sign * measure * _flux(problem, side, conormal, field)
+                inflow, outflow = (
+                    inflow + summed(side, -leaving.clip(None, 0)),
+                    outflow + summed(side, leaving.clip(0)),
+                )
+                driven += measure @ np.abs(conormal / problem.frame.scale).sum(axis=1)
+            if rows.order:
+                excess = measure * residual * _as_flux(problem, constraint, conormal)
+                imbalance -= summed(rows, excess)
+                lost += abs(excess.sum())
+    return Accounts(places, source, inflow, outflow, imbalance, flowing + inflow + outflow, lost, driven)
+
+
+def loses_flux(problem: Problem, check: Check, error: float) -> bool:
+    """Whether the flux that is unaccounted for would change the solution by clearly more than `error`."""
+    found = accounts_of(problem, check)
+    flowing = found.flowing.sum()
+    if not flowing > AT_REST * check.size * found.driven:
         return False
-    values = np.concatenate([check.field.apply(c.values) for c in check.interior])
-    return bool(lost > GROSS * flowing or lost / flowing * values.std() > ALLOWED * error)
+    in_a_part = np.abs(found.imbalance) / np.maximum(found.flowing, MINOR * found.flowing.max())
+    share = found.lost / flowing
+    return bool(max(share, in_a_part.max()) > GROSS or share * check.variation > ALLOWED * error)
 
 
-def _across(
-    problem: Problem, constraint: Constraint, field: Field
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The flux by diffusion; what turns the constraint into a flux; and the flux of a unit slope over the domain."""
-    frame, rows, normals = problem.frame, constraint.terms[0], np.asarray(constraint.normals)
-    inward = (
-        rows.points - 1e-8 * normals * frame.scale / np.linalg.norm(normals * frame.scale, axis=1)[:, None]
+def balance_of(problem: Problem, check: Check) -> tuple[Balance, ...]:
+    found, names = accounts_of(problem, check), problem.setting.names
+    return tuple(
+        Balance(
+            dict(zip(names, problem.frame.to_user(found.places[i]).tolist(), strict=True)),
+            *(float(column[i]) for column in found[1:5]),
+        )
+        for i in np.argsort(-found.flowing)[:MOST_LISTED]
+        if np.isfinite(found.flowing[i] + found.imbalance[i])
     )
-    conormal = np.nan_to_num(problem.equation.form.user_rows(inward)[0].conormal(normals), posinf=0, neginf=0)
-    flux = field.apply(frame.unit_rows(Rows(rows.points, first=conormal, region=rows.region)))
-    across, slope = (conormal * normals).sum(axis=1), (first_order(rows) * frame.scale * normals).sum(axis=1)
-    factor = np.divide(np.abs(across), slope, out=np.zeros(len(slope)), where=slope != 0)
-    return (
-        flux,
-        factor if constraint.kind == "flux" else np.ones(len(slope)),
-        np.abs(conormal / frame.scale).sum(axis=1),
+
+
+def _lower_terms(problem: Problem, rows: Rows) -> Rows:
+    """What is left of the operator when its second derivatives are written as a divergence."""
+    drift = drift_of(problem)
+    speeds = Program.of(drift.values())(problem.frame.to_user(rows.points))
+    terms = {(axis,): speed / problem.frame.scale[axis] for axis, speed in zip(drift, speeds, strict=True)}
+    return Rows.of(rows.points, terms | {(): zeroth_order(rows)}, rows.region)
+
+
+def _conormal(problem: Problem, points: Array, normals: Array) -> Array:
+    scale = problem.frame.scale
+    inward = points - 1e-8 * normals * scale / np.linalg.norm(normals * scale, axis=1)[:, None]
+    return np.nan_to_num(problem.equation.form.user_rows(inward)[0].conormal(normals), posinf=0, neginf=0)
+
+
+def _flux(problem: Problem, rows: Rows, conormal: Array, field: Field) -> Array:
+    return field.apply(problem.frame.unit_rows(Rows(rows.points, first=conormal, region=rows.region)))
+
+
+def _as_flux(problem: Problem, constraint: Constraint, conormal: Array) -> Array:
+    """The factor that turns a condition with a derivative into a flux."""
+    normals = np.asarray(constraint.normals)
+    slope = (first_order(constraint.terms[0]) * problem.frame.scale * normals).sum(axis=1)
+    return np.divide(
+        np.abs((conormal * normals).sum(axis=1)), slope, out=np.zeros(len(slope)), where=slope != 0
     )

@@ -26,7 +26,7 @@ MOST_LEVELS = 24  # more come from tables, whose pieces are continuous
 KINDS = {"equation": ("interior",), "initial": ("initial", "velocity"), "boundary": ("value", "flux")}
 
 
-def _onto(level: Level, points: Array, axes: int) -> Array:
+def onto(level: Level, points: Array, axes: int) -> Array:
     """One Newton step towards a zero set, along the first `axes` coordinates."""
     shifts = STEP * np.eye(axes, points.shape[1])
     values = level(np.concatenate([points, *(points + shifts[:, None])])).reshape(axes + 1, -1)
@@ -45,13 +45,13 @@ def _witnesses(problem: Problem, place: str, levels: list[Level], starts: Array)
         return setting.body.shape.level(points[:, : setting.space_dim])
 
     def kept_in_place(points: Array) -> Array:
-        return _onto(outline, points, setting.space_dim) if place == "boundary" else points
+        return onto(outline, points, setting.space_dim) if place == "boundary" else points
 
     found, crossing = [], starts
     for level in levels:
         points = np.concatenate([starts, crossing])
         for _ in range(30):
-            points, before = kept_in_place(_onto(level, points, axes)), points
+            points, before = kept_in_place(onto(level, points, axes)), points
             if np.abs(points - before).max() < STEP / 10:
                 break
         crossing = points[len(starts) :]

@@ -20,6 +20,7 @@ class Check:
     window: tuple[float, float]
     field: Field
     constraints: list[Constraint]
+    parts: Array = None  # on cells, the number of each one's connected part of one material
 
     @functools.cached_property
     def residuals(self) -> list[Array]:
@@ -48,9 +49,27 @@ class Check:
         return float(total / volume)
 
     @functools.cached_property
+    def _values(self) -> tuple[Array, Array]:
+        """Of the field inside, and each one's share of the volume."""
+        values = np.concatenate([self.field.apply(constraint.values) for constraint in self.interior])
+        measure = np.concatenate([constraint.measure for constraint in self.interior])
+        return values, measure / measure.sum()
+
+    @functools.cached_property
     def size(self) -> float:
         """The root mean square of the field."""
-        return self.mean_square(self.field) ** 0.5
+        values, shares = self._values
+        return float(np.sqrt(values**2 @ shares))
+
+    @property
+    def mean(self) -> float:
+        return float(np.dot(*self._values))
+
+    @property
+    def variation(self) -> float:
+        """The root mean square of the field less its mean."""
+        values, shares = self._values
+        return float(np.sqrt((values - self.mean) ** 2 @ shares))
 
     def until(self, end: float) -> Check:
         """The same check on a window that ends sooner."""

@@ -42,7 +42,7 @@ def _rounded_up(size: float) -> str:
 def answer_text(value: float | None, error: float | None, place: Mapping[str, float] | None) -> str:
     """The value to the last digit of its error bar, which is widened to cover that rounding."""
     if value is None:
-        return "no value: it is undefined, or the level is never reached"
+        return "no value: it is undefined or was not reached"
     if error is None or not math.isfinite(error):
         text = f"{value:.10g} ± unknown"
     elif not error or not value:

@@ -24,6 +24,17 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Balance:
+    """Of one connected part of one material, in the units of the equation times a volume."""
+
+    place: dict[str, float]  # a point of it
+    source: float  # net, of every term but diffusion
+    inflow: float  # by diffusion, through its boundary
+    outflow: float
+    imbalance: float  # what the fit fails to account for
+
+
+@dataclass(frozen=True)
 class Report:
     verdict: Verdict
     message: str
@@ -39,6 +50,7 @@ class Report:
     seconds: float = 0.0
     notes: tuple[str, ...] = ()
     title: str = ""
+    balance: tuple[Balance, ...] = ()  # of a steady problem
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON: a number that is not finite becomes None."""
@@ -68,6 +80,15 @@ class Uncertainty:
     pointwise: float = 0.0
 
 
+def _balance_text(parts: tuple[Balance, ...]) -> str:
+    """Of the part with the largest flows."""
+    main, worst = parts[0], max(abs(part.imbalance) for part in parts)
+    text = f"source {main.source:.3g}, inflow {main.inflow:.3g}, outflow {main.outflow:.3g}"
+    if len(parts) == 1:
+        return f"{text}; {worst:.0e} unaccounted for"
+    return f"{text} in the busiest of {len(parts)} parts; up to {worst:.0e} unaccounted for in any"
+
+
 def _sections(report: Report) -> list[rendering.Section]:
     estimate = "unknown" if report.error_estimate is None else f"{report.error_estimate:.1e}"
     sizes = {
@@ -78,6 +99,7 @@ def _sections(report: Report) -> list[rendering.Section]:
     }
     accuracy = [("error estimate", f"{estimate} (relative L2; tol {report.tol:g})")]
     accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
+    accuracy += [("balance", _balance_text(report.balance))] if report.balance else []
     run = [("method", rendering.brief(rendering.strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
     sections: list[rendering.Section] = [
         [(report.verdict, report.message)],

@@ -24,7 +24,7 @@ def is_plain_diffusion(problem: Problem) -> bool:
     """Whether the formulas alone show that no mode hides, so that no points need be drawn."""
     operator = problem.equation.form.coefficients
     conditions = [condition.form.coefficients for condition in problem.boundary.conditions]
-    return () not in operator and not _drift(problem) and all(set(own) <= {()} for own in conditions)
+    return () not in operator and not drift_of(problem) and all(set(own) <= {()} for own in conditions)
 
 
 def may_hide_a_mode(problem: Problem, constraints: Sequence[Constraint]) -> bool:
@@ -84,7 +84,7 @@ def _fluxes(constraints: Sequence[Constraint]) -> list[Constraint]:
     return [c for c in constraints if c.kind == "flux" and c.normals is not None]
 
 
-def _drift(problem: Problem) -> dict[int, nodes.Node]:
+def drift_of(problem: Problem) -> dict[int, nodes.Node]:
     """By axis, the terms of first order that are left when the rest is written as a divergence."""
     found = dict.fromkeys(range(problem.setting.dim), nodes.ZERO)
     for axes, coefficient in problem.equation.form.coefficients.items():
@@ -96,7 +96,7 @@ def _drift(problem: Problem) -> dict[int, nodes.Node]:
 
 
 def _peclet(problem: Problem, constraints: Sequence[Constraint]) -> float:
-    drift, largest = _drift(problem), 0.0
+    drift, largest = drift_of(problem), 0.0
     program = Program.of(drift.values())
     for rows in (c.terms[0] for c in constraints if c.kind == "interior" and drift):
         if rows.diagonal is None:  # pure transport, which follows its characteristics out

@@ -60,8 +60,12 @@ def _unfinished(problem: Problem, evidence: Evidence) -> str:
     return " ".join(filter(None, sentences))
 
 
-def with_answers(report: Report, answers: dict[str, Answer]) -> Report:
-    """A result is not `solved` while one of its questions has no error bar."""
+def with_answers(report: Report, answers: dict[str, Answer], late: list[str]) -> Report:
+    """A result is not `solved` while one of its questions has no error bar. `late` ones had no time."""
+    if late:
+        message = f"{report.message} There was no time to answer {', '.join(map(quote, late))}. Raise `max_seconds`."
+        verdict = "inaccurate" if report.verdict == "solved" else report.verdict
+        return replace(report, verdict=verdict, message=message, answers=answers)
     unknown = [quote(name) for name, answer in answers.items() if answer.error is None]
     if report.verdict != "solved" or not unknown:
         return replace(report, answers=answers)

@@ -1,0 +1,74 @@
+"""Giving up a piece of work when its time is over, or on Ctrl-C, however deep it has gone.
+
+The few routines that all long work passes through call `check`. Outside `until`, nothing is given up.
+"""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class _Limit(NamedTuple):
+    cutoff: float
+    hurry: float
+
+
+_limit: ContextVar[_Limit | None] = ContextVar("limit", default=None)
+_held: ContextVar[threading.Event | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def until(cutoff: float, hurry: float = math.inf) -> Iterator[None]:
+    """Both are on `time.perf_counter`. From `hurry` on, work that can end early with less does so."""
+    token = _limit.set(_Limit(cutoff, hurry))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def check() -> None:
+    if (limit := _limit.get()) is None:
+        return
+    if (held := _held.get()) is not None and held.is_set():
+        held.clear()
+        raise KeyboardInterrupt
+    if time.perf_counter() > limit.cutoff:
+        raise OutOfTime
+
+
+def is_late() -> bool:
+    return (limit := _limit.get()) is not None and time.perf_counter() > limit.hurry
+
+
+@contextmanager
+def holding_interrupts() -> Iterator[None]:
+    """Ctrl-C waits for work that may be given up, so that it costs no finished fit. A second does not wait."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    held = threading.Event()
+
+    def hold(*_: object) -> None:
+        if held.is_set():
+            held.clear()
+            raise KeyboardInterrupt
+        held.set()
+
+    token = _held.set(held)
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _held.reset(token)

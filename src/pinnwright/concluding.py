@@ -1,0 +1,164 @@
+"""From a fit to a solution: the last audits, the verdict, the answers and the bounds, in the time that is left."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.contract import Result
+from pinnwright.discrete.fields import Unfitted
+from pinnwright.errors import quote
+from pinnwright.geometry.shapes import Sphere
+from pinnwright.linalg.team import now
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.results.questions import answer, relative_error
+from pinnwright.results.solution import Solution
+from pinnwright.verification.audit import contradicts
+from pinnwright.verification.balance import balance_of
+from pinnwright.verification.bounds import bounds
+from pinnwright.verification.coverage import unseen_parts
+from pinnwright.verification.evidence import Evidence
+from pinnwright.verification.extremes import unseen_peaks
+from pinnwright.verification.report import Answer, Report, Uncertainty
+from pinnwright.verification.verdict import judge, with_answers
+
+SMALLEST_SOLUTION = 1e-120
+BRIEF = 0.15  # seconds that the audits, and then the values at points, have however late it is
+PATIENCE = 0.5  # of an answer's share of the time, after which it settles for a wider bar
+SMALL_VARIATION = 0.05  # of a solution's size
+SURVEYED_CHECKS = 8  # of those of many windows or slabs, for the solution's variation
+BOUNDS = ("max_error_bound", "l2_error_bound")
+TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
+UNAUDITED = "There was no time to search the data for parts that the fit did not see."
+
+
+class _Stages:
+    """Work that may be left out. After Ctrl-C, all that is left of it is."""
+
+    def __init__(self, cutoff: float):
+        self.cutoff = cutoff
+
+    def within_time(self, least: float = 0.0, hurry: float = np.inf) -> contextlib.ExitStack:
+        """A context that ends quietly when the time does, or `least` seconds from now if that is later."""
+        stack = contextlib.ExitStack()
+        stack.push(self._has_ended)
+        stack.enter_context(clock.until(max(self.cutoff, now() + least), hurry))
+        return stack
+
+    def _has_ended(self, kind: type[BaseException] | None, *_: object) -> bool:
+        if kind is KeyboardInterrupt:
+            self.cutoff = -np.inf
+        return kind in (KeyboardInterrupt, clock.OutOfTime)
+
+
+def concluded(
+    problem: Problem, fit: Result, evidence: Evidence, name: str, tol: float, cutoff: float
+) -> Solution:
+    stages, field = _Stages(cutoff), fit.field
+    evidence = _audited(problem, field, evidence, stages)
+    report = judge(problem, evidence, tol)
+    trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
+    uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
+    answers, late = _answers(problem, field, uncertainty, stages)
+    notes = [*problem.setting.scope.notes, *problem.notes]
+    if problem.unresolved and not evidence.follows_seams and "delta" not in problem.equation.node.ops:
+        notes.append(problem.unresolved)
+    notes += () if report.verdict == "inconsistent" else fit.notes
+    report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
+    with stages.within_time():
+        notes += _offset_note(evidence)
+        if _has_balance(problem) and name != "verify":
+            with np.errstate(all="ignore"):
+                report = replace(report, balance=balance_of(problem, evidence.checks[0]))
+        if problem.exact is not None:
+            report = replace(report, true_error=relative_error(problem.setting, field, problem.exact))
+    report = replace(
+        report, method={"name": name, **fit.description}, notes=tuple(notes), title=problem.spec.title
+    )
+    return Solution(problem.setting, field, uncertainty, report, fit.history, problem)
+
+
+def unfitted(problem: Problem, name: str, tol: float) -> Solution:
+    message = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
+    answers = dict.fromkeys(problem.questions, Answer(None, None))
+    report = Report(
+        "inaccurate", message, None, tol, answers=answers, method={"name": name}, title=problem.spec.title
+    )
+    return Solution(problem.setting, Unfitted(), None, report, {}, problem)
+
+
+def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages) -> Evidence:
+    unseen: tuple[str, ...] = (UNAUDITED,)
+    with stages.within_time(BRIEF):
+        unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, field, evidence.checks)
+    doubts = list(dict.fromkeys(evidence.doubts + unseen))
+    if problem.unresolved and not evidence.follows_seams and "delta" in problem.equation.node.ops:
+        doubts.insert(0, problem.unresolved)  # an interface condition is missing
+    targets = (constraint.target for check in evidence.checks for constraint in check.constraints)
+    if evidence.size < SMALLEST_SOLUTION and evidence.singularity is None and any(map(np.any, targets)):
+        doubts.append(TOO_SMALL)
+    return replace(evidence, doubts=tuple(doubts))
+
+
+def _answers(
+    problem: Problem, field: Field, uncertainty: Uncertainty | None, stages: _Stages
+) -> tuple[dict[str, Answer], list[str]]:
+    """And the names of those that there was no time for. Values at points are quick, and go first."""
+    found, questions = dict[str, Answer](), problem.questions
+    quick = [name for name, query in questions.items() if all(node.op == "at" for node in query.functionals)]
+    with stages.within_time(BRIEF):
+        for name in quick:
+            found[name] = answer(questions[name], field, uncertainty)
+    slow = [name for name in questions if name not in quick]
+    for done, name in enumerate(slow):
+        with stages.within_time(hurry=now() + PATIENCE * (stages.cutoff - now()) / (len(slow) - done)):
+            found[name] = answer(questions[name], field, uncertainty)
+    late = [name for name in questions if name not in found]
+    return {name: found.get(name, Answer(None, None)) for name in questions}, late
+
+
+def _with_bounds(
+    problem: Problem, field: Field, evidence: Evidence, report: Report, trusted: bool, stages: _Stages
+) -> Report:
+    why = "There was no time for them."
+    if not trusted:
+        why = "The residual does not control the error here."
+    elif problem.noisy_texts:
+        why = "The data are noisy."
+    elif evidence.follows_seams:
+        why = "No inequality here covers the joins of cells."
+    else:
+        with stages.within_time():
+            found = bounds(problem, field, evidence.checks)
+            if not contradicts(
+                evidence, min(b for b in (found.max_error, found.l2_error, np.inf) if b is not None)
+            ):
+                basis = report.basis | found.basis
+                return replace(
+                    report, max_error_bound=found.max_error, l2_error_bound=found.l2_error, basis=basis
+                )
+            why = "The function is further off than its residual allows, so it is not smooth."
+    return replace(report, basis=report.basis | dict.fromkeys(BOUNDS, f"None. {why}"))
+
+
+def _has_balance(problem: Problem) -> bool:
+    setting = problem.setting
+    is_plain = not (setting.timed or problem.noisy_texts or isinstance(setting.domain, Sphere))
+    return is_plain and setting.dim <= 3 and problem.equation.form.order == 2
+
+
+def _offset_note(evidence: Evidence) -> list[str]:
+    checks = evidence.checks[:: 1 + len(evidence.checks) // SURVEYED_CHECKS]
+    means = np.array([check.mean for check in checks])
+    variation = np.sqrt(np.mean([check.variation**2 for check in checks]) + means.var())
+    if evidence.relative_error is None or not evidence.error < variation < SMALL_VARIATION * evidence.size:
+        return []
+    return [
+        f"The solution varies by only about {variation:.2g} on an offset of {means.mean():.4g}, and {quote('tol')} "
+        f"is measured against the offset. Against the variation the error is {evidence.error / variation:.0e}. "
+        "For more of its digits, lower `tol` or solve for the difference from the offset."
+    ]

@@ -1,0 +1,120 @@
+"""Narrow parts of the data that a fit lacks, though its residual at the check points is small."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.problem.features import Feature
+from pinnwright.problem.forms import Form
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.problem.witnesses import witnesses_of
+from pinnwright.verification.coverage import onto
+from pinnwright.verification.evidence import Check
+
+STANDS_OUT = 10.0  # times the largest residual at the check points; a smaller miss is like those they show
+ROUNDING = 1e-11  # of the data's size
+ON_BOUNDARY = 1e-11
+WIDTHS = np.geomspace(1e-8, 0.1, 24)  # the first step that halves the residual gives a feature's width
+MOST_MISSED = 200  # places that are followed; a further search finds the rest
+SEEN = 3.0  # widths from a feature that was followed, within which the check points have seen the data
+
+
+class Unresolved(NamedTuple):
+    doubt: str
+    feature: Feature | None  # for cells to follow; None if the search stopped at its cap
+
+
+def unresolved_data(problem: Problem, field: Field, checks: Sequence[Check]) -> Iterator[Unresolved]:
+    forms = [("equation", problem.equation.form), *(("initial", c.form) for c in problem.placed("initial"))]
+    forms += [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
+    for place, form in forms if not problem.noisy_texts else ():
+        for witnesses in witnesses_of(form.expressions, problem.setting, float(place != "initial")):
+            if not witnesses.is_complete:
+                doubt = f"The search for narrow peaks in {quote(form.text)} stopped at its limit."
+                yield Unresolved(doubt, None)
+            elif len(witnesses.points) and (
+                feature := _missed(problem, field, checks, place, form, witnesses.points)
+            ):
+                where = problem.setting.describe(feature.points[0])
+                doubt = f"The data in {quote(form.text)} change sharply around {where}, and the fit does not."
+                yield Unresolved(doubt, feature)
+
+
+def _missed(
+    problem: Problem, field: Field, checks: Sequence[Check], place: str, form: Form, witnesses: Array
+) -> Feature | None:
+    sampled = [
+        (constraint, residual[constraint.weight > 0])
+        for check in (checks[:1] if place == "initial" else checks)
+        for constraint, residual in zip(check.constraints, check.residuals, strict=True)
+        if constraint.label == form.text
+    ]
+    if not sampled:
+        return None
+    others = np.concatenate([constraint.points for constraint, _ in sampled])
+    others = others[np.random.default_rng(0).integers(len(others), size=len(witnesses))]
+    is_used = ~np.isnan(witnesses[0])
+    points = np.where(is_used, witnesses, others)
+    for feature in (feature for feature in problem.features if isinstance(feature.lengths, _Nearest)):
+        points = points[feature.lengths(points)[:, 0] > (1 + SEEN / 3) * feature.width]
+    points, misses = _residuals(problem, field, place, form, points)
+    largest = max(np.abs(residual).max(initial=0) for _, residual in sampled)
+    size = max(np.abs(constraint.target).max(initial=0) for constraint, _ in sampled)
+    worst = np.argsort(-misses)[: np.count_nonzero(misses > STANDS_OUT * largest + ROUNDING * size)]
+    if not len(worst):
+        return None
+    points, misses = points[worst[:MOST_MISSED]], misses[worst[:MOST_MISSED]]
+    steps = np.multiply.outer(
+        WIDTHS, np.vstack([np.eye(len(is_used))[is_used], -np.eye(len(is_used))[is_used]])
+    )
+    beside = _residuals(problem, field, place, form, (points[0] + steps).reshape(-1, len(is_used)))[1]
+    has_fallen = ((beside > 0) & (beside < misses[0] / 2)).reshape(len(WIDTHS), -1).any(axis=1)
+    width = float(WIDTHS[np.argmax(np.append(has_fallen[:-1], True))])
+    none = np.zeros((0, problem.setting.space_dim))
+    return Feature(form.text, place, _Nearest(points, is_used, width), width, points, none, none)
+
+
+def _residuals(problem: Problem, field: Field, place: str, form: Form, points: Array) -> tuple[Array, Array]:
+    """The points, moved to where the form may hold, and the size of its residual; zero where it does not hold."""
+    setting, space, normals = problem.setting, problem.setting.space_dim, None
+
+    def outline(where: Array) -> Array:
+        return setting.body.shape.level(where[:, :space])
+
+    misses, holds = np.zeros(len(points)), np.full(len(points), True)
+    if place == "boundary" and len(points):
+        for _ in range(4):
+            points = onto(outline, points, space)
+        steps = 1e-7 * np.eye(space, setting.dim)
+        normals = np.column_stack([outline(points + step) - outline(points - step) for step in steps])
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+        which = problem.boundary.which(points, normals)
+        is_own = np.array(
+            [*(condition.text == form.text for condition in problem.boundary.conditions), False]
+        )
+        holds = is_own[which] & (np.abs(outline(points)) < ON_BOUNDARY + 4 * problem.frame.grain)
+    holds &= setting.contains(points)
+    if holds.any():
+        with np.errstate(all="ignore"):
+            facing = None if normals is None else problem.frame.user_normals(normals[holds])[0]
+            rows, target = form.rows(points[holds], facing)
+            misses[holds] = np.abs(np.nan_to_num(field.apply(rows) - target, posinf=0, neginf=0))
+    return points, misses
+
+
+@dataclass(frozen=True, eq=False)
+class _Nearest:
+    """The length scale round some places, along the axes that matter."""
+
+    places: Array
+    is_used: Array
+    width: float
+
+    def __call__(self, points: Array) -> Array:
+        offsets = (points[:, None] - self.places)[..., self.is_used]
+        return np.linalg.norm(offsets, axis=2).min(axis=1, keepdims=True) / 3 + self.width
