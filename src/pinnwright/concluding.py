@@ -83,7 +83,8 @@ def concluded(
 
 
 def unfitted(problem: Problem, name: str, tol: float) -> Solution:
-    message = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
+    cause = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
+    message = " ".join([*problem.doubts, cause])
     answers = dict.fromkeys(problem.questions, Answer(None, None))
     report = Report(
         "inaccurate", message, None, tol, answers=answers, method={"name": name}, title=problem.spec.title

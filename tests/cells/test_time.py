@@ -94,3 +94,23 @@ def test_a_rod_with_a_random_pulse_matches_its_series(seed):
     decay = rate * (np.pi * ODD) ** 2
     modes = -np.expm1(-decay * lasting) / (decay * lasting) * np.exp(-decay * (0.8 - start - lasting))
     assert holds(solution.ask(f"mean(u, t={0.8 * span})"), modes @ (8 / (np.pi * ODD) ** 2), 0.02)
+
+
+def test_a_kink_on_a_damped_string_is_followed_along_its_characteristics():
+    conditions = ["u = 0", "u = x*(1 - x) on t == 0", "u_t = 1 - 2*x on t == 0"]
+    solution = pw.solve(
+        pw.Problem("u_xx = u_tt/4 + 3*u_t", "box(x=[0, 1])", conditions, time=[0, 1]), tol=1e-8
+    )
+    k = np.pi * np.arange(1, 200_001)
+    start, push = 4 * (1 - np.cos(k)) / k**3, 2 * (1 + np.cos(k)) / k
+    rate = np.sqrt(4 * k**2 - 36)
+    in_time = np.exp(-6 * 0.4) * (start * np.cos(0.4 * rate) + (push + 6 * start) / rate * np.sin(0.4 * rate))
+    assert solution.report.verdict == "solved" and solution.report.method["cells"] < 20
+    assert solution([0.5, 0.4]) == pytest.approx(in_time @ np.sin(k / 2), abs=1e-9)
+
+
+def test_a_slug_with_sharp_edges_goes_round_a_ring_unchanged():
+    conditions = ["periodic in x", "u = where(abs(x - 0.5) < 0.1, 1, 0) on t == 0"]
+    solution = pw.solve(pw.Problem("u_t + u_x = -u", "box(x=[0, 1])", conditions, time=[0, 1.5]))
+    assert solution.report.verdict == "solved"
+    assert solution([[0.099, 1.5], [0.101, 1.5]]) == pytest.approx([np.exp(-1.5), 0], abs=1e-6)

@@ -96,6 +96,10 @@ def solve_on_either(
         ) from None
     if cells is None:
         return network or on_network(can_hand_over=False)
+    if (
+        cells.evidence and cells.evidence.stopped == STOPS["singular"]
+    ):  # the network may lack that very function
+        return cells
     return min(filter(None, [cells, network]), key=_shortfall)
 
 

@@ -16,6 +16,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.checks import across_jumps
 from pinnwright.verification.cell_estimate import (
+    CAUTIOUS,
     CellEstimate,
     cell_basis,
     cell_errors,
@@ -29,6 +30,11 @@ MEMORY_SHARE = (
     0.5  # of the machine's, for the factor; the cells' blocks and the fit before take as much again
 )
 CONCLUDING = 1.2e-5  # seconds for each basis function, kept back for the last check, the bars and the answers
+
+SINGULAR = (
+    "With zero data the problem has a solution of its own, to within rounding, so it has no solution or many. "
+    "It is at an eigenvalue, or a separate part of the domain has no value fixed."
+)
 
 
 class CellSteps:
@@ -50,10 +56,12 @@ class CellSteps:
         return found
 
     def is_done(self, found: CellEstimate) -> bool:
-        return found.error <= self.task.goal(found.size) and found.settled
+        return found.error <= self.task.goal(found.size) and found.settled and not found.fit.is_singular
 
     def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
         (plan, found), problem = rounds[-1], self.task.problem
+        if found.fit.is_singular:
+            return Stop("singular")
         goal, policy = self.task.goal(found.size), POLICIES[problem.setting.dim, problem.carries_waves]
         return split_further(plan, found, goal, policy, self.system.landmarks, self.worst_cases)
 
@@ -61,7 +69,8 @@ class CellSteps:
         last = rounds[-1].estimate
         plan, found = min(rounds, key=lambda kept: kept.estimate.worst * hidden_growth(kept.estimate, last))
         found = cell_estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
-        return Round(plan, replace(found, alignment=found.alignment * hidden_growth(found, last)))
+        alignment = max(found.alignment, CAUTIOUS) * hidden_growth(found, last)
+        return Round(plan, replace(found, alignment=alignment))
 
 
 def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:
@@ -81,6 +90,8 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
     if problem.unresolved:  # else these were looked for when the problem was read
         doubts, notes = across_jumps(problem, *problem.frame.to_user(found.check.across))
     doubts += [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+    if stop.reason == "singular":
+        doubts.append(SINGULAR)
     if len(stray := found.check.stray):
         place = problem.setting.describe(stray[0])
         doubts.append(

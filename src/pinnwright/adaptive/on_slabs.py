@@ -55,6 +55,8 @@ def settle_on_slabs(task: Task, watch: Watch) -> Result | None:
         last, error = passes[-1], _relative_error(passes[-1])
         if last.stopped or last.unfollowed or error <= run.tol:
             break
+        if error == np.inf:  # nothing says how much to aim lower
+            error = 1.0
         in_reach = error * ((now() - started) / max(deadline - now(), 1e-9)) ** (1 / EFFORT[space])
         aim = max(NEXT_AIM * task.tolerance, in_reach)
         if aim > run.tol and aim > LEAST_GAIN * error:

@@ -19,11 +19,21 @@ from pinnwright.linalg.team import now
 from pinnwright.problem.probe import probe_of
 from pinnwright.problem.rows import Constraint
 from pinnwright.units.family import Stage
-from pinnwright.verification.trapping import is_plain_diffusion, may_hide_a_mode, turning_conditions
+from pinnwright.verification.trapping import (
+    growth_at_the_boundary,
+    is_plain_diffusion,
+    may_hide_a_mode,
+    turning_conditions,
+)
 
 PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
 PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
 SURVEY = 1000  # points, where a network's own are not drawn
+HARMLESS_GROWTH = 1.5  # e-foldings in the whole span, which the estimate's margin covers
+FED_AT_THE_BOUNDARY = (
+    "A condition feeds the solution in proportion to its value, so a small error at the boundary may grow greatly. "
+    "Check that condition's signs, or shorten the span."
+)
 TURNING = (
     "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
     "or none. Give a derivative that points out everywhere, such as `dn`."
@@ -43,7 +53,10 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
         return with_doubts(solve_on_either(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
-    if not (constraints and may_hide_a_mode(task.problem, constraints)):
+    grows = task.problem.setting.timed and growth_at_the_boundary(task.problem) > HARMLESS_GROWTH
+    if grows and task.problem.setting.space_dim > 1:
+        return with_doubts(solve_resolved(task, plan, watch, watch_and_keep), [FED_AT_THE_BOUNDARY])
+    if not (grows or (constraints and may_hide_a_mode(task.problem, constraints))):
         return solve_resolved(task, plan, watch, watch_and_keep)
     plans: list[Levels | Tiling] = []
 
@@ -53,11 +66,11 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
 
     run = replace(task.run, tol=PROBE_TOL, deadline=now() + PROBE_TIME * task.run.seconds_left)
     probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
-    trial = solve_on_either(probe, plan, note, note).evidence
+    trial = solve_on_either(probe, plan, note, note, skips_network=grows).evidence
     assert trial is not None
     error = trial.relative_error
     has_converged = trial.singularity is not None or (error is not None and error <= 2 * PROBE_TOL)
-    if has_converged:
+    if has_converged and plans:
         plan = plans[-1].restarted() if isinstance(plans[-1], Levels) else plans[-1]
     if trial.stopped == STOPS["interrupt"]:
         task = replace(task, run=replace(task.run, deadline=now()))
@@ -71,8 +84,7 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
 
 
 def _surveyed(task: Task) -> list[Constraint]:
-    """Constraints that show the operator, or none where no probe is needed. Time has its windows, which are
-    short where a mode grows, and high dimension has formulas."""
+    """Constraints that show the operator, or none. Time and high dimension have formulas for that."""
     problem, rng = task.problem, np.random.default_rng(task.run.seed)
     if problem.setting.timed or problem.setting.is_high or is_plain_diffusion(problem):
         return []

@@ -15,7 +15,7 @@ from pinnwright.cells.fit import CellFit
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.terrain import Terrain
-from pinnwright.verification.cell_estimate import LEAST_ALIGNMENT, CellEstimate
+from pinnwright.verification.cell_estimate import CAUTIOUS, CellEstimate
 
 
 class Policy(NamedTuple):
@@ -75,7 +75,7 @@ def split_further(
     if LEAST_GAIN * min(worst_cases[-patience:]) > min(worst_cases[:-patience], default=np.inf):
         return Stop("rounding" if is_small else "stall")
 
-    wanted = SPARE * goal / min(found.alignment, EXPECTED_ALIGNMENT)
+    wanted = SPARE * goal / np.clip(found.alignment, CAUTIOUS, EXPECTED_ALIGNMENT)
     left = np.clip(wanted, found.worst / policy.aim, found.worst / policy.least_aim)
     blame = np.nan_to_num(_blame(fit, found.shares), nan=np.inf)
     order = np.argsort(blame)
@@ -83,7 +83,7 @@ def split_further(
     leading = {fit.carved.cells[i].tile: i for i in marked.tolist()}  # each tile's worst cell comes last
     changes = {}
     for tile, i in leading.items():
-        if found.worst < LEAST_ALIGNMENT * goal:  # the fit is good, and only needs another to agree with it
+        if found.worst < CAUTIOUS * goal:  # the fit is good, and only needs another to agree with it
             changes[tile] = [_raised(tile, 1, policy)]
         else:
             gain = blame[i] * np.sqrt(len(marked)) / min(wanted, left)

@@ -24,7 +24,9 @@ from pinnwright.units.offers import offer
 from pinnwright.units.peaks import feature_foci
 from pinnwright.verification.estimate import Estimate
 
-Reason = Literal["", "time", "interrupt", "stall", "rounding", "size", "slow", "cells", "memory", "too long"]
+Reason = Literal[
+    "", "time", "interrupt", "stall", "rounding", "size", "slow", "cells", "memory", "too long", "singular"
+]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 STOPS = {
@@ -36,6 +38,7 @@ STOPS = {
     "slow": "One network gained too slowly, and cells did no better in the time. Raise `max_seconds`, or loosen `tol`.",
     "cells": "The cells reached their limit in number. Loosen `tol`.",
     "memory": "A finer fit would not fit in this machine's memory. Loosen `tol`.",
+    "singular": "Change a coefficient, or fix a value on each part.",
     "": "",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
+from pinnwright.cells.blocks import HEAVY
 from pinnwright.cells.equations import Batch, batches
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Carved, System
@@ -19,8 +21,9 @@ from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.problem.terrain import Terrain
 
 PROBES = 8  # random functionals, whose adjoint solutions give each cell's influence to about a quarter
-ERROR_FIELDS = 7
+ERROR_FIELDS, LEAK_FIELDS = 7, 3
 SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
+HELD, HUGE = 0.3, 1e7  # the ridge also holds the idle functions of slivers, but those amplify nothing
 BESIDE = 1e-9
 FINER = 2  # more points along each line for a check, so that none of them was fitted
 
@@ -34,11 +37,17 @@ class CellFit:
     modes: Sequence[Array]  # the same in a basis that is orthonormal on the cell
     residuals: Array  # the norm of its weighted rows' residuals
     influence: Array  # the most error that a residual of norm 1 in its rows can cause
-    errors: Sequence[
-        Array
-    ]  # (k, m): what random residuals cause, if each row's is as large as its cell's norm
+    errors: Sequence[Array]  # (k, m): what random residuals cause, each row's as large as its cell's norm
+    leaks: Sequence[Array]  # the same, if each mean is missed by that much
     stiffness: Array  # the square of a function's weighted rows, over that of its modes
     joins: Array  # (k, 2): each pair of cells that are joined, both ways round
+    held: float = 0.0  # the part of the influence, in norm, that is the ridge's
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether only the ridge keeps some function from being added freely."""
+        influence = np.linalg.norm(self.influence)
+        return bool(self.held > HELD * influence and influence * np.sqrt(self.stiffness.min()) > HUGE)
 
     @cached_property
     def atlas(self) -> Atlas:
@@ -113,13 +122,14 @@ def solved(
     residuals = np.array([np.sqrt(miss @ miss) for miss in misses])
 
     volume, sides = sum(cell.rule.weights.sum() for cell in carved.cells), []
-    for (leaf, is_soft, inside, _), residual in zip(rows, residuals, strict=True):
+    for (leaf, is_soft, inside, _, _), residual in zip(rows, residuals, strict=True):
         mass = inside.mass
-        side = np.zeros((leaf.own + len(leaf.kept), PROBES + ERROR_FIELDS))
+        side = np.zeros((leaf.own + len(leaf.kept), PROBES + ERROR_FIELDS + LEAK_FIELDS))
         side[: leaf.own, :PROBES] = (
             mass.T @ rng.standard_normal((len(mass), PROBES)) / np.sqrt(PROBES * volume)
         )
-        noise = rng.standard_normal((len(is_soft), ERROR_FIELDS)) * (residual * is_soft)[:, None]
+        sizes = np.repeat([is_soft, HEAVY * ~is_soft], [ERROR_FIELDS, LEAK_FIELDS], axis=0).T
+        noise = residual * sizes * rng.standard_normal(sizes.shape)
         side[:, PROBES:] = leaf.transposed_times(noise)
         sides.append(side)
     responses = factor.solve_normal(sides)
@@ -134,10 +144,25 @@ def solved(
         np.array(
             [np.linalg.norm(own.leaf.times(x[:, :PROBES])) for own, x in zip(rows, responses, strict=True)]
         ),
-        [x[: own.leaf.own, PROBES:].T.copy() for own, x in zip(rows, responses, strict=True)],
+        [x[: own.leaf.own, PROBES:-LEAK_FIELDS].T.copy() for own, x in zip(rows, responses, strict=True)],
+        [x[: own.leaf.own, -LEAK_FIELDS:].T.copy() for own, x in zip(rows, responses, strict=True)],
         np.array([own.inside.stiffness for own in rows]),
         np.array(sorted(joins), int).reshape(-1, 2),
+        math.hypot(
+            *(
+                np.linalg.norm(r.ridge * x[: r.leaf.own, :PROBES].T)
+                for r, x in zip(rows, responses, strict=True)
+            )
+        ),
     )
+
+
+def _missed_means(constraint: Constraint, miss: Array, owners: Array) -> float:
+    """The sum over the sites of the square of the weighted residuals' part along their mean."""
+    is_used = constraint.weight > 0
+    mean = constraint.measure[is_used] / constraint.weight[is_used]
+    along, lengths = (np.bincount(owners[is_used], mean * part) for part in (miss[is_used], mean))
+    return float(np.sum(along**2 / (lengths + 1e-300)))
 
 
 def _in_users_measure(constraint: Constraint, batch: Batch, terrain: Terrain) -> Constraint:
@@ -152,6 +177,7 @@ def _in_users_measure(constraint: Constraint, batch: Batch, terrain: Terrain) ->
 
 class CellCheck(NamedTuple):
     residuals: Array  # (cells,)
+    leak: float  # what the finer rules find that the means miss, over the residual
     constraints: list[Constraint]  # the equation, the conditions and the interfaces, each at its cells
     stray: Array  # points at which a cell is not of its own material: a seam was missed
     across: Array  # (2, n, d): points just either side of the interfaces between materials
@@ -162,7 +188,7 @@ def checked(fit: CellFit) -> CellCheck:
     carved, terrain = fit.carved, fit.carved.terrain
     numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
-    across = [np.zeros((2, 0, len(terrain.low)))]
+    across, leak = [np.zeros((2, 0, len(terrain.low)))], 0.0
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
         for batch in batches(terrain.problem, [site for _, site in found]):
             constraints, sites, owners, _ = batch
@@ -181,6 +207,8 @@ def checked(fit: CellFit) -> CellCheck:
                     squares += np.bincount(
                         own, np.where(constraint.weight > 0, miss / len(cells), 0) ** 2, len(squares)
                     )
+                if constraint.kind in ("interior", "flux"):
+                    leak += _missed_means(constraint, miss, owners)
                 is_outer = len(cells) == 1 or materials[cells[0]] != materials[cells[1]]
                 if (wanted := is_outer & (constraint.weight > 0)).any():
                     kept.append(_in_users_measure(replace(constraint, terms=terms), batch, terrain)[wanted])
@@ -188,4 +216,5 @@ def checked(fit: CellFit) -> CellCheck:
                     stray.append(
                         constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]
                     )
-    return CellCheck(np.sqrt(squares), kept, np.concatenate(stray), np.concatenate(across, axis=1))
+    share = float(np.sqrt(leak) / (np.linalg.norm(fit.residuals) or np.inf))
+    return CellCheck(np.sqrt(squares), share, kept, np.concatenate(stray), np.concatenate(across, axis=1))

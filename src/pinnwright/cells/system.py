@@ -79,9 +79,10 @@ def carved_tiles(
 
 class CellRows(NamedTuple):
     leaf: Leaf
-    is_soft: Array  # for each of its rows: neither a mean nor the ridge
+    is_soft: Array  # for each of its rows, whether it is not a mean
     inside: Block  # the equation's
     blocks: Sequence[Block]
+    ridge: Array  # its diagonal
 
 
 class System:
@@ -165,9 +166,8 @@ class System:
         soft = np.concatenate([block.rows[block.heavy :] for block in own])
         squares = (soft**2).sum(axis=0) + sum((block.rows[1:] ** 2).sum(axis=0) for block in joins)
         norms = np.sqrt(squares)
-        ridge = np.diag(RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140))
-        ridge[-1, -1] = 0
-        upper = lapack.dtpqrt(0, min(16, size), ridge, soft)[0]
+        diagonal = RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
+        upper = lapack.dtpqrt(0, min(16, size), np.diag(np.append(diagonal, 0)), soft)[0]
         means = [block.rows[:1] for block in own if block.heavy]
         matrix = np.concatenate([upper, *means, *(block.rows for block in joins)])
         is_soft = np.ones(len(matrix), bool)
@@ -175,4 +175,4 @@ class System:
         is_soft[size + 1 : size + 1 + len(means)] = is_soft[firsts] = False
         names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
         inside = next(block for block in own if block.mass is not None)
-        return CellRows(Leaf(matrix, names), is_soft, inside, blocks)
+        return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)

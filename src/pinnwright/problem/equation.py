@@ -91,9 +91,12 @@ class Equation:
 
     @cached_property
     def growth(self) -> float:
-        """The fastest rate, in unit time, at which the term with no derivative makes a solution grow."""
-        rates = -zeroth_order(self._survey) / self.leading_in_time(self._survey)
-        return float(np.nanmax(rates, initial=0.0)) ** (1 / self.time_order)
+        """The fastest rate, in unit time, at which the lower terms make a solution grow."""
+        leading = self.leading_in_time(self._survey)
+        rate = float(np.nanmax(-zeroth_order(self._survey) / leading, initial=0.0)) ** (1 / self.time_order)
+        if self.time_order == 2:  # damping of the wrong sign feeds a wave too
+            rate += float(np.nanmax(-first_order(self._survey)[:, -1] / leading, initial=0.0))
+        return rate
 
     @cached_property
     def type(self) -> Type:

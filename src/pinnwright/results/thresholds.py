@@ -10,7 +10,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.patches import Placed
-from pinnwright.geometry.surfaces import BOX_SAMPLES, Surface, grid
+from pinnwright.geometry.surfaces import Surface, grid
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
@@ -20,6 +20,7 @@ from pinnwright.results.pieces import Effort, Piece
 from pinnwright.results.variants import ANSWER, Variants
 
 DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8
+SAMPLES = {1: 65, 2: 15, 3: 7}  # along each axis of a box, by dimension; fewer let short waves pass for flat
 MOST_SPLITS = {1: 400, 2: 150, 3: 30}  # by dimension, in the search for parts that lie between samples
 FINEST = 1e-7  # of a box in that search: a peak's top is flat to rounding on a smaller one
 # By dimension. Each further one makes a cut rule some ten times dearer, so fewer digits are sought.
@@ -51,8 +52,8 @@ class Threshold(Surface):
 
     def may_hide_in(self, low: Array, high: Array) -> bool:
         """Whether a piece of it may lie between a box's samples: the level nears zero where it is not monotone."""
-        dim, inset = np.count_nonzero(high > low), INSET * (high - low)
-        values = self.values(grid(low + inset, high - inset, BOX_SAMPLES)).reshape((BOX_SAMPLES,) * dim)
+        dim, inset = int(np.count_nonzero(high > low)), INSET * (high - low)
+        values = self.values(grid(low + inset, high - inset, SAMPLES[dim])).reshape((SAMPLES[dim],) * dim)
         steps = [np.diff(values, axis=axis) for axis in range(dim)]
         bends = [np.abs(np.diff(step, axis=axis)).max() for axis, step in enumerate(steps)]
         is_monotone = any(max(s.min(), -s.max()) > DIP * bend for s, bend in zip(steps, bends, strict=True))

@@ -121,6 +121,7 @@ def _in_space(system: SlabSystem, modes: Array, residuals: Residuals, worst: flo
         residuals=residuals.in_all,
         influence=system.influence * worst / (np.linalg.norm(system.influence * residuals.in_all) or 1.0),
         errors=(),
+        leaks=(),
         stiffness=volumes / inside.sums(inside.weight**2)[:, 0],
         joins=mesh.joins,
     )

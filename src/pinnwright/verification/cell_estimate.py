@@ -21,7 +21,9 @@ from pinnwright.verification.estimate import TERM_ROUNDING, UNSETTLED, VALUE_ROU
 
 CLEARLY = 3.0  # the fall in the worst case that makes one fit the reference for another
 SAFETY = 3.0  # on the alignment that was measured, since the next fit's may be larger
-LEAST_ALIGNMENT = 0.02  # the estimate is never under this share of the worst case
+LEAST_ALIGNMENT = 0.002  # the estimate is never under this share of the worst case
+CAUTIOUS = 0.02  # and the loop counts on no less, since the bars do not narrow with the alignment
+WAVE_ALIGNMENT = 0.5  # a wave carries each cell's error on undamped, and two fits may share the largest
 AGREEING = 2.0  # the influence is believed once it grows by less than this from one fit to the next
 BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
 LEAST_BAR = (
@@ -53,7 +55,8 @@ class CellEstimate:
 
     @property
     def error(self) -> float:
-        return self.alignment * self.worst
+        """As the loop takes it."""
+        return max(self.alignment, CAUTIOUS) * self.worst
 
     @property
     def amplification(self) -> float:
@@ -85,7 +88,9 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
         apart = max((_distance(fit, other.fit) for other in others[-2:]), default=0.0)
         return replace(found, alignment=max(shares.sum(), SAFETY * apart) / found.worst)
     reference = replace(min(worse, key=lambda other: other.worst), check=None, reference=None)
-    alignment = max(SAFETY * _distance(fit, reference.fit) / reference.worst, LEAST_ALIGNMENT)
+    terrain = fit.carved.terrain
+    least = WAVE_ALIGNMENT if terrain.timed and terrain.problem.carries_waves else LEAST_ALIGNMENT
+    alignment = max(SAFETY * _distance(fit, reference.fit) / reference.worst, least)
     return replace(found, alignment=alignment, reference=reference)
 
 
@@ -104,7 +109,8 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
         )
     fresh = found.worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     factor, bundle, start = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, [], 0
-    for cell, coefficients, errors in zip(cells, fit.coefficients, fit.errors, strict=True):
+    leak = doubt * BAR_SAFETY * (found.check.leak if found.check else 0.0)
+    for cell, coefficients, errors, leaks in zip(cells, fit.coefficients, fit.errors, fit.leaks, strict=True):
         change, (points, weights) = np.zeros(cell.size), cell.rule
         if changes is not None:
             values, root = cell.apply(points, [VALUE])[0].T, np.sqrt(weights)
@@ -113,13 +119,20 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
                 values * root[:, None], target, cond=1e-7, lapack_driver="gelsy", check_finite=False
             )[0]
         rounding = TERM_ROUNDING * coefficients * rng.standard_normal(errors.shape)
-        bundle.append(np.vstack([factor * errors + rounding, doubt * np.sqrt(ERROR_FIELDS + 1) * change]))
+        bundle.append(
+            np.vstack(
+                [
+                    factor * errors + leak * np.resize(leaks, errors.shape) + rounding,
+                    doubt * np.sqrt(ERROR_FIELDS + 1) * change,
+                ]
+            )
+        )
         start += len(points)
     spread = Mosaic.of(fit.atlas, cells, bundle)
     if fit.carved.terrain.problem.floats:
         spread = spread.plus(-fit.mean(spread))
     floor = (fit.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
-    return Errors(doubt * found.error + floor, spread.plus(floor), 0.0)
+    return Errors(doubt * found.alignment * found.worst + floor, spread.plus(floor), 0.0)
 
 
 def cell_basis(found: CellEstimate) -> str:

@@ -24,8 +24,10 @@ from pinnwright.verification.spectrum import can_resonate, least_amplification
 UNCHECKED = 1.2  # a fresh residual is about this many times the training one
 OVERFIT = 3.0  # one that is this many times larger shows that the fit had too few points
 CLEARLY = 4.0  # the fall in the residual that makes one fit the reference for another, and the safety factor
-LEAST_ALIGNMENT = 0.125  # the estimate is never under this share of the worst case
+LEAST_ALIGNMENT = 0.02  # the estimate is never under this share of the worst case
+CAUTIOUS = 0.125  # and the loop counts on no less, since the bars do not narrow with the alignment
 AGREEING = 1.6  # the amplification is believed once it grows by less than this from one fit to the next
+NEARLY_SINGULAR = 3e9  # an amplification that rounding alone may be keeping finite
 UNSETTLED = 10.0  # the estimate's extra factor when fitting ended before that
 STANDARD_ERRORS = 2.0  # of the sampled residual, added to it in high dimension, where its tails are long
 DATA_ALONE = (
@@ -55,8 +57,9 @@ class Estimate:
 
     @property
     def error(self) -> float:
-        """What this fit's own residual causes."""
-        return self.alignment * self.amplification * self.residual if self.residual < np.inf else np.inf
+        """What the loop takes this fit's own residual to cause."""
+        alignment = max(self.alignment, CAUTIOUS)
+        return alignment * self.amplification * self.residual if self.residual < np.inf else np.inf
 
     @property
     def may_be_imbalanced(self) -> bool:
@@ -156,7 +159,9 @@ def errors_of(
     weight = np.sqrt(2 * windows_before + 1) * found.amplification / fit.gains[-1]
     spread = BAR_SAFETY * residual * weight * fit.unit_errors
     if windows_before:
-        error += loosest * check.mean_square(fit.space.field(fit.inherited)) ** 0.5 / BAR_SAFETY
+        error += (
+            max(loosest, CAUTIOUS) * check.mean_square(fit.space.field(fit.inherited)) ** 0.5 / BAR_SAFETY
+        )
         spread += fit.inherited
     floor = (fit.problem.frame.grain + VALUE_ROUNDING) * check.size + offset
     spread += TERM_ROUNDING * fit.coefficients * rng.standard_normal(spread.shape)
@@ -201,6 +206,8 @@ def _pointwise(found: Estimate, check: Check) -> float:
 
 
 def doubts_of(found: Estimate) -> tuple[str, ...]:
+    if found.amplification > NEARLY_SINGULAR:
+        return ("With zero data the problem nearly has a solution of its own, so it may have none or many.",)
     if found.least_amplification < np.inf:
         return ()
     text = quote(found.fit.problem.equation.text)

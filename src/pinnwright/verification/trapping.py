@@ -1,4 +1,4 @@
-"""Whether a steady problem may have an amplified mode that only its probe would show."""
+"""Whether a problem may have an amplified mode that only its probe would show."""
 
 import contextlib
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
@@ -16,6 +17,7 @@ from pinnwright.verification.bounds.comparison import find_comparison
 from pinnwright.verification.bounds.defects import Defects, NoBound
 
 GENTLE = 2.0  # the Péclet number over half the domain up to which a drift holds nothing in for long
+SURVEY = 100  # points
 TANGENT = 1e-9  # a sine that is zero but for rounding
 GRAZING = 0.2  # the sine of its angle; sample points come this near to where a derivative is tangent
 
@@ -53,6 +55,24 @@ def _feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) 
         if (outward * zeroth_order(constraint.terms[0]) < 0).any():
             return True
     return False
+
+
+def growth_at_the_boundary(problem: Problem) -> float:
+    """About the fastest rate, in unit time, at which a Robin term of the wrong sign makes a solution grow."""
+    equation, fastest = problem.equation, 0.0
+    if all(len(condition.form.coefficients) < 2 for condition in problem.boundary.conditions):
+        return 0.0
+    for constraint in _fluxes(spread_evenly(problem, SURVEY, np.random.default_rng(0))):
+        rows, normals = constraint.terms[0], np.pad(np.asarray(constraint.normals), ((0, 0), (0, 1)))
+        operator, scale = equation.form.user_rows(rows.points)[0], problem.frame.scale
+        with np.errstate(all="ignore"):
+            steepness = (-zeroth_order(rows) / (first_order(rows) * scale * normals).sum(axis=1)).clip(0)
+            spread = np.abs(
+                (operator.conormal(normals) * normals).sum(axis=1) / equation.leading_in_time(operator)
+            )
+            rates = spread * steepness * (steepness + np.sum(1 / scale[:-1]))
+        fastest = max(fastest, np.nanmax(np.nan_to_num(rates, posinf=0), initial=0.0))
+    return float(fastest ** (1 / equation.time_order) * abs(problem.frame.scale[-1]))
 
 
 def is_oblique(problem: Problem, constraints: Sequence[Constraint]) -> bool:

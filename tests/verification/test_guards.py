@@ -1,0 +1,110 @@
+"""The balance, the offset, interval ranges over the data, and modes that the conditions leave free or feed."""
+
+import numpy as np
+import pytest
+from scipy.integrate import quad
+
+import pinnwright as pw
+from pinnwright.adaptive import handover
+
+pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
+
+
+@pytest.fixture(params=["network", "cells"])
+def either(request, monkeypatch):
+    if request.param == "cells":
+        monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
+
+
+def test_the_report_has_the_balance_of_each_material(either, tmp_path):
+    problem = pw.Problem(
+        "-div(where(x < 0.02, 5, 50)*grad(u)) = where(x < 0.02, 1e6, 0)",
+        "box(x=[0, 0.05], y=[0, 0.01])",
+        ["5*dn(u) = 3000 on x == 0", "u = 20 on x == 0.05", "dn(u) = 0 elsewhere"],
+    )
+    solution = pw.solve(problem)
+    heated, passive = sorted(solution.report.balance, key=lambda part: part.place["x"])
+    assert (heated.source, heated.inflow, heated.outflow) == pytest.approx((200, 30, 230), rel=0.01)
+    assert (passive.source, passive.inflow, passive.outflow) == pytest.approx((0, 230, 230), rel=0.01)
+    assert max(abs(heated.imbalance), abs(passive.imbalance)) < 1e-4
+    solution.save(tmp_path / "wall.npz")
+    assert pw.load(tmp_path / "wall.npz").report.balance == solution.report.balance
+    assert "busiest of 2 parts" in " ".join(str(solution.report).split())
+
+
+@pytest.mark.parametrize(("offset", "is_noted"), [(300, True), (0, False)])
+def test_a_small_variation_on_a_large_offset_is_noted(offset, is_noted):
+    report = pw.solve(pw.Problem("-u_xx = 1", "box(x=[0, 1])", [f"u = {offset}"])).report
+    assert any("measured against the offset" in note for note in report.notes) == is_noted
+
+
+def test_a_peak_that_no_single_function_shows_is_found_and_followed():
+    text = "((((((1 - (x - 0.3137)^2)^10)^10)^10)^10)^10)^10"
+    report = pw.solve(
+        pw.Problem(f"-u_xx = 1 + 100*{text}", "box(x=[0, 1])", ["u = 0"], ask={"a": "u(0.5)"})
+    ).report
+    heat = quad(lambda s: (1 - s * s) ** 1e6, -0.01, 0.01, epsabs=1e-13)[0]
+    assert report.verdict == "solved"
+    assert (
+        abs(report.answers["a"].value - 0.125 - 100 * heat * 0.3137 / 2) <= report.answers["a"].error + 1e-10
+    )
+
+
+def test_a_spike_among_scattered_rows_is_not_lost(tmp_path):
+    ring = 0.43 + 0.61j + 2e-4 * np.exp(2j * np.pi * np.arange(6) / 6)
+    rows = [
+        (0, 0, 1),
+        (1, 0, 1),
+        (0, 1, 1),
+        (1, 1, 1),
+        *((z.real, z.imag, 1) for z in ring),
+        (0.43, 0.61, 1e6),
+    ]
+    np.savetxt(tmp_path / "q.csv", rows, delimiter=",")
+    problem = pw.Problem(
+        "-laplace(u) = q(x, y)",
+        "box(x=[0, 1], y=[0, 1])",
+        ["u = 0"],
+        let={"q": "table('q.csv')"},
+        folder=tmp_path,
+    )
+    solution = pw.solve(problem, tol=1e-3, max_seconds=3)
+    assert solution.report.verdict != "solved" or solution([0.5, 0.5]) > 0.0737 + 0.005
+
+
+@pytest.mark.parametrize("source", [1e-5, 0.3, 0])
+def test_a_separate_part_that_nothing_holds_is_never_solved(either, source):
+    problem = pw.Problem(
+        f"u_xx = where(x > 1.1, {source}, 1)",
+        "box(x=[-1, 1]) | box(x=[1.4, 1.55])",
+        ["u = 0 on x < 1.1", "dn(u) = 0 elsewhere"],
+    )
+    report = pw.solve(problem, tol=1e-3).report
+    assert report.verdict != "solved" and "separate part" in report.message
+
+
+def test_a_mode_that_a_condition_feeds_is_followed_as_it_grows():
+    rate, k, wave = 0.047, 15.0, np.pi
+    for _ in range(60):
+        wave = np.pi - np.arctan(k * np.tanh(k) / wave)
+    exact = f"cos({wave}*x)*exp(-{rate * wave**2}*t) + 4e-7*cosh({k}*x)/cosh({k})*exp({rate * k**2}*t)"
+    conditions = ["u = g on t == 0", f"dn(u) = {k * np.tanh(k)}*u"]
+    problem = pw.Problem(
+        f"u_t = {rate}*u_xx", "box(x=[-1, 1])", conditions, time=[0, 1], let={"g": exact}, exact="g"
+    )
+    report = pw.solve(problem, tol=4e-5).report
+    assert report.verdict == "solved" and report.true_error < report.error_estimate + 1e-10
+
+
+def test_in_the_plane_such_a_condition_is_named():
+    problem = pw.Problem(
+        "u_t = laplace(u)", "ball([0, 0], 1)", ["u = 1 on t == 0", "dn(u) = 3*u"], time=[0, 1]
+    )
+    report = pw.solve(problem, tol=0.01, max_seconds=1).report
+    assert report.verdict == "inaccurate" and "feeds the solution" in report.message
+
+
+def test_a_threshold_is_found_in_every_one_of_many_waves():
+    problem = pw.Problem("-u_xx = (40*pi)^2*sin(40*pi*x)", "box(x=[0, 1])", ["u = 0"])
+    answer = pw.solve(problem).ask("integral(where(u > 0.9, 1, 0))")
+    assert abs(answer.value - np.arccos(0.9) / np.pi) <= answer.error < 1e-4
