@@ -20,7 +20,7 @@ from pinnwright.problem.probe import probe_of
 from pinnwright.problem.rows import Constraint
 from pinnwright.units.family import Stage
 from pinnwright.verification.trapping import (
-    growth_at_the_boundary,
+    hidden_growth_rate,
     is_plain_diffusion,
     may_hide_a_mode,
     turning_conditions,
@@ -30,9 +30,9 @@ PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unle
 PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
 SURVEY = 1000  # points, where a network's own are not drawn
 HARMLESS_GROWTH = 1.5  # e-foldings in the whole span, which the estimate's margin covers
-FED_AT_THE_BOUNDARY = (
-    "A condition feeds the solution in proportion to its value, so a small error at the boundary may grow greatly. "
-    "Check that condition's signs, or shorten the span."
+FED = (
+    "A condition or the damping feeds the solution, so an error too small to see may grow greatly. "
+    "Check their signs, or shorten the span."
 )
 TURNING = (
     "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
@@ -53,9 +53,9 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
         return with_doubts(solve_on_either(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
-    grows = task.problem.setting.timed and growth_at_the_boundary(task.problem) > HARMLESS_GROWTH
+    grows = task.problem.setting.timed and hidden_growth_rate(task.problem) > HARMLESS_GROWTH
     if grows and task.problem.setting.space_dim > 1:
-        return with_doubts(solve_resolved(task, plan, watch, watch_and_keep), [FED_AT_THE_BOUNDARY])
+        return with_doubts(solve_resolved(task, plan, watch, watch_and_keep), [FED])
     if not (grows or (constraints and may_hide_a_mode(task.problem, constraints))):
         return solve_resolved(task, plan, watch, watch_and_keep)
     plans: list[Levels | Tiling] = []

@@ -94,9 +94,15 @@ class Equation:
         """The fastest rate, in unit time, at which the lower terms make a solution grow."""
         leading = self.leading_in_time(self._survey)
         rate = float(np.nanmax(-zeroth_order(self._survey) / leading, initial=0.0)) ** (1 / self.time_order)
-        if self.time_order == 2:  # damping of the wrong sign feeds a wave too
-            rate += float(np.nanmax(-first_order(self._survey)[:, -1] / leading, initial=0.0))
-        return rate
+        return rate + self.antidamping
+
+    @cached_property
+    def antidamping(self) -> float:
+        """The same for damping of the wrong sign, which feeds waves of every length."""
+        if self.time_order < 2:
+            return 0.0
+        rates = -first_order(self._survey)[:, -1] / self.leading_in_time(self._survey)
+        return float(np.nanmax(rates, initial=0.0)) / 2
 
     @cached_property
     def type(self) -> Type:

@@ -23,12 +23,8 @@ from pinnwright.tables import Table
 MOST_AXES = 4  # of one function; in more, `verification/extremes.py` climbs to its peaks
 OPAQUE = frozenset({"u", "normal", "call", "level", "where"})  # nothing is known of these, or seams part them
 MANY_FACTORS = 4  # a product of fewer, each of which is explained, hides nothing
-FIRST_BOXES = {
-    1: 16,
-    2: 4,
-    3: 2,
-    4: 2,
-}  # along each axis; the points of any fit are denser than their samples
+FIRST_BOXES = {1: 16, 2: 4, 3: 2, 4: 2}  # along each axis
+SHARP = 0.9  # of a function's largest value: a first box in which it varies by more has met a peak by chance
 OVERESTIMATE = 2.0  # of the samples' spread, by which a range may pass them: it counts each occurrence apart
 LOCAL_SHARE = 0.5  # of their size, the same for a function that does not level off
 NEGLIGIBLE = 1e-12  # of a function's largest value
@@ -95,14 +91,14 @@ def _bisected(functions: list[Node], frame: Frame, low: Array, high: Array) -> W
             is_unexplained = (
                 is_wanted & (excess > allowed) & (np.isfinite(excess) | np.isfinite(most - least))
             )
-        if depth:
-            function, box = np.nonzero(is_wanted & ~is_unexplained & (size > NEGLIGIBLE * largest))
-            own = np.nan_to_num(samples[function, box], posinf=0, neginf=0)
-            found.append(points[box, np.abs(own - np.median(own, axis=1, keepdims=True)).argmax(axis=1)])
+        is_sharp = size > NEGLIGIBLE * largest if depth else most - least > SHARP * largest
+        function, box = np.nonzero(is_wanted & ~is_unexplained & is_sharp)
+        own = np.nan_to_num(samples[function, box], posinf=0, neginf=0)
+        found.append(points[box, np.abs(own - np.median(own, axis=1, keepdims=True)).argmax(axis=1)])
         kept = is_unexplained.any(axis=0)
         if not 0 < kept.sum() <= MOST_BOXES:
             is_open = is_unexplained & np.isfinite(excess) & (excess > TOWERING * largest)
-            return Witnesses(_thinned([low[None][:0], *found]), not is_open.any())
+            return Witnesses(_thinned(found), not is_open.any())
         axis = axes[depth % len(axes)]
         width = np.where(np.arange(len(low)) == axis, width / 2, width)
         lows = np.concatenate([lows[kept], lows[kept] + width * np.eye(len(low))[axis]])

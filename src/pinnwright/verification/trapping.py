@@ -57,11 +57,12 @@ def _feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) 
     return False
 
 
-def growth_at_the_boundary(problem: Problem) -> float:
-    """About the fastest rate, in unit time, at which a Robin term of the wrong sign makes a solution grow."""
+def hidden_growth_rate(problem: Problem) -> float:
+    """About the fastest rate, in unit time, at which a Robin term or damping of the wrong sign makes a mode
+    grow. Unlike those that a reaction feeds, it may be far narrower than the solution."""
     equation, fastest = problem.equation, 0.0
     if all(len(condition.form.coefficients) < 2 for condition in problem.boundary.conditions):
-        return 0.0
+        return equation.antidamping
     for constraint in _fluxes(spread_evenly(problem, SURVEY, np.random.default_rng(0))):
         rows, normals = constraint.terms[0], np.pad(np.asarray(constraint.normals), ((0, 0), (0, 1)))
         operator, scale = equation.form.user_rows(rows.points)[0], problem.frame.scale
@@ -72,7 +73,7 @@ def growth_at_the_boundary(problem: Problem) -> float:
             )
             rates = spread * steepness * (steepness + np.sum(1 / scale[:-1]))
         fastest = max(fastest, np.nanmax(np.nan_to_num(rates, posinf=0), initial=0.0))
-    return float(fastest ** (1 / equation.time_order) * abs(problem.frame.scale[-1]))
+    return equation.antidamping + float(fastest ** (1 / equation.time_order) * abs(problem.frame.scale[-1]))
 
 
 def is_oblique(problem: Problem, constraints: Sequence[Constraint]) -> bool:
