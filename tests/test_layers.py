@@ -26,6 +26,7 @@ LAYERS = [
     *(
         "cells",
         "slabs",
+        "newton",
         "verification",
         "contract",
         "training",

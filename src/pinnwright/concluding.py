@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.contract import Result
-from pinnwright.discrete.fields import Unfitted
+from pinnwright.discrete.fields import Unfitted, Unknowns
 from pinnwright.errors import quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.linalg.team import now
@@ -65,13 +65,13 @@ def concluded(
     uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
     answers, late = _answers(problem, field, uncertainty, stages)
     notes = [*problem.setting.scope.notes, *problem.notes]
-    if problem.unresolved and not evidence.follows_seams and "delta" not in problem.equation.node.ops:
+    if not evidence.follows_seams and problem.unresolved and "delta" not in problem.equation.node.ops:
         notes.append(problem.unresolved)
     notes += () if report.verdict == "inconsistent" else fit.notes
     report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
     with stages.within_time():
-        notes += _offset_note(evidence)
-        if _has_balance(problem) and name != "verify":
+        notes += _offset_note(evidence) if evidence.checks else []
+        if evidence.checks and _has_balance(problem) and name != "verify":
             with np.errstate(all="ignore"):
                 report = replace(report, balance=balance_of(problem, evidence.checks[0]))
         if problem.exact is not None:
@@ -82,17 +82,19 @@ def concluded(
     return Solution(problem.setting, field, uncertainty, report, fit.history, problem)
 
 
-def unfitted(problem: Problem, name: str, tol: float) -> Solution:
-    cause = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
+def unfitted(problem: Problem, name: str, tol: float, cause: str) -> Solution:
     message = " ".join([*problem.doubts, cause])
     answers = dict.fromkeys(problem.questions, Answer(None, None))
     report = Report(
         "inaccurate", message, None, tol, answers=answers, method={"name": name}, title=problem.spec.title
     )
-    return Solution(problem.setting, Unfitted(), None, report, {}, problem)
+    field = Unknowns((Unfitted(),) * problem.setting.count) if problem.setting.count > 1 else Unfitted()
+    return Solution(problem.setting, field, None, report, {}, problem)
 
 
 def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages) -> Evidence:
+    if problem.coupled:
+        return evidence
     unseen: tuple[str, ...] = (UNAUDITED,)
     with stages.within_time(BRIEF):
         unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, field, evidence.checks)
@@ -128,6 +130,8 @@ def _with_bounds(
     why = "There was no time for them."
     if not trusted:
         why = "The residual does not control the error here."
+    elif problem.coupled:
+        why = "The inequalities are for one real linear equation of order two."
     elif problem.noisy_texts:
         why = "The data are noisy."
     elif evidence.follows_seams:

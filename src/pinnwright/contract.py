@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pinnwright.linalg.team import now
+from pinnwright.newton.sources import Source
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Evidence
@@ -35,6 +36,7 @@ class Run:
     progress: Callable[[str], None] = lambda line: None
     device: str = "auto"
     checkpoint: Keeper | None = None
+    start: Source | None = None  # for Newton's method
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
 
     @property

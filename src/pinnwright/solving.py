@@ -20,6 +20,7 @@ from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.linalg import team
 from pinnwright.linalg.team import agreed, now
 from pinnwright.linalg.threads import blas_threads
+from pinnwright.newton.jacobian import Diverged
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
@@ -41,6 +42,11 @@ REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
 # How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
 # the answers and the bounds. Both leave a margin under 1.2 times the limit plus 2 s.
 FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.5)
+NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
+NO_START = (
+    "Newton's method failed from its start, even for the least part of the load or of the span, so there are no "
+    "values. Give a `guess` at which every formula has a value."
+)
 
 
 def solve(
@@ -68,8 +74,9 @@ def solve(
         try:
             own = replace(run, deadline=started + share * (run.deadline - started))
             fit = fit_with(chosen, problem, own, checkpoint)
-        except clock.OutOfTime:
-            return _announced(unfitted(problem, chosen.name, run.tol), started, depth=3)
+        except (clock.OutOfTime, Diverged) as cause:
+            why = NO_TIME if isinstance(cause, clock.OutOfTime) else NO_START
+            return _announced(unfitted(problem, chosen.name, run.tol, why), started, depth=3)
         return _concluded(problem, fit, chosen.name, run, started, advice)
 
 

@@ -24,7 +24,7 @@ POINTS = np.random.default_rng(0).uniform(0.1, 0.9, (6, 3))
 
 
 def evaluated(text, points=POINTS, on_sphere=False, **let):
-    scope = Scope(let, "u", read=None)
+    scope = Scope(let, ["u"], read=None)
     scope.place(("x", "y", "z"), VectorCalculus(3, on_sphere), points)
     return values(scope.converted(text, scalar), points)
 

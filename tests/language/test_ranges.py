@@ -41,7 +41,7 @@ def grown(parts):
 
 
 def node(text):
-    scope = Scope({}, "u", read=None)
+    scope = Scope({}, ["u"], read=None)
     scope.place(("x", "y"), VectorCalculus(2, False), np.full((1, 2), 0.5))
     return scope.converted(text, scalar)
 

@@ -16,15 +16,15 @@ from pinnwright.slabs.fit import SlabFit
 WORTHWHILE = 0.85  # the share of the functions that may be left, if a factorisation is to be given up for it
 
 
-class _Samples(NamedTuple):
+class Samples(NamedTuple):
     """Of one material in a tile."""
 
     points: Array
     roots: Array  # of their shares of the domain
-    values: Array  # (n, orders)
+    values: Array  # (n, k)
 
 
-Held = tuple[Tile, dict[int, _Samples]]
+Held = tuple[Tile, dict[int, Samples]]
 
 
 def coarsened(fit: SlabFit, first: Sequence[Tile], allowed: float, step: int) -> tuple[Tile, ...]:
@@ -35,14 +35,23 @@ def coarsened(fit: SlabFit, first: Sequence[Tile], allowed: float, step: int) ->
     held: dict[str, Held] = {tile.path: (tile, {}) for tile in mesh.carved.tiles}
     for site, (table,) in mesh.fitted[0].stations:
         (cell,) = site.cells
-        own = _Samples(site.points, np.sqrt(site.weights / mesh.volume), table[:, 0] @ ends[mesh.spans[cell]])
+        own = Samples(site.points, np.sqrt(site.weights / mesh.volume), table[:, 0] @ ends[mesh.spans[cell]])
         held[cell.tile.path] = cell.tile, _joined(held[cell.tile.path][1], {cell.material: own})
 
-    found, roots = [], {tile.path for tile in first}
+    found = simplified(held, {tile.path for tile in first}, least_degree, allowed, step)
+    return tuple(found if _size(found) <= WORTHWHILE * _size(mesh.carved.tiles) else mesh.carved.tiles)
+
+
+def simplified(
+    held: dict[str, Held], roots: set[str], least_degree: int, allowed: float, step: int
+) -> list[Tile]:
+    """The tiles of `held`, which is by path and is used up. Those at the paths `roots` are not merged."""
+    found = []
     while held:
         path = max(held, key=len)
         tile, samples = held.pop(path)
-        twin = None if path in roots else held.get(path[:-1] + "10"[int(path[-1])])
+        other = path[:-1] + "10"[int(path[-1])] if path else ""
+        twin = None if path in roots or other in roots else held.get(other)
         if twin and _loss(whole := _merged(tile, twin[0]), both := _joined(samples, twin[1])) < allowed:
             del held[twin[0].path]
             held[whole.path] = whole, both
@@ -51,7 +60,7 @@ def coarsened(fit: SlabFit, first: Sequence[Tile], allowed: float, step: int) ->
         found.append(
             simpler if simpler.degree >= least_degree and _loss(simpler, samples) < allowed else tile
         )
-    return tuple(found if _size(found) <= WORTHWHILE * _size(mesh.carved.tiles) else mesh.carved.tiles)
+    return found
 
 
 def _size(tiles: Sequence[Tile]) -> int:
@@ -63,16 +72,16 @@ def _merged(one: Tile, other: Tile) -> Tile:
     return Tile(low, high, max(one.degree, other.degree), one.path[:-1], one.cuts[:-1])
 
 
-def _joined(one: dict[int, _Samples], other: dict[int, _Samples]) -> dict[int, _Samples]:
+def _joined(one: dict[int, Samples], other: dict[int, Samples]) -> dict[int, Samples]:
     parts = defaultdict(list)
     for material, samples in (*one.items(), *other.items()):
         parts[material].append(samples)
     return {
-        material: _Samples(*map(np.concatenate, zip(*own, strict=True))) for material, own in parts.items()
+        material: Samples(*map(np.concatenate, zip(*own, strict=True))) for material, own in parts.items()
     }
 
 
-def _loss(tile: Tile, materials: dict[int, _Samples]) -> float:
+def _loss(tile: Tile, materials: dict[int, Samples]) -> float:
     """What the tile's polynomials miss of the samples."""
     square = 0.0
     for points, roots, values in materials.values():

@@ -90,10 +90,7 @@ def solve_on_either(
     except TooIntricate:
         if problem.setting.timed:
             return network or on_network(can_hand_over=False)
-        raise ProblemError(
-            f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
-            f"{MOST_TILES[problem.setting.dim]:,} cells. Solve a part of it, or use a symmetry."
-        ) from None
+        raise too_intricate(problem) from None
     if cells is None:
         return network or on_network(can_hand_over=False)
     if (
@@ -101,6 +98,13 @@ def solve_on_either(
     ):  # the network may lack that very function
         return cells
     return min(filter(None, [cells, network]), key=_shortfall)
+
+
+def too_intricate(problem: Problem) -> ProblemError:
+    return ProblemError(
+        f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
+        f"{MOST_TILES[problem.setting.dim]:,} cells. Solve a part of it, or use a symmetry."
+    )
 
 
 def _on_cells(task: Task, plan: Plan | Tiling | None, watch: Watch, must_fit: bool) -> Result | None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from pinnwright.adaptive.task import Reason, Round, Stop, Watch
 from pinnwright.clock import OutOfTime, until
 from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.newton.jacobian import Diverged
 
 REASONS: dict[type[BaseException], Reason] = {
     OutOfTime: "time",
@@ -13,6 +14,7 @@ REASONS: dict[type[BaseException], Reason] = {
     KeyboardInterrupt: "interrupt",
     IllConditioned: "rounding",
     FloatingPointError: "rounding",
+    Diverged: "diverged",
 }
 
 

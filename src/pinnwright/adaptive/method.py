@@ -8,20 +8,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.adaptive.handover import reason_for_cells
+from pinnwright.adaptive.handover import reason_for_cells, too_intricate
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window
 from pinnwright.adaptive.network import NetworkSteps, first_plan
+from pinnwright.adaptive.newton_march import march_by_newton
+from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.noisy import noisy_result
+from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
-from pinnwright.adaptive.task import Round, Task
+from pinnwright.adaptive.task import Round, Task, Watch
+from pinnwright.adaptive.tiling import TooIntricate
+from pinnwright.clock import until
 from pinnwright.contract import Result, Run
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
 from pinnwright.units.family import Stage
 from pinnwright.units.offers import offer
+from pinnwright.verification.newton_estimate import NewtonEstimate
 from pinnwright.verification.slab_estimate import SlabEstimate
 
 MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
@@ -36,7 +42,9 @@ class Adaptive:
     def fit(self, problem: Problem, run: Run) -> Result:
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
-            if problem.noisy_texts:
+            if problem.coupled:
+                result = solve_coupled(problem, run, rng, history.add)
+            elif problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
                 result = noisy_result(
                     task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).last
@@ -47,6 +55,18 @@ class Adaptive:
                 result = solve_probed(task, plan, history.add, history.add_and_keep)
         fits = len(history.columns["units"])
         return replace(result, description=result.description | {"fits": fits}, history=history.columns)
+
+
+def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
+    """Raises Diverged if Newton's method gets nowhere."""
+    assert problem.coupled is not None
+    try:
+        with np.errstate(all="ignore"):
+            with until(run.cutoff):
+                ground = Ground(problem, run, rng)
+            return (settle_by_newton if problem.coupled.time is None else march_by_newton)(ground, watch)
+    except TooIntricate:
+        raise too_intricate(problem) from None
 
 
 class History:
@@ -65,6 +85,9 @@ class History:
         line = f"{units} basis functions, error about {found.error / size:.0e}"
         if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
+        elif isinstance(found, NewtonEstimate) and found.fit.mesher.problem.time is not None:
+            start = found.fit.cells.atlas.lows[:, -1].min()
+            line += f", at t = {found.fit.mesher.problem.frame.user_time(start):.4g}"
         elif isinstance(found, SlabEstimate):
             frame = found.fit.mesh.fitted[0].problem.frame
             line += f", at t = {frame.user_time(found.fit.span.start):.4g}"
@@ -77,6 +100,8 @@ class History:
 
 def explain(problem: Problem) -> list[str]:
     """The families of units that the default method starts with, and the reason for each."""
+    if problem.coupled:
+        return ["cells: one linear system" if problem.coupled.is_linear else "cells, with Newton's method"]
     if reason := reason_for_cells(problem):
         return [f"cells: {reason}"]
     window = (0.0, first_window(problem) if problem.setting.timed else 1.0)

@@ -1,7 +1,6 @@
 """The default method on a problem that one network cannot solve: the same loop, on a tree of cells."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.checks import across_jumps
 from pinnwright.verification.cell_estimate import (
-    CAUTIOUS,
     CellEstimate,
+    cautious,
     cell_basis,
     cell_errors,
     cell_estimate,
@@ -69,8 +68,7 @@ class CellSteps:
         last = rounds[-1].estimate
         plan, found = min(rounds, key=lambda kept: kept.estimate.worst * hidden_growth(kept.estimate, last))
         found = cell_estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
-        alignment = max(found.alignment, CAUTIOUS) * hidden_growth(found, last)
-        return Round(plan, replace(found, alignment=alignment))
+        return Round(plan, cautious(found, last))
 
 
 def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:

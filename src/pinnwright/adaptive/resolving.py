@@ -11,11 +11,9 @@ from pinnwright.adaptive.tiling import Tiling
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
 from pinnwright.linalg.team import now
-from pinnwright.verification.unresolved import Unresolved, unresolved_data
+from pinnwright.verification.unresolved import BRIEF, UNSEARCHED, Unresolved, unresolved_data
 
 MOST_REPEATS = 3  # each follows hundreds of places
-BRIEF = 0.2  # seconds that the search has however late it is
-UNSEARCHED = Unresolved("There was no time to search the data for narrow peaks.", None)
 
 
 def solve_resolved(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
@@ -41,7 +39,7 @@ def _searched(task: Task, result: Result) -> list[Unresolved]:
     assert result.evidence is not None
     with contextlib.suppress(OutOfTime, KeyboardInterrupt), until(max(task.run.cutoff, now() + BRIEF)):
         return list(unresolved_data(task.problem, result.field, result.evidence.checks))
-    return [UNSEARCHED]
+    return [Unresolved(UNSEARCHED, None)]
 
 
 def with_doubts(result: Result, doubts: Sequence[str], stopped: str = "") -> Result:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinnwright.adaptive.cornering import towards_corner
 from pinnwright.adaptive.sudden_start import towards_sudden_start
 from pinnwright.adaptive.task import Stop
 from pinnwright.adaptive.tiling import MOST_TILES, NARROWEST, Tiling
@@ -139,10 +140,15 @@ def _refined(
     has_corner = any(source.series.powers[:, 0].min() >= 0 for source in cell.sources)
     has_paid = residual * policy.paying < tile.before
     is_smooth = has_paid and (rate < policy.smooth or has_corner)
+    if not (is_smooth and tile.degree < policy.most_degree) and (
+        parts := towards_corner(tile, landmarks, gain)
+    ):
+        return parts
+    coefficients = fit.coefficients[index] * (1.0 if fit.factors is None else fit.factors[:, index, None])
     cuts = (
         []
         if is_smooth and tile.degree < policy.most_degree
-        else _cuts(cell, fit.coefficients[index], energy, fit.carved.terrain, policy)
+        else _cuts(cell, coefficients, energy, fit.carved.terrain, policy)
     )
     if not cuts:
         return [_raised(tile, 2 if is_far_off and not has_corner else 1, policy, residual)]

@@ -25,7 +25,18 @@ from pinnwright.units.peaks import feature_foci
 from pinnwright.verification.estimate import Estimate
 
 Reason = Literal[
-    "", "time", "interrupt", "stall", "rounding", "size", "slow", "cells", "memory", "too long", "singular"
+    "",
+    "time",
+    "interrupt",
+    "stall",
+    "rounding",
+    "size",
+    "slow",
+    "cells",
+    "memory",
+    "too long",
+    "singular",
+    "diverged",
 ]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
@@ -38,6 +49,7 @@ STOPS = {
     "slow": "One network gained too slowly, and cells did no better in the time. Raise `max_seconds`, or loosen `tol`.",
     "cells": "The cells reached their limit in number. Loosen `tol`.",
     "memory": "A finer fit would not fit in this machine's memory. Loosen `tol`.",
+    "diverged": "Newton's method failed beyond that. The solution may end or blow up there, or need a `guess`.",
     "singular": "Change a coefficient, or fix a value on each part.",
     "": "",
 }

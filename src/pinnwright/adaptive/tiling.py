@@ -54,7 +54,7 @@ class TooIntricate(Exception):
 def tiling_of_degree(
     terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature], degree: int
 ) -> Tiling:
-    return _tiling([Tile(terrain.low, terrain.high, degree)], terrain, landmarks, features)
+    return completed([Tile(terrain.low, terrain.high, degree)], terrain, landmarks, features)
 
 
 def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
@@ -63,21 +63,23 @@ def first_tiling(terrain: Terrain, landmarks: Landmarks, features: Sequence[Feat
         return tiling_of_degree(terrain, landmarks, features, FIRST_DEGREE[dim])
     # Time is split first, which keeps the factor's fronts short, into slabs in which a wave crosses about one tile.
     slabs = [Tile(terrain.low, terrain.high, WAVE_DEGREE[dim])]
-    tiles = _tiling(slabs, terrain, landmarks, features).tiles
+    tiles = completed(slabs, terrain, landmarks, features).tiles
     crossing = CROSSINGS * np.median([_lengths(terrain, tile)[:-1].min() for tile in tiles])
     while _lengths(terrain, slabs[0])[-1] > crossing and len(slabs) * len(tiles) < MOST_TILES[dim] / 20:
         slabs = [half for slab in slabs for half in slab.split(dim - 1, (slab.low[-1] + slab.high[-1]) / 2)]
-    return _tiling(slabs, terrain, landmarks, features)
+    return completed(slabs, terrain, landmarks, features)
 
 
-def _tiling(tiles: list[Tile], terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]) -> Tiling:
+def completed(
+    tiles: list[Tile], terrain: Terrain, landmarks: Landmarks, features: Sequence[Feature]
+) -> Tiling:
+    """The tiles, split further where that is needed."""
     dim = len(terrain.low)
     for axis in terrain.periodic:  # so that no cell is joined to itself
-        tiles = [
-            half
-            for tile in tiles
-            for half in tile.split(axis, _halving(tile, terrain.crossing(tile.low, tile.high), axis))
-        ]
+        whole = [tile for tile in tiles if tile.high[axis] - tile.low[axis] == 2]
+        tiles = [tile for tile in tiles if tile not in whole]
+        for tile in whole:
+            tiles += tile.split(axis, _halving(tile, terrain.crossing(tile.low, tile.high), axis))
     ends = np.reshape([junction.ends for junction in landmarks.junctions], (-1, 2, dim))
     is_strong = np.array([junction.is_strong for junction in landmarks.junctions], bool)
 

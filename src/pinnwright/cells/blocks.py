@@ -31,7 +31,7 @@ _serials = itertools.count(0, NAMES_PER_BLOCK)
 class Block(NamedTuple):
     cell: Cell
     rows: Array  # (n, m + 1), with the target last
-    heavy: bool  # whether the first row is a mean
+    heavy: int  # how many of the first rows are means; in a join, one
     shared: Array = None  # for a join, the name of the unknown that each row equals
     neighbour: Cell | None = None  # for a join
     mass: Array = None  # with the equation's block: R, where |R c|² integrates the square of a function
@@ -107,10 +107,10 @@ def blocks_of(batch: Batch) -> Iterator[tuple[Site, list[Block]]]:
         for k, constraint in enumerate(constraints):
             rows, mean = _weighted(constraint, own, [side[k] for side in applied])
             if len(site.cells) == 2:
-                found += _shared(site.cells, rows, mean)
+                found += shared_blocks(site.cells, rows, mean)
                 continue
             rest = triangle(rows) if len(rows) > 1.5 * rows.shape[1] else rows
-            found.append(Block(site.cells[0], np.vstack([HEAVY * mean @ rows, rest]), True))
+            found.append(Block(site.cells[0], np.vstack([HEAVY * mean @ rows, rest]), 1))
         if site.normals is None:
             mass, weight = triangle((applied[0][1] * np.sqrt(site.weights)).T), constraints[0].weight[own]
             found[0] = found[0]._replace(mass=mass, stiffness=site.weights.sum() / (weight @ weight))
@@ -126,17 +126,17 @@ def _weighted(constraint: Constraint, own: slice, matrices: list[Array]) -> tupl
     return rows.T, mean / (math.sqrt(mean @ mean) or 1.0)
 
 
-def _shared(cells: tuple[Cell, ...], rows: Array, mean: Array) -> list[Block]:
+def shared_blocks(cells: tuple[Cell, ...], rows: Array, mean: Array, each: int = 1) -> list[Block]:
     """The rows of a join, each split in two by an unknown that is the value that both sides give it.
 
     They are first turned so that the mean is the first, and so that few touch the simpler cell. The
-    rest belong to the other cell alone.
+    rest belong to the other cell alone. A cell has its functions for `each` unknown.
     """
     mirror = mean.copy()
     mirror[0] += np.copysign(1, mean[0])
     rows = rows - np.outer(mirror, mirror @ rows * (2 / (mirror @ mirror)))
     rows[0] *= HEAVY
-    sides = [(cells[0], rows[:, : cells[0].size]), (cells[1], rows[:, cells[0].size : -1])]
+    sides = [(cells[0], rows[:, : each * cells[0].size]), (cells[1], rows[:, each * cells[0].size : -1])]
     (simple, near), (other, far) = sorted(sides, key=lambda side: side[0].size)
     far, rank = np.column_stack([far, rows[:, -1]]), len(rows)
     if len(rows) > simple.tile.degree + 2:
@@ -148,7 +148,7 @@ def _shared(cells: tuple[Cell, ...], rows: Array, mean: Array) -> list[Block]:
         near[1:, order - 1] = np.triu(packed[: rank - 1])
     names = shared_names(next(_serials), rank, simple.path, other.path)
     found = [
-        Block(simple, np.column_stack([near, np.zeros(rank)]), True, names, other),
-        Block(other, -far[:rank], True, names, simple),
+        Block(simple, np.column_stack([near, np.zeros(rank)]), 1, names, other),
+        Block(other, -far[:rank], 1, names, simple),
     ]
-    return found + [Block(other, far[rank:], False)] if rank < len(far) else found
+    return found + [Block(other, far[rank:], 0)] if rank < len(far) else found

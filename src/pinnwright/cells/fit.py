@@ -15,8 +15,9 @@ from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.blocks import HEAVY
 from pinnwright.cells.equations import Batch, batches
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import Carved, System
+from pinnwright.cells.system import Carved, CellRows, System
 from pinnwright.geometry.panels import evenly
+from pinnwright.linalg.tree_qr import Factorisation
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.problem.terrain import Terrain
 
@@ -42,6 +43,7 @@ class CellFit:
     stiffness: Array  # the square of a function's weighted rows, over that of its modes
     joins: Array  # (k, 2): each pair of cells that are joined, both ways round
     held: float = 0.0  # the part of the influence, in norm, that is the ridge's
+    factors: Array = None  # (unknowns, cells), for a coupled problem: what makes each one's errors relative
 
     @property
     def is_singular(self) -> bool:
@@ -116,8 +118,17 @@ class CellFit:
 def solved(
     system: System, carved: Carved, rng: np.random.Generator, deadline: float, memory: float
 ) -> CellFit:
-    factor, rows = system.factorised(deadline, memory), list(system.rows.values())
-    solution = factor.solution()
+    factor = system.factorised(deadline, memory)
+    return fit_of(list(system.rows.values()), factor, factor.solution(), carved, rng)
+
+
+def fit_of(
+    rows: Sequence[CellRows],
+    factor: Factorisation,
+    solution: Sequence[Array],
+    carved: Carved,
+    rng: np.random.Generator,
+) -> CellFit:
     misses = [own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True)]
     residuals = np.array([np.sqrt(miss @ miss) for miss in misses])
 

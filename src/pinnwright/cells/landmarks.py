@@ -62,7 +62,7 @@ class Landmarks:
 
     def near(self, tile: Tile) -> list[int]:
         """Indices of the junctions, and past them of the holes."""
-        if not self._every:
+        if not (self._every and self._terrain.problem.lends_powers):
             return []
         low, high = self._ends[:, 0], self._ends[:, 1]
         across, lengths = low == high, (tile.high - tile.low) * self.stretch
@@ -79,6 +79,14 @@ class Landmarks:
         found = np.flatnonzero((distances < reach) & is_beside & fits)
         nearest = found[np.argsort(distances[found])].tolist()
         return list(itertools.islice((i for i in nearest if self._series(i, tile.degree).size), MOST))
+
+    def bare_corners(self, tile: Tile) -> Array:
+        """(k, 2): in the plane, the junctions that are corners of a tile and lend it no powers."""
+        if self._terrain.problem.lends_powers or self._terrain.space != 2:
+            return np.zeros((0, 2))
+        points = self._ends[: len(self.junctions), 0, :2]
+        gaps = np.minimum(np.abs(points - tile.low[:2]), np.abs(points - tile.high[:2]))
+        return np.unique(points[(gaps < APART).all(axis=1)], axis=0)
 
     @functools.cached_property
     def _details(self) -> tuple[Array, Array]:

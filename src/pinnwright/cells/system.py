@@ -85,13 +85,55 @@ class CellRows(NamedTuple):
     ridge: Array  # its diagonal
 
 
+def rows_of(blocks: Sequence[Block], inside: Block) -> CellRows:
+    """Of one cell. `inside` is that of its blocks which is the equation's."""
+    size, own = inside.rows.shape[1] - 1, [block for block in blocks if block.shared is None]
+    joins = sorted((block for block in blocks if block.shared is not None), key=lambda block: block.shared[0])
+    soft = np.concatenate([block.rows[block.heavy :] for block in own])
+    squares = (soft**2).sum(axis=0) + sum((block.rows[1:] ** 2).sum(axis=0) for block in joins)
+    norms = np.sqrt(squares)
+    diagonal = RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
+    upper = lapack.dtpqrt(0, min(16, size), np.diag(np.append(diagonal, 0)), soft)[0]
+    means = np.concatenate([block.rows[: block.heavy] for block in own])
+    matrix = np.concatenate([upper, means, *(block.rows for block in joins)])
+    is_soft = np.ones(len(matrix), bool)
+    firsts = size + 1 + len(means) + np.cumsum([0, *(len(block.rows) for block in joins)])[:-1]
+    is_soft[size + 1 : size + 1 + len(means)] = is_soft[firsts] = False
+    names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
+    return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)
+
+
+class Factoriser:
+    """It keeps the subtrees that are unchanged from one set of rows to the next."""
+
+    def __init__(self) -> None:
+        self._tree: TreeQR | None = None
+        self._needs_qr = False  # once Cholesky's method has failed; finer cells are no better conditioned
+
+    def factorised(self, rows: dict[Cell, CellRows], deadline: float, memory: float) -> Factorisation:
+        """By the quickest way that is accurate. Raises MemoryError, having taken none, if that needs more bytes."""
+        paths = [cell.path for cell in rows]
+        self._tree = TreeQR(paths, [own.leaf for own in rows.values()], self._tree)
+        ways: list[Factorisation] = [self._tree]
+        if self._tree.flops > QUICK_FLOPS and not self._needs_qr:
+            other = TreeCholesky(paths, self._tree.leaves)
+            ways = [other, self._tree] if CLEARLY_QUICKER * other.flops < self._tree.flops else ways
+        for way in ways:
+            if way.bytes > memory:
+                break
+            with contextlib.suppress(IllConditioned):
+                way.factorise(deadline)
+                return way
+            self._needs_qr = True
+        raise MemoryError
+
+
 class System:
     """`update` moves it on to new tiles."""
 
     def __init__(self, terrain: Terrain):
         self.terrain, self.landmarks = terrain, Landmarks(terrain)
-        self._tree: TreeQR | None = None
-        self._needs_qr = False  # once Cholesky's method has failed; finer cells are no better conditioned
+        self._factoriser = Factoriser()
         self.rows: dict[Cell, CellRows] = {}
         self._carvings: dict[Tile, Carving] = {}
         self._blocks: dict[Owners, list[Block]] = {}
@@ -116,24 +158,10 @@ class System:
             by_cell[block.cell].append(block)
         self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in cells}
         self._carvings, self._blocks = carvings, blocks
-        self._tree = TreeQR([cell.path for cell in cells], [r.leaf for r in self.rows.values()], self._tree)
         return carved
 
     def factorised(self, deadline: float = np.inf, memory: float = np.inf) -> Factorisation:
-        """By the quickest way that is accurate. Raises MemoryError, having taken none, if that needs more bytes."""
-        assert self._tree is not None
-        ways: list[Factorisation] = [self._tree]
-        if self._tree.flops > QUICK_FLOPS and not self._needs_qr:
-            other = TreeCholesky([cell.path for cell in self.rows], self._tree.leaves)
-            ways = [other, self._tree] if CLEARLY_QUICKER * other.flops < self._tree.flops else ways
-        for way in ways:
-            if way.bytes > memory:
-                break
-            with contextlib.suppress(IllConditioned):
-                way.factorise(deadline)
-                return way
-            self._needs_qr = True
-        raise MemoryError
+        return self._factoriser.factorised(self.rows, deadline, memory)
 
     def _point_blocks(self, carved: Carved, by_cell: dict[Cell, list[Block]]) -> Iterator[Block]:
         """Conditions at points. If nothing fixes the constant, one cell's mean does, until it is taken away."""
@@ -149,30 +177,14 @@ class System:
             cell = carved.cells[carved.atlas().locate(point)[0][0]]
             rows, target = condition.form.rows(point)
             row = cell.apply(point, [dict(rows.terms())])[0][:, 0]
-            yield Block(cell, np.append(row, target)[None] * weight(cell) / np.abs(row).max(), False)
+            yield Block(cell, np.append(row, target)[None] * weight(cell) / np.abs(row).max(), 0)
         if problem.floats:
             cell = max(carved.cells, key=lambda cell: cell.rule.weights.sum())
             mean = np.average(cell.apply(cell.rule.points, [VALUE])[0], axis=1, weights=cell.rule.weights)
-            yield Block(cell, np.append(mean, 0)[None] * weight(cell), False)
+            yield Block(cell, np.append(mean, 0)[None] * weight(cell), 0)
 
     def _rows_of(self, cell: Cell, blocks: list[Block]) -> CellRows:
         known = self.rows.get(cell)
         if known and set(map(id, known.blocks)) == set(map(id, blocks)):
             return known
-        size, own = cell.size, [block for block in blocks if block.shared is None]
-        joins = sorted(
-            (block for block in blocks if block.shared is not None), key=lambda block: block.shared[0]
-        )
-        soft = np.concatenate([block.rows[block.heavy :] for block in own])
-        squares = (soft**2).sum(axis=0) + sum((block.rows[1:] ** 2).sum(axis=0) for block in joins)
-        norms = np.sqrt(squares)
-        diagonal = RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
-        upper = lapack.dtpqrt(0, min(16, size), np.diag(np.append(diagonal, 0)), soft)[0]
-        means = [block.rows[:1] for block in own if block.heavy]
-        matrix = np.concatenate([upper, *means, *(block.rows for block in joins)])
-        is_soft = np.ones(len(matrix), bool)
-        firsts = size + 1 + len(means) + np.cumsum([0, *(len(block.rows) for block in joins)])[:-1]
-        is_soft[size + 1 : size + 1 + len(means)] = is_soft[firsts] = False
-        names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
-        inside = next(block for block in own if block.mass is not None)
-        return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)
+        return rows_of(blocks, next(block for block in blocks if block.mass is not None))

@@ -40,6 +40,20 @@ class Expansion:
 
 
 @dataclass(frozen=True, eq=False)
+class Unknowns:
+    """One field for each real unknown of a system. Its values have a first axis for those."""
+
+    fields: tuple[Field, ...]
+
+    def apply(self, rows: Rows) -> Array:
+        return namespace(rows.points).stack([field.apply(rows) for field in self.fields])
+
+
+def components(field: Field) -> tuple[Field, ...]:
+    return field.fields if isinstance(field, Unknowns) else (field,)
+
+
+@dataclass(frozen=True, eq=False)
 class Unfitted:
     """What stands for a solution when there was no time for any fit."""
 

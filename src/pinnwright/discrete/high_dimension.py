@@ -12,7 +12,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Sample
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
-from pinnwright.problem.features import data_of, outside_tests, sharpest_points, steepness_of
+from pinnwright.problem.features import outside_tests, sharpest_points, steepness_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.setting import Setting
 
@@ -31,7 +31,7 @@ def find_landmarks(problem: Problem) -> Array:
     if setting.dim <= LOW_DIMENSION:
         return np.zeros((0, setting.space_dim))
     starts = setting.scatter(STARTS)
-    for place, roots in data_of(problem).items():
+    for place, roots in problem.data.items():
         for node in outside_tests(roots):
             if node.free.bit_count() < LEAST_AXES or node in seen:
                 continue

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.singular import Series
-from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Windows
+from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
 from pinnwright.geometry.surfaces import Contour, Quadric
@@ -104,6 +104,7 @@ FORMAT_2 = {
     ),
     "slab": Entry(Slab, "start end mosaic profiles"),
     "slabs": Entry(Slabs, "slabs"),
+    "unknowns": Entry(Unknowns, "fields"),
     "unfitted": Entry(Unfitted, ""),
 }
 SAVED = FORMAT_1 | FORMAT_2

@@ -36,7 +36,7 @@ from pinnwright.units.design import Design
 from pinnwright.verification.evidence import Check
 from pinnwright.verification.slab_estimate import Legacy
 
-FORMAT = 3  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
+FORMAT = 4  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
 MANIFEST = "checkpoint"
 INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
 WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often
@@ -70,7 +70,7 @@ class Identity:
         spec, values = problem.spec, [np.zeros(0)]
         let = sorted((name, None if callable(value) else str(value)) for name, value in spec.let.items())
         texts = spec.equation, spec.domain, spec.conditions, spec.unknown, spec.time, let
-        if any(map(callable, spec.let.values())):
+        if any(map(callable, spec.let.values())) and not problem.coupled:
             for constraint in spread_evenly(problem, PROBES, np.random.default_rng(0)):
                 parts = [(rows.zeroth, rows.first, rows.diagonal, rows.mixed) for rows in constraint.terms]
                 values += [constraint.target, *(np.ravel(p) for term in parts for p in term if p is not None)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ def write(path: PathLike, contents: Contents) -> None:
         if isinstance(value, str):
             with contextlib.suppress(ProblemError):
                 setting.scope.build(name)
-    spec = {key.name: getattr(setting.spec, key.name) for key in fields(Spec)}
+    spec = setting.spec.as_keys()
     spec["let"] = {name: None if callable(value) else value for name, value in setting.spec.let.items()}
     encoder = Encoder()
     manifest = {
@@ -112,5 +112,9 @@ def _try_out(setting: Setting, field: Field, uncertainty: Uncertainty | None, re
     rows = Rows.derivative(setting.scatter(7)[:7])
     others = [] if uncertainty is None else [uncertainty.spread, uncertainty.reference or field]
     shapes = [np.shape(part.apply(rows)) for part in (field, *others)]
-    if shapes[0] != (len(rows),) or any(shape[-1] != len(rows) for shape in shapes) or not str(report):
+    if (
+        np.prod(shapes[0]) != setting.count * len(rows)
+        or any(shape[-1] != len(rows) for shape in shapes)
+        or not str(report)
+    ):
         raise ValueError("a field has the wrong shape")

@@ -1,21 +1,26 @@
 """Derivatives of expressions, and the coefficients of one that is linear in the unknown."""
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pinnwright.errors import ProblemError
 from pinnwright.language.nodes import (
     CHOICES,
     ONE,
+    TESTS,
     ZERO,
     Node,
+    Partial,
     add,
     choose,
     function,
     make,
     multiply,
+    substitute,
     unknown,
+    walk,
 )
 
 _SLOPES: dict[str, Callable[[Node], Node]] = {
@@ -59,7 +64,7 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
     if op == "coordinate":
         return ONE
     if op == "u":
-        return unknown((*node.value, axis))
+        return unknown((*node.value.axes, axis), node.value.unknown)
     if op == "delta":
         return ZERO
     if op in CHOICES:
@@ -88,6 +93,43 @@ def _partial(node: Node, i: int) -> Node:
             raise ProblemError("a table is piecewise linear, so it has no second derivative.")
         return make("call", args, (source, tuple(sorted((*taken, i)))))
     return _SLOPES[node.op](args[0])
+
+
+def variations(root: Node) -> dict[Partial, Node]:
+    """The derivative by each derivative of an unknown that the expression holds. Tests count as constant."""
+    found: dict[Node, dict[Partial, Node]] = {}
+    for node in walk([root]):
+        if node.op == "u":
+            found[node] = {node.value: ONE}
+        elif node.op in CHOICES:
+            yes, no = (found.get(branch, {}) for branch in node.args[1:])
+            found[node] = {
+                p: choose("where", node.args[0], yes.get(p, ZERO), no.get(p, ZERO)) for p in yes | no
+            }
+        elif node.degree and node.op not in TESTS and not _is_slope_of_a_table(node):
+            terms = defaultdict(list)
+            for i, arg in enumerate(node.args):
+                factor = ONE if node.op == "+" or not found.get(arg) else _partial(node, i)
+                for partial, slope in found.get(arg, {}).items():
+                    terms[partial].append(factor * slope)
+            found[node] = {partial: add(own) for partial, own in terms.items()}
+    return {partial: slope for partial, slope in found.get(root, {}).items() if slope is not ZERO}
+
+
+def _is_slope_of_a_table(node: Node) -> bool:
+    return node.op == "call" and hasattr(node.value[0], "kinks") and bool(node.value[1])
+
+
+def with_unknowns(root: Node, formulas: Sequence[Node]) -> Node:
+    """The expression with a formula for each real unknown."""
+    leaves = [node for node in walk([root]) if node.op == "u"]
+    return substitute(
+        root,
+        {
+            leaf: functools.reduce(derivative, leaf.value.axes, formulas[leaf.value.unknown])
+            for leaf in leaves
+        },
+    )
 
 
 def linear_parts(root: Node, is_part: Callable[[Node], bool], holds: str) -> dict[Node, Node]:

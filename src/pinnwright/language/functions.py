@@ -15,6 +15,7 @@ from pinnwright.geometry.shapes import Shape
 from pinnwright.language import nodes
 from pinnwright.language.allowance import OPERAND, spend
 from pinnwright.language.calculus import derivative
+from pinnwright.language.complexes import conjugate, is_complex, parts_of
 from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compare, multiply
 
 Value = Any  # a Node, an array of nodes, a Shape, a Sheet or a file's name
@@ -59,7 +60,9 @@ def elementwise(function: Callable[..., Node], *values: Value, convert: bool = T
         return function(*values)
     shapes = {np.shape(value) for value in values} - {()}
     if len(shapes) > 1:
-        raise ProblemError(f"the sizes {' and '.join(map(str, sorted(shapes)))} do not match.")
+        raise ProblemError(
+            f"the sizes {' and '.join(map(str, sorted(shapes)))} do not match: the lengths differ."
+        )
     return np.array([function(*items) for items in np.broadcast(*values)]).reshape(shapes.pop())
 
 
@@ -110,6 +113,14 @@ def _trace(matrix: Value) -> Node:
     return add(matrix.diagonal())
 
 
+def _size(node: Node) -> Node:
+    return (
+        parts_of(node).square_of_size ** 0.5
+        if is_complex(node)
+        else choose("join", compare("<", node), -node, node)
+    )
+
+
 def _one_argument(function: Callable[[Node], Node]) -> Callable[[Value], Value]:
     return lambda value: elementwise(function, value)
 
@@ -118,7 +129,7 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     **{name: _one_argument(functools.partial(nodes.function, name)) for name in nodes.FUNCTIONS},
     "atan2": lambda y, x: elementwise(functools.partial(nodes.function, "atan2"), y, x),
     "sqrt": _one_argument(lambda a: a**0.5),
-    "abs": _one_argument(lambda a: choose("join", compare("<", a), -a, a)),
+    "abs": _one_argument(_size),
     "sign": _one_argument(
         lambda a: choose("where", compare("<", a), -ONE, choose("where", compare("<=", a), ZERO, ONE))
     ),
@@ -128,9 +139,19 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     "sum": lambda vector: add(_array(vector, 0, 1, 2).ravel()),
     "prod": lambda vector: product(*_array(vector, 0, 1, 2).ravel()),
     "dot": matmul,
-    "norm": lambda vector: add(item**2 for item in _array(vector, 0, 1, 2).ravel()) ** 0.5,
+    "norm": lambda vector: (
+        add(parts_of(item).square_of_size for item in _array(vector, 0, 1, 2).ravel()) ** 0.5
+    ),
     "trace": _trace,
+    "transpose": lambda matrix: _array(matrix, 2).T,
+    "real": _one_argument(lambda a: parts_of(a).real),
+    "imag": _one_argument(lambda a: parts_of(a).imag),
+    "conj": _one_argument(conjugate),
+    "arg": _one_argument(lambda a: parts_of(a).angle),
 }
+YIELDING = frozenset(
+    {"transpose", "real", "imag", "conj", "arg", "curl"}
+)  # to a user's name of the same spelling
 
 
 @dataclass(frozen=True)
@@ -157,7 +178,9 @@ class VectorCalculus:
     def _radial(self, node: Node) -> Node:
         return add(x * derivative(node, i, across_jumps=True) for i, x in enumerate(self.position))
 
-    def laplace(self, value: Value) -> Node:
+    def laplace(self, value: Value) -> Value:
+        if np.size(value) > 1:
+            return elementwise(self.laplace, value)
         node = scalar(value)
         if not self.on_sphere:
             return self.div(self.grad(node))
@@ -186,13 +209,25 @@ class VectorCalculus:
         slopes = [self.along(item, axis) for item in value.ravel() for axis in range(self.dim)]
         return np.array(slopes).reshape(*value.shape, self.dim)
 
-    def div(self, vector: Value) -> Node:
+    def div(self, vector: Value) -> Value:
+        if np.ndim(vector) == 2:
+            return np.array([self.div(row) for row in vector])
         vector = np.atleast_1d(_array(vector, *((0, 1) if self.dim == 1 else (1,))))
         if len(vector) != self.dim:
             raise ProblemError(f"`div` needs a vector of {self.dim} components, not {len(vector)}.")
         if any("normal" in item.ops for item in vector):
             raise ProblemError("`normal` exists only on the boundary, so its divergence is not allowed.")
         return add(map(self.along, vector, range(self.dim)))
+
+    def curl(self, value: Value) -> Value:
+        """In the plane a vector's is a number, and a number's is a vector."""
+        slopes = self.grad(value)
+        if slopes.shape == (2,):
+            return np.array([slopes[1], -slopes[0]])
+        if slopes.shape not in ((2, 2), (3, 3)):
+            raise ProblemError("`curl` needs a vector with a component for each of two or three axes.")
+        turns = slopes - slopes.T
+        return turns[1, 0] if self.dim == 2 else turns[[2, 0, 1], [1, 2, 0]]
 
     def inside(self, shape: Value) -> Node:
         if not isinstance(shape, Shape) or shape.dim != self.dim:
@@ -207,6 +242,9 @@ class VectorCalculus:
             "div": self.div,
             "laplace": self.laplace,
             "hessian": lambda value: self.grad(self.grad(scalar(value))),
-            "dn": lambda value: matmul(self.grad(scalar(value)), self.normal),
+            "dn": lambda value: matmul(
+                self.grad(scalar(value) if np.size(value) == 1 else value), self.normal
+            ),
+            "curl": self.curl,
             "inside": self.inside,
         }

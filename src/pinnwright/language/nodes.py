@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,13 @@ FUNCTIONS = {
 _known: weakref.WeakValueDictionary[Any, Node] = weakref.WeakValueDictionary()
 _op_sets: dict[frozenset[str], frozenset[str]] = {}  # few, and shared by many nodes
 _serials = itertools.count()
+
+
+class Partial(NamedTuple):
+    """The derivative of one of the real unknowns along some sorted axes; its value, for none."""
+
+    unknown: int
+    axes: tuple[int, ...]
 
 
 class Node:
@@ -117,6 +124,7 @@ def as_node(value: Node | float) -> Node:
 
 
 ZERO, ONE = number(0), number(1)
+IMAGINARY = make("i")
 TRUE, FALSE = make("truth", value=True), make("truth", value=False)
 
 
@@ -124,9 +132,9 @@ def coordinate(axis: int) -> Node:
     return make("coordinate", value=axis)
 
 
-def unknown(axes: Iterable[int] = ()) -> Node:
+def unknown(axes: Iterable[int] = (), which: int = 0) -> Node:
     """u, or its derivative along the axes."""
-    return make("u", value=tuple(sorted(axes)))
+    return make("u", value=Partial(which, tuple(sorted(axes))))
 
 
 def add(terms: Iterable[Node]) -> Node:
@@ -171,6 +179,8 @@ def power(base: Node, exponent: Node) -> Node:
         return base if exponent is ONE else ONE
     if exponent.is_number and abs(exponent.value) > limits.EXPONENT:
         raise ProblemError(f"the exponent {exponent.value:g} is over the limit of {limits.EXPONENT}.")
+    if base.op == "^" and base.args[1].value == 0.5 and exponent.is_number and exponent.value % 2 == 0:
+        return power(base.args[0], number(exponent.value / 2))  # so that norm(v)^2 has a slope at zero
     if base.is_number and exponent.is_number:
         with np.errstate(all="ignore"):
             return number(np.power(base.value, exponent.value))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape, combine, with_axes
 from pinnwright.language import functions, nodes
 from pinnwright.language.allowance import OPERAND, Allowance, spend
-from pinnwright.language.functions import ALGEBRA, Value, VectorCalculus, elementwise, scalar
-from pinnwright.language.nodes import NONLINEAR, Node, make
+from pinnwright.language.complexes import is_complex, parts_of
+from pinnwright.language.functions import ALGEBRA, YIELDING, Value, VectorCalculus, elementwise, scalar
+from pinnwright.language.nodes import Node, make
 from pinnwright.language.sources import PythonFunction, Samples
 from pinnwright.language.syntax import Syntax, parse
 from pinnwright.tables import Sheet, Table
@@ -48,8 +49,15 @@ class Scope:
     A `let` value is text, a number, an array, a Python function, or None for a function that was not saved.
     """
 
-    def __init__(self, let: Mapping[str, Any], unknown: str, read: Callable[[str], Sheet]):
-        self.let, self.unknown, self.read = let, unknown, read
+    def __init__(
+        self,
+        let: Mapping[str, Any],
+        unknowns: Sequence[str],
+        read: Callable[[str], Sheet],
+        is_complex: bool = False,
+    ):
+        self.let, self.unknowns, self.read, self.is_complex = let, unknowns, read, is_complex
+        self.vectors: list[list[int]] = []  # the real unknowns that were listed as the components of one
         self.space: VectorCalculus | None = None
         self.axes: dict[str, int] = {}
         self.names: tuple[str, ...] = ()
@@ -66,10 +74,10 @@ class Scope:
         self.space, self.names, self.example = space, names, example
         self.axes = {f"x{axis}": axis for axis in range(space.dim) if f"x{axis}" not in self.let}
         self.axes |= {name: axis for axis, name in enumerate(names)}
-        for name in (*names, self.unknown):
+        for name in (*names, *self.unknowns):
             if name in ("pi", "π"):
                 raise ProblemError(f"{quote(name)} is not allowed as a coordinate or as the unknown.")
-            if name in self.let or (name == self.unknown and name in names):
+            if name in self.let or (name in self.unknowns and name in names):
                 raise ProblemError(f"{quote(name)} names a coordinate or the unknown already. Rename one.")
 
     def build(self, source: str | Syntax) -> Value:
@@ -115,13 +123,20 @@ class Scope:
         found = (node for node in nodes.walk([root]) if node in self.origins and guilty(node))
         return next((self.origins[node].text for node in found), None)
 
-    def require_linear(self, root: Node, text: str) -> None:
-        if root.degree == NONLINEAR:
-            part = self.culprit(root, lambda node: node.degree == NONLINEAR) or text
-            raise ProblemError(
-                f"In {quote(text)}: {quote(part)} is nonlinear in {self.unknown}. Only linear problems "
-                "are solved: coefficients and data may depend on the coordinates, not on the unknown."
-            )
+    def one_each(self, value: Value, key: str) -> list[Node]:
+        """A formula in the coordinates for each real unknown, from one for each unknown or one for all."""
+        items = np.ravel(functions.numeric(value))
+        if len(items) not in (1, len(self.unknowns)):
+            raise ProblemError(f"`{key}` has {len(items)} components, for {len(self.unknowns)} unknown(s).")
+        if any(item.degree or "normal" in item.ops for item in items):
+            raise ProblemError(f"`{key}` is a formula in the coordinates.")
+        if not self.is_complex and any(map(is_complex, items)):
+            raise ProblemError(f"`{key}` is complex, and the equations and conditions are real.")
+        pairs = map(parts_of, np.resize(items, len(self.unknowns)))
+        return [part for pair in pairs for part in pair[: 1 + self.is_complex]]
+
+    def _imaginary(self, syntax: Syntax) -> Value:
+        return nodes.IMAGINARY * syntax.value
 
     def _number(self, syntax: Syntax) -> Value:
         return nodes.number(syntax.value)
@@ -142,6 +157,12 @@ class Scope:
         items = [functions.numeric(self._walk(part)) for part in syntax.parts]
         if len({np.shape(item) for item in items}) != 1 or np.ndim(items[0]) > 1:
             raise ProblemError("a list holds numbers, or rows of equal length.")
+        if np.ndim(items[0]) == 0 and self.space and len(items) == self.space.dim:
+            leaves = [
+                part for item in items if item.degree for part in parts_of(item) if part is not nodes.ZERO
+            ]
+            if len(leaves) > 1 and all(leaf.op == "u" and not leaf.value.axes for leaf in leaves):
+                self.vectors.append([leaf.value.unknown for leaf in leaves])
         return np.array(items)
 
     def _index(self, syntax: Syntax) -> Value:
@@ -222,24 +243,38 @@ class Scope:
             return nodes.number(math.pi)
         if name in self.axes:
             return nodes.coordinate(self.axes[name])
-        if name == self.unknown:
-            return nodes.unknown()
+        if name in self.unknowns:
+            j = self.unknowns.index(name)
+            if self.is_complex:
+                return nodes.unknown((), 2 * j) + nodes.IMAGINARY * nodes.unknown((), 2 * j + 1)
+            return nodes.unknown((), j)
+        if name == "identity":
+            return np.frompyfunc(nodes.number, 1, 1)(np.eye(self._space().dim))
         if name in ("X", "normal"):
             return self._space().position if name == "X" else self._space().normal
-        if name.startswith(self.unknown + "_") and (axes := self._subscripts(name[len(self.unknown) + 1 :])):
-            return functools.reduce(self._space().along, axes, nodes.unknown())
+        for stem in sorted(
+            (stem for stem in (*self.unknowns, *self.let) if name.startswith(stem + "_")), key=len
+        )[::-1]:
+            axes = self._subscripts(name[len(stem) + 1 :])
+            if axes and (stem in self.unknowns or self._is_vector(stem)):
+                return self._space().diff(self.lookup(stem), *map(nodes.coordinate, axes))
         callables = [*ALGEBRA, *SHAPES, *READERS, *QUESTIONS, *VectorCalculus(1).functions]
         if name in callables:
             raise ProblemError(f"{quote(name)} is a function. Write {name}(...).")
-        known = [*self.let, *self.names, self.unknown, "pi", "normal", *callables]
+        known = [*self.let, *self.names, *self.unknowns, "pi", "normal", *callables]
         hint = suggest(name, known) or " Define it under [let]."
         if name in OTHER_SPELLINGS:
             hint = f" Write {quote(OTHER_SPELLINGS[name])}."
-        elif name in ("t", f"{self.unknown}_t", f"{self.unknown}_tt"):
+        elif name == "t" or any(name in (f"{stem}_t", f"{stem}_tt") for stem in self.unknowns):
             hint = " A problem in time needs the key `time = [start, end]`."
-        elif name.startswith(self.unknown + "_") or name in ("x", "y", "z"):
+        elif name.startswith(tuple(f"{stem}_" for stem in self.unknowns)) or name in ("x", "y", "z"):
             hint = f" The coordinates are {', '.join(self.names[:9]) or 'not known here'}."
         raise ProblemError(f"unknown name {quote(name)}.{hint}")
+
+    def _is_vector(self, name: str) -> bool:
+        """Whether a `let` name is a vector of unknowns, which takes subscripts as they do."""
+        value = self._let(name) if name not in self._pending else None
+        return isinstance(value, np.ndarray) and all(item.degree for item in value.flat)
 
     def _subscripts(self, text: str) -> list[int]:
         """The axes in the subscript of u_xy or u_theta_theta; none if it is not made of coordinates."""
@@ -288,7 +323,8 @@ class Scope:
             return self._shape_or_data(name, args, named)
         if name in QUESTIONS:
             return self._question(name, args, named)
-        if name in ALGEBRA or name in VectorCalculus(1).functions:
+        is_users = name in YIELDING and (name in self.let or name in self.unknowns or name in self.axes)
+        if (name in ALGEBRA or name in VectorCalculus(1).functions) and not is_users:
             return _checked_call(name, ALGEBRA.get(name) or self._space().functions[name], args, named)
         target = self.lookup(name)
         if isinstance(target, Sheet):
@@ -296,6 +332,12 @@ class Scope:
             if named or len(args) != table.arity:
                 raise ProblemError(f"the table {quote(name)} takes {table.arity} argument(s), in order.")
             return elementwise(lambda *items: make("call", items, (table, ())), *args)
+        if (
+            np.size(target) > 1
+            and isinstance(target, np.ndarray)
+            and all(item.degree for item in target.flat)
+        ):
+            return elementwise(functools.partial(self._at, place=self._location(args, named)), target)
         if scalar(target).is_number or scalar(target).op == "coordinate":
             raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
         return self._at(scalar(target), self._location(args, named))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from pinnwright import limits
@@ -20,7 +20,7 @@ PASTED = str.maketrans(
 )
 RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 TOKEN = re.compile(
-    rf"""\s*(?:(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    rf"""\s*(?:(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:j(?!\w))?)
     |(?P<raised>⁻?[{RAISED}]+)|(?P<name>[^\W\d{RAISED}][^\W{RAISED}]*)|(?P<text>'[^']*'|"[^"]*")
     |(?P<sign>\*\*|[<>=!]=|[-+*/^@|&<>=()\[\],:])|(?P<end>$)|(?P<other>\S[\w.]*))""",
     re.VERBOSE,
@@ -193,6 +193,8 @@ class Parser:
             where = "at the end" if token.kind == "end" else f"before {quote(token.text)}"
             self.refuse(f"syntax error, a number or a name is missing {where}.")
         self.position += 1
+        if token.kind == "number" and token.text.endswith("j"):
+            return self._made("imaginary", token.start, value=float(token.text[:-1]))
         if token.kind == "number":
             return self._made("number", token.start, value=float(token.text))
         if token.kind == "text":
@@ -202,6 +204,21 @@ class Parser:
             items = self._items(")", keywords)
             return self._made("call", token.start, items, (normal_name(token.text), keywords))
         return self._made("name", token.start, value=normal_name(token.text))
+
+
+def is_imaginary(texts: Iterable[str], let: Mapping[str, Any]) -> bool:
+    """Whether a number such as 5j is in the texts, or in a `let` name that they use."""
+    pending, names = list(texts), {name for name, value in let.items() if isinstance(value, str)}
+    if not any("j" in text for text in (*pending, *map(let.__getitem__, names))):
+        return False
+    while pending:
+        for match in TOKEN.finditer(pending.pop().translate(PASTED)):
+            if (match["number"] or "").endswith("j"):
+                return True
+            if (name := normal_name(match["name"] or "")) in names:
+                names.remove(name)
+                pending.append(let[name])
+    return False
 
 
 def parse(text: str) -> Syntax:

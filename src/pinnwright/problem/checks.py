@@ -13,11 +13,12 @@ from pinnwright.geometry.outline import PROBE
 from pinnwright.geometry.panels import Panels, evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import Node, walk
+from pinnwright.language.nodes import Node, Partial, walk
 from pinnwright.language.sources import PythonFunction
-from pinnwright.problem.conditions import NEAR, Condition
+from pinnwright.problem.conditions import NEAR, Boundary, Condition
 from pinnwright.problem.equation import refuse_high_order
 from pinnwright.problem.forms import Form, first_order, magnitude, smooth_part, zeroth_order
+from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
 from pinnwright.problem.statement import Statement
 
@@ -100,7 +101,7 @@ def _close_survey(patch: Patch) -> tuple[Array, Array]:
     return points[density > 0], normals[density > 0]
 
 
-def _outer_boundary(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
+def _outer_sides(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
     """For each side: points, normals, and the two for where to ask which conditions cover each."""
     setting = problem.setting
     edges = np.array([0, *problem.moments, 1])
@@ -117,14 +118,26 @@ def _outer_boundary(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
             yield points, normals, np.hstack(side.witnesses(points, normals))
 
 
+def outer_boundary(problem: Statement, boundary: Boundary) -> tuple[Array, Array, Array]:
+    """Points all over it, their normals, and (conditions, n): where each of those of `boundary` holds."""
+    if not (parts := list(zip(*_outer_sides(problem), strict=True))):
+        return np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((len(boundary.conditions), 0), bool)
+    points, normals, witnesses = map(np.concatenate, parts)
+    asked, again = np.unique(witnesses, axis=0, return_inverse=True)
+    return points, normals, boundary.cover(*np.split(asked, [problem.setting.dim], axis=1))[:, again]
+
+
+def refuse_unmatched_faces(setting: Setting, periodic: Condition, points: Array) -> None:
+    opposite = points[:, : setting.space_dim] * np.where(
+        np.arange(setting.space_dim) == periodic.location[0], -1, 1
+    )
+    if not setting.body.contains(opposite, NEAR).all():
+        raise ProblemError(f"In {quote(periodic.text)}: the two opposite faces do not match.")
+
+
 def _cover(problem: Statement) -> None:
     conditions, setting = problem.boundary.conditions, problem.setting
-    parts = list(zip(*_outer_boundary(problem), strict=True))
-    points, normals = (np.concatenate(part) for part in parts[:2]) if parts else (np.zeros((0, 1)),) * 2
-    covered = np.zeros((len(conditions), 0), bool)
-    if parts:
-        asked, again = np.unique(np.concatenate(parts[2]), axis=0, return_inverse=True)
-        covered = problem.boundary.cover(*np.split(asked, [setting.dim], axis=1))[:, again]
+    points, normals, covered = outer_boundary(problem, problem.boundary)
     for condition, chosen in zip(conditions, covered, strict=True):
         if not chosen.any() and not (condition.place == "elsewhere" and len(points)):
             raise ProblemError(
@@ -146,10 +159,7 @@ def _cover(problem: Statement) -> None:
         )
     for condition, chosen in zip(conditions, covered, strict=True):
         if condition.place == "periodic":
-            opposite = points[chosen, : setting.space_dim]
-            opposite[:, int(condition.location[0])] *= -1
-            if not setting.body.contains(opposite, NEAR).all():
-                raise ProblemError(f"In {quote(condition.text)}: the two opposite faces do not match.")
+            refuse_unmatched_faces(setting, condition, points[chosen])
         elif chosen.any():
             _on_its_part(problem, condition, points[chosen], normals[chosen])
 
@@ -201,9 +211,9 @@ def across_jumps(problem: Statement, below: Array, above: Array) -> tuple[list[s
     """Doubts and notes about what jumps between pairs of the user's points, just either side of interfaces."""
     equation, setting, doubts, notes = problem.equation, problem.setting, [], []
 
-    def stand_in(_: str, axes: tuple[int, ...]) -> float:
+    def stand_in(_: str, partial: Partial) -> float:
         """An arbitrary value for each derivative of the unknown."""
-        return 1.0 + 0.37 * len(axes) + 0.11 * sum(axes)
+        return 1.0 + 0.37 * len(partial.axes) + 0.11 * sum(partial.axes)
 
     def jumps(node: Node) -> bool:
         program = Program.of([smooth_part(node)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,7 +17,7 @@ from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import TRUE, Node, coordinate
 from pinnwright.language.syntax import Parser, normal_name
-from pinnwright.problem.forms import Form, difference
+from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.setting import Frame, Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
@@ -91,7 +92,7 @@ def read_conditions(setting: Setting) -> list[Condition]:
 
 
 def _read(text: str, setting: Setting) -> list[Condition]:
-    scope, frame = setting.scope, setting.frame
+    scope = setting.scope
     if periodic := re.fullmatch(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", text, re.IGNORECASE | re.DOTALL):
         names = [normal_name(word) for word in re.findall(r"\w+", periodic[1]) if word != "and"]
         space = {name: axis for name, axis in scope.axes.items() if axis < setting.space_dim}
@@ -107,19 +108,24 @@ def _read(text: str, setting: Setting) -> list[Condition]:
     word = parser.take("on", "at", "elsewhere")
     part = parser.expression() if word in ("on", "at") else None
     parser.expect()
-    node, test = difference(equation, scope), TRUE if part is None else scope.part(part)
+    test = TRUE if part is None else scope.part(part)
+    return [_placed(text, node, test, word, setting) for node in differences(equation, scope)]
+
+
+def _placed(text: str, node: Node, test: Node, word: str | None, setting: Setting) -> Condition:
+    """`word` is the one before its part."""
     if test.degree or not (node.ops | test.ops).isdisjoint({"integral", "search"}):
         raise ProblemError(f"In {quote(text)}: an integral, or a test on the unknown, is not allowed here.")
     if "at" in node.ops:
         node, location = _located(node, text)
         if len(location) == setting.dim and not _is_an_end(location, setting):
-            return [_point(text, node, location, setting, qualified=word is not None)]
+            return _point(text, node, location, setting, qualified=word is not None)
         tests = [nodes.compare("==", coordinate(axis) - value) for axis, value in location.items()]
         test = nodes.logic("and", [test, *tests])
     parts = test.args if test.op == "and" else [test]
     if setting.timed and any(p.op == "==" and p.free == 1 << setting.space_dim for p in parts):
-        return [_initial(text, node, test, setting)]
-    return [Condition(text, "elsewhere" if word == "elsewhere" else "boundary", node, frame, test)]
+        return _initial(text, node, test, setting)
+    return Condition(text, "elsewhere" if word == "elsewhere" else "boundary", node, setting.frame, test)
 
 
 def _periodic(text: str, axis: int, setting: Setting) -> Condition:
@@ -175,7 +181,9 @@ def _initial(text: str, node: Node, test: Node, setting: Setting) -> Condition:
 class Boundary:
     """Which condition holds at each point of the boundary."""
 
-    def __init__(self, conditions: list[Condition], frame: Frame):
+    def __init__(self, conditions: list[Condition], frame: Frame, overlap: bool = False):
+        """If several may `overlap`, `elsewhere` gives way only to those with a part that name one of its unknowns."""
+        self.overlap = overlap
         self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
         self.selections = [Selection(condition.test, frame) for condition in self.conditions]
 
@@ -189,8 +197,28 @@ class Boundary:
                 covered[i] = (np.abs(normals[:, axis]) > 0.999) & (np.abs(points[:, axis]) > 1 - NEAR)
             elif not rest[i]:
                 covered[i] = self.selections[i](points, normals)
-        covered[rest] = ~covered.any(axis=0)
+        for i in np.flatnonzero(rest):
+            covered[i] = ~covered[~rest & self._rivals(self.conditions[i])].any(axis=0)
         return covered
+
+    def _rivals(self, condition: Condition) -> Array:
+        if not self.overlap:
+            return np.full(len(self.conditions), True)
+        own = self._named[condition.text]
+        return np.array(
+            [
+                c.place == "periodic" or (c.test is not TRUE and bool(own & self._named[c.text]))
+                for c in self.conditions
+            ]
+        )
+
+    @functools.cached_property
+    def _named(self) -> dict[str, set[int]]:
+        """The unknowns in all the components of each text."""
+        found = defaultdict(set)
+        for condition in self.conditions:
+            found[condition.text] |= {j for j, _ in condition.form.partials}
+        return found
 
     def which(self, points: Array, normals: Array) -> Array:
         """The index of the condition at each point, or BARE."""

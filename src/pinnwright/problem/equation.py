@@ -12,9 +12,17 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.calculus import linear_parts
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import ONE, Node, walk
+from pinnwright.language.nodes import NONLINEAR, ONE, Node, walk
 from pinnwright.language.syntax import parse
-from pinnwright.problem.forms import Form, dense, difference, first_order, smooth_part, zeroth_order
+from pinnwright.problem.forms import (
+    Form,
+    NotPlain,
+    dense,
+    differences,
+    first_order,
+    smooth_part,
+    zeroth_order,
+)
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
@@ -23,7 +31,7 @@ Type = Literal["elliptic", "degenerate", "parabolic", "hyperbolic"]
 
 def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: str) -> None:
     def too_high(part: Node) -> bool:
-        return part.op == "u" and len(part.value) > most
+        return part.op == "u" and len(part.value.axes) > most
 
     if any(map(too_high, walk([node]))):
         part = setting.scope.culprit(node, too_high) or text
@@ -37,12 +45,17 @@ class Equation:
     def __init__(self, setting: Setting, node: Node | None = None):
         """`node` is the left side less the right, if that is not to be read from the text."""
         self.setting, self.text = setting, setting.spec.equation
-        self.node = difference(parse(self.text), setting.scope) if node is None else node
+        self.node, *others = differences(parse(self.text), setting.scope) if node is None else [node]
+        if (
+            others
+            or self.node.degree == NONLINEAR
+            or any(n.op == "u" and len(n.value.axes) > 2 for n in walk([self.node]))
+        ):
+            raise NotPlain
         if not self.node.ops.isdisjoint({"at", "integral", "search", "normal"}):
             raise ProblemError(
                 f"In {quote(self.text)}: point values, integrals and normals are not allowed in the equation."
             )
-        refuse_high_order(self.node, self.text, setting, 2, "The equation")
         self.form = Form(self.node, self.text, setting.frame)
         if self.form.order < 1:
             raise ProblemError(

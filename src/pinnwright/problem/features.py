@@ -218,14 +218,6 @@ def _distinct(points: Array, width: float) -> list[int]:
     return kept
 
 
-def data_of(problem: Statement) -> dict[str, list[Node]]:
-    return {
-        "equation": problem.equation.form.expressions,
-        "initial": [node for c in problem.placed("initial") for node in c.form.expressions],
-        "boundary": [node for c in problem.boundary.conditions for node in c.form.expressions],
-    }
-
-
 def outside_tests(roots: list[Node]) -> list[Node]:
     """The nodes whose values enter the expressions, innermost first."""
     ordered, needed = list(walk(roots)), set(roots)
@@ -246,7 +238,7 @@ def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: list[Corn
 def find_features(problem: Statement, corners: list[Corner]) -> list[Feature]:
     setting, found, seen = problem.setting, [], set()
     starts = setting.scatter(500 if setting.dim < 20 else 40)
-    for place, roots in data_of(problem).items():
+    for place, roots in problem.data.items():
         where = at_time(starts[:, :-1], setting, 0.0) if place == "initial" else starts
         for node in outside_tests(roots):
             steepness = steepness_of(node, problem.frame, where)
@@ -315,9 +307,7 @@ def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Fea
 def wavenumbers(problem: Statement, points: Array) -> Array:
     """For each axis, the fastest oscillation that the data have at most of the points."""
     fastest = np.zeros(points.shape[1])
-    arguments = {
-        n.args[0] for n in walk(sum(data_of(problem).values(), [])) if n.op in ("sin", "cos") and n.free
-    }
+    arguments = {n.args[0] for n in walk(sum(problem.data.values(), [])) if n.op in ("sin", "cos") and n.free}
     for argument in arguments:
         if "normal" not in argument.ops:
             axes = [axis for axis in range(len(fastest)) if argument.depends_on(axis)]

@@ -1,32 +1,44 @@
-"""An equation that is linear in the unknown, ready to give its rows at any points."""
+"""An equation or a condition, ready to give its rows at any points."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
-from pinnwright.language.calculus import linear_parts
+from pinnwright.language.calculus import linear_parts, variations
+from pinnwright.language.complexes import parts_of
 from pinnwright.language.evaluation import Program
-from pinnwright.language.functions import scalar
-from pinnwright.language.nodes import ONE, ZERO, Node, substitute, walk
+from pinnwright.language.functions import elementwise, numeric
+from pinnwright.language.nodes import CHOICES, NONLINEAR, ONE, ZERO, Node, Partial, substitute, walk
 from pinnwright.language.scope import Scope
 from pinnwright.language.sources import Samples
 from pinnwright.language.syntax import Syntax
 from pinnwright.problem.rows import ANYWHERE, Rows
 from pinnwright.problem.setting import Frame
 
+OPAQUE = CHOICES | {"call"}  # whose slopes may be constant in pieces, and so not show what they depend on
+State = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points, in the user's units
 
-def difference(syntax: Syntax, scope: Scope) -> Node:
-    """The left side of an equation less the right side."""
+
+class NotPlain(ProblemError):
+    """What was read is not one real linear equation of order two."""
+
+
+def differences(syntax: Syntax, scope: Scope) -> list[Node]:
+    """The left side of an equation less the right side: each component, and each part of a complex one."""
     if syntax.kind != "comparison" or syntax.value not in (["="], ["=="]):
         raise ProblemError(f"{quote(syntax.source)} has a syntax error: it needs one `=` between two sides.")
-    left, right = (scope.converted(side, scalar) for side in syntax.parts)
-    scope.require_linear(left - right, syntax.source)
-    return left - right
+    left, right = (scope.converted(side, numeric) for side in syntax.parts)
+    try:
+        items = np.ravel(elementwise(Node.__sub__, left, right)).tolist()
+        return [part for item in items for part in parts_of(item)] if scope.is_complex else items
+    except ProblemError as error:
+        raise ProblemError(f"In {quote(syntax.source)}: {error}") from None
 
 
 def smooth_part(node: Node) -> Node:
@@ -44,21 +56,41 @@ class Term(NamedTuple):
 
 
 class Form:
-    """The sum of coefficient × derivative of u, and the target that it equals."""
+    """An equation or a condition, F = 0."""
 
     def __init__(self, node: Node, text: str, frame: Frame):
-        self.text, self.frame = text, frame
-        parts = linear_parts(smooth_part(node), lambda part: part.op == "u", "u")
-        self.target = -parts.pop(ONE, ZERO)
-        self.coefficients: dict[tuple[int, ...], Node] = {part.value: c for part, c in parts.items()}
+        self.node, self.smooth, self.text, self.frame = node, smooth_part(node), text, frame
+        self.is_linear = self.smooth.degree < NONLINEAR
+        if self.is_linear:
+            parts = linear_parts(self.smooth, lambda part: part.op == "u", "u")
+            self.target = -parts.pop(ONE, ZERO)
+            self.jacobian: dict[Partial, Node] = {part.value: c for part, c in parts.items()}
+        else:
+            self.target, self.jacobian = -self.smooth, variations(self.smooth)
+
+    @cached_property
+    def coefficients(self) -> dict[tuple[int, ...], Node]:
+        """Of each derivative, in a form that is linear in one unknown."""
+        return {axes: coefficient for (_, axes), coefficient in self.jacobian.items()}
 
     @property
     def order(self) -> int:
-        return max(map(len, self.coefficients), default=-1)
+        return max((len(axes) for _, axes in self.jacobian), default=-1)
 
     @property
     def expressions(self) -> list[Node]:
-        return [self.target, *self.coefficients.values()]
+        return [self.target, *self.jacobian.values()]
+
+    @cached_property
+    def partials(self) -> list[Partial]:
+        """All that it holds, in its tests too."""
+        return [node.value for node in walk([self.smooth]) if node.op == "u"]
+
+    @cached_property
+    def nonlinear_partials(self) -> list[Partial]:
+        """Those of a state that its linearisation depends on."""
+        leaves = [node.value for node in walk(self.jacobian.values()) if node.op == "u"]
+        return self.partials if not self.is_linear and not self.smooth.ops.isdisjoint(OPAQUE) else leaves
 
     @cached_property
     def samples(self) -> Samples | None:
@@ -70,20 +102,45 @@ class Form:
     def _program(self) -> Program:
         return Program.of(self.expressions)
 
+    @cached_property
+    def _residual(self) -> Program:
+        return Program.of([self.smooth])
+
+    def _run(
+        self, program: Program, points: Array, normals: Array, side: Array, state: State | None
+    ) -> list[Array]:
+        def given(op: str, value: Any) -> Array:
+            return state(value) if op == "u" and state else None if normals is None else normals[:, value]
+
+        return program(self.frame.to_user(points), given, None if side is None else self.frame.to_user(side))
+
     def linearised(
-        self, points: Array, normals: Array | None = None, side: Array | None = None
+        self,
+        points: Array,
+        normals: Array | None = None,
+        side: Array | None = None,
+        state: State | None = None,
     ) -> tuple[list[Term], Array]:
-        """The terms and their target at unit points, with derivatives in the user's coordinates.
+        """The terms and their target at unit points, with derivatives in the user's coordinates. The terms less the
+        target are F, to first order about the `state`, which a linear form does not need.
 
         `normals` are the user's. Where data jump, they take their value at the nearby points `side`.
         """
-        target, *values = self._program(
-            self.frame.to_user(points),
-            lambda _, axis: None if normals is None else normals[:, axis],
-            None if side is None else self.frame.to_user(side),
-        )
-        terms = [Term(0, axes, value) for axes, value in zip(self.coefficients, values, strict=True)]
+        target, *values = self._run(self._program, points, normals, side, state)
+        if not self.is_linear:
+            assert state is not None
+            values = [np.where(np.isfinite(value), value, 0.0) for value in values]  # as at the tip of a cone
+            target = target + sum(
+                value * state(partial) for partial, value in zip(self.jacobian, values, strict=True)
+            )
+        terms = [Term(*partial, value) for partial, value in zip(self.jacobian, values, strict=True)]
         return terms, np.broadcast_to(target, len(points))
+
+    def residual(self, points: Array, normals: Array | None, side: Array | None, state: State) -> Array:
+        """F itself."""
+        return namespace(points).broadcast_to(
+            self._run(self._residual, points, normals, side, state)[0], (len(points),)
+        )
 
     def user_rows(
         self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE

@@ -11,35 +11,41 @@ from typing import Any
 
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
-from pinnwright.language.functions import scalar
-from pinnwright.language.nodes import Node
-from pinnwright.problem import checks
+from pinnwright.problem import checks, coupled_checks
 from pinnwright.problem.corners import Corner, find_corners
+from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature, find_features
+from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.queries import Query
 from pinnwright.problem.spec import KEYS, Spec, read_file, refuse_unknown_keys
+from pinnwright.problem.stand_in import StandIn
+from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
 
 
 class Problem(Statement):
-    """A linear second-order equation with its domain and conditions. The arguments are the file's keys.
+    """Equations with their domain and conditions. The arguments are the file's keys.
 
-    Bad input raises `ProblemError`. Data files are looked for in `folder`.
+    Bad input raises `ProblemError`. Data files are looked for in `folder`. One real linear equation of order two is
+    a statement itself. Anything else is held in `coupled`, with its `starts` and its `stand_in`.
     """
+
+    coupled: Coupled | None = None
 
     def __init__(
         self,
-        equation: str,
+        equation: str | Sequence[str],
         domain: str | Shape | None = None,
         conditions: Sequence[str] | str = (),
         *,
-        unknown: str = "u",
+        unknown: str | Sequence[str] = "u",
         time: Sequence[float | str] | None = None,
         let: Mapping[str, Any] | None = None,
         ask: Mapping[str, str] | None = None,
         solver: Mapping[str, Any] | None = None,
         title: str = "",
-        exact: str | None = None,
+        exact: str | Sequence[str] | None = None,
+        guess: str | float | Sequence[str | float] | None = None,
         folder: str | os.PathLike[str] = ".",
         **misspelt: Any,
     ):
@@ -56,17 +62,44 @@ class Problem(Statement):
             solver=solver,
             title=title,
             exact=exact,
+            guess=guess,
         )
-        super().__init__(spec, folder)
+        try:
+            self._read_plain(spec, folder)
+        except NotPlain:
+            vars(self).clear()
+            self._read_coupled(spec, folder)
+        scope = self.setting.scope
         self.exact = (
-            None if self.spec.exact is None else self.setting.scope.converted(self.spec.exact, _known)
+            None if spec.exact is None else scope.converted(spec.exact, lambda v: scope.one_each(v, "exact"))
         )
-        checks.check(self)
         for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
             if isinstance(definition, str):
                 self.setting.scope.build(name)
-        self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
+        most = max([2, *(form.order for form in (self.coupled.equations if self.coupled else ()))])
+        self.questions = {name: Query(text, self.setting, most) for name, text in self.spec.ask.items()}
         self.reading_seconds = perf_counter() - started
+
+    def _read_plain(self, spec: Spec, folder: str | os.PathLike[str]) -> None:
+        if len(spec.equations) + len(spec.unknowns) > 2 or not spec.domain:
+            raise NotPlain
+        super().__init__(spec, folder)
+        checks.check(self)
+
+    def _read_coupled(self, spec: Spec, folder: str | os.PathLike[str]) -> None:
+        self.coupled = coupled = Coupled(spec, folder)
+        self.spec, self.setting, self.notes, self.doubts = (
+            spec,
+            coupled.setting,
+            coupled.notes,
+            coupled.doubts,
+        )
+        coupled_checks.check_equations(coupled)
+        self.starts = list(starts_of(coupled))
+        coupled_checks.check_data(coupled, self.starts)
+        self.stand_in = StandIn(coupled, self.starts[0])
+        if not self.setting.is_ordinary:
+            coupled_checks.check_cover(coupled, self.stand_in, general_state(coupled, self.starts[0]))
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, let: Mapping[str, Any] | None = None) -> Problem:
@@ -80,7 +113,8 @@ class Problem(Statement):
         return cls(keys.pop("equation", None), **keys, folder=Path(path).parent)
 
     def __repr__(self) -> str:
-        return f"Problem({self.spec.equation!r}, {self.spec.domain!r}, {list(self.spec.conditions)!r})"
+        keys = self.spec.as_keys()
+        return f"Problem({keys['equation']!r}, {keys['domain']!r}, {list(self.spec.conditions)!r})"
 
     @cached_property
     def corners(self) -> list[Corner]:
@@ -89,9 +123,3 @@ class Problem(Statement):
     @cached_property
     def features(self) -> list[Feature]:
         return find_features(self, self.corners)
-
-
-def _known(value: Any) -> Node:
-    if scalar(value).degree or "normal" in scalar(value).ops:
-        raise ProblemError("`exact` is a formula in the coordinates.")
-    return scalar(value)

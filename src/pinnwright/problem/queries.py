@@ -11,6 +11,7 @@ from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.slits import on_slit, slits_of
+from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.functions import scalar
 from pinnwright.language.nodes import Node, walk
 from pinnwright.problem import regions
@@ -26,16 +27,19 @@ FUNCTIONALS = ("at", "integral", "search")
 class Query:
     """Arithmetic on functionals of u: values, integrals and searches."""
 
-    def __init__(self, text: str, setting: Setting):
+    def __init__(self, text: str, setting: Setting, most_order: int = 2):
         if not isinstance(text, str):
             raise ProblemError(f'A question is text, such as "u(0.5, 0.5)", not {quote(text)}.')
         self.text, self.setting = text, setting
-        self.node = smooth_part(setting.scope.converted(text, scalar))
-        refuse_high_order(self.node, text, setting, 2, "A question")
-        self.functionals = [node for node in walk([self.node]) if node.op in FUNCTIONALS]
-        if self._varies(self.node):
+        whole = smooth_part(setting.scope.converted(text, scalar))
+        refuse_high_order(whole, text, setting, most_order, "A question")
+        self.parts = (
+            setting.scope.converted(text, lambda _: parts_of(whole)) if is_complex(whole) else (whole,)
+        )
+        self.functionals = [node for node in walk(self.parts) if node.op in FUNCTIONALS]
+        if self._varies(whole):
             self._refuse(
-                f"it varies from point to point. Ask for a value such as {setting.spec.unknown}"
+                f"it varies from point to point. Ask for a value such as {setting.spec.unknowns[0]}"
                 f"({', '.join(setting.names[:4])}) with numbers for the coordinates, or for an integral."
             )
         for node in self.functionals:

@@ -30,6 +30,10 @@ class Rows:
     mixed: Array | None = None  # (n, k): the coefficients of u_ij, that is 2 A_ij, for each of `pairs`
     pairs: tuple[tuple[int, int], ...] = ()  # k pairs i < j
     region: Array = ANYWHERE  # the material whose side of an interface is meant, or for each point its cell
+    higher: tuple[
+        tuple[int, ...], ...
+    ] = ()  # the axes of derivatives of a higher order, which only cells have
+    highest: Array | None = None  # (n, k): their coefficients
 
     @staticmethod
     def of(points: Array, coefficients: Mapping[tuple[int, ...], Array], region: Array = ANYWHERE) -> Rows:
@@ -54,7 +58,9 @@ class Rows:
 
     @staticmethod
     def derivative(points: Array, axes: tuple[int, ...] = (), region: Array = ANYWHERE) -> Rows:
-        """The value of u, or its derivative along one or two axes."""
+        """The value of u, or its derivative along some axes."""
+        if len(axes) > 2:
+            return Rows(points, region=region, higher=(axes,), highest=np.ones((1, 1)))
         if not axes:
             return Rows(points, zeroth=np.ones(1), region=region)
         unit = np.eye(1, points.shape[1], axes[0])
@@ -72,7 +78,7 @@ class Rows:
         return 2 if self.diagonal is not None or self.pairs else int(self.first is not None)
 
     def _parts(self) -> Iterator[tuple[str, Array]]:
-        for name in ("zeroth", "first", "diagonal", "mixed"):
+        for name in ("zeroth", "first", "diagonal", "mixed", "highest"):
             if (part := getattr(self, name)) is not None:
                 yield name, part
 
@@ -85,6 +91,8 @@ class Rows:
                 yield from (((axis,) * order, column) for axis, column in enumerate(part.T))
         if self.mixed is not None:
             yield from zip(self.pairs, self.mixed.T, strict=True)
+        if self.highest is not None:
+            yield from zip(self.higher, self.highest.T, strict=True)
 
     def __getitem__(self, chosen: Array | slice) -> Rows:
         parts = {name: part[chosen] for name, part in self._parts() if len(part) == len(self)}
@@ -101,6 +109,7 @@ class Rows:
         """The same functionals for a function of y = origin + scale * x, where these are for x."""
         pair_scale = np.array([scale[i] * scale[j] for i, j in self.pairs])
         factors = {"zeroth": 1.0, "first": scale, "diagonal": scale**2, "mixed": pair_scale}
+        factors["highest"] = np.array([scale[list(axes)].prod() for axes in self.higher])
         parts = {name: part * factors[name] for name, part in self._parts()}
         return replace(self, points=origin + scale * self.points, **parts)
 

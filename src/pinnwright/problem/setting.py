@@ -15,6 +15,7 @@ from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Shape, Sphere
 from pinnwright.language.functions import Value, VectorCalculus, scalar
 from pinnwright.language.scope import Scope, constant
+from pinnwright.language.syntax import is_imaginary
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Sheet
@@ -80,11 +81,12 @@ class Setting:
                 sheets[name] = read(name)
             return sheets[name]
 
-        scope = Scope(spec.let, spec.unknown, remembered)
-        domain = scope.converted(spec.domain, _shape)
+        is_complex = is_imaginary([*spec.equations, *spec.conditions], spec.let)
+        scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
+        domain = scope.converted(spec.domain or "box(t=[{!r}, {!r}])".format(*_span(spec, scope)), _shape)
         names = next((p.names for p in domain.primitives if isinstance(p, Box) and p.names), None)
         names = names or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
-        if spec.time is not None and "t" in names:
+        if spec.time is not None and spec.domain and "t" in names:
             raise ProblemError("The domain has a coordinate `t`, and `time` adds one. Keep only `time`.")
         frame = frame or _fitted_frame(domain, spec, scope)
         body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
@@ -98,7 +100,7 @@ class Setting:
     def backwards(self) -> Setting:
         """The same, for a problem that starts from the last time."""
         origin, scale = self.frame.origin.copy(), self.frame.scale.copy()
-        origin[-1], scale[-1] = origin[-1] + scale[-1], -scale[-1]
+        origin[-1], scale[-1] = origin[-1] + scale[-1] * self.timed, -scale[-1]
         return replace(self, frame=Frame(origin, scale))
 
     @property
@@ -111,7 +113,31 @@ class Setting:
 
     @property
     def timed(self) -> bool:
-        return self.spec.time is not None
+        """Whether time is a coordinate besides those of the domain."""
+        return self.spec.time is not None and not self.is_ordinary
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it has no domain. Time is then the one coordinate, and runs from -1 to 1 as space does."""
+        return not self.spec.domain
+
+    @property
+    def count(self) -> int:
+        """Of real unknowns."""
+        return len(self.spec.unknowns) * (1 + self.scope.is_complex)
+
+    @property
+    def groups(self) -> Array:
+        """(count, count): whether two real unknowns are components of one vector, or parts of one complex number."""
+        together = np.kron(np.eye(len(self.spec.unknowns)), np.ones((1 + self.scope.is_complex,) * 2)) > 0
+        for vector in self.scope.vectors:
+            together[np.ix_(vector, vector)] = True
+        return together
+
+    @property
+    def component_names(self) -> list[str]:
+        suffixes = ("_real", "_imag") if self.scope.is_complex else ("",)
+        return [name + suffix for name in self.spec.unknowns for suffix in suffixes]
 
     @property
     def dim(self) -> int:
@@ -174,11 +200,17 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
             f"The domain {quote(spec.domain)} is empty{or_thin}. Check the shapes' sizes and order."
         )
     origin, scale = (low + high) / 2, (high - low) / 2
-    if spec.time is None:
+    if spec.time is None or not spec.domain:
         return Frame(origin, scale)
+    start, end = _span(spec, scope)
+    return Frame(np.append(origin, start), np.append(scale, end - start))
+
+
+def _span(spec: Spec, scope: Scope) -> tuple[float, float]:
+    assert spec.time is not None
     start, end = (scope.converted(str(moment), lambda value: constant(scalar(value))) for moment in spec.time)
     if not 1e-13 * abs(start) + 1e-100 < end - start < 1e100:
         raise ProblemError(
             f"The time span [{start:g}, {end:g}] is empty or too long. It runs from low to high."
         )
-    return Frame(np.append(origin, start), np.append(scale, end - start))
+    return start, end

@@ -28,16 +28,33 @@ SOLVER_KEYS = (
 class Spec:
     """Only text and numbers, apart from Python functions in `let`. Shapes are held as their text."""
 
-    equation: str
-    domain: str
+    equations: tuple[str, ...]
+    domain: str  # empty for ordinary differential equations
     conditions: tuple[str, ...]
-    unknown: str
+    unknowns: tuple[str, ...]
     time: tuple[Any, ...] | None
     let: dict[str, Any]
     ask: dict[str, str]
     solver: dict[str, Any]
     title: str
     exact: str | None
+    guess: str | None = None
+
+    @property
+    def equation(self) -> str:
+        return "; ".join(self.equations)
+
+    @property
+    def unknown(self) -> str:
+        return ", ".join(self.unknowns)
+
+    def as_keys(self) -> dict[str, Any]:
+        """What `checked` makes it from."""
+        keys = {field.name: getattr(self, field.name) for field in fields(self)}
+        for key in ("equation", "unknown"):
+            first, *others = keys.pop(key + "s")
+            keys[key] = [first, *others] if others else first
+        return keys | {"domain": self.domain or None}
 
     @staticmethod
     def checked(**given: Any) -> Spec:
@@ -50,26 +67,46 @@ class Spec:
             )
         if time is not None and not (isinstance(time, list | tuple) and len(time) == 2):
             raise ProblemError(f"`time` is a start and an end, such as [0, 1], not {quote(time)}.")
-        unknown = normal_name(_text("unknown", given.get("unknown", "u")))
-        if not is_name(unknown):
-            raise ProblemError(f"The unknown is one name, such as u or T, not {quote(unknown)}.")
+        unknowns = tuple(map(normal_name, _texts("unknown", given.get("unknown", "u"))))
+        for unknown in unknowns:
+            if not is_name(unknown):
+                raise ProblemError(
+                    f'The unknown is one name, such as u or T, or a list such as ["u", "v"], not {quote(unknown)}.'
+                )
+        if len(set(unknowns)) < len(unknowns):
+            raise ProblemError(f"The unknowns {quote(', '.join(unknowns))} hold one name twice.")
         solver = _table("solver", given.get("solver"))
         refuse_unknown_keys(solver, SOLVER_KEYS, " in [solver]")
         return Spec(
-            equation=_text("equation", given.get("equation")),
-            domain=_text("domain", given.get("domain")),
+            equations=_texts("equation", given.get("equation")),
+            domain=""
+            if given.get("domain") is None and time is not None
+            else _text("domain", given.get("domain")),
             conditions=tuple(_text("conditions", condition) for condition in conditions),
-            unknown=unknown,
+            unknowns=unknowns,
             time=None if time is None else tuple(_formula("time", end) for end in time),
             let={_name(k): _definition(k, v) for k, v in _table("let", given.get("let")).items()},
             ask={str(k): _text(k, v) for k, v in _table("ask", given.get("ask")).items()},
             solver=solver,
             title=_text("title", given.get("title", "")),
             exact=None if given.get("exact") is None else str(_formula("exact", given["exact"])),
+            guess=None if given.get("guess") is None else str(_formula("guess", given["guess"])),
         )
 
 
-KEYS = tuple(field.name for field in fields(Spec))
+KEYS = (
+    "equation",
+    "domain",
+    "conditions",
+    "unknown",
+    "time",
+    "let",
+    "ask",
+    "solver",
+    "title",
+    "exact",
+    "guess",
+)
 
 
 def refuse_unknown_keys(given: Mapping[str, Any], known: tuple[str, ...], where: str = "") -> None:
@@ -89,6 +126,13 @@ def _text(key: str, value: Any) -> str:
     if not isinstance(value, str | Shape):
         raise ProblemError(f"{quote(key)} takes text in quotes, not {quote(value)}.")
     return str(value)
+
+
+def _texts(key: str, value: Any) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    if not 0 < len(items) <= limits.CONDITIONS:
+        raise ProblemError(f"`{key}` is text in quotes, or a list of 1 to {limits.CONDITIONS} of them.")
+    return tuple(_text(key, item) for item in items)
 
 
 def _table(key: str, value: Any) -> dict[str, Any]:

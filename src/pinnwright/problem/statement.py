@@ -10,6 +10,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
+from pinnwright.geometry.outline import Level
 from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
@@ -19,6 +20,7 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Boundary, Condition, levels_of, read_conditions
 from pinnwright.problem.equation import Equation
+from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.sides import Side, at_time, find_sides
 from pinnwright.problem.spec import Spec
@@ -31,6 +33,8 @@ RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 
 
 class Statement:
+    lends_powers = True  # whether the corners and holes of its equation are those of what is solved
+
     def __init__(self, spec: Spec, folder: str | os.PathLike[str]):
         self.spec = spec
         self.notes: list[str] = []
@@ -40,6 +44,8 @@ class Statement:
         self.setting = Setting.of(self.spec, lambda name: read_sheet(base / name))
         self.equation = Equation(self.setting)
         self.conditions = read_conditions(self.setting)
+        if any(condition.node.degree == nodes.NONLINEAR for condition in self.conditions):
+            raise NotPlain
         if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
             self.setting = self.setting.backwards()
             self.equation, self.conditions = Equation(self.setting), read_conditions(self.setting)
@@ -74,11 +80,24 @@ class Statement:
         """Those, and the tests at which one condition gives way to another."""
         return [c.test for c in self.boundary.conditions if c.place != "periodic"] + self.data_switches
 
-    def _regions(self) -> list[Body]:
-        shape, dim = self.setting.body.shape, self.setting.space_dim
+    @property
+    def data(self) -> dict[str, list[Node]]:
+        """The expressions of each place."""
+        return {
+            "equation": self.equation.form.expressions,
+            "initial": [node for c in self.placed("initial") for node in c.form.expressions],
+            "boundary": [node for c in self.boundary.conditions for node in c.form.expressions],
+        }
+
+    def _cuts(self) -> list[Level]:
+        """In the plane, the functions at whose zeros the boundary's conditions change."""
+        dim = self.setting.space_dim
         levels = levels_of(self.boundary_switches) if dim == 2 else []
         in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(dim)]
-        cuts = [regions.level_function(level, self.frame) for level in in_space]
+        return [regions.level_function(level, self.frame) for level in in_space]
+
+    def _regions(self) -> list[Body]:
+        shape, dim, cuts = self.setting.body.shape, self.setting.space_dim, self._cuts()
         tests = self.material_switches
         # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
         most_parts = (

@@ -142,8 +142,8 @@ def integral_on_cells(
     mosaic, cells_frame, moment = field, frame, np.zeros(0)
     if isinstance(field, Slabs):  # their cells, and so the rules, are in space alone
         assert time is not None
-        if (slab := field.at(time)) is None:
-            return Integral(np.full(len(variants), np.nan), np.nan)
+        slab = field.at(time)
+        assert slab is not None
         tests = [frozen(test, frame, time) for test in tests]
         mosaic, cells_frame, moment, time = slab.mosaic, frame.without_time(), np.array([time]), None
     assert isinstance(mosaic, Mosaic)

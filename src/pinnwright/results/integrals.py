@@ -100,6 +100,8 @@ def interior(setting: Setting, integrand: Node, field: Field, time: float | None
 def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> tuple[Array, float]:
     """An integral, mean or boundary integral by variant, and the error of its quadrature."""
     setting = query.setting
+    if not variants.has_reached(query.fixed(node).get(setting.space_dim, 1.0)):
+        return np.full(len(variants), np.nan), np.nan
     values, error, hidden = _in_unit_coordinates(query, node, integrand, variants)
     if levels := moving_levels(integrand):
         error += _from_thresholds(query, node, integrand, levels, variants, values[0], hidden)
@@ -144,7 +146,7 @@ def _from_thresholds(
 
 
 def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Variants) -> Integral:
-    setting, field, on_boundary = query.setting, variants.solution, node.value[0] == "boundary_integral"
+    setting, field, on_boundary = query.setting, variants.layout, node.value[0] == "boundary_integral"
     time = query.fixed(node).get(setting.space_dim)
     if isinstance(field, Mosaic | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -33,13 +35,14 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None) -> Answe
             known[node] = make(ANSWER, value=len(variants.results))
             variants.record(found, error + ROUNDING * abs(found[0]))
             places += [] if place is None else [place.tolist()]
-        whole = Program.of([substitute(query.node, known)])
-        found = variants.evaluate(whole, np.zeros((1, setting.dim)))[:, 0]
-        bar = float(variants.bar(found) + np.spacing(abs(found[0])) * bool(found[0]))
-    if not np.isfinite(found[0]):
+        programs = (Program.of([substitute(part, known)]) for part in query.parts)
+        parts = np.column_stack([variants.evaluate(whole, np.zeros((1, setting.dim))) for whole in programs])
+        bar = float(np.hypot.reduce(variants.bar(parts) + np.spacing(abs(parts[0])) * (parts[0] != 0)))
+    if not np.isfinite(parts[0]).all():
         return Answer(None, None)
     where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
-    return Answer(float(found[0]), bar if uncertainty is not None and np.isfinite(bar) else None, where)
+    value, *imag = parts[0].tolist()
+    return Answer(value, bar if uncertainty is not None and np.isfinite(bar) else None, where, *imag)
 
 
 def _functional(
@@ -68,10 +71,14 @@ def _normals(setting: Setting, point: Array) -> Array:
     return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
 
 
-def relative_error(setting: Setting, field: Field, exact: Node) -> float:
-    """The relative L2 distance, over space and time, from a formula; the plain one if that is zero."""
+def relative_error(setting: Setting, field: Field, exact: Sequence[Node]) -> float:
+    """The relative L2 distance, over space and time, from a formula; the plain one if that is zero. Of several
+    unknowns the worst, with the components of a vector taken together."""
     patches = [patch.during(0, 1) if setting.timed else patch for patch in setting.body.interior]
     points, measure, _ = joined([Panels.whole(p).sample(NORM_POINTS / len(patches), 16) for p in patches])
-    truth = values(exact, setting.frame.to_user(points))
+    truth = np.array([values(node, setting.frame.to_user(points)) for node in exact])
     miss, root = np.asarray(field.apply(Rows.derivative(points))) - truth, np.sqrt(measure / measure.sum())
-    return float(np.hypot.reduce(root * miss) / (np.hypot.reduce(root * truth) or 1.0))
+    misses, sizes = (
+        np.hypot.reduce(np.hypot.reduce(root * own, axis=1) * setting.groups, axis=1) for own in (miss, truth)
+    )
+    return float(np.max(misses / np.where(sizes > 0, sizes, 1.0)))

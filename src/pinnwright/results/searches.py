@@ -41,10 +41,10 @@ Height = Callable[[Array], Array]  # on a patch's cube; -inf outside the domain
 
 def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
     setting = variants.setting
-    if isinstance(variants.solution, Mosaic | Slabs):
+    if isinstance(variants.layout, Mosaic | Slabs):
         return []
     if set(fixed) <= {setting.space_dim}:
-        bodies = [body for body, _ in materials(variants.solution, setting)]
+        bodies = [body for body, _ in materials(variants.layout, setting)]
         found = [patch for body in bodies for patch in body.interior + body.boundary]
         start, end = (fixed.get(setting.space_dim, default) for default in (0.0, 1.0))
         return [patch.during(start, end) for patch in found] if setting.timed else found
@@ -114,7 +114,7 @@ def _survey_of_slabs(field: Slabs, fixed: dict[int, float], time: int) -> Iterat
 
 def _survey_of_cells(variants: Variants, fixed: dict[int, float]) -> tuple[Array, Array, list[Array]]:
     """Points, the number of each one's box, and the boxes. A network has none."""
-    field, setting, found = variants.solution, variants.setting, []
+    field, setting, found = variants.layout, variants.setting, []
     if isinstance(field, Mosaic):
         found = list(_survey_of_tiles(field, fixed))
     elif isinstance(field, Slabs):
@@ -146,7 +146,7 @@ def extreme(
     """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point."""
     program, features = (
         Program.of([expression]),
-        gauges(variants.solution, expression, variants.setting.frame),
+        gauges(variants.layout, expression, variants.setting.frame),
     )
 
     def height_on(patch: Patch) -> Height:
@@ -160,8 +160,8 @@ def extreme(
 
         return height
 
-    field = variants.solution
-    if isinstance(field, Slabs) and field.at(fixed.get(variants.setting.space_dim, 1.0)) is None:
+    field = variants.layout
+    if not variants.has_reached(fixed.get(variants.setting.dim - 1, 1.0)):
         return np.full(len(variants), np.nan), np.nan, np.full(variants.setting.dim, np.nan)  # not reached
     on_cells = isinstance(field, Mosaic | Slabs)
     starts = _starts_on_cells(program, sign, fixed, variants) if on_cells else []
@@ -259,7 +259,7 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     leaves it on the other side.
     """
     setting, line = variants.setting, _section(variants.setting, fixed)
-    program, features = Program.of([expression]), gauges(variants.solution, expression, setting.frame)
+    program, features = Program.of([expression]), gauges(variants.layout, expression, setting.frame)
     axis = next(axis for axis in range(setting.dim) if axis not in fixed)
 
     def survey(cube: Array) -> tuple[Array, Array, Array]:
@@ -273,8 +273,8 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         return setting.frame.to_user(points)[:, axis], found[0], found[1]
 
     cube = np.unique(np.append(LINE, _survey(line, features)[0]))
-    if isinstance(variants.solution, Windows) and axis == setting.space_dim:
-        ends = np.array([0, *variants.solution.breaks, 1])
+    if isinstance(variants.layout, Windows) and axis == setting.space_dim:
+        ends = np.array([0, *variants.layout.breaks, 1])
         cube = np.union1d(cube, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
     places, first = _survey_of_cells(variants, fixed)[0][:, axis], -1.0 * (axis < setting.space_dim)
     cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))

@@ -9,13 +9,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.discrete.fields import Materials, Windows
+from pinnwright.discrete.fields import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.slabs.field import Slabs
+from pinnwright.slabs.field import PAST_THE_END, Slabs
 from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
@@ -70,7 +70,19 @@ class Variants:
         if self.uncertainty is not None:
             nowhere = Rows.derivative(np.full((1, self.setting.dim), 0.5))
             with np.errstate(all="ignore"):
-                self.fields = 2 + len(np.atleast_2d(self.uncertainty.spread.apply(nowhere)))
+                self.fields = 2 + len(np.atleast_2d(components(self.uncertainty.spread)[0].apply(nowhere)))
+
+    @property
+    def layout(self) -> Field:
+        """The first unknown, whose cells or regions all the others share."""
+        return components(self.solution)[0]
+
+    def has_reached(self, time: float) -> bool:
+        """Whether the solve came as far as a unit time."""
+        field = self.layout
+        if isinstance(field, Mosaic) and self.setting.spec.time is not None:
+            return bool(time <= field.atlas.highs[field.atlas.tiles, -1].max() + PAST_THE_END)
+        return not isinstance(field, Slabs) or field.at(time) is not None
 
     def __len__(self) -> int:
         return self.fields + 2 * len(self.results)
@@ -88,13 +100,16 @@ class Variants:
             total = total + np.hypot.reduce(values[2 : self.fields] - values[1]) / np.sqrt(self.fields - 2)
         return abs(total) + abs(values[0] - values[min(1, self.fields - 1)])
 
-    def _derivative(self, rows: Rows, alone: bool) -> Array:
-        own = np.asarray(self.solution.apply(rows))
+    def _derivative(self, rows: Rows, unknown: int, alone: bool) -> Array:
+        def of(field: Field) -> Array:
+            return np.asarray(components(field)[unknown].apply(rows))
+
+        own = of(self.solution)
         if alone or self.uncertainty is None:
             return own[None]
         reference = self.uncertainty.reference
-        better = own if reference is None else np.asarray(reference.apply(rows))
-        return np.vstack([own, better, better + np.asarray(self.uncertainty.spread.apply(rows))])
+        better = own if reference is None else of(reference)
+        return np.vstack([own, better, better + of(self.uncertainty.spread)])
 
     def evaluate(
         self,
@@ -114,11 +129,11 @@ class Variants:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
             side = points - (INWARD + 4 * frame.grain) * step
             normals = frame.user_normals(normals)[0]
-        if isinstance(self.solution, Mosaic | Slabs):
+        if isinstance(self.layout, Mosaic | Slabs):
             if not isinstance(region, np.ndarray):  # a coefficient and the slope beside it come from one cell
-                region, side = self.solution.locate(points if side is None else side, OFF_SURFACE)
+                region, side = self.layout.locate(points if side is None else side, OFF_SURFACE)
             return self._within(program, points, normals, side, region, alone, shift)
-        shapes = material_shapes(self.solution)
+        shapes = material_shapes(self.layout)
         if region != ANYWHERE or not shapes:
             return self._within(program, points, normals, side, region, alone, shift)
         # On an interface, a coefficient and the slope that it multiplies must come from the same side.
@@ -150,8 +165,10 @@ class Variants:
                 if op == "normal":
                     return np.asarray(normals)[:, value]
                 if value not in derivatives:
-                    rows = frame.unit_rows(Rows.derivative(points, value, region))
-                    derivatives[value] = self._derivative(rows, alone) + (0 if value else shift)
+                    rows = frame.unit_rows(Rows.derivative(points, value.axes, region))
+                    derivatives[value] = self._derivative(rows, value.unknown, alone) + (
+                        0 if value.axes else shift
+                    )
                 return derivatives[value][variant if variant < self.fields else 0]
 
             return np.broadcast_to(program(user, given, side)[0], len(points))
@@ -166,7 +183,7 @@ class Variants:
         values = self.evaluate(program, points, normals)
         shift = 0.0 if self.uncertainty is None else self.uncertainty.pointwise
         trials = [(points, shift), (points, -shift)] if shift else []
-        if any(op == "u" and axes for op, _, axes in program.steps):
+        if any(op == "u" and partial.axes for op, _, partial in program.steps):
             # Where a derivative is unbounded, it changes by its whole size within the point's rounding.
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
@@ -174,7 +191,7 @@ class Variants:
 
     def is_unbounded(self, program: Program, point: Array) -> bool:
         """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
-        if not any(op == "u" and axes for op, _, axes in program.steps):
+        if not any(op == "u" and partial.axes for op, _, partial in program.steps):
             return False
         directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1
         inside = (

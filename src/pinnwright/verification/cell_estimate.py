@@ -39,6 +39,7 @@ class CellEstimate:
     alignment: float
     settled: bool  # whether another fit agrees on the influence; if not, a resonance may be hiding
     reference: "CellEstimate | None" = None  # the clearly worse fit that the alignment was measured on
+    unsolved: float = 0.0  # the last change in Newton's method
 
     @property
     def size(self) -> float:
@@ -69,7 +70,11 @@ def _change(fit: CellFit, other: CellFit, rows: Rows, weights: Array) -> Array:
 
 
 def _distance(fit: CellFit, other: CellFit) -> float:
-    return float(np.sqrt(np.sum(_change(fit, other, *fit.survey) ** 2 @ fit.survey[1])))
+    rows, weights = fit.survey
+    change = _change(fit, other, rows, weights) * (
+        1.0 if fit.factors is None else fit.factors[:, rows.region]
+    )
+    return float(np.sqrt(np.sum(change**2 @ weights)))
 
 
 def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]) -> CellEstimate:
@@ -99,6 +104,11 @@ def hidden_growth(found: CellEstimate, finer: CellEstimate) -> float:
     return float(np.fmax(1.0, finer.amplification / (AGREEING * found.amplification + 1e-300)))
 
 
+def cautious(found: CellEstimate, last: CellEstimate) -> CellEstimate:
+    """For a fit that ends the loop short of its goal."""
+    return replace(found, alignment=max(found.alignment, CAUTIOUS) * hidden_growth(found, last))
+
+
 def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     """The bundle holds random error fields, and the change from the reference, whose cells' errors add up."""
     fit, cells, changes = found.fit, found.fit.carved.cells, None
@@ -107,23 +117,23 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
         changes = (
             _change(fit, found.reference.fit, *fit.inside) * SAFETY * found.worst / found.reference.worst
         )
-    fresh = found.worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
+    fresh = (found.worst + found.unsolved) / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     factor, bundle, start = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, [], 0
     leak = doubt * BAR_SAFETY * (found.check.leak if found.check else 0.0)
     for cell, coefficients, errors, leaks in zip(cells, fit.coefficients, fit.errors, fit.leaks, strict=True):
-        change, (points, weights) = np.zeros(cell.size), cell.rule
+        change, (points, weights) = np.zeros(coefficients.shape), cell.rule
         if changes is not None:
             values, root = cell.apply(points, [VALUE])[0].T, np.sqrt(weights)
-            target = root * changes[start : start + len(root)]
+            target = (root * changes[..., start : start + len(root)]).T
             change = lstsq(
                 values * root[:, None], target, cond=1e-7, lapack_driver="gelsy", check_finite=False
-            )[0]
+            )[0].T
         rounding = TERM_ROUNDING * coefficients * rng.standard_normal(errors.shape)
         bundle.append(
             np.vstack(
                 [
                     factor * errors + leak * np.resize(leaks, errors.shape) + rounding,
-                    doubt * np.sqrt(ERROR_FIELDS + 1) * change,
+                    doubt * np.sqrt(ERROR_FIELDS + 1) * change[None],
                 ]
             )
         )
@@ -132,7 +142,8 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     if fit.carved.terrain.problem.floats:
         spread = spread.plus(-fit.mean(spread))
     floor = (fit.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
-    return Errors(doubt * found.alignment * found.worst + floor, spread.plus(floor), 0.0)
+    floors = floor if fit.factors is None else floor / fit.factors.max(axis=1)
+    return Errors(doubt * found.alignment * found.worst + found.unsolved + floor, spread.plus(floors), 0.0)
 
 
 def cell_basis(found: CellEstimate) -> str:

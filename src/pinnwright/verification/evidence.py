@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.fit import CellFit
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Uncertainty
 
@@ -111,6 +113,9 @@ class Evidence:
     distance: float = 0.0  # from the field judged to the fit that `error` and `size` are of, if they differ
     follows_seams: bool = False  # whether it is of cells, which lie on either side of every test in the data
     reached: float = 1.0  # the share of the span of time that was solved; the sizes are of that part
+    # A coupled problem has no checks. Its sizes are relative, and it has these instead.
+    largest: str = ""  # a sentence on where the residual is largest
+    fits: Sequence[CellFit] = ()  # one, or one for each slab of time
 
     @property
     def relative_error(self) -> float | None:

@@ -18,9 +18,15 @@ class Answer:
     value: float | None
     error: float | None
     place: dict[str, float] | None = None  # where a maximum or a minimum is taken
+    imag: float | None = None  # of a complex answer, whose real part is the value
 
     def __str__(self) -> str:
-        return rendering.answer_text(self.value, self.error, self.place)
+        real = rendering.answer_text(self.value, self.error, self.place)
+        return (
+            real
+            if self.imag is None
+            else f"({real}) + ({rendering.answer_text(self.imag, self.error, None)})j"
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,11 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON: a number that is not finite becomes None."""
-        return rendering.strict(asdict(self))
+        found = asdict(self)
+        for answer in found["answers"].values():
+            if answer["imag"] is None:
+                del answer["imag"]
+        return rendering.strict(found)
 
     def __str__(self) -> str:
         return rendering.as_text(self.title, _sections(self))

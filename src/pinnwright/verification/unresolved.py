@@ -7,9 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.atlas import NOWHERE
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.clock import OutOfTime, until
 from pinnwright.errors import quote
+from pinnwright.linalg.team import now
+from pinnwright.newton.sources import Source, of_mosaic
+from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature
-from pinnwright.problem.forms import Form
+from pinnwright.problem.forms import Form, State
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 from pinnwright.problem.witnesses import witnesses_of
@@ -23,6 +29,11 @@ WIDTHS = np.geomspace(1e-8, 0.1, 24)  # the first step that halves the residual 
 MOST_MISSED = 200  # places that are followed; a further search finds the rest
 SEEN = 3.0  # widths from a feature that was followed, within which the check points have seen the data
 
+BRIEF = 0.2  # seconds that the search has however late it is
+UNSEARCHED = "There was no time to search the data for narrow peaks."
+CAPPED = "The search for narrow peaks in {} stopped at its limit."
+MISSED = "The data in {} change sharply around {}, and the fit does not."
+
 
 class Unresolved(NamedTuple):
     doubt: str
@@ -35,14 +46,36 @@ def unresolved_data(problem: Problem, field: Field, checks: Sequence[Check]) -> 
     for place, form in forms if not problem.noisy_texts else ():
         for witnesses in witnesses_of(form.expressions, problem.setting, float(place != "initial")):
             if not witnesses.is_complete:
-                doubt = f"The search for narrow peaks in {quote(form.text)} stopped at its limit."
-                yield Unresolved(doubt, None)
+                yield Unresolved(CAPPED.format(quote(form.text)), None)
             elif len(witnesses.points) and (
                 feature := _missed(problem, field, checks, place, form, witnesses.points)
             ):
                 where = problem.setting.describe(feature.points[0])
-                doubt = f"The data in {quote(form.text)} change sharply around {where}, and the fit does not."
-                yield Unresolved(doubt, feature)
+                yield Unresolved(MISSED.format(quote(form.text), where), feature)
+
+
+def unresolved_in_system(problem: Coupled, field: Mosaic, largest: Array, cutoff: float) -> Iterator[str]:
+    """The same for the equations of a coupled problem, given the `largest` residual of each at the check points."""
+    setting, source = problem.setting, of_mosaic(field, problem.frame)
+    try:
+        with until(max(cutoff, now() + BRIEF)), np.errstate(all="ignore"):
+            for form, seen in zip(problem.equations, largest, strict=True):
+                for witnesses, is_complete in witnesses_of([form.smooth], setting, 1.0):
+                    others = np.resize(setting.scatter(200), witnesses.shape)
+                    points = np.where(np.isnan(witnesses), others, witnesses)
+                    points = points[setting.contains(points) & (field.atlas.locate(points)[0] != NOWHERE)]
+                    if not is_complete:
+                        yield CAPPED.format(quote(form.text))
+                    elif len(points):
+                        misses = np.abs(form.residual(points, None, None, _state(source, points)))
+                        if (misses := np.nan_to_num(misses, posinf=0)).max() > STANDS_OUT * seen:
+                            yield MISSED.format(quote(form.text), setting.describe(points[misses.argmax()]))
+    except OutOfTime:
+        yield UNSEARCHED
+
+
+def _state(source: Source, points: Array) -> State:
+    return lambda partial: source(partial.axes, points, None)[partial.unknown]
 
 
 def _missed(

@@ -77,6 +77,8 @@ def with_answers(report: Report, answers: dict[str, Answer], late: list[str]) ->
 
 
 def _largest_residual(problem: Problem, evidence: Evidence) -> str:
+    if not evidence.checks:
+        return evidence.largest
     _, constraint, point = max((check.worst() for check in evidence.checks), key=lambda found: found[0])
     what = KINDS.get(constraint.kind, quote(constraint.label))
     return f"The residual is largest in {what}, around {problem.setting.describe(point)}."

@@ -1,0 +1,234 @@
+"""One fit by Newton's method, seen as refinement sees any fit on cells, and its residuals at fresh points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.fit import FINER, CellCheck, CellFit, fit_of
+from pinnwright.errors import ProblemError, quote
+from pinnwright.newton.iteration import Converged, Iteration
+from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
+from pinnwright.newton.mesh import Mesh, Mesher
+from pinnwright.newton.relations import Handed
+from pinnwright.newton.sources import Source
+from pinnwright.newton.weights import Gauge, blind_axes
+
+NOUGHT = 0.1  # of the tolerance, times what could drive it: a smaller unknown counts as zero
+AWAY = 0.2  # in unit coordinates; nearer to a point where it is infinite, a pressure counts for less
+LIKELY_ERROR = 0.2  # of the worst case
+BENT = 0.5  # a step from an error's distance must undo all but this share of it, or no solution need be that near
+
+
+class Judging(NamedTuple):
+    """How the unknowns' errors are measured."""
+
+    tol: float
+    modes: Array  # that are free
+    clashes: Array  # (k, space): points at which given values jump
+
+
+@dataclass(frozen=True, eq=False)
+class NewtonFit:
+    cells: CellFit  # whose coefficients are (unknowns, m), and whose sizes are relative
+    mesher: Mesher
+    gauge: Gauge
+    masses: Sequence[Array]  # the mesh's
+    least_sizes: Array  # of the unknowns, from earlier times
+    own_sizes: Array
+    sizes: Array  # what their errors are judged against
+    unsolved: float  # Newton's last change
+    jacobians: int
+    blind: Array  # (cells, d): along which axes each is too coarse to be believed
+    nearly_blind: Array  # (cells,): whether one of twice the width would be
+    is_bent: bool  # whether the problem is too nonlinear, within the error, for its linearisation to hold
+    inherited: Sequence[Array]  # (k, unknowns, m) for each cell: the errors of the slab before; or none
+
+    @property
+    def units(self) -> int:
+        return sum(own.size for own in self.cells.coefficients)
+
+
+def newton_fit(
+    iteration: Iteration,
+    found: Converged,
+    mesher: Mesher,
+    judging: Judging,
+    errors_before: Source | None,
+    rng: np.random.Generator,
+) -> NewtonFit:
+    mesh, jacobian, problem = iteration.mesh, found.jacobian, iteration.problem
+    counting = _counting(mesh, judging.clashes)
+    modes = _on_cells(mesh, judging.modes if problem.time is None else judging.modes[:0])
+    coefficients = _without(
+        modes, found.coefficients, mesh, counting / jacobian.gauge.amplitudes.mean(axis=0)
+    )
+    squares = sum(
+        ((own @ mass.T) ** 2).sum(axis=1) * share**2
+        for own, mass, share in zip(coefficients, mesh.masses, counting, strict=True)
+    )
+    own_sizes = np.sqrt(squares @ problem.setting.groups / mesh.volumes.sum())
+    sizes = np.maximum(own_sizes, iteration.effort.least_sizes)
+    sizes = np.where(sizes > NOUGHT * judging.tol * jacobian.gauge.driven, sizes, jacobian.gauge.driven)
+    sizes = np.where(sizes > 0, sizes, 1.0)
+
+    factors, stiffness = counting / sizes, jacobian.gauge.stiffness(np.arange(len(counting))).mean(axis=1)
+    rows = [
+        own._replace(inside=own.inside._replace(mass=np.kron(np.diag(factor), mass), stiffness=stiff))
+        for own, factor, mass, stiff in zip(
+            jacobian.rows.values(), factors, mesh.masses, stiffness, strict=True
+        )
+    ]
+    fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, rng)
+    errors, leaks = (
+        _without(modes, [own.reshape(len(own), len(sizes), -1) for own in fields], mesh, factors)
+        for fields in (fit.errors, fit.leaks)
+    )
+    each = zip(coefficients, mesh.masses, factors, strict=True)
+    fit = replace(
+        fit,
+        coefficients=coefficients,
+        modes=[np.linalg.norm(factor[:, None] * own @ mass.T, axis=0) for own, mass, factor in each],
+        errors=errors,
+        leaks=leaks,
+        factors=factors.T,
+    )
+    is_bent = problem.time is None and not problem.is_linear and _is_bent(iteration, found, errors, sizes)
+    return NewtonFit(
+        fit,
+        mesher,
+        jacobian.gauge,
+        mesh.masses,
+        iteration.effort.least_sizes,
+        own_sizes,
+        sizes,
+        found.change,
+        found.jacobians,
+        blind_axes(mesh, jacobian.linear[0], jacobian.gauge.wavenumbers),
+        blind_axes(mesh, jacobian.linear[0], jacobian.gauge.wavenumbers / 2)[:, :-1].any(axis=1),
+        is_bent,
+        _inherited(jacobian, errors_before) if errors_before else (),
+    )
+
+
+def _counting(mesh: Mesh, clashes: Array) -> Array:
+    """(cells, unknowns): the factor on each one's size and errors."""
+    found, is_multiplier = (
+        np.ones((len(mesh.volumes), mesh.inside.problem.setting.count)),
+        mesh.inside.problem.structure.is_multiplier,
+    )
+    if len(clashes):
+        centres = np.array([cell.centre[: clashes.shape[1]] for cell in mesh.carved.cells])
+        distances = np.linalg.norm(centres[:, None] - clashes, axis=2).min(axis=1)
+        found[:, is_multiplier] = np.minimum(distances / AWAY, 1.0)[:, None] ** 2
+    return found
+
+
+def _on_cells(mesh: Mesh, modes: Array) -> list[Array]:
+    """(k, unknowns, m) for each cell, of functions a + b·x."""
+    found = []
+    for cell in mesh.carved.cells if len(modes) else ():
+        own, first = np.zeros((*modes.shape[:2], cell.size)), cell.singular_size
+        own[..., first] = modes[..., 0] + modes[..., 1:] @ cell.centre
+        linear = cell.exponents[1 : 1 + len(cell.centre)]
+        own[..., first + 1 : first + 1 + len(linear)] = modes[..., 1:] * cell.half @ linear.T
+        found.append(own)
+    return found
+
+
+def _without(modes: Sequence[Array], functions: Sequence[Array], mesh: Mesh, factors: Array) -> list[Array]:
+    """Functions (..., unknowns, m) on each cell, less their parts along the modes."""
+    if not modes:
+        return list(functions)
+    gram = products = 0.0
+    for mode, function, mass, factor in zip(modes, functions, mesh.masses, factors, strict=True):
+        dual = factor[:, None] ** 2 * mode @ mass.T @ mass
+        gram, products = (
+            gram + np.tensordot(mode, dual, ((1, 2), (1, 2))),
+            products + np.tensordot(function, dual, ((-2, -1), (1, 2))),
+        )
+    amounts = products @ np.linalg.inv(gram)
+    return [
+        function - np.tensordot(amounts, mode, 1) for function, mode in zip(functions, modes, strict=True)
+    ]
+
+
+def _is_bent(iteration: Iteration, found: Converged, errors: Sequence[Array], sizes: Array) -> bool:
+    """Kantorovich's condition, along the largest of the error fields."""
+    squares = sum(
+        (((own @ mass.T) ** 2).sum(axis=2) / sizes**2).sum(axis=1)
+        for own, mass in zip(errors, iteration.mesh.masses, strict=True)
+    )
+    here = iteration.jets(found.coefficients)
+    beside = iteration.jets(
+        [
+            own + LIKELY_ERROR * e[np.argmax(squares)]
+            for own, e in zip(found.coefficients, errors, strict=True)
+        ]
+    )
+    try:
+        left = iteration.distance(iteration.jets(found.jacobian.corrected(beside)), here, sizes)
+    except (
+        Diverged,
+        ProblemError,
+    ):  # the solution is at the edge of a function's range, as a concentration of 0 is
+        return False
+    return left > BENT * iteration.distance(beside, here, sizes) + 3 * found.change + iteration.effort.goal
+
+
+def _inherited(jacobian: Jacobian, errors: Source) -> list[Array]:
+    groups = enumerate(jacobian.mesh.groups)
+    return jacobian.response(
+        {i: g.relation.targets(g.at, errors) for i, g in groups if isinstance(g.relation, Handed)}
+    )
+
+
+class NewtonCheck(NamedTuple):
+    cells: CellCheck
+    largest: str  # a sentence on where the residual is largest
+    misses: Array  # the largest of each equation
+
+
+def checked(fit: NewtonFit) -> NewtonCheck:
+    """Every relation again, as it is and not linearised, by finer rules than were fitted."""
+    carved, problem = fit.cells.carved, fit.mesher.problem
+    mesh, squares, leak, worst = (
+        fit.mesher.finer_by(FINER).update(carved),
+        np.zeros(len(carved.cells)),
+        0.0,
+        (-1.0, ""),
+    )
+    largest = np.zeros(problem.setting.count)
+    for group in mesh.groups:
+        jets = group.jets(fit.cells.coefficients)
+        try:
+            linear = linearised(group, jets)
+        except (Diverged, ProblemError):
+            squares[group.numbers[:, 0]] = np.inf
+            worst = (
+                np.inf,
+                f"The fit leaves the range of a function or a table in {_named(group.relation.labels[0])}.",
+            )
+            continue
+        weight, mean = fit.gauge.weighting(group, linear)
+        raw = linear.misses(jets)
+        misses, largest = weight * raw, np.abs(raw).max(axis=0) if group is mesh.inside else largest
+        for cells in group.cells:  # a join's residual is halved between its two sides, as in the fit
+            squares += np.bincount(cells, (misses**2).sum(axis=1), len(squares)) / len(group.cells) ** 2
+        leak += np.sum(group.sums(mean * misses) ** 2) * (len(group.cells) == 1)
+        effects = np.abs(misses) * fit.cells.influence[group.cells[0], None]
+        point, row = np.unravel_index(effects.argmax(), effects.shape)
+        where = f"{_named(group.relation.labels[row])}, around {problem.setting.describe(group.at.points[0, point])}"
+        worst = max(worst, (float(np.linalg.norm(effects)), f"The residual is largest in {where}."))
+    points, materials = mesh.inside.at.points[0], np.array([cell.material for cell in carved.cells])
+    stray = points[carved.terrain.tests_at(points) != materials[mesh.inside.cells[0]]]
+    share = float(np.sqrt(leak) / (np.linalg.norm(fit.cells.residuals) or np.inf))
+    return NewtonCheck(CellCheck(np.sqrt(squares), share, [], stray, None), worst[1], largest)
+
+
+def _named(label: str) -> str:
+    return quote(label) if "=" in label else label

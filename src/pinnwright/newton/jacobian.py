@@ -1,0 +1,117 @@
+"""The least-squares system of a problem linearised about a state, factorised on the tree of cells."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.blocks import HEAVY, Block, shared_blocks
+from pinnwright.cells.cell import Cell
+from pinnwright.cells.system import Factoriser, rows_of
+from pinnwright.linalg.least_squares import keep_to
+from pinnwright.newton.mesh import Group, Mesh
+from pinnwright.newton.relations import Linearised
+from pinnwright.newton.weights import Gauge, Weighting
+
+Jets = list[Array]  # for each group; None for a linear one, but the first always has them
+
+
+class Diverged(Exception):
+    """Newton's method found no solution from where it started."""
+
+
+def linearised(group: Group, jets: Array) -> Linearised:
+    """Raises Diverged at a state for which a formula has no value."""
+    found = group.relation.linearised(group.at, jets)
+    if group.holds is not True:
+        found.coefficients[:, ~group.holds], found.target[~group.holds] = 0, 0
+    if not (np.isfinite(found.target).all() and np.isfinite(found.coefficients).all()):
+        raise Diverged
+    return found
+
+
+class Jacobian:
+    """Its unknowns are each cell's coefficients, one unknown after another."""
+
+    def __init__(
+        self, mesh: Mesh, jets: Jets, sizes: Array, factoriser: Factoriser, deadline: float, memory: float
+    ):
+        self.mesh, self.count = mesh, len(sizes)
+        self.linear = [linearised(group, own) for group, own in zip(mesh.groups, jets, strict=True)]
+        self.gauge = Gauge.of(mesh, self.linear[0], sizes)
+        self.weightings = list(map(self.gauge.weighting, mesh.groups, self.linear))
+        blocks: dict[Cell, list[Block]] = defaultdict(list)
+        for parts in zip(mesh.groups, self.linear, self.weightings, strict=True):
+            for block in _blocks(*parts):
+                blocks[block.cell].append(block)
+            keep_to(deadline)
+        self.rows = {cell: rows_of(blocks[cell], blocks.pop(cell)[0]) for cell in mesh.carved.cells}
+        self.factor = factoriser.factorised(self.rows, deadline, memory)
+        self.solved = self.factor.solution()
+        self.solution = [own[..., 0, :, :] for own in self._by_unknown(self.solved)]
+
+    def _by_unknown(self, columns: Sequence[Array]) -> list[Array]:
+        """(k, unknowns, m) for each cell."""
+        return [
+            x[: rows.leaf.own].T.reshape(x.shape[1], self.count, -1)
+            for x, rows in zip(columns, self.rows.values(), strict=True)
+        ]
+
+    def response(self, changes: dict[int, Array]) -> list[Array]:
+        """(k, unknowns, m) for each cell: what these (k, points, rows) changes to some groups' targets do."""
+        count = len(next(iter(changes.values())))
+        sides = [np.zeros((rows.leaf.own + len(rows.leaf.kept), count)) for rows in self.rows.values()]
+        for i, change in changes.items():
+            group, (weight, mean) = self.mesh.groups[i], self.weightings[i]
+            rows = weight[..., None] * np.moveaxis(change, 0, -1)
+            rows += HEAVY**2 * mean[..., None] * group.spread(group.sums(mean[..., None] * rows))
+            rows *= weight[..., None] / len(group.cells)  # each side of a join takes half
+            pulled = np.einsum("sprud,prk->spduk", self.linear[i].coefficients, rows)
+            for station, cells, span in zip(group.stations, group.numbers.tolist(), group.spans, strict=True):
+                for cell, table, own in zip(cells, station.tables, pulled, strict=True):
+                    part = table.reshape(-1, table.shape[2]).T @ own[span].reshape(-1, self.count * count)
+                    part = part.reshape(-1, self.count, count).swapaxes(0, 1).reshape(-1, count)
+                    sides[cell][: len(part)] += part
+        return self._by_unknown(self.factor.solve_normal(sides))
+
+    def corrected(self, jets: Jets) -> list[Array]:
+        """Where a step from another state ends, with this Jacobian. Raises Diverged if a formula has no value there."""
+        remainders = {
+            i: np.where(group.holds, self.linear[i].misses(own) - group.relation.misses(group.at, own), 0)[
+                None
+            ]
+            for i, (group, own) in enumerate(zip(self.mesh.groups, jets, strict=True))
+            if group.relation.needed
+        }
+        if not all(np.isfinite(remainder).all() for remainder in remainders.values()):
+            raise Diverged
+        if not remainders:
+            return self.solution
+        return [own + change[0] for own, change in zip(self.solution, self.response(remainders), strict=True)]
+
+
+def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[Block]:
+    coefficients, target = (
+        linear.coefficients * weighting.weight[..., None, None],
+        linear.target * weighting.weight,
+    )
+    count, each, derivatives = target.shape[1], *coefficients.shape[3:]
+    for (site, tables, _), span in zip(group.stations, group.spans, strict=True):
+        points, mean = span.stop - span.start, weighting.mean[span]
+        sides = (
+            own[span].reshape(points, -1, derivatives) @ table
+            for own, table in zip(coefficients, tables, strict=True)
+        )
+        rows = np.concatenate(
+            [*(side.reshape(points, count, -1) for side in sides), target[span, :, None]], axis=2
+        )
+        if len(tables) == 1:
+            means = HEAVY * np.einsum("pr,prc->rc", mean, rows)
+            yield Block(site.cells[0], np.concatenate([means, rows.reshape(points * count, -1)]), count)
+            continue
+        for row in np.flatnonzero(mean.any(axis=0)).tolist():
+            for block in shared_blocks(site.cells, rows[:, row], mean[:, row], each):
+                yield block if block.heavy else block._replace(rows=block.rows * 0.5**0.5)

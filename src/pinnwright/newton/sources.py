@@ -1,0 +1,49 @@
+"""Functions that Newton's method can start from."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.problem.rows import Rows
+from pinnwright.problem.setting import Frame
+
+# (..., unknowns, n): a derivative in the user's units, at unit points. The last argument is None, or points beside
+# those, within the cell that each is meant for.
+Source = Callable[[tuple[int, ...], Array, Array], Array]
+
+
+def of_formulas(formulas: Sequence[Node], frame: Frame) -> Source:
+    def source(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
+        program = Program.of(functools.reduce(derivative, axes, node) for node in formulas)
+        found = program(frame.to_user(points), None, None if inner is None else frame.to_user(inner))
+        return np.array([np.broadcast_to(own, len(points)) for own in found])
+
+    return source
+
+
+def of_mosaic(mosaic: Mosaic, frame: Frame) -> Source:
+    """Of a bundle with a function for each unknown."""
+
+    def source(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
+        cells = mosaic.atlas.locate(points if inner is None else inner)[0]
+        return np.nan_to_num(mosaic.apply(frame.unit_rows(Rows.derivative(points, axes, cells))))
+
+    return source
+
+
+def carried_on(source: Source, time: float) -> Source:
+    """What a function is at one unit time, at all later ones."""
+
+    def constant(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
+        then = points.copy()
+        then[:, -1] = time
+        in_space = tuple(axis for axis in axes if axis != points.shape[1] - 1)
+        return source(in_space, then, None) * (in_space == axes)
+
+    return constant

@@ -1,0 +1,153 @@
+"""How much each row counts, for any system in any units.
+
+A row over its own size is a relative error in its cell. As for one linear equation, the sum of squares is then
+made an energy: it is multiplied by how stiff the cell's equations are, against those of the whole domain.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.newton.mesh import Group, Mesh
+from pinnwright.newton.relations import Axes, Linearised
+from pinnwright.problem.coupled import Coupled
+
+SLOWEST = np.pi  # over the width of all the cells: the wavenumber of the smoothest function
+LEAST_SIZE = 0.3  # of a row, over its mean on its site, for where coefficients pass through zero
+LEAST_ACROSS = 1e-4  # the share of the stiffness that counts across a face along which everything is carried
+LEAST_STIFFNESS = 1e-14  # of a cell, over the domain's
+LEAST_AMPLITUDE = 1e-3  # of an unknown, over what the other terms of its equations could drive
+RESOLVED = 2.5  # times a cell's wavenumber: the shortest wave that its polynomials show
+HARMLESS_GROWTH = 2.0  # e-foldings in the whole span
+
+
+def _powers(rates: Array, derivatives: Sequence[Axes]) -> Array:
+    """(n, derivatives): the size of each, for a function that varies at these (n, d) rates."""
+    return np.column_stack([rates[:, list(axes)].prod(axis=1) for axes in derivatives])
+
+
+class Weighting(NamedTuple):
+    weight: Array  # (points, rows)
+    mean: (
+        Array  # on each site a unit vector, whose product with the weighted rows is a multiple of their mean
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """The sizes of things on each cell."""
+
+    problem: Coupled
+    wavenumbers: Array  # (cells, d), in unit coordinates
+    derivatives: Sequence[Axes]  # of the equations
+    amplitudes: Array  # (cells, unknowns)
+    terms: Array  # (cells, equations, derivatives): their coefficients with the amplitudes, over the domain's size
+    driven: Array  # (unknowns,): what the other terms of its equations could make of each
+
+    @staticmethod
+    def of(mesh: Mesh, inside: Linearised, sizes: Array) -> Gauge:
+        """`sizes` are the unknowns' root mean squares, as far as they are known."""
+        group, problem, cells = mesh.inside, mesh.inside.problem, mesh.carved.cells
+        derivatives, scale, shares = (
+            group.relation.derivatives,
+            np.abs(problem.frame.scale),
+            mesh.volumes / mesh.volumes.sum(),
+        )
+        typical = group.sums(np.abs(inside.coefficients[0]) * group.weights[:, None, None, None])
+        typical /= mesh.volumes[:, None, None, None]
+        wavenumbers = np.array([cell.wavenumbers for cell in cells])
+        width = np.ptp([end for tile in mesh.carved.tiles for end in (tile.low, tile.high)], axis=0)
+        (smooth,) = _powers(SLOWEST / width[None] / scale, derivatives)
+
+        overall = np.tensordot(shares, typical, 1) @ smooth
+        others = (overall * sizes) @ ~problem.setting.groups + (group.weights @ np.abs(inside.target))[
+            :, None
+        ] / mesh.volumes.sum()
+        driven = np.where((overall > 0) & (others > 0), others / (overall + 1e-300), np.inf).min(axis=0)
+        driven = np.where(np.isfinite(driven), driven, 0.0)
+        amplitudes = np.where(sizes > 0, np.maximum(sizes, LEAST_AMPLITUDE * driven), driven)
+        amplitudes = np.tile(np.where(amplitudes > 0, amplitudes, 1.0), (len(cells), 1))
+
+        local = np.einsum("cejk,ck->cej", typical, _powers(wavenumbers / scale, derivatives))
+        is_multiplier = problem.structure.is_multiplier
+        for j in np.flatnonzero(is_multiplier):  # a pressure is as large as balances the other terms
+            own = problem.structure.in_space[:, j] >= 0
+            rest = np.einsum("cej,cj->c", local[:, own], amplitudes * ~is_multiplier)
+            amplitudes[:, j] = np.where(rest > 0, rest, 1.0) / (local[:, own, j].sum(axis=1) + 1e-300)
+        terms = np.einsum("cejk,cj->cek", typical, amplitudes)
+        terms /= np.exp(shares @ np.log(terms @ smooth + 1e-280))[:, None]
+        return Gauge(problem, wavenumbers, derivatives, amplitudes, terms, driven)
+
+    def stiffness(self, cells: Array, normals: Array = None) -> Array:
+        """(n, unknowns): inside cells, or across faces with these normals."""
+        scale, homes = np.abs(self.problem.frame.scale), self.problem.structure.homes
+        whole = np.einsum("cek,ck->ce", self.terms, _powers(self.wavenumbers / scale, self.derivatives))
+        whole = np.maximum(whole, LEAST_STIFFNESS)[cells]
+        if normals is None:
+            return whole[:, homes]
+        rate = np.linalg.norm(normals * self.wavenumbers[cells], axis=1, keepdims=True)
+        across = np.einsum(
+            "pek,pk->pe",
+            self.terms[cells, :, 1:],
+            _powers(np.abs(normals) * rate / scale, self.derivatives[1:]),
+        )
+        return (np.sqrt(whole * np.maximum(across, LEAST_ACROSS * whole)) / rate)[:, homes]
+
+    def weighting(self, group: Group, rows: Linearised) -> Weighting:
+        relation, powers = (
+            group.relation,
+            _powers(self.wavenumbers / np.abs(self.problem.frame.scale), group.relation.derivatives),
+        )
+        amounts = (self.amplitudes[:, :, None] * powers[:, None])[group.cells]
+        sizes = np.einsum("spruk,spuk->spr", np.abs(rows.coefficients), amounts)
+        stiffness = np.array(
+            [self.stiffness(cells, group.at.normals)[:, relation.leaders] for cells in group.cells]
+        )
+        if len(sizes) == 2:
+            sizes, stiffness = (
+                np.where(relation.is_flux, both.max(0), both.min(0))[None] for both in (sizes, stiffness)
+            )
+        measure = group.weights[:, None] * group.holds
+        typical = group.spread(group.sums(measure * sizes[0]) / (group.sums(measure) + 1e-300))
+        size = np.maximum(sizes[0], LEAST_SIZE * typical)
+        weight = np.sqrt(measure * stiffness[0]) / np.where(size > 0, size, np.inf)
+        mean = np.where(weight > 0, measure / (weight + 1e-300), 0.0)
+        mean /= group.spread(np.maximum.reduceat(mean, group.firsts)) + 1e-300
+        return Weighting(weight, mean / (group.spread(np.sqrt(group.sums(mean**2))) + 1e-300))
+
+
+def blind_axes(mesh: Mesh, inside: Linearised, wavenumbers: Array) -> Array:
+    """(cells, d): along which axes a cell is too coarse for the waves that a term with no derivative feeds.
+
+    Such a wave may be resonant, or grow from nothing, and no residual would show that the fit lacks it.
+    """
+    group, problem = mesh.inside, mesh.inside.problem
+    derivatives, structure, scale = group.relation.derivatives, problem.structure, problem.frame.scale
+    found = np.zeros(wavenumbers.shape, bool)
+    for j, home in enumerate(structure.homes.tolist()):
+        own = inside.coefficients[0, :, home, j] / np.array(
+            [scale[list(axes)].prod() for axes in derivatives]
+        )
+        orders = [
+            int(structure.time_orders[j] if axis == problem.time else structure.space_orders[j])
+            for axis in range(len(scale))
+        ]
+        leading = [
+            own[:, derivatives.index((a,) * n)] if n and (a,) * n in derivatives else 0 * own[:, 0]
+            for a, n in enumerate(orders)
+        ]
+        if problem.time is None:
+            feed = own[:, 0] * np.sign(sum(leading)) * {2: 1, 4: -1}.get(orders[0], 0)
+        else:
+            feed = -own[:, 0] * np.sign(leading[-1])
+            feed *= feed > HARMLESS_GROWTH ** orders[-1] * np.abs(leading[-1])
+        for axis, (order, coefficient) in enumerate(zip(orders, leading, strict=True)):
+            rates = wavenumbers[group.cells[0], axis] * (1 if axis == problem.time else RESOLVED)
+            is_blind = (coefficient != 0) & (feed > np.abs(coefficient) * rates**order)
+            found[:, axis] |= 2 * group.sums(is_blind * group.weights) > mesh.volumes
+    return found

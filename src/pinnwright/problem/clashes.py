@@ -1,0 +1,41 @@
+"""The corners of a plane boundary at which an unknown's given value jumps."""
+
+import itertools
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.sides import at_time
+from pinnwright.problem.stand_in import StandIn
+
+BESIDE = 1e-6  # of a side's length, from its end
+JUMP = 1e-3  # of the largest given value; smooth data change by far less so near a corner
+
+
+def clashes_of(problem: Coupled, stand_in: StandIn) -> Array:
+    """(k, 2), in unit coordinates."""
+    if problem.setting.space_dim != 2 or not stand_in.sides:
+        return np.zeros((0, 2))
+    placed = [side.patch.place(np.array([[BESIDE], [0.5], [1 - BESIDE]])) for side in stand_in.sides]
+    points, normals = (np.concatenate([own[part] for own in placed]) for part in (0, 2))
+    middles, full = np.repeat(points[1::3], 3, axis=0), at_time(points, problem.setting)
+    covered = problem.boundary.cover(at_time(middles, problem.setting), np.repeat(normals[1::3], 3, axis=0))
+    given = np.full((problem.setting.count, len(points)), np.nan)
+    for condition, own in zip(problem.boundary.conditions, covered, strict=True):
+        if (
+            own.any()
+            and condition.form.is_linear
+            and len(condition.form.jacobian) == 1
+            and not condition.form.order
+        ):
+            ((j, _, coefficient),), target = condition.form.linearised(
+                full[own], problem.frame.user_normals(normals[own])[0]
+            )
+            given[j, own] = target / coefficient
+    largest, found = np.nan_to_num(np.abs(given)).max(axis=1), []
+    is_near = np.linalg.norm(points[:, None] - points, axis=2) < 10 * BESIDE
+    for one, other in itertools.filterfalse(lambda pair: pair[0] >= pair[1], np.argwhere(is_near)):
+        if (np.abs(given[:, one] - given[:, other]) > JUMP * largest).any():
+            found.append(points[one])
+    return np.reshape(found, (-1, 2))

@@ -1,0 +1,157 @@
+"""A statement that is not one real linear equation of order two: it is nonlinear, a system, complex, or of a higher
+order. Newton's method solves it, on cells."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.errors import ProblemError, quote
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative, linear_parts, with_unknowns
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ONE, Node
+from pinnwright.language.syntax import parse
+from pinnwright.problem.conditions import NEAR, Boundary, Condition, read_conditions
+from pinnwright.problem.forms import Form, differences
+from pinnwright.problem.setting import Frame, Setting
+from pinnwright.problem.spec import Spec
+from pinnwright.problem.structure import Structure
+from pinnwright.tables import read_sheet
+
+MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
+
+
+class FluxTerm(NamedTuple):
+    """A term coefficient × d(flux)/d(axis) of an equation."""
+
+    axis: int
+    coefficient: Form
+    flux: Form
+
+
+class Coupled:
+    """A complex unknown or equation is two real ones, and a vector one is its components."""
+
+    def __init__(self, spec: Spec, folder: str | os.PathLike[str]):
+        base = Path(folder).absolute()
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
+        self._read(Setting.of(spec, lambda name: read_sheet(base / name)))
+        if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
+            self._read(self.setting.backwards())
+        self.structure = Structure(self.equations, self.setting.count, self.time)
+
+    def _read(self, setting: Setting) -> None:
+        self.setting, scope = setting, setting.scope
+        self.time = None if setting.spec.time is None else setting.dim - 1  # its axis
+        self.equations = [
+            Form(node, text, setting.frame)
+            for text in setting.spec.equations
+            for node in differences(parse(text), scope)
+        ]
+        self.conditions = read_conditions(setting)
+        if setting.is_ordinary:
+            self.conditions = list(map(self._as_initial, self.conditions))
+
+    def _as_initial(self, condition: Condition) -> Condition:
+        """With no domain, time is the one coordinate, and its ends read as a boundary."""
+        ends = self.frame.to_user(np.array([[-1.0], [1.0]]))
+        miss = np.abs(values(condition.test.args[0], ends)) if condition.test.op == "==" else np.ones(2)
+        if condition.place != "boundary" or not miss.min() <= NEAR * miss.max():
+            raise ProblemError(
+                f"In {quote(condition.text)}: with no `domain`, a condition is an initial value, such as "
+                f"`{self.setting.spec.unknowns[0]} = 1 on t == {ends[0, 0]:g}`. For a problem in space, add the key."
+            )
+        return replace(condition, place="initial", location=(float(miss.argmin()),))
+
+    @property
+    def frame(self) -> Frame:
+        return self.setting.frame
+
+    @property
+    def space_axes(self) -> range:
+        return range(self.setting.dim - (self.time is not None))
+
+    def placed(self, place: str) -> list[Condition]:
+        return [condition for condition in self.conditions if condition.place == place]
+
+    @cached_property
+    def initial(self) -> list[Condition]:
+        """Those of the unknowns that have a derivative in time."""
+        orders = self.structure.time_orders
+        return [c for c in self.placed("initial") if any(orders[j] for j, _ in c.form.jacobian)]
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        return Boundary(self.conditions, self.frame, overlap=not self.is_scalar)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it has one real unknown, and an order of at most two."""
+        return self.setting.count == 1 and self.equations[0].order <= 2
+
+    @property
+    def forms(self) -> list[Form]:
+        return [*self.equations, *(c.form for c in self.conditions if c.place != "periodic")]
+
+    @property
+    def is_linear(self) -> bool:
+        return all(form.is_linear for form in self.forms)
+
+    @cached_property
+    def guess(self) -> list[Node] | None:
+        """One for each real unknown."""
+        if (text := self.setting.spec.guess) is None:
+            return None
+        return self.setting.scope.converted(text, lambda value: self.setting.scope.one_each(value, "guess"))
+
+    def loaded(self, share: float, start: Sequence[Node]) -> Coupled:
+        """The problem that `start` solves for a share of 0, and that is this one for a share of 1."""
+
+        def eased(node: Node) -> Node:
+            return node - with_unknowns(node, start) * (1 - share)
+
+        found = copy.copy(self)
+        vars(found).pop("boundary", None)
+        found.equations = [Form(eased(form.node), form.text, self.frame) for form in self.equations]
+        found.conditions = [replace(condition, node=eased(condition.node)) for condition in self.conditions]
+        return found
+
+    def flux_terms(self, equation: Form) -> list[FluxTerm]:
+        """Those whose flux may jump, and then the other terms that hold an unknown's highest derivatives. Integrating
+        the equation across an interface leaves the sum of their jumps."""
+
+        def form(node: Node) -> Form:
+            return Form(node, equation.text, self.frame)
+
+        deltas = deltas_of(equation.node)
+        found = [FluxTerm(delta.value, form(c), form(delta.args[0])) for delta, c in deltas.items()]
+        rest = nodes.substitute(equation.node, {d: -derivative(d.args[0], d.value) for d in deltas})
+        for (j, axes), coefficient in form(rest).jacobian.items():
+            if 0 < len(axes) == self.structure.space_orders[j] and self.time not in axes:
+                found.append(FluxTerm(axes[0], form(coefficient), form(nodes.unknown(axes[1:], j))))
+        return [term for term in found if term.axis != self.time]
+
+    @cached_property
+    def moments_of_bending(self) -> list[Form]:
+        """What may jump and is differentiated twice, as a beam's bending moment is. It must be continuous."""
+        outer = (delta.args[0] for form in self.equations for delta in deltas_of(form.node))
+        inner = dict.fromkeys(node.args[0] for node in nodes.walk(outer) if node.op == "delta")
+        return [Form(node, self.equations[0].text, self.frame) for node in inner]
+
+
+def deltas_of(node: Node) -> dict[Node, Node]:
+    """Each with its coefficient; none if the expression is not linear in them."""
+    try:
+        parts = linear_parts(node, lambda part: part.op == "delta", "delta")
+    except ArithmeticError:
+        return {}
+    return {delta: coefficient for delta, coefficient in parts.items() if delta is not ONE}

@@ -1,0 +1,53 @@
+"""What may be added to any solution of a coupled problem: the level of a pressure, or a rigid motion."""
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.language.calculus import with_unknowns
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node, Partial, unknown
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.starts import places_of
+
+FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak spring more
+
+
+def free_modes(problem: Coupled, state: list[Node]) -> Array:
+    """(k, unknowns, 1 + d): functions a + b·x of the unit coordinates, that no form feels at a general `state`.
+
+    In time, such a mode may be added with any factor at each moment.
+    """
+    count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
+    rows = []
+    for form, points, normals in places_of(problem):
+        user = problem.frame.to_user(points)
+
+        def at_state(partial: Partial, user: Array = user) -> Array:
+            return values(with_unknowns(unknown(partial.axes, partial.unknown), state), user)
+
+        row = np.zeros((len(points), count, 1 + len(axes)))
+        for j, along, coefficient in form.linearised(points, normals, None, at_state)[0]:
+            coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)
+            in_space = [axis for axis in along if axis != problem.time]
+            if not in_space:
+                row[:, j] += coefficient[:, None] * np.column_stack([np.ones(len(points)), points[:, axes]])
+            elif len(in_space) == 1:
+                row[:, j, 1 + in_space[0]] += coefficient / scale[in_space[0]]
+        rows.append(row.reshape(len(points), -1))
+    for condition in problem.placed("periodic"):
+        rows.append(np.kron(np.eye(count), np.eye(1 + len(axes))[1 + int(condition.location[0])]))
+    return _null_space(np.concatenate(rows)).reshape(-1, count, 1 + len(axes))
+
+
+def _null_space(matrix: Array) -> Array:
+    """Rows and columns are scaled alike first, since each has its own units."""
+    columns = np.ones(matrix.shape[1])
+    for _ in range(4):
+        matrix = matrix / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
+        sizes = np.abs(matrix).max(axis=0)
+        sizes[sizes == 0] = 1.0
+        matrix, columns = matrix / sizes, columns / sizes
+    _, singular, directions = np.linalg.svd(
+        np.vstack([matrix, 0 * matrix[:1].repeat(len(columns), 0)]), False
+    )
+    return directions[singular <= FREE * singular[0]] * columns

@@ -1,0 +1,118 @@
+"""One linear equation with the seams, corners and narrow features of a coupled problem, to lay its cells out on."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.errors import ProblemError
+from pinnwright.language import nodes
+from pinnwright.language.calculus import with_unknowns
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
+from pinnwright.problem import regions
+from pinnwright.problem.conditions import Boundary
+from pinnwright.problem.coupled import Coupled, deltas_of
+from pinnwright.problem.equation import Equation
+from pinnwright.problem.features import Feature, find_features
+from pinnwright.problem.forms import Form
+from pinnwright.problem.statement import Statement
+
+TRACE = 1e-30  # of a term with no derivative, which earns a corner the corrections to its powers
+
+
+class StandIn(Statement):
+    """For one unknown, the problem linearised at a `state`, whose corners have the same powers. Else diffusion."""
+
+    def __init__(self, problem: Coupled, state: Sequence[Node]):
+        self.coupled, self.setting, self.spec = problem, problem.setting, problem.setting.spec
+        self.notes, self.doubts, self.unresolved, self.lends_powers = [], [], "", False
+        self.equation = Equation(self.setting, _diffusion(problem, state))
+        self.conditions = [replace(condition, node=nodes.unknown()) for condition in problem.conditions]
+        if problem.is_scalar and self.setting.space_dim > 1:
+            with contextlib.suppress(ProblemError):
+                equation = Equation(
+                    self.setting, _linearised(problem.equations[0], state) + nodes.unknown() * TRACE
+                )
+                if (equation.diffusion * equation.sign < 0).all():
+                    self.equation, self.lends_powers = equation, True
+                    self.conditions = [
+                        replace(c, node=_linearised(c.form, state)) for c in problem.conditions
+                    ]
+        self.boundary = Boundary(self.conditions, self.frame)
+
+    @cached_property
+    def regions(self) -> list:  # type: ignore[override]
+        return [replace(self.setting.body, cuts=self._cuts())]
+
+    @property
+    def data(self) -> dict[str, list[Node]]:
+        problem = self.coupled
+        return {
+            "equation": [form.smooth for form in problem.equations],
+            "initial": [] if self.setting.is_ordinary else [c.form.smooth for c in problem.initial],
+            "boundary": [condition.form.smooth for condition in problem.boundary.conditions],
+        }
+
+    def _switches(self, place: str) -> list[Node]:
+        return [test for test in regions.switches(self.data[place]) if not test.degree]
+
+    @cached_property
+    def material_switches(self) -> list[Node]:
+        return self._switches("equation")
+
+    @cached_property
+    def initial_switches(self) -> list[Node]:
+        return self._switches("initial")
+
+    @cached_property
+    def data_switches(self) -> list[Node]:
+        return self._switches("boundary")
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return find_features(self, [])
+
+    @property
+    def carries_waves(self) -> bool:
+        return False
+
+    @property
+    def has_store(self) -> bool:
+        return False
+
+    @property
+    def floats(self) -> bool:
+        return False
+
+
+def _linearised(form: Form, state: Sequence[Node]) -> Node:
+    terms = [with_unknowns(form.smooth, state)]
+    for (_, axes), coefficient in form.jacobian.items():
+        change = nodes.unknown(axes) - with_unknowns(nodes.unknown(axes), state)
+        terms.append(with_unknowns(coefficient, state) * change)
+    for delta in deltas_of(form.node):
+        flux = _linearised(Form(delta.args[0], form.text, form.frame), state)
+        terms.append(nodes.make("delta", [flux], delta.value))
+    return nodes.add(terms)
+
+
+def _diffusion(problem: Coupled, state: Sequence[Node]) -> Node:
+    """In time, as fast as the fastest unknown diffuses, or else as fast as crosses the domain in the span."""
+    setting = problem.setting
+    laplacian = nodes.add(nodes.unknown((axis, axis)) for axis in range(setting.space_dim))
+    if not setting.timed:
+        return laplacian
+    points, scale = problem.frame.to_user(setting.scatter(50)), problem.frame.scale
+    rates = []
+    for j, home in enumerate(problem.structure.homes.tolist()):
+        terms = [
+            problem.equations[home].jacobian.get(nodes.Partial(j, axes))
+            for axes in ((0, 0), (setting.space_dim,))
+        ]
+        if terms[0] is not None and terms[1] is not None:
+            rates.append(np.median(np.abs(values(with_unknowns(terms[0] / terms[1], state), points))))
+    rate = max((rate for rate in rates if 0 < rate < np.inf), default=scale[0] ** 2 / abs(scale[-1]))
+    return nodes.unknown((setting.space_dim,)) - laplacian * float(rate)

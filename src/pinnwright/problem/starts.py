@@ -1,0 +1,137 @@
+"""Where Newton's method starts, as a formula for each unknown, when nobody says."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.geometry.panels import Panels, joined
+from pinnwright.language import nodes
+from pinnwright.language.calculus import with_unknowns
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ZERO, Node, Partial
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.forms import Form
+from pinnwright.problem.sides import at_time
+
+SURVEY = 24  # points on each patch of the boundary, and inside
+NUDGE = 0.01  # of a start, which keeps a general state within the range of a table or a root
+SIZES = np.geomspace(1e-15, 1e15, 181)  # among which a level is looked for; a factor 1.5 apart
+
+
+class Places(NamedTuple):
+    """Where a form holds."""
+
+    form: Form
+    points: Array
+    normals: Array = None  # the user's
+
+
+def places_of(problem: Coupled) -> list[Places]:
+    """Some points for each equation and each condition, but for the periodic ones."""
+    setting, inside = problem.setting, problem.setting.scatter(SURVEY)
+    found = [Places(form, inside) for form in problem.equations]
+    found += [Places(c.form, np.array([c.location])) for c in problem.placed("point")]
+    start = inside.copy()
+    start[:, -1] = -1.0 * setting.is_ordinary
+    found += [Places(condition.form, start) for condition in problem.initial]
+    if problem.boundary.conditions:
+        points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
+        points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
+        for condition, own in zip(
+            problem.boundary.conditions, problem.boundary.cover(points, normals), strict=True
+        ):
+            if condition.place != "periodic" and own.any():
+                found.append(Places(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
+    return found
+
+
+def starts_of(problem: Coupled) -> Iterator[list[Node]]:
+    """The likeliest first. In time, the initial data. The last has a slope and a bend, for an equation that
+    degenerates on a constant."""
+    if problem.guess is not None:
+        yield _with_initial_data(problem, problem.guess)
+        return
+    levels = levels_of(problem)
+    yield _with_initial_data(problem, list(map(nodes.number, levels)))
+    if problem.time is None:
+        yield [_generic_shape(problem, j) * (abs(level) or 1.0) + level for j, level in enumerate(levels)]
+
+
+def general_state(problem: Coupled, start: list[Node]) -> list[Node]:
+    """Near a start, but with no term zero by chance."""
+    points = problem.frame.to_user(problem.setting.scatter(SURVEY))
+    sizes = [float(np.nan_to_num(np.abs(values(node, points)), posinf=0).mean()) for node in start]
+    return [node + _generic_shape(problem, j) * (NUDGE * sizes[j] or NUDGE) for j, node in enumerate(start)]
+
+
+def _generic_shape(problem: Coupled, j: int) -> Node:
+    """A function between 0.2 and 1.2, with no symmetry, and another for each j."""
+    frame, dim = problem.frame, problem.setting.dim
+    unit = [(nodes.coordinate(axis) - frame.origin[axis]) / frame.scale[axis] for axis in range(dim)]
+    phase = nodes.add(x * (0.5 + 0.3 * np.sin(1 + axis + 2 * j)) for axis, x in enumerate(unit)) / dim
+    return nodes.function("cos", phase + 0.3) - nodes.add(x**2 for x in unit) * (0.2 / dim) + 0.1
+
+
+def _with_initial_data(problem: Coupled, others: list[Node]) -> list[Node]:
+    """Each unknown's initial value at all times, where a condition gives it outright."""
+    found = list(others)
+    for condition in problem.initial:
+        (partial, coefficient), *more = condition.form.jacobian.items()
+        if not (more or partial.axes) and condition.form.is_linear:
+            start = problem.frame.origin[-1] - problem.frame.scale[-1] * problem.setting.is_ordinary
+            value = -with_unknowns(condition.form.smooth, [ZERO] * len(others)) / coefficient
+            found[partial.unknown] = nodes.substitute(
+                value, {nodes.coordinate(problem.setting.dim - 1): nodes.number(start)}
+            )
+    return found
+
+
+def levels_of(problem: Coupled) -> list[float]:
+    """For each unknown a constant that meets its given values on average, or else another condition, or its equation."""
+    places, levels = places_of(problem), [0.0] * problem.setting.count
+    for j in range(len(levels)):
+        own = [at for at in places[len(problem.equations) :] if Partial(j, ()) in at.form.jacobian]
+        given = [at for at in own if len(at.form.jacobian) == 1]
+        inside = [at for at in places[: len(problem.equations)] if Partial(j, ()) in at.form.jacobian]
+        for some in (given, own, [at for at in inside if not at.form.is_linear]):
+            roots = [(root, len(at.points)) for at in some if (root := _root(at, j, levels)) is not None]
+            if roots:
+                levels[j] = float(
+                    np.average([root for root, _ in roots], weights=[count for _, count in roots])
+                )
+                break
+    return levels
+
+
+def _root(at: Places, j: int, levels: list[float]) -> float | None:
+    """The constant nearest to zero, and positive if one is, at which a form's mean vanishes."""
+
+    def means(trials: Array) -> Array:
+        def state(partial: Partial) -> Array:
+            level = np.repeat(trials, len(at.points)) if partial.unknown == j else levels[partial.unknown]
+            return np.float64(0) if partial.axes else level
+
+        normals = None if at.normals is None else np.tile(at.normals, (len(trials), 1))
+        with np.errstate(all="ignore"):
+            found = at.form.residual(np.tile(at.points, (len(trials), 1)), normals, None, state)
+            return found.reshape(len(trials), -1).mean(axis=1)
+
+    try:
+        if at.form.is_linear:
+            first, second = means(np.array([0.0, 1.0]))
+            return (
+                float(first / (first - second)) if np.isfinite(first + second) and first != second else None
+            )
+        for trials in (np.append(0, SIZES), np.append(0, -SIZES)):
+            signs = np.sign(means(trials))
+            if signs[0] == 0:
+                return 0.0
+            if len(changes := np.flatnonzero(signs[:-1] * signs[1:] <= 0)):
+                finer = np.linspace(*trials[changes[0] : changes[0] + 2], 50)
+                return float(finer[np.nanargmin(np.abs(means(finer)))])
+    except ProblemError:  # a table that ends before the trials do
+        return None
+    return None

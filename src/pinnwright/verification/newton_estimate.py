@@ -1,0 +1,80 @@
+"""How wrong a fit by Newton's method may be: as any fit on cells, for the problem linearised at the answer.
+
+Errors are relative, each unknown's to its own size. Newton's last change is added, and in time what a slab inherits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.newton.fit import NewtonCheck, NewtonFit
+from pinnwright.verification.cell_estimate import BAR_SAFETY, CellEstimate, cell_estimate
+from pinnwright.verification.estimate import TERM_ROUNDING
+from pinnwright.verification.slab_estimate import LEAST_ALIGNMENT
+
+CARRIED_ALIGNMENT = 0.3  # the least in time where nothing diffuses, and each cell's error lasts
+
+
+@dataclass(frozen=True, eq=False)
+class NewtonEstimate:
+    fit: NewtonFit
+    cells: CellEstimate
+    check: NewtonCheck | None
+
+    size = 1.0
+
+    @property
+    def residual(self) -> float:
+        return self.cells.worst
+
+    @property
+    def error(self) -> float:
+        """Without what it inherits."""
+        return self.cells.error + self.fit.unsolved
+
+    @property
+    def is_believed(self) -> bool:
+        is_steady = self.fit.mesher.problem.time is None
+        is_odd = self.fit.is_bent or self.fit.blind.any() or self.fit.cells.is_singular
+        return (self.cells.settled or not is_steady) and not is_odd
+
+
+def newton_estimate(
+    fit: NewtonFit, check: NewtonCheck | None, others: Sequence[NewtonEstimate], alignment: float | None
+) -> NewtonEstimate:
+    """`others` are of other fits to the same problem. In time, `alignment` is the last that was measured."""
+    cells = cell_estimate(fit.cells, check and check.cells, [other.cells for other in others])
+    if alignment is not None:
+        structure = fit.mesher.problem.structure
+        diffuses = (structure.space_orders == 2).any() and structure.time_orders.max() == 1
+        least = LEAST_ALIGNMENT if diffuses else CARRIED_ALIGNMENT
+        cells = replace(
+            cells, alignment=alignment if cells.reference is None else max(cells.alignment, least)
+        )
+    return NewtonEstimate(fit, cells, check)
+
+
+def size_of(fields: Sequence[Array], fit: NewtonFit) -> float:
+    """The relative root mean square of (k, unknowns, m) error fields."""
+    each = zip(fields, fit.masses, fit.cells.factors.T, strict=True)
+    squares = sum(np.sum((factor[:, None] * own @ mass.T) ** 2) for own, mass, factor in each)
+    return float(np.sqrt(squares / len(fields[0]) / fit.cells.volume))
+
+
+def errors_in_time(found: NewtonEstimate, rng: np.random.Generator) -> tuple[list[Array], float]:
+    """A slab's error fields with those that it inherits, as large as if they had one sign; and that size."""
+    fit, cells = found.fit, found.fit.cells
+    leak = BAR_SAFETY * (found.check.cells.leak if found.check else 0.0)
+    own = [
+        errors + leak * np.resize(leaks, errors.shape) + TERM_ROUNDING * c * rng.standard_normal(errors.shape)
+        for errors, leaks, c in zip(cells.errors, cells.leaks, cells.coefficients, strict=True)
+    ]
+    factor = found.error / (size_of(own, fit) or 1.0)
+    if not fit.inherited:
+        return [factor * part for part in own], found.error
+    both = [factor * part + older for part, older in zip(own, fit.inherited, strict=True)]
+    size = found.error + size_of(fit.inherited, fit)
+    factor = size / (size_of(both, fit) or 1.0)
+    return [factor * part for part in both], size
