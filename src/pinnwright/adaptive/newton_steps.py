@@ -36,7 +36,7 @@ from pinnwright.verification.newton_estimate import NewtonEstimate, newton_estim
 FIRST_DEGREE = {(1, False): 16, (1, True): 14, (2, False): 8, (2, True): 12, (3, False): 5, (3, True): 6}
 POLICIES = {
     1: Policy(32, 32, 6, 0.6, 8.0, 1e3, 1e4),
-    2: Policy(18, 18, 2, 0.45, 4.0, 30.0, 40.0),
+    2: Policy(18, 18, 2, 0.45, 4.0, 30.0, 40.0, split_degree=14),
     3: Policy(10, 10, 1, 0.5, 1.8, 6.0, 10.0),
 }
 NEWTON_GOAL = 0.003  # of the goal: a change that is not worth another step

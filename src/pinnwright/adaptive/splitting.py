@@ -29,6 +29,7 @@ class Policy(NamedTuple):
     far_off: float  # a cell that must gain more takes a further step in degree, or is graded
     least_aim: float = 4.0  # the least that it tries to gain; at 4, one fit is a reference for the next
     has_layers: bool = False  # whether a cell that is rough at both ends is split near both, and not between
+    split_degree: int = 100  # the most that the parts of a split keep
 
 
 POLICIES = {  # by dimension, and whether waves travel: only a high degree carries those far
@@ -143,7 +144,7 @@ def _refined(
     if not (is_smooth and tile.degree < policy.most_degree) and (
         parts := towards_corner(tile, landmarks, gain)
     ):
-        return parts
+        return [replace(part, degree=min(part.degree, policy.split_degree - 2)) for part in parts]
     coefficients = fit.coefficients[index] * (1.0 if fit.factors is None else fit.factors[:, index, None])
     cuts = (
         []
@@ -157,7 +158,7 @@ def _refined(
         tiles = [half for part in tiles for half in _split(part, *cut)]
     if policy.rough_degree < policy.most_degree and not has_paid:  # a kink travels on, through every part
         return [replace(part, degree=policy.rough_degree, before=0.0) for part in tiles]
-    return tiles
+    return [replace(part, degree=min(part.degree, policy.split_degree)) for part in tiles]
 
 
 def _split(tile: Tile, axis: int, position: float) -> tuple[Tile, ...]:

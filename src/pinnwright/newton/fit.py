@@ -14,7 +14,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
-from pinnwright.newton.relations import Handed
+from pinnwright.newton.relations import Handed, Pinned
 from pinnwright.newton.sources import Source
 from pinnwright.newton.weights import Gauge, blind_axes
 
@@ -203,7 +203,7 @@ def checked(fit: NewtonFit) -> NewtonCheck:
         (-1.0, ""),
     )
     largest = np.zeros(problem.setting.count)
-    for group in mesh.groups:
+    for group in (group for group in mesh.groups if not isinstance(group.relation, Pinned)):
         jets = group.jets(fit.cells.coefficients)
         try:
             linear = linearised(group, jets)

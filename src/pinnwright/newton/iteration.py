@@ -19,6 +19,7 @@ FAR = 0.3  # a relative change after which it no longer speaks for the solution'
 LEAST_DAMPING = 1e-10
 MOST_FEEBLE, FEEBLE = 6, 0.02  # steps that are damped further than this
 MISJUDGED = 30.0  # the factor by which unknowns may differ in size from what the weights assumed
+UNBORN = 1e-6  # of its next size: a product that only other products make, and whose change says nothing yet
 ROUNDING = 1e-7  # a relative change that stops falling under this is put down to rounding
 
 
@@ -119,7 +120,6 @@ class Iteration:
         self, jacobian: Jacobian, jets: Jets, full: Jets, sizes: Array, damping: float
     ) -> tuple[float, Jets, list[Array]]:
         """The share of the step that is taken, the state there, and where the next step would end."""
-        step = self.distance(full, jets, sizes)
         while damping > LEAST_DAMPING:
             trial = [None if a is None else a + damping * (b - a) for a, b in zip(jets, full, strict=True)]
             try:
@@ -128,6 +128,9 @@ class Iteration:
                 damping /= 3
                 continue
             ahead = self.jets(coefficients)
+            is_unborn = sizes < UNBORN * self.sizes(ahead)
+            sizes = sizes if is_unborn.all() else np.where(is_unborn, np.inf, sizes)
+            step = self.distance(full, jets, sizes)
             if self.distance(ahead, trial, sizes) <= max(
                 (1 - damping / 4) * step, self.effort.enough, ROUNDING
             ):

@@ -39,7 +39,7 @@ class Jacobian:
     def __init__(
         self, mesh: Mesh, jets: Jets, sizes: Array, factoriser: Factoriser, deadline: float, memory: float
     ):
-        self.mesh, self.count = mesh, len(sizes)
+        self.mesh, self.jets, self.count = mesh, jets, len(sizes)
         self.linear = [linearised(group, own) for group, own in zip(mesh.groups, jets, strict=True)]
         self.gauge = Gauge.of(mesh, self.linear[0], sizes)
         self.weightings = list(map(self.gauge.weighting, mesh.groups, self.linear))
@@ -79,6 +79,9 @@ class Jacobian:
 
     def corrected(self, jets: Jets) -> list[Array]:
         """Where a step from another state ends, with this Jacobian. Raises Diverged if a formula has no value there."""
+        for group, own, other in zip(self.mesh.groups, self.jets, jets, strict=True):
+            if group.relation.needed and group.relation.passes_a_pole(group.at, own, other):
+                raise Diverged
         remainders = {
             i: np.where(group.holds, self.linear[i].misses(own) - group.relation.misses(group.at, own), 0)[
                 None

@@ -55,6 +55,10 @@ class Relation(ABC):
     def misses(self, at: Places, jets: Array) -> Array:
         return self.linearised(at, jets).misses(jets)
 
+    def passes_a_pole(self, at: Places, jets: Array, others: Array) -> bool:
+        """Whether a formula is infinite on the way from one state to another."""
+        return False
+
     def _empty(self, at: Places, count: int) -> Linearised:
         sides, points = at.points.shape[:2]
         shape = (sides, points, len(self.labels), count, len(self.derivatives))
@@ -100,6 +104,14 @@ class Forms(Relation):
     def misses(self, at: Places, jets: Array) -> Array:
         where = at.points[0], at.user_normals, at.deciding[0], self._state(jets, 0)
         return np.column_stack([form.residual(*where) for form in self.forms])
+
+    def passes_a_pole(self, at: Places, jets: Array, others: Array) -> bool:
+        where = at.points[0], at.user_normals, at.deciding[0]
+        for form in self.forms:
+            ends = (form.denominators(*where, self._state(own, 0)) for own in (jets, others))
+            if any((one * other < 0).any() for one, other in zip(*ends, strict=True)):
+                return True
+        return False
 
 
 class Along(Relation):

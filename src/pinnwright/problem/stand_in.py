@@ -29,7 +29,8 @@ class StandIn(Statement):
     def __init__(self, problem: Coupled, state: Sequence[Node]):
         self.coupled, self.setting, self.spec = problem, problem.setting, problem.setting.spec
         self.notes, self.doubts, self.unresolved, self.lends_powers = [], [], "", False
-        self.equation = Equation(self.setting, _diffusion(problem, state))
+        self.lends_poles = max(form.order for form in problem.equations) <= 2
+        self.equation = Equation(self.setting, _diffusion(problem, state) + nodes.unknown() * TRACE)
         self.conditions = [replace(condition, node=nodes.unknown()) for condition in problem.conditions]
         if problem.is_scalar and self.setting.space_dim > 1:
             with contextlib.suppress(ProblemError):
