@@ -65,7 +65,11 @@ def concluded(
     uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
     answers, late = _answers(problem, field, uncertainty, stages)
     notes = [*problem.setting.scope.notes, *problem.notes]
-    if not evidence.follows_seams and problem.unresolved and "delta" not in problem.equation.node.ops:
+    if (
+        not (problem.coupled or evidence.follows_seams)
+        and problem.unresolved
+        and "delta" not in problem.equation.node.ops
+    ):
         notes.append(problem.unresolved)
     notes += () if report.verdict == "inconsistent" else fit.notes
     report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
@@ -82,14 +86,15 @@ def concluded(
     return Solution(problem.setting, field, uncertainty, report, fit.history, problem)
 
 
-def unfitted(problem: Problem, name: str, tol: float, cause: str) -> Solution:
+def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field | None = None) -> Solution:
+    """With no evidence, and usually no field."""
     message = " ".join([*problem.doubts, cause])
     answers = dict.fromkeys(problem.questions, Answer(None, None))
     report = Report(
         "inaccurate", message, None, tol, answers=answers, method={"name": name}, title=problem.spec.title
     )
-    field = Unknowns((Unfitted(),) * problem.setting.count) if problem.setting.count > 1 else Unfitted()
-    return Solution(problem.setting, field, None, report, {}, problem)
+    nothing = Unknowns((Unfitted(),) * problem.setting.count) if problem.setting.count > 1 else Unfitted()
+    return Solution(problem.setting, field or nothing, None, report, {}, problem)
 
 
 def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages) -> Evidence:

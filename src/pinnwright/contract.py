@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pinnwright.linalg.team import now
-from pinnwright.newton.sources import Source
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Field
+from pinnwright.problem.rows import Field, Source
 from pinnwright.verification.evidence import Evidence
 
 MEAN_ZERO = "Any constant may be added to the solution. This is the one with mean zero."

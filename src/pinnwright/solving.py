@@ -21,10 +21,12 @@ from pinnwright.linalg import team
 from pinnwright.linalg.team import agreed, now
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.newton.jacobian import Diverged
+from pinnwright.newton.sources import of_field
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
-from pinnwright.verification.audit import against, denser
+from pinnwright.verification.audit import AUDIT_POINTS, against, denser
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Report
 
@@ -36,13 +38,13 @@ METHODS = {  # imported when asked for, since most start JAX
     "kernel-flow": ("training.kernel_flow", "KernelFlow"),
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
-AUDIT_POINTS = 8000
 READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
 REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
 # How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
 # the answers and the bounds. Both leave a margin under 1.2 times the limit plus 2 s.
 FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.5)
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
+NO_REFERENCE = "Newton's method found no solution to judge this one by, so its error cannot be told."
 NO_START = (
     "Newton's method failed from its start, even for the least part of the load or of the span, so there are no "
     "values. Give a `guess` at which every formula has a value."
@@ -59,14 +61,17 @@ def solve(
     device: str | None = None,
     progress: Callable[[str], None] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    start: Solution | None = None,
 ) -> Solution:
     """Solve to a relative L2 error of `tol`. Arguments left out come from the problem's `[solver]` table.
 
     With `checkpoint`, the fit's state is kept in that file, and the fit resumes from it if it exists.
+    `start` is the solution of a nearby problem, from which Newton's method starts in place of `guess`.
     A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
     """
     started = now()
     run = _run(problem, started, progress, tol=tol, max_seconds=max_seconds, seed=seed, device=device)
+    run = replace(run, start=None if start is None else _source(start, problem))
     chosen = _method(problem, method)
     share = 1.0 if isinstance(chosen, Adaptive) else 1 - REFERENCE_SHARE
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
@@ -91,7 +96,8 @@ def verify(
     """The report on anyone's approximate solution.
 
     `function` takes one point, time last, in the user's units. It returns the value, in which case JAX
-    must be able to differentiate it, or the value, the gradient and the Hessian.
+    must be able to differentiate it, or the value, the gradient and the Hessian. With several unknowns
+    each of those has a first axis for them.
     """
     started = now()
     run = _run(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed, device=None)
@@ -122,6 +128,17 @@ def _run(problem: Problem, started: float, progress: Callable[[str], None] | Non
     return Run(float(found["tol"]), int(found["seed"]), deadline, show, found["device"], cutoff=cutoff)
 
 
+def _source(start: Solution, problem: Problem) -> Source:
+    if not isinstance(start, Solution):
+        raise ProblemError(f"`start` is a Solution, not {quote(start)}. For a formula, use the key `guess`.")
+    theirs, ours = (
+        f"{', '.join(s.component_names)} of {', '.join(s.names)}" for s in (start.setting, problem.setting)
+    )
+    if (start.setting.count, start.setting.dim) != (problem.setting.count, problem.setting.dim):
+        raise ProblemError(f"`start` holds {quote(theirs)}, and this problem needs {quote(ours)}.")
+    return of_field(start.field, start.setting.frame, problem.frame)
+
+
 def _method(problem: Problem, method: Method | str | None) -> Method:
     if method is not None and not isinstance(method, str):
         if isinstance(method, type) or not hasattr(method, "fit"):
@@ -150,14 +167,31 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
         seconds = max(run.seconds_left, REFERENCE_SHARE * (run.deadline - started))
         stricter = max(min(REFERENCE_GAIN * run.tol, 1e-4), 1e-12)
         own = replace(run, tol=stricter, deadline=now() + seconds, device=run.device.replace("gpu", "auto"))
-        reference = Adaptive().fit(problem, replace(own, cutoff=math.inf))
+        if (
+            problem.coupled and not problem.coupled.is_linear
+        ):  # of several solutions, the one to judge by is the nearest
+            own = replace(own, start=of_field(fit.field, problem.frame, problem.frame))
+        reference = _reference(problem, replace(own, cutoff=math.inf))
+        if reference is None:
+            return _announced(unfitted(problem, name, run.tol, NO_REFERENCE, fit.field), started, depth=4)
         assert reference.evidence is not None
         evidence, cutoff = reference.evidence, max(cutoff, _cutoff(now(), 0.0, LAST_GRACE))
         if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
-        evidence = against(fit.field, reference.field, evidence, advice)
+        evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
     with blas_threads(1), clock.holding_interrupts():
         return _announced(concluded(problem, fit, evidence, name, run.tol, cutoff), started, depth=4)
+
+
+def _reference(problem: Problem, run: Run) -> Result | None:
+    """From the given start, or if that leads nowhere from the problem's own."""
+    found = []
+    for start in [run.start, None] if run.start else [None]:
+        with contextlib.suppress(Diverged):
+            found.append(Adaptive().fit(problem, replace(run, start=start)))
+            if (evidence := found[-1].evidence) and evidence.relative_error is not None:
+                return found[-1]
+    return found[-1] if found else None
 
 
 def _cutoff(deadline: float, allowed: float, grace: tuple[float, float]) -> float:

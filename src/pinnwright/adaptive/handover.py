@@ -63,10 +63,10 @@ def solve_on_either(
     problem, network = task.problem, None
 
     def on_network(can_hand_over: bool) -> Result:
+        first = None if isinstance(plan, Tiling) else plan
         if problem.setting.timed:
-            return march(problem, task.run, task.rng, watch, can_hand_over)
-        assert not isinstance(plan, Tiling)
-        return settle(replace(task, can_hand_over=can_hand_over), plan or first_plan(task), watch_and_keep)
+            return march(problem, task.run, task.rng, watch, can_hand_over, first)
+        return settle(replace(task, can_hand_over=can_hand_over), first or first_plan(task), watch_and_keep)
 
     if not (problem.suits_cells or suits_slabs(problem)):
         return on_network(can_hand_over=False)

@@ -95,9 +95,16 @@ class Outgrown(Exception):
     """A window needs more than one network can give."""
 
 
-def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch, can_hand_over: bool) -> Result:
+def march(
+    problem: Problem,
+    run: Run,
+    rng: np.random.Generator,
+    watch: Watch,
+    can_hand_over: bool,
+    plan: Plan | None = None,
+) -> Result:
     """If it `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window."""
-    at = kept_position(run, rng, "windows") or Position(run.tol, None, first_window(problem))
+    at = kept_position(run, rng, "windows") or Position(run.tol, plan, first_window(problem))
     passes: list[tuple[Evidence, Result]] = []
     while len(passes) < PASSES:
         started = now()

@@ -13,6 +13,7 @@ from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.newton_march import march_by_newton
+from pinnwright.adaptive.newton_network import newton_on_network
 from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.noisy import noisy_result
 from pinnwright.adaptive.on_newton import settle_by_newton
@@ -60,6 +61,8 @@ class Adaptive:
 def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
     """Raises Diverged if Newton's method gets nowhere."""
     assert problem.coupled is not None
+    if not problem.coupled.suits_cells:
+        return newton_on_network(problem, run, rng, watch)
     try:
         with np.errstate(all="ignore"):
             with until(run.cutoff):
@@ -100,6 +103,8 @@ class History:
 
 def explain(problem: Problem) -> list[str]:
     """The families of units that the default method starts with, and the reason for each."""
+    if problem.coupled and not problem.coupled.suits_cells:
+        return ["Newton's method, with a linear problem for each step"]
     if problem.coupled:
         return ["cells: one linear system" if problem.coupled.is_linear else "cells, with Newton's method"]
     if reason := reason_for_cells(problem):

@@ -30,11 +30,8 @@ from pinnwright.problem.rows import Rows
 from pinnwright.verification.estimate import VALUE_ROUNDING
 from pinnwright.verification.newton_estimate import NewtonEstimate, errors_in_time
 
-FIRST_AIM = {
-    1: 0.01,
-    2: 0.1,
-    3: 0.8,
-}  # of the tolerance, by coordinates: errors may grow, and with few digits are cheap
+# Shares of the tolerance, by coordinates: errors may grow, and with few coordinates digits are cheap.
+FIRST_AIM = {1: 0.01, 2: 0.4, 3: 0.8}
 NEXT_AIM, MOST_PASSES, LEAST_AIM = 0.3, 3, 1e-14
 OWN_SHARE = 0.5  # of the aim, for a slab that inherits nothing
 SUMMED_SHARE, MANY_SLABS = (

@@ -21,7 +21,9 @@ from pinnwright.verification.report import Uncertainty
 from pinnwright.verification.unresolved import unresolved_in_system
 
 OTHERS = "The problem is nonlinear, so other solutions may exist. `guess` chooses where the search starts."
-BENT = "Within its error the problem is far from linear, as it is near a fold, so there may be no solution near this one."
+BENT = (
+    "Within its error the problem is far from linear, as near a fold, so no solution may lie near this one."
+)
 BLIND = "The cells are too coarse for the waves that the equation itself feeds."
 NEWTON_BASIS = " That is for the problem linearised at the answer, and for each unknown against its own size."
 
@@ -42,7 +44,10 @@ def result_of(
     assert worst.check is not None
     doubts = [doubt] if doubt else _doubts(ground, rounds, stopped)
     misses = np.max([found.check.misses for found in estimates if found.check], axis=0)
-    fits = [found.fit.cells for found in estimates]
+    surveys = [found.fit.cells.survey for found in estimates]
+    weights = np.concatenate(
+        [own * found.fit.cells.volume for (_, own), found in zip(surveys, estimates, strict=True)]
+    )
     evidence = Evidence(
         error=error,
         size=1.0,
@@ -56,7 +61,7 @@ def result_of(
         follows_seams=True,
         reached=reached,
         largest=estimates[-1].check.largest if reached < 1 and estimates[-1].check else worst.check.largest,
-        fits=fits,
+        survey=(np.concatenate([rows.points for rows, _ in surveys]), weights / weights.sum()),
     )
     description = {"units": sum(found.fit.units for found in estimates), "cells": len(degrees)}
     description |= {"slabs": len(rounds)} if ground.coupled.time is not None else {}

@@ -22,11 +22,12 @@ from pinnwright.newton.fit import Judging, checked, newton_fit
 from pinnwright.newton.iteration import Effort, Iteration
 from pinnwright.newton.jacobian import Jacobian, Jets
 from pinnwright.newton.mesh import Mesher
-from pinnwright.newton.sources import Source, of_mosaic
+from pinnwright.newton.sources import of_mosaic
 from pinnwright.problem.clashes import clashes_of
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Source
 from pinnwright.problem.starts import general_state
 from pinnwright.problem.terrain import Terrain
 from pinnwright.verification.cell_estimate import cautious

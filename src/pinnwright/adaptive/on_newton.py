@@ -17,7 +17,8 @@ from pinnwright.errors import ProblemError
 from pinnwright.language.nodes import Node
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.jacobian import Diverged
-from pinnwright.newton.sources import Source, of_formulas, of_mosaic
+from pinnwright.newton.sources import of_formulas, of_mosaic
+from pinnwright.problem.rows import Source
 from pinnwright.verification.cell_estimate import cell_errors
 
 MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled

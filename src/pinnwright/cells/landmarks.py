@@ -62,7 +62,7 @@ class Landmarks:
 
     def near(self, tile: Tile) -> list[int]:
         """Indices of the junctions, and past them of the holes."""
-        if not (self._every and self._terrain.problem.lends_poles):
+        if not (self._every and self._terrain.problem.lends_powers):
             return []
         low, high = self._ends[:, 0], self._ends[:, 1]
         across, lengths = low == high, (tile.high - tile.low) * self.stretch
@@ -73,7 +73,6 @@ class Landmarks:
         is_beside = (across | (gaps < -1e-6 * lengths)).all(axis=1)  # and not past the end of an edge
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
         reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
-        fits[: len(self.junctions)] &= self._terrain.problem.lends_powers
         parts = slice(self._first_part, None)  # their poles serve the tiles of a grading, and none nearer
         reach[parts] = longer[parts]
         fits[parts] = distances[parts] + self._radii[parts] > CLEAR * longer[parts]

@@ -1,12 +1,13 @@
 """How a problem was understood, in words."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from pinnwright.adaptive.method import explain
 from pinnwright.geometry.panels import Panels
-from pinnwright.problem.conditions import Condition
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.sides import OUTSIDE, at_time
+from pinnwright.problem.sides import OUTSIDE
 
 MOST_SHOWN = 8  # coordinates or terms; a hundred would bury the rest
 
@@ -16,17 +17,33 @@ def _few(words: list[str]) -> str:
     return ", ".join(shown)
 
 
-def _shares(problem: Problem) -> dict[Condition | None, float]:
-    """The share of the boundary's area on which each condition holds; None stands for no condition."""
-    conditions = [*problem.boundary.conditions, None]
-    areas = np.zeros(len(conditions))
-    for side in problem.sides:
+def _shares(problem: Problem) -> dict[str, float]:
+    """The share of the boundary's area on which each condition holds; an empty text stands for none."""
+    areas, total = defaultdict[str, float](float), 0.0
+    for side in problem.layout.sides:
         points, measure, normals = Panels.whole(side.patch).sample(2000 if side.patch.dim > 1 else 50)
-        area = (
-            measure * problem.frame.user_normals(normals)[1] * (side.neighbours(points, normals) == OUTSIDE)
-        )
-        np.add.at(areas, side.conditions(at_time(points, problem.setting), normals), area)
-    return dict(zip(conditions, areas / (areas.sum() or 1), strict=True))
+        is_outer = side.neighbours(points, normals) == OUTSIDE
+        sizes = measure * problem.frame.user_normals(normals)[1] * is_outer
+        total += sizes.sum()
+        for texts, size in zip(problem.texts_on(side, points, normals), sizes, strict=True):
+            for text in texts or ("",):
+                areas[text] += size
+    return defaultdict(float, {text: area / (total or 1) for text, area in areas.items()})
+
+
+def _equation_rows(problem: Problem) -> list[tuple[str, str]]:
+    setting, coupled = problem.setting, problem.coupled
+    forms = coupled.equations if coupled else [problem.equation.form]
+    rows = [("unknowns", f"{setting.spec.unknown}  ({coupled.kind})")] if coupled else []
+    for text in setting.spec.equations:
+        partials = {partial for form in forms if form.text == text for partial in form.jacobian}
+        terms = [
+            setting.component_names[j] + "_" * bool(axes) + "".join(setting.names[axis] for axis in axes)
+            for j, axes in sorted(partials, key=lambda partial: (-len(partial.axes), partial))
+        ]
+        kind = "" if coupled else f"{problem.equation.type}; "
+        rows.append(("equation", f"{text}  ({kind}terms in {_few(terms)})"))
+    return rows
 
 
 def describe(problem: Problem) -> list[str]:
@@ -34,23 +51,15 @@ def describe(problem: Problem) -> list[str]:
     start = np.where(np.arange(setting.dim) < setting.space_dim, -1.0, 0.0)
     ends = np.sort(setting.frame.to_user(np.array([start, np.ones(setting.dim)])), axis=0).T
     ranges = [f"{name} in [{a:.10g}, {b:.10g}]" for name, (a, b) in zip(setting.names, ends, strict=True)]
-    terms = [
-        spec.unknown + "_" * bool(axes) + "".join(setting.names[axis] for axis in axes)
-        for axes in sorted(problem.equation.form.coefficients, key=lambda axes: (-len(axes), axes))
-    ]
-    rows = [
-        ("equation", f"{spec.equation}  ({problem.equation.type}; terms in {_few(terms)})"),
-        ("domain", f"{spec.domain[:200]}  ({_few(ranges)})"),
-    ]
-    if len(problem.regions) > 1:
-        rows.append(("materials", f"{len(problem.regions)} regions"))
-    for condition in (c for c in problem.conditions if c.text in spec.conditions):  # a torus adds its own
-        where = {"initial": "initial data", "point": "one point"}.get(condition.place)
-        rows.append(
-            ("condition", f"{condition.text}  ({where or f'{shares[condition]:.1%} of the boundary'})")
-        )
-    if shares[None]:
-        rows.append(("condition", f"none is needed on {shares[None]:.1%} of the boundary"))
+    rows = [*_equation_rows(problem), ("domain", f"{spec.domain[:200] or 'none'}  ({_few(ranges)})")]
+    if len(problem.layout.regions) > 1:
+        rows.append(("materials", f"{len(problem.layout.regions)} regions"))
+    places = {condition.text: condition.place for condition in (problem.coupled or problem).conditions}
+    for text in filter(places.__contains__, spec.conditions):
+        where = {"initial": "initial data", "point": "one point"}.get(places[text])
+        rows.append(("condition", f"{text}  ({where or f'{shares[text]:.1%} of the boundary'})"))
+    if shares[""] and not setting.is_ordinary:
+        rows.append(("condition", f"none is needed on {shares['']:.1%} of the boundary"))
     rows += [("data", f"{name}  ({len(sheet.values)} rows)") for name, sheet in setting.sheets.items()]
     rows += [("question", f"{name} = {text}") for name, text in spec.ask.items()]
     rows += [("solver", f"{key} = {value}") for key, value in spec.solver.items()]

@@ -11,8 +11,9 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.files.meshes import mesh
 from pinnwright.files.output import PathLike, replacing, suffix_of
 from pinnwright.geometry.shapes import Sphere
-from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
+from pinnwright.results.sampling import columns_at
 
 RESOLUTION = {1: 401, 2: 101, 3: 31}  # points along each axis, by the dimension of space
 MOST_POINTS = 20_000_000
@@ -24,8 +25,8 @@ CSV_BLOCK = 2**17  # numbers
 
 def write_csv(file: TextIO, setting: Setting, points: Array, values: Array) -> None:
     """The header holds only names, which are letters, digits and `_`: no spreadsheet runs them."""
-    file.write(",".join([*setting.names, setting.spec.unknown]) + "\n")
-    line, block = ",".join(["%r"] * (setting.dim + 1)) + "\n", 1 + CSV_BLOCK // setting.dim
+    file.write(",".join([*setting.names, *setting.component_names]) + "\n")
+    line, block = ",".join(["%r"] * (setting.dim + setting.count)) + "\n", 1 + CSV_BLOCK // setting.dim
     for start in range(0, len(points), block):
         rows = np.column_stack([points[start : start + block], values[start : start + block]])
         file.write(line * len(rows) % tuple(rows.ravel().tolist()))
@@ -55,19 +56,21 @@ def export(setting: Setting, field: Field, path: PathLike, resolution: int | Non
         unit = nodes[None]
         if setting.timed:
             unit = np.array([np.column_stack([nodes, np.full(len(nodes), time)]) for time in times])
-    values = np.array([field.apply(Rows.derivative(points)) for points in unit])
+    values = np.array([columns_at(field, points) for points in unit])
     user = setting.frame.to_user(unit)
     with replacing(path) as scratch:
         if scratch.suffix.lower() == ".csv":
             with scratch.open("w", encoding="utf-8", newline="") as text:
-                write_csv(text, setting, user.reshape(-1, setting.dim), values.ravel())
+                write_csv(text, setting, user.reshape(-1, setting.dim), values.reshape(-1, setting.count))
         else:
-            name = setting.spec.unknown
-            names = [f"{name}(t={time:.9g})" for time in user[:, 0, -1]] if setting.timed else [name]
+            moments = [f"(t={time:.9g})" for time in user[:, 0, -1]] if setting.timed else [""]
+            arrays = {
+                name + moment: column
+                for moment, columns in zip(moments, values, strict=True)
+                for name, column in zip(setting.component_names, columns.T, strict=True)
+            }
             with scratch.open("wb") as file:
-                _write_vtk(
-                    file, user[0, :, : setting.space_dim], cells, dict(zip(names, values, strict=True))
-                )
+                _write_vtk(file, user[0, :, : setting.space_dim], cells, arrays)
 
 
 def _write_vtk(file: BinaryIO, points: Array, cells: Array, arrays: dict[str, Array]) -> None:

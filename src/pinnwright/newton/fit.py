@@ -15,8 +15,8 @@ from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
 from pinnwright.newton.relations import Handed, Pinned
-from pinnwright.newton.sources import Source
 from pinnwright.newton.weights import Gauge, blind_axes
+from pinnwright.problem.rows import Source
 
 NOUGHT = 0.1  # of the tolerance, times what could drive it: a smaller unknown counts as zero
 AWAY = 0.2  # in unit coordinates; nearer to a point where it is infinite, a pressure counts for less

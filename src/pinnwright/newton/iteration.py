@@ -11,7 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.newton.jacobian import Diverged, Jacobian, Jets
 from pinnwright.newton.mesh import Mesh
-from pinnwright.newton.sources import Source
+from pinnwright.problem.rows import Source
 
 CHORD = 0.35  # a Jacobian serves for further steps while each is under this share of the last
 MOST_CHORDS = 25

@@ -21,9 +21,9 @@ from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.relations import Along, Forms, Handed, Interface, Pinned, Places, Relation
-from pinnwright.newton.sources import Source
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.rows import Source
 
 INSIDE, START, INTERFACE, PINNED = "inside", "start", "interface", "pinned"
 ASIDE = (

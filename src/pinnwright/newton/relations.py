@@ -15,9 +15,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language.nodes import Partial
-from pinnwright.newton.sources import Source
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.forms import Form, State
+from pinnwright.problem.rows import Source
 
 Axes = tuple[int, ...]
 

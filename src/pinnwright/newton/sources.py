@@ -1,21 +1,18 @@
 """Functions that Newton's method can start from."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.mosaic import Mosaic
+from pinnwright.discrete.fields import components
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.problem.rows import Rows
+from pinnwright.problem.rows import Field, Rows, Source
 from pinnwright.problem.setting import Frame
-
-# (..., unknowns, n): a derivative in the user's units, at unit points. The last argument is None, or points beside
-# those, within the cell that each is meant for.
-Source = Callable[[tuple[int, ...], Array, Array], Array]
 
 
 def of_formulas(formulas: Sequence[Node], frame: Frame) -> Source:
@@ -33,6 +30,16 @@ def of_mosaic(mosaic: Mosaic, frame: Frame) -> Source:
     def source(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
         cells = mosaic.atlas.locate(points if inner is None else inner)[0]
         return np.nan_to_num(mosaic.apply(frame.unit_rows(Rows.derivative(points, axes, cells))))
+
+    return source
+
+
+def of_field(field: Field, own: Frame, frame: Frame) -> Source:
+    """Of a solution in the frame `own`, for a problem in `frame`. Where it has no value it is zero."""
+
+    def source(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
+        rows = own.unit_rows(Rows.derivative(own.to_unit(frame.to_user(points)), axes))
+        return np.nan_to_num(np.array([part.apply(rows) for part in components(field)]))
 
     return source
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative, linear_parts, with_unknowns
 from pinnwright.language.evaluation import values
@@ -27,6 +28,7 @@ from pinnwright.problem.structure import Structure
 from pinnwright.tables import read_sheet
 
 MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
+MOST_COORDINATES = 3  # of cells, time included
 
 
 class FluxTerm(NamedTuple):
@@ -97,6 +99,22 @@ class Coupled:
     def is_scalar(self) -> bool:
         """Whether it has one real unknown, and an order of at most two."""
         return self.setting.count == 1 and self.equations[0].order <= 2
+
+    @property
+    def kind(self) -> str:
+        """What sets it apart, in words."""
+        kinds = {
+            "nonlinear": not self.is_linear,
+            "a system": len(self.setting.spec.unknowns) > 1,
+            "complex": self.setting.scope.is_complex,
+            "of a higher order": any(form.order > 2 for form in self.equations),
+            "without a domain": self.setting.is_ordinary,
+        }
+        return " and ".join(kind for kind, holds in kinds.items() if holds)
+
+    @property
+    def suits_cells(self) -> bool:
+        return self.setting.dim <= MOST_COORDINATES and not isinstance(self.setting.domain, Sphere)
 
     @property
     def forms(self) -> list[Form]:

@@ -15,7 +15,7 @@ from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.problem.checks import outer_boundary, refuse_unmatched_faces
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.coupled import MOST_ORDER, MOST_ORDER_IN_TIME, Coupled, deltas_of
+from pinnwright.problem.coupled import MOST_COORDINATES, MOST_ORDER, MOST_ORDER_IN_TIME, Coupled, deltas_of
 from pinnwright.problem.forms import Form
 from pinnwright.problem.sides import stepped
 from pinnwright.problem.stand_in import StandIn
@@ -34,6 +34,11 @@ def check_equations(problem: Coupled) -> None:
         raise ProblemError(
             f"The equations and the unknowns differ in number: {len(problem.equations) // each} against "
             f"{len(spec.unknowns)} ({quote(spec.unknown)}). A vector equation counts once for each component."
+        )
+    if not (problem.suits_cells or problem.is_scalar):
+        raise ProblemError(
+            f"Systems, complex unknowns and orders above two may have up to {MOST_COORDINATES} coordinates, time "
+            "included, and a domain that is not a sphere's surface. Use a symmetry."
         )
     for form in problem.equations:
         if not form.node.ops.isdisjoint({"at", "integral", "search", "normal"}):

@@ -109,9 +109,13 @@ class Form:
     @cached_property
     def _denominators(self) -> Program:
         powers = (node for node in walk([self.smooth]) if node.op == "^" and node.args[0].degree)
-        return Program.of(node.args[0] for node in powers if node.args[1].is_number and node.args[1].value < 0)
+        return Program.of(
+            node.args[0] for node in powers if node.args[1].is_number and node.args[1].value < 0
+        )
 
-    def denominators(self, points: Array, normals: Array | None, side: Array | None, state: State) -> list[Array]:
+    def denominators(
+        self, points: Array, normals: Array | None, side: Array | None, state: State
+    ) -> list[Array]:
         """What it divides by, of all that holds an unknown."""
         return self._run(self._denominators, points, normals, side, state)
 

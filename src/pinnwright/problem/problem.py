@@ -9,6 +9,9 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
+from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
 from pinnwright.problem import checks, coupled_checks
@@ -16,7 +19,8 @@ from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
-from pinnwright.problem.queries import Query
+from pinnwright.problem.queries import Query, most_order
+from pinnwright.problem.sides import Side, at_time
 from pinnwright.problem.spec import KEYS, Spec, read_file, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
@@ -76,7 +80,7 @@ class Problem(Statement):
         for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
             if isinstance(definition, str):
                 self.setting.scope.build(name)
-        most = max([2, *(form.order for form in (self.coupled.equations if self.coupled else ()))])
+        most = most_order(self.setting) if self.coupled else 2
         self.questions = {name: Query(text, self.setting, most) for name, text in self.spec.ask.items()}
         self.reading_seconds = perf_counter() - started
 
@@ -115,6 +119,18 @@ class Problem(Statement):
     def __repr__(self) -> str:
         keys = self.spec.as_keys()
         return f"Problem({keys['equation']!r}, {keys['domain']!r}, {list(self.spec.conditions)!r})"
+
+    @property
+    def layout(self) -> Statement:
+        """The statement that has its sides and materials."""
+        return self.stand_in if self.coupled else self
+
+    def texts_on(self, side: Side, points: Array, normals: Array) -> list[tuple[str, ...]]:
+        """The conditions that hold at each of some unit points of a side."""
+        boundary = (self.coupled or self).boundary
+        covered = boundary.cover(*side.witnesses(at_time(points, self.setting), normals))
+        texts = np.array([condition.text for condition in boundary.conditions], object)
+        return [tuple(dict.fromkeys(texts[own]))[: None if self.coupled else 1] for own in covered.T]
 
     @cached_property
     def corners(self) -> list[Corner]:

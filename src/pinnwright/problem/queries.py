@@ -14,14 +14,21 @@ from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.functions import scalar
 from pinnwright.language.nodes import Node, walk
+from pinnwright.language.syntax import parse
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import Selection, levels_of
 from pinnwright.problem.equation import refuse_high_order
-from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.forms import differences, smooth_part
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
 
 FUNCTIONALS = ("at", "integral", "search")
+
+
+def most_order(setting: Setting) -> int:
+    """Of a derivative in a question: that of the equations, and at least two."""
+    equations = (node for text in setting.spec.equations for node in differences(parse(text), setting.scope))
+    return max([2, *(len(node.value.axes) for node in walk(map(smooth_part, equations)) if node.op == "u")])
 
 
 class Query:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -192,3 +192,8 @@ class Constraint:
 
     def residual(self, field: Field) -> Array:
         return self.apply(field) - self.target
+
+
+# A known function of each unknown, (..., unknowns, n): a derivative in the user's units, at unit points. The last
+# argument is None, or points beside those, within the cell that each is meant for.
+Source = Callable[[tuple[int, ...], Array, Array], Array]

@@ -29,18 +29,17 @@ class StandIn(Statement):
     def __init__(self, problem: Coupled, state: Sequence[Node]):
         self.coupled, self.setting, self.spec = problem, problem.setting, problem.setting.spec
         self.notes, self.doubts, self.unresolved, self.lends_powers = [], [], "", False
-        self.lends_poles = max(form.order for form in problem.equations) <= 2
-        self.equation = Equation(self.setting, _diffusion(problem, state) + nodes.unknown() * TRACE)
+        self.equation = Equation(self.setting, _diffusion(problem, state))
         self.conditions = [replace(condition, node=nodes.unknown()) for condition in problem.conditions]
         if problem.is_scalar and self.setting.space_dim > 1:
             with contextlib.suppress(ProblemError):
                 equation = Equation(
-                    self.setting, _linearised(problem.equations[0], state) + nodes.unknown() * TRACE
+                    self.setting, linearised_node(problem.equations[0], state) + nodes.unknown() * TRACE
                 )
                 if (equation.diffusion * equation.sign < 0).all():
                     self.equation, self.lends_powers = equation, True
                     self.conditions = [
-                        replace(c, node=_linearised(c.form, state)) for c in problem.conditions
+                        replace(c, node=linearised_node(c.form, state)) for c in problem.conditions
                     ]
         self.boundary = Boundary(self.conditions, self.frame)
 
@@ -89,13 +88,19 @@ class StandIn(Statement):
         return False
 
 
-def _linearised(form: Form, state: Sequence[Node]) -> Node:
-    terms = [with_unknowns(form.smooth, state)]
+def linearised_node(form: Form, state: Sequence[Node]) -> Node:
+    """A form in one unknown, to first order about a state. Of that only the derivatives that matter appear."""
+    leaves = {nodes.unknown(partial.axes): partial in form.nonlinear_partials for partial in form.partials}
+    at_state = {
+        leaf: with_unknowns(leaf, state) if matters else nodes.ZERO for leaf, matters in leaves.items()
+    }
+    terms = [nodes.substitute(form.smooth, at_state)]
     for (_, axes), coefficient in form.jacobian.items():
-        change = nodes.unknown(axes) - with_unknowns(nodes.unknown(axes), state)
-        terms.append(with_unknowns(coefficient, state) * change)
+        terms.append(
+            nodes.substitute(coefficient, at_state) * (nodes.unknown(axes) - at_state[nodes.unknown(axes)])
+        )
     for delta in deltas_of(form.node):
-        flux = _linearised(Form(delta.args[0], form.text, form.frame), state)
+        flux = linearised_node(Form(delta.args[0], form.text, form.frame), state)
         terms.append(nodes.make("delta", [flux], delta.value))
     return nodes.add(terms)
 

@@ -33,7 +33,7 @@ RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 
 
 class Statement:
-    lends_powers = lends_poles = True  # whether those of its equation's corners, and holes, suit what is solved
+    lends_powers = True  # whether the corners and holes of its equation are those of what is solved
 
     def __init__(self, spec: Spec, folder: str | os.PathLike[str]):
         self.spec = spec

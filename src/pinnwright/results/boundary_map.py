@@ -11,34 +11,35 @@ from matplotlib.lines import Line2D
 
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import Panels
-from pinnwright.problem.conditions import BARE
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.sides import OUTSIDE, at_time
+from pinnwright.problem.sides import OUTSIDE
 from pinnwright.results.drawing import SLENDER, plain
 
-INTERFACE = -2
+BARE, INTERFACE = "no condition is needed", "interface"
 DOTS = 1500  # on each face of a solid
 MOST_IN_LEGEND = 12
 
 
 def conditions_figure(problem: Problem) -> Figure:
     setting, dim, frame = problem.setting, problem.setting.space_dim, problem.frame
-    if dim > 3 or not problem.sides:
+    if dim > 3 or setting.is_ordinary or not problem.layout.sides:
         raise ProblemError("Conditions are drawn on a boundary in up to three dimensions. Leave out --plot.")
     figure = Figure((6, 2 if dim == 1 else 5), layout="constrained")
     ax: Any = figure.add_subplot(projection="3d" if dim == 3 else None)
-    labels = {i: condition.text for i, condition in enumerate(problem.boundary.conditions)}
-    labels |= {BARE: "no condition is needed", INTERFACE: "interface"}
-    colours = {i: f"C{i % 10}" for i in labels if i >= 0} | {BARE: "0.75", INTERFACE: "0.2"}
+    stated = problem.coupled or problem
+    texts = dict.fromkeys(condition.text for condition in stated.boundary.conditions)
+    colours = {text: f"C{i % 10}" for i, text in enumerate(texts)} | {BARE: "0.75", INTERFACE: "0.2"}
     drawn, dots = set(), list[Any]()
-    for side in problem.sides:
+    for side in problem.layout.sides:
         if dim == 2:
             points, _, normals = side.patch.place(np.linspace(0, 1, 2 if side.patch.flat else 100)[:, None])
         else:
             points, _, normals = Panels.whole(side.patch).sample(DOTS)
-        which = side.conditions(at_time(points, setting), normals)
+        which = ["; ".join(own) or BARE for own in problem.texts_on(side, points, normals)]
         which = np.where(side.neighbours(points, normals) == OUTSIDE, which, INTERFACE).tolist()
         drawn |= set(which)
+        for label in which:  # several conditions together have a colour of their own
+            colours.setdefault(label, f"C{(len(colours) - 2) % 10}")
         user = frame.to_user(points)
         if dim == 2:
             width = 1 if which[0] == INTERFACE else 3
@@ -52,8 +53,8 @@ def conditions_figure(problem: Problem) -> Figure:
         ax.set_yticks([])
     elif dim == 3:
         ax.scatter(*np.transpose([point for point, _ in dots]), c=[colour for _, colour in dots], s=5)
-    keys = [Line2D([], [], color=colours[i], lw=3, label=plain(labels[i])) for i in labels if i in drawn]
-    for condition in problem.placed("point"):
+    keys = [Line2D([], [], color=colours[i], lw=3, label=plain(i)) for i in colours if i in drawn]
+    for condition in stated.placed("point"):
         place = [*frame.to_user(np.array(condition.location)), 0][: max(dim, 2)]
         keys += ax.plot(*place, "k*", markersize=10, label=plain(condition.text))
     ax.autoscale_view()

@@ -6,18 +6,26 @@ import itertools
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.fields import components
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.files.output import PathLike, replacing, suffix_of
 from pinnwright.files.storage import Contents
 from pinnwright.geometry.shapes import Sphere
-from pinnwright.problem.equation import Equation
-from pinnwright.problem.rows import Rows
+from pinnwright.language.calculus import with_unknowns
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
+from pinnwright.language.syntax import parse
+from pinnwright.newton.sources import of_field
+from pinnwright.problem.forms import Form, differences
+from pinnwright.problem.linearised import as_formula
+from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.results.drawing import aspect, colour_scale, draw_line, draw_map, plain
 from pinnwright.results.views import View
@@ -28,7 +36,15 @@ SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit time
 DOTS_PER_INCH = 130
 FRAMES, MOST_FRAMES = 40, 1000
 
+MOST_IN_A_ROW, MOST_QUANTITIES = 3, 12  # more are drawn by name, with `unknown=`
+FLAT = 0.45  # height over width, under which panels are stacked
+
 NewFigure = Callable[..., Figure]
+
+
+class Quantity(NamedTuple):
+    at: Callable[[Array], Array]  # of unit points
+    name: str
 
 
 def _check_kind(setting: Setting, kind: str) -> None:
@@ -75,26 +91,57 @@ def _at_time(view: View, time: float) -> View:
     return replace(view, anchor=np.append(view.anchor[:-1], time))
 
 
-def _quantity(solution: Contents, kind: str) -> tuple[Callable[[Array], Array], str]:
-    """The function of unit points to draw, and its name."""
-    if kind != "residual":
-        return lambda points: solution.field.apply(Rows.derivative(points)), solution.setting.spec.unknown
-    form = Equation(solution.setting).form
+def _quantities(solution: Contents, kind: str, unknown: str | None) -> list[Quantity]:
+    """One for each unknown, or for each equation's residual."""
+    setting, fields = solution.setting, components(solution.field)
+    if kind == "residual":
+        source = of_field(solution.field, setting.frame, setting.frame)
+        state = [as_formula(source, setting.frame, j) for j in range(setting.count)]
+        forms = [
+            Form(node, text, setting.frame)
+            for text in setting.spec.equations
+            for node in differences(parse(text), setting.scope)
+        ]
+        labels = [f"equation {i + 1}" for i in range(len(forms))] if len(forms) > 1 else ["the equation"]
+        return [
+            Quantity(partial(_digits, form, state), f"log₁₀ |residual of {label}|")
+            for form, label in zip(forms, labels, strict=True)
+        ]
+    names = setting.component_names
+    if unknown is not None and unknown not in (*names, *setting.spec.unknowns):
+        raise ProblemError(f"`unknown` is one of {quote(', '.join(names))}, not {quote(unknown)}.")
+    owners = np.repeat(setting.spec.unknowns, setting.count // len(setting.spec.unknowns))
+    return [
+        Quantity(partial(_values, field), name)
+        for field, name, owner in zip(fields, names, owners, strict=True)
+        if unknown in (None, name, owner)
+    ]
 
-    def digits(points: Array) -> Array:
-        rows, target = form.rows(points)
-        size = np.abs(np.asarray(solution.field.apply(rows)) - target)
-        typical, high = np.nanquantile(size, [0.5, 0.999]) + 1e-300
-        return np.log10(size.clip(0.03 * typical, high))  # zeros and singular points would swamp the scale
 
-    return digits, "log₁₀ |residual of the equation|"
+def _values(field: Field, points: Array) -> Array:
+    return field.apply(Rows.derivative(points))
 
 
-def _panels(new_figure: NewFigure, count: int, ratio: float | None) -> list[Any]:
-    width = 4.6 if count == 1 else 3.0
-    height = width * min(max(ratio or 0.72, 0.3), 1.15)
-    size = (count * (min(width, height / (ratio or 0.72)) + 0.5) + 1.3, height + 1.0)
-    return list(new_figure(figsize=size, layout="compressed").subplots(1, count, squeeze=False)[0])
+def _digits(form: Form, state: list[Node], points: Array) -> Array:
+    size = np.abs(values(with_unknowns(form.smooth, state), form.frame.to_user(points)))
+    typical, high = np.nanquantile(size, [0.5, 0.999]) + 1e-300
+    return np.log10(size.clip(0.03 * typical, high))  # zeros and singular points would swamp the scale
+
+
+def _panels(new_figure: NewFigure, count: int, ratio: float | None, groups: int = 1) -> Array:
+    """(groups, count) axes. Groups of one panel stand side by side, unless they are long and flat."""
+    is_row = count == 1 and groups <= MOST_IN_A_ROW and (ratio or 1) > FLAT
+    rows, columns = (1, groups) if is_row else (groups, count)
+    width = 3.0 if columns > 1 else 4.6 if groups == 1 else 6.5
+    shape = 0.72 if rows == 1 else 0.4  # where the axes have no common unit
+    height = width * min(max(ratio or shape, 0.3), 1.15)
+    bars = groups if is_row else 1
+    size = (columns * (min(width, height / (ratio or shape)) + 0.5) + 1.3 * bars, rows * (height + 0.3) + 0.7)
+    return (
+        new_figure(figsize=size, layout="compressed")
+        .subplots(rows, columns, squeeze=False)
+        .reshape(groups, count)
+    )
 
 
 def _headline(solution: Contents) -> str:
@@ -115,41 +162,62 @@ def plot(
     if kind == "history":
         return _history(solution, ax, options, new_figure)
     options = dict(options)
-    colorbar = options.pop("colorbar", True)
+    colorbar, quantities = (
+        options.pop("colorbar", True),
+        _quantities(solution, kind, options.pop("unknown", None)),
+    )
     views = _views(solution.setting, options, kind == "snapshots")
     is_line = len(views[0].labels) == 1
     if kind == "snapshots":
         views = [_at_time(views[0], time) for time in SNAPSHOTS[len(views[0].labels)]]
-    axes = _panels(new_figure, 1 if is_line else len(views), aspect(views[0])) if ax is None else np.ravel(ax)
-    views = views if is_line else views[: len(axes)]
-    function, name = _quantity(solution, kind)
-    samples = [view.sample(function) for view in views]
-    if is_line:
-        for view, values in zip(views, samples, strict=True):
-            draw_line(
-                axes[0], view, values, name, ({"label": view.caption} if len(views) > 1 else {}) | options
-            )
-        if len(views) > 1:
-            axes[0].legend()
-    else:
-        scale = colour_scale(np.array(samples), ({"cmap": "magma"} if kind == "residual" else {}) | options)
-        maps = [draw_map(*panel, scale) for panel in zip(axes, views, samples, strict=False)]
-        if colorbar:
-            axes[0].figure.colorbar(maps[0], ax=list(axes), label=name)
-    if len(axes) == 1:
-        caption = views[0].caption if len(views) == 1 else ""
-        axes[0].set_title(f"{_headline(solution)}\n{caption}".strip(), fontsize="medium")
-        return axes[0]
-    for panel, view in zip(axes, views, strict=False):
-        panel.set_title(view.caption, fontsize="medium")
     if ax is None:
-        axes[0].figure.suptitle(_headline(solution))
-    return np.array(axes)
+        quantities = quantities[:MOST_QUANTITIES]
+        groups = _panels(new_figure, 1 if is_line else len(views), aspect(views[0]), len(quantities))
+    else:
+        given = np.ravel(ax)
+        quantities = quantities[: len(given)]
+        groups = given[: len(given) - len(given) % len(quantities)].reshape(len(quantities), -1)
+    views = views if is_line else views[: groups.shape[1]]
+    for quantity, axes in zip(quantities, groups, strict=True):
+        if is_line:
+            _draw_lines(axes[0], views, quantity, options)
+        else:
+            _draw_maps(
+                axes, views, quantity, ({"cmap": "magma"} if kind == "residual" else {}) | options, colorbar
+            )
+    captions = [""] if is_line and len(views) > 1 else [view.caption for view in views]
+    if groups.size == 1:
+        groups[0, 0].set_title(f"{_headline(solution)}\n{captions[0]}".strip(), fontsize="medium")
+        return groups[0, 0]
+    for axes in groups:
+        for panel, caption in zip(axes, captions, strict=False):
+            panel.set_title(caption, fontsize="medium")
+    if ax is None:
+        groups[0, 0].figure.suptitle(_headline(solution))
+    return groups.squeeze()
+
+
+def _draw_lines(ax: Any, views: list[View], quantity: Quantity, options: dict[str, Any]) -> None:
+    for view in views:
+        label = {"label": view.caption} if len(views) > 1 else {}
+        draw_line(ax, view, view.sample(quantity.at), quantity.name, label | options)
+    if len(views) > 1:
+        ax.legend()
+
+
+def _draw_maps(
+    axes: Array, views: list[View], quantity: Quantity, options: dict[str, Any], colorbar: bool
+) -> None:
+    samples = [view.sample(quantity.at) for view in views]
+    scale = colour_scale(np.array(samples), options)
+    maps = [draw_map(*panel, scale) for panel in zip(axes, views, samples, strict=False)]
+    if colorbar:
+        axes[0].figure.colorbar(maps[0], ax=list(axes), label=quantity.name)
 
 
 def _history(solution: Contents, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
     """Errors and losses against time. Columns of whole numbers count units or steps, and are left out."""
-    ax = _panels(new_figure, 1, None)[0] if ax is None else ax
+    ax = _panels(new_figure, 1, None)[0, 0] if ax is None else ax
     columns = {name: np.array(column, float) for name, column in solution.history.items()}
     seconds = columns.pop("seconds", ())
     for name, column in columns.items():
@@ -185,23 +253,28 @@ def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, 
     suffix_of(path, (".gif",))
     if not (isinstance(frames, int) and 2 <= frames <= MOST_FRAMES):
         raise ProblemError(f"`frames` is a whole number from 2 to the limit of {MOST_FRAMES}.")
-    first = _views(solution.setting, options := dict(options), at_a_moment=True)[0]
+    options = dict(options)
+    quantities = _quantities(solution, "solution", options.pop("unknown", None))[:MOST_QUANTITIES]
+    first = _views(solution.setting, options, at_a_moment=True)[0]
     views = [_at_time(first, time) for time in np.linspace(0, 1, frames)]
-    function, name = _quantity(solution, "solution")
-    samples = np.array([view.sample(function) for view in views])
-    (ax,), scale = _panels(Figure, 1, aspect(first)), colour_scale(samples, options)
-    writer, is_line = PillowWriter(fps=12), len(first.labels) == 1
-    with replacing(path) as scratch, writer.saving(ax.figure, scratch, dpi=80):
-        for view, values in zip(views, samples, strict=True):
-            ax.clear()
-            ax.set_title(f"{_headline(solution)}\n{view.caption}".strip(), fontsize="medium")
-            if is_line:
-                draw_line(ax, first, values, name, options)
-                ax.update_datalim([(first.ticks[0][0], bound(samples)) for bound in (np.nanmin, np.nanmax)])
-                ax.autoscale_view()
-            else:
-                filled = draw_map(ax, first, values, scale)
-                if view is views[0]:
-                    ax.figure.colorbar(filled, ax=ax, label=name)
+    films = [np.array([view.sample(quantity.at) for view in views]) for quantity in quantities]
+    axes, writer = _panels(Figure, 1, aspect(first), len(quantities))[:, 0], PillowWriter(fps=12)
+    with replacing(path) as scratch, writer.saving(axes[0].figure, scratch, dpi=80):
+        for frame, view in enumerate(views):
+            for ax, film, quantity in zip(axes, films, quantities, strict=True):
+                _draw_frame(ax, first, film, frame, quantity.name, options)
+            axes[0].set_title(f"{_headline(solution)}\n{view.caption}".strip(), fontsize="medium")
             writer.grab_frame()
-            ax.figure.set_layout_engine("none")  # or the frames would shake
+            axes[0].figure.set_layout_engine("none")  # or the frames would shake
+
+
+def _draw_frame(ax: Any, view: View, film: Array, frame: int, name: str, options: dict[str, Any]) -> None:
+    ax.clear()
+    if len(view.labels) == 1:
+        draw_line(ax, view, film[frame], name, options)
+        ax.update_datalim([(view.ticks[0][0], bound(film)) for bound in (np.nanmin, np.nanmax)])
+        ax.autoscale_view()
+    else:
+        filled = draw_map(ax, view, film[frame], colour_scale(film, options))
+        if frame == 0:
+            ax.figure.colorbar(filled, ax=ax, label=name)

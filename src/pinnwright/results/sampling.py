@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, namespace
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
 
 
+def columns_at(field: Field, unit: Array) -> Array:
+    """(n, real unknowns)."""
+    return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T
+
+
 def values_at(setting: Setting, field: Field, points: Array) -> tuple[Array, int]:
-    """The values at (n, d) NumPy points, NaN outside the domain, and the number of those."""
-    values, outside = np.full(len(points), np.nan), 0
+    """At (n, d) NumPy points a column for each real unknown, NaN outside the domain, and the number of those."""
+    values, outside = np.full((len(points), setting.count), np.nan), 0
     block = max(256, BLOCK_NUMBERS // setting.dim)
     for start in range(0, len(points), block):
         with np.errstate(all="ignore"):
@@ -21,5 +26,5 @@ def values_at(setting: Setting, field: Field, points: Array) -> tuple[Array, int
             inside = np.flatnonzero(setting.contains(unit))
         outside += len(unit) - len(inside)
         if len(inside):
-            values[start + inside] = field.apply(Rows.derivative(unit[inside]))
+            values[start + inside] = columns_at(field, unit[inside])
     return values, outside

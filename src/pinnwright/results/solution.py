@@ -12,11 +12,11 @@ from pinnwright.arrays import Array, is_jax, load_jax
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
-from pinnwright.problem.queries import Query
-from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.queries import Query, most_order
+from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
-from pinnwright.results.sampling import values_at
+from pinnwright.results.sampling import columns_at, values_at
 from pinnwright.verification.report import Answer, Report, Uncertainty
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ class Solution:
     def __call__(self, points: Any) -> Array:
         """The values at points of shape (..., d). Those outside the domain give NaN and a warning.
 
+        Several unknowns have a last axis, in the order in which they were named.
         In one dimension a flat list is a list of points. JAX arrays give JAX arrays, and no warning.
         """
         setting, traced = self.setting, is_jax(points)
@@ -64,21 +65,26 @@ class Solution:
         flat = points.reshape(-1, setting.dim)
         if traced:
             unit = setting.wrapped(setting.frame.to_unit(flat))
-            values = xp.where(setting.contains(unit), self.field.apply(Rows.derivative(unit)), xp.nan)
+            values = xp.where(setting.contains(unit)[:, None], columns_at(self.field, unit), xp.nan)
         else:
             values, outside = values_at(setting, self.field, flat)
             if outside:
                 warnings.warn(f"{outside} of {len(flat)} points are outside the domain: NaN.", stacklevel=2)
-        return values.reshape(points.shape[:-1])[()]
+        if setting.scope.is_complex:
+            values = values[:, ::2] + 1j * values[:, 1::2]
+        last_axis = values.shape[1:] if values.shape[1] > 1 else ()
+        return values.reshape(points.shape[:-1] + last_axis)[()]
 
     def ask(self, question: str) -> Answer:
         """The answer to a question in the language of a problem file's [ask] table."""
-        return questions.answer(Query(question, self.setting), self.field, self.uncertainty)
+        query = Query(question, self.setting, most_order(self.setting))
+        return questions.answer(query, self.field, self.uncertainty)
 
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
         """Draw the "solution", its "snapshots" in time, its "residual" or the "history" of the fit.
 
-        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`; the others go to Matplotlib.
+        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, and `unknown="p"` draws one of
+        several unknowns. The others go to Matplotlib.
         Returns the axes, or an array of them when a new figure has several panels.
         """
         from pinnwright.results.pictures import plot

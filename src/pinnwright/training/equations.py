@@ -3,12 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
 from pinnwright.arrays import Array, namespace
+from pinnwright.discrete.tracing import arrays_of
 from pinnwright.problem.rows import Field, Rows
+
+
+class Batch(Protocol):
+    """Residuals that an optimiser can differentiate: of linear equations, or of any form."""
+
+    @property
+    def constants(self) -> int: ...
+
+    @property
+    def arrays(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def filled(self, arrays: Any) -> Batch: ...
+
+    def residual(self, model: Any, constants: Array | None = None) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +46,19 @@ class Equations:
     def __len__(self) -> int:
         return len(self.target)
 
+    @property
+    def constants(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def arrays(self) -> Any:
+        """Each with one entry an equation."""
+        return [arrays_of(rows) for rows in self.terms], self.features, self.target
+
+    def filled(self, arrays: Any) -> Equations:
+        terms = tuple(replace(rows, **parts) for rows, parts in zip(self.terms, arrays[0], strict=True))
+        return Equations(terms, arrays[1], arrays[2])
+
     def __getitem__(self, chosen: Array | slice) -> Equations:
         terms = tuple(rows[chosen] for rows in self.terms)
         return Equations(terms, self.features[chosen], self.target[chosen])
@@ -41,10 +72,10 @@ class Equations:
         return sum((model.apply(rows) for rows in self.terms), known)
 
 
-def residuals(system: Sequence[Equations], model: Field, constants: Array | None = None) -> Array:
+def residuals(system: Sequence[Batch], model: Any, constants: Array | None = None) -> Array:
     parts = [equations.residual(model, constants) for equations in system]
     return namespace(*parts).concatenate(parts)
 
 
-def loss(system: Sequence[Equations], model: Field, constants: Array | None = None) -> float:
+def loss(system: Sequence[Batch], model: Any, constants: Array | None = None) -> float:
     return float((residuals(system, model, constants) ** 2).sum())

@@ -51,7 +51,7 @@ class GaussNewton(Posing):
 
     def fit(self, problem: Problem, run: Run) -> Result:
         began, jax = time.perf_counter(), load_jax()
-        task = Task.of(self.network, self, problem, np.random.default_rng(run.seed))
+        task = Task.of(self.network, self, problem, run, np.random.default_rng(run.seed))
         training, rows = task.training, sum(map(len, task.training.system))
         entries, side = rows * training.network.size, min(rows, training.network.size)
         devices = choose(run.device, 2.0 * entries * side * min(self.steps, USUAL_STEPS))

@@ -16,13 +16,14 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.devices import Devices, choose, describe
 from pinnwright.linalg.memory import require
 from pinnwright.problem.problem import Problem
+from pinnwright.training.coupled import PosedSystem
 from pinnwright.training.descent import FRESH_CHUNK, descend, stable_learning_rate
 from pinnwright.training.equations import Equations
 from pinnwright.training.network_training import NETWORK_KEYS, Task, check_network
 from pinnwright.training.networks import Network
 from pinnwright.training.objective import Data, Training, data_of
 from pinnwright.training.options import check_choice, check_count, check_positive
-from pinnwright.training.posing import Posed, Posing, boundary_count, split_options
+from pinnwright.training.posing import Posed, Posing, angles_of, boundary_count, split_options
 from pinnwright.training.resuming import KeptWeights
 
 LBFGS_MEMORY = 50  # pairs; Optax's 10 left seven times the loss on Poisson's equation
@@ -100,10 +101,10 @@ class GradientDescent(Posing):
         chosen = optax.adam(schedule) if self._kind == "adam" else optax.sgd(rate)
         return chosen, {"optimiser": self._kind, "learning_rate": rate}
 
-    def _devices(self, training: Training, run: Run) -> Devices | None:
+    def _devices(self, training: Training, dim: int, run: Run) -> Devices | None:
         """Where to train. A job that would not fit there is refused."""
         rows, network = sum(map(len, training.system)), training.network
-        slopes = network.weights[0].shape[-1] if self.network.depth > 1 else 1
+        slopes = dim if self.network.depth > 1 else 1
         devices = choose(run.device, float(WORK_PER_WEIGHT * rows * network.size) * self.steps)
         units = sum(bias.size for bias in network.biases) * slopes * rows / (len(devices) if devices else 1)
         copies = 8 + 4 * LBFGS_MEMORY * (self._kind == "lbfgs")  # of the weights, before a step and after it
@@ -115,11 +116,14 @@ class GradientDescent(Posing):
     def fit(self, problem: Problem, run: Run) -> Result:
         began, rng = time.perf_counter(), np.random.default_rng(run.seed)
         load_jax()
-        task = Task.of(self.network, self, problem, rng)
+        task = Task.of(self.network, self, problem, run, rng)
         training = replace(
             task.training, penalty=2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
         )
-        devices, kept = self._devices(training, run), KeptWeights(run, task)
+        devices, kept = (
+            self._devices(training, problem.setting.dim + angles_of(problem), run),
+            KeptWeights(run, task),
+        )
         data, fresh = training.data, _Fresh(task.posed, rng) if self.fresh_samples else None
 
         def stable_rate() -> float:
@@ -174,7 +178,9 @@ class GradientDescent(Posing):
 class _Fresh:
     """Independent uniform points for many steps at once, in batches whose shapes never change."""
 
-    def __init__(self, posed: Posed, rng: np.random.Generator):
+    def __init__(self, posed: Posed | PosedSystem, rng: np.random.Generator):
+        if isinstance(posed, PosedSystem):
+            raise ProblemError("`fresh_samples` are drawn only for one linear equation. Leave them out.")
         if any(posed.noisy()):
             raise ProblemError(
                 "`fresh_samples` cannot be drawn from data that are known only at their samples."

@@ -13,6 +13,7 @@ from pinnwright.contract import Result, Run
 from pinnwright.errors import ProblemError, quote
 from pinnwright.problem.problem import Problem
 from pinnwright.training.activations import check_activation
+from pinnwright.training.coupled import PosedSystem
 from pinnwright.training.equations import Equations, loss
 from pinnwright.training.networks import Network
 from pinnwright.training.objective import Training, Weights
@@ -43,12 +44,17 @@ def check_network(network: object) -> None:
 @dataclass(frozen=True, eq=False)
 class Task:
     shape: Network
-    posed: Posed
+    posed: Posed | PosedSystem
     training: Training
     held_out: list[Equations]  # empty unless the data are noisy
 
     @staticmethod
-    def of(shape: Network, options: Posing, problem: Problem, rng: np.random.Generator) -> Task:
+    def of(shape: Network, options: Posing, problem: Problem, run: Run, rng: np.random.Generator) -> Task:
+        if problem.coupled:
+            size = shape.initialise(problem.setting.dim, rng).size
+            forms = PosedSystem(options, problem, int(np.clip(POINTS_PER_WEIGHT * size, *POINTS_RANGE)), rng)
+            check_activation(shape.activation, max(form.order for form in problem.coupled.forms))
+            return Task(shape, forms, Training(forms.committee(shape, run.start), forms.system()), [])
         check_activation(shape.activation, problem.equation.form.order)
         network = shape.initialise(problem.setting.dim + angles_of(problem), rng)
         posed = options.pose(problem, int(np.clip(POINTS_PER_WEIGHT * network.size, *POINTS_RANGE)), rng)

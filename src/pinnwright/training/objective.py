@@ -3,51 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.discrete.tracing import arrays_of, row_jacobian
-from pinnwright.training.equations import Equations, residuals
-from pinnwright.training.networks import Parameters, Perceptron
+from pinnwright.discrete.tracing import row_jacobian
+from pinnwright.training.equations import Batch, residuals
+from pinnwright.training.networks import Parameters
 
 Weights = tuple[Parameters, Array]  # the network's, and the trained constants
-Data = list[tuple[list[dict[str, Array]], Array, Array]]
+Data = list[Any]
 
 
-def data_of(system: Sequence[Equations]) -> Data:
-    """The arrays of the equations, each with one entry an equation."""
-    return [([arrays_of(rows) for rows in part.terms], part.features, part.target) for part in system]
-
-
-def _filled(template: Equations, arrays: Any) -> Equations:
-    terms = tuple(replace(rows, **parts) for rows, parts in zip(template.terms, arrays[0], strict=True))
-    return Equations(terms, arrays[1], arrays[2])
+def data_of(system: Sequence[Batch]) -> Data:
+    return [part.arrays for part in system]
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
     """The loss is the sum of squared residuals, plus `penalty` times the cube of the path norm."""
 
-    network: Perceptron
-    system: Sequence[Equations]
+    network: Any  # a Perceptron, or a Committee of them
+    system: Sequence[Batch]
     penalty: float = 0.0
 
     @property
     def start(self) -> Weights:
-        return self.network.parameters, np.zeros(self.system[0].features.shape[1])
+        return self.network.parameters, np.zeros(self.system[0].constants)
 
     @property
     def data(self) -> Data:
         return data_of(self.system)
 
-    def model(self, weights: Weights) -> Perceptron:
+    def model(self, weights: Weights) -> Any:
         return self.network.with_parameters(weights[0])
 
     def residual(self, weights: Weights, data: Data) -> Array:
-        system = [_filled(*pair) for pair in zip(self.system, data, strict=True)]
+        system = [part.filled(arrays) for part, arrays in zip(self.system, data, strict=True)]
         return residuals(system, self.model(weights), weights[1])
 
     def loss(self, weights: Weights, data: Data) -> Array:
@@ -57,9 +51,9 @@ class Training:
     def jacobian(self, weights: Weights, data: Data) -> Array:
         """Of the residual, in the order of `flatten`: (equations, weights)."""
 
-        def block(template: Equations, arrays: Any) -> Array:
+        def block(template: Batch, arrays: Any) -> Array:
             return row_jacobian(
-                lambda w, a: _filled(template, a).residual(self.model(w), w[1]), weights, arrays
+                lambda w, a: template.filled(a).residual(self.model(w), w[1]), weights, arrays
             )
 
         return load_jax().numpy.concatenate([block(*pair) for pair in zip(self.system, data, strict=True)])

@@ -57,6 +57,11 @@ class Posing:
             raise ProblemError('`lifting` is a function of the points, and goes with boundary="exact".')
 
     def pose(self, problem: Problem, default_count: int, rng: np.random.Generator) -> Posed:
+        if problem.coupled:
+            raise ProblemError(
+                f"{quote(getattr(self, 'name', 'The theory'))} is for one real linear equation of order two, and this "
+                f"problem is {problem.coupled.kind}. Use the default method."
+            )
         points = default_count if self.points is None else self.points
         collocation = Collocation(problem)
         constraints = self.constraints(collocation, points, self.boundary_points, rng)

@@ -13,6 +13,7 @@ from pinnwright.geometry.panels import Sample, evenly
 from pinnwright.geometry.patches import Patch
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.regions import locate
+from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import Side
 
 LEAST_CANDIDATES = 256  # a patch, so that the largest density among them is close to the true one
@@ -54,12 +55,12 @@ def even_on_torus(problem: Problem, count: int, rng: np.random.Generator) -> Arr
     return problem.frame.to_user(np.where(is_angle, 2 * cube - 1, cube))
 
 
-def _unit_points(name: str, given: Array, problem: Problem) -> Array:
-    dim = problem.setting.dim
+def unit_points(name: str, given: Array, setting: Setting) -> Array:
+    dim = setting.dim
     points = given[:, None] if given.ndim == 1 and dim == 1 else given
     if points.ndim != 2 or points.shape[1] != dim:
         raise ProblemError(f"`{name}` has the shape {given.shape}, and needs {dim} coordinates in each row.")
-    return problem.setting.wrapped(problem.frame.to_unit(points))
+    return setting.wrapped(setting.frame.to_unit(points))
 
 
 def inside(collocation: Collocation, points: int | Array, rng: np.random.Generator) -> list[Placement]:
@@ -69,7 +70,7 @@ def inside(collocation: Collocation, points: int | Array, rng: np.random.Generat
     drawn = uniform(patches, LEAST_CANDIDATES if isinstance(points, np.ndarray) else points, rng)
     unit = np.concatenate([sample.points for sample in drawn])
     if isinstance(points, np.ndarray):
-        unit = _unit_points("points", points, problem)
+        unit = unit_points("points", points, problem.setting)
         if not (within := problem.setting.contains(unit)).all():
             raise ProblemError(
                 f"In `points`, {problem.setting.describe(unit[~within][0])} is outside the domain."
@@ -90,7 +91,7 @@ def _own_boundary(
     from scipy.spatial import KDTree
 
     setting = collocation.setting
-    points, shape = _unit_points("boundary_points", given, collocation.problem), setting.body.shape
+    points, shape = unit_points("boundary_points", given, setting), setting.body.shape
     space = points[:, : setting.space_dim]
     if (off := abs(shape.level(space)) > ON_BOUNDARY).any():
         raise ProblemError(

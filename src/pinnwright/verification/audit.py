@@ -8,10 +8,12 @@ import numpy as np
 
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Field
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.setting import Setting
 from pinnwright.verification.evidence import Check, Evidence
 
 SAMPLING = 1.25  # a distance measured on the sample points may read this much low
+AUDIT_POINTS = 8000
 
 
 def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list[Check]:
@@ -32,7 +34,18 @@ def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list
     return found
 
 
-def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
+def _distance_of_unknowns(setting: Setting, field: Field, reference: Field, evidence: Evidence) -> float:
+    """The worst, each against its own size: on the reference's points, or on many that are spread evenly."""
+    assert evidence.survey is not None
+    even, shares = setting.scatter(AUDIT_POINTS), []
+    for points, weights in (evidence.survey, (even, np.full(len(even), 1 / len(even)))):
+        theirs, ours = (np.atleast_2d(f.apply(Rows.derivative(points))) for f in (field, reference))
+        misses, sizes = (setting.groups @ (values**2 @ weights) for values in (theirs - ours, ours))
+        shares.append(np.sqrt(misses / (sizes + 1e-300)))
+    return float(np.max(shares)) * evidence.size
+
+
+def against(setting: Setting, field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
     """The evidence on anyone's field, from that on an independent reference fit."""
     checks = []
     for check in evidence.checks:
@@ -43,7 +56,9 @@ def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> 
         ]
         checks.append(Check(check.window, field, constraints, check.parts))
     square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
-    distance = SAMPLING * float(np.sqrt(square))
+    distance = SAMPLING * (
+        float(np.sqrt(square)) if checks else _distance_of_unknowns(setting, field, reference, evidence)
+    )
     uncertainty = evidence.uncertainty
     if uncertainty is not None and uncertainty.reference is None:
         uncertainty = replace(uncertainty, reference=reference)
@@ -52,6 +67,7 @@ def against(field: Field, reference: Field, evidence: Evidence, advice: str) -> 
         distance=distance if np.isfinite(distance) else np.inf,
         uncertainty=uncertainty,
         checks=checks,
+        largest="",
         basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
         stopped=advice
         if not distance < evidence.error

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import CellFit
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Uncertainty
 
@@ -115,7 +113,7 @@ class Evidence:
     reached: float = 1.0  # the share of the span of time that was solved; the sizes are of that part
     # A coupled problem has no checks. Its sizes are relative, and it has these instead.
     largest: str = ""  # a sentence on where the residual is largest
-    fits: Sequence[CellFit] = ()  # one, or one for each slab of time
+    survey: tuple[Array, Array] | None = None  # unit points, and their shares of the volume
 
     @property
     def relative_error(self) -> float | None:

@@ -12,12 +12,12 @@ from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import OutOfTime, until
 from pinnwright.errors import quote
 from pinnwright.linalg.team import now
-from pinnwright.newton.sources import Source, of_mosaic
+from pinnwright.newton.sources import of_mosaic
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature
 from pinnwright.problem.forms import Form, State
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Field
+from pinnwright.problem.rows import Field, Source
 from pinnwright.problem.witnesses import witnesses_of
 from pinnwright.verification.coverage import onto
 from pinnwright.verification.evidence import Check

@@ -35,7 +35,7 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
         )
     else:
         opening = f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}."
-    sentences = [opening, *evidence.doubts, _largest_residual(problem, evidence)]
+    sentences = [opening, *evidence.doubts, largest_residual(problem, evidence)]
     if evidence.amplification > AMPLIFYING:
         sentences.append(
             f"The problem amplifies a residual {evidence.amplification:.0e} times: it is near an eigenvalue, "
@@ -54,7 +54,7 @@ def _unfinished(problem: Problem, evidence: Evidence) -> str:
         f"The solve only reached t = {time:.6g}, and there are no values beyond it.",
         "" if estimate is None else f"So far the estimated relative error is {estimate:.1e}.",
         *evidence.doubts,
-        _largest_residual(problem, evidence),
+        largest_residual(problem, evidence),
         evidence.stopped,
     ]
     return " ".join(filter(None, sentences))
@@ -76,7 +76,7 @@ def with_answers(report: Report, answers: dict[str, Answer], late: list[str]) ->
     return replace(report, verdict="inaccurate", message=message, answers=answers)
 
 
-def _largest_residual(problem: Problem, evidence: Evidence) -> str:
+def largest_residual(problem: Problem, evidence: Evidence) -> str:
     if not evidence.checks:
         return evidence.largest
     _, constraint, point = max((check.worst() for check in evidence.checks), key=lambda found: found[0])
@@ -89,11 +89,11 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
         return (
             "More than one solution fits: with zero data the problem has a solution other than a constant, "
             "and any multiple of it may be added. The operator is at an eigenvalue, or a separate part of the "
-            f"domain has no value fixed. {_largest_residual(problem, evidence)} Change a coefficient, or add "
+            f"domain has no value fixed. {largest_residual(problem, evidence)} Change a coefficient, or add "
             "a condition at a point."
         )
     floor = f"No solution exists: the loss cannot fall below {singularity.loss_floor:.4g}."
-    where = _largest_residual(problem, evidence)
+    where = largest_residual(problem, evidence)
     if not singularity.constant:
         return (
             f"{floor} The problem is forced at an eigenvalue, or a separate part has a net source that "

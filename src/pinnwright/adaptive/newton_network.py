@@ -1,0 +1,123 @@
+"""Newton's method where there are too many coordinates for cells: each step is a linear problem, solved as any is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.adaptive.newton_results import OTHERS
+from pinnwright.adaptive.probing import solve_probed
+from pinnwright.adaptive.resolving import with_doubts
+from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
+from pinnwright.adaptive.tiling import Tiling
+from pinnwright.arrays import Array
+from pinnwright.clock import OutOfTime
+from pinnwright.contract import Result, Run
+from pinnwright.errors import ProblemError
+from pinnwright.language.evaluation import values
+from pinnwright.linalg.team import now
+from pinnwright.newton.jacobian import Diverged
+from pinnwright.newton.sources import of_field
+from pinnwright.problem.linearised import Linearised, as_formula
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Rows
+from pinnwright.units.family import Stage
+from pinnwright.verification.coverage import unseen_parts
+from pinnwright.verification.extremes import unseen_peaks
+from pinnwright.verification.verdict import largest_residual
+
+SURVEY = 1000  # points, at which two steps are compared
+FIRST_TOL = 0.03  # of the first step, whose start is no better
+AHEAD = 0.3  # times the change that is expected next: a step is solved no better
+OF_TOL = 0.8  # the last step's share; the rest is for Newton's remainder
+EARLY_TIME = 0.25  # of what is left, for a step that is not meant to be the last
+MOST_STEPS = 30
+SAFETY = 2.0  # on the next change, which is foreseen from the last two
+UNCONVERGED = (
+    "Newton's method did not settle: its last step changed the solution by {:.0%}. Give a nearer `guess`."
+)
+
+
+def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
+    """Raises Diverged if no step can be made."""
+    frame, points = problem.frame, problem.setting.scatter(SURVEY)
+    state = problem.starts[0][0] if run.start is None else as_formula(run.start, frame)
+    surveyed: Array = values(state, frame.to_user(points))
+    plan, result, changes, step = None, None, list[float](), surveyed
+    for _ in range(MOST_STEPS):
+        tol = max(OF_TOL * run.tol, min(FIRST_TOL, AHEAD * _next_change(changes)))
+        is_last = tol <= OF_TOL * run.tol
+        seconds = (1 - EARLY_TIME if is_last else EARLY_TIME) * run.seconds_left
+        try:
+            own = replace(run, tol=tol, deadline=now() + seconds, checkpoint=None)
+            result, plan = _step(Linearised(problem, state), own, rng, plan, watch)
+        except (OutOfTime, KeyboardInterrupt):
+            if result is None:
+                raise
+            break
+        except ProblemError:  # the last step left the range of a function
+            break
+        evidence, state = result.evidence, as_formula(of_field(result.field, frame, frame), frame)
+        assert evidence is not None
+        step = result.field.apply(Rows.derivative(points)) - surveyed
+        surveyed = surveyed + step
+        changes.append(float(np.sqrt(np.mean(step**2)) / (evidence.size or 1.0)))
+        error, left = evidence.relative_error, _next_change(changes)
+        if run.seconds_left <= 0 or evidence.stopped == STOPS["interrupt"] or not np.isfinite(left):
+            break
+        if error is not None and (error + left <= run.tol or (is_last and left < AHEAD * error)):
+            break
+    if result is None:
+        raise Diverged
+    return _with_remainder(problem, result, changes, points, step)
+
+
+def _next_change(changes: Sequence[float]) -> float:
+    if len(changes) < 2:
+        return changes[-1] if changes else np.inf
+    return changes[-1] * min(1.0, SAFETY * changes[-1] / (changes[-2] or 1.0))
+
+
+def _with_remainder(
+    problem: Problem, result: Result, changes: Sequence[float], points: Array, last_step: Array
+) -> Result:
+    """The evidence on the last linear problem, with what the steps not taken would change."""
+    evidence, left = result.evidence, _next_change(changes)
+    assert evidence is not None
+    uncertainty = evidence.uncertainty
+    if uncertainty is not None:
+        at_a_point = left / (changes[-1] or 1.0) * float(np.abs(last_step).max())
+        uncertainty = replace(uncertainty, pointwise=uncertainty.pointwise + at_a_point)
+    evidence = replace(
+        evidence,
+        error=evidence.error + left * evidence.size,
+        uncertainty=uncertainty,
+        largest=largest_residual(problem, evidence),
+        checks=[],
+        singularity=None,
+        survey=(points, np.full(len(points), 1 / len(points))),
+    )
+    description = result.description | {"newton steps": len(changes)}
+    result = replace(result, evidence=evidence, description=description, notes=(*result.notes, OTHERS))
+    return with_doubts(result, [] if left < FIRST_TOL else [UNCONVERGED.format(changes[-1])])
+
+
+def _step(
+    linear: Linearised, run: Run, rng: np.random.Generator, plan: Plan | None, watch: Watch
+) -> tuple[Result, Plan | None]:
+    """And the network that it ended its first window with, for the next step to start from."""
+    plans = [plan]
+
+    def note(rounds: Sequence[Round]) -> None:
+        best = min(rounds, key=lambda kept: kept.estimate.residual)
+        if not isinstance(best.plan, Tiling) and best.estimate.fit.collocation.window[0] == 0:
+            plans.append(best.plan.restarted())
+        watch(rounds)
+
+    result = solve_probed(Task(Stage(linear, run.tol), run, rng, run.tol), plan, note, note)
+    assert result.evidence is not None
+    checks = result.evidence.checks
+    doubts = [*unseen_parts(linear, checks), *unseen_peaks(linear, result.field, checks)]
+    doubts += [linear.unresolved] if linear.unresolved and not result.evidence.follows_seams else []
+    doubts += ["Linearised there, the problem is singular."] if result.evidence.singularity else []
+    return with_doubts(result, doubts), plans[-1]

@@ -1,0 +1,296 @@
+"""A nonlinear problem or a system, posed as residuals of one network for each unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.discrete.fields import Unknowns
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.panels import Panels, joined
+from pinnwright.geometry.patches import Patch
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node
+from pinnwright.newton.sources import of_formulas
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.forms import Form
+from pinnwright.problem.free_modes import free_modes
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field, Rows, Source
+from pinnwright.problem.starts import general_state
+from pinnwright.training.networks import Network, Perceptron
+from pinnwright.training.posing import Posing, boundary_count
+from pinnwright.training.sampling import uniform, unit_points
+from pinnwright.training.trial import TrialField, TrialForm
+
+DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
+WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
+RIDGE = (
+    1e-4  # of the largest singular value, when a last layer is fitted to the guess: its weights stay small
+)
+MEAN_POINTS = 20_000  # for a free level
+
+
+@dataclass(frozen=True, eq=False)
+class Committee:
+    """One network for each unknown, trained as one."""
+
+    members: tuple[Perceptron, ...]
+
+    @property
+    def parameters(self) -> Any:
+        return tuple(member.parameters for member in self.members)
+
+    @property
+    def size(self) -> int:
+        return sum(member.size for member in self.members)
+
+    @property
+    def biases(self) -> tuple[Array, ...]:
+        return tuple(bias for member in self.members for bias in member.biases)
+
+    def with_parameters(self, parameters: Any) -> Committee:
+        return Committee(tuple(map(Perceptron.with_parameters, self.members, parameters)))
+
+    def path_norm(self) -> Array:
+        return sum(member.path_norm() for member in self.members)
+
+
+class Site(NamedTuple):
+    """A form, and the unit points at which it holds. A periodic one has the same value at the `opposite` ones."""
+
+    form: Form
+    points: Array
+    normals: Array = None  # the user's
+    opposite: Array = None
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Those of one form. `arrays` has an entry for each point: the points, the data and the weights."""
+
+    posed: PosedSystem
+    program: Program
+    arrays: dict[str, Any]
+
+    constants = 0  # none is trained
+
+    def __len__(self) -> int:
+        return len(self.arrays["weight"])
+
+    def filled(self, arrays: dict[str, Any]) -> Residuals:
+        return replace(self, arrays=arrays)
+
+    def residual(self, model: Committee, constants: Array = None) -> Array:
+        fields, frame = self.posed.trial_fields(model), self.posed.problem.frame
+
+        def at(points: Array) -> Array:
+            def given(op: str, value: Any) -> Array:
+                if op == DATUM:
+                    return self.arrays["data"][value]
+                return fields[value.unknown].apply(frame.unit_rows(Rows.derivative(points, value.axes)))
+
+            return self.program(points, given)[0]
+
+        first, *opposite = map(at, self.arrays["points"])
+        return self.arrays["weight"] * (first - sum(opposite))
+
+
+class PosedSystem:
+    """Each unknown is its start's mean plus its likely size times a network. Rescaled, each form counts alike."""
+
+    magnitude = 1.0
+
+    def __init__(self, options: Posing, problem: Problem, count: int, rng: np.random.Generator):
+        assert problem.coupled is not None
+        self.options, self.problem, self.rng = options, problem.coupled, rng
+        _refuse_unsuited(options, self.problem)
+        self.sites, self.start = _sites(options, self.problem, count, rng), problem.starts[0]
+        self.state = general_state(self.problem, self.start)
+        unknowns, frame = problem.setting.count, problem.frame
+        self.shifts, self.sizes, self.form = (
+            np.zeros(unknowns),
+            np.ones(unknowns),
+            TrialForm(frame.origin, frame.scale),
+        )
+        self.responses = np.array([self._response(site) for site in self.sites])  # (sites, unknowns)
+        if options.rescale:
+            is_time = np.arange(problem.setting.dim) >= problem.setting.space_dim
+            self.form = TrialForm(-1.0 * is_time, 1.0 + is_time)
+            starts = of_formulas(self.start, frame)((), self.sites[0].points, None)
+            self.shifts = starts.mean(axis=1)
+            self.sizes = self._likely_sizes(starts.std(axis=1))
+
+    def _at(self, formulas: Sequence[Node], points: Array) -> Any:
+        source = of_formulas(formulas, self.problem.frame)
+        return lambda partial: source(partial.axes, points, None)[partial.unknown]
+
+    def _response(self, site: Site) -> Array:
+        """How much a form changes when each unknown varies smoothly by 1."""
+        found, scale = np.zeros(self.problem.setting.count), np.abs(self.problem.frame.scale)
+        for j, axes, c in site.form.linearised(
+            site.points, site.normals, None, self._at(self.state, site.points)
+        )[0]:
+            found[j] += np.sqrt(np.mean(np.square(c))) * (WAVENUMBER / scale[list(axes)]).prod()
+        return found
+
+    def _likely_sizes(self, variations: Array) -> Array:
+        """What it takes to mend each form's miss at a level state; failing that, to balance the other unknowns."""
+        level, sizes = [nodes.number(float(shift)) for shift in self.shifts], variations
+        is_multiplier = self.problem.structure.is_multiplier
+        for site, response in zip(self.sites, self.responses, strict=True):
+            if site.opposite is None:
+                miss = site.form.residual(site.points, site.normals, None, self._at(level, site.points))
+                j = max(site.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
+                sizes[j] = np.fmax(sizes[j], np.sqrt(np.mean(miss**2)) / (response[j] or np.inf))
+        for _ in sizes:
+            sizes = (sizes * self.problem.setting.groups).max(axis=1)
+            for j in np.flatnonzero(sizes == 0):
+                home = self.responses[self.problem.structure.homes[j]]
+                sizes[j] = home @ sizes / (home[j] or np.inf)
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def committee(self, shape: Network, start: Source | None) -> Committee:
+        """With a `guess` or a `start`, the last layers are fitted to it."""
+        members = [shape.initialise(self.problem.setting.dim, self.rng) for _ in self.sizes]
+        if start is None and self.problem.guess is None:
+            return Committee(tuple(members))
+        points = self.sites[0].points
+        wanted = (start or of_formulas(self.start, self.problem.frame))((), points, None)
+        (rows,), fitted = self.form.transform(Rows.derivative(points)).terms, []
+        for member, target, shift, size in zip(members, wanted, self.shifts, self.sizes, strict=True):
+            hidden = member.signs[0] * member.gains[-1] * member.hidden(rows)
+            last = member.weights[-1].copy()
+            last[0, 0] += np.linalg.lstsq(hidden.T, (target - shift) / size - member.apply(rows), RIDGE)[0]
+            fitted.append(replace(member, weights=(*member.weights[:-1], last)))
+        return Committee(tuple(fitted))
+
+    def system(self) -> list[Residuals]:
+        found = []
+        for site, response in zip(self.sites, self.responses, strict=True):
+            is_inside = site.form in self.problem.equations
+            count = len(site.points) if is_inside or self.options.rescale else self.count(inside=False)
+            weight = np.sqrt((1.0 if is_inside else self.options.boundary_weight) / count)
+            weight /= (response @ self.sizes or 1.0) if self.options.rescale else 1.0
+            data = _data_in(site.form.smooth)
+            leaves = {node: nodes.make(DATUM, value=i) for i, node in enumerate(data)}
+            user = self.problem.frame.to_user(site.points)
+            arrays = {
+                "points": [site.points] + ([] if site.opposite is None else [site.opposite]),
+                "data": [
+                    values(node, user, lambda _, axis, site=site: site.normals[:, axis]) for node in data
+                ],  # type: ignore[misc]
+                "weight": np.full(len(user), weight),
+            }
+            found.append(Residuals(self, Program.of([nodes.substitute(site.form.smooth, leaves)]), arrays))
+        return found
+
+    def trial_fields(self, model: Committee) -> list[TrialField]:
+        return [
+            TrialField(replace(self.form, magnitude=float(size)), member, np.zeros(0), float(shift))
+            for member, size, shift in zip(model.members, self.sizes, self.shifts, strict=True)
+        ]
+
+    def field(self, model: Committee, constants: Array) -> Field:
+        """Where an unknown's level is free, it is the one with mean zero, as for every method."""
+        fields, setting = self.trial_fields(model), self.problem.setting
+        modes = free_modes(self.problem, self.state) if self.problem.time is None else np.zeros((0, 0, 1))
+        for j in np.flatnonzero(
+            np.abs(modes[..., 0]).max(axis=0, initial=0) > 1e-9 * np.abs(modes).max(initial=0)
+        ):
+            points, measure, _ = joined(
+                [Panels.whole(patch).sample(MEAN_POINTS) for patch in setting.body.interior]
+            )
+            mean = np.average(fields[j].apply(Rows.derivative(points)), weights=measure)
+            fields[j] = replace(fields[j], shift=fields[j].shift - float(mean))
+        return Unknowns(tuple(fields)) if len(fields) > 1 else fields[0]
+
+    def count(self, inside: bool) -> int:
+        if inside:
+            return len(self.sites[0].points)
+        return sum(len(site.points) for site in self.sites[len(self.problem.equations) :])
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "points": self.count(inside=True),
+            "boundary_points": self.count(inside=False),
+            "sampling": "given" if isinstance(self.options.points, np.ndarray) else "uniform",
+            "rescale": self.options.rescale,
+            "boundary": self.options.boundary,
+        }
+
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
+
+def _refuse_unsuited(options: Posing, problem: Coupled) -> None:
+    calls = (node for node in nodes.walk(form.smooth for form in problem.forms) if node.op == "call")
+    lacking = {
+        "complex unknowns": problem.setting.scope.is_complex,
+        "derivatives above order two": any(form.order > 2 for form in problem.forms),
+        "a table or a Python function of an unknown": any(node.degree for node in calls),
+        "a system or a nonlinear equation with a flux that jumps": any(
+            "delta" in f.node.ops for f in problem.forms
+        ),
+        'a system or a nonlinear equation with boundary="exact"': options.boundary == "exact",
+        "a system or a nonlinear equation with `boundary_points` of your own": isinstance(
+            options.boundary_points, np.ndarray
+        ),
+    }
+    for what, is_present in lacking.items():
+        if is_present:
+            name = quote(getattr(options, "name", "this method"))
+            raise ProblemError(f"The method {name} cannot take {what}. Use the default method.")
+
+
+def _data_in(root: Node) -> list[Node]:
+    """Its largest parts that hold no unknown, other than numbers."""
+    parts = (arg for node in nodes.walk([root]) if "u" in node.ops for arg in node.args)
+    return [part for part in dict.fromkeys(parts) if "u" not in part.ops and not part.is_number]
+
+
+def _sites(options: Posing, problem: Coupled, count: int, rng: np.random.Generator) -> list[Site]:
+    """The equations come first."""
+    setting = problem.setting
+
+    def drawn(patches: Sequence[Patch], count: int) -> tuple[Array, Array]:
+        points, _, normals = joined(
+            uniform([p.during(0, 1) if setting.timed else p for p in patches], count, rng)
+        )
+        return points, normals
+
+    if isinstance(options.points, np.ndarray):
+        inside = unit_points("points", options.points, setting)
+    else:
+        inside = drawn(setting.body.interior, options.points or count)[0]
+    edge = int(options.boundary_points or boundary_count(len(inside), setting.dim))
+    found = [Site(form, inside) for form in problem.equations]
+    found += [Site(condition.form, np.array([condition.location])) for condition in problem.placed("point")]
+    start = drawn(setting.body.interior, 1 if setting.is_ordinary else edge)[0]
+    start[:, -1] = -1.0 * setting.is_ordinary
+    found += [Site(condition.form, start) for condition in problem.initial]
+    if not problem.boundary.conditions:
+        return found
+    points, normals = drawn(setting.body.boundary, edge)
+    for condition, own in zip(
+        problem.boundary.conditions, problem.boundary.cover(points, normals), strict=True
+    ):
+        if condition.place == "periodic":
+            found += _periodic(problem, int(condition.location[0]), points[own], condition.text)
+        elif own.any():
+            found.append(Site(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
+    return found
+
+
+def _periodic(problem: Coupled, axis: int, points: Array, text: str) -> list[Site]:
+    opposite = points * np.where(np.arange(points.shape[1]) == axis, -1, 1)
+    return [
+        Site(Form(nodes.unknown((axis,) * r, j), text, problem.frame), points, None, opposite)
+        for j, order in enumerate(problem.structure.space_orders.tolist())
+        for r in range(order)
+    ]
