@@ -29,7 +29,8 @@ from pinnwright.verification.verdict import largest_residual
 SURVEY = 1000  # points, at which two steps are compared
 FIRST_TOL = 0.03  # of the first step, whose start is no better
 AHEAD = 0.3  # times the change that is expected next: a step is solved no better
-OF_TOL = 0.8  # the last step's share; the rest is for Newton's remainder
+MOST_GAIN = 4.0  # from step to step: the slopes of a rough state make the next problem rough too
+OF_TOL = 0.9  # the last step's share; the rest is for Newton's remainder
 EARLY_TIME = 0.25  # of what is left, for a step that is not meant to be the last
 MOST_STEPS = 30
 SAFETY = 2.0  # on the next change, which is foreseen from the last two
@@ -44,8 +45,9 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
     state = problem.starts[0][0] if run.start is None else as_formula(run.start, frame)
     surveyed: Array = values(state, frame.to_user(points))
     plan, result, changes, step = None, None, list[float](), surveyed
+    tol = FIRST_TOL
     for _ in range(MOST_STEPS):
-        tol = max(OF_TOL * run.tol, min(FIRST_TOL, AHEAD * _next_change(changes)))
+        tol = max(OF_TOL * run.tol, tol / MOST_GAIN, min(FIRST_TOL, AHEAD * _next_change(changes)))
         is_last = tol <= OF_TOL * run.tol
         seconds = (1 - EARLY_TIME if is_last else EARLY_TIME) * run.seconds_left
         try:

@@ -100,9 +100,10 @@ def _tried(
 
 
 def _result(ground: Ground, outcome: Outcome, doubt: str = "") -> Result:
-    (plan, found), stop = outcome.best, outcome.stop
+    found, stop = outcome.best.estimate, outcome.stop
     errors = cell_errors(replace(found.cells, unsolved=found.fit.unsolved), ground.rng)
+    assert isinstance(errors.spread, Mosaic)
     stopped = "diverged" if doubt and stop.reason not in ("time", "interrupt") else stop.reason
     return result_of(
-        ground, found.fit.cells.field, errors.spread, errors.error, [(plan, found)], stopped, doubt
+        ground, found.fit.cells.field, errors.spread, errors.error, [outcome.best], stopped, doubt
     )

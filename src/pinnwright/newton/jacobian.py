@@ -101,7 +101,7 @@ def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[
         linear.coefficients * weighting.weight[..., None, None],
         linear.target * weighting.weight,
     )
-    count, each, derivatives = target.shape[1], *coefficients.shape[3:]
+    count, each, derivatives = coefficients.shape[2:]
     for (site, tables, _), span in zip(group.stations, group.spans, strict=True):
         points, mean = span.stop - span.start, weighting.mean[span]
         sides = (

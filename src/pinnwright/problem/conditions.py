@@ -197,7 +197,7 @@ class Boundary:
                 covered[i] = (np.abs(normals[:, axis]) > 0.999) & (np.abs(points[:, axis]) > 1 - NEAR)
             elif not rest[i]:
                 covered[i] = self.selections[i](points, normals)
-        for i in np.flatnonzero(rest):
+        for i in np.flatnonzero(rest).tolist():
             covered[i] = ~covered[~rest & self._rivals(self.conditions[i])].any(axis=0)
         return covered
 
@@ -215,7 +215,7 @@ class Boundary:
     @functools.cached_property
     def _named(self) -> dict[str, set[int]]:
         """The unknowns in all the components of each text."""
-        found = defaultdict(set)
+        found = defaultdict[str, set[int]](set)
         for condition in self.conditions:
             found[condition.text] |= {j for j, _ in condition.form.partials}
         return found

@@ -90,7 +90,7 @@ def _with_initial_data(problem: Coupled, others: list[Node]) -> list[Node]:
 
 
 def levels_of(problem: Coupled) -> list[float]:
-    """For each unknown a constant that meets its given values on average, or else another condition, or its equation."""
+    """For each unknown a constant that on average meets its given values, or another condition, or its equation."""
     places, levels = places_of(problem), [0.0] * problem.setting.count
     for j in range(len(levels)):
         own = [at for at in places[len(problem.equations) :] if Partial(j, ()) in at.form.jacobian]
@@ -130,7 +130,7 @@ def _root(at: Places, j: int, levels: list[float]) -> float | None:
             if signs[0] == 0:
                 return 0.0
             if len(changes := np.flatnonzero(signs[:-1] * signs[1:] <= 0)):
-                finer = np.linspace(*trials[changes[0] : changes[0] + 2], 50)
+                finer = np.linspace(trials[changes[0]], trials[changes[0] + 1], 50)
                 return float(finer[np.nanargmin(np.abs(means(finer)))])
     except ProblemError:  # a table that ends before the trials do
         return None

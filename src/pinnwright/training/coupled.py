@@ -69,6 +69,9 @@ class Site(NamedTuple):
     normals: Array = None  # the user's
     opposite: Array = None
 
+    def normal(self, op: str, axis: int) -> Array:
+        return self.normals[:, axis]
+
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
@@ -150,7 +153,7 @@ class PosedSystem:
                 sizes[j] = np.fmax(sizes[j], np.sqrt(np.mean(miss**2)) / (response[j] or np.inf))
         for _ in sizes:
             sizes = (sizes * self.problem.setting.groups).max(axis=1)
-            for j in np.flatnonzero(sizes == 0):
+            for j in np.flatnonzero(sizes == 0).tolist():
                 home = self.responses[self.problem.structure.homes[j]]
                 sizes[j] = home @ sizes / (home[j] or np.inf)
         return np.where(sizes > 0, sizes, 1.0)
@@ -182,9 +185,7 @@ class PosedSystem:
             user = self.problem.frame.to_user(site.points)
             arrays = {
                 "points": [site.points] + ([] if site.opposite is None else [site.opposite]),
-                "data": [
-                    values(node, user, lambda _, axis, site=site: site.normals[:, axis]) for node in data
-                ],  # type: ignore[misc]
+                "data": [values(node, user, site.normal) for node in data],
                 "weight": np.full(len(user), weight),
             }
             found.append(Residuals(self, Program.of([nodes.substitute(site.form.smooth, leaves)]), arrays))

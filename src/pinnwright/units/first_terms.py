@@ -13,6 +13,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.units.design import CONSTANT, NO_PROFILE, Design, Term
 from pinnwright.units.family import Family, Knob, Stage, Units
+from pinnwright.units.ridges import ridges
 from pinnwright.units.sparse import LEGENDRE, Modes, Profile
 
 # The first units also stand for the slowest modes of the operator, on which the error estimate rests.
@@ -20,6 +21,7 @@ WITNESS_AXES = 24  # those of weakest diffusion; modes along the others decay fa
 AXIS_DEGREE, RADIAL_DEGREE, TIME_DEGREE = 2, 4, 5
 DRIFT_DEGREE = 10  # an inward drift makes the slowest mode flat, with a layer at the wall
 MOST_CENTRES = 4
+RIDGE_BULK = 2.0  # standard deviations, past which a ridge's tails are squeezed
 NEARBY = 3.0  # in half-widths: a distance from further off is nearly linear, and adds little
 MOST_IN_LADDER = 2500  # units of the family that noisy data use, whose points are few anyway
 
@@ -50,8 +52,15 @@ def _distance(stage: Stage, centre: Array, metric: Array) -> Profile:
     return Profile(np.pad(square, pad), np.pad(-2 * square * centre, pad), float(constant))
 
 
+def _along(stage: Stage, direction: Array) -> Profile:
+    """direction · x, with its range on the domain's box brought to [-1, 1]."""
+    reach, bulk = np.abs(direction).sum(), RIDGE_BULK * np.std(np.concatenate(stage.inside) @ direction)
+    linear = np.pad(direction / reach, (0, stage.problem.setting.dim - stage.space))
+    return Profile(0 * linear, linear, 0.0, float(reach / bulk))
+
+
 def _profiles(stage: Stage) -> tuple[Profile, ...]:
-    """Distances from the middle of the domain, from the centre of each round part, and from the origin."""
+    """Distances from the middle of the domain, from the centre of each round part, and from the origin. Then ridges."""
     setting, scale = stage.problem.setting, stage.problem.frame.scale[: stage.space]
     if isinstance(setting.domain, Sphere) or modes_of(stage).periodic.any():
         return ()
@@ -67,7 +76,8 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     for pair in wanted:
         if np.abs(pair[0]).max() <= NEARBY and not any(np.allclose(pair, other) for other in kept):
             kept.append(pair)
-    return tuple(_distance(stage, *pair) for pair in kept[: 1 if free and len(shapes) == 1 else MOST_CENTRES])
+    distances = [_distance(stage, *pair) for pair in kept[: 1 if free and len(shapes) == 1 else MOST_CENTRES]]
+    return (*distances, *(_along(stage, direction) for direction in ([] if free else ridges(stage))))
 
 
 @functools.lru_cache(maxsize=1)

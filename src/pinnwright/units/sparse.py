@@ -65,14 +65,28 @@ def derivatives(rows: Rows, axes: Array, tables: list[Array]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """z = square·x² + linear·x + constant, within [-1, 1] on the domain: a squared distance."""
+    """z = square·x² + linear·x + constant, within [-1, 1] on the domain: a squared distance, or a ridge."""
 
     square: Array  # (d,)
     linear: Array  # (d,)
     constant: float
+    squeeze: float = 0.0  # k: the polynomials are of asinh(kz), which spends few of them on the empty tails
 
     def value(self, points: Array) -> Array:
         return points**2 @ self.square + points @ self.linear + self.constant
+
+    def polynomials(self, points: Array, degree: int, order: int) -> list[Array]:
+        """Legendre's, and `order` derivatives by z."""
+        z, k = self.value(points), self.squeeze
+        if not k:
+            return polynomials(z, LEGENDRE, degree, order)
+        found = polynomials(namespace(z).arcsinh(k * z) / np.arcsinh(k), LEGENDRE, degree, order)
+        slope = k / np.arcsinh(k) * (1 + (k * z) ** 2) ** -0.5
+        if order == 2:
+            found[2] = found[2] * slope**2 - found[1] * slope * k**2 * z / (1 + (k * z) ** 2)
+        if order:
+            found[1] = found[1] * slope
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +130,7 @@ class Sparse:
             total = total + self._mixed(rows, values, tables[1].reshape(values.shape))
         if self.profile is None or self.powers is None:
             return total
-        outer = polynomials(self.profile.value(rows.points), LEGENDRE, int(self.powers.max()), rows.order)
+        outer = self.profile.polynomials(rows.points, int(self.powers.max()), rows.order)
         total = total * outer[0][self.powers]
         if not rows.order:
             return total
