@@ -8,7 +8,13 @@ from pinnwright.geometry.tiles import Tile
 
 SHRINKING = 0.25  # of a part over the one before; the polynomials of the others still converge quickly
 GAIN_PER_LEVEL, MOST_LEVELS = 8.0, 3
+STRONG = 0.1  # of the domain: a corner that still leads in a smaller tile has a low power
+STRONG_GAIN, STRONG_LEVELS = 2.0, 5
 MOST_SHARE = 0.65  # a side that would keep more of its length is left whole
+
+
+def is_deep(tile: Tile) -> bool:
+    return bool((tile.high - tile.low)[:2].max() < 2 * STRONG)
 
 
 def towards_corner(tile: Tile, landmarks: Landmarks, gain: float) -> list[Tile]:
@@ -17,7 +23,8 @@ def towards_corner(tile: Tile, landmarks: Landmarks, gain: float) -> list[Tile]:
     if len(corners) != 1:
         return []
     found = list[Tile]()
-    for _ in range(int(np.clip(np.ceil(np.log(gain) / np.log(GAIN_PER_LEVEL)), 1, MOST_LEVELS))):
+    each, most = (STRONG_GAIN, STRONG_LEVELS) if is_deep(tile) else (GAIN_PER_LEVEL, MOST_LEVELS)
+    for _ in range(int(np.clip(np.ceil(np.log(gain) / np.log(each)), 1, most))):
         lengths = ((tile.high - tile.low) * landmarks.stretch)[:2]
         for axis in np.argsort(-lengths).tolist():
             width, is_low = (tile.high - tile.low)[axis], 2 * corners[0][axis] < (tile.low + tile.high)[axis]

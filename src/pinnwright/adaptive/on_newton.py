@@ -11,6 +11,7 @@ from pinnwright.adaptive.newton_results import result_of
 from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
 from pinnwright.adaptive.task import Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
+from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError

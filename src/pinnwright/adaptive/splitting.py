@@ -124,7 +124,7 @@ def _refined(
 ) -> list[Tile]:
     """What takes the place of a cell's tile, whose residual must fall by the factor `gain`."""
     cell, dim, is_far_off = fit.carved.cells[index], len(landmarks.stretch), gain > policy.far_off
-    is_singular = any(source.series.powers[:, 0].min() < 1 for source in cell.sources)
+    is_singular = any(source.series.lowest < 1 for source in cell.sources)
     is_untried = is_singular and cell.tile.before == np.inf  # its powers may yet do, at a higher degree
     if (
         is_far_off
@@ -138,7 +138,7 @@ def _refined(
     tile, energy = cell.tile, _energy(cell, fit.modes[index])
     shells = np.bincount(cell.exponents.sum(axis=1), energy)
     rate = (shells[-2:].sum() / (shells[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25
-    has_corner = any(source.series.powers[:, 0].min() >= 0 for source in cell.sources)
+    has_corner = any(source.series.lowest >= 0 for source in cell.sources)
     has_paid = residual * policy.paying < tile.before
     is_smooth = has_paid and (rate < policy.smooth or has_corner)
     if not (is_smooth and tile.degree < policy.most_degree) and (

@@ -107,7 +107,7 @@ def blocks_of(batch: Batch) -> Iterator[tuple[Site, list[Block]]]:
         for k, constraint in enumerate(constraints):
             rows, mean = _weighted(constraint, own, [side[k] for side in applied])
             if len(site.cells) == 2:
-                found += shared_blocks(site.cells, rows, mean)
+                found += shared_blocks(site.cells, rows, mean[None])
                 continue
             rest = triangle(rows) if len(rows) > 1.5 * rows.shape[1] else rows
             found.append(Block(site.cells[0], np.vstack([HEAVY * mean @ rows, rest]), 1))
@@ -126,29 +126,34 @@ def _weighted(constraint: Constraint, own: slice, matrices: list[Array]) -> tupl
     return rows.T, mean / (math.sqrt(mean @ mean) or 1.0)
 
 
-def shared_blocks(cells: tuple[Cell, ...], rows: Array, mean: Array, each: int = 1) -> list[Block]:
+def shared_blocks(cells: tuple[Cell, ...], rows: Array, means: Array, each: int = 1) -> list[Block]:
     """The rows of a join, each split in two by an unknown that is the value that both sides give it.
 
-    They are first turned so that the mean is the first, and so that few touch the simpler cell. The
+    They are first turned so that the orthonormal `means` come first, and so that few touch the simpler cell. The
     rest belong to the other cell alone. A cell has its functions for `each` unknown.
     """
-    mirror = mean.copy()
-    mirror[0] += np.copysign(1, mean[0])
-    rows = rows - np.outer(mirror, mirror @ rows * (2 / (mirror @ mirror)))
-    rows[0] *= HEAVY
+    heavy = len(means)
+    for i in range(heavy):
+        mirror = means[i].copy()
+        mirror[i] += np.copysign(1, mirror[i])
+        scaled = mirror * (2 / (mirror @ mirror))
+        rows, means = rows - np.outer(mirror, scaled @ rows), means - np.outer(means @ scaled, mirror)
+    rows[:heavy] *= HEAVY
     sides = [(cells[0], rows[:, : each * cells[0].size]), (cells[1], rows[:, each * cells[0].size : -1])]
     (simple, near), (other, far) = sorted(sides, key=lambda side: side[0].size)
     far, rank = np.column_stack([far, rows[:, -1]]), len(rows)
-    if len(rows) > simple.tile.degree + 2:
-        packed, order, scales, _, _ = lapack.dgeqp3(near[1:])
+    if len(rows) > max(simple.tile.degree + 2, heavy):
+        packed, order, scales, _, _ = lapack.dgeqp3(near[heavy:])
         sizes = np.abs(packed.diagonal())
-        rank = 1 + int(np.count_nonzero(sizes > NEGLIGIBLE * sizes[0]))
-        far[1:] = lapack.dormqr("L", "T", packed[:, : len(scales)], scales, far[1:], 64 * far.shape[1])[0]
+        rank = heavy + int(np.count_nonzero(sizes > NEGLIGIBLE * sizes[0]))
+        far[heavy:] = lapack.dormqr(
+            "L", "T", packed[:, : len(scales)], scales, far[heavy:], 64 * far.shape[1]
+        )[0]
         near = near[:rank].copy()
-        near[1:, order - 1] = np.triu(packed[: rank - 1])
+        near[heavy:, order - 1] = np.triu(packed[: rank - heavy])
     names = shared_names(next(_serials), rank, simple.path, other.path)
     found = [
-        Block(simple, np.column_stack([near, np.zeros(rank)]), 1, names, other),
-        Block(other, -far[:rank], 1, names, simple),
+        Block(simple, np.column_stack([near, np.zeros(rank)]), heavy, names, other),
+        Block(other, -far[:rank], heavy, names, simple),
     ]
     return found + [Block(other, far[rank:], 0)] if rank < len(far) else found

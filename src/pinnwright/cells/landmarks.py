@@ -7,10 +7,14 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.holes import Hole, find_holes, small_parts
-from pinnwright.cells.singular import Series, Source, corner_series
+from pinnwright.cells.singular import Series, Source, Wedge, corner_series
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import ORDINARY_TIME, Junction, find_junctions
+from pinnwright.problem.stand_in import StandIn
+from pinnwright.problem.starts import general_state
+from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
+from pinnwright.problem.wedges import wedge_exponents
 
 NEARNESS = 0.3  # a point this near, over the tile's shorter side, slows its polynomials
 HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius behind it
@@ -28,6 +32,7 @@ class Landmarks:
         self._terrain = terrain
         self.stretch, self.harmonic = terrain.stretch, terrain.problem.equation.is_principal
         self.junctions, dim = find_junctions(terrain), len(self.stretch)
+        self._wedges = self._found_wedges(terrain.problem)
         holes, self._tips = find_holes(terrain)
         self._first_part = len(self.junctions) + len(holes)
         if dim == 3 and self.junctions:
@@ -44,8 +49,26 @@ class Landmarks:
         self._sines = np.abs(np.sin(np.angle(self._planes) @ [1, -1])) if dim == 2 else 1.0
         self._series = functools.cache(self._new_series)
 
+    def _found_wedges(self, problem: Statement) -> dict[int, Wedge]:
+        """The powers of a system or a plate, by junction. Each one's exponents become those of its energy."""
+        if not isinstance(problem, StandIn) or problem.lends_powers or len(self.stretch) != 2:
+            return {}
+        found, state = {}, general_state(problem.coupled, list(problem.state))
+        for i, junction in enumerate(self.junctions):
+            if junction.sides is not None:
+                exponents = wedge_exponents(problem.coupled, state, junction.point, junction.sides)
+                if len(exponents):
+                    found[i], excess = (
+                        Wedge.of_exponents(exponents),
+                        problem.coupled.structure.space_orders[0] / 2 - 1,
+                    )
+                    self.junctions[i] = junction._replace(exponents=exponents.real - excess)
+        return found
+
     def _new_series(self, index: int, degree: int) -> Series:
         landmark = self._every[index]
+        if not self._terrain.problem.lends_powers:
+            return self._wedges.get(index, Series.of([]))
         if isinstance(landmark, Hole):
             return landmark.series(degree, self.harmonic)
         return corner_series(landmark, degree, self.harmonic)
@@ -62,7 +85,7 @@ class Landmarks:
 
     def near(self, tile: Tile) -> list[int]:
         """Indices of the junctions, and past them of the holes."""
-        if not (self._every and self._terrain.problem.lends_powers):
+        if not (self._every and (self._terrain.problem.lends_powers or self._wedges)):
             return []
         low, high = self._ends[:, 0], self._ends[:, 1]
         across, lengths = low == high, (tile.high - tile.low) * self.stretch
@@ -81,7 +104,7 @@ class Landmarks:
         return list(itertools.islice((i for i in nearest if self._series(i, tile.degree).size), MOST))
 
     def bare_corners(self, tile: Tile) -> Array:
-        """(k, 2): in the plane, the junctions that are corners of a tile and lend it no powers."""
+        """(k, 2): in the plane, the junctions of a system that are corners of a tile, and may have more than powers."""
         if self._terrain.problem.lends_powers or self._terrain.space != 2:
             return np.zeros((0, 2))
         points = self._ends[: len(self.junctions), 0, :2]

@@ -154,6 +154,7 @@ class Mosaic:
             index, is_own = padded(self._singular_starts, sources)
             powers = xp.asarray(np.concatenate([self.series[kind].powers for kind in self.kinds]))[index]
             a, b, k, alpha, beta, n = xp.moveaxis(powers * (is_own & has_source)[..., None], -1, 0)
+            k, n = k.real, n.real
             offsets, turns = points - xp.asarray(self.points)[sources], xp.asarray(self.turns)[sources]
             is_there = (abs(offsets) * (turns != 0)).sum(axis=1) < AT_POINT
             log = xp.log(xp.where(is_there, TINY, (offsets * turns).sum(axis=1)))

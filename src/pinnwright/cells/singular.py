@@ -18,6 +18,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.legendre import Terms
 from pinnwright.problem.junctions import Junction
+from pinnwright.problem.wedges import mixed_powers
 
 WHOLE = 1e-7  # an exponent this near a whole number is one, and gives a logarithm instead of a power
 CORRECTIONS = 2  # orders beyond each power, for lower terms, varying coefficients and curved sides
@@ -43,6 +44,11 @@ class Series:
     @functools.cached_property
     def size(self) -> int:
         return int(self.parts.sum())
+
+    @property
+    def lowest(self) -> float:
+        """Of the powers of |ζ|."""
+        return float(self.powers[:, :2].real.sum(axis=1).min())
 
     @functools.cached_property
     def _factors(self) -> tuple[Array, Array]:
@@ -132,6 +138,22 @@ class Series:
                     total += factor[:, None] * lengthwise[order] * in_plane(lower)
             found.append(power * total)
         return found
+
+
+class Wedge(Series):
+    """In the plane, with no logarithm. Its powers may be complex, and its derivatives of any order."""
+
+    @staticmethod
+    def of_exponents(exponents: Array) -> Wedge:
+        both = np.union1d(exponents, exponents.conj())
+        powers = np.array([(lam - b, b, 0, 0, 0, 0) for lam in both for b in (0, 1)]).reshape(-1, 6)
+        return Wedge(powers, np.full((len(powers), 2), True))
+
+    def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
+        zeta = (offsets * turn).sum(axis=1)
+        zeta[np.abs(offsets).sum(axis=1) < AT_POINT] = AT_POINT**3  # its fourth power must not underflow
+        a, b, log = self.powers[:, :1], self.powers[:, 1:2], np.log(zeta)
+        return [sum(c * mixed_powers(a, b, log, turn, axes) for axes, c in terms.items()) for terms in each]
 
 
 def _whole_powers(base: Array, exponents: Array) -> Array:

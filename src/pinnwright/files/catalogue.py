@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.singular import Series
+from pinnwright.cells.singular import Series, Wedge
 from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
@@ -33,7 +33,7 @@ from pinnwright.units.powers import Powers
 from pinnwright.units.product import Product
 from pinnwright.units.radial import Radial
 from pinnwright.units.similarity import Film, Onsets, Quarter
-from pinnwright.units.sparse import Modes, Profile, Sparse
+from pinnwright.units.sparse import Modes, Profile, Ridge, Sparse
 from pinnwright.units.travelling_waves import RidgeLattice
 from pinnwright.units.vertices import Octant
 from pinnwright.verification.report import Uncertainty
@@ -77,6 +77,7 @@ FORMAT_1 = {
     "quarter": Entry(Quarter, "walls start diffusivities"),
     "modes": Entry(Modes, "centre half parameter periodic"),
     "profile": Entry(Profile, "square linear constant"),
+    "ridge": Entry(Ridge, "square linear constant squeeze"),
     "sparse": Entry(Sparse, "modes axes degrees profile powers"),
     "waves": Entry(Waves, "weights"),
     "separable": Entry(Separable, "modes weights"),
@@ -99,6 +100,7 @@ FORMAT_2 = {
     "contour": Entry(Contour, "implicit"),
     "atlas": Entry(Atlas, "lows highs axes positions children surfaces slots keys cells"),
     "series": Entry(Series, "powers parts"),
+    "wedge": Entry(Wedge, "powers parts"),
     "mosaic": Entry(
         Mosaic, "atlas centres halves degrees smooth series counts kinds points turns alongs singular"
     ),

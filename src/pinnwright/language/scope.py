@@ -327,6 +327,12 @@ class Scope:
         if (name in ALGEBRA or name in VectorCalculus(1).functions) and not is_users:
             return _checked_call(name, ALGEBRA.get(name) or self._space().functions[name], args, named)
         target = self.lookup(name)
+        if name == "identity" and name not in self.let and name not in self.unknowns:
+            if named or args not in ([], [nodes.number(self._space().dim)]):
+                raise ProblemError(
+                    "`identity` has the size of the domain's space. Write it with no argument."
+                )
+            return target
         if isinstance(target, Sheet):
             table = self._table(name, target, args)
             if named or len(args) != table.arity:

@@ -214,12 +214,13 @@ def checked(fit: NewtonFit) -> NewtonCheck:
                 f"The fit leaves the range of a function or a table in {_named(group.relation.labels[0])}.",
             )
             continue
-        weight, mean = fit.gauge.weighting(group, linear)
+        weight, means = fit.gauge.weighting(group, linear)
         raw = linear.misses(jets)
         misses, largest = weight * raw, np.abs(raw).max(axis=0) if group is mesh.inside else largest
+        misses[:, list(group.relation.only_means)] = 0
         for cells in group.cells:  # a join's residual is halved between its two sides, as in the fit
             squares += np.bincount(cells, (misses**2).sum(axis=1), len(squares)) / len(group.cells) ** 2
-        leak += np.sum(group.sums(mean * misses) ** 2) * (len(group.cells) == 1)
+        leak += sum(np.sum(group.sums(mean * misses) ** 2) for mean in means) * (len(group.cells) == 1)
         effects = np.abs(misses) * fit.cells.influence[group.cells[0], None]
         point, row = np.unravel_index(effects.argmax(), effects.shape)
         where = f"{_named(group.relation.labels[row])}, around {problem.setting.describe(group.at.points[0, point])}"

@@ -65,9 +65,9 @@ class Jacobian:
         count = len(next(iter(changes.values())))
         sides = [np.zeros((rows.leaf.own + len(rows.leaf.kept), count)) for rows in self.rows.values()]
         for i, change in changes.items():
-            group, (weight, mean) = self.mesh.groups[i], self.weightings[i]
+            group, (weight, means) = self.mesh.groups[i], self.weightings[i]
             rows = weight[..., None] * np.moveaxis(change, 0, -1)
-            rows += HEAVY**2 * mean[..., None] * group.spread(group.sums(mean[..., None] * rows))
+            rows += HEAVY**2 * sum(mean * group.spread(group.sums(mean * rows)) for mean in means[..., None])
             rows *= weight[..., None] / len(group.cells)  # each side of a join takes half
             pulled = np.einsum("sprud,prk->spduk", self.linear[i].coefficients, rows)
             for station, cells, span in zip(group.stations, group.numbers.tolist(), group.spans, strict=True):
@@ -103,7 +103,7 @@ def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[
     )
     count, each, derivatives = coefficients.shape[2:]
     for (site, tables, _), span in zip(group.stations, group.spans, strict=True):
-        points, mean = span.stop - span.start, weighting.mean[span]
+        points, means = span.stop - span.start, weighting.means[:, span]
         sides = (
             own[span].reshape(points, -1, derivatives) @ table
             for own, table in zip(coefficients, tables, strict=True)
@@ -112,9 +112,15 @@ def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[
             [*(side.reshape(points, count, -1) for side in sides), target[span, :, None]], axis=2
         )
         if len(tables) == 1:
-            means = HEAVY * np.einsum("pr,prc->rc", mean, rows)
-            yield Block(site.cells[0], np.concatenate([means, rows.reshape(points * count, -1)]), count)
+            heavy = HEAVY * np.einsum("kpr,prc->krc", means, rows)[means.any(axis=1)]
+            yield Block(site.cells[0], np.concatenate([heavy, rows.reshape(points * count, -1)]), len(heavy))
             continue
-        for row in np.flatnonzero(mean.any(axis=0)).tolist():
-            for block in shared_blocks(site.cells, rows[:, row], mean[:, row], each):
+        for row in np.flatnonzero(means[0].any(axis=0)).tolist():
+            own = means[means[..., row].any(axis=1), :, row]
+            parts = (
+                (own @ rows[:, row], np.eye(len(own)))
+                if row in group.relation.only_means
+                else (rows[:, row], own)
+            )
+            for block in shared_blocks(site.cells, *parts, each):
                 yield block if block.heavy else block._replace(rows=block.rows * 0.5**0.5)

@@ -46,6 +46,7 @@ class Relation(ABC):
     labels: list[str]  # of its rows
     leaders: list[int]  # for each row, the unknown that it mostly bears on
     is_flux: Sequence[bool] = ()  # for each row of a join: whether the stiffer side sets its weight
+    only_means: Sequence[int] = ()  # the rows of which only the moments must vanish
     needed: Sequence[int] = ()  # the derivatives that its linearisation depends on; none if it is linear
 
     @abstractmethod
@@ -115,20 +116,30 @@ class Forms(Relation):
 
 
 class Along(Relation):
-    """Across a join within one material, each unknown's derivatives below its own order are continuous."""
+    """Across a join within one material, each unknown's derivatives below its own order are continuous.
+
+    Tractions and shear forces hold derivatives along the join too. To conserve those, their moments must agree.
+    """
 
     def __init__(self, problem: Coupled, axis: int):
         structure, self.count = problem.structure, problem.setting.count
         orders = (structure.time_orders if axis == problem.time else structure.space_orders).tolist()
         self.rows = [Partial(j, (axis,) * r) for j, order in enumerate(orders) for r in range(order)]
-        self.derivatives = [(axis,) * r for r in range(max(1, *orders))]
+        across = len(self.rows)
+        for j, order in enumerate(orders) if problem.bends and axis != problem.time else ():
+            every = (itertools.combinations_with_replacement(problem.space_axes, r) for r in range(order))
+            self.rows += [Partial(j, axes) for axes in itertools.chain(*every) if set(axes) - {axis}]
+        self.only_means = range(across, len(self.rows))
+        self.derivatives = sorted({(), *(axes for _, axes in self.rows)})
         self.labels, self.leaders = ["a join of cells"] * len(self.rows), [j for j, _ in self.rows]
         self.is_flux = [2 * len(axes) >= orders[j] or structure.is_multiplier[j] for j, axes in self.rows]
 
     def linearised(self, at: Places, jets: Array) -> Linearised:
         found = self._empty(at, self.count)
         for i, (j, axes) in enumerate(self.rows):
-            found.coefficients[:, :, i, j, len(axes)] = np.array([[1.0], [-1.0]])[: len(at.points)]
+            found.coefficients[:, :, i, j, self.derivatives.index(axes)] = np.array([[1.0], [-1.0]])[
+                : len(at.points)
+            ]
         return found
 
 

@@ -22,6 +22,7 @@ LEAST_SIZE = 0.3  # of a row, over its mean on its site, for where coefficients 
 LEAST_ACROSS = 1e-4  # the share of the stiffness that counts across a face along which everything is carried
 LEAST_STIFFNESS = 1e-14  # of a cell, over the domain's
 LEAST_AMPLITUDE = 1e-3  # of an unknown, over what the other terms of its equations could drive
+FLAT = 1e-4  # of its length: a site that is no thicker has no moment across it
 RESOLVED = 2.5  # times a cell's wavenumber: the shortest wave that its polynomials show
 HARMLESS_GROWTH = 2.0  # e-foldings in the whole span
 
@@ -33,8 +34,8 @@ def _powers(rates: Array, derivatives: Sequence[Axes]) -> Array:
 
 class Weighting(NamedTuple):
     weight: Array  # (points, rows)
-    mean: (
-        Array  # on each site a unit vector, whose product with the weighted rows is a multiple of their mean
+    means: (
+        Array  # (k, points, rows): on each site orthonormal or zero; they sum weighted rows to their moments
     )
 
 
@@ -118,7 +119,24 @@ class Gauge:
         weight = np.sqrt(measure * stiffness[0]) / np.where(size > 0, size, np.inf)
         mean = np.where(weight > 0, measure / (weight + 1e-300), 0.0)
         mean /= group.spread(np.maximum.reduceat(mean, group.firsts)) + 1e-300
-        return Weighting(weight, mean / (group.spread(np.sqrt(group.sums(mean**2))) + 1e-300))
+        points = group.at.points[0][:, self.problem.space_axes if self.problem.bends else []]
+        offsets = points - group.spread(points[group.firsts])
+        offsets /= (
+            group.spread(np.maximum.reduceat(np.abs(offsets).max(axis=1, initial=0), group.firsts))[:, None]
+            + 1e-300
+        )
+        return Weighting(weight, _orthonormal(group, [mean, *(mean * offsets.T[..., None])]))
+
+
+def _orthonormal(group: Group, vectors: Sequence[Array]) -> Array:
+    """On each site. One that adds next to nothing there, as an offset across a flat side, becomes zero."""
+    found, least = list[Array](), FLAT * np.sqrt(group.sums(vectors[0] ** 2))
+    for vector in vectors:
+        for other in 2 * found:  # twice, against rounding
+            vector = vector - other * group.spread(group.sums(other * vector))
+        norms = np.sqrt(group.sums(vector**2))
+        found.append(vector / group.spread(np.where(norms > least, norms, np.inf)))
+    return np.array(found)
 
 
 def blind_axes(mesh: Mesh, inside: Linearised, wavenumbers: Array) -> Array:

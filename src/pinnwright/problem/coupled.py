@@ -112,6 +112,19 @@ class Coupled:
         }
         return " and ".join(kind for kind, holds in kinds.items() if holds)
 
+    @cached_property
+    def bends(self) -> bool:
+        """Whether a slope may cost next to nothing, as in a beam, or a flux holds slopes along a side. A fit must
+        then conserve moments as well as forces: it would otherwise lose a slender part's load on the way."""
+        tractions = (
+            len({j for j, axes in condition.form.jacobian if axes}) > 1
+            for condition in self.boundary.conditions
+        )
+        is_vector = len(self.space_axes) > 1 and len(self.setting.spec.unknowns) > 1
+        crossed = (set(axes) - {self.time} for form in self.equations for _, axes in form.jacobian)
+        is_oblique = any(len(axes) > 1 for axes in crossed)
+        return bool(self.structure.space_orders.max() == 4) or is_oblique or (is_vector and any(tractions))
+
     @property
     def suits_cells(self) -> bool:
         return self.setting.dim <= MOST_COORDINATES and not isinstance(self.setting.domain, Sphere)

@@ -10,7 +10,6 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.problem.checks import outer_boundary, refuse_unmatched_faces
@@ -256,14 +255,9 @@ def _miscounted(problem: Coupled, count: int, wanted: tuple[int, int], where: st
 
 def _coefficients(form: Form, points: Array, normals: Array, state: list[Node]) -> dict[Partial, Array]:
     """In unit coordinates."""
-    user = form.frame.to_user(points)
-
-    def at_state(partial: Partial) -> Array:
-        return values(with_unknowns(nodes.unknown(partial.axes, partial.unknown), state), user)
-
     return {
         Partial(j, axes): np.nan_to_num(np.broadcast_to(c, len(points)) / form.frame.scale[list(axes)].prod())
-        for j, axes, c in form.linearised(points, normals, None, at_state)[0]
+        for j, axes, c in form.linearised(points, normals, None, form.state_of(state, points))[0]
     }
 
 

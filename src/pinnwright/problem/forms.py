@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
-from pinnwright.language.calculus import linear_parts, variations
+from pinnwright.language.calculus import linear_parts, variations, with_unknowns
 from pinnwright.language.complexes import parts_of
-from pinnwright.language.evaluation import Program
+from pinnwright.language.evaluation import Program, values
 from pinnwright.language.functions import elementwise, numeric
-from pinnwright.language.nodes import CHOICES, NONLINEAR, ONE, ZERO, Node, Partial, substitute, walk
+from pinnwright.language.nodes import CHOICES, NONLINEAR, ONE, ZERO, Node, Partial, substitute, unknown, walk
 from pinnwright.language.scope import Scope
 from pinnwright.language.sources import Samples
 from pinnwright.language.syntax import Syntax
@@ -139,15 +139,20 @@ class Form:
 
         `normals` are the user's. Where data jump, they take their value at the nearby points `side`.
         """
-        target, *values = self._run(self._program, points, normals, side, state)
+        target, *slopes = self._run(self._program, points, normals, side, state)
         if not self.is_linear:
             assert state is not None
-            values = [np.where(np.isfinite(value), value, 0.0) for value in values]  # as at the tip of a cone
+            slopes = [np.where(np.isfinite(value), value, 0.0) for value in slopes]  # as at the tip of a cone
             target = target + sum(
-                value * state(partial) for partial, value in zip(self.jacobian, values, strict=True)
+                value * state(partial) for partial, value in zip(self.jacobian, slopes, strict=True)
             )
-        terms = [Term(*partial, value) for partial, value in zip(self.jacobian, values, strict=True)]
+        terms = [Term(*partial, value) for partial, value in zip(self.jacobian, slopes, strict=True)]
         return terms, np.broadcast_to(target, len(points))
+
+    def state_of(self, formulas: Sequence[Node], points: Array) -> State:
+        """With a formula for each unknown, at unit points."""
+        user = self.frame.to_user(points)
+        return lambda partial: values(with_unknowns(unknown(partial.axes, partial.unknown), formulas), user)
 
     def residual(self, points: Array, normals: Array | None, side: Array | None, state: State) -> Array:
         """F itself."""

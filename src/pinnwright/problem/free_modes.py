@@ -3,9 +3,7 @@
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.language.calculus import with_unknowns
-from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import Node, Partial, unknown
+from pinnwright.language.nodes import Node
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.starts import places_of
 
@@ -20,13 +18,8 @@ def free_modes(problem: Coupled, state: list[Node]) -> Array:
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
     for form, points, normals in places_of(problem):
-        user = problem.frame.to_user(points)
-
-        def at_state(partial: Partial, user: Array = user) -> Array:
-            return values(with_unknowns(unknown(partial.axes, partial.unknown), state), user)
-
         row = np.zeros((len(points), count, 1 + len(axes)))
-        for j, along, coefficient in form.linearised(points, normals, None, at_state)[0]:
+        for j, along, coefficient in form.linearised(points, normals, None, form.state_of(state, points))[0]:
             coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)
             in_space = [axis for axis in along if axis != problem.time]
             if not in_space:

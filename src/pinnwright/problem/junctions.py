@@ -43,6 +43,7 @@ class Junction(NamedTuple):
     jump: bool  # whether the boundary values jump here
     plain: bool  # whether its sides are straight and have no Robin term
     interfaces: bool  # whether several materials meet
+    sides: Array = None  # (2, 2): the directions of its walls, if one material lies anticlockwise between two
 
     @property
     def point(self) -> Array:
@@ -105,7 +106,10 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
                 only_data = closed and _is_one_medium(chain)
                 exponents = np.arange(2.0, HIGHEST_EXPONENT) if only_data else exponents_of(chain, closed)
                 interfaces = len(chain) > 1 and not only_data
-                junction = Junction(places[i], exponents, planes, values_jump(chain), plain, interfaces)
+                sides = chain[0].directions if len(chain) == 1 and not closed else None
+                junction = Junction(
+                    places[i], exponents, planes, values_jump(chain), plain, interfaces, sides
+                )
                 if dim == 2 or only_data or junction.jump or exponents.min(initial=np.inf) < KEEP:
                     found.append(junction)
     return found if dim == 2 else _continued(found)

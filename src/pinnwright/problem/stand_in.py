@@ -28,6 +28,7 @@ class StandIn(Statement):
 
     def __init__(self, problem: Coupled, state: Sequence[Node]):
         self.coupled, self.setting, self.spec = problem, problem.setting, problem.setting.spec
+        self.state = state
         self.notes, self.doubts, self.unresolved, self.lends_powers = [], [], "", False
         self.equation = Equation(self.setting, _diffusion(problem, state))
         self.conditions = [replace(condition, node=nodes.unknown()) for condition in problem.conditions]

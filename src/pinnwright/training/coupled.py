@@ -129,15 +129,11 @@ class PosedSystem:
             self.shifts = starts.mean(axis=1)
             self.sizes = self._likely_sizes(starts.std(axis=1))
 
-    def _at(self, formulas: Sequence[Node], points: Array) -> Any:
-        source = of_formulas(formulas, self.problem.frame)
-        return lambda partial: source(partial.axes, points, None)[partial.unknown]
-
     def _response(self, site: Site) -> Array:
         """How much a form changes when each unknown varies smoothly by 1."""
         found, scale = np.zeros(self.problem.setting.count), np.abs(self.problem.frame.scale)
         for j, axes, c in site.form.linearised(
-            site.points, site.normals, None, self._at(self.state, site.points)
+            site.points, site.normals, None, site.form.state_of(self.state, site.points)
         )[0]:
             found[j] += np.sqrt(np.mean(np.square(c))) * (WAVENUMBER / scale[list(axes)]).prod()
         return found
@@ -148,7 +144,9 @@ class PosedSystem:
         is_multiplier = self.problem.structure.is_multiplier
         for site, response in zip(self.sites, self.responses, strict=True):
             if site.opposite is None:
-                miss = site.form.residual(site.points, site.normals, None, self._at(level, site.points))
+                miss = site.form.residual(
+                    site.points, site.normals, None, site.form.state_of(level, site.points)
+                )
                 j = max(site.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
                 sizes[j] = np.fmax(sizes[j], np.sqrt(np.mean(miss**2)) / (response[j] or np.inf))
         for _ in sizes:

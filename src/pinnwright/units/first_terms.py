@@ -14,7 +14,7 @@ from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.units.design import CONSTANT, NO_PROFILE, Design, Term
 from pinnwright.units.family import Family, Knob, Stage, Units
 from pinnwright.units.ridges import ridges
-from pinnwright.units.sparse import LEGENDRE, Modes, Profile
+from pinnwright.units.sparse import LEGENDRE, Modes, Profile, Ridge
 
 # The first units also stand for the slowest modes of the operator, on which the error estimate rests.
 WITNESS_AXES = 24  # those of weakest diffusion; modes along the others decay faster
@@ -56,7 +56,7 @@ def _along(stage: Stage, direction: Array) -> Profile:
     """direction · x, with its range on the domain's box brought to [-1, 1]."""
     reach, bulk = np.abs(direction).sum(), RIDGE_BULK * np.std(np.concatenate(stage.inside) @ direction)
     linear = np.pad(direction / reach, (0, stage.problem.setting.dim - stage.space))
-    return Profile(0 * linear, linear, 0.0, float(reach / bulk))
+    return Ridge(0 * linear, linear, 0.0, float(reach / bulk))
 
 
 def _profiles(stage: Stage) -> tuple[Profile, ...]:

@@ -65,21 +65,28 @@ def derivatives(rows: Rows, axes: Array, tables: list[Array]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """z = square·x² + linear·x + constant, within [-1, 1] on the domain: a squared distance, or a ridge."""
+    """z = square·x² + linear·x + constant, within [-1, 1] on the domain: a squared distance."""
 
     square: Array  # (d,)
     linear: Array  # (d,)
     constant: float
-    squeeze: float = 0.0  # k: the polynomials are of asinh(kz), which spends few of them on the empty tails
 
     def value(self, points: Array) -> Array:
         return points**2 @ self.square + points @ self.linear + self.constant
 
     def polynomials(self, points: Array, degree: int, order: int) -> list[Array]:
         """Legendre's, and `order` derivatives by z."""
+        return polynomials(self.value(points), LEGENDRE, degree, order)
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge(Profile):
+    """A linear z. Its polynomials are of asinh(kz), which spends few of them on the nearly empty tails."""
+
+    squeeze: float  # k
+
+    def polynomials(self, points: Array, degree: int, order: int) -> list[Array]:
         z, k = self.value(points), self.squeeze
-        if not k:
-            return polynomials(z, LEGENDRE, degree, order)
         found = polynomials(namespace(z).arcsinh(k * z) / np.arcsinh(k), LEGENDRE, degree, order)
         slope = k / np.arcsinh(k) * (1 + (k * z) ** 2) ** -0.5
         if order == 2:
