@@ -71,6 +71,16 @@ class Outcome:
         )
 
 
+def _survey(problem: pw.Problem, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The user's points, inside and on the boundary, and the volume that each stands for."""
+    if problem.coupled:
+        points = problem.setting.scatter(POINTS)
+        return problem.frame.to_user(points), np.ones(len(points))
+    constraints = spread_evenly(problem, POINTS, np.random.default_rng([seed, 1]))
+    points = problem.frame.to_user(np.concatenate([c.points for c in constraints]))
+    return points, np.concatenate([c.measure * (c.kind == "interior") for c in constraints])
+
+
 def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
     """Solve one case and compare its report with the truth."""
     truths = case.truths
@@ -87,13 +97,11 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
     if outcome.is_ill_posed:
         return outcome
 
-    constraints = spread_evenly(problem, POINTS, np.random.default_rng([case.seed, 1]))
-    points = problem.frame.to_user(np.concatenate([c.points for c in constraints]))
-    weights = np.concatenate([c.measure * (c.kind == "interior") for c in constraints])
-    exact = case.exact(points)
-    size = np.sqrt(np.average(exact**2, weights=weights))
-    error = np.abs(solution(points) - exact) / size
-    true = error.max(), np.sqrt(np.average(error**2, weights=weights))
+    points, weights = _survey(problem, case.seed)
+    exact, values = (np.reshape(found, (len(points), -1)) for found in (case.exact(points), solution(points)))
+    sizes = np.sqrt(problem.setting.groups @ np.average(exact**2, axis=0, weights=weights))
+    error, size = np.abs(values - exact) / sizes, sizes[0]
+    true = error.max(), np.sqrt(problem.setting.groups @ np.average(error**2, axis=0, weights=weights)).max()
     for name, found in zip(BOUNDS, true, strict=True):
         outcome.errors[name] = (
             max(float(found) - case.draft.known_to, ROUNDING) if np.isfinite(found) else np.inf

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from manufactured import layered, modes, narrow, parts, series, smooth, transients
+from manufactured import coupled, layered, modes, narrow, parts, series, smooth, transients
 from manufactured.case import Case, Units
 
 __all__ = ["FAMILIES", "Case", "draw"]
@@ -39,12 +39,18 @@ FAMILIES = {
     "logged": (transients.logged, 3),
     "carried": (transients.carried, 2),
     "quenched_plate": (transients.quenched_plate, 2),
+    "bratu": (coupled.bratu, 3),
+    "hot_conductor": (coupled.hot_conductor, 3),
+    "front": (coupled.front, 3),
+    "oscillators": (coupled.oscillators, 2),
+    "cantilever": (coupled.cantilever, 3),
+    "notch": (coupled.notch, 2),
+    "wake": (coupled.wake, 2),
+    "loaded_plate": (coupled.loaded_plate, 2),
+    "runaway": (coupled.runaway, 2),
 }
-DIGITS = {
-    1: 10,
-    2: 10,
-    3: 8,
-}  # the tightest tolerance, by the number of coordinates: a run has seconds, not minutes
+# The tightest tolerance, by the number of coordinates: a run has seconds, not minutes.
+DIGITS = {1: 10, 2: 10, 3: 8}
 STARVED_SECONDS = (0.002, 0.3)  # from before the first fit ends to about the median solve
 
 

@@ -88,7 +88,7 @@ class Units:
 class Draft:
     """Its text may use p, q, r and s, the length L, the duration T and the size U."""
 
-    equation: str
+    equation: str | list[str]
     domain: str
     conditions: list[str]
     solution: Function | None  # None if there is none, or more than one
@@ -103,6 +103,8 @@ class Draft:
     above: tuple[float, float] | None = None  # a level, and the area in which the solution is higher
     digits: float = np.inf  # the most that are asked for
     known_to: float = 0.0  # of the solution, if its data's rounding is amplified
+    others: dict[str, Function] = field(default_factory=dict)  # the unknowns after u, with their solutions
+    guess: str | None = None
 
 
 class Truth(NamedTuple):
@@ -133,6 +135,8 @@ class Case:
             let[name] = f"({axis} - ({origin}))/L"
         return {
             "equation": draft.equation,
+            "unknown": ["u", *draft.others] if draft.others else "u",
+            "guess": draft.guess,
             "domain": draft.domain,
             "conditions": draft.conditions,
             "time": [0, units.duration] if draft.timed else None,
@@ -147,10 +151,11 @@ class Case:
             return pw.Problem(**self.keys(), folder=folder)
 
     def exact(self, points: np.ndarray) -> np.ndarray:
-        """The solution at the user's points."""
+        """The solution at the user's points, with a last axis if there are several unknowns."""
         space = (points[:, : self.space_dim] - self.units.origin[: self.space_dim]) / self.units.length
         reference = np.hstack([space, points[:, self.space_dim :] / self.units.duration])
-        return self.units.size * self.draft.solution(reference)
+        each = [solution(reference) for solution in (self.draft.solution, *self.draft.others.values())]
+        return self.units.size * (np.column_stack(each) if self.draft.others else each[0])
 
     @cached_property
     def truths(self) -> dict[str, Truth]:

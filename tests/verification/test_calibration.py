@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from calibration import Outcome, figures, measure
-from manufactured import FAMILIES, draw
+from manufactured import FAMILIES, coupled, draw
 
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.problem.rows import Rows
 
+LINEAR = [name for name, (draft, _) in FAMILIES.items() if draft.__module__ != coupled.__name__]
 AMPLE_SECONDS = 120  # never reached, so no outcome here depends on the machine's speed
 
 
@@ -37,7 +38,7 @@ class Differences:
         )
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "ill_posed"])
+@pytest.mark.parametrize("family", [name for name in LINEAR if name != "ill_posed"])
 def test_the_known_solutions_solve_their_problems(family):
     for seed in range(3):
         case = draw(seed, family)
@@ -68,7 +69,9 @@ def test_a_random_smooth_problem_is_solved_to_its_tolerance(seed):
     assert_honest(outcome)
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("smooth", "ill_posed")])
+@pytest.mark.parametrize(
+    "family", [name for name in FAMILIES if name not in ("smooth", "ill_posed", "runaway")]
+)
 def test_each_other_family_is_solved_and_reported_honestly(family):
     case = draw(1, family)
     outcome = measure(replace(case, seconds=None, tol=max(1e-4, 10**-case.draft.digits)), AMPLE_SECONDS)
@@ -76,9 +79,11 @@ def test_each_other_family_is_solved_and_reported_honestly(family):
     assert_honest(outcome)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_problem_with_no_solution_or_many_is_not_solved(seed):
-    assert measure(replace(draw(seed, "ill_posed"), seconds=None), 3).verdict != "solved"
+@pytest.mark.parametrize(
+    ("family", "seed"), [*(("ill_posed", seed) for seed in range(6)), ("runaway", 0), ("runaway", 1)]
+)
+def test_a_problem_with_no_solution_or_many_is_not_solved(family, seed):
+    assert measure(replace(draw(seed, family), seconds=None), 3).verdict != "solved"
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -11,6 +11,7 @@ from pinnwright.adaptive.coarsening import Samples, simplified
 from pinnwright.adaptive.loop import REASONS, adapt, reason_of
 from pinnwright.adaptive.newton_results import result_of
 from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
+from pinnwright.adaptive.splitting import UNRESOLVED
 from pinnwright.adaptive.task import Reason, Round, Watch
 from pinnwright.adaptive.tiling import TooIntricate, completed
 from pinnwright.arrays import Array
@@ -42,6 +43,7 @@ FIRST_LENGTH, SHORTEST = 0.1, 1e-9  # of the span
 GROWING, SHRINKING = 1.5, 3.0
 EASY = 0.03  # of its goal: a slab with a smaller error is followed by a longer one
 MOST_JACOBIANS, MANY_JACOBIANS = 6, 4  # in a slab that is too long, and in one that is long enough
+RESTLESS = 3  # Jacobians after a refinement: the solution is running away, and a shorter slab does better
 LOSS = 0.003  # of the goal: what simpler tiles may lose of the slab's end, if all of them did
 KNOWN = 0.3  # a march that ends early keeps the slabs up to the first with a larger relative error
 INHERITED_BAR = 10.0  # of an error that has an alignment in it: about the worst case
@@ -141,6 +143,8 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
     def note(rounds: Sequence[Round]) -> None:
         jacobians.append(rounds[-1].estimate.fit.jacobians)
         watch(rounds)
+        if len(rounds) > 1 and jacobians[-1] >= RESTLESS and rounds[-1].estimate.residual > UNRESOLVED:
+            raise Diverged
 
     best, _, fits, stop = adapt(steps, plan, note, ground.run.cutoff)
     found: NewtonEstimate = best.estimate

@@ -33,6 +33,7 @@ MOST_GAIN = 4.0  # from step to step: the slopes of a rough state make the next 
 OF_TOL = 0.9  # the last step's share; the rest is for Newton's remainder
 EARLY_TIME = 0.25  # of what is left, for a step that is not meant to be the last
 MOST_STEPS = 30
+PATIENCE = 3  # steps that are as near as their networks can show, and still short of the tolerance
 SAFETY = 2.0  # on the next change, which is foreseen from the last two
 UNCONVERGED = (
     "Newton's method did not settle: its last step changed the solution by {:.0%}. Give a nearer `guess`."
@@ -44,8 +45,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
     frame, points = problem.frame, problem.setting.scatter(SURVEY)
     state = problem.starts[0][0] if run.start is None else as_formula(run.start, frame)
     surveyed: Array = values(state, frame.to_user(points))
-    plan, result, changes, step = None, None, list[float](), surveyed
-    tol = FIRST_TOL
+    plan, results, changes, tol, stalls = None, list[Result](), list[float](), FIRST_TOL, 0
     for _ in range(MOST_STEPS):
         tol = max(OF_TOL * run.tol, tol / MOST_GAIN, min(FIRST_TOL, AHEAD * _next_change(changes)))
         is_last = tol <= OF_TOL * run.tol
@@ -54,7 +54,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
             own = replace(run, tol=tol, deadline=now() + seconds, checkpoint=None)
             result, plan = _step(Linearised(problem, state), own, rng, plan, watch)
         except (OutOfTime, KeyboardInterrupt):
-            if result is None:
+            if not results:
                 raise
             break
         except ProblemError:  # the last step left the range of a function
@@ -64,14 +64,21 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
         step = result.field.apply(Rows.derivative(points)) - surveyed
         surveyed = surveyed + step
         changes.append(float(np.sqrt(np.mean(step**2)) / (evidence.size or 1.0)))
+        results.append(_with_remainder(problem, result, changes, points, step))
         error, left = evidence.relative_error, _next_change(changes)
         if run.seconds_left <= 0 or evidence.stopped == STOPS["interrupt"] or not np.isfinite(left):
             break
-        if error is not None and (error + left <= run.tol or (is_last and left < AHEAD * error)):
+        stalls += error is not None and is_last and left < AHEAD * error
+        if stalls >= PATIENCE or (error is not None and error + left <= run.tol):
             break
-    if result is None:
+    if not results:
         raise Diverged
-    return _with_remainder(problem, result, changes, points, step)
+    return min(reversed(results), key=_error_of)
+
+
+def _error_of(result: Result) -> float:
+    error = result.evidence and result.evidence.relative_error
+    return np.inf if error is None else error
 
 
 def _next_change(changes: Sequence[float]) -> float:

@@ -90,15 +90,14 @@ def rows_of(blocks: Sequence[Block], inside: Block) -> CellRows:
     size, own = inside.rows.shape[1] - 1, [block for block in blocks if block.shared is None]
     joins = sorted((block for block in blocks if block.shared is not None), key=lambda block: block.shared[0])
     soft = np.concatenate([block.rows[block.heavy :] for block in own])
-    squares = (soft**2).sum(axis=0) + sum((block.rows[1:] ** 2).sum(axis=0) for block in joins)
+    squares = (soft**2).sum(axis=0) + sum((block.rows[block.heavy :] ** 2).sum(axis=0) for block in joins)
     norms = np.sqrt(squares)
     diagonal = RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
     upper = lapack.dtpqrt(0, min(16, size), np.diag(np.append(diagonal, 0)), soft)[0]
     means = np.concatenate([block.rows[: block.heavy] for block in own])
     matrix = np.concatenate([upper, means, *(block.rows for block in joins)])
-    is_soft = np.ones(len(matrix), bool)
-    firsts = size + 1 + len(means) + np.cumsum([0, *(len(block.rows) for block in joins)])[:-1]
-    is_soft[size + 1 : size + 1 + len(means)] = is_soft[firsts] = False
+    in_joins = (np.arange(len(block.rows)) >= block.heavy for block in joins)
+    is_soft = np.concatenate([np.full(size + 1, True), np.full(len(means), False), *in_joins])
     names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
     return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)
 

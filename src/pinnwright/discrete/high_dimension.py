@@ -22,7 +22,7 @@ HIDDEN = 0.8  # a place counts if its length scale is under this share of the le
 SHARE = 0.1  # of a sample's points
 CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
 CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
-CORNER_WEIGHT = 1e-3  # they count for little: enough to show a fit or data that blow up there
+CORNER_WEIGHT = 0.01  # they count for little: enough to show a fit or data that blow up there
 
 
 def find_landmarks(problem: Problem) -> Array:

@@ -23,7 +23,7 @@ IMAGINARY_PARTS = 0.2 * np.arange(9)
 HALVINGS = 34  # of the spacing, round each least miss
 STEEPEST = 2.0  # beside a root the miss is less than this, halved as often as the spacing was
 ROOT = 1e-7  # a smaller imaginary part is none
-WHOLE = 2e-3  # an exponent this near a whole number adds nothing to the polynomials
+WHOLE = 0.03  # an exponent this near a whole number adds next to nothing to the polynomials
 INSIDE = (np.arange(6) + 0.5) / 6  # shares of the angle, at which the equations are taken
 TURN = np.array([1, 1j])
 

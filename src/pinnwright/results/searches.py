@@ -280,7 +280,7 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))
     cube = cube[np.diff(cube, prepend=-1) > 1e-12]
     position, value, bar = survey(cube)
-    rounding = 1e-14 * np.nanmax(np.abs(value))
+    rounding = 1e-14 * np.nan_to_num(np.abs(value)).max()
     for _ in range(DIP_PASSES):
         if not len(dips := _dips(cube, value, bar)):
             break

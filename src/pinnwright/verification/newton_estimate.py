@@ -10,7 +10,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.newton.fit import NewtonCheck, NewtonFit
-from pinnwright.verification.cell_estimate import BAR_SAFETY, CellEstimate, cell_estimate
+from pinnwright.verification.cell_estimate import BAR_SAFETY, CAUTIOUS, CellEstimate, cell_estimate
 from pinnwright.verification.estimate import TERM_ROUNDING
 from pinnwright.verification.slab_estimate import LEAST_ALIGNMENT
 
@@ -46,6 +46,7 @@ def newton_estimate(
 ) -> NewtonEstimate:
     """`others` are of other fits to the same problem. In time, `alignment` is the last that was measured."""
     cells = cell_estimate(fit.cells, check and check.cells, [other.cells for other in others])
+    cells = replace(cells, alignment=max(cells.alignment, CAUTIOUS))  # near a fold rounding is amplified too
     if alignment is not None:
         structure = fit.mesher.problem.structure
         diffuses = (structure.space_orders == 2).any() and structure.time_orders.max() == 1
