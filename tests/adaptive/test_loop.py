@@ -40,7 +40,7 @@ def measured(task, count, others=()):
 
 def true_error(fitted):
     return np.sqrt(
-        np.mean((fitted.field.apply(Rows.derivative(LINE)) - values(fitted.problem.exact, LINE)) ** 2)
+        np.mean((fitted.field.apply(Rows.derivative(LINE)) - values(fitted.problem.exact[0], LINE)) ** 2)
     )
 
 

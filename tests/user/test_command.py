@@ -51,7 +51,7 @@ def test_another_verdict_exits_1_with_the_report_and_the_files(run):
         ("solve none.toml", "Cannot read"),
         ("solve rod.toml --set kk=1", "Did you mean `k`"),
         ("solve rod.toml --set k", "k=40"),
-        ("solve rod.toml --set k=u", "nonlinear"),
+        ("solve rod.toml --set k=u_xxxxx", "order"),
         ("solve rod.toml --save no/u.npz", "Cannot write"),
         ("solve rod.toml --save .", "Cannot write"),
         ("solve rod.toml --save rod.toml", "is an input"),

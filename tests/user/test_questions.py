@@ -166,4 +166,4 @@ def test_bad_questions_are_refused(question, cause):
 def test_relative_error():
     solution = solution_of("1 + 1e-3*x", DISC)
     exact = solution.setting.scope.build("1")
-    assert relative_error(solution.setting, solution.field, exact) == pytest.approx(5e-4, rel=0.02)
+    assert relative_error(solution.setting, solution.field, [exact]) == pytest.approx(5e-4, rel=0.02)

@@ -136,8 +136,8 @@ def shared_blocks(cells: tuple[Cell, ...], rows: Array, means: Array, each: int 
     for i in range(heavy):
         mirror = means[i].copy()
         mirror[i] += np.copysign(1, mirror[i])
-        scaled = mirror * (2 / (mirror @ mirror))
-        rows, means = rows - np.outer(mirror, scaled @ rows), means - np.outer(means @ scaled, mirror)
+        rows = rows - np.outer(mirror, mirror @ rows * (2 / (mirror @ mirror)))
+        means = means - np.outer(means @ mirror * (2 / (mirror @ mirror)), mirror)
     rows[:heavy] *= HEAVY
     sides = [(cells[0], rows[:, : each * cells[0].size]), (cells[1], rows[:, each * cells[0].size : -1])]
     (simple, near), (other, far) = sorted(sides, key=lambda side: side[0].size)

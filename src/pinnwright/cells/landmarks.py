@@ -33,6 +33,7 @@ class Landmarks:
         self.stretch, self.harmonic = terrain.stretch, terrain.problem.equation.is_principal
         self.junctions, dim = find_junctions(terrain), len(self.stretch)
         self._wedges = self._found_wedges(terrain.problem)
+        self.harmonic &= not self._wedges
         holes, self._tips = find_holes(terrain)
         self._first_part = len(self.junctions) + len(holes)
         if dim == 3 and self.junctions:

@@ -49,6 +49,11 @@ class Unknowns:
         return namespace(rows.points).stack([field.apply(rows) for field in self.fields])
 
 
+def columns_at(field: Field, unit: Array) -> Array:
+    """(n, real unknowns)."""
+    return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T
+
+
 def components(field: Field) -> tuple[Field, ...]:
     return field.fields if isinstance(field, Unknowns) else (field,)
 

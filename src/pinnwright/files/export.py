@@ -7,13 +7,13 @@ from typing import BinaryIO, TextIO
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.meshes import mesh
 from pinnwright.files.output import PathLike, replacing, suffix_of
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
-from pinnwright.results.sampling import columns_at
 
 RESOLUTION = {1: 401, 2: 101, 3: 31}  # points along each axis, by the dimension of space
 MOST_POINTS = 20_000_000

@@ -145,14 +145,24 @@ class Coupled:
         return self.setting.scope.converted(text, lambda value: self.setting.scope.one_each(value, "guess"))
 
     def loaded(self, share: float, start: Sequence[Node]) -> Coupled:
-        """The problem that `start` solves for a share of 0, and that is this one for a share of 1."""
+        """The problem that `start` solves for a share of 0, and that is this one for a share of 1.
+
+        Data and sources are scaled by the share. A source that depends on the unknowns, as a reaction, is scaled whole.
+        """
 
         def eased(node: Node) -> Node:
             return node - with_unknowns(node, start) * (1 - share)
 
+        def eased_equation(form: Form) -> Node:
+            if form.order < 2:
+                return eased(form.node)
+            slopes = (nodes.unknown(axes, j) for j, axes in form.partials if axes)
+            source = nodes.substitute(form.smooth, {leaf: with_unknowns(leaf, start) for leaf in slopes})
+            return form.node - source * (1 - share)
+
         found = copy.copy(self)
         vars(found).pop("boundary", None)
-        found.equations = [Form(eased(form.node), form.text, self.frame) for form in self.equations]
+        found.equations = [Form(eased_equation(form), form.text, self.frame) for form in self.equations]
         found.conditions = [replace(condition, node=eased(condition.node)) for condition in self.conditions]
         return found
 

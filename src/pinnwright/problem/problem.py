@@ -19,7 +19,7 @@ from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
-from pinnwright.problem.queries import Query, most_order
+from pinnwright.problem.queries import Query
 from pinnwright.problem.sides import Side, at_time
 from pinnwright.problem.spec import KEYS, Spec, read_file, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
@@ -80,8 +80,7 @@ class Problem(Statement):
         for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
             if isinstance(definition, str):
                 self.setting.scope.build(name)
-        most = most_order(self.setting) if self.coupled else 2
-        self.questions = {name: Query(text, self.setting, most) for name, text in self.spec.ask.items()}
+        self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
         self.reading_seconds = perf_counter() - started
 
     def _read_plain(self, spec: Spec, folder: str | os.PathLike[str]) -> None:

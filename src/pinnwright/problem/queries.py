@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -25,21 +27,26 @@ from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
 FUNCTIONALS = ("at", "integral", "search")
 
 
-def most_order(setting: Setting) -> int:
+def _order_of(roots: Iterable[Node]) -> int:
+    return max((len(node.value.axes) for node in walk(roots) if node.op == "u"), default=0)
+
+
+def _most_order(setting: Setting) -> int:
     """Of a derivative in a question: that of the equations, and at least two."""
     equations = (node for text in setting.spec.equations for node in differences(parse(text), setting.scope))
-    return max([2, *(len(node.value.axes) for node in walk(map(smooth_part, equations)) if node.op == "u")])
+    return max(2, _order_of(map(smooth_part, equations)))
 
 
 class Query:
     """Arithmetic on functionals of u: values, integrals and searches."""
 
-    def __init__(self, text: str, setting: Setting, most_order: int = 2):
+    def __init__(self, text: str, setting: Setting):
         if not isinstance(text, str):
             raise ProblemError(f'A question is text, such as "u(0.5, 0.5)", not {quote(text)}.')
         self.text, self.setting = text, setting
         whole = smooth_part(setting.scope.converted(text, scalar))
-        refuse_high_order(whole, text, setting, most_order, "A question")
+        if _order_of([whole]) > 2:
+            refuse_high_order(whole, text, setting, _most_order(setting), "A question")
         self.parts = (
             setting.scope.converted(text, lambda _: parts_of(whole)) if is_complex(whole) else (whole,)
         )

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pinnwright.arrays import Array, namespace
-from pinnwright.problem.rows import Field, Rows
+from pinnwright.arrays import Array
+from pinnwright.discrete.fields import columns_at
+from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
-
-
-def columns_at(field: Field, unit: Array) -> Array:
-    """(n, real unknowns)."""
-    return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T
 
 
 def values_at(setting: Setting, field: Field, points: Array) -> tuple[Array, int]:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pinnwright.arrays import Array, is_jax, load_jax
+from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
-from pinnwright.problem.queries import Query, most_order
+from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
-from pinnwright.results.sampling import columns_at, values_at
+from pinnwright.results.sampling import values_at
 from pinnwright.verification.report import Answer, Report, Uncertainty
 
 if TYPE_CHECKING:
@@ -77,8 +78,7 @@ class Solution:
 
     def ask(self, question: str) -> Answer:
         """The answer to a question in the language of a problem file's [ask] table."""
-        query = Query(question, self.setting, most_order(self.setting))
-        return questions.answer(query, self.field, self.uncertainty)
+        return questions.answer(Query(question, self.setting), self.field, self.uncertainty)
 
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
         """Draw the "solution", its "snapshots" in time, its "residual" or the "history" of the fit.
