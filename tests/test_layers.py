@@ -35,7 +35,9 @@ LAYERS = [
         "results",
         "running",
         "concluding",
+        "studies",
         "solving",
+        "sweeping",
     ),
     *("theory", "cli", "__main__"),
 ]

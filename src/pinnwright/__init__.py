@@ -9,6 +9,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "problem.problem": ["Problem"],
     "solving": ["solve", "verify"],
+    "sweeping": ["sweep", "Sweep"],
     "adaptive.method": ["Adaptive"],
     "training.gauss_newton": ["GaussNewton"],
     "training.gradient_descent": ["GradientDescent"],
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from pinnwright.results.solution import load as load
     from pinnwright.solving import solve as solve
     from pinnwright.solving import verify as verify
+    from pinnwright.sweeping import Sweep as Sweep
+    from pinnwright.sweeping import sweep as sweep
     from pinnwright.training.gauss_newton import GaussNewton as GaussNewton
     from pinnwright.training.gradient_descent import GradientDescent as GradientDescent
     from pinnwright.training.kernel_flow import KernelFlow as KernelFlow

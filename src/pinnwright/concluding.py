@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +15,10 @@ from pinnwright.errors import quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
-from pinnwright.results.questions import answer, relative_error
-from pinnwright.results.solution import Solution
+from pinnwright.results.questions import Known, answer, known_of, relative_error
+from pinnwright.results.solution import Solution, answer_of
 from pinnwright.verification.audit import contradicts
 from pinnwright.verification.balance import balance_of
 from pinnwright.verification.bounds import bounds
@@ -63,7 +65,9 @@ def concluded(
     report = judge(problem, evidence, tol)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
-    answers, late = _answers(problem, field, uncertainty, stages)
+    eigenvalues = tuple(own if uncertainty else replace(own, error=None) for own in fit.eigenvalues)
+    answers, late = _answers(problem, field, uncertainty, known_of(eigenvalues), stages)
+    report = replace(report, eigenvalues=eigenvalues)
     notes = [*problem.setting.scope.notes, *problem.notes]
     if (
         not (problem.coupled or evidence.follows_seams)
@@ -83,7 +87,25 @@ def concluded(
     report = replace(
         report, method={"name": name, **fit.description}, notes=tuple(notes), title=problem.spec.title
     )
-    return Solution(problem.setting, field, uncertainty, report, fit.history, problem)
+    return Solution(problem.setting, field, uncertainty, report, fit.history, problem, lesson=fit.lesson)
+
+
+def with_questions(
+    solution: Solution, ask: Mapping[str, str], sensitivities: Known, cutoff: float
+) -> Solution:
+    """For one that was solved without them."""
+    stages, found = _Stages(cutoff), dict[str, Answer]()
+    setting = replace(solution.setting, spec=replace(solution.setting.spec, ask=dict(ask)))
+    for done, (name, text) in enumerate(ask.items()):
+        with stages.within_time(
+            BRIEF / len(ask), now() + PATIENCE * (stages.cutoff - now()) / (len(ask) - done)
+        ):
+            found[name] = answer_of(solution, Query(text, setting), sensitivities)
+    answers, late = (
+        {name: found.get(name, Answer(None, None)) for name in ask},
+        [name for name in ask if name not in found],
+    )
+    return replace(solution, setting=setting, report=with_answers(solution.report, answers, late))
 
 
 def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field | None = None) -> Solution:
@@ -113,18 +135,18 @@ def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages
 
 
 def _answers(
-    problem: Problem, field: Field, uncertainty: Uncertainty | None, stages: _Stages
+    problem: Problem, field: Field, uncertainty: Uncertainty | None, known: Known, stages: _Stages
 ) -> tuple[dict[str, Answer], list[str]]:
     """And the names of those that there was no time for. Values at points are quick, and go first."""
     found, questions = dict[str, Answer](), problem.questions
     quick = [name for name, query in questions.items() if all(node.op == "at" for node in query.functionals)]
     with stages.within_time(BRIEF):
         for name in quick:
-            found[name] = answer(questions[name], field, uncertainty)
+            found[name] = answer(questions[name], field, uncertainty, known)
     slow = [name for name in questions if name not in quick]
     for done, name in enumerate(slow):
         with stages.within_time(hurry=now() + PATIENCE * (stages.cutoff - now()) / (len(slow) - done)):
-            found[name] = answer(questions[name], field, uncertainty)
+            found[name] = answer(questions[name], field, uncertainty, known)
     late = [name for name in questions if name not in found]
     return {name: found.get(name, Answer(None, None)) for name in questions}, late
 

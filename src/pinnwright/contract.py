@@ -6,12 +6,13 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Source
 from pinnwright.verification.evidence import Evidence
+from pinnwright.verification.report import Answer
 
 MEAN_ZERO = "Any constant may be added to the solution. This is the one with mean zero."
 State = dict[str, Any]  # numbers, text, arrays, objects that a checkpoint knows, and tuples of them
@@ -27,6 +28,14 @@ class Keeper(Protocol):
         """The newest state. It is built and written only if a write is due, or at the end."""
 
 
+class Lesson(NamedTuple):
+    """What the solve of a steady problem learnt, for one that differs only in a number."""
+
+    plan: Any  # its last network or cells
+    amplification: float
+    alignment: float
+
+
 @dataclass(frozen=True)
 class Run:
     tol: float
@@ -37,6 +46,7 @@ class Run:
     checkpoint: Keeper | None = None
     start: Source | None = None  # for Newton's method
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
+    lesson: Lesson | None = None
 
     @property
     def seconds_left(self) -> float:
@@ -50,6 +60,8 @@ class Result:
     notes: tuple[str, ...] = ()
     history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
     evidence: Evidence | None = None  # the default method measures its own error as it goes
+    eigenvalues: tuple[Answer, ...] = ()
+    lesson: Lesson | None = None
 
 
 class Method(Protocol):

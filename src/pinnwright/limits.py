@@ -20,3 +20,6 @@ SAVED_PARTS = 2_000_000  # its objects and numbers outside arrays, a shared one 
 CHECKPOINT_BYTES = 4_000_000_000
 POINTS_FILE_BYTES = 200_000_000
 POINTS_ROWS = 5_000_000
+CONSTANTS = 30  # under [find]; each costs a solve at each step
+MODES = 200
+SWEEP_VALUES = 10_000

@@ -10,11 +10,12 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pinnwright import clock
 from pinnwright.adaptive.method import Adaptive
-from pinnwright.concluding import concluded, unfitted
+from pinnwright.concluding import concluded, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.linalg import team
@@ -26,6 +27,9 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
+from pinnwright.studies.constants import with_constants
+from pinnwright.studies.sensitivities import sensitivities
+from pinnwright.studies.trials import Trials, following, is_interrupted
 from pinnwright.verification.audit import AUDIT_POINTS, against, denser
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Report
@@ -38,6 +42,7 @@ METHODS = {  # imported when asked for, since most start JAX
     "kernel-flow": ("training.kernel_flow", "KernelFlow"),
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
+SOLVES_PER_NAME = 3  # what the four solves of a sensitivity cost, since they start from the first
 READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
 REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
 # How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
@@ -69,20 +74,66 @@ def solve(
     `start` is the solution of a nearby problem, from which Newton's method starts in place of `guess`.
     A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
     """
+    options = {"tol": tol, "max_seconds": max_seconds, "seed": seed, "device": device}
+    return _announced(solve_after(None, problem, method, options, progress, checkpoint, start))
+
+
+def solve_after(
+    last: Solution | None,
+    problem: Problem,
+    method: Method | str | None,
+    options: dict[str, Any],
+    progress: Callable[[str], None] | None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    start: Solution | None = None,
+) -> Solution:
+    """With no warning. `last` is the solution at another value of a number."""
     started = now()
-    run = _run(problem, started, progress, tol=tol, max_seconds=max_seconds, seed=seed, device=device)
+    run, chosen = _run(problem, started, progress, **options), _method(problem, method)
     run = replace(run, start=None if start is None else _source(start, problem))
-    chosen = _method(problem, method)
-    share = 1.0 if isinstance(chosen, Adaptive) else 1 - REFERENCE_SHARE
-    advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
+    if problem.pencil and not isinstance(chosen, Adaptive):
+        raise ProblemError(f"The method {quote(chosen.name)} cannot take [eigen]. Use the default method.")
+    if checkpoint is not None and (problem.constants or problem.sensitivities):
+        raise ProblemError(
+            "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
+        )
     with clock.holding_interrupts() if isinstance(chosen, Adaptive) else contextlib.nullcontext():
-        try:
-            own = replace(run, deadline=started + share * (run.deadline - started))
-            fit = fit_with(chosen, problem, own, checkpoint)
-        except (clock.OutOfTime, Diverged) as cause:
-            why = NO_TIME if isinstance(cause, clock.OutOfTime) else NO_START
-            return _announced(unfitted(problem, chosen.name, run.tol, why), started, depth=3)
-        return _concluded(problem, fit, chosen.name, run, started, advice)
+        solution = _studied(
+            chosen, checkpoint, problem, run if last is None else following(run, problem, last)
+        )
+    return replace(solution, report=replace(solution.report, seconds=now() - started))
+
+
+def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
+    """One solve, or as many as its constants and sensitivities take."""
+    if not (problem.constants or problem.sensitivities):
+        return _solved(method, checkpoint, problem, run)
+    cutoff, names = (
+        _cutoff(run.deadline, run.seconds_left, LAST_GRACE),
+        {leaf.value[1] for leaf in problem.sensitivities},
+    )
+    own = replace(run, deadline=now() + run.seconds_left / (1 + SOLVES_PER_NAME * len(names)))
+    if problem.constants:
+        solution = with_constants(problem, Trials(partial(_solved, method, None), own))
+    else:
+        solution = _solved(method, None, problem.changed({}, ask={}), own)
+    trials = Trials(partial(_studied, method, None), run, [solution], count=1)
+    found = {} if is_interrupted(solution) else sensitivities(problem, problem.sensitivities, trials)
+    return with_questions(solution, problem.spec.ask, found, cutoff)
+
+
+def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
+    started, share = now(), 1.0 if isinstance(method, Adaptive) else 1 - REFERENCE_SHARE
+    try:
+        fit = fit_with(
+            method, problem, replace(run, deadline=started + share * (run.deadline - started)), checkpoint
+        )
+    except (clock.OutOfTime, Diverged) as cause:
+        return unfitted(
+            problem, method.name, run.tol, NO_TIME if isinstance(cause, clock.OutOfTime) else NO_START
+        )
+    advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
+    return _concluded(problem, fit, method.name, run, started, advice)
 
 
 def verify(
@@ -101,10 +152,11 @@ def verify(
     """
     started = now()
     run = _run(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed, device=None)
+    if problem.constants or problem.sensitivities or problem.pencil:
+        raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
     fit = Result(foreign_field(function, problem.setting), {})
-    return _concluded(
-        problem, fit, "verify", run, started, "Train it further, with more points there."
-    ).report
+    solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")
+    return _announced(replace(solution, report=replace(solution.report, seconds=now() - started))).report
 
 
 def _run(problem: Problem, started: float, progress: Callable[[str], None] | None, **given: Any) -> Run:
@@ -171,16 +223,16 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             problem.coupled and not problem.coupled.is_linear
         ):  # of several solutions, the one to judge by is the nearest
             own = replace(own, start=of_field(fit.field, problem.frame, problem.frame))
-        reference = _reference(problem, replace(own, cutoff=math.inf))
+        reference = _reference(problem, replace(own, cutoff=math.inf, lesson=None))
         if reference is None:
-            return _announced(unfitted(problem, name, run.tol, NO_REFERENCE, fit.field), started, depth=4)
+            return unfitted(problem, name, run.tol, NO_REFERENCE, fit.field)
         assert reference.evidence is not None
         evidence, cutoff = reference.evidence, max(cutoff, _cutoff(now(), 0.0, LAST_GRACE))
         if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
     with blas_threads(1), clock.holding_interrupts():
-        return _announced(concluded(problem, fit, evidence, name, run.tol, cutoff), started, depth=4)
+        return concluded(problem, fit, evidence, name, run.tol, cutoff)
 
 
 def _reference(problem: Problem, run: Run) -> Result | None:
@@ -199,9 +251,7 @@ def _cutoff(deadline: float, allowed: float, grace: tuple[float, float]) -> floa
     return deadline + grace[0] * allowed + grace[1] if team.size() == 1 else math.inf
 
 
-def _announced(solution: Solution, started: float, depth: int) -> Solution:
-    """`depth` is that of the user's call."""
-    report = replace(solution.report, seconds=now() - started)
-    if report.verdict != "solved":
-        warnings.warn(f"{report.verdict}: {report.message}", AccuracyWarning, stacklevel=depth)
-    return replace(solution, report=report)
+def _announced(solution: Solution) -> Solution:
+    if (report := solution.report).verdict != "solved":
+        warnings.warn(f"{report.verdict}: {report.message}", AccuracyWarning, stacklevel=3)
+    return solution

@@ -12,7 +12,7 @@ from pinnwright.adaptive.on_slabs import USEFUL, settle_on_slabs
 from pinnwright.adaptive.resuming import holds_position
 from pinnwright.adaptive.steady import settle
 from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
-from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, first_tiling
+from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, completed, first_tiling
 from pinnwright.cells.system import System
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
@@ -113,6 +113,8 @@ def _on_cells(task: Task, plan: Plan | Tiling | None, watch: Watch, must_fit: bo
             system = System(task.terrain)
             if not isinstance(plan, Tiling):
                 plan = first_tiling(task.terrain, system.landmarks, task.problem.features)
+            elif task.run.lesson:  # a narrow feature may have moved
+                plan = completed(list(plan.tiles), task.terrain, system.landmarks, task.problem.features)
         return settle_on_cells(task, system, plan, watch, must_fit)
 
 

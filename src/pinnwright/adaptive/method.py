@@ -16,18 +16,21 @@ from pinnwright.adaptive.newton_march import march_by_newton
 from pinnwright.adaptive.newton_network import newton_on_network
 from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.noisy import noisy_result
+from pinnwright.adaptive.on_modes import settle_modes
 from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
 from pinnwright.adaptive.task import Round, Task, Watch
 from pinnwright.adaptive.tiling import TooIntricate
 from pinnwright.clock import until
-from pinnwright.contract import Result, Run
+from pinnwright.contract import Lesson, Result, Run
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
 from pinnwright.units.family import Stage
 from pinnwright.units.offers import offer
+from pinnwright.verification.cell_estimate import CellEstimate
+from pinnwright.verification.estimate import Estimate
 from pinnwright.verification.newton_estimate import NewtonEstimate
 from pinnwright.verification.slab_estimate import SlabEstimate
 
@@ -51,11 +54,16 @@ class Adaptive:
                     task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).last
                 )
             else:
-                plan, settled = kept_plan(run)
+                plan, settled = kept_plan(run) if run.lesson is None else run.lesson[:2]
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
                 result = solve_probed(task, plan, history.add, history.add_and_keep)
         fits = len(history.columns["units"])
-        return replace(result, description=result.description | {"fits": fits}, history=history.columns)
+        return replace(
+            result,
+            description=result.description | {"fits": fits},
+            history=history.columns,
+            lesson=None if problem.spec.time or problem.pencil else history.lesson,
+        )
 
 
 def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
@@ -67,6 +75,8 @@ def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, watch: W
         with np.errstate(all="ignore"):
             with until(run.cutoff):
                 ground = Ground(problem, run, rng)
+            if problem.pencil:
+                return settle_modes(ground, problem.pencil, watch)
             return (settle_by_newton if problem.coupled.time is None else march_by_newton)(ground, watch)
     except TooIntricate:
         raise too_intricate(problem) from None
@@ -76,7 +86,7 @@ class History:
     """The record of one solve's fits, which also goes to the progress line."""
 
     def __init__(self, run: Run):
-        self.run, self.started = run, time.perf_counter()
+        self.run, self.started, self.lesson = run, time.perf_counter(), run.lesson
         self.columns: dict[str, list[float]] = {"seconds": [], "units": [], "residual": [], "estimate": []}
 
     def add(self, rounds: Sequence[Round]) -> None:
@@ -95,6 +105,11 @@ class History:
             frame = found.fit.mesh.fitted[0].problem.frame
             line += f", at t = {frame.user_time(found.fit.span.start):.4g}"
         self.run.progress(line)
+        cells = found.cells if isinstance(found, NewtonEstimate) else found
+        if isinstance(cells, CellEstimate) and (len(rounds) > 1 or self.run.lesson is None):
+            self.lesson = Lesson(rounds[-1].plan, cells.amplification, cells.alignment)
+        elif isinstance(found, Estimate):
+            self.lesson = Lesson(rounds[-1].plan.restarted(), found.amplification * found.settled, 1.0)
 
     def add_and_keep(self, rounds: Sequence[Round]) -> None:
         keep_plan(self.run, rounds)
@@ -103,6 +118,8 @@ class History:
 
 def explain(problem: Problem) -> list[str]:
     """The families of units that the default method starts with, and the reason for each."""
+    if problem.pencil:
+        return [f"cells, with inverse iteration for {problem.pencil.count} mode(s)"]
     if problem.coupled and not problem.coupled.suits_cells:
         return ["Newton's method, with a linear problem for each step"]
     if problem.coupled:

@@ -51,7 +51,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
         is_last = tol <= OF_TOL * run.tol
         seconds = (1 - EARLY_TIME if is_last else EARLY_TIME) * run.seconds_left
         try:
-            own = replace(run, tol=tol, deadline=now() + seconds, checkpoint=None)
+            own = replace(run, tol=tol, deadline=now() + seconds, checkpoint=None, lesson=None)
             result, plan = _step(Linearised(problem, state), own, rng, plan, watch)
         except (OutOfTime, KeyboardInterrupt):
             if not results:

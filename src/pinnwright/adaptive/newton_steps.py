@@ -13,6 +13,7 @@ from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import MOST_TILES, Tiling
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Carving
+from pinnwright.cells.fit import CellFit
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.cells.system import Factoriser, carved_tiles
 from pinnwright.contract import Run
@@ -30,7 +31,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.problem.starts import general_state
 from pinnwright.problem.terrain import Terrain
-from pinnwright.verification.cell_estimate import cautious
+from pinnwright.verification.cell_estimate import cautious, taught
 from pinnwright.verification.newton_estimate import NewtonEstimate, newton_estimate
 
 # By the number of coordinates, and whether one is time.
@@ -121,7 +122,10 @@ class NewtonSteps:
         )
         found = newton_estimate(fit, None, others, self.alignment)
         self.worst_cases.append(found.residual)
-        return newton_estimate(fit, checked(fit), others, self.alignment) if self.is_done(found) else found
+        lesson = None if others or self.problem is not ground.coupled else ground.run.lesson
+        if self.is_done(found := replace(found, cells=taught(found.cells, lesson))):
+            found = newton_estimate(fit, checked(fit), others, self.alignment)
+        return replace(found, cells=taught(found.cells, lesson)) if found.check else found
 
     def is_done(self, found: NewtonEstimate) -> bool:
         return found.error <= self.goal and found.is_believed
@@ -129,7 +133,7 @@ class NewtonSteps:
     def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
         plan, found = rounds[-1]
         if found.fit.blind.any():
-            return _halved(plan, found)
+            return halved(plan, found.fit.cells, found.fit.blind)
         if found.fit.cells.is_singular:
             return Stop("singular")
         goal = min(self.goal, found.error / 2) if found.fit.is_bent else self.goal
@@ -144,10 +148,10 @@ class NewtonSteps:
         return Round(plan, replace(found, cells=cautious(found.cells, others[-1].cells)))
 
 
-def _halved(plan: Tiling, found: NewtonEstimate) -> Tiling | Stop:
+def halved(plan: Tiling, fit: CellFit, blind: Array) -> Tiling | Stop:
     """Each tile, along the axes on which it is blind."""
     parts = {tile: [tile] for tile in plan.tiles}
-    for cell, axes in zip(found.fit.cells.carved.cells, found.fit.blind, strict=True):
+    for cell, axes in zip(fit.carved.cells, blind, strict=True):
         tile = cell.tile
         for axis in np.flatnonzero(axes).tolist() if len(parts[tile]) == 1 else ():
             parts[tile] = [

@@ -21,6 +21,7 @@ from pinnwright.verification.cell_estimate import (
     cell_errors,
     cell_estimate,
     hidden_growth,
+    taught,
 )
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
@@ -48,10 +49,11 @@ class CellSteps:
             deadline = np.inf
         carved = self.system.update(plan.tiles, deadline)
         fit = solved(self.system, carved, task.rng, deadline, MEMORY_SHARE * capacity())
-        found = cell_estimate(fit, None, others)
+        lesson = None if rounds else task.run.lesson
+        found = taught(cell_estimate(fit, None, others), lesson)
         self.worst_cases.append(found.worst)
-        if rounds and self.is_done(found):
-            return cell_estimate(fit, checked(fit), others)
+        if (rounds or lesson) and self.is_done(found):
+            return taught(cell_estimate(fit, checked(fit), others), lesson)
         return found
 
     def is_done(self, found: CellEstimate) -> bool:

@@ -10,7 +10,7 @@ from pinnwright.adaptive.loop import Outcome, adapt
 from pinnwright.adaptive.newton_results import result_of
 from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
 from pinnwright.adaptive.task import Watch
-from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
+from pinnwright.adaptive.tiling import Tiling, completed, tiling_of_degree
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
@@ -36,8 +36,12 @@ def settle_by_newton(ground: Ground, watch: Watch) -> Result:
         plan = tiling_of_degree(
             ground.terrain, ground.landmarks, problem.stand_in.features, ground.first_degree
         )
+        if run.lesson:
+            plan = completed(
+                list(run.lesson.plan.tiles), ground.terrain, ground.landmarks, problem.stand_in.features
+            )
     starts = [of_formulas(start, problem.frame) for start in problem.starts]
-    for start in [run.start] if run.start else starts:
+    for start in [run.start, *starts] if run.start else starts:
         if outcome := _tried(ground, 1.0, problem.starts[0], start, plan, DIRECT_JACOBIANS, watch):
             return _result(ground, outcome)
     share, reached = 0.0, None

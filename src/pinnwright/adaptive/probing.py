@@ -64,13 +64,13 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
         plans.append(rounds[-1].plan)
         task.run.progress(f"{rounds[-1].estimate.fit.units} basis functions, on a trial source")
 
-    run = replace(task.run, tol=PROBE_TOL, deadline=now() + PROBE_TIME * task.run.seconds_left)
+    run = replace(task.run, tol=PROBE_TOL, lesson=None, deadline=now() + PROBE_TIME * task.run.seconds_left)
     probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
     trial = solve_on_either(probe, plan, note, note, skips_network=grows).evidence
     assert trial is not None
     error = trial.relative_error
     has_converged = trial.singularity is not None or (error is not None and error <= 2 * PROBE_TOL)
-    if has_converged and plans:
+    if has_converged and plans and task.run.lesson is None:
         plan = plans[-1].restarted() if isinstance(plans[-1], Levels) else plans[-1]
     if trial.stopped == STOPS["interrupt"]:
         task = replace(task, run=replace(task.run, deadline=now()))

@@ -128,9 +128,14 @@ def fit_of(
     solution: Sequence[Array],
     carved: Carved,
     rng: np.random.Generator,
+    residuals: Array = None,
 ) -> CellFit:
-    misses = [own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True)]
-    residuals = np.array([np.sqrt(miss @ miss) for miss in misses])
+    """`residuals` are those of the `solution`, unless they are given."""
+    if residuals is None:
+        misses = (
+            own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True)
+        )
+        residuals = np.array([np.sqrt(miss @ miss) for miss in misses])
 
     volume, sides = sum(cell.rule.weights.sum() for cell in carved.cells), []
     for (leaf, is_soft, inside, _, _), residual in zip(rows, residuals, strict=True):

@@ -18,7 +18,7 @@ PIPE_CLOSED = 141
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pinnwright",
-        description="Solve a linear second-order PDE without a mesh, and say how wrong the answer may be.",
+        description="Solve a PDE without a mesh, and say how wrong the answer may be.",
         epilog="Start with: pinnwright example plate > plate.toml && pinnwright solve plate.toml. "
         "Exit status: 0 solved, 1 another verdict, 2 refused input.",
     )
@@ -54,11 +54,14 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
     solve.add_argument(
         "--plot-kind",
-        choices=["solution", "snapshots", "residual", "history"],
+        choices=["solution", "snapshots", "residual", "history", "readings"],
         default="solution",
         help="what --plot draws",
     )
-    solve.add_argument("--export", metavar="OUT.csv|.vtk", help="write its values on a grid")
+    solve.add_argument("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
+    solve.add_argument(
+        "--export", metavar="OUT.csv|.vtk", help="write its values on a grid, or a sweep's table"
+    )
     check.add_argument("--plot", metavar="OUT.png", help="draw which condition holds where")
     evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")
     evaluate.add_argument("points", metavar="POINTS.csv", help="columns named after the coordinates")

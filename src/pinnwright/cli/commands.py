@@ -55,13 +55,15 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
     from pinnwright.files.output import check_writable
 
     paths = [path for path in (options.save, options.plot, options.export, options.checkpoint) if path]
-    inputs = [options.file, *(Path(options.file).parent / name for name in problem.setting.sheets)]
+    inputs = [options.file, *(Path(options.file).parent / name for name in problem.files.sheets)]
     taken = set(map(os.path.realpath, inputs))
     for path in paths:
         if os.path.realpath(path) in taken:
             raise ProblemError(f"Cannot write {quote(path)}: it is an input, or another output.")
         taken.add(os.path.realpath(path))
         check_writable(path)
+    if options.plot_kind == "readings" and not problem.readings:
+        raise ProblemError("The plot `readings` needs a problem with [[measured]].")
     if options.plot:
         from pinnwright.results.pictures import check_picture
 
@@ -75,6 +77,8 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
 def solve(options: Namespace) -> int:
     problem = _problem(options)
     _check_outputs(options, problem)
+    if options.sweep is not None:
+        return _sweep(options, problem)
     chosen = {key: getattr(options, key) for key in ("tol", "max_seconds", "seed", "device", "checkpoint")}
     with _progress() as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)  # the report says it
@@ -92,6 +96,38 @@ def solve(options: Namespace) -> int:
 
             save_picture(solution.contents, options.plot, options.plot_kind)
     return int(report.verdict != "solved")
+
+
+def _sweep(options: Namespace, problem: pw.Problem) -> int:
+    from pinnwright.files.output import replacing, suffix_of
+
+    name, _, listed = options.sweep.partition("=")
+    try:
+        values = [float(value) for value in listed.split(",")]
+    except ValueError:
+        raise ProblemError(
+            f"--sweep takes a name and numbers, as in h=5,10,20, not {quote(options.sweep)}."
+        ) from None
+    if options.save or options.checkpoint or (options.plot and not problem.questions):
+        raise ProblemError("--sweep gives the answers under [ask], with neither --save nor --checkpoint.")
+    for path, suffixes in ((options.export, (".csv",)), (options.plot, (".png", ".pdf", ".svg"))):
+        if path:
+            suffix_of(path, suffixes)
+    chosen = {key: getattr(options, key) for key in ("tol", "max_seconds", "seed", "device")}
+    with _progress() as progress, warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccuracyWarning)  # the table says it
+        found = pw.sweep(problem, name.strip(), values, options.method, progress=progress, **chosen)
+    try:
+        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if options.json else found, flush=True)
+    finally:
+        if options.export:
+            with replacing(options.export) as scratch:
+                scratch.write_text(found.to_csv(), encoding="utf-8")
+        if options.plot and found.answers:
+            from pinnwright.results.pictures import save_sweep
+
+            save_sweep(found.name, found.values, found.answers, options.plot)
+    return int([report.verdict for report in found.reports] != ["solved"] * len(values))
 
 
 def evaluate(options: Namespace) -> int:

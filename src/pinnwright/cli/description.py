@@ -32,9 +32,9 @@ def _shares(problem: Problem) -> dict[str, float]:
 
 
 def _equation_rows(problem: Problem) -> list[tuple[str, str]]:
-    setting, coupled = problem.setting, problem.coupled
+    setting, coupled = (problem.coupled or problem).setting, problem.coupled
     forms = coupled.equations if coupled else [problem.equation.form]
-    rows = [("unknowns", f"{setting.spec.unknown}  ({coupled.kind})")] if coupled else []
+    rows = [("unknowns", f"{setting.spec.unknown}  ({coupled.kind})")] if coupled and coupled.kind else []
     for text in setting.spec.equations:
         partials = {partial for form in forms if form.text == text for partial in form.jacobian}
         terms = [
@@ -60,6 +60,9 @@ def describe(problem: Problem) -> list[str]:
         rows.append(("condition", f"{text}  ({where or f'{shares[text]:.1%} of the boundary'})"))
     if shares[""] and not setting.is_ordinary:
         rows.append(("condition", f"none is needed on {shares['']:.1%} of the boundary"))
+    rows += [("condition", f"{text}  (fixes a constant, or the solution's size)") for text in problem.extra]
+    rows += [("find", f"{name}, from {start:g}") for name, start in problem.stated.find.items()]
+    rows += [("measured", f"{own.quantity}  ({len(own.values)} readings)") for own in problem.readings]
     rows += [("data", f"{name}  ({len(sheet.values)} rows)") for name, sheet in setting.sheets.items()]
     rows += [("question", f"{name} = {text}") for name, text in spec.ask.items()]
     rows += [("solver", f"{key} = {value}") for key, value in spec.solver.items()]

@@ -18,6 +18,7 @@ from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sph
 from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
+from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
 from pinnwright.slabs.field import Slab, Slabs
 from pinnwright.tables import Sheet, Table
@@ -36,7 +37,7 @@ from pinnwright.units.similarity import Film, Onsets, Quarter
 from pinnwright.units.sparse import Modes, Profile, Ridge, Sparse
 from pinnwright.units.travelling_waves import RidgeLattice
 from pinnwright.units.vertices import Octant
-from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.report import Neighbours, Uncertainty
 
 
 class Entry(NamedTuple):
@@ -107,6 +108,8 @@ FORMAT_2 = {
     "slab": Entry(Slab, "start end mosaic profiles"),
     "slabs": Entry(Slabs, "slabs"),
     "unknowns": Entry(Unknowns, "fields"),
+    "neighbours": Entry(Neighbours, "names values frames fields roots slack"),
+    "readings": Entry(Readings, "quantity points values noise fitted"),
     "unfitted": Entry(Unfitted, ""),
 }
 SAVED = FORMAT_1 | FORMAT_2

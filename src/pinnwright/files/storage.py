@@ -15,12 +15,13 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.files.archive import TooLarge, read_archive, write_archive
 from pinnwright.files.encoding import Decoder, Encoder
 from pinnwright.files.output import PathLike
+from pinnwright.problem.constants import Readings
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Sheet
 from pinnwright.verification.rendering import strict
-from pinnwright.verification.report import Answer, Balance, Report, Uncertainty
+from pinnwright.verification.report import Neighbours, Report, Uncertainty
 
 FORMAT = 2
 MANIFEST = "pinnwright"
@@ -34,10 +35,19 @@ class Contents(NamedTuple):
     uncertainty: Uncertainty | None
     report: Report
     history: dict[str, list[float]]
+    neighbours: Neighbours | None = None
+    readings: tuple[Readings, ...] = ()
 
 
 def write(path: PathLike, contents: Contents) -> None:
-    setting, field, uncertainty, report, history = contents
+    try:
+        write_archive(path, MANIFEST, *packed(contents), limits.SAVED_BYTES)
+    except TooLarge as error:
+        raise ProblemError(f"The solution cannot be saved: {error}") from None
+
+
+def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
+    setting, field, uncertainty, report, history, neighbours, readings = contents
     for name, value in setting.spec.let.items():  # a later question may need a table that nothing has read
         if isinstance(value, str):
             with contextlib.suppress(ProblemError):
@@ -54,19 +64,18 @@ def write(path: PathLike, contents: Contents) -> None:
         "frame": encoder.encode(setting.frame),
         "field": encoder.encode(field),
         "uncertainty": encoder.encode(uncertainty),
+        "neighbours": encoder.encode(neighbours),
+        "readings": encoder.encode(readings),
         "objects": encoder.objects,
     }
-    try:
-        write_archive(path, MANIFEST, manifest, encoder.arrays, limits.SAVED_BYTES)
-    except TooLarge as error:
-        raise ProblemError(f"The solution cannot be saved: {error}") from None
+    return manifest, encoder.arrays
 
 
 def read(path: PathLike) -> Contents:
     if not os.path.isfile(path):
         raise ProblemError(f"Cannot read {quote(path)}: there is no such file.")
     try:
-        return _rebuilt(*read_archive(path, MANIFEST, limits.SAVED_BYTES))
+        return unpacked(*read_archive(path, MANIFEST, limits.SAVED_BYTES))
     except ProblemError as error:
         raise ProblemError(f"Cannot load {quote(path)}: {error}") from None
     except PermissionError as error:
@@ -78,7 +87,7 @@ def read(path: PathLike) -> Contents:
         ) from error
 
 
-def _rebuilt(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
+def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
     if manifest["format"] not in range(1, FORMAT + 1):
         raise ProblemError(
             f"it has format {quote(manifest['format'])}, and this version reads formats up to {FORMAT}. "
@@ -98,13 +107,11 @@ def _rebuilt(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
     setting = Setting.of(replace(spec, let=spec.let | functions), saved_sheet, decode(manifest["frame"]))
     setting.sheets.update(sheets)
     field, uncertainty = decode(manifest["field"]), decode(manifest["uncertainty"])
-    report = manifest["report"]
-    answers = {name: Answer(**answer) for name, answer in report["answers"].items()}
-    balance = tuple(Balance(**part) for part in report.get("balance", ()))
-    report = Report(**report | {"answers": answers, "notes": tuple(report["notes"]), "balance": balance})
+    report = Report.from_dict(manifest["report"])
     history = {name: decode(column).tolist() for name, column in manifest["history"].items()}
     _try_out(setting, field, uncertainty, report)
-    return Contents(setting, field, uncertainty, report, history)
+    neighbours, readings = decode(manifest.get("neighbours")), decode(manifest.get("readings", []))
+    return Contents(setting, field, uncertainty, report, history, neighbours, readings)
 
 
 def _try_out(setting: Setting, field: Field, uncertainty: Uncertainty | None, report: Report) -> None:

@@ -57,6 +57,10 @@ class Scope:
         is_complex: bool = False,
     ):
         self.let, self.unknowns, self.read, self.is_complex = let, unknowns, read, is_complex
+        self.eigenvalue, self.modes = (
+            "",
+            1,
+        )  # its name, in questions on an eigenvalue problem, and how many there are
         self.vectors: list[list[int]] = []  # the real unknowns that were listed as the components of one
         self.space: VectorCalculus | None = None
         self.axes: dict[str, int] = {}
@@ -239,6 +243,8 @@ class Scope:
     def lookup(self, name: str) -> Value:
         if name in self.let:
             return self._let(name)
+        if name == self.eigenvalue:
+            return np.array([make("eigenvalue", value=mode) for mode in range(self.modes)])
         if name in ("pi", "π"):
             return nodes.number(math.pi)
         if name in self.axes:
@@ -317,8 +323,35 @@ class Scope:
 
     def _call(self, syntax: Syntax) -> Value:
         name, keywords = syntax.value
+        if name == "sensitivity" and name not in self.let:
+            return self._sensitivity(syntax)
         args = [self._walk(part) for part in syntax.parts]
         named = {key: self._walk(part) for key, part in keywords.items()}
+        if "mode" in named and self.eigenvalue:
+            mode = constant(named.pop("mode"))
+            return elementwise(functools.partial(self._of_mode, mode=mode), self._called(name, args, named))
+        return self._called(name, args, named)
+
+    def _sensitivity(self, syntax: Syntax) -> Node:
+        parts = syntax.parts
+        if len(parts) != 2 or syntax.value[1] or parts[1].kind != "name":
+            raise ProblemError("it takes a question and a name, as in sensitivity(u(0.5), k).")
+        if "sensitivity" in scalar(self._walk(parts[0])).ops or not scalar(self._walk(parts[1])).is_number:
+            raise ProblemError("a sensitivity is of a plain question, to a number in [let].")
+        return make("sensitivity", value=(parts[0].text, parts[1].value))
+
+    def _of_mode(self, node: Node, mode: float) -> Node:
+        """With the unknowns of the first mode, which is meant where none is named, made those of another."""
+        if mode not in range(self.modes):
+            raise ProblemError(f"`mode` is a whole number from 0 to {self.modes - 1}, one less than `count`.")
+        count = len(self.unknowns)
+        leaves = (part for part in nodes.walk([node]) if part.op == "u" and part.value.unknown < count)
+        others = {
+            leaf: nodes.unknown(leaf.value.axes, leaf.value.unknown + count * int(mode)) for leaf in leaves
+        }
+        return nodes.substitute(node, others)
+
+    def _called(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
         if name in SHAPES or name in READERS:
             return self._shape_or_data(name, args, named)
         if name in QUESTIONS:

@@ -4,11 +4,9 @@ order. Newton's method solves it, on cells."""
 from __future__ import annotations
 
 import copy
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +23,7 @@ from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.structure import Structure
-from pinnwright.tables import read_sheet
+from pinnwright.tables import Sheet
 
 MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
 MOST_COORDINATES = 3  # of cells, time included
@@ -42,11 +40,10 @@ class FluxTerm(NamedTuple):
 class Coupled:
     """A complex unknown or equation is two real ones, and a vector one is its components."""
 
-    def __init__(self, spec: Spec, folder: str | os.PathLike[str]):
-        base = Path(folder).absolute()
+    def __init__(self, spec: Spec, read: Callable[[str], Sheet]):
         self.notes: list[str] = []
         self.doubts: list[str] = []
-        self._read(Setting.of(spec, lambda name: read_sheet(base / name)))
+        self._read(Setting.of(spec, read))
         if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
             self._read(self.setting.backwards())
         self.structure = Structure(self.equations, self.setting.count, self.time)

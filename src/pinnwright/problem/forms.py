@@ -36,6 +36,8 @@ def differences(syntax: Syntax, scope: Scope) -> list[Node]:
     left, right = (scope.converted(side, numeric) for side in syntax.parts)
     try:
         items = np.ravel(elementwise(Node.__sub__, left, right)).tolist()
+        if any("sensitivity" in item.ops for item in items):
+            raise ProblemError("a sensitivity is allowed only in a question.")
         return [part for item in items for part in parts_of(item)] if scope.is_complex else items
     except ProblemError as error:
         raise ProblemError(f"In {quote(syntax.source)}: {error}") from None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
@@ -14,27 +15,47 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
+from pinnwright.language.nodes import Node
 from pinnwright.problem import checks, coupled_checks
+from pinnwright.problem.constants import forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
+from pinnwright.problem.pencil import Pencil, at_value
 from pinnwright.problem.queries import Query
+from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import Side, at_time
 from pinnwright.problem.spec import KEYS, Spec, read_file, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
+from pinnwright.tables import Sheet, read_sheet
+
+
+@dataclass(frozen=True, eq=False)
+class Files:
+    """The data files of a folder, each read once."""
+
+    folder: Path
+    sheets: dict[str, Sheet] = field(default_factory=dict)
+
+    def __call__(self, name: str) -> Sheet:
+        if name not in self.sheets:
+            self.sheets[name] = read_sheet(self.folder / name)
+        return self.sheets[name]
 
 
 class Problem(Statement):
     """Equations with their domain and conditions. The arguments are the file's keys.
 
     Bad input raises `ProblemError`. Data files are looked for in `folder`. One real linear equation of order two is
-    a statement itself. Anything else is held in `coupled`, with its `starts` and its `stand_in`.
+    a statement itself. Anything else is held in `coupled`, with its `starts` and its `stand_in`. With unknown
+    `constants` it is the problem at their starts, and has the `readings` or the `extra` conditions that fix them.
     """
 
     coupled: Coupled | None = None
+    pencil: Pencil | None = None
 
     def __init__(
         self,
@@ -50,10 +71,12 @@ class Problem(Statement):
         title: str = "",
         exact: str | Sequence[str] | None = None,
         guess: str | float | Sequence[str | float] | None = None,
+        find: Mapping[str, float] | None = None,
+        measured: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
+        eigen: Mapping[str, Any] | None = None,
         folder: str | os.PathLike[str] = ".",
         **misspelt: Any,
     ):
-        started = perf_counter()
         refuse_unknown_keys(misspelt, KEYS)
         spec = Spec.checked(
             equation=equation,
@@ -67,37 +90,56 @@ class Problem(Statement):
             title=title,
             exact=exact,
             guess=guess,
+            find=find,
+            measured=measured,
+            eigen=eigen,
         )
+        self._read(spec, Files(Path(folder).absolute()))
+
+    def _read(self, stated: Spec, files: Files) -> None:
+        started = perf_counter()
+        spec, constants, extra = forward(stated, files)
         try:
-            self._read_plain(spec, folder)
+            self._read_plain(spec, files)
         except NotPlain:
             vars(self).clear()
-            self._read_coupled(spec, folder)
+            self._read_coupled(spec, files)
+        self.stated, self.files, self.constants, self.extra = stated, files, constants, extra
         scope = self.setting.scope
         self.exact = (
             None if spec.exact is None else scope.converted(spec.exact, lambda v: scope.one_each(v, "exact"))
         )
         for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
             if isinstance(definition, str):
-                self.setting.scope.build(name)
+                scope.build(name)
         self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
+        for text in extra.values():
+            Query(text, self.setting)
+        for leaf in self.sensitivities:
+            if leaf.value[1] not in stated.let:
+                raise ProblemError(
+                    f"A sensitivity is to a number in [let], and {quote(leaf.value[1])} is not one."
+                )
+            Query(leaf.value[0], self.setting)
+        self.readings = [read_readings(own, self.setting, files) for own in stated.measured]
+        if (count := sum(len(own.values) for own in self.readings)) and count < len(stated.find):
+            raise ProblemError(
+                f"There are fewer readings than constants: {count} against {len(stated.find)}."
+            )
         self.reading_seconds = perf_counter() - started
 
-    def _read_plain(self, spec: Spec, folder: str | os.PathLike[str]) -> None:
-        if len(spec.equations) + len(spec.unknowns) > 2 or not spec.domain:
+    def _read_plain(self, spec: Spec, files: Files) -> None:
+        if len(spec.equations) + len(spec.unknowns) > 2 or not spec.domain or spec.eigen:
             raise NotPlain
-        super().__init__(spec, folder)
+        super().__init__(spec, files)
         checks.check(self)
 
-    def _read_coupled(self, spec: Spec, folder: str | os.PathLike[str]) -> None:
-        self.coupled = coupled = Coupled(spec, folder)
-        self.spec, self.setting, self.notes, self.doubts = (
-            spec,
-            coupled.setting,
-            coupled.notes,
-            coupled.doubts,
-        )
+    def _read_coupled(self, spec: Spec, files: Files) -> None:
+        self.coupled = coupled = Coupled(at_value(spec, 1.0) if spec.eigen else spec, files)
+        self.spec, self.notes, self.doubts = spec, coupled.notes, coupled.doubts
+        self.setting = Setting.of(spec, files) if spec.eigen else coupled.setting
         coupled_checks.check_equations(coupled)
+        self.pencil = Pencil(spec, coupled, files) if spec.eigen else None
         self.starts = list(starts_of(coupled))
         coupled_checks.check_data(coupled, self.starts)
         self.stand_in = StandIn(coupled, self.starts[0])
@@ -108,12 +150,30 @@ class Problem(Statement):
     def from_file(cls, path: str | os.PathLike[str], *, let: Mapping[str, Any] | None = None) -> Problem:
         """Read a problem file. `let` overrides values that the file defines."""
         keys = read_file(Path(path))
-        defined = keys.get("let", {})
-        for name, value in (let or {}).items() if isinstance(defined, dict) else ():
-            if name not in defined:
-                raise ProblemError(f"Cannot set the unknown name {quote(name)}.{suggest(name, defined)}")
-            defined[name] = value
+        tables = [keys[key] for key in ("let", "find") if isinstance(keys.get(key), dict)]
+        _refuse_undefined(let or {}, [name for table in tables for name in table])
+        for table in tables:
+            table |= {name: value for name, value in (let or {}).items() if name in table}
         return cls(keys.pop("equation", None), **keys, folder=Path(path).parent)
+
+    def check_names(self, names: Iterable[str]) -> None:
+        _refuse_undefined(names, self.stated.let)
+
+    def changed(self, let: Mapping[str, float], **keys: Any) -> Problem:
+        """With other values of some [let] names, and other keys. Data files are not read again."""
+        return _rebuilt(replace(self.stated, let=self.stated.let | dict(let), **keys), self.files)
+
+    def forward(self, constants: Mapping[str, float], **keys: Any) -> Problem:
+        """With values for its unknown constants, and without what fixes them."""
+        return _rebuilt(replace(self.spec, let=self.spec.let | dict(constants), **keys), self.files)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self.stated, self.files)
+
+    @property
+    def sensitivities(self) -> list[Node]:
+        leaves = (leaf for query in self.questions.values() for leaf in query.known)
+        return list(dict.fromkeys(leaf for leaf in leaves if leaf.op == "sensitivity"))
 
     def __repr__(self) -> str:
         keys = self.spec.as_keys()
@@ -138,3 +198,15 @@ class Problem(Statement):
     @cached_property
     def features(self) -> list[Feature]:
         return find_features(self, self.corners)
+
+
+def _rebuilt(spec: Spec, files: Files) -> Problem:
+    problem = Problem.__new__(Problem)
+    problem._read(spec, files)
+    return problem
+
+
+def _refuse_undefined(names: Iterable[str], defined: Iterable[str]) -> None:
+    for name in names:
+        if name not in defined:
+            raise ProblemError(f"Cannot set the unknown name {quote(name)}.{suggest(str(name), defined)}")

@@ -21,10 +21,12 @@ from pinnwright.problem import regions
 from pinnwright.problem.conditions import Selection, levels_of
 from pinnwright.problem.equation import refuse_high_order
 from pinnwright.problem.forms import differences, smooth_part
+from pinnwright.problem.pencil import at_value
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
 
 FUNCTIONALS = ("at", "integral", "search")
+KNOWN = ("eigenvalue", "sensitivity")  # leaves whose values come from the solve, and not from its field
 
 
 def _order_of(roots: Iterable[Node]) -> int:
@@ -33,6 +35,8 @@ def _order_of(roots: Iterable[Node]) -> int:
 
 def _most_order(setting: Setting) -> int:
     """Of a derivative in a question: that of the equations, and at least two."""
+    if setting.spec.eigen:
+        setting = Setting.of(at_value(setting.spec, 1.0), setting.scope.read)
     equations = (node for text in setting.spec.equations for node in differences(parse(text), setting.scope))
     return max(2, _order_of(map(smooth_part, equations)))
 
@@ -51,6 +55,7 @@ class Query:
             setting.scope.converted(text, lambda _: parts_of(whole)) if is_complex(whole) else (whole,)
         )
         self.functionals = [node for node in walk(self.parts) if node.op in FUNCTIONALS]
+        self.known = [node for node in walk(self.parts) if node.op in KNOWN]
         if self._varies(whole):
             self._refuse(
                 f"it varies from point to point. Ask for a value such as {setting.spec.unknowns[0]}"

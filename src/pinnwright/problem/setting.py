@@ -83,6 +83,7 @@ class Setting:
 
         is_complex = is_imaginary([*spec.equations, *spec.conditions], spec.let)
         scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
+        scope.eigenvalue, scope.modes = (spec.eigen["value"], spec.eigen["count"]) if spec.eigen else ("", 1)
         domain = scope.converted(spec.domain or "box(t=[{!r}, {!r}])".format(*_span(spec, scope)), _shape)
         names = next((p.names for p in domain.primitives if isinstance(p, Box) and p.names), None)
         names = names or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
@@ -123,8 +124,8 @@ class Setting:
 
     @property
     def count(self) -> int:
-        """Of real unknowns."""
-        return len(self.spec.unknowns) * (1 + self.scope.is_complex)
+        """Of real unknowns. Those of an eigenvalue problem are each mode's, one mode after another."""
+        return len(self.spec.unknowns) * (1 + self.scope.is_complex) * self.scope.modes
 
     @property
     def groups(self) -> Array:
@@ -136,6 +137,8 @@ class Setting:
 
     @property
     def component_names(self) -> list[str]:
+        if self.spec.eigen:
+            return [f"{name}_{mode}" for mode in range(self.scope.modes) for name in self.spec.unknowns]
         suffixes = ("_real", "_imag") if self.scope.is_complex else ("",)
         return [name + suffix for name in self.spec.unknowns for suffix in suffixes]
 

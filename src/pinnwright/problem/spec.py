@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, cast
 
@@ -39,6 +40,9 @@ class Spec:
     title: str
     exact: str | None
     guess: str | None = None
+    find: dict[str, float] = field(default_factory=dict)  # each constant's start
+    measured: tuple[dict[str, Any], ...] = ()
+    eigen: dict[str, Any] | None = None
 
     @property
     def equation(self) -> str:
@@ -50,7 +54,7 @@ class Spec:
 
     def as_keys(self) -> dict[str, Any]:
         """What `checked` makes it from."""
-        keys = {field.name: getattr(self, field.name) for field in fields(self)}
+        keys = {key.name: getattr(self, key.name) for key in fields(self)}
         for key in ("equation", "unknown"):
             first, *others = keys.pop(key + "s")
             keys[key] = [first, *others] if others else first
@@ -77,7 +81,9 @@ class Spec:
             raise ProblemError(f"The unknowns {quote(', '.join(unknowns))} hold one name twice.")
         solver = _table("solver", given.get("solver"))
         refuse_unknown_keys(solver, SOLVER_KEYS, " in [solver]")
-        return Spec(
+        if isinstance(domain := given.get("domain"), str) and not domain.strip():
+            given["domain"] = None
+        spec = Spec(
             equations=_texts("equation", given.get("equation")),
             domain=""
             if given.get("domain") is None and time is not None
@@ -91,7 +97,12 @@ class Spec:
             title=_text("title", given.get("title", "")),
             exact=None if given.get("exact") is None else str(_formula("exact", given["exact"])),
             guess=None if given.get("guess") is None else str(_formula("guess", given["guess"])),
+            find={_name(k): number(k, v) for k, v in _table("find", given.get("find")).items()},
+            measured=_measured(given.get("measured")),
+            eigen=None if given.get("eigen") is None else _eigen(_table("eigen", given["eigen"])),
         )
+        _check_constants(spec)
+        return spec
 
 
 KEYS = (
@@ -106,7 +117,74 @@ KEYS = (
     "title",
     "exact",
     "guess",
+    "find",
+    "measured",
+    "eigen",
 )
+
+
+def number(key: str, value: Any) -> float:
+    with contextlib.suppress(ValueError):  # as `--set` gives it
+        value = float(value) if isinstance(value, str) else value
+    if not isinstance(found := _definition(key, value), float):
+        raise ProblemError(f"{quote(key)} takes a number, not {quote(value)}.")
+    return found
+
+
+def _measured(given: Any) -> tuple[dict[str, Any], ...]:
+    sets = [given] if isinstance(given, Mapping) else given or ()
+    if not isinstance(sets, list | tuple):
+        raise ProblemError(f"`measured` is a list of tables, each begun by [[measured]], not {quote(given)}.")
+    return tuple(_one_set(_table("measured", own)) for own in sets)
+
+
+def _one_set(given: dict[str, Any]) -> dict[str, Any]:
+    refuse_unknown_keys(given, ("quantity", "file", "noise", "points", "values"), " in [[measured]]")
+    found: dict[str, Any] = {"quantity": _text("quantity", given.get("quantity"))}
+    if given.get("noise") is not None:
+        found["noise"] = number("noise", given["noise"])
+        if found["noise"] <= 0:
+            raise ProblemError(
+                "`noise` is a standard deviation, and must be positive. Leave it out to estimate it."
+            )
+    if ("file" in given) == ("points" in given or "values" in given):
+        raise ProblemError("[[measured]] takes either a `file`, or `points` and `values`.")
+    if "file" in given:
+        file = given["file"]
+        return found | {"file": _text("file", str(file) if isinstance(file, Path) else file)}
+    for key in ("points", "values"):
+        try:
+            found[key] = np.array(given.get(key), float)
+        except (TypeError, ValueError):
+            found[key] = np.zeros(0)
+        if not (found[key].size and found[key].ndim and np.isfinite(found[key]).all()):
+            raise ProblemError(
+                f"The measured `{key}` are an array of finite numbers, not {quote(given.get(key))}."
+            )
+    return found
+
+
+def _eigen(given: dict[str, Any]) -> dict[str, Any]:
+    refuse_unknown_keys(given, ("value", "count", "near"), " in [eigen]")
+    count = number("count", given.get("count", 1))
+    if count % 1 or not 1 <= count <= limits.MODES:
+        raise ProblemError(f"`count` in [eigen] is a whole number from 1 to the limit of {limits.MODES}.")
+    near = {} if given.get("near") is None else {"near": number("near", given["near"])}
+    return {"value": _name(_text("value", given.get("value"))), "count": int(count)} | near
+
+
+def _check_constants(spec: Spec) -> None:
+    if spec.eigen and (spec.find or spec.measured or spec.exact):
+        raise ProblemError("[eigen] goes with none of [find], [[measured]] and `exact`.")
+    if spec.measured and not spec.find:
+        raise ProblemError("[[measured]] needs constants to fit. Name them under [find], each with a start.")
+    if len(spec.find) > limits.CONSTANTS:
+        raise ProblemError(f"[find] has {len(spec.find)} constants, over the limit of {limits.CONSTANTS}.")
+    for name in [spec.eigen["value"]] if spec.eigen else spec.find:
+        if name in spec.let or name in spec.unknowns:
+            raise ProblemError(
+                f"{quote(name)} is to be found, and is also under [let] or an unknown. Rename one."
+            )
 
 
 def refuse_unknown_keys(given: Mapping[str, Any], known: tuple[str, ...], where: str = "") -> None:

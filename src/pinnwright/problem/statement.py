@@ -1,10 +1,9 @@
 """What a problem says: its equation and conditions, read, scaled, and cut into materials."""
 
 import math
-import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.sides import Side, at_time, find_sides
 from pinnwright.problem.spec import Spec
-from pinnwright.tables import read_sheet
+from pinnwright.tables import Sheet
 
 MATERIAL_PARTS = (
     12  # primitives in all materials; past this, cells are quicker than finding the regions alone
@@ -35,13 +34,12 @@ RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 class Statement:
     lends_powers = True  # whether the corners and holes of its equation are those of what is solved
 
-    def __init__(self, spec: Spec, folder: str | os.PathLike[str]):
+    def __init__(self, spec: Spec, read: Callable[[str], Sheet]):
         self.spec = spec
         self.notes: list[str] = []
         self.doubts: list[str] = []  # reasons why a small residual would not mean a small error
         self.unresolved = ""  # why the materials could not be made into regions, each for a network
-        base = Path(folder).absolute()
-        self.setting = Setting.of(self.spec, lambda name: read_sheet(base / name))
+        self.setting = Setting.of(self.spec, read)
         self.equation = Equation(self.setting)
         self.conditions = read_conditions(self.setting)
         if any(condition.node.degree == nodes.NONLINEAR for condition in self.conditions):

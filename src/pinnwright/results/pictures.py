@@ -27,10 +27,12 @@ from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.linearised import as_formula
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
+from pinnwright.results.charts import NewFigure, pyplot_figure, readings_chart, sweep_chart
 from pinnwright.results.drawing import aspect, colour_scale, draw_line, draw_map, plain
 from pinnwright.results.views import View
+from pinnwright.verification.report import Answer
 
-KINDS = ("solution", "snapshots", "residual", "history")
+KINDS = ("solution", "snapshots", "residual", "history", "readings")
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
 DOTS_PER_INCH = 130
@@ -38,8 +40,6 @@ FRAMES, MOST_FRAMES = 40, 1000
 
 MOST_IN_A_ROW, MOST_QUANTITIES = 3, 12  # more are drawn by name, with `unknown=`
 FLAT = 0.45  # height over width, under which panels are stacked
-
-NewFigure = Callable[..., Figure]
 
 
 class Quantity(NamedTuple):
@@ -50,6 +50,8 @@ class Quantity(NamedTuple):
 def _check_kind(setting: Setting, kind: str) -> None:
     if kind not in KINDS:
         raise ProblemError(f"The plot {quote(kind)} is an unknown name.{suggest(str(kind), KINDS)}")
+    if kind == "residual" and setting.spec.eigen:
+        raise ProblemError("The residual of a mode is not drawn. The report says how large it is.")
     if kind == "snapshots" and not setting.timed:
         raise ProblemError("Snapshots and animations need a problem with `time`.")
 
@@ -110,10 +112,14 @@ def _quantities(solution: Contents, kind: str, unknown: str | None) -> list[Quan
     names = setting.component_names
     if unknown is not None and unknown not in (*names, *setting.spec.unknowns):
         raise ProblemError(f"`unknown` is one of {quote(', '.join(names))}, not {quote(unknown)}.")
-    owners = np.repeat(setting.spec.unknowns, setting.count // len(setting.spec.unknowns))
+    owners = np.tile(np.repeat(setting.spec.unknowns, 1 + setting.scope.is_complex), setting.scope.modes)
+    eigenvalues = [
+        f", {setting.scope.eigenvalue} = {own.value or 0:.5g}" for own in solution.report.eigenvalues
+    ]
+    labels = np.repeat(eigenvalues, len(setting.spec.unknowns)).tolist() or [""] * len(names)
     return [
-        Quantity(partial(_values, field), name)
-        for field, name, owner in zip(fields, names, owners, strict=True)
+        Quantity(partial(_values, field), name + label)
+        for field, name, owner, label in zip(fields, names, owners, labels, strict=True)
         if unknown in (None, name, owner)
     ]
 
@@ -132,10 +138,15 @@ def _panels(new_figure: NewFigure, count: int, ratio: float | None, groups: int 
     """(groups, count) axes. Groups of one panel stand side by side, unless they are long and flat."""
     is_row = count == 1 and groups <= MOST_IN_A_ROW and (ratio or 1) > FLAT
     rows, columns = (1, groups) if is_row else (groups, count)
+    if count == 1 and groups > MOST_IN_A_ROW:
+        columns = next(
+            n for n in (4, 3, 2, 1) if not groups % n and n <= groups / 2 and (n < 3 or (ratio or 1) > FLAT)
+        )
+        rows = groups // columns
     width = 3.0 if columns > 1 else 4.6 if groups == 1 else 6.5
     shape = 0.72 if rows == 1 else 0.4  # where the axes have no common unit
     height = width * min(max(ratio or shape, 0.3), 1.15)
-    bars = groups if is_row else 1
+    bars = columns if count == 1 else 1
     size = (columns * (min(width, height / (ratio or shape)) + 0.5) + 1.3 * bars, rows * (height + 0.3) + 0.7)
     return (
         new_figure(figsize=size, layout="compressed")
@@ -149,16 +160,12 @@ def _headline(solution: Contents) -> str:
     return plain(report.title) + ("" if report.verdict == "solved" else f"\n({report.verdict})")
 
 
-def _pyplot_figure(**options: Any) -> Figure:
-    from matplotlib import pyplot
-
-    return pyplot.figure(**options)
-
-
 def plot(
-    solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = _pyplot_figure
+    solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = pyplot_figure
 ) -> Any:
     _check_kind(solution.setting, kind)
+    if kind == "readings":
+        return readings_chart(solution.setting, solution.readings, ax, options, new_figure)
     if kind == "history":
         return _history(solution, ax, options, new_figure)
     options = dict(options)
@@ -244,6 +251,10 @@ def save_picture(solution: Contents, path: PathLike, kind: str = "solution") -> 
         animate(solution, path, FRAMES, {})
     else:
         save_figure(np.ravel(plot(solution, kind, None, {}, Figure))[0].figure, path)
+
+
+def save_sweep(name: str, values: list[float], answers: dict[str, list[Answer]], path: PathLike) -> None:
+    save_figure(np.ravel(sweep_chart(name, values, answers, None, {}, Figure))[0].figure, path)
 
 
 def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,11 +22,23 @@ ROUNDING = 4e-15  # relative, of a sum over many units
 NORM_POINTS = 4000  # they give a norm to about 1%
 
 
-def answer(query: Query, field: Field, uncertainty: Uncertainty | None) -> Answer:
+Known = Mapping[Node, Answer]  # for the leaves that stand for eigenvalues and sensitivities
+
+
+def known_of(eigenvalues: Sequence[Answer]) -> Known:
+    return {make("eigenvalue", value=mode): own for mode, own in enumerate(eigenvalues)}
+
+
+def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: Known | None = None) -> Answer:
     """The question's value on a field in unit coordinates. Without an uncertainty it has no bar."""
     setting, known, places = query.setting, dict[Node, Node](), []
     variants = Variants(setting, field, uncertainty)
     with np.errstate(all="ignore"):
+        for node in query.known:
+            own = (given or {}).get(node, Answer(None, None))
+            known[node] = make(ANSWER, value=len(variants.results))
+            value, error = np.array([own.value, own.error], float)
+            variants.record(np.full(len(variants), value), error)
         for node in query.functionals:  # innermost first
             try:
                 found, error, place = _functional(query, node, substitute(node.args[0], known), variants)

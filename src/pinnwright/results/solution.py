@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pinnwright.arrays import Array, is_jax, load_jax
+from pinnwright.contract import Lesson
 from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
+from pinnwright.problem.constants import Readings
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
+from pinnwright.results.neighbours import widened
 from pinnwright.results.sampling import values_at
-from pinnwright.verification.report import Answer, Report, Uncertainty
+from pinnwright.verification.report import Answer, Neighbours, Report, Uncertainty
 
 if TYPE_CHECKING:
     from pinnwright.problem.problem import Problem
@@ -34,6 +37,9 @@ class Solution:
     report: Report
     history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
     problem: Problem | None = None  # not saved
+    neighbours: Neighbours | None = None  # if it has constants that were found
+    readings: tuple[Readings, ...] = ()  # that those were fitted to
+    lesson: Lesson | None = None  # not saved
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -42,12 +48,20 @@ class Solution:
 
     @property
     def contents(self) -> storage.Contents:
-        return storage.Contents(self.setting, self.field, self.uncertainty, self.report, self.history)
+        return storage.Contents(
+            self.setting,
+            self.field,
+            self.uncertainty,
+            self.report,
+            self.history,
+            self.neighbours,
+            self.readings,
+        )
 
     def __call__(self, points: Any) -> Array:
         """The values at points of shape (..., d). Those outside the domain give NaN and a warning.
 
-        Several unknowns have a last axis, in the order in which they were named.
+        Several unknowns have a last axis, in the order in which they were named. Several modes have one before that.
         In one dimension a flat list is a list of points. JAX arrays give JAX arrays, and no warning.
         """
         setting, traced = self.setting, is_jax(points)
@@ -73,15 +87,18 @@ class Solution:
                 warnings.warn(f"{outside} of {len(flat)} points are outside the domain: NaN.", stacklevel=2)
         if setting.scope.is_complex:
             values = values[:, ::2] + 1j * values[:, 1::2]
-        last_axis = values.shape[1:] if values.shape[1] > 1 else ()
-        return values.reshape(points.shape[:-1] + last_axis)[()]
+        last_axes = tuple(count for count in (setting.scope.modes, len(setting.spec.unknowns)) if count > 1)
+        return values.reshape(points.shape[:-1] + last_axes)[()]
 
     def ask(self, question: str) -> Answer:
         """The answer to a question in the language of a problem file's [ask] table."""
-        return questions.answer(Query(question, self.setting), self.field, self.uncertainty)
+        query = Query(question, self.setting)
+        if any(leaf.op == "sensitivity" for leaf in query.known):
+            raise ProblemError(f"In {quote(question)}: a sensitivity takes more solves. Put it under [ask].")
+        return answer_of(self, query, {})
 
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
-        """Draw the "solution", its "snapshots" in time, its "residual" or the "history" of the fit.
+        """Draw the "solution", its "snapshots" in time, its "residual" the "history" of the fit, or its "readings".
 
         A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, and `unknown="p"` draws one of
         several unknowns. The others go to Matplotlib.
@@ -107,6 +124,9 @@ class Solution:
         """Write one .npz file, complete without the problem file, that `load` reads."""
         storage.write(path, self.contents)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (storage.packed(self.contents), self.problem)
+
     def __repr__(self) -> str:
         estimate = "unknown" if self.report.error_estimate is None else f"{self.report.error_estimate:.1e}"
         name = f"{self.setting.spec.unknown}({', '.join(self.coordinates)})"
@@ -118,4 +138,14 @@ class Solution:
 
 def load(path: PathLike) -> Solution:
     """Read a solution that `Solution.save` wrote. No code in the file is ever run."""
-    return Solution(*storage.read(path))
+    return Solution(**storage.read(path)._asdict())
+
+
+def _unpickled(packed: tuple[Any, ...], problem: Problem | None) -> Solution:
+    return Solution(**storage.unpacked(*packed)._asdict(), problem=problem)
+
+
+def answer_of(solution: Solution, query: Query, sensitivities: questions.Known) -> Answer:
+    known = {**questions.known_of(solution.report.eigenvalues), **sensitivities}
+    found = questions.answer(query, solution.field, solution.uncertainty, known)
+    return found if solution.neighbours is None else widened(found, query, solution.neighbours, known)

@@ -8,6 +8,7 @@ what it does to the whole. The alignment is the share of that worst case which a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -25,6 +26,7 @@ LEAST_ALIGNMENT = 0.002  # the estimate is never under this share of the worst c
 CAUTIOUS = 0.02  # and the loop counts on no less, since the bars do not narrow with the alignment
 WAVE_ALIGNMENT = 0.5  # a wave carries each cell's error on undamped, and two fits may share the largest
 AGREEING = 2.0  # the influence is believed once it grows by less than this from one fit to the next
+LENT = 1.5  # on an alignment that was measured on another problem
 BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
 LEAST_BAR = (
     1.0  # of the worst case: a value inside a poorly fitted cell can meet it, however aligned the rest is
@@ -97,6 +99,13 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
     least = WAVE_ALIGNMENT if terrain.timed and terrain.problem.carries_waves else LEAST_ALIGNMENT
     alignment = max(SAFETY * _distance(fit, reference.fit) / reference.worst, least)
     return replace(found, alignment=alignment, reference=reference)
+
+
+def taught(found: CellEstimate, lesson: Any) -> CellEstimate:
+    """For a first fit, on cells that served a like problem. If it amplifies no more, it is aligned about as that was."""
+    if lesson is None or not found.amplification <= AGREEING * lesson.amplification:
+        return found
+    return replace(found, alignment=LENT * max(lesson.alignment, CAUTIOUS), settled=True)
 
 
 def hidden_growth(found: CellEstimate, finer: CellEstimate) -> float:

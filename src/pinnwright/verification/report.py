@@ -5,8 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from pinnwright.arrays import Array
 from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Frame
 from pinnwright.verification import rendering
+
+MOST_CORRELATIONS = 3  # in the text; JSON has them all
 
 Verdict = Literal["solved", "inaccurate", "inconsistent", "not_unique"]
 
@@ -41,6 +45,17 @@ class Balance:
 
 
 @dataclass(frozen=True)
+class Constants:
+    """Those of [find]. A bar holds two standard errors and the solver's error."""
+
+    values: dict[str, Answer]
+    standard_errors: dict[str, float]  # from the readings' noise
+    correlations: list[list[float]] | None  # of those errors, in the same order
+    misfit: float | None  # the readings' misses over their stated noise, in root mean square: about 1
+    noise: list[float]  # of each set of readings, as stated or estimated
+
+
+@dataclass(frozen=True)
 class Report:
     verdict: Verdict
     message: str
@@ -57,11 +72,29 @@ class Report:
     notes: tuple[str, ...] = ()
     title: str = ""
     balance: tuple[Balance, ...] = ()  # of a steady problem
+    constants: Constants | None = None
+    eigenvalues: tuple[Answer, ...] = ()
+
+    @staticmethod
+    def from_dict(given: dict[str, Any]) -> Report:
+        def answers(own: dict[str, Any]) -> dict[str, Answer]:
+            return {name: Answer(**answer) for name, answer in own.items()}
+
+        constants = given.get("constants")
+        parts = {
+            "answers": answers(given["answers"]),
+            "notes": tuple(given["notes"]),
+            "balance": tuple(Balance(**part) for part in given.get("balance", ())),
+            "constants": constants and Constants(**constants | {"values": answers(constants["values"])}),
+            "eigenvalues": tuple(Answer(**answer) for answer in given.get("eigenvalues", ())),
+        }
+        return Report(**given | parts)
 
     def to_dict(self) -> dict[str, Any]:
         """The report as strict JSON: a number that is not finite becomes None."""
         found = asdict(self)
-        for answer in found["answers"].values():
+        constants = found["constants"]["values"].values() if self.constants else ()
+        for answer in (*found["answers"].values(), *found["eigenvalues"], *constants):
             if answer["imag"] is None:
                 del answer["imag"]
         return rendering.strict(found)
@@ -90,6 +123,40 @@ class Uncertainty:
     pointwise: float = 0.0
 
 
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Solutions at nearby values of the unknown constants, which carry those constants' errors into any answer.
+
+    The first is at or beside the values found. Each of the others is a step from it along one constant.
+    """
+
+    names: tuple[str, ...]
+    values: Array  # (1 + constants, constants)
+    frames: tuple[Frame, ...]
+    fields: tuple[Field, ...]
+    roots: Array  # (constants, k): independent errors of the constants, from the readings' noise
+    slack: Array  # (constants,): their errors from the solver
+
+
+def _constants_rows(found: Constants) -> rendering.Section:
+    rows, names = [(name, str(answer)) for name, answer in found.values.items()], list(found.values)
+    if found.correlations and len(names) > 1:
+        pairs = [
+            (found.correlations[i][j], f"{names[j]} and {names[i]}")
+            for i in range(len(names))
+            for j in range(i)
+        ]
+        strongest = sorted(pairs, key=lambda pair: -abs(pair[0]))[:MOST_CORRELATIONS]
+        rows.append(("correlation", "; ".join(f"{value:+.3f} of {pair}" for value, pair in strongest)))
+    if found.misfit is not None:
+        rows.append(("misfit", f"{found.misfit:.3g} times the stated noise"))
+    elif found.noise:
+        rows.append(
+            ("noise", ", ".join(f"{noise:.3g}" for noise in found.noise) + " (estimated from the misfit)")
+        )
+    return rows
+
+
 def _balance_text(parts: tuple[Balance, ...]) -> str:
     """Of the part with the largest flows."""
     main, worst = parts[0], max(abs(part.imbalance) for part in parts)
@@ -113,6 +180,8 @@ def _sections(report: Report) -> list[rendering.Section]:
     run = [("method", rendering.brief(rendering.strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
     sections: list[rendering.Section] = [
         [(report.verdict, report.message)],
+        _constants_rows(report.constants) if report.constants else [],
+        [(f"eigenvalue {mode}", str(answer)) for mode, answer in enumerate(report.eigenvalues)],
         [(name, str(answer)) for name, answer in report.answers.items()],
         accuracy + run + [("note", note) for note in report.notes],
     ]

@@ -1,0 +1,373 @@
+"""The default method on an eigenvalue problem: the same loop, with cells that serve all the wanted modes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.newton_steps import CONCLUDING, Ground, halved
+from pinnwright.adaptive.on_newton import MARGIN
+from pinnwright.adaptive.splitting import split_further
+from pinnwright.adaptive.task import STOPS, Round, Stop, Watch
+from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
+from pinnwright.arrays import Array
+from pinnwright.cells.carving import Carving
+from pinnwright.cells.fit import FINER, CellFit, fit_of
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.system import Factoriser, carved_tiles
+from pinnwright.clock import until
+from pinnwright.contract import Result
+from pinnwright.discrete.fields import Unknowns
+from pinnwright.errors import quote
+from pinnwright.geometry.tiles import Tile
+from pinnwright.newton.jacobian import Jacobian
+from pinnwright.newton.mesh import Mesher
+from pinnwright.newton.modes import Inverse, Modes, by_cell, nearest_modes, squared_residuals
+from pinnwright.newton.sources import of_mosaic
+from pinnwright.newton.weights import Gauge, blind_axes
+from pinnwright.problem.pencil import Pencil
+from pinnwright.problem.rows import ANYWHERE
+from pinnwright.verification.cell_estimate import (
+    AGREEING,
+    BAR_SAFETY,
+    CAUTIOUS,
+    CLEARLY,
+    SAFETY,
+    CellEstimate,
+)
+from pinnwright.verification.estimate import UNSETTLED, VALUE_ROUNDING
+from pinnwright.verification.evidence import Evidence
+from pinnwright.verification.report import Answer, Uncertainty
+
+GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
+ROUGH, SOLVED_SHARE = 1e-3, 0.01  # how far the iteration goes: at first, and of the error
+BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before the first
+MISPLACED = (
+    4.0  # a shift is moved if it is nearer to an eigenvalue or further from it than it should be, by this
+)
+OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenvalue itself
+NEIGHBOURS = 0.1  # of their distance from the shift: nearer modes are judged as a space, and not one by one
+REPEATED = 10.0  # times their error: nearer eigenvalues cannot be told apart
+COMPLEX = "Some of these eigenvalues are complex, and only real ones are found."
+BLIND = "The cells are too coarse for the waves of the highest mode, so some may be missing."
+REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """One fit of the wanted modes, in the order in which they are listed."""
+
+    cells: CellEstimate  # of them all together, with coefficients (modes × unknowns, m)
+    values: Array  # complex
+    shift: float
+    every: Array  # the eigenvalues of the guards too, which follow
+    coefficients: Array  # (modes and guards, unknowns, functions)
+    bundle: Mosaic  # of those
+    shares: Array  # of each mode: its worst case over that of all
+    unsolved: float
+    blind: Array
+    mesher: Mesher
+    gauge: Gauge
+    masses: dict
+
+    size = 1.0
+
+    @property
+    def fit(self) -> CellFit:
+        return self.cells.fit
+
+    @property
+    def residual(self) -> float:
+        return self.cells.worst
+
+    @property
+    def own_errors(self) -> Array:
+        """Of each mode, if no other were near."""
+        return self.shares * self.cells.error + self.unsolved
+
+    @property
+    def repeats(self) -> Array:
+        """(modes, modes and guards)"""
+        reach = REPEATED * self.own_errors.max() * np.abs(self.values - self.shift)
+        return np.abs(self.values[:, None] - self.every) <= reach[:, None]
+
+    @property
+    def crowding(self) -> Array:
+        """The factor on each mode's error, for the part of it that is a nearby mode."""
+        gaps = np.where(self.repeats, np.inf, np.abs(self.values[:, None] - self.every))
+        return np.maximum((np.abs(self.every - self.shift) / gaps).max(axis=1), 1.0)
+
+    @property
+    def error(self) -> float:
+        return float((self.own_errors * np.minimum(self.crowding, 1 / NEIGHBOURS)).max())
+
+
+class ModeSteps:
+    def __init__(self, ground: Ground, pencil: Pencil):
+        self.ground, self.pencil, self.goal = ground, pencil, MARGIN * ground.run.tol
+        self.worst_cases: list[float] = []
+        self._carvings: dict[Tile, Carving] = {}
+        shift, self.spacing = pencil.bottom()
+        self._move_to(
+            shift if pencil.near is None else pencil.near + OFF_NEAR * (self.spacing + OFF_NEAR * pencil.near)
+        )
+
+    def _move_to(self, shift: float) -> None:
+        problem, self._masses = self.pencil.shifted(shift)
+        self._shift, self._mesher, self._factoriser = (
+            shift,
+            Mesher(problem, self.ground.judging.modes),
+            Factoriser(),
+        )
+
+    def _place_shift(self, last: Spectrum) -> None:
+        """A little before the first eigenvalue, or in the middle of a wide gap beside `near`."""
+        values, near = np.sort(last.every.real), self.pencil.near
+        if near is None:
+            reach = np.sign(self.spacing) * BELOW * np.ptp(last.every.real[: len(last.values) + GUARDS])
+            best = last.values[0].real - (reach or self.spacing)
+        else:
+            middles, widths = (values[1:] + values[:-1]) / 2, np.diff(values)
+            best = middles[np.argmax(widths / (np.abs(middles - near) + widths.mean()) ** 2)]
+            best = (
+                best
+                if values[0] < near < values[-1]
+                else near + (near - values[np.abs(values - near).argmin()])
+            )
+        now, ideal = (np.abs(values - shift).min() for shift in (self._shift, best))
+        if not ideal / MISPLACED < now < MISPLACED * ideal and ideal > 0:
+            self._move_to(float(best))
+
+    def measure(self, plan: Tiling, rounds: Sequence[Round]) -> Spectrum:
+        ground, others = self.ground, [found for _, found in rounds]
+        deadline = (
+            ground.run.deadline - CONCLUDING * others[-1].fit.units * len(others[-1].values)
+            if others
+            else np.inf
+        )
+        if others:
+            self._place_shift(others[-1])
+        carved = carved_tiles(ground.terrain, ground.landmarks, plan.tiles, self._carvings, deadline)
+        self._carvings, mesh = (
+            dict(zip(carved.tiles, carved.carvings, strict=True)),
+            self._mesher.update(carved, deadline),
+        )
+        sizes = np.ones(mesh.inside.problem.setting.count)
+        jacobian = Jacobian(mesh, [None] * len(mesh.groups), sizes, self._factoriser, deadline, ground.memory)
+        inverse, count = Inverse(jacobian, self._masses), self.pencil.count
+        total = count + GUARDS + int(GUARD_SHARE * count)
+        blocks = [
+            inverse.of_source(of_mosaic(o.bundle, ground.problem.frame), len(o.every)) for o in others[-1:]
+        ]
+        blocks.append(
+            inverse.of_noise(max(1, total - sum(map(len, blocks))), ground.rng)
+        )  # for one that is new
+        accuracy = SOLVED_SHARE * max(
+            self.goal / 10, min(ROUGH, ROUGH * others[-1].error) if others else ROUGH / SOLVED_SHARE
+        )
+        modes = nearest_modes(inverse, np.concatenate(blocks), count + 1, accuracy, deadline)
+        found = self._judged(inverse, Modes(*(own[:total] for own in modes)), others)
+        self.worst_cases.append(found.residual)
+        return self._checked(found) if self.is_done(found) else found
+
+    def _judged(self, inverse: Inverse, modes: Modes, others: Sequence[Spectrum]) -> Spectrum:
+        mesh, jacobian, near, count = inverse.mesh, inverse.jacobian, self.pencil.near, self.pencil.count
+        every = self._shift + modes.gaps
+        rising = np.sign(self.spacing) * every.real
+        order = np.argsort(rising if near is None else np.abs(every - near), kind="stable")
+        order[:count] = order[:count][np.argsort(rising[order[:count]], kind="stable")]
+        every, coefficients, unsolved = (
+            every[order],
+            modes.coefficients[order],
+            modes.unsolved[order[:count]].max(),
+        )
+        coefficients = _tidied(
+            inverse, coefficients, every, max(unsolved, self.goal) * np.abs(every - self._shift)
+        )
+        values, wanted = every[:count], coefficients[:count]
+        squares = squared_residuals(mesh, jacobian.gauge, self._masses, values.real - self._shift, wanted)
+
+        stiffness = jacobian.gauge.stiffness(np.arange(len(mesh.volumes))).mean(axis=1)
+        rows = [
+            own._replace(
+                inside=own.inside._replace(
+                    mass=np.kron(np.diag(1.0 * inverse.is_counted), mass), stiffness=stiff
+                )
+            )
+            for own, mass, stiff in zip(jacobian.rows.values(), mesh.masses, stiffness, strict=True)
+        ]
+        residuals = np.sqrt(squares.max(axis=0))
+        fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, self.ground.rng, residuals)
+        cells = [own.reshape(-1, own.shape[-1]) for own in by_cell(mesh, wanted)]
+        factors = np.tile(1.0 * inverse.is_counted[:, None], (len(wanted), len(cells)))
+        sizes = [
+            np.linalg.norm(factors[:, :1] * own @ mass.T, axis=0) / np.sqrt(len(wanted))
+            for own, mass in zip(cells, mesh.masses, strict=True)
+        ]
+        estimate = CellEstimate(
+            replace(fit, coefficients=cells, modes=sizes, factors=factors),
+            None,
+            fit.influence * residuals,
+            1.0,
+            False,
+        )
+
+        linear, mass = jacobian.linear[0], inverse.masses.get(0, 0.0)
+        highest = values.real[np.argmax(np.sign(self.spacing) * values.real)] - self._shift
+        blind = blind_axes(
+            mesh,
+            linear._replace(coefficients=linear.coefficients - highest * mass),
+            jacobian.gauge.wavenumbers,
+        )
+        found = Spectrum(
+            estimate,
+            values,
+            self._shift,
+            every,
+            coefficients,
+            Mosaic.of(fit.atlas, mesh.carved.cells, by_cell(mesh, coefficients)),
+            np.sqrt(squares @ fit.influence**2) / (estimate.worst or 1.0),
+            float(unsolved),
+            blind | (len(every) <= count),
+            self._mesher,
+            jacobian.gauge,
+            self._masses,
+        )
+        return _aligned(found, others)
+
+    def _checked(self, found: Spectrum) -> Spectrum:
+        """With the residuals of finer rules than were fitted."""
+        mesh, wanted = (
+            found.mesher.finer_by(FINER).update(found.fit.carved),
+            found.coefficients[: len(found.values)],
+        )
+        squares = squared_residuals(mesh, found.gauge, found.masses, found.values.real - found.shift, wanted)
+        shares = np.maximum(found.cells.shares, found.fit.influence * np.sqrt(squares.max(axis=0)))
+        return replace(found, cells=replace(found.cells, shares=shares))
+
+    def is_done(self, found: Spectrum) -> bool:
+        return found.error <= self.goal and found.cells.settled and not found.blind.any()
+
+    def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
+        plan, found = rounds[-1]
+        if found.blind.any():
+            return halved(plan, found.fit, found.blind)
+        goal = self.goal * found.cells.error / (found.error or 1.0)
+        return split_further(
+            plan, found.cells, goal, self.ground.policy, self.ground.landmarks, self.worst_cases
+        )
+
+    def best(self, rounds: Sequence[Round]) -> Round:
+        plan, found = min(rounds, key=lambda kept: (kept.estimate.blind.any(), kept.estimate.residual))
+        return Round(plan, self._checked(found))
+
+
+def _tidied(inverse: Inverse, coefficients: Array, values: Array, reach: Array) -> Array:
+    """Those of one eigenvalue orthogonal, and each with its largest part positive."""
+    found = coefficients.copy()
+    for k in range(len(found)):
+        if len(same := np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])):
+            found[k] -= np.tensordot(
+                inverse.measured(found[same]) @ inverse.measured(found[k : k + 1])[0], found[same], 1
+            )
+        size, group = np.linalg.norm(inverse.measured(found[k : k + 1])), inverse.mesh.inside
+        heights = group.jets(by_cell(inverse.mesh, found[k]))[0, :, 0, inverse.is_counted]
+        found[k] *= np.sign(heights.flat[np.abs(heights).argmax()]) / size
+    return found
+
+
+def _aligned(found: Spectrum, others: Sequence[Spectrum]) -> Spectrum:
+    """As for any fit on cells, by the distance from a clearly worse one. It has converged if no mode is new."""
+    cells, alike = found.cells, [other for other in others if len(other.values) == len(found.values)]
+    is_steady = any(cells.amplification <= AGREEING * other.cells.amplification for other in alike)
+    worse = [other for other in alike if CLEARLY * cells.worst < other.residual]
+    other = min(worse, key=lambda own: own.residual) if worse else alike[-1] if alike else None
+    if other is None:
+        return found
+    rows, weights = found.fit.survey
+    counted = np.sqrt(weights) * found.fit.factors[: found.coefficients.shape[1], :1]
+    new, old = (
+        counted * np.nan_to_num(f.bundle.apply(r))
+        for f, r in ((found, rows), (other, replace(rows, region=ANYWHERE)))
+    )
+    new, old = new.reshape(len(new), -1).T, old.reshape(len(old), -1)[: len(other.values)].T
+    outside = np.linalg.norm(old - new @ np.linalg.lstsq(new, old)[0], axis=0).max()
+    distance = max(outside, (np.abs(other.values - found.values) / np.abs(found.values - found.shift)).max())
+    alignment = (
+        SAFETY * distance / other.residual
+        if worse
+        else max(cells.shares.sum(), SAFETY * distance) / cells.worst
+    )
+    return replace(found, cells=replace(cells, alignment=max(alignment, CAUTIOUS), settled=is_steady))
+
+
+def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
+    features, run = ground.problem.stand_in.features, ground.run
+    with until(run.cutoff):
+        plan = tiling_of_degree(ground.terrain, ground.landmarks, features, ground.first_degree)
+    (plan, found), _, _, stop = adapt(ModeSteps(ground, pencil), plan, watch, run.cutoff)
+    fit, count, unknowns = found.fit, len(found.values), found.coefficients.shape[1]
+    floor = ground.problem.frame.grain + VALUE_ROUNDING
+    doubt = 1.0 if found.cells.settled else UNSETTLED
+    worst = (
+        doubt
+        * (max(BAR_SAFETY * found.cells.alignment, 1.0) * found.shares * found.residual + found.unsolved)
+        + floor
+    )
+    bars = worst * np.abs(found.values - found.shift)
+    doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+    doubts += [BLIND] if found.blind.any() else [COMPLEX] if (np.abs(found.values.imag) > bars).any() else []
+
+    factors = found.crowding * worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
+    errors = [own.reshape(len(own), unknowns, -1) for own in fit.errors]
+    fields = [
+        Mosaic.of(fit.atlas, fit.carved.cells, [own[i] for own in fit.coefficients])
+        for i in range(count * unknowns)
+    ]
+    each = [Mosaic.of(fit.atlas, fit.carved.cells, [own[:, j] for own in errors]) for j in range(unknowns)]
+    spreads = [
+        replace(own, smooth=f * own.smooth, singular=f * own.singular).plus(floor)
+        for f in factors
+        for own in each
+    ]
+    evidence = Evidence(
+        error=doubt * found.error + floor,
+        size=1.0,
+        uncertainty=Uncertainty(Unknowns(tuple(spreads)) if len(spreads) > 1 else spreads[0]),
+        checks=[],
+        basis=(
+            f"The worst mode's residual on fresh points of each cell, times what it can cause, times {found.cells.alignment:.2g} "
+            "from the distance to a coarser fit. Modes whose eigenvalues are within a tenth are judged together, as a space."
+        ),
+        stopped=STOPS[stop.reason],
+        doubts=tuple(doubts),
+        follows_seams=True,
+    )
+    groups = dict.fromkeys(tuple(np.flatnonzero(own[:count]).tolist()) for own in found.repeats)
+    shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
+    degrees = fields[0].degrees
+    return Result(
+        Unknowns(tuple(fields)) if len(fields) > 1 else fields[0],
+        {
+            "units": fit.units,
+            "cells": len(degrees),
+            "degrees": [int(degrees.min()), int(degrees.max())],
+            "device": "cpu",
+        },
+        (REPEATS.format(shared),) if shared else (),
+        evidence=evidence,
+        eigenvalues=tuple(
+            _reported(value, bar, pencil.power) for value, bar in zip(found.values.real, bars, strict=True)
+        ),
+    )
+
+
+def _reported(value: float, bar: float, power: int) -> Answer:
+    """The user's eigenvalue. A square that is clearly negative has no root."""
+    if power == 1:
+        return Answer(float(value), float(bar))
+    low, middle, high = np.sqrt(np.maximum([value - bar, value, value + bar], 0)).tolist()
+    return Answer(middle, max(high - middle, middle - low)) if value + bar >= 0 else Answer(None, None)

@@ -1,0 +1,179 @@
+"""Unknown constants, and what fixes them: conditions beyond those that the equations need, or measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.language.complexes import is_complex
+from pinnwright.language.functions import scalar
+from pinnwright.language.nodes import Node
+from pinnwright.language.syntax import Parser, Syntax, parse
+from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.spec import Spec
+from pinnwright.tables import Sheet
+
+INTEGRALS = {"integral", "mean", "boundary_integral"}
+LEVEL = (
+    "pinned_level"  # the name of a constant that stands for the size of a solution which an integral fixes
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Of one quantity."""
+
+    quantity: str
+    points: Array  # (n, d), the user's
+    values: Array
+    noise: float | None  # the standard deviation
+    fitted: Array = None  # the solution's values, once there is one
+
+    def node(self, setting: Setting) -> Node:
+        found = smooth_part(setting.scope.converted(self.quantity, scalar))
+        if (
+            not found.degree
+            or is_complex(found)
+            or not found.ops.isdisjoint({"at", "integral", "search", "normal"})
+        ):
+            raise ProblemError(
+                f"The measured quantity {quote(self.quantity)} must be a real expression of the unknowns at a point, "
+                f"such as `{setting.spec.unknowns[0]}`. The readings give the points."
+            )
+        return found
+
+
+def _syntax_in(root: Syntax) -> Iterable[Syntax]:
+    yield root
+    keywords = root.value[1].values() if root.kind == "call" else ()
+    for part in (*root.parts, *keywords):
+        yield from _syntax_in(part)
+
+
+def _condition(text: str) -> tuple[Syntax, ...]:
+    """Its equation, and its part if it has one."""
+    if text.lower().split()[:1] == ["periodic"]:
+        return ()
+    parser = Parser(text)
+    equation, word = parser.expression(), parser.take("on", "at", "elsewhere")
+    return (equation, parser.expression()) if word in ("on", "at") else (equation,)
+
+
+def names_used(spec: Spec, texts: Iterable[str]) -> set[str]:
+    """In these equations or conditions, and in the definitions that they lead to."""
+    found, pending = set[str](), [part for text in texts for part in _condition(text)]
+    while pending:
+        for syntax in _syntax_in(pending.pop()):
+            name = (
+                syntax.value if syntax.kind == "name" else syntax.value[0] if syntax.kind == "call" else None
+            )
+            if name is not None and name not in found:
+                found.add(name)
+                pending += [parse(spec.let[name])] if isinstance(spec.let.get(name), str) else []
+    return found
+
+
+def _as_question(text: str) -> str | None:
+    """The left side less the right, if it is an equation with no part."""
+    parts = _condition(text)
+    if len(parts) != 1 or parts[0].kind != "comparison" or parts[0].value not in (["="], ["=="]):
+        return None
+    return "({}) - ({})".format(*(side.text for side in parts[0].parts))
+
+
+def forward(stated: Spec, read: Callable[[str], Sheet]) -> tuple[Spec, dict[str, float], dict[str, str]]:
+    """The problem with each constant at its start; those starts; and for each extra condition, how it is missed."""
+    if not stated.find and not any(
+        name in text for name in INTEGRALS for text in (*stated.conditions, str(stated.let))
+    ):
+        return replace(stated, measured=()), {}, {}
+    spec = replace(stated, let=stated.let | stated.find, find={}, measured=())
+    plain = [text for text in spec.conditions if _as_question(text)]
+    extra = [text for text in plain if names_used(spec, [text]) & INTEGRALS]
+    wanted, starts = 0 if stated.measured else len(stated.find), dict(stated.find)
+    if len(extra) != wanted:
+        setting = Setting.of(spec, read)
+        at_points = [text for text in plain if text not in extra and _is_at_a_point(setting, text)]
+        extra += at_points[::-1][: max(0, wanted - len(extra))]
+        if len(extra) < wanted:
+            raise ProblemError(
+                f"[find] has {wanted} constant(s) and only {len(extra)} extra condition(s) to fix them. Add one such "
+                f"as `integral({spec.unknowns[0]}) = 1` or a value at a point, or add [[measured]]."
+            )
+        spec, starts = _pinned(spec, setting, starts, extra[wanted:])
+    conditions = list(spec.conditions)
+    for text in extra:
+        conditions.remove(text)
+    spec = replace(spec, conditions=tuple(conditions))
+    _refuse_idle(spec, stated, extra)
+    return spec, starts, {text: str(_as_question(text)) for text in extra}
+
+
+def _is_at_a_point(setting: Setting, text: str) -> bool:
+    sides = (setting.scope.build(side) for side in _condition(text)[0].parts)
+    return any(isinstance(side, Node) and "at" in side.ops for side in sides)
+
+
+def _pinned(
+    spec: Spec, setting: Setting, starts: dict[str, float], texts: list[str]
+) -> tuple[Spec, dict[str, float]]:
+    """An integral that fixes no constant fixes the size or the level of a solution. A value inside stands for that."""
+    if texts and setting.spec.time is not None:
+        raise ProblemError(f"In time, {quote(texts[0])} can only fix a constant. Name one under [find].")
+    inside = setting.scatter(200)
+    deepest = inside[np.argsort(setting.body.shape.level(inside), kind="stable")]
+    for i, text in enumerate(texts):
+        unknown = next((name for name in spec.unknowns if name in names_used(spec, [text])), None)
+        if unknown is None:
+            raise ProblemError(f"{quote(text)} says nothing about {quote(spec.unknown)}.")
+        place, name = (
+            ", ".join(map(repr, setting.frame.to_user(deepest[i * 37 % len(inside)]).tolist())),
+            f"{LEVEL}{i}",
+        )
+        spec = replace(
+            spec, let=spec.let | {name: 1.0}, conditions=(*spec.conditions, f"{unknown}({place}) = {name}")
+        )
+        starts = starts | {name: 1.0}
+    return spec, starts
+
+
+def _refuse_idle(spec: Spec, stated: Spec, extra: list[str]) -> None:
+    ends = [end for end in spec.time or () if isinstance(end, str)]
+    quantities = [measured["quantity"] for measured in stated.measured]
+    used = names_used(
+        spec, [*spec.equations, *spec.conditions, *extra, *quantities, *ends, spec.domain or "0"]
+    )
+    for name in stated.find:
+        if name not in used:
+            raise ProblemError(
+                f"Nothing uses the constant {quote(name)} of [find]. Put it in a formula, or remove it."
+            )
+
+
+def read_readings(measured: Mapping[str, Any], setting: Setting, read: Callable[[str], Sheet]) -> Readings:
+    if "file" in measured:
+        wanted = [(name, f"x{axis}") for axis, name in enumerate(setting.names)]
+        table, source = read(measured["file"]).select(wanted, extra=1), quote(measured["file"])
+        points, values = table[:, :-1], table[:, -1]
+    else:
+        points, values, source = np.array(measured["points"]), np.array(measured["values"]), "`points`"
+        points = points[:, None] if points.ndim == 1 else points
+        if values.ndim != 1 or points.shape != (len(values), setting.dim):
+            raise ProblemError(
+                f"The measured `points` have shape {points.shape} and the `values` {values.shape}. Give one value for "
+                f"each row of {quote(', '.join(setting.names))}."
+            )
+    unit = setting.wrapped(setting.frame.to_unit(points))
+    if len(outside := np.flatnonzero(~setting.contains(unit))):
+        raise ProblemError(
+            f"Reading {outside[0] + 1} of {source}, at {setting.describe(unit[outside[0]])}, is outside the domain."
+        )
+    readings = Readings(measured["quantity"], points, values, measured.get("noise"))
+    readings.node(setting)
+    return readings

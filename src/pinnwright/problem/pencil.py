@@ -1,0 +1,145 @@
+"""An eigenvalue problem, A u = μ B u. The user's eigenvalue is μ or, as a frequency is, its root."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.language.nodes import ZERO
+from pinnwright.problem.coupled import Coupled, deltas_of
+from pinnwright.problem.forms import Form
+from pinnwright.problem.spec import Spec
+from pinnwright.problem.starts import places_of
+from pinnwright.tables import Sheet
+
+HUGE = 2.0**60  # an eigenvalue at which its terms drown the others, so that B is read with no cancellation
+SAME = 1e-9
+FED = 8.0  # a side with dn(u) = a·u has a mode at -a², and a corner of 40° one at this many times that
+
+
+def at_value(spec: Spec, value: float) -> Spec:
+    """The plain problem in which the eigenvalue is this number."""
+    assert spec.eigen is not None
+    return replace(spec, let=spec.let | {spec.eigen["value"]: value}, eigen=None, ask={})
+
+
+class Pencil:
+    def __init__(self, spec: Spec, problem: Coupled, read: Callable[[str], Sheet]):
+        """`problem` is at any eigenvalue."""
+        assert spec.eigen is not None
+        self.problem, self.name = problem, quote(spec.eigen["value"])
+        self.count: int = spec.eigen["count"]
+        self._refuse_unsuited()
+        zero, once, twice = (self._forms_at(spec, value, read) for value in (0.0, HUGE, 2 * HUGE))
+        self.power = self._power(zero, once, twice)
+        self.near = None if "near" not in spec.eigen else spec.eigen["near"] ** self.power
+        self.stiffness = zero
+        self.mass = [
+            Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame)
+            for a, b in zip(zero, once, strict=True)
+        ]
+
+    def _refuse_unsuited(self) -> None:
+        problem = self.problem
+        if (
+            problem.setting.spec.time is not None
+            or problem.setting.scope.is_complex
+            or not problem.suits_cells
+        ):
+            raise ProblemError(
+                "[eigen] is for real equations with no `time`, in a domain of up to three dimensions."
+            )
+        for form in problem.forms:
+            if not form.is_linear or form.target is not ZERO:
+                cause = "has a term without the unknown" if form.is_linear else "is nonlinear"
+                raise ProblemError(
+                    f"[eigen] needs equations and conditions that are linear and homogeneous, and {quote(form.text)} "
+                    f"{cause}."
+                )
+
+    def _forms_at(self, spec: Spec, value: float, read: Callable[[str], Sheet]) -> list[Form]:
+        """As the problem lists them, and with its tables."""
+        try:
+            return Coupled(at_value(spec, value), read).forms
+        except ProblemError:
+            raise self._not_linear() from None
+
+    def _not_linear(self) -> ProblemError:
+        return ProblemError(
+            f"The eigenvalue {self.name} or its square must multiply terms that have no flux or highest derivative, "
+            "and must appear in no other way."
+        )
+
+    def _power(self, zero: list[Form], once: list[Form], twice: list[Form]) -> int:
+        places, changes = {place.form: place for place in places_of(self.problem)}, []
+        for form, *forms in zip(self.problem.forms, zero, once, twice, strict=True):
+            if form in places:
+                _, points, normals = places[form]
+                terms = [{(j, axes): c for j, axes, c in own.linearised(points, normals)[0]} for own in forms]
+                for key in terms[1]:
+                    a, b, c = (np.broadcast_to(own.get(key, 0.0), len(points)) for own in terms)
+                    changes.append(np.array([b - a, c - a]))
+                    if changes[-1].any() and len(key[1]) >= self.problem.structure.space_orders.max():
+                        raise self._not_linear()
+            if len(deltas_of(forms[0].node)) != len(deltas_of(forms[1].node)):
+                raise self._not_linear()
+        first, second = np.concatenate(changes, axis=1)
+        if not first.any():
+            raise ProblemError(
+                f"Nothing uses the eigenvalue {self.name}. Write it as in -laplace(u) = lambda*u."
+            )
+        for power in (1, 2):
+            if np.allclose(second, 2**power * first, rtol=SAME, atol=0):
+                return power
+        raise self._not_linear()
+
+    def shifted(self, shift: float) -> tuple[Coupled, dict[Form, Form]]:
+        """The problem A - shift·B, and for each of its forms the part of B."""
+        nodes = iter(a.node - b.node * shift for a, b in zip(self.stiffness, self.mass, strict=True))
+        found = copy.copy(self.problem)
+        vars(found).pop("boundary", None)
+        found.equations = [Form(next(nodes), form.text, form.frame) for form in found.equations]
+        found.conditions = [
+            c if c.place == "periodic" else replace(c, node=next(nodes)) for c in found.conditions
+        ]
+        return found, dict(zip(found.forms, self.mass, strict=True))
+
+    def bottom(self) -> tuple[float, float]:
+        """A shift that no eigenvalue is likely to lie before, and their likely spacing: negative if they fall."""
+        problem, order = self.problem, int(self.problem.structure.space_orders.max())
+        parts = dict(zip(problem.forms, zip(self.stiffness, self.mass, strict=True), strict=True))
+        potentials, inside, on_sides, feeds = [np.zeros(1)], [], [], [np.zeros(1)]
+        for form, points, normals in places_of(problem):
+            a, b = (_by_order(own, points, normals, problem.frame.scale.max()) for own in parts[form])
+            least = int(np.argmax(b.any(axis=1)))
+            with np.errstate(all="ignore"):
+                if form in problem.equations:
+                    inside.append((-1) ** ((order - least) // 2) * a[order] / b[least])
+                    potentials.append(a[0] / b[0])
+                else:
+                    on_sides.append(a[1] / b[0])
+                    feeds.append(-a[0] / a[1])
+        spacings = next((own for own in map(_telling, (inside, on_sides)) if len(own)), np.ones(1))
+        spacing = float(np.median(spacings))
+        well = _telling(potentials) * np.sign(spacing)
+        depth = FED * _telling(feeds).max(initial=0) ** 2 * np.abs(spacings).max() - well.min(initial=0)
+        return float(-np.sign(spacing) * depth - spacing), spacing
+
+
+def _telling(ratios: list[Array]) -> Array:
+    found = np.concatenate([np.zeros(0), *ratios])
+    return found[np.isfinite(found) & (found != 0)]
+
+
+def _by_order(form: Form, points: Array, normals: Array, length: float) -> Array:
+    """(5, n): the coefficients of each order for a function that varies over this length; on a side, across it."""
+    found = np.zeros((5, len(points)))
+    for _, axes, coefficient in form.linearised(points, normals)[0]:
+        share = float(len(set(axes)) <= 1) if normals is None else normals[:, list(axes)].prod(axis=1)
+        found[len(axes)] += coefficient * share / length ** len(axes)
+    return found

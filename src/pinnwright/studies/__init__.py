@@ -1,0 +1,1 @@
+"""What takes several solves: unknown constants and sensitivities."""

@@ -1,0 +1,174 @@
+"""The solution of a problem with unknown constants, and what is said of those."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.problem.constants import LEVEL
+from pinnwright.problem.problem import Problem
+from pinnwright.results.solution import Solution
+from pinnwright.studies.finding import Finding
+from pinnwright.studies.misfits import Misfits, predicted
+from pinnwright.studies.trials import Trials, described
+from pinnwright.verification.report import Answer, Constants, Neighbours, Report
+
+SIGMAS = 2.0  # in a bar
+UNLIKELY = (
+    1e-4  # the chance of so large a misfit, under which the model or the stated noise is taken to be wrong
+)
+NEGLIGIBLE = 0.02  # of the largest part of a combination
+
+
+def with_constants(problem: Problem, trials: Trials) -> Solution:
+    """Its questions are still to be answered."""
+    misfits = Misfits(problem, trials)
+    finding = Finding(misfits, misfits.at(np.array(list(problem.constants.values()))))
+    if finding.centre.is_usable:
+        finding.search()
+    solution, names = finding.centre.solution, misfits.names
+    readings = tuple(replace(own, fitted=predicted(solution, own)[0]) for own in problem.readings)
+    report = replace(solution.report, answers={}, method=solution.report.method | {"solves": trials.count})
+    shown = [i for i, name in enumerate(names) if not name.startswith(LEVEL)]
+    values, bars, correlations, neighbours = finding.centre.values, np.full(len(names), np.nan), None, None
+    misfit = _misfit(problem, finding)
+    if finding.is_settled and not len(finding.free):
+        roots = (
+            _coverage(problem)
+            * (misfit if misfit and _is_unlikely(problem, misfit) else 1.0)
+            * finding.inverse[:, len(problem.extra) :]
+        )
+        slack = finding.solver_errors + np.abs(finding.step)
+        bars, neighbours = np.linalg.norm(roots, axis=1) + slack, _neighbours(finding, roots, slack)
+        lengths = np.linalg.norm(roots[shown], axis=1, keepdims=True) + 1e-300
+        correlations = (roots[shown] / lengths) @ (roots[shown] / lengths).T if readings else None
+    found = Constants(
+        {names[i]: Answer(float(values[i]), float(bars[i]) if np.isfinite(bars[i]) else None) for i in shown},
+        {names[i]: float(finding.standard_errors[i]) for i in shown} if correlations is not None else {},
+        None if correlations is None else correlations.tolist(),
+        misfit,
+        finding.noises if finding.centre.is_usable else [],
+    )
+    report = _judged(replace(report, constants=found if shown else None), problem, finding, trials)
+    is_known = neighbours is not None and np.isfinite(bars).all()
+    uncertainty = solution.uncertainty if is_known else None
+    return replace(
+        solution,
+        report=report,
+        uncertainty=uncertainty,
+        neighbours=neighbours if is_known else None,
+        readings=readings,
+    )
+
+
+def _freedom(problem: Problem) -> int:
+    return sum(len(own.values) for own in problem.readings) + len(problem.extra) - len(problem.constants)
+
+
+def _coverage(problem: Problem) -> float:
+    """Standard errors in a bar: more where the noise is itself estimated from a few readings."""
+    if all(own.noise for own in problem.readings):
+        return SIGMAS
+    return float(special.stdtrit(_freedom(problem), special.ndtr(SIGMAS)))
+
+
+def _misfit(problem: Problem, finding: Finding) -> float | None:
+    """Over the stated noise, in root mean square."""
+    is_stated = np.repeat(
+        [bool(own.noise) for own in problem.readings], [len(own.values) for own in problem.readings]
+    )
+    if not (is_stated.any() and finding.centre.is_usable and _freedom(problem)):
+        return None
+    misses = (finding.weights * finding.centre.misses)[len(problem.extra) :][is_stated]
+    return float(np.sqrt(np.mean(misses**2) * len(is_stated) / _freedom(problem)))
+
+
+def _is_unlikely(problem: Problem, misfit: float | None) -> bool:
+    freedom = min(_freedom(problem), sum(len(own.values) for own in problem.readings if own.noise))
+    return misfit is not None and special.chdtrc(freedom, freedom * misfit**2) < UNLIKELY
+
+
+def _neighbours(finding: Finding, roots: Array, slack: Array) -> Neighbours:
+    assert finding.origin is not None
+    trials, roots = [finding.origin, *finding.neighbours], np.nan_to_num(roots)
+    return Neighbours(
+        tuple(finding.misfits.names),
+        np.array([own.values for own in trials]),
+        tuple(own.solution.setting.frame for own in trials),
+        tuple(own.solution.field for own in trials),
+        np.linalg.qr(roots.T, mode="r").T,
+        slack,
+    )
+
+
+def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) -> Report:
+    names, values = finding.misfits.names, finding.centre.values
+    at = described(
+        {name: value for name, value in zip(names, values, strict=True) if not name.startswith(LEVEL)}
+    )
+    if not finding.centre.is_usable:
+        verdict = "inaccurate" if report.verdict == "solved" else report.verdict
+        opening = f"The search could not start from {at}." if at else ""
+        return replace(
+            report, verdict=verdict, message=f"{opening} {report.message}".strip(), error_estimate=None
+        )
+    if not finding.is_settled:
+        advice = (
+            "Raise `max_seconds`." if trials.run.seconds_left <= 0 else "Give nearer starts under [find]."
+        )
+        message = f"The search for the constants did not settle. It came to {at or 'no solution'}. {advice}"
+        return replace(report, verdict="inaccurate", message=message, error_estimate=None)
+    if len(finding.free):
+        return replace(report, verdict="not_unique", message=_undetermined(finding), error_estimate=None)
+    misfit = report.constants.misfit if report.constants else None
+    if _is_unlikely(problem, misfit):
+        message = (
+            f"The misfit is {misfit:.3g} times the stated noise, too large to be chance: the model is wrong, or the "
+            "noise is larger, or another start gives a better fit. The bars are widened by that factor."
+        )
+        return replace(report, verdict="inaccurate", message=message)
+    if np.isnan(_coverage(problem)):
+        message = "With as many readings as constants, their noise cannot be estimated. State `noise`."
+        return replace(report, verdict="inaccurate", message=message)
+    return report
+
+
+def _undetermined(finding: Finding) -> str:
+    """What is fixed, as products of powers, which is right to first order."""
+    names, scales = (
+        np.array(finding.misfits.names),
+        np.where(finding.centre.values, finding.centre.values, 1.0),
+    )
+    fixed = np.linalg.svd(finding.free / scales)[2][len(finding.free) :]
+    for i in range(len(fixed)):  # each gets a constant of its own
+        j = np.abs(fixed[i]).round(2).argmax()
+        fixed[i] /= fixed[i, j]
+        fixed -= np.outer(fixed[:, j] * (np.arange(len(fixed)) != i), fixed[i])
+    products = [
+        quote(_product(names, row)) + f" = {np.prod(np.abs(scales) ** row.round(2)):.4g}" for row in fixed
+    ]
+    is_loose = (
+        np.abs(finding.free / scales) > NEGLIGIBLE * np.abs(finding.free / scales).max(axis=1, keepdims=True)
+    ).any(axis=0)
+    source = "readings" if finding.misfits.problem.readings else "conditions"
+    combination = f", only the combination {' and '.join(products)}" if products else ""
+    return (
+        f"The {source} do not determine {quote(', '.join(names[is_loose]))}{combination}. Move a constant to [let], "
+        "or measure something else too."
+    )
+
+
+def _product(names: Array, powers: Array) -> str:
+    text = ""
+    for name, power in sorted(zip(names, powers.round(2), strict=True), key=lambda pair: -pair[1]):
+        if abs(power) > NEGLIGIBLE:
+            text += (
+                ("*" if power > 0 else "/")
+                + name
+                + ("" if abs(abs(power) - 1) < NEGLIGIBLE else f"^{abs(power):g}")
+            )
+    return text[1:]

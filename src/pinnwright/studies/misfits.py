@@ -1,0 +1,92 @@
+"""How a solve at some values of the constants misses the readings or the extra conditions, and the slopes of that."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.language.evaluation import Program
+from pinnwright.problem.constants import Readings
+from pinnwright.problem.problem import Problem
+from pinnwright.results.solution import Solution
+from pinnwright.results.variants import Variants
+from pinnwright.studies.trials import Spent, Trials, described
+
+STEP = 2e-3  # relative, of a difference: its curvature then moves a fit by far less than its standard error
+ABOVE_NOISE, LONGER, MOST_LENGTHENINGS = 30.0, 8.0, 6  # a step must change the misses by more than their bars
+LONGEST = 0.2  # relative, unless the misses are known to be linear
+
+
+class Trial(NamedTuple):
+    values: Array  # of the constants
+    solution: Solution
+    misses: Array  # NaN if it has none
+    bars: Array
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(np.isfinite(self.misses).all() and np.isfinite(self.bars).all())
+
+
+def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
+    """And the bars."""
+    setting, variants = solution.setting, Variants(solution.setting, solution.field, solution.uncertainty)
+    points = setting.wrapped(setting.frame.to_unit(readings.points))
+    with np.errstate(all="ignore"):
+        values, pointwise = variants.at_points(Program.of([readings.node(setting)]), points)
+    return values[0], variants.bar(values) + pointwise if solution.uncertainty else np.full(
+        len(points), np.nan
+    )
+
+
+class Misfits:
+    def __init__(self, problem: Problem, trials: Trials):
+        self.problem, self.trials, self.names = problem, trials, list(problem.constants)
+        self.tol = trials.run.tol
+
+    def at(self, values: Array) -> Trial:
+        """The conditions come first. Raises ProblemError at values that make no problem, and Spent."""
+        let = dict(zip(self.names, values.tolist(), strict=True))
+        solution = self.trials.solve(
+            self.problem.forward(let, ask=self.problem.extra), described(let), self.tol
+        )
+        answers = [solution.report.answers[text] for text in self.problem.extra]
+        parts = [np.array([(answer.value, answer.error) for answer in answers], float).reshape(-1, 2).T]
+        for readings in self.problem.readings:
+            fitted, bars = predicted(solution, readings)
+            parts.append(np.array([fitted - readings.values, bars]))
+        misses, bars = np.concatenate(parts, axis=1)
+        return Trial(values, solution, misses, bars)
+
+    def tried(self, values: Array) -> Trial | None:
+        try:
+            found = self.at(values)
+        except ProblemError:
+            return None
+        return found if found.is_usable else None
+
+    def beside(self, centre: Trial, j: int, step: float, weights: Array, may_leap: bool) -> Trial:
+        """A step along one constant, or back if that fails, long enough to show above the solver's error."""
+        axis, found = np.eye(len(self.names))[j], None
+        for _ in range(MOST_LENGTHENINGS):
+            trial = self.tried(centre.values + step * axis) or self.tried(centre.values - step * axis)
+            found, step = trial or found, LONGER * step
+            if trial is None or not (may_leap or step < LONGEST * abs(centre.values[j])):
+                break
+            if np.linalg.norm(weights * (trial.misses - centre.misses)) > ABOVE_NOISE * np.linalg.norm(
+                weights * trial.bars
+            ):
+                break
+        if found is None:
+            raise Spent
+        return found
+
+
+def slopes_of(centre: Trial, neighbours: list[Trial]) -> Array:
+    """(misses, constants)"""
+    return np.column_stack(
+        [(own.misses - centre.misses) / (own.values - centre.values).sum() for own in neighbours]
+    )

@@ -1,0 +1,79 @@
+"""Solves of one problem at several values of its constants, within one limit of time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from pinnwright.adaptive.task import STOPS
+from pinnwright.contract import Run
+from pinnwright.linalg.team import now
+from pinnwright.newton.sources import of_field
+from pinnwright.problem.problem import Problem
+from pinnwright.results.solution import Solution
+
+Solver = Callable[[Problem, Run], Solution]
+SHARE = 0.3  # of the time left, for one solve: a wild trial must not take it all
+PATIENCE = 8.0  # times the slowest that succeeded, and a second: a slower one is likely to be wild
+
+
+class Spent(Exception):
+    """The time has run out, or the user has interrupted."""
+
+
+@dataclass(eq=False)
+class Trials:
+    solver: Solver
+    run: Run
+    solutions: list[Solution] = field(
+        default_factory=list
+    )  # the last that was solved, which the next starts from
+    count: int = 0
+    slowest: float = 0.0
+
+    def solve(self, problem: Problem, label: str, tol: float | None = None) -> Solution:
+        """Raises Spent, but never for the first."""
+        started, run = now(), self.run
+        if self.count and run.seconds_left <= 0:
+            raise Spent
+        seconds = SHARE * run.seconds_left
+        deadline = started + (min(seconds, 1 + PATIENCE * self.slowest) if self.slowest else seconds)
+        own = replace(
+            run, tol=tol or run.tol, deadline=deadline, progress=lambda line: run.progress(f"{label}: {line}")
+        )
+        solution = self.solver(problem, following(own, problem, self.solutions[0]) if self.solutions else own)
+        self.count += 1
+        if solution.report.error_estimate is not None:
+            self.solutions, self.slowest = [solution], max(self.slowest, now() - started)
+        if is_interrupted(solution):
+            self.run = replace(run, deadline=now())
+        return solution
+
+
+def is_interrupted(solution: Solution) -> bool:
+    return STOPS["interrupt"] in solution.report.message
+
+
+def following(run: Run, problem: Problem, before: Solution) -> Run:
+    """Newton's method starts from the solution before. So do the cells, if the shapes and the seams are the same."""
+    old = before.problem
+    if old is None or (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
+        return run
+    is_alike = all(
+        describe(old) == describe(problem)
+        for describe in (
+            lambda p: str(p.setting.domain),
+            lambda p: p.layout.material_switches + p.layout.data_switches,
+        )
+    )
+    is_solved = before.report.verdict == "solved" and bool(old.coupled) == bool(problem.coupled)
+    start = (
+        of_field(before.field, before.setting.frame, problem.frame)
+        if problem.coupled and not problem.pencil
+        else None
+    )
+    return replace(run, start=start or run.start, lesson=before.lesson if is_alike and is_solved else None)
+
+
+def described(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())

@@ -1,0 +1,138 @@
+"""One problem at several values of a number."""
+
+from __future__ import annotations
+
+import csv
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pinnwright import limits
+from pinnwright.contract import Method
+from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.spec import number
+from pinnwright.results.solution import Solution
+from pinnwright.solving import solve_after
+from pinnwright.studies.trials import is_interrupted
+from pinnwright.verification.report import Answer, Report
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A value that made no problem has no solution, and its report says why."""
+
+    name: str
+    values: list[float]
+    reports: list[Report]
+    solutions: list[Solution | None]
+
+    @property
+    def answers(self) -> dict[str, list[Answer]]:
+        """For each question, one at each value."""
+        names = dict.fromkeys(name for report in self.reports for name in report.answers)
+        return {name: [own.answers.get(name, Answer(None, None)) for own in self.reports] for name in names}
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [
+            {"value": value} | own.to_dict() for value, own in zip(self.values, self.reports, strict=True)
+        ]
+        return {"name": self.name, "rows": rows}
+
+    def to_csv(self) -> str:
+        """A question's name that a spreadsheet would run is written with a `'` before it."""
+        text, columns = io.StringIO(), {self.name: list[Any](self.values)}
+        for name, answers in self.answers.items():
+            name = printable(name if name[:1].isalnum() else f"'{name}")
+            columns |= {name: [own.value for own in answers], f"{name}_error": [own.error for own in answers]}
+            if any(own.imag is not None for own in answers):
+                columns[f"{name}_imag"] = [own.imag for own in answers]
+        rows = zip(*columns.values(), (report.verdict for report in self.reports), strict=True)
+        csv.writer(text, lineterminator="\n").writerows([[*columns, "verdict"], *rows])
+        return text.getvalue()
+
+    def __str__(self) -> str:
+        columns = [[self.name, *(f"{value:.10g}" for value in self.values)]]
+        columns += [
+            [printable(name), *("-" if a.value is None else str(a) for a in own)]
+            for name, own in self.answers.items()
+        ]
+        columns.append(["verdict", *(report.verdict for report in self.reports)])
+        rows = zip(
+            *([cell.ljust(max(map(len, column))) for cell in column] for column in columns), strict=True
+        )
+        causes = [
+            printable(f"\n{self.name} = {value:.10g}: {report.message}")
+            for value, report in zip(self.values, self.reports, strict=True)
+            if report.verdict != "solved"
+        ]
+        return "\n".join(["  ".join(row).rstrip() for row in rows] + causes)
+
+    def plot(self, *, ax: Any = None, **options: Any) -> Any:
+        """Each answer with its bar, against the value. Returns the axes, one for each question."""
+        from pinnwright.results.charts import sweep_chart
+
+        return sweep_chart(self.name, self.values, self.answers, ax, options)
+
+
+def sweep(
+    problem: Problem,
+    name: str,
+    values: Iterable[float],
+    method: Method | str | None = None,
+    *,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Sweep:
+    """Solve with each value in turn as the [let] `name`, each time from the solution and the cells before.
+
+    `max_seconds` is for each value. After Ctrl-C the values that were finished are returned.
+    """
+    if not isinstance(problem, Problem):
+        raise ProblemError(f"A Problem is needed, not {quote(problem)}. For a file, use Problem.from_file.")
+    problem.check_names([name])
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise ProblemError(f"A sweep takes a list of numbers, not {quote(values)}.")
+    wanted = [number(name, value) for value, _ in zip(values, range(limits.SWEEP_VALUES + 1), strict=False)]
+    if not 0 < len(wanted) <= limits.SWEEP_VALUES:
+        raise ProblemError(f"A sweep takes from 1 value to the limit of {limits.SWEEP_VALUES}.")
+    found, last = Sweep(name, [], [], []), None
+    options = {"tol": tol, "max_seconds": max_seconds, "seed": seed, "device": device}
+    for i, value in enumerate(wanted):
+        label = f"{name} = {value:.6g} ({i + 1} of {len(wanted)})"
+        try:
+            show = progress and (lambda line, label=label: progress(f"{label}: {line}"))
+            solution, report = _one(problem, {name: value}, method, options, show, last)
+        except KeyboardInterrupt:
+            break
+        found.values.append(value)
+        found.reports.append(report)
+        found.solutions.append(solution)
+        last = solution if report.error_estimate is not None else last
+        if solution and is_interrupted(solution):
+            break
+    if failed := len(wanted) - sum(report.verdict == "solved" for report in found.reports):
+        warnings.warn(f"{failed} of {len(wanted)} values are not solved.", AccuracyWarning, stacklevel=2)
+    return found
+
+
+def _one(
+    problem: Problem,
+    let: dict[str, float],
+    method: Any,
+    options: dict[str, Any],
+    progress: Any,
+    last: Solution | None,
+) -> tuple[Solution | None, Report]:
+    """Bad options are refused, where a bad value is only reported."""
+    try:
+        changed = problem.changed(let)
+    except ProblemError as error:
+        return None, Report("inaccurate", str(error), None, options["tol"] or 0.0)
+    solution = solve_after(last, changed, method, options, progress)
+    return solution, solution.report
