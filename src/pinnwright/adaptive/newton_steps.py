@@ -15,7 +15,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.carving import Carving
 from pinnwright.cells.fit import CellFit
 from pinnwright.cells.landmarks import Landmarks
-from pinnwright.cells.system import Factoriser, carved_tiles
+from pinnwright.cells.system import RIDGE, Factoriser, carved_tiles
 from pinnwright.contract import Run
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.memory import capacity
@@ -43,6 +43,7 @@ POLICIES = {
 }
 NEWTON_GOAL = 0.003  # of the goal: a change that is not worth another step
 NEWTON_ENOUGH, FIRST_ENOUGH = 0.003, 1e-4  # of the last fit's error, or outright: nor worth another Jacobian
+FIRM_RIDGE, RIDGE_SHARE = 3e-9, 0.01  # with it normal equations gain two digits a step; of the tolerance
 CONCLUDING = 3e-5  # seconds for each basis function, kept back for the last check, the bars and the answers
 
 
@@ -105,8 +106,11 @@ class NewtonSteps:
             self._mesher.update(carved, deadline),
         )
 
+        is_solved_once = self.problem.is_linear and self.before is None
+        ridge = RIDGE if is_solved_once else float(np.clip(RIDGE_SHARE * ground.run.tol, RIDGE, FIRM_RIDGE))
+
         def linearise(jets: Jets, sizes: Array) -> Jacobian:
-            return Jacobian(mesh, jets, sizes, self._factoriser, deadline, ground.memory)
+            return Jacobian(mesh, jets, sizes, self._factoriser, deadline, ground.memory, ridge)
 
         least = NEWTON_GOAL * self.goal
         iteration = Iteration(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.newton_steps import CONCLUDING, Ground, halved
+from pinnwright.adaptive.newton_steps import CONCLUDING, FIRM_RIDGE, Ground, halved
 from pinnwright.adaptive.on_newton import MARGIN
 from pinnwright.adaptive.splitting import split_further
 from pinnwright.adaptive.task import STOPS, Round, Stop, Watch
@@ -51,6 +51,10 @@ MISPLACED = (
 OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenvalue itself
 NEIGHBOURS = 0.1  # of their distance from the shift: nearer modes are judged as a space, and not one by one
 REPEATED = 10.0  # times their error: nearer eigenvalues cannot be told apart
+BASIS = (
+    "The worst mode's residual on fresh points of each cell, times what it can cause, times {:.2g} from the distance "
+    "to a coarser fit. Modes whose eigenvalues are within a tenth are judged together, as a space."
+)
 COMPLEX = "Some of these eigenvalues are complex, and only real ones are found."
 BLIND = "The cells are too coarse for the waves of the highest mode, so some may be missing."
 REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
@@ -156,7 +160,9 @@ class ModeSteps:
             self._mesher.update(carved, deadline),
         )
         sizes = np.ones(mesh.inside.problem.setting.count)
-        jacobian = Jacobian(mesh, [None] * len(mesh.groups), sizes, self._factoriser, deadline, ground.memory)
+        jacobian = Jacobian(
+            mesh, [None] * len(mesh.groups), sizes, self._factoriser, deadline, ground.memory, FIRM_RIDGE
+        )
         inverse, count = Inverse(jacobian, self._masses), self.pencil.count
         total = count + GUARDS + int(GUARD_SHARE * count)
         blocks = [
@@ -255,6 +261,8 @@ class ModeSteps:
         plan, found = rounds[-1]
         if found.blind.any():
             return halved(plan, found.fit, found.blind)
+        if len(rounds) > 1 and _stays_complex(found, rounds[-2].estimate):
+            return Stop("")
         goal = self.goal * found.cells.error / (found.error or 1.0)
         return split_further(
             plan, found.cells, goal, self.ground.policy, self.ground.landmarks, self.worst_cases
@@ -265,17 +273,24 @@ class ModeSteps:
         return Round(plan, self._checked(found))
 
 
+def _stays_complex(found: Spectrum, before: Spectrum) -> bool:
+    now, then = (np.abs(own.values.imag).max() for own in (found, before))
+    return bool(now > ROUGH * np.abs(found.values - found.shift).max() and abs(now - then) < ROUGH * now)
+
+
 def _tidied(inverse: Inverse, coefficients: Array, values: Array, reach: Array) -> Array:
     """Those of one eigenvalue orthogonal, and each with its largest part positive."""
-    found = coefficients.copy()
+    found, vectors = coefficients.copy(), inverse.vectors(coefficients)
     for k in range(len(found)):
-        if len(same := np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])):
-            found[k] -= np.tensordot(
-                inverse.measured(found[same]) @ inverse.measured(found[k : k + 1])[0], found[same], 1
-            )
-        size, group = np.linalg.norm(inverse.measured(found[k : k + 1])), inverse.mesh.inside
-        heights = group.jets(by_cell(inverse.mesh, found[k]))[0, :, 0, inverse.is_counted]
-        found[k] *= np.sign(heights.flat[np.abs(heights).argmax()]) / size
+        same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
+        parts = inverse.products(vectors[k : k + 1], vectors[same])[0]
+        found[k], vectors[k] = (
+            found[k] - np.tensordot(parts, found[same], 1),
+            vectors[k] - parts @ vectors[same],
+        )
+        heights = vectors[k, : inverse.measured]
+        factor = np.sign(heights[np.abs(heights).argmax()]) / np.linalg.norm(heights)
+        found[k], vectors[k] = factor * found[k], factor * vectors[k]
     return found
 
 
@@ -318,8 +333,11 @@ def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
         + floor
     )
     bars = worst * np.abs(found.values - found.shift)
+    is_complex = (
+        np.abs(found.values.imag) > np.minimum(bars, ROUGH * np.abs(found.values - found.shift))
+    ).any()
     doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
-    doubts += [BLIND] if found.blind.any() else [COMPLEX] if (np.abs(found.values.imag) > bars).any() else []
+    doubts += [BLIND] if found.blind.any() else [COMPLEX] if is_complex else []
 
     factors = found.crowding * worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     errors = [own.reshape(len(own), unknowns, -1) for own in fit.errors]
@@ -338,10 +356,7 @@ def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
         size=1.0,
         uncertainty=Uncertainty(Unknowns(tuple(spreads)) if len(spreads) > 1 else spreads[0]),
         checks=[],
-        basis=(
-            f"The worst mode's residual on fresh points of each cell, times what it can cause, times {found.cells.alignment:.2g} "
-            "from the distance to a coarser fit. Modes whose eigenvalues are within a tenth are judged together, as a space."
-        ),
+        basis=BASIS.format(found.cells.alignment),
         stopped=STOPS[stop.reason],
         doubts=tuple(doubts),
         follows_seams=True,

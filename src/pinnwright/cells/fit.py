@@ -79,7 +79,7 @@ class CellFit:
 
     @property
     def units(self) -> int:
-        return sum(map(len, self.coefficients))
+        return sum(own.shape[-1] for own in self.coefficients)
 
     @cached_property
     def inside(self) -> tuple[Rows, Array]:

@@ -85,14 +85,14 @@ class CellRows(NamedTuple):
     ridge: Array  # its diagonal
 
 
-def rows_of(blocks: Sequence[Block], inside: Block) -> CellRows:
+def rows_of(blocks: Sequence[Block], inside: Block, ridge: float = RIDGE) -> CellRows:
     """Of one cell. `inside` is that of its blocks which is the equation's."""
     size, own = inside.rows.shape[1] - 1, [block for block in blocks if block.shared is None]
     joins = sorted((block for block in blocks if block.shared is not None), key=lambda block: block.shared[0])
     soft = np.concatenate([block.rows[block.heavy :] for block in own])
     squares = (soft**2).sum(axis=0) + sum((block.rows[block.heavy :] ** 2).sum(axis=0) for block in joins)
     norms = np.sqrt(squares)
-    diagonal = RIDGE * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
+    diagonal = ridge * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
     upper = lapack.dtpqrt(0, min(16, size), np.diag(np.append(diagonal, 0)), soft)[0]
     means = np.concatenate([block.rows[: block.heavy] for block in own])
     matrix = np.concatenate([upper, means, *(block.rows for block in joins)])

@@ -10,7 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.blocks import HEAVY, Block, shared_blocks
 from pinnwright.cells.cell import Cell
-from pinnwright.cells.system import Factoriser, rows_of
+from pinnwright.cells.system import RIDGE, Factoriser, rows_of
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Linearised
@@ -37,8 +37,16 @@ class Jacobian:
     """Its unknowns are each cell's coefficients, one unknown after another."""
 
     def __init__(
-        self, mesh: Mesh, jets: Jets, sizes: Array, factoriser: Factoriser, deadline: float, memory: float
+        self,
+        mesh: Mesh,
+        jets: Jets,
+        sizes: Array,
+        factoriser: Factoriser,
+        deadline: float,
+        memory: float,
+        ridge: float,
     ):
+        """A `response` is by normal equations, which need more of a `ridge` where cells have singular functions."""
         self.mesh, self.jets, self.count = mesh, jets, len(sizes)
         self.linear = [linearised(group, own) for group, own in zip(mesh.groups, jets, strict=True)]
         self.gauge = Gauge.of(mesh, self.linear[0], sizes)
@@ -48,7 +56,10 @@ class Jacobian:
             for block in _blocks(*parts):
                 blocks[block.cell].append(block)
             keep_to(deadline)
-        self.rows = {cell: rows_of(blocks[cell], blocks.pop(cell)[0]) for cell in mesh.carved.cells}
+        self.rows = {
+            cell: rows_of(blocks[cell], blocks.pop(cell)[0], ridge if cell.sources else RIDGE)
+            for cell in mesh.carved.cells
+        }
         self.factor = factoriser.factorised(self.rows, deadline, memory)
         self.solved = self.factor.solution()
         self.solution = [own[..., 0, :, :] for own in self._by_unknown(self.solved)]
@@ -60,14 +71,21 @@ class Jacobian:
             for x, rows in zip(columns, self.rows.values(), strict=True)
         ]
 
-    def response(self, changes: dict[int, Array]) -> list[Array]:
-        """(k, unknowns, m) for each cell: what these (k, points, rows) changes to some groups' targets do."""
+    def response(self, changes: dict[int, Array], held: Sequence[Array] = ()) -> list[Array]:
+        """(k, unknowns, m) for each cell: what these (k, points, rows) changes to some groups' targets do.
+
+        If the changes are the misses of some functions, those are `held`, so that the ridge's misses count too.
+        """
         count = len(next(iter(changes.values())))
         sides = [np.zeros((rows.leaf.own + len(rows.leaf.kept), count)) for rows in self.rows.values()]
+        for side, own_rows, own in zip(sides, self.rows.values(), held, strict=False):
+            side[: own_rows.leaf.own] -= own_rows.ridge[:, None] ** 2 * own.reshape(count, -1).T
         for i, change in changes.items():
             group, (weight, means) = self.mesh.groups[i], self.weightings[i]
             rows = weight[..., None] * np.moveaxis(change, 0, -1)
-            rows += HEAVY**2 * sum(mean * group.spread(group.sums(mean * rows)) for mean in means[..., None])
+            heavy = HEAVY**2 * sum(mean * group.spread(group.sums(mean * rows)) for mean in means[..., None])
+            rows[:, list(group.relation.only_means)] = 0
+            rows += heavy
             rows *= weight[..., None] / len(group.cells)  # each side of a join takes half
             pulled = np.einsum("sprud,prk->spduk", self.linear[i].coefficients, rows)
             for station, cells, span in zip(group.stations, group.numbers.tolist(), group.spans, strict=True):

@@ -13,13 +13,15 @@ from pinnwright.arrays import Array
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.jacobian import Jacobian, linearised
 from pinnwright.newton.mesh import Group, Mesh
-from pinnwright.newton.relations import Forms
+from pinnwright.newton.relations import Forms, Linearised
 from pinnwright.newton.weights import Gauge
 from pinnwright.problem.forms import Form
 from pinnwright.problem.rows import Source
 
 DEPTH, MOST_RESTARTS = 5, 12  # blocks of a Krylov space, which then starts again from its best vectors
-INDEPENDENT = 1e-13  # the least that a new direction keeps of its length, to be more than rounding
+STALLED = 0.9  # a restart that leaves this share of the change has come to rounding
+MOST_CORRECTIONS = 4
+INDEPENDENT = 1e-12  # the least that a new direction keeps of its length, to be more than rounding
 
 Masses = Mapping[Form, Form]  # for each form of the shifted problem, its part of B
 
@@ -56,91 +58,142 @@ def _mass_of(group: Group, masses: Masses) -> Array | None:
 
 
 class Inverse:
-    """u → (A - shift·B)⁻¹ B u, in the sense of least squares."""
+    """u → (A - shift·B)⁻¹ B u, in the sense of least squares.
+
+    It takes functions as *vectors*: their weighted values at points, and then their loads B u. Coefficients would not
+    do, since those of a small function may be huge.
+    """
 
     def __init__(self, jacobian: Jacobian, masses: Masses):
         self.jacobian, self.mesh = jacobian, jacobian.mesh
         every = enumerate(_mass_of(group, masses) for group in self.mesh.groups)
         self.masses = {i: mass for i, mass in every if mass is not None}
-        self.is_counted = ~self.mesh.inside.problem.structure.is_multiplier
+        self.is_counted = (
+            ~self.mesh.inside.problem.structure.is_multiplier
+        )  # a pressure has no part in a size
+        self._roots = np.sqrt(self.mesh.inside.weights / self.mesh.volumes.sum())
+        self.measured = len(self._roots) * int(
+            self.is_counted.sum()
+        )  # so many entries give means of products
 
-    def __call__(self, coefficients: Array) -> Array:
+    def vectors(self, coefficients: Array) -> Array:
         cells = by_cell(self.mesh, coefficients)
-        return self._of({i: _jets(self.mesh.groups[i], cells)[0] for i in self.masses})
+        return self._vectors({i: _jets(self.mesh.groups[i], cells)[0] for i in {0, *self.masses}})
 
-    def _of(self, jets: Mapping[int, Array]) -> Array:
-        clock.check()
-        loads = {
-            i: np.einsum("prud,pdku->kpr", mass, jets[i], optimize=True) for i, mass in self.masses.items()
-        }
-        return np.concatenate(self.jacobian.response(loads), axis=-1)
+    def _vectors(self, jets: Mapping[int, Array]) -> Array:
+        values = np.moveaxis(jets[0][:, 0][..., self.is_counted] * self._roots[:, None, None], 1, 0)
+        loads = (np.einsum("prud,pdku->kpr", mass, jets[i]) for i, mass in self.masses.items())
+        return np.hstack([part.reshape(len(values), -1) for part in (values, *loads)])
 
     def of_source(self, source: Source, count: int) -> Array:
-        """Of `count` functions on other cells."""
+        """The vectors of `count` functions on other cells."""
         jets = {}
-        for i, mass in self.masses.items():
+        for i in {0, *self.masses}:
             group = self.mesh.groups[i]
-            jets[i] = np.zeros((len(mass), mass.shape[3], count, mass.shape[2]))
-            for d in np.flatnonzero(mass.any(axis=(0, 1, 2))).tolist():
-                values = source(group.relation.derivatives[d], group.at.points[0], group.inner[0])
-                jets[i][:, d] = np.moveaxis(values, -1, 0)
-        return self._of(jets)
+            derivatives = group.relation.derivatives
+            jets[i] = np.zeros((sum(group.counts), len(derivatives), count, len(self.is_counted)))
+            for d in {
+                0,
+                *np.flatnonzero(self.masses[i].any(axis=(0, 1, 2)) if i in self.masses else []).tolist(),
+            }:
+                jets[i][:, d] = np.moveaxis(source(derivatives[d], group.at.points[0], group.inner[0]), -1, 0)
+        return self._vectors(jets)
 
     def of_noise(self, count: int, rng: np.random.Generator) -> Array:
-        return self._of(
-            {i: rng.standard_normal((len(m), m.shape[3], count, m.shape[2])) for i, m in self.masses.items()}
+        """The vectors of random polynomials."""
+        cells = self.mesh.carved.cells
+        is_smooth = np.concatenate([np.arange(cell.size) >= cell.singular_size for cell in cells])
+        degrees = np.concatenate(
+            [np.pad(cell.exponents.sum(axis=1), (cell.singular_size, 0)) for cell in cells]
+        )
+        return self.vectors(
+            rng.standard_normal((count, len(self.is_counted), len(degrees))) * is_smooth / (1 + degrees)
         )
 
-    def measured(self, coefficients: Array) -> Array:
-        """(k, n): vectors whose products are those of the functions, as means over the domain. Pressures are left out."""
-        each = zip(by_cell(self.mesh, coefficients[:, self.is_counted]), self.mesh.masses, strict=True)
-        found = np.concatenate([own @ mass.T for own, mass in each], axis=-1)
-        return found.reshape(len(found), -1) / np.sqrt(self.mesh.volumes.sum())
+    def __call__(self, vectors: Array, accuracy: float) -> tuple[Array, Array]:
+        """Coefficients, and their vectors. Normal equations lose digits, which solving for the residual wins back."""
+        ends = np.cumsum([self.measured, *(mass[..., 0, 0].size for mass in self.masses.values())])
+        parts = zip(self.masses.items(), np.split(vectors, ends[:-1], axis=1)[1:], strict=True)
+        loads = {i: part.reshape(len(vectors), *mass.shape[:2]) for (i, mass), part in parts}
+        coefficients, last = np.concatenate(self.jacobian.response(loads), axis=-1), np.inf
+        found = self.vectors(coefficients)
+        for _ in range(MOST_CORRECTIONS):
+            clock.check()
+            cells = by_cell(self.mesh, coefficients)
+            misses = {
+                i: loads.get(i, 0.0) - np.moveaxis(_applied(linear, _jets(group, cells)), -1, 0)
+                for i, (group, linear) in enumerate(zip(self.mesh.groups, self.jacobian.linear, strict=True))
+            }
+            coefficients = coefficients + np.concatenate(self.jacobian.response(misses, cells), axis=-1)
+            before, found = found, self.vectors(coefficients)
+            change = (self.sizes(found - before) / self.sizes(found)).max()
+            if change * min(1.0, change / min(last, 1.0)) < accuracy or change > last / 2:
+                break
+            last = change
+        return coefficients, found
+
+    def sizes(self, vectors: Array) -> Array:
+        return np.linalg.norm(vectors[:, : self.measured], axis=1) + 1e-300
+
+    def products(self, some: Array, others: Array) -> Array:
+        return some[:, : self.measured] @ others[:, : self.measured].T
 
 
-def _orthonormal(inverse: Inverse, block: Array, basis: Array, known: Array) -> tuple[Array, Array]:
-    """What the block adds to an orthonormal basis, whose measured vectors are `known`; and its own."""
-    block = block / np.linalg.norm(inverse.measured(block), axis=1)[:, None, None]
+def _applied(linear: Linearised, jets: Array) -> Array:
+    """(points, rows, k)"""
+    sides, points, rows = linear.coefficients.shape[:3]
+    by_point = np.moveaxis(jets, 4, 2).reshape(sides, points, -1, jets.shape[3])
+    return (linear.coefficients.reshape(sides, points, rows, -1) @ by_point).sum(axis=0)
+
+
+def _orthonormal(inverse: Inverse, block: Array, basis: Array) -> Array:
+    """What a block of vectors adds to an orthonormal basis."""
+    block = block / inverse.sizes(block)[:, None]
     for least in (INDEPENDENT, 0.1):  # twice, against rounding
-        block = block - np.tensordot(inverse.measured(block) @ known.T, basis, 1)
-        triangle, order = scipy.linalg.qr(inverse.measured(block).T, mode="r", pivoting=True)
+        block = block - inverse.products(block, basis) @ basis
+        triangle, order = scipy.linalg.qr(block[:, : inverse.measured].T, mode="r", pivoting=True)
         if not (rank := int(np.count_nonzero(np.abs(triangle.diagonal()) > least))):
-            return block[:0], known[:0]
-        mixing = scipy.linalg.solve_triangular(triangle[:rank, :rank], np.eye(rank))
-        block = np.tensordot(mixing.T, block[order[:rank]], 1)
-    return block, inverse.measured(block)
+            return block[:0]
+        block = scipy.linalg.solve_triangular(triangle[:rank, :rank], block[order[:rank]], trans="T")
+    return block
 
 
 def nearest_modes(inverse: Inverse, block: Array, wanted: int, accuracy: float, deadline: float) -> Modes:
-    """As many as the starting block has, the first `wanted` of them accurately. A block finds repeated ones, which
-    a single Krylov sequence does only by rounding."""
-    count = len(block)
+    """As many as the starting block has vectors, the first `wanted` of them accurately. A block finds repeated ones,
+    which a single Krylov sequence does only by rounding."""
+    count, least = len(block), np.inf
     for _ in range(MOST_RESTARTS):
-        basis, images, known = block[:0], block[:0], inverse.measured(block)[:0]
+        basis, images, coefficients, unsolved = block[:0], block[:0], list[Array](), 1.0
         for _ in range(DEPTH):
-            block, measured = _orthonormal(inverse, block, basis, known)
-            if not len(block):
+            if not len(block := _orthonormal(inverse, block, basis)):
                 break
-            basis, known = np.concatenate([basis, block]), np.concatenate([known, measured])
-            images = np.concatenate([images, block := inverse(block)])
-            modes = _ritz(inverse, known, images, count)
-            if modes.unsolved[:wanted].max() <= accuracy:
+            basis = np.concatenate([basis, block])
+            own, block = inverse(block, accuracy / unsolved)  # a later block only adds what the others lack
+            images = np.concatenate([images, block])
+            coefficients.append(own)
+            modes, ritz = _ritz(inverse, basis, images, np.concatenate(coefficients), count)
+            if (unsolved := min(1.0, modes.unsolved[:wanted].max())) <= accuracy:
                 return modes
             keep_to(deadline)
-        block = modes.coefficients
+        if unsolved > STALLED * least:
+            break
+        block, least = ritz, unsolved
     return modes
 
 
-def _ritz(inverse: Inverse, known: Array, images: Array, count: int) -> Modes:
-    """A complex pair is given by the real and the imaginary part of its mode."""
-    measured = inverse.measured(images)
-    projected = known @ measured.T
-    values, vectors = scipy.linalg.eig(projected)
+def _ritz(
+    inverse: Inverse, basis: Array, images: Array, coefficients: Array, count: int
+) -> tuple[Modes, Array]:
+    """And their vectors. A complex pair is given by the real and the imaginary part of its mode."""
+    projected = inverse.products(basis, images)
+    values, mixing = scipy.linalg.eig(projected)
     chosen = np.argsort(-np.abs(values), kind="stable")[:count]
-    values, vectors = values[chosen], np.where(values.imag < 0, vectors.imag, vectors.real)[:, chosen]
-    sizes = np.linalg.norm(vectors.T @ measured, axis=1)
-    unsolved = np.linalg.norm(vectors.T @ measured - (projected @ vectors).T @ known, axis=1) / sizes
-    return Modes(1 / values, np.tensordot((vectors / sizes).T, images, 1), unsolved)
+    values, mixing = values[chosen], np.where(values.imag < 0, mixing.imag, mixing.real)[:, chosen].T
+    vectors = mixing @ images
+    sizes = inverse.sizes(vectors)[:, None]
+    mixing, vectors = mixing / sizes, vectors / sizes
+    unsolved = inverse.sizes(vectors - mixing @ projected.T @ basis)
+    return Modes(1 / values, np.tensordot(mixing, coefficients, 1), unsolved), vectors
 
 
 def squared_residuals(mesh: Mesh, gauge: Gauge, masses: Masses, gaps: Array, coefficients: Array) -> Array:
@@ -148,9 +201,9 @@ def squared_residuals(mesh: Mesh, gauge: Gauge, masses: Masses, gaps: Array, coe
     cells, found = by_cell(mesh, coefficients), np.zeros((len(mesh.volumes), len(gaps)))
     for group in mesh.groups:
         linear, jets = linearised(group, None), _jets(group, cells)
-        misses = np.einsum("sprud,spdku->prk", linear.coefficients, jets, optimize=True)
+        misses = _applied(linear, jets)
         if (mass := _mass_of(group, masses)) is not None:
-            misses -= gaps * np.einsum("prud,pdku->prk", mass, jets[0], optimize=True)
+            misses -= gaps * np.einsum("prud,pdku->prk", mass, jets[0])
         misses *= gauge.weighting(group, linear).weight[..., None]
         misses[:, list(group.relation.only_means)] = 0
         for numbers in group.numbers.T:  # a join's residual is halved between its two sides, as in the fit

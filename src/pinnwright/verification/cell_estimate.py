@@ -102,7 +102,7 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
 
 
 def taught(found: CellEstimate, lesson: Any) -> CellEstimate:
-    """For a first fit, on cells that served a like problem. If it amplifies no more, it is aligned about as that was."""
+    """For a first fit, on cells that served a like problem. If it amplifies no more, it is aligned as that was."""
     if lesson is None or not found.amplification <= AGREEING * lesson.amplification:
         return found
     return replace(found, alignment=LENT * max(lesson.alignment, CAUTIOUS), settled=True)
