@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pinnwright import limits
@@ -106,7 +107,7 @@ def sweep(
     for i, value in enumerate(wanted):
         label = f"{name} = {value:.6g} ({i + 1} of {len(wanted)})"
         try:
-            show = progress and (lambda line, label=label: progress(f"{label}: {line}"))
+            show = progress and partial(_labelled, progress, label)
             solution, report = _one(problem, {name: value}, method, options, show, last)
         except KeyboardInterrupt:
             break
@@ -119,6 +120,10 @@ def sweep(
     if failed := len(wanted) - sum(report.verdict == "solved" for report in found.reports):
         warnings.warn(f"{failed} of {len(wanted)} values are not solved.", AccuracyWarning, stacklevel=2)
     return found
+
+
+def _labelled(progress: Callable[[str], None], label: str, line: str) -> None:
+    progress(f"{label}: {line}")
 
 
 def _one(

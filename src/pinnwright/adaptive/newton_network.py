@@ -77,7 +77,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
 
 
 def _error_of(result: Result) -> float:
-    error = result.evidence and result.evidence.relative_error
+    error = None if result.evidence is None else result.evidence.relative_error
     return np.inf if error is None else error
 
 

@@ -17,7 +17,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.carving import Carving
 from pinnwright.cells.fit import FINER, CellFit, fit_of
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import Factoriser, carved_tiles
+from pinnwright.cells.system import Carved, Factoriser, carved_tiles
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.discrete.fields import Unknowns
@@ -25,9 +25,9 @@ from pinnwright.errors import quote
 from pinnwright.geometry.tiles import Tile
 from pinnwright.newton.jacobian import Jacobian
 from pinnwright.newton.mesh import Mesher
-from pinnwright.newton.modes import Inverse, Modes, by_cell, nearest_modes, squared_residuals
+from pinnwright.newton.modes import Inverse, Masses, Modes, by_cell, nearest_modes, squared_residuals
 from pinnwright.newton.sources import of_mosaic
-from pinnwright.newton.weights import Gauge, blind_axes
+from pinnwright.newton.weights import Gauge
 from pinnwright.problem.pencil import Pencil
 from pinnwright.problem.rows import ANYWHERE
 from pinnwright.verification.cell_estimate import (
@@ -48,6 +48,8 @@ BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before th
 MISPLACED = (
     4.0  # a shift is moved if it is nearer to an eigenvalue or further from it than it should be, by this
 )
+SEARCH_EVERY = 3  # rounds, and at the end, for an earlier eigenvalue
+RUNG = 4.0  # from one shift to the next, in the search for an earlier eigenvalue
 OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenvalue itself
 NEIGHBOURS = 0.1  # of their distance from the shift: nearer modes are judged as a space, and not one by one
 REPEATED = 10.0  # times their error: nearer eigenvalues cannot be told apart
@@ -57,6 +59,7 @@ BASIS = (
 )
 COMPLEX = "Some of these eigenvalues are complex, and only real ones are found."
 BLIND = "The cells are too coarse for the waves of the highest mode, so some may be missing."
+UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."
 REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
 
 
@@ -75,7 +78,8 @@ class Spectrum:
     blind: Array
     mesher: Mesher
     gauge: Gauge
-    masses: dict
+    masses: Masses
+    has_well: bool  # whether an eigenvalue could lie far before the shift
 
     size = 1.0
 
@@ -114,7 +118,7 @@ class ModeSteps:
         self.ground, self.pencil, self.goal = ground, pencil, MARGIN * ground.run.tol
         self.worst_cases: list[float] = []
         self._carvings: dict[Tile, Carving] = {}
-        shift, self.spacing = pencil.bottom()
+        shift, self.spacing, self._fed = pencil.bottom()
         self._move_to(
             shift if pencil.near is None else pencil.near + OFF_NEAR * (self.spacing + OFF_NEAR * pencil.near)
         )
@@ -155,15 +159,11 @@ class ModeSteps:
         if others:
             self._place_shift(others[-1])
         carved = carved_tiles(ground.terrain, ground.landmarks, plan.tiles, self._carvings, deadline)
-        self._carvings, mesh = (
-            dict(zip(carved.tiles, carved.carvings, strict=True)),
-            self._mesher.update(carved, deadline),
+        self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
+        inverse, count = (
+            self._inverse(self._mesher, self._masses, carved, self._factoriser, deadline),
+            self.pencil.count,
         )
-        sizes = np.ones(mesh.inside.problem.setting.count)
-        jacobian = Jacobian(
-            mesh, [None] * len(mesh.groups), sizes, self._factoriser, deadline, ground.memory, FIRM_RIDGE
-        )
-        inverse, count = Inverse(jacobian, self._masses), self.pencil.count
         total = count + GUARDS + int(GUARD_SHARE * count)
         blocks = [
             inverse.of_source(of_mosaic(o.bundle, ground.problem.frame), len(o.every)) for o in others[-1:]
@@ -177,7 +177,45 @@ class ModeSteps:
         modes = nearest_modes(inverse, np.concatenate(blocks), count + 1, accuracy, deadline)
         found = self._judged(inverse, Modes(*(own[:total] for own in modes)), others)
         self.worst_cases.append(found.residual)
+        is_due = self.pencil.near is None and (self.is_done(found) or len(self.worst_cases) % SEARCH_EVERY == 2)
+        if is_due and (earlier := self._earlier(inverse, found, deadline)) is not None:
+            self._move_to(earlier + BELOW * (earlier - found.values[0].real))
+            self.worst_cases.clear()
+            return self.measure(plan, [])
         return self._checked(found) if self.is_done(found) else found
+
+    def _inverse(
+        self, mesher: Mesher, masses: Masses, carved: Carved, factoriser: Factoriser, deadline: float
+    ) -> Inverse:
+        mesh, sizes = mesher.update(carved, deadline), np.ones(mesher.problem.setting.count)
+        jets = [None] * len(mesh.groups)
+        return Inverse(
+            Jacobian(mesh, jets, sizes, factoriser, deadline, self.ground.memory, FIRM_RIDGE), masses
+        )
+
+    def _depth(self, inverse: Inverse, first: float) -> float:
+        """How far before the first eigenvalue another could lie: at the bottom of a well, or where a side feeds."""
+        way = np.sign(self.spacing)
+        lowest, highest = inverse.potentials(way)
+        return (way * (first - self._shift) - lowest if highest > lowest else 0.0) + self._fed
+
+    def _earlier(self, inverse: Inverse, found: Spectrum, deadline: float) -> float | None:
+        """An eigenvalue far before the first that was found, as a deep and narrow well has."""
+        way, first = np.sign(self.spacing), found.values[0].real
+        distance, depth = abs(first - self._shift), self._depth(inverse, first)
+        margin = max(distance, abs(self.spacing))
+        while 2 * distance < depth:
+            distance *= RUNG
+            problem, masses = self.pencil.shifted(shift := first - way * distance)
+            own = self._inverse(
+                Mesher(problem, self.ground.judging.modes), masses, found.fit.carved, Factoriser(), deadline
+            )
+            (gap, *_), _, (unsolved, *_) = nearest_modes(
+                own, own.of_noise(GUARDS, self.ground.rng), 1, ROUGH, deadline
+            )
+            if way * (first - shift - gap.real) > margin + unsolved * abs(gap):
+                return float(shift + gap.real)
+        return None
 
     def _judged(self, inverse: Inverse, modes: Modes, others: Sequence[Spectrum]) -> Spectrum:
         mesh, jacobian, near, count = inverse.mesh, inverse.jacobian, self.pencil.near, self.pencil.count
@@ -221,13 +259,7 @@ class ModeSteps:
             False,
         )
 
-        linear, mass = jacobian.linear[0], inverse.masses.get(0, 0.0)
-        highest = values.real[np.argmax(np.sign(self.spacing) * values.real)] - self._shift
-        blind = blind_axes(
-            mesh,
-            linear._replace(coefficients=linear.coefficients - highest * mass),
-            jacobian.gauge.wavenumbers,
-        )
+        blind = inverse.blind_axes(values.real[np.argmax(np.sign(self.spacing) * values.real)] - self._shift)
         found = Spectrum(
             estimate,
             values,
@@ -241,6 +273,7 @@ class ModeSteps:
             self._mesher,
             jacobian.gauge,
             self._masses,
+            self._depth(inverse, values[0].real) > 2 * abs(values[0].real - self._shift),
         )
         return _aligned(found, others)
 
@@ -263,6 +296,8 @@ class ModeSteps:
             return halved(plan, found.fit, found.blind)
         if len(rounds) > 1 and _stays_complex(found, rounds[-2].estimate):
             return Stop("")
+        if len(rounds) > 2 and all(own.unsolved > max(own.cells.worst, self.goal) for _, own in rounds[-2:]):
+            return Stop("spread")
         goal = self.goal * found.cells.error / (found.error or 1.0)
         return split_further(
             plan, found.cells, goal, self.ground.policy, self.ground.landmarks, self.worst_cases
@@ -338,6 +373,8 @@ def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
     ).any()
     doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
     doubts += [BLIND] if found.blind.any() else [COMPLEX] if is_complex else []
+
+    doubts += [UNSEARCHED] if stop.reason and pencil.near is None and found.has_well else []
 
     factors = found.crowding * worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     errors = [own.reshape(len(own), unknowns, -1) for own in fit.errors]

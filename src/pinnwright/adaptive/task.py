@@ -50,6 +50,7 @@ STOPS = {
     "cells": "The cells reached their limit in number. Loosen `tol`.",
     "memory": "A finer fit would not fit in this machine's memory. Loosen `tol`.",
     "diverged": "Newton's method failed beyond that. The solution may end or blow up there, or need a `guess`.",
+    "spread": "The eigenvalues lie too far apart to be found together. Lower `count`, and use `near` for the rest.",
     "singular": "Change a coefficient, or fix a value on each part.",
     "": "",
 }

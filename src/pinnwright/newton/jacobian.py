@@ -140,5 +140,5 @@ def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[
                 if row in group.relation.only_means
                 else (rows[:, row], own)
             )
-            for block in shared_blocks(site.cells, *parts, each):
+            for block in shared_blocks(site.cells, parts[0], parts[1], each):
                 yield block if block.heavy else block._replace(rows=block.rows * 0.5**0.5)

@@ -14,13 +14,14 @@ from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.jacobian import Jacobian, linearised
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Forms, Linearised
-from pinnwright.newton.weights import Gauge
+from pinnwright.newton.weights import RESOLVED, Gauge, blind_axes
 from pinnwright.problem.forms import Form
 from pinnwright.problem.rows import Source
 
 DEPTH, MOST_RESTARTS = 5, 12  # blocks of a Krylov space, which then starts again from its best vectors
 STALLED = 0.9  # a restart that leaves this share of the change has come to rounding
 MOST_CORRECTIONS = 4
+FLAT = 1e-9  # a potential that varies by less has no well
 INDEPENDENT = 1e-12  # the least that a new direction keeps of its length, to be more than rounding
 
 Masses = Mapping[Form, Form]  # for each form of the shifted problem, its part of B
@@ -100,15 +101,47 @@ class Inverse:
         return self._vectors(jets)
 
     def of_noise(self, count: int, rng: np.random.Generator) -> Array:
-        """The vectors of random polynomials."""
-        cells = self.mesh.carved.cells
-        is_smooth = np.concatenate([np.arange(cell.size) >= cell.singular_size for cell in cells])
-        degrees = np.concatenate(
-            [np.pad(cell.exponents.sum(axis=1), (cell.singular_size, 0)) for cell in cells]
+        """The vectors of random polynomials, with as much in a small cell as in a large one."""
+        sizes = np.concatenate(
+            [
+                np.pad(volume**-0.5 / (1 + cell.exponents.sum(axis=1)), (cell.singular_size, 0))
+                for cell, volume in zip(self.mesh.carved.cells, self.mesh.volumes, strict=True)
+            ]
         )
-        return self.vectors(
-            rng.standard_normal((count, len(self.is_counted), len(degrees))) * is_smooth / (1 + degrees)
+        return self.vectors(rng.standard_normal((count, len(self.is_counted), len(sizes))) * sizes)
+
+    def potentials(self, way: float) -> tuple[float, float]:
+        """The least and the most that the terms with no derivative give, as eigenvalues less the shift, times `way`."""
+        mass = self.masses[0][..., 0] if 0 in self.masses else np.zeros(1)
+        if not mass.any():
+            return 0.0, 0.0
+        ratios = way * self.jacobian.linear[0].coefficients[0, ..., 0][mass != 0] / mass[mass != 0]
+        return (
+            (float(ratios.min()), float(ratios.max()))
+            if np.ptp(ratios) > FLAT * np.abs(ratios).max()
+            else (0.0, 0.0)
         )
+
+    def blind_axes(self, gap: float) -> Array:
+        """(cells, d): where the cells are too coarse for a mode so far from the shift, or for one that a side feeds."""
+        mesh, wavenumbers = self.mesh, self.jacobian.gauge.wavenumbers
+        at_gap = [
+            own.coefficients - gap * self.masses.get(i, 0.0) for i, own in enumerate(self.jacobian.linear)
+        ]
+        found = blind_axes(mesh, Linearised(at_gap[0], None), wavenumbers)
+        for group, coefficients in zip(mesh.groups, at_gap, strict=True):
+            if isinstance(group.relation, Forms) and group.at.normals is not None:
+                normals, scale = group.at.normals, group.problem.frame.scale
+                slopes = [(d, axes[0]) for d, axes in enumerate(group.relation.derivatives) if len(axes) == 1]
+                across = sum(
+                    coefficients[0, ..., d] * (normals[:, a] / scale[a])[:, None, None] for d, a in slopes
+                )
+                rates = (
+                    RESOLVED * np.linalg.norm(normals * wavenumbers[group.cells[0]], axis=1)[:, None, None]
+                )
+                is_fed = (-coefficients[0, ..., 0] * across > rates * np.square(across)).any(axis=(1, 2))
+                np.logical_or.at(found, group.cells[0], is_fed[:, None] & (np.abs(normals) > 0.5))
+        return found
 
     def __call__(self, vectors: Array, accuracy: float) -> tuple[Array, Array]:
         """Coefficients, and their vectors. Normal equations lose digits, which solving for the residual wins back."""

@@ -109,8 +109,9 @@ class Pencil:
         ]
         return found, dict(zip(found.forms, self.mass, strict=True))
 
-    def bottom(self) -> tuple[float, float]:
-        """A shift that no eigenvalue is likely to lie before, and their likely spacing: negative if they fall."""
+    def bottom(self) -> tuple[float, float, float]:
+        """A shift that no eigenvalue is likely to lie before; their likely spacing, negative if they fall; and how far
+        a side that feeds the solution may lower one."""
         problem, order = self.problem, int(self.problem.structure.space_orders.max())
         parts = dict(zip(problem.forms, zip(self.stiffness, self.mass, strict=True), strict=True))
         potentials, inside, on_sides, feeds = [np.zeros(1)], [], [], [np.zeros(1)]
@@ -127,8 +128,8 @@ class Pencil:
         spacings = next((own for own in map(_telling, (inside, on_sides)) if len(own)), np.ones(1))
         spacing = float(np.median(spacings))
         well = _telling(potentials) * np.sign(spacing)
-        depth = FED * _telling(feeds).max(initial=0) ** 2 * np.abs(spacings).max() - well.min(initial=0)
-        return float(-np.sign(spacing) * depth - spacing), spacing
+        fed = float(FED * _telling(feeds).max(initial=0) ** 2 * np.abs(spacings).max())
+        return float(np.sign(spacing) * (well.min(initial=0) - fed) - spacing), spacing, fed
 
 
 def _telling(ratios: list[Array]) -> Array:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,23 +16,24 @@ from pinnwright.problem.constants import LEVEL
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 from pinnwright.studies.finding import Finding
-from pinnwright.studies.misfits import Misfits, predicted
-from pinnwright.studies.trials import Trials, described
+from pinnwright.studies.misfits import Misfits, Trial, predicted
+from pinnwright.studies.trials import Spent, Trials, described
 from pinnwright.verification.report import Answer, Constants, Neighbours, Report
 
 SIGMAS = 2.0  # in a bar
 UNLIKELY = (
     1e-4  # the chance of so large a misfit, under which the model or the stated noise is taken to be wrong
 )
+FACTORS, MOST_RESTARTS = (0.01, 0.1, 10.0, 100.0), 3
+CLEARLY_BETTER = 1.0  # in chi-squared
+UNEXPLAINED = 0.3  # of the readings' spread
 NEGLIGIBLE = 0.02  # of the largest part of a combination
 
 
 def with_constants(problem: Problem, trials: Trials) -> Solution:
     """Its questions are still to be answered."""
     misfits = Misfits(problem, trials)
-    finding = Finding(misfits, misfits.at(np.array(list(problem.constants.values()))))
-    if finding.centre.is_usable:
-        finding.search()
+    finding = _best_finding(problem, misfits)
     solution, names = finding.centre.solution, misfits.names
     readings = tuple(replace(own, fitted=predicted(solution, own)[0]) for own in problem.readings)
     report = replace(solution.report, answers={}, method=solution.report.method | {"solves": trials.count})
@@ -63,6 +67,62 @@ def with_constants(problem: Problem, trials: Trials) -> Solution:
         neighbours=neighbours if is_known else None,
         readings=readings,
     )
+
+
+def _best_finding(problem: Problem, misfits: Misfits) -> Finding:
+    """From the given start. If that ends badly, as on a plateau, from the best of some starts decades away too."""
+    first = misfits.at(np.array(list(problem.constants.values())))
+    best, others = Finding(misfits, first), None
+    if first.is_usable:
+        best.search()
+    with contextlib.suppress(Spent):
+        for _ in range(MOST_RESTARTS):
+            if _is_good(problem, best):
+                break
+            others = (
+                sorted(_starts_around(first.values, misfits), key=lambda own: _cost(misfits, own))
+                if others is None
+                else others
+            )
+            if not others:
+                break
+            (finding := Finding(misfits, others.pop(0))).search()
+            gain = _cost(misfits, best.centre) - _cost(misfits, finding.centre)
+            best = (
+                finding
+                if gain > CLEARLY_BETTER
+                or (finding.is_settled and not best.is_settled and gain > -CLEARLY_BETTER)
+                else best
+            )
+    return best
+
+
+def _starts_around(values: Array, misfits: Misfits) -> Iterator[Trial]:
+    for j, factor in itertools.product(np.flatnonzero(values), FACTORS):
+        if trial := misfits.tried(np.where(np.arange(len(values)) == j, factor * values, values)):
+            yield trial
+
+
+def _cost(misfits: Misfits, trial: Trial) -> float:
+    """Twice the negative logarithm of its likelihood, but for a constant; for conditions, of their misses."""
+    if not trial.is_usable:
+        return np.inf
+    if not misfits.problem.readings:
+        return float(np.log(np.abs(trial.misses) + trial.bars + 1e-300).sum())
+    weights = Finding(misfits, trial).weights
+    return float(
+        np.sum((weights * trial.misses) ** 2) - 2 * np.log(weights[len(misfits.problem.extra) :]).sum()
+    )
+
+
+def _is_good(problem: Problem, finding: Finding) -> bool:
+    """Whether it is settled, and explains the readings. Where no noise is stated, it explains most of their spread."""
+    if not finding.is_settled or _is_unlikely(problem, _misfit(problem, finding)):
+        return False
+    if not problem.readings:
+        return not len(finding.free)
+    pairs = zip(problem.readings, finding.noises, strict=True)
+    return all(own.noise or noise < UNEXPLAINED * own.values.std() for own, noise in pairs)
 
 
 def _freedom(problem: Problem) -> int:
@@ -100,7 +160,7 @@ def _neighbours(finding: Finding, roots: Array, slack: Array) -> Neighbours:
         np.array([own.values for own in trials]),
         tuple(own.solution.setting.frame for own in trials),
         tuple(own.solution.field for own in trials),
-        np.linalg.qr(roots.T, mode="r").T,
+        np.transpose(np.linalg.qr(roots.T, mode="r")),
         slack,
     )
 
@@ -122,15 +182,15 @@ def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) 
         )
         message = f"The search for the constants did not settle. It came to {at or 'no solution'}. {advice}"
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
-    if len(finding.free):
-        return replace(report, verdict="not_unique", message=_undetermined(finding), error_estimate=None)
     misfit = report.constants.misfit if report.constants else None
     if _is_unlikely(problem, misfit):
         message = (
             f"The misfit is {misfit:.3g} times the stated noise, too large to be chance: the model is wrong, or the "
-            "noise is larger, or another start gives a better fit. The bars are widened by that factor."
+            "noise is larger, or another start gives a better fit. Any bars are widened by that factor."
         )
         return replace(report, verdict="inaccurate", message=message)
+    if len(finding.free):
+        return replace(report, verdict="not_unique", message=_undetermined(finding), error_estimate=None)
     if np.isnan(_coverage(problem)):
         message = "With as many readings as constants, their noise cannot be estimated. State `noise`."
         return replace(report, verdict="inaccurate", message=message)

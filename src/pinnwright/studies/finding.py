@@ -134,7 +134,7 @@ class Finding:
             if (np.abs(step) <= np.maximum(SETTLED * self.standard_errors, self.solver_errors / 10)).all():
                 self.is_settled = True
                 return
-            before, trial = self.centre, self._better(step, is_signed | is_linear)
+            before, trial = self.centre, self._better(step, is_signed)
             if trial is None and self.origin is not before:
                 self.origin, is_linear = None, False
                 continue
@@ -149,7 +149,7 @@ class Finding:
             ) / np.linalg.norm(foretold)
             self.centre = trial
             is_linear = bool(surprise < LINEAR) and not self._is_near(before, FAR, scales)
-            is_signed |= is_linear
+            is_signed |= is_linear & (np.abs(trial.values - before.values) > FAR * scales)
             scales = np.where(
                 is_signed, np.maximum(np.abs(trial.values), scales / MOST_FACTOR), np.abs(trial.values)
             )

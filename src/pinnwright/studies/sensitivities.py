@@ -36,5 +36,7 @@ def sensitivities(problem: Problem, leaves: Iterable[Node], trials: Trials) -> d
                 ).T
                 slope = FOURTH_ORDER @ values / step
                 bar = abs(slope - SECOND_ORDER @ values / step) + np.abs(FOURTH_ORDER) @ bars / step
-                found[leaf] = Answer(*(float(part) if np.isfinite(part) else None for part in (slope, bar)))
+                found[leaf] = Answer(
+                    float(slope) if np.isfinite(slope) else None, float(bar) if np.isfinite(bar) else None
+                )
     return found

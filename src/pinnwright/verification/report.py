@@ -81,7 +81,7 @@ class Report:
             return {name: Answer(**answer) for name, answer in own.items()}
 
         constants = given.get("constants")
-        parts = {
+        parts: dict[str, Any] = {
             "answers": answers(given["answers"]),
             "notes": tuple(given["notes"]),
             "balance": tuple(Balance(**part) for part in given.get("balance", ())),

@@ -1,6 +1,6 @@
 """Unknown constants, eigenvalues and sweeps against the truth. The exit status is 1 if a figure misses its target.
 
-python benchmarks/constants.py [fits] [modes] [sweep] [--jobs 2] [--first SEED]
+python benchmarks/unknowns.py [fits] [modes] [sweep] [--jobs 2] [--first SEED]
 """
 
 import argparse

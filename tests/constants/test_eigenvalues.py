@@ -1,0 +1,100 @@
+"""Eigenvalues and modes against closed forms and published values."""
+
+import numpy as np
+import pytest
+from unknowns import spectrum
+
+import pinnwright as pw
+
+SQUARE, ROD, MEMBRANE = "box(x=[0, 1], y=[0, 1])", "box(x=[0, 1])", "-laplace(u) = lambda*u"
+CANTILEVER = ["u(0) = 0", "u_x(0) = 0", "u_xx(1) = 0", "u_xxx(1) = 0"]
+
+
+def modes(equation, domain, conditions, count, near=None, tol=1e-5, **keys):
+    eigen = {"value": "lambda", "count": count, "near": near}
+    return pw.solve(pw.Problem(equation, domain, conditions, eigen=eigen, **keys), tol=tol, max_seconds=300)
+
+
+def assert_eigenvalues(solution, truths):
+    assert solution.report.verdict == "solved", solution.report.message
+    for found, truth in zip(solution.report.eigenvalues, truths, strict=True):
+        assert abs(found.value - truth) <= found.error + 1e-10 * abs(truth)
+        assert found.error < 0.01 * np.abs(truths).max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_drums(seed):
+    assert spectrum(seed, count=8)[0]
+
+
+@pytest.mark.parametrize(
+    ("statement", "truths"),
+    [
+        ((MEMBRANE, SQUARE, "dn(u) = 0"), np.pi**2 * np.array([0, 1, 1, 2])),
+        (("u_xx = lambda*u", ROD, "u = 0"), -(np.pi**2) * np.array([1, 4])),
+        (("-u_xx - 2/x*u = lambda*u", "box(x=[0, 80])", "u = 0"), [-1, -1 / 4]),
+        (("-u_xx + 10*u_x = lambda*u", ROD, "u = 0"), 25 + np.pi**2 * np.array([1, 4])),
+        ((MEMBRANE, "box(x=[0, 3])", ["u = 0 on x == 0", "dn(u) = 20*u on x == 3"]), [-400]),
+        ((MEMBRANE, "box(x=[0, 3])", ["u = 0 on x == 0", "dn(u) = 3000*u on x == 3"]), [-9e6]),
+        (("laplace(u) = 0", "ball([0, 0], 1)", "dn(u) = lambda*u"), [0, 1, 1, 2]),
+        (("u_xxxx = lambda^2*u", ROD, CANTILEVER), np.array([1.87510406871196, 4.69409113297418]) ** 2),
+        (("laplace(laplace(u)) = lambda*u", SQUARE, ["u = 0", "dn(u) = 0"]), [1294.9339796]),
+        (("-u_xx = lambda*u + 2e4/cosh(100*x)^2*u", "box(x=[-3, 7])", "u = 0"), [-1e4]),
+    ],
+)
+def test_the_lowest_eigenvalues(statement, truths):
+    assert_eigenvalues(modes(*statement, len(truths)), truths)
+
+
+def test_those_near_a_value_which_is_one_itself():
+    assert_eigenvalues(modes(MEMBRANE, SQUARE, "u = 0", 3, near=50 * np.pi**2), [50 * np.pi**2] * 3)
+
+
+def test_an_elastic_square_has_lames_mode():
+    let = {"U": "[u, v]", "stress": "grad(U) + transpose(grad(U)) + 0.8*div(U)*identity"}
+    found = modes(
+        "div(stress) + lambda*U = 0",
+        SQUARE,
+        "stress @ normal = 0",
+        1,
+        19.7,
+        1e-4,
+        unknown=["u", "v"],
+        let=let,
+    )
+    assert_eigenvalues(found, [2 * np.pi**2])
+
+
+def test_modes_can_be_asked_about_drawn_and_saved(tmp_path):
+    modes(MEMBRANE, ROD, "u = 0", 3).save(tmp_path / "modes.npz")
+    solution = pw.load(tmp_path / "modes.npz")
+    assert np.abs(solution([0.2])[0]) == pytest.approx(
+        np.sqrt(2) * np.sin(0.2 * np.pi * np.arange(1, 4)), abs=1e-5
+    )
+    for question, truth in {
+        "mean(u_x^2, mode=2)/lambda[2]": 1,
+        "integral(u*u(mode=1))": 0,
+        "u(0.5, mode=2)^2": 2,
+    }.items():
+        answer = solution.ask(question)
+        assert abs(answer.value - truth) <= answer.error < 1e-3
+    assert [ax.get_ylabel() for ax in solution.plot()][1] == "u_1, lambda = 39.478"
+
+
+def test_complex_eigenvalues_are_not_passed_off_as_real():
+    with pytest.warns(pw.AccuracyWarning, match="complex"):
+        modes("-u_xx + u_x = lambda*u", "box(x=[0, 2*pi])", "periodic in x", 3)
+
+
+@pytest.mark.parametrize(
+    ("equation", "condition", "cause"),
+    [
+        ("-u_xx = lambda*u^3", "u = 0", "linear and homogeneous.*is nonlinear"),
+        ("-u_xx = lambda*u", "u = 1", "`u = 1` has a term without the unknown"),
+        ("-u_xx = u", "u = 0", "Nothing uses the eigenvalue"),
+        ("-u_xx = sin(lambda)*u", "u = 0", "or its square must multiply"),
+    ],
+)
+def test_what_is_no_eigenvalue_problem_is_refused(equation, condition, cause):
+    with pytest.raises(pw.ProblemError, match=cause):
+        pw.Problem(equation, ROD, condition, eigen={"value": "lambda"})

@@ -1,0 +1,145 @@
+"""Unknown constants and sensitivities, against closed forms fitted by SciPy."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+import pinnwright as pw
+
+ROD = "box(x=[0, 1])"
+PLACES = np.linspace(0.05, 1, 20)
+NOISE = 0.01 * np.random.default_rng(0).standard_normal(20)
+
+
+def fin(x, h, base):
+    return base * np.cosh(np.sqrt(h) * (1 - x)) / np.cosh(np.sqrt(h))
+
+
+def fin_problem(values, noise=0.01, equation="u_xx = h*u", find=None, **keys):
+    measured = {"quantity": "u", "points": PLACES, "values": values, "noise": noise}
+    conditions = ["u = base on x == 0", "u_x = 0 on x == 1"]
+    return pw.Problem(
+        equation, ROD, conditions, find=find or {"h": 300, "base": 0.05}, measured=measured, **keys
+    )
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return pw.solve(fin_problem(fin(PLACES, 4, 2) + NOISE, ask={"loss": "integral(h*u)"}), max_seconds=300)
+
+
+def test_a_fit_is_the_least_squares_one_with_its_covariance(fitted):
+    best, covariance = curve_fit(fin, PLACES, fin(PLACES, 4, 2) + NOISE, [4, 2], np.full(20, 0.01), True)
+    errors, found = np.sqrt(covariance.diagonal()), fitted.report.constants
+    assert fitted.report.verdict == "solved"
+    assert [own.value for own in found.values.values()] == pytest.approx(best, abs=0.02 * errors.min())
+    assert [own.error for own in found.values.values()] == pytest.approx(2 * errors, rel=0.03)
+    assert found.correlations[0][1] == pytest.approx(covariance[0, 1] / errors.prod(), abs=0.01)
+
+    base, root = best[1], np.sqrt(best[0])
+    slopes = np.array([base / 2 * (np.tanh(root) / root + np.cosh(root) ** -2), root * np.tanh(root)])
+    assert fitted.report.answers["loss"].error == pytest.approx(
+        2 * np.sqrt(slopes @ covariance @ slopes), rel=0.03
+    )
+
+
+def test_later_questions_keep_the_constants_errors_when_saved_or_pickled(fitted, tmp_path):
+    fitted.save(tmp_path / "fit.npz")
+    for copy in (pw.load(tmp_path / "fit.npz"), pickle.loads(pickle.dumps(fitted))):  # noqa: S301
+        assert copy.ask("integral(h*u)") == fitted.report.answers["loss"]
+        assert copy.report.constants == fitted.report.constants
+        above, below = copy.plot("readings")
+        assert below.lines[0].get_ydata() == pytest.approx(above.lines[0].get_ydata() - fitted(PLACES))
+
+
+def test_a_problem_pickles_with_its_data_files(tmp_path):
+    (tmp_path / "probe.csv").write_text("x,u\n0.5,1\n")
+    measured = [{"quantity": "u", "file": "probe.csv", "noise": 0.1}]
+    packed = pickle.dumps(
+        pw.Problem("-u_xx = q", ROD, "u = 0", find={"q": 0}, measured=measured, folder=tmp_path)
+    )
+    (tmp_path / "probe.csv").unlink()
+    found = pw.solve(pickle.loads(packed)).report.constants.values["q"]  # noqa: S301
+    assert (found.value, found.error) == pytest.approx((8, 1.6), rel=1e-3)
+
+
+def test_noise_that_is_not_stated_is_estimated():
+    report = pw.solve(fin_problem(fin(PLACES, 4, 2) + NOISE, None), max_seconds=300).report
+    assert report.constants.noise == pytest.approx([NOISE.std()], rel=0.15)
+
+
+def test_a_wrong_model_is_not_solved():
+    with pytest.warns(pw.AccuracyWarning, match="times the stated noise"):
+        pw.solve(
+            fin_problem(fin(PLACES, 4, 2) + 0.1 * np.sin(9 * PLACES), find={"h": 3, "base": 1}),
+            max_seconds=300,
+        )
+
+
+def test_readings_that_fix_only_a_product_name_it():
+    problem = fin_problem(
+        fin(PLACES, 4, 2) + NOISE, equation="u_xx = a*b*u", find={"a": 1, "b": 9, "base": 1}
+    )
+    with pytest.warns(pw.AccuracyWarning, match=r"not_unique.*determine `a, b`.*`a\*b` = [34]\.\d"):
+        assert pw.solve(problem, max_seconds=300).report.constants.values["a"].error is None
+
+
+@pytest.mark.parametrize(
+    ("conditions", "find", "question", "truth"),
+    [
+        (["u = 0", "integral(u) = 1"], {"q": 1}, "q", 12),
+        (["u = 0", "u(0.5) = -1"], {"q": 1}, "q", -8),
+        (["u(0) = 0", "u(1) = 0", "u_x(0) = 3"], {"q": 1e-3}, "q", 6),
+    ],
+)
+def test_an_extra_condition_fixes_a_constant(conditions, find, question, truth):
+    answer = pw.solve(
+        pw.Problem("-u_xx = q", ROD, conditions, find=find, ask={"it": question})
+    ).report.answers["it"]
+    assert abs(answer.value - truth) <= answer.error < 1e-6
+
+
+def test_a_constant_may_shape_the_domain():
+    conditions, find = ["u = 0", "integral(u) = 18"], {"L": 1}
+    found = pw.solve(pw.Problem("-u_xx = 1", "box(x=[0, L])", conditions, find=find)).report.constants.values[
+        "L"
+    ]
+    assert abs(found.value - 6) <= found.error < 1e-5
+
+
+def test_an_integral_fixes_the_size_of_a_density():
+    solution = pw.solve(pw.Problem("diff(u + u_x, x) = 0", ROD, ["u + u_x = 0", "integral(u) = 1"]))
+    assert solution.report.verdict == "solved"
+    assert solution(0.0) == pytest.approx(1 / (1 - np.exp(-1)))
+
+
+def test_a_sensitivity_is_a_derivative_by_a_number():
+    ask = {"share": "h*sensitivity(u(1), h)/u(1)"}
+    problem = pw.Problem("u_xx = h*u", ROD, ["u(0) = 1", "u_x(1) = 0"], let={"h": 4}, ask=ask)
+    answer = pw.solve(problem).report.answers["share"]
+    assert abs(answer.value + np.tanh(2)) <= answer.error < 1e-3
+
+
+READINGS = {"quantity": "u", "points": [0.3, 0.6], "values": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"find": {"q": 1, "idle": 1}, "measured": READINGS}, "Nothing uses the constant `idle`"),
+        ({"find": {"q": 1, "a": 1, "b": 1}, "measured": READINGS, "conditions": "u = a*b"}, "fewer readings"),
+        ({"measured": READINGS | {"points": [0.3, 2]}}, "Reading 2 .* outside the domain"),
+        ({"measured": READINGS | {"noise": 0}}, "must be positive"),
+        ({"measured": READINGS | {"values": [1]}}, "one value for each row"),
+        ({"measured": READINGS | {"quantity": "x"}}, "expression of the unknowns"),
+        ({}, "only 0 extra condition"),
+        ({"find": None, "let": {"q": 1}, "measured": READINGS}, "needs constants"),
+        ({"find": None, "let": {"q": "x"}, "ask": {"a": "sensitivity(u(0.5), q)"}}, "to a number in"),
+        ({"let": {"q": 1}}, "also under"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(keys, cause):
+    with pytest.raises(pw.ProblemError, match=cause):
+        pw.Problem(**{"equation": "-u_xx = q", "domain": ROD, "conditions": "u = 0", "find": {"q": 1}} | keys)

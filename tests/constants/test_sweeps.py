@@ -1,0 +1,73 @@
+"""One problem at several values."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+import pinnwright as pw
+from pinnwright.cli import main
+
+TEXT = """
+equation = "u_xx = u/k"
+domain = "box(x=[0, 1])"
+conditions = ["u(0) = 1", "u_x(1) = 0"]
+let = {k = 1}
+ask = {"=tip" = "u(1)"}
+"""
+
+
+def test_a_value_that_fails_loses_no_other(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fin.toml").write_text(TEXT)
+    assert (
+        main(
+            [
+                "solve",
+                "fin.toml",
+                "--sweep",
+                "k=1,0,0.25",
+                "--json",
+                "--export",
+                "out.csv",
+                "--plot",
+                "out.png",
+            ]
+        )
+        == 1
+    )
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [row["verdict"] for row in rows] == ["solved", "inaccurate", "solved"]
+    header, *table = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert header == ["k", "'=tip", "'=tip_error", "verdict"]
+    assert [float(table[i][1]) for i in (0, 2)] == pytest.approx(1 / np.cosh([1, 2]))
+    assert (tmp_path / "out.png").stat().st_size > 1000
+    assert (
+        main(["solve", "fin.toml", "--sweep", "h=1,2"]) == main(["solve", "fin.toml", "--sweep", "k=a"]) == 2
+    )
+
+
+def test_a_sweep_follows_its_branch_and_reuses_its_cells():
+    problem = pw.Problem(
+        "u_xx + k*exp(u) = 0",
+        "box(x=[0, 1])",
+        "u = 0",
+        let={"k": 2},
+        guess="3*sin(pi*x)",
+        ask={"top": "u(0.5)"},
+    )
+    angles = np.array([2.1, 2.0, 1.9, 1.5, 1.25])
+    found = pw.sweep(problem, "k", 8 * angles**2 / np.cosh(angles) ** 2)
+    for answer, truth in zip(found.answers["top"], 2 * np.log(np.cosh(angles)), strict=True):
+        assert abs(answer.value - truth) <= answer.error
+    assert found.reports[1].method["fits"] == 1
+    assert str(found).count("solved") == 5
+
+
+def test_a_sweep_that_moves_a_narrow_source_follows_it():
+    let, ask = {"a": 0.2, "f": "exp(-((x - a)/1e-4)^2)/1e-4/sqrt(pi)"}, {"end": "u_x(0)"}
+    found = pw.sweep(
+        pw.Problem("-u_xx = f + 1e-9*u^2", "box(x=[0, 1])", "u = 0", let=let, ask=ask), "a", [0.2, 0.37, 0.8]
+    )
+    assert [answer.value for answer in found.answers["end"]] == pytest.approx([0.8, 0.63, 0.2], rel=1e-5)
