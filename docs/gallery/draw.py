@@ -1,5 +1,9 @@
-"""Draw the gallery: solve each shipped problem and save a small picture of it beside this file."""
+"""Draw the gallery: solve each shipped problem and save a small picture of it beside this file.
 
+A name or a pattern as its argument draws only those.
+"""
+
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,9 +13,9 @@ from PIL import Image
 import pinnwright as pw
 from pinnwright.cli.commands import EXAMPLES
 
-KINDS = {"rod": "snapshots", "option": "snapshots"}
+KINDS = {"rod": "snapshots", "option": "snapshots", "front": "snapshots"}
 
-for problem_file in sorted(EXAMPLES.glob("*.toml")):
+for problem_file in sorted(EXAMPLES.glob(f"{sys.argv[1] if sys.argv[1:] else '*'}.toml")):
     solution = pw.solve(pw.Problem.from_file(problem_file))
     figure = np.ravel(solution.plot(KINDS.get(problem_file.stem, "solution")))[0].figure
     picture = Path(__file__).with_name(f"{problem_file.stem}.png")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import arccosh, cosh, exp, log, pi, sin, sinh, sqrt, tanh
 from scipy.optimize import brentq
-from scipy.special import ndtr
+from scipy.special import jn_zeros, ndtr
 
 import pinnwright as pw
 from pinnwright.cli.commands import EXAMPLES
@@ -56,13 +56,17 @@ def option():
 TRUTH = {  # a pair is a value and how well it is known
     "ball": {"hottest": 32 / 27, "heat_out": 8 * pi},
     "capacitor": capacitor(),
+    "drum": {"lowest": jn_zeros(0, 1)[0], "overtone": jn_zeros(1, 1)[0] / jn_zeros(0, 1)[0]},
     "fin": fin(),
+    "front": {"arrival": 6 * sqrt(6)},
     "inclusion": {"field_inside": 2 / 11},
     "lshape": {"near_corner": (1.02679192610, 1e-10)},  # Gopal and Trefethen
     "option": option(),
     "plate": {"edge": (18.25375654, 1e-8), "heat_in": (10287.95, 0.01)},  # NAFEMS gives 18.3
     "rod": rod(),
     "sphere": {"average": sinh(1)},
+    "step": {"outflow": 0.5},
+    "strip": {"concentration": (4.348, 2e-3)},  # Howland's, as Isida refined it
     "string": {"energy": 5 * pi**2},
     "torsion": torsion(),
 }

@@ -177,7 +177,9 @@ class ModeSteps:
         modes = nearest_modes(inverse, np.concatenate(blocks), count + 1, accuracy, deadline)
         found = self._judged(inverse, Modes(*(own[:total] for own in modes)), others)
         self.worst_cases.append(found.residual)
-        is_due = self.pencil.near is None and (self.is_done(found) or len(self.worst_cases) % SEARCH_EVERY == 2)
+        is_due = self.pencil.near is None and (
+            self.is_done(found) or len(self.worst_cases) % SEARCH_EVERY == 2
+        )
         if is_due and (earlier := self._earlier(inverse, found, deadline)) is not None:
             self._move_to(earlier + BELOW * (earlier - found.values[0].real))
             self.worst_cases.clear()

@@ -28,6 +28,7 @@ Reason = Literal[
     "",
     "time",
     "interrupt",
+    "spread",
     "stall",
     "rounding",
     "size",
