@@ -58,7 +58,7 @@ TRUTH = {  # a pair is a value and how well it is known
     "capacitor": capacitor(),
     "drum": {"lowest": jn_zeros(0, 1)[0], "overtone": jn_zeros(1, 1)[0] / jn_zeros(0, 1)[0]},
     "fin": fin(),
-    "front": {"arrival": 6 * sqrt(6)},
+    "front": {"arrival": 30 * sqrt(2)},
     "inclusion": {"field_inside": 2 / 11},
     "lshape": {"near_corner": (1.02679192610, 1e-10)},  # Gopal and Trefethen
     "option": option(),

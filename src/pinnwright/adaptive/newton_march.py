@@ -33,7 +33,7 @@ from pinnwright.verification.newton_estimate import NewtonEstimate, errors_in_ti
 
 # Shares of the tolerance, by coordinates: errors may grow, and with few coordinates digits are cheap.
 FIRST_AIM = {1: 0.01, 2: 0.4, 3: 0.8}
-NEXT_AIM, MOST_PASSES, LEAST_AIM = 0.3, 3, 1e-14
+NEXT_AIM, MOST_PASSES, LEAST_AIM = 0.3, 5, 1e-14
 OWN_SHARE = 0.5  # of the aim, for a slab that inherits nothing
 SUMMED_SHARE, MANY_SLABS = (
     0.4,
