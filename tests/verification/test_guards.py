@@ -108,3 +108,14 @@ def test_a_threshold_is_found_in_every_one_of_many_waves():
     problem = pw.Problem("-u_xx = (40*pi)^2*sin(40*pi*x)", "box(x=[0, 1])", ["u = 0"])
     answer = pw.solve(problem).ask("integral(where(u > 0.9, 1, 0))")
     assert abs(answer.value - np.arccos(0.9) / np.pi) <= answer.error < 1e-4
+
+
+def test_a_coefficient_that_is_infinite_at_the_poles_is_no_missed_peak():
+    problem = pw.Problem(
+        "u_xx/cos(y)^2 + diff(cos(y)*u_y, y)/cos(y) = cos(y)*sin(x)",
+        "box(x=[0, 2*pi], y=[-pi/2, pi/2])",
+        ["periodic in x", "u = 0 on abs(y) == pi/2"],
+        exact="-cos(y)*sin(x)/2",
+    )
+    report = pw.solve(problem, max_seconds=300).report
+    assert report.verdict == "solved" and report.true_error <= report.tol

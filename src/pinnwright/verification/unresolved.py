@@ -28,6 +28,7 @@ ON_BOUNDARY = 1e-11
 WIDTHS = np.geomspace(1e-8, 0.1, 24)  # the first step that halves the residual gives a feature's width
 MOST_MISSED = 200  # places that are followed; a further search finds the rest
 SEEN = 3.0  # widths from a feature that was followed, within which the check points have seen the data
+AT_A_POLE = 10.0  # the same for a singular one, whose width is the least that is ever followed
 
 BRIEF = 0.2  # seconds that the search has however late it is
 UNSEARCHED = "There was no time to search the data for narrow peaks."
@@ -93,8 +94,10 @@ def _missed(
     others = others[np.random.default_rng(0).integers(len(others), size=len(witnesses))]
     is_used = ~np.isnan(witnesses[0])
     points = np.where(is_used, witnesses, others)
-    for feature in (feature for feature in problem.features if isinstance(feature.lengths, _Nearest)):
-        points = points[feature.lengths(points)[:, 0] > (1 + SEEN / 3) * feature.width]
+    for feature in problem.features:  # where data are infinite, so is any fit's residual
+        if isinstance(feature.lengths, _Nearest) or feature.is_singular:
+            reach = 1 + SEEN / 3 if isinstance(feature.lengths, _Nearest) else AT_A_POLE
+            points = points[~(feature.lengths(points).min(axis=1) <= reach * feature.width)]
     points, misses = _residuals(problem, field, place, form, points)
     largest = max(np.abs(residual).max(initial=0) for _, residual in sampled)
     size = max(np.abs(constraint.target).max(initial=0) for constraint, _ in sampled)
