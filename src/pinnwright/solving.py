@@ -27,7 +27,6 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
-from pinnwright.studies.constants import with_constants
 from pinnwright.studies.sensitivities import sensitivities
 from pinnwright.studies.trials import Trials, following, is_interrupted
 from pinnwright.verification.audit import AUDIT_POINTS, against, denser
@@ -47,7 +46,7 @@ READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is
 REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
 # How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
 # the answers and the bounds. Both leave a margin under 1.2 times the limit plus 2 s.
-FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.5)
+FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.25)
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
 NO_REFERENCE = "Newton's method found no solution to judge this one by, so its error cannot be told."
 NO_START = (
@@ -114,6 +113,8 @@ def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Sol
     )
     own = replace(run, deadline=now() + run.seconds_left / (1 + SOLVES_PER_NAME * len(names)))
     if problem.constants:
+        from pinnwright.studies.constants import with_constants  # SciPy's statistics are slow to import
+
         solution = with_constants(problem, Trials(partial(_solved, method, None), own))
     else:
         solution = _solved(method, None, problem.changed({}, ask={}), own)

@@ -102,3 +102,7 @@ def test_the_figures_name_each_kind_of_dishonest_report():
     missed = [figure for figure in figures([wrong]) if not figure.met]
     assert len(missed) == 5
     assert all("seed 7" in figure.offenders[0] for figure in missed)
+
+
+def test_a_plate_whose_last_two_fits_share_their_error():
+    assert_honest(measure(replace(draw(10749), seconds=None), AMPLE_SECONDS))

@@ -33,13 +33,13 @@ from pinnwright.problem.rows import ANYWHERE
 from pinnwright.verification.cell_estimate import (
     AGREEING,
     BAR_SAFETY,
-    CAUTIOUS,
     CLEARLY,
     SAFETY,
     CellEstimate,
 )
 from pinnwright.verification.estimate import UNSETTLED, VALUE_ROUNDING
 from pinnwright.verification.evidence import Evidence
+from pinnwright.verification.newton_estimate import least_alignment
 from pinnwright.verification.report import Answer, Uncertainty
 
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
@@ -353,7 +353,12 @@ def _aligned(found: Spectrum, others: Sequence[Spectrum]) -> Spectrum:
         if worse
         else max(cells.shares.sum(), SAFETY * distance) / cells.worst
     )
-    return replace(found, cells=replace(cells, alignment=max(alignment, CAUTIOUS), settled=is_steady))
+    return replace(
+        found,
+        cells=replace(
+            cells, alignment=max(alignment, least_alignment(found.mesher.problem)), settled=is_steady
+        ),
+    )
 
 
 def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:

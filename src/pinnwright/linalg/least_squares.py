@@ -13,6 +13,8 @@ from pinnwright.arrays import Array
 from pinnwright.linalg.team import now
 
 RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the units' values
+# Work that is done without a look at the clock, and its time on a slow core.
+STEP_FLOPS, STEP_SECONDS = 1e10, 0.5
 BLOCK_BYTES = 120e6
 
 
@@ -39,7 +41,13 @@ def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | N
     for block in blocks:
         keep_to(deadline)
         columns = block.shape[1]
-        if upper is None:
+        steps = 2.0 * len(block) * columns**2 / STEP_FLOPS
+        if steps > 2 and now() + steps * STEP_SECONDS > deadline:  # in parts, so that it can be given up
+            parts = map(np.asfortranarray, np.array_split(block, int(steps)))
+            upper = triangle(
+                parts, deadline, np.zeros((columns, columns), order="F") if upper is None else upper
+            )
+        elif upper is None:
             found = lapack.dgeqrt(min(_panel(columns), len(block)), block, overwrite_a=True)[0]
             upper = np.zeros((columns, columns), order="F")
             upper.T[:, : len(found)] = np.tril(found[:columns].T)

@@ -10,10 +10,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.newton.fit import NewtonCheck, NewtonFit
+from pinnwright.problem.coupled import Coupled
 from pinnwright.verification.cell_estimate import BAR_SAFETY, CAUTIOUS, CellEstimate, cell_estimate
 from pinnwright.verification.estimate import TERM_ROUNDING
 from pinnwright.verification.slab_estimate import LEAST_ALIGNMENT
 
+# The least where cells bend: their small turns add up, and on a plate's small cells rounding does too.
+BENT_ALIGNMENT, PLATE_ALIGNMENT = 0.1, 1.0
 CARRIED_ALIGNMENT = 0.3  # the least in time where nothing diffuses, and each cell's error lasts
 
 
@@ -41,12 +44,19 @@ class NewtonEstimate:
         return (self.cells.settled or not is_steady) and not is_odd
 
 
+def least_alignment(problem: Coupled) -> float:
+    """No less than the loop counts on, since near a fold rounding is amplified too."""
+    if problem.structure.space_orders.max() == 4:
+        return PLATE_ALIGNMENT
+    return BENT_ALIGNMENT if problem.bends else CAUTIOUS
+
+
 def newton_estimate(
     fit: NewtonFit, check: NewtonCheck | None, others: Sequence[NewtonEstimate], alignment: float | None
 ) -> NewtonEstimate:
     """`others` are of other fits to the same problem. In time, `alignment` is the last that was measured."""
     cells = cell_estimate(fit.cells, check and check.cells, [other.cells for other in others])
-    cells = replace(cells, alignment=max(cells.alignment, CAUTIOUS))  # near a fold rounding is amplified too
+    cells = replace(cells, alignment=max(cells.alignment, least_alignment(fit.mesher.problem)))
     if alignment is not None:
         structure = fit.mesher.problem.structure
         diffuses = (structure.space_orders == 2).any() and structure.time_orders.max() == 1
