@@ -101,6 +101,13 @@ def test_an_extra_condition_fixes_a_constant(conditions, find, question, truth):
     assert abs(answer.value - truth) <= answer.error < 1e-6
 
 
+def test_a_condition_that_no_value_meets_is_named():
+    with pytest.warns(pw.AccuracyWarning, match=r"inaccurate: `integral\(u\) = -1` could not be met"):
+        pw.solve(
+            pw.Problem("-u_xx = q^2", ROD, ["u = 0", "integral(u) = -1"], find={"q": 1}), max_seconds=300
+        )
+
+
 def test_a_constant_may_shape_the_domain():
     conditions, find = ["u = 0", "integral(u) = 18"], {"L": 1}
     found = pw.solve(pw.Problem("-u_xx = 1", "box(x=[0, L])", conditions, find=find)).report.constants.values[

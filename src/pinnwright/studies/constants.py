@@ -25,6 +25,7 @@ UNLIKELY = (
     1e-4  # the chance of so large a misfit, under which the model or the stated noise is taken to be wrong
 )
 FACTORS, MOST_RESTARTS = (0.01, 0.1, 10.0, 100.0), 3
+MET = 3.0  # bars, within which an extra condition holds
 CLEARLY_BETTER = 1.0  # in chi-squared
 UNEXPLAINED = 0.3  # of the readings' spread
 NEGLIGIBLE = 0.02  # of the largest part of a combination
@@ -181,6 +182,13 @@ def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) 
             "Raise `max_seconds`." if trials.run.seconds_left <= 0 else "Give nearer starts under [find]."
         )
         message = f"The search for the constants did not settle. It came to {at or 'no solution'}. {advice}"
+        return replace(report, verdict="inaccurate", message=message, error_estimate=None)
+    misses, bars = (own[: len(problem.extra)] for own in (finding.centre.misses, finding.centre.bars))
+    if len(finding.free) and len(unmet := np.flatnonzero(np.abs(misses) > MET * bars)):
+        message = (
+            f"{quote(list(problem.extra)[unmet[0]])} could not be met: it is missed by {misses[unmet[0]]:.3g}, and "
+            f"{f'near {at} no constant changes that' if at else 'the other conditions leave nothing free to meet it'}."
+        )
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
     misfit = report.constants.misfit if report.constants else None
     if _is_unlikely(problem, misfit):

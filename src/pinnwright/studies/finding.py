@@ -94,7 +94,7 @@ class Finding:
         centre, weights = self.centre, self.weights
         steps = np.array([(own.values - centre.values).sum() for own in neighbours])
         noise, lengths = (
-            np.linalg.norm(weights * centre.bars),
+            max(np.linalg.norm(weights * own.bars) for own in (centre, *neighbours)),
             np.linalg.norm(weights[:, None] * slopes, axis=0),
         )
         is_idle = lengths * np.abs(steps) <= 2 * noise
