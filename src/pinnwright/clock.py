@@ -46,6 +46,10 @@ def check() -> None:
         raise OutOfTime
 
 
+def seconds_to_cutoff() -> float:
+    return math.inf if (limit := _limit.get()) is None else limit.cutoff - time.perf_counter()
+
+
 def is_late() -> bool:
     return (limit := _limit.get()) is not None and time.perf_counter() > limit.hurry
 

@@ -42,7 +42,8 @@ def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | N
         keep_to(deadline)
         columns = block.shape[1]
         steps = 2.0 * len(block) * columns**2 / STEP_FLOPS
-        if steps > 2 and now() + steps * STEP_SECONDS > deadline:  # in parts, so that it can be given up
+        left = min(deadline - now(), clock.seconds_to_cutoff()) if steps > 2 else np.inf
+        if steps * STEP_SECONDS > left:  # in parts, so that it can be given up
             parts = map(np.asfortranarray, np.array_split(block, int(steps)))
             upper = triangle(
                 parts, deadline, np.zeros((columns, columns), order="F") if upper is None else upper
