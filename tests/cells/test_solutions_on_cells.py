@@ -65,7 +65,8 @@ def test_a_turned_slit_with_data_that_only_touch_zero():
 def test_it_runs_under_jit_vmap_and_hessian(solution):
     jax = load_jax()
     points = jax.numpy.asarray(POINTS[[0, 3]])
-    np.testing.assert_allclose(jax.jit(solution)(jax.numpy.asarray(POINTS)), solution(POINTS), atol=1e-10)
+    # Beside the slit, terms of a million cancel.
+    np.testing.assert_allclose(jax.jit(solution)(jax.numpy.asarray(POINTS)), solution(POINTS), atol=1e-9)
     slope = (
         0.5 / np.sqrt(POINTS[[0, 3]] @ [1, 1j]) * np.array([-1, 1])
     )  # of the root with its cut on the slit

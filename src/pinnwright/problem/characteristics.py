@@ -28,6 +28,10 @@ def characteristics(problem: Statement, layers: Sequence[Seam], marks: Sequence[
     leading = [c for axes, c in form.coefficients.items() if len(axes) == form.order]
     if not (problem.carries_waves and problem.setting.space_dim == 1):
         return []
+    if not (
+        marks or problem.moments
+    ):  # smooth data seldom kink at a wall, and whole tiles carry waves better
+        return []
     if any(seam.axis is None for seam in (*layers, *marks)):
         return []
     if not all(is_stepwise(c) and not c.depends_on(1) for c in leading):

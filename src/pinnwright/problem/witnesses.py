@@ -91,7 +91,7 @@ def _bisected(functions: list[Node], frame: Frame, low: Array, high: Array) -> W
             is_unexplained = (
                 is_wanted & (excess > allowed) & (np.isfinite(excess) | np.isfinite(most - least))
             )
-        is_sharp = size > NEGLIGIBLE * largest if depth else most - least > SHARP * largest
+            is_sharp = size > NEGLIGIBLE * largest if depth else most - least > SHARP * largest
         function, box = np.nonzero(is_wanted & ~is_unexplained & is_sharp)
         own = np.nan_to_num(samples[function, box], posinf=0, neginf=0)
         found.append(points[box, np.abs(own - np.median(own, axis=1, keepdims=True)).argmax(axis=1)])
