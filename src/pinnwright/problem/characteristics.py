@@ -4,13 +4,15 @@ A kink starts wherever the data change formula or one condition meets another, a
 each wall and interface. Between these lines the solution is smooth.
 """
 
+import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language.calculus import derivative
-from pinnwright.language.evaluation import Program
+from pinnwright.language.evaluation import Program, values
 from pinnwright.problem.equation import is_stepwise
 from pinnwright.problem.forms import dense
 from pinnwright.problem.seams import Seam, segment
@@ -28,9 +30,7 @@ def characteristics(problem: Statement, layers: Sequence[Seam], marks: Sequence[
     leading = [c for axes, c in form.coefficients.items() if len(axes) == form.order]
     if not (problem.carries_waves and problem.setting.space_dim == 1):
         return []
-    if not (
-        marks or problem.moments
-    ):  # smooth data seldom kink at a wall, and whole tiles carry waves better
+    if not (marks or problem.moments) and _suits_the_walls(problem):  # whole tiles carry a smooth wave better
         return []
     if any(seam.axis is None for seam in (*layers, *marks)):
         return []
@@ -73,9 +73,35 @@ def _speeds(problem: Statement, place: float) -> list[float]:
     return [float(speed.real) for speed in np.roots(symbol) if speed.real and not speed.imag]
 
 
+def _suits_the_walls(problem: Statement) -> bool:
+    """Whether the conditions have no data, and the initial data and their curvatures meet them."""
+    points = np.column_stack([np.linspace(-1, 1, SURVEY), np.zeros(SURVEY)])
+    user, ends, normals = problem.frame.to_user(points), points[[0, -1]], np.array([[-1.0], [1.0]])
+    for end, normal, index, which in zip(
+        ends, normals, (0, -1), problem.boundary.which(ends, normals), strict=True
+    ):
+        if which < 0 or problem.boundary.conditions[which].place == "periodic":
+            return False
+        form = problem.boundary.conditions[which].form
+        terms = form.linearised(end[None], normal[None])[0]
+        if not form.target.is_number or form.target.value or any(1 in axes for _, axes, _ in terms):
+            return False
+        for condition, order in itertools.product(problem.placed("initial"), (0, 2)):
+            slopes = (
+                functools.reduce(derivative, (0,) * (order + len(axes)), condition.form.target)
+                for _, axes, _ in terms
+            )
+            parts = np.array(
+                [c * values(slope, user) for (_, _, c), slope in zip(terms, slopes, strict=True)]
+            )
+            if not abs(parts[:, index].sum()) <= SMOOTH_ENDS * np.abs(parts).max():
+                return False
+    return True
+
+
 def _has_smooth_ends(problem: Statement) -> bool:
     points: Array = problem.frame.to_user(np.column_stack([np.linspace(-1, 1, SURVEY), np.zeros(SURVEY)]))
     targets = [condition.form.target for condition in problem.placed("initial")]
     data = Program.of([*targets, *(derivative(target, 0) for target in targets)])(points)
-    values = np.array([np.broadcast_to(part, SURVEY) for part in data])
-    return bool((np.abs(values[:, 0] - values[:, -1]) <= SMOOTH_ENDS * np.abs(values).max(axis=1)).all())
+    table = np.array([np.broadcast_to(part, SURVEY) for part in data])
+    return bool((np.abs(table[:, 0] - table[:, -1]) <= SMOOTH_ENDS * np.abs(table).max(axis=1)).all())
