@@ -118,7 +118,7 @@ def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Sol
         solution = with_constants(problem, Trials(partial(_solved, method, None), own))
     else:
         solution = _solved(method, None, problem.changed({}, ask={}), own)
-    trials = Trials(partial(_studied, method, None), run, [solution], count=1)
+    trials = Trials(partial(_studied, method, None), run, solution, count=1)
     found = {} if is_interrupted(solution) else sensitivities(problem, problem.sensitivities, trials)
     return with_questions(solution, problem.spec.ask, found, cutoff)
 

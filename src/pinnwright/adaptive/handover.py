@@ -131,20 +131,20 @@ def _audited(problem: Problem, network: Result) -> Result:
 def _is_final(task: Task, network: Result) -> bool:
     evidence = network.evidence
     assert evidence is not None
-    cells_may_help = BEYOND_CELLS < _relative_error(network) < np.inf
+    cells_may_help = BEYOND_CELLS < error_of(network) < np.inf
     is_exhausted = evidence.stopped == STOPS["rounding"] and not cells_may_help
     if (is_exhausted or evidence.stopped == STOPS["interrupt"]) and not evidence.doubts:
         return True
-    is_done = evidence.singularity is not None or _relative_error(network) <= task.run.tol
+    is_done = evidence.singularity is not None or error_of(network) <= task.run.tol
     return is_done and not evidence.doubts
 
 
 def _shortfall(result: Result) -> tuple[float, float]:
     """One that covers only a part of the span is worth no more than a rough one that covers all of it."""
     missing = 0.0 if result.evidence is None else 1 - result.evidence.reached
-    return max(_relative_error(result), USEFUL if missing else 0.0), missing
+    return max(error_of(result), USEFUL if missing else 0.0), missing
 
 
-def _relative_error(result: Result) -> float:
+def error_of(result: Result) -> float:
     error = None if result.evidence is None else result.evidence.relative_error
     return np.inf if error is None else error

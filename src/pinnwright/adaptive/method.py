@@ -20,7 +20,7 @@ from pinnwright.adaptive.on_modes import settle_modes
 from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import keep_plan, kept_plan
-from pinnwright.adaptive.task import Round, Task, Watch
+from pinnwright.adaptive.task import MARGIN, Round, Task, Watch
 from pinnwright.adaptive.tiling import TooIntricate
 from pinnwright.clock import until
 from pinnwright.contract import Lesson, Result, Run
@@ -33,8 +33,6 @@ from pinnwright.verification.cell_estimate import CellEstimate
 from pinnwright.verification.estimate import Estimate
 from pinnwright.verification.newton_estimate import NewtonEstimate
 from pinnwright.verification.slab_estimate import SlabEstimate
-
-MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.handover import error_of
 from pinnwright.adaptive.newton_results import OTHERS
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resolving import with_doubts
@@ -73,12 +74,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
             break
     if not results:
         raise Diverged
-    return min(reversed(results), key=_error_of)
-
-
-def _error_of(result: Result) -> float:
-    error = None if result.evidence is None else result.evidence.relative_error
-    return np.inf if error is None else error
+    return min(reversed(results), key=error_of)
 
 
 def _next_change(changes: Sequence[float]) -> float:

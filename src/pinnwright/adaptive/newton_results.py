@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.on_cells import SINGULAR
-from pinnwright.adaptive.task import STOPS, Reason, Round
+from pinnwright.adaptive.task import STOPS, TOO_SHARP, Reason, Round
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.contract import Result
 from pinnwright.discrete.fields import Unknowns
@@ -81,7 +81,7 @@ def _by_unknown(bundle: Mosaic) -> Field:
 def _doubts(ground: Ground, rounds: Sequence[Round], stopped: Reason) -> list[str]:
     found = [SINGULAR] if stopped == "singular" else []
     for plan, estimate in rounds:
-        found += [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+        found += [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
         found += [BENT] if estimate.fit.is_bent else []
         found += [BLIND] if estimate.fit.blind.any() else []
     if len(stray := np.concatenate([estimate.check.cells.stray for _, estimate in rounds])):

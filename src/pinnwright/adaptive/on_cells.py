@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.splitting import POLICIES, split_further
-from pinnwright.adaptive.task import STOPS, Round, Stop, Task, Watch
+from pinnwright.adaptive.task import STOPS, TOO_SHARP, Round, Stop, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.cells.fit import checked, solved
 from pinnwright.cells.system import System
@@ -89,7 +89,7 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
     doubts, notes = list[str](), list[str]()
     if problem.unresolved:  # else these were looked for when the problem was read
         doubts, notes = across_jumps(problem, *problem.frame.to_user(found.check.across))
-    doubts += [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+    doubts += [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
     if stop.reason == "singular":
         doubts.append(SINGULAR)
     if len(stray := found.check.stray):

@@ -9,9 +9,8 @@ import numpy as np
 
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.newton_steps import CONCLUDING, FIRM_RIDGE, Ground, halved
-from pinnwright.adaptive.on_newton import MARGIN
 from pinnwright.adaptive.splitting import split_further
-from pinnwright.adaptive.task import STOPS, Round, Stop, Watch
+from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Round, Stop, Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Carving
@@ -378,7 +377,7 @@ def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
     is_complex = (
         np.abs(found.values.imag) > np.minimum(bars, ROUGH * np.abs(found.values - found.shift))
     ).any()
-    doubts = [f"{quote(text)} is too sharp for the cells to follow." for text in plan.unfollowed]
+    doubts = [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
     doubts += [BLIND] if found.blind.any() else [COMPLEX] if is_complex else []
 
     doubts += [UNSEARCHED] if stop.reason and pencil.near is None and found.has_well else []

@@ -9,7 +9,7 @@ import numpy as np
 from pinnwright.adaptive.loop import Outcome, adapt
 from pinnwright.adaptive.newton_results import result_of
 from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
-from pinnwright.adaptive.task import Watch
+from pinnwright.adaptive.task import MARGIN, Watch
 from pinnwright.adaptive.tiling import Tiling, completed, tiling_of_degree
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import OutOfTime, until
@@ -22,7 +22,6 @@ from pinnwright.newton.sources import of_formulas, of_mosaic
 from pinnwright.problem.rows import Source
 from pinnwright.verification.cell_estimate import cell_errors
 
-MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
 DIRECT_JACOBIANS, STEP_JACOBIANS = 30, 8  # a step in the load that needs more is too long
 ON_THE_WAY = 0.01  # the error of a solution under a part of the load, from which the next starts
 FIRST_STEP, LEAST_STEP = 0.1, 0.002  # of the load

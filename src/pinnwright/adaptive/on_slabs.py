@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnwright.adaptive.resuming import keep_position, kept_position
 from pinnwright.adaptive.slab_march import March, Pass, outlook_of
-from pinnwright.adaptive.task import STOPS, Task, Watch
+from pinnwright.adaptive.task import STOPS, TOO_SHARP, Task, Watch
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.errors import quote
@@ -95,9 +95,7 @@ def _result(march: March, at: Pass) -> Result:
     doubts, notes = list[str](), list[str]()
     if problem.unresolved:  # else these were looked for when the problem was read
         doubts, notes = across_jumps(problem, *problem.frame.to_user(at.finished[0].across))
-    doubts += [
-        f"{quote(text)} is too sharp for the cells to follow." for text in dict.fromkeys(at.unfollowed)
-    ]
+    doubts += [TOO_SHARP.format(quote(text)) for text in dict.fromkeys(at.unfollowed)]
     for time in march.moments.flashes[:1]:
         user = problem.frame.user_time(time)
         doubts.append(f"At t = {user:.6g} the data change for too small a share of the span to follow.")

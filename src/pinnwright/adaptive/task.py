@@ -41,6 +41,8 @@ Reason = Literal[
 ]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
+MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
+TOO_SHARP = "{} is too sharp for the cells to follow."
 STOPS = {
     "time": "The time ran out. Raise `max_seconds`, or loosen `tol`.",
     "interrupt": "The solve was interrupted, and this is the best fit so far.",

@@ -135,15 +135,20 @@ def refuse_unmatched_faces(setting: Setting, periodic: Condition, points: Array)
         raise ProblemError(f"In {quote(periodic.text)}: the two opposite faces do not match.")
 
 
+def refuse_empty_part(setting: Setting, condition: Condition, holds: Array) -> None:
+    """`holds` has an entry for each point of the boundary. `elsewhere` may be left with none of them."""
+    if not holds.any() and not (condition.place == "elsewhere" and len(holds)):
+        raise ProblemError(
+            f"{quote(condition.text)} selects nothing: no part of the boundary of "
+            f"{quote(setting.spec.domain)} passes its test. Check the test against the domain."
+        )
+
+
 def _cover(problem: Statement) -> None:
     conditions, setting = problem.boundary.conditions, problem.setting
     points, normals, covered = outer_boundary(problem, problem.boundary)
     for condition, chosen in zip(conditions, covered, strict=True):
-        if not chosen.any() and not (condition.place == "elsewhere" and len(points)):
-            raise ProblemError(
-                f"{quote(condition.text)} selects nothing: no part of the boundary of "
-                f"{quote(problem.spec.domain)} passes its test. Check the test against the domain."
-            )
+        refuse_empty_part(setting, condition, chosen)
     if (twice := np.flatnonzero(covered.sum(axis=0) > 1)).size:
         first, second = (conditions[i].text for i in np.flatnonzero(covered[:, twice[0]])[:2])
         raise ProblemError(

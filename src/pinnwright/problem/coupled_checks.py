@@ -12,7 +12,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
-from pinnwright.problem.checks import outer_boundary, refuse_unmatched_faces
+from pinnwright.problem.checks import outer_boundary, refuse_empty_part, refuse_unmatched_faces
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.coupled import MOST_COORDINATES, MOST_ORDER, MOST_ORDER_IN_TIME, Coupled, deltas_of
 from pinnwright.problem.forms import Form
@@ -207,11 +207,7 @@ def check_cover(problem: Coupled, stand_in: StandIn, state: list[Node]) -> None:
     setting, conditions = problem.setting, problem.boundary.conditions
     points, normals, covered = outer_boundary(stand_in, problem.boundary)
     for condition, own in zip(conditions, covered, strict=True):
-        if not own.any() and not (condition.place == "elsewhere" and len(points)):
-            raise ProblemError(
-                f"{quote(condition.text)} selects nothing: no part of the boundary of "
-                f"{quote(setting.spec.domain)} passes its test. Check the test against the domain."
-            )
+        refuse_empty_part(setting, condition, own)
         if condition.place == "periodic":
             refuse_unmatched_faces(setting, condition, points[own])
     is_periodic = covered[[condition.place == "periodic" for condition in conditions]].any(axis=0)

@@ -53,7 +53,7 @@ class Finding:
     def weights(self) -> Array:
         problem = self.misfits.problem
         bars = self.centre.bars[: len(problem.extra)]
-        floor = self.misfits.tol / EXACTLY * np.abs(self.centre.misses[: len(bars)]) + 1e-150
+        floor = self.misfits.trials.run.tol / EXACTLY * np.abs(self.centre.misses[: len(bars)]) + 1e-150
         noises = np.repeat(self.noises, [len(own.values) for own in problem.readings])
         return 1 / np.concatenate([bars + floor if not len(noises) else EXACTLY * bars + floor, noises])
 

@@ -45,14 +45,11 @@ def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
 class Misfits:
     def __init__(self, problem: Problem, trials: Trials):
         self.problem, self.trials, self.names = problem, trials, list(problem.constants)
-        self.tol = trials.run.tol
 
     def at(self, values: Array) -> Trial:
         """The conditions come first. Raises ProblemError at values that make no problem, and Spent."""
         let = dict(zip(self.names, values.tolist(), strict=True))
-        solution = self.trials.solve(
-            self.problem.forward(let, ask=self.problem.extra), described(let), self.tol
-        )
+        solution = self.trials.solve(self.problem.forward(let, ask=self.problem.extra), described(let))
         answers = [solution.report.answers[text] for text in self.problem.extra]
         parts = [np.array([(answer.value, answer.error) for answer in answers], float).reshape(-1, 2).T]
         for readings in self.problem.readings:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from pinnwright.adaptive.task import STOPS
 from pinnwright.contract import Run
@@ -25,26 +25,22 @@ class Spent(Exception):
 class Trials:
     solver: Solver
     run: Run
-    solutions: list[Solution] = field(
-        default_factory=list
-    )  # the last that was solved, which the next starts from
+    last: Solution | None = None  # that has an estimate; the next starts from it
     count: int = 0
     slowest: float = 0.0
 
-    def solve(self, problem: Problem, label: str, tol: float | None = None) -> Solution:
+    def solve(self, problem: Problem, label: str) -> Solution:
         """Raises Spent, but never for the first."""
         started, run = now(), self.run
         if self.count and run.seconds_left <= 0:
             raise Spent
         seconds = SHARE * run.seconds_left
         deadline = started + (min(seconds, 1 + PATIENCE * self.slowest) if self.slowest else seconds)
-        own = replace(
-            run, tol=tol or run.tol, deadline=deadline, progress=lambda line: run.progress(f"{label}: {line}")
-        )
-        solution = self.solver(problem, following(own, problem, self.solutions[0]) if self.solutions else own)
+        own = replace(run, deadline=deadline, progress=lambda line: run.progress(f"{label}: {line}"))
+        solution = self.solver(problem, following(own, problem, self.last) if self.last else own)
         self.count += 1
         if solution.report.error_estimate is not None:
-            self.solutions, self.slowest = [solution], max(self.slowest, now() - started)
+            self.last, self.slowest = solution, max(self.slowest, now() - started)
         if is_interrupted(solution):
             self.run = replace(run, deadline=now())
         return solution
