@@ -19,7 +19,21 @@ _HOMES = {
     "results.solution": ["Solution", "load"],
     "verification.report": ["Report", "Answer"],
     "errors": ["ProblemError", "AccuracyWarning"],
-    "geometry.constructors": ["box", "cube", "ball", "ellipse", "polygon", "sphere", "torus"],
+    "geometry.constructors": [
+        "box",
+        "cube",
+        "ball",
+        "ellipse",
+        "polygon",
+        "sphere",
+        "torus",
+        "segment",
+        "cylinder",
+        "extrude",
+        "move",
+        "repeat",
+        "rotate",
+    ],
 }
 
 if TYPE_CHECKING:
@@ -29,8 +43,14 @@ if TYPE_CHECKING:
     from pinnwright.geometry.constructors import ball as ball
     from pinnwright.geometry.constructors import box as box
     from pinnwright.geometry.constructors import cube as cube
+    from pinnwright.geometry.constructors import cylinder as cylinder
     from pinnwright.geometry.constructors import ellipse as ellipse
+    from pinnwright.geometry.constructors import extrude as extrude
+    from pinnwright.geometry.constructors import move as move
     from pinnwright.geometry.constructors import polygon as polygon
+    from pinnwright.geometry.constructors import repeat as repeat
+    from pinnwright.geometry.constructors import rotate as rotate
+    from pinnwright.geometry.constructors import segment as segment
     from pinnwright.geometry.constructors import sphere as sphere
     from pinnwright.geometry.constructors import torus as torus
     from pinnwright.problem.problem import Problem as Problem

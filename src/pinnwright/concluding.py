@@ -14,6 +14,7 @@ from pinnwright.discrete.fields import Unfitted, Unknowns
 from pinnwright.errors import quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.linalg.team import now
+from pinnwright.problem.cores import core_notes, cores_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
@@ -75,6 +76,7 @@ def concluded(
         and "delta" not in problem.equation.node.ops
     ):
         notes.append(problem.unresolved)
+    notes += core_notes(problem.setting)
     notes += () if report.verdict == "inconsistent" else fit.notes
     report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
     with stages.within_time():
@@ -161,6 +163,10 @@ def _with_bounds(
         why = "The inequalities are for one real linear equation of order two."
     elif problem.noisy_texts:
         why = "The data are noisy."
+    elif any(condition.form.order > 1 for condition in problem.conditions):
+        why = "The inequalities do not cover a condition with a second derivative."
+    elif cores_of(problem.setting):
+        why = "The solution may be infinite at a point source, or jump at an impulse."
     elif evidence.follows_seams:
         why = "No inequality here covers the joins of cells."
     else:
@@ -169,12 +175,30 @@ def _with_bounds(
             if not contradicts(
                 evidence, min(b for b in (found.max_error, found.l2_error, np.inf) if b is not None)
             ):
-                basis = report.basis | found.basis
-                return replace(
-                    report, max_error_bound=found.max_error, l2_error_bound=found.l2_error, basis=basis
+                return _with_useful(
+                    report,
+                    dict(zip(BOUNDS, (found.max_error, found.l2_error), strict=True)),
+                    found.basis,
+                    evidence,
                 )
             why = "The function is further off than its residual allows, so it is not smooth."
     return replace(report, basis=report.basis | dict.fromkeys(BOUNDS, f"None. {why}"))
+
+
+def _with_useful(
+    report: Report, sizes: dict[str, float | None], basis: dict[str, str], evidence: Evidence
+) -> Report:
+    """A bound that is larger than the solution says nothing."""
+    largest = max(float(np.abs(check.values[0]).max()) for check in evidence.checks)
+    for name, size in sizes.items():
+        if size is not None and size > largest > 0:
+            sizes[name], basis = (
+                None,
+                basis | {name: "None. The inequality gives more than the solution's own size."},
+            )
+    return replace(
+        report, max_error_bound=sizes[BOUNDS[0]], l2_error_bound=sizes[BOUNDS[1]], basis=report.basis | basis
+    )
 
 
 def _has_balance(problem: Problem) -> bool:

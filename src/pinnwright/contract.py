@@ -47,6 +47,7 @@ class Run:
     start: Source | None = None  # for Newton's method
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
     lesson: Lesson | None = None
+    answer_tol: float | None = None
 
     @property
     def seconds_left(self) -> float:

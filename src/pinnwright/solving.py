@@ -7,6 +7,7 @@ import importlib
 import math
 import numbers
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,13 +28,16 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
+from pinnwright.studies.answering import with_answers_within
 from pinnwright.studies.sensitivities import sensitivities
 from pinnwright.studies.trials import Trials, following, is_interrupted
 from pinnwright.verification.audit import AUDIT_POINTS, against, denser
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Report
 
-DEFAULTS: dict[str, Any] = {"tol": 1e-6, "max_seconds": 60.0, "seed": 0, "device": "auto"}
+Progress = Callable[[str], None] | bool | None
+
+DEFAULTS: dict[str, Any] = {"tol": 1e-6, "answer_tol": None, "max_seconds": 60.0, "seed": 0, "device": "auto"}
 METHODS = {  # imported when asked for, since most start JAX
     "adaptive": ("adaptive.method", "Adaptive"),
     "gauss-newton": ("training.gauss_newton", "GaussNewton"),
@@ -63,17 +67,26 @@ def solve(
     max_seconds: float | None = None,
     seed: int | None = None,
     device: str | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
     checkpoint: str | os.PathLike[str] | None = None,
     start: Solution | None = None,
+    answer_tol: float | None = None,
 ) -> Solution:
     """Solve to a relative L2 error of `tol`. Arguments left out come from the problem's `[solver]` table.
 
+    With `answer_tol`, each answer's bar must be within that share of its value; and `tol` holds only if it is given.
+    `progress` is a function that takes a line of text, or True to print those lines.
     With `checkpoint`, the fit's state is kept in that file, and the fit resumes from it if it exists.
     `start` is the solution of a nearby problem, from which Newton's method starts in place of `guess`.
     A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
     """
-    options = {"tol": tol, "max_seconds": max_seconds, "seed": seed, "device": device}
+    options = {
+        "tol": tol,
+        "max_seconds": max_seconds,
+        "seed": seed,
+        "device": device,
+        "answer_tol": answer_tol,
+    }
     return _announced(solve_after(None, problem, method, options, progress, checkpoint, start))
 
 
@@ -82,7 +95,7 @@ def solve_after(
     problem: Problem,
     method: Method | str | None,
     options: dict[str, Any],
-    progress: Callable[[str], None] | None,
+    progress: Progress,
     checkpoint: str | os.PathLike[str] | None = None,
     start: Solution | None = None,
 ) -> Solution:
@@ -90,16 +103,24 @@ def solve_after(
     started = now()
     run, chosen = _run(problem, started, progress, **options), _method(problem, method)
     run = replace(run, start=None if start is None else _source(start, problem))
-    if problem.pencil and not isinstance(chosen, Adaptive):
-        raise ProblemError(f"The method {quote(chosen.name)} cannot take [eigen]. Use the default method.")
+    if (problem.pencil or problem.layout.contacts) and not isinstance(chosen, Adaptive):
+        what = "[eigen]" if problem.pencil else "`jump`"
+        raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
     if checkpoint is not None and (problem.constants or problem.sensitivities):
         raise ProblemError(
             "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
         )
     with clock.holding_interrupts() if isinstance(chosen, Adaptive) else contextlib.nullcontext():
-        solution = _studied(
-            chosen, checkpoint, problem, run if last is None else following(run, problem, last)
+        run, once = (
+            run if last is None else following(run, problem, last),
+            partial(_studied, chosen, checkpoint),
         )
+        if run.answer_tol is None:
+            solution = once(problem, run)
+        else:
+            solution = with_answers_within(
+                once, problem, run, "tol" in problem.spec.solver or bool(options["tol"])
+            )
     return replace(solution, report=replace(solution.report, seconds=now() - started))
 
 
@@ -160,16 +181,21 @@ def verify(
     return _announced(replace(solution, report=replace(solution.report, seconds=now() - started))).report
 
 
-def _run(problem: Problem, started: float, progress: Callable[[str], None] | None, **given: Any) -> Run:
+def _run(problem: Problem, started: float, progress: Progress, **given: Any) -> Run:
     if not isinstance(problem, Problem):
         raise ProblemError(f"A Problem is needed, not {quote(problem)}. For a file, use Problem.from_file.")
     found = DEFAULTS | problem.spec.solver | {key: value for key, value in given.items() if value is not None}
-    for key, top in (("tol", 1), ("max_seconds", math.inf)):
-        value = found[key]
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) <= top:
-            raise ProblemError(
-                f"`{key}` is a number above 0{' and up to 1' * (top == 1)}, not {quote(value)}."
-            )
+    for key, top in (("tol", 1), ("answer_tol", 1), ("max_seconds", math.inf)):
+        if (value := found[key]) is None or _is_within(value, top):
+            continue
+        wanted, hint = f"a number above 0{' and up to 1' * (top == 1)}", ""
+        if isinstance(value, str):
+            value, hint = f'"{value}"', " Write it without quotes."
+        raise ProblemError(f"`{key}` is {wanted}, not {quote(value)}.{hint}")
+    if found["answer_tol"] and not (problem.questions or problem.stated.find or problem.pencil):
+        raise ProblemError(
+            "`answer_tol` is for the answers under [ask], and there are none. Ask one, or give `tol`."
+        )
     if not isinstance(found["seed"], numbers.Integral) or found["seed"] < 0:
         raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
     if found["device"] not in ("auto", "cpu", "gpu"):
@@ -177,8 +203,23 @@ def _run(problem: Problem, started: float, progress: Callable[[str], None] | Non
     allowed = found["max_seconds"] - min(problem.reading_seconds, READING_SHARE * found["max_seconds"])
     deadline = agreed(started + allowed)
     cutoff = _cutoff(deadline, allowed, FIT_GRACE)
-    show = progress or (lambda line: None)
-    return Run(float(found["tol"]), int(found["seed"]), deadline, show, found["device"], cutoff=cutoff)
+    share = found["answer_tol"] and float(found["answer_tol"])
+    tol, seed = float(found["tol"]), int(found["seed"])
+    return Run(tol, seed, deadline, shown_by(progress), found["device"], cutoff=cutoff, answer_tol=share)
+
+
+def _is_within(value: Any, top: float) -> bool:
+    return not isinstance(value, bool) and isinstance(value, numbers.Real) and 0 < float(value) <= top
+
+
+def shown_by(progress: Progress) -> Callable[[str], None]:
+    if progress is True:
+        return partial(print, file=sys.stderr, flush=True)
+    if progress and not callable(progress):
+        raise ProblemError(
+            f"`progress` is True, or a function that takes a line of text, not {quote(progress)}."
+        )
+    return progress or (lambda line: None)
 
 
 def _source(start: Solution, problem: Problem) -> Source:

@@ -16,7 +16,7 @@ from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.spec import number
 from pinnwright.results.solution import Solution
-from pinnwright.solving import solve_after
+from pinnwright.solving import Progress, shown_by, solve_after
 from pinnwright.studies.trials import is_interrupted
 from pinnwright.verification.report import Answer, Report
 
@@ -88,7 +88,8 @@ def sweep(
     max_seconds: float | None = None,
     seed: int | None = None,
     device: str | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
+    answer_tol: float | None = None,
 ) -> Sweep:
     """Solve with each value in turn as the [let] `name`, each time from the solution and the cells before.
 
@@ -103,11 +104,17 @@ def sweep(
     if not 0 < len(wanted) <= limits.SWEEP_VALUES:
         raise ProblemError(f"A sweep takes from 1 value to the limit of {limits.SWEEP_VALUES}.")
     found, last = Sweep(name, [], [], []), None
-    options = {"tol": tol, "max_seconds": max_seconds, "seed": seed, "device": device}
+    options = {
+        "tol": tol,
+        "max_seconds": max_seconds,
+        "seed": seed,
+        "device": device,
+        "answer_tol": answer_tol,
+    }
     for i, value in enumerate(wanted):
         label = f"{name} = {value:.6g} ({i + 1} of {len(wanted)})"
         try:
-            show = progress and partial(_labelled, progress, label)
+            show = partial(_labelled, shown_by(progress), label)
             solution, report = _one(problem, {name: value}, method, options, show, last)
         except KeyboardInterrupt:
             break

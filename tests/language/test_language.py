@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import pinnwright as pw
 from pinnwright.arrays import load_jax, special
 from pinnwright.language.evaluation import values
-from pinnwright.language.functions import VectorCalculus, scalar
+from pinnwright.language.functions import scalar
 from pinnwright.language.scope import Scope
 from pinnwright.language.syntax import parse
+from pinnwright.language.vectors import VectorCalculus
 
 jax = load_jax()
 jnp = jax.numpy
@@ -25,7 +26,7 @@ POINTS = np.random.default_rng(0).uniform(0.1, 0.9, (6, 3))
 
 def evaluated(text, points=POINTS, on_sphere=False, **let):
     scope = Scope(let, ["u"], read=None)
-    scope.place(("x", "y", "z"), VectorCalculus(3, on_sphere), points)
+    scope.place(("x", "y", "z"), VectorCalculus(3, on_sphere), points, np.array([[-9.0] * 3, [9.0] * 3]))
     return values(scope.converted(text, scalar), points)
 
 

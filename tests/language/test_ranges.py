@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 import pinnwright as pw
 from pinnwright.language.evaluation import values
-from pinnwright.language.functions import VectorCalculus, scalar
+from pinnwright.language.functions import scalar
 from pinnwright.language.ranges import range_of
 from pinnwright.language.scope import Scope
+from pinnwright.language.vectors import VectorCalculus
 
 SINGLE = [
     "sin({})",
@@ -42,7 +43,7 @@ def grown(parts):
 
 def node(text):
     scope = Scope({}, ["u"], read=None)
-    scope.place(("x", "y"), VectorCalculus(2, False), np.full((1, 2), 0.5))
+    scope.place(("x", "y"), VectorCalculus(2, False), np.full((1, 2), 0.5), np.array([[-9.0] * 2, [9.0] * 2]))
     return scope.converted(text, scalar)
 
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import pinnwright as pw
 from pinnwright.geometry.constructors import SHAPES
-from pinnwright.language.functions import ALGEBRA, VectorCalculus
-from pinnwright.language.scope import QUESTIONS
+from pinnwright.language.functions import ALGEBRA
+from pinnwright.language.questions import QUESTIONS
+from pinnwright.language.vectors import VectorCalculus
 
 CLEAN = 'equation = "-u_xx = pi^2*x"\ndomain = "box(x=[0, 1])"\nconditions = ["u = 0"]\n'
 LEAVES = ["u", "u_x", "u_xy", "x", "y", "X", "normal", "0", "1", "2.5", "1e300", "k", "hole", "'a'", "t"]

@@ -44,6 +44,8 @@ def reason_for_cells(problem: Problem) -> str:
     """Why one network is not even tried; empty if it is."""
     if not (problem.suits_cells or suits_slabs(problem)):
         return ""
+    if problem.contacts:
+        return "the solution jumps inside the domain"
     if problem.unresolved:
         return "its materials are too many or too intricate for one network each"
     if len(slits_of(problem.setting.body.shape)):
@@ -63,12 +65,18 @@ def solve_on_either(
     problem, network = task.problem, None
 
     def on_network(can_hand_over: bool) -> Result:
+        if problem.contacts:  # which only cells have
+            raise OutOfTime
         first = None if isinstance(plan, Tiling) else plan
         if problem.setting.timed:
             return march(problem, task.run, task.rng, watch, can_hand_over, first)
         return settle(replace(task, can_hand_over=can_hand_over), first or first_plan(task), watch_and_keep)
 
     if not (problem.suits_cells or suits_slabs(problem)):
+        if problem.contacts:
+            problem.contacts[0].refuse(
+                "`jump` cannot go with `samples`, nor in a solid with a material that moves."
+            )
         return on_network(can_hand_over=False)
     is_resumed = isinstance(plan, Tiling) or holds_position(task.run, "slabs")
     if not (skips_network or is_resumed or reason_for_cells(problem)):

@@ -61,7 +61,11 @@ def settle(task: Task, plan: Plan, watch: Watch) -> Result:
 def _mean(fit: Fit, accuracy: float) -> tuple[float, float]:
     """The mean of a fit of this relative accuracy, and the error of that mean."""
     means = [exact_means(basis, fit.space.shapes[0]) for bases in fit.space.bases for basis in bases]
-    if len(fit.space.bases) == 1 and all(part is not None for part in means):
+    if (
+        len(fit.space.bases) == 1
+        and not fit.problem.spec.axisymmetric
+        and all(part is not None for part in means)
+    ):
         terms = fit.coefficients * np.concatenate([part for part in means if part is not None])
         return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
     total, error = np.zeros(2), 0.0
@@ -69,7 +73,7 @@ def _mean(fit: Fit, accuracy: float) -> tuple[float, float]:
 
         def values(placed: Placed, region: int = region) -> np.ndarray:
             found = fit.field.apply(Rows.derivative(placed.points, region=region))
-            return np.array([found, np.ones(len(found))])
+            return np.array([found, np.ones(len(found))]) * fit.problem.setting.density(placed.points)
 
         sums, more = integrate(
             values, [Panels.whole(patch) for patch in body.interior], max(1e-14, accuracy / 100)

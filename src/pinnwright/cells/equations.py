@@ -16,6 +16,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Site
 from pinnwright.problem.conditions import BARE, NEAR, Condition
+from pinnwright.problem.contacts import Contact
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Constraint, Kind, Rows
 from pinnwright.problem.statement import Statement
@@ -149,7 +150,9 @@ def _condition(at: _Gathered, condition: Condition, own: Array, kinds: tuple[Kin
     points, normal, area = at.points[own], normals[own], at.weights[own]
     side = points - (INWARD + 4 * problem.frame.grain) * normal
     rows, target = condition.form.rows(points, problem.frame.user_normals(normal)[0], side)
-    size = np.abs(zeroth_order(rows)) + np.linalg.norm(first_order(rows) * at.wavenumbers(0)[own], axis=1)
+    wavenumbers = at.wavenumbers(0)[own]
+    size = np.abs(zeroth_order(rows)) + np.linalg.norm(first_order(rows) * wavenumbers, axis=1)
+    size = size + _size(replace(rows, zeroth=None, first=None), wavenumbers)
     stiffness = at.stiffness(0, normals)[own]
     weight, measure = np.sqrt(area * stiffness) / size, area * stiffness / size
     if rows.order:  # what is conserved is the equation's flux, of which the row holds a multiple
@@ -201,4 +204,57 @@ def _joins(at: _Gathered) -> Iterator[Batch]:
             stretch * np.sqrt(at.weights / stiffer),
         ),
     )
-    yield Batch(constraints, at.sites, at.owners)
+    facings = [contact.surface.between(*sides, normals) for contact in at.problem.contacts]
+    is_periodic = (at.beyond != at.points).any(axis=1)
+    in_contact = np.any([0 * is_periodic, *facings], axis=0) & ~is_periodic
+    if not in_contact.any():
+        yield Batch(constraints, at.sites, at.owners)
+        return
+    changed = list(constraints)
+    for contact, facing in zip(at.problem.contacts, facings, strict=True):
+        order = contact.replaces[1]
+        for way in set(facing.tolist()) - {0}:
+            own = _contact(at, contact, way, stiffness, stretch)
+            changed[order] = _blended(facing == way, own, changed[order])
+    for own, chosen in ((constraints, ~in_contact), (changed, in_contact)):
+        if chosen.any():
+            yield Batch(tuple(constraint[chosen] for constraint in own), at.sites, at.owners[chosen], chosen)
+
+
+def _contact(
+    at: _Gathered, contact: Contact, way: float, stiffness: list[Array], stretch: Array
+) -> Constraint:
+    """As if it held at all the points, and faced along their normals for a `way` of 1, or else against them."""
+    frame, order = at.problem.frame, [0, 1] if way > 0 else [1, 0]
+    normals = way * frame.user_normals(at.normals())[0]
+    terms, target = contact.linearised(at.points, normals, [at.witnesses(side)[at.owners] for side in order])
+    rows = []
+    for side in (0, 1):
+        coefficients: dict[tuple[int, ...], Array] = defaultdict(float)
+        for _, axes, coefficient in terms[order[side]]:
+            coefficients[axes] = coefficients[axes] + coefficient
+        rows.append(frame.unit_rows(Rows.of(at.points, coefficients)))
+    level = np.maximum(*(np.abs(zeroth_order(own)) for own in rows))
+    slopes = [
+        np.linalg.norm(first_order(own) * at.wavenumbers(side), axis=1) for side, own in enumerate(rows)
+    ]
+    # A value is held as firmly as the softer side and the resistance together hold it, and a flux as the stiffer does.
+    held = (np.maximum if contact.replaces[1] else np.minimum)(*stiffness)
+    size = level + np.maximum(*(slope * held / own for slope, own in zip(slopes, stiffness, strict=True)))
+    return _constraint(
+        "jump", contact.text, tuple(rows), target, at.weights * stretch, np.sqrt(at.weights * held) / size
+    )
+
+
+def _blended(chosen: Array, new: Constraint, old: Constraint) -> Constraint:
+    """The new one at the chosen points, and the old one at the others."""
+
+    def either(one: Array, other: Array) -> Array:
+        return np.where(chosen, one.T, other.T).T
+
+    terms = tuple(
+        Rows(a.points, either(zeroth_order(a), zeroth_order(b)), either(first_order(a), first_order(b)))
+        for a, b in zip(new.terms, old.terms, strict=True)
+    )
+    columns = (either(getattr(new, name), getattr(old, name)) for name in ("target", "measure", "weight"))
+    return Constraint(new.kind, new.label, terms, *columns)

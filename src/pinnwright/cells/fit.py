@@ -105,13 +105,15 @@ class CellFit:
 
     def mean(self, field: Field) -> Array:
         """Of a field or a bundle on these cells."""
-        return field.apply(self.inside[0]) @ self.inside[1]
+        rows, shares = self.inside
+        shares = shares * self.carved.terrain.problem.setting.density(rows.points)
+        return field.apply(rows) @ shares / shares.sum()
 
     @cached_property
     def size(self) -> float:
         square = sum(modes @ modes for modes in self.modes) / self.volume
         if self.carved.terrain.problem.floats:
-            square -= self.mean(self.field) ** 2
+            square -= (self.field.apply(self.inside[0]) @ self.inside[1]) ** 2
         return float(np.sqrt(max(square, 0)))
 
 

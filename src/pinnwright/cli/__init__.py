@@ -41,7 +41,18 @@ def _parser() -> argparse.ArgumentParser:
         reader.add_argument(
             "--set", action="append", default=[], metavar="NAME=VALUE", help="override a [let] value"
         )
+    for writer in (solve, evaluate):
+        writer.add_argument(
+            "--show",
+            action="append",
+            default=[],
+            metavar="NAME=EXPRESSION",
+            help="also draw or write this quantity",
+        )
     solve.add_argument("--tol", type=float, metavar="T", help="relative L2 error wanted (default 1e-6)")
+    solve.add_argument(
+        "--answer-tol", type=float, metavar="A", help="each answer's bar, as a share of its value"
+    )
     solve.add_argument("--max-seconds", type=float, metavar="S", help="time limit (default 60)")
     solve.add_argument(
         "--method", metavar="M", help="adaptive, gauss-newton, gradient-descent or kernel-flow"
@@ -54,13 +65,13 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
     solve.add_argument(
         "--plot-kind",
-        choices=["solution", "snapshots", "residual", "history", "readings"],
+        choices=["solution", "snapshots", "deformed", "residual", "cells", "history", "readings"],
         default="solution",
         help="what --plot draws",
     )
     solve.add_argument("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
     solve.add_argument(
-        "--export", metavar="OUT.csv|.vtk", help="write its values on a grid, or a sweep's table"
+        "--export", metavar="OUT.csv|.vtk|.vtk.series", help="write its values on a grid, or a sweep's table"
     )
     check.add_argument("--plot", metavar="OUT.png", help="draw which condition holds where")
     evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")
@@ -85,7 +96,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("pinnwright: interrupted.", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:  # every file but the standard output words its own refusal
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains too
-        return PIPE_CLOSED
+        if isinstance(error, BrokenPipeError):
+            return PIPE_CLOSED
+        print(f"pinnwright: Cannot write the output: {error.strerror or error}.", file=sys.stderr)
+        return REFUSED
     return status

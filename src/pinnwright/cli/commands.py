@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -21,6 +22,7 @@ from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote, s
 Command = Callable[[Namespace], int]
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+SETTINGS = ("tol", "answer_tol", "max_seconds", "seed", "device")
 QUIET_SECONDS = 0.5  # a solve shorter than this shows no progress
 
 
@@ -32,6 +34,21 @@ def _problem(options: Namespace) -> pw.Problem:
             raise ProblemError(f"--set takes a name and a value, as in --set k=40, not {quote(setting)}.")
         overrides[name.strip()] = value
     return pw.Problem.from_file(options.file, let=overrides)
+
+
+def _shown(options: Namespace) -> dict[str, str]:
+    """Each expression by its name. One that is a name itself needs no other."""
+    found = {}
+    for given in options.show:
+        name, text = (
+            match.groups()
+            if (match := re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", given, re.DOTALL))
+            else (given,) * 2
+        )
+        if name in found:
+            raise ProblemError(f"--show gives the name {quote(name)} twice.")
+        found[name] = text
+    return found
 
 
 @contextlib.contextmanager
@@ -55,13 +72,21 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
     from pinnwright.files.output import check_writable
 
     paths = [path for path in (options.save, options.plot, options.export, options.checkpoint) if path]
-    inputs = [options.file, *(Path(options.file).parent / name for name in problem.files.sheets)]
+    inputs = [options.file, *(Path(options.file).parent / read.file for read in problem.files.sheets)]
     taken = set(map(os.path.realpath, inputs))
     for path in paths:
         if os.path.realpath(path) in taken:
             raise ProblemError(f"Cannot write {quote(path)}: it is an input, or another output.")
         taken.add(os.path.realpath(path))
         check_writable(path)
+    if options.show:
+        from pinnwright.results.sampling import check_columns
+
+        if options.sweep or not (options.plot or options.export):
+            raise ProblemError(
+                "--show goes with --plot or --export of one solve. For a number, add a question to [ask]."
+            )
+        check_columns(problem.setting, _shown(options))
     if options.plot_kind == "readings" and not problem.readings:
         raise ProblemError("The plot `readings` needs a problem with [[measured]].")
     if options.plot:
@@ -79,7 +104,7 @@ def solve(options: Namespace) -> int:
     _check_outputs(options, problem)
     if options.sweep is not None:
         return _sweep(options, problem)
-    chosen = {key: getattr(options, key) for key in ("tol", "max_seconds", "seed", "device", "checkpoint")}
+    chosen = {key: getattr(options, key) for key in (*SETTINGS, "checkpoint")}
     with _progress() as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)  # the report says it
         solution = pw.solve(problem, options.method, progress=progress, **chosen)
@@ -90,11 +115,11 @@ def solve(options: Namespace) -> int:
         if options.save:
             solution.save(options.save)
         if options.export:
-            solution.export(options.export)
+            solution.export(options.export, show=_shown(options))
         if options.plot:
             from pinnwright.results.pictures import save_picture
 
-            save_picture(solution.contents, options.plot, options.plot_kind)
+            save_picture(solution.contents, options.plot, options.plot_kind, _shown(options))
     return int(report.verdict != "solved")
 
 
@@ -113,7 +138,7 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
     for path, suffixes in ((options.export, (".csv",)), (options.plot, (".png", ".pdf", ".svg"))):
         if path:
             suffix_of(path, suffixes)
-    chosen = {key: getattr(options, key) for key in ("tol", "max_seconds", "seed", "device")}
+    chosen = {key: getattr(options, key) for key in SETTINGS}
     with _progress() as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)  # the table says it
         found = pw.sweep(problem, name.strip(), values, options.method, progress=progress, **chosen)
@@ -132,15 +157,22 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
 
 def evaluate(options: Namespace) -> int:
     from pinnwright.files.export import write_csv
-    from pinnwright.results.sampling import values_at
-    from pinnwright.tables import read_sheet
+    from pinnwright.files.shown import unknowns_of
+    from pinnwright.results.sampling import check_columns, shown_of, values_at
+    from pinnwright.tables import Request, aliases_of, read_columns
 
-    solution = pw.load(options.saved)
+    solution, texts = pw.load(options.saved), _shown(options)
     setting = solution.setting
-    sheet = read_sheet(options.points, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS)
-    points = sheet.select([(name, f"x{axis}") for axis, name in enumerate(setting.names)])
-    values, outside = values_at(setting, solution.field, points)
-    write_csv(sys.stdout, setting, points, values)
+    check_columns(setting, texts)
+    shown = unknowns_of(setting, solution.field) + [
+        shown_of(solution.contents, t, name) for name, t in texts.items()
+    ]
+    request = Request(options.points, aliases_of(setting.names))
+    points = read_columns(
+        options.points, request, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS
+    ).values
+    values, outside = values_at(setting, shown, points)
+    write_csv(sys.stdout, setting, shown, points, values)
     if outside:
         print(f"pinnwright: {outside} of {len(points)} points are outside the domain: nan.", file=sys.stderr)
     if solution.report.verdict != "solved":

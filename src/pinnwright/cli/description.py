@@ -60,6 +60,8 @@ def describe(problem: Problem) -> list[str]:
         rows.append(("condition", f"{text}  ({where or f'{shares[text]:.1%} of the boundary'})"))
     if shares[""] and not setting.is_ordinary:
         rows.append(("condition", f"none is needed on {shares['']:.1%} of the boundary"))
+    jumps = dict.fromkeys(contact.text for contact in problem.layout.contacts)
+    rows += [("condition", f"{text}  (on a surface inside)") for text in jumps]
     rows += [("condition", f"{text}  (fixes a constant, or the solution's size)") for text in problem.extra]
     rows += [("find", f"{name}, from {start:g}") for name, start in problem.stated.find.items()]
     rows += [("measured", f"{own.quantity}  ({len(own.values)} readings)") for own in problem.readings]
@@ -67,6 +69,8 @@ def describe(problem: Problem) -> list[str]:
     rows += [("question", f"{name} = {text}") for name, text in spec.ask.items()]
     rows += [("solver", f"{key} = {value}") for key, value in spec.solver.items()]
     rows += [("plan", line) for line in explain(problem)]
-    rows += [("note", note) for note in problem.notes] + [("doubt", doubt) for doubt in problem.doubts]
+    rows += [("note", note) for note in (*setting.scope.notes, *problem.notes)] + [
+        ("doubt", doubt) for doubt in problem.doubts
+    ]
     lines = [f"{label:10} {' '.join(text.split())}" for label, text in rows]
     return [spec.title, "", *lines] if spec.title else lines

@@ -15,6 +15,7 @@ from pinnwright.cells.singular import Series, Wedge
 from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
+from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
@@ -42,7 +43,7 @@ from pinnwright.verification.report import Neighbours, Uncertainty
 
 class Entry(NamedTuple):
     build: Callable[..., Any]
-    keys: str  # of its arguments, in order, parted by spaces
+    keys: str  # of its first arguments, in order, parted by spaces; any others only serve messages
 
 
 FORMAT_1 = {
@@ -110,6 +111,8 @@ FORMAT_2 = {
     "unknowns": Entry(Unknowns, "fields"),
     "neighbours": Entry(Neighbours, "names values frames fields roots slack"),
     "readings": Entry(Readings, "quantity points values noise fitted"),
+    "prism": Entry(Prism, "base low high"),
+    "turned": Entry(Turned, "part matrix shift"),
     "unfitted": Entry(Unfitted, ""),
 }
 SAVED = FORMAT_1 | FORMAT_2

@@ -47,7 +47,7 @@ class Encoder:
                 "code. Write that function as text, or export the values."
             )
         name, keys = self._entries[type(value)]
-        parts = [self.encode(getattr(value, argument)) for argument in arguments_of(type(value))]
+        parts = [self.encode(getattr(value, argument)) for argument in arguments_of(type(value))[: len(keys)]]
         self.objects.append({"class": name, "fields": dict(zip(keys, parts, strict=True))})
         return {"object": len(self.objects) - 1}
 

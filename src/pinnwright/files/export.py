@@ -2,91 +2,140 @@
 
 from __future__ import annotations
 
-from typing import BinaryIO, TextIO
+import json
+import numbers
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.meshes import mesh
 from pinnwright.files.output import PathLike, replacing, suffix_of
+from pinnwright.files.shown import Shown, all_columns
 from pinnwright.geometry.shapes import Sphere
-from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 
 RESOLUTION = {1: 401, 2: 101, 3: 31}  # points along each axis, by the dimension of space
 MOST_POINTS = 20_000_000
-MOMENTS = 11  # the times at which two or more dimensions of space are written
+MOMENTS, FRAMES = (
+    11,
+    41,
+)  # the times at which two or more dimensions of space are written: in one file, or a series
 SCATTERED = 10_000  # points above three dimensions, where no grid fits
-CELL_TYPES = {2: 3, 3: 5, 4: 9, 8: 12}  # by number of vertices: VTK's line, triangle, quad, hexahedron
+CELL_TYPES = {(1, 2): 3, (2, 4): 9, (3, 4): 10, (3, 8): 12}  # VTK's, by dimension and number of vertices
 CSV_BLOCK = 2**17  # numbers
+SERIES = ".vtk.series"
 
 
-def write_csv(file: TextIO, setting: Setting, points: Array, values: Array) -> None:
+def write_csv(file: TextIO, setting: Setting, shown: Sequence[Shown], points: Array, values: Array) -> None:
     """The header holds only names, which are letters, digits and `_`: no spreadsheet runs them."""
-    file.write(",".join([*setting.names, *setting.component_names]) + "\n")
-    line, block = ",".join(["%r"] * (setting.dim + setting.count)) + "\n", 1 + CSV_BLOCK // setting.dim
+    labels = [*setting.names, *(label for own in shown for label in own.labels(setting))]
+    file.write(",".join(labels) + "\n")
+    line, block = ",".join(["%r"] * len(labels)) + "\n", 1 + CSV_BLOCK // len(labels)
     for start in range(0, len(points), block):
         rows = np.column_stack([points[start : start + block], values[start : start + block]])
         file.write(line * len(rows) % tuple(rows.ravel().tolist()))
 
 
-def check_export(setting: Setting, path: PathLike) -> None:
-    if suffix_of(path, (".csv", ".vtk")) == ".vtk" and setting.space_dim > 3:
+def check_export(setting: Setting, path: PathLike) -> str:
+    """Its suffix."""
+    suffix = SERIES if str(path).lower().endswith(SERIES) else suffix_of(path, (".csv", ".vtk", SERIES))
+    if suffix != ".csv" and setting.space_dim > 3:
         raise ProblemError(f"Cannot write {quote(path)}: VTK holds up to three dimensions. Export a .csv.")
+    if suffix == SERIES and not setting.timed:
+        raise ProblemError(
+            f"Cannot write {quote(path)}: a series needs a domain and a `time`. Export a .vtk."
+        )
+    return suffix
 
 
-def export(setting: Setting, field: Field, path: PathLike, resolution: int | None) -> None:
-    check_export(setting, path)
-    dim = setting.space_dim - isinstance(setting.domain, Sphere)
-    if resolution is None:
-        resolution = RESOLUTION.get(dim, 2)
-    if not (
-        isinstance(resolution, int) and 2 <= resolution <= MOST_POINTS ** (1 / min(dim + setting.timed, 4))
-    ):
+def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution: int | None) -> None:
+    suffix, dim = check_export(setting, path), setting.space_dim - isinstance(setting.domain, Sphere)
+    resolution = RESOLUTION.get(dim, 2) if resolution is None else resolution
+    most = MOST_POINTS ** (1 / min(dim + setting.timed, 4))
+    if not (isinstance(resolution, numbers.Integral) and 2 <= resolution <= most):
         raise ProblemError(
             f"`resolution` is a whole number from 2 to a limit of {MOST_POINTS:,} points in all."
         )
     if setting.space_dim > 3:
-        unit, cells, times = setting.scatter(SCATTERED)[None], np.zeros((0, 2)), np.zeros(1)
+        moments, cells = [setting.scatter(SCATTERED)], np.zeros((0, 2))
     else:
-        nodes, cells = mesh(setting, resolution)
-        times = np.linspace(0, 1, min(resolution, RESOLUTION[2]) if dim == 1 else MOMENTS)
-        unit = nodes[None]
-        if setting.timed:
-            unit = np.array([np.column_stack([nodes, np.full(len(nodes), time)]) for time in times])
-    values = np.array([columns_at(field, points) for points in unit])
-    user = setting.frame.to_user(unit)
-    with replacing(path) as scratch:
-        if scratch.suffix.lower() == ".csv":
-            with scratch.open("w", encoding="utf-8", newline="") as text:
-                write_csv(text, setting, user.reshape(-1, setting.dim), values.reshape(-1, setting.count))
+        nodes, cells = mesh(setting, int(resolution))
+        count = FRAMES if suffix == SERIES else min(resolution, RESOLUTION[2]) if dim == 1 else MOMENTS
+        moments = [np.column_stack([nodes, np.full(len(nodes), time)]) for time in np.linspace(0, 1, count)]
+        moments = moments if setting.timed else [nodes]
+    if suffix == ".csv":
+        values = np.vstack([all_columns(shown, points) for points in moments])
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as text:
+            write_csv(text, setting, shown, setting.frame.to_user(np.vstack(moments)), values)
+        return
+    grid = setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]]
+    times = [setting.frame.user_time(points[0, -1]) for points in moments]
+    if suffix == SERIES:
+        _write_series(Path(path), grid, times, (dict(_arrays(setting, shown, points)) for points in moments))
+        return
+    named = zip(_time_labels(times) if setting.timed else [""], moments, strict=True)
+    _write_vtk(
+        path, grid, {name + label: own for label, at in named for name, own in _arrays(setting, shown, at)}
+    )
+
+
+def _time_labels(times: Sequence[float]) -> list[str]:
+    """With as many digits as tell them apart."""
+    labels = ([f"(t={time:.{digits}g})" for time in times] for digits in range(9, 18))
+    return next(own for own in labels if len(set(own)) == len(times))
+
+
+def _arrays(setting: Setting, shown: Sequence[Shown], points: Array) -> Iterator[tuple[str, Array]]:
+    """(n, components) by name. To VTK a vector has three, and a matrix nine."""
+    for own in shown:
+        values = all_columns([own], points)
+        if own.shape and max(own.shape) <= 3 and min(own.shape) >= setting.space_dim and not own.is_complex:
+            padding = [(0, 0), *((0, 3 - size) for size in own.shape)]
+            yield own.name, np.pad(values.reshape(-1, *own.shape), padding).reshape(len(points), -1)
         else:
-            moments = [f"(t={time:.9g})" for time in user[:, 0, -1]] if setting.timed else [""]
-            arrays = {
-                name + moment: column
-                for moment, columns in zip(moments, values, strict=True)
-                for name, column in zip(setting.component_names, columns.T, strict=True)
-            }
-            with scratch.open("wb") as file:
-                _write_vtk(file, user[0, :, : setting.space_dim], cells, arrays)
+            yield from zip(own.labels(setting), values.T[:, :, None], strict=True)
 
 
-def _write_vtk(file: BinaryIO, points: Array, cells: Array, arrays: dict[str, Array]) -> None:
+def _write_series(
+    path: Path, grid: tuple[Array, Array, int], times: Sequence[float], each: Iterator[dict[str, Array]]
+) -> None:
+    """ParaView's list of files with their times. The files go in a folder beside it."""
+    folder = path.with_name(path.name[: -len(SERIES)] + ".frames")
+    with replacing(path) as scratch:
+        folder.mkdir(exist_ok=True)
+        for i, arrays in enumerate(each):
+            _write_vtk(folder / f"{i:03}.vtk", grid, arrays)
+        files = [{"name": f"{folder.name}/{i:03}.vtk", "time": float(time)} for i, time in enumerate(times)]
+        files.sort(key=lambda file: file["time"])  # type: ignore[arg-type, return-value]
+        scratch.write_text(
+            json.dumps({"file-series-version": "1.0", "files": files}, indent=1), encoding="utf-8"
+        )
+
+
+def _write_vtk(path: PathLike, grid: tuple[Array, Array, int], arrays: dict[str, Array]) -> None:
     """The legacy binary format: an unstructured grid with its point data."""
-
-    def section(header: str, numbers: Array, dtype: str) -> None:
-        file.write(f"{header}\n".encode() + np.asarray(numbers).astype(dtype).tobytes() + b"\n")
-
+    (points, cells, kind), ((first, values), *others) = grid, arrays.items()
     count, vertices = cells.shape
-    file.write(b"# vtk DataFile Version 3.0\npinnwright solution\nBINARY\nDATASET UNSTRUCTURED_GRID\n")
-    section(f"POINTS {len(points)} double", np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), ">f8")
-    section(f"CELLS {count} {count * (vertices + 1)}", np.insert(cells, 0, vertices, axis=1), ">i4")
-    section(f"CELL_TYPES {count}", np.full(count, CELL_TYPES[vertices]), ">i4")
-    (first, values), *others = arrays.items()
-    section(f"POINT_DATA {len(points)}\nSCALARS {first} double 1\nLOOKUP_TABLE default", values, ">f8")
-    if others:
-        file.write(f"FIELD later {len(others)}\n".encode())
-    for name, values in others:
-        section(f"{name} 1 {len(points)} double", values, ">f8")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+
+        def section(header: str, numbers: Array, dtype: str) -> None:
+            file.write(f"{header}\n".encode() + np.asarray(numbers).astype(dtype).tobytes() + b"\n")
+
+        file.write(b"# vtk DataFile Version 3.0\npinnwright solution\nBINARY\nDATASET UNSTRUCTURED_GRID\n")
+        section(f"POINTS {len(points)} double", np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), ">f8")
+        section(f"CELLS {count} {count * (vertices + 1)}", np.insert(cells, 0, vertices, axis=1), ">i4")
+        section(f"CELL_TYPES {count}", np.full(count, kind), ">i4")
+        section(f"POINT_DATA {len(points)}\nSCALARS {first} double 1\nLOOKUP_TABLE default", values, ">f8")
+        if vector := next(
+            (pair for pair in others if pair[1].shape[1] == 3), None
+        ):  # the one that arrows follow
+            section(f"VECTORS {vector[0]} double", vector[1], ">f8")
+            others = [pair for pair in others if pair is not vector]
+        if others:
+            file.write(f"FIELD later {len(others)}\n".encode())
+        for name, values in others:
+            section(f"{name} {values.shape[1]} {len(points)} double", values, ">f8")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.files.tetrahedra import tetrahedra
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.problem.setting import Setting
 
@@ -28,20 +29,16 @@ def lattice(counts: list[int]) -> tuple[Array, Array]:
 
 
 def mesh(setting: Setting, resolution: int) -> tuple[Array, Array]:
-    """Points in unit coordinates of space, and cells. They follow the boundary, except that of a
-    composite solid, which keeps the cubes of a grid that lie wholly inside."""
+    """Points in unit coordinates of space, and cells that follow the boundary."""
     body, dim = setting.body, setting.space_dim
     if dim == 3 and not isinstance(body.shape, Sphere):
+        if not isinstance(body.shape, Ellipsoid | Box):
+            return tetrahedra(body.shape, resolution)
         cube, cells = lattice([resolution] * 3)
         points = 2 * cube - 1
         if isinstance(body.shape, Ellipsoid):
             points *= (np.abs(points).max(axis=1) / np.linalg.norm(points, axis=1).clip(1e-300))[:, None]
-        if isinstance(body.shape, Ellipsoid | Box):
-            return points, cells
-        inside = body.contains(points, 1e-9)
-        cells = cells[inside[cells].all(axis=1)]
-        cells = cells[body.contains(points[cells].mean(axis=1), 1e-9)]
-        return points[inside], (np.cumsum(inside) - 1)[cells]
+        return points, cells
     parts, joined, start = [], [], 0
     for patch in body.interior:
         counts = [resolution] * patch.dim

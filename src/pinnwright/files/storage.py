@@ -19,7 +19,7 @@ from pinnwright.problem.constants import Readings
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
-from pinnwright.tables import Sheet
+from pinnwright.tables import Request, Sheet
 from pinnwright.verification.rendering import strict
 from pinnwright.verification.report import Neighbours, Report, Uncertainty
 
@@ -96,10 +96,11 @@ def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
     decode = Decoder(manifest["objects"], arrays).decode
     sheets = {name: decode(sheet) for name, sheet in manifest["sheets"].items()}
 
-    def saved_sheet(name: str) -> Sheet:
-        if name not in sheets:
-            raise ProblemError(f"the data file {quote(name)} was not saved with the solution.")
-        return sheets[name]
+    def saved_sheet(request: Request) -> Sheet:
+        """Format 1 kept all of a file's numbers, under its name."""
+        if request.key not in sheets and request.file not in sheets:
+            raise ProblemError(f"the data file {quote(request.key)} was not saved with the solution.")
+        return sheets.get(request.key) or request.picked(sheets[request.file])
 
     problem = manifest["problem"]
     functions = {name: None for name, value in problem["let"].items() if value is None}
@@ -122,6 +123,6 @@ def _try_out(setting: Setting, field: Field, uncertainty: Uncertainty | None, re
     if (
         np.prod(shapes[0]) != setting.count * len(rows)
         or any(shape[-1] != len(rows) for shape in shapes)
-        or not str(report)
+        or not (str(report) and report._repr_html_())
     ):
         raise ValueError("a field has the wrong shape")

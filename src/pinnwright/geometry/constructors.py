@@ -7,9 +7,23 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.shapes import Box, Ellipsoid, Polygon, Shape, Sphere
+from pinnwright.geometry.motions import moved, rotation
+from pinnwright.geometry.shapes import (
+    Box,
+    Combination,
+    Ellipsoid,
+    Polygon,
+    Primitive,
+    Shape,
+    Sphere,
+    is_closed,
+    names_of,
+)
+from pinnwright.geometry.slits import slits_of
+from pinnwright.geometry.solids import Prism
 
 LARGEST = 1e100  # squares of lengths must stay finite
+CLOSING = 1e-7  # of its size: a last vertex this near the first repeats it, rounded as files round
 FINEST = 1e-13  # a side, relative to its distance from the origin, that float64 can still tell from none
 
 
@@ -90,6 +104,8 @@ def polygon(vertices: Any) -> Shape:
     if len(points) > limits.VERTICES:
         raise ProblemError(f"The polygon has {len(points)} vertices; the limit is {limits.VERTICES}.")
     size = np.ptp(points, axis=0)
+    if len(points) > 3 and (np.abs(points[-1] - points[0]) <= CLOSING * size.max()).all():
+        points = points[:-1]
     points = points[(np.abs(points - np.roll(points, 1, axis=0)) > 1e-12 * size).any(axis=1)]
     if len(points) < 3 or not size.all():
         raise ProblemError("The polygon is empty: it needs three vertices that are not on a line.")
@@ -128,4 +144,123 @@ def torus(dim: int) -> Shape:
     return Box(np.full(_dimension(dim), -np.pi), np.full(_dimension(dim), np.pi), periodic=True)
 
 
+def _point(value: Any, dim: int, name: str) -> Array:
+    wanted = f"{quote(name)} is a list of {dim} coordinate(s)"
+    point = np.atleast_1d(_numbers(value, int(dim > 1 or np.ndim(value) > 0), wanted))
+    if len(point) != dim:
+        raise ProblemError(f"{wanted}, not {quote(point.tolist())}.")
+    return point
+
+
+def _ends(a: Any, b: Any, dim: int) -> tuple[Array, Array]:
+    start, end = _point(a, dim, "a"), _point(b, dim, "b")
+    _check_sizes(
+        np.abs(start).max(), np.abs(start).max() + np.abs(end - start).max(), "its two ends are one point"
+    )
+    return start, end
+
+
+def _movable(shape: Any) -> Shape:
+    if not isinstance(shape, Shape) or is_closed(shape):
+        raise ProblemError(
+            f"The first argument is a shape with a boundary, such as a box, not {quote(shape)}."
+        )
+    return shape
+
+
+def segment(a: Any, b: Any) -> Shape:
+    """A line of no thickness in the plane. Taken from a shape, it cuts a slit."""
+    return Polygon(np.array(_ends(a, b, 2)))
+
+
+def cylinder(a: Any, b: Any, radius: float) -> Shape:
+    """A solid round the axis from a to b."""
+    start, end = _ends(a, b, 3)
+    length, disc = float(np.linalg.norm(end - start)), ball([0, 0], radius)
+    along, text = (end - start) / length, f"cylinder({start.tolist()}, {end.tolist()}, {float(radius)})"
+    if along[2] < 0:
+        start, along = end, -along
+    hinge = np.cross([0, 0, 1.0], along)
+    turn = rotation(hinge, np.arctan2(np.linalg.norm(hinge), along[2])) if hinge.any() else np.eye(3)
+    assert isinstance(disc, Primitive)
+    return moved(Prism(disc, 0.0, length), turn, start, lambda _: text)
+
+
+def extrude(shape: Shape, **side: Any) -> Shape:
+    """`extrude(shape, z=[a, b])`: the solid whose section across z is a plane shape."""
+    if _movable(shape).dim != 2 or len(side) != 1:
+        raise ProblemError("`extrude` takes a plane shape and one interval, as in extrude(shape, z=[0, 1]).")
+    if len(slits_of(shape)):
+        raise ProblemError("A slit cannot be extruded: slits are only cut in the plane. Give it a thickness.")
+    ((name, interval),) = side.items()
+    low, high = _side(interval, name).tolist()
+    across = names_of(shape) or tuple("xyz".replace(name, "") if name in tuple("xyz") else "xy")
+    if name in across:
+        raise ProblemError(f"The shape has a coordinate {quote(name)} already. Extrude it along another.")
+    names = (*across, name)
+    order = np.argsort(names) if set(names) == set("xyz") else np.arange(3)
+    return _extruded(
+        shape, names, (low, high), np.eye(3)[order], bool(names_of(shape)) or name not in tuple("xyz")
+    )
+
+
+def _extruded(
+    shape: Shape, names: tuple[str, ...], side: tuple[float, float], order: Array, is_named: bool
+) -> Shape:
+    """`names` are those of the base and then the new one, and the matrix `order` sorts them."""
+    if isinstance(shape, Combination):
+        parts = (_extruded(part, names, side, order, is_named) for part in (shape.left, shape.right))
+        return Combination(shape.operator, *parts)
+    assert isinstance(shape, Primitive)
+    own = tuple(names[i] for i in order.argmax(axis=1)) if is_named else ()
+    upright: Primitive = Prism(shape, *side, own)
+    if isinstance(shape, Box):
+        upright = Box(*upright.bounds, own)
+    return moved(upright, order, np.zeros(3), lambda _: f"extrude({shape}, {names[2]}={list(side)})")
+
+
+def move(shape: Shape, step: Any) -> Shape:
+    """The shape shifted by a vector."""
+    shift = _point(step, _movable(shape).dim, "step")
+    return moved(shape, np.eye(shape.dim), shift, lambda part: f"move({part}, {shift.tolist()})")
+
+
+def repeat(shape: Shape, step: Any, count: int) -> Shape:
+    """`count` copies in all, each a `step` on from the last."""
+    shift = _point(step, _movable(shape).dim, "step")
+    number, most = (
+        float(_numbers(count, 0, "`count` is a whole number")),
+        limits.SHAPES // len(shape.primitives),
+    )
+    if number % 1 or not 1 <= number <= most:
+        raise ProblemError(
+            f"`count` is a whole number from 1 to {most}, not {number:g}: the limit is {limits.SHAPES:,} parts in all."
+        )
+    if number > 1 and not shift.any():
+        raise ProblemError("The `step` is zero, so the copies would lie on one another.")
+    return _united([move(shape, i * shift) for i in range(int(number))])
+
+
+def _united(shapes: list[Shape]) -> Shape:
+    half = len(shapes) // 2
+    return Combination("|", _united(shapes[:half]), _united(shapes[half:])) if half else shapes[0]
+
+
+def rotate(shape: Shape, angle: float, centre: Any = None, axis: Any = None) -> Shape:
+    """Anticlockwise by an angle in radians, about the origin unless told. A solid turns about `axis`, or else z."""
+    dim, turn = _movable(shape).dim, float(_numbers(angle, 0, "An angle is a number"))
+    if dim not in (2, 3) or (dim == 2 and axis is not None):
+        raise ProblemError("`rotate` takes a plane shape, or a solid and its `axis`.")
+    if abs(turn) > 2 * np.pi and not turn % 0.5:
+        raise ProblemError(f"Angles are in radians, and {turn:g} looks like degrees. Write {turn:g}*pi/180.")
+    middle = np.zeros(dim) if centre is None else _point(centre, dim, "centre")
+    direction = _point([0, 0, 1] if axis is None else axis, 3, "axis")
+    if not direction.any():
+        raise ProblemError("The `axis` is zero. Give its direction, such as [0, 0, 1].")
+    matrix, about = rotation(direction, turn)[:dim, :dim], [middle.tolist(), direction.tolist()][: dim - 1]
+    wording = f"{turn!r}, {', '.join(map(str, about))}"
+    return moved(shape, matrix, middle - matrix @ middle, lambda part: f"rotate({part}, {wording})")
+
+
 SHAPES: dict[str, Any] = {f.__name__: f for f in (box, cube, ball, ellipse, polygon, sphere, torus)}
+SHAPES |= {f.__name__: f for f in (segment, cylinder, extrude, move, repeat, rotate)}

@@ -140,33 +140,41 @@ class Segment(Curve):
 
 @dataclass(frozen=True, eq=False)
 class Arc(Curve):
-    """Part of an ellipse whose axes are those of the coordinates."""
+    """Part of an ellipse whose axes are those of the coordinates, until `shear` times x is added to y."""
 
     centre: Array
     semi_axes: Array
     start: float = -np.pi
     sweep: float = 2 * np.pi
+    shear: float = 0.0
+
+    def _mapped(self, x: Array, y: Array) -> Array:
+        """From the unit circle."""
+        across = self.semi_axes[0] * x
+        return np.column_stack([across, self.semi_axes[1] * y + self.shear * across])
 
     def point(self, s: Array) -> Array:
         angle = self.start + self.sweep * s
-        return self.centre + self.semi_axes * np.column_stack([np.cos(angle), np.sin(angle)])
+        return self.centre + self._mapped(np.cos(angle), np.sin(angle))
 
     def tangent(self, s: Array) -> Array:
         angle = self.start + self.sweep * s
-        return self.sweep * self.semi_axes * np.column_stack([-np.sin(angle), np.cos(angle)])
+        return self.sweep * self._mapped(-np.sin(angle), np.cos(angle))
 
     def part(self, start: float, end: float) -> Curve:
         return replace(self, start=self.start + self.sweep * start, sweep=self.sweep * (end - start))
 
     def nearest(self, points: Array) -> Array:
-        x, y = ((points - self.centre) / self.semi_axes).T
+        x, y = (points - self.centre).T
+        x, y = x / self.semi_axes[0], (y - self.shear * x) / self.semi_axes[1]
         from_middle = (np.arctan2(y, x) - self.start - self.sweep / 2 + np.pi) % (2 * np.pi) - np.pi
         return (0.5 + from_middle / self.sweep).clip(0, 1)
 
     def height(self, x: Array) -> Array:
         across = (x - self.centre[0]) / self.semi_axes[0]
         upper = np.sign(np.sin(self.start + self.sweep / 2))
-        return self.centre[1] + upper * self.semi_axes[1] * np.sqrt(((1 - across) * (1 + across)).clip(0))
+        middle = self.centre[1] + self.shear * (x - self.centre[0])
+        return middle + upper * self.semi_axes[1] * np.sqrt(((1 - across) * (1 + across)).clip(0))
 
     def turns(self) -> list[float]:
         found = (np.pi * np.arange(-1, 2) - self.start) / self.sweep

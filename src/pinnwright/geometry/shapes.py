@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -54,6 +55,8 @@ class Shape(ABC):
 
 
 class Primitive(Shape):
+    names: tuple[str, ...] = ()  # of the coordinates, if the user gave any
+
     @abstractmethod
     def curves(self) -> list[Curve]:
         """The boundary in two dimensions."""
@@ -74,8 +77,9 @@ class Primitive(Shape):
 class Box(Primitive):
     low: Array
     high: Array
-    names: tuple[str, ...] = ()  # of the coordinates, if the user gave any
+    names: tuple[str, ...] = ()
     periodic: bool = False  # a torus: every pair of opposite faces is joined
+    text: str = ""  # where it has no names, and is no cube
 
     def level(self, points: Array) -> Array:
         return namespace(points).maximum(self.low - points, points - self.high).max(axis=-1)
@@ -102,7 +106,7 @@ class Box(Primitive):
         if self.periodic:
             return f"torus(dim={self.dim})"
         if not self.names:
-            return f"cube(dim={self.dim}, side={sides[0]})"
+            return self.text or f"cube(dim={self.dim}, side={sides[0]})"
         return f"box({', '.join(f'{name}={side}' for name, side in zip(self.names, sides, strict=True))})"
 
 
@@ -142,7 +146,11 @@ class Ellipsoid(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Polygon(Primitive):
+    """With two vertices it is a segment, which has no inside."""
+
     vertices: Array  # (n, 2), anticlockwise
+    names: tuple[str, ...] = ()
+    text: str = ""  # where its vertices alone would lose those names
 
     def level(self, points: Array) -> Array:
         xp = namespace(points)
@@ -155,7 +163,7 @@ class Polygon(Primitive):
         s = xp.clip((x * dx + y * dy) / (dx**2 + dy**2), 0, 1)
         distance = xp.sqrt(((x - s * dx) ** 2 + (y - s * dy) ** 2).min(axis=1))
         crossings = ((y < 0) != (points[:, 1:] < following[:, 1])) & ((x * dy < y * dx) == (dy > 0))
-        return xp.where(crossings.sum(axis=1) % 2 == 1, -distance, distance)
+        return xp.where((crossings.sum(axis=1) % 2 == 1) & (len(self.vertices) > 2), -distance, distance)
 
     @property
     def bounds(self) -> tuple[Array, Array]:
@@ -168,7 +176,9 @@ class Polygon(Primitive):
         return list(map(Segment, self.vertices, np.roll(self.vertices, -1, axis=0)))
 
     def __str__(self) -> str:
-        return f"polygon({self.vertices.tolist()})"
+        if is_segment(self):
+            return "segment({}, {})".format(*self.vertices.tolist())
+        return self.text or f"polygon({self.vertices.tolist()})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,8 +224,8 @@ class Combination(Shape):
             return xp.minimum(left, right)
         return xp.maximum(left, right if self.operator == "&" else -right)
 
-    @property
-    def bounds(self) -> tuple[Array, Array]:
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:  # type: ignore[override]
         low, high = self.left.bounds
         if self.operator == "-":
             return low, high
@@ -239,9 +249,13 @@ class Combination(Shape):
             cover = [patches.solid_box(*self.bounds)] if sliver and self.dim <= 3 else smaller.solid()
         return [patch.masked(lambda placed: self.level(placed.points) < 0) for patch in cover]
 
-    @property
-    def primitives(self) -> tuple[Primitive, ...]:
+    @cached_property
+    def primitives(self) -> tuple[Primitive, ...]:  # type: ignore[override]
         return self.left.primitives + self.right.primitives
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max(getattr(part, "depth", 0) for part in (self.left, self.right))
 
     def __str__(self) -> str:
         return f"({self.left} {self.operator} {self.right})"
@@ -250,6 +264,15 @@ class Combination(Shape):
 def is_closed(shape: Shape) -> bool:
     """Whether the shape is a sphere or a torus, which have no boundary."""
     return isinstance(shape, Sphere) or (isinstance(shape, Box) and shape.periodic)
+
+
+def is_segment(shape: Shape) -> bool:
+    return isinstance(shape, Polygon) and len(shape.vertices) == 2
+
+
+def names_of(shape: Shape) -> tuple[str, ...]:
+    """Of its coordinates; none if no part names them."""
+    return next((part.names for part in shape.primitives if part.names), ())
 
 
 def combine(operator: str, left: Shape, right: Shape) -> Shape:
@@ -261,17 +284,22 @@ def combine(operator: str, left: Shape, right: Shape) -> Shape:
         raise ProblemError(f"Shapes of {left.dim} and {right.dim} dimensions cannot be combined.")
     if len(left.primitives) + len(right.primitives) > limits.SHAPES:
         raise ProblemError(f"The shape is made of more than {limits.SHAPES} parts, which is the limit.")
-    names = next((p.names for p in left.primitives if isinstance(p, Box) and p.names), ())
-    return Combination(operator, left, with_axes(right, names))
+    found = Combination(operator, left, with_axes(right, names_of(left)))
+    if found.depth > limits.SHAPES_IN_A_ROW:
+        raise ProblemError(
+            f"The shape lists more than {limits.SHAPES_IN_A_ROW} parts one by one, which is the limit. Use `repeat`."
+        )
+    return found
 
 
 def with_axes(shape: Shape, names: tuple[str, ...]) -> Shape:
     """The shape with the axes of its boxes put in the order of `names`."""
+    if not names or all(part.names in ((), names) for part in shape.primitives):
+        return shape
     if isinstance(shape, Combination):
         return Combination(shape.operator, with_axes(shape.left, names), with_axes(shape.right, names))
-    if not (isinstance(shape, Box) and shape.names and names):
-        return shape
-    if set(shape.names) != set(names):
+    assert isinstance(shape, Primitive)
+    if set(shape.names) != set(names) or not isinstance(shape, Box):
         raise ProblemError(
             f"One box has the coordinates {', '.join(names)} and another {', '.join(shape.names)}. "
             "Give all boxes the same names."

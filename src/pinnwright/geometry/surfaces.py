@@ -168,7 +168,7 @@ class Quadric(Surface):
         """Of an ellipsoid or a cylinder, the centre and the half-widths of its box, infinite along a cylinder."""
         square, linear = self.square[np.ix_(self.axes, self.axes)], self.linear[self.axes]
         bends = np.linalg.eigvalsh(square)
-        if not bends[0] * bends[-1] > 1e-18 * np.abs(bends).max() ** 2:
+        if not bends[0] * bends[-1] > 1e-14 * np.abs(bends).max() ** 2:
             return None
         shift = np.linalg.solve(square, -linear / 2)
         squares = (shift @ square @ shift - self.constant) * np.linalg.inv(square).diagonal()

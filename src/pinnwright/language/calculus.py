@@ -38,7 +38,7 @@ _SLOPES: dict[str, Callable[[Node], Node]] = {
     "erf": lambda a: function("exp", -(a**2)) * (2 / math.sqrt(math.pi)),
     "erfc": lambda a: function("exp", -(a**2)) * (-2 / math.sqrt(math.pi)),
 }
-_MAY_JUMP = frozenset({"where", "delta"})
+_MAY_JUMP = frozenset({"where", "floor", "delta"})
 
 
 def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
@@ -65,8 +65,12 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
         return ONE
     if op == "u":
         return unknown((*node.value.axes, axis), node.value.unknown)
-    if op == "delta":
+    if op in ("delta", "floor"):
         return ZERO
+    if op in ("dirac", "jump"):
+        raise ProblemError(
+            "`delta` and `jump` cannot be differentiated. For a slope's jump write jump(dn(u))."
+        )
     if op in CHOICES:
         return choose("where", args[0], derivative(args[1], axis), derivative(args[2], axis))
     if op in ("at", "integral", "search"):

@@ -7,7 +7,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.language import nodes
 from pinnwright.language.nodes import CHOICES, IMAGINARY, ONE, ZERO, Node, function
 
-LINEAR = frozenset({"delta", "at", "integral"})  # these act on each part of their first argument
+LINEAR = frozenset({"delta", "jump", "at", "integral"})  # these act on each part of their first argument
 MOST_FACTORS = 8  # a higher whole power is taken by its modulus and angle
 
 

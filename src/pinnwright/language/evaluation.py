@@ -46,6 +46,7 @@ class Program:
     @functools.cached_property
     def _tests(self) -> Program | None:
         found = tuple(args[0] for op, args, _ in self.steps if op in CHOICES)
+        found += tuple(i for i, (op, _, _) in enumerate(self.steps) if op == "floor")
         needed = set(found)
         for i in reversed(range(len(self.steps))):
             if i in needed:
@@ -85,6 +86,8 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return xp.where(*args)
     if op in TESTS:
         return np.bool_(value) if op == "truth" else ~args[0] if op == "not" else _COMPARISONS[op](args[0], 0)
+    if op == "floor":
+        return xp.floor(args[0])
     if op == "delta":
         return np.float64(0)
     if op == "level":

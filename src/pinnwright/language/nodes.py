@@ -70,7 +70,7 @@ class Node:
         self.depth: int = depth + 1
         if op == "*":
             degree = min(sum(degrees), NONLINEAR)
-        elif op in ("+", "delta", "at", "integral") or (op in CHOICES and not degrees[0]):
+        elif op in ("+", "delta", "jump", "at", "integral") or (op in CHOICES and not degrees[0]):
             degree = max(degrees)
         else:
             degree = NONLINEAR if any(degrees) else int(op == "u")
@@ -198,6 +198,20 @@ def function(name: str, *args: Node) -> Node:
     return make(name, args)
 
 
+def floor(node: Node, treads: tuple[int, int] = (0, 0)) -> Node:
+    """`treads` are the least and the most that it is on the domain."""
+    return number(np.floor(node.value)) if node.is_number else make("floor", [node], treads)
+
+
+def treads_of(node: Node) -> range:
+    return range(node.value[0], node.value[1] + 1) if node.op == "floor" else range(0)
+
+
+def steps_of(node: Node) -> list[Node]:
+    """The tests at which a floor jumps; none for any other node."""
+    return [compare("<", node.args[0] - n) for n in treads_of(node)[1:]]
+
+
 def compare(op: str, level: Node) -> Node:
     """The test `level < 0`, `level <= 0` or `level == 0`."""
     if level.is_number:
@@ -229,6 +243,8 @@ def rebuilt(node: Node, args: list[Node]) -> Node:
         return function(node.op, *args)
     if node.op in CHOICES:
         return choose(node.op, *args)
+    if node.op == "floor":
+        return floor(args[0], node.value)
     if node.op in TESTS and args:
         return logic(node.op, args) if node.op.isalpha() else compare(node.op, args[0])
     return make(node.op, args, node.value)

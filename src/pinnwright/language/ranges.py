@@ -75,6 +75,8 @@ def _step(node: Node, args: list[Range]) -> Range:
         return Range.spanning(
             *(implementation(op, np)(np.clip(end, *DOMAINS.get(op, ANYTHING))) for end in args[0])
         )
+    if op == "floor":
+        return Range(*map(np.floor, args[0]))
     if op == "cosh":
         return Range(*map(np.cosh, args[0].size()))
     if op in ("sin", "cos"):

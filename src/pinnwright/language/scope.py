@@ -12,35 +12,26 @@ import numpy as np
 
 from pinnwright import limits
 from pinnwright.arrays import Array
-from pinnwright.errors import ProblemError, quote, suggest
+from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape, combine, with_axes
 from pinnwright.language import functions, nodes
 from pinnwright.language.allowance import OPERAND, Allowance, spend
 from pinnwright.language.complexes import is_complex, parts_of
-from pinnwright.language.functions import ALGEBRA, YIELDING, Value, VectorCalculus, elementwise, scalar
+from pinnwright.language.data import Data
+from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise, scalar
+from pinnwright.language.names import CALLABLES, YIELDING, subscripts, unknown_name
 from pinnwright.language.nodes import Node, make
-from pinnwright.language.sources import PythonFunction, Samples
+from pinnwright.language.questions import QUESTIONS, question, surface_test
+from pinnwright.language.sources import PythonFunction
+from pinnwright.language.stairs import floor_on
 from pinnwright.language.syntax import Syntax, parse
-from pinnwright.tables import Sheet, Table
-
-READERS = ("table", "samples")
-QUESTIONS = ("integral", "mean", "boundary_integral", "maximum", "minimum", "reaches")
-OTHER_SPELLINGS = {"e": "exp(1)", "ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
-OTHER_SPELLINGS |= {"Δ": "laplace", "Δu": "laplace(u)", "circle": "ball", "disc": "ball", "rectangle": "box"}
+from pinnwright.language.vectors import VectorCalculus
+from pinnwright.tables import Reader, Sheet
 
 
 class Located(ProblemError):
     """A refusal that already quotes its text."""
-
-
-def constant(value: Value) -> Any:
-    """The number, or nested list of numbers, that a value stands for."""
-    if isinstance(value, np.ndarray):
-        return [constant(item) for item in value]
-    if not scalar(value).is_number:
-        raise ProblemError("a constant is needed here, not something that varies from point to point.")
-    return scalar(value).value
 
 
 class Scope:
@@ -53,14 +44,12 @@ class Scope:
         self,
         let: Mapping[str, Any],
         unknowns: Sequence[str],
-        read: Callable[[str], Sheet],
+        read: Reader,
         is_complex: bool = False,
     ):
         self.let, self.unknowns, self.read, self.is_complex = let, unknowns, read, is_complex
-        self.eigenvalue, self.modes = (
-            "",
-            1,
-        )  # its name, in questions on an eigenvalue problem, and how many there are
+        self.eigenvalue = ""  # its name, in questions on an eigenvalue problem
+        self.modes = 1
         self.vectors: list[list[int]] = []  # the real unknowns that were listed as the components of one
         self.space: VectorCalculus | None = None
         self.axes: dict[str, int] = {}
@@ -68,14 +57,16 @@ class Scope:
         self.example = np.zeros((0, 0))
         self.origins: dict[Node, Syntax] = {}  # the first text that gave each node, for messages
         self.notes: list[str] = []
-        self._tables: dict[tuple[Sheet, tuple[int, ...]], Table] = {}  # by the order of their columns
+        self.data = Data(read, self.notes)
+        self._box = np.zeros((2, 0))
         self._values: dict[str, Value] = {}
         self._pending: list[str] = []
         self._allowance = Allowance()
 
-    def place(self, names: tuple[str, ...], space: VectorCalculus, example: Array) -> None:
-        """Give the coordinates their names, time last. `example` holds a few points of the domain."""
-        self.space, self.names, self.example = space, names, example
+    def place(self, names: tuple[str, ...], space: VectorCalculus, example: Array, box: Array) -> None:
+        """Give the coordinates their names, time last. `example` holds a few points of the domain, and `box` the
+        lowest and highest corners round it."""
+        self.space, self.names, self.example, self._box = space, names, example, box
         self.axes = {f"x{axis}": axis for axis in range(space.dim) if f"x{axis}" not in self.let}
         self.axes |= {name: axis for axis, name in enumerate(names)}
         for name in (*names, *self.unknowns):
@@ -83,6 +74,14 @@ class Scope:
                 raise ProblemError(f"{quote(name)} is not allowed as a coordinate or as the unknown.")
             if name in self.let or (name in self.unknowns and name in names):
                 raise ProblemError(f"{quote(name)} names a coordinate or the unknown already. Rename one.")
+        for name in self.let:
+            if any(
+                name.startswith(f"{u}_") and subscripts(name[len(u) + 1 :], self.axes) for u in self.unknowns
+            ):
+                self.notes.append(
+                    f"{quote(name)} is defined under [let], so it is that value and not the derivative. "
+                    "Rename it if the derivative was meant."
+                )
 
     def build(self, source: str | Syntax) -> Value:
         syntax = parse(source) if isinstance(source, str) else source
@@ -129,7 +128,7 @@ class Scope:
 
     def one_each(self, value: Value, key: str) -> list[Node]:
         """A formula in the coordinates for each real unknown, from one for each unknown or one for all."""
-        items = np.ravel(functions.numeric(value))
+        items = np.ravel(functions.pointwise(value))
         if len(items) not in (1, len(self.unknowns)):
             raise ProblemError(f"`{key}` has {len(items)} components, for {len(self.unknowns)} unknown(s).")
         if any(item.degree or "normal" in item.ops for item in items):
@@ -190,10 +189,7 @@ class Scope:
         return found
 
     def _test(self, value: Value) -> Node:
-        """A test; a shape stands for the part of the boundary that comes from it."""
-        if isinstance(value, Shape):
-            return nodes.compare("==", self._space().inside(value).args[0])
-        return functions.test(value)
+        return surface_test(value, self._space()) if isinstance(value, Shape) else functions.test(value)
 
     def part(self, source: str | Syntax) -> Node:
         """The test that selects a part of the boundary."""
@@ -221,16 +217,26 @@ class Scope:
                 for s, v in zip(signs, values[1:], strict=True)
             ]
             return elementwise(lambda *terms: nodes.add(terms), values[0], *negated)
-        factors = values[:1]
+        return self._product(values, signs)
+
+    def _product(self, values: list[Value], signs: list[str]) -> Value:
+        factors, matmul = values[:1], self.space.matmul if self.space else functions.matmul
         for sign, value in zip(signs, values[1:], strict=True):
-            if sign == "@":
-                factors = [functions.matmul(elementwise(functions.product, *factors), value)]
+            if sign in "@%":
+                operation = matmul if sign == "@" else self._mod
+                factors = [operation(elementwise(functions.product, *factors), value)]
             else:
                 factors.append(value if sign == "*" else elementwise(nodes.power, value, -nodes.ONE))
         if sorted(map(np.ndim, factors))[-2:] == [1, 2]:  # A*grad(u) can only mean the matrix product
             arrays = [factor for factor in factors if np.ndim(factor)]
-            factors = [f for f in factors if not np.ndim(f)] + [functools.reduce(functions.matmul, arrays)]
+            factors = [f for f in factors if not np.ndim(f)] + [functools.reduce(matmul, arrays)]
         return elementwise(functions.product, *factors)
+
+    def _floor(self, value: Value) -> Value:
+        return elementwise(functools.partial(floor_on, self._box), value)
+
+    def _mod(self, value: Value, period: Value) -> Value:
+        return elementwise(lambda a, b: a - b * self._floor(a / b), value, period)
 
     def _space(self) -> VectorCalculus:
         if self.space is None:
@@ -255,43 +261,21 @@ class Scope:
                 return nodes.unknown((), 2 * j) + nodes.IMAGINARY * nodes.unknown((), 2 * j + 1)
             return nodes.unknown((), j)
         if name == "identity":
-            return np.frompyfunc(nodes.number, 1, 1)(np.eye(self._space().dim))
+            return self._space().identity
         if name in ("X", "normal"):
             return self._space().position if name == "X" else self._space().normal
         for stem in sorted(
             (stem for stem in (*self.unknowns, *self.let) if name.startswith(stem + "_")), key=len
         )[::-1]:
-            axes = self._subscripts(name[len(stem) + 1 :])
+            axes = subscripts(name[len(stem) + 1 :], self.axes)
             if axes and (stem in self.unknowns or self._is_vector(stem)):
                 return self._space().diff(self.lookup(stem), *map(nodes.coordinate, axes))
-        callables = [*ALGEBRA, *SHAPES, *READERS, *QUESTIONS, *VectorCalculus(1).functions]
-        if name in callables:
-            raise ProblemError(f"{quote(name)} is a function. Write {name}(...).")
-        known = [*self.let, *self.names, *self.unknowns, "pi", "normal", *callables]
-        hint = suggest(name, known) or " Define it under [let]."
-        if name in OTHER_SPELLINGS:
-            hint = f" Write {quote(OTHER_SPELLINGS[name])}."
-        elif name == "t" or any(name in (f"{stem}_t", f"{stem}_tt") for stem in self.unknowns):
-            hint = " A problem in time needs the key `time = [start, end]`."
-        elif name.startswith(tuple(f"{stem}_" for stem in self.unknowns)) or name in ("x", "y", "z"):
-            hint = f" The coordinates are {', '.join(self.names[:9]) or 'not known here'}."
-        raise ProblemError(f"unknown name {quote(name)}.{hint}")
+        raise unknown_name(name, self.let, self.names, self.unknowns)
 
     def _is_vector(self, name: str) -> bool:
         """Whether a `let` name is a vector of unknowns, which takes subscripts as they do."""
         value = self._let(name) if name not in self._pending else None
         return isinstance(value, np.ndarray) and all(item.degree for item in value.flat)
-
-    def _subscripts(self, text: str) -> list[int]:
-        """The axes in the subscript of u_xy or u_theta_theta; none if it is not made of coordinates."""
-        axes: list[int] = []
-        while text := text.lstrip("_"):
-            name = max((name for name in self.axes if text.startswith(name)), key=len, default=None)
-            if name is None or len(axes) > limits.DERIVATIVES:
-                return []
-            axes.append(self.axes[name])
-            text = text[len(name) :]
-        return axes
 
     def _let(self, name: str) -> Value:
         if name in self._pending:
@@ -306,7 +290,13 @@ class Scope:
             self._values[name] = self._defined(name, self.let[name])
             self._pending.pop()
         value = self._values[name]
-        return with_axes(value, self.names[: value.dim]) if isinstance(value, Shape) else value
+        return self._on_our_axes(value) if isinstance(value, Shape) else value
+
+    def _on_our_axes(self, shape: Shape) -> Shape:
+        """One of fewer dimensions keeps its own, since it may yet be extruded."""
+        return (
+            with_axes(shape, self.names[: shape.dim]) if self.space and shape.dim >= self.space.dim else shape
+        )
 
     def _defined(self, name: str, given: Any) -> Value:
         if isinstance(given, str):
@@ -352,25 +342,20 @@ class Scope:
         return nodes.substitute(node, others)
 
     def _called(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
-        if name in SHAPES or name in READERS:
-            return self._shape_or_data(name, args, named)
-        if name in QUESTIONS:
-            return self._question(name, args, named)
         is_users = name in YIELDING and (name in self.let or name in self.unknowns or name in self.axes)
-        if (name in ALGEBRA or name in VectorCalculus(1).functions) and not is_users:
-            return _checked_call(name, ALGEBRA.get(name) or self._space().functions[name], args, named)
+        if name in CALLABLES and not is_users:
+            return self._built_in(name, args, named)
         target = self.lookup(name)
         if name == "identity" and name not in self.let and name not in self.unknowns:
-            if named or args not in ([], [nodes.number(self._space().dim)]):
+            if named or args not in ([], [nodes.number(len(target))]):
                 raise ProblemError(
                     "`identity` has the size of the domain's space. Write it with no argument."
                 )
             return target
         if isinstance(target, Sheet):
-            table = self._table(name, target, args)
-            if named or len(args) != table.arity:
-                raise ProblemError(f"the table {quote(name)} takes {table.arity} argument(s), in order.")
-            return elementwise(lambda *items: make("call", items, (table, ())), *args)
+            if named:
+                raise ProblemError(f"the table {quote(name)} takes its arguments in order, with no keywords.")
+            return self.data.call(name, target, args, self.names)
         if (
             np.size(target) > 1
             and isinstance(target, np.ndarray)
@@ -381,24 +366,24 @@ class Scope:
             raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
         return self._at(scalar(target), self._location(args, named))
 
-    def _table(self, name: str, sheet: Sheet, args: list[Value]) -> Table:
-        """The sheet as a function, with the columns that are named for the call's coordinates bound to them."""
-        plain = order = tuple(range(sheet.values.shape[1]))
-        labels = [self.names[a.value] if isinstance(a, Node) and a.op == "coordinate" else "" for a in args]
-        if len(args) == len(plain) - 1:
-            order = sheet.order_for(labels, self.names)
-        # A call with no coordinate, as g(0.5, 0), means the function that the others have made of the sheet.
-        if not any(labels):
-            order = next((known for other, known in self._tables if other is sheet), order)
-        if (sheet, order) not in self._tables:
-            names = tuple(sheet.names[column] for column in order) if sheet.names else ()
-            self._tables[sheet, order] = Table(Sheet(sheet.source, names, sheet.values[:, order]))
-            if order != plain:
-                self.notes.append(
-                    f"The columns of {quote(sheet.source)} were taken by their names, not in their order: "
-                    f"{quote(name)} is {quote(names[-1])} as a function of {quote(', '.join(names[:-1]))}."
-                )
-        return self._tables[sheet, order]
+    def _built_in(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
+        if name == "table":
+            return self.data.table(args, named)
+        if name == "samples":
+            self._space()
+            return self.data.samples(args, named, self.names)
+        if name == "polygon" and args and isinstance(args[0], str):
+            return SHAPES[name](self.data.outline(args, named))
+        if name in SHAPES:
+            numbers = {key: _shape_or_constant(value) for key, value in named.items()}
+            shape = _checked_call(name, SHAPES[name], list(map(_shape_or_constant, args)), numbers)
+            return self._on_our_axes(shape)
+        if name in QUESTIONS:
+            return self._question(name, args, named)
+        known = (
+            ALGEBRA | {"floor": self._floor, "mod": self._mod} | (self.space.functions if self.space else {})
+        )
+        return _checked_call(name, known.get(name) or self._space().functions[name], args, named)
 
     def _location(self, args: list[Value], named: dict[str, Value]) -> dict[int, Node]:
         """Coordinates given in order or by name, less those that are left free as in u(0, t)."""
@@ -425,42 +410,24 @@ class Scope:
             sides = [key for key in named if self.axes.get(key, math.inf) < self._space().dim]
             tests = [functions.comparison("==", self.lookup(key), scalar(named.pop(key))) for key in sides]
             args.append(nodes.logic("and", tests))
-        if len(args) != 1 + (name in ("boundary_integral", "reaches")):
-            raise ProblemError(f"{name} cannot take {len(args)} arguments.")
-        second = self._test(args[1]) if name == "boundary_integral" else nodes.TRUE
         place = tuple((axis, constant(value)) for axis, value in sorted(self._location([], named).items()))
-        first = scalar(args[0]) - (scalar(args[1]) if name == "reaches" else 0)
-        return make("integral" if name in QUESTIONS[:3] else "search", [first, second], (name, place))
+        return question(name, args, place, self._space())
 
-    def _shape_or_data(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
-        from_file = len(args) == 1 and isinstance(args[0], str) and not named
-        if name in READERS and not from_file:
-            raise ProblemError(f"it needs a file's name in quotes, as in {name}('data.csv').")
-        if name == "table":
-            return self.read(args[0])
-        if name == "samples":
-            self._space()
-            wanted = [(label, f"x{axis}") for axis, label in enumerate(self.names)]
-            source = Samples.averaged(args[0], self.read(args[0]).select(wanted, extra=1))
-            return make("call", map(nodes.coordinate, range(len(self.names))), (source, ()))
-        if name == "polygon" and from_file:
-            sheet = self.read(args[0])
-            in_order = sheet.values.shape[1] == 2 and {n.lower() for n in sheet.names} != {"x", "y"}
-            return SHAPES[name](sheet.values if in_order else sheet.select([("x",), ("y",)]))
-        numbers = {key: constant(value) for key, value in named.items()}
-        shape = _checked_call(name, SHAPES[name], [constant(arg) for arg in args], numbers)
-        return with_axes(shape, self.names[: shape.dim])
+
+def _shape_or_constant(value: Value) -> Any:
+    return value if isinstance(value, Shape) else constant(value)
 
 
 def _checked_call(
     name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]
 ) -> Value:
+    signature = inspect.signature(function) if inspect.ismethod(function) else _signature(function)
     try:
         if named and name not in SHAPES:
             raise TypeError("it takes no keywords")
-        _signature(function).bind(*args, **named)
+        signature.bind(*args, **named)
     except TypeError as error:
-        wanted = ", ".join(_signature(function).parameters).replace("sides", "x=[a, b], ...")
+        wanted = ", ".join(signature.parameters).replace("sides", "x=[a, b], ...")
         raise ProblemError(f"{name}({wanted}) was given the wrong arguments: {error}.") from None
     return function(*args, **named)
 

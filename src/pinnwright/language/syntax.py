@@ -18,16 +18,17 @@ PASTED = str.maketrans(
     | dict.fromkeys("\u200b\ufeff", "")
     | {"÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 )
+QUOTED = re.compile(r"""('[^']*'|"[^"]*"|[‘’“”„][^"]{0,300}?[‘’“”'](?=\s*[,)]))""")
 RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 TOKEN = re.compile(
     rf"""\s*(?:(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:j(?!\w))?)
     |(?P<raised>⁻?[{RAISED}]+)|(?P<name>[^\W\d{RAISED}][^\W{RAISED}]*)|(?P<text>'[^']*'|"[^"]*")
-    |(?P<sign>\*\*|[<>=!]=|[-+*/^@|&<>=()\[\],:])|(?P<end>$)|(?P<other>\S[\w.]*))""",
+    |(?P<sign>\*\*|[<>=!]=|[-+*/%^@|&<>=()\[\],:])|(?P<end>$)|(?P<other>\S[\w.]*))""",
     re.VERBOSE,
 )
 WORDS = {"and", "or", "not", "on", "at", "elsewhere"}
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=", "=")
-LEVELS = (("or",), ("and",), COMPARISONS, ("|",), ("&",), ("+", "-"), ("*", "/", "@"))  # loosest first
+LEVELS = (("or",), ("and",), COMPARISONS, ("|",), ("&",), ("+", "-"), ("*", "/", "@", "%"))  # loosest first
 LEVEL_OF = {sign: level for level, signs in enumerate(LEVELS) for sign in signs}
 
 
@@ -58,6 +59,18 @@ def normal_name(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
+def plain_signs(text: str) -> str:
+    """With a word processor's signs made the keyboard's, except within a file's name in quotes."""
+    parts = QUOTED.split(text)
+    parts[::2] = [part.translate(PASTED) for part in parts[::2]]
+    parts[1::2] = [name if name[0] in "'\"" else _requoted(name[1:-1]) for name in parts[1::2]]
+    return "".join(parts)
+
+
+def _requoted(name: str) -> str:
+    return f'"{name}"' if "'" in name else f"'{name}'"
+
+
 def is_name(text: str) -> bool:
     match = TOKEN.fullmatch(text)
     return bool(match and match.group("name") == text and text not in WORDS)
@@ -67,7 +80,7 @@ class Parser:
     def __init__(self, source: str):
         if len(source) > limits.EXPRESSION_LENGTH:
             raise ProblemError(f"{quote(source)} is over the limit of {limits.EXPRESSION_LENGTH} characters.")
-        self.source = source.translate(PASTED).strip()
+        self.source = plain_signs(source).strip()
         self.tokens = []
         for match in TOKEN.finditer(self.source):
             kind = str(match.lastgroup)
@@ -212,7 +225,7 @@ def is_imaginary(texts: Iterable[str], let: Mapping[str, Any]) -> bool:
     if not any("j" in text for text in (*pending, *map(let.__getitem__, names))):
         return False
     while pending:
-        for match in TOKEN.finditer(pending.pop().translate(PASTED)):
+        for match in TOKEN.finditer(plain_signs(pending.pop())):
             if (match["number"] or "").endswith("j"):
                 return True
             if (name := normal_name(match["name"] or "")) in names:

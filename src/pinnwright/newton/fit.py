@@ -145,7 +145,7 @@ def _without(modes: Sequence[Array], functions: Sequence[Array], mesh: Mesh, fac
     if not modes:
         return list(functions)
     gram = products = 0.0
-    for mode, function, mass, factor in zip(modes, functions, mesh.masses, factors, strict=True):
+    for mode, function, mass, factor in zip(modes, functions, mesh.true_masses, factors, strict=True):
         dual = factor[:, None] ** 2 * mode @ mass.T @ mass
         gram, products = (
             gram + np.tensordot(mode, dual, ((1, 2), (1, 2))),

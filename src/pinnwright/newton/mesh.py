@@ -144,9 +144,23 @@ class Mesh:
     @cached_property
     def masses(self) -> list[Array]:
         """For each cell R, where |R c|² integrates the square of the function with coefficients c."""
+        return self._masses(self.inside.weights)
+
+    @cached_property
+    def true_weights(self) -> Array:
+        """Those of the points inside, with the radius in a solid of revolution."""
+        return self.inside.weights * self.inside.problem.setting.density(self.inside.at.points[0])
+
+    @cached_property
+    def true_masses(self) -> list[Array]:
+        return (
+            self._masses(self.true_weights) if self.inside.problem.setting.spec.axisymmetric else self.masses
+        )
+
+    def _masses(self, weights: Array) -> list[Array]:
+        each = zip(self.inside.stations, self.inside.spans, strict=True)
         triangles = (
-            triangle(tables[0][:, 0] * np.sqrt(site.weights)[:, None])
-            for site, tables, _ in self.inside.stations
+            triangle(station.tables[0][:, 0] * np.sqrt(weights[span])[:, None]) for station, span in each
         )
         return [np.pad(r, ((0, r.shape[1] - len(r)), (0, 0))) for r in triangles]
 

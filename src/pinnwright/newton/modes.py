@@ -72,7 +72,7 @@ class Inverse:
         self.is_counted = (
             ~self.mesh.inside.problem.structure.is_multiplier
         )  # a pressure has no part in a size
-        self._roots = np.sqrt(self.mesh.inside.weights / self.mesh.volumes.sum())
+        self._roots = np.sqrt(self.mesh.true_weights / self.mesh.true_weights.sum())
         self.measured = len(self._roots) * int(
             self.is_counted.sum()
         )  # so many entries give means of products

@@ -15,6 +15,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language.nodes import Partial
+from pinnwright.problem.contacts import Contact
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.forms import Form, State
 from pinnwright.problem.rows import Source
@@ -195,6 +196,10 @@ class Interface(Relation):
             len(self.leaders) - len(self.smooth)
         )
 
+        self._rows = {row: i for i, row in enumerate(self.smooth)}  # by unknown and order
+        for i, j in enumerate(self.leaders[len(self.smooth) :], len(self.smooth)):
+            self._rows[j, orders[j] - 1 - (i < len(self.smooth) + len(self.bending))] = i
+
         factors = [term.coefficient for own in self.fluxes for term in own]
         forms = [*self.bending, *(term.flux for own in self.fluxes for term in own)]
         nonlinear = [
@@ -208,7 +213,9 @@ class Interface(Relation):
             for _, r in self.smooth
             for axes in itertools.product(problem.space_axes, repeat=r)
         )
-        self._take([*factors, *forms], nonlinear, normal)
+        in_contacts = [partial for contact in problem.contacts for partial in contact.partials]
+        nonlinear += in_contacts if not all(contact.is_linear for contact in problem.contacts) else []
+        self._take([*factors, *forms], nonlinear, [*normal, *(axes for _, axes in in_contacts)])
 
     def linearised(self, at: Places, jets: Array) -> Linearised:
         found, normals = self._empty(at, self.problem.setting.count), at.user_normals
@@ -237,4 +244,25 @@ class Interface(Relation):
                     for s in (0, 1)
                 ]
                 add_jump(row, flux, normals[:, axis] * (both[0] + both[1]) / 2)
+        for contact in self.problem.contacts:
+            self._put_in(contact, found, at, jets)
         return found
+
+    def _put_in(self, contact: Contact, found: Linearised, at: Places, jets: Array) -> None:
+        """In place of the row that it replaces, where it holds."""
+        is_periodic, row = (at.points[0] != at.points[1]).any(axis=1), self._rows[contact.replaces]
+        facing = contact.surface.between(at.deciding[0], at.deciding[1], at.normals) * ~is_periodic
+        for way in set(facing.tolist()) - {0}:
+            own, order = facing == way, [0, 1] if way > 0 else [1, 0]
+            terms, target = contact.linearised(
+                at.points[0],
+                way * at.user_normals,
+                [at.deciding[s] for s in order],
+                [self._state(jets, s) for s in order],
+            )
+            found.target[own, row], found.coefficients[:, own, row] = target[own], 0.0
+            for side, some in zip(order, terms, strict=True):
+                for j, axes, coefficient in some:
+                    found.coefficients[side, :, row, j, self.derivatives.index(axes)] += np.where(
+                        own, coefficient, 0.0
+                    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, Partial, walk
 from pinnwright.language.sources import PythonFunction
 from pinnwright.problem.conditions import NEAR, Boundary, Condition
-from pinnwright.problem.equation import refuse_high_order
-from pinnwright.problem.forms import Form, first_order, magnitude, smooth_part, zeroth_order
+from pinnwright.problem.constants import names_used
+from pinnwright.problem.equation import is_stepwise, refuse_high_order
+from pinnwright.problem.forms import Form, NotPlain, first_order, magnitude, smooth_part
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
 from pinnwright.problem.statement import Statement
@@ -31,7 +32,11 @@ def check(problem: Statement) -> None:
     inside = setting.scatter(INSIDE_POINTS if setting.dim < 20 else 50)
     require_finite(problem, equation.form, inside)
     for condition in problem.conditions:
-        refuse_high_order(condition.node, condition.text, setting, 1, "A condition")
+        is_in_space = condition.place != "initial" and not any(
+            setting.space_dim in axes for _, axes in condition.form.jacobian
+        )
+        most = equation.form.order if is_in_space else 1
+        refuse_high_order(condition.node, condition.text, setting, most, "This condition")
         if condition.place != "periodic" and condition.form.order < 0:
             raise ProblemError(f"{quote(condition.text)} says nothing about {quote(problem.spec.unknown)}.")
     if equation.type == "degenerate":
@@ -43,6 +48,21 @@ def check(problem: Statement) -> None:
         _initial_data(problem, inside)
     _cover(problem)
     _jumps(problem)
+    note_a_plain_radius(setting, [equation.form], problem.notes)
+
+
+def note_a_plain_radius(setting: Setting, equations: Sequence[Form], notes: list[str]) -> None:
+    """Where a coordinate is called r, and the Laplacian or divergence is that of a flat slab."""
+    if "r" not in setting.names or setting.spec.axisymmetric or setting.space_dim > 2:
+        return
+    is_flat = all(
+        is_stepwise(slope) or slope.degree for form in equations for slope in form.jacobian.values()
+    )
+    if is_flat and names_used(setting.spec, setting.spec.equations) & {"div", "laplace"}:
+        notes.append(
+            "`r` is taken as a straight coordinate, as across a flat slab. For a pipe, a wire or any other solid of "
+            'revolution, add `axisymmetric = "r"`.'
+        )
 
 
 def require_finite(problem: Statement, form: Form, points: Array, normals: Array | None = None) -> None:
@@ -140,7 +160,8 @@ def refuse_empty_part(setting: Setting, condition: Condition, holds: Array) -> N
     if not holds.any() and not (condition.place == "elsewhere" and len(holds)):
         raise ProblemError(
             f"{quote(condition.text)} selects nothing: no part of the boundary of "
-            f"{quote(setting.spec.domain)} passes its test. Check the test against the domain."
+            f"{quote(setting.spec.domain)} passes its test. Check the test against the domain. Inside it, "
+            "cut a slit with `- segment(a, b)`, or write a condition with `jump`."
         )
 
 
@@ -157,6 +178,8 @@ def _cover(problem: Statement) -> None:
         )
     bare = np.flatnonzero(~covered.any(axis=0))
     if bare.size and (needy := bare[_needs_condition(problem, points[bare], normals[bare])]).size:
+        if setting.dim == 1 and problem.placed("point"):  # which then count in place of those at the ends
+            raise NotPlain
         place, name = setting.describe(points[needy[len(needy) // 2]]), problem.spec.unknown
         raise ProblemError(
             f"There is no condition on the boundary around {place}. "
@@ -173,8 +196,7 @@ def _on_its_part(problem: Statement, condition: Condition, points: Array, normal
     setting, user_normals = problem.setting, problem.frame.user_normals(normals)[0]
     require_finite(problem, condition.form, points, user_normals)
     rows = condition.form.rows(points, user_normals)[0]
-    parts = [np.abs(zeroth_order(rows)), np.abs(first_order(rows)).max(axis=1)]
-    silent = np.flatnonzero(np.maximum(*parts) == 0)
+    silent = np.flatnonzero(magnitude(rows, np.ones(setting.dim)) == 0)
     if silent.size:
         silent = silent[_needs_condition(problem, points[silent], normals[silent])]
     if silent.size >= min(2, setting.dim):  # at a single point of a side it does no harm

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,15 +15,17 @@ from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Box
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import TRUE, Node, coordinate
+from pinnwright.language.nodes import FALSE, TRUE, Node, coordinate
 from pinnwright.language.syntax import Parser, normal_name
+from pinnwright.language.tests import holds, levels_of
+from pinnwright.problem.deltas import Core, spread
 from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.setting import Frame, Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
 BARE = -1
 
-Place = Literal["boundary", "elsewhere", "initial", "periodic", "point"]
+Place = Literal["boundary", "elsewhere", "initial", "periodic", "point", "inner"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,10 @@ class Condition:
     frame: Frame
     test: Node = TRUE  # on the boundary, the part
     location: tuple[float, ...] = ()  # a point, the time of initial data, or a periodic axis
+    spared: Node = (
+        FALSE  # a part on which it does not hold, whatever its test: the axis of a solid of revolution
+    )
+    cores: tuple[Core, ...] = ()
 
     @functools.cached_property
     def form(self) -> Form:
@@ -62,33 +68,36 @@ class Selection:
             value = np.broadcast_to(value, len(around)).reshape(3, -1)
             slack = np.abs(value[1:] - value[0]).max(axis=0) + (1e-9 if "normal" in level.ops else 0)
             signs[level] = np.where(np.abs(value[0]) <= slack, 0, np.sign(value[0]))
-        return _holds(self.test, signs)
-
-
-def _holds(root: Node, signs: dict[Node, Array]) -> Array:
-    found: dict[Node, Array] = {}
-    for test in nodes.walk([root]):
-        if test.op in ("<", "<=", "=="):
-            sign = signs[test.args[0]]
-            found[test] = sign == 0 if test.op == "==" else sign < 0 if test.op == "<" else sign <= 0
-        elif test.op == "not":
-            found[test] = ~found[test.args[0]]
-        elif test.op in ("and", "or"):
-            found[test] = (np.all if test.op == "and" else np.any)([found[arg] for arg in test.args], axis=0)
-    return found[root]
-
-
-def levels_of(roots: list[Node]) -> list[Node]:
-    """The functions whose signs the tests in some expressions look at, innermost first."""
-    return list(dict.fromkeys(n.args[0] for n in nodes.walk(roots) if n.op in ("<", "<=", "==")))
+        return holds(self.test, signs)
 
 
 def read_conditions(setting: Setting) -> list[Condition]:
+    """Those that hold a jump have the place "inner", and no form."""
     texts = setting.spec.conditions
-    found = [condition for text in texts for condition in _read(text, setting)]
+    found = [_completed(condition, setting) for text in texts for condition in _read(text, setting)]
     if isinstance(setting.domain, Box) and setting.domain.periodic:
         found += [_periodic(f"periodic in {setting.names[i]}", i, setting) for i in range(setting.space_dim)]
     return found
+
+
+def _completed(condition: Condition, setting: Setting) -> Condition:
+    """The axis is inside the solid, so only a condition that names it holds there."""
+    if "dirac" in condition.node.ops and condition.place in ("point", "inner"):
+        raise ProblemError(
+            f"In {quote(condition.text)}: `delta` is not allowed at a point, or beside `jump`."
+        )
+    place = "initial" if condition.place == "initial" else "boundary"
+    node, cores = spread(condition.node, condition.text, setting, place)
+    fixed = {part.free for part in nodes.walk([condition.test]) if part.op == "=="}
+    if any(1 << axis in fixed for core in cores for axis in core.axes):
+        raise ProblemError(
+            f"In {quote(condition.text)}: a `delta` runs across its own side. Leave that factor out."
+        )
+    spared = FALSE
+    if (radial := setting.axis_of_revolution) is not None:
+        axis = nodes.compare("==", coordinate(radial))
+        spared = FALSE if axis in nodes.walk([condition.test]) else axis
+    return replace(condition, node=node, spared=spared, cores=tuple(cores))
 
 
 def _read(text: str, setting: Setting) -> list[Condition]:
@@ -114,8 +123,14 @@ def _read(text: str, setting: Setting) -> list[Condition]:
 
 def _placed(text: str, node: Node, test: Node, word: str | None, setting: Setting) -> Condition:
     """`word` is the one before its part."""
-    if test.degree or not (node.ops | test.ops).isdisjoint({"integral", "search"}):
+    if (
+        test.degree
+        or not test.ops.isdisjoint({"dirac", "jump"})
+        or not (node.ops | test.ops).isdisjoint({"integral", "search"})
+    ):
         raise ProblemError(f"In {quote(text)}: an integral, or a test on the unknown, is not allowed here.")
+    if "jump" in node.ops:
+        return Condition(text, "inner", node, setting.frame, test)
     if "at" in node.ops:
         node, location = _located(node, text)
         if len(location) == setting.dim and not _is_an_end(location, setting):
@@ -186,6 +201,7 @@ class Boundary:
         self.overlap = overlap
         self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
         self.selections = [Selection(condition.test, frame) for condition in self.conditions]
+        self._spared = {condition.spared: Selection(condition.spared, frame) for condition in self.conditions}
 
     def cover(self, points: Array, normals: Array) -> Array:
         """(conditions, n): where each holds."""
@@ -197,8 +213,11 @@ class Boundary:
                 covered[i] = (np.abs(normals[:, axis]) > 0.999) & (np.abs(points[:, axis]) > 1 - NEAR)
             elif not rest[i]:
                 covered[i] = self.selections[i](points, normals)
-        for i in np.flatnonzero(rest).tolist():
-            covered[i] = ~covered[~rest & self._rivals(self.conditions[i])].any(axis=0)
+        spared = {test: selection(points, normals) for test, selection in self._spared.items()}
+        for i in np.argsort(rest, kind="stable").tolist():
+            if rest[i]:
+                covered[i] = ~covered[~rest & self._rivals(self.conditions[i])].any(axis=0)
+            covered[i] &= ~spared[self.conditions[i].spared]
         return covered
 
     def _rivals(self, condition: Condition) -> Array:

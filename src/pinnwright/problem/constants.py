@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,13 +11,13 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.complexes import is_complex
-from pinnwright.language.functions import scalar
+from pinnwright.language.functions import pointwise, scalar
 from pinnwright.language.nodes import Node
 from pinnwright.language.syntax import Parser, Syntax, parse
 from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
-from pinnwright.tables import Sheet
+from pinnwright.tables import Reader, Request, aliases_of
 
 INTEGRALS = {"integral", "mean", "boundary_integral"}
 LEVEL = (
@@ -36,7 +36,7 @@ class Readings:
     fitted: Array = None  # the solution's values, once there is one
 
     def node(self, setting: Setting) -> Node:
-        found = smooth_part(setting.scope.converted(self.quantity, scalar))
+        found = smooth_part(setting.scope.converted(self.quantity, lambda value: scalar(pointwise(value))))
         if (
             not found.degree
             or is_complex(found)
@@ -87,7 +87,7 @@ def _as_question(text: str) -> str | None:
     return "({}) - ({})".format(*(side.text for side in parts[0].parts))
 
 
-def forward(stated: Spec, read: Callable[[str], Sheet]) -> tuple[Spec, dict[str, float], dict[str, str]]:
+def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[str, str]]:
     """The problem with each constant at its start; those starts; and for each extra condition, how it is missed."""
     if not stated.find and not any(
         name in text for name in INTEGRALS for text in (*stated.conditions, str(stated.let))
@@ -156,10 +156,18 @@ def _refuse_idle(spec: Spec, stated: Spec, extra: list[str]) -> None:
             )
 
 
-def read_readings(measured: Mapping[str, Any], setting: Setting, read: Callable[[str], Sheet]) -> Readings:
+def read_readings(measured: Mapping[str, Any], setting: Setting) -> Readings:
     if "file" in measured:
-        wanted = [(name, f"x{axis}") for axis, name in enumerate(setting.names)]
-        table, source = read(measured["file"]).select(wanted, extra=1), quote(measured["file"])
+        request = Request(measured["file"], aliases_of(setting.names), measured["quantity"], skips_gaps=True)
+        if columns := measured.get("columns"):
+            request = Request.of(
+                measured["file"], columns, measured.get("time_unit", ""), measured.get("dates", "")
+            )
+        table, source = setting.scope.data.sheet(request).values, quote(measured["file"])
+        if table.shape[1] != setting.dim + 1:
+            raise ProblemError(
+                f"`columns` names one for each of {quote(', '.join(setting.names))}, and then the reading."
+            )
         points, values = table[:, :-1], table[:, -1]
     else:
         points, values, source = np.array(measured["points"]), np.array(measured["values"]), "`points`"

@@ -11,8 +11,9 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.curves import Arc, Segment
 from pinnwright.geometry.outline import OFF_CENTRE, Joint, joints
 from pinnwright.geometry.shapes import Box, Shape
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import BARE, levels_of
+from pinnwright.problem.conditions import BARE
 from pinnwright.problem.sectors import STEP, Ray, Sector, boundary_ray, exponents_of, sector_at, values_jump
 from pinnwright.problem.statement import Statement
 

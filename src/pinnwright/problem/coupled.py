@@ -4,7 +4,7 @@ order. Newton's method solves it, on cells."""
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,13 +17,14 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative, linear_parts, with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, Node
-from pinnwright.language.syntax import parse
 from pinnwright.problem.conditions import NEAR, Boundary, Condition, read_conditions
-from pinnwright.problem.forms import Form, differences
+from pinnwright.problem.contacts import read_contacts
+from pinnwright.problem.equation import read_equations
+from pinnwright.problem.forms import Form
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.structure import Structure
-from pinnwright.tables import Sheet
+from pinnwright.tables import Reader
 
 MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
 MOST_COORDINATES = 3  # of cells, time included
@@ -40,22 +41,20 @@ class FluxTerm(NamedTuple):
 class Coupled:
     """A complex unknown or equation is two real ones, and a vector one is its components."""
 
-    def __init__(self, spec: Spec, read: Callable[[str], Sheet]):
+    def __init__(self, spec: Spec, read: Reader):
         self.notes: list[str] = []
         self.doubts: list[str] = []
         self._read(Setting.of(spec, read))
         if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
             self._read(self.setting.backwards())
         self.structure = Structure(self.equations, self.setting.count, self.time)
+        self.contacts = read_contacts(self.conditions, self.setting, self.structure.space_orders.tolist())
+        self.conditions = [condition for condition in self.conditions if condition.place != "inner"]
 
     def _read(self, setting: Setting) -> None:
-        self.setting, scope = setting, setting.scope
+        self.setting = setting
         self.time = None if setting.spec.time is None else setting.dim - 1  # its axis
-        self.equations = [
-            Form(node, text, setting.frame)
-            for text in setting.spec.equations
-            for node in differences(parse(text), scope)
-        ]
+        self.equations = [Form(own.node, text, setting.frame) for text, own in read_equations(setting)]
         self.conditions = read_conditions(setting)
         if setting.is_ordinary:
             self.conditions = list(map(self._as_initial, self.conditions))
@@ -132,7 +131,7 @@ class Coupled:
 
     @property
     def is_linear(self) -> bool:
-        return all(form.is_linear for form in self.forms)
+        return all(part.node.degree < nodes.NONLINEAR for part in (*self.forms, *self.contacts))
 
     @cached_property
     def guess(self) -> list[Node] | None:

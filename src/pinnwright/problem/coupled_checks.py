@@ -34,6 +34,12 @@ def check_equations(problem: Coupled) -> None:
             f"The equations and the unknowns differ in number: {len(problem.equations) // each} against "
             f"{len(spec.unknowns)} ({quote(spec.unknown)}). A vector equation counts once for each component."
         )
+    if not problem.suits_cells and (
+        problem.contacts or any("dirac" in node.ops for node in setting.scope.origins)
+    ):
+        raise ProblemError(
+            f"A nonlinear problem with `jump` or `delta` may have up to {MOST_COORDINATES} coordinates, time included."
+        )
     if not (problem.suits_cells or problem.is_scalar):
         raise ProblemError(
             f"Systems, complex unknowns and orders above two may have up to {MOST_COORDINATES} coordinates, time "
@@ -127,7 +133,7 @@ def _check_conditions(problem: Coupled) -> None:
             )
         for j, axes in condition.form.jacobian:
             in_space = sum(axis != problem.time for axis in axes)
-            most = max(structure.space_orders.max() - 1, structure.space_orders[j] > 0)
+            most = max(structure.space_orders.max() - 1, min(structure.space_orders[j], 2))
             if in_space > most and condition.place != "initial":
                 raise ProblemError(
                     f"In {quote(condition.text)}: {quote(names[j])} has a derivative of order {in_space}. "

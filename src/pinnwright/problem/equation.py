@@ -14,6 +14,7 @@ from pinnwright.language.calculus import linear_parts
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import NONLINEAR, ONE, Node, walk
 from pinnwright.language.syntax import parse
+from pinnwright.problem.deltas import Spread, spread
 from pinnwright.problem.forms import (
     Form,
     NotPlain,
@@ -41,11 +42,24 @@ def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: 
         )
 
 
+def read_equations(setting: Setting) -> list[tuple[str, Spread]]:
+    """Each real component, with its text. In a solid of revolution it is the balance of a whole ring."""
+    found = []
+    for text in setting.spec.equations:
+        for node in differences(parse(text), setting.scope):
+            if "jump" in node.ops:
+                raise ProblemError(
+                    f"In {quote(text)}: `jump` is allowed only in a condition, as in `jump(u) = 1 on x == 0`."
+                )
+            found.append((text, spread(node * setting.space.measure, text, setting)))
+    return found
+
+
 class Equation:
     def __init__(self, setting: Setting, node: Node | None = None):
         """`node` is the left side less the right, if that is not to be read from the text."""
         self.setting, self.text = setting, setting.spec.equation
-        self.node, *others = differences(parse(self.text), setting.scope) if node is None else [node]
+        self.node, *others = [own.node for _, own in read_equations(setting)] if node is None else [node]
         if (
             others
             or self.node.degree == NONLINEAR
@@ -162,11 +176,12 @@ class Equation:
                 Program.of([smooth_part(c)]),
                 Form(delta.args[0], self.text, self.setting.frame),
             )
-            for delta, c in self._deltas.items()
+            for delta, c in self.deltas.items()
         ]
 
     @cached_property
-    def _deltas(self) -> dict[Node, Node]:
+    def deltas(self) -> dict[Node, Node]:
+        """Each jump of a flux, with its coefficient."""
         try:
             parts = linear_parts(self.node, lambda part: part.op == "delta", "delta")
         except ArithmeticError:
@@ -179,7 +194,7 @@ class Equation:
         """Expressions that are differentiated in a way that no interface condition here accounts for."""
         deltas = [node for node in walk([self.node]) if node.op == "delta"]
         inner = set(walk(delta.args[0] for delta in deltas))
-        return list(dict.fromkeys(d.args[0] for d in deltas if d in inner or d not in self._deltas))
+        return list(dict.fromkeys(d.args[0] for d in deltas if d in inner or d not in self.deltas))
 
     def interface(self, points: Array, normals: Array, sides: list[Array]) -> list[tuple[Rows, Array]]:
         """The normal flux, as rows and a known part, on each side of an interface. The two are equal.

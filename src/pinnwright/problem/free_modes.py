@@ -3,8 +3,10 @@
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.language.calculus import variations
 from pinnwright.language.nodes import Node
-from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.coupled import Coupled, deltas_of
+from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.starts import places_of
 
 FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak spring more
@@ -27,6 +29,10 @@ def free_modes(problem: Coupled, state: list[Node]) -> Array:
             elif len(in_space) == 1:
                 row[:, j, 1 + in_space[0]] += coefficient / scale[in_space[0]]
         rows.append(row.reshape(len(points), -1))
+    on_sheets = (delta.args[0] for form in problem.equations for delta in deltas_of(form.node))
+    felt = {j for flux in on_sheets for j, axes in variations(smooth_part(flux)) if not axes}
+    for j in felt.union(*(contact.levels_felt for contact in problem.contacts)):
+        rows.append(np.kron(np.eye(count)[j], np.eye(1 + len(axes))))
     for condition in problem.placed("periodic"):
         rows.append(np.kron(np.eye(count), np.eye(1 + len(axes))[1 + int(condition.location[0])]))
     return _null_space(np.concatenate(rows)).reshape(-1, count, 1 + len(axes))

@@ -231,7 +231,10 @@ def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[l
         return
     point, axes, angles, straight = ring
     beside, before = point + STEP * ring.directions(angles), np.roll(materials, 1)
-    is_wall = ((materials == OUTSIDE) != (before == OUTSIDE)) | terrain.on_slit(beside)
+    is_outer = ((materials == OUTSIDE) != (before == OUTSIDE)) | terrain.on_slit(beside)
+    is_wall = is_outer | (
+        terrain.is_crack(np.roll(ring.between, 1, axis=0), ring.between) & (materials != OUTSIDE)
+    )
     rays = np.flatnonzero(is_wall | (materials != before))
     rays = np.roll(rays, -int(np.argmax(is_wall[rays]))) if len(rays) else rays
 
@@ -239,6 +242,9 @@ def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[l
         if not is_wall[i]:
             return Ray((0, BARE), np.full(2, np.nan))
         normal = ring.directions(angles[[i]] + outward)[0].round(15)
+        if not is_outer[i]:
+            operator = terrain.problem.equation.form.rows(beside[[i]] - STEP / 10 * normal)[0]
+            return Ray((-2, BARE), operator.conormal(normal[None])[0, axes], robin=True)
         return boundary_ray(terrain.problem, point, beside[i], normal, axes)
 
     chain: list[Sector | None] = []

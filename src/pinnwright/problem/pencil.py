@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +10,12 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.nodes import ZERO
+from pinnwright.problem.constants import names_used
 from pinnwright.problem.coupled import Coupled, deltas_of
 from pinnwright.problem.forms import Form
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of
-from pinnwright.tables import Sheet
+from pinnwright.tables import Reader
 
 HUGE = 2.0**60  # an eigenvalue at which its terms drown the others, so that B is read with no cancellation
 SAME = 1e-9
@@ -29,12 +29,14 @@ def at_value(spec: Spec, value: float) -> Spec:
 
 
 class Pencil:
-    def __init__(self, spec: Spec, problem: Coupled, read: Callable[[str], Sheet]):
+    def __init__(self, spec: Spec, problem: Coupled, read: Reader):
         """`problem` is at any eigenvalue."""
         assert spec.eigen is not None
         self.problem, self.name = problem, quote(spec.eigen["value"])
         self.count: int = spec.eigen["count"]
         self._refuse_unsuited()
+        if spec.eigen["value"] in names_used(spec, [contact.text for contact in problem.contacts]):
+            raise self._not_linear()
         zero, once, twice = (self._forms_at(spec, value, read) for value in (0.0, HUGE, 2 * HUGE))
         self.power = self._power(zero, once, twice)
         self.near = None if "near" not in spec.eigen else spec.eigen["near"] ** self.power
@@ -54,6 +56,11 @@ class Pencil:
             raise ProblemError(
                 "[eigen] is for real equations with no `time`, in a domain of up to three dimensions."
             )
+        for contact in problem.contacts:
+            if not contact.is_linear or contact.outer.target is not ZERO or contact.levels_felt:
+                contact.refuse("with [eigen], a jump may only be tied to a flux, as at a contact resistance.")
+        if any("dirac" in node.ops for node in problem.setting.scope.origins):
+            raise ProblemError("[eigen] cannot take `delta`. Write a narrow well or barrier with `where`.")
         for form in problem.forms:
             if not form.is_linear or form.target is not ZERO:
                 cause = "has a term without the unknown" if form.is_linear else "is nonlinear"
@@ -62,7 +69,7 @@ class Pencil:
                     f"{cause}."
                 )
 
-    def _forms_at(self, spec: Spec, value: float, read: Callable[[str], Sheet]) -> list[Form]:
+    def _forms_at(self, spec: Spec, value: float, read: Reader) -> list[Form]:
         """As the problem lists them, and with its tables."""
         try:
             return Coupled(at_value(spec, value), read).forms

@@ -30,7 +30,7 @@ from pinnwright.problem.spec import KEYS, Spec, read_file, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
-from pinnwright.tables import Sheet, read_sheet
+from pinnwright.tables import Request, Sheet, read_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,12 @@ class Files:
     """The data files of a folder, each read once."""
 
     folder: Path
-    sheets: dict[str, Sheet] = field(default_factory=dict)
+    sheets: dict[Request, Sheet] = field(default_factory=dict)
 
-    def __call__(self, name: str) -> Sheet:
-        if name not in self.sheets:
-            self.sheets[name] = read_sheet(self.folder / name)
-        return self.sheets[name]
+    def __call__(self, request: Request) -> Sheet:
+        if request not in self.sheets:
+            self.sheets[request] = read_columns(self.folder / request.file, request)
+        return self.sheets[request]
 
 
 class Problem(Statement):
@@ -74,6 +74,7 @@ class Problem(Statement):
         find: Mapping[str, float] | None = None,
         measured: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
         eigen: Mapping[str, Any] | None = None,
+        axisymmetric: str | None = None,
         folder: str | os.PathLike[str] = ".",
         **misspelt: Any,
     ):
@@ -93,6 +94,7 @@ class Problem(Statement):
             find=find,
             measured=measured,
             eigen=eigen,
+            axisymmetric=axisymmetric,
         )
         self._read(spec, Files(Path(folder).absolute()))
 
@@ -121,7 +123,7 @@ class Problem(Statement):
                     f"A sensitivity is to a number in [let], and {quote(leaf.value[1])} is not one."
                 )
             Query(leaf.value[0], self.setting)
-        self.readings = [read_readings(own, self.setting, files) for own in stated.measured]
+        self.readings = [read_readings(own, self.setting) for own in stated.measured]
         if (count := sum(len(own.values) for own in self.readings)) and count < len(stated.find):
             raise ProblemError(
                 f"There are fewer readings than constants: {count} against {len(stated.find)}."
@@ -143,6 +145,7 @@ class Problem(Statement):
         self.starts = list(starts_of(coupled))
         coupled_checks.check_data(coupled, self.starts)
         self.stand_in = StandIn(coupled, self.starts[0])
+        checks.note_a_plain_radius(coupled.setting, coupled.equations, self.notes)
         if not self.setting.is_ordinary:
             coupled_checks.check_cover(coupled, self.stand_in, general_state(coupled, self.starts[0]))
 

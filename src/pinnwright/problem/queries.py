@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,14 +15,17 @@ from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language.complexes import is_complex, parts_of
-from pinnwright.language.functions import scalar
-from pinnwright.language.nodes import Node, walk
-from pinnwright.language.syntax import parse
+from pinnwright.language.evaluation import values
+from pinnwright.language.functions import pointwise, scalar
+from pinnwright.language.nodes import TRUE, Node, walk
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import Selection, levels_of
-from pinnwright.problem.equation import refuse_high_order
-from pinnwright.problem.forms import differences, smooth_part
+from pinnwright.problem.conditions import Selection
+from pinnwright.problem.equation import read_equations, refuse_high_order
+from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.pencil import at_value
+from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
 
@@ -37,8 +41,19 @@ def _most_order(setting: Setting) -> int:
     """Of a derivative in a question: that of the equations, and at least two."""
     if setting.spec.eigen:
         setting = Setting.of(at_value(setting.spec, 1.0), setting.scope.read)
-    equations = (node for text in setting.spec.equations for node in differences(parse(text), setting.scope))
-    return max(2, _order_of(map(smooth_part, equations)))
+    return max(2, _order_of(smooth_part(own.node) for _, own in read_equations(setting)))
+
+
+def _holds_outside_functionals(root: Node, ops: set[str]) -> bool:
+    stack, seen = [root], set()
+    while stack:
+        node = stack.pop()
+        if node.op in ops:
+            return True
+        if node.op not in FUNCTIONALS and node not in seen:
+            seen.add(node)
+            stack.extend(node.args)
+    return False
 
 
 class Query:
@@ -48,32 +63,30 @@ class Query:
         if not isinstance(text, str):
             raise ProblemError(f'A question is text, such as "u(0.5, 0.5)", not {quote(text)}.')
         self.text, self.setting = text, setting
-        whole = smooth_part(setting.scope.converted(text, scalar))
-        if _order_of([whole]) > 2:
-            refuse_high_order(whole, text, setting, _most_order(setting), "A question")
-        self.parts = (
-            setting.scope.converted(text, lambda _: parts_of(whole)) if is_complex(whole) else (whole,)
-        )
+        wholes = self._read()
+        if _order_of(wholes) > 2:
+            for whole in wholes:
+                refuse_high_order(whole, text, setting, _most_order(setting), "A question")
+        self.is_complex, self.parts = any(map(is_complex, wholes)), wholes
+        if self.is_complex:
+            self.parts = setting.scope.converted(
+                text, lambda _: [part for whole in wholes for part in parts_of(whole)]
+            )
         self.functionals = [node for node in walk(self.parts) if node.op in FUNCTIONALS]
         self.known = [node for node in walk(self.parts) if node.op in KNOWN]
-        if self._varies(whole):
+        self.inner: dict[Node, InnerSurface] = {}  # for the boundary integrals that lie inside the domain
+        for node in self.functionals:
+            self._check(node)
+
+    def _read(self) -> list[Node]:
+        setting = self.setting
+        whole = smooth_part(setting.scope.converted(self.text, lambda value: scalar(pointwise(value))))
+        if _holds_outside_functionals(whole, {"u", "coordinate", "normal"}):
             self._refuse(
                 f"it varies from point to point. Ask for a value such as {setting.spec.unknowns[0]}"
                 f"({', '.join(setting.names[:4])}) with numbers for the coordinates, or for an integral."
             )
-        for node in self.functionals:
-            self._check(node)
-
-    def _varies(self, node: Node) -> bool:
-        stack, seen = [node], set()
-        while stack:
-            node = stack.pop()
-            if node.op in ("u", "coordinate", "normal"):
-                return True
-            if node.op not in FUNCTIONALS and node not in seen:
-                seen.add(node)
-                stack.extend(node.args)
-        return False
+        return [whole]
 
     def _refuse(self, cause: str) -> None:
         raise ProblemError(f"In {quote(self.text)}: {cause}")
@@ -115,7 +128,35 @@ class Query:
             if set(fixed) != ({setting.space_dim} if setting.timed else set()):
                 self._refuse(f"{kind} takes the keyword `t=` in a problem with time, and no other.")
             if kind == "boundary_integral" and not self.part_of_boundary(node, [setting.body]):
-                self._refuse("its part selects nothing of the boundary. Check the test against the domain.")
+                self._take_inside(node)
+            elif kind != "boundary_integral" and self._is_empty(node.args[1], fixed):
+                self._refuse(
+                    "its part selects nothing of the domain. Check the shape or the test against it."
+                )
+
+    def _take_inside(self, node: Node) -> None:
+        self.inner[node] = surface = InnerSurface(node.args[1], self.setting)
+        is_plain = self.setting.space_dim <= 3 and not self.setting.space.on_sphere and surface.equalities
+        if not (is_plain and len(surface.survey[0])):
+            self._refuse(
+                "its part selects nothing of the boundary, and no surface inside. Check it against the domain."
+            )
+
+    def _is_empty(self, test: Node, fixed: dict[int, float]) -> bool:
+        """As far as that can be told before solving."""
+        setting = self.setting
+        if (
+            test is TRUE
+            or not test.ops.isdisjoint({"u", "normal", *FUNCTIONALS, *KNOWN})
+            or setting.space_dim > 3
+        ):
+            return False
+        now = frozen(test, setting.frame, fixed[setting.space_dim]) if fixed else test
+        if values(now, setting.frame.to_user(setting.scatter(SURVEY_OF_A_SURFACE))).any():
+            return False
+        with contextlib.suppress(regions.Unresolved):
+            return len(regions.split(setting.body.shape, [now], setting.frame)) == 1
+        return False
 
     def part_of_boundary(self, node: Node, bodies: list[Body]) -> list[Patch]:
         """The patches of a boundary integral, taken from the regions' boundaries."""
@@ -145,3 +186,17 @@ class Query:
                     whole = kept.all() and patch.smooth
                     found.append(patch if whole else patch.masked(lambda at: keep(at.points, at.normals)))
         return found
+
+
+class Expression(Query):
+    """The same for what varies from point to point. It may be a vector or a matrix, of this `shape`."""
+
+    def _read(self) -> list[Node]:
+        value = self.setting.scope.converted(self.text, pointwise)
+        wholes = list(map(smooth_part, np.ravel(value)))
+        self.shape = np.shape(value)
+        if any(_holds_outside_functionals(whole, {"normal", "sensitivity"}) for whole in wholes):
+            self._refuse(
+                "`dn`, `normal` and `sensitivity` have no values inside the domain. For a slope use `grad`."
+            )
+        return wholes

@@ -20,7 +20,7 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import CHOICES, Node
 from pinnwright.language.ranges import near_zeros
-from pinnwright.problem.conditions import levels_of
+from pinnwright.language.tests import levels_of
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Table
 
@@ -45,6 +45,8 @@ def switches(roots: Iterable[Node]) -> list[Node]:
         stack.extend(node.args[1:] if node.op in CHOICES else node.args)
         if node.op in CHOICES:
             found[node.args[0]] = None
+        elif node.op == "floor":
+            found |= dict.fromkeys(nodes.steps_of(node))
         elif node.op == "call" and isinstance(table := node.value[0], Table):
             for i, arg in enumerate(node.args):
                 knots = table.kinks(i, MOST_SWITCHES)
@@ -109,10 +111,10 @@ def _shape_walls(shape: Shape) -> list[Wall] | None:
         if isinstance(part, Ellipsoid) and part.dim > 1:
             radius = part.semi_axes.mean()
             walls.append(Wall(part.centre, radius / 2 / part.semi_axes**2, 0 * part.centre, -radius / 2))
-        elif isinstance(part, Polygon):
-            return None
-        else:
+        elif isinstance(part, Box | Ellipsoid):
             walls += [Wall.plane(corner, normal) for corner in part.bounds for normal in np.eye(part.dim)]
+        else:
+            return None
     return walls
 
 
@@ -175,6 +177,8 @@ class _Shapes:
         level = test.args[0]
         if level.op == "level":
             return level.value.in_frame(self.frame.origin[: self.dim], self.frame.scale[: self.dim])
+        if "floor" in level.ops:
+            raise Unresolved("it repeats")
         if choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
             branch, yes, no = choice.args
             cases = [(branch, yes), (nodes.logic("not", [branch]), no)]

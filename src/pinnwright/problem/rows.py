@@ -12,7 +12,7 @@ from pinnwright.arrays import Array, namespace
 
 ANYWHERE = -1
 
-Kind = Literal["interior", "value", "flux", "initial", "velocity", "periodic", "interface", "point"]
+Kind = Literal["interior", "value", "flux", "initial", "velocity", "periodic", "interface", "jump", "point"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Ellipsoid, Polygon, Shape
-from pinnwright.geometry.surfaces import Contour, Quadric, Surface, placed
+from pinnwright.geometry.solids import Prism, Turned
+from pinnwright.geometry.surfaces import Contour, Quadric, Surface, grid, placed
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
@@ -76,19 +78,40 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
             radius = part.semi_axes.min()
             square = np.diag(radius / 2 / part.semi_axes**2)
             yield Seam(Quadric(part.centre, square, 0 * part.centre, -radius / 2), np.array([part.bounds]))
+        elif isinstance(part, Prism):
+            yield from (lasting(seam, part.low, part.high) for seam in of_shape(part.base))
+            yield from (_plane(corner, np.eye(3)[2], *part.bounds) for corner in part.bounds)
+        elif isinstance(part, Turned):
+            yield from (_turned(seam, part) for seam in of_shape(part.part))
         else:
             for corner, normal in itertools.product(part.bounds, np.eye(part.dim)):
                 yield _plane(corner, normal, *part.bounds)
 
 
-def lasting(seam: Seam) -> Seam:
-    """A shape's seam, at all times."""
+def _turned(seam: Seam, part: Turned) -> Seam:
+    surface, back = seam.surface, part.inverse
+    assert isinstance(surface, Quadric)
+    corners = part.shift + grid(*seam.extents[0], 2) @ part.matrix.T
+    low, high = (
+        np.maximum(corners.min(axis=0), part.bounds[0]),
+        np.minimum(corners.max(axis=0), part.bounds[1]),
+    )
+    origin, linear = part.shift + part.matrix @ surface.origin, surface.linear @ back
+    if surface.is_flat:
+        return _plane(origin, linear, low, high)
+    return Seam(
+        Quadric(origin, back.T @ surface.square @ back, linear, surface.constant), np.array([[low, high]])
+    )
+
+
+def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
+    """A shape's seam drawn out along one more axis: unless told, for all times."""
     surface = seam.surface
     assert isinstance(surface, Quadric)
     origin, square, linear = (
         np.pad(part, (0, 1)) for part in (surface.origin, surface.square, surface.linear)
     )
-    span = np.broadcast_to([[-FAR], [FAR]], (len(seam.extents), 2, 1))
+    span = np.broadcast_to([[first], [last]], (len(seam.extents), 2, 1))
     return Seam(
         Quadric(origin, square, linear, surface.constant), np.concatenate([seam.extents, span], axis=2)
     )
@@ -106,6 +129,7 @@ def of_test(test: Node, frame: Frame) -> list[Seam]:
     # Where a formula only bends, as abs and max do, its sign does not change.
     bends = {node.args[0] for node in nodes.walk([test]) if node.op == "join"} - {test}
     levels = dict.fromkeys(n.args[0] for n in nodes.walk([test]) if n.op in ("<", "<=") and n not in bends)
+    levels |= dict.fromkeys(step.args[0] for node in nodes.walk([test]) for step in nodes.steps_of(node))
     branches = dict.fromkeys(b for level in levels if "normal" not in level.ops for b in _branches(level))
     with np.errstate(all="ignore"):
         found = [seam for level in branches for seam in _of_level(level, frame)]
@@ -118,12 +142,14 @@ def of_test(test: Node, frame: Frame) -> list[Seam]:
 def _branches(level: Node) -> Iterator[Node]:
     """Smooth formulas that vanish wherever this one does."""
     pending = [level]
-    for _ in range(4 * MOST_BRANCHES):
+    for _ in range(4 * MOST_BRANCHES + limits.STEPS * ("floor" in level.ops)):
         if not pending:
             return
         level = pending.pop()
         if level.op == "*":
             pending += level.args
+        elif stair := next((node for node in nodes.walk([level]) if nodes.steps_of(node)), None):
+            pending += [nodes.substitute(level, {stair: nodes.number(n)}) for n in nodes.treads_of(stair)]
         elif choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
             pending += [nodes.substitute(level, {choice: branch}) for branch in choice.args[1:]]
         elif level.free:

@@ -46,7 +46,7 @@ class Section(Statement):
             replace(c, node=self._steady(c.node), test=self._steady(c.test), frame=frame)
             for c in problem.boundary.conditions
         ]
-        self.boundary = Boundary(self.conditions, frame)
+        self.boundary, self.cracks = Boundary(self.conditions, frame), problem.cracks
 
     def _steady(self, node: Node) -> Node:
         time = self.setting.space_dim
@@ -115,7 +115,7 @@ def _rows_of_tables(problem: Statement) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
     frame, time = problem.frame, problem.setting.space_dim
     forms = [problem.equation.form, *(condition.form for condition in problem.boundary.conditions)]
-    for call in nodes.walk(node for form in forms for node in form.expressions):
+    for call in nodes.walk([*(form.node for form in forms), *(contact.node for contact in problem.contacts)]):
         if call.op == "call" and isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):
                 if argument.free == 1 << time and (rate := derivative(argument, time)).is_number:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,13 +11,15 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.geometry.patches import LOW_DIMENSION
-from pinnwright.geometry.shapes import Box, Shape, Sphere
-from pinnwright.language.functions import Value, VectorCalculus, scalar
-from pinnwright.language.scope import Scope, constant
+from pinnwright.geometry.shapes import Box, Shape, Sphere, is_closed, is_segment, names_of
+from pinnwright.language.evaluation import values
+from pinnwright.language.functions import Value, constant, scalar
+from pinnwright.language.scope import Scope
 from pinnwright.language.syntax import is_imaginary
+from pinnwright.language.vectors import Revolved, VectorCalculus
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.spec import Spec
-from pinnwright.tables import Sheet
+from pinnwright.tables import Reader, Request, Sheet
 
 ON_BOUNDARY = 1e-9  # in unit coordinates, how far out a point still counts as inside
 
@@ -73,29 +74,28 @@ class Setting:
     frame: Frame
 
     @staticmethod
-    def of(spec: Spec, read: Callable[[str], Sheet], frame: Frame | None = None) -> Setting:
+    def of(spec: Spec, read: Reader, frame: Frame | None = None) -> Setting:
         sheets: dict[str, Sheet] = {}
 
-        def remembered(name: str) -> Sheet:
-            if name not in sheets:
-                sheets[name] = read(name)
-            return sheets[name]
+        def remembered(request: Request) -> Sheet:
+            if request.key not in sheets:
+                sheets[request.key] = read(request)
+            return sheets[request.key]
 
         is_complex = is_imaginary([*spec.equations, *spec.conditions], spec.let)
         scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
         scope.eigenvalue, scope.modes = (spec.eigen["value"], spec.eigen["count"]) if spec.eigen else ("", 1)
         domain = scope.converted(spec.domain or "box(t=[{!r}, {!r}])".format(*_span(spec, scope)), _shape)
-        names = next((p.names for p in domain.primitives if isinstance(p, Box) and p.names), None)
-        names = names or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
+        names = names_of(domain) or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
         if spec.time is not None and spec.domain and "t" in names:
             raise ProblemError("The domain has a coordinate `t`, and `time` adds one. Keep only `time`.")
         frame = frame or _fitted_frame(domain, spec, scope)
         body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
         setting = Setting(spec, scope, sheets, domain, body, frame)
         example = frame.to_user(setting.scatter(7)[:7])
-        scope.place(
-            names + ("t",) * setting.timed, VectorCalculus(domain.dim, isinstance(domain, Sphere)), example
-        )
+        corners = np.array([np.where(np.arange(setting.dim) < domain.dim, -1.0, 0.0), np.ones(setting.dim)])
+        box = np.sort(frame.to_user(corners), axis=0)
+        scope.place(names + ("t",) * setting.timed, _calculus(spec, domain, names, box), example, box)
         return setting
 
     def backwards(self) -> Setting:
@@ -107,6 +107,21 @@ class Setting:
     @property
     def names(self) -> tuple[str, ...]:
         return self.scope.names
+
+    @property
+    def space(self) -> VectorCalculus:
+        assert self.scope.space is not None
+        return self.scope.space
+
+    @property
+    def axis_of_revolution(self) -> int | None:
+        """The coordinate that is zero on it, if the domain reaches it."""
+        space = self.space
+        if not isinstance(space, Revolved):
+            return None
+        return (
+            space.radial if self.frame.to_unit(np.zeros(self.dim))[space.radial] > -1 - ON_BOUNDARY else None
+        )
 
     @property
     def space_dim(self) -> int:
@@ -151,6 +166,10 @@ class Setting:
         """Whether there are too many coordinates for a lattice. On a sphere the last follows from the others."""
         return self.dim - isinstance(self.domain, Sphere) > LOW_DIMENSION
 
+    def density(self, points: Array) -> Array:
+        """The true volume that each unit point stands for, up to a factor."""
+        return values(self.space.measure, self.frame.to_user(points))
+
     def scatter(self, count: int, rng: np.random.Generator | None = None) -> Array:
         """About `count` points inside, in unit coordinates."""
         inside = self.body.interior
@@ -182,6 +201,23 @@ class Setting:
         return ", ".join(shown if len(shown) <= 6 else [*shown[:4], "..."])
 
 
+def _calculus(spec: Spec, domain: Shape, names: tuple[str, ...], box: Array) -> VectorCalculus:
+    if spec.axisymmetric is None:
+        return VectorCalculus(domain.dim, isinstance(domain, Sphere))
+    if spec.axisymmetric not in names or domain.dim > 2 or is_closed(domain) or not spec.domain:
+        raise ProblemError(
+            "`axisymmetric` names the radius among the domain's one or two coordinates, as in box(r=[0, 1], z=[0, 2]) "
+            f'with axisymmetric = "r". Here it is {quote(spec.axisymmetric)}, and they are {quote(", ".join(names))}.'
+        )
+    low, high = box[:, radial := names.index(spec.axisymmetric)]
+    if low < -ON_BOUNDARY * high:
+        raise ProblemError(
+            f"The domain reaches {spec.axisymmetric} = {low:g}, and a radius is not negative. Keep the half with "
+            f"{spec.axisymmetric} >= 0, by `&` with a box."
+        )
+    return Revolved(domain.dim, radial=radial)
+
+
 def _shape(value: Value) -> Shape:
     if not isinstance(value, Shape):
         raise ProblemError("the domain is a shape, such as box(x=[0, 1], y=[0, 1]) or ball([0, 0], 1).")
@@ -190,7 +226,7 @@ def _shape(value: Value) -> Shape:
 
 def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
     low, high = domain.bounds
-    if np.all(low < high) and len(domain.primitives) > 1:
+    if np.all(low < high) and (len(domain.primitives) > 1 or is_segment(domain)):
         rough = Frame((low + high) / 2, (high - low) / 2)
         body = Body(domain.in_frame(rough.origin, rough.scale))
         if not body.interior:

@@ -20,9 +20,10 @@ from pinnwright.language.syntax import PASTED, is_name, normal_name
 from pinnwright.tables import decode
 
 SOLVER_KEYS = (
-    *("tol", "max_seconds", "seed", "method", "device"),
+    *("tol", "answer_tol", "max_seconds", "seed", "method", "device"),
     *("width", "depth", "activation", "points", "steps", "learning_rate", "stopping_time"),
 )
+MEASURED_KEYS = ("quantity", "file", "noise", "points", "values", "columns", "time_unit", "dates")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Spec:
     find: dict[str, float] = field(default_factory=dict)  # each constant's start
     measured: tuple[dict[str, Any], ...] = ()
     eigen: dict[str, Any] | None = None
+    axisymmetric: str | None = None  # the name of the radius
 
     @property
     def equation(self) -> str:
@@ -88,7 +90,7 @@ class Spec:
             domain=""
             if given.get("domain") is None and time is not None
             else _text("domain", given.get("domain")),
-            conditions=tuple(_text("conditions", condition) for condition in conditions),
+            conditions=_texts("conditions", conditions) if conditions else (),
             unknowns=unknowns,
             time=None if time is None else tuple(_formula("time", end) for end in time),
             let={_name(k): _definition(k, v) for k, v in _table("let", given.get("let")).items()},
@@ -100,6 +102,7 @@ class Spec:
             find={_name(k): number(k, v) for k, v in _table("find", given.get("find")).items()},
             measured=_measured(given.get("measured")),
             eigen=None if given.get("eigen") is None else _eigen(_table("eigen", given["eigen"])),
+            axisymmetric=None if (radius := given.get("axisymmetric")) is None else _radius(radius),
         )
         _check_constants(spec)
         return spec
@@ -120,6 +123,7 @@ KEYS = (
     "find",
     "measured",
     "eigen",
+    "axisymmetric",
 )
 
 
@@ -131,6 +135,14 @@ def number(key: str, value: Any) -> float:
     return found
 
 
+def _radius(given: Any) -> str:
+    if not isinstance(given, str):
+        raise ProblemError(
+            f'`axisymmetric` names the radius, as in axisymmetric = "r", and cannot be {quote(given)}.'
+        )
+    return normal_name(given.strip())
+
+
 def _measured(given: Any) -> tuple[dict[str, Any], ...]:
     sets = [given] if isinstance(given, Mapping) else given or ()
     if not isinstance(sets, list | tuple):
@@ -139,7 +151,7 @@ def _measured(given: Any) -> tuple[dict[str, Any], ...]:
 
 
 def _one_set(given: dict[str, Any]) -> dict[str, Any]:
-    refuse_unknown_keys(given, ("quantity", "file", "noise", "points", "values"), " in [[measured]]")
+    refuse_unknown_keys(given, MEASURED_KEYS, " in [[measured]]")
     found: dict[str, Any] = {"quantity": _text("quantity", given.get("quantity"))}
     if given.get("noise") is not None:
         found["noise"] = number("noise", given["noise"])
@@ -151,6 +163,13 @@ def _one_set(given: dict[str, Any]) -> dict[str, Any]:
         raise ProblemError("[[measured]] takes either a `file`, or `points` and `values`.")
     if "file" in given:
         file = given["file"]
+        found |= {key: _text(key, given[key]) for key in ("time_unit", "dates") if key in given}
+        if "columns" in given:
+            found["columns"] = list(_texts("columns", given["columns"]))
+        elif len(found.keys() - {"quantity", "noise"}):
+            raise ProblemError(
+                'In [[measured]], dates need `columns`, as in columns = ["Depth", "Date", "Reading"].'
+            )
         return found | {"file": _text("file", str(file) if isinstance(file, Path) else file)}
     for key in ("points", "values"):
         try:
@@ -210,6 +229,9 @@ def _texts(key: str, value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     if not 0 < len(items) <= limits.CONDITIONS:
         raise ProblemError(f"`{key}` is text in quotes, or a list of 1 to {limits.CONDITIONS} of them.")
+    for position, item in enumerate(items, 1):
+        if items is value and not isinstance(item, str | Shape):
+            raise ProblemError(f"`{key}` takes text in quotes, and its item {position} is {quote(item)}.")
     return tuple(_text(key, item) for item in items)
 
 
@@ -288,6 +310,8 @@ def _toml(text: str, name: str) -> dict[str, Any]:
             cause = "it is nested past the limit" if isinstance(error, RecursionError) else str(error)
     number = re.search(r"line (\d+)", cause)
     line = f" The line is {quote(text.split(chr(10))[int(number[1]) - 1])}." if number else ""
+    if "\\" in line:
+        line += " Write `/` between folders, and no backslash."
     raise ProblemError(
         f"There is a syntax error in {quote(name)}: {cause[:200]}.{line} Formulas go in quotes, and "
         "numbers are written as 0.5 or 1e-3."

@@ -14,6 +14,7 @@ from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary
+from pinnwright.problem.contacts import contact_switches
 from pinnwright.problem.coupled import Coupled, deltas_of
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.features import Feature, find_features
@@ -28,7 +29,7 @@ class StandIn(Statement):
 
     def __init__(self, problem: Coupled, state: Sequence[Node]):
         self.coupled, self.setting, self.spec = problem, problem.setting, problem.setting.spec
-        self.state = state
+        self.state, self.contacts = state, problem.contacts
         self.notes, self.doubts, self.unresolved, self.lends_powers = [], [], "", False
         self.equation = Equation(self.setting, _diffusion(problem, state))
         self.conditions = [replace(condition, node=nodes.unknown()) for condition in problem.conditions]
@@ -62,7 +63,10 @@ class StandIn(Statement):
 
     @cached_property
     def material_switches(self) -> list[Node]:
-        return self._switches("equation")
+        of_sheets = regions.switches(form.node for form in self.coupled.equations)
+        return list(
+            dict.fromkeys([test for test in of_sheets if not test.degree] + contact_switches(self.contacts))
+        )
 
     @cached_property
     def initial_switches(self) -> list[Node]:

@@ -1,7 +1,7 @@
 """What a problem says: its equation and conditions, read, scaled, and cut into materials."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,14 +16,17 @@ from pinnwright.geometry.slits import slits_of
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions, seams
-from pinnwright.problem.conditions import Boundary, Condition, levels_of, read_conditions
+from pinnwright.problem.conditions import Boundary, Condition, read_conditions
+from pinnwright.problem.contacts import Contact, contact_switches, read_contacts
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.forms import NotPlain
+from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.sides import Side, at_time, find_sides
 from pinnwright.problem.spec import Spec
-from pinnwright.tables import Sheet
+from pinnwright.tables import Reader
 
 MATERIAL_PARTS = (
     12  # primitives in all materials; past this, cells are quicker than finding the regions alone
@@ -33,8 +36,9 @@ RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 
 class Statement:
     lends_powers = True  # whether the corners and holes of its equation are those of what is solved
+    contacts: Sequence[Contact] = ()
 
-    def __init__(self, spec: Spec, read: Callable[[str], Sheet]):
+    def __init__(self, spec: Spec, read: Reader):
         self.spec = spec
         self.notes: list[str] = []
         self.doubts: list[str] = []  # reasons why a small residual would not mean a small error
@@ -47,6 +51,11 @@ class Statement:
         if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
             self.setting = self.setting.backwards()
             self.equation, self.conditions = Equation(self.setting), read_conditions(self.setting)
+        in_space = max(
+            len(axes) - axes.count(self.setting.space_dim) for axes in self.equation.form.coefficients
+        )
+        self.contacts = read_contacts(self.conditions, self.setting, [in_space])
+        self.conditions = [condition for condition in self.conditions if condition.place != "inner"]
         self.boundary = Boundary(self.conditions, self.frame)
         if self.has_store:
             self.conditions = [self._with_rims(c) if c.place == "initial" else c for c in self.conditions]
@@ -62,7 +71,7 @@ class Statement:
     @cached_property
     def material_switches(self) -> list[Node]:
         """The tests at which the equation changes formula."""
-        return regions.switches([self.equation.node])
+        return list(dict.fromkeys(regions.switches([self.equation.node]) + contact_switches(self.contacts)))
 
     @cached_property
     def initial_switches(self) -> list[Node]:
@@ -82,7 +91,8 @@ class Statement:
     def data(self) -> dict[str, list[Node]]:
         """The expressions of each place."""
         return {
-            "equation": self.equation.form.expressions,
+            "equation": self.equation.form.expressions
+            + [node for c in self.contacts for node in c.expressions],
             "initial": [node for c in self.placed("initial") for node in c.form.expressions],
             "boundary": [node for c in self.boundary.conditions for node in c.form.expressions],
         }
@@ -106,8 +116,8 @@ class Statement:
         try:
             if tests and isinstance(shape, Sphere):
                 raise regions.Unresolved("that is not done on a sphere")
-            if tests and self.suits_cells and len(slits_of(shape)):
-                raise regions.Unresolved("the domain has a slit")
+            if (tests and self.suits_cells and len(slits_of(shape))) or self.contacts:
+                raise regions.Unresolved("the domain has a slit, or the solution jumps")
             return regions.split(shape, regions.spatial(tests, dim), self.frame, cuts, most_parts)
         except regions.Unresolved as reason:
             self.unresolved = (
@@ -155,6 +165,12 @@ class Statement:
         )
 
     @cached_property
+    def cracks(self) -> list[InnerSurface]:
+        """The surfaces across which a resistance lets the solution jump, at all times."""
+        time = self.setting.space_dim
+        return [c.surface for c in self.contacts if c.resists and not c.surface.test.depends_on(time)]
+
+    @cached_property
     def sides(self) -> list[Side]:
         return find_sides(self.regions, self.boundary, self.setting)
 
@@ -198,7 +214,9 @@ class Statement:
     def constant_is_free(self) -> bool:
         """Whether adding a constant keeps the equation and the boundary conditions."""
         forms = [self.equation.form, *(c.form for c in self.boundary.conditions)]
-        return not self.setting.timed and all(() not in form.coefficients for form in forms)
+        forms += [flux for _, _, flux in self.equation.fluxes]
+        is_felt = any(() in form.coefficients for form in forms) or any(c.levels_felt for c in self.contacts)
+        return not (self.setting.timed or is_felt)
 
     @property
     def floats(self) -> bool:

@@ -79,6 +79,11 @@ class Terrain:
     def on_slit(self, points: Array) -> Array:
         return on_slit(self.shape, self.slits, points)
 
+    def is_crack(self, behind: Array, ahead: Array) -> Array:
+        """Whether a contact resistance lies between two points that are close together."""
+        found = (crack.between(behind, ahead, ahead - behind) for crack in self.problem.cracks)
+        return np.any([np.zeros(len(behind)), *found], axis=0)
+
     def crossing(self, low: Array, high: Array) -> list[Seam]:
         """The seams that pass through the inside of a box, each with the extents that do."""
         extents = self._extents

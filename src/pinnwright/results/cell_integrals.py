@@ -116,7 +116,7 @@ class _Rules:
                 yield from self._now(face.low, face.high, counts.max(), partial(self._on_face, face))
 
 
-def _graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
+def graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
     """Bisected until a rule cannot step over a narrow feature of the integrand."""
     found: list[Piece] = []
     while pieces and features and len(found) < MORE_POINTS / 100:
@@ -170,7 +170,7 @@ def integral_on_cells(
         return found * at.weights * frame.user_normals(at.normals)[1]
 
     pieces = list(rules.boundary() if selection else rules.interior())
-    pieces = _graded(pieces, list(map(taken_then, gauges(mosaic, integrand, frame))))
+    pieces = graded(pieces, list(map(taken_then, gauges(mosaic, integrand, frame))))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import textwrap
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import AutoLocator, MaxNLocator
 
 from pinnwright.arrays import Array
 from pinnwright.errors import printable
+from pinnwright.files.shown import Shown
 from pinnwright.results.views import View
 
 BANDS = 20
-SLENDER = 25  # a domain longer than this for its width is stretched, or nothing could be seen in it
+PEAKED = 3.0  # the whole range of the values, over that of nearly all of them
+SLENDER = 10  # a domain longer than this for its width is stretched, or nothing could be seen in it
+STRETCHED = 4  # to this
 
 
 def plain(text: str, width: int = 60) -> str:
@@ -28,6 +33,8 @@ def colour_scale(values: Array, options: dict[str, Any]) -> dict[str, Any]:
     """Options for `contourf` that several panels can share. Both signs get a diverging scale."""
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
+    if finite.size and high - low > PEAKED * np.ptp(most := np.quantile(finite, [0.002, 0.998])) > 0:
+        (low, high), options = most, {"extend": "both"} | options  # a flux at a corner would swamp the scale
     signed = min(-low, high) > 0.3 * max(-low, high)
     if signed:
         low, high = -max(-low, high), max(-low, high)
@@ -44,7 +51,7 @@ def colour_scale(values: Array, options: dict[str, Any]) -> dict[str, Any]:
 
 def draw_line(ax: Axes, view: View, values: Array, name: str, options: dict[str, Any]) -> None:
     ax.plot(view.ticks[0], values, **options)
-    ax.set(xlabel=view.labels[0], ylabel=name)
+    ax.set(xlabel=view.labels[0], ylabel=plain(name, 40))
     ax.margins(x=0)
     ax.grid(alpha=0.25)
 
@@ -60,22 +67,56 @@ def draw_map(ax: Axes, view: View, values: Array, scale: dict[str, Any]) -> Any:
         low, high = scale["levels"][0], scale["levels"][-1]
         values = values.clip(low + 1e-6 * (high - low), high - 1e-6 * (high - low))
     filled = ax.contourf(*view.ticks, values, **scale)
-    if view.outline:
-        edge = Path.make_compound_path(*(Path(np.vstack([o, o[:1]]), closed=True) for o in view.outline))
-        patch = PathPatch(edge, facecolor="none", edgecolor="black", linewidth=0.9, clip_on=False)
-        filled.set_clip_path(ax.add_patch(patch))
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.spines[["left", "bottom"]].set_position(("outward", 6))
-    (left, right), (bottom, top) = ((ticks.min(), ticks.max()) for ticks in view.ticks)
-    ax.set(xlabel=view.labels[0], ylabel=view.labels[1], xlim=(left, right), ylim=(bottom, top))
-    if aspect(view) is not None:
-        ax.set_aspect("equal")
+    draw_domain(ax, view, [filled])
     return filled
 
 
+def draw_domain(ax: Axes, view: View, artists: list[Any]) -> None:
+    """Its outline, to which the artists are cut back, the borders of its materials, and the axes round it."""
+    if view.borders:
+        artists = [*artists, ax.add_collection(LineCollection(view.borders, colors="black", linewidths=0.7))]
+    if view.outline:
+        edge = Path.make_compound_path(*(Path(np.vstack([o, o[:1]]), closed=True) for o in view.outline))
+        patch = ax.add_patch(
+            PathPatch(edge, facecolor="none", edgecolor="black", linewidth=0.9, clip_on=False, zorder=3)
+        )
+        for artist in artists:
+            artist.set_clip_path(patch)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_position(("outward", 6))
+    (left, right), (bottom, top) = ((ticks.min(), ticks.max()) for ticks in view.ticks)
+    labels, ratio = list(view.labels), aspect(view)
+    if ratio is not None:
+        ax.set_aspect(stretch := ratio * (right - left) / (top - bottom))
+        if abs(np.log(stretch)) > 0.01:
+            labels[int(stretch > 1)] += " (stretched)"
+    ax.set(xlabel=labels[0], ylabel=labels[1], xlim=(left, right), ylim=(bottom, top))
+
+
+def draw_streamlines(ax: Axes, view: View, vector: Shown) -> None:
+    """Of its components in the plane of the view."""
+    even = replace(view, crowding=0.0)
+    across, up = np.ma.masked_invalid(even.sample(vector.at)[list(view.free)])
+    ticks = (np.linspace(own[0], own[-1], len(own)) for own in even.ticks)
+    density = 1.1 * np.clip(np.sqrt(aspect(view) or 1.0) ** np.array([-1, 1]), 0.6, 1.6)
+    ax.streamplot(*ticks, across, up, density=tuple(density), color="white", linewidth=0.6, arrowsize=0.7)
+
+
+def sizes(samples: Array) -> Array:
+    """A number as it is, and a vector's length."""
+    return samples[0] if len(samples) == 1 else np.linalg.norm(samples, axis=0)
+
+
+def add_colour_bar(filled: Any, axes: list[Any], name: str) -> Any:
+    """With no more labels than its height has room for."""
+    bar = axes[0].figure.colorbar(filled, ax=axes, label=plain(name, 30))
+    bar.locator = AutoLocator()
+    return bar
+
+
 def aspect(view: View) -> float | None:
-    """Height over width, where a map is drawn to scale."""
+    """Height over width, where a map has lengths on both axes."""
     if len(view.ticks) < 2 or not view.in_space:
         return None
     ratio = float(np.ptp(view.ticks[1]) / np.ptp(view.ticks[0]))
-    return ratio if 1 / SLENDER < ratio < SLENDER else None
+    return ratio if 1 / SLENDER <= ratio <= SLENDER else float(np.clip(ratio, 1 / STRETCHED, STRETCHED))

@@ -21,13 +21,15 @@ from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import levels_of, read_conditions
+from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
+from pinnwright.results.inner_integrals import integral_inside
 from pinnwright.results.narrows import gauges, graded
 from pinnwright.results.pieces import Integral, Piece, Points, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels, shifted
@@ -148,6 +150,8 @@ def _from_thresholds(
 def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Variants) -> Integral:
     setting, field, on_boundary = query.setting, variants.layout, node.value[0] == "boundary_integral"
     time = query.fixed(node).get(setting.space_dim)
+    if node in query.inner:
+        return integral_inside(query.inner[node], integrand, time, variants)
     if isinstance(field, Mosaic | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)

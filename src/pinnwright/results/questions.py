@@ -15,6 +15,7 @@ from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.results import integrals, searches
+from pinnwright.results.spreading import spreading_error
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
 
@@ -31,23 +32,9 @@ def known_of(eigenvalues: Sequence[Answer]) -> Known:
 
 def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: Known | None = None) -> Answer:
     """The question's value on a field in unit coordinates. Without an uncertainty it has no bar."""
-    setting, known, places = query.setting, dict[Node, Node](), []
-    variants = Variants(setting, field, uncertainty)
+    setting, variants = query.setting, Variants(query.setting, field, uncertainty)
     with np.errstate(all="ignore"):
-        for node in query.known:
-            own = (given or {}).get(node, Answer(None, None))
-            known[node] = make(ANSWER, value=len(variants.results))
-            value, error = np.array([own.value, own.error], float)
-            variants.record(np.full(len(variants), value), error)
-        for node in query.functionals:  # innermost first
-            try:
-                found, error, place = _functional(query, node, substitute(node.args[0], known), variants)
-            except ProblemError as cause:
-                raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
-            known[node] = make(ANSWER, value=len(variants.results))
-            variants.record(found, error + ROUNDING * abs(found[0]))
-            places += [] if place is None else [place.tolist()]
-        programs = (Program.of([substitute(part, known)]) for part in query.parts)
+        programs, places = prepared(query, variants, given or {})
         parts = np.column_stack([variants.evaluate(whole, np.zeros((1, setting.dim))) for whole in programs])
         bar = float(np.hypot.reduce(variants.bar(parts) + np.spacing(abs(parts[0])) * (parts[0] != 0)))
     if not np.isfinite(parts[0]).all():
@@ -55,6 +42,27 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
     where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
     value, *imag = parts[0].tolist()
     return Answer(value, bar if uncertainty is not None and np.isfinite(bar) else None, where, *imag)
+
+
+def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Program], list[list[float]]]:
+    """Its parts, whose functionals the variants then hold; and the place of each maximum or minimum."""
+    known, places = dict[Node, Node](), []
+    for node in query.known:
+        own = given.get(node, Answer(None, None))
+        known[node] = make(ANSWER, value=len(variants.results))
+        value, error = np.array([own.value, own.error], float)
+        variants.record(np.full(len(variants), value), error)
+    for node in query.functionals:  # innermost first
+        inner = substitute(node.args[0], known)
+        try:
+            found, error, place = _functional(query, node, inner, variants)
+        except ProblemError as cause:
+            raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
+        error += spreading_error(query, node, inner, variants, found[0], place)
+        known[node] = make(ANSWER, value=len(variants.results))
+        variants.record(found, error + ROUNDING * abs(found[0]))
+        places += [] if place is None else [place.tolist()]
+    return [Program.of([substitute(part, known)]) for part in query.parts], places
 
 
 def _functional(

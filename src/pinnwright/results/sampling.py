@@ -1,20 +1,87 @@
-"""A field's values at the user's points."""
+"""Any expression of a solution, and its values at the user's points."""
 
 from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import columns_at
-from pinnwright.problem.rows import Field
+from pinnwright.errors import ProblemError, quote
+from pinnwright.files.shown import Shown, all_columns
+from pinnwright.files.storage import Contents
+from pinnwright.language.syntax import is_name
+from pinnwright.problem.queries import Expression
 from pinnwright.problem.setting import Setting
+from pinnwright.results.questions import known_of, prepared
+from pinnwright.results.variants import Variants
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
 
+Texts = str | Sequence[str] | Mapping[str, str] | None
 
-def values_at(setting: Setting, field: Field, points: Array) -> tuple[Array, int]:
-    """At (n, d) NumPy points a column for each real unknown, NaN outside the domain, and the number of those."""
-    values, outside = np.full((len(points), setting.count), np.nan), 0
+
+def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
+    expression, variants = (
+        Expression(text, solution.setting),
+        Variants(solution.setting, solution.field, None),
+    )
+    with np.errstate(all="ignore"):
+        programs, _ = prepared(expression, variants, known_of(solution.report.eigenvalues))
+
+    def at(points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.column_stack(
+                [variants.evaluate(program, points, alone=True)[0] for program in programs]
+            )
+
+    return Shown(name or text, at, expression.shape, expression.is_complex)
+
+
+def named(texts: Texts) -> dict[str, str]:
+    """Each expression by its name, which is its own text if it has no other."""
+    texts = [texts] if isinstance(texts, str) else texts or ()
+    if not isinstance(texts, Mapping | list | tuple) or not all(isinstance(name, str) for name in texts):
+        raise ProblemError(
+            f"Give an expression as text, a list of them, or a dict of them by name, not {quote(texts)}."
+        )
+    return dict(texts) if isinstance(texts, Mapping) else {text: text for text in texts}
+
+
+def check_columns(setting: Setting, texts: Mapping[str, str]) -> None:
+    """For a file, whose header holds only names."""
+    taken = {*setting.names, *setting.component_names}
+    for name, text in texts.items():
+        if not is_name(name):
+            raise ProblemError(
+                f"{quote(name)} needs a name of letters, digits and `_`, as in `flux=-k*grad(T)`."
+            )
+        expression = Expression(text, setting)
+        labels = {name, *Shown(name, np.copy, expression.shape, expression.is_complex).labels(setting)}
+        if twice := labels & taken:
+            raise ProblemError(
+                f"The column {quote(min(twice))} is there already. Give {quote(text)} another name."
+            )
+        taken |= labels
+
+
+def vectors_of(setting: Setting) -> list[str]:
+    """The names under [let] of vectors whose components are unknowns."""
+    found = []
+    for name, text in setting.spec.let.items() if setting.count > 1 and setting.space_dim > 1 else ():
+        with contextlib.suppress(ProblemError):
+            value = setting.scope.build(name) if isinstance(text, str) else None
+            if np.shape(value) == (setting.space_dim,) and all(
+                n.op == "u" and not n.value.axes for n in np.ravel(value)
+            ):
+                found.append(name)
+    return found
+
+
+def values_at(setting: Setting, shown: Sequence[Shown], points: Array) -> tuple[Array, int]:
+    """At (n, d) NumPy points all their columns, NaN outside the domain, and the number of such points."""
+    values, outside = np.full((len(points), sum(len(own.labels(setting)) for own in shown)), np.nan), 0
     block = max(256, BLOCK_NUMBERS // setting.dim)
     for start in range(0, len(points), block):
         with np.errstate(all="ignore"):
@@ -22,5 +89,5 @@ def values_at(setting: Setting, field: Field, points: Array) -> tuple[Array, int
             inside = np.flatnonzero(setting.contains(unit))
         outside += len(unit) - len(inside)
         if len(inside):
-            values[start + inside] = columns_at(field, unit[inside])
+            values[start + inside] = all_columns(shown, unit[inside])
     return values, outside

@@ -14,13 +14,14 @@ from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
+from pinnwright.files.shown import unknowns_of
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
 from pinnwright.results.neighbours import widened
-from pinnwright.results.sampling import values_at
+from pinnwright.results.sampling import Texts, check_columns, named, shown_of, values_at, vectors_of
 from pinnwright.verification.report import Answer, Neighbours, Report, Uncertainty
 
 if TYPE_CHECKING:
@@ -58,13 +59,15 @@ class Solution:
             self.readings,
         )
 
-    def __call__(self, points: Any) -> Array:
+    def __call__(self, points: Any, expression: str | None = None) -> Array:
         """The values at points of shape (..., d). Those outside the domain give NaN and a warning.
 
         Several unknowns have a last axis, in the order in which they were named. Several modes have one before that.
         In one dimension a flat list is a list of points. JAX arrays give JAX arrays, and no warning.
+
+        An `expression` such as "V_S" or "-k*grad(T)" is evaluated in place of the unknowns, with NumPy.
         """
-        setting, traced = self.setting, is_jax(points)
+        setting, traced = self.setting, is_jax(points) and expression is None
         xp = load_jax().numpy if traced else np
         try:
             points = xp.asarray(points, dtype=float)
@@ -82,12 +85,20 @@ class Solution:
             unit = setting.wrapped(setting.frame.to_unit(flat))
             values = xp.where(setting.contains(unit)[:, None], columns_at(self.field, unit), xp.nan)
         else:
-            values, outside = values_at(setting, self.field, flat)
+            shown = (
+                unknowns_of(setting, self.field)
+                if expression is None
+                else [shown_of(self.contents, expression)]
+            )
+            values, outside = values_at(setting, shown, flat)
             if outside:
                 warnings.warn(f"{outside} of {len(flat)} points are outside the domain: NaN.", stacklevel=2)
-        if setting.scope.is_complex:
-            values = values[:, ::2] + 1j * values[:, 1::2]
         last_axes = tuple(count for count in (setting.scope.modes, len(setting.spec.unknowns)) if count > 1)
+        is_complex = setting.scope.is_complex
+        if expression is not None:
+            last_axes, is_complex = shown[0].shape, shown[0].is_complex
+        if is_complex:
+            values = values[:, ::2] + 1j * values[:, 1::2]
         return values.reshape(points.shape[:-1] + last_axes)[()]
 
     def ask(self, question: str) -> Answer:
@@ -98,10 +109,11 @@ class Solution:
         return answer_of(self, query, {})
 
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
-        """Draw the "solution", its "snapshots" in time, its "residual" the "history" of the fit, or its "readings".
+        """Draw the "solution", its "snapshots" in time, its "deformed" shape, its "residual", its "cells", the
+        "history" of the fit, or its "readings".
 
-        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, and `unknown="p"` draws one of
-        several unknowns. The others go to Matplotlib.
+        `of` is an expression to draw in place of the unknowns, or several; a vector is drawn as streamlines.
+        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`. The others go to Matplotlib.
         Returns the axes, or an array of them when a new figure has several panels.
         """
         from pinnwright.results.pictures import plot
@@ -110,15 +122,22 @@ class Solution:
 
     def animate(self, path: PathLike, *, frames: int = 40, **options: Any) -> None:
         """Write a problem in time as a .gif. Keywords are those of `plot`."""
-        from pinnwright.results.pictures import animate
+        from pinnwright.results.animation import animate
 
         animate(self.contents, path, frames, options)
 
-    def export(self, path: PathLike, *, resolution: int | None = None) -> None:
-        """Write values on a grid as .csv or .vtk, with `resolution` points along each axis."""
+    def export(self, path: PathLike, resolution: int | None = None, *, show: Texts = None) -> None:
+        """Write values on a grid as .csv, .vtk or in time .vtk.series, with `resolution` points along each axis.
+
+        `show` adds expressions, by name: {"flux": "-k*grad(T)"}.
+        """
         from pinnwright.files.export import export
 
-        export(self.setting, self.field, path, resolution)
+        check_columns(self.setting, texts := named(show))
+        if not str(path).lower().endswith(".csv"):
+            texts = {name: name for name in vectors_of(self.setting)} | texts
+        shown = [shown_of(self.contents, text, name) for name, text in texts.items()]
+        export(self.setting, unknowns_of(self.setting, self.field) + shown, path, resolution)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, complete without the problem file, that `load` reads."""

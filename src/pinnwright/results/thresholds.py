@@ -14,7 +14,7 @@ from pinnwright.geometry.surfaces import Surface, grid
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.problem.conditions import levels_of
+from pinnwright.language.tests import levels_of
 from pinnwright.problem.rows import ANYWHERE
 from pinnwright.results.pieces import Effort, Piece
 from pinnwright.results.variants import ANSWER, Variants

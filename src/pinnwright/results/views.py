@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.curves import Curve, Segment
 from pinnwright.geometry.shapes import Box, Sphere
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import values as evaluated
+from pinnwright.language.nodes import Node
+from pinnwright.problem.conditions import read_conditions
+from pinnwright.problem.equation import read_equations
+from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Setting
 
 GRID = {1: 1201, 2: 201}  # points along each axis of a line and of a plane
 TRACING_GRID = 600  # the outline of a slice is as crisp as this
+MOST_BORDERS = 100  # tests between materials that are traced
 
 
 def trace(curve: Curve) -> Array:
@@ -45,6 +57,7 @@ class View:
     setting: Setting
     free: tuple[int, ...]
     anchor: Array
+    crowding: float = 0.8  # of its grid toward the ends, which have layers; 0 for an even one
 
     @property
     def _round(self) -> list[int]:
@@ -89,9 +102,7 @@ class View:
     @cached_property
     def _grid(self) -> tuple[list[Array], Array, Array]:
         steps = np.linspace(0, 1, GRID[len(self.labels)])
-        ticks, points = self._placed(
-            steps - 0.8 * np.sin(2 * np.pi * steps) / (2 * np.pi)
-        )  # ends have layers
+        ticks, points = self._placed(steps - self.crowding * np.sin(2 * np.pi * steps) / (2 * np.pi))
         return ticks, points, self.setting.contains(points)
 
     @property
@@ -103,12 +114,13 @@ class View:
         return not self._grid[2].any()
 
     def sample(self, function: Callable[[Array], Array]) -> Array:
-        """A function of unit points on the grid, with NaN outside the domain."""
+        """On the grid, each column of a function of unit points, with NaN outside the domain."""
         ticks, points, inside = self._grid
-        values = np.full(len(points), np.nan)
         with np.errstate(all="ignore"):
-            values[inside] = function(points[inside])
-        return np.where(np.isfinite(values), values, np.nan).reshape([len(t) for t in ticks[::-1]])
+            found = function(points[inside]).T
+        values = np.full((len(found), len(points)), np.nan)
+        values[:, inside] = np.where(np.isfinite(found), found, np.nan)
+        return values.reshape(-1, *(len(t) for t in ticks[::-1]))
 
     @cached_property
     def outline(self) -> list[Array]:
@@ -118,11 +130,79 @@ class View:
             return []
         if setting.space_dim == 2 and self.free == (0, 1):
             return [setting.frame.to_user(loop) for loop in loops(setting.body.curves)]
+
+        def level(points: Array) -> Array:
+            found = setting.body.shape.level(points[:, : setting.space_dim])
+            return np.maximum(found, np.abs(points[:, -1] - 0.5) - 0.5) if setting.timed else found
+
+        return self._traced(level, np.linspace(-0.00731, 1.00519, TRACING_GRID))
+
+    @cached_property
+    def borders(self) -> list[Array]:
+        """The lines at which the equation changes formula, or the solution jumps."""
+        found, frame, steps = [], self.setting.frame, np.linspace(1e-6, 1 - 1e-6, TRACING_GRID)
+        with contextlib.suppress(ProblemError):  # a Python function that was not saved
+            for test in _material_tests(self.setting)[:MOST_BORDERS]:
+                found += self._traced(lambda at, test=test: _margin(test, frame.to_user(at)), steps)  # type: ignore[misc]
+        return found
+
+    def _traced(self, level: Callable[[Array], Array], steps: Array) -> list[Array]:
         from contourpy import LineType, contour_generator
 
-        ticks, points = self._placed(np.linspace(-0.00731, 1.00519, TRACING_GRID))
-        level = setting.body.shape.level(points[:, : setting.space_dim])
-        if setting.timed:
-            level = np.maximum(level, np.abs(points[:, -1] - 0.5) - 0.5)
-        depth = -level.reshape(TRACING_GRID, TRACING_GRID)
+        ticks, points = self._placed(steps)
+        depth = np.ma.masked_invalid(-level(points).reshape(len(steps), len(steps)))
         return list(contour_generator(ticks[0], ticks[1], depth, line_type=LineType.Separate).lines(-1e-9))
+
+
+def _material_tests(setting: Setting) -> list[Node]:
+    choices = (
+        node for node in nodes.walk(own.node for _, own in read_equations(setting)) if node.op == "where"
+    )
+    jumps = (InnerSurface(c.test, setting) for c in read_conditions(setting) if c.place == "inner")
+    tests = [node.args[0] for node in choices] + [
+        nodes.compare("<", e) for own in jumps for e in own.equalities
+    ]
+    return [test for test in dict.fromkeys(tests) if not test.degree and test.free % (1 << setting.space_dim)]
+
+
+def _margin(test: Node, points: Array) -> Array:
+    """Negative where a test holds, and continuous, so that a contour finds its edge between the points."""
+    if test.op in ("and", "or"):
+        return (np.max if test.op == "and" else np.min)([_margin(part, points) for part in test.args], axis=0)
+    if test.op == "not":
+        return -_margin(test.args[0], points)
+    level = evaluated(test.args[0], points)
+    level = level / (np.nanmax(np.abs(level)) or 1.0)
+    return np.abs(level) + 1 if test.op == "==" else level
+
+
+def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> list[View]:
+    """The views that show the coordinates which the options leave free. Those options are used up."""
+    frame, time, on_sphere = setting.frame, setting.space_dim, isinstance(setting.domain, Sphere)
+    anchor, free = (np.arange(setting.dim) == time).astype(float), list(range(setting.dim))
+    for name in [name for name in options if name in setting.scope.axes]:
+        axis, value = setting.scope.axes[name], options.pop(name)
+        if not isinstance(value, numbers.Real) or axis not in free:
+            raise ProblemError(f"In a plot, {quote(name)} is fixed once, at a number, not {quote(value)}.")
+        anchor[axis] = (value - frame.origin[axis]) / frame.scale[axis]
+        free.remove(axis)
+    most = 2 + on_sphere
+    if time in free and (at_a_moment or len(free) > most):
+        free.remove(time)
+    if not free or (on_sphere and sum(axis < time for axis in free) == 1):
+        raise ProblemError("The plot selects nothing: leave a coordinate free to draw along.")
+    planes = itertools.combinations(free, most) if len(free) == 3 else [tuple(free[:most])]
+    views = []
+    for plane in planes:
+        view = View(setting, plane, anchor)
+        if view.is_empty and len(free) > most:  # the middle of the domain's box need not be in the domain
+            inside = min(setting.scatter(200), key=lambda point: np.abs(point[free]).max())
+            view = replace(view, anchor=np.where(np.isin(range(setting.dim), free), inside, anchor))
+        views += [] if view.is_empty else [view]
+    if not views:
+        raise ProblemError("The plot selects nothing: its fixed coordinates are outside the domain.")
+    return views
+
+
+def at_moment(view: View, time: float) -> View:
+    return replace(view, anchor=np.append(view.anchor[:-1], time))

@@ -57,17 +57,26 @@ def _derivatives(problem: Statement, role: int) -> list[tuple[int, ...]]:
     time = problem.setting.space_dim
     if role == INSIDE:
         return sorted({(), *(axes for axes in problem.equation.form.coefficients if time not in axes)})
-    return [(), *((axis,) for axis in range(time))]
+    bends = {axes for c in problem.boundary.conditions for axes in c.form.coefficients if len(axes) == 2}
+    return [(), *((axis,) for axis in range(time)), *(sorted(bends) if role == WALLS else ())]
 
 
 def _formulas(problem: Statement, role: int, with_data: bool) -> list[Node]:
     """What the equations of a role are made of."""
     equation, conditions = problem.equation, problem.boundary.conditions
     forms = [[equation.form], [c.form for c in conditions], [flux for _, _, flux in equation.fluxes]][role]
+    if role == JOINS:
+        forms += [form for contact in problem.contacts for form in contact.forms]
     found = [node for form in forms for node in form.expressions[not with_data :]]
     if role == WALLS:
         return found + [condition.test for condition in conditions]
-    return found + list(equation.form.coefficients.values()) if role == JOINS else found
+    if role == JOINS:
+        found += [
+            *equation.form.coefficients.values(),
+            *(contact.surface.test for contact in problem.contacts),
+        ]
+        found += [c for delta, c in equation.deltas.items() if with_data or delta.degree]
+    return found
 
 
 def _has_moments(call: Node, time: int) -> bool:
@@ -80,7 +89,7 @@ def _has_moments(call: Node, time: int) -> bool:
 
 def operator_at(problem: Statement, time: float) -> list[Node]:
     """Equal at two times if only the data differ."""
-    formulas = (node for role in (INSIDE, WALLS) for node in _formulas(problem, role, with_data=False))
+    formulas = (node for role in (INSIDE, WALLS, JOINS) for node in _formulas(problem, role, with_data=False))
     return [frozen(node, problem.frame, time) for node in formulas]
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from pinnwright.errors import ProblemError
+from pinnwright.language.functions import constant
 from pinnwright.language.nodes import Node
-from pinnwright.language.scope import constant
 from pinnwright.problem.problem import Problem
 from pinnwright.studies.trials import Spent, Trials, described
 from pinnwright.verification.report import Answer

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pinnwright.errors import quote
+from pinnwright.tables.dates import is_date
 
 WHITESPACE = " "  # the delimiter that stands for any run of spaces and tabs
 LONGEST_NUMBER = 400  # characters; 1e308 written out in full fits
@@ -91,6 +92,11 @@ class Notation:
     def read(self, cell: str, grouped: bool) -> float:
         """The cell's value. `grouped` says that the file is known to write thousands separators."""
         match = _match(cell)
+        if is_date(cell):
+            raise CellError(
+                f"{quote(cell)} is a date, where a number is needed. A table reads dates once its columns are named, "
+                "the value last, as in table('log.csv', 'Date', 'Air', time_unit='days')."
+            )
         if match is None:
             raise CellError(
                 f"{quote(cell)} is not a number. Write a plain number (units belong in the header), "

@@ -1,23 +1,19 @@
 """A file on disk as text."""
 
-import codecs
 import os
 import stat
 
+import charset_normalizer
+
 from pinnwright.errors import ProblemError, quote
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 
 
 def decode(data: bytes) -> str:
-    """The text in UTF-16 (with a byte-order mark), UTF-8 or, failing that, Windows-1252. Never raises."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    """The text in UTF-8, UTF-16 or Windows-1252; empty if it is none of those."""
+    return str(charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best() or "")
 
 
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
@@ -36,10 +32,16 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     except ProblemError:
         raise
     except (OSError, ValueError) as error:
-        raise ProblemError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+        is_escaped = "\\" in str(path) or not str(path).isprintable()
+        hint = (
+            " Write `/` between folders: in double quotes a backslash changes the next letter." * is_escaped
+        )
+        raise ProblemError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}"
+        ) from None
     if data.startswith(WORKBOOK_SIGNATURES):
         raise ProblemError(f"{name} is a workbook or an archive, not text. Save it as CSV.")
     text = decode(data)
-    if "\0" in text:
+    if "\0" in text or (len(data) > 3 and not text):
         raise ProblemError(f"{name} is not text in an encoding that can be told. Save it as CSV in UTF-8.")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

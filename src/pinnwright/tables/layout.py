@@ -13,6 +13,7 @@ from pinnwright.tables.cells import WHITESPACE, is_skipped, looks_numeric, split
 DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
 COLUMNS = 2 * limits.DIMENSION  # every coordinate, and room for other columns beside them
 MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "?"})
+TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "average"})
 
 _BRACKETED_UNIT = r"\([^()]{0,40}\)|\[[^\[\]]{0,40}\]"
 _NAME_UNIT = re.compile(rf"(?:{_BRACKETED_UNIT}|/.{{0,40}}| in \S{{1,40}})$")
@@ -55,19 +56,19 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
     _refuse_damaged_rows(lines, above, delimiter, len(row), source)
 
     index = above[-1]
-    cells = _header_cells(lines[index], delimiter)
+    cells = header_cells(lines[index], delimiter)
     if len(above) > 1 and all(map(_UNIT.fullmatch, cells)):
-        higher = _header_cells(lines[above[-2]], delimiter)
+        higher = header_cells(lines[above[-2]], delimiter)
         if len(higher) == len(row):
             index, cells = above[-2], higher
     if len(cells) == len(row):
         used = range(min(used.start, _padding(cells)), len(row))
-        return Layout(start, delimiter, used, tuple(map(_name, cells[used.start :])), lines[index])
+        return Layout(start, delimiter, used, tuple(map(bare_name, cells[used.start :])), lines[index])
 
-    words = [_name(cell) for cell in re.split(r"[,;\t|]", lines[index].replace('"', "")) if cell.strip()]
+    words = [bare_name(cell) for cell in re.split(r"[,;\t|]", lines[index].replace('"', "")) if cell.strip()]
     if len(cells) == 1 and len(words) <= 1 and _has_decimal_commas(lines[start:]):
-        if _WORD.fullmatch(_name(cells[0])):
-            return Layout(start, ";", range(1), (_name(cells[0]),), lines[index])
+        if _WORD.fullmatch(bare_name(cells[0])):
+            return Layout(start, ";", range(1), (bare_name(cells[0]),), lines[index])
     elif len(words) > 1 and (len(words) > len(used) or all(map(_WORD.fullmatch, words))):
         raise refusal(
             source,
@@ -101,6 +102,10 @@ def _numeric_delimiter(line: str) -> str | None:
     return None
 
 
+def is_total(cell: str) -> bool:
+    return cell.lower().rstrip(":") in TOTALS
+
+
 def is_remark(cell: str) -> bool:
     return cell[:1].isalpha() and cell.lower() not in MISSING
 
@@ -121,7 +126,7 @@ def _layout_with_remarks(content: Sequence[tuple[int, str]]) -> Layout | None:
                     len(row) >= len(cells) and all(map(looks_numeric, row)) for row in full
                 ):
                     return None
-                kept = tuple(_name(names[i]) for i in numbers)
+                kept = tuple(bare_name(names[i]) for i in numbers)
                 return Layout(start, delimiter, range(len(kept)), kept, header, remarks)
     return None
 
@@ -166,13 +171,13 @@ def _refuse_damaged_rows(
             )
 
 
-def _header_cells(line: str, delimiter: str) -> list[str]:
+def header_cells(line: str, delimiter: str) -> list[str]:
     if delimiter == WHITESPACE:  # `x [m]` is one name
         line = re.sub(rf"(?<=\w)[ \t](?:{_BRACKETED_UNIT})", "", line)
     return split(line, delimiter)
 
 
-def _name(cell: str) -> str:
+def bare_name(cell: str) -> str:
     """The column's name without its unit: `x (m)`, `x [m]`, `x / m` and `x in m` are all `x`."""
     if indexed := re.fullmatch(r"([xX])\[(\d+)\]", cell):
         return indexed[1] + indexed[2]
@@ -185,7 +190,7 @@ def _commented_names(lines: Sequence[str], delimiter: str, used: range) -> tuple
     comment = next((line for line in reversed(lines) if line.strip()), "")
     if is_skipped(comment):
         for separator in (delimiter, WHITESPACE):
-            names = tuple(map(_name, _header_cells(comment.lstrip("#%/ \t"), separator)))
+            names = tuple(map(bare_name, header_cells(comment.lstrip("#%/ \t"), separator)))
             if len(names) == len(used) and all(map(_WORD.fullmatch, names)):
                 return names
     return ()

@@ -1,4 +1,4 @@
-"""The one reader for all CSV files."""
+"""All the numbers of a CSV file."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ from pinnwright.tables.cells import (
     without_comment,
 )
 from pinnwright.tables.files import read_text
-from pinnwright.tables.layout import Layout, find_layout, is_remark, refusal
+from pinnwright.tables.layout import Layout, find_layout, is_remark, is_total, refusal
 from pinnwright.tables.sheet import Sheet
 
 LINE_LENGTH = 100_000  # characters; a point in 1,000 dimensions takes 25,000
@@ -37,10 +37,12 @@ def read_sheet(
 
     Whatever is wrong with the file, or has two readings, raises `ProblemError`.
     """
-    source = os.path.basename(path)
-    text = read_text(path, max_bytes)
+    return sheet_of(read_text(path, max_bytes), os.path.basename(path), max_rows)
+
+
+def sheet_of(text: str, source: str, max_rows: int) -> Sheet:
     _check_rows(text, source, max_rows)
-    _, head = next(_blocks(text, source), (0, []))
+    _, head = next(blocks(text, source), (0, []))
     layout = find_layout(head[:HEAD_LINES], source)
     values, names = _Body(text, source, layout).values(), layout.names
     if len(names) > 1 and names[0] in ("", "Unnamed: 0") and _is_row_index(values[:, 0]):
@@ -48,7 +50,7 @@ def read_sheet(
     return Sheet(source, names, values)
 
 
-def _blocks(text: str, source: str) -> Iterator[tuple[int, list[str]]]:
+def blocks(text: str, source: str) -> Iterator[tuple[int, list[str]]]:
     """The text's lines, a block at a time, with the index of each block's first line."""
     position = first = 0
     while position < len(text):
@@ -67,8 +69,8 @@ def _check_rows(text: str, source: str, max_rows: int) -> None:
     """Refuse a long file before any time goes into its numbers."""
     count = text.count("\n") + 1
     if max_rows < count <= LINES_PER_ROW * max_rows + HEAD_LINES:
-        head = next(_blocks(text, source))[1][:HEAD_LINES]
-        count = sum(not is_skipped(line) for _, lines in _blocks(text, source) for line in lines)
+        head = next(blocks(text, source))[1][:HEAD_LINES]
+        count = sum(not is_skipped(line) for _, lines in blocks(text, source) for line in lines)
         count -= sum(not is_skipped(line) for line in head[: find_layout(head, source).start])
     if count > max_rows:
         raise ProblemError(
@@ -96,7 +98,7 @@ class _Body:
         return np.concatenate(parts)
 
     def _blocks(self) -> Iterator[tuple[int, list[str]]]:
-        for first, lines in _blocks(self.text, self.source):
+        for first, lines in blocks(self.text, self.source):
             skip = max(self.layout.start - first, 0)
             yield first + skip, lines[skip:]
 
@@ -147,6 +149,10 @@ class _Body:
                 raise CellError(
                     f"{quote(line)} has no text in a column that holds text on line {self.layout.start + 1}. "
                     "Correct one of the two rows, or remove the column."
+                )
+            if is_total(cells[0]) and self.text.rstrip(" \t\n,;").endswith(line.rstrip(" \t,;")):
+                raise CellError(
+                    f"{quote(cells[0])} marks a total, not data. Delete the row, or start it with #."
                 )
             cells = [cell for i, cell in enumerate(cells) if i not in remarks]
         values = [self._read_cell(cell) for cell in cells if cell]

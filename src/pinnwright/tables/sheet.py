@@ -1,5 +1,6 @@
 """The contents of a CSV file, and the choice of its columns by name."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ class Sheet:
     source: str  # the file's name, for messages
     names: tuple[str, ...]  # without units; empty when the file has no header
     values: np.ndarray  # (n, k), finite
+    note: str = ""  # on rows that were left out
 
     def select(self, wanted: Sequence[Sequence[str]], extra: int = 0) -> np.ndarray:
         """The wanted columns in order, then the `extra` remaining ones: (n, len(wanted) + extra).
@@ -30,7 +32,7 @@ class Sheet:
                 )
             return self.values
 
-        found = self._find(wanted)
+        found = find_columns(self.names, wanted, self.source)
         header = f"Its columns are {quote(', '.join(self.names))}, and it needs {needed}."
         for position, aliases in enumerate(wanted):
             if position not in found:
@@ -51,7 +53,7 @@ class Sheet:
         plain graph, and `time, T` called as g(t) is a temperature.
         """
         width, wanted = self.values.shape[1], [(name,) if name else () for name in arguments]
-        found = self._find(wanted) if self.names else {}
+        found = find_columns(self.names, wanted, self.source)
         rest = [column for column in range(width) if column not in found.values()]
         if width - 1 not in rest:
             is_exact = all(self.names[column] == arguments[place] for place, column in found.items())
@@ -60,23 +62,25 @@ class Sheet:
                 return tuple(range(width))
         return tuple(found[place] if place in found else rest.pop(0) for place in range(width))
 
-    def _find(self, wanted: Sequence[Sequence[str]]) -> dict[int, int]:
-        """The column of each wanted position. Exact names go first, so `T` is never taken for `t`."""
-        found: dict[int, int] = {}
-        for fold in (str, str.casefold):
-            taken = set(found.values())
-            free = [(column, fold(name)) for column, name in enumerate(self.names) if column not in taken]
-            for position, aliases in enumerate(wanted):
-                if position in found:
-                    continue
-                spellings = set(map(fold, aliases))
-                matches = [column for column, name in free if name in spellings and column not in taken]
-                if len(matches) > 1:
-                    raise ProblemError(
-                        f"{quote(self.source)} is ambiguous: columns {matches[0] + 1} and {matches[1] + 1} "
-                        f"both name {quote(aliases[0])}. Rename or remove one."
-                    )
-                if matches:
-                    found[position] = matches[0]
-                    taken.add(matches[0])
-        return found
+
+def find_columns(names: Sequence[str], wanted: Sequence[Sequence[str]], source: str) -> dict[int, int]:
+    """The column of each wanted position. Exact names go first, so `T` is never taken for `t`."""
+    found: dict[int, int] = {}
+    for fold in (str, str.casefold):
+        columns = defaultdict(list)
+        for column, name in enumerate(names):
+            columns[fold(name)].append(column)
+        taken = set(found.values())
+        for position, aliases in enumerate(wanted):
+            if position in found:
+                continue
+            matches = sorted({column for alias in aliases for column in columns[fold(alias)]} - taken)
+            if len(matches) > 1:
+                raise ProblemError(
+                    f"{quote(source)} is ambiguous: columns {matches[0] + 1} and {matches[1] + 1} "
+                    f"both name {quote(aliases[0])}. Rename or remove one."
+                )
+            if matches:
+                found[position] = matches[0]
+                taken.add(matches[0])
+    return found

@@ -9,7 +9,7 @@ from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import ellipsoid_surface
-from pinnwright.geometry.shapes import Ellipsoid
+from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.units.family import Family, Knob, Stage, Units, monomials, near_points
 from pinnwright.units.radial import Radial
 
@@ -43,7 +43,11 @@ def cavities(stage: Stage) -> Iterator[Family]:
                 if isinstance(part, Ellipsoid)
                 else np.abs(part.bounds).max() < 1
             )
-            if enclosed and shape.level(centre[None])[0] > 0.5 * half.min():
+            if (
+                enclosed
+                and isinstance(part, Box | Ellipsoid)
+                and shape.level(centre[None])[0] > 0.5 * half.min()
+            ):
                 build = functools.partial(
                     _source_units,
                     centre,

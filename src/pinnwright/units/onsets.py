@@ -10,8 +10,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
 from pinnwright.geometry.walls import Wall
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import levels_of
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.sides import Side, at_time, stepped

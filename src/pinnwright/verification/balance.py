@@ -43,6 +43,7 @@ def accounts_of(problem: Problem, check: Check) -> Accounts:
     parts = np.arange(len(problem.regions)) if check.parts is None else check.parts
     source, inflow, outflow, imbalance, flowing = np.zeros((5, parts.max() + 1))
     places, lost, driven = np.zeros((len(source), problem.setting.dim)), 0.0, 0.0
+    of_flux = {contact.text for contact in problem.contacts if contact.replaces[1]}
 
     def summed(rows: Rows, amounts: Array) -> Array:
         return np.bincount(np.broadcast_to(parts[rows.region], len(rows)), amounts, len(source))
@@ -57,7 +58,9 @@ def accounts_of(problem: Problem, check: Check) -> Accounts:
             lost += abs(measure @ residual)
             order = np.argsort(measure)
             places[np.broadcast_to(parts[rows.region], len(rows))[order]] = rows.points[order]
-        elif len(constraint.terms) == 2 and rows.order:
+        elif constraint.kind == "jump" and constraint.label in of_flux:
+            continue
+        elif len(constraint.terms) == 2 and rows.order and constraint.kind != "jump":
             imbalance += sum(summed(side, sign * measure * residual / 2) for side in constraint.terms)
             lost += abs(measure @ residual)
         elif constraint.normals is not None:
@@ -71,7 +74,7 @@ def accounts_of(problem: Problem, check: Check) -> Accounts:
                     outflow + summed(side, leaving.clip(0)),
                 )
                 driven += measure @ np.abs(conormal / problem.frame.scale).sum(axis=1)
-            if rows.order:
+            if rows.order and len(constraint.terms) == 1:
                 excess = measure * residual * _as_flux(problem, constraint, conormal)
                 imbalance -= summed(rows, excess)
                 lost += abs(excess.sum())

@@ -14,8 +14,8 @@ from pinnwright.geometry.outline import Level
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import TESTS, Node, walk
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import levels_of
 from pinnwright.problem.problem import Problem
 from pinnwright.verification.evidence import Check
 

@@ -49,7 +49,7 @@ class Check:
         return float(total / volume)
 
     @functools.cached_property
-    def _values(self) -> tuple[Array, Array]:
+    def values(self) -> tuple[Array, Array]:
         """Of the field inside, and each one's share of the volume."""
         values = np.concatenate([self.field.apply(constraint.values) for constraint in self.interior])
         measure = np.concatenate([constraint.measure for constraint in self.interior])
@@ -58,17 +58,17 @@ class Check:
     @functools.cached_property
     def size(self) -> float:
         """The root mean square of the field."""
-        values, shares = self._values
+        values, shares = self.values
         return float(np.sqrt(values**2 @ shares))
 
     @property
     def mean(self) -> float:
-        return float(np.dot(*self._values))
+        return float(np.dot(*self.values))
 
     @property
     def variation(self) -> float:
         """The root mean square of the field less its mean."""
-        values, shares = self._values
+        values, shares = self.values
         return float(np.sqrt((values - self.mean) ** 2 @ shares))
 
     def until(self, end: float) -> Check:

@@ -44,7 +44,7 @@ def answer_text(value: float | None, error: float | None, place: Mapping[str, fl
     if value is None:
         return "no value: it is undefined or was not reached"
     if error is None or not math.isfinite(error):
-        text = f"{value:.10g} ± unknown"
+        text = f"about {float(f'{value:.2g}'):g} ± unknown"
     elif not error or not value:
         text = f"{value:.15g} ± {_rounded_up(error) if error else 0}"
     else:

@@ -74,6 +74,7 @@ class Report:
     balance: tuple[Balance, ...] = ()  # of a steady problem
     constants: Constants | None = None
     eigenvalues: tuple[Answer, ...] = ()
+    answer_tol: float | None = None
 
     @staticmethod
     def from_dict(given: dict[str, Any]) -> Report:
@@ -174,7 +175,8 @@ def _sections(report: Report) -> list[rendering.Section]:
         "L2 error bound": (report.l2_error_bound, "root mean square"),
         "loss floor": (report.loss_floor, "mean squared residual"),
     }
-    accuracy = [("error estimate", f"{estimate} (relative L2; tol {report.tol:g})")]
+    asked = "" if report.answer_tol else f"; tol {report.tol:g}"
+    accuracy = [("error estimate", f"{estimate} (relative L2{asked})")]
     accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
     accuracy += [("balance", _balance_text(report.balance))] if report.balance else []
     run = [("method", rendering.brief(rendering.strict(report.method))), ("seconds", f"{report.seconds:.2f}")]

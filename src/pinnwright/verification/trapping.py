@@ -130,6 +130,8 @@ def _peclet(problem: Problem, constraints: Sequence[Constraint]) -> float:
 
 
 def _has_comparison(problem: Problem, constraints: Sequence[Constraint]) -> bool:
+    if any(condition.form.order > 1 for condition in problem.conditions):
+        return False
     plain = [(c, np.zeros(len(c))) for c in constraints if c.kind not in ("interface", "periodic")]
     with contextlib.suppress(NoBound, np.linalg.LinAlgError), np.errstate(all="ignore"):
         defects = Defects.of(problem, plain)

@@ -13,6 +13,7 @@ from pinnwright.geometry.shapes import is_closed
 from pinnwright.problem.problem import Problem
 from pinnwright.verification.evidence import Evidence, Singularity
 from pinnwright.verification.report import Answer, Report
+from pinnwright.verification.trapping import feeds
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
@@ -37,12 +38,19 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
         opening = f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}."
     sentences = [opening, *evidence.doubts, largest_residual(problem, evidence)]
     if evidence.amplification > AMPLIFYING:
-        sentences.append(
-            f"The problem amplifies a residual {evidence.amplification:.0e} times: it is near an eigenvalue, "
-            "or only weakly held by its conditions."
-        )
+        sentences.append(_sensitive(problem, evidence))
     sentences.append(evidence.stopped or ("" if evidence.doubts else "Loosen `tol`, or raise `max_seconds`."))
     return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
+
+
+def _sensitive(problem: Problem, evidence: Evidence) -> str:
+    constraints = [constraint for check in evidence.checks[:1] for constraint in check.constraints]
+    cause = "its conditions hold it only weakly, as with little cooling or very unlike materials"
+    if problem.setting.timed:
+        cause = "its solution can grow, or the span is long"
+    elif feeds(problem, constraints):
+        cause = "it is near an eigenvalue, as a vibration near resonance is"
+    return f"The problem amplifies a small mismatch {evidence.amplification:.0e} times: {cause}."
 
 
 def _unfinished(problem: Problem, evidence: Evidence) -> str:
@@ -81,6 +89,8 @@ def largest_residual(problem: Problem, evidence: Evidence) -> str:
         return evidence.largest
     _, constraint, point = max((check.worst() for check in evidence.checks), key=lambda found: found[0])
     what = KINDS.get(constraint.kind, quote(constraint.label))
+    if constraint.kind in ("initial", "velocity") and point[-1] > 0:
+        what = "the join of two stretches of time"
     return f"The residual is largest in {what}, around {problem.setting.describe(point)}."
 
 

@@ -35,7 +35,7 @@ class Adjoint:
         if isinstance(problem.setting.domain, Sphere):
             raise NoBound("the adjoint here is that of flat space, not of a sphere")
         terms = {axes: c * weight * equation.sign for axes, c in equation.form.coefficients.items()}
-        if any(axes and not c.ops.isdisjoint({"call", *CHOICES}) for axes, c in terms.items()):
+        if any(axes and not c.ops.isdisjoint({"call", "floor", *CHOICES}) for axes, c in terms.items()):
             raise NoBound("the adjoint needs coefficients that are smooth formulas")
         for side in problem.sides:
             points, _, normals = side.survey

@@ -1,0 +1,50 @@
+"""A quantity that can be evaluated, drawn and exported."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.discrete.fields import columns_at, components
+from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Setting
+
+
+class Shown(NamedTuple):
+    name: str
+    at: Callable[
+        [Array], Array
+    ]  # from n unit points to (n, columns): each component, its two parts if complex
+    shape: tuple[int, ...] = ()
+    is_complex: bool = False
+
+    def labels(self, setting: Setting) -> list[str]:
+        """Of its columns. Components are named after the axes if there is one for each."""
+        axes = [*setting.names[: setting.space_dim], *["hoop"] * bool(setting.spec.axisymmetric)]
+        each = [
+            axes[:size] if size in (setting.space_dim, len(axes)) else map(str, range(size))
+            for size in self.shape
+        ]
+        parts = [["real", "imag"]] if self.is_complex else []
+        return ["_".join([self.name, *suffixes]) for suffixes in itertools.product(*each, *parts)]
+
+    def column(self, index: int, name: str) -> Shown:
+        return Shown(name, lambda points: self.at(points)[:, [index]])
+
+    def is_vector(self, setting: Setting) -> bool:
+        return self.shape == (setting.space_dim,) and setting.space_dim > 1 and not self.is_complex
+
+
+def unknowns_of(setting: Setting, field: Field) -> list[Shown]:
+    """One for each real unknown."""
+    named = zip(setting.component_names, components(field), strict=True)
+    return [Shown(name, lambda points, own=own: columns_at(own, points)) for name, own in named]  # type: ignore[misc]
+
+
+def all_columns(shown: Sequence[Shown], points: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.hstack([own.at(points) for own in shown])

@@ -1,0 +1,107 @@
+"""A composite solid as tetrahedra: those of a grid, cut by each of the solid's surfaces in turn."""
+
+import itertools
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.shapes import Shape
+from pinnwright.problem.seams import Seam, merged, of_shape
+
+ACROSS = 12  # cells at least across a curved surface; their chords then lose about 1% of its volume
+MOST_LINES = 3  # times the resolution: for such surfaces, along one axis
+SAME = 1e-9
+# A tetrahedron with its first k vertices inside, cut. A pair stands for the point at which that edge is cut.
+PRISM = [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]
+HALVES = {
+    1: ([0, (0, 1), (0, 2), (0, 3)], [(0, 1), (0, 2), (0, 3), 1, 2, 3]),
+    2: ([0, (0, 2), (0, 3), 1, (1, 2), (1, 3)], [2, (0, 2), (1, 2), 3, (0, 3), (1, 3)]),
+    3: ([3, (0, 3), (1, 3), (2, 3)], [(0, 3), (1, 3), (2, 3), 0, 1, 2]),
+}
+
+
+def tetrahedra(shape: Shape, resolution: int) -> tuple[Array, Array]:
+    """Of a shape in unit coordinates: the points, and each cell's four."""
+    seams = merged(of_shape(shape), SAME)
+    points, cells = _grid([_lines(seams, axis, resolution) for axis in range(3)])
+    for seam in (seam for seam in seams if seam.axis is None):
+        points, cells = _cut(points, cells, seam)
+    corners = points[cells]
+    volumes = np.linalg.det(corners[:, 1:] - corners[:, :1])
+    cells = np.where(volumes[:, None] > 0, cells, cells[:, [1, 0, 2, 3]])
+    cells = cells[(np.abs(volumes) > SAME**2) & (shape.level(corners.mean(axis=1)) < 0)]
+    used, cells = np.unique(cells, return_inverse=True)
+    return _drawn_in(shape, points[used]), cells.reshape(-1, 4)
+
+
+def _lines(seams: list[Seam], axis: int, resolution: int) -> Array:
+    """Every plane across the axis, and between those enough lines for the resolution and for each curved surface."""
+    planes = np.clip([-1, 1, *(seam.extents[0, 0, axis] for seam in seams if seam.axis == axis)], -1, 1)
+    curved = (s.extents[:, :, axis] for s in seams if s.axis is None and s.surface.depends_on(axis))
+    small = [ends for own in curved for ends in own.clip(-1, 1) if np.ptp(ends) * resolution < 2 * ACROSS]
+    spans = np.unique(np.round(small, 9).reshape(-1, 2), axis=0)
+    count = int(np.clip(MOST_LINES * resolution // max(len(spans), 1), 2, ACROSS))
+    lines = np.unique(np.concatenate([planes, *(np.linspace(*ends, count + 1) for ends in spans)]))
+    lines = lines[np.diff(lines, prepend=-np.inf) > SAME]
+    steps = np.ceil(np.diff(lines) * (resolution - 1) / 2 - SAME).astype(int)
+    return np.unique(
+        np.concatenate([np.linspace(a, b, n + 1) for a, b, n in zip(lines, lines[1:], steps, strict=False)])
+    )
+
+
+def _grid(lines: list[Array]) -> tuple[Array, Array]:
+    """Each box is six tetrahedra, one for each way along its edges from its lowest corner to its highest."""
+    points = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+    strides = np.array([len(lines[1]) * len(lines[2]), len(lines[2]), 1])
+    lowest = np.arange(points[..., 0].size).reshape(points.shape[:-1])[:-1, :-1, :-1].ravel()
+    ways = np.array([np.cumsum([0, *strides[list(order)]]) for order in itertools.permutations(range(3))])
+    return points.reshape(-1, 3), (lowest[:, None, None] + ways).reshape(-1, 4)
+
+
+def _cut(points: Array, cells: Array, seam: Seam) -> tuple[Array, Array]:
+    values = seam.surface.values(points)
+    is_inside = (values < 0)[cells]
+    counts = is_inside.sum(axis=1) % 4
+    corners, low, high = (
+        points[cells[counts > 0]],
+        seam.extents[:, 0].min(axis=0),
+        seam.extents[:, 1].max(axis=0),
+    )
+    counts[counts > 0] *= ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
+    found, edges = [cells[counts == 0]], []
+    for count, halves in HALVES.items():
+        own = counts == count
+        ordered = np.take_along_axis(cells[own], np.argsort(~is_inside[own], axis=1, kind="stable"), axis=1)
+        for half in halves:  # an edge is numbered by its two ends, past all the points
+            vertices = [
+                ordered[:, v]
+                if isinstance(v, int)
+                else (ordered[:, v[0]] + 1) * len(points) + ordered[:, v[1]]
+                for v in half
+            ]  # type: ignore[index, attr-defined]
+            edges.append(np.column_stack(vertices)[:, PRISM[: len(vertices) - 3]].reshape(-1, 4))
+    new = np.concatenate(edges)
+    keys, numbers = np.unique(new[new >= len(points)], return_inverse=True)
+    new[new >= len(points)] = len(points) + numbers
+    inner, outer = keys // len(points) - 1, keys % len(points)
+    crossings = _crossings(seam, points[inner], points[outer], values[inner], values[outer])
+    return np.vstack([points, crossings]), np.vstack([*found, new])
+
+
+def _crossings(seam: Seam, inner: Array, outer: Array, at_inner: Array, at_outer: Array) -> Array:
+    """Along an edge a quadric is a s² + b s + c, with c < 0 and one root from 0 to 1."""
+    a = 2 * (at_inner + at_outer) - 4 * seam.surface.values((inner + outer) / 2)
+    b = at_outer - at_inner - a
+    shares = -2 * at_inner / (b + np.sqrt((b * b - 4 * a * at_inner).clip(0)) + 1e-300)
+    return inner + shares.clip(0, 1)[:, None] * (outer - inner)
+
+
+def _drawn_in(shape: Shape, points: Array) -> Array:
+    """A point on the chord of a hollow lies just outside the solid, where the solution has no value."""
+    steps = 1e-7 * np.eye(3)
+    for _ in range(8):
+        if not len(own := np.flatnonzero((level := shape.level(points)) > SAME / 100)):
+            break
+        slopes = np.column_stack([shape.level(points[own] + step) - level[own] for step in steps]) / 1e-7
+        points[own] -= slopes * (level[own] / ((slopes**2).sum(axis=1) + 1e-300))[:, None]
+    return points

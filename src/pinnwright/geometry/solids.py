@@ -1,0 +1,153 @@
+"""Primitives that are made from others: a plane shape drawn out along the last axis, and any shape turned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+from pinnwright.geometry import outline, patches
+from pinnwright.geometry.curves import Arc, Curve
+from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.geometry.shapes import Ellipsoid, Polygon, Primitive, Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Prism(Primitive):
+    base: Primitive  # in the plane of the first two axes
+    low: float
+    high: float
+    names: tuple[str, ...] = ()
+    text: str = ""
+
+    def level(self, points: Array) -> Array:
+        xp, height = namespace(points), points[:, 2]
+        return xp.maximum(self.base.level(points[:, :2]), xp.maximum(self.low - height, height - self.high))
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        low, high = self.base.bounds
+        return np.append(low, self.low), np.append(high, self.high)
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        low, high = ((np.array([self.low, self.high]) - origin[2]) / scale[2]).tolist()
+        return replace(self, base=self.base.in_frame(origin[:2], scale[:2]), low=low, high=high)  # type: ignore[arg-type]
+
+    def curves(self) -> list[Curve]:
+        return []
+
+    @cached_property
+    def _floor(self) -> list[Patch]:
+        return outline.slabs(self.base.curves()) if isinstance(self.base, Polygon) else self.base.solid()
+
+    def faces(self) -> list[Patch]:
+        walls = [self._swept(patches.along(curve)) for curve in self.base.curves()]
+        ends = (self.low, -1.0), (self.high, 1.0)
+        return walls + [_lid(patch, *end) for end in ends for patch in self._floor]
+
+    def solid(self) -> list[Patch]:
+        return list(map(self._swept, self._floor))
+
+    def _swept(self, patch: Patch) -> Patch:
+        swept = patch.during(self.low, self.high)
+
+        def place(cube: Array) -> Placed:
+            points, density, normals = swept.place(cube)
+            return Placed(points, density, None if normals is None else np.pad(normals, ((0, 0), (0, 1))))
+
+        return replace(swept, place=place)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _lid(patch: Patch, height: float, upward: float) -> Patch:
+    level = patch.during(height, height)
+
+    def place(cube: Array) -> Placed:
+        return level.place(cube)._replace(normals=np.tile([0.0, 0.0, upward], (len(cube), 1)))
+
+    return replace(level, place=place)
+
+
+@dataclass(frozen=True, eq=False)
+class Turned(Primitive):
+    """The points shift + matrix @ y, for y in `part`. In unit coordinates a turn also shears."""
+
+    part: Primitive
+    matrix: Array
+    shift: Array
+    names: tuple[str, ...] = ()
+    text: str = ""
+
+    @cached_property
+    def inverse(self) -> Array:
+        return np.linalg.inv(self.matrix)
+
+    @cached_property
+    def _swelling(self) -> float:
+        """The factor on volumes."""
+        return float(abs(np.linalg.det(self.matrix)))
+
+    def level(self, points: Array) -> Array:
+        return self.part.level((points - self.shift) @ self.inverse.T) * self._swelling ** (
+            1 / len(self.shift)
+        )
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:  # type: ignore[override]
+        return self.shift - _reach(self.part, -self.matrix), self.shift + _reach(self.part, self.matrix)
+
+    def in_frame(self, origin: Array, scale: Array) -> Shape:
+        """The part is scaled too, so that the matrix stays near a plain turn and its level near a distance."""
+        own = np.linalg.norm(self.inverse * scale, axis=1)
+        part = self.part.in_frame(0 * origin, own)
+        matrix = self.matrix * own / scale[:, None]
+        return replace(self, part=part, matrix=matrix, shift=(self.shift - origin) / scale)  # type: ignore[arg-type]
+
+    def curves(self) -> list[Curve]:
+        if not isinstance(self.part, Ellipsoid) or self.dim != 2:
+            return []
+        axes = self.matrix * self.part.semi_axes
+        (width, _), (lean, height) = np.linalg.cholesky(axes @ axes.T)
+        return [
+            Arc(self.shift + self.matrix @ self.part.centre, np.array([width, height]), shear=lean / width)
+        ]
+
+    def faces(self) -> list[Patch]:
+        return list(map(self._mapped, self.part.faces()))
+
+    def solid(self) -> list[Patch]:
+        return list(map(self._mapped, self.part.solid()))
+
+    def _mapped(self, patch: Patch) -> Patch:
+        def place(cube: Array) -> Placed:
+            points, density, normals = patch.place(cube)
+            points, density = self.shift + points @ self.matrix.T, density * self._swelling
+            if normals is None:
+                return Placed(points, density)
+            normals = normals @ self.inverse
+            stretch = np.linalg.norm(normals, axis=1)
+            return Placed(points, density * stretch, normals / stretch[:, None])
+
+        return replace(patch, place=place)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _reach(part: Primitive, directions: Array) -> Array:
+    """For each direction, its largest product with a point of the part."""
+    if isinstance(part, Ellipsoid):
+        return directions @ part.centre + np.linalg.norm(directions * part.semi_axes, axis=1)
+    if isinstance(part, Polygon):
+        return (directions @ part.vertices.T).max(axis=1)
+    if isinstance(part, Turned):
+        return directions @ part.shift + _reach(part.part, directions @ part.matrix)
+    if isinstance(part, Prism):
+        return _reach(part.base, directions[:, :2]) + np.outer(directions[:, 2], [part.low, part.high]).max(
+            axis=1
+        )
+    return np.maximum(*(directions * corner for corner in part.bounds)).sum(axis=1)

@@ -1,0 +1,32 @@
+"""`floor`, which knows the whole numbers that it takes on the domain, so that its jumps can be followed."""
+
+import math
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node
+from pinnwright.language.ranges import range_of
+
+ANSWERS = frozenset({"at", "integral", "search", "eigenvalue"})
+
+
+def floor_on(box: Array, node: Node) -> Node:
+    """`box` holds the lowest and highest corners round the domain."""
+    if node.is_number:
+        return nodes.floor(node)
+    if node.degree or not node.ops.isdisjoint(ANSWERS):
+        raise ProblemError("`floor` and `mod` take a formula in the coordinates, and not the unknown.")
+    (low,), (high,) = range_of(node, box[:1], box[1:])
+    if not np.isfinite(high - low):
+        raise ProblemError(
+            "`floor` and `mod` need a bounded formula, with no table or Python function in it."
+        )
+    if high - low > limits.STEPS:
+        raise ProblemError(
+            f"it jumps {high - low:.0f} times, and the limit is {limits.STEPS:,}. Use its mean instead."
+        )
+    return nodes.floor(node, (math.floor(low), math.floor(high)))

@@ -1,0 +1,25 @@
+"""Tests, as the signs of the functions that they compare with zero."""
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node
+
+
+def holds(root: Node, signs: dict[Node, Array]) -> Array:
+    found: dict[Node, Array] = {}
+    for test in nodes.walk([root]):
+        if test.op in ("<", "<=", "=="):
+            sign = signs[test.args[0]]
+            found[test] = sign == 0 if test.op == "==" else sign < 0 if test.op == "<" else sign <= 0
+        elif test.op == "not":
+            found[test] = ~found[test.args[0]]
+        elif test.op in ("and", "or"):
+            found[test] = (np.all if test.op == "and" else np.any)([found[arg] for arg in test.args], axis=0)
+    return found[root]
+
+
+def levels_of(roots: list[Node]) -> list[Node]:
+    """The functions whose signs the tests in some expressions look at, innermost first."""
+    return list(dict.fromkeys(n.args[0] for n in nodes.walk(roots) if n.op in ("<", "<=", "==")))

@@ -1,0 +1,218 @@
+"""`delta` in an equation or a condition, as terms that the solver has already.
+
+A sheet across which the equation diffuses is exactly a jump in flux. Any other source is spread over a tiny *core*, by
+a kernel whose low moments vanish, so that from a few radii away it cannot be told from a point or an instant.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.constructors import cylinder
+from pinnwright.geometry.shapes import Ellipsoid, Shape
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative, linear_parts
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ONE, ZERO, Node, choose, compare, coordinate
+from pinnwright.problem.inner import InnerSurface
+from pinnwright.problem.setting import Setting
+
+# Over half the domain, by its dimension. Each halving costs a few cells, which are dear in a solid.
+RADIUS = {1: 1e-5, 2: 1e-5, 3: 1e-4}
+WIDEST = 1e-3  # of the domain along its shortest axis
+INSTANT = 2.0**-20  # of the span; rounding in a shorter one would change its strength
+THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
+CLEAR = 3.0  # radii, from the boundary
+
+
+class Core(NamedTuple):
+    """In the user's coordinates. An impulse starts at its centre, and its radius has the sign of time's direction."""
+
+    axes: tuple[int, ...]
+    centre: tuple[float, ...]
+    radii: tuple[float, ...]
+
+
+class Spread(NamedTuple):
+    node: Node
+    cores: list[Core]
+
+
+def spread(node: Node, text: str, setting: Setting, place: str = "equation") -> Spread:
+    """`place` is "equation", "boundary" or "initial"."""
+    if "dirac" not in node.ops:
+        return Spread(node, [])
+    reading = _Reading(node, text, setting, place)
+    if setting.space_dim > 3 or setting.space.on_sphere:
+        reading.refuse("`delta` needs a domain of up to three dimensions that is not a sphere's surface.")
+    return Spread(reading.replaced(node, ()), reading.cores)
+
+
+class _Reading:
+    def __init__(self, node: Node, text: str, setting: Setting, place: str):
+        self.text, self.setting, self.place, self.cores = text, setting, place, list[Core]()
+        self.time = None if setting.spec.time is None else setting.dim - 1
+        self.space = [axis for axis in range(setting.dim) if axis != self.time]
+        self.diffuses = {
+            axis
+            for leaf in nodes.walk([node])
+            if leaf.op == "u"
+            for axis in self.space
+            if leaf.value.axes.count(axis) > 1
+        }
+
+    def refuse(self, cause: str) -> NoReturn:
+        raise ProblemError(f"In {quote(self.text)}: {cause}")
+
+    def replaced(self, node: Node, levels: tuple[Node, ...]) -> Node:
+        """The node times the deltas of some levels, with one more delta taken out of it at each step."""
+        first = next((part for part in nodes.walk([node]) if part.op == "dirac"), None)
+        if first is None:
+            return self._term(node, levels) if levels and node is not ZERO else node
+        try:
+            parts = linear_parts(nodes.substitute(node, {first: MARK}), lambda part: part is MARK, MARK.op)
+        except ArithmeticError:
+            self.refuse(
+                "`delta` may only multiply a term. It has no square, and is the argument of no function."
+            )
+        return self.replaced(parts.get(ONE, ZERO), levels) + self.replaced(
+            parts.get(MARK, ZERO), (*levels, first.args[0])
+        )
+
+    def _term(self, strength: Node, levels: tuple[Node, ...]) -> Node:
+        in_space = [level for level in levels if any(map(level.depends_on, self.space))]
+        if len(levels) - len(in_space) > 1:
+            self.refuse("it multiplies two impulses.")
+        for level in levels:
+            strength = strength if level in in_space else strength * self._impulse(level)
+        if not in_space:
+            return strength
+        (first, *others) = in_space
+        across = {axis for axis in self.space if first.depends_on(axis)}
+        is_on_axis = self.setting.axis_of_revolution is not None and first is coordinate(
+            self.setting.axis_of_revolution
+        )
+        if self.place == "equation" and not others and across <= self.diffuses and not is_on_axis:
+            return self._sheet(strength, first)
+        return self._kernel(strength, in_space)
+
+    def _zero_of(self, level: Node) -> tuple[int, float, float]:
+        """Its one axis, where it vanishes, and the size of its slope."""
+        axis = level.free.bit_length() - 1
+        if level.free.bit_count() > 1 or not (slope := derivative(level, axis)).is_number or not slope.value:
+            self.refuse(
+                "here each `delta` takes one coordinate less a number, as in delta(x - 1)*delta(y - 2). For a source "
+                "that moves or is curved, write a narrow Gaussian."
+            )
+        return axis, -nodes.substitute(level, {coordinate(axis): ZERO}).value / slope.value, abs(slope.value)
+
+    def _impulse(self, level: Node) -> Node:
+        """It starts at its moment, so that one at the first time counts in full."""
+        if self.place == "initial":
+            self.refuse("initial data hold no impulse. Put it in the equation.")
+        axis, start, slope = self._zero_of(level)
+        length = INSTANT * self.setting.frame.scale[axis] * (2 if self.setting.is_ordinary else 1)
+        self.cores.append(Core((axis,), (start,), (length,)))
+        share = (coordinate(axis) - start) / length
+        during = nodes.logic("and", [compare("<", -share), compare("<", share - 1)])
+        return choose("where", during, (share * -6 + 4) / (abs(length) * slope), ZERO)
+
+    def _sheet(self, strength: Node, level: Node) -> Node:
+        """delta(φ) is the jump of a step along grad(φ), over the square of that."""
+        if not len(InnerSurface(compare("==", level), self.setting).survey[0]):
+            self._refuse_its_place()
+        slopes = {axis: derivative(level, axis) for axis in self.space if level.depends_on(axis)}
+        square = nodes.add(slope**2 for slope in slopes.values())
+        width = THIN * np.abs(self.setting.frame.scale[list(slopes)]).max()
+        nearness = nodes.function("exp", -((level**2 / square / width**2) ** 2))
+        factors = strength.args if strength.op == "*" else (strength,)
+        step = choose("where", compare("<", level), ZERO, nodes.multiply(f for f in factors if f.degree))
+        known = nodes.multiply(f for f in factors if not f.degree) * nearness / square
+        return nodes.add(known * slope * nodes.make("delta", [step], axis) for axis, slope in slopes.items())
+
+    def _refuse_its_place(self) -> NoReturn:
+        self.refuse(
+            "a `delta` lies outside the domain, on its boundary, or at a corner. A source on a side belongs in that "
+            "side's condition, as in `k*dn(u) = Q*delta(x - 1) on y == 0`, with one factor fewer."
+        )
+
+    def _kernel(self, strength: Node, levels: list[Node]) -> Node:
+        setting, scale = self.setting, self.setting.frame.scale[self.space]
+        axes, centre, slopes = zip(*sorted(map(self._zero_of, levels)), strict=True)
+        if len(set(axes)) < len(axes) or len(axes) > len(self.space) - (self.place == "boundary"):
+            self.refuse(
+                "it has too many factors of `delta`: at most one for each direction in which the source is narrow."
+            )
+        radii = np.full(
+            len(axes),
+            min(RADIUS[len(self.space)] * scale[list(axes)].max(), WIDEST * scale[list(axes)].min()),
+        )
+        self.cores.append(core := Core(axes, centre, tuple(radii.tolist())))
+        on_axis = (setting.axis_of_revolution, 0.0) in zip(axes, centre, strict=True)
+        self._check_place(core, on_axis)
+        square = nodes.add(((coordinate(a) - c) / r) ** 2 for a, c, r in zip(*core, strict=True))
+        a, b, c = _profile(len(axes) + on_axis) / math.prod(slopes) / radii.prod()
+        height = (square * c + b) * square + a
+        if on_axis:
+            height *= self._round_the_axis(strength, core)
+        return choose("where", self._within(core), strength * height, ZERO)
+
+    def _round_the_axis(self, strength: Node, core: Core) -> Node:
+        """A core on the axis is a ball or a disc of the solid. delta(r)/(2*pi*r) has a unit strength."""
+        radial = self.setting.axis_of_revolution
+        assert radial is not None
+        radius = core.radii[core.axes.index(radial)]
+        points = self.setting.frame.to_user(self.setting.scatter(7)[:1]).repeat(2, axis=0)
+        points[:, list(core.axes)], points[:, radial] = core.centre, (radius / 2, radius)
+        weighted = strength if self.place == "equation" else strength * self.setting.space.measure
+        near, far = np.abs(values(weighted, points, lambda *_: 1.0))
+        if near < 0.9 * far:
+            name = self.setting.names[radial]
+            self.refuse(
+                f"a ring of radius zero gives nothing. For a source Q on the axis, write Q*delta({name})/(2*pi*{name})."
+            )
+        return self.setting.space.measure / radius
+
+    def _check_place(self, core: Core, on_axis: bool) -> None:
+        frame, axes = self.setting.frame, list(core.axes)
+        centre, steps = (
+            (core.centre - frame.origin[axes]) / frame.scale[axes],
+            CLEAR * np.diag(core.radii / frame.scale[axes]),
+        )
+        around = centre + np.vstack([steps, -steps])
+        if on_axis:
+            radial = axes.index(self.setting.axis_of_revolution or 0)
+            around[:, radial] = -1 + steps[radial, radial]
+        is_inside = self.setting.body.shape.level(around) < 0 if axes == self.space else np.abs(around) < 1
+        if not is_inside.all():
+            self._refuse_its_place()
+
+    def _within(self, core: Core) -> Node:
+        """As a shape where it is round, since its seams are then known exactly."""
+        if len(core.axes) == 1:
+            offset = coordinate(core.axes[0]) - core.centre[0]
+            return nodes.logic("and", [compare("<", side - core.radii[0]) for side in (offset, -offset)])
+        shape: Shape = Ellipsoid(np.array(core.centre), np.array(core.radii))
+        if len(core.axes) < len(self.space):
+            ends = self.setting.frame.to_user(np.array([[-2.0] * 3, [2.0] * 3]))
+            ends[:, list(core.axes)] = core.centre
+            shape = cylinder(*ends, core.radii[0])
+        return self.setting.space.inside(shape)
+
+
+MARK = nodes.make("mark")  # stands for the one delta that is being taken out
+
+
+def _profile(dim: int) -> Array:
+    """a, b and c, for which a + b ρ² + c ρ⁴ has the integral 1 over the unit ball, and 0 against ρ and ρ².
+
+    The first matters where the source lies on an interface.
+    """
+    area = 2 * math.pi ** (dim / 2) / math.gamma(dim / 2)
+    moments = area / (dim + np.arange(3)[:, None] + 2 * np.arange(3))
+    return np.linalg.solve(moments, [1.0, 0.0, 0.0])

@@ -1,0 +1,78 @@
+"""What a picture shows: the unknowns, any expressions, or the residual."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.files.shown import Shown, unknowns_of
+from pinnwright.files.storage import Contents
+from pinnwright.language.calculus import with_unknowns
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
+from pinnwright.newton.sources import of_field
+from pinnwright.problem.equation import read_equations
+from pinnwright.problem.forms import Form
+from pinnwright.problem.linearised import as_formula
+from pinnwright.results.sampling import named, shown_of
+
+
+def quantities_of(
+    solution: Contents, kind: str, options: dict[str, Any], as_streamlines: bool
+) -> list[Shown]:
+    """One for each panel. The options `of` and `unknown` are used up."""
+    texts, unknown = named(options.pop("of", None)), options.pop("unknown", None)
+    if kind == "residual":
+        return _residuals(solution)
+    found = []
+    for name, text in texts.items():
+        own = shown_of(solution, text, name)
+        is_whole = as_streamlines and own.is_vector(solution.setting)
+        found += (
+            [own] if is_whole else [own.column(*column) for column in enumerate(own.labels(solution.setting))]
+        )
+    return found or _unknowns(solution, unknown)
+
+
+def _unknowns(solution: Contents, unknown: str | None) -> list[Shown]:
+    setting = solution.setting
+    if unknown is not None and unknown not in (*setting.component_names, *setting.spec.unknowns):
+        raise ProblemError(
+            f"`unknown` is one of {quote(', '.join(setting.component_names))}, not {quote(unknown)}."
+        )
+    owners = np.tile(np.repeat(setting.spec.unknowns, 1 + setting.scope.is_complex), setting.scope.modes)
+    eigenvalues = [
+        f", {setting.scope.eigenvalue} = {own.value or 0:.5g}" for own in solution.report.eigenvalues
+    ]
+    labels = np.repeat(eigenvalues, len(setting.spec.unknowns)).tolist() or [""] * len(owners)
+    return [
+        own._replace(name=own.name + label)
+        for own, owner, label in zip(unknowns_of(setting, solution.field), owners, labels, strict=True)
+        if unknown in (None, own.name, owner)
+    ]
+
+
+def _residuals(solution: Contents) -> list[Shown]:
+    setting = solution.setting
+    source = of_field(solution.field, setting.frame, setting.frame)
+    state = [as_formula(source, setting.frame, j) for j in range(setting.count)]
+    forms = [
+        Form(own.node / setting.space.measure, text, setting.frame) for text, own in read_equations(setting)
+    ]
+    labels = [f"equation {i + 1}" for i in range(len(forms))] if len(forms) > 1 else ["the equation"]
+    return [
+        Shown(f"log₁₀ |residual of {label}|", partial(_digits, form, state))
+        for form, label in zip(forms, labels, strict=True)
+    ]
+
+
+def _digits(form: Form, state: list[Node], points: Array) -> Array:
+    size = np.abs(values(with_unknowns(form.smooth, state), form.frame.to_user(points)))
+    typical, high = np.nanquantile(size, [0.5, 0.999]) + 1e-300
+    return np.log10(size.clip(0.03 * typical, high))[
+        :, None
+    ]  # zeros and singular points would swamp the scale

@@ -1,0 +1,85 @@
+"""Solves to tighter and tighter tolerances, until every answer's bar is within its share of the value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from pinnwright.contract import Run
+from pinnwright.errors import quote
+from pinnwright.problem.problem import Problem
+from pinnwright.results.solution import Solution
+from pinnwright.studies.trials import following, is_interrupted
+from pinnwright.verification.report import Answer, Report
+
+LOOSEST = 0.01  # of a first tolerance: a rougher fit has no bars worth reading
+AIM = 0.4  # of the bar that is wanted, since bars fall more slowly than the error does
+MOST_GAIN, TIGHTEST = 1e-4, 1e-14  # of one step in the tolerance, and of the tolerance
+USEFUL = 0.8  # a step that leaves more than this of the widest bar has not helped
+MOST_USELESS = 2  # such steps
+
+
+def answers_of(report: Report) -> dict[str, Answer]:
+    """Those that were asked, or else the constants and eigenvalues."""
+    eigenvalues = {f"eigenvalue {mode}": answer for mode, answer in enumerate(report.eigenvalues)}
+    return report.answers or (report.constants.values if report.constants else eigenvalues)
+
+
+def _share(answer: Answer) -> float:
+    if answer.value is None or answer.error is None:
+        return math.inf
+    return answer.error and answer.error / (math.hypot(answer.value, answer.imag or 0.0) or 1e-300)
+
+
+def _widest(solution: Solution) -> float:
+    return max(map(_share, answers_of(solution.report).values()), default=math.inf)
+
+
+def with_answers_within(
+    solve: Callable[[Problem, Run], Solution], problem: Problem, run: Run, has_tol: bool
+) -> Solution:
+    """With `has_tol`, the solution must meet the run's tolerance as well."""
+    assert run.answer_tol is not None
+    own = run if has_tol else replace(run, tol=min(run.answer_tol, LOOSEST))
+    best = last = solve(problem, own)
+    useless = 0
+    while (
+        run.answer_tol < _widest(last) < math.inf
+        and last.report.verdict == "solved"
+        and useless < MOST_USELESS
+    ):
+        gain = max(AIM * run.answer_tol / _widest(last), MOST_GAIN)
+        own = replace(own, tol=gain * min(own.tol, last.report.error_estimate or own.tol))
+        if own.tol < TIGHTEST or run.seconds_left <= 0 or is_interrupted(last):
+            break
+        last = solve(problem, following(own, problem, last))
+        useless += not _widest(last) < USEFUL * _widest(best)
+        best = min(best, last, key=_widest)
+    return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.constants))
+
+
+def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool) -> Report:
+    """`last` is of the tightest solve, which says why it went no further. A solve that missed only a tolerance of our
+    own choosing `may_do`."""
+    assert run.answer_tol is not None
+    report = replace(report, answer_tol=run.answer_tol, tol=run.tol if has_tol else report.tol)
+    shares = {name: _share(answer) for name, answer in answers_of(report).items()}
+    name = max(shares, key=shares.__getitem__, default="")
+    is_sound = report.verdict == "solved" or (may_do and report.error_estimate is not None)
+    if has_tol:
+        is_sound = is_sound and report.error_estimate is not None and report.error_estimate <= run.tol
+    if not is_sound or shares.get(name, math.inf) == math.inf:
+        return report
+    share, wanted = min(shares[name], 1e99), f"`answer_tol` of {run.answer_tol:g}."
+    if share <= run.answer_tol:
+        return replace(
+            report,
+            verdict="solved",
+            message=f"Each answer's bar is at most {share:.1e} of its value, within {wanted}",
+        )
+    advice = "Raise `max_seconds`, or loosen `answer_tol`." if last.verdict == "solved" else last.message
+    if share > 1:
+        advice = "It may be zero, and then no bar is a small share of it. Remove that question, or give `tol` alone."
+    message = f"The bar of {quote(name)} is {share:.1e} of its value, above {wanted} {advice}"
+    return replace(report, verdict="inaccurate", message=message)
