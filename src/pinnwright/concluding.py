@@ -20,6 +20,7 @@ from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
 from pinnwright.results.questions import Known, answer, known_of, relative_error
 from pinnwright.results.solution import Solution, answer_of
+from pinnwright.results.spreading import spreading_share
 from pinnwright.verification.audit import contradicts
 from pinnwright.verification.balance import balance_of
 from pinnwright.verification.bounds import bounds
@@ -63,6 +64,10 @@ def concluded(
 ) -> Solution:
     stages, field = _Stages(cutoff), fit.field
     evidence = _audited(problem, field, evidence, stages)
+    if cores_of(problem.setting) and evidence.reached == 1:
+        evidence = replace(
+            evidence, error=evidence.error + evidence.size * spreading_share(problem.setting, field)
+        )
     report = judge(problem, evidence, tol)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None

@@ -20,12 +20,18 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
 from pinnwright.linalg import team
+from pinnwright.problem.cores import cores_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.section import has_section
 from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 
 MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials, by dimension; no network has solved a shape with more
+MOST_MOMENTS = {
+    1: 20,
+    2: 1,
+    3: 1,
+}  # by dimension of space: a network starts afresh at each, where cells go on
 BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells do no better
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
@@ -52,6 +58,10 @@ def reason_for_cells(problem: Problem) -> str:
         return "the domain has a slit"
     if problem.setting.space_dim == 1 and problem.store_starts_apart:
         return "a boundary has an initial value of its own"
+    if len(problem.moments) > MOST_MOMENTS[problem.setting.space_dim]:
+        return f"its data change at {len(problem.moments)} moments"
+    if suits_slabs(problem) and cores_of(problem.setting):
+        return "it has a point source or an impulse"
     is_intricate = (
         len(problem.sides) > MOST_SIDES[min(3, problem.setting.dim)] and not problem.constant_is_free
     )

@@ -35,7 +35,7 @@ class Policy(NamedTuple):
 POLICIES = {  # by dimension, and whether waves travel: only a high degree carries those far
     (1, False): Policy(24, 24, 4, 0.6, 8.0, 100.0, 1e3),
     (2, False): Policy(14, 14, 2, 0.45, 4.0, 30.0, 40.0),
-    (3, False): Policy(7, 7, 1, 0.4, 1.8, 6.0, 10.0),
+    (3, False): Policy(7, 7, 1, 0.4, 1.8, 6.0, 10.0, least_aim=2.0),
     (2, True): Policy(24, 12, 4, 0.7, 3.0, 30.0, 300.0, least_aim=2.0),
     (3, True): Policy(11, 7, 2, 0.75, 1.3, 6.0, 100.0),
 }
@@ -78,14 +78,16 @@ def split_further(
         return Stop("rounding" if is_small else "stall")
 
     wanted = SPARE * goal / np.clip(found.alignment, CAUTIOUS, EXPECTED_ALIGNMENT)
-    left = np.clip(wanted, found.worst / policy.aim, found.worst / policy.least_aim)
-    blame = np.nan_to_num(_blame(fit, found.shares), nan=np.inf)
+    leaks = np.sqrt(found.leaked * found.leaked.sum()) / max(found.alignment, CAUTIOUS)
+    worst = np.hypot(found.worst, np.linalg.norm(leaks))
+    left = np.clip(wanted, worst / policy.aim, worst / policy.least_aim)
+    blame = np.nan_to_num(np.hypot(_blame(fit, found.shares), leaks), nan=np.inf)
     order = np.argsort(blame)
     marked = order[np.sqrt(np.cumsum(blame[order] ** 2)) >= left]
     leading = {fit.carved.cells[i].tile: i for i in marked.tolist()}  # each tile's worst cell comes last
     changes = {}
     for tile, i in leading.items():
-        if found.worst < CAUTIOUS * goal:  # the fit is good, and only needs another to agree with it
+        if worst < CAUTIOUS * goal:  # the fit is good, and only needs another to agree with it
             changes[tile] = [_raised(tile, 1, policy)]
         else:
             gain = blame[i] * np.sqrt(len(marked)) / min(wanted, left)

@@ -42,6 +42,7 @@ class CellFit:
     leaks: Sequence[Array]  # the same, if each mean is missed by that much
     stiffness: Array  # the square of a function's weighted rows, over that of its modes
     joins: Array  # (k, 2): each pair of cells that are joined, both ways round
+    leakage: Array = 0.0  # the same as the influence, for a miss in its means
     held: float = 0.0  # the part of the influence, in norm, that is the ridge's
     factors: Array = None  # (unknowns, cells), for a coupled problem: what makes each one's errors relative
 
@@ -154,18 +155,21 @@ def fit_of(
     coefficients = [x[: own.leaf.own, 0] for own, x in zip(rows, solution, strict=True)]
     numbers = {cell: i for i, cell in enumerate(carved.cells)}
     joins = {(i, numbers[b.neighbour]) for i, own in enumerate(rows) for b in own.blocks if b.neighbour}
+    adjoints = [own.leaf.times(x[:, :PROBES]) for own, x in zip(rows, responses, strict=True)]
     return CellFit(
         carved,
         coefficients,
         [own.inside.mass @ c for own, c in zip(rows, coefficients, strict=True)],
         residuals,
-        np.array(
-            [np.linalg.norm(own.leaf.times(x[:, :PROBES])) for own, x in zip(rows, responses, strict=True)]
-        ),
+        np.array(list(map(np.linalg.norm, adjoints))),
         [x[: own.leaf.own, PROBES:-LEAK_FIELDS].T.copy() for own, x in zip(rows, responses, strict=True)],
         [x[: own.leaf.own, -LEAK_FIELDS:].T.copy() for own, x in zip(rows, responses, strict=True)],
         np.array([own.inside.stiffness for own in rows]),
         np.array(sorted(joins), int).reshape(-1, 2),
+        HEAVY
+        * np.array(
+            [np.linalg.norm(a[~own.is_soft], axis=1).max() for own, a in zip(rows, adjoints, strict=True)]
+        ),
         math.hypot(
             *(
                 np.linalg.norm(r.ridge * x[: r.leaf.own, :PROBES].T)
@@ -175,12 +179,14 @@ def fit_of(
     )
 
 
-def _missed_means(constraint: Constraint, miss: Array, owners: Array) -> float:
-    """The sum over the sites of the square of the weighted residuals' part along their mean."""
+def _missed_means(constraint: Constraint, miss: Array, owners: Array) -> Array:
+    """For each site, the square of the weighted residuals' part along their mean."""
     is_used = constraint.weight > 0
     mean = constraint.measure[is_used] / constraint.weight[is_used]
-    along, lengths = (np.bincount(owners[is_used], mean * part) for part in (miss[is_used], mean))
-    return float(np.sum(along**2 / (lengths + 1e-300)))
+    along, lengths = (
+        np.bincount(owners[is_used], mean * part, owners[-1] + 1) for part in (miss[is_used], mean)
+    )
+    return along**2 / (lengths + 1e-300)
 
 
 def _in_users_measure(constraint: Constraint, batch: Batch, terrain: Terrain) -> Constraint:
@@ -195,10 +201,14 @@ def _in_users_measure(constraint: Constraint, batch: Batch, terrain: Terrain) ->
 
 class CellCheck(NamedTuple):
     residuals: Array  # (cells,)
-    leak: float  # what the finer rules find that the means miss, over the residual
+    missed: Array  # (cells,): what the finer rules find that its means miss
     constraints: list[Constraint]  # the equation, the conditions and the interfaces, each at its cells
     stray: Array  # points at which a cell is not of its own material: a seam was missed
     across: Array  # (2, n, d): points just either side of the interfaces between materials
+
+    def leak(self, fit: CellFit) -> float:
+        """All that the means miss, over the residual."""
+        return float(np.linalg.norm(self.missed) / (np.linalg.norm(fit.residuals) or np.inf))
 
 
 def checked(fit: CellFit) -> CellCheck:
@@ -206,7 +216,7 @@ def checked(fit: CellFit) -> CellCheck:
     carved, terrain = fit.carved, fit.carved.terrain
     numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
-    across, leak = [np.zeros((2, 0, len(terrain.low)))], 0.0
+    across, leak = [np.zeros((2, 0, len(terrain.low)))], np.zeros(len(squares))
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
         for batch in batches(terrain.problem, [site for _, site in found]):
             constraints, sites, owners, _ = batch
@@ -226,7 +236,8 @@ def checked(fit: CellFit) -> CellCheck:
                         own, np.where(constraint.weight > 0, miss / len(cells), 0) ** 2, len(squares)
                     )
                 if constraint.kind in ("interior", "flux"):
-                    leak += _missed_means(constraint, miss, owners)
+                    firsts = [numbers[site.cells[0]] for site in sites[: owners[-1] + 1]]
+                    leak += np.bincount(firsts, _missed_means(constraint, miss, owners), len(leak))
                 is_outer = len(cells) == 1 or materials[cells[0]] != materials[cells[1]]
                 if (wanted := is_outer & (constraint.weight > 0)).any():
                     kept.append(_in_users_measure(replace(constraint, terms=terms), batch, terrain)[wanted])
@@ -234,5 +245,6 @@ def checked(fit: CellFit) -> CellCheck:
                     stray.append(
                         constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]
                     )
-    share = float(np.sqrt(leak) / (np.linalg.norm(fit.residuals) or np.inf))
-    return CellCheck(np.sqrt(squares), share, kept, np.concatenate(stray), np.concatenate(across, axis=1))
+    return CellCheck(
+        np.sqrt(squares), np.sqrt(leak), kept, np.concatenate(stray), np.concatenate(across, axis=1)
+    )

@@ -10,6 +10,7 @@ from pinnwright.cells.holes import Hole, find_holes, small_parts
 from pinnwright.cells.singular import Series, Source, Wedge, corner_series
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import ORDINARY_TIME, Junction, find_junctions
+from pinnwright.problem.section import Section
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state
 from pinnwright.problem.statement import Statement
@@ -24,6 +25,7 @@ CLEAR = 0.15  # over a tile's length: its points cannot follow a pole that is ne
 FAR = 1.0  # over a cell's diameter: further off, singular functions only repeat its polynomials
 APART = 1e-8  # a junction that is nearer to a tile touches it
 MOST = 4  # of the nearest
+SPECK = 0.1  # of a tile: a hole of a smaller radius is a point to it, and is felt from a whole tile away
 SMALL_TILE = 0.6  # over a hole's radius: on a smaller tile polynomials follow its poles
 
 
@@ -48,6 +50,8 @@ class Landmarks:
         self._planes = _rescaled(np.reshape(planes, (-1, dim)), self.stretch)
         # Of the angle between the axes there. Under shear a point is felt from further away.
         self._sines = np.abs(np.sin(np.angle(self._planes) @ [1, -1])) if dim == 2 else 1.0
+        # The normal equations of slabs cannot tell distant poles from polynomials.
+        self._lends_from_afar = not isinstance(terrain.problem, Section)
         self._series = functools.cache(self._new_series)
 
     def _found_wedges(self, problem: Statement) -> dict[int, Wedge]:
@@ -97,6 +101,8 @@ class Landmarks:
         is_beside = (across | (gaps < -1e-6 * lengths)).all(axis=1)  # and not past the end of an edge
         fits = (longer < SLENDER * shorter) & (longer > SMALL_TILE * self._radii)
         reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
+        is_speck = (self._radii > 0) & (self._radii < SPECK * shorter) & self._lends_from_afar
+        reach[is_speck] = longer[is_speck]
         parts = slice(self._first_part, None)  # their poles serve the tiles of a grading, and none nearer
         reach[parts] = longer[parts]
         fits[parts] = distances[parts] + self._radii[parts] > CLEAR * longer[parts]

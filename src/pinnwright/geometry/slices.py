@@ -19,6 +19,9 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed
 
 CROWDED_SURPLUS = 1.5  # a crowded rule is this much longer, since it is thinner in the middle
+NEAR_FOLD = (
+    0.02  # of a box: a surface that folds over this near outside it is still as steep as a square root
+)
 SLIVER = 1e-12  # a shorter piece, over the width of its box, is rounding
 
 
@@ -129,9 +132,10 @@ def _feet(
     lids = [Quadric.across(axis, end, len(low)) for end in span]
     pairs = [*pairs, *itertools.product(cutting, lids)]
     breaks = [*upright, *(trace for pair in pairs for trace in meeting(*pair, axis, span))]
+    margin = NEAR_FOLD * (high - floor)
     for surface in (surface for surface in cutting if folds and surface.has_outline):
         turning = surface.turning(axis)
-        if turning.depends_on(axis) and turning.crosses(low, high):
+        if turning.depends_on(axis) and turning.crosses(low - margin, high + margin):
             outlines = [line for line in meeting(surface, turning, axis, span) if line.crosses(low, floor)]
-            breaks, crowded = breaks + outlines, crowded or bool(outlines)
+            breaks, crowded = breaks + outlines * turning.crosses(low, high), crowded or bool(outlines)
     return volume_rule(low, floor, breaks, count, crowded)

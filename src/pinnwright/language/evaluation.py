@@ -87,7 +87,7 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
     if op in TESTS:
         return np.bool_(value) if op == "truth" else ~args[0] if op == "not" else _COMPARISONS[op](args[0], 0)
     if op == "floor":
-        return xp.floor(args[0])
+        return xp.clip(xp.floor(args[0]), *value)  # outside the domain it has no steps that were not listed
     if op == "delta":
         return np.float64(0)
     if op == "level":

@@ -24,7 +24,7 @@ from pinnwright.language.names import CALLABLES, YIELDING, subscripts, unknown_n
 from pinnwright.language.nodes import Node, make
 from pinnwright.language.questions import QUESTIONS, question, surface_test
 from pinnwright.language.sources import PythonFunction
-from pinnwright.language.stairs import floor_on
+from pinnwright.language.stairs import floor_on, with_floors_on
 from pinnwright.language.syntax import Syntax, parse
 from pinnwright.language.vectors import VectorCalculus
 from pinnwright.tables import Reader, Sheet
@@ -402,7 +402,8 @@ class Scope:
 
     def _at(self, node: Node, place: dict[int, Node]) -> Node:
         if not node.degree:
-            return nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
+            moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
+            return with_floors_on(self._box, moved)
         return make("at", [node], tuple((a, constant(place[a])) for a in sorted(place))) if place else node
 
     def _question(self, name: str, args: list[Value], named: dict[str, Value]) -> Node:

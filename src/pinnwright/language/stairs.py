@@ -30,3 +30,14 @@ def floor_on(box: Array, node: Node) -> Node:
             f"it jumps {high - low:.0f} times, and the limit is {limits.STEPS:,}. Use its mean instead."
         )
     return nodes.floor(node, (math.floor(low), math.floor(high)))
+
+
+def with_floors_on(box: Array, root: Node) -> Node:
+    """For an expression whose coordinates were replaced, as in g(t - 5): its floors then take other values."""
+    done: dict[Node, Node] = {}
+    for node in nodes.walk([root]) if "floor" in root.ops else ():
+        args = [done[arg] for arg in node.args]
+        done[node] = (
+            floor_on(box, args[0]) if node.op == "floor" else nodes.rebuilt(node, args) if args else node
+        )
+    return done.get(root, root)

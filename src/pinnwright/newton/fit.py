@@ -196,12 +196,8 @@ class NewtonCheck(NamedTuple):
 def checked(fit: NewtonFit) -> NewtonCheck:
     """Every relation again, as it is and not linearised, by finer rules than were fitted."""
     carved, problem = fit.cells.carved, fit.mesher.problem
-    mesh, squares, leak, worst = (
-        fit.mesher.finer_by(FINER).update(carved),
-        np.zeros(len(carved.cells)),
-        0.0,
-        (-1.0, ""),
-    )
+    mesh, worst = fit.mesher.finer_by(FINER).update(carved), (-1.0, "")
+    squares, leak = np.zeros((2, len(carved.cells)))
     largest = np.zeros(problem.setting.count)
     for group in (group for group in mesh.groups if not isinstance(group.relation, Pinned)):
         jets = group.jets(fit.cells.coefficients)
@@ -220,15 +216,16 @@ def checked(fit: NewtonFit) -> NewtonCheck:
         misses[:, list(group.relation.only_means)] = 0
         for cells in group.cells:  # a join's residual is halved between its two sides, as in the fit
             squares += np.bincount(cells, (misses**2).sum(axis=1), len(squares)) / len(group.cells) ** 2
-        leak += sum(np.sum(group.sums(mean * misses) ** 2) for mean in means) * (len(group.cells) == 1)
+        if len(group.cells) == 1:
+            missed = sum((group.sums(mean * misses) ** 2).sum(axis=1) for mean in means)
+            leak += np.bincount(group.numbers[:, 0], missed, len(leak))
         effects = np.abs(misses) * fit.cells.influence[group.cells[0], None]
         point, row = np.unravel_index(effects.argmax(), effects.shape)
         where = f"{_named(group.relation.labels[row])}, around {problem.setting.describe(group.at.points[0, point])}"
         worst = max(worst, (float(np.linalg.norm(effects)), f"The residual is largest in {where}."))
     points, materials = mesh.inside.at.points[0], np.array([cell.material for cell in carved.cells])
     stray = points[carved.terrain.tests_at(points) != materials[mesh.inside.cells[0]]]
-    share = float(np.sqrt(leak) / (np.linalg.norm(fit.cells.residuals) or np.inf))
-    return NewtonCheck(CellCheck(np.sqrt(squares), share, [], stray, None), worst[1], largest)
+    return NewtonCheck(CellCheck(np.sqrt(squares), np.sqrt(leak), [], stray, None), worst[1], largest)
 
 
 def _named(label: str) -> str:

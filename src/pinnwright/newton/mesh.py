@@ -26,9 +26,7 @@ from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.rows import Source
 
 INSIDE, START, INTERFACE, PINNED = "inside", "start", "interface", "pinned"
-ASIDE = (
-    1e-14  # a Gauss point is moved so far, off the middle of a box, where data such as sin(x)/x have no value
-)
+ASIDE = 1e-14  # of its cell: a Gauss point is moved off the middle, where data such as sin(x)/x have no value
 
 
 class Station(NamedTuple):
@@ -99,7 +97,9 @@ class Group:
             ]
         )
         if sites[0].normals is None:
-            return Places(points + ASIDE, [None])
+            return Places(
+                points + ASIDE * self.spread(np.array([site.cells[0].half for site in sites])), [None]
+            )
         normals = np.concatenate([site.normals for site in sites])
         if len(points) == 2:
             deciding = [

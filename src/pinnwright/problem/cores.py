@@ -29,9 +29,15 @@ def is_impulse(core: Core, setting: Setting) -> bool:
 
 def core_notes(setting: Setting) -> list[str]:
     cores, notes = cores_of(setting), []
-    if radii := [core.radii[0] for core in cores if not is_impulse(core, setting)]:
+    if radii := [core.radii[0] for core in cores if not (is_impulse(core, setting) or core.is_release)]:
         notes.append(
-            f"A point source is spread over a radius of {max(radii):.1g}. The solution and `tol` hold outside that."
+            f"A point source is spread over a radius of {max(radii):.1g}. The solution and `tol` hold from a few such "
+            "radii away."
+        )
+    if widths := [core.radii[0] for core in cores if core.is_release]:
+        notes.append(
+            f"A release at a point starts with a width of {max(widths):.1g}. The solution and `tol` hold once it has "
+            "spread well past that."
         )
     if lengths := [abs(core.radii[0]) for core in cores if is_impulse(core, setting)]:
         notes.append(

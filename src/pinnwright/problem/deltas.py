@@ -22,12 +22,13 @@ from pinnwright.language.nodes import ONE, ZERO, Node, choose, compare, coordina
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Setting
 
-# Over half the domain, by its dimension. Each halving costs a few cells, which are dear in a solid.
-RADIUS = {1: 1e-5, 2: 1e-5, 3: 1e-4}
-WIDEST = 1e-3  # of the domain along its shortest axis
+# Radii, over half the domain. Each halving costs a few cells, and a fourth derivative loses digits on small ones.
+RADIUS, DEAR_RADIUS, BENDING_RADIUS = 1e-5, 1e-4, 1e-2  # where cells are dear: with three coordinates or more
+RELEASE = {1: 1e-3, 2: 1e-2, 3: 3e-2}  # the width of a release, by the dimension of space
+WIDEST = 0.03  # of the domain along its shortest axis
 INSTANT = 2.0**-20  # of the span; rounding in a shorter one would change its strength
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
-CLEAR = 3.0  # radii, from the boundary
+CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8
 
 
 class Core(NamedTuple):
@@ -36,6 +37,7 @@ class Core(NamedTuple):
     axes: tuple[int, ...]
     centre: tuple[float, ...]
     radii: tuple[float, ...]
+    is_release: bool = False  # at a point and an instant. Its kernel is smooth, and its radii are widths
 
 
 class Spread(NamedTuple):
@@ -58,6 +60,7 @@ class _Reading:
         self.text, self.setting, self.place, self.cores = text, setting, place, list[Core]()
         self.time = None if setting.spec.time is None else setting.dim - 1
         self.space = [axis for axis in range(setting.dim) if axis != self.time]
+        self.order = max((len(leaf.value.axes) for leaf in nodes.walk([node]) if leaf.op == "u"), default=0)
         self.diffuses = {
             axis
             for leaf in nodes.walk([node])
@@ -99,7 +102,7 @@ class _Reading:
         )
         if self.place == "equation" and not others and across <= self.diffuses and not is_on_axis:
             return self._sheet(strength, first)
-        return self._kernel(strength, in_space)
+        return self._kernel(strength, in_space, self.place == "initial" or len(in_space) < len(levels))
 
     def _zero_of(self, level: Node) -> tuple[int, float, float]:
         """Its one axis, where it vanishes, and the size of its slope."""
@@ -119,7 +122,10 @@ class _Reading:
         length = INSTANT * self.setting.frame.scale[axis] * (2 if self.setting.is_ordinary else 1)
         self.cores.append(Core((axis,), (start,), (length,)))
         share = (coordinate(axis) - start) / length
-        during = nodes.logic("and", [compare("<", -share), compare("<", share - 1)])
+        is_first = start == self.setting.frame.user_time(-1.0 * self.setting.is_ordinary)
+        during = nodes.logic(
+            "and", [nodes.TRUE if is_first else compare("<", -share), compare("<", share - 1)]
+        )
         return choose("where", during, (share * -6 + 4) / (abs(length) * slope), ZERO)
 
     def _sheet(self, strength: Node, level: Node) -> Node:
@@ -141,26 +147,31 @@ class _Reading:
             "side's condition, as in `k*dn(u) = Q*delta(x - 1) on y == 0`, with one factor fewer."
         )
 
-    def _kernel(self, strength: Node, levels: list[Node]) -> Node:
-        setting, scale = self.setting, self.setting.frame.scale[self.space]
+    def _kernel(self, strength: Node, levels: list[Node], is_release: bool) -> Node:
+        setting, scale = self.setting, self.setting.frame.scale
         axes, centre, slopes = zip(*sorted(map(self._zero_of, levels)), strict=True)
         if len(set(axes)) < len(axes) or len(axes) > len(self.space) - (self.place == "boundary"):
             self.refuse(
-                "it has too many factors of `delta`: at most one for each direction in which the source is narrow."
+                "it has too many factors of `delta`: at most one for each direction in which it is narrow."
             )
-        radii = np.full(
-            len(axes),
-            min(RADIUS[len(self.space)] * scale[list(axes)].max(), WIDEST * scale[list(axes)].min()),
-        )
-        self.cores.append(core := Core(axes, centre, tuple(radii.tolist())))
+        share = BENDING_RADIUS if self.order > 2 else DEAR_RADIUS if setting.dim > 2 else RADIUS
+        share = RELEASE[len(self.space)] if is_release else share
+        radius = float(min(share * scale[list(axes)].max(), WIDEST * scale[list(axes)].min()))
+        self.cores.append(core := Core(axes, centre, (radius,) * len(axes), is_release))
         on_axis = (setting.axis_of_revolution, 0.0) in zip(axes, centre, strict=True)
         self._check_place(core, on_axis)
-        square = nodes.add(((coordinate(a) - c) / r) ** 2 for a, c, r in zip(*core, strict=True))
-        a, b, c = _profile(len(axes) + on_axis) / math.prod(slopes) / radii.prod()
-        height = (square * c + b) * square + a
+
+        strength = strength / (math.prod(slopes) * radius ** len(axes))
         if on_axis:
-            height *= self._round_the_axis(strength, core)
-        return choose("where", self._within(core), strength * height, ZERO)
+            strength = strength * self._round_the_axis(strength, core)
+        dim = len(axes) + on_axis
+        square = nodes.add(
+            ((coordinate(axis) - at) / radius) ** 2 for axis, at in zip(axes, centre, strict=True)
+        )
+        if is_release:
+            return strength * (-square + 1 + dim / 2) * nodes.function("exp", -square) / math.pi ** (dim / 2)
+        a, b, c = _profile(dim)
+        return choose("where", self._within(core), strength * ((square * c + b) * square + a), ZERO)
 
     def _round_the_axis(self, strength: Node, core: Core) -> Node:
         """A core on the axis is a ball or a disc of the solid. delta(r)/(2*pi*r) has a unit strength."""
@@ -168,6 +179,8 @@ class _Reading:
         assert radial is not None
         radius = core.radii[core.axes.index(radial)]
         points = self.setting.frame.to_user(self.setting.scatter(7)[:1]).repeat(2, axis=0)
+        for impulse in (other for other in self.cores if other.axes == (self.time,)):
+            points[:, -1] = impulse.centre[0] + impulse.radii[0] / 3
         points[:, list(core.axes)], points[:, radial] = core.centre, (radius / 2, radius)
         weighted = strength if self.place == "equation" else strength * self.setting.space.measure
         near, far = np.abs(values(weighted, points, lambda *_: 1.0))

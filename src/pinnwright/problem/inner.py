@@ -81,7 +81,7 @@ class InnerSurface:
             body = Body(level.value.in_frame(frame.origin[:space], frame.scale[:space]))
             points, _, normals = joined([Panels.whole(face).sample(ON_FACE) for face in body.boundary])
             return np.column_stack(
-                [points, np.resize(starts[:, space:], (len(points), setting.timed))]
+                [points, np.resize(starts[:, space:], (len(points), int(setting.timed)))]
             ), normals
         if not level.ops.isdisjoint({"level", "normal"}):
             return starts[:0], starts[:0, :space]

@@ -141,8 +141,8 @@ def of_test(test: Node, frame: Frame) -> list[Seam]:
 
 def _branches(level: Node) -> Iterator[Node]:
     """Smooth formulas that vanish wherever this one does."""
-    pending = [level]
-    for _ in range(4 * MOST_BRANCHES + limits.STEPS * ("floor" in level.ops)):
+    pending, repeats = [level], "floor" in level.ops
+    for _ in range(4 * MOST_BRANCHES + 3 * limits.STEPS * repeats):
         if not pending:
             return
         level = pending.pop()
@@ -154,6 +154,10 @@ def _branches(level: Node) -> Iterator[Node]:
             pending += [nodes.substitute(level, {choice: branch}) for branch in choice.args[1:]]
         elif level.free:
             yield level
+    if repeats:
+        raise ProblemError(
+            "A test on `mod` or `floor` has too many cases to follow. Join simpler tests with `and`."
+        )
 
 
 def _of_level(level: Node, frame: Frame) -> list[Seam]:

@@ -14,6 +14,7 @@ from pinnwright.results.variants import Variants
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 FINER = 3  # more points along each line, in the second rule
 SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
+ROUNDING = 1e-14  # of the sum of the sizes of the terms
 MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 MORE_POINTS = 400_000  # beyond those of the first round
 SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
@@ -105,7 +106,9 @@ def summed(
     unreached = np.abs(
         fine[_is_smallest(pieces)]
     ).sum()  # both rules miss about as much again of a singularity
-    return total + (fine.sum() - total[0]), float(SAFETY * np.abs(fine - coarse).sum() + unreached)
+    return total + (fine.sum() - total[0]), float(
+        SAFETY * np.abs(fine - coarse).sum() + unreached + ROUNDING * size
+    )
 
 
 def _is_smallest(pieces: Sequence[Piece]) -> Array:

@@ -4,14 +4,19 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import evenly
+from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem.cores import cores_of, is_impulse
 from pinnwright.problem.deltas import Core
 from pinnwright.problem.queries import Query
+from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Setting
 from pinnwright.results.variants import Variants
 
 SAMPLES, REACH = 100, 2.0  # points about a core, and how many radii they span
+MANY_SAMPLES = 4000  # so that some fall in a release that has not spread far
+ROUNDINGS, BLUR_SAFETY = 4.0, 2.0
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
 
 
@@ -23,11 +28,12 @@ def spreading_error(
     fixed = query.fixed(node) if place is None else dict(enumerate(setting.frame.to_unit(place)))
     for core in cores_of(setting) if inner.degree and np.isfinite(value) else ():
         axes, in_time = list(core.axes), is_impulse(core, setting)
-        unit = core._replace(
-            centre=(core.centre - setting.frame.origin[axes]) / setting.frame.scale[axes],
-            radii=core.radii / setting.frame.scale[axes],
-        )
-        if node.op == "integral" and not in_time:
+        unit = _in_unit_coordinates(core, setting)
+        total += abs(value) * _rounding(core, setting)
+        if core.is_release:
+            points = _scattered(setting, fixed)
+            total += _blur(unit, inner, points, variants).mean() * _volume(node, setting)
+        elif node.op == "integral" and not in_time:
             total += _in_an_integral(unit, node, inner, fixed, variants)
         elif fixed.keys() >= set(axes):
             offsets = (np.array([fixed[axis] for axis in axes]) - unit.centre) / unit.radii
@@ -35,6 +41,61 @@ def spreading_error(
                 change = np.ptp(_about(unit, inner, fixed, variants)) if len(fixed) == setting.dim else 0.0
                 total += _at_a_distance(float(np.linalg.norm(offsets)), change, abs(value), in_time)
     return total
+
+
+def spreading_share(setting: Setting, field: Field) -> float:
+    """The same for the solution, over its size. A release is judged at the last time."""
+    total, variants = 0.0, Variants(setting, field, None)
+    for core in cores_of(setting):
+        total += _rounding(core, setting)
+        for unknown in [nodes.unknown((), j) for j in range(setting.count)] if core.is_release else ():
+            points = _scattered(setting, {setting.dim - 1: 1.0}, MANY_SAMPLES)
+            size = np.linalg.norm(np.nan_to_num(variants.evaluate(Program.of([unknown]), points, alone=True)))
+            total += np.linalg.norm(_blur(_in_unit_coordinates(core, setting), unknown, points, variants)) / (
+                size or 1.0
+            )
+    return float(total)
+
+
+def _in_unit_coordinates(core: Core, setting: Setting) -> Core:
+    origin, scale = setting.frame.origin[list(core.axes)], setting.frame.scale[list(core.axes)]
+    return core._replace(centre=(core.centre - origin) / scale, radii=core.radii / scale)
+
+
+def _rounding(core: Core, setting: Setting) -> float:
+    """Of the source's strength, since the core's edges and points are rounded."""
+    return ROUNDINGS * setting.frame.grain / min(_in_unit_coordinates(core, setting).radii)
+
+
+def _scattered(setting: Setting, fixed: dict[int, float], count: int = SAMPLES) -> Array:
+    points = setting.scatter(count)
+    points[:, list(fixed)] = list(fixed.values())
+    return points[:1] if len(fixed) == setting.dim else points
+
+
+def _volume(node: Node, setting: Setting) -> float:
+    """The most that a functional multiplies a mean by."""
+    if node.op != "integral" or node.value[0] == "mean":
+        return 1.0
+    sides = 2 * setting.frame.scale[: setting.space_dim]
+    return float(sides.prod() * (2 * (1 / sides).sum() if node.value[0] == "boundary_integral" else 1.0))
+
+
+def _blur(core: Core, inner: Node, points: Array, variants: Variants) -> Array:
+    """At each point, what the kernel of a release does to a quantity: a 32nd of its fourth differences."""
+    found, setting = np.zeros(len(points)), variants.setting
+    for axis, width in zip(core.axes, core.radii, strict=True):
+        around = points + np.multiply.outer(np.arange(-2, 3), width * np.eye(setting.dim)[axis])[:, None]
+        is_whole = setting.contains(around.reshape(-1, setting.dim)).reshape(5, -1).all(axis=0)
+        if is_whole.any():
+            values = _values(inner, around[:, is_whole].reshape(-1, setting.dim), variants).reshape(5, -1)
+            found[is_whole] += np.abs(np.nan_to_num(np.diff(values, 4, axis=0)[0]))
+    return BLUR_SAFETY * len(core.axes) / 32 * found
+
+
+def _values(inner: Node, points: Array, variants: Variants) -> Array:
+    normals = np.ones((len(points), variants.setting.space_dim)) if "normal" in inner.ops else None
+    return variants.evaluate(Program.of([inner]), points, normals, alone=True)[0]
 
 
 def _at_a_distance(radii: float, change: float, size: float, in_time: bool) -> float:
@@ -56,21 +117,17 @@ def _in_an_integral(
     typical = np.abs(_about(Core((), (), ()), inner, fixed, variants)).mean()
     if near > NOTICEABLE * typical > 0:
         return np.inf
-    return near * (1.0 if node.value[0] == "mean" else np.prod(2 * setting.frame.scale[: setting.space_dim]))
+    return near * _volume(node, setting)
 
 
 def _about(core: Core, inner: Node, fixed: dict[int, float], variants: Variants) -> Array:
     """The finite values at points about a core in unit coordinates, whose other coordinates are fixed or scattered."""
     setting = variants.setting
-    points = setting.scatter(SAMPLES)
-    points[:, list(fixed)] = list(fixed.values())
+    points = np.resize(_scattered(setting, fixed), (SAMPLES, setting.dim))
     if core.axes:
         points[:, list(core.axes)] = core.centre + REACH * np.array(core.radii) * (
             2 * evenly(len(points), len(core.axes)) - 1
         )
     points = points[setting.contains(points)]
-    normals = np.ones((len(points), setting.space_dim)) if "normal" in inner.ops else None
-    found = (
-        variants.evaluate(Program.of([inner]), points, normals, alone=True)[0] if len(points) else np.zeros(1)
-    )
+    found = _values(inner, points, variants) if len(points) else np.zeros(1)
     return np.append(found[np.isfinite(found)], [] if np.isfinite(found).any() else [0.0])

@@ -14,8 +14,12 @@ from pinnwright.studies.trials import following, is_interrupted
 from pinnwright.verification.report import Answer, Report
 
 LOOSEST = 0.01  # of a first tolerance: a rougher fit has no bars worth reading
-AIM = 0.4  # of the bar that is wanted, since bars fall more slowly than the error does
-MOST_GAIN, TIGHTEST = 1e-4, 1e-14  # of one step in the tolerance, and of the tolerance
+AIM = 0.6  # of the bar that is wanted, since bars fall more slowly than the error does
+MOST_GAIN = {
+    False: 1e-4,
+    True: 0.1,
+}  # of one step in the tolerance, by whether there are three coordinates or more
+TIGHTEST = 1e-14
 USEFUL = 0.8  # a step that leaves more than this of the widest bar has not helped
 MOST_USELESS = 2  # such steps
 
@@ -49,11 +53,13 @@ def with_answers_within(
         and last.report.verdict == "solved"
         and useless < MOST_USELESS
     ):
-        gain = max(AIM * run.answer_tol / _widest(last), MOST_GAIN)
+        gain = max(AIM * run.answer_tol / _widest(last), MOST_GAIN[problem.setting.dim > 2])
         own = replace(own, tol=gain * min(own.tol, last.report.error_estimate or own.tol))
         if own.tol < TIGHTEST or run.seconds_left <= 0 or is_interrupted(last):
             break
-        last = solve(problem, following(own, problem, last))
+        onward = following(own, problem, last)
+        # A network that resumes does not know that it was gaining slowly, and would hand over to cells too late.
+        last = solve(problem, onward if "cells" in last.report.method else replace(onward, lesson=None))
         useless += not _widest(last) < USEFUL * _widest(best)
         best = min(best, last, key=_widest)
     return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.constants))

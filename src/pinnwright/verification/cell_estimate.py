@@ -1,6 +1,6 @@
 """How wrong a fit on cells may be. Every factor in its estimate and in its error bars is here.
 
-    error = alignment × the root sum of squares, over the cells, of residual × influence
+    error = alignment × the root sum of squares, over the cells, of residual × influence; and what has leaked
 
 A cell's influence comes from adjoint solutions, so a small cell, or one of a poor conductor, counts for
 what it does to the whole. The alignment is the share of that worst case which a clearly worse fit met.
@@ -57,9 +57,14 @@ class CellEstimate:
         return self.worst
 
     @property
+    def leaked(self) -> Array:
+        """The error from each cell whose rule sums its sources wrongly. These may all have one sign."""
+        return 0 * self.shares if self.check is None else np.nan_to_num(self.fit.leakage * self.check.missed)
+
+    @property
     def error(self) -> float:
         """As the loop takes it."""
-        return max(self.alignment, CAUTIOUS) * self.worst
+        return float(np.hypot(max(self.alignment, CAUTIOUS) * self.worst, self.leaked.sum()))
 
     @property
     def amplification(self) -> float:
@@ -128,7 +133,7 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
         )
     fresh = (found.worst + found.unsolved) / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     factor, bundle, start = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, [], 0
-    leak = doubt * BAR_SAFETY * (found.check.leak if found.check else 0.0)
+    leak = doubt * BAR_SAFETY * (found.check.leak(fit) if found.check else 0.0)
     for cell, coefficients, errors, leaks in zip(cells, fit.coefficients, fit.errors, fit.leaks, strict=True):
         change, (points, weights) = np.zeros(coefficients.shape), cell.rule
         if changes is not None:
@@ -151,8 +156,9 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     if fit.carved.terrain.problem.floats:
         spread = spread.plus(-fit.mean(spread))
     floor = (fit.carved.terrain.problem.frame.grain + VALUE_ROUNDING) * found.size
+    error = float(np.hypot(found.alignment * found.worst, found.leaked.sum()))
     floors = floor if fit.factors is None else floor / fit.factors.max(axis=1)
-    return Errors(doubt * found.alignment * found.worst + found.unsolved + floor, spread.plus(floors), 0.0)
+    return Errors(doubt * error + found.unsolved + floor, spread.plus(floors), 0.0)
 
 
 def cell_basis(found: CellEstimate) -> str:

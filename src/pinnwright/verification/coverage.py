@@ -60,6 +60,8 @@ def _witnesses(problem: Problem, place: str, levels: list[Level], starts: Array)
         found.append(kept_in_place(kept_in_place(points)))
     points = np.concatenate(found)
     inside = np.abs(outline(points)) < 1e-12 if place == "boundary" else outline(points) < -STEP
+    if setting.timed and place != "initial":
+        inside &= np.abs(points[:, -1] - 0.5) < 0.5
     return points[inside & setting.contains(points)]
 
 

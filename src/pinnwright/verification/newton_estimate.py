@@ -77,7 +77,7 @@ def size_of(fields: Sequence[Array], fit: NewtonFit) -> float:
 def errors_in_time(found: NewtonEstimate, rng: np.random.Generator) -> tuple[list[Array], float]:
     """A slab's error fields with those that it inherits, as large as if they had one sign; and that size."""
     fit, cells = found.fit, found.fit.cells
-    leak = BAR_SAFETY * (found.check.cells.leak if found.check else 0.0)
+    leak = BAR_SAFETY * (found.check.cells.leak(cells) if found.check else 0.0)
     own = [
         errors + leak * np.resize(leaks, errors.shape) + TERM_ROUNDING * c * rng.standard_normal(errors.shape)
         for errors, leaks, c in zip(cells.errors, cells.leaks, cells.coefficients, strict=True)
