@@ -9,6 +9,7 @@ DERIVATIVES = 6  # in one call of `diff`
 EXPONENT = 10_000
 DIMENSION = 1_000
 ROUND_DIMENSION = 400  # of a ball or a sphere, whose volume soon after is too small for float64
+SPHERE_LAPLACIAN = 275  # the dimension at which its terms use up EXPRESSION_STEPS
 VERTICES = 2_000
 SHAPES = 1_000  # primitives in one shape, once `let` and `repeat` are expanded
 SHAPES_IN_A_ROW = 200  # joined one after another

@@ -92,7 +92,7 @@ def test_domains(domain, cause):
         (["u = 0 on x == 0 and y == 0", REST], "selects nothing"),
         (["u = 0 on ball([5, 5], 1)", REST], "selects nothing"),
         (["u(3, 3) = 0", REST], "selects nothing"),
-        (["u_xx = 0"], "order"),
+        (["u_xxx = 0"], "order"),
         (["u = sqrt(x - 0.5)"], "not finite"),
         (["u = 0 on u > 0", REST], "not allowed"),
         (["u(0, y) = u(1, y)", REST], "not allowed"),

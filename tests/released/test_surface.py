@@ -17,7 +17,10 @@ def positional(parameters):
 @pytest.mark.parametrize("name", RELEASED["callables"])
 def test_released_calls_still_bind(name):
     then, now = RELEASED["callables"][name], CALLABLES[name]
-    assert [parameter for parameter in then if parameter not in now] == []
+    by_keyword = [
+        [name, "KEYWORD_ONLY", default] for name, kind, default in now if kind.endswith("OR_KEYWORD")
+    ]
+    assert [parameter for parameter in then if parameter not in now + by_keyword] == []
     assert positional(now)[: len(positional(then))] == positional(then)
     added = [parameter for parameter in now if parameter not in then]
     assert all(default is not None or kind.startswith("VAR") for _, kind, default in added)

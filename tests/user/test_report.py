@@ -30,7 +30,7 @@ def test_the_users_text_stays_text():
     ("answer", "text"),
     [
         (pw.Answer(18.2537565432, 2e-7), "18.25375654 ± 2.1e-07"),
-        (pw.Answer(2.5, None), "2.5 ± unknown"),
+        (pw.Answer(2.5, None), "about 2.5 ± unknown"),
         (pw.Answer(1.0, 0.5, {"x": 0.25}), "1.00 ± 5.0e-01 at x = 0.25"),
     ],
 )

@@ -92,7 +92,11 @@ class Atlas:
         """
         directions = 2 * evenly(len(STEPS), points.shape[1]) - 1
         steps = (STEPS[:, None] * directions)[least_step <= STEPS]
-        within = points + steps[0] if least_step else points.copy()
+        within = points.copy()
+        if least_step:  # the outermost tiles also hold what lies beyond them, where the data may be others
+            within = (points + steps[0]).clip(
+                self.lows.min(axis=0) + least_step, self.highs.max(axis=0) - least_step
+            )
         with np.errstate(all="ignore"):
             cells = self._holding(within)
             for some in np.array_split(steps, len(steps) // 12):

@@ -204,7 +204,7 @@ def _joins(at: _Gathered) -> Iterator[Batch]:
             stretch * np.sqrt(at.weights / stiffer),
         ),
     )
-    facings = [contact.surface.between(*sides, normals) for contact in at.problem.contacts]
+    facings = [contact.surface.between(sides[0], sides[1], normals) for contact in at.problem.contacts]
     is_periodic = (at.beyond != at.points).any(axis=1)
     in_contact = np.any([0 * is_periodic, *facings], axis=0) & ~is_periodic
     if not in_contact.any():
@@ -214,8 +214,9 @@ def _joins(at: _Gathered) -> Iterator[Batch]:
     for contact, facing in zip(at.problem.contacts, facings, strict=True):
         order = contact.replaces[1]
         for way in set(facing.tolist()) - {0}:
-            own = _contact(at, contact, way, stiffness, stretch)
-            changed[order] = _blended(facing == way, own, changed[order])
+            changed[order] = _blended(
+                facing == way, _contact(at, contact, way, stiffness, stretch), changed[order]
+            )
     for own, chosen in ((constraints, ~in_contact), (changed, in_contact)):
         if chosen.any():
             yield Batch(tuple(constraint[chosen] for constraint in own), at.sites, at.owners[chosen], chosen)

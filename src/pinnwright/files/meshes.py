@@ -13,6 +13,12 @@ from pinnwright.problem.setting import Setting
 
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
 VERTEX_ORDER: list[Any] = [[(0,), (1,)], SQUARE, [(*corner, z) for z in (0, 1) for corner in SQUARE]]  # VTK's
+ROUND, STRAIGHT = 17, 5  # points at least along a patch, with and without a curved side
+
+
+def _is_curved(points: Array) -> bool:
+    """From three by three points of a patch in the plane."""
+    return bool(np.abs(np.diff(points.reshape(3, 3, 2), 2, axis=0)).max() > 1e-9)
 
 
 def lattice(counts: list[int]) -> tuple[Array, Array]:
@@ -43,8 +49,11 @@ def mesh(setting: Setting, resolution: int) -> tuple[Array, Array]:
     for patch in body.interior:
         counts = [resolution] * patch.dim
         if not isinstance(body.shape, Sphere):
-            width = np.ptp(patch.place(lattice([2] * patch.dim)[0]).points[:, 0]) / 2
-            counts[0] = max(round(resolution * width), min(resolution, 5))
+            outline = patch.place(lattice([3] * patch.dim)[0]).points
+            least = min(resolution, ROUND if patch.dim == 2 and _is_curved(outline) else STRAIGHT)
+            counts = np.maximum(
+                np.round(resolution * np.ptp(outline, axis=0) / 2).astype(int), least
+            ).tolist()
         cube, cells = lattice(counts)
         if patch.dim == 2 and not isinstance(
             body.shape, Box

@@ -1,6 +1,7 @@
 """A composite solid as tetrahedra: those of a grid, cut by each of the solid's surfaces in turn."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ MOST_LINES = 3  # times the resolution: for such surfaces, along one axis
 SAME = 1e-9
 # A tetrahedron with its first k vertices inside, cut. A pair stands for the point at which that edge is cut.
 PRISM = [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]
-HALVES = {
+HALVES: dict[int, tuple[list[Any], list[Any]]] = {
     1: ([0, (0, 1), (0, 2), (0, 3)], [(0, 1), (0, 2), (0, 3), 1, 2, 3]),
     2: ([0, (0, 2), (0, 3), 1, (1, 2), (1, 3)], [2, (0, 2), (1, 2), 3, (0, 3), (1, 3)]),
     3: ([3, (0, 3), (1, 3), (2, 3)], [(0, 3), (1, 3), (2, 3), 0, 1, 2]),
@@ -41,7 +42,7 @@ def _lines(seams: list[Seam], axis: int, resolution: int) -> Array:
     small = [ends for own in curved for ends in own.clip(-1, 1) if np.ptp(ends) * resolution < 2 * ACROSS]
     spans = np.unique(np.round(small, 9).reshape(-1, 2), axis=0)
     count = int(np.clip(MOST_LINES * resolution // max(len(spans), 1), 2, ACROSS))
-    lines = np.unique(np.concatenate([planes, *(np.linspace(*ends, count + 1) for ends in spans)]))
+    lines = np.unique(np.concatenate([planes, *(np.linspace(a, b, count + 1) for a, b in spans)]))
     lines = lines[np.diff(lines, prepend=-np.inf) > SAME]
     steps = np.ceil(np.diff(lines) * (resolution - 1) / 2 - SAME).astype(int)
     return np.unique(
@@ -78,8 +79,8 @@ def _cut(points: Array, cells: Array, seam: Seam) -> tuple[Array, Array]:
                 if isinstance(v, int)
                 else (ordered[:, v[0]] + 1) * len(points) + ordered[:, v[1]]
                 for v in half
-            ]  # type: ignore[index, attr-defined]
-            edges.append(np.column_stack(vertices)[:, PRISM[: len(vertices) - 3]].reshape(-1, 4))
+            ]
+            edges.append(np.column_stack(vertices)[:, np.array(PRISM[: len(vertices) - 3])].reshape(-1, 4))
     new = np.concatenate(edges)
     keys, numbers = np.unique(new[new >= len(points)], return_inverse=True)
     new[new >= len(points)] = len(points) + numbers

@@ -30,8 +30,8 @@ def moved(shape: Shape, matrix: Array, shift: Array, wording: Callable[[Shape], 
         )
     assert isinstance(shape, Primitive)
     part, names, text = shape, shape.names, wording(shape)
-    if isinstance(part, Turned):
-        part, matrix, shift = part.part, matrix @ part.matrix, shift + matrix @ part.shift
+    if isinstance(shape, Turned):
+        part, matrix, shift = shape.part, matrix @ shape.matrix, shift + matrix @ shape.shift
     matrix = _tidied(matrix)
     keeps_axes = np.count_nonzero(matrix) == len(matrix)
     if isinstance(part, Box) and keeps_axes:

@@ -27,12 +27,12 @@ def surface_test(value: Value, space: VectorCalculus) -> Node:
     whole = compare("==", space.inside(value).args[0])
     if not all(map(is_segment, value.primitives)):
         return whole
-    return logic("or", [_on_segment(*part.vertices, space) for part in value.primitives])  # type: ignore[attr-defined]
+    return logic("or", [_on_segment(part.vertices, space) for part in value.primitives])  # type: ignore[attr-defined]
 
 
-def _on_segment(start: Value, end: Value, space: VectorCalculus) -> Node:
+def _on_segment(ends: Value, space: VectorCalculus) -> Node:
     """As its line and two ends, so that it has two sides and the boundary is cut where it stops."""
-    (dx, dy), (x, y) = (end - start).tolist(), space.position - start
+    (dx, dy), (x, y) = (ends[1] - ends[0]).tolist(), space.position - ends[0]
     along = (x * dx + y * dy) / (dx**2 + dy**2)
     return logic("and", [compare("==", y * dx - x * dy), compare("<=", -along), compare("<=", along - 1)])
 

@@ -343,7 +343,7 @@ class Scope:
 
     def _called(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
         is_users = name in YIELDING and (name in self.let or name in self.unknowns or name in self.axes)
-        if name in CALLABLES and not is_users:
+        if (name in CALLABLES or name in SHAPES) and not is_users:
             return self._built_in(name, args, named)
         target = self.lookup(name)
         if name == "identity" and name not in self.let and name not in self.unknowns:
@@ -380,9 +380,8 @@ class Scope:
             return self._on_our_axes(shape)
         if name in QUESTIONS:
             return self._question(name, args, named)
-        known = (
-            ALGEBRA | {"floor": self._floor, "mod": self._mod} | (self.space.functions if self.space else {})
-        )
+        known: dict[str, Any] = {**ALGEBRA, "floor": self._floor, "mod": self._mod}
+        known |= self.space.functions if self.space else {}
         return _checked_call(name, known.get(name) or self._space().functions[name], args, named)
 
     def _location(self, args: list[Value], named: dict[str, Value]) -> dict[int, Node]:

@@ -35,7 +35,7 @@ class VectorCalculus:
 
     @property
     def identity(self) -> np.ndarray:
-        return np.frompyfunc(nodes.number, 1, 1)(np.eye(self.dim))
+        return np.where(np.eye(self.dim), np.array(ONE), np.array(ZERO))
 
     @property
     def measure(self) -> Node:
@@ -63,6 +63,10 @@ class VectorCalculus:
         node = scalar(value)
         if not self.on_sphere:
             return self.div(self.grad(node))
+        if self.dim - 1 > limits.SPHERE_LAPLACIAN and node.degree:
+            raise ProblemError(
+                f"on a sphere it has dim² terms, and the limit is {limits.SPHERE_LAPLACIAN} dimensions."
+            )
         radial = self._radial(node)  # this form has dim² terms, where div(grad(f)) has dim³
         return VectorCalculus(self.dim).laplace(node) - self._radial(radial) - radial * (self.dim - 2)
 
@@ -145,7 +149,7 @@ class Revolved(VectorCalculus):
 
     @property
     def identity(self) -> np.ndarray:
-        return np.frompyfunc(nodes.number, 1, 1)(np.eye(self.dim + 1))
+        return VectorCalculus(self.dim + 1).identity
 
     def matmul(self, left: Value, right: Value) -> Value:
         if {np.shape(left), np.shape(right)} != {(self.dim,), (self.dim + 1,) * 2}:

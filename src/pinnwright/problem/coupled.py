@@ -44,6 +44,7 @@ class Coupled:
     def __init__(self, spec: Spec, read: Reader):
         self.notes: list[str] = []
         self.doubts: list[str] = []
+        self.conditions: list[Condition]
         self._read(Setting.of(spec, read))
         if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
             self._read(self.setting.backwards())
@@ -131,7 +132,8 @@ class Coupled:
 
     @property
     def is_linear(self) -> bool:
-        return all(part.node.degree < nodes.NONLINEAR for part in (*self.forms, *self.contacts))
+        every = [form.node for form in self.forms] + [contact.node for contact in self.contacts]
+        return all(node.degree < nodes.NONLINEAR for node in every)
 
     @cached_property
     def guess(self) -> list[Node] | None:

@@ -214,7 +214,7 @@ class _Reading:
         if len(core.axes) < len(self.space):
             ends = self.setting.frame.to_user(np.array([[-2.0] * 3, [2.0] * 3]))
             ends[:, list(core.axes)] = core.centre
-            shape = cylinder(*ends, core.radii[0])
+            shape = cylinder(ends[0], ends[1], core.radii[0])
         return self.setting.space.inside(shape)
 
 

@@ -91,7 +91,7 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
 def _turned(seam: Seam, part: Turned) -> Seam:
     surface, back = seam.surface, part.inverse
     assert isinstance(surface, Quadric)
-    corners = part.shift + grid(*seam.extents[0], 2) @ part.matrix.T
+    corners = part.shift + grid(seam.extents[0, 0], seam.extents[0, 1], 2) @ part.matrix.T
     low, high = (
         np.maximum(corners.min(axis=0), part.bounds[0]),
         np.minimum(corners.max(axis=0), part.bounds[1]),

@@ -97,9 +97,9 @@ def draw_streamlines(ax: Axes, view: View, vector: Shown) -> None:
     """Of its components in the plane of the view."""
     even = replace(view, crowding=0.0)
     across, up = np.ma.masked_invalid(even.sample(vector.at)[list(view.free)])
-    ticks = (np.linspace(own[0], own[-1], len(own)) for own in even.ticks)
+    x, y = (np.linspace(own[0], own[-1], len(own)) for own in even.ticks)
     density = 1.1 * np.clip(np.sqrt(aspect(view) or 1.0) ** np.array([-1, 1]), 0.6, 1.6)
-    ax.streamplot(*ticks, across, up, density=tuple(density), color="white", linewidth=0.6, arrowsize=0.7)
+    ax.streamplot(x, y, across, up, density=tuple(density), color="white", linewidth=0.6, arrowsize=0.7)
 
 
 def sizes(samples: Array) -> Array:

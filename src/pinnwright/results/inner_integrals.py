@@ -33,7 +33,10 @@ def integral_inside(
 ) -> Integral:
     """In unit coordinates."""
     setting, program = variants.setting, Program.of([integrand])
-    frame, moment = setting.frame.without_time() if setting.timed else setting.frame, [time] * setting.timed
+    frame, moment = (
+        setting.frame.without_time() if setting.timed else setting.frame,
+        np.array([time] * setting.timed),
+    )
 
     def seams_of(tests: Sequence[Node]) -> list[Seam]:
         now = (test if time is None else frozen(test, setting.frame, time) for test in tests)

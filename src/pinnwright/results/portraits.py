@@ -65,8 +65,10 @@ def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any])
         ax.set(xlabel=view.labels[0], ylabel="degree")
     else:
         corners = np.array([(low[0], low[1]), (high[0], low[1]), (high[0], high[1]), (low[0], high[1])])
-        style = {"cmap": "YlGnBu", "edgecolor": "dimgrey", "linewidth": 0.3} | options
-        tiles = ax.add_collection(PolyCollection(corners.transpose(2, 0, 1), array=degrees[is_cut], **style))
+        style: dict[str, Any] = {"cmap": "YlGnBu", "edgecolor": "dimgrey", "linewidth": 0.3} | options
+        tiles = ax.add_collection(
+            PolyCollection(list(corners.transpose(2, 0, 1)), array=degrees[is_cut], **style)
+        )
         tiles.set_clim(degrees.min() - 1, degrees.max() + 2)
         draw_domain(ax, view, [tiles])
         add_colour_bar(tiles, [ax], "degree").locator = MaxNLocator(4, integer=True)

@@ -71,7 +71,7 @@ def vectors_of(setting: Setting) -> list[str]:
     found = []
     for name, text in setting.spec.let.items() if setting.count > 1 and setting.space_dim > 1 else ():
         with contextlib.suppress(ProblemError):
-            value = setting.scope.build(name) if isinstance(text, str) else None
+            value = np.asarray(setting.scope.build(name) if isinstance(text, str) else text)
             if np.shape(value) == (setting.space_dim,) and all(
                 n.op == "u" and not n.value.axes for n in np.ravel(value)
             ):

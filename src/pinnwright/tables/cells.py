@@ -16,7 +16,7 @@ OTHER_MARK = {".": ",", ",": "."}
 
 _BLANK = r"""[ \t\xa0\ufeff\x1a,;|"]"""
 # A spreadsheet's failed cells (#N/A, #DIV/0!, ####) start like comments, and must not be skipped.
-_COMMENT = r"(?:#(?!N/A|NV\b|[A-Z/0]{3,8}[!?]|#{2,30}[,;\t] ?-?\d)|%|//)"
+_COMMENT = r"(?:#(?!N/A|NV\b|[A-Z/0]{3,8}[!?]|#{2,30}[,;\t] ?-?\d)|%|//|```)"
 _SKIPPED = re.compile(rf'{_BLANK}*+$|[ \t"]*+{_COMMENT}')
 _END_COMMENT = re.compile(rf"(?<=[ \t]){_COMMENT}")
 _NUMBER = re.compile(r"([+-]?)([0-9]++(?:[.,' ][0-9]++)*+\.?|[.,][0-9]++)(?:[eEdD]([+-]?[0-9]++))?")
@@ -66,6 +66,18 @@ def looks_numeric(cell: str) -> bool:
     return _match(cell) is not None
 
 
+def not_a_number(cell: str) -> str:
+    if is_date(cell):
+        return (
+            f"{quote(cell)} is a date, where a number is needed. A table reads dates once its columns are named, "
+            "the value last, as in table('log.csv', 'Date', 'Air', time_unit='days')."
+        )
+    return (
+        f"{quote(cell)} is not a number. Write a plain number (units belong in the header), delete the row, "
+        "or start it with #."
+    )
+
+
 @dataclass(frozen=True)
 class Notation:
     """How a file writes numbers.
@@ -92,16 +104,8 @@ class Notation:
     def read(self, cell: str, grouped: bool) -> float:
         """The cell's value. `grouped` says that the file is known to write thousands separators."""
         match = _match(cell)
-        if is_date(cell):
-            raise CellError(
-                f"{quote(cell)} is a date, where a number is needed. A table reads dates once its columns are named, "
-                "the value last, as in table('log.csv', 'Date', 'Air', time_unit='days')."
-            )
-        if match is None:
-            raise CellError(
-                f"{quote(cell)} is not a number. Write a plain number (units belong in the header), "
-                "delete the row, or start it with #."
-            )
+        if match is None or is_date(cell):
+            raise CellError(not_a_number(cell))
         sign, digits, exponent = match.groups()
         whole, mark, fraction = digits.partition(self.decimal_mark)
         if _ONE_GROUP.fullmatch(digits) and not (self.settled if mark else grouped):

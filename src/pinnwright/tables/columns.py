@@ -108,7 +108,7 @@ def _find_header(head: Sequence[str], request: Request, source: str) -> Header |
 
 def _has_values(cells: list[str], header: Header) -> bool:
     own = [_cell(cells, columns) for columns in header.chosen]
-    return all(looks_numeric(cell) or is_date(cell) for cell in own)
+    return any(looks_numeric(cell) or is_date(cell) for cell in own)
 
 
 def _cell(cells: list[str], columns: tuple[int, ...]) -> str:
@@ -214,7 +214,7 @@ class _Rows:
 
     def sheet(self, max_rows: int) -> Sheet:
         chosen = self.header.chosen + ([] if self.request.reading is None else [self._reading()])
-        lines, rows, cells = [], [], []
+        lines, rows, cells = [], [], list[str]()
         for index, cells in self._rows():
             self._check_width(index, cells)
             lines.append(index)

@@ -46,7 +46,7 @@ def elapsed(cells: Sequence[str], unit: str, order: str) -> list[float]:
             "dayfirst": order == ORDERS[0] and bool(_FIELDS.match(cell)),
             "yearfirst": order == ORDERS[2],
         }
-        return parser.parse(cell, default=SOME_DAY, tzinfos=offset, **first)  # type: ignore[arg-type]
+        return parser.parse(cell, default=SOME_DAY, tzinfos=offset, **first)  # type: ignore[call-overload]
 
     for i, cell in enumerate(cells):
         try:

@@ -1,5 +1,6 @@
 """A file on disk as text."""
 
+import math
 import os
 import stat
 
@@ -7,13 +8,18 @@ import charset_normalizer
 
 from pinnwright.errors import ProblemError, quote
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "cp1252",
+]  # the likelier first: the library's own ranking garbles a short file's `−`
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 
 
 def decode(data: bytes) -> str:
     """The text in UTF-8, UTF-16 or Windows-1252; empty if it is none of those."""
-    return str(charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best() or "")
+    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
+    return str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=""))
 
 
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote
-from pinnwright.tables.cells import WHITESPACE, is_skipped, looks_numeric, split, without_comment
+from pinnwright.tables.cells import (
+    WHITESPACE,
+    is_skipped,
+    looks_numeric,
+    not_a_number,
+    split,
+    without_comment,
+)
+from pinnwright.tables.dates import is_date
 
 # The comma comes after those that leave it free to be a decimal mark.
 DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
@@ -15,7 +23,7 @@ COLUMNS = 2 * limits.DIMENSION  # every coordinate, and room for other columns b
 MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "?"})
 TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "average"})
 
-_BRACKETED_UNIT = r"\([^()]{0,40}\)|\[[^\[\]]{0,40}\]"
+_BRACKETED_UNIT = r"（[^（）]{0,40}）|\([^()]{0,40}\)|\[[^\[\]]{0,40}\]"
 _NAME_UNIT = re.compile(rf"(?:{_BRACKETED_UNIT}|/.{{0,40}}| in \S{{1,40}})$")
 _UNIT = re.compile(
     rf"{_BRACKETED_UNIT}|-?|%|°.?|(?:[nµμumckMG]?(?:m|s|g|K|Pa|W|J|N|V|A|Hz)|h|min|sec|deg.?|rad|C|bar|in|ft)"
@@ -43,7 +51,7 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
     content = [(i, without_comment(line)) for i, line in enumerate(lines) if not is_skipped(line)]
     if not content:
         raise ProblemError(f"{quote(source)} is empty: it has no rows of numbers.")
-    if layout := _layout_with_remarks(content):
+    if layout := _layout_of_pandas(content) or _layout_with_remarks(content):
         return layout
     start, delimiter = _first_numbers(content, source)
     row = split(without_comment(lines[start]), delimiter)
@@ -78,6 +86,17 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
             "delimiter throughout; with decimal commas, separate the columns by semicolons.",
         )
     return Layout(start, delimiter, used, _commented_names(lines[:start], delimiter, used))
+
+
+def _layout_of_pandas(content: Sequence[tuple[int, str]]) -> Layout | None:
+    """pandas heads unnamed columns 0, 1, ..., after the name of its index if that has one."""
+    (_, header), (start, line) = content[0], content[min(1, len(content) - 1)]
+    if delimiter := _numeric_delimiter(line):
+        (index, *numbers), cells = split(header, delimiter), split(line, delimiter)
+        is_named = not index or (is_remark(index) and len(numbers) == 1)
+        if is_named and all(cells) and numbers == list(map(str, range(len(cells) - 1))) != []:
+            return Layout(start, delimiter, range(len(cells)), (bare_name(index), *numbers), header)
+    return None
 
 
 def _padding(cells: Sequence[str]) -> int:
@@ -136,13 +155,19 @@ def _first_numbers(content: Sequence[tuple[int, str]], source: str) -> tuple[int
     for index, line in content:
         if delimiter := _numeric_delimiter(line):
             return index, delimiter
-    index, line = content[-1]
-    raise refusal(
-        source,
-        index,
-        f"{quote(line)} is not a row of numbers, nor is any line above it. Write plain numbers, for "
-        "dates and times too, put units in the header, and name or remove columns of text.",
-    )
+    for index, line in content:
+        cells = max((split(line, delimiter) for delimiter in DELIMITERS[:-1]), key=len)
+        if any(re.match(r"[+\-\u2212]?[.,]?\d", cell) for cell in cells):
+            raise refusal(source, index, _fault_in(cells))
+    raise ProblemError(f"{quote(source)} has no row of numbers. Its first line is {quote(content[0][1])}.")
+
+
+def _fault_in(cells: Sequence[str]) -> str:
+    """Of a row that is not all numbers."""
+    bad = next(filter(is_date, cells), None) or next((cell for cell in cells if not looks_numeric(cell)), "")
+    if not bad:
+        return "a value is missing. Correct the row or delete it, or name the columns to use."
+    return f"{not_a_number(bad)} No line of this file is a row of numbers."
 
 
 def _refuse_damaged_rows(
@@ -157,18 +182,33 @@ def _refuse_damaged_rows(
             continue
         if nearest:
             numeric = re.match(r"[+\-\u2212]?[.,]?\d", filled[0]) or any(map(looks_numeric, filled))
-            damaged = numeric or all(cell.lower() in MISSING for cell in filled)
+            damaged = (numeric and not _is_title(lines, index, above)) or all(
+                cell.lower() in MISSING for cell in filled
+            )
         else:
-            damaged = len(cells) == width and looks_numeric(filled[0])
+            damaged = len(cells) == width and (looks_numeric(filled[0]) or is_date(filled[0]))
         if damaged:
             bad = next((cell for cell in filled if not looks_numeric(cell)), None)
             cause = "a cell is empty" if bad is None else f"{quote(bad)} is not a number"
+            cause = f"{quote(bad)} is a date" if bad and is_date(bad) else cause
             raise refusal(
                 source,
                 index,
                 f"{quote(lines[index])} is neither a header nor a row of numbers: {cause}. "
                 "Correct the row, delete it, or start it with #.",
             )
+
+
+def _is_title(lines: Sequence[str], index: int, above: Sequence[int]) -> bool:
+    """Such as `NACA 2412`: a first line of a word and a whole number, over a row of fractions."""
+    words, below = lines[index].split(), next(line for line in lines[index + 1 :] if not is_skipped(line))
+    is_named = len(words) > 1 and len(words[0]) > 1 and words[0].isalpha() and is_remark(words[0])
+    return (
+        index == above[0]
+        and is_named
+        and "." not in lines[index]
+        and all("." in cell for cell in below.split())
+    )
 
 
 def header_cells(line: str, delimiter: str) -> list[str]:

@@ -45,7 +45,7 @@ def sheet_of(text: str, source: str, max_rows: int) -> Sheet:
     _, head = next(blocks(text, source), (0, []))
     layout = find_layout(head[:HEAD_LINES], source)
     values, names = _Body(text, source, layout).values(), layout.names
-    if len(names) > 1 and names[0] in ("", "Unnamed: 0") and _is_row_index(values[:, 0]):
+    if len(names) > 2 and names[0] in ("", "Unnamed: 0") and _is_row_index(values[:, 0]):
         values, names = values[:, 1:], names[1:]
     return Sheet(source, names, values)
 

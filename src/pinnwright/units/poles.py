@@ -80,7 +80,7 @@ def holes(stage: Stage) -> Iterator[Family]:
                 for j, (image, gap) in enumerate(
                     _images(stage, region, centre, size, plane) if size > 0.25 * largest else ()
                 ):
-                    reason = "the mirror image of a hole in a wall near it"
+                    reason = "the same, mirrored in a wall near it"
                     yield poles(
                         stage,
                         region,
