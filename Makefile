@@ -17,6 +17,7 @@ lint: $(VENV)/.dev
 
 gallery: $(VENV)/.runtime
 	$(BIN)/python docs/gallery/draw.py
+	$(BIN)/python docs/cookbook/draw.py
 
 bench: .venv-peers/.ready
 	.venv-peers/bin/python benchmarks/peers/run.py $(ARGS)

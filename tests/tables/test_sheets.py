@@ -93,7 +93,7 @@ def test_other_cells_settle_three_digits():
         ("x,f\n0,1\n#N/A,2\n", "line 3: `#N/A` is not a number"),
         ("x,f\n0,1\n1,1e999\n", "line 3: `1e999` is not finite"),
         ("x,f\n0,1\nTotal,1\n", "line 3: `Total` is not a number"),
-        ("x,f\n0,1 K\n", "line 2.*units in the header"),
+        ("x,f\n0,1 K\n", "line 2.*units belong in the header"),
         ("\n# nothing\n", "empty"),
         (b"PK\x03\x04", "workbook"),
         (b"\x7fELF\0\0", "not text"),

@@ -8,15 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinnwright as pw
-from pinnwright.geometry.constructors import SHAPES
-from pinnwright.language.functions import ALGEBRA
-from pinnwright.language.questions import QUESTIONS
-from pinnwright.language.vectors import VectorCalculus
+from pinnwright.language.names import CALLABLES
 
 CLEAN = 'equation = "-u_xx = pi^2*x"\ndomain = "box(x=[0, 1])"\nconditions = ["u = 0"]\n'
 LEAVES = ["u", "u_x", "u_xy", "x", "y", "X", "normal", "0", "1", "2.5", "1e300", "k", "hole", "'a'", "t"]
-CALLS = [*ALGEBRA, *VectorCalculus(1).functions, *SHAPES, *QUESTIONS, "table", "u", "k"]
-SIGNS = ["+", "-", "*", "/", "^", "@", "<", "==", "and", "|", "&"]
+CALLS = [*CALLABLES, "u", "k"]
+SIGNS = ["+", "-", "*", "/", "%", "^", "@", "<", "==", "and", "|", "&"]
 
 expressions = st.recursive(
     st.sampled_from(LEAVES),
@@ -98,6 +95,56 @@ def test_any_text_in_a_problem(slot, text):
 def test_any_question(form, text):
     with contextlib.suppress(pw.ProblemError):
         str(solution_of("1 + x*y", let=LET).ask(form.format(text)))
+
+
+PIECES = [
+    "u",
+    "x",
+    "y",
+    "x - 0.5",
+    "y - 1",
+    "0",
+    "0.3",
+    "1e300",
+    "[0.2, 0.4]",
+    "[0, 0, 1]",
+    "hole",
+    "grad(u)",
+    "dn(u)",
+]
+FORMS = [
+    *(
+        "delta({})*delta({})",
+        "delta({})*{}",
+        "jump({}) - {}",
+        "mod({}, {})",
+        "floor({}) % {}",
+        "mean({}, {})",
+    ),
+    *("segment({}, {})", "rotate(hole, {}, {})", "repeat(hole, {}, {})", "extrude({}, z={})", "move({}, {})"),
+    *("cylinder([0, 0, 0], {}, {})", "table('a.csv', {}, time_unit={})", "curl({}) + laplace({})"),
+]
+phrases = st.recursive(
+    st.sampled_from(PIECES),
+    lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
+    max_leaves=3,
+)
+
+
+@settings(fuzz, max_examples=400)
+@given(
+    st.sampled_from(["source", "cut", "condition", "part", "question"]), phrases, st.sampled_from([None, "x"])
+)
+def test_any_phrase_of_an_engineer(slot, text, radius):
+    given = {"source": "1", "cut": "hole", "condition": "jump(u)", "part": "x == 0.1", "question": "1"} | {
+        slot: text
+    }
+    conditions = ["{condition} = 0 on {part}".format(**given), "u = 1 elsewhere"]
+    with contextlib.suppress(pw.ProblemError):
+        domain, ask = f"{SQUARE} - {given['cut']}", {"q": given["question"]}
+        pw.Problem(
+            f"laplace(u) = {given['source']}", domain, conditions, let=LET, ask=ask, axisymmetric=radius
+        )
 
 
 @fuzz

@@ -197,7 +197,9 @@ class _Reading:
             (core.centre - frame.origin[axes]) / frame.scale[axes],
             CLEAR * np.diag(core.radii / frame.scale[axes]),
         )
-        around = centre + np.vstack([steps, -steps])
+        around = (
+            centre + np.vstack([steps, -steps]) + steps.diagonal() / 100
+        )  # off any edge that two shapes share
         if on_axis:
             radial = axes.index(self.setting.axis_of_revolution or 0)
             around[:, radial] = -1 + steps[radial, radial]

@@ -10,6 +10,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.panels import Panels, evenly, joined
+from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
@@ -58,10 +59,9 @@ class InnerSurface:
         step = (ASIDE + 4 * self.setting.frame.grain) * np.pad(
             normals, ((0, 0), (0, points.shape[1] - normals.shape[1]))
         )
-        level, space = self.setting.body.shape.level, self.setting.space_dim
-        is_inner = (
-            np.max([level((points + way * step)[:, :space]) for way in (-1, 0, 1)], axis=0) < -ASIDE / 100
-        )
+        shape, space = self.setting.body.shape, self.setting.space_dim
+        is_inner = np.maximum(*(shape.level((points + way * step)[:, :space]) for way in (-1, 1))) < 0
+        is_inner &= ~on_slit(shape, slits_of(shape), points)
         return self.between(points - step, points + step, normals) * is_inner
 
     @cached_property

@@ -226,7 +226,9 @@ def _shape(value: Value) -> Shape:
 
 def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
     low, high = domain.bounds
-    if np.all(low < high) and (len(domain.primitives) > 1 or is_segment(domain)):
+    if all(map(is_segment, domain.primitives)):
+        high = low
+    if np.all(low < high) and len(domain.primitives) > 1:
         rough = Frame((low + high) / 2, (high - low) / 2)
         body = Body(domain.in_frame(rough.origin, rough.scale))
         if not body.interior:

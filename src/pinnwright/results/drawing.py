@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import AutoLocator, MaxNLocator
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from pinnwright.arrays import Array
 from pinnwright.errors import printable
@@ -40,9 +41,9 @@ def colour_scale(values: Array, options: dict[str, Any]) -> dict[str, Any]:
         low, high = -max(-low, high), max(-low, high)
     slack = 1e-4 * (high - low)  # rounding at a boundary value should not open a band of its own
     low, high = options.get("vmin", low + slack), options.get("vmax", high - slack)
-    if high - low <= 1e-10 * abs(high):
-        low, high = low - (1e-3 * abs(low) or 1), high + (1e-3 * abs(high) or 1)
     levels = options.get("levels", BANDS)
+    if high - low <= 1e-10 * abs(high):
+        levels = options.get("levels", [low - (1e-3 * abs(low) or 1), high + (1e-3 * abs(high) or 1)])
     if np.ndim(levels) == 0:
         levels = MaxNLocator(levels, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
     colours = {} if "colors" in options else {"cmap": "RdBu_r" if signed else "viridis"}
@@ -77,9 +78,9 @@ def draw_domain(ax: Axes, view: View, artists: list[Any]) -> None:
         artists = [*artists, ax.add_collection(LineCollection(view.borders, colors="black", linewidths=0.7))]
     if view.outline:
         edge = Path.make_compound_path(*(Path(np.vstack([o, o[:1]]), closed=True) for o in view.outline))
-        patch = ax.add_patch(
-            PathPatch(edge, facecolor="none", edgecolor="black", linewidth=0.9, clip_on=False, zorder=3)
-        )
+        patch = ax.add_patch(PathPatch(edge, facecolor="none", edgecolor="black", linewidth=0.9, zorder=3))
+        patch.set_clip_box(TransformedBbox(Bbox.unit().padded(0.01), ax.transAxes))
+        patch.set_in_layout(False)
         for artist in artists:
             artist.set_clip_path(patch)
         ax.spines[["top", "right"]].set_visible(False)

@@ -11,6 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.shown import Shown, all_columns
 from pinnwright.files.storage import Contents
+from pinnwright.geometry.panels import evenly
 from pinnwright.language.syntax import is_name
 from pinnwright.problem.queries import Expression
 from pinnwright.problem.setting import Setting
@@ -18,6 +19,7 @@ from pinnwright.results.questions import known_of, prepared
 from pinnwright.results.variants import Variants
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
+INWARD, ODD = 1e-8, 1.0  # a step in unit coordinates; a value that changes by this share of itself over it
 
 Texts = str | Sequence[str] | Mapping[str, str] | None
 
@@ -37,6 +39,18 @@ def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
             )
 
     return Shown(name or text, at, expression.shape, expression.is_complex)
+
+
+def _just_inside(setting: Setting, points: Array) -> tuple[Array, Array]:
+    """Which of some unit points lie on the boundary, and a point inside beside each of those."""
+    level, space = setting.body.shape.level, setting.space_dim
+    rim = np.flatnonzero(level(points[:, :space]) > -INWARD / 100) if space <= 3 else np.zeros(0, int)
+    steps = np.pad(INWARD * (2 * evenly(32, min(space, 3)) - 1), ((0, 0), (0, setting.dim - min(space, 3))))
+    depths = np.array([level((points[rim] + step)[:, :space]) for step in steps]).reshape(
+        len(steps), len(rim)
+    )
+    is_found = depths.min(axis=0) < 0
+    return rim[is_found], (points[rim] + steps[depths.argmin(axis=0)])[is_found]
 
 
 def named(texts: Texts) -> dict[str, str]:

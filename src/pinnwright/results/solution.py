@@ -113,7 +113,8 @@ class Solution:
         "history" of the fit, or its "readings".
 
         `of` is an expression to draw in place of the unknowns, or several; a vector is drawn as streamlines.
-        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`. The others go to Matplotlib.
+        A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, or zooms in, as in `plot(x=[0, 1])`.
+        The others go to Matplotlib.
         Returns the axes, or an array of them when a new figure has several panels.
         """
         from pinnwright.results.pictures import plot

@@ -57,6 +57,7 @@ class View:
     setting: Setting
     free: tuple[int, ...]
     anchor: Array
+    window: Array = None  # (2, d): the unit corners of the part that is shown, if not all is
     crowding: float = 0.8  # of its grid toward the ends, which have layers; 0 for an even one
 
     @property
@@ -84,6 +85,8 @@ class View:
         frame, straight = self.setting.frame, [axis for axis in self.free if axis not in self._round]
         angles = [np.pi * (2 * steps - 1), np.pi * (steps - 0.5)][: max(len(self._round) - 1, 0)]
         units = [2 * steps - 1 if axis < self.setting.space_dim else steps for axis in straight]
+        if self.window is not None:
+            units = [low + (high - low) * steps for low, high in self.window[:, straight].T]
         grid = [column.ravel() for column in np.meshgrid(*angles, *units)]
         points = np.tile(self.anchor, (len(grid[0]), 1))
         for axis, column in zip(straight, grid[len(angles) :], strict=True):
@@ -111,7 +114,7 @@ class View:
 
     @property
     def is_empty(self) -> bool:
-        return not self._grid[2].any()
+        return not (self._grid[2].any() and all(map(np.ptp, self.ticks)))
 
     def sample(self, function: Callable[[Array], Array]) -> Array:
         """On the grid, each column of a function of unit points, with NaN outside the domain."""
@@ -135,7 +138,7 @@ class View:
             found = setting.body.shape.level(points[:, : setting.space_dim])
             return np.maximum(found, np.abs(points[:, -1] - 0.5) - 0.5) if setting.timed else found
 
-        return self._traced(level, np.linspace(-0.00731, 1.00519, TRACING_GRID))
+        return replace(self, window=None)._traced(level, np.linspace(-0.00731, 1.00519, TRACING_GRID))
 
     @cached_property
     def borders(self) -> list[Array]:
@@ -180,12 +183,22 @@ def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> li
     """The views that show the coordinates which the options leave free. Those options are used up."""
     frame, time, on_sphere = setting.frame, setting.space_dim, isinstance(setting.domain, Sphere)
     anchor, free = (np.arange(setting.dim) == time).astype(float), list(range(setting.dim))
+    window = np.array([anchor - 1, np.ones(setting.dim)])
     for name in [name for name in options if name in setting.scope.axes]:
         axis, value = setting.scope.axes[name], options.pop(name)
-        if not isinstance(value, numbers.Real) or axis not in free:
-            raise ProblemError(f"In a plot, {quote(name)} is fixed once, at a number, not {quote(value)}.")
-        anchor[axis] = (value - frame.origin[axis]) / frame.scale[axis]
-        free.remove(axis)
+        ends = (
+            value if isinstance(value, list | tuple) and len(value) == 2 and value[0] != value[1] else [value]
+        )
+        if not all(isinstance(end, numbers.Real) for end in ends) or axis not in free:
+            raise ProblemError(
+                f"In a plot, {quote(name)} is given once, as a number or a range, not {quote(value)}."
+            )
+        unit = np.sort((np.array(ends) - frame.origin[axis]) / frame.scale[axis])
+        if len(unit) == 2:
+            window[:, axis] = unit.clip(*window[:, axis])
+        else:
+            anchor[axis] = unit[0]
+            free.remove(axis)
     most = 2 + on_sphere
     if time in free and (at_a_moment or len(free) > most):
         free.remove(time)
@@ -194,7 +207,7 @@ def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> li
     planes = itertools.combinations(free, most) if len(free) == 3 else [tuple(free[:most])]
     views = []
     for plane in planes:
-        view = View(setting, plane, anchor)
+        view = View(setting, plane, anchor, window)
         if view.is_empty and len(free) > most:  # the middle of the domain's box need not be in the domain
             inside = min(setting.scatter(200), key=lambda point: np.abs(point[free]).max())
             view = replace(view, anchor=np.where(np.isin(range(setting.dim), free), inside, anchor))

@@ -14,6 +14,7 @@ from pinnwright.errors import printable
 
 WIDTH = 100
 LONGEST_LABEL = 24
+LABELS = {"name": "", "units": "basis functions"}  # in the text, for keys of `method`
 
 Section = list[tuple[str, str]]  # rows, each a label and a text
 
@@ -58,7 +59,7 @@ def answer_text(value: float | None, error: float | None, place: Mapping[str, fl
 def brief(value: Any) -> str:
     if isinstance(value, Mapping):
         parts = (f"({brief(v)})" if isinstance(v, Mapping) else brief(v) for v in value.values())
-        return ", ".join(v if k == "name" else f"{k} {v}" for k, v in zip(value, parts, strict=True))
+        return ", ".join(f"{LABELS.get(k, k)} {v}".strip() for k, v in zip(value, parts, strict=True))
     if isinstance(value, list):
         return f"[{', '.join(map(brief, value if len(value) <= 6 else [*value[:4], '...']))}]"
     return f"{value:.3g}" if isinstance(value, float) else str(value)

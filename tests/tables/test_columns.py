@@ -1,0 +1,104 @@
+"""Columns by name, dates, and the files that loggers and pandas write."""
+
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pinnwright as pw
+from pinnwright.tables import Request, aliases_of, read_columns
+
+POINTS, WHOLE = Request("", aliases_of("xy")), Request("")
+LOG = Request.of("", ["Date", "Air"], "hours")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def values(text, request):
+        (tmp_path / "data.csv").write_text(text, encoding="utf-8")
+        return read_columns(tmp_path / "data.csv", request).values.tolist()
+
+    return values
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,x,y\nP1,0.5,1\n#2,2,3\n",
+        "id,x,y\n1,0.5,1\n#2,9,9\n3,2,3\n",
+        "id,when,x,y,note\n,,m,m,\n1A,2024-01-02,0.5,1,\n2B,NaN,2,3,see #3, and more\n",
+        'note,y,x\n"two\nlines",1,0.5\n,3,2\n',
+        "Datum;x;y\n01.02.2024;0,5;1\n02.02.2024;2;3\n",
+        "x,y,depth\n0.5,1,7\n2,3,\n",
+    ],
+)
+def test_unused_columns_may_hold_anything(read, text):
+    assert read(text, POINTS) == [[0.5, 1], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2024-02-12 23:00", "2024-02-13 01:30"),
+        ("12.02.2024 23:00", "13.02.2024 01:30"),
+        ("12/02/2024 23:00", "13/02/2024 01:30"),
+        ("2/12/24 11:00 PM", "2/13/24 1:30 AM"),
+        ("12 Feb 2024 23:00", "13 Feb 2024 01:30"),
+        ("2024-03-31T01:00+01:00", "2024-03-31T04:30+02:00"),
+        ("10:00:00", "12:30:00"),
+    ],
+)
+def test_dates_count_from_the_first_row(read, dates):
+    assert read("Site,Date,Air (°C)\nA,{},1.5\nA,{},2\n".format(*dates), LOG) == [[0, 1.5], [2.5, 2]]
+
+
+def test_a_gap_is_skipped_with_a_note_and_a_saved_solution_keeps_the_table(tmp_path):
+    name = "Bob’s run – 10×10.csv"
+    (tmp_path / name).write_text("Day,Time,Air\n2024-01-01,23:00,1\n2024-01-02,00:00,\n2024-01-02,01:00,3\n")
+    let = {"air": f"table('{name}', 'Day+Time', 'Air', time_unit='hours')"}
+    solution = pw.solve(pw.Problem("u_xx = 0", "box(x=[0, 2])", "u = air(x)", let=let, folder=tmp_path))
+    solution.save(tmp_path / "u.npz")
+    assert "line 3" in solution.report.notes[0]
+    assert pw.load(tmp_path / "u.npz").ask("air(1) + u(1)").value == pytest.approx(4)
+
+
+@pytest.mark.parametrize("header", [",0", "t,0", ",T", "NACA 2412"])
+def test_headers_that_hold_numbers(read, header):
+    delimiter = " " if " " in header else ","
+    assert read(f"{header}\n0.0,1.5\n1.0,2.5\n".replace(",", delimiter), WHOLE) == [[0, 1.5], [1, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "cause"),
+    [
+        ("id,x,y\nP1,0.5,1\nTotal,0.5,1\n", POINTS, "line 3.*total"),
+        ("id,x,y\nP1,0.5,\nP2,0.5,1\n", POINTS, "line 2.*missing"),
+        ("id,x,y\nP1,0,5,1,5\n", POINTS, "line 2.*decimal commas"),
+        ("t,g\n" + "0,1x\n" * 2000, WHOLE, "line 2:.*1x"),
+        ("Datum;x;g\n01.02.2024;0,5;3\n", WHOLE, "line 2.*is a date"),
+        ("Date,Air\n01/02/2024,1\n02/02/2024,2\n", LOG, "ambiguous"),
+        ("Date,Air\n24-02-01,1\n24-02-02,2\n24-02-03,2\n", LOG, "ambiguous"),
+        ("Date,Air\n13/02/2024,1\n02/14/2024,2\n", LOG, "line 3"),
+        ("Date,Air\n23:00,1\n01:00,2\n", LOG, "midnight"),
+        ("Date,Temp\n2024-01-01,1\n", LOG, "no column named `Air`"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_refusals(read, text, wanted, cause):
+    with pytest.raises(pw.ProblemError, match=cause):
+        read(text, wanted)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(
+        st.sampled_from([*',,,;"#\n\n ', "1", "2.5", "13/02/24", "2024-02-30", "9:70", "NaN", "x", "1 Feb"])
+    )
+)
+def test_any_rows_are_read_or_refused(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "rows.csv"
+    path.write_text("Date,x,Air,y\n" + "".join(pieces))
+    for wanted in (POINTS, LOG, Request("", aliases_of("x"), "T")):
+        with contextlib.suppress(pw.ProblemError):
+            assert read_columns(path, wanted).values.shape[1] == 2
