@@ -19,7 +19,7 @@ from pinnwright.results.questions import known_of, prepared
 from pinnwright.results.variants import Variants
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
-INWARD, ODD = 1e-8, 1.0  # a step in unit coordinates; a value that changes by this share of itself over it
+INWARD, VAST = 1e-5, 10.0  # a step in unit coordinates, and a fall in a value over it that nothing bounded has
 
 Texts = str | Sequence[str] | Mapping[str, str] | None
 
@@ -32,11 +32,18 @@ def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
     with np.errstate(all="ignore"):
         programs, _ = prepared(expression, variants, known_of(solution.report.eigenvalues))
 
+    def exactly_at(points: Array) -> Array:
+        return np.column_stack([variants.evaluate(program, points, alone=True)[0] for program in programs])
+
     def at(points: Array) -> Array:
+        """Right on a corner or an axis a slope may be 0/0 or vast, and is then taken just inside."""
         with np.errstate(all="ignore"):
-            return np.column_stack(
-                [variants.evaluate(program, points, alone=True)[0] for program in programs]
-            )
+            found, (rim, inside) = exactly_at(points), _just_inside(solution.setting, points)
+            if len(rim):
+                near = exactly_at(inside)
+                is_sound = np.abs(found[rim]) <= VAST * np.abs(near).max(axis=1, keepdims=True)
+                found[rim] = np.where(is_sound, found[rim], near)
+        return found
 
     return Shown(name or text, at, expression.shape, expression.is_complex)
 

@@ -85,7 +85,7 @@ def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool)
             message=f"Each answer's bar is at most {share:.1e} of its value, within {wanted}",
         )
     advice = "Raise `max_seconds`, or loosen `answer_tol`." if last.verdict == "solved" else last.message
-    if share > 1:
+    if share > 1 and last.verdict == "solved":
         advice = "It may be zero, and then no bar is a small share of it. Remove that question, or give `tol` alone."
     message = f"The bar of {quote(name)} is {share:.1e} of its value, above {wanted} {advice}"
     return replace(report, verdict="inaccurate", message=message)
