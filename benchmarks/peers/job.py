@@ -10,7 +10,7 @@ from pathlib import Path
 def main() -> None:
     job = json.loads(sys.argv[1])
     if hasattr(os, "sched_setaffinity"):  # before any library counts the cores
-        os.sched_setaffinity(0, {job["core"]})
+        os.sched_setaffinity(0, job["cores"])
     from measure import Trace
 
     solver = importlib.import_module(f"solvers.{job['module']}")

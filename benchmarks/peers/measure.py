@@ -15,7 +15,7 @@ Solution = Callable[[np.ndarray], np.ndarray]
 
 
 class Trace:
-    """Relative L2 errors on the test points against time. The clock stands still while one is measured."""
+    """Relative L2 errors, on test points or of answers, against time. The clock stands still while one is measured."""
 
     def __init__(self, test_points: Path) -> None:
         with np.load(test_points) as data:
@@ -40,7 +40,9 @@ class Trace:
         self._origin = time.perf_counter() - elapsed
         return error
 
-    def refine(self, solve: Callable[..., Solution], resolutions: Iterable[dict]) -> None:
+    def refine(
+        self, solve: Callable[..., Solution], resolutions: Iterable[dict], target: float = FEM_TARGET
+    ) -> None:
         """Time a whole solve at each resolution, until one reaches the target or takes too long.
 
         The repeats share a process, so first-call costs drop out, which favours the finite elements.
@@ -52,7 +54,7 @@ class Trace:
                 solution = solve(**resolution)
                 times.append(self.seconds)
             seconds = statistics.median(times)
-            if self.record(solution, seconds, **resolution) <= FEM_TARGET or seconds > SHORT_SECONDS:
+            if self.record(solution, seconds, **resolution) <= target or seconds > SHORT_SECONDS:
                 return
 
 

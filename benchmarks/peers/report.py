@@ -1,20 +1,22 @@
 """The results as Markdown tables and as a plot of error against time."""
 
 import math
+import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
-from cases import CASES
 from matplotlib.figure import Figure
 from measure import FEM_TARGET, best_error, seconds_to
-from roster import FINITE_ELEMENTS, OURS, PINNS, SOLVERS, Solver
+from parts import ANSWERS, STEADY, tol_of
+from roster import FINITE_ELEMENTS, ON_TWO_CORES, OURS, PINNS, SOLVERS, Solver
 
 Results = dict[tuple[str, str], dict]  # by package and problem
 PANELS_ACROSS = 3
 
 
 def tables(results: Results) -> str:
-    pinn_rows, fem_rows = [], []
-    for problem in CASES:
+    pinn_rows, fem_rows, part_rows, steady_ratios = [], [], [], []
+    for problem in OURS.problems:
         ours = results.get((OURS.package, problem))
         for solver in (*PINNS, *FINITE_ELEMENTS):
             result = results.get((solver.package, problem))
@@ -25,7 +27,13 @@ def tables(results: Results) -> str:
                 # The ratio uses the moment when the peer first had that error, not the end of its run.
                 row = [problem, solver.name, f"{result['seconds']:g}", f"{target:.1e}"]
                 pinn_rows.append(row + _comparison(result, ours, target))
-            else:
+            elif problem in ANSWERS and ours:
+                (own,), seconds = ours["trace"], seconds_to(result["trace"], tol_of(problem)) or math.nan
+                ratio, verdict = own["seconds"] / seconds, "solved" if own["solved"] else "inaccurate"
+                times = [f"{seconds:.3g}", f"{own['seconds']:.3g}", verdict, f"{own['error']:.0e}"]
+                part_rows.append([problem, f"{tol_of(problem):.0e}", *times, f"{ratio:.3g}"])
+                steady_ratios += [ratio] * (problem in STEADY)
+            elif problem not in ANSWERS:
                 fem_rows.append([problem, solver.name, *_comparison(result, ours, FEM_TARGET)])
     compared = ["Peer, s", "pinnwright, s", "Peer / pinnwright"]
     versions = {f"{_solver(package).name} {result['version']}" for (package, _), result in results.items()}
@@ -36,10 +44,32 @@ def tables(results: Results) -> str:
             _table(["Problem", "Peer", "Allowed, s", "Error", *compared], pinn_rows),
             f"## Time to an error of {FEM_TARGET:.0e}, against finite elements",
             _table(["Problem", "Peer", *compared], fem_rows),
+            "## Time to each problem's own tolerance, against NGSolve",
+            _table(
+                [
+                    "Problem",
+                    "`tol`",
+                    "NGSolve, s",
+                    "pinnwright, s",
+                    "Verdict",
+                    "Error",
+                    "pinnwright / NGSolve",
+                ],
+                part_rows,
+            ),
+            *_summaries(steady_ratios, results.get((OURS.package, ON_TWO_CORES), {}).get("by_cores")),
             f"Relative L2 errors, one core each. {'; '.join(sorted(machines))}.",
             f"{', '.join(sorted(versions))}.\n",
         ]
     )
+
+
+def _summaries(steady_ratios: list[float], by_cores: list[float] | None) -> Iterator[str]:
+    if len(steady_ratios) == len(STEADY):
+        yield f"The geometric mean for the steady parts is {statistics.geometric_mean(steady_ratios):.3g}."
+    if by_cores:
+        one, two = by_cores
+        yield f"`{ON_TWO_CORES}` takes {one:.3g} s on one core and {two:.3g} s on two: {one / two:.2f} times as fast."
 
 
 def _solver(package: str) -> Solver:
@@ -64,7 +94,7 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 def plot(results: Results, path: Path) -> None:
     """A panel for each problem, with the least error that each solver has by each time."""
-    problems = [name for name in CASES if any(problem == name for _, problem in results)]
+    problems = [name for name in OURS.problems if any(problem == name for _, problem in results)]
     across, down = min(len(problems), PANELS_ACROSS), math.ceil(len(problems) / PANELS_ACROSS)
     figure = Figure(figsize=(max(4 * across, 7), 3 * down + 0.5), layout="constrained")
     lines = {}

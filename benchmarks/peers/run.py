@@ -20,14 +20,16 @@ import numpy as np
 import report
 from cases import CASES
 from measure import FEM_TARGET, REPEATS, SHORT_SECONDS, best_error
-from roster import FINITE_ELEMENTS, OURS, PINNS, SOLVERS, Solver
+from nonlinear import NONLINEAR
+from parts import ANSWERS, tol_of
+from roster import FINITE_ELEMENTS, ON_TWO_CORES, OURS, PINNS, SOLVERS, Solver
 
 HERE = Path(__file__).resolve().parent
 TEST_POINTS = 2_000  # a relative L2 error to a few per cent
 TOLERANCES = [10.0**-digits for digits in range(1, 11)]
 PATIENCE_SECONDS = 600  # beyond a job's own allowance, after which it counts as hung
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-ENVIRONMENT = {**ONE_THREAD, "DDE_BACKEND": "pytorch", "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+ENVIRONMENT = {"DDE_BACKEND": "pytorch", "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
 
 class Bench:
@@ -37,9 +39,12 @@ class Bench:
         self.free_cores: queue.SimpleQueue[int] = queue.SimpleQueue()
         for core in cores:
             self.free_cores.put(core)
-        for name, case in CASES.items():
+        for name, case in (CASES | NONLINEAR).items():
             points = case.interior(TEST_POINTS, np.random.default_rng(12345))  # a seed that no solver gets
-            np.savez(scratch / name, points=points, exact=case.column(case.exact)(points).ravel())
+            exact = case.column(case.exact) if name in CASES else case.exact
+            np.savez(scratch / name, points=points, exact=exact(points).ravel())
+        for name, answers in ANSWERS.items():
+            np.savez(scratch / name, points=[], exact=answers)
 
     def path(self, solver: Solver, problem: str) -> Path:
         return self.out / f"{solver.package}.{problem}.json"
@@ -52,7 +57,7 @@ class Bench:
                 trace = self._ladder(problem, core)
             else:
                 options = {"seconds": self.seconds, "seed": 0} if solver in PINNS else {}
-                trace = self._job(solver, problem, core, **options)
+                trace = self._job(solver, problem, [core], **options)
         except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
             output = (error.stderr or b"").decode(errors="replace")
             print(f"{solver.name} failed on {problem} ({type(error).__name__}):\n{output}", file=sys.stderr)
@@ -66,19 +71,32 @@ class Bench:
         print(f"{solver.name} on {problem}: {best_error(trace):.1e}", file=sys.stderr)
         return True
 
-    def _job(self, solver: Solver, problem: str, core: int, **options: float) -> list[dict]:
-        result = self.scratch / f"{core}.json"
+    def on_two_cores(self, cores: list[int]) -> None:
+        """Add our median times on one core and on two, taken in turns."""
+        result, tol = self.results[OURS.package, ON_TWO_CORES], tol_of(ON_TWO_CORES)
+        times = [
+            [
+                self._job(OURS, ON_TWO_CORES, cores[:count], tol=tol, seed=seed)[0]["seconds"]
+                for count in (1, 2)
+            ]
+            for seed in range(REPEATS)
+        ]
+        result["by_cores"] = np.median(times, axis=0).tolist()
+        self.path(OURS, ON_TWO_CORES).write_text(json.dumps(result, indent=1))
+
+    def _job(self, solver: Solver, problem: str, cores: list[int], **options: float) -> list[dict]:
+        result = self.scratch / f"{cores[0]}.json"
         job = {
             "module": solver.module,
             "problem": problem,
-            "core": core,
+            "cores": cores,
             "options": options,
             "test_points": str(self.scratch / f"{problem}.npz"),
             "result": str(result),
         }
         subprocess.run(
             [sys.executable, HERE / "job.py", json.dumps(job)],
-            env=os.environ | ENVIRONMENT,
+            env=os.environ | ENVIRONMENT | dict.fromkeys(THREAD_LIMITS, str(len(cores))),
             capture_output=True,
             check=True,
             timeout=self.seconds + PATIENCE_SECONDS,
@@ -86,16 +104,16 @@ class Bench:
         return json.loads(result.read_text())
 
     def _ladder(self, problem: str, core: int) -> list[dict]:
-        """Our solves at tighter and tighter tolerances, until past every peer or no longer solved."""
+        """Our solves at tighter and tighter tolerances, until past every peer or no longer solved. A part has one."""
         peers = [self.results.get((solver.package, problem)) for solver in PINNS]
         targets = [best_error(result["trace"]) for result in peers if result]
         targets += [FEM_TARGET for solver in FINITE_ELEMENTS if problem in solver.problems]
         trace = []
-        for tol in TOLERANCES:
-            runs = self._job(OURS, problem, core, tol=tol, seed=0)
+        for tol in [tol_of(problem)] if problem in ANSWERS else TOLERANCES:
+            runs = self._job(OURS, problem, [core], tol=tol, seed=0)
             if runs[0]["seconds"] < SHORT_SECONDS:
                 for seed in range(1, REPEATS):
-                    runs += self._job(OURS, problem, core, tol=tol, seed=seed)
+                    runs += self._job(OURS, problem, [core], tol=tol, seed=seed)
             median = {key: statistics.median_low(run[key] for run in runs) for key in runs[0]}
             trace.append(median | {"runs": runs})
             if not median["solved"] or median["error"] <= min(targets, default=0):
@@ -111,7 +129,7 @@ def machine() -> str:
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [*(solver.package for solver in SOLVERS), *CASES]
+    names = [*(solver.package for solver in SOLVERS), *OURS.problems]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", default=[], choices=names, metavar="NAME", help=f"from: {', '.join(names)}")
@@ -125,8 +143,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     only = set(arguments.only)
-    packages = only - set(CASES) or {solver.package for solver in SOLVERS}
-    problems = only & set(CASES) or set(CASES)
+    packages = only - set(OURS.problems) or {solver.package for solver in SOLVERS}
+    problems = only & set(OURS.problems) or set(OURS.problems)
     available = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
     cores = sorted(available)[: max(arguments.jobs, 1)]
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -144,6 +162,8 @@ def main() -> int:
         # The peers go first: their errors say how far our ladder of tolerances must go.
         worked = list(pool.map(lambda job: bench.measure(*job), [job for job in jobs if job[0] is not OURS]))
         worked += pool.map(lambda job: bench.measure(*job), [job for job in jobs if job[0] is OURS])
+        if len(cores) > 1 and (OURS, ON_TWO_CORES) in jobs and all(worked):
+            bench.on_two_cores(cores)
     if bench.results:
         tables = report.tables(bench.results)
         (arguments.out / "results.md").write_text(tables)

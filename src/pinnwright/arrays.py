@@ -1,6 +1,10 @@
 """One set of formulas for NumPy and JAX: the array passed in chooses the library."""
 
+import contextlib
 import functools
+import importlib.util
+from collections.abc import Iterator
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -9,12 +13,44 @@ import numpy as np
 Array: TypeAlias = Any  # a NumPy array, or a JAX array or tracer
 
 
+class _Settings(contextlib.ExitStack):
+    are_made = False
+
+
+_settings: ContextVar[_Settings | None] = ContextVar("settings", default=None)
+
+
+@contextlib.contextmanager
+def own_jax_settings() -> Iterator[None]:
+    """Around our own work. If that needs JAX it gets float64 on the CPU, and the user's settings then return."""
+    with _Settings() as settings:
+        token = _settings.set(_settings.get() or settings)
+        try:
+            yield
+        finally:
+            _settings.reset(token)
+
+
 @functools.cache
+def has_plugin() -> bool:
+    """Whether JAX has any accelerator's support installed. It is found out without starting JAX."""
+    return importlib.util.find_spec("jax_plugins") is not None
+
+
 def load_jax() -> ModuleType:
-    """JAX with float64 switched on. It takes about a second to start, so small solves never call this."""
+    """JAX in float64. It takes about a second to start, so small solves never call this."""
     import jax
 
-    jax.config.update("jax_enable_x64", True)
+    settings = _settings.get()
+    if settings is None:  # an inner part was called on its own, and must still be right
+        if not jax.config.read("jax_enable_x64"):
+            jax.config.update("jax_enable_x64", True)
+    elif not settings.are_made:
+        settings.are_made = True
+        settings.enter_context(jax.enable_x64(True))
+        if has_plugin():  # left alone, JAX would put every small computation on the GPU
+            with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may have ruled out the CPU
+                settings.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
     return jax
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import platform
 from dataclasses import replace
@@ -16,7 +15,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.files.checkpoint import Checkpoint, Identity, digest
 from pinnwright.files.output import PathLike
 from pinnwright.linalg import team
-from pinnwright.linalg.devices import check_device, cpu_by_default
+from pinnwright.linalg.devices import check_device
 from pinnwright.linalg.threads import cores
 from pinnwright.problem.problem import Problem
 
@@ -32,8 +31,7 @@ def fit_with(method: Method, problem: Problem, run: Run, path: PathLike | None) 
     if team.size() > 1:
         _check_alike(method, problem, run, checkpoint)
     try:
-        with contextlib.nullcontext() if method.name == "adaptive" else cpu_by_default():
-            fit = method.fit(problem, replace(run, checkpoint=checkpoint))
+        fit = method.fit(problem, replace(run, checkpoint=checkpoint))
     finally:
         if checkpoint is not None:
             checkpoint.flush()

@@ -16,6 +16,7 @@ from typing import Any
 
 from pinnwright import clock
 from pinnwright.adaptive.method import Adaptive
+from pinnwright.arrays import own_jax_settings
 from pinnwright.concluding import concluded, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
@@ -29,6 +30,7 @@ from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
 from pinnwright.studies.answering import with_answers_within
+from pinnwright.studies.point_values import with_paths
 from pinnwright.studies.sensitivities import sensitivities
 from pinnwright.studies.trials import Trials, following, is_interrupted
 from pinnwright.verification.audit import AUDIT_POINTS, against, denser
@@ -90,6 +92,7 @@ def solve(
     return _announced(solve_after(None, problem, method, options, progress, checkpoint, start))
 
 
+@own_jax_settings()
 def solve_after(
     last: Solution | None,
     problem: Problem,
@@ -116,7 +119,7 @@ def solve_after(
             partial(_studied, chosen, checkpoint),
         )
         if run.answer_tol is None:
-            solution = once(problem, run)
+            solution = with_paths(once(problem, run), problem, run)
         else:
             solution = with_answers_within(
                 once, problem, run, "tol" in problem.spec.solver or bool(options["tol"])
@@ -158,6 +161,7 @@ def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solu
     return _concluded(problem, fit, method.name, run, started, advice)
 
 
+@own_jax_settings()
 def verify(
     problem: Problem,
     function: Callable[..., Any],

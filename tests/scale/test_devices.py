@@ -15,7 +15,7 @@ from pinnwright.clock import OutOfTime
 from pinnwright.contract import Run
 from pinnwright.discrete import assembly, sharded_assembly
 from pinnwright.discrete.sharded_assembly import sharded_blocks
-from pinnwright.linalg import devices, memory, sharded
+from pinnwright.linalg import devices, groups, memory, sharded
 from pinnwright.linalg.least_squares import triangle
 from pinnwright.units.family import Stage
 
@@ -106,8 +106,8 @@ def test_auto_takes_the_gpu_only_for_large_work(card, monkeypatch):
 
 def test_a_small_solve_does_not_start_jax():
     code = """
-import sys, pinnwright as pw, pinnwright.linalg.devices as devices
-devices.has_plugin = lambda: True
+import sys, pinnwright as pw, pinnwright.linalg.devices as devices, pinnwright.arrays as arrays
+devices.has_plugin = arrays.has_plugin = lambda: True
 pw.solve(pw.Problem("u_xx = 1", domain="box(x=[0, 1])", conditions=["u = 0"]))
 assert "jax" not in sys.modules
 """
@@ -145,5 +145,5 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
     (tmp_path / "memory").mkdir()
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         (tmp_path / name).write_text("12345\n")
-    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    monkeypatch.setattr(groups, "GROUPS", tmp_path)
     assert memory.capacity() == 12345

@@ -38,7 +38,8 @@ def test_solver_keys_reach_the_method_and_a_poor_fit_is_not_called_solved():
     assert (
         chosen == {"activation": "sine", "points": 50, "steps": 2} and solution.report.verdict == "inaccurate"
     )
-    assert theory.network_of(solution).size == 9 + 12 + 4
+    with pytest.warns(UserWarning, match="rescale=False"):
+        assert theory.network_of(solution).size == 9 + 12 + 4
 
 
 def test_a_key_of_another_method_is_refused():

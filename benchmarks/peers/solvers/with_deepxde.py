@@ -5,10 +5,18 @@ import numpy as np
 import torch
 from cases import CASES, CORNER_VERTICES, HOLE_CENTRE, HOLE_RADIUS, Case
 from measure import Trace
+from nonlinear import FIRST_VISCOSITY, NONLINEAR, readings
 
 HIDDEN = [50] * 3
 # By dimension, inside and on the boundary. A point inside costs one backward pass for each dimension.
 POINTS = {2: (800, 200), 3: (800, 600), 5: (600, 1000), 10: (400, 2000), 100: (50, 4000)}
+# The hidden layers, and the points inside and on the boundary, of its own demo of each problem.
+DEMOS = {
+    "burgers": ([20] * 3, 2540, 240),
+    "allen_cahn": ([20] * 3, 8000, 1200),
+    "kovasznay": ([50] * 4, 2601, 400),
+    "find_viscosity": ([20] * 3, 2540, 240),
+}
 ADAM_SHARE = 0.15  # of the time; L-BFGS gains the digits
 BOUNDARY_WEIGHT = 100  # of each condition's loss against the equation's
 LBFGS_BURST = 50  # iterations between looks at the clock; the default, 1,000, would overrun it
@@ -26,7 +34,7 @@ class Watch(dde.callbacks.Callback):
     def on_epoch_end(self) -> None:
         now = self.trace.seconds
         if now >= min(self.due, self.deadline):
-            self.trace.record(self.model.predict)
+            self.trace.record(lambda points: self.model.predict(points)[:, :2])  # the velocity, of a flow
             self.due = now + self.deadline / RECORDS
         self.model.stop_training = now >= self.deadline
 
@@ -40,15 +48,52 @@ def geometry(case: Case) -> dde.geometry.Geometry:
 
 
 def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
-    case = CASES[problem]
-    exact, source = case.column(case.exact), case.column(case.source)
-    terms = {axes: case.function(coefficient, torch) for axes, coefficient in case.terms.items()}
     dde.config.set_default_float("float64")
     dde.config.set_random_seed(seed)
     dde.optimizers.set_LBFGS_options(gtol=0, maxiter=UNLIMITED)
-    burst = LBFGS_BURST if case.dim <= 10 else LBFGS_BURST // 10
+    burst = LBFGS_BURST if trace.points.shape[1] <= 10 else LBFGS_BURST // 10
     dde.optimizers.LBFGS_options.update(iter_per_step=burst, fun_per_step=2 * burst)
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # PyTorch imports more on first use
+    model, options = (linear_model if problem in CASES else nonlinear_model)(problem, trace)
+    for optimizer, deadline in (("adam", ADAM_SHARE * seconds), ("L-BFGS", seconds)):
+        model.compile(optimizer, lr=1e-3 if optimizer == "adam" else None, verbose=0, **options)
+        model.train(UNLIMITED, display_every=UNLIMITED, callbacks=[Watch(trace, deadline)], verbose=0)
+
+
+def nonlinear_model(problem: str, trace: Trace) -> tuple[dde.Model, dict]:
+    case, (hidden, inside, on_boundary) = NONLINEAR[problem], DEMOS[problem]
+    points = case.boundary(on_boundary, np.random.default_rng(0))
+    given = [(points, case.on_boundary(points))] + case.is_inverse * [(readings()[:, :2], readings()[:, 2:])]
+    sought = case.is_inverse * [dde.Variable(FIRST_VISCOSITY)]
+
+    def residual(x: torch.Tensor, u: torch.Tensor) -> list[torch.Tensor]:
+        def derivative(unknown: int, *axes: int) -> torch.Tensor:
+            if len(axes) == 2:
+                return dde.grad.hessian(u, x, component=unknown, i=axes[0], j=axes[1])
+            return dde.grad.jacobian(u, x, i=unknown, j=axes[0]) if axes else u[:, unknown, None]
+
+        return case.residual(derivative, *sought)
+
+    trace.start()
+    conditions = [
+        dde.icbc.PointSetBC(where, values[:, k, None], component=k)
+        for where, values in given
+        for k in range(values.shape[1])
+    ]
+    network = dde.nn.FNN([2, *hidden, case.unknowns], "tanh", "Glorot normal")
+    if problem == "allen_cahn":  # the demo builds the conditions into the network
+        conditions = []
+        network.apply_output_transform(
+            lambda p, u: p[:, :1] ** 2 * torch.cos(np.pi * p[:, :1]) + p[:, 1:] * (1 - p[:, :1] ** 2) * u
+        )
+    data = dde.data.PDE(dde.geometry.Rectangle(case.low, case.high), residual, conditions, inside)
+    return dde.Model(data, network), {"external_trainable_variables": sought or None}
+
+
+def linear_model(problem: str, trace: Trace) -> tuple[dde.Model, dict]:
+    case = CASES[problem]
+    exact, source = case.column(case.exact), case.column(case.source)
+    terms = {axes: case.function(coefficient, torch) for axes, coefficient in case.terms.items()}
 
     def derivative(x: torch.Tensor, u: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
         if len(axes) == 2:
@@ -89,9 +134,4 @@ def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
         given = exact(data.train_x_bc)
         mean, spread = given.mean(), given.std()
         network.apply_output_transform(lambda _, u: mean + spread * u)
-    model = dde.Space(data, network)
-    weights = [1] + [BOUNDARY_WEIGHT] * len(conditions)
-    for optimizer, deadline in (("adam", ADAM_SHARE * seconds), ("L-BFGS", seconds)):
-        model.compile(optimizer, lr=1e-3 if optimizer == "adam" else None, loss_weights=weights, verbose=0)
-        model.train(UNLIMITED, display_every=UNLIMITED, callbacks=[Watch(trace, deadline)], verbose=0)
-    trace.record(model.predict)
+    return dde.Model(data, network), {"loss_weights": [1] + [BOUNDARY_WEIGHT] * len(conditions)}

@@ -9,6 +9,8 @@ from measure import Solution, Trace
 from netgen.geom2d import SplineGeometry
 from ngsolve.meshes import MakeStructured2DMesh, MakeStructured3DMesh
 
+from solvers import ngsolve_parts
+
 ORDERS = range(2, 17)
 CELLS = (1, 2, 3)  # along a unit length
 CORNER_LEVELS = (6, 8, 10)  # of geometric refinement
@@ -37,9 +39,12 @@ def make_mesh(problem: str, cells: int, order: int, levels: int) -> ng.Mesh:
 
 
 def run(problem: str, trace: Trace) -> None:
-    case = CASES[problem]
     ng.SetNumThreads(1)
     ng.SetHeapSize(200_000_000)  # one element of the highest order in three dimensions
+    if problem not in CASES:
+        ngsolve_parts.run(problem, trace)
+        return
+    case = CASES[problem]
     coordinates = (ng.x, ng.y, ng.z)[: case.dim]
     exact, source = (ng.CF(case.function(f, ng)(coordinates)).Compile() for f in (case.exact, case.source))
     terms = {axes: case.function(term, ng)(coordinates) for axes, term in case.weak_terms().items()}
@@ -58,7 +63,7 @@ def run(problem: str, trace: Trace) -> None:
             ]
             integrand = sum(parts[1:], parts[0]).Compile()
         form = ng.BilinearForm(integrand * ng.dx, symmetric=symmetric, condense=True).Assemble()
-        load = ng.Form(space)
+        load = ng.LinearForm(space)
         if not case.homogeneous:
             load += -source * v * ng.dx
         residual = load.Assemble().vec

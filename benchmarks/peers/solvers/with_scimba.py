@@ -1,11 +1,13 @@
 """ScimBa's energy natural gradient, in float64: a small network, with fresh points at each step."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from cases import CASES, Case
 from measure import Trace
+from nonlinear import FIRST_VISCOSITY, NONLINEAR, Nonlinear, readings
 from scimba_torch.approximation_space.nn_space import NNxSpace
 from scimba_torch.domain.meshless_domain.domain_nd import HypercubeND
 from scimba_torch.integration.monte_carlo import DomainSampler, TensorizedSampler
@@ -102,48 +104,129 @@ class Equation(StrongFormEllipticPDE):
         )
 
 
+class NonlinearSampler(DomainSampler):
+    """Readings count as boundary points. A row's normal carries the values that are given there."""
+
+    def __init__(self, case: Nonlinear, seed: int) -> None:
+        super().__init__(HypercubeND(list(zip(case.low, case.high, strict=True)), is_main_domain=True))
+        self.case, self.rng = case, np.random.default_rng(seed)
+
+    def sample(self, n: int) -> LabelTensor:
+        return LabelTensor(torch.tensor(self.case.interior(n, self.rng), requires_grad=True))
+
+    def bc_sample(self, n: int) -> tuple[LabelTensor, LabelTensor]:
+        points = self.case.boundary(n, self.rng)
+        values = self.case.on_boundary(points) + np.zeros_like(points)
+        if self.case.is_inverse:
+            points[: len(readings())], values[: len(readings())] = readings()[:, :2], readings()[:, 2:]
+        return LabelTensor(torch.tensor(points, requires_grad=True)), LabelTensor(torch.tensor(values))
+
+
+class WithViscosity(GenericMLP):
+    """A second output that is one trained number."""
+
+    def __init__(self, in_size, out_size, **options):
+        super().__init__(in_size, out_size - 1, **options)
+        self.viscosity = torch.nn.Parameter(torch.tensor([FIRST_VISCOSITY]))
+
+    def forward(self, inputs, *options, **named):
+        u = super().forward(inputs, *options, **named)
+        return torch.cat([u, self.viscosity + 0 * u], dim=-1)
+
+
+class NonlinearEquation(StrongFormEllipticPDE):
+    def __init__(self, case: Nonlinear) -> None:
+        self.case, self.given = case, min(case.unknowns, 2)
+
+    def attach(self, space: NNxSpace) -> None:
+        super().__init__(space, linear=False, residual_size=self.case.unknowns, bc_residual_size=self.given)
+
+    def rhs(self, w, x, mu):
+        return (torch.zeros_like(x.x[:, :1]),) * self.case.unknowns
+
+    def bc_rhs(self, w, x, n, mu):
+        return n.x.split(1, dim=1)[: self.given]
+
+    def operator(self, w, x, mu):
+        @functools.cache
+        def derivative(unknown, *axes):
+            if not axes:
+                return w.w[:, unknown, None]
+            return tuple(self.grad(derivative(unknown, *axes[:-1]), x))[axes[-1]]
+
+        return tuple(self._residual(derivative))
+
+    def functional_operator(self, func, x, mu, theta):
+        def slope(point):
+            first, u = torch.func.jacrev(lambda p: (func(p, mu, theta),) * 2, has_aux=True)(point)
+            return first, (u, first)
+
+        second, (u, first) = torch.func.jacrev(slope, has_aux=True)(x)
+        return torch.stack(self._residual(lambda *index: (u, first, second)[len(index) - 1][index]))
+
+    def bc_operator(self, w, x, n, mu):
+        return w.w.split(1, dim=1)[: self.given]
+
+    def functional_operator_bc(self, func, x, n, mu, theta):
+        return func(x, mu, theta)[: self.given]
+
+    def _residual(self, derivative):
+        return (
+            self.case.residual(derivative, derivative(1))
+            if self.case.is_inverse
+            else self.case.residual(derivative)
+        )
+
+
 class WatchedPinn(NaturalGradientPinnsElliptic):
     """Records the error before each step, and makes the one that starts after the deadline the last."""
 
     trace: Trace
     deadline: float
+    scored: int  # outputs, from the first
 
     def sample_all_vars(self, **options):
-        self.trace.record(lambda points: self.space.forward(torch.as_tensor(points)).detach().numpy())
+        self.trace.record(
+            lambda points: self.space.forward(torch.as_tensor(points)).detach().numpy()[:, : self.scored]
+        )
         if self.trace.seconds >= self.deadline:
             self.max_epochs = 0
         return super().sample_all_vars(**options)
 
 
 def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
-    case = CASES[problem]
-    equation, recipe = Equation(case), RECIPES.get(problem, Recipe())
+    is_linear, recipe = problem in CASES, RECIPES.get(problem, Recipe())
+    case = (CASES | NONLINEAR)[problem]
+    equation = Equation(case) if is_linear else NonlinearEquation(case)
+    is_inverse = not is_linear and case.is_inverse
     torch.manual_seed(seed)
     torch.optim.SGD([torch.zeros(1, requires_grad=True)])  # PyTorch imports more on first use
 
     trace.start()
-    sampler = Sampler(case, seed)
+    sampler = (Sampler if is_linear else NonlinearSampler)(case, seed)
     samplers = TensorizedSampler([sampler, UniformParametricSampler([])])
     space = NNxSpace(
-        1,
+        1 if is_linear else case.unknowns + is_inverse,
         0,
-        GenericMLP,
+        WithViscosity if is_inverse else GenericMLP,
         sampler.domain,
         samplers,
-        layer_sizes=HIDDEN[case.dim],
+        layer_sizes=HIDDEN[trace.points.shape[1]],
         activation_type=recipe.activation,
     )
-    with torch.no_grad():
-        first = space.network.hidden_layers[0]
-        first.weight *= 2 * recipe.reach / np.ptp(case.side)
-        first.bias -= first.weight.sum(dim=1) * np.mean(case.side)
+    if is_linear:
+        with torch.no_grad():
+            first = space.network.hidden_layers[0]
+            first.weight *= 2 * recipe.reach / np.ptp(case.side)
+            first.bias -= first.weight.sum(dim=1) * np.mean(case.side)
     equation.attach(space)
     pinn = WatchedPinn(
         equation,
         bc_type="weak",
+        one_loss_by_equation=equation.residual_size > 1,
         bc_weight=recipe.boundary_weight,
         matrix_regularization=recipe.ridge,
         adaptive_matrix_regularization=True,
     )
-    pinn.trace, pinn.deadline = trace, seconds
+    pinn.trace, pinn.deadline, pinn.scored = trace, seconds, len(trace.exact) // len(trace.points)
     pinn.solve_nnstep(epochs=UNLIMITED, n_collocation=INSIDE, n_bc_collocation=ON_BOUNDARY, silent=True)

@@ -26,6 +26,7 @@ from pinnwright.units.design import Design
 from pinnwright.units.family import Stage
 from pinnwright.units.first_terms import first_design, modes_of
 from pinnwright.units.moving import Separable, Waves
+from pinnwright.units.oblique import Oblique
 from pinnwright.units.sparse import Sparse
 from pinnwright.verification.estimate import OVERFIT, Estimate
 
@@ -254,6 +255,8 @@ def _is_hopeless(progress: Sequence[tuple[float, float]], deadline: float) -> bo
 
 
 def _name(basis: Basis) -> str:
+    if isinstance(basis, Oblique):
+        return "oblique products"
     if isinstance(basis, Sparse):
         return "sparse products" if basis.profile is None else "radial products"
     return "moving waves" if isinstance(basis, Waves) else "moving products"

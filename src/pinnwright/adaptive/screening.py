@@ -15,7 +15,7 @@ from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.selection import backward, forward
 from pinnwright.linalg.team import agreed
 from pinnwright.problem.rows import Basis, Constraint, Rows
-from pinnwright.units.design import CONSTANT, NO_PROFILE, Design, Term, with_degree, with_power
+from pinnwright.units.design import CONSTANT, NO_PROFILE, OBLIQUE, Design, Term, with_degree, with_power
 from pinnwright.units.sparse import Modes, derivatives
 from pinnwright.verification.estimate import Estimate, balanced
 
@@ -95,6 +95,21 @@ def _best(scores: dict[Term, float], count: float) -> list[Term]:
     return sorted(scores, key=lambda term: -scores[term])[: int(count)]
 
 
+def _oblique(found: Estimate, region: int, design: Design, modes: Modes, count: int) -> list[Term]:
+    """Products in the design's directions: the known ones with a degree more, and again, until they are enough."""
+    if design.directions is None:
+        return []
+    known = {(OBLIQUE, 0, ()), *(term for term in design.terms[region] if term[0] == OBLIQUE)}
+    near, axes = set(known), range(len(design.directions.half))
+    for _ in range(MOST_DEGREE):
+        raised = ((term, axis, dict(term[2]).get(axis, 0) + 1) for term in near for axis in axes)
+        near |= {with_degree(*own) for own in raised if own[2] <= MOST_DEGREE}
+        if len(near) - len(known) >= count:
+            break
+    new = sorted(near - known)
+    return _best(dict(zip(new, _correlations(found, region, design.bases(modes, new)), strict=True)), count)
+
+
 def shortlist(found: Estimate, design: Design, modes: Modes, count: int) -> list[Candidate]:
     """Up to about `count` new terms that look like the residual, sorted.
 
@@ -103,7 +118,8 @@ def shortlist(found: Estimate, design: Design, modes: Modes, count: int) -> list
     """
     setting, listed = found.fit.problem.setting, set[Candidate]()
     timed_axis, quota = setting.space_dim if setting.timed else None, count / len(design.terms)
-    for region, terms in enumerate(design.terms):
+    for region, every in enumerate(design.terms):
+        terms = [term for term in every if term[0] != OBLIQUE]
         known, start = set(terms), found.fit.space.starts[region]
         order = np.argsort(-np.abs(found.fit.coefficients[start : start + len(terms)]), kind="stable")
         parents = [term for term in terms if _alone(term)]
@@ -131,6 +147,7 @@ def shortlist(found: Estimate, design: Design, modes: Modes, count: int) -> list
         taken = known.union(chosen)
         rest = {term: score for term, score in scores.items() if score > 0 and term not in taken}
         chosen += _best(rest, max(quota - len(chosen), 0.3 * quota))
+        chosen += _oblique(found, region, design, modes, int(quota))
         listed |= {(region, term) for term in chosen}
     return sorted(listed)
 

@@ -6,6 +6,8 @@ to count as sharp. So its formula is followed to the top, and some of every samp
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -23,6 +25,8 @@ SHARE = 0.1  # of a sample's points
 CORE_SHARE = 0.25  # in high dimension, the share of points moved in from the rim, where no others fall
 CORNER_SHARE = 0.15  # of those, the share that go out to the corners of a box instead, which are as empty
 CORNER_WEIGHT = 0.01  # they count for little: enough to show a fit or data that blow up there
+# Points go far along the data's directions too, or polynomials in those would grow unchecked beyond the bulk.
+TAIL_SHARE = 0.3
 
 
 def find_landmarks(problem: Problem) -> Array:
@@ -69,10 +73,10 @@ def drawn_in(sample: Sample, landmarks: Array, setting: Setting, rng: np.random.
     return Sample(points, measure * (sample.measure.sum() / measure.sum()), normals)
 
 
-def with_core(sample: Sample, setting: Setting, rng: np.random.Generator) -> tuple[Sample, Array]:
+def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tuple[Sample, Array]:
     """The sample with some points moved towards the centre of the domain or of their face, or out to the
     corners of a box; they stand for no volume. Then a factor on each point's weight."""
-    shape, factors = setting.body.shape, np.ones(len(sample.points))
+    shape, factors = problem.setting.body.shape, np.ones(len(sample.points))
     is_box = isinstance(shape, Box)
     if shape.dim <= LOW_DIMENSION or not (
         is_box or (isinstance(shape, Ellipsoid) and sample.normals is None)
@@ -86,18 +90,41 @@ def with_core(sample: Sample, setting: Setting, rng: np.random.Generator) -> tup
         out = np.flatnonzero(moved & (rng.random(len(factors)) < CORNER_SHARE))
         points[out, : shape.dim] = _cornered(sample.points[out, : shape.dim], rng)
         factors[out] = CORNER_WEIGHT
+    if len(directions := problem.directions):
+        out = np.flatnonzero(~moved & (rng.random(len(factors)) < TAIL_SHARE))
+        ends = rng.standard_normal((len(out), len(directions))) @ directions
+        ends = np.sign(ends) if is_box else ends / np.linalg.norm(ends, axis=1, keepdims=True)
+        points[out, : shape.dim] = _towards(points[out, : shape.dim], ends, rng)
+        moved[out] = True
+        factors *= _tail_factors(points[:, : shape.dim], directions, 1 / 3 if is_box else 1 / (shape.dim + 2))
     measure = np.where(moved, 0, sample.measure)
     return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), factors
 
 
-def _cornered(points: Array, rng: np.random.Generator) -> Array:
-    """Points of [-1, 1]^d moved part of the way to their nearest corner, or to an end of the main diagonal.
+def _tail_factors(points: Array, directions: Array, variance: float) -> Array:
+    """Importance weights: the root of the share of the points at each distance that would be there unmoved.
 
-    A point on a face stays on it.
+    Distances are within the span of the directions, in standard deviations. Unmoved points have about the
+    distribution χ, and the moved ones are spread evenly out to the root of twice the dimension.
     """
+    count, span = len(directions), np.linalg.qr(directions.T)[0]
+    squares = np.maximum(((points @ span) ** 2).sum(axis=1) / variance, count)
+    unmoved = (
+        2 * np.exp(-squares / 2) * squares ** ((count - 1) / 2) / (2 ** (count / 2) * math.gamma(count / 2))
+    )
+    return np.sqrt(unmoved / (unmoved + TAIL_SHARE / math.sqrt(2 * points.shape[1])))
+
+
+def _cornered(points: Array, rng: np.random.Generator) -> Array:
+    """Points of [-1, 1]^d moved part of the way to their nearest corner, or to an end of the main diagonal."""
     corner = np.where(
         rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1))
     )
+    return _towards(points, corner, rng)
+
+
+def _towards(points: Array, ends: Array, rng: np.random.Generator) -> Array:
+    """A point on a face of the box stays on it."""
     return np.where(
-        np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (corner - points)
+        np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (ends - points)
     )

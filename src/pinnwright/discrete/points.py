@@ -98,7 +98,7 @@ class Collocation:
 
     def _placed(self, sample: Sample, rng: np.random.Generator) -> Placement:
         share = sample.measure / sample.measure.sum()
-        sample, factors = with_core(drawn_in(sample, self._landmarks, self.setting, rng), self.setting, rng)
+        sample, factors = with_core(drawn_in(sample, self._landmarks, self.setting, rng), self.problem, rng)
         return Placement(sample, share * factors)
 
     def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Panels:

@@ -31,6 +31,7 @@ from pinnwright.units.lattice import Lattice
 from pinnwright.units.layers import Layers
 from pinnwright.units.monomials import Monomials
 from pinnwright.units.moving import Separable, Waves
+from pinnwright.units.oblique import Directions, Oblique
 from pinnwright.units.powers import Powers
 from pinnwright.units.product import Product
 from pinnwright.units.radial import Radial
@@ -79,7 +80,6 @@ FORMAT_1 = {
     "quarter": Entry(Quarter, "walls start diffusivities"),
     "modes": Entry(Modes, "centre half parameter periodic"),
     "profile": Entry(Profile, "square linear constant"),
-    "ridge": Entry(Ridge, "square linear constant squeeze"),
     "sparse": Entry(Sparse, "modes axes degrees profile powers"),
     "waves": Entry(Waves, "weights"),
     "separable": Entry(Separable, "modes weights"),
@@ -113,6 +113,9 @@ FORMAT_2 = {
     "readings": Entry(Readings, "quantity points values noise fitted"),
     "prism": Entry(Prism, "base low high"),
     "turned": Entry(Turned, "part matrix shift"),
+    "ridge": Entry(Ridge, "square linear constant squeeze"),
+    "directions": Entry(Directions, "centre half parameter periodic matrix squeeze"),
+    "oblique": Entry(Oblique, "directions axes degrees"),
     "unfitted": Entry(Unfitted, ""),
 }
 SAVED = FORMAT_1 | FORMAT_2

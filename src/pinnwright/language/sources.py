@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnwright.arrays import Array, load_jax
+from pinnwright.arrays import Array, load_jax, own_jax_settings
 from pinnwright.errors import ProblemError, quote
 
 
@@ -28,6 +28,7 @@ class PythonFunction:
     function: Callable[[Array], Array]
     component: tuple[int, ...] = ()
 
+    @own_jax_settings()
     def whole(self, points: Array) -> Array:
         if "jax" in sys.modules:
             load_jax()  # a function written with jax.numpy would otherwise work in single precision
@@ -46,6 +47,7 @@ class PythonFunction:
         result = result if result.ndim else np.full(len(points), result)
         return result[:, 0] if result.shape[1:] == (1,) else result
 
+    @own_jax_settings()
     def evaluate(self, args: list[Array], derivative: tuple[int, ...]) -> Array:
         points = np.column_stack(args)
         if not derivative:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pinnwright.arrays import Array, load_jax
+from pinnwright.arrays import Array, has_plugin, load_jax
 from pinnwright.errors import ProblemError
 from pinnwright.linalg import team
 
@@ -19,12 +17,6 @@ ROWS = "rows"  # the name of the mesh's one axis
 # Operations below which a job stays on one CPU: about ten seconds of a core, which is what starting JAX
 # and compiling a fit's shapes may cost.
 LARGE_WORK = 3e11
-
-
-@functools.cache
-def has_plugin() -> bool:
-    """Whether JAX has any accelerator's support installed. It is found out without starting JAX."""
-    return importlib.util.find_spec("jax_plugins") is not None
 
 
 def _gpus() -> list[Any]:
@@ -44,14 +36,6 @@ def check_device(device: str) -> None:
         raise ProblemError(f"`device` is gpu, but JAX finds no GPU. {remedy}; or choose cpu or auto.")
 
 
-def cpu_by_default() -> contextlib.AbstractContextManager[Any]:
-    """Left alone, JAX would put every small computation on the GPU."""
-    if not has_plugin():
-        return contextlib.nullcontext()
-    jax = load_jax()
-    return jax.default_device(jax.local_devices(backend="cpu")[0])
-
-
 def choose(device: str, work: float) -> Devices | None:
     """The devices for a job of so many floating-point operations. None means this process's CPU alone."""
     if device == "gpu":
@@ -62,6 +46,16 @@ def choose(device: str, work: float) -> Devices | None:
     if device == "auto" and has_plugin() and (gpus := _gpus()):
         return Devices(tuple(gpus))
     return Devices(tuple(load_jax().devices("cpu"))) if team.size() > 1 else None
+
+
+def on_host(leaf: Array) -> Array:
+    """As a NumPy array, but for a random key, which has no such form."""
+    jax = load_jax()
+    return (
+        leaf
+        if jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
+        else np.asarray(leaf)
+    )
 
 
 def describe(devices: Devices | None) -> dict[str, Any]:
@@ -95,7 +89,9 @@ class Devices:
         return sharding.NamedSharding(self.mesh, sharding.PartitionSpec(*axes))
 
     def _placed(self, array: Array, *axes: str | None) -> Array:
-        whole = np.asarray(array)
+        whole = on_host(array)
+        if not isinstance(whole, np.ndarray):
+            return load_jax().random.wrap_key_data(self._placed(load_jax().random.key_data(whole)))
         return load_jax().make_array_from_callback(whole.shape, self._sharding(*axes), whole.__getitem__)
 
     def replicated(self, tree: Any) -> Any:
@@ -113,12 +109,13 @@ class Devices:
 
         return load_jax().tree.map_with_path(place, tree)
 
-    def each(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        """The function compiled to run on each device's own rows."""
+    def each(self, function: Callable[..., Array], copied: int = 0) -> Callable[..., Array]:
+        """The function compiled to run on each device's own rows. Its first `copied` arguments have none."""
         jax = load_jax()
-        rows = jax.sharding.PartitionSpec(ROWS)
+        rows, whole = jax.sharding.PartitionSpec(ROWS), jax.sharding.PartitionSpec()
+        specs = (*[whole] * copied, rows) if copied else rows
         return jax.jit(
-            jax.shard_map(function, mesh=self.mesh, in_specs=rows, out_specs=rows, check_vma=False)
+            jax.shard_map(function, mesh=self.mesh, in_specs=specs, out_specs=rows, check_vma=False)
         )
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,13 +4,10 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from pinnwright.errors import ProblemError
-from pinnwright.linalg import team
+from pinnwright.linalg import groups, team
 from pinnwright.linalg.devices import Devices
-
-GROUPS = Path("/sys/fs/cgroup")  # where containers and Slurm state their limits
 
 
 def gigabytes(size: float) -> str:
@@ -20,16 +17,8 @@ def gigabytes(size: float) -> str:
 def _limits() -> Iterator[float]:
     with contextlib.suppress(AttributeError, ValueError, OSError):  # Windows does not say
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, name = line.split(":", 2)
-            group = Path(name.lstrip("/"))
-            for folder in (group, *group.parents) if controllers in ("", "memory") else ():
-                file = (
-                    GROUPS / controllers / folder / ("memory.limit_in_bytes" if controllers else "memory.max")
-                )
-                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                    yield int(file.read_text())
+    for folder in groups.folders("memory"):
+        yield from groups.numbers(folder, "memory.max", "memory.limit_in_bytes")
 
 
 def capacity(devices: Devices | None = None) -> float:

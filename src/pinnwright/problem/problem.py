@@ -20,6 +20,7 @@ from pinnwright.problem import checks, coupled_checks
 from pinnwright.problem.constants import forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.directions import find_directions
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.pencil import Pencil, at_value
@@ -197,6 +198,10 @@ class Problem(Statement):
     @cached_property
     def corners(self) -> list[Corner]:
         return find_corners(self)
+
+    @cached_property
+    def directions(self) -> Array:
+        return find_directions(self)
 
     @cached_property
     def features(self) -> list[Feature]:

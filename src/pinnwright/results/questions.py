@@ -23,7 +23,7 @@ ROUNDING = 4e-15  # relative, of a sum over many units
 NORM_POINTS = 4000  # they give a norm to about 1%
 
 
-Known = Mapping[Node, Answer]  # for the leaves that stand for eigenvalues and sensitivities
+Known = Mapping[Node, Answer]  # for eigenvalues and sensitivities, and for any functional that paths gave
 
 
 def known_of(eigenvalues: Sequence[Answer]) -> Known:
@@ -31,7 +31,7 @@ def known_of(eigenvalues: Sequence[Answer]) -> Known:
 
 
 def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: Known | None = None) -> Answer:
-    """The question's value on a field in unit coordinates. Without an uncertainty it has no bar."""
+    """The question's value on a field in unit coordinates. Without an uncertainty, what uses the field has no bar."""
     setting, variants = query.setting, Variants(query.setting, field, uncertainty)
     with np.errstate(all="ignore"):
         programs, places = prepared(query, variants, given or {})
@@ -41,18 +41,21 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
         return Answer(None, None)
     where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
     value, *imag = parts[0].tolist()
-    return Answer(value, bar if uncertainty is not None and np.isfinite(bar) else None, where, *imag)
+    has_bar = uncertainty is not None or bool(
+        query.functionals and set(query.functionals) <= set(given or ())
+    )
+    return Answer(value, bar if has_bar and np.isfinite(bar) else None, where, *imag)
 
 
 def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Program], list[list[float]]]:
     """Its parts, whose functionals the variants then hold; and the place of each maximum or minimum."""
     known, places = dict[Node, Node](), []
-    for node in query.known:
+    for node in [*query.known, *(node for node in query.functionals if node in given)]:
         own = given.get(node, Answer(None, None))
         known[node] = make(ANSWER, value=len(variants.results))
         value, error = np.array([own.value, own.error], float)
         variants.record(np.full(len(variants), value), error)
-    for node in query.functionals:  # innermost first
+    for node in [node for node in query.functionals if node not in given]:  # innermost first
         inner = substitute(node.args[0], known)
         try:
             found, error, place = _functional(query, node, inner, variants)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, own_jax_settings
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.shown import Shown, all_columns
 from pinnwright.files.storage import Contents
@@ -19,7 +19,10 @@ from pinnwright.results.questions import known_of, prepared
 from pinnwright.results.variants import Variants
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
-INWARD, VAST = 1e-5, 10.0  # a step in unit coordinates, and a fall in a value over it that nothing bounded has
+INWARD, VAST = (
+    1e-5,
+    10.0,
+)  # a step in unit coordinates, and a fall in a value over it that nothing bounded has
 
 Texts = str | Sequence[str] | Mapping[str, str] | None
 
@@ -100,6 +103,7 @@ def vectors_of(setting: Setting) -> list[str]:
     return found
 
 
+@own_jax_settings()
 def values_at(setting: Setting, shown: Sequence[Shown], points: Array) -> tuple[Array, int]:
     """At (n, d) NumPy points all their columns, NaN outside the domain, and the number of such points."""
     values, outside = np.full((len(points), sum(len(own.labels(setting)) for own in shown)), np.nan), 0

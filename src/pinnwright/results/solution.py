@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinnwright.arrays import Array, is_jax, load_jax
+from pinnwright.arrays import Array, is_jax, own_jax_settings
 from pinnwright.contract import Lesson
+from pinnwright.discrete.callbacks import behind_jax
 from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
@@ -17,7 +19,7 @@ from pinnwright.files.output import PathLike
 from pinnwright.files.shown import unknowns_of
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.queries import Query
-from pinnwright.problem.rows import Field
+from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
 from pinnwright.results.neighbours import widened
@@ -68,7 +70,7 @@ class Solution:
         An `expression` such as "V_S" or "-k*grad(T)" is evaluated in place of the unknowns, with NumPy.
         """
         setting, traced = self.setting, is_jax(points) and expression is None
-        xp = load_jax().numpy if traced else np
+        xp = importlib.import_module("jax.numpy") if traced else np  # in the precision that the user has set
         try:
             points = xp.asarray(points, dtype=float)
         except (TypeError, ValueError):
@@ -81,7 +83,9 @@ class Solution:
                 f"column(s) {quote(', '.join(setting.names))}."
             )
         flat = points.reshape(-1, setting.dim)
-        if traced:
+        if traced and flat.dtype != np.float64:
+            values = behind_jax(self._derivatives, (setting.count,))(flat)
+        elif traced:
             unit = setting.wrapped(setting.frame.to_unit(flat))
             values = xp.where(setting.contains(unit)[:, None], columns_at(self.field, unit), xp.nan)
         else:
@@ -101,6 +105,14 @@ class Solution:
             values = values[:, ::2] + 1j * values[:, 1::2]
         return values.reshape(points.shape[:-1] + last_axes)[()]
 
+    @own_jax_settings()
+    def _derivatives(self, points: Array, axes: tuple[int, ...]) -> Array:
+        """(n, real unknowns), in the user's units."""
+        frame, unit = self.setting.frame, self.setting.wrapped(self.setting.frame.to_unit(points))
+        found = np.atleast_2d(self.field.apply(frame.unit_rows(Rows.derivative(unit, axes)))).T
+        return np.where(self.setting.contains(unit)[:, None], found, np.nan)
+
+    @own_jax_settings()
     def ask(self, question: str) -> Answer:
         """The answer to a question in the language of a problem file's [ask] table."""
         query = Query(question, self.setting)
@@ -108,6 +120,7 @@ class Solution:
             raise ProblemError(f"In {quote(question)}: a sensitivity takes more solves. Put it under [ask].")
         return answer_of(self, query, {})
 
+    @own_jax_settings()
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
         """Draw the "solution", its "snapshots" in time, its "deformed" shape, its "residual", its "cells", the
         "history" of the fit, or its "readings".
@@ -121,12 +134,14 @@ class Solution:
 
         return plot(self.contents, kind, ax, options)
 
+    @own_jax_settings()
     def animate(self, path: PathLike, *, frames: int = 40, **options: Any) -> None:
         """Write a problem in time as a .gif. Keywords are those of `plot`."""
         from pinnwright.results.animation import animate
 
         animate(self.contents, path, frames, options)
 
+    @own_jax_settings()
     def export(self, path: PathLike, resolution: int | None = None, *, show: Texts = None) -> None:
         """Write values on a grid as .csv, .vtk or in time .vtk.series, with `resolution` points along each axis.
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from pinnwright.arrays import Array, is_jax, load_jax
+from pinnwright.arrays import Array, is_jax
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.errors import ProblemError
-from pinnwright.problem.rows import ANYWHERE, Rows
+from pinnwright.discrete.callbacks import behind_jax
+from pinnwright.problem.rows import Rows
 from pinnwright.slabs.radau import polynomials
 
 PAST_THE_END = 1e-8  # of unit time: rounding may put the last moment that far out
@@ -80,33 +80,9 @@ class Slabs:
     def apply(self, rows: Rows) -> Array:
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
-            return rows.zeroth * self._traced(())(rows.points)
+            function = behind_jax(lambda points, axes: self.apply(Rows.derivative(points, axes)))
+            return rows.zeroth * function(rows.points)  # by NumPy, since each slab would have to be compiled
         found = np.full((*self.slabs[0].profiles.shape[:-2], len(rows)), np.nan)
         for slab, own in self._shared_out(rows.points):
             found[..., own] = slab.apply(rows[own])
         return found
-
-    def _traced(self, axes: tuple[int, ...]) -> Callable[[Array], Array]:
-        """A derivative under JAX. NumPy gives its values, since each slab would have to be compiled."""
-        if len(axes) > 2:
-            raise ProblemError("A solution on slabs of time has derivatives up to order two.")
-        jax = load_jax()
-
-        def values(points: Array) -> Array:
-            flat = np.asarray(points).reshape(-1, points.shape[-1])
-            return self.apply(Rows.derivative(flat, axes, ANYWHERE)).reshape(points.shape[:-1])
-
-        @jax.custom_jvp
-        def function(points: Array) -> Array:
-            shape = jax.ShapeDtypeStruct(points.shape[:-1], points.dtype)
-            return jax.pure_callback(values, shape, points, vmap_method="expand_dims")
-
-        @function.defjvp
-        def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-            (points,), (steps,) = primals, tangents
-            slopes = (
-                self._traced((*axes, axis))(points) * steps[..., axis] for axis in range(points.shape[-1])
-            )
-            return function(points), sum(slopes)
-
-        return function

@@ -10,6 +10,7 @@ from pinnwright.contract import Run
 from pinnwright.errors import quote
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
+from pinnwright.studies.point_values import sampled_questions, with_paths
 from pinnwright.studies.trials import following, is_interrupted
 from pinnwright.verification.report import Answer, Report
 
@@ -20,6 +21,10 @@ MOST_GAIN = {
     True: 0.1,
 }  # of one step in the tolerance, by whether there are three coordinates or more
 TIGHTEST = 1e-14
+TIGHTEST_BY_PATHS, NETWORK_SHARE = (
+    1e-3,
+    0.15,
+)  # a bar that paths can reach, and the network's time before they try
 USEFUL = 0.8  # a step that leaves more than this of the widest bar has not helped
 MOST_USELESS = 2  # such steps
 
@@ -30,14 +35,8 @@ def answers_of(report: Report) -> dict[str, Answer]:
     return report.answers or (report.constants.values if report.constants else eigenvalues)
 
 
-def _share(answer: Answer) -> float:
-    if answer.value is None or answer.error is None:
-        return math.inf
-    return answer.error and answer.error / (math.hypot(answer.value, answer.imag or 0.0) or 1e-300)
-
-
 def _widest(solution: Solution) -> float:
-    return max(map(_share, answers_of(solution.report).values()), default=math.inf)
+    return max((own.share for own in answers_of(solution.report).values()), default=math.inf)
 
 
 def with_answers_within(
@@ -46,6 +45,12 @@ def with_answers_within(
     """With `has_tol`, the solution must meet the run's tolerance as well."""
     assert run.answer_tol is not None
     own = run if has_tol else replace(run, tol=min(run.answer_tol, LOOSEST))
+    if (
+        run.answer_tol >= TIGHTEST_BY_PATHS
+        and not has_tol
+        and len(sampled_questions(problem)) == len(problem.questions) > 0
+    ):
+        own = replace(own, deadline=run.deadline - (1 - NETWORK_SHARE) * run.seconds_left)
     best = last = solve(problem, own)
     useless = 0
     while (
@@ -55,13 +60,14 @@ def with_answers_within(
     ):
         gain = max(AIM * run.answer_tol / _widest(last), MOST_GAIN[problem.setting.dim > 2])
         own = replace(own, tol=gain * min(own.tol, last.report.error_estimate or own.tol))
-        if own.tol < TIGHTEST or run.seconds_left <= 0 or is_interrupted(last):
+        if own.tol < TIGHTEST or own.seconds_left <= 0 or is_interrupted(last):
             break
         onward = following(own, problem, last)
         # A network that resumes does not know that it was gaining slowly, and would hand over to cells too late.
         last = solve(problem, onward if "cells" in last.report.method else replace(onward, lesson=None))
         useless += not _widest(last) < USEFUL * _widest(best)
         best = min(best, last, key=_widest)
+    best = with_paths(best, problem, run)
     return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.constants))
 
 
@@ -70,9 +76,14 @@ def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool)
     own choosing `may_do`."""
     assert run.answer_tol is not None
     report = replace(report, answer_tol=run.answer_tol, tol=run.tol if has_tol else report.tol)
-    shares = {name: _share(answer) for name, answer in answers_of(report).items()}
+    shares = {name: answer.share for name, answer in answers_of(report).items()}
     name = max(shares, key=shares.__getitem__, default="")
-    is_sound = report.verdict == "solved" or (may_do and report.error_estimate is not None)
+    sampled = report.method.get("paths", {}).get("answers", [])
+    is_sound = (
+        report.verdict == "solved"
+        or (may_do and report.error_estimate is not None)
+        or 0 < len(sampled) == len(shares)
+    )
     if has_tol:
         is_sound = is_sound and report.error_estimate is not None and report.error_estimate <= run.tol
     if not is_sound or shares.get(name, math.inf) == math.inf:
@@ -84,7 +95,11 @@ def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool)
             verdict="solved",
             message=f"Each answer's bar is at most {share:.1e} of its value, within {wanted}",
         )
-    advice = "Raise `max_seconds`, or loosen `answer_tol`." if last.verdict == "solved" else last.message
+    advice = (
+        "Raise `max_seconds`, or loosen `answer_tol`."
+        if last.verdict == "solved" or name in sampled
+        else last.message
+    )
     if share > 1 and last.verdict == "solved":
         advice = "It may be zero, and then no bar is a small share of it. Remove that question, or give `tol` alone."
     message = f"The bar of {quote(name)} is {share:.1e} of its value, above {wanted} {advice}"

@@ -6,23 +6,29 @@ The integrals are quadratures over about `points` points.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pinnwright.arrays import Array
-from pinnwright.errors import ProblemError, quote
+from pinnwright.arrays import Array, own_jax_settings
+from pinnwright.errors import AccuracyWarning, ProblemError, quote
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 from pinnwright.training.equations import Equations
-from pinnwright.training.flow import Flow
+from pinnwright.training.flow import TIMES_PER_DECADE, Flow
 from pinnwright.training.functions import apply_to_function
 from pinnwright.training.kernel_flow import MOST_EQUATIONS, as_kernel
 from pinnwright.training.options import check_count
 from pinnwright.training.posing import Posed, Posing
 
+LAST_DECADES, STILL_FALLING = (
+    3,
+    0.99,
+)  # a loss that falls below this share over the last times has not settled
+NEGLIGIBLE = 1e-6  # of the first loss: nobody takes it for a floor
 FINER = 3  # times as many points judge a flow as drive it
 
 
@@ -44,6 +50,7 @@ def _system(problem: Problem, points: int, seed: int) -> tuple[Posed, list[Equat
     return posed, [posed.equations(*pair) for pair in zip(posed.fitted, weights, strict=True)]
 
 
+@own_jax_settings()
 def pinn_distance(
     problem: Problem,
     first: Callable[[Array], Array],
@@ -81,10 +88,12 @@ class PopulationFlow:
     flow: Flow
     check: list[Equations]
 
+    @own_jax_settings()
     def loss(self, times: Array) -> Array:
         """L(v_t) at each time, by a finer quadrature than the one that drives the flow."""
         return self.flow.test_losses(self.check, _times(times))
 
+    @own_jax_settings()
     def values(self, time: float, points: Array) -> Array:
         """v_t at points (n, d)."""
         unit = self.problem.frame.to_unit(np.reshape(points, (-1, self.problem.setting.dim)))
@@ -98,6 +107,7 @@ def _times(times: Array) -> Array:
     return times
 
 
+@own_jax_settings()
 def population_flow(problem: Problem, kernel: Any, *, points: int = 300) -> PopulationFlow:
     """The flow that training tends to as the width and then the sample grow."""
     check_count("points", points, MOST_EQUATIONS // 2)
@@ -110,8 +120,19 @@ def population_flow(problem: Problem, kernel: Any, *, points: int = 300) -> Popu
 def loss_floor(problem: Problem, kernel: Any, *, points: int = 300) -> float:
     """The least population loss along the flow: an estimate, from above, of the infimum in Lemma 4.2.
 
-    The flow is consistent exactly when that infimum is zero (Theorem 3.7). A true floor stays put as
-    `points` grows, while the figure for a consistent problem keeps falling.
+    The flow is consistent exactly when that infimum is zero (Theorem 3.7), and the figure then falls as `points`
+    grows, as far as float64 can follow. It cannot follow data that vary much faster than the kernel: their modes
+    are lost in rounding, and look like a floor. A warning says when the loss was still falling at that limit.
     """
     found = population_flow(problem, kernel, points=points)
-    return float(found.loss(np.append(0.0, found.flow.modes.times())).min())
+    losses = found.loss(np.append(0.0, found.flow.modes.times()))
+    least = int(losses.argmin())
+    earlier = losses[max(least - LAST_DECADES * TIMES_PER_DECADE, 0)]
+    if NEGLIGIBLE * losses[0] < losses[least] < STILL_FALLING * earlier:
+        warnings.warn(
+            f"The loss of {losses[least]:.3g} is no floor: it was still falling when the points, or the digits of "
+            "float64, ran out. Try more `points`, or a rougher kernel.",
+            AccuracyWarning,
+            stacklevel=2,
+        )
+    return float(losses[least])

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.linalg.devices import Devices
+from pinnwright.linalg.devices import Devices, on_host
 from pinnwright.linalg.team import now
 
 CHUNK_SECONDS = 0.25  # between returns to Python, where the deadline and Ctrl-C are seen
@@ -88,7 +88,7 @@ def descend(
     # Weakly typed numbers would change their type in the first call, and be compiled for again.
     start = (parameters, optimiser.init(parameters), parameters, np.inf)
     if devices is None:
-        carry, data = jax.device_put(jax.tree.map(np.asarray, (start, data)))
+        carry, data = jax.device_put(jax.tree.map(on_host, (start, data)))
     else:
         carry, data = devices.replicated(start), devices.sharded(data)
     losses: list[float] = []

@@ -1,6 +1,7 @@
 """The ansatz that meets a problem's boundary conditions exactly, where there is one."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,19 @@ def _interval(boundary: Sequence[Constraint], frame: Frame) -> Ansatz:
     if left_order == right_order:
         return (NeumannInterval if left_order else DirichletInterval)(a, b, left, right)
     return MixedInterval(a, b, left, right) if left_order else MixedInterval(b, a, right, left)
+
+
+def with_powers(ansatz: Ansatz | None, powers: Sequence[float]) -> Ansatz:
+    """Two for ends that are alike, left first. One for a mixed pair, at the end whose slope is given."""
+    given = np.ravel(powers).tolist()
+    if all(isinstance(power, int | float) for power in given):
+        if isinstance(ansatz, MixedInterval) and len(given) == 1:
+            return replace(ansatz, power=float(given[0]))
+        if isinstance(ansatz, DirichletInterval | NeumannInterval) and len(given) == 2:
+            return replace(ansatz, powers=(float(given[0]), float(given[1])))
+    raise ProblemError(
+        "`powers` are for an interval: two numbers if its ends are alike, and one for a mixed pair."
+    )
 
 
 def exact_ansatz(

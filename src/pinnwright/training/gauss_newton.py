@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -65,9 +66,10 @@ class GaussNewton(Posing):
         require(needed, f"Gauss-Newton on {rows:,} equations", "Lower `width` or `points`.", devices)
         data = jax.device_put(training.data) if devices is None else devices.sharded(training.data)
         steps_of = sharded_steps(devices) if devices else lambda matrix: dense_step(np.asarray(matrix))
-        kept, jit = KeptWeights(run, task), jax.jit if devices is None else devices.jit
+        kept, jit = KeptWeights(run, task), jax.jit if devices is None else partial(devices.each, copied=1)
         residual = jit(lambda x, data: training.residual(training.unflatten(x), data))
-        jacobian = jax.jit(lambda x, data: training.jacobian(training.unflatten(x), data))
+        jacobian = jit(lambda x, data: training.jacobian(training.unflatten(x), data))
+        residual = residual if devices is None else devices.jit(residual)
         visited, seconds = [], [time.perf_counter() - began]
 
         def linearise(x: Array) -> DampedStep:

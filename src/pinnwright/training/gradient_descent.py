@@ -130,6 +130,8 @@ class GradientDescent(Posing):
             return stable_learning_rate(lambda weights: training.residual(weights, data), training.start)
 
         optimiser, description = self._optimiser(stable_rate, kept.done)
+        if self._kind == "optax":
+            _check_optimiser(optimiser, training.start)
         marks = [(0, time.perf_counter() - began)]
 
         def watch(step: int, loss: float) -> None:
@@ -173,6 +175,24 @@ class GradientDescent(Posing):
             f"Training diverged within {steps:,} steps{rate}. The stable limit of plain descent at the first "
             f"weights is a learning rate of {limit:.3g}; stay well under it.{adam}"
         )
+
+
+def _check_optimiser(optimiser: Any, weights: Any) -> None:
+    import optax
+
+    def step(weights: Any) -> Any:
+        extras = {"value": 0.0, "grad": weights, "value_fn": optax.tree.sum}
+        return optax.with_extra_args_support(optimiser).update(
+            weights, optimiser.init(weights), weights, **extras
+        )
+
+    try:
+        load_jax().eval_shape(step, weights)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ProblemError(
+            f"`optimiser` cannot step a plain tree of weights: {quote(error)}. One that keeps weights of its own "
+            "kind, as `optax.lookahead` does, is not allowed."
+        ) from error
 
 
 class _Fresh:

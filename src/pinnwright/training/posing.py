@@ -23,7 +23,7 @@ from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.problem.setting import Frame
 from pinnwright.training import sampling
 from pinnwright.training.equations import Equations
-from pinnwright.training.exact_conditions import BOUNDARY_KINDS, exact_ansatz
+from pinnwright.training.exact_conditions import BOUNDARY_KINDS, exact_ansatz, with_powers
 from pinnwright.training.options import check_choice, check_count, check_positive
 from pinnwright.training.trial import TrialField, TrialForm
 
@@ -43,6 +43,7 @@ class Posing:
     boundary: str = "penalty"  # or "exact", by an ansatz
     boundary_weight: float = 1.0  # γ, on the squared residuals of all conditions
     lifting: Callable[[Array], Array] | None = None  # with "exact": a function that takes the boundary data
+    powers: Sequence[float] | None = None  # with "exact" on an interval: of the distances to its ends
 
     def __post_init__(self) -> None:
         for name in ("points", "boundary_points"):
@@ -55,6 +56,8 @@ class Posing:
             raise ProblemError(f"`rescale` is True or False, not {quote(self.rescale)}.")
         if self.lifting is not None and not (callable(self.lifting) and self.boundary == "exact"):
             raise ProblemError('`lifting` is a function of the points, and goes with boundary="exact".')
+        if self.powers is not None and self.boundary != "exact":
+            raise ProblemError('`powers` go with boundary="exact".')
 
     def pose(self, problem: Problem, default_count: int, rng: np.random.Generator) -> Posed:
         if problem.coupled:
@@ -71,6 +74,7 @@ class Posing:
             is_angle = np.arange(problem.setting.dim) < angles
             frame = Frame(-1.0 * is_time, np.where(is_angle, np.pi, 1.0 + is_time))
         ansatz = exact_ansatz(problem, constraints, frame, self.lifting) if self.boundary == "exact" else None
+        ansatz = ansatz if self.powers is None else with_powers(ansatz, self.powers)
         posed = Posed(
             self, collocation, TrialForm(frame.origin, frame.scale, 1.0, ansatz, angles), constraints
         )

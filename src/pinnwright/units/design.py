@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.units.moving import Separable, Waves
+from pinnwright.units.oblique import Directions, Oblique
 from pinnwright.units.sparse import Modes, Profile, Sparse
 
 Factors = tuple[tuple[int, int], ...]  # (axis, degree) pairs, in order of axis
 Term = tuple[int, int, Factors]  # a profile's number, the degree in it, and the factors
 
 NO_PROFILE = -1
+OBLIQUE = 100  # in place of a profile's number, and above any: the factors are along the design's directions
 CONSTANT: Term = (NO_PROFILE, 0, ())
 
 
@@ -32,17 +34,21 @@ class Design:
     terms: tuple[tuple[Term, ...], ...]  # for each region, sorted, so that the constant is first
     profiles: tuple[Profile, ...]
     moving: Waves | Separable | None = None
+    directions: Directions | None = None
 
-    def bases(self, modes: Modes, terms: Iterable[Term]) -> tuple[Sparse, ...]:
+    def bases(self, modes: Modes, terms: Iterable[Term]) -> tuple[Sparse | Oblique, ...]:
         """One basis for each profile. If the terms are sorted, the units are in their order."""
         groups: dict[int, list[Term]] = {}
         for term in terms:
             groups.setdefault(term[0], []).append(term)
-        found = []
+        found: list[Sparse | Oblique] = []
         for profile, own in groups.items():
             slots = max(1, *(len(factors) for _, _, factors in own))
             spare = next((factors[0][0] for _, _, factors in own if factors), 0)
             table = np.array([(*factors, *[(spare, 0)] * (slots - len(factors))) for _, _, factors in own])
+            if profile == OBLIQUE and self.directions:
+                found.append(Oblique(self.directions, table[..., 0], table[..., 1]))
+                continue
             outer = () if profile == NO_PROFILE else (self.profiles[profile], np.array([t[1] for t in own]))
             found.append(Sparse(modes, table[..., 0], table[..., 1], *outer))
         return tuple(found)

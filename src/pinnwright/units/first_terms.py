@@ -13,6 +13,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.units.design import CONSTANT, NO_PROFILE, Design, Term
 from pinnwright.units.family import Family, Knob, Stage, Units
+from pinnwright.units.oblique import BULK, directions_of
 from pinnwright.units.ridges import ridges
 from pinnwright.units.sparse import LEGENDRE, Modes, Profile, Ridge
 
@@ -21,7 +22,6 @@ WITNESS_AXES = 24  # those of weakest diffusion; modes along the others decay fa
 AXIS_DEGREE, RADIAL_DEGREE, TIME_DEGREE = 2, 4, 5
 DRIFT_DEGREE = 10  # an inward drift makes the slowest mode flat, with a layer at the wall
 MOST_CENTRES = 4
-RIDGE_BULK = 2.0  # standard deviations, past which a ridge's tails are squeezed
 NEARBY = 3.0  # in half-widths: a distance from further off is nearly linear, and adds little
 MOST_IN_LADDER = 2500  # units of the family that noisy data use, whose points are few anyway
 
@@ -54,7 +54,7 @@ def _distance(stage: Stage, centre: Array, metric: Array) -> Profile:
 
 def _along(stage: Stage, direction: Array) -> Profile:
     """direction · x, with its range on the domain's box brought to [-1, 1]."""
-    reach, bulk = np.abs(direction).sum(), RIDGE_BULK * np.std(np.concatenate(stage.inside) @ direction)
+    reach, bulk = np.abs(direction).sum(), BULK * np.std(np.concatenate(stage.inside) @ direction)
     linear = np.pad(direction / reach, (0, stage.problem.setting.dim - stage.space))
     return Ridge(0 * linear, linear, 0.0, float(reach / bulk))
 
@@ -99,7 +99,8 @@ def first_design(stage: Stage) -> Design:
         terms: list[Term] = [CONSTANT, *((NO_PROFILE, 0, (single,)) for single in singles)]
         terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE) if profiles]
         every.append(tuple(sorted(terms)))
-    return Design(tuple(every), profiles)
+    has_directions = profiles and not stage.problem.constant_is_free  # their exact means have no formula
+    return Design(tuple(every), profiles, directions=directions_of(stage) if has_directions else None)
 
 
 def products(stage: Stage) -> Iterator[Family]:

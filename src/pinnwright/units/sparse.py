@@ -32,6 +32,17 @@ def polynomials(z: Array, parameter: Array | float, degree: int, order: int) -> 
     return [xp.stack(table[1:]) for table in tables]
 
 
+def squeezed(z: Array, k: Array | float, degree: int, order: int) -> list[Array]:
+    """Legendre's polynomials of asinh(kz), which spends few of them on nearly empty tails; and derivatives by z."""
+    found = polynomials(namespace(z).arcsinh(k * z) / np.arcsinh(k), LEGENDRE, degree, order)
+    slope = k / np.arcsinh(k) * (1 + (k * z) ** 2) ** -0.5
+    if order == 2:
+        found[2] = found[2] * slope**2 - found[1] * slope * k**2 * z / (1 + (k * z) ** 2)
+    if order:
+        found[1] = found[1] * slope
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class Modes:
     """For each axis, the functions 0, 1, 2, ... of that coordinate alone. Function 0 is the constant.
@@ -81,19 +92,12 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class Ridge(Profile):
-    """A linear z. Its polynomials are of asinh(kz), which spends few of them on the nearly empty tails."""
+    """A linear z, whose polynomials are squeezed."""
 
-    squeeze: float  # k
+    squeeze: float
 
     def polynomials(self, points: Array, degree: int, order: int) -> list[Array]:
-        z, k = self.value(points), self.squeeze
-        found = polynomials(namespace(z).arcsinh(k * z) / np.arcsinh(k), LEGENDRE, degree, order)
-        slope = k / np.arcsinh(k) * (1 + (k * z) ** 2) ** -0.5
-        if order == 2:
-            found[2] = found[2] * slope**2 - found[1] * slope * k**2 * z / (1 + (k * z) ** 2)
-        if order:
-            found[1] = found[1] * slope
-        return found
+        return squeezed(self.value(points), self.squeeze, degree, order)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,17 +22,29 @@ from pinnwright.verification.evidence import Check
 STEP = 2e-8  # how far from an edge its two sides are looked at, in unit coordinates
 ENOUGH = 2  # check points in a part
 STARTS = 24  # of Newton's method, among the check points and again where a formula may hide a zero
+# On the boundary the first steps may cross to another face. The others keep to it, or a shallow cap is never reached.
+NEWTON_STEPS, FREE_STEPS, LEAST_ANGLE = 30, 8, 1e-4
+MOST_AXES = 200  # a step costs their square
 MOST_LEVELS = 24  # more come from tables, whose pieces are continuous
 KINDS = {"equation": ("interior",), "initial": ("initial", "velocity"), "boundary": ("value", "flux")}
 
 
-def onto(level: Level, points: Array, axes: int) -> Array:
-    """One Newton step towards a zero set, along the first `axes` coordinates."""
+def _with_slope(level: Level, points: Array, axes: int) -> tuple[Array, Array]:
     shifts = STEP * np.eye(axes, points.shape[1])
     values = level(np.concatenate([points, *(points + shifts[:, None])])).reshape(axes + 1, -1)
-    slope = (values[1:] - values[0]).T / STEP
+    return values[0], (values[1:] - values[0]).T / STEP
+
+
+def onto(level: Level, points: Array, axes: int, along: Level | None = None) -> Array:
+    """One Newton step towards a zero set, in the first `axes` coordinates, and perhaps `along` another set."""
+    value, slope = _with_slope(level, points, axes)
+    if along is not None:
+        normal = _with_slope(along, points, axes)[1]
+        tangential = slope - normal * (slope * normal).sum(axis=1, keepdims=True)
+        is_oblique = np.linalg.norm(tangential, axis=1) > LEAST_ANGLE * np.linalg.norm(slope, axis=1)
+        slope = np.where(is_oblique[:, None], tangential, slope)
     with np.errstate(all="ignore"):
-        step = np.nan_to_num(slope * (values[0] / (slope**2).sum(axis=1))[:, None], posinf=0, neginf=0)
+        step = np.nan_to_num(slope * (value / (slope**2).sum(axis=1))[:, None], posinf=0, neginf=0)
     return points - np.pad(step.clip(-2, 2), ((0, 0), (0, points.shape[1] - axes)))
 
 
@@ -50,8 +62,9 @@ def _witnesses(problem: Problem, place: str, levels: list[Level], starts: Array)
     found, crossing = [], starts
     for level in levels:
         points = np.concatenate([starts, crossing])
-        for _ in range(30):
-            points, before = kept_in_place(onto(level, points, axes)), points
+        for step in range(NEWTON_STEPS):
+            along = outline if place == "boundary" and step >= FREE_STEPS else None
+            points, before = kept_in_place(onto(level, points, axes, along)), points
             if np.abs(points - before).max() < STEP / 10:
                 break
         crossing = points[len(starts) :]
@@ -107,7 +120,7 @@ def unseen_parts(problem: Problem, checks: list[Check]) -> tuple[str, ...]:
     }
     found = []
     for place, kinds in KINDS.items():
-        if tests[place] and problem.setting.dim <= 5 * LOW_DIMENSION:
+        if tests[place] and problem.setting.dim <= MOST_AXES:
             used = checks[:1] if place == "initial" else checks
             seen = [c.points for check in used for c in check.constraints if c.kind in kinds]
             found.append(_unseen(problem, place, tests[place], np.concatenate(seen)) if seen else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -23,6 +24,13 @@ class Answer:
     error: float | None
     place: dict[str, float] | None = None  # where a maximum or a minimum is taken
     imag: float | None = None  # of a complex answer, whose real part is the value
+
+    @property
+    def share(self) -> float:
+        """The bar as a share of the value."""
+        if self.value is None or self.error is None:
+            return math.inf
+        return self.error and self.error / (math.hypot(self.value, self.imag or 0.0) or 1e-300)
 
     def __str__(self) -> str:
         real = rendering.answer_text(self.value, self.error, self.place)

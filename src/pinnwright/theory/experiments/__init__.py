@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pinnwright.arrays import own_jax_settings
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.theory.experiments import cheng_chen_lin, luo_yang
 from pinnwright.theory.experiments.results import Experiment, write
@@ -51,6 +52,7 @@ class Reproduction:
         return "\n  ".join([self.name, *lines, *(f"wrote {file}" for file in self.files)])
 
 
+@own_jax_settings()
 def reproduce(name: str, out: Path | str, full: bool = False) -> Reproduction:
     """Run one experiment, and write its figures and numbers in `out`. `full` uses the paper's sizes."""
     if name not in EXPERIMENTS:

@@ -11,6 +11,7 @@ import numpy as np
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.verification.bounds.closed import closed_bound, is_ring_or_sphere
 from pinnwright.verification.bounds.comparison import Comparison, balance, find_comparison
 from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.mean_square import MeanSquare
@@ -51,6 +52,8 @@ class Bounds:
 def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
     """Bounds on the error of any field, given its residuals on each window of time in order."""
     try:
+        if is_ring_or_sphere(problem):
+            return _on_closed(problem, field, checks)
         _require_plain(problem)
         by_principle = _across_seams if has_seams(checks) else _by_comparison
         with np.errstate(over="ignore", invalid="ignore"):
@@ -102,6 +105,17 @@ def _rounding_where_steep(problem: Problem, field: Field, check: Checked) -> flo
     points = np.concatenate([c.points[np.argsort(c.measure)[:ROUNDING_POINTS]] for c in inside])
     slopes = [field.apply(Rows.derivative(points, (axis,))) for axis in range(problem.setting.space_dim)]
     return problem.frame.grain * float(np.abs(slopes).max())
+
+
+def _on_closed(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+    size, words = closed_bound(problem, field, checks[0])
+    rms = SAFETY * size + _rounding(problem, field, checks[0])
+    return _stated(
+        None,
+        _none("a constant is free, so there is no maximum principle"),
+        rms,
+        words + _sampled("The residuals", checks),
+    )
 
 
 def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
