@@ -121,10 +121,10 @@ class Landmarks:
     @functools.cached_property
     def _details(self) -> tuple[Array, Array]:
         """The ends of the junctions, each with the distance to the next, and then the tips with their radii."""
-        from scipy.spatial import KDTree  # slow to import, and seldom needed
-
         ends = self._ends[: len(self.junctions)].reshape(-1, len(self.stretch))
-        gaps = KDTree(np.unique(ends, axis=0) * self.stretch).query(ends * self.stretch, [2])[0]
+        distinct = np.unique(ends, axis=0)  # SciPy's tree would take longer to import than this takes
+        distances = (np.linalg.norm((distinct - end) * self.stretch, axis=1) for end in ends)
+        gaps = [own[own > 0].min(initial=np.inf) for own in distances]
         places = np.vstack([ends, *(tip.place for tip in self._tips)])
         return places, np.append(gaps, [tip.radius for tip in self._tips])
 

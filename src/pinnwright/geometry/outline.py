@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.curves import TOUCHING, Curve, roots
+from pinnwright.geometry.curves import TOUCHING, Curve, Segment, roots
 from pinnwright.geometry.patches import Patch, between
 from pinnwright.geometry.shapes import Shape
 from pinnwright.geometry.slits import on_slit, slits_of
@@ -53,7 +53,11 @@ def _exposed(shape: Shape) -> list[Curve]:
         near = ((low <= high[i] + PROBE) & (high >= low[i] - PROBE)).all(axis=1)
         for j in np.flatnonzero(near):
             if primitives[j] is not primitives[i] and curves[j]:
-                own = [part for piece in own for part in _cut_by(piece, primitives[j].level, marks[j])]
+                own = [
+                    part
+                    for piece in own
+                    for part in _cut_by(piece, primitives[j].level, marks[j], low[j], high[j])
+                ]
         pieces += own
         owners += [i] * len(own)
     points = np.reshape([piece.point(OFF_CENTRE) for piece in pieces], (-1, 2))
@@ -71,8 +75,13 @@ def _passes(curve: Curve, points: Array) -> list[float]:
     return list(near[np.linalg.norm(curve.point(near) - points, axis=1) < 10 * TOUCHING])
 
 
-def _cut_by(curve: Curve, level: Level, marks: Array) -> list[Curve]:
-    """Cut where another shape's boundary crosses the curve, or has one of its ends on it."""
+def _cut_by(curve: Curve, level: Level, marks: Array, low: Array, high: Array) -> list[Curve]:
+    """Cut where another shape, within these bounds, crosses the curve or has one of its ends on it."""
+    if (
+        isinstance(curve, Segment)
+        and ((curve.ends < low - PROBE).all(axis=0) | (curve.ends > high + PROBE).all(axis=0)).any()
+    ):
+        return [curve]
     crossings = roots(lambda s: level(curve.point(s)), curve.nearest(marks))
     return curve.cut(_passes(curve, marks[:-1]) + crossings)
 

@@ -130,14 +130,21 @@ class Quadric(Surface):
         """Exact without mixed terms; with them it may also say yes of a box that is only near."""
         y, half = (low + high) / 2 - self.origin, (high - low) / 2
         slope = 2 * y @ self.square + self.linear
-        middle, margin = y @ (slope + self.linear) / 2 + self.constant, GRAZE * np.abs(slope).sum()
-        if self.is_flat:
-            return bool(abs(middle) < np.abs(slope) @ half - margin)
-        bend = self.square.diagonal()
-        steps = np.array([-half, half, np.minimum(np.maximum(-slope / (2 * bend + 1e-300), -half), half)])
-        changes = steps * (slope + bend * steps)
-        slack = half @ np.abs(self.square - np.diag(bend)) @ half - margin
-        return bool(changes.min(axis=0).sum() - slack < -middle < changes.max(axis=0).sum() + slack)
+        least = most = float(y @ (slope + self.linear)) / 2 + self.constant
+        # Plain floats are several times quicker than arrays of two or three numbers, and this is called very often.
+        for rate, bend, reach in zip(
+            slope.tolist(), self.square.diagonal().tolist(), half.tolist(), strict=True
+        ):
+            turn = min(max(-rate / (2 * bend), -reach), reach) if bend else reach
+            changes = [step * (rate + bend * step) for step in (-reach, reach, turn)]
+            least, most = least + min(changes) + GRAZE * abs(rate), most + max(changes) - GRAZE * abs(rate)
+        slack = 0.0 if self._mixed is None else half @ self._mixed @ half
+        return bool(least - slack < 0 < most + slack)
+
+    @functools.cached_property
+    def _mixed(self) -> Array | None:
+        sizes = np.abs(self.square - np.diag(self.square.diagonal()))
+        return sizes if sizes.any() else None
 
     def roots(self, feet: Array, axis: int, low: float, high: float) -> Array:
         """These may lie outside the range."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from pinnwright.arrays import Array
 from pinnwright.problem.forms import Form
 
 ABSENT = -1
+FEW = 5  # unknowns, whose orderings are tried in far less time than scipy.optimize takes to import
 BARRED = -1e3  # the score of an unknown in an equation that lacks it
 
 
@@ -48,13 +50,16 @@ class Structure:
     def _matched_orders(self) -> Array:
         """Of each unknown in an equation of its own, with the largest sum: the order of the system, as Douglis and
         Nirenberg count it. ABSENT where the equations cannot be shared out."""
-        if self.in_space.size == 1:
-            return self.in_space[0]
-        from scipy.optimize import linear_sum_assignment  # slow to import
-
-        unknowns, equations = linear_sum_assignment(
-            np.where(self.in_space < 0, BARRED, self.in_space).T, True
+        scores, unknowns = (
+            np.where(self.in_space < 0, BARRED, self.in_space),
+            np.arange(len(self.space_orders)),
         )
+        if len(scores) == len(unknowns) <= FEW:
+            equations = max(itertools.permutations(unknowns), key=lambda order: scores[order, unknowns].sum())
+        else:
+            from scipy.optimize import linear_sum_assignment
+
+            unknowns, equations = linear_sum_assignment(scores.T, True)
         return self.in_space[equations, unknowns]
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -16,9 +17,11 @@ from pinnwright.geometry.surfaces import Surface, sides_of
 from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, faces, inner_facets
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.language.ranges import ranges_of
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.section import frozen
+from pinnwright.problem.setting import Frame
 from pinnwright.results.narrows import SEEN, Gauge, gauges
 from pinnwright.results.pieces import MORE_POINTS, SMALLEST, Integral, Piece, Points, Rule, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels
@@ -27,6 +30,7 @@ from pinnwright.slabs.field import Slabs
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
 SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar
+BEYOND_A_TEST = 1e-5  # in unit coordinates: far more than the step within which a test for equality holds
 SLIVER = 1e-13  # a point that stands for less length may be within rounding of a singular one
 
 
@@ -132,6 +136,13 @@ def graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
     return found + pieces
 
 
+def _may_hold(test: Node, frame: Frame, lows: Array, highs: Array) -> Array:
+    """Whether a test on the boundary may select anything of each unit box."""
+    margin = BEYOND_A_TEST + 8 * frame.grain
+    ends = frame.to_user(lows - margin), frame.to_user(highs + margin)
+    return ranges_of([test], np.minimum(*ends), np.maximum(*ends)).high[0] > 0
+
+
 def integral_on_cells(
     field: Mosaic | Slabs, integrand: Node, part: Node | None, time: float | None, variants: Variants
 ) -> Integral:
@@ -170,6 +181,9 @@ def integral_on_cells(
         return found * at.weights * frame.user_normals(at.normals)[1]
 
     pieces = list(rules.boundary() if selection else rules.interior())
+    if part is not None and pieces:
+        lows, highs = (then(np.array(ends)) for ends in zip(*(piece[:2] for piece in pieces), strict=True))
+        pieces = list(itertools.compress(pieces, _may_hold(part, frame, lows, highs)))
     pieces = graded(pieces, list(map(taken_then, gauges(mosaic, integrand, frame))))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:
