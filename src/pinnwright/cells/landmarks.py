@@ -1,4 +1,4 @@
-"""Which corners, edges and holes lend their singular functions to the cells of a tile."""
+"""Which corners, edges, rims and holes lend their singular functions to the cells of a tile."""
 
 import functools
 import itertools
@@ -7,6 +7,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.holes import Hole, find_holes, small_parts
+from pinnwright.cells.rims import find_rims
 from pinnwright.cells.singular import Series, Source, Wedge, corner_series
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import ORDINARY_TIME, Junction, find_junctions
@@ -52,6 +53,11 @@ class Landmarks:
         self._sines = np.abs(np.sin(np.angle(self._planes) @ [1, -1])) if dim == 2 else 1.0
         # The normal equations of slabs cannot tell distant poles from polynomials.
         self._lends_from_afar = not isinstance(terrain.problem, Section)
+        self._rims = (
+            find_rims(terrain)
+            if terrain.space == 3 and self._lends_from_afar and terrain.problem.lends_powers
+            else []
+        )
         self._series = functools.cache(self._new_series)
 
     def _found_wedges(self, problem: Statement) -> dict[int, Wedge]:
@@ -71,6 +77,8 @@ class Landmarks:
         return found
 
     def _new_series(self, index: int, degree: int) -> Series:
+        if index >= len(self._every):
+            return self._rims[index - len(self._every)].series(degree)
         landmark = self._every[index]
         if not self._terrain.problem.lends_powers:
             return self._wedges.get(index, Series.of([]))
@@ -89,7 +97,13 @@ class Landmarks:
         return sum(self._series(i, degree).size for i in near)
 
     def near(self, tile: Tile) -> list[int]:
-        """Indices of the junctions, and past them of the holes."""
+        """Indices of the junctions, past them of the holes, and past those of the rims."""
+        rims = [i for i, rim in enumerate(self._rims, len(self._every)) if rim.is_near(tile, self.stretch)]
+        return ([i for i in rims if self._series(i, tile.degree).size] + self._near_points_and_lines(tile))[
+            :MOST
+        ]
+
+    def _near_points_and_lines(self, tile: Tile) -> list[int]:
         if not (self._every and (self._terrain.problem.lends_powers or self._wedges)):
             return []
         low, high = self._ends[:, 0], self._ends[:, 1]
@@ -146,7 +160,7 @@ class Landmarks:
         return (
             STRONG_CROWDING
             if len(self.stretch) == 2 and any(j.is_strong for j in junctions)
-            else int(bool(junctions))
+            else int(bool(junctions) or max(near, default=-1) >= len(self._every))
         )
 
     def can_hide_a_source(self, tile: Tile, near: list[int]) -> bool:
@@ -160,6 +174,12 @@ class Landmarks:
         """For the cell of this material that has these points."""
         found, middle = list[Source](), (tile.low + tile.high) / 2
         for i in near:
+            if i >= len(self._every):
+                source = self._rims[i - len(self._every)].source(
+                    self._series(i, tile.degree), tile, material, points
+                )
+                found += [source] if source else []
+                continue
             landmark, series = self._every[i], self._series(i, tile.degree)
             distance = np.linalg.norm((points - points.clip(*landmark.ends)) * self.stretch, axis=1).min()
             if distance > FAR * np.linalg.norm(np.ptp(points, axis=0) * self.stretch):

@@ -12,6 +12,7 @@ from pinnwright.arrays import Array, is_jax, load_jax, namespace
 from pinnwright.cells.atlas import NOWHERE, Atlas
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.legendre import Terms, exponents, legendre_rows
+from pinnwright.cells.rims import Bent, unbent
 from pinnwright.cells.singular import AT_POINT, TINY, Series
 from pinnwright.problem.rows import Rows
 
@@ -156,6 +157,11 @@ class Mosaic:
             a, b, k, alpha, beta, n = xp.moveaxis(powers * (is_own & has_source)[..., None], -1, 0)
             k, n = k.real, n.real
             offsets, turns = points - xp.asarray(self.points)[sources], xp.asarray(self.turns)[sources]
+            if any(isinstance(series, Bent) for series in self.series):
+                metrics = np.array([getattr(series, "metric", np.zeros(3)) for series in self.series])[
+                    self.kinds
+                ]
+                offsets = unbent(offsets, xp.asarray(metrics)[sources], xp.asarray(self.alongs)[sources])
             is_there = (abs(offsets) * (turns != 0)).sum(axis=1) < AT_POINT
             log = xp.log(xp.where(is_there, TINY, (offsets * turns).sum(axis=1)))
             z = (offsets * xp.asarray(self.alongs)[sources]).sum(axis=1)

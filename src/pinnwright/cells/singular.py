@@ -175,10 +175,12 @@ class Source(NamedTuple):
     along: Array  # (d,): zero in the plane
 
 
-def corner_series(junction: Junction, degree: int, harmonic: bool) -> Series:
+def corner_series(
+    junction: Junction, degree: int, harmonic: bool, at_edge: float = HIGHEST_AT_EDGE
+) -> Series:
     """`harmonic` says that the operator is the Laplacian in each material, after a linear map."""
     is_edge = len(junction.point) == 3
-    highest = HIGHEST_AT_EDGE if is_edge else degree / 2 + 0.5 + (harmonic and junction.plain)
+    highest = at_edge if is_edge else degree / 2 + 0.5 + (harmonic and junction.plain)
     orders = 0 if harmonic and junction.plain else CORRECTIONS
     steps = [(n, b) for n in range(orders + 1) for b in range(1 if harmonic else orders + 1 - n)]
     exponents = junction.exponents[junction.exponents < highest]

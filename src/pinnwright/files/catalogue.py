@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.rims import Bent
 from pinnwright.cells.singular import Series, Wedge
 from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.geometry.implicit import Implicit
@@ -102,6 +103,7 @@ FORMAT_2 = {
     "contour": Entry(Contour, "implicit"),
     "atlas": Entry(Atlas, "lows highs axes positions children surfaces slots keys cells"),
     "series": Entry(Series, "powers parts"),
+    "bent": Entry(Bent, "powers parts metric"),
     "wedge": Entry(Wedge, "powers parts"),
     "mosaic": Entry(
         Mosaic, "atlas centres halves degrees smooth series counts kinds points turns alongs singular"

@@ -85,13 +85,20 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
         if dim == 2
         else _edges(terrain)
     )
+    found = junctions_at(terrain, places, np.inf if dim == 2 else KEEP)
+    return found if dim == 2 else _continued(found)
+
+
+def junctions_at(terrain: Terrain, places: Array, highest: float) -> list[Junction]:
+    """At (k, 2, d) ends, but for those whose exponents are all above the `highest`."""
+    dim = len(terrain.low)
     if not len(places):
         return []
     points = places.mean(axis=1)
     if terrain.timed:
         points[:, -1] = ORDINARY_TIME
-    through = np.array([_passes(seam, points) for seam in terrain.seams])
-    is_marked = np.any([np.zeros(len(points)), *(_passes(seam, points) for seam in terrain.marks)], axis=0)
+    through = np.array([passes(seam, points) for seam in terrain.seams])
+    is_marked = np.any([np.zeros(len(points)), *(passes(seam, points) for seam in terrain.marks)], axis=0)
     rings = [
         _ring(point, ends, list(itertools.compress(terrain.seams, own)))
         for point, ends, own in zip(points, places, through.T, strict=True)
@@ -110,9 +117,9 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
                 junction = Junction(
                     places[i], exponents, planes, values_jump(chain), plain, interfaces, sides
                 )
-                if dim == 2 or only_data or junction.jump or exponents.min(initial=np.inf) < KEEP:
+                if only_data or junction.jump or exponents.min(initial=np.inf) <= highest:
                     found.append(junction)
-    return found if dim == 2 else _continued(found)
+    return found
 
 
 def _is_one_medium(chain: list[Sector]) -> bool:
@@ -120,7 +127,7 @@ def _is_one_medium(chain: list[Sector]) -> bool:
     return all(s.conductance == chain[0].conductance and (s.plane == chain[0].plane).all() for s in chain)
 
 
-def _passes(seam: Seam, points: Array) -> Array:
+def passes(seam: Seam, points: Array) -> Array:
     low, high = seam.extents[:, 0] - ON_SEAM, seam.extents[:, 1] + ON_SEAM
     found = ((low <= points[:, None]) & (points[:, None] <= high)).all(axis=2).any(axis=1)
     slopes = np.linalg.norm(seam.surface.slopes(points[found]), axis=1)
@@ -172,7 +179,7 @@ def _crossing(one: Seam, other: Seam, low: Array, high: Array) -> Array:
         step = 1j * (g * df - f * dg) / cross
         points = (points - np.nan_to_num(np.column_stack([step.real, step.imag]))).clip(low, high)
     points = points[(np.abs(cross) > SAME_ANGLE * np.abs(df * dg)) & (np.abs(step) < ON_SEAM)]
-    return points[_passes(one, points) & _passes(other, points)]
+    return points[passes(one, points) & passes(other, points)]
 
 
 def _edges(terrain: Terrain) -> Array:
@@ -189,7 +196,7 @@ def _edges(terrain: Terrain) -> Array:
                 one.extents[0, 0, axis - 1],
                 other.extents[0, 0, axis - 2],
             )
-            found.append(ends[_passes(one, ends.mean(axis=1)) & _passes(other, ends.mean(axis=1))])
+            found.append(ends[passes(one, ends.mean(axis=1)) & passes(other, ends.mean(axis=1))])
     return np.concatenate(found)
 
 

@@ -97,7 +97,7 @@ def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool)
         )
     advice = (
         "Raise `max_seconds`, or loosen `answer_tol`."
-        if last.verdict == "solved" or name in sampled
+        if last.verdict == "solved" or last.error_estimate is None or name in sampled
         else last.message
     )
     if share > 1 and last.verdict == "solved":
