@@ -3,46 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.mode_results import result_of_modes
 from pinnwright.adaptive.newton_steps import CONCLUDING, FIRM_RIDGE, Ground, halved
 from pinnwright.adaptive.splitting import split_further
-from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Round, Stop, Watch
+from pinnwright.adaptive.task import MARGIN, Round, Stop, Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Carving
-from pinnwright.cells.fit import FINER, CellFit, fit_of
+from pinnwright.cells.fit import FINER, fit_of
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Carved, Factoriser, carved_tiles
 from pinnwright.clock import until
 from pinnwright.contract import Result
-from pinnwright.discrete.fields import Unknowns
-from pinnwright.errors import quote
 from pinnwright.geometry.tiles import Tile
 from pinnwright.newton.jacobian import Jacobian
 from pinnwright.newton.mesh import Mesher
 from pinnwright.newton.modes import Inverse, Masses, Modes, by_cell, nearest_modes, squared_residuals
 from pinnwright.newton.sources import of_mosaic
-from pinnwright.newton.weights import Gauge
 from pinnwright.problem.pencil import Pencil
-from pinnwright.problem.rows import ANYWHERE
 from pinnwright.verification.cell_estimate import (
-    AGREEING,
-    BAR_SAFETY,
-    CLEARLY,
-    SAFETY,
     CellEstimate,
 )
-from pinnwright.verification.estimate import UNSETTLED, VALUE_ROUNDING
-from pinnwright.verification.evidence import Evidence
-from pinnwright.verification.newton_estimate import least_alignment
-from pinnwright.verification.report import Answer, Uncertainty
+from pinnwright.verification.mode_estimate import ROUGH, Spectrum, aligned
 
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
-ROUGH, SOLVED_SHARE = 1e-3, 0.01  # how far the iteration goes: at first, and of the error
+SOLVED_SHARE = 0.01  # of the error: how far the iteration goes
 BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before the first
 MISPLACED = (
     4.0  # a shift is moved if it is nearer to an eigenvalue or further from it than it should be, by this
@@ -50,66 +40,6 @@ MISPLACED = (
 SEARCH_EVERY = 3  # rounds, and at the end, for an earlier eigenvalue
 RUNG = 4.0  # from one shift to the next, in the search for an earlier eigenvalue
 OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenvalue itself
-NEIGHBOURS = 0.1  # of their distance from the shift: nearer modes are judged as a space, and not one by one
-REPEATED = 10.0  # times their error: nearer eigenvalues cannot be told apart
-BASIS = (
-    "The worst mode's residual on fresh points of each cell, times what it can cause, times {:.2g} from the distance "
-    "to a coarser fit. Modes whose eigenvalues are within a tenth are judged together, as a space."
-)
-COMPLEX = "Some of these eigenvalues are complex, and only real ones are found."
-BLIND = "The cells are too coarse for the waves of the highest mode, so some may be missing."
-UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."
-REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """One fit of the wanted modes, in the order in which they are listed."""
-
-    cells: CellEstimate  # of them all together, with coefficients (modes × unknowns, m)
-    values: Array  # complex
-    shift: float
-    every: Array  # the eigenvalues of the guards too, which follow
-    coefficients: Array  # (modes and guards, unknowns, functions)
-    bundle: Mosaic  # of those
-    shares: Array  # of each mode: its worst case over that of all
-    unsolved: float
-    blind: Array
-    mesher: Mesher
-    gauge: Gauge
-    masses: Masses
-    has_well: bool  # whether an eigenvalue could lie far before the shift
-
-    size = 1.0
-
-    @property
-    def fit(self) -> CellFit:
-        return self.cells.fit
-
-    @property
-    def residual(self) -> float:
-        return self.cells.worst
-
-    @property
-    def own_errors(self) -> Array:
-        """Of each mode, if no other were near."""
-        return self.shares * self.cells.error + self.unsolved
-
-    @property
-    def repeats(self) -> Array:
-        """(modes, modes and guards)"""
-        reach = REPEATED * self.own_errors.max() * np.abs(self.values - self.shift)
-        return np.abs(self.values[:, None] - self.every) <= reach[:, None]
-
-    @property
-    def crowding(self) -> Array:
-        """The factor on each mode's error, for the part of it that is a nearby mode."""
-        gaps = np.where(self.repeats, np.inf, np.abs(self.values[:, None] - self.every))
-        return np.maximum((np.abs(self.every - self.shift) / gaps).max(axis=1), 1.0)
-
-    @property
-    def error(self) -> float:
-        return float((self.own_errors * np.minimum(self.crowding, 1 / NEIGHBOURS)).max())
 
 
 class ModeSteps:
@@ -276,7 +206,7 @@ class ModeSteps:
             self._masses,
             self._depth(inverse, values[0].real) > 2 * abs(values[0].real - self._shift),
         )
-        return _aligned(found, others)
+        return aligned(found, others)
 
     def _checked(self, found: Spectrum) -> Spectrum:
         """With the residuals of finer rules than were fitted."""
@@ -330,102 +260,9 @@ def _tidied(inverse: Inverse, coefficients: Array, values: Array, reach: Array) 
     return found
 
 
-def _aligned(found: Spectrum, others: Sequence[Spectrum]) -> Spectrum:
-    """As for any fit on cells, by the distance from a clearly worse one. It has converged if no mode is new."""
-    cells, alike = found.cells, [other for other in others if len(other.values) == len(found.values)]
-    is_steady = any(cells.amplification <= AGREEING * other.cells.amplification for other in alike)
-    worse = [other for other in alike if CLEARLY * cells.worst < other.residual]
-    other = min(worse, key=lambda own: own.residual) if worse else alike[-1] if alike else None
-    if other is None:
-        return found
-    rows, weights = found.fit.survey
-    counted = np.sqrt(weights) * found.fit.factors[: found.coefficients.shape[1], :1]
-    new, old = (
-        counted * np.nan_to_num(f.bundle.apply(r))
-        for f, r in ((found, rows), (other, replace(rows, region=ANYWHERE)))
-    )
-    new, old = new.reshape(len(new), -1).T, old.reshape(len(old), -1)[: len(other.values)].T
-    outside = np.linalg.norm(old - new @ np.linalg.lstsq(new, old)[0], axis=0).max()
-    distance = max(outside, (np.abs(other.values - found.values) / np.abs(found.values - found.shift)).max())
-    alignment = (
-        SAFETY * distance / other.residual
-        if worse
-        else max(cells.shares.sum(), SAFETY * distance) / cells.worst
-    )
-    return replace(
-        found,
-        cells=replace(
-            cells, alignment=max(alignment, least_alignment(found.mesher.problem)), settled=is_steady
-        ),
-    )
-
-
 def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
     features, run = ground.problem.stand_in.features, ground.run
     with until(run.cutoff):
         plan = tiling_of_degree(ground.terrain, ground.landmarks, features, ground.first_degree)
     (plan, found), _, _, stop = adapt(ModeSteps(ground, pencil), plan, watch, run.cutoff)
-    fit, count, unknowns = found.fit, len(found.values), found.coefficients.shape[1]
-    floor = ground.problem.frame.grain + VALUE_ROUNDING
-    doubt = 1.0 if found.cells.settled else UNSETTLED
-    worst = (
-        doubt
-        * (max(BAR_SAFETY * found.cells.alignment, 1.0) * found.shares * found.residual + found.unsolved)
-        + floor
-    )
-    bars = worst * np.abs(found.values - found.shift)
-    is_complex = (
-        np.abs(found.values.imag) > np.minimum(bars, ROUGH * np.abs(found.values - found.shift))
-    ).any()
-    doubts = [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
-    doubts += [BLIND] if found.blind.any() else [COMPLEX] if is_complex else []
-
-    doubts += [UNSEARCHED] if stop.reason and pencil.near is None and found.has_well else []
-
-    factors = found.crowding * worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
-    errors = [own.reshape(len(own), unknowns, -1) for own in fit.errors]
-    fields = [
-        Mosaic.of(fit.atlas, fit.carved.cells, [own[i] for own in fit.coefficients])
-        for i in range(count * unknowns)
-    ]
-    each = [Mosaic.of(fit.atlas, fit.carved.cells, [own[:, j] for own in errors]) for j in range(unknowns)]
-    spreads = [
-        replace(own, smooth=f * own.smooth, singular=f * own.singular).plus(floor)
-        for f in factors
-        for own in each
-    ]
-    evidence = Evidence(
-        error=doubt * found.error + floor,
-        size=1.0,
-        uncertainty=Uncertainty(Unknowns(tuple(spreads)) if len(spreads) > 1 else spreads[0]),
-        checks=[],
-        basis=BASIS.format(found.cells.alignment),
-        stopped=STOPS[stop.reason],
-        doubts=tuple(doubts),
-        follows_seams=True,
-    )
-    groups = dict.fromkeys(tuple(np.flatnonzero(own[:count]).tolist()) for own in found.repeats)
-    shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
-    degrees = fields[0].degrees
-    return Result(
-        Unknowns(tuple(fields)) if len(fields) > 1 else fields[0],
-        {
-            "units": fit.units,
-            "cells": len(degrees),
-            "degrees": [int(degrees.min()), int(degrees.max())],
-            "device": "cpu",
-        },
-        (REPEATS.format(shared),) if shared else (),
-        evidence=evidence,
-        eigenvalues=tuple(
-            _reported(value, bar, pencil.power) for value, bar in zip(found.values.real, bars, strict=True)
-        ),
-    )
-
-
-def _reported(value: float, bar: float, power: int) -> Answer:
-    """The user's eigenvalue. A square that is clearly negative has no root."""
-    if power == 1:
-        return Answer(float(value), float(bar))
-    low, middle, high = np.sqrt(np.maximum([value - bar, value, value + bar], 0)).tolist()
-    return Answer(middle, max(high - middle, middle - low)) if value + bar >= 0 else Answer(None, None)
+    return result_of_modes(ground, pencil, plan, found, stop)

@@ -8,6 +8,9 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array, load_jax, namespace
+from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.patches import Placed
+from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
 
@@ -52,6 +55,16 @@ class Unknowns:
 def columns_at(field: Field, unit: Array) -> Array:
     """(n, real unknowns)."""
     return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T
+
+
+def mean_of(field: Field, pieces: list[Panels], accuracy: float, budget: int) -> tuple[float, float]:
+    """By quadrature, with the error of that."""
+
+    def values(placed: Placed) -> Array:
+        return np.stack([field.apply(Rows.derivative(placed.points)), np.ones(len(placed.points))])
+
+    (total, volume), error = integrate(values, pieces, accuracy, budget)
+    return float(total / volume), error / volume
 
 
 def components(field: Field) -> tuple[Field, ...]:

@@ -4,7 +4,7 @@ order. Newton's method solves it, on cells."""
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -158,10 +158,21 @@ class Coupled:
             source = nodes.substitute(form.smooth, {leaf: with_unknowns(leaf, start) for leaf in slopes})
             return form.node - source * (1 - share)
 
-        found = copy.copy(self)
+        return self.with_nodes(
+            [
+                *map(eased_equation, self.equations),
+                *(eased(c.node) for c in self.conditions if c.place != "periodic"),
+            ]
+        )
+
+    def with_nodes(self, new: Iterable[Node]) -> Coupled:
+        """The same problem with another node for each of its `forms`."""
+        found, rest = copy.copy(self), iter(new)
         vars(found).pop("boundary", None)
-        found.equations = [Form(eased_equation(form), form.text, self.frame) for form in self.equations]
-        found.conditions = [replace(condition, node=eased(condition.node)) for condition in self.conditions]
+        found.equations = [Form(next(rest), form.text, self.frame) for form in self.equations]
+        found.conditions = [
+            c if c.place == "periodic" else replace(c, node=next(rest)) for c in self.conditions
+        ]
         return found
 
     def flux_terms(self, equation: Form) -> list[FluxTerm]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -107,13 +106,8 @@ class Pencil:
 
     def shifted(self, shift: float) -> tuple[Coupled, dict[Form, Form]]:
         """The problem A - shift·B, and for each of its forms the part of B."""
-        nodes = iter(a.node - b.node * shift for a, b in zip(self.stiffness, self.mass, strict=True))
-        found = copy.copy(self.problem)
-        vars(found).pop("boundary", None)
-        found.equations = [Form(next(nodes), form.text, form.frame) for form in found.equations]
-        found.conditions = [
-            c if c.place == "periodic" else replace(c, node=next(nodes)) for c in found.conditions
-        ]
+        pairs = zip(self.stiffness, self.mass, strict=True)
+        found = self.problem.with_nodes(a.node - b.node * shift for a, b in pairs)
         return found, dict(zip(found.forms, self.mass, strict=True))
 
     def bottom(self) -> tuple[float, float, float]:

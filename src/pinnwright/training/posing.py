@@ -12,14 +12,13 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.contract import MEAN_ZERO
 from pinnwright.discrete.constraints import Constrainer
+from pinnwright.discrete.fields import mean_of
 from pinnwright.discrete.points import Collocation, Points
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.patches import Placed
-from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Box
 from pinnwright.linalg.memory import gigabytes
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.problem.rows import Constraint, Field
 from pinnwright.problem.setting import Frame
 from pinnwright.training import sampling
 from pinnwright.training.equations import Equations
@@ -197,13 +196,8 @@ class Posed:
         field = TrialField(replace(self.form, magnitude=self.magnitude), model, np.asarray(constants))
         if not self.collocation.problem.floats:
             return field
-
-        def values(placed: Placed) -> Array:
-            return np.stack([field.apply(Rows.derivative(placed.points)), np.ones(len(placed.points))])
-
         cells = [part for region in self.collocation.inside_cells for part in region]
-        (total, volume), _ = integrate(values, cells, MEAN_ACCURACY, MEAN_BUDGET)
-        return replace(field, shift=-float(total / volume))
+        return replace(field, shift=-mean_of(field, cells, MEAN_ACCURACY, MEAN_BUDGET)[0])
 
     def description(self) -> dict[str, Any]:
         return {

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from pinnwright.discrete.fields import mean_of
 from pinnwright.geometry.panels import Panels
-from pinnwright.geometry.patches import Placed
-from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language.syntax import parse
 from pinnwright.problem.forms import Form, dense, differences
@@ -83,10 +82,6 @@ def _mean(problem: Problem, field: Field) -> float:
         raise NoBound(
             "in this many dimensions the mean, which fixes the free constant, is not known well enough"
         )
-
-    def values(placed: Placed) -> np.ndarray:
-        return np.stack([field.apply(Rows.derivative(placed.points)), np.ones(len(placed.points))])
-
     panels = [Panels.whole(patch) for patch in problem.setting.body.interior]
-    (total, volume), error = integrate(values, panels, MEAN_ACCURACY, MEAN_BUDGET)
-    return float((abs(total) + error) / volume)
+    mean, error = mean_of(field, panels, MEAN_ACCURACY, MEAN_BUDGET)
+    return abs(mean) + error
