@@ -31,11 +31,9 @@ class Constrainer:
     """
 
     def __init__(self, collocation: Collocation, before: Field | None = None):
-        self.problem, self.setting, self.frame = (
-            collocation.problem,
-            collocation.setting,
-            collocation.problem.frame,
-        )
+        self.problem = collocation.problem
+        self.setting = collocation.setting
+        self.frame = collocation.problem.frame
         self.foci, self.boxes, self.before = collocation.foci, collocation.boxes, before
         scale = self.frame.scale[: self.setting.space_dim]
         self._volume = float(np.prod(scale, dtype=np.longdouble).clip(1e-150, 1e150))

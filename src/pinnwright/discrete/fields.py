@@ -15,9 +15,8 @@ from pinnwright.geometry.shapes import Shape
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
 
 ON_EDGE = 1e-14  # further in, a point takes its own region: a neighbour's field is off by the jump in slope
-BLOCK_ENTRIES = (
-    2**17
-)  # a megabyte of basis values at a time stays in the cache, whatever the number of points
+# A megabyte of basis values at a time stays in the cache, whatever the number of points.
+BLOCK_ENTRIES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +91,8 @@ class Materials:
         xp, space = namespace(rows.points), rows.points[:, : self.shapes[0].dim]
         levels = xp.stack([shape.level(space) for shape in self.shapes])
         which = levels.argmin(axis=0)
-        if (
-            xp is np
-        ):  # a level is also zero along an edge that was cut away, so a point on an edge steps off it
+        if xp is np:
+            # A level is also zero along an edge that was cut away, so a point on an edge steps off it.
             pending = np.flatnonzero(levels.min(axis=0) > -ON_EDGE)
             for turn in range(1, 25):
                 near = space[pending] + 1e-8 * np.sin(turn * np.sqrt([2.0, 5.0, 11.0])[: space.shape[1]])

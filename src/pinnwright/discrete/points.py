@@ -17,10 +17,9 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, Side
 
-CROWDING_ON_SIDES, CROWDING_ON_A_LINE = (
-    2.0,
-    3.0,
-)  # times more points in each panel near a focus: they are cheap
+# Factors on the points in each panel near a focus: on sides and in one dimension, points are cheap.
+CROWDING_ON_SIDES = 2.0
+CROWDING_ON_A_LINE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +102,8 @@ class Collocation:
 
     def _refined(self, patch: Patch, inside: bool, moment: bool = False) -> Panels:
         if self.setting.timed:
-            patch = patch.during(self.window[0], self.window[not moment])
+            start, end = self.window
+            patch = patch.during(start, start if moment else end)
         foci = [focus for focus in self.foci if focus.inside or not inside]
         return Panels.whole(patch).refined(
             (lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None
@@ -143,18 +143,15 @@ class Collocation:
     @functools.cached_property
     def _shares(self) -> list[Array]:
         """Each patch's share of its region's points: small ones get more than their size."""
-        sizes = [
-            np.array(
-                [
-                    Panels.whole(patch).sample(12 if patch.smooth else 300).measure.sum()
-                    for patch in r.interior
-                ]
-            )
-            if len(r.interior) > 1
-            else np.ones(1)
-            for r in self.problem.regions
-        ]
-        return [(size + 1e-300) ** 0.75 / ((size + 1e-300) ** 0.75).sum() for size in sizes]
+        shares = []
+        for region in self.problem.regions:
+            sizes = np.ones(1)
+            if len(region.interior) > 1:
+                samples = [Panels.whole(p).sample(12 if p.smooth else 300) for p in region.interior]
+                sizes = np.array([sample.measure.sum() for sample in samples])
+            weights = (sizes + 1e-300) ** 0.75
+            shares.append(weights / weights.sum())
+        return shares
 
     def _draw(self, panels: Panels, count: float, per_panel: Array, rng: np.random.Generator) -> Sample:
         sample = panels.sample(count, per_panel, rng)
@@ -187,13 +184,13 @@ class Collocation:
                 inside.append(self._placed(sample, rng))
             else:
                 inside.append(Placement.of(self._measured(sample, region)))
-        for region, density in enumerate(densities if self.setting.timed else ()):
-            lattice = np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0
-            least = functools.partial(density.least, factor=CROWDING_ON_SIDES)
-            sample = self._solid(
-                region, self.start_cells[region], max(lattice, density.boundary / 2), least, rng
-            )
-            start.append(self._placed(sample, rng))
+        if self.setting.timed:
+            for region, density in enumerate(densities):
+                lattice = np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0
+                count = max(lattice, density.boundary / 2)
+                least = functools.partial(density.least, factor=CROWDING_ON_SIDES)
+                sample = self._solid(region, self.start_cells[region], count, least, rng)
+                start.append(self._placed(sample, rng))
         for side, panels in self.side_cells:
             if len((sample := self._on_side(side, panels, densities, rng)).points):
                 sides.append((side, self._placed(sample, rng)))
@@ -214,12 +211,10 @@ class Collocation:
         span = np.append(span, self.window[1] - self.window[0]) if self.setting.timed else span
         for region in {side.region, side.beyond} - {OUTSIDE}:
             density, box = densities[region], self.boxes[region]
-            along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1][
-                : panels.patch.dim
-            ]
-            product = (
-                np.prod(along) * (1 if side.patch.flat else 2.5) if self.setting.dim <= LOW_DIMENSION else 0
-            )
+            along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1]
+            product = 0.0
+            if self.setting.dim <= LOW_DIMENSION:
+                product = np.prod(along[: panels.patch.dim]) * (1 if side.patch.flat else 2.5)
             count += max(product, density.boundary / sum(s.region == region for s in self.problem.sides))
             per_panel = np.maximum(per_panel, density.least(panels, CROWDING_ON_SIDES))
         return self._draw(panels, count, per_panel, rng)

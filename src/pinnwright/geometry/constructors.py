@@ -228,10 +228,8 @@ def move(shape: Shape, step: Any) -> Shape:
 def repeat(shape: Shape, step: Any, count: int) -> Shape:
     """`count` copies in all, each a `step` on from the last."""
     shift = _point(step, _movable(shape).dim, "step")
-    number, most = (
-        float(_numbers(count, 0, "`count` is a whole number")),
-        limits.SHAPES // len(shape.primitives),
-    )
+    number = float(_numbers(count, 0, "`count` is a whole number"))
+    most = limits.SHAPES // len(shape.primitives)
     if number % 1 or not 1 <= number <= most:
         raise ProblemError(
             f"`count` is a whole number from 1 to {most}, not {number:g}: the limit is {limits.SHAPES:,} parts in all."
@@ -257,7 +255,8 @@ def rotate(shape: Shape, angle: float, centre: Any = None, axis: Any = None) -> 
     direction = _point([0, 0, 1] if axis is None else axis, 3, "axis")
     if not direction.any():
         raise ProblemError("The `axis` is zero. Give its direction, such as [0, 0, 1].")
-    matrix, about = rotation(direction, turn)[:dim, :dim], [middle.tolist(), direction.tolist()][: dim - 1]
+    matrix = rotation(direction, turn)[:dim, :dim]
+    about = [middle.tolist()] if dim == 2 else [middle.tolist(), direction.tolist()]
     wording = f"{turn!r}, {', '.join(map(str, about))}"
     return moved(shape, matrix, middle - matrix @ middle, lambda part: f"rotate({part}, {wording})")
 

@@ -57,9 +57,10 @@ def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = T
         values = function(s)
     sign = np.where(np.abs(values) > zero, np.sign(values), 0)
     found = []
-    for before, after in pairwise(np.flatnonzero(sign) if not sign.all() else ()):
-        if after > before + 1 and sign[before] != sign[after]:  # the samples between them are on the root
-            found.append(s[before + 1 + np.argmin(np.abs(values[before + 1 : after]))])
+    if not sign.all():
+        for before, after in pairwise(np.flatnonzero(sign)):
+            if after > before + 1 and sign[before] != sign[after]:  # the samples between are on the root
+                found.append(s[before + 1 + np.argmin(np.abs(values[before + 1 : after]))])
     for i in np.flatnonzero(sign[:-1] * sign[1:] < 0):
         low, high = s[i], s[i + 1]
         for _ in range(8):

@@ -26,8 +26,8 @@ def sidedness(shape: Shape, points: Array, normals: Array) -> Array:
     return inside[: len(points)].astype(int) - inside[len(points) :]
 
 
-def _roots_along(curve: Curve, level: Level) -> list[float]:
-    return roots(lambda s: level(curve.point(s)))
+def _roots_along(curve: Curve, level: Level, hints: Array = ()) -> list[float]:
+    return roots(lambda s: level(curve.point(s)), hints)
 
 
 def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:
@@ -82,7 +82,7 @@ def _cut_by(curve: Curve, level: Level, marks: Array, low: Array, high: Array) -
         and ((curve.ends < low - PROBE).all(axis=0) | (curve.ends > high + PROBE).all(axis=0)).any()
     ):
         return [curve]
-    crossings = roots(lambda s: level(curve.point(s)), curve.nearest(marks))
+    crossings = _roots_along(curve, level, curve.nearest(marks))
     return curve.cut(_passes(curve, marks[:-1]) + crossings)
 
 

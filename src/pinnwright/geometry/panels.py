@@ -77,9 +77,9 @@ class Panels:
             size[chosen, axis] /= 2
             upper = low[chosen]
             upper[:, axis] += size[chosen, axis]
-            low, size, axes = (
-                np.concatenate(p) for p in ((low, upper), (size, size[chosen]), (axes, axes[chosen]))
-            )
+            low = np.concatenate([low, upper])
+            size = np.concatenate([size, size[chosen]])
+            axes = np.concatenate([axes, axes[chosen]])
         return Panels(self.patch, low, size)
 
     def refined(self, lengths: Lengths | None) -> Panels:

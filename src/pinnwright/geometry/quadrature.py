@@ -77,8 +77,9 @@ def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -
         panels = Panels(panels.patch, panels.low[more], panels.size[more]).split(
             np.ones((more.sum(), dim), bool)
         )
-        for _ in range(2 * (dim == 1 and len(panels) < 16)):  # on a curve a call costs more than its points
-            panels = panels.split(panels.size > FINEST_AT_END)
+        if dim == 1 and len(panels) < 16:  # on a curve a call costs more than its points
+            for _ in range(2):
+                panels = panels.split(panels.size > FINEST_AT_END)
     return total, 2 * error + 4e-16 * size
 
 

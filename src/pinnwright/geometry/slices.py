@@ -19,9 +19,8 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed
 
 CROWDED_SURPLUS = 1.5  # a crowded rule is this much longer, since it is thinner in the middle
-NEAR_FOLD = (
-    0.02  # of a box: a surface that folds over this near outside it is still as steep as a square root
-)
+# As a share of a box: a surface that folds over this near outside it is still as steep as a square root.
+NEAR_FOLD = 0.02
 SLIVER = 1e-12  # a shorter piece, over the width of its box, is rounding
 
 
@@ -133,9 +132,13 @@ def _feet(
     pairs = [*pairs, *itertools.product(cutting, lids)]
     breaks = [*upright, *(trace for pair in pairs for trace in meeting(*pair, axis, span))]
     margin = NEAR_FOLD * (high - floor)
-    for surface in (surface for surface in cutting if folds and surface.has_outline):
+    for surface in cutting:
+        if not (folds and surface.has_outline):
+            continue
         turning = surface.turning(axis)
         if turning.depends_on(axis) and turning.crosses(low - margin, high + margin):
             outlines = [line for line in meeting(surface, turning, axis, span) if line.crosses(low, floor)]
-            breaks, crowded = breaks + outlines * turning.crosses(low, high), crowded or bool(outlines)
+            if turning.crosses(low, high):
+                breaks += outlines
+            crowded = crowded or bool(outlines)
     return volume_rule(low, floor, breaks, count, crowded)

@@ -92,9 +92,8 @@ class Turned(Primitive):
         return float(abs(np.linalg.det(self.matrix)))
 
     def level(self, points: Array) -> Array:
-        return self.part.level((points - self.shift) @ self.inverse.T) * self._swelling ** (
-            1 / len(self.shift)
-        )
+        stretch = self._swelling ** (1 / len(self.shift))
+        return self.part.level((points - self.shift) @ self.inverse.T) * stretch
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:  # type: ignore[override]
@@ -147,7 +146,6 @@ def _reach(part: Primitive, directions: Array) -> Array:
     if isinstance(part, Turned):
         return directions @ part.shift + _reach(part.part, directions @ part.matrix)
     if isinstance(part, Prism):
-        return _reach(part.base, directions[:, :2]) + np.outer(directions[:, 2], [part.low, part.high]).max(
-            axis=1
-        )
+        upward = np.outer(directions[:, 2], [part.low, part.high]).max(axis=1)
+        return _reach(part.base, directions[:, :2]) + upward
     return np.maximum(*(directions * corner for corner in part.bounds)).sum(axis=1)

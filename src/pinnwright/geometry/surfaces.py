@@ -270,10 +270,8 @@ def meeting(surface: Surface, carrier: Surface, axis: int, span: tuple[float, fl
         ratio = surface.square[axis, axis] / (carrier.square[axis, axis] or np.inf)
         if np.allclose(surface.square, ratio * carrier.square, rtol=1e-12, atol=0):
             here = surface.origin[None]
-            slope, value = (
-                surface.linear - ratio * carrier.slopes(here)[0],
-                surface.constant - ratio * carrier.values(here)[0],
-            )
+            slope = surface.linear - ratio * carrier.slopes(here)[0]
+            value = surface.constant - ratio * carrier.values(here)[0]
             return meeting(Quadric(surface.origin, 0 * surface.square, slope, value), carrier, axis, span)
     elif isinstance(surface, Quadric):  # whose roots have a formula
         surface, carrier = carrier, surface

@@ -54,6 +54,7 @@ def backward(upper: Array, columns: Array, optional: Array, rows: int) -> Array:
         losses = np.where(kept[places], (factor.projected[:, 0] @ duals) ** 2 / squares, np.inf)
         if not losses[least := int(losses.argmin())] < rent:
             break
-        kept[places[least]], gone = False, duals[:, least] / np.sqrt(squares[least])
+        kept[places[least]] = False
+        gone = duals[:, least] / np.sqrt(squares[least])
         duals = blas.dger(-1.0, gone, gone @ duals, a=duals, overwrite_a=True)
     return columns[kept]

@@ -23,9 +23,8 @@ from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.threads import blas_threads, cores
 
 DEEPEST = 2**12  # no path is this long
-KEPT_COLUMNS = (
-    500  # a larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged
-)
+# A larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged.
+KEPT_COLUMNS = 500
 PARALLEL_FLOPS = 1e8  # under this, threads cost more than they save
 
 

@@ -24,10 +24,9 @@ from pinnwright.training.kernel_flow import MOST_EQUATIONS, as_kernel
 from pinnwright.training.options import check_count
 from pinnwright.training.posing import Posed, Posing
 
-LAST_DECADES, STILL_FALLING = (
-    3,
-    0.99,
-)  # a loss that falls below this share over the last times has not settled
+# A loss has not settled if, over the last decades of time, it falls below this share of what it was.
+STILL_FALLING = 0.99
+LAST_DECADES = 3
 NEGLIGIBLE = 1e-6  # of the first loss: nobody takes it for a floor
 FINER = 3  # times as many points judge a flow as drive it
 

@@ -39,7 +39,12 @@ def derivatives(name: str, z: Array, order: int) -> list[Array]:
             positive**k / math.factorial(k) if k > 0 else xp.where(z > 0, float(k == 0), 0.0)
             for k in range(power, power - order - 1, -1)
         ]
-    value = special(xp).erf(z) if name == "erf" else xp.sin(z) if name == "sine" else xp.tanh(z)
+    if name == "erf":
+        value = special(xp).erf(z)
+    elif name == "sine":
+        value = xp.sin(z)
+    else:
+        value = xp.tanh(z)
     if order == 0:
         return [value]
     if name == "sine":

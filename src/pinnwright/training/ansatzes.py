@@ -127,9 +127,8 @@ class NeumannInterval:
         xp, (p, q) = namespace(rows.points), self.powers
         rate = p / (self.a - self.b)
         decay = xp.exp(rate * (rows.points[:, 0] - self.a))
-        level = Jet.coordinate(rows, 0).chain(decay, rate * decay, rate**2 * decay) * _power(
-            rows, self.a, 1, p
-        )
+        exponential = Jet.coordinate(rows, 0).chain(decay, rate * decay, rate**2 * decay)
+        level = exponential * _power(rows, self.a, 1, p)
         h = level * _power(rows, self.b, -1, q)
         curvature = (self.right - self.left) / (self.b - self.a)
         parabola = _parabola(rows, self.a, self.left * self.a, self.left, curvature)

@@ -30,9 +30,8 @@ from pinnwright.training.trial import TrialField, TrialForm
 
 DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
 WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
-RIDGE = (
-    1e-4  # of the largest singular value, when a last layer is fitted to the guess: its weights stay small
-)
+# Of the largest singular value, when a last layer is fitted to the guess: its weights stay small.
+RIDGE = 1e-4
 MEAN_POINTS = 20_000  # for a free level
 
 
@@ -116,11 +115,8 @@ class PosedSystem:
         self.sites, self.start = _sites(options, self.problem, count, rng), problem.starts[0]
         self.state = general_state(self.problem, self.start)
         unknowns, frame = problem.setting.count, problem.frame
-        self.shifts, self.sizes, self.form = (
-            np.zeros(unknowns),
-            np.ones(unknowns),
-            TrialForm(frame.origin, frame.scale),
-        )
+        self.shifts, self.sizes = np.zeros(unknowns), np.ones(unknowns)
+        self.form = TrialForm(frame.origin, frame.scale)
         self.responses = np.array([self._response(site) for site in self.sites])  # (sites, unknowns)
         if options.rescale:
             is_time = np.arange(problem.setting.dim) >= problem.setting.space_dim

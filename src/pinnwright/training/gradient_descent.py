@@ -120,11 +120,9 @@ class GradientDescent(Posing):
         training = replace(
             task.training, penalty=2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
         )
-        devices, kept = (
-            self._devices(training, problem.setting.dim + angles_of(problem), run),
-            KeptWeights(run, task),
-        )
-        data, fresh = training.data, _Fresh(task.posed, rng) if self.fresh_samples else None
+        devices = self._devices(training, problem.setting.dim + angles_of(problem), run)
+        kept, data = KeptWeights(run, task), training.data
+        fresh = _Fresh(task.posed, rng) if self.fresh_samples else None
 
         def stable_rate() -> float:
             return stable_learning_rate(lambda weights: training.residual(weights, data), training.start)

@@ -78,9 +78,8 @@ def inside(collocation: Collocation, points: int | Array, rng: np.random.Generat
     each = sum(sample.measure.sum() for sample in drawn) / len(unit)
     region = np.zeros(len(unit), dtype=int)
     if len(problem.regions) > 1:
-        region = locate([body.shape for body in problem.regions], unit[:, : problem.setting.space_dim]).clip(
-            0
-        )
+        shapes = [body.shape for body in problem.regions]
+        region = locate(shapes, unit[:, : problem.setting.space_dim]).clip(0)
     return [Placement.of(_equal(unit[region == i], None, each)) for i in range(len(problem.regions))]
 
 
@@ -115,12 +114,13 @@ def _own_boundary(
 def conditions(collocation: Collocation, points: int | Array, rng: np.random.Generator) -> Points:
     """Points for the conditions: so many uniform ones on the boundary, or these. Initial data get as many."""
     start, sides = [], []
-    for cells in collocation.start_cells if collocation.setting.timed else ():
+    if collocation.setting.timed:
         count = len(points) if isinstance(points, np.ndarray) else points
-        drawn = uniform([part.patch for part in cells], count, rng)
-        together = np.concatenate([sample.points for sample in drawn])
-        each = sum(sample.measure.sum() for sample in drawn) / len(together)
-        start.append(Placement.of(_equal(together, None, each)))
+        for cells in collocation.start_cells:
+            drawn = uniform([part.patch for part in cells], count, rng)
+            together = np.concatenate([sample.points for sample in drawn])
+            each = sum(sample.measure.sum() for sample in drawn) / len(together)
+            start.append(Placement.of(_equal(together, None, each)))
     if collocation.side_cells and isinstance(points, np.ndarray):
         sides = _own_boundary(collocation, points, rng)
     elif collocation.side_cells:

@@ -39,5 +39,7 @@ def gradient_flow(
                 if error <= TOLERANCE * np.linalg.norm(after) or length <= shortest:
                     break
                 length /= 2
-            x, now, length = moved, end if length >= end - now else now + length, 2 * length
+            x = moved
+            now = end if length >= end - now else now + length
+            length *= 2
         yield x

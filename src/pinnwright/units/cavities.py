@@ -13,6 +13,8 @@ from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.units.family import Family, Knob, Stage, Units, monomials, near_points
 from pinnwright.units.radial import Radial
 
+SMALL_CAVITY = 0.15  # points crowd round a cavity whose least half-width is under this
+
 
 def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequence[int]) -> Units:
     count = (levels[0] + 1) ** 2
@@ -29,7 +31,9 @@ def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequen
 
 def cavities(stage: Stage) -> Iterator[Family]:
     """Point sources inside each part that is taken out of a solid."""
-    for region in stage.regions if stage.space == 3 else ():
+    if stage.space != 3:
+        return
+    for region in stage.regions:
         shape, rows = stage.problem.regions[region].shape, stage.operator(stage.inside[region])
         if (
             rows.diagonal is None
@@ -38,11 +42,10 @@ def cavities(stage: Stage) -> Iterator[Family]:
             continue
         for i, part in enumerate(shape.primitives[1:]):
             centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
-            enclosed = (
-                np.abs(centre).max() < 1.5 > half.max()
-                if isinstance(part, Ellipsoid)
-                else np.abs(part.bounds).max() < 1
-            )
+            if isinstance(part, Ellipsoid):
+                enclosed = np.abs(centre).max() < 1.5 and half.max() < 1.5
+            else:
+                enclosed = np.abs(part.bounds).max() < 1
             if (
                 enclosed
                 and isinstance(part, Box | Ellipsoid)
@@ -54,16 +57,11 @@ def cavities(stage: Stage) -> Iterator[Family]:
                     half * (1 if isinstance(part, Ellipsoid) else 0.7),
                     metric / metric.max(),
                 )
-                foci = (
-                    (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
-                    if half.min() < 0.15
-                    else ()
-                )
+                foci: tuple[Focus, ...] = ()
+                if half.min() < SMALL_CAVITY:
+                    foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
                 reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
                 family = Family(f"sources {i + 1}", reason, region, (Knob(2, 28),), build, foci)
-                family = (
-                    family
-                    if stage.problem.equation.is_principal
-                    else family.times(monomials(np.arange(3), centre))
-                )
+                if not stage.problem.equation.is_principal:
+                    family = family.times(monomials(np.arange(3), centre))
                 yield family.times(stage.across(region, [0, 1, 2]))

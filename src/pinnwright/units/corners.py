@@ -25,9 +25,10 @@ def _orders(corner: Corner, shifted: bool) -> list[tuple[float, int]]:
     """The powers of r in the expansion, each with how far it lies above the exponent that breeds it."""
     bases = np.append(corner.exponents, [0.0] if corner.jump else [])
     found: dict[float, tuple[float, int]] = {}
-    for base in np.sort(bases)[:12] if shifted else ():
-        for j in range(int(HIGHEST_EXPONENT - base)):
-            found.setdefault(round(base + j, 7), (base + j, j))
+    if shifted:
+        for base in np.sort(bases)[:12]:
+            for j in range(int(HIGHEST_EXPONENT - base)):
+                found.setdefault(round(base + j, 7), (base + j, j))
     for base in bases:
         found.setdefault(round(base, 7), (base, 0))
     kept: list[tuple[float, int]] = []
@@ -71,9 +72,8 @@ def _filler_units(corner: Corner, levels: Sequence[int]) -> Units:
 
 def corners(stage: Stage) -> Iterator[Family]:
     problem, harmonic = stage.problem, is_harmonic(stage)
-    found = sorted(problem.corners, key=lambda corner: 0 if corner.jump else corner.exponents[0])[
-        :MOST_CORNERS
-    ]
+    strongest_first = sorted(problem.corners, key=lambda corner: 0 if corner.jump else corner.exponents[0])
+    found = strongest_first[:MOST_CORNERS]
     floor = float(np.clip(stage.tol**0.5, 1e-5, 3e-3)) if problem.setting.dim == 2 else 1e-2
     foci = []
     for axes in dict.fromkeys(tuple(corner.axes) for corner in found):
@@ -85,21 +85,22 @@ def corners(stage: Stage) -> Iterator[Family]:
             continue
         orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
         start = max(1, sum(order < (2.1 if len(found) < 20 else 1.5) for order, _ in orders))
-        knobs = (Knob(start, len(orders)), Knob(0, 8))[: 2 - harmonic]
+        knobs: tuple[Knob, ...] = (Knob(start, len(orders)),)
+        if not harmonic:
+            knobs += (Knob(0, 8),)
         place = np.full(stage.space, np.nan)
         place[corner.axes] = corner.point
         where = ", ".join(p for p in problem.setting.describe(place).split(", ") if not p.endswith("nan"))
         cause = (
             "the boundary values jump" if corner.jump else f"its first exponent is {corner.exponents[0]:.4g}"
         )
-        name, build = (
-            f"{'corner' if stage.space == 2 else 'edge'} {i + 1}",
-            functools.partial(_corner_units, corner, orders),
-        )
+        name = f"{'corner' if stage.space == 2 else 'edge'} {i + 1}"
+        build = functools.partial(_corner_units, corner, orders)
         family = Family(
             name, f"at {where}; {cause}", corner.region, knobs, build, tuple(foci), at_a_corner=True
         )
-        factor, foci = stage.across(corner.region, list(corner.axes)), []
+        foci = []  # the first family carries those of all the corners
+        factor = stage.across(corner.region, list(corner.axes))
         mild = problem.setting.timed and all(not c.jump and c.exponents[0] > 1.5 for c in found)
         yield (family.asleep() if mild and stage.space == 3 else family).times(factor)
         if problem.setting.dim == 2 and len(found) < 20:

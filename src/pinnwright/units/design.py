@@ -21,7 +21,9 @@ CONSTANT: Term = (NO_PROFILE, 0, ())
 
 def with_degree(term: Term, axis: int, degree: int) -> Term:
     """The term with its degree along one axis set; 0 takes that factor away."""
-    factors = [pair for pair in term[2] if pair[0] != axis] + [(axis, degree)] * (degree > 0)
+    factors = [pair for pair in term[2] if pair[0] != axis]
+    if degree > 0:
+        factors.append((axis, degree))
     return term[0], term[1], tuple(sorted(factors))
 
 

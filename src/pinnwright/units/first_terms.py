@@ -76,8 +76,11 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     for pair in wanted:
         if np.abs(pair[0]).max() <= NEARBY and not any(np.allclose(pair, other) for other in kept):
             kept.append(pair)
-    distances = [_distance(stage, *pair) for pair in kept[: 1 if free and len(shapes) == 1 else MOST_CENTRES]]
-    return (*distances, *(_along(stage, direction) for direction in ([] if free else ridges(stage))))
+    most = 1 if free and len(shapes) == 1 else MOST_CENTRES
+    profiles = [_distance(stage, *pair) for pair in kept[:most]]
+    if not free:
+        profiles += [_along(stage, direction) for direction in ridges(stage)]
+    return tuple(profiles)
 
 
 @functools.lru_cache(maxsize=1)
@@ -95,9 +98,11 @@ def first_design(stage: Stage) -> Design:
             singles.remove((axes[-1], 2))
         if on_sphere:
             singles = [(axis, degree) for axis, degree in singles if axis != axes[-1] or degree == 1]
-        singles += [(space, degree + 1) for degree in range(TIME_DEGREE * stage.problem.setting.timed)]
+        if stage.problem.setting.timed:
+            singles += [(space, degree + 1) for degree in range(TIME_DEGREE)]
         terms: list[Term] = [CONSTANT, *((NO_PROFILE, 0, (single,)) for single in singles)]
-        terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE) if profiles]
+        if profiles:
+            terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE)]
         every.append(tuple(sorted(terms)))
     has_directions = profiles and not stage.problem.constant_is_free  # their exact means have no formula
     return Design(tuple(every), profiles, directions=directions_of(stage) if has_directions else None)

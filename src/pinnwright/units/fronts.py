@@ -9,13 +9,12 @@ from pinnwright.errors import quote
 from pinnwright.geometry.walls import Wall
 from pinnwright.units.family import Family, Knob, Stage, Units
 from pinnwright.units.layers import Layers
-from pinnwright.units.peaks import rungs_from, stays, touches
+from pinnwright.units.peaks import LADDER_STEP, rungs_from, stays, touches
 
 
 def _front_units(wall: Wall, width: float, levels: Sequence[int]) -> Units:
-    scales = width * np.exp(1.5 / levels[0]) ** np.arange(
-        -int((0.4 + levels[0] / 30) * levels[0]), rungs_from(width, levels[0])
-    )
+    narrower = int((0.4 + levels[0] / 30) * levels[0])
+    scales = width * np.exp(LADDER_STEP / levels[0]) ** np.arange(-narrower, rungs_from(width, levels[0]))
     return Units(Layers(wall, 1 / scales, True), np.tile(np.arange(len(scales)) % 3 == 1, 2)[None])
 
 
@@ -28,11 +27,9 @@ def fronts(stage: Stage) -> Iterator[Family]:
             and all(len(w.axes) == 1 for w in feature.walls)
         ):
             continue
-        for wall in (
-            feature.walls
-            if (feature.place != "boundary" or stage.space == 1) and stays(stage, feature)
-            else ()
-        ):
+        if (feature.place == "boundary" and stage.space != 1) or not stays(stage, feature):
+            continue
+        for wall in feature.walls:
             if any(len(wall.origin) == len(other.origin) and wall.same_as(other) for other in seen):
                 continue
             seen.append(wall)

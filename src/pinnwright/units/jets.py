@@ -112,10 +112,12 @@ def composed_rows(image: Sequence[Jet]) -> Rows:
     """The rows on f that equal the jets' rows on f(image), where `image` holds the components of a map."""
     rows = image[0].rows
     found: dict[tuple[int, ...], Array] = {} if rows.zeroth is None else {(): rows.zeroth}
-    for i, component in enumerate(image if rows.order else ()):
-        found[(i,)] = component.derivatives
-    for i, j in itertools.combinations_with_replacement(range(len(image) if rows.order == 2 else 0), 2):
-        found[i, j] = image[i].inner(image[j]) * (1 if i == j else 2)
+    if rows.order:
+        for i, component in enumerate(image):
+            found[(i,)] = component.derivatives
+    if rows.order == 2:
+        for i, j in itertools.combinations_with_replacement(range(len(image)), 2):
+            found[i, j] = image[i].inner(image[j]) * (1 if i == j else 2)
     points = np.column_stack([np.broadcast_to(component.value, len(rows)) for component in image])
     # Terms that vanish are left out, so that no field is asked for derivatives that do not count.
     return Rows.of(

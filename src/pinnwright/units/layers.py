@@ -56,14 +56,12 @@ def _decay_rates(stage: Stage, side: Side) -> Array:
     across, outflow = -(rows.conormal(normals) * normals).sum(axis=1), (drift * normals).sum(axis=1)
     past = np.sqrt(((drift[:, : stage.space] ** 2).sum(axis=1) - outflow**2).clip(0))
     with np.errstate(all="ignore"):
-        rates = (outflow + np.sqrt(outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past))) / (
-            2 * across
-        )
+        discriminant = outflow**2 + 4 * across * (zeroth_order(rows).clip(0) + past)
+        rates = (outflow + np.sqrt(discriminant)) / (2 * across)
         # An axis, or a side where diffusion vanishes, has no layer: its coefficients change at once.
-        change = -(deep.conormal(normals) * normals).sum(axis=1) / across - 1
-        change = np.abs(change) + np.abs((first_order(deep) * normals).sum(axis=1) - outflow) / (
-            rates * across
-        )
+        diffusion_change = -(deep.conormal(normals) * normals).sum(axis=1) / across - 1
+        drift_change = (first_order(deep) * normals).sum(axis=1) - outflow
+        change = np.abs(diffusion_change) + np.abs(drift_change) / (rates * across)
     return rates[np.isfinite(rates) & (change < 0.1)]
 
 

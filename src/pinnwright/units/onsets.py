@@ -25,9 +25,13 @@ MOST_KINKS = 60
 def initial_kinks(problem: Problem) -> list[Wall]:
     """The planes and ellipsoids across which the initial data change formula."""
     space, walls = problem.setting.space_dim, list[Wall]()
+    if space > 3:
+        return walls
     data = [node for condition in problem.placed("initial") for node in condition.form.expressions]
-    for level in levels_of(regions.switches(data))[:MOST_KINKS] if space <= 3 else ():
-        for wall in [] if level.depends_on(space) else regions.walls_of(level, problem.frame, space) or []:
+    for level in levels_of(regions.switches(data))[:MOST_KINKS]:
+        if level.depends_on(space):
+            continue
+        for wall in regions.walls_of(level, problem.frame, space) or []:
             if not any(wall.same_as(other) for other in walls):
                 walls.append(wall)
     return walls
@@ -61,8 +65,12 @@ def _onset(
     exact = stage.problem.equation.is_principal and stage.space == 1
     # With curvature or lower-order terms the units form a series in time, which a short window cuts short.
     series = not (stage.problem.equation.is_principal and wall.flat)
-    brief = (8 if stage.space == 1 else 4) * (series and reach > 0.25 and stage.window[0] == stage.origin)
-    knobs = (Knob(3 if stage.space == 1 else 1, 14, brief=brief), Knob(0, 12))[: 2 - exact]
+    brief = 0
+    if series and reach > 0.25 and stage.window[0] == stage.origin:
+        brief = 8 if stage.space == 1 else 4
+    knobs: tuple[Knob, ...] = (Knob(3 if stage.space == 1 else 1, 14, brief=brief),)
+    if not exact:
+        knobs += (Knob(0, 12),)
     build = functools.partial(_onset_units, wall, stage.origin, diffusivity)
     family = Family(name, reason, region, knobs, build, () if image else (Focus(lengths, 2),))
     return stage.along(family, wall, in_time=False)
@@ -151,13 +159,8 @@ def _onsets(stage: Stage) -> Iterator[Family]:
                     slope = wall.slope(points)
                     points = points - slope * (wall.offset(points) / (slope**2).sum(axis=1))[:, None]
                 diffusivity = spreading(stage, points, wall.slope(points))
-                found.append(
-                    (
-                        wall,
-                        diffusivity,
-                        f"the initial data change formula at {problem.setting.describe(points[0])}",
-                    )
-                )
+                where = problem.setting.describe(points[0])
+                found.append((wall, diffusivity, f"the initial data change formula at {where}"))
         for i, (wall, diffusivity, reason) in enumerate(found):
             if (
                 not 0 <= diffusivity * (stage.window[0] - stage.origin) < (SPENT * width) ** 2 / 16
@@ -166,19 +169,17 @@ def _onsets(stage: Stage) -> Iterator[Family]:
                 continue
             yield _onset(stage, region, f"onset {i + 1}", reason, wall, diffusivity)
             reach = np.sqrt(4 * diffusivity * (stage.window[1] - stage.origin))
-            for j, (mirror, _, _) in enumerate(sides if stage.space == 1 and len(found) < 8 else ()):
+            if stage.space != 1 or len(found) >= 8:
+                continue
+            for j, (mirror, _, _) in enumerate(sides):
                 if 1e-9 < (gap := mirror.offset(wall.origin[None])[0]) < 4 * reach:
-                    image = replace(mirror, constant=gap)
+                    name, echo = f"echo {i + 1}.{j + 1}", replace(mirror, constant=gap)
                     yield _onset(
-                        stage,
-                        region,
-                        f"echo {i + 1}.{j + 1}",
-                        "its reflection in a wall",
-                        image,
-                        diffusivity,
-                        True,
+                        stage, region, name, "its reflection in a wall", echo, diffusivity, image=True
                     )
-        pairs = itertools.combinations(sides if len(sides) <= 8 else (), 2)
+        if len(sides) > 8:
+            continue
+        pairs = itertools.combinations(sides, 2)
         for i, ((one, across_one, _), (other, across_other, _)) in enumerate(pairs):
             if (
                 one.flat
@@ -192,10 +193,8 @@ def _onsets(stage: Stage) -> Iterator[Family]:
 
 def _right_angle(stage: Stage, region: int, number: int, quarter: Quarter) -> Iterator[Family]:
     """The heat through each wall of a corner, and the products of the two walls' own onsets."""
-    reason, taken = (
-        "the data may clash in a right angle",
-        {axis for wall in quarter.walls for axis in wall.axes},
-    )
+    reason = "the data may clash in a right angle"
+    taken = {axis for wall in quarter.walls for axis in wall.axes}
     edge = stage.lattice(region, [axis for axis in range(stage.space) if axis not in taken])
     yield Family.fixed(f"quarter {number}", reason, region, quarter).times(edge)
     one, other = (

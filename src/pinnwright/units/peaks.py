@@ -15,24 +15,27 @@ from pinnwright.units.poles import plane_of, poles
 from pinnwright.units.radial import Radial
 
 BROAD = 0.35  # local units reach out to this width, where sine units take over
+LADDER_STEP = 1.5  # at level n, each width is exp(LADDER_STEP / n) times the one before
 
 
 def feature_foci(stage: Stage) -> list[Focus]:
     """Every sharp feature draws points, whether or not there are units for it."""
     foci = []
     for feature in stage.problem.features:
-        codimension = (min(stage.space, 2) if len(feature.peaks) else 1) if feature.place == "equation" else 0
+        codimension = 0
+        if feature.place == "equation":
+            codimension = min(stage.space, 2) if len(feature.peaks) else 1
         foci.append(Focus(feature.lengths, codimension, feature.place != "boundary", hidden=True))
     return foci
 
 
 def rungs_from(narrowest: float, level: int) -> int:
-    return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / 1.5)
+    return 2 + int(level * np.log(max(BROAD / narrowest, 2)) / LADDER_STEP)
 
 
 def _peak_units(centre: Array, aspect: Array, metric: Array, width: float, levels: Sequence[int]) -> Units:
     """Gaussians whose widths step through that of the peak; far out they take the operator's shape."""
-    ratio = np.exp(1.5 / levels[0])
+    ratio = np.exp(LADDER_STEP / levels[0])
     scales = width * ratio ** (0.5 + np.arange(-int(0.35 * levels[0]) - 1, rungs_from(width, levels[0])))
     widths = np.hypot(
         np.minimum(scales, width)[:, None] * aspect, np.outer((scales**2 - width**2).clip(0) ** 0.5, metric)
@@ -66,11 +69,10 @@ def peaks(stage: Stage) -> Iterator[Family]:
     for i, feature in enumerate(stage.problem.features):
         if feature.place == "boundary":
             yield from _boundary_peaks(stage, feature, i)
-        if feature.place == "boundary" or (feature.is_singular and feature.place == "equation"):
             continue
-        for j, (centre, aspect) in enumerate(
-            zip(feature.peaks, feature.aspect, strict=True) if stays(stage, feature) else ()
-        ):
+        if (feature.is_singular and feature.place == "equation") or not stays(stage, feature):
+            continue
+        for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True)):
             width = 2 * float(
                 feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0]
             )
@@ -89,7 +91,9 @@ def peaks(stage: Stage) -> Iterator[Family]:
 
 def _boundary_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Family]:
     """Poles just outside the places where boundary data are sharp."""
-    for i, side in enumerate(stage.problem.sides if stage.space == 2 else ()):
+    if stage.space != 2:
+        return
+    for i, side in enumerate(stage.problem.sides):
         s = np.linspace(0, 1, 129)
         for _ in range(5):
             points, _, normals = side.patch.place(s[:, None])

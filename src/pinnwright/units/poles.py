@@ -13,6 +13,7 @@ from pinnwright.units.corners import is_harmonic, tabled_powers
 from pinnwright.units.family import Family, Knob, Stage, Units, near_points
 
 MOST_POLES = 24
+NEAR_POLE = 0.15  # points crowd towards a pole that is nearer than this to the boundary
 
 
 def _pole_units(centre: Array, turn: Array, levels: Sequence[int]) -> Units:
@@ -29,8 +30,10 @@ def poles(
     stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float
 ) -> Family:
     """Multipoles about a point outside a region, at which |turn·(x - centre)| = 1 is the nearest boundary."""
-    knobs = (Knob(2, 60), Knob(0, 8))[: 2 - is_harmonic(stage)]
-    foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < 0.15 else ()
+    knobs: tuple[Knob, ...] = (Knob(2, 60),)
+    if not is_harmonic(stage):
+        knobs += (Knob(0, 8),)
+    foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < NEAR_POLE else ()
     family = Family(
         name,
         reason,
@@ -38,7 +41,7 @@ def poles(
         knobs,
         functools.partial(_pole_units, centre, turn),
         foci,
-        crowding=0.15 * bool(foci),
+        crowding=0.15 if foci else 0.0,
     )
     return family.times(stage.across(region, [0, 1]))
 
@@ -50,11 +53,14 @@ def plane_of(stage: Stage, region: int, near: Array) -> Array | None:
 
 def holes(stage: Stage) -> Iterator[Family]:
     """Poles at the centres of the largest circles that fit in holes, slots and concave bends."""
-    for region in stage.regions if stage.space == 2 else ():
+    if stage.space != 2:
+        return
+    for region in stage.regions:
         curves = stage.problem.regions[region].curves
         if not curves or (plane := plane_of(stage, region, stage.inside[region])) is None:
             continue
-        s = (np.arange(count := int(np.clip(240 / len(curves), 1, 31)) | 1) + 0.5) / count
+        count = int(np.clip(240 / len(curves), 1, 31)) | 1  # odd, so that the middle of a curve is sampled
+        s = (np.arange(count) + 0.5) / count
         z = np.concatenate([curve.point(s) for curve in curves]) @ plane
         normal = -1j * (np.concatenate([curve.tangent(s) for curve in curves]) @ plane)
         normal /= np.abs(normal)
@@ -77,19 +83,12 @@ def holes(stage: Stage) -> Iterator[Family]:
             if stage.problem.regions[region].shape.level(point[None])[0] > 0:
                 reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
                 yield poles(stage, region, f"poles {i + 1}", reason, point, plane / size, size)
-                for j, (image, gap) in enumerate(
-                    _images(stage, region, centre, size, plane) if size > 0.25 * largest else ()
-                ):
+                if size > 0.25 * largest:
                     reason = "the same, mirrored in a wall near it"
-                    yield poles(
-                        stage,
-                        region,
-                        f"poles {i + 1}.{j + 1}",
-                        reason,
-                        back @ [image.real, image.imag],
-                        plane / gap,
-                        1.0,
-                    )
+                    for j, (image, gap) in enumerate(_images(stage, region, centre, size, plane)):
+                        mirrored = back @ [image.real, image.imag]
+                        name = f"poles {i + 1}.{j + 1}"
+                        yield poles(stage, region, name, reason, mirrored, plane / gap, 1.0)
 
 
 def _images(

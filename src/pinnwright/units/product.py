@@ -31,13 +31,13 @@ class Product:
         pairs = [(rows, values)]
         if rows.order:
             pairs.append((values, replace(rows, zeroth=None)))
-        for axis in self.right.axes if rows.order == 2 else ():
-            if rows.pairs or axis in self.left.axes:
-                column = rows.conormal(2 * np.eye(1, rows.points.shape[1], axis))
-                if not isinstance(column, np.ndarray) or column.any():
-                    pairs.append(
-                        (Rows(rows.points, first=column), Rows.derivative(rows.points, (int(axis),)))
-                    )
+        if rows.order == 2:
+            for axis in self.right.axes:
+                if rows.pairs or axis in self.left.axes:
+                    column = rows.conormal(2 * np.eye(1, rows.points.shape[1], axis))
+                    if not isinstance(column, np.ndarray) or column.any():
+                        slope = Rows.derivative(rows.points, (int(axis),))
+                        pairs.append((Rows(rows.points, first=column), slope))
         first, *others = (self.left.apply(one)[:, None] * self.right.apply(other) for one, other in pairs)
         for term in others:
             first += term

@@ -127,7 +127,8 @@ class Sparse:
         if self.profile is not None and rows.order:
             slope = 2 * self.profile.square * rows.points + self.profile.linear
             flux = rows.conormal(slope)
-            carried += [tables[1] * flux[:, used].T] * (rows.order == 2)
+            if rows.order == 2:
+                carried.append(tables[1] * flux[:, used].T)
         values, *carried = (table.reshape(-1, len(rows)) for table in (tables[0], *carried))
         value, changes = values[place[:, 0]], [table[place[:, 0]] for table in carried]
         for slot in place.T[1:]:

@@ -63,9 +63,12 @@ def vertices(stage: Stage) -> Iterator[Family]:
             corner.jump and np.allclose(vertex[corner.axes], corner.point) for corner in problem.corners
         )
         basis = Octant(vertex, -vertex * np.sqrt(size.max() / size), jump)
-        reason = f"at {problem.setting.describe(vertex)}" + "; the boundary values jump" * jump
+        reason = f"at {problem.setting.describe(vertex)}"
+        if jump:
+            reason += "; the boundary values jump"
         family = Family.fixed(f"vertex {i + 1}", reason, 0, basis)
-        family = family.asleep() if problem.setting.timed and not jump else family
-        yield family.times(monomials(np.arange(3), vertex) if jump else None).times(
-            stage.across(0, [0, 1, 2])
-        )
+        if jump:
+            family = family.times(monomials(np.arange(3), vertex))
+        elif problem.setting.timed:
+            family = family.asleep()
+        yield family.times(stage.across(0, [0, 1, 2]))

@@ -149,11 +149,9 @@ def approximation_rate(full: bool) -> Result:
 
 
 def path_penalty(full: bool) -> Result:
-    rng, steps, counts = (
-        np.random.default_rng(0),
-        20_000 if full else 3_000,
-        (100, 10_000) if full else (100, 1_000),
-    )
+    rng = np.random.default_rng(0)
+    steps = 20_000 if full else 3_000
+    counts = (100, 10_000) if full else (100, 1_000)
     least = bounds.least_penalty(dimension=2)
     penalties, test = least * np.logspace(-8, 0, 5), (np.arange(1_000)[:, None] + 0.5) / 1_000
     panels = [
