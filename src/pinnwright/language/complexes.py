@@ -37,11 +37,13 @@ def is_complex(node: Node) -> bool:
 
 
 def parts_of(root: Node) -> Pair:
+    if not is_complex(root):
+        return Pair(root, ZERO)
     done = {IMAGINARY: Pair(ZERO, ONE)}
-    for node in nodes.walk([root]) if is_complex(root) else ():
+    for node in nodes.walk([root]):
         if is_complex(node) and node not in done:
             done[node] = _step(node, [done.get(arg) or Pair(arg, ZERO) for arg in node.args])
-    return done.get(root) or Pair(root, ZERO)
+    return done[root]
 
 
 def conjugate(node: Node) -> Node:
@@ -87,8 +89,7 @@ def _function(name: str, z: Pair) -> Pair:
     if name.startswith("tan"):
         suffix = name[3:]
         return _function("sin" + suffix, z).times(_function("cos" + suffix, z).inverse)
-    first, second = {"sin": ("cos", "h"), "cos": ("sin", "h"), "sinh": ("cosh", ""), "cosh": ("sinh", "")}[
-        name
-    ]
-    imag = function(first, a) * function("sin" + second, b)
-    return Pair(function(name, a) * function("cos" + second, b), -imag if name == "cos" else imag)
+    partner = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh"}[name]
+    odd, even = ("sinh", "cosh") if name in ("sin", "cos") else ("sin", "cos")
+    imag = function(partner, a) * function(odd, b)
+    return Pair(function(name, a) * function(even, b), -imag if name == "cos" else imag)

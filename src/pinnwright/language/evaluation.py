@@ -12,7 +12,7 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array, namespace
-from pinnwright.language.nodes import CHOICES, FUNCTIONS, TESTS, Node, implementation, walk
+from pinnwright.language.nodes import CHOICES, FUNCTIONS, Node, implementation, walk
 
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}
@@ -84,8 +84,12 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return implementation(op, xp)(*args)
     if op in CHOICES:
         return xp.where(*args)
-    if op in TESTS:
-        return np.bool_(value) if op == "truth" else ~args[0] if op == "not" else _COMPARISONS[op](args[0], 0)
+    if op == "truth":
+        return np.bool_(value)
+    if op == "not":
+        return ~args[0]
+    if op in _COMPARISONS:
+        return _COMPARISONS[op](args[0], 0)
     if op == "floor":
         return xp.clip(xp.floor(args[0]), *value)  # outside the domain it has no steps that were not listed
     if op == "delta":

@@ -120,11 +120,9 @@ def _trace(matrix: Value) -> Node:
 
 
 def _size(node: Node) -> Node:
-    return (
-        parts_of(node).square_of_size ** 0.5
-        if is_complex(node)
-        else choose("join", compare("<", node), -node, node)
-    )
+    if is_complex(node):
+        return parts_of(node).square_of_size ** 0.5
+    return choose("join", compare("<", node), -node, node)
 
 
 def _delta(level: Node) -> Node:

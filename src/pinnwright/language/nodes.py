@@ -59,7 +59,9 @@ class Node:
         self.op, self.args, self.value = op, args, value
         self.serial = next(_serials)
         self.derivatives: dict[tuple[int, bool], Node] = {}
-        self.free: int = 1 << value if op == "coordinate" else EVERYWHERE if op == "u" else 0
+        self.free: int = EVERYWHERE if op == "u" else 0
+        if op == "coordinate":
+            self.free = 1 << value
         ops, depth, degrees = {op}, 0, []
         for arg in args:
             self.free |= arg.free
@@ -171,7 +173,9 @@ def multiply(factors: Iterable[Node]) -> Node:
 
 
 def _gathered(op: str, args: list[Node] | tuple[Node, ...], empty: Node) -> Node:
-    return make(op, args) if len(args) > 1 else args[0] if args else empty
+    if len(args) > 1:
+        return make(op, args)
+    return args[0] if args else empty
 
 
 def power(base: Node, exponent: Node) -> Node:

@@ -264,9 +264,8 @@ class Scope:
             return self._space().identity
         if name in ("X", "normal"):
             return self._space().position if name == "X" else self._space().normal
-        for stem in sorted(
-            (stem for stem in (*self.unknowns, *self.let) if name.startswith(stem + "_")), key=len
-        )[::-1]:
+        stems = [stem for stem in (*self.unknowns, *self.let) if name.startswith(stem + "_")]
+        for stem in sorted(stems, key=len, reverse=True):
             axes = subscripts(name[len(stem) + 1 :], self.axes)
             if axes and (stem in self.unknowns or self._is_vector(stem)):
                 return self._space().diff(self.lookup(stem), *map(nodes.coordinate, axes))
@@ -343,7 +342,7 @@ class Scope:
 
     def _called(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
         is_users = name in YIELDING and (name in self.let or name in self.unknowns or name in self.axes)
-        if (name in CALLABLES or name in SHAPES) and not is_users:
+        if name in CALLABLES and not is_users:
             return self._built_in(name, args, named)
         target = self.lookup(name)
         if name == "identity" and name not in self.let and name not in self.unknowns:

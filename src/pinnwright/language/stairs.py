@@ -34,10 +34,13 @@ def floor_on(box: Array, node: Node) -> Node:
 
 def with_floors_on(box: Array, root: Node) -> Node:
     """For an expression whose coordinates were replaced, as in g(t - 5): its floors then take other values."""
+    if "floor" not in root.ops:
+        return root
     done: dict[Node, Node] = {}
-    for node in nodes.walk([root]) if "floor" in root.ops else ():
+    for node in nodes.walk([root]):
         args = [done[arg] for arg in node.args]
-        done[node] = (
-            floor_on(box, args[0]) if node.op == "floor" else nodes.rebuilt(node, args) if args else node
-        )
-    return done.get(root, root)
+        if node.op == "floor":
+            done[node] = floor_on(box, args[0])
+        else:
+            done[node] = nodes.rebuilt(node, args) if args else node
+    return done[root]

@@ -10,9 +10,12 @@ from pinnwright.language.nodes import Node
 def holds(root: Node, signs: dict[Node, Array]) -> Array:
     found: dict[Node, Array] = {}
     for test in nodes.walk([root]):
-        if test.op in ("<", "<=", "=="):
-            sign = signs[test.args[0]]
-            found[test] = sign == 0 if test.op == "==" else sign < 0 if test.op == "<" else sign <= 0
+        if test.op == "==":
+            found[test] = signs[test.args[0]] == 0
+        elif test.op == "<":
+            found[test] = signs[test.args[0]] < 0
+        elif test.op == "<=":
+            found[test] = signs[test.args[0]] <= 0
         elif test.op == "not":
             found[test] = ~found[test.args[0]]
         elif test.op in ("and", "or"):

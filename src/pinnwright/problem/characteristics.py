@@ -49,7 +49,9 @@ def characteristics(problem: Statement, layers: Sequence[Seam], marks: Sequence[
         if is_periodic and abs(key[0]) == 1:
             pending.add((-x, t))
         for left, right, own in zip(walls, walls[1:], speeds, strict=False):
-            for speed in own if left <= x <= right else ():
+            if not left <= x <= right:
+                continue
+            for speed in own:
                 if (wall := right if speed > 0 else left) != x:
                     end = wall, t + (wall - x) / speed
                     found.append(segment(np.array([x, t]), np.array(end)))
@@ -73,9 +75,14 @@ def _speeds(problem: Statement, place: float) -> list[float]:
     return [float(speed.real) for speed in np.roots(symbol) if speed.real and not speed.imag]
 
 
+def _initial_points() -> Array:
+    """Unit points across the domain at the first time, both ends among them."""
+    return np.column_stack([np.linspace(-1, 1, SURVEY), np.zeros(SURVEY)])
+
+
 def _suits_the_walls(problem: Statement) -> bool:
     """Whether the conditions have no data, and the initial data and their curvatures meet them."""
-    points = np.column_stack([np.linspace(-1, 1, SURVEY), np.zeros(SURVEY)])
+    points = _initial_points()
     user, ends, normals = problem.frame.to_user(points), points[[0, -1]], np.array([[-1.0], [1.0]])
     for end, normal, index, which in zip(
         ends, normals, (0, -1), problem.boundary.which(ends, normals), strict=True
@@ -100,7 +107,7 @@ def _suits_the_walls(problem: Statement) -> bool:
 
 
 def _has_smooth_ends(problem: Statement) -> bool:
-    points: Array = problem.frame.to_user(np.column_stack([np.linspace(-1, 1, SURVEY), np.zeros(SURVEY)]))
+    points = problem.frame.to_user(_initial_points())
     targets = [condition.form.target for condition in problem.placed("initial")]
     data = Program.of([*targets, *(derivative(target, 0) for target in targets)])(points)
     table = np.array([np.broadcast_to(part, SURVEY) for part in data])

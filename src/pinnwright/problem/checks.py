@@ -289,12 +289,12 @@ def _across_switches(problem: Statement) -> tuple[Array, Array]:
     """Pairs of the user's points, just either side of the interfaces and of the moments of change."""
     setting = problem.setting
     pairs = [np.zeros((2, 0, setting.dim))]
-    for side in problem.sides if len(problem.regions) > 1 else ():
-        points, _, normals = side.survey
-        inner = side.neighbours(points, normals) != OUTSIDE
-        pairs.append(
-            np.array([at_time(stepped(points, normals, s)[inner], setting) for s in (-PROBE, PROBE)])
-        )
+    if len(problem.regions) > 1:
+        for side in problem.sides:
+            points, _, normals = side.survey
+            inner = side.neighbours(points, normals) != OUTSIDE
+            both = [at_time(stepped(points, normals, step)[inner], setting) for step in (-PROBE, PROBE)]
+            pairs.append(np.array(both))
     for moment in problem.moments[:50]:
         space = setting.scatter(20)[:, :-1]
         pairs.append(np.array([at_time(space, setting, moment + step) for step in (-1e-12, 1e-12)]))

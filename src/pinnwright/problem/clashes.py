@@ -1,7 +1,5 @@
 """The corners of a plane boundary at which an unknown's given value jumps."""
 
-import itertools
-
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -23,19 +21,14 @@ def clashes_of(problem: Coupled, stand_in: StandIn) -> Array:
     covered = problem.boundary.cover(at_time(middles, problem.setting), np.repeat(normals[1::3], 3, axis=0))
     given = np.full((problem.setting.count, len(points)), np.nan)
     for condition, own in zip(problem.boundary.conditions, covered, strict=True):
-        if (
-            own.any()
-            and condition.form.is_linear
-            and len(condition.form.jacobian) == 1
-            and not condition.form.order
-        ):
-            ((j, _, coefficient),), target = condition.form.linearised(
-                full[own], problem.frame.user_normals(normals[own])[0]
-            )
+        form = condition.form
+        if own.any() and form.is_linear and len(form.jacobian) == 1 and not form.order:
+            user_normals = problem.frame.user_normals(normals[own])[0]
+            ((j, _, coefficient),), target = form.linearised(full[own], user_normals)
             given[j, own] = target / coefficient
     largest, found = np.nan_to_num(np.abs(given)).max(axis=1), []
     is_near = np.linalg.norm(points[:, None] - points, axis=2) < 10 * BESIDE
-    for one, other in itertools.filterfalse(lambda pair: pair[0] >= pair[1], np.argwhere(is_near)):
+    for one, other in np.argwhere(np.triu(is_near, 1)):
         if (np.abs(given[:, one] - given[:, other]) > JUMP * largest).any():
             found.append(points[one])
     return np.reshape(found, (-1, 2))

@@ -36,9 +36,8 @@ class Condition:
     frame: Frame
     test: Node = TRUE  # on the boundary, the part
     location: tuple[float, ...] = ()  # a point, the time of initial data, or a periodic axis
-    spared: Node = (
-        FALSE  # a part on which it does not hold, whatever its test: the axis of a solid of revolution
-    )
+    # A part on which it does not hold, whatever its test: the axis of a solid of revolution.
+    spared: Node = FALSE
     cores: tuple[Core, ...] = ()
 
     @functools.cached_property

@@ -20,9 +20,8 @@ from pinnwright.problem.spec import Spec
 from pinnwright.tables import Reader, Request, aliases_of
 
 INTEGRALS = {"integral", "mean", "boundary_integral"}
-LEVEL = (
-    "pinned_level"  # the name of a constant that stands for the size of a solution which an integral fixes
-)
+# The name of a constant that stands for the size of a solution which an integral fixes.
+LEVEL = "pinned_level"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +69,13 @@ def names_used(spec: Spec, texts: Iterable[str]) -> set[str]:
     found, pending = set[str](), [part for text in texts for part in _condition(text)]
     while pending:
         for syntax in _syntax_in(pending.pop()):
-            name = (
-                syntax.value if syntax.kind == "name" else syntax.value[0] if syntax.kind == "call" else None
-            )
-            if name is not None and name not in found:
+            if syntax.kind not in ("name", "call"):
+                continue
+            name = syntax.value if syntax.kind == "name" else syntax.value[0]
+            if name not in found:
                 found.add(name)
-                pending += [parse(spec.let[name])] if isinstance(spec.let.get(name), str) else []
+                if isinstance(spec.let.get(name), str):
+                    pending.append(parse(spec.let[name]))
     return found
 
 
@@ -96,7 +96,8 @@ def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[st
     spec = replace(stated, let=stated.let | stated.find, find={}, measured=())
     plain = [text for text in spec.conditions if _as_question(text)]
     extra = [text for text in plain if names_used(spec, [text]) & INTEGRALS]
-    wanted, starts = 0 if stated.measured else len(stated.find), dict(stated.find)
+    wanted = 0 if stated.measured else len(stated.find)
+    starts = dict(stated.find)
     if len(extra) != wanted:
         setting = Setting.of(spec, read)
         at_points = [text for text in plain if text not in extra and _is_at_a_point(setting, text)]
@@ -132,10 +133,9 @@ def _pinned(
         unknown = next((name for name in spec.unknowns if name in names_used(spec, [text])), None)
         if unknown is None:
             raise ProblemError(f"{quote(text)} says nothing about {quote(spec.unknown)}.")
-        place, name = (
-            ", ".join(map(repr, setting.frame.to_user(deepest[i * 37 % len(inside)]).tolist())),
-            f"{LEVEL}{i}",
-        )
+        point = setting.frame.to_user(deepest[i * 37 % len(inside)])
+        place = ", ".join(map(repr, point.tolist()))
+        name = f"{LEVEL}{i}"
         spec = replace(
             spec, let=spec.let | {name: 1.0}, conditions=(*spec.conditions, f"{unknown}({place}) = {name}")
         )

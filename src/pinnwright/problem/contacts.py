@@ -75,9 +75,9 @@ class Contact:
             if partial.unknown < self._count:
                 return before(partial)
             form = self.jumping[partial.unknown - self._count]
-            return form.residual(points, normals, sides[1], beyond) - form.residual(
-                points, normals, sides[0], before
-            )
+            ahead = form.residual(points, normals, sides[1], beyond)
+            behind = form.residual(points, normals, sides[0], before)
+            return ahead - behind
 
         outer, target = self.outer.linearised(points, normals, sides[0], with_jumps)
         found = [[term for term in outer if term.unknown < self._count], []]
@@ -145,8 +145,6 @@ def _check(contact: Contact, setting: Setting, orders: Sequence[int]) -> None:
         terms, target = contact.linearised(
             points, setting.frame.user_normals(normals)[0], [points - step, points + step]
         )
-        if (
-            np.count_nonzero(~np.isfinite(target + sum(term.coefficient for own in terms for term in own)))
-            > 1
-        ):
+        total = target + sum(term.coefficient for own in terms for term in own)
+        if np.count_nonzero(~np.isfinite(total)) > 1:
             contact.refuse("it is not finite on its surface.")

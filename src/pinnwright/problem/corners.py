@@ -14,10 +14,19 @@ from pinnwright.geometry.shapes import Box, Shape
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import BARE
-from pinnwright.problem.sectors import STEP, Ray, Sector, boundary_ray, exponents_of, sector_at, values_jump
+from pinnwright.problem.sectors import (
+    ROUNDING_OFFSET,
+    STEP,
+    Ray,
+    Sector,
+    boundary_ray,
+    exponents_of,
+    sector_at,
+    values_jump,
+)
 from pinnwright.problem.statement import Statement
 
-SHORT_SIDE = 0.3
+SHORT_SIDE = 0.3  # in unit coordinates; beside a shorter side, the branch cut is kept short too
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +93,9 @@ def _continues(joint: Joint) -> bool:
     first, second = joint.first, joint.second
     if abs(joint.angle - np.pi) > 1e-6 or type(first) is not type(second):
         return False
-    return not (isinstance(first, Arc) and isinstance(second, Arc)) or np.allclose(
-        first.centre, second.centre
-    )
+    if isinstance(first, Arc) and isinstance(second, Arc):
+        return np.allclose(first.centre, second.centre)
+    return True
 
 
 def _in_the_plane(problem: Statement) -> list[Corner]:
@@ -110,12 +119,10 @@ def _in_the_plane(problem: Statement) -> list[Corner]:
             if sector and 1e-3 < sector.angle < 2 * np.pi - 1e-3:
                 if abs(joint.angle - np.pi) > 0.5:
                     ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
-                    sector = replace(
-                        sector, reach=float(np.abs((ends - joint.point) @ sector.plane).min()) or np.inf
-                    )
-                vertices.setdefault(tuple(np.round(joint.point + 0.123456789e-3, 7)), []).append(
-                    (sector, smooth)
-                )
+                    reach = float(np.abs((ends - joint.point) @ sector.plane).min())
+                    sector = replace(sector, reach=reach or np.inf)
+                vertex = tuple(np.round(joint.point + ROUNDING_OFFSET, 7))
+                vertices.setdefault(vertex, []).append((sector, smooth))
     singular = [
         [sector for sector, _ in group] for group in vertices.values() if not all(s for _, s in group)
     ]
@@ -157,8 +164,6 @@ def find_corners(problem: Statement) -> list[Corner]:
     if problem.setting.space_dim == 2:
         return _in_the_plane(problem)
     boxes = sum(isinstance(part, Box) for part in problem.regions[0].shape.primitives)
-    return (
-        _edges(problem)
-        if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes < 6
-        else []
-    )
+    if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes < 6:
+        return _edges(problem)
+    return []

@@ -21,7 +21,7 @@ from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import places_of
 
 DEPTH = 1e-6  # from a side, at which an equation is seen to degenerate
-MOST_UNKNOWNS = {True: 200, False: 12}  # real ones, with no domain and with one
+MOST_UNKNOWNS = {True: 200, False: 12}  # real ones: with no domain (True), and with one (False)
 
 
 def check_equations(problem: Coupled) -> None:
@@ -153,11 +153,8 @@ def _check_initial(problem: Coupled) -> None:
     for j, axes in wanted:
         if (j, axes) not in given or len(problem.initial) < len(wanted):
             j, axes = next((partial for partial in wanted if partial not in given), wanted[-1])
-            symbol = (
-                setting.spec.unknowns[j * len(setting.spec.unknowns) // setting.count]
-                + "_" * bool(axes)
-                + "t" * len(axes)
-            )
+            name = setting.spec.unknowns[j * len(setting.spec.unknowns) // setting.count]
+            symbol = f"{name}_{'t' * len(axes)}" if axes else name
             raise ProblemError(
                 f"The initial value of {quote(symbol)} is missing: there is no condition such as "
                 f"`{symbol} = 0 on t == {start:g}`."

@@ -22,8 +22,10 @@ from pinnwright.language.nodes import ONE, ZERO, Node, choose, compare, coordina
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Setting
 
-# Radii, over half the domain. Each halving costs a few cells, and a fourth derivative loses digits on small ones.
-RADIUS, DEAR_RADIUS, BENDING_RADIUS = 1e-5, 1e-4, 1e-2  # where cells are dear: with three coordinates or more
+# The radii of cores, over half the domain.
+RADIUS = 1e-5  # each halving costs a few cells
+DEAR_RADIUS = 1e-4  # with three coordinates or more, where cells are dear
+BENDING_RADIUS = 1e-2  # above order two: a fourth derivative loses digits on a small core
 RELEASE = {1: 1e-3, 2: 1e-2, 3: 3e-2}  # the width of a release, by the dimension of space
 WIDEST = 0.03  # of the domain along its shortest axis
 INSTANT = 2.0**-20  # of the span; rounding in a shorter one would change its strength
@@ -92,14 +94,14 @@ class _Reading:
         if len(levels) - len(in_space) > 1:
             self.refuse("it multiplies two impulses.")
         for level in levels:
-            strength = strength if level in in_space else strength * self._impulse(level)
+            if level not in in_space:
+                strength = strength * self._impulse(level)
         if not in_space:
             return strength
         (first, *others) = in_space
         across = {axis for axis in self.space if first.depends_on(axis)}
-        is_on_axis = self.setting.axis_of_revolution is not None and first is coordinate(
-            self.setting.axis_of_revolution
-        )
+        radial = self.setting.axis_of_revolution
+        is_on_axis = radial is not None and first is coordinate(radial)
         if self.place == "equation" and not others and across <= self.diffuses and not is_on_axis:
             return self._sheet(strength, first)
         return self._kernel(strength, in_space, self.place == "initial" or len(in_space) < len(levels))
@@ -154,8 +156,12 @@ class _Reading:
             self.refuse(
                 "it has too many factors of `delta`: at most one for each direction in which it is narrow."
             )
-        share = BENDING_RADIUS if self.order > 2 else DEAR_RADIUS if setting.dim > 2 else RADIUS
-        share = RELEASE[len(self.space)] if is_release else share
+        if is_release:
+            share = RELEASE[len(self.space)]
+        elif self.order > 2:
+            share = BENDING_RADIUS
+        else:
+            share = DEAR_RADIUS if setting.dim > 2 else RADIUS
         radius = float(min(share * scale[list(axes)].max(), WIDEST * scale[list(axes)].min()))
         self.cores.append(core := Core(axes, centre, (radius,) * len(axes), is_release))
         on_axis = (setting.axis_of_revolution, 0.0) in zip(axes, centre, strict=True)
@@ -193,13 +199,10 @@ class _Reading:
 
     def _check_place(self, core: Core, on_axis: bool) -> None:
         frame, axes = self.setting.frame, list(core.axes)
-        centre, steps = (
-            (core.centre - frame.origin[axes]) / frame.scale[axes],
-            CLEAR * np.diag(core.radii / frame.scale[axes]),
-        )
-        around = (
-            centre + np.vstack([steps, -steps]) + steps.diagonal() / 100
-        )  # off any edge that two shapes share
+        centre = (core.centre - frame.origin[axes]) / frame.scale[axes]
+        steps = CLEAR * np.diag(core.radii / frame.scale[axes])
+        # The last term keeps the points off any edge that two shapes share.
+        around = centre + np.vstack([steps, -steps]) + steps.diagonal() / 100
         if on_axis:
             radial = axes.index(self.setting.axis_of_revolution or 0)
             around[:, radial] = -1 + steps[radial, radial]

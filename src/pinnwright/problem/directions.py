@@ -35,7 +35,8 @@ def _independent(formulas: list[Node], scale: Array) -> list[Array]:
             slopes[node] = linear[0] * np.prod([arg.value for arg in node.args if arg.is_number])
         elif node.op == "+" and linear:
             slope = np.sum(linear, axis=0)
-            slopes |= {node: slope} if len(linear) == len(varying) else {}
+            if len(linear) == len(varying):
+                slopes[node] = slope
             rest = slope - span.T @ (span @ slope)
             if np.count_nonzero(slope) >= LEAST_AXES and np.linalg.norm(rest) > NEW * np.linalg.norm(slope):
                 found.append(slope / np.linalg.norm(slope))

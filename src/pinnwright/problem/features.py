@@ -128,11 +128,9 @@ def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:
             return None
     elif node.op not in ("^", "log"):
         return None
-    return (
-        Steepness(argument, frame, "root")
-        if argument.ops.isdisjoint({"exp", "cosh", "sinh", "call"})
-        else None
-    )
+    if not argument.ops.isdisjoint({"exp", "cosh", "sinh", "call"}):
+        return None
+    return Steepness(argument, frame, "root")
 
 
 def sharpest_points(
@@ -253,11 +251,11 @@ def find_features(problem: Statement, corners: list[Corner]) -> list[Feature]:
             text = origin.text if origin else f"the {place} data"
             if feature := _feature(text, place, steepness, where, problem):
                 found.append(feature)
-        calls = {node.value[0] for node in walk(roots) if node.op == "call"} if place != "boundary" else set()
-        for source in sorted(
-            (s for s in calls if isinstance(s, PythonFunction)), key=lambda s: (s.name, s.component)
-        ):
-            found += _scanned(source, place, problem) if setting.dim <= 3 else []
+        if place != "boundary" and setting.dim <= 3:
+            calls = {node.value[0] for node in walk(roots) if node.op == "call"}
+            functions = [source for source in calls if isinstance(source, PythonFunction)]
+            for source in sorted(functions, key=lambda source: (source.name, source.component)):
+                found += _scanned(source, place, problem)
     return found
 
 
@@ -265,10 +263,8 @@ def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Fea
     """The sharp peaks of a Python function. It has no formula to read, so many points must do."""
     setting, rng, space = problem.setting, np.random.default_rng(0), problem.setting.space_dim
     moving = np.arange(setting.dim) < (space if place == "initial" else setting.dim)
-    points, step = (
-        setting.scatter(SCAN_POINTS) * moving,
-        SCAN_STEP * moving * np.sqrt([1, 0.7, 0.5][: setting.dim]),
-    )
+    points = setting.scatter(SCAN_POINTS) * moving
+    step = SCAN_STEP * moving * np.sqrt([1, 0.7, 0.5][: setting.dim])
 
     def at(where: Array) -> Array:
         return np.nan_to_num(source.evaluate(list(problem.frame.to_user(where).T), ()), posinf=0, neginf=0)

@@ -125,7 +125,9 @@ class Form:
         self, program: Program, points: Array, normals: Array, side: Array, state: State | None
     ) -> list[Array]:
         def given(op: str, value: Any) -> Array:
-            return state(value) if op == "u" and state else None if normals is None else normals[:, value]
+            if op == "u" and state:
+                return state(value)
+            return None if normals is None else normals[:, value]
 
         return program(self.frame.to_user(points), given, None if side is None else self.frame.to_user(side))
 

@@ -80,9 +80,8 @@ class InnerSurface:
         if level.op == "level":
             body = Body(level.value.in_frame(frame.origin[:space], frame.scale[:space]))
             points, _, normals = joined([Panels.whole(face).sample(ON_FACE) for face in body.boundary])
-            return np.column_stack(
-                [points, np.resize(starts[:, space:], (len(points), int(setting.timed)))]
-            ), normals
+            times = np.resize(starts[:, space:], (len(points), int(setting.timed)))
+            return np.column_stack([points, times]), normals
         if not level.ops.isdisjoint({"level", "normal"}):
             return starts[:0], starts[:0, :space]
         slopes = [derivative(level, axis) if axis < space else nodes.ZERO for axis in range(setting.dim)]

@@ -16,6 +16,7 @@ from pinnwright.problem.conditions import BARE
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sectors import (
     HIGHEST_EXPONENT,
+    ROUNDING_OFFSET,
     STEP,
     Ray,
     Sector,
@@ -37,9 +38,8 @@ MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are co
 class Junction(NamedTuple):
     ends: Array  # (2, d): of an edge; twice the same point for a corner
     exponents: Array
-    planes: dict[
-        int, Array
-    ]  # by material, (d,): the complex coordinate in which the operator is the Laplacian
+    # By material, (d,): the complex coordinate in which the operator is the Laplacian.
+    planes: dict[int, Array]
     jump: bool  # whether the boundary values jump here
     plain: bool  # whether its sides are straight and have no Robin term
     interfaces: bool  # whether several materials meet
@@ -78,13 +78,12 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
     dim = len(terrain.low)
     if terrain.space == 1:
         return []
-    places = (
-        _lasting_corners(terrain)
-        if terrain.timed
-        else _corners(terrain.seams, terrain)
-        if dim == 2
-        else _edges(terrain)
-    )
+    if terrain.timed:
+        places = _lasting_corners(terrain)
+    elif dim == 2:
+        places = _corners(terrain.seams, terrain)
+    else:
+        places = _edges(terrain)
     found = junctions_at(terrain, places, np.inf if dim == 2 else KEEP)
     return found if dim == 2 else _continued(found)
 
@@ -158,13 +157,12 @@ def _corners(seams: list[Seam], terrain: Terrain) -> Array:
     )
     overlap = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
     pairs, found = np.argwhere(np.triu(overlap, 1)), [terrain.slits.reshape(-1, 2)]
-    for i, j in pairs if len(pairs) < MOST_CROSSINGS else ():
-        found.append(
-            _crossing(seams[i], seams[j], np.maximum(lows[i], lows[j]), np.minimum(highs[i], highs[j]))
-        )
+    if len(pairs) < MOST_CROSSINGS:
+        for i, j in pairs:
+            low, high = np.maximum(lows[i], lows[j]), np.minimum(highs[i], highs[j])
+            found.append(_crossing(seams[i], seams[j], low, high))
     points = np.concatenate(found)
-    offset = 0.123456789e-3  # keeps round numbers away from where rounding changes
-    distinct = points[np.unique(np.round(points + offset, 8), axis=0, return_index=True)[1]]
+    distinct = points[np.unique(np.round(points + ROUNDING_OFFSET, 8), axis=0, return_index=True)[1]]
     return np.stack([distinct, distinct], axis=1)
 
 
@@ -186,16 +184,16 @@ def _edges(terrain: Terrain) -> Array:
     """(k, 2, 3): the stretches of line on which two planes along the axes meet, between the planes across it."""
     planes = [[seam for seam in terrain.seams if seam.axis == axis] for axis in range(3)]
     found = [np.zeros((0, 2, 3))]
-    for axis in range(3) if np.prod(list(map(len, planes))) < 4 * MOST_CROSSINGS else ():
+    if np.prod(list(map(len, planes))) >= 4 * MOST_CROSSINGS:
+        return found[0]
+    for axis in range(3):
         across = [terrain.low[axis], terrain.high[axis], *(seam.extents[0, 0, axis] for seam in planes[axis])]
         stops = np.unique(np.clip(across, terrain.low[axis], terrain.high[axis]))
         for one, other in itertools.product(planes[axis - 1], planes[axis - 2]):
             ends = np.zeros((len(stops) - 1, 2, 3))
             ends[..., axis] = np.column_stack([stops[:-1], stops[1:]])
-            ends[..., axis - 1], ends[..., axis - 2] = (
-                one.extents[0, 0, axis - 1],
-                other.extents[0, 0, axis - 2],
-            )
+            ends[..., axis - 1] = one.extents[0, 0, axis - 1]
+            ends[..., axis - 2] = other.extents[0, 0, axis - 2]
             found.append(ends[passes(one, ends.mean(axis=1)) & passes(other, ends.mean(axis=1))])
     return np.concatenate(found)
 
@@ -204,24 +202,24 @@ def _continued(edges: list[Junction]) -> list[Junction]:
     """With each run of stretches that are alike made one."""
     found: list[Junction] = []
     for edge in edges:
-        last = found[-1] if found else None
-        follows = (
-            last
-            and np.array_equal(last.ends[1], edge.ends[0])
-            and np.array_equal(*(np.ptp(e.ends, axis=0) > 0 for e in (last, edge)))
-        )
-        if (
-            last
-            and follows
-            and np.array_equal(last.exponents, edge.exponents)
-            and last.planes.keys() == edge.planes.keys()
-        ):
+        if found and _is_continued_by(found[-1], edge):
+            last = found[-1]
             found[-1] = last._replace(
                 ends=np.array([last.ends[0], edge.ends[1]]), jump=last.jump or edge.jump
             )
         else:
             found.append(edge)
     return found
+
+
+def _is_continued_by(last: Junction, edge: Junction) -> bool:
+    """Whether the edge starts where the last ends, along the same axis, with the same exponents and materials."""
+    return (
+        np.array_equal(last.ends[1], edge.ends[0])
+        and np.array_equal(np.ptp(last.ends, axis=0) > 0, np.ptp(edge.ends, axis=0) > 0)
+        and np.array_equal(last.exponents, edge.exponents)
+        and last.planes.keys() == edge.planes.keys()
+    )
 
 
 def _ring(point: Array, ends: Array, seams: list[Seam]) -> _Ring:

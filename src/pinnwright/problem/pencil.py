@@ -112,7 +112,7 @@ class Pencil:
 
     def bottom(self) -> tuple[float, float, float]:
         """A shift that no eigenvalue is likely to lie before; their likely spacing, negative if they fall; and how far
-        a side that feeds the solution may lower one."""
+        a condition such as dn(u) = a·u, with a > 0, may lower one."""
         problem, order = self.problem, int(self.problem.structure.space_orders.max())
         parts = dict(zip(problem.forms, zip(self.stiffness, self.mass, strict=True), strict=True))
         potentials, inside, on_sides, feeds = [np.zeros(1)], [], [], [np.zeros(1)]

@@ -37,7 +37,7 @@ def _operator(form: Form) -> Node:
 
 
 def _source(problem: Problem, rng: np.random.Generator) -> Node:
-    """A constant, which feeds whatever traps, and waves as short as those that the operator carries."""
+    """A constant, which excites the slowest modes, and waves as short as those that the operator carries."""
     frame, dim = problem.frame, problem.setting.dim
     matrix, _, reaction = dense(problem.equation.form.rows(problem.setting.scatter(SURVEY))[0])
     diffusion = np.abs(np.diagonal(matrix, axis1=1, axis2=2))

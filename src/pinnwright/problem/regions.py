@@ -213,9 +213,10 @@ class _Shapes:
         probes = 2 * evenly(400, self.dim) - 1
         negative = level_function(level, self.frame)(probes) < 0
         walls = walls_of(level, self.frame, self.dim)
-        for shape in () if walls is None else self._alternating(walls):
-            if np.array_equal(shape.level(probes) < 0, negative):
-                return shape
+        if walls is not None:
+            for shape in self._alternating(walls):
+                if np.array_equal(shape.level(probes) < 0, negative):
+                    return shape
         implicit = implicit_of(level, self.frame, self.dim)
         try:
             if self.dim == 1 or not (implicit.curves() if self.dim == 2 else implicit.faces()):
@@ -259,9 +260,8 @@ def split(
             raise Unresolved("there are too many of them")
         low, high = material.bounds
         ends = np.array([region.shape.bounds for region in regions])
-        for region, meets in zip(
-            regions, ((ends[:, 0] < high) & (ends[:, 1] > low)).all(axis=1), strict=True
-        ):
+        overlaps = ((ends[:, 0] < high) & (ends[:, 1] > low)).all(axis=1)
+        for region, meets in zip(regions, overlaps, strict=True):
             if not meets:
                 parts.append(region)
                 continue

@@ -30,9 +30,8 @@ class Rows:
     mixed: Array | None = None  # (n, k): the coefficients of u_ij, that is 2 A_ij, for each of `pairs`
     pairs: tuple[tuple[int, int], ...] = ()  # k pairs i < j
     region: Array = ANYWHERE  # the material whose side of an interface is meant, or for each point its cell
-    higher: tuple[
-        tuple[int, ...], ...
-    ] = ()  # the axes of derivatives of a higher order, which only cells have
+    # The axes of derivatives of a higher order, which only cells have.
+    higher: tuple[tuple[int, ...], ...] = ()
     highest: Array | None = None  # (n, k): their coefficients
 
     @staticmethod

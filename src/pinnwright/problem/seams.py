@@ -46,8 +46,9 @@ class Seam(NamedTuple):
     def axis(self) -> int | None:
         """Of a plane on which one coordinate is fixed."""
         surface = self.surface
-        is_aligned = isinstance(surface, Quadric) and surface.is_flat and len(surface.axes) == 1
-        return surface.axes[0] if isinstance(surface, Quadric) and is_aligned else None
+        if isinstance(surface, Quadric) and surface.is_flat and len(surface.axes) == 1:
+            return surface.axes[0]
+        return None
 
 
 def _plane(point: Array, normal: Array, low: Array, high: Array) -> Seam:
@@ -92,10 +93,8 @@ def _turned(seam: Seam, part: Turned) -> Seam:
     surface, back = seam.surface, part.inverse
     assert isinstance(surface, Quadric)
     corners = part.shift + grid(seam.extents[0, 0], seam.extents[0, 1], 2) @ part.matrix.T
-    low, high = (
-        np.maximum(corners.min(axis=0), part.bounds[0]),
-        np.minimum(corners.max(axis=0), part.bounds[1]),
-    )
+    low = np.maximum(corners.min(axis=0), part.bounds[0])
+    high = np.minimum(corners.max(axis=0), part.bounds[1])
     origin, linear = part.shift + part.matrix @ surface.origin, surface.linear @ back
     if surface.is_flat:
         return _plane(origin, linear, low, high)
@@ -265,9 +264,8 @@ def _quadric_through(zeros: Array, used: list[int], grain: float) -> Quadric | N
     if not size.all():
         return None
     y, (i, j) = (zeros - origin)[:, used] / size, np.triu_indices(len(used))
-    found = np.linalg.svd(np.column_stack([y[:, i] * y[:, j], y, np.ones(len(y))]), full_matrices=False)[2][
-        -1
-    ]
+    monomials = np.column_stack([y[:, i] * y[:, j], y, np.ones(len(y))])
+    found = np.linalg.svd(monomials, full_matrices=False)[2][-1]
     found[np.abs(found) < 1e-13] = 0
     square, linear, axes = np.zeros((dim, dim)), np.zeros(dim), np.array(used)
     square[axes[i], axes[j]] = found[: len(i)] / size[i] / size[j] / 2

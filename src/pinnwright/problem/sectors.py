@@ -12,6 +12,7 @@ from pinnwright.problem.sides import at_time
 from pinnwright.problem.statement import Statement
 
 STEP = 1e-6  # how far from a corner its sides are examined
+ROUNDING_OFFSET = 0.123456789e-3  # keeps corners at round numbers away from where rounding changes
 HIGHEST_EXPONENT = 24.0
 # Exponents are looked for between these. A contrast of 1e6 between materials gives one near 0.001.
 SCAN = np.append(np.geomspace(1e-5, 0.003, 8), np.linspace(0.004, HIGHEST_EXPONENT, 1531))

@@ -95,7 +95,9 @@ class Setting:
         example = frame.to_user(setting.scatter(7)[:7])
         corners = np.array([np.where(np.arange(setting.dim) < domain.dim, -1.0, 0.0), np.ones(setting.dim)])
         box = np.sort(frame.to_user(corners), axis=0)
-        scope.place(names + ("t",) * setting.timed, _calculus(spec, domain, names, box), example, box)
+        scope.place(
+            (*names, "t") if setting.timed else names, _calculus(spec, domain, names, box), example, box
+        )
         return setting
 
     def backwards(self) -> Setting:
@@ -119,9 +121,8 @@ class Setting:
         space = self.space
         if not isinstance(space, Revolved):
             return None
-        return (
-            space.radial if self.frame.to_unit(np.zeros(self.dim))[space.radial] > -1 - ON_BOUNDARY else None
-        )
+        zero = self.frame.to_unit(np.zeros(self.dim))[space.radial]
+        return space.radial if zero > -1 - ON_BOUNDARY else None
 
     @property
     def space_dim(self) -> int:
@@ -236,7 +237,7 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
         elif np.min(body.bounds[1] - body.bounds[0]) < 1.9:
             low, high = map(rough.to_user, body.bounds)
     if not np.all(low < high):
-        or_thin = ", or too thin for samples to find" * (domain.dim > 2)
+        or_thin = ", or too thin for samples to find" if domain.dim > 2 else ""
         raise ProblemError(
             f"The domain {quote(spec.domain)} is empty{or_thin}. Check the shapes' sizes and order."
         )

@@ -79,9 +79,8 @@ class Side:
     @cached_property
     def beyond(self) -> int:
         """The region beyond most of the side, or OUTSIDE."""
-        return int(
-            np.sort(found := self.neighbours(self.survey.points, self.survey.normals))[len(found) // 2]
-        )
+        found = self.neighbours(self.survey.points, self.survey.normals)
+        return int(np.sort(found)[len(found) // 2])
 
     @cached_property
     def condition(self) -> int:

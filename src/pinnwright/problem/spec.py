@@ -295,9 +295,8 @@ def read_file(path: Path) -> dict[str, Any]:
 
 def _toml(text: str, name: str) -> dict[str, Any]:
     keys = (line.split("=")[0] for line in text.split("\n") if "," not in line.split("=")[0])
-    if any(
-        key.count(".") > limits.NESTING for key in keys if not key.startswith("#")
-    ):  # quadratic in tomllib
+    # The time that tomllib takes is quadratic in the depth of a key.
+    if any(key.count(".") > limits.NESTING for key in keys if not key.startswith("#")):
         raise ProblemError(f"A key in {quote(name)} is nested past the limit of {limits.NESTING}.")
     mended = re.sub(r"[^\S\n\t]", " ", text.translate(PASTED))  # a word processor's quotes, dashes and spaces
     mended = re.sub(

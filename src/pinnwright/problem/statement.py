@@ -28,9 +28,8 @@ from pinnwright.problem.sides import Side, at_time, find_sides
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Reader
 
-MATERIAL_PARTS = (
-    12  # primitives in all materials; past this, cells are quicker than finding the regions alone
-)
+# Primitives in all materials. Past this, cells are quicker than finding the regions alone.
+MATERIAL_PARTS = 12
 RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 
 
@@ -199,12 +198,16 @@ class Statement:
     @cached_property
     def store_starts_apart(self) -> bool:
         """Whether the initial data on such a boundary differ from those just inside it."""
-        for side in self.sides if self.has_store else ():
+        if not self.has_store:
+            return False
+        for side in self.sides:
             points, _, normals = side.survey
             points = at_time(points, self.setting, 1e-9)
             step = np.pad(normals, ((0, 0), (0, 1))) * (1e-12 + 4 * self.frame.grain)
             own = self.stores(points, normals) & (self.setting.body.shape.level((points + step)[:, :-1]) > 0)
-            for condition in self.placed("initial") if own.any() else ():
+            if not own.any():
+                continue
+            for condition in self.placed("initial"):
                 on, within = (condition.form.rows(points, side=points + way * step)[1] for way in (1, -1))
                 if not np.allclose(on[own], within[own], rtol=1e-9, atol=0):
                     return True

@@ -50,10 +50,8 @@ class Structure:
     def _matched_orders(self) -> Array:
         """Of each unknown in an equation of its own, with the largest sum: the order of the system, as Douglis and
         Nirenberg count it. ABSENT where the equations cannot be shared out."""
-        scores, unknowns = (
-            np.where(self.in_space < 0, BARRED, self.in_space),
-            np.arange(len(self.space_orders)),
-        )
+        scores = np.where(self.in_space < 0, BARRED, self.in_space)
+        unknowns = np.arange(len(self.space_orders))
         if len(scores) == len(unknowns) <= FEW:
             equations = max(itertools.permutations(unknowns), key=lambda order: scores[order, unknowns].sum())
         else:

@@ -24,17 +24,16 @@ class Terrain:
         self.touch = TOUCH + 4 * frame.grain
         self.periodic = sorted({int(condition.location[0]) for condition in problem.placed("periodic")})
         self.timed, self.space = problem.setting.timed, problem.setting.space_dim
-        self.low, self.high = (
-            np.append(ends, [time] * self.timed) for time, ends in enumerate(self.shape.bounds)
-        )
+        low, high = self.shape.bounds
+        self.low = np.append(low, [0] if self.timed else [])
+        self.high = np.append(high, [1] if self.timed else [])
         self.low[self.periodic], self.high[self.periodic] = -1, 1
         self.slits = slits_of(self.shape)
 
         tests = problem.material_switches
         self._tests = Program.of(tests)
-        self._keys = np.random.default_rng(0).integers(
-            1, 2**40, len(tests)
-        )  # sums of these tell patterns apart
+        # Each test has a random key, and the sum of the keys of those that hold identifies a material.
+        self._keys = np.random.default_rng(0).integers(1, 2**40, len(tests))
         of_materials = [seam for test in tests for seam in seams.of_test(test, frame)]
         of_conditions = [seam for test in problem.boundary_switches for seam in seams.of_test(test, frame)]
         self.marks = [seam for test in problem.data_switches for seam in seams.of_test(test, frame)]

@@ -27,9 +27,8 @@ WHOLE = 0.03  # an exponent this near a whole number adds next to nothing to the
 INSIDE = (np.arange(6) + 0.5) / 6  # shares of the angle, at which the equations are taken
 TURN = np.array([1, 1j])
 
-Row = tuple[
-    float, tuple[tuple[int, tuple[int, ...], float], ...]
-]  # an angle, and (unknown, axes, coefficient)
+# An angle, and for each term its unknown, axes and coefficient.
+Row = tuple[float, tuple[tuple[int, tuple[int, ...], float], ...]]
 
 
 def mixed_powers(a: Array, b: Array, log: Array, turn: Array, axes: tuple[int, ...]) -> Array:

@@ -21,9 +21,8 @@ from pinnwright.problem.setting import Frame, Setting
 from pinnwright.tables import Table
 
 MOST_AXES = 4  # of one function; in more, `verification/extremes.py` climbs to its peaks
-OPAQUE = frozenset(
-    {"u", "normal", "call", "level", "where", "floor"}
-)  # nothing is known of these, or seams part them
+# Operations whose range is not known, or whose jumps seams follow already.
+OPAQUE = frozenset({"u", "normal", "call", "level", "where", "floor"})
 MANY_FACTORS = 4  # a product of fewer, each of which is explained, hides nothing
 FIRST_BOXES = {1: 16, 2: 4, 3: 2, 4: 2}  # along each axis
 SHARP = 0.9  # of a function's largest value: a first box in which it varies by more has met a peak by chance

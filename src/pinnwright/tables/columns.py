@@ -123,9 +123,8 @@ def _refuse_unknown_names(head: Sequence[str], request: Request, source: str) ->
 
     def likeness(cells: list[str]) -> tuple[int, int]:
         words = [cell for cell in cells if cell[:1].isalpha() and not is_date(cell)]
-        return len(wanted & {bare_name(cell).casefold() for cell in cells}), len(words) * (
-            len(words) == len(cells)
-        )
+        matches = len(wanted & {bare_name(cell).casefold() for cell in cells})
+        return matches, len(words) if len(words) == len(cells) else 0
 
     cells = max(lines, key=likeness, default=[])
     names = [bare_name(cell) for cell in cells if cell] if any(likeness(cells)) else []
@@ -146,11 +145,11 @@ class _Rows:
         every = (pair for first, lines in blocks(self.text, self.source) for pair in enumerate(lines, first))
         opens = re.compile(rf'(?:^|{re.escape(self.header.delimiter)})"(?:[^"]|"")*+$')
         for index, line in (below := itertools.islice(every, self.header.index + 1, None)):
-            for _ in range(REMARK_LINES if line.count('"') % 2 and opens.search(line) else 0):
-                line += " " + next(below, (0, ""))[1]
-                if not line.count('"') % 2:
-                    break
-            else:
+            if line.count('"') % 2 and opens.search(line):
+                for _ in range(REMARK_LINES):
+                    line += " " + next(below, (0, ""))[1]
+                    if not line.count('"') % 2:
+                        break
                 if line.count('"') % 2 and opens.search(line):
                     raise refusal(self.source, index, "a quotation mark opens a cell, and none closes it.")
             yield index, line
@@ -266,8 +265,9 @@ class _Rows:
                     values[filled, j] = elapsed(
                         [column[i] for i in filled], request.time_unit or "", request.dates
                     )
-                for i in () if dated[j] else filled:
-                    values[i, j] = read(column[i])
+                else:
+                    for i in filled:
+                        values[i, j] = read(column[i])
             except CellError as error:
                 faults.append((i, str(error)))
             except DateError as error:

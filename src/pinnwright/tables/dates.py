@@ -36,15 +36,16 @@ def elapsed(cells: Sequence[str], unit: str, order: str) -> list[float]:
     order, zones, found = order or _order_shown(cells), set[str](), list[datetime]()
 
     def offset(name: str, seconds: int | None) -> int | None:
-        zones.update([name] if name and seconds is None else [])
+        if name and seconds is None:
+            zones.add(name)
         return seconds
 
     def parsed(cell: str) -> datetime:
         with contextlib.suppress(ValueError):  # fifty times as quick
             return datetime.fromisoformat(cell)
         first = {
-            "dayfirst": order == ORDERS[0] and bool(_FIELDS.match(cell)),
-            "yearfirst": order == ORDERS[2],
+            "dayfirst": order == "day first" and bool(_FIELDS.match(cell)),
+            "yearfirst": order == "year first",
         }
         return parser.parse(cell, default=SOME_DAY, tzinfos=offset, **first)  # type: ignore[call-overload]
 
@@ -76,13 +77,13 @@ def _order_shown(cells: Sequence[str]) -> str:
     """Points mean that the day is first. Otherwise a number above 12 must show it."""
     matches = [(i, match) for i, cell in enumerate(cells) if (match := _FIELDS.match(cell))]
     if not matches:
-        return ORDERS[1]
+        return "month first"
     first, second, last = ([int(match[field]) for _, match in matches] for field in (1, 3, 4))
     may_be_days = max(last) <= 31 and len(set(last)) > max(len(set(first)), 2)
     if not may_be_days and (
         max(second) > 12 or max(first) > 12 or matches[0][1][2] == "." or first == second
     ):
-        return ORDERS[max(second) > 12 >= max(first)]
+        return "month first" if max(second) > 12 >= max(first) else "day first"
     raise DateError(
         matches[0][0],
         f"the date {quote(matches[0][1][0])} is ambiguous, and no row shows which number is the day. "

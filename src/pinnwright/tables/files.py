@@ -8,11 +8,8 @@ import charset_normalizer
 
 from pinnwright.errors import ProblemError, quote
 
-ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "cp1252",
-]  # the likelier first: the library's own ranking garbles a short file's `−`
+# The likelier first: the library's own ranking garbles a short file's `−`.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 
 
@@ -38,10 +35,9 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     except ProblemError:
         raise
     except (OSError, ValueError) as error:
-        is_escaped = "\\" in str(path) or not str(path).isprintable()
-        hint = (
-            " Write `/` between folders: in double quotes a backslash changes the next letter." * is_escaped
-        )
+        hint = ""
+        if "\\" in str(path) or not str(path).isprintable():
+            hint = " Write `/` between folders: in double quotes a backslash changes the next letter."
         raise ProblemError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}"
         ) from None

@@ -9,10 +9,9 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 
 ROUNDING = 16 * np.finfo(float).eps  # of a knot or a value, with room for the arithmetic that made it
-OUTSTANDING, AROUND = (
-    12.0,
-    41,
-)  # a bend stands out at so many times the median of so many; noise all but never does
+# A bend stands out at this many times the median of those around it. Noise all but never does.
+OUTSTANDING = 12.0
+AROUND = 41  # knots, over which that median is taken
 
 
 @dataclass(frozen=True, eq=False)

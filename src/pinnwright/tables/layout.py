@@ -29,6 +29,7 @@ _UNIT = re.compile(
     rf"{_BRACKETED_UNIT}|-?|%|°.?|(?:[nµμumckMG]?(?:m|s|g|K|Pa|W|J|N|V|A|Hz)|h|min|sec|deg.?|rad|C|bar|in|ft)"
     r"(?:[/*·^²³23].{0,20})?"
 )
+_NUMBER_START = re.compile(r"[+\-\u2212]?[.,]?\d")
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -157,7 +158,7 @@ def _first_numbers(content: Sequence[tuple[int, str]], source: str) -> tuple[int
             return index, delimiter
     for index, line in content:
         cells = max((split(line, delimiter) for delimiter in DELIMITERS[:-1]), key=len)
-        if any(re.match(r"[+\-\u2212]?[.,]?\d", cell) for cell in cells):
+        if any(_NUMBER_START.match(cell) for cell in cells):
             raise refusal(source, index, _fault_in(cells))
     raise ProblemError(f"{quote(source)} has no row of numbers. Its first line is {quote(content[0][1])}.")
 
@@ -181,7 +182,7 @@ def _refuse_damaged_rows(
         if not filled or (delimiter == WHITESPACE and len(cells) != width and not looks_numeric(filled[0])):
             continue
         if nearest:
-            numeric = re.match(r"[+\-\u2212]?[.,]?\d", filled[0]) or any(map(looks_numeric, filled))
+            numeric = _NUMBER_START.match(filled[0]) or any(map(looks_numeric, filled))
             damaged = (numeric and not _is_title(lines, index, above)) or all(
                 cell.lower() in MISSING for cell in filled
             )

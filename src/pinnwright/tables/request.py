@@ -14,9 +14,8 @@ from pinnwright.tables.sheet import Sheet
 class Request:
     file: str
     columns: tuple[tuple[str, ...], ...] = ()  # each by its aliases; with none, all that hold numbers
-    reading: str | None = (
-        None  # for one more column after those: its name, if there are several to choose from
-    )
+    # For one more column after those: its name, if there are several to choose from.
+    reading: str | None = None
     or_any: bool = False  # whether just so many columns will do, whatever their names
     skips_gaps: bool = False
     time_unit: str | None = None  # None if no column may hold dates; empty if the user named no unit
@@ -45,13 +44,12 @@ class Request:
     def picked(self, sheet: Sheet) -> Sheet:
         """From all of a file's numbers."""
         names = {name.lower() for name in sheet.names}
-        fits = sheet.values.shape[1] == len(self.columns) and names != {
-            aliases[0] for aliases in self.columns
-        }
+        first_names = [aliases[0] for aliases in self.columns]
+        fits = sheet.values.shape[1] == len(self.columns) and names != set(first_names)
         if not self.columns or (self.or_any and fits):
             return sheet
         extra = int(self.reading is not None)
-        wanted = (*(aliases[0] for aliases in self.columns), *["value"] * extra)
+        wanted = (*first_names, "value") if extra else tuple(first_names)
         return Sheet(sheet.source, wanted, sheet.select(self.columns, extra))
 
 

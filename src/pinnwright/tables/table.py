@@ -56,7 +56,7 @@ class Table:
         if len(args) != self.arity:
             raise ProblemError(
                 f"The table {quote(self.sheet.source)} has {self.arity + 1} columns, so it takes "
-                f"{self.arity} argument{'s' * (self.arity > 1)}, not {len(args)}."
+                f"{self.arity} argument{'s' if self.arity > 1 else ''}, not {len(args)}."
             )
         xp = namespace(*args)
         arrays = xp.broadcast_arrays(*(xp.asarray(x, dtype=float) for x in args))
