@@ -53,6 +53,10 @@ class _Stages:
         stack.enter_context(clock.until(max(self.cutoff, now() + least), hurry))
         return stack
 
+    def hurry_time(self, remaining: int) -> float:
+        """When the next of the `remaining` answers should settle for a wider bar."""
+        return now() + PATIENCE * (self.cutoff - now()) / remaining
+
     def _has_ended(self, kind: type[BaseException] | None, *_: object) -> bool:
         if kind is KeyboardInterrupt:
             self.cutoff = -np.inf
@@ -82,10 +86,12 @@ def concluded(
     ):
         notes.append(problem.unresolved)
     notes += core_notes(problem.setting)
-    notes += () if report.verdict == "inconsistent" else fit.notes
+    if report.verdict != "inconsistent":
+        notes += fit.notes
     report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
     with stages.within_time():
-        notes += _offset_note(evidence) if evidence.checks else []
+        if evidence.checks:
+            notes += _offset_note(evidence)
         if evidence.checks and _has_balance(problem) and name != "verify":
             with np.errstate(all="ignore"):
                 report = replace(report, balance=balance_of(problem, evidence.checks[0]))
@@ -104,14 +110,10 @@ def with_questions(
     stages, found = _Stages(cutoff), dict[str, Answer]()
     setting = replace(solution.setting, spec=replace(solution.setting.spec, ask=dict(ask)))
     for done, (name, text) in enumerate(ask.items()):
-        with stages.within_time(
-            BRIEF / len(ask), now() + PATIENCE * (stages.cutoff - now()) / (len(ask) - done)
-        ):
+        with stages.within_time(BRIEF / len(ask), stages.hurry_time(len(ask) - done)):
             found[name] = answer_of(solution, Query(text, setting), sensitivities)
-    answers, late = (
-        {name: found.get(name, Answer(None, None)) for name in ask},
-        [name for name in ask if name not in found],
-    )
+    answers = {name: found.get(name, Answer(None, None)) for name in ask}
+    late = [name for name in ask if name not in found]
     return replace(solution, setting=setting, report=with_answers(solution.report, answers, late))
 
 
@@ -152,7 +154,7 @@ def _answers(
             found[name] = answer(questions[name], field, uncertainty, known)
     slow = [name for name in questions if name not in quick]
     for done, name in enumerate(slow):
-        with stages.within_time(hurry=now() + PATIENCE * (stages.cutoff - now()) / (len(slow) - done)):
+        with stages.within_time(hurry=stages.hurry_time(len(slow) - done)):
             found[name] = answer(questions[name], field, uncertainty, known)
     late = [name for name in questions if name not in found]
     return {name: found.get(name, Answer(None, None)) for name in questions}, late
@@ -177,15 +179,9 @@ def _with_bounds(
     else:
         with stages.within_time():
             found = bounds(problem, field, evidence.checks)
-            if not contradicts(
-                evidence, min(b for b in (found.max_error, found.l2_error, np.inf) if b is not None)
-            ):
-                return _with_useful(
-                    report,
-                    dict(zip(BOUNDS, (found.max_error, found.l2_error), strict=True)),
-                    found.basis,
-                    evidence,
-                )
+            sizes = (found.max_error, found.l2_error)
+            if not contradicts(evidence, min(size for size in (*sizes, np.inf) if size is not None)):
+                return _with_useful(report, dict(zip(BOUNDS, sizes, strict=True)), found.basis, evidence)
             why = "The function is further off than its residual allows, so it is not smooth."
     return replace(report, basis=report.basis | dict.fromkeys(BOUNDS, f"None. {why}"))
 
@@ -197,10 +193,8 @@ def _with_useful(
     largest = max(float(np.abs(check.values[0]).max()) for check in evidence.checks)
     for name, size in sizes.items():
         if size is not None and size > largest > 0:
-            sizes[name], basis = (
-                None,
-                basis | {name: "None. The inequality gives more than the solution's own size."},
-            )
+            sizes[name] = None
+            basis = basis | {name: "None. The inequality gives more than the solution's own size."}
     return replace(
         report, max_error_bound=sizes[BOUNDS[0]], l2_error_bound=sizes[BOUNDS[1]], basis=report.basis | basis
     )

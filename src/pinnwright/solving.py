@@ -49,7 +49,8 @@ METHODS = {  # imported when asked for, since most start JAX
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
 SOLVES_PER_NAME = 3  # what the four solves of a sensitivity cost, since they start from the first
 READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
-REFERENCE_GAIN = 0.05  # that fit's tolerance over the one asked for
+REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
+LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
 # How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
 # the answers and the bounds. Both leave a margin under 1.2 times the limit plus 2 s.
 FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.25)
@@ -114,16 +115,14 @@ def solve_after(
             "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
         )
     with clock.holding_interrupts() if isinstance(chosen, Adaptive) else contextlib.nullcontext():
-        run, once = (
-            run if last is None else following(run, problem, last),
-            partial(_studied, chosen, checkpoint),
-        )
+        if last is not None:
+            run = following(run, problem, last)
+        once = partial(_studied, chosen, checkpoint)
         if run.answer_tol is None:
             solution = with_paths(once(problem, run), problem, run)
         else:
-            solution = with_answers_within(
-                once, problem, run, "tol" in problem.spec.solver or bool(options["tol"])
-            )
+            has_tol = "tol" in problem.spec.solver or bool(options["tol"])
+            solution = with_answers_within(once, problem, run, has_tol)
     return replace(solution, report=replace(solution.report, seconds=now() - started))
 
 
@@ -131,10 +130,8 @@ def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Sol
     """One solve, or as many as its constants and sensitivities take."""
     if not (problem.constants or problem.sensitivities):
         return _solved(method, checkpoint, problem, run)
-    cutoff, names = (
-        _cutoff(run.deadline, run.seconds_left, LAST_GRACE),
-        {leaf.value[1] for leaf in problem.sensitivities},
-    )
+    cutoff = _cutoff(run.deadline, run.seconds_left, LAST_GRACE)
+    names = {leaf.value[1] for leaf in problem.sensitivities}
     own = replace(run, deadline=now() + run.seconds_left / (1 + SOLVES_PER_NAME * len(names)))
     if problem.constants:
         from pinnwright.studies.constants import with_constants  # SciPy's statistics are slow to import
@@ -192,7 +189,8 @@ def _run(problem: Problem, started: float, progress: Progress, **given: Any) -> 
     for key, top in (("tol", 1), ("answer_tol", 1), ("max_seconds", math.inf)):
         if (value := found[key]) is None or _is_within(value, top):
             continue
-        wanted, hint = f"a number above 0{' and up to 1' * (top == 1)}", ""
+        wanted = "a number above 0 and up to 1" if top == 1 else "a number above 0"
+        hint = ""
         if isinstance(value, str):
             value, hint = f'"{value}"', " Write it without quotes."
         raise ProblemError(f"`{key}` is {wanted}, not {quote(value)}.{hint}")
@@ -263,11 +261,10 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
     evidence, cutoff = fit.evidence, _cutoff(run.deadline, run.deadline - started, LAST_GRACE)
     if evidence is None:
         seconds = max(run.seconds_left, REFERENCE_SHARE * (run.deadline - started))
-        stricter = max(min(REFERENCE_GAIN * run.tol, 1e-4), 1e-12)
+        stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
         own = replace(run, tol=stricter, deadline=now() + seconds, device=run.device.replace("gpu", "auto"))
-        if (
-            problem.coupled and not problem.coupled.is_linear
-        ):  # of several solutions, the one to judge by is the nearest
+        if problem.coupled and not problem.coupled.is_linear:
+            # Of several solutions, the one to judge by is the nearest.
             own = replace(own, start=of_field(fit.field, problem.frame, problem.frame))
         reference = _reference(problem, replace(own, cutoff=math.inf, lesson=None))
         if reference is None:

@@ -40,11 +40,8 @@ def _shown(options: Namespace) -> dict[str, str]:
     """Each expression by its name. One that is a name itself needs no other."""
     found = {}
     for given in options.show:
-        name, text = (
-            match.groups()
-            if (match := re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", given, re.DOTALL))
-            else (given,) * 2
-        )
+        match = re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", given, re.DOTALL)
+        name, text = match.groups() if match else (given, given)
         if name in found:
             raise ProblemError(f"--show gives the name {quote(name)} twice.")
         found[name] = text

@@ -37,10 +37,11 @@ def _equation_rows(problem: Problem) -> list[tuple[str, str]]:
     rows = [("unknowns", f"{setting.spec.unknown}  ({coupled.kind})")] if coupled and coupled.kind else []
     for text in setting.spec.equations:
         partials = {partial for form in forms if form.text == text for partial in form.jacobian}
-        terms = [
-            setting.component_names[j] + "_" * bool(axes) + "".join(setting.names[axis] for axis in axes)
-            for j, axes in sorted(partials, key=lambda partial: (-len(partial.axes), partial))
-        ]
+        ordered = sorted(partials, key=lambda partial: (-len(partial.axes), partial))
+        terms = []
+        for j, axes in ordered:
+            name, subscript = setting.component_names[j], "".join(setting.names[axis] for axis in axes)
+            terms.append(f"{name}_{subscript}" if axes else name)
         kind = "" if coupled else f"{problem.equation.type}; "
         rows.append(("equation", f"{text}  ({kind}terms in {_few(terms)})"))
     return rows
@@ -69,8 +70,7 @@ def describe(problem: Problem) -> list[str]:
     rows += [("question", f"{name} = {text}") for name, text in spec.ask.items()]
     rows += [("solver", f"{key} = {value}") for key, value in spec.solver.items()]
     rows += [("plan", line) for line in explain(problem)]
-    rows += [("note", note) for note in (*setting.scope.notes, *problem.notes)] + [
-        ("doubt", doubt) for doubt in problem.doubts
-    ]
+    rows += [("note", note) for note in (*setting.scope.notes, *problem.notes)]
+    rows += [("doubt", doubt) for doubt in problem.doubts]
     lines = [f"{label:10} {' '.join(text.split())}" for label, text in rows]
     return [spec.title, "", *lines] if spec.title else lines

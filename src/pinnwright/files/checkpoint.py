@@ -105,7 +105,8 @@ class Checkpoint:
             self.flush()
 
     def flush(self) -> None:
-        started, (state, self._latest) = time.monotonic(), (self._latest, None)
+        started = time.monotonic()
+        state, self._latest = self._latest, None
         if state is None or not team.is_leader():
             return
         try:

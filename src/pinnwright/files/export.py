@@ -20,10 +20,8 @@ from pinnwright.problem.setting import Setting
 
 RESOLUTION = {1: 401, 2: 101, 3: 31}  # points along each axis, by the dimension of space
 MOST_POINTS = 20_000_000
-MOMENTS, FRAMES = (
-    11,
-    41,
-)  # the times at which two or more dimensions of space are written: in one file, or a series
+MOMENTS = 11  # the times that one file holds, with two or more dimensions of space
+FRAMES = 41  # the times in a series of files
 SCATTERED = 10_000  # points above three dimensions, where no grid fits
 CELL_TYPES = {(1, 2): 3, (2, 4): 9, (3, 4): 10, (3, 8): 12}  # VTK's, by dimension and number of vertices
 CSV_BLOCK = 2**17  # numbers
@@ -64,7 +62,12 @@ def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution:
         moments, cells = [setting.scatter(SCATTERED)], np.zeros((0, 2))
     else:
         nodes, cells = mesh(setting, int(resolution))
-        count = FRAMES if suffix == SERIES else min(resolution, RESOLUTION[2]) if dim == 1 else MOMENTS
+        if suffix == SERIES:
+            count = FRAMES
+        elif dim == 1:
+            count = min(resolution, RESOLUTION[2])
+        else:
+            count = MOMENTS
         moments = [np.column_stack([nodes, np.full(len(nodes), time)]) for time in np.linspace(0, 1, count)]
         moments = moments if setting.timed else [nodes]
     if suffix == ".csv":
@@ -118,7 +121,8 @@ def _write_series(
 
 def _write_vtk(path: PathLike, grid: tuple[Array, Array, int], arrays: dict[str, Array]) -> None:
     """The legacy binary format: an unstructured grid with its point data."""
-    (points, cells, kind), ((first, values), *others) = grid, arrays.items()
+    points, cells, kind = grid
+    (first, values), *others = arrays.items()
     count, vertices = cells.shape
     with replacing(path) as scratch, scratch.open("wb") as file:
 
@@ -130,9 +134,8 @@ def _write_vtk(path: PathLike, grid: tuple[Array, Array, int], arrays: dict[str,
         section(f"CELLS {count} {count * (vertices + 1)}", np.insert(cells, 0, vertices, axis=1), ">i4")
         section(f"CELL_TYPES {count}", np.full(count, kind), ">i4")
         section(f"POINT_DATA {len(points)}\nSCALARS {first} double 1\nLOOKUP_TABLE default", values, ">f8")
-        if vector := next(
-            (pair for pair in others if pair[1].shape[1] == 3), None
-        ):  # the one that arrows follow
+        # The first vector is the one that a viewer's arrows follow.
+        if vector := next((pair for pair in others if pair[1].shape[1] == 3), None):
             section(f"VECTORS {vector[0]} double", vector[1], ">f8")
             others = [pair for pair in others if pair is not vector]
         if others:

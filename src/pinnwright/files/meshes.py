@@ -55,9 +55,8 @@ def mesh(setting: Setting, resolution: int) -> tuple[Array, Array]:
                 np.round(resolution * np.ptp(outline, axis=0) / 2).astype(int), least
             ).tolist()
         cube, cells = lattice(counts)
-        if patch.dim == 2 and not isinstance(
-            body.shape, Box
-        ):  # an arc that turns vertical needs points there
+        if patch.dim == 2 and not isinstance(body.shape, Box):
+            # An arc that turns vertical needs points there.
             axis = int(isinstance(body.shape, Sphere))
             cube[:, axis] = np.sin(np.pi / 2 * cube[:, axis]) ** 2
         parts.append(patch.place(cube).points)

@@ -16,15 +16,16 @@ from pinnwright.problem.setting import Setting
 
 class Shown(NamedTuple):
     name: str
-    at: Callable[
-        [Array], Array
-    ]  # from n unit points to (n, columns): each component, its two parts if complex
+    # From n unit points to (n, columns): each component, or its two parts if it is complex.
+    at: Callable[[Array], Array]
     shape: tuple[int, ...] = ()
     is_complex: bool = False
 
     def labels(self, setting: Setting) -> list[str]:
         """Of its columns. Components are named after the axes if there is one for each."""
-        axes = [*setting.names[: setting.space_dim], *["hoop"] * bool(setting.spec.axisymmetric)]
+        axes = list(setting.names[: setting.space_dim])
+        if setting.spec.axisymmetric:
+            axes.append("hoop")
         each = [
             axes[:size] if size in (setting.space_dim, len(axes)) else map(str, range(size))
             for size in self.shape

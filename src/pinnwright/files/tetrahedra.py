@@ -63,11 +63,8 @@ def _cut(points: Array, cells: Array, seam: Seam) -> tuple[Array, Array]:
     values = seam.surface.values(points)
     is_inside = (values < 0)[cells]
     counts = is_inside.sum(axis=1) % 4
-    corners, low, high = (
-        points[cells[counts > 0]],
-        seam.extents[:, 0].min(axis=0),
-        seam.extents[:, 1].max(axis=0),
-    )
+    corners = points[cells[counts > 0]]
+    low, high = seam.extents[:, 0].min(axis=0), seam.extents[:, 1].max(axis=0)
     counts[counts > 0] *= ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
     found, edges = [cells[counts == 0]], []
     for count, halves in HALVES.items():

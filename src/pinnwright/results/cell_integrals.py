@@ -22,7 +22,7 @@ from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Frame
-from pinnwright.results.narrows import SEEN, Gauge, gauges
+from pinnwright.results.narrows import GROWTH, SEEN, Gauge, gauges
 from pinnwright.results.pieces import MORE_POINTS, SMALLEST, Integral, Piece, Points, Rule, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels
 from pinnwright.results.variants import ANSWER, Variants
@@ -128,11 +128,12 @@ def graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
         middle, steps = (piece.low + piece.high) / 2, np.diag(piece.high - piece.low) / 2
         offsets = np.array([gauge(np.vstack([middle, middle + steps, middle - steps])) for gauge in features])
         change = np.abs(offsets[:, 1:] - offsets[:, :1]).reshape(len(features), 2, -1).max(axis=1)
-        excess = np.nan_to_num(change - SEEN - 0.45 * np.abs(offsets[:, :1])).max(axis=0) * (
-            steps.diagonal() > SMALLEST
-        )
-        pieces += piece.halves(int(excess.argmax())) if excess.max() > 0 else []
-        found += [] if excess.max() > 0 else [piece]
+        excess = np.nan_to_num(change - SEEN - GROWTH * np.abs(offsets[:, :1])).max(axis=0)
+        excess = excess * (steps.diagonal() > SMALLEST)
+        if excess.max() > 0:
+            pieces += piece.halves(int(excess.argmax()))
+        else:
+            found.append(piece)
     return found + pieces
 
 
@@ -149,7 +150,8 @@ def integral_on_cells(
     """In unit coordinates. `part` is a test on the boundary."""
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
     tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
-    tests += [] if part is None else [part]
+    if part is not None:
+        tests.append(part)
     mosaic, cells_frame, moment = field, frame, np.zeros(0)
     if isinstance(field, Slabs):  # their cells, and so the rules, are in space alone
         assert time is not None

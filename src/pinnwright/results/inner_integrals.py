@@ -25,7 +25,7 @@ from pinnwright.results.variants import ANSWER, Variants, material_shapes
 from pinnwright.slabs.field import Slabs
 
 NETWORK_ORDER = 16  # points along each line, on a field that has no cells to say how many
-MARGIN = 1.0123  # the box round such a field's domain, which no likely surface then lies on a half of
+MARGIN = 1.0123  # of the box round such a field's domain: lopsided, so that no bisection falls on a surface
 
 
 def integral_inside(
@@ -33,10 +33,8 @@ def integral_inside(
 ) -> Integral:
     """In unit coordinates."""
     setting, program = variants.setting, Program.of([integrand])
-    frame, moment = (
-        setting.frame.without_time() if setting.timed else setting.frame,
-        np.array([time] * setting.timed),
-    )
+    frame = setting.frame.without_time() if setting.timed else setting.frame
+    moment = np.array([time] if setting.timed else [])
 
     def seams_of(tests: Sequence[Node]) -> list[Seam]:
         now = (test if time is None else frozen(test, setting.frame, time) for test in tests)

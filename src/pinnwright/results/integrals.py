@@ -31,7 +31,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
 from pinnwright.results.narrows import gauges, graded
-from pinnwright.results.pieces import Integral, Piece, Points, summed
+from pinnwright.results.pieces import WITHOUT_BAR, Integral, Piece, Points, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels, shifted
 from pinnwright.results.variants import ANSWER, Variants, material_shapes
 from pinnwright.slabs.field import Slabs
@@ -40,7 +40,6 @@ ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size 
 ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass
 FINE_BUDGET = {0: 1, 1: 20_000, 2: 60_000, 3: 250_000}  # by the patch's dimension
 SHARE_OF_BAR = 0.2  # quadrature stops once its own error is this much of the solution's
-WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 ON_CURVES = 1e-6  # points are cheap there, and fluxes at corners need them
 
 CUT_ORDER = 8  # Gauss points along each line of a rule that is cut at a threshold
@@ -134,10 +133,13 @@ def _from_thresholds(
         found, pointwise = variants.at_points(Program.of([level]), points)
         nearest = np.argsort(np.abs(found[0]))[: LEVEL_SURVEY // 4]
         bars[level] = float(np.nanmax((variants.bar(found) + pointwise)[nearest]))
-    for sign in (1, -1) if any(bars.values()) else ():
-        moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})
-        error = max(error, abs(_in_unit_coordinates(query, node, moved, variants).values[0] - value))
-    for level in levels if hidden else ():
+    if any(bars.values()):
+        for sign in (1, -1):
+            moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})
+            error = max(error, abs(_in_unit_coordinates(query, node, moved, variants).values[0] - value))
+    if not hidden:
+        return error
+    for level in levels:
         fixed = [
             {other: nodes.number(sign if other is level else -1) for other in levels} for sign in (1, -1)
         ]
@@ -159,14 +161,13 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
     if not (levels := moving_levels(integrand)):
         return Integral(*_integrated(program, panels, variants, on_boundary))
-    found = [
-        _cut_at(levels, program, own, region, variants, on_boundary)
-        if own.patch.smooth and own.patch.dim in EFFORT
-        else Integral(
-            *_integrated(program, [(own, region)], variants, on_boundary), UNSAMPLED * bool(own.patch.dim)
-        )
-        for own, region in panels
-    ]
+    found = []
+    for own, region in panels:
+        if own.patch.smooth and own.patch.dim in EFFORT:
+            found.append(_cut_at(levels, program, own, region, variants, on_boundary))
+        else:
+            unsampled = UNSAMPLED if own.patch.dim else 0.0
+            found.append(Integral(*_integrated(program, [(own, region)], variants, on_boundary), unsampled))
     values, errors, hidden = zip(*found, strict=True)
     return Integral(sum(values), sum(errors), max(hidden))
 

@@ -20,6 +20,7 @@ from pinnwright.units.layers import Layers
 from pinnwright.units.radial import Radial
 
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
+GROWTH = 0.45  # and further by this share of its own distance from the feature
 MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
 
 Gauge = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
@@ -74,9 +75,8 @@ def graded(patch: Patch, features: list[Gauge], place: Callable[[Array], Placed]
         points = (place or panels.place)(probes.reshape(-1, dim)).points
         offsets = np.array([gauge(points) for gauge in features]).reshape(len(features), len(panels), -1)
         change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(panels), 2, dim)
-        axes = (change.max(axis=2) > SEEN + 0.45 * np.abs(offsets[..., :1])).any(axis=0) & (
-            panels.size > 1e-9
-        )
+        is_coarse = (change.max(axis=2) > SEEN + GROWTH * np.abs(offsets[..., :1])).any(axis=0)
+        axes = is_coarse & (panels.size > 1e-9)
         if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
             break
         panels = panels.split(axes)

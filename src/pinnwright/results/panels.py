@@ -24,7 +24,12 @@ def panels(new_figure: NewFigure, count: int, ratio: float | None, groups: int =
     is_stacked = is_flat and count > 1
     if is_stacked:
         rows, columns = count, groups
-    width = 3.0 if columns > 1 else 4.6 if rows == 1 and not is_flat else 6.5
+    if columns > 1:
+        width = 3.0
+    elif rows == 1 and not is_flat:
+        width = 4.6
+    else:
+        width = 6.5
     shape = ratio or (0.72 if rows == 1 else 0.4)  # where the axes have no common unit
     height = width * float(np.clip(shape, 0.12 if is_stacked else 0.25, 1.15))
     bars = columns if count == 1 or is_stacked else 1

@@ -54,14 +54,14 @@ def check_kind(setting: Setting, kind: str) -> None:
 
 def check_picture(setting: Setting, path: PathLike, kind: str) -> None:
     check_kind(setting, kind)
-    suffix_of(path, (*STILLS, ".gif") if setting.timed and kind in KINDS[:2] else STILLS)
+    suffix_of(path, (*STILLS, ".gif") if setting.timed and kind in ("solution", "snapshots") else STILLS)
 
 
 def plot(
     solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = pyplot_figure
 ) -> Any:
     check_kind(solution.setting, kind)
-    if kind not in KINDS[:3]:
+    if kind not in ("solution", "snapshots", "deformed"):
         options = {key: value for key, value in options.items() if key != "of"}
     if kind == "readings":
         return readings_chart(solution.setting, solution.readings, ax, options, new_figure)
@@ -117,8 +117,9 @@ def _draw_maps(
     samples = [sizes(view.sample(quantity.at)) for view in views]
     scale = colour_scale(np.array(samples), options)
     maps = [draw_map(*panel, scale) for panel in zip(axes, views, samples, strict=False)]
-    for panel, view in zip(axes, views if quantity.shape else (), strict=False):
-        draw_streamlines(panel, view, quantity)
+    if quantity.shape:
+        for panel, view in zip(axes, views, strict=False):
+            draw_streamlines(panel, view, quantity)
     if colorbar:
         add_colour_bar(maps[0], list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name)
 

@@ -90,7 +90,8 @@ def summed(
         WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
         effort.accuracy * size,
     )
-    (fine,), budget = sums(pieces, FINER, alone=True)[0], MORE_POINTS
+    (fine,), _ = sums(pieces, FINER, alone=True)
+    budget = MORE_POINTS
     for _ in range(MOST_ROUNDS):
         doubts = SAFETY * np.abs(fine - coarse)
         if not doubts.sum() > allowed or budget < 0 or clock.is_late():
@@ -99,16 +100,15 @@ def summed(
         if not is_worst.any():
             break
         new = [half for i in np.flatnonzero(is_worst) for half in pieces[i].bisected()]
-        (more_coarse,), (more_fine, counts) = sums(new, 0, alone=True)[0], sums(new, FINER, alone=True)
+        (more_coarse,), _ = sums(new, 0, alone=True)
+        more_fine, counts = sums(new, FINER, alone=True)
         pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
         coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
         budget -= 2 * counts.sum() + effort.overhead * len(new)
-    unreached = np.abs(
-        fine[_is_smallest(pieces)]
-    ).sum()  # both rules miss about as much again of a singularity
-    return total + (fine.sum() - total[0]), float(
-        SAFETY * np.abs(fine - coarse).sum() + unreached + ROUNDING * size
-    )
+    # In the smallest pieces, both rules miss about as much again of a singularity.
+    unreached = np.abs(fine[_is_smallest(pieces)]).sum()
+    error = SAFETY * np.abs(fine - coarse).sum() + unreached + ROUNDING * size
+    return total + (fine.sum() - total[0]), float(error)
 
 
 def _is_smallest(pieces: Sequence[Piece]) -> Array:

@@ -24,7 +24,7 @@ VISIBLE = 0.1  # of the domain's size: the largest displacement, as it is drawn
 
 
 def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -> str:
-    """And its caption. The option `magnify` is the factor on the displacement."""
+    """Returns the caption. The option `magnify` is the factor on the displacement."""
     setting = view.setting
     nodes, cells = mesh(setting, RESOLUTION)
     moves = np.nan_to_num(vector.at(at_time(nodes, setting, view.anchor[-1])))
@@ -44,7 +44,7 @@ def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -
 
 
 def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any]) -> str:
-    """And its caption. Each tile that the view cuts has the colour of its polynomials' degree."""
+    """Returns the caption. Each tile that the view cuts has the colour of its polynomials' degree."""
     field, frame = components(solution.field)[0], solution.setting.frame
     if isinstance(field, Slabs) and max(view.free) < solution.setting.space_dim:
         field = (field.at(view.anchor[-1]) or field.slabs[-1]).mosaic
@@ -52,11 +52,8 @@ def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any])
         raise ProblemError(
             "This solution has no cells to draw: it is one network, or the view runs along its time."
         )
-    lows, highs, degrees = (
-        field.atlas.lows[field.atlas.tiles],
-        field.atlas.highs[field.atlas.tiles],
-        field.degrees[field.atlas.cells],
-    )
+    lows, highs = field.atlas.lows[field.atlas.tiles], field.atlas.highs[field.atlas.tiles]
+    degrees = field.degrees[field.atlas.cells]
     held = [axis for axis in range(lows.shape[1]) if axis not in view.free]
     is_cut = ((lows[:, held] <= view.anchor[held]) & (view.anchor[held] <= highs[:, held])).all(axis=1)
     low, high = (frame.to_user(ends[is_cut])[:, list(view.free)].T for ends in (lows, highs))

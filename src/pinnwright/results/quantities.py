@@ -31,10 +31,10 @@ def quantities_of(
     found = []
     for name, text in texts.items():
         own = shown_of(solution, text, name)
-        is_whole = as_streamlines and own.is_vector(solution.setting)
-        found += (
-            [own] if is_whole else [own.column(*column) for column in enumerate(own.labels(solution.setting))]
-        )
+        if as_streamlines and own.is_vector(solution.setting):
+            found.append(own)
+        else:
+            found += [own.column(*column) for column in enumerate(own.labels(solution.setting))]
     return found or _unknowns(solution, unknown)
 
 
@@ -73,6 +73,5 @@ def _residuals(solution: Contents) -> list[Shown]:
 def _digits(form: Form, state: list[Node], points: Array) -> Array:
     size = np.abs(values(with_unknowns(form.smooth, state), form.frame.to_user(points)))
     typical, high = np.nanquantile(size, [0.5, 0.999]) + 1e-300
-    return np.log10(size.clip(0.03 * typical, high))[
-        :, None
-    ]  # zeros and singular points would swamp the scale
+    # Zeros and singular points would swamp the scale.
+    return np.log10(size.clip(0.03 * typical, high))[:, None]

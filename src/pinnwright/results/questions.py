@@ -64,7 +64,8 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         error += spreading_error(query, node, inner, variants, found[0], place)
         known[node] = make(ANSWER, value=len(variants.results))
         variants.record(found, error + ROUNDING * abs(found[0]))
-        places += [] if place is None else [place.tolist()]
+        if place is not None:
+            places.append(place.tolist())
     return [Program.of([substitute(part, known)]) for part in query.parts], places
 
 

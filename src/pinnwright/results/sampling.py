@@ -19,19 +19,15 @@ from pinnwright.results.questions import known_of, prepared
 from pinnwright.results.variants import Variants
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
-INWARD, VAST = (
-    1e-5,
-    10.0,
-)  # a step in unit coordinates, and a fall in a value over it that nothing bounded has
+INWARD = 1e-5  # a step from the boundary, in unit coordinates
+VAST = 10.0  # no bounded value falls by this factor over that step
 
 Texts = str | Sequence[str] | Mapping[str, str] | None
 
 
 def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
-    expression, variants = (
-        Expression(text, solution.setting),
-        Variants(solution.setting, solution.field, None),
-    )
+    expression = Expression(text, solution.setting)
+    variants = Variants(solution.setting, solution.field, None)
     with np.errstate(all="ignore"):
         programs, _ = prepared(expression, variants, known_of(solution.report.eigenvalues))
 
@@ -92,8 +88,10 @@ def check_columns(setting: Setting, texts: Mapping[str, str]) -> None:
 
 def vectors_of(setting: Setting) -> list[str]:
     """The names under [let] of vectors whose components are unknowns."""
+    if setting.count <= 1 or setting.space_dim <= 1:
+        return []
     found = []
-    for name, text in setting.spec.let.items() if setting.count > 1 and setting.space_dim > 1 else ():
+    for name, text in setting.spec.let.items():
         with contextlib.suppress(ProblemError):
             value = np.asarray(setting.scope.build(name) if isinstance(text, str) else text)
             if np.shape(value) == (setting.space_dim,) and all(

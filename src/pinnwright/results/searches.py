@@ -93,9 +93,8 @@ def _survey_of_tiles(
         if ((low[axes] - ON_TILE <= places) & (places <= high[axes] + ON_TILE)).all():
             low[axes] = high[axes] = places
             own = [grid(low, high, degree // spacing + 2)]
-            if (
-                atlas.surfaces_of(tile) and (high > low).any()
-            ):  # a thin part may lie between the points of a grid
+            if atlas.surfaces_of(tile) and (high > low).any():
+                # A thin part may lie between the points of a grid.
                 own.append(volume_rule(low, high, atlas.surfaces_of(tile), degree // 2 // spacing + 1).points)
             yield box, np.concatenate(own)
 
@@ -127,7 +126,8 @@ def _starts_on_cells(
     program: Program, sign: float, fixed: dict[int, float], variants: Variants
 ) -> list[Start]:
     """The highest point of each of the highest tiles."""
-    setting, (points, tiles, boxes) = variants.setting, _survey_of_cells(variants, fixed)
+    setting = variants.setting
+    points, tiles, boxes = _survey_of_cells(variants, fixed)
     inside = setting.body.shape.level(points[:, : setting.space_dim]) <= 1e-14 + setting.frame.grain
     points, tiles, found = points[inside], tiles[inside], list[Start]()
     heights = np.nan_to_num(sign * variants.evaluate(program, points, alone=True)[0], nan=-np.inf)
@@ -144,10 +144,8 @@ def extreme(
     expression: Node, sign: float, fixed: dict[int, float], variants: Variants
 ) -> tuple[Array, float, Array]:
     """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point."""
-    program, features = (
-        Program.of([expression]),
-        gauges(variants.layout, expression, variants.setting.frame),
-    )
+    program = Program.of([expression])
+    features = gauges(variants.layout, expression, variants.setting.frame)
 
     def height_on(patch: Patch) -> Height:
         def height(cube: Array) -> Array:
@@ -276,7 +274,8 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     if isinstance(variants.layout, Windows) and axis == setting.space_dim:
         ends = np.array([0, *variants.layout.breaks, 1])
         cube = np.union1d(cube, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
-    places, first = _survey_of_cells(variants, fixed)[0][:, axis], -1.0 * (axis < setting.space_dim)
+    places = _survey_of_cells(variants, fixed)[0][:, axis]
+    first = -1.0 * (axis < setting.space_dim)  # unit space starts at -1, and unit time at 0
     cube = np.union1d(cube, ((places - first) / (1 - first)).clip(0, 1))
     cube = cube[np.diff(cube, prepend=-1) > 1e-12]
     position, value, bar = survey(cube)

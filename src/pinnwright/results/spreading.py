@@ -26,7 +26,9 @@ def spreading_error(
     """For one functional of an `inner` expression. `place` is the user's point of a maximum or a minimum."""
     setting, total = query.setting, 0.0
     fixed = query.fixed(node) if place is None else dict(enumerate(setting.frame.to_unit(place)))
-    for core in cores_of(setting) if inner.degree and np.isfinite(value) else ():
+    if not (inner.degree and np.isfinite(value)):
+        return 0.0
+    for core in cores_of(setting):
         axes, in_time = list(core.axes), is_impulse(core, setting)
         unit = _in_unit_coordinates(core, setting)
         total += abs(value) * _rounding(core, setting)
@@ -48,12 +50,14 @@ def spreading_share(setting: Setting, field: Field) -> float:
     total, variants = 0.0, Variants(setting, field, None)
     for core in cores_of(setting):
         total += _rounding(core, setting)
-        for unknown in [nodes.unknown((), j) for j in range(setting.count)] if core.is_release else ():
+        if not core.is_release:
+            continue
+        for j in range(setting.count):
+            unknown = nodes.unknown((), j)
             points = _scattered(setting, {setting.dim - 1: 1.0}, MANY_SAMPLES)
             size = np.linalg.norm(np.nan_to_num(variants.evaluate(Program.of([unknown]), points, alone=True)))
-            total += np.linalg.norm(_blur(_in_unit_coordinates(core, setting), unknown, points, variants)) / (
-                size or 1.0
-            )
+            blur = _blur(_in_unit_coordinates(core, setting), unknown, points, variants)
+            total += np.linalg.norm(blur) / (size or 1.0)
     return float(total)
 
 

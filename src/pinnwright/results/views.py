@@ -211,7 +211,8 @@ def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> li
         if view.is_empty and len(free) > most:  # the middle of the domain's box need not be in the domain
             inside = min(setting.scatter(200), key=lambda point: np.abs(point[free]).max())
             view = replace(view, anchor=np.where(np.isin(range(setting.dim), free), inside, anchor))
-        views += [] if view.is_empty else [view]
+        if not view.is_empty:
+            views.append(view)
     if not views:
         raise ProblemError("The plot selects nothing: its fixed coordinates are outside the domain.")
     return views

@@ -16,15 +16,11 @@ from pinnwright.verification.report import Answer, Report
 
 LOOSEST = 0.01  # of a first tolerance: a rougher fit has no bars worth reading
 AIM = 0.6  # of the bar that is wanted, since bars fall more slowly than the error does
-MOST_GAIN = {
-    False: 1e-4,
-    True: 0.1,
-}  # of one step in the tolerance, by whether there are three coordinates or more
+# The least factor on the tolerance in one step: with up to two coordinates, and with more.
+MOST_GAIN, MOST_GAIN_IN_3D = 1e-4, 0.1
 TIGHTEST = 1e-14
-TIGHTEST_BY_PATHS, NETWORK_SHARE = (
-    1e-3,
-    0.15,
-)  # a bar that paths can reach, and the network's time before they try
+TIGHTEST_BY_PATHS = 1e-3  # the narrowest bar that random paths can reach, as a share of the value
+NETWORK_SHARE = 0.15  # of the time, for the network, where paths can answer every question
 USEFUL = 0.8  # a step that leaves more than this of the widest bar has not helped
 MOST_USELESS = 2  # such steps
 
@@ -52,28 +48,30 @@ def with_answers_within(
     ):
         own = replace(own, deadline=run.deadline - (1 - NETWORK_SHARE) * run.seconds_left)
     best = last = solve(problem, own)
+    most_gain = MOST_GAIN_IN_3D if problem.setting.dim > 2 else MOST_GAIN
     useless = 0
     while (
         run.answer_tol < _widest(last) < math.inf
         and last.report.verdict == "solved"
         and useless < MOST_USELESS
     ):
-        gain = max(AIM * run.answer_tol / _widest(last), MOST_GAIN[problem.setting.dim > 2])
+        gain = max(AIM * run.answer_tol / _widest(last), most_gain)
         own = replace(own, tol=gain * min(own.tol, last.report.error_estimate or own.tol))
         if own.tol < TIGHTEST or own.seconds_left <= 0 or is_interrupted(last):
             break
         onward = following(own, problem, last)
         # A network that resumes does not know that it was gaining slowly, and would hand over to cells too late.
         last = solve(problem, onward if "cells" in last.report.method else replace(onward, lesson=None))
-        useless += not _widest(last) < USEFUL * _widest(best)
+        if not _widest(last) < USEFUL * _widest(best):
+            useless += 1
         best = min(best, last, key=_widest)
     best = with_paths(best, problem, run)
     return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.constants))
 
 
 def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool) -> Report:
-    """`last` is of the tightest solve, which says why it went no further. A solve that missed only a tolerance of our
-    own choosing `may_do`."""
+    """`last` is of the tightest solve, which says why it went no further. With `may_do`, a solve that missed only
+    a tolerance of our own choosing is good enough."""
     assert run.answer_tol is not None
     report = replace(report, answer_tol=run.answer_tol, tol=run.tol if has_tol else report.tol)
     shares = {name: answer.share for name, answer in answers_of(report).items()}

@@ -21,10 +21,9 @@ from pinnwright.studies.trials import Spent, Trials, described
 from pinnwright.verification.report import Answer, Constants, Neighbours, Report
 
 SIGMAS = 2.0  # in a bar
-UNLIKELY = (
-    1e-4  # the chance of so large a misfit, under which the model or the stated noise is taken to be wrong
-)
-FACTORS, MOST_RESTARTS = (0.01, 0.1, 10.0, 100.0), 3
+UNLIKELY = 1e-4  # a misfit with less chance than this shows that the model or the stated noise is wrong
+FACTORS = (0.01, 0.1, 10.0, 100.0)  # on one constant at a time, for the other starts that are tried
+MOST_RESTARTS = 3
 MET = 3.0  # bars, within which an extra condition holds
 CLEARLY_BETTER = 1.0  # in chi-squared
 UNEXPLAINED = 0.3  # of the readings' spread
@@ -80,21 +79,16 @@ def _best_finding(problem: Problem, misfits: Misfits) -> Finding:
         for _ in range(MOST_RESTARTS):
             if _is_good(problem, best):
                 break
-            others = (
-                sorted(_starts_around(first.values, misfits), key=lambda own: _cost(misfits, own))
-                if others is None
-                else others
-            )
+            if others is None:
+                others = sorted(_starts_around(first.values, misfits), key=lambda own: _cost(misfits, own))
             if not others:
                 break
-            (finding := Finding(misfits, others.pop(0))).search()
+            finding = Finding(misfits, others.pop(0))
+            finding.search()
             gain = _cost(misfits, best.centre) - _cost(misfits, finding.centre)
-            best = (
-                finding
-                if gain > CLEARLY_BETTER
-                or (finding.is_settled and not best.is_settled and gain > -CLEARLY_BETTER)
-                else best
-            )
+            is_newly_settled = finding.is_settled and not best.is_settled
+            if gain > CLEARLY_BETTER or (is_newly_settled and gain > -CLEARLY_BETTER):
+                best = finding
     return best
 
 
@@ -207,10 +201,8 @@ def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) 
 
 def _undetermined(finding: Finding) -> str:
     """What is fixed, as products of powers, which is right to first order."""
-    names, scales = (
-        np.array(finding.misfits.names),
-        np.where(finding.centre.values, finding.centre.values, 1.0),
-    )
+    names = np.array(finding.misfits.names)
+    scales = np.where(finding.centre.values, finding.centre.values, 1.0)
     fixed = np.linalg.svd(finding.free / scales)[2][len(finding.free) :]
     for i in range(len(fixed)):  # each gets a constant of its own
         j = np.abs(fixed[i]).round(2).argmax()
@@ -219,9 +211,8 @@ def _undetermined(finding: Finding) -> str:
     products = [
         quote(_product(names, row)) + f" = {np.prod(np.abs(scales) ** row.round(2)):.4g}" for row in fixed
     ]
-    is_loose = (
-        np.abs(finding.free / scales) > NEGLIGIBLE * np.abs(finding.free / scales).max(axis=1, keepdims=True)
-    ).any(axis=0)
+    parts = np.abs(finding.free / scales)
+    is_loose = (parts > NEGLIGIBLE * parts.max(axis=1, keepdims=True)).any(axis=0)
     source = "readings" if finding.misfits.problem.readings else "conditions"
     combination = f", only the combination {' and '.join(products)}" if products else ""
     return (
@@ -234,9 +225,7 @@ def _product(names: Array, powers: Array) -> str:
     text = ""
     for name, power in sorted(zip(names, powers.round(2), strict=True), key=lambda pair: -pair[1]):
         if abs(power) > NEGLIGIBLE:
-            text += (
-                ("*" if power > 0 else "/")
-                + name
-                + ("" if abs(abs(power) - 1) < NEGLIGIBLE else f"^{abs(power):g}")
-            )
+            operator = "*" if power > 0 else "/"
+            exponent = "" if abs(abs(power) - 1) < NEGLIGIBLE else f"^{abs(power):g}"
+            text += operator + name + exponent
     return text[1:]

@@ -18,10 +18,8 @@ SETTLED = 0.003  # standard errors: a shorter step is not taken
 FRESH = 0.02  # after a smaller relative change, slopes still serve
 EXACTLY = 1e3  # the weight of a condition's bar, against a reading's noise
 WEAK = 0.03  # with slopes of length 1: a weaker combination is measured again, by a longer step
-LONG_STEP, CURVATURE = (
-    0.05,
-    1e-4,
-)  # that step, and the share of its parts' effects that its curvature may leave
+LONG_STEP = 0.05  # that step, relative
+CURVATURE = 1e-4  # the share of its parts' effects that curvature may leave along a free combination
 
 
 @dataclass(eq=False)
@@ -93,10 +91,8 @@ class Finding:
         """The slopes, mended along each weak combination; and those of them that are free."""
         centre, weights = self.centre, self.weights
         steps = np.array([(own.values - centre.values).sum() for own in neighbours])
-        noise, lengths = (
-            max(np.linalg.norm(weights * own.bars) for own in (centre, *neighbours)),
-            np.linalg.norm(weights[:, None] * slopes, axis=0),
-        )
+        noise = max(np.linalg.norm(weights * own.bars) for own in (centre, *neighbours))
+        lengths = np.linalg.norm(weights[:, None] * slopes, axis=0)
         is_idle = lengths * np.abs(steps) <= 2 * noise
         free, lengths = list(np.eye(len(steps))[is_idle]), np.where(is_idle, np.inf, lengths)
         left, sizes, right = np.linalg.svd(
@@ -144,9 +140,8 @@ class Finding:
                 )
                 return
             foretold = self.weights * (self.slopes @ (trial.values - before.values))
-            surprise = np.linalg.norm(
-                self.weights * (trial.misses - before.misses) - foretold
-            ) / np.linalg.norm(foretold)
+            actual = self.weights * (trial.misses - before.misses)
+            surprise = np.linalg.norm(actual - foretold) / np.linalg.norm(foretold)
             self.centre = trial
             is_linear = bool(surprise < LINEAR) and not self._is_near(before, FAR, scales)
             is_signed |= is_linear & (np.abs(trial.values - before.values) > FAR * scales)

@@ -32,14 +32,14 @@ class Trial(NamedTuple):
 
 
 def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
-    """And the bars."""
+    """The solution's value for each reading, and its bar."""
     setting, variants = solution.setting, Variants(solution.setting, solution.field, solution.uncertainty)
     points = setting.wrapped(setting.frame.to_unit(readings.points))
     with np.errstate(all="ignore"):
         values, pointwise = variants.at_points(Program.of([readings.node(setting)]), points)
-    return values[0], variants.bar(values) + pointwise if solution.uncertainty else np.full(
-        len(points), np.nan
-    )
+    if not solution.uncertainty:
+        return values[0], np.full(len(points), np.nan)
+    return values[0], variants.bar(values) + pointwise
 
 
 class Misfits:
@@ -73,9 +73,8 @@ class Misfits:
             found, step = trial or found, LONGER * step
             if trial is None or not (may_leap or step < LONGEST * abs(centre.values[j])):
                 break
-            if np.linalg.norm(weights * (trial.misses - centre.misses)) > ABOVE_NOISE * np.linalg.norm(
-                weights * trial.bars
-            ):
+            change = np.linalg.norm(weights * (trial.misses - centre.misses))
+            if change > ABOVE_NOISE * np.linalg.norm(weights * trial.bars):
                 break
         if found is None:
             raise Spent

@@ -77,9 +77,9 @@ class Walkers:
         level = self.sampler.level(points)
         if rows.diagonal is None:
             return level > 0
-        widest = np.abs(rows.diagonal).max() + (
-            0 if rows.mixed is None else np.abs(rows.mixed).sum(axis=1).max()
-        )
+        widest = np.abs(rows.diagonal).max()
+        if rows.mixed is not None:
+            widest += np.abs(rows.mixed).sum(axis=1).max()
         is_near = level > -OVERSHOOT * np.sqrt(2 * widest * self.step)
         if is_near.any():
             slopes = self.sampler.slopes(points[is_near])
@@ -102,8 +102,10 @@ class Walkers:
 def _spread(rows: Rows, noise: Array) -> Array:
     """√(2A) times the noise."""
     space = noise.shape[1]
-    if rows.mixed is None or rows.diagonal is None:
-        return 0 * noise if rows.diagonal is None else np.sqrt(2 * np.abs(rows.diagonal[:, :space])) * noise
+    if rows.diagonal is None:
+        return 0 * noise
+    if rows.mixed is None:
+        return np.sqrt(2 * np.abs(rows.diagonal[:, :space])) * noise
     is_constant = not (np.ptp(rows.diagonal, axis=0).any() or np.ptp(rows.mixed, axis=0).any())
     sizes, axes = np.linalg.eigh(2 * dense(rows[:1] if is_constant else rows)[0][:, :space, :space])
     roots = (axes * np.sqrt(np.abs(sizes))[:, None]) @ axes.transpose(0, 2, 1)
@@ -111,7 +113,7 @@ def _spread(rows: Rows, noise: Array) -> Array:
 
 
 class Sampler:
-    """The paths from one unit point so far. `network` is twice differentiable, or None."""
+    """The paths from one unit point that have been walked so far. `network` is twice differentiable, or None."""
 
     def __init__(self, problem: Problem, start: Array, network: Field | None, rng: np.random.Generator):
         self.problem, self.start, self.network, self.rng = problem, start, network, rng
@@ -159,11 +161,9 @@ class Sampler:
     def refine(self) -> None:
         """Walk more paths; and start again with shorter steps, if the bias is clearly the larger part of the error."""
         if self.bias > 2 * self.noise:
-            self.step, self.watched_share, self.batches = (
-                self.step / COARSENING,
-                self.watched_share / COARSENING,
-                [],
-            )
+            self.step /= COARSENING
+            self.watched_share /= COARSENING
+            self.batches = []
         self.batches.append(self._batch())
         payoffs, misses = np.concatenate(self.batches, axis=-1)
         controls = payoffs - self.guess - misses if self.network is not None else 0 * payoffs  # of mean zero
@@ -195,9 +195,8 @@ class Sampler:
     def generator(self, points: Array, step: float) -> tuple[Rows, Array]:
         """The equation with A positive, and with time running back at the rate of one."""
         equation, factor = self.problem.equation, -self.problem.equation.sign
-        if (
-            self.problem.setting.timed
-        ):  # a random moment of the step, so that no period in the data is aliased
+        if self.problem.setting.timed:
+            # A random moment of the step, so that no period in the data is aliased.
             points = np.column_stack([points[:, :-1], points[:, -1] - step * self.rng.random(len(points))])
         rows, source = equation.form.rows(points)
         if self.problem.setting.timed:

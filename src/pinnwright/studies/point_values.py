@@ -37,9 +37,8 @@ def sampled_questions(problem: Problem) -> dict[str, Query]:
         c.place in ("boundary", "elsewhere", "initial") and c.form.order == 0 and not c.cores
         for c in problem.conditions
     )
-    is_convex = isinstance(
-        setting.body.shape, Box | Ellipsoid
-    )  # a step could jump over a thin part of any other
+    # A step could jump over a thin part of any other shape.
+    is_convex = isinstance(setting.body.shape, Box | Ellipsoid)
     if not (is_plain and gives_values and is_convex and problem.equation.type != "hyperbolic"):
         return {}
     found = {name: query for name, query in problem.questions.items() if _asks_values(query)}
@@ -88,10 +87,8 @@ def with_paths(solution: Solution, problem: Problem, run: Run) -> Solution:
 def _sampled(
     solution: Solution, problem: Problem, questions: dict[str, Query], wanted: float, run: Run
 ) -> tuple[dict[str, Answer], int]:
-    network, rng = (
-        solution.field if isinstance(solution.field, Expansion) else None,
-        np.random.default_rng(run.seed),
-    )
+    network = solution.field if isinstance(solution.field, Expansion) else None
+    rng = np.random.default_rng(run.seed)
     starts = {node: query.point(node) for query in questions.values() for node in query.functionals}
     samplers = {node: Sampler(problem, start, network, rng) for node, start in starts.items()}
     best = dict.fromkeys(samplers, Answer(None, None))

@@ -62,6 +62,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
     uncertainty = evidence.uncertainty
     if uncertainty is not None and uncertainty.reference is None:
         uncertainty = replace(uncertainty, reference=reference)
+    stopped = f"The reference fit fell short. {evidence.stopped}" if distance < evidence.error else advice
     return replace(
         evidence,
         distance=distance if np.isfinite(distance) else np.inf,
@@ -69,9 +70,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
         checks=checks,
         largest="",
         basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
-        stopped=advice
-        if not distance < evidence.error
-        else f"The reference fit fell short. {evidence.stopped}",
+        stopped=stopped,
     )
 
 

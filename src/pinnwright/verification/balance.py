@@ -69,10 +69,8 @@ def accounts_of(problem: Problem, check: Check) -> Accounts:
             ):
                 conormal = _conormal(problem, side.points, normals)
                 leaving = sign * measure * _flux(problem, side, conormal, field)
-                inflow, outflow = (
-                    inflow + summed(side, -leaving.clip(None, 0)),
-                    outflow + summed(side, leaving.clip(0)),
-                )
+                inflow = inflow + summed(side, -leaving.clip(None, 0))
+                outflow = outflow + summed(side, leaving.clip(0))
                 driven += measure @ np.abs(conormal / problem.frame.scale).sum(axis=1)
             if rows.order and len(constraint.terms) == 1:
                 excess = measure * residual * _as_flux(problem, constraint, conormal)

@@ -28,9 +28,8 @@ WAVE_ALIGNMENT = 0.5  # a wave carries each cell's error on undamped, and two fi
 AGREEING = 2.0  # the influence is believed once it grows by less than this from one fit to the next
 LENT = 1.5  # on an alignment that was measured on another problem
 BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
-LEAST_BAR = (
-    1.0  # of the worst case: a value inside a poorly fitted cell can meet it, however aligned the rest is
-)
+# Of the worst case: a value inside a poorly fitted cell can meet it, however aligned the rest is.
+LEAST_BAR = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +77,8 @@ def _change(fit: CellFit, other: CellFit, rows: Rows, weights: Array) -> Array:
 
 def _distance(fit: CellFit, other: CellFit) -> float:
     rows, weights = fit.survey
-    change = _change(fit, other, rows, weights) * (
-        1.0 if fit.factors is None else fit.factors[:, rows.region]
-    )
+    factors = 1.0 if fit.factors is None else fit.factors[:, rows.region]
+    change = _change(fit, other, rows, weights) * factors
     return float(np.sqrt(np.sum(change**2 @ weights)))
 
 

@@ -85,11 +85,12 @@ def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str
     if not parts or not len(seen) or len(levels) > MOST_LEVELS:
         return None
     starts = [seen[:: max(1, len(seen) // STARTS)]]
-    for level in levels if seen.shape[1] <= LOW_DIMENSION + 1 else ():
-        hidden = regions.hidden_zeros(level, frame)
-        hidden = hidden[:: max(1, len(hidden) // STARTS)]
-        is_used = [level.depends_on(axis) for axis in range(seen.shape[1])]
-        starts.append(np.where(is_used, hidden, np.resize(starts[0], hidden.shape)))
+    if seen.shape[1] <= LOW_DIMENSION + 1:
+        for level in levels:
+            hidden = regions.hidden_zeros(level, frame)
+            hidden = hidden[:: max(1, len(hidden) // STARTS)]
+            is_used = [level.depends_on(axis) for axis in range(seen.shape[1])]
+            starts.append(np.where(is_used, hidden, np.resize(starts[0], hidden.shape)))
     points = _witnesses(problem, place, list(levels.values()), np.concatenate(starts))
     program = Program.of(parts)
     for part, there, here in zip(

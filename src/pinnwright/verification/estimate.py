@@ -30,9 +30,8 @@ AGREEING = 1.6  # the amplification is believed once it grows by less than this 
 NEARLY_SINGULAR = 3e9  # an amplification that rounding alone may be keeping finite
 UNSETTLED = 10.0  # the estimate's extra factor when fitting ended before that
 STANDARD_ERRORS = 2.0  # of the sampled residual, added to it in high dimension, where its tails are long
-DATA_ALONE = (
-    1e3  # data this far above the residual that no solution matches set the scale, since the fit may be 0
-)
+# Data that no solution matches set the scale when they are this far above the residual, since the fit may be 0.
+DATA_ALONE = 1e3
 STANDS_OUT = 1.5  # data that balance leave less than this many times the residual unmatched
 CLEAR_IMBALANCE = 300.0  # an imbalance counts when it is this many times the residual that remains without it
 BAR_SAFETY = 2.0  # ten random error fields may read half of a question's sensitivity
@@ -81,10 +80,8 @@ def estimate(
     others = [other for other in others if other.fit is not fit and other.fit.nulls == fit.nulls]
     size, residual = float(np.linalg.norm(fit.surveyed)), UNCHECKED * fit.training
     if check is not None:
-        size, residual = (
-            check.size,
-            max(float(np.linalg.norm(np.concatenate(balanced(fit, check)))), fit.training),
-        )
+        size = check.size
+        residual = max(float(np.linalg.norm(np.concatenate(balanced(fit, check)))), fit.training)
     if fit.unmatched > DATA_ALONE * fit.training:
         size = max(size, fit.unmatched)
 

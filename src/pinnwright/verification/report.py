@@ -34,11 +34,9 @@ class Answer:
 
     def __str__(self) -> str:
         real = rendering.answer_text(self.value, self.error, self.place)
-        return (
-            real
-            if self.imag is None
-            else f"({real}) + ({rendering.answer_text(self.imag, self.error, None)})j"
-        )
+        if self.imag is None:
+            return real
+        return f"({real}) + ({rendering.answer_text(self.imag, self.error, None)})j"
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,8 @@ def _sections(report: Report) -> list[rendering.Section]:
     asked = "" if report.answer_tol else f"; tol {report.tol:g}"
     accuracy = [("error estimate", f"{estimate} (relative L2{asked})")]
     accuracy += [(name, f"{size:.1e} ({what})") for name, (size, what) in sizes.items() if size is not None]
-    accuracy += [("balance", _balance_text(report.balance))] if report.balance else []
+    if report.balance:
+        accuracy.append(("balance", _balance_text(report.balance)))
     run = [("method", rendering.brief(rendering.strict(report.method))), ("seconds", f"{report.seconds:.2f}")]
     sections: list[rendering.Section] = [
         [(report.verdict, report.message)],

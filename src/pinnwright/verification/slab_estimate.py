@@ -33,9 +33,8 @@ class Legacy:
     alignment: float = 1.0  # the last that was measured
     newest: float = 0.0  # the size of the error that the last slab added
     older: float = 0.0  # and of those before it
-    undamped: float = (
-        0.0  # for waves, the sum of their errors: cells damp short waves that the equation keeps
-    )
+    # For waves, the sum of their errors: cells damp short waves that the equation keeps.
+    undamped: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +83,9 @@ def _off_at_end(fit: SlabFit, carries_waves: bool) -> Array:
     Start a second function from the solution's jump. For what varies slowly the error is about that one's own
     jump, and for what decays within the slab it is that one's end. Each overstates the other kind.
     """
-    has_decayed = not carries_waves and fit.mesh.norms(fit.from_jump.ends[0]) < fit.mesh.norms(
-        fit.from_jump.jumps[0]
-    )
-    return TIME_SAFETY * (fit.from_jump.ends if has_decayed else fit.from_jump.jumps)
+    ends, jumps = fit.from_jump.ends, fit.from_jump.jumps
+    has_decayed = not carries_waves and fit.mesh.norms(ends[0]) < fit.mesh.norms(jumps[0])
+    return TIME_SAFETY * (ends if has_decayed else jumps)
 
 
 def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) -> SlabEstimate:

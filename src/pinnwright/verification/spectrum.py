@@ -135,12 +135,18 @@ def _gap_in_box(fit: Fit, rows: Rows, kinds: set) -> float:
         return 0.0
     feed, sums = -zeroth_order(rows)[0], np.zeros(1)
     # With values on some sides only, quarter waves fit; the set then holds every eigenvalue, and more.
-    step = np.pi if kinds == {"periodic"} else np.pi / 4 if "value" in kinds and len(kinds) > 1 else np.pi / 2
+    if kinds == {"periodic"}:
+        step = np.pi
+    elif "value" in kinds and len(kinds) > 1:
+        step = np.pi / 4
+    else:
+        step = np.pi / 2
+    first_mode = 1 if kinds == {"value"} else 0
     for diffusion in -rows.diagonal[0]:
         count = int(np.sqrt(2 * feed / diffusion) / step) + 2
         if count * len(sums) > 50 * MOST_EIGENVALUES or len(sums) > MOST_EIGENVALUES:
             return 0.0
-        own: Array = diffusion * (step * np.arange(kinds == {"value"}, count)) ** 2
+        own: Array = diffusion * (step * np.arange(first_mode, count)) ** 2
         sums = np.unique(np.add.outer(sums, own).ravel().astype(float).round(12 - int(np.log10(feed))))
         sums = sums[sums <= 2 * feed]
     return float(np.abs(sums - feed).min(initial=feed))

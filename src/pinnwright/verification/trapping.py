@@ -111,8 +111,9 @@ def drift_of(problem: Problem) -> dict[int, nodes.Node]:
     for axes, coefficient in problem.equation.form.coefficients.items():
         if len(axes) == 1:
             found[axes[0]] += coefficient
-        for axis, other in (axes, axes[::-1]) if len(axes) == 2 else ():
-            found[axis] -= smooth_part(derivative(coefficient, other)) / 2
+        elif len(axes) == 2:
+            for axis, other in (axes, axes[::-1]):
+                found[axis] -= smooth_part(derivative(coefficient, other)) / 2
     return {axis: node for axis, node in found.items() if node is not nodes.ZERO}
 
 

@@ -44,7 +44,9 @@ class Unresolved(NamedTuple):
 def unresolved_data(problem: Problem, field: Field, checks: Sequence[Check]) -> Iterator[Unresolved]:
     forms = [("equation", problem.equation.form), *(("initial", c.form) for c in problem.placed("initial"))]
     forms += [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
-    for place, form in forms if not problem.noisy_texts else ():
+    if problem.noisy_texts:
+        return
+    for place, form in forms:
         for witnesses in witnesses_of(form.expressions, problem.setting, float(place != "initial")):
             if not witnesses.is_complete:
                 yield Unresolved(CAPPED.format(quote(form.text)), None)

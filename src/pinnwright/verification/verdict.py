@@ -54,10 +54,8 @@ def _sensitive(problem: Problem, evidence: Evidence) -> str:
 
 
 def _unfinished(problem: Problem, evidence: Evidence) -> str:
-    time, estimate = (
-        problem.frame.user_time(evidence.reached),
-        evidence.relative_error,
-    )
+    time = problem.frame.user_time(evidence.reached)
+    estimate = evidence.relative_error
     sentences = [
         f"The solve only reached t = {time:.6g}, and there are no values beyond it.",
         "" if estimate is None else f"So far the estimated relative error is {estimate:.1e}.",
@@ -112,9 +110,8 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
         )
     setting = problem.setting
     cells = [Panels.whole(patch) for patch in setting.body.interior]
-    volume = integrate(lambda placed: np.ones((1, len(placed.points))), cells, 1e-7)[0][0] * np.prod(
-        setting.frame.scale
-    )
+    unit_volume = integrate(lambda placed: np.ones((1, len(placed.points))), cells, 1e-7)[0][0]
+    volume = unit_volume * np.prod(setting.frame.scale)
     excess = singularity.imbalance
     if is_closed(problem.setting.domain):
         cause = f"On a domain with no boundary the source must have mean zero, and its mean is {excess:.6g}."

@@ -55,11 +55,13 @@ def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
         if is_ring_or_sphere(problem):
             return _on_closed(problem, field, checks)
         _require_plain(problem)
-        by_principle = _across_seams if has_seams(checks) else _by_comparison
         with np.errstate(over="ignore", invalid="ignore"):
-            found = (_for_waves if problem.equation.type == "hyperbolic" else by_principle)(
-                problem, field, checks
-            )
+            if problem.equation.type == "hyperbolic":
+                found = _for_waves(problem, field, checks)
+            elif has_seams(checks):
+                found = _across_seams(problem, field, checks)
+            else:
+                found = _by_comparison(problem, field, checks)
         if not all(np.isfinite(size) for size in (found.max_error, found.l2_error) if size is not None):
             raise NoBound("the residuals are too large to add up")
     except (NoBound, np.linalg.LinAlgError) as reason:

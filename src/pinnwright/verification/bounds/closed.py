@@ -12,6 +12,7 @@ from pinnwright.problem.rows import Field, Rows
 from pinnwright.verification.bounds.defects import Checked, NoBound
 
 SURVEY = 200  # points at which the operator is compared with the Laplacian
+SAME_OPERATOR = 1e-12  # relative: what rounding leaves of their difference
 # With the mean taken away, max |e| ≤ (Σ 1/λ²)^½ ‖Δe‖ over all other modes: (2 ζ(4))^½ on a ring, and less on the
 # spheres of dimension two and three. A ring's jump in value or in slope adds at most ζ(2)/π times itself.
 PEAK, SEAM, MOST_FOR_PEAK = 1.48, 0.53, 3
@@ -33,17 +34,14 @@ def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float,
     inside = [constraint for constraint in check.constraints if constraint.kind == "interior"]
     points, measure = (np.concatenate([getattr(c, name) for c in inside]) for name in ("points", "measure"))
     rows, source = problem.equation.form.rows(points)
-    residual = (
-        float(np.sqrt(measure @ (np.asarray(field.apply(rows)) - source) ** 2 / measure.sum())) / diffusion
-    )
+    misses = np.asarray(field.apply(rows)) - source
+    residual = float(np.sqrt(measure @ misses**2 / measure.sum())) / diffusion
     seam = 0.0 if is_sphere else SEAM * _jumps(problem, field)
     if problem.floats:
         constant, words = _mean(problem, field), "the mean's error"
     elif dim <= MOST_FOR_PEAK:
-        constant, words = (
-            _miss_at_point(problem, field) + PEAK * residual + seam,
-            f"the point's miss + {PEAK} ‖r‖/a",
-        )
+        constant = _miss_at_point(problem, field) + PEAK * residual + seam
+        words = f"the point's miss + {PEAK} ‖r‖/a"
     else:
         raise NoBound("on a sphere of this many dimensions a value at a point does not control the mean")
     basis = f"Poincaré's inequality: ‖e‖ ≤ ‖r‖/(a λ) + {words} + the jumps at a ring's ends, "
@@ -58,7 +56,7 @@ def _diffusion(problem: Problem) -> float:
         for form in (problem.equation.form, Form(node, "laplace", problem.frame))
     )
     factor = own @ plain / (plain @ plain)
-    if not np.abs(own - factor * plain).max() < 1e-12 * np.abs(own).max():
+    if not np.abs(own - factor * plain).max() < SAME_OPERATOR * np.abs(own).max():
         raise NoBound("a constant is free, and the operator is not a multiple of the Laplacian")
     return abs(float(factor))
 

@@ -32,9 +32,8 @@ FEWEST_POINTS = 120
 # How hard w is pulled towards 0. The first suits w of size 1; a nearly insulated body needs a far larger w.
 PULLS = (1e-3, 1e-6, 1e-10, 1e-14)
 NEWTON_STEPS = 25  # the rows that fall short settle in about ten
-ENOUGH = (
-    0.4  # the fit asks for 1; a w that reaches less somewhere would loosen the bound, so it is fitted again
-)
+# The fit asks for 1. A w that reaches less than this somewhere would loosen the bound, so it is fitted again.
+ENOUGH = 0.4
 BARELY = 0.02  # under this, the sign between the points cannot be trusted
 TALL = 40.0  # a cube held on one face needs a height of 16; well above that, a higher degree may do better
 LOPSIDED = 5.0  # more than this would gain little, and leave the smaller image too near 0
@@ -174,7 +173,9 @@ def fit_above(images: Array, heights: Array, signs: int = 0, pulls: Sequence[flo
     wanted = 1.0 * (np.arange(matrix.shape[1]) < images.shape[1])
     gram = heights @ heights.T
     ridge = 1e-14 * np.diag((matrix**2).sum(axis=1))
-    for pull in pulls if images[0].max() > 0 else pulls[:2]:  # only a constant that helps can be huge
+    if not images[0].max() > 0:  # only a constant that helps can be huge
+        pulls = pulls[:2]
+    for pull in pulls:
         coefficients = _newton(matrix, wanted, pull * gram + ridge)
         coefficients[len(images) - signs :] = coefficients[len(images) - signs :].clip(0)
         if (coefficients @ images).min() >= (1 + ENOUGH) / 2:

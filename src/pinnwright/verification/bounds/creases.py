@@ -125,9 +125,9 @@ def find_creased(
         basis = _basis(problem.setting, seams, degree)
         if basis.size <= MOST_TERMS and (w := _fitted(basis, demands, wanted, everywhere)) is not None:
             close = _following(problem, seams, basis, demands, everywhere)
-            return w if close is None else min(
-                w, close, key=lambda f: _height(f, demands, everywhere)
-            ), degree
+            if close is not None:
+                w = min(w, close, key=lambda f: _height(f, demands, everywhere))
+            return w, degree
     raise NoBound(
         "no positive function w with L w > 0 and a positive jump in flux was found, so the maximum "
         "principle may fail"

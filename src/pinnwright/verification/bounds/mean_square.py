@@ -76,11 +76,9 @@ class MeanSquare:
 
     def _from_starts(self) -> float:
         """The part caused by the initial residual and the jumps between windows."""
-        total = 0.0
+        total, span = 0.0, abs(self.problem.frame.scale[-1])
         for start in self.defects.starts:
-            capacity = first_order(self._adjoint.operator(start.points))[:, -1] * abs(
-                self.problem.frame.scale[-1]
-            )
+            capacity = first_order(self._adjoint.operator(start.points))[:, -1] * span
             weighted = start.measure @ (capacity * self._z.at(start.points) * start.residual**2)
             total += np.sqrt(self.growth / self._z.inside.min() * weighted / self.defects.volume)
         return float(total)

@@ -25,6 +25,8 @@ APART = 0.3  # between spots
 WORTH = 3.0  # a residual whose largest value is under this many times its mean has nothing to gain
 POINTS = 150  # in the fit: so many with the largest residuals, and as many spread evenly
 DEGREE = 3  # enough to follow variable coefficients; the peaks do the rest
+# Shares of its target that a fit must pass at every point: to be used at all, and to need no second fit.
+USABLE, ENOUGH = 0.1, 0.6
 PULLS = (1e-3, 1e-5)  # the targets are scaled so that the smooth w has height 1
 
 
@@ -57,9 +59,9 @@ def tailored(problem: Problem, defects: Defects, w: Comparison) -> Comparison:
         found = raised(basis, coefficients, parts[0].rows, parts[1].rows, everywhere, name)
         reached = [found.inside / wanted[0], found.flux / wanted[1]]
         least = min(part.min(initial=np.inf) for part in reached)
-        if least > 0.1 and found.height(*parts) < w.height(*parts):
+        if least > USABLE and found.height(*parts) < w.height(*parts):
             w = found
-        if least > 0.6:
+        if least > ENOUGH:
             break
         chosen = [np.union1d(c, np.argsort(r)[:POINTS]) for c, r in zip(chosen, reached, strict=True)]
     return w
