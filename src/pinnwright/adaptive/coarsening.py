@@ -52,10 +52,12 @@ def simplified(
         tile, samples = held.pop(path)
         other = path[:-1] + "10"[int(path[-1])] if path else ""
         twin = None if path in roots or other in roots else held.get(other)
-        if twin and _loss(whole := _merged(tile, twin[0]), both := _joined(samples, twin[1])) < allowed:
-            del held[twin[0].path]
-            held[whole.path] = whole, both
-            continue
+        if twin:
+            whole, both = _merged(tile, twin[0]), _joined(samples, twin[1])
+            if _loss(whole, both) < allowed:
+                del held[twin[0].path]
+                held[whole.path] = whole, both
+                continue
         simpler = replace(tile, degree=tile.degree - step, before=np.inf)
         found.append(
             simpler if simpler.degree >= least_degree and _loss(simpler, samples) < allowed else tile
@@ -88,7 +90,6 @@ def _loss(tile: Tile, materials: dict[int, Samples]) -> float:
         low, high = points.min(axis=0), points.max(axis=0)
         (rows,) = legendre_rows(points, (low + high) / 2, (high - low) / 2, tile.degree, [{(): roots}])
         target = roots[:, None] * values
-        square += (
-            (rows.T @ lstsq(rows.T, target, lapack_driver="gelsy", check_finite=False)[0] - target) ** 2
-        ).sum()
+        coefficients = lstsq(rows.T, target, lapack_driver="gelsy", check_finite=False)[0]
+        square += ((rows.T @ coefficients - target) ** 2).sum()
     return float(np.sqrt(square))

@@ -44,7 +44,10 @@ def followed(
     unfollowed: list[str] = []
     for feature in features:
         finer = _following(terrain, tiles, feature, start, end)
-        tiles, unfollowed = finer or tiles, unfollowed + ([] if finer else [feature.text])
+        if finer:
+            tiles = finer
+        else:
+            unfollowed.append(feature.text)
     return Tiling(tuple(tiles), tuple(unfollowed))
 
 
@@ -63,7 +66,8 @@ def _following(
                 return None
             else:
                 pending += tile.split(axis, (tile.low + tile.high)[axis] / 2)
-        if len(found) + len(tiles := pending) > MOST_TILES[terrain.space] / 2:
+        tiles = pending
+        if len(found) + len(tiles) > MOST_TILES[terrain.space] / 2:
             return None
     return found
 

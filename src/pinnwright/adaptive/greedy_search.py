@@ -160,7 +160,9 @@ def _proposal(task: Task, line: Line) -> tuple[Design | None, float]:
     if before is None or agreed(before.error <= task.goal(before.size)):  # it only needs a second opinion
         return line.design, 0.0
     enough = AIM * task.goal(before.size) / (before.alignment * before.amplification)
-    return (_moved if line.moves and line.kind is not None else _selected)(task, line, before, enough)
+    if line.moves and line.kind is not None:
+        return _moved(task, line, before, enough)
+    return _selected(task, line, before, enough)
 
 
 def _judged(plan: Search, found: Estimate) -> Line:
@@ -171,12 +173,12 @@ def _judged(plan: Search, found: Estimate) -> Line:
     if line.found is None:
         return replace(line, found=found)
     residual, training, earlier = agreed((found.residual, fit.training, line.found.residual))
-    mark, moved = earlier if line.mark == np.inf else line.mark, line.moves and line.kind is not None
+    mark = earlier if line.mark == np.inf else line.mark
+    moved = line.moves and line.kind is not None
     gained, leads = residual < mark / LEAST_GAIN, residual < earlier / GOOD_GAIN
     line = replace(line, leads=leads, proven=line.proven or (moved and gained))
-    line = (
-        replace(line, stalls=0, mark=residual) if gained else replace(line, stalls=line.stalls + 1, mark=mark)
-    )
+    stalls = 0 if gained else line.stalls + 1
+    line = replace(line, stalls=stalls, mark=residual if gained else mark)
     if residual > OVERFIT * training or not (gained or moved):
         line = replace(line, oversampling=min(2 * line.oversampling, MOST_OVERSAMPLING))
     if not leads and line.proven:  # until then, adding sparse units would only repeat another line

@@ -21,9 +21,8 @@ LEAST_GAIN = 1.25  # a fall in the residual that counts as progress
 SLOW_GAIN = {1: 6.0, 2: 6.0}  # by dimension: smooth solutions gain far more from one fit to the next
 SLOW_GAIN_IN_SPACE = 2.5  # with three coordinates or more, where a step adds fewer frequencies
 MORE_POINTS, MOST_OVERSAMPLING = 1.5, 4.0
-UNRESOLVED = (
-    0.05  # at a larger relative error the units cannot show the solution yet, and no gain is expected
-)
+# At a larger relative error the units cannot show the solution yet, and no gain is expected.
+UNRESOLVED = 0.05
 HOPELESS_AMPLIFICATION = 1e6  # unless that is why the error is large
 WAKING_ERROR, WAKING_UNITS = 0.01, 300  # sleeping families wake in slow progress past both of these
 WAKING_LEVEL = 2

@@ -27,11 +27,8 @@ from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 
 MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials, by dimension; no network has solved a shape with more
-MOST_MOMENTS = {
-    1: 20,
-    2: 1,
-    3: 1,
-}  # by dimension of space: a network starts afresh at each, where cells go on
+# By dimension of space. A network starts afresh at each moment, where cells go on.
+MOST_MOMENTS = {1: 20, 2: 1, 3: 1}
 BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells do no better
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
@@ -111,9 +108,8 @@ def solve_on_either(
         raise too_intricate(problem) from None
     if cells is None:
         return network or on_network(can_hand_over=False)
-    if (
-        cells.evidence and cells.evidence.stopped == STOPS["singular"]
-    ):  # the network may lack that very function
+    # A singularity that cells find stands, since the network may lack the function that shows it.
+    if cells.evidence and cells.evidence.stopped == STOPS["singular"]:
         return cells
     return min(filter(None, [cells, network]), key=_shortfall)
 
@@ -141,8 +137,9 @@ def _audited(problem: Problem, network: Result) -> Result:
     evidence = network.evidence
     assert evidence is not None
     doubts = unseen_parts(problem, evidence.checks)
-    if not (problem.setting.timed or evidence.singularity or evidence.relative_error is None):
-        doubts += (LOST_FLUX,) if loses_flux(problem, evidence.checks[0], evidence.error) else ()
+    can_audit_flux = not (problem.setting.timed or evidence.singularity or evidence.relative_error is None)
+    if can_audit_flux and loses_flux(problem, evidence.checks[0], evidence.error):
+        doubts += (LOST_FLUX,)
     return replace(network, evidence=replace(evidence, doubts=evidence.doubts + doubts))
 
 

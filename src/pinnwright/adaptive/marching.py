@@ -108,14 +108,12 @@ def march(
     passes: list[tuple[Evidence, Result]] = []
     while len(passes) < PASSES:
         started = now()
-        passes.append(_one_pass(problem, run, rng, at, watch, can_hand_over and not passes))
-        error = passes[-1][0].relative_error
-        if (
-            passes[-1][0].stopped
-            or error is None
-            or error <= run.tol
-            or run.seconds_left < 1.5 * (now() - started)
-        ):
+        evidence, result = _one_pass(problem, run, rng, at, watch, can_hand_over and not passes)
+        passes.append((evidence, result))
+        error = evidence.relative_error
+        if evidence.stopped or error is None or error <= run.tol:
+            break
+        if run.seconds_left < 1.5 * (now() - started):
             break
         at = Position(at.tol * NEXT_AIM * run.tol / error, None, first_window(problem))
     return min(passes, key=lambda found: found[0].error)[1]
@@ -166,6 +164,7 @@ def _advanced(
     length = end - at.start
     share = 1.0 if end == 1 else min(0.5, 8 * length / (1 - at.start) + 0.2)  # of the time that is left
     strictness = WAVE_WINDOW / length if waves else DIFFUSION_WINDOW
+    may_shorten = not hurried and at.cuts < MOST_CUTS
     task = Task(
         Stage(problem, at.tol, (at.start, min(limit, end + OVERLAP * length)), at.origin),
         replace(run, deadline=began + (0.0 if hurried else share * left)),
@@ -175,9 +174,7 @@ def _advanced(
         before=at.windows[-1].check.field if at.windows else None,
         carried=at.windows[-1].spread if at.windows else None,
         settled=at.settled,
-        most_in_time=None
-        if hurried or at.cuts >= MOST_CUTS
-        else MOST_IN_TIME.get(problem.setting.space_dim, 6),
+        most_in_time=MOST_IN_TIME.get(problem.setting.space_dim, 6) if may_shorten else None,
         can_hand_over=can_hand_over and not hurried,
     )
     first = first_plan(task) if hurried or at.plan is None else at.plan

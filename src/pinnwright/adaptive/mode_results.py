@@ -14,9 +14,7 @@ from pinnwright.contract import Result
 from pinnwright.discrete.fields import Unknowns
 from pinnwright.errors import quote
 from pinnwright.problem.pencil import Pencil
-from pinnwright.verification.cell_estimate import (
-    BAR_SAFETY,
-)
+from pinnwright.verification.cell_estimate import BAR_SAFETY
 from pinnwright.verification.estimate import UNSETTLED, VALUE_ROUNDING
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.mode_estimate import ROUGH, Spectrum
@@ -46,9 +44,12 @@ def result_of_modes(ground: Ground, pencil: Pencil, plan: Tiling, found: Spectru
         np.abs(found.values.imag) > np.minimum(bars, ROUGH * np.abs(found.values - found.shift))
     ).any()
     doubts = [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
-    doubts += [BLIND] if found.blind.any() else [COMPLEX] if is_complex else []
-
-    doubts += [UNSEARCHED] if stop.reason and pencil.near is None and found.has_well else []
+    if found.blind.any():
+        doubts.append(BLIND)
+    elif is_complex:
+        doubts.append(COMPLEX)
+    if stop.reason and pencil.near is None and found.has_well:
+        doubts.append(UNSEARCHED)
 
     factors = found.crowding * worst / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     errors = [own.reshape(len(own), unknowns, -1) for own in fit.errors]

@@ -35,10 +35,8 @@ from pinnwright.verification.newton_estimate import NewtonEstimate, errors_in_ti
 FIRST_AIM = {1: 0.01, 2: 0.4, 3: 0.8}
 NEXT_AIM, MOST_PASSES, LEAST_AIM = 0.3, 5, 1e-14
 OWN_SHARE = 0.5  # of the aim, for a slab that inherits nothing
-SUMMED_SHARE, MANY_SLABS = (
-    0.4,
-    50,
-)  # of the aim, for all the others together, if they are no more than so many
+SUMMED_SHARE = 0.4  # of the aim, for all the others together
+MANY_SLABS = 50  # a shorter slab is allowed as much error as one of so many
 FIRST_LENGTH, SHORTEST = 0.1, 1e-9  # of the span
 GROWING, SHRINKING = 1.5, 3.0
 EASY = 0.03  # of its goal: a slab with a smaller error is followed by a longer one
@@ -153,16 +151,15 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
     if stop.reason in ("diverged", "singular") or not found.error < KNOWN:
         raise Diverged
     duration = min(tile.high[-1] - tile.low[-1] for tile in best.plan.tiles if tile.high[-1] == end)
-    factor = (
-        1.0
-        if jacobians[0] >= MANY_JACOBIANS
-        else GROWING ** (2 if fits == 1 and found.error < EASY * goal else 1)
-    )
-    length = (
-        factor * (end - at.start)
-        if duration == end - at.start
-        else np.clip(GROWING * duration, (end - at.start) / SHRINKING, end - at.start)
-    )
+    taken = end - at.start
+    if duration != taken:  # refinement split the slab in time
+        length = np.clip(GROWING * duration, taken / SHRINKING, taken)
+    elif jacobians[0] >= MANY_JACOBIANS:
+        length = taken
+    elif fits == 1 and found.error < EASY * goal:
+        length = GROWING**2 * taken
+    else:
+        length = GROWING * taken
     return Position(
         at.aim if not stop.reason else at.aim * max(1.0, found.error / goal),
         end,
@@ -210,7 +207,8 @@ def _next_tiles(ground: Ground, fit: NewtonFit, end: float, allowed: float) -> t
     is_blind = {cell.tile for cell, own in zip(carved.cells, fit.nearly_blind, strict=True) if own}
     held, volume, first = {}, sum(rule.weights.sum() for rule in rules), 0
     for tile, (own, weights) in zip(last, rules, strict=True):
-        span, flat, first = slice(first, first + len(own)), _in_space(tile), first + len(own)
+        span, flat = slice(first, first + len(own)), _in_space(tile)
+        first += len(own)
         inside = cells[span] >= 0
         samples = Samples(own[inside], np.sqrt(weights[inside] / volume), values[span][inside])
         held[flat.path] = flat, {0: samples} if inside.sum() > 1 else {}
@@ -229,9 +227,8 @@ def _error(at: Position, tol: float) -> float:
     if not at.finished:
         return np.inf
     shares, errors = np.array([(done.share, done.error) for done in at.finished]).T
-    own, judged = (
-        np.array([getattr(done.fit, name) for done in at.finished]) for name in ("own_sizes", "sizes")
-    )
+    own = np.array([done.fit.own_sizes for done in at.finished])
+    judged = np.array([done.fit.sizes for done in at.finished])
     is_nought = shares @ own**2 < (NOUGHT * tol) ** 2 * (shares @ judged**2)
     squares = np.where(is_nought, shares @ judged**2, shares @ own**2)
     return float(np.sqrt(np.max(shares * errors**2 @ judged**2 / squares)))
@@ -271,7 +268,6 @@ def _stacked(slabs: Sequence[Carved]) -> Carved:
         cuts = (*cuts, (len(terrain.low) - 1, float(min(tile.low[-1] for tile in some[middle].tiles))))
         return tiles_of(some[:middle], path + "0", cuts) + tiles_of(some[middle:], path + "1", cuts)
 
-    carvings, cells = (
-        [own for slab in slabs for own in getattr(slab, name)] for name in ("carvings", "cells")
-    )
+    carvings = [carving for slab in slabs for carving in slab.carvings]
+    cells = [cell for slab in slabs for cell in slab.cells]
     return Carved(terrain, tiles_of(slabs, "", ()), carvings, cells)

@@ -69,7 +69,8 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
         error, left = evidence.relative_error, _next_change(changes)
         if run.seconds_left <= 0 or evidence.stopped == STOPS["interrupt"] or not np.isfinite(left):
             break
-        stalls += error is not None and is_last and left < AHEAD * error
+        if error is not None and is_last and left < AHEAD * error:
+            stalls += 1
         if stalls >= PATIENCE or (error is not None and error + left <= run.tol):
             break
     if not results:
@@ -123,6 +124,8 @@ def _step(
     assert result.evidence is not None
     checks = result.evidence.checks
     doubts = [*unseen_parts(linear, checks), *unseen_peaks(linear, result.field, checks)]
-    doubts += [linear.unresolved] if linear.unresolved and not result.evidence.follows_seams else []
-    doubts += ["Linearised there, the problem is singular."] if result.evidence.singularity else []
+    if linear.unresolved and not result.evidence.follows_seams:
+        doubts.append(linear.unresolved)
+    if result.evidence.singularity:
+        doubts.append("Linearised there, the problem is singular.")
     return with_doubts(result, doubts), plans[-1]

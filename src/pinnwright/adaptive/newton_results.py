@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.on_cells import SINGULAR
-from pinnwright.adaptive.task import STOPS, TOO_SHARP, Reason, Round
+from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP, Reason, Round
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.contract import Result
 from pinnwright.discrete.fields import Unknowns
@@ -48,14 +48,15 @@ def result_of(
     weights = np.concatenate(
         [own * found.fit.cells.volume for (_, own), found in zip(surveys, estimates, strict=True)]
     )
+    basis = cell_basis(worst.cells) + NEWTON_BASIS
+    if len(rounds) > 1:
+        basis += " Each slab of time adds what those before it pass on."
     evidence = Evidence(
         error=error,
         size=1.0,
         uncertainty=Uncertainty(_by_unknown(spread)),
         checks=[],
-        basis=cell_basis(worst.cells)
-        + NEWTON_BASIS
-        + " Each slab of time adds what those before it pass on." * (len(rounds) > 1),
+        basis=basis,
         stopped=STOPS[stopped],
         doubts=(*doubts, *unresolved_in_system(ground.coupled, field, misses, ground.run.cutoff)),
         follows_seams=True,
@@ -64,7 +65,8 @@ def result_of(
         survey=(np.concatenate([rows.points for rows, _ in surveys]), weights / weights.sum()),
     )
     description = {"units": sum(found.fit.units for found in estimates), "cells": len(degrees)}
-    description |= {"slabs": len(rounds)} if ground.coupled.time is not None else {}
+    if ground.coupled.time is not None:
+        description["slabs"] = len(rounds)
     more = {"degrees": [int(degrees.min()), int(degrees.max())], "device": "cpu"}
     return Result(_by_unknown(field), description | more, tuple(_notes(ground, estimates)), evidence=evidence)
 
@@ -82,18 +84,18 @@ def _doubts(ground: Ground, rounds: Sequence[Round], stopped: Reason) -> list[st
     found = [SINGULAR] if stopped == "singular" else []
     for plan, estimate in rounds:
         found += [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
-        found += [BENT] if estimate.fit.is_bent else []
-        found += [BLIND] if estimate.fit.blind.any() else []
+        if estimate.fit.is_bent:
+            found.append(BENT)
+        if estimate.fit.blind.any():
+            found.append(BLIND)
     if len(stray := np.concatenate([estimate.check.cells.stray for _, estimate in rounds])):
-        place = ground.problem.setting.describe(stray[0])
-        found.append(
-            f"The equation's formula changes around {place}, on a surface that could not be followed."
-        )
+        found.append(STRAY.format(ground.problem.setting.describe(stray[0])))
     return list(dict.fromkeys(found))
 
 
 def _notes(ground: Ground, estimates: Sequence[NewtonEstimate]) -> list[str]:
-    problem, (_, modes, clashes), setting = ground.coupled, ground.judging, ground.problem.setting
+    problem, setting = ground.coupled, ground.problem.setting
+    modes, clashes = ground.judging.modes, ground.judging.clashes
     names = np.array(setting.component_names)
     found = [] if problem.is_linear or problem.time is not None else [OTHERS]
     if len(modes):

@@ -79,32 +79,23 @@ class NewtonSteps:
     worst_cases: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._mesher, self._factoriser = (
-            Mesher(self.problem, self.ground.judging.modes, self.before),
-            Factoriser(),
-        )
+        self._mesher = Mesher(self.problem, self.ground.judging.modes, self.before)
+        self._factoriser = Factoriser()
         self._carvings: dict[Tile, Carving] = {}
 
     def measure(self, plan: Tiling, rounds: Sequence[Round]) -> NewtonEstimate:
         ground, others = self.ground, [found for _, found in rounds]
-        deadline, start, enough = (
-            np.inf if self.before is None else ground.run.deadline,
-            self.start,
-            FIRST_ENOUGH,
-        )
+        deadline = np.inf if self.before is None else ground.run.deadline
+        start, enough = self.start, FIRST_ENOUGH
         if others:
             deadline = ground.run.deadline - CONCLUDING * others[-1].fit.units
-            start, enough = (
-                of_mosaic(others[-1].fit.cells.field, self.problem.frame),
-                min(enough, NEWTON_ENOUGH * others[-1].error),
-            )
+            start = of_mosaic(others[-1].fit.cells.field, self.problem.frame)
+            enough = min(enough, NEWTON_ENOUGH * others[-1].error)
         elif self.before is not None:  # the tiles of the slab before are likely to do
             enough = 10 * NEWTON_GOAL * self.goal
         carved = carved_tiles(ground.terrain, ground.landmarks, plan.tiles, self._carvings, deadline)
-        self._carvings, mesh = (
-            dict(zip(carved.tiles, carved.carvings, strict=True)),
-            self._mesher.update(carved, deadline),
-        )
+        mesh = self._mesher.update(carved, deadline)
+        self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
 
         is_solved_once = self.problem.is_linear and self.before is None
         ridge = RIDGE if is_solved_once else float(np.clip(RIDGE_SHARE * ground.run.tol, RIDGE, FIRM_RIDGE))
@@ -127,7 +118,8 @@ class NewtonSteps:
         found = newton_estimate(fit, None, others, self.alignment)
         self.worst_cases.append(found.residual)
         lesson = None if others or self.problem is not ground.coupled else ground.run.lesson
-        if self.is_done(found := replace(found, cells=taught(found.cells, lesson))):
+        found = replace(found, cells=taught(found.cells, lesson))
+        if self.is_done(found):
             found = newton_estimate(fit, checked(fit), others, self.alignment)
         return replace(found, cells=taught(found.cells, lesson)) if found.check else found
 
@@ -157,7 +149,9 @@ def halved(plan: Tiling, fit: CellFit, blind: Array) -> Tiling | Stop:
     parts = {tile: [tile] for tile in plan.tiles}
     for cell, axes in zip(fit.carved.cells, blind, strict=True):
         tile = cell.tile
-        for axis in np.flatnonzero(axes).tolist() if len(parts[tile]) == 1 else ():
+        if len(parts[tile]) > 1:  # another of its cells has had it halved
+            continue
+        for axis in np.flatnonzero(axes).tolist():
             parts[tile] = [
                 half for part in parts[tile] for half in part.split(axis, (tile.low + tile.high)[axis] / 2)
             ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.splitting import POLICIES, split_further
-from pinnwright.adaptive.task import STOPS, TOO_SHARP, Round, Stop, Task, Watch
+from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP, Round, Stop, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.cells.fit import checked, solved
 from pinnwright.cells.system import System
@@ -26,9 +26,8 @@ from pinnwright.verification.cell_estimate import (
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
 
-MEMORY_SHARE = (
-    0.5  # of the machine's, for the factor; the cells' blocks and the fit before take as much again
-)
+# Of the machine's memory, for the factor; the cells' blocks and the fit before take as much again.
+MEMORY_SHARE = 0.5
 CONCLUDING = 1.2e-5  # seconds for each basis function, kept back for the last check, the bars and the answers
 
 SINGULAR = (
@@ -93,10 +92,7 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
     if stop.reason == "singular":
         doubts.append(SINGULAR)
     if len(stray := found.check.stray):
-        place = problem.setting.describe(stray[0])
-        doubts.append(
-            f"The equation's formula changes around {place}, on a surface that could not be followed."
-        )
+        doubts.append(STRAY.format(problem.setting.describe(stray[0])))
     evidence = Evidence(
         error=error,
         size=found.size,
@@ -109,13 +105,15 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
     )
     cells = fit.carved.cells
     singular, degrees = sum(cell.singular_size for cell in cells), [cell.tile.degree for cell in cells]
+    families = {"polynomials": fit.units - singular}
+    if singular:
+        families["powers and poles"] = singular
     description = {
         "units": fit.units,
         "points": len(fit.inside[1]),
         "cells": len(cells),
         "degrees": [min(degrees), max(degrees)],
-        "families": {"polynomials": fit.units - singular}
-        | ({"powers and poles": singular} if singular else {}),
+        "families": families,
         "device": "cpu",
     }
     return Result(

@@ -26,17 +26,14 @@ from pinnwright.newton.mesh import Mesher
 from pinnwright.newton.modes import Inverse, Masses, Modes, by_cell, nearest_modes, squared_residuals
 from pinnwright.newton.sources import of_mosaic
 from pinnwright.problem.pencil import Pencil
-from pinnwright.verification.cell_estimate import (
-    CellEstimate,
-)
+from pinnwright.verification.cell_estimate import CellEstimate
 from pinnwright.verification.mode_estimate import ROUGH, Spectrum, aligned
 
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
 SOLVED_SHARE = 0.01  # of the error: how far the iteration goes
 BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before the first
-MISPLACED = (
-    4.0  # a shift is moved if it is nearer to an eigenvalue or further from it than it should be, by this
-)
+# A shift is moved if it is this many times nearer to an eigenvalue, or further from it, than it should be.
+MISPLACED = 4.0
 SEARCH_EVERY = 3  # rounds, and at the end, for an earlier eigenvalue
 RUNG = 4.0  # from one shift to the next, in the search for an earlier eigenvalue
 OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenvalue itself
@@ -54,11 +51,9 @@ class ModeSteps:
 
     def _move_to(self, shift: float) -> None:
         problem, self._masses = self.pencil.shifted(shift)
-        self._shift, self._mesher, self._factoriser = (
-            shift,
-            Mesher(problem, self.ground.judging.modes),
-            Factoriser(),
-        )
+        self._shift = shift
+        self._mesher = Mesher(problem, self.ground.judging.modes)
+        self._factoriser = Factoriser()
 
     def _place_shift(self, last: Spectrum) -> None:
         """A little before the first eigenvalue, or in the middle of a wide gap beside `near`."""
@@ -69,37 +64,28 @@ class ModeSteps:
         else:
             middles, widths = (values[1:] + values[:-1]) / 2, np.diff(values)
             best = middles[np.argmax(widths / (np.abs(middles - near) + widths.mean()) ** 2)]
-            best = (
-                best
-                if values[0] < near < values[-1]
-                else near + (near - values[np.abs(values - near).argmin()])
-            )
+            if not values[0] < near < values[-1]:
+                best = near + (near - values[np.abs(values - near).argmin()])
         now, ideal = (np.abs(values - shift).min() for shift in (self._shift, best))
         if not ideal / MISPLACED < now < MISPLACED * ideal and ideal > 0:
             self._move_to(float(best))
 
     def measure(self, plan: Tiling, rounds: Sequence[Round]) -> Spectrum:
         ground, others = self.ground, [found for _, found in rounds]
-        deadline = (
-            ground.run.deadline - CONCLUDING * others[-1].fit.units * len(others[-1].values)
-            if others
-            else np.inf
-        )
+        deadline = np.inf
         if others:
+            deadline = ground.run.deadline - CONCLUDING * others[-1].fit.units * len(others[-1].values)
             self._place_shift(others[-1])
         carved = carved_tiles(ground.terrain, ground.landmarks, plan.tiles, self._carvings, deadline)
         self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
-        inverse, count = (
-            self._inverse(self._mesher, self._masses, carved, self._factoriser, deadline),
-            self.pencil.count,
-        )
+        inverse = self._inverse(self._mesher, self._masses, carved, self._factoriser, deadline)
+        count = self.pencil.count
         total = count + GUARDS + int(GUARD_SHARE * count)
         blocks = [
             inverse.of_source(of_mosaic(o.bundle, ground.problem.frame), len(o.every)) for o in others[-1:]
         ]
-        blocks.append(
-            inverse.of_noise(max(1, total - sum(map(len, blocks))), ground.rng)
-        )  # for one that is new
+        # At least one start is random, so that a mode which the last fit lacked can appear.
+        blocks.append(inverse.of_noise(max(1, total - sum(map(len, blocks))), ground.rng))
         accuracy = SOLVED_SHARE * max(
             self.goal / 10, min(ROUGH, ROUGH * others[-1].error) if others else ROUGH / SOLVED_SHARE
         )
@@ -154,11 +140,8 @@ class ModeSteps:
         rising = np.sign(self.spacing) * every.real
         order = np.argsort(rising if near is None else np.abs(every - near), kind="stable")
         order[:count] = order[:count][np.argsort(rising[order[:count]], kind="stable")]
-        every, coefficients, unsolved = (
-            every[order],
-            modes.coefficients[order],
-            modes.unsolved[order[:count]].max(),
-        )
+        every, coefficients = every[order], modes.coefficients[order]
+        unsolved = modes.unsolved[order[:count]].max()
         coefficients = _tidied(
             inverse, coefficients, every, max(unsolved, self.goal) * np.abs(every - self._shift)
         )
@@ -210,10 +193,8 @@ class ModeSteps:
 
     def _checked(self, found: Spectrum) -> Spectrum:
         """With the residuals of finer rules than were fitted."""
-        mesh, wanted = (
-            found.mesher.finer_by(FINER).update(found.fit.carved),
-            found.coefficients[: len(found.values)],
-        )
+        mesh = found.mesher.finer_by(FINER).update(found.fit.carved)
+        wanted = found.coefficients[: len(found.values)]
         squares = squared_residuals(mesh, found.gauge, found.masses, found.values.real - found.shift, wanted)
         shares = np.maximum(found.cells.shares, found.fit.influence * np.sqrt(squares.max(axis=0)))
         return replace(found, cells=replace(found.cells, shares=shares))
@@ -250,10 +231,8 @@ def _tidied(inverse: Inverse, coefficients: Array, values: Array, reach: Array) 
     for k in range(len(found)):
         same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
         parts = inverse.products(vectors[k : k + 1], vectors[same])[0]
-        found[k], vectors[k] = (
-            found[k] - np.tensordot(parts, found[same], 1),
-            vectors[k] - parts @ vectors[same],
-        )
+        found[k] = found[k] - np.tensordot(parts, found[same], 1)
+        vectors[k] = vectors[k] - parts @ vectors[same]
         heights = vectors[k, : inverse.measured]
         factor = np.sign(heights[np.abs(heights).argmax()]) / np.linalg.norm(heights)
         found[k], vectors[k] = factor * found[k], factor * vectors[k]

@@ -53,16 +53,13 @@ def settle_by_newton(ground: Ground, watch: Watch) -> Result:
                 if outcome is None:
                     step /= SHRINKING
                     continue
-                share, step, reached, plan = (
-                    min(1.0, share + step),
-                    min(GROWING * step, 1 - share - step),
-                    outcome,
-                    outcome.best.plan,
-                )
+                share, step = min(1.0, share + step), min(GROWING * step, 1 - share - step)
+                reached, plan = outcome, outcome.best.plan
                 start = of_mosaic(outcome.best.estimate.fit.cells.field, problem.frame)
                 if outcome.stop.reason in ("time", "interrupt"):
                     break
-                step = max(step, 2 * LEAST_STEP) if 1 - share <= 2 * LEAST_STEP else step
+                if 1 - share <= 2 * LEAST_STEP:  # so that a small remainder of the load is still tried
+                    step = max(step, 2 * LEAST_STEP)
             if reached:
                 break
     if reached is None:

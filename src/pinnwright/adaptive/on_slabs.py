@@ -20,13 +20,11 @@ from pinnwright.verification.slab_estimate import slab_basis
 
 PILOT_TOL, PILOT_SHARE = 0.4, 0.1  # of the pass that finds the solution's size, and its share of the time
 PILOT_WAVE = 0.55  # of the size that it finds for a wave, which coarse cells can get wrong by as much
-FIRST_AIM = {
-    2: 0.75,
-    3: 1.0,
-}  # of the tolerance; a near miss costs another pass, a margin in the plane little
+# Of the tolerance, by dimension of space. A near miss costs another pass, and a margin in the plane costs little.
+FIRST_AIM = {2: 0.75, 3: 1.0}
 FIRST_TOL = {2: 1e-4, 3: 1e-3}  # by dimension of space: about the least that a minute is enough for
 FAR_BELOW = 0.05  # a tolerance that is under this share of that is approached in steps, so that one pass ends
-FIRST_STEP = 10.0  # times it
+FIRST_STEP = 10.0  # the first of those steps aims at this multiple of FIRST_TOL
 EFFORT = {2: 0.35, 3: 0.8}  # the time of a pass grows like this power of its accuracy
 NEXT_AIM = 0.7  # a repeated pass aims at this share of the tolerance
 LEAST_GAIN = 0.5  # a pass that cannot aim at this share of the last one's error is not begun

@@ -76,11 +76,9 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
         task = replace(task, run=replace(task.run, deadline=now()))
     result = solve_resolved(task, plan, watch, watch_and_keep)
     assert result.evidence is not None
-    return (
-        result
-        if has_converged or result.evidence.singularity
-        else with_doubts(result, [UNPROBED], trial.stopped)
-    )
+    if has_converged or result.evidence.singularity:
+        return result
+    return with_doubts(result, [UNPROBED], trial.stopped)
 
 
 def _surveyed(task: Task) -> list[Constraint]:

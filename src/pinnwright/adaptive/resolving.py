@@ -19,7 +19,8 @@ MOST_REPEATS = 3  # each follows hundreds of places
 def solve_resolved(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
     result = solve_on_either(task, plan, watch, watch_and_keep)
     unresolved = _searched(task, result)
-    for _ in range(MOST_REPEATS if task.problem.suits_cells and not suits_slabs(task.problem) else 0):
+    can_repeat = task.problem.suits_cells and not suits_slabs(task.problem)
+    for _ in range(MOST_REPEATS if can_repeat else 0):
         assert result.evidence is not None
         features = [feature for _, feature in unresolved if feature]
         if not features or task.run.seconds_left < 0 or result.evidence.stopped == STOPS["interrupt"]:

@@ -73,7 +73,12 @@ def split_further(
     """`worst_cases` are those of all the rounds so far."""
     fit, dim = found.fit, len(landmarks.stretch)
     is_small = min(worst_cases) < NEAR_ROUNDING * found.size
-    patience = 2 if is_small else PATIENCE if found.worst < UNRESOLVED * found.size else 4 * PATIENCE
+    if is_small:
+        patience = 2
+    elif found.worst < UNRESOLVED * found.size:
+        patience = PATIENCE
+    else:
+        patience = 4 * PATIENCE
     if LEAST_GAIN * min(worst_cases[-patience:]) > min(worst_cases[:-patience], default=np.inf):
         return Stop("rounding" if is_small else "stall")
 
@@ -128,31 +133,23 @@ def _refined(
     cell, dim, is_far_off = fit.carved.cells[index], len(landmarks.stretch), gain > policy.far_off
     is_singular = any(source.series.lowest < 1 for source in cell.sources)
     is_untried = is_singular and cell.tile.before == np.inf  # its powers may yet do, at a higher degree
-    if (
-        is_far_off
-        and not is_untried
-        and len(graded := _graded(cell.tile, landmarks.medium(cell.material, cell.witness), landmarks))
-        > GRADED_PARTS
-    ):
-        return graded
+    if is_far_off and not is_untried:
+        graded = _graded(cell.tile, landmarks.medium(cell.material, cell.witness), landmarks)
+        if len(graded) > GRADED_PARTS:
+            return graded
     if at_start := towards_sudden_start(cell, fit.carved.terrain, gain):
         return at_start
     tile, energy = cell.tile, _energy(cell, fit.modes[index])
-    shells = np.bincount(cell.exponents.sum(axis=1), energy)
-    rate = (shells[-2:].sum() / (shells[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25
+    by_degree = np.bincount(cell.exponents.sum(axis=1), energy)
+    rate = (by_degree[-2:].sum() / (by_degree[max(0, tile.degree - 3) : -2].sum() + 1e-300)) ** 0.25
     has_corner = any(source.series.lowest >= 0 for source in cell.sources)
     has_paid = residual * policy.paying < tile.before
     is_smooth = has_paid and (rate < policy.smooth or has_corner)
-    if not (is_smooth and tile.degree < policy.most_degree) and (
-        parts := towards_corner(tile, landmarks, gain)
-    ):
+    prefers_degree = is_smooth and tile.degree < policy.most_degree
+    if not prefers_degree and (parts := towards_corner(tile, landmarks, gain)):
         return [replace(part, degree=min(part.degree, policy.split_degree - 2)) for part in parts]
     coefficients = fit.coefficients[index] * (1.0 if fit.factors is None else fit.factors[:, index, None])
-    cuts = (
-        []
-        if is_smooth and tile.degree < policy.most_degree
-        else _cuts(cell, coefficients, energy, fit.carved.terrain, policy)
-    )
+    cuts = [] if prefers_degree else _cuts(cell, coefficients, energy, fit.carved.terrain, policy)
     if not cuts:
         return [_raised(tile, 2 if is_far_off and not has_corner else 1, policy, residual)]
     tiles = [_raised(tile, 1, policy) if is_far_off and rate < SMOOTH_IN_HALVES and dim < 3 else tile]
@@ -189,9 +186,8 @@ def _cuts(
     highest = degrees >= max(2, cell.tile.degree - 1)
     need = energy[highest] @ (cell.exponents[highest] / degrees[highest, None]) ** 2
     is_full = cell.rule.weights.sum() > WHOLE * np.prod(2 * cell.half) and need.any()
-    is_telling = is_full and (
-        timed or policy.has_layers or not cell.sources
-    )  # lengths cannot weigh time against space
+    # With time the coefficients must decide even beside sources, since lengths cannot weigh time against space.
+    is_telling = is_full and (timed or policy.has_layers or not cell.sources)
     need = (need if is_telling else cell.half * stretch) * (cell.half > 10 * NARROWEST)
     axes = np.flatnonzero(need > (RIVAL if is_telling else LONGEST) * need.max())
     found = []

@@ -103,11 +103,9 @@ def _loss_floor(task: Task, fit: Fit) -> float:
     On a torus the joined faces are no boundary, and hold exactly.
     """
     constraints = constraints_at(task, [replace(d, inside=4 * d.inside + 400) for d in fit.densities])
-    exact = (
-        {"interface", "periodic"}
-        if getattr(task.problem.setting.domain, "periodic", False)
-        else {"interface"}
-    )
+    exact = {"interface"}
+    if getattr(task.problem.setting.domain, "periodic", False):
+        exact.add("periodic")
 
     def part(constraint: Constraint) -> str:
         return constraint.kind if constraint.kind in ("interior", "point", *exact) else "boundary"

@@ -43,6 +43,7 @@ MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
 TOO_SHARP = "{} is too sharp for the cells to follow."
+STRAY = "The equation's formula changes around {}, on a surface that could not be followed."
 STOPS = {
     "time": "The time ran out. Raise `max_seconds`, or loosen `tol`.",
     "interrupt": "The solve was interrupted, and this is the best fit so far.",

@@ -20,11 +20,8 @@ from pinnwright.problem.terrain import OUTSIDE, Terrain
 FIRST_DEGREE = {1: 10, 2: 8, 3: 3}
 WAVE_DEGREE = {2: 12, 3: 5}  # at a lower one, least squares lets a wave die and hides where it should be
 CROSSINGS = 1.5  # the most times that a wave crosses a tile in its time
-MOST_TILES = {
-    1: 20_000,
-    2: 20_000,
-    3: 4000,
-}  # each costs milliseconds in the plane, and ten times that in space
+# By dimension. Each tile costs milliseconds in the plane, and ten times that in space.
+MOST_TILES = {1: 20_000, 2: 20_000, 3: 4000}
 NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rounding
 SIMPLE = 3  # seams in a tile; with more it is split
 SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
@@ -94,13 +91,19 @@ def completed(
         )
         if len(tiles) + len(pending) > MOST_TILES[dim] or (not cut and len(seams) > MOST_SURFACES):
             raise TooIntricate
-        pending.extend(tile.split(*cut)) if cut else tiles.append(tile)
+        if cut:
+            pending.extend(tile.split(*cut))
+        else:
+            tiles.append(tile)
 
     unfollowed: list[str] = []
     for feature in features:
         if not feature.is_singular:  # a root falls off slowly enough for the residual to show it
             finer = _following(terrain, tiles, feature)
-            tiles, unfollowed = finer or tiles, unfollowed + ([] if finer else [feature.text])
+            if finer:
+                tiles = finer
+            else:
+                unfollowed.append(feature.text)
     return Tiling(tuple(tiles), tuple(unfollowed))
 
 
@@ -126,7 +129,8 @@ def _at_plane(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None
     for seam in seams:
         if (axis := seam.axis) is not None:
             spans = np.diff(seam.extents.clip(tile.low, tile.high), axis=1)[:, 0] / width
-            position, spans[:, axis] = seam.extents[0, 0, axis], 1
+            spans[:, axis] = 1
+            position = seam.extents[0, 0, axis]
             off_centre = abs((position - tile.low[axis]) / width[axis] - 0.5)
             best = max(best, (min(1, spans.prod(axis=1).sum()) - off_centre / 2, (axis, position)))
     return best[1]
@@ -173,10 +177,10 @@ def _among_curves(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | 
             too_wide |= (width > RADII * radii) & (width > 10 * NARROWEST)
             margin = 0.3 * np.minimum(radii, width)
             around = (tile.low + margin < centre) & (centre < tile.high - margin) & np.isfinite(radii)
-            if (
-                len(width) == 3 and around.any() and not too_wide.any()
-            ):  # too few multipoles are lent to go all round
-                return (axis := int(np.argmax(around * _lengths(terrain, tile)))), centre[axis]
+            # In space a tile is cut through the centre, since too few multipoles are lent to go all round it.
+            if len(width) == 3 and around.any() and not too_wide.any():
+                axis = int(np.argmax(around * _lengths(terrain, tile)))
+                return axis, centre[axis]
         elif seam.zeros is not None:
             slopes = seam.surface.slopes(
                 seam.zeros[((tile.low < seam.zeros) & (seam.zeros < tile.high)).all(axis=1)]
@@ -195,10 +199,8 @@ def _following(terrain: Terrain, tiles: Sequence[Tile], feature: Feature) -> lis
     pending, found = deque(tiles), list[Tile]()
     while pending:
         tile = pending.popleft()
-        width, marked = (
-            tile.high - tile.low,
-            ((tile.low <= feature.points) & (feature.points <= tile.high)).all(axis=1),
-        )
+        width = tile.high - tile.low
+        marked = ((tile.low <= feature.points) & (feature.points <= tile.high)).all(axis=1)
         points = np.concatenate([grid(tile.low, tile.high, 9), feature.points[marked]])
         across = np.ones(len(width))
         if isinstance(feature.lengths, Steepness):

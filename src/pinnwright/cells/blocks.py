@@ -47,6 +47,12 @@ def triangle(rows: Array) -> Array:
     return lapack.dtpqrt(0, min(16, columns), empty, rows, overwrite_a=True)[0]
 
 
+def square_triangle(rows: Array) -> Array:
+    """R of the rows, padded with rows of zeros if they are fewer than the columns."""
+    upper = triangle(rows)
+    return np.pad(upper, ((0, upper.shape[1] - len(upper)), (0, 0)))
+
+
 def _terms(rows: Rows) -> Terms:
     found = {
         axes: np.broadcast_to(np.nan_to_num(c, posinf=0, neginf=0), len(rows)) for axes, c in rows.terms()
@@ -85,6 +91,13 @@ def applied_in_runs(
     for _, run in itertools.groupby(range(len(cells)), lambda i: starts[i] // POINTS_AT_ONCE):
         own = list(run)
         yield from _applied([cells[i] for i in own], [slice(*starts[i : i + 2]) for i in own], every, each)
+
+
+def tables_at(sites: Sequence[Site], side: int, derivatives: Sequence[tuple[int, ...]]) -> Iterator[Array]:
+    """For each site, (points, derivatives, functions) of its cell on one side."""
+    points = [site.points + side * site.shift for site in sites]
+    for own in applied_in_runs([site.cells[side] for site in sites], points, derivatives):
+        yield np.stack([rows.T for rows in own], axis=1)
 
 
 def _sites(batch: Batch) -> Iterator[tuple[Site, slice, Sequence[list[Array]]]]:

@@ -19,11 +19,8 @@ from pinnwright.problem.terrain import OUTSIDE, Terrain
 
 CRUMB = 1e-11  # a smaller part of a tile is rounding, where surfaces meet
 OVERHANG = 0.03  # how far a cell may reach past its outermost points, over its width
-CURVED_SURPLUS = {
-    1: 2,
-    2: 2,
-    3: 1,
-}  # more points along a line where a surface bends or a function is singular
+# By dimension: more points along a line where a surface bends or a function is singular.
+CURVED_SURPLUS = {1: 2, 2: 2, 3: 1}
 PER_POINT = {1: 8, 2: 8, 3: 24}  # and on a facet one more for so many singular functions
 
 

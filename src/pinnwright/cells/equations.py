@@ -111,7 +111,9 @@ def _role(problem: Statement, site: Site) -> Callable[[_Gathered], Iterator[Batc
     if len(site.cells) == 2:
         has_flux = problem.equation.time_order == 2 if onward else problem.equation.form.order == 2
         return _joins if has_flux else _joins_of_value
-    return None if onward > 0 else _start if onward < 0 else _conditions
+    if onward > 0:
+        return None
+    return _start if onward < 0 else _conditions
 
 
 def _equation(at: _Gathered) -> Iterator[Batch]:
@@ -257,5 +259,5 @@ def _blended(chosen: Array, new: Constraint, old: Constraint) -> Constraint:
         Rows(a.points, either(zeroth_order(a), zeroth_order(b)), either(first_order(a), first_order(b)))
         for a, b in zip(new.terms, old.terms, strict=True)
     )
-    columns = (either(getattr(new, name), getattr(old, name)) for name in ("target", "measure", "weight"))
+    columns = either(new.target, old.target), either(new.measure, old.measure), either(new.weight, old.weight)
     return Constraint(new.kind, new.label, terms, *columns)

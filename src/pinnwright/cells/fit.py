@@ -25,7 +25,7 @@ PROBES = 8  # random functionals, whose adjoint solutions give each cell's influ
 ERROR_FIELDS, LEAK_FIELDS = 7, 3
 SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
 HELD, HUGE = 0.3, 1e7  # the ridge also holds the idle functions of slivers, but those amplify nothing
-BESIDE = 1e-9
+BESIDE = 1e-9  # the step to either side of an interface, at which its materials are read
 FINER = 2  # more points along each line for a check, so that none of them was fitted
 
 
@@ -70,9 +70,8 @@ class CellFit:
         materials = np.array([cell.material for cell in self.carved.cells])
         one, other = self.joins[materials[self.joins[:, 0]] == materials[self.joins[:, 1]]].T
         labels, before = np.arange(len(materials)), np.zeros(0, int)
-        while not np.array_equal(
-            labels, before
-        ):  # SciPy's graphs take longer to import than this does to run
+        # SciPy's graphs take longer to import than this loop takes to run.
+        while not np.array_equal(labels, before):
             before = labels.copy()
             np.minimum.at(labels, one, before[other])
             labels = labels[labels]
@@ -100,9 +99,8 @@ class CellFit:
             chosen = np.searchsorted(ends, evenly(count, 1)[:, 0] * ends[-1])
             picks.append((cell.rule.points[chosen], np.full(count, ends[-1] / count / self.volume)))
         points, weights = map(np.concatenate, zip(*picks, strict=True))
-        return Rows.derivative(
-            points, region=np.repeat(np.arange(len(cells)), [len(w) for _, w in picks])
-        ), weights
+        owners = np.repeat(np.arange(len(cells)), [len(own) for _, own in picks])
+        return Rows.derivative(points, region=owners), weights
 
     def mean(self, field: Field) -> Array:
         """Of a field or a bundle on these cells."""
@@ -156,26 +154,23 @@ def fit_of(
     numbers = {cell: i for i, cell in enumerate(carved.cells)}
     joins = {(i, numbers[b.neighbour]) for i, own in enumerate(rows) for b in own.blocks if b.neighbour}
     adjoints = [own.leaf.times(x[:, :PROBES]) for own, x in zip(rows, responses, strict=True)]
+    in_means = [np.linalg.norm(a[~own.is_soft], axis=1).max() for own, a in zip(rows, adjoints, strict=True)]
+    own_responses = [x[: own.leaf.own] for own, x in zip(rows, responses, strict=True)]
+    in_ridges = [
+        np.linalg.norm(own.ridge * x[:, :PROBES].T) for own, x in zip(rows, own_responses, strict=True)
+    ]
     return CellFit(
-        carved,
-        coefficients,
-        [own.inside.mass @ c for own, c in zip(rows, coefficients, strict=True)],
-        residuals,
-        np.array(list(map(np.linalg.norm, adjoints))),
-        [x[: own.leaf.own, PROBES:-LEAK_FIELDS].T.copy() for own, x in zip(rows, responses, strict=True)],
-        [x[: own.leaf.own, -LEAK_FIELDS:].T.copy() for own, x in zip(rows, responses, strict=True)],
-        np.array([own.inside.stiffness for own in rows]),
-        np.array(sorted(joins), int).reshape(-1, 2),
-        HEAVY
-        * np.array(
-            [np.linalg.norm(a[~own.is_soft], axis=1).max() for own, a in zip(rows, adjoints, strict=True)]
-        ),
-        math.hypot(
-            *(
-                np.linalg.norm(r.ridge * x[: r.leaf.own, :PROBES].T)
-                for r, x in zip(rows, responses, strict=True)
-            )
-        ),
+        carved=carved,
+        coefficients=coefficients,
+        modes=[own.inside.mass @ c for own, c in zip(rows, coefficients, strict=True)],
+        residuals=residuals,
+        influence=np.array(list(map(np.linalg.norm, adjoints))),
+        errors=[x[:, PROBES:-LEAK_FIELDS].T.copy() for x in own_responses],
+        leaks=[x[:, -LEAK_FIELDS:].T.copy() for x in own_responses],
+        stiffness=np.array([own.inside.stiffness for own in rows]),
+        joins=np.array(sorted(joins), int).reshape(-1, 2),
+        leakage=HEAVY * np.array(in_means),
+        held=math.hypot(*in_ridges),
     )
 
 

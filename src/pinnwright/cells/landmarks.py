@@ -69,10 +69,8 @@ class Landmarks:
             if junction.sides is not None:
                 exponents = wedge_exponents(problem.coupled, state, junction.point, junction.sides)
                 if len(exponents):
-                    found[i], excess = (
-                        Wedge.of_exponents(exponents),
-                        problem.coupled.structure.space_orders[0] / 2 - 1,
-                    )
+                    found[i] = Wedge.of_exponents(exponents)
+                    excess = problem.coupled.structure.space_orders[0] / 2 - 1
                     self.junctions[i] = junction._replace(exponents=exponents.real - excess)
         return found
 
@@ -99,9 +97,8 @@ class Landmarks:
     def near(self, tile: Tile) -> list[int]:
         """Indices of the junctions, past them of the holes, and past those of the rims."""
         rims = [i for i, rim in enumerate(self._rims, len(self._every)) if rim.is_near(tile, self.stretch)]
-        return ([i for i in rims if self._series(i, tile.degree).size] + self._near_points_and_lines(tile))[
-            :MOST
-        ]
+        lending = [i for i in rims if self._series(i, tile.degree).size]
+        return (lending + self._near_points_and_lines(tile))[:MOST]
 
     def _near_points_and_lines(self, tile: Tile) -> list[int]:
         if not (self._every and (self._terrain.problem.lends_powers or self._wedges)):
@@ -157,11 +154,10 @@ class Landmarks:
     def crowding(self, near: list[int]) -> int:
         """The factor on the points of a tile's facets; 0 if no junction is near."""
         junctions = [self.junctions[i] for i in near if i < len(self.junctions)]
-        return (
-            STRONG_CROWDING
-            if len(self.stretch) == 2 and any(j.is_strong for j in junctions)
-            else int(bool(junctions) or max(near, default=-1) >= len(self._every))
-        )
+        if len(self.stretch) == 2 and any(j.is_strong for j in junctions):
+            return STRONG_CROWDING
+        has_rim = max(near, default=-1) >= len(self._every)
+        return 1 if junctions or has_rim else 0
 
     def can_hide_a_source(self, tile: Tile, near: list[int]) -> bool:
         """Whether powers that do not solve the equation could add up to a source between a corner of the
@@ -178,7 +174,8 @@ class Landmarks:
                 source = self._rims[i - len(self._every)].source(
                     self._series(i, tile.degree), tile, material, points
                 )
-                found += [source] if source else []
+                if source:
+                    found.append(source)
                 continue
             landmark, series = self._every[i], self._series(i, tile.degree)
             distance = np.linalg.norm((points - points.clip(*landmark.ends)) * self.stretch, axis=1).min()

@@ -17,6 +17,7 @@ from pinnwright.cells.singular import AT_POINT, TINY, Series
 from pinnwright.problem.rows import Rows
 
 BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache
+LEAST_RUN = 12  # points in a row that must share a cell, on average, for a product of matrices to pay
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,9 @@ class Mosaic:
             """The points in runs that have one key, with their terms."""
             order = np.argsort(keys, kind="stable")
             for run in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
-                for part in np.array_split(run, 1 + len(run) * size // BLOCK_ENTRIES) if len(run) else ():
+                if not len(run):
+                    continue
+                for part in np.array_split(run, 1 + len(run) * size // BLOCK_ENTRIES):
                     yield int(keys[part[0]]), among[part], {axes: c[among[part]] for axes, c in terms.items()}
 
         for degree, own, some in blocks(
@@ -176,7 +179,7 @@ class Mosaic:
 def _combined(coefficients: Array, starts: Array, values: Array) -> Array:
     """For each of n points, its column of the (m, n) values times the m coefficients from its start."""
     edges = np.flatnonzero(np.diff(starts, prepend=-1, append=-1)).tolist()
-    if 12 * len(edges) > len(starts):  # too few points in a row share a cell for a product of matrices to pay
+    if LEAST_RUN * len(edges) > len(starts):
         return np.einsum(
             "...mn,mn->...n", coefficients[..., starts + np.arange(len(values))[:, None]], values
         )

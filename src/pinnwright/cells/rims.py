@@ -95,11 +95,8 @@ class Rim(NamedTuple):
 
     def source(self, series: Series, tile: Tile, material: int, points: Array) -> Source | None:
         """For the cell of this material that has these points."""
-        offsets, plane, upward = (
-            points - self.centre,
-            self.junction.planes.get(material),
-            np.eye(3)[self.axis],
-        )
+        offsets, upward = points - self.centre, np.eye(3)[self.axis]
+        plane = self.junction.planes.get(material)
         along = np.cross(upward, offsets.mean(axis=0))
         radius = _radius_for(self.metric, along)
         if plane is None or not (offsets @ (self.metric * radius)).min() > OFF_AXIS:
@@ -117,22 +114,18 @@ def find_rims(terrain: Terrain) -> list[Rim]:
         if not (isinstance(surface, Quadric) and len(surface.axes) == 2 and surface.ellipse):
             continue
         metric, (axis,) = surface.square.diagonal(), {0, 1, 2} - set(surface.axes)
-        for lid in terrain.seams if np.array_equal(np.diag(metric), surface.square) else ():
+        if not np.array_equal(np.diag(metric), surface.square):  # its section is tilted against the axes
+            continue
+        for lid in terrain.seams:
             if lid.axis != axis:
                 continue
             centre = np.where(np.arange(3) == axis, lid.extents[0, 0], surface.ellipse[0])
             own = metric / -surface.values(centre[None])
             steps = np.eye(3)[surface.axes] / np.sqrt(own[surface.axes, None])
             points, tangents = centre + np.vstack([steps, -steps]), TOUCH * np.tile(steps[::-1], (2, 1))
-            places = np.stack([points - tangents, points + tangents], axis=1)[
-                passes(bore, points) & passes(lid, points)
-            ]
+            is_on_both = passes(bore, points) & passes(lid, points)
+            places = np.stack([points - tangents, points + tangents], axis=1)[is_on_both]
             if junctions := junctions_at(terrain, places, KEEP):
-                found.append(
-                    Rim(
-                        centre,
-                        own,
-                        junctions[0]._replace(ends=np.tile(junctions[0].ends.mean(axis=0), (2, 1))),
-                    )
-                )
+                ends = np.tile(junctions[0].ends.mean(axis=0), (2, 1))
+                found.append(Rim(centre, own, junctions[0]._replace(ends=ends)))
     return found

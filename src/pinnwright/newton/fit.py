@@ -117,10 +117,9 @@ def newton_fit(
 
 def _counting(mesh: Mesh, clashes: Array) -> Array:
     """(cells, unknowns): the factor on each one's size and errors."""
-    found, is_multiplier = (
-        np.ones((len(mesh.volumes), mesh.inside.problem.setting.count)),
-        mesh.inside.problem.structure.is_multiplier,
-    )
+    problem = mesh.inside.problem
+    found = np.ones((len(mesh.volumes), problem.setting.count))
+    is_multiplier = problem.structure.is_multiplier
     if len(clashes):
         centres = np.array([cell.centre[: clashes.shape[1]] for cell in mesh.carved.cells])
         distances = np.linalg.norm(centres[:, None] - clashes, axis=2).min(axis=1)
@@ -130,8 +129,10 @@ def _counting(mesh: Mesh, clashes: Array) -> Array:
 
 def _on_cells(mesh: Mesh, modes: Array) -> list[Array]:
     """(k, unknowns, m) for each cell, of functions a + b·x."""
+    if not len(modes):
+        return []
     found = []
-    for cell in mesh.carved.cells if len(modes) else ():
+    for cell in mesh.carved.cells:
         own, first = np.zeros((*modes.shape[:2], cell.size)), cell.singular_size
         own[..., first] = modes[..., 0] + modes[..., 1:] @ cell.centre
         linear = cell.exponents[1 : 1 + len(cell.centre)]
@@ -147,10 +148,8 @@ def _without(modes: Sequence[Array], functions: Sequence[Array], mesh: Mesh, fac
     gram = products = 0.0
     for mode, function, mass, factor in zip(modes, functions, mesh.true_masses, factors, strict=True):
         dual = factor[:, None] ** 2 * mode @ mass.T @ mass
-        gram, products = (
-            gram + np.tensordot(mode, dual, ((1, 2), (1, 2))),
-            products + np.tensordot(function, dual, ((-2, -1), (1, 2))),
-        )
+        gram = gram + np.tensordot(mode, dual, ((1, 2), (1, 2)))
+        products = products + np.tensordot(function, dual, ((-2, -1), (1, 2)))
     amounts = products @ np.linalg.inv(gram)
     return [
         function - np.tensordot(amounts, mode, 1) for function, mode in zip(functions, modes, strict=True)
@@ -172,10 +171,8 @@ def _is_bent(iteration: Iteration, found: Converged, errors: Sequence[Array], si
     )
     try:
         left = iteration.distance(iteration.jets(found.jacobian.corrected(beside)), here, sizes)
-    except (
-        Diverged,
-        ProblemError,
-    ):  # the solution is at the edge of a function's range, as a concentration of 0 is
+    except (Diverged, ProblemError):
+        # The solution is at the edge of a function's range, as a concentration of 0 is.
         return False
     return left > BENT * iteration.distance(beside, here, sizes) + 3 * found.change + iteration.effort.goal
 
@@ -199,7 +196,9 @@ def checked(fit: NewtonFit) -> NewtonCheck:
     mesh, worst = fit.mesher.finer_by(FINER).update(carved), (-1.0, "")
     squares, leak = np.zeros((2, len(carved.cells)))
     largest = np.zeros(problem.setting.count)
-    for group in (group for group in mesh.groups if not isinstance(group.relation, Pinned)):
+    for group in mesh.groups:
+        if isinstance(group.relation, Pinned):
+            continue
         jets = group.jets(fit.cells.coefficients)
         try:
             linear = linearised(group, jets)
@@ -212,7 +211,9 @@ def checked(fit: NewtonFit) -> NewtonCheck:
             continue
         weight, means = fit.gauge.weighting(group, linear)
         raw = linear.misses(jets)
-        misses, largest = weight * raw, np.abs(raw).max(axis=0) if group is mesh.inside else largest
+        if group is mesh.inside:
+            largest = np.abs(raw).max(axis=0)
+        misses = weight * raw
         misses[:, list(group.relation.only_means)] = 0
         for cells in group.cells:  # a join's residual is halved between its two sides, as in the fit
             squares += np.bincount(cells, (misses**2).sum(axis=1), len(squares)) / len(group.cells) ** 2

@@ -84,7 +84,8 @@ class Iteration:
             sizes = np.maximum.reduce([self.sizes(jets), self.sizes(full), self._least(jacobian)])
             step = self.distance(full, jets, sizes)
             damping, trial, coefficients = self._damped(jacobian, jets, full, sizes, min(1.0, 4 * damping))
-            feeble += damping < FEEBLE
+            if damping < FEEBLE:
+                feeble += 1
             if feeble > MOST_FEEBLE:
                 break
             if damping < 1:

@@ -115,10 +115,8 @@ class Jacobian:
 
 
 def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[Block]:
-    coefficients, target = (
-        linear.coefficients * weighting.weight[..., None, None],
-        linear.target * weighting.weight,
-    )
+    coefficients = linear.coefficients * weighting.weight[..., None, None]
+    target = linear.target * weighting.weight
     count, each, derivatives = coefficients.shape[2:]
     for (site, tables, _), span in zip(group.stations, group.spans, strict=True):
         points, means = span.stop - span.start, weighting.means[:, span]
@@ -135,10 +133,9 @@ def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[
             continue
         for row in np.flatnonzero(means[0].any(axis=0)).tolist():
             own = means[means[..., row].any(axis=1), :, row]
-            parts = (
-                (own @ rows[:, row], np.eye(len(own)))
-                if row in group.relation.only_means
-                else (rows[:, row], own)
-            )
-            for block in shared_blocks(site.cells, parts[0], parts[1], each):
+            if row in group.relation.only_means:
+                blocks = shared_blocks(site.cells, own @ rows[:, row], np.eye(len(own)), each)
+            else:
+                blocks = shared_blocks(site.cells, rows[:, row], own, each)
+            for block in blocks:
                 yield block if block.heavy else block._replace(rows=block.rows * 0.5**0.5)

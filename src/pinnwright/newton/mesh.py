@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import applied_in_runs, triangle
+from pinnwright.cells.blocks import square_triangle, tables_at
 from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import AT_END, INWARD
@@ -159,10 +159,10 @@ class Mesh:
 
     def _masses(self, weights: Array) -> list[Array]:
         each = zip(self.inside.stations, self.inside.spans, strict=True)
-        triangles = (
-            triangle(station.tables[0][:, 0] * np.sqrt(weights[span])[:, None]) for station, span in each
-        )
-        return [np.pad(r, ((0, r.shape[1] - len(r)), (0, 0))) for r in triangles]
+        return [
+            square_triangle(station.tables[0][:, 0] * np.sqrt(weights[span])[:, None])
+            for station, span in each
+        ]
 
 
 class Mesher:
@@ -210,10 +210,8 @@ class Mesher:
                 known[owners[id(station.site)]].append((role, station))
             keep_to(deadline)
         self._tiles, self._known = tiles, known
-        by_role, numbers = (
-            defaultdict[Hashable, list[Station]](list, {INSIDE: []}),
-            {c: i for i, c in enumerate(carved.cells)},
-        )
+        by_role = defaultdict[Hashable, list[Station]](list, {INSIDE: []})
+        numbers = {cell: i for i, cell in enumerate(carved.cells)}
         for role, station in itertools.chain(*known.values(), self._stations(self._at_points(carved))):
             by_role[role].append(station)
         by_role[INSIDE].sort(key=lambda station: numbers[station.site.cells[0]])
@@ -242,19 +240,18 @@ class Mesher:
                 walls.append(site)
             elif site.normals[0, -1] < 0:
                 yield START, site, None
-        yield from self._on_walls(walls) if walls and self.problem.boundary.conditions else ()
+        if walls and self.problem.boundary.conditions:
+            yield from self._on_walls(walls)
 
     def _on_walls(self, sites: Sequence[Site]) -> Iterator[tuple[Hashable, Site, Array]]:
         """Tests have a tolerance, so a point at the very end of a site asks its middle."""
         boundary, ends = self.problem.boundary, np.cumsum([len(site.points) for site in sites])
-        covered = boundary.cover(
-            *(np.concatenate(part) for part in zip(*((s.points, s.normals) for s in sites), strict=True))
-        )
+        points = np.concatenate([site.points for site in sites])
+        covered = boundary.cover(points, np.concatenate([site.normals for site in sites]))
         covered[[condition.place == "periodic" for condition in boundary.conditions]] = False
         for site, own in zip(sites, np.split(covered.T, ends[:-1]), strict=True):
-            own[site.weights < (AT_END * NEAR) ** max(1, site.points.shape[1] - 1)] = own[
-                site.weights.argmax()
-            ]
+            is_at_end = site.weights < (AT_END * NEAR) ** max(1, site.points.shape[1] - 1)
+            own[is_at_end] = own[site.weights.argmax()]
             if numbers := tuple(np.flatnonzero(own.any(axis=0)).tolist()):
                 yield numbers, site, own[:, list(numbers)]
 
@@ -295,11 +292,11 @@ class Mesher:
             factors = np.array(
                 [[1 / self.problem.frame.scale[list(axes)].prod()] for axes in relation.derivatives]
             )
-            sides = []
-            for side in range(len(own[0][0].cells)):
-                points = [site.points + side * site.shift for site, _ in own]
-                applied = applied_in_runs([site.cells[side] for site, _ in own], points, relation.derivatives)
-                sides.append([np.stack([rows.T for rows in each], axis=1) * factors for each in applied])
+            sites = [site for site, _ in own]
+            sides = [
+                [table * factors for table in tables_at(sites, side, relation.derivatives)]
+                for side in range(len(sites[0].cells))
+            ]
             for (site, holds), tables in zip(own, zip(*sides, strict=True), strict=True):
                 yield role, Station(site, tables, holds)
 

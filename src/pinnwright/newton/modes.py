@@ -69,13 +69,11 @@ class Inverse:
         self.jacobian, self.mesh = jacobian, jacobian.mesh
         every = enumerate(_mass_of(group, masses) for group in self.mesh.groups)
         self.masses = {i: mass for i, mass in every if mass is not None}
-        self.is_counted = (
-            ~self.mesh.inside.problem.structure.is_multiplier
-        )  # a pressure has no part in a size
+        # A pressure has no part in a size.
+        self.is_counted = ~self.mesh.inside.problem.structure.is_multiplier
         self._roots = np.sqrt(self.mesh.true_weights / self.mesh.true_weights.sum())
-        self.measured = len(self._roots) * int(
-            self.is_counted.sum()
-        )  # so many entries give means of products
+        # The number of a vector's first entries that are weighted values, and so give means of products.
+        self.measured = len(self._roots) * int(self.is_counted.sum())
 
     def vectors(self, coefficients: Array) -> Array:
         cells = by_cell(self.mesh, coefficients)
@@ -116,11 +114,9 @@ class Inverse:
         if not mass.any():
             return 0.0, 0.0
         ratios = way * self.jacobian.linear[0].coefficients[0, ..., 0][mass != 0] / mass[mass != 0]
-        return (
-            (float(ratios.min()), float(ratios.max()))
-            if np.ptp(ratios) > FLAT * np.abs(ratios).max()
-            else (0.0, 0.0)
-        )
+        if np.ptp(ratios) > FLAT * np.abs(ratios).max():
+            return float(ratios.min()), float(ratios.max())
+        return 0.0, 0.0
 
     def blind_axes(self, gap: float) -> Array:
         """(cells, d): where the cells are too coarse for a mode so far from the shift, or for one that a side feeds."""

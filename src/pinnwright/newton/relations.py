@@ -127,9 +127,10 @@ class Along(Relation):
         orders = (structure.time_orders if axis == problem.time else structure.space_orders).tolist()
         self.rows = [Partial(j, (axis,) * r) for j, order in enumerate(orders) for r in range(order)]
         across = len(self.rows)
-        for j, order in enumerate(orders) if problem.bends and axis != problem.time else ():
-            every = (itertools.combinations_with_replacement(problem.space_axes, r) for r in range(order))
-            self.rows += [Partial(j, axes) for axes in itertools.chain(*every) if set(axes) - {axis}]
+        if problem.bends and axis != problem.time:
+            for j, order in enumerate(orders):
+                every = (itertools.combinations_with_replacement(problem.space_axes, r) for r in range(order))
+                self.rows += [Partial(j, axes) for axes in itertools.chain(*every) if set(axes) - {axis}]
         self.only_means = range(across, len(self.rows))
         self.derivatives = sorted({(), *(axes for _, axes in self.rows)})
         self.labels, self.leaders = ["a join of cells"] * len(self.rows), [j for j, _ in self.rows]
@@ -137,10 +138,9 @@ class Along(Relation):
 
     def linearised(self, at: Places, jets: Array) -> Linearised:
         found = self._empty(at, self.count)
+        signs = np.array([[1.0], [-1.0]])[: len(at.points)]
         for i, (j, axes) in enumerate(self.rows):
-            found.coefficients[:, :, i, j, self.derivatives.index(axes)] = np.array([[1.0], [-1.0]])[
-                : len(at.points)
-            ]
+            found.coefficients[:, :, i, j, self.derivatives.index(axes)] = signs
         return found
 
 
@@ -214,7 +214,8 @@ class Interface(Relation):
             for axes in itertools.product(problem.space_axes, repeat=r)
         )
         in_contacts = [partial for contact in problem.contacts for partial in contact.partials]
-        nonlinear += in_contacts if not all(contact.is_linear for contact in problem.contacts) else []
+        if not all(contact.is_linear for contact in problem.contacts):
+            nonlinear += in_contacts
         self._take([*factors, *forms], nonlinear, [*normal, *(axes for _, axes in in_contacts)])
 
     def linearised(self, at: Places, jets: Array) -> Linearised:

@@ -34,9 +34,8 @@ def _powers(rates: Array, derivatives: Sequence[Axes]) -> Array:
 
 class Weighting(NamedTuple):
     weight: Array  # (points, rows)
-    means: (
-        Array  # (k, points, rows): on each site orthonormal or zero; they sum weighted rows to their moments
-    )
+    # (k, points, rows): on each site orthonormal or zero; they sum weighted rows to their moments
+    means: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +53,8 @@ class Gauge:
     def of(mesh: Mesh, inside: Linearised, sizes: Array) -> Gauge:
         """`sizes` are the unknowns' root mean squares, as far as they are known."""
         group, problem, cells = mesh.inside, mesh.inside.problem, mesh.carved.cells
-        derivatives, scale, shares = (
-            group.relation.derivatives,
-            np.abs(problem.frame.scale),
-            mesh.volumes / mesh.volumes.sum(),
-        )
+        derivatives, scale = group.relation.derivatives, np.abs(problem.frame.scale)
+        shares = mesh.volumes / mesh.volumes.sum()
         typical = group.sums(np.abs(inside.coefficients[0]) * group.weights[:, None, None, None])
         typical /= mesh.volumes[:, None, None, None]
         wavenumbers = np.array([cell.wavenumbers for cell in cells])
@@ -66,9 +62,8 @@ class Gauge:
         (smooth,) = _powers(SLOWEST / width[None] / scale, derivatives)
 
         overall = np.tensordot(shares, typical, 1) @ smooth
-        others = (overall * sizes) @ ~problem.setting.groups + (group.weights @ np.abs(inside.target))[
-            :, None
-        ] / mesh.volumes.sum()
+        mean_data = (group.weights @ np.abs(inside.target))[:, None] / mesh.volumes.sum()
+        others = (overall * sizes) @ ~problem.setting.groups + mean_data
         driven = np.where((overall > 0) & (others > 0), others / (overall + 1e-300), np.inf).min(axis=0)
         driven = np.where(np.isfinite(driven), driven, 0.0)
         amplitudes = np.where(sizes > 0, np.maximum(sizes, LEAST_AMPLITUDE * driven), driven)
@@ -100,10 +95,8 @@ class Gauge:
         return (np.sqrt(whole * np.maximum(across, LEAST_ACROSS * whole)) / rate)[:, homes]
 
     def weighting(self, group: Group, rows: Linearised) -> Weighting:
-        relation, powers = (
-            group.relation,
-            _powers(self.wavenumbers / np.abs(self.problem.frame.scale), group.relation.derivatives),
-        )
+        relation = group.relation
+        powers = _powers(self.wavenumbers / np.abs(self.problem.frame.scale), relation.derivatives)
         amounts = (self.amplitudes[:, :, None] * powers[:, None])[group.cells]
         sizes = np.einsum("spruk,spuk->spr", np.abs(rows.coefficients), amounts)
         stiffness = np.array(

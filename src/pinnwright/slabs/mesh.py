@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.blocks import triangle
+from pinnwright.cells.blocks import square_triangle
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Carved
@@ -72,8 +72,8 @@ class Mesh:
     @cached_property
     def masses(self) -> list[Array]:
         """For each cell R, where |R c|² is the share of the function with coefficients c in a mean square."""
-        triangles = (triangle(weighted_values(station)) for station in self.fresh[0].stations)
-        return [np.pad(r, ((0, r.shape[1] - len(r)), (0, 0))) / np.sqrt(self.volume) for r in triangles]
+        triangles = (square_triangle(weighted_values(station)) for station in self.fresh[0].stations)
+        return [upper / np.sqrt(self.volume) for upper in triangles]
 
     def orthonormal(self, functions: Array) -> Array:
         """(..., units): the coefficients in a basis whose functions have a mean square of 1 on the domain."""

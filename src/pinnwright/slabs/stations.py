@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import applied_in_runs
+from pinnwright.cells.blocks import tables_at
 from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import batches
@@ -49,7 +49,9 @@ class _InTime(NamedTuple):
 
 
 def _role(site: Site) -> int:
-    return INSIDE if site.normals is None else WALLS if len(site.cells) == 1 else JOINS
+    if site.normals is None:
+        return INSIDE
+    return WALLS if len(site.cells) == 1 else JOINS
 
 
 def _derivatives(problem: Statement, role: int) -> list[tuple[int, ...]]:
@@ -67,7 +69,8 @@ def _formulas(problem: Statement, role: int, with_data: bool) -> list[Node]:
     forms = [[equation.form], [c.form for c in conditions], [flux for _, _, flux in equation.fluxes]][role]
     if role == JOINS:
         forms += [form for contact in problem.contacts for form in contact.forms]
-    found = [node for form in forms for node in form.expressions[not with_data :]]
+    first = 0 if with_data else 1
+    found = [node for form in forms for node in form.expressions[first:]]
     if role == WALLS:
         return found + [condition.test for condition in conditions]
     if role == JOINS:
@@ -149,11 +152,9 @@ class Group:
         for batch in batches(problem, [site for time in times for site in self.sites(time, rate)]):
             for i, constraint in enumerate(batch.constraints):
                 own = batch.chosen, i
-                target[own], weight[own], measure[own] = (
-                    constraint.target,
-                    constraint.weight,
-                    constraint.measure,
-                )
+                target[own] = constraint.target
+                weight[own] = constraint.weight
+                measure[own] = constraint.measure
                 for side, rows in zip(terms, constraint.terms, strict=True):
                     for axes, coefficient in rows.terms():
                         if coefficient.any():
@@ -225,9 +226,6 @@ class Stations:
     def _tabled(self, sites: list[Site], role: int) -> list[Station]:
         if not sites:
             return []
-        sides, derivatives = [], _derivatives(self.problem, role)
-        for side in range(len(sites[0].cells)):
-            points = [site.points + side * site.shift for site in sites]
-            applied = applied_in_runs([site.cells[side] for site in sites], points, derivatives)
-            sides.append([np.stack([rows.T for rows in own], axis=1) for own in applied])
+        derivatives = _derivatives(self.problem, role)
+        sides = [list(tables_at(sites, side, derivatives)) for side in range(len(sites[0].cells))]
         return list(map(Station, sites, zip(*sides, strict=True)))

@@ -35,11 +35,8 @@ class Stepper:
     def mesh(self, tiles: Sequence[Tile], deadline: float) -> Mesh:
         if self._mesh is None or set(tiles) != set(self._mesh.carved.tiles):
             carved = carved_tiles(self.terrain, self.landmarks, tiles, self._carvings, deadline)
-            self._carvings, self._mesh, self._system = (
-                dict(zip(carved.tiles, carved.carvings, strict=True)),
-                None,
-                None,
-            )
+            self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
+            self._mesh = self._system = None  # so that their memory is free before the next are made
             self._mesh = Mesh(
                 carved, self._fitted.update(carved, deadline), self._fresh.update(carved, deadline)
             )
