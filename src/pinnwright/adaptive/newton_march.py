@@ -102,7 +102,7 @@ def _passed(ground: Ground, aim: float, watch: Watch) -> Position:
             is_short = at.length < SHORTEST
             at = replace(at, stopped="diverged") if is_short else replace(at, length=at.length / SHRINKING)
         except tuple(REASONS) as cause:
-            at = replace(at, stopped=reason_of(cause))
+            return replace(at, stopped=reason_of(cause))
     return at
 
 

@@ -98,6 +98,8 @@ def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tup
         moved[out] = True
         factors *= _tail_factors(points[:, : shape.dim], directions, 1 / 3 if is_box else 1 / (shape.dim + 2))
     measure = np.where(moved, 0, sample.measure)
+    if not measure.any():
+        return sample, np.ones(len(factors))
     return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), factors
 
 

@@ -295,8 +295,8 @@ def _across_switches(problem: Statement) -> tuple[Array, Array]:
             inner = side.neighbours(points, normals) != OUTSIDE
             both = [at_time(stepped(points, normals, step)[inner], setting) for step in (-PROBE, PROBE)]
             pairs.append(np.array(both))
-    for moment in problem.moments[:50]:
-        space = setting.scatter(20)[:, :-1]
+    space = setting.scatter(20)[:, :-1] if problem.moments else None
+    for moment in problem.moments:
         pairs.append(np.array([at_time(space, setting, moment + step) for step in (-1e-12, 1e-12)]))
     below, above = problem.frame.to_user(np.concatenate(pairs, axis=1))
     return below, above

@@ -18,7 +18,7 @@ from pinnwright.problem.contacts import contact_switches
 from pinnwright.problem.coupled import Coupled, deltas_of
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.features import Feature, find_features
-from pinnwright.problem.forms import Form
+from pinnwright.problem.forms import Form, smooth_part
 from pinnwright.problem.statement import Statement
 
 TRACE = 1e-30  # of a term with no derivative, which earns a corner the corrections to its powers
@@ -104,9 +104,11 @@ def linearised_node(form: Form, state: Sequence[Node]) -> Node:
         terms.append(
             nodes.substitute(coefficient, at_state) * (nodes.unknown(axes) - at_state[nodes.unknown(axes)])
         )
-    for delta in deltas_of(form.node):
+    for delta, coefficient in deltas_of(form.node).items():
         flux = linearised_node(Form(delta.args[0], form.text, form.frame), state)
-        terms.append(nodes.make("delta", [flux], delta.value))
+        terms.append(
+            with_unknowns(smooth_part(coefficient), state) * nodes.make("delta", [flux], delta.value)
+        )
     return nodes.add(terms)
 
 

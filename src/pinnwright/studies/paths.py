@@ -15,6 +15,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Ellipsoid
+from pinnwright.language.nodes import ZERO
 from pinnwright.language.ranges import ranges_of
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.forms import dense, first_order, zeroth_order
@@ -144,19 +145,23 @@ class Sampler:
         return span / (COARSENING * math.ceil(max(span * rate, 0.5) * FIRST_STEPS**2 / COARSENING))
 
     def _largest_payoff(self) -> float:
-        """By the interval ranges of the data, where they have any. The source is given a path's usual duration."""
+        """By the interval ranges of the data. The source is given a path's usual duration."""
         problem, setting, form = self.problem, self.problem.setting, self.problem.equation.form
         given = [c.form.target / c.form.coefficients[()] for c in problem.conditions]
-        source = form.target / form.coefficients[(setting.space_dim,)] if setting.timed else form.target
-        ends = problem.frame.to_user(
-            np.array([[-1.0] * setting.space_dim + [0.0] * setting.timed, [1.0] * setting.dim])
-        )
-        ranges = ranges_of([source, *given], ends.min(axis=0)[None], ends.max(axis=0)[None])
-        sizes = np.nan_to_num(np.maximum(ranges.high, -ranges.low), posinf=0).ravel()
-        duration = (
-            self.start[0, -1] * abs(problem.frame.scale[-1]) if setting.timed else self.step * FIRST_STEPS**2
-        )
-        return float(sizes[0] * duration + sizes[1:].max())
+        if setting.timed:
+            inertia = form.coefficients[(setting.space_dim,)] * float(np.sign(problem.frame.scale[-1]))
+            source, growth = form.target / inertia, -form.coefficients.get((), ZERO) / inertia
+            duration = self.start[0, -1] * abs(problem.frame.scale[-1])
+        else:
+            source, growth, duration = form.target, ZERO, self.step * FIRST_STEPS**2
+        lowest = np.where(np.arange(setting.dim) < setting.space_dim, -1.0, 0.0)
+        ends = np.sort(problem.frame.to_user(np.array([lowest, np.ones(setting.dim)])), axis=0)
+        ranges = ranges_of([growth, source, *given], ends[:1], ends[1:])
+        sizes = np.maximum(ranges.high, -ranges.low)[:, 0]
+        largest = (sizes[1] * duration + sizes[2:].max()) * np.exp(max(ranges.high[0, 0], 0) * duration)
+        if not np.isfinite(largest):  # a place that no path meets could then hold anything
+            raise Unsuited
+        return float(largest)
 
     def refine(self) -> None:
         """Walk more paths; and start again with shorter steps, if the bias is clearly the larger part of the error."""

@@ -38,7 +38,8 @@ class Request:
     @property
     def key(self) -> str:
         """Under which its sheet is kept, in a saved solution too."""
-        words = [*(aliases[0] for aliases in self.columns), self.reading, self.time_unit, self.dates]
+        reading = "*" if self.reading == "" else self.reading
+        words = [*(aliases[0] for aliases in self.columns), reading, self.time_unit, self.dates]
         return f"{self.file}: {', '.join(filter(None, words))}" if self.columns else self.file
 
     def picked(self, sheet: Sheet) -> Sheet:

@@ -23,7 +23,7 @@ def is_ring_or_sphere(problem: Problem) -> bool:
     """With a free constant, which rules out a comparison function."""
     domain = problem.setting.domain
     is_ring = isinstance(domain, Box) and domain.periodic and domain.dim == 1
-    return problem.constant_is_free and (is_ring or isinstance(domain, Sphere))
+    return problem.constant_is_free and len(problem.regions) == 1 and (is_ring or isinstance(domain, Sphere))
 
 
 def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float, str]:
