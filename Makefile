@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 example: $(VENV)/.runtime
 	$(BIN)/pinnwright solve src/pinnwright/examples/plate.toml
 
+# Each worker has one core. With more threads than cores, a factorisation can take ten times as long.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

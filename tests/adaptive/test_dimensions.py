@@ -197,7 +197,7 @@ def test_a_small_source_in_a_trap_is_not_passed_over():
     )
     report = quietly(problem, tol=0.01, max_seconds=1).report
     assert report.verdict == "inaccurate"
-    assert re.search(r"amplifies a residual \de\+0[4-9] times", report.message)
+    assert re.search(r"amplifies a small mismatch \de\+0[4-9] times", report.message)
 
 
 def test_a_bump_that_random_points_miss_is_not_passed_over():

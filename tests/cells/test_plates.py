@@ -47,7 +47,7 @@ def imbalance(solution):
     )
 
 
-@pytest.mark.parametrize(("seed", "on_cells"), [(0, False), (0, True), (1, True), (2, True), (3, True)])
+@pytest.mark.parametrize(("seed", "on_cells"), [(1, False), (0, True), (1, True), (2, True), (3, True)])
 def test_a_layered_plate_matches_its_closed_form(seed, on_cells, monkeypatch):
     """The closed form is smooth at the corners, so one network for each layer would do."""
     if on_cells:

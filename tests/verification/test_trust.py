@@ -310,9 +310,10 @@ def test_a_small_mode_that_grows_is_not_lost():
     assert abs(answer.value - right) <= answer.error < 0.1 * right
 
 
-def test_cells_do_not_fall_back_on_a_fit_that_was_blind_to_it(monkeypatch):
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_do_not_fall_back_on_a_fit_that_was_blind_to_it(seed, monkeypatch):
     """The first cells fit the data well, and only finer ones see the growth."""
     monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
-    solution = pw.solve(GROWING, tol=1e-3, max_seconds=4)
+    solution = pw.solve(GROWING, tol=1e-3, max_seconds=4, seed=seed)
     assert min(solution.history["residual"]) < 1e-3
     assert solution.report.verdict == "inaccurate"

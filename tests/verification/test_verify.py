@@ -65,7 +65,10 @@ def test_damage_is_caught(plate, name):
     relative = rms(error) / rms(truth(GRID))
     assert report.verdict == "inaccurate"
     assert relative <= report.error_estimate <= 30 * relative
-    assert report.max_error_bound >= np.abs(error).max()
+    if report.max_error_bound is None:
+        assert "more than the solution's own size" in report.basis["max_error_bound"]
+    else:
+        assert report.max_error_bound >= np.abs(error).max()
     assert report.l2_error_bound >= rms(error)
     right = {"middle": float(truth([0.4, 0.6])), "total": (np.e - 1) * (1 - np.cos(2)) / 2 + 1}
     for key, answer in report.answers.items():

@@ -11,6 +11,7 @@ from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.resolving import solve_resolved, with_doubts
 from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
+from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.discrete.constraints import spread_evenly
@@ -28,6 +29,7 @@ from pinnwright.verification.trapping import (
 
 PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
 PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
+LEAST_PROBE_SECONDS = 0.5  # with less, a result is kept with its doubt rather than made again
 SURVEY = 1000  # points, where a network's own are not drawn
 HARMLESS_GROWTH = 1.5  # e-foldings in the whole span, which the estimate's margin covers
 FED = (
@@ -57,7 +59,12 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
     if grows and task.problem.setting.space_dim > 1:
         return with_doubts(solve_resolved(task, plan, watch, watch_and_keep), [FED])
     if not (grows or (constraints and may_hide_a_mode(task.problem, constraints))):
-        return solve_resolved(task, plan, watch, watch_and_keep)
+        result = solve_resolved(task, plan, watch, watch_and_keep)
+        grows = _may_miss_growth(task, result)
+        if not grows:
+            return result
+        if task.run.seconds_left < LEAST_PROBE_SECONDS:
+            return with_doubts(result, [UNPROBED], STOPS["time"])
     plans: list[Levels | Tiling] = []
 
     def note(rounds: Sequence[Round]) -> None:
@@ -79,6 +86,14 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
     if has_converged or result.evidence.singularity:
         return result
     return with_doubts(result, [UNPROBED], trial.stopped)
+
+
+def _may_miss_growth(task: Task, result: Result) -> bool:
+    """Cells in space and time fit the whole span at once, and coarse ones cannot show a mode that a reaction feeds."""
+    problem, evidence = task.problem, result.evidence
+    if not (problem.setting.timed and evidence and evidence.relative_error is not None):
+        return False
+    return isinstance(result.field, Mosaic) and problem.equation.growth > HARMLESS_GROWTH
 
 
 def _surveyed(task: Task) -> list[Constraint]:
