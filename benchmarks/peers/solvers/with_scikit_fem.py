@@ -55,7 +55,7 @@ def run(problem: str, trace: Trace) -> None:
             )
 
         matrix = skfem.BilinearForm(form).assemble(basis)
-        vector = skfem.Form(lambda v, _: load * v).assemble(basis)
+        vector = skfem.LinearForm(lambda v, _: load * v).assemble(basis)
         fixed, u = basis.get_dofs().all(), basis.zeros()
         u[fixed] = exact(basis.doflocs[:, fixed])
         u = skfem.solve(*skfem.condense(matrix, vector, x=u, D=fixed), permc_spec="MMD_AT_PLUS_A")
