@@ -107,7 +107,7 @@ def _sine(points: np.ndarray) -> np.ndarray:
 
 NONLINEAR = {
     "burgers": Nonlinear(_burgers_residual, burgers, _sine),
-    # The ends are held at -1, as in DeepXDE's demo. That differs from the periodic solution by 4e-4.
+    # The ends are held at -1, as in DeepXDE's demo. The periodic solution differs only in thin layers there.
     "allen_cahn": Nonlinear(
         _allen_cahn_residual, allen_cahn, lambda p: p[:, :1] ** 2 * np.cos(np.pi * p[:, :1])
     ),

@@ -106,3 +106,7 @@ def test_the_figures_name_each_kind_of_dishonest_report():
 
 def test_a_plate_whose_last_two_fits_share_their_error():
     assert_honest(measure(replace(draw(10749), seconds=None), AMPLE_SECONDS))
+
+
+def test_a_growing_mode_that_two_like_fits_damp_alike():
+    assert_honest(measure(draw(40419), AMPLE_SECONDS))

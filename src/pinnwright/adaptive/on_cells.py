@@ -8,7 +8,7 @@ from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.splitting import POLICIES, split_further
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP, Round, Stop, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
-from pinnwright.cells.fit import checked, solved
+from pinnwright.cells.fit import CellCheck, CellFit, checked, solved
 from pinnwright.cells.system import System
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.errors import ProblemError, quote
@@ -22,9 +22,11 @@ from pinnwright.verification.cell_estimate import (
     cell_estimate,
     hidden_growth,
     taught,
+    under_growth,
 )
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.trapping import HARMLESS_GROWTH, hidden_growth_rate
 
 # Of the machine's memory, for the factor; the cells' blocks and the fit before take as much again.
 MEMORY_SHARE = 0.5
@@ -40,6 +42,15 @@ class CellSteps:
     def __init__(self, task: Task, system: System, must_fit: bool):
         self.task, self.system, self.must_fit = task, system, must_fit
         self.worst_cases: list[float] = []
+        self._grows = task.problem.setting.timed and (
+            max(task.problem.equation.growth, hidden_growth_rate(task.problem)) > HARMLESS_GROWTH
+        )
+
+    def _estimate(
+        self, fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]
+    ) -> CellEstimate:
+        found = cell_estimate(fit, check, others)
+        return under_growth(found) if self._grows else found
 
     def measure(self, plan: Tiling, rounds: Sequence[Round]) -> CellEstimate:
         task, others = self.task, [found for _, found in rounds]
@@ -49,10 +60,10 @@ class CellSteps:
         carved = self.system.update(plan.tiles, deadline)
         fit = solved(self.system, carved, task.rng, deadline, MEMORY_SHARE * capacity())
         lesson = None if rounds else task.run.lesson
-        found = taught(cell_estimate(fit, None, others), lesson)
+        found = taught(self._estimate(fit, None, others), lesson)
         self.worst_cases.append(found.worst)
         if (rounds or lesson) and self.is_done(found):
-            return taught(cell_estimate(fit, checked(fit), others), lesson)
+            return taught(self._estimate(fit, checked(fit), others), lesson)
         return found
 
     def is_done(self, found: CellEstimate) -> bool:
@@ -68,7 +79,7 @@ class CellSteps:
     def best(self, rounds: Sequence[Round]) -> Round:
         last = rounds[-1].estimate
         plan, found = min(rounds, key=lambda kept: kept.estimate.worst * hidden_growth(kept.estimate, last))
-        found = cell_estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
+        found = self._estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
         return Round(plan, cautious(found, last))
 
 

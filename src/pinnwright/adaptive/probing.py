@@ -21,6 +21,7 @@ from pinnwright.problem.probe import probe_of
 from pinnwright.problem.rows import Constraint
 from pinnwright.units.family import Stage
 from pinnwright.verification.trapping import (
+    HARMLESS_GROWTH,
     hidden_growth_rate,
     is_plain_diffusion,
     may_hide_a_mode,
@@ -31,7 +32,6 @@ PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unle
 PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
 LEAST_PROBE_SECONDS = 0.5  # with less, a result is kept with its doubt rather than made again
 SURVEY = 1000  # points, where a network's own are not drawn
-HARMLESS_GROWTH = 1.5  # e-foldings in the whole span, which the estimate's margin covers
 FED = (
     "A condition or the damping feeds the solution, so an error too small to see may grow greatly. "
     "Check their signs, or shorten the span."

@@ -25,6 +25,7 @@ SAFETY = 3.0  # on the alignment that was measured, since the next fit's may be 
 LEAST_ALIGNMENT = 0.002  # the estimate is never under this share of the worst case
 CAUTIOUS = 0.02  # and the loop counts on no less, since the bars do not narrow with the alignment
 WAVE_ALIGNMENT = 0.5  # a wave carries each cell's error on undamped, and two fits may share the largest
+GROWTH_ALIGNMENT = 3.0  # the least where a mode grows: a few random probes may read a third of its influence
 AGREEING = 2.0  # the influence is believed once it grows by less than this from one fit to the next
 LENT = 1.5  # on an alignment that was measured on another problem
 BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
@@ -109,6 +110,13 @@ def taught(found: CellEstimate, lesson: Any) -> CellEstimate:
     if lesson is None or not found.amplification <= AGREEING * lesson.amplification:
         return found
     return replace(found, alignment=LENT * max(lesson.alignment, CAUTIOUS), settled=True)
+
+
+def under_growth(found: CellEstimate) -> CellEstimate:
+    """Where a mode grows in time. Least squares damps it, and so understates the amplification; and two like fits
+    damp it alike. So nothing under the worst case is believed, and that only beside a clearly worse fit."""
+    is_confirmed = found.settled and found.reference is not None
+    return replace(found, alignment=max(found.alignment, GROWTH_ALIGNMENT), settled=is_confirmed)
 
 
 def hidden_growth(found: CellEstimate, finer: CellEstimate) -> float:

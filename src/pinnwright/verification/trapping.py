@@ -17,6 +17,7 @@ from pinnwright.verification.bounds.comparison import find_comparison
 from pinnwright.verification.bounds.defects import Defects, NoBound
 
 GENTLE = 2.0  # the Péclet number over half the domain up to which a drift holds nothing in for long
+HARMLESS_GROWTH = 1.5  # e-foldings in the whole span, which the estimate's margin covers
 SURVEY = 100  # points
 TANGENT = 1e-9  # a sine that is zero but for rounding
 GRAZING = 0.2  # the sine of its angle; sample points come this near to where a derivative is tangent
