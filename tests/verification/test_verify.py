@@ -65,11 +65,11 @@ def test_damage_is_caught(plate, name):
     relative = rms(error) / rms(truth(GRID))
     assert report.verdict == "inaccurate"
     assert relative <= report.error_estimate <= 30 * relative
-    if report.max_error_bound is None:
-        assert "more than the solution's own size" in report.basis["max_error_bound"]
-    else:
-        assert report.max_error_bound >= np.abs(error).max()
-    assert report.l2_error_bound >= rms(error)
+    for bound, size in (("max_error_bound", np.abs(error).max()), ("l2_error_bound", rms(error))):
+        if name == "narrowly bumped" and getattr(report, bound) is None:
+            assert "more than the solution's own size" in report.basis[bound]
+        else:
+            assert getattr(report, bound) >= size
     right = {"middle": float(truth([0.4, 0.6])), "total": (np.e - 1) * (1 - np.cos(2)) / 2 + 1}
     for key, answer in report.answers.items():
         assert abs(answer.value - right[key]) <= answer.error

@@ -342,7 +342,7 @@ class Scope:
 
     def _called(self, name: str, args: list[Value], named: dict[str, Value]) -> Value:
         is_users = name in YIELDING and (name in self.let or name in self.unknowns or name in self.axes)
-        if name in CALLABLES and not is_users:
+        if (name in CALLABLES or name in SHAPES) and not is_users:
             return self._built_in(name, args, named)
         target = self.lookup(name)
         if name == "identity" and name not in self.let and name not in self.unknowns:
