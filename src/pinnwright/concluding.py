@@ -24,7 +24,7 @@ from pinnwright.results.spreading import spreading_share
 from pinnwright.verification.audit import contradicts
 from pinnwright.verification.balance import balance_of
 from pinnwright.verification.bounds import bounds
-from pinnwright.verification.coverage import unseen_parts
+from pinnwright.verification.coverage import undefined_parts, unseen_parts
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.extremes import unseen_peaks
 from pinnwright.verification.report import Answer, Report, Uncertainty
@@ -134,6 +134,7 @@ def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages
     unseen: tuple[str, ...] = (UNAUDITED,)
     with stages.within_time(BRIEF):
         unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, field, evidence.checks)
+        unseen += undefined_parts(problem, evidence.checks)
     doubts = list(dict.fromkeys(evidence.doubts + unseen))
     if problem.unresolved and not evidence.follows_seams and "delta" in problem.equation.node.ops:
         doubts.insert(0, problem.unresolved)  # an interface condition is missing

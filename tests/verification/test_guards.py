@@ -119,3 +119,9 @@ def test_a_coefficient_that_is_infinite_at_the_poles_is_no_missed_peak():
     )
     report = pw.solve(problem, max_seconds=300).report
     assert report.verdict == "solved" and report.true_error <= report.tol
+
+
+def test_a_patch_where_the_source_has_no_value_is_not_passed_over():
+    equation = "laplace(u) = 1 + sqrt((x - 0.3)^2 + (y - 0.3)^2 - 1e-3)"
+    with pytest.warns(pw.AccuracyWarning, match="has no value around"):
+        pw.solve(pw.Problem(equation, "box(x=[0, 1], y=[0, 1])", "u = 0"), tol=1e-3, max_seconds=2)

@@ -12,7 +12,8 @@ from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.geometry.outline import Level
 from pinnwright.geometry.patches import LOW_DIMENSION
-from pinnwright.language.evaluation import Program
+from pinnwright.geometry.shapes import Sphere
+from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import TESTS, Node, walk
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
@@ -110,6 +111,37 @@ def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str
                     f"{problem.setting.describe(points[hidden][0])} that is too small for the points to see."
                 )
     return None
+
+
+def undefined_parts(problem: Problem, checks: list[Check]) -> tuple[str, ...]:
+    """A sentence if the equation has no value beyond the zero of a root or a logarithm. Fits leave such points out."""
+    formulas, frame = problem.equation.form.expressions, problem.frame
+    arguments = [
+        node.args[0]
+        for node in walk(formulas)
+        if node.free
+        and (node.op == "log" or (node.op == "^" and node.args[1].is_number and node.args[1].value % 1))
+    ]
+    seen = [
+        c.points
+        for check in checks[:: 1 + len(checks) // STARTS]
+        for c in check.constraints
+        if c.kind == "interior"
+    ]
+    if not (arguments and seen) or problem.setting.is_high or isinstance(problem.setting.domain, Sphere):
+        return ()
+    starts = np.concatenate(seen)
+    levels = [regions.level_function(argument, frame) for argument in arguments[:MOST_LEVELS]]
+    with np.errstate(all="ignore"):
+        points = _witnesses(problem, "equation", levels, starts[:: max(1, len(starts) // STARTS)])
+        is_beyond = np.any([level(points) < 0 for level in levels], axis=0)
+        has_none = np.any([np.isnan(values(formula, frame.to_user(points))) for formula in formulas], axis=0)
+    if not (found := is_beyond & has_none).any():
+        return ()
+    place = problem.setting.describe(points[found][0])
+    return (
+        f"The equation has no value around {place}, where it takes a root or a logarithm of a negative number.",
+    )
 
 
 def unseen_parts(problem: Problem, checks: list[Check]) -> tuple[str, ...]:
