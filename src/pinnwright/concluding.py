@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +24,11 @@ from pinnwright.results.spreading import spreading_share
 from pinnwright.verification.audit import contradicts
 from pinnwright.verification.balance import balance_of
 from pinnwright.verification.bounds import bounds
-from pinnwright.verification.coverage import undefined_parts, unseen_parts
+from pinnwright.verification.coverage import unseen_parts
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.extremes import unseen_peaks
 from pinnwright.verification.report import Answer, Report, Uncertainty
+from pinnwright.verification.undefined import undefined_parts
 from pinnwright.verification.verdict import judge, with_answers
 
 SMALLEST_SOLUTION = 1e-120
@@ -129,19 +130,25 @@ def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field |
 
 
 def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages) -> Evidence:
-    if problem.coupled:
-        return evidence
     unseen: tuple[str, ...] = (UNAUDITED,)
     with stages.within_time(BRIEF):
-        unseen = unseen_parts(problem, evidence.checks) + unseen_peaks(problem, field, evidence.checks)
-        unseen += undefined_parts(problem, evidence.checks)
+        unseen = tuple(_unseen(problem, field, evidence))
     doubts = list(dict.fromkeys(evidence.doubts + unseen))
+    if problem.coupled:
+        return replace(evidence, doubts=tuple(doubts))
     if problem.unresolved and not evidence.follows_seams and "delta" in problem.equation.node.ops:
         doubts.insert(0, problem.unresolved)  # an interface condition is missing
     targets = (constraint.target for check in evidence.checks for constraint in check.constraints)
     if evidence.size < SMALLEST_SOLUTION and evidence.singularity is None and any(map(np.any, targets)):
         doubts.append(TOO_SMALL)
     return replace(evidence, doubts=tuple(doubts))
+
+
+def _unseen(problem: Problem, field: Field, evidence: Evidence) -> Iterator[str]:
+    if not problem.coupled:  # whose cells follow every test in the data
+        yield from unseen_parts(problem, evidence.checks)
+        yield from unseen_peaks(problem, field, evidence.checks)
+    yield from undefined_parts(problem)
 
 
 def _answers(

@@ -121,7 +121,38 @@ def test_a_coefficient_that_is_infinite_at_the_poles_is_no_missed_peak():
     assert report.verdict == "solved" and report.true_error <= report.tol
 
 
-def test_a_patch_where_the_source_has_no_value_is_not_passed_over():
-    equation = "laplace(u) = 1 + sqrt((x - 0.3)^2 + (y - 0.3)^2 - 1e-3)"
+SQUARE, PATCH = "box(x=[0, 1], y=[0, 1])", "((x - 0.3)^2 + (y - 0.3)^2 - 1e-6)"
+
+
+@pytest.mark.parametrize(
+    ("equation", "domain", "conditions", "keys"),
+    [
+        (f"laplace(u) = 1 + sqrt{PATCH}", SQUARE, "u = 0", {}),
+        (f"laplace(u) = u^3 + sqrt{PATCH}", SQUARE, "u = 0", {}),
+        (f"laplace(u) = acos(1 - {PATCH})", SQUARE, "u = 0", {}),
+        ("laplace(u) = 0", SQUARE, "u = 1 + sqrt((x - 0.3)^2 + y^2 - 1e-9)^3", {}),
+        (
+            "u_t = u_xx",
+            "box(x=[0, 1])",
+            ["u = sqrt((x - 0.3)^2 - 1e-9)^3 on t == 0", "dn(u) = 0"],
+            {"time": [0, 1]},
+        ),
+        ("laplace(u) = sqrt(norm(X)^2 - 0.01)", "cube(10, [-1, 1])", "u = 0", {}),
+        ("u - laplace(u) = sqrt(0.99999 - x3)", "sphere(3)", [], {}),
+    ],
+)
+def test_a_patch_where_the_data_have_no_value_is_not_passed_over(equation, domain, conditions, keys):
     with pytest.warns(pw.AccuracyWarning, match="has no value around"):
-        pw.solve(pw.Problem(equation, "box(x=[0, 1], y=[0, 1])", "u = 0"), tol=1e-3, max_seconds=2)
+        pw.solve(pw.Problem(equation, domain, conditions, **keys), tol=0.1, max_seconds=2)
+
+
+@pytest.mark.parametrize(
+    ("equation", "domain", "conditions"),
+    [
+        ("laplace(u) = u^3 + where(x > 0.5, (x - 0.5)^2.5, 0)", SQUARE, "u = 1"),
+        ("laplace(u) = sqrt(1 - x^2 - y^2)", "ball([0, 0], 1)", "u = 1"),
+        ("laplace(u) = 0", SQUARE, ["u = 1 + (x - 0.5)^2.5 on x > 0.5", "u = 1 elsewhere"]),
+    ],
+)
+def test_a_root_that_is_guarded_or_ends_with_its_part_has_a_value(equation, domain, conditions):
+    assert pw.solve(pw.Problem(equation, domain, conditions), tol=0.01).report.verdict == "solved"

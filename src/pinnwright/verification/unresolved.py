@@ -19,8 +19,8 @@ from pinnwright.problem.forms import Form, State
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Source
 from pinnwright.problem.witnesses import witnesses_of
-from pinnwright.verification.coverage import onto
 from pinnwright.verification.evidence import Check
+from pinnwright.verification.zero_sets import onto, outline_of, outward_normals
 
 STANDS_OUT = 10.0  # times the largest residual at the check points; a smaller miss is like those they show
 ROUNDING = 1e-11  # of the data's size
@@ -119,18 +119,12 @@ def _missed(
 
 def _residuals(problem: Problem, field: Field, place: str, form: Form, points: Array) -> tuple[Array, Array]:
     """The points, moved to where the form may hold, and the size of its residual; zero where it does not hold."""
-    setting, space, normals = problem.setting, problem.setting.space_dim, None
-
-    def outline(where: Array) -> Array:
-        return setting.body.shape.level(where[:, :space])
-
+    setting, outline, normals = problem.setting, outline_of(problem.setting), None
     misses, holds = np.zeros(len(points)), np.full(len(points), True)
     if place == "boundary" and len(points):
         for _ in range(4):
-            points = onto(outline, points, space)
-        steps = 1e-7 * np.eye(space, setting.dim)
-        normals = np.column_stack([outline(points + step) - outline(points - step) for step in steps])
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+            points = onto(outline, points, setting.space_dim)
+        normals = outward_normals(setting, points)
         which = problem.boundary.which(points, normals)
         is_own = np.array(
             [*(condition.text == form.text for condition in problem.boundary.conditions), False]
