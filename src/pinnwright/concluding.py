@@ -35,7 +35,8 @@ SMALLEST_SOLUTION = 1e-120
 BRIEF = 0.15  # seconds that the audits, and then the values at points, have however late it is
 PATIENCE = 0.5  # of an answer's share of the time, after which it settles for a wider bar
 SMALL_VARIATION = 0.05  # of a solution's size
-SURVEYED_CHECKS = 8  # of those of many windows or slabs, for the solution's variation
+# For the solution's variation: the checks of so many windows or slabs, and so many points of each.
+SURVEYED_CHECKS, SURVEYED_POINTS = 8, 1000
 BOUNDS = ("max_error_bound", "l2_error_bound")
 TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
 UNAUDITED = "There was no time to search the data for parts that the fit did not see."
@@ -216,12 +217,12 @@ def _has_balance(problem: Problem) -> bool:
 
 def _offset_note(evidence: Evidence) -> list[str]:
     checks = evidence.checks[:: 1 + len(evidence.checks) // SURVEYED_CHECKS]
-    means = np.array([check.mean for check in checks])
-    variation = np.sqrt(np.mean([check.variation**2 for check in checks]) + means.var())
+    values = np.concatenate([check.surveyed(SURVEYED_POINTS) for check in checks])
+    variation = values.std()
     if evidence.relative_error is None or not evidence.error < variation < SMALL_VARIATION * evidence.size:
         return []
     return [
-        f"The solution varies by only about {variation:.2g} on an offset of {means.mean():.4g}, and {quote('tol')} "
+        f"The solution varies by only about {variation:.2g} on an offset of {values.mean():.4g}, and {quote('tol')} "
         f"is measured against the offset. Against the variation the error is {evidence.error / variation:.0e}. "
         "For more of its digits, lower `tol` or solve for the difference from the offset."
     ]

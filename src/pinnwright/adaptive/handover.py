@@ -1,17 +1,16 @@
 """A problem starts on one network, which is quickest where it works, and goes on to cells where not."""
 
-import contextlib
 from dataclasses import replace
 
 import numpy as np
 
-from pinnwright.adaptive.marching import Outgrown, march
+from pinnwright.adaptive.marching import march
 from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.on_cells import settle_on_cells
 from pinnwright.adaptive.on_slabs import USEFUL, settle_on_slabs
 from pinnwright.adaptive.resuming import holds_position
 from pinnwright.adaptive.steady import settle
-from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
+from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
 from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, completed, first_tiling
 from pinnwright.cells.system import System
 from pinnwright.clock import OutOfTime, until
@@ -69,7 +68,7 @@ def solve_on_either(
     task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch, skips_network: bool = False
 ) -> Result:
     """`plan` is one to resume from. A march keeps its own position, and so is only watched."""
-    problem, network = task.problem, None
+    problem, network, outgrown = task.problem, None, Outgrown()
 
     def on_network(can_hand_over: bool) -> Result:
         if problem.contacts:  # which only cells have
@@ -78,6 +77,11 @@ def solve_on_either(
         if problem.setting.timed:
             return march(problem, task.run, task.rng, watch, can_hand_over, first)
         return settle(replace(task, can_hand_over=can_hand_over), first or first_plan(task), watch_and_keep)
+
+    def without_cells() -> Result:
+        if outgrown.fallback:
+            return _audited(problem, outgrown.fallback())
+        return network or on_network(can_hand_over=False)
 
     if not (problem.suits_cells or suits_slabs(problem)):
         if problem.contacts:
@@ -88,29 +92,34 @@ def solve_on_either(
     is_resumed = isinstance(plan, Tiling) or holds_position(task.run, "slabs")
     if not (skips_network or is_resumed or reason_for_cells(problem)):
         is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
-        with contextlib.suppress(Outgrown):
+        try:
             network = _audited(problem, on_network(can_hand_over=not is_large))
-            if _is_final(task, network):
-                return network
+        except Outgrown as cause:
+            outgrown = cause
+        if network and _is_final(task, network):
+            return network
+    has_fit = bool(network or outgrown.fallback)
     try:
         if suits_slabs(problem):
             with np.errstate(all="ignore"):
                 cells = settle_on_slabs(task, watch)
         else:
-            cells = _on_cells(task, plan, watch_and_keep, must_fit=network is None)
+            cells = _on_cells(task, plan, watch_and_keep, must_fit=not has_fit)
     except (OutOfTime, KeyboardInterrupt) as cause:
-        if network is None and isinstance(cause, KeyboardInterrupt):
+        if not has_fit and isinstance(cause, KeyboardInterrupt):
             raise
-        return network or on_network(can_hand_over=False)
+        return without_cells()
     except TooIntricate:
-        if problem.setting.timed:
-            return network or on_network(can_hand_over=False)
+        if problem.setting.timed and not problem.contacts:
+            return without_cells()
         raise too_intricate(problem) from None
     if cells is None:
-        return network or on_network(can_hand_over=False)
+        return without_cells()
     # A singularity that cells find stands, since the network may lack the function that shows it.
     if cells.evidence and cells.evidence.stopped == STOPS["singular"]:
         return cells
+    if error_of(cells) > max(task.run.tol, outgrown.error):
+        network = without_cells()
     return min(filter(None, [cells, network]), key=_shortfall)
 
 

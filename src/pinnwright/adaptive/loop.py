@@ -16,6 +16,7 @@ REASONS: dict[type[BaseException], Reason] = {
     FloatingPointError: "rounding",
     Diverged: "diverged",
 }
+DROPPED = ("too long", "slow")  # a shorter window, or cells, will take the place of such a fit
 
 
 def reason_of(cause: BaseException) -> Reason:
@@ -38,7 +39,7 @@ class Steps(Protocol):
 
 
 class Outcome(NamedTuple):
-    best: Round  # checked on fresh points
+    best: Round  # checked on fresh points, unless the plan is to be dropped
     last: Round
     fits: int
     stop: Stop
@@ -61,7 +62,7 @@ def adapt(steps: Steps, plan: Any, watch: Watch, cutoff: float) -> Outcome:
         if not rounds:
             raise
         plan = Stop(reason_of(cause))
-    return Outcome(rounds[-1] if plan.reason == "too long" else steps.best(rounds), rounds[-1], fits, plan)
+    return Outcome(rounds[-1] if plan.reason in DROPPED else steps.best(rounds), rounds[-1], fits, plan)
 
 
 def _still_wanted(rounds: Sequence[Round]) -> list[Round]:

@@ -8,7 +8,7 @@ from pinnwright.adaptive.growth import is_too_large
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.resuming import keep_position, kept_position
-from pinnwright.adaptive.task import STOPS, Plan, Reason, Task, Watch, unfollowed
+from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Reason, Task, Watch, unfollowed
 from pinnwright.contract import Result, Run
 from pinnwright.discrete.fields import Windows
 from pinnwright.linalg.team import now
@@ -89,10 +89,6 @@ def _longest_window(problem: Problem) -> float:
     """With more of the data's oscillation in it, a window needs more frequencies in time than pay."""
     fastest = 2 * expected_waves(Stage(problem, 1.0), 0)[-1]
     return RADIANS / max(fastest, RADIANS)
-
-
-class Outgrown(Exception):
-    """A window needs more than one network can give."""
 
 
 def march(

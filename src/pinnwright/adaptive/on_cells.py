@@ -108,7 +108,7 @@ def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must
         error=error,
         size=found.size,
         uncertainty=Uncertainty(spread),
-        checks=[Check((0.0, 1.0), field, found.check.constraints, found.fit.parts)],
+        checks=[Check((0.0, 1.0), field, found.check.constraints, fit.parts, found.check.misses)],
         basis=cell_basis(found),
         stopped=STOPS[stop.reason],
         doubts=tuple(doubts),

@@ -7,7 +7,7 @@ import numpy as np
 from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps
-from pinnwright.adaptive.task import STOPS, Plan, Task, Watch, unfollowed
+from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Stop, Task, Watch, unfollowed
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.discrete.assembly import blocks
 from pinnwright.discrete.fits import Fit
@@ -34,7 +34,21 @@ JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
 
 
 def settle(task: Task, plan: Plan, watch: Watch) -> Result:
-    (_, found), _, _, stop = adapt(NetworkSteps(task), plan, watch, task.run.cutoff)
+    """If the task `can_hand_over` to cells, it raises Outgrown where the network gains too slowly."""
+    steps = NetworkSteps(task)
+    best, _, _, stop = adapt(steps, plan, watch, task.run.cutoff)
+    if stop.reason != "slow":
+        return _result(task, best.estimate, stop)
+
+    def concluded() -> Result:
+        return _result(task, steps.best([best]).estimate, stop)
+
+    if best.estimate.fit.nulls:  # it may show that no solution exists
+        return concluded()
+    raise Outgrown(concluded, best.estimate.error / (best.estimate.size or 1.0))
+
+
+def _result(task: Task, found: Estimate, stop: Stop) -> Result:
     fit, problem, check = found.fit, task.problem, found.check
     assert check is not None
     singularity, offset = _singularity(task, found, check), 0.0

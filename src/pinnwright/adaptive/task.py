@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.contract import Run
+from pinnwright.contract import Result, Run
 from pinnwright.discrete.points import Collocation, Density
 from pinnwright.discrete.space import Space
 from pinnwright.errors import quote
@@ -131,6 +131,13 @@ class Stop(NamedTuple):
 
     reason: Reason
     shortening: float = 1.0  # for "too long": by what factor the window should be shorter
+
+
+class Outgrown(Exception):
+    """The problem needs more than one network can give. `fallback` concludes its last fit, which has this error."""
+
+    def __init__(self, fallback: Callable[[], Result] | None = None, error: float = np.inf):
+        self.fallback, self.error = fallback, error
 
 
 def unfollowed(task: Task) -> tuple[str, ...]:

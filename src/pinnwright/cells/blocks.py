@@ -6,6 +6,7 @@ conserves what the equation conserves, and a residual can only do harm near wher
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import Batch
 from pinnwright.cells.legendre import Terms, legendre_rows
+from pinnwright.cells.singular import Series
+from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.tree_qr import shared_names
 from pinnwright.problem.rows import Constraint, Rows
 
@@ -44,13 +47,24 @@ def triangle(rows: Array) -> Array:
     if count < columns:
         return np.triu(lapack.dgeqrt(min(16, count), rows)[0])
     empty = np.zeros((columns, columns), order="F")  # under it, tall rows go a third quicker than by dgeqrt
-    return lapack.dtpqrt(0, min(16, columns), empty, rows, overwrite_a=True)[0]
+    return stacked(empty, rows.copy("F"))
+
+
+def square(upper: Array) -> Array:
+    """A triangle, padded with rows of zeros if they are fewer than its columns."""
+    missing = upper.shape[1] - len(upper)
+    return np.pad(upper, ((0, missing), (0, 0))) if missing else upper
 
 
 def square_triangle(rows: Array) -> Array:
-    """R of the rows, padded with rows of zeros if they are fewer than the columns."""
-    upper = triangle(rows)
-    return np.pad(upper, ((0, upper.shape[1] - len(upper)), (0, 0)))
+    return square(triangle(rows))
+
+
+def mass_of(cell: Cell, values: Array, weights: Array) -> Array:
+    """R, where |R c|² integrates the square of a function, from the (n, m) values at the points of the cell's rule."""
+    if cell.is_plain:  # Legendre's polynomials are orthogonal
+        return np.diag(np.sqrt(weights.sum() / (2 * cell.exponents + 1).prod(axis=1)))
+    return triangle((values.T * np.sqrt(weights)).T)
 
 
 def _terms(rows: Rows) -> Terms:
@@ -63,23 +77,26 @@ def _terms(rows: Rows) -> Terms:
 def _applied(
     cells: Sequence[Cell], spans: Sequence[slice], points: Array, each: list[Terms]
 ) -> list[list[Array]]:
-    """Each cell's functions at its span of the points. The polynomials of one degree are taken together."""
-    found: dict[int, list[Array]] = {}
-    for degree in {cell.tile.degree for cell in cells}:
-        own = [i for i, cell in enumerate(cells) if cell.tile.degree == degree]
-        index = np.concatenate([np.arange(spans[i].start, spans[i].stop) for i in own])
-        counts = [spans[i].stop - spans[i].start for i in own]
-        centres, halves = np.repeat([(cells[i].centre, cells[i].half) for i in own], counts, axis=0).swapaxes(
-            0, 1
-        )
+    """Each cell's functions at its span of the points. Those of one degree, or of one series, are taken together."""
+    users: dict[Series | int, list[tuple[int, int]]] = defaultdict(list)  # each cell, and which of its parts
+    for i, cell in enumerate(cells):
+        for part, kind in enumerate([*(source.series for source in cell.sources), cell.tile.degree]):
+            users[kind].append((i, part))
+    parts: list[list[list[Array]]] = [[[]] * (len(cell.sources) + 1) for cell in cells]
+    for kind, own in users.items():
+        index = np.concatenate([np.arange(spans[i].start, spans[i].stop) for i, _ in own])
+        counts = [spans[i].stop - spans[i].start for i, _ in own]
         some = [{axes: c[index] for axes, c in terms.items()} for terms in each]
-        matrices = legendre_rows(points[index], centres, halves, degree, some)
-        for i, end, count in zip(own, itertools.accumulate(counts), counts, strict=True):
-            found[i] = [matrix[:, end - count : end] for matrix in matrices]
-            if cells[i].sources:
-                some = [{axes: c[spans[i]] for axes, c in terms.items()} for terms in each]
-                found[i] = cells[i].with_sources(found[i], points[spans[i]], some)
-    return [found[i] for i in range(len(cells))]
+        if isinstance(kind, Series):
+            places = zip(*(cells[i].sources[part][1:] for i, part in own), strict=True)
+            point, turn, along = (np.repeat(column, counts, axis=0) for column in places)
+            matrices = kind.real_rows(points[index] - point, turn, along, some)
+        else:
+            boxes = np.repeat([(cells[i].centre, cells[i].half) for i, _ in own], counts, axis=0)
+            matrices = legendre_rows(points[index], boxes[:, 0], boxes[:, 1], kind, some)
+        for (i, part), end, count in zip(own, itertools.accumulate(counts), counts, strict=True):
+            parts[i][part] = [matrix[:, end - count : end] for matrix in matrices]
+    return [own[0] if len(own) == 1 else list(map(np.concatenate, zip(*own, strict=True))) for own in parts]
 
 
 def applied_in_runs(
@@ -129,7 +146,7 @@ def blocks_of(batch: Batch) -> Iterator[tuple[Site, list[Block]]]:
             rest = triangle(rows) if len(rows) > 1.5 * rows.shape[1] else rows
             found.append(Block(site.cells[0], np.vstack([HEAVY * mean @ rows, rest]), 1))
         if site.normals is None:
-            mass, weight = triangle((applied[0][1] * np.sqrt(site.weights)).T), constraints[0].weight[own]
+            mass, weight = mass_of(site.cells[0], applied[0][1].T, site.weights), constraints[0].weight[own]
             found[0] = found[0]._replace(mass=mass, stiffness=site.weights.sum() / (weight @ weight))
         yield site, found
 

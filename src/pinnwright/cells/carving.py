@@ -105,7 +105,8 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
                 low, high = np.maximum(first - margin, low), np.minimum(last + margin, high)
             sources = landmarks.sources(near, tile, landmarks.medium(material, witness), rule.points)
             path = tile.path + "1" * i + "0"
-            cell = Cell(tile, path, material, witness, (low + high) / 2, (high - low) / 2, rule, sources)
+            centre, half, is_plain = (low + high) / 2, (high - low) / 2, not (own or sources)
+            cell = Cell(tile, path, material, witness, centre, half, rule, sources, is_plain)
             cells |= dict.fromkeys(group, cell)
         found.append(Carving(own, cells, facets, crowding, landmarks.can_hide_a_source(tile, near)))
     return found

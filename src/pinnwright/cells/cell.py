@@ -30,6 +30,7 @@ class Cell:
     half: Array
     rule: Rule
     sources: tuple[Source, ...]
+    is_plain: bool  # whether it is its whole tile, with polynomials alone
 
     @cached_property
     def exponents(self) -> Array:
@@ -49,14 +50,8 @@ class Cell:
 
     def apply(self, points: Array, each: Sequence[Terms]) -> list[Array]:
         """(m, n) for each set of terms."""
-        return self.with_sources(
-            legendre_rows(points, self.centre, self.half, self.tile.degree, each), points, each
-        )
-
-    def with_sources(self, smooth: list[Array], points: Array, each: Sequence[Terms]) -> list[Array]:
-        """The same, given the polynomials' part."""
-        found: list[list[Array]] = [[] for _ in each]
-        for series, point, turn, along in self.sources:
-            for parts, rows in zip(found, series.apply(points - point, turn, along, each), strict=True):
-                parts += [rows.real[series.parts[:, 0]], rows.imag[series.parts[:, 1]]]
-        return [np.concatenate([*parts, rest]) for parts, rest in zip(found, smooth, strict=True)]
+        parts = [
+            series.real_rows(points - point, turn, along, each) for series, point, turn, along in self.sources
+        ]
+        parts.append(legendre_rows(points, self.centre, self.half, self.tile.degree, each))
+        return list(map(np.concatenate, zip(*parts, strict=True)))

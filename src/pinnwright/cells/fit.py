@@ -200,6 +200,7 @@ class CellCheck(NamedTuple):
     constraints: list[Constraint]  # the equation, the conditions and the interfaces, each at its cells
     stray: Array  # points at which a cell is not of its own material: a seam was missed
     across: Array  # (2, n, d): points just either side of the interfaces between materials
+    misses: list[Array] | None = None  # the residuals of those constraints
 
     def leak(self, fit: CellFit) -> float:
         """All that the means miss, over the residual."""
@@ -211,7 +212,7 @@ def checked(fit: CellFit) -> CellCheck:
     carved, terrain = fit.carved, fit.carved.terrain
     numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
-    across, leak = [np.zeros((2, 0, len(terrain.low)))], np.zeros(len(squares))
+    across, leak, misses = [np.zeros((2, 0, len(terrain.low)))], np.zeros(len(squares)), []
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
         for batch in batches(terrain.problem, [site for _, site in found]):
             constraints, sites, owners, _ = batch
@@ -225,7 +226,8 @@ def checked(fit: CellFit) -> CellCheck:
                 terms = tuple(
                     replace(rows, region=own) for rows, own in zip(constraint.terms, cells, strict=True)
                 )
-                miss = constraint.weight * replace(constraint, terms=terms).residual(fit.field)
+                residual = replace(constraint, terms=terms).residual(fit.field)
+                miss = constraint.weight * residual
                 for own in cells:  # a join's residual is halved between its two sides, as in the fit
                     squares += np.bincount(
                         own, np.where(constraint.weight > 0, miss / len(cells), 0) ** 2, len(squares)
@@ -236,10 +238,11 @@ def checked(fit: CellFit) -> CellCheck:
                 is_outer = len(cells) == 1 or materials[cells[0]] != materials[cells[1]]
                 if (wanted := is_outer & (constraint.weight > 0)).any():
                     kept.append(_in_users_measure(replace(constraint, terms=terms), batch, terrain)[wanted])
+                    misses.append(residual[wanted])
                 if constraint.kind == "interior":
                     stray.append(
                         constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]
                     )
     return CellCheck(
-        np.sqrt(squares), np.sqrt(leak), kept, np.concatenate(stray), np.concatenate(across, axis=1)
+        np.sqrt(squares), np.sqrt(leak), kept, np.concatenate(stray), np.concatenate(across, axis=1), misses
     )

@@ -69,6 +69,12 @@ class Series:
         _, first, which = np.unique(fractions.round(12), return_index=True, return_inverse=True)
         return fractions[first], which, whole.astype(int)
 
+    def real_rows(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
+        """The same as `apply` for the real parts that are wanted, and then the imaginary ones."""
+        real, imaginary = self.parts.T
+        every = self.apply(offsets, turn, along, each)
+        return [np.concatenate([rows.real[real], rows.imag[imaginary]]) for rows in every]
+
     def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
         """Complex (T, n) for each set of terms, at offsets from the point. `turn` and `along` are (d,) or (n, d)."""
         decays = self.powers[:, 5]
@@ -97,9 +103,10 @@ class Series:
         return found
 
     def _numerators(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
-        zeta = (offsets * turn).sum(axis=1)
-        zeta[np.abs(offsets * (turn != 0)).sum(axis=1) < AT_POINT] = TINY
-        log, (fractions, which, whole) = np.log(zeta), self._split
+        zeta = sum((offsets * turn).T)
+        zeta[sum(np.abs(offsets * (turn != 0)).T) < AT_POINT] = TINY
+        log = np.log(np.abs(zeta)) + 1j * np.angle(zeta)  # several times quicker than the complex logarithm
+        fractions, which, whole = self._split
         _, b, k, alpha, beta, _ = self.powers.T
         power = _whole_powers(zeta, whole)
         if fractions.any():
@@ -108,19 +115,23 @@ class Series:
             power *= _whole_powers(zeta.conj(), b.astype(int))
         logged = np.flatnonzero(alpha + beta)
         logarithms = np.outer(alpha[logged], log) + np.outer(beta[logged], log.conj())
+        slopes = np.atleast_2d(turn).T / zeta
 
         def in_plane(terms: Iterable[tuple[tuple[int, ...], Array]]) -> Array:
-            rates = np.zeros((6, len(zeta)), complex)
+            rates, order = np.zeros((6, len(zeta)), complex), 0
             for axes, c in terms:
-                steps = [turn[..., axis] / zeta for axis in axes]
+                steps, order = [slopes[axis] for axis in axes], max(order, len(axes))
                 if len(axes) == 2:
                     rates[3] += c * steps[0] * steps[1]
                     rates[5] += 2 * c * (steps[0] * steps[1].conj()).real
                 else:
                     rates[len(axes)] += c * steps[0] if axes else c
             rates[2], rates[4] = rates[1].conj(), rates[3].conj()
-            found = self._factors[0] @ rates
-            found[logged] = found[logged] * logarithms + self._factors[1][logged] @ rates
+            used = (order + 1) * (order + 2) // 2
+            same, lower = (factors[:, :used] for factors in self._factors)
+            found = same @ rates[:used] if order else same * rates[0]
+            if len(logged):
+                found[logged] = found[logged] * logarithms + lower[logged] @ rates[:used]
             return found
 
         if not k.any():
@@ -159,10 +170,12 @@ class Wedge(Series):
 def _whole_powers(base: Array, exponents: Array) -> Array:
     lowest = min(0, exponents.min())
     table = np.empty((max(0, exponents.max()) - lowest + 1, len(base)), base.dtype)
-    table[-lowest], table[1 - lowest :] = 1, base
-    np.cumprod(table[-lowest:], axis=0, out=table[-lowest:])
-    if lowest:
-        table[:-lowest] = np.cumprod(np.broadcast_to(1 / base, (-lowest, len(base))), axis=0)[::-1]
+    table[-lowest] = 1
+    for row in range(1 - lowest, len(table)):  # `np.cumprod` takes four times as long
+        np.multiply(table[row - 1], base, out=table[row])
+    inverse = 1 / base if lowest else None
+    for row in reversed(range(-lowest)):
+        np.multiply(table[row + 1], inverse, out=table[row])
     return table[exponents - lowest]
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
@@ -19,6 +18,7 @@ from pinnwright.cells.equations import batches
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import BEYOND, Tile, faces
 from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import Factorisation, Leaf, TreeQR
@@ -90,16 +90,21 @@ def rows_of(blocks: Sequence[Block], inside: Block, ridge: float = RIDGE) -> Cel
     size, own = inside.rows.shape[1] - 1, [block for block in blocks if block.shared is None]
     joins = sorted((block for block in blocks if block.shared is not None), key=lambda block: block.shared[0])
     soft = np.concatenate([block.rows[block.heavy :] for block in own])
-    squares = (soft**2).sum(axis=0) + sum((block.rows[block.heavy :] ** 2).sum(axis=0) for block in joins)
-    norms = np.sqrt(squares)
-    diagonal = ridge * np.maximum(norms, 1e-3 * np.median(norms[:-1]) + 1e-140)[:-1]
-    upper = lapack.dtpqrt(0, min(16, size), np.diag(np.append(diagonal, 0)), soft)[0]
+    every = [soft, *(block.rows[block.heavy :] for block in joins)]
+    norms = np.sqrt(sum(np.einsum("ij,ij->j", rows, rows) for rows in every))[:-1]
+    diagonal = ridge * np.maximum(norms, 1e-3 * np.sort(norms)[size // 2] + 1e-140)
+    upper = stacked(np.diag(np.append(diagonal, 0)).T, soft)
     means = np.concatenate([block.rows[: block.heavy] for block in own])
     matrix = np.concatenate([upper, means, *(block.rows for block in joins)])
     in_joins = (np.arange(len(block.rows)) >= block.heavy for block in joins)
     is_soft = np.concatenate([np.full(size + 1, True), np.full(len(means), False), *in_joins])
     names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
     return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)
+
+
+def flops_of(blocks: Iterable[Block]) -> float:
+    """Of reducing them to triangles."""
+    return sum(2.0 * block.rows.size * block.rows.shape[1] for block in blocks)
 
 
 class Factoriser:

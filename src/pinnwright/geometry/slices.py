@@ -52,6 +52,11 @@ def volume_rule(
     """`count` points along each piece of a line, or more if they are `crowded` towards its ends."""
     clock.check()
     width = high - low
+    if surfaces and len(axes := width.nonzero()[0]) == 1:
+        axis = int(axes[0])
+        return _line_rule(
+            low, high, axis, [at for s in surfaces for at in s.cuts(low, high, axis)], count, crowded
+        )
     surfaces = [surface for surface in surfaces if surface.crosses(low, high)]
     if not surfaces:
         points, weights = _tensor(tuple((width > 0).tolist()), count, crowded)
@@ -73,15 +78,27 @@ def volume_rule(
     return Rule(points, (weights[line, None] * length * shares).ravel())
 
 
+def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
+    """On a box that is a segment along the axis, in pieces between the cuts."""
+    edges, (nodes, shares) = np.array([low[axis], *sorted(cuts), high[axis]]), _gauss(count, crowded)
+    lengths = edges[1:] - edges[:-1]
+    kept = lengths > SLIVER * (high[axis] - low[axis])
+    starts, lengths = edges[:-1][kept, None], lengths[kept, None]
+    points = low[None].repeat(len(starts) * len(nodes), axis=0)
+    points[:, axis] = (starts + lengths * nodes).ravel()
+    return Rule(points, (lengths * shares).ravel())
+
+
 def surface_rule(
     low: Array, high: Array, surface: Surface, others: Sequence[Surface], count: int, crowded: bool = False
 ) -> tuple[Rule, Array]:
     """A rule on the part of a surface that is in the box, cut by the others, and its unit normals."""
-    is_conic = len(low) == 2 and isinstance(surface, Quadric) and not surface.is_flat
+    diagonals = surface.diagonals if isinstance(surface, Quadric) else ()
+    is_conic = bool(diagonals)
     parts = []
     for axis in (0, 1) if is_conic else (_steepest(low, high, [surface]),):
         span = low[axis], high[axis]
-        pairs = [(other, surface) for other in (*others, *(_diagonals(surface) if is_conic else ()))]
+        pairs = [(other, surface) for other in (*others, *diagonals)]
         feet, weights = _feet(low, high, axis, [surface], pairs, [], count, crowded, folds=not is_conic)
         heights = surface.roots(feet, axis, *span)
         line, sheet = np.nonzero((span[0] < heights) & (heights < span[1]))
@@ -92,15 +109,6 @@ def surface_rule(
         parts.append((points[kept], weights[line[kept]] / np.abs(normals[kept, axis]), normals[kept]))
     points, weights, normals = map(np.concatenate, zip(*parts, strict=True))
     return Rule(points, weights), normals
-
-
-def _diagonals(conic: Surface) -> list[Surface]:
-    """The lines on which a conic's normal is diagonal. Between them it is a gentle graph over one axis."""
-    assert isinstance(conic, Quadric)
-    x, y = conic.turning(0), conic.turning(1)
-    return [
-        Quadric(x.origin, x.square, x.linear + s * y.linear, x.constant + s * y.constant) for s in (1, -1)
-    ]
 
 
 def _steepest(low: Array, high: Array, surfaces: Sequence[Surface]) -> int:
@@ -128,8 +136,6 @@ def _feet(
     if np.count_nonzero(high > low) == 1:
         return Rule(low[None], np.ones(1))
     span, floor = (low[axis], high[axis]), np.where(np.arange(len(low)) == axis, low, high)
-    lids = [Quadric.across(axis, end, len(low)) for end in span]
-    pairs = [*pairs, *itertools.product(cutting, lids)]
     breaks = [*upright, *(trace for pair in pairs for trace in meeting(*pair, axis, span))]
     margin = NEAR_FOLD * (high - floor)
     for surface in cutting:
@@ -141,4 +147,11 @@ def _feet(
             if turning.crosses(low, high):
                 breaks += outlines
             crowded = crowded or bool(outlines)
-    return volume_rule(low, floor, breaks, count, crowded)
+    if len(along := (floor - low).nonzero()[0]) > 1:
+        lids = [Quadric.across(axis, end, len(low)) for end in span]
+        breaks += [trace for pair in itertools.product(cutting, lids) for trace in meeting(*pair, axis, span)]
+        return volume_rule(low, floor, breaks, count, crowded)
+    across, roof = int(along[0]), np.where(np.arange(len(low)) == axis, high, low)
+    cuts = [at for surface in (*breaks, *cutting) for at in surface.cuts(low, floor, across)]
+    cuts += [at for surface in cutting for at in surface.cuts(roof, high, across)]
+    return _line_rule(low, floor, across, cuts, count, crowded)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from pinnwright.geometry.implicit import Implicit
 GRAZE = 1e-13  # a surface that enters a box by less than this only touches it
 SAMPLES = 17  # along a line, among which a function with no formula for its roots must change sign
 BOX_SAMPLES = 7  # the same along each axis of a box
+TRACES_KEPT = 64  # of quadrics on planes; each tile along a curve asks for the same few
 ROOT_STEPS = 16  # of the Illinois method, which gains more than a digit with each
 
 
@@ -78,6 +80,13 @@ class Surface(ABC):
         found = np.full((len(feet), max(1, changes.sum(axis=1).max(initial=0))), np.nan)
         found[line, np.cumsum(changes, axis=1)[line, step] - 1] = b
         return found
+
+    def cuts(self, low: Array, high: Array, axis: int) -> list[float]:
+        """Where it crosses a box that is a segment along the axis."""
+        if not (self.depends_on(axis) and self.crosses(low, high)):
+            return []
+        start, end = low[axis], high[axis]
+        return [at for at in self.roots(low[None], axis, start, end)[0].tolist() if start < at < end]
 
     def turning(self, axis: int) -> Surface:
         """Where the slope along an axis is zero."""
@@ -155,12 +164,37 @@ class Quadric(Surface):
         far = -(b + np.copysign(np.sqrt(b * b - 4 * a * c), b)) / 2
         return self.origin[axis] + np.sort(np.column_stack([far / a, c / far]), axis=1)
 
+    def cuts(self, low: Array, high: Array, axis: int) -> list[float]:
+        """In plain floats, as `crosses` is."""
+        y, origin = low - self.origin, self.origin.item(axis)
+        y[axis] = 0
+        bent = self.square @ y
+        a, b = self.square.item(axis, axis), 2 * bent.item(axis) + self.linear.item(axis)
+        c = float(y @ (bent + self.linear) + self.constant)
+        if b * b <= 4 * a * c:
+            return []
+        far = -(b + math.copysign(math.sqrt(b * b - 4 * a * c), b)) / 2
+        roots = (origin + c / far, origin + far / a) if a else (origin - c / b,)
+        found = [at for at in roots if low.item(axis) < at < high.item(axis)]
+        return found if found and self.crosses(low, high) else []
+
+    @functools.cached_property
+    def diagonals(self) -> tuple[Quadric, ...]:
+        """In the plane, the lines on which its normal is diagonal. Between them it is a gentle graph over one axis."""
+        if self.is_flat or len(self.origin) != 2:
+            return ()
+        x, y = self.turning(0), self.turning(1)
+        return tuple(
+            Quadric(x.origin, x.square, x.linear + s * y.linear, x.constant + s * y.constant) for s in (1, -1)
+        )
+
     def turning(self, axis: int) -> Quadric:
         return Quadric(self.origin, 0 * self.square, 2 * self.square[axis], self.linear[axis])
 
     def moved(self, shift: Array) -> Quadric:
         return replace(self, origin=self.origin + shift)
 
+    @functools.lru_cache(TRACES_KEPT)  # noqa: B019
     def on(self, plane: Quadric, axis: int) -> Quadric:
         """Its values on a plane, as a function of the other coordinates."""
         height = (plane.constant + plane.linear @ (self.origin - plane.origin)) / -plane.linear[axis]

@@ -15,8 +15,7 @@ from scipy.linalg import blas, lapack
 
 from pinnwright.arrays import Array
 from pinnwright.linalg.least_squares import keep_to
-from pinnwright.linalg.threads import blas_threads, cores
-from pinnwright.linalg.tree_qr import PARALLEL_FLOPS
+from pinnwright.linalg.threads import PARALLEL_FLOPS, blas_threads, cores
 
 Blocks = Callable[[int, int], Array]  # the rows of one block in the columns of itself or of a neighbour
 

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from pinnwright import clock
 from pinnwright.arrays import Array
+from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.team import now
 
 RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the units' values
@@ -29,7 +30,7 @@ def block_rows(columns: int) -> int:
 
 
 def _panel(columns: int) -> int:
-    """LAPACK's panel width, as measured fastest."""
+    """The panel width of `dgeqrt`, as measured fastest."""
     return min(columns, 32 if columns < 700 else 64)
 
 
@@ -53,7 +54,7 @@ def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | N
             upper = np.zeros((columns, columns), order="F")
             upper.T[:, : len(found)] = np.tril(found[:columns].T)
         else:
-            upper = lapack.dtpqrt(0, _panel(columns), upper, block, overwrite_a=True, overwrite_b=True)[0]
+            upper = stacked(upper, block)
     assert upper is not None
     return upper
 
@@ -72,8 +73,7 @@ class Factor:
         norms = np.sqrt(np.einsum("ij,ij->j", upper, upper))
         damping = np.zeros_like(upper, order="F")
         damping[range(unknowns), range(unknowns)] = np.where(norms > 1e-120, ridge * norms, 1)[:unknowns]
-        size = len(upper)
-        upper = lapack.dtpqrt(size, _panel(size), upper, damping, overwrite_a=True, overwrite_b=True)[0]
+        upper = stacked(upper, damping, triangular=len(upper))
         del damping
         leftover = np.linalg.norm(upper[unknowns:, unknowns:], axis=0)
         return Factor(

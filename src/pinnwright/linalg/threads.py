@@ -1,15 +1,22 @@
 """How many cores the linear algebra takes."""
 
 import contextlib
+import contextvars
 import functools
 import math
 import os
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
-from pinnwright.linalg import groups
+from pinnwright.linalg import groups, team
 
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
-PARALLEL_COLUMNS = 1200  # below this, threads cost more than they save
+# Below these, threads cost more than they save.
+PARALLEL_COLUMNS, PARALLEL_FLOPS = 1200, 1e8
+FLOPS_PER_TASK = 1e6
+
+Item, Found = TypeVar("Item"), TypeVar("Found")
 
 
 @functools.cache
@@ -38,3 +45,15 @@ def cores() -> int:
 
 def blas_threads(count: int) -> contextlib.AbstractContextManager[Any]:
     return _controller().limit(limits=count, user_api="blas")
+
+
+def in_parallel(function: Callable[[Item], Found], items: Sequence[Item], flops: float) -> list[Found]:
+    """The function of each item, on all the cores if the `flops` of all of them are worth that.
+
+    Processes that share a solve must look at their clock in one order, and so go through the items in turn.
+    """
+    if flops < max(PARALLEL_FLOPS / 4, FLOPS_PER_TASK * len(items)) or team.size() > 1 or cores() == 1:
+        return list(map(function, items))
+    context = contextvars.copy_context()  # which holds the time limit, and NumPy's handling of errors
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(lambda item: context.copy().run(function, item), items))

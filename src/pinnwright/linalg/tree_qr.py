@@ -8,7 +8,6 @@ plane, N leaves cost N^1.5. Only R is kept: further right-hand sides go through 
 from __future__ import annotations
 
 import bisect
-import contextlib
 import functools
 import itertools
 import os
@@ -19,13 +18,15 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from pinnwright.arrays import Array
+from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.least_squares import keep_to
-from pinnwright.linalg.threads import blas_threads, cores
+from pinnwright.linalg.threads import PARALLEL_FLOPS, blas_threads, cores, in_parallel
 
 DEEPEST = 2**12  # no path is this long
 # A larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged.
 KEPT_COLUMNS = 500
-PARALLEL_FLOPS = 1e8  # under this, threads cost more than they save
+TASKS_PER_CORE = 4  # so that subtrees of unequal size even out
+UNEVEN = 1.4  # times an even share of the work that one core may be left with; LAPACK's own threads gain less
 
 
 def shared_names(serial: int, count: int, one: str, other: str) -> Array:
@@ -46,6 +47,18 @@ class Front:
 
     def triangle(self) -> Array:
         raise NotImplementedError
+
+    def factorise(self, deadline: float) -> None:
+        """And first those below it that have nothing to pass on."""
+        for child in self.children:
+            if child.rest is None:
+                child.factorise(deadline)
+        keep_to(deadline)
+        upper, own = self.triangle(), self.own
+        self.top, self.rest = upper[:own].copy("F"), upper[own:, own:].copy("F")
+        for child in self.children:
+            if len(child.kept) > KEPT_COLUMNS:
+                child.rest = None
 
     def fronts(self) -> Iterator[Front]:
         """Itself and all below it, children first."""
@@ -72,7 +85,7 @@ class Leaf(Front):
         upper[:own, :own], upper[:own, -1] = self.matrix[:own, :own], self.matrix[:own, -1]
         below[:, :own], below[:, -1] = self.matrix[own:, :own], self.matrix[own:, -1]
         below[np.arange(-len(self.kept), 0), np.arange(own, size - 1)] = -1
-        return lapack.dtpqrt(0, min(size, 16), upper, below, overwrite_a=True, overwrite_b=True)[0]
+        return stacked(upper, below)
 
     @functools.cached_property
     def orthonormal(self) -> tuple[Array, Array]:
@@ -107,9 +120,7 @@ class Node(Front):
         if not own:
             return upper
         below[:, there] = right.rest[:own]
-        return lapack.dtpqrt(
-            own, min(size, 16 if size < 600 else 32), upper, below, overwrite_a=True, overwrite_b=True
-        )[0]
+        return stacked(upper, below, triangular=own)
 
 
 def _spread(target: Array, triangle: Array, places: Array) -> None:
@@ -118,6 +129,16 @@ def _spread(target: Array, triangle: Array, places: Array) -> None:
     runs = [(slice(i, j), slice(places[i], places[i] + j - i)) for i, j in itertools.pairwise(edges)]
     for (rows, to_rows), (columns, to_columns) in itertools.combinations_with_replacement(runs, 2):
         target[to_rows, to_columns] = triangle[rows, columns]
+
+
+def _factorise_all(work: dict[Front, float], deadline: float) -> None:
+    """Independent fronts, given their flops. One with more than a core's share has all the cores."""
+    share = max(PARALLEL_FLOPS, UNEVEN * sum(work.values()) / cores())
+    small = sorted((front for front in work if work[front] <= share), key=work.__getitem__, reverse=True)
+    in_parallel(lambda front: front.factorise(deadline), small, sum(work[front] for front in small))
+    for front in (front for front in work if work[front] > share):
+        with blas_threads(cores()):
+            front.factorise(deadline)
 
 
 class Factorisation(Protocol):
@@ -160,28 +181,33 @@ class TreeQR:
         for front in reversed(self.fronts):
             if front in stale:
                 stale.update(child for child in front.children if child.rest is None)
-        self._stale = [front for front in self.fronts if front in stale]
+        self._work: dict[Front, float] = {}  # of each front that is to be factorised, with those below it
+        for front in (front for front in self.fronts if front in stale):
+            self._work[front] = front.flops + sum(self._work.get(child, 0.0) for child in front.children)
 
     @property
     def flops(self) -> float:
-        return sum(front.flops for front in self._stale)
+        return self._work.get(self.root, 0.0)
 
     @property
     def bytes(self) -> float:
         own, kept = np.array([(front.own, len(front.kept) + 1) for front in self.fronts], float).T
         stored = own @ (own + kept) + (kept[kept <= KEPT_COLUMNS] ** 2).sum()
-        return 8 * (stored + 3 * ((own + kept) ** 2).max() + sum(leaf.matrix.size for leaf in self.leaves))
+        at_once = np.sort((own + kept) ** 2)[-cores() :].sum()
+        return 8 * (stored + 3 * at_once + sum(leaf.matrix.size for leaf in self.leaves))
 
     def factorise(self, deadline: float = np.inf) -> None:
-        for front in self._stale:
-            keep_to(deadline)
-            with blas_threads(cores()) if front.flops > PARALLEL_FLOPS else contextlib.nullcontext():
-                upper = front.triangle()
-            front.top, front.rest = upper[: front.own].copy("F"), upper[front.own :, front.own :].copy("F")
-            for child in front.children:
-                if len(child.kept) > KEPT_COLUMNS:
-                    child.rest = None
-        self._stale = []
+        """Subtrees go to the cores, and then the fronts above them, one depth at a time."""
+        levels, subtrees, level = [], list[Front](), [self.root] if self._work else []
+        most = self.flops / (TASKS_PER_CORE * cores())
+        while level:
+            levels.append([front for front in level if self._work[front] > most])
+            subtrees += [front for front in level if self._work[front] <= most]
+            level = [child for front in levels[-1] for child in front.children if child in self._work]
+        _factorise_all({front: self._work[front] for front in subtrees}, deadline)
+        for level in reversed(levels):
+            _factorise_all({front: front.flops for front in level}, deadline)
+        self._work = {}
 
     def solution(self) -> list[Array]:
         return self._downward({front: front.top[:, -1:] for front in self.fronts})

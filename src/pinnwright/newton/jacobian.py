@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,8 +11,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.blocks import HEAVY, Block, shared_blocks
 from pinnwright.cells.cell import Cell
-from pinnwright.cells.system import RIDGE, Factoriser, rows_of
+from pinnwright.cells.system import RIDGE, CellRows, Factoriser, flops_of, rows_of
 from pinnwright.linalg.least_squares import keep_to
+from pinnwright.linalg.threads import in_parallel
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Linearised
 from pinnwright.newton.weights import Gauge, Weighting
@@ -56,10 +58,13 @@ class Jacobian:
             for block in _blocks(*parts):
                 blocks[block.cell].append(block)
             keep_to(deadline)
-        self.rows = {
-            cell: rows_of(blocks[cell], blocks.pop(cell)[0], ridge if cell.sources else RIDGE)
-            for cell in mesh.carved.cells
-        }
+        cells, flops = mesh.carved.cells, flops_of(itertools.chain(*blocks.values()))
+
+        def reduced(cell: Cell) -> CellRows:
+            own = blocks.pop(cell)
+            return rows_of(own, own[0], ridge if cell.sources else RIDGE)
+
+        self.rows = dict(zip(cells, in_parallel(reduced, cells, flops), strict=True))
         self.factor = factoriser.factorised(self.rows, deadline, memory)
         self.solved = self.factor.solution()
         self.solution = [own[..., 0, :, :] for own in self._by_unknown(self.solved)]

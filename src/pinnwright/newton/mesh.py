@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import square_triangle, tables_at
+from pinnwright.cells.blocks import mass_of, square, square_triangle, tables_at
 from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import AT_END, INWARD
@@ -144,7 +144,8 @@ class Mesh:
     @cached_property
     def masses(self) -> list[Array]:
         """For each cell R, where |R c|² integrates the square of the function with coefficients c."""
-        return self._masses(self.inside.weights)
+        each = zip(self.carved.cells, self.inside.stations, strict=True)
+        return [square(mass_of(cell, tables[0][:, 0], site.weights)) for cell, (site, tables, _) in each]
 
     @cached_property
     def true_weights(self) -> Array:
@@ -153,14 +154,11 @@ class Mesh:
 
     @cached_property
     def true_masses(self) -> list[Array]:
-        return (
-            self._masses(self.true_weights) if self.inside.problem.setting.spec.axisymmetric else self.masses
-        )
-
-    def _masses(self, weights: Array) -> list[Array]:
+        if not self.inside.problem.setting.spec.axisymmetric:
+            return self.masses
         each = zip(self.inside.stations, self.inside.spans, strict=True)
         return [
-            square_triangle(station.tables[0][:, 0] * np.sqrt(weights[span])[:, None])
+            square_triangle(station.tables[0][:, 0] * np.sqrt(self.true_weights[span])[:, None])
             for station, span in each
         ]
 

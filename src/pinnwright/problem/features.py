@@ -225,15 +225,16 @@ def outside_tests(roots: list[Node]) -> list[Node]:
     return [node for node in ordered if node in needed]
 
 
-def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: list[Corner]) -> bool:
+def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: Callable[[], list[Corner]]) -> bool:
     """Whether a root is singular at a corner, which has its own units and points. Elsewhere a root falls
     off slowly enough for the residual to show it."""
-    if steepness.kind != "root" or not problem.setting.dim == problem.setting.space_dim == 2 or not corners:
+    if steepness.kind != "root" or not problem.setting.dim == problem.setting.space_dim == 2 or not corners():
         return False
-    return bool(steepness(np.array([corner.point for corner in corners]) + 1e-9).min() < 1.1 * SINGULAR)
+    return bool(steepness(np.array([corner.point for corner in corners()]) + 1e-9).min() < 1.1 * SINGULAR)
 
 
-def find_features(problem: Statement, corners: list[Corner]) -> list[Feature]:
+def find_features(problem: Statement, corners: Callable[[], list[Corner]]) -> list[Feature]:
+    """The `corners` are slow to find, and seldom needed."""
     setting, found, seen = problem.setting, [], set()
     starts = setting.scatter(500 if setting.dim < 20 else 40)
     for place, roots in problem.data.items():

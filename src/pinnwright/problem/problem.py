@@ -205,7 +205,7 @@ class Problem(Statement):
 
     @cached_property
     def features(self) -> list[Feature]:
-        return find_features(self, self.corners)
+        return find_features(self, lambda: self.corners)
 
 
 def _rebuilt(spec: Spec, files: Files) -> Problem:

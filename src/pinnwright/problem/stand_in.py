@@ -78,7 +78,7 @@ class StandIn(Statement):
 
     @cached_property
     def features(self) -> list[Feature]:
-        return find_features(self, [])
+        return find_features(self, corners=list)
 
     @property
     def carries_waves(self) -> bool:

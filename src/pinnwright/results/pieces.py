@@ -53,6 +53,9 @@ class Piece(NamedTuple):
     order: int  # points along each line
     rule: Rule
 
+    def finer(self) -> Piece:
+        return self._replace(order=self.order + FINER)
+
     def halves(self, axis: int) -> list[Piece]:
         here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
         return [
@@ -72,9 +75,9 @@ def summed(
 ) -> tuple[Array, float]:
     """By variant, and the error of quadrature, which should end under a `share` of the solution's."""
 
-    def sums(some: Sequence[Piece], finer: int, alone: bool) -> tuple[Array, Array]:
+    def sums(some: Sequence[Piece], alone: bool) -> tuple[Array, Array]:
         """For each piece its integral by variant, and its number of points."""
-        found = [(i, at) for i, p in enumerate(some) for at in p.rule(p.low, p.high, p.order + finer)]
+        found = [(i, at) for i, p in enumerate(some) for at in p.rule(p.low, p.high, p.order)]
         if not found:
             return np.zeros((1 if alone else len(variants), len(some))), np.zeros(len(some))
         owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
@@ -82,7 +85,7 @@ def summed(
         totals = np.array([np.bincount(owners, row, len(some)) for row in values])
         return totals, np.bincount(owners, minlength=len(some))
 
-    rough, counts = sums(pieces, 0, alone=False)
+    rough, counts = sums(pieces, alone=False)
     total, coarse = rough.sum(axis=1), rough[0, counts > 0]
     pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
     size = np.abs(coarse).sum()
@@ -90,7 +93,7 @@ def summed(
         WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
         effort.accuracy * size,
     )
-    (fine,), _ = sums(pieces, FINER, alone=True)
+    (fine,), _ = sums([piece.finer() for piece in pieces], alone=True)
     budget = MORE_POINTS
     for _ in range(MOST_ROUNDS):
         doubts = SAFETY * np.abs(fine - coarse)
@@ -100,11 +103,11 @@ def summed(
         if not is_worst.any():
             break
         new = [half for i in np.flatnonzero(is_worst) for half in pieces[i].bisected()]
-        (more_coarse,), _ = sums(new, 0, alone=True)
-        more_fine, counts = sums(new, FINER, alone=True)
+        (both,), counts = sums([*new, *(piece.finer() for piece in new)], alone=True)
+        more_coarse, more_fine = np.split(both, 2)
         pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
-        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine[0])
-        budget -= 2 * counts.sum() + effort.overhead * len(new)
+        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine)
+        budget -= counts.sum() + effort.overhead * len(new)
     # In the smallest pieces, both rules miss about as much again of a singularity.
     unreached = np.abs(fine[_is_smallest(pieces)]).sum()
     error = SAFETY * np.abs(fine - coarse).sum() + unreached + ROUNDING * size

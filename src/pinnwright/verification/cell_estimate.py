@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lstsq
 
 from pinnwright.arrays import Array
-from pinnwright.cells.cell import VALUE
+from pinnwright.cells.blocks import applied_in_runs
 from pinnwright.cells.fit import ERROR_FIELDS, CellCheck, CellFit
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.problem.rows import ANYWHERE, Rows
@@ -31,6 +30,7 @@ LENT = 1.5  # on an alignment that was measured on another problem
 BAR_SAFETY = 3.0  # a few random error fields may read a third of a question's sensitivity
 # Of the worst case: a value inside a poorly fitted cell can meet it, however aligned the rest is.
 LEAST_BAR = 1.0
+PROJECTION_RIDGE = 1e-12  # on normal equations, a little above their rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +129,14 @@ def cautious(found: CellEstimate, last: CellEstimate) -> CellEstimate:
     return replace(found, alignment=max(found.alignment, CAUTIOUS) * hidden_growth(found, last))
 
 
+def _projected(values: Array, weights: Array, target: Array) -> Array:
+    """The coefficients of the functions with these (m, n) values that come nearest to a target, to a few digits."""
+    weighted = values * weights
+    gram = weighted @ values.T
+    gram[np.diag_indices(len(gram))] *= 1 + PROJECTION_RIDGE
+    return np.linalg.solve(gram, weighted @ target.T).T
+
+
 def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     """The bundle holds random error fields, and the change from the reference, whose cells' errors add up."""
     fit, cells, changes = found.fit, found.fit.carved.cells, None
@@ -140,14 +148,11 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     fresh = (found.worst + found.unsolved) / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
     factor, bundle, start = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, [], 0
     leak = doubt * BAR_SAFETY * (found.check.leak(fit) if found.check else 0.0)
+    values = applied_in_runs(cells, [cell.rule.points for cell in cells], [()])
     for cell, coefficients, errors, leaks in zip(cells, fit.coefficients, fit.errors, fit.leaks, strict=True):
         change, (points, weights) = np.zeros(coefficients.shape), cell.rule
         if changes is not None:
-            values, root = cell.apply(points, [VALUE])[0].T, np.sqrt(weights)
-            target = (root * changes[..., start : start + len(root)]).T
-            change = lstsq(
-                values * root[:, None], target, cond=1e-7, lapack_driver="gelsy", check_finite=False
-            )[0].T
+            change = _projected(next(values)[0], weights, changes[..., start : start + len(points)])
         rounding = TERM_ROUNDING * coefficients * rng.standard_normal(errors.shape)
         bundle.append(
             np.vstack(

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Uncertainty
 
@@ -21,9 +22,12 @@ class Check:
     field: Field
     constraints: list[Constraint]
     parts: Array = None  # on cells, the number of each one's connected part of one material
+    known: list[Array] | None = None  # the residuals, if they have been taken already
 
     @functools.cached_property
     def residuals(self) -> list[Array]:
+        if self.known is not None:
+            return self.known
         with np.errstate(all="ignore"):
             return [constraint.residual(self.field) for constraint in self.constraints]
 
@@ -70,6 +74,16 @@ class Check:
         """The root mean square of the field less its mean."""
         values, shares = self.values
         return float(np.sqrt((values - self.mean) ** 2 @ shares))
+
+    def surveyed(self, count: int) -> Array:
+        """The field at `count` of the points inside, each of which stands for the same volume."""
+        ends = np.cumsum(np.concatenate([constraint.measure for constraint in self.interior]))
+        chosen, found = np.searchsorted(ends, evenly(count, 1)[:, 0] * ends[-1]), []
+        for constraint in self.interior:
+            if len(own := np.sort(chosen[(chosen >= 0) & (chosen < len(constraint))])):
+                found.append(self.field.apply(constraint.values[own]))
+            chosen = chosen - len(constraint)
+        return np.concatenate(found)
 
     def until(self, end: float) -> Check:
         """The same check on a window that ends sooner."""

@@ -22,7 +22,8 @@ from pinnwright.verification.zero_sets import (
     outward_normals,
 )
 
-# An argument that vanishes on the boundary may be negative by rounding: by this share of its size, or this far from its zero.
+# An argument that vanishes on the boundary may be negative by rounding:
+# by this share of its size, or this far from its zero.
 ROUNDING, DEPTH = 1e-14, 1e-10
 NO_VALUE = (
     "{} has no value around {}, where a root, a logarithm or an inverse sine or cosine is out of its range."
