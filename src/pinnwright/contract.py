@@ -29,11 +29,12 @@ class Keeper(Protocol):
 
 
 class Lesson(NamedTuple):
-    """What the solve of a steady problem learnt, for one that differs only in a number."""
+    """What a solve learnt, for one that differs only in a number."""
 
     plan: Any  # its last network or cells
     amplification: float
     alignment: float
+    later: tuple[Lesson, ...] = ()  # in time those are of the first slab, and these of the others
 
 
 @dataclass(frozen=True)

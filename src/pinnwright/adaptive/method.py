@@ -60,7 +60,7 @@ class Adaptive:
             result,
             description=result.description | {"fits": fits},
             history=history.columns,
-            lesson=None if problem.spec.time or problem.pencil else history.lesson,
+            lesson=result.lesson if problem.spec.time or problem.pencil else history.lesson,
         )
 
 

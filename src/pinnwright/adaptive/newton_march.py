@@ -11,6 +11,7 @@ from pinnwright.adaptive.coarsening import Samples, simplified
 from pinnwright.adaptive.loop import REASONS, adapt, reason_of
 from pinnwright.adaptive.newton_results import result_of
 from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
+from pinnwright.adaptive.on_cells import too_large
 from pinnwright.adaptive.splitting import UNRESOLVED
 from pinnwright.adaptive.task import Reason, Round, Watch
 from pinnwright.adaptive.tiling import TooIntricate, completed
@@ -19,7 +20,7 @@ from pinnwright.cells.carving import EMPTY
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Carved
 from pinnwright.clock import OutOfTime, until
-from pinnwright.contract import Result
+from pinnwright.contract import Lesson, Result
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.least_squares import keep_to
@@ -44,6 +45,9 @@ MOST_JACOBIANS, MANY_JACOBIANS = 6, 4  # in a slab that is too long, and in one 
 RESTLESS = 3  # Jacobians after a refinement: the solution is running away, and a shorter slab does better
 LOSS = 0.003  # of the goal: what simpler tiles may lose of the slab's end, if all of them did
 KNOWN = 0.3  # a march that ends early keeps the slabs up to the first with a larger relative error
+NEEDLESS = (
+    0.003  # of the aim: with a smaller error the slabs are too fine to be worth handing to a like problem
+)
 INHERITED_BAR = 10.0  # of an error that has an alignment in it: about the worst case
 
 
@@ -68,12 +72,15 @@ class Position:
     finished: tuple[Finished, ...] = ()
     squares: Array = 0.0  # the integral so far of each unknown's mean square
     stopped: Reason = ""
+    lessons: tuple[Lesson, ...] = ()  # of the slabs that took a like problem on from here
 
 
 def march_by_newton(ground: Ground, watch: Watch) -> Result:
     run, aim, best = ground.run, FIRST_AIM[ground.problem.setting.dim] * ground.run.tol, None
+    lessons = (run.lesson, *run.lesson.later) if run.lesson else ()
     for _ in range(MOST_PASSES):
-        started, at = now(), _passed(ground, max(aim, LEAST_AIM), watch)
+        started, at = now(), _passed(ground, max(aim, LEAST_AIM), lessons, watch)
+        lessons = ()
         is_whole = at.start >= 1
         if best is None or (is_whole and _error(at, run.tol) < _error(best, run.tol)):
             best = at
@@ -88,19 +95,22 @@ def march_by_newton(ground: Ground, watch: Watch) -> Result:
     return _result(ground, replace(best, stopped=best.stopped or at.stopped))
 
 
-def _passed(ground: Ground, aim: float, watch: Watch) -> Position:
+def _passed(ground: Ground, aim: float, lessons: tuple[Lesson, ...], watch: Watch) -> Position:
     """As far on as it gets."""
     low, high = ground.terrain.low, ground.terrain.high
-    at = Position(
-        aim, low[-1], FIRST_LENGTH * (high - low)[-1], (Tile(low[:-1], high[:-1], ground.first_degree),)
-    )
+    whole = Tile(low[:-1], high[:-1], ground.first_degree)
+    at = Position(aim, low[-1], FIRST_LENGTH * (high - low)[-1], (whole,), lessons=lessons)
     while at.start < 1 and at.stopped in ("", "stall", "rounding", "cells"):
         try:
             keep_to(ground.run.deadline if at.finished else ground.run.cutoff)
             at = _advanced(ground, at, watch)
         except (Diverged, TooIntricate):
             is_short = at.length < SHORTEST
-            at = replace(at, stopped="diverged") if is_short else replace(at, length=at.length / SHRINKING)
+            at = (
+                replace(at, stopped="diverged")
+                if is_short
+                else replace(at, length=at.length / SHRINKING, lessons=())
+            )
         except tuple(REASONS) as cause:
             return replace(at, stopped=reason_of(cause))
     return at
@@ -110,12 +120,14 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
     """The position after the next slab. Raises Diverged if that is too long."""
     problem, frame, span = ground.problem, ground.problem.frame, 1 - ground.terrain.low[-1]
     end = 1.0 if at.start + 1.2 * at.length > 1 else at.start + at.length
+    tiles = [_during(tile, at.start, end) for tile in at.tiles]
+    if at.lessons:
+        tiles = list(at.lessons[0].plan.tiles)
+        end = max(tile.high[-1] for tile in tiles)
     share, last = (end - at.start) / span, at.finished[-1] if at.finished else None
     features = [feature for feature in problem.stand_in.features if feature.place != "initial" or not last]
     with until(ground.run.cutoff):
-        plan = completed(
-            [_during(tile, at.start, end) for tile in at.tiles], ground.terrain, ground.landmarks, features
-        )
+        plan = completed(tiles, ground.terrain, ground.landmarks, features)
     goal = at.aim * max(SUMMED_SHARE * max(share, 1 / MANY_SLABS), OWN_SHARE - 3 * _inherited(at))
     steps = NewtonSteps(
         ground,
@@ -136,6 +148,8 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
             least_sizes=np.sqrt(at.squares),
             alignment=last.round.estimate.cells.alignment,
         )
+    if at.lessons:
+        steps = replace(steps, start=ground.run.start or steps.start, alignment=at.lessons[0].alignment)
     jacobians = list[int]()
 
     def note(rounds: Sequence[Round]) -> None:
@@ -168,6 +182,7 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
         (*at.finished, Finished(best, *errors_in_time(found, ground.rng), share)),
         at.squares + share * found.fit.own_sizes**2,
         "diverged" if length < SHORTEST / SHRINKING and end < 1 else stop.reason or at.stopped,
+        at.lessons[1:],
     )
 
 
@@ -238,6 +253,8 @@ def _result(ground: Ground, at: Position) -> Result:
     finished = list(at.finished)
     while at.start < 1 and len(finished) > 1 and not finished[-1].error < KNOWN:
         finished.pop()
+    if not finished and at.stopped == "memory":
+        raise too_large()
     if not finished:
         raise {"diverged": Diverged, "interrupt": KeyboardInterrupt}.get(at.stopped, OutOfTime)
     carved = _stacked([done.fit.cells.carved for done in finished])
@@ -247,9 +264,13 @@ def _result(ground: Ground, at: Position) -> Result:
     floor = ground.problem.frame.grain + VALUE_ROUNDING
     error = _error(replace(at, finished=tuple(finished)), ground.run.tol) + floor
     rounds = [done.round for done in finished]
-    return result_of(
+    result = result_of(
         ground, field, spread.plus(floor * np.sqrt(at.squares)), error, rounds, at.stopped, reached=end
     )
+    if error < NEEDLESS * at.aim:
+        return result
+    first, *later = (Lesson(plan, found.cells.amplification, found.cells.alignment) for plan, found in rounds)
+    return replace(result, lesson=first._replace(later=tuple(later)))
 
 
 def _stacked(slabs: Sequence[Carved]) -> Carved:

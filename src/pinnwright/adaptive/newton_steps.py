@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pinnwright.adaptive.halving import halved
 from pinnwright.adaptive.on_cells import MEMORY_SHARE
 from pinnwright.adaptive.splitting import Policy, split_further
 from pinnwright.adaptive.task import Round, Stop
-from pinnwright.adaptive.tiling import MOST_TILES, Tiling
+from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
 from pinnwright.cells.carving import Carving
-from pinnwright.cells.fit import CellFit
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.cells.system import RIDGE, Factoriser, carved_tiles
-from pinnwright.contract import Run
+from pinnwright.contract import Lesson, Run
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.memory import capacity
 from pinnwright.newton.fit import Judging, checked, newton_fit
@@ -76,6 +76,7 @@ class NewtonSteps:
     errors_before: Source | None = None  # its error fields,
     least_sizes: Array = 0.0  # the sizes of the unknowns so far,
     alignment: float | None = None  # and the last alignment that was measured
+    lesson: Lesson | None = None  # of a like problem, if it is steady
     worst_cases: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -117,7 +118,7 @@ class NewtonSteps:
         )
         found = newton_estimate(fit, None, others, self.alignment)
         self.worst_cases.append(found.residual)
-        lesson = None if others or self.problem is not ground.coupled else ground.run.lesson
+        lesson = None if others else self.lesson
         found = replace(found, cells=taught(found.cells, lesson))
         if self.is_done(found):
             found = newton_estimate(fit, checked(fit), others, self.alignment)
@@ -129,7 +130,7 @@ class NewtonSteps:
     def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
         plan, found = rounds[-1]
         if found.fit.blind.any():
-            return halved(plan, found.fit.cells, found.fit.blind)
+            return halved(plan, found.fit.cells, found.fit.blind, found.fit.fed)
         if found.fit.cells.is_singular:
             return Stop("singular")
         goal = min(self.goal, found.error / 2) if found.fit.is_bent else self.goal
@@ -142,18 +143,3 @@ class NewtonSteps:
         others = [other for _, other in rounds]
         found = newton_estimate(found.fit, found.check or checked(found.fit), others, self.alignment)
         return Round(plan, replace(found, cells=cautious(found.cells, others[-1].cells)))
-
-
-def halved(plan: Tiling, fit: CellFit, blind: Array) -> Tiling | Stop:
-    """Each tile, along the axes on which it is blind."""
-    parts = {tile: [tile] for tile in plan.tiles}
-    for cell, axes in zip(fit.carved.cells, blind, strict=True):
-        tile = cell.tile
-        if len(parts[tile]) > 1:  # another of its cells has had it halved
-            continue
-        for axis in np.flatnonzero(axes).tolist():
-            parts[tile] = [
-                half for part in parts[tile] for half in part.split(axis, (tile.low + tile.high)[axis] / 2)
-            ]
-    tiles = tuple(part for own in parts.values() for part in own)
-    return replace(plan, tiles=tiles) if len(tiles) <= MOST_TILES[len(tiles[0].low)] else Stop("cells")

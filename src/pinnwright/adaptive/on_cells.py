@@ -83,15 +83,17 @@ class CellSteps:
         return Round(plan, cautious(found, last))
 
 
+def too_large() -> ProblemError:
+    return ProblemError("The coarsest cells that follow this geometry do not fit in this machine's memory.")
+
+
 def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:
     """None if no fit is small enough for the memory, unless one `must_fit`. Raises OutOfTime."""
     try:
         (_, found), _, _, stop = adapt(CellSteps(task, system, must_fit), plan, watch, task.run.cutoff)
     except MemoryError:
         if must_fit:
-            raise ProblemError(
-                "The coarsest cells that follow this geometry do not fit in this machine's memory."
-            ) from None
+            raise too_large() from None
         return None
     fit, problem = found.fit, task.problem
     field = fit.field.plus(-fit.mean(fit.field)) if problem.floats else fit.field

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.halving import halved
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.mode_results import result_of_modes
-from pinnwright.adaptive.newton_steps import CONCLUDING, FIRM_RIDGE, Ground, halved
+from pinnwright.adaptive.newton_steps import CONCLUDING, FIRM_RIDGE, Ground
 from pinnwright.adaptive.splitting import split_further
 from pinnwright.adaptive.task import MARGIN, Round, Stop, Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree

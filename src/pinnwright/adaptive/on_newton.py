@@ -85,10 +85,11 @@ def _tried(
     """The loop under a `share` of the load that the `formulas` leave. None if Newton's method fails."""
     problem = ground.coupled if share == 1 else ground.coupled.loaded(share, formulas)
     goal = MARGIN * ground.run.tol if share == 1 else ON_THE_WAY
+    steps = NewtonSteps(
+        ground, problem, start, goal, most_jacobians, lesson=ground.run.lesson if share == 1 else None
+    )
     try:
-        outcome = adapt(
-            NewtonSteps(ground, problem, start, goal, most_jacobians), plan, watch, ground.run.cutoff
-        )
+        outcome = adapt(steps, plan, watch, ground.run.cutoff)
     except Diverged:
         return None
     except ProblemError:  # the start is outside the range of a table

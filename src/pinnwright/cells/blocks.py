@@ -7,7 +7,7 @@ conserves what the equation conserves, and a residual can only do harm near wher
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -80,8 +80,9 @@ def _applied(
     """Each cell's functions at its span of the points. Those of one degree, or of one series, are taken together."""
     users: dict[Series | int, list[tuple[int, int]]] = defaultdict(list)  # each cell, and which of its parts
     for i, cell in enumerate(cells):
-        for part, kind in enumerate([*(source.series for source in cell.sources), cell.tile.degree]):
-            users[kind].append((i, part))
+        for part, source in enumerate(cell.sources):
+            users[source.series].append((i, part))
+        users[cell.tile.degree].append((i, len(cell.sources)))
     parts: list[list[list[Array]]] = [[[]] * (len(cell.sources) + 1) for cell in cells]
     for kind, own in users.items():
         index = np.concatenate([np.arange(spans[i].start, spans[i].stop) for i, _ in own])
@@ -100,21 +101,46 @@ def _applied(
 
 
 def applied_in_runs(
-    cells: Sequence[Cell], points: Sequence[Array], derivatives: Sequence[tuple[int, ...]]
+    cells: Sequence[Cell],
+    points: Sequence[Array],
+    derivatives: Sequence[tuple[int, ...]],
+    factors: Array = 1.0,
 ) -> Iterator[list[Array]]:
-    """For each cell, (m, n) for each derivative of its functions at its own points."""
+    """For each cell, (m, n) for each derivative of its functions at its own points, times that one's factor."""
     starts, every = np.cumsum([0, *map(len, points)]).tolist(), np.concatenate(points)
-    each: list[Terms] = [{axes: np.ones(len(every))} for axes in derivatives]
+    each: list[Terms] = [
+        {axes: np.full(len(every), factor)}
+        for axes, factor in zip(derivatives, np.broadcast_to(factors, len(derivatives)), strict=True)
+    ]
     for _, run in itertools.groupby(range(len(cells)), lambda i: starts[i] // POINTS_AT_ONCE):
         own = list(run)
         yield from _applied([cells[i] for i in own], [slice(*starts[i : i + 2]) for i in own], every, each)
 
 
-def tables_at(sites: Sequence[Site], side: int, derivatives: Sequence[tuple[int, ...]]) -> Iterator[Array]:
-    """For each site, (points, derivatives, functions) of its cell on one side."""
-    points = [site.points + side * site.shift for site in sites]
-    for own in applied_in_runs([site.cells[side] for site in sites], points, derivatives):
-        yield np.stack([rows.T for rows in own], axis=1)
+def tables_at(
+    sites: Sequence[Site], side: int, derivatives: Sequence[tuple[int, ...]], scale: Array | float = 1.0
+) -> list[Array]:
+    """For each site, (points, derivatives, functions) of its cell on one side. Lengths are multiplied by the `scale`.
+
+    Plain cells with one degree and one rule differ only in their size, and the first of them stands for the rest.
+    """
+    cells, firsts, models = [site.cells[side] for site in sites], dict[Hashable, int](), []
+    for i, (site, cell) in enumerate(zip(sites, cells, strict=True)):
+        is_standard = cell.is_plain and site.is_whole
+        models.append(firsts.setdefault((cell.tile.degree, len(site.points)) if is_standard else i, i))
+    own = list(firsts.values())
+    points = [sites[i].points + side * sites[i].shift for i in own]
+    orders = np.array(
+        [np.bincount(np.array(axes, int), minlength=len(cells[0].half)) for axes in derivatives]
+    )
+    applied = applied_in_runs([cells[i] for i in own], points, derivatives, 1 / (scale**orders).prod(axis=1))
+    tables = {i: np.stack([rows.T for rows in some], axis=1) for i, some in zip(own, applied, strict=True)}
+    return [
+        tables[i]
+        if i == model
+        else tables[model] * ((cells[model].half / cell.half) ** orders).prod(axis=1)[:, None]
+        for i, (cell, model) in enumerate(zip(cells, models, strict=True))
+    ]
 
 
 def _sites(batch: Batch) -> Iterator[tuple[Site, slice, Sequence[list[Array]]]]:

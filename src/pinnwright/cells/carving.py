@@ -33,6 +33,7 @@ class Site(NamedTuple):
     normals: Array = None  # out of the first cell
     shift: Array = 0.0  # to the same points as the second cell sees them, across a periodic pair of sides
     is_characteristic: bool = False
+    is_whole: bool = False  # whether it is a rule for all of its cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +106,7 @@ def carve(terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile]) -> list
                 low, high = np.maximum(first - margin, low), np.minimum(last + margin, high)
             sources = landmarks.sources(near, tile, landmarks.medium(material, witness), rule.points)
             path = tile.path + "1" * i + "0"
-            centre, half, is_plain = (low + high) / 2, (high - low) / 2, not (own or sources)
+            centre, half, is_plain = (low + high) / 2, (high - low) / 2, not (own or near)
             cell = Cell(tile, path, material, witness, centre, half, rule, sources, is_plain)
             cells |= dict.fromkeys(group, cell)
         found.append(Carving(own, cells, facets, crowding, landmarks.can_hide_a_source(tile, near)))
@@ -142,7 +143,7 @@ def inner_sites(terrain: Terrain, carving: Carving, finer: int = 0) -> Iterator[
             tile, False, finer, max(cell.singular_size for cell in cells)
         )
         facets = list(inner_facets(tile.low, tile.high, carving.surfaces, count, carving.crowding > 0))
-    yield from (Site((cell,), *rule) for cell, rule in zip(cells, rules, strict=True))
+    yield from (Site((cell,), *rule, is_whole=True) for cell, rule in zip(cells, rules, strict=True))
     for facet in facets:
         yield from _sites(terrain, facet, carving, carving, 0.0)
 

@@ -18,6 +18,10 @@ VALUE: Terms = {(): np.ones(1)}
 WAVENUMBER = 0.5  # over a cell's width and times its degree: the rate at which its residual varies
 
 
+def wavenumbers_of(degree: int, width: Array) -> Array:
+    return WAVENUMBER * degree / width
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """Its functions are those of each source, real parts first, and then the polynomials."""
@@ -30,7 +34,7 @@ class Cell:
     half: Array
     rule: Rule
     sources: tuple[Source, ...]
-    is_plain: bool  # whether it is its whole tile, with polynomials alone
+    is_plain: bool  # whether it is its whole tile, with no corner or hole near
 
     @cached_property
     def exponents(self) -> Array:
@@ -46,7 +50,7 @@ class Cell:
 
     @cached_property
     def wavenumbers(self) -> Array:
-        return WAVENUMBER * self.tile.degree / (2 * self.half)
+        return wavenumbers_of(self.tile.degree, 2 * self.half)
 
     def apply(self, points: Array, each: Sequence[Terms]) -> list[Array]:
         """(m, n) for each set of terms."""

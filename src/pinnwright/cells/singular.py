@@ -103,8 +103,8 @@ class Series:
         return found
 
     def _numerators(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
-        zeta = sum((offsets * turn).T)
-        zeta[sum(np.abs(offsets * (turn != 0)).T) < AT_POINT] = TINY
+        zeta = np.einsum("ij->i", offsets * turn)  # quicker than `sum`, along so short an axis
+        zeta[np.einsum("ij->i", np.abs(offsets * (turn != 0))) < AT_POINT] = TINY
         log = np.log(np.abs(zeta)) + 1j * np.angle(zeta)  # several times quicker than the complex logarithm
         fractions, which, whole = self._split
         _, b, k, alpha, beta, _ = self.powers.T
@@ -173,7 +173,7 @@ def _whole_powers(base: Array, exponents: Array) -> Array:
     table[-lowest] = 1
     for row in range(1 - lowest, len(table)):  # `np.cumprod` takes four times as long
         np.multiply(table[row - 1], base, out=table[row])
-    inverse = 1 / base if lowest else None
+    inverse = 1 / base if lowest else base
     for row in reversed(range(-lowest)):
         np.multiply(table[row + 1], inverse, out=table[row])
     return table[exponents - lowest]

@@ -16,7 +16,8 @@ THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 PARALLEL_COLUMNS, PARALLEL_FLOPS = 1200, 1e8
 FLOPS_PER_TASK = 1e6
 
-Item, Found = TypeVar("Item"), TypeVar("Found")
+Item = TypeVar("Item")
+Found = TypeVar("Found")
 
 
 @functools.cache

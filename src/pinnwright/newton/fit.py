@@ -15,7 +15,7 @@ from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
 from pinnwright.newton.relations import Handed, Pinned
-from pinnwright.newton.weights import Gauge, blind_axes
+from pinnwright.newton.weights import Gauge, blind_axes, fed_wavenumbers
 from pinnwright.problem.rows import Source
 
 NOUGHT = 0.1  # of the tolerance, times what could drive it: a smaller unknown counts as zero
@@ -43,6 +43,7 @@ class NewtonFit:
     sizes: Array  # what their errors are judged against
     unsolved: float  # Newton's last change
     jacobians: int
+    fed: Array  # (points inside, d): the wavenumbers that the equations feed
     blind: Array  # (cells, d): along which axes each is too coarse to be believed
     nearly_blind: Array  # (cells,): whether one of twice the width would be
     is_bent: bool  # whether the problem is too nonlinear, within the error, for its linearisation to hold
@@ -98,6 +99,7 @@ def newton_fit(
         factors=factors.T,
     )
     is_bent = problem.time is None and not problem.is_linear and _is_bent(iteration, found, errors, sizes)
+    fed = fed_wavenumbers(mesh, jacobian.linear[0])
     return NewtonFit(
         fit,
         mesher,
@@ -108,8 +110,9 @@ def newton_fit(
         sizes,
         found.change,
         found.jacobians,
-        blind_axes(mesh, jacobian.linear[0], jacobian.gauge.wavenumbers),
-        blind_axes(mesh, jacobian.linear[0], jacobian.gauge.wavenumbers / 2)[:, :-1].any(axis=1),
+        fed,
+        blind_axes(mesh, fed, jacobian.gauge.wavenumbers),
+        blind_axes(mesh, fed, jacobian.gauge.wavenumbers / 2)[:, :-1].any(axis=1),
         is_bent,
         _inherited(jacobian, errors_before) if errors_before else (),
     )

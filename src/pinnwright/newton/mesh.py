@@ -287,13 +287,9 @@ class Mesher:
         for role, own in by_role.items():
             if not (relation := self._relation(role)).labels:
                 continue
-            factors = np.array(
-                [[1 / self.problem.frame.scale[list(axes)].prod()] for axes in relation.derivatives]
-            )
-            sites = [site for site, _ in own]
+            sites, scale = [site for site, _ in own], self.problem.frame.scale
             sides = [
-                [table * factors for table in tables_at(sites, side, relation.derivatives)]
-                for side in range(len(sites[0].cells))
+                tables_at(sites, side, relation.derivatives, scale) for side in range(len(sites[0].cells))
             ]
             for (site, holds), tables in zip(own, zip(*sides, strict=True), strict=True):
                 yield role, Station(site, tables, holds)

@@ -14,7 +14,7 @@ from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.jacobian import Jacobian, linearised
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Forms, Linearised
-from pinnwright.newton.weights import RESOLVED, Gauge, blind_axes
+from pinnwright.newton.weights import RESOLVED, Gauge, blind_axes, fed_wavenumbers
 from pinnwright.problem.forms import Form
 from pinnwright.problem.rows import Source
 
@@ -124,7 +124,7 @@ class Inverse:
         at_gap = [
             own.coefficients - gap * self.masses.get(i, 0.0) for i, own in enumerate(self.jacobian.linear)
         ]
-        found = blind_axes(mesh, Linearised(at_gap[0], None), wavenumbers)
+        found = blind_axes(mesh, fed_wavenumbers(mesh, Linearised(at_gap[0], None)), wavenumbers)
         for group, coefficients in zip(mesh.groups, at_gap, strict=True):
             if isinstance(group.relation, Forms) and group.at.normals is not None:
                 normals, scale = group.at.normals, group.problem.frame.scale

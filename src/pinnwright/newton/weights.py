@@ -132,14 +132,14 @@ def _orthonormal(group: Group, vectors: Sequence[Array]) -> Array:
     return np.array(found)
 
 
-def blind_axes(mesh: Mesh, inside: Linearised, wavenumbers: Array) -> Array:
-    """(cells, d): along which axes a cell is too coarse for the waves that a term with no derivative feeds.
+def fed_wavenumbers(mesh: Mesh, inside: Linearised) -> Array:
+    """(points, d): the wavenumber that a cell needs on each axis, for the waves that a term with no derivative feeds.
 
     Such a wave may be resonant, or grow from nothing, and no residual would show that the fit lacks it.
     """
     group, problem = mesh.inside, mesh.inside.problem
     derivatives, structure, scale = group.relation.derivatives, problem.structure, problem.frame.scale
-    found = np.zeros(wavenumbers.shape, bool)
+    found = np.zeros(group.at.points[0].shape)
     for j, home in enumerate(structure.homes.tolist()):
         own = inside.coefficients[0, :, home, j] / np.array(
             [scale[list(axes)].prod() for axes in derivatives]
@@ -158,7 +158,14 @@ def blind_axes(mesh: Mesh, inside: Linearised, wavenumbers: Array) -> Array:
             feed = -own[:, 0] * np.sign(leading[-1])
             feed *= feed > HARMLESS_GROWTH ** orders[-1] * np.abs(leading[-1])
         for axis, (order, coefficient) in enumerate(zip(orders, leading, strict=True)):
-            rates = wavenumbers[group.cells[0], axis] * (1 if axis == problem.time else RESOLVED)
-            is_blind = (coefficient != 0) & (feed > np.abs(coefficient) * rates**order)
-            found[:, axis] |= 2 * group.sums(is_blind * group.weights) > mesh.volumes
+            if order:
+                rates = (feed.clip(0) / np.where(coefficient, np.abs(coefficient), np.inf)) ** (1 / order)
+                found[:, axis] = np.fmax(found[:, axis], rates / (1 if axis == problem.time else RESOLVED))
     return found
+
+
+def blind_axes(mesh: Mesh, fed: Array, wavenumbers: Array) -> Array:
+    """(cells, d): along which axes most of a cell is too coarse for the wavenumbers that are `fed` at its points."""
+    group = mesh.inside
+    is_blind = fed > wavenumbers[group.cells[0]]
+    return 2 * group.sums(is_blind * group.weights[:, None]) > mesh.volumes[:, None]

@@ -125,7 +125,7 @@ class Group:
                 None if normals is None else normals @ lift,
                 shift @ lift if np.ndim(shift) else 0.0,
             )
-            for (cells, points, weights, normals, shift, _), _ in self.stations
+            for (cells, points, weights, normals, shift, *_), _ in self.stations
         ]
 
     def sites(self, time: Array, rate: float) -> list[Site]:
@@ -137,7 +137,7 @@ class Group:
         lifted = dict(zip(cells, map(_InTime, witnesses, wavenumbers), strict=True))
         return [
             Site(tuple(map(lifted.get, cells)), points + later[span], weights, normals, shift)  # type: ignore[arg-type]
-            for (cells, points, weights, normals, shift, _), span in zip(
+            for (cells, points, weights, normals, shift, *_), span in zip(
                 self._in_space, self.spans, strict=True
             )
         ]
@@ -227,5 +227,5 @@ class Stations:
         if not sites:
             return []
         derivatives = _derivatives(self.problem, role)
-        sides = [list(tables_at(sites, side, derivatives)) for side in range(len(sites[0].cells))]
+        sides = [tables_at(sites, side, derivatives) for side in range(len(sites[0].cells))]
         return list(map(Station, sites, zip(*sides, strict=True)))
