@@ -48,8 +48,6 @@ METHODS = {  # imported when asked for, since most start JAX
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
 SOLVES_PER_NAME = 3  # what the four solves of a sensitivity cost, since they start from the first
-# Slopes are differences of solves. A search for constants that fails above the first `tol` is repeated at the second.
-ROUGH_SLOPES, CLEAR_SLOPES = 1e-3, 1e-5
 READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
 REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
 LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
@@ -138,14 +136,7 @@ def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Sol
     if problem.constants:
         from pinnwright.studies.constants import with_constants  # SciPy's statistics are slow to import
 
-        solution = with_constants(problem, Trials(partial(_solved, method, None), own))
-        has_failed = solution.report.verdict != "solved" and not is_interrupted(solution)
-        if has_failed and run.tol > ROUGH_SLOPES and own.seconds_left > 0:
-            again = with_constants(
-                problem, Trials(partial(_solved, method, None), replace(own, tol=CLEAR_SLOPES))
-            )
-            if again.report.verdict != "inaccurate":
-                solution = replace(again, report=replace(again.report, tol=run.tol))
+        solution = with_constants(problem, partial(_solved, method, None), own)
     else:
         solution = _solved(method, None, problem.changed({}, ask={}), own)
     trials = Trials(partial(_studied, method, None), run, solution, count=1)

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
+from pinnwright import clock
 from pinnwright.arrays import load_jax
 from pinnwright.cells.legendre import exponents, legendre_rows
 from pinnwright.cells.singular import BOTH, Series
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
+from pinnwright.linalg import threads
 from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import Leaf, TreeQR, shared_names
 from pinnwright.problem.junctions import find_junctions
@@ -176,6 +179,30 @@ def test_a_tree_factorisation_matches_dense_least_squares(kind, seed):
     for own, solution, found in zip(columns, factor.solution(), factor.solve_normal(sides), strict=True):
         np.testing.assert_allclose(solution[:, 0], best[own], atol=1e-10)
         np.testing.assert_allclose(found, response[own], atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (5, 40), (400, 370)])
+def test_a_triangle_with_rows_under_it_keeps_their_normal_matrix(shape):
+    rng = np.random.default_rng(0)
+    upper, below = np.triu(rng.normal(size=(shape[1],) * 2)), rng.normal(size=shape)
+    found = stacked(upper.copy("F"), below.copy("F"))
+    assert not np.tril(found, -1).any()
+    np.testing.assert_allclose(found.T @ found, upper.T @ upper + below.T @ below, atol=1e-10)
+
+
+def test_threads_give_one_core_s_factor_and_keep_to_the_clock(monkeypatch):
+    def solution(cutoff=np.inf):
+        factor = TreeQR(*random_leaves(np.random.default_rng(0))[:2])
+        with clock.until(cutoff):
+            factor.factorise()
+        return np.concatenate(factor.solution())
+
+    alone = solution()
+    for name, value in {"PARALLEL_FLOPS": 0, "FLOPS_PER_TASK": 0, "cores": lambda: 3}.items():
+        monkeypatch.setattr(threads, name, value)
+    np.testing.assert_array_equal(solution(), alone)
+    with pytest.raises(clock.OutOfTime):
+        solution(cutoff=0.0)
 
 
 def test_only_the_subtrees_above_a_changed_leaf_are_factorised_again():

@@ -150,3 +150,14 @@ READINGS = {"quantity": "u", "points": [0.3, 0.6], "values": [1, 2]}
 def test_bad_input_is_refused_with_its_cause(keys, cause):
     with pytest.raises(pw.ProblemError, match=cause):
         pw.Problem(**{"equation": "-u_xx = q", "domain": ROD, "conditions": "u = 0", "find": {"q": 1}} | keys)
+
+
+def test_a_loose_tolerance_does_not_spoil_the_slopes():
+    let = {"front": "1 - tanh((x - t)/(2*nu))"}
+    conditions = ["u = front on t == 0", "u = front", f"u(0.6, 0.5) = {1 - np.tanh(0.5)}"]
+    problem = pw.Problem(
+        "u_t + u*u_x = nu*u_xx", "box(x=[-1, 1])", conditions, time=[0, 0.5], let=let, find={"nu": 0.3}
+    )
+    report = pw.solve(problem, tol=0.1).report
+    found = report.constants.values["nu"]
+    assert report.tol == 0.1 and abs(found.value - 0.1) <= found.error

@@ -71,3 +71,18 @@ def test_a_sweep_that_moves_a_narrow_source_follows_it():
         pw.Problem("-u_xx = f + 1e-9*u^2", "box(x=[0, 1])", "u = 0", let=let, ask=ask), "a", [0.2, 0.37, 0.8]
     )
     assert [answer.value for answer in found.answers["end"]] == pytest.approx([0.8, 0.63, 0.2], rel=1e-5)
+
+
+def test_a_sweep_in_time_reuses_its_slabs():
+    """Burgers' travelling front, whose width is the viscosity."""
+    let = {"nu": 0.1, "front": "1 - tanh((x - t)/(2*nu))"}
+    conditions, ask = ["u = front on t == 0", "u = front"], {"late": "u(0.6, 0.5)"}
+    problem = pw.Problem(
+        "u_t + u*u_x = nu*u_xx", "box(x=[-1, 1])", conditions, time=[0, 0.5], let=let, ask=ask
+    )
+    viscosities = np.array([0.1, 0.101, 0.04, 0.5])
+    found = pw.sweep(problem, "nu", viscosities, tol=1e-5)
+    for answer, truth in zip(found.answers["late"], 1 - np.tanh(0.05 / viscosities), strict=True):
+        assert abs(answer.value - truth) <= answer.error
+    first, second = (report.method for report in found.reports[:2])
+    assert second["slabs"] == first["slabs"] and second["fits"] < first["fits"]

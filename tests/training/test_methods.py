@@ -204,6 +204,12 @@ def test_own_boundary_points_find_their_conditions_and_the_papers_weights():
     np.testing.assert_allclose(sorted(flux.terms[0].first.tolist()), [[0, 2], [2, 0]], atol=1e-12)
 
 
+def test_points_outside_the_domain_of_a_nonlinear_problem_are_refused():
+    problem = pw.Problem("u_xx = u^3", "box(x=[0, 1])", "u = 1")
+    with pytest.raises(pw.ProblemError, match="outside the domain"):
+        pw.solve(problem, GaussNewton(points=[[0.5], [2.0]]))
+
+
 @pytest.mark.parametrize(
     "make, words",
     [

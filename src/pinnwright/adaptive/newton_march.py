@@ -16,9 +16,9 @@ from pinnwright.adaptive.splitting import UNRESOLVED
 from pinnwright.adaptive.task import Reason, Round, Watch
 from pinnwright.adaptive.tiling import TooIntricate, completed
 from pinnwright.arrays import Array
+from pinnwright.cells.carved import Carved
 from pinnwright.cells.carving import EMPTY
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import Carved
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Lesson, Result
 from pinnwright.geometry.slices import volume_rule

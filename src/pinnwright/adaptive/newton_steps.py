@@ -13,9 +13,10 @@ from pinnwright.adaptive.splitting import Policy, split_further
 from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
+from pinnwright.cells.carved import carved_tiles
 from pinnwright.cells.carving import Carving
 from pinnwright.cells.landmarks import Landmarks
-from pinnwright.cells.system import RIDGE, Factoriser, carved_tiles
+from pinnwright.cells.system import RIDGE, Factoriser
 from pinnwright.contract import Lesson, Run
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.memory import capacity

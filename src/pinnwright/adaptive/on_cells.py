@@ -26,7 +26,7 @@ from pinnwright.verification.cell_estimate import (
 )
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
-from pinnwright.verification.trapping import HARMLESS_GROWTH, hidden_growth_rate
+from pinnwright.verification.trapping import has_fed_growth, has_hidden_growth
 
 # Of the machine's memory, for the factor; the cells' blocks and the fit before take as much again.
 MEMORY_SHARE = 0.5
@@ -42,9 +42,7 @@ class CellSteps:
     def __init__(self, task: Task, system: System, must_fit: bool):
         self.task, self.system, self.must_fit = task, system, must_fit
         self.worst_cases: list[float] = []
-        self._grows = task.problem.setting.timed and (
-            max(task.problem.equation.growth, hidden_growth_rate(task.problem)) > HARMLESS_GROWTH
-        )
+        self._grows = has_fed_growth(task.problem) or has_hidden_growth(task.problem)
 
     def _estimate(
         self, fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]

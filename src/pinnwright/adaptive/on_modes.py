@@ -15,10 +15,11 @@ from pinnwright.adaptive.splitting import split_further
 from pinnwright.adaptive.task import MARGIN, Round, Stop, Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
 from pinnwright.arrays import Array
+from pinnwright.cells.carved import Carved, carved_tiles
 from pinnwright.cells.carving import Carving
 from pinnwright.cells.fit import FINER, fit_of
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import Carved, Factoriser, carved_tiles
+from pinnwright.cells.system import Factoriser
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.geometry.tiles import Tile

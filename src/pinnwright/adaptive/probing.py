@@ -21,8 +21,8 @@ from pinnwright.problem.probe import probe_of
 from pinnwright.problem.rows import Constraint
 from pinnwright.units.family import Stage
 from pinnwright.verification.trapping import (
-    HARMLESS_GROWTH,
-    hidden_growth_rate,
+    has_fed_growth,
+    has_hidden_growth,
     is_plain_diffusion,
     may_hide_a_mode,
     turning_conditions,
@@ -55,7 +55,7 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
         return with_doubts(solve_on_either(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
-    grows = task.problem.setting.timed and hidden_growth_rate(task.problem) > HARMLESS_GROWTH
+    grows = has_hidden_growth(task.problem)
     if grows and task.problem.setting.space_dim > 1:
         return with_doubts(solve_resolved(task, plan, watch, watch_and_keep), [FED])
     if not (grows or (constraints and may_hide_a_mode(task.problem, constraints))):
@@ -90,10 +90,8 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
 
 def _may_miss_growth(task: Task, result: Result) -> bool:
     """Cells in space and time fit the whole span at once, and coarse ones cannot show a mode that a reaction feeds."""
-    problem, evidence = task.problem, result.evidence
-    if not (problem.setting.timed and evidence and evidence.relative_error is not None):
-        return False
-    return isinstance(result.field, Mosaic) and problem.equation.growth > HARMLESS_GROWTH
+    is_estimated = result.evidence is not None and result.evidence.relative_error is not None
+    return is_estimated and isinstance(result.field, Mosaic) and has_fed_growth(task.problem)
 
 
 def _surveyed(task: Task) -> list[Constraint]:

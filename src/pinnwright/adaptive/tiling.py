@@ -15,7 +15,8 @@ from pinnwright.geometry.surfaces import Quadric, grid
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.features import Feature, Steepness
 from pinnwright.problem.seams import Seam
-from pinnwright.problem.terrain import OUTSIDE, Terrain
+from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.terrain import Terrain
 
 FIRST_DEGREE = {1: 10, 2: 8, 3: 3}
 WAVE_DEGREE = {2: 12, 3: 5}  # at a lower one, least squares lets a wave die and hides where it should be

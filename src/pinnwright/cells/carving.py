@@ -15,7 +15,8 @@ from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.slices import Rule, volume_rule
 from pinnwright.geometry.surfaces import Surface, sides_of
 from pinnwright.geometry.tiles import Face, Facet, Tile, face_facets, inner_facets
-from pinnwright.problem.terrain import OUTSIDE, Terrain
+from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.terrain import Terrain
 
 CRUMB = 1e-11  # a smaller part of a tile is rounding, where surfaces meet
 OVERHANG = 0.03  # how far a cell may reach past its outermost points, over its width

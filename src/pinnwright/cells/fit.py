@@ -13,9 +13,10 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.blocks import HEAVY
+from pinnwright.cells.carved import Carved
 from pinnwright.cells.equations import Batch, batches
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import Carved, CellRows, System
+from pinnwright.cells.system import CellRows, System
 from pinnwright.geometry.panels import evenly
 from pinnwright.linalg.tree_qr import Factorisation
 from pinnwright.problem.rows import Constraint, Field, Rows

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.holes import Hole, find_holes, small_parts
-from pinnwright.cells.rims import find_rims
+from pinnwright.cells.rims import Rim, find_rims
 from pinnwright.cells.singular import Series, Source, Wedge, corner_series
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.junctions import ORDINARY_TIME, Junction, find_junctions
@@ -41,8 +41,8 @@ class Landmarks:
         self._first_part = len(self.junctions) + len(holes)
         if dim == 3 and self.junctions:
             holes += small_parts(np.array([j.ends for j in self.junctions]), self.stretch)
-        self._every: list[Junction | Hole] = [*self.junctions, *holes]
-        self._ends = np.reshape([landmark.ends for landmark in self._every], (-1, 2, dim))
+        straight: list[Junction | Hole] = [*self.junctions, *holes]
+        self._ends = np.reshape([landmark.ends for landmark in straight], (-1, 2, dim))
         self._radii = np.array([0.0] * len(self.junctions) + [hole.radius for hole in holes])
         self._heights = np.reshape(
             [np.zeros(dim)] * len(self.junctions) + [h.height for h in holes], (-1, dim)
@@ -53,11 +53,9 @@ class Landmarks:
         self._sines = np.abs(np.sin(np.angle(self._planes) @ [1, -1])) if dim == 2 else 1.0
         # The normal equations of slabs cannot tell distant poles from polynomials.
         self._lends_from_afar = not isinstance(terrain.problem, Section)
-        self._rims = (
-            find_rims(terrain)
-            if terrain.space == 3 and self._lends_from_afar and terrain.problem.lends_powers
-            else []
-        )
+        has_rims = terrain.space == 3 and self._lends_from_afar and terrain.problem.lends_powers
+        self._rims = dict(enumerate(find_rims(terrain) if has_rims else [], len(straight)))
+        self._every: list[Junction | Hole | Rim] = [*straight, *self._rims.values()]
         self._series = functools.cache(self._new_series)
 
     def _found_wedges(self, problem: Statement) -> dict[int, Wedge]:
@@ -75,9 +73,9 @@ class Landmarks:
         return found
 
     def _new_series(self, index: int, degree: int) -> Series:
-        if index >= len(self._every):
-            return self._rims[index - len(self._every)].series(degree)
         landmark = self._every[index]
+        if isinstance(landmark, Rim):
+            return landmark.series(degree)
         if not self._terrain.problem.lends_powers:
             return self._wedges.get(index, Series.of([]))
         if isinstance(landmark, Hole):
@@ -96,12 +94,12 @@ class Landmarks:
 
     def near(self, tile: Tile) -> list[int]:
         """Indices of the junctions, past them of the holes, and past those of the rims."""
-        rims = [i for i, rim in enumerate(self._rims, len(self._every)) if rim.is_near(tile, self.stretch)]
+        rims = [i for i, rim in self._rims.items() if rim.is_near(tile, self.stretch)]
         lending = [i for i in rims if self._series(i, tile.degree).size]
         return (lending + self._near_points_and_lines(tile))[:MOST]
 
     def _near_points_and_lines(self, tile: Tile) -> list[int]:
-        if not (self._every and (self._terrain.problem.lends_powers or self._wedges)):
+        if not (len(self._ends) and (self._terrain.problem.lends_powers or self._wedges)):
             return []
         low, high = self._ends[:, 0], self._ends[:, 1]
         across, lengths = low == high, (tile.high - tile.low) * self.stretch
@@ -156,8 +154,7 @@ class Landmarks:
         junctions = [self.junctions[i] for i in near if i < len(self.junctions)]
         if len(self.stretch) == 2 and any(j.is_strong for j in junctions):
             return STRONG_CROWDING
-        has_rim = max(near, default=-1) >= len(self._every)
-        return 1 if junctions or has_rim else 0
+        return 1 if junctions or any(i in self._rims for i in near) else 0
 
     def can_hide_a_source(self, tile: Tile, near: list[int]) -> bool:
         """Whether powers that do not solve the equation could add up to a source between a corner of the
@@ -168,30 +165,34 @@ class Landmarks:
 
     def sources(self, near: list[int], tile: Tile, material: int, points: Array) -> tuple[Source, ...]:
         """For the cell of this material that has these points."""
-        found, middle = list[Source](), (tile.low + tile.high) / 2
+        found = list[Source]()
         for i in near:
-            if i >= len(self._every):
-                source = self._rims[i - len(self._every)].source(
-                    self._series(i, tile.degree), tile, material, points
-                )
-                if source:
-                    found.append(source)
-                continue
-            landmark, series = self._every[i], self._series(i, tile.degree)
-            distance = np.linalg.norm((points - points.clip(*landmark.ends)) * self.stretch, axis=1).min()
-            if distance > FAR * np.linalg.norm(np.ptp(points, axis=0) * self.stretch):
-                continue
-            if isinstance(landmark, Hole):
-                source = landmark.source(series, tile, points)
-                if source and not any(s.series is series and (s.point == source.point).all() for s in found):
-                    found.append(source)  # concentric holes have the same poles
-            elif (plane := landmark.planes.get(material)) is not None:
-                point = np.where(plane == 0, middle, landmark.point)
-                # The branch cut points away from the tile, which never has the junction inside it.
-                inward = (middle - point) @ plane
-                turn = plane * abs(inward) / inward / np.abs((points - point) @ plane).max()
-                found.append(Source(series, point, turn, (plane == 0) / (tile.high - middle)))
+            source = self._source(self._every[i], self._series(i, tile.degree), tile, material, points)
+            # Concentric holes have the same poles.
+            if source and not any(
+                s.series is source.series and (s.point == source.point).all() for s in found
+            ):
+                found.append(source)
         return tuple(found)
+
+    def _source(
+        self, landmark: Junction | Hole | Rim, series: Series, tile: Tile, material: int, points: Array
+    ) -> Source | None:
+        if isinstance(landmark, Rim):
+            return landmark.source(series, tile, material, points)
+        distance = np.linalg.norm((points - points.clip(*landmark.ends)) * self.stretch, axis=1).min()
+        if distance > FAR * np.linalg.norm(np.ptp(points, axis=0) * self.stretch):
+            return None
+        if isinstance(landmark, Hole):
+            return landmark.source(series, tile, points)
+        if (plane := landmark.planes.get(material)) is None:
+            return None
+        middle = (tile.low + tile.high) / 2
+        point = np.where(plane == 0, middle, landmark.point)
+        # The branch cut points away from the tile, which never has the junction inside it.
+        inward = (middle - point) @ plane
+        turn = plane * abs(inward) / inward / np.abs((points - point) @ plane).max()
+        return Source(series, point, turn, (plane == 0) / (tile.high - middle))
 
 
 def _rescaled(planes: Array, stretch: Array) -> Array:

@@ -3,78 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.blocks import Block, blocks_of
-from pinnwright.cells.carving import EMPTY, Carving, Site, carve, face_sites, inner_sites
+from pinnwright.cells.carved import Carved, carved_tiles
+from pinnwright.cells.carving import Carving, Site
 from pinnwright.cells.cell import VALUE, Cell
 from pinnwright.cells.equations import batches
+from pinnwright.cells.kept import Kept
 from pinnwright.cells.landmarks import Landmarks
-from pinnwright.geometry.tiles import BEYOND, Tile, faces
+from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.dissection import IllConditioned
 from pinnwright.linalg.householder import stacked
-from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import Factorisation, Leaf, TreeQR
+from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
 
 RIDGE = 1e-12  # relative to each column's norm. On a sliver, or beside powers, some polynomials are idle
 QUICK_FLOPS = 2e9  # a tenth of a second: no other way is worth looking into
 CLEARLY_QUICKER = 2.0  # the factor by which Cholesky's method must beat QR, which keeps its subtrees
-TILES_AT_ONCE = 200  # enough to spread the cost of evaluating formulas, and few enough to watch the clock
-
-Owners = tuple[Tile, ...]  # the tiles that some blocks depend on
-
-
-class Carved(NamedTuple):
-    """Tiles with their cells, which are in the order of their paths."""
-
-    terrain: Terrain
-    tiles: Sequence[Tile]
-    carvings: Sequence[Carving]
-    cells: Sequence[Cell]
-
-    def sites(self, chosen: Array, finer: int = 0) -> Iterator[list[tuple[Owners, Site]]]:
-        """The sites within the chosen tiles and on their faces, some at a time."""
-        tiles, carvings, found = self.tiles, [*self.carvings, EMPTY], list[tuple[Owners, Site]]()
-        for i in np.flatnonzero(chosen).tolist():
-            found += [((tiles[i],), site) for site in inner_sites(self.terrain, carvings[i], finer)]
-            if len(found) > TILES_AT_ONCE:
-                yield found
-                found = []
-        lows, highs = np.array([t.low for t in tiles]), np.array([t.high for t in tiles])
-        for face in faces(lows, highs, chosen, self.terrain.periodic):
-            owners = tuple(tiles[i] for i in face[:2] if i != BEYOND)
-            sites = face_sites(self.terrain, face, carvings[face.below], carvings[face.above], finer)
-            found += [(owners, site) for site in sites]
-            if len(found) > 5 * TILES_AT_ONCE:
-                yield found
-                found = []
-        yield found
-
-    def atlas(self) -> Atlas:
-        numbers = {cell: i for i, cell in enumerate(self.cells)}
-        parts = [{code: numbers[cell] for code, cell in carving.parts.items()} for carving in self.carvings]
-        return Atlas.of(self.tiles, [carving.surfaces for carving in self.carvings], parts)
-
-
-def carved_tiles(
-    terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile], known: dict[Tile, Carving], deadline: float
-) -> Carved:
-    tiles, carvings = sorted(tiles, key=lambda tile: tile.path), dict(known)
-    new = [tile for tile in tiles if tile not in known]
-    for start in range(0, len(new), TILES_AT_ONCE):
-        some = new[start : start + TILES_AT_ONCE]
-        carvings.update(zip(some, carve(terrain, landmarks, some), strict=True))
-        keep_to(deadline)
-    cells = [cell for tile in tiles for cell in carvings[tile].cells]
-    return Carved(terrain, tiles, [carvings[tile] for tile in tiles], cells)
 
 
 class CellRows(NamedTuple):
@@ -132,6 +86,11 @@ class Factoriser:
         raise MemoryError
 
 
+def _blocks_at(problem: Statement, sites: list[Site]) -> Iterator[tuple[Site, Block]]:
+    for batch in batches(problem, sites):
+        yield from ((site, block) for site, own in blocks_of(batch) for block in own)
+
+
 class System:
     """`update` moves it on to new tiles."""
 
@@ -140,28 +99,19 @@ class System:
         self._factoriser = Factoriser()
         self.rows: dict[Cell, CellRows] = {}
         self._carvings: dict[Tile, Carving] = {}
-        self._blocks: dict[Owners, list[Block]] = {}
+        self._blocks = Kept[Block]()
 
     def update(self, tiles: Sequence[Tile], deadline: float = np.inf) -> Carved:
         carved = carved_tiles(self.terrain, self.landmarks, tiles, self._carvings, deadline)
-        is_new = np.array([tile not in self._carvings for tile in carved.tiles])
-        cells, carvings = carved.cells, dict(zip(carved.tiles, carved.carvings, strict=True))
-        blocks = defaultdict(list, {k: v for k, v in self._blocks.items() if all(t in carvings for t in k)})
-        for found in carved.sites(is_new):
-            owners = {id(site): key for key, site in found}
-            for batch in batches(self.terrain.problem, [site for _, site in found]):
-                for site, own in blocks_of(batch):
-                    blocks[owners[id(site)]] += own
-            keep_to(deadline)
-
-        by_cell: dict[Any, list[Block]] = defaultdict(list)
-        for own in blocks.values():
-            for block in own:
-                by_cell[block.cell].append(block)
+        by_cell: dict[Cell, list[Block]] = defaultdict(list)
+        for block in self._blocks.update(
+            carved, functools.partial(_blocks_at, self.terrain.problem), deadline
+        ):
+            by_cell[block.cell].append(block)
         for block in self._point_blocks(carved, by_cell):
             by_cell[block.cell].append(block)
-        self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in cells}
-        self._carvings, self._blocks = carvings, blocks
+        self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in carved.cells}
+        self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
         return carved
 
     def factorised(self, deadline: float = np.inf, memory: float = np.inf) -> Factorisation:

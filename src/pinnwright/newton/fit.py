@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -165,19 +166,18 @@ def _is_bent(iteration: Iteration, found: Converged, errors: Sequence[Array], si
         (((own @ mass.T) ** 2).sum(axis=2) / sizes**2).sum(axis=1)
         for own, mass in zip(errors, iteration.mesh.masses, strict=True)
     )
-    here = iteration.jets(found.coefficients)
-    beside = iteration.jets(
-        [
-            own + LIKELY_ERROR * e[np.argmax(squares)]
-            for own, e in zip(found.coefficients, errors, strict=True)
-        ]
-    )
-    try:
-        left = iteration.distance(iteration.jets(found.jacobian.corrected(beside)), here, sizes)
-    except (Diverged, ProblemError):
-        # The solution is at the edge of a function's range, as a concentration of 0 is.
-        return False
-    return left > BENT * iteration.distance(beside, here, sizes) + 3 * found.change + iteration.effort.goal
+    here, largest = iteration.jets(found.coefficients), np.argmax(squares)
+    for step in (LIKELY_ERROR, -LIKELY_ERROR):  # the second, if a formula has no value at the first
+        beside = iteration.jets(
+            [own + step * e[largest] for own, e in zip(found.coefficients, errors, strict=True)]
+        )
+        with contextlib.suppress(Diverged, ProblemError):
+            left = iteration.distance(iteration.jets(found.jacobian.corrected(beside)), here, sizes)
+            return (
+                left
+                > BENT * iteration.distance(beside, here, sizes) + 3 * found.change + iteration.effort.goal
+            )
+    return False  # the solution is at the edge of a function's range, as a concentration of 0 is
 
 
 def _inherited(jacobian: Jacobian, errors: Source) -> list[Array]:

@@ -13,13 +13,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.blocks import mass_of, square, square_triangle, tables_at
+from pinnwright.cells.carved import Carved
 from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import AT_END, INWARD
-from pinnwright.cells.system import Carved, Owners
+from pinnwright.cells.kept import Kept
 from pinnwright.geometry.panels import evenly
-from pinnwright.geometry.tiles import Tile
-from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.relations import Along, Forms, Handed, Interface, Pinned, Places, Relation
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.coupled import Coupled
@@ -169,8 +168,7 @@ class Mesher:
     def __init__(self, problem: Coupled, modes: Array, before: Source | None = None, finer: int = 0):
         self.problem, self.modes, self.before, self.finer = problem, modes, before, finer
         self._relations: dict[Hashable, Relation] = {}
-        self._tiles: set[Tile] = set()
-        self._known: dict[Owners, list[tuple[Hashable, Station]]] = {}
+        self._kept: Kept[tuple[Hashable, Station]] = Kept(finer)
 
     def finer_by(self, finer: int) -> Mesher:
         mesher = Mesher(self.problem, self.modes, self.before, finer)
@@ -200,17 +198,13 @@ class Mesher:
         return Forms(problem, problem.equations if role == INSIDE else [role.form])  # type: ignore[attr-defined]
 
     def update(self, carved: Carved, deadline: float = np.inf) -> Mesh:
-        tiles = set(carved.tiles)
-        known = defaultdict(list, {key: [*own] for key, own in self._known.items() if tiles.issuperset(key)})
-        for found in carved.sites(np.array([tile not in self._tiles for tile in carved.tiles]), self.finer):
-            owners = {id(site): key for key, site in found}
-            for role, station in self._stations(self._roles([site for _, site in found if len(site.points)])):
-                known[owners[id(station.site)]].append((role, station))
-            keep_to(deadline)
-        self._tiles, self._known = tiles, known
+        def make(sites: list[Site]) -> Iterator[tuple[Site, tuple[Hashable, Station]]]:
+            return ((station.site, (role, station)) for role, station in self._stations(self._roles(sites)))
+
+        known = self._kept.update(carved, make, deadline)
         by_role = defaultdict[Hashable, list[Station]](list, {INSIDE: []})
         numbers = {cell: i for i, cell in enumerate(carved.cells)}
-        for role, station in itertools.chain(*known.values(), self._stations(self._at_points(carved))):
+        for role, station in itertools.chain(known, self._stations(self._at_points(carved))):
             by_role[role].append(station)
         by_role[INSIDE].sort(key=lambda station: numbers[station.site.cells[0]])
         groups = [

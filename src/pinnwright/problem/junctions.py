@@ -25,7 +25,8 @@ from pinnwright.problem.sectors import (
     sector_at,
     values_jump,
 )
-from pinnwright.problem.terrain import OUTSIDE, Terrain
+from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.terrain import Terrain
 
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9

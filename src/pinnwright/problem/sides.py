@@ -17,7 +17,7 @@ from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.regions import locate
 from pinnwright.problem.setting import Setting
 
-OUTSIDE = -1
+OUTSIDE = -1  # in place of the number of a region or a material
 SURVEY = {0: 1, 1: 24}  # points on a side, by its dimension
 SURVEY_OF_A_SURFACE = 500
 

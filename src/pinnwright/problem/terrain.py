@@ -13,9 +13,8 @@ from pinnwright.problem.characteristics import characteristics
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.forms import dense
 from pinnwright.problem.seams import Seam
+from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.statement import Statement
-
-OUTSIDE = -1
 
 
 class Terrain:

@@ -12,9 +12,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.blocks import square_triangle
+from pinnwright.cells.carved import Carved
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import Carved
 from pinnwright.slabs.stations import JOINS, Group, Station
 
 

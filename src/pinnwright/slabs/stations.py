@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,13 +13,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.blocks import tables_at
+from pinnwright.cells.carved import Carved
 from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import batches
-from pinnwright.cells.system import Carved, Owners
-from pinnwright.geometry.tiles import Tile
+from pinnwright.cells.kept import Kept
 from pinnwright.language.nodes import Node, walk
-from pinnwright.linalg.least_squares import keep_to
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import Statement
 from pinnwright.tables import Table
@@ -204,28 +203,18 @@ class Stations:
 
     def __init__(self, problem: Statement, finer: int):
         self.problem, self.finer = problem, finer
-        self._tiles: set[Tile] = set()
-        self._known: dict[Owners, list[Station]] = {}
+        self._kept = Kept[Station](finer)
 
     def update(self, carved: Carved, deadline: float) -> list[Group]:
         """The groups that have stations. The first is inside, and in the order of the cells."""
-        tiles = set(carved.tiles)
-        known = defaultdict(list, {key: [*own] for key, own in self._known.items() if tiles.issuperset(key)})
-        for found in carved.sites(np.array([tile not in self._tiles for tile in carved.tiles]), self.finer):
-            for role in (INSIDE, WALLS, JOINS):
-                own = [(key, site) for key, site in found if _role(site) == role and len(site.points)]
-                for (key, _), station in zip(own, self._tabled([site for _, site in own], role), strict=True):
-                    known[key].append(station)
-            keep_to(deadline)
-        self._tiles, self._known = tiles, known
-        every = [station for own in known.values() for station in own]
+        every = self._kept.update(carved, functools.partial(_stations_at, self.problem), deadline)
         every.sort(key=lambda station: station.site.cells[0].path)
         by_role = [[station for station in every if _role(station.site) == role] for role in range(3)]
         return [Group(self.problem, role, own) for role, own in enumerate(by_role) if own]
 
-    def _tabled(self, sites: list[Site], role: int) -> list[Station]:
-        if not sites:
-            return []
-        derivatives = _derivatives(self.problem, role)
-        sides = [tables_at(sites, side, derivatives) for side in range(len(sites[0].cells))]
-        return list(map(Station, sites, zip(*sides, strict=True)))
+
+def _stations_at(problem: Statement, sites: list[Site]) -> Iterator[tuple[Site, Station]]:
+    for role in (INSIDE, WALLS, JOINS):
+        if own := [site for site in sites if _role(site) == role]:
+            sides = [tables_at(own, side, _derivatives(problem, role)) for side in range(len(own[0].cells))]
+            yield from ((site, Station(site, tables)) for site, *tables in zip(own, *sides, strict=True))

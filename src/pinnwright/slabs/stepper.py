@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pinnwright.cells.carved import carved_tiles
 from pinnwright.cells.carving import Carving
 from pinnwright.cells.landmarks import Landmarks
-from pinnwright.cells.system import carved_tiles
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.section import Section
 from pinnwright.problem.statement import Statement

@@ -93,11 +93,11 @@ def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool)
             verdict="solved",
             message=f"Each answer's bar is at most {share:.1e} of its value, within {wanted}",
         )
-    advice = (
-        "Raise `max_seconds`, or loosen `answer_tol`."
-        if last.verdict == "solved" or last.error_estimate is None or name in sampled
-        else last.message
-    )
+    advice = last.message
+    if last.verdict == "solved" or name in sampled:
+        advice = "Raise `max_seconds`, or loosen `answer_tol`."
+    elif last.error_estimate is None:
+        advice = f"Loosen `answer_tol`: a tighter solve failed. {last.message}"
     if share > 1 and last.verdict == "solved":
         advice = "It may be zero, and then no bar is a small share of it. Remove that question, or give `tol` alone."
     message = f"The bar of {quote(name)} is {share:.1e} of its value, above {wanted} {advice}"

@@ -11,13 +11,14 @@ import numpy as np
 from scipy import special
 
 from pinnwright.arrays import Array
+from pinnwright.contract import Run
 from pinnwright.errors import quote
 from pinnwright.problem.constants import LEVEL
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 from pinnwright.studies.finding import Finding
 from pinnwright.studies.misfits import Misfits, Trial, predicted
-from pinnwright.studies.trials import Spent, Trials, described
+from pinnwright.studies.trials import Solver, Spent, Trials, described, is_interrupted
 from pinnwright.verification.report import Answer, Constants, Neighbours, Report
 
 SIGMAS = 2.0  # in a bar
@@ -27,11 +28,24 @@ MOST_RESTARTS = 3
 MET = 3.0  # bars, within which an extra condition holds
 CLEARLY_BETTER = 1.0  # in chi-squared
 UNEXPLAINED = 0.3  # of the readings' spread
+# Slopes are differences of solves. A search that fails above the first `tol` is repeated at the second.
+ROUGH_SLOPES, CLEAR_SLOPES = 1e-3, 1e-5
 NEGLIGIBLE = 0.02  # of the largest part of a combination
 
 
-def with_constants(problem: Problem, trials: Trials) -> Solution:
+def with_constants(problem: Problem, solver: Solver, run: Run) -> Solution:
     """Its questions are still to be answered."""
+    solution = _searched(problem, Trials(solver, run))
+    is_final = solution.report.verdict == "solved" or is_interrupted(solution)
+    if is_final or run.tol <= ROUGH_SLOPES or run.seconds_left <= 0:
+        return solution
+    again = _searched(problem, Trials(solver, replace(run, tol=CLEAR_SLOPES)))
+    if again.report.verdict == "inaccurate":
+        return solution
+    return replace(again, report=replace(again.report, tol=run.tol))
+
+
+def _searched(problem: Problem, trials: Trials) -> Solution:
     misfits = Misfits(problem, trials)
     finding = _best_finding(problem, misfits)
     solution, names = finding.centre.solution, misfits.names

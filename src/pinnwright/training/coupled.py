@@ -25,7 +25,7 @@ from pinnwright.problem.rows import Field, Rows, Source
 from pinnwright.problem.starts import general_state
 from pinnwright.training.networks import Network, Perceptron
 from pinnwright.training.posing import Posing, boundary_count
-from pinnwright.training.sampling import uniform, unit_points
+from pinnwright.training.sampling import points_inside, uniform
 from pinnwright.training.trial import TrialField, TrialForm
 
 DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
@@ -260,7 +260,7 @@ def _sites(options: Posing, problem: Coupled, count: int, rng: np.random.Generat
         return points, normals
 
     if isinstance(options.points, np.ndarray):
-        inside = unit_points("points", options.points, setting)
+        inside = points_inside(options.points, setting)
     else:
         inside = drawn(setting.body.interior, options.points or count)[0]
     edge = int(options.boundary_points or boundary_count(len(inside), setting.dim))

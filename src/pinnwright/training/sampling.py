@@ -63,6 +63,14 @@ def unit_points(name: str, given: Array, setting: Setting) -> Array:
     return setting.wrapped(setting.frame.to_unit(points))
 
 
+def points_inside(given: Array, setting: Setting) -> Array:
+    """The user's own `points`, in unit coordinates."""
+    unit = unit_points("points", given, setting)
+    if not (within := setting.contains(unit)).all():
+        raise ProblemError(f"In `points`, {setting.describe(unit[~within][0])} is outside the domain.")
+    return unit
+
+
 def inside(collocation: Collocation, points: int | Array, rng: np.random.Generator) -> list[Placement]:
     """Points for the equation: so many uniform ones or these, given in the user's coordinates."""
     problem = collocation.problem
@@ -70,11 +78,7 @@ def inside(collocation: Collocation, points: int | Array, rng: np.random.Generat
     drawn = uniform(patches, LEAST_CANDIDATES if isinstance(points, np.ndarray) else points, rng)
     unit = np.concatenate([sample.points for sample in drawn])
     if isinstance(points, np.ndarray):
-        unit = unit_points("points", points, problem.setting)
-        if not (within := problem.setting.contains(unit)).all():
-            raise ProblemError(
-                f"In `points`, {problem.setting.describe(unit[~within][0])} is outside the domain."
-            )
+        unit = points_inside(points, problem.setting)
     each = sum(sample.measure.sum() for sample in drawn) / len(unit)
     region = np.zeros(len(unit), dtype=int)
     if len(problem.regions) > 1:

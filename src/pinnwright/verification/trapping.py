@@ -58,7 +58,17 @@ def _feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) 
     return False
 
 
-def hidden_growth_rate(problem: Problem) -> float:
+def has_fed_growth(problem: Problem) -> bool:
+    """Whether a reaction makes a mode grow in time by more than the estimate's margin."""
+    return problem.setting.timed and problem.equation.growth > HARMLESS_GROWTH
+
+
+def has_hidden_growth(problem: Problem) -> bool:
+    """The same for a Robin term, or damping of the wrong sign."""
+    return problem.setting.timed and _hidden_growth_rate(problem) > HARMLESS_GROWTH
+
+
+def _hidden_growth_rate(problem: Problem) -> float:
     """About the fastest rate, in unit time, at which a Robin term or damping of the wrong sign makes a mode
     grow. Unlike those that a reaction feeds, it may be far narrower than the solution."""
     equation, fastest = problem.equation, 0.0
