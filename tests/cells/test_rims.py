@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.cells.landmarks import Landmarks
-from pinnwright.cells.rims import Bent, unbent
+from pinnwright.cells.rims import Bent, find_rims, unbent
 from pinnwright.problem.terrain import Terrain
 
 PIN = "box(x=[-2, 2], y=[-2, 2], z=[0, 0.5]) | cylinder([0, 0, 0.5], [0, 0, 1.5], 0.7)"
@@ -31,7 +30,7 @@ def test_derivatives_are_those_of_autodiff(axes):
 
 def test_a_pin_on_a_plate_has_the_powers_of_its_foot_and_keeps_them_when_saved(tmp_path):
     problem = pw.Problem("laplace(u) = 0", PIN, ["u = 1 on z == 0", "dn(u) + u = 0 elsewhere"])
-    lowest = [rim.junction.exponents.min() for rim in Landmarks(Terrain(problem))._rims]
+    lowest = [rim.junction.exponents.min() for rim in find_rims(Terrain(problem))]
     assert min(lowest) == pytest.approx(2 / 3)
     solution = pw.solve(problem, tol=1e-2)
     assert any(isinstance(series, Bent) for series in solution.field.series)

@@ -31,12 +31,13 @@ def test_corners_have_williams_powers():
     assert powers_at_the_origin(clamped)[0] == pytest.approx(2.739593356, abs=1e-8)
 
 
-def test_a_simply_supported_ell_is_not_two_membranes(tmp_path):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_simply_supported_ell_is_not_two_membranes(tmp_path, seed):
     """Solving Poisson's equation twice gives 0.01445. The truth is from finite elements with the dual singularity."""
     problem = pw.Problem(
         "laplace(laplace(u)) = 1", ELL, ["u = 0", "laplace(u) = 0"], ask={"arm": "u(-0.5, 0.5)"}
     )
-    solution = pw.solve(problem, tol=1e-4, **AMPLE)
+    solution = pw.solve(problem, tol=1e-4, seed=seed, **AMPLE)
     assert_answers(solution, arm=0.0087392)
     solution.save(tmp_path / "plate.npz")
     assert pw.load(tmp_path / "plate.npz").ask("u_xxy(-0.1, 0.1)") == solution.ask("u_xxy(-0.1, 0.1)")

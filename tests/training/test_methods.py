@@ -7,7 +7,7 @@ import optax
 import pytest
 from operators import jax, jnp
 
-from pinnwright import theory
+from pinnwright import solve, theory
 from pinnwright.contract import Run
 from pinnwright.errors import ProblemError
 from pinnwright.problem.problem import Problem
@@ -205,9 +205,9 @@ def test_own_boundary_points_find_their_conditions_and_the_papers_weights():
 
 
 def test_points_outside_the_domain_of_a_nonlinear_problem_are_refused():
-    problem = pw.Problem("u_xx = u^3", "box(x=[0, 1])", "u = 1")
-    with pytest.raises(pw.ProblemError, match="outside the domain"):
-        pw.solve(problem, GaussNewton(points=[[0.5], [2.0]]))
+    problem = Problem("u_xx = u^3", "box(x=[0, 1])", "u = 1")
+    with pytest.raises(ProblemError, match="outside the domain"):
+        solve(problem, GaussNewton(points=[[0.5], [2.0]]))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from pinnwright.problem.terrain import Terrain
 from pinnwright.problem.wedges import wedge_exponents
 
 NEARNESS = 0.3  # a point this near, over the tile's shorter side, slows its polynomials
+# The same for the corner of a system, over the longer side. It reaches the next tiles of a grading, a third away.
+WEDGE_NEARNESS = 0.4
 HOLE_NEARNESS = 0.1  # the same for the rim of a hole, whose poles lie a radius behind it
 SLENDER = 4.5  # length over width: the points of a longer tile cannot follow singular functions
 STRONG_CROWDING = 3  # an infinite flux is then summed well enough for a part to conserve it to 1e-9
@@ -112,6 +114,8 @@ class Landmarks:
         reach = np.where(self._radii > 0, HOLE_NEARNESS, NEARNESS) * shorter / self._sines
         is_speck = (self._radii > 0) & (self._radii < SPECK * shorter) & self._lends_from_afar
         reach[is_speck] = longer[is_speck]
+        wedges = list(self._wedges)
+        reach[wedges] = np.maximum(reach[wedges], WEDGE_NEARNESS * longer[wedges])
         parts = slice(self._first_part, None)  # their poles serve the tiles of a grading, and none nearer
         reach[parts] = longer[parts]
         fits[parts] = distances[parts] + self._radii[parts] > CLEAR * longer[parts]

@@ -101,6 +101,10 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
     reference = replace(min(worse, key=lambda other: other.worst), check=None, reference=None)
     terrain = fit.carved.terrain
     least = WAVE_ALIGNMENT if terrain.timed and terrain.problem.carries_waves else LEAST_ALIGNMENT
+    if check is not None and CLEARLY * np.linalg.norm(check.residuals) < np.linalg.norm(fit.residuals):
+        least = max(
+            least, CAUTIOUS
+        )  # most of the residual is the rounding of the means, which no other fit foretells
     alignment = max(SAFETY * _distance(fit, reference.fit) / reference.worst, least)
     return replace(found, alignment=alignment, reference=reference)
 
