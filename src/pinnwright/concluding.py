@@ -39,6 +39,9 @@ SMALL_VARIATION = 0.05  # of a solution's size
 SURVEYED_CHECKS, SURVEYED_POINTS = 8, 1000
 BOUNDS = ("max_error_bound", "l2_error_bound")
 TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
+SPREAD = (
+    "Part of the error comes from spreading a point source or an impulse over a small core. Loosen `tol`."
+)
 UNAUDITED = "There was no time to search the data for parts that the fit did not see."
 
 
@@ -71,9 +74,8 @@ def concluded(
     stages, field = _Stages(cutoff), fit.field
     evidence = _audited(problem, field, evidence, stages)
     if cores_of(problem.setting) and evidence.reached == 1:
-        evidence = replace(
-            evidence, error=evidence.error + evidence.size * spreading_share(problem.setting, field)
-        )
+        spreading = evidence.size * spreading_share(problem.setting, field)
+        evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or SPREAD)
     report = judge(problem, evidence, tol)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None

@@ -150,9 +150,27 @@ def test_a_patch_where_the_data_have_no_value_is_not_passed_over(equation, domai
     ("equation", "domain", "conditions"),
     [
         ("laplace(u) = u^3 + where(x > 0.5, (x - 0.5)^2.5, 0)", SQUARE, "u = 1"),
+        ("laplace(u) = (x - 0.5)^where(x < 0.25, 2, 4)", SQUARE, "u = 1"),
+        ("div((1 + sqrt(max(x - 0.75, 0)))*grad(u)) = 0", "box(x=[0, 1])", "u = x"),
         ("laplace(u) = sqrt(1 - x^2 - y^2)", "ball([0, 0], 1)", "u = 1"),
         ("laplace(u) = 0", SQUARE, ["u = 1 + (x - 0.5)^2.5 on x > 0.5", "u = 1 elsewhere"]),
     ],
 )
 def test_a_root_that_is_guarded_or_ends_with_its_part_has_a_value(equation, domain, conditions):
     assert pw.solve(pw.Problem(equation, domain, conditions), tol=0.01).report.verdict == "solved"
+
+
+@pytest.mark.parametrize(
+    ("source", "domain", "total"),
+    [
+        ("sqrt(x)", "box(x=[0, 1])", 2 / 3),
+        ("1/sqrt(x)", "box(x=[0, 1])", 2),
+        ("sqrt(1 - cos(2*pi*x))", SQUARE, 8**0.5 / np.pi),
+        ("sqrt(x*y)", SQUARE, 4 / 9),
+        ("-log(x^2 + y^2)", "ball([0, 0], 1)", np.pi),
+    ],
+)
+def test_all_of_a_singular_source_leaves_through_the_walls(source, domain, total):
+    problem = pw.Problem(f"-laplace(u) = {source}", domain, "u = 0", ask={"out": "-boundary_integral(dn(u))"})
+    found = pw.solve(problem).report.answers["out"]
+    assert abs(found.value - total) <= found.error < 1e-4

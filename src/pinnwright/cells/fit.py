@@ -27,6 +27,8 @@ ERROR_FIELDS, LEAK_FIELDS = 7, 3
 SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
 HELD, HUGE = 0.3, 1e7  # the ridge also holds the idle functions of slivers, but those amplify nothing
 BESIDE = 1e-9  # the step to either side of an interface, at which its materials are read
+# What a rule misses of singular data, over what the finer one finds: an error like 1/n falls by only 2/11 from 9 points.
+UNSEEN = 5.5
 FINER = 2  # more points along each line for a check, so that none of them was fitted
 
 
@@ -202,10 +204,12 @@ class CellCheck(NamedTuple):
     stray: Array  # points at which a cell is not of its own material: a seam was missed
     across: Array  # (2, n, d): points just either side of the interfaces between materials
     misses: list[Array] | None = None  # the residuals of those constraints
+    coherence: float = 1.0  # the sum of what the means miss, over what it would be if their signs were random
 
     def leak(self, fit: CellFit) -> float:
-        """All that the means miss, over the residual."""
-        return float(np.linalg.norm(self.missed) / (np.linalg.norm(fit.residuals) or np.inf))
+        """All that the means may miss, over the residual."""
+        missed = UNSEEN * self.coherence * np.linalg.norm(self.missed)
+        return float(missed / (np.linalg.norm(fit.residuals) or np.inf))
 
 
 def checked(fit: CellFit) -> CellCheck:
@@ -213,7 +217,8 @@ def checked(fit: CellFit) -> CellCheck:
     carved, terrain = fit.carved, fit.carved.terrain
     numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
     materials, kept, stray = np.array([cell.material for cell in carved.cells]), [], []
-    across, leak, misses = [np.zeros((2, 0, len(terrain.low)))], np.zeros(len(squares)), []
+    across, leak = [np.zeros((2, 0, len(terrain.low)))], np.zeros(len(squares))
+    misses, lost = [], []
     for found in carved.sites(np.ones(len(carved.tiles), bool), FINER):
         for batch in batches(terrain.problem, [site for _, site in found]):
             constraints, sites, owners, _ = batch
@@ -236,6 +241,7 @@ def checked(fit: CellFit) -> CellCheck:
                 if constraint.kind in ("interior", "flux"):
                     firsts = [numbers[site.cells[0]] for site in sites[: owners[-1] + 1]]
                     leak += np.bincount(firsts, _missed_means(constraint, miss, owners), len(leak))
+                    lost.append(np.bincount(owners, np.nan_to_num(constraint.measure * residual)))
                 is_outer = len(cells) == 1 or materials[cells[0]] != materials[cells[1]]
                 if (wanted := is_outer & (constraint.weight > 0)).any():
                     kept.append(_in_users_measure(replace(constraint, terms=terms), batch, terrain)[wanted])
@@ -244,6 +250,14 @@ def checked(fit: CellFit) -> CellCheck:
                     stray.append(
                         constraint.points[terrain.tests_at(constraint.points) != materials[cells[0]]]
                     )
+    amounts = np.concatenate(lost)
+    coherence = max(1.0, abs(amounts.sum()) / (np.linalg.norm(amounts) or 1.0))
     return CellCheck(
-        np.sqrt(squares), np.sqrt(leak), kept, np.concatenate(stray), np.concatenate(across, axis=1), misses
+        np.sqrt(squares),
+        np.sqrt(leak),
+        kept,
+        np.concatenate(stray),
+        np.concatenate(across, axis=1),
+        misses,
+        coherence,
     )

@@ -156,7 +156,8 @@ def _extremes(steepness: Steepness, points: Array, axes: int) -> tuple[Array, Ar
     points = points.copy()
     for _ in range(12):
         shifts = 1e-7 * np.eye(points.shape[1])[:axes]
-        columns = [steepness.slope(points + h) - steepness.slope(points - h) for h in shifts]
+        with np.errstate(invalid="ignore"):  # a root's slope may be infinite on both sides
+            columns = [steepness.slope(points + h) - steepness.slope(points - h) for h in shifts]
         hessian = np.nan_to_num(np.stack(columns, axis=2)[:, :axes] / 2e-7, posinf=0, neginf=0)
         slope = np.nan_to_num(steepness.slope(points)[:, :axes, None], posinf=0, neginf=0)
         step = (np.linalg.pinv(hessian, rcond=1e-4) @ slope)[..., 0]
