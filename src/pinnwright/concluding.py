@@ -25,7 +25,7 @@ from pinnwright.verification.audit import contradicts
 from pinnwright.verification.balance import balance_of
 from pinnwright.verification.bounds import bounds
 from pinnwright.verification.coverage import unseen_parts
-from pinnwright.verification.evidence import Evidence
+from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.extremes import unseen_peaks
 from pinnwright.verification.report import Answer, Report, Uncertainty
 from pinnwright.verification.undefined import undefined_parts
@@ -38,7 +38,6 @@ SMALL_VARIATION = 0.05  # of a solution's size
 # For the solution's variation: the checks of so many windows or slabs, and so many points of each.
 SURVEYED_CHECKS, SURVEYED_POINTS = 8, 1000
 BOUNDS = ("max_error_bound", "l2_error_bound")
-TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
 SPREAD = (
     "Part of the error comes from spreading a point source or an impulse over a small core. Loosen `tol`."
 )

@@ -65,7 +65,7 @@ class Sweep:
             *([cell.ljust(max(map(len, column))) for cell in column] for column in columns), strict=True
         )
         causes = [
-            printable(f"\n{self.name} = {value:.10g}: {report.message}")
+            "\n" + printable(f"{self.name} = {value:.10g}: {report.message}")
             for value, report in zip(self.values, self.reports, strict=True)
             if report.verdict != "solved"
         ]

@@ -86,3 +86,32 @@ def test_a_sweep_in_time_reuses_its_slabs():
         assert abs(answer.value - truth) <= answer.error
     first, second = (report.method for report in found.reports[:2])
     assert second["slabs"] == first["slabs"] and second["fits"] < first["fits"]
+
+
+def test_a_sweep_in_time_takes_each_branch_from_its_own_start():
+    problem = pw.Problem(
+        "u*u_t = 1", None, "u = s on t == 0", time=[0, 2], let={"s": -1}, ask={"end": "u(2)"}
+    )
+    found = pw.sweep(problem, "s", [-1, 0.001])
+    assert [answer.value for answer in found.answers["end"]] == pytest.approx([-(5**0.5), (4 + 1e-6) ** 0.5])
+
+
+def test_a_start_on_another_branch_yields_to_the_initial_data():
+    problem = pw.Problem("u*u_t = 1", None, "u = s on t == 0", time=[0, 2], let={"s": -1})
+    assert pw.solve(problem.changed({"s": 0.5}), start=pw.solve(problem))(2.0) == pytest.approx(4.25**0.5)
+
+
+@pytest.mark.parametrize(
+    ("equation", "start", "end", "value", "truth"),
+    [
+        ("u_t = cos(2*pi*k*t)", "0", 2, 50, 0.04),  # a step of 1% is a whole period
+        ("u_t = u - u^3", "k", 10, 0, np.exp(10)),  # it is far from linear within any usual step
+        ("u_t = k*u^2", "1", 1, 0.99, 1e4),  # the first step crosses a blow-up
+        ("u_t = exp(-((t - k)/0.02)^2)", "0", 50.01, 50, -np.exp(-0.25)),
+    ],
+)
+def test_a_sensitivity_finds_its_own_step(equation, start, end, value, truth):
+    ask = {"slope": f"sensitivity(u({end}), k)"}
+    problem = pw.Problem(equation, None, f"u = {start} on t == 0", time=[0, end], let={"k": value}, ask=ask)
+    found = pw.solve(problem).report.answers["slope"]
+    assert abs(found.value - truth) <= found.error < 0.01 * abs(truth)

@@ -145,3 +145,16 @@ def test_data_that_bend_along_a_diagonal_get_a_ridge(tmp_path):
     assert solution.report.true_error <= 1e-4
     solution.save(tmp_path / "ridge.npz")
     assert pw.load(tmp_path / "ridge.npz")(np.full(8, 0.3)) == solution(np.full(8, 0.3))
+
+
+def test_growth_early_in_a_long_span_is_followed():
+    problem = pw.Problem("u_t = u*(1 - u)", None, "u = 0.01 on t == 0", time=[0, 1e5])
+    assert pw.solve(problem)(5.0) == pytest.approx(1 / (1 + 99 * np.exp(-5)), rel=1e-6)
+
+
+@pytest.mark.parametrize("centre", [0.5, 0.8])
+def test_the_tail_of_a_late_pulse_may_underflow(centre):
+    problem = pw.Problem(
+        f"u_t = (1 + u^2)*exp(-((t - {centre})/0.02)^2)", None, "u = 0 on t == 0", time=[0, 1]
+    )
+    assert pw.solve(problem)(1.0) == pytest.approx(np.tan(0.02 * np.pi**0.5), rel=1e-6)

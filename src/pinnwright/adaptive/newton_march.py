@@ -28,7 +28,7 @@ from pinnwright.linalg.team import now
 from pinnwright.newton.fit import NOUGHT, NewtonFit
 from pinnwright.newton.jacobian import Diverged
 from pinnwright.newton.sources import carried_on, of_formulas, of_mosaic
-from pinnwright.problem.rows import Rows
+from pinnwright.problem.rows import Rows, Source
 from pinnwright.verification.estimate import VALUE_ROUNDING
 from pinnwright.verification.newton_estimate import NewtonEstimate, errors_in_time
 
@@ -48,6 +48,7 @@ KNOWN = 0.3  # a march that ends early keeps the slabs up to the first with a la
 NEEDLESS = (
     0.003  # of the aim: with a smaller error the slabs are too fine to be worth handing to a like problem
 )
+ALIKE = 2  # fits: if the tiles of a like problem need more, its later slabs are not used
 INHERITED_BAR = 10.0  # of an error that has an alignment in it: about the worst case
 
 
@@ -132,7 +133,7 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
     steps = NewtonSteps(
         ground,
         ground.coupled,
-        ground.run.start or of_formulas(problem.starts[0], frame),
+        _first_start(ground),
         goal,
         MOST_JACOBIANS,
         alignment=1.0,
@@ -149,12 +150,14 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
             alignment=last.round.estimate.cells.alignment,
         )
     if at.lessons:
-        steps = replace(steps, start=ground.run.start or steps.start, alignment=at.lessons[0].alignment)
+        steps = replace(steps, alignment=at.lessons[0].alignment)
     jacobians = list[int]()
 
     def note(rounds: Sequence[Round]) -> None:
         jacobians.append(rounds[-1].estimate.fit.jacobians)
         watch(rounds)
+        if len(rounds) == 1 and rounds[0].estimate.fit.blind[:, -1].any():
+            raise Diverged  # the fit may have damped a mode that grows, and would mislead every later one
         if len(rounds) > 1 and jacobians[-1] >= RESTLESS and rounds[-1].estimate.residual > UNRESOLVED:
             raise Diverged
 
@@ -182,8 +185,17 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
         (*at.finished, Finished(best, *errors_in_time(found, ground.rng), share)),
         at.squares + share * found.fit.own_sizes**2,
         "diverged" if length < SHORTEST / SHRINKING and end < 1 else stop.reason or at.stopped,
-        at.lessons[1:],
+        at.lessons[1:] if fits <= ALIKE else (),
     )
+
+
+def _first_start(ground: Ground) -> Source:
+    """An unknown that has initial data starts from them, whatever start was given: they choose its branch."""
+    given, initial = ground.run.start, of_formulas(ground.problem.starts[0], ground.problem.frame)
+    if given is None:
+        return initial
+    has_data = ground.coupled.structure.time_orders[:, None] > 0
+    return lambda *where: np.where(has_data, initial(*where), given(*where))
 
 
 def _inherited(at: Position) -> float:

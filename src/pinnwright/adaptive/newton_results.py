@@ -13,9 +13,10 @@ from pinnwright.contract import Result
 from pinnwright.discrete.fields import Unknowns
 from pinnwright.errors import quote
 from pinnwright.newton.mesh import pinning_place
+from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Field
 from pinnwright.verification.cell_estimate import cell_basis
-from pinnwright.verification.evidence import Evidence
+from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.newton_estimate import NewtonEstimate
 from pinnwright.verification.report import Uncertainty
 from pinnwright.verification.unresolved import unresolved_in_system
@@ -82,6 +83,8 @@ def _by_unknown(bundle: Mosaic) -> Field:
 
 def _doubts(ground: Ground, rounds: Sequence[Round], stopped: Reason) -> list[str]:
     found = [SINGULAR] if stopped == "singular" else []
+    if 0 < max(estimate.fit.own_sizes.max() for _, estimate in rounds) < TINY:
+        found.append(TOO_SMALL)
     for plan, estimate in rounds:
         found += [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
         if estimate.fit.is_bent:

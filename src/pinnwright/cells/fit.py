@@ -27,7 +27,7 @@ ERROR_FIELDS, LEAK_FIELDS = 7, 3
 SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
 HELD, HUGE = 0.3, 1e7  # the ridge also holds the idle functions of slivers, but those amplify nothing
 BESIDE = 1e-9  # the step to either side of an interface, at which its materials are read
-# What a rule misses of singular data, over what the finer one finds: an error like 1/n falls by only 2/11 from 9 points.
+# What a rule misses of singular data, over what the finer one finds. An error like 1/n falls by 2/11 from 9 points.
 UNSEEN = 5.5
 FINER = 2  # more points along each line for a check, so that none of them was fitted
 

@@ -16,7 +16,7 @@ from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
 from pinnwright.newton.relations import Handed, Pinned
-from pinnwright.newton.weights import Gauge, blind_axes, fed_wavenumbers
+from pinnwright.newton.weights import TINY, Gauge, blind_axes, fed_wavenumbers
 from pinnwright.problem.rows import Source
 
 NOUGHT = 0.1  # of the tolerance, times what could drive it: a smaller unknown counts as zero
@@ -76,7 +76,7 @@ def newton_fit(
     own_sizes = np.sqrt(squares @ problem.setting.groups / mesh.volumes.sum())
     sizes = np.maximum(own_sizes, iteration.effort.least_sizes)
     sizes = np.where(sizes > NOUGHT * judging.tol * jacobian.gauge.driven, sizes, jacobian.gauge.driven)
-    sizes = np.where(sizes > 0, sizes, 1.0)
+    sizes = np.maximum(sizes, TINY)
 
     factors, stiffness = counting / sizes, jacobian.gauge.stiffness(np.arange(len(counting))).mean(axis=1)
     rows = [

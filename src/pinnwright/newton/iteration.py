@@ -11,6 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.newton.jacobian import Diverged, Jacobian, Jets
 from pinnwright.newton.mesh import Mesh
+from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Source
 
 CHORD = 0.35  # a Jacobian serves for further steps while each is under this share of the last
@@ -66,7 +67,7 @@ class Iteration:
     def distance(self, one: Jets, other: Jets, sizes: Array) -> float:
         """A pressure, which may be infinite at a corner, follows from the rest."""
         squares = self._shares @ (one[0][0, :, 0] - other[0][0, :, 0]) ** 2
-        return float(np.sqrt((squares / (sizes**2 + 1e-300))[~self.problem.structure.is_multiplier].sum()))
+        return float(np.sqrt((squares / (sizes**2 + TINY**2))[~self.problem.structure.is_multiplier].sum()))
 
     def converged(self, start: Source) -> Converged:
         """Raises Diverged."""

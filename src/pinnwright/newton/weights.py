@@ -17,6 +17,7 @@ from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Axes, Linearised
 from pinnwright.problem.coupled import Coupled
 
+TINY = 1e-100  # a smaller unknown counts as zero, as in the far tail of a pulse: its square would soon be
 SLOWEST = np.pi  # over the width of all the cells: the wavenumber of the smoothest function
 LEAST_SIZE = 0.3  # of a row, over its mean on its site, for where coefficients pass through zero
 LEAST_ACROSS = 1e-4  # the share of the stiffness that counts across a face along which everything is carried
@@ -65,9 +66,9 @@ class Gauge:
         mean_data = (group.weights @ np.abs(inside.target))[:, None] / mesh.volumes.sum()
         others = (overall * sizes) @ ~problem.setting.groups + mean_data
         driven = np.where((overall > 0) & (others > 0), others / (overall + 1e-300), np.inf).min(axis=0)
-        driven = np.where(np.isfinite(driven), driven, 0.0)
-        amplitudes = np.where(sizes > 0, np.maximum(sizes, LEAST_AMPLITUDE * driven), driven)
-        amplitudes = np.tile(np.where(amplitudes > 0, amplitudes, 1.0), (len(cells), 1))
+        driven = np.where((driven > TINY) & (driven < np.inf), driven, 0.0)
+        amplitudes = np.where(sizes > TINY, np.maximum(sizes, LEAST_AMPLITUDE * driven), driven)
+        amplitudes = np.tile(np.where(amplitudes > TINY, amplitudes, 1.0), (len(cells), 1))
 
         local = np.einsum("cejk,ck->cej", typical, _powers(wavenumbers / scale, derivatives))
         is_multiplier = problem.structure.is_multiplier

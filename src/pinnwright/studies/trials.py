@@ -51,7 +51,7 @@ def is_interrupted(solution: Solution) -> bool:
 
 
 def following(run: Run, problem: Problem, before: Solution) -> Run:
-    """Newton's method starts from the solution before. So do the cells, if the shapes and the seams are the same."""
+    """Newton's method starts from a steady solution before. So do the cells, if the shapes and seams are the same."""
     old = before.problem
     if old is None or (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
         return run
@@ -63,11 +63,9 @@ def following(run: Run, problem: Problem, before: Solution) -> Run:
         )
     )
     is_solved = before.report.verdict == "solved" and bool(old.coupled) == bool(problem.coupled)
-    start = (
-        of_field(before.field, before.setting.frame, problem.frame)
-        if problem.coupled and not problem.pencil
-        else None
-    )
+    start = None  # in time, the initial data choose the branch
+    if problem.coupled and not (problem.pencil or problem.spec.time):
+        start = of_field(before.field, before.setting.frame, problem.frame)
     return replace(run, start=start or run.start, lesson=before.lesson if is_alike and is_solved else None)
 
 

@@ -13,6 +13,8 @@ from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Uncertainty
 
+TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
+
 
 @dataclass(frozen=True, eq=False)
 class Check:
