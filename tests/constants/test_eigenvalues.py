@@ -98,3 +98,43 @@ def test_complex_eigenvalues_are_not_passed_off_as_real():
 def test_what_is_no_eigenvalue_problem_is_refused(equation, condition, cause):
     with pytest.raises(pw.ProblemError, match=cause):
         pw.Problem(equation, ROD, condition, eigen={"value": "lambda"})
+
+
+ROD, PINNED, WAVES = "box(x=[0, 1])", ["u = 0", "laplace(u) = 0"], np.pi * np.arange(1, 200)
+
+
+@pytest.mark.parametrize(
+    ("equation", "domain", "conditions", "truth"),
+    [
+        # Greenhill's column, which buckles under its own weight at (3j/2)², with j the first zero of J of order -1/3.
+        (
+            "u_xxxx + P*diff((1 - x)*u_x, x) = 0",
+            ROD,
+            ["u = 0 on x == 0", "u_x = 0 on x == 0", "u_xx = 0 on x == 1", "u_xxx = 0 on x == 1"],
+            (1.5 * 1.866350858873895) ** 2,
+        ),
+        ("u_xxxx + P*u_xx + 1e8*u = 0", ROD, PINNED, (WAVES**2 + 1e8 / WAVES**2).min()),
+        ("u_xxxx + 2e4*u_xx = P*u", ROD, PINNED, (WAVES**4 - 2e4 * WAVES**2).min()),
+        ("laplace(laplace(u)) + P*u_xx = 0", "box(x=[0, 10], y=[0, 1])", PINNED, 4 * np.pi**2),
+    ],
+)
+def test_the_lowest_buckling_load_is_found_however_many_waves_it_has(equation, domain, conditions, truth):
+    problem = pw.Problem(equation, domain, conditions, eigen={"value": "P", "count": 1})
+    assert pw.solve(problem, tol=1e-3).report.eigenvalues[0].value == pytest.approx(truth, rel=1e-4)
+
+
+def test_loads_of_both_signs_are_listed_from_zero():
+    """A square plate in shear, whose handbook factor is 9.32."""
+    problem = pw.Problem(
+        "laplace(laplace(u)) = 2*P*u_xy", "box(x=[0, 1], y=[0, 1])", PINNED, eigen={"value": "P", "count": 2}
+    )
+    report = pw.solve(problem, tol=1e-3).report
+    assert sorted(own.value / np.pi**2 for own in report.eigenvalues) == pytest.approx(
+        [-9.32, 9.32], abs=0.01
+    )
+    assert "nearest to zero" in report.notes[0]
+
+
+def test_an_eigenvalue_that_divides_is_refused():
+    with pytest.raises(pw.ProblemError, match="must multiply"):
+        pw.Problem("-u_xx + u = 2*u/k", ROD, "u = 0", eigen={"value": "k", "count": 1})

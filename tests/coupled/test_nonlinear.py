@@ -158,3 +158,12 @@ def test_the_tail_of_a_late_pulse_may_underflow(centre):
         f"u_t = (1 + u^2)*exp(-((t - {centre})/0.02)^2)", None, "u = 0 on t == 0", time=[0, 1]
     )
     assert pw.solve(problem)(1.0) == pytest.approx(np.tan(0.02 * np.pi**0.5), rel=1e-6)
+
+
+@pytest.mark.parametrize("source", [1e3, 1e6])
+def test_a_body_that_only_radiates_is_hot(source):
+    wall = "15*dn(T) + 5.67e-8*T^4 = 0 on r == 0.01"
+    problem = pw.Problem(
+        f"15*laplace(T) + {source} = 0", "box(r=[0, 0.01])", wall, unknown="T", axisymmetric="r"
+    )
+    assert pw.solve(problem)(0.01) == pytest.approx((source * 0.005 / 5.67e-8) ** 0.25, rel=1e-6)

@@ -153,3 +153,12 @@ PAIR = {
 def test_bad_input_is_refused_with_its_cause(change, cause):
     with pytest.raises(pw.ProblemError, match=cause):
         pw.Problem(**PAIR | change)
+
+
+def test_an_elastic_solid_of_revolution_needs_no_condition_on_its_axis():
+    let = {"U": "[u, v]", "S": "((grad(U) + transpose(grad(U)))/2 + 0.75*div(U)*identity)/1.3"}
+    conditions = ["[v, u_z] = 0 on z == 0", "S @ normal = [0, 1] on z == 1", "S @ normal = 0 elsewhere"]
+    problem = pw.Problem(
+        "div(S) = 0", "box(r=[0, 1], z=[0, 1])", conditions, unknown=["u", "v"], axisymmetric="r", let=let
+    )
+    assert pw.solve(problem)([[1.0, 1.0]])[0] == pytest.approx([-0.3, 1.0], rel=1e-6)

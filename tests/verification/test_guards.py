@@ -1,11 +1,14 @@
 """The balance, the offset, interval ranges over the data, and modes that the conditions leave free or feed."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.integrate import quad
 
 import pinnwright as pw
 from pinnwright.adaptive import handover
+from pinnwright.results import searches
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -174,3 +177,31 @@ def test_all_of_a_singular_source_leaves_through_the_walls(source, domain, total
     problem = pw.Problem(f"-laplace(u) = {source}", domain, "u = 0", ask={"out": "-boundary_integral(dn(u))"})
     found = pw.solve(problem).report.answers["out"]
     assert abs(found.value - total) <= found.error < 1e-4
+
+
+@pytest.mark.parametrize(("level", "laps", "diffusion", "tol"), [(300, 100, 1e-6, 1e-5), (0.05, 30, 0, 0.03)])
+def test_a_ripple_that_cells_damp_on_its_way_round_is_not_passed_over(level, laps, diffusion, tol):
+    conditions = [f"u = {level} + 0.05*cos(8*pi*x) on t == 0", "periodic in x"]
+    problem = pw.Problem(f"u_t + u_x = {diffusion}*u_xx", "box(x=[0, 1])", conditions, time=[0, laps])
+    with warnings.catch_warnings(action="ignore", category=pw.AccuracyWarning):
+        solution = pw.solve(problem, tol=tol, max_seconds=2)
+    x, t = (np.random.default_rng(0).random((500, 2)) * [1, laps]).T
+    truth = level + 0.05 * np.cos(8 * np.pi * (x - t)) * np.exp(-diffusion * (8 * np.pi) ** 2 * t)
+    error = np.linalg.norm(solution(np.column_stack([x, t])) - truth) / np.linalg.norm(truth)
+    assert solution.report.verdict != "solved" or error < tol
+
+
+def test_a_plucked_string_keeps_its_energy():
+    conditions = ["u = min(x/0.2, (1 - x)/0.8) on t == 0", "u_t = 0 on t == 0", "u = 0"]
+    solution = pw.solve(pw.Problem("u_tt = u_xx", "box(x=[0, 1])", conditions, time=[0, 3]))
+    for time in (0.3, 0.55, 2.45):
+        found = solution.ask(f"integral(u_t^2 + u_x^2, t={time})")
+        assert abs(found.value - 6.25) <= found.error < 1e-9
+
+
+def test_a_peak_just_inside_a_cell_is_climbed():
+    def height(cube):
+        return -((cube[:, 0] - 0.999) ** 2)
+
+    top, _ = searches._summit(height, np.ones(1), np.full(1, 0.1), 1e-14, -np.inf)
+    assert top == pytest.approx([0.999], abs=1e-6)

@@ -27,6 +27,9 @@ BASIS = (
 COMPLEX = "Some of these eigenvalues are complex, and only real ones are found."
 BLIND = "The cells are too coarse for the waves of the highest mode, so some may be missing."
 UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."
+TWO_SIDED = (
+    "The eigenvalues have no limit on either side, so these are the nearest to zero. `near` chooses others."
+)
 REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
 
 
@@ -75,6 +78,9 @@ def result_of_modes(ground: Ground, pencil: Pencil, plan: Tiling, found: Spectru
     )
     groups = dict.fromkeys(tuple(np.flatnonzero(own[:count]).tolist()) for own in found.repeats)
     shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
+    notes = [REPEATS.format(shared)] if shared else []
+    if pencil.is_two_sided:
+        notes.append(TWO_SIDED)
     degrees = fields[0].degrees
     return Result(
         Unknowns(tuple(fields)) if len(fields) > 1 else fields[0],
@@ -84,7 +90,7 @@ def result_of_modes(ground: Ground, pencil: Pencil, plan: Tiling, found: Spectru
             "degrees": [int(degrees.min()), int(degrees.max())],
             "device": "cpu",
         },
-        (REPEATS.format(shared),) if shared else (),
+        tuple(notes),
         evidence=evidence,
         eigenvalues=tuple(
             _reported(value, bar, pencil.power) for value, bar in zip(found.values.real, bars, strict=True)

@@ -28,7 +28,7 @@ from pinnwright.newton.mesh import Mesher
 from pinnwright.newton.modes import Inverse, Masses, Modes, by_cell, nearest_modes, squared_residuals
 from pinnwright.newton.sources import of_mosaic
 from pinnwright.problem.pencil import Pencil
-from pinnwright.verification.cell_estimate import CellEstimate
+from pinnwright.verification.cell_estimate import CLEARLY, CellEstimate
 from pinnwright.verification.mode_estimate import ROUGH, Spectrum, aligned
 
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
@@ -93,6 +93,11 @@ class ModeSteps:
         )
         modes = nearest_modes(inverse, np.concatenate(blocks), count + 1, accuracy, deadline)
         found = self._judged(inverse, Modes(*(own[:total] for own in modes)), others)
+        if self.is_done(found):  # modes that start converged end the iteration before a random start can grow
+            fresh = nearest_modes(inverse, inverse.of_noise(total, ground.rng), count + 1, ROUGH, deadline)
+            both = inverse.vectors(np.concatenate([modes.coefficients[:total], fresh.coefficients]))
+            modes = nearest_modes(inverse, both, count + 1, accuracy, deadline)
+            found = self._judged(inverse, Modes(*(own[:total] for own in modes)), others)
         self.worst_cases.append(found.residual)
         is_due = self.pencil.near is None and (
             self.is_done(found) or len(self.worst_cases) % SEARCH_EVERY == 2
@@ -113,18 +118,18 @@ class ModeSteps:
         )
 
     def _depth(self, inverse: Inverse, first: float) -> float:
-        """How far before the first eigenvalue another could lie: at the bottom of a well, or where a side feeds."""
+        """How far before the first eigenvalue another could lie: in a well, in a wave, or where a side feeds."""
         way = np.sign(self.spacing)
-        lowest, highest = inverse.potentials(way)
-        return (way * (first - self._shift) - lowest if highest > lowest else 0.0) + self._fed
+        return max(0.0, way * (first - self._shift) - inverse.lowest(way)) + self._fed
 
     def _earlier(self, inverse: Inverse, found: Spectrum, deadline: float) -> float | None:
         """An eigenvalue far before the first that was found, as a deep and narrow well has."""
         way, first = np.sign(self.spacing), found.values[0].real
         distance, depth = abs(first - self._shift), self._depth(inverse, first)
-        margin = max(distance, abs(self.spacing))
-        while 2 * distance < depth:
+        searched = 2 * distance if way * (first - self._shift) > 0 else 0.0  # how far before the first
+        while searched < depth:
             distance *= RUNG
+            searched = 2 * distance
             problem, masses = self.pencil.shifted(shift := first - way * distance)
             own = self._inverse(
                 Mesher(problem, self.ground.judging.modes), masses, found.fit.carved, Factoriser(), deadline
@@ -132,7 +137,7 @@ class ModeSteps:
             (gap, *_), _, (unsolved, *_) = nearest_modes(
                 own, own.of_noise(GUARDS, self.ground.rng), 1, ROUGH, deadline
             )
-            if way * (first - shift - gap.real) > margin + unsolved * abs(gap):
+            if way * (first - shift - gap.real) > (CLEARLY * (ROUGH + found.error) + unsolved) * abs(gap):
                 return float(shift + gap.real)
         return None
 
@@ -175,7 +180,9 @@ class ModeSteps:
             False,
         )
 
-        blind = inverse.blind_axes(values.real[np.argmax(np.sign(self.spacing) * values.real)] - self._shift)
+        blind = inverse.blind_axes(values.real.min() - self._shift) | inverse.blind_axes(
+            values.real.max() - self._shift
+        )
         found = Spectrum(
             estimate,
             values,

@@ -16,12 +16,15 @@ from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Forms, Linearised
 from pinnwright.newton.weights import RESOLVED, Gauge, blind_axes, fed_wavenumbers
 from pinnwright.problem.forms import Form
+from pinnwright.problem.pencil import directions_of
 from pinnwright.problem.rows import Source
 
 DEPTH, MOST_RESTARTS = 5, 12  # blocks of a Krylov space, which then starts again from its best vectors
 STALLED = 0.9  # a restart that leaves this share of the change has come to rounding
 MOST_CORRECTIONS = 4
-FLAT = 1e-9  # a potential that varies by less has no well
+WAVENUMBERS = np.geomspace(
+    0.5, 1e4, 25
+)  # times the half-width of the domain, among which the lowest wave is sought
 INDEPENDENT = 1e-12  # the least that a new direction keeps of its length, to be more than rounding
 
 Masses = Mapping[Form, Form]  # for each form of the shifted problem, its part of B
@@ -108,15 +111,27 @@ class Inverse:
         )
         return self.vectors(rng.standard_normal((count, len(self.is_counted), len(sizes))) * sizes)
 
-    def potentials(self, way: float) -> tuple[float, float]:
-        """The least and the most that the terms with no derivative give, as eigenvalues less the shift, times `way`."""
-        mass = self.masses[0][..., 0] if 0 in self.masses else np.zeros(1)
-        if not mass.any():
-            return 0.0, 0.0
-        ratios = way * self.jacobian.linear[0].coefficients[0, ..., 0][mass != 0] / mass[mass != 0]
-        if np.ptp(ratios) > FLAT * np.abs(ratios).max():
-            return float(ratios.min()), float(ratios.max())
-        return 0.0, 0.0
+    def lowest(self, way: float) -> float:
+        """The least eigenvalue less the shift, times `way`, of any plane wave under the coefficients at one point.
+
+        Of a system, only the terms with no derivative are read.
+        """
+        if 0 not in self.masses:
+            return np.inf
+        group, problem = self.mesh.inside, self.mesh.inside.problem
+        waves = np.zeros((1, problem.setting.dim))
+        if problem.setting.count == 1:
+            sizes = WAVENUMBERS / problem.frame.scale.max()
+            waves = np.vstack([waves, *np.multiply.outer(sizes, directions_of(problem.setting.dim))])
+        symbols = np.array(
+            [(1j * waves[:, list(axes)]).prod(axis=1).real for axes in group.relation.derivatives]
+        )
+        stiffness = self.jacobian.linear[0].coefficients[0]
+        found = np.inf
+        for symbol in symbols.T:
+            mass = self.masses[0] @ symbol
+            found = min(found, (way * (stiffness @ symbol)[mass != 0] / mass[mass != 0]).min(initial=np.inf))
+        return float(found)
 
     def blind_axes(self, gap: float) -> Array:
         """(cells, d): where the cells are too coarse for a mode so far from the shift, or for one that a side feeds."""

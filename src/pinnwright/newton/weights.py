@@ -159,9 +159,16 @@ def fed_wavenumbers(mesh: Mesh, inside: Linearised) -> Array:
             feed = -own[:, 0] * np.sign(leading[-1])
             feed *= feed > HARMLESS_GROWTH ** orders[-1] * np.abs(leading[-1])
         for axis, (order, coefficient) in enumerate(zip(orders, leading, strict=True)):
-            if order:
-                rates = (feed.clip(0) / np.where(coefficient, np.abs(coefficient), np.inf)) ** (1 / order)
-                found[:, axis] = np.fmax(found[:, axis], rates / (1 if axis == problem.time else RESOLVED))
+            if not order:
+                continue
+            size = np.where(coefficient, np.abs(coefficient), np.inf)
+            rates = (feed.clip(0) / size) ** (1 / order)
+            if order == 4 and problem.time is None and (axis, axis) in derivatives:
+                # A compression feeds waves too: k⁴ - 2 half k² = feed / size.
+                half = own[:, derivatives.index((axis, axis))] * np.sign(coefficient) / size / 2
+                rates = np.sqrt((half + np.sqrt((half**2 + feed / size).clip(0))).clip(0))
+                rates[half**2 + feed / size < 0] = 0
+            found[:, axis] = np.fmax(found[:, axis], rates / (1 if axis == problem.time else RESOLVED))
     return found
 
 

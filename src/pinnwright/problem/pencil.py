@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -44,6 +45,23 @@ class Pencil:
             Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame)
             for a, b in zip(zero, once, strict=True)
         ]
+        self.is_two_sided = self.near is None and self._has_both_signs()
+        if self.is_two_sided:
+            self.near = 0.0
+
+    def _has_both_signs(self) -> bool:
+        """Whether the eigenvalues run off both ways, as the loads of a plate in shear do, so that none is lowest."""
+        problem, signs = self.problem, set[float]()
+        parts = dict(zip(problem.forms, zip(self.stiffness, self.mass, strict=True), strict=True))
+        for form, points, normals in places_of(problem) if problem.setting.count == 1 else ():
+            directions = directions_of(problem.setting.dim) if normals is None else [normals]
+            for direction in directions:
+                a, b = (_highest(own, points, normals, direction) for own in parts[form])
+                signs |= set(np.sign(_telling([a * b])).tolist())
+            if len(signs) == 2:
+                return True
+            signs.clear()
+        return False
 
     def _refuse_unsuited(self) -> None:
         problem = self.problem
@@ -100,7 +118,7 @@ class Pencil:
                 f"Nothing uses the eigenvalue {self.name}. Write it as in -laplace(u) = lambda*u."
             )
         for power in (1, 2):
-            if np.allclose(second, 2**power * first, rtol=SAME, atol=0):
+            if np.isfinite(first).all() and np.allclose(second, 2**power * first, rtol=SAME, atol=0):
                 return power
         raise self._not_linear()
 
@@ -118,10 +136,10 @@ class Pencil:
         potentials, inside, on_sides, feeds = [np.zeros(1)], [], [], [np.zeros(1)]
         for form, points, normals in places_of(problem):
             a, b = (_by_order(own, points, normals, problem.frame.scale.max()) for own in parts[form])
-            least = int(np.argmax(b.any(axis=1)))
+            highest = max(np.flatnonzero(b[::2].any(axis=1)), default=0)
             with np.errstate(all="ignore"):
                 if form in problem.equations:
-                    inside.append((-1) ** ((order - least) // 2) * a[order] / b[least])
+                    inside.append((-1) ** (order // 2 - highest) * a[order] / b[2 * highest])
                     potentials.append(a[0] / b[0])
                 else:
                     on_sides.append(a[1] / b[0])
@@ -131,6 +149,24 @@ class Pencil:
         well = _telling(potentials) * np.sign(spacing)
         fed = float(FED * _telling(feeds).max(initial=0) ** 2 * np.abs(spacings).max())
         return float(np.sign(spacing) * (well.min(initial=0) - fed) - spacing), spacing, fed
+
+
+def directions_of(dim: int) -> Array:
+    """Unit vectors along the axes, and between each two of them."""
+    axes = np.eye(dim)
+    between = [
+        (one + way * other) / 2**0.5 for one, other in itertools.combinations(axes, 2) for way in (1, -1)
+    ]
+    return np.array([*axes, *between])
+
+
+def _highest(form: Form, points: Array, normals: Array, direction: Array) -> Array:
+    """At each point, the coefficient of a form's highest derivative along a direction."""
+    terms = [term for term in form.linearised(points, normals)[0] if np.any(term.coefficient)]
+    order = max((len(axes) for _, axes, _ in terms), default=0)
+    parts = [c * direction[..., list(axes)].prod(axis=-1) for _, axes, c in terms if len(axes) == order]
+    found = np.broadcast_to(sum(parts), len(points))
+    return np.where(np.abs(found) > SAME * sum(map(np.abs, parts)), found, 0.0)
 
 
 def _telling(ratios: list[Array]) -> Array:

@@ -1,6 +1,6 @@
 """Where Newton's method starts, as a formula for each unknown, when nobody says."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.problem.coupled import Coupled
-from pinnwright.problem.forms import Form
+from pinnwright.problem.forms import Form, State
 from pinnwright.problem.sides import at_time
 
 SURVEY = 24  # points on each patch of the boundary, and inside
@@ -96,6 +96,10 @@ def levels_of(problem: Coupled) -> list[float]:
         own = [at for at in places[len(problem.equations) :] if Partial(j, ()) in at.form.jacobian]
         given = [at for at in own if len(at.form.jacobian) == 1]
         inside = [at for at in places[: len(problem.equations)] if Partial(j, ()) in at.form.jacobian]
+        has_nonlinear_flux = not given and not all(at.form.is_linear for at in own)
+        is_steady_scalar = problem.is_scalar and problem.time is None
+        if has_nonlinear_flux and is_steady_scalar and (level := _balancing_level(problem, places)):
+            return [level]
         for some in (given, own, [at for at in inside if not at.form.is_linear]):
             roots = [(root, len(at.points)) for at in some if (root := _root(at, j, levels)) is not None]
             if roots:
@@ -106,21 +110,57 @@ def levels_of(problem: Coupled) -> list[float]:
     return levels
 
 
+def _at_levels(at: Places, j: int, levels: list[float], trials: Array) -> tuple[Array, Array, None, State]:
+    """The arguments of a form at its points, once for each constant that is tried for one unknown."""
+
+    def state(partial: Partial) -> Array:
+        level = np.repeat(trials, len(at.points)) if partial.unknown == j else levels[partial.unknown]
+        return np.float64(0) if partial.axes else level
+
+    normals = None if at.normals is None else np.tile(at.normals, (len(trials), 1))
+    return np.tile(at.points, (len(trials), 1)), normals, None, state
+
+
+def _balancing_level(problem: Coupled, places: list[Places]) -> float | None:
+    """About the constant at which the boundary gives off all that is put in, where no value is given.
+
+    A body that only radiates has no other hint of its temperature, and at zero nothing would hold it.
+    """
+    sides = [at for at in places[1:] if at.normals is not None]
+
+    def slopes(at: Places, trials: Array) -> Array:
+        """(trials, points): the outward slope that a condition asks for, or the Laplacian that the equation does."""
+        where = _at_levels(at, 0, [0.0], trials)
+        terms = at.form.linearised(*where)[0]
+        if at.normals is None:
+            leading = (
+                sum(c for _, axes, c in terms if len(axes) == 2 and axes[0] == axes[1]) / problem.setting.dim
+            )
+        else:
+            leading = sum(c * where[1][:, axes[0]] for _, axes, c in terms if len(axes) == 1)
+        return -(at.form.residual(*where) / leading).reshape(len(trials), -1)
+
+    def imbalance(trials: Array) -> Array:
+        outward = np.hstack([slopes(at, trials) for at in sides]).mean(axis=1)
+        return outward - problem.frame.scale.min() * slopes(places[0], trials).mean(axis=1)
+
+    return _nearest_root(imbalance, is_linear=False) if sides else None
+
+
 def _root(at: Places, j: int, levels: list[float]) -> float | None:
-    """The constant nearest to zero, and positive if one is, at which a form's mean vanishes."""
+    """The constant at which a form's mean vanishes."""
 
     def means(trials: Array) -> Array:
-        def state(partial: Partial) -> Array:
-            level = np.repeat(trials, len(at.points)) if partial.unknown == j else levels[partial.unknown]
-            return np.float64(0) if partial.axes else level
+        return at.form.residual(*_at_levels(at, j, levels, trials)).reshape(len(trials), -1).mean(axis=1)
 
-        normals = None if at.normals is None else np.tile(at.normals, (len(trials), 1))
-        with np.errstate(all="ignore"):
-            found = at.form.residual(np.tile(at.points, (len(trials), 1)), normals, None, state)
-            return found.reshape(len(trials), -1).mean(axis=1)
+    return _nearest_root(means, at.form.is_linear)
 
+
+@np.errstate(all="ignore")
+def _nearest_root(means: Callable[[Array], Array], is_linear: bool) -> float | None:
+    """The nearest to zero, and positive if one is."""
     try:
-        if at.form.is_linear:
+        if is_linear:
             first, second = means(np.array([0.0, 1.0]))
             return (
                 float(first / (first - second)) if np.isfinite(first + second) and first != second else None

@@ -55,6 +55,9 @@ def wedge_exponents(problem: Coupled, state: Sequence[Node], point: Array, sides
     orders, frame = problem.structure.space_orders, problem.frame
     if problem.time is not None or orders.min() != orders.max() or orders[0] % 2:
         return np.zeros(0)
+    radial = problem.setting.axis_of_revolution
+    if radial is not None and abs(frame.to_user(point)[radial]) < STEP * frame.scale[radial]:
+        return np.zeros(0)  # on the axis it is a cone, and its terms in 1/r are as high as any
     first, last = np.angle(sides * frame.scale @ TURN)
     last = first + ((last - first) % (2 * np.pi) or 2 * np.pi)
 
@@ -71,6 +74,8 @@ def wedge_exponents(problem: Coupled, state: Sequence[Node], point: Array, sides
     for side, angle, way in zip(sides, (first, last), (1, -1), strict=True):
         normal = way * side[None, ::-1] * [1, -1]
         holds = problem.boundary.cover(point[None] + STEP * side, normal)[:, 0]
+        if not holds.any():  # nothing would then single out an exponent
+            return np.zeros(0)
         for condition in (c for c, own in zip(problem.boundary.conditions, holds, strict=True) if own):
             if condition.place == "periodic":
                 return np.zeros(0)

@@ -30,7 +30,7 @@ from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
-from pinnwright.results.narrows import gauges, graded
+from pinnwright.results.narrows import gauges, graded, kinks_at
 from pinnwright.results.pieces import WITHOUT_BAR, Integral, Piece, Points, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels, shifted
 from pinnwright.results.variants import ANSWER, Variants, material_shapes
@@ -159,7 +159,8 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     parts = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
     features, program = gauges(field, integrand, setting.frame), Program.of([integrand])
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
-    if not (levels := moving_levels(integrand)):
+    kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
+    if not (levels := moving_levels(integrand) + kinks):
         return Integral(*_integrated(program, panels, variants, on_boundary))
     found = []
     for own, region in panels:

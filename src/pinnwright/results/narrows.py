@@ -12,10 +12,11 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node, walk
+from pinnwright.language.nodes import Node, coordinate, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Frame
+from pinnwright.units.kinks import Kinks
 from pinnwright.units.layers import Layers
 from pinnwright.units.radial import Radial
 
@@ -64,6 +65,14 @@ def gauges(field: Field, expression: Node, frame: Frame) -> list[Gauge]:
         if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", "answer"}):
             found.append(functools.partial(_from_argument, Program.of(node.args), frame))
     return found
+
+
+def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:
+    """Expressions that are zero at each kink that a network carries along a string, at a unit time."""
+    kinks = (part for part in _parts(field) if isinstance(part, Kinks))
+    places = [(-own.biases - own.weights[:, 1] * time) / own.weights[:, 0] for own in kinks]
+    distinct = np.unique(np.concatenate([np.zeros(0), *places]).round(14))
+    return [coordinate(0) - (frame.origin[0] + frame.scale[0] * x) for x in distinct[np.abs(distinct) < 1]]
 
 
 def graded(patch: Patch, features: list[Gauge], place: Callable[[Array], Placed] | None = None) -> Panels:

@@ -19,7 +19,7 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem.setting import Setting
 from pinnwright.results.integrals import materials
 from pinnwright.results.narrows import Gauge, gauges, graded
-from pinnwright.results.variants import Variants
+from pinnwright.results.variants import OFF_SURFACE, Variants
 from pinnwright.slabs.field import Slabs
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch before climbing, by its dimension
@@ -30,6 +30,7 @@ ON_TILE = 1e-12
 APART = 0.1  # in a patch's cube, the least distance between two starts
 GENERATIONS = 70
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
+INWARD = np.geomspace(1e-7, 0.1, 14)  # steps from a face of the cube, at which a higher point is looked for
 POPULATION = 48  # for each dimension
 IN_WINDOW = 100  # points in time, several for each turn that a window can hold
 DIP_PASSES = 6  # each looks eight times closer at where a line comes near its level
@@ -178,7 +179,7 @@ def extreme(
     tops, doubts, record = [], [], -np.inf
     for _, patch, start, spacing in starts[: TILE_STARTS if on_cells else STARTS]:
         height, low = height_on(patch), patch.dim <= LOW_DIMENSION
-        top, doubt = _climb(height, start, spacing, enough, record) if low else _ascend(height, start)
+        top, doubt = _summit(height, start, spacing, enough, record) if low else _ascend(height, start)
         record = max(record, height(top[None])[0])
         tops.append(patch.place(top[None]).points[0])
         doubts.append(doubt)
@@ -200,6 +201,22 @@ def _roundest(
     rounded = np.vstack([rounded[setting.contains(setting.frame.to_unit(rounded))], user])
     found = variants.evaluate(program, setting.frame.to_unit(rounded), alone=True)[0]
     return rounded[np.argmax(np.append(np.abs(found[:-1] - value) <= doubt, True))]
+
+
+def _summit(
+    height: Height, start: Array, spacing: Array, enough: float, record: float
+) -> tuple[Array, float]:
+    """A climb may end on a face of its cube, where many of its steps land, though the top is just inside."""
+    top, doubt = _climb(height, start, spacing, enough, record)
+    inward = 1.0 * (top == 0) - (top == 1)
+    if not inward.any():
+        return top, doubt
+    steps = np.multiply.outer(INWARD, np.vstack([inward, np.diag(inward)])).reshape(-1, len(top))
+    heights = height(np.vstack([top, top + steps]))
+    if not heights.max() > heights[0] + enough:
+        return top, doubt
+    step = steps[heights.argmax() - 1]
+    return _climb(height, top + step, np.full(len(top), np.abs(step).max() / 2), enough, record)
 
 
 def _climb(height: Height, start: Array, spacing: Array, enough: float, record: float) -> tuple[Array, float]:
@@ -309,4 +326,8 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     zeros = np.flatnonzero(crosses[start : end + 1])
     index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))
     ends = position[[max(start - int(near[start]), 0), end]]
-    return position[index], np.abs(ends - position[index]).max()
+    is_jump = isinstance(variants.layout, Mosaic | Slabs) and not near[index]
+    astray = (
+        10 * OFF_SURFACE * abs(setting.frame.scale[axis]) if is_jump else 0.0
+    )  # a point's cell is found beside it
+    return position[index], np.abs(ends - position[index]).max() + astray

@@ -17,6 +17,7 @@ from pinnwright.cells.blocks import applied_in_runs
 from pinnwright.cells.fit import ERROR_FIELDS, CellCheck, CellFit
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.problem.rows import ANYWHERE, Rows
+from pinnwright.verification.carrying import carried_error
 from pinnwright.verification.estimate import TERM_ROUNDING, UNSETTLED, VALUE_ROUNDING, Errors
 
 CLEARLY = 3.0  # the fall in the worst case that makes one fit the reference for another
@@ -95,12 +96,14 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
     )
     earlier = [*others, *(other.reference for other in others if other.reference)]
     worse = [other for other in earlier if CLEARLY * found.worst < other.worst < np.inf]
+    carried = carried_error(fit, shares)
     if not worse:  # the cells' errors are then taken to have one sign, and to be as large as the fits differ
         apart = max((_distance(fit, other.fit) for other in others[-2:]), default=0.0)
-        return replace(found, alignment=max(shares.sum(), SAFETY * apart) / found.worst)
+        return replace(found, alignment=max(shares.sum(), SAFETY * apart, carried) / found.worst)
     reference = replace(min(worse, key=lambda other: other.worst), check=None, reference=None)
     terrain = fit.carved.terrain
     least = WAVE_ALIGNMENT if terrain.timed and terrain.problem.carries_waves else LEAST_ALIGNMENT
+    least = max(least, carried / found.worst)
     if check is not None and CLEARLY * np.linalg.norm(check.residuals) < np.linalg.norm(fit.residuals):
         least = max(
             least, CAUTIOUS
