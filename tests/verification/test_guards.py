@@ -179,16 +179,46 @@ def test_all_of_a_singular_source_leaves_through_the_walls(source, domain, total
     assert abs(found.value - total) <= found.error < 1e-4
 
 
-@pytest.mark.parametrize(("level", "laps", "diffusion", "tol"), [(300, 100, 1e-6, 1e-5), (0.05, 30, 0, 0.03)])
-def test_a_ripple_that_cells_damp_on_its_way_round_is_not_passed_over(level, laps, diffusion, tol):
+@pytest.mark.parametrize(
+    ("level", "laps", "diffusion", "tol", "more"),
+    [(300, 100, 1e-6, 3e-5, ""), (0.05, 30, 0, 0.03, ""), (300, 100, 1e-6, 3e-5, " + 1e-14*u^2")],
+)
+def test_a_ripple_that_cells_damp_on_its_way_round_is_not_passed_over(level, laps, diffusion, tol, more):
     conditions = [f"u = {level} + 0.05*cos(8*pi*x) on t == 0", "periodic in x"]
-    problem = pw.Problem(f"u_t + u_x = {diffusion}*u_xx", "box(x=[0, 1])", conditions, time=[0, laps])
+    problem = pw.Problem(f"u_t + u_x = {diffusion}*u_xx{more}", "box(x=[0, 1])", conditions, time=[0, laps])
     with warnings.catch_warnings(action="ignore", category=pw.AccuracyWarning):
         solution = pw.solve(problem, tol=tol, max_seconds=2)
     x, t = (np.random.default_rng(0).random((500, 2)) * [1, laps]).T
     truth = level + 0.05 * np.cos(8 * np.pi * (x - t)) * np.exp(-diffusion * (8 * np.pi) ** 2 * t)
     error = np.linalg.norm(solution(np.column_stack([x, t])) - truth) / np.linalg.norm(truth)
     assert solution.report.verdict != "solved" or error < tol
+
+
+def test_a_fast_phase_is_not_damped_away():
+    conditions = ["u = 300 + 0.05*cos(4*pi*x) on t == 0", "periodic in x"]
+    problem = pw.Problem("1j*u_t = -u_xx", "box(x=[0, 1])", conditions, time=[0, 100])
+    with pytest.warns(pw.AccuracyWarning):
+        pw.solve(problem, tol=3e-5, max_seconds=2)
+
+
+def test_a_slab_that_a_drift_outruns_is_not_believed():
+    """The ripple is 1.2e-4 of the solution, and lasts."""
+    conditions = ["u = 300 + 0.05*cos(8*pi*x) on t == 0", "periodic in x and y"]
+    problem = pw.Problem("u_t + u_x = 1e-6*laplace(u)", SQUARE, conditions, time=[0, 100])
+    with pytest.warns(pw.AccuracyWarning):
+        pw.solve(problem, tol=3e-5, max_seconds=4)
+
+
+def test_the_estimate_counts_what_a_rule_misses_of_an_infinite_source():
+    problem = pw.Problem(
+        "u_t = u_xx + t^(-0.75)",
+        "box(x=[0, 1])",
+        ["u = 0 on t == 0", "dn(u) = 0"],
+        time=[0, 1],
+        exact="4*t^0.25",
+    )
+    report = pw.solve(problem, tol=0.01).report
+    assert report.true_error < 2 * report.error_estimate
 
 
 def test_a_plucked_string_keeps_its_energy():

@@ -119,14 +119,14 @@ def _passed(ground: Ground, aim: float, lessons: tuple[Lesson, ...], watch: Watc
 
 def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
     """The position after the next slab. Raises Diverged if that is too long."""
-    problem, frame, span = ground.problem, ground.problem.frame, 1 - ground.terrain.low[-1]
+    frame, span = ground.problem.frame, 1 - ground.terrain.low[-1]
     end = 1.0 if at.start + 1.2 * at.length > 1 else at.start + at.length
     tiles = [_during(tile, at.start, end) for tile in at.tiles]
     if at.lessons:
         tiles = list(at.lessons[0].plan.tiles)
         end = max(tile.high[-1] for tile in tiles)
     share, last = (end - at.start) / span, at.finished[-1] if at.finished else None
-    features = [feature for feature in problem.stand_in.features if feature.place != "initial" or not last]
+    features = [feature for feature in ground.features if feature.place != "initial" or not last]
     with until(ground.run.cutoff):
         plan = completed(tiles, ground.terrain, ground.landmarks, features)
     goal = at.aim * max(SUMMED_SHARE * max(share, 1 / MANY_SLABS), OWN_SHARE - 3 * _inherited(at))
@@ -147,7 +147,7 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
             before=before,
             errors_before=errors,
             least_sizes=np.sqrt(at.squares),
-            alignment=last.round.estimate.cells.alignment,
+            alignment=last.round.estimate.measured,
         )
     if at.lessons:
         steps = replace(steps, alignment=at.lessons[0].alignment)
@@ -281,7 +281,7 @@ def _result(ground: Ground, at: Position) -> Result:
     )
     if error < NEEDLESS * at.aim:
         return result
-    first, *later = (Lesson(plan, found.cells.amplification, found.cells.alignment) for plan, found in rounds)
+    first, *later = (Lesson(plan, found.cells.amplification, found.measured) for plan, found in rounds)
     return replace(result, lesson=first._replace(later=tuple(later)))
 
 

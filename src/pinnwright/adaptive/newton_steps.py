@@ -54,7 +54,7 @@ class Ground:
     def __init__(self, problem: Problem, run: Run, rng: np.random.Generator):
         assert problem.coupled is not None
         self.problem, self.coupled, self.run, self.rng = problem, problem.coupled, run, rng
-        self.terrain = Terrain(problem.stand_in)
+        self.terrain, self.features = Terrain(problem.stand_in), problem.stand_in.features
         self.landmarks, self.memory = Landmarks(self.terrain), MEMORY_SHARE * capacity()
         modes = free_modes(self.coupled, general_state(self.coupled, problem.starts[0]))
         has_pressure = self.coupled.structure.is_multiplier.any()
@@ -122,7 +122,7 @@ class NewtonSteps:
         lesson = None if others else self.lesson
         found = replace(found, cells=taught(found.cells, lesson))
         if self.is_done(found):
-            found = newton_estimate(fit, checked(fit), others, self.alignment)
+            found = newton_estimate(fit, checked(fit, ground.features), others, self.alignment)
         return replace(found, cells=taught(found.cells, lesson)) if found.check else found
 
     def is_done(self, found: NewtonEstimate) -> bool:
@@ -142,5 +142,7 @@ class NewtonSteps:
     def best(self, rounds: Sequence[Round]) -> Round:
         plan, found = min(rounds, key=lambda kept: (not kept.estimate.is_believed, kept.estimate.residual))
         others = [other for _, other in rounds]
-        found = newton_estimate(found.fit, found.check or checked(found.fit), others, self.alignment)
+        found = newton_estimate(
+            found.fit, found.check or checked(found.fit, self.ground.features), others, self.alignment
+        )
         return Round(plan, replace(found, cells=cautious(found.cells, others[-1].cells)))

@@ -61,7 +61,7 @@ class CellSteps:
         found = taught(self._estimate(fit, None, others), lesson)
         self.worst_cases.append(found.worst)
         if (rounds or lesson) and self.is_done(found):
-            return taught(self._estimate(fit, checked(fit), others), lesson)
+            return taught(self._estimate(fit, checked(fit, task.problem.features), others), lesson)
         return found
 
     def is_done(self, found: CellEstimate) -> bool:
@@ -77,7 +77,8 @@ class CellSteps:
     def best(self, rounds: Sequence[Round]) -> Round:
         last = rounds[-1].estimate
         plan, found = min(rounds, key=lambda kept: kept.estimate.worst * hidden_growth(kept.estimate, last))
-        found = self._estimate(found.fit, found.check or checked(found.fit), [e for _, e in rounds])
+        check = found.check or checked(found.fit, self.task.problem.features)
+        found = self._estimate(found.fit, check, [e for _, e in rounds])
         return Round(plan, cautious(found, last))
 
 

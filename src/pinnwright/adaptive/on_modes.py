@@ -249,7 +249,7 @@ def _tidied(inverse: Inverse, coefficients: Array, values: Array, reach: Array) 
 
 
 def settle_modes(ground: Ground, pencil: Pencil, watch: Watch) -> Result:
-    features, run = ground.problem.stand_in.features, ground.run
+    features, run = ground.features, ground.run
     with until(run.cutoff):
         plan = tiling_of_degree(ground.terrain, ground.landmarks, features, ground.first_degree)
     (plan, found), _, _, stop = adapt(ModeSteps(ground, pencil), plan, watch, run.cutoff)

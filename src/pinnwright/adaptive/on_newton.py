@@ -32,13 +32,9 @@ LOST = 0.1  # a larger error, when Newton's method fails on finer cells, shows t
 def settle_by_newton(ground: Ground, watch: Watch) -> Result:
     problem, run = ground.problem, ground.run
     with until(run.cutoff):
-        plan = tiling_of_degree(
-            ground.terrain, ground.landmarks, problem.stand_in.features, ground.first_degree
-        )
+        plan = tiling_of_degree(ground.terrain, ground.landmarks, ground.features, ground.first_degree)
         if run.lesson:
-            plan = completed(
-                list(run.lesson.plan.tiles), ground.terrain, ground.landmarks, problem.stand_in.features
-            )
+            plan = completed(list(run.lesson.plan.tiles), ground.terrain, ground.landmarks, ground.features)
     starts = [of_formulas(start, problem.frame) for start in problem.starts]
     for start in [run.start, *starts] if run.start else starts:
         if outcome := _tried(ground, 1.0, problem.starts[0], start, plan, DIRECT_JACOBIANS, watch):

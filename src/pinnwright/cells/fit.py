@@ -19,6 +19,7 @@ from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import CellRows, System
 from pinnwright.geometry.panels import evenly
 from pinnwright.linalg.tree_qr import Factorisation
+from pinnwright.problem.features import Feature
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.problem.terrain import Terrain
 
@@ -27,8 +28,8 @@ ERROR_FIELDS, LEAK_FIELDS = 7, 3
 SURVEY, SURVEY_IN_ALL = 6, 600  # points at least, in a cell and in all, at which two fits are compared
 HELD, HUGE = 0.3, 1e7  # the ridge also holds the idle functions of slivers, but those amplify nothing
 BESIDE = 1e-9  # the step to either side of an interface, at which its materials are read
-# What a rule misses of singular data, over what the finer one finds. An error like 1/n falls by 2/11 from 9 points.
-UNSEEN = 5.5
+# What a rule misses of a singular source, over what the finer one finds. For r^-0.75 it falls like 1/sqrt(points).
+UNSEEN = 11.0
 FINER = 2  # more points along each line for a check, so that none of them was fitted
 
 
@@ -208,11 +209,16 @@ class CellCheck(NamedTuple):
 
     def leak(self, fit: CellFit) -> float:
         """All that the means may miss, over the residual."""
-        missed = UNSEEN * self.coherence * np.linalg.norm(self.missed)
+        missed = self.coherence * np.linalg.norm(self.missed)
         return float(missed / (np.linalg.norm(fit.residuals) or np.inf))
 
 
-def checked(fit: CellFit) -> CellCheck:
+def unseen_factor(features: Sequence[Feature]) -> float:
+    """On what a finer rule finds that the means miss."""
+    return UNSEEN if any(feature.is_singular for feature in features) else 1.0
+
+
+def checked(fit: CellFit, features: Sequence[Feature]) -> CellCheck:
     """Every equation again, the joins too, by finer rules than were fitted."""
     carved, terrain = fit.carved, fit.carved.terrain
     numbers, squares = {cell: i for i, cell in enumerate(carved.cells)}, np.zeros(len(carved.cells))
@@ -254,7 +260,7 @@ def checked(fit: CellFit) -> CellCheck:
     coherence = max(1.0, abs(amounts.sum()) / (np.linalg.norm(amounts) or 1.0))
     return CellCheck(
         np.sqrt(squares),
-        np.sqrt(leak),
+        unseen_factor(features) * np.sqrt(leak),
         kept,
         np.concatenate(stray),
         np.concatenate(across, axis=1),

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import FINER, CellCheck, CellFit, fit_of
+from pinnwright.cells.fit import FINER, CellCheck, CellFit, fit_of, unseen_factor
 from pinnwright.errors import ProblemError, quote
 from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
 from pinnwright.newton.relations import Handed, Pinned
 from pinnwright.newton.weights import TINY, Gauge, blind_axes, fed_wavenumbers
+from pinnwright.problem.features import Feature
 from pinnwright.problem.rows import Source
 
 NOUGHT = 0.1  # of the tolerance, times what could drive it: a smaller unknown counts as zero
@@ -193,7 +194,7 @@ class NewtonCheck(NamedTuple):
     misses: Array  # the largest of each equation
 
 
-def checked(fit: NewtonFit) -> NewtonCheck:
+def checked(fit: NewtonFit, features: Sequence[Feature]) -> NewtonCheck:
     """Every relation again, as it is and not linearised, by finer rules than were fitted."""
     carved, problem = fit.cells.carved, fit.mesher.problem
     mesh, worst = fit.mesher.finer_by(FINER).update(carved), (-1.0, "")
@@ -229,7 +230,8 @@ def checked(fit: NewtonFit) -> NewtonCheck:
         worst = max(worst, (float(np.linalg.norm(effects)), f"The residual is largest in {where}."))
     points, materials = mesh.inside.at.points[0], np.array([cell.material for cell in carved.cells])
     stray = points[carved.terrain.tests_at(points) != materials[mesh.inside.cells[0]]]
-    return NewtonCheck(CellCheck(np.sqrt(squares), np.sqrt(leak), [], stray, None), worst[1], largest)
+    missed = unseen_factor(features) * np.sqrt(leak)
+    return NewtonCheck(CellCheck(np.sqrt(squares), missed, [], stray, None), worst[1], largest)
 
 
 def _named(label: str) -> str:

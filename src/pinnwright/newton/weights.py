@@ -50,6 +50,8 @@ class Gauge:
     terms: Array  # (cells, equations, derivatives): their coefficients with the amplitudes, over the domain's size
     driven: Array  # (unknowns,): what the other terms of its equations could make of each
 
+    crossings: Array  # (cells,): how often its finest detail is carried across it within its time
+
     @staticmethod
     def of(mesh: Mesh, inside: Linearised, sizes: Array) -> Gauge:
         """`sizes` are the unknowns' root mean squares, as far as they are known."""
@@ -78,7 +80,18 @@ class Gauge:
             amplitudes[:, j] = np.where(rest > 0, rest, 1.0) / (local[:, own, j].sum(axis=1) + 1e-300)
         terms = np.einsum("cejk,cj->cek", typical, amplitudes)
         terms /= np.exp(shares @ np.log(terms @ smooth + 1e-280))[:, None]
-        return Gauge(problem, wavenumbers, derivatives, amplitudes, terms, driven)
+        finest = (
+            typical * amplitudes[:, None, :, None] * _powers(wavenumbers / scale, derivatives)[:, None, None]
+        )
+        return Gauge(
+            problem,
+            wavenumbers,
+            derivatives,
+            amplitudes,
+            terms,
+            driven,
+            _crossings(problem, derivatives, finest),
+        )
 
     def stiffness(self, cells: Array, normals: Array = None) -> Array:
         """(n, unknowns): inside cells, or across faces with these normals."""
@@ -120,6 +133,25 @@ class Gauge:
             + 1e-300
         )
         return Weighting(weight, _orthonormal(group, [mean, *(mean * offsets.T[..., None])]))
+
+
+def _crossings(problem: Coupled, derivatives: Sequence[Axes], sizes: Array) -> Array:
+    """From the (cells, equations, unknowns, derivatives) sizes of the terms. It is 0 where the detail diffuses sooner.
+
+    An even derivative in space damps, unless it is of another unknown that evolves, or the equation is a wave's.
+    """
+    in_time = np.array([problem.time in axes for axes in derivatives])
+    orders = np.array([len(axes) for axes in derivatives]) * ~in_time
+    rates, time_orders = (sizes * in_time).sum(axis=3), problem.structure.time_orders
+    is_diffusing = ((rates > 0) & (time_orders == 1)) | (time_orders == 0)
+    damps = is_diffusing[..., None] & (orders > 0) & (orders % 2 == 0)
+    carries = ~damps & (orders > 0) & (time_orders[:, None] > 0)
+    damping, carrying, following = (
+        (sizes * damps).sum(axis=(2, 3)),
+        (sizes * carries).sum(axis=(2, 3)),
+        rates.sum(axis=2),
+    )
+    return (carrying * (carrying > damping) / np.where(following > 0, following, np.inf)).max(axis=1)
 
 
 def _orthonormal(group: Group, vectors: Sequence[Array]) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.newton.fit import NewtonCheck, NewtonFit
 from pinnwright.problem.coupled import Coupled
+from pinnwright.verification.carrying import carried_in_slab
 from pinnwright.verification.cell_estimate import BAR_SAFETY, CAUTIOUS, CellEstimate, cell_estimate
 from pinnwright.verification.estimate import TERM_ROUNDING
 from pinnwright.verification.slab_estimate import LEAST_ALIGNMENT
@@ -25,6 +26,7 @@ class NewtonEstimate:
     fit: NewtonFit
     cells: CellEstimate
     check: NewtonCheck | None
+    measured: float  # the alignment that the next slab may take over
 
     size = 1.0
 
@@ -64,7 +66,12 @@ def newton_estimate(
         cells = replace(
             cells, alignment=alignment if cells.reference is None else max(cells.alignment, least)
         )
-    return NewtonEstimate(fit, cells, check)
+        if not fit.mesher.problem.setting.is_ordinary and 0 < cells.worst < np.inf:
+            carried = carried_in_slab(fit.cells, fit.gauge, cells.shares) / cells.worst
+            return NewtonEstimate(
+                fit, replace(cells, alignment=max(cells.alignment, carried)), check, cells.alignment
+            )
+    return NewtonEstimate(fit, cells, check, cells.alignment)
 
 
 def size_of(fields: Sequence[Array], fit: NewtonFit) -> float:

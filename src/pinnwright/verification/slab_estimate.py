@@ -16,6 +16,7 @@ from pinnwright.arrays import Array
 from pinnwright.slabs.field import Slab
 from pinnwright.slabs.fit import ERROR_FIELDS, SlabFit, size_of
 from pinnwright.slabs.mesh import Mesh
+from pinnwright.verification.carrying import outruns_slab
 from pinnwright.verification.cell_estimate import BAR_SAFETY, CellEstimate, cell_estimate
 from pinnwright.verification.estimate import VALUE_ROUNDING
 
@@ -77,6 +78,11 @@ def _next_mode(fit: SlabFit) -> Array:
     return fit.solution.modes[-2] * min(1.0, upper / (lower or 1.0))
 
 
+def _is_outrun(fit: SlabFit) -> bool:
+    places = np.array([[*cell.witness, fit.span.start + fit.span.length / 2] for cell in fit.mesh.cells])
+    return outruns_slab(fit.mesh.fitted[0].problem, places, fit.span.length)
+
+
 def _off_at_end(fit: SlabFit, carries_waves: bool) -> Array:
     """(orders, units): about the error in time at the slab's end.
 
@@ -84,7 +90,9 @@ def _off_at_end(fit: SlabFit, carries_waves: bool) -> Array:
     jump, and for what decays within the slab it is that one's end. Each overstates the other kind.
     """
     ends, jumps = fit.from_jump.ends, fit.from_jump.jumps
-    has_decayed = not carries_waves and fit.mesh.norms(ends[0]) < fit.mesh.norms(jumps[0])
+    has_decayed = not (carries_waves or _is_outrun(fit)) and fit.mesh.norms(ends[0]) < fit.mesh.norms(
+        jumps[0]
+    )
     return TIME_SAFETY * (ends if has_decayed else jumps)
 
 
@@ -94,9 +102,8 @@ def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) 
     cells = cell_estimate(fit.in_space, None, [other.cells for other in others])
     alignment = legacy.alignment if cells.reference is None else max(cells.alignment, LEAST_ALIGNMENT)
     shares = np.hypot(cells.shares, _as_values(fit, fit.lost) / alignment)
-    in_time = max(
-        mesh.norms(fit.solution.jumps[0]) * np.linalg.norm(fit.radau.lift), mesh.norms(_next_mode(fit))
-    )
+    lasts = 1.0 if _is_outrun(fit) else np.linalg.norm(fit.radau.lift)  # of the jump, in a mean over the slab
+    in_time = max(mesh.norms(fit.solution.jumps[0]) * lasts, mesh.norms(_next_mode(fit)))
     inherited = size_of(mesh, fit.older.modes) + size_of(mesh, fit.newest.modes)
     return SlabEstimate(
         fit,
