@@ -152,7 +152,8 @@ def _share(name: str, offenders: list[str], total: int, least: float) -> Figure:
 
 def _median(name: str, ratios: Sequence[float], most: float) -> Figure:
     median, high = np.quantile(ratios, [0.5, 0.9], method="nearest") if ratios else (0.0, 0.0)
-    return Figure(name, f"{median:.3g} (90th percentile {high:.3g})", f"≤ {most:g}", bool(median <= most), [])
+    target = f"≤ {most:g}" if most < np.inf else "none"
+    return Figure(name, f"{median:.3g} (90th percentile {high:.3g})", target, bool(median <= most), [])
 
 
 def _gave_up_early(outcome: Outcome) -> bool:
@@ -203,6 +204,9 @@ def figures(outcomes: Sequence[Outcome]) -> list[Figure]:
             0.99,
         ),
         _median("median overshoot of the estimate", [ratio for _, ratio in estimated], 10),
+        _median(
+            "  and of unstarved problems alone", [ratio for o, ratio in estimated if not o.starved], np.inf
+        ),
         *(
             _median(f"median overshoot of {b}", [r for _, name, r in bounded if name == b], 100)
             for b in BOUNDS

@@ -40,7 +40,8 @@ def check() -> None:
     if (limit := _limit.get()) is None:
         return
     if (held := _held.get()) is not None and held.is_set():
-        held.clear()
+        if threading.current_thread() is threading.main_thread():  # every worker must see it first
+            held.clear()
         raise KeyboardInterrupt
     if time.perf_counter() > limit.cutoff:
         raise OutOfTime

@@ -138,3 +138,22 @@ def test_loads_of_both_signs_are_listed_from_zero():
 def test_an_eigenvalue_that_divides_is_refused():
     with pytest.raises(pw.ProblemError, match="must multiply"):
         pw.Problem("-u_xx + u = 2*u/k", ROD, "u = 0", eigen={"value": "k", "count": 1})
+
+
+def test_near_is_measured_in_the_frequency_and_not_its_square():
+    eigen = {"value": "f", "count": 3, "near": 210}
+    problem = pw.Problem("u_xx + (2*pi*f/343)^2*u = 0", "box(x=[0, 1.715])", "dn(u) = 0", eigen=eigen)
+    assert [own.value for own in pw.solve(problem).report.eigenvalues] == pytest.approx([100, 200, 300])
+
+
+def test_a_well_that_couples_two_unknowns_is_found():
+    """Their difference sees Pöschl and Teller's well."""
+    problem = pw.Problem(
+        ["-u_xx + V*v = E*u", "-v_xx + V*u = E*v"],
+        "box(x=[-100, 100])",
+        ["u = 0", "v = 0"],
+        unknown=["u", "v"],
+        let={"V": "2/cosh(x - 37)^2"},
+        eigen={"value": "E", "count": 1},
+    )
+    assert pw.solve(problem).report.eigenvalues[0].value == pytest.approx(-1)

@@ -167,3 +167,25 @@ def test_a_body_that_only_radiates_is_hot(source):
         f"15*laplace(T) + {source} = 0", "box(r=[0, 0.01])", wall, unknown="T", axisymmetric="r"
     )
     assert pw.solve(problem)(0.01) == pytest.approx((source * 0.005 / 5.67e-8) ** 0.25, rel=1e-6)
+
+
+def test_an_unknown_may_stay_at_rest():
+    conditions = ["[a, b] = [1, 0] on t == 0", "[a_t, b_t] = 0 on t == 0"]
+    problem = pw.Problem(["a_tt = -a", "b_tt = -b"], None, conditions, unknown=["a", "b"], time=[0, 3])
+    assert pw.solve(problem)(3.0) == pytest.approx([np.cos(3), 0], abs=1e-6)
+
+
+def test_the_root_of_a_table_is_not_searched_beyond_its_rows(tmp_path):
+    (tmp_path / "inflow.csv").write_text("t,q\n0,1\n1,4\n")
+    let = {"q": "table('inflow.csv')"}
+    conditions = ["u = 1 on t == 0", "u = sqrt(q(t))"]
+    problem = pw.Problem("u_t = u_xx", "box(x=[0, 1])", conditions, time=[0, 1], let=let, folder=tmp_path)
+    assert pw.solve(problem, tol=1e-3)([0.0, 1.0]) == pytest.approx(2, rel=1e-2)
+
+
+@pytest.mark.parametrize("latent", ["2e6*exp(-((T - 330)/0.1)^2)/sqrt(pi)", "where(330 < T < 330.5, 4e5, 0)"])
+def test_a_latent_heat_is_not_stepped_over(latent):
+    problem = pw.Problem(
+        f"(2000 + {latent})*T_t = 100", None, "T = 300 on t == 0", unknown="T", time=[0, 5000]
+    )
+    assert pw.solve(problem, tol=1e-4)(5000.0) == pytest.approx(450, rel=1e-3)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.special import erfc
 
 import pinnwright as pw
 from pinnwright.adaptive import handover
@@ -235,3 +236,16 @@ def test_a_peak_just_inside_a_cell_is_climbed():
 
     top, _ = searches._summit(height, np.ones(1), np.full(1, 0.1), 1e-14, -np.inf)
     assert top == pytest.approx([0.999], abs=1e-6)
+
+
+def test_a_wall_layer_that_is_too_thick_from_the_inlet_on_is_counted():
+    conditions = ["u = 300 on x == 0", "dn(u) = 0 on x == 1", "u = 350 elsewhere"]
+    solution = pw.solve(
+        pw.Problem("100*u_x = 1.4e-7*laplace(u)", "box(x=[0, 1], y=[0, 0.01])", conditions), tol=0.01
+    )
+    points = np.random.default_rng(0).random((40_000, 2)) * [1, 0.005]
+    truth = 300 + 50 * erfc(points[:, 1] / np.sqrt(4 * 1.4e-9 * points[:, 0]))
+    assert (
+        np.linalg.norm(solution(points) - truth) / np.linalg.norm(truth)
+        < 1.5 * solution.report.error_estimate
+    )

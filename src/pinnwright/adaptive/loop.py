@@ -40,7 +40,7 @@ class Steps(Protocol):
 
 class Outcome(NamedTuple):
     best: Round  # checked on fresh points, unless the plan is to be dropped
-    last: Round
+    rounds: Sequence[Round]  # those that are still held, the last one last
     fits: int
     stop: Stop
 
@@ -55,14 +55,14 @@ def adapt(steps: Steps, plan: Any, watch: Watch, cutoff: float) -> Outcome:
             fits += 1
             watch(rounds)
             if steps.is_done(rounds[-1].estimate):
-                return Outcome(rounds[-1], rounds[-1], fits, Stop(""))
+                return Outcome(rounds[-1], rounds, fits, Stop(""))
             with until(cutoff):
                 plan = steps.refine(rounds)
     except tuple(REASONS) as cause:
         if not rounds:
             raise
         plan = Stop(reason_of(cause))
-    return Outcome(rounds[-1] if plan.reason in DROPPED else steps.best(rounds), rounds[-1], fits, plan)
+    return Outcome(rounds[-1] if plan.reason in DROPPED else steps.best(rounds), rounds, fits, plan)
 
 
 def _still_wanted(rounds: Sequence[Round]) -> list[Round]:

@@ -34,6 +34,7 @@ NEXT_AIM = 0.3  # a repeated march aims at this share of the tolerance
 EASY = 0.1  # a window is easy if its first fit is within this share of its goal
 # The tolerance over a window's goal. A wave keeps the error of every window; diffusion forgets most of it.
 ONLY_WINDOW, WAVE_WINDOW, DIFFUSION_WINDOW = 1.1, 1.5, 5.0
+OUTGROWN = "There was no time for windows short enough to follow a small mode that may grow."
 MANY_WINDOWS = 30  # past so many, diffusion too plans its windows to end in time
 
 
@@ -189,6 +190,8 @@ def _advanced(
         length *= 1.25 if easy and not at.cuts else 1
     else:
         length = min(length * (4 if easy else 2), max(length, _longest_window(problem)))
+    if (end - at.start) * problem.equation.growth > 2 * MOST_GROWTH:
+        at = replace(at, doubts=(*at.doubts, OUTGROWN))
     at = _finished(task, at, found, end, measured=fits > 1 or not at.windows)
     if end == limit:
         at, length = replace(at, origin=end), max(first_window(problem), length if waves else 0.0)

@@ -49,7 +49,7 @@ class Adaptive:
             elif problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
                 result = noisy_result(
-                    task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).last
+                    task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds[-1]
                 )
             else:
                 plan, settled = kept_plan(run) if run.lesson is None else run.lesson[:2]

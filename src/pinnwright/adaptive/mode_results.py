@@ -24,7 +24,7 @@ BASIS = (
     "The worst mode's residual on fresh points of each cell, times what it can cause, times {:.2g} from the distance "
     "to a coarser fit. Modes whose eigenvalues are within a tenth are judged together, as a space."
 )
-COMPLEX = "Some of these eigenvalues are complex, and only real ones are found."
+COMPLEX = "Some of these eigenvalues are complex, or too sensitive to tell. Only real ones are found."
 BLIND = "The cells are too coarse for the waves of the highest mode, so some may be missing."
 UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."
 TWO_SIDED = (

@@ -28,6 +28,7 @@ from pinnwright.linalg.team import now
 from pinnwright.newton.fit import NOUGHT, NewtonFit
 from pinnwright.newton.jacobian import Diverged
 from pinnwright.newton.sources import carried_on, of_formulas, of_mosaic
+from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Rows, Source
 from pinnwright.verification.estimate import VALUE_ROUNDING
 from pinnwright.verification.newton_estimate import NewtonEstimate, errors_in_time
@@ -45,9 +46,8 @@ MOST_JACOBIANS, MANY_JACOBIANS = 6, 4  # in a slab that is too long, and in one 
 RESTLESS = 3  # Jacobians after a refinement: the solution is running away, and a shorter slab does better
 LOSS = 0.003  # of the goal: what simpler tiles may lose of the slab's end, if all of them did
 KNOWN = 0.3  # a march that ends early keeps the slabs up to the first with a larger relative error
-NEEDLESS = (
-    0.003  # of the aim: with a smaller error the slabs are too fine to be worth handing to a like problem
-)
+# Of the aim: with a smaller error the slabs are too fine to be worth handing to a like problem.
+NEEDLESS = 0.003
 ALIKE = 2  # fits: if the tiles of a like problem need more, its later slabs are not used
 INHERITED_BAR = 10.0  # of an error that has an alignment in it: about the worst case
 
@@ -150,7 +150,7 @@ def _advanced(ground: Ground, at: Position, watch: Watch) -> Position:
             alignment=last.round.estimate.measured,
         )
     if at.lessons:
-        steps = replace(steps, alignment=at.lessons[0].alignment)
+        steps = replace(steps, lesson=at.lessons[0])
     jacobians = list[int]()
 
     def note(rounds: Sequence[Round]) -> None:
@@ -255,10 +255,12 @@ def _error(at: Position, tol: float) -> float:
         return np.inf
     shares, errors = np.array([(done.share, done.error) for done in at.finished]).T
     own = np.array([done.fit.own_sizes for done in at.finished])
-    judged = np.array([done.fit.sizes for done in at.finished])
+    # An unknown that is still at rest has a nominal size, which says nothing of its later one.
+    is_astir = (own > TINY) | np.array([done.fit.gauge.driven > 0 for done in at.finished])
+    judged = is_astir * np.array([done.fit.sizes for done in at.finished])
     is_nought = shares @ own**2 < (NOUGHT * tol) ** 2 * (shares @ judged**2)
     squares = np.where(is_nought, shares @ judged**2, shares @ own**2)
-    return float(np.sqrt(np.max(shares * errors**2 @ judged**2 / squares)))
+    return float(np.sqrt(np.max(shares * errors**2 @ judged**2 / (squares + TINY**2))))
 
 
 def _result(ground: Ground, at: Position) -> Result:

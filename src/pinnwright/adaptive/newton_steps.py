@@ -32,7 +32,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.problem.starts import general_state
 from pinnwright.problem.terrain import Terrain
-from pinnwright.verification.cell_estimate import cautious, taught
+from pinnwright.verification.cell_estimate import AGREEING, LENT, cautious, hidden_growth, taught
 from pinnwright.verification.newton_estimate import NewtonEstimate, newton_estimate
 
 # By the number of coordinates, and whether one is time.
@@ -77,7 +77,7 @@ class NewtonSteps:
     errors_before: Source | None = None  # its error fields,
     least_sizes: Array = 0.0  # the sizes of the unknowns so far,
     alignment: float | None = None  # and the last alignment that was measured
-    lesson: Lesson | None = None  # of a like problem, if it is steady
+    lesson: Lesson | None = None  # of a like problem, or of its slab for this time
     worst_cases: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -117,9 +117,13 @@ class NewtonSteps:
             self.errors_before,
             ground.rng,
         )
+        lesson = None if others else self.lesson
+        if lesson and self.alignment is not None:  # in time, it takes the place of the last slab's alignment
+            if np.linalg.norm(fit.cells.influence) <= AGREEING * lesson.amplification:
+                self.alignment = min(LENT * lesson.alignment, max(lesson.alignment, 1.0))
+            lesson = None
         found = newton_estimate(fit, None, others, self.alignment)
         self.worst_cases.append(found.residual)
-        lesson = None if others else self.lesson
         found = replace(found, cells=taught(found.cells, lesson))
         if self.is_done(found):
             found = newton_estimate(fit, checked(fit, ground.features), others, self.alignment)
@@ -145,4 +149,5 @@ class NewtonSteps:
         found = newton_estimate(
             found.fit, found.check or checked(found.fit, self.ground.features), others, self.alignment
         )
-        return Round(plan, replace(found, cells=cautious(found.cells, others[-1].cells)))
+        measured = found.measured * hidden_growth(found.cells, others[-1].cells)
+        return Round(plan, replace(found, cells=cautious(found.cells, others[-1].cells), measured=measured))

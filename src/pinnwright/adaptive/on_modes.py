@@ -145,7 +145,7 @@ class ModeSteps:
         mesh, jacobian, near, count = inverse.mesh, inverse.jacobian, self.pencil.near, self.pencil.count
         every = self._shift + modes.gaps
         rising = np.sign(self.spacing) * every.real
-        order = np.argsort(rising if near is None else np.abs(every - near), kind="stable")
+        order = np.argsort(rising if near is None else self.pencil.distances(every), kind="stable")
         order[:count] = order[:count][np.argsort(rising[order[:count]], kind="stable")]
         every, coefficients = every[order], modes.coefficients[order]
         unsolved = modes.unsolved[order[:count]].max()

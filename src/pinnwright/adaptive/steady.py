@@ -36,16 +36,16 @@ JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
 def settle(task: Task, plan: Plan, watch: Watch) -> Result:
     """If the task `can_hand_over` to cells, it raises Outgrown where the network gains too slowly."""
     steps = NetworkSteps(task)
-    best, _, _, stop = adapt(steps, plan, watch, task.run.cutoff)
+    best, rounds, _, stop = adapt(steps, plan, watch, task.run.cutoff)
     if stop.reason != "slow":
         return _result(task, best.estimate, stop)
 
     def concluded() -> Result:
-        return _result(task, steps.best([best]).estimate, stop)
+        return _result(task, steps.best(rounds).estimate, stop)
 
     if best.estimate.fit.nulls:  # it may show that no solution exists
         return concluded()
-    raise Outgrown(concluded, best.estimate.error / (best.estimate.size or 1.0))
+    raise Outgrown(concluded, min(found.error / (found.size or 1.0) for _, found in rounds))
 
 
 def _result(task: Task, found: Estimate, stop: Stop) -> Result:

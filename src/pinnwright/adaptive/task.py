@@ -134,7 +134,7 @@ class Stop(NamedTuple):
 
 
 class Outgrown(Exception):
-    """The problem needs more than one network can give. `fallback` concludes its last fit, which has this error."""
+    """The problem needs more than one network can give. `fallback` concludes its best fit, of about this error."""
 
     def __init__(self, fallback: Callable[[], Result] | None = None, error: float = np.inf):
         self.fallback, self.error = fallback, error

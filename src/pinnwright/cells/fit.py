@@ -124,7 +124,13 @@ def solved(
     system: System, carved: Carved, rng: np.random.Generator, deadline: float, memory: float
 ) -> CellFit:
     factor = system.factorised(deadline, memory)
-    return fit_of(list(system.rows.values()), factor, factor.solution(), carved, rng)
+    rows, solution = list(system.rows.values()), factor.solution()
+    return fit_of(rows, factor, solution, carved, rng, residuals_of(rows, solution))
+
+
+def residuals_of(rows: Sequence[CellRows], solution: Sequence[Array]) -> Array:
+    misses = (own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True))
+    return np.array([np.sqrt(miss @ miss) for miss in misses])
 
 
 def fit_of(
@@ -133,15 +139,8 @@ def fit_of(
     solution: Sequence[Array],
     carved: Carved,
     rng: np.random.Generator,
-    residuals: Array = None,
+    residuals: Array,
 ) -> CellFit:
-    """`residuals` are those of the `solution`, unless they are given."""
-    if residuals is None:
-        misses = (
-            own.leaf.times(x)[:, 0] - own.leaf.matrix[:, -1] for own, x in zip(rows, solution, strict=True)
-        )
-        residuals = np.array([np.sqrt(miss @ miss) for miss in misses])
-
     volume, sides = sum(cell.rule.weights.sum() for cell in carved.cells), []
     for (leaf, is_soft, inside, _, _), residual in zip(rows, residuals, strict=True):
         mass = inside.mass

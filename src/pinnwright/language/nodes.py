@@ -185,8 +185,8 @@ def power(base: Node, exponent: Node) -> Node:
         raise ProblemError(f"the exponent {exponent.value:g} is over the limit of {limits.EXPONENT}.")
     if base.op == "^" and base.args[1].value == 0.5 and exponent.is_number and exponent.value % 2 == 0:
         return power(base.args[0], number(exponent.value / 2))  # so that norm(v)^2 has a slope at zero
-    is_root = exponent.is_number and exponent.value > 0 and not exponent.value.is_integer()
-    if is_root and base.op in CHOICES and ZERO in base.args[1:]:  # the same for sqrt(max(x, 0)), where x < 0
+    is_steep = exponent.is_number and 0 < exponent.value < 2 and not base.degree
+    if is_steep and base.op in CHOICES and ZERO in base.args[1:]:  # the same for sqrt(max(x, 0)), where x < 0
         return choose(base.op, base.args[0], *(power(branch, exponent) for branch in base.args[1:]))
     if base.is_number and exponent.is_number:
         with np.errstate(all="ignore"):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from pinnwright import clock
 from pinnwright.linalg import groups, team
 
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
@@ -56,5 +57,9 @@ def in_parallel(function: Callable[[Item], Found], items: Sequence[Item], flops:
     if flops < max(PARALLEL_FLOPS / 4, FLOPS_PER_TASK * len(items)) or team.size() > 1 or cores() == 1:
         return list(map(function, items))
     context = contextvars.copy_context()  # which holds the time limit, and NumPy's handling of errors
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(lambda item: context.copy().run(function, item), items))
+    try:
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(lambda item: context.copy().run(function, item), items))
+    except KeyboardInterrupt:
+        clock.check()  # which takes it off hold
+        raise

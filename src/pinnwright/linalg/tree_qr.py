@@ -193,7 +193,7 @@ class TreeQR:
     def bytes(self) -> float:
         own, kept = np.array([(front.own, len(front.kept) + 1) for front in self.fronts], float).T
         stored = own @ (own + kept) + (kept[kept <= KEPT_COLUMNS] ** 2).sum()
-        at_once = np.sort((own + kept) ** 2)[-cores() :].sum()
+        at_once = 2 * ((own + kept) ** 2).max()  # fronts that are worked on together are that much smaller
         return 8 * (stored + 3 * at_once + sum(leaf.matrix.size for leaf in self.leaves))
 
     def factorise(self, deadline: float = np.inf) -> None:

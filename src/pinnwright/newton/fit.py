@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import FINER, CellCheck, CellFit, fit_of, unseen_factor
+from pinnwright.cells.fit import FINER, CellCheck, CellFit, fit_of, residuals_of, unseen_factor
 from pinnwright.errors import ProblemError, quote
 from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
 from pinnwright.newton.relations import Handed, Pinned
+from pinnwright.newton.switches import hidden_residuals
 from pinnwright.newton.weights import TINY, Gauge, blind_axes, fed_wavenumbers
 from pinnwright.problem.features import Feature
 from pinnwright.problem.rows import Source
@@ -77,7 +78,7 @@ def newton_fit(
     own_sizes = np.sqrt(squares @ problem.setting.groups / mesh.volumes.sum())
     sizes = np.maximum(own_sizes, iteration.effort.least_sizes)
     sizes = np.where(sizes > NOUGHT * judging.tol * jacobian.gauge.driven, sizes, jacobian.gauge.driven)
-    sizes = np.maximum(sizes, TINY)
+    sizes = np.where(sizes > TINY, sizes, 1.0)
 
     factors, stiffness = counting / sizes, jacobian.gauge.stiffness(np.arange(len(counting))).mean(axis=1)
     rows = [
@@ -86,7 +87,9 @@ def newton_fit(
             jacobian.rows.values(), factors, mesh.masses, stiffness, strict=True
         )
     ]
-    fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, rng)
+    hidden = hidden_residuals(mesh, found.coefficients, jacobian.weightings[0].weight)
+    residuals = np.maximum(residuals_of(rows, jacobian.solved), hidden)
+    fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, rng, residuals)
     errors, leaks = (
         _without(modes, [own.reshape(len(own), len(sizes), -1) for own in fields], mesh, factors)
         for fields in (fit.errors, fit.leaks)

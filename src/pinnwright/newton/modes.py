@@ -22,9 +22,8 @@ from pinnwright.problem.rows import Source
 DEPTH, MOST_RESTARTS = 5, 12  # blocks of a Krylov space, which then starts again from its best vectors
 STALLED = 0.9  # a restart that leaves this share of the change has come to rounding
 MOST_CORRECTIONS = 4
-WAVENUMBERS = np.geomspace(
-    0.5, 1e4, 25
-)  # times the half-width of the domain, among which the lowest wave is sought
+# Times the half-width of the domain, among which the lowest wave is sought.
+WAVENUMBERS = np.geomspace(0.5, 1e4, 25)
 INDEPENDENT = 1e-12  # the least that a new direction keeps of its length, to be more than rounding
 
 Masses = Mapping[Form, Form]  # for each form of the shifted problem, its part of B
@@ -131,6 +130,13 @@ class Inverse:
         for symbol in symbols.T:
             mass = self.masses[0] @ symbol
             found = min(found, (way * (stiffness @ symbol)[mass != 0] / mass[mass != 0]).min(initial=np.inf))
+        mass = self.masses[0][..., 0]
+        if (
+            problem.setting.count > 1
+            and (is_regular := np.linalg.matrix_rank(mass) == problem.setting.count).any()
+        ):
+            coupled = np.linalg.solve(mass[is_regular], stiffness[is_regular, ..., 0])
+            found = min(found, (way * np.linalg.eigvals(coupled).real).min())
         return float(found)
 
     def blind_axes(self, gap: float) -> Array:

@@ -17,7 +17,8 @@ from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Axes, Linearised
 from pinnwright.problem.coupled import Coupled
 
-TINY = 1e-100  # a smaller unknown counts as zero, as in the far tail of a pulse: its square would soon be
+# A smaller unknown counts as zero, as in the far tail of a pulse. Not far below, its square would underflow.
+TINY = 1e-100
 SLOWEST = np.pi  # over the width of all the cells: the wavenumber of the smoothest function
 LEAST_SIZE = 0.3  # of a row, over its mean on its site, for where coefficients pass through zero
 LEAST_ACROSS = 1e-4  # the share of the stiffness that counts across a face along which everything is carried

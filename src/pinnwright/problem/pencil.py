@@ -122,6 +122,13 @@ class Pencil:
                 return power
         raise self._not_linear()
 
+    def distances(self, values: Array) -> Array:
+        """Of these μ from `near`, as the user's eigenvalues."""
+        assert self.near is not None
+        if self.power == 1:
+            return np.abs(values - self.near)
+        return np.abs(np.sqrt(values + 0j) - np.sqrt(self.near))
+
     def shifted(self, shift: float) -> tuple[Coupled, dict[Form, Form]]:
         """The problem A - shift·B, and for each of its forms the part of B."""
         pairs = zip(self.stiffness, self.mass, strict=True)

@@ -327,7 +327,6 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))
     ends = position[[max(start - int(near[start]), 0), end]]
     is_jump = isinstance(variants.layout, Mosaic | Slabs) and not near[index]
-    astray = (
-        10 * OFF_SURFACE * abs(setting.frame.scale[axis]) if is_jump else 0.0
-    )  # a point's cell is found beside it
+    # A point's cell is found beside it.
+    astray = 10 * OFF_SURFACE * abs(setting.frame.scale[axis]) if is_jump else 0.0
     return position[index], np.abs(ends - position[index]).max() + astray

@@ -202,7 +202,7 @@ class Stations:
     """`update` moves them on to new tiles. With `finer`, they have that many more points along each line."""
 
     def __init__(self, problem: Statement, finer: int):
-        self.problem, self.finer = problem, finer
+        self.problem = problem
         self._kept = Kept[Station](finer)
 
     def update(self, carved: Carved, deadline: float) -> list[Group]:

@@ -20,12 +20,12 @@ from pinnwright.problem.problem import Problem
 from pinnwright.studies.trials import Spent, Trials, described
 from pinnwright.verification.report import Answer
 
-FIRST_STEPS = (
-    2e-3,
-    0.04,
-)  # relative. Between these, twice the cube root of the tolerance balances noise and curvature
+# Relative. Between these, twice the cube root of the tolerance balances noise and curvature.
+FIRST_STEPS = (2e-3, 0.04)
 # From each step to the next. They are far from whole numbers, so that no period fits two steps.
 SHRINKINGS = (2.236, *[6.854] * 8)
+# Of the first step: if solves still fail within it, the number is at the edge of its range.
+MOST_BEYOND = 0.01
 AGREEING = 0.02  # of the slope
 
 
@@ -81,6 +81,8 @@ def _slopes(answers: Callable[[float], Array], value: float, step: float) -> dic
                     rough[i] = Answer(float(slope), None)
                 if agrees:
                     settled.setdefault(i, Answer(float(slope), float(bar)))
+            if wide.step < MOST_BEYOND * step and not np.isfinite(narrow.slope).any():
+                break
             wide = narrow
     return rough | settled
 

@@ -36,7 +36,7 @@ def _has_finite_slope(stage: Stage, near: Array, axes: Array, centre: Array) -> 
     with np.errstate(all="ignore"):
         others = np.abs(target) + np.abs(reaction) + np.abs(drift).sum(axis=1)
         further, nearer = others / np.abs(matrix[:, axes, axes]).sum(axis=1) * DISTANCES**STEEPEST
-    return bool(nearer <= further)
+    return bool(nearer <= further < np.inf)
 
 
 def singular_data(stage: Stage) -> Iterator[Family]:

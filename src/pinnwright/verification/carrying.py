@@ -1,4 +1,4 @@
-"""Errors that a drift or a wave carries on, from one cell in space and time to the next.
+"""Errors that a drift or a wave carries on, from one cell to the next.
 
 Least squares damps a mode that its cells follow poorly, a little in each of them and always the same way. A worse
 fit has lost the same mode sooner, and the adjoint solutions lack it too, so neither shows what the residual does.
@@ -13,13 +13,13 @@ from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO
 from pinnwright.newton.weights import Gauge
 from pinnwright.problem.forms import dense
+from pinnwright.problem.section import Section
 from pinnwright.problem.statement import Statement
 from pinnwright.verification.trapping import drift_of
 
 WIDTH = 2.0  # of the domain, in unit coordinates
-GRADUAL = (
-    3.0  # a mode that fades within a cell leaves about this many times less residual than one that jumps
-)
+# A mode that fades within a cell leaves about this many times less residual than one that jumps.
+GRADUAL = 3.0
 FOLLOWED = 5.0  # radians that a mode may turn within a slab of Radau's method
 FEW_CELLS = 10.0  # detail that crosses no more of them in a slab of Newton's method is not lost unseen
 
@@ -27,20 +27,24 @@ FEW_CELLS = 10.0  # detail that crosses no more of them in a slab of Newton's me
 def carried_error(fit: CellFit, shares: Array) -> float:
     """Of a linear problem: the least error to be believed, given the most that each cell's residual causes."""
     terrain, cells = fit.carved.terrain, fit.carved.cells
-    if not terrain.timed:
+    if isinstance(terrain.problem, Section):  # slabs hand their errors on themselves
         return 0.0
-    if terrain.problem.equation.time_order == 2:
+    if terrain.timed and terrain.problem.equation.time_order == 2:
         return _along_time(fit, shares)
     matrix, drift, _ = dense(
         terrain.problem.equation.form.rows(np.array([cell.witness for cell in cells]))[0]
     )
-    wavenumbers, capacity = np.array([cell.wavenumbers[:-1] for cell in cells]), np.abs(drift[:, -1])
-    carrying = (np.abs(drift[:, :-1]) * wavenumbers).sum(axis=1)
-    damping = (np.abs(np.diagonal(matrix, axis1=1, axis2=2)[:, :-1]) * wavenumbers**2).sum(axis=1)
+    wavenumbers, space = np.array([cell.wavenumbers for cell in cells]), slice(terrain.space)
+    carrying = (np.abs(drift) * wavenumbers)[:, space].sum(axis=1)
+    damping = (np.abs(np.diagonal(matrix, axis1=1, axis2=2)) * wavenumbers**2)[:, space].sum(axis=1)
+    if not terrain.timed:  # what such a cell misses goes downstream whole
+        return float(np.linalg.norm(shares[carrying > damping]))
+    capacity = np.abs(drift[:, -1])
     outward = np.abs(np.delete(drift[:, :-1], terrain.periodic, axis=1)).max(axis=1, initial=0) / capacity
-    stay = np.where(carrying > damping, 1 / np.fmax(outward / WIDTH, 1.0), 0.0)  # as a share of the span
+    is_carried = (carrying > damping) & (capacity > 0)
+    stay = np.where(is_carried, 1 / np.fmax(outward / WIDTH, 1.0), 0.0)  # as a share of the span
     influence = GRADUAL * np.sqrt(np.minimum(stay, 1 - _spans(fit)[:, 0]) / (capacity * fit.volume))
-    shares = np.maximum(shares, influence * _residuals(fit, shares)) * (stay > 0)
+    shares = np.where(stay > 0, np.fmax(shares, influence * _residuals(fit, shares)), 0.0)
     return max(_along_time(fit, np.sqrt(stay) * shares), float(np.linalg.norm(shares)) / 2)
 
 

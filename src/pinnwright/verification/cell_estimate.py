@@ -105,9 +105,8 @@ def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEs
     least = WAVE_ALIGNMENT if terrain.timed and terrain.problem.carries_waves else LEAST_ALIGNMENT
     least = max(least, carried / found.worst)
     if check is not None and CLEARLY * np.linalg.norm(check.residuals) < np.linalg.norm(fit.residuals):
-        least = max(
-            least, CAUTIOUS
-        )  # most of the residual is the rounding of the means, which no other fit foretells
+        # Most of the residual is the rounding of the means, which no other fit foretells.
+        least = max(least, CAUTIOUS)
     alignment = max(SAFETY * _distance(fit, reference.fit) / reference.worst, least)
     return replace(found, alignment=alignment, reference=reference)
 
@@ -140,7 +139,7 @@ def _projected(values: Array, weights: Array, target: Array) -> Array:
     """The coefficients of the functions with these (m, n) values that come nearest to a target, to a few digits."""
     weighted = values * weights
     gram = weighted @ values.T
-    gram[np.diag_indices(len(gram))] *= 1 + PROJECTION_RIDGE
+    gram += np.diag(PROJECTION_RIDGE * gram.diagonal() + 1e-280)
     return np.linalg.solve(gram, weighted @ target.T).T
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.errors import quote
+from pinnwright.errors import ProblemError, quote
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import CHOICES, FALSE, ONE, TRUE, Node, logic, walk
 from pinnwright.problem import regions
@@ -80,6 +80,13 @@ def _is_reached(root: Node, part: Node) -> Node:
 
 def _patch(setting: Setting, place: str, form: Form) -> Array:
     """Unit points at which a form has no value."""
+    try:
+        return _searched(setting, place, form)
+    except ProblemError:  # the search has left the range of a table
+        return np.zeros((0, setting.dim))
+
+
+def _searched(setting: Setting, place: str, form: Form) -> Array:
     margins = {node: margin for node in walk([form.smooth]) if (margin := _margin(node))}
     margins = dict(list(margins.items())[:MOST_LEVELS])
     if not margins:
