@@ -77,8 +77,8 @@ def test_refining_raises_the_axis_that_needs_it():
         "laplace(u) = laplace(g)", "box(x=[-1, 1], y=[-1, 1])", ["u = g"], let={"g": "y/(1.3 - x)"}
     )
     task = task_of(problem)
-    along, across = adapt(NetworkSteps(task), Levels(), lambda rounds: None, np.inf).last.plan.of(
-        task.families[0]
+    along, across = (
+        adapt(NetworkSteps(task), Levels(), lambda rounds: None, np.inf).rounds[-1].plan.of(task.families[0])
     )
     assert along > 1.5 * across
 
