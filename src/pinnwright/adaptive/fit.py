@@ -11,7 +11,7 @@ from pinnwright.adaptive.task import Layout, Task
 from pinnwright.arrays import Array
 from pinnwright.discrete.assembly import blocks
 from pinnwright.discrete.constraints import Constrainer
-from pinnwright.discrete.fits import Constant, Fit, null_sources
+from pinnwright.discrete.fits import Coarser, Constant, Fit, null_sources
 from pinnwright.discrete.points import Density
 from pinnwright.discrete.sharded_assembly import sharded_blocks
 from pinnwright.discrete.space import Space
@@ -39,7 +39,9 @@ def constraints_at(task: Task, densities: Sequence[Density]) -> list[Constraint]
     return found
 
 
-def fit(task: Task, layout: Layout, deadline: float = np.inf) -> Fit:
+def fit(task: Task, layout: Layout, is_first: bool = True) -> Fit:
+    """The first fit is made whatever the deadline, and may have to stand alone."""
+    deadline = np.inf if is_first else task.run.deadline
     started, space, size = now(), layout.space, layout.space.size
     nulls = (CONSTANT_FUNCTION, *layout.nulls) if task.problem.constant_is_free else layout.nulls
     constraints = constraints_at(task, layout.densities)
@@ -69,7 +71,10 @@ def fit(task: Task, layout: Layout, deadline: float = np.inf) -> Fit:
             )
         factor = Factor.of(upper, unknowns)
         solution = factor.solve(factor.projected)
-        gains, near_nulls = _gains(factor, np.pad(values, ((0, len(nulls)), (0, 0))))
+        response = factor.solve(np.pad(values, ((0, len(nulls)), (0, 0))), transposed=True)
+        gains, near_nulls = _gains(factor, response)
+        has_coarser = is_first and layout.newest is not None
+        coarser = _without(layout.newest, factor, response) if has_coarser else None
         unit_errors = factor.solve(task.rng.standard_normal((unknowns, ERROR_FIELDS)))
         importance = factor.importance(layout.groups) if layout.groups else np.zeros(0)
     coefficients, excess = solution[:size, 0], solution[size:, 0]
@@ -93,6 +98,7 @@ def fit(task: Task, layout: Layout, deadline: float = np.inf) -> Fit:
         unmatched=float(np.linalg.norm(factor.upper[size:, size:] @ excess)),
         near_nulls=[space.field(row / np.linalg.norm(row @ values)) for row in near_nulls[:size].T],
         importance=importance,
+        coarser=coarser,
         description={"units": size, "points": points, "families": dict(families), **describe(devices)},
         seconds=now() - started,
     )
@@ -130,9 +136,18 @@ def _pin(null: Field, survey: list[Rows], values: Array, extra: int) -> Array:
     return np.pad(values @ at / np.linalg.norm(at), (0, extra))[None]
 
 
-def _gains(factor: Factor, values: Array) -> tuple[Array, Array]:
+def _without(columns: Array, factor: Factor, response: Array) -> Coarser:
+    """`response` is the transpose of the map from residuals to surveyed values."""
+    lost = np.linalg.qr(factor.lost_without(columns))[0]
+    unmatched, effects = lost.T @ factor.projected[:, 0], lost.T @ response
+    rest = response - lost @ effects
+    gain = np.linalg.eigvalsh(np.nan_to_num(rest.T @ rest, posinf=1e300))[-1].clip(0) ** 0.5
+    training = np.hypot(factor.leftover[0], np.linalg.norm(unmatched))
+    return Coarser(float(training), float(gain), float(np.linalg.norm(unmatched @ effects)))
+
+
+def _gains(factor: Factor, response: Array) -> tuple[Array, Array]:
     """The singular values of the map from residuals to functions, and the functions that it makes huge."""
-    response = factor.solve(values, transposed=True)
     squares, directions = np.linalg.eigh(np.nan_to_num(response.T @ response, posinf=1e300))
     huge = directions[:, squares > NULL**2][:, ::-1][:, :MOST_NULLS]
     return np.sqrt(squares.clip(0)), factor.solve(response @ huge) if huge.size else huge[:1]

@@ -63,7 +63,8 @@ class Levels:
         space = Space(tuple(body.shape for body in problem.regions), bases)
         names = [family.name.rstrip("0123456789. ") for family in units]
         densities = [self._density(units, region, problem.setting.dim) for region in regions]
-        return Layout(space, names, densities, _column_groups(units), self.nulls)
+        newest, whole = _column_groups(units)
+        return Layout(space, names, densities, newest + whole, self.nulls, np.unique(np.concatenate(newest)))
 
     def _density(self, units: dict[Family, Units], region: int, dim: int) -> Density:
         """The points that a region's units need."""
@@ -89,8 +90,8 @@ class Levels:
         return Density(more * (inside + local), per_axis, more * per_panel, more * boundary, along)
 
 
-def _column_groups(units: dict[Family, Units]) -> list[Array]:
-    """The columns that each knob's last step added, and then each local family whole."""
+def _column_groups(units: dict[Family, Units]) -> tuple[list[Array], list[Array]]:
+    """The columns that each knob's last step added, and those of each local family."""
     starts = dict(zip(units, np.cumsum([0, *(u.basis.size for u in units.values())]), strict=False))
     newest = [starts[family] + np.flatnonzero(step) for family, u in units.items() for step in u.newest]
-    return newest + [starts[f] + np.arange(u.basis.size) for f, u in units.items() if not f.smooth]
+    return newest, [starts[f] + np.arange(u.basis.size) for f, u in units.items() if not f.smooth]

@@ -13,7 +13,7 @@ from pinnwright.adaptive.noisy import Ladder, widened
 from pinnwright.adaptive.task import Plan, Round, Stop, Task
 from pinnwright.linalg.team import agreed
 from pinnwright.units.first_terms import first_design
-from pinnwright.verification.estimate import Estimate, estimate
+from pinnwright.verification.estimate import Estimate, alone, estimate
 
 PROMISING = 2.0  # a fit short of its goal needs no fresh points while the residual falls this fast
 
@@ -30,7 +30,7 @@ class NetworkSteps:
 
     def measure(self, plan: Plan, rounds: Sequence[Round]) -> Estimate:
         task, others = self.task, [found for _, found in rounds]
-        fitted = fit(task, plan.layout(task), task.run.deadline if rounds else np.inf)
+        fitted = fit(task, plan.layout(task), is_first=not rounds)
         found = estimate(fitted, None, others, task.settled)
         least = min((other.residual for other in others if other.fit.nulls == fitted.nulls), default=np.inf)
         is_promising = found.error > task.goal(found.size) and found.residual <= least / PROMISING
@@ -61,4 +61,4 @@ class NetworkSteps:
             check, others = found.check or check_of(self.task, found.fit), [other for _, other in rounds]
             rounds[place] = Round(plan, estimate(found.fit, check, others, self.task.settled))
             if found.check is not None:
-                return rounds[place]
+                return Round(plan, alone(rounds[place].estimate)) if len(rounds) == 1 else rounds[place]

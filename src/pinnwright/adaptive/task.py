@@ -107,6 +107,7 @@ class Layout(NamedTuple):
     densities: Sequence[Density]
     groups: Sequence[Array] = ()  # columns whose importance is wanted
     nulls: tuple[Field, ...] = ()  # solutions of the homogeneous problem that were found, beyond a constant
+    newest: Array = None  # the columns that the last step of any family added
 
 
 class Plan(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,14 @@ from pinnwright.problem.rows import Constraint, Field, Rows
 class Constant:
     def apply(self, rows: Rows) -> Array:
         return np.zeros(len(rows)) + (0.0 if rows.zeroth is None else rows.zeroth)
+
+
+class Coarser(NamedTuple):
+    """Another fit to the same problem, as a witness of what a residual causes."""
+
+    training: float
+    gain: float  # its largest
+    distance: float  # in root mean square
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,7 @@ class Fit:
     unmatched: float  # the norm of the part of those sources that no function of the space can match
     near_nulls: list[Field]  # further functions of size 1 whose residual here is rounding
     importance: Array  # for each group of columns that was asked about, what leaving it out would cost
+    coarser: Coarser | None  # this fit without its newest units, if that was asked for
     description: dict[str, Any]  # for the report
     seconds: float
 

@@ -84,12 +84,16 @@ class Factor:
         """R⁻¹ or R⁻ᵀ times an (m, k) array."""
         return lapack.dtrtrs(self.upper, right, trans=int(transposed))[0]
 
+    def lost_without(self, columns: Array) -> Array:
+        """(m, k): the directions of `projected` that the other columns cannot match."""
+        picks = np.zeros((len(self.upper), len(columns)), order="F")
+        picks[columns, np.arange(len(columns))] = 1
+        return self.solve(picks, transposed=True)
+
     def importance(self, groups: Sequence[Array]) -> Array:
         """For each group of columns, the residual that leaving it out would add, in quadrature."""
-        chosen = np.concatenate(groups)
-        picks = np.zeros((len(self.upper), len(chosen)), order="F")
-        picks[chosen, np.arange(len(chosen))] = 1
-        spans = np.split(self.solve(picks, transposed=True), np.cumsum([len(g) for g in groups])[:-1], axis=1)
+        ends = np.cumsum([len(group) for group in groups])
+        spans = np.split(self.lost_without(np.concatenate(groups)), ends[:-1], axis=1)
         found = np.zeros(len(groups))
         for i, span in enumerate(spans):
             if count := span.shape[1]:

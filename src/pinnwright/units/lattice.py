@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.problem.rows import Rows
 
-SHARPNESS = 1e-14  # fits stall near 100 times this; much lower, and rounding swamps the higher degrees
+SHARPNESS = 1e-15  # residuals stall near 30 times this; lower, and the ridge swamps the highest degrees
 
 
 def spacing(counts: Array) -> Array:

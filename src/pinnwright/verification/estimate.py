@@ -7,19 +7,20 @@ the fit's span exceeds its own residual. The alignment is the share of that wors
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.constraints import SLOWEST_WAVE
-from pinnwright.discrete.fits import Fit, null_sources
+from pinnwright.discrete.fits import Coarser, Fit, null_sources
 from pinnwright.errors import quote
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.problem.rows import Field
 from pinnwright.verification.evidence import Check
 from pinnwright.verification.spectrum import can_resonate, least_amplification
+from pinnwright.verification.trapping import feeds
 
 UNCHECKED = 1.2  # a fresh residual is about this many times the training one
 OVERFIT = 3.0  # one that is this many times larger shows that the fit had too few points
@@ -90,7 +91,7 @@ def estimate(
         floor = others[0].least_amplification if others else least_amplification(fit)
         alignment = 1.0 if check is None else _sampling_allowance(check)
     else:
-        alignment = _alignment(fit, others)
+        alignment = _alignment(fit, _nearest(fit, others))
     amplification = max(float(fit.gains[-1]), floor if floor < np.inf else 0.0)
 
     witnesses = [o for o in others if o.fit.space.size < fit.space.size] if can_resonate(fit) else others
@@ -109,17 +110,36 @@ def balanced(fit: Fit, check: Check) -> list[Array]:
     return [residual + c.weight * (fit.excess @ null_sources(fit.nulls, c)) for c, residual in parts]
 
 
-def _alignment(fit: Fit, others: Sequence[Estimate]) -> float:
-    """How much of the worst case a residual really causes, measured on the last clearly worse fit.
+def alone(found: Estimate) -> Estimate:
+    """Where there was time for one fit only, that fit without its newest units is its witness.
+
+    It has the same points, so it is no witness where a mode that they miss may be fed.
+    """
+    fit = found.fit
+    if fit.coarser is None or found.is_overfitted or feeds(fit.problem, fit.constraints):
+        return found
+    is_settled = found.settled or found.amplification <= AGREEING * fit.coarser.gain
+    return replace(found, alignment=_alignment(fit, fit.coarser), settled=is_settled)
+
+
+def _nearest(fit: Fit, others: Sequence[Estimate]) -> Coarser | None:
+    """The other fit with the least residual."""
+    other = min((other.fit for other in others), key=lambda other: other.training, default=None)
+    if other is None:
+        return None
+    distance = np.linalg.norm(np.concatenate([other.field.apply(rows) for rows in fit.survey]) - fit.surveyed)
+    return Coarser(other.training, other.gains[-1], float(distance))
+
+
+def _alignment(fit: Fit, worse: Coarser | None) -> float:
+    """How much of the worst case a residual really causes, measured on a clearly worse fit.
 
     The distance to that fit is its error. If the residual has not clearly fallen since, both may lack the
     same thing, and the worst case stands.
     """
-    worse = min((other.fit for other in others), key=lambda other: other.training, default=None)
-    if worse is None or not (worse.training > CLEARLY * fit.training and worse.gains[-1] > 0):
+    if worse is None or not (worse.training > CLEARLY * fit.training and worse.gain > 0):
         return 1.0
-    distance = np.linalg.norm(np.concatenate([worse.field.apply(rows) for rows in fit.survey]) - fit.surveyed)
-    share = distance / (min(worse.gains[-1], fit.gains[-1]) * worse.training)
+    share = worse.distance / (min(worse.gain, fit.gains[-1]) * worse.training)
     return float(np.clip(np.nan_to_num(CLEARLY * share, nan=1), LEAST_ALIGNMENT, 1))
 
 
