@@ -1,5 +1,6 @@
 """Quadrature on cut boxes, the cells' functions, and the factorisations, each against truth from elsewhere."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -12,11 +13,12 @@ from pinnwright.cells.legendre import exponents, legendre_rows
 from pinnwright.cells.singular import BOTH, Series
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
-from pinnwright.linalg import threads
+from pinnwright.linalg import threads, tree_qr
 from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.fronts import Leaf, shared_names
 from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.tree_cholesky import TreeCholesky
-from pinnwright.linalg.tree_qr import Leaf, TreeQR, shared_names
+from pinnwright.linalg.tree_qr import TreeQR
 from pinnwright.problem.junctions import find_junctions
 from pinnwright.problem.terrain import Terrain
 
@@ -164,9 +166,10 @@ def random_leaves(rng, count=9, own=4):
     return paths, leaves, np.vstack(rows), columns
 
 
-@pytest.mark.parametrize("kind", [TreeQR, TreeCholesky])
+@pytest.mark.parametrize("kind", [TreeQR, functools.partial(TreeQR, may_square=True), TreeCholesky])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_tree_factorisation_matches_dense_least_squares(kind, seed):
+def test_a_tree_factorisation_matches_dense_least_squares(kind, seed, monkeypatch):
+    monkeypatch.setattr(tree_qr, "WORTH_SQUARING", 300 * seed)
     rng = np.random.default_rng(seed)
     paths, leaves, whole, columns = random_leaves(rng)
     factor, matrix = kind(paths, leaves), whole[:, :-1]
@@ -218,7 +221,7 @@ def test_only_the_subtrees_above_a_changed_leaf_are_factorised_again():
     )
 
 
-def test_cholesky_declines_what_only_qr_can_solve():
+def test_cholesky_declines_what_only_qr_can_solve(monkeypatch):
     """Two unknowns that a join holds together, and that only a very light row holds in place."""
     names = shared_names(0, 1, "0", "1")
     leaves = [Leaf(np.array([[weight, 3 * weight], [1.0, 0]]), names) for weight in (1e-9, 1e-20)]
@@ -226,3 +229,20 @@ def test_cholesky_declines_what_only_qr_can_solve():
         TreeCholesky(["0", "1"], leaves).factorise()
     (factor := TreeQR(["0", "1"], leaves)).factorise()
     assert factor.solution()[1][0, 0] == pytest.approx(3, rel=1e-6)
+
+
+@pytest.mark.parametrize(("hold", "can_square"), [(1e-4, True), (1e-7, False), (1e-10, False)])
+def test_squared_nodes_give_every_digit_or_decline(hold, can_square, monkeypatch):
+    """A ring of three unknowns that are equal, which only a light row holds at 3."""
+    monkeypatch.setattr(tree_qr, "WORTH_SQUARING", 0)
+    paths, pairs = ["00", "01", "1"], [(0, 1), (0, 2), (1, 2)]
+    names = {pair: shared_names(n, 1, paths[pair[0]], paths[pair[1]]) for n, pair in enumerate(pairs)}
+    kept = [np.sort(np.concatenate([n for pair, n in names.items() if i in pair])) for i in range(3)]
+    leaves = [Leaf(np.array([[hold, 3 * hold], [1.0, 0], [1.0, 0]]), own) for own in kept]
+    factor = TreeQR(paths, leaves, may_square=True)
+    if not can_square:
+        with pytest.raises(IllConditioned):
+            factor.factorise()
+        factor = TreeQR(paths, leaves, earlier=factor)
+    factor.factorise()
+    assert factor.solution()[2][0, 0] == pytest.approx(3, rel=1e-15 / hold)

@@ -19,8 +19,8 @@ from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import Batch
 from pinnwright.cells.legendre import Terms, legendre_rows
 from pinnwright.cells.singular import Series
+from pinnwright.linalg.fronts import shared_names
 from pinnwright.linalg.householder import stacked
-from pinnwright.linalg.tree_qr import shared_names
 from pinnwright.problem.rows import Constraint, Rows
 
 # The weight of a mean. What a cell loses is its residual over the square of this, and rounding grows with it.
@@ -135,12 +135,12 @@ def tables_at(
     )
     applied = applied_in_runs([cells[i] for i in own], points, derivatives, 1 / (scale**orders).prod(axis=1))
     tables = {i: np.stack([rows.T for rows in some], axis=1) for i, some in zip(own, applied, strict=True)}
-    return [
-        tables[i]
-        if i == model
-        else tables[model] * ((cells[model].half / cell.half) ** orders).prod(axis=1)[:, None]
-        for i, (cell, model) in enumerate(zip(cells, models, strict=True))
-    ]
+    sized = {(i, cells[i].half.tobytes()): table for i, table in tables.items()}
+    for cell, model in zip(cells, models, strict=True):
+        if (model, cell.half.tobytes()) not in sized:
+            factors = ((cells[model].half / cell.half) ** orders).prod(axis=1)
+            sized[model, cell.half.tobytes()] = tables[model] * factors[:, None]
+    return [sized[model, cell.half.tobytes()] for cell, model in zip(cells, models, strict=True)]
 
 
 def _sites(batch: Batch) -> Iterator[tuple[Site, slice, Sequence[list[Array]]]]:

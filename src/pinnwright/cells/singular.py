@@ -26,6 +26,7 @@ HIGHEST_AT_EDGE = 1.9  # in space each power costs many columns, and tolerances 
 MOST_MULTIPOLE = 4  # 35 functions; polynomials follow what is left
 AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding
 TINY = 1e-100  # ζ there
+SAME_DIGITS = 14  # exponents that agree so far differ by rounding
 BOTH, REAL, IMAGINARY = (1, 1), (1, 0), (0, 1)
 
 
@@ -38,8 +39,9 @@ class Series:
 
     @staticmethod
     def of(table: Iterable[tuple]) -> Series:
+        """Like corners get one object, so that their points are evaluated together."""
         rows = np.array([(*powers, *parts) for powers, parts in table], float).reshape(-1, 8)
-        return Series(rows[:, :6], rows[:, 6:] > 0)
+        return _series_of(rows.round(SAME_DIGITS).tobytes())
 
     @functools.cached_property
     def size(self) -> int:
@@ -149,6 +151,12 @@ class Series:
                     total += factor[:, None] * lengthwise[order] * in_plane(lower)
             found.append(power * total)
         return found
+
+
+@functools.lru_cache(maxsize=256)
+def _series_of(table: bytes) -> Series:
+    rows = np.frombuffer(table).reshape(-1, 8)
+    return Series(rows[:, :6], rows[:, 6:] > 0)
 
 
 class Wedge(Series):

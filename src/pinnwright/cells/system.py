@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,9 +19,10 @@ from pinnwright.cells.kept import Kept
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.fronts import Leaf
 from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.tree_cholesky import TreeCholesky
-from pinnwright.linalg.tree_qr import Factorisation, Leaf, TreeQR
+from pinnwright.linalg.tree_qr import Factorisation, TreeQR
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
 
@@ -43,17 +43,23 @@ def rows_of(blocks: Sequence[Block], inside: Block, ridge: float = RIDGE) -> Cel
     """Of one cell. `inside` is that of its blocks which is the equation's."""
     size, own = inside.rows.shape[1] - 1, [block for block in blocks if block.shared is None]
     joins = sorted((block for block in blocks if block.shared is not None), key=lambda block: block.shared[0])
-    soft = np.concatenate([block.rows[block.heavy :] for block in own])
+    parts = sorted((block.rows[block.heavy :] for block in own), key=_is_triangle)
+    soft = np.concatenate(parts, out=np.empty((sum(map(len, parts)), size + 1), order="F"))
+    triangular = size + 1 if _is_triangle(parts[-1]) else 0
     every = [soft, *(block.rows[block.heavy :] for block in joins)]
     norms = np.sqrt(sum(np.einsum("ij,ij->j", rows, rows) for rows in every))[:-1]
     diagonal = ridge * np.maximum(norms, 1e-3 * np.sort(norms)[size // 2] + 1e-140)
-    upper = stacked(np.diag(np.append(diagonal, 0)).T, soft)
+    upper = stacked(np.diag(np.append(diagonal, 0)).T, soft, triangular)
     means = np.concatenate([block.rows[: block.heavy] for block in own])
     matrix = np.concatenate([upper, means, *(block.rows for block in joins)])
     in_joins = (np.arange(len(block.rows)) >= block.heavy for block in joins)
     is_soft = np.concatenate([np.full(size + 1, True), np.full(len(means), False), *in_joins])
     names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
     return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)
+
+
+def _is_triangle(rows: Array) -> bool:
+    return len(rows) == rows.shape[1] and not np.tril(rows, -1).any()
 
 
 def flops_of(blocks: Iterable[Block]) -> float:
@@ -66,24 +72,28 @@ class Factoriser:
 
     def __init__(self) -> None:
         self._tree: TreeQR | None = None
-        self._needs_qr = False  # once Cholesky's method has failed; finer cells are no better conditioned
+        # Each until it has failed, since finer cells are no better conditioned.
+        self._may_square_nodes = self._may_square_all = True
 
     def factorised(self, rows: dict[Cell, CellRows], deadline: float, memory: float) -> Factorisation:
         """By the quickest way that is accurate. Raises MemoryError, having taken none, if that needs more bytes."""
-        paths = [cell.path for cell in rows]
-        self._tree = TreeQR(paths, [own.leaf for own in rows.values()], self._tree)
-        ways: list[Factorisation] = [self._tree]
-        if self._tree.flops > QUICK_FLOPS and not self._needs_qr:
-            other = TreeCholesky(paths, self._tree.leaves)
-            ways = [other, self._tree] if CLEARLY_QUICKER * other.flops < self._tree.flops else ways
-        for way in ways:
+        paths, leaves = [cell.path for cell in rows], [own.leaf for own in rows.values()]
+        while True:
+            self._tree = TreeQR(paths, leaves, self._tree, self._may_square_nodes)
+            way: Factorisation = self._tree
+            if self._tree.flops > QUICK_FLOPS and self._may_square_all:
+                other = TreeCholesky(paths, leaves)
+                way = other if CLEARLY_QUICKER * other.flops < self._tree.flops else way
             if way.bytes > memory:
-                break
-            with contextlib.suppress(IllConditioned):
+                raise MemoryError
+            try:
                 way.factorise(deadline)
                 return way
-            self._needs_qr = True
-        raise MemoryError
+            except IllConditioned:
+                if way is self._tree:
+                    self._may_square_nodes = False
+                else:
+                    self._may_square_all = False
 
 
 def _blocks_at(problem: Statement, sites: list[Site]) -> Iterator[tuple[Site, Block]]:

@@ -162,7 +162,7 @@ class Dissection:
         for front, (own, border) in zip(self.fronts, self._columns, strict=True):
             keep_to(deadline)
             size, reach = len(own), len(border)
-            diagonal, below, rest = _zeros(kind, (size, size), (reach, size), (reach, reach))
+            diagonal, below, rest = zeros(kind, (size, size), (reach, size), (reach, reach))
             self._assemble([[diagonal], [below, rest]], front, blocks, updates)
             is_large = size * (size + reach) ** 2 * (4 if kind is complex else 1) > PARALLEL_FLOPS
             with blas_threads(cores()) if is_large else contextlib.nullcontext():
@@ -215,6 +215,6 @@ def _runs(source: dict[int, slice], target: dict[int, slice]) -> list[tuple[slic
     return runs
 
 
-def _zeros(kind: type, *shapes: tuple[int, int]) -> list[Array]:
+def zeros(kind: type, *shapes: tuple[int, int]) -> list[Array]:
     """Written at once, which is quicker than the page faults of `np.zeros` are."""
     return [np.full(shape, 0, kind, order="F") for shape in shapes]

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
 from pinnwright.linalg.dissection import IllConditioned, by_leaves
-from pinnwright.linalg.tree_qr import Leaf
+from pinnwright.linalg.fronts import Leaf
 
 CONTRACTION = 0.01  # the least that a step of refinement must gain, on a random right-hand side
 REFINEMENTS = 3  # enough for the last digit of the solution, at that gain

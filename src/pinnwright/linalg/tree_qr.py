@@ -1,134 +1,31 @@
-"""Least squares by QR up a binary tree, for rows that each touch the unknowns of one leaf.
+"""Least squares by QR up a binary tree of fronts. In the plane, N leaves cost N^1.5.
 
-A leaf has unknowns of its own, and shares others with one more leaf. It eliminates its own, and passes on a
-triangle in the shared ones. A node joins its children's triangles, and eliminates what they share. In the
-plane, N leaves cost N^1.5. Only R is kept: further right-hand sides go through the seminormal equations.
+Only R is kept: further right-hand sides go through the seminormal equations. The ill conditioning of the cells'
+functions ends in the leaves, so the large fronts above them can mostly use Cholesky's method, which is three
+times quicker. The shared unknowns are then refined on the triangles below those fronts.
 """
 
 from __future__ import annotations
 
 import bisect
-import functools
-import itertools
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
-from pinnwright.linalg.householder import stacked
-from pinnwright.linalg.least_squares import keep_to
+from pinnwright.linalg.dissection import IllConditioned
+from pinnwright.linalg.fronts import KEPT_COLUMNS, Front, Leaf, Node, SquaredNode
 from pinnwright.linalg.threads import PARALLEL_FLOPS, blas_threads, cores, in_parallel
 
-DEEPEST = 2**12  # no path is this long
-# A larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged.
-KEPT_COLUMNS = 500
 TASKS_PER_CORE = 4  # so that subtrees of unequal size even out
 UNEVEN = 1.4  # times an even share of the work that one core may be left with; LAPACK's own threads gain less
-
-
-def shared_names(serial: int, count: int, one: str, other: str) -> Array:
-    """Names for unknowns that the leaves with these paths share. They sort in the order of elimination."""
-    depth = len(os.path.commonprefix([one, other]))
-    return ((DEEPEST - depth) << 44) + serial + np.arange(count)
-
-
-class Front:
-    """The factor of a subtree. It eliminates `own` unknowns, and leaves those named `kept`."""
-
-    own: int
-    kept: Array
-    flops: float
-    children: tuple[Front, ...] = ()
-    top: Array = None  # (own, own + kept + 1): its rows of R, with the right-hand side last
-    rest: Array = None  # the triangle that it passes on
-
-    def triangle(self) -> Array:
-        raise NotImplementedError
-
-    def factorise(self, deadline: float) -> None:
-        """And first those below it that have nothing to pass on."""
-        for child in self.children:
-            if child.rest is None:
-                child.factorise(deadline)
-        keep_to(deadline)
-        upper, own = self.triangle(), self.own
-        self.top, self.rest = upper[:own].copy("F"), upper[own:, own:].copy("F")
-        for child in self.children:
-            if len(child.kept) > KEPT_COLUMNS:
-                child.rest = None
-
-    def fronts(self) -> Iterator[Front]:
-        """Itself and all below it, children first."""
-        stack, found = [self], []
-        while stack:
-            found.append(stack.pop())
-            stack += found[-1].children
-        return reversed(found)
-
-
-class Leaf(Front):
-    """The rows `matrix` @ own = target, with the target in the last column.
-
-    The first rows are a triangle. The last ones also have -1 times one shared unknown each, named in `kept`.
-    """
-
-    def __init__(self, matrix: Array, kept: Array):
-        self.matrix, self.kept, self.own = matrix, kept, matrix.shape[1] - 1
-        self.flops = 2.0 * (len(matrix) - self.own) * (self.own + len(kept)) ** 2
-
-    def triangle(self) -> Array:
-        own, size = self.own, self.own + len(self.kept) + 1
-        upper, below = np.zeros((size, size), order="F"), np.zeros((len(self.matrix) - own, size), order="F")
-        upper[:own, :own], upper[:own, -1] = self.matrix[:own, :own], self.matrix[:own, -1]
-        below[:, :own], below[:, -1] = self.matrix[own:, :own], self.matrix[own:, -1]
-        below[np.arange(-len(self.kept), 0), np.arange(own, size - 1)] = -1
-        return stacked(upper, below)
-
-    @functools.cached_property
-    def orthonormal(self) -> tuple[Array, Array]:
-        """Q and R of its own columns."""
-        return qr(self.matrix[:, :-1], mode="economic", check_finite=False)
-
-    def times(self, unknowns: Array) -> Array:
-        """Its rows, without the target, applied to (own + kept, k) unknowns."""
-        found = self.matrix[:, :-1] @ unknowns[: self.own]
-        found[len(found) - len(self.kept) :] -= unknowns[self.own :]
-        return found
-
-    def transposed_times(self, rows: Array) -> Array:
-        return np.concatenate([self.matrix[:, :-1].T @ rows, -rows[len(rows) - len(self.kept) :]])
-
-
-class Node(Front):
-    def __init__(self, left: Front, right: Front):
-        columns = np.union1d(left.kept, right.kept)
-        self.own = len(left.kept) + len(right.kept) - len(columns)
-        self.children, self.kept = (left, right), columns[self.own :]
-        self.places = [np.searchsorted(columns, child.kept) for child in self.children]
-        self.flops = 2.0 * self.own * len(columns) ** 2
-
-    def triangle(self) -> Array:
-        """The two triangles interleave into one, but for the rows that start at what they share."""
-        own, size = self.own, self.own + len(self.kept) + 1
-        (left, right), (here, there) = self.children, (np.append(places, size - 1) for places in self.places)
-        upper, below = np.zeros((size, size), order="F"), np.zeros((own, size), order="F")
-        _spread(upper, left.rest, here)
-        _spread(upper, right.rest[own:, own:], there[own:])
-        if not own:
-            return upper
-        below[:, there] = right.rest[:own]
-        return stacked(upper, below, triangular=own)
-
-
-def _spread(target: Array, triangle: Array, places: Array) -> None:
-    """Copy a triangle to these rows and columns. They come in runs, and slices are far quicker than indices."""
-    edges = np.flatnonzero(np.diff(places, prepend=-2, append=-2) != 1).tolist()
-    runs = [(slice(i, j), slice(places[i], places[i] + j - i)) for i, j in itertools.pairwise(edges)]
-    for (rows, to_rows), (columns, to_columns) in itertools.combinations_with_replacement(runs, 2):
-        target[to_rows, to_columns] = triangle[rows, columns]
+WORTH_SQUARING = 4e6  # flops of a node; in a smaller one Python takes the time
+CONTRACTION = 1e-5  # the least that a step of refinement must gain, on a random right-hand side
+LAST_DIGIT = 1e-15
 
 
 def _factorise_all(work: dict[Front, float], deadline: float) -> None:
@@ -162,10 +59,26 @@ class Factorisation(Protocol):
 
 
 class TreeQR:
-    """`paths` are sorted, and none starts another. Subtrees that are the same as in `earlier` are kept."""
+    """`paths` are sorted, and none starts another. Subtrees that are the same as in `earlier` are kept.
 
-    def __init__(self, paths: Sequence[str], leaves: Sequence[Leaf], earlier: TreeQR | None = None):
-        known = {} if earlier is None else {f.children: f for f in earlier.fronts if f.children}
+    If it `may_square` its large nodes, `factorise` may raise IllConditioned.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        leaves: Sequence[Leaf],
+        earlier: TreeQR | None = None,
+        may_square: bool = False,
+    ):
+        fronts = () if earlier is None else earlier.fronts
+        known = {f.children: f for f in fronts if f.children and (may_square or type(f) is Node)}
+
+        def joined(left: Front, right: Front) -> Node:
+            node = Node(left, right)
+            is_above_one = isinstance(left, SquaredNode) or isinstance(right, SquaredNode)
+            is_squared = may_square and (is_above_one or node.flops > WORTH_SQUARING)
+            return SquaredNode(left, right) if is_squared else node
 
         def subtree(start: int, end: int) -> Front:
             if end - start == 1:
@@ -173,10 +86,13 @@ class TreeQR:
             common = os.path.commonprefix([paths[start], paths[end - 1]])
             middle = bisect.bisect_left(paths, common + "1", start, end)
             children = subtree(start, middle), subtree(middle, end)
-            return known.get(children) or Node(*children)
+            return known.get(children) or joined(*children)
 
         self.leaves, self.root = leaves, subtree(0, len(leaves))
         self.fronts: list[Front] = list(self.root.fronts())
+        self._squared = [front for front in self.fronts if isinstance(front, SquaredNode)]
+        self._below = [c for front in self._squared for c in front.children if not isinstance(c, SquaredNode)]
+        self._given: dict[Front, Array] = {}  # what the topmost fronts that are not squared keep
         stale = {self.root} if self.root.top is None else set()
         for front in reversed(self.fronts):
             if front in stale:
@@ -193,6 +109,7 @@ class TreeQR:
     def bytes(self) -> float:
         own, kept = np.array([(front.own, len(front.kept) + 1) for front in self.fronts], float).T
         stored = own @ (own + kept) + (kept[kept <= KEPT_COLUMNS] ** 2).sum()
+        stored += sum(len(front.kept) ** 2 for front in self._below if len(front.kept) > KEPT_COLUMNS)
         at_once = 2 * ((own + kept) ** 2).max()  # fronts that are worked on together are that much smaller
         return 8 * (stored + 3 * at_once + sum(leaf.matrix.size for leaf in self.leaves))
 
@@ -208,32 +125,68 @@ class TreeQR:
         for level in reversed(levels):
             _factorise_all({front: front.flops for front in level}, deadline)
         self._work = {}
+        self._given = self._refined() if self._squared else {self.root: np.zeros((0, 1))}
+
+    def _refined(self) -> dict[Front, Array]:
+        """The unknowns that each front below the squared ones keeps, by steps on the misses of their triangles.
+
+        A random target goes along, and shows what a step gains whatever the data.
+        """
+        rng, triangles = np.random.default_rng(0), {front: front.rest[:, :-1] for front in self._below}
+        misses = {f: np.column_stack([f.rest[:, -1], rng.standard_normal(len(f.rest))]) for f in self._below}
+        found, sizes = dict.fromkeys(self._below, 0.0), list[float]()
+        while True:
+            sides = {front: triangles[front].T @ misses[front] for front in self._below}
+            steps = _downward(self._squared, _upward(self._squared, sides), {self.root: np.zeros((0, 2))})
+            for front in self._below:
+                found[front] += steps[front][:, :1]
+                misses[front] -= triangles[front] @ steps[front]
+            sizes.append(math.hypot(*(np.linalg.norm(steps[front][:, 1]) for front in self._below)))
+            if len(sizes) > 1:
+                contraction = sizes[1] / sizes[0]
+                if not contraction < CONTRACTION:
+                    raise IllConditioned
+                if contraction ** len(sizes) < LAST_DIGIT:
+                    return found
 
     def solution(self) -> list[Array]:
-        return self._downward({front: front.top[:, -1:] for front in self.fronts})
+        fronts = [front for front in self.fronts if not isinstance(front, SquaredNode)]
+        found = _downward(fronts, {front: front.top[:, -1:] for front in fronts}, self._given)
+        return [found[leaf] for leaf in self.leaves]
 
     def solve_normal(self, sides: Sequence[Array]) -> list[Array]:
-        waiting, projected = dict[Front, Array](zip(self.leaves, sides, strict=True)), {}
-        for front in self.fronts:
-            own = front.own
-            if isinstance(front, Node):
-                side = np.zeros((own + len(front.kept), sides[0].shape[1]))
-                for child, places in zip(front.children, front.places, strict=True):
-                    side[places] += waiting.pop(child)
-            else:
-                side = waiting[front]
-            projected[front] = lapack.dtrtrs(front.top[:, :own], side[:own], trans=1)[0] if own else side[:0]
-            waiting[front] = side[own:] - front.top[:, own:-1].T @ projected[front]
-        return self._downward(projected)
-
-    def _downward(self, projected: dict[Front, Array]) -> list[Array]:
-        found = {self.root: projected[self.root][:0]}
-        for front in reversed(self.fronts):
-            own, unknowns = front.own, found[front]
-            if own:
-                side = projected[front] - front.top[:, own:-1] @ unknowns
-                unknowns = np.concatenate([lapack.dtrtrs(front.top[:, :own], side)[0], unknowns])
-            found[front] = unknowns
-            if isinstance(front, Node):
-                found.update(zip(front.children, (unknowns[places] for places in front.places), strict=True))
+        projected = _upward(self.fronts, dict[Front, Array](zip(self.leaves, sides, strict=True)))
+        found = _downward(self.fronts, projected, {self.root: sides[0][:0]})
         return [found[leaf] for leaf in self.leaves]
+
+
+def _upward(fronts: Sequence[Front], sides: dict[Front, Array]) -> dict[Front, Array]:
+    """R⁻ᵀ g for each front. `sides` has g for the leaves among them, and what any other child passes on."""
+    waiting, projected = dict(sides), {}
+    for front in fronts:
+        own = front.own
+        if isinstance(front, Node):
+            side = np.zeros((own + len(front.kept), waiting[front.children[0]].shape[1]))
+            for child, places in zip(front.children, front.places, strict=True):
+                side[places] += waiting.pop(child)
+        else:
+            side = waiting[front]
+        projected[front] = lapack.dtrtrs(front.top[:, :own], side[:own], trans=1)[0] if own else side[:0]
+        waiting[front] = side[own:] - front.top[:, own:-1].T @ projected[front]
+    return projected
+
+
+def _downward(
+    fronts: Sequence[Front], projected: dict[Front, Array], given: dict[Front, Array]
+) -> dict[Front, Array]:
+    """All the unknowns of these fronts, and those that their children keep, from those that the topmost keep."""
+    found = dict(given)
+    for front in reversed(fronts):
+        own, unknowns = front.own, found[front]
+        if own:
+            side = projected[front] - front.top[:, own:-1] @ unknowns
+            unknowns = np.concatenate([lapack.dtrtrs(front.top[:, :own], side)[0], unknowns])
+        found[front] = unknowns
+        if isinstance(front, Node):
+            found.update(zip(front.children, (unknowns[places] for places in front.places), strict=True))
+    return found

@@ -72,16 +72,13 @@ class CellEstimate:
         return float(np.linalg.norm(self.fit.influence))
 
 
-def _change(fit: CellFit, other: CellFit, rows: Rows, weights: Array) -> Array:
-    change = fit.field.apply(rows) - other.field.apply(replace(rows, region=ANYWHERE))
-    return change - change @ weights if fit.carved.terrain.problem.floats else change
-
-
 def _distance(fit: CellFit, other: CellFit) -> float:
     rows, weights = fit.survey
+    change = fit.field.apply(rows) - other.field.apply(replace(rows, region=ANYWHERE))
+    if fit.carved.terrain.problem.floats:
+        change -= change @ weights
     factors = 1.0 if fit.factors is None else fit.factors[:, rows.region]
-    change = _change(fit, other, rows, weights) * factors
-    return float(np.sqrt(np.sum(change**2 @ weights)))
+    return float(np.sqrt(np.sum((factors * change) ** 2 @ weights)))
 
 
 def cell_estimate(fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]) -> CellEstimate:
@@ -143,22 +140,35 @@ def _projected(values: Array, weights: Array, target: Array) -> Array:
     return np.linalg.solve(gram, weighted @ target.T).T
 
 
+def _changes(fit: CellFit, other: CellFit) -> list[Array]:
+    """For each cell, the coefficients of the fit less the other, to a few digits."""
+    cells = fit.carved.cells
+    before = dict(zip(other.carved.cells, other.coefficients, strict=True))
+    now = dict(zip(cells, fit.coefficients, strict=True))
+    found = {cell: now[cell] - before[cell] for cell in cells if cell in before}
+    if new := [cell for cell in cells if cell not in before]:
+        points = [cell.rule.points for cell in new]
+        theirs = other.field.apply(Rows.derivative(np.concatenate(points), region=ANYWHERE))
+        parts = np.split(theirs, np.cumsum(list(map(len, points)))[:-1], axis=-1)
+        for cell, (values,), part in zip(new, applied_in_runs(new, points, [()]), parts, strict=True):
+            found[cell] = _projected(values, cell.rule.weights, now[cell] @ values - part)
+    return [found[cell] for cell in cells]
+
+
 def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
     """The bundle holds random error fields, and the change from the reference, whose cells' errors add up."""
-    fit, cells, changes = found.fit, found.fit.carved.cells, None
+    fit, cells = found.fit, found.fit.carved.cells
     doubt = 1.0 if found.settled else UNSETTLED
+    changes = [0 * own for own in fit.coefficients]
     if found.reference is not None:
-        changes = (
-            _change(fit, found.reference.fit, *fit.inside) * SAFETY * found.worst / found.reference.worst
-        )
+        share = SAFETY * found.worst / found.reference.worst
+        changes = [share * change for change in _changes(fit, found.reference.fit)]
     fresh = (found.worst + found.unsolved) / (np.linalg.norm(fit.influence * fit.residuals) or 1.0)
-    factor, bundle, start = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, [], 0
+    factor, bundle = doubt * max(BAR_SAFETY * found.alignment, LEAST_BAR) * fresh, []
     leak = doubt * BAR_SAFETY * (found.check.leak(fit) if found.check else 0.0)
-    values = applied_in_runs(cells, [cell.rule.points for cell in cells], [()])
-    for cell, coefficients, errors, leaks in zip(cells, fit.coefficients, fit.errors, fit.leaks, strict=True):
-        change, (points, weights) = np.zeros(coefficients.shape), cell.rule
-        if changes is not None:
-            change = _projected(next(values)[0], weights, changes[..., start : start + len(points)])
+    for coefficients, errors, leaks, change in zip(
+        fit.coefficients, fit.errors, fit.leaks, changes, strict=True
+    ):
         rounding = TERM_ROUNDING * coefficients * rng.standard_normal(errors.shape)
         bundle.append(
             np.vstack(
@@ -168,7 +178,6 @@ def cell_errors(found: CellEstimate, rng: np.random.Generator) -> Errors:
                 ]
             )
         )
-        start += len(points)
     spread = Mosaic.of(fit.atlas, cells, bundle)
     if fit.carved.terrain.problem.floats:
         spread = spread.plus(-fit.mean(spread))
