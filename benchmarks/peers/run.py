@@ -21,13 +21,12 @@ import report
 from cases import CASES
 from measure import FEM_TARGET, REPEATS, SHORT_SECONDS, best_error
 from nonlinear import NONLINEAR
-from parts import ANSWERS, keys_of, tol_of
+from parts import ANSWERS, tol_of
 from roster import FINITE_ELEMENTS, ON_TWO_CORES, OURS, PINNS, SOLVERS, Solver
 
 HERE = Path(__file__).resolve().parent
 TEST_POINTS = 2_000  # a relative L2 error to a few per cent
 TOLERANCES = [10.0**-digits for digits in range(1, 11)]
-FOR_CONSTANTS = 1e-5  # a search for one takes differences of solves, and is slower at any looser tolerance
 PATIENCE_SECONDS = 600  # beyond a job's own allowance, after which it counts as hung
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 ENVIRONMENT = {"DDE_BACKEND": "pytorch", "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
@@ -111,8 +110,6 @@ class Bench:
         targets += [FEM_TARGET for solver in FINITE_ELEMENTS if problem in solver.problems]
         trace = []
         tolerances = [tol_of(problem)] if problem in ANSWERS else TOLERANCES
-        if "find" in keys_of(problem):
-            tolerances = [FOR_CONSTANTS]
         for tol in tolerances:
             runs = self._job(OURS, problem, [core], tol=tol, seed=0)
             if runs[0]["seconds"] < SHORT_SECONDS:

@@ -28,21 +28,22 @@ MOST_RESTARTS = 3
 MET = 3.0  # bars, within which an extra condition holds
 CLEARLY_BETTER = 1.0  # in chi-squared
 UNEXPLAINED = 0.3  # of the readings' spread
-# Slopes are differences of solves. A search that fails above the first `tol` is repeated at the second.
-ROUGH_SLOPES, CLEAR_SLOPES = 1e-3, 1e-5
+# Slopes are differences of solves, which show nothing at a `tol` above the first of these. A search that
+# fails above the second is repeated at the third.
+LOOSEST, ROUGH_SLOPES, CLEAR_SLOPES = 1e-2, 1e-3, 1e-5
 NEGLIGIBLE = 0.02  # of the largest part of a combination
 
 
 def with_constants(problem: Problem, solver: Solver, run: Run) -> Solution:
     """Its questions are still to be answered."""
-    solution = _searched(problem, Trials(solver, run))
+    solution = _searched(problem, Trials(solver, replace(run, tol=min(run.tol, LOOSEST))))
     is_final = solution.report.verdict == "solved" or is_interrupted(solution)
-    if is_final or run.tol <= ROUGH_SLOPES or run.seconds_left <= 0:
+    if not is_final and run.tol > ROUGH_SLOPES and run.seconds_left > 0:
+        again = _searched(problem, Trials(solver, replace(run, tol=CLEAR_SLOPES)))
+        solution = solution if again.report.verdict == "inaccurate" else again
+    if solution.report.verdict == "inaccurate":  # its message speaks of the tolerance that was tried
         return solution
-    again = _searched(problem, Trials(solver, replace(run, tol=CLEAR_SLOPES)))
-    if again.report.verdict == "inaccurate":
-        return solution
-    return replace(again, report=replace(again.report, tol=run.tol))
+    return replace(solution, report=replace(solution.report, tol=run.tol))
 
 
 def _searched(problem: Problem, trials: Trials) -> Solution:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.studies.misfits import STEP, Misfits, Trial, slopes_of
+from pinnwright.studies.misfits import LONGEST, STEP, Misfits, Trial, slopes_of
 from pinnwright.studies.trials import Spent
 
 MOST_STEPS, MOST_SHORTENINGS, SHORTER = 40, 5, 4.0
@@ -31,6 +31,7 @@ class Finding:
     origin: Trial | None = None  # at which the slopes were taken
     neighbours: list[Trial] = field(default_factory=list)  # of that, one for each constant
     slopes: Array = None  # (misses, constants)
+    shares: Array = STEP  # their steps, over the constants' scales
     free: Array = None  # (k, constants): combinations that change nothing
     is_settled: bool = False
 
@@ -78,10 +79,12 @@ class Finding:
 
     def _take_slopes(self, scales: Array, is_linear: bool) -> None:
         centre, misfits = self.centre, self.misfits
+        longest = np.where(is_linear | (centre.values == 0), np.inf, LONGEST * np.abs(centre.values))
+        firsts = np.minimum(np.clip(self.shares, STEP, LONGEST) * scales, np.maximum(longest, STEP * scales))
         neighbours = [
-            misfits.beside(centre, j, STEP * scale, self.weights, is_linear or not centre.values[j])
-            for j, scale in enumerate(scales)
+            misfits.beside(centre, j, firsts[j], self.weights, longest[j]) for j in range(len(scales))
         ]
+        self.shares = np.abs([(own.values - centre.values).sum() for own in neighbours]) / scales
         slopes, free = self._weak_ones_measured(slopes_of(centre, neighbours), neighbours, scales)
         self.origin, self.neighbours, self.slopes, self.free = centre, neighbours, slopes, free
 
@@ -127,7 +130,10 @@ class Finding:
             if self.origin is None or not (is_linear or self._is_near(self.origin, FRESH, scales)):
                 self._take_slopes(scales, is_linear)
             step = self.step
-            if (np.abs(step) <= np.maximum(SETTLED * self.standard_errors, self.solver_errors / 10)).all():
+            settled = max(
+                SETTLED, min(self.shares.max(), LONGEST)
+            )  # the slopes are no better than their steps
+            if (np.abs(step) <= np.maximum(settled * self.standard_errors, self.solver_errors / 10)).all():
                 self.is_settled = True
                 return
             before, trial = self.centre, self._better(step, is_signed)

@@ -16,8 +16,9 @@ from pinnwright.results.variants import Variants
 from pinnwright.studies.trials import Spent, Trials, described
 
 STEP = 2e-3  # relative, of a difference: its curvature then moves a fit by far less than its standard error
-ABOVE_NOISE, LONGER, MOST_LENGTHENINGS = 30.0, 8.0, 6  # a step must change the misses by more than their bars
-LONGEST = 0.2  # relative, unless the misses are known to be linear
+ABOVE_NOISE = 30.0  # a step must change the misses by so much more than their bars
+LEAST_LONGER, MOST_LONGER, MOST_LENGTHENINGS = 2.0, 64.0, 4  # on one that does not; noise says little of more
+LONGEST, NEARLY = 0.13, 0.9  # relative, unless the misses are known to be linear; and near enough to it
 
 
 class Trial(NamedTuple):
@@ -65,17 +66,18 @@ class Misfits:
             return None
         return found if found.is_usable else None
 
-    def beside(self, centre: Trial, j: int, step: float, weights: Array, may_leap: bool) -> Trial:
+    def beside(self, centre: Trial, j: int, step: float, weights: Array, longest: float) -> Trial:
         """A step along one constant, or back if that fails, long enough to show above the solver's error."""
         axis, found = np.eye(len(self.names))[j], None
         for _ in range(MOST_LENGTHENINGS):
             trial = self.tried(centre.values + step * axis) or self.tried(centre.values - step * axis)
-            found, step = trial or found, LONGER * step
-            if trial is None or not (may_leap or step < LONGEST * abs(centre.values[j])):
+            if trial is None:
                 break
+            found, wanted = trial, ABOVE_NOISE * np.linalg.norm(weights * trial.bars)
             change = np.linalg.norm(weights * (trial.misses - centre.misses))
-            if change > ABOVE_NOISE * np.linalg.norm(weights * trial.bars):
+            if change > wanted or step > NEARLY * longest:
                 break
+            step = min(step * min(LEAST_LONGER * wanted / (change + 1e-300), MOST_LONGER), longest)
         if found is None:
             raise Spent
         return found
