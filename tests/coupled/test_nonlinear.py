@@ -183,6 +183,37 @@ def test_the_root_of_a_table_is_not_searched_beyond_its_rows(tmp_path):
     assert pw.solve(problem, tol=1e-3)([0.0, 1.0]) == pytest.approx(2, rel=1e-2)
 
 
+@pytest.mark.parametrize(("height", "width", "time"), [(-0.9, 0.3, 600.0), (150.0, 5.0, 311.0)])
+def test_a_narrow_feature_in_a_condition_is_not_stepped_over(height, width, time):
+    """A copper plate on a boiling curve, against Galerkin's method on ten of Legendre's polynomials."""
+    loss = f"200*(T - 373)*(1 + {height}*exp(-((T - 420)/{width})^2))"
+    conditions = ["T = 700 on t == 0", f"400*dn(T) = -{loss} on x == 0", "dn(T) = 0 on x == 0.01"]
+    problem = pw.Problem("3.4e6*T_t = 400*T_xx", "box(x=[0, 0.01])", conditions, unknown="T", time=[0, 900])
+    slopes = [np.polynomial.Legendre.basis(k, [0, 0.01]).deriv() for k in range(10)]
+    stiffness = 400 * np.array([[(a * b).integ(lbnd=0)(0.01) for a in slopes] for b in slopes])
+    at_wall, masses = (-1.0) ** np.arange(10), 3.4e4 / (2 * np.arange(10) + 1)
+
+    def rates(_, modes):
+        wall = at_wall @ modes
+        flux = 200 * (wall - 373) * (1 + height * np.exp(-(((wall - 420) / width) ** 2)))
+        return -(stiffness @ modes + flux * at_wall) / masses
+
+    truth = (
+        solve_ivp(rates, (0, time), 700 * np.eye(10)[0], "LSODA", rtol=1e-10, max_step=width).y[:, -1].sum()
+    )
+    answer = pw.solve(problem, tol=1e-3).ask(f"T(0.01, {time})")
+    assert abs(answer.value - truth) < answer.error < 1
+
+
+def test_there_is_no_bar_where_finer_cells_lose_the_solution():
+    """Kirchhoff's transform gives a flux of 128,000, through a layer that is 1e-13 wide."""
+    conditions = ["u = 0.05 on x == 0", "u = 40 on x == 0.1"]
+    problem = pw.Problem("diff(q, x) = 0", "box(x=[0, 0.1])", conditions, let={"q": "0.02*u^3*u_x"})
+    with pytest.warns(pw.AccuracyWarning):
+        answer = pw.solve(problem, tol=1e-4, max_seconds=5).ask("q(0)")
+    assert answer.error is None or abs(answer.value - 128_000) < answer.error
+
+
 @pytest.mark.parametrize("latent", ["2e6*exp(-((T - 330)/0.1)^2)/sqrt(pi)", "where(330 < T < 330.5, 4e5, 0)"])
 def test_a_latent_heat_is_not_stepped_over(latent):
     problem = pw.Problem(

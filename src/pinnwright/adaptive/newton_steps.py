@@ -13,12 +13,10 @@ from pinnwright.adaptive.splitting import Policy, split_further
 from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
-from pinnwright.cells.carved import carved_tiles
-from pinnwright.cells.carving import Carving
+from pinnwright.cells.carved import Carver
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.cells.system import RIDGE, Factoriser
 from pinnwright.contract import Lesson, Run
-from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.memory import capacity
 from pinnwright.newton.fit import Judging, checked, newton_fit
 from pinnwright.newton.iteration import Effort, Iteration
@@ -83,7 +81,7 @@ class NewtonSteps:
     def __post_init__(self) -> None:
         self._mesher = Mesher(self.problem, self.ground.judging.modes, self.before)
         self._factoriser = Factoriser()
-        self._carvings: dict[Tile, Carving] = {}
+        self._carver = Carver(self.ground.terrain, self.ground.landmarks)
 
     def measure(self, plan: Tiling, rounds: Sequence[Round]) -> NewtonEstimate:
         ground, others = self.ground, [found for _, found in rounds]
@@ -95,9 +93,7 @@ class NewtonSteps:
             enough = min(enough, NEWTON_ENOUGH * others[-1].error)
         elif self.before is not None:  # the tiles of the slab before are likely to do
             enough = 10 * NEWTON_GOAL * self.goal
-        carved = carved_tiles(ground.terrain, ground.landmarks, plan.tiles, self._carvings, deadline)
-        mesh = self._mesher.update(carved, deadline)
-        self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
+        mesh = self._mesher.update(self._carver.update(plan.tiles, deadline), deadline)
 
         is_solved_once = self.problem.is_linear and self.before is None
         ridge = RIDGE if is_solved_once else float(np.clip(RIDGE_SHARE * ground.run.tol, RIDGE, FIRM_RIDGE))

@@ -15,14 +15,12 @@ from pinnwright.adaptive.splitting import split_further
 from pinnwright.adaptive.task import MARGIN, Round, Stop, Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
 from pinnwright.arrays import Array
-from pinnwright.cells.carved import Carved, carved_tiles
-from pinnwright.cells.carving import Carving
+from pinnwright.cells.carved import Carved, Carver
 from pinnwright.cells.fit import FINER, fit_of
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Factoriser
 from pinnwright.clock import until
 from pinnwright.contract import Result
-from pinnwright.geometry.tiles import Tile
 from pinnwright.newton.jacobian import Jacobian
 from pinnwright.newton.mesh import Mesher
 from pinnwright.newton.modes import Inverse, Masses, Modes, by_cell, nearest_modes, squared_residuals
@@ -45,7 +43,7 @@ class ModeSteps:
     def __init__(self, ground: Ground, pencil: Pencil):
         self.ground, self.pencil, self.goal = ground, pencil, MARGIN * ground.run.tol
         self.worst_cases: list[float] = []
-        self._carvings: dict[Tile, Carving] = {}
+        self._carver = Carver(ground.terrain, ground.landmarks)
         shift, self.spacing, self._fed = pencil.bottom()
         self._move_to(
             shift if pencil.near is None else pencil.near + OFF_NEAR * (self.spacing + OFF_NEAR * pencil.near)
@@ -78,8 +76,7 @@ class ModeSteps:
         if others:
             deadline = ground.run.deadline - CONCLUDING * others[-1].fit.units * len(others[-1].values)
             self._place_shift(others[-1])
-        carved = carved_tiles(ground.terrain, ground.landmarks, plan.tiles, self._carvings, deadline)
-        self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
+        carved = self._carver.update(plan.tiles, deadline)
         inverse = self._inverse(self._mesher, self._masses, carved, self._factoriser, deadline)
         count = self.pencil.count
         total = count + GUARDS + int(GUARD_SHARE * count)

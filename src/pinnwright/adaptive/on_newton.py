@@ -27,6 +27,8 @@ ON_THE_WAY = 0.01  # the error of a solution under a part of the load, from whic
 FIRST_STEP, LEAST_STEP = 0.1, 0.002  # of the load
 GROWING, SHRINKING = 2.0, 3.0
 LOST = 0.1  # a larger error, when Newton's method fails on finer cells, shows that the coarse ones had no solution
+SUSPECT = 0.01  # and past this one they may have a solution, but far from the problem's own
+UNCONFIRMED = "Finer cells have no solution near this one."
 
 
 def settle_by_newton(ground: Ground, watch: Watch) -> Result:
@@ -101,6 +103,8 @@ def _result(ground: Ground, outcome: Outcome, doubt: str = "") -> Result:
     found, stop = outcome.best.estimate, outcome.stop
     errors = cell_errors(replace(found.cells, unsolved=found.fit.unsolved), ground.rng)
     assert isinstance(errors.spread, Mosaic)
+    if stop.reason == "diverged" and found.error > SUSPECT and not doubt:
+        doubt = UNCONFIRMED
     stopped = "diverged" if doubt and stop.reason not in ("time", "interrupt") else stop.reason
     return result_of(
         ground, found.fit.cells.field, errors.spread, errors.error, [outcome.best], stopped, doubt

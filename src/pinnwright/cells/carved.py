@@ -51,14 +51,22 @@ class Carved(NamedTuple):
         return Atlas.of(self.tiles, [carving.surfaces for carving in self.carvings], parts)
 
 
-def carved_tiles(
-    terrain: Terrain, landmarks: Landmarks, tiles: Sequence[Tile], known: dict[Tile, Carving], deadline: float
-) -> Carved:
-    tiles, carvings = sorted(tiles, key=lambda tile: tile.path), dict(known)
-    new = [tile for tile in tiles if tile not in known]
-    for start in range(0, len(new), TILES_AT_ONCE):
-        some = new[start : start + TILES_AT_ONCE]
-        carvings.update(zip(some, carve(terrain, landmarks, some), strict=True))
-        keep_to(deadline)
-    cells = [cell for tile in tiles for cell in carvings[tile].cells]
-    return Carved(terrain, tiles, [carvings[tile] for tile in tiles], cells)
+class Carver:
+    """`update` moves it on to new tiles. Those that stay keep their cells."""
+
+    def __init__(self, terrain: Terrain, landmarks: Landmarks):
+        self._terrain, self._landmarks = terrain, landmarks
+        self._carvings: dict[Tile, Carving] = {}
+
+    def update(self, tiles: Sequence[Tile], deadline: float) -> Carved:
+        tiles, known = sorted(tiles, key=lambda tile: tile.path), dict(self._carvings)
+        new = [tile for tile in tiles if tile not in known]
+        for start in range(0, len(new), TILES_AT_ONCE):
+            some = new[start : start + TILES_AT_ONCE]
+            known.update(zip(some, carve(self._terrain, self._landmarks, some), strict=True))
+            keep_to(deadline)
+        self._carvings = {tile: known[tile] for tile in tiles}
+        carvings = list(self._carvings.values())
+        return Carved(
+            self._terrain, tiles, carvings, [cell for carving in carvings for cell in carving.cells]
+        )

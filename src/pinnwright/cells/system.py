@@ -11,8 +11,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.blocks import Block, blocks_of
-from pinnwright.cells.carved import Carved, carved_tiles
-from pinnwright.cells.carving import Carving, Site
+from pinnwright.cells.carved import Carved, Carver
+from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import VALUE, Cell
 from pinnwright.cells.equations import batches
 from pinnwright.cells.kept import Kept
@@ -108,11 +108,11 @@ class System:
         self.terrain, self.landmarks = terrain, Landmarks(terrain)
         self._factoriser = Factoriser()
         self.rows: dict[Cell, CellRows] = {}
-        self._carvings: dict[Tile, Carving] = {}
+        self._carver = Carver(terrain, self.landmarks)
         self._blocks = Kept[Block]()
 
     def update(self, tiles: Sequence[Tile], deadline: float = np.inf) -> Carved:
-        carved = carved_tiles(self.terrain, self.landmarks, tiles, self._carvings, deadline)
+        carved = self._carver.update(tiles, deadline)
         by_cell: dict[Cell, list[Block]] = defaultdict(list)
         for block in self._blocks.update(
             carved, functools.partial(_blocks_at, self.terrain.problem), deadline
@@ -121,7 +121,6 @@ class System:
         for block in self._point_blocks(carved, by_cell):
             by_cell[block.cell].append(block)
         self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in carved.cells}
-        self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
         return carved
 
     def factorised(self, deadline: float = np.inf, memory: float = np.inf) -> Factorisation:

@@ -17,7 +17,7 @@ from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
 from pinnwright.newton.mesh import Mesh, Mesher
 from pinnwright.newton.relations import Handed, Pinned
 from pinnwright.newton.switches import hidden_residuals
-from pinnwright.newton.weights import TINY, Gauge, blind_axes, fed_wavenumbers
+from pinnwright.newton.weights import TINY, Gauge, blind_axes, fed_wavenumbers, is_fed_at_a_wall
 from pinnwright.problem.features import Feature
 from pinnwright.problem.rows import Source
 
@@ -49,6 +49,7 @@ class NewtonFit:
     fed: Array  # (points inside, d): the wavenumbers that the equations feed
     blind: Array  # (cells, d): along which axes each is too coarse to be believed
     nearly_blind: Array  # (cells,): whether one of twice the width would be
+    is_fed_at_a_wall: bool
     is_bent: bool  # whether the problem is too nonlinear, within the error, for its linearisation to hold
     inherited: Sequence[Array]  # (k, unknowns, m) for each cell: the errors of the slab before; or none
 
@@ -87,7 +88,7 @@ def newton_fit(
             jacobian.rows.values(), factors, mesh.masses, stiffness, strict=True
         )
     ]
-    hidden = hidden_residuals(mesh, found.coefficients, jacobian.weightings[0].weight)
+    hidden = hidden_residuals(mesh, found.coefficients, jacobian.weightings)
     residuals = np.maximum(residuals_of(rows, jacobian.solved), hidden)
     fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, rng, residuals)
     errors, leaks = (
@@ -118,6 +119,7 @@ def newton_fit(
         fed,
         blind_axes(mesh, fed, jacobian.gauge.wavenumbers),
         blind_axes(mesh, fed, jacobian.gauge.wavenumbers / 2)[:, :-1].any(axis=1),
+        problem.time is not None and is_fed_at_a_wall(mesh, jacobian.linear),
         is_bent,
         _inherited(jacobian, errors_before) if errors_before else (),
     )

@@ -123,7 +123,7 @@ def _blocks(group: Group, linear: Linearised, weighting: Weighting) -> Iterator[
     coefficients = linear.coefficients * weighting.weight[..., None, None]
     target = linear.target * weighting.weight
     count, each, derivatives = coefficients.shape[2:]
-    for (site, tables, _), span in zip(group.stations, group.spans, strict=True):
+    for (site, tables), span in zip(group.stations, group.spans, strict=True):
         points, means = span.stop - span.start, weighting.means[:, span]
         sides = (
             own[span].reshape(points, -1, derivatives) @ table

@@ -18,6 +18,7 @@ from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import AT_END, INWARD
 from pinnwright.cells.kept import Kept
+from pinnwright.cells.stations import Station, Stations
 from pinnwright.geometry.panels import evenly
 from pinnwright.newton.relations import Along, Forms, Handed, Interface, Pinned, Places, Relation
 from pinnwright.problem.conditions import NEAR
@@ -28,40 +29,14 @@ INSIDE, START, INTERFACE, PINNED = "inside", "start", "interface", "pinned"
 ASIDE = 1e-14  # of its cell: a Gauss point is moved off the middle, where data such as sin(x)/x have no value
 
 
-class Station(NamedTuple):
-    site: Site
-    tables: Sequence[Array]  # for each of its cells (points, derivatives, functions), in the user's units
-    holds: Array = None  # on a wall (points, rows): where each condition does
-
-
 @dataclass(frozen=True, eq=False)
-class Group:
+class Group(Stations):
+    """Its tables are in the user's units."""
+
     relation: Relation
-    stations: Sequence[Station]
     numbers: Array  # (stations, sides): of the cells
     problem: Coupled
-
-    @cached_property
-    def counts(self) -> list[int]:
-        return [len(station.site.points) for station in self.stations]
-
-    @cached_property
-    def firsts(self) -> Array:
-        return np.cumsum([0, *self.counts[:-1]])
-
-    @cached_property
-    def spans(self) -> list[slice]:
-        return [
-            slice(first, first + count)
-            for first, count in zip(self.firsts.tolist(), self.counts, strict=True)
-        ]
-
-    def sums(self, values: Array) -> Array:
-        """From (points, ...) to (stations, ...)."""
-        return np.add.reduceat(values, self.firsts)
-
-    def spread(self, values: Array) -> Array:
-        return np.repeat(values, self.counts, axis=0)
+    holds: Array  # on walls (points, rows): where each condition does; elsewhere True
 
     @cached_property
     def cells(self) -> Array:
@@ -71,10 +46,6 @@ class Group:
     @cached_property
     def weights(self) -> Array:
         return np.concatenate([station.site.weights for station in self.stations])
-
-    @cached_property
-    def holds(self) -> Array:
-        return True if self.stations[0].holds is None else np.concatenate([s.holds for s in self.stations])
 
     @cached_property
     def inner(self) -> Sequence[Array | None]:
@@ -144,7 +115,7 @@ class Mesh:
     def masses(self) -> list[Array]:
         """For each cell R, where |R c|² integrates the square of the function with coefficients c."""
         each = zip(self.carved.cells, self.inside.stations, strict=True)
-        return [square(mass_of(cell, tables[0][:, 0], site.weights)) for cell, (site, tables, _) in each]
+        return [square(mass_of(cell, tables[0][:, 0], site.weights)) for cell, (site, tables) in each]
 
     @cached_property
     def true_weights(self) -> Array:
@@ -162,13 +133,19 @@ class Mesh:
         ]
 
 
+class _Posted(NamedTuple):
+    role: Hashable
+    station: Station
+    holds: Array  # on a wall (points, rows); elsewhere None
+
+
 class Mesher:
     """`update` moves it on to new tiles, and keeps what is unchanged. `before` is the slab of time before these."""
 
     def __init__(self, problem: Coupled, modes: Array, before: Source | None = None, finer: int = 0):
         self.problem, self.modes, self.before, self.finer = problem, modes, before, finer
         self._relations: dict[Hashable, Relation] = {}
-        self._kept: Kept[tuple[Hashable, Station]] = Kept(finer)
+        self._kept: Kept[_Posted] = Kept(finer)
 
     def finer_by(self, finer: int) -> Mesher:
         mesher = Mesher(self.problem, self.modes, self.before, finer)
@@ -198,24 +175,20 @@ class Mesher:
         return Forms(problem, problem.equations if role == INSIDE else [role.form])  # type: ignore[attr-defined]
 
     def update(self, carved: Carved, deadline: float = np.inf) -> Mesh:
-        def make(sites: list[Site]) -> Iterator[tuple[Site, tuple[Hashable, Station]]]:
-            return ((station.site, (role, station)) for role, station in self._stations(self._roles(sites)))
+        def make(sites: list[Site]) -> Iterator[tuple[Site, _Posted]]:
+            return ((posted.station.site, posted) for posted in self._posted(self._roles(sites)))
 
-        known = self._kept.update(carved, make, deadline)
-        by_role = defaultdict[Hashable, list[Station]](list, {INSIDE: []})
+        by_role = defaultdict[Hashable, list[_Posted]](list, {INSIDE: []})
+        for posted in [*self._kept.update(carved, make, deadline), *self._posted(self._at_points(carved))]:
+            by_role[posted.role].append(posted)
         numbers = {cell: i for i, cell in enumerate(carved.cells)}
-        for role, station in itertools.chain(known, self._stations(self._at_points(carved))):
-            by_role[role].append(station)
-        by_role[INSIDE].sort(key=lambda station: numbers[station.site.cells[0]])
-        groups = [
-            Group(
-                self._relation(role),
-                own,
-                np.array([[numbers[c] for c in s.site.cells] for s in own]),
-                self.problem,
-            )
-            for role, own in by_role.items()
-        ]
+        by_role[INSIDE].sort(key=lambda posted: numbers[posted.station.site.cells[0]])
+        groups = []
+        for role, own in by_role.items():
+            stations = [posted.station for posted in own]
+            cells = np.array([[numbers[cell] for cell in site.cells] for site, _ in stations])
+            holds = True if own[0].holds is None else np.concatenate([posted.holds for posted in own])
+            groups.append(Group(stations, self._relation(role), cells, self.problem, holds))
         return Mesh(carved, groups)
 
     def _roles(self, sites: Sequence[Site]) -> Iterator[tuple[Hashable, Site, Array]]:
@@ -274,7 +247,7 @@ class Mesher:
                     )
                     yield PINNED, site_in(carved.cells[atlas.locate(points)[0][0]], points), None
 
-    def _stations(self, roles: Iterator[tuple[Hashable, Site, Array]]) -> Iterator[tuple[Hashable, Station]]:
+    def _posted(self, roles: Iterator[tuple[Hashable, Site, Array]]) -> Iterator[_Posted]:
         by_role = defaultdict(list)
         for role, site, holds in roles:
             by_role[role].append((site, holds))
@@ -286,7 +259,7 @@ class Mesher:
                 tables_at(sites, side, relation.derivatives, scale) for side in range(len(sites[0].cells))
             ]
             for (site, holds), tables in zip(own, zip(*sides, strict=True), strict=True):
-                yield role, Station(site, tables, holds)
+                yield _Posted(role, Station(site, tables), holds)
 
 
 def pinning_place(problem: Coupled) -> Array:

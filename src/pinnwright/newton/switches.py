@@ -1,11 +1,13 @@
-"""Residuals between a cell's points, where the solution passes a narrow feature of its own equations.
+"""Residuals between a cell's points, where the solution passes a narrow feature of its equations or conditions.
 
 A latent heat or an end stop acts only in a thin range of the unknown, which a fit can step over with no residual at
 any of its points. So the search closes in on the zeros and the extremes of each function that switches such a term.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,8 +18,10 @@ from pinnwright.geometry.surfaces import grid
 from pinnwright.language.nodes import Node, Partial, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.language.tests import levels_of
-from pinnwright.newton.mesh import Mesh
-from pinnwright.problem.forms import Form, State
+from pinnwright.newton.mesh import Group, Mesh
+from pinnwright.newton.relations import Forms
+from pinnwright.newton.weights import Weighting
+from pinnwright.problem.forms import Form
 from pinnwright.problem.rows import Rows
 from pinnwright.tables import Table
 
@@ -27,32 +31,32 @@ GENTLE = 10.0  # a steep function whose argument changes less within a cell is s
 FIRST_RADIUS, ZOOMS = 0.3, 14  # of the cell's half-width; the last radius is 1e-5 of it
 
 
-def hidden_residuals(mesh: Mesh, coefficients: Sequence[Array], weight: Array) -> Array:
-    """For each cell the largest weighted residual that the search meets. `weight` is (points inside, equations)."""
-    inside, found = mesh.inside, np.zeros(len(mesh.volumes))
-    equations, points = inside.problem.equations, inside.at.points[0]
-    if not (switches := _switches(tuple(equations))):
+def hidden_residuals(mesh: Mesh, coefficients: Sequence[Array], weightings: Sequence[Weighting]) -> Array:
+    """For each cell the largest weighted residual that the search meets, in the equations or on its walls."""
+    found = np.zeros(len(mesh.volumes))
+    searched = [
+        (group, weighting.weight, switches)
+        for group, weighting in zip(mesh.groups, weightings, strict=True)
+        if isinstance(group.relation, Forms) and (switches := _switches(tuple(group.relation.forms)))
+    ]
+    if not searched:
         return found
     field = Mosaic.of(mesh.carved.atlas(), mesh.carved.cells, coefficients)
-    starts, state = list[tuple[int, int, int]](), _state(field, equations[0], points, inside.cells[0])
-    for i, (switch, least_spread) in enumerate(switches):
-        levels = switch.residual(points, None, None, state)
-        for span in inside.spans:
-            own = levels[span]
-            spread = np.ptp(own)
-            if spread > least_spread and own.min() - BEYOND * spread <= 0 <= own.max() + BEYOND * spread:
-                starts += [(i, way, span.start + int(_scores(own, way).argmax())) for way in (-1, 0, 1)]
-    if starts:
-        which, ways, firsts = np.array(starts).T
-        misses = _closed_in(mesh, field, [switch for switch, _ in switches], which, ways, firsts)
-        np.maximum.at(found, inside.cells[0, firsts], np.linalg.norm(weight[firsts] * misses, axis=1))
+    for group, weight, switches in searched:
+        search = _Search(group, field)
+        which, ways, firsts = search.starts(switches)
+        if len(firsts):
+            misses = search.closed_in([switch for switch, _ in switches], which, ways, firsts)
+            holds = True if group.holds is True else group.holds[firsts]
+            sizes = np.linalg.norm(holds * weight[firsts] * misses, axis=1)
+            np.maximum.at(found, group.cells[0, firsts], sizes)
     return found
 
 
 @functools.lru_cache(maxsize=4)
-def _switches(equations: tuple[Form, ...]) -> list[tuple[Form, float]]:
+def _switches(forms: tuple[Form, ...]) -> list[tuple[Form, float]]:
     """The functions of the solution near whose zeros a term changes, each with the spread that is worth a search."""
-    roots = [form.smooth for form in equations]
+    roots = [form.smooth for form in forms]
     found: dict[Node, float] = {node.args[0]: GENTLE for node in walk(roots) if node.op in STEEP}
     found |= dict.fromkeys(levels_of(roots), 0.0)
     for call in walk(roots):
@@ -61,7 +65,7 @@ def _switches(equations: tuple[Form, ...]) -> list[tuple[Form, float]]:
                 a - float(bend): 0.0 for i, a in enumerate(call.args) if a.degree for bend in table.bends(i)
             }
     own = [(node, spread) for node, spread in found.items() if node.degree][:MOST_SWITCHES]
-    return [(Form(node, "", equations[0].frame), spread) for node, spread in own]
+    return [(Form(node, "", forms[0].frame), spread) for node, spread in own]
 
 
 def _scores(levels: Array, ways: Array | int) -> Array:
@@ -69,43 +73,79 @@ def _scores(levels: Array, ways: Array | int) -> Array:
     return np.nan_to_num(np.where(ways, ways * levels, -np.abs(levels)), nan=-np.inf)
 
 
-def _state(field: Mosaic, form: Form, points: Array, cells: Array) -> State:
-    @functools.cache
-    def derivative(axes: tuple[int, ...]) -> Array:
-        return field.apply(form.frame.unit_rows(Rows.derivative(points, axes, cells)))
+@dataclass(frozen=True)
+class _Search:
+    """Each search starts at one of a group's points, and takes its cell, its normal and its side of any test."""
 
-    def state(partial: Partial) -> Array:
-        return derivative(partial.axes)[partial.unknown]
+    group: Group
+    field: Mosaic
 
-    return state
+    def _values(self, forms: Sequence[Form], points: Array, origins: Array) -> Array:
+        """(forms, points), for points that were reached from those `origins`."""
+        at, cells = self.group.at, self.group.cells[0, origins]
 
+        @functools.cache
+        def derivative(axes: tuple[int, ...]) -> Array:
+            return self.field.apply(forms[0].frame.unit_rows(Rows.derivative(points, axes, cells)))
 
-def _closed_in(
-    mesh: Mesh, field: Mosaic, switches: list[Form], which: Array, ways: Array, firsts: Array
-) -> Array:
-    """(searches, equations): the largest residuals on the way, from these of the points inside."""
-    equations, centres, cells = (
-        mesh.inside.problem.equations,
-        mesh.inside.at.points[0, firsts],
-        mesh.inside.cells[0, firsts],
-    )
-    count, dim = centres.shape
-    stencil = grid(-np.ones(dim), np.ones(dim), 5 if dim < 3 else 3)
-    owners, visited = np.repeat(cells, len(stencil)), []
-    for zoom in range(ZOOMS):
-        points = centres[:, None] + FIRST_RADIUS / 2**zoom * field.halves[cells, None] * stencil
-        is_own = (field.atlas.locate(points.reshape(-1, dim))[0] == owners).reshape(count, -1)
-        is_own &= (np.abs(points - field.centres[cells, None]) < field.halves[cells, None]).all(axis=2)
-        visited.append(np.where(is_own[..., None], points, centres[:, None]))
-        flat, levels = visited[-1].reshape(-1, dim), np.zeros(is_own.shape)
-        state = _state(field, equations[0], flat, owners)
-        for i in set(which.tolist()):
-            levels[which == i] = switches[i].residual(flat, None, None, state).reshape(count, -1)[which == i]
-        centres = visited[-1][np.arange(count), _scores(levels, ways[:, None]).argmax(axis=1)]
-    flat = np.concatenate(visited, axis=1).reshape(-1, dim)
-    state = _state(field, equations[0], flat, np.repeat(cells, ZOOMS * len(stencil)))
-    try:
-        misses = np.column_stack([form.residual(flat, None, None, state) for form in equations])
-    except ProblemError:  # past the end of a table, which the check at fresh points reports
-        return np.zeros((count, len(equations)))
-    return np.abs(np.nan_to_num(misses, posinf=0, neginf=0)).reshape(count, -1, len(equations)).max(axis=1)
+        def state(partial: Partial) -> Array:
+            return derivative(partial.axes)[partial.unknown]
+
+        normals = None if at.normals is None else at.user_normals[origins]
+        side = None if at.normals is None else self._within(points, origins)
+        return np.array([form.residual(points, normals, side, state) for form in forms])
+
+    def _within(self, points: Array, origins: Array) -> Array:
+        """The points, off their wall if they are on one."""
+        inner = self.group.inner[0]
+        return points if inner is None else points + (inner - self.group.at.points[0])[origins]
+
+    def starts(self, switches: Sequence[tuple[Form, float]]) -> Array:
+        """(3, searches): the switch, the way and the first point of each. Three start at each site that is near one."""
+        group, found = self.group, list[tuple[int, int, int]]()
+        points = group.at.points[0]
+        every = self._values([switch for switch, _ in switches], points, np.arange(len(points)))
+        for i, (levels, (_, least_spread)) in enumerate(zip(every, switches, strict=True)):
+            low, high = np.minimum.reduceat(levels, group.firsts), np.maximum.reduceat(levels, group.firsts)
+            beyond = BEYOND * (high - low)
+            is_near = (high - low > least_spread) & (low - beyond <= 0) & (high + beyond >= 0)
+            for span in itertools.compress(group.spans, is_near):
+                found += [
+                    (i, way, span.start + int(_scores(levels[span], way).argmax())) for way in (-1, 0, 1)
+                ]
+        return np.array(found, int).reshape(-1, 3).T
+
+    def closed_in(self, switches: Sequence[Form], which: Array, ways: Array, firsts: Array) -> Array:
+        """(searches, forms): the largest residuals on the way. On a wall they move along the axes that it lies in."""
+        group, field = self.group, self.field
+        assert isinstance(group.relation, Forms)
+        centres, cells = group.at.points[0, firsts], group.cells[0, firsts]
+        count, dim = centres.shape
+        is_free = np.full((count, dim), True)
+        if group.at.normals is not None:
+            is_free = group.spread(group.sums(np.abs(group.at.normals)) == 0)[firsts]
+        stencil = grid(-np.ones(dim), np.ones(dim), 5 if dim < 3 else 3)
+        steps = (field.halves[cells] * is_free)[:, None] * stencil
+        origins, visited = np.repeat(firsts, len(stencil)), []
+        for zoom in range(ZOOMS):
+            points = centres[:, None] + FIRST_RADIUS / 2**zoom * steps
+            visited.append(
+                np.where(self._is_own(points, firsts, is_free)[..., None], points, centres[:, None])
+            )
+            used, rows = np.unique(which, return_inverse=True)
+            levels = self._values([switches[i] for i in used], visited[-1].reshape(-1, dim), origins)
+            levels = levels.reshape(len(used), count, -1)[rows, np.arange(count)]
+            centres = visited[-1][np.arange(count), _scores(levels, ways[:, None]).argmax(axis=1)]
+        flat, forms = np.concatenate(visited, axis=1).reshape(-1, dim), group.relation.forms
+        try:
+            misses = self._values(forms, flat, np.repeat(firsts, ZOOMS * len(stencil)))
+        except ProblemError:  # past the end of a table, which the check at fresh points reports
+            return np.zeros((count, len(forms)))
+        return np.abs(np.nan_to_num(misses, posinf=0, neginf=0)).reshape(len(forms), count, -1).max(axis=2).T
+
+    def _is_own(self, points: Array, firsts: Array, is_free: Array) -> Array:
+        """Whether each of (searches, k, d) points is still in the cell of its search."""
+        field, cells = self.field, self.group.cells[0, firsts, None]
+        inner = self._within(points.reshape(-1, points.shape[2]), np.repeat(firsts, points.shape[1]))
+        is_in_box = (np.abs(points - field.centres[cells]) < field.halves[cells]) | ~is_free[:, None]
+        return (field.atlas.locate(inner)[0].reshape(points.shape[:2]) == cells) & is_in_box.all(axis=2)

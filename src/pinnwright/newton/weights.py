@@ -14,7 +14,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.newton.mesh import Group, Mesh
-from pinnwright.newton.relations import Axes, Linearised
+from pinnwright.newton.relations import Axes, Forms, Linearised
 from pinnwright.problem.coupled import Coupled
 
 # A smaller unknown counts as zero, as in the far tail of a pulse. Not far below, its square would underflow.
@@ -203,6 +203,24 @@ def fed_wavenumbers(mesh: Mesh, inside: Linearised) -> Array:
                 rates[half**2 + feed / size < 0] = 0
             found[:, axis] = np.fmax(found[:, axis], rates / (1 if axis == problem.time else RESOLVED))
     return found
+
+
+def is_fed_at_a_wall(mesh: Mesh, linear: Sequence[Linearised]) -> bool:
+    """Whether a condition lets in more as its unknown rises, as a boiling curve does, within a cell's own width."""
+    scale = np.abs(mesh.inside.problem.frame.scale)
+    widths = np.array([2 * cell.half * scale for cell in mesh.carved.cells])
+    for group, (coefficients, _) in zip(mesh.groups, linear, strict=True):
+        normals, derivatives = group.at.user_normals, group.relation.derivatives
+        if not isinstance(group.relation, Forms) or normals is None:
+            continue
+        slopes = [(k, axes[0]) for k, axes in enumerate(derivatives) if len(axes) == 1]
+        depth = (widths[group.cells[0]] * np.abs(normals)).sum(axis=1)
+        for row, unknown in enumerate(group.relation.leaders):
+            own = coefficients[0, :, row, unknown]
+            outward = sum(own[:, k] * normals[:, axis] for k, axis in slopes)
+            if (-own[:, 0] * outward * depth > outward**2).any():
+                return True
+    return False
 
 
 def blind_axes(mesh: Mesh, fed: Array, wavenumbers: Array) -> Array:

@@ -11,11 +11,11 @@ from scipy.linalg import lstsq
 from pinnwright.arrays import Array
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.stations import Station
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.statement import Statement
 from pinnwright.slabs.mesh import Mesh, weighted_values
-from pinnwright.slabs.stations import Station
 
 IDLE = 1e-9  # a mix of a cell's functions that is this small at its points takes no part in a projection
 

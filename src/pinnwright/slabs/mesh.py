@@ -15,7 +15,8 @@ from pinnwright.cells.blocks import square_triangle
 from pinnwright.cells.carved import Carved
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.slabs.stations import JOINS, Group, Station
+from pinnwright.cells.stations import Station
+from pinnwright.slabs.stations import JOINS, Group
 
 
 def weighted_values(inside: Station) -> Array:

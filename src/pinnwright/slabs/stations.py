@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,17 +17,13 @@ from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.equations import batches
 from pinnwright.cells.kept import Kept
+from pinnwright.cells.stations import Station, Stations
 from pinnwright.language.nodes import Node, walk
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import Statement
 from pinnwright.tables import Table
 
 INSIDE, WALLS, JOINS = range(3)
-
-
-class Station(NamedTuple):
-    site: Site
-    tables: Sequence[Array]  # for each of its cells (points, derivatives, functions)
 
 
 class Reading(NamedTuple):
@@ -96,20 +91,11 @@ def operator_at(problem: Statement, time: float) -> list[Node]:
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class Group(Stations):
     """The stations of one role: inside cells, on walls, or on joins."""
 
     problem: Statement
     role: int
-    stations: Sequence[Station]
-
-    @cached_property
-    def counts(self) -> list[int]:
-        return [len(station.site.points) for station in self.stations]
-
-    @cached_property
-    def spans(self) -> list[slice]:
-        return list(itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *self.counts]).tolist())))
 
     @cached_property
     def _in_space(self) -> list[Site]:
@@ -198,8 +184,8 @@ class Group:
         return found
 
 
-class Stations:
-    """`update` moves them on to new tiles. With `finer`, they have that many more points along each line."""
+class Grouper:
+    """`update` moves it on to new tiles. With `finer`, sites have that many more points along each line."""
 
     def __init__(self, problem: Statement, finer: int):
         self.problem = problem
@@ -210,7 +196,7 @@ class Stations:
         every = self._kept.update(carved, functools.partial(_stations_at, self.problem), deadline)
         every.sort(key=lambda station: station.site.cells[0].path)
         by_role = [[station for station in every if _role(station.site) == role] for role in range(3)]
-        return [Group(self.problem, role, own) for role, own in enumerate(by_role) if own]
+        return [Group(own, self.problem, role) for role, own in enumerate(by_role) if own]
 
 
 def _stations_at(problem: Statement, sites: list[Site]) -> Iterator[tuple[Site, Station]]:

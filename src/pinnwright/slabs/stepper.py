@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnwright.cells.carved import carved_tiles
-from pinnwright.cells.carving import Carving
+from pinnwright.cells.carved import Carver
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
 from pinnwright.problem.section import Section
@@ -16,7 +15,7 @@ from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
 from pinnwright.slabs.mesh import Mesh
 from pinnwright.slabs.radau import Radau, Span
-from pinnwright.slabs.stations import Stations, operator_at
+from pinnwright.slabs.stations import Grouper, operator_at
 from pinnwright.slabs.system import SlabSystem
 
 FINER = 1  # more points along each line for the check, so that they are not the fitted ones
@@ -27,15 +26,14 @@ class Stepper:
     def __init__(self, problem: Statement):
         self.problem, self.terrain = problem, Terrain(Section(problem))
         self.landmarks = Landmarks(self.terrain)
-        self._fitted, self._fresh = Stations(problem, 0), Stations(problem, FINER)
-        self._carvings: dict[Tile, Carving] = {}
+        self._fitted, self._fresh = Grouper(problem, 0), Grouper(problem, FINER)
+        self._carver = Carver(self.terrain, self.landmarks)
         self._mesh: Mesh | None = None
         self._system: tuple[Any, SlabSystem] | None = None
 
     def mesh(self, tiles: Sequence[Tile], deadline: float) -> Mesh:
         if self._mesh is None or set(tiles) != set(self._mesh.carved.tiles):
-            carved = carved_tiles(self.terrain, self.landmarks, tiles, self._carvings, deadline)
-            self._carvings = dict(zip(carved.tiles, carved.carvings, strict=True))
+            carved = self._carver.update(tiles, deadline)
             self._mesh = self._system = None  # so that their memory is free before the next are made
             self._mesh = Mesh(
                 carved, self._fitted.update(carved, deadline), self._fresh.update(carved, deadline)

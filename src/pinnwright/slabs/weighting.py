@@ -17,18 +17,11 @@ class Weighting:
 
     def __init__(self, group: Group, reading: Reading, firmness: Array):
         """`firmness` is a factor on each station's weights, but not on its means."""
-        self.counts, self._firsts = group.counts, [span.start for span in group.spans]
+        self.sums, self.spread = group.sums, group.spread
         self.weight, self.heavy = reading.weight * self.spread(firmness)[:, None], HEAVY / firmness
         mean = reading.measure / np.where(self.weight > 0, self.weight, 1)
         norms = np.sqrt(self.sums(mean**2))
         self.mean = mean / self.spread(np.where(norms > 0, norms, 1))
-
-    def sums(self, rows: Array) -> Array:
-        """From (n, c, ...) to (stations, c, ...)."""
-        return np.add.reduceat(rows, self._firsts)
-
-    def spread(self, values: Array) -> Array:
-        return np.repeat(values, self.counts, axis=0)
 
     def means(self, rows: Array) -> Array:
         """Of weighted rows (n, c, k)."""
@@ -53,10 +46,7 @@ def firmness_of(mesh: Mesh, time: float, inside: Reading) -> Array:
     group = mesh.fitted[0]
     if not group.problem.carries_waves:
         return np.ones(len(mesh.cells))
-    firsts = [span.start for span in group.spans]
-    at_rest, moving = (
-        np.add.reduceat(r.weight[:, 0] ** 2, firsts) for r in (group.read([time], 0.0)[0], inside)
-    )
+    at_rest, moving = (group.sums(r.weight[:, 0] ** 2) for r in (group.read([time], 0.0)[0], inside))
     return np.clip(FIRM * np.sqrt(at_rest / moving), FIRM, HEAVY)
 
 

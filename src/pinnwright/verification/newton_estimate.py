@@ -19,6 +19,7 @@ from pinnwright.verification.slab_estimate import LEAST_ALIGNMENT
 # The least where cells bend: their small turns add up, and on a plate's small cells rounding does too.
 BENT_ALIGNMENT, PLATE_ALIGNMENT = 0.1, 1.0
 CARRIED_ALIGNMENT = 0.3  # the least in time where nothing diffuses, and each cell's error lasts
+FED_ALIGNMENT = 1.0  # the least where a wall makes one mode grow, which then takes up every residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,19 +60,19 @@ def newton_estimate(
     """`others` are of other fits to the same problem. In time, `alignment` is the last that was measured."""
     cells = cell_estimate(fit.cells, check and check.cells, [other.cells for other in others])
     cells = replace(cells, alignment=max(cells.alignment, least_alignment(fit.mesher.problem)))
-    if alignment is not None:
-        structure = fit.mesher.problem.structure
-        diffuses = (structure.space_orders == 2).any() and structure.time_orders.max() == 1
-        least = LEAST_ALIGNMENT if diffuses else CARRIED_ALIGNMENT
-        cells = replace(
-            cells, alignment=alignment if cells.reference is None else max(cells.alignment, least)
-        )
-        if not fit.mesher.problem.setting.is_ordinary and 0 < cells.worst < np.inf:
-            carried = carried_in_slab(fit.cells, fit.gauge, cells.shares) / cells.worst
-            return NewtonEstimate(
-                fit, replace(cells, alignment=max(cells.alignment, carried)), check, cells.alignment
-            )
-    return NewtonEstimate(fit, cells, check, cells.alignment)
+    if alignment is None:
+        return NewtonEstimate(fit, cells, check, cells.alignment)
+    if cells.reference is not None:
+        alignment = max(cells.alignment, _least_in_time(fit.mesher.problem))
+    least = FED_ALIGNMENT if fit.is_fed_at_a_wall else 0.0
+    if not fit.mesher.problem.setting.is_ordinary and 0 < cells.worst < np.inf:
+        least = max(least, carried_in_slab(fit.cells, fit.gauge, cells.shares) / cells.worst)
+    return NewtonEstimate(fit, replace(cells, alignment=max(alignment, least)), check, alignment)
+
+
+def _least_in_time(problem: Coupled) -> float:
+    diffuses = (problem.structure.space_orders == 2).any() and problem.structure.time_orders.max() == 1
+    return LEAST_ALIGNMENT if diffuses else CARRIED_ALIGNMENT
 
 
 def size_of(fields: Sequence[Array], fit: NewtonFit) -> float:

@@ -49,6 +49,7 @@ class SlabEstimate:
     inherited: float
     lasting: float  # the share of the last slab's own error that is left at this one's end
     growth: float  # the same for the older errors, of which only what lasts or grows is left
+    is_outrun: bool  # whether a drift turns some mode faster than the slab follows
 
     @property
     def size(self) -> float:
@@ -83,16 +84,14 @@ def _is_outrun(fit: SlabFit) -> bool:
     return outruns_slab(fit.mesh.fitted[0].problem, places, fit.span.length)
 
 
-def _off_at_end(fit: SlabFit, carries_waves: bool) -> Array:
+def _off_at_end(fit: SlabFit, may_decay: bool) -> Array:
     """(orders, units): about the error in time at the slab's end.
 
     Start a second function from the solution's jump. For what varies slowly the error is about that one's own
     jump, and for what decays within the slab it is that one's end. Each overstates the other kind.
     """
     ends, jumps = fit.from_jump.ends, fit.from_jump.jumps
-    has_decayed = not (carries_waves or _is_outrun(fit)) and fit.mesh.norms(ends[0]) < fit.mesh.norms(
-        jumps[0]
-    )
+    has_decayed = may_decay and fit.mesh.norms(ends[0]) < fit.mesh.norms(jumps[0])
     return TIME_SAFETY * (ends if has_decayed else jumps)
 
 
@@ -102,7 +101,8 @@ def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) 
     cells = cell_estimate(fit.in_space, None, [other.cells for other in others])
     alignment = legacy.alignment if cells.reference is None else max(cells.alignment, LEAST_ALIGNMENT)
     shares = np.hypot(cells.shares, _as_values(fit, fit.lost) / alignment)
-    lasts = 1.0 if _is_outrun(fit) else np.linalg.norm(fit.radau.lift)  # of the jump, in a mean over the slab
+    is_outrun = _is_outrun(fit)
+    lasts = 1.0 if is_outrun else np.linalg.norm(fit.radau.lift)  # of the jump, in a mean over the slab
     in_time = max(mesh.norms(fit.solution.jumps[0]) * lasts, mesh.norms(_next_mode(fit)))
     inherited = size_of(mesh, fit.older.modes) + size_of(mesh, fit.newest.modes)
     return SlabEstimate(
@@ -113,6 +113,7 @@ def slab_estimate(fit: SlabFit, others: Sequence[SlabEstimate], legacy: Legacy) 
         max(inherited, legacy.undamped),
         size_of(mesh, fit.newest.ends[0]) / legacy.newest if legacy.newest else 1.0,
         size_of(mesh, fit.older.ends[0]) / legacy.older if legacy.older else 1.0,
+        is_outrun,
     )
 
 
@@ -128,7 +129,8 @@ def handed_on(found: SlabEstimate, legacy: Legacy, carries_waves: bool) -> tuple
     """
     fit, mesh, alignment = found.fit, found.fit.mesh, found.cells.alignment
     older = (fit.older.ends + fit.newest.ends) * _added(mesh, fit.older.ends[0], fit.newest.ends[0])
-    newest = alignment * fit.from_noise.ends + fit.from_loss.ends + _off_at_end(fit, carries_waves)[:, None]
+    in_time = _off_at_end(fit, may_decay=not (carries_waves or found.is_outrun))
+    newest = alignment * fit.from_noise.ends + fit.from_loss.ends + in_time[:, None]
     own = max(size_of(mesh, newest[0]), float(np.linalg.norm(_as_values(fit, fit.lost))))
     undamped = legacy.undamped + own if carries_waves else 0.0
     ends = np.concatenate([fit.solution.ends[:, None], older, newest], axis=1)
