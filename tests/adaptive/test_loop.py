@@ -9,7 +9,8 @@ import pinnwright as pw
 from pinnwright.adaptive.fit import check_of, fit
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.network import NetworkSteps
+from pinnwright.adaptive.marching import OUTGROWN, march
+from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.task import Round, Stop, Task
 from pinnwright.contract import Run
 from pinnwright.language.evaluation import values
@@ -102,3 +103,27 @@ def test_bars_hold_the_rounding_of_coefficients_that_cancel():
     exact.check.__dict__.update(size=0.0)
     spread = errors_of(exact, task.rng).spread.apply(Rows.derivative(LINE)).std()
     assert 0.1 < spread / (np.finfo(float).eps * np.linalg.norm(found.fit.coefficients)) < 2
+
+
+@pytest.mark.parametrize(("reaction", "most"), [(0.0, 30.0), (-4.0, np.inf)])
+def test_a_lone_fit_is_judged_by_itself_without_its_newest_units(reaction, most):
+    """But not where a term feeds a mode, which it would lack either way."""
+    exact = "exp(x)*sin(2*y)"
+    equation = f"-laplace(u) + {reaction}*u = {3 + reaction}*{exact}"
+    problem = pw.Problem(equation, "box(x=[0, 1], y=[0, 1])", f"u = {exact}")
+    task = Task(Stage(problem, 1e-12), Run(1e-12, 0, deadline=-np.inf), np.random.default_rng(0), 1e-12)
+    (_, found), _, fits, _ = adapt(NetworkSteps(task), first_plan(task), lambda rounds: None, np.inf)
+    points = np.random.default_rng(1).random((2000, 2))
+    fitted = found.fit.field.apply(Rows.derivative(problem.frame.to_unit(points)))
+    error = np.sqrt(np.mean((fitted - np.exp(points[:, 0]) * np.sin(2 * points[:, 1])) ** 2))
+    assert fits == 1 and found.settled == (reaction == 0)
+    assert error < errors_of(found, task.rng).error < most * error
+
+
+def test_windows_that_time_made_too_long_for_a_growing_mode_raise_a_doubt():
+    problem = pw.Problem(
+        "u_t = u_xx + 30*u", "box(x=[0, 1])", ["u = 0", "u = sin(2*pi*x) on t == 0"], time=[0, 1]
+    )
+    late = Run(1e-6, 0, deadline=-np.inf)
+    result = march(problem, late, np.random.default_rng(0), lambda rounds: None, can_hand_over=False)
+    assert OUTGROWN in result.evidence.doubts

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import signal
 
 import numpy as np
 import pytest
@@ -206,6 +207,16 @@ def test_threads_give_one_core_s_factor_and_keep_to_the_clock(monkeypatch):
     np.testing.assert_array_equal(solution(), alone)
     with pytest.raises(clock.OutOfTime):
         solution(cutoff=0.0)
+
+
+def test_ctrl_c_that_a_worker_meets_is_raised_once(monkeypatch):
+    for name, value in {"PARALLEL_FLOPS": 0, "FLOPS_PER_TASK": 0, "cores": lambda: 2}.items():
+        monkeypatch.setattr(threads, name, value)
+    with clock.holding_interrupts(), clock.until(np.inf):
+        signal.raise_signal(signal.SIGINT)
+        with pytest.raises(KeyboardInterrupt):
+            threads.in_parallel(lambda _: clock.check(), range(6), flops=1.0)
+        assert threads.in_parallel(lambda item: clock.check() or item, range(3), flops=1.0) == [0, 1, 2]
 
 
 def test_only_the_subtrees_above_a_changed_leaf_are_factorised_again():

@@ -18,7 +18,8 @@ from pinnwright.cells.landmarks import Landmarks
 from pinnwright.cells.system import RIDGE, Factoriser
 from pinnwright.contract import Lesson, Run
 from pinnwright.linalg.memory import capacity
-from pinnwright.newton.fit import Judging, checked, newton_fit
+from pinnwright.newton.check import checked
+from pinnwright.newton.fit import Judging, newton_fit
 from pinnwright.newton.iteration import Effort, Iteration
 from pinnwright.newton.jacobian import Jacobian, Jets
 from pinnwright.newton.mesh import Mesher

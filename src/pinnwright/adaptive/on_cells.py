@@ -8,7 +8,8 @@ from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.splitting import POLICIES, split_further
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP, Round, Stop, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
-from pinnwright.cells.fit import CellCheck, CellFit, checked, solved
+from pinnwright.cells.check import CellCheck, checked
+from pinnwright.cells.fit import CellFit, solved
 from pinnwright.cells.system import System
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.errors import ProblemError, quote

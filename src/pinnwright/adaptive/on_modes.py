@@ -16,7 +16,8 @@ from pinnwright.adaptive.task import MARGIN, Round, Stop, Watch
 from pinnwright.adaptive.tiling import Tiling, tiling_of_degree
 from pinnwright.arrays import Array
 from pinnwright.cells.carved import Carved, Carver
-from pinnwright.cells.fit import FINER, fit_of
+from pinnwright.cells.check import FINER
+from pinnwright.cells.fit import fit_of
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.system import Factoriser
 from pinnwright.clock import until
@@ -152,15 +153,7 @@ class ModeSteps:
         values, wanted = every[:count], coefficients[:count]
         squares = squared_residuals(mesh, jacobian.gauge, self._masses, values.real - self._shift, wanted)
 
-        stiffness = jacobian.gauge.stiffness(np.arange(len(mesh.volumes))).mean(axis=1)
-        rows = [
-            own._replace(
-                inside=own.inside._replace(
-                    mass=np.kron(np.diag(1.0 * inverse.is_counted), mass), stiffness=stiff
-                )
-            )
-            for own, mass, stiff in zip(jacobian.rows.values(), mesh.masses, stiffness, strict=True)
-        ]
+        rows = jacobian.rows_measuring(np.tile(1.0 * inverse.is_counted, (len(mesh.volumes), 1)))
         residuals = np.sqrt(squares.max(axis=0))
         fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, self.ground.rng, residuals)
         cells = [own.reshape(-1, own.shape[-1]) for own in by_cell(mesh, wanted)]

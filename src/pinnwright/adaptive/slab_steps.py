@@ -119,7 +119,7 @@ class SlabSteps:
 
     def is_done(self, found: SlabEstimate) -> bool:
         """One of the two errors may take some of what the other leaves."""
-        in_time = self.excess_in_time(found) * self._may_shorten
+        in_time = self.excess_in_time(found) if self._may_shorten else 0.0
         return np.isfinite(found.error) and np.hypot(self.excess_in_space(found), in_time) <= np.sqrt(2)
 
     @property

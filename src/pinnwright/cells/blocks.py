@@ -56,15 +56,16 @@ def square(upper: Array) -> Array:
     return np.pad(upper, ((0, missing), (0, 0))) if missing else upper
 
 
-def square_triangle(rows: Array) -> Array:
-    return square(triangle(rows))
+def mass_at(values: Array, weights: Array) -> Array:
+    """R, where |R c|² integrates the square of a function, from the (n, m) values at the points of a rule."""
+    return triangle((values.T * np.sqrt(weights)).T)
 
 
 def mass_of(cell: Cell, values: Array, weights: Array) -> Array:
-    """R, where |R c|² integrates the square of a function, from the (n, m) values at the points of the cell's rule."""
+    """The same for the cell's own rule."""
     if cell.is_plain:  # Legendre's polynomials are orthogonal
         return np.diag(np.sqrt(weights.sum() / (2 * cell.exponents + 1).prod(axis=1)))
-    return triangle((values.T * np.sqrt(weights)).T)
+    return mass_at(values, weights)
 
 
 def _terms(rows: Rows) -> Terms:

@@ -1,4 +1,4 @@
-"""One fit by Newton's method, seen as refinement sees any fit on cells, and its residuals at fresh points."""
+"""One fit by Newton's method, seen as refinement sees any fit on cells."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import FINER, CellCheck, CellFit, fit_of, residuals_of, unseen_factor
-from pinnwright.errors import ProblemError, quote
+from pinnwright.cells.fit import CellFit, fit_of, residuals_of
+from pinnwright.errors import ProblemError
+from pinnwright.newton.feeding import blind_axes, fed_wavenumbers, is_fed_at_a_wall
 from pinnwright.newton.iteration import Converged, Iteration
-from pinnwright.newton.jacobian import Diverged, Jacobian, linearised
+from pinnwright.newton.jacobian import Diverged, Jacobian
 from pinnwright.newton.mesh import Mesh, Mesher
-from pinnwright.newton.relations import Handed, Pinned
+from pinnwright.newton.relations import Handed
 from pinnwright.newton.switches import hidden_residuals
-from pinnwright.newton.weights import TINY, Gauge, blind_axes, fed_wavenumbers, is_fed_at_a_wall
-from pinnwright.problem.features import Feature
+from pinnwright.newton.weights import TINY, Gauge
 from pinnwright.problem.rows import Source
 
 NOUGHT = 0.1  # of the tolerance, times what could drive it: a smaller unknown counts as zero
@@ -81,13 +81,8 @@ def newton_fit(
     sizes = np.where(sizes > NOUGHT * judging.tol * jacobian.gauge.driven, sizes, jacobian.gauge.driven)
     sizes = np.where(sizes > TINY, sizes, 1.0)
 
-    factors, stiffness = counting / sizes, jacobian.gauge.stiffness(np.arange(len(counting))).mean(axis=1)
-    rows = [
-        own._replace(inside=own.inside._replace(mass=np.kron(np.diag(factor), mass), stiffness=stiff))
-        for own, factor, mass, stiff in zip(
-            jacobian.rows.values(), factors, mesh.masses, stiffness, strict=True
-        )
-    ]
+    factors = counting / sizes
+    rows = jacobian.rows_measuring(factors)
     hidden = hidden_residuals(mesh, found.coefficients, jacobian.weightings)
     residuals = np.maximum(residuals_of(rows, jacobian.solved), hidden)
     fit = fit_of(rows, jacobian.factor, jacobian.solved, mesh.carved, rng, residuals)
@@ -191,53 +186,3 @@ def _inherited(jacobian: Jacobian, errors: Source) -> list[Array]:
     return jacobian.response(
         {i: g.relation.targets(g.at, errors) for i, g in groups if isinstance(g.relation, Handed)}
     )
-
-
-class NewtonCheck(NamedTuple):
-    cells: CellCheck
-    largest: str  # a sentence on where the residual is largest
-    misses: Array  # the largest of each equation
-
-
-def checked(fit: NewtonFit, features: Sequence[Feature]) -> NewtonCheck:
-    """Every relation again, as it is and not linearised, by finer rules than were fitted."""
-    carved, problem = fit.cells.carved, fit.mesher.problem
-    mesh, worst = fit.mesher.finer_by(FINER).update(carved), (-1.0, "")
-    squares, leak = np.zeros((2, len(carved.cells)))
-    largest = np.zeros(problem.setting.count)
-    for group in mesh.groups:
-        if isinstance(group.relation, Pinned):
-            continue
-        jets = group.jets(fit.cells.coefficients)
-        try:
-            linear = linearised(group, jets)
-        except (Diverged, ProblemError):
-            squares[group.numbers[:, 0]] = np.inf
-            worst = (
-                np.inf,
-                f"The fit leaves the range of a function or a table in {_named(group.relation.labels[0])}.",
-            )
-            continue
-        weight, means = fit.gauge.weighting(group, linear)
-        raw = linear.misses(jets)
-        if group is mesh.inside:
-            largest = np.abs(raw).max(axis=0)
-        misses = weight * raw
-        misses[:, list(group.relation.only_means)] = 0
-        for cells in group.cells:  # a join's residual is halved between its two sides, as in the fit
-            squares += np.bincount(cells, (misses**2).sum(axis=1), len(squares)) / len(group.cells) ** 2
-        if len(group.cells) == 1:
-            missed = sum((group.sums(mean * misses) ** 2).sum(axis=1) for mean in means)
-            leak += np.bincount(group.numbers[:, 0], missed, len(leak))
-        effects = np.abs(misses) * fit.cells.influence[group.cells[0], None]
-        point, row = np.unravel_index(effects.argmax(), effects.shape)
-        where = f"{_named(group.relation.labels[row])}, around {problem.setting.describe(group.at.points[0, point])}"
-        worst = max(worst, (float(np.linalg.norm(effects)), f"The residual is largest in {where}."))
-    points, materials = mesh.inside.at.points[0], np.array([cell.material for cell in carved.cells])
-    stray = points[carved.terrain.tests_at(points) != materials[mesh.inside.cells[0]]]
-    missed = unseen_factor(features) * np.sqrt(leak)
-    return NewtonCheck(CellCheck(np.sqrt(squares), missed, [], stray, None), worst[1], largest)
-
-
-def _named(label: str) -> str:
-    return quote(label) if "=" in label else label

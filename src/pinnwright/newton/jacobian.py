@@ -76,6 +76,15 @@ class Jacobian:
             for x, rows in zip(columns, self.rows.values(), strict=True)
         ]
 
+    def rows_measuring(self, factors: Array) -> list[CellRows]:
+        """As a fit of one function has them: each unknown counts in its size by (cells, unknowns) factors."""
+        stiffness = self.gauge.stiffness(np.arange(len(factors))).mean(axis=1)
+        each = zip(self.rows.values(), factors, self.mesh.masses, stiffness, strict=True)
+        return [
+            own._replace(inside=own.inside._replace(mass=np.kron(np.diag(factor), mass), stiffness=stiff))
+            for own, factor, mass, stiff in each
+        ]
+
     def response(self, changes: dict[int, Array], held: Sequence[Array] = ()) -> list[Array]:
         """(k, unknowns, m) for each cell: what these (k, points, rows) changes to some groups' targets do.
 

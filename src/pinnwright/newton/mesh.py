@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import mass_of, square, square_triangle, tables_at
+from pinnwright.cells.blocks import mass_at, mass_of, square, tables_at
 from pinnwright.cells.carved import Carved
 from pinnwright.cells.carving import Site
 from pinnwright.cells.cell import Cell
@@ -127,10 +127,7 @@ class Mesh:
         if not self.inside.problem.setting.spec.axisymmetric:
             return self.masses
         each = zip(self.inside.stations, self.inside.spans, strict=True)
-        return [
-            square_triangle(station.tables[0][:, 0] * np.sqrt(self.true_weights[span])[:, None])
-            for station, span in each
-        ]
+        return [square(mass_at(tables[0][:, 0], self.true_weights[span])) for (_, tables), span in each]
 
 
 class _Posted(NamedTuple):

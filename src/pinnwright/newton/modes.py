@@ -11,10 +11,11 @@ import scipy.linalg
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.linalg.least_squares import keep_to
+from pinnwright.newton.feeding import RESOLVED, blind_axes, fed_steepness, fed_wavenumbers
 from pinnwright.newton.jacobian import Jacobian, linearised
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Forms, Linearised
-from pinnwright.newton.weights import RESOLVED, Gauge, blind_axes, fed_wavenumbers
+from pinnwright.newton.weights import Gauge
 from pinnwright.problem.forms import Form
 from pinnwright.problem.pencil import directions_of
 from pinnwright.problem.rows import Source
@@ -93,10 +94,8 @@ class Inverse:
             group = self.mesh.groups[i]
             derivatives = group.relation.derivatives
             jets[i] = np.zeros((sum(group.counts), len(derivatives), count, len(self.is_counted)))
-            for d in {
-                0,
-                *np.flatnonzero(self.masses[i].any(axis=(0, 1, 2)) if i in self.masses else []).tolist(),
-            }:
+            in_load = np.flatnonzero(self.masses[i].any(axis=(0, 1, 2))).tolist() if i in self.masses else []
+            for d in {0, *in_load}:
                 jets[i][:, d] = np.moveaxis(source(derivatives[d], group.at.points[0], group.inner[0]), -1, 0)
         return self._vectors(jets)
 
@@ -131,10 +130,9 @@ class Inverse:
             mass = self.masses[0] @ symbol
             found = min(found, (way * (stiffness @ symbol)[mass != 0] / mass[mass != 0]).min(initial=np.inf))
         mass = self.masses[0][..., 0]
-        if (
-            problem.setting.count > 1
-            and (is_regular := np.linalg.matrix_rank(mass) == problem.setting.count).any()
-        ):
+        if problem.setting.count == 1:
+            return float(found)
+        if (is_regular := np.linalg.matrix_rank(mass) == problem.setting.count).any():
             coupled = np.linalg.solve(mass[is_regular], stiffness[is_regular, ..., 0])
             found = min(found, (way * np.linalg.eigvals(coupled).real).min())
         return float(found)
@@ -147,16 +145,9 @@ class Inverse:
         ]
         found = blind_axes(mesh, fed_wavenumbers(mesh, Linearised(at_gap[0], None)), wavenumbers)
         for group, coefficients in zip(mesh.groups, at_gap, strict=True):
-            if isinstance(group.relation, Forms) and group.at.normals is not None:
-                normals, scale = group.at.normals, group.problem.frame.scale
-                slopes = [(d, axes[0]) for d, axes in enumerate(group.relation.derivatives) if len(axes) == 1]
-                across = sum(
-                    coefficients[0, ..., d] * (normals[:, a] / scale[a])[:, None, None] for d, a in slopes
-                )
-                rates = (
-                    RESOLVED * np.linalg.norm(normals * wavenumbers[group.cells[0]], axis=1)[:, None, None]
-                )
-                is_fed = (-coefficients[0, ..., 0] * across > rates * np.square(across)).any(axis=(1, 2))
+            if (normals := group.at.normals) is not None:
+                shown = RESOLVED * np.linalg.norm(normals * wavenumbers[group.cells[0]], axis=1)
+                is_fed = fed_steepness(group, coefficients) > shown
                 np.logical_or.at(found, group.cells[0], is_fed[:, None] & (np.abs(normals) > 0.5))
         return found
 

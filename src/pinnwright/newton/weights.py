@@ -14,7 +14,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.newton.mesh import Group, Mesh
-from pinnwright.newton.relations import Axes, Forms, Linearised
+from pinnwright.newton.relations import Axes, Linearised
 from pinnwright.problem.coupled import Coupled
 
 # A smaller unknown counts as zero, as in the far tail of a pulse. Not far below, its square would underflow.
@@ -25,8 +25,6 @@ LEAST_ACROSS = 1e-4  # the share of the stiffness that counts across a face alon
 LEAST_STIFFNESS = 1e-14  # of a cell, over the domain's
 LEAST_AMPLITUDE = 1e-3  # of an unknown, over what the other terms of its equations could drive
 FLAT = 1e-4  # of its length: a site that is no thicker has no moment across it
-RESOLVED = 2.5  # times a cell's wavenumber: the shortest wave that its polynomials show
-HARMLESS_GROWTH = 2.0  # e-foldings in the whole span
 
 
 def _powers(rates: Array, derivatives: Sequence[Axes]) -> Array:
@@ -164,67 +162,3 @@ def _orthonormal(group: Group, vectors: Sequence[Array]) -> Array:
         norms = np.sqrt(group.sums(vector**2))
         found.append(vector / group.spread(np.where(norms > least, norms, np.inf)))
     return np.array(found)
-
-
-def fed_wavenumbers(mesh: Mesh, inside: Linearised) -> Array:
-    """(points, d): the wavenumber that a cell needs on each axis, for the waves that a term with no derivative feeds.
-
-    Such a wave may be resonant, or grow from nothing, and no residual would show that the fit lacks it.
-    """
-    group, problem = mesh.inside, mesh.inside.problem
-    derivatives, structure, scale = group.relation.derivatives, problem.structure, problem.frame.scale
-    found = np.zeros(group.at.points[0].shape)
-    for j, home in enumerate(structure.homes.tolist()):
-        own = inside.coefficients[0, :, home, j] / np.array(
-            [scale[list(axes)].prod() for axes in derivatives]
-        )
-        orders = [
-            int(structure.time_orders[j] if axis == problem.time else structure.space_orders[j])
-            for axis in range(len(scale))
-        ]
-        leading = [
-            own[:, derivatives.index((a,) * n)] if n and (a,) * n in derivatives else 0 * own[:, 0]
-            for a, n in enumerate(orders)
-        ]
-        if problem.time is None:
-            feed = own[:, 0] * np.sign(sum(leading)) * {2: 1, 4: -1}.get(orders[0], 0)
-        else:
-            feed = -own[:, 0] * np.sign(leading[-1])
-            feed *= feed > HARMLESS_GROWTH ** orders[-1] * np.abs(leading[-1])
-        for axis, (order, coefficient) in enumerate(zip(orders, leading, strict=True)):
-            if not order:
-                continue
-            size = np.where(coefficient, np.abs(coefficient), np.inf)
-            rates = (feed.clip(0) / size) ** (1 / order)
-            if order == 4 and problem.time is None and (axis, axis) in derivatives:
-                # A compression feeds waves too: k⁴ - 2 half k² = feed / size.
-                half = own[:, derivatives.index((axis, axis))] * np.sign(coefficient) / size / 2
-                rates = np.sqrt((half + np.sqrt((half**2 + feed / size).clip(0))).clip(0))
-                rates[half**2 + feed / size < 0] = 0
-            found[:, axis] = np.fmax(found[:, axis], rates / (1 if axis == problem.time else RESOLVED))
-    return found
-
-
-def is_fed_at_a_wall(mesh: Mesh, linear: Sequence[Linearised]) -> bool:
-    """Whether a condition lets in more as its unknown rises, as a boiling curve does, within a cell's own width."""
-    scale = np.abs(mesh.inside.problem.frame.scale)
-    widths = np.array([2 * cell.half * scale for cell in mesh.carved.cells])
-    for group, (coefficients, _) in zip(mesh.groups, linear, strict=True):
-        normals, derivatives = group.at.user_normals, group.relation.derivatives
-        if not isinstance(group.relation, Forms) or normals is None:
-            continue
-        slopes = [(k, axes[0]) for k, axes in enumerate(derivatives) if len(axes) == 1]
-        depth = (widths[group.cells[0]] * np.abs(normals)).sum(axis=1)
-        for row, unknown in enumerate(group.relation.leaders):
-            own = coefficients[0, :, row, unknown]
-            outward = sum(own[:, k] * normals[:, axis] for k, axis in slopes)
-            if (-own[:, 0] * outward * depth > outward**2).any():
-                return True
-    return False
-
-
-def blind_axes(mesh: Mesh, fed: Array, wavenumbers: Array) -> Array:
-    """(cells, d): along which axes most of a cell is too coarse for the wavenumbers that are `fed` at its points."""
-    group = mesh.inside
-    is_blind = fed > wavenumbers[group.cells[0]]
-    return 2 * group.sums(is_blind * group.weights[:, None]) > mesh.volumes[:, None]

@@ -15,7 +15,7 @@ from pinnwright.cells.stations import Station
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.statement import Statement
-from pinnwright.slabs.mesh import Mesh, weighted_values
+from pinnwright.slabs.mesh import Mesh
 
 IDLE = 1e-9  # a mix of a cell's functions that is this small at its points takes no part in a projection
 
@@ -74,7 +74,7 @@ def initial_on(mesh: Mesh, problem: Statement, count: int) -> tuple[Array, Array
 
 def _projected(inside: Station, values: Array) -> tuple[Array, Array]:
     """For (..., points) the coefficients, and the norm of what they miss."""
-    matrix = weighted_values(inside)
+    matrix = inside.tables[0][:, 0] * np.sqrt(inside.site.weights)[:, None]
     targets = (values * np.sqrt(inside.site.weights)).reshape(-1, len(matrix)).T
     scales = np.linalg.norm(matrix, axis=0) + 1e-300
     found = lstsq(matrix / scales, targets, IDLE, lapack_driver="gelsy", check_finite=False)[0].T / scales

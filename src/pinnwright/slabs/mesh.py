@@ -11,17 +11,11 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.blocks import square_triangle
+from pinnwright.cells.blocks import mass_at, square
 from pinnwright.cells.carved import Carved
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.stations import Station
 from pinnwright.slabs.stations import JOINS, Group
-
-
-def weighted_values(inside: Station) -> Array:
-    """(points, functions): the norm of its product with a function's coefficients is that function's."""
-    return inside.tables[0][:, 0] * np.sqrt(inside.site.weights)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +67,7 @@ class Mesh:
     @cached_property
     def masses(self) -> list[Array]:
         """For each cell R, where |R c|² is the share of the function with coefficients c in a mean square."""
-        triangles = (square_triangle(weighted_values(station)) for station in self.fresh[0].stations)
+        triangles = (square(mass_at(table[:, 0], site.weights)) for site, (table,) in self.fresh[0].stations)
         return [upper / np.sqrt(self.volume) for upper in triangles]
 
     def orthonormal(self, functions: Array) -> Array:

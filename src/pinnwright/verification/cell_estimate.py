@@ -14,7 +14,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.blocks import applied_in_runs
-from pinnwright.cells.fit import ERROR_FIELDS, CellCheck, CellFit
+from pinnwright.cells.check import CellCheck
+from pinnwright.cells.fit import ERROR_FIELDS, CellFit
 from pinnwright.cells.mosaic import Mosaic
 from pinnwright.problem.rows import ANYWHERE, Rows
 from pinnwright.verification.carrying import carried_error

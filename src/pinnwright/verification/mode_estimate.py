@@ -82,9 +82,9 @@ def aligned(found: Spectrum, others: Sequence[Spectrum]) -> Spectrum:
     cells, alike = found.cells, [other for other in others if len(other.values) == len(found.values)]
     is_steady = any(cells.amplification <= AGREEING * other.cells.amplification for other in alike)
     worse = [other for other in alike if CLEARLY * cells.worst < other.residual]
-    other = min(worse, key=lambda own: own.residual) if worse else alike[-1] if alike else None
-    if other is None:
+    if not alike:
         return found
+    other = min(worse, key=lambda own: own.residual) if worse else alike[-1]
     rows, weights = found.fit.survey
     counted = np.sqrt(weights) * found.fit.factors[: found.coefficients.shape[1], :1]
     new, old = (
@@ -94,14 +94,9 @@ def aligned(found: Spectrum, others: Sequence[Spectrum]) -> Spectrum:
     new, old = new.reshape(len(new), -1).T, old.reshape(len(old), -1)[: len(other.values)].T
     outside = np.linalg.norm(old - new @ np.linalg.lstsq(new, old)[0], axis=0).max()
     distance = max(outside, (np.abs(other.values - found.values) / np.abs(found.values - found.shift)).max())
-    alignment = (
-        SAFETY * distance / other.residual
-        if worse
-        else max(cells.shares.sum(), SAFETY * distance) / cells.worst
-    )
-    return replace(
-        found,
-        cells=replace(
-            cells, alignment=max(alignment, least_alignment(found.mesher.problem)), settled=is_steady
-        ),
-    )
+    if worse:
+        alignment = SAFETY * distance / other.residual
+    else:
+        alignment = max(cells.shares.sum(), SAFETY * distance) / cells.worst
+    alignment = max(alignment, least_alignment(found.mesher.problem))
+    return replace(found, cells=replace(cells, alignment=alignment, settled=is_steady))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.newton.fit import NewtonCheck, NewtonFit
+from pinnwright.newton.check import NewtonCheck
+from pinnwright.newton.fit import NewtonFit
 from pinnwright.problem.coupled import Coupled
 from pinnwright.verification.carrying import carried_in_slab
 from pinnwright.verification.cell_estimate import BAR_SAFETY, CAUTIOUS, CellEstimate, cell_estimate
