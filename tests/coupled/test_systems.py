@@ -162,3 +162,23 @@ def test_an_elastic_solid_of_revolution_needs_no_condition_on_its_axis():
         "div(S) = 0", "box(r=[0, 1], z=[0, 1])", conditions, unknown=["u", "v"], axisymmetric="r", let=let
     )
     assert pw.solve(problem)([[1.0, 1.0]])[0] == pytest.approx([-0.3, 1.0], rel=1e-6)
+
+
+def test_the_bars_hold_right_beside_a_tiny_hole():
+    """A plane wave on a thin rigid rod, whose dipole doubles the wave's slope there, as in Rayleigh's limit."""
+    problem = pw.Problem(
+        "laplace(p) + 100*p = 0",
+        "ball([0, 0], 1) - rod",
+        ["dn(p) = 0 on rod", "dn(p) - 10j*p = 10j*(normal[0] - 1)*exp(10j*x) elsewhere"],
+        unknown="p",
+        let={"rod": "ball([0, 0], 2e-4)"},
+    )
+    solution = pw.solve(problem, tol=1e-4)
+    truths = {
+        "imag(p(2e-4, 0))": 4e-3,
+        "boundary_integral(imag(p)*normal[0], rod)": -np.pi * 2e-4 * 4e-3,
+        "imag(p_x(2e-4, 0))": 0.0,  # on a join of cells
+    }
+    for question, truth in truths.items():
+        answer = solution.ask(question)
+        assert abs(answer.value - truth) < answer.error

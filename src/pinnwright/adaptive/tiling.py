@@ -27,6 +27,8 @@ NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rou
 SIMPLE = 3  # seams in a tile; with more it is split
 SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
 RADII = 5.0  # the most that a tile spans of a ball that it meets
+# A system is lent no poles, and a smaller hole may count for too little in the mean square to be split later.
+SPECK = 0.02
 TURN = 1.2  # the most that a contour's unit normal changes within a tile
 WIDTHS = 10.0  # the most that a tile spans of a feature, so that several of its points see that
 OFF_CENTRE = 0.25  # a split this near a side, over the width, would make a sliver
@@ -178,8 +180,9 @@ def _among_curves(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | 
             too_wide |= (width > RADII * radii) & (width > 10 * NARROWEST)
             margin = 0.3 * np.minimum(radii, width)
             around = (tile.low + margin < centre) & (centre < tile.high - margin) & np.isfinite(radii)
-            # In space a tile is cut through the centre, since too few multipoles are lent to go all round it.
-            if len(width) == 3 and around.any() and not too_wide.any():
+            # Polynomials cannot go all round a hole, and in space too few multipoles are lent to do it.
+            is_bare = len(width) == 3 or (not terrain.problem.lends_powers and radii.max() < SPECK)
+            if is_bare and around.any() and not too_wide.any():
                 axis = int(np.argmax(around * _lengths(terrain, tile)))
                 return axis, centre[axis]
         elif seam.zeros is not None:
