@@ -47,9 +47,11 @@ def _options(value: Any, left_out: tuple[str, ...] = ()) -> Any:
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.name not in left_out]
         return [(name, _options(getattr(value, name))) for name in names]
-    return (
-        value if value is None or isinstance(value, int | float | str | np.ndarray | np.generic) else "code"
-    )
+    if isinstance(value, tuple | list):
+        return [_options(item) for item in value]
+    if value is None or isinstance(value, int | float | str | np.ndarray | np.generic):
+        return value
+    return "code"
 
 
 def _check_alike(method: Method, problem: Problem, run: Run, checkpoint: Checkpoint | None) -> None:

@@ -112,6 +112,22 @@ def test_another_problem_or_method_is_refused_and_the_file_is_kept(path):
     assert resumed(pw.solve(rod("k", let={"k": 1}, ask={"middle": "u(0.5)"}), checkpoint=path))
 
 
+def test_a_pipe_does_not_resume_from_the_flat_slab_with_the_same_text(path):
+    texts = "u_t = laplace(u) + 1", "box(r=[0.2, 1], z=[0, 1])", ["u = 0", "u = 0 on t == 0"]
+    pw.solve(pw.Problem(*texts, time=[0, 0.3]), tol=1e-3, checkpoint=path)
+    with pytest.raises(pw.ProblemError, match="another problem"):
+        pw.solve(pw.Problem(*texts, time=[0, 0.3], axisymmetric="r"), tol=1e-3, checkpoint=path)
+
+
+def test_weights_do_not_resume_under_an_ansatz_with_other_powers(path):
+    def method(powers):
+        return pw.GaussNewton(pw.Network(4), points=20, steps=1, boundary="exact", powers=powers)
+
+    pw.solve(rod("1"), method((1, 1)), checkpoint=path)
+    with pytest.raises(pw.ProblemError, match="other options"):
+        pw.solve(rod("1"), method((0.5, 1)), checkpoint=path)
+
+
 def test_python_functions_are_compared_by_their_values(path):
     def problem(rate):
         return rod("f", let={"f": lambda points: np.exp(rate * points[:, 0])})

@@ -41,7 +41,10 @@ MANIFEST = "checkpoint"
 INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
 WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often
 PROBES = 64  # points at which a problem's Python functions are compared
-
+# Between those values on two machines: as a share of each, and of the largest.
+ROUNDING, ROUNDING_OF_LARGEST = 1e-10, 1e-14
+# The keys on which no fit depends. Any other, even one that is added later, makes it another problem.
+INCIDENTAL = ("title", "ask", "exact", "solver", "measured")
 
 KEPT = SAVED | as_they_are(
     *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile),
@@ -69,19 +72,22 @@ class Identity:
     def of(problem: Problem) -> Identity:
         spec, values = problem.spec, [np.zeros(0)]
         let = sorted((name, None if callable(value) else str(value)) for name, value in spec.let.items())
-        texts = spec.equation, spec.domain, spec.conditions, spec.unknown, spec.time, let
+        keys = spec.as_keys() | {"let": let}
+        texts = [(key, repr(value)) for key, value in keys.items() if key not in INCIDENTAL]
         if any(map(callable, spec.let.values())) and not problem.coupled:
             for constraint in spread_evenly(problem, PROBES, np.random.default_rng(0)):
-                parts = [(rows.zeroth, rows.first, rows.diagonal, rows.mixed) for rows in constraint.terms]
-                values += [constraint.target, *(np.ravel(p) for term in parts for p in term if p is not None)]
+                values.append(constraint.target)
+                for rows in constraint.terms:
+                    parts = rows.zeroth, rows.first, rows.diagonal, rows.mixed
+                    values += [np.ravel(part) for part in parts if part is not None]
         return Identity(digest(texts, sorted(problem.setting.sheets.items())), np.concatenate(values))
 
     def matches(self, other: Identity) -> bool:
         """To rounding, since a job may resume on another machine."""
         if self.text != other.text or self.values.shape != other.values.shape:
             return False
-        noise = 1e-14 * np.abs(self.values).max(initial=0.0)
-        return np.allclose(self.values, other.values, rtol=1e-10, atol=noise, equal_nan=True)
+        noise = ROUNDING_OF_LARGEST * np.abs(self.values).max(initial=0.0)
+        return np.allclose(self.values, other.values, rtol=ROUNDING, atol=noise, equal_nan=True)
 
 
 class Checkpoint:
