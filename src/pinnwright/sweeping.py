@@ -44,32 +44,29 @@ class Sweep:
 
     def to_csv(self) -> str:
         """A question's name that a spreadsheet would run is written with a `'` before it."""
-        text, columns = io.StringIO(), {self.name: list[Any](self.values)}
-        for name, answers in self.answers.items():
-            name = printable(name if name[:1].isalnum() else f"'{name}")
-            columns |= {name: [own.value for own in answers], f"{name}_error": [own.error for own in answers]}
-            if any(own.imag is not None for own in answers):
-                columns[f"{name}_imag"] = [own.imag for own in answers]
-        rows = zip(*columns.values(), (report.verdict for report in self.reports), strict=True)
-        csv.writer(text, lineterminator="\n").writerows([[*columns, "verdict"], *rows])
+        columns: list[list[Any]] = [[self.name, *self.values]]
+        for question, answers in self.answers.items():
+            name = printable(question if question[:1].isalnum() else f"'{question}")
+            columns.append([name, *(answer.value for answer in answers)])
+            columns.append([f"{name}_error", *(answer.error for answer in answers)])
+            if any(answer.imag is not None for answer in answers):
+                columns.append([f"{name}_imag", *(answer.imag for answer in answers)])
+        columns.append(["verdict", *(report.verdict for report in self.reports)])
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
         return text.getvalue()
 
     def __str__(self) -> str:
         columns = [[self.name, *(f"{value:.10g}" for value in self.values)]]
-        columns += [
-            [printable(name), *("-" if a.value is None else str(a) for a in own)]
-            for name, own in self.answers.items()
-        ]
+        for name, answers in self.answers.items():
+            columns.append([printable(name), *("-" if a.value is None else str(a) for a in answers)])
         columns.append(["verdict", *(report.verdict for report in self.reports)])
-        rows = zip(
-            *([cell.ljust(max(map(len, column))) for cell in column] for column in columns), strict=True
-        )
-        causes = [
-            "\n" + printable(f"{self.name} = {value:.10g}: {report.message}")
-            for value, report in zip(self.values, self.reports, strict=True)
-            if report.verdict != "solved"
-        ]
-        return "\n".join(["  ".join(row).rstrip() for row in rows] + causes)
+        widths = [max(map(len, column)) for column in columns]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+        for value, report in zip(self.values, self.reports, strict=True):
+            if report.verdict != "solved":
+                lines += ["", printable(f"{self.name} = {value:.10g}: {report.message}")]
+        return "\n".join(lines)
 
     def plot(self, *, ax: Any = None, **options: Any) -> Any:
         """Each answer with its bar, against the value. Returns the axes, one for each question."""

@@ -48,6 +48,14 @@ def test_a_value_that_fails_loses_no_other(tmp_path, capsys, monkeypatch):
     )
 
 
+def test_questions_with_clashing_names_lose_no_column():
+    ask = {"k": "u(0.5)", "k_error": "u(0.25)"}
+    problem = pw.Problem("u_xx = k", "box(x=[0, 1])", "u = 0", let={"k": 1}, ask=ask)
+    header, row = csv.reader(pw.sweep(problem, "k", [2]).to_csv().splitlines())
+    assert header == ["k", "k", "k_error", "k_error", "k_error_error", "verdict"]
+    assert [float(cell) for cell in row[:-1]] == pytest.approx([2, -1 / 4, 0, -3 / 16, 0], abs=1e-9)
+
+
 def test_a_sweep_follows_its_branch_and_reuses_its_cells():
     problem = pw.Problem(
         "u_xx + k*exp(u) = 0",
