@@ -1,7 +1,9 @@
 """Activation functions with their derivatives in closed form."""
 
+import itertools
 import math
 import re
+from collections.abc import Iterator
 
 from pinnwright.arrays import Array, namespace, special
 from pinnwright.errors import ProblemError, quote, suggest
@@ -32,22 +34,35 @@ def check_activation(name: object, order: int = 0) -> None:
 
 def derivatives(name: str, z: Array, order: int) -> list[Array]:
     """σ(z), σ'(z) and σ''(z), as far as `order`."""
-    xp = namespace(z)
     if (power := relu_power(name)) is not None:
-        positive = xp.where(z > 0, z, 0.0)
-        return [
-            positive**k / math.factorial(k) if k > 0 else xp.where(z > 0, float(k == 0), 0.0)
-            for k in range(power, power - order - 1, -1)
-        ]
-    if name == "erf":
-        value = special(xp).erf(z)
-    elif name == "sine":
+        positive = namespace(z).where(z > 0, z, 0.0)
+        return [_relu(positive, power - k) for k in range(order + 1)]
+    return list(itertools.islice(_smooth(name, z), order + 1))
+
+
+def _relu(positive: Array, power: int) -> Array:
+    """max(z, 0)^k / k!, from max(z, 0). For k = 0 it is the step, and below that zero."""
+    if power > 0:
+        return positive**power / math.factorial(power)
+    return namespace(positive).where(positive > 0, 1.0 if power == 0 else 0.0, 0.0)
+
+
+def _smooth(name: str, z: Array) -> Iterator[Array]:
+    """σ(z), σ'(z) and σ''(z), each computed only when it is asked for."""
+    xp = namespace(z)
+    if name == "sine":
         value = xp.sin(z)
+        yield value
+        yield xp.cos(z)
+        yield -value
+    elif name == "erf":
+        yield special(xp).erf(z)
+        slope = 2 / math.sqrt(math.pi) * xp.exp(-z * z)
+        yield slope
+        yield -2 * slope * z
     else:
         value = xp.tanh(z)
-    if order == 0:
-        return [value]
-    if name == "sine":
-        return [value, xp.cos(z), -value][: order + 1]
-    slope = 2 / math.sqrt(math.pi) * xp.exp(-z * z) if name == "erf" else 1 - value * value
-    return [value, slope, -2 * slope * (z if name == "erf" else value)][: order + 1]
+        yield value
+        slope = 1 - value * value
+        yield slope
+        yield -2 * slope * value

@@ -35,9 +35,12 @@ def _power(rows: Rows, end: float, sign: int, power: float) -> Jet:
     """(sign · (x − end))^power. Derivatives that the rows do not use are left out: they may blow up."""
     jet = (Jet.coordinate(rows, 0) - end) * sign
     distance = abs(jet.value) if power % 1 else jet.value  # a point may lie outside by rounding
-    slope = power * distance ** (power - 1) if rows.order else 0.0
-    curved = rows.order == 2 and power != 1
-    return jet.chain(distance**power, slope, power * (power - 1) * distance ** (power - 2) if curved else 0.0)
+    slope = curvature = 0.0
+    if rows.order > 0:
+        slope = power * distance ** (power - 1)
+    if rows.order == 2 and power != 1:
+        curvature = power * (power - 1) * distance ** (power - 2)
+    return jet.chain(distance**power, slope, curvature)
 
 
 def _product(factors: list[Jet]) -> Jet:
@@ -154,7 +157,9 @@ class DirichletRegion:
         parts = enumerate(zip(self.centre, self.radii, strict=True))
         scaled = [(Jet.coordinate(rows, axis) - centre) * (1 / radius) for axis, (centre, radius) in parts]
         falls = [s * s * -1.0 for s in scaled]
-        return sum(falls[1:], falls[0] + 1) if self.round else _product([fall + 1 for fall in falls])
+        if self.round:
+            return sum(falls[1:], falls[0] + 1)
+        return _product([fall + 1 for fall in falls])
 
     def transform(self, rows: Rows) -> Transformed:
         if callable(self.lifting):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +11,18 @@ from pinnwright.arrays import Array
 from pinnwright.discrete.fields import Unknowns
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
-from pinnwright.geometry.patches import Patch
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
 from pinnwright.newton.sources import of_formulas
 from pinnwright.problem.coupled import Coupled
-from pinnwright.problem.forms import Form
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows, Source
 from pinnwright.problem.starts import general_state
-from pinnwright.training.networks import Network, Perceptron
-from pinnwright.training.posing import Posing, boundary_count
-from pinnwright.training.sampling import points_inside, uniform
+from pinnwright.training.networks import Committee, Network
+from pinnwright.training.posing import Posing, centred_frame
+from pinnwright.training.sites import Site, sites_of
 from pinnwright.training.trial import TrialField, TrialForm
 
 DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
@@ -33,43 +30,7 @@ WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of d
 # Of the largest singular value, when a last layer is fitted to the guess: its weights stay small.
 RIDGE = 1e-4
 MEAN_POINTS = 20_000  # for a free level
-
-
-@dataclass(frozen=True, eq=False)
-class Committee:
-    """One network for each unknown, trained as one."""
-
-    members: tuple[Perceptron, ...]
-
-    @property
-    def parameters(self) -> Any:
-        return tuple(member.parameters for member in self.members)
-
-    @property
-    def size(self) -> int:
-        return sum(member.size for member in self.members)
-
-    @property
-    def biases(self) -> tuple[Array, ...]:
-        return tuple(bias for member in self.members for bias in member.biases)
-
-    def with_parameters(self, parameters: Any) -> Committee:
-        return Committee(tuple(map(Perceptron.with_parameters, self.members, parameters)))
-
-    def path_norm(self) -> Array:
-        return sum(member.path_norm() for member in self.members)
-
-
-class Site(NamedTuple):
-    """A form, and the unit points at which it holds. A periodic one has the same value at the `opposite` ones."""
-
-    form: Form
-    points: Array
-    normals: Array = None  # the user's
-    opposite: Array = None
-
-    def normal(self, op: str, axis: int) -> Array:
-        return self.normals[:, axis]
+ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,26 +73,25 @@ class PosedSystem:
         assert problem.coupled is not None
         self.options, self.problem, self.rng = options, problem.coupled, rng
         _refuse_unsuited(options, self.problem)
-        self.sites, self.start = _sites(options, self.problem, count, rng), problem.starts[0]
+        self.sites = sites_of(options, self.problem, count, rng)
+        self.start = problem.starts[0]
         self.state = general_state(self.problem, self.start)
-        unknowns, frame = problem.setting.count, problem.frame
-        self.shifts, self.sizes = np.zeros(unknowns), np.ones(unknowns)
-        self.form = TrialForm(frame.origin, frame.scale)
         self.responses = np.array([self._response(site) for site in self.sites])  # (sites, unknowns)
+        inputs = centred_frame(problem.setting) if options.rescale else problem.frame
+        self.form = TrialForm(inputs.origin, inputs.scale)
+        self.shifts, self.sizes = np.zeros(problem.setting.count), np.ones(problem.setting.count)
         if options.rescale:
-            is_time = np.arange(problem.setting.dim) >= problem.setting.space_dim
-            self.form = TrialForm(-1.0 * is_time, 1.0 + is_time)
-            starts = of_formulas(self.start, frame)((), self.sites[0].points, None)
+            starts = of_formulas(self.start, problem.frame)((), self.sites[0].points, None)
             self.shifts = starts.mean(axis=1)
             self.sizes = self._likely_sizes(starts.std(axis=1))
 
     def _response(self, site: Site) -> Array:
         """How much a form changes when each unknown varies smoothly by 1."""
         found, scale = np.zeros(self.problem.setting.count), np.abs(self.problem.frame.scale)
-        for j, axes, c in site.form.linearised(
-            site.points, site.normals, None, site.form.state_of(self.state, site.points)
-        )[0]:
-            found[j] += np.sqrt(np.mean(np.square(c))) * (WAVENUMBER / scale[list(axes)]).prod()
+        state = site.form.state_of(self.state, site.points)
+        terms, _ = site.form.linearised(site.points, site.normals, None, state)
+        for unknown, axes, coefficient in terms:
+            found[unknown] += _rms(coefficient) * (WAVENUMBER / scale[list(axes)]).prod()
         return found
 
     def _likely_sizes(self, variations: Array) -> Array:
@@ -139,13 +99,13 @@ class PosedSystem:
         level, sizes = [nodes.number(float(shift)) for shift in self.shifts], variations
         is_multiplier = self.problem.structure.is_multiplier
         for site, response in zip(self.sites, self.responses, strict=True):
-            if site.opposite is None:
-                miss = site.form.residual(
-                    site.points, site.normals, None, site.form.state_of(level, site.points)
-                )
-                j = max(site.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
-                sizes[j] = np.fmax(sizes[j], np.sqrt(np.mean(miss**2)) / (response[j] or np.inf))
-        for _ in sizes:
+            if site.opposite is not None:
+                continue
+            miss = site.form.residual(site.points, site.normals, None, site.form.state_of(level, site.points))
+            # It is mended by the unknown of highest order, and by a pressure only if there is no other.
+            j = max(site.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
+            sizes[j] = np.fmax(sizes[j], _rms(miss) / (response[j] or np.inf))
+        for _ in sizes:  # a size may have to pass through every other unknown
             sizes = (sizes * self.problem.setting.groups).max(axis=1)
             for j in np.flatnonzero(sizes == 0).tolist():
                 home = self.responses[self.problem.structure.homes[j]]
@@ -159,7 +119,8 @@ class PosedSystem:
             return Committee(tuple(members))
         points = self.sites[0].points
         wanted = (start or of_formulas(self.start, self.problem.frame))((), points, None)
-        (rows,), fitted = self.form.transform(Rows.derivative(points)).terms, []
+        (rows,) = self.form.transform(Rows.derivative(points)).terms
+        fitted = []
         for member, target, shift, size in zip(members, wanted, self.shifts, self.sizes, strict=True):
             hidden = member.signs[0] * member.gains[-1] * member.hidden(rows)
             last = member.weights[-1].copy()
@@ -170,20 +131,23 @@ class PosedSystem:
     def system(self) -> list[Residuals]:
         found = []
         for site, response in zip(self.sites, self.responses, strict=True):
-            is_inside = site.form in self.problem.equations
-            count = len(site.points) if is_inside or self.options.rescale else self.count(inside=False)
-            weight = np.sqrt((1.0 if is_inside else self.options.boundary_weight) / count)
-            weight /= (response @ self.sizes or 1.0) if self.options.rescale else 1.0
             data = _data_in(site.form.smooth)
             leaves = {node: nodes.make(DATUM, value=i) for i, node in enumerate(data)}
             user = self.problem.frame.to_user(site.points)
             arrays = {
                 "points": [site.points] + ([] if site.opposite is None else [site.opposite]),
                 "data": [values(node, user, site.normal) for node in data],
-                "weight": np.full(len(user), weight),
+                "weight": np.full(len(user), self._weight(site, response)),
             }
             found.append(Residuals(self, Program.of([nodes.substitute(site.form.smooth, leaves)]), arrays))
         return found
+
+    def _weight(self, site: Site, response: Array) -> float:
+        is_inside = site.form in self.problem.equations
+        share = 1.0 if is_inside else self.options.boundary_weight
+        if self.options.rescale:
+            return np.sqrt(share / len(site.points)) / (response @ self.sizes or 1.0)
+        return np.sqrt(share / self.count(is_inside))
 
     def trial_fields(self, model: Committee) -> list[TrialField]:
         return [
@@ -194,16 +158,20 @@ class PosedSystem:
     def field(self, model: Committee, constants: Array) -> Field:
         """Where an unknown's level is free, it is the one with mean zero, as for every method."""
         fields, setting = self.trial_fields(model), self.problem.setting
-        modes = free_modes(self.problem, self.state) if self.problem.time is None else np.zeros((0, 0, 1))
-        for j in np.flatnonzero(
-            np.abs(modes[..., 0]).max(axis=0, initial=0) > 1e-9 * np.abs(modes).max(initial=0)
-        ):
-            points, measure, _ = joined(
-                [Panels.whole(patch).sample(MEAN_POINTS) for patch in setting.body.interior]
-            )
+        for j in self._free_levels():
+            samples = [Panels.whole(patch).sample(MEAN_POINTS) for patch in setting.body.interior]
+            points, measure, _ = joined(samples)
             mean = np.average(fields[j].apply(Rows.derivative(points)), weights=measure)
             fields[j] = replace(fields[j], shift=fields[j].shift - float(mean))
         return Unknowns(tuple(fields)) if len(fields) > 1 else fields[0]
+
+    def _free_levels(self) -> list[int]:
+        """The unknowns to which a constant may be added."""
+        if self.problem.time is not None:
+            return []
+        modes = np.abs(free_modes(self.problem, self.state))
+        levels = modes[..., 0].max(axis=0, initial=0)
+        return np.flatnonzero(levels > ROUNDING * modes.max(initial=0)).tolist()
 
     def count(self, inside: bool) -> int:
         if inside:
@@ -211,13 +179,8 @@ class PosedSystem:
         return sum(len(site.points) for site in self.sites[len(self.problem.equations) :])
 
     def description(self) -> dict[str, Any]:
-        return {
-            "points": self.count(inside=True),
-            "boundary_points": self.count(inside=False),
-            "sampling": "given" if isinstance(self.options.points, np.ndarray) else "uniform",
-            "rescale": self.options.rescale,
-            "boundary": self.options.boundary,
-        }
+        options = replace(self.options, sampling="uniform")
+        return options.described(self.count(inside=True), self.count(inside=False))
 
     def notes(self) -> tuple[str, ...]:
         return ()
@@ -225,17 +188,15 @@ class PosedSystem:
 
 def _refuse_unsuited(options: Posing, problem: Coupled) -> None:
     calls = (node for node in nodes.walk(form.smooth for form in problem.forms) if node.op == "call")
+    has_jump = any("delta" in form.node.ops for form in problem.forms)
+    has_own_points = isinstance(options.boundary_points, np.ndarray)
     lacking = {
         "complex unknowns": problem.setting.scope.is_complex,
         "derivatives above order two": any(form.order > 2 for form in problem.forms),
         "a table or a Python function of an unknown": any(node.degree for node in calls),
-        "a system or a nonlinear equation with a flux that jumps": any(
-            "delta" in f.node.ops for f in problem.forms
-        ),
+        "a system or a nonlinear equation with a flux that jumps": has_jump,
         'a system or a nonlinear equation with boundary="exact"': options.boundary == "exact",
-        "a system or a nonlinear equation with `boundary_points` of your own": isinstance(
-            options.boundary_points, np.ndarray
-        ),
+        "a system or a nonlinear equation with `boundary_points` of your own": has_own_points,
     }
     for what, is_present in lacking.items():
         if is_present:
@@ -243,49 +204,11 @@ def _refuse_unsuited(options: Posing, problem: Coupled) -> None:
             raise ProblemError(f"The method {name} cannot take {what}. Use the default method.")
 
 
+def _rms(values: Array) -> float:
+    return np.sqrt(np.mean(np.square(values)))
+
+
 def _data_in(root: Node) -> list[Node]:
     """Its largest parts that hold no unknown, other than numbers."""
     parts = (arg for node in nodes.walk([root]) if "u" in node.ops for arg in node.args)
     return [part for part in dict.fromkeys(parts) if "u" not in part.ops and not part.is_number]
-
-
-def _sites(options: Posing, problem: Coupled, count: int, rng: np.random.Generator) -> list[Site]:
-    """The equations come first."""
-    setting = problem.setting
-
-    def drawn(patches: Sequence[Patch], count: int) -> tuple[Array, Array]:
-        points, _, normals = joined(
-            uniform([p.during(0, 1) if setting.timed else p for p in patches], count, rng)
-        )
-        return points, normals
-
-    if isinstance(options.points, np.ndarray):
-        inside = points_inside(options.points, setting)
-    else:
-        inside = drawn(setting.body.interior, options.points or count)[0]
-    edge = int(options.boundary_points or boundary_count(len(inside), setting.dim))
-    found = [Site(form, inside) for form in problem.equations]
-    found += [Site(condition.form, np.array([condition.location])) for condition in problem.placed("point")]
-    start = drawn(setting.body.interior, 1 if setting.is_ordinary else edge)[0]
-    start[:, -1] = -1.0 * setting.is_ordinary
-    found += [Site(condition.form, start) for condition in problem.initial]
-    if not problem.boundary.conditions:
-        return found
-    points, normals = drawn(setting.body.boundary, edge)
-    for condition, own in zip(
-        problem.boundary.conditions, problem.boundary.cover(points, normals), strict=True
-    ):
-        if condition.place == "periodic":
-            found += _periodic(problem, int(condition.location[0]), points[own], condition.text)
-        elif own.any():
-            found.append(Site(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
-    return found
-
-
-def _periodic(problem: Coupled, axis: int, points: Array, text: str) -> list[Site]:
-    opposite = points * np.where(np.arange(points.shape[1]) == axis, -1, 1)
-    return [
-        Site(Form(nodes.unknown((axis,) * r, j), text, problem.frame), points, None, opposite)
-        for j, order in enumerate(problem.structure.space_orders.tolist())
-        for r in range(order)
-    ]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,15 @@ class Descent:
     reason: Reason
 
 
+class _Carry(NamedTuple):
+    """What one step hands to the next."""
+
+    parameters: Any
+    state: Any  # the optimiser's
+    best: Any
+    least: Array  # the loss at `best`
+
+
 def _compile(
     objective: Objective, optimiser: Any, fresh: bool, devices: Devices | None
 ) -> Callable[..., Any]:
@@ -39,7 +48,7 @@ def _compile(
 
     xp, optimiser = jax.numpy, optax.with_extra_args_support(optimiser)
 
-    def advance(carry: Any, data: Any, count: Array) -> Any:
+    def advance(carry: _Carry, data: Any, count: Array) -> Any:
         def step(index: Array, inner: Any) -> Any:
             (parameters, state, best, least), losses = inner
             batch = jax.tree.map(lambda part: part[index], data) if fresh else data
@@ -55,7 +64,7 @@ def _compile(
             best = jax.tree.map(lambda new, old: xp.where(value < least, new, old), parameters, best)
             move, state = optimiser.update(grad, state, parameters, value=value, grad=grad, value_fn=value_fn)
             moved = optax.apply_updates(parameters, move)
-            return (moved, state, best, xp.fmin(value, least)), losses.at[index].set(value)
+            return _Carry(moved, state, best, xp.fmin(value, least)), losses.at[index].set(value)
 
         return jax.lax.fori_loop(0, count, step, (carry, xp.zeros(MOST_CHUNK)))
 
@@ -86,30 +95,33 @@ def descend(
     jax = load_jax()
     advance = _compile(objective, optimiser, draw is not None, devices)
     # Weakly typed numbers would change their type in the first call, and be compiled for again.
-    start = (parameters, optimiser.init(parameters), parameters, np.inf)
+    start = _Carry(parameters, optimiser.init(parameters), parameters, np.inf)
     if devices is None:
         carry, data = jax.device_put(jax.tree.map(on_host, (start, data)))
     else:
         carry, data = devices.replicated(start), devices.sharded(data)
     losses: list[float] = []
-    snapshots, chunk = [parameters] if record else [], 1
+    snapshots = [parameters] if record else []
+    chunk, most_chunk = 1, MOST_CHUNK if draw is None else FRESH_CHUNK
     reason: Reason = "steps"
     try:
         while len(losses) < steps and reason == "steps":
             if (began := now()) > deadline:
                 reason = "deadline"
                 break
-            count = min(chunk, steps - len(losses), record - len(losses) % record if record else steps)
+            count = min(chunk, steps - len(losses))
+            if record:
+                count = min(count, record - len(losses) % record)
             if draw is not None:
                 data = draw(FRESH_CHUNK) if devices is None else devices.sharded(draw(FRESH_CHUNK), axis=1)
             after, values = advance(carry, data, count)
             values = np.asarray(values)[:count]
             carry = after
             losses.extend(values.tolist())
-            if now() - began < CHUNK_SECONDS or len(losses) == 1:
-                chunk = min(2 * chunk, MOST_CHUNK if draw is None else FRESH_CHUNK)
+            if now() - began < CHUNK_SECONDS or len(losses) == 1:  # the first call compiles
+                chunk = min(2 * chunk, most_chunk)
             if record and len(losses) % record == 0:
-                snapshots.append(jax.device_get(carry[0]))
+                snapshots.append(jax.device_get(carry.parameters))
             if not losses[-1] <= DIVERGED * losses[0]:
                 reason = "diverged"
             elif values.max() <= goal or (draw is None and values.min() <= goal):
@@ -117,12 +129,14 @@ def descend(
             elif count >= FRESH_CHUNK and not record and np.ptp(values) == 0:
                 reason = "stalled"
             if keep is not None and reason != "diverged":
-                keep(len(losses), carry[0 if draw else 2], snapshots)
+                # On fresh samples the least loss is only that of a lucky draw.
+                keep(len(losses), carry.parameters if draw else carry.best, snapshots)
             if watch is not None:
                 watch(len(losses), losses[-1])
     except KeyboardInterrupt:
         reason = "interrupted"
-    return Descent(jax.device_get(carry[0]), jax.device_get(carry[2]), np.array(losses), snapshots, reason)
+    last, best = jax.device_get((carry.parameters, carry.best))
+    return Descent(last, best, np.array(losses), snapshots, reason)
 
 
 def stable_learning_rate(residual: Callable[[Any], Array], parameters: Any) -> float:

@@ -72,6 +72,15 @@ class Equations:
         return sum((model.apply(rows) for rows in self.terms), known)
 
 
+def targets_of(system: Sequence[Equations]) -> Array:
+    return np.concatenate([equations.target for equations in system])
+
+
+def points_of(system: Sequence[Equations]) -> Array:
+    """Every point at which the system reads the model."""
+    return np.concatenate([rows.points for equations in system for rows in equations.terms])
+
+
 def residuals(system: Sequence[Batch], model: Any, constants: Array | None = None) -> Array:
     parts = [equations.residual(model, constants) for equations in system]
     return namespace(*parts).concatenate(parts)

@@ -25,24 +25,27 @@ REMEDY = 'Leave `boundary` at "penalty".'
 
 
 def _interval(boundary: Sequence[Constraint], frame: Frame) -> Ansatz:
-    ends = []
+    ends = set()
     for constraint in boundary:
         rows = constraint.terms[0].stretched(frame.origin, frame.scale)
         if constraint.kind == "periodic" or (rows.order and rows.zeroth is not None and rows.zeroth.any()):
             raise ProblemError(f"No ansatz meets {quote(constraint.label)} exactly. {REMEDY}")
         data = constraint.target / (rows.zeroth if rows.first is None else rows.first[:, 0])
-        ends += [
-            (float(x), rows.order, float(value)) for x, value in zip(rows.points[:, 0], data, strict=True)
-        ]
-    if len(ends := sorted(set(ends))) != 2:
+        for x, value in zip(rows.points[:, 0], data, strict=True):
+            ends.add((float(x), rows.order, float(value)))
+    if len(ends) != 2:
         raise ProblemError(f"An exact ansatz on an interval needs one condition at each end. {REMEDY}")
-    (a, left_order, left), (b, right_order, right) = ends
-    if left_order == right_order:
-        return (NeumannInterval if left_order else DirichletInterval)(a, b, left, right)
-    return MixedInterval(a, b, left, right) if left_order else MixedInterval(b, a, right, left)
+    (a, left_order, left), (b, right_order, right) = sorted(ends)
+    if left_order and right_order:
+        return NeumannInterval(a, b, left, right)
+    if left_order:
+        return MixedInterval(a, b, slope=left, value=right)
+    if right_order:
+        return MixedInterval(b, a, slope=right, value=left)
+    return DirichletInterval(a, b, left, right)
 
 
-def with_powers(ansatz: Ansatz | None, powers: Sequence[float]) -> Ansatz:
+def with_powers(ansatz: Ansatz, powers: Sequence[float]) -> Ansatz:
     """Two for ends that are alike, left first. One for a mixed pair, at the end whose slope is given."""
     given = np.ravel(powers).tolist()
     if all(isinstance(power, int | float) for power in given):
@@ -75,12 +78,13 @@ def exact_ansatz(
             )
     data = np.concatenate([c.target / c.terms[0].zeroth for c in boundary])
     centre, radii = frame.origin[: setting.space_dim], frame.scale[: setting.space_dim]
+    is_round = isinstance(domain, Ellipsoid)
     if lifting is None:
         if np.ptp(data) > AGREEMENT * abs(data).max():
             raise ProblemError(
                 "The boundary data vary, so exact conditions need a `lifting` that takes them."
             )
-        return DirichletRegion(isinstance(domain, Ellipsoid), centre, radii, float(data[0]))
+        return DirichletRegion(is_round, centre, radii, float(data[0]))
 
     def lifted(points: Array) -> Array:
         return lifting(problem.frame.to_user(frame.to_unit(points)))
@@ -97,6 +101,4 @@ def exact_ansatz(
     if not misses.max() <= AGREEMENT * max(abs(data).max(), abs(values).max()):
         where = setting.describe(edge[np.argmax(misses)])
         raise ProblemError(f"`lifting` misses the boundary data by {misses.max():.3g} at {where}.")
-    return DirichletRegion(
-        isinstance(domain, Ellipsoid), centre, radii, lambda points: lifted(points).ravel()
-    )
+    return DirichletRegion(is_round, centre, radii, lambda points: lifted(points).ravel())

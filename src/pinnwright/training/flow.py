@@ -13,28 +13,24 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.linalg.devices import Devices
 from pinnwright.linalg.sharded import eigh_on
-from pinnwright.training.equations import Equations
+from pinnwright.training.equations import Equations, points_of, targets_of
 from pinnwright.training.kernels import Kernel, KernelExpansion
+from pinnwright.training.kernels.expansion import block_matrix
 
 ROUNDING = 2 * float(np.finfo(float).eps)  # eigenvalues under this fraction of the largest are noise
 FOLDS = 5
 TIMES_PER_DECADE = 4  # a mode takes about a decade of time to be fitted, so finer steps change little
-LEAST_HELD_OUT = 2 * FOLDS  # a smaller set of equations, such as a fixed point, is in every fold
+LEAST_HELD_OUT = 2 * FOLDS  # a smaller set of equations, such as a fixed point, is never left out
+NO_FOLD = -1
 
 
 def gram(kernel: Kernel, left: Sequence[Equations], right: Sequence[Equations]) -> Array:
     """The kernel under each pair of equations. Trained constants add their own kernel of finite rank."""
-    blocks: list[list[Array]] = []
-    for i, a in enumerate(left):
-        blocks.append(
-            [
-                blocks[j][i].T
-                if left is right and j < i
-                else sum((kernel.matrix(x, y) for x in a.terms for y in b.terms), a.features @ b.features.T)
-                for j, b in enumerate(right)
-            ]
-        )
-    return np.block(blocks)
+
+    def block(a: Equations, b: Equations) -> Array:
+        return sum((kernel.matrix(x, y) for x in a.terms for y in b.terms), a.features @ b.features.T)
+
+    return block_matrix(block, left, right)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +83,7 @@ class Flow:
 
     @staticmethod
     def of(kernel: Kernel, system: Sequence[Equations], devices: Devices | None = None) -> Flow:
-        kernel = kernel.prepared(np.concatenate([rows.points for part in system for rows in part.terms]))
+        kernel = kernel.prepared(points_of(system))
         return Flow.from_gram(kernel, system, gram(kernel, system, system), devices)
 
     @staticmethod
@@ -99,7 +95,7 @@ class Flow:
                 "The kernel or its derivatives are not finite at the points. It needs two derivatives in "
                 "each argument, also where they coincide, and deep powers of ReLU overflow."
             )
-        modes = Modes.of(matrix, np.concatenate([e.target for e in system]), devices)
+        modes = Modes.of(matrix, targets_of(system), devices)
         return Flow(kernel, system, matrix, modes, devices)
 
     @property
@@ -117,27 +113,28 @@ class Flow:
     def test_losses(self, system: Sequence[Equations], times: Array) -> Array:
         """The loss on other equations, at each time."""
         predicted = gram(self.kernel, system, self.system) @ self.modes.coefficients(times)
-        return ((predicted - np.concatenate([e.target for e in system])[:, None]) ** 2).sum(axis=0)
+        return ((predicted - targets_of(system)[:, None]) ** 2).sum(axis=0)
 
     def cross_validated_time(self, rng: np.random.Generator) -> float:
         """The time at which flows fitted to all folds but one have the least loss on the fold left out."""
-        fold = np.concatenate(
-            [
-                rng.permutation(len(e)) % FOLDS if len(e) >= LEAST_HELD_OUT else [-1] * len(e)
-                for e in self.system
-            ]
-        )
-        target = np.concatenate([e.target for e in self.system])
-        times, always = self.modes.times(), fold < 0
+        fold = np.concatenate([_folds(len(equations), rng) for equations in self.system])
+        target, times, always = targets_of(self.system), self.modes.times(), fold == NO_FOLD
         # The equations kept are weighted up to stand for those left out, so that time means the same.
         boost = np.where(always, 1.0, math.sqrt(FOLDS / (FOLDS - 1)))
         scores = np.zeros(len(times))
         for index in range(FOLDS):
             kept = fold != index
             up = boost[kept, None]
-            modes = Modes.of(
-                up * self.matrix[np.ix_(kept, kept)] * up.T, up[:, 0] * target[kept], self.devices
-            )
+            matrix = up * self.matrix[np.ix_(kept, kept)] * up.T
+            modes = Modes.of(matrix, up[:, 0] * target[kept], self.devices)
             misses = self.matrix[:, kept] @ (up * modes.coefficients(times)) - target[:, None]
-            scores += (~kept + always / FOLDS) @ misses**2
+            shares = np.where(always, 1 / FOLDS, ~kept)  # so that, over the folds, each equation counts once
+            scores += shares @ misses**2
         return float(times[np.argmin(scores)])
+
+
+def _folds(count: int, rng: np.random.Generator) -> Array:
+    """For each equation of a set, the fold that leaves it out."""
+    if count < LEAST_HELD_OUT:
+        return np.full(count, NO_FOLD)
+    return rng.permutation(count) % FOLDS

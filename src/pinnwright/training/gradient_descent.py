@@ -16,14 +16,13 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.devices import Devices, choose, describe
 from pinnwright.linalg.memory import require
 from pinnwright.problem.problem import Problem
-from pinnwright.training.coupled import PosedSystem
-from pinnwright.training.descent import FRESH_CHUNK, descend, stable_learning_rate
-from pinnwright.training.equations import Equations
+from pinnwright.training.descent import descend, stable_learning_rate
+from pinnwright.training.fresh_samples import FreshSamples
 from pinnwright.training.network_training import NETWORK_KEYS, Task, check_network
 from pinnwright.training.networks import Network
-from pinnwright.training.objective import Data, Training, data_of
-from pinnwright.training.options import check_choice, check_count, check_positive
-from pinnwright.training.posing import Posed, Posing, angles_of, boundary_count, split_options
+from pinnwright.training.objective import Training
+from pinnwright.training.options import check_choice, check_count, check_positive, split_options
+from pinnwright.training.posing import Posing, angles_of
 from pinnwright.training.resuming import KeptWeights
 
 LBFGS_MEMORY = 50  # pairs; Optax's 10 left seven times the loss on Poisson's equation
@@ -32,6 +31,7 @@ SAFE_SHARE = 0.5  # of the stable limit, for plain descent when no rate is given
 CANDIDATES = 200  # sets of weights from which held-out samples choose
 WORK_PER_WEIGHT = 20  # operations for each equation and step: two derivatives forward, and the way back
 COPIES_PER_UNIT = 6  # arrays of every unit at every point that the way back holds
+COPIES_PER_WEIGHT = 8  # itself, its best value and Adam's two moments, before a step and after it
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,8 @@ class GradientDescent(Posing):
         check_network(self.network)
         check_count("steps", self.steps)
         check_positive("path_penalty", self.path_penalty, zero=True)
-        if self.optimiser is not None and not all(
-            hasattr(self.optimiser, part) for part in ("init", "update")
-        ):
+        is_optax = hasattr(self.optimiser, "init") and hasattr(self.optimiser, "update")
+        if self.optimiser is not None and not is_optax:
             check_choice("optimiser", self.optimiser, ("lbfgs", "adam", "sgd"))
         if self.learning_rate is not None:
             check_positive("learning_rate", self.learning_rate)
@@ -70,11 +69,8 @@ class GradientDescent(Posing):
                 )
         if self.path_penalty and self.network.depth != 1:
             raise ProblemError("`path_penalty` is defined for networks of depth 1.")
-        if self.fresh_samples and (
-            isinstance(self.points, np.ndarray)
-            or isinstance(self.boundary_points, np.ndarray)
-            or self._kind == "lbfgs"
-        ):
+        has_own_points = isinstance(self.points, np.ndarray) or isinstance(self.boundary_points, np.ndarray)
+        if self.fresh_samples and (has_own_points or self._kind == "lbfgs"):
             raise ProblemError("`fresh_samples` goes with neither L-BFGS nor points of your own.")
 
     @classmethod
@@ -90,16 +86,21 @@ class GradientDescent(Posing):
         return self.optimiser if isinstance(self.optimiser, str) else "optax"
 
     def _optimiser(self, stable_rate: Callable[[], float], done: int) -> tuple[Any, dict[str, Any]]:
+        """And its description. `done` steps were taken before a checkpoint."""
         import optax
 
-        if self._kind in ("lbfgs", "optax"):
-            chosen = optax.lbfgs(memory_size=LBFGS_MEMORY) if self._kind == "lbfgs" else self.optimiser
-            return chosen, {"optimiser": self._kind}
-        rate = self.learning_rate or (ADAM_RATE if self._kind == "adam" else SAFE_SHARE * stable_rate())
-        decay = optax.cosine_decay_schedule(rate, self.steps)
-        schedule = self.learning_rate or (lambda step: decay(done + step))
-        chosen = optax.adam(schedule) if self._kind == "adam" else optax.sgd(rate)
-        return chosen, {"optimiser": self._kind, "learning_rate": rate}
+        described: dict[str, Any] = {"optimiser": self._kind}
+        if self._kind == "optax":
+            return self.optimiser, described
+        if self._kind == "lbfgs":
+            return optax.lbfgs(memory_size=LBFGS_MEMORY), described
+        if self._kind == "sgd":
+            rate = self.learning_rate or SAFE_SHARE * stable_rate()
+            return optax.sgd(rate), described | {"learning_rate": rate}
+        if self.learning_rate:
+            return optax.adam(self.learning_rate), described | {"learning_rate": self.learning_rate}
+        decay = optax.cosine_decay_schedule(ADAM_RATE, self.steps)
+        return optax.adam(lambda step: decay(done + step)), described | {"learning_rate": ADAM_RATE}
 
     def _devices(self, training: Training, dim: int, run: Run) -> Devices | None:
         """Where to train. A job that would not fit there is refused."""
@@ -107,7 +108,9 @@ class GradientDescent(Posing):
         slopes = dim if self.network.depth > 1 else 1
         devices = choose(run.device, float(WORK_PER_WEIGHT * rows * network.size) * self.steps)
         units = sum(bias.size for bias in network.biases) * slopes * rows / (len(devices) if devices else 1)
-        copies = 8 + 4 * LBFGS_MEMORY * (self._kind == "lbfgs")  # of the weights, before a step and after it
+        copies = COPIES_PER_WEIGHT
+        if self._kind == "lbfgs":
+            copies += 4 * LBFGS_MEMORY  # its pairs, before a step and after it
         job = f"Training {network.size:,} weights on {rows:,} equations"
         remedy = "Lower `width` or `points`; `fresh_samples` uses new points at each step."
         require(8 * (COPIES_PER_UNIT * units + copies * network.size), job, remedy, devices)
@@ -117,12 +120,11 @@ class GradientDescent(Posing):
         began, rng = time.perf_counter(), np.random.default_rng(run.seed)
         load_jax()
         task = Task.of(self.network, self, problem, run, rng)
-        training = replace(
-            task.training, penalty=2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
-        )
+        penalty = 2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
+        training = replace(task.training, penalty=penalty)
         devices = self._devices(training, problem.setting.dim + angles_of(problem), run)
         kept, data = KeptWeights(run, task), training.data
-        fresh = _Fresh(task.posed, rng) if self.fresh_samples else None
+        fresh = FreshSamples(task.posed, rng) if self.fresh_samples else None
 
         def stable_rate() -> float:
             return stable_learning_rate(lambda weights: training.residual(weights, data), training.start)
@@ -137,7 +139,7 @@ class GradientDescent(Posing):
             run.progress(f"step {step}: loss {loss:.2e}")
 
         found = descend(
-            training.loss if fresh is None else Training(training.network, fresh.pool, training.penalty).loss,
+            training.loss if fresh is None else replace(training, system=fresh.pool).loss,
             kept.start,
             data,
             optimiser,
@@ -151,9 +153,9 @@ class GradientDescent(Posing):
             devices=devices,
         )
         with np.errstate(all="ignore"):
-            first, last, least = (
-                training.loss(w, data) for w in (training.start, found.parameters, found.best)
-            )
+            first = training.loss(training.start, data)
+            last = training.loss(found.parameters, data)
+            least = training.loss(found.best, data)
         worse = found.reason == "steps" and not last <= first and not least < first
         if self._kind != "lbfgs" and (found.reason == "diverged" or worse):
             raise ProblemError(self._diverged(len(found.losses), stable_rate()))
@@ -164,7 +166,7 @@ class GradientDescent(Posing):
         losses = np.append(found.losses, last if np.isfinite(last) else least)
         seconds = np.interp(np.arange(len(losses)), *np.transpose(marks))
         description |= {"fresh_samples": self.fresh_samples, "path_penalty": self.path_penalty}
-        return task.fit(weights, losses, seconds, found.reason, description | describe(devices))
+        return task.result(weights, losses, seconds, found.reason, description | describe(devices))
 
     def _diverged(self, steps: int, limit: float) -> str:
         rate = "" if self.learning_rate is None else f" with `learning_rate` {quote(self.learning_rate)}"
@@ -191,39 +193,3 @@ def _check_optimiser(optimiser: Any, weights: Any) -> None:
             f"`optimiser` cannot step a plain tree of weights: {quote(error)}. One that keeps weights of its own "
             "kind, as `optax.lookahead` does, is not allowed."
         ) from error
-
-
-class _Fresh:
-    """Independent uniform points for many steps at once, in batches whose shapes never change."""
-
-    def __init__(self, posed: Posed | PosedSystem, rng: np.random.Generator):
-        if isinstance(posed, PosedSystem):
-            raise ProblemError("`fresh_samples` are drawn only for one linear equation. Leave them out.")
-        if any(posed.noisy()):
-            raise ProblemError(
-                "`fresh_samples` cannot be drawn from data that are known only at their samples."
-            )
-        self.posed, self.rng = posed, rng
-        inside = posed.options.points or posed.count(inside=True)
-        edge = posed.options.boundary_points or boundary_count(inside, posed.collocation.setting.dim)
-        self.counts = inside * FRESH_CHUNK, edge * FRESH_CHUNK
-        self.labels, self.pool = self._pool()
-        # The ends of an interval and a fixed point are the same at every step.
-        self.sizes = [len(part) // FRESH_CHUNK or len(part) for part in self.pool]
-
-    def _pool(self) -> tuple[list[tuple[str, str]], list[Equations]]:
-        options = replace(self.posed.options, sampling="uniform")
-        posed = replace(
-            self.posed, constraints=options.constraints(self.posed.collocation, *self.counts, self.rng)
-        )
-        return [(constraint.kind, constraint.label) for constraint in posed.fitted], posed.system()
-
-    def draw(self, steps: int) -> Data:
-        labels, pool = self._pool()
-        if labels == self.labels:  # else a tiny part of the boundary was hit by only one of the two draws
-            self.pool = pool
-        parts = [
-            part[np.resize(self.rng.permutation(len(part)), steps * size)].times(math.sqrt(len(part) / size))
-            for part, size in zip(self.pool, self.sizes, strict=True)
-        ]
-        return load_jax().tree.map(lambda a: a.reshape(steps, len(a) // steps, *a.shape[1:]), data_of(parts))

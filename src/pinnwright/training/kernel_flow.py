@@ -12,15 +12,15 @@ import numpy as np
 
 from pinnwright.contract import Result, Run
 from pinnwright.errors import ProblemError, quote
-from pinnwright.linalg.devices import choose, describe
+from pinnwright.linalg.devices import Devices, choose, describe
 from pinnwright.linalg.memory import gigabytes, require
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
-from pinnwright.training.equations import Equations
+from pinnwright.training.equations import Equations, points_of
 from pinnwright.training.flow import LEAST_HELD_OUT, Flow
 from pinnwright.training.kernels import FunctionKernel, Kernel, MaternKernel, TangentKernel, TwoLayerKernel
-from pinnwright.training.options import check_positive
-from pinnwright.training.posing import Posed, Posing, split_options
+from pinnwright.training.options import check_positive, split_options
+from pinnwright.training.posing import Posed, Posing
 
 CROSS_VALIDATED = "cross-validated"
 NAMED_KERNELS = (TangentKernel, TwoLayerKernel, MaternKernel)  # those that a few options describe
@@ -57,20 +57,34 @@ def _exponent(stopping_time: str) -> float:
 
 
 def _zoomed(posed: Posed) -> Posed:
-    inputs = np.concatenate([rows.points for part in posed.system() for rows in part.terms])
-    radius = math.sqrt((inputs**2).sum(axis=1).mean())
+    radius = math.sqrt((points_of(posed.system()) ** 2).sum(axis=1).mean())
     return replace(posed, form=replace(posed.form, zoom=RADIUS / max(radius, RADIUS)))
 
 
 def _thinned(system: Sequence[Equations], factor: int, rng: np.random.Generator) -> Sequence[Equations]:
     """One equation in `factor`, weighted to stand for the others. Small sets are kept whole."""
-    counts = [min(len(part), max(LEAST_HELD_OUT, len(part) // factor)) for part in system]
-    return [
-        part
-        if count == len(part)
-        else part[rng.permutation(len(part))[:count]].times(math.sqrt(len(part) / count))
-        for part, count in zip(system, counts, strict=True)
-    ]
+    thinned = []
+    for part in system:
+        count = max(LEAST_HELD_OUT, len(part) // factor)
+        if count < len(part):
+            part = part[rng.permutation(len(part))[:count]].times(math.sqrt(len(part) / count))
+        thinned.append(part)
+    return thinned
+
+
+def _devices(equations: int, run: Run) -> Devices | None:
+    """Where to follow a flow. One that would not fit is refused."""
+    needed = BYTES_PER_ENTRY * equations**2
+    if equations > MOST_EQUATIONS:
+        raise ProblemError(
+            f"{equations:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}, "
+            f"and would need {gigabytes(needed)}. Lower `points`, or use another method."
+        )
+    require(needed, f"The kernel flow on {equations:,} constraints", "Lower `points`.")
+    devices = choose(run.device, WORK_PER_CUBE * equations**3)
+    if devices is not None and devices.local.platform == "cpu":  # more processes cannot share the work
+        return None
+    return devices
 
 
 @dataclass(frozen=True)
@@ -90,12 +104,11 @@ class KernelFlow(Posing):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "kernel", as_kernel(self.kernel))
-        if not isinstance(self.stopping_time, str):
-            check_positive(
-                "stopping_time", 1 if self.stopping_time == math.inf else self.stopping_time, zero=True
-            )
-        elif self.stopping_time != CROSS_VALIDATED:
-            _exponent(self.stopping_time)
+        if isinstance(self.stopping_time, str):
+            if self.stopping_time != CROSS_VALIDATED:
+                _exponent(self.stopping_time)
+        elif self.stopping_time != math.inf:
+            check_positive("stopping_time", self.stopping_time, zero=True)
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> KernelFlow:
@@ -110,7 +123,8 @@ class KernelFlow(Posing):
             return flow.cross_validated_time(rng)
         # N is the smaller sample. The ends of an interval or a fixed point are no sample (Remark 5.11).
         inside, edge = posed.count(inside=True), posed.count(inside=False)
-        return float(min(inside, edge) if edge >= LEAST_HELD_OUT else inside) ** _exponent(self.stopping_time)
+        sample = min(inside, edge) if edge >= LEAST_HELD_OUT else inside
+        return float(sample) ** _exponent(self.stopping_time)
 
     def fit(self, problem: Problem, run: Run) -> Result:
         began, rng = now(), np.random.default_rng(run.seed)
@@ -118,20 +132,13 @@ class KernelFlow(Posing):
         if self.rescale and isinstance(self.kernel, TangentKernel):
             posed = _zoomed(posed)
         system, notes = posed.system(), posed.notes()
-        if (total := sum(map(len, system))) > MOST_EQUATIONS:
-            raise ProblemError(
-                f"{total:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}, "
-                "and would need "
-                f"{gigabytes(BYTES_PER_ENTRY * total**2)}. Lower `points`, or use another method."
-            )
-        require(BYTES_PER_ENTRY * total**2, f"The kernel flow on {total:,} constraints", "Lower `points`.")
-        devices = choose(run.device, WORK_PER_CUBE * total**3)
-        if devices is not None and devices.local.platform == "cpu":  # more processes cannot share the work
-            devices = None
+        total = sum(map(len, system))
+        devices = _devices(total, run)
+        coarsest = max(0, math.ceil(math.log(total / FIRST_EQUATIONS, GROWTH)))
         history: dict[str, list[float]] = {"seconds": [], "constraints": [], "loss": []}
         latest, cost = None, 0.0
         try:
-            for level in range(max(0, math.ceil(math.log(total / FIRST_EQUATIONS, GROWTH))), -1, -1):
+            for level in range(coarsest, -1, -1):
                 if latest is not None and GROWTH**2 * cost > run.seconds_left:
                     break
                 started, part = now(), _thinned(system, GROWTH**level, rng)
@@ -151,10 +158,9 @@ class KernelFlow(Posing):
             notes += (f"Time ran out, or was cut short, at {len(flow.matrix):,} of {total:,} constraints.",)
         if isinstance(self.kernel, FunctionKernel):
             notes += ("The solution holds your kernel function, so it cannot be saved.",)
+        is_named = isinstance(self.kernel, NAMED_KERNELS)
         description = {
-            "kernel": repr(self.kernel)
-            if isinstance(self.kernel, NAMED_KERNELS)
-            else type(self.kernel).__name__,
+            "kernel": repr(self.kernel) if is_named else type(self.kernel).__name__,
             "stopping_time": moment if moment < math.inf else "inf",
             "device": describe(devices)["device"],
         }

@@ -41,6 +41,24 @@ def check_network(network: object) -> None:
         )
 
 
+def _points_for(weights: int) -> int:
+    return int(np.clip(POINTS_PER_WEIGHT * weights, *POINTS_RANGE))
+
+
+def _split(posed: Posed, rng: np.random.Generator) -> tuple[list[Equations], list[Equations]]:
+    """The equations to train on and, if some are noisy, those that choose among the steps. Exact ones are in both."""
+    system = posed.system()
+    noisy = [i for i, is_noisy in enumerate(posed.noisy()) if is_noisy and len(system[i]) >= 2 * HELD_OUT]
+    if not noisy or not posed.options.rescale:
+        return system, []
+    held_out = list(system)
+    for i in noisy:
+        out = rng.permutation(len(system[i])) % HELD_OUT == 0
+        held_out[i] = system[i][out].times(out.mean() ** -0.5)
+        system[i] = system[i][~out].times((1 - out.mean()) ** -0.5)
+    return system, held_out
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     shape: Network
@@ -52,23 +70,14 @@ class Task:
     def of(shape: Network, options: Posing, problem: Problem, run: Run, rng: np.random.Generator) -> Task:
         if problem.coupled:
             size = shape.initialise(problem.setting.dim, rng).size
-            forms = PosedSystem(options, problem, int(np.clip(POINTS_PER_WEIGHT * size, *POINTS_RANGE)), rng)
+            forms = PosedSystem(options, problem, _points_for(size), rng)
             check_activation(shape.activation, max(form.order for form in problem.coupled.forms))
             return Task(shape, forms, Training(forms.committee(shape, run.start), forms.system()), [])
         check_activation(shape.activation, problem.equation.form.order)
         network = shape.initialise(problem.setting.dim + angles_of(problem), rng)
-        posed = options.pose(problem, int(np.clip(POINTS_PER_WEIGHT * network.size, *POINTS_RANGE)), rng)
-        system, held_out = [], []
-        for equations, noisy in zip(posed.system(), posed.noisy(), strict=True):
-            if noisy and options.rescale and len(equations) >= 2 * HELD_OUT:
-                out = rng.permutation(len(equations)) % HELD_OUT == 0
-                held_out.append(equations[out].times(out.mean() ** -0.5))
-                equations = equations[~out].times((1 - out.mean()) ** -0.5)
-            else:
-                held_out.append(equations)
-            system.append(equations)
-        split = any(a is not b for a, b in zip(system, held_out, strict=True))
-        return Task(shape, posed, Training(network, system), held_out if split else [])
+        posed = options.pose(problem, _points_for(network.size), rng)
+        system, held_out = _split(posed, rng)
+        return Task(shape, posed, Training(network, system), held_out)
 
     def goal(self, run: Run) -> float:
         """The loss that is low enough. None is known to be in the user's units; with zero data any is."""
@@ -81,7 +90,7 @@ class Task:
             candidates, key=lambda weights: loss(self.held_out, self.training.model(weights), weights[1])
         )
 
-    def fit(
+    def result(
         self, weights: Weights, losses: Array, seconds: Array, reason: str, description: dict[str, Any]
     ) -> Result:
         """`losses` and `seconds` have an entry for the start, and one after each step."""

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
+from pinnwright.linalg.memory import gigabytes
 from pinnwright.problem.rows import Rows
 from pinnwright.training.activations import check_activation, derivatives
 from pinnwright.training.options import check_choice, check_count, check_positive
 
-INITIALISATIONS = ("standard", "mirror", "luo-yang", "antisymmetric")
+TWO_LAYER = ("luo-yang", "antisymmetric")
+INITIALISATIONS = ("standard", "mirror", *TWO_LAYER)
 MAX_DEPTH = 64
 MAX_PARAMETERS = 50_000_000  # 400 MB, before an optimiser makes its copies
 BLOCK_ENTRIES = 2_000_000  # activations held at once on NumPy, so that any number of points fits in memory
@@ -114,6 +117,31 @@ def _square(rows: Rows, vectors: Array) -> Array:
     return total
 
 
+@dataclass(frozen=True, eq=False)
+class Committee:
+    """One network for each unknown, trained as one."""
+
+    members: tuple[Perceptron, ...]
+
+    @property
+    def parameters(self) -> Any:
+        return tuple(member.parameters for member in self.members)
+
+    @property
+    def size(self) -> int:
+        return sum(member.size for member in self.members)
+
+    @property
+    def biases(self) -> tuple[Array, ...]:
+        return tuple(bias for member in self.members for bias in member.biases)
+
+    def with_parameters(self, parameters: Any) -> Committee:
+        return Committee(tuple(map(Perceptron.with_parameters, self.members, parameters)))
+
+    def path_norm(self) -> Array:
+        return sum(member.path_norm() for member in self.members)
+
+
 @dataclass(frozen=True)
 class Network:
     """The shape of a network and how its weights are drawn. `depth` counts the hidden layers.
@@ -137,7 +165,7 @@ class Network:
         check_count("depth", self.depth, MAX_DEPTH)
         check_activation(self.activation)
         check_choice("initialisation", self.initialisation, INITIALISATIONS)
-        two_layer = self.initialisation in ("luo-yang", "antisymmetric")
+        two_layer = self.initialisation in TWO_LAYER
         if two_layer and self.depth != 1:
             raise ProblemError(f"The initialisation {quote(self.initialisation)} is for depth 1 only.")
         if self.initialisation == "antisymmetric" and self.width % 2:
@@ -154,9 +182,9 @@ class Network:
         if (count := sum(outputs * (inputs + 1) for outputs, inputs in shapes)) > MAX_PARAMETERS:
             raise ProblemError(
                 f"A network of {count:,} weights is too large: each copy of them would need "
-                f"{8 * count / 1e9:,.1f} GB. Lower `width` or `depth`."
+                f"{gigabytes(8 * count)}. Lower `width` or `depth`."
             )
-        if self.initialisation in ("luo-yang", "antisymmetric"):
+        if self.initialisation in TWO_LAYER:
             return self._two_layer(dimension, rng)
         weights = [rng.standard_normal((1, *shape)) for shape in shapes]
         biases = [rng.standard_normal((1, outputs)) for outputs, _ in shapes]

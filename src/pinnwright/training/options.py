@@ -1,9 +1,13 @@
 """Checks on the options of networks, kernels and methods."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
+from typing import Any
 
+import numpy as np
+
+from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 
 
@@ -25,3 +29,30 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise ProblemError(
             f"`{name}` must be one of {', '.join(choices)}, not {quote(value)}.{suggest(str(value), choices)}"
         )
+
+
+def count_or_points(name: str, given: Any) -> int | Array:
+    if not hasattr(given, "__len__") or isinstance(given, str):
+        check_count(name, given)
+        return int(given)
+    try:
+        points = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        points = np.zeros(0)
+    if not points.size or not points.ndim or not np.isfinite(points).all():
+        raise ProblemError(
+            f"`{name}` is a count, or an array of finite coordinates with one point in each row."
+        )
+    return points
+
+
+def split_options(
+    method: str, options: Mapping[str, Any], model: Sequence[str], own: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys of [solver] that describe a method's model, and the method's own."""
+    for key in options:
+        if key not in (*model, *own):
+            raise ProblemError(
+                f"{quote(key)} is not allowed with {method}, which takes {', '.join([*model, *own])}."
+            )
+    return {k: v for k, v in options.items() if k in model}, {k: v for k, v in options.items() if k in own}

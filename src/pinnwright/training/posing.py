@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,11 +19,11 @@ from pinnwright.geometry.shapes import Box
 from pinnwright.linalg.memory import gigabytes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Field
-from pinnwright.problem.setting import Frame
+from pinnwright.problem.setting import Frame, Setting
 from pinnwright.training import sampling
-from pinnwright.training.equations import Equations
+from pinnwright.training.equations import Equations, targets_of
 from pinnwright.training.exact_conditions import BOUNDARY_KINDS, exact_ansatz, with_powers
-from pinnwright.training.options import check_choice, check_count, check_positive
+from pinnwright.training.options import check_choice, check_positive, count_or_points
 from pinnwright.training.trial import TrialField, TrialForm
 
 MEAN_ACCURACY = 1e-10  # of the mean that fixes a free constant: about the best that these methods reach
@@ -47,7 +47,7 @@ class Posing:
     def __post_init__(self) -> None:
         for name in ("points", "boundary_points"):
             if (given := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _count_or_points(name, given))
+                object.__setattr__(self, name, count_or_points(name, given))
         check_choice("sampling", self.sampling, ("even", "uniform"))
         check_choice("boundary", self.boundary, ("penalty", "exact"))
         check_positive("boundary_weight", self.boundary_weight)
@@ -67,19 +67,18 @@ class Posing:
         points = default_count if self.points is None else self.points
         collocation = Collocation(problem)
         constraints = self.constraints(collocation, points, self.boundary_points, rng)
-        frame, angles = problem.frame, angles_of(problem)
-        if self.rescale:  # every input fills [-1, 1], but for angles
-            is_time = np.arange(problem.setting.dim) >= problem.setting.space_dim
-            is_angle = np.arange(problem.setting.dim) < angles
-            frame = Frame(-1.0 * is_time, np.where(is_angle, np.pi, 1.0 + is_time))
-        ansatz = exact_ansatz(problem, constraints, frame, self.lifting) if self.boundary == "exact" else None
-        ansatz = ansatz if self.powers is None else with_powers(ansatz, self.powers)
-        posed = Posed(
-            self, collocation, TrialForm(frame.origin, frame.scale, 1.0, ansatz, angles), constraints
-        )
+        angles = angles_of(problem)
+        frame = centred_frame(problem.setting, angles) if self.rescale else problem.frame
+        ansatz = None
+        if self.boundary == "exact":
+            ansatz = exact_ansatz(problem, constraints, frame, self.lifting)
+            if self.powers is not None:
+                ansatz = with_powers(ansatz, self.powers)
+        form = TrialForm(frame.origin, frame.scale, ansatz=ansatz, angles=angles)
+        posed = Posed(self, collocation, form, constraints)
         if not self.rescale:
             return posed
-        size = np.hypot.reduce(np.concatenate([equations.target for equations in posed.system()]))
+        size = np.hypot.reduce(targets_of(posed.system()))
         return replace(posed, magnitude=float(size))
 
     def constraints(
@@ -90,9 +89,9 @@ class Posing:
         rng: np.random.Generator,
     ) -> list[Constraint]:
         problem = collocation.problem
-        count = len(points) if isinstance(points, np.ndarray) else points
+        count = sampling.count_of(points)
         edge = boundary if boundary is not None else boundary_count(count, problem.setting.dim)
-        total = count + (len(edge) if isinstance(edge, np.ndarray) else edge)
+        total = count + sampling.count_of(edge)
         if (coordinates := total * problem.setting.dim) > MOST_COORDINATES:
             raise ProblemError(
                 f"{total:,} points would not fit in memory: each of several arrays would need "
@@ -111,19 +110,28 @@ class Posing:
         if boundary is not None or not even:
             drawn = sampling.conditions(collocation, edge, rng)
         found = Constrainer(collocation).at(drawn._replace(inside=inside))
-        return [c for c in found if not (c.kind == "periodic" and angles_of(problem))]
+        if angles_of(problem):  # a function of points on circles is periodic already
+            return [c for c in found if c.kind != "periodic"]
+        return found
+
+    def described(self, inside: int, on_boundary: int) -> dict[str, Any]:
+        """For the report, with the numbers of equations that were posed."""
+        return {
+            "points": inside,
+            "boundary_points": on_boundary,
+            "sampling": "given" if isinstance(self.points, np.ndarray) else self.sampling,
+            "rescale": self.rescale,
+            "boundary": self.boundary,
+        }
 
 
-def split_options(
-    method: str, options: Mapping[str, Any], model: Sequence[str], own: Sequence[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keys of [solver] that describe a method's model, and the method's own."""
-    for key in options:
-        if key not in (*model, *own):
-            raise ProblemError(
-                f"{quote(key)} is not allowed with {method}, which takes {', '.join([*model, *own])}."
-            )
-    return {k: v for k, v in options.items() if k in model}, {k: v for k, v in options.items() if k in own}
+def centred_frame(setting: Setting, angles: int = 0) -> Frame:
+    """From unit coordinates to a model's inputs, which fill [-1, 1], or [-π, π] for the first `angles`."""
+    origin, scale = np.zeros(setting.dim), np.ones(setting.dim)
+    scale[:angles] = np.pi
+    if setting.timed:
+        origin[-1], scale[-1] = -1.0, 2.0
+    return Frame(origin, scale)
 
 
 def angles_of(problem: Problem) -> int:
@@ -135,21 +143,6 @@ def angles_of(problem: Problem) -> int:
 def boundary_count(inside: int, dimension: int) -> int:
     """As dense as the points inside a cube, and no more than those, as Cheng, Chen and Lin assume."""
     return min(inside, math.ceil(2 * dimension * inside ** (1 - 1 / dimension)))
-
-
-def _count_or_points(name: str, given: Any) -> int | Array:
-    if not hasattr(given, "__len__") or isinstance(given, str):
-        check_count(name, given)
-        return int(given)
-    try:
-        points = np.array(given, dtype=float)
-    except (TypeError, ValueError):
-        points = np.zeros(0)
-    if not points.size or not points.ndim or not np.isfinite(points).all():
-        raise ProblemError(
-            f"`{name}` is a count, or an array of finite coordinates with one point in each row."
-        )
-    return points
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,9 +169,9 @@ class Posed:
         for constraint in self.fitted:
             inside = constraint.kind == "interior"
             weight = constraint.weight if self.options.rescale else self.count(inside) ** -0.5
-            system.append(
-                self.equations(constraint, weight * (1 if inside else self.options.boundary_weight**0.5))
-            )
+            if not inside:
+                weight = weight * self.options.boundary_weight**0.5
+            system.append(self.equations(constraint, weight))
         return system
 
     def equations(self, constraint: Constraint, weight: Array | float) -> Equations:
@@ -200,13 +193,7 @@ class Posed:
         return replace(field, shift=-mean_of(field, cells, MEAN_ACCURACY, MEAN_BUDGET)[0])
 
     def description(self) -> dict[str, Any]:
-        return {
-            "points": self.count(inside=True),
-            "boundary_points": self.count(inside=False),
-            "sampling": "given" if isinstance(self.options.points, np.ndarray) else self.options.sampling,
-            "rescale": self.options.rescale,
-            "boundary": self.options.boundary,
-        }
+        return self.options.described(self.count(inside=True), self.count(inside=False))
 
     def notes(self) -> tuple[str, ...]:
         notes = [MEAN_ZERO] if self.collocation.problem.floats else []

@@ -22,8 +22,17 @@ ON_BOUNDARY = 1e-6  # in unit coordinates: points typed with seven digits count
 NUDGE = 1e-6  # for a normal by central differences, which is then good to 1e-10
 
 
+def count_of(points: int | Array) -> int:
+    return len(points) if isinstance(points, np.ndarray) else points
+
+
 def _equal(points: Array, normals: Array | None, each: float) -> Sample:
+    """Points that each stand for the same measure."""
     return Sample(points, np.full(len(points), each), normals)
+
+
+def _measure(samples: Sequence[Sample]) -> float:
+    return sum(sample.measure.sum() for sample in samples)
 
 
 def uniform(patches: Sequence[Patch], count: int, rng: np.random.Generator) -> list[Sample]:
@@ -79,7 +88,7 @@ def inside(collocation: Collocation, points: int | Array, rng: np.random.Generat
     unit = np.concatenate([sample.points for sample in drawn])
     if isinstance(points, np.ndarray):
         unit = points_inside(points, problem.setting)
-    each = sum(sample.measure.sum() for sample in drawn) / len(unit)
+    each = _measure(drawn) / len(unit)
     region = np.zeros(len(unit), dtype=int)
     if len(problem.regions) > 1:
         shapes = [body.shape for body in problem.regions]
@@ -108,10 +117,11 @@ def _own_boundary(
         [shape.level(space + e) - shape.level(space - e) for e in NUDGE * np.eye(shape.dim)]
     )
     slope /= np.linalg.norm(slope, axis=1, keepdims=True) + 1e-300
-    each, drawn = sum(sample.measure.sum() for sample in survey) / len(points), []
+    each, drawn = _measure(survey) / len(points), []
     for index, (side, _) in enumerate(collocation.side_cells):
         chosen = owners[nearest] == index
-        drawn.append((side, _equal(points[chosen], (normals if side.patch.flat else slope)[chosen], each)))
+        outward = normals if side.patch.flat else slope
+        drawn.append((side, _equal(points[chosen], outward[chosen], each)))
     return drawn
 
 
@@ -119,12 +129,10 @@ def conditions(collocation: Collocation, points: int | Array, rng: np.random.Gen
     """Points for the conditions: so many uniform ones on the boundary, or these. Initial data get as many."""
     start, sides = [], []
     if collocation.setting.timed:
-        count = len(points) if isinstance(points, np.ndarray) else points
         for cells in collocation.start_cells:
-            drawn = uniform([part.patch for part in cells], count, rng)
+            drawn = uniform([part.patch for part in cells], count_of(points), rng)
             together = np.concatenate([sample.points for sample in drawn])
-            each = sum(sample.measure.sum() for sample in drawn) / len(together)
-            start.append(Placement.of(_equal(together, None, each)))
+            start.append(Placement.of(_equal(together, None, _measure(drawn) / len(together))))
     if collocation.side_cells and isinstance(points, np.ndarray):
         sides = _own_boundary(collocation, points, rng)
     elif collocation.side_cells:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from pinnwright.problem.rows import Rows
 TILE = 72  # points a side: the work arrays of a tile stay in cache, and Python's overhead is still small
 TRACED_TILE = 1024  # under JAX each tile is traced and compiled, so few large ones are cheaper
 BLOCK_ENTRIES = 8_000_000  # kernel values held at once while an expansion is evaluated
+
+Part = TypeVar("Part")
 
 
 @runtime_checkable
@@ -25,21 +28,26 @@ class Kernel(Protocol):
         """This kernel with every choice that depends on the points made once, for points like these."""
 
 
+def block_matrix(block: Callable[[Part, Part], Array], left: Sequence[Part], right: Sequence[Part]) -> Array:
+    """A block for each pair of parts. If both sides are one object it is symmetric, and only half are computed."""
+    blocks: list[list[Array]] = [[] for _ in left]
+    for i, j in itertools.product(range(len(left)), range(len(right))):
+        is_mirrored = left is right and j < i
+        blocks[i].append(blocks[j][i].T if is_mirrored else block(left[i], right[j]))
+    return namespace(*itertools.chain(*blocks)).block(blocks)
+
+
 def tiled(tile: Callable[[Rows, Rows], Array], left: Rows, right: Rows) -> Array:
-    """A kernel's matrix, built in tiles; only half of them when both sides are the same rows."""
+    """A kernel's matrix, built in tiles."""
     xp = namespace(left.points, right.points)
     if not len(left) or not len(right):
         return xp.zeros((len(left), len(right)))
     side = TILE if xp is np else TRACED_TILE
-    height = side if left is right else max(side, side * side // len(right))
     columns = [right[j : j + side] for j in range(0, len(right), side)]
-    tiles: list[list[Array]] = []
-    for i, start in enumerate(range(0, len(left), height)):
-        rows = left[start : start + height]
-        tiles.append(
-            [tiles[j][i].T if left is right and j < i else tile(rows, part) for j, part in enumerate(columns)]
-        )
-    return xp.block(tiles)
+    if left is right:
+        return block_matrix(tile, columns, columns)
+    height = max(side, side * side // len(right))
+    return block_matrix(tile, [left[i : i + height] for i in range(0, len(left), height)], columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,13 +44,13 @@ class MaternKernel:
         rate = 2 * self.smoothness / self.length**2
         apart = spread(left.points, 0) - spread(right.points, 1)
         s = xp.sqrt(xp.maximum(rate * (apart * apart).sum(axis=0), COINCIDENT))
-        g = {-2: (1 + s) / s**3, -1: 1 / s, 0: 1.0}
-        for k in range(1, n + 1):
-            g[k] = (2 * k - 1) * g[k - 1] + s * s * g[k - 2] if k > 1 else 1 + s
+        g = {-2: (1 + s) / s**3, -1: 1 / s, 0: 1.0, 1: 1 + s}
+        for k in range(2, n + 1):
+            g[k] = (2 * k - 1) * g[k - 1] + s * s * g[k - 2]
         envelope = xp.exp(-s) / math.prod(range(1, 2 * n, 2))
         dz = Taylor({}, (left.order, right.order)).like({R: 1.0})  # z = |x − y|² is the only argument
         values = dz.substituted(
             [envelope * g[n - c] * (-rate / 2) ** c / math.factorial(c) for c in range(dz.degree + 1)]
         )
         chain = symbol(left, right, [(dz * 2.0, apart)], [(dz * -2.0, apart)], dz, dz, dz * -2.0)
-        return values.differentiated(chain) + 0 * s
+        return values.differentiated(chain) + 0 * s  # of the full shape, even if no term is left

@@ -14,7 +14,7 @@ from pinnwright.training.activations import check_activation
 from pinnwright.training.kernels.chain_rule import spread, symbol
 from pinnwright.training.kernels.expansion import tiled
 from pinnwright.training.kernels.moments import gaussian_moments
-from pinnwright.training.kernels.taylor import ONE, P, Q, R, Taylor
+from pinnwright.training.kernels.taylor import P, Q, R, Taylor
 from pinnwright.training.networks import MAX_DEPTH
 from pinnwright.training.options import check_count, check_positive
 
@@ -34,7 +34,7 @@ def _applied(
         dr + (bias + (x * y).sum(axis=0)),
     )
     chain = symbol(left, right, [(dp * 2.0, x), (dr, y)], [(dq * 2.0, y), (dr, x)], dp, dq, dr)
-    return values.differentiated(chain) + 0 * values.terms[ONE]
+    return values.differentiated(chain) + 0 * values.value  # of the full shape, even if no term is left
 
 
 def _largest_variance(*points: Array) -> float:
