@@ -19,6 +19,8 @@ LATTICE_GROWTH = {1: 0.6, 2: 0.45, 3: 0.3, 4: 0.2}  # by dimension: each about d
 LOCAL_GROWTH = 0.6
 CHEAP_KNOB = 30  # one with more levels than this, as poles have, adds few units a level and may double
 EXPECTED_ALIGNMENT = 0.15  # the next fit's, which is measured against this one
+MARGIN = 2  # the steps aim this many times below the goal
+FAR_OFF = 2  # in slow progress, a knob grows all it may if the logarithm of the gain wanted is above this
 LEAST_RATE = 1.5  # the gain of one level that is assumed at worst
 # A window is cut by these factors when its frequencies in time, or the terms of a series in time, run out.
 WAVE_CUT, DIFFUSION_CUT, SERIES_CUT = 2, 3, 8
@@ -28,14 +30,16 @@ class Choice:
     """`gains` holds, for each knob, the residual that undoing its last step would add."""
 
     def __init__(self, families: list[Family], plan: Levels, found: Estimate):
-        self.plan, self.found, fit = plan, found, found.fit
+        self.plan, self.found = plan, found
         knobs = [(family, i) for family in families for i in range(len(family.knobs))]
-        self.gains = dict(zip(knobs, fit.importance + 1e-300, strict=False))
+        # The fit knows the importance of each knob's last step, and then that of each local family as a whole.
+        of_knobs, of_families = np.split(found.fit.importance, [len(knobs)])
+        self.gains = dict(zip(knobs, of_knobs + 1e-300, strict=True))
         for family, i in knobs:
             if not plan.of(family)[i]:  # its last step is the whole family, which says nothing of a next one
                 self.gains[family, i] = self.gains[family, 0]
-        wholes = zip((f for f in families if not f.smooth), fit.importance[len(knobs) :], strict=True)
-        self.in_use = {family for family, whole in wholes if whole > IN_USE * fit.training}
+        wholes = zip((f for f in families if not f.smooth), of_families, strict=True)
+        self.in_use = {family for family, whole in wholes if whole > IN_USE * found.fit.training}
         self.open = [(family, i) for family, i in knobs if plan.of(family)[i] < family.knobs[i].most]
         self.top = max((self.gains[knob] for knob in self.open), default=0.0)
 
@@ -56,22 +60,30 @@ class Choice:
     def steps(self, goal: float, slow: bool) -> Steps:
         """Raise the knobs that mattered most, by as much as the rate of gain says that the goal needs."""
         found, steps = self.found, {}
-        dim = found.fit.problem.setting.dim
         expected = EXPECTED_ALIGNMENT * found.amplification * found.residual
-        wanted = np.log(2 * max(expected / (goal + 1e-300), 1))
+        wanted = np.log(MARGIN * max(expected / (goal + 1e-300), 1))
         rate = np.log(max(self.top / (found.fit.training + 1e-300), LEAST_RATE))
         for family, i in self.open:
-            gain, level = self.gains[family, i], self.plan.of(family)[i]
+            gain = self.gains[family, i]
             if not self._grows(family, gain, slow):
                 continue
-            ahead = 0.0 if slow else np.log(self.top / gain)
-            needed = np.inf if slow and wanted > 2 else (wanted - ahead) / rate
-            share = 1.0 if dim < 3 and family.knobs[i].most > CHEAP_KNOB else LOCAL_GROWTH
-            if family.smooth:
-                share = LATTICE_GROWTH[min(dim, LOW_DIMENSION)]
-            most = max(2 if dim < LOW_DIMENSION and level else 1, share * level)
-            steps[family, i] = int(np.clip(np.ceil(needed), 1, most))
+            if not slow:  # one that gained less than the top one is that much ahead of it
+                needed = (wanted - np.log(self.top / gain)) / rate
+            else:
+                needed = np.inf if wanted > FAR_OFF else wanted / rate
+            steps[family, i] = int(np.clip(np.ceil(needed), 1, self._largest_step(family, i)))
         return steps
+
+    def _largest_step(self, family: Family, i: int) -> float:
+        dim, level = self.found.fit.problem.setting.dim, self.plan.of(family)[i]
+        if family.smooth:
+            share = LATTICE_GROWTH[min(dim, LOW_DIMENSION)]
+        elif dim < 3 and family.knobs[i].most > CHEAP_KNOB:
+            share = 1.0
+        else:
+            share = LOCAL_GROWTH
+        always_allowed = 2 if dim < LOW_DIMENSION and level else 1
+        return max(always_allowed, share * level)
 
     def shortening(self, steps: Steps, most_in_time: int) -> float:
         """By what factor a shorter window of time would do better than these steps; 1 if it would not."""

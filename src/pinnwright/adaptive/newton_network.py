@@ -46,7 +46,9 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
     frame, points = problem.frame, problem.setting.scatter(SURVEY)
     state = problem.starts[0][0] if run.start is None else as_formula(run.start, frame)
     surveyed: Array = values(state, frame.to_user(points))
-    plan, results, changes, tol, stalls = None, list[Result](), list[float](), FIRST_TOL, 0
+    results: list[Result] = []
+    changes: list[float] = []  # by each step, relative to the solution's size
+    plan, tol, stalls = None, FIRST_TOL, 0
     for _ in range(MOST_STEPS):
         tol = max(OF_TOL * run.tol, tol / MOST_GAIN, min(FIRST_TOL, AHEAD * _next_change(changes)))
         is_last = tol <= OF_TOL * run.tol
@@ -60,7 +62,8 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
             break
         except ProblemError:  # the last step left the range of a function
             break
-        evidence, state = result.evidence, as_formula(of_field(result.field, frame, frame), frame)
+        state = as_formula(of_field(result.field, frame, frame), frame)
+        evidence = result.evidence
         assert evidence is not None
         step = result.field.apply(Rows.derivative(points)) - surveyed
         surveyed = surveyed + step
@@ -112,12 +115,13 @@ def _step(
     linear: Linearised, run: Run, rng: np.random.Generator, plan: Plan | None, watch: Watch
 ) -> tuple[Result, Plan | None]:
     """And the network that it ended its first window with, for the next step to start from."""
-    plans = [plan]
+    reached = plan
 
     def note(rounds: Sequence[Round]) -> None:
+        nonlocal reached
         best = min(rounds, key=lambda kept: kept.estimate.residual)
         if not isinstance(best.plan, Tiling) and best.estimate.fit.collocation.window[0] == 0:
-            plans.append(best.plan.restarted())
+            reached = best.plan.restarted()
         watch(rounds)
 
     result = solve_probed(Task(Stage(linear, run.tol), run, rng, run.tol), plan, note, note)
@@ -128,4 +132,4 @@ def _step(
         doubts.append(linear.unresolved)
     if result.evidence.singularity:
         doubts.append("Linearised there, the problem is singular.")
-    return with_doubts(result, doubts), plans[-1]
+    return with_doubts(result, doubts), reached

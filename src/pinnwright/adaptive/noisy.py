@@ -20,6 +20,8 @@ PATIENCE = 4  # sizes in a row that may score worse before the search ends
 WIDER = 2  # the error is measured against a fit so many sizes beyond the chosen one
 LEAST_SPARE = 8  # noisy rows beyond the degrees of freedom; with fewer the noise cannot be measured
 MOST_NOISY_UNITS = 2000
+QUICKENING = 20  # levels rise by one a rung at first, and by one more for every half this many rungs
+SLOWING = 4  # the next fit is expected to take this many times as long as the last
 NOISELESS = 1e-6  # a relative error at which the samples are plainly exact
 
 
@@ -40,11 +42,10 @@ class Ladder:
 
     def layout(self, task: Task) -> Layout:
         """A noisy source is known at too few points to pay for any local family but a corner's."""
-        level, sampled = len(self.below) + 1, task.problem.equation.form.samples is not None
+        rung, sampled = len(self.below) + 1, task.problem.equation.form.samples is not None
+        level = rung + rung**2 // QUICKENING
         families = [f for f in task.families if f.smooth or f.at_a_corner or not sampled]
-        levels = [
-            ((f.name, f.region), (level + level**2 // 20,) * len(f.knobs)) for f in families if f.smooth
-        ]
+        levels = [((f.name, f.region), (level,) * len(f.knobs)) for f in families if f.smooth]
         return Levels(tuple(levels)).layout_of(families, task.problem)
 
 
@@ -58,13 +59,18 @@ def _climbed(last: Round) -> tuple[Rung, ...]:
     spare = max(count - freedom, 1e-3)
     if spare < LEAST_SPARE and len(below) > 1:
         return below
-    return (*below, Rung(count * (fit.training / spare) ** 2, fit.training / spare**0.5, last.estimate))
+    score, noise = count * (fit.training / spare) ** 2, fit.training / spare**0.5
+    return (*below, Rung(score, noise, last.estimate))
+
+
+def _best(rungs: Sequence[Rung]) -> int:
+    return int(np.argmin([rung.score for rung in rungs]))
 
 
 def widened(task: Task, rounds: Sequence[Round]) -> Ladder | Stop:
     rungs, fit = _climbed(rounds[-1]), rounds[-1].estimate.fit
-    worse = len(rungs) - 1 - int(np.argmin([rung.score for rung in rungs]))
-    spent = fit.space.size > MOST_NOISY_UNITS or task.run.seconds_left < 4 * fit.seconds
+    worse = len(rungs) - 1 - _best(rungs)
+    spent = fit.space.size > MOST_NOISY_UNITS or task.run.seconds_left < SLOWING * fit.seconds
     if rungs is rounds[-1].plan.below or (len(rungs) > 1 and (worse >= PATIENCE or spent)):
         return Stop("stall")
     return Ladder(rungs)
@@ -72,8 +78,9 @@ def widened(task: Task, rounds: Sequence[Round]) -> Ladder | Stop:
 
 def noisy_result(task: Task, last: Round) -> Result:
     rungs = _climbed(last)
-    best = int(np.argmin([rung.score for rung in rungs]))
-    fit, (_, noise, wider) = rungs[best].estimate.fit, rungs[min(best + WIDER, len(rungs) - 1)]
+    best = _best(rungs)
+    fit = rungs[best].estimate.fit
+    _, noise, wider = rungs[min(best + WIDER, len(rungs) - 1)]
     check = check_of(task, fit)
     error, spread, _ = noisy_errors(estimate(fit, check), wider.fit, noise)
     doubts: tuple[str, ...] = ()

@@ -36,6 +36,13 @@ class _Slow(Exception):
     pass
 
 
+def _beyond(columns: Array, *spans: Array) -> Array:
+    """The columns less their parts in these orthonormal spans."""
+    for span in spans:
+        columns = columns - span @ (span.T @ columns)
+    return columns
+
+
 @dataclass(eq=False)
 class Projection(Generic[Moving]):
     """min |fixed·a + basis(weights)·c - target|. Each group of equations is the sum of its weighted rows."""
@@ -49,14 +56,8 @@ class Projection(Generic[Moving]):
         norms = np.linalg.norm(self.fixed, axis=0)
         span, upper, _ = scipy.linalg.qr(self.fixed / (norms + 1e-300), mode="economic", pivoting=True)
         self._held = span[:, np.abs(upper.diagonal()) > RIDGE]
-        self._wanted = self._beyond(self.target, self._held)
+        self._wanted = _beyond(self.target, self._held)
         self._last: tuple[Array, _Solved] | None = None
-
-    @staticmethod
-    def _beyond(columns: Array, *spans: Array) -> Array:
-        for span in spans:
-            columns = columns - span @ (span.T @ columns)
-        return columns
 
     def _solved(self, weights: Array) -> _Solved:
         if self._last is None or self._last[0] is not weights:
@@ -65,7 +66,7 @@ class Projection(Generic[Moving]):
             norms = np.linalg.norm(columns, axis=0) + 1e-300
             if not np.isfinite(norms).all():
                 raise np.linalg.LinAlgError
-            stacked = np.vstack([self._beyond(columns / norms, self._held), RIDGE * np.eye(basis.size)])
+            stacked = np.vstack([_beyond(columns / norms, self._held), RIDGE * np.eye(basis.size)])
             span, upper = scipy.linalg.qr(stacked, mode="economic", overwrite_a=True, check_finite=False)
             span = span[: len(columns)]
             along = span.T @ self._wanted
@@ -77,21 +78,23 @@ class Projection(Generic[Moving]):
         return self._solved(weights).residual
 
     def linearise(self, weights: Array) -> DampedStep:
-        basis, (span, outer, _) = self.basis.moved(weights), self._solved(weights)
+        basis = self.basis.moved(weights)
+        span, outer, _ = self._solved(weights)
         if isinstance(basis, Waves) and weights.size > DENSE_WEIGHTS:
             pieces = [[p for rows in group for p in basis.pieces(rows, outer)] for group in self.groups]
             return _Factored(pieces, basis.weights.shape, (self._held, span)).step
         parts = [sum(basis.jacobian(rows, outer) for rows in group) for group in self.groups]
-        return dense_step(self._beyond(np.hstack(parts).T, np.hstack([self._held, span])))
+        return dense_step(_beyond(np.hstack(parts).T, np.hstack([self._held, span])))
 
     def minimise(self, steps: int, enough: float, deadline: float) -> tuple[Moving, int]:
         """The basis once the residual is down to `enough` or has stopped falling, and the steps taken."""
         losses: list[float] = []
-        reached = [self.basis.weights.ravel()]
+        reached = self.basis.weights.ravel()
 
-        def watch(_: int, loss: float) -> None:
+        def watch(step: int, loss: float) -> None:
+            nonlocal reached
             assert self._last is not None
-            reached[0] = self._last[0]
+            reached, _ = self._last
             losses.append(loss)
             if len(losses) > WINDOW and loss > LEAST_FALL * losses[-1 - WINDOW]:
                 raise _Slow
@@ -100,7 +103,7 @@ class Projection(Generic[Moving]):
             found = levenberg_marquardt(
                 self.residual,
                 self.linearise,
-                reached[0],
+                reached,
                 steps=steps,
                 goal=enough**2,
                 deadline=deadline,
@@ -108,7 +111,7 @@ class Projection(Generic[Moving]):
                 watch=watch,
             )
         except (_Slow, np.linalg.LinAlgError):
-            return self.basis.moved(reached[0]), len(losses)
+            return self.basis.moved(reached), len(losses)
         if found.reason == "interrupted":
             raise KeyboardInterrupt
         return self.basis.moved(found.parameters), len(losses)
@@ -124,20 +127,20 @@ class _Factored:
 
     def __post_init__(self) -> None:
         self.ends = np.cumsum([len(group[0].by_point) for group in self.pieces])[:-1]
-        squares = (np.einsum("un,un->u", p.by_unit, p.by_unit) for group in self.pieces for p in group[:1])
+        squares = [np.einsum("un,un->u", first.by_unit, first.by_unit) for first, *_ in self.pieces]
         # One scale serves all the weights of a unit, since every coordinate is of size 1.
-        self.diagonal = np.sum([*squares], axis=0)[:, None] * np.ones(self.shape)
+        self.diagonal = np.sum(squares, axis=0)[:, None] * np.ones(self.shape)
 
     def times(self, move: Array) -> Array:
         def part(p: Piece) -> Array:
             return np.einsum("un,un->n", p.by_unit, (move[:, p.axes] * p.by_weight) @ p.by_point.T)
 
         change = np.concatenate([sum(map(part, group)) for group in self.pieces])
-        return Projection._beyond(change, *self.spans)
+        return _beyond(change, *self.spans)
 
     def transposed(self, residual: Array) -> Array:
         total = np.zeros(self.shape)
-        parts = np.split(Projection._beyond(residual, *self.spans), self.ends)
+        parts = np.split(_beyond(residual, *self.spans), self.ends)
         for group, part in zip(self.pieces, parts, strict=True):
             for p in group:
                 np.add.at(total.T, p.axes, (((p.by_unit * part) @ p.by_point) * p.by_weight).T)

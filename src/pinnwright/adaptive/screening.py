@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,41 +15,64 @@ from pinnwright.discrete.space import Space
 from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.selection import backward, forward
 from pinnwright.linalg.team import agreed
-from pinnwright.problem.rows import Basis, Constraint, Rows
+from pinnwright.problem.rows import Basis, Constraint, Field, Rows
+from pinnwright.problem.setting import Setting
 from pinnwright.units.design import CONSTANT, NO_PROFILE, OBLIQUE, Design, Term, with_degree, with_power
 from pinnwright.units.sparse import Modes, derivatives
 from pinnwright.verification.estimate import Estimate, balanced
 
-REACH = 4  # degrees tried beyond the last, for a function of one variable: symmetry may skip every other
-FIRST_MODES = 2  # likewise for a new axis: one odd function and one even
+NEAR = 2  # degrees tried on each side of a term's own: symmetry may skip every other
+REACH = 4  # and above it, for a function of one variable
+FIRST_MODES = 2  # those tried for a new axis: one odd function and one even
 MOST_DEGREE = 60
 MOST_FACTORS = 8  # a unit costs one pass over its values for each
 PARENTS = 200  # of the units that have several factors, those of largest coefficient have offspring
 # Shares of the shortlist, by whether a term has one variable and whether it has no profile.
 QUOTAS = ((True, True, 0.4), (False, True, 0.4), (False, False, 0.2))
-BLOCK_ENTRIES = 2**19
+LEAST_SHARE_OF_REST = 0.3  # for the best of all other terms, which may have a new axis
+OFFSPRING_PER_PLACE = 4  # so many are scored for each place on the shortlist, since some repeat or are known
+BLOCK_ENTRIES, LEAST_BLOCK = 2**19, 256  # values, and rows, that are screened at once
 
 Candidate = tuple[int, Term]  # with its region
+Scores = dict[Term, float]  # how like the residual each is
 
 
 def _alone(term: Term) -> bool:
-    return len(term[2]) + (term[1] > 0) <= 1
+    """Whether it is a function of one variable: one coordinate, or one profile."""
+    _, power, factors = term
+    return not factors if power > 0 else len(factors) <= 1
 
 
-def _relatives(term: Term, profiles: int, timed_axis: int | None) -> Iterator[Term]:
+def _degrees(term: Term) -> dict[int, int]:
+    """By axis."""
+    _, _, factors = term
+    return dict(factors)
+
+
+def _profile(term: Term) -> int:
+    profile, _, _ = term
+    return profile
+
+
+def _relatives(term: Term, profiles: int, time_axis: int | None) -> Iterator[Term]:
     """The terms that differ from this one in a single degree, without a new axis of space."""
-    steps = range(-2, 1 + (REACH if _alone(term) else 2))
-    for axis, degree in term[2]:
-        yield from (with_degree(term, axis, degree + k) for k in steps if 0 <= degree + k <= MOST_DEGREE)
-    for profile in range(profiles) if term[0] == NO_PROFILE else (term[0],):
-        yield from (with_power(term, profile, term[1] + k) for k in steps if 0 <= term[1] + k <= MOST_DEGREE)
-    if timed_axis is not None and all(axis != timed_axis for axis, _ in term[2]):
-        yield from (with_degree(term, timed_axis, degree) for degree in (1, 2))
+    own_profile, power, factors = term
+    reach = REACH if _alone(term) else NEAR
+
+    def near(degree: int) -> range:
+        return range(max(degree - NEAR, 0), min(degree + reach, MOST_DEGREE) + 1)
+
+    for axis, degree in factors:
+        yield from (with_degree(term, axis, other) for other in near(degree))
+    for profile in range(profiles) if own_profile == NO_PROFILE else [own_profile]:
+        yield from (with_power(term, profile, other) for other in near(power))
+    if time_axis is not None and time_axis not in _degrees(term):
+        yield from (with_degree(term, time_axis, k + 1) for k in range(FIRST_MODES))
 
 
 def _residuals(found: Estimate, region: int, width: int) -> Iterator[tuple[Rows, Array]]:
     """The weighted rows of one region at fresh points and the residuals there, in blocks."""
-    block = max(256, BLOCK_ENTRIES // width)
+    block = max(LEAST_BLOCK, BLOCK_ENTRIES // width)
     assert found.check is not None
     for constraint, residual in zip(found.check.constraints, balanced(found.fit, found.check), strict=True):
         for rows in (rows for rows in constraint.terms if rows.region == region):
@@ -91,7 +115,7 @@ def _offspring(found: Estimate, region: int, modes: Modes, bases: Sequence[Basis
     return (np.abs(match) * (unit / np.sqrt(square.astype(float) + 1e-60))).reshape(size, degrees, -1)
 
 
-def _best(scores: dict[Term, float], count: float) -> list[Term]:
+def _best(scores: Scores, count: float) -> list[Term]:
     return sorted(scores, key=lambda term: -scores[term])[: int(count)]
 
 
@@ -99,15 +123,61 @@ def _oblique(found: Estimate, region: int, design: Design, modes: Modes, count: 
     """Products in the design's directions: the known ones with a degree more, and again, until they are enough."""
     if design.directions is None:
         return []
-    known = {(OBLIQUE, 0, ()), *(term for term in design.terms[region] if term[0] == OBLIQUE)}
+    known = {(OBLIQUE, 0, ()), *(term for term in design.terms[region] if _profile(term) == OBLIQUE)}
     near, axes = set(known), range(len(design.directions.half))
     for _ in range(MOST_DEGREE):
-        raised = ((term, axis, dict(term[2]).get(axis, 0) + 1) for term in near for axis in axes)
-        near |= {with_degree(*own) for own in raised if own[2] <= MOST_DEGREE}
+        for term, axis in itertools.product(list(near), axes):
+            if (degree := _degrees(term).get(axis, 0)) < MOST_DEGREE:
+                near.add(with_degree(term, axis, degree + 1))
         if len(near) - len(known) >= count:
             break
-    new = sorted(near - known)
-    return _best(dict(zip(new, _correlations(found, region, design.bases(modes, new)), strict=True)), count)
+    return _best(_scores(found, region, design, modes, sorted(near - known)), count)
+
+
+def _scores(found: Estimate, region: int, design: Design, modes: Modes, terms: list[Term]) -> Scores:
+    """Of sorted terms."""
+    if not terms:
+        return {}
+    return dict(zip(terms, _correlations(found, region, design.bases(modes, terms)), strict=True))
+
+
+def _parents(fit: Fit, region: int, terms: list[Term], most_products: int) -> list[Term]:
+    """Every term of one variable, and of the others those with the largest coefficients."""
+    start = fit.space.starts[region]
+    order = np.argsort(-np.abs(fit.coefficients[start : start + len(terms)]), kind="stable")
+    products = [terms[i] for i in order if not _alone(terms[i])]
+    return [*filter(_alone, terms), *products[:most_products]]
+
+
+def _singles(dim: int, degree: int) -> set[Term]:
+    """The functions of each coordinate alone, up to this degree."""
+    return {with_degree(CONSTANT, axis, k + 1) for axis in range(dim) for k in range(degree)}
+
+
+def _nearby(setting: Setting, terms: list[Term], parents: list[Term], profiles: int) -> list[Term]:
+    """The parents' relatives, and on each axis the degrees that any axis has reached: those that are new, sorted."""
+    time_axis = setting.space_dim if setting.timed else None
+    related = {new for term in parents for new in _relatives(term, profiles, time_axis)}
+    reached = max(max(degrees.values()) for degrees in map(_degrees, terms) if len(degrees) == 1)
+    related |= _singles(setting.dim, min(reached + REACH, MOST_DEGREE))
+    return sorted(related.difference(terms))
+
+
+def _with_new_axis(
+    found: Estimate, region: int, design: Design, modes: Modes, parents: list[Term], count: int
+) -> Scores:
+    """The best `count` products of a parent with a first mode on an axis that it lacks."""
+    dim = found.fit.problem.setting.dim
+    # Every coordinate is a parent, chosen or not: x y shows in the residual when x and y do not.
+    singles = _singles(dim, FIRST_MODES if dim <= PARENTS or modes.periodic.any() else 1)
+    parents = sorted(singles.union(term for term in parents if len(_degrees(term)) < MOST_FACTORS))
+    table = _offspring(found, region, modes, design.bases(modes, parents), FIRST_MODES)
+    for i, parent in enumerate(parents):
+        table[i, :, list(_degrees(parent))] = 0
+    best = np.unravel_index(np.argsort(-table, axis=None)[:count], table.shape)
+    return {
+        with_degree(parents[i], axis, k + 1): table[i, k, axis] for i, k, axis in np.transpose(best).tolist()
+    }
 
 
 def shortlist(found: Estimate, design: Design, modes: Modes, count: int) -> list[Candidate]:
@@ -116,40 +186,30 @@ def shortlist(found: Estimate, design: Design, modes: Modes, count: int) -> list
     Each kind has its own quota. What is new in a higher degree of a known term is a small part of its norm,
     so by correlation alone it would lose to the best of thousands of unrelated terms.
     """
-    setting, listed = found.fit.problem.setting, set[Candidate]()
-    timed_axis, quota = setting.space_dim if setting.timed else None, count / len(design.terms)
+    listed, quota = set[Candidate](), count / len(design.terms)
     for region, every in enumerate(design.terms):
-        terms = [term for term in every if term[0] != OBLIQUE]
-        known, start = set(terms), found.fit.space.starts[region]
-        order = np.argsort(-np.abs(found.fit.coefficients[start : start + len(terms)]), kind="stable")
-        parents = [term for term in terms if _alone(term)]
-        parents += [terms[i] for i in order if not _alone(terms[i])][: max(PARENTS, count // 2)]
-        related = {new for term in parents for new in _relatives(term, len(design.profiles), timed_axis)}
-        top = min(max(term[2][0][1] for term in terms if len(term[2]) == 1) + REACH, MOST_DEGREE)
-        related |= {with_degree(CONSTANT, axis, k + 1) for axis in range(setting.dim) for k in range(top)}
-        near = sorted(related - known)
-        values = _correlations(found, region, design.bases(modes, near)) if near else []
-        scores = dict(zip(near, values, strict=True))
-        chosen = [term for term in near if not term[2]]
+        terms = [term for term in every if _profile(term) != OBLIQUE]
+        parents = _parents(found.fit, region, terms, max(PARENTS, count // 2))
+        near = _nearby(found.fit.problem.setting, terms, parents, len(design.profiles))
+        scores = _scores(found, region, design, modes, near)
+        chosen = [term for term in near if not _degrees(term)]  # the few powers of a profile
         for alone, plain, share in QUOTAS:
-            kind = {t: s for t, s in scores.items() if (_alone(t), t[0] == NO_PROFILE) == (alone, plain)}
-            chosen += _best(kind, share * quota)
-        # Every coordinate is a parent, chosen or not: x y shows in the residual when x and y do not.
-        first = range(1, 3 if setting.dim <= PARENTS or modes.periodic.any() else 2)
-        singles = {with_degree(CONSTANT, axis, degree) for axis in range(setting.dim) for degree in first}
-        parents = sorted({term for term in parents if len(term[2]) < MOST_FACTORS} | singles)
-        table = _offspring(found, region, modes, design.bases(modes, parents), FIRST_MODES)
-        for i, (_, _, factors) in enumerate(parents):
-            table[i, :, [axis for axis, _ in factors]] = 0
-        best = np.argsort(-table, axis=None)[: 4 * count]
-        for i, k, axis in np.transpose(np.unravel_index(best, table.shape)).tolist():
-            scores[with_degree(parents[i], axis, k + 1)] = table[i, k, axis]
-        taken = known.union(chosen)
+            kind = [
+                term for term in near if _alone(term) == alone and (_profile(term) == NO_PROFILE) == plain
+            ]
+            chosen += _best({term: scores[term] for term in kind}, share * quota)
+        scores |= _with_new_axis(found, region, design, modes, parents, OFFSPRING_PER_PLACE * count)
+        taken = {*terms, *chosen}
         rest = {term: score for term, score in scores.items() if score > 0 and term not in taken}
-        chosen += _best(rest, max(quota - len(chosen), 0.3 * quota))
+        chosen += _best(rest, max(quota - len(chosen), LEAST_SHARE_OF_REST * quota))
         chosen += _oblique(found, region, design, modes, int(quota))
         listed |= {(region, term) for term in chosen}
     return sorted(listed)
+
+
+def weighted_blocks(space: Space, constraints: list[Constraint], nulls: Sequence[Field]) -> Iterator[Array]:
+    """The least-squares matrix, with a column for each unit, one for each null function, and the target."""
+    return blocks(space, constraints, lambda c: np.vstack([null_sources(nulls, c), c.target]), len(nulls) + 1)
 
 
 def reselected(
@@ -164,22 +224,30 @@ def reselected(
 ) -> Design:
     """The design with those of the sorted candidates that lower the residual of these constraints, and
     without the terms that they make idle. Those of the `first` design always stay."""
-    regions, nulls = range(len(design.terms)), len(fit.nulls)
-    bases, labels, is_new = [], list[Candidate | None](), list[bool]()
+    bases = []
+    labels: list[Candidate | None] = []  # of each column; None for a moving unit or a null function
     for region, old in enumerate(fit.space.bases):
-        new = [term for r, term in candidates if r == region]
-        moving = [None] * (0 if design.moving is None else design.moving.size)
+        new = [term for own, term in candidates if own == region]
         bases.append((*old, *design.bases(modes, new)))
-        labels += [*((region, term) for term in design.terms[region]), *moving, *((region, t) for t in new)]
-        is_new += [False] * (len(labels) - len(is_new) - len(new)) + [True] * len(new)
-    order = np.argsort([*is_new, *[False] * nulls, True], kind="stable")
-    labels = [labels[i] if i < len(labels) else None for i in order[:-1]]
-    space, held = Space(fit.space.shapes, tuple(bases)), fit.space.size + nulls
-    stack = blocks(space, constraints, lambda c: np.vstack([null_sources(fit.nulls, c), c.target]), nulls + 1)
-    upper, rows = triangle((block.T[order].T for block in stack), deadline), sum(map(len, constraints))
+        labels += [(region, term) for term in design.terms[region]]
+        if design.moving is not None:
+            labels += [None] * design.moving.size
+        labels += [(region, term) for term in new]
+    labels += [None] * len(fit.nulls)
+
+    # The columns that the fit has come first, then the candidates, and the target stays last.
+    offered = set(candidates)
+    order = np.argsort([label in offered for label in labels], kind="stable")
+    labels, with_target = [labels[i] for i in order], np.append(order, len(order))
+    stack = weighted_blocks(Space(fit.space.shapes, tuple(bases)), constraints, fit.nulls)
+    upper = triangle((block.T[with_target].T for block in stack), deadline)
+
+    rows, held = sum(map(len, constraints)), fit.space.size + len(fit.nulls)
     columns = np.array([*range(held), *(held + i for i in forward(upper, held, rows, enough))])
-    staying = {None, *((region, term) for region in regions for term in first.terms[region])}
+    staying = {None, *((region, term) for region, terms in enumerate(first.terms) for term in terms)}
+    is_optional = np.array([labels[i] not in staying for i in columns])
     chosen = np.zeros(len(labels))
-    chosen[backward(upper, columns, np.array([labels[i] not in staying for i in columns]), rows)] = 1
+    chosen[backward(upper, columns, is_optional, rows)] = 1
     kept = sorted(label for label, used in zip(labels, agreed(chosen), strict=True) if used and label)
-    return replace(design, terms=tuple(tuple(term for r, term in kept if r == region) for region in regions))
+    terms = (tuple(term for own, term in kept if own == region) for region in range(len(bases)))
+    return replace(design, terms=tuple(terms))
