@@ -36,6 +36,7 @@ LAYERS = [
         "running",
         "concluding",
         "studies",
+        "options",
         "solving",
         "sweeping",
     ),

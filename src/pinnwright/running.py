@@ -20,6 +20,7 @@ from pinnwright.linalg.threads import cores
 from pinnwright.problem.problem import Problem
 
 ADJUSTABLE = ("steps", "learning_rate", "optimiser")  # may change between a fit and its resumption
+MARK_DIGITS = 15  # of a hexadecimal digest: they fit in an int64
 
 
 def fit_with(method: Method, problem: Problem, run: Run, path: PathLike | None) -> Result:
@@ -72,7 +73,8 @@ def _check_alike(method: Method, problem: Problem, run: Run, checkpoint: Checkpo
         "processors or numbers of cores": (platform.machine(), cores(), blas),
         "versions of NumPy, SciPy or JAX": (np.__version__, scipy.__version__, load_jax().__version__),
     }
-    marks = team.gathered(np.array([int(digest(value)[:15], 16) for value in shared.values()]))
+    own = [int(digest(value)[:MARK_DIGITS], 16) for value in shared.values()]
+    marks = team.gathered(np.array(own))
     if differing := [name for name, column in zip(shared, marks.T, strict=True) if np.ptp(column)]:
         raise ProblemError(
             f"The {team.size()} processes have different {differing[0]}. After `jax.distributed.initialize` "

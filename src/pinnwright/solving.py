@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import math
-import numbers
 import os
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,11 +18,11 @@ from pinnwright.arrays import own_jax_settings
 from pinnwright.concluding import concluded, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
-from pinnwright.linalg import team
-from pinnwright.linalg.team import agreed, now
+from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.newton.jacobian import Diverged
 from pinnwright.newton.sources import of_field
+from pinnwright.options import DEFAULTS, LAST_GRACE, Progress, run_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
@@ -37,9 +35,6 @@ from pinnwright.verification.audit import AUDIT_POINTS, against, denser
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Report
 
-Progress = Callable[[str], None] | bool | None
-
-DEFAULTS: dict[str, Any] = {"tol": 1e-6, "answer_tol": None, "max_seconds": 60.0, "seed": 0, "device": "auto"}
 METHODS = {  # imported when asked for, since most start JAX
     "adaptive": ("adaptive.method", "Adaptive"),
     "gauss-newton": ("training.gauss_newton", "GaussNewton"),
@@ -48,12 +43,8 @@ METHODS = {  # imported when asked for, since most start JAX
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
 SOLVES_PER_NAME = 4  # what the five solves of a sensitivity cost, since they start from the first
-READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
 REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
 LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
-# How far past the limit work may go, as a share of it and in seconds: a fit that nothing can replace, and then
-# the answers and the bounds. Both leave a margin under 1.2 times the limit plus 2 s.
-FIT_GRACE, LAST_GRACE = (0.08, 0.8), (0.17, 1.25)
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
 NO_REFERENCE = "Newton's method found no solution to judge this one by, so its error cannot be told."
 NO_START = (
@@ -105,7 +96,8 @@ def solve_after(
 ) -> Solution:
     """With no warning. `last` is the solution at another value of a number."""
     started = now()
-    run, chosen = _run(problem, started, progress, **options), _method(problem, method)
+    run = run_of(problem, started, progress, **options)
+    chosen = _method(problem, method)
     run = replace(run, start=None if start is None else _source(start, problem))
     if (problem.pencil or problem.layout.contacts) and not isinstance(chosen, Adaptive):
         what = "[eigen]" if problem.pencil else "`jump`"
@@ -123,14 +115,14 @@ def solve_after(
         else:
             has_tol = "tol" in problem.spec.solver or bool(options["tol"])
             solution = with_answers_within(once, problem, run, has_tol)
-    return replace(solution, report=replace(solution.report, seconds=now() - started))
+    return _timed(solution, started)
 
 
 def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
     """One solve, or as many as its constants and sensitivities take."""
     if not (problem.constants or problem.sensitivities):
         return _solved(method, checkpoint, problem, run)
-    cutoff = _cutoff(run.deadline, run.seconds_left, LAST_GRACE)
+    cutoff = LAST_GRACE.cutoff(run.deadline, run.seconds_left)
     names = {leaf.value[1] for leaf in problem.sensitivities}
     own = replace(run, deadline=now() + run.seconds_left / (1 + SOLVES_PER_NAME * len(names)))
     if problem.constants:
@@ -145,15 +137,15 @@ def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Sol
 
 
 def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
-    started, share = now(), 1.0 if isinstance(method, Adaptive) else 1 - REFERENCE_SHARE
+    started = now()
+    share = 1.0 if isinstance(method, Adaptive) else 1 - REFERENCE_SHARE
+    own = replace(run, deadline=started + share * (run.deadline - started))
     try:
-        fit = fit_with(
-            method, problem, replace(run, deadline=started + share * (run.deadline - started)), checkpoint
-        )
-    except (clock.OutOfTime, Diverged) as cause:
-        return unfitted(
-            problem, method.name, run.tol, NO_TIME if isinstance(cause, clock.OutOfTime) else NO_START
-        )
+        fit = fit_with(method, problem, own, checkpoint)
+    except clock.OutOfTime:
+        return unfitted(problem, method.name, run.tol, NO_TIME)
+    except Diverged:
+        return unfitted(problem, method.name, run.tol, NO_START)
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
     return _concluded(problem, fit, method.name, run, started, advice)
 
@@ -174,54 +166,12 @@ def verify(
     each of those has a first axis for them.
     """
     started = now()
-    run = _run(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed, device=None)
+    run = run_of(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed)
     if problem.constants or problem.sensitivities or problem.pencil:
         raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
     fit = Result(foreign_field(function, problem.setting), {})
     solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")
-    return _announced(replace(solution, report=replace(solution.report, seconds=now() - started))).report
-
-
-def _run(problem: Problem, started: float, progress: Progress, **given: Any) -> Run:
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"A Problem is needed, not {quote(problem)}. For a file, use Problem.from_file.")
-    found = DEFAULTS | problem.spec.solver | {key: value for key, value in given.items() if value is not None}
-    for key, top in (("tol", 1), ("answer_tol", 1), ("max_seconds", math.inf)):
-        if (value := found[key]) is None or _is_within(value, top):
-            continue
-        wanted = "a number above 0 and up to 1" if top == 1 else "a number above 0"
-        hint = ""
-        if isinstance(value, str):
-            value, hint = f'"{value}"', " Write it without quotes."
-        raise ProblemError(f"`{key}` is {wanted}, not {quote(value)}.{hint}")
-    if found["answer_tol"] and not (problem.questions or problem.stated.find or problem.pencil):
-        raise ProblemError(
-            "`answer_tol` is for the answers under [ask], and there are none. Ask one, or give `tol`."
-        )
-    if not isinstance(found["seed"], numbers.Integral) or found["seed"] < 0:
-        raise ProblemError(f"`seed` is a whole number from 0 up, not {quote(found['seed'])}.")
-    if found["device"] not in ("auto", "cpu", "gpu"):
-        raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
-    allowed = found["max_seconds"] - min(problem.reading_seconds, READING_SHARE * found["max_seconds"])
-    deadline = agreed(started + allowed)
-    cutoff = _cutoff(deadline, allowed, FIT_GRACE)
-    share = found["answer_tol"] and float(found["answer_tol"])
-    tol, seed = float(found["tol"]), int(found["seed"])
-    return Run(tol, seed, deadline, shown_by(progress), found["device"], cutoff=cutoff, answer_tol=share)
-
-
-def _is_within(value: Any, top: float) -> bool:
-    return not isinstance(value, bool) and isinstance(value, numbers.Real) and 0 < float(value) <= top
-
-
-def shown_by(progress: Progress) -> Callable[[str], None]:
-    if progress is True:
-        return partial(print, file=sys.stderr, flush=True)
-    if progress and not callable(progress):
-        raise ProblemError(
-            f"`progress` is True, or a function that takes a line of text, not {quote(progress)}."
-        )
-    return progress or (lambda line: None)
+    return _announced(_timed(solution, started)).report
 
 
 def _source(start: Solution, problem: Problem) -> Source:
@@ -248,7 +198,8 @@ def _method(problem: Problem, method: Method | str | None) -> Method:
     kind = getattr(importlib.import_module(f"pinnwright.{module}"), title)
     options = {key: value for key, value in problem.spec.solver.items() if key not in (*DEFAULTS, "method")}
     if name != "adaptive":
-        return kind.from_options(options if problem.spec.solver.get("method", name) == name else {})
+        are_its_own = problem.spec.solver.get("method", name) == name  # and not those of a method it replaces
+        return kind.from_options(options if are_its_own else {})
     if options and method is None:
         raise ProblemError(
             f"The default method chooses its own size, so {quote(next(iter(options)))} is not allowed. "
@@ -258,19 +209,14 @@ def _method(problem: Problem, method: Method | str | None) -> Method:
 
 
 def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: float, advice: str) -> Solution:
-    evidence, cutoff = fit.evidence, _cutoff(run.deadline, run.deadline - started, LAST_GRACE)
+    allowed = run.deadline - started
+    evidence, cutoff = fit.evidence, LAST_GRACE.cutoff(run.deadline, allowed)
     if evidence is None:
-        seconds = max(run.seconds_left, REFERENCE_SHARE * (run.deadline - started))
-        stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
-        own = replace(run, tol=stricter, deadline=now() + seconds, device=run.device.replace("gpu", "auto"))
-        if problem.coupled and not problem.coupled.is_linear:
-            # Of several solutions, the one to judge by is the nearest.
-            own = replace(own, start=of_field(fit.field, problem.frame, problem.frame))
-        reference = _reference(problem, replace(own, cutoff=math.inf, lesson=None))
+        reference = _reference(problem, fit, run, max(run.seconds_left, REFERENCE_SHARE * allowed))
         if reference is None:
             return unfitted(problem, name, run.tol, NO_REFERENCE, fit.field)
         assert reference.evidence is not None
-        evidence, cutoff = reference.evidence, max(cutoff, _cutoff(now(), 0.0, LAST_GRACE))
+        evidence, cutoff = reference.evidence, max(cutoff, LAST_GRACE.cutoff(now(), 0.0))
         if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
@@ -278,20 +224,25 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
         return concluded(problem, fit, evidence, name, run.tol, cutoff)
 
 
-def _reference(problem: Problem, run: Run) -> Result | None:
-    """From the given start, or if that leads nowhere from the problem's own."""
-    found = []
-    for start in [run.start, None] if run.start else [None]:
+def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Result | None:
+    """A better fit by the default method, to judge another's by. None if Newton's method finds none."""
+    stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
+    device = "auto" if run.device == "gpu" else run.device
+    own = replace(run, tol=stricter, deadline=now() + seconds, device=device, cutoff=math.inf, lesson=None)
+    nearest = run.start
+    if problem.coupled and not problem.coupled.is_linear:  # of several solutions, judge by the nearest
+        nearest = of_field(fit.field, problem.frame, problem.frame)
+    found = None
+    for start in [nearest, None] if nearest else [None]:  # failing that start, the problem's own
         with contextlib.suppress(Diverged):
-            found.append(Adaptive().fit(problem, replace(run, start=start)))
-            if (evidence := found[-1].evidence) and evidence.relative_error is not None:
-                return found[-1]
-    return found[-1] if found else None
+            found = Adaptive().fit(problem, replace(own, start=start))
+            if found.evidence and found.evidence.relative_error is not None:
+                break
+    return found
 
 
-def _cutoff(deadline: float, allowed: float, grace: tuple[float, float]) -> float:
-    """Processes that share a solve must all take the same steps, and so give up nothing midway."""
-    return deadline + grace[0] * allowed + grace[1] if team.size() == 1 else math.inf
+def _timed(solution: Solution, started: float) -> Solution:
+    return replace(solution, report=replace(solution.report, seconds=now() - started))
 
 
 def _announced(solution: Solution) -> Solution:

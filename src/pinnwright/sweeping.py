@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from typing import Any
 from pinnwright import limits
 from pinnwright.contract import Method
 from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote
+from pinnwright.options import Progress, check_problem, shown_by
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.spec import number
 from pinnwright.results.solution import Solution
-from pinnwright.solving import Progress, shown_by, solve_after
+from pinnwright.solving import solve_after
 from pinnwright.studies.trials import is_interrupted
 from pinnwright.verification.report import Answer, Report
 
@@ -92,12 +94,11 @@ def sweep(
 
     `max_seconds` is for each value. After Ctrl-C the values that were finished are returned.
     """
-    if not isinstance(problem, Problem):
-        raise ProblemError(f"A Problem is needed, not {quote(problem)}. For a file, use Problem.from_file.")
+    check_problem(problem)
     problem.check_names([name])
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ProblemError(f"A sweep takes a list of numbers, not {quote(values)}.")
-    wanted = [number(name, value) for value, _ in zip(values, range(limits.SWEEP_VALUES + 1), strict=False)]
+    wanted = [number(name, value) for value in itertools.islice(values, limits.SWEEP_VALUES + 1)]
     if not 0 < len(wanted) <= limits.SWEEP_VALUES:
         raise ProblemError(f"A sweep takes from 1 value to the limit of {limits.SWEEP_VALUES}.")
     found, last = Sweep(name, [], [], []), None
@@ -118,7 +119,8 @@ def sweep(
         found.values.append(value)
         found.reports.append(report)
         found.solutions.append(solution)
-        last = solution if report.error_estimate is not None else last
+        if report.error_estimate is not None:
+            last = solution
         if solution and is_interrupted(solution):
             break
     if failed := len(wanted) - sum(report.verdict == "solved" for report in found.reports):

@@ -23,6 +23,7 @@ Command = Callable[[Namespace], int]
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SETTINGS = ("tol", "answer_tol", "max_seconds", "seed", "device")
+NOT_SOLVED = 1
 QUIET_SECONDS = 0.5  # a solve shorter than this shows no progress
 
 
@@ -50,7 +51,7 @@ def _shown(options: Namespace) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _progress() -> Iterator[Callable[[str], None] | None]:
-    """One line on a terminal, rewritten in place and wiped at the end."""
+    """One line on a terminal, rewritten in place and wiped at the end. The report replaces the warning."""
     start = time.perf_counter()
 
     def show(line: str) -> None:
@@ -59,10 +60,21 @@ def _progress() -> Iterator[Callable[[str], None] | None]:
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
     try:
-        yield show if sys.stderr.isatty() else None
+        with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
+            yield show if sys.stderr.isatty() else None
     finally:
         if sys.stderr.isatty():
             show("")
+
+
+def _print(found: pw.Report | pw.Sweep, as_json: bool) -> None:
+    print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found, flush=True)
+
+
+def _list(summaries: dict[str, str]) -> None:
+    width = max(map(len, summaries))
+    for name, summary in summaries.items():
+        print(f"{name:{width}}  {summary}")
 
 
 def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
@@ -102,12 +114,11 @@ def solve(options: Namespace) -> int:
     if options.sweep is not None:
         return _sweep(options, problem)
     chosen = {key: getattr(options, key) for key in (*SETTINGS, "checkpoint")}
-    with _progress() as progress, warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the report says it
+    with _progress() as progress:
         solution = pw.solve(problem, options.method, progress=progress, **chosen)
     report = solution.report
     try:
-        print(json.dumps(report.to_dict(), indent=2, allow_nan=False) if options.json else report, flush=True)
+        _print(report, options.json)
     finally:  # a reader that left early must not cost the files
         if options.save:
             solution.save(options.save)
@@ -117,7 +128,7 @@ def solve(options: Namespace) -> int:
             from pinnwright.results.pictures import save_picture
 
             save_picture(solution.contents, options.plot, options.plot_kind, _shown(options))
-    return int(report.verdict != "solved")
+    return 0 if report.verdict == "solved" else NOT_SOLVED
 
 
 def _sweep(options: Namespace, problem: pw.Problem) -> int:
@@ -132,15 +143,15 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
         ) from None
     if options.save or options.checkpoint or (options.plot and not problem.questions):
         raise ProblemError("--sweep gives the answers under [ask], with neither --save nor --checkpoint.")
-    for path, suffixes in ((options.export, (".csv",)), (options.plot, (".png", ".pdf", ".svg"))):
-        if path:
-            suffix_of(path, suffixes)
+    if options.export:
+        suffix_of(options.export, [".csv"])
+    if options.plot:
+        suffix_of(options.plot, [".png", ".pdf", ".svg"])
     chosen = {key: getattr(options, key) for key in SETTINGS}
-    with _progress() as progress, warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the table says it
+    with _progress() as progress:
         found = pw.sweep(problem, name.strip(), values, options.method, progress=progress, **chosen)
     try:
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if options.json else found, flush=True)
+        _print(found, options.json)
     finally:
         if options.export:
             with replacing(options.export) as scratch:
@@ -149,7 +160,8 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
             from pinnwright.results.pictures import save_sweep
 
             save_sweep(found.name, found.values, found.answers, options.plot)
-    return int([report.verdict for report in found.reports] != ["solved"] * len(values))
+    solved = [report for report in found.reports if report.verdict == "solved"]
+    return 0 if len(solved) == len(values) else NOT_SOLVED  # after Ctrl-C some values have no report
 
 
 def evaluate(options: Namespace) -> int:
@@ -161,9 +173,8 @@ def evaluate(options: Namespace) -> int:
     solution, texts = pw.load(options.saved), _shown(options)
     setting = solution.setting
     check_columns(setting, texts)
-    shown = unknowns_of(setting, solution.field) + [
-        shown_of(solution.contents, t, name) for name, t in texts.items()
-    ]
+    shown = unknowns_of(setting, solution.field)
+    shown += [shown_of(solution.contents, text, name) for name, text in texts.items()]
     request = Request(options.points, aliases_of(setting.names))
     points = read_columns(
         options.points, request, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS
@@ -193,8 +204,7 @@ def check(options: Namespace) -> int:
 def example(options: Namespace) -> int:
     texts = {path.stem: path.read_text(encoding="utf-8") for path in sorted(EXAMPLES.glob("*.toml"))}
     if options.name is None:
-        width = max(map(len, texts))
-        print("\n".join(f"{name:{width}}  {tomllib.loads(text)['title']}" for name, text in texts.items()))
+        _list({name: tomllib.loads(text)["title"] for name, text in texts.items()})
     elif options.name in texts:
         print(texts[options.name], end="")
     else:
@@ -209,8 +219,7 @@ def reproduce(options: Namespace) -> int:
 
     known = experiments.EXPERIMENTS
     if options.name is None:
-        width = max(map(len, known))
-        print("\n".join(f"{name:{width}}  {experiment.summary}" for name, experiment in known.items()))
+        _list({name: experiment.summary for name, experiment in known.items()})
         return 0
     if options.name in (*known, "all"):
         with contextlib.suppress(OSError):  # the check that follows words the refusal

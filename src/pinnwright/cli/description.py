@@ -10,18 +10,23 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.sides import OUTSIDE
 
 MOST_SHOWN = 8  # coordinates or terms; a hundred would bury the rest
+FIRST_SHOWN = 4  # of more than that
+DOMAIN_LENGTH = 200  # characters; a polygon's text may fill pages
+LINE_POINTS, SURFACE_POINTS = 50, 2000  # on each side, to measure the share of a condition
 
 
 def _few(words: list[str]) -> str:
-    shown = words if len(words) <= MOST_SHOWN else [*words[:4], f"and {len(words) - 4} more"]
-    return ", ".join(shown)
+    if len(words) > MOST_SHOWN:
+        words = [*words[:FIRST_SHOWN], f"and {len(words) - FIRST_SHOWN} more"]
+    return ", ".join(words)
 
 
 def _shares(problem: Problem) -> dict[str, float]:
     """The share of the boundary's area on which each condition holds; an empty text stands for none."""
     areas, total = defaultdict[str, float](float), 0.0
     for side in problem.layout.sides:
-        points, measure, normals = Panels.whole(side.patch).sample(2000 if side.patch.dim > 1 else 50)
+        count = SURFACE_POINTS if side.patch.dim > 1 else LINE_POINTS
+        points, measure, normals = Panels.whole(side.patch).sample(count)
         is_outer = side.neighbours(points, normals) == OUTSIDE
         sizes = measure * problem.frame.user_normals(normals)[1] * is_outer
         total += sizes.sum()
@@ -47,23 +52,40 @@ def _equation_rows(problem: Problem) -> list[tuple[str, str]]:
     return rows
 
 
-def describe(problem: Problem) -> list[str]:
-    setting, spec, shares = problem.setting, problem.spec, _shares(problem)
+def _domain_rows(problem: Problem) -> list[tuple[str, str]]:
+    setting = problem.setting
     start = np.where(np.arange(setting.dim) < setting.space_dim, -1.0, 0.0)
     ends = np.sort(setting.frame.to_user(np.array([start, np.ones(setting.dim)])), axis=0).T
     ranges = [f"{name} in [{a:.10g}, {b:.10g}]" for name, (a, b) in zip(setting.names, ends, strict=True)]
-    rows = [*_equation_rows(problem), ("domain", f"{spec.domain[:200] or 'none'}  ({_few(ranges)})")]
+    rows = [("domain", f"{problem.spec.domain[:DOMAIN_LENGTH] or 'none'}  ({_few(ranges)})")]
     if len(problem.layout.regions) > 1:
         rows.append(("materials", f"{len(problem.layout.regions)} regions"))
+    return rows
+
+
+def _conditions(problem: Problem) -> list[str]:
+    """Each with where it holds."""
+    shares, lines = _shares(problem), []
     places = {condition.text: condition.place for condition in (problem.coupled or problem).conditions}
-    for text in filter(places.__contains__, spec.conditions):
-        where = {"initial": "initial data", "point": "one point"}.get(places[text])
-        rows.append(("condition", f"{text}  ({where or f'{shares[text]:.1%} of the boundary'})"))
-    if shares[""] and not setting.is_ordinary:
-        rows.append(("condition", f"none is needed on {shares['']:.1%} of the boundary"))
+    for text in problem.spec.conditions:
+        if places.get(text) == "initial":
+            lines.append(f"{text}  (initial data)")
+        elif places.get(text) == "point":
+            lines.append(f"{text}  (one point)")
+        elif text in places:
+            lines.append(f"{text}  ({shares[text]:.1%} of the boundary)")
+    if shares[""] and not problem.setting.is_ordinary:
+        lines.append(f"none is needed on {shares['']:.1%} of the boundary")
     jumps = dict.fromkeys(contact.text for contact in problem.layout.contacts)
-    rows += [("condition", f"{text}  (on a surface inside)") for text in jumps]
-    rows += [("condition", f"{text}  (fixes a constant, or the solution's size)") for text in problem.extra]
+    lines += [f"{text}  (on a surface inside)" for text in jumps]
+    lines += [f"{text}  (fixes a constant, or the solution's size)" for text in problem.extra]
+    return lines
+
+
+def describe(problem: Problem) -> list[str]:
+    setting, spec = problem.setting, problem.spec
+    rows = _equation_rows(problem) + _domain_rows(problem)
+    rows += [("condition", line) for line in _conditions(problem)]
     rows += [("find", f"{name}, from {start:g}") for name, start in problem.stated.find.items()]
     rows += [("measured", f"{own.quantity}  ({len(own.values)} readings)") for own in problem.readings]
     rows += [("data", f"{name}  ({len(sheet.values)} rows)") for name, sheet in setting.sheets.items()]
