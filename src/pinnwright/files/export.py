@@ -6,7 +6,7 @@ import json
 import numbers
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -26,6 +26,12 @@ SCATTERED = 10_000  # points above three dimensions, where no grid fits
 CELL_TYPES = {(1, 2): 3, (2, 4): 9, (3, 4): 10, (3, 8): 12}  # VTK's, by dimension and number of vertices
 CSV_BLOCK = 2**17  # numbers
 SERIES = ".vtk.series"
+
+
+class Grid(NamedTuple):
+    points: Array  # in the user's coordinates of space
+    cells: Array  # (cells, vertices)
+    cell_type: int
 
 
 def write_csv(file: TextIO, setting: Setting, shown: Sequence[Shown], points: Array, values: Array) -> None:
@@ -51,39 +57,46 @@ def check_export(setting: Setting, path: PathLike) -> str:
 
 
 def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution: int | None) -> None:
-    suffix, dim = check_export(setting, path), setting.space_dim - isinstance(setting.domain, Sphere)
+    suffix = check_export(setting, path)
+    dim = setting.space_dim - 1 if isinstance(setting.domain, Sphere) else setting.space_dim
     resolution = RESOLUTION.get(dim, 2) if resolution is None else resolution
-    most = MOST_POINTS ** (1 / min(dim + setting.timed, 4))
+    axes = dim + 1 if setting.timed else dim
+    most = MOST_POINTS ** (1 / min(axes, 4))
     if not (isinstance(resolution, numbers.Integral) and 2 <= resolution <= most):
         raise ProblemError(
             f"`resolution` is a whole number from 2 to a limit of {MOST_POINTS:,} points in all."
         )
     if setting.space_dim > 3:
-        moments, cells = [setting.scatter(SCATTERED)], np.zeros((0, 2))
-    else:
-        nodes, cells = mesh(setting, int(resolution))
-        if suffix == SERIES:
-            count = FRAMES
-        elif dim == 1:
-            count = min(resolution, RESOLUTION[2])
-        else:
-            count = MOMENTS
-        moments = [np.column_stack([nodes, np.full(len(nodes), time)]) for time in np.linspace(0, 1, count)]
-        moments = moments if setting.timed else [nodes]
+        _export_csv(setting, shown, path, [setting.scatter(SCATTERED)])
+        return
+    nodes, cells = mesh(setting, int(resolution))
+    moments, times = [nodes], []
+    if setting.timed:
+        unit_times = np.linspace(0, 1, _moment_count(suffix, dim, resolution))
+        moments = [np.column_stack([nodes, np.full(len(nodes), time)]) for time in unit_times]
+        times = [float(setting.frame.user_time(time)) for time in unit_times]
     if suffix == ".csv":
-        values = np.vstack([all_columns(shown, points) for points in moments])
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as text:
-            write_csv(text, setting, shown, setting.frame.to_user(np.vstack(moments)), values)
+        _export_csv(setting, shown, path, moments)
         return
-    grid = setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]]
-    times = [setting.frame.user_time(points[0, -1]) for points in moments]
+    grid = Grid(setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]])
+    frames = (dict(_arrays(setting, shown, points)) for points in moments)
     if suffix == SERIES:
-        _write_series(Path(path), grid, times, (dict(_arrays(setting, shown, points)) for points in moments))
+        _write_series(Path(path), grid, times, frames)
         return
-    named = zip(_time_labels(times) if setting.timed else [""], moments, strict=True)
-    _write_vtk(
-        path, grid, {name + label: own for label, at in named for name, own in _arrays(setting, shown, at)}
-    )
+    labelled = zip(_time_labels(times) if setting.timed else [""], frames, strict=True)
+    _write_vtk(path, grid, {name + label: own for label, frame in labelled for name, own in frame.items()})
+
+
+def _moment_count(suffix: str, dim: int, resolution: int) -> int:
+    if suffix == SERIES:
+        return FRAMES
+    return min(resolution, RESOLUTION[2]) if dim == 1 else MOMENTS
+
+
+def _export_csv(setting: Setting, shown: Sequence[Shown], path: PathLike, moments: list[Array]) -> None:
+    values = np.vstack([all_columns(shown, points) for points in moments])
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as text:
+        write_csv(text, setting, shown, setting.frame.to_user(np.vstack(moments)), values)
 
 
 def _time_labels(times: Sequence[float]) -> list[str]:
@@ -103,25 +116,22 @@ def _arrays(setting: Setting, shown: Sequence[Shown], points: Array) -> Iterator
             yield from zip(own.labels(setting), values.T[:, :, None], strict=True)
 
 
-def _write_series(
-    path: Path, grid: tuple[Array, Array, int], times: Sequence[float], each: Iterator[dict[str, Array]]
-) -> None:
+def _write_series(path: Path, grid: Grid, times: Sequence[float], each: Iterator[dict[str, Array]]) -> None:
     """ParaView's list of files with their times. The files go in a folder beside it."""
     folder = path.with_name(path.name[: -len(SERIES)] + ".frames")
     with replacing(path) as scratch:
         folder.mkdir(exist_ok=True)
         for i, arrays in enumerate(each):
             _write_vtk(folder / f"{i:03}.vtk", grid, arrays)
-        files = [{"name": f"{folder.name}/{i:03}.vtk", "time": float(time)} for i, time in enumerate(times)]
-        files.sort(key=lambda file: file["time"])  # type: ignore[arg-type, return-value]
-        scratch.write_text(
-            json.dumps({"file-series-version": "1.0", "files": files}, indent=1), encoding="utf-8"
-        )
+        in_order = sorted(enumerate(times), key=lambda numbered: numbered[1])  # time may run backwards
+        files = [{"name": f"{folder.name}/{i:03}.vtk", "time": time} for i, time in in_order]
+        listing = {"file-series-version": "1.0", "files": files}
+        scratch.write_text(json.dumps(listing, indent=1), encoding="utf-8")
 
 
-def _write_vtk(path: PathLike, grid: tuple[Array, Array, int], arrays: dict[str, Array]) -> None:
+def _write_vtk(path: PathLike, grid: Grid, arrays: dict[str, Array]) -> None:
     """The legacy binary format: an unstructured grid with its point data."""
-    points, cells, kind = grid
+    points, cells, cell_type = grid
     (first, values), *others = arrays.items()
     count, vertices = cells.shape
     with replacing(path) as scratch, scratch.open("wb") as file:
@@ -132,7 +142,7 @@ def _write_vtk(path: PathLike, grid: tuple[Array, Array, int], arrays: dict[str,
         file.write(b"# vtk DataFile Version 3.0\npinnwright solution\nBINARY\nDATASET UNSTRUCTURED_GRID\n")
         section(f"POINTS {len(points)} double", np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), ">f8")
         section(f"CELLS {count} {count * (vertices + 1)}", np.insert(cells, 0, vertices, axis=1), ">i4")
-        section(f"CELL_TYPES {count}", np.full(count, kind), ">i4")
+        section(f"CELL_TYPES {count}", np.full(count, cell_type), ">i4")
         section(f"POINT_DATA {len(points)}\nSCALARS {first} double 1\nLOOKUP_TABLE default", values, ">f8")
         # The first vector is the one that a viewer's arrows follow.
         if vector := next((pair for pair in others if pair[1].shape[1] == 3), None):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Shown(NamedTuple):
 def unknowns_of(setting: Setting, field: Field) -> list[Shown]:
     """One for each real unknown."""
     named = zip(setting.component_names, components(field), strict=True)
-    return [Shown(name, lambda points, own=own: columns_at(own, points)) for name, own in named]  # type: ignore[misc]
+    return [Shown(name, partial(columns_at, own)) for name, own in named]
 
 
 def all_columns(shown: Sequence[Shown], points: Array) -> Array:

@@ -104,7 +104,8 @@ def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
 
     problem = manifest["problem"]
     functions = {name: None for name, value in problem["let"].items() if value is None}
-    spec = Spec.checked(**problem | {"let": {k: v for k, v in problem["let"].items() if k not in functions}})
+    written = {name: value for name, value in problem["let"].items() if value is not None}
+    spec = Spec.checked(**problem | {"let": written})
     setting = Setting.of(replace(spec, let=spec.let | functions), saved_sheet, decode(manifest["frame"]))
     setting.sheets.update(sheets)
     field, uncertainty = decode(manifest["field"]), decode(manifest["uncertainty"])
@@ -120,9 +121,8 @@ def _try_out(setting: Setting, field: Field, uncertainty: Uncertainty | None, re
     rows = Rows.derivative(setting.scatter(7)[:7])
     others = [] if uncertainty is None else [uncertainty.spread, uncertainty.reference or field]
     shapes = [np.shape(part.apply(rows)) for part in (field, *others)]
-    if (
-        np.prod(shapes[0]) != setting.count * len(rows)
-        or any(shape[-1] != len(rows) for shape in shapes)
-        or not (str(report) and report._repr_html_())
-    ):
+    has_every_unknown = np.prod(shapes[0]) == setting.count * len(rows)
+    if not has_every_unknown or any(shape[-1] != len(rows) for shape in shapes):
         raise ValueError("a field has the wrong shape")
+    str(report)
+    report._repr_html_()

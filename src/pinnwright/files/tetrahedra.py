@@ -11,9 +11,12 @@ from pinnwright.problem.seams import Seam, merged, of_shape
 
 ACROSS = 12  # cells at least across a curved surface; their chords then lose about 1% of its volume
 MOST_LINES = 3  # times the resolution: for such surfaces, along one axis
-SAME = 1e-9
-# A tetrahedron with its first k vertices inside, cut. A pair stands for the point at which that edge is cut.
-PRISM = [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]
+SAME = 1e-9  # in unit coordinates: planes, or points, closer than this are one
+NUDGE = 1e-7  # for a slope by differences
+DRAWING_STEPS = 8  # of Newton's method towards the surface, at most
+PRISM = [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]  # as three tetrahedra
+# The two halves of a tetrahedron with its first k vertices inside: each a tetrahedron or a prism. A pair stands for
+# the point at which that edge is cut.
 HALVES: dict[int, tuple[list[Any], list[Any]]] = {
     1: ([0, (0, 1), (0, 2), (0, 3)], [(0, 1), (0, 2), (0, 3), 1, 2, 3]),
     2: ([0, (0, 2), (0, 3), 1, (1, 2), (1, 3)], [2, (0, 2), (1, 2), 3, (0, 3), (1, 3)]),
@@ -45,9 +48,8 @@ def _lines(seams: list[Seam], axis: int, resolution: int) -> Array:
     lines = np.unique(np.concatenate([planes, *(np.linspace(a, b, count + 1) for a, b in spans)]))
     lines = lines[np.diff(lines, prepend=-np.inf) > SAME]
     steps = np.ceil(np.diff(lines) * (resolution - 1) / 2 - SAME).astype(int)
-    return np.unique(
-        np.concatenate([np.linspace(a, b, n + 1) for a, b, n in zip(lines, lines[1:], steps, strict=False)])
-    )
+    filled = [np.linspace(a, b, n + 1) for a, b, n in zip(lines[:-1], lines[1:], steps, strict=True)]
+    return np.unique(np.concatenate(filled))
 
 
 def _grid(lines: list[Array]) -> tuple[Array, Array]:
@@ -60,30 +62,36 @@ def _grid(lines: list[Array]) -> tuple[Array, Array]:
 
 
 def _cut(points: Array, cells: Array, seam: Seam) -> tuple[Array, Array]:
+    """With each cell that the seam passes through replaced by the tetrahedra of its two halves."""
     values = seam.surface.values(points)
     is_inside = (values < 0)[cells]
-    counts = is_inside.sum(axis=1) % 4
-    corners = points[cells[counts > 0]]
+    is_cut = is_inside.any(axis=1) & ~is_inside.all(axis=1)
+    corners = points[cells[is_cut]]  # the surface goes on past the seam's extents, and cuts nothing there
     low, high = seam.extents[:, 0].min(axis=0), seam.extents[:, 1].max(axis=0)
-    counts[counts > 0] *= ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
-    found, edges = [cells[counts == 0]], []
+    is_cut[is_cut] = ((corners.max(axis=1) >= low) & (corners.min(axis=1) <= high)).all(axis=1)
+    pieces = []
     for count, halves in HALVES.items():
-        own = counts == count
-        ordered = np.take_along_axis(cells[own], np.argsort(~is_inside[own], axis=1, kind="stable"), axis=1)
-        for half in halves:  # an edge is numbered by its two ends, past all the points
-            vertices = [
-                ordered[:, v]
-                if isinstance(v, int)
-                else (ordered[:, v[0]] + 1) * len(points) + ordered[:, v[1]]
-                for v in half
-            ]
-            edges.append(np.column_stack(vertices)[:, np.array(PRISM[: len(vertices) - 3])].reshape(-1, 4))
-    new = np.concatenate(edges)
-    keys, numbers = np.unique(new[new >= len(points)], return_inverse=True)
-    new[new >= len(points)] = len(points) + numbers
-    inner, outer = keys // len(points) - 1, keys % len(points)
+        own = is_cut & (is_inside.sum(axis=1) == count)
+        inside_first = np.argsort(~is_inside[own], axis=1, kind="stable")
+        ordered = np.take_along_axis(cells[own], inside_first, axis=1)
+        for half in halves:
+            vertices = np.column_stack([_key(ordered, vertex, len(points)) for vertex in half])
+            pieces.append(vertices if len(half) == 4 else vertices[:, PRISM].reshape(-1, 4))
+    new = np.concatenate(pieces)
+    is_on_edge = new >= len(points)
+    keys, numbers = np.unique(new[is_on_edge], return_inverse=True)
+    new[is_on_edge] = len(points) + numbers
+    inner, outer = np.divmod(keys - len(points), len(points))
     crossings = _crossings(seam, points[inner], points[outer], values[inner], values[outer])
-    return np.vstack([points, crossings]), np.vstack([*found, new])
+    return np.vstack([points, crossings]), np.vstack([cells[~is_cut], new])
+
+
+def _key(cells: Array, vertex: int | tuple[int, int], points: int) -> Array:
+    """A vertex's own number. The point on an edge gets one past all the points, made from its two ends."""
+    if isinstance(vertex, int):
+        return cells[:, vertex]
+    inner, outer = vertex
+    return points + cells[:, inner] * points + cells[:, outer]
 
 
 def _crossings(seam: Seam, inner: Array, outer: Array, at_inner: Array, at_outer: Array) -> Array:
@@ -96,10 +104,12 @@ def _crossings(seam: Seam, inner: Array, outer: Array, at_inner: Array, at_outer
 
 def _drawn_in(shape: Shape, points: Array) -> Array:
     """A point on the chord of a hollow lies just outside the solid, where the solution has no value."""
-    steps = 1e-7 * np.eye(3)
-    for _ in range(8):
-        if not len(own := np.flatnonzero((level := shape.level(points)) > SAME / 100)):
+    for _ in range(DRAWING_STEPS):
+        level = shape.level(points)
+        outside = level > SAME / 100
+        if not outside.any():
             break
-        slopes = np.column_stack([shape.level(points[own] + step) - level[own] for step in steps]) / 1e-7
-        points[own] -= slopes * (level[own] / ((slopes**2).sum(axis=1) + 1e-300))[:, None]
+        rises = [shape.level(points[outside] + step) - level[outside] for step in NUDGE * np.eye(3)]
+        slopes = np.column_stack(rises) / NUDGE
+        points[outside] -= slopes * (level[outside] / ((slopes**2).sum(axis=1) + 1e-300))[:, None]
     return points
