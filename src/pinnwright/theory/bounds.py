@@ -42,11 +42,13 @@ def _check_eigenvalue(smallest_eigenvalue: float) -> None:
 def weight_moment(dimension: int) -> float:
     """C_d = E ‖w‖₁¹² for a standard normal w, from the moments of the half-normal distribution."""
     check_count("dimension", dimension)
-    one = [2 ** (k / 2) * math.gamma((k + 1) / 2) / math.sqrt(math.pi) / math.factorial(k) for k in range(13)]
+    order = 12
+    moments = [2 ** (k / 2) * math.gamma((k + 1) / 2) / math.sqrt(math.pi) for k in range(order + 1)]
+    one = [moment / math.factorial(k) for k, moment in enumerate(moments)]
     series = np.ones(1)  # the moment generating function of a sum is the product of its terms' ones
     for _ in range(dimension):
-        series = np.convolve(series, one)[:13]
-    return float(series[12] * math.factorial(12))
+        series = np.convolve(series, one)[: order + 1]
+    return float(series[order] * math.factorial(order))
 
 
 def required_width(

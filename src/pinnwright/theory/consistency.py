@@ -111,9 +111,9 @@ def population_flow(problem: Problem, kernel: Any, *, points: int = 300) -> Popu
     """The flow that training tends to as the width and then the sample grow."""
     check_count("points", points, MOST_EQUATIONS // 2)
     posed, system = _system(problem, points, 0)
-    return PopulationFlow(
-        problem, posed, Flow.of(as_kernel(kernel), system), _system(problem, FINER * points, 1)[1]
-    )
+    flow = Flow.of(as_kernel(kernel), system)
+    _, check = _system(problem, FINER * points, 1)
+    return PopulationFlow(problem, posed, flow, check)
 
 
 def loss_floor(problem: Problem, kernel: Any, *, points: int = 300) -> float:

@@ -14,6 +14,10 @@ from pinnwright.training.networks import Perceptron
 from pinnwright.training.posing import Posing
 
 
+def laplacian(points: Array) -> Rows:
+    return Rows(points, diagonal=np.ones((1, points.shape[1])))
+
+
 @own_jax_settings()
 def operator_at(
     problem: Problem,
@@ -33,9 +37,7 @@ def operator_at(
     )
     posed = options.pose(problem, 1, np.random.default_rng(seed))
     inside = [posed.equations(c, 1.0) for c in posed.constraints if c.kind == "interior"]
-    if len(inside) != 1 or not all(
-        rows.order == 0 and not np.any(rows.zeroth) for rows in inside[0].terms[1:]
-    ):
+    if len(inside) != 1 or any(rows.order or np.any(rows.zeroth) for rows in inside[0].terms[1:]):
         raise ProblemError(
             "The theory needs one operator at each point: one material, and no term in u itself under the "
             "mixed ansatz, which reads the network at the far end too."

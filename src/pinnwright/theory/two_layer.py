@@ -37,10 +37,11 @@ def path_norm(network: Perceptron) -> float:
 def operator_bound(operator: Rows) -> float:
     """M of Assumption 3.1, sampled at the rows' points: the largest entry of A, b or c, and at least 1."""
     _check_cube(operator)
-    parts = (operator.zeroth, operator.first, operator.diagonal, operator.mixed)
     sizes = [
-        share * abs(part).max() for share, part in zip((1, 1, 1, 0.5), parts, strict=True) if part is not None
+        abs(part).max() for part in (operator.zeroth, operator.first, operator.diagonal) if part is not None
     ]
+    if operator.mixed is not None:
+        sizes.append(abs(operator.mixed).max() / 2)  # each is twice an entry of A
     return float(max([1.0, *sizes]))
 
 
@@ -61,7 +62,8 @@ def gram_matrices(network: Perceptron, operator: Rows) -> tuple[Array, Array]:
 
 def limit_gram_matrices(operator: Rows, bias: bool = True) -> tuple[Array, Array]:
     """K^(a) and K^(w). At initialisation G^(a) tends to the first, and G^(w) to γ² times the second."""
-    a, w = (TwoLayerKernel(outer, 1 - outer, bias).prepared(operator.points) for outer in (1, 0))
+    a = TwoLayerKernel(outer=1, inner=0, bias=bias).prepared(operator.points)
+    w = TwoLayerKernel(outer=0, inner=1, bias=bias).prepared(operator.points)
     return a.matrix(operator, operator), w.matrix(operator, operator)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -82,6 +82,7 @@ class GaussNewton(Posing):
         def jacobian(x: Array, data: Data) -> Array:
             return training.jacobian(training.unflatten(x), data)
 
+        steps_of: Callable[[Array], DampedStep]
         if devices is None:
             data, steps_of = jax.device_put(training.data), _dense_steps
             residual_at, jacobian_at = jax.jit(residual), jax.jit(jacobian)

@@ -7,6 +7,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.problem.rows import Rows
 from pinnwright.theory.experiments.results import Curve, Panel, Result, slope
+from pinnwright.theory.operators import laplacian
 from pinnwright.training.descent import descend
 from pinnwright.training.equations import Equations, loss
 from pinnwright.training.flow import Flow
@@ -24,17 +25,13 @@ NOISE = 0.3  # in the stopping-time experiment, against a source of size 1
 ALPHA = 0.3  # the theorem allows T = N^α for α under 1/3
 
 
-def _laplacian(points: Array) -> Rows:
-    return Rows(points, diagonal=np.ones((1, points.shape[1])))
-
-
 def _ends() -> Equations:
     return Equations.mean_square(Rows.derivative(np.array([[-1.0], [1.0]])), 0.0)
 
 
 def interval_equations() -> list[Equations]:
     """u'' = 2 with u(±1) = 0, at the points (364) and (365)."""
-    return [_ends(), Equations.mean_square(_laplacian(np.linspace(-0.8, 0.8, 9)[:, None]), 2.0)]
+    return [_ends(), Equations.mean_square(laplacian(np.linspace(-0.8, 0.8, 9)[:, None]), 2.0)]
 
 
 def torus_values(r: Array) -> Rows:
@@ -43,7 +40,7 @@ def torus_values(r: Array) -> Rows:
 
 def torus_equations(r: Array, source: Array | float) -> list[Equations]:
     """The Laplace-Beltrami operator at the angles πr, and u = 0 where every angle is −π."""
-    inside = embedded(_laplacian(np.pi * r), r.shape[1])
+    inside = embedded(laplacian(np.pi * r), r.shape[1])
     fixed = torus_values(-np.ones((1, r.shape[1])))
     return [Equations.mean_square(fixed, 0.0), Equations.mean_square(inside, source)]
 
@@ -93,7 +90,7 @@ def _convergence(
 ) -> tuple[list[Panel], dict[str, float]]:
     rng, system = np.random.default_rng(0), interval_equations()
     flow = Flow.of(TangentKernel(depth), system)
-    probes = Rows.derivative(TEST_POINTS), _laplacian(TEST_POINTS)
+    probes = Rows.derivative(TEST_POINTS), laplacian(TEST_POINTS)
     limits = [[flow.at(time)[0].apply(rows) for rows in probes] for time in times]
 
     def distances(networks: Iterable[Perceptron], points: Array) -> list[float]:
@@ -111,11 +108,8 @@ def _convergence(
             panels[index + 1].curves.append(Curve(f"m = {width}", times[1:], gaps[1:]))
         fresh = (Network(width, depth, "tanh", "mirror").initialise(1, rng) for _ in range(draws))
         typical.append(np.exp(np.log(distances(fresh, SLOPE_POINTS)).mean()))
-    findings = {
-        f"slope in the width of the kernel's distance, geometric mean of {draws} draws": slope(
-            widths, typical
-        )
-    }
+    what = f"slope in the width of the kernel's distance, geometric mean of {draws} draws"
+    findings = {what: slope(widths, typical)}
     for name, panel in zip(names, panels, strict=True):
         for curve in (panel.curves[0], panel.curves[-1]):
             findings[f"largest mean square distance in {name}, {curve.label}"] = max(curve.y)
@@ -208,7 +202,7 @@ def _stopping_panel(waves: int, counts: list[int], repeats: int) -> Panel:
 
     def equations(x: Array, noise: float) -> list[Equations]:
         source = np.sin(waves * np.pi * x[:, 0]) + noise * rng.standard_normal(len(x))
-        return [_ends(), Equations.mean_square(_laplacian(x), source)]
+        return [_ends(), Equations.mean_square(laplacian(x), source)]
 
     def losses(count: int) -> list[float]:
         flow = Flow.of(TangentKernel(), equations(rng.uniform(-1, 1, (count, 1)), NOISE))

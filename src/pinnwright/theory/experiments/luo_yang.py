@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.problem.rows import Rows
 from pinnwright.theory import bounds, two_layer
 from pinnwright.theory.experiments.results import Curve, Panel, Result, slope
+from pinnwright.theory.operators import laplacian
 from pinnwright.training.descent import descend
 from pinnwright.training.equations import Equations, loss
 from pinnwright.training.networks import Network, Perceptron
@@ -19,17 +19,13 @@ E_FOLDS = 10  # of the envelope, over which the flow is followed
 POPULATION = 20_000  # fresh points that stand for the cube
 
 
-def _laplacian(points: Array) -> Rows:
-    return Rows(points, diagonal=np.ones((1, points.shape[1])))
-
-
 def _source(points: Array) -> Array:
     """At most 1 in size, as the theorems need, and equally varied in every dimension."""
     return np.sin(np.pi * (points - 0.5).sum(axis=1) / np.sqrt(points.shape[1]) + 1)
 
 
 def _risk(points: Array) -> list[Equations]:
-    return [Equations.mean_square(_laplacian(points), _source(points), RISK)]
+    return [Equations.mean_square(laplacian(points), _source(points), RISK)]
 
 
 def _network(width: int, dimension: int, rng: np.random.Generator) -> Perceptron:
@@ -52,7 +48,7 @@ def flow_risks(training: Training, times: Array) -> Array:
 
 def linear_convergence(full: bool) -> Result:
     rng, seeds, points = np.random.default_rng(0), 8, (np.arange(10)[:, None] + 0.5) / 10
-    least, system = two_layer.smallest_eigenvalue(_laplacian(points)), _risk(points)
+    least, system = two_layer.smallest_eigenvalue(laplacian(points)), _risk(points)
     first = loss(system, _network(2, 1, rng))
     required = bounds.required_width(dimension=2, samples=10, smallest_eigenvalue=least, initial_risk=first)
     widths, panels = (100, 1_000, 10_000) if full else (100, 1_000), []
@@ -63,15 +59,11 @@ def linear_convergence(full: bool) -> Result:
             times, width=width, samples=10, smallest_eigenvalue=least, initial_risk=first
         )
         risks = [flow_risks(Training(_network(width, 1, rng), system), times) for _ in range(seeds)]
-        findings[f"draws of {seeds} under the envelope, N = {width}"] = sum(
-            all(r[1:] <= envelope[1:]) for r in risks
-        )
+        under = [risk for risk in risks if all(risk[1:] <= envelope[1:])]
+        findings[f"draws of {seeds} under the envelope, N = {width}"] = len(under)
         curves = [Curve(f"draw {index + 1}", times, risk) for index, risk in enumerate(risks)]
-        panels.append(
-            Panel(
-                f"N = {width}", "t", "empirical risk", [*curves, Curve("Theorem 3.1", times, envelope, "k:")]
-            )
-        )
+        curves.append(Curve("Theorem 3.1", times, envelope, "k:"))
+        panels.append(Panel(f"N = {width}", "t", "empirical risk", curves))
     return Result(
         {"linear-convergence": panels}, findings, f"10 points, widths {widths}, {seeds} draws each."
     )
@@ -103,7 +95,7 @@ def generalisation_gap(full: bool) -> Result:
         return (
             gap,
             bounds.posterior_bound(norm, largest_source=1.0, **sizes),
-            two_layer.rademacher_estimate(1.0, _laplacian(points), rng),
+            two_layer.rademacher_estimate(1.0, laplacian(points), rng),
             bounds.rademacher_bound(1.0, **sizes),
         )
 
@@ -136,7 +128,7 @@ def approximation_rate(full: bool) -> Result:
         inner = rng.standard_normal((5_000, dimension + 1))
         inner /= abs(inner).sum(axis=1, keepdims=True)
         function = two_layer.BarronRepresentation(np.sign(inner[:, 0]), inner)
-        operator = _laplacian(rng.random((500, dimension)))
+        operator = laplacian(rng.random((500, dimension)))
         system = [Equations.mean_square(operator, function.apply(operator), RISK)]
         risks = [
             np.mean([loss(system, function.sample(width, rng)) for _ in range(draws)]) for width in widths
@@ -165,7 +157,7 @@ def path_penalty(full: bool) -> Result:
         risks = [loss(_risk(test), network) for network in networks]
         for panel, y in zip(panels, (risks, [*map(two_layer.path_norm, networks)]), strict=True):
             panel.curves.append(Curve(f"n = {count}", penalties, y, "o-"))
-        size = np.linalg.norm(networks[-1].apply(_laplacian(test))) / np.linalg.norm(_source(test))
+        size = np.linalg.norm(networks[-1].apply(laplacian(test))) / np.linalg.norm(_source(test))
         findings[f"size of Lu over that of f at that λ, n = {count}"] = float(size)
         findings[f"risk at that λ, n = {count}"] = risks[-1]
         findings[f"risk at 1e-8 of it, n = {count}"] = risks[0]

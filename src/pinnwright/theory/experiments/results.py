@@ -11,6 +11,7 @@ from pinnwright.arrays import Array
 
 PANEL_INCHES = (4.6, 3.3)
 DOTS_PER_INCH = 90
+LEGEND_ROWS = 6  # a longer legend takes two columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,6 @@ def _draw(panels: list[Panel], path: Path) -> Path:
         axes.set(xlabel=panel.x_label, ylabel=panel.y_label, **scales)
         axes.tick_params(axis="x", which="minor", labelbottom=False)
         axes.set_title(panel.title, fontsize=10)
-        axes.legend(fontsize=7, ncols=1 + (len(panel.curves) > 6), framealpha=0.6)
+        axes.legend(fontsize=7, ncols=2 if len(panel.curves) > LEGEND_ROWS else 1, framealpha=0.6)
     figure.savefig(path, dpi=DOTS_PER_INCH)
     return path
