@@ -213,3 +213,10 @@ def test_a_shape_object_and_its_text_are_the_same_domain(name):
     points = np.random.default_rng(0).uniform(-1.5, 1.5, (200, 2))
     read = pw.Problem("laplace(u) = 1", shape, ["u = 0"]).setting.domain
     assert np.array_equal(read.level(points), shape.level(points))
+
+
+def test_boxes_that_only_touch_or_nest_are_outlined_with_no_search_for_crossings(monkeypatch):
+    monkeypatch.delattr("pinnwright.geometry.outline.roots")
+    fins = pw.repeat(rectangle(0.1, 0.2, 0, 1), [0.3, 0], 3)
+    body = Body((rectangle(0, 1, -1, 0) | fins) & rectangle(-2, 2, -2, 2))
+    assert sum(np.linalg.norm(np.subtract(*curve.ends)) for curve in body.curves) == pytest.approx(10)

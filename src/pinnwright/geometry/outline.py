@@ -10,7 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.curves import TOUCHING, Curve, Segment, roots
 from pinnwright.geometry.patches import Patch, between
-from pinnwright.geometry.shapes import Shape
+from pinnwright.geometry.shapes import Box, Primitive, Shape
 from pinnwright.geometry.slits import on_slit, slits_of
 
 PROBE = 1e-8  # a step off the boundary that lands clearly on one side
@@ -33,57 +33,66 @@ def _roots_along(curve: Curve, level: Level, hints: Array = ()) -> list[float]:
 def outline(shape: Shape, cuts: Sequence[Level] = (), points: Array = ()) -> list[Curve]:
     """The boundary in smooth pieces, which also end wherever one of `cuts` changes sign, and at `points`."""
     primitives = shape.primitives
-    found = _exposed(shape) if len(primitives) > 1 else list(primitives[0].curves())
-    if cuts:
-        found = [part for c in found for part in c.cut([s for level in cuts for s in _roots_along(c, level)])]
-    return [part for curve in found for part in curve.cut(_passes(curve, points))] if len(points) else found
+    curves = _exposed(shape) if len(primitives) > 1 else primitives[0].curves()
+    found = []
+    for curve in curves:
+        crossings = [s for level in cuts for s in _roots_along(curve, level)]
+        for part in curve.cut(crossings):
+            found += part.cut(_passes(part, points)) if len(points) else [part]
+    return found
 
 
 def _exposed(shape: Shape) -> list[Curve]:
     """The pieces of the primitives' curves that have the shape on one side only."""
-    primitives = shape.primitives
-    curves = [primitive.curves() for primitive in primitives]
-    marks = [
-        np.concatenate([curve.ends for curve in own] + [[np.mean(primitive.bounds, axis=0)]])
-        for primitive, own in zip(primitives, curves, strict=True)
-    ]
-    low, high = np.array([primitive.bounds for primitive in primitives]).swapaxes(0, 1)
-    pieces, owners = [], []
-    for i, own in enumerate(curves):
-        near = ((low <= high[i] + PROBE) & (high >= low[i] - PROBE)).all(axis=1)
-        for j in np.flatnonzero(near):
-            if primitives[j] is not primitives[i] and curves[j]:
-                own = [
-                    part
-                    for piece in own
-                    for part in _cut_by(piece, primitives[j].level, marks[j], low[j], high[j])
-                ]
-        pieces += own
-        owners += [i] * len(own)
+    pieces, owners = _pieces(shape.primitives)
     points = np.reshape([piece.point(OFF_CENTRE) for piece in pieces], (-1, 2))
     normals = np.reshape([piece.normal(OFF_CENTRE) for piece in pieces], (-1, 2))
     sides, slit = sidedness(shape, points, normals), on_slit(shape, slits_of(shape), points)
     sides[slit] = shape.level(points[slit] - PROBE * normals[slit]) < 0  # a slit has the shape on both sides
-    for i, primitive in enumerate(primitives):  # an edge that two shapes share counts once
+    for i, primitive in enumerate(shape.primitives):  # an edge that two shapes share counts once
         later = np.flatnonzero(np.greater(owners, i))
         sides[later[np.abs(primitive.level(points[later])) < TOUCHING]] = 0
     return [p if side > 0 else p.part(1, 0) for p, side in zip(pieces, sides, strict=True) if side]
 
 
+def _pieces(primitives: Sequence[Primitive]) -> tuple[list[Curve], list[int]]:
+    """Every primitive's curves, cut by the other primitives; and the index of each piece's own."""
+    curves = [primitive.curves() for primitive in primitives]
+    ends = [np.reshape([curve.ends for curve in own], (-1, 2)) for own in curves]
+    bounds = np.array([primitive.bounds for primitive in primitives])
+    low, high = bounds.swapaxes(0, 1)
+    pieces, owners = [], []
+    for i, own in enumerate(curves):
+        near = ((low <= high[i] + PROBE) & (high >= low[i] - PROBE)).all(axis=1)
+        for j in np.flatnonzero(near):
+            if primitives[j] is not primitives[i] and curves[j]:
+                own = [part for piece in own for part in _cut_by(piece, primitives[j], ends[j], bounds[j])]
+        pieces += own
+        owners += [i] * len(own)
+    return pieces, owners
+
+
 def _passes(curve: Curve, points: Array) -> list[float]:
+    """The parameters of those points that lie on the curve."""
     near = curve.nearest(points)
     return list(near[np.linalg.norm(curve.point(near) - points, axis=1) < 10 * TOUCHING])
 
 
-def _cut_by(curve: Curve, level: Level, marks: Array, low: Array, high: Array) -> list[Curve]:
-    """Cut where another shape, within these bounds, crosses the curve or has one of its ends on it."""
-    if (
-        isinstance(curve, Segment)
-        and ((curve.ends < low - PROBE).all(axis=0) | (curve.ends > high + PROBE).all(axis=0)).any()
-    ):
-        return [curve]
-    crossings = _roots_along(curve, level, curve.nearest(marks))
-    return curve.cut(_passes(curve, marks[:-1]) + crossings)
+def _cut_by(curve: Curve, other: Primitive, corners: Array, bounds: Array) -> list[Curve]:
+    """Cut where another shape crosses the curve, or has one of its corners on it."""
+    if isinstance(curve, Segment):  # the search for crossings is slow, and most segments need none
+        ends = curve.ends
+        depths = np.hstack(
+            [ends - bounds[0], bounds[1] - ends]
+        )  # of each end, within each side of the bounds
+        entry = depths.max(axis=0).min()
+        if entry < -PROBE:
+            return [curve]
+        stays_inside = isinstance(other, Box) and depths.min() > -TOUCHING
+        if entry < TOUCHING or stays_inside:
+            return curve.cut(_passes(curve, corners))
+    hints = curve.nearest(np.vstack([corners, bounds.mean(axis=0)]))
+    return curve.cut(_passes(curve, corners) + _roots_along(curve, other.level, hints))
 
 
 def slabs(curves: list[Curve]) -> list[Patch]:
