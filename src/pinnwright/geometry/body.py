@@ -10,13 +10,18 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry import outline
-from pinnwright.geometry.curves import TOUCHING, Curve
+from pinnwright.geometry.curves import Curve
 from pinnwright.geometry.panels import Panels, evenly, joined
 from pinnwright.geometry.patches import Patch, Placed, along, box_faces, solid_box
+from pinnwright.geometry.roots import SCAN, TOUCHING
 from pinnwright.geometry.shapes import Box, Primitive, Shape, Sphere
 
 SURVEY = 2048  # points that tell whether a masked patch has anything left of it
 FEW, MOST_TRIED = 20, 3e5  # points inside that are enough for a median, and the most tried to find them
+PROBES = 64  # round a point whose level is zero, to see whether the inside is near
+PROBE_REACH = 100  # in tolerances
+CORNER_REACH = 1e4  # the same for a corner, which may be too sharp for any probe to fall in it
+BLOCK = 4096  # points that are probed at a time, to limit the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,9 @@ class Body:
         if isinstance(self.shape, Primitive):
             return self.shape.faces()
         primitives = self.shape.primitives
-        faces = [self._exposed(face, primitives[:i]) for i, p in enumerate(primitives) for face in p.faces()]
+        faces = []
+        for i, primitive in enumerate(primitives):
+            faces += [self._exposed(face, primitives[:i]) for face in primitive.faces()]
         return [face for face in faces if _survives(face)]
 
     def _exposed(self, face: Patch, earlier: Sequence[Primitive]) -> Patch:
@@ -82,7 +89,7 @@ class Body:
         if self.dim == 1:
             return self.intervals[0][0], self.intervals[-1][1]
         if self.dim == 2:
-            points = np.concatenate([curve.point(np.linspace(0, 1, 65)) for curve in self.curves])
+            points = np.concatenate([curve.point(SCAN) for curve in self.curves])
         else:
             points = np.concatenate([Panels.whole(face).sample(SURVEY).points for face in self.boundary])
         return points.min(axis=0), points.max(axis=0)
@@ -92,10 +99,9 @@ class Body:
         """A few points inside, however little of a masked patch is left."""
         count, found = 500.0, np.zeros((0, self.dim))
         while len(found) < FEW and count < MOST_TRIED:
-            counts = [60 / len(self.interior) if patch.smooth else count for patch in self.interior]
-            found = joined(
-                [Panels.whole(p).sample(n) for p, n in zip(self.interior, counts, strict=True)]
-            ).points
+            each = 60 / len(self.interior)  # on a smooth patch, which loses none
+            samples = [Panels.whole(p).sample(each if p.smooth else count) for p in self.interior]
+            found = joined(samples).points
             count *= 8
         return found
 
@@ -107,16 +113,17 @@ class Body:
             return inside
         # The level is also zero on an edge shared with a shape that was taken away.
         doubtful = np.flatnonzero(inside & (level > -tolerance))
-        steps = 100 * tolerance * (2 * evenly(64, self.dim) - 1)
-        corners = np.array([curve.ends[0] for curve in self.curves]).reshape(-1, self.dim)
-        for block in np.array_split(doubtful, 1 + len(doubtful) // 4096):
-            near = points[block, None]
-            beside = (
-                self.shape.level((near + steps).reshape(-1, self.dim)).reshape(len(block), len(steps)) < 0
-            )
-            at_corner = np.abs(near - corners).max(axis=2) < 1e4 * tolerance
-            inside[block] = beside.any(axis=1) | at_corner.any(axis=1)
+        for block in np.array_split(doubtful, 1 + len(doubtful) // BLOCK):
+            inside[block] = self._has_inside_near(points[block], tolerance)
         return inside
+
+    def _has_inside_near(self, points: Array, tolerance: float) -> Array:
+        steps = PROBE_REACH * tolerance * (2 * evenly(PROBES, self.dim) - 1)
+        probes = (points[:, None] + steps).reshape(-1, self.dim)
+        is_inside = self.shape.level(probes).reshape(len(points), PROBES) < 0
+        corners = np.array([curve.ends[0] for curve in self.curves]).reshape(-1, self.dim)
+        at_corner = np.abs(points[:, None] - corners).max(axis=2) < CORNER_REACH * tolerance
+        return is_inside.any(axis=1) | at_corner.any(axis=1)
 
 
 def _survives(patch: Patch) -> bool:

@@ -111,6 +111,15 @@ def polygon(vertices: Any) -> Shape:
         raise ProblemError("The polygon is empty: it needs three vertices that are not on a line.")
     start = ((points - points[0]) / size) @ [1, 1j]
     side = np.roll(start, -1) - start
+    _refuse_crossings(points, start, side)
+    area = (start.conj() * side).imag.sum()
+    if abs(area) < 1e-12:
+        raise ProblemError("The polygon is empty: its vertices are on a line.")
+    return Polygon(points if area > 0 else points[::-1].copy())
+
+
+def _refuse_crossings(points: Array, start: Array, side: Array) -> None:
+    """Each side's start and its step to the next are complex numbers, in a polygon of size 1."""
     left_of = (side.conj()[:, None] * (start - start[:, None])).imag  # of side i, vertex j
     straddles = left_of * np.roll(left_of, -1, axis=1) < -1e-14 * np.abs(side[:, None] * side)
     if len(crossing := np.argwhere(straddles & straddles.T)):
@@ -120,10 +129,6 @@ def polygon(vertices: Any) -> Shape:
         )
     if _winds_wrongly(side):
         raise ProblemError("The polygon's sides cross or retrace one another. List the vertices in order.")
-    area = (start.conj() * side).imag.sum()
-    if abs(area) < 1e-12:
-        raise ProblemError("The polygon is empty: its vertices are on a line.")
-    return Polygon(points if area > 0 else points[::-1].copy())
 
 
 def _winds_wrongly(side: Array) -> bool:
@@ -146,7 +151,8 @@ def torus(dim: int) -> Shape:
 
 def _point(value: Any, dim: int, name: str) -> Array:
     wanted = f"{quote(name)} is a list of {dim} coordinate(s)"
-    point = np.atleast_1d(_numbers(value, int(dim > 1 or np.ndim(value) > 0), wanted))
+    is_bare = dim == 1 and np.ndim(value) == 0  # on a line a number will do
+    point = np.atleast_1d(_numbers(value, 0 if is_bare else 1, wanted))
     if len(point) != dim:
         raise ProblemError(f"{wanted}, not {quote(point.tolist())}.")
     return point
@@ -154,9 +160,8 @@ def _point(value: Any, dim: int, name: str) -> Array:
 
 def _ends(a: Any, b: Any, dim: int) -> tuple[Array, Array]:
     start, end = _point(a, dim, "a"), _point(b, dim, "b")
-    _check_sizes(
-        np.abs(start).max(), np.abs(start).max() + np.abs(end - start).max(), "its two ends are one point"
-    )
+    distance = np.abs(start).max()
+    _check_sizes(distance, distance + np.abs(end - start).max(), "its two ends are one point")
     return start, end
 
 
@@ -194,14 +199,14 @@ def extrude(shape: Shape, **side: Any) -> Shape:
         raise ProblemError("A slit cannot be extruded: slits are only cut in the plane. Give it a thickness.")
     ((name, interval),) = side.items()
     low, high = _side(interval, name).tolist()
-    across = names_of(shape) or tuple("xyz".replace(name, "") if name in tuple("xyz") else "xy")
+    usual = ("x", "y", "z")
+    across = names_of(shape) or tuple(other for other in usual if other != name)[:2]
     if name in across:
         raise ProblemError(f"The shape has a coordinate {quote(name)} already. Extrude it along another.")
     names = (*across, name)
-    order = np.argsort(names) if set(names) == set("xyz") else np.arange(3)
-    return _extruded(
-        shape, names, (low, high), np.eye(3)[order], bool(names_of(shape)) or name not in tuple("xyz")
-    )
+    order = np.argsort(names) if set(names) == set(usual) else np.arange(3)
+    is_named = bool(names_of(shape)) or name not in usual
+    return _extruded(shape, names, (low, high), np.eye(3)[order], is_named)
 
 
 def _extruded(
@@ -249,7 +254,7 @@ def rotate(shape: Shape, angle: float, centre: Any = None, axis: Any = None) -> 
     dim, turn = _movable(shape).dim, float(_numbers(angle, 0, "An angle is a number"))
     if dim not in (2, 3) or (dim == 2 and axis is not None):
         raise ProblemError("`rotate` takes a plane shape, or a solid and its `axis`.")
-    if abs(turn) > 2 * np.pi and not turn % 0.5:
+    if abs(turn) > 2 * np.pi and turn % 0.5 == 0:
         raise ProblemError(f"Angles are in radians, and {turn:g} looks like degrees. Write {turn:g}*pi/180.")
     middle = np.zeros(dim) if centre is None else _point(centre, dim, "centre")
     direction = _point([0, 0, 1] if axis is None else axis, 3, "axis")

@@ -5,70 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from pinnwright.arrays import Array
-
-TOUCHING = 1e-10  # distances below this, in a domain of size 2, count as zero
-SCAN = np.linspace(0, 1, 65)
-SAMPLES_PER_TURN = 8  # with fewer, a scan may be stepping over whole waves
-MOST_SAMPLES = 20_000
-
-
-def _scanned(function: Callable[[Array], Array], hints: Array) -> tuple[Array, Array]:
-    """Places in [0, 1], enough to show each of the function's turns, and its values there."""
-    places = SCAN
-    while True:
-        s = np.union1d(places, hints)
-        s = s[np.diff(s, prepend=-1) > 1e-14]  # two hints that differ by rounding would hide a dip
-        values = function(s)
-        steps = np.diff(values)
-        turns = np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > TOUCHING])))
-        if turns * SAMPLES_PER_TURN < len(places) or len(places) > MOST_SAMPLES:
-            return s, values
-        places = np.linspace(0, 1, 4 * len(places) + 1)
-
-
-def _dips(values: Array, zero: float) -> Array:
-    """The samples beside which a function may come back to zero, the two ends among them."""
-    size = np.abs(values)
-    around, signs = np.pad(size, 1, "reflect"), np.pad(np.sign(values), 1, "reflect")
-    rise = np.maximum(around[:-2], around[2:]) - size
-    bends = np.diff(size, 2)[[0, -1]]
-    rise[[0, -1]] = bends  # an end has one neighbour, which may be just as low
-    is_lowest = size <= np.minimum(around[:-2], around[2:])
-    return np.flatnonzero(is_lowest & (zero < size) & (size < rise) & (signs[:-2] * signs[2:] > 0))
-
-
-def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = TOUCHING) -> list[float]:
-    """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
-    s, values = _scanned(function, hints)
-    for i in _dips(values, zero):
-        low, high = s[max(i - 1, 0)], s[min(i + 1, len(values) - 1)]
-        for _ in range(5):
-            fine = low + (high - low) * SCAN
-            best = int(np.argmin(np.sign(values[i]) * function(fine)).clip(1, len(fine) - 2))
-            low, high = fine[best - 1], fine[best + 1]
-        s = np.append(s, fine[best])
-    if len(s) > len(values):
-        s = np.unique(s)
-        values = function(s)
-    sign = np.where(np.abs(values) > zero, np.sign(values), 0)
-    found = []
-    if not sign.all():
-        for before, after in pairwise(np.flatnonzero(sign)):
-            if after > before + 1 and sign[before] != sign[after]:  # the samples between are on the root
-                found.append(s[before + 1 + np.argmin(np.abs(values[before + 1 : after]))])
-    for i in np.flatnonzero(sign[:-1] * sign[1:] < 0):
-        low, high = s[i], s[i + 1]
-        for _ in range(8):
-            fine = low + (high - low) * SCAN
-            past = max(1, int(np.argmax(sign[i] * function(fine) <= 0)))
-            low, high = fine[past - 1], fine[past]
-        found.append(high)
-    return found
+from pinnwright.geometry.roots import SCAN, TOUCHING, roots
 
 
 class Curve(ABC):
@@ -201,15 +142,16 @@ class Spline(Curve):
 
     def nearest(self, points: Array) -> Array:
         s = SCAN[np.linalg.norm(points[:, None] - self.point(SCAN), axis=2).argmin(axis=1)]
-        for _ in range(4):
+        for _ in range(4):  # Gauss-Newton steps
             tangent = self.tangent(s)
-            s = (s + ((points - self.point(s)) * tangent).sum(axis=1) / (tangent**2).sum(axis=1)).clip(0, 1)
+            step = ((points - self.point(s)) * tangent).sum(axis=1) / (tangent**2).sum(axis=1)
+            s = (s + step).clip(0, 1)
         return s
 
     def height(self, x: Array) -> Array:
         low, high = np.zeros_like(x), np.ones_like(x)
         rightwards = self.ends[1, 0] > self.ends[0, 0]
-        for _ in range(48):
+        for _ in range(48):  # bisections, down to rounding
             middle = (low + high) / 2
             short = (self.point(middle)[:, 0] < x) == rightwards
             low, high = np.where(short, middle, low), np.where(short, high, middle)

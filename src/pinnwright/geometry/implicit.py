@@ -15,6 +15,7 @@ from pinnwright.geometry.shapes import Primitive, Shape
 REACH = 1.05  # the function is looked at this far out, in a domain that fills [-1, 1]
 TRACING_GRID = 256
 SPLINE_NODES = 600  # a quintic spline through this many is exact to about 1e-13 on a gentle curve
+SPLINE_MISS = 1e-9  # a spline that strays further between its nodes has met a corner
 NEWTON_STEPS = 12
 
 
@@ -71,18 +72,15 @@ class Implicit(Primitive):
 
         closed = np.allclose(line[0], line[-1])
         even = np.linspace(0, 1, SPLINE_NODES)
-        length = np.append(0, np.cumsum(np.linalg.norm(np.diff(line, axis=0), axis=1)))
-        line = np.column_stack([np.interp(even, length / length[-1], column) for column in line.T])
+        line = np.column_stack([np.interp(even, _progress(line), column) for column in line.T])
         for _ in range(2):  # the second pass spaces the nodes smoothly
             line = self.project(line)
             if closed:
                 line[-1] = line[0]
-            length = np.append(0, np.cumsum(np.linalg.norm(np.diff(line, axis=0), axis=1)))
-            spline = make_interp_spline(
-                length / length[-1], line, k=5, bc_type="periodic" if closed else None
-            )
+            spline = make_interp_spline(_progress(line), line, k=5, bc_type="periodic" if closed else None)
             line = spline(even)
-        if not np.abs(self.level(spline(even[1:] - even[1] / 2))).max() < 1e-9:
+        midpoints = spline(even[1:] - even[1] / 2)
+        if not np.abs(self.level(midpoints)).max() < SPLINE_MISS:
             raise ValueError("the curve is not smooth")
         return Spline(spline)
 
@@ -104,3 +102,9 @@ class Implicit(Primitive):
             return Placed(points, 2.0 ** (dim - 1) / np.abs(normals[:, axis]), normals)
 
         return [Patch(dim - 1, place, flat=False)]
+
+
+def _progress(line: Array) -> Array:
+    """The share of a polyline's length that lies before each of its points."""
+    length = np.append(0, np.cumsum(np.linalg.norm(np.diff(line, axis=0), axis=1)))
+    return length / length[-1]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.curves import TOUCHING, Curve, Segment, roots
+from pinnwright.geometry.curves import Curve, Segment
 from pinnwright.geometry.patches import Patch, between
+from pinnwright.geometry.roots import TOUCHING, roots
 from pinnwright.geometry.shapes import Box, Primitive, Shape
 from pinnwright.geometry.slits import on_slit, slits_of
 
@@ -104,11 +106,10 @@ def slabs(curves: list[Curve]) -> list[Patch]:
     breaks = breaks[np.diff(breaks, prepend=-np.inf) > TOUCHING]
     found: list[tuple[Curve, Curve, list[float]]] = []
     open_: dict[tuple[int, int], list[float]] = {}  # slabs that reach the current x, by their two curves
-    for start, end in zip(breaks, breaks[1:], strict=False):
+    for start, end in pairwise(breaks):
         x = start + (end - start) * OFF_CENTRE
-        crossed = sorted(
-            np.flatnonzero((left < x) & (x < right)).tolist(), key=lambda i: monotone[i].height(x)[0]
-        )
+        crossed = np.flatnonzero((left < x) & (x < right)).tolist()
+        crossed.sort(key=lambda i: monotone[i].height(x)[0])
         pairs = list(zip(crossed[::2], crossed[1::2], strict=False))
         open_ = {pair: open_.get(pair, [start, start]) for pair in pairs}
         for (i, j), extent in open_.items():

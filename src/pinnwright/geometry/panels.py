@@ -14,6 +14,7 @@ from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 
 VARIATION = 0.85  # a panel is split if a length scale changes across it by more than this share of itself
 MOST_PANELS = 5000
+NARROWEST = 1e-13  # a panel this narrow is all rounding, and is not split
 
 Lengths = Callable[[Array], Array]  # (n, d) points to (n, j): the local length scale of j features
 
@@ -22,6 +23,10 @@ class Sample(NamedTuple):
     points: Array
     measure: Array  # quadrature weights
     normals: Array  # None inside
+
+    def where(self, chosen: Array) -> Sample:
+        normals = None if self.normals is None else self.normals[chosen]
+        return Sample(self.points[chosen], self.measure[chosen], normals)
 
 
 @functools.cache
@@ -46,6 +51,13 @@ def evenly(count: int, dim: int, rng: np.random.Generator | None = None) -> Arra
     return (shift + np.arange(count)[:, None] * _irrational_steps(dim)) % 1
 
 
+def numbered(counts: Array) -> tuple[Array, Array]:
+    """With so many points in each panel: each point's panel, and its rank within that."""
+    panel = np.repeat(np.arange(len(counts)), counts)
+    first = np.cumsum(counts) - counts
+    return panel, np.arange(len(panel)) - first[panel]
+
+
 @dataclass(frozen=True, eq=False)
 class Panels:
     """Boxes in a cube that is warped as Chebyshev points are: smooth bases need points near the ends."""
@@ -61,6 +73,9 @@ class Panels:
 
     def __len__(self) -> int:
         return len(self.low)
+
+    def __getitem__(self, chosen: Array) -> Panels:
+        return Panels(self.patch, self.low[chosen], self.size[chosen])
 
     def place(self, cube: Array) -> Placed:
         if self.patch.dim > LOW_DIMENSION or not (self.patch.smooth or self.patch.flat):
@@ -87,41 +102,42 @@ class Panels:
         dim = self.patch.dim
         if lengths is None or not 0 < dim <= LOW_DIMENSION:
             return self
-        stencil = 0.5 + 0.499 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
-        active, done, complete = self, [], True
-        count = 0
+        active, done, complete = self, list[Panels](), True
         while len(active):
-            probes = active.low[:, None] + active.size[:, None] * stencil
-            points = self.place(probes.reshape(-1, dim)).points
-            length = lengths(points).reshape(len(active), 2 * dim + 1, -1)
-            change = np.abs(length[:, 1:] / length[:, :1] - 1)
-            change = np.maximum(change[:, :dim], change[:, dim:])
-            urgent = change.sum(axis=1, keepdims=True) > VARIATION
-            axes = (urgent & (change >= 0.5 * change.max(axis=1, keepdims=True))).any(axis=2)
-            axes &= active.size > 1e-13
-            if count + (2 ** axes.sum(axis=1)).sum() > MOST_PANELS:
+            axes = active._axes_to_split(lengths)
+            if sum(map(len, done)) + (2 ** axes.sum(axis=1)).sum() > MOST_PANELS:
                 axes[:], complete = False, False
             more = axes.any(axis=1)
-            done.append((active.low[~more], active.size[~more]))
-            count += len(done[-1][0])
-            active = Panels(self.patch, active.low[more], active.size[more]).split(axes[more])
-        low, size = map(np.concatenate, zip(*done, strict=True))
+            done.append(active[~more])
+            active = active[more].split(axes[more])
+        low = np.concatenate([panels.low for panels in done])
+        size = np.concatenate([panels.size for panels in done])
         return Panels(self.patch, low, size, complete)
+
+    def _axes_to_split(self, lengths: Lengths) -> Array:
+        """For each panel on which a length scale varies too much, the axes along which it varies most."""
+        dim = self.patch.dim
+        stencil = 0.5 + 0.499 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
+        probes = self.low[:, None] + self.size[:, None] * stencil  # the centre, and just within each face
+        points = self.place(probes.reshape(-1, dim)).points
+        length = lengths(points).reshape(len(self), len(stencil), -1)
+        change = np.abs(length[:, 1:] / length[:, :1] - 1)
+        change = np.maximum(change[:, :dim], change[:, dim:])  # (panels, axes, features)
+        is_urgent = change.sum(axis=1, keepdims=True) > VARIATION
+        is_leading = change >= 0.5 * change.max(axis=1, keepdims=True)
+        return (is_urgent & is_leading).any(axis=2) & (self.size > NARROWEST)
 
     def sample(self, count: float, least: Array = 1, rng: np.random.Generator | None = None) -> Sample:
         """About `count` points spread over the cube, and at least `least` in each panel."""
         dim, volume = self.patch.dim, self.size.prod(axis=1)
         counts = np.ceil(np.maximum(count * volume, least)).astype(int) if dim else np.ones(1, int)
-        panel = np.repeat(np.arange(len(self)), counts)
+        panel, rank = numbered(counts)
         within = evenly(len(panel), dim, rng)
-        if dim and dim <= LOW_DIMENSION:  # stratify the first axis
-            rank = np.arange(len(panel)) - (np.cumsum(counts) - counts)[panel]
+        if 0 < dim <= LOW_DIMENSION:  # stratify the first axis
             shift = 0.5 if rng is None else rng.uniform(0.1, 0.9)
             within = np.column_stack([(rank + shift) / counts[panel], evenly(len(panel), dim - 1, rng)])
         points, density, normals = self.place(self.low[panel] + self.size[panel] * within)
-        kept = density > 0
-        measure = (density * (volume / counts)[panel])[kept]
-        return Sample(points[kept], measure, None if normals is None else normals[kept])
+        return Sample(points, density * (volume / counts)[panel], normals).where(density > 0)
 
 
 def joined(samples: list[Sample]) -> Sample:

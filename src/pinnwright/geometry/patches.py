@@ -47,10 +47,13 @@ class Patch:
 
         def place(cube: Array) -> Placed:
             points, density, normals = self.place(cube[:, : self.dim])
-            times = start + (end - start) * cube[:, -1] if end > start else np.full(len(cube), start)
-            return Placed(np.column_stack([points, times]), density * (end - start or 1), normals)
+            if end > start:
+                times, density = start + (end - start) * cube[:, -1], density * (end - start)
+            else:
+                times = np.full(len(cube), start)
+            return Placed(np.column_stack([points, times]), density, normals)
 
-        return Patch(self.dim + (end > start), place, self.smooth, self.flat)
+        return Patch(self.dim + 1 if end > start else self.dim, place, self.smooth, self.flat)
 
 
 def solid_box(low: Array, high: Array) -> Patch:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 from collections.abc import Callable
 
 import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.gauss import cube_rule
+from pinnwright.geometry.panels import Panels, numbered
 from pinnwright.geometry.patches import Placed
 
 ORDERS = {0: (1, 1), 1: (12, 8), 2: (12, 8), 3: (10, 7)}  # by dimension: Gauss nodes, and those of the check
@@ -18,8 +17,11 @@ BUDGET = 150_000  # evaluations for one patch
 FINEST = 1e-7  # no panel this small is split
 FINEST_AT_END = 2e-5  # the warp squares this; any smaller and a node would round onto a singular corner
 DIVERGING = 0.08  # on the last panel the two rules differ by 0.12 for 1/r, and by 0.02 for r^-0.75
+NOTICEABLE = 1e-3  # of the integral's size: a smaller difference there is no sign of divergence
+FEW_PANELS = 16  # on a curve, fewer are split twice more, since a call costs more than its points
 REPLICATES = 8  # independent scrambles, whose spread gives the error
 QMC_POINTS = 2**12
+QMC_IN_A_PANEL = 16  # at least
 STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
 
 Integrand = Callable[[Placed], Array]  # (k, n): the first of the k functions drives the refinement
@@ -38,13 +40,6 @@ def integrate(
     return sum(value for value, _ in results), float(sum(error for _, error in results))
 
 
-@functools.cache
-def _rule(dim: int, order: int) -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    index = np.array(list(itertools.product(range(order), repeat=dim)), dtype=int)
-    return (nodes[index] + 1) / 2, (weights[index] / 2).prod(axis=1)
-
-
 def _weighted(integrand: Integrand, placed: Placed) -> Array:
     kept = placed.density > 0
     values = integrand(Placed(*(None if part is None else part[kept] for part in placed)))
@@ -55,29 +50,32 @@ def _weighted(integrand: Integrand, placed: Placed) -> Array:
 
 def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -> tuple[Array, float]:
     dim = panels.patch.dim
-    (nodes, weights), (check_nodes, check_weights) = (_rule(dim, order) for order in ORDERS[dim])
+    order, check_order = ORDERS[dim]
+    nodes, weights = cube_rule((True,) * dim, order)
+    check_nodes, check_weights = cube_rule((True,) * dim, check_order)
     nodes = np.concatenate([nodes, check_nodes])
     total, error, size, spent = 0.0, 0.0, 0.0, 0
     while len(panels):
         cube = (panels.low[:, None] + panels.size[:, None] * nodes).reshape(len(panels) * len(nodes), dim)
         values = _weighted(integrand, panels.place(cube)).reshape(-1, len(panels), len(nodes))
         values *= panels.size.prod(axis=1)[:, None]
-        sums = values[..., : len(weights)] @ weights
-        errors = np.abs(sums[0] - values[0, :, len(weights) :] @ check_weights)
-        size = size or float((np.abs(values[0, :, : len(weights)]) @ weights).sum())
+        main, check = np.split(values, [len(weights)], axis=2)
+        sums = main @ weights
+        errors = np.abs(sums[0] - check[0] @ check_weights)
+        size = size or float((np.abs(main[0]) @ weights).sum())
         spent += len(cube)
-        finest = np.where((panels.low == 0) | (panels.low + panels.size == 1), FINEST_AT_END, FINEST)
-        more = (errors > accuracy * size / 4) & (panels.size > finest).all(axis=1)
-        at_end = ((panels.size <= finest) & (finest == FINEST_AT_END)).any(axis=1)
-        if (at_end & (errors > DIVERGING * np.abs(sums[0])) & (errors > 1e-3 * size)).any():
+        at_end = (panels.low == 0) | (panels.low + panels.size == 1)
+        can_split = panels.size > np.where(at_end, FINEST_AT_END, FINEST)
+        is_last = (at_end & ~can_split).any(axis=1)
+        if (is_last & (errors > DIVERGING * np.abs(sums[0])) & (errors > NOTICEABLE * size)).any():
             error = np.inf
-        affordable = 0 if clock.is_late() else max(0, budget - spent) // (2**dim * len(nodes) * 2)
+        more = (errors > accuracy * size / 4) & can_split.all(axis=1)
+        cost_of_split = 2**dim * len(nodes)
+        affordable = 0 if clock.is_late() else max(0, budget - spent) // 2 // cost_of_split
         more[np.argsort(-errors)[affordable:]] = False
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
-        panels = Panels(panels.patch, panels.low[more], panels.size[more]).split(
-            np.ones((more.sum(), dim), bool)
-        )
-        if dim == 1 and len(panels) < 16:  # on a curve a call costs more than its points
+        panels = panels[more].split(np.ones((more.sum(), dim), bool))
+        if dim == 1 and len(panels) < FEW_PANELS:
             for _ in range(2):
                 panels = panels.split(panels.size > FINEST_AT_END)
     return total, 2 * error + 4e-16 * size
@@ -87,9 +85,8 @@ def _quasi_monte_carlo(integrand: Integrand, panels: Panels) -> tuple[Array, flo
     from scipy.stats import qmc
 
     volume = panels.size.prod(axis=1)
-    counts = 2 ** np.ceil(np.log2(np.maximum(QMC_POINTS * volume, 16))).astype(int)
-    panel = np.repeat(np.arange(len(panels)), counts)
-    rank = np.arange(len(panel)) - (np.cumsum(counts) - counts)[panel]
+    counts = 2 ** np.ceil(np.log2(np.maximum(QMC_POINTS * volume, QMC_IN_A_PANEL))).astype(int)
+    panel, rank = numbered(counts)
     estimates = []
     for seed in range(REPLICATES):
         within = qmc.Sobol(panels.patch.dim, rng=seed).random(counts.max())[rank]

@@ -15,6 +15,8 @@ from pinnwright.geometry import patches
 from pinnwright.geometry.curves import Arc, Curve, Segment
 from pinnwright.geometry.patches import Patch
 
+SLIVER = 0.1  # of the smaller shape's box: few of that shape's points would fall in an overlap this small
+
 
 class Shape(ABC):
     """A set of points. Combine shapes with `|`, `&` and `-`; `str` gives the problem file's text."""
@@ -162,8 +164,13 @@ class Polygon(Primitive):
         x, y = points[:, :1] - self.vertices[:, 0], points[:, 1:] - self.vertices[:, 1]
         s = xp.clip((x * dx + y * dy) / (dx**2 + dy**2), 0, 1)
         distance = xp.sqrt(((x - s * dx) ** 2 + (y - s * dy) ** 2).min(axis=1))
-        crossings = ((y < 0) != (points[:, 1:] < following[:, 1])) & ((x * dy < y * dx) == (dy > 0))
-        return xp.where((crossings.sum(axis=1) % 2 == 1) & (len(self.vertices) > 2), -distance, distance)
+        if is_segment(self):
+            return distance
+        # A ray to the right from a point inside crosses an odd number of sides.
+        spans_height = (y < 0) != (points[:, 1:] < following[:, 1])
+        is_to_the_right = (x * dy < y * dx) == (dy > 0)
+        crossings = (spans_height & is_to_the_right).sum(axis=1)
+        return xp.where(crossings % 2 == 1, -distance, distance)
 
     @property
     def bounds(self) -> tuple[Array, Array]:
@@ -241,13 +248,15 @@ class Combination(Shape):
         if self.operator == "|":
             rest = Combination("-", self.right, self.left)
             return self.left.solid() + rest.solid()
-        cover = self.left.solid()
-        if self.operator == "&":
-            smaller = min(self.left, self.right, key=lambda part: np.prod(part.bounds[1] - part.bounds[0]))
-            sides = np.subtract(*self.bounds[::-1]) / np.subtract(*smaller.bounds[::-1])
-            sliver = sides.min() > 0 and sides.prod() < 0.1  # few of either shape's points would fall in it
-            cover = [patches.solid_box(*self.bounds)] if sliver and self.dim <= 3 else smaller.solid()
+        cover = self._cover_of_overlap() if self.operator == "&" else self.left.solid()
         return [patch.masked(lambda placed: self.level(placed.points) < 0) for patch in cover]
+
+    def _cover_of_overlap(self) -> list[Patch]:
+        smaller = min(self.left, self.right, key=lambda part: np.prod(_widths(part)))
+        shares = _widths(self) / _widths(smaller)
+        if self.dim <= 3 and shares.min() > 0 and shares.prod() < SLIVER:
+            return [patches.solid_box(*self.bounds)]
+        return smaller.solid()
 
     @cached_property
     def primitives(self) -> tuple[Primitive, ...]:  # type: ignore[override]
@@ -259,6 +268,11 @@ class Combination(Shape):
 
     def __str__(self) -> str:
         return f"({self.left} {self.operator} {self.right})"
+
+
+def _widths(shape: Shape) -> Array:
+    low, high = shape.bounds
+    return high - low
 
 
 def is_closed(shape: Shape) -> bool:

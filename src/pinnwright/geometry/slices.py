@@ -6,44 +6,20 @@ function that is smooth between the surfaces is integrated to high order (Saye, 
 methods for implicitly defined surfaces and volumes in hyperrectangles). A box may have no width on some axes.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
+from pinnwright.geometry.gauss import Rule, cube_rule, interval_rule
 from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed
 
-CROWDED_SURPLUS = 1.5  # a crowded rule is this much longer, since it is thinner in the middle
 # As a share of a box: a surface that folds over this near outside it is still as steep as a square root.
 NEAR_FOLD = 0.02
 SLIVER = 1e-12  # a shorter piece, over the width of its box, is rounding
-
-
-class Rule(NamedTuple):
-    points: Array
-    weights: Array
-
-
-@functools.cache
-def _gauss(count: int, crowded: bool) -> Rule:
-    """On [0, 1]. Crowding by x = sin²(θ) makes a square root at either end smooth."""
-    nodes, weights = np.polynomial.legendre.leggauss(math.ceil(count * CROWDED_SURPLUS) if crowded else count)
-    if not crowded:
-        return Rule((nodes + 1) / 2, weights / 2)
-    angle = np.pi * (nodes + 1) / 4
-    return Rule(np.sin(angle) ** 2, np.pi / 4 * weights * np.sin(2 * angle))
-
-
-@functools.cache
-def _tensor(has_width: tuple[bool, ...], count: int, crowded: bool) -> Rule:
-    lines = [_gauss(count, crowded) if wide else Rule(np.zeros(1), np.ones(1)) for wide in has_width]
-    points, weights = (np.array(list(itertools.product(*part))) for part in zip(*lines, strict=True))
-    return Rule(points, weights.prod(axis=1))
 
 
 def volume_rule(
@@ -54,24 +30,22 @@ def volume_rule(
     width = high - low
     if surfaces and len(axes := width.nonzero()[0]) == 1:
         axis = int(axes[0])
-        return _line_rule(
-            low, high, axis, [at for s in surfaces for at in s.cuts(low, high, axis)], count, crowded
-        )
+        cuts = [at for surface in surfaces for at in surface.cuts(low, high, axis)]
+        return _line_rule(low, high, axis, cuts, count, crowded)
     surfaces = [surface for surface in surfaces if surface.crosses(low, high)]
     if not surfaces:
-        points, weights = _tensor(tuple((width > 0).tolist()), count, crowded)
+        points, weights = cube_rule(tuple((width > 0).tolist()), count, crowded)
         return Rule(low + width * points, math.prod(width[width > 0].tolist()) * weights)
     axis = _steepest(low, high, surfaces)
     span, cutting = (low[axis], high[axis]), [surface for surface in surfaces if surface.depends_on(axis)]
     upright = [surface for surface in surfaces if not surface.depends_on(axis)]
-    feet, weights = _feet(
-        low, high, axis, cutting, list(itertools.combinations(cutting, 2)), upright, count, crowded
-    )
+    pairs = list(itertools.combinations(cutting, 2))
+    feet, weights = _feet(low, high, axis, cutting, pairs, upright, count, crowded)
     ends = [np.broadcast_to(span, (len(feet), 2)), *(s.roots(feet, axis, *span) for s in cutting)]
     edges = np.sort(np.maximum(np.fmin(np.hstack(ends), span[1]), span[0]), axis=1)
     lengths = np.diff(edges, axis=1)
     line, piece = np.nonzero(lengths > SLIVER * width[axis])
-    nodes, shares = _gauss(count, crowded)
+    nodes, shares = interval_rule(count, crowded)
     length = lengths[line, piece, None]
     heights = edges[line, piece, None] + length * nodes
     points = placed(np.repeat(feet[line], len(nodes), axis=0), axis, heights.ravel())
@@ -80,7 +54,8 @@ def volume_rule(
 
 def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
     """On a box that is a segment along the axis, in pieces between the cuts."""
-    edges, (nodes, shares) = np.array([low[axis], *sorted(cuts), high[axis]]), _gauss(count, crowded)
+    nodes, shares = interval_rule(count, crowded)
+    edges = np.array([low[axis], *sorted(cuts), high[axis]])
     lengths = edges[1:] - edges[:-1]
     kept = lengths > SLIVER * (high[axis] - low[axis])
     starts, lengths = edges[:-1][kept, None], lengths[kept, None]
@@ -118,7 +93,8 @@ def _steepest(low: Array, high: Array, surfaces: Sequence[Surface]) -> int:
         return int(free[0])
     middle = (low + (high - low) * 0.51)[None]  # just off the centre, where a concentric ball has no slope
     slopes = np.abs(np.nan_to_num([surface.slopes(middle)[0, free] for surface in surfaces]))
-    return int(free[np.argmax(np.sqrt(slopes / (slopes.sum(axis=1, keepdims=True) + 1e-300)).sum(axis=0))])
+    shares = slopes / (slopes.sum(axis=1, keepdims=True) + 1e-300)
+    return int(free[np.argmax(np.sqrt(shares).sum(axis=0))])
 
 
 def _feet(

@@ -17,6 +17,7 @@ SAMPLES = 17  # along a line, among which a function with no formula for its roo
 BOX_SAMPLES = 7  # the same along each axis of a box
 TRACES_KEPT = 64  # of quadrics on planes; each tile along a curve asks for the same few
 ROOT_STEPS = 16  # of the Illinois method, which gains more than a digit with each
+DIFFERENCE = 1e-7  # the step for the slopes of a surface that has no formula for them
 
 
 def grid(low: Array, high: Array, count: int) -> Array:
@@ -50,10 +51,10 @@ class Surface(ABC):
 
     def slopes(self, points: Array) -> Array:
         """(n, d): the gradient of the values."""
-        steps = 1e-7 * np.eye(points.shape[1])
+        steps = DIFFERENCE * np.eye(points.shape[1])
         around = points + np.array([steps, -steps])[:, :, None]
         ahead, behind = self.values(around.reshape(-1, points.shape[1])).reshape(around.shape[:-1])
-        return (ahead - behind).T / 2e-7
+        return (ahead - behind).T / (2 * DIFFERENCE)
 
     def depends_on(self, axis: int) -> bool:
         return True
@@ -69,14 +70,16 @@ class Surface(ABC):
         values = self.values(lines).reshape(len(feet), SAMPLES)
         changes = ((values[:, :-1] > 0) != (values[:, 1:] > 0)) & np.isfinite(np.diff(values))
         line, step = np.nonzero(changes)
-        a, b, at_a, at_b = stops[step], stops[step + 1], values[line, step], values[line, step + 1]
+        a, at_a = stops[step], values[line, step]
+        b, at_b = stops[step + 1], values[line, step + 1]
         for _ in range(ROOT_STEPS if len(line) else 0):
             c = np.where(at_a == at_b, b, b - at_b * (b - a) / (at_b - at_a + 1e-300))
             if not (np.abs(c - b) > self.last_step).any():
                 break
             at_c = self.values(placed(feet[line], axis, c))
             same = (at_c > 0) == (at_b > 0)
-            a, at_a, b, at_b = np.where(same, a, b), np.where(same, at_a / 2, at_b), c, at_c
+            a, at_a = np.where(same, a, b), np.where(same, at_a / 2, at_b)
+            b, at_b = c, at_c
         found = np.full((len(feet), max(1, changes.sum(axis=1).max(initial=0))), np.nan)
         found[line, np.cumsum(changes, axis=1)[line, step] - 1] = b
         return found
@@ -141,12 +144,12 @@ class Quadric(Surface):
         slope = 2 * y @ self.square + self.linear
         least = most = float(y @ (slope + self.linear)) / 2 + self.constant
         # Plain floats are several times quicker than arrays of two or three numbers, and this is called very often.
-        for rate, bend, reach in zip(
-            slope.tolist(), self.square.diagonal().tolist(), half.tolist(), strict=True
-        ):
+        rates, bends, reaches = slope.tolist(), self.square.diagonal().tolist(), half.tolist()
+        for rate, bend, reach in zip(rates, bends, reaches, strict=True):
             turn = min(max(-rate / (2 * bend), -reach), reach) if bend else reach
             changes = [step * (rate + bend * step) for step in (-reach, reach, turn)]
-            least, most = least + min(changes) + GRAZE * abs(rate), most + max(changes) - GRAZE * abs(rate)
+            least = least + min(changes) + GRAZE * abs(rate)
+            most = most + max(changes) - GRAZE * abs(rate)
         slack = 0.0 if self._mixed is None else half @ self._mixed @ half
         return bool(least - slack < 0 < most + slack)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,7 +26,8 @@ class Tile:
     before: float = np.inf  # its residual before its degree was last raised
 
     def split(self, axis: int, position: float) -> tuple[Tile, Tile]:
-        here, cuts = np.arange(len(self.low)) == axis, (*self.cuts, (int(axis), float(position)))
+        here = np.arange(len(self.low)) == axis
+        cuts = (*self.cuts, (int(axis), float(position)))
         return (
             Tile(self.low, np.where(here, position, self.high), self.degree, self.path + "0", cuts),
             Tile(np.where(here, position, self.low), self.high, self.degree, self.path + "1", cuts),
@@ -49,21 +51,25 @@ def faces(lows: Array, highs: Array, chosen: Array, periodic: Sequence[int] = ()
     starts, ends = np.ascontiguousarray(lows.T), np.ascontiguousarray(highs.T)
     for i in np.flatnonzero(chosen).tolist():
         overlaps = (starts < highs[i, :, None]) & (ends > lows[i, :, None])
-        for axis, upward in np.ndindex(len(first), 2):
-            level = (highs if upward else lows)[i, axis]
-            at_edge = level == (last if upward else first)[axis]
-            period = float(last[axis] - first[axis]) if at_edge and axis in periodic else 0.0
+        for axis, upward in itertools.product(range(len(first)), (False, True)):
+            if upward:
+                level, edge, opposite, facing = highs[i, axis], last[axis], first[axis], starts[axis]
+            else:
+                level, edge, opposite, facing = lows[i, axis], first[axis], last[axis], ends[axis]
+            period = float(last[axis] - first[axis]) if level == edge and axis in periodic else 0.0
             others = [BEYOND]
-            if period or not at_edge:
-                far = (first if upward else last)[axis] if period else level
-                touching = np.flatnonzero((starts if upward else ends)[axis] == far)
-                beside = overlaps[:, touching].sum(axis=0) == len(first) - 1
-                others = touching[beside & (upward | ~chosen[touching]).astype(bool)].tolist()
+            if period or level != edge:
+                touching = np.flatnonzero(facing == (opposite if period else level))
+                beside = touching[overlaps[:, touching].sum(axis=0) == len(first) - 1]
+                if not upward:  # a chosen tile below gives this face as its own upper one
+                    beside = beside[~chosen[beside]]
+                others = beside.tolist()
             for j in others:
                 both = [i] if j == BEYOND else [i, j]
                 low, high = lows[both].max(axis=0), highs[both].min(axis=0)
                 low[axis] = high[axis] = last[axis] if period else level
-                yield Face(*((i, j) if upward else (j, i)), axis, low, high, period)
+                below, above = (i, j) if upward else (j, i)
+                yield Face(below, above, axis, low, high, period)
 
 
 class Facet(NamedTuple):

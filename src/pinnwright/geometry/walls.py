@@ -8,10 +8,16 @@ import numpy as np
 
 from pinnwright.arrays import Array
 
+ROUNDING = 1e-11  # a fitted coefficient under this is zero, so that a wall along an axis is exactly so
+SPARE_POINTS = 2  # more than there are coefficients, or any points would fit
+
 
 @dataclass(frozen=True, eq=False)
 class Wall:
-    """The zero set of square·y² + linear·y + constant, with y = x - origin; the slope on it is about 1."""
+    """The zero set of square·y² + linear·y + constant, with y = x - origin; the slope on it is about 1.
+
+    Unlike a `Quadric` it has no mixed terms, so it stays cheap in any dimension, and it ignores time.
+    """
 
     origin: Array
     square: Array
@@ -30,18 +36,22 @@ class Wall:
         y = (points - origin) / size
         if dim == 1 and size <= tolerance:
             return Wall.plane(origin, np.ones(1))
-        for columns in ([y], [y, np.ones((len(y), 1)), y**2]):
-            design = np.hstack(columns)
-            if len(design) < design.shape[1] + 2:
+        for design in (y, np.hstack([y, np.ones((len(y), 1)), y**2])):
+            if len(design) < design.shape[1] + SPARE_POINTS:
                 return None
-            found = np.pad(np.linalg.svd(design, full_matrices=False)[2][-1], (0, 2 * dim + 1))
-            found[np.abs(found) < 1e-11] = 0
-            linear, constant, square = found[:dim], found[dim], found[dim + 1 : 2 * dim + 1]
-            slope = np.linalg.norm(2 * square * y + linear, axis=1).mean() * (-1 if square.sum() < 0 else 1)
-            if slope:
-                wall = Wall(origin, square / size / slope, linear / slope, float(constant * size / slope))
-                if np.abs(wall.offset(points)).max() <= tolerance and wall.square.min() >= 0:
-                    return wall if not wall.square.any() or not wall.linear[wall.square == 0].any() else None
+            found = np.zeros(2 * dim + 1)
+            found[: design.shape[1]] = np.linalg.svd(design, full_matrices=False)[2][-1]
+            found[np.abs(found) < ROUNDING] = 0
+            linear, constant, square = found[:dim], found[dim], found[dim + 1 :]
+            slope = np.linalg.norm(2 * square * y + linear, axis=1).mean()
+            if not slope:
+                continue
+            if square.sum() < 0:
+                slope = -slope
+            wall = Wall(origin, square / size / slope, linear / slope, float(constant * size / slope))
+            if np.abs(wall.offset(points)).max() <= tolerance and wall.square.min() >= 0:
+                is_paraboloid = not wall.flat and wall.linear[wall.square == 0].any()
+                return None if is_paraboloid else wall
         return None
 
     @property
@@ -73,5 +83,6 @@ class Wall:
         return Wall(self.origin, sign * self.square, sign * self.linear, sign * self.constant)
 
     def same_as(self, other: Wall) -> bool:
+        """Whichever way the two face. Their offsets are compared at a few scattered points."""
         probes = np.cos(np.arange(9 * len(self.origin)) ** 2).reshape(9, -1)
         return bool(np.abs(np.abs(self.offset(probes)) - np.abs(other.offset(probes))).max() < 1e-6)

@@ -1,0 +1,79 @@
+"""Every root of a function on [0, 1], by scans that evaluate many places at once."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from pinnwright.arrays import Array
+
+TOUCHING = 1e-10  # distances below this, in a domain of size 2, count as zero
+SCAN = np.linspace(0, 1, 65)
+SAMPLES_PER_TURN = 8  # with fewer, a scan may be stepping over whole waves
+MOST_SAMPLES = 20_000
+ROOT_SCANS = 8  # each narrows a bracket 64 times, so these reach rounding
+DIP_SCANS = 5  # near its bottom a dip is flat, so half the digits will do
+
+
+def _scanned(function: Callable[[Array], Array], hints: Array) -> tuple[Array, Array]:
+    """Places in [0, 1], enough to show each of the function's turns, and its values there."""
+    places = SCAN
+    while True:
+        s = np.union1d(places, hints)
+        s = s[np.diff(s, prepend=-1) > 1e-14]  # two hints that differ by rounding would hide a dip
+        values = function(s)
+        steps = np.diff(values)
+        turns = np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > TOUCHING])))
+        if turns * SAMPLES_PER_TURN < len(places) or len(places) > MOST_SAMPLES:
+            return s, values
+        places = np.linspace(0, 1, 4 * len(places) + 1)
+
+
+def _dips(values: Array, zero: float) -> Array:
+    """The samples beside which a function may come back to zero, the two ends among them."""
+    size = np.abs(values)
+    around, signs = np.pad(size, 1, "reflect"), np.pad(np.sign(values), 1, "reflect")
+    rise = np.maximum(around[:-2], around[2:]) - size
+    bends = np.diff(size, 2)[[0, -1]]
+    rise[[0, -1]] = bends  # an end has one neighbour, which may be just as low
+    is_lowest = size <= np.minimum(around[:-2], around[2:])
+    return np.flatnonzero(is_lowest & (zero < size) & (size < rise) & (signs[:-2] * signs[2:] > 0))
+
+
+def _bottom(function: Callable[[Array], Array], sign: float, low: float, high: float) -> float:
+    """Where sign × function is least between two places."""
+    for _ in range(DIP_SCANS):
+        fine = low + (high - low) * SCAN
+        best = int(np.argmin(sign * function(fine)).clip(1, len(fine) - 2))
+        low, high = fine[best - 1], fine[best + 1]
+    return fine[best]
+
+
+def _crossing(function: Callable[[Array], Array], sign: float, low: float, high: float) -> float:
+    """Where the function loses the sign that it has at `low`."""
+    for _ in range(ROOT_SCANS):
+        fine = low + (high - low) * SCAN
+        past = max(1, int(np.argmax(sign * function(fine) <= 0)))
+        low, high = fine[past - 1], fine[past]
+    return high
+
+
+def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = TOUCHING) -> list[float]:
+    """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
+    s, values = _scanned(function, hints)
+    bottoms = [
+        _bottom(function, np.sign(values[i]), s[max(i - 1, 0)], s[min(i + 1, len(s) - 1)])
+        for i in _dips(values, zero)
+    ]
+    if bottoms:
+        s = np.union1d(s, bottoms)
+        values = function(s)
+    sign = np.where(np.abs(values) > zero, np.sign(values), 0)
+    found = []
+    if not sign.all():
+        for before, after in pairwise(np.flatnonzero(sign)):
+            if after > before + 1 and sign[before] != sign[after]:  # the samples between are on the root
+                found.append(s[before + 1 + np.argmin(np.abs(values[before + 1 : after]))])
+    for i in np.flatnonzero(sign[:-1] * sign[1:] < 0):
+        found.append(_crossing(function, sign[i], s[i], s[i + 1]))
+    return found
