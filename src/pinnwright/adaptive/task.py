@@ -21,7 +21,7 @@ from pinnwright.problem.rows import Field
 from pinnwright.problem.terrain import Terrain
 from pinnwright.units.family import Family, Stage
 from pinnwright.units.offers import offer
-from pinnwright.units.peaks import feature_foci
+from pinnwright.units.sharp_data import feature_foci
 from pinnwright.verification.estimate import Estimate
 
 Reason = Literal[

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,27 @@ from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
 from pinnwright.problem.corners import Corner
 from pinnwright.problem.sectors import HIGHEST_EXPONENT
-from pinnwright.units.family import Family, Knob, Stage, Units, near_points
+from pinnwright.units.family import Family, Knob, Stage, Units, every_third, near_points
 from pinnwright.units.powers import Powers
 
 MOST_CORNERS = 120
+MANY_CORNERS = 20  # with so many, each starts with fewer powers, and none gets a spread of others
+MILD = 1.5  # a corner whose exponents are above this needs few points near it
 WHOLE = 1e-4  # an exponent this near a whole number is replaced by logarithms, to avoid cancellation
+NEAR_POWER = 0.02  # of a power above LOW_POWER: a neighbour this near stands in for it
+LOW_POWER = 2.5
+MOST_SHIFTED = 12  # the lowest exponents, which also come raised by whole numbers
+
+
+class Term(NamedTuple):
+    """ζ^power conj(ζ)^conjugate log(ζ)^logs, as in `Powers`."""
+
+    power: float
+    conjugate: int
+    logs: int
+    newest: tuple[bool, ...]  # for each knob, whether its last step added this
+    has_real: bool = True
+    has_imaginary: bool = True
 
 
 def is_harmonic(stage: Stage) -> bool:
@@ -26,93 +42,108 @@ def _orders(corner: Corner, shifted: bool) -> list[tuple[float, int]]:
     bases = np.append(corner.exponents, [0.0] if corner.jump else [])
     found: dict[float, tuple[float, int]] = {}
     if shifted:
-        for base in np.sort(bases)[:12]:
+        for base in np.sort(bases)[:MOST_SHIFTED]:
             for j in range(int(HIGHEST_EXPONENT - base)):
                 found.setdefault(round(base + j, 7), (base + j, j))
     for base in bases:
         found.setdefault(round(base, 7), (base, 0))
     kept: list[tuple[float, int]] = []
     for order, j in sorted(found.values()):
-        if not kept or order < 2.5 or order - kept[-1][0] > 0.02 * order:  # a near neighbour stands in
+        if not kept or order < LOW_POWER or order - kept[-1][0] > NEAR_POWER * order:
             kept.append((order, j))
     return kept
 
 
-def tabled_powers(
-    axes: Array, centre: Array, turn: Array, cut: float, terms: list[tuple[float, ...]]
-) -> Units:
-    """Each term is (λ, μ, k, has a real part, has an imaginary part, then whether it is in each shell)."""
-    table = np.array(sorted(terms, key=lambda term: term[2]), dtype=float)
-    kept = np.flatnonzero(table[:, 3:5].T)
-    return Units(Powers(axes, centre, turn, cut, table[:, :3], kept), np.tile(table[:, 5:].T, 2)[:, kept] > 0)
+def tabled_powers(axes: Array, centre: Array, turn: Array, cut: float, terms: list[Term]) -> Units:
+    terms = sorted(terms, key=lambda term: term.logs)
+    table = np.array([(term.power, term.conjugate, term.logs) for term in terms], dtype=float)
+    kept = np.flatnonzero([term.has_real for term in terms] + [term.has_imaginary for term in terms])
+    newest = np.array([term.newest for term in terms]).T
+    return Units(Powers(axes, centre, turn, cut, table, kept), np.tile(newest, 2)[:, kept])
 
 
 def _corner_units(corner: Corner, orders: list[tuple[float, int]], levels: Sequence[int]) -> Units:
-    count, conjugates = levels[0], levels[1] if len(levels) > 1 else 0
-    terms: list[tuple[float, ...]] = []
-    for rank, (order, j) in enumerate(orders[:count]):
-        miss = abs(order - round(order))
-        for mu in range(min(conjugates, 2 * j) + 1):
-            shells = (rank == count - 1, mu == conjugates)[: len(levels)]
-            if miss > WHOLE or (order > 0.5 and corner.cut < np.inf and not mu):
-                terms.append((order - mu, mu, 0, 1, 1, *shells))
+    count = levels[0]
+    conjugates = levels[1] if len(levels) > 1 else 0
+    terms = []
+    for rank, (order, shift) in enumerate(orders[:count]):
+        whole = round(order)
+        miss = abs(order - whole)
+        is_bred = shift > 0 and whole > 1 and (conjugates > 0 or not corner.plain)
+        for mu in range(min(conjugates, 2 * shift) + 1):
+            newest = (rank == count - 1, mu == conjugates)[: len(levels)]
+            # A whole power of z is a polynomial, which the sines have. One of ζ with a short cut is not.
+            if miss > WHOLE or (whole > 0 and corner.cut < np.inf and mu == 0):
+                terms.append(Term(order - mu, mu, 0, newest))
             if miss <= WHOLE:
-                terms.append((round(order) - mu, mu, 1, order > 0.5, 1, *shells))
-                if (j and (conjugates or not corner.plain) and order > 1.5) or miss > 1e-9:
-                    terms.append((round(order) - mu, mu, 2, 1, 1, *shells))
+                terms.append(Term(whole - mu, mu, 1, newest, has_real=whole > 0))
+                if is_bred or miss > 1e-9:
+                    terms.append(Term(whole - mu, mu, 2, newest))
     return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
 
 
 def _filler_units(corner: Corner, levels: Sequence[int]) -> Units:
     """A spread of exponents, which together approximate any other (Müntz's theorem)."""
     exponents = np.geomspace(0.5 if levels[0] < 4 else 0.2, 3.7, 2 * levels[0] + 1)
-    terms = [(exponent + 0.011, 0, 0, 1, 1, i % 3 == 1) for i, exponent in enumerate(exponents)]
-    return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)  # type: ignore
+    exponents += 0.011  # off the round numbers, which the corner may have already
+    newest = every_third(len(exponents))
+    terms = [Term(exponent, 0, 0, (is_new,)) for exponent, is_new in zip(exponents, newest, strict=True)]
+    return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
 
 
-def corners(stage: Stage) -> Iterator[Family]:
-    problem, harmonic = stage.problem, is_harmonic(stage)
-    strongest_first = sorted(problem.corners, key=lambda corner: 0 if corner.jump else corner.exponents[0])
-    found = strongest_first[:MOST_CORNERS]
-    floor = float(np.clip(stage.tol**0.5, 1e-5, 3e-3)) if problem.setting.dim == 2 else 1e-2
+def _strength(corner: Corner) -> float:
+    """Its lowest exponent."""
+    return 0 if corner.jump else corner.exponents[0]
+
+
+def _foci(stage: Stage, found: list[Corner]) -> tuple[Focus, ...]:
+    """Points crowd down to a floor, which is finer for a small tolerance and for a strong corner."""
+    floor = float(np.clip(stage.tol**0.5, 1e-5, 3e-3)) if stage.problem.setting.dim == 2 else 1e-2
     foci = []
     for axes in dict.fromkeys(tuple(corner.axes) for corner in found):
         group = [corner for corner in found if tuple(corner.axes) == axes]
-        floors = np.array([floor if c.jump or c.exponents[0] < 1.5 else floor**0.6 for c in group])
-        foci.append(Focus(near_points(np.array(axes), np.array([c.point for c in group]), floors), 2))
-    for i, corner in enumerate(found):
+        points = np.array([corner.point for corner in group])
+        floors = np.array([floor if _strength(corner) < MILD else floor**0.6 for corner in group])
+        foci.append(Focus(near_points(np.array(axes), points, floors), 2))
+    return tuple(foci)
+
+
+def _described(stage: Stage, corner: Corner) -> str:
+    """Where it is, without the coordinate along an edge."""
+    place = np.full(stage.space, np.nan)
+    place[corner.axes] = corner.point
+    parts = stage.problem.setting.describe(place).split(", ")
+    return ", ".join(part for part in parts if not part.endswith("nan"))
+
+
+def corners(stage: Stage) -> Iterator[Family]:
+    setting, harmonic = stage.problem.setting, is_harmonic(stage)
+    found = sorted(stage.problem.corners, key=_strength)[:MOST_CORNERS]
+    are_few = len(found) < MANY_CORNERS
+    can_wait = setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found)
+    starts_below = 2.1 if are_few else MILD
+    kind = "corner" if stage.space == 2 else "edge"
+    foci = _foci(stage, found)
+    for number, corner in enumerate(found, 1):
         if not corner.cut:
             continue
         orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
-        start = max(1, sum(order < (2.1 if len(found) < 20 else 1.5) for order, _ in orders))
+        start = max(1, sum(order < starts_below for order, _ in orders))
         knobs: tuple[Knob, ...] = (Knob(start, len(orders)),)
         if not harmonic:
             knobs += (Knob(0, 8),)
-        place = np.full(stage.space, np.nan)
-        place[corner.axes] = corner.point
-        where = ", ".join(p for p in problem.setting.describe(place).split(", ") if not p.endswith("nan"))
-        cause = (
-            "the boundary values jump" if corner.jump else f"its first exponent is {corner.exponents[0]:.4g}"
-        )
-        name = f"{'corner' if stage.space == 2 else 'edge'} {i + 1}"
+        where = _described(stage, corner)
+        if corner.jump:
+            reason = f"at {where}; the boundary values jump"
+        else:
+            reason = f"at {where}; its first exponent is {corner.exponents[0]:.4g}"
         build = functools.partial(_corner_units, corner, orders)
-        family = Family(
-            name, f"at {where}; {cause}", corner.region, knobs, build, tuple(foci), at_a_corner=True
-        )
-        foci = []  # the first family carries those of all the corners
-        factor = stage.across(corner.region, list(corner.axes))
-        mild = problem.setting.timed and all(not c.jump and c.exponents[0] > 1.5 for c in found)
-        yield (family.asleep() if mild and stage.space == 3 else family).times(factor)
-        if problem.setting.dim == 2 and len(found) < 20:
+        family = Family(f"{kind} {number}", reason, corner.region, knobs, build, foci, at_a_corner=True)
+        foci = ()  # the first family carries those of all the corners
+        if can_wait:
+            family = family.asleep()
+        yield family.times(stage.across(corner.region, list(corner.axes)))
+        if setting.dim == 2 and are_few:
             reason = f"at {where}, if the data have exponents of their own"
             build = functools.partial(_filler_units, corner)
-            yield replace(
-                family,
-                name=f"other powers {i + 1}",
-                reason=reason,
-                knobs=(Knob(0, 12),),
-                build=build,
-                foci=(),
-                at_a_corner=False,
-                crowding=0.3,
-            )
+            yield Family(f"other powers {number}", reason, corner.region, (Knob(0, 12),), build, crowding=0.3)

@@ -47,10 +47,14 @@ class Design:
         for profile, own in groups.items():
             slots = max(1, *(len(factors) for _, _, factors in own))
             spare = next((factors[0][0] for _, _, factors in own if factors), 0)
-            table = np.array([(*factors, *[(spare, 0)] * (slots - len(factors))) for _, _, factors in own])
+            unused = (spare, 0)  # degree 0, on an axis whose table is needed anyway
+            table = np.array([factors + (unused,) * (slots - len(factors)) for _, _, factors in own])
+            axes, degrees = table[..., 0], table[..., 1]
             if profile == OBLIQUE and self.directions:
-                found.append(Oblique(self.directions, table[..., 0], table[..., 1]))
-                continue
-            outer = () if profile == NO_PROFILE else (self.profiles[profile], np.array([t[1] for t in own]))
-            found.append(Sparse(modes, table[..., 0], table[..., 1], *outer))
+                found.append(Oblique(self.directions, axes, degrees))
+            elif profile == NO_PROFILE:
+                found.append(Sparse(modes, axes, degrees))
+            else:
+                powers = np.array([power for _, power, _ in own])
+                found.append(Sparse(modes, axes, degrees, self.profiles[profile], powers))
         return tuple(found)

@@ -19,6 +19,8 @@ from pinnwright.units.monomials import Monomials, exponents_up_to
 from pinnwright.units.powers import Powers
 from pinnwright.units.product import Product
 
+GOLDEN = 0.618034  # its multiples spread evenly over [0, 1], however many are taken
+
 
 class Units(NamedTuple):
     basis: Any
@@ -65,11 +67,11 @@ class Family:
 
         def build(levels: Sequence[int]) -> Units:
             left, right = self.build(levels[:own]), factor.build(levels[own:])
-            shells = [
+            newest = [
                 np.repeat(left.newest, right.basis.size, axis=1),
                 np.tile(right.newest, left.basis.size),
             ]
-            return Units(Product(left.basis, right.basis), np.concatenate(shells))
+            return Units(Product(left.basis, right.basis), np.concatenate(newest))
 
         return replace(self, knobs=self.knobs + factor.knobs, build=build)
 
@@ -79,9 +81,9 @@ class SmoothFactor(NamedTuple):
     build: Callable[[Sequence[int]], Units]
 
 
-def ladder(low: float, high: float, rungs: int) -> tuple[Array, Array]:
-    """Scales in geometric progression, and as its shell every third: their loss shows if more would help."""
-    return np.geomspace(low, high, rungs), (np.arange(rungs) % 3 == 1)[None]
+def every_third(count: int) -> Array:
+    """What stands for the newest units on a ladder of scales: their loss shows if more rungs would help."""
+    return np.arange(count) % 3 == 1
 
 
 def monomials(axes: Array, centre: Array, role: str = "") -> SmoothFactor:
@@ -117,9 +119,8 @@ class Stage:
         """Points in space, spread over the window."""
         if not self.problem.setting.timed:
             return points
-        return np.column_stack(
-            [points, np.interp(np.arange(1, len(points) + 1) * 0.618034 % 1, [0, 1], self.window)]
-        )
+        shares = np.arange(1, len(points) + 1) * GOLDEN % 1
+        return np.column_stack([points, np.interp(shares, [0, 1], self.window)])
 
     @functools.cached_property
     def inside(self) -> list[Array]:
@@ -134,6 +135,10 @@ class Stage:
             np.concatenate([inside[:1], *(s.survey.points for s in sides if s.region == i)])
             for i, inside in enumerate(self.inside)
         ]
+
+    def is_outside(self, point: Array, region: int, margin: float = 0.0) -> bool:
+        """Whether a point in space is further than the margin from a region."""
+        return bool(self.problem.regions[region].shape.level(point[None])[0] > margin)
 
     def operator(self, points: Array) -> Rows:
         """The equation at points in space, signed as u_t - A : hessian(u) + ... with A positive."""
@@ -154,22 +159,22 @@ class Stage:
 
         def build(levels: Sequence[int]) -> Units:
             basis = Lattice.covering(box[0, axes], box[1, axes], levels, np.array(axes))
-            less = np.array(levels) - np.eye(len(axes))
-            shells = [
-                ~within(basis.index, row) | (basis.index[:, i] != 0) & (row[i] <= 0)
-                for i, row in enumerate(less)
-            ]
-            return Units(basis, np.array([basis.per_unit(shell) for shell in shells]))
+            newest = []
+            for i, fewer in enumerate(np.array(levels) - np.eye(len(axes))):
+                is_new = ~within(basis.index, fewer)
+                if fewer[i] <= 0:
+                    is_new |= basis.index[:, i] != 0
+                newest.append(basis.per_unit(is_new))
+            return Units(basis, np.array(newest))
 
-        starts = np.broadcast_to(start, len(axes))
-        roles = ["time" if axis == self.space else "along" for axis in axes]
-        return SmoothFactor(
-            tuple(Knob(min(int(n), most), most, r) for n, r in zip(starts, roles, strict=True)), build
-        )
+        knobs = []
+        for axis, level in zip(axes, np.broadcast_to(start, len(axes)), strict=True):
+            knobs.append(Knob(min(int(level), most), most, "time" if axis == self.space else "along"))
+        return SmoothFactor(tuple(knobs), build)
 
-    def across(self, region: int, axes: Sequence[int], start: int = 1) -> SmoothFactor | None:
+    def across(self, region: int, axes: Sequence[int]) -> SmoothFactor | None:
         """Sine units along every axis but these, time included."""
-        return self.lattice(region, [a for a in range(self.problem.setting.dim) if a not in axes], start)
+        return self.lattice(region, [a for a in range(self.problem.setting.dim) if a not in axes])
 
     def along(self, family: Family, wall: Wall, in_time: bool = True) -> Family:
         """The family times smooth functions along a wall."""
@@ -201,9 +206,8 @@ def near_points(axes: Array, points: Array, floors: Array | float) -> Callable[[
     """The distance from each of some points (edges, if there are more axes), plus a floor."""
 
     def lengths(where: Array) -> Array:
-        return (
-            np.sqrt(sum((where[:, axis, None] - points[:, i]) ** 2 for i, axis in enumerate(axes))) + floors
-        )
+        squares = sum((where[:, axis, None] - points[:, i]) ** 2 for i, axis in enumerate(axes))
+        return np.sqrt(squares) + floors
 
     return lengths
 

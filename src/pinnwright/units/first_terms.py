@@ -28,11 +28,12 @@ MOST_IN_LADDER = 2500  # units of the family that noisy data use, whose points a
 
 @functools.lru_cache(maxsize=1)
 def modes_of(stage: Stage) -> Modes:
-    problem, dim, shape = stage.problem, stage.problem.setting.dim, stage.problem.setting.body.shape
+    problem, dim = stage.problem, stage.problem.setting.dim
     centre, half, parameter = np.zeros(dim), np.ones(dim), np.full(dim, LEGENDRE)
     if problem.setting.timed:
         centre[-1], half[-1] = np.mean(stage.window), np.ptp(stage.window) / 2
-    if not isinstance(shape, Box):  # a coordinate of variance v is distributed as for parameter 1/2v - 1
+    if not isinstance(problem.setting.body.shape, Box):
+        # A coordinate of variance v is distributed as for the parameter 1/2v - 1.
         variance = np.mean(np.concatenate(stage.inside) ** 2)
         parameter[: stage.space] = max(LEGENDRE, 0.5 / variance - 1)
     periodic = np.isin(np.arange(dim), [int(c.location[0]) for c in problem.placed("periodic")])
@@ -83,29 +84,32 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     return tuple(profiles)
 
 
+def _first_terms(stage: Stage, region: int, has_profiles: bool) -> tuple[Term, ...]:
+    space, on_sphere = stage.space, isinstance(stage.problem.setting.domain, Sphere)
+    rows = stage.operator(stage.inside[region])
+    drifts = rows.first is not None and rows.first[:, :space].any() and not on_sphere
+    diffusion = np.zeros(space) if rows.diagonal is None else np.abs(rows.diagonal[:, :space]).min(axis=0)
+    axes = np.argsort(diffusion, kind="stable")[:WITNESS_AXES].tolist()
+    degrees = range(1, 1 + (DRIFT_DEGREE if drifts else AXIS_DEGREE))
+    singles = [(axis, degree) for axis in axes for degree in degrees]
+    if len(axes) == space and has_profiles:  # the squares add up to the first distance
+        singles.remove((axes[-1], 2))
+    if on_sphere:
+        singles = [(axis, degree) for axis, degree in singles if axis != axes[-1] or degree == 1]
+    if stage.problem.setting.timed:
+        singles += [(space, degree + 1) for degree in range(TIME_DEGREE)]
+    terms: list[Term] = [CONSTANT, *((NO_PROFILE, 0, (single,)) for single in singles)]
+    if has_profiles:
+        terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE)]
+    return tuple(sorted(terms))
+
+
 @functools.lru_cache(maxsize=1)
 def first_design(stage: Stage) -> Design:
-    profiles, space = _profiles(stage), stage.space
-    on_sphere, every = isinstance(stage.problem.setting.domain, Sphere), []
-    for region in stage.regions:
-        rows = stage.operator(stage.inside[region])
-        drifts = rows.first is not None and rows.first[:, :space].any() and not on_sphere
-        diffusion = np.zeros(space) if rows.diagonal is None else np.abs(rows.diagonal[:, :space]).min(axis=0)
-        axes = np.argsort(diffusion, kind="stable")[:WITNESS_AXES].tolist()
-        degrees = range(1, 1 + (DRIFT_DEGREE if drifts else AXIS_DEGREE))
-        singles = [(axis, degree) for axis in axes for degree in degrees]
-        if len(axes) == space and profiles:  # the squares add up to the first distance
-            singles.remove((axes[-1], 2))
-        if on_sphere:
-            singles = [(axis, degree) for axis, degree in singles if axis != axes[-1] or degree == 1]
-        if stage.problem.setting.timed:
-            singles += [(space, degree + 1) for degree in range(TIME_DEGREE)]
-        terms: list[Term] = [CONSTANT, *((NO_PROFILE, 0, (single,)) for single in singles)]
-        if profiles:
-            terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE)]
-        every.append(tuple(sorted(terms)))
+    profiles = _profiles(stage)
+    terms = tuple(_first_terms(stage, region, bool(profiles)) for region in stage.regions)
     has_directions = profiles and not stage.problem.constant_is_free  # their exact means have no formula
-    return Design(tuple(every), profiles, directions=directions_of(stage) if has_directions else None)
+    return Design(terms, profiles, directions=directions_of(stage) if has_directions else None)
 
 
 def products(stage: Stage) -> Iterator[Family]:
@@ -114,7 +118,8 @@ def products(stage: Stage) -> Iterator[Family]:
 
     def build(levels: Sequence[int]) -> Units:
         chosen = [(axis,) * degree for degree in range(1, levels[0] + 1) for axis in range(dim)]
-        for degree in range(2, levels[0] // 2 + 2 if levels[0] > 2 else 0):
+        highest_product = levels[0] // 2 + 1 if levels[0] > 2 else 1
+        for degree in range(2, highest_product + 1):
             every = itertools.combinations_with_replacement(range(dim), degree)
             more = [axes for axes in itertools.islice(every, MOST_IN_LADDER) if axes[0] != axes[-1]]
             if len(chosen) + len(more) + dim >= MOST_IN_LADDER:

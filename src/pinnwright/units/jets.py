@@ -33,9 +33,8 @@ class Jet:
         total = Jet(rows, wall.constant, {})
         for axis in wall.axes:
             y = Jet.coordinate(rows, axis) - wall.origin[axis]
-            total = total + y * (
-                y * wall.square[axis] + wall.linear[axis] if wall.square[axis] else wall.linear[axis]
-            )
+            factor = y * wall.square[axis] + wall.linear[axis] if wall.square[axis] else wall.linear[axis]
+            total = total + y * factor
         return total
 
     def inner(self, other: Jet) -> Array:
@@ -69,17 +68,20 @@ class Jet:
     def __mul__(self, other: Jet | Array) -> Jet:
         if not isinstance(other, Jet):
             gradient = {axis: g * other for axis, g in self.gradient.items()}
-            return Jet(
-                self.rows, self.value * other, gradient, self.second * other if self.rows.order == 2 else 0.0
-            )
+            second = self.second * other if self.rows.order == 2 else 0.0
+            return Jet(self.rows, self.value * other, gradient, second)
         both, more = self * other.value, other * self.value
         total = both + Jet(self.rows, 0.0, more.gradient, more.second)
         return Jet(self.rows, both.value, total.gradient, total.second + 2 * self.inner(other))
 
     def __pow__(self, exponent: Array) -> Jet:
         """For a positive function, or for whole exponents that are not negative."""
-        lower = [self.value ** ((exponent - k) * (exponent != 0) * (exponent != k - 1)) for k in (1, 2)]
-        return self.chain(self.value**exponent, exponent * lower[0], exponent * (exponent - 1) * lower[1])
+        # Where a derivative vanishes its power is made 0, since a negative one would give 0 × ∞ at zero.
+        has_slope = exponent != 0
+        has_curvature = has_slope & (exponent != 1)
+        slope = exponent * self.value ** ((exponent - 1) * has_slope)
+        curvature = exponent * (exponent - 1) * self.value ** ((exponent - 2) * has_curvature)
+        return self.chain(self.value**exponent, slope, curvature)
 
     @property
     def derivatives(self) -> Array:
@@ -120,6 +122,5 @@ def composed_rows(image: Sequence[Jet]) -> Rows:
             found[i, j] = image[i].inner(image[j]) * (1 if i == j else 2)
     points = np.column_stack([np.broadcast_to(component.value, len(rows)) for component in image])
     # Terms that vanish are left out, so that no field is asked for derivatives that do not count.
-    return Rows.of(
-        points, {axes: c for axes, c in found.items() if not axes or np.any(c)} or {(): 0.0}, rows.region
-    )
+    terms = {axes: coefficient for axes, coefficient in found.items() if not axes or np.any(coefficient)}
+    return Rows.of(points, terms or {(): 0.0}, rows.region)

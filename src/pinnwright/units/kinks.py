@@ -9,9 +9,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.problem.rows import Rows
 from pinnwright.units.family import Family, Knob, Stage, Units
+from pinnwright.units.initial_data import MOST_KINKS, initial_kinks
 from pinnwright.units.jets import Jet
-from pinnwright.units.onsets import MOST_KINKS, initial_kinks
 from pinnwright.units.sines import string_speed
+
+MOST_PERIODS = 40  # of one window, through which kinks are followed
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +48,15 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
     starts = np.array([-1.0, 1.0, *(wall.origin[0] for wall in initial_kinks(problem))])
     moments = speed * np.array([m for m in problem.moments if m <= stage.window[0]])
     # Unfolded by reflection, a front moves along s = x ± speed t, and s repeats every 4 (every 2 if periodic).
-    period = 2.0 if problem.placed("periodic") else 4.0
+    is_periodic = bool(problem.placed("periodic"))
+    period = 2.0 if is_periodic else 4.0
+    low, high = speed * stage.window[0] - 1, speed * stage.window[1] + 1
+    turns = np.arange(low // period, min(high // period + 1, low // period + MOST_PERIODS))
     weights, biases = [], []
     for sign in (1.0, -1.0):
-        phases = np.concatenate(
-            [sign * starts, 2 - sign * starts if period == 4 else [], moments + 1, moments - 1]
-        )
+        reflected = [] if is_periodic else 2 - sign * starts
+        phases = np.concatenate([sign * starts, reflected, moments + 1, moments - 1])
         phases = np.unique((phases % period).round(13) % period)
-        low, high = speed * stage.window[0] - 1, speed * stage.window[1] + 1
-        turns = np.arange(low // period, min(high // period + 1, low // period + 40))
         crossing = (phases + period * turns[:, None]).ravel()
         crossing = crossing[(crossing > low + 1e-9) & (crossing < high - 1e-9)]
         weights += [[sign, speed]] * len(crossing)

@@ -13,11 +13,13 @@ from pinnwright.geometry.walls import Wall
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.sides import Side, stepped
-from pinnwright.units.family import Family, Knob, Stage, Units, ladder, near_wall
+from pinnwright.units.family import Family, Knob, Stage, Units, every_third, near_wall
 from pinnwright.units.jets import Jet
 from pinnwright.units.radial import decaying
 
 THIN = 25.0  # a layer's rate times its region's half-width; sine units resolve anything slower
+SLOWEST_RATE = 4.0  # the ladder of rates goes no lower
+STEADY = 0.1  # the share by which the coefficients may change within a step from the side
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Layers:
 
     @property
     def size(self) -> int:
-        return len(self.rates) * (1 + self.both_sides)
+        return 2 * len(self.rates) if self.both_sides else len(self.rates)
 
     def apply(self, rows: Rows) -> Array:
         xp, s = namespace(rows.points), Jet.offset(rows, self.wall) * self.rates[:, None]
@@ -62,14 +64,14 @@ def _decay_rates(stage: Stage, side: Side) -> Array:
         diffusion_change = -(deep.conormal(normals) * normals).sum(axis=1) / across - 1
         drift_change = (first_order(deep) * normals).sum(axis=1) - outflow
         change = np.abs(diffusion_change) + np.abs(drift_change) / (rates * across)
-    return rates[np.isfinite(rates) & (change < 0.1)]
+    return rates[np.isfinite(rates) & (change < STEADY)]
 
 
 def _layer_units(wall: Wall, rates: Array, levels: Sequence[int]) -> Units:
     """One rate where the coefficients are constant; then ever more about it."""
     spread = 1 + levels[0] / 3
-    found, shell = ladder(max(rates.min() / spread, 4.0), rates.max() * spread, 2 * levels[0] + 1)
-    return Units(Layers(wall, found), shell)
+    found = np.geomspace(max(rates.min() / spread, SLOWEST_RATE), rates.max() * spread, 2 * levels[0] + 1)
+    return Units(Layers(wall, found), every_third(len(found))[None])
 
 
 def boundary_layers(stage: Stage) -> Iterator[Family]:
@@ -77,20 +79,20 @@ def boundary_layers(stage: Stage) -> Iterator[Family]:
         return
     seen: list[tuple[int, Wall]] = []
     for side in stage.problem.sides:
-        rates, wall = _decay_rates(stage, side), side.wall
-        if (
-            not rates.size
-            or rates.max() * np.ptp(stage.box(side.region), axis=0)[: stage.space].max() < 2 * THIN
-        ):
+        rates = _decay_rates(stage, side)
+        half_width = np.ptp(stage.box(side.region), axis=0)[: stage.space].max() / 2
+        if not rates.size or rates.max() * half_width < THIN:
             continue
+        wall = side.wall
         if wall is None or not stage.supports(wall, side.region):
             continue
-        if not any(region == side.region and wall.same_as(other) for region, other in seen):
-            seen.append((side.region, wall))
-            where = stage.problem.setting.describe(side.survey.points[len(side.survey.points) // 2])
-            reason = f"convection or reaction makes a layer {1 / rates.max() / 2:.1g} of the domain thick at {where}"
-            foci = (Focus(near_wall(wall, 0.5 / rates.max()), 1),)
-            build = functools.partial(_layer_units, wall, rates)
-            yield stage.along(
-                Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci), wall
-            )
+        if any(region == side.region and wall.same_as(other) for region, other in seen):
+            continue
+        seen.append((side.region, wall))
+        thickness = 0.5 / rates.max()
+        where = stage.problem.setting.describe(side.survey.points[len(side.survey.points) // 2])
+        reason = f"convection or reaction makes a layer {thickness:.1g} of the domain thick at {where}"
+        foci = (Focus(near_wall(wall, thickness), 1),)
+        build = functools.partial(_layer_units, wall, rates)
+        family = Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci)
+        yield stage.along(family, wall)

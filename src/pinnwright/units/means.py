@@ -19,11 +19,12 @@ def exact_means(basis: Basis, shape: Shape) -> Array | None:
         if isinstance(basis, Separable):  # every mode but the first has mean zero
             return basis.weights[..., 0].prod(axis=1)
         if isinstance(basis, Sparse) and basis.profile is None:
-            return 1.0 * ~basis.degrees.any(axis=1)
+            return np.where(basis.degrees.any(axis=1), 0.0, 1.0)
     elif isinstance(shape, Ellipsoid | Sphere):
         solid = isinstance(shape, Ellipsoid)
         if isinstance(basis, Waves):
-            means = special(np).hyp0f1(shape.dim / 2 + solid, -(basis.weights**2).sum(axis=1) / 4)
+            parameter = shape.dim / 2 + 1 if solid else shape.dim / 2
+            means = special(np).hyp0f1(parameter, -(basis.weights**2).sum(axis=1) / 4)
             return np.pad(means, (0, len(means)))
         if isinstance(basis, Sparse):
             return _over_ball(basis, shape.dim, solid)
@@ -41,10 +42,12 @@ def _over_ball(basis: Sparse, dim: int, solid: bool) -> Array | None:
     circle = np.exp(2j * np.pi * np.arange(count) / count)
     values = polynomials(circle, basis.modes.parameter[0], int(basis.degrees.max()), 0)[0]
     even = np.fft.fft(values).real[:, ::2] / count * np.cumprod(np.maximum(2.0 * halves - 1, 1))
-    even *= 2 * halves <= np.arange(len(even))[:, None]
+    even[2 * halves > np.arange(len(even))[:, None]] = 0  # above a mode's degree there is only rounding
     sums = np.zeros((basis.size, len(halves)))
     for unit, degrees in zip(sums, basis.degrees, strict=True):
-        unit[0] = not (degrees % 2).any()
+        if (degrees % 2).any():  # an odd factor has mean zero
+            continue
+        unit[0] = 1
         for degree in degrees:
             unit[:] = np.convolve(unit, even[degree])[: len(unit)]
     sums /= np.cumprod(np.where(halves, dim + 2.0 * halves - 2, 1))

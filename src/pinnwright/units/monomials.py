@@ -33,7 +33,8 @@ class Monomials:
     def filling(setting: Setting, degree: int) -> Monomials:
         """All of them up to a total degree, about the middle of the domain and of the time span."""
         axes = np.arange(setting.dim)
-        return Monomials(axes, 0.5 * (axes >= setting.space_dim), exponents_up_to(setting.dim, degree))
+        centre = np.where(axes < setting.space_dim, 0.0, 0.5)
+        return Monomials(axes, centre, exponents_up_to(setting.dim, degree))
 
     @property
     def size(self) -> int:

@@ -7,23 +7,32 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
+from pinnwright.geometry.curves import Curve
 from pinnwright.problem.forms import dense
 from pinnwright.problem.sectors import isotropic
-from pinnwright.units.corners import is_harmonic, tabled_powers
+from pinnwright.units.corners import Term, is_harmonic, tabled_powers
 from pinnwright.units.family import Family, Knob, Stage, Units, near_points
 
 MOST_POLES = 24
 NEAR_POLE = 0.15  # points crowd towards a pole that is nearer than this to the boundary
+SAMPLES, MOST_ON_A_CURVE = 240, 31  # points of the boundary from which circles are grown
+WIDEST = 2.0  # a larger circle lies round the domain, and not in a hole of it
+OPPOSED = -0.1  # the cosine under which two walls face one another, rather than meet in a corner
+SAME_HOLE = 0.45  # of the sum of two radii: circles whose centres are nearer share one pole
+MIRRORED = 0.25  # of the largest radius: smaller holes get no images in the walls
 
 
 def _pole_units(centre: Array, turn: Array, levels: Sequence[int]) -> Units:
-    order, conjugates = levels[0], levels[1] if len(levels) > 1 else 0
-    terms: list[tuple[float, ...]] = []
+    conjugates = levels[1] if len(levels) > 1 else 0
+    terms = []
     for mu in range(conjugates + 1):
-        last = max(1, order - mu)
-        terms += [(-k, mu, 0, 1, 1, k == last, mu == conjugates) for k in range(1, last + 1)]
-        terms += [(mu - b, b, 1, 1, 2 * b != mu, 0, mu == conjugates) for b in range(mu // 2 + 1)]
-    return tabled_powers(np.arange(2), centre, turn, 0.0, [term[: 5 + len(levels)] for term in terms])
+        last = max(1, levels[0] - mu)
+        for k in range(1, last + 1):
+            terms.append(Term(-k, mu, 0, (k == last, mu == conjugates)[: len(levels)]))
+        for b in range(mu // 2 + 1):
+            newest = (False, mu == conjugates)[: len(levels)]
+            terms.append(Term(mu - b, b, 1, newest, has_imaginary=2 * b != mu))
+    return tabled_powers(np.arange(2), centre, turn, 0.0, terms)
 
 
 def poles(
@@ -34,15 +43,8 @@ def poles(
     if not is_harmonic(stage):
         knobs += (Knob(0, 8),)
     foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < NEAR_POLE else ()
-    family = Family(
-        name,
-        reason,
-        region,
-        knobs,
-        functools.partial(_pole_units, centre, turn),
-        foci,
-        crowding=0.15 if foci else 0.0,
-    )
+    build = functools.partial(_pole_units, centre, turn)
+    family = Family(name, reason, region, knobs, build, foci, crowding=0.15 if foci else 0.0)
     return family.times(stage.across(region, [0, 1]))
 
 
@@ -59,36 +61,49 @@ def holes(stage: Stage) -> Iterator[Family]:
         curves = stage.problem.regions[region].curves
         if not curves or (plane := plane_of(stage, region, stage.inside[region])) is None:
             continue
-        count = int(np.clip(240 / len(curves), 1, 31)) | 1  # odd, so that the middle of a curve is sampled
-        s = (np.arange(count) + 0.5) / count
-        z = np.concatenate([curve.point(s) for curve in curves]) @ plane
-        normal = -1j * (np.concatenate([curve.tangent(s) for curve in curves]) @ plane)
-        normal /= np.abs(normal)
-        chord = z - z[:, None]
-        outward = (chord * normal.conj()[:, None]).real
-        with np.errstate(all="ignore"):
-            radii = np.where(outward > 1e-7 * np.abs(chord), np.abs(chord) ** 2 / (2 * outward), np.inf)
-        radius, touched = radii.min(axis=1), radii.argmin(axis=1)
-        same_curve = touched // len(s) == np.arange(len(z)) // len(s)
-        enclosed = (radius < 2) & (same_curve | ((normal * normal[touched].conj()).real < -0.1))
         back = np.linalg.inv([plane.real, plane.imag])
-        centres, radius = (z + radius.clip(max=2) * normal)[enclosed], radius[enclosed]
-        largest = radius.max(initial=0)
-        for i in range(MOST_POLES):
-            if not radius.any():
-                break
-            centre, size = centres[radius.argmax()], radius.max()
-            radius = np.where(np.abs(centres - centre) < 0.45 * (size + radius), 0, radius)
+        circles = _largest_apart(*_circles(curves, plane))
+        for i, (centre, radius) in enumerate(circles, 1):
             point = back @ [centre.real, centre.imag]
-            if stage.problem.regions[region].shape.level(point[None])[0] > 0:
-                reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
-                yield poles(stage, region, f"poles {i + 1}", reason, point, plane / size, size)
-                if size > 0.25 * largest:
-                    reason = "the same, mirrored in a wall near it"
-                    for j, (image, gap) in enumerate(_images(stage, region, centre, size, plane)):
-                        mirrored = back @ [image.real, image.imag]
-                        name = f"poles {i + 1}.{j + 1}"
-                        yield poles(stage, region, name, reason, mirrored, plane / gap, 1.0)
+            if not stage.is_outside(point, region):
+                continue
+            reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
+            yield poles(stage, region, f"poles {i}", reason, point, plane / radius, radius)
+            if radius > MIRRORED * circles[0][1]:
+                reason = "the same, mirrored in a wall near it"
+                for j, (image, gap) in enumerate(_images(stage, region, centre, radius, plane), 1):
+                    mirrored = back @ [image.real, image.imag]
+                    yield poles(stage, region, f"poles {i}.{j}", reason, mirrored, plane / gap, 1.0)
+
+
+def _circles(curves: list[Curve], plane: Array) -> tuple[Array, Array]:
+    """The complex centres and the radii of circles grown outwards from the boundary until they touch it again."""
+    count = int(np.clip(SAMPLES / len(curves), 1, MOST_ON_A_CURVE))
+    if count % 2 == 0:  # so that the middle of a curve is sampled
+        count += 1
+    s = (np.arange(count) + 0.5) / count
+    z = np.concatenate([curve.point(s) for curve in curves]) @ plane
+    normal = -1j * (np.concatenate([curve.tangent(s) for curve in curves]) @ plane)
+    normal /= np.abs(normal)
+    chord = z - z[:, None]
+    outward = (chord * normal.conj()[:, None]).real
+    with np.errstate(all="ignore"):
+        radii = np.where(outward > 1e-7 * np.abs(chord), np.abs(chord) ** 2 / (2 * outward), np.inf)
+    radius, touched = radii.min(axis=1), radii.argmin(axis=1)
+    same_curve = touched // count == np.arange(len(z)) // count
+    is_opposed = (normal * normal[touched].conj()).real < OPPOSED
+    enclosed = (radius < WIDEST) & (same_curve | is_opposed)
+    return z[enclosed] + radius[enclosed] * normal[enclosed], radius[enclosed]
+
+
+def _largest_apart(centres: Array, radii: Array) -> list[tuple[complex, float]]:
+    """One circle for each hole, the largest first."""
+    found: list[tuple[complex, float]] = []
+    while radii.any() and len(found) < MOST_POLES:
+        centre, radius = centres[radii.argmax()], radii.max()
+        found.append((centre, radius))
+        radii = np.where(np.abs(centres - centre) < SAME_HOLE * (radius + radii), 0, radii)
+    return found
 
 
 def _images(
@@ -101,10 +116,7 @@ def _images(
             start, end = side.patch.place(np.array([[0.0], [1.0]])).points @ plane
             local = (centre - start) / (end - start)
             image, gap = start + np.conj(local) * (end - start), abs(local.imag * (end - start))
-            if (
-                0 < local.real < 1
-                and 1.01 * size < gap < min(3 * size, 0.7)
-                and all(abs(image - o) > size for o in found)
-            ):
+            is_close = 0 < local.real < 1 and 1.01 * size < gap < min(3 * size, 0.7)
+            if is_close and all(abs(image - other) > size for other in found):
                 found.append(image)
                 yield image, gap

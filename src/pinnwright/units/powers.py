@@ -39,7 +39,8 @@ class Powers:
         whole = np.floor(self.terms[:, 0] + 1e-9).astype(int)
         fractions = self.terms[:, 0] - whole
         _, first, which = np.unique(fractions.round(11), return_index=True, return_inverse=True)
-        return fractions[first], which, whole - min(whole.min(), 0), min(whole.min(), 0)
+        lowest = min(whole.min(), 0)
+        return fractions[first], which, whole - lowest, lowest
 
     @cached_property
     def _symbols(self) -> list[Array]:
@@ -57,8 +58,10 @@ class Powers:
         xp = namespace(rows.points)
         x, y = (Jet.coordinate(rows, axis) - self.centre[i] for i, axis in enumerate(self.axes))
         z = x * self.turn[0] + y * self.turn[1] + 1e-60
-        other = 1 / (z.value + self.cut) if 0 < self.cut < np.inf else 0.0
-        zeta = z.value * (self.cut * other if 0 < self.cut < np.inf else 1.0)
+        zeta, other = z.value, 0.0
+        if 0 < self.cut < np.inf:
+            other = 1 / (z.value + self.cut)
+            zeta = z.value * (self.cut * other)
         logarithm = xp.log(abs(zeta)) + 1j * xp.arctan2(zeta.imag, zeta.real)
         w = z.chain(logarithm, 1 / z.value - other, other**2 - 1 / z.value**2)
         mirrored = Jet(rows, None, {axis: g.conj() for axis, g in w.gradient.items()})
@@ -74,9 +77,8 @@ class Powers:
             with_two = (with_log[double - single :] + once[double - single :]) * ell + twice
             plain = xp.concatenate([plain[:single], with_log[: double - single], with_two])
         fractions, which, whole, lowest = self._factors
-        roots = (
-            xp.stack([xp.exp(f * logarithm) if f else xp.ones_like(zeta) for f in fractions]) * zeta**lowest
-        )
+        roots = xp.stack([xp.exp(f * logarithm) if f else xp.ones_like(zeta) for f in fractions])
+        roots = roots * zeta**lowest
         plain *= roots[which]
         plain *= powers(zeta, int(whole.max()))[whole]
         if (mu := self.terms[:, 1].astype(int)).any():

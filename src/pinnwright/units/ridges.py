@@ -37,9 +37,8 @@ def _ridge(stage: Stage, target: Node) -> Array | None:
     points = (np.stack([one, other, (one + other) / 2])[:, :, None] + steps).reshape(-1, stage.space)
     if stage.problem.setting.timed:
         points = np.column_stack([points, np.full(len(points), stage.window[0])])
-    ahead, behind = np.split(
-        values(target, stage.problem.frame.to_user(points)).reshape(3, TRIPLES, -1), 2, axis=2
-    )
+    found = values(target, stage.problem.frame.to_user(points)).reshape(3, TRIPLES, -1)
+    ahead, behind = np.split(found, 2, axis=2)
     gradients = ahead - behind
     if not np.isfinite(gradients).all():
         return None

@@ -9,8 +9,8 @@ from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.problem.forms import dense
 from pinnwright.units.family import Family, Knob, Stage, Units, monomials
-from pinnwright.units.peaks import isotropic_lengths
 from pinnwright.units.radial import Radial
+from pinnwright.units.sharp_data import isotropic_lengths
 
 DISTANCES = np.array([1e-5, 1e-8])  # at which the growth of the data is measured
 STEEPEST = 0.9  # the power of 1/r up to which they leave the slope finite, with a margin for that measurement
@@ -43,18 +43,14 @@ def singular_data(stage: Stage) -> Iterator[Family]:
     """Where the data are singular, the solution goes like a power of the distance."""
     features = [f for f in stage.problem.features if f.is_singular and f.place == "equation"]
     for i, feature in enumerate(features):
-        places = [
-            (np.arange(stage.space), centre, isotropic_lengths(stage, centre)) for centre in feature.peaks
-        ]
+        reason = f"{quote(feature.text)} is singular at {stage.problem.setting.describe(feature.points[0])}"
+        places = [(np.arange(stage.space), peak, isotropic_lengths(stage, peak)) for peak in feature.peaks]
         planes = [wall for wall in feature.walls if wall.flat and len(wall.axes) == 1]
         places += [(wall.axes, wall.origin[wall.axes], np.ones(1)) for wall in planes]
         for j, (axes, centre, metric) in enumerate(places):
             # Across a plane inside the domain, a power up to the first would hide a delta function.
             is_within = len(axes) == 1 and abs(centre[0]) < 1 - 1e-9
             lowest = 1.0 if is_within or _has_finite_slope(stage, feature.points[0], axes, centre) else 0.0
-            reason = (
-                f"{quote(feature.text)} is singular at {stage.problem.setting.describe(feature.points[0])}"
-            )
             build = functools.partial(_root_units, axes, centre, metric, lowest)
             for region in stage.regions:
                 family = Family(f"root {i + 1}.{j + 1}", reason, region, (Knob(2, 12),), build, crowding=0.05)

@@ -12,6 +12,9 @@ from pinnwright.units.jets import Jet
 
 INSTANT = 1e-24  # the time that stands for the start itself, where the formulas are singular
 FAR = 14.0  # erfc of this is nothing
+SERIES_FROM = 25  # above this exp(z²) soon overflows, and exp(z²) erfc(z) comes from its asymptotic series
+UNDERFLOW = 600  # exp(-this) is still a normal number
+ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
 QUARTER_RULE = np.polynomial.legendre.leggauss(24)  # enough for the integral in `Quarter`, to rounding
 
 
@@ -48,9 +51,10 @@ class Onsets:
         offset, reach = Jet.offset(rows, self.wall), _reach(rows, self.start, self.diffusivity)
         ratio = offset * reach**-1
         eta, lowest = xp.minimum(ratio.value, FAR), min(int(k.min()) - 2, -1)
-        table = {0: special(xp).erfc(eta), -1: xp.exp(-xp.minimum(eta**2, FAR**2)) * (2 / math.sqrt(math.pi))}
+        is_near = abs(eta) < FAR
         table = {
-            order: xp.where(abs(eta) < FAR, v, 2.0 * (eta < 0) * (order == 0)) for order, v in table.items()
+            0: xp.where(is_near, special(xp).erfc(eta), xp.where(eta < 0, 2.0, 0.0)),
+            -1: xp.where(is_near, xp.exp(-xp.minimum(eta**2, FAR**2)) * ERF_SLOPE, 0.0),
         }
         for order in range(1, int(k.max()) + 1):
             table[order] = (table[order - 2] - 2 * eta * table[order - 1]) / (2 * order)
@@ -60,6 +64,15 @@ class Onsets:
         units = ratio.chain(stack[k - lowest], -stack[k - lowest - 1], stack[k - lowest - 2])
         units = units * reach ** k[:, None].astype(float)
         return (units * offset ** j[:, None] if j.any() else units).applied
+
+
+def _scaled_erfc(z: Array) -> Array:
+    """exp(z²) erfc(z), for z above -1."""
+    xp = namespace(z)
+    near, far = xp.clip(z, -1, SERIES_FROM), 0.5 / xp.maximum(z, SERIES_FROM) ** 2
+    series = 1 - far * (1 - 3 * far * (1 - 5 * far * (1 - 7 * far * (1 - 9 * far * (1 - 11 * far)))))
+    direct = xp.exp(near**2) * special(xp).erfc(near)
+    return xp.where(z < SERIES_FROM, direct, series * xp.sqrt(2 * far / math.pi))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +94,8 @@ class Film:
         xp, reach = namespace(rows.points), _reach(rows, self.start, self.diffusivity)
         eta = Jet.offset(rows, self.wall) * reach**-1
         z = eta + reach * (self.coefficient / 2)
-        near, far = xp.clip(z.value, -1, 25), 0.5 / xp.maximum(z.value, 25) ** 2
-        series = 1 - far * (1 - 3 * far * (1 - 5 * far * (1 - 7 * far * (1 - 9 * far * (1 - 11 * far)))))
-        scaled = xp.where(
-            z.value < 25, xp.exp(near**2) * special(xp).erfc(near), series * xp.sqrt(2 * far / math.pi)
-        )
-        slope = 2 * z.value * scaled - 2 / math.sqrt(math.pi)
+        scaled = _scaled_erfc(z.value)
+        slope = 2 * z.value * scaled - ERF_SLOPE
         bell = xp.where(eta.value < FAR, xp.exp(-xp.minimum(eta.value**2, FAR**2)), 0.0)
         profile = z.chain(scaled, slope, 2 * scaled + 2 * z.value * slope)
         return (profile * (eta * eta).chain(bell, -bell, bell)).applied[None]
@@ -119,20 +128,20 @@ class Quarter:
         nodes, weights = QUARTER_RULE
         top, larger = xp.minimum(x, y) / xp.maximum(x, y), xp.maximum(x, y)
         stretch = 1 + (top * (nodes[:, None] + 1) / 2) ** 2
-        smaller_part = (
-            top / math.pi * (weights @ (xp.exp(-(xp.minimum(larger, FAR) ** 2) * stretch) / stretch))
-        )
+        integrand = xp.exp(-(xp.minimum(larger, FAR) ** 2) * stretch) / stretch
+        smaller_part = top / math.pi * (weights @ integrand)
         larger_part = 1 - special(xp).erf(x) * special(xp).erf(y) - smaller_part
         values = xp.where(x < y, smaller_part, larger_part), xp.where(x < y, larger_part, smaller_part)
         return xp.stack([_through(first, second, values[0]), _through(second, first, values[1])])
 
 
 def _through(along: Jet, across: Jet, value: Array) -> Array:
+    """The rows applied to W(along, across) of `Quarter`, given its values."""
     xp, x, y = namespace(value), along.value, across.value
     square = x**2 + y**2
-    bell = 2 / math.pi * xp.exp(-xp.minimum(square, 600)) / square
+    bell = 2 / math.pi * xp.exp(-xp.minimum(square, UNDERFLOW)) / square
     w_x = y * bell
-    w_y = -x * bell - 2 / math.sqrt(math.pi) * xp.exp(-xp.minimum(y**2, 600)) * special(xp).erf(x)
+    w_y = -x * bell - ERF_SLOPE * xp.exp(-xp.minimum(y**2, UNDERFLOW)) * special(xp).erf(x)
     w_xx, w_xy = -2 * x * w_x * (1 + 1 / square), bell - 2 * y * w_x * (1 + 1 / square)
     w_yy = -w_xx - 2 * x * w_x - 2 * y * w_y  # the heat equation in these variables
     total = along.chain(value, w_x, w_xx) + across.chain(0.0, w_y, w_yy)

@@ -11,11 +11,14 @@ from pinnwright.problem.forms import zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.units.family import Family, SmoothFactor, Stage, Units
 from pinnwright.units.monomials import Monomials
-from pinnwright.units.peaks import stays
+from pinnwright.units.sharp_data import stays
 
 FIRST_COUNT = {1: 6, 2: 5, 3: 3, 4: 2}  # frequencies along each axis, by dimension
 FIRST_MOST = {1: 400, 2: 20, 3: 5, 4: 3}
 MOST = 1500
+PER_WAVENUMBER = 0.42  # more frequencies at the start, for each unit of the wavenumber that is expected
+MANY_REGIONS = 8  # with more, or where travelling waves do the work, the sines start at FEW
+FEW = 3
 
 
 def expected_waves(stage: Stage, region: int) -> Array:
@@ -39,12 +42,8 @@ def string_speed(problem: Problem, pure: bool = False) -> float:
     """
     found, scale = problem.equation.form.coefficients, problem.frame.scale
     second = {axes: c for axes, c in found.items() if len(axes) == 2}
-    if (
-        not problem.setting.timed
-        or problem.setting.dim != 2
-        or len(problem.regions) > 1
-        or set(second) != {(0, 0), (1, 1)}
-    ):
+    is_string = problem.setting.timed and problem.setting.dim == 2 and len(problem.regions) == 1
+    if not is_string or set(second) != {(0, 0), (1, 1)}:
         return 0.0
     if not all(c.is_number for c in second.values()) or (pure and len(found) > 2):
         return 0.0
@@ -56,16 +55,14 @@ def sines(stage: Stage) -> Iterator[Family]:
     for region in stage.regions:
         # On a sphere the square of the last coordinate is a function of the others.
         axes = [axis for axis in range(dim) if not (on_sphere and axis == stage.space - 1)]
-        start = np.minimum(
-            FIRST_COUNT[len(axes)] + 0.42 * expected_waves(stage, region)[axes], FIRST_MOST[len(axes)]
-        )
-        if len(stage.regions) > 8 or string_speed(stage.problem, pure=True):
-            start = np.minimum(start, 3)
+        start = FIRST_COUNT[len(axes)] + PER_WAVENUMBER * expected_waves(stage, region)[axes]
+        start = np.minimum(start, FIRST_MOST[len(axes)])
+        if len(stage.regions) > MANY_REGIONS or string_speed(stage.problem, pure=True):
+            start = np.minimum(start, FEW)
         lattice = stage.lattice(region, axes, start.astype(int), MOST)
         assert lattice is not None
-        family = Family(
-            "sines", "the smooth part of every solution", region, lattice.knobs, lattice.build, smooth=True
-        )
+        reason = "the smooth part of every solution"
+        family = Family("sines", reason, region, lattice.knobs, lattice.build, smooth=True)
         yield family.times(_height(stage.space - 1) if on_sphere else None)
 
 

@@ -38,15 +38,12 @@ def _wave_units(direction: Array, box: Array, levels: Sequence[int]) -> Units:
 
 def travelling_waves(stage: Stage) -> Iterator[Family]:
     """Sine units in x ± ct, which solve the wave equation: far fewer resolve a pulse than of a full lattice."""
-    if speed := string_speed(stage.problem, pure=True):
-        box = stage.box(0)
-        waves = expected_waves(stage, 0)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
-        for sign, name in ((1, "left"), (-1, "right")):
-            build = functools.partial(_wave_units, np.array([1, sign * speed]), box)
-            yield Family(
-                f"waves {name}",
-                "the wave speed is constant",
-                0,
-                (Knob(int(min(8 + 0.6 * waves, 200)), 600),),
-                build,
-            )
+    speed = string_speed(stage.problem, pure=True)
+    if not speed:
+        return
+    box = stage.box(0)
+    waves = expected_waves(stage, 0)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
+    knob = Knob(int(min(8 + 0.6 * waves, 200)), 600)
+    for sign, name in ((1, "left"), (-1, "right")):
+        build = functools.partial(_wave_units, np.array([1, sign * speed]), box)
+        yield Family(f"waves {name}", "the wave speed is constant", 0, (knob,), build)

@@ -43,9 +43,8 @@ class Octant:
         for across, one, other in ((x, y, z), (y, z, x), (z, x, y)):
             angle = log(across * radius + one * other * 1j)
             inverse_tanh = log(radius + across) - log(one * one + other * other) * 0.5
-            potential = (
-                potential + (one * other * inverse_tanh).applied - (across * across * angle).applied.imag / 2
-            )
+            potential = potential + (one * other * inverse_tanh).applied
+            potential = potential - (across * across * angle).applied.imag / 2
             angles.append(angle.applied.imag)
         return xp.stack([potential, *angles][: self.size])
 
@@ -59,9 +58,7 @@ def vertices(stage: Stage) -> Iterator[Family]:
         diagonal = stage.operator(0.999 * vertex[None]).diagonal
         if diagonal is None or not (size := np.abs(diagonal[0, :3])).all():
             continue
-        jump = any(
-            corner.jump and np.allclose(vertex[corner.axes], corner.point) for corner in problem.corners
-        )
+        jump = any(c.jump and np.allclose(vertex[c.axes], c.point) for c in problem.corners)
         basis = Octant(vertex, -vertex * np.sqrt(size.max() / size), jump)
         reason = f"at {problem.setting.describe(vertex)}"
         if jump:
