@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import BLOCK_ENTRIES
+from pinnwright.discrete.fields import block_length
 from pinnwright.discrete.space import Space
 from pinnwright.linalg.least_squares import block_rows
 from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
@@ -20,7 +20,7 @@ Tail = Callable[[Constraint], Array]  # further columns for a constraint, unweig
 def blocks(space: Space, constraints: Sequence[Constraint], tail: Tail, extra: int) -> Iterator[Array]:
     """Weighted (rows, units + extra) blocks, in Fortran order."""
     columns = space.size + extra
-    chunk = max(256, BLOCK_ENTRIES // max(basis.size for region in space.bases for basis in region))
+    chunk = block_length(basis for region in space.bases for basis in region)
     chunks = [
         c if len(c) <= chunk else c[i : i + chunk] for c in constraints for i in range(0, len(c), chunk)
     ]

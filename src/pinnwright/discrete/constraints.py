@@ -22,6 +22,9 @@ from pinnwright.problem.sides import OUTSIDE, Side, stepped
 SLOWEST_WAVE = 1.5  # about pi/2, the wavenumber of the lowest mode of [-1, 1]: rows are scaled by it
 NEARNESS = 0.5  # closer than this to a singular place, derivatives count for less
 LARGEST_DATA = 1e120
+LEAST_SIZE = 0.02  # of the median: where the operator degenerates, rows are not scaled up any further
+LEAST_SHARE = 0.5  # of an equal share of the boundary, so that a small hole still counts
+STEP = 1e-6  # of the differences that give a normal
 
 
 class Constrainer:
@@ -61,13 +64,12 @@ class Constrainer:
     ) -> list[Constraint]:
         """`share` is each point's share of the norm. Points where the data are not finite are dropped."""
         pace = 2 * (SLOWEST_WAVE if kind == "interior" else 1.0)
-        size = np.max(
-            [magnitude(rows, pace / np.ptp(self.boxes[rows.region], axis=0)) for rows in terms], axis=0
-        )
+        sizes = [magnitude(rows, pace / np.ptp(self.boxes[rows.region], axis=0)) for rows in terms]
+        size = np.max(sizes, axis=0)
         usable = np.isfinite(size + target) & (size > 0)
         if not usable.any():
             return []
-        size = np.maximum(size, 0.02 * np.median(size[usable]))  # where the operator degenerates
+        size = np.maximum(size, LEAST_SIZE * np.median(size[usable]))
         weight = np.sqrt(share) / size
         if terms[0].order:
             weight = weight * self._relief(sample.points, terms[0].order / 2 if kind != "interior" else 1)
@@ -118,14 +120,14 @@ class Constrainer:
         total = sum(sample.measure.sum() for _, (sample, _) in drawn)
         groups: dict[tuple[int, int, int], list[tuple[Sample, Array]]] = {}
         for side, (sample, share) in drawn:
-            share = share * max(sample.measure.sum() / total, 0.5 / len(drawn))  # a small hole still counts
+            share = share * max(sample.measure.sum() / total, LEAST_SHARE / len(drawn))
             beyond = side.neighbours(sample.points, sample.normals)
             which = np.where(beyond == OUTSIDE, side.conditions(sample.points, sample.normals), -1)
             for other, index in set(zip(beyond.tolist(), which.tolist(), strict=True)):
                 if other > side.region or index >= 0:
                     chosen = (beyond == other) & (which == index)
-                    part = Sample(*(column[chosen] for column in sample))  # type: ignore
-                    groups.setdefault((side.region, other, index), []).append((part, share[chosen]))
+                    part = sample.where(chosen), share[chosen]
+                    groups.setdefault((side.region, other, index), []).append(part)
         found = []
         for (region, other, index), parts in sorted(groups.items()):
             sample, share = joined([s for s, _ in parts]), np.concatenate([share for _, share in parts])
@@ -135,9 +137,7 @@ class Constrainer:
             elif condition.place == "periodic":
                 found += self._periodic(condition, sample, share, region)
             else:
-                found += self._condition(
-                    condition.form, *self._known_on_boundary(condition.form, sample, share), region
-                )
+                found += self._condition(condition.form, sample, share, region)
         return found
 
     def _known_on_boundary(self, form: Form, sample: Sample, share: Array) -> tuple[Sample, Array]:
@@ -149,40 +149,38 @@ class Constrainer:
         even = np.full(len(points), 1 / len(points))
         normals = sample.normals[nearest]
         shape, space = self.setting.body.shape, points[:, : normals.shape[1]]
-        slope = np.column_stack(
-            [shape.level(space + 1e-6 * e) - shape.level(space - 1e-6 * e) for e in np.eye(shape.dim)]
-        )
+        steps = STEP * np.eye(shape.dim)
+        slope = np.column_stack([shape.level(space + step) - shape.level(space - step) for step in steps])
         size = np.linalg.norm(slope, axis=1, keepdims=True)
-        normals = np.where(size > 1.9e-6, slope / (size + 1e-300), normals)
+        is_smooth = size > 0.95 * 2 * STEP  # the level's slope is 1, except at a corner
+        normals = np.where(is_smooth, slope / (size + 1e-300), normals)
         return Sample(points, even * sample.measure.sum(), normals), even * share.sum()
 
     def _condition(self, form: Form, sample: Sample, share: Array, region: int) -> list[Constraint]:
+        sample, share = self._known_on_boundary(form, sample, share)
         normals = self.frame.user_normals(sample.normals)[0]
-        rows, target = form.rows(
-            sample.points,
-            normals,
-            stepped(sample.points, sample.normals, -1e-11 - 4 * self.frame.grain),
-            region,
-        )
+        just_inside = stepped(sample.points, sample.normals, -1e-11 - 4 * self.frame.grain)
+        rows, target = form.rows(sample.points, normals, just_inside, region)
         return self._constraint("flux" if rows.order else "value", form.text, (rows,), target, sample, share)
 
     def _periodic(self, condition: Condition, sample: Sample, share: Array, region: int) -> list[Constraint]:
         axis, equation = int(condition.location[0]), self.problem.equation
         upper = sample.points[:, axis] > 0
-        sample, share = Sample(*(column[upper] for column in sample)), 2 * share[upper]  # type: ignore
-        mirror = np.where(np.arange(self.setting.dim) == axis, -1.0, 1.0)
+        sample, share = sample.where(upper), 2 * share[upper]
+        normal = np.eye(1, self.setting.dim, axis)[0]
+        mirror = 1 - 2 * normal
         shapes = [body.shape for body in self.problem.regions]
         inward = stepped(sample.points, sample.normals, -PROBE)
         partner = locate(shapes, (inward * mirror)[:, : shapes[0].dim]).clip(0)
         found = []
         for other in np.unique(partner):
             chosen = partner == other
-            part = Sample(*(column[chosen] for column in sample))  # type: ignore
+            part = sample.where(chosen)
             values, fluxes = [], []
             for sign, flip, home in ((1.0, 1.0, region), (-1.0, mirror, int(other))):
                 points = part.points * flip
                 operator = equation.form.user_rows(points, side=inward[chosen] * flip)[0]
-                conormal = operator.conormal(np.broadcast_to((mirror < 0) * 1.0, points.shape))
+                conormal = operator.conormal(np.broadcast_to(normal, points.shape))
                 values.append(Rows.derivative(points, region=home).times(sign))
                 fluxes.append(self.frame.unit_rows(Rows(points, first=sign * conormal, region=home)))
             for terms in (values, fluxes):
@@ -193,16 +191,14 @@ class Constrainer:
     def _interface(self, sample: Sample, share: Array, region: int, other: int) -> list[Constraint]:
         points, normals = sample.points, sample.normals
         sides = [stepped(points, normals, step * (PROBE + 4 * self.frame.grain)) for step in (-1, 1)]
-        (here, known), (there, known_there) = self.problem.equation.interface(
-            points, self.frame.user_normals(normals)[0], sides
-        )
+        user_normals = self.frame.user_normals(normals)[0]
+        (here, known), (there, known_there) = self.problem.equation.interface(points, user_normals, sides)
         values = (Rows.derivative(points, region=region), Rows.derivative(points, region=other).times(-1.0))
         fluxes = (replace(here, region=region), replace(there, region=other).times(-1.0))
+        zero, jump = np.zeros(len(points)), known_there - known
         return [
-            *self._constraint(
-                "interface", "continuity of value", values, np.zeros(len(points)), sample, share
-            ),
-            *self._constraint("interface", "continuity of flux", fluxes, known_there - known, sample, share),
+            *self._constraint("interface", "continuity of value", values, zero, sample, share),
+            *self._constraint("interface", "continuity of flux", fluxes, jump, sample, share),
         ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,13 @@ from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
 ON_EDGE = 1e-14  # further in, a point takes its own region: a neighbour's field is off by the jump in slope
 # A megabyte of basis values at a time stays in the cache, whatever the number of points.
 BLOCK_ENTRIES = 2**17
+LEAST_BLOCK = 256  # points; with fewer, the calls cost more than the cache saves
+EDGE_STEP, EDGE_TRIES = 1e-8, 24  # off an edge, in as many scattered directions
+
+
+def block_length(bases: Iterable[Basis]) -> int:
+    """How many points these are evaluated on at a time."""
+    return max(LEAST_BLOCK, BLOCK_ENTRIES // max(basis.size for basis in bases))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +37,10 @@ class Expansion:
     def apply(self, rows: Rows) -> Array:
         clock.check()
         xp = namespace(rows.points)
-        block = max(256, BLOCK_ENTRIES // max(basis.size for basis in self.bases))
+        block = block_length(self.bases)
         if xp is np and len(rows) > block:
-            return np.concatenate(
-                [self.apply(rows[i : i + block]) for i in range(0, len(rows), block)], axis=-1
-            )
+            parts = [self.apply(rows[i : i + block]) for i in range(0, len(rows), block)]
+            return np.concatenate(parts, axis=-1)
         total, start = 0.0, 0
         for basis in self.bases:
             total = total + self.coefficients[..., start : start + basis.size] @ basis.apply(rows)
@@ -88,20 +95,26 @@ class Materials:
     def apply(self, rows: Rows) -> Array:
         if rows.region != ANYWHERE or len(self.fields) == 1:
             return self.fields[rows.region].apply(rows)
-        xp, space = namespace(rows.points), rows.points[:, : self.shapes[0].dim]
-        levels = xp.stack([shape.level(space) for shape in self.shapes])
+        return _piecewise(self.fields, self._regions_of(rows.points[:, : self.shapes[0].dim]), rows)
+
+    def _regions_of(self, points: Array) -> Array:
+        xp = namespace(points)
+        levels = xp.stack([shape.level(points) for shape in self.shapes])
         which = levels.argmin(axis=0)
-        if xp is np:
-            # A level is also zero along an edge that was cut away, so a point on an edge steps off it.
-            pending = np.flatnonzero(levels.min(axis=0) > -ON_EDGE)
-            for turn in range(1, 25):
-                near = space[pending] + 1e-8 * np.sin(turn * np.sqrt([2.0, 5.0, 11.0])[: space.shape[1]])
-                levels = np.stack([shape.level(near) for shape in self.shapes])
-                found = levels.min(axis=0) < -ON_EDGE
-                which[pending[found]], pending = levels.argmin(axis=0)[found], pending[~found]
-                if not len(pending):
-                    break
-        return _piecewise(self.fields, which, rows)
+        if xp is not np:
+            return which
+        # A level is also zero along an edge that was cut away, so a point on an edge steps off it.
+        pending = np.flatnonzero(levels.min(axis=0) > -ON_EDGE)
+        for turn in range(1, EDGE_TRIES + 1):
+            if not len(pending):
+                break
+            direction = np.sin(turn * np.sqrt([2.0, 5.0, 11.0])[: points.shape[1]])
+            near = points[pending] + EDGE_STEP * direction
+            levels = np.stack([shape.level(near) for shape in self.shapes])
+            found = levels.min(axis=0) < -ON_EDGE
+            which[pending[found]] = levels.argmin(axis=0)[found]
+            pending = pending[~found]
+        return which
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,25 +125,25 @@ class Windows:
     fields: tuple[Field, ...]
 
     def apply(self, rows: Rows) -> Array:
-        return _piecewise(
-            self.fields, namespace(rows.points).searchsorted(self.breaks, rows.points[:, -1]), rows
-        )
+        which = namespace(rows.points).searchsorted(self.breaks, rows.points[:, -1])
+        return _piecewise(self.fields, which, rows)
 
 
 def _piecewise(fields: tuple[Field, ...], which: Array, rows: Rows) -> Array:
-    xp, result = namespace(rows.points), None
+    xp = namespace(rows.points)
     if xp is not np:
-        # A field may overflow far from its own piece, and NaN there would spoil the gradient here.
+        total = 0.0
         for i, field in enumerate(fields):
+            # A field may overflow far from its own piece, and NaN there would spoil the gradient here.
             own = which == i
             points = xp.where(own[:, None], rows.points, load_jax().lax.stop_gradient(rows.points))
-            result = xp.where(
-                own, field.apply(replace(rows, points=points)), 0.0 if result is None else result
-            )
-        return result
+            total = xp.where(own, field.apply(replace(rows, points=points)), total)
+        return total
+    result = None
     for i in np.unique(which) if len(rows) else [0]:
         chosen = np.flatnonzero(which == i)
         values = fields[i].apply(rows[chosen])
-        result = np.empty((*values.shape[:-1], len(rows))) if result is None else result
+        if result is None:
+            result = np.empty((*values.shape[:-1], len(rows)))
         result[..., chosen] = values
     return result

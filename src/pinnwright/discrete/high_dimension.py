@@ -66,11 +66,16 @@ def drawn_in(sample: Sample, landmarks: Array, setting: Setting, rng: np.random.
     chosen = (rng.random(count) < SHARE) & setting.contains(points)
     if normals is not None and isinstance(shape, Ellipsoid):
         normals = np.where(chosen[:, None], moved, normals)
-    measure = np.where(chosen, 0, sample.measure)
-    if not measure.any():
+    if not sample.measure[~chosen].any():
         return sample
     points = np.where(chosen[:, None], points, sample.points)
-    return Sample(points, measure * (sample.measure.sum() / measure.sum()), normals)
+    return Sample(points, _measure_without(sample, chosen), normals)
+
+
+def _measure_without(sample: Sample, moved: Array) -> Array:
+    """The points that were not moved stand for the whole volume."""
+    measure = np.where(moved, 0, sample.measure)
+    return measure * (sample.measure.sum() / measure.sum())
 
 
 def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tuple[Sample, Array]:
@@ -78,9 +83,8 @@ def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tup
     corners of a box; they stand for no volume. Then a factor on each point's weight."""
     shape, factors = problem.setting.body.shape, np.ones(len(sample.points))
     is_box = isinstance(shape, Box)
-    if shape.dim <= LOW_DIMENSION or not (
-        is_box or (isinstance(shape, Ellipsoid) and sample.normals is None)
-    ):
+    is_in_ball = isinstance(shape, Ellipsoid) and sample.normals is None
+    if shape.dim <= LOW_DIMENSION or not (is_box or is_in_ball):
         return sample, factors
     moved = rng.random(len(factors)) < CORE_SHARE
     shrink = np.where(moved, rng.random(len(factors)), 1)[:, None]
@@ -96,11 +100,11 @@ def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tup
         ends = np.sign(ends) if is_box else ends / np.linalg.norm(ends, axis=1, keepdims=True)
         points[out, : shape.dim] = _towards(points[out, : shape.dim], ends, rng)
         moved[out] = True
-        factors *= _tail_factors(points[:, : shape.dim], directions, 1 / 3 if is_box else 1 / (shape.dim + 2))
-    measure = np.where(moved, 0, sample.measure)
-    if not measure.any():
+        variance = 1 / 3 if is_box else 1 / (shape.dim + 2)  # of one coordinate
+        factors *= _tail_factors(points[:, : shape.dim], directions, variance)
+    if not sample.measure[~moved].any():
         return sample, np.ones(len(factors))
-    return Sample(points, measure * (sample.measure.sum() / measure.sum()), sample.normals), factors
+    return Sample(points, _measure_without(sample, moved), sample.normals), factors
 
 
 def _tail_factors(points: Array, directions: Array, variance: float) -> Array:
@@ -111,22 +115,19 @@ def _tail_factors(points: Array, directions: Array, variance: float) -> Array:
     """
     count, span = len(directions), np.linalg.qr(directions.T)[0]
     squares = np.maximum(((points @ span) ** 2).sum(axis=1) / variance, count)
-    unmoved = (
-        2 * np.exp(-squares / 2) * squares ** ((count - 1) / 2) / (2 ** (count / 2) * math.gamma(count / 2))
-    )
+    normaliser = 2 ** (count / 2) * math.gamma(count / 2)
+    unmoved = 2 * np.exp(-squares / 2) * squares ** ((count - 1) / 2) / normaliser
     return np.sqrt(unmoved / (unmoved + TAIL_SHARE / math.sqrt(2 * points.shape[1])))
 
 
 def _cornered(points: Array, rng: np.random.Generator) -> Array:
     """Points of [-1, 1]^d moved part of the way to their nearest corner, or to an end of the main diagonal."""
-    corner = np.where(
-        rng.random((len(points), 1)) < 0.5, np.sign(points), rng.choice([-1, 1], (len(points), 1))
-    )
-    return _towards(points, corner, rng)
+    to_nearest = rng.random((len(points), 1)) < 0.5
+    diagonal_end = rng.choice([-1, 1], (len(points), 1))
+    return _towards(points, np.where(to_nearest, np.sign(points), diagonal_end), rng)
 
 
 def _towards(points: Array, ends: Array, rng: np.random.Generator) -> Array:
     """A point on a face of the box stays on it."""
-    return np.where(
-        np.abs(points) > 1 - 1e-12, points, points + rng.random((len(points), 1)) * (ends - points)
-    )
+    moved = points + rng.random((len(points), 1)) * (ends - points)
+    return np.where(np.abs(points) > 1 - 1e-12, points, moved)

@@ -20,6 +20,11 @@ from pinnwright.problem.sides import OUTSIDE, Side
 # Factors on the points in each panel near a focus: on sides and in one dimension, points are cheap.
 CROWDING_ON_SIDES = 2.0
 CROWDING_ON_A_LINE = 3.0
+ON_A_CURVED_SIDE = 2.5  # a factor on its points, since it is longer than its box is wide
+SIZE_POWER = 0.75  # a patch's points go as this power of its size, so that small ones get more
+LEAST_IN_A_PATCH = 4
+ENOUGH_LEFT = 0.7  # of the points asked for: if a mask leaves fewer, more are drawn
+MOST_REDRAWN = 30  # times as many
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,8 @@ class Focus:
 
     def alarms(self, points: Array) -> Array:
         """What refinement watches. A squared distance changes enough across any panel that holds its zero."""
-        return self.lengths(points) ** (1 + self.hidden)
+        lengths = self.lengths(points)
+        return lengths**2 if self.hidden else lengths
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,9 @@ class Density:
     along: float = 1.0  # a panel near a focus gets this many times more for each axis that it spans
 
     def least(self, panels: Panels, factor: float = 1.0) -> Array:
-        return (
-            factor * self.per_panel * np.maximum(1, self.along * panels.size).prod(axis=1)
-            if len(panels) > 1
-            else 1
-        )
+        if len(panels) <= 1:
+            return 1
+        return factor * self.per_panel * np.maximum(1, self.along * panels.size).prod(axis=1)
 
 
 class Placement(NamedTuple):
@@ -105,29 +109,32 @@ class Collocation:
             start, end = self.window
             patch = patch.during(start, start if moment else end)
         foci = [focus for focus in self.foci if focus.inside or not inside]
-        return Panels.whole(patch).refined(
-            (lambda p: np.hstack([f.alarms(p) for f in foci])) if foci else None
-        )
+        if not foci:
+            return Panels.whole(patch)
+        return Panels.whole(patch).refined(lambda points: np.hstack([focus.alarms(points) for focus in foci]))
+
+    def _interiors(self, moment: bool) -> list[list[Panels]]:
+        return [
+            [self._refined(patch, True, moment) for patch in body.interior] for body in self.problem.regions
+        ]
 
     @functools.cached_property
     def inside_cells(self) -> list[list[Panels]]:
-        return [[self._refined(patch, True) for patch in region.interior] for region in self.problem.regions]
+        return self._interiors(moment=False)
 
     @functools.cached_property
     def start_cells(self) -> list[list[Panels]]:
-        return [
-            [self._refined(patch, True, True) for patch in region.interior] for region in self.problem.regions
-        ]
+        return self._interiors(moment=True)
 
     @functools.cached_property
     def side_cells(self) -> list[tuple[Side, Panels]]:
         """An interface is drawn from one of its two regions only."""
-        sides = [
-            s
-            for s in self.problem.sides
-            if not (s.patch.smooth and s.patch.dim < 2 and 0 <= s.beyond < s.region)
-        ]
-        return [(side, self._refined(side.patch, False)) for side in sides]
+        found = []
+        for side in self.problem.sides:
+            has_one_neighbour = side.patch.smooth and side.patch.dim < 2
+            if not (has_one_neighbour and 0 <= side.beyond < side.region):
+                found.append((side, self._refined(side.patch, False)))
+        return found
 
     @property
     def complete(self) -> bool:
@@ -142,21 +149,23 @@ class Collocation:
 
     @functools.cached_property
     def _shares(self) -> list[Array]:
-        """Each patch's share of its region's points: small ones get more than their size."""
+        """Each patch's share of its region's points."""
         shares = []
         for region in self.problem.regions:
             sizes = np.ones(1)
             if len(region.interior) > 1:
                 samples = [Panels.whole(p).sample(12 if p.smooth else 300) for p in region.interior]
                 sizes = np.array([sample.measure.sum() for sample in samples])
-            weights = (sizes + 1e-300) ** 0.75
+            weights = (sizes + 1e-300) ** SIZE_POWER
             shares.append(weights / weights.sum())
         return shares
 
     def _draw(self, panels: Panels, count: float, per_panel: Array, rng: np.random.Generator) -> Sample:
         sample = panels.sample(count, per_panel, rng)
-        if not panels.patch.smooth and len(sample.points) < 0.7 * count:  # make up for what is masked out
-            sample = panels.sample(count * min(30, count / (len(sample.points) + 1)), per_panel, rng)
+        if not panels.patch.smooth and len(sample.points) < ENOUGH_LEFT * count:
+            sample = panels.sample(
+                count * min(MOST_REDRAWN, count / (len(sample.points) + 1)), per_panel, rng
+            )
         return sample
 
     def _solid(
@@ -164,35 +173,37 @@ class Collocation:
         region: int,
         panels: list[Panels],
         count: float,
-        least: Callable[[Panels], Array],
+        density: Density,
+        crowding: float,
         rng: np.random.Generator,
     ) -> Sample:
-        shares = self._shares[region]
-        return joined(
-            [self._draw(c, max(count * s, 4), least(c), rng) for c, s in zip(panels, shares, strict=True)]
-        )
+        samples = []
+        for part, share in zip(panels, self._shares[region], strict=True):
+            samples.append(
+                self._draw(part, max(count * share, LEAST_IN_A_PATCH), density.least(part, crowding), rng)
+            )
+        return joined(samples)
 
     def draw(self, densities: Sequence[Density], rng: np.random.Generator) -> Points:
         """Fresh points, with a density for each region."""
         inside, start, sides = [], [], []
+        known = self.problem.equation.form.samples
+        crowding = 1.0 if self.setting.dim > 1 else CROWDING_ON_A_LINE
         for region, density in enumerate(densities):
-            least = functools.partial(
-                density.least, factor=1.0 if self.setting.dim > 1 else CROWDING_ON_A_LINE
-            )
-            sample = self._solid(region, self.inside_cells[region], density.inside, least, rng)
-            if self.problem.equation.form.samples is None:
+            sample = self._solid(region, self.inside_cells[region], density.inside, density, crowding, rng)
+            if known is None:
                 inside.append(self._placed(sample, rng))
             else:
-                inside.append(Placement.of(self._measured(sample, region)))
+                inside.append(Placement.of(self._measured(known.points, region, sample.measure.sum())))
         if self.setting.timed:
             for region, density in enumerate(densities):
                 lattice = np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0
                 count = max(lattice, density.boundary / 2)
-                least = functools.partial(density.least, factor=CROWDING_ON_SIDES)
-                sample = self._solid(region, self.start_cells[region], count, least, rng)
+                sample = self._solid(region, self.start_cells[region], count, density, CROWDING_ON_SIDES, rng)
                 start.append(self._placed(sample, rng))
         for side, panels in self.side_cells:
-            if len((sample := self._on_side(side, panels, densities, rng)).points):
+            sample = self._on_side(side, panels, densities, rng)
+            if len(sample.points):
                 sides.append((side, self._placed(sample, rng)))
         return Points(inside, start, sides)
 
@@ -214,17 +225,14 @@ class Collocation:
             along = np.sort(density.per_axis * np.sqrt(span / (box[1] - box[0])) + 1)[::-1]
             product = 0.0
             if self.setting.dim <= LOW_DIMENSION:
-                product = np.prod(along[: panels.patch.dim]) * (1 if side.patch.flat else 2.5)
+                product = np.prod(along[: panels.patch.dim]) * (1 if side.patch.flat else ON_A_CURVED_SIDE)
             count += max(product, density.boundary / sum(s.region == region for s in self.problem.sides))
             per_panel = np.maximum(per_panel, density.least(panels, CROWDING_ON_SIDES))
         return self._draw(panels, count, per_panel, rng)
 
-    def _measured(self, sample: Sample, region: int) -> Sample:
-        """The points at which a noisy source is known, if there is one, in place of the sample."""
-        known = self.problem.equation.form.samples
-        if known is None:
-            return sample
-        points = self.problem.frame.to_unit(known.points)
+    def _measured(self, known: Array, region: int, volume: float) -> Sample:
+        """Of the user's points at which a noisy source is known, those in a region."""
+        points = self.problem.frame.to_unit(known)
         levels = [body.shape.level(points[:, : body.dim]) for body in self.problem.regions]
         points = points[self.setting.contains(points) & (np.argmin(levels, axis=0) == region)]
-        return Sample(points, np.full(len(points), sample.measure.sum() / max(1, len(points))), None)
+        return Sample(points, np.full(len(points), volume / max(1, len(points))), None)

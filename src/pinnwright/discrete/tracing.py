@@ -40,4 +40,8 @@ def compiled_over_rows(function: Callable[..., Array]) -> Callable[..., Array]:
         return function(parameters, *rows)
 
     jitted = jax.jit(traced, static_argnums=0)
-    return lambda parameters, *rows: jitted(tuple(r.pairs for r in rows), parameters, [*map(arrays_of, rows)])
+
+    def compiled(parameters: Any, *rows: Rows) -> Array:
+        return jitted(tuple(part.pairs for part in rows), parameters, [arrays_of(part) for part in rows])
+
+    return compiled
