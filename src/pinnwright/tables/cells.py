@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pinnwright.errors import quote
+from pinnwright.errors import ProblemError, quote
 from pinnwright.tables.dates import is_date
 
 WHITESPACE = " "  # the delimiter that stands for any run of spaces and tabs
 LONGEST_NUMBER = 400  # characters; 1e308 written out in full fits
 MARK_NAMES = {".": "point", ",": "comma"}
 OTHER_MARK = {".": ",", ",": "."}
+MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "?"})
+TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "average"})
 
 _BLANK = r"""[ \t\xa0\ufeff\x1a,;|"]"""
 # A spreadsheet's failed cells (#N/A, #DIV/0!, ####) start like comments, and must not be skipped.
@@ -27,6 +29,10 @@ _TYPOGRAPHY = str.maketrans("\u2212\u2013\xa0\u202f\u2009\u2019", "--   '")
 
 class CellError(Exception):
     """The cause and the fix for one bad line; the reader adds the file and the line number."""
+
+
+def refusal(source: str, index: int, cause: object) -> ProblemError:
+    return ProblemError(f"{quote(source)}, line {index + 1}: {cause}")
 
 
 def is_skipped(line: str) -> bool:
@@ -64,6 +70,27 @@ def _match(cell: str) -> re.Match[str] | None:
 
 def looks_numeric(cell: str) -> bool:
     return _match(cell) is not None
+
+
+def is_plain_number(cell: str) -> bool:
+    """Not a date such as 1.2.24, which also looks numeric."""
+    return looks_numeric(cell) and not is_date(cell)
+
+
+def is_value(cell: str) -> bool:
+    return looks_numeric(cell) or is_date(cell)
+
+
+def is_total(cell: str) -> bool:
+    return cell.lower().rstrip(":") in TOTALS
+
+
+def is_remark(cell: str) -> bool:
+    return cell[:1].isalpha() and cell.lower() not in MISSING
+
+
+def marks_a_total(cell: str) -> str:
+    return f"{quote(cell)} marks a total, not data. Delete the row, or start it with #."
 
 
 def not_a_number(cell: str) -> str:

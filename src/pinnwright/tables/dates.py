@@ -33,7 +33,8 @@ def elapsed(cells: Sequence[str], unit: str, order: str) -> list[float]:
     """Raises DateError."""
     from dateutil import parser  # slow to import, and seldom needed
 
-    order, zones, found = order or _order_shown(cells), set[str](), list[datetime]()
+    order = order or _order_shown(cells)
+    zones, found = set[str](), list[datetime]()
 
     def offset(name: str, seconds: int | None) -> int | None:
         if name and seconds is None:
@@ -66,7 +67,8 @@ def _clash(cell: str, order: str, found: list[datetime], zones: set[str]) -> str
         return f"{quote(cell)} is in another time zone than the first row. Give each an offset such as +01:00, or none."
     if fields and int(fields[1]) != (last.day, last.month, last.year % 100)[ORDERS.index(order)]:
         return f"{quote(cell)} is not a date with the {order}, as the others are."
-    if re.match(r"\d\d?:", cell) and last.date() == SOME_DAY.date() and len(found) > 1 and last < found[-2]:
+    is_time_alone = re.match(r"\d\d?:", cell) and last.date() == SOME_DAY.date()
+    if is_time_alone and len(found) > 1 and last < found[-2]:
         return (
             f"{quote(cell)} is before the row above. To pass midnight, join the two columns, as 'Date+Time'."
         )
@@ -80,10 +82,12 @@ def _order_shown(cells: Sequence[str]) -> str:
         return "month first"
     first, second, last = ([int(match[field]) for _, match in matches] for field in (1, 3, 4))
     may_be_days = max(last) <= 31 and len(set(last)) > max(len(set(first)), 2)
-    if not may_be_days and (
-        max(second) > 12 or max(first) > 12 or matches[0][1][2] == "." or first == second
-    ):
-        return "month first" if max(second) > 12 >= max(first) else "day first"
+    has_points = matches[0][1][2] == "."
+    if not may_be_days:
+        if max(first) <= 12 < max(second):
+            return "month first"
+        if max(first) > 12 or has_points or first == second:
+            return "day first"
     raise DateError(
         matches[0][0],
         f"the date {quote(matches[0][1][0])} is ambiguous, and no row shows which number is the day. "

@@ -8,27 +8,24 @@ from dataclasses import dataclass
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote
 from pinnwright.tables.cells import (
+    MISSING,
     WHITESPACE,
+    is_remark,
     is_skipped,
+    is_value,
     looks_numeric,
     not_a_number,
+    refusal,
     split,
     without_comment,
 )
 from pinnwright.tables.dates import is_date
+from pinnwright.tables.names import bare_name, header_cells, is_unit
 
 # The comma comes after those that leave it free to be a decimal mark.
 DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
 COLUMNS = 2 * limits.DIMENSION  # every coordinate, and room for other columns beside them
-MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "?"})
-TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "average"})
 
-_BRACKETED_UNIT = r"（[^（）]{0,40}）|\([^()]{0,40}\)|\[[^\[\]]{0,40}\]"
-_NAME_UNIT = re.compile(rf"(?:{_BRACKETED_UNIT}|/.{{0,40}}| in \S{{1,40}})$")
-_UNIT = re.compile(
-    rf"{_BRACKETED_UNIT}|-?|%|°.?|(?:[nµμumckMG]?(?:m|s|g|K|Pa|W|J|N|V|A|Hz)|h|min|sec|deg.?|rad|C|bar|in|ft)"
-    r"(?:[/*·^²³23].{0,20})?"
-)
 _NUMBER_START = re.compile(r"[+\-\u2212]?[.,]?\d")
 _WORD = re.compile(r"[^\W\d]\w*")
 
@@ -41,10 +38,6 @@ class Layout:
     names: tuple[str, ...] = ()
     header: str | None = None  # the header's line, which joined files repeat
     remarks: frozenset[int] = frozenset()  # the cells of named columns of text, which are left out
-
-
-def refusal(source: str, index: int, cause: object) -> ProblemError:
-    return ProblemError(f"{quote(source)}, line {index + 1}: {cause}")
 
 
 def find_layout(lines: Sequence[str], source: str) -> Layout:
@@ -66,7 +59,7 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
 
     index = above[-1]
     cells = header_cells(lines[index], delimiter)
-    if len(above) > 1 and all(map(_UNIT.fullmatch, cells)):
+    if len(above) > 1 and all(map(is_unit, cells)):
         higher = header_cells(lines[above[-2]], delimiter)
         if len(higher) == len(row):
             index, cells = above[-2], higher
@@ -91,12 +84,17 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
 
 def _layout_of_pandas(content: Sequence[tuple[int, str]]) -> Layout | None:
     """pandas heads unnamed columns 0, 1, ..., after the name of its index if that has one."""
-    (_, header), (start, line) = content[0], content[min(1, len(content) - 1)]
-    if delimiter := _numeric_delimiter(line):
-        (index, *numbers), cells = split(header, delimiter), split(line, delimiter)
-        is_named = not index or (is_remark(index) and len(numbers) == 1)
-        if is_named and all(cells) and numbers == list(map(str, range(len(cells) - 1))) != []:
-            return Layout(start, delimiter, range(len(cells)), (bare_name(index), *numbers), header)
+    _, header = content[0]
+    start, line = content[min(1, len(content) - 1)]
+    delimiter = _numeric_delimiter(line)
+    if delimiter is None:
+        return None
+    index, *numbers = split(header, delimiter)
+    cells = split(line, delimiter)
+    is_index = not index or (is_remark(index) and len(numbers) == 1)
+    is_counted = len(numbers) > 0 and numbers == [str(i) for i in range(len(cells) - 1)]
+    if is_index and is_counted and all(cells):
+        return Layout(start, delimiter, range(len(cells)), (bare_name(index), *numbers), header)
     return None
 
 
@@ -122,14 +120,6 @@ def _numeric_delimiter(line: str) -> str | None:
     return None
 
 
-def is_total(cell: str) -> bool:
-    return cell.lower().rstrip(":") in TOTALS
-
-
-def is_remark(cell: str) -> bool:
-    return cell[:1].isalpha() and cell.lower() not in MISSING
-
-
 def _layout_with_remarks(content: Sequence[tuple[int, str]]) -> Layout | None:
     """The layout of a file whose header is followed by rows of numbers and text, such as labels."""
     for (_, header), (start, line) in itertools.pairwise(content):
@@ -141,10 +131,9 @@ def _layout_with_remarks(content: Sequence[tuple[int, str]]) -> Layout | None:
             numbers = [i for i, cell in enumerate(cells) if looks_numeric(cell)]
             if numbers and len(numbers) + len(remarks) == len(cells) == len(names) <= COLUMNS:
                 # A row of numbers further down makes these lines a preamble, or a damaged start.
-                full = (split(other, delimiter) for _, other in content)
-                if not all(map(is_remark, names)) or any(
-                    len(row) >= len(cells) and all(map(looks_numeric, row)) for row in full
-                ):
+                rows = (split(other, delimiter) for _, other in content)
+                has_full_row = any(len(row) >= len(cells) and all(map(looks_numeric, row)) for row in rows)
+                if has_full_row or not all(map(is_remark, names)):
                     return None
                 kept = tuple(bare_name(names[i]) for i in numbers)
                 return Layout(start, delimiter, range(len(kept)), kept, header, remarks)
@@ -178,52 +167,37 @@ def _refuse_damaged_rows(
     for index in above:
         cells = split(lines[index], delimiter)
         filled = [cell for cell in cells if cell]
-        nearest = index == above[-1]
         if not filled or (delimiter == WHITESPACE and len(cells) != width and not looks_numeric(filled[0])):
             continue
-        if nearest:
-            numeric = _NUMBER_START.match(filled[0]) or any(map(looks_numeric, filled))
-            damaged = (numeric and not _is_title(lines, index, above)) or all(
-                cell.lower() in MISSING for cell in filled
-            )
+        if index == above[-1]:
+            has_number = _NUMBER_START.match(filled[0]) or any(map(looks_numeric, filled))
+            is_all_missing = all(cell.lower() in MISSING for cell in filled)
+            is_damaged = is_all_missing or (has_number and not _is_title(lines, index, above))
         else:
-            damaged = len(cells) == width and (looks_numeric(filled[0]) or is_date(filled[0]))
-        if damaged:
-            bad = next((cell for cell in filled if not looks_numeric(cell)), None)
-            cause = "a cell is empty" if bad is None else f"{quote(bad)} is not a number"
-            cause = f"{quote(bad)} is a date" if bad and is_date(bad) else cause
+            is_damaged = len(cells) == width and is_value(filled[0])
+        if is_damaged:
             raise refusal(
                 source,
                 index,
-                f"{quote(lines[index])} is neither a header nor a row of numbers: {cause}. "
+                f"{quote(lines[index])} is neither a header nor a row of numbers: {_damage(filled)}. "
                 "Correct the row, delete it, or start it with #.",
             )
 
 
+def _damage(filled: Sequence[str]) -> str:
+    bad = next((cell for cell in filled if not looks_numeric(cell)), None)
+    if bad is None:
+        return "a cell is empty"
+    return f"{quote(bad)} is a date" if is_date(bad) else f"{quote(bad)} is not a number"
+
+
 def _is_title(lines: Sequence[str], index: int, above: Sequence[int]) -> bool:
     """Such as `NACA 2412`: a first line of a word and a whole number, over a row of fractions."""
-    words, below = lines[index].split(), next(line for line in lines[index + 1 :] if not is_skipped(line))
+    words = lines[index].split()
+    below = next(line for line in lines[index + 1 :] if not is_skipped(line))
     is_named = len(words) > 1 and len(words[0]) > 1 and words[0].isalpha() and is_remark(words[0])
-    return (
-        index == above[0]
-        and is_named
-        and "." not in lines[index]
-        and all("." in cell for cell in below.split())
-    )
-
-
-def header_cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == WHITESPACE:  # `x [m]` is one name
-        line = re.sub(rf"(?<=\w)[ \t](?:{_BRACKETED_UNIT})", "", line)
-    return split(line, delimiter)
-
-
-def bare_name(cell: str) -> str:
-    """The column's name without its unit: `x (m)`, `x [m]`, `x / m` and `x in m` are all `x`."""
-    if indexed := re.fullmatch(r"([xX])\[(\d+)\]", cell):
-        return indexed[1] + indexed[2]
-    cell = " ".join(cell.strip("'\u201c\u201d\ufeff\u200b").split())
-    return _NAME_UNIT.sub("", cell).strip(" ,_") or cell
+    is_over_fractions = all("." in cell for cell in below.split())
+    return index == above[0] and is_named and "." not in lines[index] and is_over_fractions
 
 
 def _commented_names(lines: Sequence[str], delimiter: str, used: range) -> tuple[str, ...]:

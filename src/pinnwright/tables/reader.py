@@ -12,13 +12,18 @@ from pinnwright.tables.cells import (
     WHITESPACE,
     CellError,
     Notation,
+    is_remark,
     is_skipped,
+    is_total,
+    marks_a_total,
+    refusal,
     shows_grouping,
     split,
     without_comment,
 )
 from pinnwright.tables.files import read_text
-from pinnwright.tables.layout import Layout, find_layout, is_remark, is_total, refusal
+from pinnwright.tables.layout import Layout, find_layout
+from pinnwright.tables.names import INDEX_NAMES
 from pinnwright.tables.sheet import Sheet
 
 LINE_LENGTH = 100_000  # characters; a point in 1,000 dimensions takes 25,000
@@ -42,10 +47,9 @@ def read_sheet(
 
 def sheet_of(text: str, source: str, max_rows: int) -> Sheet:
     _check_rows(text, source, max_rows)
-    _, head = next(blocks(text, source), (0, []))
-    layout = find_layout(head[:HEAD_LINES], source)
+    layout = find_layout(head_of(text, source), source)
     values, names = _Body(text, source, layout).values(), layout.names
-    if len(names) > 2 and names[0] in ("", "Unnamed: 0") and _is_row_index(values[:, 0]):
+    if len(names) > 2 and names[0] in INDEX_NAMES and _is_row_index(values[:, 0]):
         values, names = values[:, 1:], names[1:]
     return Sheet(source, names, values)
 
@@ -65,11 +69,17 @@ def blocks(text: str, source: str) -> Iterator[tuple[int, list[str]]]:
         position, first = end + 1, first + len(lines)
 
 
+def head_of(text: str, source: str) -> list[str]:
+    """The lines among which the numbers must start."""
+    _, lines = next(blocks(text, source), (0, []))
+    return lines[:HEAD_LINES]
+
+
 def _check_rows(text: str, source: str, max_rows: int) -> None:
     """Refuse a long file before any time goes into its numbers."""
     count = text.count("\n") + 1
     if max_rows < count <= LINES_PER_ROW * max_rows + HEAD_LINES:
-        head = next(blocks(text, source))[1][:HEAD_LINES]
+        head = head_of(text, source)
         count = sum(not is_skipped(line) for _, lines in blocks(text, source) for line in lines)
         count -= sum(not is_skipped(line) for line in head[: find_layout(head, source).start])
     if count > max_rows:
@@ -151,9 +161,7 @@ class _Body:
                     "Correct one of the two rows, or remove the column."
                 )
             if is_total(cells[0]) and self.text.rstrip(" \t\n,;").endswith(line.rstrip(" \t,;")):
-                raise CellError(
-                    f"{quote(cells[0])} marks a total, not data. Delete the row, or start it with #."
-                )
+                raise CellError(marks_a_total(cells[0]))
             cells = [cell for i, cell in enumerate(cells) if i not in remarks]
         values = [self._read_cell(cell) for cell in cells if cell]
         if len(values) != len(columns) or len(cells) != columns.stop or any(cells[: columns.start]):

@@ -49,9 +49,9 @@ class Request:
         fits = sheet.values.shape[1] == len(self.columns) and names != set(first_names)
         if not self.columns or (self.or_any and fits):
             return sheet
-        extra = int(self.reading is not None)
-        wanted = (*first_names, "value") if extra else tuple(first_names)
-        return Sheet(sheet.source, wanted, sheet.select(self.columns, extra))
+        if self.reading is None:
+            return Sheet(sheet.source, tuple(first_names), sheet.select(self.columns))
+        return Sheet(sheet.source, (*first_names, "value"), sheet.select(self.columns, extra=1))
 
 
 Reader = Callable[[Request], Sheet]
