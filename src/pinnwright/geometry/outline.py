@@ -66,7 +66,7 @@ def _pieces(primitives: Sequence[Primitive]) -> tuple[list[Curve], list[int]]:
     pieces, owners = [], []
     for i, own in enumerate(curves):
         near = ((low <= high[i] + PROBE) & (high >= low[i] - PROBE)).all(axis=1)
-        for j in np.flatnonzero(near):
+        for j in np.flatnonzero(near).tolist():
             if primitives[j] is not primitives[i] and curves[j]:
                 own = [part for piece in own for part in _cut_by(piece, primitives[j], ends[j], bounds[j])]
         pieces += own
