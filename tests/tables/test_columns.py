@@ -102,3 +102,18 @@ def test_any_rows_are_read_or_refused(tmp_path_factory, pieces):
     for wanted in (POINTS, LOG, Request("", aliases_of("x"), "T")):
         with contextlib.suppress(pw.ProblemError):
             assert read_columns(path, wanted).values.shape[1] == 2
+
+
+@pytest.mark.parametrize("blank", ["\f", "\u3000", "\u2003,\u2003"])
+@pytest.mark.parametrize("wanted", [POINTS, WHOLE])
+def test_a_line_of_any_white_space_is_skipped(read, blank, wanted):
+    assert read(f"{blank}\nx,y\n0.5,1\n{blank}\n2,3\n", wanted) == [[0.5, 1], [2, 3]]
+    assert read(f"id,x,y\nA,0.5,1\n{blank}\nB,2,3\n", wanted) == [[0.5, 1], [2, 3]]
+
+
+def test_a_log_of_two_days_with_the_year_first_is_not_taken_for_two_years(read):
+    text = "Date,Air\n24/02/01 23:00,1.5\n24/02/02 01:30,2\n"
+    with pytest.raises(pw.ProblemError, match="ambiguous"):
+        read(text, LOG)
+    assert read(text, Request.of("", ["Date", "Air"], "hours", "year first")) == [[0, 1.5], [2.5, 2]]
+    assert read("Date,Air\n15/12/23,1\n15/01/24,2\n", LOG) == [[0, 1], [31 * 24, 2]]

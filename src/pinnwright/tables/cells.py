@@ -16,7 +16,7 @@ OTHER_MARK = {".": ",", ",": "."}
 MISSING = frozenset({"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf", "?"})
 TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "average"})
 
-_BLANK = r"""[ \t\xa0\ufeff\x1a,;|"]"""
+_BLANK = r"""[\s\ufeff\x1a,;|"]"""
 # A spreadsheet's failed cells (#N/A, #DIV/0!, ####) start like comments, and must not be skipped.
 _COMMENT = r"(?:#(?!N/A|NV\b|[A-Z/0]{3,8}[!?]|#{2,30}[,;\t] ?-?\d)|%|//|```)"
 _SKIPPED = re.compile(rf'{_BLANK}*+$|[ \t"]*+{_COMMENT}')

@@ -81,7 +81,10 @@ def _order_shown(cells: Sequence[str]) -> str:
     if not matches:
         return "month first"
     first, second, last = ([int(match[field]) for _, match in matches] for field in (1, 3, 4))
-    may_be_days = max(last) <= 31 and len(set(last)) > max(len(set(first)), 2)
+    # The last number may be the day if it changes most. Two values may be a new year, if more changes with it.
+    changes_most = len(set(last)) > max(len(set(first)), 2)
+    changes_alone = len(set(last)) > len(set(first)) == len(set(second)) == 1
+    may_be_days = max(last) <= 31 and (changes_most or changes_alone)
     has_points = matches[0][1][2] == "."
     if not may_be_days:
         if max(first) <= 12 < max(second):
