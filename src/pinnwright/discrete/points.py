@@ -163,9 +163,8 @@ class Collocation:
     def _draw(self, panels: Panels, count: float, per_panel: Array, rng: np.random.Generator) -> Sample:
         sample = panels.sample(count, per_panel, rng)
         if not panels.patch.smooth and len(sample.points) < ENOUGH_LEFT * count:
-            sample = panels.sample(
-                count * min(MOST_REDRAWN, count / (len(sample.points) + 1)), per_panel, rng
-            )
+            factor = min(MOST_REDRAWN, count / (len(sample.points) + 1))
+            sample = panels.sample(count * factor, per_panel, rng)
         return sample
 
     def _solid(
@@ -179,9 +178,8 @@ class Collocation:
     ) -> Sample:
         samples = []
         for part, share in zip(panels, self._shares[region], strict=True):
-            samples.append(
-                self._draw(part, max(count * share, LEAST_IN_A_PATCH), density.least(part, crowding), rng)
-            )
+            own = max(count * share, LEAST_IN_A_PATCH)
+            samples.append(self._draw(part, own, density.least(part, crowding), rng))
         return joined(samples)
 
     def draw(self, densities: Sequence[Density], rng: np.random.Generator) -> Points:

@@ -84,9 +84,8 @@ def _cut_by(curve: Curve, other: Primitive, corners: Array, bounds: Array) -> li
     """Cut where another shape crosses the curve, or has one of its corners on it."""
     if isinstance(curve, Segment):  # the search for crossings is slow, and most segments need none
         ends = curve.ends
-        depths = np.hstack(
-            [ends - bounds[0], bounds[1] - ends]
-        )  # of each end, within each side of the bounds
+        # How far each end is within each side of the bounds, and how far the segment can enter them.
+        depths = np.hstack([ends - bounds[0], bounds[1] - ends])
         entry = depths.max(axis=0).min()
         if entry < -PROBE:
             return [curve]

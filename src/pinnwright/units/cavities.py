@@ -16,9 +16,7 @@ from pinnwright.units.radial import Radial
 SMALL_CAVITY = 0.15  # points crowd round a cavity whose least half-width is under this
 IN_A_BOX = 0.7  # the sources of a box are those of an ellipsoid with this share of its half-widths
 INNERMOST = 0.25  # the share of each semi-axis to which the surface of sources may shrink
-NEARBY = (
-    1.5  # in half-widths of the domain: a round cut that is larger or further off bends too gently to matter
-)
+NEARBY = 1.5  # in half-widths of the domain: a round cut that is larger or further off is no cavity
 
 
 def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequence[int]) -> Units:

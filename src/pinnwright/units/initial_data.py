@@ -50,9 +50,8 @@ def clashes(stage: Stage) -> bool:
         if form.order < 0:
             continue
         points, _, normals = side.survey
-        rows, target = form.rows(
-            at_time(points, problem.setting, 0.0), problem.frame.user_normals(normals)[0]
-        )
+        user_normals = problem.frame.user_normals(normals)[0]
+        rows, target = form.rows(at_time(points, problem.setting, 0.0), user_normals)
         differences = [start(points + step) - start(points - step) for step in STEP * np.eye(space)]
         slopes = np.column_stack(differences) / (2 * STEP)
         found = zeroth_order(rows) * start(points) + (first_order(rows)[:, :space] * slopes).sum(axis=1)
