@@ -14,6 +14,7 @@ from pinnwright.units.family import Stage
 MOST_KINKS = 60
 STEP = 1e-6  # of central differences
 AGREEMENT = 1e-7  # of the data's size: a smaller miss may be the error of those differences
+ROUNDINGS = 8  # of the coordinates, which a formula far from their origin passes on
 
 
 def initial_kinks(problem: Problem) -> list[Wall]:
@@ -42,7 +43,7 @@ def clashes(stage: Stage) -> bool:
         rows, target = initial.rows(at_time(points, problem.setting, 0.0))
         return target / zeroth_order(rows)
 
-    size = np.abs(start(stage.inside[0])).max()
+    allowed = (AGREEMENT + ROUNDINGS * problem.frame.grain) * np.abs(start(stage.inside[0])).max()
     for side in problem.sides:
         if side.condition < 0:
             continue
@@ -55,6 +56,6 @@ def clashes(stage: Stage) -> bool:
         differences = [start(points + step) - start(points - step) for step in STEP * np.eye(space)]
         slopes = np.column_stack(differences) / (2 * STEP)
         found = zeroth_order(rows) * start(points) + (first_order(rows)[:, :space] * slopes).sum(axis=1)
-        if not (np.abs(found - target) <= AGREEMENT * size * magnitude(rows, np.ones(space + 1))).all():
+        if not (np.abs(found - target) <= allowed * magnitude(rows, np.ones(space + 1))).all():
             return True
     return False
