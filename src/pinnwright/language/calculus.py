@@ -18,10 +18,12 @@ from pinnwright.language.nodes import (
     function,
     make,
     multiply,
+    occurrences,
     substitute,
     unknown,
     walk,
 )
+from pinnwright.tables import Table
 
 _SLOPES: dict[str, Callable[[Node], Node]] = {
     "sin": lambda a: function("cos", a),
@@ -75,8 +77,7 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
         return choose("where", args[0], derivative(args[1], axis), derivative(args[2], axis))
     if op in ("at", "integral", "search"):
         raise ProblemError("a value or an integral cannot be differentiated. Write u_x(...) for a slope.")
-    bit = 1 << axis
-    moving = [(i, derivative(arg, axis)) for i, arg in enumerate(args) if arg.free & bit]
+    moving = [(i, derivative(arg, axis)) for i, arg in enumerate(args) if arg.depends_on(axis)]
     if op == "+":
         return add(slope for _, slope in moving)
     return add(_partial(node, i) * slope for i, slope in moving)
@@ -88,12 +89,14 @@ def _partial(node: Node, i: int) -> Node:
     if node.op == "*":
         return multiply(args[:i] + args[i + 1 :])
     if node.op == "^":
-        return node * function("log", args[0]) if i else args[1] * args[0] ** (args[1] - 1)
+        base, exponent = args
+        return exponent * base ** (exponent - 1) if i == 0 else node * function("log", base)
     if node.op == "atan2":
-        return (-args[0] if i else args[1]) / (args[0] ** 2 + args[1] ** 2)
+        y, x = args
+        return (x if i == 0 else -y) / (y**2 + x**2)
     if node.op == "call":
         source, taken = node.value
-        if hasattr(source, "kinks") and taken:
+        if _is_slope_of_a_table(node):
             raise ProblemError("a table is piecewise linear, so it has no second derivative.")
         return make("call", args, (source, tuple(sorted((*taken, i)))))
     return _SLOPES[node.op](args[0])
@@ -121,32 +124,28 @@ def variations(root: Node) -> dict[Partial, Node]:
 
 
 def _is_slope_of_a_table(node: Node) -> bool:
-    return node.op == "call" and hasattr(node.value[0], "kinks") and bool(node.value[1])
+    return node.op == "call" and isinstance(node.value[0], Table) and bool(node.value[1])
 
 
 def with_unknowns(root: Node, formulas: Sequence[Node]) -> Node:
     """The expression with a formula for each real unknown."""
-    leaves = [node for node in walk([root]) if node.op == "u"]
-    return substitute(
-        root,
-        {
-            leaf: functools.reduce(derivative, leaf.value.axes, formulas[leaf.value.unknown])
-            for leaf in leaves
-        },
-    )
+    changes = {}
+    for leaf in occurrences("u", [root]):
+        changes[leaf] = functools.reduce(derivative, leaf.value.axes, formulas[leaf.value.unknown])
+    return substitute(root, changes)
 
 
-def linear_parts(root: Node, is_part: Callable[[Node], bool], holds: str) -> dict[Node, Node]:
-    """The coefficient of each part in an expression that is linear in them; ONE stands for the rest.
+def linear_parts(root: Node, op: str) -> dict[Node, Node]:
+    """The coefficient of each node of one operation; ONE stands for the rest.
 
-    `holds` is an operation that every part contains.
+    Raises ArithmeticError if the expression is not linear in those nodes.
     """
     done: dict[Node, dict[Node, Node]] = {}
 
     def split(node: Node) -> dict[Node, Node]:
-        if holds not in node.ops:
+        if op not in node.ops:
             return {ONE: node}
-        if is_part(node):
+        if node.op == op:
             return {node: ONE}
         if node not in done:
             done[node] = combine(node)
@@ -159,10 +158,10 @@ def linear_parts(root: Node, is_part: Callable[[Node], bool], holds: str) -> dic
                 for part, coefficient in split(arg).items():
                     terms[part].append(coefficient)
             return {part: add(coefficients) for part, coefficients in terms.items()}
-        if node.op in CHOICES and holds not in node.args[0].ops:
+        if node.op in CHOICES and op not in node.args[0].ops:
             test, yes, no = node.args[0], split(node.args[1]), split(node.args[2])
             return {p: choose("where", test, yes.get(p, ZERO), no.get(p, ZERO)) for p in yes | no}
-        carriers = [arg for arg in node.args if holds in arg.ops]
+        carriers = [arg for arg in node.args if op in arg.ops]
         if node.op != "*" or len(carriers) > 1:
             raise ArithmeticError("not linear")
         factor = multiply(arg for arg in node.args if arg is not carriers[0])

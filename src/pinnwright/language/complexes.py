@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from pinnwright.errors import ProblemError
 from pinnwright.language import nodes
-from pinnwright.language.nodes import CHOICES, IMAGINARY, ONE, ZERO, Node, function
+from pinnwright.language.nodes import CHOICES, IMAGINARY, LINEAR, ONE, ZERO, Node, function
 
-LINEAR = frozenset({"delta", "jump", "at", "integral"})  # these act on each part of their first argument
 MOST_FACTORS = 8  # a higher whole power is taken by its modulus and angle
 
 
@@ -61,9 +60,8 @@ def _step(node: Node, args: list[Pair]) -> Pair:
     if op in CHOICES and args[0].imag is ZERO:
         return Pair(*(nodes.choose(op, args[0].real, yes, no) for yes, no in zip(*args[1:], strict=True)))
     if op in LINEAR:
-        return Pair(
-            *(ZERO if part is ZERO else nodes.rebuilt(node, [part, *node.args[1:]]) for part in args[0])
-        )
+        parts = (ZERO if part is ZERO else nodes.rebuilt(node, [part, *node.args[1:]]) for part in args[0])
+        return Pair(*parts)
     if op in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
         return _function(op, args[0])
     if all(arg.imag is ZERO for arg in args):
@@ -73,8 +71,9 @@ def _step(node: Node, args: list[Pair]) -> Pair:
 
 
 def _power(base: Pair, exponent: Pair) -> Pair:
-    times = exponent.real.value if exponent.real.is_number and exponent.imag is ZERO else 0.5
-    if times.is_integer() and abs(times) <= MOST_FACTORS:
+    is_real_number = exponent.real.is_number and exponent.imag is ZERO
+    times = exponent.real.value
+    if is_real_number and times.is_integer() and abs(times) <= MOST_FACTORS:
         whole = functools.reduce(Pair.times, [base] * int(abs(times)))
         return whole if times > 0 else whole.inverse
     return _function("exp", exponent.times(_function("log", base)))
@@ -86,10 +85,13 @@ def _function(name: str, z: Pair) -> Pair:
         return Pair(function("log", z.square_of_size) / 2, z.angle)
     if name == "exp":
         return Pair(function("exp", a) * function("cos", b), function("exp", a) * function("sin", b))
-    if name.startswith("tan"):
-        suffix = name[3:]
-        return _function("sin" + suffix, z).times(_function("cos" + suffix, z).inverse)
-    partner = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh"}[name]
-    odd, even = ("sinh", "cosh") if name in ("sin", "cos") else ("sin", "cos")
-    imag = function(partner, a) * function(odd, b)
-    return Pair(function(name, a) * function(even, b), -imag if name == "cos" else imag)
+    if name == "sin":
+        return Pair(function("sin", a) * function("cosh", b), function("cos", a) * function("sinh", b))
+    if name == "cos":
+        return Pair(function("cos", a) * function("cosh", b), -function("sin", a) * function("sinh", b))
+    if name == "sinh":
+        return Pair(function("sinh", a) * function("cos", b), function("cosh", a) * function("sin", b))
+    if name == "cosh":
+        return Pair(function("cosh", a) * function("cos", b), function("sinh", a) * function("sin", b))
+    above, below = ("sin", "cos") if name == "tan" else ("sinh", "cosh")
+    return _function(above, z).times(_function(below, z).inverse)

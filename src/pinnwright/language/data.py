@@ -29,7 +29,8 @@ class Data:
         return found
 
     def table(self, args: list[Value], named: dict[str, Value]) -> Sheet:
-        sheet = self.sheet(request := _request("table", args, named))
+        request = _request("table", args, named)
+        sheet = self.sheet(request)
         if request.columns:
             self._in_order.add(sheet)
         return sheet
@@ -47,9 +48,8 @@ class Data:
 
     def outline(self, args: list[Value], named: dict[str, Value]) -> Array:
         request = _request("polygon", args, named)
-        return self.sheet(
-            Request(request.file, request.columns or (("x",), ("y",)), or_any=not request.columns)
-        ).values
+        columns = request.columns or (("x",), ("y",))
+        return self.sheet(Request(request.file, columns, or_any=not request.columns)).values
 
     def call(self, name: str, sheet: Sheet, args: list[Value], coordinates: tuple[str, ...]) -> Value:
         table = self._function(name, sheet, args, coordinates)

@@ -12,10 +12,9 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array, namespace
-from pinnwright.language.nodes import CHOICES, FUNCTIONS, Node, implementation, walk
+from pinnwright.language.nodes import CHOICES, COMPARISONS, FUNCTIONS, Node, implementation, walk
 
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}
 
 Given = Callable[[str, Any], Array]  # supplies the leaves that are not coordinates: u, normal, ...
 
@@ -45,6 +44,7 @@ class Program:
 
     @functools.cached_property
     def _tests(self) -> Program | None:
+        """The steps that decide its choices and floors, with a zero in place of every other."""
         found = tuple(args[0] for op, args, _ in self.steps if op in CHOICES)
         found += tuple(i for i, (op, _, _) in enumerate(self.steps) if op == "floor")
         needed = set(found)
@@ -88,24 +88,31 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return np.bool_(value)
     if op == "not":
         return ~args[0]
-    if op in _COMPARISONS:
-        return _COMPARISONS[op](args[0], 0)
+    if op in COMPARISONS:
+        return COMPARISONS[op](args[0], 0)
     if op == "floor":
         return xp.clip(xp.floor(args[0]), *value)  # outside the domain it has no steps that were not listed
     if op == "delta":
         return np.float64(0)
     if op == "level":
-        return value.level(xp.stack(xp.broadcast_arrays(*args, points[:, 0])[:-1], axis=1))
+        return value.level(xp.stack(_at_each_point(args, points, xp), axis=1))
     if op == "call":
-        return value[0].evaluate(xp.broadcast_arrays(*args, points[:, 0])[:-1], value[1])
+        source, derivative = value
+        return source.evaluate(_at_each_point(args, points, xp), derivative)
     assert given is not None, f"no value for {op}"
     return given(op, value)
+
+
+def _at_each_point(args: list[Array], points: Array, xp: Any) -> list[Array]:
+    return xp.broadcast_arrays(*args, points[:, 0])[:-1]
 
 
 def _power(base: Array, exponent: Array, xp: Any) -> Array:
     if np.ndim(exponent) == 0 and exponent in (-2, 3, 4):  # pow is slow for a negative base
         square = base * base
-        return 1 / square if exponent == -2 else square * (base if exponent == 3 else square)
+        if exponent == -2:
+            return 1 / square
+        return square * (base if exponent == 3 else square)
     return xp.asarray(base) ** (float(exponent) if np.ndim(exponent) == 0 else exponent)
 
 

@@ -75,8 +75,8 @@ def elementwise(function: Callable[..., Node], *values: Value, convert: bool = T
 def product(*factors: Node) -> Node:
     """A product, with its exponentials merged, so that exp(-x^2)*exp(-y^2) is seen as one peak."""
     result = multiply(factors)
-    exponents = [factor.args[0] for factor in result.args if result.op == "*" and factor.op == "exp"]
-    if len(exponents) < 2:
+    exponents = [factor.args[0] for factor in result.args if factor.op == "exp"]
+    if result.op != "*" or len(exponents) < 2:
         return result
     return multiply([*(f for f in result.args if f.op != "exp"), nodes.function("exp", add(exponents))])
 
@@ -94,7 +94,9 @@ def matmul(left: Value, right: Value) -> Value:
 def comparison(sign: str, left: Node, right: Node) -> Node:
     if sign == "!=":
         return nodes.logic("not", [compare("==", left - right)])
-    return compare(sign.replace(">", "<"), right - left if ">" in sign else left - right)
+    if sign in (">", ">="):
+        return compare(sign.replace(">", "<"), right - left)
+    return compare("==" if sign == "=" else sign, left - right)
 
 
 def _extreme(sign: int, first: Value, *others: Value) -> Value:
@@ -125,6 +127,18 @@ def _size(node: Node) -> Node:
     return choose("join", compare("<", node), -node, node)
 
 
+def _sign(node: Node) -> Node:
+    return choose("where", compare("<", node), -ONE, choose("where", compare("<=", node), ZERO, ONE))
+
+
+def _components(value: Value) -> np.ndarray:
+    return of_rank(value, 0, 1, 2).ravel()
+
+
+def _norm(vector: Value) -> Node:
+    return add(parts_of(item).square_of_size for item in _components(vector)) ** 0.5
+
+
 def _delta(level: Node) -> Node:
     if level.degree or not level.free or not level.ops.isdisjoint({"dirac", "jump", "normal", "i"}):
         raise ProblemError("`delta` takes a formula in the coordinates, as in delta(x - 1).")
@@ -139,7 +153,8 @@ def _jump(node: Node) -> Node:
 
 def pointwise(value: Value) -> Value:
     """The same, if it has a value at each point."""
-    for item in np.ravel(value := numeric(value)):
+    value = numeric(value)
+    for item in np.ravel(value):
         if "dirac" in item.ops:
             raise ProblemError(
                 "`delta` is allowed only in an equation or a condition. Ask for a value at its place."
@@ -158,18 +173,14 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     "atan2": lambda y, x: elementwise(functools.partial(nodes.function, "atan2"), y, x),
     "sqrt": _one_argument(lambda a: a**0.5),
     "abs": _one_argument(_size),
-    "sign": _one_argument(
-        lambda a: choose("where", compare("<", a), -ONE, choose("where", compare("<=", a), ZERO, ONE))
-    ),
-    "min": functools.partial(_extreme, 1),
-    "max": functools.partial(_extreme, -1),
+    "sign": _one_argument(_sign),
+    "min": lambda first, *others: _extreme(1, first, *others),
+    "max": lambda first, *others: _extreme(-1, first, *others),
     "where": _where,
-    "sum": lambda vector: add(of_rank(vector, 0, 1, 2).ravel()),
-    "prod": lambda vector: product(*of_rank(vector, 0, 1, 2).ravel()),
+    "sum": lambda vector: add(_components(vector)),
+    "prod": lambda vector: product(*_components(vector)),
     "dot": matmul,
-    "norm": lambda vector: (
-        add(parts_of(item).square_of_size for item in of_rank(vector, 0, 1, 2).ravel()) ** 0.5
-    ),
+    "norm": _norm,
     "trace": _trace,
     "transpose": lambda matrix: of_rank(matrix, 2).T,
     "real": _one_argument(lambda a: parts_of(a).real),

@@ -23,8 +23,11 @@ INFINITE = {"inf", "infinity", "infty", "oo"}
 SIDES = {"left", "right", "top", "bottom", "front", "back", "inlet", "outlet", "wall", "walls", "boundary"}
 
 
-def subscripts(text: str, axes: Mapping[str, int]) -> list[int]:
-    """The axes in the subscript of u_xy or u_theta_theta; none if it is not made of coordinates."""
+def subscripts(symbol: str, stem: str, axes: Mapping[str, int]) -> list[int]:
+    """The axes in u_xy or u_theta_theta, for the stem u; none if the symbol is not the stem and coordinates."""
+    if not symbol.startswith(f"{stem}_"):
+        return []
+    text = symbol.removeprefix(stem)
     found: list[int] = []
     while text := text.lstrip("_"):
         name = max((name for name in axes if text.startswith(name)), key=len, default=None)

@@ -7,6 +7,7 @@ repeat what a graph shares.
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -19,8 +20,11 @@ from pinnwright.errors import ProblemError
 from pinnwright.language.allowance import OPERAND, spend
 
 EVERYWHERE = -1  # as a set of coordinates, all of them
-TESTS = frozenset({"<", "<=", "==", "and", "or", "not", "truth"})  # the first three compare with zero
+COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}  # each of one argument with zero
+CONNECTIVES = ("and", "or", "not")
+TESTS = frozenset({*COMPARISONS, *CONNECTIVES, "truth"})
 CHOICES = frozenset({"where", "join"})  # a join is a choice known to be continuous, such as abs or max
+LINEAR = frozenset({"delta", "jump", "at", "integral"})  # in their first argument
 NONLINEAR = 2
 FUNCTIONS = {
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log", "erf", "erfc")},
@@ -68,14 +72,17 @@ class Node:
             ops |= arg.ops
             depth = max(depth, arg.depth)
             degrees.append(arg.degree)
-        self.ops: frozenset[str] = _op_sets.setdefault(found := frozenset(ops), found)
+        own_ops = frozenset(ops)
+        self.ops: frozenset[str] = _op_sets.setdefault(own_ops, own_ops)
         self.depth: int = depth + 1
         if op == "*":
             degree = min(sum(degrees), NONLINEAR)
-        elif op in ("+", "delta", "jump", "at", "integral") or (op in CHOICES and not degrees[0]):
+        elif op == "+" or op in LINEAR or (op in CHOICES and not degrees[0]):
             degree = max(degrees)
+        elif op == "u":
+            degree = 1
         else:
-            degree = NONLINEAR if any(degrees) else int(op == "u")
+            degree = NONLINEAR if any(degrees) else 0
         self.degree: int = degree
         if self.depth > limits.EXPRESSION_DEPTH:
             raise ProblemError(f"it is nested more deeply than the limit of {limits.EXPRESSION_DEPTH} steps.")
@@ -86,6 +93,13 @@ class Node:
 
     def depends_on(self, axis: int) -> bool:
         return bool(self.free >> axis & 1)
+
+    @property
+    def sole_axis(self) -> int | None:
+        """The coordinate that it depends on, if there is only one."""
+        if self.free == EVERYWHERE or self.free.bit_count() != 1:
+            return None
+        return self.free.bit_length() - 1
 
     def __add__(self, other: Node | float) -> Node:
         return add([self, as_node(other)])
@@ -107,18 +121,18 @@ class Node:
 
 
 def make(op: str, args: Iterable[Node] = (), value: Any = None) -> Node:
-    key = (op, tuple(args), value)
+    args = tuple(args)
     # The table holds serial numbers, not nodes, so that it keeps none of them alive.
-    name = (op, tuple([arg.serial for arg in key[1]]), value)
-    node = _known.get(name)
-    spend(1 + OPERAND * len(key[1]) if node is None else OPERAND * (2 + len(key[1])))
+    key = (op, tuple([arg.serial for arg in args]), value)
+    node = _known.get(key)
+    spend(1 + OPERAND * len(args) if node is None else OPERAND * (2 + len(args)))
     if node is None:
-        node = _known[name] = Node(*key)
+        node = _known[key] = Node(op, args, value)
     return node
 
 
 def number(value: float) -> Node:
-    return make("number", value=float(value) + 0.0)
+    return make("number", value=float(value) + 0.0)  # the sum turns -0.0 into 0.0
 
 
 def as_node(value: Node | float) -> Node:
@@ -179,8 +193,10 @@ def _gathered(op: str, args: list[Node] | tuple[Node, ...], empty: Node) -> Node
 
 
 def power(base: Node, exponent: Node) -> Node:
-    if exponent is ONE or exponent is ZERO:
-        return base if exponent is ONE else ONE
+    if exponent is ZERO:
+        return ONE
+    if exponent is ONE:
+        return base
     if exponent.is_number and abs(exponent.value) > limits.EXPONENT:
         raise ProblemError(f"the exponent {exponent.value:g} is over the limit of {limits.EXPONENT}.")
     if base.op == "^" and base.args[1].value == 0.5 and exponent.is_number and exponent.value % 2 == 0:
@@ -222,7 +238,7 @@ def steps_of(node: Node) -> list[Node]:
 def compare(op: str, level: Node) -> Node:
     """The test `level < 0`, `level <= 0` or `level == 0`."""
     if level.is_number:
-        return TRUE if {"<": level.value < 0, "<=": level.value <= 0, "==": level.value == 0}[op] else FALSE
+        return TRUE if COMPARISONS[op](level.value, 0) else FALSE
     return make(op, (level,))
 
 
@@ -231,7 +247,9 @@ def logic(op: str, tests: Iterable[Node]) -> Node:
     if op == "not":
         return make("truth", value=not tests[0].value) if tests[0].op == "truth" else make(op, tests)
     neutral, deciding = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
-    return deciding if deciding in tests else _gathered(op, [t for t in tests if t is not neutral], neutral)
+    if deciding in tests:
+        return deciding
+    return _gathered(op, [test for test in tests if test is not neutral], neutral)
 
 
 def choose(op: str, test: Node, yes: Node, no: Node) -> Node:
@@ -242,8 +260,10 @@ def choose(op: str, test: Node, yes: Node, no: Node) -> Node:
 
 def rebuilt(node: Node, args: list[Node]) -> Node:
     """The node's operation on other arguments, simplified."""
-    if node.op in ("+", "*"):
-        return add(args) if node.op == "+" else multiply(args)
+    if node.op == "+":
+        return add(args)
+    if node.op == "*":
+        return multiply(args)
     if node.op == "^":
         return power(*args)
     if node.op in FUNCTIONS:
@@ -252,8 +272,10 @@ def rebuilt(node: Node, args: list[Node]) -> Node:
         return choose(node.op, *args)
     if node.op == "floor":
         return floor(args[0], node.value)
-    if node.op in TESTS and args:
-        return logic(node.op, args) if node.op.isalpha() else compare(node.op, args[0])
+    if node.op in COMPARISONS:
+        return compare(node.op, *args)
+    if node.op in CONNECTIVES:
+        return logic(node.op, args)
     return make(node.op, args, node.value)
 
 
@@ -269,6 +291,16 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
             seen.add(node)
             stack.append((node, True))
             stack.extend((arg, False) for arg in reversed(node.args))
+
+
+def occurrences(op: str, roots: Iterable[Node]) -> list[Node]:
+    """The nodes of one operation in some expressions, innermost first."""
+    return [node for node in walk(roots) if node.op == op]
+
+
+def order_of(roots: Iterable[Node]) -> int:
+    """Of the highest derivative of an unknown in some expressions."""
+    return max((len(leaf.value.axes) for leaf in occurrences("u", roots)), default=0)
 
 
 def substitute(root: Node, changes: dict[Node, Node]) -> Node:

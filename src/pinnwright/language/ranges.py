@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.language.nodes import CHOICES, TESTS, Node, implementation, walk
+from pinnwright.language.nodes import CHOICES, COMPARISONS, TESTS, Node, implementation, walk
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
 STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})  # in one place, and flat elsewhere
@@ -56,9 +56,9 @@ def ranges_of(roots: Sequence[Node], low: Array, high: Array) -> Range:
             else:
                 least, most = _step(node, [found[arg] for arg in node.args])
                 found[node] = Range(np.fmax(least, -np.inf), np.fmin(most, np.inf))  # NaN says nothing
-    return Range(
-        *(np.array([np.broadcast_to(found[root][end], len(low)) for root in roots]) for end in (0, 1))
-    )
+    lows = [np.broadcast_to(found[root].low, len(low)) for root in roots]
+    highs = [np.broadcast_to(found[root].high, len(low)) for root in roots]
+    return Range(np.array(lows), np.array(highs))
 
 
 def _step(node: Node, args: list[Range]) -> Range:
@@ -72,15 +72,16 @@ def _step(node: Node, args: list[Range]) -> Range:
     if op == "^":
         return _power(args[0], args[1], node.args[1])
     if op in MONOTONE:
-        return Range.spanning(
-            *(implementation(op, np)(np.clip(end, *DOMAINS.get(op, ANYTHING))) for end in args[0])
-        )
+        ends = (np.clip(end, *DOMAINS.get(op, ANYTHING)) for end in args[0])
+        return Range.spanning(*map(implementation(op, np), ends))
     if op == "floor":
         return Range(*map(np.floor, args[0]))
     if op == "cosh":
         return Range(*map(np.cosh, args[0].size()))
-    if op in ("sin", "cos"):
-        return _cosine(Range(*(end - np.pi / 2 * (op == "sin") for end in args[0])))
+    if op == "cos":
+        return _cosine(args[0])
+    if op == "sin":
+        return _cosine(Range(args[0].low - np.pi / 2, args[0].high - np.pi / 2))
     if op in CHOICES:
         test, yes, no = args
         either = Range(np.minimum(yes.low, no.low), np.maximum(yes.high, no.high))
@@ -124,7 +125,7 @@ def _test(op: str, args: list[Range]) -> Range:
     (level,) = args
     if op == "==":
         return Range(1.0 * (level.size().high == 0), 1.0 * level.holds(0))
-    compare = np.less if op == "<" else np.less_equal
+    compare = COMPARISONS[op]
     return Range(1.0 * compare(level.high, 0), 1.0 * compare(level.low, 0))
 
 

@@ -32,6 +32,10 @@ def floor_on(box: Array, node: Node) -> Node:
     return nodes.floor(node, (math.floor(low), math.floor(high)))
 
 
+def mod_on(box: Array, node: Node, period: Node) -> Node:
+    return node - period * floor_on(box, node / period)
+
+
 def with_floors_on(box: Array, root: Node) -> Node:
     """For an expression whose coordinates were replaced, as in g(t - 5): its floors then take other values."""
     if "floor" not in root.ops:

@@ -53,6 +53,10 @@ class Syntax(NamedTuple):
     def text(self) -> str:
         return self.source[self.start : self.end]
 
+    @property
+    def is_equation(self) -> bool:
+        return self.kind == "comparison" and self.value in (["="], ["=="])
+
 
 def normal_name(name: str) -> str:
     """One spelling for names that look alike, such as the micro sign and the Greek mu."""
@@ -159,7 +163,8 @@ class Parser:
             if self.take("["):
                 base = self._index(base, start)
         if self.next.kind == "raised":
-            token, self.position = self.next, self.position + 1
+            token = self.next
+            self.position += 1
             power = float(normal_name(token.text).translate(PASTED))
             base = self._made("power", start, [base, self._made("number", token.start, value=power)])
         if self.take("^", "**"):
@@ -221,16 +226,16 @@ class Parser:
 
 def is_imaginary(texts: Iterable[str], let: Mapping[str, Any]) -> bool:
     """Whether a number such as 5j is in the texts, or in a `let` name that they use."""
-    pending, names = list(texts), {name for name, value in let.items() if isinstance(value, str)}
-    if not any("j" in text for text in (*pending, *map(let.__getitem__, names))):
+    pending = list(texts)
+    unread = {name: value for name, value in let.items() if isinstance(value, str)}
+    if not any("j" in text for text in (*pending, *unread.values())):
         return False
     while pending:
         for match in TOKEN.finditer(plain_signs(pending.pop())):
             if (match["number"] or "").endswith("j"):
                 return True
-            if (name := normal_name(match["name"] or "")) in names:
-                names.remove(name)
-                pending.append(let[name])
+            if (name := normal_name(match["name"] or "")) in unread:
+                pending.append(unread.pop(name))
     return False
 
 
@@ -239,3 +244,13 @@ def parse(text: str) -> Syntax:
     result = parser.expression()
     parser.expect()
     return result
+
+
+def parse_condition(text: str) -> tuple[Syntax, str | None, Syntax | None]:
+    """Its equation, the word `on`, `at` or `elsewhere` after that, and the part that follows the word."""
+    parser = Parser(text)
+    equation = parser.expression()
+    word = parser.take("on", "at", "elsewhere")
+    part = parser.expression() if word in ("on", "at") else None
+    parser.expect()
+    return equation, word, part

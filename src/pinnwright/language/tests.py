@@ -4,25 +4,23 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import COMPARISONS, Node
 
 
 def holds(root: Node, signs: dict[Node, Array]) -> Array:
     found: dict[Node, Array] = {}
     for test in nodes.walk([root]):
-        if test.op == "==":
-            found[test] = signs[test.args[0]] == 0
-        elif test.op == "<":
-            found[test] = signs[test.args[0]] < 0
-        elif test.op == "<=":
-            found[test] = signs[test.args[0]] <= 0
+        if test.op in COMPARISONS:
+            found[test] = COMPARISONS[test.op](signs[test.args[0]], 0)
         elif test.op == "not":
             found[test] = ~found[test.args[0]]
-        elif test.op in ("and", "or"):
-            found[test] = (np.all if test.op == "and" else np.any)([found[arg] for arg in test.args], axis=0)
+        elif test.op == "and":
+            found[test] = np.all([found[arg] for arg in test.args], axis=0)
+        elif test.op == "or":
+            found[test] = np.any([found[arg] for arg in test.args], axis=0)
     return found[root]
 
 
 def levels_of(roots: list[Node]) -> list[Node]:
     """The functions whose signs the tests in some expressions look at, innermost first."""
-    return list(dict.fromkeys(n.args[0] for n in nodes.walk(roots) if n.op in ("<", "<=", "==")))
+    return list(dict.fromkeys(n.args[0] for n in nodes.walk(roots) if n.op in COMPARISONS))

@@ -95,7 +95,8 @@ class VectorCalculus:
     def div(self, vector: Value) -> Value:
         if np.ndim(vector) == 2:
             return np.array([self.div(row) for row in vector])
-        vector = np.atleast_1d(of_rank(vector, *((0, 1) if self.dim == 1 else (1,))))
+        ranks = (0, 1) if self.dim == 1 else (1,)
+        vector = np.atleast_1d(of_rank(vector, *ranks))
         if len(vector) != self.dim:
             raise ProblemError(f"`div` needs a vector of {self.dim} components, not {len(vector)}.")
         if any("normal" in item.ops for item in vector):
@@ -186,10 +187,10 @@ class Revolved(VectorCalculus):
         """A number stands for a hoop component, with r, the angle and z right-handed."""
         if self.dim != 2:
             raise ProblemError("with `axisymmetric`, `curl` needs both r and the coordinate along the axis.")
-        found = (
-            super().curl(value) if np.ndim(value) == 0 else self.grad(value)[1, 0] - self.grad(value)[0, 1]
-        )
-        found = found * (1.0 if self.radial else -1.0)
-        if np.ndim(value) == 0:
-            found[1 - self.radial] += scalar(value) / self.radius
+        handedness = 1.0 if self.radial else -1.0
+        if np.ndim(value):
+            slopes = self.grad(value)
+            return (slopes[1, 0] - slopes[0, 1]) * handedness
+        found = super().curl(value) * handedness
+        found[1 - self.radial] += scalar(value) / self.radius
         return found

@@ -140,7 +140,7 @@ class Coupled:
         """One for each real unknown."""
         if (text := self.setting.spec.guess) is None:
             return None
-        return self.setting.scope.converted(text, lambda value: self.setting.scope.one_each(value, "guess"))
+        return self.setting.scope.one_each(text, "guess")
 
     def loaded(self, share: float, start: Sequence[Node]) -> Coupled:
         """The problem that `start` solves for a share of 0, and that is this one for a share of 1.
@@ -201,7 +201,7 @@ class Coupled:
 def deltas_of(node: Node) -> dict[Node, Node]:
     """Each with its coefficient; none if the expression is not linear in them."""
     try:
-        parts = linear_parts(node, lambda part: part.op == "delta", "delta")
+        parts = linear_parts(node, "delta")
     except ArithmeticError:
         return {}
     return {delta: coefficient for delta, coefficient in parts.items() if delta is not ONE}

@@ -80,7 +80,7 @@ class _Reading:
         if first is None:
             return self._term(node, levels) if levels and node is not ZERO else node
         try:
-            parts = linear_parts(nodes.substitute(node, {first: MARK}), lambda part: part is MARK, MARK.op)
+            parts = linear_parts(nodes.substitute(node, {first: MARK}), MARK.op)
         except ArithmeticError:
             self.refuse(
                 "`delta` may only multiply a term. It has no square, and is the argument of no function."

@@ -183,7 +183,7 @@ class Equation:
     def deltas(self) -> dict[Node, Node]:
         """Each jump of a flux, with its coefficient."""
         try:
-            parts = linear_parts(self.node, lambda part: part.op == "delta", "delta")
+            parts = linear_parts(self.node, "delta")
         except ArithmeticError:
             return {}
         space = self.setting.space_dim

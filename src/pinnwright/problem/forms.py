@@ -64,7 +64,7 @@ class Form:
         self.node, self.smooth, self.text, self.frame = node, smooth_part(node), text, frame
         self.is_linear = self.smooth.degree < NONLINEAR
         if self.is_linear:
-            parts = linear_parts(self.smooth, lambda part: part.op == "u", "u")
+            parts = linear_parts(self.smooth, "u")
             self.target = -parts.pop(ONE, ZERO)
             self.jacobian: dict[Partial, Node] = {part.value: c for part, c in parts.items()}
         else:

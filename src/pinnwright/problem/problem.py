@@ -109,9 +109,7 @@ class Problem(Statement):
             self._read_coupled(spec, files)
         self.stated, self.files, self.constants, self.extra = stated, files, constants, extra
         scope = self.setting.scope
-        self.exact = (
-            None if spec.exact is None else scope.converted(spec.exact, lambda v: scope.one_each(v, "exact"))
-        )
+        self.exact = None if spec.exact is None else scope.one_each(spec.exact, "exact")
         for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
             if isinstance(definition, str):
                 scope.build(name)

@@ -1,0 +1,144 @@
+"""What a call means: one of the language's functions, a table, or a formula or an unknown at a place."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.constructors import SHAPES
+from pinnwright.geometry.shapes import Shape
+from pinnwright.language import functions, nodes
+from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise, scalar
+from pinnwright.language.names import CALLABLES, YIELDING
+from pinnwright.language.namespace import Namespace, is_array_of_unknowns
+from pinnwright.language.nodes import Node
+from pinnwright.language.questions import QUESTIONS, Place, question
+from pinnwright.language.stairs import floor_on, mod_on, with_floors_on
+from pinnwright.tables import Sheet
+
+
+def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
+    if "mode" in named and scope.eigenvalue:
+        mode = constant(named.pop("mode"))
+        return elementwise(lambda node: _of_mode(scope, node, mode), call(scope, name, args, named))
+    gives_way = name in YIELDING and scope.is_users(name)
+    if (name in CALLABLES or name in SHAPES) and not gives_way:
+        return _built_in(scope, name, args, named)
+    target = scope.lookup(name)
+    if name == "identity" and not scope.is_users(name):
+        if named or args not in ([], [nodes.number(len(target))]):
+            raise ProblemError("`identity` has the size of the domain's space. Write it with no argument.")
+        return target
+    if isinstance(target, Sheet):
+        if named:
+            raise ProblemError(f"the table {quote(name)} takes its arguments in order, with no keywords.")
+        return scope.data.call(name, target, args, scope.names)
+    if not (is_array_of_unknowns(target) and np.size(target) > 1):
+        target = scalar(target)
+        if target.is_number or target.op == "coordinate":
+            raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
+    place = _location(scope, args, named)
+    return elementwise(lambda node: _at(scope, node, place), target)
+
+
+def mod(scope: Namespace, value: Value, period: Value) -> Value:
+    return elementwise(functools.partial(mod_on, scope.box), value, period)
+
+
+def _floor(scope: Namespace, value: Value) -> Value:
+    return elementwise(functools.partial(floor_on, scope.box), value)
+
+
+def _of_mode(scope: Namespace, node: Node, mode: float) -> Node:
+    """With the unknowns of the first mode, which is meant where none is named, made those of another."""
+    if mode not in range(scope.modes):
+        raise ProblemError(f"`mode` is a whole number from 0 to {scope.modes - 1}, one less than `count`.")
+    count, changes = len(scope.unknowns), {}
+    for leaf in nodes.occurrences("u", [node]):
+        if leaf.value.unknown < count:
+            changes[leaf] = nodes.unknown(leaf.value.axes, leaf.value.unknown + count * int(mode))
+    return nodes.substitute(node, changes)
+
+
+def _built_in(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
+    if name == "table":
+        return scope.data.table(args, named)
+    if name == "samples":
+        scope.require_space()
+        return scope.data.samples(args, named, scope.names)
+    if name == "polygon" and args and isinstance(args[0], str):
+        return SHAPES[name](scope.data.outline(args, named))
+    if name in SHAPES:
+        numbers = {key: _shape_or_constant(value) for key, value in named.items()}
+        shape = _checked_call(name, SHAPES[name], list(map(_shape_or_constant, args)), numbers)
+        return scope.on_our_axes(shape)
+    if name in QUESTIONS:
+        return _question(scope, name, args, named)
+    known = ALGEBRA | {"floor": functools.partial(_floor, scope), "mod": functools.partial(mod, scope)}
+    if scope.space or name not in known:
+        known |= scope.require_space().functions
+    return _checked_call(name, known[name], args, named)
+
+
+def _location(scope: Namespace, args: list[Value], named: dict[str, Value]) -> dict[int, Node]:
+    """Coordinates given in order or by name, less those that are left free as in u(0, t)."""
+    dim = scope.require_space().dim
+    place = dict(enumerate(item for arg in args for item in np.ravel(functions.numeric(arg))))
+    for key, value in named.items():
+        if key == "X" and np.shape(value) in ((), (dim,)) and place.keys() <= {dim}:
+            place |= dict(enumerate(np.broadcast_to(functions.numeric(value), dim)))
+        elif key in scope.axes and scope.axes[key] not in place:
+            place[scope.axes[key]] = scalar(value)
+        else:
+            raise ProblemError(f"{quote(key)} is not a coordinate, or is given twice or at a wrong size.")
+    if len(place) > len(scope.names):
+        raise ProblemError(f"it gives {len(place)} coordinates, and the problem has {len(scope.names)}.")
+    return {axis: node for axis, node in place.items() if node is not nodes.coordinate(axis)}
+
+
+def _fixed(place: dict[int, Node]) -> Place:
+    return tuple((axis, constant(place[axis])) for axis in sorted(place))
+
+
+def _at(scope: Namespace, node: Node, place: dict[int, Node]) -> Node:
+    if not node.degree:
+        moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
+        return with_floors_on(scope.box, moved)
+    return nodes.make("at", [node], _fixed(place)) if place else node
+
+
+def _question(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Node:
+    space = scope.require_space()
+    if name == "boundary_integral" and len(args) == 1:  # `y = 0` reads as a keyword
+        sides = [key for key in named if scope.axes.get(key, math.inf) < space.dim]
+        tests = [functions.comparison("==", scope.lookup(key), scalar(named.pop(key))) for key in sides]
+        args.append(nodes.logic("and", tests))
+    return question(name, args, _fixed(_location(scope, [], named)), space)
+
+
+def _shape_or_constant(value: Value) -> Any:
+    return value if isinstance(value, Shape) else constant(value)
+
+
+def _checked_call(
+    name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]
+) -> Value:
+    # Any other function is bound to one problem, which the cache would keep alive.
+    signature = _signature(function) if inspect.isfunction(function) else inspect.signature(function)
+    try:
+        if named and name not in SHAPES:
+            raise TypeError("it takes no keywords")
+        signature.bind(*args, **named)
+    except TypeError as error:
+        wanted = ", ".join(signature.parameters).replace("sides", "x=[a, b], ...")
+        raise ProblemError(f"{name}({wanted}) was given the wrong arguments: {error}.") from None
+    return function(*args, **named)
+
+
+_signature = functools.lru_cache(maxsize=128)(inspect.signature)
