@@ -133,6 +133,20 @@ def test_derivatives_agree_with_autodiff(seed, top):
         assert evaluated(formula, f=text, a=a, b=b) == pytest.approx(np.asarray(truth), rel=1e-10, abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("text", "slopes"),
+    [
+        ("sqrt(max(x, 0))", [0, 0.25]),
+        ("sqrt(9*max(x, 0))", [0, 0.75]),
+        ("sqrt(y*max(x, 0)^3)", [0, 3]),
+        ("x*(-1)^floor(x)", [-1, 1]),
+    ],
+)
+def test_a_part_that_is_constant_in_pieces_has_a_finite_slope(text, slopes):
+    points = np.array([[-0.5, 1, 0], [4, 1, 0]])
+    assert evaluated(f"diff({text}, x)", points) == pytest.approx(slopes)
+
+
 def test_vector_calculus():
     x, y, z = POINTS.T
     assert evaluated("laplace(1/norm(X))") == pytest.approx(0 * x, abs=1e-12)

@@ -32,6 +32,7 @@ PAIRS = [
     "max({}, {})",
     "where({} < 0.3, {}, x)",
     "abs({})^{}",
+    "{}^where({} < 0.3, 2, 3)",
 ]
 
 
@@ -71,3 +72,8 @@ def test_a_range_is_sharp_where_each_coordinate_appears_once():
     peak = node("3*exp(-((x - 0.3)/1e-6)^2) + cos(y)")
     least, most = range_of(peak, np.array([[0.0, 1.0]]), np.array([[1.0, 4.0]]))
     assert (least[0], most[0]) == pytest.approx((-1, 3 + np.cos(1)))
+
+
+def test_a_negative_base_with_a_whole_exponent_has_both_signs():
+    points = np.array([[0.5, 0.0], [1.5, 0.0]])
+    assert values(node("floor(1.5*(-1)^floor(x))"), points).tolist() == [1, -2]

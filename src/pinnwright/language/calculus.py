@@ -80,7 +80,8 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
     moving = [(i, derivative(arg, axis)) for i, arg in enumerate(args) if arg.depends_on(axis)]
     if op == "+":
         return add(slope for _, slope in moving)
-    return add(_partial(node, i) * slope for i, slope in moving)
+    # A partial derivative need not be finite where it is not used: that of (-1)^floor(x) holds log(-1).
+    return add(_partial(node, i) * slope for i, slope in moving if slope is not ZERO)
 
 
 def _partial(node: Node, i: int) -> Node:

@@ -201,13 +201,27 @@ def power(base: Node, exponent: Node) -> Node:
         raise ProblemError(f"the exponent {exponent.value:g} is over the limit of {limits.EXPONENT}.")
     if base.op == "^" and base.args[1].value == 0.5 and exponent.is_number and exponent.value % 2 == 0:
         return power(base.args[0], number(exponent.value / 2))  # so that norm(v)^2 has a slope at zero
-    is_steep = exponent.is_number and 0 < exponent.value < 2 and not base.degree
-    if is_steep and base.op in CHOICES and ZERO in base.args[1:]:  # the same for sqrt(max(x, 0)), where x < 0
-        return choose(base.op, base.args[0], *(power(branch, exponent) for branch in base.args[1:]))
+    is_root = exponent.is_number and 0 < exponent.value < 2 and not base.degree
+    if is_root and (choice := _choice_of_zero(base)):
+        # Inside the choice, the root of sqrt(max(x, 0)) is singular at x = 0 alone. Outside, it would be at every
+        # x < 0: its slope would be 0/0 there, and the search for features could not place it.
+        test, *branches = choice.args
+        roots = (power(substitute(base, {choice: branch}), exponent) for branch in branches)
+        return choose(choice.op, test, *roots)
     if base.is_number and exponent.is_number:
         with np.errstate(all="ignore"):
             return number(np.power(base.value, exponent.value))
     return make("^", (base, exponent))
+
+
+def _choice_of_zero(node: Node) -> Node | None:
+    """A choice among its factors that makes it zero on one side, as max(x, 0) does."""
+    for factor in node.args if node.op == "*" else (node,):
+        is_raised = factor.op == "^" and factor.args[1].is_number and factor.args[1].value > 0
+        base = factor.args[0] if is_raised else factor
+        if base.op in CHOICES and ZERO in base.args[1:]:
+            return base
+    return None
 
 
 def implementation(name: str, xp: Any) -> Callable[..., Any]:

@@ -96,7 +96,7 @@ def _product(a: Range, b: Range) -> Range:
 
 def _power(base: Range, times: Range, exponent: Node) -> Range:
     if not exponent.is_number:
-        return Range(*map(np.exp, _product(times, Range(*(np.log(np.maximum(end, 0)) for end in base)))))
+        return _varying_power(base, times, may_be_whole=not exponent.ops.isdisjoint({"floor", *CHOICES}))
     power = exponent.value
     if power % 2 == 0:
         base = base.size()
@@ -105,6 +105,14 @@ def _power(base: Range, times: Range, exponent: Node) -> Range:
     least, most = Range.spanning(base.low**power, base.high**power)
     has_pole = (power < 0) & (base.low < 0) & (base.high >= 0)
     return Range(np.where(has_pole, -np.inf, least), np.where(has_pole, np.inf, most))
+
+
+def _varying_power(base: Range, times: Range, may_be_whole: bool) -> Range:
+    """A negative base has a power only where the exponent is whole, as in (-1)^floor(x). That has either sign."""
+    sizes = base.size() if may_be_whole else base
+    logarithms = Range(*(np.log(np.maximum(end, 0)) for end in sizes))
+    least, most = map(np.exp, _product(times, logarithms))
+    return Range(np.where(may_be_whole & (base.low < 0), -most, least), most)
 
 
 def _cosine(angle: Range) -> Range:
