@@ -8,7 +8,8 @@ from pinnwright.adaptive.tiling import MOST_TILES, NARROWEST, WIDTHS, Tiling, is
 from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import grid
 from pinnwright.geometry.tiles import Tile
-from pinnwright.problem.features import Feature, Steepness
+from pinnwright.problem.features import Feature
+from pinnwright.problem.steepness import Steepness
 from pinnwright.problem.terrain import Terrain
 
 SAMPLES = {2: 7, 3: 5}  # along each axis of a tile and of a slab, by dimension of space

@@ -13,7 +13,7 @@ from pinnwright.cells.system import System
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.memory import capacity
-from pinnwright.problem.checks import across_jumps
+from pinnwright.problem.jump_checks import across_jumps
 from pinnwright.verification.cell_estimate import (
     CellEstimate,
     cautious,

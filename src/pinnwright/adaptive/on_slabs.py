@@ -12,7 +12,7 @@ from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.errors import quote
 from pinnwright.linalg.team import now
-from pinnwright.problem.checks import across_jumps
+from pinnwright.problem.jump_checks import across_jumps
 from pinnwright.slabs.field import Slabs
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.report import Uncertainty

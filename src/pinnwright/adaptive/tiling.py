@@ -13,9 +13,10 @@ from pinnwright.cells.atlas import MOST_SURFACES
 from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.surfaces import Quadric, grid
 from pinnwright.geometry.tiles import Tile
-from pinnwright.problem.features import Feature, Steepness
+from pinnwright.problem.features import Feature
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.steepness import Steepness
 from pinnwright.problem.terrain import Terrain
 
 FIRST_DEGREE = {1: 10, 2: 8, 3: 3}

@@ -72,8 +72,8 @@ def _step(node: Node, args: list[Range]) -> Range:
     if op == "^":
         return _power(args[0], args[1], node.args[1])
     if op in MONOTONE:
-        ends = (np.clip(end, *DOMAINS.get(op, ANYTHING)) for end in args[0])
-        return Range.spanning(*map(implementation(op, np), ends))
+        clipped = (np.clip(end, *DOMAINS.get(op, ANYTHING)) for end in args[0])
+        return Range.spanning(*map(implementation(op, np), clipped))
     if op == "floor":
         return Range(*map(np.floor, args[0]))
     if op == "cosh":

@@ -4,7 +4,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language import nodes
-from pinnwright.language.nodes import COMPARISONS, Node
+from pinnwright.language.nodes import CHOICES, COMPARISONS, Node
 
 
 def holds(root: Node, signs: dict[Node, Array]) -> Array:
@@ -24,3 +24,12 @@ def holds(root: Node, signs: dict[Node, Array]) -> Array:
 def levels_of(roots: list[Node]) -> list[Node]:
     """The functions whose signs the tests in some expressions look at, innermost first."""
     return list(dict.fromkeys(n.args[0] for n in nodes.walk(roots) if n.op in COMPARISONS))
+
+
+def outside_tests(roots: list[Node]) -> list[Node]:
+    """The nodes whose values enter the expressions, innermost first."""
+    ordered, needed = list(nodes.walk(roots)), set(roots)
+    for node in reversed(ordered):
+        if node in needed:
+            needed.update(node.args[1:] if node.op in CHOICES else node.args)
+    return [node for node in ordered if node in needed]

@@ -13,6 +13,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import ZERO
+from pinnwright.problem.conditions import BARE
 from pinnwright.problem.equation import is_stepwise
 from pinnwright.problem.forms import dense
 from pinnwright.problem.seams import Seam, segment
@@ -37,18 +39,19 @@ def characteristics(problem: Statement, layers: Sequence[Seam], marks: Sequence[
     if not all(is_stepwise(c) and not c.depends_on(1) for c in leading):
         return []
     walls = _places(layers)
-    speeds = [_speeds(problem, (left + right) / 2) for left, right in zip(walls, walls[1:], strict=False)]
+    speeds = [_speeds(problem, (left + right) / 2) for left, right in itertools.pairwise(walls)]
     ends = walls[1:-1] if is_periodic and _has_smooth_ends(problem) else walls
     pending = {(x, 0.0) for x in (*ends, *_places(marks))} | {(x, t) for x in walls for t in problem.moments}
     done, found = set[tuple[float, float]](), list[Seam]()
     while pending and len(found) <= MOST_LINES:
         x, t = pending.pop()
-        if (key := (round(x, DIGITS), round(t, DIGITS))) in done or key[1] >= 1:
+        key = round(x, DIGITS), round(t, DIGITS)
+        if key in done or key[1] >= 1:
             continue
         done.add(key)
         if is_periodic and abs(key[0]) == 1:
             pending.add((-x, t))
-        for left, right, own in zip(walls, walls[1:], speeds, strict=False):
+        for (left, right), own in zip(itertools.pairwise(walls), speeds, strict=True):
             if not left <= x <= right:
                 continue
             for speed in own:
@@ -84,14 +87,13 @@ def _suits_the_walls(problem: Statement) -> bool:
     """Whether the conditions have no data, and the initial data and their curvatures meet them."""
     points = _initial_points()
     user, ends, normals = problem.frame.to_user(points), points[[0, -1]], np.array([[-1.0], [1.0]])
-    for end, normal, index, which in zip(
-        ends, normals, (0, -1), problem.boundary.which(ends, normals), strict=True
-    ):
-        if which < 0 or problem.boundary.conditions[which].place == "periodic":
+    conditions = problem.boundary.which(ends, normals)
+    for end, normal, index, which in zip(ends, normals, (0, -1), conditions, strict=True):
+        if which == BARE or problem.boundary.conditions[which].place == "periodic":
             return False
         form = problem.boundary.conditions[which].form
         terms = form.linearised(end[None], normal[None])[0]
-        if not form.target.is_number or form.target.value or any(1 in axes for _, axes, _ in terms):
+        if form.target is not ZERO or any(1 in axes for _, axes, _ in terms):
             return False
         for condition, order in itertools.product(problem.placed("initial"), (0, 2)):
             slopes = (

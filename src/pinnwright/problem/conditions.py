@@ -12,18 +12,20 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
-from pinnwright.geometry.shapes import Box
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import FALSE, TRUE, Node, coordinate
-from pinnwright.language.syntax import Parser, normal_name
+from pinnwright.language.syntax import normal_name, parse_condition
 from pinnwright.language.tests import holds, levels_of
 from pinnwright.problem.deltas import Core, spread
 from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.setting import Frame, Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
-BARE = -1
+BARE = -1  # in place of the number of a condition
+SAME_NORMAL = 1e-9  # a step along the normal leaves a test on it unchanged, so that needs a slack of its own
+ALONG_AXIS = 0.999  # the least component of the normal of a periodic face
+PERIODIC = re.compile(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", re.IGNORECASE | re.DOTALL)
 
 Place = Literal["boundary", "elsewhere", "initial", "periodic", "point", "inner"]
 
@@ -43,6 +45,11 @@ class Condition:
     @functools.cached_property
     def form(self) -> Form:
         return Form(self.node, self.text, self.frame)
+
+    @property
+    def axis(self) -> int:
+        """Of a periodic condition."""
+        return int(self.location[0])
 
 
 class Selection:
@@ -65,7 +72,7 @@ class Selection:
         signs = {}
         for level, value in zip(self.levels, found, strict=True):
             value = np.broadcast_to(value, len(around)).reshape(3, -1)
-            slack = np.abs(value[1:] - value[0]).max(axis=0) + (1e-9 if "normal" in level.ops else 0)
+            slack = np.abs(value[1:] - value[0]).max(axis=0) + (SAME_NORMAL if "normal" in level.ops else 0)
             signs[level] = np.where(np.abs(value[0]) <= slack, 0, np.sign(value[0]))
         return holds(self.test, signs)
 
@@ -74,7 +81,7 @@ def read_conditions(setting: Setting) -> list[Condition]:
     """Those that hold a jump have the place "inner", and no form."""
     texts = setting.spec.conditions
     found = [_completed(condition, setting) for text in texts for condition in _read(text, setting)]
-    if isinstance(setting.domain, Box) and setting.domain.periodic:
+    if setting.is_torus:
         found += [_periodic(f"periodic in {setting.names[i]}", i, setting) for i in range(setting.space_dim)]
     return found
 
@@ -87,8 +94,8 @@ def _completed(condition: Condition, setting: Setting) -> Condition:
         )
     place = "initial" if condition.place == "initial" else "boundary"
     node, cores = spread(condition.node, condition.text, setting, place)
-    fixed = {part.free for part in nodes.walk([condition.test]) if part.op == "=="}
-    if any(1 << axis in fixed for core in cores for axis in core.axes):
+    fixed = {test.sole_axis for test in nodes.occurrences("==", [condition.test])}
+    if any(axis in fixed for core in cores for axis in core.axes):
         raise ProblemError(
             f"In {quote(condition.text)}: a `delta` runs across its own side. Leave that factor out."
         )
@@ -101,7 +108,7 @@ def _completed(condition: Condition, setting: Setting) -> Condition:
 
 def _read(text: str, setting: Setting) -> list[Condition]:
     scope = setting.scope
-    if periodic := re.fullmatch(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", text, re.IGNORECASE | re.DOTALL):
+    if periodic := PERIODIC.fullmatch(text):
         names = [normal_name(word) for word in re.findall(r"\w+", periodic[1]) if word != "and"]
         space = {name: axis for name, axis in scope.axes.items() if axis < setting.space_dim}
         for name in names or [""]:
@@ -111,11 +118,7 @@ def _read(text: str, setting: Setting) -> list[Condition]:
                     f"`periodic in {setting.names[0]}`.{suggest(name, space)}"
                 )
         return [_periodic(text, space[name], setting) for name in names]
-    parser = Parser(text)
-    equation = parser.expression()
-    word = parser.take("on", "at", "elsewhere")
-    part = parser.expression() if word in ("on", "at") else None
-    parser.expect()
+    equation, word, part = parse_condition(text)
     test = TRUE if part is None else scope.part(part)
     return [_placed(text, node, test, word, setting) for node in differences(equation, scope)]
 
@@ -137,7 +140,7 @@ def _placed(text: str, node: Node, test: Node, word: str | None, setting: Settin
         tests = [nodes.compare("==", coordinate(axis) - value) for axis, value in location.items()]
         test = nodes.logic("and", [test, *tests])
     parts = test.args if test.op == "and" else [test]
-    if setting.timed and any(p.op == "==" and p.free == 1 << setting.space_dim for p in parts):
+    if setting.timed and any(p.op == "==" and p.sole_axis == setting.time_axis for p in parts):
         return _initial(text, node, test, setting)
     return Condition(text, "elsewhere" if word == "elsewhere" else "boundary", node, setting.frame, test)
 
@@ -150,11 +153,9 @@ def _periodic(text: str, axis: int, setting: Setting) -> Condition:
 
 def _located(node: Node, text: str) -> tuple[Node, dict[int, float]]:
     """An equation such as u(0) + u_x(0) = 1, as an equation and the place where it holds."""
-    marks = [part for part in nodes.walk([node]) if part.op == "at"]
-    if (
-        len({mark.value for mark in marks}) > 1
-        or nodes.substitute(node, dict.fromkeys(marks, nodes.ZERO)).degree
-    ):
+    marks = nodes.occurrences("at", [node])
+    rest = nodes.substitute(node, dict.fromkeys(marks, nodes.ZERO))
+    if len({mark.value for mark in marks}) > 1 or rest.degree:
         raise ProblemError(
             f"In {quote(text)}: values at different places are not allowed in one condition. "
             "To join opposite sides, write `periodic in x`."
@@ -164,9 +165,10 @@ def _located(node: Node, text: str) -> tuple[Node, dict[int, float]]:
 
 def _is_an_end(location: dict[int, float], setting: Setting) -> bool:
     """In one dimension, u(0) = 1 is the usual way to write a boundary condition."""
-    if setting.dim > 1 or getattr(setting.domain, "periodic", False):
+    if setting.dim > 1 or setting.is_torus:
         return False
-    return bool(abs(setting.body.shape.level(setting.frame.to_unit(np.array([[location[0]]])))[0]) < NEAR)
+    point = setting.frame.to_unit(np.array([[location[0]]]))
+    return bool(abs(setting.body.shape.level(point)[0]) < NEAR)
 
 
 def _point(text: str, node: Node, location: dict[int, float], setting: Setting, qualified: bool) -> Condition:
@@ -184,12 +186,24 @@ def _initial(text: str, node: Node, test: Node, setting: Setting) -> Condition:
             f"In {quote(text)}: initial data hold on the whole domain, so a part or a normal is not allowed. "
             "For data in pieces, write where(test, a, b)."
         )
-    ends = np.zeros((2, setting.dim))
-    ends[1, -1] = 1
-    miss = np.abs(values(test.args[0], setting.frame.to_user(ends)))
-    if not miss.min() <= NEAR * miss.max():
+    if (end := end_of_span(test, setting)) is None:
         raise ProblemError(f"{quote(text)} selects nothing: initial data belong at the first or last time.")
-    return Condition(text, "initial", node, setting.frame, location=(float(miss.argmin()),))
+    return Condition(text, "initial", node, setting.frame, location=(end,))
+
+
+def end_of_span(test: Node, setting: Setting) -> float | None:
+    """0 if a test picks out the first time, 1 if the last, and else None."""
+    if test.op != "==":
+        return None
+    ends = np.zeros((2, setting.dim))
+    ends[:, -1] = setting.first_time, 1.0
+    miss = np.abs(values(test.args[0], setting.frame.to_user(ends)))
+    return float(miss.argmin()) if miss.min() <= NEAR * miss.max() else None
+
+
+def start_at_the_end(conditions: list[Condition]) -> bool:
+    """Whether all the initial data are given at the last time."""
+    return {condition.location for condition in conditions if condition.place == "initial"} == {(1.0,)}
 
 
 class Boundary:
@@ -208,8 +222,8 @@ class Boundary:
         rest = np.array([condition.place == "elsewhere" for condition in self.conditions], bool)
         for i, condition in enumerate(self.conditions):
             if condition.place == "periodic":
-                axis = int(condition.location[0])
-                covered[i] = (np.abs(normals[:, axis]) > 0.999) & (np.abs(points[:, axis]) > 1 - NEAR)
+                axis = condition.axis
+                covered[i] = (np.abs(normals[:, axis]) > ALONG_AXIS) & (np.abs(points[:, axis]) > 1 - NEAR)
             elif not rest[i]:
                 covered[i] = self.selections[i](points, normals)
         spared = {test: selection(points, normals) for test, selection in self._spared.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.language.complexes import is_complex
 from pinnwright.language.functions import pointwise, scalar
 from pinnwright.language.nodes import Node
-from pinnwright.language.syntax import Parser, Syntax, parse
 from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.mentions import names_used, pieces_of
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Reader, Request, aliases_of
@@ -22,6 +22,7 @@ from pinnwright.tables import Reader, Request, aliases_of
 INTEGRALS = {"integral", "mean", "boundary_integral"}
 # The name of a constant that stands for the size of a solution which an integral fixes.
 LEVEL = "pinned_level"
+PIN_STRIDE = 37  # through the points in order of depth, so that two pinned values are not at the same place
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,50 +49,18 @@ class Readings:
         return found
 
 
-def _syntax_in(root: Syntax) -> Iterable[Syntax]:
-    yield root
-    keywords = root.value[1].values() if root.kind == "call" else ()
-    for part in (*root.parts, *keywords):
-        yield from _syntax_in(part)
-
-
-def _condition(text: str) -> tuple[Syntax, ...]:
-    """Its equation, and its part if it has one."""
-    if text.lower().split()[:1] == ["periodic"]:
-        return ()
-    parser = Parser(text)
-    equation, word = parser.expression(), parser.take("on", "at", "elsewhere")
-    return (equation, parser.expression()) if word in ("on", "at") else (equation,)
-
-
-def names_used(spec: Spec, texts: Iterable[str]) -> set[str]:
-    """In these equations or conditions, and in the definitions that they lead to."""
-    found, pending = set[str](), [part for text in texts for part in _condition(text)]
-    while pending:
-        for syntax in _syntax_in(pending.pop()):
-            if syntax.kind not in ("name", "call"):
-                continue
-            name = syntax.value if syntax.kind == "name" else syntax.value[0]
-            if name not in found:
-                found.add(name)
-                if isinstance(spec.let.get(name), str):
-                    pending.append(parse(spec.let[name]))
-    return found
-
-
 def _as_question(text: str) -> str | None:
     """The left side less the right, if it is an equation with no part."""
-    parts = _condition(text)
-    if len(parts) != 1 or parts[0].kind != "comparison" or parts[0].value not in (["="], ["=="]):
+    parts = pieces_of(text)
+    if len(parts) != 1 or not parts[0].is_equation:
         return None
     return "({}) - ({})".format(*(side.text for side in parts[0].parts))
 
 
 def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[str, str]]:
     """The problem with each constant at its start; those starts; and for each extra condition, how it is missed."""
-    if not stated.find and not any(
-        name in text for name in INTEGRALS for text in (*stated.conditions, str(stated.let))
-    ):
+    may_integrate = any(name in text for name in INTEGRALS for text in (*stated.conditions, str(stated.let)))
+    if not (stated.find or may_integrate):
         return replace(stated, measured=()), {}, {}
     spec = replace(stated, let=stated.let | stated.find, find={}, measured=())
     plain = [text for text in spec.conditions if _as_question(text)]
@@ -117,7 +86,7 @@ def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[st
 
 
 def _is_at_a_point(setting: Setting, text: str) -> bool:
-    sides = (setting.scope.build(side) for side in _condition(text)[0].parts)
+    sides = (setting.scope.build(side) for side in pieces_of(text)[0].parts)
     return any(isinstance(side, Node) and "at" in side.ops for side in sides)
 
 
@@ -133,7 +102,7 @@ def _pinned(
         unknown = next((name for name in spec.unknowns if name in names_used(spec, [text])), None)
         if unknown is None:
             raise ProblemError(f"{quote(text)} says nothing about {quote(spec.unknown)}.")
-        point = setting.frame.to_user(deepest[i * 37 % len(inside)])
+        point = setting.frame.to_user(deepest[i * PIN_STRIDE % len(inside)])
         place = ", ".join(map(repr, point.tolist()))
         name = f"{LEVEL}{i}"
         spec = replace(

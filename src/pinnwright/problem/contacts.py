@@ -25,7 +25,7 @@ class Contact:
     def __init__(self, condition: Condition, setting: Setting):
         self.text, self.node, self._count = condition.text, condition.node, setting.count
         self.surface = InnerSurface(condition.test, setting)
-        jumps = [node for node in nodes.walk([self.node]) if node.op == "jump"]
+        jumps = nodes.occurrences("jump", [self.node])
         marks = {jump: nodes.unknown((), self._count + i) for i, jump in enumerate(jumps)}
         self.outer = Form(nodes.substitute(self.node, marks), self.text, setting.frame)
         self.jumping = [Form(jump.args[0], self.text, setting.frame) for jump in jumps]
@@ -141,7 +141,7 @@ def _check(contact: Contact, setting: Setting, orders: Sequence[int]) -> None:
     if not len(points):
         contact.refuse("its part selects nothing: no such surface lies inside the domain.")
     if contact.is_linear:
-        step = ASIDE * np.pad(normals, ((0, 0), (0, setting.timed)))
+        step = ASIDE * setting.padded(normals)
         terms, target = contact.linearised(
             points, setting.frame.user_normals(normals)[0], [points - step, points + step]
         )

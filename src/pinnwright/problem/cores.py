@@ -24,7 +24,7 @@ def cores_of(setting: Setting) -> list[Core]:
 
 
 def is_impulse(core: Core, setting: Setting) -> bool:
-    return setting.spec.time is not None and core.axes == (setting.dim - 1,)
+    return core.axes == (setting.time_axis,)
 
 
 def core_notes(setting: Setting) -> list[str]:

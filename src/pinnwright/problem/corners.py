@@ -13,7 +13,6 @@ from pinnwright.geometry.outline import OFF_CENTRE, Joint, joints
 from pinnwright.geometry.shapes import Box, Shape
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import BARE
 from pinnwright.problem.sectors import (
     ROUNDING_OFFSET,
     STEP,
@@ -24,9 +23,20 @@ from pinnwright.problem.sectors import (
     sector_at,
     values_jump,
 )
+from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.statement import Statement
 
 SHORT_SIDE = 0.3  # in unit coordinates; beside a shorter side, the branch cut is kept short too
+CUT_SHARES = (
+    0.5,
+    0.25,
+    0.75,
+    0.1,
+    0.9,
+)  # of the angle outside, where a cut is tried; the middle is preferred
+CUT_LENGTH = 0.47  # of the room for it, so that it ends about as far from the other wall as from its own
+THINNEST = 1e-3  # the angle of a sector, or of what is left of a turn; less is a cusp
+MOST_BOXES = 5  # of a solid whose edges get their own powers
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +53,9 @@ class Corner:
 
 def _ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
     shapes = [body.shape for body in problem.regions]
-    beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else -1
-    if beyond >= 0:
-        return Ray((int(beyond), BARE), np.full(2, np.nan))
+    beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else OUTSIDE
+    if beyond != OUTSIDE:
+        return Ray.without_condition(int(beyond))
     return boundary_ray(problem, vertex, point, normal, axes)
 
 
@@ -53,19 +63,22 @@ def _cut(sector: Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
     """The longest straight cut through the outside, at each of the depths along an edge."""
     first, second = sector.directions @ [1, 1j]
     outside = np.angle(first / second) % (2 * np.pi)
-    distances, best = np.geomspace(1e-7, 3, 90), (0.0, 0j)
-    for share in (0.5, 0.25, 0.75, 0.1, 0.9):
+    distances = np.geomspace(1e-7, regions.FAR, 90)
+    most_room, best = 0.0, 0j
+    for share in CUT_SHARES:
         heading = second * np.exp(1j * share * outside)
         path = np.repeat(depths[:, None], len(distances), axis=1)
         path[..., sector.axes] += np.outer(distances, [heading.real, heading.imag])
         blocked = (shape.level(path.reshape(-1, len(sector.point))) < 0).reshape(len(depths), -1).any(axis=0)
-        room = np.inf if not blocked.any() else distances[blocked.argmax()] * (blocked.argmax() > 0)
-        if room > 2 * best[0]:
-            best = (room, heading)
+        if blocked[0]:
+            continue
+        room = distances[blocked.argmax()] if blocked.any() else np.inf
+        if room > 2 * most_room:
+            most_room, best = room, heading
         if room == np.inf:
             break
-    along = np.array([best[1].real, best[1].imag]) @ sector.plane or 1.0
-    cut = float(0.47 * best[0] * abs(along))
+    along = np.array([best.real, best.imag]) @ sector.plane or 1.0
+    cut = float(CUT_LENGTH * most_room * abs(along))
     if sector.reach < SHORT_SIDE:  # powers that level off past a short side also catch what decays from it
         cut = min(cut, 2 * sector.reach)
     return -sector.plane * abs(along) / along, cut
@@ -73,11 +86,11 @@ def _cut(sector: Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
 
 def _corners(problem: Statement, sectors: list[Sector], depths: Array) -> list[Corner]:
     """The corners of the sectors that share one vertex."""
-    chain = [next((s for s in sectors if s.rays[0].label[0] < 0), sectors[0])]
-    while chain[-1].rays[1].label[0] >= 0 and (rest := [s for s in sectors if s not in chain]):
+    chain = [next((s for s in sectors if not s.rays[0].is_interface), sectors[0])]
+    while chain[-1].rays[1].is_interface and (rest := [s for s in sectors if s not in chain]):
         chain.append(max(rest, key=lambda sector: sector.directions[0] @ chain[-1].directions[1]))
     ends = (chain[0].rays[0], chain[-1].rays[1])
-    exponents, jump = exponents_of(chain, closed=ends[0].label[0] >= 0), values_jump(chain)
+    exponents, jump = exponents_of(chain, closed=ends[0].is_interface), values_jump(chain)
     plain = all(s.straight for s in chain) and not any(ray.robin for ray in ends)
     found = []
     for sector in chain:
@@ -111,22 +124,24 @@ def _in_the_plane(problem: Statement) -> list[Corner]:
                     _ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2))
                 )
             smooth = _continues(joint) and rays[0].label == rays[1].label
-            if smooth and rays[0].label[0] < 0:  # the data may still change formula here
+            if smooth and not rays[0].is_interface:  # the data may still change formula here
                 around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
                 smooth = not any(abs(at) < 1e-9 < abs(near) for at, near in (f(around) for f in switches))
             straight = isinstance(joint.first, Segment) and isinstance(joint.second, Segment)
             sector = sector_at(problem, region, joint.point, np.arange(2), joint.directions, rays, straight)
-            if sector and 1e-3 < sector.angle < 2 * np.pi - 1e-3:
+            if sector and THINNEST < sector.angle < 2 * np.pi - THINNEST:
                 if abs(joint.angle - np.pi) > 0.5:
                     ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
                     reach = float(np.abs((ends - joint.point) @ sector.plane).min())
                     sector = replace(sector, reach=reach or np.inf)
                 vertex = tuple(np.round(joint.point + ROUNDING_OFFSET, 7))
                 vertices.setdefault(vertex, []).append((sector, smooth))
-    singular = [
-        [sector for sector, _ in group] for group in vertices.values() if not all(s for _, s in group)
-    ]
-    return [corner for group in singular for corner in _corners(problem, group, group[0].point[None])]
+    found = []
+    for group in vertices.values():
+        sectors, are_smooth = zip(*group, strict=True)
+        if not all(are_smooth):
+            found += _corners(problem, list(sectors), sectors[0].point[None])
+    return found
 
 
 def _edges(problem: Statement) -> list[Corner]:
@@ -144,9 +159,11 @@ def _edges(problem: Statement) -> list[Corner]:
             around = np.repeat(depths[:, None], 4, axis=1)
             around[..., axes] += STEP * (turns[:-1] + turns[1:])
             filled = shape.level(around.reshape(-1, 3)).reshape(-1, 4) < 0
-            if not len(edge := np.flatnonzero(filled.sum(axis=1) % 2 == 1)):
+            edge = np.flatnonzero(filled.sum(axis=1) % 2 == 1)  # one quadrant of the four is filled, or three
+            if not len(edge):
                 continue
-            point, quadrants = depths[edge[len(edge) // 2]], filled[edge[len(edge) // 2]]
+            middle = edge[len(edge) // 2]
+            point, quadrants = depths[middle], filled[middle]
             first = int(np.argmax(quadrants & ~np.roll(quadrants, 1)))
             directions, rays = turns[[first, (first + quadrants.sum()) % 4]], []
             for sign, direction in zip((1, -1), directions, strict=True):
@@ -159,11 +176,11 @@ def _edges(problem: Statement) -> list[Corner]:
 
 
 def find_corners(problem: Statement) -> list[Corner]:
-    if getattr(problem.setting.domain, "periodic", False):
+    if problem.setting.is_torus:
         return []
     if problem.setting.space_dim == 2:
         return _in_the_plane(problem)
     boxes = sum(isinstance(part, Box) for part in problem.regions[0].shape.primitives)
-    if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes < 6:
+    if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes <= MOST_BOXES:
         return _edges(problem)
     return []

@@ -9,18 +9,21 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
-from pinnwright.language.calculus import derivative, linear_parts, with_unknowns
-from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import ONE, Node
-from pinnwright.problem.conditions import NEAR, Boundary, Condition, read_conditions
+from pinnwright.language.calculus import derivative, with_unknowns
+from pinnwright.language.nodes import Node
+from pinnwright.problem.conditions import (
+    Boundary,
+    Condition,
+    end_of_span,
+    read_conditions,
+    start_at_the_end,
+)
 from pinnwright.problem.contacts import read_contacts
 from pinnwright.problem.equation import read_equations
-from pinnwright.problem.forms import Form
+from pinnwright.problem.forms import Form, deltas_of
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.structure import Structure
@@ -46,7 +49,7 @@ class Coupled:
         self.doubts: list[str] = []
         self.conditions: list[Condition]
         self._read(Setting.of(spec, read))
-        if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
+        if start_at_the_end(self.conditions):
             self._read(self.setting.backwards())
         self.structure = Structure(self.equations, self.setting.count, self.time)
         self.contacts = read_contacts(self.conditions, self.setting, self.structure.space_orders.tolist())
@@ -54,7 +57,7 @@ class Coupled:
 
     def _read(self, setting: Setting) -> None:
         self.setting = setting
-        self.time = None if setting.spec.time is None else setting.dim - 1  # its axis
+        self.time = setting.time_axis
         self.equations = [Form(own.node, text, setting.frame) for text, own in read_equations(setting)]
         self.conditions = read_conditions(setting)
         if setting.is_ordinary:
@@ -62,14 +65,14 @@ class Coupled:
 
     def _as_initial(self, condition: Condition) -> Condition:
         """With no domain, time is the one coordinate, and its ends read as a boundary."""
-        ends = self.frame.to_user(np.array([[-1.0], [1.0]]))
-        miss = np.abs(values(condition.test.args[0], ends)) if condition.test.op == "==" else np.ones(2)
-        if condition.place != "boundary" or not miss.min() <= NEAR * miss.max():
+        end = end_of_span(condition.test, self.setting)
+        if condition.place != "boundary" or end is None:
+            start = self.frame.user_time(self.setting.first_time)
             raise ProblemError(
                 f"In {quote(condition.text)}: with no `domain`, a condition is an initial value, such as "
-                f"`{self.setting.spec.unknowns[0]} = 1 on t == {ends[0, 0]:g}`. For a problem in space, add the key."
+                f"`{self.setting.spec.unknowns[0]} = 1 on t == {start:g}`. For a problem in space, add the key."
             )
-        return replace(condition, place="initial", location=(float(miss.argmin()),))
+        return replace(condition, place="initial", location=(end,))
 
     @property
     def frame(self) -> Frame:
@@ -77,7 +80,7 @@ class Coupled:
 
     @property
     def space_axes(self) -> range:
-        return range(self.setting.dim - (self.time is not None))
+        return range(self.setting.dim if self.time is None else self.time)
 
     def placed(self, place: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.place == place]
@@ -123,6 +126,11 @@ class Coupled:
         return bool(self.structure.space_orders.max() == 4) or is_oblique or (is_vector and any(tractions))
 
     @property
+    def has_delta(self) -> bool:
+        """Whether `delta` was typed in any of its texts."""
+        return any("dirac" in node.ops for node in self.setting.scope.origins)
+
+    @property
     def suits_cells(self) -> bool:
         return self.setting.dim <= MOST_COORDINATES and not isinstance(self.setting.domain, Sphere)
 
@@ -158,12 +166,8 @@ class Coupled:
             source = nodes.substitute(form.smooth, {leaf: with_unknowns(leaf, start) for leaf in slopes})
             return form.node - source * (1 - share)
 
-        return self.with_nodes(
-            [
-                *map(eased_equation, self.equations),
-                *(eased(c.node) for c in self.conditions if c.place != "periodic"),
-            ]
-        )
+        conditions = (eased(c.node) for c in self.conditions if c.place != "periodic")
+        return self.with_nodes([*map(eased_equation, self.equations), *conditions])
 
     def with_nodes(self, new: Iterable[Node]) -> Coupled:
         """The same problem with another node for each of its `forms`."""
@@ -194,14 +198,5 @@ class Coupled:
     def moments_of_bending(self) -> list[Form]:
         """What may jump and is differentiated twice, as a beam's bending moment is. It must be continuous."""
         outer = (delta.args[0] for form in self.equations for delta in deltas_of(form.node))
-        inner = dict.fromkeys(node.args[0] for node in nodes.walk(outer) if node.op == "delta")
+        inner = dict.fromkeys(node.args[0] for node in nodes.occurrences("delta", outer))
         return [Form(node, self.equations[0].text, self.frame) for node in inner]
-
-
-def deltas_of(node: Node) -> dict[Node, Node]:
-    """Each with its coefficient; none if the expression is not linear in them."""
-    try:
-        parts = linear_parts(node, "delta")
-    except ArithmeticError:
-        return {}
-    return {delta: coefficient for delta, coefficient in parts.items() if delta is not ONE}

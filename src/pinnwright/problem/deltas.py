@@ -31,6 +31,7 @@ WIDEST = 0.03  # of the domain along its shortest axis
 INSTANT = 2.0**-20  # of the span; rounding in a shorter one would change its strength
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
 CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8
+MARK = nodes.make("mark")  # stands for the one delta that is being taken out
 
 
 class Core(NamedTuple):
@@ -60,23 +61,18 @@ def spread(node: Node, text: str, setting: Setting, place: str = "equation") -> 
 class _Reading:
     def __init__(self, node: Node, text: str, setting: Setting, place: str):
         self.text, self.setting, self.place, self.cores = text, setting, place, list[Core]()
-        self.time = None if setting.spec.time is None else setting.dim - 1
+        self.time = setting.time_axis
         self.space = [axis for axis in range(setting.dim) if axis != self.time]
-        self.order = max((len(leaf.value.axes) for leaf in nodes.walk([node]) if leaf.op == "u"), default=0)
-        self.diffuses = {
-            axis
-            for leaf in nodes.walk([node])
-            if leaf.op == "u"
-            for axis in self.space
-            if leaf.value.axes.count(axis) > 1
-        }
+        self.order = nodes.order_of([node])
+        derivatives = [leaf.value.axes for leaf in nodes.occurrences("u", [node])]
+        self.diffuses = {axis for axes in derivatives for axis in self.space if axes.count(axis) > 1}
 
     def refuse(self, cause: str) -> NoReturn:
         raise ProblemError(f"In {quote(self.text)}: {cause}")
 
     def replaced(self, node: Node, levels: tuple[Node, ...]) -> Node:
         """The node times the deltas of some levels, with one more delta taken out of it at each step."""
-        first = next((part for part in nodes.walk([node]) if part.op == "dirac"), None)
+        first = next(iter(nodes.occurrences("dirac", [node])), None)
         if first is None:
             return self._term(node, levels) if levels and node is not ZERO else node
         try:
@@ -85,9 +81,8 @@ class _Reading:
             self.refuse(
                 "`delta` may only multiply a term. It has no square, and is the argument of no function."
             )
-        return self.replaced(parts.get(ONE, ZERO), levels) + self.replaced(
-            parts.get(MARK, ZERO), (*levels, first.args[0])
-        )
+        without = self.replaced(parts.get(ONE, ZERO), levels)
+        return without + self.replaced(parts.get(MARK, ZERO), (*levels, first.args[0]))
 
     def _term(self, strength: Node, levels: tuple[Node, ...]) -> Node:
         in_space = [level for level in levels if any(map(level.depends_on, self.space))]
@@ -108,8 +103,8 @@ class _Reading:
 
     def _zero_of(self, level: Node) -> tuple[int, float, float]:
         """Its one axis, where it vanishes, and the size of its slope."""
-        axis = level.free.bit_length() - 1
-        if level.free.bit_count() > 1 or not (slope := derivative(level, axis)).is_number or not slope.value:
+        axis = level.sole_axis
+        if axis is None or not (slope := derivative(level, axis)).is_number or not slope.value:
             self.refuse(
                 "here each `delta` takes one coordinate less a number, as in delta(x - 1)*delta(y - 2). For a source "
                 "that moves or is curved, write a narrow Gaussian."
@@ -121,14 +116,14 @@ class _Reading:
         if self.place == "initial":
             self.refuse("initial data hold no impulse. Put it in the equation.")
         axis, start, slope = self._zero_of(level)
-        length = INSTANT * self.setting.frame.scale[axis] * (2 if self.setting.is_ordinary else 1)
+        frame, first = self.setting.frame, self.setting.first_time
+        length = INSTANT * frame.scale[axis] * (1 - first)
         self.cores.append(Core((axis,), (start,), (length,)))
         share = (coordinate(axis) - start) / length
-        is_first = start == self.setting.frame.user_time(-1.0 * self.setting.is_ordinary)
-        during = nodes.logic(
-            "and", [nodes.TRUE if is_first else compare("<", -share), compare("<", share - 1)]
-        )
-        return choose("where", during, (share * -6 + 4) / (abs(length) * slope), ZERO)
+        has_begun = nodes.TRUE if start == frame.user_time(first) else compare("<", -share)
+        during = nodes.logic("and", [has_begun, compare("<", share - 1)])
+        profile = share * -6 + 4  # its integral is 1, and its first moment about the start is 0
+        return choose("where", during, profile / (abs(length) * slope), ZERO)
 
     def _sheet(self, strength: Node, level: Node) -> Node:
         """delta(φ) is the jump of a step along grad(φ), over the square of that."""
@@ -152,7 +147,8 @@ class _Reading:
     def _kernel(self, strength: Node, levels: list[Node], is_release: bool) -> Node:
         setting, scale = self.setting, self.setting.frame.scale
         axes, centre, slopes = zip(*sorted(map(self._zero_of, levels)), strict=True)
-        if len(set(axes)) < len(axes) or len(axes) > len(self.space) - (self.place == "boundary"):
+        directions = len(self.space) - 1 if self.place == "boundary" else len(self.space)
+        if len(set(axes)) < len(axes) or len(axes) > directions:
             self.refuse(
                 "it has too many factors of `delta`: at most one for each direction in which it is narrow."
             )
@@ -163,14 +159,16 @@ class _Reading:
         else:
             share = DEAR_RADIUS if setting.dim > 2 else RADIUS
         radius = float(min(share * scale[list(axes)].max(), WIDEST * scale[list(axes)].min()))
-        self.cores.append(core := Core(axes, centre, (radius,) * len(axes), is_release))
+        core = Core(axes, centre, (radius,) * len(axes), is_release)
+        self.cores.append(core)
         on_axis = (setting.axis_of_revolution, 0.0) in zip(axes, centre, strict=True)
         self._check_place(core, on_axis)
 
         strength = strength / (math.prod(slopes) * radius ** len(axes))
+        dim = len(axes)
         if on_axis:
             strength = strength * self._round_the_axis(strength, core)
-        dim = len(axes) + on_axis
+            dim += 1
         square = nodes.add(
             ((coordinate(axis) - at) / radius) ** 2 for axis, at in zip(axes, centre, strict=True)
         )
@@ -190,7 +188,7 @@ class _Reading:
         points[:, list(core.axes)], points[:, radial] = core.centre, (radius / 2, radius)
         weighted = strength if self.place == "equation" else strength * self.setting.space.measure
         near, far = np.abs(values(weighted, points, lambda *_: 1.0))
-        if near < 0.9 * far:
+        if near < 0.9 * far:  # a ring's strength halves with its radius, and that of a source over r stays
             name = self.setting.names[radial]
             self.refuse(
                 f"a ring of radius zero gives nothing. For a source Q on the axis, write Q*delta({name})/(2*pi*{name})."
@@ -221,9 +219,6 @@ class _Reading:
             ends[:, list(core.axes)] = core.centre
             shape = cylinder(ends[0], ends[1], core.radii[0])
         return self.setting.space.inside(shape)
-
-
-MARK = nodes.make("mark")  # stands for the one delta that is being taken out
 
 
 def _profile(dim: int) -> Array:

@@ -17,7 +17,8 @@ def find_directions(problem: Statement) -> Array:
     if setting.is_high:
         formulas = [node for place in problem.data.values() for node in place]
         found = _independent(formulas, problem.frame.scale[: setting.space_dim])
-    are_few = 2 - setting.timed <= len(found) <= MOST_DIRECTIONS
+    least = 1 if setting.timed else 2
+    are_few = least <= len(found) <= MOST_DIRECTIONS
     return np.reshape(found if are_few else [], (-1, setting.space_dim))
 
 

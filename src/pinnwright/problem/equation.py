@@ -10,36 +10,29 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.language.calculus import linear_parts
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import NONLINEAR, ONE, Node, walk
+from pinnwright.language.nodes import NONLINEAR, Node, occurrences, order_of, walk
 from pinnwright.language.syntax import parse
 from pinnwright.problem.deltas import Spread, spread
 from pinnwright.problem.forms import (
     Form,
     NotPlain,
+    deltas_of,
     dense,
     differences,
     first_order,
     smooth_part,
     zeroth_order,
 )
+from pinnwright.problem.refusals import refuse_nonlocal_terms
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
 Type = Literal["elliptic", "degenerate", "parabolic", "hyperbolic"]
-
-
-def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: str) -> None:
-    def too_high(part: Node) -> bool:
-        return part.op == "u" and len(part.value.axes) > most
-
-    if any(map(too_high, walk([node]))):
-        part = setting.scope.culprit(node, too_high) or text
-        raise ProblemError(
-            f"In {quote(text)}: {quote(part)} has a derivative of order above {most}. "
-            f"{what} may have derivatives up to order {most}."
-        )
+MOST_ENTRIES = (
+    10**6
+)  # of the dense matrices whose eigenvalues give the type; in high dimension few points fit
+NO_DIFFUSION = 1e-12  # an eigenvalue of a matrix with a unit diagonal that is only rounding
 
 
 def read_equations(setting: Setting) -> list[tuple[str, Spread]]:
@@ -60,16 +53,9 @@ class Equation:
         """`node` is the left side less the right, if that is not to be read from the text."""
         self.setting, self.text = setting, setting.spec.equation
         self.node, *others = [own.node for _, own in read_equations(setting)] if node is None else [node]
-        if (
-            others
-            or self.node.degree == NONLINEAR
-            or any(n.op == "u" and len(n.value.axes) > 2 for n in walk([self.node]))
-        ):
+        if others or self.node.degree == NONLINEAR or order_of([self.node]) > 2:
             raise NotPlain
-        if not self.node.ops.isdisjoint({"at", "integral", "search", "normal"}):
-            raise ProblemError(
-                f"In {quote(self.text)}: point values, integrals and normals are not allowed in the equation."
-            )
+        refuse_nonlocal_terms(self.node, self.text)
         self.form = Form(self.node, self.text, setting.frame)
         if self.form.order < 1:
             raise ProblemError(
@@ -88,7 +74,8 @@ class Equation:
     @cached_property
     def _survey(self) -> Rows:
         rows = self.form.rows(self.setting.scatter(200 if self.setting.dim < 20 else 20))[0]
-        return rows[np.isfinite(rows.quadratic(np.ones((1, self.setting.dim))) + np.zeros((1, len(rows))))[0]]
+        total = rows.quadratic(np.ones((1, self.setting.dim)))
+        return rows[np.isfinite(np.broadcast_to(total, (1, len(rows)))[0])]
 
     @cached_property
     def diffusion(self) -> Array:
@@ -96,13 +83,13 @@ class Equation:
         rows, dim = self._survey, self.setting.space_dim
         if not rows.pairs:
             return np.sign(np.zeros((1, dim)) if rows.diagonal is None else rows.diagonal[:, :dim])
-        matrix = dense(rows[: max(1, 10**6 // dim**2)])[0][:, :dim, :dim]
-        if self.setting.scope.space and self.setting.scope.space.on_sphere:
+        matrix = dense(rows[: max(1, MOST_ENTRIES // dim**2)])[0][:, :dim, :dim]
+        if self.setting.space.on_sphere:
             return np.sign(np.trace(matrix, axis1=1, axis2=2))[:, None]
         size = np.sqrt(np.abs(np.diagonal(matrix, axis1=1, axis2=2)))
         size = np.where(size > 0, size, np.sqrt(np.abs(matrix).max(axis=(1, 2)))[:, None] + 1e-150)
         values = np.linalg.eigvalsh(matrix / size[:, None] / size[:, :, None])
-        return np.where(np.abs(values) > 1e-12, values, 0)
+        return np.where(np.abs(values) > NO_DIFFUSION, values, 0)
 
     def leading_in_time(self, rows: Rows) -> Array:
         """The coefficient of the highest derivative in time."""
@@ -171,28 +158,25 @@ class Equation:
     def fluxes(self) -> list[tuple[int, Program, Form]]:
         """Each term coefficient × d(flux)/d(axis) whose flux may jump: (axis, coefficient, flux)."""
         return [
-            (
-                delta.value,
-                Program.of([smooth_part(c)]),
-                Form(delta.args[0], self.text, self.setting.frame),
-            )
+            (delta.value, Program.of([smooth_part(c)]), Form(delta.args[0], self.text, self.setting.frame))
             for delta, c in self.deltas.items()
         ]
+
+    @property
+    def has_flux(self) -> bool:
+        """Whether a coefficient that may jump stands inside a divergence, as in div(k*grad(u))."""
+        return any(flux.order > 0 for _, _, flux in self.fluxes)
 
     @cached_property
     def deltas(self) -> dict[Node, Node]:
         """Each jump of a flux, with its coefficient."""
-        try:
-            parts = linear_parts(self.node, "delta")
-        except ArithmeticError:
-            return {}
         space = self.setting.space_dim
-        return {d: c for d, c in parts.items() if d is not ONE and not c.degree and d.value < space}
+        return {delta: c for delta, c in deltas_of(self.node).items() if not c.degree and delta.value < space}
 
     @cached_property
     def must_not_jump(self) -> list[Node]:
         """Expressions that are differentiated in a way that no interface condition here accounts for."""
-        deltas = [node for node in walk([self.node]) if node.op == "delta"]
+        deltas = occurrences("delta", [self.node])
         inner = set(walk(delta.args[0] for delta in deltas))
         return list(dict.fromkeys(d.args[0] for d in deltas if d in inner or d not in self.deltas))
 
@@ -203,7 +187,7 @@ class Equation:
         flux, and for second derivatives outside any divergence, the jump of the normal slope.
         """
         frame = self.setting.frame
-        normals = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
+        normals = self.setting.padded(normals)
         operators = [self.form.user_rows(points, side=side)[0] for side in sides]
         rest = [(rows.conormal(normals) * normals).sum(axis=1) for rows in operators]
         first = [np.zeros_like(points) for _ in sides]
@@ -228,6 +212,7 @@ class Equation:
 
 
 def is_stepwise(root: Node) -> bool:
+    """Whether the coordinates enter only through the tests of `where`, so that it is constant in pieces."""
     varying: set[Node] = set()
     for node in walk([root]):
         parts = node.args[1:] if node.op == "where" else node.args

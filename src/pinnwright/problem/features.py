@@ -1,93 +1,32 @@
-"""Narrow features of the data, found from their formulas, since random points miss them.
-
-A formula can only be sharp where the argument of an exponential, a sigmoid, a root, a logarithm or a
-high or negative power is steep. That argument is smooth, so its length scale can be read anywhere and
-falls steadily towards the feature, however narrow it is.
-"""
+"""Narrow features of the data, found from their formulas, since random points miss them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.calculus import derivative
-from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import CHOICES, Node, walk
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import occurrences, walk
 from pinnwright.language.sources import PythonFunction
+from pinnwright.language.tests import outside_tests
 from pinnwright.problem.corners import Corner
-from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
 from pinnwright.problem.statement import Statement
+from pinnwright.problem.steepness import SINGULAR, Steepness, steepness_of
 
 SHARP = 0.05  # in unit coordinates; a lattice of a dozen frequencies resolves anything wider
-FINEST = 1e-9
-SINGULAR = 1e-5  # a true singularity is followed down to this scale
-SIGMOIDS = frozenset({"tanh", "erf", "erfc", "atan", "cosh", "sinh"})
-HIGH_POWER = 12
 MOST_PEAKS = 16
+SEARCHES = 80  # for one feature, from starts that are spread from the sharpest to the bluntest
+DIFFERENCE = 1e-7  # the step by which a Hessian is read; rounding leaves half the digits
+ROUND = 1e-3  # of its largest curvature: with less in some direction, a peak is a ridge
+MOST_SCANNED = 4  # peaks of one Python function
 SCAN_POINTS = 40_000  # in the plane they find a peak a five-hundredth of the domain wide
 SCAN_STEP = 1e-5
-
-
-@dataclass(frozen=True, eq=False)
-class Steepness:
-    """The length over which a function of `argument` changes: the argument's gap to where the function
-    varies, over its slope."""
-
-    argument: Node
-    frame: Frame
-    kind: str  # "exp", "sigmoid" or "root"
-    top: float = 0.0  # the largest argument seen
-    _programs: dict[str, Any] = field(default_factory=dict)
-
-    def _derivatives(self, points: Array) -> tuple[Array, Array, Array]:
-        axes = [axis for axis in range(points.shape[1]) if self.argument.depends_on(axis)]
-        if not self._programs:
-            slopes = [derivative(self.argument, axis) for axis in axes]
-            self._programs["all"] = Program.of([self.argument, *slopes, *map(derivative, slopes, axes)])
-        found = np.array(
-            np.broadcast_arrays(*self._programs["all"](self.frame.to_user(points)), points[:, 0])
-        )
-        slope, bend = np.zeros((2, *points.shape))
-        slope[:, axes], bend[:, axes] = found[1 : 1 + len(axes)].T, found[1 + len(axes) : -1].T
-        return found[0], slope * self.frame.scale, bend * self.frame.scale**2
-
-    def slope(self, points: Array) -> Array:
-        return self._derivatives(points)[1]
-
-    def _gap(self, value: Array) -> tuple[Array, Array]:
-        """How far the argument is past where the function varies, and how much it must change to matter."""
-        away = value
-        if self.kind == "exp" and self.top > 0:
-            away = np.where(value > self.top / 2, np.minimum(value - self.top, 0), value)
-        return away, np.abs(away) + (self.kind != "root")
-
-    def scales(self, points: Array) -> tuple[Array, Array]:
-        """The length scale at each point, and a step towards where it is smallest."""
-        with np.errstate(all="ignore"):
-            value, slope, bend = self._derivatives(points)
-            away, gap = self._gap(value)
-            steep = np.linalg.norm(slope, axis=1)
-            length = gap / (steep + np.sqrt(gap * np.abs(bend).max(axis=1)))
-            step = -slope * (away / steep**2)[:, None]
-        length = np.nan_to_num(length, nan=SINGULAR if self.kind == "root" else 3).clip(FINEST, 3)
-        return length + SINGULAR * (self.kind == "root"), np.nan_to_num(step, posinf=0, neginf=0)
-
-    def __call__(self, points: Array) -> Array:
-        return self.scales(points)[0][:, None]
-
-    def along(self, points: Array) -> Array:
-        """(n, d): the length scale along each axis."""
-        with np.errstate(all="ignore"):
-            value, slope, bend = self._derivatives(points)
-            gap = self._gap(value)[1][:, None]
-            lengths = gap / (np.abs(slope) + np.sqrt(gap * np.abs(bend)))
-        return np.nan_to_num(lengths, nan=np.inf) + SINGULAR * (self.kind == "root")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,32 +44,7 @@ class Feature:
     @property
     def is_singular(self) -> bool:
         """Whether it has no width at all, as a root or a logarithm has at zero."""
-        return getattr(self.lengths, "kind", "") == "root" and self.width < 1.5 * SINGULAR
-
-
-def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:
-    if not node.free or not node.args or not node.ops.isdisjoint({"normal", "u"}):
-        return None
-    argument, exponent = node.args[0], node.args[-1]
-    if node.op in SIGMOIDS:
-        return Steepness(argument, frame, "sigmoid")
-    if node.op == "exp" or (node.op == "^" and argument.is_number and argument.value > 0):
-        argument = argument if node.op == "exp" else exponent * float(np.log(argument.value))
-        top = np.nan_to_num(values(argument, frame.to_user(points)), posinf=0).max()
-        return Steepness(argument, frame, "exp", float(top))
-    if node.op == "^" and exponent.is_number and exponent.value > HIGH_POWER:
-        top = float(np.nanmax(np.abs(values(argument, frame.to_user(points))))) or 1.0
-        return Steepness(((argument / top) ** 2 - 1) * (exponent.value / 2), frame, "exp")
-    if node.op == "atan2":
-        argument = argument**2 + exponent**2
-    elif node.op == "^" and exponent.is_number and exponent.value.is_integer():
-        if exponent.value > 0 or argument.op == "coordinate":  # 1/r at an axis leaves the solution smooth
-            return None
-    elif node.op not in ("^", "log"):
-        return None
-    if not argument.ops.isdisjoint({"exp", "cosh", "sinh", "call"}):
-        return None
-    return Steepness(argument, frame, "root")
+        return isinstance(self.lengths, Steepness) and self.lengths.is_root and self.width < 1.5 * SINGULAR
 
 
 def sharpest_points(
@@ -138,8 +52,9 @@ def sharpest_points(
 ) -> tuple[Array, Array]:
     """From each start, the sharpest point of the domain that is met on the way to the feature."""
     space, shape = problem.setting.space_dim, problem.setting.body.shape
-    low = np.where(np.arange(points.shape[1]) < space, -1.0, 0.0)
-    high = np.where((np.arange(points.shape[1]) == space) & (place == "initial"), 0.0, 1.0)
+    low, high = problem.setting.unit_box
+    if place == "initial":
+        high[space:] = 0.0
     best, least = points.copy(), np.full(len(points), np.inf)
     for _ in range(40):
         length, step = steepness.scales(points)
@@ -155,10 +70,10 @@ def _extremes(steepness: Steepness, points: Array, axes: int) -> tuple[Array, Ar
     """Newton's method on the argument's gradient: the points reached, and the Hessians there."""
     points = points.copy()
     for _ in range(12):
-        shifts = 1e-7 * np.eye(points.shape[1])[:axes]
+        shifts = DIFFERENCE * np.eye(points.shape[1])[:axes]
         with np.errstate(invalid="ignore"):  # a root's slope may be infinite on both sides
             columns = [steepness.slope(points + h) - steepness.slope(points - h) for h in shifts]
-        hessian = np.nan_to_num(np.stack(columns, axis=2)[:, :axes] / 2e-7, posinf=0, neginf=0)
+        hessian = np.nan_to_num(np.stack(columns, axis=2)[:, :axes] / (2 * DIFFERENCE), posinf=0, neginf=0)
         slope = np.nan_to_num(steepness.slope(points)[:, :axes, None], posinf=0, neginf=0)
         step = (np.linalg.pinv(hessian, rcond=1e-4) @ slope)[..., 0]
         points[:, :axes] -= step
@@ -174,9 +89,8 @@ def _feature(
     lengths = steepness.scales(starts)[0]
     if dim <= 3 and lengths.min() > 2 * SHARP:
         return None
-    points, least = sharpest_points(
-        steepness, starts[np.argsort(lengths)[:: max(1, len(starts) // 80)]], problem, place
-    )
+    chosen = np.argsort(lengths)[:: max(1, len(starts) // SEARCHES)]
+    points, least = sharpest_points(steepness, starts[chosen], problem, place)
     width = float(least.min())
     if width >= SHARP:
         return None
@@ -190,23 +104,28 @@ def _feature(
     curvature = np.abs(np.linalg.eigvalsh(hessian))
     if settled.mean() > 0.5:
         points, hessian, curvature = centres[settled], hessian[settled], curvature[settled]
-        if fixed and space > 1 and (curvature.min(axis=1) > 1e-3 * curvature.max(axis=1)).all():
+        if fixed and space > 1 and (curvature.min(axis=1) > ROUND * curvature.max(axis=1)).all():
             distinct = _distinct(points[:, :space], width)[:MOST_PEAKS]
             bend = np.abs(np.diagonal(hessian[distinct], axis1=1, axis2=2))
             aspect = np.sqrt(bend.max(axis=1, keepdims=True) / bend)
             return Feature(text, place, steepness, width, points, points[distinct, :space], aspect)
-    used = [axis for axis in range(axes) if steepness.argument.depends_on(axis)]
-    if len(used) == 1:
-        normal = np.eye(axes)[used[0]]
-        found = points[_distinct(points[:, used], width)[:MOST_PEAKS], :axes]
-        walls = tuple(Wall.plane(point, normal) for point in found) if used[0] < space else ()
-    else:
-        inner = points[
-            (np.abs(points[:, :space]) < 1).all(axis=1) & (points[:, space:axes] % 1 > 0).all(axis=1)
-        ]
-        wall = Wall.through(inner[:, :axes], 0.1 * width) if len(inner) else None
-        walls = () if wall is None else (wall,)
+    walls = _walls(steepness, points[:, :axes], width, space)
     return Feature(text, place, steepness, width, points, none, none, walls)
+
+
+def _walls(steepness: Steepness, points: Array, width: float, space: int) -> tuple[Wall, ...]:
+    """The fronts or ridges through a feature's points, which have a column for time only if it moves."""
+    used = [axis for axis in range(points.shape[1]) if steepness.argument.depends_on(axis)]
+    if used == [space]:  # it is sharp in time alone
+        return ()
+    if len(used) == 1:
+        normal = np.eye(points.shape[1])[used[0]]
+        distinct = _distinct(points[:, used], width)[:MOST_PEAKS]
+        return tuple(Wall.plane(point, normal) for point in points[distinct])
+    # Points that the search left on the domain's bounds need not lie on the feature.
+    is_inner = (np.abs(points[:, :space]) < 1).all(axis=1) & (points[:, space:] % 1 > 0).all(axis=1)
+    wall = Wall.through(points[is_inner], 0.1 * width) if is_inner.any() else None
+    return () if wall is None else (wall,)
 
 
 def _distinct(points: Array, width: float) -> list[int]:
@@ -217,19 +136,10 @@ def _distinct(points: Array, width: float) -> list[int]:
     return kept
 
 
-def outside_tests(roots: list[Node]) -> list[Node]:
-    """The nodes whose values enter the expressions, innermost first."""
-    ordered, needed = list(walk(roots)), set(roots)
-    for node in reversed(ordered):
-        if node in needed:
-            needed.update(node.args[1:] if node.op in CHOICES else node.args)
-    return [node for node in ordered if node in needed]
-
-
 def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: Callable[[], list[Corner]]) -> bool:
     """Whether a root is singular at a corner, which has its own units and points. Elsewhere a root falls
     off slowly enough for the residual to show it."""
-    if steepness.kind != "root" or not problem.setting.dim == problem.setting.space_dim == 2 or not corners():
+    if not steepness.is_root or not problem.setting.dim == problem.setting.space_dim == 2 or not corners():
         return False
     return bool(steepness(np.array([corner.point for corner in corners()]) + 1e-9).min() < 1.1 * SINGULAR)
 
@@ -245,7 +155,7 @@ def find_features(problem: Statement, corners: Callable[[], list[Corner]]) -> li
             if steepness is None or (steepness.argument, steepness.kind) in seen:
                 continue
             seen.add((steepness.argument, steepness.kind))
-            if place == "initial" and steepness.argument.free == 1 << setting.space_dim:
+            if place == "initial" and steepness.argument.sole_axis == setting.space_dim:
                 continue
             if place == "boundary" and _is_at_a_corner(steepness, problem, corners):
                 continue
@@ -254,7 +164,7 @@ def find_features(problem: Statement, corners: Callable[[], list[Corner]]) -> li
             if feature := _feature(text, place, steepness, where, problem):
                 found.append(feature)
         if place != "boundary" and setting.dim <= 3:
-            calls = {node.value[0] for node in walk(roots) if node.op == "call"}
+            calls = {call.value[0] for call in occurrences("call", roots)}
             functions = [source for source in calls if isinstance(source, PythonFunction)]
             for source in sorted(functions, key=lambda source: (source.name, source.component)):
                 found += _scanned(source, place, problem)
@@ -281,7 +191,7 @@ def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Fea
     level = at(points)
     middle, size = np.median(level), np.quantile(np.abs(level), 0.9)
     bends, found = bend(points), list[Feature]()
-    while len(found) < 4 and bends.max() > max(size / SHARP**2, 30 * np.quantile(bends, 0.98)):
+    while len(found) < MOST_SCANNED and bends.max() > max(size / SHARP**2, 30 * np.quantile(bends, 0.98)):
         centre = points[bends.argmax()]
         bends[np.linalg.norm(points - centre, axis=1) < 2 * SHARP] = 0
         for radius in np.geomspace(0.02, 1e-6, 16):
@@ -312,7 +222,6 @@ def wavenumbers(problem: Statement, points: Array) -> Array:
             slopes = Program.of(derivative(argument, axis) for axis in axes)(problem.frame.to_user(points))
             for axis, slope in zip(axes, slopes, strict=True):
                 size = np.sort(np.nan_to_num(np.abs(np.atleast_1d(slope)), posinf=0))
-                fastest[axis] = max(
-                    fastest[axis], size[int(0.8 * len(size))] * abs(problem.frame.scale[axis])
-                )
+                most = size[int(0.8 * len(size))] * abs(problem.frame.scale[axis])
+                fastest[axis] = max(fastest[axis], most)
     return fastest

@@ -14,7 +14,17 @@ from pinnwright.language.calculus import linear_parts, variations, with_unknowns
 from pinnwright.language.complexes import parts_of
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.functions import elementwise, numeric
-from pinnwright.language.nodes import CHOICES, NONLINEAR, ONE, ZERO, Node, Partial, substitute, unknown, walk
+from pinnwright.language.nodes import (
+    CHOICES,
+    NONLINEAR,
+    ONE,
+    ZERO,
+    Node,
+    Partial,
+    occurrences,
+    substitute,
+    unknown,
+)
 from pinnwright.language.scope import Scope
 from pinnwright.language.sources import Samples
 from pinnwright.language.syntax import Syntax
@@ -31,7 +41,7 @@ class NotPlain(ProblemError):
 
 def differences(syntax: Syntax, scope: Scope) -> list[Node]:
     """The left side of an equation less the right side: each component, and each part of a complex one."""
-    if syntax.kind != "comparison" or syntax.value not in (["="], ["=="]):
+    if not syntax.is_equation:
         raise ProblemError(f"{quote(syntax.source)} has a syntax error: it needs one `=` between two sides.")
     left, right = (scope.converted(side, numeric) for side in syntax.parts)
     try:
@@ -46,7 +56,16 @@ def differences(syntax: Syntax, scope: Scope) -> list[Node]:
 def smooth_part(node: Node) -> Node:
     if "delta" not in node.ops:
         return node
-    return substitute(node, {part: ZERO for part in walk([node]) if part.op == "delta"})
+    return substitute(node, dict.fromkeys(occurrences("delta", [node]), ZERO))
+
+
+def deltas_of(node: Node) -> dict[Node, Node]:
+    """Each with its coefficient; none if the expression is not linear in them."""
+    try:
+        parts = linear_parts(node, "delta")
+    except ArithmeticError:
+        return {}
+    return {delta: coefficient for delta, coefficient in parts.items() if delta is not ONE}
 
 
 class Term(NamedTuple):
@@ -86,19 +105,20 @@ class Form:
     @cached_property
     def partials(self) -> list[Partial]:
         """All that it holds, in its tests too."""
-        return [node.value for node in walk([self.smooth]) if node.op == "u"]
+        return [leaf.value for leaf in occurrences("u", [self.smooth])]
 
     @cached_property
     def nonlinear_partials(self) -> list[Partial]:
         """Those of a state that its linearisation depends on."""
-        leaves = [node.value for node in walk(self.jacobian.values()) if node.op == "u"]
-        return self.partials if not self.is_linear and not self.smooth.ops.isdisjoint(OPAQUE) else leaves
+        if not self.is_linear and not self.smooth.ops.isdisjoint(OPAQUE):
+            return self.partials
+        return [leaf.value for leaf in occurrences("u", self.jacobian.values())]
 
     @cached_property
     def samples(self) -> Samples | None:
         """The noisy data in the target, if there are any."""
-        calls = (node.value[0] for node in walk([self.target]) if node.op == "call")
-        return next((source for source in calls if isinstance(source, Samples)), None)
+        sources = (call.value[0] for call in occurrences("call", [self.target]))
+        return next((source for source in sources if isinstance(source, Samples)), None)
 
     @cached_property
     def _program(self) -> Program:
@@ -110,9 +130,9 @@ class Form:
 
     @cached_property
     def _denominators(self) -> Program:
-        powers = (node for node in walk([self.smooth]) if node.op == "^" and node.args[0].degree)
+        powers = (node.args for node in occurrences("^", [self.smooth]))
         return Program.of(
-            node.args[0] for node in powers if node.args[1].is_number and node.args[1].value < 0
+            base for base, times in powers if base.degree and times.is_number and times.value < 0
         )
 
     def denominators(
@@ -160,9 +180,8 @@ class Form:
 
     def residual(self, points: Array, normals: Array | None, side: Array | None, state: State) -> Array:
         """F itself."""
-        return namespace(points).broadcast_to(
-            self._run(self._residual, points, normals, side, state)[0], (len(points),)
-        )
+        (found,) = self._run(self._residual, points, normals, side, state)
+        return namespace(points).broadcast_to(found, (len(points),))
 
     def user_rows(
         self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE

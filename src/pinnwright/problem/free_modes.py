@@ -5,11 +5,12 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.calculus import variations
 from pinnwright.language.nodes import Node
-from pinnwright.problem.coupled import Coupled, deltas_of
-from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.forms import deltas_of, smooth_part
 from pinnwright.problem.starts import places_of
 
 FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak spring more
+SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
 def free_modes(problem: Coupled, state: list[Node]) -> Array:
@@ -34,19 +35,18 @@ def free_modes(problem: Coupled, state: list[Node]) -> Array:
     for j in felt.union(*(contact.levels_felt for contact in problem.contacts)):
         rows.append(np.kron(np.eye(count)[j], np.eye(1 + len(axes))))
     for condition in problem.placed("periodic"):
-        rows.append(np.kron(np.eye(count), np.eye(1 + len(axes))[1 + int(condition.location[0])]))
+        rows.append(np.kron(np.eye(count), np.eye(1 + len(axes))[1 + condition.axis]))
     return _null_space(np.concatenate(rows)).reshape(-1, count, 1 + len(axes))
 
 
 def _null_space(matrix: Array) -> Array:
     """Rows and columns are scaled alike first, since each has its own units."""
     columns = np.ones(matrix.shape[1])
-    for _ in range(4):
+    for _ in range(SCALINGS):
         matrix = matrix / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
         sizes = np.abs(matrix).max(axis=0)
         sizes[sizes == 0] = 1.0
         matrix, columns = matrix / sizes, columns / sizes
-    _, singular, directions = np.linalg.svd(
-        np.vstack([matrix, 0 * matrix[:1].repeat(len(columns), 0)]), False
-    )
+    tall = np.pad(matrix, ((0, len(columns)), (0, 0)))  # so that every direction has a singular value
+    _, singular, directions = np.linalg.svd(tall, full_matrices=False)
     return directions[singular <= FREE * singular[0]] * columns

@@ -29,7 +29,7 @@ class InnerSurface:
     def __init__(self, test: Node, setting: Setting):
         self.test, self.setting = test, setting
         self.levels = levels_of([test])
-        self.equalities = [node.args[0] for node in nodes.walk([test]) if node.op == "=="]
+        self.equalities = [node.args[0] for node in nodes.occurrences("==", [test])]
         self._program = Program.of(self.levels)
 
     @property
@@ -45,20 +45,15 @@ class InnerSurface:
         for level, here, there in zip(self.levels, *ends, strict=True):
             is_crossed = ((here < 0) != (there < 0)) & (level in self.equalities)
             signs[level] = np.where(is_crossed, 0, np.where(here < 0, -1, 1))
-            is_coordinate = level.op != "level" and level.free.bit_count() == 1
-            way = (
-                normals[:, level.free.bit_length() - 1]
-                if is_coordinate and is_crossed.any()
-                else there - here
-            )
+            axis = None if level.op == "level" else level.sole_axis
+            way = normals[:, axis] if axis is not None and is_crossed.any() else there - here
             facing = np.where(is_crossed, np.sign(way), facing)
         return facing * holds(self.test, signs)
 
     def facing(self, points: Array, normals: Array) -> Array:
         """The same for points on a surface, if the domain lies on both its sides."""
-        step = (ASIDE + 4 * self.setting.frame.grain) * np.pad(
-            normals, ((0, 0), (0, points.shape[1] - normals.shape[1]))
-        )
+        step = np.zeros_like(points)
+        step[:, : normals.shape[1]] = (ASIDE + 4 * self.setting.frame.grain) * normals
         shape, space = self.setting.body.shape, self.setting.space_dim
         is_inner = np.maximum(*(shape.level((points + way * step)[:, :space]) for way in (-1, 1))) < 0
         is_inner &= ~on_slit(shape, slits_of(shape), points)
@@ -80,7 +75,7 @@ class InnerSurface:
         if level.op == "level":
             body = Body(level.value.in_frame(frame.origin[:space], frame.scale[:space]))
             points, _, normals = joined([Panels.whole(face).sample(ON_FACE) for face in body.boundary])
-            times = np.resize(starts[:, space:], (len(points), int(setting.timed)))
+            times = np.resize(starts[:, space:], (len(points), setting.dim - space))
             return np.column_stack([points, times]), normals
         if not level.ops.isdisjoint({"level", "normal"}):
             return starts[:0], starts[:0, :space]

@@ -33,6 +33,7 @@ ON_SEAM = 1e-9
 KEEP = 1.01  # in space, an edge with higher exponents is smooth enough
 ORDINARY_TIME = 0.4142135  # at which a corner is looked at: no data switch at so odd a moment
 STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
+CRACK = -2  # in place of the region beyond a contact resistance
 MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are continuous
 
 
@@ -91,7 +92,6 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
 
 def junctions_at(terrain: Terrain, places: Array, highest: float) -> list[Junction]:
     """At (k, 2, d) ends, but for those whose exponents are all above the `highest`."""
-    dim = len(terrain.low)
     if not len(places):
         return []
     points = places.mean(axis=1)
@@ -108,18 +108,24 @@ def junctions_at(terrain: Terrain, places: Array, highest: float) -> list[Juncti
     for i, around in enumerate(np.split(materials, np.cumsum([len(ring.angles) for ring in rings]))[:-1]):
         for chain, closed in _chains(terrain, rings[i], around):
             if (is_marked[i] and not closed) or not _is_smooth(chain, closed):
-                planes = {sector.region: sector.plane @ np.eye(dim)[sector.axes] for sector in chain}
-                plain = rings[i].straight and not (chain[0].rays[0].robin or chain[-1].rays[1].robin)
+                junction = _junction(places[i], chain, closed, rings[i].straight)
                 only_data = closed and _is_one_medium(chain)
-                exponents = np.arange(2.0, HIGHEST_EXPONENT) if only_data else exponents_of(chain, closed)
-                interfaces = len(chain) > 1 and not only_data
-                sides = chain[0].directions if len(chain) == 1 and not closed else None
-                junction = Junction(
-                    places[i], exponents, planes, values_jump(chain), plain, interfaces, sides
-                )
-                if only_data or junction.jump or exponents.min(initial=np.inf) <= highest:
+                if only_data or junction.jump or junction.exponents.min(initial=np.inf) <= highest:
                     found.append(junction)
     return found
+
+
+def _junction(ends: Array, chain: list[Sector], closed: bool, straight: bool) -> Junction:
+    only_data = closed and _is_one_medium(chain)
+    return Junction(
+        ends,
+        exponents=np.arange(2.0, HIGHEST_EXPONENT) if only_data else exponents_of(chain, closed),
+        planes={sector.region: sector.plane @ np.eye(ends.shape[1])[sector.axes] for sector in chain},
+        jump=values_jump(chain),
+        plain=straight and not (chain[0].rays[0].robin or chain[-1].rays[1].robin),
+        interfaces=len(chain) > 1 and not only_data,
+        sides=chain[0].directions if len(chain) == 1 and not closed else None,
+    )
 
 
 def _is_one_medium(chain: list[Sector]) -> bool:
@@ -238,19 +244,18 @@ def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[l
     point, axes, angles, straight = ring
     beside, before = point + STEP * ring.directions(angles), np.roll(materials, 1)
     is_outer = ((materials == OUTSIDE) != (before == OUTSIDE)) | terrain.on_slit(beside)
-    is_wall = is_outer | (
-        terrain.is_crack(np.roll(ring.between, 1, axis=0), ring.between) & (materials != OUTSIDE)
-    )
+    is_crack = terrain.is_crack(np.roll(ring.between, 1, axis=0), ring.between) & (materials != OUTSIDE)
+    is_wall = is_outer | is_crack
     rays = np.flatnonzero(is_wall | (materials != before))
     rays = np.roll(rays, -int(np.argmax(is_wall[rays]))) if len(rays) else rays
 
     def ray(i: int, outward: float) -> Ray:
         if not is_wall[i]:
-            return Ray((0, BARE), np.full(2, np.nan))
+            return Ray.without_condition(0)
         normal = ring.directions(angles[[i]] + outward)[0].round(15)
         if not is_outer[i]:
             operator = terrain.problem.equation.form.rows(beside[[i]] - STEP / 10 * normal)[0]
-            return Ray((-2, BARE), operator.conormal(normal[None])[0, axes], robin=True)
+            return Ray((CRACK, BARE), operator.conormal(normal[None])[0, axes], robin=True)
         return boundary_ray(terrain.problem, point, beside[i], normal, axes)
 
     chain: list[Sector | None] = []

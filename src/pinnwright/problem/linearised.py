@@ -48,8 +48,10 @@ class Linearised(Problem):
             replace(c, node=linearised_node(c.form, [state])) for c in problem.coupled.conditions
         ]
         self.boundary = Boundary(self.conditions, self.frame)
-        for name in ("material_switches", "initial_switches", "data_switches", "features"):
-            setattr(self, name, getattr(problem.stand_in, name))
+        self.material_switches = self._stand_in.material_switches
+        self.initial_switches = self._stand_in.initial_switches
+        self.data_switches = self._stand_in.data_switches
+        self.features = self._stand_in.features
         self.regions = self._regions()
 
     @cached_property

@@ -10,15 +10,15 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.nodes import ZERO
-from pinnwright.problem.constants import names_used
-from pinnwright.problem.coupled import Coupled, deltas_of
-from pinnwright.problem.forms import Form
+from pinnwright.problem.coupled import MOST_ORDER, Coupled
+from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.mentions import names_used
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of
 from pinnwright.tables import Reader
 
 HUGE = 2.0**60  # an eigenvalue at which its terms drown the others, so that B is read with no cancellation
-SAME = 1e-9
+SAME = 1e-9  # relative: coefficients that differ by less are equal but for rounding
 FED = 8.0  # a side with dn(u) = a·u has a mode at -a², and a corner of 40° one at this many times that
 
 
@@ -40,27 +40,26 @@ class Pencil:
         zero, once, twice = (self._forms_at(spec, value, read) for value in (0.0, HUGE, 2 * HUGE))
         self.power = self._power(zero, once, twice)
         self.near = None if "near" not in spec.eigen else spec.eigen["near"] ** self.power
-        self.stiffness = zero
-        self.mass = [
-            Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame)
-            for a, b in zip(zero, once, strict=True)
-        ]
+        self._parts = {  # those of A and of B in each of the problem's forms
+            form: (a, Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame))
+            for form, a, b in zip(problem.forms, zero, once, strict=True)
+        }
         self.is_two_sided = self.near is None and self._has_both_signs()
         if self.is_two_sided:
             self.near = 0.0
 
     def _has_both_signs(self) -> bool:
         """Whether the eigenvalues run off both ways, as the loads of a plate in shear do, so that none is lowest."""
-        problem, signs = self.problem, set[float]()
-        parts = dict(zip(problem.forms, zip(self.stiffness, self.mass, strict=True), strict=True))
-        for form, points, normals in places_of(problem) if problem.setting.count == 1 else ():
-            directions = directions_of(problem.setting.dim) if normals is None else [normals]
+        if self.problem.setting.count > 1:
+            return False
+        for form, points, normals in places_of(self.problem):
+            directions = directions_of(self.problem.setting.dim) if normals is None else [normals]
+            signs = set[float]()
             for direction in directions:
-                a, b = (_highest(own, points, normals, direction) for own in parts[form])
-                signs |= set(np.sign(_telling([a * b])).tolist())
+                a, b = (_highest(own, points, normals, direction) for own in self._parts[form])
+                signs.update(np.sign(_telling([a * b])).tolist())
             if len(signs) == 2:
                 return True
-            signs.clear()
         return False
 
     def _refuse_unsuited(self) -> None:
@@ -76,7 +75,7 @@ class Pencil:
         for contact in problem.contacts:
             if not contact.is_linear or contact.outer.target is not ZERO or contact.levels_felt:
                 contact.refuse("with [eigen], a jump may only be tied to a flux, as at a contact resistance.")
-        if any("dirac" in node.ops for node in problem.setting.scope.origins):
+        if problem.has_delta:
             raise ProblemError("[eigen] cannot take `delta`. Write a narrow well or barrier with `where`.")
         for form in problem.forms:
             if not form.is_linear or form.target is not ZERO:
@@ -100,6 +99,7 @@ class Pencil:
         )
 
     def _power(self, zero: list[Form], once: list[Form], twice: list[Form]) -> int:
+        """That of the eigenvalue in the forms, from how their coefficients change as it doubles."""
         places, changes = {place.form: place for place in places_of(self.problem)}, []
         for form, *forms in zip(self.problem.forms, zero, once, twice, strict=True):
             if form in places:
@@ -131,18 +131,17 @@ class Pencil:
 
     def shifted(self, shift: float) -> tuple[Coupled, dict[Form, Form]]:
         """The problem A - shift·B, and for each of its forms the part of B."""
-        pairs = zip(self.stiffness, self.mass, strict=True)
+        pairs = self._parts.values()
         found = self.problem.with_nodes(a.node - b.node * shift for a, b in pairs)
-        return found, dict(zip(found.forms, self.mass, strict=True))
+        return found, {form: b for form, (_, b) in zip(found.forms, pairs, strict=True)}
 
     def bottom(self) -> tuple[float, float, float]:
         """A shift that no eigenvalue is likely to lie before; their likely spacing, negative if they fall; and how far
         a condition such as dn(u) = a·u, with a > 0, may lower one."""
         problem, order = self.problem, int(self.problem.structure.space_orders.max())
-        parts = dict(zip(problem.forms, zip(self.stiffness, self.mass, strict=True), strict=True))
         potentials, inside, on_sides, feeds = [np.zeros(1)], [], [], [np.zeros(1)]
         for form, points, normals in places_of(problem):
-            a, b = (_by_order(own, points, normals, problem.frame.scale.max()) for own in parts[form])
+            a, b = (_by_order(own, points, normals, problem.frame.scale.max()) for own in self._parts[form])
             highest = max(np.flatnonzero(b[::2].any(axis=1)), default=0)
             with np.errstate(all="ignore"):
                 if form in problem.equations:
@@ -177,13 +176,14 @@ def _highest(form: Form, points: Array, normals: Array, direction: Array) -> Arr
 
 
 def _telling(ratios: list[Array]) -> Array:
+    """Those that are finite and not zero, in one array."""
     found = np.concatenate([np.zeros(0), *ratios])
     return found[np.isfinite(found) & (found != 0)]
 
 
 def _by_order(form: Form, points: Array, normals: Array, length: float) -> Array:
-    """(5, n): the coefficients of each order for a function that varies over this length; on a side, across it."""
-    found = np.zeros((5, len(points)))
+    """(order, n): the coefficients of each order for a function that varies over this length; on a side, across it."""
+    found = np.zeros((MOST_ORDER + 1, len(points)))
     for _, axes, coefficient in form.linearised(points, normals)[0]:
         share = float(len(set(axes)) <= 1) if normals is None else normals[:, list(axes)].prod(axis=1)
         found[len(axes)] += coefficient * share / length ** len(axes)

@@ -38,7 +38,7 @@ def _operator(form: Form) -> Node:
 
 def _source(problem: Problem, rng: np.random.Generator) -> Node:
     """A constant, which excites the slowest modes, and waves as short as those that the operator carries."""
-    frame, dim = problem.frame, problem.setting.dim
+    dim = problem.setting.dim
     matrix, _, reaction = dense(problem.equation.form.rows(problem.setting.scatter(SURVEY))[0])
     diffusion = np.abs(np.diagonal(matrix, axis1=1, axis2=2))
     feed = np.maximum(-problem.equation.sign * reaction, 0)
@@ -46,10 +46,10 @@ def _source(problem: Problem, rng: np.random.Generator) -> Node:
         own = np.median(np.nan_to_num(np.sqrt(feed[:, None] / diffusion), posinf=0), axis=0)
     directions = rng.standard_normal((WAVES, dim))
     frequencies = np.maximum(own, np.pi / 2) * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    periodic = [int(condition.location[0]) for condition in problem.placed("periodic")]
+    periodic = problem.periodic_axes
     frequencies[:, periodic] = np.pi * np.round(frequencies[:, periodic] / np.pi)
 
-    unit = [(nodes.coordinate(axis) - frame.origin[axis]) / frame.scale[axis] for axis in range(dim)]
+    unit = problem.frame.unit_coordinates()
     phases = [nodes.add(x * w for x, w in zip(unit, row, strict=True)) for row in frequencies.tolist()]
     waves = nodes.add(nodes.function("cos", phase + rng.uniform(0, 2 * np.pi)) for phase in phases)
     return (waves / WAVES**0.5 + 1) * float(np.nanmedian(diffusion.sum(axis=1)) or 1.0)

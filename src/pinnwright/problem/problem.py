@@ -20,14 +20,16 @@ from pinnwright.problem import checks, coupled_checks
 from pinnwright.problem.constants import forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.coupled_cover import check_cover
 from pinnwright.problem.directions import find_directions
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.pencil import Pencil, at_value
+from pinnwright.problem.problem_file import read_file
 from pinnwright.problem.queries import Query
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import Side, at_time
-from pinnwright.problem.spec import KEYS, Spec, read_file, refuse_unknown_keys
+from pinnwright.problem.spec import KEYS, Spec, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
@@ -123,14 +125,15 @@ class Problem(Statement):
                 )
             Query(leaf.value[0], self.setting)
         self.readings = [read_readings(own, self.setting) for own in stated.measured]
-        if (count := sum(len(own.values) for own in self.readings)) and count < len(stated.find):
+        count = sum(len(own.values) for own in self.readings)
+        if 0 < count < len(stated.find):
             raise ProblemError(
                 f"There are fewer readings than constants: {count} against {len(stated.find)}."
             )
         self.reading_seconds = perf_counter() - started
 
     def _read_plain(self, spec: Spec, files: Files) -> None:
-        if len(spec.equations) + len(spec.unknowns) > 2 or not spec.domain or spec.eigen:
+        if len(spec.equations) > 1 or len(spec.unknowns) > 1 or not spec.domain or spec.eigen:
             raise NotPlain
         super().__init__(spec, files)
         checks.check(self)
@@ -146,7 +149,7 @@ class Problem(Statement):
         self.stand_in = StandIn(coupled, self.starts[0])
         checks.note_a_plain_radius(coupled.setting, coupled.equations, self.notes)
         if not self.setting.is_ordinary:
-            coupled_checks.check_cover(coupled, self.stand_in, general_state(coupled, self.starts[0]))
+            check_cover(coupled, self.stand_in, general_state(coupled, self.starts[0]))
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, let: Mapping[str, Any] | None = None) -> Problem:
@@ -191,7 +194,8 @@ class Problem(Statement):
         boundary = (self.coupled or self).boundary
         covered = boundary.cover(*side.witnesses(at_time(points, self.setting), normals))
         texts = np.array([condition.text for condition in boundary.conditions], object)
-        return [tuple(dict.fromkeys(texts[own]))[: None if self.coupled else 1] for own in covered.T]
+        found = [tuple(dict.fromkeys(texts[own])) for own in covered.T]
+        return found if self.coupled else [own[:1] for own in found]
 
     @cached_property
     def corners(self) -> list[Corner]:

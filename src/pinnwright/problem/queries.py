@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from typing import NoReturn
 
 import numpy as np
 
@@ -17,31 +17,29 @@ from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import pointwise, scalar
-from pinnwright.language.nodes import TRUE, Node, walk
+from pinnwright.language.nodes import TRUE, Node, occurrences, order_of, walk
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import Selection
-from pinnwright.problem.equation import read_equations, refuse_high_order
+from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import smooth_part
-from pinnwright.problem.inner import InnerSurface
+from pinnwright.problem.inner import ASIDE, InnerSurface
 from pinnwright.problem.pencil import at_value
+from pinnwright.problem.refusals import refuse_high_order
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
 
 FUNCTIONALS = ("at", "integral", "search")
 KNOWN = ("eigenvalue", "sensitivity")  # leaves whose values come from the solve, and not from its field
-
-
-def _order_of(roots: Iterable[Node]) -> int:
-    return max((len(node.value.axes) for node in walk(roots) if node.op == "u"), default=0)
+ON_SIDE = 1e-7  # in unit coordinates: a point typed to seven digits is still on a curved side
 
 
 def _most_order(setting: Setting) -> int:
     """Of a derivative in a question: that of the equations, and at least two."""
     if setting.spec.eigen:
         setting = Setting.of(at_value(setting.spec, 1.0), setting.scope.read)
-    return max(2, _order_of(smooth_part(own.node) for _, own in read_equations(setting)))
+    return max(2, order_of(smooth_part(own.node) for _, own in read_equations(setting)))
 
 
 def _holds_outside_functionals(root: Node, ops: set[str]) -> bool:
@@ -64,7 +62,7 @@ class Query:
             raise ProblemError(f'A question is text, such as "u(0.5, 0.5)", not {quote(text)}.')
         self.text, self.setting = text, setting
         wholes = self._read()
-        if _order_of(wholes) > 2:
+        if order_of(wholes) > 2:
             for whole in wholes:
                 refuse_high_order(whole, text, setting, _most_order(setting), "A question")
         self.is_complex, self.parts = any(map(is_complex, wholes)), wholes
@@ -88,7 +86,7 @@ class Query:
             )
         return [whole]
 
-    def _refuse(self, cause: str) -> None:
+    def _refuse(self, cause: str) -> NoReturn:
         raise ProblemError(f"In {quote(self.text)}: {cause}")
 
     def fixed(self, node: Node) -> dict[int, float]:
@@ -106,21 +104,12 @@ class Query:
             self._refuse("`dn` and `normal` exist only on the boundary. Use boundary_integral.")
         if kind == "boundary_integral" and not node.args[1].ops.isdisjoint({"u", *FUNCTIONALS}):
             self._refuse("its part is a test on the coordinates. One on the unknown is not allowed.")
-        if any(inner.op == "search" for inner in walk(node.args)):
+        if occurrences("search", node.args):
             self._refuse("a search is not allowed inside another question.")
         if setting.timed and abs(fixed.get(setting.space_dim, 0.5) - 0.5) > 0.5 + 1e-9:
             self._refuse("the time is outside the problem's span.")
         if kind == "at":
-            if len(fixed) < setting.dim:
-                missing = [name for axis, name in enumerate(setting.names) if axis not in fixed]
-                self._refuse(f"a value needs every coordinate, and {', '.join(missing[:6])} is missing.")
-            if not setting.contains(self.point(node))[0]:
-                self._refuse(f"the point {setting.describe(self.point(node)[0])} is outside the domain.")
-            if (
-                "normal" in node.ops
-                and abs(setting.body.shape.level(self.point(node)[:, : setting.space_dim])) > 1e-7
-            ):
-                self._refuse("`dn` and `normal` exist only on the boundary, and the point is not on it.")
+            self._check_point(node)
         elif kind == "reaches":
             if setting.dim - len(fixed) != 1:
                 self._refuse("`reaches` searches along one coordinate. Fix all the others, as in x=0.5.")
@@ -133,6 +122,16 @@ class Query:
                 self._refuse(
                     "its part selects nothing of the domain. Check the shape or the test against it."
                 )
+
+    def _check_point(self, node: Node) -> None:
+        setting, fixed = self.setting, self.fixed(node)
+        if missing := [name for axis, name in enumerate(setting.names) if axis not in fixed]:
+            self._refuse(f"a value needs every coordinate, and {', '.join(missing[:6])} is missing.")
+        point = self.point(node)
+        if not setting.contains(point)[0]:
+            self._refuse(f"the point {setting.describe(point[0])} is outside the domain.")
+        if "normal" in node.ops and abs(setting.body.shape.level(point[:, : setting.space_dim])) > ON_SIDE:
+            self._refuse("`dn` and `normal` exist only on the boundary, and the point is not on it.")
 
     def _take_inside(self, node: Node) -> None:
         self.inner[node] = surface = InnerSurface(node.args[1], self.setting)
@@ -171,7 +170,7 @@ class Query:
 
         def keep(points: Array, normals: Array) -> Array:
             shape = setting.body.shape
-            outer = (shape.level(points + 1e-8 * normals) >= 0) | on_slit(shape, slits_of(shape), points)
+            outer = (shape.level(points + ASIDE * normals) >= 0) | on_slit(shape, slits_of(shape), points)
             return outer & selection(at_time(points, setting, time), normals)
 
         found = []

@@ -125,7 +125,8 @@ def _half_space(wall: Wall) -> Shape | None:
         return Ellipsoid(*wall.ellipse) if len(wall.axes) == dim else None
     if len(wall.axes) == 1:
         axis, low, high = wall.axes[0], np.full(dim, -FAR), np.full(dim, FAR)
-        (high if wall.linear[axis] > 0 else low)[axis] = np.clip(wall.origin[axis], 0.1 - FAR, FAR - 0.1)
+        cut_end = high if wall.linear[axis] > 0 else low
+        cut_end[axis] = np.clip(wall.origin[axis], 0.1 - FAR, FAR - 0.1)  # which leaves the box a width
         return Box(low, high)
     if dim > 2:
         return None
@@ -167,8 +168,10 @@ class _Shapes:
         self.made += 1
         if self.made > MOST_SWITCHES * 4:
             raise Unresolved("there are too many of them")
-        if test.op in ("truth", "=="):
-            return self.everything if test.value else self.nothing
+        if test is nodes.TRUE:
+            return self.everything
+        if test is nodes.FALSE or test.op == "==":  # an equality holds on no volume
+            return self.nothing
         if test.op == "not":
             return _without(self.everything, self.of(test.args[0]))
         if test.op in ("and", "or"):
@@ -182,11 +185,10 @@ class _Shapes:
         if choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
             branch, yes, no = choice.args
             cases = [(branch, yes), (nodes.logic("not", [branch]), no)]
-            return self.of(
-                nodes.logic(
-                    "or", [nodes.logic("and", [t, nodes.substitute(test, {choice: v})]) for t, v in cases]
-                )
-            )
+            ways = [
+                nodes.logic("and", [case, nodes.substitute(test, {choice: value})]) for case, value in cases
+            ]
+            return self.of(nodes.logic("or", ways))
         return self._negative(level)
 
     def _alternating(self, walls: list[Wall]) -> list[Shape]:
@@ -236,7 +238,7 @@ def spatial(tests: list[Node], dim: int) -> list[Node]:
         for level in levels_of([test]):
             if not level.depends_on(dim):
                 found.append(nodes.compare("<", level))
-            elif level.free != 1 << dim:
+            elif level.sole_axis != dim:
                 raise Unresolved("it moves with time")
     return list(dict.fromkeys(found))
 
@@ -256,7 +258,8 @@ def split(
         material, parts = shapes.of(test), []
         if material is shapes.nothing or material is shapes.everything:
             continue
-        if (most_parts := most_parts - len(material.primitives)) < 0:
+        most_parts -= len(material.primitives)
+        if most_parts < 0:
             raise Unresolved("there are too many of them")
         low, high = material.bounds
         ends = np.array([region.shape.bounds for region in regions])

@@ -74,7 +74,9 @@ class Rows:
 
     @property
     def order(self) -> int:
-        return 2 if self.diagonal is not None or self.pairs else int(self.first is not None)
+        if self.diagonal is not None or self.pairs:
+            return 2
+        return 0 if self.first is None else 1
 
     def _parts(self) -> Iterator[tuple[str, Array]]:
         for name in ("zeroth", "first", "diagonal", "mixed", "highest"):

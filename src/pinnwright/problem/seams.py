@@ -19,21 +19,19 @@ from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Ellipsoid, Polygon, Shape
 from pinnwright.geometry.solids import Prism, Turned
-from pinnwright.geometry.surfaces import Contour, Quadric, Surface, grid, placed
+from pinnwright.geometry.surfaces import Contour, Quadric, Surface, grid
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
-from pinnwright.language.evaluation import Program, values
+from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import CHOICES, Node
-from pinnwright.problem.regions import FAR, hidden_zeros, implicit_of
+from pinnwright.problem.regions import FAR, implicit_of
 from pinnwright.problem.setting import Frame
+from pinnwright.problem.zeros import sign_changes
 
-STARTS = 1500  # of Newton's method, which finds a zero set however small, and of bisection, which finds jumps
-LINE_STARTS = 8001  # the same for a formula in one coordinate, which may have many stripes
 ON_PLANE = 5  # zeros that must share a plane for it to count
 MOST_BRANCHES = 64  # of one formula with abs, max or where in it
 FIRST_MOMENT = 1e-9  # of unit time: no tile is shorter
-BESIDE = np.geomspace(1e-12, 1e-5, 8)  # steps from a zero: from inside the thinnest layer to past rounding
-ROUNDING = 4 * np.finfo(float).eps  # of a sum, relative to its terms, each a few operations deep
+PROBES = 12  # points, whose distances tell surfaces apart; a quadric in space has ten coefficients
 MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
 
 
@@ -123,10 +121,14 @@ def at_the_start(seam: Seam) -> Seam:
     return seam._replace(extents=extents)
 
 
+def of_tests(tests: Iterable[Node], frame: Frame) -> list[Seam]:
+    return [seam for test in tests for seam in of_test(test, frame)]
+
+
 def of_test(test: Node, frame: Frame) -> list[Seam]:
     """A test for equality picks out whole surfaces, and has none."""
     # Where a formula only bends, as abs and max do, its sign does not change.
-    bends = {node.args[0] for node in nodes.walk([test]) if node.op == "join"} - {test}
+    bends = {node.args[0] for node in nodes.occurrences("join", [test])} - {test}
     levels = dict.fromkeys(n.args[0] for n in nodes.walk([test]) if n.op in ("<", "<=") and n not in bends)
     levels |= dict.fromkeys(step.args[0] for node in nodes.walk([test]) for step in nodes.steps_of(node))
     branches = dict.fromkeys(b for level in levels if "normal" not in level.ops for b in _branches(level))
@@ -141,7 +143,8 @@ def of_test(test: Node, frame: Frame) -> list[Seam]:
 def _branches(level: Node) -> Iterator[Node]:
     """Smooth formulas that vanish wherever this one does."""
     pending, repeats = [level], "floor" in level.ops
-    for _ in range(4 * MOST_BRANCHES + 3 * limits.STEPS * repeats):
+    most_cases = 4 * MOST_BRANCHES + (3 * limits.STEPS if repeats else 0)
+    for _ in range(most_cases):
         if not pending:
             return
         level = pending.pop()
@@ -171,7 +174,7 @@ def _of_level(level: Node, frame: Frame) -> list[Seam]:
         return [_whole_plane(-value * slope / (slope @ slope), slope)] if slope.any() else []
     used = [axis for axis in range(dim) if level.depends_on(axis)]
     try:
-        zeros = _zeros(level, implicit, frame, used)
+        zeros = sign_changes(level, implicit, frame, used)
     except ProblemError:  # a table that ends with the domain; a cell of two materials is then a doubt
         return []
     if len(used) == 1:
@@ -188,54 +191,6 @@ def _of_level(level: Node, frame: Frame) -> list[Seam]:
         return [*planes, Seam(quadric, everywhere, zeros)]
     centre, radii = quadric.ellipse
     return [*planes, Seam(quadric, np.array([[centre - radii, centre + radii]]).clip(-FAR, FAR))]
-
-
-def _zeros(level: Node, implicit: Implicit, frame: Frame, used: list[int]) -> Array:
-    """Points near the domain at which a formula passes or jumps across zero."""
-    dim, program = len(frame.origin), Program.of([level])
-    starts = 2 * evenly(STARTS, dim) - 1
-    if len(used) == 1:
-        starts = placed(np.zeros((LINE_STARTS, dim)), used[0], np.linspace(-1, 1, LINE_STARTS))
-    starts = np.concatenate([starts, hidden_zeros(level, frame)])
-    reach = 1 if "call" in level.ops else REACH  # a table may end with the domain
-    points = starts
-    for _ in range(60):
-        value, slope = implicit.value_and_gradient(points)
-        step = np.nan_to_num(slope * (value / (slope**2).sum(axis=1))[:, None], nan=FAR)
-        points = (points - step).clip(-reach, reach)
-    reached = points[(np.abs(step).max(axis=1) < 1e-14 + 4 * frame.grain) | (value == 0)]
-
-    def at(where: Array) -> Array:
-        return np.broadcast_to(program(frame.to_user(where))[0], len(where))
-
-    if len(used) == 1:  # a narrow stripe may end in a jump just beside the zero that it starts at
-        step = 100 * (1e-12 + frame.grain) * np.eye(dim)[used[0]]
-        starts = np.concatenate([starts, reached - step, reached + step]).clip(-reach, reach)
-        starts = starts[np.unique(starts[:, used[0]], return_index=True)[1]]
-    value = at(starts)
-    chords = np.flatnonzero(value[:-1] * np.sign(value[1:]) < 0)
-    a, b, sign = starts[chords], starts[chords + 1], np.sign(value[chords])
-    for _ in range(54):
-        same = (np.sign(at((a + b) / 2)) == sign)[:, None]
-        a, b = np.where(same, (a + b) / 2, a), np.where(same, b, (a + b) / 2)
-    passed = reached[~_only_touches(level, reached, frame, used, reach)]
-    return np.unique(np.concatenate([passed, a]), axis=0)
-
-
-def _only_touches(level: Node, zeros: Array, frame: Frame, used: list[int], reach: float) -> Array:
-    """Whether a formula has one sign all round each zero, as a square has. Such a zero separates nothing."""
-    dim = zeros.shape[1]
-    steps = np.multiply.outer(np.append(-BESIDE[::-1], BESIDE), np.eye(dim)[used])
-    beside = (zeros[:, None, None] + steps).clip(-reach, reach)
-    points = frame.to_user(beside.reshape(-1, dim))
-    program = Program.of(level.args if level.op == "+" else [level])
-    terms = np.array([np.broadcast_to(term, len(points)) for term in program(points)])
-    total = terms.sum(axis=0)
-    signs = np.where(np.abs(total) < ROUNDING * np.abs(terms).sum(axis=0), 0, np.sign(total))
-    signs = signs.reshape(beside.shape[:-1])  # by zero, step and axis
-    changes_sign = (signs > 0).any(axis=(1, 2)) & (signs < 0).any(axis=(1, 2))
-    returns = (signs[:, 0] * signs[:, -1] > 0).any(axis=1)  # and does not stay zero, as a table may
-    return returns & ~changes_sign
 
 
 def _peeled(zeros: Array, implicit: Implicit, grain: float) -> tuple[list[Seam], Array]:
@@ -298,12 +253,12 @@ def _trimmed(seams: list[Seam], test: Node, frame: Frame) -> list[Seam]:
 
 def merged(seams: Iterable[Seam], tolerance: float, into: Iterable[Seam] = ()) -> list[Seam]:
     """The seams with those that lie on one surface made one, which is the earliest. They follow `into`."""
-    found = list(into)
-    seams = list(seams)
+    found, seams = list(into), list(seams)
     if not seams:
         return found
     dim = seams[0].extents.shape[-1]
-    probes, marks = 2 * evenly(12, dim) - 1, np.full((len(found) + len(seams), 12), np.inf)
+    probes = 2 * evenly(PROBES, dim) - 1
+    marks = np.full((len(found) + len(seams), PROBES), np.inf)
     for i, seam in enumerate(found):
         marks[i] = _distances(seam.surface, probes)
     for seam in seams:
@@ -313,7 +268,8 @@ def merged(seams: Iterable[Seam], tolerance: float, into: Iterable[Seam] = ()) -
             marks[len(found)] = mark
             found.append(seam)
             continue
-        twin, extents = found[i := int(np.nanargmin(misses))], seam.extents.copy()
+        i = int(np.nanargmin(misses))
+        twin, extents = found[i], seam.extents.copy()
         if twin.axis is not None:
             extents[..., twin.axis] = twin.extents[0, 0, twin.axis]
         found[i] = twin._replace(extents=np.concatenate([twin.extents, extents]))

@@ -115,9 +115,10 @@ def _rows_of_tables(problem: Statement) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
     frame, time = problem.frame, problem.setting.space_dim
     forms = [problem.equation.form, *(condition.form for condition in problem.boundary.conditions)]
-    for call in nodes.walk([*(form.node for form in forms), *(contact.node for contact in problem.contacts)]):
-        if call.op == "call" and isinstance(table := call.value[0], Table):
+    roots = [form.node for form in forms] + [contact.node for contact in problem.contacts]
+    for call in nodes.occurrences("call", roots):
+        if isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):
-                if argument.free == 1 << time and (rate := derivative(argument, time)).is_number:
+                if argument.sole_axis == time and (rate := derivative(argument, time)).is_number:
                     first = frozen(argument, frame, 0.0).value
                     yield from (table.bends(i) - first) / (rate.value * frame.scale[time])

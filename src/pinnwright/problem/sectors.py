@@ -1,5 +1,7 @@
 """The sectors round a vertex, and the exponents of the solution's singularity there."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +10,7 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.forms import dense, first_order
-from pinnwright.problem.sides import at_time
+from pinnwright.problem.sides import OUTSIDE, at_time
 from pinnwright.problem.statement import Statement
 
 STEP = 1e-6  # how far from a corner its sides are examined
@@ -16,6 +18,9 @@ ROUNDING_OFFSET = 0.123456789e-3  # keeps corners at round numbers away from whe
 HIGHEST_EXPONENT = 24.0
 # Exponents are looked for between these. A contrast of 1e6 between materials gives one near 0.001.
 SCAN = np.append(np.geomspace(1e-5, 0.003, 8), np.linspace(0.004, HIGHEST_EXPONENT, 1531))
+HALVINGS = 40  # of a step of that scan, which leave about 1e-14
+HALF_WAVES = 60  # across one sector; a full turn reaches the highest exponent with 48
+DRIFTS = 30  # given values jump at a vertex if they differ by this many times their change beside it
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,15 @@ class Ray:
     value: float = np.nan  # of a Dirichlet condition
     drift: float = 0.0  # how much that value changes on the way to the corner
     robin: bool = False
+
+    @staticmethod
+    def without_condition(beyond: int, index: int = BARE) -> Ray:
+        """On an interface, or on a bare or periodic side."""
+        return Ray((beyond, index), np.full(2, np.nan))
+
+    @property
+    def is_interface(self) -> bool:
+        return self.label[0] >= 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +82,13 @@ def boundary_ray(problem: Statement, vertex: Array, point: Array, normal: Array,
     """What holds on the boundary at a point near a vertex."""
     index = int(problem.boundary.which(at_time(point[None], problem.setting), normal[None])[0])
     if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
-        return Ray((-1, index), np.full(2, np.nan))
+        return Ray.without_condition(OUTSIDE, index)
     both = at_time(np.array([point, (point + vertex) / 2]), problem.setting)
     rows, target = condition.form.rows(both, problem.frame.user_normals(np.array([normal, normal]))[0])
     slope = first_order(rows)[0, axes]
     zeroth = 0.0 if rows.zeroth is None else float(rows.zeroth[0])
     values = target / zeroth if zeroth and not slope.any() else np.full(2, np.nan)
-    return Ray((-1, index), slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
+    return Ray((OUTSIDE, index), slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
 
 
 def sector_at(
@@ -94,18 +108,17 @@ def sector_at(
         matrix = dense(problem.equation.form.rows(side)[0])[0][0][np.ix_(axes, axes)]
     if (plane := isotropic(matrix)) is None:
         return None
-    has_flux = any(flux.order > 0 for _, _, flux in problem.equation.fluxes)
-    conductance = float(np.sqrt(np.linalg.det(matrix))) if has_flux else 1.0
+    conductance = float(np.sqrt(np.linalg.det(matrix))) if problem.equation.has_flux else 1.0
     return Sector(region, point, axes, directions, tuple(rays), plane, conductance, straight)
 
 
 def _roots(chain: list[Sector], closed: bool) -> Array:
     """The λ for which r^λ f(θ), carried through the sectors, meets the conditions at both ends."""
     if len(chain) == 1:
-        first, second = (
-            np.arctan2(*chain[0].demand(side)[::-1] * [chain[0].conductance, 1]) for side in (0, 1)
-        )
-        found = (np.pi * np.arange(60) + (first - second) % np.pi) / chain[0].angle
+        (sector,) = chain
+        demands = sector.demand(0), sector.demand(1)
+        first, second = (np.arctan2(flux * sector.conductance, value) for value, flux in demands)
+        found = (np.pi * np.arange(HALF_WAVES) + (first - second) % np.pi) / sector.angle
         return found[(found > 1e-6) & (found < HIGHEST_EXPONENT)]
 
     def mismatch(lam: Array) -> Array:
@@ -121,7 +134,7 @@ def _roots(chain: list[Sector], closed: bool) -> Array:
     values = np.sign(mismatch(SCAN))
     crossing = np.flatnonzero(values[:-1] * values[1:] < 0)
     low, high = SCAN[crossing], SCAN[crossing + 1]
-    for _ in range(40):
+    for _ in range(HALVINGS):
         middle = (low + high) / 2
         same = np.sign(mismatch(middle)) == values[crossing]
         low, high = np.where(same, middle, low), np.where(same, high, middle)
@@ -139,4 +152,6 @@ def exponents_of(chain: list[Sector], closed: bool) -> Array:
 def values_jump(chain: list[Sector]) -> bool:
     """Whether the values that are given on the two outer sides differ at the vertex."""
     first, last = chain[0].rays[0], chain[-1].rays[1]
-    return bool(abs(first.value - last.value) > 30 * (first.drift + last.drift) + 1e-12 * abs(first.value))
+    return bool(
+        abs(first.value - last.value) > DRIFTS * (first.drift + last.drift) + 1e-12 * abs(first.value)
+    )

@@ -14,6 +14,7 @@ from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Shape, Sphere, is_closed, is_segment, names_of
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import Value, constant, scalar
+from pinnwright.language.nodes import Node, coordinate
 from pinnwright.language.scope import Scope
 from pinnwright.language.syntax import is_imaginary
 from pinnwright.language.vectors import Revolved, VectorCalculus
@@ -22,6 +23,8 @@ from pinnwright.problem.spec import Spec
 from pinnwright.tables import Reader, Request, Sheet
 
 ON_BOUNDARY = 1e-9  # in unit coordinates, how far out a point still counts as inside
+LEAST_SCATTER = 7  # points; a mask may leave fewer, and more are then drawn
+SNUG = 1.9  # of a width of 2: a domain that fills less of its shapes' bounds gets a closer frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,10 @@ class Frame:
 
     def user_time(self, time: float) -> float:
         return self.origin[-1] + self.scale[-1] * time
+
+    def unit_coordinates(self) -> list[Node]:
+        """As formulas in the user's."""
+        return [(coordinate(axis) - self.origin[axis]) / self.scale[axis] for axis in range(len(self.origin))]
 
     def without_time(self) -> Frame:
         return Frame(self.origin[:-1], self.scale[:-1])
@@ -84,7 +91,8 @@ class Setting:
 
         is_complex = is_imaginary([*spec.equations, *spec.conditions], spec.let)
         scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
-        scope.eigenvalue, scope.modes = (spec.eigen["value"], spec.eigen["count"]) if spec.eigen else ("", 1)
+        if spec.eigen:
+            scope.eigenvalue, scope.modes = spec.eigen["value"], spec.eigen["count"]
         domain = scope.converted(spec.domain or "box(t=[{!r}, {!r}])".format(*_span(spec, scope)), _shape)
         names = names_of(domain) or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
         if spec.time is not None and spec.domain and "t" in names:
@@ -92,18 +100,18 @@ class Setting:
         frame = frame or _fitted_frame(domain, spec, scope)
         body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
         setting = Setting(spec, scope, sheets, domain, body, frame)
-        example = frame.to_user(setting.scatter(7)[:7])
-        corners = np.array([np.where(np.arange(setting.dim) < domain.dim, -1.0, 0.0), np.ones(setting.dim)])
-        box = np.sort(frame.to_user(corners), axis=0)
-        scope.place(
-            (*names, "t") if setting.timed else names, _calculus(spec, domain, names, box), example, box
-        )
+        example = frame.to_user(setting.scatter(LEAST_SCATTER)[:LEAST_SCATTER])
+        box = np.sort(frame.to_user(setting.unit_box), axis=0)
+        space = _calculus(spec, domain, names, box)
+        scope.place((*names, "t") if setting.timed else names, space, example, box)
         return setting
 
     def backwards(self) -> Setting:
         """The same, for a problem that starts from the last time."""
         origin, scale = self.frame.origin.copy(), self.frame.scale.copy()
-        origin[-1], scale[-1] = origin[-1] + scale[-1] * self.timed, -scale[-1]
+        if self.timed:  # with no domain, the origin is the middle of the span
+            origin[-1] += scale[-1]
+        scale[-1] = -scale[-1]
         return replace(self, frame=Frame(origin, scale))
 
     @property
@@ -112,8 +120,7 @@ class Setting:
 
     @property
     def space(self) -> VectorCalculus:
-        assert self.scope.space is not None
-        return self.scope.space
+        return self.scope.require_space()
 
     @property
     def axis_of_revolution(self) -> int | None:
@@ -139,14 +146,39 @@ class Setting:
         return not self.spec.domain
 
     @property
+    def time_axis(self) -> int | None:
+        return None if self.spec.time is None else self.dim - 1
+
+    @property
+    def first_time(self) -> float:
+        """The unit time of the initial data."""
+        return -1.0 if self.is_ordinary else 0.0
+
+    @property
+    def unit_box(self) -> Array:
+        """(2, d): the lowest and highest corners round the domain and its span of time."""
+        box = np.array([np.full(self.dim, -1.0), np.ones(self.dim)])
+        box[0, self.space_dim :] = 0.0
+        return box
+
+    @property
+    def is_torus(self) -> bool:
+        return isinstance(self.domain, Box) and self.domain.periodic
+
+    @property
+    def parts(self) -> int:
+        """The real unknowns that one of the user's is made of."""
+        return 2 if self.scope.is_complex else 1
+
+    @property
     def count(self) -> int:
         """Of real unknowns. Those of an eigenvalue problem are each mode's, one mode after another."""
-        return len(self.spec.unknowns) * (1 + self.scope.is_complex) * self.scope.modes
+        return len(self.spec.unknowns) * self.parts * self.scope.modes
 
     @property
     def groups(self) -> Array:
         """(count, count): whether two real unknowns are components of one vector, or parts of one complex number."""
-        together = np.kron(np.eye(len(self.spec.unknowns)), np.ones((1 + self.scope.is_complex,) * 2)) > 0
+        together = np.kron(np.eye(len(self.spec.unknowns)), np.ones((self.parts, self.parts))) > 0
         for vector in self.scope.vectors:
             together[np.ix_(vector, vector)] = True
         return together
@@ -160,12 +192,17 @@ class Setting:
 
     @property
     def dim(self) -> int:
-        return self.space_dim + self.timed
+        return self.space_dim + 1 if self.timed else self.space_dim
 
     @property
     def is_high(self) -> bool:
         """Whether there are too many coordinates for a lattice. On a sphere the last follows from the others."""
-        return self.dim - isinstance(self.domain, Sphere) > LOW_DIMENSION
+        independent = self.dim - 1 if isinstance(self.domain, Sphere) else self.dim
+        return independent > LOW_DIMENSION
+
+    def padded(self, normals: Array) -> Array:
+        """Vectors in space, with a zero for time if there is one."""
+        return np.pad(normals, ((0, 0), (0, self.dim - normals.shape[1])))
 
     def density(self, points: Array) -> Array:
         """The true volume that each unit point stands for, up to a factor."""
@@ -177,13 +214,13 @@ class Setting:
         cells = [Panels.whole(patch.during(0, 1) if self.timed else patch) for patch in inside]
         while True:
             points = joined([part.sample(count / len(inside), rng=rng) for part in cells]).points
-            if len(points) > 6:
+            if len(points) >= LEAST_SCATTER:
                 return points
             count *= 4
 
     def wrapped(self, points: Array) -> Array:
         """Unit points with a torus's angles brought into range."""
-        if not (isinstance(self.domain, Box) and self.domain.periodic):
+        if not self.is_torus:
             return points
         is_angle = np.arange(self.dim) < self.space_dim
         return namespace(points).where(is_angle & (abs(points) > 1), (points + 1) % 2 - 1, points)
@@ -210,7 +247,8 @@ def _calculus(spec: Spec, domain: Shape, names: tuple[str, ...], box: Array) -> 
             "`axisymmetric` names the radius among the domain's one or two coordinates, as in box(r=[0, 1], z=[0, 2]) "
             f'with axisymmetric = "r". Here it is {quote(spec.axisymmetric)}, and they are {quote(", ".join(names))}.'
         )
-    low, high = box[:, radial := names.index(spec.axisymmetric)]
+    radial = names.index(spec.axisymmetric)
+    low, high = box[:, radial]
     if low < -ON_BOUNDARY * high:
         raise ProblemError(
             f"The domain reaches {spec.axisymmetric} = {low:g}, and a radius is not negative. Keep the half with "
@@ -234,7 +272,7 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
         body = Body(domain.in_frame(rough.origin, rough.scale))
         if not body.interior:
             high = low
-        elif np.min(body.bounds[1] - body.bounds[0]) < 1.9:
+        elif np.min(body.bounds[1] - body.bounds[0]) < SNUG:
             low, high = map(rough.to_user, body.bounds)
     if not np.all(low < high):
         or_thin = ", or too thin for samples to find" if domain.dim > 2 else ""

@@ -1,11 +1,9 @@
-"""A problem as the user wrote it: its keys checked for type, and the file that holds them."""
+"""A problem as the user wrote it: its keys, checked for type."""
 
 from __future__ import annotations
 
 import contextlib
 import numbers
-import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -16,8 +14,7 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
-from pinnwright.language.syntax import PASTED, is_name, normal_name
-from pinnwright.tables import decode
+from pinnwright.language.syntax import is_name, normal_name
 
 SOLVER_KEYS = (
     *("tol", "answer_tol", "max_seconds", "seed", "method", "device"),
@@ -83,13 +80,9 @@ class Spec:
             raise ProblemError(f"The unknowns {quote(', '.join(unknowns))} hold one name twice.")
         solver = _table("solver", given.get("solver"))
         refuse_unknown_keys(solver, SOLVER_KEYS, " in [solver]")
-        if isinstance(domain := given.get("domain"), str) and not domain.strip():
-            given["domain"] = None
         spec = Spec(
             equations=_texts("equation", given.get("equation")),
-            domain=""
-            if given.get("domain") is None and time is not None
-            else _text("domain", given.get("domain")),
+            domain=_domain(given.get("domain"), has_time=time is not None),
             conditions=_texts("conditions", conditions) if conditions else (),
             unknowns=unknowns,
             time=None if time is None else tuple(_formula("time", end) for end in time),
@@ -135,6 +128,12 @@ def number(key: str, value: Any) -> float:
     return found
 
 
+def _domain(given: Any, has_time: bool) -> str:
+    if isinstance(given, str) and not given.strip():
+        given = None
+    return "" if given is None and has_time else _text("domain", given)
+
+
 def _radius(given: Any) -> str:
     if not isinstance(given, str):
         raise ProblemError(
@@ -166,7 +165,7 @@ def _one_set(given: dict[str, Any]) -> dict[str, Any]:
         found |= {key: _text(key, given[key]) for key in ("time_unit", "dates") if key in given}
         if "columns" in given:
             found["columns"] = list(_texts("columns", given["columns"]))
-        elif len(found.keys() - {"quantity", "noise"}):
+        elif "time_unit" in given or "dates" in given:
             raise ProblemError(
                 'In [[measured]], dates need `columns`, as in columns = ["Depth", "Date", "Reading"].'
             )
@@ -209,11 +208,12 @@ def _check_constants(spec: Spec) -> None:
 def refuse_unknown_keys(given: Mapping[str, Any], known: tuple[str, ...], where: str = "") -> None:
     for key in given:
         if key not in known:
-            hint = suggest(str(key), known) or f" The keys are {', '.join(known)}."
-            if key in KEYS or key in SOLVER_KEYS:
-                hint = (
-                    " It belongs above the first [table]." if key in KEYS else " It belongs under [solver]."
-                )
+            if key in KEYS:
+                hint = " It belongs above the first [table]."
+            elif key in SOLVER_KEYS:
+                hint = " It belongs under [solver]."
+            else:
+                hint = suggest(str(key), known) or f" The keys are {', '.join(known)}."
             raise ProblemError(f"There is an unknown key {quote(key)}{where}.{hint}")
 
 
@@ -226,13 +226,14 @@ def _text(key: str, value: Any) -> str:
 
 
 def _texts(key: str, value: Any) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple) else [value]
-    if not 0 < len(items) <= limits.CONDITIONS:
+    if not isinstance(value, list | tuple):
+        return (_text(key, value),)
+    if not 0 < len(value) <= limits.CONDITIONS:
         raise ProblemError(f"`{key}` is text in quotes, or a list of 1 to {limits.CONDITIONS} of them.")
-    for position, item in enumerate(items, 1):
-        if items is value and not isinstance(item, str | Shape):
+    for position, item in enumerate(value, 1):
+        if not isinstance(item, str | Shape):
             raise ProblemError(f"`{key}` takes text in quotes, and its item {position} is {quote(item)}.")
-    return tuple(_text(key, item) for item in items)
+    return tuple(map(str, value))
 
 
 def _table(key: str, value: Any) -> dict[str, Any]:
@@ -273,45 +274,3 @@ def _definition(key: str, value: Any, depth: int = 0) -> Any:
     if not -1e308 < cast(float, value) < 1e308:
         raise ProblemError(f"{quote(key)} is not finite.")
     return float(value)
-
-
-def read_file(path: Path) -> dict[str, Any]:
-    """The keys of a problem file."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(limits.PROBLEM_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise ProblemError(f"Cannot read {quote(path)}: {getattr(error, 'strerror', error)}.") from None
-    if len(data) > limits.PROBLEM_FILE_BYTES:
-        raise ProblemError(f"{quote(path)} is over the limit of {limits.PROBLEM_FILE_BYTES} bytes.")
-    keys = _toml(re.sub("\r\n?", "\n", decode(data)), path.name)
-    refuse_unknown_keys(keys, KEYS)
-    for table in ("let", "ask"):
-        for key in ("equation", "domain", "conditions"):
-            if key not in keys and isinstance(keys.get(table), dict) and key in keys[table]:
-                raise ProblemError(f"`{key}` is under [{table}]. It belongs above the first [table].")
-    return keys
-
-
-def _toml(text: str, name: str) -> dict[str, Any]:
-    keys = (line.split("=")[0] for line in text.split("\n") if "," not in line.split("=")[0])
-    # The time that tomllib takes is quadratic in the depth of a key.
-    if any(key.count(".") > limits.NESTING for key in keys if not key.startswith("#")):
-        raise ProblemError(f"A key in {quote(name)} is nested past the limit of {limits.NESTING}.")
-    mended = re.sub(r"[^\S\n\t]", " ", text.translate(PASTED))  # a word processor's quotes, dashes and spaces
-    mended = re.sub(
-        r"(?m)^([ \t]*)(\w+)(?=[ \t]*=)", lambda m: m[0] if m[0].isascii() else f'"{m[2]}"', mended
-    )
-    for attempt in (text, mended):
-        try:
-            return tomllib.loads(attempt)
-        except (ValueError, RecursionError) as error:
-            cause = "it is nested past the limit" if isinstance(error, RecursionError) else str(error)
-    number = re.search(r"line (\d+)", cause)
-    line = f" The line is {quote(text.split(chr(10))[int(number[1]) - 1])}." if number else ""
-    if "\\" in line:
-        line += " Write `/` between folders, and no backslash."
-    raise ProblemError(
-        f"There is a syntax error in {quote(name)}: {cause[:200]}.{line} Formulas go in quotes, and "
-        "numbers are written as 0.5 or 1e-3."
-    )

@@ -15,10 +15,10 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.contacts import contact_switches
-from pinnwright.problem.coupled import Coupled, deltas_of
+from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.features import Feature, find_features
-from pinnwright.problem.forms import Form, smooth_part
+from pinnwright.problem.forms import Form, deltas_of, smooth_part
 from pinnwright.problem.statement import Statement
 
 TRACE = 1e-30  # of a term with no derivative, which earns a corner the corrections to its powers
@@ -58,23 +58,18 @@ class StandIn(Statement):
             "boundary": [condition.form.smooth for condition in problem.boundary.conditions],
         }
 
-    def _switches(self, place: str) -> list[Node]:
-        return [test for test in regions.switches(self.data[place]) if not test.degree]
-
     @cached_property
     def material_switches(self) -> list[Node]:
         of_sheets = regions.switches(form.node for form in self.coupled.equations)
-        return list(
-            dict.fromkeys([test for test in of_sheets if not test.degree] + contact_switches(self.contacts))
-        )
+        return list(dict.fromkeys(_on_data(of_sheets) + contact_switches(self.contacts)))
 
     @cached_property
     def initial_switches(self) -> list[Node]:
-        return self._switches("initial")
+        return _on_data(regions.switches(self.data["initial"]))
 
     @cached_property
     def data_switches(self) -> list[Node]:
-        return self._switches("boundary")
+        return _on_data(regions.switches(self.data["boundary"]))
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -93,17 +88,20 @@ class StandIn(Statement):
         return False
 
 
+def _on_data(tests: list[Node]) -> list[Node]:
+    return [test for test in tests if not test.degree]
+
+
 def linearised_node(form: Form, state: Sequence[Node]) -> Node:
     """A form in one unknown, to first order about a state. Of that only the derivatives that matter appear."""
-    leaves = {nodes.unknown(partial.axes): partial in form.nonlinear_partials for partial in form.partials}
-    at_state = {
-        leaf: with_unknowns(leaf, state) if matters else nodes.ZERO for leaf, matters in leaves.items()
-    }
+    at_state = {}
+    for partial in form.partials:
+        leaf = nodes.unknown(partial.axes)
+        at_state[leaf] = with_unknowns(leaf, state) if partial in form.nonlinear_partials else nodes.ZERO
     terms = [nodes.substitute(form.smooth, at_state)]
     for (_, axes), coefficient in form.jacobian.items():
-        terms.append(
-            nodes.substitute(coefficient, at_state) * (nodes.unknown(axes) - at_state[nodes.unknown(axes)])
-        )
+        leaf = nodes.unknown(axes)
+        terms.append(nodes.substitute(coefficient, at_state) * (leaf - at_state[leaf]))
     for delta, coefficient in deltas_of(form.node).items():
         flux = linearised_node(Form(delta.args[0], form.text, form.frame), state)
         terms.append(
@@ -121,11 +119,10 @@ def _diffusion(problem: Coupled, state: Sequence[Node]) -> Node:
     points, scale = problem.frame.to_user(setting.scatter(50)), problem.frame.scale
     rates = []
     for j, home in enumerate(problem.structure.homes.tolist()):
-        terms = [
-            problem.equations[home].jacobian.get(nodes.Partial(j, axes))
-            for axes in ((0, 0), (setting.space_dim,))
-        ]
-        if terms[0] is not None and terms[1] is not None:
-            rates.append(np.median(np.abs(values(with_unknowns(terms[0] / terms[1], state), points))))
+        jacobian = problem.equations[home].jacobian
+        diffusion = jacobian.get(nodes.Partial(j, (0, 0)))
+        capacity = jacobian.get(nodes.Partial(j, (setting.space_dim,)))
+        if diffusion is not None and capacity is not None:
+            rates.append(np.median(np.abs(values(with_unknowns(diffusion / capacity, state), points))))
     rate = max((rate for rate in rates if 0 < rate < np.inf), default=scale[0] ** 2 / abs(scale[-1]))
     return nodes.unknown((setting.space_dim,)) - laplacian * float(rate)

@@ -35,14 +35,13 @@ def places_of(problem: Coupled) -> list[Places]:
     found = [Places(form, inside) for form in problem.equations]
     found += [Places(c.form, np.array([c.location])) for c in problem.placed("point")]
     start = inside.copy()
-    start[:, -1] = -1.0 * setting.is_ordinary
+    start[:, -1] = setting.first_time
     found += [Places(condition.form, start) for condition in problem.initial]
     if problem.boundary.conditions:
         points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
         points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
-        for condition, own in zip(
-            problem.boundary.conditions, problem.boundary.cover(points, normals), strict=True
-        ):
+        covered = problem.boundary.cover(points, normals)
+        for condition, own in zip(problem.boundary.conditions, covered, strict=True):
             if condition.place != "periodic" and own.any():
                 found.append(Places(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
     return found
@@ -54,7 +53,7 @@ def starts_of(problem: Coupled) -> Iterator[list[Node]]:
     if problem.guess is not None:
         yield _with_initial_data(problem, problem.guess)
         return
-    levels = levels_of(problem)
+    levels = _levels(problem)
     yield _with_initial_data(problem, list(map(nodes.number, levels)))
     if problem.time is None:
         yield [_generic_shape(problem, j) * (abs(level) or 1.0) + level for j, level in enumerate(levels)]
@@ -69,8 +68,7 @@ def general_state(problem: Coupled, start: list[Node]) -> list[Node]:
 
 def _generic_shape(problem: Coupled, j: int) -> Node:
     """A function between 0.2 and 1.2, with no symmetry, and another for each j."""
-    frame, dim = problem.frame, problem.setting.dim
-    unit = [(nodes.coordinate(axis) - frame.origin[axis]) / frame.scale[axis] for axis in range(dim)]
+    unit, dim = problem.frame.unit_coordinates(), problem.setting.dim
     phase = nodes.add(x * (0.5 + 0.3 * np.sin(1 + axis + 2 * j)) for axis, x in enumerate(unit)) / dim
     return nodes.function("cos", phase + 0.3) - nodes.add(x**2 for x in unit) * (0.2 / dim) + 0.1
 
@@ -81,7 +79,7 @@ def _with_initial_data(problem: Coupled, others: list[Node]) -> list[Node]:
     for condition in problem.initial:
         (partial, coefficient), *more = condition.form.jacobian.items()
         if not (more or partial.axes) and condition.form.is_linear:
-            start = problem.frame.origin[-1] - problem.frame.scale[-1] * problem.setting.is_ordinary
+            start = problem.frame.user_time(problem.setting.first_time)
             value = -with_unknowns(condition.form.smooth, [ZERO] * len(others)) / coefficient
             found[partial.unknown] = nodes.substitute(
                 value, {nodes.coordinate(problem.setting.dim - 1): nodes.number(start)}
@@ -89,7 +87,7 @@ def _with_initial_data(problem: Coupled, others: list[Node]) -> list[Node]:
     return found
 
 
-def levels_of(problem: Coupled) -> list[float]:
+def _levels(problem: Coupled) -> list[float]:
     """For each unknown a constant that on average meets its given values, or another condition, or its equation."""
     places, levels = places_of(problem), [0.0] * problem.setting.count
     for j in range(len(levels)):
@@ -103,9 +101,8 @@ def levels_of(problem: Coupled) -> list[float]:
         for some in (given, own, [at for at in inside if not at.form.is_linear]):
             roots = [(root, len(at.points)) for at in some if (root := _root(at, j, levels)) is not None]
             if roots:
-                levels[j] = float(
-                    np.average([root for root, _ in roots], weights=[count for _, count in roots])
-                )
+                found, counts = zip(*roots, strict=True)
+                levels[j] = float(np.average(found, weights=counts))
                 break
     return levels
 
@@ -162,9 +159,8 @@ def _nearest_root(means: Callable[[Array], Array], is_linear: bool) -> float | N
     try:
         if is_linear:
             first, second = means(np.array([0.0, 1.0]))
-            return (
-                float(first / (first - second)) if np.isfinite(first + second) and first != second else None
-            )
+            has_root = np.isfinite(first + second) and first != second
+            return float(first / (first - second)) if has_root else None
         for trials in (np.append(0, SIZES), np.append(0, -SIZES)):
             signs = np.sign(means(trials))
             if signs[0] == 0:

@@ -18,7 +18,7 @@ from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions, seams
-from pinnwright.problem.conditions import Boundary, Condition, read_conditions
+from pinnwright.problem.conditions import Boundary, Condition, read_conditions, start_at_the_end
 from pinnwright.problem.contacts import Contact, contact_switches, read_contacts
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.forms import NotPlain
@@ -47,7 +47,7 @@ class Statement:
         self.conditions = read_conditions(self.setting)
         if any(condition.node.degree == nodes.NONLINEAR for condition in self.conditions):
             raise NotPlain
-        if {condition.location for condition in self.placed("initial")} == {(1.0,)}:
+        if start_at_the_end(self.conditions):
             self.setting = self.setting.backwards()
             self.equation, self.conditions = Equation(self.setting), read_conditions(self.setting)
         in_space = max(
@@ -67,6 +67,10 @@ class Statement:
     def placed(self, place: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.place == place]
 
+    @property
+    def periodic_axes(self) -> list[int]:
+        return sorted({condition.axis for condition in self.placed("periodic")})
+
     @cached_property
     def material_switches(self) -> list[Node]:
         """The tests at which the equation changes formula."""
@@ -74,12 +78,12 @@ class Statement:
 
     @cached_property
     def initial_switches(self) -> list[Node]:
-        return regions.switches(node for c in self.placed("initial") for node in c.form.expressions)
+        return regions.switches(self.data["initial"])
 
     @cached_property
     def data_switches(self) -> list[Node]:
         """The tests at which the data of the boundary's conditions change formula."""
-        return regions.switches(node for c in self.boundary.conditions for node in c.form.expressions)
+        return regions.switches(self.data["boundary"])
 
     @property
     def boundary_switches(self) -> list[Node]:
@@ -107,11 +111,8 @@ class Statement:
         shape, dim, cuts = self.setting.body.shape, self.setting.space_dim, self._cuts()
         tests = self.material_switches
         # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
-        most_parts = (
-            MATERIAL_PARTS
-            if self.suits_cells and dim > 1 and not (self.constant_is_free or self.setting.timed)
-            else math.inf
-        )
+        leaves_to_cells = self.suits_cells and dim > 1 and not (self.constant_is_free or self.setting.timed)
+        most_parts = MATERIAL_PARTS if leaves_to_cells else math.inf
         try:
             if tests and isinstance(shape, Sphere):
                 raise regions.Unresolved("that is not done on a sphere")
@@ -128,14 +129,12 @@ class Statement:
     def time_switches(self) -> list[Node]:
         """The comparisons, in the equation and on the boundary, that involve nothing but time."""
         tests = nodes.walk(self.material_switches + self.boundary_switches)
-        return [test for test in tests if test.op in ("<", "<=") and test.free == 1 << self.setting.space_dim]
+        return [test for test in tests if test.op in ("<", "<=") and test.sole_axis == self.setting.space_dim]
 
     @cached_property
     def switching_times(self) -> list[float]:
         """The unit times at which one of those changes, in no order and some beyond the span."""
-        return [
-            seam.extents[0, 0, -1] for test in self.time_switches for seam in seams.of_test(test, self.frame)
-        ]
+        return [seam.extents[0, 0, -1] for seam in seams.of_tests(self.time_switches, self.frame)]
 
     @cached_property
     def moments(self) -> list[float]:
@@ -180,7 +179,7 @@ class Statement:
     def _with_rims(self, initial: Condition) -> Condition:
         """A test for equality that picks out a wall also holds beyond it, where a store's own value is read."""
         inside, changes = self.frame.to_user(self.setting.scatter(RIM_SURVEY)), {}
-        for test in (node for node in nodes.walk([initial.node]) if node.op == "=="):
+        for test in nodes.occurrences("==", [initial.node]):
             signs = set(np.sign(values(test.args[0], inside)).tolist())
             if signs in ({1.0}, {-1.0}):
                 changes[test] = nodes.compare("<=", test.args[0] * signs.pop())
@@ -203,7 +202,7 @@ class Statement:
         for side in self.sides:
             points, _, normals = side.survey
             points = at_time(points, self.setting, 1e-9)
-            step = np.pad(normals, ((0, 0), (0, 1))) * (1e-12 + 4 * self.frame.grain)
+            step = self.setting.padded(normals) * (1e-12 + 4 * self.frame.grain)
             own = self.stores(points, normals) & (self.setting.body.shape.level((points + step)[:, :-1]) > 0)
             if not own.any():
                 continue

@@ -14,6 +14,10 @@ from pinnwright.problem.forms import Form
 ABSENT = -1
 FEW = 5  # unknowns, whose orderings are tried in far less time than scipy.optimize takes to import
 BARRED = -1e3  # the score of an unknown in an equation that lacks it
+# What ties an unknown to an equation, against 1 for each order of its derivatives in space:
+PER_TIME_ORDER = 10  # more than any order in space
+PREFERRED = 0.5  # less than one order, so that it only decides between equals
+MULTIPLIER = -100  # below any other unknown
 
 
 class Structure:
@@ -32,7 +36,8 @@ class Structure:
     @cached_property
     def homes(self) -> Array:
         """For each unknown, the equation that says most about it."""
-        return (self.in_space + 10 * self.in_time + 0.5 * np.eye(*self.in_space.shape)).argmax(axis=0)
+        equations, unknowns = np.indices(self.in_space.shape)
+        return self._ties(is_preferred=equations == unknowns).argmax(axis=0)
 
     @cached_property
     def is_multiplier(self) -> Array:
@@ -44,7 +49,10 @@ class Structure:
     def leaders(self) -> Array:
         """For each equation, the unknown that it mostly bears on."""
         is_home = self.homes == np.arange(len(self.homes))[:, None]
-        return (self.in_space + 10 * self.in_time + 0.5 * is_home - 100 * self.is_multiplier).argmax(axis=1)
+        return (self._ties(is_home) + np.where(self.is_multiplier, MULTIPLIER, 0)).argmax(axis=1)
+
+    def _ties(self, is_preferred: Array) -> Array:
+        return self.in_space + PER_TIME_ORDER * self.in_time + np.where(is_preferred, PREFERRED, 0)
 
     @cached_property
     def _matched_orders(self) -> Array:
@@ -57,7 +65,7 @@ class Structure:
         else:
             from scipy.optimize import linear_sum_assignment
 
-            unknowns, equations = linear_sum_assignment(scores.T, True)
+            unknowns, equations = linear_sum_assignment(scores.T, maximize=True)
         return self.in_space[equations, unknowns]
 
     @property

@@ -21,7 +21,7 @@ class Terrain:
     def __init__(self, problem: Statement):
         self.problem, self.shape, frame = problem, problem.setting.body.shape, problem.frame
         self.touch = TOUCH + 4 * frame.grain
-        self.periodic = sorted({int(condition.location[0]) for condition in problem.placed("periodic")})
+        self.periodic = problem.periodic_axes
         self.timed, self.space = problem.setting.timed, problem.setting.space_dim
         low, high = self.shape.bounds
         self.low = np.append(low, [0] if self.timed else [])
@@ -33,11 +33,11 @@ class Terrain:
         self._tests = Program.of(tests)
         # Each test has a random key, and the sum of the keys of those that hold identifies a material.
         self._keys = np.random.default_rng(0).integers(1, 2**40, len(tests))
-        of_materials = [seam for test in tests for seam in seams.of_test(test, frame)]
-        of_conditions = [seam for test in problem.boundary_switches for seam in seams.of_test(test, frame)]
-        self.marks = [seam for test in problem.data_switches for seam in seams.of_test(test, frame)]
+        of_materials = seams.of_tests(tests, frame)
+        of_conditions = seams.of_tests(problem.boundary_switches, frame)
+        self.marks = seams.of_tests(problem.data_switches, frame)
         walls = [seams.lasting(seam) if self.timed else seam for seam in seams.of_shape(self.shape)]
-        starts = [seam for test in problem.initial_switches for seam in seams.of_test(test, frame)]
+        starts = seams.of_tests(problem.initial_switches, frame)
         of_conditions += map(seams.at_the_start, starts)
         exact = seams.merged([*walls, *of_materials], self.touch)
         self._characteristics = characteristics(problem, exact, starts)
@@ -107,7 +107,6 @@ class Terrain:
         if self.timed:  # a time counts as the distance that diffusion covers in it, or else that drift does
             speeds = np.nanmedian(np.abs(drift), axis=0)
             diffusion[-1] = diffusion[-1] or speeds[-1]
-            diffusion = np.where(
-                diffusion > 0, diffusion, diffusion[-1] * np.maximum(speeds / (speeds[-1] or 1), 1) ** 2
-            )
+            by_drift = diffusion[-1] * np.maximum(speeds / (speeds[-1] or 1), 1) ** 2
+            diffusion = np.where(diffusion > 0, diffusion, by_drift)
         return diffusion**-0.5 if diffusion.all() else np.abs(self.problem.frame.scale)

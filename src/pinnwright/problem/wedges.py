@@ -8,6 +8,7 @@ where some such sum meets the highest terms of the equations, and of the conditi
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -62,9 +63,8 @@ def wedge_exponents(problem: Coupled, state: Sequence[Node], point: Array, sides
     last = first + ((last - first) % (2 * np.pi) or 2 * np.pi)
 
     def row(form: Form, angle: float, normal: Array = None) -> Row:
-        place = (
-            point[None] + STEP * np.array([np.cos(angle), np.sin(angle)]) * frame.scale.min() / frame.scale
-        )
+        heading = np.array([np.cos(angle), np.sin(angle)])
+        place = point[None] + STEP * heading * frame.scale.min() / frame.scale
         terms = form.linearised(place, normal, None, form.state_of(state, place))[0]
         values = [(j, axes, float(np.ravel(c)[0])) for j, axes, c in terms if np.any(c)]
         order = max((len(axes) for _, axes, _ in values), default=0)
@@ -76,7 +76,7 @@ def wedge_exponents(problem: Coupled, state: Sequence[Node], point: Array, sides
         holds = problem.boundary.cover(point[None] + STEP * side, normal)[:, 0]
         if not holds.any():  # nothing would then single out an exponent
             return np.zeros(0)
-        for condition in (c for c, own in zip(problem.boundary.conditions, holds, strict=True) if own):
+        for condition in itertools.compress(problem.boundary.conditions, holds):
             if condition.place == "periodic":
                 return np.zeros(0)
             rows.append(row(condition.form, angle, frame.user_normals(normal)[0]))
@@ -105,9 +105,8 @@ def _misses(rows: Sequence[Row], count: int, angles: Array, exponents: Array) ->
 def _roots(misses: Callable[[Array], Array], least: float) -> Array:
     grid = least + np.arange(0.7 * SPACING, SPAN, SPACING)[:, None] + 1j * IMAGINARY_PARTS
     table = np.pad(misses(grid.ravel()).reshape(grid.shape), 1, constant_values=np.inf)
-    found = grid[
-        np.lib.stride_tricks.sliding_window_view(table, (3, 3)).min(axis=(2, 3)) == table[1:-1, 1:-1]
-    ]
+    least_around = np.lib.stride_tricks.sliding_window_view(table, (3, 3)).min(axis=(2, 3))
+    found = grid[least_around == table[1:-1, 1:-1]]
     # Two real roots may hide behind one least miss off the axis.
     line = table[:, 1]
     found = np.union1d(found, grid[(line[1:-1] <= line[:-2]) & (line[1:-1] <= line[2:]), 0])
@@ -117,7 +116,8 @@ def _roots(misses: Callable[[Array], Array], least: float) -> Array:
         each = misses(tried.ravel()).reshape(tried.shape)
         found, left = tried[np.arange(len(found)), each.argmin(axis=1)], each.min(axis=1)
         is_open = (left < STEEPEST / 2**halving) & (np.abs(found - found.real.round()) > WHOLE)
-        if not len(found := found[is_open]):
+        found = found[is_open]
+        if not len(found):
             return found
     found = found.real + 1j * np.where(np.abs(found.imag) > ROOT, np.abs(found.imag), 0)
     found = found[found.real > least]

@@ -14,15 +14,16 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import grid
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program, values
-from pinnwright.language.nodes import Node, walk
+from pinnwright.language.nodes import Node, occurrences
 from pinnwright.language.ranges import STEEP, ranges_of
-from pinnwright.problem.features import outside_tests
+from pinnwright.language.tests import outside_tests
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.tables import Table
 
 MOST_AXES = 4  # of one function; in more, `verification/extremes.py` climbs to its peaks
 # Operations whose range is not known, or whose jumps seams follow already.
 OPAQUE = frozenset({"u", "normal", "call", "level", "where", "floor"})
+LEVELS_OFF = STEEP - {"exp", "cosh"}
 MANY_FACTORS = 4  # a product of fewer, each of which is explained, hides nothing
 FIRST_BOXES = {1: 16, 2: 4, 3: 2, 4: 2}  # along each axis
 SHARP = 0.9  # of a function's largest value: a first box in which it varies by more has met a peak by chance
@@ -43,8 +44,8 @@ class Witnesses(NamedTuple):
 
 def witnesses_of(roots: Sequence[Node], setting: Setting, last_time: float) -> Iterator[Witnesses]:
     """For expressions during the unit times from 0 to `last_time`."""
-    low, high = np.full(setting.dim, -1.0), np.ones(setting.dim)
-    low[setting.space_dim :], high[setting.space_dim :] = 0.0, last_time
+    low, high = setting.unit_box
+    high[setting.space_dim :] = last_time
     groups = defaultdict(list)
     for node in outside_tests(list(roots)):
         if node.op == "call":
@@ -63,9 +64,11 @@ def _may_be_sharp(node: Node) -> bool:
         return False
     if node.op == "*":
         return sum(bool(factor.free) and factor.op != "coordinate" for factor in node.args) >= MANY_FACTORS
-    return node.op in STEEP or (
-        node.op == "^" and node.args[0].op != "coordinate" and node.args[1].value != 2
-    )
+    if node.op == "^":
+        base, exponent = node.args
+        is_square = exponent.is_number and exponent.value == 2
+        return base.op != "coordinate" and not is_square
+    return node.op in STEEP
 
 
 def _bisected(functions: list[Node], frame: Frame, low: Array, high: Array) -> Witnesses:
@@ -75,7 +78,7 @@ def _bisected(functions: list[Node], frame: Frame, low: Array, high: Array) -> W
     width = (high - low) / count
     lows = grid(low, high - width, count)
     program, largest, found = Program.of(functions), np.zeros((len(functions), 1)), list[Array]()
-    levels_off = np.array([[node.op in STEEP - {"exp", "cosh"}] for node in functions])
+    local_share = np.array([[0.0 if node.op in LEVELS_OFF else LOCAL_SHARE] for node in functions])
     is_wanted = np.full((len(functions), len(lows)), True)
     for depth in range(int(len(axes) * np.log2(1 / NARROWEST))):
         points = lows[:, None] + width * stencil
@@ -88,10 +91,9 @@ def _bisected(functions: list[Node], frame: Frame, low: Array, high: Array) -> W
         ranges = ranges_of(functions, np.minimum(*ends), np.maximum(*ends))
         with np.errstate(invalid="ignore", over="ignore"):
             excess = np.maximum(ranges.high - most, least - ranges.low)
-            allowed = OVERESTIMATE * (most - least) + LOCAL_SHARE * size * ~levels_off + NEGLIGIBLE * largest
-            is_unexplained = (
-                is_wanted & (excess > allowed) & (np.isfinite(excess) | np.isfinite(most - least))
-            )
+            allowed = OVERESTIMATE * (most - least) + local_share * size + NEGLIGIBLE * largest
+            is_known = np.isfinite(excess) | np.isfinite(most - least)
+            is_unexplained = is_wanted & is_known & (excess > allowed)
             is_sharp = size > NEGLIGIBLE * largest if depth else most - least > SHARP * largest
         function, box = np.nonzero(is_wanted & ~is_unexplained & is_sharp)
         own = np.nan_to_num(samples[function, box], posinf=0, neginf=0)
@@ -115,13 +117,13 @@ def _thinned(found: list[Array]) -> Array:
 def _outliers(call: Node, frame: Frame) -> Iterator[Witnesses]:
     """Of a scattered table, each of whose arguments runs evenly with one coordinate."""
     table, dim = call.value[0], len(frame.origin)
-    axes = [argument.free.bit_length() - 1 for argument in call.args]
+    axes = [argument.sole_axis for argument in call.args if argument.sole_axis is not None]
     if not (isinstance(table, Table) and table.is_scattered) or "normal" in call.ops:
         return
-    if any(a.free <= 0 or a.free != 1 << axis for a, axis in zip(call.args, axes, strict=True)):
+    if len(axes) < len(call.args):
         return
     rates = list(map(derivative, call.args, axes))
-    if not all(rate.is_number for rate in rates) or any(n.op == "call" for n in walk(call.args)):
+    if not all(rate.is_number for rate in rates) or occurrences("call", call.args):
         return
     from scipy.spatial import KDTree  # slow to import, and seldom needed
 
