@@ -174,6 +174,20 @@ def test_python_functions(function):
     assert "`f`" in refusal(steady, "laplace(u) = f", let={"f": function})
 
 
+def test_the_identity_takes_no_argument_but_its_size():
+    assert steady("div(identity(2) @ grad(u)) = 1")
+    assert "no argument" in refusal(steady, "div(identity(X) @ grad(u)) = 1")
+
+
+@pytest.mark.parametrize("term", ["u*integral(u)", "u*u(0.5, 0.5)", "maximum(u)"])
+def test_a_nonlinear_equation_holds_no_value_from_elsewhere(term):
+    assert "not allowed in the equation" in refusal(steady, f"laplace(u) = {term}")
+
+
+def test_a_nonlinear_jump_holds_no_value_from_elsewhere():
+    assert "needs its surface" in refusal(steady, conditions=["u = 0", "jump(u)*u(0.2, 0.2) = 1 on x == 0.5"])
+
+
 def chain(first, step, count):
     return {"a0": first} | {f"a{i + 1}": step.format(f"a{i}", i + 2) for i in range(count)}
 

@@ -32,7 +32,8 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
         return _built_in(scope, name, args, named)
     target = scope.lookup(name)
     if name == "identity" and not scope.is_users(name):
-        if named or args not in ([], [nodes.number(len(target))]):
+        gives_its_size = len(args) == 1 and args[0] is nodes.number(len(target))
+        if named or (args and not gives_its_size):
             raise ProblemError("`identity` has the size of the domain's space. Write it with no argument.")
         return target
     if isinstance(target, Sheet):
@@ -129,7 +130,7 @@ def _shape_or_constant(value: Value) -> Any:
 def _checked_call(
     name: str, function: Callable[..., Value], args: list[Value], named: dict[str, Any]
 ) -> Value:
-    # Any other function is bound to one problem, which the cache would keep alive.
+    # A method or a partial is bound to one problem, which the cache would keep alive.
     signature = _signature(function) if inspect.isfunction(function) else inspect.signature(function)
     try:
         if named and name not in SHAPES:

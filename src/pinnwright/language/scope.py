@@ -88,7 +88,7 @@ class Scope(Namespace):
 
     def _walk(self, syntax: Syntax) -> Value:
         try:
-            value = self._value(syntax)
+            value = self._call(syntax) if syntax.kind == "call" else self._value(syntax)
             spend(OPERAND * np.size(value))
             for node in value.flat if isinstance(value, np.ndarray) else [value]:
                 if isinstance(node, Node):
@@ -103,9 +103,7 @@ class Scope(Namespace):
         return value
 
     def _value(self, syntax: Syntax) -> Value:
-        if syntax.kind == "call":
-            return self._call(syntax)
-        parts = [self._walk(part) for part in syntax.parts]
+        parts = list(map(self._walk, syntax.parts))
         match syntax.kind:
             case "number":
                 return nodes.number(syntax.value)

@@ -25,6 +25,8 @@ class Contact:
     def __init__(self, condition: Condition, setting: Setting):
         self.text, self.node, self._count = condition.text, condition.node, setting.count
         self.surface = InnerSurface(condition.test, setting)
+        if not self.surface.equalities or "at" in self.node.ops or "normal" in condition.test.ops:
+            self.refuse("a jump needs its surface, as in `on x == 0.01`, or `on` and the name of a shape.")
         jumps = nodes.occurrences("jump", [self.node])
         marks = {jump: nodes.unknown((), self._count + i) for i, jump in enumerate(jumps)}
         self.outer = Form(nodes.substitute(self.node, marks), self.text, setting.frame)
@@ -127,8 +129,6 @@ def _check(contact: Contact, setting: Setting, orders: Sequence[int]) -> None:
     surface, time = contact.surface, setting.space_dim
     if setting.space_dim > 3 or setting.space.on_sphere or setting.is_ordinary:
         contact.refuse("`jump` needs a domain of up to three dimensions that is not a sphere's surface.")
-    if not surface.equalities or "at" in contact.node.ops or "normal" in surface.test.ops:
-        contact.refuse("a jump needs its surface, as in `on x == 0.01`, or `on` and the name of a shape.")
     if any(level.depends_on(time) for level in surface.equalities):
         contact.refuse(
             "its surface must stay where it is. For a jump in time, put delta(t - 1) in the equation."

@@ -24,6 +24,7 @@ from pinnwright.problem.conditions import (
 from pinnwright.problem.contacts import read_contacts
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.refusals import refuse_nonlocal_terms
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.structure import Structure
@@ -58,7 +59,10 @@ class Coupled:
     def _read(self, setting: Setting) -> None:
         self.setting = setting
         self.time = setting.time_axis
-        self.equations = [Form(own.node, text, setting.frame) for text, own in read_equations(setting)]
+        self.equations: list[Form] = []
+        for text, own in read_equations(setting):
+            refuse_nonlocal_terms(own.node, text)
+            self.equations.append(Form(own.node, text, setting.frame))
         self.conditions = read_conditions(setting)
         if setting.is_ordinary:
             self.conditions = list(map(self._as_initial, self.conditions))

@@ -16,7 +16,6 @@ from pinnwright.problem.forms import Form, deltas_of
 from pinnwright.problem.refusals import (
     not_finite,
     refuse_both_ends,
-    refuse_nonlocal_terms,
     refuse_without_unknown,
 )
 from pinnwright.problem.starts import places_of
@@ -44,7 +43,6 @@ def check_equations(problem: Coupled) -> None:
             "included, and a domain that is not a sphere's surface. Use a symmetry."
         )
     for form in problem.equations:
-        refuse_nonlocal_terms(form.node, form.text)
         if not form.jacobian:
             raise ProblemError(f"The equation {quote(form.text)} says nothing about {quote(spec.unknown)}.")
         _check_jumps(problem, form)
