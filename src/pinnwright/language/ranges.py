@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.language.nodes import CHOICES, TESTS, Node, implementation, walk
+from pinnwright.language.nodes import CHOICES, COMPARISONS, TESTS, Node, implementation, walk
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
 STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})  # in one place, and flat elsewhere
@@ -56,9 +56,9 @@ def ranges_of(roots: Sequence[Node], low: Array, high: Array) -> Range:
             else:
                 least, most = _step(node, [found[arg] for arg in node.args])
                 found[node] = Range(np.fmax(least, -np.inf), np.fmin(most, np.inf))  # NaN says nothing
-    return Range(
-        *(np.array([np.broadcast_to(found[root][end], len(low)) for root in roots]) for end in (0, 1))
-    )
+    lows = [np.broadcast_to(found[root].low, len(low)) for root in roots]
+    highs = [np.broadcast_to(found[root].high, len(low)) for root in roots]
+    return Range(np.array(lows), np.array(highs))
 
 
 def _step(node: Node, args: list[Range]) -> Range:
@@ -72,15 +72,16 @@ def _step(node: Node, args: list[Range]) -> Range:
     if op == "^":
         return _power(args[0], args[1], node.args[1])
     if op in MONOTONE:
-        return Range.spanning(
-            *(implementation(op, np)(np.clip(end, *DOMAINS.get(op, ANYTHING))) for end in args[0])
-        )
+        clipped = (np.clip(end, *DOMAINS.get(op, ANYTHING)) for end in args[0])
+        return Range.spanning(*map(implementation(op, np), clipped))
     if op == "floor":
         return Range(*map(np.floor, args[0]))
     if op == "cosh":
         return Range(*map(np.cosh, args[0].size()))
-    if op in ("sin", "cos"):
-        return _cosine(Range(*(end - np.pi / 2 * (op == "sin") for end in args[0])))
+    if op == "cos":
+        return _cosine(args[0])
+    if op == "sin":
+        return _cosine(Range(args[0].low - np.pi / 2, args[0].high - np.pi / 2))
     if op in CHOICES:
         test, yes, no = args
         either = Range(np.minimum(yes.low, no.low), np.maximum(yes.high, no.high))
@@ -95,7 +96,7 @@ def _product(a: Range, b: Range) -> Range:
 
 def _power(base: Range, times: Range, exponent: Node) -> Range:
     if not exponent.is_number:
-        return Range(*map(np.exp, _product(times, Range(*(np.log(np.maximum(end, 0)) for end in base)))))
+        return _varying_power(base, times, may_be_whole=not exponent.ops.isdisjoint({"floor", *CHOICES}))
     power = exponent.value
     if power % 2 == 0:
         base = base.size()
@@ -104,6 +105,14 @@ def _power(base: Range, times: Range, exponent: Node) -> Range:
     least, most = Range.spanning(base.low**power, base.high**power)
     has_pole = (power < 0) & (base.low < 0) & (base.high >= 0)
     return Range(np.where(has_pole, -np.inf, least), np.where(has_pole, np.inf, most))
+
+
+def _varying_power(base: Range, times: Range, may_be_whole: bool) -> Range:
+    """A negative base has a power only where the exponent is whole, as in (-1)^floor(x). That has either sign."""
+    sizes = base.size() if may_be_whole else base
+    logarithms = Range(*(np.log(np.maximum(end, 0)) for end in sizes))
+    least, most = map(np.exp, _product(times, logarithms))
+    return Range(np.where(may_be_whole & (base.low < 0), -most, least), most)
 
 
 def _cosine(angle: Range) -> Range:
@@ -124,7 +133,7 @@ def _test(op: str, args: list[Range]) -> Range:
     (level,) = args
     if op == "==":
         return Range(1.0 * (level.size().high == 0), 1.0 * level.holds(0))
-    compare = np.less if op == "<" else np.less_equal
+    compare = COMPARISONS[op]
     return Range(1.0 * compare(level.high, 0), 1.0 * compare(level.low, 0))
 
 
