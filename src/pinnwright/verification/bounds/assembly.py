@@ -102,7 +102,9 @@ def _rounding(problem: Problem, field: Field, check: Checked) -> float:
 
 
 def _rounding_where_steep(problem: Problem, field: Field, check: Checked) -> float:
-    """What rounding a position does where the points crowd most, as they do at a clash in the data."""
+    """In time, what rounding a position does where the points crowd most, as they do at a clash in the data."""
+    if not problem.setting.timed:
+        return 0.0
     inside = [c for c in check.constraints if c.kind == "interior"]
     points = np.concatenate([c.points[np.argsort(c.measure)[:ROUNDING_POINTS]] for c in inside])
     slopes = [field.apply(Rows.derivative(points, (axis,))) for axis in range(problem.setting.space_dim)]
@@ -144,8 +146,7 @@ def _across_seams(problem: Problem, field: Field, checks: Sequence[Checked]) -> 
         raise NoBound(f"across periodic sides or an interface maxima are needed, and {_TOO_MANY}")
     found, rounding = seam_bound(problem, checks), _rounding(problem, field, checks[0])
 
-    def stated(which: int, norm: str, steep: float = 0.0) -> tuple[float, str]:
-        lift, sources = found.lift[which], found.sources[which]
+    def stated(lift: float, sources: float, norm: str, steep: float = 0.0) -> tuple[float, str]:
         words = (
             f"Maximum principle across interfaces or periodic sides: |error| ≤ |h| + G D + K w, where h lifts "
             f"the jumps in value, D = {found.given:.3g}, G = {found.growth:.3g}, and w is of degree "
@@ -154,11 +155,11 @@ def _across_seams(problem: Problem, field: Field, checks: Sequence[Checked]) -> 
         ) + _sampled("The maxima and the signs", checks)
         return SAFETY * (lift + found.growth * found.given + sources + steep) + rounding, words
 
-    rms = stated(1, "root mean square")
+    rms = stated(found.lift.rms, found.sources.rms, "root mean square")
     if any(corner.jump for corner in problem.corners):
         return _stated(None, _none(_JUMP), *rms)
-    steep = _rounding_where_steep(problem, field, checks[0]) if problem.setting.timed else 0.0
-    return _stated(*stated(0, "largest size", steep), *rms)
+    steep = _rounding_where_steep(problem, field, checks[0])
+    return _stated(*stated(found.lift.largest, found.sources.largest, "largest size", steep), *rms)
 
 
 def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
@@ -189,7 +190,7 @@ def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) ->
         f"given values, G = {growth:.3g}, w is {close.name}, with L w > 0 inside and B w > 0 on flux sides, "
         f"and K max w = {height:.3g} with K = max(|r|/L w, |s|/B w). "
     ) + _sampled("The maxima and the signs", checks)
-    steep = _rounding_where_steep(problem, field, checks[0]) if problem.setting.timed else 0.0
+    steep = _rounding_where_steep(problem, field, checks[0])
     return _stated(SAFETY * (growth * given + height + steep) + rounding, words, *rms)
 
 

@@ -23,7 +23,7 @@ class Paraboloids:
 
     @property
     def size(self) -> int:
-        return 2 + self.timed
+        return 3 if self.timed else 2
 
     def apply(self, rows: Rows) -> Array:
         space, first, zeroth = rows.points[:, : self.space_dim], first_order(rows), zeroth_order(rows)

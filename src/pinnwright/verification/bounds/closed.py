@@ -30,7 +30,7 @@ def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float,
     """On the root mean square of the error, and the inequality in words."""
     setting, diffusion = problem.setting, _diffusion(problem)
     is_sphere = isinstance(setting.domain, Sphere)
-    dim = setting.dim - is_sphere  # it is also the least eigenvalue above zero
+    dim = setting.dim - 1 if is_sphere else setting.dim  # it is also the least eigenvalue above zero
     inside = [constraint for constraint in check.constraints if constraint.kind == "interior"]
     points, measure = (np.concatenate([getattr(c, name) for c in inside]) for name in ("points", "measure"))
     rows, source = problem.equation.form.rows(points)

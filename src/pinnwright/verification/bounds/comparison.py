@@ -6,14 +6,13 @@ Any such w will do, so it comes from a small loose fit and is then checked at ev
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.constraints import SLOWEST_WAVE
-from pinnwright.discrete.fields import Expansion
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Ellipsoid
 from pinnwright.problem.forms import magnitude, zeroth_order
@@ -22,22 +21,16 @@ from pinnwright.problem.setting import Setting
 from pinnwright.units.monomials import Monomials
 from pinnwright.verification.bounds.bases import Paraboloids, Peak, WithPeaks
 from pinnwright.verification.bounds.defects import NoBound, Part
+from pinnwright.verification.bounds.fitting import BARELY, Candidate, Goal, fits_above, points_for, spread
 
 # By dimension, for when the first degree fails. The last has at most 120 terms, so failing stays cheap.
 DEGREES = {1: (6, 12), 2: (6, 11), 3: (4, 7), 4: (4,)}
 MOST_HOLES = 25  # each adds two terms
 HOLE_DEPTH = 0.3  # in radii: nearer to the domain, a singular term could hide between the points
-POINTS_PER_TERM = 12  # in the fit, inside and on the flux sides each
-FEWEST_POINTS = 120
-# How hard w is pulled towards 0. The first suits w of size 1; a nearly insulated body needs a far larger w.
-PULLS = (1e-3, 1e-6, 1e-10, 1e-14)
-NEWTON_STEPS = 25  # the rows that fall short settle in about ten
-# The fit asks for 1. A w that reaches less than this somewhere would loosen the bound, so it is fitted again.
-ENOUGH = 0.4
-BARELY = 0.02  # under this, the sign between the points cannot be trusted
 TALL = 40.0  # a cube held on one face needs a height of 16; well above that, a higher degree may do better
 LOPSIDED = 5.0  # more than this would gain little, and leave the smaller image too near 0
-CLEARANCE = 0.03  # the lowest sampled w, as a share of its range: it stays positive between the points
+FITS = 2  # in each basis
+BASES_IF_FED = 2  # with a negative zeroth-order term there is often no w at all, so the search is kept short
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +41,12 @@ class Comparison:
     flux: Array  # B w
     top: float  # the largest w
     name: str
+
+    @staticmethod
+    def of(found: Candidate, name: str) -> Comparison:
+        """From a fit to the rows inside and on the flux sides, whose points come first in that order."""
+        inside, flux = found.images
+        return Comparison(found.function, found.values[: len(inside)], inside, flux, found.top, name)
 
     def at(self, points: Array) -> Array:
         return self.function.apply(Rows.derivative(points))
@@ -76,9 +75,8 @@ def find_comparison(
     sizes = [min(share, 1) * magnitude(inside, SLOWEST_WAVE * rates), magnitude(flux, rates) / max(share, 1)]
     everywhere = np.concatenate([inside.points, flux.points, rim, _extremes(setting)])
     best, lowest = None, np.inf
-    # With a negative zeroth-order term there is often no w at all, so the search is kept short.
-    effort = 2 if any((zeroth_order(rows) < 0).any() for rows in (inside, flux)) else None
-    for basis, name in itertools.islice(_bases(setting, degree), effort):
+    is_fed = any((zeroth_order(rows) < 0).any() for rows in (inside, flux))
+    for basis, name in itertools.islice(_bases(setting, degree), BASES_IF_FED if is_fed else None):
         found, height = _in_basis(basis, name, (inside, flux), sizes, everywhere)
         settled = best is not None and height > lowest / 2  # the problem itself asks for a tall w
         if height < lowest:
@@ -105,23 +103,12 @@ def _in_basis(
     basis: Basis, name: str, rows: tuple[Rows, Rows], sizes: list[Array], everywhere: Array
 ) -> tuple[Comparison | None, float]:
     """A comparison function, and its height when scaled so that its images are at least `sizes`."""
-    count = max(FEWEST_POINTS, POINTS_PER_TERM * basis.size)
-    chosen = [spread(len(part), count) for part in rows]
-    heights = basis.apply(Rows.derivative(everywhere[spread(len(everywhere), count)]))
+    count = points_for(basis)
+    goals = [Goal((own,), size, spread(len(own), count)) for own, size in zip(rows, sizes, strict=True)]
     best, lowest = None, np.inf
-    for _ in range(2):  # the second fit also has the points at which the first did worst
-        images = [basis.apply(r[c]) / s[c] for r, c, s in zip(rows, chosen, sizes, strict=True)]
-        coefficients = fit_above(np.hstack(images), heights)
-        if coefficients is None:
-            break
-        found = raised(basis, coefficients, *rows, everywhere, name)
-        reached = [found.inside / sizes[0], found.flux / sizes[1]]
-        least = min(part.min(initial=np.inf) for part in reached)
-        if least > BARELY and found.top / least < lowest:
-            best, lowest = found, found.top / least
-        if least >= ENOUGH:
-            break
-        chosen = [np.union1d(c, np.argsort(r)[: count // 3]) for c, r in zip(chosen, reached, strict=True)]
+    for found in itertools.islice(fits_above(basis, goals, everywhere, count, added=count // 3), FITS):
+        if found.least > BARELY and found.top / found.least < lowest:
+            best, lowest = Comparison.of(found, name), found.top / found.least
     return best, lowest
 
 
@@ -156,69 +143,3 @@ def _extremes(setting: Setting) -> Array:
     points[2:, : 1 if isinstance(setting.body.shape, Ellipsoid) else setting.space_dim] = 1
     points[1::2, setting.space_dim :] = 1
     return points
-
-
-def spread(total: int, count: int) -> Array:
-    """At most `count` indices, by a step that falls in with no pattern of the points."""
-    if total <= count:
-        return np.arange(total)
-    return (np.arange(count) * (np.sqrt(5) - 1) / 2 % 1 * total).astype(int)
-
-
-def fit_above(images: Array, heights: Array, signs: int = 0, pulls: Sequence[float] = PULLS) -> Array | None:
-    """Coefficients of a small w ≥ 0 whose images are at least about 1, or None. The last `signs`
-    coefficients are not negative."""
-    floors = np.diag(np.linalg.norm(images, axis=1))[:, len(images) - signs :]
-    matrix = np.hstack([images, heights, floors])
-    wanted = 1.0 * (np.arange(matrix.shape[1]) < images.shape[1])
-    gram = heights @ heights.T
-    ridge = 1e-14 * np.diag((matrix**2).sum(axis=1))
-    if not images[0].max() > 0:  # only a constant that helps can be huge
-        pulls = pulls[:2]
-    for pull in pulls:
-        coefficients = _newton(matrix, wanted, pull * gram + ridge)
-        coefficients[len(images) - signs :] = coefficients[len(images) - signs :].clip(0)
-        if (coefficients @ images).min() >= (1 + ENOUGH) / 2:
-            return coefficients
-    return coefficients if (coefficients @ images).min() > BARELY else None
-
-
-def _newton(matrix: Array, wanted: Array, penalty: Array) -> Array:
-    """Minimise the squared shortfalls plus a quadratic, by least squares on the rows that fall short."""
-    coefficients, gaps = np.zeros(len(matrix)), wanted
-    for _ in range(NEWTON_STEPS):
-        active = matrix[:, gaps > 0]
-        step = np.linalg.solve(active @ active.T + penalty, active @ wanted[gaps > 0]) - coefficients
-        gains, pulled = step @ matrix, step @ penalty
-        if ((gaps > 0) == (gaps > gains)).all():
-            return coefficients + step
-        length = _best_length(gaps, gains, pulled @ coefficients, pulled @ step)
-        coefficients, gaps = coefficients + length * step, gaps - length * gains
-    return coefficients
-
-
-def _best_length(gaps: Array, gains: Array, linear: float, quadratic: float) -> float:
-    """The t in [0, 1] that minimises Σ max(gaps - t gains, 0)² + 2 linear t + quadratic t².
-
-    Between the lengths at which a row starts or stops falling short, that is a parabola.
-    """
-    short = gaps > 0
-    turning = np.flatnonzero(short != (gaps > gains))
-    turning = turning[np.argsort(gaps[turning] / gains[turning])]
-    signed = np.where(short[turning], -1, 1) * gains[turning]
-    slopes = np.append(gaps[short] @ gains[short] - linear, signed * gaps[turning]).cumsum()
-    bends = np.append(gains[short] @ gains[short] + quadratic, signed * gains[turning]).cumsum()
-    ends = np.append(gaps[turning] / gains[turning], 1.0)
-    reached = np.flatnonzero((slopes <= bends * ends) & (bends > 0))
-    return float(slopes[reached[0]] / bends[reached[0]]) if len(reached) else 1.0
-
-
-def raised(
-    basis: Basis, coefficients: Array, inside: Rows, flux: Rows, everywhere: Array, name: str
-) -> Comparison:
-    """The fitted function plus the constant that makes it clearly positive."""
-    heights = Expansion((basis,), coefficients).apply(Rows.derivative(everywhere))
-    shift = max(0.0, CLEARANCE * np.ptp(heights) - heights.min())
-    function = Expansion((basis,), coefficients + shift * np.eye(1, basis.size)[0])
-    values, top = heights[: len(inside)] + shift, float(heights.max() + shift)
-    return Comparison(function, values, function.apply(inside), function.apply(flux), top, name)

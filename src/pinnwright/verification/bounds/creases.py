@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,24 +10,22 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import Expansion
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Basis, Field, Rows
+from pinnwright.problem.rows import Basis, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.units.monomials import Monomials
 from pinnwright.verification.bounds.bases import Peak, WithPeaks
-from pinnwright.verification.bounds.comparison import (
+from pinnwright.verification.bounds.comparison import DEGREES, hole_peaks
+from pinnwright.verification.bounds.defects import NoBound
+from pinnwright.verification.bounds.fitting import (
     BARELY,
-    CLEARANCE,
-    DEGREES,
-    ENOUGH,
     FEWEST_POINTS,
-    POINTS_PER_TERM,
-    fit_above,
-    hole_peaks,
+    Candidate,
+    Goal,
+    fits_above,
+    points_for,
     spread,
 )
-from pinnwright.verification.bounds.defects import NoBound
 from pinnwright.verification.bounds.seams import ON_WALL, Interface, Period
 from pinnwright.verification.bounds.tailoring import WORTH
 
@@ -35,7 +34,7 @@ MOST_TERMS = 400  # a fit with more would take longer than most solves
 # The least that is asked of an image, beside the largest residual: so w does not dip where one was small
 # by chance.
 FLOOR = 0.05
-REFITS = 3  # each also has the points at which the last did worst
+FITS = 3  # in each basis
 # A lift carries the jump's singularity at an end of its seam all along the side there. These distances,
 # in unit coordinates, reach down to where the points stop crowding.
 LAYERS = (1e-7, 1e-5, 1e-3, 3e-2)
@@ -49,9 +48,6 @@ class Demand:
     residual: Array  # (n,), not negative
     size: Array  # (n,): of the terms applied to a function of size 1
     measure: Array | None = None  # (n,), for the rows inside
-
-    def image(self, model: Field | Basis, chosen: Array | slice = slice(None)) -> Array:
-        return sum(model.apply(rows[chosen]) for rows in self.terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +112,7 @@ class Layered:
 
 def find_creased(
     problem: Problem, seams: Sequence[Interface | Period], demands: Sequence[Demand], everywhere: Array
-) -> tuple[Field, int]:
+) -> tuple[Candidate, int]:
     """A w > 0 whose images are all positive, and its degree. Raises NoBound if none is found."""
     levels = np.array([(demand.residual / demand.size).max() for demand in demands])
     levels = np.maximum(levels / (levels.max() or 1.0), FLOOR if levels.any() else 1.0)
@@ -126,7 +122,7 @@ def find_creased(
         if basis.size <= MOST_TERMS and (w := _fitted(basis, demands, wanted, everywhere)) is not None:
             close = _following(problem, seams, basis, demands, everywhere)
             if close is not None:
-                w = min(w, close, key=lambda f: _height(f, demands, everywhere))
+                w = min(w, close, key=lambda found: _height(found, demands))
             return w, degree
     raise NoBound(
         "no positive function w with L w > 0 and a positive jump in flux was found, so the maximum "
@@ -134,9 +130,13 @@ def find_creased(
     )
 
 
-def _height(w: Field, demands: Sequence[Demand], everywhere: Array) -> float:
-    factor = max((demand.residual / demand.image(w)).max() for demand in demands)
-    return float(factor * w.apply(Rows.derivative(everywhere)).max())
+def _height(w: Candidate, demands: Sequence[Demand]) -> float:
+    return least_multiple(w, [demand.residual for demand in demands]) * w.top
+
+
+def least_multiple(w: Candidate, wanted: Sequence[Array]) -> float:
+    """The least K ≥ 0 with which each image of K w reaches what is wanted of it."""
+    return max(0.0, *(float((own / image).max()) for own, image in zip(wanted, w.images, strict=True)))
 
 
 def _following(
@@ -145,7 +145,7 @@ def _following(
     basis: Basis,
     demands: Sequence[Demand],
     everywhere: Array,
-) -> Field | None:
+) -> Candidate | None:
     """A w fitted above the residuals themselves, and above their mean, if they peak in layers."""
     ratios = [demand.residual / demand.size for demand in demands]
     floor = max(
@@ -188,25 +188,13 @@ def _basis(setting: Setting, seams: Sequence[Interface | Period], degree: int) -
 
 def _fitted(
     basis: Basis, demands: Sequence[Demand], wanted: list[Array], everywhere: Array, signs: int = 0
-) -> Field | None:
-    count = max(FEWEST_POINTS, POINTS_PER_TERM * basis.size)
+) -> Candidate | None:
+    count = points_for(basis)
     each = max(FEWEST_POINTS // 4, 2 * count // len(demands))
-    chosen = [
-        np.union1d(spread(len(d.size), each), np.argsort(-d.residual / d.size)[: each // 2]) for d in demands
-    ]
-    heights = basis.apply(Rows.derivative(everywhere[spread(len(everywhere), count)]))
-    best, most = None, BARELY
-    for _ in range(REFITS):
-        images = [d.image(basis, c) / s[c] for d, c, s in zip(demands, chosen, wanted, strict=True)]
-        if (coefficients := fit_above(np.hstack(images), heights, signs)) is None:
-            break
-        values = Expansion((basis,), coefficients).apply(Rows.derivative(everywhere))
-        coefficients[0] += max(0.0, CLEARANCE * np.ptp(values) - values.min())
-        w = Expansion((basis,), coefficients)
-        reached = [demand.image(w) / sizes for demand, sizes in zip(demands, wanted, strict=True)]
-        if (least := np.concatenate(reached).min()) > most:
-            best, most = w, least
-        if least >= ENOUGH:
-            break
-        chosen = [np.union1d(c, np.argsort(r)[: each // 3]) for c, r in zip(chosen, reached, strict=True)]
-    return best
+    goals = []
+    for demand, floor in zip(demands, wanted, strict=True):
+        largest = np.argsort(-demand.residual / demand.size)[: each // 2]
+        goals.append(Goal(demand.terms, floor, np.union1d(spread(len(floor), each), largest)))
+    fits = itertools.islice(fits_above(basis, goals, everywhere, count, added=each // 3, signs=signs), FITS)
+    usable = [found for found in fits if found.least > BARELY]
+    return max(usable, key=lambda found: found.least, default=None)

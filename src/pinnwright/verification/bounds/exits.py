@@ -63,6 +63,7 @@ def exit_weights(shape: Shape, value: Part, conormal: Array, inside: Rows, flux:
 
 def _planes(normals: Array) -> Iterator[tuple[Array, Array]]:
     """The commonest unit normals, each with the indices of its points."""
+    # Irrational weights give each direction a number of its own.
     keys = np.round(normals @ np.sqrt(2 + np.pi * np.arange(normals.shape[1])), 11)
     _, first, which, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     for k in np.argsort(-counts)[: 2 * normals.shape[1] + MOST_PLANES]:
@@ -84,7 +85,8 @@ def _along(vectors: Array, normal: Array) -> Array:
 
 def _below_sphere(rows: Rows, dim: int) -> Depth:
     """The depth is (1 - |x|²) / 2: in unit coordinates every ellipsoid is the unit ball."""
-    space = rows.points * (np.arange(rows.points.shape[1]) < dim)
+    space = rows.points.copy()
+    space[:, dim:] = 0
     trace = 0.0 if rows.diagonal is None else rows.diagonal[:, :dim].sum(axis=1)
     first = -(first_order(rows) * space).sum(axis=1) - trace
     second = (rows.conormal(space) * space).sum(axis=1)

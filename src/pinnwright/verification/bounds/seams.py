@@ -137,10 +137,11 @@ def find_seams(problem: Problem, constraints: Sequence[Constraint]) -> list[Inte
         return [_period(problem, axis, inside) for axis in axes]
     found = _interfaces(problem, inside)
     for constraint in (c for c in constraints if c.kind == "interface"):
-        pair, count = {rows.region for rows in constraint.terms}, np.zeros(len(constraint))
-        for wall in found:
-            count += wall.holds(constraint.points) * (1 if {wall.inner, wall.outer} == pair else 2)
-        if (count != 1).any():  # each point lies on one wall, which is between its own two regions
+        pair = {rows.region for rows in constraint.terms}
+        holding = [(wall, wall.holds(constraint.points)) for wall in found]
+        is_on_one = np.sum([holds for _, holds in holding], axis=0) == 1
+        is_on_another = any(holds.any() for wall, holds in holding if {wall.inner, wall.outer} != pair)
+        if is_on_another or not is_on_one.all():
             raise NoBound(f"interfaces meet, and {_SHAPES}")
     return [*found]
 

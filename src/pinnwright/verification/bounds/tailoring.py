@@ -6,6 +6,7 @@ elsewhere. A smooth w pays for that height everywhere; one with ridges and peaks
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,8 +17,9 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 from pinnwright.units.monomials import Monomials
 from pinnwright.verification.bounds.bases import Peak, WithPeaks
-from pinnwright.verification.bounds.comparison import Comparison, fit_above, hole_peaks, raised, spread
+from pinnwright.verification.bounds.comparison import FITS, Comparison, hole_peaks
 from pinnwright.verification.bounds.defects import Defects, Part
+from pinnwright.verification.bounds.fitting import Goal, fits_above, spread
 
 WIDTHS = (0.01, 0.07)  # in unit coordinates; the points crowd at the boundary enough to see both
 MOST_RIDGES, MOST_SPOTS = 8, 4
@@ -48,22 +50,14 @@ def tailored(problem: Problem, defects: Defects, w: Comparison) -> Comparison:
     basis = WithPeaks(Monomials.filling(problem.setting, DEGREE), free + peaks)
     chosen = [np.union1d(spread(len(r), POINTS), np.argsort(-r)[:POINTS]) for r in ratios]
     everywhere = np.concatenate([defects.inside.points, defects.flux.points, defects.value.points])
-    heights = basis.apply(Rows.derivative(everywhere[spread(len(everywhere), POINTS)]))
-    for _ in range(2):  # the second fit also has the points at which the first did worst
-        matrix = np.hstack(
-            [basis.apply(p.rows[c]) / s[c] for p, c, s in zip(parts, chosen, wanted, strict=True)]
-        )
-        if (coefficients := fit_above(matrix, heights, len(peaks), PULLS)) is None:
-            break
-        name = "a cubic with ridges and peaks where the residual is large"
-        found = raised(basis, coefficients, parts[0].rows, parts[1].rows, everywhere, name)
-        reached = [found.inside / wanted[0], found.flux / wanted[1]]
-        least = min(part.min(initial=np.inf) for part in reached)
-        if least > USABLE and found.height(*parts) < w.height(*parts):
-            w = found
-        if least > ENOUGH:
-            break
-        chosen = [np.union1d(c, np.argsort(r)[:POINTS]) for c, r in zip(chosen, reached, strict=True)]
+    goals = [Goal((part.rows,), least, own) for part, least, own in zip(parts, wanted, chosen, strict=True)]
+    fits = fits_above(
+        basis, goals, everywhere, POINTS, added=POINTS, signs=len(peaks), pulls=PULLS, enough=ENOUGH
+    )
+    for found in itertools.islice(fits, FITS):
+        close = Comparison.of(found, "a cubic with ridges and peaks where the residual is large")
+        if found.least > USABLE and close.height(*parts) < w.height(*parts):
+            w = close
     return w
 
 

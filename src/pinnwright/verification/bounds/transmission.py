@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,18 +14,23 @@ from pinnwright.errors import quote
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
-from pinnwright.verification.bounds.creases import Demand, find_creased
+from pinnwright.verification.bounds.creases import Demand, find_creased, least_multiple
 from pinnwright.verification.bounds.defects import GRAZING, Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.seams import SEAMS, Interface, Lift, Period, find_seams
 from pinnwright.verification.foreign import Foreign
 
 
+class Norms(NamedTuple):
+    largest: float
+    rms: float
+
+
 @dataclass(frozen=True)
 class SeamBound:
-    """|e| ≤ |h| + G D + K w. The pairs hold a largest value, then a root mean square."""
+    """|e| ≤ |h| + G D + K w."""
 
-    lift: tuple[float, float]  # of h
-    sources: tuple[float, float]  # of K w
+    lift: Norms  # of h
+    sources: Norms  # of K w
     growth: float  # G
     given: float  # D
     degree: int  # of w
@@ -44,13 +50,8 @@ def seam_bound(problem: Problem, checks: Sequence[Checked]) -> SeamBound:
     demands, given = _sorted(problem, [(constraint, residual) for constraint, residual, _ in lifted])
     everywhere = np.concatenate([rows.points for constraint in constraints for rows in constraint.terms])
     w, degree = find_creased(problem, seams, demands, everywhere)
-    top, images = float(w.apply(Rows.derivative(everywhere)).max()), [d.image(w) for d in demands]
-
-    def multiple(wanted: list[Array]) -> float:
-        return max(0.0, *(float((part / image).max()) for part, image in zip(wanted, images, strict=True)))
-
-    factor = multiple([demand.residual for demand in demands])
-    growth = 1 + top * multiple([-sum(map(zeroth_order, demand.terms)) for demand in demands])
+    factor = least_multiple(w, [demand.residual for demand in demands])
+    growth = 1 + w.top * least_multiple(w, [-sum(map(zeroth_order, demand.terms)) for demand in demands])
     inside = [(constraint, h) for constraint, _, h in lifted if constraint.kind == "interior"]
     measure = np.concatenate([constraint.measure for constraint, _ in inside])
 
@@ -58,8 +59,8 @@ def seam_bound(problem: Problem, checks: Sequence[Checked]) -> SeamBound:
         return float(np.sqrt(np.average(np.concatenate(values) ** 2, weights=measure)))
 
     return SeamBound(
-        (max(float(h.max()) for _, _, h in lifted), rms([h for _, h in inside])),
-        (factor * top, factor * rms([w.apply(Rows.derivative(c.points)) for c, _ in inside])),
+        Norms(max(float(h.max()) for _, _, h in lifted), rms([h for _, h in inside])),
+        Norms(factor * w.top, factor * rms([w.function.apply(Rows.derivative(c.points)) for c, _ in inside])),
         growth,
         given,
         degree,
@@ -73,7 +74,10 @@ def _counted(checks: Sequence[Checked]) -> list[tuple[Constraint, Array]]:
 
 def _require_fluxes(constraints: Sequence[Constraint]) -> None:
     """Rows that vanish or are not finite were dropped, so a missing flux shows in the count."""
-    if sum(len(c) * (1 if c.terms[0].order else -1) for c in constraints if c.kind in SEAMS):
+    seams = [constraint for constraint in constraints if constraint.kind in SEAMS]
+    fluxes = sum(len(constraint) for constraint in seams if constraint.terms[0].order)
+    values = sum(len(constraint) for constraint in seams if not constraint.terms[0].order)
+    if fluxes != values:
         raise NoBound("the diffusion vanishes on an interface or on periodic sides")
 
 
@@ -131,7 +135,8 @@ def _outward(problem: Problem, flux: Constraint) -> tuple[Rows, ...]:
         first = first_order(rows)
         outward = direction * (first[:, :space] * normals).sum(axis=1)
         clear = np.abs(outward) > GRAZING * np.linalg.norm(first, axis=1) * np.linalg.norm(normals, axis=1)
-        signs.append(np.sign(outward) * (clear & ~first[:, space:].any(axis=1)))
+        has_time = first[:, space:].any(axis=1)
+        signs.append(np.where(clear & ~has_time, np.sign(outward), 0.0))
     if (signs[0] * signs[1] <= 0).any():
         raise NoBound(f"the fluxes in {quote(flux.label)} do not point out of their own sides")
     return tuple(rows.times(signs[0]) for rows in flux.terms)

@@ -26,6 +26,7 @@ from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, Pa
 # periods, so the step is a small part of one, yet it magnifies rounding by only 500.
 TIME_STEP = 2e-3
 LIFT_SHARE = 0.1  # where w only lifts fluxes, asking little of it inside keeps it low
+INWARD = 1e-11  # the step, in unit coordinates, to the side on which data that jump are taken
 SYMMETRIC = 1e-9  # a drift this small beside the operator is rounding
 
 
@@ -99,7 +100,8 @@ class _Wave:
             return float(
                 np.concatenate([value.measure, flux.measure]) @ sizes / abs(self.problem.frame.scale[-1])
             )
-        return float(sum(part.max(initial=0.0) for part in np.split(sizes, [len(value)])) * (duration or 1.0))
+        largest = sizes[: len(value)].max(initial=0.0) + sizes[len(value) :].max(initial=0.0)
+        return float(largest * (duration or 1.0))
 
 
 def _symmetric_form(problem: Problem, inside: Part) -> Adjoint:
@@ -129,16 +131,19 @@ def _leading(rows: Rows) -> Array:
 
 def _still(rows: Rows) -> Rows:
     """The rows at time 0, where a comparison function of space and time is one of space alone."""
-    return replace(rows, points=rows.points * (np.arange(rows.points.shape[1]) < rows.points.shape[1] - 1))
+    return replace(rows, points=_without_time(rows.points))
+
+
+def _without_time(vectors: Array) -> Array:
+    """With a last column of zeros."""
+    return np.pad(vectors[:, :-1], ((0, 0), (0, 1)))
 
 
 def _in_space(rows: Rows, shift: float) -> Rows:
     """K + σ m."""
-    is_space = np.arange(rows.points.shape[1]) < rows.points.shape[1] - 1
     zeroth = zeroth_order(rows) + shift * _leading(rows)
-    return replace(
-        _still(rows), zeroth=zeroth, first=first_order(rows) * is_space, diagonal=rows.diagonal * is_space
-    )
+    first, diagonal = _without_time(first_order(rows)), _without_time(rows.diagonal)
+    return replace(_still(rows), zeroth=zeroth, first=first, diagonal=diagonal)
 
 
 def _rate(problem: Problem, check: Checked, constraint: Constraint, residual: Array) -> Array:
@@ -150,7 +155,7 @@ def _rate(problem: Problem, check: Checked, constraint: Constraint, residual: Ar
     points[:, -1] += step
     normals = constraint.normals * problem.frame.scale[:-1]
     within = stepped(
-        points, normals / np.linalg.norm(normals, axis=1, keepdims=True), -1e-11 - 4 * problem.frame.grain
+        points, normals / np.linalg.norm(normals, axis=1, keepdims=True), -INWARD - 4 * problem.frame.grain
     )
     rows, target = form.rows(points, constraint.normals, within, constraint.terms[0].region)
     return (check.field.apply(rows) - target - residual) / step
