@@ -9,7 +9,7 @@ from scipy.special import erfc
 
 import pinnwright as pw
 from pinnwright.adaptive import handover
-from pinnwright.results import searches
+from pinnwright.results.climbs import summit
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -234,7 +234,7 @@ def test_a_peak_just_inside_a_cell_is_climbed():
     def height(cube):
         return -((cube[:, 0] - 0.999) ** 2)
 
-    top, _ = searches._summit(height, np.ones(1), np.full(1, 0.1), 1e-14, -np.inf)
+    top, _ = summit(height, np.ones(1), np.full(1, 0.1), 1e-14, -np.inf)
     assert top == pytest.approx([0.999], abs=1e-6)
 
 

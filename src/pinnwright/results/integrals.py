@@ -130,9 +130,9 @@ def _from_thresholds(
         points[:, axis] = place
     bars, error = {}, 0.0
     for level in levels:
-        found, pointwise = variants.at_points(Program.of([level]), points)
-        nearest = np.argsort(np.abs(found[0]))[: LEVEL_SURVEY // 4]
-        bars[level] = float(np.nanmax((variants.bar(found) + pointwise)[nearest]))
+        found, own_bars = variants.with_bars(Program.of([level]), points)
+        nearest = np.argsort(np.abs(found))[: LEVEL_SURVEY // 4]
+        bars[level] = float(np.nanmax(own_bars[nearest]))
     if any(bars.values()):
         for sign in (1, -1):
             moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})

@@ -14,7 +14,7 @@ from pinnwright.language.nodes import Node, make, substitute
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.results import integrals, searches
+from pinnwright.results import crossings, extrema, integrals
 from pinnwright.results.spreading import spreading_error
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
@@ -82,9 +82,9 @@ def _functional(
         is_unbounded = normals is None and variants.is_unbounded(program, point)
         return found[:, 0], np.inf if is_unbounded else pointwise[0] + 2 * np.ptp(found[0]), None
     if node.value[0] == "reaches":
-        position, error = searches.crossing(inner, query.fixed(node), variants)
+        position, error = crossings.crossing(inner, query.fixed(node), variants)
         return np.full(len(variants), position), error, None
-    return searches.extreme(inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
+    return extrema.extreme(inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
 
 
 def _normals(setting: Setting, point: Array) -> Array:

@@ -50,6 +50,10 @@ def _sides(shapes: tuple[Shape, ...], points: Array) -> tuple[Array, Array]:
     return regions, sides
 
 
+def _has_derivative(program: Program) -> bool:
+    return any(op == "u" and partial.axes for op, _, partial in program.steps)
+
+
 @dataclass(eq=False)
 class Variants:
     """Quantities here have one row for each variant of the computation:
@@ -183,15 +187,20 @@ class Variants:
         values = self.evaluate(program, points, normals)
         shift = 0.0 if self.uncertainty is None else self.uncertainty.pointwise
         trials = [(points, shift), (points, -shift)] if shift else []
-        if any(op == "u" and partial.axes for op, _, partial in program.steps):
+        if _has_derivative(program):
             # Where a derivative is unbounded, it changes by its whole size within the point's rounding.
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
         return values, np.fmax.reduce(np.abs([values[0], *moved] - values[0]))
 
+    def with_bars(self, program: Program, points: Array) -> tuple[Array, Array]:
+        """The solution's values at points, and their whole bars."""
+        values, pointwise = self.at_points(program, points)
+        return values[0], self.bar(values) + pointwise
+
     def is_unbounded(self, program: Program, point: Array) -> bool:
         """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
-        if not any(op == "u" and partial.axes for op, _, partial in program.steps):
+        if not _has_derivative(program):
             return False
         directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1
         inside = (

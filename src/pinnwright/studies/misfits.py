@@ -37,10 +37,8 @@ def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
     setting, variants = solution.setting, Variants(solution.setting, solution.field, solution.uncertainty)
     points = setting.wrapped(setting.frame.to_unit(readings.points))
     with np.errstate(all="ignore"):
-        values, pointwise = variants.at_points(Program.of([readings.node(setting)]), points)
-    if not solution.uncertainty:
-        return values[0], np.full(len(points), np.nan)
-    return values[0], variants.bar(values) + pointwise
+        values, bars = variants.with_bars(Program.of([readings.node(setting)]), points)
+    return values, bars if solution.uncertainty else np.full(len(points), np.nan)
 
 
 class Misfits:

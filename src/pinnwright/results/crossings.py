@@ -1,0 +1,138 @@
+"""Where an expression of a solution first reaches zero along a line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.discrete.fields import Windows
+from pinnwright.errors import ProblemError
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.results.narrows import gauges
+from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells, unit_box
+from pinnwright.results.variants import OFF_SURFACE, Variants
+from pinnwright.slabs.field import Slabs
+
+LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
+IN_WINDOW = 100  # points in time, several for each turn that a window can hold
+DISTINCT = 1e-12  # of the line: the least distance between two of the first samples
+DIP_PASSES, IN_DIP = 6, 16  # each pass adds so many samples where the expression comes near zero
+# Each pass splits the first few intervals at an edge of the domain or of the bar so many ways.
+EDGE_PASSES, MOST_EDGES, IN_EDGE = 8, 8, 64
+ROUNDING = 1e-14  # of the line's length, and of the expression's largest value
+ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
+
+
+class _Samples(NamedTuple):
+    """In order along the line. Outside the domain the value and the bar are NaN."""
+
+    along: Array  # from 0 to 1
+    position: Array  # in the user's units
+    value: Array
+    bar: Array
+
+    def with_more(self, other: _Samples) -> _Samples:
+        both = np.hstack([self, other])
+        return _Samples(*both[:, np.unique(both[0], return_index=True)[1]])
+
+
+Sampler = Callable[[Array], _Samples]
+
+
+def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> tuple[float, float]:
+    """The first zero along the free coordinate and its error, in the user's units; NaN if there is none.
+
+    The error spans the stretch from where the expression first comes within its bar of zero to where it
+    leaves it on the other side.
+    """
+    setting, line, program = variants.setting, section(variants.setting, fixed), Program.of([expression])
+    axis = next(axis for axis in range(setting.dim) if axis not in fixed)
+
+    def sampled(along: Array) -> _Samples:
+        points, density, _ = line.place(along[:, None])
+        found, inside = np.full((2, len(along)), np.nan), density > 0
+        if not inside.any():
+            raise ProblemError(NOTHING_SELECTED)
+        found[:, inside] = variants.with_bars(program, points[inside])
+        return _Samples(along, setting.frame.to_user(points)[:, axis], *found)
+
+    samples = sampled(_first_places(expression, fixed, axis, variants))
+    rounding = ROUNDING * np.nan_to_num(np.abs(samples.value)).max()
+    samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
+    astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, Mosaic | Slabs) else 0.0
+    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray)
+
+
+def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
+    """From 0 to 1, with enough in every narrow feature, window of time and cell."""
+    setting, field = variants.setting, variants.layout
+    surveyed, _ = survey(section(setting, fixed), gauges(field, expression, setting.frame))
+    found = np.union1d(LINE, surveyed)
+    if isinstance(field, Windows) and axis == setting.space_dim:
+        ends = np.array([0, *field.breaks, 1])
+        found = np.union1d(found, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
+    in_cells = survey_of_cells(variants, fixed)[0][:, axis]
+    low, high = unit_box(setting)[:, axis]
+    found = np.union1d(found, ((in_cells - low) / (high - low)).clip(0, 1))
+    return found[np.diff(found, prepend=-1) > DISTINCT]
+
+
+def _closer_at_dips(samples: _Samples, sampled: Sampler) -> _Samples:
+    for _ in range(DIP_PASSES):
+        dips = _dips(samples)
+        if not len(dips):
+            break
+        between = np.linspace(samples.along[dips - 1], samples.along[dips + 1], IN_DIP + 2)[1:-1]
+        samples = samples.with_more(sampled(between.ravel()))
+    return samples
+
+
+def _dips(samples: _Samples) -> Array:
+    """The samples beside which the expression may come within its bar of zero, and go back unseen."""
+    along, _, value, bar = samples
+    size, steps = np.abs(value), np.diff(along)
+    bend = np.abs(np.diff(np.diff(value) / steps)) / (steps[1:] + steps[:-1])
+    fall = bend * np.maximum(steps[1:], steps[:-1]) ** 2  # four times what a parabola can
+    is_lowest = (size[1:-1] <= size[:-2]) & (size[1:-1] <= size[2:]) & (value[:-2] * value[2:] > 0)
+    return 1 + np.flatnonzero(is_lowest & (bar[1:-1] < size[1:-1]) & (size[1:-1] < fall + bar[1:-1]))
+
+
+def _closer_at_edges(samples: _Samples, sampled: Sampler, rounding: float) -> _Samples:
+    """Where the expression changes sign, comes within its bar of zero, or has no value any more."""
+    for _ in range(EDGE_PASSES):
+        along, _, value, bar = samples
+        states = np.array([np.isnan(value), value > 0, value < 0, np.abs(value) > bar + rounding])
+        changes = (states[:, 1:] != states[:, :-1]).any(axis=0)
+        edges = np.flatnonzero(changes & (np.diff(along) > ROUNDING))[:MOST_EDGES]
+        if not len(edges):
+            break
+        between = np.linspace(along[edges], along[edges + 1], IN_EDGE + 1)
+        samples = samples.with_more(sampled(between.ravel()))
+    return samples
+
+
+def _first_zero(position: Array, value: Array, bar: Array, astray: float) -> tuple[float, float]:
+    """And its error, to which `astray` is added if the expression jumps past zero."""
+    is_near = np.abs(value) <= bar
+    crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
+    may_be_zero = is_near | crosses
+    if not may_be_zero.any():
+        return np.nan, np.nan
+    start = int(np.argmax(may_be_zero))
+    # A bar may touch the level and then narrow, well before the level is passed. The answer may be either.
+    passed = max(start, int(np.argmax(crosses))) if np.isfinite(value[:start]).any() else start
+    # Rounding makes `is_near` flicker at the edge of the bar, so the stretch lasts until it is well clear.
+    is_clear = np.append(~(np.abs(value) <= 2 * bar), True)
+    cleared = passed + 1 + int(np.argmax(is_clear[passed + 1 :]))
+    last = int(np.flatnonzero(may_be_zero[:cleared])[-1])
+    end = min(last + 1, len(value) - 1)
+    zeros = np.flatnonzero(crosses[start : end + 1])
+    index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))
+    before = max(start - 1, 0) if is_near[start] else start
+    error = np.abs(position[[before, end]] - position[index]).max()
+    return position[index], error if is_near[index] else error + astray

@@ -1,0 +1,149 @@
+"""Where a solution is largest or smallest."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.mosaic import Mosaic
+from pinnwright.errors import ProblemError
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.results.climbs import ascend, summit
+from pinnwright.results.integrals import materials
+from pinnwright.results.narrows import Gauge, gauges
+from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
+from pinnwright.results.variants import Variants
+from pinnwright.slabs.field import Slabs
+
+STARTS = 5  # hills that are climbed
+TILE_STARTS = 10  # more on cells, where one hill may span several tiles
+APART = 0.1  # in a patch's cube, the least distance between two starts
+IN_TILE = 0.1  # of a tile: about the spacing of its survey
+SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
+ROUNDING = 1e-13  # of the height
+DIGITS = np.arange(3, 10)  # to which the place of a top may be rounded
+
+
+class Start(NamedTuple):
+    height: float
+    patch: Patch
+    place: Array  # on the patch's cube
+    spacing: Array  # of the survey there
+
+
+class _Landscape(NamedTuple):
+    """An expression times a sign, with some unit coordinates fixed."""
+
+    program: Program
+    sign: float
+    fixed: dict[int, float]
+    variants: Variants
+
+    def at(self, points: Array) -> Array:
+        return self.sign * self.variants.evaluate(self.program, points, alone=True)[0]
+
+    def on(self, patch: Patch, cube: Array) -> Array:
+        """The heights on a patch's cube; -inf outside the domain, and where there is no value."""
+        points, density, _ = patch.place(cube)
+        kept = np.full(len(cube), True) if patch.smooth and patch.dim else density > 0
+        heights = np.full(len(cube), -np.inf)
+        if kept.any():
+            heights[kept] = self.at(points[kept])
+        return np.where(np.isnan(heights), -np.inf, heights)
+
+
+def extreme(
+    expression: Node, sign: float, fixed: dict[int, float], variants: Variants
+) -> tuple[Array, float, Array]:
+    """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point."""
+    setting, program = variants.setting, Program.of([expression])
+    if not variants.has_reached(fixed.get(setting.dim - 1, 1.0)):
+        return np.full(len(variants), np.nan), np.nan, np.full(setting.dim, np.nan)
+    landscape = _Landscape(program, sign, fixed, variants)
+    if isinstance(variants.layout, Mosaic | Slabs):
+        starts = _starts_on_cells(landscape)
+    else:
+        starts = _starts_on_patches(landscape, gauges(variants.layout, expression, setting.frame))
+    if not starts:
+        raise ProblemError(NOTHING_SELECTED)
+    _, bars = variants.with_bars(program, starts[0].patch.place(starts[0].place[None]).points)
+    enough = SHARE_OF_BAR * float(np.nan_to_num(bars[0], posinf=0))
+    tops, doubts = _climbed(landscape, starts, enough)
+    values, pointwise = variants.at_points(program, tops)
+    best = np.argmax(sign * values[0])
+    doubt = doubts[best] + ROUNDING * abs(values[0, best])
+    place = _roundest(landscape, tops[best], sign * values[0, best], max(doubt, enough))
+    return sign * (sign * values).max(axis=1), doubt + pointwise[best], place
+
+
+def _starts_on_cells(landscape: _Landscape) -> list[Start]:
+    """The highest point of each of the highest tiles, highest first."""
+    setting, fixed = landscape.variants.setting, landscape.fixed
+    points, tiles, boxes = survey_of_cells(landscape.variants, fixed)
+    inside = is_inside(setting, points)
+    points, tiles, found = points[inside], tiles[inside], list[Start]()
+    heights = np.nan_to_num(landscape.at(points), nan=-np.inf)
+    while len(found) < TILE_STARTS and heights.max(initial=-np.inf) > -np.inf:
+        best = np.argmax(heights)
+        box = boxes[tiles[best]]
+        cube = np.delete((points[best] - box[0]) / (box[1] - box[0]), list(fixed))
+        found.append(Start(heights[best], section(setting, fixed, box), cube, np.full(len(cube), IN_TILE)))
+        heights[tiles == tiles[best]] = -np.inf
+    return found
+
+
+def _starts_on_patches(landscape: _Landscape, features: list[Gauge]) -> list[Start]:
+    """The highest points that lie apart, highest first."""
+    found = []
+    for patch in _patches(landscape.variants, landscape.fixed):
+        cube, spacing = survey(patch, features)
+        heights = landscape.on(patch, cube)
+        for _ in range(STARTS):
+            best = np.argmax(heights)
+            if heights[best] > -np.inf:
+                found.append(Start(heights[best], patch, cube[best], spacing[best]))
+                heights[np.abs(cube - cube[best]).max(axis=1, initial=0) < APART] = -np.inf
+    return sorted(found, key=lambda start: -start.height)[:STARTS]
+
+
+def _patches(variants: Variants, fixed: dict[int, float]) -> list[Patch]:
+    setting = variants.setting
+    if any(axis < setting.space_dim for axis in fixed):
+        return [section(setting, fixed)]
+    bodies = [body for body, _ in materials(variants.layout, setting)]
+    found = [patch for body in bodies for patch in body.interior + body.boundary]
+    start, end = (fixed.get(setting.space_dim, default) for default in (0.0, 1.0))
+    return [patch.during(start, end) for patch in found] if setting.timed else found
+
+
+def _climbed(landscape: _Landscape, starts: list[Start], enough: float) -> tuple[Array, Array]:
+    """From each start, the unit point of a top and the doubt in its height."""
+    tops, doubts, record = [], [], -np.inf
+    for _, patch, start, spacing in starts:
+        height = partial(landscape.on, patch)
+        if patch.dim <= LOW_DIMENSION:
+            top, doubt = summit(height, start, spacing, enough, record)
+        else:
+            top, doubt = ascend(height, start)
+        record = max(record, height(top[None])[0])
+        tops.append(patch.place(top[None]).points[0])
+        doubts.append(doubt)
+    return np.array(tops), np.array(doubts)
+
+
+def _roundest(landscape: _Landscape, top: Array, height: float, doubt: float) -> Array:
+    """The user's point with the fewest digits that is as good as the top, whose own last ones are noise."""
+    setting, fixed = landscape.variants.setting, list(landscape.fixed)
+    frame = setting.frame
+    user = frame.to_user(top)
+    digits = DIGITS[:, None] - np.floor(np.log10(np.abs(frame.scale))).astype(int)
+    rounded = np.array([list(map(round, user.tolist(), row)) for row in digits.tolist()]) + 0.0  # not -0
+    rounded[:, fixed] = user[fixed]
+    rounded = np.vstack([rounded[setting.contains(frame.to_unit(rounded))], user])
+    is_as_good = np.abs(landscape.at(frame.to_unit(rounded)) - height) <= doubt
+    return rounded[is_as_good][0] if is_as_good.any() else user
