@@ -66,6 +66,26 @@ def test_sampled_integrals_carry_their_sampling_error(domain, question, truth):
     assert abs(answer.value - truth) <= answer.error < 0.01 * truth
 
 
+@pytest.mark.parametrize("periods", [4, 50, 377])
+@pytest.mark.parametrize(("domain", "shape"), [(LINE, "sin(pi*x/2)"), (DISC, "(x + y)/sqrt(2)")])
+def test_the_highest_of_many_nearly_equal_hills_is_found(domain, shape, periods):
+    highest = 1.25 / periods
+    formula = f"{shape}*sin(2*pi*{periods}*t)*(1 - 0.01*(t - {highest})^2)"
+    answer = solution_of(formula, domain, time=[0, 1], pointwise=1e-10).ask("maximum(u)")
+    assert abs(answer.value - 1) <= answer.error < 1e-4
+
+
+def test_hills_that_are_too_many_to_climb_widen_the_bar():
+    answer = solution_of("x*sin(2*pi*20000*x)", LINE, pointwise=1e-10).ask("maximum(u)")
+    assert abs(answer.value - (2 - 0.75 / 20000)) <= answer.error
+
+
+def test_the_highest_period_is_found_among_many_slabs():
+    problem = pw.Problem("u_tt + u = 0", None, ["u = 0 on t == 0", "u_t = 1 on t == 0"], time=[0, 600])
+    answer = pw.solve(problem).ask("maximum(u*cos((t - 100.5*pi)/200))")
+    assert abs(answer.value - 1) <= answer.error < 1e-5
+
+
 def test_questions_in_time():
     solution = solution_of("x*exp(-t)", LINE, time=[0, 3])
     truths = {

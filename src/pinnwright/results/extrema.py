@@ -14,9 +14,10 @@ from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.results.climbs import ascend, summit
+from pinnwright.results.hills import other_tops
 from pinnwright.results.integrals import materials
 from pinnwright.results.narrows import Gauge, gauges
-from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
+from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells, unit_box
 from pinnwright.results.variants import Variants
 from pinnwright.slabs.field import Slabs
 
@@ -26,6 +27,7 @@ APART = 0.1  # in a patch's cube, the least distance between two starts
 IN_TILE = 0.1  # of a tile: about the spacing of its survey
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
 ROUNDING = 1e-13  # of the height
+FLAT = 1e-10  # of the height: a lower hill is rounding, even where the solution has no bar
 DIGITS = np.arange(3, 10)  # to which the place of a top may be rounded
 
 
@@ -72,8 +74,11 @@ def extreme(
     if not starts:
         raise ProblemError(NOTHING_SELECTED)
     _, bars = variants.with_bars(program, starts[0].patch.place(starts[0].place[None]).points)
-    enough = SHARE_OF_BAR * float(np.nan_to_num(bars[0], posinf=0))
+    bar = float(np.nan_to_num(bars[0], posinf=0))
+    enough = SHARE_OF_BAR * bar
     tops, doubts = _climbed(landscape, starts, enough)
+    if 0 < setting.dim - len(fixed) <= LOW_DIMENSION:
+        tops, doubts = _with_other_hills(landscape, tops, doubts, bar)
     values, pointwise = variants.at_points(program, tops)
     best = np.argmax(sign * values[0])
     doubt = doubts[best] + ROUNDING * abs(values[0, best])
@@ -134,6 +139,24 @@ def _climbed(landscape: _Landscape, starts: list[Start], enough: float) -> tuple
         tops.append(patch.place(top[None]).points[0])
         doubts.append(doubt)
     return np.array(tops), np.array(doubts)
+
+
+def _with_other_hills(landscape: _Landscape, tops: Array, doubts: Array, bar: float) -> tuple[Array, Array]:
+    """More tops and their doubts, if there are several hills. `bar` is that of a height."""
+    setting, heights = landscape.variants.setting, landscape.at(tops)
+    whole, (low, high) = section(setting, landscape.fixed), unit_box(setting)
+    highest = np.delete((tops[heights.argmax()] - low) / (high - low), list(landscape.fixed))
+    noise = bar + FLAT * abs(heights.max())
+    found = other_tops(partial(landscape.on, whole), highest, noise, SHARE_OF_BAR * bar)
+    if found is None:
+        return tops, doubts
+    more, more_doubts, left_out = found
+    tops, doubts = np.vstack([tops, whole.place(more).points]), np.append(doubts, more_doubts)
+    heights = landscape.at(tops)
+    is_lower = heights + doubts < heights.max()
+    # A climb that never settled may be the highest by luck. One that did, to the same height, knows better.
+    doubts[heights.argmax()] = doubts[~is_lower].min()
+    return tops, doubts + left_out
 
 
 def _roundest(landscape: _Landscape, top: Array, height: float, doubt: float) -> Array:
