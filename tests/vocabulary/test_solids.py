@@ -121,6 +121,25 @@ def test_lames_hoop_stress():
     expect({"hoop(1, 0.5)": 5 / 3}, "div(S) = 0", tube, conditions, unknown=["u", "w"], let=let, **ROUND)
 
 
+def test_the_hoop_stress_on_the_axis_is_its_limit():
+    """The displacement is the gradient of the harmonic function e^z J0(r), so the hoop strain there is -e^z/2."""
+    let = {
+        "E": "(grad([u, w]) + transpose(grad([u, w])))/2",
+        "S": "2*E + trace(E)*identity",
+        "hoop": "S[2][2]",
+        "unbounded": "w/r",
+        "J0": "1 - r^2/4 + r^4/64 - r^6/2304 + r^8/147456 - r^10/14745600",
+    }
+    truths = {
+        "hoop(0, 0.5)": -np.exp(0.5),
+        "maximum(hoop^2, r=0)": np.exp(2),
+        "reaches(hoop, -2, r=0)": np.log(2),
+    }
+    given = ["[u, w] = grad(exp(z)*J0)"]
+    solution = expect(truths, "div(S) = 0", CAN, given, unknown=["u", "w"], let=let, **ROUND)
+    assert solution.ask("unbounded(0, 0.5)").error is None
+
+
 def test_a_radius_that_is_taken_as_straight_has_a_note():
     assert "axisymmetric" in pw.Problem("laplace(u) = 1", CAN, "u = 0").notes[0]
     assert not pw.Problem("div(r*grad(u)) = r", "box(r=[1, 2])", "u = 0").notes

@@ -15,11 +15,13 @@ from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.results import crossings, extrema, integrals
+from pinnwright.results.axis import with_limits
 from pinnwright.results.spreading import spreading_error
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
 
 ROUNDING = 4e-15  # relative, of a sum over many units
+NORMAL_STEPS = (1e-6, 1e-5)  # in unit coordinates, near the best for a central difference
 NORM_POINTS = 4000  # they give a norm to about 1%
 
 
@@ -36,14 +38,14 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
     with np.errstate(all="ignore"):
         programs, places = prepared(query, variants, given or {})
         parts = np.column_stack([variants.evaluate(whole, np.zeros((1, setting.dim))) for whole in programs])
-        bar = float(np.hypot.reduce(variants.bar(parts) + np.spacing(abs(parts[0])) * (parts[0] != 0)))
+        rounding = np.where(parts[0] == 0, 0.0, np.spacing(abs(parts[0])))
+        bar = float(np.hypot.reduce(variants.bar(parts) + rounding))
     if not np.isfinite(parts[0]).all():
         return Answer(None, None)
     where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
     value, *imag = parts[0].tolist()
-    has_bar = uncertainty is not None or bool(
-        query.functionals and set(query.functionals) <= set(given or ())
-    )
+    is_all_given = bool(query.functionals) and set(query.functionals) <= set(given or ())
+    has_bar = uncertainty is not None or is_all_given
     return Answer(value, bar if has_bar and np.isfinite(bar) else None, where, *imag)
 
 
@@ -56,7 +58,7 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         value, error = np.array([own.value, own.error], float)
         variants.record(np.full(len(variants), value), error)
     for node in [node for node in query.functionals if node not in given]:  # innermost first
-        inner = substitute(node.args[0], known)
+        inner = with_limits(substitute(node.args[0], known), query.fixed(node), variants)
         try:
             found, error, place = _functional(query, node, inner, variants)
         except ProblemError as cause:
@@ -91,7 +93,7 @@ def _normals(setting: Setting, point: Array) -> Array:
     """The normal at a boundary point by two differences, whose disagreement is its error."""
     axes, level = np.eye(setting.space_dim), setting.body.shape.level
     space = point[:, : setting.space_dim]
-    slopes = np.array([level(space + step * axes) - level(space - step * axes) for step in (1e-6, 1e-5)])
+    slopes = np.array([level(space + step * axes) - level(space - step * axes) for step in NORMAL_STEPS])
     return slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
 
 
