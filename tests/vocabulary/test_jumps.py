@@ -36,6 +36,13 @@ def test_each_kind_of_jump(value, condition):
     expect({"u(0.25)": value}, "u_xx = 0", ROD, ["u = x", condition])
 
 
+@pytest.mark.parametrize("place", [0.3, 0.5, 0.77])
+def test_a_level_that_is_jumped_over_is_reached_at_the_jump(place):
+    conditions = ["u = 0 on x == 0", "u = 3 on x == 1", f"jump(u) = 2 on x == {place}"]
+    answer = pw.solve(pw.Problem("u_xx = 0", ROD, conditions)).ask("reaches(u, 1.5)")
+    assert abs(answer.value - place) <= answer.error < 1e-9
+
+
 def test_a_heated_core():
     rim = np.log(2) / 8 + 0.025
     truths = {
