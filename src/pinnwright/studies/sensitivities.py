@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.concluding import with_questions
 from pinnwright.errors import ProblemError
 from pinnwright.language.functions import constant
 from pinnwright.language.nodes import Node
 from pinnwright.problem.problem import Problem
 from pinnwright.studies.trials import Spent, Trials, described
-from pinnwright.verification.report import Answer
+from pinnwright.verification.report import Answer, Report
 
 # Relative. Between these, twice the cube root of the tolerance balances noise and curvature.
 FIRST_STEPS = (2e-3, 0.04)
@@ -39,30 +40,38 @@ class Pair(NamedTuple):
 
 
 def sensitivities(problem: Problem, leaves: Iterable[Node], trials: Trials) -> dict[Node, Answer]:
-    found = dict.fromkeys(leaves, Answer(None, None))
+    """The last of the trials is the solution at the numbers themselves."""
+    found, solution = dict.fromkeys(leaves, Answer(None, None)), trials.last
+    assert solution is not None
+    if not problem.constants:  # whose search takes far longer than its last fit
+        trials.slowest = max(solution.history.get("seconds", ()), default=0.0)
     for name in dict.fromkeys(leaf.value[1] for leaf in found):
         own = [leaf for leaf in found if leaf.value[1] == name]
         ask = {str(i): leaf.value[0] for i, leaf in enumerate(own)}
         value = constant(problem.setting.scope.lookup(name))
         step = float(np.clip(2 * trials.run.tol ** (1 / 3), *FIRST_STEPS)) * (abs(value) or 1.0)
-        slopes = _slopes(partial(_answers, problem, trials, ask, name), value, step)
+        centre = _columns(with_questions(solution, ask, {}, trials.run.deadline).report, ask)
+        slopes = _slopes(partial(_answers, problem, trials, ask, name), value, centre, step)
         found |= {own[i]: slope for i, slope in slopes.items()}
     return found
 
 
 def _answers(problem: Problem, trials: Trials, ask: dict[str, str], name: str, value: float) -> Array:
-    """(2, questions): the values and their bars, with this value for the name."""
+    """With this value for the name."""
     try:
-        answers = trials.solve(
-            problem.changed({name: value}, ask=ask), described({name: value})
-        ).report.answers
+        solution = trials.solve(problem.changed({name: value}, ask=ask), described({name: value}))
     except ProblemError:  # the number is past the edge of what is allowed
         return np.full((2, len(ask)), np.nan)
-    return np.array([(answers[key].value, answers[key].error) for key in ask], float).T
+    return _columns(solution.report, ask)
 
 
-def _slopes(answers: Callable[[float], Array], value: float, step: float) -> dict[int, Answer]:
-    """By question. One whose differences never agree has no bar."""
+def _columns(report: Report, ask: dict[str, str]) -> Array:
+    """(2, questions): the values and their bars."""
+    return np.array([(report.answers[key].value, report.answers[key].error) for key in ask], float).T
+
+
+def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step: float) -> dict[int, Answer]:
+    """By question. One whose differences never agree has no bar. `centre` holds the answers at the value."""
 
     def pair(step: float) -> Pair:
         (ahead, ahead_bar), (behind, behind_bar) = answers(value + step), answers(value - step)
@@ -70,8 +79,9 @@ def _slopes(answers: Callable[[float], Array], value: float, step: float) -> dic
 
     rough, settled = dict[int, Answer](), dict[int, Answer]()
     with contextlib.suppress(Spent):
-        centre, wide = answers(value), pair(step)
-        wanted = np.isfinite(centre).all(axis=0)
+        if not np.isfinite(centre).all():  # the first solve may have had too little time
+            centre = answers(value)
+        wanted, wide = np.isfinite(centre).all(axis=0), pair(step)
         for shrinking in SHRINKINGS:
             if len(settled) == wanted.sum():
                 break
