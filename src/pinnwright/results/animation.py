@@ -17,12 +17,13 @@ from pinnwright.results.quantities import quantities_of
 from pinnwright.results.views import View, at_moment, views_of
 
 MOST_FRAMES = 1000
+NEEDS_TIME = "Snapshots and animations need a problem with `time`."
 
 
 def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, Any]) -> None:
     """A vector is shown by its size."""
     if not solution.setting.timed:
-        raise ProblemError("Snapshots and animations need a problem with `time`.")
+        raise ProblemError(NEEDS_TIME)
     suffix_of(path, (".gif",))
     if not (isinstance(frames, numbers.Integral) and 2 <= frames <= MOST_FRAMES):
         raise ProblemError(f"`frames` is a whole number from 2 to the limit of {MOST_FRAMES}.")
@@ -36,7 +37,7 @@ def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, 
         for frame, view in enumerate(views):
             for ax, film, quantity in zip(axes, films, quantities, strict=True):
                 _draw_frame(ax, first, film, frame, quantity.name, options)
-            axes[0].set_title(f"{headline(solution)}\n{view.caption}".strip(), fontsize="medium")
+            axes[0].set_title(headline(solution, view.caption), fontsize="medium")
             writer.grab_frame()
             axes[0].figure.set_layout_engine("none")  # or the frames would shake
 

@@ -18,20 +18,28 @@ from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, faces, i
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.language.ranges import ranges_of
-from pinnwright.problem import regions, seams
+from pinnwright.problem import seams
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Frame
-from pinnwright.results.narrows import GROWTH, SEEN, Gauge, gauges
-from pinnwright.results.pieces import MORE_POINTS, SMALLEST, Integral, Piece, Points, Rule, summed
-from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels
-from pinnwright.results.variants import ANSWER, Variants
+from pinnwright.problem.sides import at_time
+from pinnwright.results.narrows import Gauge, gauges
+from pinnwright.results.pieces import Integral, Piece, Points, Rule, graded, summed
+from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels
+from pinnwright.results.variants import Variants
 from pinnwright.slabs.field import Slabs
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
 SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar
 BEYOND_A_TEST = 1e-5  # in unit coordinates: far more than the step within which a test for equality holds
 SLIVER = 1e-13  # a point that stands for less length may be within rounding of a singular one
+
+
+def seams_near(every: Sequence[seams.Seam], low: Array, high: Array) -> Iterator[seams.Seam]:
+    """Those with an extent that meets a box."""
+    for seam in every:
+        if ((seam.extents[:, 0] <= high) & (seam.extents[:, 1] >= low)).all(axis=1).any():
+            yield seam
 
 
 class _Rules:
@@ -59,12 +67,8 @@ class _Rules:
             yield Piece(np.append(low[:-1], self.time), np.append(high[:-1], self.time), order, rule)
 
     def _extra(self, low: Array, high: Array) -> list[Surface]:
-        near = (
-            seam
-            for seam in self.extra
-            if ((seam.extents[:, 0] <= high) & (seam.extents[:, 1] >= low)).all(axis=1).any()
-        )
-        return [s for s in (*(seam.surface for seam in near), *self.thresholds) if s.crosses(low, high)]
+        surfaces = [*(seam.surface for seam in seams_near(self.extra, low, high)), *self.thresholds]
+        return [surface for surface in surfaces if surface.crosses(low, high)]
 
     def _surfaces(self, tile: int) -> tuple[Surface, ...]:
         return () if tile == BEYOND else self.atlas.surfaces_of(tile)
@@ -111,30 +115,9 @@ class _Rules:
         is_now = True if self.time is None else (lows[:, -1] <= self.time) & (self.time <= highs[:, -1])
         for face in faces(lows, highs, (self.counts[:-1] > 0) & is_now):
             counts = self.counts[[face.below, face.above]]
-            if (
-                not counts.all()
-                or len(self.slits)
-                or self._surfaces(face.below)
-                or self._surfaces(face.above)
-            ):
+            is_cut = self._surfaces(face.below) or self._surfaces(face.above)
+            if is_cut or len(self.slits) or not counts.all():
                 yield from self._now(face.low, face.high, counts.max(), partial(self._on_face, face))
-
-
-def graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
-    """Bisected until a rule cannot step over a narrow feature of the integrand."""
-    found: list[Piece] = []
-    while pieces and features and len(found) < MORE_POINTS / 100:
-        piece = pieces.pop()
-        middle, steps = (piece.low + piece.high) / 2, np.diag(piece.high - piece.low) / 2
-        offsets = np.array([gauge(np.vstack([middle, middle + steps, middle - steps])) for gauge in features])
-        change = np.abs(offsets[:, 1:] - offsets[:, :1]).reshape(len(features), 2, -1).max(axis=1)
-        excess = np.nan_to_num(change - SEEN - GROWTH * np.abs(offsets[:, :1])).max(axis=0)
-        excess = excess * (steps.diagonal() > SMALLEST)
-        if excess.max() > 0:
-            pieces += piece.halves(int(excess.argmax()))
-        else:
-            found.append(piece)
-    return found + pieces
 
 
 def _may_hold(test: Node, frame: Frame, lows: Array, highs: Array) -> Array:
@@ -149,20 +132,18 @@ def integral_on_cells(
 ) -> Integral:
     """In unit coordinates. `part` is a test on the boundary."""
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
-    tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
+    tests = fixed_tests(integrand)
     if part is not None:
         tests.append(part)
-    mosaic, cells_frame, moment = field, frame, np.zeros(0)
+    then = partial(at_time, setting=variants.setting, time=time or 0.0)
+    mosaic, cells_frame = field, frame
     if isinstance(field, Slabs):  # their cells, and so the rules, are in space alone
         assert time is not None
         slab = field.at(time)
         assert slab is not None
         tests = [frozen(test, frame, time) for test in tests]
-        mosaic, cells_frame, moment, time = slab.mosaic, frame.without_time(), np.array([time]), None
+        mosaic, cells_frame, time = slab.mosaic, frame.without_time(), None
     assert isinstance(mosaic, Mosaic)
-
-    def then(points: Array) -> Array:
-        return np.column_stack([points, np.tile(moment, (len(points), 1))])
 
     def taken_then(function: Gauge) -> Gauge:
         return lambda points: function(then(points))
@@ -171,7 +152,8 @@ def integral_on_cells(
     thresholds = [
         Threshold(taken_then(Threshold.of(level, variants).level)) for level in moving_levels(integrand)
     ]
-    rules, selection = _Rules(mosaic, variants, extra, thresholds, time), part and Selection(part, frame)
+    rules = _Rules(mosaic, variants, extra, thresholds, time)
+    selection = None if part is None else Selection(part, frame)
 
     def terms(at: Points, alone: bool) -> Array:
         at = at._replace(points=then(at.points))
@@ -184,12 +166,13 @@ def integral_on_cells(
 
     pieces = list(rules.boundary() if selection else rules.interior())
     if part is not None and pieces:
-        lows, highs = (then(np.array(ends)) for ends in zip(*(piece[:2] for piece in pieces), strict=True))
+        lows = then(np.array([piece.low for piece in pieces]))
+        highs = then(np.array([piece.high for piece in pieces]))
         pieces = list(itertools.compress(pieces, _may_hold(part, frame, lows, highs)))
     pieces = graded(pieces, list(map(taken_then, gauges(mosaic, integrand, frame))))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))
     pieces, hidden = exposed(pieces, lambda p: any(t.may_hide_in(p.low, p.high) for t in thresholds))
-    dim = space - bool(selection)
+    dim = space - 1 if selection else space
     return Integral(*summed(pieces, terms, variants, share, EFFORT[max(dim, 1)]), hidden)

@@ -21,6 +21,8 @@ from pinnwright.results.views import View
 
 BANDS = 20
 PEAKED = 3.0  # the whole range of the values, over that of nearly all of them
+NEARLY_ALL = (0.002, 0.998)  # the quantiles between which those lie
+BOTH_SIGNS = 0.3  # with the lesser sign this large beside the other, the scale is centred on zero
 SLENDER = 10  # a domain longer than this for its width is stretched, or nothing could be seen in it
 STRETCHED = 4  # to this
 
@@ -34,9 +36,12 @@ def colour_scale(values: Array, options: dict[str, Any]) -> dict[str, Any]:
     """Options for `contourf` that several panels can share. Both signs get a diverging scale."""
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
-    if finite.size and high - low > PEAKED * np.ptp(most := np.quantile(finite, [0.002, 0.998])) > 0:
-        (low, high), options = most, {"extend": "both"} | options  # a flux at a corner would swamp the scale
-    signed = min(-low, high) > 0.3 * max(-low, high)
+    if finite.size:
+        nearly_all = np.quantile(finite, NEARLY_ALL)
+        if high - low > PEAKED * np.ptp(nearly_all) > 0:  # a flux at a corner would swamp the scale
+            low, high = nearly_all
+            options = {"extend": "both"} | options
+    signed = min(-low, high) > BOTH_SIGNS * max(-low, high)
     if signed:
         low, high = -max(-low, high), max(-low, high)
     slack = 1e-4 * (high - low)  # rounding at a boundary value should not open a band of its own
@@ -90,7 +95,7 @@ def draw_domain(ax: Axes, view: View, artists: list[Any]) -> None:
     if ratio is not None:
         ax.set_aspect(stretch := ratio * (right - left) / (top - bottom))
         if abs(np.log(stretch)) > 0.01:
-            labels[int(stretch > 1)] += " (stretched)"
+            labels[1 if stretch > 1 else 0] += " (stretched)"
     ax.set(xlabel=labels[0], ylabel=labels[1], xlim=(left, right), ylim=(bottom, top))
 
 

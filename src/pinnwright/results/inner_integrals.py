@@ -14,14 +14,16 @@ from pinnwright.geometry.slits import TOUCH
 from pinnwright.geometry.surfaces import Surface
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.problem import regions, seams
+from pinnwright.problem import seams
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.section import frozen
-from pinnwright.results.cell_integrals import SHARE_OF_BAR, graded
+from pinnwright.problem.sides import at_time
+from pinnwright.results.cell_integrals import SHARE_OF_BAR, seams_near
 from pinnwright.results.narrows import gauges
-from pinnwright.results.pieces import Integral, Piece, Points, summed
-from pinnwright.results.variants import ANSWER, Variants, material_shapes
+from pinnwright.results.pieces import Integral, Piece, Points, graded, summed
+from pinnwright.results.thresholds import fixed_tests
+from pinnwright.results.variants import Variants, material_shapes
 from pinnwright.slabs.field import Slabs
 
 NETWORK_ORDER = 16  # points along each line, on a field that has no cells to say how many
@@ -34,14 +36,11 @@ def integral_inside(
     """In unit coordinates."""
     setting, program = variants.setting, Program.of([integrand])
     frame = setting.frame.without_time() if setting.timed else setting.frame
-    moment = np.array([time] if setting.timed else [])
+    then = partial(at_time, setting=setting, time=time or 0.0)
 
     def seams_of(tests: Sequence[Node]) -> list[Seam]:
         now = (test if time is None else frozen(test, setting.frame, time) for test in tests)
         return [seam for test in now for seam in seams.of_test(test, frame)]
-
-    def then(points: Array) -> Array:
-        return np.column_stack([points, np.tile(moment, (len(points), 1))])
 
     def terms(at: Points, alone: bool) -> Array:
         points = then(at.points)
@@ -54,10 +53,9 @@ def integral_inside(
         return found * at.weights * setting.frame.user_normals(at.normals)[1]
 
     own = seams.merged(seams_of(surface.switches), TOUCH)
-    in_data = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
     shapes = [setting.body.shape, *material_shapes(variants.layout)]
     walls = [seam for shape in shapes for seam in seams.of_shape(shape)]
-    every = seams.merged([*walls, *seams_of(in_data)], TOUCH, into=own)
+    every = seams.merged([*walls, *seams_of(fixed_tests(integrand))], TOUCH, into=own)
     pieces = [piece for i in range(len(own)) for piece in _pieces(every[i], every, _boxes(variants, time))]
     features = [
         lambda points, gauge=gauge: gauge(then(points))
@@ -84,17 +82,14 @@ def _boxes(variants: Variants, time: float | None) -> list[tuple[Array, Array, i
 def _pieces(seam: Seam, every: Sequence[Seam], boxes: Sequence[tuple[Array, Array, int]]) -> Iterator[Piece]:
     """A plane along the axes may be the face between two boxes, and is then the lower one's."""
     for low, high, order in boxes:
-        near = (
-            s
-            for s in every
-            if ((s.extents[:, 0] <= high + TOUCH) & (s.extents[:, 1] >= low - TOUCH)).all(axis=1).any()
-        )
+        near = seams_near(every, low - TOUCH, high + TOUCH)
         others = [other.surface for other in near if other is not seam]
         if (axis := seam.axis) is None:
             yield Piece(low, high, order, partial(_on_a_surface, seam.surface, others))
         elif low[axis] + TOUCH < (place := seam.extents[0, 0, axis]) <= high[axis] + TOUCH:
-            flat = (np.where(np.arange(len(low)) == axis, place, end) for end in (low, high))
-            yield Piece(next(flat), next(flat), order, partial(_on_a_plane, axis, others))
+            is_across = np.arange(len(low)) == axis
+            low, high = np.where(is_across, place, low), np.where(is_across, place, high)
+            yield Piece(low, high, order, partial(_on_a_plane, axis, others))
 
 
 def _on_a_surface(

@@ -31,9 +31,9 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
 from pinnwright.results.narrows import gauges, graded, kinks_at
-from pinnwright.results.pieces import WITHOUT_BAR, Integral, Piece, Points, summed
-from pinnwright.results.thresholds import EFFORT, Threshold, exposed, moving_levels, shifted
-from pinnwright.results.variants import ANSWER, Variants, material_shapes
+from pinnwright.results.pieces import PLAIN, WITHOUT_BAR, Integral, Piece, Points, summed
+from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
+from pinnwright.results.variants import Variants, material_shapes
 from pinnwright.slabs.field import Slabs
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
@@ -82,9 +82,9 @@ def _boundary(query: Query, node: Node, field: Field) -> list[Part]:
     ]
 
 
-def interior(setting: Setting, integrand: Node, field: Field, time: float | None) -> list[Part]:
+def _interior(setting: Setting, integrand: Node, field: Field, time: float | None) -> list[Part]:
     """The domain, cut at the field's interfaces and where the integrand changes formula."""
-    tests = [test for test in regions.switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
+    tests = fixed_tests(integrand)
     if time is not None:
         tests = [frozen(test, setting.frame, time) for test in tests]
     tests = [test for test in tests if test.free and not test.depends_on(setting.space_dim)]
@@ -140,10 +140,8 @@ def _from_thresholds(
     if not hidden:
         return error
     for level in levels:
-        fixed = [
-            {other: nodes.number(sign if other is level else -1) for other in levels} for sign in (1, -1)
-        ]
-        jump = shifted(integrand, fixed[0]) - shifted(integrand, fixed[1])
+        others = dict.fromkeys(levels, nodes.number(-1))
+        jump = shifted(integrand, others | {level: nodes.ONE}) - shifted(integrand, others)
         size = nodes.choose("join", nodes.compare("<", jump), -jump, jump)
         error += hidden * _in_unit_coordinates(query, node, size, variants).values[0]
     return error
@@ -156,7 +154,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
         return integral_inside(query.inner[node], integrand, time, variants)
     if isinstance(field, Mosaic | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
-    parts = _boundary(query, node, field) if on_boundary else interior(setting, integrand, field, time)
+    parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
     features, program = gauges(field, integrand, setting.frame), Program.of([integrand])
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
@@ -229,7 +227,7 @@ def _integrated(
     ]
     total = sum((values for values, _ in rough), np.zeros(len(variants) + 1))
     bar = WITHOUT_BAR * total[-1] if variants.uncertainty is None else SHARE_OF_BAR * variants.bar(total[:-1])
-    allowed = max(bar, 1e-13 * total[-1]) / max(len(pieces), 1)
+    allowed = max(bar, PLAIN.accuracy * total[-1]) / max(len(pieces), 1)
     error = 0.0
     for (panels, region), (values, doubt) in zip(pieces, rough, strict=True):
         if doubt > allowed and panels.patch.smooth and panels.patch.dim in FINE_BUDGET:

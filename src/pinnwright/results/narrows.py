@@ -16,6 +16,7 @@ from pinnwright.language.nodes import Node, coordinate, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Frame
+from pinnwright.results.variants import ANSWER
 from pinnwright.units.kinks import Kinks
 from pinnwright.units.layers import Layers
 from pinnwright.units.radial import Radial
@@ -23,6 +24,7 @@ from pinnwright.units.radial import Radial
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
 GROWTH = 0.45  # and further by this share of its own distance from the feature
 MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
+SMALLEST_PANEL = 1e-9  # of the cube; the points of a smaller one are mostly rounding
 
 Gauge = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
 
@@ -62,7 +64,7 @@ def gauges(field: Field, expression: Node, frame: Frame) -> list[Gauge]:
                 functools.partial(_from_centre, part.axes, part.centres[finest], part.widths[finest])
             )
     for node in walk([expression]):
-        if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", "answer"}):
+        if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", ANSWER}):
             found.append(functools.partial(_from_argument, Program.of(node.args), frame))
     return found
 
@@ -85,7 +87,7 @@ def graded(patch: Patch, features: list[Gauge], place: Callable[[Array], Placed]
         offsets = np.array([gauge(points) for gauge in features]).reshape(len(features), len(panels), -1)
         change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(panels), 2, dim)
         is_coarse = (change.max(axis=2) > SEEN + GROWTH * np.abs(offsets[..., :1])).any(axis=0)
-        axes = is_coarse & (panels.size > 1e-9)
+        axes = is_coarse & (panels.size > SMALLEST_PANEL)
         if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
             break
         panels = panels.split(axes)

@@ -15,15 +15,14 @@ FLAT = 0.45  # height over width, under which panels are stacked
 def panels(new_figure: NewFigure, count: int, ratio: float | None, groups: int = 1) -> Array:
     """(groups, count) axes. They stand side by side, unless they are long and flat."""
     is_flat = (ratio or 1) <= FLAT
-    rows, columns = (1, groups) if count == 1 and groups <= MOST_IN_A_ROW and not is_flat else (groups, count)
-    if count == 1 and groups > MOST_IN_A_ROW:
-        columns = next(
-            n for n in (4, 3, 2, 1) if not groups % n and n <= groups / 2 and (n < 3 or not is_flat)
-        )
-        rows = groups // columns
     is_stacked = is_flat and count > 1
     if is_stacked:
         rows, columns = count, groups
+    elif count > 1:
+        rows, columns = groups, count
+    else:
+        columns = _columns(groups, is_flat)
+        rows = groups // columns
     if columns > 1:
         width = 3.0
     elif rows == 1 and not is_flat:
@@ -38,6 +37,15 @@ def panels(new_figure: NewFigure, count: int, ratio: float | None, groups: int =
     return axes.T if is_stacked else axes.reshape(groups, count)
 
 
-def headline(solution: Contents) -> str:
+def _columns(panels: int, is_flat: bool) -> int:
+    """A few panels stand in one line, and more fill two rows or more."""
+    if panels <= MOST_IN_A_ROW:
+        return 1 if is_flat else panels
+    choices = (2, 1) if is_flat else (4, 3, 2, 1)
+    return next(count for count in choices if panels % count == 0 and 2 * count <= panels)
+
+
+def headline(solution: Contents, caption: str = "") -> str:
     report = solution.report
-    return plain(report.title) + ("" if report.verdict == "solved" else f"\n({report.verdict})")
+    warning = "" if report.verdict == "solved" else f"({report.verdict})"
+    return "\n".join(filter(None, [plain(report.title), warning, caption]))

@@ -13,7 +13,7 @@ from pinnwright.files.output import PathLike, replacing, suffix_of
 from pinnwright.files.shown import Shown
 from pinnwright.files.storage import Contents
 from pinnwright.problem.setting import Setting
-from pinnwright.results.animation import animate
+from pinnwright.results.animation import NEEDS_TIME, animate
 from pinnwright.results.charts import NewFigure, pyplot_figure, readings_chart, sweep_chart
 from pinnwright.results.drawing import (
     add_colour_bar,
@@ -45,7 +45,7 @@ def check_kind(setting: Setting, kind: str) -> None:
     if kind == "residual" and setting.spec.eigen:
         raise ProblemError("The residual of a mode is not drawn. The report says how large it is.")
     if kind == "snapshots" and not setting.timed:
-        raise ProblemError("Snapshots and animations need a problem with `time`.")
+        raise ProblemError(NEEDS_TIME)
     if kind == "deformed" and (setting.space_dim != 2 or setting.space.on_sphere):
         raise ProblemError(
             "A deformed shape is drawn in the plane. Export a solid, and use ParaView's Warp By Vector."
@@ -70,7 +70,13 @@ def plot(
     options = dict(options)
     if kind in ("deformed", "cells"):
         return _portrait(solution, kind, ax, options, new_figure)
-    colorbar, views = options.pop("colorbar", True), views_of(solution.setting, options, kind == "snapshots")
+    return _values(solution, kind, ax, options, new_figure)
+
+
+def _values(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
+    """A group of panels for each quantity, with its views as lines in one panel or as a map in each."""
+    colorbar = options.pop("colorbar", True)
+    views = views_of(solution.setting, options, at_a_moment=kind == "snapshots")
     is_line = len(views[0].labels) == 1
     is_flat = not is_line and (views[0].in_space and not solution.setting.space.on_sphere)
     quantities = quantities_of(solution, kind, options, as_streamlines=is_flat)
@@ -88,12 +94,11 @@ def plot(
         if is_line:
             _draw_lines(axes[0], views, quantity, options)
         else:
-            _draw_maps(
-                axes, views, quantity, ({"cmap": "magma"} if kind == "residual" else {}) | options, colorbar
-            )
+            style = {"cmap": "magma"} if kind == "residual" else {}
+            _draw_maps(axes, views, quantity, style | options, colorbar)
     captions = [""] if is_line and len(views) > 1 else [view.caption for view in views]
     if groups.size == 1:
-        groups[0, 0].set_title(f"{headline(solution)}\n{captions[0]}".strip(), fontsize="medium")
+        groups[0, 0].set_title(headline(solution, captions[0]), fontsize="medium")
         return groups[0, 0]
     for axes in groups:
         for panel, caption in zip(axes, captions, strict=False):
@@ -134,12 +139,11 @@ def _portrait(solution: Contents, kind: str, ax: Any, options: dict[str, Any], n
             'A deformed shape needs a displacement with two components, as in plot("deformed", of="[u, v]").'
         )
     ax = panels(new_figure, 1, aspect(view))[0, 0] if ax is None else ax
-    caption = (
-        draw_deformed(ax, view, vectors[0], options) if vectors else draw_cells(ax, view, solution, options)
-    )
-    ax.set_title(
-        f"{headline(solution)}\n{', '.join(filter(None, [view.caption, caption]))}".strip(), fontsize="medium"
-    )
+    if kind == "deformed":
+        caption = draw_deformed(ax, view, vectors[0], options)
+    else:
+        caption = draw_cells(ax, view, solution, options)
+    ax.set_title(headline(solution, ", ".join(filter(None, [view.caption, caption]))), fontsize="medium")
     return ax
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
+from pinnwright.results.narrows import GROWTH, SEEN, Gauge
 from pinnwright.results.variants import Variants
 
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
@@ -17,6 +18,8 @@ SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a p
 ROUNDING = 1e-14  # of the sum of the sizes of the terms
 MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 MORE_POINTS = 400_000  # beyond those of the first round
+MOST_GRADED = 4000  # pieces, which take about as many points again
+WORST = 1 / 8  # of the largest doubt: the pieces with more are bisected together
 SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
 
 
@@ -70,6 +73,23 @@ class Piece(NamedTuple):
         return found
 
 
+def graded(pieces: list[Piece], features: Sequence[Gauge]) -> list[Piece]:
+    """Bisected until a rule cannot step over a narrow feature of the integrand."""
+    found: list[Piece] = []
+    while pieces and features and len(found) < MOST_GRADED:
+        piece = pieces.pop()
+        middle, steps = (piece.low + piece.high) / 2, np.diag(piece.high - piece.low) / 2
+        offsets = np.array([gauge(np.vstack([middle, middle + steps, middle - steps])) for gauge in features])
+        change = np.abs(offsets[:, 1:] - offsets[:, :1]).reshape(len(features), 2, -1).max(axis=1)
+        excess = np.nan_to_num(change - SEEN - GROWTH * np.abs(offsets[:, :1])).max(axis=0)
+        excess[steps.diagonal() <= SMALLEST] = 0
+        if excess.max() > 0:
+            pieces += piece.halves(int(excess.argmax()))
+        else:
+            found.append(piece)
+    return found + pieces
+
+
 def summed(
     pieces: list[Piece], terms: Terms, variants: Variants, share: float, effort: Effort = PLAIN
 ) -> tuple[Array, float]:
@@ -99,7 +119,7 @@ def summed(
         doubts = SAFETY * np.abs(fine - coarse)
         if not doubts.sum() > allowed or budget < 0 or clock.is_late():
             break
-        is_worst = (doubts > doubts.max() / 8) & ~_is_smallest(pieces)
+        is_worst = (doubts > WORST * doubts.max()) & ~_is_smallest(pieces)
         if not is_worst.any():
             break
         new = [half for i in np.flatnonzero(is_worst) for half in pieces[i].bisected()]

@@ -44,7 +44,8 @@ def _unknowns(solution: Contents, unknown: str | None) -> list[Shown]:
         raise ProblemError(
             f"`unknown` is one of {quote(', '.join(setting.component_names))}, not {quote(unknown)}."
         )
-    owners = np.tile(np.repeat(setting.spec.unknowns, 1 + setting.scope.is_complex), setting.scope.modes)
+    parts = 2 if setting.scope.is_complex else 1
+    owners = np.tile(np.repeat(setting.spec.unknowns, parts), setting.scope.modes)
     eigenvalues = [
         f", {setting.scope.eigenvalue} = {own.value or 0:.5g}" for own in solution.report.eigenvalues
     ]

@@ -20,6 +20,8 @@ from pinnwright.results.variants import Variants
 
 BLOCK_NUMBERS = 2**16  # coordinates taken at a time, which bounds the memory for any field
 INWARD = 1e-5  # a step from the boundary, in unit coordinates
+ON_BOUNDARY = INWARD / 100
+DIRECTIONS = 32  # of that step, enough for one to enter a sharp corner
 VAST = 10.0  # no bounded value falls by this factor over that step
 
 Texts = str | Sequence[str] | Mapping[str, str] | None
@@ -50,11 +52,12 @@ def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
 def _just_inside(setting: Setting, points: Array) -> tuple[Array, Array]:
     """Which of some unit points lie on the boundary, and a point inside beside each of those."""
     level, space = setting.body.shape.level, setting.space_dim
-    rim = np.flatnonzero(level(points[:, :space]) > -INWARD / 100) if space <= 3 else np.zeros(0, int)
-    steps = np.pad(INWARD * (2 * evenly(32, min(space, 3)) - 1), ((0, 0), (0, setting.dim - min(space, 3))))
-    depths = np.array([level((points[rim] + step)[:, :space]) for step in steps]).reshape(
-        len(steps), len(rim)
-    )
+    if space > 3:
+        return np.zeros(0, int), points[:0]
+    rim = np.flatnonzero(level(points[:, :space]) > -ON_BOUNDARY)
+    steps = np.zeros((DIRECTIONS, setting.dim))
+    steps[:, :space] = INWARD * (2 * evenly(DIRECTIONS, space) - 1)
+    depths = np.array([level((points[rim] + step)[:, :space]) for step in steps])
     is_found = depths.min(axis=0) < 0
     return rim[is_found], (points[rim] + steps[depths.argmin(axis=0)])[is_found]
 

@@ -16,7 +16,7 @@ from pinnwright.discrete.fields import columns_at
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
-from pinnwright.files.shown import unknowns_of
+from pinnwright.files.shown import Shown, unknowns_of
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
@@ -83,27 +83,28 @@ class Solution:
                 f"column(s) {quote(', '.join(setting.names))}."
             )
         flat = points.reshape(-1, setting.dim)
+        last_axes = tuple(count for count in (setting.scope.modes, len(setting.spec.unknowns)) if count > 1)
+        is_complex = setting.scope.is_complex
         if traced and flat.dtype != np.float64:
             values = behind_jax(self._derivatives, (setting.count,))(flat)
         elif traced:
             unit = setting.wrapped(setting.frame.to_unit(flat))
             values = xp.where(setting.contains(unit)[:, None], columns_at(self.field, unit), xp.nan)
+        elif expression is None:
+            values = self._values(unknowns_of(setting, self.field), flat)
         else:
-            shown = (
-                unknowns_of(setting, self.field)
-                if expression is None
-                else [shown_of(self.contents, expression)]
-            )
-            values, outside = values_at(setting, shown, flat)
-            if outside:
-                warnings.warn(f"{outside} of {len(flat)} points are outside the domain: NaN.", stacklevel=2)
-        last_axes = tuple(count for count in (setting.scope.modes, len(setting.spec.unknowns)) if count > 1)
-        is_complex = setting.scope.is_complex
-        if expression is not None:
-            last_axes, is_complex = shown[0].shape, shown[0].is_complex
+            shown = shown_of(self.contents, expression)
+            values = self._values([shown], flat)
+            last_axes, is_complex = shown.shape, shown.is_complex
         if is_complex:
             values = values[:, ::2] + 1j * values[:, 1::2]
         return values.reshape(points.shape[:-1] + last_axes)[()]
+
+    def _values(self, shown: list[Shown], points: Array) -> Array:
+        values, outside = values_at(self.setting, shown, points)
+        if outside:
+            warnings.warn(f"{outside} of {len(points)} points are outside the domain: NaN.", stacklevel=3)
+        return values
 
     @own_jax_settings()
     def _derivatives(self, points: Array, axes: tuple[int, ...]) -> Array:

@@ -16,7 +16,8 @@ from pinnwright.results.variants import Variants
 
 SAMPLES, REACH = 100, 2.0  # points about a core, and how many radii they span
 MANY_SAMPLES = 4000  # so that some fall in a release that has not spread far
-ROUNDINGS, BLUR_SAFETY = 4.0, 2.0
+ROUNDINGS = 4.0  # of a coordinate, by which a core's edges and points may be off
+BLUR_SAFETY = 2.0  # the fourth differences are only the blur's first term
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
 
 
@@ -82,7 +83,9 @@ def _volume(node: Node, setting: Setting) -> float:
     if node.op != "integral" or node.value[0] == "mean":
         return 1.0
     sides = 2 * setting.frame.scale[: setting.space_dim]
-    return float(sides.prod() * (2 * (1 / sides).sum() if node.value[0] == "boundary_integral" else 1.0))
+    if node.value[0] == "boundary_integral":
+        return float(2 * (sides.prod() / sides).sum())  # the area of the box's faces
+    return float(sides.prod())
 
 
 def _blur(core: Core, inner: Node, points: Array, variants: Variants) -> Array:
@@ -129,9 +132,9 @@ def _about(core: Core, inner: Node, fixed: dict[int, float], variants: Variants)
     setting = variants.setting
     points = np.resize(_scattered(setting, fixed), (SAMPLES, setting.dim))
     if core.axes:
-        points[:, list(core.axes)] = core.centre + REACH * np.array(core.radii) * (
-            2 * evenly(len(points), len(core.axes)) - 1
-        )
+        offsets = 2 * evenly(len(points), len(core.axes)) - 1
+        points[:, list(core.axes)] = core.centre + REACH * np.array(core.radii) * offsets
     points = points[setting.contains(points)]
     found = _values(inner, points, variants) if len(points) else np.zeros(1)
-    return np.append(found[np.isfinite(found)], [] if np.isfinite(found).any() else [0.0])
+    finite = found[np.isfinite(found)]
+    return finite if len(finite) else np.zeros(1)

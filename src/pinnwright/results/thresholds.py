@@ -15,6 +15,7 @@ from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.language.tests import levels_of
+from pinnwright.problem.regions import switches
 from pinnwright.problem.rows import ANYWHERE
 from pinnwright.results.pieces import Effort, Piece
 from pinnwright.results.variants import ANSWER, Variants
@@ -58,6 +59,11 @@ class Threshold(Surface):
         bends = [np.abs(np.diff(step, axis=axis)).max() for axis, step in enumerate(steps)]
         is_monotone = any(max(s.min(), -s.max()) > DIP * bend for s, bend in zip(steps, bends, strict=True))
         return bool(not is_monotone and values.min() < DIP * sum(bends) and values.max() > -DIP * sum(bends))
+
+
+def fixed_tests(integrand: Node) -> list[Node]:
+    """The tests at which it changes formula that are on the coordinates alone."""
+    return [test for test in switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
 
 
 def moving_levels(integrand: Node) -> list[Node]:

@@ -170,9 +170,8 @@ class Variants:
                     return np.asarray(normals)[:, value]
                 if value not in derivatives:
                     rows = frame.unit_rows(Rows.derivative(points, value.axes, region))
-                    derivatives[value] = self._derivative(rows, value.unknown, alone) + (
-                        0 if value.axes else shift
-                    )
+                    found = self._derivative(rows, value.unknown, alone)
+                    derivatives[value] = found if value.axes else found + shift
                 return derivatives[value][variant if variant < self.fields else 0]
 
             return np.broadcast_to(program(user, given, side)[0], len(points))
@@ -203,10 +202,9 @@ class Variants:
         if not _has_derivative(program):
             return False
         directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1
-        inside = (
-            self.setting.body.shape.level((point + APPROACH[0] * directions)[:, : self.setting.space_dim]) < 0
-        )
-        directions = directions[inside & self.setting.contains(point + APPROACH[0] * directions)]
+        near = point + APPROACH[0] * directions
+        is_inside = self.setting.body.shape.level(near[:, : self.setting.space_dim]) < 0
+        directions = directions[is_inside & self.setting.contains(near)]
         if not len(directions):
             return False
 

@@ -23,9 +23,13 @@ from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Setting
+from pinnwright.results.surveys import unit_box
 
 GRID = {1: 1201, 2: 201}  # points along each axis of a line and of a plane
 TRACING_GRID = 600  # the outline of a slice is as crisp as this
+# It reaches a little past the domain, lopsidedly, so that none of its lines falls on a straight side.
+PAST_THE_ENDS = (-0.00731, 1.00519)
+CLOSED = 1e-7  # in unit coordinates: the ends of a closed line meet more nearly
 MOST_BORDERS = 100  # tests between materials that are traced
 
 
@@ -39,9 +43,11 @@ def loops(curves: list[Curve]) -> list[Array]:
     starts, unused = np.array([line[0] for line in lines]), np.full(len(lines), True)
     while unused.any():
         chain, following = list[Array](), int(np.argmax(unused))
-        while not chain or np.abs(chain[-1][-1] - chain[0][0]).max() > 1e-7 and unused.any():
+        while unused.any():
             chain.append(lines[following])
             unused[following] = False
+            if np.abs(chain[-1][-1] - chain[0][0]).max() <= CLOSED:
+                break
             following = int(np.argmin(np.where(unused, np.abs(starts - chain[-1][-1]).max(axis=1), np.inf)))
         found.append(np.concatenate(chain))
     return found
@@ -138,7 +144,7 @@ class View:
             found = setting.body.shape.level(points[:, : setting.space_dim])
             return np.maximum(found, np.abs(points[:, -1] - 0.5) - 0.5) if setting.timed else found
 
-        return replace(self, window=None)._traced(level, np.linspace(-0.00731, 1.00519, TRACING_GRID))
+        return replace(self, window=None)._traced(level, np.linspace(*PAST_THE_ENDS, TRACING_GRID))
 
     @cached_property
     def borders(self) -> list[Array]:
@@ -165,7 +171,8 @@ def _material_tests(setting: Setting) -> list[Node]:
     tests = [node.args[0] for node in choices] + [
         nodes.compare("<", e) for own in jumps for e in own.equalities
     ]
-    return [test for test in dict.fromkeys(tests) if not test.degree and test.free % (1 << setting.space_dim)]
+    on_data = (test for test in dict.fromkeys(tests) if not test.degree)
+    return [test for test in on_data if any(map(test.depends_on, range(setting.space_dim)))]
 
 
 def _margin(test: Node, points: Array) -> Array:
@@ -182,13 +189,13 @@ def _margin(test: Node, points: Array) -> Array:
 def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> list[View]:
     """The views that show the coordinates which the options leave free. Those options are used up."""
     frame, time, on_sphere = setting.frame, setting.space_dim, isinstance(setting.domain, Sphere)
-    anchor, free = (np.arange(setting.dim) == time).astype(float), list(range(setting.dim))
-    window = np.array([anchor - 1, np.ones(setting.dim)])
+    anchor, free = np.zeros(setting.dim), list(range(setting.dim))
+    anchor[time:] = 1  # the middle of space, at the last time
+    window = unit_box(setting)
     for name in [name for name in options if name in setting.scope.axes]:
         axis, value = setting.scope.axes[name], options.pop(name)
-        ends = (
-            value if isinstance(value, list | tuple) and len(value) == 2 and value[0] != value[1] else [value]
-        )
+        is_range = isinstance(value, list | tuple) and len(value) == 2 and value[0] != value[1]
+        ends = value if is_range else [value]
         if not all(isinstance(end, numbers.Real) for end in ends) or axis not in free:
             raise ProblemError(
                 f"In a plot, {quote(name)} is given once, as a number or a range, not {quote(value)}."
@@ -199,7 +206,7 @@ def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> li
         else:
             anchor[axis] = unit[0]
             free.remove(axis)
-    most = 2 + on_sphere
+    most = 3 if on_sphere else 2
     if time in free and (at_a_moment or len(free) > most):
         free.remove(time)
     if not free or (on_sphere and sum(axis < time for axis in free) == 1):
