@@ -1,1 +1,1 @@
-"""What takes several solves: unknown constants and sensitivities."""
+"""What takes several solves: unknown constants, sensitivities, `answer_tol`, and values from random paths."""

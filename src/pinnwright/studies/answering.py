@@ -41,11 +41,8 @@ def with_answers_within(
     """With `has_tol`, the solution must meet the run's tolerance as well."""
     assert run.answer_tol is not None
     own = run if has_tol else replace(run, tol=min(run.answer_tol, LOOSEST))
-    if (
-        run.answer_tol >= TIGHTEST_BY_PATHS
-        and not has_tol
-        and len(sampled_questions(problem)) == len(problem.questions) > 0
-    ):
+    is_in_reach = run.answer_tol >= TIGHTEST_BY_PATHS and not has_tol
+    if is_in_reach and len(sampled_questions(problem)) == len(problem.questions) > 0:
         own = replace(own, deadline=run.deadline - (1 - NETWORK_SHARE) * run.seconds_left)
     best = last = solve(problem, own)
     most_gain = MOST_GAIN_IN_3D if problem.setting.dim > 2 else MOST_GAIN

@@ -56,11 +56,8 @@ def _searched(problem: Problem, trials: Trials) -> Solution:
     values, bars, correlations, neighbours = finding.centre.values, np.full(len(names), np.nan), None, None
     misfit = _misfit(problem, finding)
     if finding.is_settled and not len(finding.free):
-        roots = (
-            _coverage(problem)
-            * (misfit if misfit and _is_unlikely(problem, misfit) else 1.0)
-            * finding.inverse[:, len(problem.extra) :]
-        )
+        widening = misfit if misfit and _is_unlikely(problem, misfit) else 1.0
+        roots = _coverage(problem) * widening * finding.inverse[:, len(problem.extra) :]
         slack = finding.solver_errors + np.abs(finding.step)
         bars, neighbours = np.linalg.norm(roots, axis=1) + slack, _neighbours(finding, roots, slack)
         lengths = np.linalg.norm(roots[shown], axis=1, keepdims=True) + 1e-300
@@ -73,15 +70,9 @@ def _searched(problem: Problem, trials: Trials) -> Solution:
         finding.noises if finding.centre.is_usable else [],
     )
     report = _judged(replace(report, constants=found if shown else None), problem, finding, trials)
-    is_known = neighbours is not None and np.isfinite(bars).all()
-    uncertainty = solution.uncertainty if is_known else None
-    return replace(
-        solution,
-        report=report,
-        uncertainty=uncertainty,
-        neighbours=neighbours if is_known else None,
-        readings=readings,
-    )
+    if not np.isfinite(bars).all():
+        solution, neighbours = replace(solution, uncertainty=None), None
+    return replace(solution, report=report, neighbours=neighbours, readings=readings)
 
 
 def _best_finding(problem: Problem, misfits: Misfits) -> Finding:
@@ -193,11 +184,15 @@ def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) 
         message = f"The search for the constants did not settle. It came to {at or 'no solution'}. {advice}"
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
     misses, bars = (own[: len(problem.extra)] for own in (finding.centre.misses, finding.centre.bars))
-    if len(finding.free) and len(unmet := np.flatnonzero(np.abs(misses) > MET * bars)):
-        message = (
-            f"{quote(list(problem.extra)[unmet[0]])} could not be met: it is missed by {misses[unmet[0]]:.3g}, and "
-            f"{f'near {at} no constant changes that' if at else 'the other conditions leave nothing free to meet it'}."
+    unmet = np.flatnonzero(np.abs(misses) > MET * bars)
+    if len(finding.free) and len(unmet):
+        text, miss = list(problem.extra)[unmet[0]], misses[unmet[0]]
+        cause = (
+            f"near {at} no constant changes that"
+            if at
+            else "the other conditions leave nothing free to meet it"
         )
+        message = f"{quote(text)} could not be met: it is missed by {miss:.3g}, and {cause}."
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
     misfit = report.constants.misfit if report.constants else None
     if _is_unlikely(problem, misfit):
@@ -222,7 +217,8 @@ def _undetermined(finding: Finding) -> str:
     for i in range(len(fixed)):  # each gets a constant of its own
         j = np.abs(fixed[i]).round(2).argmax()
         fixed[i] /= fixed[i, j]
-        fixed -= np.outer(fixed[:, j] * (np.arange(len(fixed)) != i), fixed[i])
+        others = np.arange(len(fixed)) != i
+        fixed[others] -= np.outer(fixed[others, j], fixed[i])
     products = [
         quote(_product(names, row)) + f" = {np.prod(np.abs(scales) ** row.round(2)):.4g}" for row in fixed
     ]

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.studies.misfits import LONGEST, STEP, Misfits, Trial, slopes_of
+from pinnwright.studies.misfits import LONGEST, STEP, Misfits, Trial, slopes_of, steps_to
 from pinnwright.studies.trials import Spent
 
 MOST_STEPS, MOST_SHORTENINGS, SHORTER = 40, 5, 4.0
 MOST_FACTOR = 10.0  # on a constant in one step, unless the misses are linear in it
 FAR, LINEAR = 0.3, 0.02  # they are, if the slopes foretold the effect of so long a relative step so closely
 SETTLED = 0.003  # standard errors: a shorter step is not taken
+SETTLED_BY_SOLVER = 0.1  # the same in the errors that the solver causes
+HIDDEN, HIDDEN_BY_SOLVER = 0.1, 3.0  # of each kind: a shorter step may fail by noise alone
 FRESH = 0.02  # after a smaller relative change, slopes still serve
 EXACTLY = 1e3  # the weight of a condition's bar, against a reading's noise
 WEAK = 0.03  # with slopes of length 1: a weaker combination is measured again, by a longer step
@@ -42,9 +44,8 @@ class Finding:
         ends = np.cumsum([len(problem.extra), *(len(own.values) for own in problem.readings)])
         freedom = max(1 - len(self.centre.values) / ends[-1], 1 / ends[-1])
         for readings, start, end in zip(problem.readings, ends, ends[1:], strict=False):
-            squares = np.mean(self.centre.misses[start:end] ** 2) / freedom + np.mean(
-                self.centre.bars[start:end] ** 2
-            )
+            misses, bars = self.centre.misses[start:end], self.centre.bars[start:end]
+            squares = np.mean(misses**2) / freedom + np.mean(bars**2)
             found.append(readings.noise or float(np.sqrt(squares)) or 1.0)
         return found
 
@@ -54,7 +55,9 @@ class Finding:
         bars = self.centre.bars[: len(problem.extra)]
         floor = self.misfits.trials.run.tol / EXACTLY * np.abs(self.centre.misses[: len(bars)]) + 1e-150
         noises = np.repeat(self.noises, [len(own.values) for own in problem.readings])
-        return 1 / np.concatenate([bars + floor if not len(noises) else EXACTLY * bars + floor, noises])
+        if len(noises):
+            bars = EXACTLY * bars
+        return 1 / np.concatenate([bars + floor, noises])
 
     @property
     def inverse(self) -> Array:
@@ -84,7 +87,7 @@ class Finding:
         neighbours = [
             misfits.beside(centre, j, firsts[j], self.weights, longest[j]) for j in range(len(scales))
         ]
-        self.shares = np.abs([(own.values - centre.values).sum() for own in neighbours]) / scales
+        self.shares = np.abs(steps_to(neighbours, centre)) / scales
         slopes, free = self._weak_ones_measured(slopes_of(centre, neighbours), neighbours, scales)
         self.origin, self.neighbours, self.slopes, self.free = centre, neighbours, slopes, free
 
@@ -93,14 +96,13 @@ class Finding:
     ) -> tuple[Array, Array]:
         """The slopes, mended along each weak combination; and those of them that are free."""
         centre, weights = self.centre, self.weights
-        steps = np.array([(own.values - centre.values).sum() for own in neighbours])
+        steps = steps_to(neighbours, centre)
         noise = max(np.linalg.norm(weights * own.bars) for own in (centre, *neighbours))
         lengths = np.linalg.norm(weights[:, None] * slopes, axis=0)
         is_idle = lengths * np.abs(steps) <= 2 * noise
-        free, lengths = list(np.eye(len(steps))[is_idle]), np.where(is_idle, np.inf, lengths)
-        left, sizes, right = np.linalg.svd(
-            (weights[:, None] * slopes / lengths)[:, ~is_idle], full_matrices=False
-        )
+        free, lengths = list(np.eye(len(steps))[is_idle]), np.where(is_idle, 0.0, lengths)
+        scaled = weights[:, None] * slopes[:, ~is_idle] / lengths[~is_idle]
+        left, sizes, right = np.linalg.svd(scaled, full_matrices=False)
         strong = left[:, sizes >= WEAK]
         for weak in right[sizes < WEAK]:
             direction = np.zeros(len(steps))
@@ -109,14 +111,13 @@ class Finding:
             ahead, behind = (self.misfits.tried(centre.values + way * direction) for way in (1, -1))
             if ahead is None or behind is None:
                 continue
-            change, parts = (ahead.misses - behind.misses) / 2, np.where(is_idle, 0, lengths) * direction
+            change = (ahead.misses - behind.misses) / 2
+            parts = lengths * direction
             new = weights * change - strong @ (strong.T @ (weights * change))
             if np.linalg.norm(new) <= 2 * noise + CURVATURE * np.linalg.norm(parts):
                 free.append(direction)
-            slopes = slopes + np.outer(change - slopes @ direction, np.where(is_idle, 0, lengths) * parts) / (
-                parts @ parts
-            )
-        return slopes * ~is_idle, np.reshape(free, (-1, len(steps)))
+            slopes = slopes + np.outer(change - slopes @ direction, lengths * parts) / (parts @ parts)
+        return np.where(is_idle, 0.0, slopes), np.reshape(free, (-1, len(steps)))
 
     def search(self) -> None:
         """Until it settles, fails or has no time."""
@@ -130,10 +131,10 @@ class Finding:
             if self.origin is None or not (is_linear or self._is_near(self.origin, FRESH, scales)):
                 self._take_slopes(scales, is_linear)
             step = self.step
-            settled = max(
-                SETTLED, min(self.shares.max(), LONGEST)
-            )  # the slopes are no better than their steps
-            if (np.abs(step) <= np.maximum(settled * self.standard_errors, self.solver_errors / 10)).all():
+            # The slopes are no better than their steps.
+            settled = max(SETTLED, min(self.shares.max(), LONGEST))
+            negligible = np.maximum(settled * self.standard_errors, SETTLED_BY_SOLVER * self.solver_errors)
+            if (np.abs(step) <= negligible).all():
                 self.is_settled = True
                 return
             before, trial = self.centre, self._better(step, is_signed)
@@ -141,9 +142,8 @@ class Finding:
                 self.origin, is_linear = None, False
                 continue
             if trial is None:  # noise may hide the last of the way
-                self.is_settled = bool(
-                    (np.abs(step) <= 0.1 * self.standard_errors + 3 * self.solver_errors).all()
-                )
+                hidden = HIDDEN * self.standard_errors + HIDDEN_BY_SOLVER * self.solver_errors
+                self.is_settled = bool((np.abs(step) <= hidden).all())
                 return
             foretold = self.weights * (self.slopes @ (trial.values - before.values))
             actual = self.weights * (trial.misses - before.misses)
@@ -164,14 +164,12 @@ class Finding:
         values, weights = self.centre.values, self.weights
         with np.errstate(all="ignore"):
             rates = np.where(is_signed, 0.0, step / values)
-        share = min(1.0, np.log(MOST_FACTOR) / (np.abs(rates).max() or 1.0)) if rates.any() else 1.0
+        share = min(1.0, np.log(MOST_FACTOR) / np.abs(rates).max()) if rates.any() else 1.0
+        misfit = np.linalg.norm(weights * self.centre.misses)
         for _ in range(MOST_SHORTENINGS):
-            trial = self.misfits.tried(
-                np.where(is_signed, values + share * step, values * np.exp(share * rates))
-            )
-            if trial and np.linalg.norm(weights * trial.misses) < np.linalg.norm(
-                weights * self.centre.misses
-            ):
+            moved = np.where(is_signed, values + share * step, values * np.exp(share * rates))
+            trial = self.misfits.tried(moved)
+            if trial and np.linalg.norm(weights * trial.misses) < misfit:
                 return trial
             share /= SHORTER
         return None

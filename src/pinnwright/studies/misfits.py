@@ -81,8 +81,11 @@ class Misfits:
         return found
 
 
+def steps_to(neighbours: list[Trial], centre: Trial) -> Array:
+    """Each neighbour differs from the centre in its own constant alone."""
+    return np.array([own.values[j] - centre.values[j] for j, own in enumerate(neighbours)])
+
+
 def slopes_of(centre: Trial, neighbours: list[Trial]) -> Array:
     """(misses, constants)"""
-    return np.column_stack(
-        [(own.misses - centre.misses) / (own.values - centre.values).sum() for own in neighbours]
-    )
+    return np.column_stack([own.misses - centre.misses for own in neighbours]) / steps_to(neighbours, centre)

@@ -35,8 +35,9 @@ class Trials:
         if self.count and run.seconds_left <= 0:
             raise Spent
         seconds = SHARE * run.seconds_left
-        deadline = started + (min(seconds, 1 + PATIENCE * self.slowest) if self.slowest else seconds)
-        own = replace(run, deadline=deadline, progress=lambda line: run.progress(f"{label}: {line}"))
+        if self.slowest:
+            seconds = min(seconds, 1 + PATIENCE * self.slowest)
+        own = replace(run, deadline=started + seconds, progress=lambda line: run.progress(f"{label}: {line}"))
         solution = self.solver(problem, following(own, problem, self.last) if self.last else own)
         self.count += 1
         if solution.report.error_estimate is not None:
@@ -55,18 +56,17 @@ def following(run: Run, problem: Problem, before: Solution) -> Run:
     old = before.problem
     if old is None or (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
         return run
-    is_alike = all(
-        describe(old) == describe(problem)
-        for describe in (
-            lambda p: str(p.setting.domain),
-            lambda p: p.layout.material_switches + p.layout.data_switches,
-        )
-    )
+    is_alike = _outline(old) == _outline(problem)
     is_solved = before.report.verdict == "solved" and bool(old.coupled) == bool(problem.coupled)
     start = None  # in time, the initial data choose the branch
     if problem.coupled and not (problem.pencil or problem.spec.time):
         start = of_field(before.field, before.setting.frame, problem.frame)
     return replace(run, start=start or run.start, lesson=before.lesson if is_alike and is_solved else None)
+
+
+def _outline(problem: Problem) -> tuple[object, ...]:
+    """What decides where its cells lie."""
+    return str(problem.setting.domain), problem.layout.material_switches + problem.layout.data_switches
 
 
 def described(values: Mapping[str, float]) -> str:
