@@ -77,18 +77,11 @@ def concluded(
         evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or SPREAD)
     report = judge(problem, evidence, tol)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
-    uncertainty = evidence.uncertainty if trusted and evidence.error <= 0.5 * evidence.size else None
+    uncertainty = evidence.uncertainty if trusted and evidence.is_near else None
     eigenvalues = tuple(own if uncertainty else replace(own, error=None) for own in fit.eigenvalues)
     answers, late = _answers(problem, field, uncertainty, known_of(eigenvalues), stages)
     report = replace(report, eigenvalues=eigenvalues)
-    notes = [*problem.setting.scope.notes, *problem.notes]
-    if (
-        not (problem.coupled or evidence.follows_seams)
-        and problem.unresolved
-        and "delta" not in problem.equation.node.ops
-    ):
-        notes.append(problem.unresolved)
-    notes += core_notes(problem.setting)
+    notes = _notes_on_problem(problem, evidence)
     if report.verdict != "inconsistent":
         notes += fit.notes
     report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
@@ -138,7 +131,7 @@ def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages
     doubts = list(dict.fromkeys(evidence.doubts + unseen))
     if problem.coupled:
         return replace(evidence, doubts=tuple(doubts))
-    if problem.unresolved and not evidence.follows_seams and "delta" in problem.equation.node.ops:
+    if _leaves_a_seam(problem, evidence) and "delta" in problem.equation.node.ops:
         doubts.insert(0, problem.unresolved)  # an interface condition is missing
     targets = (constraint.target for check in evidence.checks for constraint in check.constraints)
     if evidence.size < SMALLEST_SOLUTION and evidence.singularity is None and any(map(np.any, targets)):
@@ -208,6 +201,18 @@ def _with_useful(
     return replace(
         report, max_error_bound=sizes[BOUNDS[0]], l2_error_bound=sizes[BOUNDS[1]], basis=report.basis | basis
     )
+
+
+def _notes_on_problem(problem: Problem, evidence: Evidence) -> list[str]:
+    notes = [*problem.setting.scope.notes, *problem.notes]
+    if _leaves_a_seam(problem, evidence) and "delta" not in problem.equation.node.ops:
+        notes.append(problem.unresolved)
+    return [*notes, *core_notes(problem.setting)]
+
+
+def _leaves_a_seam(problem: Problem, evidence: Evidence) -> bool:
+    """Whether a network runs across a change of formula that could not be made an interface."""
+    return not (problem.coupled or evidence.follows_seams) and bool(problem.unresolved)
 
 
 def _has_balance(problem: Problem) -> bool:

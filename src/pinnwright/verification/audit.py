@@ -13,6 +13,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.verification.evidence import Check, Evidence
 
 SAMPLING = 1.25  # a distance measured on the sample points may read this much low
+PLAINLY = 3.0  # times the reference's estimated error, which its true error stays under
 AUDIT_POINTS = 8000
 
 
@@ -55,10 +56,11 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
             for c in check.constraints
         ]
         checks.append(Check(check.window, field, constraints, check.parts))
-    square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
-    distance = SAMPLING * (
-        float(np.sqrt(square)) if checks else _distance_of_unknowns(setting, field, reference, evidence)
-    )
+    if checks:
+        square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
+        distance = SAMPLING * float(np.sqrt(square))
+    else:
+        distance = SAMPLING * _distance_of_unknowns(setting, field, reference, evidence)
     uncertainty = evidence.uncertainty
     if uncertainty is not None and uncertainty.reference is None:
         uncertainty = replace(uncertainty, reference=reference)
@@ -79,4 +81,4 @@ def contradicts(evidence: Evidence, bound: float) -> bool:
 
     A kink, as every ReLU network has, leaves no trace in a residual that is taken at points.
     """
-    return evidence.distance / SAMPLING**2 - 3 * evidence.error > bound
+    return evidence.distance / SAMPLING**2 - PLAINLY * evidence.error > bound

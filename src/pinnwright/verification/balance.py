@@ -21,6 +21,7 @@ GROSS = 0.03  # a fit that loses this share of all that flows says nothing of th
 ALLOWED = 10.0  # times the error that is claimed; sampled sums are rough
 AT_REST = 1e-9  # a flow this small, over what the solution's size could drive, is rounding
 MINOR = 0.01  # of the largest flow: a part with less is judged against that much
+INWARD = 1e-8  # the step, in unit coordinates, to the side on which a coefficient that jumps is taken
 MOST_LISTED = 100  # parts in a report, those with the largest flows
 
 
@@ -95,7 +96,10 @@ def balance_of(problem: Problem, check: Check) -> tuple[Balance, ...]:
     return tuple(
         Balance(
             dict(zip(names, problem.frame.to_user(found.places[i]).tolist(), strict=True)),
-            *(float(column[i]) for column in found[1:5]),
+            float(found.source[i]),
+            float(found.inflow[i]),
+            float(found.outflow[i]),
+            float(found.imbalance[i]),
         )
         for i in np.argsort(-found.flowing)[:MOST_LISTED]
         if np.isfinite(found.flowing[i] + found.imbalance[i])
@@ -112,7 +116,7 @@ def _lower_terms(problem: Problem, rows: Rows) -> Rows:
 
 def _conormal(problem: Problem, points: Array, normals: Array) -> Array:
     scale = problem.frame.scale
-    inward = points - 1e-8 * normals * scale / np.linalg.norm(normals * scale, axis=1)[:, None]
+    inward = points - INWARD * normals * scale / np.linalg.norm(normals * scale, axis=1)[:, None]
     return np.nan_to_num(problem.equation.form.user_rows(inward)[0].conormal(normals), posinf=0, neginf=0)
 
 

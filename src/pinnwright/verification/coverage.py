@@ -37,10 +37,8 @@ def _unseen(problem: Problem, place: str, tests: list[Node], seen: Array) -> str
             [np.abs(levels[level](points)) > 1e-14 + frame.grain for level in levels_of([part])], axis=0
         )
         for truth in (True, False):
-            if (
-                np.sum(here == truth) < min(ENOUGH, len(seen) // 4)
-                and (hidden := clear & (there == truth)).any()
-            ):
+            hidden = clear & (there == truth)
+            if hidden.any() and np.sum(here == truth) < min(ENOUGH, len(seen) // 4):
                 origin = problem.setting.scope.origins.get(part)
                 return (
                     f"The {place} data change, with {quote(origin.text) if origin else 'a test'}, in a part around "

@@ -13,6 +13,7 @@ from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Uncertainty
 
+MOST_ERROR = 0.5  # of the field's size; with more, the solution may be far smaller than the field
 TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
 
 
@@ -132,9 +133,14 @@ class Evidence:
     survey: tuple[Array, Array] | None = None  # unit points, and their shares of the volume
 
     @property
+    def is_near(self) -> bool:
+        """Whether the error is small enough for the field to show the solution's size."""
+        return self.error <= MOST_ERROR * self.size
+
+    @property
     def relative_error(self) -> float | None:
         """Against the smallest size that the true solution can have."""
         total = self.error + self.distance
-        if self.doubts or not (self.error <= 0.5 * self.size and total < np.inf) or total > self.size == 0:
+        if self.doubts or not self.is_near or not total < np.inf or total > self.size == 0:
             return None
         return total / (self.size - self.error) if total else 0.0

@@ -53,7 +53,12 @@ def answer_text(value: float | None, error: float | None, place: Mapping[str, fl
         shown = f"{value:#.{digits}g}".rstrip(".")
         text = f"{shown} ± {_rounded_up(error + abs(float(shown) - value))}"
     where = [f"{name} = {coordinate:.10g}" for name, coordinate in (place or {}).items()]
-    return f"{text} at {', '.join(where if len(where) <= 6 else [*where[:4], '...'])}" if where else text
+    return f"{text} at {_listed(where)}" if where else text
+
+
+def _listed(items: list[str]) -> str:
+    """All of a few, and the first of many."""
+    return ", ".join(items if len(items) <= 6 else [*items[:4], "..."])
 
 
 def brief(value: Any) -> str:
@@ -61,7 +66,7 @@ def brief(value: Any) -> str:
         parts = (f"({brief(v)})" if isinstance(v, Mapping) else brief(v) for v in value.values())
         return ", ".join(f"{LABELS.get(k, k)} {v}".strip() for k, v in zip(value, parts, strict=True))
     if isinstance(value, list):
-        return f"[{', '.join(map(brief, value if len(value) <= 6 else [*value[:4], '...']))}]"
+        return f"[{_listed([brief(item) for item in value])}]"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 

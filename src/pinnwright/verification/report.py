@@ -30,7 +30,7 @@ class Answer:
         """The bar as a share of the value."""
         if self.value is None or self.error is None:
             return math.inf
-        return self.error and self.error / (math.hypot(self.value, self.imag or 0.0) or 1e-300)
+        return self.error / (math.hypot(self.value, self.imag or 0.0) or 1e-300)
 
     def __str__(self) -> str:
         real = rendering.answer_text(self.value, self.error, self.place)

@@ -18,6 +18,7 @@ from pinnwright.problem.rows import Rows
 from pinnwright.verification.trapping import feeds, feeds_inside
 
 MOST_EIGENVALUES = 20_000  # distinct ones below twice the reaction; more lie too close to miss them all
+MOST_SUMS = 50 * MOST_EIGENVALUES  # that are formed at once, most of which repeat or are too large
 SLICES = 40  # across the domain, in each of which the drift is taken at its worst
 MOST_GROWTH = 50.0  # in e-folds; an error that grows more is beyond any tolerance
 
@@ -107,9 +108,8 @@ def _lowest(fit: Fit, rows: Rows) -> float:
         return 0.0
     diffusion, drift = -rows.diagonal[:, :space], first_order(rows)[:, :space]
     if rows.mixed is not None:  # Gershgorin's bound
-        diffusion = (
-            diffusion - np.abs(rows.mixed) @ np.eye(setting.dim)[:, :space][list(rows.pairs)].sum(axis=1) / 2
-        )
+        on_axes = np.eye(setting.dim, space)[list(rows.pairs)].sum(axis=1)  # (pairs, space)
+        diffusion = diffusion - np.abs(rows.mixed) @ on_axes / 2
     least = diffusion.min(axis=0)
     if least.min() < 0:
         return 0.0
@@ -144,7 +144,7 @@ def _gap_in_box(fit: Fit, rows: Rows, kinds: set) -> float:
     first_mode = 1 if kinds == {"value"} else 0
     for diffusion in -rows.diagonal[0]:
         count = int(np.sqrt(2 * feed / diffusion) / step) + 2
-        if count * len(sums) > 50 * MOST_EIGENVALUES or len(sums) > MOST_EIGENVALUES:
+        if count * len(sums) > MOST_SUMS or len(sums) > MOST_EIGENVALUES:
             return 0.0
         own: Array = diffusion * (step * np.arange(first_mode, count)) ** 2
         sums = np.unique(np.add.outer(sums, own).ravel().astype(float).round(12 - int(np.log10(feed))))

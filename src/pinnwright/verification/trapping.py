@@ -131,8 +131,10 @@ def drift_of(problem: Statement) -> dict[int, nodes.Node]:
 
 def _peclet(problem: Problem, constraints: Sequence[Constraint]) -> float:
     drift, largest = drift_of(problem), 0.0
+    if not drift:
+        return 0.0
     program = Program.of(drift.values())
-    for rows in (c.terms[0] for c in constraints if c.kind == "interior" and drift):
+    for rows in (c.terms[0] for c in constraints if c.kind == "interior"):
         if rows.diagonal is None:  # pure transport, which follows its characteristics out
             continue
         for axis, speed in zip(drift, program(problem.frame.to_user(rows.points)), strict=True):

@@ -28,7 +28,9 @@ ON_BOUNDARY = 1e-11
 WIDTHS = np.geomspace(1e-8, 0.1, 24)  # the first step that halves the residual gives a feature's width
 MOST_MISSED = 200  # places that are followed; a further search finds the rest
 SEEN = 3.0  # widths from a feature that was followed, within which the check points have seen the data
-AT_A_POLE = 10.0  # the same for a singular one, whose width is the least that is ever followed
+AT_A_POLE = 10.0  # the same for a singular feature, whose width is the least that is ever followed
+GRADING = 3.0  # the distance from a feature over the length scale that it adds there
+PROJECTIONS = 4  # Newton steps onto the boundary, from a point that is near it
 
 BRIEF = 0.2  # seconds that the search has however late it is
 UNSEARCHED = "There was no time to search the data for narrow peaks."
@@ -42,12 +44,13 @@ class Unresolved(NamedTuple):
 
 
 def unresolved_data(problem: Problem, field: Field, checks: Sequence[Check]) -> Iterator[Unresolved]:
-    forms = [("equation", problem.equation.form), *(("initial", c.form) for c in problem.placed("initial"))]
-    forms += [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
     if problem.noisy_texts:
         return
+    forms = [("equation", problem.equation.form), *(("initial", c.form) for c in problem.placed("initial"))]
+    forms += [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
     for place, form in forms:
-        for witnesses in witnesses_of(form.expressions, problem.setting, float(place != "initial")):
+        last_time = 0.0 if place == "initial" else 1.0
+        for witnesses in witnesses_of(form.expressions, problem.setting, last_time):
             if not witnesses.is_complete:
                 yield Unresolved(CAPPED.format(quote(form.text)), None)
             elif len(witnesses.points) and (
@@ -97,9 +100,13 @@ def _missed(
     is_used = ~np.isnan(witnesses[0])
     points = np.where(is_used, witnesses, others)
     for feature in problem.features:  # where data are infinite, so is any fit's residual
-        if isinstance(feature.lengths, _Nearest) or feature.is_singular:
-            reach = 1 + SEEN / 3 if isinstance(feature.lengths, _Nearest) else AT_A_POLE
-            points = points[~(feature.lengths(points).min(axis=1) <= reach * feature.width)]
+        if isinstance(feature.lengths, _Nearest):
+            reach = 1 + SEEN / GRADING
+        elif feature.is_singular:
+            reach = AT_A_POLE
+        else:
+            continue
+        points = points[~(feature.lengths(points).min(axis=1) <= reach * feature.width)]
     points, misses = _residuals(problem, field, place, form, points)
     largest = max(np.abs(residual).max(initial=0) for _, residual in sampled)
     size = max(np.abs(constraint.target).max(initial=0) for constraint, _ in sampled)
@@ -107,14 +114,20 @@ def _missed(
     if not len(worst):
         return None
     points, misses = points[worst[:MOST_MISSED]], misses[worst[:MOST_MISSED]]
-    steps = np.multiply.outer(
-        WIDTHS, np.vstack([np.eye(len(is_used))[is_used], -np.eye(len(is_used))[is_used]])
-    )
-    beside = _residuals(problem, field, place, form, (points[0] + steps).reshape(-1, len(is_used)))[1]
-    has_fallen = ((beside > 0) & (beside < misses[0] / 2)).reshape(len(WIDTHS), -1).any(axis=1)
-    width = float(WIDTHS[np.argmax(np.append(has_fallen[:-1], True))])
+    width = _width(problem, field, place, form, points[0], misses[0], is_used)
     none = np.zeros((0, problem.setting.space_dim))
     return Feature(form.text, place, _Nearest(points, is_used, width), width, points, none, none)
+
+
+def _width(
+    problem: Problem, field: Field, place: str, form: Form, peak: Array, miss: float, is_used: Array
+) -> float:
+    """The shortest step along a used axis that halves the residual at a peak, or else the longest."""
+    axes = np.eye(len(peak))[is_used]
+    steps = np.multiply.outer(WIDTHS, np.vstack([axes, -axes])).reshape(-1, len(peak))
+    _, beside = _residuals(problem, field, place, form, peak + steps)
+    has_fallen = ((beside > 0) & (beside < miss / 2)).reshape(len(WIDTHS), -1).any(axis=1)
+    return float(WIDTHS[has_fallen][0] if has_fallen.any() else WIDTHS[-1])
 
 
 def _residuals(problem: Problem, field: Field, place: str, form: Form, points: Array) -> tuple[Array, Array]:
@@ -122,7 +135,7 @@ def _residuals(problem: Problem, field: Field, place: str, form: Form, points: A
     setting, outline, normals = problem.setting, outline_of(problem.setting), None
     misses, holds = np.zeros(len(points)), np.full(len(points), True)
     if place == "boundary" and len(points):
-        for _ in range(4):
+        for _ in range(PROJECTIONS):
             points = onto(outline, points, setting.space_dim)
         normals = outward_normals(setting, points)
         which = problem.boundary.which(points, normals)
@@ -149,4 +162,4 @@ class _Nearest:
 
     def __call__(self, points: Array) -> Array:
         offsets = (points[:, None] - self.places)[..., self.is_used]
-        return np.linalg.norm(offsets, axis=2).min(axis=1, keepdims=True) / 3 + self.width
+        return np.linalg.norm(offsets, axis=2).min(axis=1, keepdims=True) / GRADING + self.width
