@@ -158,6 +158,12 @@ def test_an_unbounded_slope_has_no_bar():
     assert solution_of("sqrt(abs(x) + 1e-40)", "box(x=[-1, 1])").ask("u_x(0)").error is None
 
 
+def test_the_steepest_slope_at_a_reentrant_corner_has_no_bar():
+    solution = pw.solve(pw.Problem("-laplace(u) = 1", ELL, ["u = 0"]), tol=1e-4)
+    assert solution.ask("maximum(norm(grad(u)))").error is None
+    assert solution.ask("maximum(norm(grad(u)), y=0.5)").error < 0.01
+
+
 def test_a_flux_that_diverges_at_a_jump_has_no_bar():
     assert solution_of("atan2(y, x)").ask("boundary_integral(dn(u), y == 0)").error is None
 

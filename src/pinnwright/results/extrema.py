@@ -83,7 +83,8 @@ def extreme(
     best = np.argmax(sign * values[0])
     doubt = doubts[best] + ROUNDING * abs(values[0, best])
     place = _roundest(landscape, tops[best], sign * values[0, best], max(doubt, enough))
-    return sign * (sign * values).max(axis=1), doubt + pointwise[best], place
+    error = np.inf if variants.is_unbounded(program, tops[best, None]) else doubt + pointwise[best]
+    return sign * (sign * values).max(axis=1), error, place
 
 
 def _starts_on_cells(landscape: _Landscape) -> list[Start]:
