@@ -37,10 +37,8 @@ def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
     setting, variants = solution.setting, Variants(solution.setting, solution.field, solution.uncertainty)
     points = setting.wrapped(setting.frame.to_unit(readings.points))
     with np.errstate(all="ignore"):
-        values, pointwise = variants.at_points(Program.of([readings.node(setting)]), points)
-    if not solution.uncertainty:
-        return values[0], np.full(len(points), np.nan)
-    return values[0], variants.bar(values) + pointwise
+        values, bars = variants.with_bars(Program.of([readings.node(setting)]), points)
+    return values, bars if solution.uncertainty else np.full(len(points), np.nan)
 
 
 class Misfits:
@@ -83,8 +81,11 @@ class Misfits:
         return found
 
 
+def steps_to(neighbours: list[Trial], centre: Trial) -> Array:
+    """Each neighbour differs from the centre in its own constant alone."""
+    return np.array([own.values[j] - centre.values[j] for j, own in enumerate(neighbours)])
+
+
 def slopes_of(centre: Trial, neighbours: list[Trial]) -> Array:
     """(misses, constants)"""
-    return np.column_stack(
-        [(own.misses - centre.misses) / (own.values - centre.values).sum() for own in neighbours]
-    )
+    return np.column_stack([own.misses - centre.misses for own in neighbours]) / steps_to(neighbours, centre)
