@@ -131,7 +131,7 @@ class Variants:
         frame, side = self.setting.frame, None
         if normals is not None:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
-            side = points - (INWARD + 4 * frame.grain) * step
+            side = points - (INWARD + frame.clearance) * step
             normals = frame.user_normals(normals)[0]
         if isinstance(self.layout, Mosaic | Slabs):
             if not isinstance(region, np.ndarray):  # a coefficient and the slope beside it come from one cell
@@ -212,8 +212,9 @@ class Variants:
             return self.evaluate(program, point + step * directions, alone=True)[0]
 
         along = np.array([at(step) for step in APPROACH])
-        changes = np.abs(np.diff(along, axis=0))
-        keeps_changing = (changes[1:] > STEADY * changes[:-1]).all(axis=0)
+        # Of the extremes, since one direction may pass from a cell into the next.
+        changes = np.diff(np.column_stack([np.fmax.reduce(along, 1), np.fmax.reduce(-along, 1)]), axis=0)
+        keeps_changing = (changes[1:] > STEADY * np.abs(changes[:-1])).all(axis=0)
         rounding = np.abs(at(NUDGE * APPROACH[-1]) - along[-1]).max()
         least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * rounding)
         return bool((keeps_changing & (changes[-1] > least)).any())
