@@ -42,7 +42,7 @@ METHODS = {  # imported when asked for, since most start JAX
     "kernel-flow": ("training.kernel_flow", "KernelFlow"),
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
-SOLVES_PER_NAME = 4  # what the five solves of a sensitivity cost, since they start from the first
+SOLVES_PER_NAME = 4  # what the four solves of a sensitivity cost, at most
 REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
 LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."

@@ -1,4 +1,4 @@
-"""Which knobs to raise after a fit, and by how much."""
+"""Which resolutions to raise after a fit, and by how much."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from pinnwright.units.family import Family
 from pinnwright.verification.estimate import Estimate
 
 IN_USE = 4.0  # a family is in use if the residual would be this many times larger without it
-# A knob grows if its last step gained at least this share of the most that any knob's did.
+# A resolution grows if its last step gained at least this share of the most that any resolution's did.
 SMOOTH_SHARE = 0.15
 LOCAL_SHARE = 0.25  # higher, since a young family's last step is most of it
 # It also grows if the step gained so many times the residual that is left, for a local family at a lesser share.
@@ -17,31 +17,35 @@ SMOOTH_PAYS, LOCAL_PAYS, PAYING_SHARE = 3.0, 30.0, 0.02
 LEADING_SHARE, FAR_BEHIND = 0.4, 0.05
 LATTICE_GROWTH = {1: 0.6, 2: 0.45, 3: 0.3, 4: 0.2}  # by dimension: each about doubles the units
 LOCAL_GROWTH = 0.6
-CHEAP_KNOB = 30  # one with more levels than this, as poles have, adds few units a level and may double
+MANY_LEVELS = 30  # one with more levels than this, as poles have, adds few units a level and may double
 EXPECTED_ALIGNMENT = 0.15  # the next fit's, which is measured against this one
 MARGIN = 2  # the steps aim this many times below the goal
-FAR_OFF = 2  # in slow progress, a knob grows all it may if the logarithm of the gain wanted is above this
+FAR_OFF = (
+    2  # in slow progress, a resolution grows all it may if the logarithm of the gain wanted is above this
+)
 LEAST_RATE = 1.5  # the gain of one level that is assumed at worst
 # A window is cut by these factors when its frequencies in time, or the terms of a series in time, run out.
 WAVE_CUT, DIFFUSION_CUT, SERIES_CUT = 2, 3, 8
 
 
 class Choice:
-    """`gains` holds, for each knob, the residual that undoing its last step would add."""
+    """`gains` holds, for each resolution, the residual that undoing its last step would add."""
 
     def __init__(self, families: list[Family], plan: Levels, found: Estimate):
         self.plan, self.found = plan, found
-        knobs = [(family, i) for family in families for i in range(len(family.knobs))]
-        # The fit knows the importance of each knob's last step, and then that of each local family as a whole.
-        of_knobs, of_families = np.split(found.fit.importance, [len(knobs)])
-        self.gains = dict(zip(knobs, of_knobs + 1e-300, strict=True))
-        for family, i in knobs:
+        resolutions = [(family, i) for family in families for i in range(len(family.resolutions))]
+        # The fit knows the importance of each resolution's last step, and then that of each local family as a whole.
+        of_resolutions, of_families = np.split(found.fit.importance, [len(resolutions)])
+        self.gains = dict(zip(resolutions, of_resolutions + 1e-300, strict=True))
+        for family, i in resolutions:
             if not plan.of(family)[i]:  # its last step is the whole family, which says nothing of a next one
                 self.gains[family, i] = self.gains[family, 0]
         wholes = zip((f for f in families if not f.smooth), of_families, strict=True)
         self.in_use = {family for family, whole in wholes if whole > IN_USE * found.fit.training}
-        self.open = [(family, i) for family, i in knobs if plan.of(family)[i] < family.knobs[i].most]
-        self.top = max((self.gains[knob] for knob in self.open), default=0.0)
+        self.open = [
+            (family, i) for family, i in resolutions if plan.of(family)[i] < family.resolutions[i].most
+        ]
+        self.top = max((self.gains[resolution] for resolution in self.open), default=0.0)
 
     def _grows(self, family: Family, gain: float, slow: bool) -> bool:
         left = self.found.fit.training
@@ -58,7 +62,7 @@ class Choice:
         return gain >= LEADING_SHARE * leading and (leading >= FAR_BEHIND * self.top or self.plan.stalls > 0)
 
     def steps(self, goal: float, slow: bool) -> Steps:
-        """Raise the knobs that mattered most, by as much as the rate of gain says that the goal needs."""
+        """Raise the resolutions that mattered most, by as much as the rate of gain says that the goal needs."""
         found, steps = self.found, {}
         expected = EXPECTED_ALIGNMENT * found.amplification * found.residual
         wanted = np.log(MARGIN * max(expected / (goal + 1e-300), 1))
@@ -78,7 +82,7 @@ class Choice:
         dim, level = self.found.fit.problem.setting.dim, self.plan.of(family)[i]
         if family.smooth:
             share = LATTICE_GROWTH[min(dim, LOW_DIMENSION)]
-        elif dim < 3 and family.knobs[i].most > CHEAP_KNOB:
+        elif dim < 3 and family.resolutions[i].most > MANY_LEVELS:
             share = 1.0
         else:
             share = LOCAL_GROWTH
@@ -89,17 +93,17 @@ class Choice:
         """By what factor a shorter window of time would do better than these steps; 1 if it would not."""
         waves = self.found.fit.problem.equation.type == "hyperbolic"
         for family, i in self.open:
-            knob, level = family.knobs[i], self.plan.of(family)[i]
+            resolution, level = family.resolutions[i], self.plan.of(family)[i]
             matters = family.smooth and self.gains[family, i] > SMOOTH_SHARE * self.top
-            if knob.role == "time" and matters and level >= most_in_time:
+            if resolution.role == "time" and matters and level >= most_in_time:
                 return WAVE_CUT if waves else DIFFUSION_CUT
-            if 0 < knob.brief <= level and (family, i) in steps:
+            if 0 < resolution.brief <= level and (family, i) in steps:
                 return SERIES_CUT
         return 1
 
     def cut_down(self, steps: Steps) -> Steps:
         """Smaller steps or, when each is 1 already, fewer."""
         if max(steps.values()) > 1:
-            return {knob: max(1, step * 2 // 3) for knob, step in steps.items()}
-        ranked = sorted(steps, key=lambda knob: -self.gains.get(knob, 0.0))
+            return {resolution: max(1, step * 2 // 3) for resolution, step in steps.items()}
+        ranked = sorted(steps, key=lambda resolution: -self.gains.get(resolution, 0.0))
         return dict.fromkeys(ranked[: len(ranked) * 2 // 3], 1)

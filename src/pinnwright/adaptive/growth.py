@@ -92,7 +92,7 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
         if (factor := choice.shortening(steps, task.most_in_time)) > 1:
             return Stop("too long", factor)
         for family, i in steps:
-            if family.knobs[i].role == "time":
+            if family.resolutions[i].role == "time":
                 steps[family, i] = min(steps[family, i], max(1, task.most_in_time - plan.of(family)[i]))
     return _affordable(task, choice, steps)
 

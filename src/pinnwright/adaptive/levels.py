@@ -21,12 +21,12 @@ BOUNDARY_SURPLUS = 1.6  # boundary points for each function that the sine units 
 UNITS_PER_POINT = 2.5  # the square root of a local family's size, over its points along a panel near a focus
 MOST_WHEN_CROWDED = 4  # a cap on those, for a family that says itself how many more it needs
 
-Steps = dict[tuple[Family, int], int]  # by how much to raise a family's knob
+Steps = dict[tuple[Family, int], int]  # by how much to raise a family's resolution
 
 
 @dataclass(frozen=True)
 class Levels:
-    """A plan in few dimensions: the level of each knob of each family."""
+    """A plan in few dimensions: the level of each resolution of each family."""
 
     levels: tuple[tuple[tuple[str, int], tuple[int, ...]], ...] = ()  # by the family's name and region
     oversampling: float = 1.0
@@ -38,8 +38,12 @@ class Levels:
         return Levels(self.levels, self.oversampling)
 
     def of(self, family: Family) -> tuple[int, ...]:
-        levels = dict(self.levels).get((family.name, family.region), [knob.start for knob in family.knobs])
-        return tuple(min(level, knob.most) for level, knob in zip(levels, family.knobs, strict=True))
+        levels = dict(self.levels).get(
+            (family.name, family.region), [resolution.start for resolution in family.resolutions]
+        )
+        return tuple(
+            min(level, resolution.most) for level, resolution in zip(levels, family.resolutions, strict=True)
+        )
 
     def raised(self, steps: Steps) -> Levels:
         levels = dict(self.levels)
@@ -77,7 +81,7 @@ class Levels:
                 per_axis[: len(modes)] = np.maximum(per_axis[: len(modes)], modes + 1)
                 inside += POINTS_PER_UNIT * basis.size
                 continue
-            factors = modes[[bool(knob.role) for knob in family.knobs]]
+            factors = modes[[bool(resolution.role) for resolution in family.resolutions]]
             own = basis.size / factors.prod()  # without its smooth factors
             local, along = local + basis.size, factors.max(initial=along)
             usual = own**0.5 / UNITS_PER_POINT
@@ -91,7 +95,7 @@ class Levels:
 
 
 def _column_groups(units: dict[Family, Units]) -> tuple[list[Array], list[Array]]:
-    """The columns that each knob's last step added, and those of each local family."""
+    """The columns that each resolution's last step added, and those of each local family."""
     starts = dict(zip(units, np.cumsum([0, *(u.basis.size for u in units.values())]), strict=False))
     newest = [starts[family] + np.flatnonzero(step) for family, u in units.items() for step in u.newest]
     return newest, [starts[f] + np.arange(u.basis.size) for f, u in units.items() if not f.smooth]

@@ -128,6 +128,6 @@ def explain(problem: Problem) -> list[str]:
     lines = []
     for family in offer(Stage(problem, 1e-6, window)):
         region = f" in region {family.region + 1}" if len(problem.regions) > 1 else ""
-        asleep = "" if family.knobs[0].start else " (only if fitting stalls)"
+        asleep = "" if family.resolutions[0].start else " (only if fitting stalls)"
         lines.append(f"{family.name}{region}: {family.reason}{asleep}")
     return lines

@@ -45,7 +45,7 @@ class Ladder:
         rung, sampled = len(self.below) + 1, task.problem.equation.form.samples is not None
         level = rung + rung**2 // QUICKENING
         families = [f for f in task.families if f.smooth or f.at_a_corner or not sampled]
-        levels = [((f.name, f.region), (level,) * len(f.knobs)) for f in families if f.smooth]
+        levels = [((f.name, f.region), (level,) * len(f.resolutions)) for f in families if f.smooth]
         return Levels(tuple(levels)).layout_of(families, task.problem)
 
 

@@ -174,7 +174,7 @@ class March:
             if not (unseen := too_fast(plan.tiles)) or length <= SHORTEST:
                 break
             length = (end - at.start) / 2
-        latest = max(epoch.end - SAME_MOMENT - 4 * self.problem.frame.grain, (at.start + end) / 2)
+        latest = max(epoch.end - SAME_MOMENT - self.problem.frame.clearance, (at.start + end) / 2)
         return Span(at.start, end, latest), Tiling(plan.tiles, plan.unfollowed + unseen)
 
     def _radau(self, demand: Demand) -> Radau:

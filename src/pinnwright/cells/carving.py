@@ -12,7 +12,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.cell import Cell
 from pinnwright.cells.landmarks import Landmarks
-from pinnwright.geometry.slices import Rule, volume_rule
+from pinnwright.geometry.gauss import Rule
+from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import Surface, sides_of
 from pinnwright.geometry.tiles import Face, Facet, Tile, face_facets, inner_facets
 from pinnwright.problem.sides import OUTSIDE
@@ -172,7 +173,7 @@ def _rims(terrain: Terrain, face: Face, facet: Facet) -> Iterator[Facet]:
     domain does, however small the cell beside it, and so counts as a length of 1."""
     for place, outward in ((face.low, -1.0), (face.high, 1.0)):
         normal = np.array([[outward, 0.0]])
-        point = place + (1e-15 + 4 * terrain.problem.frame.grain) * normal  # on the wall's side of any test
+        point = place + (1e-15 + terrain.problem.frame.clearance) * normal  # on the wall's side of any test
         is_wall = terrain.materials(place + terrain.touch * normal)[0] == OUTSIDE
         if is_wall and terrain.problem.stores(point, normal)[0]:
             yield facet._replace(points=point, weights=np.ones(1), normals=facet.normals[:1])

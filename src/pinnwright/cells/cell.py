@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.legendre import Terms, exponents, legendre_rows
 from pinnwright.cells.singular import Source
-from pinnwright.geometry.slices import Rule
+from pinnwright.geometry.gauss import Rule
 from pinnwright.geometry.tiles import Tile
 
 VALUE: Terms = {(): np.ones(1)}

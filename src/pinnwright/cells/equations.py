@@ -150,7 +150,7 @@ def _condition(at: _Gathered, condition: Condition, own: Array, kinds: tuple[Kin
     """At some of the points. `kinds` are for a condition without and with a derivative."""
     problem, normals = at.problem, at.normals()
     points, normal, area = at.points[own], normals[own], at.weights[own]
-    side = points - (INWARD + 4 * problem.frame.grain) * normal
+    side = points - (INWARD + problem.frame.clearance) * normal
     rows, target = condition.form.rows(points, problem.frame.user_normals(normal)[0], side)
     wavenumbers = at.wavenumbers(0)[own]
     size = np.abs(zeroth_order(rows)) + np.linalg.norm(first_order(rows) * wavenumbers, axis=1)

@@ -159,7 +159,7 @@ class Constrainer:
     def _condition(self, form: Form, sample: Sample, share: Array, region: int) -> list[Constraint]:
         sample, share = self._known_on_boundary(form, sample, share)
         normals = self.frame.user_normals(sample.normals)[0]
-        just_inside = stepped(sample.points, sample.normals, -1e-11 - 4 * self.frame.grain)
+        just_inside = stepped(sample.points, sample.normals, -1e-11 - self.frame.clearance)
         rows, target = form.rows(sample.points, normals, just_inside, region)
         return self._constraint("flux" if rows.order else "value", form.text, (rows,), target, sample, share)
 
@@ -190,7 +190,7 @@ class Constrainer:
 
     def _interface(self, sample: Sample, share: Array, region: int, other: int) -> list[Constraint]:
         points, normals = sample.points, sample.normals
-        sides = [stepped(points, normals, step * (PROBE + 4 * self.frame.grain)) for step in (-1, 1)]
+        sides = [stepped(points, normals, step * (PROBE + self.frame.clearance)) for step in (-1, 1)]
         user_normals = self.frame.user_normals(normals)[0]
         (here, known), (there, known_there) = self.problem.equation.interface(points, user_normals, sides)
         values = (Rows.derivative(points, region=region), Rows.derivative(points, region=other).times(-1.0))

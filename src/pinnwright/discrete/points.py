@@ -119,15 +119,15 @@ class Collocation:
         ]
 
     @functools.cached_property
-    def inside_cells(self) -> list[list[Panels]]:
+    def inside_panels(self) -> list[list[Panels]]:
         return self._interiors(moment=False)
 
     @functools.cached_property
-    def start_cells(self) -> list[list[Panels]]:
+    def start_panels(self) -> list[list[Panels]]:
         return self._interiors(moment=True)
 
     @functools.cached_property
-    def side_cells(self) -> list[tuple[Side, Panels]]:
+    def side_panels(self) -> list[tuple[Side, Panels]]:
         """An interface is drawn from one of its two regions only."""
         found = []
         for side in self.problem.sides:
@@ -139,12 +139,12 @@ class Collocation:
     @property
     def complete(self) -> bool:
         """Whether the points follow every focus down to its finest scale."""
-        panels = [c for region in self.inside_cells for c in region] + [c for _, c in self.side_cells]
+        panels = [c for region in self.inside_panels for c in region] + [c for _, c in self.side_panels]
         return all(part.complete for part in panels)
 
     def finest(self, lengths: Callable[[Array], Array], at_start: bool) -> float:
         """The least of a length scale over the centres of the panels."""
-        panels = [c for region in (self.start_cells if at_start else self.inside_cells) for c in region]
+        panels = [c for region in (self.start_panels if at_start else self.inside_panels) for c in region]
         return min(float(lengths(c.place(c.low + c.size / 2).points).min()) for c in panels)
 
     @functools.cached_property
@@ -188,7 +188,7 @@ class Collocation:
         known = self.problem.equation.form.samples
         crowding = 1.0 if self.setting.dim > 1 else CROWDING_ON_A_LINE
         for region, density in enumerate(densities):
-            sample = self._solid(region, self.inside_cells[region], density.inside, density, crowding, rng)
+            sample = self._solid(region, self.inside_panels[region], density.inside, density, crowding, rng)
             if known is None:
                 inside.append(self._placed(sample, rng))
             else:
@@ -197,9 +197,11 @@ class Collocation:
             for region, density in enumerate(densities):
                 lattice = np.prod(density.per_axis[:-1]) if self.setting.dim <= LOW_DIMENSION else 0
                 count = max(lattice, density.boundary / 2)
-                sample = self._solid(region, self.start_cells[region], count, density, CROWDING_ON_SIDES, rng)
+                sample = self._solid(
+                    region, self.start_panels[region], count, density, CROWDING_ON_SIDES, rng
+                )
                 start.append(self._placed(sample, rng))
-        for side, panels in self.side_cells:
+        for side, panels in self.side_panels:
             sample = self._on_side(side, panels, densities, rng)
             if len(sample.points):
                 sides.append((side, self._placed(sample, rng)))

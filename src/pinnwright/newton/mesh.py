@@ -51,7 +51,7 @@ class Group(Stations):
     def inner(self) -> Sequence[Array | None]:
         """For each side, points just within its cell."""
         points, _, normals, _ = self.at
-        step = INWARD + 4 * self.problem.frame.grain
+        step = INWARD + self.problem.frame.clearance
         return [
             None if normals is None else own + way * step * normals
             for own, way in zip(points, (-1, 1), strict=False)
@@ -77,7 +77,7 @@ class Group(Stations):
             ]
         else:  # at the start of a slab, that is in the slab before
             way = 1 if isinstance(self.relation, Handed) else -1
-            deciding = [points[0] + way * (INWARD + 4 * self.problem.frame.grain) * normals]
+            deciding = [points[0] + way * (INWARD + self.problem.frame.clearance) * normals]
         return Places(points, deciding, normals, self.problem.frame.user_normals(normals)[0])
 
     def jets(self, coefficients: Sequence[Array]) -> Array:

@@ -65,7 +65,7 @@ class Selection:
         if not self.levels:
             return np.full(len(points), self.test is TRUE)
         step = np.zeros_like(points)
-        step[:, : normals.shape[1]] = (NEAR + 4 * self.frame.grain) * normals
+        step[:, : normals.shape[1]] = (NEAR + self.frame.clearance) * normals
         user_normals = np.tile(self.frame.user_normals(normals)[0], (3, 1))
         around = self.frame.to_user(np.concatenate([points, points - step, points + step]))
         found = self._program(around, lambda _, axis: user_normals[:, axis])

@@ -53,7 +53,7 @@ class InnerSurface:
     def facing(self, points: Array, normals: Array) -> Array:
         """The same for points on a surface, if the domain lies on both its sides."""
         step = np.zeros_like(points)
-        step[:, : normals.shape[1]] = (ASIDE + 4 * self.setting.frame.grain) * normals
+        step[:, : normals.shape[1]] = (ASIDE + self.setting.frame.clearance) * normals
         shape, space = self.setting.body.shape, self.setting.space_dim
         is_inner = np.maximum(*(shape.level((points + way * step)[:, :space]) for way in (-1, 1))) < 0
         is_inner &= ~on_slit(shape, slits_of(shape), points)

@@ -101,7 +101,7 @@ def walls_of(level: Node, frame: Frame, dim: int) -> list[Wall] | None:
         found = np.unique(points[:, used[0]])
         found = found[np.diff(found, prepend=-np.inf) > 1e-9]
         return [Wall.plane(np.eye(dim)[used[0]] * x, np.eye(dim)[used[0]]) for x in found]
-    wall = Wall.through(points, 1e-10 + 4 * frame.grain)
+    wall = Wall.through(points, 1e-10 + frame.clearance)
     return None if wall is None else [wall]
 
 

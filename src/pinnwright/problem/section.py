@@ -99,9 +99,9 @@ def moments_of(problem: Statement) -> Moments:
     frame, time = problem.frame, problem.setting.space_dim
     times = np.unique(np.clip([0.0, *problem.switching_times, *_rows_of_tables(problem), 1.0], 0, 1))
 
-    gaps, least = np.diff(times), SAME_MOMENT + 4 * frame.grain
+    gaps, least = np.diff(times), SAME_MOMENT + frame.clearance
     flashes = []
-    for i in np.flatnonzero((gaps > 4 * frame.grain) & (gaps <= least)).tolist():
+    for i in np.flatnonzero((gaps > frame.clearance) & (gaps <= least)).tolist():
         around = np.array([times[i] - least, times[i] + gaps[i] / 2, times[i + 1] + least])
         points = frame.to_user(around[:, None] * np.eye(time + 1)[time])
         before, during, after = np.array(Program.of(problem.time_switches)(points), bool).reshape(-1, 3).T

@@ -68,6 +68,11 @@ class Frame:
         """The rounding of the user's coordinates, in unit coordinates."""
         return float(np.max(np.spacing(np.abs(self.origin) + np.abs(self.scale)) / np.abs(self.scale)))
 
+    @property
+    def clearance(self) -> float:
+        """A step that this rounding cannot undo, even in a formula that meets it a few times."""
+        return 4 * self.grain
+
 
 @dataclass(frozen=True, eq=False)
 class Setting:

@@ -202,7 +202,7 @@ class Statement:
         for side in self.sides:
             points, _, normals = side.survey
             points = at_time(points, self.setting, 1e-9)
-            step = self.setting.padded(normals) * (1e-12 + 4 * self.frame.grain)
+            step = self.setting.padded(normals) * (1e-12 + self.frame.clearance)
             own = self.stores(points, normals) & (self.setting.body.shape.level((points + step)[:, :-1]) > 0)
             if not own.any():
                 continue

@@ -20,7 +20,7 @@ from pinnwright.problem.statement import Statement
 class Terrain:
     def __init__(self, problem: Statement):
         self.problem, self.shape, frame = problem, problem.setting.body.shape, problem.frame
-        self.touch = TOUCH + 4 * frame.grain
+        self.touch = TOUCH + frame.clearance
         self.periodic = problem.periodic_axes
         self.timed, self.space = problem.setting.timed, problem.setting.space_dim
         low, high = self.shape.bounds

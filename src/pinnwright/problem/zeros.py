@@ -32,7 +32,7 @@ def sign_changes(level: Node, implicit: Implicit, frame: Frame, used: list[int])
         value, slope = implicit.value_and_gradient(points)
         step = np.nan_to_num(slope * (value / (slope**2).sum(axis=1))[:, None], nan=FAR)
         points = (points - step).clip(-reach, reach)
-    reached = points[(np.abs(step).max(axis=1) < 1e-14 + 4 * frame.grain) | (value == 0)]
+    reached = points[(np.abs(step).max(axis=1) < 1e-14 + frame.clearance) | (value == 0)]
 
     def at(where: Array) -> Array:
         return np.broadcast_to(program(frame.to_user(where))[0], len(where))

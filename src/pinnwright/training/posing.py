@@ -189,7 +189,7 @@ class Posed:
         field = TrialField(replace(self.form, magnitude=self.magnitude), model, np.asarray(constants))
         if not self.collocation.problem.floats:
             return field
-        cells = [part for region in self.collocation.inside_cells for part in region]
+        cells = [part for region in self.collocation.inside_panels for part in region]
         return replace(field, shift=-mean_of(field, cells, MEAN_ACCURACY, MEAN_BUDGET)[0])
 
     def description(self) -> dict[str, Any]:

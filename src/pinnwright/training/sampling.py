@@ -83,7 +83,7 @@ def points_inside(given: Array, setting: Setting) -> Array:
 def inside(collocation: Collocation, points: int | Array, rng: np.random.Generator) -> list[Placement]:
     """Points for the equation: so many uniform ones or these, given in the user's coordinates."""
     problem = collocation.problem
-    patches = [cells.patch for region in collocation.inside_cells for cells in region]
+    patches = [cells.patch for region in collocation.inside_panels for cells in region]
     drawn = uniform(patches, LEAST_CANDIDATES if isinstance(points, np.ndarray) else points, rng)
     unit = np.concatenate([sample.points for sample in drawn])
     if isinstance(points, np.ndarray):
@@ -109,7 +109,7 @@ def _own_boundary(
         raise ProblemError(
             f"In `boundary_points`, {setting.describe(points[off][0])} is not on the boundary."
         )
-    survey = uniform([cells.patch for _, cells in collocation.side_cells], SURVEY, rng)
+    survey = uniform([cells.patch for _, cells in collocation.side_panels], SURVEY, rng)
     owners = np.repeat(np.arange(len(survey)), [len(sample.points) for sample in survey])
     nearest = KDTree(np.concatenate([sample.points for sample in survey])).query(points)[1]
     normals = np.concatenate([np.asarray(sample.normals) for sample in survey])[nearest]
@@ -118,7 +118,7 @@ def _own_boundary(
     )
     slope /= np.linalg.norm(slope, axis=1, keepdims=True) + 1e-300
     each, drawn = _measure(survey) / len(points), []
-    for index, (side, _) in enumerate(collocation.side_cells):
+    for index, (side, _) in enumerate(collocation.side_panels):
         chosen = owners[nearest] == index
         outward = normals if side.patch.flat else slope
         drawn.append((side, _equal(points[chosen], outward[chosen], each)))
@@ -129,13 +129,13 @@ def conditions(collocation: Collocation, points: int | Array, rng: np.random.Gen
     """Points for the conditions: so many uniform ones on the boundary, or these. Initial data get as many."""
     start, sides = [], []
     if collocation.setting.timed:
-        for cells in collocation.start_cells:
+        for cells in collocation.start_panels:
             drawn = uniform([part.patch for part in cells], count_of(points), rng)
             together = np.concatenate([sample.points for sample in drawn])
             start.append(Placement.of(_equal(together, None, _measure(drawn) / len(together))))
-    if collocation.side_cells and isinstance(points, np.ndarray):
+    if collocation.side_panels and isinstance(points, np.ndarray):
         sides = _own_boundary(collocation, points, rng)
-    elif collocation.side_cells:
-        drawn = uniform([cells.patch for _, cells in collocation.side_cells], points, rng)
-        sides = [(side, sample) for (side, _), sample in zip(collocation.side_cells, drawn, strict=True)]
+    elif collocation.side_panels:
+        drawn = uniform([cells.patch for _, cells in collocation.side_panels], points, rng)
+        sides = [(side, sample) for (side, _), sample in zip(collocation.side_panels, drawn, strict=True)]
     return Points((), start, [(side, Placement.of(sample)) for side, sample in sides if len(sample.points)])

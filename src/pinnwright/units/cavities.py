@@ -10,7 +10,7 @@ from pinnwright.discrete.points import Focus
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import ellipsoid_surface
 from pinnwright.geometry.shapes import Box, Ellipsoid, Primitive
-from pinnwright.units.family import Family, Knob, Stage, Units, monomials, near_points
+from pinnwright.units.family import Family, Resolution, Stage, Units, monomials, near_points
 from pinnwright.units.radial import Radial
 
 SMALL_CAVITY = 0.15  # points crowd round a cavity whose least half-width is under this
@@ -63,5 +63,5 @@ def _sources(stage: Stage, region: int, name: str, part: Primitive, metric: Arra
         foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
     reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
     build = functools.partial(_source_units, centre, semi_axes, metric)
-    family = Family(name, reason, region, (Knob(2, 28),), build, foci)
+    family = Family(name, reason, region, (Resolution(2, 28),), build, foci)
     return family if stage.problem.equation.is_principal else family.times(monomials(np.arange(3), centre))

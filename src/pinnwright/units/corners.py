@@ -10,7 +10,7 @@ from pinnwright.arrays import Array
 from pinnwright.discrete.points import Focus
 from pinnwright.problem.corners import Corner
 from pinnwright.problem.sectors import HIGHEST_EXPONENT
-from pinnwright.units.family import Family, Knob, Stage, Units, every_third, near_points
+from pinnwright.units.family import Family, Resolution, Stage, Units, every_third, near_points
 from pinnwright.units.powers import Powers
 
 MOST_CORNERS = 120
@@ -28,7 +28,7 @@ class Term(NamedTuple):
     power: float
     conjugate: int
     logs: int
-    newest: tuple[bool, ...]  # for each knob, whether its last step added this
+    newest: tuple[bool, ...]  # for each resolution, whether its last step added this
     has_real: bool = True
     has_imaginary: bool = True
 
@@ -129,16 +129,16 @@ def corners(stage: Stage) -> Iterator[Family]:
             continue
         orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
         start = max(1, sum(order < starts_below for order, _ in orders))
-        knobs: tuple[Knob, ...] = (Knob(start, len(orders)),)
+        resolutions: tuple[Resolution, ...] = (Resolution(start, len(orders)),)
         if not harmonic:
-            knobs += (Knob(0, 8),)
+            resolutions += (Resolution(0, 8),)
         where = _described(stage, corner)
         if corner.jump:
             reason = f"at {where}; the boundary values jump"
         else:
             reason = f"at {where}; its first exponent is {corner.exponents[0]:.4g}"
         build = functools.partial(_corner_units, corner, orders)
-        family = Family(f"{kind} {number}", reason, corner.region, knobs, build, foci, at_a_corner=True)
+        family = Family(f"{kind} {number}", reason, corner.region, resolutions, build, foci, at_a_corner=True)
         foci = ()  # the first family carries those of all the corners
         if can_wait:
             family = family.asleep()
@@ -146,4 +146,6 @@ def corners(stage: Stage) -> Iterator[Family]:
         if setting.dim == 2 and are_few:
             reason = f"at {where}, if the data have exponents of their own"
             build = functools.partial(_filler_units, corner)
-            yield Family(f"other powers {number}", reason, corner.region, (Knob(0, 12),), build, crowding=0.3)
+            yield Family(
+                f"other powers {number}", reason, corner.region, (Resolution(0, 12),), build, crowding=0.3
+            )

@@ -24,12 +24,12 @@ GOLDEN = 0.618034  # its multiples spread evenly over [0, 1], however many are t
 
 class Units(NamedTuple):
     basis: Any
-    newest: Array  # (knobs, m): for each knob, the units that its last step added
+    newest: Array  # (resolutions, m): for each resolution, the units that its last step added
 
 
 @dataclass(frozen=True)
-class Knob:
-    """A whole number that sets a family's size. A family whose first knob is 0 sleeps until fitting stalls."""
+class Resolution:
+    """A whole number that sets a family's size. A family whose first resolution is 0 sleeps until fitting stalls."""
 
     start: int
     most: int
@@ -42,8 +42,8 @@ class Family:
     name: str  # unique in its stage, and the same in the next window
     reason: str
     region: int
-    knobs: tuple[Knob, ...]
-    build: Callable[[Sequence[int]], Units]  # from the knobs' levels
+    resolutions: tuple[Resolution, ...]
+    build: Callable[[Sequence[int]], Units]  # from the resolutions' levels
     foci: tuple[Focus, ...] = ()
     smooth: bool = False
     at_a_corner: bool = False
@@ -53,17 +53,19 @@ class Family:
     def fixed(name: str, reason: str, region: int, basis: Any, crowding: float = 0.0) -> Family:
         """A family that has one size only."""
         units = Units(basis, np.zeros((1, basis.size), bool))
-        return Family(name, reason, region, (Knob(1, 1),), lambda _: units, crowding=crowding)
+        return Family(name, reason, region, (Resolution(1, 1),), lambda _: units, crowding=crowding)
 
     def asleep(self) -> Family:
         """The family left out until fitting stalls, and with no points drawn to it."""
-        return replace(self, knobs=(replace(self.knobs[0], start=0), *self.knobs[1:]), foci=())
+        return replace(
+            self, resolutions=(replace(self.resolutions[0], start=0), *self.resolutions[1:]), foci=()
+        )
 
     def times(self, factor: SmoothFactor | None) -> Family:
         """The family with each unit multiplied by each of a smooth factor's."""
         if factor is None:
             return self
-        own = len(self.knobs)
+        own = len(self.resolutions)
 
         def build(levels: Sequence[int]) -> Units:
             left, right = self.build(levels[:own]), factor.build(levels[own:])
@@ -73,11 +75,11 @@ class Family:
             ]
             return Units(Product(left.basis, right.basis), np.concatenate(newest))
 
-        return replace(self, knobs=self.knobs + factor.knobs, build=build)
+        return replace(self, resolutions=self.resolutions + factor.resolutions, build=build)
 
 
 class SmoothFactor(NamedTuple):
-    knobs: tuple[Knob, ...]
+    resolutions: tuple[Resolution, ...]
     build: Callable[[Sequence[int]], Units]
 
 
@@ -91,7 +93,7 @@ def monomials(axes: Array, centre: Array, role: str = "") -> SmoothFactor:
         exponents = exponents_up_to(len(axes), levels[0])
         return Units(Monomials(axes, centre, exponents), (exponents.sum(axis=1) == levels[0])[None])
 
-    return SmoothFactor((Knob(1, 12, role),), build)
+    return SmoothFactor((Resolution(1, 12, role),), build)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +169,12 @@ class Stage:
                 newest.append(basis.per_unit(is_new))
             return Units(basis, np.array(newest))
 
-        knobs = []
+        resolutions = []
         for axis, level in zip(axes, np.broadcast_to(start, len(axes)), strict=True):
-            knobs.append(Knob(min(int(level), most), most, "time" if axis == self.space else "along"))
-        return SmoothFactor(tuple(knobs), build)
+            resolutions.append(
+                Resolution(min(int(level), most), most, "time" if axis == self.space else "along")
+            )
+        return SmoothFactor(tuple(resolutions), build)
 
     def across(self, region: int, axes: Sequence[int]) -> SmoothFactor | None:
         """Sine units along every axis but these, time included."""
@@ -199,7 +203,7 @@ def _harmonics(centre: Array, scale: Array) -> SmoothFactor:
         basis = Powers(np.arange(2), centre, scale * [1, 1j], 0.0, np.outer(degrees, [1.0, 0, 0]), kept)
         return Units(basis, (np.tile(degrees, 2)[kept] == levels[0])[None])
 
-    return SmoothFactor((Knob(2, 30, "along"),), build)
+    return SmoothFactor((Resolution(2, 30, "along"),), build)
 
 
 def near_points(axes: Array, points: Array, floors: Array | float) -> Callable[[Array], Array]:

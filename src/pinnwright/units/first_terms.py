@@ -12,7 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.units.design import CONSTANT, NO_PROFILE, Design, Term
-from pinnwright.units.family import Family, Knob, Stage, Units
+from pinnwright.units.family import Family, Resolution, Stage, Units
 from pinnwright.units.oblique import BULK, directions_of
 from pinnwright.units.ridges import ridges
 from pinnwright.units.sparse import LEGENDRE, Modes, Profile, Ridge
@@ -131,4 +131,4 @@ def products(stage: Stage) -> Iterator[Family]:
 
     reason = "functions of a few coordinates, or of a distance, chosen by the residual; then moving units"
     for region in stage.regions:
-        yield Family("sparse products", reason, region, (Knob(2, 40),), build, smooth=True)
+        yield Family("sparse products", reason, region, (Resolution(2, 40),), build, smooth=True)

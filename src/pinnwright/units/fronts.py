@@ -8,7 +8,7 @@ import numpy as np
 from pinnwright.errors import quote
 from pinnwright.geometry.walls import Wall
 from pinnwright.problem.features import Feature
-from pinnwright.units.family import Family, Knob, Stage, Units, every_third
+from pinnwright.units.family import Family, Resolution, Stage, Units, every_third
 from pinnwright.units.layers import Layers
 from pinnwright.units.sharp_data import LADDER_STEP, rungs_from, stays, touches
 
@@ -41,6 +41,6 @@ def fronts(stage: Stage) -> Iterator[Family]:
             for region in stage.regions:
                 if touches(stage, region, feature.points, feature.width):
                     family = Family(
-                        f"front {len(seen)}", reason, region, (Knob(4, 20),), build, crowding=0.05
+                        f"front {len(seen)}", reason, region, (Resolution(4, 20),), build, crowding=0.05
                     )
                     yield stage.along(family, wall)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.problem.rows import Rows
-from pinnwright.units.family import Family, Knob, Stage, Units
+from pinnwright.units.family import Family, Resolution, Stage, Units
 from pinnwright.units.initial_data import MOST_KINKS, initial_kinks
 from pinnwright.units.jets import Jet
 from pinnwright.units.sines import string_speed
@@ -65,5 +65,7 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
     lowest = 1 if all(len(axes) == 2 for axes in coefficients) else 2
     if 0 < len(biases) <= 4 * MOST_KINKS:
         build = functools.partial(_kink_units, np.array(weights), np.array(biases), lowest)
-        knob = Knob(2 if len(starts) > 2 or len(moments) else 0, 10)
-        yield Family("kinks", "kinks and clashes in the data travel along characteristics", 0, (knob,), build)
+        resolution = Resolution(2 if len(starts) > 2 or len(moments) else 0, 10)
+        yield Family(
+            "kinks", "kinks and clashes in the data travel along characteristics", 0, (resolution,), build
+        )

@@ -13,7 +13,7 @@ from pinnwright.geometry.walls import Wall
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.sides import Side, stepped
-from pinnwright.units.family import Family, Knob, Stage, Units, every_third, near_wall
+from pinnwright.units.family import Family, Resolution, Stage, Units, every_third, near_wall
 from pinnwright.units.jets import Jet
 from pinnwright.units.radial import decaying
 
@@ -94,5 +94,5 @@ def boundary_layers(stage: Stage) -> Iterator[Family]:
         reason = f"convection or reaction makes a layer {thickness:.1g} of the domain thick at {where}"
         foci = (Focus(near_wall(wall, thickness), 1),)
         build = functools.partial(_layer_units, wall, rates)
-        family = Family(f"layer {len(seen)}", reason, side.region, (Knob(2, 30),), build, foci)
+        family = Family(f"layer {len(seen)}", reason, side.region, (Resolution(2, 30),), build, foci)
         yield stage.along(family, wall)

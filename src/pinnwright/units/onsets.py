@@ -13,7 +13,7 @@ from pinnwright.discrete.points import Focus
 from pinnwright.geometry.walls import Wall
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.sides import Side, stepped
-from pinnwright.units.family import Family, Knob, SmoothFactor, Stage, Units
+from pinnwright.units.family import Family, Resolution, SmoothFactor, Stage, Units
 from pinnwright.units.initial_data import clashes, initial_kinks
 from pinnwright.units.similarity import Film, Onsets, Quarter
 
@@ -69,11 +69,11 @@ def _onset(stage: Stage, region: int, name: str, source: Source, is_image: bool 
     brief = 0
     if is_series and reach > FAR_REACH and stage.window[0] == stage.origin:
         brief = 8 if on_a_line else 4
-    knobs: tuple[Knob, ...] = (Knob(3 if on_a_line else 1, 14, brief=brief),)
+    resolutions: tuple[Resolution, ...] = (Resolution(3 if on_a_line else 1, 14, brief=brief),)
     if not (is_principal and on_a_line):
-        knobs += (Knob(0, 12),)
+        resolutions += (Resolution(0, 12),)
     build = functools.partial(_onset_units, wall, stage.origin, diffusivity)
-    family = Family(name, reason, region, knobs, build, () if is_image else (Focus(lengths, 2),))
+    family = Family(name, reason, region, resolutions, build, () if is_image else (Focus(lengths, 2),))
     return stage.along(family, wall, in_time=False)
 
 
@@ -178,5 +178,7 @@ def _right_angle(stage: Stage, region: int, number: int, quarter: Quarter) -> It
         for wall, diffusivity in zip(quarter.walls, quarter.diffusivities, strict=True)
     )
     if stage.space == 2:
-        knobs = (Knob(2, 10),)
-        yield Family(f"onset pair {number}", reason, region, knobs, one).times(SmoothFactor(knobs, other))
+        resolutions = (Resolution(2, 10),)
+        yield Family(f"onset pair {number}", reason, region, resolutions, one).times(
+            SmoothFactor(resolutions, other)
+        )

@@ -9,7 +9,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.problem.features import Feature
 from pinnwright.problem.sides import Side
-from pinnwright.units.family import Family, Knob, Stage, Units, every_third, monomials
+from pinnwright.units.family import Family, Resolution, Stage, Units, every_third, monomials
 from pinnwright.units.poles import plane_of, poles
 from pinnwright.units.radial import Radial
 from pinnwright.units.sharp_data import LADDER_STEP, isotropic_lengths, rungs_from, stays, touches
@@ -48,7 +48,9 @@ def _inner_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Family
             if touches(stage, region, centre[None], width):
                 metric = isotropic_lengths(stage, centre)
                 build = functools.partial(_peak_units, centre, aspect, metric, width / 2**0.5)
-                family = Family(f"peak {number}.{j}", reason, region, (Knob(4, 16),), build, crowding=0.04)
+                family = Family(
+                    f"peak {number}.{j}", reason, region, (Resolution(4, 16),), build, crowding=0.04
+                )
                 yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
 
 

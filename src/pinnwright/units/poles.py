@@ -11,7 +11,7 @@ from pinnwright.geometry.curves import Curve
 from pinnwright.problem.forms import dense
 from pinnwright.problem.sectors import isotropic
 from pinnwright.units.corners import Term, is_harmonic, tabled_powers
-from pinnwright.units.family import Family, Knob, Stage, Units, near_points
+from pinnwright.units.family import Family, Resolution, Stage, Units, near_points
 
 MOST_POLES = 24
 NEAR_POLE = 0.15  # points crowd towards a pole that is nearer than this to the boundary
@@ -39,12 +39,12 @@ def poles(
     stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float
 ) -> Family:
     """Multipoles about a point outside a region, at which |turn·(x - centre)| = 1 is the nearest boundary."""
-    knobs: tuple[Knob, ...] = (Knob(2, 60),)
+    resolutions: tuple[Resolution, ...] = (Resolution(2, 60),)
     if not is_harmonic(stage):
-        knobs += (Knob(0, 8),)
+        resolutions += (Resolution(0, 8),)
     foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < NEAR_POLE else ()
     build = functools.partial(_pole_units, centre, turn)
-    family = Family(name, reason, region, knobs, build, foci, crowding=0.15 if foci else 0.0)
+    family = Family(name, reason, region, resolutions, build, foci, crowding=0.15 if foci else 0.0)
     return family.times(stage.across(region, [0, 1]))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.problem.forms import dense
-from pinnwright.units.family import Family, Knob, Stage, Units, monomials
+from pinnwright.units.family import Family, Resolution, Stage, Units, monomials
 from pinnwright.units.radial import Radial
 from pinnwright.units.sharp_data import isotropic_lengths
 
@@ -53,5 +53,7 @@ def singular_data(stage: Stage) -> Iterator[Family]:
             lowest = 1.0 if is_within or _has_finite_slope(stage, feature.points[0], axes, centre) else 0.0
             build = functools.partial(_root_units, axes, centre, metric, lowest)
             for region in stage.regions:
-                family = Family(f"root {i + 1}.{j + 1}", reason, region, (Knob(2, 12),), build, crowding=0.05)
+                family = Family(
+                    f"root {i + 1}.{j + 1}", reason, region, (Resolution(2, 12),), build, crowding=0.05
+                )
                 yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))

@@ -62,7 +62,7 @@ def sines(stage: Stage) -> Iterator[Family]:
         lattice = stage.lattice(region, axes, start.astype(int), MOST)
         assert lattice is not None
         reason = "the smooth part of every solution"
-        family = Family("sines", reason, region, lattice.knobs, lattice.build, smooth=True)
+        family = Family("sines", reason, region, lattice.resolutions, lattice.build, smooth=True)
         yield family.times(_height(stage.space - 1) if on_sphere else None)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.problem.rows import Rows
-from pinnwright.units.family import Family, Knob, Stage, Units
+from pinnwright.units.family import Family, Resolution, Stage, Units
 from pinnwright.units.lattice import Lattice
 from pinnwright.units.sines import expected_waves, string_speed
 
@@ -43,7 +43,7 @@ def travelling_waves(stage: Stage) -> Iterator[Family]:
         return
     box = stage.box(0)
     waves = expected_waves(stage, 0)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
-    knob = Knob(int(min(8 + 0.6 * waves, 200)), 600)
+    resolution = Resolution(int(min(8 + 0.6 * waves, 200)), 600)
     for sign, name in ((1, "left"), (-1, "right")):
         build = functools.partial(_wave_units, np.array([1, sign * speed]), box)
-        yield Family(f"waves {name}", "the wave speed is constant", 0, (knob,), build)
+        yield Family(f"waves {name}", "the wave speed is constant", 0, (resolution,), build)

@@ -102,7 +102,7 @@ def _searched(setting: Setting, place: str, form: Form) -> Array:
         for node, margin in margins.items():
             level = regions.level_function(margin, frame)
             depth = np.linalg.norm(points - onto(level, points, setting.dim), axis=1)
-            is_beyond = (level(points) < -ROUNDING) & (depth > DEPTH + 4 * frame.grain)
+            is_beyond = (level(points) < -ROUNDING) & (depth > DEPTH + frame.clearance)
             if _is_data(node):  # an exponent that varies may be whole all the same
                 is_beyond &= np.isnan(values(node, frame.to_user(points)))
             has_none |= is_beyond & (values(_is_reached(form.smooth, node), frame.to_user(points)) > 0)

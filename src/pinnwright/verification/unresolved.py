@@ -142,7 +142,7 @@ def _residuals(problem: Problem, field: Field, place: str, form: Form, points: A
         is_own = np.array(
             [*(condition.text == form.text for condition in problem.boundary.conditions), False]
         )
-        holds = is_own[which] & (np.abs(outline(points)) < ON_BOUNDARY + 4 * problem.frame.grain)
+        holds = is_own[which] & (np.abs(outline(points)) < ON_BOUNDARY + problem.frame.clearance)
     holds &= setting.contains(points)
     if holds.any():
         with np.errstate(all="ignore"):

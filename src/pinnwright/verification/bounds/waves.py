@@ -155,7 +155,7 @@ def _rate(problem: Problem, check: Checked, constraint: Constraint, residual: Ar
     points[:, -1] += step
     normals = constraint.normals * problem.frame.scale[:-1]
     within = stepped(
-        points, normals / np.linalg.norm(normals, axis=1, keepdims=True), -INWARD - 4 * problem.frame.grain
+        points, normals / np.linalg.norm(normals, axis=1, keepdims=True), -INWARD - problem.frame.clearance
     )
     rows, target = form.rows(points, constraint.normals, within, constraint.terms[0].region)
     return (check.field.apply(rows) - target - residual) / step
