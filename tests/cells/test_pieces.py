@@ -17,9 +17,9 @@ from pinnwright.geometry.surfaces import Quadric
 from pinnwright.linalg import threads, tree_qr
 from pinnwright.linalg.dissection import IllConditioned
 from pinnwright.linalg.fronts import Leaf, shared_names
-from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import TreeQR
+from pinnwright.linalg.unlocked import stacked
 from pinnwright.problem.junctions import find_junctions
 from pinnwright.problem.terrain import Terrain
 

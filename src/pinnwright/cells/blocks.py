@@ -20,7 +20,7 @@ from pinnwright.cells.equations import Batch
 from pinnwright.cells.legendre import Terms, legendre_rows
 from pinnwright.cells.singular import Series
 from pinnwright.linalg.fronts import shared_names
-from pinnwright.linalg.householder import stacked
+from pinnwright.linalg.unlocked import stacked
 from pinnwright.problem.rows import Constraint, Rows
 
 # The weight of a mean. What a cell loses is its residual over the square of this, and rounding grows with it.

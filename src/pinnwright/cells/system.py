@@ -20,9 +20,9 @@ from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg.dissection import IllConditioned
 from pinnwright.linalg.fronts import Leaf
-from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.tree_cholesky import TreeCholesky
 from pinnwright.linalg.tree_qr import Factorisation, TreeQR
+from pinnwright.linalg.unlocked import stacked
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
 

@@ -12,12 +12,12 @@ import os
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, lapack, qr
+from scipy.linalg import qr
 
 from pinnwright.arrays import Array
 from pinnwright.linalg.dissection import IllConditioned, zeros
-from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.least_squares import keep_to
+from pinnwright.linalg.unlocked import add_square, cholesky_rows, stacked
 
 DEEPEST = 2**12  # no path is this long
 # A larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged.
@@ -137,7 +137,7 @@ class SquaredNode(Node):
         own, kept = self.own, len(self.kept) + 1
         top, rest = zeros(float, (own, own + kept), (kept, kept))
         for child, places in zip(self.children, self.places, strict=True):
-            normal = child.rest if isinstance(child, SquaredNode) else blas.dsyrk(1.0, child.rest, trans=1)
+            normal = child.rest if isinstance(child, SquaredNode) else _squared(child.rest)
             beyond = np.append(places[own:] - own, kept - 1)
             top[:, :own] += normal[:own, :own]
             for columns, to_columns in _runs(beyond):
@@ -145,15 +145,21 @@ class SquaredNode(Node):
             _spread(rest, normal[own:, own:], beyond)
         if not own:
             return top, rest
-        top[:, :own], failed = lapack.dpotrf(top[:, :own], overwrite_a=True)
-        if failed:
+        if not cholesky_rows(top):
             raise IllConditioned
-        top[:, own:] = blas.dtrsm(1.0, top[:, :own], top[:, own:], trans_a=1, overwrite_b=True)
-        return top, blas.dsyrk(-1.0, top[:, own:], 1.0, rest, trans=1, overwrite_c=True)
+        add_square(rest, top[:, own:], factor=-1.0)
+        return top, rest
 
     def needs_later(self, child: Front) -> bool:
         """Refinement needs the triangles."""
         return not isinstance(child, SquaredNode) or super().needs_later(child)
+
+
+def _squared(triangle: Array) -> Array:
+    """The upper half of its normal matrix."""
+    normal = np.zeros(triangle.shape, order="F")
+    add_square(normal, triangle)
+    return normal
 
 
 def _runs(places: Array) -> list[tuple[slice, slice]]:

@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.linalg.householder import stacked
 from pinnwright.linalg.team import now
+from pinnwright.linalg.unlocked import stacked
 
 RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the units' values
 # Work that is done without a look at the clock, and its time on a slow core.
