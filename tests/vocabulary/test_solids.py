@@ -59,7 +59,8 @@ def test_faces_seams_and_levels_agree(angle, axis, base):
 
 def test_a_rule_is_exact_on_a_disc_cut_through_its_centre():
     circle = Quadric(np.zeros(2), np.eye(2), np.zeros(2), -1.0)
-    points, weights = volume_rule(np.zeros(2), np.full(2, 2.5), [circle], 9)
+    with np.errstate(invalid="ignore"):  # a line that misses the circle has NaN for its roots
+        points, weights = volume_rule(np.zeros(2), np.full(2, 2.5), [circle], 9)
     assert weights[circle.values(points) < 0].sum() == pytest.approx(PI / 4, rel=1e-12)
 
 

@@ -1,7 +1,7 @@
 """The steps of elimination up a binary tree, for rows that each touch the unknowns of one leaf.
 
-A leaf has unknowns of its own, and shares others with one more leaf. It eliminates its own, and passes on a
-triangle in the shared ones. A node joins what its children pass on, and eliminates what they share.
+A leaf has unknowns of its own, and shares others with one more leaf. It eliminates its own, and passes on
+rows in the shared ones. A node joins what its children pass on, and eliminates what they share.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from scipy.linalg import qr
 from pinnwright.arrays import Array
 from pinnwright.linalg.dissection import IllConditioned, zeros
 from pinnwright.linalg.least_squares import keep_to
-from pinnwright.linalg.unlocked import add_square, cholesky_rows, stacked
+from pinnwright.linalg.unlocked import add_square, cholesky_rows, reduce_columns, stacked
 
 DEEPEST = 2**12  # no path is this long
 # A larger triangle is not kept for the next fit: it is dear in memory, and seldom unchanged.
@@ -38,15 +38,15 @@ class Front:
     flops: float
     children: tuple[Front, ...] = ()
     top: Array = None  # (own, own + kept + 1): its rows of R, with the right-hand side last
-    rest: Array = None  # the triangle that it passes on
-
-    def triangle(self) -> Array:
-        raise NotImplementedError
+    rest: Array = None  # the rows that it passes on
 
     def eliminated(self) -> tuple[Array, Array]:
         """Its `top` and its `rest`."""
-        upper, own = self.triangle(), self.own
-        return upper[:own].copy("F"), upper[own:, own:].copy("F")
+        raise NotImplementedError
+
+    def triangle(self) -> Array:
+        """Its `rest`, as an upper triangle."""
+        return self.rest
 
     def needs_later(self, child: Front) -> bool:
         """Whether what a child has passed on must stay."""
@@ -81,14 +81,24 @@ class Leaf(Front):
     def __init__(self, matrix: Array, kept: Array):
         self.matrix, self.kept, self.own = matrix, kept, matrix.shape[1] - 1
         self.flops = 2.0 * (len(matrix) - self.own) * (self.own + len(kept)) ** 2
+        self._is_triangle = False  # its `rest`
 
-    def triangle(self) -> Array:
+    def eliminated(self) -> tuple[Array, Array]:
         own, size = self.own, self.own + len(self.kept) + 1
-        upper, below = np.zeros((size, size), order="F"), np.zeros((len(self.matrix) - own, size), order="F")
-        upper[:own, :own], upper[:own, -1] = self.matrix[:own, :own], self.matrix[:own, -1]
+        top, below = np.zeros((own, size), order="F"), np.zeros((len(self.matrix) - own, size), order="F")
+        top[:, :own], top[:, -1] = self.matrix[:own, :own], self.matrix[:own, -1]
         below[:, :own], below[:, -1] = self.matrix[own:, :own], self.matrix[own:, -1]
         below[np.arange(-len(self.kept), 0), np.arange(own, size - 1)] = -1
-        return stacked(upper, below)
+        reduce_columns(top, below)
+        self._is_triangle = False
+        return top, below[:, own:].copy("F")
+
+    def triangle(self) -> Array:
+        """That is a third of a leaf's work, and a node that squares it has no need of it."""
+        if not self._is_triangle:
+            size = len(self.kept) + 1
+            self.rest, self._is_triangle = stacked(np.zeros((size, size), order="F"), self.rest), True
+        return self.rest
 
     @functools.cached_property
     def orthonormal(self) -> tuple[Array, Array]:
@@ -113,17 +123,17 @@ class Node(Front):
         self.places: list[Array] = [np.searchsorted(columns, child.kept) for child in self.children]
         self.flops = 2.0 * self.own * len(columns) ** 2
 
-    def triangle(self) -> Array:
+    def eliminated(self) -> tuple[Array, Array]:
         """The two triangles interleave into one, but for the rows that start at what they share."""
         own, size = self.own, self.own + len(self.kept) + 1
-        (left, right), (here, there) = self.children, (np.append(places, size - 1) for places in self.places)
+        left, right = (child.triangle() for child in self.children)
+        here, there = (np.append(places, size - 1) for places in self.places)
         upper, below = zeros(float, (size, size), (own, size))
-        _spread(upper, left.rest, here)
-        _spread(upper, right.rest[own:, own:], there[own:])
-        if not own:
-            return upper
-        below[:, there] = right.rest[:own]
-        return stacked(upper, below, triangular=own)
+        _spread(upper, left, here)
+        _spread(upper, right[own:, own:], there[own:])
+        below[:, there] = right[:own]
+        upper = stacked(upper, below, triangular=own)
+        return upper[:own].copy("F"), upper[own:, own:].copy("F")
 
 
 class SquaredNode(Node):
@@ -151,14 +161,14 @@ class SquaredNode(Node):
         return top, rest
 
     def needs_later(self, child: Front) -> bool:
-        """Refinement needs the triangles."""
+        """Refinement needs the rows below the squared nodes."""
         return not isinstance(child, SquaredNode) or super().needs_later(child)
 
 
-def _squared(triangle: Array) -> Array:
-    """The upper half of its normal matrix."""
-    normal = np.zeros(triangle.shape, order="F")
-    add_square(normal, triangle)
+def _squared(rows: Array) -> Array:
+    """The upper half of their normal matrix."""
+    normal = np.zeros((rows.shape[1],) * 2, order="F")
+    add_square(normal, rows)
     return normal
 
 

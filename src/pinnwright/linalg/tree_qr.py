@@ -2,7 +2,7 @@
 
 Only R is kept: further right-hand sides go through the seminormal equations. The ill conditioning of the cells'
 functions ends in the leaves, so the large fronts above them can mostly use Cholesky's method, which is three
-times quicker. The shared unknowns are then refined on the triangles below those fronts.
+times quicker. The shared unknowns are then refined on the rows below those fronts.
 """
 
 from __future__ import annotations
@@ -128,19 +128,19 @@ class TreeQR:
         self._given = self._refined() if self._squared else {self.root: np.zeros((0, 1))}
 
     def _refined(self) -> dict[Front, Array]:
-        """The unknowns that each front below the squared ones keeps, by steps on the misses of their triangles.
+        """The unknowns that each front below the squared ones keeps, by steps on the misses of their rows.
 
         A random target goes along, and shows what a step gains whatever the data.
         """
-        rng, triangles = np.random.default_rng(0), {front: front.rest[:, :-1] for front in self._below}
+        rng, rows = np.random.default_rng(0), {front: front.rest[:, :-1] for front in self._below}
         misses = {f: np.column_stack([f.rest[:, -1], rng.standard_normal(len(f.rest))]) for f in self._below}
         found, sizes = dict.fromkeys(self._below, 0.0), list[float]()
         while True:
-            sides = {front: triangles[front].T @ misses[front] for front in self._below}
+            sides = {front: rows[front].T @ misses[front] for front in self._below}
             steps = _downward(self._squared, _upward(self._squared, sides), {self.root: np.zeros((0, 2))})
             for front in self._below:
                 found[front] += steps[front][:, :1]
-                misses[front] -= triangles[front] @ steps[front]
+                misses[front] -= rows[front] @ steps[front]
             sizes.append(math.hypot(*(np.linalg.norm(steps[front][:, 1]) for front in self._below)))
             if len(sizes) > 1:
                 contraction = sizes[1] / sizes[0]

@@ -67,6 +67,37 @@ def stacked(upper: Array, below: Array, triangular: int = 0) -> Array:
     return upper
 
 
+def reduce_columns(upper: Array, below: Array) -> None:
+    """The first steps of `stacked`, in place: as many as `upper`, which is wider than it is high, has rows.
+
+    What is left to reduce is in the other columns of `below`.
+    """
+    (count, columns), rows = upper.shape, len(below)
+    assert below.shape == (rows, columns) and 0 < count < columns and rows
+    panel, status = min(panel_width(columns), count), ctypes.c_int()
+    reflectors, work = np.empty((2, panel * columns))
+    _call(
+        cython_lapack,
+        "dtpqrt",
+        rows,
+        count,
+        0,
+        panel,
+        upper,
+        count,
+        below,
+        rows,
+        reflectors,
+        panel,
+        work,
+        status,
+    )
+    sizes = rows, columns - count, count, 0, panel
+    others = upper[:, count:], count, below[:, count:], rows
+    _call(cython_lapack, "dtpmqrt", b"L", b"T", *sizes, below, rows, reflectors, panel, *others, work, status)
+    assert not status.value
+
+
 def add_square(normal: Array, rows: Array, factor: float = 1.0) -> None:
     """Add `factor` times rowsᵀ rows to the upper half of `normal`."""
     count, size = rows.shape
