@@ -120,6 +120,16 @@ def test_a_lone_fit_is_judged_by_itself_without_its_newest_units(reaction, most)
     assert error < errors_of(found, task.rng).error < most * error
 
 
+@pytest.mark.parametrize(("exchange", "is_settled"), [(1.0, True), (-1.0, False)])
+def test_a_lone_fit_in_time_is_judged_unless_a_wall_feeds(exchange, is_settled):
+    conditions = ["u = g on t == 0", f"dn(u) + {exchange}*u = dn(g) + {exchange}*g"]
+    let = {"g": "exp(-2*t)*cos(x)*cos(y)"}
+    problem = pw.Problem("u_t = laplace(u)", "box(x=[0, 1], y=[0, 1])", conditions, time=[0, 0.1], let=let)
+    task = Task(Stage(problem, 1e-12), Run(1e-12, 0, deadline=-np.inf), np.random.default_rng(0), 1e-12)
+    (_, found), _, fits, _ = adapt(NetworkSteps(task), first_plan(task), lambda rounds: None, np.inf)
+    assert fits == 1 and found.settled == is_settled
+
+
 def test_windows_that_time_made_too_long_for_a_growing_mode_raise_a_doubt():
     problem = pw.Problem(
         "u_t = u_xx + 30*u", "box(x=[0, 1])", ["u = 0", "u = sin(2*pi*x) on t == 0"], time=[0, 1]

@@ -103,7 +103,8 @@ def turning_conditions(problem: Problem, constraints: Sequence[Constraint]) -> l
 def _direction(problem: Problem, constraint: Constraint) -> tuple[Array, Array]:
     """The outward part and the length of the vector along which a condition differentiates."""
     along = first_order(constraint.terms[0]) * problem.frame.scale
-    return (along * constraint.normals).sum(axis=1), np.linalg.norm(along, axis=1)
+    in_space = along[:, : problem.setting.space_dim]
+    return (in_space * constraint.normals).sum(axis=1), np.linalg.norm(along, axis=1)
 
 
 def _grazing(problem: Problem, constraint: Constraint) -> Array:
