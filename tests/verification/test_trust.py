@@ -7,7 +7,8 @@ import pytest
 from scipy import special
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
+from pinnwright.adaptive import handover, steady
+from pinnwright.clock import OutOfTime
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -45,6 +46,16 @@ def test_no_solution(equation, domain, conditions, floor):
     assert found.loss_floor > 0
     if floor is not None:
         assert found.loss_floor == pytest.approx(floor, rel=0.02)
+
+
+def test_no_solution_is_told_even_if_time_runs_out_for_the_floor(monkeypatch):
+    def too_slow(*_):
+        raise OutOfTime
+
+    monkeypatch.setattr(steady, "_loss_floor", too_slow)
+    found = report("u_xx = 1", ROD, ["dn(u) = 0"])
+    assert (found.verdict, found.loss_floor) == ("inconsistent", None)
+    assert found.message.startswith("No solution exists. ")
 
 
 @pytest.mark.parametrize(

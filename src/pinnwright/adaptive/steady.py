@@ -1,5 +1,6 @@
 """The default method on a problem with no time, and the diagnosis of one that is singular."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps
 from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Stop, Task, Watch, unfollowed
+from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.discrete.assembly import blocks
 from pinnwright.discrete.fits import Fit
@@ -15,6 +17,7 @@ from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.linalg.least_squares import Factor, triangle
+from pinnwright.linalg.team import now
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.units.means import exact_means
 from pinnwright.verification.estimate import (
@@ -31,6 +34,7 @@ from pinnwright.verification.report import Uncertainty
 ROUNDED_DATA = 1e-6  # data typed to seven digits balance this well; a looser `tol` excuses no more
 LEAST_IMBALANCE = 1e-10  # of the data; a smaller one is rounding
 JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
+FLOOR_SECONDS = 0.5  # that the loss floor has however late it is
 
 
 def settle(task: Task, plan: Plan, watch: Watch) -> Result:
@@ -106,9 +110,16 @@ def _singularity(task: Task, found: Estimate, check: Check) -> Singularity | Non
     least = max(LEAST_IMBALANCE + 100 * task.problem.frame.grain, 0.1 * min(tol, ROUNDED_DATA))
     is_unmatched = fit.unmatched > STANDS_OUT * found.residual  # else one exists without that source too
     if is_unmatched and check.norm > max(CLEAR_IMBALANCE * found.residual, least * data):
-        return Singularity("inconsistent", only_constant, float(fit.excess[0]), _loss_floor(task, fit))
+        return Singularity("inconsistent", only_constant, float(fit.excess[0]), _floor_in_time(task, fit))
     resolved = check.norm <= max(tol, ROUNDED_DATA) * data
     return Singularity("not_unique", False) if resolved and not only_constant else None
+
+
+def _floor_in_time(task: Task, fit: Fit) -> float | None:
+    """It costs four fits, and the verdict stands without it."""
+    with contextlib.suppress(OutOfTime), until(max(task.run.cutoff, now() + FLOOR_SECONDS)):
+        return _loss_floor(task, fit)
+    return None
 
 
 def _loss_floor(task: Task, fit: Fit) -> float:

@@ -100,7 +100,9 @@ def _singular(problem: Problem, singularity: Singularity, evidence: Evidence) ->
             f"domain has no value fixed. {largest_residual(problem, evidence)} Change a coefficient, or add "
             "a condition at a point."
         )
-    floor = f"No solution exists: the loss cannot fall below {singularity.loss_floor:.4g}."
+    floor = "No solution exists."
+    if singularity.loss_floor is not None:
+        floor = f"No solution exists: the loss cannot fall below {singularity.loss_floor:.4g}."
     where = largest_residual(problem, evidence)
     if not singularity.constant:
         return (
