@@ -13,6 +13,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.sliding import Slides
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.surfaces import grid
 from pinnwright.language.nodes import Node, Partial, walk
@@ -43,7 +44,8 @@ def hidden_residuals(mesh: Mesh, coefficients: Sequence[Array], weightings: Sequ
         return found
     field = Mosaic.of(mesh.carved.atlas(), mesh.carved.cells, coefficients)
     for group, weight, switches in searched:
-        search = _Search(group, field)
+        sites = [station.site for station in group.stations]
+        search = _Search(group, field, None if group.at.normals is None else Slides(mesh.carved, sites))
         which, ways, firsts = search.starts(switches)
         if len(firsts):
             misses = search.closed_in([switch for switch, _ in switches], which, ways, firsts)
@@ -75,24 +77,27 @@ def _scores(levels: Array, ways: Array | int) -> Array:
 
 @dataclass(frozen=True)
 class _Search:
-    """Each search starts at one of a group's points, and takes its cell, its normal and its side of any test."""
+    """Each search starts at one of a group's points, and takes its cell and its side of any test."""
 
     group: Group
     field: Mosaic
+    slides: Slides | None  # if the group is on walls
 
     def _values(self, forms: Sequence[Form], points: Array, origins: Array) -> Array:
         """(forms, points), for points that were reached from those `origins`."""
-        at, cells = self.group.at, self.group.cells[0, origins]
+        frame, cells = forms[0].frame, self.group.cells[0, origins]
 
         @functools.cache
         def derivative(axes: tuple[int, ...]) -> Array:
-            return self.field.apply(forms[0].frame.unit_rows(Rows.derivative(points, axes, cells)))
+            return self.field.apply(frame.unit_rows(Rows.derivative(points, axes, cells)))
 
         def state(partial: Partial) -> Array:
             return derivative(partial.axes)[partial.unknown]
 
-        normals = None if at.normals is None else at.user_normals[origins]
-        side = None if at.normals is None else self._within(points, origins)
+        normals = side = None
+        if self.slides:
+            normals = frame.user_normals(self.slides.normals(points, origins))[0]
+            side = self._within(points, origins)
         return np.array([form.residual(points, normals, side, state) for form in forms])
 
     def _within(self, points: Array, origins: Array) -> Array:
@@ -116,22 +121,24 @@ class _Search:
         return np.array(found, int).reshape(-1, 3).T
 
     def closed_in(self, switches: Sequence[Form], which: Array, ways: Array, firsts: Array) -> Array:
-        """(searches, forms): the largest residuals on the way. On a wall they move along the axes that it lies in."""
+        """(searches, forms): the largest residuals on the way."""
         group, field = self.group, self.field
         assert isinstance(group.relation, Forms)
         centres, cells = group.at.points[0, firsts], group.cells[0, firsts]
         count, dim = centres.shape
         is_free = np.full((count, dim), True)
-        if group.at.normals is not None:
-            is_free = group.spread(group.sums(np.abs(group.at.normals)) == 0)[firsts]
+        if self.slides:
+            is_free[np.arange(count), self.slides.steepest[firsts]] = False
         stencil = grid(-np.ones(dim), np.ones(dim), 5 if dim < 3 else 3)
         steps = (field.halves[cells] * is_free)[:, None] * stencil
         origins, visited = np.repeat(firsts, len(stencil)), []
         for zoom in range(ZOOMS):
             points = centres[:, None] + FIRST_RADIUS / 2**zoom * steps
-            visited.append(
-                np.where(self._is_own(points, firsts, is_free)[..., None], points, centres[:, None])
-            )
+            if self.slides:
+                points = self.slides.onto_walls(points.reshape(-1, dim), origins).reshape(points.shape)
+                points = np.where(np.isnan(points), centres[:, None], points)
+            is_own = self._is_own(points, firsts, is_free)
+            visited.append(np.where(is_own[..., None], points, centres[:, None]))
             used, rows = np.unique(which, return_inverse=True)
             levels = self._values([switches[i] for i in used], visited[-1].reshape(-1, dim), origins)
             levels = levels.reshape(len(used), count, -1)[rows, np.arange(count)]
