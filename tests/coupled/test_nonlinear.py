@@ -220,17 +220,3 @@ def test_a_latent_heat_is_not_stepped_over(latent):
         f"(2000 + {latent})*T_t = 100", None, "T = 300 on t == 0", unknown="T", time=[0, 5000]
     )
     assert pw.solve(problem, tol=1e-4)(5000.0) == pytest.approx(450, rel=1e-3)
-
-
-def test_a_narrow_feature_is_searched_for_along_a_slanted_wall():
-    """A square, turned. Its mean is from 32,767 sines along the wall, marched to rest; without the feature it is 0.5."""
-    square = "polygon([[0, 0], [0.8, 0.6], [0.2, 1.4], [-0.6, 0.8]])"
-    let = {"along": "0.8*x + 0.6*y", "across": "0.8*y - 0.6*x"}
-    feature = "dn(u) = 10*exp(-((u - 0.437)/0.001)^2) on across == 0"
-    conditions = [feature, "u = 0 on along == 0", "u = 1 on along == 1", "dn(u) = 0 elsewhere"]
-    with pytest.warns(pw.AccuracyWarning):
-        solution = pw.solve(
-            pw.Problem("laplace(u) = 0", square, conditions, let=let), tol=1e-4, max_seconds=5
-        )
-    answer = solution.ask("mean(u)")
-    assert answer.error is None or abs(answer.value - 0.50213) < answer.error

@@ -13,6 +13,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.newton.fit import NewtonFit
 from pinnwright.newton.jacobian import Diverged, linearised
 from pinnwright.newton.relations import Pinned
+from pinnwright.newton.spikes import lost_in_spikes
 from pinnwright.problem.features import Feature
 
 
@@ -59,6 +60,8 @@ def checked(fit: NewtonFit, features: Sequence[Feature]) -> NewtonCheck:
     points, materials = mesh.inside.at.points[0], np.array([cell.material for cell in carved.cells])
     stray = points[carved.terrain.tests_at(points) != materials[mesh.inside.cells[0]]]
     missed = unseen_factor(features) * np.sqrt(leak)
+    if np.isfinite(squares).all():
+        missed += lost_in_spikes(fit, mesh)
     return NewtonCheck(CellCheck(np.sqrt(squares), missed, [], stray, None), worst[1], largest)
 
 

@@ -108,6 +108,11 @@ class Mesh:
         return self.groups[0]
 
     @cached_property
+    def width(self) -> Array:
+        """Of all its tiles, along each axis."""
+        return np.ptp([end for tile in self.carved.tiles for end in (tile.low, tile.high)], axis=0)
+
+    @cached_property
     def volumes(self) -> Array:
         return self.inside.sums(self.inside.weights)
 

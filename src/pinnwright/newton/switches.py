@@ -4,10 +4,13 @@ A latent heat or an end stop acts only in a thin range of the unknown, which a f
 any of its points. So the search closes in on the zeros and the extremes of each function that switches such a term.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +19,13 @@ from pinnwright.cells.mosaic import Mosaic
 from pinnwright.cells.sliding import Slides
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.surfaces import grid
-from pinnwright.language.nodes import Node, Partial, walk
+from pinnwright.language.nodes import Node, order_of, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.language.tests import levels_of
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Forms
 from pinnwright.newton.weights import Weighting
-from pinnwright.problem.forms import Form
+from pinnwright.problem.forms import Form, State
 from pinnwright.problem.rows import Rows
 from pinnwright.tables import Table
 
@@ -35,29 +38,43 @@ FIRST_RADIUS, ZOOMS = 0.3, 14  # of the cell's half-width; the last radius is 1e
 def hidden_residuals(mesh: Mesh, coefficients: Sequence[Array], weightings: Sequence[Weighting]) -> Array:
     """For each cell the largest weighted residual that the search meets, in the equations or on its walls."""
     found = np.zeros(len(mesh.volumes))
-    searched = [
-        (group, weighting.weight, switches)
-        for group, weighting in zip(mesh.groups, weightings, strict=True)
-        if isinstance(group.relation, Forms) and (switches := _switches(tuple(group.relation.forms)))
-    ]
-    if not searched:
-        return found
-    field = Mosaic.of(mesh.carved.atlas(), mesh.carved.cells, coefficients)
-    for group, weight, switches in searched:
-        sites = [station.site for station in group.stations]
-        search = _Search(group, field, None if group.at.normals is None else Slides(mesh.carved, sites))
-        which, ways, firsts = search.starts(switches)
+    for number, search in searches(mesh, coefficients).items():
+        group, weight = search.group, weightings[number].weight
+        least_spreads = [switch.least_spread for switch in search.switches]
+        which, ways, firsts = search.starts(search.levels(), least_spreads)
         if len(firsts):
-            misses = search.closed_in([switch for switch, _ in switches], which, ways, firsts)
-            holds = True if group.holds is True else group.holds[firsts]
-            sizes = np.linalg.norm(holds * weight[firsts] * misses, axis=1)
+            _, misses = search.closed_in(which, ways, firsts)
+            sizes = np.linalg.norm(weight[firsts] * misses, axis=1)
             np.maximum.at(found, group.cells[0, firsts], sizes)
     return found
 
 
+def searches(mesh: Mesh, coefficients: Sequence[Array]) -> dict[int, Search]:
+    """By its number, for each group that has any switch."""
+    searched = {
+        number: (group, switches)
+        for number, group in enumerate(mesh.groups)
+        if isinstance(group.relation, Forms) and (switches := _switches(tuple(group.relation.forms)))
+    }
+    if not searched:
+        return {}
+    field, found = Mosaic.of(mesh.carved.atlas(), mesh.carved.cells, coefficients), {}
+    for number, (group, switches) in searched.items():
+        sites = [station.site for station in group.stations]
+        slides = None if group.at.normals is None else Slides(mesh.carved, sites)
+        found[number] = Search(group, switches, field, slides)
+    return found
+
+
+class Switch(NamedTuple):
+    """A function of the solution near whose zeros a term changes."""
+
+    form: Form
+    least_spread: float  # at a cell's points, that is worth a search
+
+
 @functools.lru_cache(maxsize=4)
-def _switches(forms: tuple[Form, ...]) -> list[tuple[Form, float]]:
-    """The functions of the solution near whose zeros a term changes, each with the spread that is worth a search."""
+def _switches(forms: tuple[Form, ...]) -> list[Switch]:
     roots = [form.smooth for form in forms]
     found: dict[Node, float] = {node.args[0]: GENTLE for node in walk(roots) if node.op in STEEP}
     found |= dict.fromkeys(levels_of(roots), 0.0)
@@ -66,8 +83,10 @@ def _switches(forms: tuple[Form, ...]) -> list[tuple[Form, float]]:
             found |= {
                 a - float(bend): 0.0 for i, a in enumerate(call.args) if a.degree for bend in table.bends(i)
             }
+    for form in forms:  # a fit follows the long tails of a pole, so these are searched only for a thin spike
+        found |= {node: np.inf for node in form.divisors if node not in found and not order_of([node])}
     own = [(node, spread) for node, spread in found.items() if node.degree][:MOST_SWITCHES]
-    return [(Form(node, "", forms[0].frame), spread) for node, spread in own]
+    return [Switch(Form(node, "", forms[0].frame), spread) for node, spread in own]
 
 
 def _scores(levels: Array, ways: Array | int) -> Array:
@@ -76,42 +95,60 @@ def _scores(levels: Array, ways: Array | int) -> Array:
 
 
 @dataclass(frozen=True)
-class _Search:
-    """Each search starts at one of a group's points, and takes its cell and its side of any test."""
+class Search:
+    """Each search starts at one of a group's points, its origin, and takes its cell and its side of any test."""
 
     group: Group
+    switches: Sequence[Switch]
     field: Mosaic
     slides: Slides | None  # if the group is on walls
 
-    def _values(self, forms: Sequence[Form], points: Array, origins: Array) -> Array:
-        """(forms, points), for points that were reached from those `origins`."""
-        frame, cells = forms[0].frame, self.group.cells[0, origins]
+    @property
+    def forms(self) -> Sequence[Form]:
+        assert isinstance(self.group.relation, Forms)
+        return self.group.relation.forms
+
+    def state(self, points: Array, origins: Array) -> State:
+        frame, cells = self.group.problem.frame, self.group.cells[0, origins]
 
         @functools.cache
         def derivative(axes: tuple[int, ...]) -> Array:
             return self.field.apply(frame.unit_rows(Rows.derivative(points, axes, cells)))
 
-        def state(partial: Partial) -> Array:
-            return derivative(partial.axes)[partial.unknown]
+        return lambda partial: derivative(partial.axes)[partial.unknown]
 
+    def values(
+        self, forms: Sequence[Form], points: Array, origins: Array, state: State | None = None
+    ) -> Array:
+        """(forms, points), at the fit's own state if no other is given."""
         normals = side = None
         if self.slides:
-            normals = frame.user_normals(self.slides.normals(points, origins))[0]
+            normals = self.group.problem.frame.user_normals(self.slides.normals(points, origins))[0]
             side = self._within(points, origins)
+        state = state or self.state(points, origins)
         return np.array([form.residual(points, normals, side, state) for form in forms])
+
+    def levels(self) -> Array:
+        """(switches, points of the group)"""
+        points = self.group.at.points[0]
+        return self.values([switch.form for switch in self.switches], points, np.arange(len(points)))
 
     def _within(self, points: Array, origins: Array) -> Array:
         """The points, off their wall if they are on one."""
         inner = self.group.inner[0]
         return points if inner is None else points + (inner - self.group.at.points[0])[origins]
 
-    def starts(self, switches: Sequence[tuple[Form, float]]) -> Array:
-        """(3, searches): the switch, the way and the first point of each. Three start at each site that is near one."""
+    def starts(self, every: Array, least_spreads: Sequence[float]) -> Array:
+        """(3, searches): the switch, the way and the first point of each. Three start at each site that is near one.
+
+        `every` has the levels of each switch at the group's points, perhaps for several states.
+        """
         group, found = self.group, list[tuple[int, int, int]]()
-        points = group.at.points[0]
-        every = self._values([switch for switch, _ in switches], points, np.arange(len(points)))
-        for i, (levels, (_, least_spread)) in enumerate(zip(every, switches, strict=True)):
-            low, high = np.minimum.reduceat(levels, group.firsts), np.maximum.reduceat(levels, group.firsts)
+        for i, (own, least_spread) in enumerate(zip(every, least_spreads, strict=True)):
+            own = np.atleast_2d(own)
+            levels = own[0]
+            low = np.minimum.reduceat(own.min(axis=0), group.firsts)
+            high = np.maximum.reduceat(own.max(axis=0), group.firsts)
             beyond = BEYOND * (high - low)
             is_near = (high - low > least_spread) & (low - beyond <= 0) & (high + beyond >= 0)
             for span in itertools.compress(group.spans, is_near):
@@ -120,10 +157,9 @@ class _Search:
                 ]
         return np.array(found, int).reshape(-1, 3).T
 
-    def closed_in(self, switches: Sequence[Form], which: Array, ways: Array, firsts: Array) -> Array:
-        """(searches, forms): the largest residuals on the way."""
+    def closed_in(self, which: Array, ways: Array, firsts: Array) -> tuple[Array, Array]:
+        """Where the searches end, and the (searches, forms) largest residuals on the way."""
         group, field = self.group, self.field
-        assert isinstance(group.relation, Forms)
         centres, cells = group.at.points[0, firsts], group.cells[0, firsts]
         count, dim = centres.shape
         is_free = np.full((count, dim), True)
@@ -140,15 +176,16 @@ class _Search:
             is_own = self._is_own(points, firsts, is_free)
             visited.append(np.where(is_own[..., None], points, centres[:, None]))
             used, rows = np.unique(which, return_inverse=True)
-            levels = self._values([switches[i] for i in used], visited[-1].reshape(-1, dim), origins)
+            levels = self.values([self.switches[i].form for i in used], visited[-1].reshape(-1, dim), origins)
             levels = levels.reshape(len(used), count, -1)[rows, np.arange(count)]
             centres = visited[-1][np.arange(count), _scores(levels, ways[:, None]).argmax(axis=1)]
-        flat, forms = np.concatenate(visited, axis=1).reshape(-1, dim), group.relation.forms
+        flat, forms = np.concatenate(visited, axis=1).reshape(-1, dim), self.forms
         try:
-            misses = self._values(forms, flat, np.repeat(firsts, ZOOMS * len(stencil)))
+            misses = self.values(forms, flat, np.repeat(firsts, ZOOMS * len(stencil)))
         except ProblemError:  # past the end of a table, which the check at fresh points reports
-            return np.zeros((count, len(forms)))
-        return np.abs(np.nan_to_num(misses, posinf=0, neginf=0)).reshape(len(forms), count, -1).max(axis=2).T
+            return centres, np.zeros((count, len(forms)))
+        largest = np.abs(np.nan_to_num(misses, posinf=0, neginf=0)).reshape(len(forms), count, -1).max(axis=2)
+        return centres, largest.T * (True if group.holds is True else group.holds[firsts])
 
     def _is_own(self, points: Array, firsts: Array, is_free: Array) -> Array:
         """Whether each of (searches, k, d) points is still in the cell of its search."""

@@ -32,6 +32,11 @@ def _powers(rates: Array, derivatives: Sequence[Axes]) -> Array:
     return np.column_stack([rates[:, list(axes)].prod(axis=1) for axes in derivatives])
 
 
+def smoothest(mesh: Mesh, derivatives: Sequence[Axes]) -> Array:
+    """The size of each derivative of the smoothest function on the cells."""
+    return _powers(SLOWEST / mesh.width[None] / np.abs(mesh.inside.problem.frame.scale), derivatives)[0]
+
+
 class Weighting(NamedTuple):
     weight: Array  # (points, rows)
     # (k, points, rows): on each site orthonormal or zero; they sum weighted rows to their moments
@@ -60,8 +65,7 @@ class Gauge:
         typical = group.sums(np.abs(inside.coefficients[0]) * group.weights[:, None, None, None])
         typical /= mesh.volumes[:, None, None, None]
         wavenumbers = np.array([cell.wavenumbers for cell in cells])
-        width = np.ptp([end for tile in mesh.carved.tiles for end in (tile.low, tile.high)], axis=0)
-        (smooth,) = _powers(SLOWEST / width[None] / scale, derivatives)
+        smooth = smoothest(mesh, derivatives)
 
         overall = np.tensordot(shares, typical, 1) @ smooth
         mean_data = (group.weights @ np.abs(inside.target))[:, None] / mesh.volumes.sum()

@@ -129,16 +129,19 @@ class Form:
         return Program.of([self.smooth])
 
     @cached_property
-    def _denominators(self) -> Program:
+    def divisors(self) -> list[Node]:
+        """What it divides by, of all that holds an unknown."""
         powers = (node.args for node in occurrences("^", [self.smooth]))
-        return Program.of(
-            base for base, times in powers if base.degree and times.is_number and times.value < 0
-        )
+        return [base for base, times in powers if base.degree and times.is_number and times.value < 0]
+
+    @cached_property
+    def _denominators(self) -> Program:
+        return Program.of(self.divisors)
 
     def denominators(
         self, points: Array, normals: Array | None, side: Array | None, state: State
     ) -> list[Array]:
-        """What it divides by, of all that holds an unknown."""
+        """The values of its divisors."""
         return self._run(self._denominators, points, normals, side, state)
 
     def _run(
