@@ -19,7 +19,7 @@ from pinnwright.language.nodes import Partial
 from pinnwright.newton.fit import NewtonFit
 from pinnwright.newton.jacobian import linearised
 from pinnwright.newton.mesh import Group, Mesh
-from pinnwright.newton.relations import Linearised
+from pinnwright.newton.relations import Linearised, Pinned
 from pinnwright.newton.switches import Search, searches
 from pinnwright.newton.weights import smoothest
 from pinnwright.problem.forms import Form
@@ -36,7 +36,7 @@ FOLLOWED = 4.0  # the residual is at its largest in no more than one part in thi
 def lost_in_spikes(fit: NewtonFit, mesh: Mesh) -> Array:
     """For each cell, the miss in its means that would do as much harm. `mesh` has other points on the fit's cells."""
     found, coefficients = np.zeros(len(mesh.volumes)), fit.cells.coefficients
-    if not (every := searches(mesh, coefficients).values()):
+    if not (every := searches(mesh, coefficients, has_divisors=True).values()):
         return found
     passage = _Passage.of(mesh, coefficients)
     for search in every:
@@ -70,7 +70,10 @@ def _lost_sources(search: Search, passage: _Passage) -> Array:
     which, ways, origins = search.starts(levels, [0.0] * len(levels))
     if not len(origins):
         return found
-    ends, misses = search.closed_in(which, ways, origins)
+    try:
+        ends, misses = search.closed_in(which, ways, origins)
+    except ProblemError:  # between its points, the fit passes the end of a table
+        return found
     sites = group.spread(np.arange(len(found)))
     for i in np.unique(which).tolist():
         switch, own = search.switches[i].form, which == i
@@ -145,6 +148,8 @@ def _jumps(mesh: Mesh, coefficients: Sequence[Array]) -> Array:
     """(cells, unknowns): the most by which each misses its neighbours' values, or values that are given."""
     found = np.zeros((len(mesh.volumes), len(coefficients[0])))
     for group in mesh.groups[1:]:
+        if isinstance(group.relation, Pinned):
+            continue
         jets = group.jets(coefficients)
         linear = linearised(group, jets)
         misses = np.abs(linear.misses(jets))

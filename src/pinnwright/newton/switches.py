@@ -49,12 +49,13 @@ def hidden_residuals(mesh: Mesh, coefficients: Sequence[Array], weightings: Sequ
     return found
 
 
-def searches(mesh: Mesh, coefficients: Sequence[Array]) -> dict[int, Search]:
-    """By its number, for each group that has any switch."""
+def searches(mesh: Mesh, coefficients: Sequence[Array], has_divisors: bool = False) -> dict[int, Search]:
+    """By its number, for each group that has any switch. A divisor is one only if asked for: its tails are seen."""
     searched = {
         number: (group, switches)
         for number, group in enumerate(mesh.groups)
-        if isinstance(group.relation, Forms) and (switches := _switches(tuple(group.relation.forms)))
+        if isinstance(group.relation, Forms)
+        and (switches := _switches(tuple(group.relation.forms), has_divisors))
     }
     if not searched:
         return {}
@@ -73,8 +74,8 @@ class Switch(NamedTuple):
     least_spread: float  # at a cell's points, that is worth a search
 
 
-@functools.lru_cache(maxsize=4)
-def _switches(forms: tuple[Form, ...]) -> list[Switch]:
+@functools.lru_cache(maxsize=8)
+def _switches(forms: tuple[Form, ...], has_divisors: bool) -> list[Switch]:
     roots = [form.smooth for form in forms]
     found: dict[Node, float] = {node.args[0]: GENTLE for node in walk(roots) if node.op in STEEP}
     found |= dict.fromkeys(levels_of(roots), 0.0)
@@ -83,8 +84,8 @@ def _switches(forms: tuple[Form, ...]) -> list[Switch]:
             found |= {
                 a - float(bend): 0.0 for i, a in enumerate(call.args) if a.degree for bend in table.bends(i)
             }
-    for form in forms:  # a fit follows the long tails of a pole, so these are searched only for a thin spike
-        found |= {node: np.inf for node in form.divisors if node not in found and not order_of([node])}
+    if has_divisors:
+        found |= {node: 0.0 for form in forms for node in form.divisors if not order_of([node])}
     own = [(node, spread) for node, spread in found.items() if node.degree][:MOST_SWITCHES]
     return [Switch(Form(node, "", forms[0].frame), spread) for node, spread in own]
 
