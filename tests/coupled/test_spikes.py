@@ -65,3 +65,20 @@ def test_the_search_along_a_wall_finds_no_residual_that_is_not_there(domain):
     problem = pw.Problem("laplace(u) = 0", domain, condition, let={"g": "exp(x)*sin(y)"}, exact="g")
     report = pw.solve(problem, tol=1e-8, max_seconds=300).report
     assert report.verdict == "solved" and report.true_error < 1e-8
+
+
+def test_the_bar_grows_with_an_error_that_leaves_a_square_latent_heat():
+    """It warms 200 times faster once it has melted, and so a lag of a thousandth of a degree becomes a fifth."""
+    equation = "(2000 + where(330 < T < 330.5, 4e5, 0))*T_t = 10*(360 - T)"
+    problem = pw.Problem(equation, None, "T = 300 on t == 0", unknown="T", time=[0, 1500])
+    melted = 200 * np.log(60 / 30) + 40_200 * np.log(30 / 29.5)
+    answer = pw.solve(problem, tol=1e-2, max_seconds=300).ask("T(t=1200)")
+    assert abs(answer.value - (360 - 29.5 * np.exp((melted - 1200) / 200))) < answer.error < 5
+
+
+def test_a_test_at_which_no_rate_jumps_magnifies_no_error():
+    """The state starts at rest on the test."""
+    problem = pw.Problem("u_t = sin(t) - where(u > 0, 3, 0.2)*u", None, "u = 0 on t == 0", time=[0, 3])
+    solution = pw.solve(problem, tol=1e-6, max_seconds=300)
+    assert solution.report.verdict == "solved"
+    assert solution(2.0) == pytest.approx((3 * np.sin(2) - np.cos(2) + np.exp(-6)) / 10, rel=1e-5)

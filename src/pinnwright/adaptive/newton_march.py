@@ -32,6 +32,7 @@ from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Rows, Source
 from pinnwright.verification.estimate import VALUE_ROUNDING
 from pinnwright.verification.newton_estimate import NewtonEstimate, errors_in_time
+from pinnwright.verification.saltation import gains_by_slab
 
 # Shares of the tolerance, by coordinates: errors may grow, and with few coordinates digits are cheap.
 FIRST_AIM = {1: 0.01, 2: 0.4, 3: 0.8}
@@ -249,11 +250,16 @@ def _next_tiles(ground: Ground, fit: NewtonFit, end: float, allowed: float) -> t
     )
 
 
+def _gains(finished: Sequence[Finished]) -> Array:
+    return gains_by_slab(finished[0].fit.mesher.problem, [done.fit for done in finished])
+
+
 def _error(at: Position, tol: float) -> float:
     """The worst of the unknowns' relative errors."""
     if not at.finished:
         return np.inf
     shares, errors = np.array([(done.share, done.error) for done in at.finished]).T
+    errors = errors * _gains(at.finished)
     own = np.array([done.fit.own_sizes for done in at.finished])
     # An unknown that is still at rest has a nominal size, which says nothing of its later one.
     is_astir = (own > TINY) | np.array([done.fit.gauge.driven > 0 for done in at.finished])
@@ -274,7 +280,8 @@ def _result(ground: Ground, at: Position) -> Result:
     carved = _stacked([done.fit.cells.carved for done in finished])
     atlas, end = carved.atlas(), max(tile.high[-1] for tile in finished[-1].round.plan.tiles)
     field = Mosaic.of(atlas, carved.cells, [own for done in finished for own in done.fit.cells.coefficients])
-    spread = Mosaic.of(atlas, carved.cells, [INHERITED_BAR * own for done in finished for own in done.errors])
+    bars = zip(finished, INHERITED_BAR * _gains(finished), strict=True)
+    spread = Mosaic.of(atlas, carved.cells, [factor * own for done, factor in bars for own in done.errors])
     floor = ground.problem.frame.grain + VALUE_ROUNDING
     error = _error(replace(at, finished=tuple(finished)), ground.run.tol) + floor
     rounds = [done.round for done in finished]
