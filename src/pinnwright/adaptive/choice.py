@@ -20,9 +20,8 @@ LOCAL_GROWTH = 0.6
 MANY_LEVELS = 30  # one with more levels than this, as poles have, adds few units a level and may double
 EXPECTED_ALIGNMENT = 0.15  # the next fit's, which is measured against this one
 MARGIN = 2  # the steps aim this many times below the goal
-FAR_OFF = (
-    2  # in slow progress, a resolution grows all it may if the logarithm of the gain wanted is above this
-)
+# In slow progress, a resolution grows all it may if the logarithm of the gain wanted is above this.
+FAR_OFF = 2
 LEAST_RATE = 1.5  # the gain of one level that is assumed at worst
 # A window is cut by these factors when its frequencies in time, or the terms of a series in time, run out.
 WAVE_CUT, DIFFUSION_CUT, SERIES_CUT = 2, 3, 8

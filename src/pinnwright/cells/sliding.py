@@ -9,6 +9,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.carved import Carved
 from pinnwright.cells.carving import Site
+from pinnwright.cells.stations import Stations
 from pinnwright.geometry.surfaces import Surface
 
 NEWTON_STEPS = 6  # a wall turns little within a cell, so these reach rounding
@@ -18,12 +19,11 @@ ARRIVED = 1e-12  # in unit coordinates: the last of those steps, for a point tha
 class Slides:
     """The walls of some sites. Each point that is given has slid from one of the sites' points, its origin."""
 
-    def __init__(self, carved: Carved, sites: Sequence[Site]):
-        self._normals = np.concatenate([site.normals for site in sites])
+    def __init__(self, carved: Carved, walls: Stations, normals: Array):
+        self._normals, self._sites = normals, walls.owners
         self.steepest = np.abs(self._normals).argmax(axis=1)  # the axis that follows from the others
         surfaces = {cell: carving.surfaces for carving in carved.carvings for cell in carving.cells}
-        self._carriers = [_carrier(site, surfaces[site.cells[0]]) for site in sites]
-        self._sites = np.repeat(np.arange(len(sites)), [len(site.points) for site in sites])
+        self._carriers = [_carrier(site, surfaces[site.cells[0]]) for site, _ in walls.stations]
 
     def _by_carrier(self, origins: Array) -> Iterator[tuple[Surface, Array]]:
         sites = self._sites[origins]

@@ -34,6 +34,11 @@ class Stations:
     def firsts(self) -> Array:
         return np.array([span.start for span in self.spans])
 
+    @cached_property
+    def owners(self) -> Array:
+        """The number of each point's station."""
+        return self.spread(np.arange(len(self.stations)))
+
     def sums(self, values: Array) -> Array:
         """From (points, ...) to (stations, ...)."""
         return np.add.reduceat(values, self.firsts)

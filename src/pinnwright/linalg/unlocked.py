@@ -76,22 +76,8 @@ def reduce_columns(upper: Array, below: Array) -> None:
     assert below.shape == (rows, columns) and 0 < count < columns and rows
     panel, status = min(panel_width(columns), count), ctypes.c_int()
     reflectors, work = np.empty((2, panel * columns))
-    _call(
-        cython_lapack,
-        "dtpqrt",
-        rows,
-        count,
-        0,
-        panel,
-        upper,
-        count,
-        below,
-        rows,
-        reflectors,
-        panel,
-        work,
-        status,
-    )
+    first = upper, count, below, rows
+    _call(cython_lapack, "dtpqrt", rows, count, 0, panel, *first, reflectors, panel, work, status)
     sizes = rows, columns - count, count, 0, panel
     others = upper[:, count:], count, below[:, count:], rows
     _call(cython_lapack, "dtpmqrt", b"L", b"T", *sizes, below, rows, reflectors, panel, *others, work, status)

@@ -13,7 +13,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.newton.fit import NewtonFit
 from pinnwright.newton.jacobian import Diverged, linearised
 from pinnwright.newton.relations import Pinned
-from pinnwright.newton.spikes import lost_in_spikes
+from pinnwright.newton.spikes import Reading, lost_in_spikes
 from pinnwright.problem.features import Feature
 
 
@@ -28,7 +28,7 @@ def checked(fit: NewtonFit, features: Sequence[Feature]) -> NewtonCheck:
     carved, problem = fit.cells.carved, fit.mesher.problem
     mesh, worst = fit.mesher.finer_by(FINER).update(carved), (-1.0, "")
     squares, leak = np.zeros((2, len(carved.cells)))
-    largest = np.zeros(problem.setting.count)
+    largest, readings = np.zeros(problem.setting.count), {}
     for group in mesh.groups:
         if isinstance(group.relation, Pinned):
             continue
@@ -44,6 +44,7 @@ def checked(fit: NewtonFit, features: Sequence[Feature]) -> NewtonCheck:
             continue
         weight, means = fit.gauge.weighting(group, linear)
         raw = linear.misses(jets)
+        readings[group] = Reading(jets, linear, raw, weight)
         if group is mesh.inside:
             largest = np.abs(raw).max(axis=0)
         misses = weight * raw
@@ -61,7 +62,7 @@ def checked(fit: NewtonFit, features: Sequence[Feature]) -> NewtonCheck:
     stray = points[carved.terrain.tests_at(points) != materials[mesh.inside.cells[0]]]
     missed = unseen_factor(features) * np.sqrt(leak)
     if np.isfinite(squares).all():
-        missed += lost_in_spikes(fit, mesh)
+        missed += lost_in_spikes(fit, mesh, readings)
     return NewtonCheck(CellCheck(np.sqrt(squares), missed, [], stray, None), worst[1], largest)
 
 

@@ -8,7 +8,7 @@ a source on the whole width that the spike would have where the unknown has its 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,8 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.language.nodes import Partial
 from pinnwright.newton.fit import NewtonFit
-from pinnwright.newton.jacobian import linearised
 from pinnwright.newton.mesh import Group, Mesh
-from pinnwright.newton.relations import Linearised, Pinned
+from pinnwright.newton.relations import Linearised
 from pinnwright.newton.switches import Search, searches
 from pinnwright.newton.weights import smoothest
 from pinnwright.problem.forms import Form
@@ -33,16 +32,25 @@ FREE_END = 4.0  # times more is the smoothest function changed if one of its end
 FOLLOWED = 4.0  # the residual is at its largest in no more than one part in this many of a cell
 
 
-def lost_in_spikes(fit: NewtonFit, mesh: Mesh) -> Array:
+class Reading(NamedTuple):
+    """A fit at a group's points."""
+
+    jets: Array
+    linear: Linearised
+    misses: Array  # (points, rows)
+    weight: Array  # the same
+
+
+def lost_in_spikes(fit: NewtonFit, mesh: Mesh, readings: Mapping[Group, Reading]) -> Array:
     """For each cell, the miss in its means that would do as much harm. `mesh` has other points on the fit's cells."""
-    found, coefficients = np.zeros(len(mesh.volumes)), fit.cells.coefficients
-    if not (every := searches(mesh, coefficients, has_divisors=True).values()):
+    found = np.zeros(len(mesh.volumes))
+    if not (every := searches(mesh, fit.cells.coefficients, has_divisors=True).values()):
         return found
-    passage = _Passage.of(mesh, coefficients)
+    passage = _Passage.of(mesh, readings)
     for search in every:
         if (sources := _lost_sources(search, passage)).any():
             group = search.group
-            misses = sources * _fronts(mesh, group)[:, None] * _as_misses(fit, mesh, group)
+            misses = sources * _fronts(mesh, group)[:, None] * _as_misses(fit, mesh, group, readings[group])
             np.maximum.at(found, group.numbers[:, 0], misses.max(axis=1))
     return found
 
@@ -55,10 +63,10 @@ class _Passage(NamedTuple):
     jumps: Array  # (cells, unknowns): the most by which each misses its neighbours' values, or given ones
 
     @staticmethod
-    def of(mesh: Mesh, coefficients: Sequence[Array]) -> _Passage:
-        values, firsts = mesh.inside.jets(coefficients)[0, :, 0], mesh.inside.firsts
+    def of(mesh: Mesh, readings: Mapping[Group, Reading]) -> _Passage:
+        values, firsts = readings[mesh.inside].jets[0, :, 0], mesh.inside.firsts
         spreads = np.maximum.reduceat(values, firsts) - np.minimum.reduceat(values, firsts)
-        return _Passage(np.ptp(values, axis=0), spreads, _jumps(mesh, coefficients))
+        return _Passage(np.ptp(values, axis=0), spreads, _jumps(mesh, readings))
 
 
 def _lost_sources(search: Search, passage: _Passage) -> Array:
@@ -74,7 +82,6 @@ def _lost_sources(search: Search, passage: _Passage) -> Array:
         ends, misses = search.closed_in(which, ways, origins)
     except ProblemError:  # between its points, the fit passes the end of a table
         return found
-    sites = group.spread(np.arange(len(found)))
     for i in np.unique(which).tolist():
         switch, own = search.switches[i].form, which == i
         at_ends, cells = _Shifted(search, ends[own], origins[own]), group.cells[0, origins[own]]
@@ -86,7 +93,7 @@ def _lost_sources(search: Search, passage: _Passage) -> Array:
                 residuals, heights, widths = _spikes(at_ends, switch, j, jump + UNSEARCHED * spread, whole)
                 missed_heights = np.minimum(heights, np.maximum(misses[own], residuals))
                 missed_widths = np.minimum(widths, (spread / FOLLOWED + 2 * jump)[:, None])
-                np.maximum.at(found, sites[origins[own]], missed_heights * missed_widths / whole)
+                np.maximum.at(found, group.owners[origins[own]], missed_heights * missed_widths / whole)
     return found
 
 
@@ -144,31 +151,28 @@ def _spikes(
     return residuals.T, (heights * (halves <= WIDEST)).T, 2 * whole * halves.T
 
 
-def _jumps(mesh: Mesh, coefficients: Sequence[Array]) -> Array:
+def _jumps(mesh: Mesh, readings: Mapping[Group, Reading]) -> Array:
     """(cells, unknowns): the most by which each misses its neighbours' values, or values that are given."""
-    found = np.zeros((len(mesh.volumes), len(coefficients[0])))
-    for group in mesh.groups[1:]:
-        if isinstance(group.relation, Pinned):
+    found = np.zeros((len(mesh.volumes), mesh.inside.problem.setting.count))
+    for group, (_, linear, misses, _) in readings.items():
+        if group is mesh.inside:
             continue
-        jets = group.jets(coefficients)
-        linear = linearised(group, jets)
-        misses = np.abs(linear.misses(jets))
         for row, unknown in enumerate(group.relation.leaders):
             own = np.abs(linear.coefficients[:, :, row])
             if not own[..., 1:].any():
                 slopes = own[0, :, unknown, 0]
+                gaps = np.abs(misses[:, row]) / np.where(slopes, slopes, np.inf)
                 for cells in group.cells:
-                    np.maximum.at(found[:, unknown], cells, misses[:, row] / np.where(slopes, slopes, np.inf))
+                    np.maximum.at(found[:, unknown], cells, gaps)
     return found
 
 
-def _as_misses(fit: NewtonFit, mesh: Mesh, group: Group) -> Array:
+def _as_misses(fit: NewtonFit, mesh: Mesh, group: Group, reading: Reading) -> Array:
     """(sites, rows): the miss in a site's mean for a unit source on the whole group, gathered there.
 
     A point on the flank of a spike pins the linearised problem, so no less is taken than a plain one would suffer.
     """
-    linear = linearised(group, group.jets(fit.cells.coefficients))
-    weight = fit.gauge.weighting(group, linear).weight
+    _, linear, _, weight = reading
     lengths = np.sqrt(group.sums((group.weights[:, None] / np.where(weight > 0, weight, np.inf)) ** 2))
     gathered = group.weights.sum() / np.where(lengths > 0, lengths, np.inf)
     plain = FREE_END / (_stiffness(mesh, group, linear, fit.sizes) * fit.cells.leakage[group.numbers[:, :1]])

@@ -61,8 +61,7 @@ def searches(mesh: Mesh, coefficients: Sequence[Array], has_divisors: bool = Fal
         return {}
     field, found = Mosaic.of(mesh.carved.atlas(), mesh.carved.cells, coefficients), {}
     for number, (group, switches) in searched.items():
-        sites = [station.site for station in group.stations]
-        slides = None if group.at.normals is None else Slides(mesh.carved, sites)
+        slides = None if group.at.normals is None else Slides(mesh.carved, group, group.at.normals)
         found[number] = Search(group, switches, field, slides)
     return found
 

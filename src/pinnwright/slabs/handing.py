@@ -63,8 +63,7 @@ def initial_on(mesh: Mesh, problem: Statement, count: int) -> tuple[Array, Array
         rows, target = condition.form.rows(points)
         if order:  # a velocity may be given in terms of the value
             rest = {axes: c for axes, c in rows.terms() if time not in axes}
-            owners = np.repeat(np.arange(len(mesh.cells)), inside.counts)
-            target = target - mesh.mosaic(found[0, 0]).apply(Rows.of(points[:, :time], rest, owners))
+            target = target - mesh.mosaic(found[0, 0]).apply(Rows.of(points[:, :time], rest, inside.owners))
         values = target / (first_order(rows)[:, time] if order else zeroth_order(rows))
         values = np.nan_to_num(values, posinf=0, neginf=0)
         for i, (station, span) in enumerate(zip(inside.stations, inside.spans, strict=True)):

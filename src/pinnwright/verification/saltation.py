@@ -17,9 +17,8 @@ from pinnwright.problem.forms import Form, State
 from pinnwright.problem.rows import Rows
 
 HALVINGS = 30  # of the way through a cell: the two sides of a test then differ in nothing else
-CONTINUOUS = (
-    1e-3  # of a level's mean rate in its cell: a smaller jump is that of where the two sides were read
-)
+# Of a level's mean rate in its cell: a smaller jump comes only from where the two sides were read.
+CONTINUOUS = 1e-3
 STEP = 1e-7  # in unit time, for the rate of a test's level
 
 
