@@ -25,6 +25,7 @@ LAYERS = [
     ),
     *(
         "cells",
+        "least_squares",
         "slabs",
         "newton",
         "verification",

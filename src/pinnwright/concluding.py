@@ -9,15 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright import clock
-from pinnwright.contract import Result
+from pinnwright.contract import Result, Run
 from pinnwright.discrete.fields import Unfitted, Unknowns
 from pinnwright.errors import quote
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.linalg.team import now
 from pinnwright.problem.cores import core_notes, cores_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
-from pinnwright.problem.rows import Field
+from pinnwright.problem.rows import Field, Rows
 from pinnwright.results.questions import Known, answer, known_of, relative_error
 from pinnwright.results.solution import Solution, answer_of
 from pinnwright.results.spreading import spreading_share
@@ -68,26 +69,26 @@ class _Stages:
 
 
 def concluded(
-    problem: Problem, fit: Result, evidence: Evidence, name: str, tol: float, cutoff: float
+    problem: Problem, fit: Result, evidence: Evidence, name: str, run: Run, cutoff: float
 ) -> Solution:
     stages, field = _Stages(cutoff), fit.field
     evidence = _audited(problem, field, evidence, stages)
     if cores_of(problem.setting) and evidence.reached == 1:
         spreading = evidence.size * spreading_share(problem.setting, field)
         evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or SPREAD)
-    report = judge(problem, evidence, tol)
+    report = judge(problem, evidence, run.tol, run.enough)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.is_near else None
     eigenvalues = tuple(own if uncertainty else replace(own, error=None) for own in fit.eigenvalues)
     answers, late = _answers(problem, field, uncertainty, known_of(eigenvalues), stages)
-    report = replace(report, eigenvalues=eigenvalues)
+    report = replace(report, eigenvalues=eigenvalues, balance=evidence.balance)
     notes = _notes_on_problem(problem, evidence)
     if report.verdict != "inconsistent":
         notes += fit.notes
     report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
     with stages.within_time():
-        if evidence.checks:
-            notes += _offset_note(evidence)
+        if not problem.coupled:
+            notes += _offset_note(field, evidence)
         if evidence.checks and _has_balance(problem) and name != "verify":
             with np.errstate(all="ignore"):
                 report = replace(report, balance=balance_of(problem, evidence.checks[0]))
@@ -140,7 +141,7 @@ def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages
 
 
 def _unseen(problem: Problem, field: Field, evidence: Evidence) -> Iterator[str]:
-    if not problem.coupled:  # whose cells follow every test in the data
+    if evidence.checks:  # the cells of a steady problem or a system follow every test in the data
         yield from unseen_parts(problem, evidence.checks)
         yield from unseen_peaks(problem, field, evidence.checks)
     yield from undefined_parts(problem)
@@ -221,9 +222,14 @@ def _has_balance(problem: Problem) -> bool:
     return is_plain and setting.dim <= 3 and problem.equation.form.order == 2
 
 
-def _offset_note(evidence: Evidence) -> list[str]:
-    checks = evidence.checks[:: 1 + len(evidence.checks) // SURVEYED_CHECKS]
-    values = np.concatenate([check.surveyed(SURVEYED_POINTS) for check in checks])
+def _offset_note(field: Field, evidence: Evidence) -> list[str]:
+    if evidence.survey is not None:
+        points, shares = evidence.survey
+        chosen = np.searchsorted(np.cumsum(shares), evenly(SURVEYED_POINTS, 1)[:, 0] * shares.sum())
+        values = field.apply(Rows.derivative(points[chosen]))
+    else:
+        checks = evidence.checks[:: 1 + len(evidence.checks) // SURVEYED_CHECKS]
+        values = np.concatenate([check.surveyed(SURVEYED_POINTS) for check in checks])
     variation = values.std()
     if evidence.relative_error is None or not evidence.error < variation < SMALL_VARIATION * evidence.size:
         return []

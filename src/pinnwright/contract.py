@@ -49,6 +49,7 @@ class Run:
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
     lesson: Lesson | None = None
     answer_tol: float | None = None
+    enough: float | None = None  # with no `tol` given: a larger error that counts as solved
 
     @property
     def seconds_left(self) -> float:

@@ -15,6 +15,7 @@ from pinnwright.problem.problem import Problem
 Progress = Callable[[str], None] | bool | None
 
 DEFAULTS: dict[str, Any] = {"tol": 1e-6, "answer_tol": None, "max_seconds": 60.0, "seed": 0, "device": "auto"}
+ENOUGH = 1e-3  # with no `tol`, the default is the aim, and this much is solved
 READING_SHARE = 0.9  # of the time allowed: the most that reading the problem is charged
 
 
@@ -37,7 +38,8 @@ LAST_GRACE = Grace(0.17, 1.25)  # for the answers and the bounds
 def run_of(problem: Problem, started: float, progress: Progress, **given: Any) -> Run:
     """An option that is None comes from the problem's [solver] table, or else from `DEFAULTS`."""
     check_problem(problem)
-    found = DEFAULTS | problem.spec.solver | {key: value for key, value in given.items() if value is not None}
+    stated = problem.spec.solver | {key: value for key, value in given.items() if value is not None}
+    found = DEFAULTS | stated
     _check_number("tol", found["tol"], most=1)
     _check_number("answer_tol", found["answer_tol"], most=1)
     _check_number("max_seconds", found["max_seconds"])
@@ -59,6 +61,7 @@ def run_of(problem: Problem, started: float, progress: Progress, **given: Any) -
         device=found["device"],
         cutoff=FIT_GRACE.cutoff(deadline, allowed),
         answer_tol=None if found["answer_tol"] is None else float(found["answer_tol"]),
+        enough=None if stated.keys() & {"tol", "answer_tol"} else ENOUGH,
     )
 
 

@@ -15,12 +15,12 @@ from typing import Any
 from pinnwright import clock
 from pinnwright.adaptive.method import Adaptive
 from pinnwright.arrays import own_jax_settings
+from pinnwright.cells.newton import Diverged
 from pinnwright.concluding import concluded, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
-from pinnwright.newton.jacobian import Diverged
 from pinnwright.newton.sources import of_field
 from pinnwright.options import DEFAULTS, LAST_GRACE, Progress, run_of
 from pinnwright.problem.problem import Problem
@@ -221,14 +221,16 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
     with blas_threads(1), clock.holding_interrupts():
-        return concluded(problem, fit, evidence, name, run.tol, cutoff)
+        return concluded(problem, fit, evidence, name, run, cutoff)
 
 
 def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Result | None:
     """A better fit by the default method, to judge another's by. None if Newton's method finds none."""
     stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
     device = "auto" if run.device == "gpu" else run.device
-    own = replace(run, tol=stricter, deadline=now() + seconds, device=device, cutoff=math.inf, lesson=None)
+    own = replace(
+        run, tol=stricter, deadline=now() + seconds, device=device, cutoff=math.inf, lesson=None, enough=None
+    )
     nearest = run.start
     if problem.coupled and not problem.coupled.is_linear:  # of several solutions, judge by the nearest
         nearest = of_field(fit.field, problem.frame, problem.frame)

@@ -10,8 +10,8 @@ import pytest
 import pinnwright as pw
 from pinnwright import clock
 from pinnwright.arrays import load_jax
-from pinnwright.cells.legendre import exponents, legendre_rows
-from pinnwright.cells.singular import BOTH, Series
+from pinnwright.least_squares.legendre import exponents, legendre_rows
+from pinnwright.least_squares.singular import BOTH, Series
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.linalg import threads, tree_qr

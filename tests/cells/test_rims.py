@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.cells.rims import Bent, find_rims, unbent
+from pinnwright.least_squares.rims import Bent, find_rims, unbent
 from pinnwright.problem.terrain import Terrain
 
 PIN = "box(x=[-2, 2], y=[-2, 2], z=[0, 0.5]) | cylinder([0, 0, 0.5], [0, 0, 1.5], 0.7)"

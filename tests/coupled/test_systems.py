@@ -5,7 +5,7 @@ import pytest
 from test_nonlinear import AMPLE, assert_answers
 
 import pinnwright as pw
-from pinnwright.cells.landmarks import Landmarks
+from pinnwright.least_squares.landmarks import Landmarks
 from pinnwright.problem.terrain import Terrain
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"

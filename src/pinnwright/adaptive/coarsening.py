@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from pinnwright.arrays import Array
-from pinnwright.cells.legendre import exponents, legendre_rows
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.legendre import exponents, legendre_rows
 from pinnwright.slabs.fit import SlabFit
 
 WORTHWHILE = 0.85  # the share of the functions that may be left, if a factorisation is to be given up for it

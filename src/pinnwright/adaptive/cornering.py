@@ -3,8 +3,8 @@
 import numpy as np
 
 from pinnwright.adaptive.tiling import NARROWEST
-from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.landmarks import Landmarks
 
 SHRINKING = 0.25  # of a part over the one before; the polynomials of the others still converge quickly
 GAIN_PER_LEVEL, MOST_LEVELS = 8.0, 3

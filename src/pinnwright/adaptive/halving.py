@@ -7,9 +7,9 @@ import numpy as np
 from pinnwright.adaptive.task import Stop
 from pinnwright.adaptive.tiling import MOST_TILES, Tiling
 from pinnwright.arrays import Array
-from pinnwright.cells.cell import wavenumbers_of
-from pinnwright.cells.fit import CellFit
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.cell import wavenumbers_of
+from pinnwright.least_squares.fit import CellFit
 
 MOST_HALVINGS = 4  # after one fit; the next one's points then say more
 

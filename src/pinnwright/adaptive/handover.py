@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.in_space_time import settle_in_space_time
 from pinnwright.adaptive.marching import march
 from pinnwright.adaptive.network import first_plan
-from pinnwright.adaptive.on_cells import settle_on_cells
 from pinnwright.adaptive.on_slabs import USEFUL, settle_on_slabs
 from pinnwright.adaptive.resuming import holds_position
 from pinnwright.adaptive.steady import settle
 from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
 from pinnwright.adaptive.tiling import MOST_TILES, Tiling, TooIntricate, completed, first_tiling
-from pinnwright.cells.system import System
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
+from pinnwright.least_squares.system import System
 from pinnwright.linalg import team
 from pinnwright.problem.cores import cores_of
 from pinnwright.problem.problem import Problem
@@ -56,7 +56,7 @@ def reason_for_cells(problem: Problem) -> str:
         return "a boundary has an initial value of its own"
     if len(problem.moments) > MOST_MOMENTS[problem.setting.space_dim]:
         return f"its data change at {len(problem.moments)} moments"
-    if suits_slabs(problem) and cores_of(problem.setting):
+    if (suits_slabs(problem) or not problem.setting.timed) and cores_of(problem.setting):
         return "it has a point source or an impulse"
     is_intricate = (
         len(problem.sides) > MOST_SIDES[min(3, problem.setting.dim)] and not problem.constant_is_free
@@ -89,6 +89,11 @@ def solve_on_either(
                 "`jump` cannot go with `samples`, nor in a solid with a material that moves."
             )
         return on_network(can_hand_over=False)
+    if not problem.setting.timed:  # `solve_steady` goes on to cells
+        try:
+            return _audited(problem, on_network(task.can_hand_over))
+        except Outgrown as cause:
+            raise cause.then(lambda network: _audited(problem, network)) from None
     is_resumed = isinstance(plan, Tiling) or holds_position(task.run, "slabs")
     if not (skips_network or is_resumed or reason_for_cells(problem)):
         is_large = team.size() > 1 or task.run.device == "gpu"  # these speed up a network, and not cells
@@ -96,7 +101,7 @@ def solve_on_either(
             network = _audited(problem, on_network(can_hand_over=not is_large))
         except Outgrown as cause:
             outgrown = cause
-        if network and _is_final(task, network):
+        if network and is_final(task, network):
             return network
     has_fit = bool(network or outgrown.fallback)
     try:
@@ -138,7 +143,7 @@ def _on_cells(task: Task, plan: Plan | Tiling | None, watch: Watch, must_fit: bo
                 plan = first_tiling(task.terrain, system.landmarks, task.problem.features)
             elif task.run.lesson:  # a narrow feature may have moved
                 plan = completed(list(plan.tiles), task.terrain, system.landmarks, task.problem.features)
-        return settle_on_cells(task, system, plan, watch, must_fit)
+        return settle_in_space_time(task, system, plan, watch, must_fit)
 
 
 def _audited(problem: Problem, network: Result) -> Result:
@@ -152,7 +157,7 @@ def _audited(problem: Problem, network: Result) -> Result:
     return replace(network, evidence=replace(evidence, doubts=evidence.doubts + doubts))
 
 
-def _is_final(task: Task, network: Result) -> bool:
+def is_final(task: Task, network: Result) -> bool:
     evidence = network.evidence
     assert evidence is not None
     cells_may_help = BEYOND_CELLS < error_of(network) < np.inf

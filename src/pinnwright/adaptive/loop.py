@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from pinnwright.adaptive.task import Reason, Round, Stop, Watch
+from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime, until
 from pinnwright.linalg.dissection import IllConditioned
-from pinnwright.newton.jacobian import Diverged
 
 REASONS: dict[type[BaseException], Reason] = {
     OutOfTime: "time",

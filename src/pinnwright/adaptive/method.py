@@ -16,10 +16,10 @@ from pinnwright.adaptive.newton_march import march_by_newton
 from pinnwright.adaptive.newton_network import newton_on_network
 from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.noisy import noisy_result
-from pinnwright.adaptive.on_modes import settle_modes
-from pinnwright.adaptive.on_newton import settle_by_newton
+from pinnwright.adaptive.on_cells import Round as CellRound
 from pinnwright.adaptive.probing import solve_probed
-from pinnwright.adaptive.resuming import keep_plan, kept_plan
+from pinnwright.adaptive.resuming import keep_cells, keep_plan, kept_cells, kept_plan
+from pinnwright.adaptive.steady_choice import settle_on_cells, solve_steady
 from pinnwright.adaptive.task import MARGIN, Round, Task, Watch
 from pinnwright.adaptive.tiling import TooIntricate
 from pinnwright.clock import until
@@ -44,7 +44,14 @@ class Adaptive:
     def fit(self, problem: Problem, run: Run) -> Result:
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
-            if problem.coupled:
+            is_steady = problem.spec.time is None and (problem.coupled or problem).suits_cells
+            if is_steady and problem.coupled:
+                plan, start = kept_cells(run, problem)
+                own = replace(run, start=start or run.start)
+                result = settle_on_cells(
+                    problem, own, rng, run.lesson.plan if run.lesson else plan, history.add_cells
+                )
+            elif problem.coupled:
                 result = solve_coupled(problem, run, rng, history.add)
             elif problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
@@ -54,13 +61,18 @@ class Adaptive:
             else:
                 plan, settled = kept_plan(run) if run.lesson is None else run.lesson[:2]
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
-                result = solve_probed(task, plan, history.add, history.add_and_keep)
+                watches = history.add, history.add_and_keep
+                result = (
+                    solve_steady(task, plan, *watches, history.add_cells)
+                    if is_steady
+                    else solve_probed(task, plan, *watches)
+                )
         fits = len(history.columns["units"])
         return replace(
             result,
             description=result.description | {"fits": fits},
             history=history.columns,
-            lesson=result.lesson if problem.spec.time or problem.pencil else history.lesson,
+            lesson=result.lesson if problem.spec.time else result.lesson or history.lesson,
         )
 
 
@@ -73,9 +85,7 @@ def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, watch: W
         with np.errstate(all="ignore"):
             with until(run.cutoff):
                 ground = Ground(problem, run, rng)
-            if problem.pencil:
-                return settle_modes(ground, problem.pencil, watch)
-            return (settle_by_newton if problem.coupled.time is None else march_by_newton)(ground, watch)
+            return march_by_newton(ground, watch)
     except TooIntricate:
         raise too_intricate(problem) from None
 
@@ -87,13 +97,23 @@ class History:
         self.run, self.started, self.lesson = run, time.perf_counter(), run.lesson
         self.columns: dict[str, list[float]] = {"seconds": [], "units": [], "residual": [], "estimate": []}
 
+    def _entered(self, units: int, residual: float, error: float) -> str:
+        """Add a row, and return its line of progress."""
+        row = time.perf_counter() - self.started, units, residual, error
+        for column, value in zip(self.columns.values(), row, strict=True):
+            column.append(float(value))
+        return f"{units} basis functions, error about {error:.0e}"
+
+    def add_cells(self, last: CellRound) -> None:
+        """On cells, the distance to the solution of one degree less stands for the residual."""
+        found = last.estimate
+        keep_cells(self.run, last)
+        self.run.progress(self._entered(found.fit.system.space.size, found.distance, found.error))
+
     def add(self, rounds: Sequence[Round]) -> None:
         found = rounds[-1].estimate
         size, units = found.size or 1.0, found.fit.units
-        row = time.perf_counter() - self.started, units, found.residual / size, found.error / size
-        for column, value in zip(self.columns.values(), row, strict=True):
-            column.append(float(value))
-        line = f"{units} basis functions, error about {found.error / size:.0e}"
+        line = self._entered(units, found.residual / size, found.error / size)
         if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
         elif isinstance(found, NewtonEstimate) and found.fit.mesher.problem.time is not None:

@@ -8,25 +8,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.adaptive.coarsening import Samples, simplified
+from pinnwright.adaptive.in_space_time import too_large
 from pinnwright.adaptive.loop import REASONS, adapt, reason_of
 from pinnwright.adaptive.newton_results import result_of
 from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
-from pinnwright.adaptive.on_cells import too_large
 from pinnwright.adaptive.splitting import UNRESOLVED
 from pinnwright.adaptive.task import Reason, Round, Watch
 from pinnwright.adaptive.tiling import TooIntricate, completed
 from pinnwright.arrays import Array
-from pinnwright.cells.carved import Carved
-from pinnwright.cells.carving import EMPTY
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Lesson, Result
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.carved import Carved
+from pinnwright.least_squares.carving import EMPTY
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.team import now
 from pinnwright.newton.fit import NOUGHT, NewtonFit
-from pinnwright.newton.jacobian import Diverged
 from pinnwright.newton.sources import carried_on, of_formulas, of_mosaic
 from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Rows, Source

@@ -12,12 +12,12 @@ from pinnwright.adaptive.resolving import with_doubts
 from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
+from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime
 from pinnwright.contract import Result, Run
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import values
 from pinnwright.linalg.team import now
-from pinnwright.newton.jacobian import Diverged
 from pinnwright.newton.sources import of_field
 from pinnwright.problem.linearised import Linearised, as_formula
 from pinnwright.problem.problem import Problem

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.in_space_time import SINGULAR
 from pinnwright.adaptive.newton_steps import Ground
-from pinnwright.adaptive.on_cells import SINGULAR
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP, Reason, Round
-from pinnwright.cells.mosaic import Mosaic
 from pinnwright.contract import Result
 from pinnwright.discrete.fields import Unknowns
 from pinnwright.errors import quote
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.newton.mesh import pinning_place
 from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Field

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pinnwright.adaptive.halving import halved
-from pinnwright.adaptive.on_cells import MEMORY_SHARE
+from pinnwright.adaptive.in_space_time import MEMORY_SHARE
 from pinnwright.adaptive.splitting import Policy, split_further
 from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
-from pinnwright.cells.carved import Carver
-from pinnwright.cells.landmarks import Landmarks
-from pinnwright.cells.system import RIDGE, Factoriser
 from pinnwright.contract import Lesson, Run
+from pinnwright.least_squares.carved import Carver
+from pinnwright.least_squares.landmarks import Landmarks
+from pinnwright.least_squares.system import RIDGE, Factoriser
 from pinnwright.linalg.memory import capacity
 from pinnwright.newton.check import checked
 from pinnwright.newton.fit import Judging, newton_fit

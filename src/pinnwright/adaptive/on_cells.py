@@ -1,134 +1,430 @@
-"""The default method on a problem that one network cannot solve: the same loop, on a tree of cells."""
+"""The default method on cells: solve, estimate the error, and split the tiles that cause it, until it is small enough."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.splitting import POLICIES, split_further
-from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP, Round, Stop, Task, Watch
-from pinnwright.adaptive.tiling import Tiling
-from pinnwright.cells.check import CellCheck, checked
-from pinnwright.cells.fit import CellFit, solved
-from pinnwright.cells.system import System
-from pinnwright.contract import MEAN_ZERO, Result
-from pinnwright.errors import ProblemError, quote
+from pinnwright import clock
+from pinnwright.adaptive.loop import REASONS, reason_of
+from pinnwright.adaptive.task import MARGIN, Reason
+from pinnwright.arrays import Array
+from pinnwright.cells.answers import Functional, functionals_of, scales_of
+from pinnwright.cells.estimate import SAFETY, UNMEASURED, Estimate, Fit, Lower
+from pinnwright.cells.indicators import Indicators
+from pinnwright.cells.mesh import Mesh, Mesher
+from pinnwright.cells.newton import Diverged
+from pinnwright.cells.resonance import (
+    WeakestMode,
+    load_of,
+    mean_square_root,
+    mode_weights,
+    unresolved_waves,
+    weakest_mode,
+)
+from pinnwright.cells.sizes import sizes_of
+from pinnwright.cells.system import Equations, Inverse, System
+from pinnwright.cells.terms import Parameters
+from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
+from pinnwright.cells.tree import Tree
+from pinnwright.cells.unseen import DataAudit, Unseen, unseen_in_unknowns
+from pinnwright.contract import Run
 from pinnwright.linalg.memory import capacity
-from pinnwright.problem.jump_checks import across_jumps
-from pinnwright.verification.cell_estimate import (
-    CellEstimate,
-    cautious,
-    cell_basis,
-    cell_errors,
-    cell_estimate,
-    hidden_growth,
-    taught,
-    under_growth,
+from pinnwright.linalg.team import now
+from pinnwright.problem.clashes import clashes_of
+from pinnwright.problem.free_modes import free_modes
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.terrain import Terrain
+
+# By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
+# still hold a rigid motion on each face, or in a plate a shear.
+DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
+PLATE_DEGREES = 7, 10
+FIRST_GOAL, LOOKAHEAD = (
+    1e-3,
+    30.0,
+)  # in space, the degree is at first for this error, and then for so much less
+MOST_CELLS = 60_000
+MEMORY_SHARE = (
+    0.45  # of the machine's, for one system. That of one degree less, and the fit before, take the rest
 )
-from pinnwright.verification.evidence import Check, Evidence
-from pinnwright.verification.report import Uncertainty
-from pinnwright.verification.trapping import has_fed_growth, has_hidden_growth
-
-# Of the machine's memory, for the factor; the cells' blocks and the fit before take as much again.
-MEMORY_SHARE = 0.5
-CONCLUDING = 1.2e-5  # seconds for each basis function, kept back for the last check, the bars and the answers
-
-SINGULAR = (
-    "With zero data the problem has a solution of its own, to within rounding, so it has no solution or many. "
-    "It is at an eigenvalue, or a separate part of the domain has no value fixed."
-)
-
-
-class CellSteps:
-    def __init__(self, task: Task, system: System, must_fit: bool):
-        self.task, self.system, self.must_fit = task, system, must_fit
-        self.worst_cases: list[float] = []
-        self._grows = has_fed_growth(task.problem) or has_hidden_growth(task.problem)
-
-    def _estimate(
-        self, fit: CellFit, check: CellCheck | None, others: Sequence[CellEstimate]
-    ) -> CellEstimate:
-        found = cell_estimate(fit, check, others)
-        return under_growth(found) if self._grows else found
-
-    def measure(self, plan: Tiling, rounds: Sequence[Round]) -> CellEstimate:
-        task, others = self.task, [found for _, found in rounds]
-        deadline = task.run.deadline - CONCLUDING * 2 * others[-1].fit.units if rounds else task.run.deadline
-        if self.must_fit and not rounds:
-            deadline = np.inf
-        carved = self.system.update(plan.tiles, deadline)
-        fit = solved(self.system, carved, task.rng, deadline, MEMORY_SHARE * capacity())
-        lesson = None if rounds else task.run.lesson
-        found = taught(self._estimate(fit, None, others), lesson)
-        self.worst_cases.append(found.worst)
-        if (rounds or lesson) and self.is_done(found):
-            return taught(self._estimate(fit, checked(fit, task.problem.features), others), lesson)
-        return found
-
-    def is_done(self, found: CellEstimate) -> bool:
-        return found.error <= self.task.goal(found.size) and found.settled and not found.fit.is_singular
-
-    def refine(self, rounds: Sequence[Round]) -> Tiling | Stop:
-        (plan, found), problem = rounds[-1], self.task.problem
-        if found.fit.is_singular:
-            return Stop("singular")
-        goal, policy = self.task.goal(found.size), POLICIES[problem.setting.dim, problem.carries_waves]
-        return split_further(plan, found, goal, policy, self.system.landmarks, self.worst_cases)
-
-    def best(self, rounds: Sequence[Round]) -> Round:
-        last = rounds[-1].estimate
-        plan, found = min(rounds, key=lambda kept: kept.estimate.worst * hidden_growth(kept.estimate, last))
-        check = found.check or checked(found.fit, self.task.problem.features)
-        found = self._estimate(found.fit, check, [e for _, e in rounds])
-        return Round(plan, cautious(found, last))
+CONCLUDING = 0.5  # of the last round's time, kept back for the bars and the answers
+ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
+ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
+CLEAR = 10.0  # a first round whose error is this many times under the goal needs no refinement to confirm it
+# The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
+SETTLED = 0.3
+SINGULAR = 1e9  # an amplification that is larger and still unsettled is infinite but for rounding
+LOST = 0.1  # a larger error is hardly an estimate
+PATIENCE, GAIN = (
+    5,
+    0.6,
+)  # the refinement has stalled if so many rounds leave more than this share of the error
+CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
+# Work is counted in seconds of an ordinary core: operations, cells and cut cells, by dimension.
+FLOPS, CELL_SECONDS, CUT_SECONDS = 2e10, 4e-4, {1: 0.0, 2: 1.5e-3, 3: 1e-2}
+CHEAP = 6.0  # with no `tol`, the work up to which an error that is good enough is still improved
 
 
-def too_large() -> ProblemError:
-    return ProblemError("The coarsest cells that follow this geometry do not fit in this machine's memory.")
+@dataclass(frozen=True, eq=False)
+class CellPlan:
+    tree: Tree
+    degree: int
+    history: float | None = None  # what an earlier solve on these tiles measured of its estimate
 
 
-def settle_on_cells(task: Task, system: System, plan: Tiling, watch: Watch, must_fit: bool) -> Result | None:
-    """None if no fit is small enough for the memory, unless one `must_fit`. Raises OutOfTime."""
-    try:
-        (_, found), _, _, stop = adapt(CellSteps(task, system, must_fit), plan, watch, task.run.cutoff)
-    except MemoryError:
-        if must_fit:
-            raise too_large() from None
-        return None
-    fit, problem = found.fit, task.problem
-    field = fit.field.plus(-fit.mean(fit.field)) if problem.floats else fit.field
-    error, spread, _ = cell_errors(found, task.rng)
-    doubts, notes = list[str](), list[str]()
-    if problem.unresolved:  # else these were looked for when the problem was read
-        doubts, notes = across_jumps(problem, *problem.frame.to_user(found.check.across))
-    doubts += [TOO_SHARP.format(quote(text)) for text in plan.unfollowed]
-    if stop.reason == "singular":
-        doubts.append(SINGULAR)
-    if len(stray := found.check.stray):
-        doubts.append(STRAY.format(problem.setting.describe(stray[0])))
-    evidence = Evidence(
-        error=error,
-        size=found.size,
-        uncertainty=Uncertainty(spread),
-        checks=[Check((0.0, 1.0), field, found.check.constraints, fit.parts, found.check.misses)],
-        basis=cell_basis(found),
-        stopped=STOPS[stop.reason],
-        doubts=tuple(doubts),
-        follows_seams=True,
-    )
-    cells = fit.carved.cells
-    singular, degrees = sum(cell.singular_size for cell in cells), [cell.tile.degree for cell in cells]
-    families = {"polynomials": fit.units - singular}
-    if singular:
-        families["powers and poles"] = singular
-    description = {
-        "units": fit.units,
-        "points": len(fit.inside[1]),
-        "cells": len(cells),
-        "degrees": [min(degrees), max(degrees)],
-        "families": families,
-        "device": "cpu",
-    }
-    return Result(
-        field, description, (*notes, MEAN_ZERO) if problem.floats else tuple(notes), evidence=evidence
+class Solver(Protocol):
+    """How one system is solved: by Newton's method, or for its modes."""
+
+    parameters: Parameters
+
+    def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
+        """`near` is a fit on the same cells or on coarser ones. Raises Diverged."""
+
+    def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
+        """The combinations of another fit's states, projected `on_cells`, that stand for the wanted ones of a fit."""
+
+    @property
+    def wanted(self) -> int: ...
+
+    def is_complete(self, found: Estimate) -> bool:
+        """Whether a solution that is accurate enough may stand. If not, the same cells are solved again."""
+
+
+@dataclass(eq=False)
+class Context:
+    """What stays the same from one round to the next."""
+
+    problem: Problem
+    run: Run
+    rng: np.random.Generator
+    watch: Callable[[Round], None]
+    spent: float = 0.0  # counted work
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.problem.layout)
+
+    @cached_property
+    def corners(self) -> Corners:
+        return Corners.of(self.terrain, max(self.problem.laws.orders))
+
+    @cached_property
+    def mesher(self) -> Mesher:
+        return Mesher(self.terrain)
+
+    @cached_property
+    def free_modes(self) -> Array:
+        return free_modes(self.problem.statement, self.problem.general_state)
+
+    @cached_property
+    def equations(self) -> Equations:
+        return Equations(self.problem.laws, self.free_modes)
+
+    @cached_property
+    def audit(self) -> DataAudit:
+        return DataAudit(self.equations, self.run.tol, lambda: self.problem.layout.features)
+
+    @cached_property
+    def functionals(self) -> list[Functional]:
+        return [] if self.problem.pencil else functionals_of(self.problem.questions.values())
+
+    @cached_property
+    def clashes(self) -> Array:
+        """The corners at which given values jump, if there is a pressure, which is then not square integrable."""
+        statement = self.problem.statement
+        has_pressure = statement.structure.is_multiplier.any()
+        return (
+            clashes_of(statement, self.problem.stand_in)
+            if has_pressure
+            else np.zeros((0, len(self.terrain.low)))
+        )
+
+    def degree_for(self, goal: float, error: float = np.inf) -> int:
+        dim = len(self.terrain.low)
+        least, most, beyond = DEGREES[dim]
+        if self.equations.plates:
+            least, most = PLATE_DEGREES
+        goal = max(goal, min(FIRST_GOAL, error / LOOKAHEAD)) if dim == 3 else goal
+        return int(np.clip(round(beyond - np.log10(goal)), least, most))
+
+    def first_plan(self) -> CellPlan:
+        return CellPlan(first_tree(self.terrain, self.corners), self.degree_for(MARGIN * self.run.tol))
+
+    def resumed(self, plan: CellPlan) -> CellPlan:
+        """The tiles of an earlier solve, at the degree that this tolerance needs."""
+        degree = self.degree_for(MARGIN * self.run.tol)
+        return plan if plan.degree >= degree else CellPlan(plan.tree, degree)
+
+
+@dataclass(eq=False)
+class Round:
+    plan: CellPlan
+    estimate: Estimate
+    indicators: Indicators
+    shares: Array  # (cells,): of the error
+    unseen: Unseen  # in the data or in the unknowns
+    waves: Array  # (cells, d): the axes along which a cell is too wide for the waves that are fed there
+    work: float
+    answers: Array = field(
+        default_factory=lambda: np.zeros((0, 1))
+    )  # (functionals, cells): errors, over their goals
+    weakest: WeakestMode | None = None
+    unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether no guard objects."""
+        return not (self.unseen.axes.any() or self.waves.any() or self.unsettled is not None)
+
+    @property
+    def is_singular(self) -> bool:
+        return (
+            self.unsettled is not None and self.weakest is not None and self.weakest.amplification > SINGULAR
+        )
+
+
+class Outcome(NamedTuple):
+    best: Round
+    reason: Reason
+
+
+class Refinement:
+    """The loop, for one set of equations and one goal."""
+
+    def __init__(self, context: Context, equations: Equations, solver: Solver, goal: float):
+        self.context, self.equations, self.solver, self.goal = context, equations, solver, goal
+        self.is_final = goal == MARGIN * context.run.tol
+        self._errors: list[float] = []
+        self._answer_rounds = 0
+
+    def run(self, plan: CellPlan, near: Fit | None = None) -> Outcome:
+        """The first round has until the run's cutoff, and its failure is raised."""
+        run, last, best, seconds = self.context.run, None, None, 0.0
+        try:
+            while True:
+                started = now()
+                with clock.until(
+                    run.cutoff if last is None else min(run.cutoff, run.deadline - CONCLUDING * seconds)
+                ):
+                    plan, system, unseen = self._system(plan)
+                    if last and (reason := self._too_dear(system, last, seconds)):
+                        return self._ended(best or last, reason)
+                    last = self._round(plan, system, unseen, last, near)
+                seconds, self.context.spent = now() - started, self.context.spent + last.work
+                best = min(last, best or last, key=lambda own: (not own.is_guarded, own.estimate.error))
+                self.context.watch(last)
+                with clock.until(run.cutoff):
+                    following = self._next(last)
+                if not isinstance(following, CellPlan):
+                    return self._ended(best if following in ("stall", "rounding") else last, following)
+                plan = following
+        except tuple(REASONS) as cause:
+            if best is None:
+                raise
+            return self._ended(best, reason_of(cause))
+
+    def _ended(self, best: Round, reason: Reason) -> Outcome:
+        if reason:
+            with (
+                contextlib.suppress(*REASONS),
+                clock.until(now() if reason == "interrupt" else self.context.run.cutoff),
+            ):
+                best.estimate = (
+                    self._with_lower(best.estimate, 2)[0] if len(best.estimate.lower) == 1 else best.estimate
+                )
+        best.estimate = best.estimate.cautious()
+        return Outcome(best, reason)
+
+    def _system(self, plan: CellPlan) -> tuple[CellPlan, System, Unseen]:
+        """On the plan's tiles, split until their points see the data."""
+        context, tree = self.context, plan.tree
+        while True:
+            mesh = context.mesher.mesh(tree, self._points(plan.degree))
+            unseen = context.audit.unseen(mesh)
+            finer = self._halved(mesh, unseen.axes)
+            if len(finer.lows) == len(tree.lows) or len(finer.tiles) > MOST_TILES[mesh.dim]:
+                break
+            tree = finer
+        system = self.equations.system(mesh, plan.degree, self.solver.parameters)
+        if system.space.costs[1] > MEMORY_SHARE * capacity():
+            raise MemoryError
+        return replace(plan, tree=tree), system, unseen
+
+    def _points(self, degree: int) -> int:
+        """Along a line: enough for the product of two polynomials, and one more for a nonlinear term."""
+        return degree + 1 + (not self.equations.laws.is_linear)
+
+    def _halved(self, mesh: Mesh, axes: Array) -> Tree:
+        is_split = np.zeros(mesh.tree.lows.shape, bool)
+        np.logical_or.at(is_split, mesh.tiles, axes)
+        tiles = np.flatnonzero(is_split.any(axis=1))
+        return split_tiles(mesh.tree, self.context.terrain, tiles, np.where(is_split[tiles], 0.5, np.nan))
+
+    def _too_dear(self, system: System, last: Round, seconds: float) -> Reason:
+        run, work = self.context.run, _work(system) * last.estimate.fit.factors
+        is_met = last.is_guarded and last.estimate.error <= self.goal
+        is_enough = last.is_guarded and run.enough and last.estimate.cautious().error <= MARGIN * run.enough
+        if is_enough and not is_met and self.context.spent + work > CHEAP:
+            return "enough"
+        if len(system.space.volumes) > MOST_CELLS:
+            return "cells"
+        return "time" if seconds * work / last.work * (1 + CONCLUDING) > run.seconds_left else ""
+
+    def _with_lower(self, found: Estimate, less: int) -> tuple[Estimate, Inverse]:
+        fit, space = found.fit, found.fit.system.space
+        mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count - 1) if less == 1 else None
+        mesh = mesh or found.lower[0].fit.system.space.mesh
+        other, inverse = self.solver.solve(
+            self.equations.system(mesh, space.degree - less, self.solver.parameters), fit
+        )
+        return replace(found, lower=(*found.lower, self._compared(found, other))), inverse
+
+    def _compared(self, found: Estimate, other: Fit) -> Lower:
+        space = found.fit.system.space
+        on_cells = np.moveaxis(space.transferred(other.system.space, np.moveaxis(other.on_cells, 0, 1)), 1, 0)
+        return found.against(other, self.solver.mixing(found.fit, other, on_cells), on_cells)
+
+    def _round(
+        self, plan: CellPlan, system: System, unseen: Unseen, last: Round | None, near: Fit | None
+    ) -> Round:
+        context, tol = self.context, self.context.run.tol
+        fit, inverse = self.solver.solve(system, last.estimate.fit if last else near)
+        states, weights = fit.states[: self.solver.wanted], self._judged(system)
+        found = Estimate(fit, np.array([sizes_of(system, state, tol, weights) for state in states]), weights)
+        lower_inverse = None
+        with contextlib.suppress(Diverged):
+            found, lower_inverse = self._with_lower(found, 1)
+        indicators = Indicators(system, states, context.terrain, context.corners)
+        shares = self._shares(found, indicators, inverse)
+        found = replace(found, slowness=indicators.slowness(shares), history=None if last else plan.history)
+        if last and last.estimate.lower and found.lower:
+            found = found.after(last.estimate, self._compared(found, last.estimate.fit).distance)
+        if found.history is None and CLEAR * found.error <= self.goal:
+            found = replace(found, history=UNMEASURED)
+        if not system.is_linear and not unseen.axes.any():
+            unseen = unseen_in_unknowns(system, states[0], tol)._replace(is_capped=unseen.is_capped)
+        own = Round(plan, found, indicators, shares, unseen, self._waves(fit), _work(system) * fit.factors)
+        if self.is_final and found.lower and context.functionals:
+            own.answers = self._answers(found, indicators, inverse)
+        is_near = found.error <= max(self.goal, context.run.enough or 0.0)
+        if lower_inverse and fit.eigenvalues is None and (is_near or found.error > LOST):
+            self._check_weakest_mode(own, inverse, lower_inverse)
+        del inverse, lower_inverse
+        if is_near:
+            with contextlib.suppress(Diverged):
+                own.estimate = self._with_lower(found, 2)[0]
+        return own
+
+    def _judged(self, system: System) -> Array:
+        statement, mesh = self.context.problem.statement, system.space.mesh
+        distances = np.linalg.norm(mesh.witnesses[:, None] - self.context.clashes, axis=2).min(
+            axis=1, initial=np.inf
+        )
+        return 1.0 * ~((distances < CLASH_RADIUS)[:, None] & statement.structure.is_multiplier)
+
+    def _shares(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
+        """The adjoint's load is the error itself, or the solution if nothing is known of that."""
+        system, count = found.fit.system, found.sizes.shape[1]
+        errors = found.lower[0].differences if found.lower else found.fit.on_cells[: len(found.sizes)]
+        sources = np.zeros(errors.shape)
+        sources[:, :, :count] = errors[:, :, :count] * (found.weights / found.sizes[:, None] ** 2)[..., None]
+        loads = load_of(system, sources)
+        squares = np.einsum("wcjm,wcjm->w", system.parts(loads)[0], errors)
+        shares = np.sqrt(squares / squares.max()) @ indicators.shares(inverse(loads, transpose=True))
+        return shares / shares.sum() if shares.sum() > 0 else np.full(len(shares), 1 / len(shares))
+
+    def _answers(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
+        system, (state,) = found.fit.system, found.fit.states
+        loads = np.array([own.linearised(system, state) for own in self.context.functionals])
+        changes = np.abs(np.tensordot(system.parts(loads)[0], found.lower[0].differences[0], 3))
+        goals = ANSWER_GOAL * self.goal * scales_of(system, state, loads, found.sizes[0])
+        excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
+        if not (excess > 1).any():
+            return np.zeros((0, 1))
+        return excess[excess > 1, None] * indicators.shares(inverse(loads[excess > 1], transpose=True))
+
+    def _waves(self, fit: Fit) -> Array:
+        system, values = fit.system, fit.eigenvalues
+        each = (
+            [{}]
+            if values is None
+            else [{"eigenvalue": own} for own in _ends(values.real[: self.solver.wanted])]
+        )
+        found = (
+            unresolved_waves(system, fit.states[0], system.parameters_of(fit.states[0]) | own) for own in each
+        )
+        return np.any(list(found), axis=0)
+
+    def _check_weakest_mode(self, own: Round, inverse: Inverse, lower_inverse: Inverse) -> None:
+        """The largest response to any source must be the same at both degrees."""
+        (system, states, *_), lower = own.estimate.fit, own.estimate.lower[0].fit.system
+        weights = mode_weights(system, states[0], self.context.run.tol)
+        own.weakest = mode = weakest_mode(system, inverse, weights, self.context.rng)
+        response = lower.parts(
+            lower_inverse(load_of(lower, lower.space.transferred(system.space, mode.source)))
+        )[0]
+        change = system.parts(mode.response)[0] - system.space.transferred(lower.space, response)
+        if not mean_square_root(system, weights[0] * change) <= SETTLED * mode.amplification:
+            of_mode = Indicators(system, mode.response[None], self.context.terrain, self.context.corners)
+            own.unsettled = of_mode.shares(mode.adjoint[None])[0]
+            own.indicators = of_mode
+
+    def _next(self, last: Round) -> CellPlan | Reason:
+        found, plan, mesh = last.estimate, last.plan, last.indicators.mesh
+        is_met = (
+            found.error <= self.goal
+            and last.is_guarded
+            and found.history is not None
+            and len(found.lower) > 1
+        )
+        if last.is_singular:
+            return "singular"
+        if is_met and not self.solver.is_complete(found):
+            self._errors.clear()
+            return plan
+        if is_met:
+            self._answer_rounds += 1
+            if not len(last.answers) or self._answer_rounds > ANSWER_ROUNDS:
+                return ""
+        elif last.is_guarded and (reason := self._stalled(found)):
+            return reason
+        if (degree := self.context.degree_for(self.goal, found.error)) > plan.degree and last.is_guarded:
+            return CellPlan(plan.tree, degree)
+        forced = last.waves | last.unseen.axes
+        errors = last.shares * min(found.error, 1.0) / self.goal * (not is_met) + last.answers.sum(axis=0)
+        if last.unsettled is not None:
+            errors = CLEAR * last.unsettled
+        elif not (is_met or forced.any()):
+            errors = errors * max(1.0, 1 / errors.sum())
+        tree = self._halved(mesh, forced) if last.waves.any() else last.indicators.refined(errors, forced)
+        if len(tree.lows) == len(plan.tree.lows):
+            return "" if is_met else "stall"
+        return CellPlan(tree, plan.degree)
+
+    def _stalled(self, found: Estimate) -> Reason:
+        self._errors.append(found.distance + found.floor)
+        if found.floor > self.goal and found.floor > found.distance:
+            return "rounding"
+        earlier, recent = self._errors[:-PATIENCE], self._errors[-PATIENCE:]
+        return "stall" if earlier and min(recent) > GAIN * min(earlier) and min(earlier) < LOST else ""
+
+
+def _ends(values: Sequence[float]) -> set[float]:
+    return {min(values), max(values)}
+
+
+def _work(system: System) -> float:
+    mesh = system.space.mesh
+    cut_cells = len(mesh.tiles) - mesh.boxes
+    return (
+        system.space.costs[0] / FLOPS
+        + CELL_SECONDS * len(mesh.tiles)
+        + CUT_SECONDS[mesh.dim] * cut_cells
+        + 0.01
     )

@@ -1,111 +1,142 @@
-"""The default method on a steady coupled problem: Newton's method, and continuation in the load where that fails."""
+"""A steady problem on cells: Newton's method on each mesh, and continuation in the load where that fails."""
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from pinnwright.adaptive.loop import Outcome, adapt
-from pinnwright.adaptive.newton_results import result_of
-from pinnwright.adaptive.newton_steps import Ground, NewtonSteps
-from pinnwright.adaptive.task import MARGIN, Watch
-from pinnwright.adaptive.tiling import Tiling, completed, tiling_of_degree
-from pinnwright.cells.mosaic import Mosaic
-from pinnwright.clock import OutOfTime, until
+from pinnwright.adaptive.cell_results import result_of
+from pinnwright.adaptive.on_cells import LOST, CellPlan, Context, Outcome, Refinement
+from pinnwright.adaptive.task import MARGIN
+from pinnwright.arrays import Array
+from pinnwright.cells.estimate import Estimate, Fit
+from pinnwright.cells.newton import Diverged, solved
+from pinnwright.cells.system import Equations, Inverse, System
+from pinnwright.cells.terms import Parameters
+from pinnwright.clock import OutOfTime
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError
-from pinnwright.language.nodes import Node
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Partial
 from pinnwright.linalg.least_squares import keep_to
-from pinnwright.newton.jacobian import Diverged
-from pinnwright.newton.sources import of_formulas, of_mosaic
+from pinnwright.newton.sources import of_formulas
+from pinnwright.problem.balance_law import LOAD
 from pinnwright.problem.rows import Source
-from pinnwright.verification.cell_estimate import cell_errors
 
-DIRECT_JACOBIANS, STEP_JACOBIANS = 30, 8  # a step in the load that needs more is too long
+SOLVED_SHARE = 0.01  # of the goal: how far Newton's method goes
+DIRECT_FACTORS, STEP_FACTORS = 40, 8  # a step in the load that needs more is too long
 ON_THE_WAY = 0.01  # the error of a solution under a part of the load, from which the next starts
 FIRST_STEP, LEAST_STEP = 0.1, 0.002  # of the load
 GROWING, SHRINKING = 2.0, 3.0
-LOST = 0.1  # a larger error, when Newton's method fails on finer cells, shows that the coarse ones had no solution
-SUSPECT = 0.01  # and past this one they may have a solution, but far from the problem's own
-UNCONFIRMED = "Finer cells have no solution near this one."
+PART_OF_THE_LOAD = (
+    "Newton's method only came to {:g}% of the load, and the values are those there. Beyond it there may be no "
+    "solution, as past a fold."
+)
 
 
-def settle_by_newton(ground: Ground, watch: Watch) -> Result:
-    problem, run = ground.problem, ground.run
-    with until(run.cutoff):
-        plan = tiling_of_degree(ground.terrain, ground.landmarks, ground.features, ground.first_degree)
-        if run.lesson:
-            plan = completed(list(run.lesson.plan.tiles), ground.terrain, ground.landmarks, ground.features)
+@dataclass(frozen=True)
+class Newton:
+    start: Source | None  # for a first mesh; None for zero
+    goal: float
+    most_factors: int
+    parameters: Parameters
+    wanted: int = 1
+
+    def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
+        if near is not None:
+            on_cells = system.space.transferred(near.system.space, near.on_cells[0])
+            state = system.state_of(on_cells, near.system.parts(near.states[0])[2])
+        elif self.start is not None:
+            state = system.state_of(system.space.projected(lambda points: self._values(system, points)))
+        else:
+            state = np.zeros(system.size)
+        state, inverse, unsolved, factors = solved(system, state, SOLVED_SHARE * self.goal, self.most_factors)
+        return Fit(system, state[None], unsolved, factors=factors), inverse
+
+    def _values(self, system: System, points: Array) -> Array:
+        """Those of the start, with the auxiliary unknowns that follow from it."""
+        start, laws = self.start, system.equations.laws
+        assert start is not None
+        found = list(start((), points, None))
+
+        def given(op: str, value: Partial) -> Array:
+            if op != "u":
+                return np.float64(self.parameters[value])
+            return (
+                start(value.axes, points, None)[value.unknown] if value.unknown < laws.setting.count else 0.0
+            )
+
+        found += Program.of(laws.auxiliary)(laws.setting.frame.to_user(points), given)
+        return np.nan_to_num(np.array(np.broadcast_arrays(*found)), posinf=0, neginf=0)
+
+    def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
+        return np.ones((1, 1))
+
+    def is_complete(self, found: Estimate) -> bool:
+        return True
+
+
+def settle_by_newton(context: Context, plan: CellPlan) -> Result:
+    """Raises Diverged if Newton's method gets nowhere."""
+    problem, run, goal = context.problem, context.run, MARGIN * context.run.tol
+    if problem.laws.is_linear:
+        return result_of(
+            context, Refinement(context, context.equations, Newton(None, goal, 1, {}), goal).run(plan)
+        )
     starts = [of_formulas(start, problem.frame) for start in problem.starts]
     for start in [run.start, *starts] if run.start else starts:
-        if outcome := _tried(ground, 1.0, problem.starts[0], start, plan, DIRECT_JACOBIANS, watch):
-            return _result(ground, outcome)
-    share, reached = 0.0, None
+        if outcome := _tried(context, context.equations, Newton(start, goal, DIRECT_FACTORS, {}), plan):
+            return result_of(context, outcome)
+    share, reached = _continued(context, starts, plan)
+    if share == 1:
+        return result_of(context, reached)
+    stopped = reached.reason if reached.reason in ("time", "interrupt") else "diverged"
+    return result_of(
+        context, reached._replace(reason=stopped), [PART_OF_THE_LOAD.format(np.floor(1000 * share) / 10)]
+    )
+
+
+def _continued(context: Context, starts: Sequence[Source], plan: CellPlan) -> tuple[float, Outcome]:
+    """The largest share of the load that steps from a start can reach, and the solution there."""
+    problem, share, reached = context.problem, 0.0, None
     with contextlib.suppress(OutOfTime, KeyboardInterrupt):
         for formulas, start in zip(problem.starts, starts, strict=True):
-            step = FIRST_STEP
+            equations, step = Equations(problem.laws.eased(formulas), context.free_modes), FIRST_STEP
             while step > LEAST_STEP and share < 1:
-                keep_to(run.deadline)
-                outcome = _tried(ground, min(1.0, share + step), formulas, start, plan, STEP_JACOBIANS, watch)
-                if outcome is None:
+                keep_to(context.run.deadline)
+                load = min(1.0, share + step)
+                goal = MARGIN * context.run.tol if load == 1 else ON_THE_WAY
+                solver = Newton(start, goal, STEP_FACTORS, {LOAD.value: load})
+                if (outcome := _tried(context, equations, solver, plan, reached)) is None:
                     step /= SHRINKING
                     continue
-                share, step = min(1.0, share + step), min(GROWING * step, 1 - share - step)
-                reached, plan = outcome, outcome.best.plan
-                start = of_mosaic(outcome.best.estimate.fit.cells.field, problem.frame)
-                if outcome.stop.reason in ("time", "interrupt"):
+                share, reached, plan = load, outcome, outcome.best.plan
+                if outcome.reason in ("time", "interrupt"):
                     break
-                if 1 - share <= 2 * LEAST_STEP:  # so that a small remainder of the load is still tried
-                    step = max(step, 2 * LEAST_STEP)
+                step = max(
+                    min(GROWING * step, 1 - share), 2 * LEAST_STEP if 1 - share <= 2 * LEAST_STEP else 0.0
+                )
             if reached:
                 break
     if reached is None:
         raise Diverged
-    if share == 1:
-        return _result(ground, reached)
-    doubt = (
-        f"Newton's method only came to {np.floor(1000 * share) / 10:g}% of the load, and the values are those there. "
-        "Beyond it there may be no solution, as past a fold."
-    )
-    return _result(ground, reached, doubt)
+    return share, reached
 
 
 def _tried(
-    ground: Ground,
-    share: float,
-    formulas: Sequence[Node],
-    start: Source,
-    plan: Tiling,
-    most_jacobians: int,
-    watch: Watch,
+    context: Context, equations: Equations, solver: Newton, plan: CellPlan, before: Outcome | None = None
 ) -> Outcome | None:
-    """The loop under a `share` of the load that the `formulas` leave. None if Newton's method fails."""
-    problem = ground.coupled if share == 1 else ground.coupled.loaded(share, formulas)
-    goal = MARGIN * ground.run.tol if share == 1 else ON_THE_WAY
-    steps = NewtonSteps(
-        ground, problem, start, goal, most_jacobians, lesson=ground.run.lesson if share == 1 else None
-    )
+    """None if Newton's method fails, or finds only what finer cells do not confirm."""
     try:
-        outcome = adapt(steps, plan, watch, ground.run.cutoff)
+        outcome = Refinement(context, equations, solver, solver.goal).run(
+            plan, before and before.best.estimate.fit
+        )
     except Diverged:
         return None
     except ProblemError:  # the start is outside the range of a table
-        if share == 1 and len(ground.problem.starts) == 1:
+        if not solver.parameters and len(context.problem.starts) == 1:
             raise
         return None
-    has_failed = outcome.stop.reason in ("diverged", "stall", "singular") and not problem.is_linear
-    is_lost = outcome.best.estimate.error > LOST or not outcome.best.estimate.is_believed
-    return None if has_failed and is_lost else outcome
-
-
-def _result(ground: Ground, outcome: Outcome, doubt: str = "") -> Result:
-    found, stop = outcome.best.estimate, outcome.stop
-    errors = cell_errors(replace(found.cells, unsolved=found.fit.unsolved), ground.rng)
-    assert isinstance(errors.spread, Mosaic)
-    if stop.reason == "diverged" and found.error > SUSPECT and not doubt:
-        doubt = UNCONFIRMED
-    stopped = "diverged" if doubt and stop.reason not in ("time", "interrupt") else stop.reason
-    return result_of(
-        ground, found.fit.cells.field, errors.spread, errors.error, [outcome.best], stopped, doubt
-    )
+    has_failed = outcome.reason in ("diverged", "stall", "singular")
+    return None if has_failed and outcome.best.estimate.error > LOST else outcome

@@ -9,13 +9,13 @@ from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.handover import reason_for_cells, solve_on_either
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.resolving import solve_resolved, with_doubts
-from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
+from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Round, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
-from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.errors import quote
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.linalg.team import now
 from pinnwright.problem.probe import probe_of
 from pinnwright.problem.rows import Constraint
@@ -54,6 +54,7 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
         hurried = replace(
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
+        hurried = replace(hurried, can_hand_over=False)
         return with_doubts(solve_on_either(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
     grows = has_hidden_growth(task.problem)
     if grows and task.problem.setting.space_dim > 1:
@@ -73,10 +74,16 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
 
     run = replace(task.run, tol=PROBE_TOL, lesson=None, deadline=now() + PROBE_TIME * task.run.seconds_left)
     probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
-    trial = solve_on_either(probe, plan, note, note, skips_network=grows).evidence
+    try:
+        probe = replace(probe, can_hand_over=task.can_hand_over)
+        trial = solve_on_either(probe, plan, note, note, skips_network=grows).evidence
+    except Outgrown:
+        raise Outgrown from None  # with no fallback, since the fit was of the probe
     assert trial is not None
     error = trial.relative_error
     has_converged = trial.singularity is not None or (error is not None and error <= 2 * PROBE_TOL)
+    if task.can_hand_over and not (has_converged or trial.stopped == STOPS["interrupt"]):
+        raise Outgrown
     if has_converged and plans and task.run.lesson is None:
         plan = plans[-1].restarted() if isinstance(plans[-1], Levels) else plans[-1]
     if trial.stopped == STOPS["interrupt"]:

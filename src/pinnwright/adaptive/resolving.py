@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pinnwright.adaptive.handover import solve_on_either, suits_slabs
-from pinnwright.adaptive.task import STOPS, Plan, Task, Watch
+from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
@@ -17,9 +17,12 @@ MOST_REPEATS = 3  # each follows hundreds of places
 
 
 def solve_resolved(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
-    result = solve_on_either(task, plan, watch, watch_and_keep)
+    try:
+        result = solve_on_either(task, plan, watch, watch_and_keep)
+    except Outgrown as cause:
+        raise cause.then(lambda own: with_doubts(own, [doubt for doubt, _ in _searched(task, own)])) from None
     unresolved = _searched(task, result)
-    can_repeat = task.problem.suits_cells and not suits_slabs(task.problem)
+    can_repeat = task.problem.setting.timed and task.problem.suits_cells and not suits_slabs(task.problem)
     for _ in range(MOST_REPEATS if can_repeat else 0):
         assert result.evidence is not None
         features = [feature for _, feature in unresolved if feature]

@@ -2,13 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
+from pinnwright.adaptive.on_cells import CellPlan
+from pinnwright.adaptive.on_cells import Round as CellRound
 from pinnwright.adaptive.task import Plan, Round
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
+from pinnwright.discrete.fields import Unknowns
+from pinnwright.newton.sources import of_field
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Source
 
 March = Literal["windows", "slabs"]
 
@@ -45,6 +52,27 @@ def kept_plan(run: Run) -> tuple[Plan | Tiling | None, float]:
     """That plan, and the amplification that it had settled on."""
     state = _saved(run, "plan")
     return state.get("plan"), state.get("settled", 0.0)
+
+
+def keep_cells(run: Run, last: CellRound) -> None:
+    """Offer the last cells of a steady problem, and a nonlinear one's solution on them."""
+    found, system = last.estimate, last.estimate.fit.system
+    start = None if system.is_linear else system.space.field(found.fit.on_cells[0, :, : found.sizes.shape[1]])
+    _offer(
+        run,
+        f"at {system.space.size:,} basis functions",
+        plan=replace(last.plan, history=found.history),
+        settled=0.0,
+        start=start,
+    )
+
+
+def kept_cells(run: Run, problem: Problem) -> tuple[CellPlan | None, Source | None]:
+    """Those cells, and that solution."""
+    state = _saved(run, "plan")
+    start = state.get("start")
+    fields = start and Unknowns(tuple(start[j] for j in range(problem.setting.count)))
+    return state.get("plan"), fields and of_field(fields, problem.frame, problem.frame)
 
 
 def keep_position(run: Run, rng: np.random.Generator, kind: March, position: Any) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnwright.adaptive.on_cells import MEMORY_SHARE
+from pinnwright.adaptive.in_space_time import MEMORY_SHARE
 from pinnwright.adaptive.splitting import SLAB_POLICIES, Policy, split_further
 from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import Tiling

@@ -11,10 +11,10 @@ from pinnwright.adaptive.sudden_start import towards_sudden_start
 from pinnwright.adaptive.task import Stop
 from pinnwright.adaptive.tiling import MOST_TILES, NARROWEST, Tiling
 from pinnwright.arrays import Array
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.fit import CellFit
-from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.fit import CellFit
+from pinnwright.least_squares.landmarks import Landmarks
 from pinnwright.problem.terrain import Terrain
 from pinnwright.verification.cell_estimate import CAUTIOUS, CellEstimate
 

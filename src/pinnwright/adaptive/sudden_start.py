@@ -7,8 +7,8 @@ terms of a cell that cannot follow it at all say little about that.
 import numpy as np
 
 from pinnwright.adaptive.tiling import NARROWEST
-from pinnwright.cells.cell import Cell
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.cell import Cell
 from pinnwright.problem.terrain import Terrain
 
 PERSISTENCE = 2  # splits along each axis that have all kept the same corner, which shows the point

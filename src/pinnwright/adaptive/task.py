@@ -38,6 +38,7 @@ Reason = Literal[
     "too long",
     "singular",
     "diverged",
+    "enough",
 ]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
@@ -56,6 +57,7 @@ STOPS = {
     "diverged": "Newton's method failed beyond that. The solution may end or blow up there, or need a `guess`.",
     "spread": "The eigenvalues lie too far apart to be found together. Lower `count`, and use `near` for the rest.",
     "singular": "Change a coefficient, or fix a value on each part.",
+    "enough": "More digits would take more work. To ask for them, give `tol`.",
     "": "",
 }
 
@@ -139,6 +141,11 @@ class Outgrown(Exception):
 
     def __init__(self, fallback: Callable[[], Result] | None = None, error: float = np.inf):
         self.fallback, self.error = fallback, error
+
+    def then(self, step: Callable[[Result], Result]) -> Outgrown:
+        """With one more step in the fallback."""
+        fallback = self.fallback
+        return Outgrown(fallback and (lambda: step(fallback())), self.error)
 
 
 def unfollowed(task: Task) -> tuple[str, ...]:

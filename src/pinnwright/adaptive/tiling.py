@@ -10,9 +10,21 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import MOST_SURFACES
-from pinnwright.cells.landmarks import Landmarks
+from pinnwright.cells.tiling import (
+    MOST_TILES,
+    NARROWEST,
+    RADII,
+    SIMPLE,
+    SIMPLE_SIZE,
+    TURN,
+    Cut,
+    TooIntricate,
+    at_plane,
+    halving,
+)
 from pinnwright.geometry.surfaces import Quadric, grid
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.landmarks import Landmarks
 from pinnwright.problem.features import Feature
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sides import OUTSIDE
@@ -22,22 +34,11 @@ from pinnwright.problem.terrain import Terrain
 FIRST_DEGREE = {1: 10, 2: 8, 3: 3}
 WAVE_DEGREE = {2: 12, 3: 5}  # at a lower one, least squares lets a wave die and hides where it should be
 CROSSINGS = 1.5  # the most times that a wave crosses a tile in its time
-# By dimension. Each tile costs milliseconds in the plane, and ten times that in space.
-MOST_TILES = {1: 20_000, 2: 20_000, 3: 4000}
-NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rounding
-SIMPLE = 3  # seams in a tile; with more it is split
-SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
-RADII = 5.0  # the most that a tile spans of a ball that it meets
 # A system is lent no poles, and a smaller hole may count for too little in the mean square to be split later.
 SPECK = 0.02
-TURN = 1.2  # the most that a contour's unit normal changes within a tile
 WIDTHS = 10.0  # the most that a tile spans of a feature, so that several of its points see that
 OFF_CENTRE = 0.25  # a split this near a side, over the width, would make a sliver
 STOUT = 3.0  # the most that a tile at a strong corner is longer than it is wide
-SHARES = np.linspace(0.3, 0.7, 161)  # of the width, where a split among curves may go
-CENTRAL = 0.02  # what a step from the middle costs it, against as much more clearance
-
-Cut = tuple[int, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +47,6 @@ class Tiling:
 
     tiles: tuple[Tile, ...]
     unfollowed: tuple[str, ...] = ()  # the texts of features that the tiles are too few to follow
-
-
-class TooIntricate(Exception):
-    """The geometry alone needs more tiles than the limit."""
 
 
 def tiling_of_degree(
@@ -80,7 +77,9 @@ def completed(
         whole = [tile for tile in tiles if tile.high[axis] - tile.low[axis] == 2]
         tiles = [tile for tile in tiles if tile not in whole]
         for tile in whole:
-            tiles += tile.split(axis, _halving(tile, terrain.crossing(tile.low, tile.high), axis))
+            tiles += tile.split(
+                axis, halving(tile.low, tile.high, terrain.crossing(tile.low, tile.high), axis)
+            )
     ends = np.reshape([junction.ends for junction in landmarks.junctions], (-1, 2, dim))
     is_strong = np.array([junction.is_strong for junction in landmarks.junctions], bool)
 
@@ -89,7 +88,7 @@ def completed(
         tile = pending.popleft()
         seams = terrain.crossing(tile.low, tile.high)
         cut = (
-            _at_plane(terrain, tile, seams)
+            at_plane(tile.low, tile.high, seams)
             or _at_corner(terrain, tile, ends, is_strong)
             or _among_curves(terrain, tile, seams)
         )
@@ -113,31 +112,6 @@ def completed(
 
 def _lengths(terrain: Terrain, tile: Tile) -> Array:
     return (tile.high - tile.low) * terrain.stretch
-
-
-def _halving(tile: Tile, seams: Sequence[Seam], axis: int) -> float:
-    """A place near the middle that passes through as few seams as it can, and as far from the others."""
-    width = (tile.high - tile.low)[axis]
-    if not seams:
-        return tile.low[axis] + width / 2
-    low, high = (np.concatenate([seam.extents for seam in seams])[..., axis].T - tile.low[axis]) / width
-    gaps = np.maximum(low - SHARES[:, None], SHARES[:, None] - high)
-    clearance = np.abs(gaps).min(axis=1).clip(0, 0.1) - CENTRAL * np.abs(SHARES - 0.5)
-    return tile.low[axis] + width * SHARES[np.argmax(clearance - (gaps < 0).sum(axis=1))]
-
-
-def _at_plane(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | None:
-    """The plane along the axes that spans most of the tile, and of those the most central."""
-    best: tuple[float, Cut | None] = (-np.inf, None)
-    width = tile.high - tile.low
-    for seam in seams:
-        if (axis := seam.axis) is not None:
-            spans = np.diff(seam.extents.clip(tile.low, tile.high), axis=1)[:, 0] / width
-            spans[:, axis] = 1
-            position = seam.extents[0, 0, axis]
-            off_centre = abs((position - tile.low[axis]) / width[axis] - 0.5)
-            best = max(best, (min(1, spans.prod(axis=1).sum()) - off_centre / 2, (axis, position)))
-    return best[1]
 
 
 def _at_corner(terrain: Terrain, tile: Tile, ends: Array, is_strong: Array) -> Cut | None:
@@ -196,7 +170,7 @@ def _among_curves(terrain: Terrain, tile: Tile, seams: Sequence[Seam]) -> Cut | 
     if not too_wide.any():
         return None
     axis = int(np.argmax(too_wide * _lengths(terrain, tile)))
-    return axis, _halving(tile, seams, axis)
+    return axis, halving(tile.low, tile.high, seams, axis)
 
 
 def _following(terrain: Terrain, tiles: Sequence[Tile], feature: Feature) -> list[Tile] | None:

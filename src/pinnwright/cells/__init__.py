@@ -1,1 +1,1 @@
-"""Where one network is not enough: a tree of cells, each with functions of its own."""
+"""Steady problems on cut cells, by a hybrid high-order Galerkin method."""

@@ -1,153 +1,326 @@
-"""The least-squares system on a set of tiles. What is unchanged since the last set is kept."""
+"""The discrete equations of a steady problem on one space: their residual, and the solves of their Jacobian.
+
+A state is one vector: the cells' coefficients, then the slots', and then the unknowns of the border.
+"""
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import Block, blocks_of
-from pinnwright.cells.carved import Carved, Carver
-from pinnwright.cells.carving import Site
-from pinnwright.cells.cell import VALUE, Cell
-from pinnwright.cells.equations import batches
-from pinnwright.cells.kept import Kept
-from pinnwright.cells.landmarks import Landmarks
-from pinnwright.geometry.tiles import Tile
-from pinnwright.linalg.dissection import IllConditioned
-from pinnwright.linalg.fronts import Leaf
-from pinnwright.linalg.tree_cholesky import TreeCholesky
-from pinnwright.linalg.tree_qr import Factorisation, TreeQR
-from pinnwright.linalg.unlocked import stacked
-from pinnwright.problem.statement import Statement
-from pinnwright.problem.terrain import Terrain
+from pinnwright.cells.assembly import BatchTerms, Local, Residual
+from pinnwright.cells.borders import PointCondition, border_of
+from pinnwright.cells.factor import Factor
+from pinnwright.cells.joins import Join, facings_of, surfaces_of
+from pinnwright.cells.mesh import Mesh
+from pinnwright.cells.penalties import Coefficients, Penalties
+from pinnwright.cells.plates import Plate
+from pinnwright.cells.space import Batch, Space, transposed
+from pinnwright.cells.terms import Parameters, Terms
+from pinnwright.cells.walls import WallTerms
+from pinnwright.language.nodes import Partial
+from pinnwright.problem.balance_law import HUGE, BalanceLaws
 
-RIDGE = 1e-12  # relative to each column's norm. On a sliver, or beside powers, some polynomials are idle
-QUICK_FLOPS = 2e9  # a tenth of a second: no other way is worth looking into
-CLEARLY_QUICKER = 2.0  # the factor by which Cholesky's method must beat QR, which keeps its subtrees
+OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
 
 
-class CellRows(NamedTuple):
-    leaf: Leaf
-    is_soft: Array  # for each of its rows, whether it is not a mean
-    inside: Block  # the equation's
-    blocks: Sequence[Block]
-    ridge: Array  # its diagonal
+class Equations:
+    """Balance laws with their border, ready for any mesh. `modes` are the free ones, as `free_modes` gives them."""
 
+    def __init__(self, laws: BalanceLaws, modes: Array):
+        self.border = border_of(laws, modes)
+        self.laws, frame, dim = self.border.laws, laws.setting.frame, laws.setting.dim
+        self.plates = [j for j, order in enumerate(laws.orders) if order > 2]
+        self.orders = np.array(
+            [*laws.orders, *[0] * len(self.plates)]
+        )  # each plate's slope is an unknown too
+        self.unknowns = len(self.orders)
+        self.inside = Terms([node for law in self.laws.laws for node in (law.source, *law.flux)], frame)
+        self.fluxes = Terms([node for law in self.laws.laws for node in law.flux], frame)
+        conditions = self.border.boundary.conditions
+        self.conditions = [
+            None if own.place == "periodic" else Terms([own.node], frame) for own in conditions
+        ]
+        self.at_points = [Terms([own.node], frame) for own in self.border.points]
+        self.surfaces = surfaces_of(self.laws)
+        self.is_full = laws.has_drift or bool(self.plates)
+        self.vectors = np.eye(self.unknowns, dtype=bool)
+        self.vectors[: laws.setting.count, : laws.setting.count] = laws.setting.groups
+        self.is_differentiated = np.zeros((self.unknowns, dim))
+        for _, (j, axes) in self.inside.keys:
+            self.is_differentiated[j, list(axes)] = 1.0
+        self.is_lifted = self.orders <= 2
 
-def rows_of(blocks: Sequence[Block], inside: Block, ridge: float = RIDGE) -> CellRows:
-    """Of one cell. `inside` is that of its blocks which is the equation's."""
-    size, own = inside.rows.shape[1] - 1, [block for block in blocks if block.shared is None]
-    joins = sorted((block for block in blocks if block.shared is not None), key=lambda block: block.shared[0])
-    parts = sorted((block.rows[block.heavy :] for block in own), key=_is_triangle)
-    soft = np.concatenate(parts, out=np.empty((sum(map(len, parts)), size + 1), order="F"))
-    triangular = size + 1 if _is_triangle(parts[-1]) else 0
-    every = [soft, *(block.rows[block.heavy :] for block in joins)]
-    norms = np.sqrt(sum(np.einsum("ij,ij->j", rows, rows) for rows in every))[:-1]
-    diagonal = ridge * np.maximum(norms, 1e-3 * np.sort(norms)[size // 2] + 1e-140)
-    upper = stacked(np.diag(np.append(diagonal, 0)).T, soft, triangular)
-    means = np.concatenate([block.rows[: block.heavy] for block in own])
-    matrix = np.concatenate([upper, means, *(block.rows for block in joins)])
-    in_joins = (np.arange(len(block.rows)) >= block.heavy for block in joins)
-    is_soft = np.concatenate([np.full(size + 1, True), np.full(len(means), False), *in_joins])
-    names = np.concatenate([np.zeros(0, int), *(block.shared for block in joins)])
-    return CellRows(Leaf(matrix, names), is_soft, inside, blocks, diagonal)
-
-
-def _is_triangle(rows: Array) -> bool:
-    return len(rows) == rows.shape[1] and not np.tril(rows, -1).any()
-
-
-def flops_of(blocks: Iterable[Block]) -> float:
-    """Of reducing them to triangles."""
-    return sum(2.0 * block.rows.size * block.rows.shape[1] for block in blocks)
-
-
-class Factoriser:
-    """It keeps the subtrees that are unchanged from one set of rows to the next."""
-
-    def __init__(self) -> None:
-        self._tree: TreeQR | None = None
-        # Each until it has failed, since finer cells are no better conditioned.
-        self._may_square_nodes = self._may_square_all = True
-
-    def factorised(self, rows: dict[Cell, CellRows], deadline: float, memory: float) -> Factorisation:
-        """By the quickest way that is accurate. Raises MemoryError, having taken none, if that needs more bytes."""
-        paths, leaves = [cell.path for cell in rows], [own.leaf for own in rows.values()]
-        while True:
-            self._tree = TreeQR(paths, leaves, self._tree, self._may_square_nodes)
-            way: Factorisation = self._tree
-            if self._tree.flops > QUICK_FLOPS and self._may_square_all:
-                other = TreeCholesky(paths, leaves)
-                way = other if CLEARLY_QUICKER * other.flops < self._tree.flops else way
-            if way.bytes > memory:
-                raise MemoryError
-            try:
-                way.factorise(deadline)
-                return way
-            except IllConditioned:
-                if way is self._tree:
-                    self._may_square_nodes = False
-                else:
-                    self._may_square_all = False
-
-
-def _blocks_at(problem: Statement, sites: list[Site]) -> Iterator[tuple[Site, Block]]:
-    for batch in batches(problem, sites):
-        yield from ((site, block) for site, own in blocks_of(batch) for block in own)
+    def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
+        facings = facings_of(self.surfaces, mesh)
+        frame = self.laws.setting.frame
+        return System(
+            self,
+            Space(mesh, frame, degree, self.is_full, self.unknowns, facings.any(axis=0)),
+            facings,
+            parameters,
+        )
 
 
 class System:
-    """`update` moves it on to new tiles."""
+    """Penalties, and what each condition does, are those of the state that was last frozen."""
 
-    def __init__(self, terrain: Terrain):
-        self.terrain, self.landmarks = terrain, Landmarks(terrain)
-        self._factoriser = Factoriser()
-        self.rows: dict[Cell, CellRows] = {}
-        self._carver = Carver(terrain, self.landmarks)
-        self._blocks = Kept[Block]()
+    def __init__(self, equations: Equations, space: Space, facings: Array, parameters: Parameters):
+        self.equations, self.space, self.parameters, self._facings = (
+            equations,
+            space,
+            dict(parameters),
+            facings,
+        )
+        self.border, self.is_linear = equations.border, equations.laws.is_linear
+        self._shapes = (
+            (len(space.volumes), space.unknowns, space.cell_size),
+            (len(space.sides) + 1, space.unknowns, space.slot_size),
+        )
+        self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
+        self.size = int(self._ends[-1]) + self.border.size
 
-    def update(self, tiles: Sequence[Tile], deadline: float = np.inf) -> Carved:
-        carved = self._carver.update(tiles, deadline)
-        by_cell: dict[Cell, list[Block]] = defaultdict(list)
-        for block in self._blocks.update(
-            carved, functools.partial(_blocks_at, self.terrain.problem), deadline
-        ):
-            by_cell[block.cell].append(block)
-        for block in self._point_blocks(carved, by_cell):
-            by_cell[block.cell].append(block)
-        self.rows = {cell: self._rows_of(cell, by_cell[cell]) for cell in carved.cells}
-        return carved
+    def parts(self, state: Array) -> tuple[Array, Array, Array]:
+        """Views of the cells', the slots' and the border's parts of a state, or of each of a stack of them."""
+        on_cells, on_slots, on_border = np.split(state, self._ends, axis=-1)
+        leading = state.shape[:-1]
+        return (
+            on_cells.reshape(*leading, *self._shapes[0]),
+            on_slots.reshape(*leading, *self._shapes[1]),
+            on_border,
+        )
 
-    def factorised(self, deadline: float = np.inf, memory: float = np.inf) -> Factorisation:
-        return self._factoriser.factorised(self.rows, deadline, memory)
-
-    def _point_blocks(self, carved: Carved, by_cell: dict[Cell, list[Block]]) -> Iterator[Block]:
-        """Conditions at points. If nothing fixes the constant, one cell's mean does, until it is taken away."""
-        problem = self.terrain.problem
-
-        def weight(cell: Cell) -> float:
-            return float(
-                np.abs(np.concatenate([b.rows[1:, cell.singular_size : -1] for b in by_cell[cell]])).max()
+    def state_of(self, on_cells: Array, on_border: Array | float = 0.0) -> Array:
+        """With the mean of its cells' traces on each slot."""
+        state, space = np.zeros(self.size), self.space
+        own, on_slots, border = self.parts(state)
+        own[:, : on_cells.shape[1]], border[:] = on_cells, on_border
+        for batch in space.batches:
+            traces = (own[batch.cells] @ transposed(batch.traces)).reshape(
+                len(batch.cells), space.unknowns, -1, space.slot_size
             )
+            np.add.at(on_slots, batch.halves // 2, traces.swapaxes(1, 2))
+        on_slots[:-1] /= 2 - space.is_parted[space.slot_faces, None, None]
+        return state
 
-        for condition in problem.placed("point"):
-            point = np.array([condition.location])
-            cell = carved.cells[carved.atlas().locate(point)[0][0]]
-            rows, target = condition.form.rows(point)
-            row = cell.apply(point, [dict(rows.terms())])[0][:, 0]
-            yield Block(cell, np.append(row, target)[None] * weight(cell) / np.abs(row).max(), 0)
-        if problem.floats:
-            cell = max(carved.cells, key=lambda cell: cell.rule.weights.sum())
-            mean = np.average(cell.apply(cell.rule.points, [VALUE])[0], axis=1, weights=cell.rule.weights)
-            yield Block(cell, np.append(mean, 0)[None] * weight(cell), 0)
+    @cached_property
+    def batches(self) -> list[BatchTerms]:
+        equations, space, found = self.equations, self.space, []
+        for batch in space.batches:
+            walls = batch.wall and WallTerms(
+                space, batch, self.border.boundary, equations.conditions, equations.fluxes
+            )
+            found.append(BatchTerms(space, batch, equations.inside, walls, equations.is_lifted))
+        return found
 
-    def _rows_of(self, cell: Cell, blocks: list[Block]) -> CellRows:
-        known = self.rows.get(cell)
-        if known and set(map(id, known.blocks)) == set(map(id, blocks)):
-            return known
-        return rows_of(blocks, next(block for block in blocks if block.mass is not None))
+    @cached_property
+    def places(self) -> Array:
+        """(cells, 2): each one's batch, and its row there."""
+        rows = [
+            np.column_stack([0 * own.cells + i, np.arange(len(own.cells))])
+            for i, own in enumerate(self.space.batches)
+        ]
+        return self.space.by_cell(rows)
+
+    @cached_property
+    def plates(self) -> list[Plate]:
+        first = self.equations.laws.count
+        return [Plate(self.space, j, first + i) for i, j in enumerate(self.equations.plates)]
+
+    @cached_property
+    def joins(self) -> list[Join]:
+        surfaces, found = self.equations.surfaces, []
+        for face in np.flatnonzero(self.space.is_parted).tolist():
+            own = [
+                (surface, way) for surface, way in zip(surfaces, self._facings[:, face], strict=True) if way
+            ]
+            found.append(Join(self.space, self.equations.laws, face, own))
+        return found
+
+    def parameters_of(self, state: Array) -> Parameters:
+        return self.parameters | dict(enumerate(self.parts(state)[2].tolist()))
+
+    def locals_of(self, state: Array) -> list[Local]:
+        parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)
+        return [terms.stepped(terms.local(on_cells, on_slots), parameters) for terms in self.batches]
+
+    def freeze(self, state: Array) -> None:
+        equations, parameters = self.equations, self.parameters_of(state)
+        locals_ = [terms.local(*self.parts(state)[:2]) for terms in self.batches]
+        slopes = [
+            terms.slopes(own.jets, parameters) for terms, own in zip(self.batches, locals_, strict=True)
+        ]
+        self.coefficients = Coefficients.of(self.space, slopes)
+        kinds = equations.orders, equations.vectors
+        self.penalties = Penalties(self.space, self.coefficients, *kinds, equations.is_differentiated)
+        for terms, local in zip(self.batches, locals_, strict=True):
+            terms.set_penalties(self.penalties.by_half * equations.is_lifted)
+            if terms.walls:
+                terms.walls.freeze(terms.walls.jets(local.within), parameters, self.penalties, *kinds)
+        for plate in self.plates:
+            plate.freeze(self.batches, slopes)
+        for join in self.joins:
+            join.freeze(self.penalties)
+
+    def local_residuals(self, state: Array, locals_: Sequence[Local]) -> Iterator[Residual]:
+        parameters = self.parameters_of(state)
+        for terms, local in zip(self.batches, locals_, strict=True):
+            found = terms.residual(local, parameters, self.is_linear)
+            for plate in self.plates:
+                plate.add_residual(terms, local, found.on_cells, found.on_slots)
+            yield found
+
+    def _join_rows(self, join: Join, state: Array, locals_: Sequence[Local]) -> list:
+        sides = [(locals_[batch], row) for batch, row in self.places[join.cells].tolist()]
+        return list(join.rows(sides, self.parameters_of(state)))
+
+    def residual(self, state: Array) -> Array:
+        space, found, locals_ = self.space, np.zeros(self.size), self.locals_of(state)
+        on_cells, on_slots, on_border = self.parts(found)
+        on_halves = np.zeros((2 * len(on_slots), *on_slots.shape[1:]))
+        for batch, own in zip(space.batches, self.local_residuals(state, locals_), strict=True):
+            on_cells[batch.cells] = own.on_cells
+            by_slot = own.on_slots.reshape(len(batch.cells), space.unknowns, -1, space.slot_size)
+            on_halves[batch.halves] = by_slot.swapaxes(1, 2)
+        on_slots[:-1] = on_halves[:-2:2] + on_halves[1:-2:2]
+        for join in self.joins:
+            join.change_residual(on_slots, self._join_rows(join, state, locals_))
+        if self.border.size:
+            values, rows = self._border_rows(state)
+            on_border[:] = values
+            found += self.parts(state)[2][self.border.size - self.border.loads :] @ self._loads(rows)
+        return found
+
+    def _blocks(self, state: Array) -> Iterator[tuple[Batch, Array]]:
+        parameters, locals_ = self.parameters_of(state), self.locals_of(state)
+        joins = defaultdict(list)
+        for join in self.joins:
+            rows = self._join_rows(join, state, locals_)
+            for side, (batch, row) in enumerate(self.places[join.cells].tolist()):
+                joins[batch].append((join, row, side, rows))
+        for i, (terms, local) in enumerate(zip(self.batches, locals_, strict=True)):
+            clock.check()
+            matrices = terms.jacobian(local, parameters)
+            for plate in self.plates:
+                plate.add_jacobian(terms, matrices)
+            for join, row, side, rows in joins[i]:
+                join.change_jacobian(matrices[row], terms, local, row, side, rows)
+            yield terms.batch, matrices
+
+    def inverse(self, state: Array) -> Inverse:
+        """Of the Jacobian at a state, which is frozen."""
+        self.freeze(state)
+        factor, border = Factor(self.space, self._blocks(state)), self.border
+        if not border.size:
+            return Inverse(self, factor, *np.zeros((2, 0, self.size)))
+        rows = self._border_rows(state)[1]
+        steps = HUGE * np.eye(border.size - border.loads, self.size, self.size - border.size)
+        here = self.residual(state) if len(steps) else 0.0
+        columns = [(self.residual(state + step) - here) / HUGE for step in steps]
+        return Inverse(self, factor, rows, np.vstack([*columns, self._loads(rows)]))
+
+    def at_point(self, terms: Terms, point: Array, normal: Array, state: Array) -> tuple[float, Array]:
+        """The value of one expression at a unit point, and its derivative by a state."""
+        cells, side = self.space.mesh.atlas.locate(point[None] - OFF_FACE * normal, OFF_FACE)
+        values, slopes = self.space.table(cells, point[None, None])[0, 0], self.space.slopes(cells)[0]
+        own, found = self.parts(state)[0][cells[0]], np.zeros(self.size)
+
+        def table(axes: tuple[int, ...]) -> Array:
+            return table(axes[1:]) @ slopes[axes[0]] if axes else values
+
+        def jets(partial: Partial) -> Array:
+            return table(partial.axes) @ own[partial.unknown]
+
+        arguments = (
+            terms.data(point[None, None], normal[None, None], side[None]),
+            jets,
+            self.parameters_of(state),
+        )
+        for (_, (j, axes)), slope in terms.slopes(*arguments).items():
+            self.parts(found)[0][cells[0], j] += slope.item() * table(axes)
+        return terms.values(*arguments)[0].item(), found
+
+    @cached_property
+    def _mode_rows(self) -> Array:
+        """The mean of a state times each free mode."""
+        modes, setting = self.border.modes, self.equations.laws.setting
+        found = np.zeros((len(modes), self.size))
+        if len(modes):
+            shapes = self.space.projected(
+                lambda points: modes @ np.vstack([np.ones(len(points)), points.T]) * setting.density(points)
+            )
+            self.parts(found)[0][:, :, : modes.shape[1]] = (
+                np.moveaxis(shapes, 0, 1) * self.space.volumes[:, None, None]
+            )
+        return found
+
+    def _border_rows(self, state: Array) -> tuple[Array, Array]:
+        """The values of the border's conditions, and their derivatives by a state."""
+        pairs: Iterator[tuple[Terms, PointCondition]] = zip(
+            self.equations.at_points, self.border.points, strict=True
+        )
+        at_points = [self.at_point(terms, own.point, own.normal, state) for terms, own in pairs]
+        values = np.append(self._mode_rows @ state, [value for value, _ in at_points])
+        return values, np.vstack([self._mode_rows, *(row for _, row in at_points)])
+
+    def _loads(self, rows: Array) -> Array:
+        """The border's last columns. A load does work on what its condition holds, or on the value beside a curvature."""
+        count = self.border.loads
+        found = rows[len(rows) - count :].copy()
+        for load, terms, own in zip(
+            found[::-1], self.equations.at_points[::-1], self.border.points[::-1], strict=False
+        ):
+            (_, (j, axes)), *_ = terms.keys
+            if len(axes) > 1:
+                cells = self.space.mesh.atlas.locate(own.point[None], OFF_FACE)[0]
+                load[:] = 0
+                self.parts(load)[0][cells[0], j] = self.space.table(cells, own.point[None, None])[0, 0]
+        return found
+
+
+class Inverse:
+    """Solves with a bordered matrix, by block elimination.
+
+    The factor may be singular to rounding, as it is with a free mode. Newton's next step then removes the error, as
+    one step of iterative refinement does (Govaerts, Stable solvers and block elimination for bordered systems).
+    """
+
+    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array):
+        self.system, self.factor, self._border = system, factor, (rows, columns)
+        self._solved: dict[bool, tuple[Array, Array]] = {}
+
+    def _inner(self, loads: Array, transpose: bool) -> Array:
+        found = np.zeros_like(loads)
+        parts = (np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self.system.parts(loads)[:2])
+        for own, solved in zip(self.system.parts(found), self.factor.solve(*parts, transpose), strict=False):
+            own[:] = np.moveaxis(solved, -1, 0).reshape(own.shape)
+        return found
+
+    def __call__(self, loads: Array, transpose: bool = False) -> Array:
+        """For one load, or a stack of them."""
+        stack = np.atleast_2d(loads)
+        found = self._inner(stack, transpose)
+        rows, columns = self._border[::-1] if transpose else self._border
+        if count := len(rows):
+            if transpose not in self._solved:
+                responses = self._inner(columns, transpose)
+                self._solved[transpose] = responses, rows @ responses.T
+            responses, complement = self._solved[transpose]
+            amounts = _solved(complement, rows @ found.T - stack[:, -count:].T).T
+            found -= amounts @ responses
+            found[:, -count:] = amounts
+        return found.reshape(loads.shape)
+
+
+def _solved(matrix: Array, loads: Array) -> Array:
+    """With a small dense matrix whose rows have their own units, and which may be singular."""
+    scales = 1 / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
+    try:
+        return np.linalg.solve(scales * matrix, scales * loads)
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(scales * matrix + np.finfo(float).eps * np.eye(len(matrix)), scales * loads)

@@ -10,9 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.rims import Bent
-from pinnwright.cells.singular import Series, Wedge
+from pinnwright.cells.field import Polynomials
 from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
@@ -20,6 +18,9 @@ from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
+from pinnwright.least_squares.mosaic import Mosaic
+from pinnwright.least_squares.rims import Bent
+from pinnwright.least_squares.singular import Series, Wedge
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
 from pinnwright.slabs.field import Slab, Slabs
@@ -120,7 +121,12 @@ FORMAT_2 = {
     "oblique": Entry(Oblique, "directions axes degrees"),
     "unfitted": Entry(Unfitted, ""),
 }
-SAVED = FORMAT_1 | FORMAT_2
+FORMAT_3 = {
+    "polynomials": Entry(
+        Polynomials, "atlas centres matrices degree coefficients walled wall_gradients corners"
+    ),
+}
+SAVED = FORMAT_1 | FORMAT_2 | FORMAT_3
 
 
 def as_they_are(*classes: type) -> dict[str, Entry]:

@@ -16,10 +16,12 @@ from pinnwright import __version__, limits
 from pinnwright.adaptive.greedy_search import Search
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.marching import Position, Window
+from pinnwright.adaptive.on_cells import CellPlan
 from pinnwright.adaptive.slab_lengths import Pace
 from pinnwright.adaptive.slab_march import Finished, Pass
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
+from pinnwright.cells.tree import Tree
 from pinnwright.contract import State
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.errors import ProblemError, quote
@@ -36,7 +38,7 @@ from pinnwright.units.design import Design
 from pinnwright.verification.evidence import Check
 from pinnwright.verification.slab_estimate import Legacy
 
-FORMAT = 4  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
+FORMAT = 5  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
 MANIFEST = "checkpoint"
 INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
 WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often
@@ -47,7 +49,7 @@ ROUNDING, ROUNDING_OF_LARGEST = 1e-10, 1e-14
 INCIDENTAL = ("title", "ask", "exact", "solver", "measured")
 
 KEPT = SAVED | as_they_are(
-    *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile),
+    *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile, CellPlan, Tree),
     *(Pass, Pace, Finished, Handed, Legacy),
 )
 

@@ -23,7 +23,7 @@ from pinnwright.tables import Request, Sheet
 from pinnwright.verification.rendering import strict
 from pinnwright.verification.report import Neighbours, Report, Uncertainty
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "pinnwright"
 
 

@@ -40,7 +40,7 @@ _SLOPES: dict[str, Callable[[Node], Node]] = {
     "erf": lambda a: function("exp", -(a**2)) * (2 / math.sqrt(math.pi)),
     "erfc": lambda a: function("exp", -(a**2)) * (-2 / math.sqrt(math.pi)),
 }
-_MAY_JUMP = frozenset({"where", "floor", "delta"})
+MAY_JUMP = frozenset({"where", "floor", "delta"})
 
 
 def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
@@ -51,7 +51,7 @@ def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
     """
     if not node.depends_on(axis):
         return ZERO
-    across_jumps = across_jumps and not node.ops.isdisjoint(_MAY_JUMP)
+    across_jumps = across_jumps and not node.ops.isdisjoint(MAY_JUMP)
     if (axis, across_jumps) not in node.derivatives:
         if across_jumps:
             found = derivative(node, axis) + make("delta", (node,), axis)
@@ -59,6 +59,23 @@ def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
             found = _smooth_derivative(node, axis)
         node.derivatives[axis, across_jumps] = found
     return node.derivatives[axis, across_jumps]
+
+
+def deferred(node: Node, axis: int) -> Node:
+    """The derivative along an axis, left as a `derivative` node where it may be that of a flux.
+
+    That is so of any expression that holds an unknown or may jump, except an unknown or its derivative alone.
+    """
+    is_flux = node.op != "u" and (node.degree or not node.ops.isdisjoint(MAY_JUMP))
+    return make("derivative", (node,), axis) if is_flux and node.depends_on(axis) else derivative(node, axis)
+
+
+def expanded(root: Node) -> Node:
+    """The expression with its deferred derivatives taken, where it is smooth."""
+    done: dict[Node, Node] = {}
+    for node in occurrences("derivative", [root]):
+        done[node] = derivative(substitute(node.args[0], done), node.value)
+    return substitute(root, done)
 
 
 def _smooth_derivative(node: Node, axis: int) -> Node:
@@ -69,6 +86,8 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
         return unknown((*node.value.axes, axis), node.value.unknown)
     if op in ("delta", "floor"):
         return ZERO
+    if op == "derivative":
+        return derivative(expanded(node), axis)
     if op in ("dirac", "jump"):
         raise ProblemError(
             "`delta` and `jump` cannot be differentiated. For a slope's jump write jump(dn(u))."

@@ -24,7 +24,7 @@ COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq}  # each o
 CONNECTIVES = ("and", "or", "not")
 TESTS = frozenset({*COMPARISONS, *CONNECTIVES, "truth"})
 CHOICES = frozenset({"where", "join"})  # a join is a choice known to be continuous, such as abs or max
-LINEAR = frozenset({"delta", "jump", "at", "integral"})  # in their first argument
+LINEAR = frozenset({"delta", "derivative", "jump", "at", "integral"})  # in their first argument
 NONLINEAR = 2
 FUNCTIONS = {
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log", "erf", "erfc")},

@@ -13,17 +13,18 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import nodes
 from pinnwright.language.allowance import OPERAND, spend
-from pinnwright.language.calculus import derivative
+from pinnwright.language.calculus import deferred, derivative
 from pinnwright.language.functions import Value, elementwise, matmul, of_rank, scalar
 from pinnwright.language.nodes import ONE, ZERO, Node, add, compare
 
 
 @dataclass(frozen=True)
 class VectorCalculus:
-    """On a sphere, derivatives are tangential."""
+    """On a sphere, derivatives are tangential. With `keeps_fluxes`, those of fluxes are deferred."""
 
     dim: int
     on_sphere: bool = False
+    keeps_fluxes: bool = False
 
     @property
     def position(self) -> np.ndarray:
@@ -49,6 +50,8 @@ class VectorCalculus:
         return self.matmul(self.grad(scalar(value) if np.size(value) == 1 else value), self.normal)
 
     def along(self, node: Node, axis: int) -> Node:
+        if self.keeps_fluxes:
+            return deferred(node, axis)
         slope = derivative(node, axis, across_jumps=True)
         if not self.on_sphere or axis >= self.dim:
             return slope
@@ -170,6 +173,8 @@ class Revolved(VectorCalculus):
         return found
 
     def div(self, vector: Value) -> Value:
+        if np.ndim(vector) < 2 and self.keeps_fluxes:
+            return super().div(elementwise(self.radius.__mul__, vector)) / self.radius
         if np.ndim(vector) < 2:
             return super().div(vector) + np.atleast_1d(vector)[self.radial] / self.radius
         if np.shape(vector) != (self.dim + 1,) * 2:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.check import FINER, CellCheck, unseen_factor
 from pinnwright.errors import ProblemError, quote
+from pinnwright.least_squares.check import FINER, CellCheck, unseen_factor
 from pinnwright.newton.fit import NewtonFit
 from pinnwright.newton.jacobian import Diverged, linearised
 from pinnwright.newton.relations import Pinned

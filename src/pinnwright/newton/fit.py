@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import CellFit, fit_of, residuals_of
 from pinnwright.errors import ProblemError
+from pinnwright.least_squares.fit import CellFit, fit_of, residuals_of
 from pinnwright.newton.feeding import blind_axes, fed_wavenumbers, is_fed_at_a_wall
 from pinnwright.newton.iteration import Converged, Iteration
 from pinnwright.newton.jacobian import Diverged, Jacobian

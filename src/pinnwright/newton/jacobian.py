@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import HEAVY, Block, shared_blocks
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.system import RIDGE, CellRows, Factoriser, flops_of, rows_of
+from pinnwright.cells.newton import Diverged
+from pinnwright.least_squares.blocks import HEAVY, Block, shared_blocks
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.system import RIDGE, CellRows, Factoriser, flops_of, rows_of
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.threads import in_parallel
 from pinnwright.newton.mesh import Group, Mesh
@@ -19,10 +20,6 @@ from pinnwright.newton.relations import Linearised
 from pinnwright.newton.weights import Gauge, Weighting
 
 Jets = list[Array]  # for each group; None for a linear one, but the first always has them
-
-
-class Diverged(Exception):
-    """Newton's method found no solution from where it started."""
 
 
 def linearised(group: Group, jets: Array) -> Linearised:

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import mass_at, mass_of, square, tables_at
-from pinnwright.cells.carved import Carved
-from pinnwright.cells.carving import Site
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.equations import AT_END, INWARD
-from pinnwright.cells.kept import Kept
-from pinnwright.cells.stations import Station, Stations
 from pinnwright.geometry.panels import evenly
+from pinnwright.least_squares.blocks import mass_at, mass_of, square, tables_at
+from pinnwright.least_squares.carved import Carved
+from pinnwright.least_squares.carving import Site
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.equations import AT_END, INWARD
+from pinnwright.least_squares.kept import Kept
+from pinnwright.least_squares.stations import Station, Stations
 from pinnwright.newton.relations import Along, Forms, Handed, Interface, Pinned, Places, Relation
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.coupled import Coupled

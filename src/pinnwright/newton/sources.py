@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
 from pinnwright.discrete.fields import components
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.problem.rows import Field, Rows, Source
 from pinnwright.problem.setting import Frame
 

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.sliding import Slides
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.surfaces import grid
 from pinnwright.language.nodes import Node, order_of, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.language.tests import levels_of
+from pinnwright.least_squares.mosaic import Mosaic
+from pinnwright.least_squares.sliding import Slides
 from pinnwright.newton.mesh import Group, Mesh
 from pinnwright.newton.relations import Forms
 from pinnwright.newton.weights import Weighting

@@ -16,7 +16,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import cylinder
 from pinnwright.geometry.shapes import Ellipsoid, Shape
 from pinnwright.language import nodes
-from pinnwright.language.calculus import derivative, linear_parts
+from pinnwright.language.calculus import derivative, expanded, linear_parts
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, ZERO, Node, choose, compare, coordinate
 from pinnwright.problem.inner import InnerSurface
@@ -52,7 +52,7 @@ def spread(node: Node, text: str, setting: Setting, place: str = "equation") -> 
     """`place` is "equation", "boundary" or "initial"."""
     if "dirac" not in node.ops:
         return Spread(node, [])
-    reading = _Reading(node, text, setting, place)
+    reading = _Reading(expanded(node), text, setting, place)
     if setting.space_dim > 3 or setting.space.on_sphere:
         reading.refuse("`delta` needs a domain of up to three dimensions that is not a sphere's surface.")
     return Spread(reading.replaced(node, ()), reading.cores)
@@ -126,7 +126,12 @@ class _Reading:
         return choose("where", during, profile / (abs(length) * slope), ZERO)
 
     def _sheet(self, strength: Node, level: Node) -> Node:
-        """delta(φ) is the jump of a step along grad(φ), over the square of that."""
+        """delta(φ) is the jump of a step along grad(φ), over the square of that.
+
+        Where fluxes are kept, it stays as a `sheet` node, which the cells integrate over their faces.
+        """
+        if self.setting.space.keeps_fluxes:
+            return strength * nodes.make("sheet", [level])
         if not len(InnerSurface(compare("==", level), self.setting).survey[0]):
             self._refuse_its_place()
         slopes = {axis: derivative(level, axis) for axis in self.space if level.depends_on(axis)}

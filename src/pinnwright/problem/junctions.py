@@ -76,7 +76,8 @@ class _Ring(NamedTuple):
         return self.point + STEP * self.directions(self.angles + gaps / 2)
 
 
-def find_junctions(terrain: Terrain) -> list[Junction]:
+def find_junctions(terrain: Terrain, highest: float = KEEP) -> list[Junction]:
+    """In space, the edges whose exponents are all above the `highest` are left out."""
     dim = len(terrain.low)
     if terrain.space == 1:
         return []
@@ -86,7 +87,7 @@ def find_junctions(terrain: Terrain) -> list[Junction]:
         places = _corners(terrain.seams, terrain)
     else:
         places = _edges(terrain)
-    found = junctions_at(terrain, places, np.inf if dim == 2 else KEEP)
+    found = junctions_at(terrain, places, np.inf if dim == 2 else highest)
     return found if dim == 2 else _continued(found)
 
 

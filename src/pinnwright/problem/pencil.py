@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.language.nodes import ZERO
+from pinnwright.language.nodes import ZERO, Node
+from pinnwright.problem.balance_law import EIGENVALUE, HUGE, BalanceLaws, equations_with_fluxes
 from pinnwright.problem.coupled import MOST_ORDER, Coupled
 from pinnwright.problem.forms import Form, deltas_of
 from pinnwright.problem.mentions import names_used
@@ -17,7 +19,7 @@ from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of
 from pinnwright.tables import Reader
 
-HUGE = 2.0**60  # an eigenvalue at which its terms drown the others, so that B is read with no cancellation
+WAVENUMBERS = np.geomspace(1, 1e4, 33)  # over half the domain, of the plane waves that bound the spectrum
 SAME = 1e-9  # relative: coefficients that differ by less are equal but for rounding
 FED = 8.0  # a side with dn(u) = a·u has a mode at -a², and a corner of 40° one at this many times that
 
@@ -129,11 +131,43 @@ class Pencil:
             return np.abs(values - self.near)
         return np.abs(np.sqrt(values + 0j) - np.sqrt(self.near))
 
-    def shifted(self, shift: float) -> tuple[Coupled, dict[Form, Form]]:
-        """The problem A - shift·B, and for each of its forms the part of B."""
-        pairs = self._parts.values()
-        found = self.problem.with_nodes(a.node - b.node * shift for a, b in pairs)
-        return found, {form: b for form, (_, b) in zip(found.forms, pairs, strict=True)}
+    def laws(self, spec: Spec, state: Sequence[Node]) -> BalanceLaws:
+        """Those of A - μB, with μ as the parameter EIGENVALUE."""
+        problem = self.problem.with_nodes(a.node - b.node * EIGENVALUE for a, b in self._parts.values())
+        zero, huge = (equations_with_fluxes(at_value(spec, value), problem.setting) for value in (0.0, HUGE))
+        equations = [
+            (text, a + (b - a) * HUGE**-self.power * EIGENVALUE)
+            for (text, a), (_, b) in zip(zero, huge, strict=True)
+        ]
+        return replace(BalanceLaws.of(problem, equations, state), problem=self.problem)
+
+    def least(self, points: Array, way: float) -> float:
+        """The least eigenvalue, times `way`, of any plane wave under the coefficients at one of some unit points.
+
+        Of a system, only the terms with no derivative are read.
+        """
+        setting = self.problem.setting
+        waves = np.zeros((1, setting.dim))
+        if setting.count == 1:
+            sizes = WAVENUMBERS / setting.frame.scale.max()
+            waves = np.vstack([waves, *np.multiply.outer(sizes, directions_of(setting.dim))])
+        parts = zip(*(self._parts[form] for form in self.problem.equations), strict=True)
+        terms = [[form.linearised(points)[0] for form in own] for own in parts]
+        found = np.inf
+        for wave in waves:
+            symbols = np.zeros((2, len(points), setting.count, setting.count))
+            for symbol, own in zip(symbols, terms, strict=True):
+                for e, (j, axes, coefficient) in ((e, term) for e, row in enumerate(own) for term in row):
+                    symbol[:, e, j] += coefficient * (1j * wave[list(axes)]).prod().real
+            a, b = symbols[:, np.isfinite(symbols).all(axis=(0, 2, 3))]
+            ratios = [(a / b).diagonal(axis1=1, axis2=2)[b.diagonal(axis1=1, axis2=2) != 0]]
+            if (
+                setting.count > 1
+                and (is_regular := np.linalg.det(b / np.abs(b).max(initial=1e-300)) != 0).any()
+            ):
+                ratios.append(np.linalg.eigvals(np.linalg.solve(b[is_regular], a[is_regular])).real.ravel())
+            found = min(found, (way * np.concatenate(ratios)).min(initial=np.inf))
+        return float(found)
 
     def bottom(self) -> tuple[float, float, float]:
         """A shift that no eigenvalue is likely to lie before; their likely spacing, negative if they fall; and how far

@@ -15,8 +15,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem import checks, coupled_checks
+from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.constants import forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
@@ -196,6 +197,24 @@ class Problem(Statement):
         texts = np.array([condition.text for condition in boundary.conditions], object)
         found = [tuple(dict.fromkeys(texts[own])) for own in covered.T]
         return found if self.coupled else [own[:1] for own in found]
+
+    @cached_property
+    def statement(self) -> Coupled:
+        """The problem in the form that suits any number of unknowns, which the cells solve."""
+        return self.coupled or Coupled(self.spec, self.files)
+
+    @cached_property
+    def general_state(self) -> list[Node]:
+        """A formula for each unknown, at which no coefficient is zero by chance."""
+        return general_state(self.statement, self.starts[0] if self.coupled else [ZERO])
+
+    @cached_property
+    def laws(self) -> BalanceLaws:
+        if self.pencil:
+            return self.pencil.laws(self.spec, self.general_state)
+        return BalanceLaws.of(
+            self.statement, equations_with_fluxes(self.spec, self.setting), self.general_state
+        )
 
     @cached_property
     def corners(self) -> list[Corner]:

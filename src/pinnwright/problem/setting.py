@@ -86,7 +86,7 @@ class Setting:
     frame: Frame
 
     @staticmethod
-    def of(spec: Spec, read: Reader, frame: Frame | None = None) -> Setting:
+    def of(spec: Spec, read: Reader, frame: Frame | None = None, keeps_fluxes: bool = False) -> Setting:
         sheets: dict[str, Sheet] = {}
 
         def remembered(request: Request) -> Sheet:
@@ -107,7 +107,7 @@ class Setting:
         setting = Setting(spec, scope, sheets, domain, body, frame)
         example = frame.to_user(setting.scatter(LEAST_SCATTER)[:LEAST_SCATTER])
         box = np.sort(frame.to_user(setting.unit_box), axis=0)
-        space = _calculus(spec, domain, names, box)
+        space = replace(_calculus(spec, domain, names, box), keeps_fluxes=keeps_fluxes)
         scope.place((*names, "t") if setting.timed else names, space, example, box)
         return setting
 

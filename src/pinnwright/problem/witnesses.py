@@ -49,8 +49,8 @@ def witnesses_of(roots: Sequence[Node], setting: Setting, last_time: float) -> I
     groups = defaultdict(list)
     for node in outside_tests(list(roots)):
         if node.op == "call":
-            yield from _outliers(node, setting.frame)
-        elif _may_be_sharp(node):
+            yield from outliers(node, setting.frame)
+        elif may_be_sharp(node):
             groups[node.free].append(node)
     for own in groups.values():
         is_used = np.array([own[0].depends_on(axis) for axis in range(setting.dim)]) & (high > low)
@@ -59,7 +59,7 @@ def witnesses_of(roots: Sequence[Node], setting: Setting, last_time: float) -> I
             yield Witnesses(np.where(is_used, points, np.nan), is_complete)
 
 
-def _may_be_sharp(node: Node) -> bool:
+def may_be_sharp(node: Node) -> bool:
     if not node.free or not node.ops.isdisjoint(OPAQUE):
         return False
     if node.op == "*":
@@ -114,7 +114,7 @@ def _thinned(found: list[Array]) -> Array:
     return points[:: 1 + len(points) // (10 * MOST_WITNESSES)]
 
 
-def _outliers(call: Node, frame: Frame) -> Iterator[Witnesses]:
+def outliers(call: Node, frame: Frame) -> Iterator[Witnesses]:
     """Of a scattered table, each of whose arguments runs evenly with one coordinate."""
     table, dim = call.value[0], len(frame.origin)
     axes = [argument.sole_axis for argument in call.args if argument.sole_axis is not None]

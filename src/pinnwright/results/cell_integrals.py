@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.geometry.surfaces import Surface, sides_of
@@ -47,7 +48,7 @@ class _Rules:
 
     def __init__(
         self,
-        field: Mosaic,
+        field: OnCells,
         variants: Variants,
         extra: Sequence[seams.Seam],
         thresholds: Sequence[Surface],
@@ -128,7 +129,7 @@ def _may_hold(test: Node, frame: Frame, lows: Array, highs: Array) -> Array:
 
 
 def integral_on_cells(
-    field: Mosaic | Slabs, integrand: Node, part: Node | None, time: float | None, variants: Variants
+    field: OnCells | Slabs, integrand: Node, part: Node | None, time: float | None, variants: Variants
 ) -> Integral:
     """In unit coordinates. `part` is a test on the boundary."""
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
@@ -143,7 +144,7 @@ def integral_on_cells(
         assert slab is not None
         tests = [frozen(test, frame, time) for test in tests]
         mosaic, cells_frame, time = slab.mosaic, frame.without_time(), None
-    assert isinstance(mosaic, Mosaic)
+    assert isinstance(mosaic, OnCells)
 
     def taken_then(function: Gauge) -> Gauge:
         return lambda points: function(then(points))
@@ -154,6 +155,7 @@ def integral_on_cells(
     ]
     rules = _Rules(mosaic, variants, extra, thresholds, time)
     selection = None if part is None else Selection(part, frame)
+    variants = replace(variants, is_on_walls=part is not None)
 
     def terms(at: Points, alone: bool) -> Array:
         at = at._replace(points=then(at.points))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.discrete.fields import Windows
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import Program
@@ -64,7 +64,7 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
     samples = sampled(_first_places(expression, fixed, axis, variants))
     rounding = ROUNDING * np.nan_to_num(np.abs(samples.value)).max()
     samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
-    astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, Mosaic | Slabs) else 0.0
+    astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, OnCells | Slabs) else 0.0
     return _first_zero(samples.position, samples.value, samples.bar + rounding, astray)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program
@@ -67,7 +67,7 @@ def extreme(
     if not variants.has_reached(fixed.get(setting.dim - 1, 1.0)):
         return np.full(len(variants), np.nan), np.nan, np.full(setting.dim, np.nan)
     landscape = _Landscape(program, sign, fixed, variants)
-    if isinstance(variants.layout, Mosaic | Slabs):
+    if isinstance(variants.layout, OnCells | Slabs):
         starts = _starts_on_cells(landscape)
     else:
         starts = _starts_on_patches(landscape, gauges(variants.layout, expression, setting.frame))

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.slits import TOUCH
 from pinnwright.geometry.surfaces import Surface
@@ -69,7 +69,7 @@ def _boxes(variants: Variants, time: float | None) -> list[tuple[Array, Array, i
     field, space = variants.layout, variants.setting.space_dim
     if isinstance(field, Slabs) and (slab := field.at(time or 0.0)):
         field, time = slab.mosaic, None
-    if not isinstance(field, Mosaic):
+    if not isinstance(field, OnCells):
         return [(np.full(space, -MARGIN), np.full(space, MARGIN**2), NETWORK_ORDER)]
     atlas, found = field.atlas, []
     for tile, cell in dict(zip(atlas.tiles.tolist(), atlas.cells.tolist(), strict=True)).items():

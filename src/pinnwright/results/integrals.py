@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.panels import Panels, warped
@@ -152,7 +152,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     time = query.fixed(node).get(setting.space_dim)
     if node in query.inner:
         return integral_inside(query.inner[node], integrand, time, variants)
-    if isinstance(field, Mosaic | Slabs):
+    if isinstance(field, OnCells | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
     features, program = gauges(field, integrand, setting.frame), Program.of([integrand])

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.discrete.fields import components
 from pinnwright.errors import ProblemError
 from pinnwright.files.meshes import mesh
@@ -48,7 +48,7 @@ def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any])
     field, frame = components(solution.field)[0], solution.setting.frame
     if isinstance(field, Slabs) and max(view.free) < solution.setting.space_dim:
         field = (field.at(view.anchor[-1]) or field.slabs[-1]).mosaic
-    if not isinstance(field, Mosaic):
+    if not isinstance(field, OnCells):
         raise ProblemError(
             "This solution has no cells to draw: it is one network, or the view runs along its time."
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells
 from pinnwright.geometry.panels import evenly, warped
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
@@ -69,7 +69,7 @@ def survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
 def survey_of_cells(variants: Variants, fixed: dict[int, float]) -> tuple[Array, Array, list[Array]]:
     """Points, the number of each one's box, and the boxes. A network has none."""
     field, setting, found = variants.layout, variants.setting, []
-    if isinstance(field, Mosaic):
+    if isinstance(field, OnCells):
         found = list(_survey_of_tiles(field, fixed))
     elif isinstance(field, Slabs):
         found = list(_survey_of_slabs(field, fixed, setting.space_dim))
@@ -78,7 +78,7 @@ def survey_of_cells(variants: Variants, fixed: dict[int, float]) -> tuple[Array,
 
 
 def _survey_of_tiles(
-    field: Mosaic, fixed: dict[int, float], spacing: int = 1
+    field: OnCells, fixed: dict[int, float], spacing: int = 1
 ) -> Iterator[tuple[Array, Array]]:
     """Each tile that holds the fixed coordinates, as its box and points all over it, `spacing` degrees apart."""
     atlas, axes, places = field.atlas, list(fixed), np.array(list(fixed.values()))

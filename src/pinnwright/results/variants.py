@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.cells.field import OnCells, Polynomials
 from pinnwright.discrete.fields import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
@@ -21,6 +22,8 @@ from pinnwright.verification.report import Uncertainty
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
+CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
+AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all that the cell can tell
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
@@ -69,6 +72,7 @@ class Variants:
     uncertainty: Uncertainty | None
     results: list[Array] = field(default_factory=list)  # of the functionals so far, by variant
     fields: int = 1  # the number of variants that differ in the field
+    is_on_walls: bool = False  # whether slopes are those that give the conserved flux through a wall
 
     def __post_init__(self) -> None:
         if self.uncertainty is not None:
@@ -84,7 +88,7 @@ class Variants:
     def has_reached(self, time: float) -> bool:
         """Whether the solve came as far as a unit time."""
         field = self.layout
-        if isinstance(field, Mosaic) and self.setting.spec.time is not None:
+        if isinstance(field, OnCells) and self.setting.spec.time is not None:
             return bool(time <= field.atlas.highs[field.atlas.tiles, -1].max() + PAST_THE_END)
         return not isinstance(field, Slabs) or field.at(time) is not None
 
@@ -106,7 +110,15 @@ class Variants:
 
     def _derivative(self, rows: Rows, unknown: int, alone: bool) -> Array:
         def of(field: Field) -> Array:
-            return np.asarray(components(field)[unknown].apply(rows))
+            own = components(field)[unknown]
+            if isinstance(own, Polynomials):
+                own = own.on_walls if self.is_on_walls else own
+            is_foreign = (
+                field is not self.solution
+                and isinstance(own, OnCells)
+                and own.atlas is not getattr(self.layout, "atlas", None)
+            )
+            return np.asarray(own.apply(replace(rows, region=ANYWHERE) if is_foreign else rows))
 
         own = of(self.solution)
         if alone or self.uncertainty is None:
@@ -133,7 +145,7 @@ class Variants:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
             side = points - (INWARD + frame.clearance) * step
             normals = frame.user_normals(normals)[0]
-        if isinstance(self.layout, Mosaic | Slabs):
+        if isinstance(self.layout, OnCells | Slabs):
             if not isinstance(region, np.ndarray):  # a coefficient and the slope beside it come from one cell
                 region, side = self.layout.locate(points if side is None else side, OFF_SURFACE)
             return self._within(program, points, normals, side, region, alone, shift)
@@ -201,8 +213,23 @@ class Variants:
         """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
         if not _has_derivative(program):
             return False
+        if isinstance(self.layout, Polynomials):
+            return self._is_singular(self.layout, program, point)
+        return self._keeps_growing(program, point, APPROACH)
+
+    def _is_singular(self, field: Polynomials, program: Program, point: Array) -> bool:
+        """A polynomial is bounded, so the growth shows in the cells that shrink toward the point, or in the bar."""
+        ends = np.reshape(field.corners, (-1, 2, point.shape[1]))
+        width = 2 / np.linalg.norm(field.matrices[field.locate(point, OFF_SURFACE)[0][0]], axis=1).max()
+        if (np.abs(point - point.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width).any():
+            values = self.evaluate(program, point)[:, 0]
+            if self.bar(values) > NOTICEABLE * abs(values[0]):
+                return True
+        return self._keeps_growing(program, point, [width * share for share in CELL_APPROACH])
+
+    def _keeps_growing(self, program: Program, point: Array, approach: Sequence[float]) -> bool:
         directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1
-        near = point + APPROACH[0] * directions
+        near = point + approach[0] * directions
         is_inside = self.setting.body.shape.level(near[:, : self.setting.space_dim]) < 0
         directions = directions[is_inside & self.setting.contains(near)]
         if not len(directions):
@@ -211,10 +238,10 @@ class Variants:
         def at(step: float) -> Array:
             return self.evaluate(program, point + step * directions, alone=True)[0]
 
-        along = np.array([at(step) for step in APPROACH])
+        along = np.array([at(step) for step in approach])
         # Of the extremes, since one direction may pass from a cell into the next.
         changes = np.diff(np.column_stack([np.fmax.reduce(along, 1), np.fmax.reduce(-along, 1)]), axis=0)
         keeps_changing = (changes[1:] > STEADY * np.abs(changes[:-1])).all(axis=0)
-        rounding = np.abs(at(NUDGE * APPROACH[-1]) - along[-1]).max()
+        rounding = np.abs(at(NUDGE * approach[-1]) - along[-1]).max()
         least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * rounding)
         return bool((keeps_changing & (changes[-1] > least)).any())

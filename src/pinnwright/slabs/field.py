@@ -10,8 +10,8 @@ import numpy as np
 
 from pinnwright.arrays import Array, is_jax
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.cells.mosaic import Mosaic
 from pinnwright.discrete.callbacks import behind_jax
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.problem.rows import Rows
 from pinnwright.slabs.radau import polynomials
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import CellFit
+from pinnwright.least_squares.fit import CellFit
 from pinnwright.slabs.mesh import Mesh
 from pinnwright.slabs.radau import Radau, Span, combined
 from pinnwright.slabs.residuals import Residuals, fresh_residuals, misses_of, noise_like

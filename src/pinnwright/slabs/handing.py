@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from pinnwright.arrays import Array
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.stations import Station
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.mosaic import Mosaic
+from pinnwright.least_squares.stations import Station
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.statement import Statement

@@ -11,10 +11,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.blocks import mass_at, square
-from pinnwright.cells.carved import Carved
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.least_squares.blocks import mass_at, square
+from pinnwright.least_squares.carved import Carved
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.slabs.stations import JOINS, Group
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import triangle
+from pinnwright.least_squares.blocks import triangle
 from pinnwright.slabs.mesh import Mesh
 from pinnwright.slabs.stations import JOINS, Reading
 from pinnwright.slabs.weighting import Weighting

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import tables_at
-from pinnwright.cells.carved import Carved
-from pinnwright.cells.carving import Site
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.equations import batches
-from pinnwright.cells.kept import Kept
-from pinnwright.cells.stations import Station, Stations
 from pinnwright.language.nodes import Node, walk
+from pinnwright.least_squares.blocks import tables_at
+from pinnwright.least_squares.carved import Carved
+from pinnwright.least_squares.carving import Site
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.equations import batches
+from pinnwright.least_squares.kept import Kept
+from pinnwright.least_squares.stations import Station, Stations
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import Statement
 from pinnwright.tables import Table

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pinnwright.cells.carved import Carver
-from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.carved import Carver
+from pinnwright.least_squares.landmarks import Landmarks
 from pinnwright.problem.section import Section
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain

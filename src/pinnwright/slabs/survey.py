@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.check import BESIDE
-from pinnwright.cells.equations import batches
+from pinnwright.least_squares.check import BESIDE
+from pinnwright.least_squares.equations import batches
 from pinnwright.problem.rows import Constraint
 from pinnwright.slabs.fit import SlabFit
 from pinnwright.slabs.stations import JOINS

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import PROBES
+from pinnwright.least_squares.fit import PROBES
 from pinnwright.linalg.dissection import Cholesky, by_joins
 from pinnwright.slabs.mesh import Mesh
 from pinnwright.slabs.radau import Radau, combined

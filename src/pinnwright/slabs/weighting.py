@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import HEAVY
+from pinnwright.least_squares.blocks import HEAVY
 from pinnwright.slabs.mesh import Mesh
 from pinnwright.slabs.stations import INSIDE, Group, Reading
 

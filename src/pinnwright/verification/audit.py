@@ -71,6 +71,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
         uncertainty=uncertainty,
         checks=checks,
         largest="",
+        balance=(),
         basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
         stopped=stopped,
     )

@@ -8,9 +8,9 @@ Each miss is therefore taken to last as long as the equation would keep it, and 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.fit import CellFit
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO
+from pinnwright.least_squares.fit import CellFit
 from pinnwright.newton.weights import Gauge
 from pinnwright.problem.forms import dense
 from pinnwright.problem.section import Section

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.blocks import applied_in_runs
-from pinnwright.cells.check import CellCheck
-from pinnwright.cells.fit import ERROR_FIELDS, CellFit
-from pinnwright.cells.mosaic import Mosaic
+from pinnwright.least_squares.blocks import applied_in_runs
+from pinnwright.least_squares.check import CellCheck
+from pinnwright.least_squares.fit import ERROR_FIELDS, CellFit
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.problem.rows import ANYWHERE, Rows
 from pinnwright.verification.carrying import carried_error
 from pinnwright.verification.estimate import TERM_ROUNDING, UNSETTLED, VALUE_ROUNDING, Errors

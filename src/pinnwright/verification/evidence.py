@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field
-from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.report import Balance, Uncertainty
 
 MOST_ERROR = 0.5  # of the field's size; with more, the solution may be far smaller than the field
 TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
@@ -128,9 +128,10 @@ class Evidence:
     distance: float = 0.0  # from the field judged to the fit that `error` and `size` are of, if they differ
     follows_seams: bool = False  # whether it is of cells, which lie on either side of every test in the data
     reached: float = 1.0  # the share of the span of time that was solved; the sizes are of that part
-    # A coupled problem has no checks. Its sizes are relative, and it has these instead.
+    # Steady cells and coupled problems have these in place of checks. A coupled problem's sizes are relative.
     largest: str = ""  # a sentence on where the residual is largest
     survey: tuple[Array, Array] | None = None  # unit points, and their shares of the volume
+    balance: tuple[Balance, ...] = ()  # where the method keeps its own accounts
 
     @property
     def is_near(self) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.cells.mosaic import Mosaic
 from pinnwright.clock import OutOfTime, until
 from pinnwright.errors import quote
+from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.linalg.team import now
 from pinnwright.newton.sources import of_mosaic
 from pinnwright.problem.coupled import Coupled

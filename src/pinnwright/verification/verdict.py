@@ -19,7 +19,8 @@ AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensi
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
 
 
-def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
+def judge(problem: Problem, evidence: Evidence, tol: float, enough: float | None = None) -> Report:
+    """With `enough`, an error up to that is solved too, since the tolerance was only the default aim."""
     evidence = replace(evidence, doubts=(*problem.doubts, *evidence.doubts))
     if (singularity := evidence.singularity) and not evidence.doubts:
         message = _singular(problem, singularity, evidence)
@@ -30,6 +31,11 @@ def judge(problem: Problem, evidence: Evidence, tol: float) -> Report:
     if estimate is not None and estimate <= tol:
         message = f"The estimated relative error is {estimate:.1e}, within the tolerance of {tol:g}."
         return Report("solved", message, estimate, tol, basis=basis)
+    if estimate is not None and enough and estimate <= enough:
+        message = (
+            f"The estimated relative error is {estimate:.1e}, within {enough:g}. For more digits, give `tol`."
+        )
+        return Report("solved", message, estimate, enough, basis=basis)
     if estimate is None:
         opening = (
             "The error cannot be told." if evidence.doubts else "The error may be as large as the solution."

@@ -6,10 +6,10 @@ import itertools
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.holes import Hole, find_holes, small_parts
-from pinnwright.cells.rims import Rim, find_rims
-from pinnwright.cells.singular import Series, Source, Wedge, corner_series
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.holes import Hole, find_holes, small_parts
+from pinnwright.least_squares.rims import Rim, find_rims
+from pinnwright.least_squares.singular import Series, Source, Wedge, corner_series
 from pinnwright.problem.junctions import ORDINARY_TIME, Junction, find_junctions
 from pinnwright.problem.section import Section
 from pinnwright.problem.stand_in import StandIn

@@ -14,11 +14,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pinnwright.arrays import Array
-from pinnwright.cells.carving import Site
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.equations import Batch
-from pinnwright.cells.legendre import Terms, legendre_rows
-from pinnwright.cells.singular import Series
+from pinnwright.least_squares.carving import Site
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.equations import Batch
+from pinnwright.least_squares.legendre import Terms, legendre_rows
+from pinnwright.least_squares.singular import Series
 from pinnwright.linalg.fronts import shared_names
 from pinnwright.linalg.unlocked import stacked
 from pinnwright.problem.rows import Constraint, Rows

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.legendre import Terms
+from pinnwright.least_squares.legendre import Terms
 from pinnwright.problem.junctions import Junction
 from pinnwright.problem.wedges import mixed_powers
 

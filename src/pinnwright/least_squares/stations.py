@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.carving import Site
+from pinnwright.least_squares.carving import Site
 
 
 class Station(NamedTuple):

@@ -9,15 +9,9 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array, namespace
+from pinnwright.cells.basis import exponents
 
 Terms = Mapping[tuple[int, ...], Array]  # the coefficient of the derivative along each tuple of axes
-
-
-@functools.cache
-def exponents(degree: int, dim: int) -> Array:
-    """(m, dim), by rising total degree, so that those of a lower degree come first."""
-    every = [e for e in itertools.product(range(degree + 1), repeat=dim) if sum(e) <= degree]
-    return np.array(sorted(every, key=sum))
 
 
 @functools.cache

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.gauss import Rule
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import Surface, sides_of
 from pinnwright.geometry.tiles import Face, Facet, Tile, face_facets, inner_facets
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.landmarks import Landmarks
 from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.terrain import Terrain
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array, namespace
-from pinnwright.cells.legendre import Terms
-from pinnwright.cells.singular import Series, Source, corner_series
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.legendre import Terms
+from pinnwright.least_squares.singular import Series, Source, corner_series
 from pinnwright.problem.junctions import Junction, junctions_at, passes
 from pinnwright.problem.terrain import Terrain
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.singular import Series, Source, ball_series, bore_series, hole_series
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.singular import Series, Source, ball_series, bore_series, hole_series
 from pinnwright.problem.terrain import Terrain
 
 ROUND = 1.5  # a hole that is longer than this, over its width, is no pole seen from close by

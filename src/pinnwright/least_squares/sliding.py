@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.carved import Carved
-from pinnwright.cells.carving import Site
-from pinnwright.cells.stations import Stations
 from pinnwright.geometry.surfaces import Surface
+from pinnwright.least_squares.carved import Carved
+from pinnwright.least_squares.carving import Site
+from pinnwright.least_squares.stations import Stations
 
 NEWTON_STEPS = 6  # a wall turns little within a cell, so these reach rounding
 ARRIVED = 1e-12  # in unit coordinates: the last of those steps, for a point that is on its wall

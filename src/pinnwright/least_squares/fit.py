@@ -11,11 +11,11 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.blocks import HEAVY
-from pinnwright.cells.carved import Carved
-from pinnwright.cells.mosaic import Mosaic
-from pinnwright.cells.system import CellRows, System
 from pinnwright.geometry.panels import evenly
+from pinnwright.least_squares.blocks import HEAVY
+from pinnwright.least_squares.carved import Carved
+from pinnwright.least_squares.mosaic import Mosaic
+from pinnwright.least_squares.system import CellRows, System
 from pinnwright.linalg.tree_qr import Factorisation
 from pinnwright.problem.rows import Field, Rows
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.equations import Batch, batches
-from pinnwright.cells.fit import CellFit
+from pinnwright.least_squares.equations import Batch, batches
+from pinnwright.least_squares.fit import CellFit
 from pinnwright.problem.features import Feature
 from pinnwright.problem.rows import Constraint
 from pinnwright.problem.terrain import Terrain

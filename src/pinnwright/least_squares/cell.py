@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.legendre import Terms, exponents, legendre_rows
-from pinnwright.cells.singular import Source
 from pinnwright.geometry.gauss import Rule
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.legendre import Terms, exponents, legendre_rows
+from pinnwright.least_squares.singular import Source
 
 VALUE: Terms = {(): np.ones(1)}
 WAVENUMBER = 0.5  # over a cell's width and times its degree: the rate at which its residual varies

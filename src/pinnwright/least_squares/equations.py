@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.carving import Site
+from pinnwright.least_squares.carving import Site
 from pinnwright.problem.conditions import BARE, NEAR, Condition
 from pinnwright.problem.contacts import Contact
 from pinnwright.problem.forms import first_order, zeroth_order

@@ -10,10 +10,11 @@ import numpy as np
 
 from pinnwright.arrays import Array, is_jax, load_jax, namespace
 from pinnwright.cells.atlas import NOWHERE, Atlas
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.legendre import Terms, exponents, legendre_rows
-from pinnwright.cells.rims import Bent, unbent
-from pinnwright.cells.singular import AT_POINT, TINY, Series
+from pinnwright.cells.field import OnCells
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.legendre import Terms, exponents, legendre_rows
+from pinnwright.least_squares.rims import Bent, unbent
+from pinnwright.least_squares.singular import AT_POINT, TINY, Series
 from pinnwright.problem.rows import Rows
 
 BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache
@@ -21,7 +22,7 @@ LEAST_RUN = 12  # points in a row that must share a cell, on average, for a prod
 
 
 @dataclass(frozen=True, eq=False)
-class Mosaic:
+class Mosaic(OnCells):
     """Coefficients are listed one cell, or one source, after another. A bundle of k functions has k rows."""
 
     atlas: Atlas
@@ -82,15 +83,12 @@ class Mosaic:
         smooth[..., self._smooth_starts[:-1]] += np.asarray(constant)[..., None]
         return replace(self, smooth=smooth)
 
-    def locate(self, points: Array, least_step: float = 0.0) -> tuple[Array, Array]:
-        return self.atlas.locate(points, least_step)
-
     def apply(self, rows: Rows) -> Array:
         """NaN at a point that no cell holds. `rows.region` may be an array, of the cell meant at each point."""
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
             return rows.zeroth * self._compiled(rows.points)
-        cells = rows.region if isinstance(rows.region, np.ndarray) else self.atlas.locate(rows.points)[0]
+        cells = self.cells_of(rows)
         terms = {axes: np.broadcast_to(c, len(rows)) for axes, c in rows.terms() if c.any()}
         found = np.zeros((*self.smooth.shape[:-1], len(rows)))
         if terms:
@@ -132,23 +130,15 @@ class Mosaic:
         return load_jax().jit(self._traced)
 
     def _traced(self, points: Array) -> Array:
-        """The values under JAX, with every cell's functions padded to one length.
-
-        The search for cells has no derivative, and is left to NumPy.
-        """
-        jax, xp = load_jax(), namespace(points)
-
-        def locate(where: Array) -> Array:
-            flat = np.asarray(where).reshape(-1, where.shape[-1])
-            return self.atlas.locate(flat)[0].reshape(where.shape[:-1]).astype(np.int32)
+        """The values under JAX, with every cell's functions padded to one length."""
+        xp = namespace(points)
 
         def padded(starts: Array, owners: Array) -> tuple[Array, Array]:
             index = xp.asarray(starts)[owners] + np.arange(np.diff(starts).max())[:, None]
             is_own = index < xp.asarray(starts)[owners + 1]
             return index * is_own, is_own
 
-        shape = jax.ShapeDtypeStruct(points.shape[:-1], np.int32)
-        held = jax.pure_callback(locate, shape, jax.lax.stop_gradient(points), vmap_method="expand_dims")
+        held = self.traced_cells(points)
         cells = xp.maximum(held, 0)
         centres, halves = xp.asarray(self.centres)[cells], xp.asarray(self.halves)[cells]
         (values,) = legendre_rows(points, centres, halves, int(self.degrees.max()), [{(): np.ones(1)}])

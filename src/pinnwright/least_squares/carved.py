@@ -7,10 +7,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.carving import EMPTY, Carving, Site, carve, face_sites, inner_sites
-from pinnwright.cells.cell import Cell
-from pinnwright.cells.landmarks import Landmarks
 from pinnwright.geometry.tiles import BEYOND, Tile, faces
+from pinnwright.least_squares.carving import EMPTY, Carving, Site, carve, face_sites, inner_sites
+from pinnwright.least_squares.cell import Cell
+from pinnwright.least_squares.landmarks import Landmarks
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.problem.terrain import Terrain
 

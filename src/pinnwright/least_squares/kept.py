@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from pinnwright.cells.carved import Carved, Owners
-from pinnwright.cells.carving import Site
 from pinnwright.geometry.tiles import Tile
+from pinnwright.least_squares.carved import Carved, Owners
+from pinnwright.least_squares.carving import Site
 from pinnwright.linalg.least_squares import keep_to
 
 Item = TypeVar("Item")

@@ -1,0 +1,235 @@
+"""From the best round on cells to a result: its fields, the evidence on them, and what is noted or doubted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.adaptive.on_cells import Context, Outcome, Round
+from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
+from pinnwright.arrays import Array
+from pinnwright.cells.field import Polynomials
+from pinnwright.cells.fluxes import accounts_of
+from pinnwright.cells.sizes import TINY, norms_of
+from pinnwright.contract import MEAN_ZERO, Lesson, Result
+from pinnwright.discrete.fields import Unknowns
+from pinnwright.errors import quote
+from pinnwright.problem.jump_checks import across_jumps
+from pinnwright.problem.rows import Field
+from pinnwright.verification.balance import MOST_LISTED
+from pinnwright.verification.evidence import TOO_SMALL, Evidence, Singularity
+from pinnwright.verification.report import Balance, Uncertainty
+from pinnwright.verification.unresolved import CAPPED
+
+STRAY_SHARE = 1e-6  # of a cell: a smaller part of another material is the rounding of a surface
+UNMET_SHARE = 1e-3  # of the walls: on less, a condition that no unknown can take is one beside a corner
+ASIDE = 1e-8  # a step, in unit coordinates, that lands clearly on one side of a face
+SUSPECT = 0.01  # with a larger error, when Newton's method fails on finer cells, the coarse ones' solution is in doubt
+CLEARLY = 30.0  # an imbalance is believed if it is this many times its change with the degree
+ROUNDED_DATA, LEAST_IMBALANCE = (
+    1e-7,
+    1e-10,
+)  # of the data: what typing seven digits leaves; and what rounding does
+EXCITED, UNEXCITED = (
+    1e-4,
+    1e-7,
+)  # of the load: its part along a singular mode, if it clearly has one or clearly has none
+SURVEY = 20_000  # points
+
+BASIS = (
+    "The distance to the solution of one degree less on the same cells, times {:.2g} for how slowly such distances "
+    "fall. Each unknown is judged against its own size."
+)
+OTHERS = "The problem is nonlinear, so other solutions may exist. `guess` chooses where the search starts."
+BLIND = "The cells are too coarse for the waves that the equation itself feeds."
+UNSETTLED = "The problem is near a resonance or a fold, and the cells have not settled how near."
+SINGULAR = (
+    "With zero data the problem has a solution of its own, to within rounding, so it has no solution or many. "
+    "It is at an eigenvalue, or a separate part of the domain has no value fixed."
+)
+UNCONFIRMED = "Finer cells have no solution near this one."
+UNDEFINED = "The equation has no value at some points of the domain."
+UNMET = "A condition holds no value or flux that the equations leave free, so it cannot be imposed."
+
+
+def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) -> Result:
+    best, problem = outcome.best, context.problem
+    found, space = best.estimate, best.estimate.fit.system.space
+    field, spread = found.fields(context.rng)
+    field = replace(field, corners=context.corners.ends[context.corners.is_strong])
+    singularity = None if doubts or problem.pencil else _singularity(context, best)
+    jump_doubts, notes = _across_interfaces(context, best)
+    size = float(found.sizes[0, 0]) if not problem.coupled else 1.0
+    is_zero = not found.fit.states.any()
+    inside = space.mesh.inside
+    some = slice(None, None, 1 + len(inside.weights) // SURVEY)
+    evidence = Evidence(
+        error=0.0 if is_zero else found.error * size,
+        size=size,
+        uncertainty=Uncertainty(_by_unknown(spread, found.sizes.shape)),
+        checks=[],
+        basis=BASIS.format(found.factor),
+        stopped=STOPS[outcome.reason],
+        doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
+        singularity=singularity,
+        follows_seams=True,
+        largest=f"The error comes most from around {problem.setting.describe(space.mesh.witnesses[best.shares.argmax()])}.",
+        survey=(inside.points[some], inside.weights[some] / inside.weights[some].sum()),
+        balance=_balance(context, best),
+    )
+    degrees = [space.degree, space.degree]
+    description = {"units": space.size, "cells": len(space.volumes), "degrees": degrees, "device": "cpu"}
+    return Result(
+        _by_unknown(field, found.sizes.shape),
+        description,
+        (*notes, *_notes(context, best)),
+        evidence=evidence,
+        lesson=Lesson(replace(best.plan, history=found.history), 0.0, 1.0),
+    )
+
+
+def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
+    """The user's unknowns of each wanted state, one state after another."""
+    each = tuple(bundle[index] for index in np.ndindex(shape))
+    return Unknowns(each) if len(each) > 1 else each[0]
+
+
+def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:
+    best, setting = outcome.best, context.problem.setting
+    system, mesh = best.estimate.fit.system, best.estimate.fit.system.space.mesh
+    yield from context.problem.laws.doubts
+    if best.unseen.axes.any():
+        yield TOO_SHARP.format(quote(best.unseen.text))
+    if best.unseen.is_capped:
+        yield CAPPED.format(quote(best.unseen.text))
+    if best.waves.any():
+        yield BLIND
+    elif best.unsettled is not None and not singularity:
+        yield SINGULAR if best.is_singular else UNSETTLED
+    if outcome.reason == "diverged" and best.estimate.error > SUSPECT:
+        yield UNCONFIRMED
+    if best.estimate.fit.states.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
+        yield TOO_SMALL
+    if any(terms.is_undefined for terms in system.batches):
+        yield UNDEFINED
+    walls = [terms.walls for terms in system.batches if terms.walls]
+    if sum(own.unmet_area for own in walls) > UNMET_SHARE * sum(own.wall.weights.sum() for own in walls):
+        yield UNMET
+    inside = mesh.inside
+    is_stray = context.terrain.materials(inside.points) != mesh.materials[inside.owners]
+    is_thick = system.space.volumes > STRAY_SHARE**2 * system.space.volumes.sum()
+    if len(
+        stray := np.flatnonzero(
+            is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * inside.sums(inside.weights))
+        )
+    ):
+        yield STRAY.format(setting.describe(mesh.witnesses[stray[0]]))
+
+
+def _across_interfaces(context: Context, best: Round) -> tuple[list[str], list[str]]:
+    """The doubts and notes on what jumps, for a linear problem whose interfaces were not known when it was read."""
+    problem, mesh = context.problem, best.estimate.fit.system.space.mesh
+    if problem.coupled or not problem.unresolved:
+        return [], []
+    middles = (mesh.faces.starts + mesh.faces.counts // 2)[
+        np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
+    ]
+    points, steps = mesh.faces.points[middles], ASIDE * mesh.faces.normals[middles]
+    return across_jumps(problem, *problem.frame.to_user(np.array([points - steps, points + steps])))
+
+
+def _singularity(context: Context, best: Round) -> Singularity | None:
+    """No solution exists if a source of the border must stay, or if the data excite a singular mode."""
+    fit, border = best.estimate.fit, context.equations.border
+    system, state = fit.system, fit.states[0]
+    if not best.is_singular and (
+        border.size == border.ends or not best.is_guarded or len(best.estimate.lower) < 2
+    ):
+        return None
+    if best.is_singular:
+        assert best.weakest is not None
+        work = best.weakest.adjoint * system.residual(np.zeros(system.size))
+        share = abs(work.sum()) / (
+            np.linalg.norm(best.weakest.adjoint) * np.linalg.norm(work / (best.weakest.adjoint + 1e-300))
+            or 1.0
+        )
+        if not system.is_linear or UNEXCITED < share < EXCITED:
+            return None
+        return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
+    amounts = system.parts(state)[2][border.ends :]
+    changes = np.max(
+        [
+            np.abs(amounts - own.fit.system.parts(own.fit.states[0])[2][border.ends :])
+            for own in best.estimate.lower
+        ],
+        axis=0,
+    )
+    is_clear = np.abs(amounts) > CLEARLY * changes
+    without = state.copy()
+    system.parts(without)[2][border.ends :] *= ~is_clear
+    unmatched = np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
+    least = max(LEAST_IMBALANCE + 100 * system.space.frame.grain, min(context.run.tol / 10, ROUNDED_DATA))
+    if not (unmatched > least * _data_sizes(best)).any():
+        return None
+    is_level = len(amounts) == len(border.modes) == 1 and not context.problem.coupled
+    sign = context.problem.equation.sign if is_level else 0.0
+    return Singularity("inconsistent", is_level, float(sign * amounts[0] * border.modes[:1, 0, 0].sum()))
+
+
+def _data_sizes(best: Round) -> Array:
+    """For each law, the sum over the cells of the sizes of their sources, and of the flows through their sides."""
+    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
+    found, step = np.zeros(system.space.unknowns), system.space.slot_size
+    for batch, own in zip(
+        system.space.batches, system.local_residuals(state, system.locals_of(state)), strict=True
+    ):
+        found += np.abs(own.sources).sum(axis=0) + np.abs(own.on_slots[..., ::step]).sum(axis=(0, 2))
+        if batch.wall:
+            found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
+    terms = (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[
+        :, : best.estimate.sizes.shape[1]
+    ]
+    return np.maximum(found, terms @ best.estimate.sizes[0] * (system.equations.orders == 0))
+
+
+def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
+    problem, fit = context.problem, best.estimate.fit
+    if problem.coupled or problem.laws.count > 1 or problem.laws.orders != (2,):
+        return ()
+    places, source, inflow, outflow = accounts_of(fit.system, fit.states[0])
+    return tuple(
+        Balance(
+            dict(zip(problem.setting.names, problem.frame.to_user(places[i]).tolist(), strict=True)),
+            *(float(own[i]) for own in (source, inflow, outflow, source + inflow - outflow)),
+        )
+        for i in np.argsort(-(np.abs(source) + inflow + outflow))[:MOST_LISTED]
+    )
+
+
+def _notes(context: Context, best: Round) -> Iterator[str]:
+    problem, modes, found = context.problem, context.free_modes, best.estimate
+    if problem.pencil:
+        return
+    names = np.array(problem.setting.component_names)
+    if not problem.laws.is_linear:
+        yield OTHERS
+    if len(modes) and not problem.coupled:
+        yield MEAN_ZERO
+    elif len(modes):
+        is_used = np.abs(modes) > 1e-9 * np.abs(modes).max()
+        free = quote(", ".join(names[is_used.any(axis=(0, 2))]))
+        if is_used[..., 1:].any():
+            yield f"A rigid motion may be added to {free}. This is the solution with a mean of zero, and no mean turn or tilt."
+        else:
+            yield f"Any constant may be added to {free}. This is the solution with mean zero."
+    if len(context.clashes):
+        pressure = quote(", ".join(names[problem.statement.structure.is_multiplier]))
+        yield (
+            f"Given values jump at {problem.setting.describe(context.clashes[0])}, where {pressure} is not square "
+            "integrable. It is judged away from such points."
+        )
+    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
+    if is_nought.any() and not is_nought.all():
+        yield f"{quote(', '.join(names[is_nought]))} is zero, and is judged against the terms of its equations."

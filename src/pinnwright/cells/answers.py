@@ -1,0 +1,82 @@
+"""The asked answers as loads, whose adjoint solutions steer the refinement.
+
+Those are the values at points, and the integrals over the domain or over walls. A flux through a wall is left out: it
+is conserved, and so is right long before the solution is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.space import transposed
+from pinnwright.cells.system import System
+from pinnwright.cells.terms import Terms
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node
+from pinnwright.problem.conditions import Selection
+from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
+
+MOST = 12  # functionals that steer; each costs a solve in every round
+SMALL = 0.01  # of its typical size: a smaller answer is steered as if it were this large
+
+
+class Functional(NamedTuple):
+    terms: Terms
+    point: Array = None  # of a value
+    part: Selection | None = None  # of the boundary, for an integral over that
+
+    def linearised(self, system: System, state: Array) -> Array:
+        """Its derivative by a state."""
+        if self.point is not None:
+            return system.at_point(self.terms, self.point, 0 * self.point, state)[1]
+        found, parameters = np.zeros(system.size), system.parameters_of(state)
+        for terms in system.batches:
+            batch, walls, local = terms.batch, terms.walls, terms.local(*system.parts(state)[:2])
+            if not self.part:
+                data, jets, cells = self.terms.data(batch.points), local.jets, batch.cells
+                values, weights, rows = batch.values, batch.shares * terms.volumes[:, None], slice(None)
+            elif walls:
+                wall, dim = walls.wall, system.space.dim
+                data, jets, cells = (
+                    self.terms.data(wall.points, wall.normals),
+                    walls.jets(local.within),
+                    walls.cells,
+                )
+                is_own = self.part(wall.points.reshape(-1, dim), wall.unit_normals.reshape(-1, dim))
+                values, weights, rows = wall.values, wall.weights * is_own.reshape(walls.shape), wall.rows
+            else:
+                continue
+            for (_, (j, axes)), slope in self.terms.slopes(data, jets, parameters).items():
+                moments = (slope * weights)[:, None] @ values
+                own = moments @ batch.derivative(axes)[rows] if axes else moments
+                system.parts(found)[0][cells, j] += transposed(own)[..., 0]
+        return found
+
+
+def functionals_of(questions: Iterable[Query]) -> list[Functional]:
+    found = {node: own for query in questions for node, own in _steering(query)}
+    return list(found.values())[:MOST]
+
+
+def _steering(query: Query) -> Iterator[tuple[Node, Functional]]:
+    frame = query.setting.frame
+    for node in query.functionals:
+        inner = node.args[0]
+        if not inner.degree or not inner.ops.isdisjoint({*FUNCTIONALS, *KNOWN}) or node in query.inner:
+            continue
+        if node.op == "at" and "normal" not in inner.ops:
+            yield node, Functional(Terms([inner], frame), point=query.point(node)[0])
+        elif node.op == "integral" and node.value[0] != "boundary_integral":
+            yield node, Functional(Terms([inner], frame))
+        elif node.op == "integral" and not nodes.order_of([inner]):
+            yield node, Functional(Terms([inner], frame), part=Selection(node.args[1], frame))
+
+
+def scales_of(system: System, state: Array, loads: Array, sizes: Array) -> Array:
+    """The size of each answer: the change in it if the solution were doubled, but at least a share of a typical one."""
+    on_cells = system.parts(loads)[0][:, :, : len(sizes)]
+    return np.maximum(np.abs(loads @ state), SMALL * np.abs(on_cells[..., 0]).sum(axis=1) @ sizes)

@@ -1,0 +1,74 @@
+"""The polynomials of a cell: products of Legendre's, up to a total degree, in the coordinates of a box round it."""
+
+import functools
+import itertools
+
+import numpy as np
+
+from pinnwright.arrays import Array, namespace
+
+TIGHTER = 0.6  # a box that is turned to a cell's own axes is used if it has under this share of the volume
+
+
+@functools.cache
+def exponents(degree: int, dim: int) -> Array:
+    """(m, dim), by rising total degree, so that those of a lower degree come first."""
+    every = [e for e in itertools.product(range(degree + 1), repeat=dim) if sum(e) <= degree]
+    return np.array(sorted(every, key=sum), int).reshape(len(every), dim)
+
+
+def size_of(degree: int, dim: int) -> int:
+    """The number of polynomials up to a total degree."""
+    return len(exponents(degree, dim))
+
+
+def legendre(points: Array, degree: int) -> Array:
+    """(..., m) at (..., d) points. Each has a mean square of 1 over the box [-1, 1]^d."""
+    xp, dim = namespace(points), points.shape[-1]
+    if not dim:
+        return np.ones((*points.shape[:-1], 1))
+    x = xp.moveaxis(points, -1, 0)
+    table = [xp.ones_like(x), x]
+    for n in range(1, degree):
+        table.append((2 * n + 1) / (n + 1) * x * table[n] - n / (n + 1) * table[n - 1])
+    scaled = xp.stack([(2 * n + 1) ** 0.5 * table[n] for n in range(degree + 1)], axis=1)
+    index = exponents(degree, dim)
+    found = scaled[0][index[:, 0]]
+    for axis in range(1, dim):
+        found *= scaled[axis][index[:, axis]]
+    return xp.moveaxis(found, 0, -1)
+
+
+@functools.cache
+def differentiation(degree: int, dim: int) -> Array:
+    """(dim, m, m): the matrices that take a polynomial's coefficients to those of its slopes on that box."""
+    index = exponents(degree, dim)
+    found = np.zeros((dim, len(index), len(index)))
+    for axis in range(dim):
+        lower, higher = index[:, None, axis], index[None, :, axis]
+        others = np.delete(index, axis, axis=1)
+        is_alike = (others[:, None] == others[None]).all(axis=2)
+        is_term = is_alike & (lower < higher) & ((higher - lower) % 2 == 1)
+        found[axis] = np.where(is_term, np.sqrt((2 * lower + 1) * (2 * higher + 1)), 0.0)
+    return found
+
+
+def boxes_round(points: Array, weights: Array, always_turned: bool = False) -> tuple[Array, Array]:
+    """For (g, n, d) points, the centres and the matrices with which y = matrix (x - centre) fills [-1, 1]^d.
+
+    A box may be turned to the points' principal axes, the shortest first, so that a slanted sliver fills it too.
+    """
+    low, high = points.min(axis=1), points.max(axis=1)
+    middle, half = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
+    local = (points - middle[:, None]) / half[:, None]
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    offsets = local - shares[:, None] @ local
+    axes = np.linalg.eigh((offsets * shares[..., None]).swapaxes(1, 2) @ offsets)[1]
+    if not always_turned:
+        is_tighter = np.ptp(local @ axes, axis=1).prod(axis=1) < TIGHTER * 2 ** points.shape[2]
+        axes[~is_tighter] = np.eye(points.shape[2])
+    turned = local @ axes
+    low, high = turned.min(axis=1), turned.max(axis=1)
+    centres = middle + half * (axes @ (low + high)[..., None] / 2)[..., 0]
+    reach = np.maximum((high - low) / 2, np.finfo(float).eps)
+    return centres, axes.swapaxes(1, 2) / reach[..., None] / half[:, None]

@@ -1,0 +1,77 @@
+"""The fluxes that the discrete equations conserve, which are far more accurate than the slopes of the cells' polynomials."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.space import transposed
+from pinnwright.cells.system import System
+from pinnwright.cells.walls import pseudoinverse
+
+RIDGE = 1e-11  # of a wall's area: picks the least gradient among those with the same normal part on it
+
+
+def wall_gradients(system: System, state: Array) -> Array:
+    """(cells, unknowns, d, m): on each cell with a wall, a gradient whose flux through that wall is the conserved one.
+
+    It is the lifted gradient, plus the least polynomial whose normal part makes up the difference.
+    """
+    space, locals_, parameters = system.space, system.locals_of(state), system.parameters_of(state)
+    n, dim, m = space.unknowns, space.dim, space.cell_size
+    found = np.zeros((len(space.volumes), n, dim, m))
+    for terms, local, residual in zip(
+        system.batches, locals_, system.local_residuals(state, locals_), strict=True
+    ):
+        if not (walls := terms.walls):
+            continue
+        wall, rows = walls.wall, walls.wall.rows
+        own = (local.coefficients[rows, None] @ transposed(terms.batch.slopes[rows])).swapaxes(1, 2)
+        own[:, local.is_lifted] = 0
+        own[:, local.is_lifted, :, : space.gradient_size] = local.gradients[rows][:, local.is_lifted]
+        missing = residual.outflows - walls.outflows(walls.jets(local.series), parameters)
+        slopes = (pseudoinverse(walls.stiffness, np.ones(n)) @ missing[..., None])[..., 0]
+        table = (wall.normals[..., None] * wall.values[:, :, None]).reshape(*walls.shape, -1)
+        tests = transposed(table * (wall.weights / wall.weights.sum(axis=1, keepdims=True))[..., None])
+        change = np.linalg.solve(tests @ table + RIDGE * np.eye(dim * m), tests @ np.nan_to_num(slopes))
+        found[walls.cells] = own + transposed(change).reshape(own.shape)
+    return found
+
+
+class Accounts(NamedTuple):
+    """Of the first law, for each connected part of one material."""
+
+    places: Array  # a unit point of each
+    source: Array
+    inflow: Array
+    outflow: Array
+
+
+def accounts_of(system: System, state: Array) -> Accounts:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    space, mesh, locals_ = system.space, system.space.mesh, system.locals_of(state)
+    joined = mesh.sides[np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] == 0]
+    graph = coo_array((np.ones(len(joined)), joined.T), shape=(len(mesh.tiles),) * 2)
+    count, parts = connected_components(graph, directed=False)
+    is_border = np.append(np.diff(parts[space.sides], axis=1)[:, 0] != 0, False)
+    is_first = np.append(np.diff(space.slot_faces, prepend=-1) > 0, False)
+    is_first[(space.first_slots + space.pieces)[space.is_parted]] = True
+    source, inflow, outflow = np.zeros((3, count))
+    for batch, residual in zip(space.batches, system.local_residuals(state, locals_), strict=True):
+        own = parts[batch.cells]
+        source -= np.bincount(own, residual.sources[:, 0], count)
+        entering = [
+            (own, residual.on_slots[:, 0, :: space.slot_size] * (is_border & is_first)[batch.halves // 2])
+        ]
+        if batch.wall:
+            entering.append((own[batch.wall.rows], residual.outflows[..., 0] * batch.wall.weights))
+        for owners, flows in entering:
+            inflow += np.bincount(owners, flows.clip(0).sum(axis=1), count)
+            outflow -= np.bincount(owners, flows.clip(None, 0).sum(axis=1), count)
+    places, order = np.zeros((count, space.dim)), np.argsort(space.volumes)
+    places[parts[order]] = mesh.witnesses[order]
+    return Accounts(places, source, inflow, outflow)

@@ -1,0 +1,194 @@
+"""Faces on which a condition lets the solution jump, or a sheet of source lies.
+
+Each side of such a face has its own slots. The first side's rows say that the fluxes balance, and the second's that the
+values agree. A condition takes the place of one or the other. Slopes in it are those that give the conserved flux.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial as bound
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.assembly import BatchTerms, Local
+from pinnwright.cells.mesh import Mesh
+from pinnwright.cells.penalties import Penalties
+from pinnwright.cells.space import Space
+from pinnwright.cells.terms import Parameters, Terms
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.nodes import Partial
+from pinnwright.problem.balance_law import BalanceLaws
+from pinnwright.problem.contacts import Contact
+from pinnwright.problem.inner import ASIDE, InnerSurface
+
+
+class Surface(NamedTuple):
+    """An inner surface with its condition, or with the strength of its source in one law."""
+
+    place: InnerSurface
+    contact: Contact | None = None
+    law: int = 0
+    strength: Terms | None = None
+
+
+def surfaces_of(laws: BalanceLaws) -> list[Surface]:
+    setting = laws.setting
+    found = [Surface(contact.surface, contact) for contact in laws.problem.contacts]
+    for e, law in enumerate(laws.laws):
+        for strength, level in law.sheets:
+            slope = nodes.add(derivative(level, axis) ** 2 for axis in range(setting.dim)) ** 0.5
+            place = InnerSurface(nodes.compare("==", level), setting)
+            found.append(Surface(place, None, e, Terms([strength / slope], setting.frame)))
+    return found
+
+
+def facings_of(surfaces: Sequence[Surface], mesh: Mesh) -> Array:
+    """(surfaces, faces): 1 where a face lies on a surface and faces as it does, -1 for the other way, and else 0."""
+    middles = mesh.faces.starts + mesh.faces.counts // 2
+    found = np.zeros((len(surfaces), len(middles)))
+    differ = np.flatnonzero(np.diff(mesh.materials[mesh.sides], axis=1))
+    for own, surface in zip(found, surfaces if len(differ) else (), strict=False):
+        own[differ] = surface.place.facing(
+            mesh.faces.points[middles[differ]], mesh.faces.normals[middles[differ]]
+        )
+    return found
+
+
+class _Row(NamedTuple):
+    """A term of one unknown's rows on a side's slots: its values at the points, and its slopes on each side."""
+
+    unknown: int
+    side: int
+    values: Array
+    slopes: tuple[list[tuple[Partial, Array]], ...]
+
+
+class Join:
+    """One parted face."""
+
+    def __init__(self, space: Space, laws: BalanceLaws, face: int, surfaces: Sequence[tuple[Surface, float]]):
+        """Each of its `surfaces` comes with the way in which it faces."""
+        self.space, self.laws, self.surfaces = space, laws, surfaces
+        faces = np.array([face])
+        self.points, self.weights, self.normals, self.basis = (own[0] for own in space.face_table(faces))
+        self.unit_normals = space.mesh.faces.padded(faces)[2][0]
+        self.cells = space.mesh.sides[face]
+        self.slots = [space.slots_of(faces, side)[0] for side in (0, 1)]
+        self.tables = space.table(self.cells, np.array([self.points] * 2))
+        self.tests = (self.basis * self.weights[:, None]).T
+        self.replaced = [self._reduced(s.contact.replaces) for s, _ in surfaces if s.contact]
+        self._scales: dict[Contact, float] = {}
+
+    def _reduced(self, derivative: tuple[int, int]) -> tuple[int, int]:
+        """The unknown of the laws whose value or slope is some derivative along the first axis."""
+        j, axes = self._of_laws(Partial(derivative[0], (0,) * derivative[1]))
+        return j, len(axes)
+
+    def _of_laws(self, partial: Partial) -> Partial:
+        leaf = nodes.unknown(partial.axes, partial.unknown)
+        return self.laws.reductions.get(leaf, leaf).value
+
+    def freeze(self, penalties: Penalties) -> None:
+        halves = [2 * slots[0] + side for side, slots in enumerate(self.slots)]
+        shares = self.space.facings[halves[0]].diagonal()
+        stiffness = penalties.coefficients.stiffness[self.cells] @ shares
+        self.steepness = np.nan_to_num(penalties.by_half[halves] / stiffness, posinf=0)  # (sides, unknowns)
+        self.penalties = np.where(penalties.by_half[halves[0]] > 0, penalties.by_half[halves[0]], 1.0)
+        self._scales = {}
+
+    def _columns(self, local: Local, row: int, side: int) -> Array:
+        """The places of a side's slots among those of a cell."""
+        size = self.space.slot_size
+        first = int(np.argmax(local.batch.halves[row] // 2 == self.slots[side][0]))
+        return np.arange(size * first, size * (first + len(self.slots[side])))
+
+    def _jets(self, local: Local, row: int, side: int, partial: Partial) -> Array:
+        j, axes = partial = self._of_laws(partial)
+        own = self._columns(local, row, side)
+        if not axes:
+            return self.basis @ local.on_slots[row, j, own]
+        series = local.series(partial)[row]
+        found = self.tables[side][:, : len(series)] @ series
+        return found + self._from_jump(side, partial) @ local.jumps[row, j, own]
+
+    def _from_jump(self, side: int, partial: Partial) -> Array:
+        """What the penalty adds to a slope."""
+        j, axes = partial
+        factor = (1 - 2 * side) * self.steepness[side, j] * (len(axes) == 1)
+        return factor * self.normals[:, axes[0], None] * self.basis
+
+    def rows(self, locals_: Sequence[tuple[Local, int]], parameters: Parameters) -> Iterator[_Row]:
+        """For the function on its two cells, each given by its batch and its row there."""
+        states = [bound(self._jets, local, row, side) for side, (local, row) in enumerate(locals_)]
+        for j in range(self.space.unknowns):
+            if (j, 0) not in self.replaced:
+                value, factor = Partial(j, ()), self.penalties[j]
+                jump = states[1](value) - states[0](value)
+                yield _Row(j, 1, factor * jump, ([(value, -factor)], [(value, factor)]))
+        for (_, contact, law, strength), way in self.surfaces:
+            if contact:
+                yield self._condition(contact, int(way), states)
+            elif strength:
+                arguments = strength.data(self.points[None]), lambda p: states[0](p)[None], parameters
+                slopes = [(p, own[0]) for (_, p), own in strength.slopes(*arguments).items()]
+                yield _Row(law, 0, strength.values(*arguments)[0][0], (slopes, []))
+
+    def _condition(self, contact: Contact, way: int, states: Sequence) -> _Row:
+        step = way * (ASIDE + self.space.frame.clearance) * self.unit_normals
+        sides = [self.points - step, self.points + step]
+        terms, target = contact.linearised(self.points, way * self.normals, sides, states[::way])
+        slopes = tuple([(Partial(j, axes), c) for j, axes, c in own] for own in terms[::way])
+        values = sum(c * state(p) for own, state in zip(slopes, states, strict=True) for p, c in own) - target
+        j, order = self._reduced(contact.replaces)
+        if contact not in self._scales:  # so that its rows are as large as those that they replace
+            steepness = self.steepness.max() or 1.0
+            size = sum(np.abs(c).mean() * steepness ** len(p.axes) for own in slopes for p, c in own)
+            self._scales[contact] = self.penalties[j] / (size or 1.0)
+        scale = self._scales[contact]
+        return _Row(
+            j, 1 - min(order, 1), scale * values, tuple([(p, scale * c) for p, c in own] for own in slopes)
+        )
+
+    def change_residual(self, on_slots: Array, rows: Sequence[_Row]) -> None:
+        first, second = self.slots
+        on_slots[first] += on_slots[second]
+        on_slots[second] = 0
+        for j, order in self.replaced:
+            on_slots[first, j] *= order == 0
+        for j, side, values, _ in rows:
+            moments = self.tests @ np.broadcast_to(values, len(self.points))
+            on_slots[self.slots[side], j] += moments.reshape(len(first), -1)
+
+    def change_jacobian(
+        self, matrix: Array, terms: BatchTerms, local: Local, row: int, side: int, rows: Sequence[_Row]
+    ) -> None:
+        """`matrix` is that of the cell on one side, which is a row of its batch."""
+        places = [self.space.cell_size + self._columns(local, row, own) for own in (0, 1)]
+        matrix[:, places[0]] += matrix[:, places[1]] if side else 0
+        matrix[:, places[1]] = 0
+        for j, order in self.replaced:
+            matrix[j, places[0]] *= order == 0
+        for j, target, _, slopes in rows:
+            for partial, slope in slopes[side]:
+                trial = self._trial(terms, local, row, side, self._of_laws(partial))
+                matrix[j, places[target]] += np.tensordot(self.tests * slope, trial, 1)
+
+    def _trial(self, terms: BatchTerms, local: Local, row: int, side: int, partial: Partial) -> Array:
+        """(points, unknowns, m + h·k): from a cell's coefficients and its slots' to a derivative on this face."""
+        batch, (j, axes), m = local.batch, partial, self.space.cell_size
+        own = self._columns(local, row, side)
+        found = np.zeros((len(self.points), self.space.unknowns, m + batch.traces.shape[1]))
+        if not axes:
+            found[:, j, m + own] = self.basis
+        elif len(axes) > 1 or not local.is_lifted[j]:
+            found[:, j, :m] = self.tables[side] @ batch.derivative(axes)[row]
+        else:
+            gradient = terms.whole_gradient(row)[j, axes[0]]
+            found += np.tensordot(self.tables[side][:, : len(gradient)], gradient, 1)
+            found[:, j, m + own] += self._from_jump(side, partial)
+            found[:, j, :m] -= self._from_jump(side, partial) @ batch.traces[row, own]
+        return found

@@ -1,0 +1,344 @@
+"""The cells of a tree of tiles, the faces between them and their walls, each with its Gauss rule.
+
+A cell is a tile's connected part of one material. Tiles that no surface crosses are handled in arrays. The others are
+cut one at a time, and what is found is kept for as long as they last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import MOST_SURFACES, NOWHERE, Atlas
+from pinnwright.cells.tree import LEAF, Touching, Tree
+from pinnwright.geometry.gauss import Rule, cube_rule
+from pinnwright.geometry.slices import volume_rule
+from pinnwright.geometry.surfaces import Quadric, Surface, sides_of
+from pinnwright.geometry.tiles import Face, Facet, face_facets, inner_facets
+from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.terrain import Terrain
+
+CRUMB = 1e-13  # a smaller share of a tile or of its face is rounding, where surfaces meet
+# By dimension, the further points along a line in a tile that a curved surface crosses. There no rule is exact.
+CURVED_SURPLUS = {1: 0, 2: 3, 3: 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """One rule for each of some pieces, end to end, in unit coordinates."""
+
+    points: Array
+    weights: Array
+    normals: Array  # of a face or a wall, out of its first cell
+    counts: Array  # of each piece's points
+
+    @staticmethod
+    def joined(parts: Iterable[Rules]) -> Rules:
+        every = [(own.points, own.weights, own.normals, own.counts) for own in parts]
+        return Rules(*map(np.concatenate, zip(*every, strict=True)))
+
+    @staticmethod
+    def of_boxes(lows: Array, highs: Array, count: int, normal: Array) -> Rules:
+        """On boxes that have no width along the normal, which is zero for cells."""
+        points, weights = cube_rule(tuple((normal == 0).tolist()), count)
+        widths = highs - lows
+        placed = (lows[:, None] + widths[:, None] * points).reshape(-1, len(normal))
+        sizes = widths[:, normal == 0].prod(axis=1)
+        normals = np.broadcast_to(normal, placed.shape)
+        return Rules(placed, np.outer(sizes, weights).ravel(), normals, np.full(len(lows), len(weights)))
+
+    @staticmethod
+    def of_piece(points: Array, weights: Array, normals: Array) -> Rules:
+        return Rules(points, weights, normals, np.array([len(weights)]))
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.counts) - self.counts
+
+    @cached_property
+    def owners(self) -> Array:
+        """The piece of each point."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def padded(self, pieces: Array) -> tuple[Array, Array, Array]:
+        """The points, weights and normals of some pieces, as (g, n, ...). The shorter ones repeat a point at no weight."""
+        steps = np.arange(self.counts[pieces].max(initial=1))
+        is_own = steps < self.counts[pieces, None]
+        index = self.starts[pieces, None] + steps * is_own
+        return self.points[index], self.weights[index] * is_own, self.normals[index]
+
+    def sums(self, values: Array) -> Array:
+        """Over each piece, of values at its points."""
+        return np.add.reduceat(values, self.starts) if len(values) else values
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Cells and faces that are whole boxes come first. `walls` has a piece for each cell, and most are empty."""
+
+    tree: Tree
+    count: int  # of Gauss points along a line
+    tiles: Array  # (cells,)
+    materials: Array  # (cells,)
+    boxes: int  # the number of cells that are whole tiles
+    inside: Rules
+    walls: Rules
+    faces: Rules
+    sides: Array  # (faces, 2): the cells behind and ahead
+    shifts: Array  # (faces, d): to the same points as the cell ahead sees them, across periodic sides
+    is_curved: Array  # (faces,)
+    box_faces: int
+    atlas: Atlas
+
+    @property
+    def dim(self) -> int:
+        return self.tree.lows.shape[1]
+
+    @cached_property
+    def witnesses(self) -> Array:
+        """A point well within each cell. Gauss weights are largest in the middle of the widest piece."""
+        weights, owners = self.inside.weights, self.inside.owners
+        is_largest = weights == np.maximum.reduceat(weights, self.inside.starts)[owners]
+        largest = np.flatnonzero(is_largest)
+        return self.inside.points[largest[np.searchsorted(owners[largest], np.arange(len(self.tiles)))]]
+
+
+class _CutTile(NamedTuple):
+    rules: list[Rule]  # of its cells
+    materials: list[int]
+    cells: dict[int, int]  # of each part in the domain, by the sides of the tile's surfaces on which it lies
+    outside: set[int]  # the parts that are not in the domain
+    facets: list[tuple[Facet, bool]]  # on its surfaces, and whether each is curved
+
+
+class _Pieces:
+    """The faces and walls of a mesh, as they are found."""
+
+    def __init__(self, dim: int):
+        none = np.zeros((0, dim))
+        self.faces = [Rules(none, np.zeros(0), none, np.zeros(0, int))]
+        self.walls, self.owners = list(self.faces), [np.zeros(0, int)]
+        self.sides, self.shifts, self.is_curved = [np.zeros((0, 2), int)], [none], [np.zeros(0, bool)]
+
+    def add_faces(self, rules: Rules, sides: Array, shifts: Array, is_curved: bool = False) -> None:
+        self.faces.append(rules)
+        self.sides.append(sides)
+        self.shifts.append(shifts)
+        self.is_curved.append(np.full(len(sides), is_curved))
+
+    def add_walls(self, rules: Rules, cells: Array) -> None:
+        self.walls.append(rules)
+        self.owners.append(cells)
+
+    def walls_by_cell(self, count: int) -> Rules:
+        every = Rules.joined(self.walls)
+        owners = np.repeat(np.concatenate(self.owners), every.counts)
+        order = np.argsort(owners, kind="stable")
+        counts = np.bincount(owners, minlength=count)
+        return Rules(every.points[order], every.weights[order], every.normals[order], counts)
+
+
+class Mesher:
+    """Makes the meshes of one tree as it grows."""
+
+    def __init__(self, terrain: Terrain):
+        self.terrain = terrain
+        self._surfaces: dict[int, tuple[Surface, ...]] = {}  # of each box that has been looked at
+        self._cut: dict[int, dict[int, _CutTile]] = {}  # by the number of Gauss points, and then by tile
+        self._facets: dict[int, dict[tuple[int, int, int], list[Facet]]] = {}
+
+    def surfaces(self, tree: Tree, box: int) -> tuple[Surface, ...]:
+        """Those that cross a box."""
+        if box not in self._surfaces:
+            is_clear = self._surfaces.get(int(tree.parents[box])) == ()
+            self._surfaces[box] = () if is_clear else self.terrain.surfaces(tree.lows[box], tree.highs[box])
+        return self._surfaces[box]
+
+    def mesh(self, tree: Tree, count: int) -> Mesh:
+        """With `count` Gauss points along each line."""
+        dim = tree.lows.shape[1]
+        is_cut = np.array([bool(self.surfaces(tree, tile)) for tile in tree.tiles.tolist()])
+        whole = tree.tiles[~is_cut]
+        materials = self.terrain.materials((tree.lows[whole] + tree.highs[whole]) / 2)
+        whole, materials = whole[materials != OUTSIDE], materials[materials != OUTSIDE]
+        cut = self._cut_tiles(tree, tree.tiles[is_cut].tolist(), count)
+
+        tiles = np.append(whole, np.repeat(list(cut), [len(own.rules) for own in cut.values()])).astype(int)
+        first_cells = np.full(len(tree.lows) + 1, NOWHERE)  # the last entry is for BEYOND
+        first_cells[tiles[::-1]] = np.arange(len(tiles))[::-1]
+        inside = [Rules.of_boxes(tree.lows[whole], tree.highs[whole], count, np.zeros(dim))]
+        inside += [Rules.of_piece(*rule, 0 * rule.points) for own in cut.values() for rule in own.rules]
+
+        pieces, touching = _Pieces(dim), tree.touching(first_cells[:-1] != NOWHERE, self.terrain.periodic)
+        is_plain = ~(np.isin(touching.below, list(cut)) | np.isin(touching.above, list(cut)))
+        self._add_box_faces(pieces, Touching(*(own[is_plain] for own in touching)), first_cells, count)
+        box_faces = sum(map(len, pieces.sides))
+        beside_cuts = Touching(*(own[~is_plain] for own in touching))
+        for face, facet, is_curved in self._cut_facets(tree, cut, beside_cuts, count):
+            self._add_facet(pieces, face, facet, is_curved, cut, first_cells)
+        return Mesh(
+            tree,
+            count,
+            tiles,
+            np.append(materials, [m for own in cut.values() for m in own.materials]).astype(int),
+            len(whole),
+            Rules.joined(inside),
+            pieces.walls_by_cell(len(tiles)),
+            Rules.joined(pieces.faces),
+            np.concatenate(pieces.sides),
+            np.concatenate(pieces.shifts),
+            np.concatenate(pieces.is_curved),
+            box_faces,
+            self._atlas(tree, whole, cut, first_cells),
+        )
+
+    def _count(self, surfaces: Sequence[Surface], count: int, dim: int) -> int:
+        """A rule under a slanted plane is exact with a point more for each dimension beyond the first."""
+        return count + (max(CURVED_SURPLUS[dim], 1) if surfaces else 0)
+
+    def _cut_tiles(self, tree: Tree, tiles: list[int], count: int) -> dict[int, _CutTile]:
+        known = self._cut.get(count, {})
+        new = {tile: self._parts(tree, tile, count) for tile in tiles if tile not in known}
+        witnesses = [rule.points[rule.weights.argmax()] for parts in new.values() for rule in parts.values()]
+        materials = iter(self.terrain.materials(np.reshape(witnesses, (-1, tree.lows.shape[1]))).tolist())
+        for tile, parts in new.items():
+            known[tile] = self._cells(tree, tile, parts, {code: next(materials) for code in parts}, count)
+        self._cut[count] = {tile: known[tile] for tile in tiles}
+        return self._cut[count]
+
+    def _parts(self, tree: Tree, tile: int, count: int) -> dict[int, Rule]:
+        """The rule on each part of a tile, by the sides of its surfaces."""
+        low, high, surfaces = tree.lows[tile], tree.highs[tile], self._surfaces[tile]
+        points, weights = volume_rule(low, high, surfaces, self._count(surfaces, count, len(low)))
+        codes = sides_of(surfaces, points)
+        parts = {
+            code: Rule(points[codes == code], weights[codes == code]) for code in np.unique(codes).tolist()
+        }
+        return {code: rule for code, rule in parts.items() if rule.weights.sum() > CRUMB * weights.sum()}
+
+    def _cells(
+        self, tree: Tree, tile: int, parts: dict[int, Rule], materials: dict[int, int], count: int
+    ) -> _CutTile:
+        """Two parts are one cell if only a surface with no effect lies between them."""
+        low, high, surfaces = tree.lows[tile], tree.highs[tile], self._surfaces[tile]
+        groups = {code: [code] for code, material in materials.items() if material != OUTSIDE}
+        facets = []
+        for facet in (
+            inner_facets(low, high, surfaces, self._count(surfaces, count, len(low))) if groups else ()
+        ):
+            behind, ahead = facet[:2]
+            surface = surfaces[(behind ^ ahead).bit_length() - 1]
+            facets.append((facet, not (isinstance(surface, Quadric) and surface.is_flat)))
+            is_alike = behind in groups and materials[behind] == materials.get(ahead)
+            if (
+                is_alike
+                and groups[behind] is not groups[ahead]
+                and not self.terrain.on_slit(facet.points).any()
+            ):
+                both = groups[behind] + groups[ahead]
+                groups |= dict.fromkeys(both, both)
+        cells = list({id(group): group for group in groups.values()}.values())
+        return _CutTile(
+            [Rule(*map(np.concatenate, zip(*(parts[code] for code in own), strict=True))) for own in cells],
+            [materials[own[0]] for own in cells],
+            {code: i for i, own in enumerate(cells) for code in own},
+            materials.keys() - groups.keys(),
+            facets,
+        )
+
+    def _add_box_faces(self, pieces: _Pieces, touching: Touching, cells: Array, count: int) -> None:
+        for axis, normal in enumerate(np.eye(touching.lows.shape[1])):
+            below, above, _, lows, highs, periods = (own[touching.axes == axis] for own in touching)
+            sides, shifts = cells[np.column_stack([below, above])], -np.outer(periods, normal)
+            is_joined = (sides != NOWHERE).all(axis=1) & ~self.terrain.on_slit((lows + highs) / 2)
+            rules = Rules.of_boxes(lows[is_joined], highs[is_joined], count, normal)
+            pieces.add_faces(rules, sides[is_joined], shifts[is_joined])
+            for side, way in enumerate((1, -1)):
+                own = ~is_joined & (sides[:, side] != NOWHERE)
+                low, high = (ends[own] + side * shifts[own] for ends in (lows, highs))
+                pieces.add_walls(Rules.of_boxes(low, high, count, way * normal), sides[own, side])
+
+    def _cut_facets(
+        self, tree: Tree, cut: dict[int, _CutTile], touching: Touching, count: int
+    ) -> Iterator[tuple[Face, Facet, bool]]:
+        """Those on the surfaces in the cut tiles, and on their faces; and whether each is curved."""
+        for tile, own in cut.items():
+            within = Face(tile, tile, 0, tree.lows[tile], tree.highs[tile])
+            yield from ((within, facet, is_curved) for facet, is_curved in own.facets)
+        known, kept = self._facets.get(count, {}), {}
+        for below, above, axis, low, high, period in zip(*touching, strict=True):
+            face = Face(int(below), int(above), int(axis), low, high, float(period))
+            if (key := (face.below, face.above, face.axis + (len(low) if period else 0))) not in known:
+                surfaces = [self._surfaces.get(tile, ()) for tile in face[:2]]
+                more = self._count(surfaces[0] + surfaces[1], count, len(low))
+                known[key] = list(face_facets(face, surfaces[0], surfaces[1], more))
+            kept[key] = known[key]
+            yield from ((face, facet, False) for facet in known[key])
+        self._facets[count] = kept
+
+    def _add_facet(
+        self,
+        pieces: _Pieces,
+        face: Face,
+        facet: Facet,
+        is_curved: bool,
+        cut: dict[int, _CutTile],
+        first: Array,
+    ) -> None:
+        """A facet joins two cells, or is a wall of one, or on a slit of both."""
+        cells, is_outside = [], []
+        for tile, code in ((face.below, facet.behind), (face.above, facet.ahead)):
+            part = cut[tile].cells.get(code) if tile in cut else 0
+            cells.append(NOWHERE if part is None or first[tile] == NOWHERE else first[tile] + part)
+            is_outside.append(code in cut[tile].outside if tile in cut else first[tile] == NOWHERE)
+        _, _, points, weights, normals = facet
+        shift = -face.period * normals[:1]
+        if NOWHERE not in cells and not self.terrain.on_slit(points[len(points) // 2, None])[0]:
+            if cells[0] != cells[1]:
+                pieces.add_faces(
+                    Rules.of_piece(points, weights, normals), np.array([cells]), shift, is_curved
+                )
+            return
+        for side, way in enumerate((1, -1)):
+            if cells[side] != NOWHERE and (
+                is_outside[1 - side] or NOWHERE not in cells or self._leads_out(points, way * normals)
+            ):
+                rules = Rules.of_piece(points + side * shift, weights, way * normals)
+                pieces.add_walls(rules, np.array([cells[side]]))
+
+    def _leads_out(self, points: Array, normals: Array) -> bool:
+        """Whether the boundary is here, beside a part too small to have a rule. A crumb of the domain is no wall."""
+        middle = len(points) // 2
+        return bool(self.terrain.shape.level((points + self.terrain.touch * normals)[middle, None])[0] > 0)
+
+    def _atlas(self, tree: Tree, whole: Array, cut: dict[int, _CutTile], first_cells: Array) -> Atlas:
+        splits, tiles = np.flatnonzero(tree.axes != LEAF), tree.tiles
+        numbers = np.zeros(len(tree.lows), int)
+        numbers[splits], numbers[tiles] = np.arange(len(splits)), -1 - np.arange(len(tiles))
+        places = -1 - numbers
+        every = {
+            own: i for i, own in enumerate(dict.fromkeys(s for tile in cut for s in self._surfaces[tile]))
+        }
+        slots = np.full((len(tiles), max((len(self._surfaces[tile]) for tile in cut), default=0)), -1)
+        keys, cells = (places[whole] << MOST_SURFACES).tolist(), list(range(len(whole)))
+        for tile, own in cut.items():
+            slots[places[tile], : len(self._surfaces[tile])] = [every[s] for s in self._surfaces[tile]]
+            keys += [(places[tile] << MOST_SURFACES) + code for code in own.cells]
+            cells += [first_cells[tile] + part for part in own.cells.values()]
+        order, lower = np.argsort(keys), tree.lower[splits]
+        return Atlas(
+            tree.lows[tiles],
+            tree.highs[tiles],
+            tree.axes[splits],
+            tree.highs[lower, tree.axes[splits]],
+            numbers[lower[:, None] + np.arange(2)],
+            tuple(every),
+            slots,
+            np.array(keys)[order],
+            np.array(cells)[order],
+        )

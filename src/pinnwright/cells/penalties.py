@@ -1,0 +1,135 @@
+"""The penalty on the jump between a cell and its face, from the cell's linearised coefficients.
+
+With a lifted gradient any positive penalty is stable for diffusion. A drift adds its normal speed, which is upwinding.
+An unknown with no derivative in its own law, such as a pressure, is held by the unknowns that it acts on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.space import Batch, Space
+from pinnwright.cells.terms import Slopes
+
+PENALTY = 0.5  # times the degree squared, over the depth. A larger one only stiffens slender parts
+FLOOR = 1e-8  # of an unknown's penalty in its stiffest direction, for a face that nothing else crosses
+LEAST_STIFFNESS = 1e-14  # of the largest, for a cell in which the stiffness vanishes
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Means over each cell, by law e, unknown j and axis."""
+
+    stiffness: Array  # (cells, e, axis)
+    drift: Array  # (cells, e, j, axis): the skew part of the first-order terms
+    drift_range: Array  # (cells, e, axis): how far an unknown's own drift strays from that mean
+    reaction: Array  # (cells, e, j)
+    symbols: Array  # (cells, e, 3, axis): the factors on 1, k² and k⁴, for a wave of its own unknown along the axis
+    magnitudes: Array  # (cells, e, j): of all the terms, for a function that varies over the whole domain
+
+    @staticmethod
+    def of(space: Space, slopes: Sequence[Slopes]) -> Coefficients:
+        """From those of each batch, whose expressions are each law's source and then its flux."""
+        parts = [_means(space, batch, own) for batch, own in zip(space.batches, slopes, strict=True)]
+        stiffness, *others = (space.by_cell(list(own)) for own in zip(*parts, strict=True))
+        floor = LEAST_STIFFNESS * stiffness.max(axis=0)
+        return Coefficients(np.maximum(np.abs(stiffness), floor), *others)
+
+
+def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
+    count, n, dim, lengths = len(batch.cells), space.unknowns, space.dim, np.abs(space.frame.scale)
+    stiffness, drift_range = np.zeros((2, count, n, dim))
+    reaction, magnitudes = np.zeros((2, count, n, n))
+    symbols = np.zeros((count, n, 3, dim))
+    drift, speeds = np.zeros((count, n, n, dim)), dict[tuple[int, int, int], Array]()
+
+    def mean(values: Array) -> Array:
+        return values[:, 0] if values.shape[1] == 1 else (values * batch.shares).sum(axis=1)
+
+    for (row, (j, axes)), slope in slopes.items():
+        e, part = divmod(row, 1 + dim)
+        every = (part - 1, *axes) if part else axes
+        magnitudes[:, e, j] += mean(np.abs(slope)) / lengths[list(every)].prod()
+        if j == e and len(set(every)) <= 1 and len(every) % 2 == 0:
+            sign = (-1) ** (len(every) // 2 + bool(part))
+            symbols[:, e, len(every) // 2, list(every[:1] or range(dim))] += sign * mean(slope)[:, None]
+        if not every:
+            reaction[:, e, j] = mean(slope)
+        elif len(every) == 1:
+            speeds[e, j, every[0]] = speeds.get((e, j, every[0]), 0.0) + (-slope if part else slope)
+        elif part and j == e and every == (part - 1,) * 2:
+            stiffness[:, e, part - 1] = mean(slope)
+    for (e, j, axis), speed in speeds.items():
+        drift[:, e, j, axis] = mean(speed)
+        if e == j:
+            drift_range[:, e, axis] = np.abs(speed - mean(speed)[:, None]).max(axis=1)
+    return stiffness, drift, drift_range, reaction, symbols, magnitudes
+
+
+class Penalties:
+    """`orders` are those of the unknowns in their own laws, and `vectors` tells which are components of one vector.
+    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds."""
+
+    def __init__(
+        self,
+        space: Space,
+        coefficients: Coefficients,
+        orders: Array,
+        vectors: Array,
+        is_differentiated: Array,
+    ):
+        self.space, self.coefficients, self._orders = space, coefficients, orders
+        self._vectors, self._is_differentiated = vectors, is_differentiated
+        cells, stiffness = space.sides.ravel(), coefficients.stiffness
+        # With each side's own stiffness, a front would stop for good at the first cell that it has not reached.
+        stiffer = stiffness[space.sides].max(axis=1).repeat(2, axis=0)
+        is_real = space.areas[:-2] > 0
+        self.by_half = np.zeros((len(space.areas), space.unknowns))
+        self.by_half[:-2][is_real] = self.across(
+            cells[is_real], space.facings[:-2][is_real], stiffer[is_real]
+        )
+
+    def steepness(self, cells: Array, facings: Array) -> Array:
+        """The penalty for a unit stiffness. `facings` are the outer products of the normals, (n, d, d)."""
+        matrices = self.space.matrices
+        metric = (matrices.swapaxes(1, 2) @ matrices)[cells]
+        return PENALTY * self.space.degree**2 * np.sqrt((metric * facings).sum(axis=(1, 2))) / 2
+
+    def across(self, cells: Array, facings: Array, stiffness: Array | None = None) -> Array:
+        """(n, unknowns): the penalties on n surfaces of some cells."""
+        own, steepness = self.coefficients, self.steepness(cells, facings)[:, None]
+        stiffness = own.stiffness[cells] if stiffness is None else stiffness
+        shares = facings.diagonal(axis1=1, axis2=2)
+        shares = np.maximum(shares, FLOOR)[..., None]
+        found = steepness * self._softest((stiffness @ shares)[..., 0], stiffness.max(axis=2))
+        if not (own.drift.any() or own.drift_range.any() or self._orders.min() < 2):
+            return found
+        drift = own.drift[cells]
+        sizes = np.linalg.norm(drift, axis=3)
+        speeds = np.sqrt(np.abs((drift @ facings[:, None] * drift).sum(axis=3))) + FLOOR * sizes
+        found += speeds.diagonal(axis1=1, axis2=2) + (own.drift_range[cells] @ np.sqrt(shares))[..., 0]
+        reaction = np.abs(own.reaction[cells].diagonal(axis1=1, axis2=2))
+        found += (self._orders == 0) * reaction / steepness * (self._is_differentiated @ shares)[..., 0]
+        return found + self._coupled(speeds, sizes.diagonal(axis1=1, axis2=2), found)
+
+    def _softest(self, stiffness: Array, largest: Array) -> Array:
+        """Each component of a vector takes the least, so that a nearly incompressible solid does not lock."""
+        real = np.where(stiffness > 2 * FLOOR * largest, stiffness, np.inf)
+        least = np.where(self._vectors, real[:, None], np.inf).min(axis=2)
+        return np.minimum(stiffness, least)
+
+    def _coupled(self, speeds: Array, own_speeds: Array, penalties: Array) -> Array:
+        """For two unknowns that hold each other's slopes, the penalties' product must match that of those terms."""
+        products = speeds * speeds.swapaxes(1, 2) * (1 - np.eye(len(self._orders)))
+        over_partner = np.nan_to_num(products / penalties[:, None], posinf=0)
+        shared = np.nan_to_num(np.sqrt(products * own_speeds[..., None] / own_speeds[:, None]), posinf=0)
+        is_carried, is_stiff = self._orders == 1, self._orders > 1
+        return np.where(
+            self._orders == 0,
+            over_partner.sum(axis=2),
+            is_carried * (shared @ is_carried + over_partner @ is_stiff),
+        )

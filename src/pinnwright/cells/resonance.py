@@ -1,0 +1,95 @@
+"""The guards against a mode that the cells lack or misplace: waves that the equation feeds, and a near resonance."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.penalties import Coefficients
+from pinnwright.cells.sizes import sizes_of
+from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.terms import Parameters
+from pinnwright.cells.walls import pseudoinverse
+
+PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
+ITERATIONS = (
+    2  # of the power method on the inverse and its transpose. A mode near resonance stands out at once
+)
+
+
+def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Array:
+    """(cells, d): the axes along which a cell is too wide for the waves that a reaction or a wall feeds."""
+    space, mesh = system.space, system.space.mesh
+    locals_ = [terms.local(*system.parts(state)[:2]) for terms in system.batches]
+    slopes = [terms.slopes(own.jets, parameters) for terms, own in zip(system.batches, locals_, strict=True)]
+    own = Coefficients.of(space, slopes)
+    constant, second, fourth = np.moveaxis(own.symbols, 2, 0)
+    is_plate = fourth > 0
+    squares = np.where(is_plate, np.maximum(-second / fourth, np.sqrt((-constant / fourth).clip(0))), 0).max(
+        axis=1
+    )
+    is_stiff = (system.equations.orders == 2) & (second > 0).any(axis=(0, 2))
+    for axis in range(space.dim if is_stiff.any() else 0):
+        ratios = own.reaction[:, is_stiff][..., is_stiff] / second[:, is_stiff, axis, None]
+        ratios = np.nan_to_num(ratios, posinf=0, neginf=0)
+        least = ratios[:, 0, 0] if ratios.shape[1] == 1 else np.linalg.eigvals(ratios).real.min(axis=1)
+        squares[:, axis] = np.maximum(squares[:, axis], -least)
+    wavenumbers = np.sqrt(squares)
+    for terms, local in zip(system.batches, locals_, strict=True):
+        if (walls := terms.walls) and walls.multiples.any():
+            values = walls.along_normal(
+                walls.condition_slopes(walls.jets(local.within), parameters), 0, walls.count
+            )
+            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ values
+            fed = -rates.diagonal(axis1=2, axis2=3).min(axis=(1, 2))
+            wavenumbers[walls.cells] = np.maximum(wavenumbers[walls.cells], fed[:, None])
+    lows, highs = (own.reduceat(mesh.inside.points, mesh.inside.starts) for own in (np.minimum, np.maximum))
+    return wavenumbers * (highs - lows) * space.frame.scale > PHASE * space.degree
+
+
+class WeakestMode(NamedTuple):
+    """The largest singular value of the inverse, in the mean square, with its two vectors."""
+
+    amplification: float  # over that of a mode as wide as the domain, under terms that do not cancel
+    source: Array  # (cells, unknowns, m): the coefficients of the source that excites it
+    response: Array  # the state that this source causes
+    adjoint: Array
+
+
+def load_of(system: System, source: Array) -> Array:
+    """The load of a source with (..., cells, unknowns, m) coefficients."""
+    found = np.zeros((*source.shape[:-3], system.size))
+    system.parts(found)[0][:] = source * system.space.volumes[:, None, None]
+    return found
+
+
+def mode_weights(system: System, state: Array, tol: float) -> tuple[Array, Array]:
+    """For each unknown, the factors that make its values, and the sources of its law, pure numbers. A pressure has none."""
+    count, volumes = system.equations.laws.setting.count, system.space.volumes
+    sizes, orders = np.ones(system.space.unknowns), system.equations.orders
+    sizes[:count] = sizes_of(system, state, tol)
+    is_counted = (np.arange(len(sizes)) < count) & (orders > 0)
+    terms = (volumes / volumes.sum()) @ system.coefficients.magnitudes.diagonal(axis1=1, axis2=2)
+    return (is_counted / sizes)[:, None], (is_counted * terms * sizes)[:, None]
+
+
+def mean_square_root(system: System, on_cells: Array) -> float:
+    volumes = system.space.volumes
+    return float(np.sqrt(volumes @ (on_cells**2).sum(axis=(1, 2)) / volumes.sum()))
+
+
+def weakest_mode(
+    system: System, inverse: Inverse, weights: tuple[Array, Array], rng: np.random.Generator
+) -> WeakestMode:
+    of_values, of_sources = weights
+    shape = np.zeros(system.parts(np.zeros(system.size))[0].shape)
+    shape[..., : 1 + system.space.dim] = 1 + rng.standard_normal((*shape.shape[:2], 1 + system.space.dim))
+    for _ in range(ITERATIONS):
+        adjoint = inverse(load_of(system, of_values * shape), transpose=True)
+        shape = of_sources * system.parts(adjoint)[0]
+        source = of_sources * shape / (mean_square_root(system, shape) or 1.0)
+        response = inverse(load_of(system, source))
+        shape = of_values * system.parts(response)[0]
+    return WeakestMode(mean_square_root(system, shape), source, response, adjoint)

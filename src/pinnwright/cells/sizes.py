@@ -1,0 +1,42 @@
+"""The size of each unknown, against which its error is judged."""
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.system import System
+
+# Times the tolerance, and the size at which its terms would match the others: a smaller unknown counts as zero.
+NOUGHT = 0.1
+TINY = 1e-150  # the square of a smaller number is lost
+
+
+def norms_of(system: System, state: Array, weights: Array | None = None) -> Array:
+    """The root mean square of each of the user's unknowns. The components of a vector share one.
+
+    `weights`, (cells, unknowns), may leave some cells out.
+    """
+    return cell_norms(system, system.parts(state)[0], weights)
+
+
+def cell_norms(system: System, on_cells: Array, weights: Array | None = None) -> Array:
+    """The same from (..., cells, unknowns, m) coefficients."""
+    groups, volumes = system.equations.laws.setting.groups, system.space.volumes
+    squares = (on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * (1.0 if weights is None else weights)
+    return np.sqrt((volumes / volumes.sum()) @ squares @ groups)
+
+
+def driven_sizes(system: System, norms: Array) -> Array:
+    """The size at which each unknown's terms in some law would be as large as the other unknowns' are."""
+    groups, volumes = system.equations.laws.setting.groups, system.space.volumes
+    magnitudes = np.tensordot(volumes / volumes.sum(), system.coefficients.magnitudes[..., : len(groups)], 1)
+    own, others = magnitudes @ groups, (magnitudes * norms) @ ~groups
+    ratios = np.where((own > 0) & (others > 0), others / np.where(own > 0, own, 1.0), np.inf).min(axis=0)
+    return np.where(ratios < np.inf, ratios, 0.0)
+
+
+def sizes_of(system: System, state: Array, tol: float, weights: Array | None = None) -> Array:
+    """The norms, but that an unknown which is zero is judged against the terms of its laws."""
+    norms = norms_of(system, state, weights)
+    driven = driven_sizes(system, norms)
+    sizes = np.where(norms > NOUGHT * tol * driven, norms, driven)
+    return np.where(sizes > TINY, sizes, 1.0)

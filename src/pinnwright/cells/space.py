@@ -1,0 +1,351 @@
+"""The discrete functions of a mesh: a polynomial on each cell and on each face, and the tables that they need.
+
+A cell has polynomials of total degree p, orthonormal in the mean over it. A flat face has those of degree p - 1, or of
+degree p where a drift crosses it, and they fill one *slot*. A curved face takes three slots, to hold the traces of
+all its cells' polynomials. A face across which the solution may jump has its own slots for each side.
+
+The gradient of such a function is lifted: G = grad(u) + the polynomial whose moments are those of the jumps, λ - u,
+on the faces, times their normals (Di Pietro and Droniou, The Hybrid High-Order Method for Polytopal Meshes).
+
+Cells are held in batches of padded arrays. Sizes, normals and derivatives are in the user's units.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import NOWHERE
+from pinnwright.cells.basis import boxes_round, differentiation, exponents, legendre, size_of
+from pinnwright.cells.dissection import costs_of, dissected
+from pinnwright.cells.field import Polynomials
+from pinnwright.cells.mesh import Mesh
+from pinnwright.geometry.gauss import cube_rule
+from pinnwright.problem.setting import Frame
+
+CURVED_SLOTS = 3  # a quadric's traces of degree p are under three times as many as a plane's of degree p - 1
+RIDGE = 1e-13  # keeps the basis finite on a cell so thin and bent that some polynomials all but vanish on it
+CHUNK_ENTRIES = 2e7  # of the cells' matrices that are held at once
+BATCH_ENTRIES = 3e6  # of one batch's arrays
+OVERHEAD_ENTRIES = 1.5e5  # of padding, which costs about as much time as one more batch does
+
+
+def transposed(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
+
+
+def grouped(items: Array, extents: Array, cost: Callable[[Array], Array]) -> Iterator[Array]:
+    """Runs of like items, to be padded together. `cost` gives an item's entries from its rows of `extents`."""
+    items = items[np.argsort(cost(extents[items]), kind="stable")]
+    while len(items):
+        own = extents[items]
+        padded = cost(np.maximum.accumulate(own)) * np.arange(1, len(items) + 1)
+        is_dear = (padded - np.cumsum(cost(own)) > OVERHEAD_ENTRIES) | (padded > BATCH_ENTRIES)
+        count = max(1, is_dear.argmax()) if is_dear.any() else len(items)
+        yield items[:count]
+        items = items[count:]
+
+
+@functools.cache
+def box_table(degree: int, dim: int, count: int) -> Array:
+    """(points, m): the polynomials at the Gauss points of any box."""
+    points = cube_rule((True,) * dim, count).points if dim else np.zeros((1, 0))
+    return np.ascontiguousarray(legendre(2 * points - 1, degree))
+
+
+@dataclass(frozen=True, eq=False)
+class Wall:
+    """The walls of those cells of a batch that have any."""
+
+    rows: Array  # (w,): those cells' places in the batch
+    points: Array  # (w, n, d), in unit coordinates
+    unit_normals: Array
+    normals: Array
+    weights: Array  # (w, n)
+    values: Array  # (w, n, m): of the cells' polynomials
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    cells: Array  # (g,)
+    points: Array  # (g, n, d), in unit coordinates
+    shares: Array  # (g, n): the weights, over the cell's volume
+    values: Array  # (g, n, m), or (n, m) for whole boxes
+    slopes: Array  # (g, d, m, m): from coefficients to those of the derivatives
+    halves: Array  # (g, h): twice each slot, plus 1 for the cell ahead. Padding is the slot after the last
+    traces: Array  # (g, h·k, m): from a cell's coefficients to their projections on its slots
+    lifts: Array  # (g, d, q, h·k): from the jumps on its slots to their part of the gradient
+    wall: Wall | None
+
+    def derivative(self, axes: tuple[int, ...]) -> Array:
+        """(g, m, m): from coefficients to those of a derivative within the cell."""
+        return functools.reduce(np.matmul, (self.slopes[:, axis] for axis in axes))
+
+    def moments(self, values: Array) -> Array:
+        """(g, ..., m): the coefficients of the projection of (g, ..., n) values."""
+        flat = values.reshape(len(self.cells), -1, values.shape[-1]) * self.shares[:, None]
+        return (flat @ self.values).reshape(*values.shape[:-1], -1)
+
+    def at_points(self, series: Array) -> Array:
+        """(g, ..., n): the values of polynomials with (g, ..., size) coefficients, for a size up to m."""
+        flat = series.reshape(len(self.cells), -1, series.shape[-1])
+        return (flat @ transposed(self.values[..., : series.shape[-1]])).reshape(*series.shape[:-1], -1)
+
+
+class Space:
+    """`unknowns` sizes the batches. `is_parted` tells the faces that have slots for each side."""
+
+    def __init__(self, mesh: Mesh, frame: Frame, degree: int, is_full: bool, unknowns: int, is_parted: Array):
+        self.mesh, self.frame, self.degree, self.unknowns = mesh, frame, degree, unknowns
+        self.dim, self.is_parted = mesh.dim, is_parted
+        self.face_degree = degree if is_full else degree - 1
+        self.cell_size = size_of(degree, self.dim)  # m
+        self.gradient_size = size_of(self.face_degree, self.dim)  # q
+        self.slot_size = size_of(self.face_degree, self.dim - 1)  # k
+        self.jacobian = float(frame.scale.prod())
+        self.volumes = mesh.inside.sums(mesh.inside.weights) * self.jacobian
+
+        self.pieces = np.where(mesh.is_curved, CURVED_SLOTS, 1)  # the slots of one side of each face
+        counts = self.pieces * (1 + is_parted)
+        self.first_slots = np.cumsum(counts) - counts
+        self.slot_faces = np.repeat(np.arange(len(counts)), counts)
+        self.sides = mesh.sides[self.slot_faces]
+        self.fronts = dissected(mesh.witnesses, self.sides, unknowns * self.slot_size)
+        self.slot_counts = np.bincount(self.sides.ravel(), minlength=len(mesh.tiles))
+
+    @property
+    def size(self) -> int:
+        """The number of basis functions on cells."""
+        return self.unknowns * self.cell_size * len(self.mesh.tiles)
+
+    @cached_property
+    def costs(self) -> tuple[float, float]:
+        """About the floating-point operations of an assembly and a factorisation, and their bytes at the peak."""
+        flops, held = costs_of(self.fronts, self.unknowns * self.slot_size)
+        own, on_faces = self.unknowns * self.cell_size, self.unknowns * self.slot_size * self.slot_counts
+        cut_points = self.mesh.inside.counts[self.mesh.boxes :].sum() + self.mesh.walls.counts.sum()
+        tables = self.cell_size * (2 * cut_points + (self.dim + 1) * on_faces.sum() / self.unknowns)
+        entries = held + tables + (own * (own + 2 * on_faces)).sum() + min(CHUNK_ENTRIES, (on_faces**2).sum())
+        return flops + 2 * float(((own + on_faces) ** 2.0).sum()) * 3 * own, 8 * float(entries)
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """In the order in which the fronts need their cells, a chunk at a time."""
+        mesh, order = self.mesh, np.concatenate([front.cells for front in self.fronts])
+        extents = np.column_stack([self.slot_counts, mesh.inside.counts, mesh.walls.counts]).astype(float)
+
+        def matrix_entries(slots: Array) -> Array:
+            return (self.unknowns * (self.cell_size + self.slot_size * slots)) ** 2
+
+        def cost(own: Array) -> Array:
+            return matrix_entries(own[:, 0]) + self.cell_size * (own[:, 1] + self.unknowns * own[:, 2])
+
+        chunks = np.cumsum(matrix_entries(extents[order, 0])) // CHUNK_ENTRIES
+        keys = 2 * chunks + (order >= mesh.boxes)
+        return [
+            self._batch(own) for key in np.unique(keys) for own in grouped(order[keys == key], extents, cost)
+        ]
+
+    @cached_property
+    def _bases(self) -> tuple[Array, Array, Array]:
+        """Each cell's box, as its centre and matrix; and for each cut cell, its basis in the Legendre series there."""
+        mesh, size = self.mesh, self.cell_size
+        lows, widths = mesh.tree.lows[mesh.tiles], mesh.tree.widths[mesh.tiles]
+        centres, matrices = lows + widths / 2, np.eye(self.dim) * (2 / widths)[:, None]
+        series = np.zeros((len(lows) - mesh.boxes, size, size))
+        for cells in grouped(np.arange(mesh.boxes, len(lows)), mesh.inside.counts, lambda own: size * own):
+            clock.check()
+            points, weights, _ = mesh.inside.padded(cells)
+            centres[cells], matrices[cells] = boxes_round(points, weights)
+            table = legendre((points - centres[cells, None]) @ transposed(matrices[cells]), self.degree)
+            rows = table * np.sqrt(weights / weights.sum(axis=1, keepdims=True))[..., None]
+            ridge = np.broadcast_to(RIDGE * np.eye(size), (len(cells), size, size))
+            triangles = np.linalg.qr(np.concatenate([rows, ridge], axis=1), mode="r")
+            triangles *= np.sign(triangles.diagonal(axis1=1, axis2=2))[..., None]
+            triangles[:, 0, 0] = 1.0  # so that the first polynomial is exactly 1
+            series[cells - mesh.boxes] = np.linalg.inv(triangles)
+        return centres, matrices, series
+
+    @cached_property
+    def matrices(self) -> Array:
+        """(cells, d, d): from a step in the user's coordinates to one in a cell's box, which is 2 wide."""
+        return self._bases[1] / self.frame.scale
+
+    def table(self, cells: Array, points: Array) -> Array:
+        """(g, n, m): the polynomials of g cells, each at its own unit points."""
+        centres, matrices, series = self._bases
+        found = legendre((points - centres[cells, None]) @ transposed(matrices[cells]), self.degree)
+        is_cut = cells >= self.mesh.boxes
+        if is_cut.all():
+            return found @ series[cells - self.mesh.boxes]
+        found = np.ascontiguousarray(found)
+        found[is_cut] = found[is_cut] @ series[cells[is_cut] - self.mesh.boxes]
+        return found
+
+    def slopes(self, cells: Array) -> Array:
+        """(g, d, m, m): from coefficients to those of the derivatives."""
+        found = np.tensordot(self.matrices[cells], differentiation(self.degree, self.dim), (1, 0))
+        is_cut = cells >= self.mesh.boxes
+        series = self._bases[2][cells[is_cut] - self.mesh.boxes, None]
+        found[is_cut] = np.linalg.inv(series) @ found[is_cut] @ series
+        return found
+
+    def on_surface(self, weights: Array, unit_normals: Array) -> tuple[Array, Array]:
+        """The user's weights and normals, from those in unit coordinates."""
+        normals, stretch = self.frame.user_normals(unit_normals.reshape(-1, self.dim))
+        return weights * stretch.reshape(weights.shape) * self.jacobian, normals.reshape(unit_normals.shape)
+
+    def face_table(self, faces: Array) -> tuple[Array, Array, Array, Array]:
+        """The points, weights and normals of faces that are alike, and their orthonormal functions at those points."""
+        mesh, degree = self.mesh, self.face_degree
+        points, weights, normals = mesh.faces.padded(faces)
+        weights, normals = self.on_surface(weights, normals)
+        if faces[0] < mesh.box_faces or self.dim == 1:
+            return points, weights, normals, box_table(degree, self.dim - 1, mesh.count)[None]
+        centres, matrices = boxes_round(points, weights, always_turned=True)
+        local = (points - centres[:, None]) @ transposed(matrices)
+        if mesh.is_curved[faces[0]]:  # on a quadric, the square of the height is a sum of the other terms
+            table = legendre(local, self.degree)[..., exponents(self.degree, self.dim)[:, 0] < 2]
+        else:
+            table = legendre(local[..., 1:], degree)
+        roots = np.sqrt(weights / weights.sum(axis=1, keepdims=True))[..., None]
+        basis = np.linalg.qr(table * roots)[0]
+        basis *= np.sign(basis[:, :1, :1])
+        basis = np.divide(basis, roots, out=np.zeros_like(basis), where=roots > 0)
+        missing = self.pieces[faces[0]] * self.slot_size - basis.shape[2]
+        return points, weights, normals, np.pad(basis, ((0, 0), (0, 0), (0, missing)))
+
+    def alike_faces(self, faces: Array) -> Iterator[Array]:
+        """Some faces, in groups for `face_table`."""
+        kinds = (faces >= self.mesh.box_faces) * (1 + self.mesh.is_curved[faces])
+        for kind in np.unique(kinds):
+            yield from grouped(faces[kinds == kind], self.mesh.faces.counts, lambda own: self.cell_size * own)
+
+    def slots_of(self, faces: Array, side: int) -> Array:
+        """(f, pieces): the slots on one side of faces that are alike."""
+        pieces = self.pieces[faces[0]]
+        return (self.first_slots[faces] + side * pieces * self.is_parted[faces])[:, None] + np.arange(pieces)
+
+    @cached_property
+    def _halves(self) -> tuple[Array, Array, Array, Array]:
+        """For each side of each slot: its traces, its lifts, its area and the mean outer product of its normals."""
+        mesh, dim, count = self.mesh, self.dim, 2 * len(self.sides) + 2
+        size, q = self.slot_size, self.gradient_size
+        traces, lifts = np.zeros((count, size, self.cell_size)), np.zeros((count, dim, q, size))
+        areas, facings = np.zeros(count), np.zeros((count, dim, dim))
+        for faces in self.alike_faces(np.arange(len(mesh.sides))):
+            clock.check()
+            points, weights, normals, basis = self.face_table(faces)
+            area = weights.sum(axis=1)
+            tests = transposed(basis * (weights / area[:, None])[..., None])
+            facing = transposed(normals * weights[..., None]) @ normals / area[:, None, None]
+            for side, way in enumerate((1, -1)):
+                cells, halves = mesh.sides[faces, side], 2 * self.slots_of(faces, side) + side
+                table = self.table(cells, points + side * mesh.shifts[faces, None])
+                trace = tests @ table
+                trace[:, :, 0] = np.eye(1, trace.shape[1])  # rounding must not give a constant any jump
+                if mesh.is_curved[faces[0]]:
+                    lift = tests[:, None] @ (transposed(normals)[..., None] * table[:, None, :, :q])
+                else:
+                    lift = normals[:, 0, :, None, None] * trace[:, None, :, :q]
+                lift *= (way * area / self.volumes[cells])[:, None, None, None]
+                traces[halves] = trace.reshape(*halves.shape, size, -1)
+                lifts[halves] = lift.reshape(len(faces), dim, -1, size, q).transpose(0, 2, 1, 4, 3)
+                areas[halves], facings[halves] = area[:, None], facing[:, None]
+        return traces, lifts, areas, facings
+
+    @cached_property
+    def areas(self) -> Array:
+        """By half. It is zero for the slot of a parted face's other side, and for padding."""
+        return self._halves[2]
+
+    @cached_property
+    def facings(self) -> Array:
+        return self._halves[3]
+
+    @cached_property
+    def _halves_by_cell(self) -> tuple[Array, Array]:
+        return np.argsort(self.sides.ravel(), kind="stable"), np.cumsum(self.slot_counts) - self.slot_counts
+
+    def _batch(self, cells: Array) -> Batch:
+        clock.check()
+        mesh, count = self.mesh, len(cells)
+        points, weights, _ = mesh.inside.padded(cells)
+        is_boxes = cells[0] < mesh.boxes
+        values = box_table(self.degree, self.dim, mesh.count) if is_boxes else self.table(cells, points)
+        order, starts = self._halves_by_cell
+        steps = np.arange(self.slot_counts[cells].max())
+        is_own = steps < self.slot_counts[cells, None]
+        halves = np.where(is_own, np.append(order, 0)[starts[cells, None] + steps * is_own], len(order))
+        traces, lifts = (own[halves] for own in self._halves[:2])
+        wall = None
+        if len(rows := np.flatnonzero(mesh.walls.counts[cells])):
+            on_wall, sizes, unit_normals = mesh.walls.padded(cells[rows])
+            sizes, normals = self.on_surface(sizes, unit_normals)
+            wall = Wall(rows, on_wall, unit_normals, normals, sizes, self.table(cells[rows], on_wall))
+        return Batch(
+            cells,
+            points,
+            weights / weights.sum(axis=1, keepdims=True),
+            values,
+            self.slopes(cells),
+            halves,
+            traces.reshape(count, -1, self.cell_size),
+            lifts.transpose(0, 2, 3, 1, 4).reshape(count, self.dim, self.gradient_size, -1),
+            wall,
+        )
+
+    def in_legendre(self, coefficients: Array) -> Array:
+        """(cells, ..., m) coefficients, as those of the Legendre series on each cell's box."""
+        found, boxes = coefficients.copy(), self.mesh.boxes
+        cut = coefficients[boxes:].reshape(
+            len(found) - boxes, coefficients[0].size // self.cell_size, self.cell_size
+        )
+        found[boxes:] = (cut @ transposed(self._bases[2])).reshape(found[boxes:].shape)
+        return found
+
+    def field(self, coefficients: Array, gradients: Array | None = None) -> Polynomials:
+        """The bundle with (cells, ..., m) coefficients. `gradients`, (cells, ..., d, m), are for the walls."""
+        centres, matrices, _ = self._bases
+        walled = np.flatnonzero(self.mesh.walls.counts if gradients is not None else [])
+        if gradients is None:
+            on_walls = np.zeros((0, *coefficients.shape[1:-1], self.dim, self.cell_size))
+        else:
+            on_walls = self.in_legendre(gradients)[walled] * self.frame.scale[:, None]
+        series = np.moveaxis(self.in_legendre(coefficients), 0, -2)
+        return Polynomials(
+            self.mesh.atlas, centres, matrices, self.degree, series, walled, np.moveaxis(on_walls, 0, -3)
+        )
+
+    def projected(self, function: Callable[[Array], Array]) -> Array:
+        """(cells, ..., m): the coefficients of a function from (n, d) unit points to (..., n) values."""
+        found = []
+        for batch in self.batches:
+            values = function(batch.points.reshape(-1, self.dim))
+            found.append(
+                batch.moments(np.moveaxis(values.reshape(*values.shape[:-1], *batch.shares.shape), -2, 0))
+            )
+        return self.by_cell(found)
+
+    def transferred(self, other: Space, coefficients: Array) -> Array:
+        """The projection of (cells, ..., m) coefficients of another space, whose cells hold these."""
+        holders, found = other.mesh.atlas.locate(self.mesh.witnesses)[0], []
+        flat = coefficients.reshape(len(coefficients), -1, other.cell_size)
+        for batch in self.batches:
+            own = holders[batch.cells]
+            values = flat[own] @ transposed(other.table(own.clip(0), batch.points))
+            found.append(batch.moments(np.where(own[:, None, None] == NOWHERE, 0.0, values)))
+        return self.by_cell(found).reshape(len(holders), *coefficients.shape[1:-1], self.cell_size)
+
+    def by_cell(self, parts: list[Array]) -> Array:
+        """One array in the order of the cells, from one for each batch."""
+        found = np.empty((len(self.mesh.tiles), *parts[0].shape[1:]), parts[0].dtype)
+        for batch, part in zip(self.batches, parts, strict=True):
+            found[batch.cells] = part
+        return found

@@ -1,0 +1,88 @@
+"""Expressions in the unknowns, and their derivatives by those, on the padded points of a batch.
+
+The parts that hold no unknown are evaluated once, and kept. One that is constant on each cell is kept as one number
+for each, so that a coefficient made of such parts needs no quadrature.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.language import nodes
+from pinnwright.language.calculus import variations
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node, Partial
+from pinnwright.problem.setting import Frame
+
+Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
+Parameters = Mapping[Any, float]
+Slopes = dict[tuple[int, Partial], Array]  # by the expression, and by what it is differentiated
+BESIDE = 1e-7  # of the way to the next point: where data that have no value at a point are taken instead
+
+
+def data_in(roots: Sequence[Node]) -> list[Node]:
+    """The largest parts of some expressions that vary from point to point, but hold no unknown or parameter."""
+    found, seen, pending = [], set(), list(roots)
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            if node.degree or "parameter" in node.ops:
+                pending += node.args
+            elif node.free or "normal" in node.ops:
+                found.append(node)
+    return found
+
+
+class Terms:
+    def __init__(self, roots: Sequence[Node], frame: Frame):
+        slopes = {
+            (i, partial): slope for i, root in enumerate(roots) for partial, slope in variations(root).items()
+        }
+        data = data_in([*roots, *slopes.values()])
+        leaves = {node: nodes.make("data", value=i) for i, node in enumerate(data)}
+        self.frame, self.keys, self._data = frame, list(slopes), Program.of(data)
+        self._values, self._slopes = (
+            Program.of(nodes.substitute(node, leaves) for node in own) for own in (roots, slopes.values())
+        )
+
+    def data(self, points: Array, normals: Array | None = None, side: Array | None = None) -> list[Array]:
+        """At (g, n, d) unit points, as (g, n) or (g, 1) arrays. Tests are decided at the points `side`."""
+        found = self._data_at(points, normals, side)
+        if not all(np.isfinite(own).all() for own in found):  # as sin(x)/x has none at a cell's very middle
+            moved = self._data_at(points + BESIDE * (np.roll(points, 1, axis=1) - points), normals, side)
+            found = [np.where(np.isfinite(own), own, other) for own, other in zip(found, moved, strict=True)]
+        return [own[:, :1] if (own == own[:, :1]).all() else own for own in found]
+
+    def _data_at(self, points: Array, normals: Array | None, side: Array | None) -> list[Array]:
+        def flat(where: Array) -> Array:
+            return self.frame.to_user(where.reshape(-1, where.shape[-1]))
+
+        def normal(_: str, axis: int) -> Array:
+            return np.asarray(normals)[..., axis].ravel()
+
+        found = self._data(flat(points), normal, None if side is None else flat(side))
+        return [np.broadcast_to(own, points[..., 0].size).reshape(points.shape[:-1]) for own in found]
+
+    def _run(
+        self, program: Program, data: Sequence[Array], jets: Jets, parameters: Parameters
+    ) -> list[Array]:
+        def given(op: str, value: Any) -> Array:
+            if op == "data":
+                return data[value]
+            return jets(value) if op == "u" else np.float64(parameters[value])
+
+        return [np.atleast_2d(own) for own in program(np.zeros((1, 1)), given)]
+
+    def values(self, data: Sequence[Array], jets: Jets, parameters: Parameters) -> list[Array]:
+        return self._run(self._values, data, jets, parameters)
+
+    def slopes(self, data: Sequence[Array], jets: Jets, parameters: Parameters) -> Slopes:
+        """Those that are not zero. One that is not finite, as at the tip of a cone, counts as zero."""
+        found = (
+            np.where(np.isfinite(own), own, 0.0) for own in self._run(self._slopes, data, jets, parameters)
+        )
+        return {key: own for key, own in zip(self.keys, found, strict=True) if own.any()}

@@ -1,0 +1,197 @@
+"""The first tiles, and how tiles are split: in halves, toward one side, or geometrically toward a corner."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import MOST_SURFACES
+from pinnwright.cells.tree import Tree
+from pinnwright.geometry.surfaces import Quadric
+from pinnwright.problem.junctions import STRONG, find_junctions
+from pinnwright.problem.seams import Seam
+from pinnwright.problem.terrain import Terrain
+
+# By dimension, of the tiles that the geometry alone may need. One that is cut costs milliseconds.
+MOST_TILES = {1: 20_000, 2: 20_000, 3: 4000}
+NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rounding
+SIMPLE = 3  # seams in a tile; with more it is split
+SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
+RADII = 5.0  # the most that a tile spans of a ball that it meets
+TURN = 1.2  # the most that a contour's unit normal changes within a tile
+OFF_CENTRE = 0.2  # a split this near a side, over the width, would make a sliver
+SHARES = np.linspace(0.3, 0.7, 161)  # of the width, where a split among curves may go
+CENTRAL = 0.02  # what a step from the middle costs it, against as much more clearance
+GRADING = (
+    0.25  # of a tile over the next toward a corner; the polynomials of the others still converge quickly
+)
+# The power that is assumed at a rough corner of a system, as at a crack; and of a plate, as on a supported L.
+CRACK_POWER, PLATE_POWER = 0.5, 1 / 3
+
+Cut = tuple[int, float]
+
+
+class TooIntricate(Exception):
+    """The geometry alone needs more tiles than the limit."""
+
+
+class Corners(NamedTuple):
+    """The corners in the plane, and the edges along the axes in space, at which the solution may be singular."""
+
+    ends: Array  # (k, 2, d)
+    powers: Array  # (k,): the least power of the distance that it may hold there
+    is_strong: Array  # whether its slope is known to be unbounded, as at a re-entrant corner
+
+    @staticmethod
+    def of(terrain: Terrain, highest_order: int) -> Corners:
+        junctions = find_junctions(terrain, highest=np.inf)
+        ends = np.reshape([own.ends for own in junctions], (-1, 2, len(terrain.low)))
+        powers = np.array(
+            [min(own.exponents.min(initial=4.0), CRACK_POWER if own.jump else 4.0) for own in junctions]
+        )
+        is_strong = powers < STRONG
+        if not terrain.problem.lends_powers:
+            powers = np.minimum(powers, PLATE_POWER if highest_order > 2 else CRACK_POWER)
+        return Corners(ends, powers, is_strong)
+
+    def touching(self, lows: Array, highs: Array, margin: float) -> tuple[Array, Array]:
+        """The pairs of a box and a corner that lies in it or on it. An edge must run along some of it."""
+        boxes, corners = [np.zeros(0, int)], [np.zeros(0, int)]
+        for i, (low, high) in enumerate(self.ends):
+            slack = np.where(low == high, margin, -margin)
+            boxes.append(np.flatnonzero(((lows - slack <= high) & (low <= highs + slack)).all(axis=1)))
+            corners.append(np.full(len(boxes[-1]), i))
+        return np.concatenate(boxes), np.concatenate(corners)
+
+
+def first_tree(terrain: Terrain, corners: Corners) -> Tree:
+    """With no plane along the axes, no corner and no whole hole inside a tile. Raises TooIntricate."""
+    tree, dim = Tree.of_box(terrain.low, terrain.high), len(terrain.low)
+    pending = tree.tiles
+    while len(pending):
+        clock.check()
+        cuts = {
+            tile: _first_cut(terrain, corners, tree.lows[tile], tree.highs[tile]) for tile in pending.tolist()
+        }
+        tiles = np.array([tile for tile, cut in cuts.items() if cut], int)
+        axes, positions = np.reshape([cut for cut in cuts.values() if cut], (-1, 2)).T
+        pending = len(tree.lows) + np.arange(2 * len(tiles))
+        tree = tree.split(tiles, axes.astype(int), positions)
+        if len(tree.tiles) > MOST_TILES[dim]:
+            raise TooIntricate
+    return tree
+
+
+def _first_cut(terrain: Terrain, corners: Corners, low: Array, high: Array) -> Cut | None:
+    seams = terrain.crossing(low, high)
+    cut = (
+        at_plane(low, high, seams)
+        or _at_corner(terrain, low, high, corners)
+        or _among_curves(terrain, low, high, seams)
+    )
+    for axis in terrain.periodic:  # so that no cell is joined to itself
+        if not cut and high[axis] - low[axis] == 2:
+            cut = axis, halving(low, high, seams, axis)
+    if not cut and len(seams) > MOST_SURFACES:
+        raise TooIntricate
+    return cut
+
+
+def halving(low: Array, high: Array, seams: Sequence[Seam], axis: int) -> float:
+    """A place near the middle that passes through as few seams as it can, and as far from the others."""
+    width = (high - low)[axis]
+    if not seams:
+        return low[axis] + width / 2
+    starts, ends = (np.concatenate([seam.extents for seam in seams])[..., axis].T - low[axis]) / width
+    gaps = np.maximum(starts - SHARES[:, None], SHARES[:, None] - ends)
+    clearance = np.abs(gaps).min(axis=1).clip(0, 0.1) - CENTRAL * np.abs(SHARES - 0.5)
+    return low[axis] + width * SHARES[np.argmax(clearance - (gaps < 0).sum(axis=1))]
+
+
+def at_plane(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
+    """The plane along the axes that spans most of a box, and of those the most central."""
+    best: tuple[float, Cut | None] = (-np.inf, None)
+    width = high - low
+    for seam in seams:
+        if (axis := seam.axis) is not None:
+            spans = np.diff(seam.extents.clip(low, high), axis=1)[:, 0] / width
+            spans[:, axis] = 1
+            position = seam.extents[0, 0, axis]
+            off_centre = abs((position - low[axis]) / width[axis] - 0.5)
+            best = max(best, (min(1, spans.prod(axis=1).sum()) - off_centre / 2, (axis, position)))
+    return best[1]
+
+
+def _at_corner(terrain: Terrain, low: Array, high: Array, corners: Corners) -> Cut | None:
+    """A corner may lie on a tile's side, but not inside it."""
+    points = corners.ends[:, 0]
+    inner = points[((low + terrain.touch < points) & (points < high - terrain.touch)).all(axis=1)]
+    if len(low) != 2 or not len(inner):
+        return None
+    axis = int(np.argmax((high - low) * terrain.stretch))
+    places, margin = np.unique(inner[:, axis]), OFF_CENTRE * (high - low)[axis]
+    place = places[len(places) // 2]
+    if len(places) > 2:  # a crowd of them is closed in on, and not sliced into long strips
+        place = np.clip(place, low[axis] + margin, high[axis] - margin)
+    return axis, place
+
+
+def _among_curves(terrain: Terrain, low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
+    """Polynomials cannot go all round a hole, and a rule cannot follow many surfaces or much of a turn."""
+    width = high - low
+    balls = [s.surface.ellipse for s in seams if isinstance(s.surface, Quadric) and s.surface.ellipse]
+    centres = {tuple(centre.round(9)) for centre, _ in balls if ((low < centre) & (centre < high)).all()}
+    too_wide = np.full(len(width), len(seams) > SIMPLE or len(centres) > 1) & (width > SIMPLE_SIZE)
+    for _, radii in balls:
+        too_wide |= (width > RADII * radii) & (width > 10 * NARROWEST)
+    for seam in seams:
+        if seam.zeros is not None:
+            slopes = seam.surface.slopes(seam.zeros[((low < seam.zeros) & (seam.zeros < high)).all(axis=1)])
+            normals = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+            if len(normals) and np.ptp(normals, axis=0).max() > TURN:
+                too_wide |= width > SIMPLE_SIZE
+    if too_wide.any():
+        axis = int(np.argmax(too_wide * width * terrain.stretch))
+        return axis, halving(low, high, seams, axis)
+    for centre, radii in balls:
+        margin = OFF_CENTRE * np.minimum(radii, width)
+        if (around := (low + margin < centre) & (centre < high - margin) & np.isfinite(radii)).any():
+            axis = int(np.argmax(around * width * terrain.stretch))
+            return axis, centre[axis]
+    return None
+
+
+def narrowest(terrain: Terrain) -> float:
+    """The width under which a tile is not split."""
+    return 4 * NARROWEST + 1e3 * terrain.problem.frame.grain
+
+
+def split_tiles(tree: Tree, terrain: Terrain, tiles: Array, shares: Array) -> Tree:
+    """Each tile is cut at a share of its width, along every axis on which that is not NaN."""
+    shares = np.where(tree.widths[tiles] > narrowest(terrain), shares, np.nan)
+    return tree.split_at(tiles, tree.lows[tiles] + shares * tree.widths[tiles])
+
+
+def graded(tree: Tree, terrain: Terrain, tiles: Array, ends: Array, sizes: Array) -> Tree:
+    """With those of some tiles that touch a corner or an edge split, until they are no longer across it than its size."""
+    corners = Corners(ends, sizes, sizes)
+    while len(tiles):
+        boxes, own = corners.touching(tree.lows[tiles], tree.highs[tiles], terrain.touch)
+        point, low, high = ends[own, 0], tree.lows[tiles[boxes]], tree.highs[tiles[boxes]]
+        lengths = (high - low) * terrain.stretch * (point == ends[own, 1])
+        is_long = (lengths > sizes[own, None]) & (high - low > narrowest(terrain))
+        is_long &= lengths > lengths.max(axis=1, keepdims=True, initial=0) / 2.1
+        is_within = (low + terrain.touch < point) & (point < high - terrain.touch)
+        shares = np.where(2 * point < low + high, GRADING, 1 - GRADING)
+        places = np.where(is_long, np.where(is_within, point, low + shares * (high - low)), np.nan)
+        first, last = np.full((2, len(tiles), len(terrain.low)), np.nan)
+        np.fmin.at(first, boxes, places)
+        np.fmax.at(last, boxes, places)
+        middles = (tree.lows[tiles] + tree.highs[tiles]) / 2
+        count, tree = len(tree.lows), tree.split_at(tiles, np.where(first < last, middles, first))
+        tiles = tree.tiles[tree.tiles >= count]
+    return tree

@@ -1,0 +1,231 @@
+"""Conditions on the walls of a batch of cells.
+
+A condition with no derivative gives the *step* δ from the cell's value to the wall's, which is lifted and penalised as
+a jump is. Any other condition replaces the flux through the wall: the multiple of it that cancels the normal derivative
+is taken away. One that no flux can take, as that of a second derivative, steps an unknown that is still free.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.penalties import Penalties
+from pinnwright.cells.space import Batch, Space, transposed
+from pinnwright.cells.terms import Jets, Parameters, Terms
+from pinnwright.language.nodes import Partial
+from pinnwright.problem.conditions import Boundary
+
+INWARD = 1e-9  # the step, in unit coordinates, to the side on which data that jump are taken
+WITHIN = 1e-3  # and at most this share of the way to the cell's middle
+OFF_AXIS = 1e-15  # a flux is taken this far in, since it may be 0/0 on an axis
+DEPENDENT = 1e-12  # conditions whose scaled rows are nearer than the root of this are one
+CANCELLED = 1e-9  # what is left of a term that another cancels, over its size
+ROUNDING = 1e-13
+
+ByPartial = dict[Partial, Array]
+
+
+def pseudoinverse(matrices: Array, scales: Array) -> Array:
+    """Of (..., rows, unknowns) matrices, whose rows may repeat or vanish, with a scale for each unknown."""
+    scaled = matrices / scales
+    lengths = np.linalg.norm(scaled, axis=-1, keepdims=True)
+    lengths[lengths == 0] = np.inf
+    rows = scaled / lengths
+    gram, identity = rows @ transposed(rows), np.eye(matrices.shape[-2])
+    if (gram * (1 - identity)).any():
+        rows = np.linalg.solve(gram + DEPENDENT * identity, rows)
+    return transposed(rows / lengths / scales)
+
+
+class WallTerms:
+    """Arrays are (cells with walls, points, ...). The conditions at a point are numbered from zero."""
+
+    def __init__(
+        self,
+        space: Space,
+        batch: Batch,
+        boundary: Boundary,
+        conditions: Sequence[Terms | None],
+        fluxes: Terms,
+    ):
+        """`conditions` has the terms of each of the boundary's, and None for a periodic one."""
+        assert batch.wall is not None
+        self.space, self.batch, self.wall, self._fluxes = space, batch, batch.wall, fluxes
+        points, normals, dim = self.wall.points, self.wall.unit_normals, space.dim
+        self.cells, self.shape = batch.cells[self.wall.rows], points.shape[:2]
+        depths = np.abs(
+            ((points - space.mesh.witnesses[self.cells, None]) * normals).sum(axis=2, keepdims=True)
+        )
+        side = points - (np.minimum(INWARD, WITHIN * depths) + space.frame.clearance) * normals
+        self._flux_data = fluxes.data(points - (OFF_AXIS + space.frame.grain) * normals, None, side)
+        covered = boundary.cover(points.reshape(-1, dim), normals.reshape(-1, dim)).reshape(-1, *self.shape)
+        numbers = np.cumsum(covered, axis=0) - 1
+        self.count = max(1, int(numbers.max(initial=0)) + 1)
+        self._active = []
+        for terms, own, number in zip(conditions, covered, numbers, strict=True):
+            if terms and own.any():
+                self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))
+
+    def _data(self, terms: Terms, own: Array, side: Array) -> list[Array]:
+        """A condition's data at the points where it holds, since a table may end there."""
+        return terms.data(self.wall.points[own][None], self.wall.normals[own][None], side[own][None])
+
+    def jets(self, series: Jets) -> Jets:
+        """The values on the walls of polynomials that are given by their (g, size) coefficients."""
+        known: ByPartial = {}
+
+        def jets(partial: Partial) -> Array:
+            if partial not in known:
+                own = series(partial)[self.wall.rows]
+                known[partial] = (self.wall.values[..., : own.shape[1]] @ own[..., None])[..., 0]
+            return known[partial]
+
+        return jets
+
+    def conditions(self, jets: Jets, parameters: Parameters) -> Array:
+        found = np.zeros((*self.shape, self.count))
+        for terms, data, index in self._active:
+            found[index] = terms.values(data, lambda p, at=index[:2]: jets(p)[at][None], parameters)[0][0]  # type: ignore[misc]
+        return found
+
+    def condition_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
+        found: ByPartial = {}
+        for terms, data, index in self._active:
+            slopes = terms.slopes(data, lambda p, at=index[:2]: jets(p)[at][None], parameters)  # type: ignore[misc]
+            for (_, partial), slope in slopes.items():
+                found.setdefault(partial, np.zeros((*self.shape, self.count)))[index] = slope[0]
+        return found
+
+    def outflows(self, jets: Jets, parameters: Parameters) -> Array:
+        """The normal part of each law's flux."""
+        found = np.zeros((*self.shape, self.space.unknowns))
+        for row, flux in enumerate(self._fluxes.values(self._flux_data, jets, parameters)):
+            e, axis = divmod(row, self.space.dim)
+            found[..., e] += np.where(np.isfinite(flux), flux, 0.0) * self.wall.normals[..., axis]
+        return found
+
+    def _outflow_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
+        found: ByPartial = {}
+        for (row, partial), slope in self._fluxes.slopes(self._flux_data, jets, parameters).items():
+            e, axis = divmod(row, self.space.dim)
+            own = found.setdefault(partial, np.zeros((*self.shape, self.space.unknowns)))
+            own[..., e] += slope * self.wall.normals[..., axis]
+        return found
+
+    def along_normal(self, slopes: ByPartial, order: int, rows: int) -> Array:
+        """(..., rows, unknowns): the coefficients of the normal derivatives of one order."""
+        found = np.zeros((*self.shape, rows, self.space.unknowns))
+        for (j, axes), slope in slopes.items():
+            if len(axes) == order:
+                found[..., j] += slope * self.wall.normals[..., list(axes)].prod(axis=2, keepdims=True)
+        return found
+
+    def freeze(
+        self, jets: Jets, parameters: Parameters, penalties: Penalties, orders: Array, vectors: Array
+    ) -> None:
+        """Decide from the linearisation at a state what each condition does."""
+        n, normals = self.space.unknowns, self.wall.normals.reshape(-1, self.space.dim)
+        where = self.cells.repeat(self.shape[1]), normals[:, None] * normals[..., None]
+        self.penalties = penalties.across(*where).reshape(*self.shape, n)
+        self.slopes = slopes = self.condition_slopes(jets, parameters)
+        has_derivative, self.is_bending = np.zeros((2, *self.shape, self.count), bool)
+        for (j, axes), slope in slopes.items():
+            has_derivative |= bool(axes) & (slope != 0)
+            self.is_bending |= (orders[j] > 2) & (slope != 0)
+        has_derivative &= ~self.is_bending
+
+        def scales(matrices: Array) -> Array:
+            found = (vectors * np.abs(matrices).max(axis=(0, 1, 2))).max(axis=1)
+            return np.where(found > 0, found, 1.0)
+
+        held = self.along_normal(slopes, 0, self.count) * ~(has_derivative | self.is_bending)[..., None]
+        self.stepping = pseudoinverse(held, scales(held))  # from the conditions to the steps, but for a sign
+        self.held = self.stepping @ held  # from a test function's value to its step, likewise
+        self.stiffness = self.along_normal(self._outflow_slopes(jets, parameters), 1, n)
+        free, natural = (
+            np.eye(n) - self.held,
+            self.along_normal(slopes, 1, self.count) * has_derivative[..., None],
+        )
+        on_free = natural @ free
+        on_free[np.abs(on_free) < CANCELLED * np.abs(natural)] = 0
+        self.multiples = transposed(free) @ self.stiffness @ free @ pseudoinverse(on_free, scales(on_free))
+        is_left = has_derivative & ~self.multiples.any(axis=2)
+        self.unmet_area = 0.0
+        if is_left.any():
+            self._step_free_unknowns(is_left, penalties.steepness(*where).reshape(*self.shape, 1), orders)
+        self.has_steps = bool(self.stepping.any())
+
+    def _step_free_unknowns(self, is_left: Array, steepness: Array, orders: Array) -> None:
+        sizes = sum(np.abs(slope) * steepness ** len(axes) for (_, axes), slope in self.slopes.items())
+        for number in range(self.count):
+            is_free = (
+                (self.held.diagonal(axis1=2, axis2=3) < 0.5) & ~self.multiples.any(axis=3) & (orders == 2)
+            )
+            self.unmet_area += float(self.wall.weights[is_left[..., number] & ~is_free.any(axis=2)].sum())
+            at = np.nonzero(is_left[..., number] & is_free.any(axis=2))
+            j = is_free.argmax(axis=2)[at]
+            self.stepping[(*at, j, number)] = 1 / np.asarray(sizes)[(*at, number)]
+            self.held[(*at, j, j)] = 1.0
+
+    def steps(self, jets: Jets, parameters: Parameters) -> Array:
+        if not self.has_steps:
+            return np.zeros((*self.shape, self.space.unknowns))
+        return -(self.stepping @ self.conditions(jets, parameters)[..., None])[..., 0]
+
+    def lifted(self, steps: Array) -> Array:
+        """(cells, columns, d, q): the part of the gradient that (cells, points, columns) steps give."""
+        wall, size = self.wall, self.space.gradient_size
+        weighted = wall.normals * (wall.weights / self.space.volumes[self.cells, None])[..., None]
+        tests = (weighted[..., None] * wall.values[:, :, None, :size]).reshape(*self.shape, -1)
+        return (transposed(steps) @ tests).reshape(len(steps), -1, self.space.dim, size)
+
+    def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
+        """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""
+        wall, found = self.wall, self.outflows(jets, parameters)
+        if self.has_steps:
+            own = projected[wall.rows].reshape(len(wall.rows), -1, projected.shape[3])
+            inner = (wall.values[..., : own.shape[2]] @ transposed(own)).reshape(
+                *self.shape, -1, self.space.dim
+            )
+            held = (inner @ wall.normals[..., None])[..., 0] + self.penalties * steps
+            found += (transposed(self.held) @ (held - found)[..., None])[..., 0]
+        if self.multiples.any():
+            found -= (self.multiples @ self.conditions(jets, parameters)[..., None])[..., 0]
+        return found
+
+    def moments(self, values: Array) -> Array:
+        """(cells, columns, m): the integrals of (cells, points, columns) values times each polynomial."""
+        return transposed(values * self.wall.weights[..., None]) @ self.wall.values
+
+    def table(self, axes: tuple[int, ...]) -> Array:
+        """The derivatives of the cells' polynomials."""
+        return self.wall.values @ self.batch.derivative(axes)[self.wall.rows] if axes else self.wall.values
+
+    def step_matrices(self) -> tuple[Array, Array]:
+        """The steps of trial and of test functions, (cells, points, unknowns, unknowns·m)."""
+        n, values = self.space.unknowns, self.wall.values
+        trial = np.zeros((*self.shape, n, n, values.shape[2]))
+        for (j, axes), slope in self.slopes.items():
+            if (factor := self.stepping @ slope[..., None]).any():
+                trial[:, :, :, j] -= factor * self.table(axes)[:, :, None]
+        test = -self.held[..., None] * values[:, :, None, None]
+        return trial.reshape(*self.shape, n, -1), test.reshape(*self.shape, n, -1)
+
+    def flux_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
+        """The derivatives of what is not lifted of the wall's term: multiple × condition, less the free flux."""
+        free, found = transposed(np.eye(self.space.unknowns) - self.held), {}
+        outflows, conditions = self._outflow_slopes(jets, parameters), self.condition_slopes(jets, parameters)
+        largest = max((np.abs(own).max() for own in outflows.values()), default=0.0)
+        for partial in outflows | conditions:
+            own = np.zeros((*self.shape, self.space.unknowns, 1))
+            if partial in outflows:
+                own -= free @ outflows[partial][..., None]
+            if partial in conditions:
+                own += self.multiples @ conditions[partial][..., None]
+            is_cancelled = partial.axes and partial in outflows and np.abs(own).max() < ROUNDING * largest
+            if own.any() and not is_cancelled:
+                found[partial] = own[..., 0]
+        return found

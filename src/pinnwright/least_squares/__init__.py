@@ -1,0 +1,1 @@
+"""Least-squares fits on cells, which problems in time are solved by."""

@@ -1,0 +1,470 @@
+"""A steady problem as balance laws, -div(flux) + source = 0, with one law for each unknown.
+
+Whatever was typed inside `div` or `diff` is flux, so its normal part is continuous wherever two cells meet. A bare
+second derivative c u_ij gives the flux c u_j and the source c_i u_j. Each equation is then matched to the unknown that
+leads it, and signed so that its stiffness is positive.
+
+An equation that cannot be split gets an auxiliary unknown w for its highest terms, which can. That is so of one that is
+nonlinear in its second derivatives, of an obstacle, and of a coefficient that jumps outside a divergence. On an
+interval, auxiliary unknowns also bring orders three and four down to two.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import quote
+from pinnwright.language import nodes
+from pinnwright.language.calculus import (
+    MAY_JUMP,
+    derivative,
+    expanded,
+    linear_parts,
+    variations,
+    with_unknowns,
+)
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ONE, ZERO, Node, Partial
+from pinnwright.problem.conditions import Condition
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.equation import read_equations
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.spec import Spec
+from pinnwright.problem.starts import places_of
+from pinnwright.problem.structure import FEW
+
+SURVEY = 40  # points, at which the coefficients' sizes and signs are read
+NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
+MARK = nodes.make("mark")  # stands for the one term whose coefficient is being read
+HUGE = 2.0**100  # a value of a parameter at which its terms drown the others, so that nothing cancels
+UNSPLIT = (
+    "In {}, a flux that jumps is not under one plain divergence, so nothing says what is continuous across the "
+    "jump. Write it as in div(k*grad(u))."
+)
+
+
+def parameter(name: object) -> Node:
+    """A number whose value is given when a law is evaluated, such as an eigenvalue."""
+    return nodes.make("parameter", value=name)
+
+
+EIGENVALUE, LOAD = parameter("eigenvalue"), parameter("load")
+
+
+class Sheet(NamedTuple):
+    """A source of some strength times delta(level)."""
+
+    strength: Node
+    level: Node
+
+
+class Law(NamedTuple):
+    """One equation. With an order above two it has no flux, and its source is the whole equation."""
+
+    text: str
+    flux: tuple[Node, ...]
+    source: Node
+    sheets: tuple[Sheet, ...] = ()
+
+    def times(self, factor: float) -> Law:
+        sheets = tuple(Sheet(strength * factor, level) for strength, level in self.sheets)
+        return Law(self.text, tuple(part * factor for part in self.flux), self.source * factor, sheets)
+
+    def slopes(self) -> list[tuple[int, tuple[int, ...], Node]]:
+        """The unknown, the axes and the coefficient of each term of the linearised equation, lower ones left out."""
+        found = [(j, axes, slope) for (j, axes), slope in variations(self.source).items()]
+        for axis, part in enumerate(self.flux):
+            found += [(j, (axis, *axes), -slope) for (j, axes), slope in variations(part).items()]
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class BalanceLaws:
+    """The law of each unknown, the auxiliary ones last, and the conditions in terms of those unknowns."""
+
+    problem: Coupled
+    laws: tuple[Law, ...]
+    orders: tuple[int, ...]  # of each unknown in its own law
+    auxiliary: tuple[Node, ...]  # the definition of each auxiliary unknown
+    conditions: tuple[Condition, ...]
+    reductions: dict[Node, Node]  # the high derivatives that are those of auxiliary unknowns
+    doubts: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(problem: Coupled, equations: Sequence[tuple[str, Node]], state: Sequence[Node]) -> BalanceLaws:
+        """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance."""
+        splitter = _Splitter(problem)
+        laws = splitter.split_all(equations)
+        state = [*state]
+        for definition in splitter.auxiliary:
+            state.append(with_unknowns(definition, state))
+        survey = _Survey(problem, laws, state)
+        matched = survey.matching(splitter.owners)
+        orders = tuple(max(0, survey.order(e, j)) for j, e in enumerate(matched))
+        laws = [laws[e].times(sign) for e, sign in zip(matched, survey.signs(matched), strict=True)]
+        conditions = tuple(replace(own, node=splitter.reduced(own.form.smooth)) for own in problem.conditions)
+        return BalanceLaws(
+            problem,
+            tuple(laws),
+            orders,
+            tuple(splitter.auxiliary),
+            conditions,
+            splitter.reductions,
+            tuple(splitter.doubts),
+        )
+
+    @property
+    def setting(self) -> Setting:
+        return self.problem.setting
+
+    @property
+    def count(self) -> int:
+        return len(self.laws)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.problem.is_linear
+
+    @property
+    def has_drift(self) -> bool:
+        """Whether a first derivative carries an unknown, or couples one that has no second derivatives."""
+        return any(
+            len(axes) == 1 and (j == e or min(self.orders[e], self.orders[j]) < 2)
+            for e, law in enumerate(self.laws)
+            for j, axes, _ in law.slopes()
+        )
+
+    def placed(self, *places: str) -> list[Condition]:
+        return [condition for condition in self.conditions if condition.place in places]
+
+    def eased(self, start: Sequence[Node]) -> BalanceLaws:
+        """The laws that `start` solves where the parameter LOAD is 0, and that are these where it is 1.
+
+        A source that depends on the unknowns, as a reaction does, is scaled whole.
+        """
+        start = [*start]
+        for definition in self.auxiliary:
+            start.append(with_unknowns(definition, start))
+
+        def eased(node: Node) -> Node:
+            return node - with_unknowns(node, start) * (ONE - LOAD)
+
+        def eased_source(source: Node, order: int) -> Node:
+            if order < 2:
+                return eased(source)
+            slopes = (leaf for leaf in nodes.occurrences("u", [source]) if leaf.value.axes)
+            fixed = nodes.substitute(source, {leaf: with_unknowns(leaf, start) for leaf in slopes})
+            return source - fixed * (ONE - LOAD)
+
+        laws = [
+            Law(
+                law.text,
+                tuple(map(eased, law.flux)),
+                eased_source(law.source, order),
+                tuple(Sheet(strength * LOAD, level) for strength, level in law.sheets),
+            )
+            for law, order in zip(self.laws, self.orders, strict=True)
+        ]
+        conditions = (replace(own, node=eased(own.node)) for own in self.conditions)
+        return replace(self, laws=tuple(laws), conditions=tuple(conditions))
+
+
+def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]]:
+    """The text and the node of each real equation, read so that the derivatives of fluxes are deferred."""
+    deferring = Setting.of(spec, setting.scope.read, setting.frame, keeps_fluxes=True)
+    return [(text, own.node) for text, own in read_equations(deferring)]
+
+
+class _Term(NamedTuple):
+    """coefficient × d(flux)/d(axis)."""
+
+    coefficient: Node
+    flux: Node
+    axis: int
+
+    @property
+    def node(self) -> Node:
+        return self.coefficient * nodes.make("derivative", [self.flux], self.axis)
+
+
+class _Splitter:
+    """Turns equations into laws, and keeps the auxiliary unknowns that this takes."""
+
+    def __init__(self, problem: Coupled):
+        self.setting, self.orders = problem.setting, problem.structure.space_orders
+        self.dim = self.setting.space_dim
+        self.auxiliary: list[Node] = []
+        self.owners: dict[int, int] = {}  # for some laws, the unknown that they must be matched to
+        self.reductions: dict[Node, Node] = {}
+        self.doubts: list[str] = []
+        self._laws: list[Law] = []
+
+    def split_all(self, equations: Sequence[tuple[str, Node]]) -> list[Law]:
+        if self.dim == 1:
+            equations = self._of_order_two(equations)
+        for text, node in equations:
+            parts = linear_parts(node, "sheet")
+            rest = parts.pop(ONE, ZERO)
+            sheets = [Sheet(self.reduced(expanded(c)), sheet.args[0]) for sheet, c in parts.items()]
+            self._split(text, rest, tuple(sheets))
+        return self._laws
+
+    def reduced(self, node: Node) -> Node:
+        return nodes.substitute(node, self.reductions)
+
+    def _new_unknown(self, definition: Node) -> Node:
+        self.auxiliary.append(expanded(definition))
+        return nodes.unknown((), self.setting.count + len(self.auxiliary) - 1)
+
+    def _of_order_two(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
+        """On an interval: with an unknown for each u_xx that is differentiated, or for a moment that may jump."""
+        moments, found = dict[Node, Node](), list[tuple[str, Node]]()
+        for text, node in equations:
+            for outer in nodes.occurrences("derivative", [node]):
+                moment = outer.args[0]
+                is_moment = nodes.order_of([moment]) == 2 and "derivative" not in moment.ops
+                if is_moment and not moment.ops.isdisjoint(MAY_JUMP) and outer not in moments:
+                    unknown = self._new_unknown(moment)
+                    moments[outer] = derivative(unknown, 0)
+                    found.append((text, unknown - moment))
+        equations = [(text, nodes.substitute(node, moments)) for text, node in equations]
+        smooth = [expanded(node) for _, node in equations]
+        for j in sorted({leaf.value.unknown for leaf in _leaves(smooth) if len(leaf.value.axes) > 2}):
+            bend = nodes.unknown((0, 0), j)
+            unknown = self._new_unknown(bend)
+            found.append((equations[0][0], unknown - bend))
+            for more in range(3):
+                self.reductions[nodes.unknown((0,) * (2 + more), j)] = nodes.unknown(
+                    (0,) * more, unknown.value.unknown
+                )
+        return [(text, self.reduced(_with_inner_expanded(node))) for text, node in equations] + found
+
+    def _split(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+        if nodes.order_of([expanded(node)]) > 2:
+            self._doubt_jumps(text, node, ())
+            self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
+            return
+        terms, rest = self._terms(_with_inner_expanded(node))
+        if nodes.order_of([rest]) < 2 and all(_is_plain(term.coefficient) for term in terms):
+            self._laws.append(self._law(text, terms, rest, sheets))
+        elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
+            self._split_laplacian(text, node, sheets)
+
+    def _terms(self, node: Node) -> tuple[list[_Term], Node]:
+        """The derivatives of fluxes, and the second derivatives, in which a node is linear; and what is left."""
+        terms = []
+        for part in nodes.occurrences("derivative", [node]):
+            flux = part.args[0]
+            coefficient, rest = _coefficient(node, part)
+            is_weak = nodes.order_of([flux]) > 0 or not flux.ops.isdisjoint(MAY_JUMP)
+            if coefficient is not None and (is_weak or not coefficient.degree):
+                terms.append(_Term(expanded(coefficient), flux, part.value))
+                node = rest
+            else:
+                node = nodes.substitute(node, {part: expanded(part)})
+        for leaf in _leaves([node]):
+            j, axes = leaf.value
+            if len(axes) == 2 and (parts := _coefficient(node, leaf))[0] is not None:
+                coefficient, node = parts
+                for axis, other in dict.fromkeys([axes, axes[::-1]]):
+                    share = coefficient / len(set(axes))
+                    terms.append(_Term(share, nodes.unknown((other,), j), axis))
+        return terms, node
+
+    def _law(self, text: str, terms: Sequence[_Term], rest: Node, sheets: tuple[Sheet, ...]) -> Law:
+        flux = [ZERO] * self.dim
+        for coefficient, own, axis in terms:
+            flux[axis] -= coefficient * own
+            rest -= derivative(coefficient, axis) * own
+        return Law(text, tuple(flux), rest, sheets)
+
+    def _add_pointwise(self, text: str, unknown: Node, node: Node) -> None:
+        """The law of an auxiliary unknown that has no derivative."""
+        self.owners[len(self._laws)] = unknown.value.unknown
+        self._laws.append(Law(text, (ZERO,) * self.dim, node))
+
+    def _split_factor(self, text: str, terms: list[_Term], rest: Node, sheets: tuple[Sheet, ...]) -> bool:
+        """c div(F) + rest becomes c w + rest, with w = div(F), if one factor c is all that stands in the way."""
+        if not terms or nodes.order_of([rest]) > 1:
+            return False
+        factor = max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient / self._measure
+        shares = [term._replace(coefficient=term.coefficient / factor) for term in terms]
+        if nodes.order_of([factor]) > 1 or not all(_is_plain(term.coefficient) for term in shares):
+            return False
+        unknown = self._new_unknown(nodes.add(term.node for term in shares) / self._measure)
+        over = tuple(Sheet(strength / factor, level) for strength, level in sheets)
+        self._laws.append(self._law(text, shares, -unknown * self._measure, over))
+        self._add_pointwise(text, unknown, factor * unknown * self._measure + rest)
+        return True
+
+    def _split_obstacle(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> bool:
+        """min(a, b) becomes min(w, b), with w = a, if all the second derivatives are in a."""
+        branches = [
+            branch
+            for choice in nodes.occurrences("join", [node])
+            for branch in choice.args[1:]
+            if nodes.order_of([expanded(branch)]) == 2
+        ]
+        if not branches or sheets:
+            return False
+        next_unknown = nodes.unknown((), self.setting.count + len(self.auxiliary))
+        rest = expanded(_with_branch(node, branches[0], next_unknown))
+        if nodes.order_of([rest]) > 1:
+            return False
+        unknown = self._new_unknown(branches[0])
+        self._add_pointwise(text, unknown, rest)
+        self._split(text, (branches[0] - unknown) * self._measure, ())
+        return True
+
+    def _split_laplacian(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+        """Each unknown's Hessian is taken within the cells, but for its trace w, which also feels their joins."""
+        self._doubt_jumps(text, node, sheets)
+        node = expanded(node)
+        bent = [leaf.value.unknown for leaf in _leaves([node]) if len(leaf.value.axes) == 2]
+        j = max(bent, key=bent.count)
+        diagonal = [nodes.unknown((axis, axis), j) for axis in range(self.dim)]
+        unknown = self._new_unknown(trace := nodes.add(diagonal))
+        self._laws.append(self._law(text, self._terms(trace)[0], -unknown, ()))
+        changes = {leaf: leaf + (unknown - trace) / self.dim for leaf in diagonal}
+        self._add_pointwise(text, unknown, nodes.substitute(node, changes))
+
+    def _doubt_jumps(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+        """For an equation whose fluxes are about to be expanded, which loses their jumps."""
+        fluxes = [part.args[0] for part in nodes.occurrences("derivative", [node])]
+        if sheets or not all(flux.ops.isdisjoint(MAY_JUMP) for flux in fluxes):
+            self.doubts.append(UNSPLIT.format(quote(text)))
+
+    @property
+    def _measure(self) -> Node:
+        return self.setting.space.measure
+
+
+def _leaves(roots: Sequence[Node]) -> list[Node]:
+    return nodes.occurrences("u", roots)
+
+
+def _is_plain(coefficient: Node) -> bool:
+    """Whether it can be taken inside a divergence, at the price of a term of first order."""
+    return nodes.order_of([coefficient]) == 0 and coefficient.ops.isdisjoint(NOT_SMOOTH)
+
+
+def _with_inner_expanded(node: Node) -> Node:
+    """With only the outermost derivatives deferred."""
+    return nodes.substitute(
+        node,
+        {
+            part: nodes.make("derivative", [expanded(part.args[0])], part.value)
+            for part in nodes.occurrences("derivative", [node])
+        },
+    )
+
+
+def _coefficient(node: Node, part: Node) -> tuple[Node | None, Node]:
+    """That of a part of a node, and the rest; None if the node is not linear in that part."""
+    try:
+        found = linear_parts(nodes.substitute(node, {part: MARK}), MARK.op)
+    except ArithmeticError:
+        return None, node
+    return found.get(MARK, ZERO), found.get(ONE, ZERO)
+
+
+def _with_branch(root: Node, branch: Node, new: Node) -> Node:
+    """With another node for one argument of a `min` or a `max`, in its test too."""
+    changes = {branch: new}
+    for choice in nodes.occurrences("join", [root]):
+        test, yes, no = choice.args
+        sign = 1 if test.args[0] is yes - no else -1
+        yes, no = (nodes.substitute(own, changes) for own in (yes, no))
+        if (yes, no) != choice.args[1:]:
+            changes[choice] = nodes.choose("join", nodes.compare("<", (yes - no) * sign), yes, no)
+    return nodes.substitute(root, changes)
+
+
+class _Survey:
+    """The laws' linearised coefficients at some points of a general state, which match and sign them."""
+
+    def __init__(self, problem: Coupled, laws: Sequence[Law], state: Sequence[Node]):
+        self.problem, self.state, self.count = problem, state, len(laws)
+        self.slopes = [law.slopes() for law in laws]
+        self.points = problem.setting.scatter(SURVEY)
+
+    def _at(self, slope: Node, points: Array) -> Array:
+        found = values(with_unknowns(slope, self.state), self.problem.frame.to_user(points), lambda *_: 0.0)
+        return np.nan_to_num(found, posinf=0, neginf=0)
+
+    def order(self, e: int, j: int) -> int:
+        """That of unknown j in law e, or -1."""
+        return max((len(axes) for own, axes, _ in self.slopes[e] if own == j), default=-1)
+
+    def _pure(self, e: int, j: int, points: Array) -> Array:
+        """(d, n): the coefficients of the highest derivatives along each axis alone."""
+        found, order = np.zeros(points.T.shape), self.order(e, j)
+        for own, axes, slope in self.slopes[e]:
+            if own == j and len(axes) == order and len(set(axes)) <= 1:
+                found[axes[0] if axes else 0] += self._at(slope, points)
+        return found
+
+    def matching(self, owners: dict[int, int]) -> list[int]:
+        """The law of each unknown. High orders count first, then large coefficients, then the order of writing."""
+        every = range(self.count)
+        if self.count == 1:
+            return [0]
+        orders = np.array([[self.order(e, j) for j in every] for e in every])
+        sizes = np.array([[np.abs(self._pure(e, j, self.points)).mean() for j in every] for e in every])
+        sizes = np.where(sizes > 0, sizes, sizes.max(axis=1, keepdims=True) * 1e-9 + 1e-300)
+        scores = (
+            1e5 * np.where(orders > 1, orders**2, 0.1 * orders) + np.log(sizes) + 1e-6 * np.eye(self.count)
+        )
+        for e, j in owners.items():
+            scores[e, j] = 1e9
+        if self.count > FEW:
+            from scipy.optimize import linear_sum_assignment
+
+            return linear_sum_assignment(scores.T, maximize=True)[1].tolist()
+
+        def score(laws: tuple[int, ...]) -> float:
+            """A mixed form, as of Darcy's law, is stable only with its first derivatives in symmetric places."""
+            firsts = {(e, j, axes) for e in every for j, axes, _ in self.slopes[laws[e]] if len(axes) == 1}
+            pairs = sum(e != j and (j, e, axes) in firsts for e, j, axes in firsts)
+            return float(scores[laws, every].sum()) + (2e4 * pairs if self.points.shape[1] > 1 else 0)
+
+        return list(max(itertools.permutations(every), key=score))
+
+    def signs(self, matched: Sequence[int]) -> list[float]:
+        """For each unknown, the sign of its law with which the energy is positive."""
+        found: dict[int, float] = {}
+        for j, e in enumerate(matched):
+            order = self.order(e, j)
+            total = self._inflow(e, j) if order == 1 else self._pure(e, j, self.points).sum()
+            if order >= 0 and total:
+                found[j] = float(np.sign(total)) * (-1 if order == 2 else 1)
+        for j in range(self.count):
+            if j not in found or (self.order(matched[j], j) == 0 and self._coupling(matched, j, found)):
+                found[j] = float(np.sign(self._coupling(matched, j, found))) or 1.0
+        return [found[j] for j in range(self.count)]
+
+    def _coupling(self, matched: Sequence[int], j: int, signs: dict[int, float]) -> float:
+        """Positive if the first derivatives between an unknown and those with known signs are symmetric."""
+
+        def first(e: int, k: int, axis: int) -> Array:
+            own = [slope for i, axes, slope in self.slopes[matched[e]] if (i, axes) == (k, (axis,))]
+            return self._at(nodes.add(own), self.points)
+
+        pairs = itertools.product(signs.keys() - {j}, range(self.points.shape[1]))
+        return float(sum(signs[k] * np.sign(first(j, k, axis) @ first(k, j, axis)) for k, axis in pairs))
+
+    def _inflow(self, e: int, j: int) -> float:
+        """Positive if a law of first order carries its unknown in where a condition gives it."""
+        if self.points.shape[1] == 1:
+            return float(self._pure(e, j, self.points).sum())
+        total = 0.0
+        for form, points, normals in places_of(self.problem):
+            if normals is not None and Partial(j, ()) in form.jacobian:
+                total -= float((self._pure(e, j, points).T * normals).sum())
+        return total or 1.0
