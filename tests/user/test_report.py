@@ -31,7 +31,10 @@ def test_the_users_text_stays_text():
     [
         (pw.Answer(18.2537565432, 2e-7), "18.25375654 ± 2.1e-07"),
         (pw.Answer(2.5, None), "about 2.5 ± unknown"),
-        (pw.Answer(1.0, 0.5, {"x": 0.25}), "1.00 ± 5.0e-01 at x = 0.25"),
+        (pw.Answer(1.0, 0.5, {"x": 0.25}), "1.00 ± 0.50 at x = 0.25"),
+        (pw.Answer(57.525, 0.0345), "57.525 ± 0.035"),
+        (pw.Answer(57.525, 0.0999), "57.525 ± 0.10"),
+        (pw.Answer(4.8, 505), "4.8 ± 510"),
     ],
 )
 def test_answers_show_the_digits_that_matter(answer, text):

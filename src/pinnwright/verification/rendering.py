@@ -14,6 +14,7 @@ from pinnwright.errors import printable
 
 WIDTH = 100
 LONGEST_LABEL = 24
+PLAIN_EXPONENTS = range(-4, 6)  # of a bar that is written out, as `%g` does: more zeros are hard to count
 LABELS = {"name": "", "units": "basis functions"}  # in the text, for keys of `method`
 
 Section = list[tuple[str, str]]  # rows, each a label and a text
@@ -33,11 +34,12 @@ def strict(value: Any) -> Any:
 
 
 def _rounded_up(size: float) -> str:
-    """Two digits of an error, never less than the error."""
+    """Two digits of an error, never less than the error. An exponent is used only where it is needed."""
     nearest = f"{size:.1e}"
     if float(nearest) < size:
-        return f"{float(nearest) + 10.0 ** (int(nearest.split('e')[1]) - 1):.1e}"
-    return nearest
+        nearest = f"{float(nearest) + 10.0 ** (int(nearest.split('e')[1]) - 1):.1e}"
+    exponent = int(nearest.split("e")[1])
+    return f"{float(nearest):.{max(1 - exponent, 0)}f}" if exponent in PLAIN_EXPONENTS else nearest
 
 
 def answer_text(value: float | None, error: float | None, place: Mapping[str, float] | None) -> str:
