@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -88,6 +89,10 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
             raise ProblemError(f"Cannot write {quote(path)}: it is an input, or another output.")
         taken.add(os.path.realpath(path))
         check_writable(path)
+    if options.save:
+        from pinnwright.files.storage import check_replaceable
+
+        check_replaceable(options.save)
     if options.show:
         from pinnwright.results.sampling import check_columns
 
@@ -108,6 +113,19 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
         check_export(problem.setting, options.export)
 
 
+def _write_all(*outputs: tuple[str | None, Callable[[str], object]]) -> None:
+    """Write each output whose path was given. One that fails does not cost the others."""
+    failures = []
+    for path, write in outputs:
+        try:
+            if path:
+                write(path)
+        except ProblemError as error:
+            failures.append(str(error))
+    if failures:
+        raise ProblemError(" ".join(failures))
+
+
 def solve(options: Namespace) -> int:
     problem = _problem(options)
     _check_outputs(options, problem)
@@ -116,18 +134,18 @@ def solve(options: Namespace) -> int:
     chosen = {key: getattr(options, key) for key in (*SETTINGS, "checkpoint")}
     with _progress() as progress:
         solution = pw.solve(problem, options.method, progress=progress, **chosen)
-    report = solution.report
+    report, shown = solution.report, _shown(options)
+
+    def plot(path: str) -> None:
+        from pinnwright.results.pictures import save_picture
+
+        save_picture(solution.contents, path, options.plot_kind, shown)
+
     try:
         _print(report, options.json)
     finally:  # a reader that left early must not cost the files
-        if options.save:
-            solution.save(options.save)
-        if options.export:
-            solution.export(options.export, show=_shown(options))
-        if options.plot:
-            from pinnwright.results.pictures import save_picture
-
-            save_picture(solution.contents, options.plot, options.plot_kind, _shown(options))
+        export = functools.partial(solution.export, show=shown)
+        _write_all((options.save, solution.save), (options.export, export), (options.plot, plot))
     return 0 if report.verdict == "solved" else NOT_SOLVED
 
 
@@ -150,16 +168,21 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
     chosen = {key: getattr(options, key) for key in SETTINGS}
     with _progress() as progress:
         found = pw.sweep(problem, name.strip(), values, options.method, progress=progress, **chosen)
+
+    def export(path: str) -> None:
+        with replacing(path) as scratch:
+            scratch.write_text(found.to_csv(), encoding="utf-8")
+
+    def plot(path: str) -> None:
+        from pinnwright.results.pictures import save_sweep
+
+        if found.answers:
+            save_sweep(found.name, found.values, found.answers, path)
+
     try:
         _print(found, options.json)
     finally:
-        if options.export:
-            with replacing(options.export) as scratch:
-                scratch.write_text(found.to_csv(), encoding="utf-8")
-        if options.plot and found.answers:
-            from pinnwright.results.pictures import save_sweep
-
-            save_sweep(found.name, found.values, found.answers, options.plot)
+        _write_all((options.export, export), (options.plot, plot))
     solved = [report for report in found.reports if report.verdict == "solved"]
     return 0 if len(solved) == len(values) else NOT_SOLVED  # after Ctrl-C some values have no report
 

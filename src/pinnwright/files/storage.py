@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import zipfile
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,6 +38,18 @@ class Contents(NamedTuple):
     history: dict[str, list[float]]
     neighbours: Neighbours | None = None
     readings: tuple[Readings, ...] = ()
+
+
+def check_replaceable(path: PathLike) -> None:
+    """Refuse to save over a file of another kind, such as a problem file that was named by a slip."""
+    if os.fspath(path).lower().endswith(".npz") or not (os.path.isfile(path) and os.path.getsize(path)):
+        return
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if f"{MANIFEST}.npy" in archive.namelist():
+            return
+    raise ProblemError(
+        f"Cannot write {quote(path)}: it exists, and is not a saved solution. Give a name that ends in .npz."
+    )
 
 
 def write(path: PathLike, contents: Contents) -> None:
