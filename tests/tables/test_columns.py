@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinnwright as pw
-from pinnwright.tables import Request, aliases_of, read_columns
+from pinnwright.tables import Request, read_sheet
 
-POINTS, WHOLE = Request("", aliases_of("xy")), Request("")
+POINTS, WHOLE = Request.at("", "xy", "u"), Request("")
 LOG = Request.of("", ["Date", "Air"], "hours")
 
 
@@ -17,7 +17,7 @@ LOG = Request.of("", ["Date", "Air"], "hours")
 def read(tmp_path):
     def values(text, request):
         (tmp_path / "data.csv").write_text(text, encoding="utf-8")
-        return read_columns(tmp_path / "data.csv", request).values.tolist()
+        return read_sheet(tmp_path / "data.csv", request).values.tolist()
 
     return values
 
@@ -31,6 +31,8 @@ def read(tmp_path):
         'note,y,x\n"two\nlines",1,0.5\n,3,2\n',
         "Datum;x;y\n01.02.2024;0,5;1\n02.02.2024;2;3\n",
         "x,y,depth\n0.5,1,7\n2,3,\n",
+        "# id,x,y\n-,mm,mm\nA,0.5,1\nB,2,3\n",
+        "x\t\ty\tz\n0.5\t1\t9\n2\t\t3\t9\n",
     ],
 )
 def test_unused_columns_may_hold_anything(read, text):
@@ -51,6 +53,41 @@ def test_unused_columns_may_hold_anything(read, text):
 )
 def test_dates_count_from_the_first_row(read, dates):
     assert read("Site,Date,Air (°C)\nA,{},1.5\nA,{},2\n".format(*dates), LOG) == [[0, 1.5], [2.5, 2]]
+
+
+@pytest.mark.parametrize("wanted", [POINTS, WHOLE])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,y,note\n0.5,1,"see\n7,8,b\nbelow"\n2,3,fine\n',
+        'x,y,note\n0.5,1,"' + "and so on\n" * 25 + '"\n2,3,fine\n',
+        '"x\n(m)","y\n(m)"\n0.5,1\n2,3\n',
+        'id,x,y\n#B2,0.5,1\n"%RH, top",2,3\n',
+        "id,x,y\nA,0.5,1\n#A,7,8\n# B,7,8\nC,2,3\n#Total,2.5,4\n",
+        'x,y\n0.5,1\n# cut with a,"5 inch saw\n2,3\n',
+    ],
+)
+def test_quoted_cells_and_labels_neither_add_a_row_nor_remove_one(read, text, wanted):
+    assert read(text, wanted) == [[0.5, 1], [2, 3]]
+
+
+def test_a_row_that_may_be_a_comment_gets_a_note(tmp_path):
+    (tmp_path / "data.csv").write_text("id,x,y\nA,0,1\n#B,2,3\n% C,4,5\n")
+    taken, skipped = read_sheet(tmp_path / "data.csv", POINTS).notes
+    assert "Line 3" in taken and "read as a row" in taken and "Line 4" in skipped and "skipped" in skipped
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("žluťoučký kůň", "cp1250"), ("温度、ポンプ", "shift_jis")])
+@pytest.mark.parametrize("wanted", [POINTS, WHOLE])
+def test_text_in_any_code_page_may_stand_beside_the_numbers(tmp_path, caplog, label, encoding, wanted):
+    (tmp_path / "data.csv").write_text(f"{label},x,y\n{label},0.5,1\n", encoding=encoding)
+    assert read_sheet(tmp_path / "data.csv", wanted).values.tolist() == [[0.5, 1]] and not caplog.records
+
+
+@pytest.mark.parametrize("header", ["x,time,T", "x,Time (s),T", "X,TIME,T", "x,t,T", "x,t,time"])
+def test_the_time_is_not_the_temperature(read, header):
+    assert read(f"{header}\n1,2,3\n", Request.at("", "xt", "T")) == [[1, 2]]
+    assert read(f"{header}\n1,2,3\n", Request.at("", "xt", "u", "")) == [[1, 2, 3]]
 
 
 def test_a_gap_is_skipped_with_a_note_and_a_saved_solution_keeps_the_table(tmp_path):
@@ -75,6 +112,10 @@ def test_headers_that_hold_numbers(read, header):
         ("id,x,y\nP1,0.5,1\nTotal,0.5,1\n", POINTS, "line 3.*total"),
         ("id,x,y\nP1,0.5,\nP2,0.5,1\n", POINTS, "line 2.*missing"),
         ("id,x,y\nP1,0,5,1,5\n", POINTS, "line 2.*decimal commas"),
+        ("x,Zeit,T\n1,2,3\n", Request.at("", "xt", "T"), "no column named `t`"),
+        ('x,y,note\n0,1,"open\n2,3,b\n', POINTS, "line 2.*quotation mark"),
+        ('x,y,note\n0,1,"open\n2,3,"b"\n', WHOLE, "line 2.*quotation mark"),
+        ('x,y,note\n0,1,dry\n2,3,"\n4,5,"\n', POINTS, "line 3.*quotation mark"),
         ("t,g\n" + "0,1x\n" * 2000, WHOLE, "line 2:.*1x"),
         ("Datum;x;g\n01.02.2024;0,5;3\n", WHOLE, "line 2.*is a date"),
         ("Date,Air\n01/02/2024,1\n02/02/2024,2\n", LOG, "ambiguous"),
@@ -99,9 +140,9 @@ def test_refusals(read, text, wanted, cause):
 def test_any_rows_are_read_or_refused(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "rows.csv"
     path.write_text("Date,x,Air,y\n" + "".join(pieces))
-    for wanted in (POINTS, LOG, Request("", aliases_of("x"), "T")):
+    for wanted in (POINTS, LOG, Request.at("", "x", "T", "T")):
         with contextlib.suppress(pw.ProblemError):
-            assert read_columns(path, wanted).values.shape[1] == 2
+            assert read_sheet(path, wanted).values.shape[1] == 2
 
 
 @pytest.mark.parametrize("blank", ["\f", "\u3000", "\u2003,\u2003"])

@@ -10,18 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinnwright.errors import ProblemError
-from pinnwright.tables import Sheet, Table, decode, read_sheet
+from pinnwright.tables import Request, Table, decode, read_sheet
 
+WHOLE = Request("")
 CLEAN = "x,T\n0,-1.5\n0.25,1200.5\n"
 VALUES = [[0, -1.5], [0.25, 1200.5]]
 fuzz = settings(max_examples=300, deadline=None, derandomize=True, database=None)
 
 
-def read(content, **limits):
+def read(content, request=WHOLE, **limits):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_sheet(path, **limits)
+        return read_sheet(path, request, **limits)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_no_header(title):
 
 @pytest.mark.parametrize("content", ["x\n0,5\n1\n", "x\n1\n0,5\n", "x\n0.5\n1\n"])
 def test_one_column(content):
-    assert sorted(read(content).select([["x"]]).tolist()) == [[0.5], [1]]
+    assert sorted(read(content, Request.at("", "x", "u")).values.tolist()) == [[0.5], [1]]
 
 
 def test_other_cells_settle_three_digits():
@@ -82,8 +83,8 @@ def test_other_cells_settle_three_digits():
         ("x;f\n1;5\n2;1.234\n", "line 3: `1.234` is ambiguous"),
         ("x;f\n0,5;1.234\n", "line 2: `1.234` is ambiguous"),
         ("x;f\n0,5;1\n0.75;2\n", "line 3: `0.75` is not a number with a decimal comma"),
-        ("x,f\n0,5,1,5\n", "line 2.*do not match the header"),
-        ("x,f\n0,\n1,2\n", "line 2.*do not match the header"),
+        ("x,f\n0,5,1,5\n", "line 2.*too many values.*decimal commas"),
+        ("x,f\n0,\n1,2\n", "line 2: a value is missing"),
         ("x,f\n0,1\n1,\n", "line 3: a value is missing"),
         ("x,f\n0,1\n1,2,3\n", "line 3: there are too many"),
         ("x,f\n0,oops\n1,2\n", "line 2.*`oops` is not a number"),
@@ -94,7 +95,8 @@ def test_other_cells_settle_three_digits():
         ("x,f\n0,1\n1,1e999\n", "line 3: `1e999` is not finite"),
         ("x,f\n0,1\nTotal,1\n", "line 3: `Total` is not a number"),
         ("x,f\n0,1 K\n", "line 2.*units belong in the header"),
-        ("\n# nothing\n", "empty"),
+        ("\n# nothing\n", "no row of numbers"),
+        ("", "empty"),
         (b"PK\x03\x04", "workbook"),
         (b"\x7fELF\0\0", "not text"),
         pytest.param("1," * 5000, "columns are too many", id="wide"),
@@ -114,6 +116,21 @@ def test_limits():
         read(CLEAN, max_bytes=10)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\n# next\n\n"])
+@pytest.mark.parametrize(
+    ("top", "row"), [("", "1 2"), ("Rate,100\nx0,x1\n", "-1,2"), ("id,x,y\n", '"A",1,2')]
+)
+def test_one_row_too_many_is_refused_before_the_file_is_decoded(monkeypatch, top, row, ending, encoding):
+    def content(rows):
+        return (top + f"{row}\n" * rows).replace("\n", ending).encode(encoding)
+
+    assert len(read(content(50), max_rows=50).values) == 50
+    monkeypatch.delattr("pinnwright.tables.files.decode")
+    with pytest.raises(ProblemError, match="too many rows: 51"):
+        read(content(51), max_rows=50)
+
+
 def test_paths_that_are_not_files(tmp_path):
     paths = [tmp_path / "missing.csv", tmp_path, "a\0b"]
     if hasattr(os, "mkfifo"):
@@ -121,7 +138,7 @@ def test_paths_that_are_not_files(tmp_path):
         paths.append(tmp_path / "pipe")
     for path in paths:
         with pytest.raises(ProblemError):
-            read_sheet(path)
+            read_sheet(path, WHOLE)
 
 
 def test_line_numbers_carry_across_blocks():
@@ -133,24 +150,24 @@ def test_line_numbers_carry_across_blocks():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_decode(encoding):
-    assert decode("x² at 20 °C".encode(encoding)) == "x² at 20 °C"
+    assert decode("x² at 20 °C".encode(encoding), "") == "x² at 20 °C"
 
 
-def test_select():
-    def select(names, wanted, extra=0):
-        return Sheet("f.csv", names, np.array([[0.0, 1, 2]])).select(wanted, extra)[0].tolist()
+def test_columns_are_chosen_by_name_or_else_by_position():
+    def chosen(header, coordinates, reading=None):
+        return read(f"{header}\n0,1,2\n", Request.at("", coordinates, "u", reading)).values[0].tolist()
 
-    assert select(("id", "Y", "x0"), [("x", "x0"), ("y", "x1")]) == [2, 1]
-    assert select(("T", "t", "X"), [("x",), ("t",)], extra=1) == [2, 1, 0]
-    assert select((), [("x",), ("y",)], extra=1) == [0, 1, 2]
-    for names, extra, message in [
-        ((), 0, "3 columns and no header"),
-        (("a", "b", "c"), 0, "no column named `x` or `x0`"),
-        (("x", "x0", "c"), 0, "ambiguous"),
-        (("x", "b", "c"), 1, "2 columns beside"),
+    assert chosen("id,Y,x0", "xy") == [2, 1]
+    assert chosen("T,t,X", "xt", "") == [2, 1, 0]
+    assert chosen("", "xy", "") == [0, 1, 2]
+    for header, reading, message in [
+        ("", None, "3 columns and no header"),
+        ("a,b,c", None, "no column named `x`"),
+        ("x,x0,c", None, "ambiguous"),
+        ("x,b,c", "", "2 columns of numbers beside"),
     ]:
         with pytest.raises(ProblemError, match=message):
-            select(names, [("x", "x0")], extra)
+            chosen(header, "x", reading)
 
 
 pieces = st.sampled_from([*"0123,,;\t\n\n\r .-e\"#x(]'|\xa0²٣\x1c", "1,234", "1.5", "nan", "1e308", "x,y\n"])

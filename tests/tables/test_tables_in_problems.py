@@ -35,6 +35,28 @@ def test_the_value_is_not_mistaken_for_an_argument(text, tmp_path):
     ).value == pytest.approx(0.5)
 
 
+def fitted(folder, text, **measured):
+    (folder / "log.csv").write_text(text)
+    keys = {"unknown": "T", "time": [0, 1], "find": {"q": 1}, "folder": folder}
+    measured |= {"quantity": "T", "file": "log.csv"}
+    return pw.Problem("T_t = T_xx + q", ROD, ["T = 0 on t == 0", "dn(T) = 0"], measured=measured, **keys)
+
+
+@pytest.mark.parametrize("header", ["x,time,T", "x,Time (s),T"])
+def test_a_temperature_is_not_taken_for_the_time(header, tmp_path):
+    text = f"{header}\n0,0,0\n1,0,0\n0,1,0.5\n1,1,0.5\n"
+    assert fitted(tmp_path, text).readings[0].values.tolist() == [0, 0, 0.5, 0.5]
+    conditions = ["u = 0 on t == 0", "u = g(x, t)"]
+    solution = solved(tmp_path, text, "u_t = u_xx + 0.5", ROD, conditions, time=[0, 1])
+    assert solution.ask("u(0.5, 1)").value == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("columns", ["x, t, T", ["x", "T"], ["x", "t", "T", "U"]])
+def test_measured_columns_that_differ_in_number(columns, tmp_path):
+    with pytest.raises(pw.ProblemError, match=r'has \d name.*needs 3.*columns = \["x", "t", "T"\]'):
+        fitted(tmp_path, "x,t,T,U\n0,1,2,3\n", columns=columns)
+
+
 def test_one_raised_row_among_a_thousand_is_not_lost(tmp_path):
     x = np.linspace(0, 1, 1001)
     source = np.pi**2 * np.sin(np.pi * x) + 40 * (np.arange(len(x)) == 300)

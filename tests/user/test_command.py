@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +69,39 @@ def test_refusals_exit_2_before_any_solve(run, monkeypatch, line, words):
     status, out, err = run(line)
     assert (status, out) == (2, "") and words in err
     assert [path.name for path in Path().iterdir()] == ["rod.toml"]
+
+
+def test_save_replaces_a_saved_solution_and_no_other_kind_of_file(run):
+    Path("other.toml").write_text(ROD)
+    status, out, err = run("solve rod.toml --save other.toml")
+    assert (status, out, Path("other.toml").read_text()) == (2, "", ROD) and "not a saved solution" in err
+    assert run("solve rod.toml --save kept")[0] == run("solve rod.toml --save kept --set k=2")[0] == 0
+    assert pw.load("kept")([[0.5]]) == pytest.approx(1 / 8)
+
+
+@pytest.mark.parametrize("more", ["", "--sweep k=1,2"])
+def test_an_export_that_fails_does_not_cancel_the_plot(run, monkeypatch, more):
+    def replace(source, target):
+        if Path(target).suffix == ".csv":
+            raise OSError(28, "No space left on device")
+        os.rename(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    status, _, err = run(f"solve rod.toml --export u.csv --plot u.png {more}")
+    assert status == 2 and "`u.csv`: No space" in err and Path("u.png").exists()
+
+
+def test_eval_finds_the_time_beside_a_temperature_and_writes_utf_8_in_any_locale(run, monkeypatch):
+    keys = {"unknown": "T", "time": [0, 1]}
+    pw.solve(pw.Problem("T_t = T_xx + 1", "box(x=[0, 1])", ["T = t", "T = 0 on t == 0"], **keys)).save(
+        "T.npz"
+    )
+    Path("points.csv").write_text("x,Time (s),T\n0.5,0.25,0.75\n")
+    with open("out.csv", "w", encoding="cp1252") as redirected:
+        monkeypatch.setattr(sys, "stdout", redirected)
+        assert main(["eval", "T.npz", "points.csv", "--show", "θ=2*T"]) == 0
+    header, row = Path("out.csv").read_text(encoding="utf-8").splitlines()
+    assert header == "x,t,T,θ" and list(map(float, row.split(","))) == pytest.approx([0.5, 0.25, 0.25, 0.5])
 
 
 def test_check_says_where_each_condition_holds(run):

@@ -37,6 +37,8 @@ fuzz = settings(max_examples=200, deadline=None, derandomize=True, database=None
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode(),
+        f'title = "Příliš žluťoučký kůň"\n{CLEAN}'.encode("cp1250"),
+        f"# 温度、ポンプ\n{CLEAN}".encode("shift_jis"),
         CLEAN.replace("-", "−").replace("pi^2*", "π²·").encode(),
         CLEAN.replace('"u = 0"', "“u = 0”").encode(),
     ],
@@ -46,6 +48,29 @@ def test_ordinary_variants_read_as_the_clean_file(tmp_path, data):
     (tmp_path / "variant.toml").write_bytes(data)
     clean, variant = (pw.Problem.from_file(tmp_path / f"{name}.toml") for name in ("clean", "variant"))
     assert variant.equation.node is clean.equation.node
+
+
+@pytest.mark.parametrize(
+    ("ending", "place"),
+    [
+        ("[let]\ntol = 1e-10", "under .solver."),
+        ("[let]\nk = 2\nanswer_tol = 1e-3", "under .solver."),
+        ("[let]\nmax_seconds = 600", "under .solver."),
+        ('[let]\nguess = "x"', "above the first"),
+        ('[let]\naxisymmetric = "x"', "above the first"),
+        ('[let]\norigin = "2025-03-01 09:30"', "above the first"),
+        ("[ask]\ntol = 1e-10", "under .solver."),
+    ],
+)
+def test_a_key_that_is_typed_under_the_last_table_is_refused(tmp_path, ending, place):
+    (tmp_path / "problem.toml").write_text(CLEAN + ending)
+    with pytest.raises(pw.ProblemError, match=f"is (misplaced )?under .*It belongs {place}"):
+        pw.Problem.from_file(tmp_path / "problem.toml")
+
+
+def test_the_same_names_are_free_for_values_that_are_used():
+    let = {"tol": 0.1, "guess": "x", "origin": [0, 0]}
+    pw.Problem("laplace(u) = 1", SQUARE, ["u = 0 on x < tol", "u = 1 elsewhere"], let=let, guess="guess")
 
 
 @pytest.mark.parametrize(("source", "fix"), [("2x", "2*x"), ("sin x", "sin(x)"), ("ln(x)", "log")])

@@ -191,19 +191,22 @@ def evaluate(options: Namespace) -> int:
     from pinnwright.files.export import write_csv
     from pinnwright.files.shown import unknowns_of
     from pinnwright.results.sampling import check_columns, shown_of, values_at
-    from pinnwright.tables import Request, aliases_of, read_columns
+    from pinnwright.tables import Request, read_sheet
 
     solution, texts = pw.load(options.saved), _shown(options)
     setting = solution.setting
     check_columns(setting, texts)
     shown = unknowns_of(setting, solution.field)
     shown += [shown_of(solution.contents, text, name) for name, text in texts.items()]
-    request = Request(options.points, aliases_of(setting.names))
-    points = read_columns(
+    request = Request.at(options.points, setting.names, setting.spec.unknowns)
+    sheet = read_sheet(
         options.points, request, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS
-    ).values
+    )
+    points = sheet.values
     values, outside = values_at(setting, shown, points)
     write_csv(sys.stdout, setting, shown, points, values)
+    for note in sheet.notes:
+        print(f"pinnwright: {note}", file=sys.stderr)
     if outside:
         print(f"pinnwright: {outside} of {len(points)} points are outside the domain: nan.", file=sys.stderr)
     if solution.report.verdict != "solved":

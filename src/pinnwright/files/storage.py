@@ -113,7 +113,13 @@ def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
         """Format 1 kept all of a file's numbers, under its name."""
         if request.key not in sheets and request.file not in sheets:
             raise ProblemError(f"the data file {quote(request.key)} was not saved with the solution.")
-        return sheets.get(request.key) or request.picked(sheets[request.file])
+        if request.key in sheets:
+            return sheets[request.key]
+        whole = sheets[request.file]
+        columns = [i for (i,) in request.choose(whole.names, range(whole.values.shape[1]), whole.source)]
+        return Sheet(
+            whole.source, tuple(whole.names[i] for i in columns if whole.names), whole.values[:, columns]
+        )
 
     problem = manifest["problem"]
     functions = {name: None for name, value in problem["let"].items() if value is None}

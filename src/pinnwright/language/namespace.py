@@ -38,7 +38,7 @@ class Namespace(ABC):
         self.example = np.zeros((0, 0))
         self.box = np.zeros((2, 0))
         self.notes: list[str] = []
-        self.data = Data(read, self.notes)
+        self.data = Data(read, unknowns, self.notes)
         self.space: VectorCalculus | None = None
         self._values: dict[str, Value] = {}
         self._pending: list[str] = []  # the names whose definitions are being built, outermost first

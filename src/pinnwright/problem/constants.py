@@ -17,7 +17,7 @@ from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.mentions import names_used, pieces_of
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
-from pinnwright.tables import Reader, Request, aliases_of
+from pinnwright.tables import Reader, Request
 
 INTEGRALS = {"integral", "mean", "boundary_integral"}
 # The name of a constant that stands for the size of a solution which an integral fixes.
@@ -125,18 +125,24 @@ def _refuse_idle(spec: Spec, stated: Spec, extra: list[str]) -> None:
             )
 
 
+def request_for(measured: Mapping[str, Any]) -> Request:
+    """The request of a [[measured]] that names its `columns`."""
+    keywords = {key: measured.get(key, "") for key in ("time_unit", "dates")}
+    return Request.of(measured["file"], measured["columns"], **keywords)
+
+
 def read_readings(measured: Mapping[str, Any], setting: Setting) -> Readings:
     if "file" in measured:
-        request = Request(measured["file"], aliases_of(setting.names), measured["quantity"], skips_gaps=True)
+        request = Request.at(measured["file"], setting.names, setting.spec.unknowns, measured["quantity"])
         if columns := measured.get("columns"):
-            request = Request.of(
-                measured["file"], columns, measured.get("time_unit", ""), measured.get("dates", "")
-            )
+            if len(columns) != setting.dim + 1:
+                example = ", ".join(f'"{name}"' for name in (*setting.names, measured["quantity"]))
+                raise ProblemError(
+                    f"`columns` has {len(columns)} name(s), and needs {setting.dim + 1}: one for each coordinate and "
+                    f"then the reading, each in its own quotes, as in {quote(f'columns = [{example}]')}."
+                )
+            request = request_for(measured)
         table, source = setting.scope.data.sheet(request).values, quote(measured["file"])
-        if table.shape[1] != setting.dim + 1:
-            raise ProblemError(
-                f"`columns` names one for each of {quote(', '.join(setting.names))}, and then the reading."
-            )
         points, values = table[:, :-1], table[:, -1]
     else:
         points, values, source = np.array(measured["points"]), np.array(measured["values"]), "`points`"

@@ -1,10 +1,17 @@
 """The names that a problem's texts mention, read from their syntax before anything is built."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
+from pinnwright.errors import ProblemError
 from pinnwright.language.syntax import Syntax, parse, parse_condition
 from pinnwright.problem.conditions import PERIODIC
-from pinnwright.problem.spec import Spec
+from pinnwright.problem.spec import Spec, place_of
+from pinnwright.tables.dates import is_date
+
+# Keys that TOML puts in [let] when they are typed at the end of a file, and whose loss would change the answer.
+STRAY_KEYS = ("tol", "answer_tol", "max_seconds", "guess", "axisymmetric", "origin")
 
 
 def pieces_of(text: str) -> tuple[Syntax, ...]:
@@ -27,13 +34,32 @@ def names_used(spec: Spec, texts: Iterable[str]) -> set[str]:
     return found
 
 
+def calls_in(spec: Spec, names: Sequence[str]) -> Iterator[Syntax]:
+    """The calls of these functions anywhere in a problem. A text that does not parse is passed over."""
+    for text in spec.formulas:
+        if any(name in text for name in names):
+            with contextlib.suppress(ProblemError):
+                pieces = (own for piece in pieces_of(text) for own in _walk(piece))
+                yield from (own for own in pieces if own.kind == "call" and own.value[0] in names)
+
+
+def refuse_misplaced_keys(spec: Spec) -> None:
+    """Refuse a key of the problem or of its solver that stands under [let], where nothing uses it."""
+    for key in STRAY_KEYS:
+        if key not in spec.let or (key == "origin" and not is_date(str(spec.let[key]))):
+            continue
+        if not any(re.search(rf"\b{key}(?![A-Za-z0-9_])", text) for text in spec.formulas):
+            raise ProblemError(f"`{key}` is misplaced under [let], where nothing uses it.{place_of(key)}")
+
+
+def _walk(syntax: Syntax) -> Iterator[Syntax]:
+    yield syntax
+    keywords = syntax.value[1].values() if syntax.kind == "call" else ()
+    for part in (*syntax.parts, *keywords):
+        yield from _walk(part)
+
+
 def _names_in(syntax: Syntax) -> Iterator[str]:
-    parts = syntax.parts
-    if syntax.kind == "name":
-        yield syntax.value
-    elif syntax.kind == "call":
-        name, keywords = syntax.value
-        yield name
-        parts += tuple(keywords.values())
-    for part in parts:
-        yield from _names_in(part)
+    for own in _walk(syntax):
+        if own.kind in ("name", "call"):
+            yield own.value if own.kind == "name" else own.value[0]

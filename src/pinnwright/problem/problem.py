@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
@@ -21,9 +22,11 @@ from pinnwright.problem.constants import forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.coupled_cover import check_cover
+from pinnwright.problem.data_files import Files
 from pinnwright.problem.directions import find_directions
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
+from pinnwright.problem.mentions import refuse_misplaced_keys
 from pinnwright.problem.pencil import Pencil, at_value
 from pinnwright.problem.problem_file import read_file
 from pinnwright.problem.queries import Query
@@ -33,20 +36,6 @@ from pinnwright.problem.spec import KEYS, Spec, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
-from pinnwright.tables import Request, Sheet, read_columns
-
-
-@dataclass(frozen=True, eq=False)
-class Files:
-    """The data files of a folder, each read once."""
-
-    folder: Path
-    sheets: dict[Request, Sheet] = field(default_factory=dict)
-
-    def __call__(self, request: Request) -> Sheet:
-        if request not in self.sheets:
-            self.sheets[request] = read_columns(self.folder / request.file, request)
-        return self.sheets[request]
 
 
 class Problem(Statement):
@@ -78,6 +67,7 @@ class Problem(Statement):
         measured: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
         eigen: Mapping[str, Any] | None = None,
         axisymmetric: str | None = None,
+        origin: str | date | None = None,
         folder: str | os.PathLike[str] = ".",
         **misspelt: Any,
     ):
@@ -98,8 +88,10 @@ class Problem(Statement):
             measured=measured,
             eigen=eigen,
             axisymmetric=axisymmetric,
+            origin=origin,
         )
-        self._read(spec, Files(Path(folder).absolute()))
+        refuse_misplaced_keys(spec)
+        self._read(spec, Files.of(spec, folder))
 
     def _read(self, stated: Spec, files: Files) -> None:
         started = perf_counter()
@@ -125,6 +117,7 @@ class Problem(Statement):
                 )
             Query(leaf.value[0], self.setting)
         self.readings = [read_readings(own, self.setting) for own in stated.measured]
+        scope.data.keep_notes(files.sheets.values())  # a fit's trials have no [[measured]] of their own
         count = sum(len(own.values) for own in self.readings)
         if 0 < count < len(stated.find):
             raise ProblemError(

@@ -24,7 +24,7 @@ def read_file(path: Path) -> dict[str, Any]:
         raise ProblemError(f"Cannot read {quote(path)}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > limits.PROBLEM_FILE_BYTES:
         raise ProblemError(f"{quote(path)} is over the limit of {limits.PROBLEM_FILE_BYTES} bytes.")
-    keys = _toml(re.sub("\r\n?", "\n", decode(data)), path.name)
+    keys = _toml(decode(data, path.name), path.name)
     refuse_unknown_keys(keys, KEYS)
     for table in ("let", "ask"):
         for key in ("equation", "domain", "conditions"):

@@ -42,6 +42,7 @@ class Spec:
     measured: tuple[dict[str, Any], ...] = ()
     eigen: dict[str, Any] | None = None
     axisymmetric: str | None = None  # the name of the radius
+    origin: str | None = None  # the moment from which the dates in data files count
 
     @property
     def equation(self) -> str:
@@ -50,6 +51,20 @@ class Spec:
     @property
     def unknown(self) -> str:
         return ", ".join(self.unknowns)
+
+    @property
+    def formulas(self) -> list[str]:
+        """Every text in which a name may be used."""
+        given = [
+            self.domain,
+            self.exact,
+            self.guess,
+            *(self.time or ()),
+            *self.let.values(),
+            *self.ask.values(),
+        ]
+        given += [measured["quantity"] for measured in self.measured]
+        return [*self.equations, *self.conditions, *(text for text in given if isinstance(text, str))]
 
     def as_keys(self) -> dict[str, Any]:
         """What `checked` makes it from."""
@@ -87,7 +102,7 @@ class Spec:
             unknowns=unknowns,
             time=None if time is None else tuple(_formula("time", end) for end in time),
             let={_name(k): _definition(k, v) for k, v in _table("let", given.get("let")).items()},
-            ask={str(k): _text(k, v) for k, v in _table("ask", given.get("ask")).items()},
+            ask={str(k): _question(k, v) for k, v in _table("ask", given.get("ask")).items()},
             solver=solver,
             title=_text("title", given.get("title", "")),
             exact=None if given.get("exact") is None else str(_formula("exact", given["exact"])),
@@ -96,6 +111,7 @@ class Spec:
             measured=_measured(given.get("measured")),
             eigen=None if given.get("eigen") is None else _eigen(_table("eigen", given["eigen"])),
             axisymmetric=None if (radius := given.get("axisymmetric")) is None else _radius(radius),
+            origin=None if given.get("origin") is None else str(given["origin"]).strip(),
         )
         _check_constants(spec)
         return spec
@@ -117,6 +133,7 @@ KEYS = (
     "measured",
     "eigen",
     "axisymmetric",
+    "origin",
 )
 
 
@@ -205,15 +222,17 @@ def _check_constants(spec: Spec) -> None:
             )
 
 
+def place_of(key: str) -> str:
+    """A sentence that says where in a problem file a key belongs, or nothing if it is no key."""
+    if key in KEYS:
+        return " It belongs above the first [table]."
+    return " It belongs under [solver]." if key in SOLVER_KEYS else ""
+
+
 def refuse_unknown_keys(given: Mapping[str, Any], known: tuple[str, ...], where: str = "") -> None:
     for key in given:
         if key not in known:
-            if key in KEYS:
-                hint = " It belongs above the first [table]."
-            elif key in SOLVER_KEYS:
-                hint = " It belongs under [solver]."
-            else:
-                hint = suggest(str(key), known) or f" The keys are {', '.join(known)}."
+            hint = place_of(key) or suggest(str(key), known) or f" The keys are {', '.join(known)}."
             raise ProblemError(f"There is an unknown key {quote(key)}{where}.{hint}")
 
 
@@ -223,6 +242,12 @@ def _text(key: str, value: Any) -> str:
     if not isinstance(value, str | Shape):
         raise ProblemError(f"{quote(key)} takes text in quotes, not {quote(value)}.")
     return str(value)
+
+
+def _question(name: str, value: Any) -> str:
+    if not isinstance(value, str) and place_of(name):
+        raise ProblemError(f"{quote(name)} is under [ask].{place_of(name)}")
+    return _text(name, value)
 
 
 def _texts(key: str, value: Any) -> tuple[str, ...]:

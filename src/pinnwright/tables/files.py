@@ -1,26 +1,35 @@
-"""A file on disk as text."""
+"""A file on disk as text, within the limits on its size."""
 
-import math
 import os
+import re
 import stat
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from pinnwright.errors import ProblemError, quote
 
-# The likelier first: the library's own ranking garbles a short file's `−`.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# These are tried after a byte-order mark. The last takes any bytes, so every code page keeps its ASCII.
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
+PREAMBLE_BYTES = 50_000  # instruments write a few dozen lines above the header
+LINES_PER_ROW = 4  # room for an empty line, a comment and a remark beside each row
+
+# The start of a line that is no comment, and in which some cell begins with a number. UTF-16 adds the zeros.
+_ROW = rb'(?:[^#%/\r\n][^\r\n]*?[,;|\t])??[\0\xef\xbb\xbf\xfe\xff "+.-]*+\d'
 
 
-def decode(data: bytes) -> str:
-    """The text in UTF-8, UTF-16 or Windows-1252; empty if it is none of those."""
-    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
-    return str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=""))
+def decode(data: bytes, name: str) -> str:
+    """The text of a file's bytes, with every line ending made a newline."""
+    if data.startswith(WORKBOOK_SIGNATURES):
+        raise ProblemError(f"{quote(name)} is a workbook or an archive. Save it as plain text, such as CSV.")
+    text = (data and UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup) or ""
+    if "\0" in text:
+        raise ProblemError(f"{quote(name)} is not text in an encoding that can be told. Save it in UTF-8.")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
-    """The text of an ordinary file of at most `max_bytes`, with every line ending made a newline."""
+def read_text(path: str | os.PathLike[str], max_bytes: int, max_rows: int) -> str:
+    """The text of an ordinary file. One that is past a limit is refused before it is decoded."""
     name = quote(path)
     try:
         status = os.stat(path)
@@ -41,9 +50,28 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
         raise ProblemError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}"
         ) from None
-    if data.startswith(WORKBOOK_SIGNATURES):
-        raise ProblemError(f"{name} is a workbook or an archive, not text. Save it as CSV.")
-    text = decode(data)
-    if "\0" in text or (len(data) > 3 and not text):
-        raise ProblemError(f"{name} is not text in an encoding that can be told. Save it as CSV in UTF-8.")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    check_rows(_rows_in(data, max_rows), max_rows, os.path.basename(path))
+    return decode(data, os.fspath(path))
+
+
+def check_rows(count: int, max_rows: int, source: str) -> None:
+    """Refuse a file that has been found to hold `count` rows or more, if that is past the limit."""
+    if count > max_rows:
+        raise ProblemError(
+            f"{quote(source)} has too many rows: {count:,} or more, and the limit is {max_rows:,}. Keep fewer."
+        )
+
+
+def _rows_in(data: bytes, max_rows: int) -> int:
+    """A quick count of the lines of numbers under the header. It is 0 if they cannot be too many."""
+    newline = b"\n" if b"\n" in data else b"\r"
+    lines = data.count(newline)
+    if lines < max_rows:
+        return 0
+    if lines > LINES_PER_ROW * max_rows + PREAMBLE_BYTES:
+        return lines
+    no_row = rb"%s(?!%s)" % (newline, _ROW)
+    headers = re.finditer(no_row + rb'[\0"]*[A-Za-z].*?(?=[\r\n])', data[:PREAMBLE_BYTES])
+    start = max((header.end() for header in headers), default=0)
+    lines += bool(not start and re.match(_ROW, data)) - data.count(newline, 0, start)
+    return lines - len(re.compile(no_row).findall(data, start))

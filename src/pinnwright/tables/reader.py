@@ -1,179 +1,156 @@
-"""All the numbers of a CSV file."""
+"""A CSV file as a sheet of numbers."""
 
+import array
+import contextlib
 import functools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote
-from pinnwright.tables.cells import (
-    WHITESPACE,
-    CellError,
-    Notation,
-    is_remark,
-    is_skipped,
-    is_total,
-    marks_a_total,
-    refusal,
-    shows_grouping,
-    split,
-    without_comment,
-)
-from pinnwright.tables.files import read_text
-from pinnwright.tables.layout import Layout, find_layout
-from pinnwright.tables.names import INDEX_NAMES
+from pinnwright.tables.cells import GAPS, CellError, Notation, is_number, is_total, is_value
+from pinnwright.tables.dates import SECONDS, DateError, dated_columns, read_dates
+from pinnwright.tables.files import check_rows, read_text
+from pinnwright.tables.layout import find_layout
+from pinnwright.tables.names import bare_name
+from pinnwright.tables.records import WHITESPACE, Record, lines_of, records, refusal
+from pinnwright.tables.request import Request
 from pinnwright.tables.sheet import Sheet
-
-LINE_LENGTH = 100_000  # characters; a point in 1,000 dimensions takes 25,000
-BLOCK_LENGTH = 250_000  # characters split into lines at a time, which keeps the memory near the file's size
-HEAD_LINES = 1_000  # the numbers must start within these; instruments write a few dozen lines of preamble
-LINES_PER_ROW = 3  # room for an empty line and a comment beside each row
 
 
 def read_sheet(
     path: str | os.PathLike[str],
-    *,
+    request: Request,
     max_bytes: int = limits.TABLE_FILE_BYTES,
     max_rows: int = limits.TABLE_ROWS,
 ) -> Sheet:
-    """The numbers and column names of a CSV file, in any of the forms in docs/data-files.md.
-
-    Whatever is wrong with the file, or has two readings, raises `ProblemError`.
-    """
-    return sheet_of(read_text(path, max_bytes), os.path.basename(path), max_rows)
-
-
-def sheet_of(text: str, source: str, max_rows: int) -> Sheet:
-    _check_rows(text, source, max_rows)
-    layout = find_layout(head_of(text, source), source)
-    values, names = _Body(text, source, layout).values(), layout.names
-    if len(names) > 2 and names[0] in INDEX_NAMES and _is_row_index(values[:, 0]):
-        values, names = values[:, 1:], names[1:]
-    return Sheet(source, names, values)
-
-
-def blocks(text: str, source: str) -> Iterator[tuple[int, list[str]]]:
-    """The text's lines, a block at a time, with the index of each block's first line."""
-    position = first = 0
-    while position < len(text):
-        end = text.find("\n", position + BLOCK_LENGTH)
-        end = len(text) if end < 0 else end
-        lines = text[position:end].split("\n")
-        longest = max(lines, key=len)
-        if len(longest) > LINE_LENGTH:
-            cause = f"the line is too long: {len(longest):,} characters, and the limit is {LINE_LENGTH:,}."
-            raise refusal(source, first + lines.index(longest), cause)
-        yield first, lines
-        position, first = end + 1, first + len(lines)
-
-
-def head_of(text: str, source: str) -> list[str]:
-    """The lines among which the numbers must start."""
-    _, lines = next(blocks(text, source), (0, []))
-    return lines[:HEAD_LINES]
-
-
-def _check_rows(text: str, source: str, max_rows: int) -> None:
-    """Refuse a long file before any time goes into its numbers."""
-    count = text.count("\n") + 1
-    if max_rows < count <= LINES_PER_ROW * max_rows + HEAD_LINES:
-        head = head_of(text, source)
-        count = sum(not is_skipped(line) for _, lines in blocks(text, source) for line in lines)
-        count -= sum(not is_skipped(line) for line in head[: find_layout(head, source).start])
-    if count > max_rows:
-        raise ProblemError(
-            f"{quote(source)} has too many rows: {count:,}, and the limit is {max_rows:,}. Keep fewer rows."
-        )
-
-
-def _is_row_index(column: np.ndarray) -> bool:
-    """Whether an unnamed first column is the row labels that pandas and R write."""
-    return bool(np.all(column == np.round(column))) and len(np.unique(column)) == len(column)
+    """The columns that are asked of a file. Whatever is wrong with them, or has two readings, is refused."""
+    sheet = _Body(read_text(path, max_bytes, max_rows), os.path.basename(path), request).sheet()
+    check_rows(len(sheet.values), max_rows, sheet.source)
+    return sheet
 
 
 class _Body:
-    """The lines from the first row of numbers to the end."""
+    """The rows of a file, in any of the forms in docs/data-files.md."""
 
-    def __init__(self, text: str, source: str, layout: Layout) -> None:
-        self.text, self.source, self.layout = text, source, layout
-        self.notation = Notation.infer(self._marked_cells(), layout.delimiter)
+    def __init__(self, text: str, source: str, request: Request) -> None:
+        self.text, self.source, self.request = text, source, request
+        self.layout = layout = find_layout(text, request, source)
+        self.width, self.start = layout.width, layout.rows[0].number
+        self.columns = request.choose(layout.header, layout.numeric_columns(), source)
+        self.unused = sorted(set(range(self.width)).difference(*self.columns))
+        names = list(map(bare_name, layout.header))
+        self.names = tuple(" ".join(names[i] for i in column) for column in self.columns if names)
+        self.labels = {row.cells[0] for row in layout.rows if not row.is_marked}
+        self.notes: dict[str, str] = {}  # the first of each kind
+        self.dated: tuple[int, ...] = ()
+        if request.time_unit is not None:
+            cells = ((row.cell(*own) for row in filter(self._is_row, layout.rows)) for own in self.columns)
+            firsts = [next((cell for cell in column if cell.lower() not in GAPS), "") for column in cells]
+            self.dated = dated_columns(firsts, request.time_unit, request.dates, source)
 
-    def values(self) -> np.ndarray:
-        parts = []
-        for first, lines in self._blocks():
-            plain = self._read_plain(lines)
-            parts.append(self._read_carefully(first, lines) if plain is None else plain)
-        return np.concatenate(parts)
+    def sheet(self) -> Sheet:
+        if not self.dated and (plain := self._plain_numbers()) is not None:
+            return Sheet(self.source, self.names, plain)
+        (lines, values, dates), start = self._read(), None
+        for column, cells in dates.items():
+            filled = [i for i, cell in enumerate(cells) if cell.lower() not in GAPS]
+            try:
+                start, seconds, note = read_dates([cells[i] for i in filled], self.request.dates, start)
+            except DateError as error:
+                raise refusal(self.source, lines[filled[error.row]], error) from None
+            values[filled, column] = seconds / SECONDS[self.request.time_unit or "seconds"]
+            self.notes["dates"] = note and f"In {quote(self.source)}, {note}"
+        is_whole, names = np.isfinite(values).all(axis=1), quote(", ".join(self.names) or "its columns")
+        if not is_whole.any():
+            raise ProblemError(f"{quote(self.source)} has no row with a value in each of {names}.")
+        if not is_whole.all():
+            self.notes["gaps"] = (
+                f"{np.count_nonzero(~is_whole):,} row(s) of {quote(self.source)} have a gap in {names}, "
+                f"and were skipped. The first is on line {lines[int(is_whole.argmin())]}."
+            )
+        notes = tuple(filter(None, self.notes.values()))
+        return Sheet(self.source, self.names, values[is_whole], notes, start, self.dated)
 
-    def _blocks(self) -> Iterator[tuple[int, list[str]]]:
-        for first, lines in blocks(self.text, self.source):
-            skip = max(self.layout.start - first, 0)
-            yield first + skip, lines[skip:]
+    def _rows(self) -> Iterator[Record]:
+        return filter(self._is_row, records(self.text, self.layout.delimiter, self.source, self.start))
 
-    def _marked_cells(self) -> Iterator[str]:
-        """The cells of the rows where some cell may hold a point or a comma."""
-        delimiter = self.layout.delimiter
-        comma = '"' if delimiter == "," else ","
-        for _, lines in self._blocks():
-            for line in lines:
-                if ("." in line or comma in line) and not is_skipped(line):
-                    yield from split(without_comment(line), delimiter)
+    def _is_row(self, record: Record) -> bool:
+        """Whether it is no comment and no repeated header. A label may start as a comment does, as `#B2`."""
+        if record.is_skipped or not record.is_marked:
+            return not record.is_skipped and record.cells != self.layout.header
+        label = record.cells[0].lstrip("#%/")
+        has_labels = 0 in self.unused and not (self.labels and all(map(is_value, self.labels)))
+        has_values = any(is_value(record.cell(*column)) for column in self.columns)
+        is_wide = (
+            record.text.count(self.layout.delimiter) >= max(map(max, self.columns))
+            or len(record.cells) >= self.width
+        )
+        if not (has_labels and has_values and is_wide) or label in self.labels or is_total(label):
+            return False
+        is_row = not re.match(r"\s*(?:[#%]+\s|//)", record.text)
+        fate = (
+            "read as a row. A comment needs a space after its sign"
+            if is_row
+            else "skipped. A label needs quotes"
+        )
+        place = f"Line {record.number} of {quote(self.source)}"
+        self.notes.setdefault(fate, f"{place} starts with {quote(record.cells[0])}, and was {fate}.")
+        return is_row
+
+    def _plain_numbers(self) -> np.ndarray | None:
+        """The values at the speed of NumPy's reader, if every line is a full row of plain numbers."""
+        delimiter, lines = self.layout.delimiter, lines_of(self.text, self.start)
+        if delimiter == ";" or (delimiter != "," and "," in self.layout.rows[0].text):
+            if not self._notation.settled:
+                return None
+            if self._notation.decimal_mark == ",":
+                lines = (line.replace(".", "?").replace(",", ".") for line in lines)
+        with contextlib.suppress(ValueError):
+            values = np.loadtxt(lines, delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
+            if values.shape[1] == self.width and np.isfinite(values).all():
+                return values[:, [column for (column,) in self.columns]]
+        return None
+
+    def _read(self) -> tuple[Sequence[int], np.ndarray, dict[int, list[str]]]:
+        """Each row's line, its numbers with NaN for a gap or a date, and the cells of each column of dates."""
+        lines, numbers, dates = array.array("q"), array.array("d"), {j: list[str]() for j in self.dated}
+        row = self.layout.rows[0]
+        try:
+            for row in self._rows():
+                lines.append(row.number)
+                for j, column in enumerate(self.columns):
+                    cell = row.cell(*column)
+                    if j in dates:
+                        dates[j].append(cell)
+                    is_gap = j in dates or (self.request.skips_gaps and cell.lower() in GAPS)
+                    numbers.append(np.nan if is_gap else self._notation.read(cell))
+                self._check_width(row)
+            if label := next(filter(is_total, row.cells), None):
+                raise CellError(
+                    f"{quote(label)} marks a total, not data. Delete the row, or start it with #."
+                )
+        except CellError as error:
+            raise refusal(self.source, row.number, f"{error} The row is {quote(row.text)}.") from None
+        return lines, np.array(numbers).reshape(-1, len(self.columns)), dates
+
+    def _check_width(self, row: Record) -> None:
+        """Refuse a row whose values may be in the wrong columns. A last remark may hold delimiters of its own."""
+        count, width = len(row.cells), self.width
+        is_long = count > width and is_number(row.cells[width - 1]) and len(row.before_comment) > width
+        if is_long or (count < width and self.layout.delimiter == WHITESPACE):
+            raise CellError(
+                f"there are too {'many' if is_long else 'few'} values: {count}, for {width} columns. Use one "
+                "delimiter throughout; with decimal commas, separate the columns by semicolons."
+            )
 
     @functools.cached_property
-    def _grouped(self) -> bool:
-        return any(map(shows_grouping, self._marked_cells()))
+    def _notation(self) -> Notation:
+        def cells(columns: Sequence[int]) -> Iterator[str]:
+            return (row.cell(i) for row in (self._rows() if columns else ()) for i in columns)
 
-    def _read_plain(self, lines: list[str]) -> np.ndarray | None:
-        """A block of nothing but plain numbers, at the speed of NumPy's reader; None for any other."""
-        delimiter = None if self.layout.delimiter == WHITESPACE else self.layout.delimiter
-        irregular = self.layout.columns.start or self.layout.remarks
-        if irregular or not self.notation.settled or not any(map(str.strip, lines)):
-            return None
-        if self.notation.decimal_mark == ",":
-            if delimiter == "," or any("." in line for line in lines):
-                return None
-            lines = [line.replace(",", ".") for line in lines]
-        try:
-            values = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
-        except ValueError:
-            return None
-        return values if values.shape[1] == len(self.layout.columns) and np.isfinite(values).all() else None
-
-    def _read_carefully(self, first: int, lines: list[str]) -> np.ndarray:
-        rows = []
-        for index, line in enumerate(lines, first):
-            if line != self.layout.header and not is_skipped(line):
-                try:
-                    rows.append(self._read_row(line))
-                except CellError as error:
-                    raise refusal(self.source, index, error) from None
-        return np.array(rows, dtype=float).reshape(-1, len(self.layout.columns))
-
-    def _read_row(self, line: str) -> list[float]:
-        columns = self.layout.columns
-        cells = split(without_comment(line), self.layout.delimiter)
-        if remarks := self.layout.remarks:
-            if any(cell and not is_remark(cell) for i, cell in enumerate(cells) if i in remarks):
-                raise CellError(
-                    f"{quote(line)} has no text in a column that holds text on line {self.layout.start + 1}. "
-                    "Correct one of the two rows, or remove the column."
-                )
-            if is_total(cells[0]) and self.text.rstrip(" \t\n,;").endswith(line.rstrip(" \t,;")):
-                raise CellError(marks_a_total(cells[0]))
-            cells = [cell for i, cell in enumerate(cells) if i not in remarks]
-        values = [self._read_cell(cell) for cell in cells if cell]
-        if len(values) != len(columns) or len(cells) != columns.stop or any(cells[: columns.start]):
-            cause = "a value is missing" if len(values) <= len(columns) else "there are too many values"
-            raise CellError(
-                f"{cause} in {quote(line)}: each row needs {len(columns)}, one in each column. "
-                "Correct the row or delete it."
-            )
-        return values
-
-    def _read_cell(self, cell: str) -> float:
-        try:
-            return self.notation.read(cell, grouped=False)
-        except CellError:  # only now is the search for thousands separators worth its time
-            return self.notation.read(cell, self._grouped)
+        numeric = [column[0] for j, column in enumerate(self.columns) if j not in self.dated]
+        return Notation.infer(lambda: cells(numeric), cells(self.unused), self.layout.delimiter)
