@@ -13,9 +13,14 @@ from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.sizes import TINY, norms_of
+from pinnwright.cells.system import System
+from pinnwright.cells.terms import Terms
 from pinnwright.contract import MEAN_ZERO, Lesson, Result
 from pinnwright.discrete.fields import Unknowns
 from pinnwright.errors import quote
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node
+from pinnwright.problem.balance_law import continued, tables_in
 from pinnwright.problem.jump_checks import across_jumps
 from pinnwright.problem.rows import Field
 from pinnwright.verification.balance import MOST_LISTED
@@ -33,15 +38,19 @@ ROUNDED_DATA, LEAST_IMBALANCE = (
     1e-10,
 )  # of the data: what typing seven digits leaves; and what rounding does
 EXCITED, UNEXCITED = (
-    1e-4,
-    1e-7,
+    1e-5,
+    1e-8,
 )  # of the load: its part along a singular mode, if it clearly has one or clearly has none
+BEYOND = 10.0  # times the error: how far past the end of a table an unknown may be without leaving it
+SPECK = 1e-5  # of the domain
 SURVEY = 20_000  # points
 
 BASIS = (
-    "The distance to the solution of one degree less on the same cells, times {:.2g} for how slowly such distances "
-    "fall. Each unknown is judged against its own size."
+    "The larger of the response to each cell's highest degree, checked against the last refinement, and the distance "
+    "to solutions of lower degree, extrapolated. Each unknown is judged against its own size."
 )
+CONTINUED = "The solution leaves the range of {} in {:.0e} of the domain, where its last slope is continued."
+UNCHECKED = "There was no time to confirm the estimate at a lower degree."
 OTHERS = "The problem is nonlinear, so other solutions may exist. `guess` chooses where the search starts."
 BLIND = "The cells are too coarse for the waves that the equation itself feeds."
 UNSETTLED = "The problem is near a resonance or a fold, and the cells have not settled how near."
@@ -57,6 +66,7 @@ UNMET = "A condition holds no value or flux that the equations leave free, so it
 def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) -> Result:
     best, problem = outcome.best, context.problem
     found, space = best.estimate, best.estimate.fit.system.space
+    beyond_tables = [] if doubts else list(_beyond_tables(context, best))
     field, spread = found.fields(context.rng)
     field = replace(field, corners=context.corners.ends[context.corners.is_strong])
     singularity = None if doubts or problem.pencil else _singularity(context, best)
@@ -70,7 +80,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         size=size,
         uncertainty=Uncertainty(_by_unknown(spread, found.sizes.shape)),
         checks=[],
-        basis=BASIS.format(found.factor),
+        basis=BASIS,
         stopped=STOPS[outcome.reason],
         doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
         singularity=singularity,
@@ -84,7 +94,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     return Result(
         _by_unknown(field, found.sizes.shape),
         description,
-        (*notes, *_notes(context, best)),
+        (*notes, *beyond_tables, *_notes(context, best)),
         evidence=evidence,
         lesson=Lesson(replace(best.plan, history=found.history), 0.0, 1.0),
     )
@@ -102,6 +112,8 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     yield from context.problem.laws.doubts
     if best.unseen.axes.any():
         yield TOO_SHARP.format(quote(best.unseen.text))
+    if not best.estimate.lower and best.estimate.error <= max(context.run.tol, context.run.enough or 0.0):
+        yield UNCHECKED
     if best.unseen.is_capped:
         yield CAPPED.format(quote(best.unseen.text))
     if best.waves.any():
@@ -110,7 +122,7 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
         yield SINGULAR if best.is_singular else UNSETTLED
     if outcome.reason == "diverged" and best.estimate.error > SUSPECT:
         yield UNCONFIRMED
-    if best.estimate.fit.states.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
+    if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
         yield TOO_SMALL
     if any(terms.is_undefined for terms in system.batches):
         yield UNDEFINED
@@ -126,6 +138,53 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
         )
     ):
         yield STRAY.format(setting.describe(mesh.witnesses[stray[0]]))
+
+
+def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
+    """A note for each table that the solution leaves only in specks, as at a singular corner. More is refused."""
+    statement, (system, (state, *_), *_) = context.problem.statement, best.estimate.fit
+    places = [(call, None) for call in tables_in([form.smooth for form in statement.equations])]
+    for i, condition in enumerate(statement.boundary.conditions):
+        places += [(call, i) for call in tables_in([condition.form.smooth])]
+    for call, condition in (place for place in places if not place[0].value[1]):
+        table, (weights, *arguments) = call.value[0], _sampled(system, state, call.args, condition)
+        lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
+        slack = (
+            BEYOND
+            * min(best.estimate.error, SUSPECT)
+            * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
+        )
+        is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
+        if weights @ is_beyond > max(SPECK, best.estimate.error) * weights.sum():
+            table.evaluate(arguments, ())  # which raises the table's own refusal
+        if is_beyond.any():
+            yield CONTINUED.format(quote(table.sheet.source), weights @ is_beyond / weights.sum())
+
+
+def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int | None) -> Array:
+    """The weights and some expressions at the points in the cells, or on the walls where a condition holds."""
+    laws, parameters = system.equations.laws, system.parameters_of(state)
+    expressions, found = (
+        Terms([nodes.substitute(continued(own), laws.reductions) for own in roots], system.space.frame),
+        [],
+    )
+    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+        if condition is None:
+            weights = terms.batch.shares * terms.volumes[:, None]
+            values = expressions.values(expressions.data(terms.batch.points), local.jets, parameters)
+        elif walls := terms.walls:
+            wall, dim = walls.wall, system.space.dim
+            holds = laws.problem.boundary.cover(
+                wall.points.reshape(-1, dim), wall.unit_normals.reshape(-1, dim)
+            )
+            weights = wall.weights * holds[condition].reshape(walls.shape)
+            values = expressions.values(
+                expressions.data(wall.points, wall.normals), walls.jets(local.series), parameters
+            )
+        else:
+            continue
+        found.append(np.array(np.broadcast_arrays(weights, *values))[:, weights > 0])
+    return np.hstack(found)
 
 
 def _across_interfaces(context: Context, best: Round) -> tuple[list[str], list[str]]:
@@ -150,11 +209,9 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         return None
     if best.is_singular:
         assert best.weakest is not None
-        work = best.weakest.adjoint * system.residual(np.zeros(system.size))
-        share = abs(work.sum()) / (
-            np.linalg.norm(best.weakest.adjoint) * np.linalg.norm(work / (best.weakest.adjoint + 1e-300))
-            or 1.0
-        )
+        loads = system.residual(np.zeros(system.size))
+        sizes = [np.linalg.norm(system.parts(own)[0], axis=2) for own in (best.weakest.adjoint, loads)]
+        share = abs(best.weakest.adjoint @ loads) / ((sizes[0] * sizes[1]).sum() or 1.0)
         if not system.is_linear or UNEXCITED < share < EXCITED:
             return None
         return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
@@ -170,8 +227,13 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
     without = state.copy()
     system.parts(without)[2][border.ends :] *= ~is_clear
     unmatched = np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
-    least = max(LEAST_IMBALANCE + 100 * system.space.frame.grain, min(context.run.tol / 10, ROUNDED_DATA))
-    if not (unmatched > least * _data_sizes(best)).any():
+    terms = system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1)
+    rounding = (
+        (LEAST_IMBALANCE + 100 * system.space.frame.grain)
+        * terms[:, : best.estimate.sizes.shape[1]]
+        @ best.estimate.sizes[0]
+    )
+    if not (unmatched > rounding + min(context.run.tol / 10, ROUNDED_DATA) * _data_sizes(best)).any():
         return None
     is_level = len(amounts) == len(border.modes) == 1 and not context.problem.coupled
     sign = context.problem.equation.sign if is_level else 0.0
@@ -188,10 +250,7 @@ def _data_sizes(best: Round) -> Array:
         found += np.abs(own.sources).sum(axis=0) + np.abs(own.on_slots[..., ::step]).sum(axis=(0, 2))
         if batch.wall:
             found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
-    terms = (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[
-        :, : best.estimate.sizes.shape[1]
-    ]
-    return np.maximum(found, terms @ best.estimate.sizes[0] * (system.equations.orders == 0))
+    return found
 
 
 def _balance(context: Context, best: Round) -> tuple[Balance, ...]:

@@ -50,6 +50,8 @@ def reason_for_cells(problem: Problem) -> str:
         return "the solution jumps inside the domain"
     if problem.unresolved:
         return "its materials are too many or too intricate for one network each"
+    if problem.setting.space_dim == 3 and len(problem.regions) > 1 and not problem.setting.timed:
+        return "it is a solid of several materials or parts"
     if len(slits_of(problem.setting.body.shape)):
         return "the domain has a slit"
     if problem.setting.space_dim == 1 and problem.store_starts_apart:

@@ -105,10 +105,10 @@ class History:
         return f"{units} basis functions, error about {error:.0e}"
 
     def add_cells(self, last: CellRound) -> None:
-        """On cells, the distance to the solution of one degree less stands for the residual."""
+        """On cells, the predicted error stands for the residual."""
         found = last.estimate
         keep_cells(self.run, last)
-        self.run.progress(self._entered(found.fit.system.space.size, found.distance, found.error))
+        self.run.progress(self._entered(found.fit.system.space.size, found.prediction, found.error))
 
     def add(self, rounds: Sequence[Round]) -> None:
         found = rounds[-1].estimate

@@ -53,10 +53,12 @@ MOST_CELLS = 60_000
 MEMORY_SHARE = (
     0.45  # of the machine's, for one system. That of one degree less, and the fit before, take the rest
 )
-CONCLUDING = 0.5  # of the last round's time, kept back for the bars and the answers
+CONCLUDING = (
+    1.8  # times its own cost: that of a round which is then confirmed, and given its bars and answers
+)
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
-CLEAR = 10.0  # a first round whose error is this many times under the goal needs no refinement to confirm it
+CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
 SINGULAR = 1e9  # an amplification that is larger and still unsettled is infinite but for rounding
@@ -88,6 +90,9 @@ class Solver(Protocol):
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         """The combinations of another fit's states, projected `on_cells`, that stand for the wanted ones of a fit."""
+
+    def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
+        """The errors of the wanted states, from the responses to their roughness; and the fit, with those of its eigenvalues."""
 
     @property
     def wanted(self) -> int: ...
@@ -167,10 +172,11 @@ class Round:
     plan: CellPlan
     estimate: Estimate
     indicators: Indicators
-    shares: Array  # (cells,): of the error
     unseen: Unseen  # in the data or in the unknowns
     waves: Array  # (cells, d): the axes along which a cell is too wide for the waves that are fed there
     work: float
+    inverse: Inverse | None  # kept until the next round starts
+    shares: Array = None  # (cells,): of the error
     answers: Array = field(
         default_factory=lambda: np.zeros((0, 1))
     )  # (functionals, cells): errors, over their goals
@@ -182,10 +188,16 @@ class Round:
         """Whether no guard objects."""
         return not (self.unseen.axes.any() or self.waves.any() or self.unsettled is not None)
 
+    def is_better_than(self, other: Round) -> bool:
+        return (not self.is_guarded, self.estimate.error) < (not other.is_guarded, other.estimate.error)
+
     @property
     def is_singular(self) -> bool:
+        mode = self.weakest
         return (
-            self.unsettled is not None and self.weakest is not None and self.weakest.amplification > SINGULAR
+            self.unsettled is not None
+            and mode is not None
+            and (mode.amplification > SINGULAR or mode.is_rounding)
         )
 
 
@@ -209,20 +221,22 @@ class Refinement:
         try:
             while True:
                 started = now()
-                with clock.until(
-                    run.cutoff if last is None else min(run.cutoff, run.deadline - CONCLUDING * seconds)
-                ):
+                with clock.until(run.cutoff if last is None else min(run.cutoff, run.deadline)):
                     plan, system, unseen = self._system(plan)
                     if last and (reason := self._too_dear(system, last, seconds)):
-                        return self._ended(best or last, reason)
+                        return self._ended(last, reason)
+                    if last:
+                        last.inverse = None
                     last = self._round(plan, system, unseen, last, near)
                 seconds, self.context.spent = now() - started, self.context.spent + last.work
-                best = min(last, best or last, key=lambda own: (not own.is_guarded, own.estimate.error))
-                self.context.watch(last)
+                best = best if best and best.estimate.is_confirmed and best.is_better_than(last) else last
                 with clock.until(run.cutoff):
+                    if self._wants_confirming(last):
+                        self._confirm(last)
+                    self.context.watch(last)
                     following = self._next(last)
                 if not isinstance(following, CellPlan):
-                    return self._ended(best if following in ("stall", "rounding") else last, following)
+                    return self._ended(last if following in ("", "singular") else best, following)
                 plan = following
         except tuple(REASONS) as cause:
             if best is None:
@@ -230,16 +244,11 @@ class Refinement:
             return self._ended(best, reason_of(cause))
 
     def _ended(self, best: Round, reason: Reason) -> Outcome:
-        if reason:
-            with (
-                contextlib.suppress(*REASONS),
-                clock.until(now() if reason == "interrupt" else self.context.run.cutoff),
-            ):
-                best.estimate = (
-                    self._with_lower(best.estimate, 2)[0] if len(best.estimate.lower) == 1 else best.estimate
-                )
-        best.estimate = best.estimate.cautious()
-        return Outcome(best, reason)
+        if not best.estimate.lower and reason != "interrupt":
+            with contextlib.suppress(*REASONS), clock.until(self.context.run.cutoff):
+                self._confirm(best)
+        best.estimate, best.inverse = best.estimate.cautious(), None
+        return Outcome(best, "singular" if best.is_singular else reason)
 
     def _system(self, plan: CellPlan) -> tuple[CellPlan, System, Unseen]:
         """On the plan's tiles, split until their points see the data."""
@@ -247,7 +256,10 @@ class Refinement:
         while True:
             mesh = context.mesher.mesh(tree, self._points(plan.degree))
             unseen = context.audit.unseen(mesh)
-            finer = self._halved(mesh, unseen.axes)
+            is_alone = ~np.isin(
+                np.arange(len(mesh.tiles)), mesh.sides
+            )  # with no face, its matrix may be singular
+            finer = self._halved(mesh, unseen.axes | np.outer(is_alone, np.arange(mesh.dim) == 0))
             if len(finer.lows) == len(tree.lows) or len(finer.tiles) > MOST_TILES[mesh.dim]:
                 break
             tree = finer
@@ -268,22 +280,55 @@ class Refinement:
 
     def _too_dear(self, system: System, last: Round, seconds: float) -> Reason:
         run, work = self.context.run, _work(system) * last.estimate.fit.factors
-        is_met = last.is_guarded and last.estimate.error <= self.goal
-        is_enough = last.is_guarded and run.enough and last.estimate.cautious().error <= MARGIN * run.enough
-        if is_enough and not is_met and self.context.spent + work > CHEAP:
-            return "enough"
         if len(system.space.volumes) > MOST_CELLS:
             return "cells"
-        return "time" if seconds * work / last.work * (1 + CONCLUDING) > run.seconds_left else ""
+        if (
+            run.enough
+            and last.estimate.error <= MARGIN * run.enough
+            and self.context.spent + CONCLUDING * work > CHEAP
+        ):
+            if not last.estimate.lower:
+                self._confirm(last)
+            if last.is_guarded and last.estimate.cautious().error <= MARGIN * run.enough:
+                return "enough"
+        slowness = (seconds + 1) / (last.work + 1)  # of this machine; a short round says little of that
+        return "time" if CONCLUDING * slowness * work > run.seconds_left else ""
 
-    def _with_lower(self, found: Estimate, less: int) -> tuple[Estimate, Inverse]:
-        fit, space = found.fit, found.fit.system.space
-        mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count - 1) if less == 1 else None
-        mesh = mesh or found.lower[0].fit.system.space.mesh
-        other, inverse = self.solver.solve(
-            self.equations.system(mesh, space.degree - less, self.solver.parameters), fit
+    def _wants_confirming(self, last: Round) -> bool:
+        """If it may be the last; or if refining moved it so much that the problem may be singular."""
+        found = last.estimate
+        if last.waves.any() or last.unseen.axes.any():
+            return False
+        if found.history is None:
+            return UNMEASURED * found.error <= self.goal
+        return (
+            found.error <= self.goal
+            or (found.error > LOST and found.history > UNMEASURED)
+            or found.floor > LOST**3
         )
-        return replace(found, lower=(*found.lower, self._compared(found, other))), inverse
+
+    def _confirm(self, own: Round) -> None:
+        """Solve at the two lower degrees, and compare the weakest modes."""
+        fit, space = own.estimate.fit, own.estimate.fit.system.space
+        mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count - 1)
+        self.context.spent += own.work
+        for less in (1, 2):
+            try:
+                system = self.equations.system(mesh, space.degree - less, self.solver.parameters)
+                other, inverse = self.solver.solve(system, fit)
+            except Diverged:
+                break
+            own.estimate = replace(
+                own.estimate, lower=(*own.estimate.lower, self._compared(own.estimate, other))
+            )
+            if less == 1 and fit.eigenvalues is None:
+                self._check_weakest_mode(own, own.inverse or fit.system.inverse(fit.states[0]), inverse)
+            del inverse
+        if own.estimate.history is None and UNMEASURED * own.estimate.error <= self.goal:
+            own.estimate = replace(own.estimate, history=UNMEASURED)
+        found = own.estimate
+        if own.inverse and found.lower and found.lower[0].distance > CLEAR * found.prediction:
+            own.shares = self._shares(own, found.lower[0].differences)
 
     def _compared(self, found: Estimate, other: Fit) -> Lower:
         space = found.fit.system.space
@@ -296,29 +341,18 @@ class Refinement:
         context, tol = self.context, self.context.run.tol
         fit, inverse = self.solver.solve(system, last.estimate.fit if last else near)
         states, weights = fit.states[: self.solver.wanted], self._judged(system)
-        found = Estimate(fit, np.array([sizes_of(system, state, tol, weights) for state in states]), weights)
-        lower_inverse = None
-        with contextlib.suppress(Diverged):
-            found, lower_inverse = self._with_lower(found, 1)
-        indicators = Indicators(system, states, context.terrain, context.corners)
-        shares = self._shares(found, indicators, inverse)
-        found = replace(found, slowness=indicators.slowness(shares), history=None if last else plan.history)
-        if last and last.estimate.lower and found.lower:
+        sizes = np.array([sizes_of(system, state, tol, weights) for state in states])
+        indicators = Indicators(system, states, sizes, context.terrain, context.corners)
+        fit, predicted = self.solver.predicted(fit, inverse(indicators.loads()))
+        found = Estimate(fit, sizes, weights, predicted, history=plan.history)
+        if last:
             found = found.after(last.estimate, self._compared(found, last.estimate.fit).distance)
-        if found.history is None and CLEAR * found.error <= self.goal:
-            found = replace(found, history=UNMEASURED)
         if not system.is_linear and not unseen.axes.any():
             unseen = unseen_in_unknowns(system, states[0], tol)._replace(is_capped=unseen.is_capped)
-        own = Round(plan, found, indicators, shares, unseen, self._waves(fit), _work(system) * fit.factors)
-        if self.is_final and found.lower and context.functionals:
+        own = Round(plan, found, indicators, unseen, self._waves(fit), _work(system) * fit.factors, inverse)
+        own.shares = self._shares(own, system.parts(predicted)[0])
+        if self.is_final and context.functionals:
             own.answers = self._answers(found, indicators, inverse)
-        is_near = found.error <= max(self.goal, context.run.enough or 0.0)
-        if lower_inverse and fit.eigenvalues is None and (is_near or found.error > LOST):
-            self._check_weakest_mode(own, inverse, lower_inverse)
-        del inverse, lower_inverse
-        if is_near:
-            with contextlib.suppress(Diverged):
-                own.estimate = self._with_lower(found, 2)[0]
         return own
 
     def _judged(self, system: System) -> Array:
@@ -328,10 +362,11 @@ class Refinement:
         )
         return 1.0 * ~((distances < CLASH_RADIUS)[:, None] & statement.structure.is_multiplier)
 
-    def _shares(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
-        """The adjoint's load is the error itself, or the solution if nothing is known of that."""
+    def _shares(self, own: Round, errors: Array) -> Array:
+        """Of the error in the mean square, whose adjoint has the error itself as its source."""
+        found, indicators, inverse = own.estimate, own.indicators, own.inverse
+        assert inverse is not None
         system, count = found.fit.system, found.sizes.shape[1]
-        errors = found.lower[0].differences if found.lower else found.fit.on_cells[: len(found.sizes)]
         sources = np.zeros(errors.shape)
         sources[:, :, :count] = errors[:, :, :count] * (found.weights / found.sizes[:, None] ** 2)[..., None]
         loads = load_of(system, sources)
@@ -342,7 +377,7 @@ class Refinement:
     def _answers(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
         system, (state,) = found.fit.system, found.fit.states
         loads = np.array([own.linearised(system, state) for own in self.context.functionals])
-        changes = np.abs(np.tensordot(system.parts(loads)[0], found.lower[0].differences[0], 3))
+        changes = found.predicted_factor * np.abs(loads @ found.predicted[0])
         goals = ANSWER_GOAL * self.goal * scales_of(system, state, loads, found.sizes[0])
         excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
         if not (excess > 1).any():
@@ -371,17 +406,16 @@ class Refinement:
         )[0]
         change = system.parts(mode.response)[0] - system.space.transferred(lower.space, response)
         if not mean_square_root(system, weights[0] * change) <= SETTLED * mode.amplification:
-            of_mode = Indicators(system, mode.response[None], self.context.terrain, self.context.corners)
+            of_mode = Indicators(
+                system, mode.response[None], own.estimate.sizes, self.context.terrain, self.context.corners
+            )
             own.unsettled = of_mode.shares(mode.adjoint[None])[0]
             own.indicators = of_mode
 
     def _next(self, last: Round) -> CellPlan | Reason:
         found, plan, mesh = last.estimate, last.plan, last.indicators.mesh
         is_met = (
-            found.error <= self.goal
-            and last.is_guarded
-            and found.history is not None
-            and len(found.lower) > 1
+            found.error <= self.goal and last.is_guarded and found.history is not None and found.is_confirmed
         )
         if last.is_singular:
             return "singular"
@@ -401,15 +435,15 @@ class Refinement:
         if last.unsettled is not None:
             errors = CLEAR * last.unsettled
         elif not (is_met or forced.any()):
-            errors = errors * max(1.0, 1 / errors.sum())
+            errors = errors * max(1.0, 2 / errors.sum())
         tree = self._halved(mesh, forced) if last.waves.any() else last.indicators.refined(errors, forced)
         if len(tree.lows) == len(plan.tree.lows):
             return "" if is_met else "stall"
         return CellPlan(tree, plan.degree)
 
     def _stalled(self, found: Estimate) -> Reason:
-        self._errors.append(found.distance + found.floor)
-        if found.floor > self.goal and found.floor > found.distance:
+        self._errors.append(found.prediction + found.floor)
+        if found.floor > self.goal and found.floor > found.prediction:
             return "rounding"
         earlier, recent = self._errors[:-PATIENCE], self._errors[-PATIENCE:]
         return "stall" if earlier and min(recent) > GAIN * min(earlier) and min(earlier) < LOST else ""

@@ -10,7 +10,7 @@ from pinnwright.adaptive.cell_results import result_of
 from pinnwright.adaptive.on_cells import CellPlan, Context, Refinement
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import BAR_SAFETY, SECOND_SHARE, Estimate, Fit
+from pinnwright.cells.estimate import BAR_SAFETY, Estimate, Fit
 from pinnwright.cells.factor import Singular
 from pinnwright.cells.modes import Modes, mass_of, nearest_modes
 from pinnwright.cells.newton import Diverged
@@ -146,6 +146,13 @@ class ModeSolver:
             found[i, is_near] = np.linalg.lstsq(theirs[is_near].T, ours[i])[0]
         return found
 
+    def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
+        """A response's part along its own mode is the eigenvalue's error, over its distance from the shift."""
+        states = fit.states[: self.wanted]
+        parts = (responses * states) @ _weights(fit.system)
+        gaps = fit.eigenvalues[: self.wanted] - fit.system.parameters[EIGENVALUE.value]
+        return fit._replace(eigenvalue_errors=np.abs(parts * gaps)), responses - parts[:, None] * states
+
     def depth(self, fit: Fit) -> float:
         """How far before the first eigenvalue another could lie: in a well, in a wave, or where a side feeds."""
         points = fit.system.space.mesh.inside.points
@@ -211,8 +218,11 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     values = found.fit.eigenvalues[: pencil.count]
     gaps = np.abs(values - found.fit.system.parameters[EIGENVALUE.value])
     bars = (ERROR_SHARE * found.error + found.floor) * np.maximum(gaps, np.abs(values))
-    for lower, share in zip(found.lower, (1.0, SECOND_SHARE), strict=False):
-        bars += BAR_SAFETY * found.factor * share * np.abs(values - lower.fit.eigenvalues[: pencil.count])
+    pairs = zip(found.lower, found.lower_factors, strict=True)
+    changes = [share * np.abs(values - lower.fit.eigenvalues[: pencil.count]) for lower, share in pairs]
+    bars += BAR_SAFETY * np.linalg.norm(
+        [found.predicted_factor * found.fit.eigenvalue_errors, *changes], axis=0
+    )
     doubts = [COMPLEX] if (np.abs(values.imag) > np.minimum(bars, ROUGH * gaps)).any() else []
     if outcome.reason and pencil.near is None and solver.depth(found.fit) > 2 * gaps[0]:
         doubts.append(UNSEARCHED)

@@ -37,20 +37,20 @@ PART_OF_THE_LOAD = (
 
 @dataclass(frozen=True)
 class Newton:
-    start: Source | None  # for a first mesh; None for zero
+    start: Source | None  # for the first mesh of a nonlinear problem
     goal: float
     most_factors: int
     parameters: Parameters
     wanted: int = 1
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
-        if near is not None:
+        if system.is_linear:
+            state = np.zeros(system.size)
+        elif near is not None:
             on_cells = system.space.transferred(near.system.space, near.on_cells[0])
             state = system.state_of(on_cells, near.system.parts(near.states[0])[2])
-        elif self.start is not None:
-            state = system.state_of(system.space.projected(lambda points: self._values(system, points)))
         else:
-            state = np.zeros(system.size)
+            state = system.state_of(system.space.projected(lambda points: self._values(system, points)))
         state, inverse, unsolved, factors = solved(system, state, SOLVED_SHARE * self.goal, self.most_factors)
         return Fit(system, state[None], unsolved, factors=factors), inverse
 
@@ -72,6 +72,9 @@ class Newton:
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         return np.ones((1, 1))
+
+    def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
+        return fit, responses
 
     def is_complete(self, found: Estimate) -> bool:
         return True

@@ -20,6 +20,7 @@ from pinnwright.cells.space import Batch, Space, transposed
 from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language.nodes import Partial
+from pinnwright.problem.balance_law import SPACING
 
 
 @dataclass(eq=False)
@@ -68,6 +69,8 @@ class BatchTerms:
         self.space, self.batch, self.terms, self.walls, self.is_lifted = space, batch, terms, walls, is_lifted
         self.data = terms.data(batch.points)
         self.volumes = space.volumes[batch.cells]
+        depths = 2 / np.linalg.norm(space.matrices[batch.cells], axis=2).max(axis=1, keepdims=True)
+        self._spacing = {SPACING.value: 2 * depths / space.degree**2}
         self.is_undefined = False  # whether a linear law had no value somewhere
 
     def set_penalties(self, by_half: Array) -> None:
@@ -99,12 +102,12 @@ class BatchTerms:
         )
 
     def slopes(self, jets: Jets, parameters: Parameters) -> Slopes:
-        return self.terms.slopes(self.data, jets, parameters)
+        return self.terms.slopes(self.data, jets, {**parameters, **self._spacing})
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
         batch, space, count = self.batch, self.space, len(self.batch.cells)
         values = np.zeros((count, space.unknowns * (1 + space.dim), batch.shares.shape[1]))
-        for row, own in enumerate(self.terms.values(self.data, local.jets, parameters)):
+        for row, own in enumerate(self.terms.values(self.data, local.jets, {**parameters, **self._spacing})):
             values[:, row] = own
         if is_linear and not np.isfinite(values.sum()):
             values, self.is_undefined = np.nan_to_num(values, posinf=0, neginf=0), True

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 
 import numpy as np
 
@@ -27,16 +28,20 @@ def legendre(points: Array, degree: int) -> Array:
     xp, dim = namespace(points), points.shape[-1]
     if not dim:
         return np.ones((*points.shape[:-1], 1))
-    x = xp.moveaxis(points, -1, 0)
-    table = [xp.ones_like(x), x]
+    x = xp.stack([points[..., axis] for axis in range(dim)])
+    table = [xp.ones_like(x), 3**0.5 * x]
     for n in range(1, degree):
-        table.append((2 * n + 1) / (n + 1) * x * table[n] - n / (n + 1) * table[n - 1])
-    scaled = xp.stack([(2 * n + 1) ** 0.5 * table[n] for n in range(degree + 1)], axis=1)
-    index = exponents(degree, dim)
-    found = scaled[0][index[:, 0]]
-    for axis in range(1, dim):
-        found *= scaled[axis][index[:, axis]]
-    return xp.moveaxis(found, 0, -1)
+        rising, falling = (4 * (n + 1) ** 2 - 1) ** 0.5 / (n + 1), (4 * n**2 - 1) ** 0.5 / n
+        table.append(rising * x * table[n] - rising / falling * table[n - 1])
+    index = exponents(degree, dim).tolist()
+    if xp is not np:
+        return xp.stack([math.prod(table[n][axis] for axis, n in enumerate(own)) for own in index], axis=-1)
+    found = np.empty((len(index), *points.shape[:-1]))
+    for row, own in zip(found, index, strict=True):  # in place, since these tables are most of a mesh's cost
+        np.multiply(table[own[0]][0], table[own[1]][1] if dim > 1 else 1.0, out=row)
+        if dim > 2 and own[2]:
+            row *= table[own[2]][2]
+    return np.moveaxis(found, 0, -1)
 
 
 @functools.cache

@@ -1,13 +1,15 @@
-"""The error of a solution, from its distances to solutions of one and two degrees less on the same cells.
+"""The error of a solution, as the larger of two measures.
 
-The lower ones have their own, coarser Gauss rules, so the distances hold the error of quadrature too. The distance to
-one degree less is multiplied by the largest of three measures of how slowly the error falls: the ratio of the two
-distances, the powers at the corners where the error lies, and how far the last refinement moved the solution.
+- The *prediction* is the response to the cells' roughness (see `indicators.py`). It costs one solve, and steers every
+  round. It is multiplied by how far the last refinement moved the solution, over how far the prediction fell.
+- The *distances* to the solutions of one and two degrees less are taken once the prediction is small enough, and
+  extrapolated by their ratio. Those solutions have coarser Gauss rules, so the distances hold the error of quadrature.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +21,11 @@ from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.sizes import cell_norms
 from pinnwright.cells.system import System
 
-SAFETY = 1.2  # on the estimate
-# Of the distance to two degrees less. One degree may add next to nothing, as it does to an even function.
-SECOND_SHARE = 0.1
-SLOWEST = 4.0  # the most that the ratio of the two distances may multiply the first by; it is a noisy measure
-UNMEASURED = 3.0  # the factor for one of those measures that there was no time for
-GAINED = 0.3  # of the estimate: a refinement that gained less is taken to have gained this
+SAFETY = 1.3  # on the estimate
+# The least and the most that the error is of the distance to one degree less. On smooth solutions it was 0.1 to 0.35.
+FASTEST, SLOWEST = 0.4, 4.0
+UNMEASURED = 3.0  # the factor for each measure that there was no time for
+GAINED = 0.3  # of the prediction: a refinement that gained less is taken to have gained this
 BAR_SAFETY = 2.5  # a value at a point may be this much further off than the differences there show
 DRIFTING = 0.3  # of the estimate: a share of the solution itself that every bar allows for
 ROUNDING = 2e-15  # of a sum of polynomials
@@ -38,6 +39,7 @@ class Fit(NamedTuple):
     unsolved: float  # what Newton's method or the search for modes has left, over the size
     eigenvalues: Array = None
     factors: int = 1  # the number of factorisations that it took
+    eigenvalue_errors: Array = None  # as predicted
 
     @property
     def on_cells(self) -> Array:
@@ -68,29 +70,43 @@ class Estimate:
     fit: Fit
     sizes: Array  # (wanted, user's unknowns)
     weights: Array  # (cells, user's unknowns): zero where an unknown is not judged
+    predicted: Array  # (wanted, size): states that are like the errors
     lower: tuple[Lower, ...] = ()  # by one degree, and then by two
-    slowness: float = 1.0  # from the corners
-    history: float | None = None  # the error over the first distance, as the last refinement measured it
+    history: float | None = None  # the error over the prediction, as the last refinement measured it
+
+    def _relative(self, on_cells: Array) -> float:
+        return float(
+            np.nan_to_num(
+                (cell_norms(self.fit.system, on_cells, self.weights) / self.sizes).max(), nan=np.inf
+            )
+        )
 
     def against(self, other: Fit, mixing: Array, on_cells: Array) -> Lower:
         """`on_cells` are the other fit's states, projected on this one's space."""
         differences = self.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
-        distance = (cell_norms(self.fit.system, differences, self.weights) / self.sizes).max()
-        return Lower(other, mixing, differences, float(np.nan_to_num(distance, nan=np.inf)))
+        return Lower(other, mixing, differences, self._relative(differences))
+
+    @cached_property
+    def prediction(self) -> float:
+        return self._relative(self.fit.system.parts(self.predicted)[0])
 
     @property
-    def distance(self) -> float:
-        distances = [own.distance for own in self.lower] or [np.inf]
-        return max(distances[0], SECOND_SHARE * distances[-1])
+    def is_confirmed(self) -> bool:
+        return len(self.lower) == 2
 
     @property
-    def factor(self) -> float:
-        """The error over that distance. Those measures that have not been taken yet do not count."""
-        by_degrees = 1.0
-        if len(self.lower) > 1 and self.distance > 0:
-            ratio = self.distance / max(self.lower[1].distance - self.distance, self.distance)
-            by_degrees = min(SLOWEST, ratio / max(1 - ratio, 1 / SLOWEST))
-        return SAFETY * max(1.0, by_degrees, self.slowness, self.history or 0.0)
+    def lower_factors(self) -> list[float]:
+        """For each lower fit, the error over its distance. If the distances fall by ρ, the rest is ρ/(1 - ρ) of the last."""
+        if not self.is_confirmed:
+            return [UNMEASURED] * len(self.lower)
+        first, second = (own.distance for own in self.lower)
+        ratio = first / (max(second - first, first) or 1.0)
+        factor = float(np.clip(ratio / max(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST))
+        return [factor, factor * first / (max(second, first) or 1.0)]
+
+    @property
+    def predicted_factor(self) -> float:
+        return max(1.0, self.history or 0.0)
 
     @property
     def floor(self) -> float:
@@ -98,35 +114,35 @@ class Estimate:
 
     @property
     def error(self) -> float:
-        return self.factor * self.distance + self.floor
+        by_degree = self.lower_factors[0] * self.lower[0].distance if self.lower else 0.0
+        return SAFETY * max(by_degree, self.predicted_factor * self.prediction) + self.floor
 
     def after(self, before: Estimate, moved: float) -> Estimate:
         """With the measure from the last refinement, which `moved` the solution by about the error that it removed."""
-        gained = max(before.lower[0].distance - self.distance, GAINED * before.lower[0].distance)
+        gained = max(before.prediction - self.prediction, GAINED * before.prediction)
         is_rounding = moved < 10 * (self.floor + before.floor)
         return replace(self, history=1.0 if is_rounding or not gained else moved / gained)
 
     def cautious(self) -> Estimate:
-        """With a factor in place of the measures that are missing."""
-        if len(self.lower) > 1 and self.history is not None:
-            return self
-        return replace(self, history=UNMEASURED * max(self.history or 1.0, self.slowness))
+        """With a factor in place of each measure that is missing."""
+        missing = (self.history is None) + 2 * (not self.lower)
+        return replace(self, history=self.predicted_factor * UNMEASURED**missing)
 
     def fields(self, rng: np.random.Generator) -> tuple[Polynomials, Polynomials]:
         """The (wanted, unknowns) functions, and for each a bundle of errors whose root mean square gives any bar.
 
-        Those are the two differences; two random ones of each cell's own size, since the differences may vanish at
+        Those are the prediction and the differences; two random ones of each cell's own size, since the differences may vanish at
         any one point; and a share of the function itself, since their integrals may.
         """
         space, wanted = self.fit.system.space, len(self.sizes)
         own, gradients = np.moveaxis(self.fit.on_cells[:wanted], 1, 0), self.fit.wall_gradients(wanted)
-        errors, wall_errors = [], []
-        for lower, share in zip(self.lower, (1.0, SECOND_SHARE), strict=False):
+        moved = self.fit._replace(states=self.fit.states[:wanted] + self.predicted)
+        errors = [self.predicted_factor * (np.moveaxis(moved.on_cells, 1, 0) - own)]
+        wall_errors = [self.predicted_factor * (moved.wall_gradients() - gradients)]
+        for lower, share in zip(self.lower, self.lower_factors, strict=True):
             theirs = np.einsum("ws,cs...->cw...", lower.mixing, lower.fit.wall_gradients())
-            errors.append(share * self.factor * np.moveaxis(lower.differences, 1, 0))
-            wall_errors.append(
-                share * self.factor * (gradients - space.transferred(lower.fit.system.space, theirs))
-            )
+            errors.append(share * np.moveaxis(lower.differences, 1, 0))
+            wall_errors.append(share * (gradients - space.transferred(lower.fit.system.space, theirs)))
         top = size_of(space.degree - 1, space.dim)
         local = np.linalg.norm(own[..., top:], axis=-1, keepdims=True) / BAR_SAFETY
         for first in (1, top):
@@ -136,6 +152,6 @@ class Estimate:
         share = DRIFTING * self.error / BAR_SAFETY + self.floor
         errors.append(share * own)
         wall_errors.append(share * gradients)
-        scale = BAR_SAFETY * len(errors) ** 0.5
+        scale = SAFETY * BAR_SAFETY * len(errors) ** 0.5
         spread = space.field(scale * np.stack(errors, axis=3), scale * np.stack(wall_errors, axis=3))
         return space.field(own, gradients), spread

@@ -108,12 +108,16 @@ class Factor:
         )
         faces = matrices[:, :, m:, :, m:].reshape(count, n, h, k, n, h, k).transpose(0, 2, 1, 3, 5, 4, 6)
         scales = _scales(own.diagonal(axis1=1, axis2=2))
-        scales = scales[:, None] * scales[..., None]
+        # An explicit inverse would spoil the Schur complement of a thin cell, so A⁻¹B is solved for with it.
+        loads = np.concatenate([to_faces, np.broadcast_to(np.eye(n * m), own.shape)], axis=2)
+        loads *= scales[..., None]
         try:
-            inverse = scales * np.linalg.inv(scales * own)
+            solved = np.linalg.solve(own * (scales[:, None] * scales[..., None]), loads)
         except np.linalg.LinAlgError:
             raise Singular from None
-        right, is_symmetric = inverse @ to_faces, _is_symmetric(matrices)
+        solved *= scales[..., None]
+        right, inverse = np.split(solved, [to_faces.shape[2]], axis=2)
+        is_symmetric = _is_symmetric(matrices)
         left = transposed(right) if is_symmetric else from_faces @ inverse
         rest = from_faces @ right
         np.subtract(faces, rest.reshape(faces.shape), out=rest.reshape(faces.shape))

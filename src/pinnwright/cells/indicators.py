@@ -1,7 +1,9 @@
 """Where the error comes from, and which tiles to split for it.
 
 A cell's *roughness* is the energy of its polynomials' highest degree and of its jumps, which stand for what is missing.
-Its share of the error in some quantity is the root of its roughness in the solution times that in the adjoint solution
+Taken as a load, it causes a field that is much like the error.
+
+A cell's share of the error in some quantity is the root of its roughness in the solution times that in the adjoint solution
 whose load is that quantity (Becker and Rannacher, An optimal control approach to a posteriori error estimation).
 """
 
@@ -13,66 +15,116 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import size_of
-from pinnwright.cells.space import transposed
+from pinnwright.cells.space import Batch, transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.tiling import GRADING, Corners, graded, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.problem.terrain import Terrain
 
+NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even function has no odd degrees
+# The error, over the response to the roughness. On exact solutions it was 0.1 to 0.25 in smooth cells; and at corners
+# with powers from 1/3 to 2/3, at degrees from 4 to 10, it was 0.2 to 0.55 over the gain of one degree.
+SMOOTH_SHARE, CORNER_SHARE = 0.2, 0.6
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
 TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
-LEFT = 0.4  # of the goal: the error that may stay in the cells that are not split
+LEFT = 0.3  # of the goal: the error that may stay in the cells that are not split
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
-def roughness(system: System, states: Array) -> Array:
-    """(states, cells, unknowns), in the units of each law times its unknown. A vector's components share theirs."""
-    space, dim, count = system.space, system.space.dim, len(system.space.volumes)
-    (on_cells, on_slots, _), penalties, top = (
-        system.parts(states),
-        system.penalties,
-        size_of(space.degree - 1, dim),
-    )
-    cells, facings = (
-        np.arange(count).repeat(dim),
-        np.tile(np.eye(dim)[:, None] * np.eye(dim)[..., None], (count, 1, 1)),
-    )
-    across = penalties.across(cells, facings).reshape(count, dim, -1)
-    steepness = penalties.steepness(cells, facings).reshape(count, dim, 1)
-    for plate in system.plates:
-        across[..., plate.unknown] = plate.penalties()[:, None]
-    reaction = np.abs(system.coefficients.reaction.diagonal(axis1=1, axis2=2))
-    found = np.zeros(on_cells.shape[:-1])
-    for terms in system.batches:
-        batch = terms.batch
-        own = on_cells[:, batch.cells]
-        slopes = own[:, :, None, :, top:] @ transposed(batch.slopes[:, :, :top, top:])
-        energy = ((slopes**2).sum(axis=-1) * (across / steepness)[batch.cells]).sum(axis=2)
-        energy += (own[..., top:] ** 2).sum(axis=-1) * reaction[batch.cells]
-        jumps = on_slots[:, batch.halves // 2].swapaxes(2, 3).reshape(*own.shape[:3], -1) - own @ transposed(
-            batch.traces
+class Roughness:
+    """The quadratic form, by cell and unknown, in the units of each law times its unknown."""
+
+    def __init__(self, system: System):
+        self.system, space, penalties = system, system.space, system.penalties
+        count, dim = len(space.volumes), space.dim
+        cells = np.arange(count).repeat(dim)
+        facings = np.tile(np.eye(dim)[:, None] * np.eye(dim)[..., None], (count, 1, 1))
+        across = penalties.across(cells, facings).reshape(count, dim, -1)
+        for plate in system.plates:
+            across[..., plate.unknown] = plate.penalties()[:, None]
+        volumes = space.volumes[:, None]
+        self._stiffness = (
+            across / penalties.steepness(cells, facings).reshape(count, dim, 1) * volumes[..., None]
         )
-        found[:, batch.cells] = energy * terms.volumes[:, None] + (terms.penalties * jumps**2).sum(axis=-1)
-    return found @ system.equations.vectors
+        self._reaction = np.abs(system.coefficients.reaction.diagonal(axis1=1, axis2=2)) * volumes
+        self._top, self._next = (size_of(space.degree - less, dim) for less in (1, 2))
+
+    def _parts(self, batch: Batch, states: Array) -> tuple[Array, Array, Array]:
+        """The highest degree, the coefficients of its slopes, and the jumps; each by state and cell."""
+        on_cells, on_slots, _ = self.system.parts(states)
+        own = on_cells[:, batch.cells]
+        slots = on_slots[:, batch.halves // 2].swapaxes(2, 3).reshape(*own.shape[:3], -1)
+        top = own[..., self._next :].copy()
+        top[..., : self._top - self._next] *= NEXT_SHARE
+        slopes = top[:, :, None] @ transposed(batch.slopes[:, :, : self._top, self._next :])
+        return top, slopes, slots - own @ transposed(batch.traces)
+
+    def of(self, states: Array) -> Array:
+        """(states, cells, unknowns). The components of a vector share theirs."""
+        found = np.zeros(self.system.parts(states)[0].shape[:-1])
+        for terms in self.system.batches:
+            cells, (top, slopes, jumps) = terms.batch.cells, self._parts(terms.batch, states)
+            energy = ((slopes**2).sum(axis=-1) * self._stiffness[cells]).sum(axis=2)
+            energy += (top**2).sum(axis=-1) * self._reaction[cells]
+            found[:, cells] = energy + (terms.penalties * jumps**2).sum(axis=-1)
+        return found @ self.system.equations.vectors
+
+    def loads(self, states: Array, factors: Array) -> Array:
+        """The form's derivative at each state, with a factor on each cell's part."""
+        found, space = np.zeros_like(states), self.system.space
+        on_cells, on_slots, _ = self.system.parts(found)
+        for terms in self.system.batches:
+            batch = terms.batch
+            if factors[batch.cells].any():
+                top, slopes, jumps = self._parts(batch, states)
+                weights = factors[batch.cells, None, None]
+                slopes *= (weights * self._stiffness[batch.cells])[..., None]
+                jumps *= weights * terms.penalties
+                own = -jumps @ batch.traces
+                own[..., self._top :] += (slopes @ batch.slopes[:, :, : self._top, self._top :]).sum(axis=2)
+                on_cells[:, batch.cells] = own
+                by_slot = jumps.reshape(*jumps.shape[:3], -1, space.slot_size).swapaxes(2, 3)
+                np.add.at(on_slots, (slice(None), batch.halves // 2), by_slot)
+        return found
 
 
 class Indicators:
-    """For some states of one system, which are the solution or the modes."""
+    """For some states of one system, which are the solution or the modes. `sizes` are those of the user's unknowns."""
 
-    def __init__(self, system: System, states: Array, terrain: Terrain, corners: Corners):
-        self.system, self.states, self.terrain, self.corners = system, states, terrain, corners
-        self.mesh, self._roughness = system.space.mesh, roughness(system, states)
-        self._by_unknown = np.zeros(self._roughness.shape)
+    def __init__(self, system: System, states: Array, sizes: Array, terrain: Terrain, corners: Corners):
+        self.system, self.states, self.sizes, self.terrain, self.corners = (
+            system,
+            states,
+            sizes,
+            terrain,
+            corners,
+        )
+        self.mesh, self._form = system.space.mesh, Roughness(system)
+
+    @cached_property
+    def _factors(self) -> Array:
+        """(cells,): what is missing, over the roughness. At a power λ the error falls as the degree to the power -4λ."""
+        degree, (cells, corners) = self.system.space.degree, self.singular
+        found = np.full(len(self.mesh.tiles), SMOOTH_SHARE)
+        gains = (degree / (degree - 1)) ** (4 * self.corners.powers[corners]) - 1
+        np.maximum.at(found, cells, CORNER_SHARE / gains)
+        return found
+
+    @cached_property
+    def _roughness(self) -> Array:
+        return self._form.of(self.states)
+
+    def loads(self) -> Array:
+        """For each state, a load whose response is like its error."""
+        return self._form.loads(self.states, self._factors)
 
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""
-        found = np.sqrt(self._roughness * roughness(self.system, adjoints))
-        found = np.nan_to_num(found / found.sum(axis=(1, 2), keepdims=True))
-        self._by_unknown += found if len(found) == len(self.states) else found.sum(axis=0)
-        return found.sum(axis=2)
+        found = np.sqrt(self._roughness * self._form.of(adjoints)).sum(axis=2) * self._factors
+        return np.nan_to_num(found / found.sum(axis=1, keepdims=True))
 
     @cached_property
     def _shapes(self) -> tuple[Array, Array]:
@@ -80,10 +132,10 @@ class Indicators:
         space, parts = self.system.space, []
         tail, on_cells = size_of(space.degree - 2, space.dim), self.system.parts(self.states)[0]
         for batch in space.batches:
-            own = on_cells[:, batch.cells].swapaxes(0, 1).copy()
+            own = (on_cells[:, batch.cells, : self.sizes.shape[1]] / self.sizes[:, None, :, None]).swapaxes(
+                0, 1
+            )
             own[..., :tail] = 0
-            weights = self._by_unknown[:, batch.cells].swapaxes(0, 1) + 1e-30
-            own *= np.nan_to_num(np.sqrt(weights / (own**2).sum(axis=-1)), posinf=0)[..., None]
             own = own.reshape(len(batch.cells), -1, space.cell_size)
             widths = np.ptp(batch.points, axis=1)
             rough = ((own[:, None] @ transposed(batch.slopes)) ** 2).sum(axis=(2, 3)) * (
@@ -104,16 +156,6 @@ class Indicators:
         toward = self._shapes[1][cells] * np.sign(points - self.mesh.witnesses[cells]) * (points == others)
         is_rough = self.corners.is_strong[corners] | (toward.max(axis=1, initial=0) > TOWARD_CORNER)
         return cells[is_rough], corners[is_rough]
-
-    def slowness(self, shares: Array) -> float:
-        """The error over what one more degree gains, if cells at corners hold these shares of it.
-
-        At a power λ of the distance, the error falls as the degree to the power -4λ.
-        """
-        degree, (cells, corners) = self.system.space.degree, self.singular
-        factors = np.zeros(len(shares))
-        np.maximum.at(factors, cells, 1 / ((degree / (degree - 1)) ** (4 * self.corners.powers[corners]) - 1))
-        return float(factors @ shares)
 
     def refined(self, errors: Array, forced: Array) -> Tree:
         """For each cell's error, over the goal. `forced`, (cells, d), are axes that must be halved anyway."""

@@ -24,8 +24,8 @@ from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.terrain import Terrain
 
 CRUMB = 1e-13  # a smaller share of a tile or of its face is rounding, where surfaces meet
-# By dimension, the further points along a line in a tile that a curved surface crosses. There no rule is exact.
-CURVED_SURPLUS = {1: 0, 2: 3, 3: 1}
+# By dimension, the further points along a line in a tile that a surface crosses, where the rule is not exact.
+CURVED_SURPLUS = {1: 0, 2: 2, 3: 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,7 @@ class Mesh:
     count: int  # of Gauss points along a line
     tiles: Array  # (cells,)
     materials: Array  # (cells,)
+    names: list[tuple[int, int]]  # of each cut cell: its tile, and the sides of its first part
     boxes: int  # the number of cells that are whole tiles
     inside: Rules
     walls: Rules
@@ -111,6 +112,7 @@ class Mesh:
 class _CutTile(NamedTuple):
     rules: list[Rule]  # of its cells
     materials: list[int]
+    firsts: list[int]  # the first part of each
     cells: dict[int, int]  # of each part in the domain, by the sides of the tile's surfaces on which it lies
     outside: set[int]  # the parts that are not in the domain
     facets: list[tuple[Facet, bool]]  # on its surfaces, and whether each is curved
@@ -186,6 +188,7 @@ class Mesher:
             count,
             tiles,
             np.append(materials, [m for own in cut.values() for m in own.materials]).astype(int),
+            [(tile, code) for tile, own in cut.items() for code in own.firsts],
             len(whole),
             Rules.joined(inside),
             pieces.walls_by_cell(len(tiles)),
@@ -198,8 +201,7 @@ class Mesher:
         )
 
     def _count(self, surfaces: Sequence[Surface], count: int, dim: int) -> int:
-        """A rule under a slanted plane is exact with a point more for each dimension beyond the first."""
-        return count + (max(CURVED_SURPLUS[dim], 1) if surfaces else 0)
+        return count + CURVED_SURPLUS[dim] if surfaces else count
 
     def _cut_tiles(self, tree: Tree, tiles: list[int], count: int) -> dict[int, _CutTile]:
         known = self._cut.get(count, {})
@@ -246,6 +248,7 @@ class Mesher:
         return _CutTile(
             [Rule(*map(np.concatenate, zip(*(parts[code] for code in own), strict=True))) for own in cells],
             [materials[own[0]] for own in cells],
+            [min(own) for own in cells],
             {code: i for i, own in enumerate(cells) for code in own},
             materials.keys() - groups.keys(),
             facets,

@@ -41,30 +41,46 @@ def solved(system: System, state: Array, goal: float, most_factors: int) -> Solv
             inverse = system.inverse(state)
         except Singular:
             raise Diverged from None
-        step = _correction(system, inverse, state)
+        step = inverse(system.residual(state))
         if not np.isfinite(step).all():
             raise Diverged
         if system.is_linear:
             return Solved(*_iterated(system, inverse, state - step, np.inf, goal, STALLED), factors)
         sizes = np.maximum(sizes_of(system, state, goal), sizes_of(system, state - damping * step, goal))
-        length = _length(system, step, sizes)
+        length, damping = _length(system, step, sizes), min(1.0, 4 * damping)
         if length <= goal:
-            return Solved(state - step, inverse, length, factors)
-        damping = min(1.0, 4 * damping)
-        while not _length(system, _correction(system, inverse, state - damping * step), sizes) <= (
-            (1 - damping / 4) * length
-        ):
+            return _accepted(system, Solved(state - step, inverse, length, factors))
+        signs = system.divisor_signs(state)
+        while True:
+            trial = state - damping * step
+            following = _length(system, _correction(system, inverse, trial), sizes)
+            if following <= (1 - damping / 4) * length and not _passes_a_pole(
+                signs, system.divisor_signs(trial)
+            ):
+                break
             if length < NEAR:
-                return Solved(state, inverse, length, factors)
+                return _accepted(system, Solved(state, inverse, length, factors))
             if (damping := damping / 2) < LEAST_DAMPING:
                 raise Diverged
-        state = state - damping * step
+        state = trial
         if damping == 1:
             state, _, length = _iterated(system, inverse, state, length, goal, CONTRACTS)
             if length <= goal:
-                return Solved(state, inverse, length, factors)
+                return _accepted(system, Solved(state, inverse, length, factors))
         del inverse  # before the next is made
     raise Diverged
+
+
+def _passes_a_pole(before: Array, after: Array) -> bool:
+    """Whether more points have a divisor of the rarer sign. Beyond a pole lie solutions that nobody means."""
+    rarer = before.argmin(axis=1), np.arange(len(before))
+    return bool((after.T[rarer] > before.T[rarer]).any())
+
+
+def _accepted(system: System, found: Solved) -> Solved:
+    if system.divisor_signs(found.state).min(axis=1).any():
+        raise Diverged
+    return found
 
 
 def _correction(system: System, inverse: Inverse, state: Array) -> Array:

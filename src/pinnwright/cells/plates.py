@@ -24,6 +24,7 @@ from pinnwright.cells.walls import CANCELLED, WallTerms
 
 # σ₁ is this many times a cell's trace constant, and σ₀ that constant cubed. Free sides were unstable with half of it.
 SLOPE_PENALTY = 4.0
+BENDING_SHARE = 0.03  # of σ₀, which bounds that energy; measured on clamped and supported squares
 
 
 def normal_derivatives(values: Array, slopes: Array, normals: Array) -> list[Array]:
@@ -162,6 +163,6 @@ class Plate:
                 )
 
     def penalties(self) -> Array:
-        """(cells,): the energy of a unit jump of the value on a unit area."""
+        """(cells,): the penalty of a membrane whose highest degree has as much energy as the plate's has."""
         rigidity = sum(means for axes, means in self._highest.items() if len(set(axes)) == 1)
-        return np.abs(rigidity) / self.space.dim * self._steepness**3
+        return BENDING_SHARE * np.abs(rigidity) / self.space.dim * self._steepness**3

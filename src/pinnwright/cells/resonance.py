@@ -14,6 +14,7 @@ from pinnwright.cells.terms import Parameters
 from pinnwright.cells.walls import pseudoinverse
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
+ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
 ITERATIONS = (
     2  # of the power method on the inverse and its transpose. A mode near resonance stands out at once
 )
@@ -56,6 +57,7 @@ class WeakestMode(NamedTuple):
     source: Array  # (cells, unknowns, m): the coefficients of the source that excites it
     response: Array  # the state that this source causes
     adjoint: Array
+    is_rounding: bool  # whether its energy is lost in the rounding of the terms that it is summed from
 
 
 def load_of(system: System, source: Array) -> Array:
@@ -92,4 +94,7 @@ def weakest_mode(
         source = of_sources * shape / (mean_square_root(system, shape) or 1.0)
         response = inverse(load_of(system, source))
         shape = of_values * system.parts(response)[0]
-    return WeakestMode(mean_square_root(system, shape), source, response, adjoint)
+    products = np.abs(system.parts(response)[1] * system.parts(adjoint)[1]).sum(axis=2).repeat(2, axis=0)
+    terms = (system.space.areas @ (system.penalties.by_half * products)).sum()
+    is_rounding = abs(adjoint @ load_of(system, source)) < ROUNDING * terms
+    return WeakestMode(mean_square_root(system, shape), source, response, adjoint, bool(is_rounding))

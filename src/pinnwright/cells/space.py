@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from pinnwright import clock
 from pinnwright.arrays import Array
@@ -32,7 +33,7 @@ from pinnwright.problem.setting import Frame
 CURVED_SLOTS = 3  # a quadric's traces of degree p are under three times as many as a plane's of degree p - 1
 RIDGE = 1e-13  # keeps the basis finite on a cell so thin and bent that some polynomials all but vanish on it
 CHUNK_ENTRIES = 2e7  # of the cells' matrices that are held at once
-BATCH_ENTRIES = 3e6  # of one batch's arrays
+BATCH_ENTRIES = 1e6  # of one batch's arrays
 OVERHEAD_ENTRIES = 1.5e5  # of padding, which costs about as much time as one more batch does
 
 
@@ -98,12 +99,59 @@ class Batch:
         return (flat @ transposed(self.values[..., : series.shape[-1]])).reshape(*series.shape[:-1], -1)
 
 
+class CutBases:
+    """The bases of cut cells, which are kept for as long as the cells last. A cell has one box at every degree."""
+
+    def __init__(self) -> None:
+        self._boxes: dict[tuple[int, int], tuple[Array, Array]] = {}
+        self._triangles: dict[
+            tuple[int, int], dict[tuple[int, int], Array]
+        ] = {}  # by the rule and the degree
+
+    def of(self, mesh: Mesh, degree: int) -> tuple[Array, Array, Array]:
+        """The boxes' centres and matrices; and (cells, 2, m, m): from Legendre series to orthonormal ones, and back."""
+        known, size = self._triangles.get((mesh.count, degree), {}), size_of(degree, mesh.dim)
+        new = mesh.boxes + np.flatnonzero([name not in known for name in mesh.names])
+        for cells in grouped(new, mesh.inside.counts, lambda own: size * own):
+            clock.check()
+            points, weights, _ = mesh.inside.padded(cells)
+            names = [mesh.names[i] for i in cells - mesh.boxes]
+            boxes = map(self._boxes.setdefault, names, zip(*boxes_round(points, weights), strict=True))
+            centres, matrices = map(np.array, zip(*boxes, strict=True))
+            rows = np.empty((len(cells), size, points.shape[1] + size))
+            table = legendre((points - centres[:, None]) @ transposed(matrices), degree)
+            roots = np.sqrt(weights / weights.sum(axis=1, keepdims=True))
+            np.multiply(transposed(table), roots[:, None], out=rows[..., size:])
+            rows[..., :size] = RIDGE * np.eye(size)
+            triangles = np.triu([lapack.dgeqrf(own.T, overwrite_a=True)[0][:size] for own in rows])
+            triangles *= np.sign(triangles.diagonal(axis1=1, axis2=2))[..., None]
+            triangles[:, 0, 0] = 1.0  # so that the first polynomial is exactly 1
+            inverses = [lapack.dtrtri(own)[0] for own in triangles]
+            known.update(zip(names, np.stack([triangles, inverses], axis=1), strict=True))
+        self._triangles[mesh.count, degree] = {name: known[name] for name in mesh.names}
+        centres, matrices = ([self._boxes[name][i] for name in mesh.names] for i in (0, 1))
+        return (
+            np.reshape(centres, (-1, mesh.dim)),
+            np.reshape(matrices, (-1, mesh.dim, mesh.dim)),
+            np.reshape([known[name] for name in mesh.names], (-1, 2, size, size)),
+        )
+
+
 class Space:
     """`unknowns` sizes the batches. `is_parted` tells the faces that have slots for each side."""
 
-    def __init__(self, mesh: Mesh, frame: Frame, degree: int, is_full: bool, unknowns: int, is_parted: Array):
+    def __init__(
+        self,
+        mesh: Mesh,
+        frame: Frame,
+        degree: int,
+        is_full: bool,
+        unknowns: int,
+        is_parted: Array,
+        cut_bases: CutBases,
+    ):
         self.mesh, self.frame, self.degree, self.unknowns = mesh, frame, degree, unknowns
-        self.dim, self.is_parted = mesh.dim, is_parted
+        self.dim, self.is_parted, self._cut_bases = mesh.dim, is_parted, cut_bases
         self.face_degree = degree if is_full else degree - 1
         self.cell_size = size_of(degree, self.dim)  # m
         self.gradient_size = size_of(self.face_degree, self.dim)  # q
@@ -153,24 +201,13 @@ class Space:
         ]
 
     @cached_property
-    def _bases(self) -> tuple[Array, Array, Array]:
-        """Each cell's box, as its centre and matrix; and for each cut cell, its basis in the Legendre series there."""
-        mesh, size = self.mesh, self.cell_size
+    def _bases(self) -> tuple[Array, Array, Array, Array]:
+        """Each cell's box, as a centre and a matrix; and for each cut cell, the matrices to Legendre series and back."""
+        mesh = self.mesh
         lows, widths = mesh.tree.lows[mesh.tiles], mesh.tree.widths[mesh.tiles]
         centres, matrices = lows + widths / 2, np.eye(self.dim) * (2 / widths)[:, None]
-        series = np.zeros((len(lows) - mesh.boxes, size, size))
-        for cells in grouped(np.arange(mesh.boxes, len(lows)), mesh.inside.counts, lambda own: size * own):
-            clock.check()
-            points, weights, _ = mesh.inside.padded(cells)
-            centres[cells], matrices[cells] = boxes_round(points, weights)
-            table = legendre((points - centres[cells, None]) @ transposed(matrices[cells]), self.degree)
-            rows = table * np.sqrt(weights / weights.sum(axis=1, keepdims=True))[..., None]
-            ridge = np.broadcast_to(RIDGE * np.eye(size), (len(cells), size, size))
-            triangles = np.linalg.qr(np.concatenate([rows, ridge], axis=1), mode="r")
-            triangles *= np.sign(triangles.diagonal(axis1=1, axis2=2))[..., None]
-            triangles[:, 0, 0] = 1.0  # so that the first polynomial is exactly 1
-            series[cells - mesh.boxes] = np.linalg.inv(triangles)
-        return centres, matrices, series
+        centres[mesh.boxes :], matrices[mesh.boxes :], triangles = self._cut_bases.of(mesh, self.degree)
+        return centres, matrices, triangles[:, 1], triangles[:, 0]
 
     @cached_property
     def matrices(self) -> Array:
@@ -179,7 +216,7 @@ class Space:
 
     def table(self, cells: Array, points: Array) -> Array:
         """(g, n, m): the polynomials of g cells, each at its own unit points."""
-        centres, matrices, series = self._bases
+        centres, matrices, series, _ = self._bases
         found = legendre((points - centres[cells, None]) @ transposed(matrices[cells]), self.degree)
         is_cut = cells >= self.mesh.boxes
         if is_cut.all():
@@ -192,8 +229,8 @@ class Space:
         """(g, d, m, m): from coefficients to those of the derivatives."""
         found = np.tensordot(self.matrices[cells], differentiation(self.degree, self.dim), (1, 0))
         is_cut = cells >= self.mesh.boxes
-        series = self._bases[2][cells[is_cut] - self.mesh.boxes, None]
-        found[is_cut] = np.linalg.inv(series) @ found[is_cut] @ series
+        series, back = (own[cells[is_cut] - self.mesh.boxes, None] for own in self._bases[2:])
+        found[is_cut] = back @ found[is_cut] @ series
         return found
 
     def on_surface(self, weights: Array, unit_normals: Array) -> tuple[Array, Array]:
@@ -312,7 +349,7 @@ class Space:
 
     def field(self, coefficients: Array, gradients: Array | None = None) -> Polynomials:
         """The bundle with (cells, ..., m) coefficients. `gradients`, (cells, ..., d, m), are for the walls."""
-        centres, matrices, _ = self._bases
+        centres, matrices, *_ = self._bases
         walled = np.flatnonzero(self.mesh.walls.counts if gradients is not None else [])
         if gradients is None:
             on_walls = np.zeros((0, *coefficients.shape[1:-1], self.dim, self.cell_size))
@@ -335,13 +372,21 @@ class Space:
 
     def transferred(self, other: Space, coefficients: Array) -> Array:
         """The projection of (cells, ..., m) coefficients of another space, whose cells hold these."""
-        holders, found = other.mesh.atlas.locate(self.mesh.witnesses)[0], []
+        holders, size = other.mesh.atlas.locate(self.mesh.witnesses)[0], min(self.cell_size, other.cell_size)
         flat = coefficients.reshape(len(coefficients), -1, other.cell_size)
+        found = np.zeros((len(holders), flat.shape[1], self.cell_size))
+        found[..., :size] = other.in_legendre(flat * (np.arange(other.cell_size) < size))[holders, :, :size]
+        found[self.mesh.boxes :] = found[self.mesh.boxes :] @ transposed(self._bases[3])
+        is_same = (self._bases[0] == other._bases[0][holders]).all(axis=1)
+        is_same &= (self._bases[1] == other._bases[1][holders]).all(axis=(1, 2))
         for batch in self.batches:
-            own = holders[batch.cells]
-            values = flat[own] @ transposed(other.table(own.clip(0), batch.points))
-            found.append(batch.moments(np.where(own[:, None, None] == NOWHERE, 0.0, values)))
-        return self.by_cell(found).reshape(len(holders), *coefficients.shape[1:-1], self.cell_size)
+            if len(rows := np.flatnonzero(~is_same[batch.cells])):
+                own = holders[batch.cells[rows]]
+                values = flat[own] @ transposed(other.table(own.clip(0), batch.points[rows]))
+                tests = batch.values[rows] if batch.values.ndim == 3 else batch.values
+                found[batch.cells[rows]] = (values * batch.shares[rows, None]) @ tests
+        found[holders == NOWHERE] = 0
+        return found.reshape(len(holders), *coefficients.shape[1:-1], self.cell_size)
 
     def by_cell(self, parts: list[Array]) -> Array:
         """One array in the order of the cells, from one for each batch."""

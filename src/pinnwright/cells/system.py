@@ -20,11 +20,12 @@ from pinnwright.cells.joins import Join, facings_of, surfaces_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.penalties import Coefficients, Penalties
 from pinnwright.cells.plates import Plate
-from pinnwright.cells.space import Batch, Space, transposed
+from pinnwright.cells.space import Batch, CutBases, Space, transposed
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.balance_law import HUGE, BalanceLaws
+from pinnwright.problem.forms import divisors_of
 
 OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
 
@@ -55,13 +56,16 @@ class Equations:
         for _, (j, axes) in self.inside.keys:
             self.is_differentiated[j, list(axes)] = 1.0
         self.is_lifted = self.orders <= 2
+        self._cut_bases = CutBases()
+        roots = [node for law in laws.laws for node in (law.source, *law.flux)]
+        self.divisors = Terms(divisors_of(roots), frame)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
         facings = facings_of(self.surfaces, mesh)
         frame = self.laws.setting.frame
         return System(
             self,
-            Space(mesh, frame, degree, self.is_full, self.unknowns, facings.any(axis=0)),
+            Space(mesh, frame, degree, self.is_full, self.unknowns, facings.any(axis=0), self._cut_bases),
             facings,
             parameters,
         )
@@ -167,6 +171,20 @@ class System:
         for join in self.joins:
             join.freeze(self.penalties)
 
+    def divisor_signs(self, state: Array) -> Array:
+        """(divisors, 2): at how many points each thing that the laws divide by is negative, and at how many positive."""
+        found, divisors = 0, self.equations.divisors
+        for terms, data in zip(self.batches, self._divisor_data, strict=True):
+            values = divisors.values(
+                data, terms.local(*self.parts(state)[:2]).jets, self.parameters_of(state)
+            )
+            found += np.reshape([[(own < 0).sum(), (own > 0).sum()] for own in values], (-1, 2))
+        return np.asarray(found)
+
+    @cached_property
+    def _divisor_data(self) -> list[list[Array]]:
+        return [self.equations.divisors.data(batch.points) for batch in self.space.batches]
+
     def local_residuals(self, state: Array, locals_: Sequence[Local]) -> Iterator[Residual]:
         parameters = self.parameters_of(state)
         for terms, local in zip(self.batches, locals_, strict=True):
@@ -215,14 +233,37 @@ class System:
     def inverse(self, state: Array) -> Inverse:
         """Of the Jacobian at a state, which is frozen."""
         self.freeze(state)
-        factor, border = Factor(self.space, self._blocks(state)), self.border
-        if not border.size:
-            return Inverse(self, factor, *np.zeros((2, 0, self.size)))
+        if not (border := self.border).size:
+            return Inverse(
+                self, Factor(self.space, self._blocks(state)), *np.zeros((2, 0, self.size)), np.zeros(0)
+            )
+        pins, springs = self._pins(), list[float]()
+        factor = Factor(self.space, self._pinned(self._blocks(state), pins, springs))
+        on_pins = np.zeros((len(pins), self.size))
+        self.parts(on_pins)[0][(np.arange(len(pins)), *pins.T)] = 1.0
         rows = self._border_rows(state)[1]
         steps = HUGE * np.eye(border.size - border.loads, self.size, self.size - border.size)
         here = self.residual(state) if len(steps) else 0.0
         columns = [(self.residual(state + step) - here) / HUGE for step in steps]
-        return Inverse(self, factor, rows, np.vstack([*columns, self._loads(rows)]))
+        columns += [*self._loads(rows), *(-on_pins * np.array(springs)[:, None])]
+        return Inverse(self, factor, np.vstack([rows, on_pins]), np.array(columns), np.ones(len(pins)))
+
+    def _pins(self) -> Array:
+        """(k, 3): the largest cell, each unknown, and each of the polynomials of degree up to one."""
+        unknowns, polynomials = np.indices((self.equations.laws.count, 1 + self.space.dim)).reshape(2, -1)
+        return np.column_stack([np.full(len(unknowns), self.space.volumes.argmax()), unknowns, polynomials])
+
+    def _pinned(
+        self, blocks: Iterator[tuple[Batch, Array]], pins: Array, springs: list[float]
+    ) -> Iterator[tuple[Batch, Array]]:
+        """With those coefficients held by springs, whose stiffnesses are put in a list."""
+        cell, unknowns, polynomials = pins[0, 0], *pins.T[1:]
+        for batch, matrices in blocks:
+            for row in np.flatnonzero(batch.cells == cell):
+                diagonal = row, unknowns, polynomials, unknowns, polynomials
+                springs += np.abs(matrices[diagonal]).tolist()
+                matrices[diagonal] += springs
+            yield batch, matrices
 
     def at_point(self, terms: Terms, point: Array, normal: Array, state: Array) -> tuple[float, Array]:
         """The value of one expression at a unit point, and its derivative by a state."""
@@ -286,12 +327,13 @@ class System:
 class Inverse:
     """Solves with a bordered matrix, by block elimination.
 
-    The factor may be singular to rounding, as it is with a free mode. Newton's next step then removes the error, as
-    one step of iterative refinement does (Govaerts, Stable solvers and block elimination for bordered systems).
+    The matrix without its border may be singular, as it is with a free mode. So the factor is of one in which springs
+    hold a few coefficients, and the border has a further row and column for each, which take that spring away again.
     """
 
-    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array):
+    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array, pins: Array):
         self.system, self.factor, self._border = system, factor, (rows, columns)
+        self._corner = np.diag(np.append(np.zeros(system.border.size), pins))
         self._solved: dict[bool, tuple[Array, Array]] = {}
 
     def _inner(self, loads: Array, transpose: bool) -> Array:
@@ -306,14 +348,16 @@ class Inverse:
         stack = np.atleast_2d(loads)
         found = self._inner(stack, transpose)
         rows, columns = self._border[::-1] if transpose else self._border
-        if count := len(rows):
+        if count := self.system.border.size:
             if transpose not in self._solved:
                 responses = self._inner(columns, transpose)
-                self._solved[transpose] = responses, rows @ responses.T
+                self._solved[transpose] = responses, rows @ responses.T + self._corner
             responses, complement = self._solved[transpose]
-            amounts = _solved(complement, rows @ found.T - stack[:, -count:].T).T
+            misses = rows @ found.T
+            misses[:count] -= stack[:, -count:].T
+            amounts = _solved(complement, misses).T
             found -= amounts @ responses
-            found[:, -count:] = amounts
+            found[:, -count:] = amounts[:, :count]
         return found.reshape(loads.shape)
 
 

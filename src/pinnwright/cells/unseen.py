@@ -33,6 +33,8 @@ from pinnwright.problem.witnesses import (
 )
 
 NEGLIGIBLE = 1e-4  # times the tolerance and a function's largest value: a tail that may stay unseen
+MISSED = 0.02  # of its mean deviation in a box: two rules that differ by more have not followed a function
+VANISHING = 1e-13  # of its usual size: a divisor that falls so low is zero, as the cosine of a rounded π/2 is
 HALVINGS = 34  # of each axis of a box, which reach the narrowest tile
 MOST_BOXES = 20_000  # that are undecided at once
 BEYOND = 0.1  # of an unknown's range at a cell's points: it may go this much further at the cell's sides
@@ -68,10 +70,12 @@ def _hidden(
     allowed = OVERESTIMATE * (most - least) + (0.0 if function.op in LEVELS_OFF else LOCAL_SHARE) * size
     axes = [axis for axis in range(starts.shape[1]) if function.depends_on(axis)]
     program, owners, largest = Program.of([function]), np.arange(len(starts)), size.max(initial=0.0)
-    excess = np.zeros(len(starts))
+    power = function.args[1].value if function.op == "^" and function.args[1].is_number else 0.0
+    excess, ceilings = np.zeros(len(starts)), size * VANISHING**power if power < 0 else size + np.inf
     for axis in axes * HALVINGS:
         low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
         room = np.maximum(high - most[owners], least[owners] - low) - allowed[owners]
+        room[np.maximum(high, -low) > ceilings[owners]] = np.inf
         is_open = (room > negligible * largest) & ((excess[owners] <= negligible * largest) | np.isinf(room))
         starts, ends, owners, room = (own[is_open] for own in (starts, ends, owners, room))
         if not 0 < len(owners) <= MOST_BOXES:
@@ -89,6 +93,23 @@ def _hidden(
     excess[poles] = 0
     is_capped = len(owners) > MOST_BOXES and (room[~np.isin(owners, poles)] > TOWERING * largest).any()
     return excess > negligible * largest, bool(is_capped)
+
+
+def _seen(
+    function: Node, starts: Array, ends: Array, is_used: Array, count: int
+) -> tuple[tuple[Array, Array], Array]:
+    """The range that two Gauss rules both see in each box; and by how much their means differ, where that is not little."""
+    lows, highs, means = [], [], []
+    for own in (count - 1, count):
+        grid, weights = cube_rule(tuple(is_used.tolist()), own)
+        points = starts[:, None] + (ends - starts)[:, None] * grid
+        samples = values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1)
+        lows.append(np.fmin.reduce(samples, axis=1))
+        highs.append(np.fmax.reduce(samples, axis=1))
+        means.append(samples @ weights)
+    least, most, change = np.fmax(*lows), np.fmin(*highs), np.abs(means[1] - means[0])
+    is_missed = (change > MISSED * np.abs(samples - means[1][:, None]) @ weights) & (function.op in STEEP)
+    return (np.fmin(least, most), np.fmax(least, most)), np.where(is_missed, change, 0.0)
 
 
 class DataAudit:
@@ -115,12 +136,10 @@ class DataAudit:
         axes, text, is_capped = np.zeros((len(mesh.tiles), mesh.dim), bool), "", False
         for own_text, function, cells, lows, highs in self._boxes(mesh):
             is_used = np.array([function.depends_on(axis) for axis in range(mesh.dim)])
-            grid = cube_rule(tuple(is_used.tolist()), mesh.count).points
             starts, ends = self.frame.to_user(lows), self.frame.to_user(highs)
-            points = starts[:, None] + (ends - starts)[:, None] * grid
-            samples = values(function, points.reshape(-1, mesh.dim)).reshape(len(cells), -1)
-            seen = np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)
+            seen, change = _seen(function, starts, ends, is_used, mesh.count)
             is_hidden, has_hit_limit = _hidden(function, starts, ends, seen, self.negligible, _halved_box)
+            is_hidden |= change > self.negligible / NEGLIGIBLE * np.nan_to_num(np.abs(seen), posinf=0).max()
             widths = ((ends - starts) * is_used)[is_hidden]
             np.logical_or.at(
                 axes, cells[is_hidden], widths > widths.max(axis=1, keepdims=True, initial=0) / 2.1

@@ -12,7 +12,7 @@ interval, auxiliary unknowns also bring orders three and four down to two.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ from pinnwright.language.calculus import (
     with_unknowns,
 )
 from pinnwright.language.evaluation import values
+from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ONE, ZERO, Node, Partial
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.coupled import Coupled
@@ -38,6 +39,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.structure import FEW
+from pinnwright.tables import Table
 
 SURVEY = 40  # points, at which the coefficients' sizes and signs are read
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
@@ -55,6 +57,7 @@ def parameter(name: object) -> Node:
 
 
 EIGENVALUE, LOAD = parameter("eigenvalue"), parameter("load")
+SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
 
 
 class Sheet(NamedTuple):
@@ -72,9 +75,9 @@ class Law(NamedTuple):
     source: Node
     sheets: tuple[Sheet, ...] = ()
 
-    def times(self, factor: float) -> Law:
-        sheets = tuple(Sheet(strength * factor, level) for strength, level in self.sheets)
-        return Law(self.text, tuple(part * factor for part in self.flux), self.source * factor, sheets)
+    def mapped(self, change: Callable[[Node], Node]) -> Law:
+        sheets = tuple(Sheet(change(strength), level) for strength, level in self.sheets)
+        return Law(self.text, tuple(map(change, self.flux)), change(self.source), sheets)
 
     def slopes(self) -> list[tuple[int, tuple[int, ...], Node]]:
         """The unknown, the axes and the coefficient of each term of the linearised equation, lower ones left out."""
@@ -100,15 +103,20 @@ class BalanceLaws:
     def of(problem: Coupled, equations: Sequence[tuple[str, Node]], state: Sequence[Node]) -> BalanceLaws:
         """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance."""
         splitter = _Splitter(problem)
-        laws = splitter.split_all(equations)
+        laws = [law.mapped(continued) for law in splitter.split_all(equations)]
         state = [*state]
         for definition in splitter.auxiliary:
             state.append(with_unknowns(definition, state))
         survey = _Survey(problem, laws, state)
         matched = survey.matching(splitter.owners)
         orders = tuple(max(0, survey.order(e, j)) for j, e in enumerate(matched))
-        laws = [laws[e].times(sign) for e, sign in zip(matched, survey.signs(matched), strict=True)]
-        conditions = tuple(replace(own, node=splitter.reduced(own.form.smooth)) for own in problem.conditions)
+        laws = [
+            laws[e].mapped(nodes.number(sign).__mul__)
+            for e, sign in zip(matched, survey.signs(matched), strict=True)
+        ]
+        conditions = tuple(
+            replace(own, node=continued(splitter.reduced(own.form.smooth))) for own in problem.conditions
+        )
         return BalanceLaws(
             problem,
             tuple(laws),
@@ -181,6 +189,28 @@ def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]
     return [(text, own.node) for text, own in read_equations(deferring)]
 
 
+def tables_in(roots: Sequence[Node]) -> list[Node]:
+    """The calls of tables on grids whose arguments hold an unknown."""
+    calls = (node for node in nodes.occurrences("call", roots) if node.degree)
+    return [node for node in calls if isinstance(node.value[0], Table) and not node.value[0].is_scattered]
+
+
+def continued(root: Node) -> Node:
+    """With each such table continued along its last slope, since Newton's steps and singular corners may leave it."""
+    changes: dict[Node, Node] = {}
+    for call in tables_in([root]):
+        table, arguments = call.value[0], [nodes.substitute(own, changes) for own in call.args]
+        within = [
+            ALGEBRA["max"](nodes.number(low), ALGEBRA["min"](own, nodes.number(high))) if own.degree else own
+            for own, (low, high) in zip(arguments, table.ranges, strict=False)
+        ]
+        beyond = (
+            nodes.make("call", within, (table, (i,))) * (own - within[i]) for i, own in enumerate(arguments)
+        )
+        changes[call] = nodes.make("call", within, call.value) + nodes.add(() if call.value[1] else beyond)
+    return nodes.substitute(root, changes)
+
+
 class _Term(NamedTuple):
     """coefficient × d(flux)/d(axis)."""
 
@@ -251,10 +281,26 @@ class _Splitter:
             self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
             return
         terms, rest = self._terms(_with_inner_expanded(node))
+        if (factor := self._outer_factor(terms)) and all(
+            _is_plain(_over(term.coefficient, factor)) for term in terms
+        ):
+            terms, rest = (
+                [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms],
+                _over(rest, factor),
+            )
+            sheets = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
         if nodes.order_of([rest]) < 2 and all(_is_plain(term.coefficient) for term in terms):
             self._laws.append(self._law(text, terms, rest, sheets))
         elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
             self._split_laplacian(text, node, sheets)
+
+    def _outer_factor(self, terms: Sequence[_Term]) -> Node | None:
+        """The smooth data before a typed divergence, as in diff(r*u_r, r)/r. Dividing by them keeps the symmetry."""
+        typed = [term.coefficient for term in terms if term.flux.op != "u" and nodes.order_of([term.flux])]
+        if not typed or not _is_plain(typed[0]) or typed[0].degree or "parameter" in typed[0].ops:
+            return None
+        is_shared = all(_over(own, typed[0]).is_number for own in typed)
+        return typed[0] if is_shared and typed[0].free and _over(typed[0], self._measure).free else None
 
     def _terms(self, node: Node) -> tuple[list[_Term], Node]:
         """The derivatives of fluxes, and the second derivatives, in which a node is linear; and what is left."""
@@ -293,12 +339,12 @@ class _Splitter:
         """c div(F) + rest becomes c w + rest, with w = div(F), if one factor c is all that stands in the way."""
         if not terms or nodes.order_of([rest]) > 1:
             return False
-        factor = max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient / self._measure
-        shares = [term._replace(coefficient=term.coefficient / factor) for term in terms]
+        factor = _over(max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient, self._measure)
+        shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
         if nodes.order_of([factor]) > 1 or not all(_is_plain(term.coefficient) for term in shares):
             return False
         unknown = self._new_unknown(nodes.add(term.node for term in shares) / self._measure)
-        over = tuple(Sheet(strength / factor, level) for strength, level in sheets)
+        over = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
         self._laws.append(self._law(text, shares, -unknown * self._measure, over))
         self._add_pointwise(text, unknown, factor * unknown * self._measure + rest)
         return True
@@ -314,13 +360,42 @@ class _Splitter:
         if not branches or sheets:
             return False
         next_unknown = nodes.unknown((), self.setting.count + len(self.auxiliary))
-        rest = expanded(_with_branch(node, branches[0], next_unknown))
+        rest = expanded(_with_branch(node, branches[0], next_unknown * self._compliance(node, branches[0])))
         if nodes.order_of([rest]) > 1:
             return False
         unknown = self._new_unknown(branches[0])
         self._add_pointwise(text, unknown, rest)
         self._split(text, (branches[0] - unknown) * self._measure, ())
         return True
+
+    def _compliance(self, node: Node, branch: Node) -> Node:
+        """A positive factor that makes a branch of min(a, b) = 0 as large as the other, for a cell's shortest wave.
+
+        It leaves the solution as it is. Without it Newton's method takes ten times the steps, or fails (Burman,
+        Hansbo, Larson and Stenberg, Galerkin least squares finite element method for the obstacle problem).
+        """
+        choices = [
+            own
+            for own in (node, *node.args)
+            if own.op == "join" and _over(node, self._measure * own).is_number
+        ]
+        if not choices:
+            return ONE
+        second = [
+            slope
+            for (_, axes), slope in variations(expanded(branch)).items()
+            if len(axes) == 2 > len(set(axes))
+        ]
+        others = [
+            own
+            for choice in nodes.occurrences("join", choices)
+            for own in choice.args[1:]
+            if own.op != "join"
+        ]
+        first = [slope for own in others if own is not branch for slope in variations(expanded(own)).values()]
+        if not (first and second) or first[0].degree or second[0].degree:
+            return SPACING**2
+        return SPACING**2 * ((first[0] / second[0]) ** 2) ** 0.5
 
     def _split_laplacian(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
         """Each unknown's Hessian is taken within the cells, but for its trace w, which also feels their joins."""
@@ -347,6 +422,17 @@ class _Splitter:
 
 def _leaves(roots: Sequence[Node]) -> list[Node]:
     return nodes.occurrences("u", roots)
+
+
+def _over(node: Node, divisor: Node) -> Node:
+    """A quotient, with the factors that the two share cancelled."""
+    factors = list(node.args) if node.op == "*" else [node]
+    for own in divisor.args if divisor.op == "*" else (divisor,):
+        if own in factors:
+            factors.remove(own)
+        else:
+            factors.append(own.args[0] ** -own.args[1] if own.op == "^" else own**-1)
+    return nodes.multiply(factors)
 
 
 def _is_plain(coefficient: Node) -> bool:

@@ -68,6 +68,14 @@ def deltas_of(node: Node) -> dict[Node, Node]:
     return {delta: coefficient for delta, coefficient in parts.items() if delta is not ONE}
 
 
+def divisors_of(roots: Sequence[Node]) -> list[Node]:
+    """What some expressions divide by, of all that holds an unknown."""
+    powers = (node.args for node in occurrences("^", roots))
+    return list(
+        dict.fromkeys(base for base, times in powers if base.degree and times.is_number and times.value < 0)
+    )
+
+
 class Term(NamedTuple):
     """A coefficient, a number or (n,), times the derivative of an unknown along some axes."""
 
@@ -130,9 +138,7 @@ class Form:
 
     @cached_property
     def divisors(self) -> list[Node]:
-        """What it divides by, of all that holds an unknown."""
-        powers = (node.args for node in occurrences("^", [self.smooth]))
-        return [base for base, times in powers if base.degree and times.is_number and times.value < 0]
+        return divisors_of([self.smooth])
 
     @cached_property
     def _denominators(self) -> Program:

@@ -103,10 +103,11 @@ class Terrain:
     def stretch(self) -> Array:
         """The factor on each axis that makes diffusion about the same in every direction."""
         matrix, drift, _ = dense(self.problem.equation.form.rows(self.problem.setting.scatter(100))[0])
-        diffusion = np.nanmedian(np.abs(np.diagonal(matrix, axis1=1, axis2=2)), axis=0)
+        diffusion = np.median(np.nan_to_num(np.abs(np.diagonal(matrix, axis1=1, axis2=2))), axis=0)
         if self.timed:  # a time counts as the distance that diffusion covers in it, or else that drift does
             speeds = np.nanmedian(np.abs(drift), axis=0)
             diffusion[-1] = diffusion[-1] or speeds[-1]
             by_drift = diffusion[-1] * np.maximum(speeds / (speeds[-1] or 1), 1) ** 2
             diffusion = np.where(diffusion > 0, diffusion, by_drift)
-        return diffusion**-0.5 if diffusion.all() else np.abs(self.problem.frame.scale)
+        is_regular = ((diffusion > 0) & (diffusion < np.inf)).all()
+        return diffusion**-0.5 if is_regular else np.abs(self.problem.frame.scale)
