@@ -70,7 +70,8 @@ def _hidden(
     allowed = OVERESTIMATE * (most - least) + (0.0 if function.op in LEVELS_OFF else LOCAL_SHARE) * size
     axes = [axis for axis in range(starts.shape[1]) if function.depends_on(axis)]
     program, owners, largest = Program.of([function]), np.arange(len(starts)), size.max(initial=0.0)
-    power = function.args[1].value if function.op == "^" and function.args[1].is_number else 0.0
+    is_plain_power = function.op == "^" and function.args[1].is_number and function.ops.isdisjoint(STEEP)
+    power = function.args[1].value if is_plain_power else 0.0
     excess, ceilings = np.zeros(len(starts)), size * VANISHING**power if power < 0 else size + np.inf
     for axis in axes * HALVINGS:
         low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
@@ -108,7 +109,7 @@ def _seen(
         highs.append(np.fmax.reduce(samples, axis=1))
         means.append(samples @ weights)
     least, most, change = np.fmax(*lows), np.fmin(*highs), np.abs(means[1] - means[0])
-    is_missed = (change > MISSED * np.abs(samples - means[1][:, None]) @ weights) & (function.op in STEEP)
+    is_missed = (change > MISSED * np.abs(samples - means[1][:, None]) @ weights) & bool(function.ops & STEEP)
     return (np.fmin(least, most), np.fmax(least, most)), np.where(is_missed, change, 0.0)
 
 
