@@ -227,9 +227,10 @@ class Refinement:
                         return self._ended(last, reason)
                     if last:
                         last.inverse = None
-                    last = self._round(plan, system, unseen, last, near)
+                    before, last = last is not None, self._round(plan, system, unseen, last, near)
                 seconds, self.context.spent = now() - started, self.context.spent + last.work
-                best = best if best and best.estimate.is_confirmed and best.is_better_than(last) else last
+                is_kept = before and best and best.estimate.is_confirmed and best.is_better_than(last)
+                best = best if is_kept else last
                 with clock.until(run.cutoff):
                     if self._wants_confirming(last):
                         self._confirm(last)
@@ -237,6 +238,8 @@ class Refinement:
                     following = self._next(last)
                 if not isinstance(following, CellPlan):
                     return self._ended(last if following in ("", "singular") else best, following)
+                if following is last.plan:  # a mode was missed, so nothing so far is to be compared with
+                    following, last = replace(plan, history=last.estimate.history), None
                 plan = following
         except tuple(REASONS) as cause:
             if best is None:
@@ -442,6 +445,8 @@ class Refinement:
         return CellPlan(tree, plan.degree)
 
     def _stalled(self, found: Estimate) -> Reason:
+        if found.predicted_factor > CLEAR:  # The earlier predictions missed something.
+            self._errors.clear()
         self._errors.append(found.prediction + found.floor)
         if found.floor > self.goal and found.floor > found.prediction:
             return "rounding"

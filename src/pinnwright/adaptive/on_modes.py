@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +26,8 @@ from pinnwright.verification.report import Answer
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
 SOLVED_SHARE = 0.02  # of the goal: how far the iteration goes
 ROUGH = 1e-3  # of an eigenvalue's distance from the shift: how far a search for one goes
-CYCLES, SHIFTS = 3, 4  # of the iteration at one shift, and the shifts that one solve may try
+SHIFTS = 4  # that one solve may try
+CYCLES, LAST_CYCLES = 3, 20  # of the iteration, at a shift that may yet move and at one that stays
 BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before the first
 # A shift is moved if it is this many times nearer to an eigenvalue, or further from it, than it should be.
 MISPLACED = 4.0
@@ -65,9 +68,8 @@ class ModeSolver:
             [system.state_of(self.context.rng.standard_normal(shape) * falling) for _ in range(count)]
         )
 
-    def _modes(
-        self, system: System, shift: float, starts: Array, wanted: int, accuracy: float
-    ) -> tuple[Modes, Inverse]:
+    def _shifted(self, system: System, shift: float) -> tuple[Callable[[Array], Array], Inverse]:
+        """(A - σB)⁻¹B, for a stack of states; and its first factor."""
         system.parameters = {EIGENVALUE.value: shift}
         try:
             inverse = system.inverse(np.zeros(system.size))
@@ -77,13 +79,11 @@ class ModeSolver:
 
         def apply(states: Array) -> Array:
             found = inverse(loads := mass(states))
-            if (
-                system.border.size or system.plates
-            ):  # whose factors lose digits, which one refinement wins back
+            if system.border.size or system.plates:  # These lose digits, which one refinement wins back.
                 found += inverse(loads - np.array([system.residual(state) for state in found]))
             return found
 
-        return nearest_modes(apply, _weights(system), starts, wanted, accuracy, CYCLES), inverse
+        return apply, inverse
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
         """At least one start is random, so that a mode which coarser cells lacked can appear."""
@@ -94,16 +94,27 @@ class ModeSolver:
             )
             starts = np.array([system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
         starts, self._is_fresh = np.vstack([starts, self._noise(system, total - len(starts))]), False
+        search = partial(nearest_modes, weights=_weights(system), wanted=self.wanted + 1, accuracy=self.accuracy)
         for factors in range(1, SHIFTS + 1):
-            modes, inverse = self._modes(system, self.shift, starts, self.wanted + 1, self.accuracy)
-            values = self.shift + modes.gaps
+            shift, (apply, inverse) = self.shift, self._shifted(system, self.shift)
+            modes = search(apply, starts=starts, cycles=CYCLES)
+            is_passed = self.pencil.near is None and (self.way * modes.gaps.real < 0).any()
+            values, starts = (shift + modes.gaps).real, modes.states
             order = self._order(values)
-            unsolved, starts = float(modes.residuals[order[: self.wanted]].max()), modes.states
-            if not self._has_moved(values[order].real) or unsolved <= self.accuracy or factors == SHIFTS:
+            has_moved = self._has_moved(values[order], modes.residuals[order[0]])
+            if is_passed:  # There may be many more before the shift.
+                self.shift = shift - self.way * RUNG * float(np.abs(modes.gaps).max())
+            elif modes.residuals[order[: self.wanted]].max() <= self.accuracy:
                 break
-            del inverse
+            if not (has_moved or is_passed) or factors == SHIFTS:
+                modes = search(apply, starts=starts, cycles=LAST_CYCLES)
+                break
+            apply = inverse = None  # type: ignore[assignment]
+        values = shift + modes.gaps
+        order = self._order(values)
+        unsolved = float(modes.residuals[order[: self.wanted]].max())
         reach = max(unsolved, self.context.run.tol) * np.abs(modes.gaps[order])
-        states = _tidied(modes.states[order], _weights(system), values[order], reach)
+        states = _tidied(modes.states[order], system, values[order], reach)
         return Fit(system, states, unsolved, values[order], factors), inverse
 
     def _order(self, values: Array) -> Array:
@@ -115,11 +126,13 @@ class ModeSolver:
         order[: self.wanted] = order[: self.wanted][np.argsort(rising[order[: self.wanted]], kind="stable")]
         return order
 
-    def _has_moved(self, values: Array) -> bool:
+    def _has_moved(self, values: Array, residual: float) -> bool:
         """Move the shift to a little before the first eigenvalue, or to the middle of a wide gap beside `near`."""
         near = self.pencil.near
         if near is None:
-            best = values[0] - (self.way * BELOW * np.ptp(values[: self.wanted + GUARDS]) or self.spacing)
+            doubt = RUNG * min(residual, 1 / RUNG) * abs(values[0] - self.shift)
+            distance = max(BELOW * np.ptp(values[: self.wanted + GUARDS]), doubt)
+            best = values[0] - (self.way * distance or self.spacing)
         else:
             rising = np.sort(values)
             middles, widths = (rising[1:] + rising[:-1]) / 2, np.diff(rising)
@@ -141,17 +154,25 @@ class ModeSolver:
         found, values = np.zeros((self.wanted, len(theirs))), other.eigenvalues
         for i, value in enumerate(fit.eigenvalues[: self.wanted]):
             nearest = values[np.abs(values - value).argmin()]
-            reach = TOGETHER * max(abs(value), abs(self.spacing)) + abs(nearest - value)
-            is_near = np.abs(values - value) <= reach
+            is_near = np.abs(values - value) <= self._reach(value) + abs(nearest - value)
             found[i, is_near] = np.linalg.lstsq(theirs[is_near].T, ours[i])[0]
         return found
 
     def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
-        """A response's part along its own mode is the eigenvalue's error, over its distance from the shift."""
-        states = fit.states[: self.wanted]
-        parts = (responses * states) @ _weights(fit.system)
-        gaps = fit.eigenvalues[: self.wanted] - fit.system.parameters[EIGENVALUE.value]
-        return fit._replace(eigenvalue_errors=np.abs(parts * gaps)), responses - parts[:, None] * states
+        """A response's part along its own mode is the eigenvalue's error, over its distance from the shift.
+
+        Its parts along modes of about the same eigenvalue are no error of the space that those span.
+        """
+        weights, values, errors = _weights(fit.system), fit.eigenvalues, responses.copy()
+        parts = (responses * fit.states[: self.wanted]) @ weights / (fit.states[: self.wanted] ** 2 @ weights)
+        for i, value in enumerate(values[: self.wanted]):
+            near = fit.states[np.abs(values - value) <= self._reach(value)]
+            errors[i] -= np.linalg.lstsq((near * weights) @ near.T, near @ (weights * responses[i]))[0] @ near
+        gaps = values[: self.wanted] - fit.system.parameters[EIGENVALUE.value]
+        return fit._replace(eigenvalue_errors=np.abs(parts * gaps)), errors
+
+    def _reach(self, value: complex) -> float:
+        return TOGETHER * max(abs(value), abs(self.spacing))
 
     def depth(self, fit: Fit) -> float:
         """How far before the first eigenvalue another could lie: in a well, in a wave, or where a side feeds."""
@@ -170,10 +191,11 @@ class ModeSolver:
             while distance + self.way * (first - shifts[-1]) < depth:
                 distance *= RUNG
                 shifts.append(first - self.way * distance)
-        for shift in shifts:
+        for shift in reversed(shifts):
             count = len(values) if shift == shifts[0] else GUARDS
             wanted = self.wanted if shift == shifts[0] else 1
-            modes = self._modes(system, shift, self._noise(system, count), wanted, ROUGH)[0]
+            apply, starts = self._shifted(system, shift)[0], self._noise(system, count)
+            modes = nearest_modes(apply, _weights(system), starts, wanted, ROUGH, CYCLES)
             every = (shift + modes.gaps).real
             slack = 3 * (ROUGH + modes.residuals) * np.abs(modes.gaps)
             order = self._order(every)[:wanted]
@@ -200,14 +222,25 @@ def _weights(system: System) -> Array:
     return found
 
 
-def _tidied(states: Array, weights: Array, values: Array, reach: Array) -> Array:
+def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array:
     """Those of one eigenvalue orthogonal, each with a mean square of 1, and each with its largest part positive."""
-    found = states.copy()
+    found, weights, space = states.copy(), _weights(system), system.space
+    density = system.equations.laws.setting.density
+    densities = [density(own.points.reshape(-1, space.dim)).reshape(len(own.cells), 1, -1) for own in space.batches]
+    mean = np.average(density(space.mesh.inside.points), weights=space.mesh.inside.weights)
+
+    def weighted(state: Array) -> Array:
+        """Its product with another state is the mean of theirs, over the whole of a solid of revolution."""
+        on_cells, moments = system.parts(state)[0], np.zeros(system.size)
+        for batch, own in zip(space.batches, densities, strict=True):
+            system.parts(moments)[0][batch.cells] = batch.moments(batch.at_points(on_cells[batch.cells]) * own)
+        return weights * moments / mean
+
     for k in range(len(found)):
         same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
-        found[k] -= (found[same] @ (weights * found[k])) @ found[same]
+        found[k] -= (found[same] @ weighted(found[k])) @ found[same]
         heights = np.sqrt(weights) * found[k]
-        found[k] *= np.sign(heights[np.abs(heights).argmax()]) / np.linalg.norm(heights)
+        found[k] *= np.sign(heights[np.abs(heights).argmax()]) / np.sqrt(found[k] @ weighted(found[k]))
     return found
 
 

@@ -3,7 +3,7 @@
 The equation is tested as it was typed. A face holds the value λ, and the normal slope γ as an unknown of its own. With
 a the coefficient of the fourth normal derivative, each side of a face adds
 
-    ∮ a (γ' ∂²u - λ' ∂³u) + a (∂²v s₁ - ∂³v s₀) + σ₀ (λ' - v) s₀ + σ₁ (γ' - ∂v) s₁,    s₀ = λ - u,  s₁ = γ - ∂u,
+    ∮ a (γ' Δu - λ' ∂Δu) + a (Δv s₁ - ∂Δv s₀) + σ₀ (λ' - v) s₀ + σ₁ (γ' - ∂v) s₁,    s₀ = λ - u,  s₁ = γ - ∂u,
 
 where ∂ is the outward derivative and primes mark test functions. On a wall each condition gives one of the two steps:
 a value or a slope directly, and a shear or a moment through the penalty.
@@ -28,11 +28,10 @@ BENDING_SHARE = 0.03  # of σ₀, which bounds that energy; measured on clamped 
 
 
 def normal_derivatives(values: Array, slopes: Array, normals: Array) -> list[Array]:
-    """The tables, (g, n, m), of orders 0 to 3, from that of the values and the cells' (g, d, m, m) slopes."""
-    found = [values]
-    for _ in range(3):
-        found.append(sum(normals[..., i, None] * (found[-1] @ slopes[:, i]) for i in range(normals.shape[2])))
-    return found
+    """The (g, n, m) tables of v, ∂v, Δv and ∂Δv, from that of the values and the cells' (g, d, m, m) slopes."""
+    slope = sum(normals[..., i, None] * (values @ slopes[:, i]) for i in range(normals.shape[2]))
+    laplacian = (slopes @ slopes).sum(axis=1)
+    return [values, slope, values @ laplacian, slope @ laplacian]
 
 
 class Plate:

@@ -253,7 +253,7 @@ class _Splitter:
         return nodes.unknown((), self.setting.count + len(self.auxiliary) - 1)
 
     def _of_order_two(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
-        """On an interval: with an unknown for each u_xx that is differentiated, or for a moment that may jump."""
+        """On an interval: with an unknown for each moment that may jump, or else for each u_xx that is differentiated."""
         moments, found = dict[Node, Node](), list[tuple[str, Node]]()
         for text, node in equations:
             for outer in nodes.occurrences("derivative", [node]):
@@ -262,18 +262,25 @@ class _Splitter:
                 if is_moment and not moment.ops.isdisjoint(MAY_JUMP) and outer not in moments:
                     unknown = self._new_unknown(moment)
                     moments[outer] = derivative(unknown, 0)
-                    found.append((text, unknown - moment))
+                    found.append((text, self._reduce(unknown, moment)))
         equations = [(text, nodes.substitute(node, moments)) for text, node in equations]
-        smooth = [expanded(node) for _, node in equations]
+        smooth = [self.reduced(expanded(node)) for _, node in equations]
         for j in sorted({leaf.value.unknown for leaf in _leaves(smooth) if len(leaf.value.axes) > 2}):
             bend = nodes.unknown((0, 0), j)
-            unknown = self._new_unknown(bend)
-            found.append((equations[0][0], unknown - bend))
-            for more in range(3):
-                self.reductions[nodes.unknown((0,) * (2 + more), j)] = nodes.unknown(
-                    (0,) * more, unknown.value.unknown
-                )
+            found.append((equations[0][0], self._reduce(self._new_unknown(bend), bend)))
         return [(text, self.reduced(_with_inner_expanded(node))) for text, node in equations] + found
+
+    def _reduce(self, unknown: Node, moment: Node) -> Node:
+        """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
+        bend, *others = (leaf for leaf in _leaves([moment]) if len(leaf.value.axes) == 2)
+        stiffness, rest = _coefficient(moment, bend)
+        if others or stiffness is None or bend in self.reductions:
+            return unknown - moment
+        found = curvature = (unknown - rest) / stiffness
+        for more in range(3):
+            self.reductions[nodes.unknown((0,) * (2 + more), bend.value.unknown)] = found
+            found = self.reduced(expanded(derivative(found, 0)))
+        return curvature - bend
 
     def _split(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
         if nodes.order_of([expanded(node)]) > 2:
