@@ -67,6 +67,7 @@ PATIENCE, GAIN = (
     5,
     0.6,
 )  # the refinement has stalled if so many rounds leave more than this share of the error
+RETRIES = 8  # on ever finer cells, where Newton's method fails after a spike in an unknown was found
 CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
 # Work is counted in seconds of an ordinary core: operations, cells and cut cells, by dimension.
 FLOPS, CELL_SECONDS, CUT_SECONDS = 2e10, 4e-4, {1: 0.0, 2: 1.5e-3, 3: 1e-2}
@@ -213,7 +214,7 @@ class Refinement:
         self.context, self.equations, self.solver, self.goal = context, equations, solver, goal
         self.is_final = goal == MARGIN * context.run.tol
         self._errors: list[float] = []
-        self._answer_rounds = 0
+        self._answer_rounds = self._retries = 0
 
     def run(self, plan: CellPlan, near: Fit | None = None) -> Outcome:
         """The first round has until the run's cutoff, and its failure is raised."""
@@ -227,7 +228,13 @@ class Refinement:
                         return self._ended(last, reason)
                     if last:
                         last.inverse = None
-                    before, last = last is not None, self._round(plan, system, unseen, last, near)
+                    try:
+                        before, last = last is not None, self._round(plan, system, unseen, last, near)
+                    except Diverged:
+                        if not (last and self._retries):
+                            raise
+                        plan, self._retries = self._finer_still(plan, last), self._retries - 1
+                        continue
                 seconds, self.context.spent = now() - started, self.context.spent + last.work
                 is_kept = before and best and best.estimate.is_confirmed and best.is_better_than(last)
                 best = best if is_kept else last
@@ -245,6 +252,12 @@ class Refinement:
             if best is None:
                 raise
             return self._ended(best, reason_of(cause))
+
+    def _finer_still(self, plan: CellPlan, last: Round) -> CellPlan:
+        """With each new tile halved again. A spike that few points feel may leave the discrete equations no solution."""
+        tiles = plan.tree.tiles[plan.tree.tiles >= len(last.plan.tree.lows)]
+        halves = np.full(plan.tree.lows[tiles].shape, 0.5)
+        return replace(plan, tree=split_tiles(plan.tree, self.context.terrain, tiles, halves))
 
     def _ended(self, best: Round, reason: Reason) -> Outcome:
         if not best.estimate.lower and reason != "interrupt":
@@ -352,6 +365,7 @@ class Refinement:
             found = found.after(last.estimate, self._compared(found, last.estimate.fit).distance)
         if not system.is_linear and not unseen.axes.any():
             unseen = unseen_in_unknowns(system, states[0], tol)._replace(is_capped=unseen.is_capped)
+            self._retries = RETRIES if unseen.axes.any() else self._retries
         own = Round(plan, found, indicators, unseen, self._waves(fit), _work(system) * fit.factors, inverse)
         own.shares = self._shares(own, system.parts(predicted)[0])
         if self.is_final and context.functionals:
