@@ -114,6 +114,19 @@ assert "jax" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_several_devices_take_empty_rows_and_empty_constants():
+    code = """
+import jax, numpy as np
+from pinnwright.linalg.devices import Devices
+jax.config.update("jax_num_cpu_devices", 2)
+two = Devices(tuple(jax.devices("cpu")))
+each = two.each(lambda scale, rows: scale * rows["full"] + rows["empty"] @ np.zeros(0), copied=1)
+rows = two.sharded({"full": np.arange(4.0), "empty": np.zeros((4, 0))})
+assert each(2.0, rows).tolist() == two.jit(each)(2.0, rows).tolist() == [0, 2, 4, 6]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 @pytest.mark.parametrize("method", ["adaptive", "gradient-descent"])
 def test_a_missing_gpu_is_refused(method, monkeypatch):
     monkeypatch.setattr(devices, "_gpus", list)

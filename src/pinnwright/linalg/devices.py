@@ -110,13 +110,29 @@ class Devices:
         return load_jax().tree.map_with_path(place, tree)
 
     def each(self, function: Callable[..., Array], copied: int = 0) -> Callable[..., Array]:
-        """The function compiled to run on each device's own rows. Its first `copied` arguments have none."""
+        """The function compiled to run on each device's own rows. Its first `copied` arguments have none.
+
+        An empty array that enters `shard_map` on several devices crashes the compiler of JAX 0.11.2. So each
+        device makes its own share of empty rows, and an inner `jit` keeps the function's constants inside.
+        """
         jax = load_jax()
         rows, whole = jax.sharding.PartitionSpec(ROWS), jax.sharding.PartitionSpec()
-        specs = (*[whole] * copied, rows) if copied else rows
-        return jax.jit(
-            jax.shard_map(function, mesh=self.mesh, in_specs=specs, out_specs=rows, check_vma=False)
-        )
+
+        def restored(array: Array, share: Array | None) -> Array:
+            shape = (len(array) // len(self), *array.shape[1:])
+            return jax.numpy.zeros(shape, array.dtype) if share is None else share
+
+        def everywhere(*arguments: Any) -> Array:
+            copies, split = arguments[:copied], arguments[copied:]
+
+            @jax.shard_map(mesh=self.mesh, in_specs=(whole, rows), out_specs=rows, check_vma=False)
+            @jax.jit
+            def on_one(copies: Any, shares: Any) -> Array:
+                return function(*copies, *jax.tree.map(restored, split, shares))
+
+            return on_one(copies, jax.tree.map(lambda array: array if array.size else None, split))
+
+        return jax.jit(everywhere)
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The function compiled over all the rows, so that every process can read its result."""
