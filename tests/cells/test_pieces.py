@@ -10,10 +10,10 @@ import pytest
 import pinnwright as pw
 from pinnwright import clock
 from pinnwright.arrays import load_jax
-from pinnwright.least_squares.legendre import exponents, legendre_rows
-from pinnwright.least_squares.singular import BOTH, Series
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
+from pinnwright.least_squares.legendre import exponents, legendre_rows
+from pinnwright.least_squares.singular import BOTH, Series
 from pinnwright.linalg import threads, tree_qr
 from pinnwright.linalg.dissection import IllConditioned
 from pinnwright.linalg.fronts import Leaf, shared_names

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pinnwright.adaptive.on_cells import Context, Outcome, Round
+from pinnwright.adaptive.cell_rounds import Context, Round
+from pinnwright.adaptive.on_cells import Outcome
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
 from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
@@ -73,7 +74,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     jump_doubts, notes = _across_interfaces(context, best)
     size = float(found.sizes[0, 0]) if not problem.coupled else 1.0
     is_zero = not found.fit.states.any()
-    inside = space.mesh.inside
+    inside, worst = space.mesh.inside, problem.setting.describe(space.mesh.witnesses[best.shares.argmax()])
     some = slice(None, None, 1 + len(inside.weights) // SURVEY)
     evidence = Evidence(
         error=0.0 if is_zero else found.error * size,
@@ -85,7 +86,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
         singularity=singularity,
         follows_seams=True,
-        largest=f"The error comes most from around {problem.setting.describe(space.mesh.witnesses[best.shares.argmax()])}.",
+        largest=f"The error comes most from around {worst}.",
         survey=(inside.points[some], inside.weights[some] / inside.weights[some].sum()),
         balance=_balance(context, best),
     )
@@ -143,9 +144,11 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
     """A note for each table that the solution leaves only in specks, as at a singular corner. More is refused."""
     statement, (system, (state, *_), *_) = context.problem.statement, best.estimate.fit
-    places = [(call, None) for call in tables_in([form.smooth for form in statement.equations])]
-    for i, condition in enumerate(statement.boundary.conditions):
-        places += [(call, i) for call in tables_in([condition.form.smooth])]
+    places: list[tuple[Node, int | None]] = [
+        (call, None) for call in tables_in([form.smooth for form in statement.equations])
+    ]
+    for i, own in enumerate(statement.boundary.conditions):
+        places += [(call, i) for call in tables_in([own.form.smooth])]
     for call, condition in (place for place in places if not place[0].value[1]):
         table, (weights, *arguments) = call.value[0], _sampled(system, state, call.args, condition)
         lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
@@ -280,7 +283,7 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
         is_used = np.abs(modes) > 1e-9 * np.abs(modes).max()
         free = quote(", ".join(names[is_used.any(axis=(0, 2))]))
         if is_used[..., 1:].any():
-            yield f"A rigid motion may be added to {free}. This is the solution with a mean of zero, and no mean turn or tilt."
+            yield f"A rigid motion may be added to {free}. This is the solution with mean zero, and no mean turn."
         else:
             yield f"Any constant may be added to {free}. This is the solution with mean zero."
     if len(context.clashes):

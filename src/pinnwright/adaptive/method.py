@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pinnwright.adaptive.cell_rounds import Round as CellRound
 from pinnwright.adaptive.handover import reason_for_cells, too_intricate
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window
@@ -16,7 +17,6 @@ from pinnwright.adaptive.newton_march import march_by_newton
 from pinnwright.adaptive.newton_network import newton_on_network
 from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.noisy import noisy_result
-from pinnwright.adaptive.on_cells import Round as CellRound
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import keep_cells, keep_plan, kept_cells, kept_plan
 from pinnwright.adaptive.steady_choice import settle_on_cells, solve_steady
@@ -46,10 +46,10 @@ class Adaptive:
         with blas_threads(1):  # large factorisations take all the cores back
             is_steady = problem.spec.time is None and (problem.coupled or problem).suits_cells
             if is_steady and problem.coupled:
-                plan, start = kept_cells(run, problem)
+                cells, start = kept_cells(run, problem)
                 own = replace(run, start=start or run.start)
                 result = settle_on_cells(
-                    problem, own, rng, run.lesson.plan if run.lesson else plan, history.add_cells
+                    problem, own, rng, run.lesson.plan if run.lesson else cells, history.add_cells
                 )
             elif problem.coupled:
                 result = solve_coupled(problem, run, rng, history.add)

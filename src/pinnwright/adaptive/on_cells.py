@@ -1,26 +1,25 @@
-"""The default method on cells: solve, estimate the error, and split the tiles that cause it, until it is small enough."""
+"""The default method on cells: solve, estimate the error, and split the tiles that cause it, until it is small."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pinnwright import clock
+from pinnwright.adaptive.cell_rounds import CellPlan, Context, Round
 from pinnwright.adaptive.loop import REASONS, reason_of
 from pinnwright.adaptive.task import MARGIN, Reason
 from pinnwright.arrays import Array
-from pinnwright.cells.answers import Functional, functionals_of, scales_of
+from pinnwright.cells.answers import scales_of
 from pinnwright.cells.estimate import SAFETY, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.mesh import Mesh, Mesher
+from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.resonance import (
-    WeakestMode,
     load_of,
     mean_square_root,
     mode_weights,
@@ -30,25 +29,12 @@ from pinnwright.cells.resonance import (
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import Equations, Inverse, System
 from pinnwright.cells.terms import Parameters
-from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
+from pinnwright.cells.tiling import MOST_TILES, split_tiles
 from pinnwright.cells.tree import Tree
-from pinnwright.cells.unseen import DataAudit, Unseen, unseen_in_unknowns
-from pinnwright.contract import Run
+from pinnwright.cells.unseen import Unseen, unseen_in_unknowns
 from pinnwright.linalg.memory import capacity
 from pinnwright.linalg.team import now
-from pinnwright.problem.clashes import clashes_of
-from pinnwright.problem.free_modes import free_modes
-from pinnwright.problem.problem import Problem
-from pinnwright.problem.terrain import Terrain
 
-# By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
-# still hold a rigid motion on each face, or in a plate a shear.
-DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
-PLATE_DEGREES = 7, 10
-FIRST_GOAL, LOOKAHEAD = (
-    1e-3,
-    30.0,
-)  # in space, the degree is at first for this error, and then for so much less
 MOST_CELLS = 60_000
 MEMORY_SHARE = (
     0.45  # of the machine's, for one system. That of one degree less, and the fit before, take the rest
@@ -61,7 +47,6 @@ ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is 
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
-SINGULAR = 1e9  # an amplification that is larger and still unsettled is infinite but for rounding
 LOST = 0.1  # a larger error is hardly an estimate
 PATIENCE, GAIN = (
     5,
@@ -74,17 +59,11 @@ FLOPS, CELL_SECONDS, CUT_SECONDS = 2e10, 4e-4, {1: 0.0, 2: 1.5e-3, 3: 1e-2}
 CHEAP = 6.0  # with no `tol`, the work up to which an error that is good enough is still improved
 
 
-@dataclass(frozen=True, eq=False)
-class CellPlan:
-    tree: Tree
-    degree: int
-    history: float | None = None  # what an earlier solve on these tiles measured of its estimate
-
-
 class Solver(Protocol):
     """How one system is solved: by Newton's method, or for its modes."""
 
-    parameters: Parameters
+    @property
+    def parameters(self) -> Parameters: ...
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
         """`near` is a fit on the same cells or on coarser ones. Raises Diverged."""
@@ -93,113 +72,13 @@ class Solver(Protocol):
         """The combinations of another fit's states, projected `on_cells`, that stand for the wanted ones of a fit."""
 
     def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
-        """The errors of the wanted states, from the responses to their roughness; and the fit, with those of its eigenvalues."""
+        """The fit, with its eigenvalues' errors; and the wanted states' errors, from the responses to roughness."""
 
     @property
     def wanted(self) -> int: ...
 
     def is_complete(self, found: Estimate) -> bool:
         """Whether a solution that is accurate enough may stand. If not, the same cells are solved again."""
-
-
-@dataclass(eq=False)
-class Context:
-    """What stays the same from one round to the next."""
-
-    problem: Problem
-    run: Run
-    rng: np.random.Generator
-    watch: Callable[[Round], None]
-    spent: float = 0.0  # counted work
-
-    @cached_property
-    def terrain(self) -> Terrain:
-        return Terrain(self.problem.layout)
-
-    @cached_property
-    def corners(self) -> Corners:
-        return Corners.of(self.terrain, max(self.problem.laws.orders))
-
-    @cached_property
-    def mesher(self) -> Mesher:
-        return Mesher(self.terrain)
-
-    @cached_property
-    def free_modes(self) -> Array:
-        return free_modes(self.problem.statement, self.problem.general_state)
-
-    @cached_property
-    def equations(self) -> Equations:
-        return Equations(self.problem.laws, self.free_modes)
-
-    @cached_property
-    def audit(self) -> DataAudit:
-        return DataAudit(self.equations, self.run.tol, lambda: self.problem.layout.features)
-
-    @cached_property
-    def functionals(self) -> list[Functional]:
-        return [] if self.problem.pencil else functionals_of(self.problem.questions.values())
-
-    @cached_property
-    def clashes(self) -> Array:
-        """The corners at which given values jump, if there is a pressure, which is then not square integrable."""
-        statement = self.problem.statement
-        has_pressure = statement.structure.is_multiplier.any()
-        return (
-            clashes_of(statement, self.problem.stand_in)
-            if has_pressure
-            else np.zeros((0, len(self.terrain.low)))
-        )
-
-    def degree_for(self, goal: float, error: float = np.inf) -> int:
-        dim = len(self.terrain.low)
-        least, most, beyond = DEGREES[dim]
-        if self.equations.plates:
-            least, most = PLATE_DEGREES
-        goal = max(goal, min(FIRST_GOAL, error / LOOKAHEAD)) if dim == 3 else goal
-        return int(np.clip(round(beyond - np.log10(goal)), least, most))
-
-    def first_plan(self) -> CellPlan:
-        return CellPlan(first_tree(self.terrain, self.corners), self.degree_for(MARGIN * self.run.tol))
-
-    def resumed(self, plan: CellPlan) -> CellPlan:
-        """The tiles of an earlier solve, at the degree that this tolerance needs."""
-        degree = self.degree_for(MARGIN * self.run.tol)
-        return plan if plan.degree >= degree else CellPlan(plan.tree, degree)
-
-
-@dataclass(eq=False)
-class Round:
-    plan: CellPlan
-    estimate: Estimate
-    indicators: Indicators
-    unseen: Unseen  # in the data or in the unknowns
-    waves: Array  # (cells, d): the axes along which a cell is too wide for the waves that are fed there
-    work: float
-    inverse: Inverse | None  # kept until the next round starts
-    shares: Array = None  # (cells,): of the error
-    answers: Array = field(
-        default_factory=lambda: np.zeros((0, 1))
-    )  # (functionals, cells): errors, over their goals
-    weakest: WeakestMode | None = None
-    unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
-
-    @property
-    def is_guarded(self) -> bool:
-        """Whether no guard objects."""
-        return not (self.unseen.axes.any() or self.waves.any() or self.unsettled is not None)
-
-    def is_better_than(self, other: Round) -> bool:
-        return (not self.is_guarded, self.estimate.error) < (not other.is_guarded, other.estimate.error)
-
-    @property
-    def is_singular(self) -> bool:
-        mode = self.weakest
-        return (
-            self.unsettled is not None
-            and mode is not None
-            and (mode.amplification > SINGULAR or mode.is_rounding)
-        )
 
 
 class Outcome(NamedTuple):
@@ -229,15 +108,17 @@ class Refinement:
                     if last:
                         last.inverse = None
                     try:
-                        before, last = last is not None, self._round(plan, system, unseen, last, near)
+                        own = self._round(plan, system, unseen, last, near)
                     except Diverged:
                         if not (last and self._retries):
                             raise
                         plan, self._retries = self._finer_still(plan, last), self._retries - 1
                         continue
+                best = (
+                    best if last and best and best.estimate.is_confirmed and best.is_better_than(own) else own
+                )
+                last = own
                 seconds, self.context.spent = now() - started, self.context.spent + last.work
-                is_kept = before and best and best.estimate.is_confirmed and best.is_better_than(last)
-                best = best if is_kept else last
                 with clock.until(run.cutoff):
                     if self._wants_confirming(last):
                         self._confirm(last)
@@ -254,7 +135,7 @@ class Refinement:
             return self._ended(best, reason_of(cause))
 
     def _finer_still(self, plan: CellPlan, last: Round) -> CellPlan:
-        """With each new tile halved again. A spike that few points feel may leave the discrete equations no solution."""
+        """With each new tile halved again. A spike that few points feel may leave no discrete solution."""
         tiles = plan.tree.tiles[plan.tree.tiles >= len(last.plan.tree.lows)]
         halves = np.full(plan.tree.lows[tiles].shape, 0.5)
         return replace(plan, tree=split_tiles(plan.tree, self.context.terrain, tiles, halves))
@@ -409,7 +290,8 @@ class Refinement:
             else [{"eigenvalue": own} for own in _ends(values.real[: self.solver.wanted])]
         )
         found = (
-            unresolved_waves(system, fit.states[0], system.parameters_of(fit.states[0]) | own) for own in each
+            unresolved_waves(system, fit.states[0], {**system.parameters_of(fit.states[0]), **own})
+            for own in each
         )
         return np.any(list(found), axis=0)
 

@@ -9,17 +9,18 @@ from functools import partial
 import numpy as np
 
 from pinnwright.adaptive.cell_results import result_of
-from pinnwright.adaptive.on_cells import CellPlan, Context, Refinement
+from pinnwright.adaptive.cell_rounds import CellPlan, Context
+from pinnwright.adaptive.on_cells import Refinement
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, Estimate, Fit
 from pinnwright.cells.factor import Singular
-from pinnwright.cells.modes import Modes, mass_of, nearest_modes
+from pinnwright.cells.modes import mass_of, nearest_modes
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.system import Inverse, System
 from pinnwright.cells.terms import Parameters
 from pinnwright.contract import Result
-from pinnwright.problem.balance_law import EIGENVALUE
+from pinnwright.problem.law import EIGENVALUE
 from pinnwright.problem.pencil import Pencil
 from pinnwright.verification.report import Answer
 
@@ -94,8 +95,11 @@ class ModeSolver:
             )
             starts = np.array([system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
         starts, self._is_fresh = np.vstack([starts, self._noise(system, total - len(starts))]), False
-        search = partial(nearest_modes, weights=_weights(system), wanted=self.wanted + 1, accuracy=self.accuracy)
+        search = partial(
+            nearest_modes, weights=_weights(system), wanted=self.wanted + 1, accuracy=self.accuracy
+        )
         for factors in range(1, SHIFTS + 1):
+            apply = inverse = None  # The last factor goes before the next is made.
             shift, (apply, inverse) = self.shift, self._shifted(system, self.shift)
             modes = search(apply, starts=starts, cycles=CYCLES)
             is_passed = self.pencil.near is None and (self.way * modes.gaps.real < 0).any()
@@ -109,7 +113,7 @@ class ModeSolver:
             if not (has_moved or is_passed) or factors == SHIFTS:
                 modes = search(apply, starts=starts, cycles=LAST_CYCLES)
                 break
-            apply = inverse = None  # type: ignore[assignment]
+        assert inverse is not None
         values = shift + modes.gaps
         order = self._order(values)
         unsolved = float(modes.residuals[order[: self.wanted]].max())
@@ -181,7 +185,7 @@ class ModeSolver:
         return max(0.0, self.way * fit.eigenvalues[0].real - least) + self._fed
 
     def is_complete(self, found: Estimate) -> bool:
-        """Search again from random starts; and for the lowest, at shifts down to the least that any eigenvalue can be."""
+        """Search again from random starts; for the lowest, at shifts down to the least that an eigenvalue can be."""
         fit, system = found.fit, found.lower[0].fit.system
         values = found.lower[0].fit.eigenvalues.real
         first, usual = values[0], dict(system.parameters)
@@ -226,14 +230,18 @@ def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array
     """Those of one eigenvalue orthogonal, each with a mean square of 1, and each with its largest part positive."""
     found, weights, space = states.copy(), _weights(system), system.space
     density = system.equations.laws.setting.density
-    densities = [density(own.points.reshape(-1, space.dim)).reshape(len(own.cells), 1, -1) for own in space.batches]
+    densities = [
+        density(own.points.reshape(-1, space.dim)).reshape(len(own.cells), 1, -1) for own in space.batches
+    ]
     mean = np.average(density(space.mesh.inside.points), weights=space.mesh.inside.weights)
 
     def weighted(state: Array) -> Array:
         """Its product with another state is the mean of theirs, over the whole of a solid of revolution."""
         on_cells, moments = system.parts(state)[0], np.zeros(system.size)
         for batch, own in zip(space.batches, densities, strict=True):
-            system.parts(moments)[0][batch.cells] = batch.moments(batch.at_points(on_cells[batch.cells]) * own)
+            system.parts(moments)[0][batch.cells] = batch.moments(
+                batch.at_points(on_cells[batch.cells]) * own
+            )
         return weights * moments / mean
 
     for k in range(len(found)):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.adaptive.cell_results import result_of
-from pinnwright.adaptive.on_cells import LOST, CellPlan, Context, Outcome, Refinement
+from pinnwright.adaptive.cell_rounds import CellPlan, Context
+from pinnwright.adaptive.on_cells import LOST, Outcome, Refinement
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import Estimate, Fit
@@ -21,7 +22,7 @@ from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Partial
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.newton.sources import of_formulas
-from pinnwright.problem.balance_law import LOAD
+from pinnwright.problem.law import LOAD
 from pinnwright.problem.rows import Source
 
 SOLVED_SHARE = 0.01  # of the goal: how far Newton's method goes

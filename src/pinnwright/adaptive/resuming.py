@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pinnwright.adaptive.on_cells import CellPlan
-from pinnwright.adaptive.on_cells import Round as CellRound
+from pinnwright.adaptive.cell_rounds import CellPlan
+from pinnwright.adaptive.cell_rounds import Round as CellRound
 from pinnwright.adaptive.task import Plan, Round
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
@@ -48,7 +48,7 @@ def keep_plan(run: Run, rounds: Sequence[Round]) -> None:
     _offer(run, f"at {found.fit.units:,} basis functions", plan=plan, settled=settled)
 
 
-def kept_plan(run: Run) -> tuple[Plan | Tiling | None, float]:
+def kept_plan(run: Run) -> tuple[Any, float]:
     """That plan, and the amplification that it had settled on."""
     state = _saved(run, "plan")
     return state.get("plan"), state.get("settled", 0.0)
@@ -71,8 +71,10 @@ def kept_cells(run: Run, problem: Problem) -> tuple[CellPlan | None, Source | No
     """Those cells, and that solution."""
     state = _saved(run, "plan")
     start = state.get("start")
-    fields = start and Unknowns(tuple(start[j] for j in range(problem.setting.count)))
-    return state.get("plan"), fields and of_field(fields, problem.frame, problem.frame)
+    if start is None:
+        return state.get("plan"), None
+    fields = Unknowns(tuple(start[j] for j in range(problem.setting.count)))
+    return state["plan"], of_field(fields, problem.frame, problem.frame)
 
 
 def keep_position(run: Run, rng: np.random.Generator, kind: March, position: Any) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.cell_rounds import CellPlan, Context, Round
 from pinnwright.adaptive.handover import error_of, is_final, reason_for_cells, too_intricate
-from pinnwright.adaptive.on_cells import CellPlan, Context, Round
 from pinnwright.adaptive.on_modes import settle_modes
 from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed

@@ -14,7 +14,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.space import transposed
 from pinnwright.cells.system import System
-from pinnwright.cells.terms import Terms
+from pinnwright.cells.terms import Jets, Terms
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import Selection
@@ -37,7 +37,8 @@ class Functional(NamedTuple):
         for terms in system.batches:
             batch, walls, local = terms.batch, terms.walls, terms.local(*system.parts(state)[:2])
             if not self.part:
-                data, jets, cells = self.terms.data(batch.points), local.jets, batch.cells
+                jets: Jets = local.jets
+                data, cells = self.terms.data(batch.points), batch.cells
                 values, weights, rows = batch.values, batch.shares * terms.volumes[:, None], slice(None)
             elif walls:
                 wall, dim = walls.wall, system.space.dim

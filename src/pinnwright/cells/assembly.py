@@ -20,7 +20,7 @@ from pinnwright.cells.space import Batch, Space, transposed
 from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language.nodes import Partial
-from pinnwright.problem.balance_law import SPACING
+from pinnwright.problem.law import SPACING
 
 
 @dataclass(eq=False)

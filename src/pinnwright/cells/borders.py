@@ -1,8 +1,8 @@
 """What is global in a problem, as a border of its matrix: each such condition is a row, and brings one more unknown.
 
 - A condition at a point brings a load at that point, which is zero if the problem has a solution.
-- A free mode, such as the level of a pressure or a rigid motion, is held at a mean of zero. It brings a source of its own
-  shape, which is the imbalance of the data.
+- A free mode, such as the level of a pressure or a rigid motion, is held at a mean of zero. It brings a source of
+  its own shape, which is the imbalance of the data.
 - On an interval whose conditions do not sit two by two at its ends, the values at the ends are unknown, and all the
   conditions are rows.
 """
@@ -18,8 +18,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
-from pinnwright.problem.balance_law import BalanceLaws, parameter
+from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.conditions import Boundary, Condition
+from pinnwright.problem.law import parameter
 
 
 class PointCondition(NamedTuple):
@@ -30,7 +31,7 @@ class PointCondition(NamedTuple):
 
 
 class Border(NamedTuple):
-    """Its unknowns are the parameters 0, 1, ...: first the values at the ends, then the modes' sources, then the loads."""
+    """Its unknowns are the parameters 0, 1, ...: the values at the ends, the modes' sources, and then the loads."""
 
     laws: BalanceLaws  # in which those of the ends and of the modes stand
     boundary: Boundary  # what is left for the walls
@@ -71,7 +72,7 @@ def border_of(laws: BalanceLaws, modes: Array) -> Border:
 def _unknown_ends(
     laws: BalanceLaws, boundary: Boundary, inner: int
 ) -> tuple[list[Condition], list[PointCondition]]:
-    """Conditions that give each value at an end as a parameter, and the ends' own ones; none if walls can take those."""
+    """Conditions that give each value at an end as a parameter, and the ends' own; none if walls can take those."""
     frame, orders = laws.setting.frame, np.array(laws.orders)
     points = np.concatenate(laws.setting.body.intervals)
     normals = np.resize([-1.0, 1.0], (len(points), 1))
@@ -83,7 +84,7 @@ def _unknown_ends(
     given, is_plain = covered.sum(axis=0), nodes.order_of(c.node for c in own) < 2 and not laws.reductions
     if is_plain and 1 not in orders and (given == is_wanted.sum(axis=1)).all():
         return [], []
-    for end in np.flatnonzero(given == 0):  # an axis, or a side where diffusion vanishes, takes none
+    for end in np.flatnonzero(given == 0).tolist():  # an axis, or a side where diffusion vanishes, takes none
         if is_wanted.sum() > len(own) + inner:
             is_wanted[end] = False
     if is_wanted.sum() > len(own) + inner:

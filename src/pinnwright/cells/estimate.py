@@ -96,7 +96,7 @@ class Estimate:
 
     @property
     def lower_factors(self) -> list[float]:
-        """For each lower fit, the error over its distance. If the distances fall by ρ, the rest is ρ/(1 - ρ) of the last."""
+        """For each lower fit, the error over its distance. If distances fall by ρ, ρ/(1 - ρ) of the last is left."""
         if not self.is_confirmed:
             return [UNMEASURED] * len(self.lower)
         first, second = (own.distance for own in self.lower)
@@ -131,8 +131,8 @@ class Estimate:
     def fields(self, rng: np.random.Generator) -> tuple[Polynomials, Polynomials]:
         """The (wanted, unknowns) functions, and for each a bundle of errors whose root mean square gives any bar.
 
-        Those are the prediction and the differences; two random ones of each cell's own size, since the differences may vanish at
-        any one point; and a share of the function itself, since their integrals may.
+        Those are the prediction and the differences; two random ones of each cell's own size, since the differences
+        may vanish at any one point; and a share of the function itself, since their integrals may.
         """
         space, wanted = self.fit.system.space, len(self.sizes)
         own, gradients = np.moveaxis(self.fit.on_cells[:wanted], 1, 0), self.fit.wall_gradients(wanted)

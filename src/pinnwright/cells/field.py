@@ -23,6 +23,9 @@ class OnCells:
     atlas: Atlas
     degrees: Array  # (cells,)
 
+    def apply(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
     def locate(self, points: Array, least_step: float = 0.0) -> tuple[Array, Array]:
         return self.atlas.locate(points, least_step)
 
@@ -77,7 +80,9 @@ class Polynomials(OnCells):
         """The coefficients of a derivative."""
         if axes not in self._series:
             lower, slopes = self.series(axes[1:]), differentiation(self.degree, self.centres.shape[1])
-            found = sum(lower @ own.T * self.matrices[:, i, axes[0], None] for i, own in enumerate(slopes))
+            found: Array = sum(
+                lower @ own.T * self.matrices[:, i, axes[0], None] for i, own in enumerate(slopes)
+            )
             if self.is_on_walls and len(axes) == 1:
                 found[..., self.walled, :] = self.wall_gradients[..., axes[0], :]
             self._series[axes] = found

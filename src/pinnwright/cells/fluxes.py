@@ -1,4 +1,4 @@
-"""The fluxes that the discrete equations conserve, which are far more accurate than the slopes of the cells' polynomials."""
+"""The fluxes that the discrete equations conserve, which are far more accurate than the polynomials' slopes."""
 
 from __future__ import annotations
 

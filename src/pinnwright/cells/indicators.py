@@ -3,8 +3,9 @@
 A cell's *roughness* is the energy of its polynomials' highest degree and of its jumps, which stand for what is missing.
 Taken as a load, it causes a field that is much like the error.
 
-A cell's share of the error in some quantity is the root of its roughness in the solution times that in the adjoint solution
-whose load is that quantity (Becker and Rannacher, An optimal control approach to a posteriori error estimation).
+A cell's share of the error in some quantity is the root of its roughness in the solution times that in the adjoint
+solution whose load is that quantity (Becker and Rannacher, An optimal control approach to a posteriori error
+estimation in finite element methods).
 """
 
 from __future__ import annotations
@@ -87,7 +88,7 @@ class Roughness:
                 own[..., self._top :] += (slopes @ batch.slopes[:, :, : self._top, self._top :]).sum(axis=2)
                 on_cells[:, batch.cells] = own
                 by_slot = jumps.reshape(*jumps.shape[:3], -1, space.slot_size).swapaxes(2, 3)
-                np.add.at(on_slots, (slice(None), batch.halves // 2), by_slot)
+                np.add.at(on_slots.swapaxes(0, 1), batch.halves // 2, np.moveaxis(by_slot, 0, 2))
         return found
 
 
@@ -106,7 +107,7 @@ class Indicators:
 
     @cached_property
     def _factors(self) -> Array:
-        """(cells,): what is missing, over the roughness. At a power λ the error falls as the degree to the power -4λ."""
+        """(cells,): what is missing, over the roughness. At a power λ the error falls as degree^(-4λ)."""
         degree, (cells, corners) = self.system.space.degree, self.singular
         found = np.full(len(self.mesh.tiles), SMOOTH_SHARE)
         gains = (degree / (degree - 1)) ** (4 * self.corners.powers[corners]) - 1

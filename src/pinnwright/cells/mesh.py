@@ -66,7 +66,7 @@ class Rules:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def padded(self, pieces: Array) -> tuple[Array, Array, Array]:
-        """The points, weights and normals of some pieces, as (g, n, ...). The shorter ones repeat a point at no weight."""
+        """The points, weights and normals of some pieces, as (g, n, ...). Short ones repeat a point at no weight."""
         steps = np.arange(self.counts[pieces].max(initial=1))
         is_own = steps < self.counts[pieces, None]
         index = self.starts[pieces, None] + steps * is_own

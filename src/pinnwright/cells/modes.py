@@ -11,7 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.resonance import load_of
 from pinnwright.cells.system import System
 from pinnwright.language import nodes
-from pinnwright.problem.balance_law import EIGENVALUE
+from pinnwright.problem.law import EIGENVALUE
 
 DROWNING = 2.0**200  # an eigenvalue at which the terms of A are lost beside those of B
 DEPTH = 8  # blocks, after which the iteration starts again from its best vectors

@@ -93,7 +93,7 @@ class Plate:
             is_taken = walls.stepping[..., [self.unknown, self.slope], :].any(axis=3)
             step = np.where(is_taken[..., int(order in (1, 2))], order not in (1, 2), order in (1, 2))
             at = np.nonzero(orders[..., number] == order)
-            factor = (factors[order] / leading[order][..., number])[at]
+            factor = np.asarray(factors[order] / leading[order][..., number])[at]
             walls.stepping[(*at, np.where(step, self.slope, self.unknown)[at], number)] = factor
         walls.has_steps = True
         tables = normal_derivatives(wall.values, walls.batch.slopes[wall.rows], wall.normals)

@@ -68,7 +68,7 @@ def load_of(system: System, source: Array) -> Array:
 
 
 def mode_weights(system: System, state: Array, tol: float) -> tuple[Array, Array]:
-    """For each unknown, the factors that make its values, and the sources of its law, pure numbers. A pressure has none."""
+    """The factors that make each unknown's values, and its law's sources, pure numbers. A pressure has none."""
     count, volumes = system.equations.laws.setting.count, system.space.volumes
     sizes, orders = np.ones(system.space.unknowns), system.equations.orders
     sizes[:count] = sizes_of(system, state, tol)

@@ -38,5 +38,5 @@ def sizes_of(system: System, state: Array, tol: float, weights: Array | None = N
     """The norms, but that an unknown which is zero is judged against the terms of its laws."""
     norms = norms_of(system, state, weights)
     driven = driven_sizes(system, norms)
-    sizes = np.where(norms > NOUGHT * tol * driven, norms, driven)
+    sizes: Array = np.where(norms > NOUGHT * tol * driven, norms, driven)
     return np.where(sizes > TINY, sizes, 1.0)

@@ -129,10 +129,9 @@ class CutBases:
             inverses = [lapack.dtrtri(own)[0] for own in triangles]
             known.update(zip(names, np.stack([triangles, inverses], axis=1), strict=True))
         self._triangles[mesh.count, degree] = {name: known[name] for name in mesh.names}
-        centres, matrices = ([self._boxes[name][i] for name in mesh.names] for i in (0, 1))
         return (
-            np.reshape(centres, (-1, mesh.dim)),
-            np.reshape(matrices, (-1, mesh.dim, mesh.dim)),
+            np.reshape([self._boxes[name][0] for name in mesh.names], (-1, mesh.dim)),
+            np.reshape([self._boxes[name][1] for name in mesh.names], (-1, mesh.dim, mesh.dim)),
             np.reshape([known[name] for name in mesh.names], (-1, 2, size, size)),
         )
 
@@ -202,7 +201,7 @@ class Space:
 
     @cached_property
     def _bases(self) -> tuple[Array, Array, Array, Array]:
-        """Each cell's box, as a centre and a matrix; and for each cut cell, the matrices to Legendre series and back."""
+        """Each cell's box, as a centre and a matrix; and each cut cell's matrices to Legendre series and back."""
         mesh = self.mesh
         lows, widths = mesh.tree.lows[mesh.tiles], mesh.tree.widths[mesh.tiles]
         centres, matrices = lows + widths / 2, np.eye(self.dim) * (2 / widths)[:, None]

@@ -24,8 +24,9 @@ from pinnwright.cells.space import Batch, CutBases, Space, transposed
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language.nodes import Partial
-from pinnwright.problem.balance_law import HUGE, BalanceLaws
+from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.forms import divisors_of
+from pinnwright.problem.law import HUGE
 
 OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
 
@@ -116,9 +117,8 @@ class System:
     def batches(self) -> list[BatchTerms]:
         equations, space, found = self.equations, self.space, []
         for batch in space.batches:
-            walls = batch.wall and WallTerms(
-                space, batch, self.border.boundary, equations.conditions, equations.fluxes
-            )
+            own = self.border.boundary, equations.conditions, equations.fluxes
+            walls = WallTerms(space, batch, *own) if batch.wall else None
             found.append(BatchTerms(space, batch, equations.inside, walls, equations.is_lifted))
         return found
 
@@ -172,8 +172,9 @@ class System:
             join.freeze(self.penalties)
 
     def divisor_signs(self, state: Array) -> Array:
-        """(divisors, 2): at how many points each thing that the laws divide by is negative, and at how many positive."""
-        found, divisors = 0, self.equations.divisors
+        """(divisors, 2): at how many points each of the laws' divisors is negative, and at how many positive."""
+        found: Array = 0
+        divisors = self.equations.divisors
         for terms, data in zip(self.batches, self._divisor_data, strict=True):
             values = divisors.values(
                 data, terms.local(*self.parts(state)[:2]).jets, self.parameters_of(state)
@@ -234,9 +235,8 @@ class System:
         """Of the Jacobian at a state, which is frozen."""
         self.freeze(state)
         if not (border := self.border).size:
-            return Inverse(
-                self, Factor(self.space, self._blocks(state)), *np.zeros((2, 0, self.size)), np.zeros(0)
-            )
+            none = np.zeros((0, self.size))
+            return Inverse(self, Factor(self.space, self._blocks(state)), none, none, np.zeros(0))
         pins, springs = self._pins(), list[float]()
         factor = Factor(self.space, self._pinned(self._blocks(state), pins, springs))
         on_pins = np.zeros((len(pins), self.size))
@@ -257,7 +257,7 @@ class System:
         self, blocks: Iterator[tuple[Batch, Array]], pins: Array, springs: list[float]
     ) -> Iterator[tuple[Batch, Array]]:
         """With those coefficients held by springs, whose stiffnesses are put in a list."""
-        cell, unknowns, polynomials = pins[0, 0], *pins.T[1:]
+        cell, unknowns, polynomials = pins[0, 0], pins[:, 1], pins[:, 2]
         for batch, matrices in blocks:
             for row in np.flatnonzero(batch.cells == cell):
                 diagonal = row, unknowns, polynomials, unknowns, polynomials
@@ -310,7 +310,7 @@ class System:
         return values, np.vstack([self._mode_rows, *(row for _, row in at_points)])
 
     def _loads(self, rows: Array) -> Array:
-        """The border's last columns. A load does work on what its condition holds, or on the value beside a curvature."""
+        """The last columns. A load does work on what its condition holds, or for a curvature on the value."""
         count = self.border.loads
         found = rows[len(rows) - count :].copy()
         for load, terms, own in zip(
@@ -338,8 +338,12 @@ class Inverse:
 
     def _inner(self, loads: Array, transpose: bool) -> Array:
         found = np.zeros_like(loads)
-        parts = (np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self.system.parts(loads)[:2])
-        for own, solved in zip(self.system.parts(found), self.factor.solve(*parts, transpose), strict=False):
+        on_cells, on_slots = (
+            np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self.system.parts(loads)[:2]
+        )
+        for own, solved in zip(
+            self.system.parts(found), self.factor.solve(on_cells, on_slots, transpose), strict=False
+        ):
             own[:] = np.moveaxis(solved, -1, 0).reshape(own.shape)
         return found
 

@@ -177,7 +177,7 @@ def split_tiles(tree: Tree, terrain: Terrain, tiles: Array, shares: Array) -> Tr
 
 
 def graded(tree: Tree, terrain: Terrain, tiles: Array, ends: Array, sizes: Array) -> Tree:
-    """With those of some tiles that touch a corner or an edge split, until they are no longer across it than its size."""
+    """With those of some tiles that touch a corner or an edge split, until they are within its size across it."""
     corners = Corners(ends, sizes, sizes)
     while len(tiles):
         boxes, own = corners.touching(tree.lows[tiles], tree.highs[tiles], terrain.touch)

@@ -99,7 +99,7 @@ def _hidden(
 def _seen(
     function: Node, starts: Array, ends: Array, is_used: Array, count: int
 ) -> tuple[tuple[Array, Array], Array]:
-    """The range that two Gauss rules both see in each box; and by how much their means differ, where that is not little."""
+    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large."""
     lows, highs, means = [], [], []
     for own in (count - 1, count):
         grid, weights = cube_rule(tuple(is_used.tolist()), own)
@@ -204,7 +204,7 @@ def _probes(call: Node, frame: Frame, features: Callable[[], Sequence[Feature]])
 
 
 def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
-    """The cells across which an unknown passes through a spike in some term, that neither they nor their neighbours see."""
+    """The cells across which an unknown passes a spike in some term, that neither they nor their neighbours see."""
     space, equations = system.space, system.equations
     axes, text = np.zeros((len(space.volumes), space.dim), bool), ""
     inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.laws]

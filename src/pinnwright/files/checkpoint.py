@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from pinnwright import __version__, limits
+from pinnwright.adaptive.cell_rounds import CellPlan
 from pinnwright.adaptive.greedy_search import Search
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.marching import Position, Window
-from pinnwright.adaptive.on_cells import CellPlan
 from pinnwright.adaptive.slab_lengths import Pace
 from pinnwright.adaptive.slab_march import Finished, Pass
 from pinnwright.adaptive.tiling import Tiling

@@ -11,9 +11,10 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.nodes import ZERO, Node
-from pinnwright.problem.balance_law import EIGENVALUE, HUGE, BalanceLaws, equations_with_fluxes
+from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.coupled import MOST_ORDER, Coupled
 from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.law import EIGENVALUE, HUGE
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of

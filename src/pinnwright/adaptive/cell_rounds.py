@@ -1,0 +1,144 @@
+"""What the rounds of a refinement on cells share, and what each of them finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.adaptive.task import MARGIN
+from pinnwright.arrays import Array
+from pinnwright.cells.answers import Functional, functionals_of
+from pinnwright.cells.estimate import Estimate
+from pinnwright.cells.indicators import Indicators
+from pinnwright.cells.mesh import Mesher
+from pinnwright.cells.resonance import (
+    WeakestMode,
+)
+from pinnwright.cells.system import Equations, Inverse
+from pinnwright.cells.tiling import Corners, first_tree
+from pinnwright.cells.tree import Tree
+from pinnwright.cells.unseen import DataAudit, Unseen
+from pinnwright.contract import Run
+from pinnwright.problem.clashes import clashes_of
+from pinnwright.problem.free_modes import free_modes
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.terrain import Terrain
+
+# By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
+# still hold a rigid motion on each face, or in a plate a shear.
+DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
+PLATE_DEGREES = 7, 10
+# In three dimensions the degree is at first for this error, and then for so many times less than the last.
+FIRST_GOAL, LOOKAHEAD = 1e-3, 30.0
+SINGULAR = 1e9  # an amplification that is larger and still unsettled is infinite but for rounding
+
+
+@dataclass(frozen=True, eq=False)
+class CellPlan:
+    tree: Tree
+    degree: int
+    history: float | None = None  # what an earlier solve on these tiles measured of its estimate
+
+
+@dataclass(eq=False)
+class Context:
+    """What stays the same from one round to the next."""
+
+    problem: Problem
+    run: Run
+    rng: np.random.Generator
+    watch: Callable[[Round], None]
+    spent: float = 0.0  # counted work
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.problem.layout)
+
+    @cached_property
+    def corners(self) -> Corners:
+        return Corners.of(self.terrain, max(self.problem.laws.orders))
+
+    @cached_property
+    def mesher(self) -> Mesher:
+        return Mesher(self.terrain)
+
+    @cached_property
+    def free_modes(self) -> Array:
+        return free_modes(self.problem.statement, self.problem.general_state)
+
+    @cached_property
+    def equations(self) -> Equations:
+        return Equations(self.problem.laws, self.free_modes)
+
+    @cached_property
+    def audit(self) -> DataAudit:
+        layout = self.problem.stand_in if self.problem.coupled else self.problem
+        return DataAudit(self.equations, self.run.tol, lambda: layout.features)
+
+    @cached_property
+    def functionals(self) -> list[Functional]:
+        return [] if self.problem.pencil else functionals_of(self.problem.questions.values())
+
+    @cached_property
+    def clashes(self) -> Array:
+        """The corners at which given values jump, if there is a pressure, which is then not square integrable."""
+        statement = self.problem.statement
+        has_pressure = statement.structure.is_multiplier.any()
+        return (
+            clashes_of(statement, self.problem.stand_in)
+            if has_pressure
+            else np.zeros((0, len(self.terrain.low)))
+        )
+
+    def degree_for(self, goal: float, error: float = np.inf) -> int:
+        dim = len(self.terrain.low)
+        least, most, beyond = DEGREES[dim]
+        if self.equations.plates:
+            least, most = PLATE_DEGREES
+        goal = max(goal, min(FIRST_GOAL, error / LOOKAHEAD)) if dim == 3 else goal
+        return int(np.clip(round(beyond - np.log10(goal)), least, most))
+
+    def first_plan(self) -> CellPlan:
+        return CellPlan(first_tree(self.terrain, self.corners), self.degree_for(MARGIN * self.run.tol))
+
+    def resumed(self, plan: CellPlan) -> CellPlan:
+        """The tiles of an earlier solve, at the degree that this tolerance needs."""
+        degree = self.degree_for(MARGIN * self.run.tol)
+        return plan if plan.degree >= degree else CellPlan(plan.tree, degree)
+
+
+@dataclass(eq=False)
+class Round:
+    plan: CellPlan
+    estimate: Estimate
+    indicators: Indicators
+    unseen: Unseen  # in the data or in the unknowns
+    waves: Array  # (cells, d): the axes along which a cell is too wide for the waves that are fed there
+    work: float
+    inverse: Inverse | None  # kept until the next round starts
+    shares: Array = None  # (cells,): of the error
+    answers: Array = field(
+        default_factory=lambda: np.zeros((0, 1))
+    )  # (functionals, cells): errors, over their goals
+    weakest: WeakestMode | None = None
+    unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether no guard objects."""
+        return not (self.unseen.axes.any() or self.waves.any() or self.unsettled is not None)
+
+    def is_better_than(self, other: Round) -> bool:
+        return (not self.is_guarded, self.estimate.error) < (not other.is_guarded, other.estimate.error)
+
+    @property
+    def is_singular(self) -> bool:
+        mode = self.weakest
+        return (
+            self.unsettled is not None
+            and mode is not None
+            and (mode.amplification > SINGULAR or mode.is_rounding)
+        )

@@ -1,0 +1,303 @@
+"""Splits equations into fluxes and sources.
+
+Whatever was typed inside `div` or `diff` is flux, so its normal part is continuous wherever two cells meet. A bare
+second derivative c u_ij gives the flux c u_j and the source c_i u_j.
+
+An equation that cannot be split gets an auxiliary unknown w for its highest terms, which can. That is so of one that is
+nonlinear in its second derivatives, of an obstacle, and of a coefficient that jumps outside a divergence. On an
+interval, auxiliary unknowns also bring orders three and four down to two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pinnwright.errors import quote
+from pinnwright.language import nodes
+from pinnwright.language.calculus import (
+    MAY_JUMP,
+    derivative,
+    expanded,
+    linear_parts,
+    variations,
+)
+from pinnwright.language.nodes import ONE, ZERO, Node
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.law import SPACING, Law, Sheet
+
+NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
+MARK = nodes.make("mark")  # stands for the one term whose coefficient is being read
+UNSPLIT = (
+    "In {}, a flux that jumps is not under one plain divergence, so nothing says what is continuous across the "
+    "jump. Write it as in div(k*grad(u))."
+)
+
+
+class _Term(NamedTuple):
+    """coefficient × d(flux)/d(axis)."""
+
+    coefficient: Node
+    flux: Node
+    axis: int
+
+    @property
+    def node(self) -> Node:
+        return self.coefficient * nodes.make("derivative", [self.flux], self.axis)
+
+
+class Splitter:
+    """Turns equations into laws, and keeps the auxiliary unknowns that this takes."""
+
+    def __init__(self, problem: Coupled):
+        self.setting, self.orders = problem.setting, problem.structure.space_orders
+        self.dim = self.setting.space_dim
+        self.auxiliary: list[Node] = []
+        self.owners: dict[int, int] = {}  # for some laws, the unknown that they must be matched to
+        self.reductions: dict[Node, Node] = {}
+        self.doubts: list[str] = []
+        self._laws: list[Law] = []
+
+    def split_all(self, equations: Sequence[tuple[str, Node]]) -> list[Law]:
+        if self.dim == 1:
+            equations = self._of_order_two(equations)
+        for text, node in equations:
+            parts = linear_parts(node, "sheet")
+            rest = parts.pop(ONE, ZERO)
+            sheets = [Sheet(self.reduced(expanded(c)), sheet.args[0]) for sheet, c in parts.items()]
+            self._split(text, rest, tuple(sheets))
+        return self._laws
+
+    def reduced(self, node: Node) -> Node:
+        return nodes.substitute(node, self.reductions)
+
+    def _new_unknown(self, definition: Node) -> Node:
+        self.auxiliary.append(expanded(definition))
+        return nodes.unknown((), self.setting.count + len(self.auxiliary) - 1)
+
+    def _of_order_two(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
+        """On an interval: with an unknown for each moment that may jump, or else for each differentiated u_xx."""
+        moments, found = dict[Node, Node](), list[tuple[str, Node]]()
+        for text, node in equations:
+            for outer in nodes.occurrences("derivative", [node]):
+                moment = outer.args[0]
+                is_moment = nodes.order_of([moment]) == 2 and "derivative" not in moment.ops
+                if is_moment and not moment.ops.isdisjoint(MAY_JUMP) and outer not in moments:
+                    unknown = self._new_unknown(moment)
+                    moments[outer] = derivative(unknown, 0)
+                    found.append((text, self._reduce(unknown, moment)))
+        equations = [(text, nodes.substitute(node, moments)) for text, node in equations]
+        smooth = [self.reduced(expanded(node)) for _, node in equations]
+        for j in sorted({leaf.value.unknown for leaf in _leaves(smooth) if len(leaf.value.axes) > 2}):
+            bend = nodes.unknown((0, 0), j)
+            found.append((equations[0][0], self._reduce(self._new_unknown(bend), bend)))
+        return [(text, self.reduced(_with_inner_expanded(node))) for text, node in equations] + found
+
+    def _reduce(self, unknown: Node, moment: Node) -> Node:
+        """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
+        bend, *others = (leaf for leaf in _leaves([moment]) if len(leaf.value.axes) == 2)
+        stiffness, rest = _coefficient(moment, bend)
+        if others or stiffness is None or bend in self.reductions:
+            return unknown - moment
+        found = curvature = (unknown - rest) / stiffness
+        for more in range(3):
+            self.reductions[nodes.unknown((0,) * (2 + more), bend.value.unknown)] = found
+            found = self.reduced(expanded(derivative(found, 0)))
+        return curvature - bend
+
+    def _split(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+        if nodes.order_of([expanded(node)]) > 2:
+            self._doubt_jumps(text, node, ())
+            self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
+            return
+        terms, rest = self._terms(_with_inner_expanded(node))
+        if (factor := self._outer_factor(terms)) and all(
+            _is_plain(_over(term.coefficient, factor)) for term in terms
+        ):
+            terms, rest = (
+                [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms],
+                _over(rest, factor),
+            )
+            sheets = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
+        if nodes.order_of([rest]) < 2 and all(_is_plain(term.coefficient) for term in terms):
+            self._laws.append(self._law(text, terms, rest, sheets))
+        elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
+            self._split_laplacian(text, node, sheets)
+
+    def _outer_factor(self, terms: Sequence[_Term]) -> Node | None:
+        """The smooth data before a typed divergence, as in diff(r*u_r, r)/r. Dividing by them keeps the symmetry."""
+        typed = [term.coefficient for term in terms if term.flux.op != "u" and nodes.order_of([term.flux])]
+        if not typed or not _is_plain(typed[0]) or typed[0].degree or "parameter" in typed[0].ops:
+            return None
+        is_shared = all(_over(own, typed[0]).is_number for own in typed)
+        return typed[0] if is_shared and typed[0].free and _over(typed[0], self._measure).free else None
+
+    def _terms(self, node: Node) -> tuple[list[_Term], Node]:
+        """The derivatives of fluxes, and the second derivatives, in which a node is linear; and what is left."""
+        terms = []
+        for part in nodes.occurrences("derivative", [node]):
+            flux = part.args[0]
+            coefficient, rest = _coefficient(node, part)
+            is_weak = nodes.order_of([flux]) > 0 or not flux.ops.isdisjoint(MAY_JUMP)
+            if coefficient is not None and (is_weak or not coefficient.degree):
+                terms.append(_Term(expanded(coefficient), flux, part.value))
+                node = rest
+            else:
+                node = nodes.substitute(node, {part: expanded(part)})
+        for leaf in _leaves([node]):
+            j, axes = leaf.value
+            coefficient, rest = _coefficient(node, leaf) if len(axes) == 2 else (None, node)
+            if coefficient is not None:
+                node = rest
+                for axis, other in dict.fromkeys([axes, axes[::-1]]):
+                    share = coefficient / len(set(axes))
+                    terms.append(_Term(share, nodes.unknown((other,), j), axis))
+        return terms, node
+
+    def _law(self, text: str, terms: Sequence[_Term], rest: Node, sheets: tuple[Sheet, ...]) -> Law:
+        flux = [ZERO] * self.dim
+        for coefficient, own, axis in terms:
+            flux[axis] -= coefficient * own
+            rest -= derivative(coefficient, axis) * own
+        return Law(text, tuple(flux), rest, sheets)
+
+    def _add_pointwise(self, text: str, unknown: Node, node: Node) -> None:
+        """The law of an auxiliary unknown that has no derivative."""
+        self.owners[len(self._laws)] = unknown.value.unknown
+        self._laws.append(Law(text, (ZERO,) * self.dim, node))
+
+    def _split_factor(self, text: str, terms: list[_Term], rest: Node, sheets: tuple[Sheet, ...]) -> bool:
+        """c div(F) + rest becomes c w + rest, with w = div(F), if one factor c is all that stands in the way."""
+        if not terms or nodes.order_of([rest]) > 1:
+            return False
+        factor = _over(max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient, self._measure)
+        shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
+        if nodes.order_of([factor]) > 1 or not all(_is_plain(term.coefficient) for term in shares):
+            return False
+        unknown = self._new_unknown(nodes.add(term.node for term in shares) / self._measure)
+        over = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
+        self._laws.append(self._law(text, shares, -unknown * self._measure, over))
+        self._add_pointwise(text, unknown, factor * unknown * self._measure + rest)
+        return True
+
+    def _split_obstacle(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> bool:
+        """min(a, b) becomes min(w, b), with w = a, if all the second derivatives are in a."""
+        branches = [
+            branch
+            for choice in nodes.occurrences("join", [node])
+            for branch in choice.args[1:]
+            if nodes.order_of([expanded(branch)]) == 2
+        ]
+        if not branches or sheets:
+            return False
+        next_unknown = nodes.unknown((), self.setting.count + len(self.auxiliary))
+        rest = expanded(_with_branch(node, branches[0], next_unknown * self._compliance(node, branches[0])))
+        if nodes.order_of([rest]) > 1:
+            return False
+        unknown = self._new_unknown(branches[0])
+        self._add_pointwise(text, unknown, rest)
+        self._split(text, (branches[0] - unknown) * self._measure, ())
+        return True
+
+    def _compliance(self, node: Node, branch: Node) -> Node:
+        """A positive factor that makes a branch of min(a, b) = 0 as large as the other, for a cell's shortest wave.
+
+        It leaves the solution as it is. Without it Newton's method takes ten times the steps, or fails (Burman,
+        Hansbo, Larson and Stenberg, Galerkin least squares finite element method for the obstacle problem).
+        """
+        choices = [
+            own
+            for own in (node, *node.args)
+            if own.op == "join" and _over(node, self._measure * own).is_number
+        ]
+        if not choices:
+            return ONE
+        second = [
+            slope
+            for (_, axes), slope in variations(expanded(branch)).items()
+            if len(axes) == 2 > len(set(axes))
+        ]
+        others = [
+            own
+            for choice in nodes.occurrences("join", choices)
+            for own in choice.args[1:]
+            if own.op != "join"
+        ]
+        first = [slope for own in others if own is not branch for slope in variations(expanded(own)).values()]
+        if not (first and second) or first[0].degree or second[0].degree:
+            return SPACING**2
+        return SPACING**2 * ((first[0] / second[0]) ** 2) ** 0.5
+
+    def _split_laplacian(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+        """Each unknown's Hessian is taken within the cells, but for its trace w, which also feels their joins."""
+        self._doubt_jumps(text, node, sheets)
+        node = expanded(node)
+        bent = [leaf.value.unknown for leaf in _leaves([node]) if len(leaf.value.axes) == 2]
+        j = max(bent, key=bent.count)
+        diagonal = [nodes.unknown((axis, axis), j) for axis in range(self.dim)]
+        unknown = self._new_unknown(trace := nodes.add(diagonal))
+        self._laws.append(self._law(text, self._terms(trace)[0], -unknown, ()))
+        changes = {leaf: leaf + (unknown - trace) / self.dim for leaf in diagonal}
+        self._add_pointwise(text, unknown, nodes.substitute(node, changes))
+
+    def _doubt_jumps(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+        """For an equation whose fluxes are about to be expanded, which loses their jumps."""
+        fluxes = [part.args[0] for part in nodes.occurrences("derivative", [node])]
+        if sheets or not all(flux.ops.isdisjoint(MAY_JUMP) for flux in fluxes):
+            self.doubts.append(UNSPLIT.format(quote(text)))
+
+    @property
+    def _measure(self) -> Node:
+        return self.setting.space.measure
+
+
+def _leaves(roots: Sequence[Node]) -> list[Node]:
+    return nodes.occurrences("u", roots)
+
+
+def _over(node: Node, divisor: Node) -> Node:
+    """A quotient, with the factors that the two share cancelled."""
+    factors = list(node.args) if node.op == "*" else [node]
+    for own in divisor.args if divisor.op == "*" else (divisor,):
+        if own in factors:
+            factors.remove(own)
+        else:
+            factors.append(own.args[0] ** -own.args[1] if own.op == "^" else own**-1)
+    return nodes.multiply(factors)
+
+
+def _is_plain(coefficient: Node) -> bool:
+    """Whether it can be taken inside a divergence, at the price of a term of first order."""
+    return nodes.order_of([coefficient]) == 0 and coefficient.ops.isdisjoint(NOT_SMOOTH)
+
+
+def _with_inner_expanded(node: Node) -> Node:
+    """With only the outermost derivatives deferred."""
+    return nodes.substitute(
+        node,
+        {
+            part: nodes.make("derivative", [expanded(part.args[0])], part.value)
+            for part in nodes.occurrences("derivative", [node])
+        },
+    )
+
+
+def _coefficient(node: Node, part: Node) -> tuple[Node | None, Node]:
+    """That of a part of a node, and the rest; None if the node is not linear in that part."""
+    try:
+        found = linear_parts(nodes.substitute(node, {part: MARK}), MARK.op)
+    except ArithmeticError:
+        return None, node
+    return found.get(MARK, ZERO), found.get(ONE, ZERO)
+
+
+def _with_branch(root: Node, branch: Node, new: Node) -> Node:
+    """With another node for one argument of a `min` or a `max`, in its test too."""
+    changes = {branch: new}
+    for choice in nodes.occurrences("join", [root]):
+        test, yes, no = choice.args
+        sign = 1 if test.args[0] is yes - no else -1
+        yes, no = (nodes.substitute(own, changes) for own in (yes, no))
+        if (yes, no) != choice.args[1:]:
+            changes[choice] = nodes.choose("join", nodes.compare("<", (yes - no) * sign), yes, no)
+    return nodes.substitute(root, changes)

@@ -1,0 +1,50 @@
+"""One equation as a balance law, -div(flux) + source = 0, and the parameters that it may hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pinnwright.language import nodes
+from pinnwright.language.calculus import (
+    variations,
+)
+from pinnwright.language.nodes import Node
+
+HUGE = 2.0**100  # a value of a parameter at which its terms drown the others, so that nothing cancels
+
+
+def parameter(name: object) -> Node:
+    """A number whose value is given when a law is evaluated, such as an eigenvalue."""
+    return nodes.make("parameter", value=name)
+
+
+EIGENVALUE, LOAD = parameter("eigenvalue"), parameter("load")
+SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
+
+
+class Sheet(NamedTuple):
+    """A source of some strength times delta(level)."""
+
+    strength: Node
+    level: Node
+
+
+class Law(NamedTuple):
+    """One equation. With an order above two it has no flux, and its source is the whole equation."""
+
+    text: str
+    flux: tuple[Node, ...]
+    source: Node
+    sheets: tuple[Sheet, ...] = ()
+
+    def mapped(self, change: Callable[[Node], Node]) -> Law:
+        sheets = tuple(Sheet(change(strength), level) for strength, level in self.sheets)
+        return Law(self.text, tuple(map(change, self.flux)), change(self.source), sheets)
+
+    def slopes(self) -> list[tuple[int, tuple[int, ...], Node]]:
+        """The unknown, the axes and the coefficient of each term of the linearised equation, lower ones left out."""
+        found = [(j, axes, slope) for (j, axes), slope in variations(self.source).items()]
+        for axis, part in enumerate(self.flux):
+            found += [(j, (axis, *axes), -slope) for (j, axes), slope in variations(part).items()]
+        return found
