@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.adaptive import on_cells, tiling
+from pinnwright.adaptive import on_cells
 from pinnwright.arrays import load_jax
+from pinnwright.cells import tiling
 
 # A slit, a hole and a wavy interface with nothing different behind it. u = Im √(x + iy), cut along the slit.
 SLIT = pw.Problem(

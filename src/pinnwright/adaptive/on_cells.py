@@ -47,6 +47,7 @@ ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is 
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
+HARMLESS = 0.01  # a smaller amplification is far from any resonance, as in a thin wall that is held on both sides
 LOST = 0.1  # a larger error is hardly an estimate
 PATIENCE, GAIN = (
     5,
@@ -304,7 +305,7 @@ class Refinement:
             lower_inverse(load_of(lower, lower.space.transferred(system.space, mode.source)))
         )[0]
         change = system.parts(mode.response)[0] - system.space.transferred(lower.space, response)
-        if not mean_square_root(system, weights[0] * change) <= SETTLED * mode.amplification:
+        if not mean_square_root(system, weights[0] * change) <= SETTLED * max(mode.amplification, HARMLESS):
             of_mode = Indicators(
                 system, mode.response[None], own.estimate.sizes, self.context.terrain, self.context.corners
             )

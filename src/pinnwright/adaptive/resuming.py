@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.adaptive.cell_rounds import CellPlan
 from pinnwright.adaptive.cell_rounds import Round as CellRound
-from pinnwright.adaptive.task import Plan, Round
+from pinnwright.adaptive.task import Round
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
 from pinnwright.discrete.fields import Unknowns

@@ -26,6 +26,7 @@ from pinnwright.problem.terrain import Terrain
 CRUMB = 1e-13  # a smaller share of a tile or of its face is rounding, where surfaces meet
 # By dimension, the further points along a line in a tile that a surface crosses, where the rule is not exact.
 CURVED_SURPLUS = {1: 0, 2: 2, 3: 1}
+THIN_SURPLUS = 4  # between two curved surfaces, where a wall's thinness magnifies the rule's error
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +202,8 @@ class Mesher:
         )
 
     def _count(self, surfaces: Sequence[Surface], count: int, dim: int) -> int:
-        return count + CURVED_SURPLUS[dim] if surfaces else count
+        curved = {own for own in surfaces if not (isinstance(own, Quadric) and own.is_flat)}
+        return count + (THIN_SURPLUS if len(curved) > 1 else CURVED_SURPLUS[dim] if surfaces else 0)
 
     def _cut_tiles(self, tree: Tree, tiles: list[int], count: int) -> dict[int, _CutTile]:
         known = self._cut.get(count, {})

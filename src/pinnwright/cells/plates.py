@@ -88,7 +88,7 @@ class Plate:
         sizes = np.array([np.abs(own) * steepness[..., None] ** order for order, own in enumerate(leading)])
         is_felt = sizes > CANCELLED * sizes.max(axis=0)
         orders = np.where(is_felt.any(axis=0), 3 - is_felt[::-1].argmax(axis=0), -1)
-        factors = 1.0, 1.0, rigidity / penalties[1], -rigidity / penalties[0]
+        factors: tuple[Array, ...] = 1.0, 1.0, rigidity / penalties[1], -rigidity / penalties[0]
         for order, number in itertools.product(range(4), range(walls.count)):
             is_taken = walls.stepping[..., [self.unknown, self.slope], :].any(axis=3)
             step = np.where(is_taken[..., int(order in (1, 2))], order not in (1, 2), order in (1, 2))
