@@ -205,13 +205,14 @@ def test_a_narrow_feature_in_a_condition_is_not_stepped_over(height, width, time
     assert abs(answer.value - truth) < answer.error < 1
 
 
-def test_there_is_no_bar_where_finer_cells_lose_the_solution():
+def test_there_is_no_false_bar_in_a_layer_that_no_cell_can_follow():
     """Kirchhoff's transform gives a flux of 128,000, through a layer that is 1e-13 wide."""
     conditions = ["u = 0.05 on x == 0", "u = 40 on x == 0.1"]
     problem = pw.Problem("diff(q, x) = 0", "box(x=[0, 0.1])", conditions, let={"q": "0.02*u^3*u_x"})
-    with pytest.warns(pw.AccuracyWarning):
-        answer = pw.solve(problem, tol=1e-4, max_seconds=5).ask("q(0)")
-    assert answer.error is None or abs(answer.value - 128_000) < answer.error
+    solution = pw.solve(problem, tol=1e-4, max_seconds=300)
+    at_wall, inside = solution.ask("q(0)"), solution.ask("q(0.05)")
+    assert at_wall.error is None or abs(at_wall.value - 128_000) < at_wall.error
+    assert abs(inside.value - 128_000) < inside.error < 100
 
 
 @pytest.mark.parametrize("latent", ["2e6*exp(-((T - 330)/0.1)^2)/sqrt(pi)", "where(330 < T < 330.5, 4e5, 0)"])

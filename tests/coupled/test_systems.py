@@ -67,7 +67,7 @@ def test_a_sheared_solid_carries_its_load_to_the_floor():
         "stress @ normal = 0 elsewhere",
     ]
     problem = elastic("box(x=[0, 0.1], y=[0, 0.1], z=[0, 0.2])", conditions, 70e9, dim=3)
-    solution = pw.solve(problem, tol=0.02, **AMPLE)
+    solution = pw.solve(problem, tol=0.005, **AMPLE)
     assert solution.report.verdict == "solved"
     assert solution([0.05, 0.05, 0.2])[0] == pytest.approx(5.287e-5, rel=0.01)
 

@@ -100,7 +100,7 @@ def doubling_chain(manifest, arrays):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda manifest, _: manifest.update(format=3), "newer"),
+        (lambda manifest, _: manifest.update(format=1000), "newer"),
         (lambda manifest, _: manifest["objects"][0].update({"class": "Popen"}), "does not know"),
         (lambda manifest, _: manifest.update(field=3), "damaged"),
         (lambda _, arrays: arrays.update({"0": np.array([{}])}), "damaged"),

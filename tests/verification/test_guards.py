@@ -121,7 +121,7 @@ def test_a_coefficient_that_is_infinite_at_the_poles_is_no_missed_peak():
         ["periodic in x", "u = 0 on abs(y) == pi/2"],
         exact="-cos(y)*sin(x)/2",
     )
-    report = pw.solve(problem, max_seconds=300).report
+    report = pw.solve(problem, max_seconds=30).report
     assert report.verdict == "solved" and report.true_error <= report.tol
 
 

@@ -47,10 +47,9 @@ def test_a_robin_condition_at_an_eigenvalue():
     assert report("laplace(u) = 0", DISC, ["dn(u) - 3*u = y"]).verdict == "not_unique"
 
 
-def test_a_derivative_that_turns_through_the_boundary_is_named():
-    found = report("laplace(u) = 0", DISC, ["u_y = 2"], seconds=2)
-    assert found.verdict != "solved"
-    assert "u_y = 2" in found.message
+def test_a_derivative_that_turns_through_the_boundary_leaves_many_solutions():
+    """They are 2y + a + bx."""
+    assert report("laplace(u) = 0", DISC, ["u_y = 2"], seconds=20).verdict == "not_unique"
 
 
 def test_every_narrow_slot_that_one_test_picks_counts():

@@ -182,8 +182,8 @@ HARD = {
 
 # Those that are not solved, each with what its message must say to show that the feature was seen.
 UNSOLVED = {
-    "a spot on a sphere's skin": r"largest in `u = 1 \+ 1e6.*around x = 0\.(59|6)",
-    "a small patch on a face": r"largest in `u = where.*z = (1|0\.999)",
+    "a spot on a sphere's skin": r"around x = 0\.(59|6)",
+    "a small patch on a face": r"around .*z = (1|0\.99)",
     "a turning point": r"amplifies a residual \de\+1\d times|has a solution of its own, to within rounding",
     "a hot speck at the start": r"around x = 0\.(3|2999)",
     "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small",

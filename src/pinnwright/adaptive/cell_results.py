@@ -74,7 +74,10 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     jump_doubts, notes = _across_interfaces(context, best)
     size = float(found.sizes[0, 0]) if not problem.coupled else 1.0
     is_zero = not found.fit.states.any()
-    inside, worst = space.mesh.inside, problem.setting.describe(space.mesh.witnesses[best.shares.argmax()])
+    inside, worst = (
+        space.mesh.inside,
+        problem.setting.describe(space.mesh.witnesses[best.error_shares.argmax()]),
+    )
     some = slice(None, None, 1 + len(inside.weights) // SURVEY)
     evidence = Evidence(
         error=0.0 if is_zero else found.error * size,
@@ -215,7 +218,12 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         loads = system.residual(np.zeros(system.size))
         sizes = [np.linalg.norm(system.parts(own)[0], axis=2) for own in (best.weakest.adjoint, loads)]
         share = abs(best.weakest.adjoint @ loads) / ((sizes[0] * sizes[1]).sum() or 1.0)
-        if not system.is_linear or UNEXCITED < share < EXCITED:
+        # A drift can make a sound problem as ill-conditioned as a singular one, as at a turning point.
+        is_carried = (
+            system.coefficients.drift.diagonal(axis1=1, axis2=2).any()
+            or system.coefficients.drift_range.any()
+        )
+        if is_carried or not system.is_linear or UNEXCITED < share < EXCITED:
             return None
         return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
     amounts = system.parts(state)[2][border.ends :]

@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
 from pinnwright.cells.answers import Functional, functionals_of
-from pinnwright.cells.estimate import Estimate
+from pinnwright.cells.estimate import SAFETY, Estimate
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.mesh import Mesher
 from pinnwright.cells.resonance import (
@@ -125,6 +125,13 @@ class Round:
     )  # (functionals, cells): errors, over their goals
     weakest: WeakestMode | None = None
     unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
+
+    @property
+    def error_shares(self) -> Array:
+        """Those shares, or the missing layers' if they make the estimate."""
+        found = self.estimate
+        is_layered = SAFETY * found.in_layers + found.floor >= found.error > found.floor
+        return found.layer_squares / found.in_layers**2 if is_layered else self.shares
 
     @property
     def is_guarded(self) -> bool:

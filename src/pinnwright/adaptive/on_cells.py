@@ -47,7 +47,9 @@ ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is 
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
-HARMLESS = 0.01  # a smaller amplification is far from any resonance, as in a thin wall that is held on both sides
+HARMLESS = (
+    0.01  # a smaller amplification is far from any resonance, as in a thin wall that is held on both sides
+)
 LOST = 0.1  # a larger error is hardly an estimate
 PATIENCE, GAIN = (
     5,
@@ -242,7 +244,7 @@ class Refinement:
         sizes = np.array([sizes_of(system, state, tol, weights) for state in states])
         indicators = Indicators(system, states, sizes, context.terrain, context.corners)
         fit, predicted = self.solver.predicted(fit, inverse(indicators.loads()))
-        found = Estimate(fit, sizes, weights, predicted, history=plan.history)
+        found = Estimate(fit, sizes, weights, predicted, indicators.layers, history=plan.history)
         if last:
             found = found.after(last.estimate, self._compared(found, last.estimate.fit).distance)
         if not system.is_linear and not unseen.axes.any():
@@ -331,7 +333,9 @@ class Refinement:
         if (degree := self.context.degree_for(self.goal, found.error)) > plan.degree and last.is_guarded:
             return CellPlan(plan.tree, degree)
         forced = last.waves | last.unseen.axes
-        errors = last.shares * min(found.error, 1.0) / self.goal * (not is_met) + last.answers.sum(axis=0)
+        errors = last.error_shares * min(found.error, 1.0) / self.goal * (not is_met) + last.answers.sum(
+            axis=0
+        )
         if last.unsettled is not None:
             errors = CLEAR * last.unsettled
         elif not (is_met or forced.any()):
@@ -344,7 +348,7 @@ class Refinement:
     def _stalled(self, found: Estimate) -> Reason:
         if found.predicted_factor > CLEAR:  # The earlier predictions missed something.
             self._errors.clear()
-        self._errors.append(found.prediction + found.floor)
+        self._errors.append(max(found.prediction, found.in_layers) + found.floor)
         if found.floor > self.goal and found.floor > found.prediction:
             return "rounding"
         earlier, recent = self._errors[:-PATIENCE], self._errors[-PATIENCE:]

@@ -24,6 +24,7 @@ from pinnwright.cells.system import System
 SAFETY = 1.3  # on the estimate
 # The least and the most that the error is of the distance to one degree less. On smooth solutions it was 0.1 to 0.35.
 FASTEST, SLOWEST = 0.4, 4.0
+ON_WALLS = 1.0  # the least for a flux, which holds the slowly falling error of a rough source's quadrature
 UNMEASURED = 3.0  # the factor for each measure that there was no time for
 GAINED = 0.3  # of the prediction: a refinement that gained less is taken to have gained this
 BAR_SAFETY = 2.5  # a value at a point may be this much further off than the differences there show
@@ -71,6 +72,7 @@ class Estimate:
     sizes: Array  # (wanted, user's unknowns)
     weights: Array  # (cells, user's unknowns): zero where an unknown is not judged
     predicted: Array  # (wanted, size): states that are like the errors
+    layers: Array  # (cells, wanted, unknowns): the mean squares of layers that the cells may lack
     lower: tuple[Lower, ...] = ()  # by one degree, and then by two
     history: float | None = None  # the error over the prediction, as the last refinement measured it
 
@@ -89,6 +91,16 @@ class Estimate:
     @cached_property
     def prediction(self) -> float:
         return self._relative(self.fit.system.parts(self.predicted)[0])
+
+    @cached_property
+    def layer_squares(self) -> Array:
+        """(cells,): each one's part in the square of the relative error that those layers would be."""
+        volumes, count = self.fit.system.space.volumes, self.sizes.shape[1]
+        return (self.layers[..., :count] / self.sizes**2).sum(axis=2).max(axis=1) * volumes / volumes.sum()
+
+    @property
+    def in_layers(self) -> float:
+        return float(np.sqrt(self.layer_squares.sum()))
 
     @property
     def is_confirmed(self) -> bool:
@@ -115,7 +127,7 @@ class Estimate:
     @property
     def error(self) -> float:
         by_degree = self.lower_factors[0] * self.lower[0].distance if self.lower else 0.0
-        return SAFETY * max(by_degree, self.predicted_factor * self.prediction) + self.floor
+        return SAFETY * max(by_degree, self.predicted_factor * self.prediction, self.in_layers) + self.floor
 
     def after(self, before: Estimate, moved: float) -> Estimate:
         """With the measure from the last refinement, which `moved` the solution by about the error that it removed."""
@@ -142,9 +154,11 @@ class Estimate:
         for lower, share in zip(self.lower, self.lower_factors, strict=True):
             theirs = np.einsum("ws,cs...->cw...", lower.mixing, lower.fit.wall_gradients())
             errors.append(share * np.moveaxis(lower.differences, 1, 0))
-            wall_errors.append(share * (gradients - space.transferred(lower.fit.system.space, theirs)))
+            on_walls = share * max(1.0, ON_WALLS / self.lower_factors[0])
+            wall_errors.append(on_walls * (gradients - space.transferred(lower.fit.system.space, theirs)))
         top = size_of(space.degree - 1, space.dim)
         local = np.linalg.norm(own[..., top:], axis=-1, keepdims=True) / BAR_SAFETY
+        local = np.maximum(local, np.sqrt(self.layers)[..., None])
         for first in (1, top):
             noise = rng.standard_normal(own.shape) * (np.arange(space.cell_size) >= first)
             errors.append(local * noise / np.linalg.norm(noise, axis=-1, keepdims=True))

@@ -26,6 +26,7 @@ NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even f
 # The error, over the response to the roughness. On exact solutions it was 0.1 to 0.25 in smooth cells; and at corners
 # with powers from 1/3 to 2/3, at degrees from 4 to 10, it was 0.2 to 0.55 over the gain of one degree.
 SMOOTH_SHARE, CORNER_SHARE = 0.2, 0.6
+DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in its polynomials
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
@@ -121,6 +122,30 @@ class Indicators:
     def loads(self) -> Array:
         """For each state, a load whose response is like its error."""
         return self._form.loads(self.states, self._factors)
+
+    @cached_property
+    def layers(self) -> Array:
+        """(cells, states, unknowns): a bound on the mean square of a layer that is too thin for the polynomials.
+
+        An unknown that diffuses is continuous. Where diffusion is weak it may still jump on a face or a wall at next to
+        no cost in energy, and the layer that is missing is then no deeper than the cell's shortest length.
+        """
+        system, space = self.system, self.system.space
+        found = np.zeros((len(space.volumes), len(self.states), space.unknowns))
+        for i, state in enumerate(self.states):
+            for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+                cells, halves = terms.batch.cells, terms.batch.halves
+                depths = DEPTH / system.penalties.steepness(
+                    cells.repeat(halves.shape[1]), space.facings[halves.ravel()]
+                )
+                weights = np.nan_to_num(space.areas[halves] * depths.reshape(halves.shape), posinf=0)
+                found[cells, i] = (local.jumps**2 @ weights.repeat(space.slot_size, axis=1)[..., None])[
+                    ..., 0
+                ]
+                if (walls := terms.walls) and walls.has_steps:
+                    weights = DEPTH * walls.wall.weights / walls.steepness
+                    found[walls.cells, i] += (weights[:, None] @ local.steps**2)[:, 0]
+        return found * (system.equations.orders == 2) / space.volumes[:, None, None]
 
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""

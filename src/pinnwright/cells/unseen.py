@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.system import Equations, System
-from pinnwright.geometry.gauss import cube_rule
+from pinnwright.geometry.gauss import cube_rule, interval_rule
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
@@ -38,6 +38,7 @@ VANISHING = 1e-13  # of its usual size: a divisor that falls so low is zero, as 
 HALVINGS = 34  # of each axis of a box, which reach the narrowest tile
 MOST_BOXES = 20_000  # that are undecided at once
 BEYOND = 0.1  # of an unknown's range at a cell's points: it may go this much further at the cell's sides
+FINER = 4  # times as many points as a cell has along a line, for the check of a term in the unknowns
 RING = (1.5, 3.0)  # widths from a scanned peak, at which its flanks are probed
 
 Halve = Callable[[Array, Array, int], tuple[Array, Array]]
@@ -257,4 +258,19 @@ def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negl
     np.fmin.at(least, sides, least[sides[:, ::-1]])
     np.fmax.at(most, sides, most[sides[:, ::-1]])
     reach, seen = BEYOND * (last - first), (least[every], most[every])
-    return every[_hidden(function, first - reach, last + reach, seen, negligible, _halved_segment)[0]]
+    is_hidden = _hidden(function, first - reach, last + reach, seen, negligible, _halved_segment)[0]
+    if function.op != "where":
+        sizes = space.volumes[every] ** (1 - is_on_wall / space.dim)
+        is_hidden |= _is_hurried(function, first, last, space.mesh.count, sizes, negligible / NEGLIGIBLE)
+    return every[is_hidden]
+
+
+def _is_hurried(function: Node, first: Array, last: Array, count: int, sizes: Array, tol: float) -> Array:
+    """Whether a finer rule along each segment finds another mean. A point on a spike's flank can hold a false fit."""
+    found = []
+    for own in (count, FINER * count):
+        steps, weights = interval_rule(own, False)
+        points = first[:, None] + (last - first)[:, None] * steps[:, None]
+        samples = values(function, points.reshape(-1, first.shape[1])).reshape(len(first), -1)
+        found.append(np.nan_to_num(samples, posinf=0, neginf=0) @ weights)
+    return sizes * np.abs(found[1] - found[0]) > tol * sizes @ np.abs(found[1])

@@ -130,6 +130,7 @@ class WallTerms:
         n, normals = self.space.unknowns, self.wall.normals.reshape(-1, self.space.dim)
         where = self.cells.repeat(self.shape[1]), normals[:, None] * normals[..., None]
         self.penalties = penalties.across(*where).reshape(*self.shape, n)
+        self.steepness = penalties.steepness(*where).reshape(self.shape)
         self.slopes = slopes = self.condition_slopes(jets, parameters)
         has_derivative, self.is_bending = np.zeros((2, *self.shape, self.count), bool)
         for (j, axes), slope in slopes.items():
@@ -155,7 +156,7 @@ class WallTerms:
         is_left = has_derivative & ~self.multiples.any(axis=2)
         self.unmet_area = 0.0
         if is_left.any():
-            self._step_free_unknowns(is_left, penalties.steepness(*where).reshape(*self.shape, 1), orders)
+            self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
 
     def _step_free_unknowns(self, is_left: Array, steepness: Array, orders: Array) -> None:

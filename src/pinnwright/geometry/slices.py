@@ -119,10 +119,10 @@ def _feet(
             continue
         turning = surface.turning(axis)
         if turning.depends_on(axis) and turning.crosses(low - margin, high + margin):
-            outlines = [line for line in meeting(surface, turning, axis, span) if line.crosses(low, floor)]
+            outlines, beside = meeting(surface, turning, axis, span), NEAR_FOLD * (floor - low)
             if turning.crosses(low, high):
-                breaks += outlines
-            crowded = crowded or bool(outlines)
+                breaks += [line for line in outlines if line.crosses(low, floor)]
+            crowded = crowded or any(line.crosses(low - beside, floor + beside) for line in outlines)
     if len(along := (floor - low).nonzero()[0]) > 1:
         lids = [Quadric.across(axis, end, len(low)) for end in span]
         breaks += [trace for pair in itertools.product(cutting, lids) for trace in meeting(*pair, axis, span)]
