@@ -339,7 +339,7 @@ class Refinement:
         if last.unsettled is not None:
             errors = CLEAR * last.unsettled
         elif not (is_met or forced.any()):
-            errors = errors * max(1.0, 2 / errors.sum())
+            errors = errors * max(1.0, 1 / errors.sum())
         tree = self._halved(mesh, forced) if last.waves.any() else last.indicators.refined(errors, forced)
         if len(tree.lows) == len(plan.tree.lows):
             return "" if is_met else "stall"

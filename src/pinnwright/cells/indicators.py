@@ -32,7 +32,8 @@ ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughe
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
 TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
-LEFT = 0.3  # of the goal: the error that may stay in the cells that are not split
+NONLINEAR_LEVELS = 2  # since each new level costs Newton's method a step
+LEFT = {1: 0.15, 2: 0.2, 3: 0.45}  # by dimension, of the goal: the error that may stay in the cells that are not split
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
@@ -186,7 +187,7 @@ class Indicators:
     def refined(self, errors: Array, forced: Array) -> Tree:
         """For each cell's error, over the goal. `forced`, (cells, d), are axes that must be halved anyway."""
         mesh, order = self.mesh, np.argsort(errors)
-        left = max(LEFT, LEAST_LEFT[mesh.dim] * errors.sum())
+        left = max(LEFT[mesh.dim], LEAST_LEFT[mesh.dim] * errors.sum())
         marked = order[np.cumsum(errors[order]) > left]
         rough, lean = self._shapes
         shares = np.where(np.abs(lean) > TOWARD_SIDE, np.where(lean < 0, GRADING, 1 - GRADING), 0.5)
@@ -211,7 +212,7 @@ class Indicators:
         gains = errors[cells] * len(marked) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.terrain.stretch * is_across).max(axis=1)
-        sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim])
+        sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim] if self.system.is_linear else NONLINEAR_LEVELS)
         ends = np.where(
             is_across[:, None], ends, ends.clip(mesh.tree.lows[tiles, None], mesh.tree.highs[tiles, None])
         )

@@ -4,7 +4,6 @@ import os
 import re
 import stat
 
-from bs4.dammit import UnicodeDammit
 
 from pinnwright.errors import ProblemError, quote
 
@@ -22,6 +21,8 @@ def decode(data: bytes, name: str) -> str:
     """The text of a file's bytes, with every line ending made a newline."""
     if data.startswith(WORKBOOK_SIGNATURES):
         raise ProblemError(f"{quote(name)} is a workbook or an archive. Save it as plain text, such as CSV.")
+    from bs4.dammit import UnicodeDammit  # A problem with no data file is spared its 70 ms.
+
     text = (data and UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup) or ""
     if "\0" in text:
         raise ProblemError(f"{quote(name)} is not text in an encoding that can be told. Save it in UTF-8.")
