@@ -11,6 +11,7 @@ import pinnwright as pw
 from pinnwright.files import catalogue
 
 FILES = sorted(Path(__file__).parent.glob("format*/*.npz"))
+RELEASED = (1, 2)  # the formats that a release has written
 CATALOGUES = {name: entries for name, entries in vars(catalogue).items() if name.startswith("FORMAT_")}
 PINNED_LATER = {"table"}  # of format 1, whose files lack it
 NEVER_WRITTEN = {"sphere"}  # a file has shapes only as the outlines of materials, and a sphere has none
@@ -66,9 +67,9 @@ def pinned(request):
     return pw.load(request.param), record, rounding
 
 
-@pytest.mark.parametrize("name", CATALOGUES)
-def test_every_entry_of_the_catalogue_is_in_a_file_of_its_format(name):
-    number = int(name.removeprefix("FORMAT_"))
+@pytest.mark.parametrize("number", RELEASED)
+def test_every_entry_of_the_catalogue_is_in_a_file_of_its_format(number):
+    name = f"FORMAT_{number}"
     archives = [Archive(path) for path in FILES if path.parent.name == f"format{number}"]
     assert {archive.manifest["format"] for archive in archives} == {number}
     missing = set(CATALOGUES[name]).difference(*(archive.classes for archive in archives))
