@@ -21,7 +21,7 @@ from pinnwright.contract import Method, Result, Run
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
-from pinnwright.newton.sources import of_field
+from pinnwright.discrete.sources import of_field
 from pinnwright.options import DEFAULTS, LAST_GRACE, Progress, run_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source

@@ -13,7 +13,7 @@ import pinnwright as pw
 from pinnwright.adaptive import handover, slab_march
 from pinnwright.clock import OutOfTime
 from pinnwright.linalg.dissection import by_joins
-from pinnwright.slabs.radau import Radau
+from pinnwright.cells.radau import Radau
 from pinnwright.slabs.system import SlabSystem
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"

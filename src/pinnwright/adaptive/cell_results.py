@@ -279,12 +279,18 @@ def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
 
 
 def _notes(context: Context, best: Round) -> Iterator[str]:
-    problem, modes, found = context.problem, context.free_modes, best.estimate
+    problem, found = context.problem, best.estimate
     if problem.pencil:
         return
-    names = np.array(problem.setting.component_names)
     if not problem.laws.is_linear:
         yield OTHERS
+    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
+    yield from free_mode_notes(context, is_nought)
+
+
+def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
+    """On what may be added to the solution, and on the unknowns that are not judged as others are."""
+    problem, modes, names = context.problem, context.free_modes, np.array(context.problem.setting.component_names)
     if len(modes) and not problem.coupled:
         yield MEAN_ZERO
     elif len(modes):
@@ -300,6 +306,5 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
             f"Given values jump at {problem.setting.describe(context.clashes[0])}, where {pressure} is not square "
             "integrable. It is judged away from such points."
         )
-    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
     if is_nought.any() and not is_nought.all():
         yield f"{quote(', '.join(names[is_nought]))} is zero, and is judged against the terms of its equations."

@@ -13,15 +13,15 @@ from pinnwright.adaptive.handover import reason_for_cells, too_intricate
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.marching import first_window
 from pinnwright.adaptive.network import NetworkSteps, first_plan
-from pinnwright.adaptive.newton_march import march_by_newton
+from pinnwright.adaptive.march import Pass
+from pinnwright.adaptive.on_march import march
 from pinnwright.adaptive.newton_network import newton_on_network
-from pinnwright.adaptive.newton_steps import Ground
 from pinnwright.adaptive.noisy import noisy_result
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import keep_cells, keep_plan, kept_cells, kept_plan
 from pinnwright.adaptive.steady_choice import settle_on_cells, solve_steady
 from pinnwright.adaptive.task import MARGIN, Round, Task, Watch
-from pinnwright.adaptive.tiling import TooIntricate
+from pinnwright.cells.tiling import TooIntricate
 from pinnwright.clock import until
 from pinnwright.contract import Lesson, Result, Run
 from pinnwright.discrete.fits import Fit
@@ -31,7 +31,6 @@ from pinnwright.units.family import Stage
 from pinnwright.units.offers import offer
 from pinnwright.verification.cell_estimate import CellEstimate
 from pinnwright.verification.estimate import Estimate
-from pinnwright.verification.newton_estimate import NewtonEstimate
 from pinnwright.verification.slab_estimate import SlabEstimate
 
 
@@ -52,7 +51,7 @@ class Adaptive:
                     problem, own, rng, run.lesson.plan if run.lesson else cells, history.add_cells
                 )
             elif problem.coupled:
-                result = solve_coupled(problem, run, rng, history.add)
+                result = solve_coupled(problem, run, rng, history)
             elif problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
                 result = noisy_result(
@@ -76,16 +75,14 @@ class Adaptive:
         )
 
 
-def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
+def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, history: History) -> Result:
     """Raises Diverged if Newton's method gets nowhere."""
     assert problem.coupled is not None
     if not problem.coupled.suits_cells:
-        return newton_on_network(problem, run, rng, watch)
+        return newton_on_network(problem, run, rng, history.add)
     try:
         with np.errstate(all="ignore"):
-            with until(run.cutoff):
-                ground = Ground(problem, run, rng)
-            return march_by_newton(ground, watch)
+            return march(problem, run, rng, history.add_step)
     except TooIntricate:
         raise too_intricate(problem) from None
 
@@ -110,22 +107,25 @@ class History:
         keep_cells(self.run, last)
         self.run.progress(self._entered(found.fit.system.space.size, found.prediction, found.error))
 
+    def add_step(self, own: Pass) -> None:
+        """In time, the distance to the nearer companion stands for the residual and the error."""
+        last, units = own.pieces[-1], own.tracks[0].lines.size * own.stages
+        distance = float(np.sqrt(np.nan_to_num(last.squares[1] / last.squares[0]).max()))
+        time = own.sections.problem.frame.user_time(own.time)
+        self.run.progress(f"{self._entered(units, distance, distance)}, at t = {time:.4g}")
+
     def add(self, rounds: Sequence[Round]) -> None:
         found = rounds[-1].estimate
         size, units = found.size or 1.0, found.fit.units
         line = self._entered(units, found.residual / size, found.error / size)
         if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
-        elif isinstance(found, NewtonEstimate) and found.fit.mesher.problem.time is not None:
-            start = found.fit.cells.atlas.lows[:, -1].min()
-            line += f", at t = {found.fit.mesher.problem.frame.user_time(start):.4g}"
         elif isinstance(found, SlabEstimate):
             frame = found.fit.mesh.fitted[0].problem.frame
             line += f", at t = {frame.user_time(found.fit.span.start):.4g}"
         self.run.progress(line)
-        cells = found.cells if isinstance(found, NewtonEstimate) else found
-        if isinstance(cells, CellEstimate) and (len(rounds) > 1 or self.run.lesson is None):
-            self.lesson = Lesson(rounds[-1].plan, cells.amplification, cells.alignment)
+        if isinstance(found, CellEstimate) and (len(rounds) > 1 or self.run.lesson is None):
+            self.lesson = Lesson(rounds[-1].plan, found.amplification, found.alignment)
         elif isinstance(found, Estimate):
             self.lesson = Lesson(rounds[-1].plan.restarted(), found.amplification * found.settled, 1.0)
 

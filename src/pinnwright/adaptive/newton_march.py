@@ -27,7 +27,7 @@ from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.linalg.least_squares import keep_to
 from pinnwright.linalg.team import now
 from pinnwright.newton.fit import NOUGHT, NewtonFit
-from pinnwright.newton.sources import carried_on, of_formulas, of_mosaic
+from pinnwright.discrete.sources import carried_on, of_formulas, of_mosaic
 from pinnwright.newton.weights import TINY
 from pinnwright.problem.rows import Rows, Source
 from pinnwright.verification.estimate import VALUE_ROUNDING

@@ -18,7 +18,7 @@ from pinnwright.contract import Result, Run
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import values
 from pinnwright.linalg.team import now
-from pinnwright.newton.sources import of_field
+from pinnwright.discrete.sources import of_field
 from pinnwright.problem.linearised import Linearised, as_formula
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows

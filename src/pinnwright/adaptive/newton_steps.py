@@ -23,7 +23,7 @@ from pinnwright.newton.fit import Judging, newton_fit
 from pinnwright.newton.iteration import Effort, Iteration
 from pinnwright.newton.jacobian import Jacobian, Jets
 from pinnwright.newton.mesh import Mesher
-from pinnwright.newton.sources import of_mosaic
+from pinnwright.discrete.sources import of_mosaic
 from pinnwright.problem.clashes import clashes_of
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.free_modes import free_modes

@@ -21,7 +21,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Partial
 from pinnwright.linalg.least_squares import keep_to
-from pinnwright.newton.sources import of_formulas
+from pinnwright.discrete.sources import of_formulas
 from pinnwright.problem.law import LOAD
 from pinnwright.problem.rows import Source
 

@@ -13,7 +13,7 @@ from pinnwright.adaptive.task import Round
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
 from pinnwright.discrete.fields import Unknowns
-from pinnwright.newton.sources import of_field
+from pinnwright.discrete.sources import of_field
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 

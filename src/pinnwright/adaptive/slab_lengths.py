@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnwright.slabs.radau import Span
+from pinnwright.cells.radau import Span
 
 SHORTEST = 1e-12  # of unit time
 STRETCH = 1.3  # a slab is this much longer, if that takes it to a moment or to a rung of the ladder

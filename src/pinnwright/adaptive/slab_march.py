@@ -25,7 +25,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.section import SAME_MOMENT, moments_of
 from pinnwright.slabs.field import Slab
 from pinnwright.slabs.handing import Handed
-from pinnwright.slabs.radau import Radau, Span, radau_of
+from pinnwright.cells.radau import Radau, Span, radau_of
 from pinnwright.slabs.stepper import Stepper
 from pinnwright.slabs.survey import surveyed
 from pinnwright.verification.evidence import Check

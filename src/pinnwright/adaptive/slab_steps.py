@@ -12,7 +12,7 @@ from pinnwright.adaptive.task import Round, Stop
 from pinnwright.adaptive.tiling import Tiling
 from pinnwright.slabs.fit import COLUMNS, fit_slab
 from pinnwright.slabs.handing import Handed, handed_to, initial_on
-from pinnwright.slabs.radau import Radau, Span
+from pinnwright.cells.radau import Radau, Span
 from pinnwright.slabs.stepper import Stepper
 from pinnwright.verification.slab_estimate import Legacy, SlabEstimate, slab_estimate
 

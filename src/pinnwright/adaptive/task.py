@@ -39,6 +39,7 @@ Reason = Literal[
     "singular",
     "diverged",
     "enough",
+    "lost",
 ]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
@@ -57,6 +58,7 @@ STOPS = {
     "diverged": "Newton's method failed beyond that. The solution may end or blow up there, or need a `guess`.",
     "spread": "The eigenvalues lie too far apart to be found together. Lower `count`, and use `near` for the rest.",
     "singular": "Change a coefficient, or fix a value on each part.",
+    "lost": "Beyond that, errors have grown until no digit is left, as they do in chaos or near a blow-up.",
     "enough": "More digits would take more work. To ask for them, give `tol`.",
     "": "",
 }

@@ -10,7 +10,7 @@ what the law conserves.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +34,13 @@ class Local:
     jumps: Array  # those less the cells' traces
     gradients: Array  # (g, unknowns, d, q)
     steps: Array = None  # on the walls
+    rate: Local | None = None  # its derivative in time
     _values: dict[Partial, Array] = field(default_factory=dict)
 
     def within(self, partial: Partial) -> Array:
         """The coefficients of a derivative of the cells' own polynomials."""
+        if self.rate and partial.unknown < 0:
+            return self.rate.within(Partial(~partial.unknown, partial.axes))
         own = self.coefficients[:, partial.unknown]
         for axis in partial.axes:
             own = (self.batch.slopes[:, axis] @ own[..., None])[..., 0]
@@ -46,6 +49,8 @@ class Local:
     def series(self, partial: Partial) -> Array:
         """The same, but that a slope is lifted."""
         j, axes = partial
+        if self.rate and j < 0:
+            return self.rate.series(Partial(~j, axes))
         return self.gradients[:, j, axes[0]] if len(axes) == 1 and self.is_lifted[j] else self.within(partial)
 
     def jets(self, partial: Partial) -> Array:
@@ -71,6 +76,7 @@ class BatchTerms:
         self.volumes = space.volumes[batch.cells]
         depths = 2 / np.linalg.norm(space.matrices[batch.cells], axis=2).max(axis=1, keepdims=True)
         self._spacing = {SPACING.value: 2 * depths / space.degree**2}
+        self.rate: Local | None = None
         self.is_undefined = False  # whether a linear law had no value somewhere
 
     def set_penalties(self, by_half: Array) -> None:
@@ -89,7 +95,7 @@ class BatchTerms:
         gradients = own[:, None] @ transposed(batch.slopes[:, :, :q]) + jumps[:, None] @ transposed(
             batch.lifts
         )
-        return Local(batch, self.is_lifted, own, slots, jumps, gradients.swapaxes(1, 2))
+        return Local(batch, self.is_lifted, own, slots, jumps, gradients.swapaxes(1, 2), rate=self.rate)
 
     def stepped(self, local: Local, parameters: Parameters) -> Local:
         if not (walls := self.walls):
@@ -97,9 +103,7 @@ class BatchTerms:
         steps, gradients = walls.steps(walls.jets(local.within), parameters), local.gradients.copy()
         if walls.has_steps:
             gradients[walls.wall.rows] += walls.lifted(steps)
-        return Local(
-            self.batch, self.is_lifted, local.coefficients, local.on_slots, local.jumps, gradients, steps
-        )
+        return replace(local, gradients=gradients, steps=steps, _values={})
 
     def slopes(self, jets: Jets, parameters: Parameters) -> Slopes:
         return self.terms.slopes(self.data, jets, {**parameters, **self._spacing})

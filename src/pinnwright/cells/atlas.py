@@ -59,6 +59,29 @@ class Atlas:
             *np.array(keyed).T,
         )
 
+    @staticmethod
+    def of_intervals(edges: Array, end: float) -> Atlas:
+        """A cell between each two edges, and a tile with none from the last edge to the end."""
+        count, edges = len(edges) - 1, np.append(edges, end)[: len(edges) + (edges[-1] < end)]
+        spans, positions, children = [(0, len(edges) - 1)] * (len(edges) > 2), [], []
+        for first, last in spans:  # which grows, as a queue
+            middle = (first + last) // 2
+            positions.append(edges[middle])
+            for low, high in (first, middle), (middle, last):
+                children.append(-1 - low if high - low == 1 else len(spans))
+                spans += [(low, high)] * (high - low > 1)
+        return Atlas(
+            edges[:-1, None],
+            edges[1:, None],
+            np.zeros(len(positions), int),
+            np.array(positions),
+            np.array(children, int).reshape(-1, 2),
+            (),
+            np.zeros((len(edges) - 1, 0), int),
+            np.arange(count) << MOST_SURFACES,
+            np.arange(count),
+        )
+
     @property
     def tiles(self) -> Array:
         """The tile of each part."""

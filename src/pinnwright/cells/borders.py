@@ -53,7 +53,9 @@ def border_of(laws: BalanceLaws, modes: Array) -> Border:
     ]
     boundary = Boundary(list(laws.conditions), setting.frame, problem.boundary.overlap)
     ends: list[Condition] = []
-    if setting.dim == 1 and not laws.placed("periodic"):
+    is_dispersive = any(len(own.value.axes) == 1 for own in laws.reductions)
+    is_carried = problem.time is not None and (is_dispersive or not laws.reductions)  # The walls take these.
+    if setting.dim == 1 and not (laws.placed("periodic") or is_carried):
         ends, at_ends = _unknown_ends(laws, boundary, len(inner))
         if ends:
             boundary, inner = Boundary(ends, setting.frame), at_ends + inner

@@ -32,6 +32,13 @@ DRIFTING = 0.3  # of the estimate: a share of the solution itself that every bar
 ROUNDING = 2e-15  # of a sum of polynomials
 
 
+def extrapolating(first: float, second: float) -> list[float]:
+    """The error, over each of the distances to one and two degrees less. If errors fall by ρ, ρ/(1 - ρ) is left."""
+    ratio = first / (max(second - first, first) or 1.0)
+    factor = float(np.clip(ratio / max(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST))
+    return [factor, factor * first / (max(second, first) or 1.0)]
+
+
 class Fit(NamedTuple):
     """The solution of one system, as a stack of one state; or its modes, with some to spare."""
 
@@ -108,13 +115,10 @@ class Estimate:
 
     @property
     def lower_factors(self) -> list[float]:
-        """For each lower fit, the error over its distance. If distances fall by ρ, ρ/(1 - ρ) of the last is left."""
+        """For each lower fit, the error over its distance."""
         if not self.is_confirmed:
             return [UNMEASURED] * len(self.lower)
-        first, second = (own.distance for own in self.lower)
-        ratio = first / (max(second - first, first) or 1.0)
-        factor = float(np.clip(ratio / max(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST))
-        return [factor, factor * first / (max(second, first) or 1.0)]
+        return extrapolating(self.lower[0].distance, self.lower[1].distance)
 
     @property
     def predicted_factor(self) -> float:

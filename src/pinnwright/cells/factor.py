@@ -59,7 +59,7 @@ class _Front(NamedTuple):
 
     def inverse_times(self, vectors: Array, transpose: bool = False) -> Array:
         scales = self.scales[:, None]
-        return scales * lapack.dgetrs(self.factor, self.pivots, scales * vectors, trans=transpose)[0]
+        return scales * lapack.get_lapack_funcs("getrs", [self.factor])(self.factor, self.pivots, scales * vectors, trans=transpose)[0]
 
 
 def _scales(diagonal: Array) -> Array:
@@ -85,7 +85,7 @@ class Factor:
             )
             outer = outer[np.argsort(ranks[outer])]
             places[inner], places[outer] = np.arange(len(inner)), len(inner) + np.arange(len(outer))
-            matrix = np.zeros((self.block * (len(inner) + len(outer)),) * 2)
+            matrix = np.zeros((self.block * (len(inner) + len(outer)),) * 2, self.dtype)
             is_symmetric = all(update.is_symmetric for update in updates)
             while updates:
                 update = updates.pop()
@@ -96,7 +96,7 @@ class Factor:
 
     def _condensed(self, batch: Batch, matrices: Array) -> dict[int, _Update]:
         count, n, m, k = len(batch.cells), self.space.unknowns, self.space.cell_size, self.space.slot_size
-        h = batch.halves.shape[1]
+        h, self.dtype = batch.halves.shape[1], matrices.dtype
         if not np.isfinite(matrices.sum()):
             raise Singular
         own = matrices[:, :, :m, :, :m].reshape(count, n * m, n * m)
@@ -117,7 +117,7 @@ class Factor:
             raise Singular from None
         solved *= scales[..., None]
         right, inverse = np.split(solved, [to_faces.shape[2]], axis=2)
-        is_symmetric = _is_symmetric(matrices)
+        is_symmetric = np.isrealobj(matrices) and _is_symmetric(matrices)
         left = transposed(right) if is_symmetric else from_faces @ inverse
         rest = from_faces @ right
         np.subtract(faces, rest.reshape(faces.shape), out=rest.reshape(faces.shape))
@@ -157,7 +157,7 @@ class Factor:
         triangle, has_failed = lapack.dpotrf(own.T, clean=False) if is_symmetric else (None, True)
         if has_failed:
             scales = _scales(own.diagonal())
-            factor, pivots, _ = lapack.dgetrf(scales[:, None] * own * scales, overwrite_a=True)
+            factor, pivots, _ = lapack.get_lapack_funcs("getrf", [own])(scales[:, None] * own * scales, overwrite_a=True)
             zeros = np.flatnonzero(factor.diagonal() == 0)
             factor[zeros, zeros] = LEAST_PIVOT
             front = _Front(rows, others, factor, to_outer, matrix[size:, :size].copy(), pivots, scales)

@@ -11,7 +11,6 @@ from pinnwright.cells.space import transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.walls import pseudoinverse
 
-RIDGE = 1e-11  # of a wall's area: picks the least gradient among those with the same normal part on it
 
 
 def wall_gradients(system: System, state: Array) -> Array:
@@ -33,9 +32,7 @@ def wall_gradients(system: System, state: Array) -> Array:
         own[:, local.is_lifted, :, : space.gradient_size] = local.gradients[rows][:, local.is_lifted]
         missing = residual.outflows - walls.outflows(walls.jets(local.series), parameters)
         slopes = (pseudoinverse(walls.stiffness, np.ones(n)) @ missing[..., None])[..., 0]
-        table = (wall.normals[..., None] * wall.values[:, :, None]).reshape(*walls.shape, -1)
-        tests = transposed(table * (wall.weights / wall.weights.sum(axis=1, keepdims=True))[..., None])
-        change = np.linalg.solve(tests @ table + RIDGE * np.eye(dim * m), tests @ np.nan_to_num(slopes))
+        change = wall.least_gradients @ np.nan_to_num(slopes)
         found[walls.cells] = own + transposed(change).reshape(own.shape)
     return found
 

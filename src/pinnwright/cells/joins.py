@@ -23,6 +23,7 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.contacts import Contact
+from pinnwright.problem.law import TIME
 from pinnwright.problem.inner import ASIDE, InnerSurface
 
 
@@ -37,7 +38,7 @@ class Surface(NamedTuple):
 
 def surfaces_of(laws: BalanceLaws) -> list[Surface]:
     setting = laws.setting
-    found = [Surface(contact.surface, contact) for contact in laws.problem.contacts]
+    found = [Surface(InnerSurface(own.surface.test, setting), own) for own in laws.problem.contacts]
     for e, law in enumerate(laws.laws):
         for strength, level in law.sheets:
             slope = nodes.add(derivative(level, axis) ** 2 for axis in range(setting.dim)) ** 0.5
@@ -108,6 +109,8 @@ class Join:
 
     def _jets(self, local: Local, row: int, side: int, partial: Partial) -> Array:
         j, axes = partial = self._of_laws(partial)
+        if local.rate and j < 0:
+            return self._jets(local.rate, row, side, Partial(~j, axes))
         own = self._columns(local, row, side)
         if not axes:
             return self.basis @ local.on_slots[row, j, own]
@@ -131,16 +134,19 @@ class Join:
                 yield _Row(j, 1, factor * jump, ([(value, -factor)], [(value, factor)]))
         for (_, contact, law, strength), way in self.surfaces:
             if contact:
-                yield self._condition(contact, int(way), states)
+                yield self._condition(contact, int(way), states, parameters.get(TIME.value))
             elif strength:
                 arguments = strength.data(self.points[None]), lambda p: states[0](p)[None], parameters
                 slopes = [(p, own[0]) for (_, p), own in strength.slopes(*arguments).items()]
                 yield _Row(law, 0, strength.values(*arguments)[0][0], (slopes, []))
 
-    def _condition(self, contact: Contact, way: int, states: Sequence) -> _Row:
+    def _condition(self, contact: Contact, way: int, states: Sequence, time: float | None) -> _Row:
         step = way * (ASIDE + self.space.frame.clearance) * self.unit_normals
-        sides = [self.points - step, self.points + step]
-        terms, target = contact.linearised(self.points, way * self.normals, sides, states[::way])
+        places = [self.points, self.points - step, self.points + step]
+        if time is not None:
+            places = [np.column_stack([own, np.full(len(own), time)]) for own in places]
+        points, *sides = places
+        terms, target = contact.linearised(points, way * self.normals, sides, states[::way])
         slopes = tuple([(Partial(j, axes), c) for j, axes, c in own] for own in terms[::way])
         values = sum(c * state(p) for own, state in zip(slopes, states, strict=True) for p, c in own) - target
         j, order = self._reduced(contact.replaces)

@@ -15,7 +15,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import MOST_SURFACES, NOWHERE, Atlas
-from pinnwright.cells.tree import LEAF, Touching, Tree
+from pinnwright.cells.tree import Touching, Tree
 from pinnwright.geometry.gauss import Rule, cube_rule
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import Quadric, Surface, sides_of
@@ -322,7 +322,7 @@ class Mesher:
         return bool(self.terrain.shape.level((points + self.terrain.touch * normals)[middle, None])[0] > 0)
 
     def _atlas(self, tree: Tree, whole: Array, cut: dict[int, _CutTile], first_cells: Array) -> Atlas:
-        splits, tiles = np.flatnonzero(tree.axes != LEAF), tree.tiles
+        splits, tiles = np.flatnonzero(tree.axes >= 0), tree.tiles
         numbers = np.zeros(len(tree.lows), int)
         numbers[splits], numbers[tiles] = np.arange(len(splits)), -1 - np.arange(len(tiles))
         places = -1 - numbers

@@ -28,7 +28,12 @@ def cell_norms(system: System, on_cells: Array, weights: Array | None = None) ->
 def driven_sizes(system: System, norms: Array) -> Array:
     """The size at which each unknown's terms in some law would be as large as the other unknowns' are."""
     groups, volumes = system.equations.laws.setting.groups, system.space.volumes
-    magnitudes = np.tensordot(volumes / volumes.sum(), system.coefficients.magnitudes[..., : len(groups)], 1)
+    return matching_sizes(np.tensordot(volumes / volumes.sum(), system.coefficients.magnitudes, 1), groups, norms)
+
+
+def matching_sizes(magnitudes: Array, groups: Array, norms: Array) -> Array:
+    """The same from the (laws, unknowns) magnitudes of the terms."""
+    magnitudes = magnitudes[:, : len(groups)]
     own, others = magnitudes @ groups, (magnitudes * norms) @ ~groups
     ratios = np.where((own > 0) & (others > 0), others / np.where(own > 0, own, 1.0), np.inf).min(axis=0)
     return np.where(ratios < np.inf, ratios, 0.0)

@@ -32,6 +32,7 @@ from pinnwright.problem.setting import Frame
 
 CURVED_SLOTS = 3  # a quadric's traces of degree p are under three times as many as a plane's of degree p - 1
 RIDGE = 1e-13  # keeps the basis finite on a cell so thin and bent that some polynomials all but vanish on it
+WALL_RIDGE = 1e-11  # of a wall's area: picks the least gradient among those with the same normal part on it
 CHUNK_ENTRIES = 2e7  # of the cells' matrices that are held at once
 BATCH_ENTRIES = 1e6  # of one batch's arrays
 OVERHEAD_ENTRIES = 1.5e5  # of padding, which costs about as much time as one more batch does
@@ -70,6 +71,15 @@ class Wall:
     normals: Array
     weights: Array  # (w, n)
     values: Array  # (w, n, m): of the cells' polynomials
+
+    @cached_property
+    def least_gradients(self) -> Array:
+        """(w, d·m, n): from a normal slope at the points to the coefficients of the least gradient that has it."""
+        roots = np.sqrt(self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
+        table = (self.normals[..., None] * self.values[:, :, None]).reshape(*self.weights.shape, -1) * roots
+        if table.shape[1] < table.shape[2]:
+            return transposed(np.linalg.solve(table @ transposed(table) + WALL_RIDGE * np.eye(table.shape[1]), table) * roots)
+        return np.linalg.solve(transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2]), transposed(table * roots))
 
 
 @dataclass(frozen=True, eq=False)

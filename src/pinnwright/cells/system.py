@@ -23,6 +23,7 @@ from pinnwright.cells.plates import Plate
 from pinnwright.cells.space import Batch, CutBases, Space, transposed
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.cells.walls import WallTerms
+from pinnwright.language import nodes
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.forms import divisors_of
@@ -59,6 +60,8 @@ class Equations:
         self.is_lifted = self.orders <= 2
         self._cut_bases = CutBases()
         roots = [node for law in laws.laws for node in (law.source, *law.flux)]
+        rates = nodes.occurrences("u", roots + [own.node for own in laws.conditions])
+        self.has_rates_on_faces = bool(self.surfaces) or any(own.value.unknown < 0 and own.value.axes for own in rates)
         self.divisors = Terms(divisors_of(roots), frame)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
@@ -87,17 +90,16 @@ class System:
             (len(space.volumes), space.unknowns, space.cell_size),
             (len(space.sides) + 1, space.unknowns, space.slot_size),
         )
-        self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
+        self._ends = np.cumsum([np.prod(shape) for shape in self._shapes]).tolist()
         self.size = int(self._ends[-1]) + self.border.size
 
     def parts(self, state: Array) -> tuple[Array, Array, Array]:
         """Views of the cells', the slots' and the border's parts of a state, or of each of a stack of them."""
-        on_cells, on_slots, on_border = np.split(state, self._ends, axis=-1)
-        leading = state.shape[:-1]
+        leading, (first, second) = state.shape[:-1], self._ends
         return (
-            on_cells.reshape(*leading, *self._shapes[0]),
-            on_slots.reshape(*leading, *self._shapes[1]),
-            on_border,
+            state[..., :first].reshape(*leading, *self._shapes[0]),
+            state[..., first:second].reshape(*leading, *self._shapes[1]),
+            state[..., second:],
         )
 
     def state_of(self, on_cells: Array, on_border: Array | float = 0.0) -> Array:
@@ -148,6 +150,16 @@ class System:
 
     def parameters_of(self, state: Array) -> Parameters:
         return self.parameters | dict(enumerate(self.parts(state)[2].tolist()))
+
+    def set_rate(self, rate: Array) -> None:
+        """The derivative in time of the states that are given next."""
+        on_cells, on_slots, _ = self.parts(rate)
+        for terms in self.batches:
+            terms.rate = None
+            if self.equations.has_rates_on_faces:
+                terms.rate = terms.local(on_cells, on_slots)
+            else:
+                terms.rate = Local(terms.batch, terms.is_lifted, on_cells[terms.batch.cells], None, None, None)
 
     def locals_of(self, state: Array) -> list[Local]:
         parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)
@@ -215,7 +227,8 @@ class System:
             found += self.parts(state)[2][self.border.size - self.border.loads :] @ self._loads(rows)
         return found
 
-    def _blocks(self, state: Array) -> Iterator[tuple[Batch, Array]]:
+    def blocks(self, state: Array) -> Iterator[tuple[Batch, Array]]:
+        """Each batch with its cells' parts of the Jacobian."""
         parameters, locals_ = self.parameters_of(state), self.locals_of(state)
         joins = defaultdict(list)
         for join in self.joins:
@@ -234,11 +247,14 @@ class System:
     def inverse(self, state: Array) -> Inverse:
         """Of the Jacobian at a state, which is frozen."""
         self.freeze(state)
+        return self.factored(state, self.blocks(state))
+
+    def factored(self, state: Array, blocks: Iterator[tuple[Batch, Array]]) -> Inverse:
         if not (border := self.border).size:
             none = np.zeros((0, self.size))
-            return Inverse(self, Factor(self.space, self._blocks(state)), none, none, np.zeros(0))
+            return Inverse(self, Factor(self.space, blocks), none, none, np.zeros(0))
         pins, springs = self._pins(), list[float]()
-        factor = Factor(self.space, self._pinned(self._blocks(state), pins, springs))
+        factor = Factor(self.space, self._pinned(blocks, pins, springs))
         on_pins = np.zeros((len(pins), self.size))
         self.parts(on_pins)[0][(np.arange(len(pins)), *pins.T)] = 1.0
         rows = self._border_rows(state)[1]
@@ -275,6 +291,9 @@ class System:
             return table(axes[1:]) @ slopes[axes[0]] if axes else values
 
         def jets(partial: Partial) -> Array:
+            if partial.unknown < 0:
+                batch, row = self.places[cells[0]]
+                return values @ self.batches[batch].local(*self.parts(state)[:2]).within(partial)[row]
             return table(partial.axes) @ own[partial.unknown]
 
         arguments = (
@@ -337,6 +356,7 @@ class Inverse:
         self._solved: dict[bool, tuple[Array, Array]] = {}
 
     def _inner(self, loads: Array, transpose: bool) -> Array:
+        loads = loads.astype(self.factor.dtype, copy=False)
         found = np.zeros_like(loads)
         on_cells, on_slots = (
             np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self.system.parts(loads)[:2]

@@ -16,6 +16,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
+from pinnwright.problem.law import SHIFT
 from pinnwright.problem.setting import Frame
 
 Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
@@ -39,9 +40,11 @@ def data_in(roots: Sequence[Node]) -> list[Node]:
 
 class Terms:
     def __init__(self, roots: Sequence[Node], frame: Frame):
-        slopes = {
-            (i, partial): slope for i, root in enumerate(roots) for partial, slope in variations(root).items()
-        }
+        slopes: dict[tuple[int, Partial], Node] = {}
+        for i, root in enumerate(roots):
+            for (j, axes), slope in variations(root).items():
+                key = i, Partial(max(j, ~j), axes)
+                slopes[key] = slopes.get(key, nodes.ZERO) + (slope * SHIFT if j < 0 else slope)
         data = data_in([*roots, *slopes.values()])
         leaves = {node: nodes.make("data", value=i) for i, node in enumerate(data)}
         self.frame, self.keys, self._data = frame, list(slopes), Program.of(data)

@@ -13,6 +13,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.tiles import BEYOND
 
 LEAF = -1  # in place of the axis along which a box is split
+GONE = -2  # likewise, for a box that was merged away
 
 
 class Touching(NamedTuple):
@@ -68,6 +69,12 @@ class Tree:
             tiles = np.append(tiles[~is_cut], np.arange(first, len(tree.lows)))
             positions = np.vstack([positions[~is_cut], positions[is_cut].repeat(2, axis=0)])
         return tree
+
+    def merged(self, boxes: Array) -> Tree:
+        """With some boxes, whose parts are tiles, made tiles again."""
+        axes = self.axes.copy()
+        axes[boxes], axes[self.lower[boxes]], axes[self.lower[boxes] + 1] = LEAF, GONE, GONE
+        return Tree(self.lows, self.highs, axes, self.lower, self.parents)
 
     def touching(self, chosen: Array, periodic: Sequence[int] = ()) -> Touching:
         """Every face of the chosen tiles, once. `chosen` has a truth value for each box."""

@@ -7,6 +7,7 @@ its rows or a dense scan stand out.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -123,16 +124,25 @@ class DataAudit:
         inside = [
             (law.text, [law.source, *law.flux, *(own.strength for own in law.sheets)]) for law in laws.laws
         ]
-        inside += [(contact.text, contact.expressions) for contact in laws.problem.contacts]
+        for contact in laws.problem.contacts:
+            inside.append((contact.text, [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim]))
         self._inside = {node: text for text, roots in inside for node in _sharp_data(roots)}
         self._on_walls = [_sharp_data([own.node]) for own in self.boundary.conditions]
         calls = [
             node
             for _, roots in inside
             for node in outside_tests(roots)
-            if node.op == "call" and not node.degree
+            if node.op == "call" and not node.degree and "parameter" not in node.ops
         ]
         self._probes = {call: _probes(call, self.frame, features) for call in dict.fromkeys(calls)}
+
+    def with_initial(self, roots: Sequence[Node]) -> DataAudit:
+        """The audit of some initial data too."""
+        found = copy.copy(self)
+        found._inside = self._inside | dict.fromkeys(_sharp_data(roots), "the initial data")
+        calls = (node for node in outside_tests(list(roots)) if node.op == "call" and not node.degree)
+        found._probes = self._probes | {call: _probes(call, self.frame, list) for call in calls}
+        return found
 
     def unseen(self, mesh: Mesh) -> Unseen:
         axes, text, is_capped = np.zeros((len(mesh.tiles), mesh.dim), bool), "", False
@@ -222,6 +232,7 @@ def _may_spike(node: Node) -> bool:
     if (
         not node.degree
         or nodes.order_of([node])
+        or any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
         or not node.ops.isdisjoint({"call", "level", "normal", "parameter"})
     ):
         return False

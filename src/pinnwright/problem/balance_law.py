@@ -35,9 +35,12 @@ class BalanceLaws:
     doubts: tuple[str, ...] = ()
 
     @staticmethod
-    def of(problem: Coupled, equations: Sequence[tuple[str, Node]], state: Sequence[Node]) -> BalanceLaws:
-        """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance."""
-        splitter = Splitter(problem)
+    def of(problem: Coupled, equations: Sequence[tuple[str, Node]], state: Sequence[Node], velocities: Sequence[Node] = ()) -> BalanceLaws:
+        """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance.
+
+        `velocities` are the rates that are auxiliary unknowns, which come first among those.
+        """
+        splitter = Splitter(problem, velocities)
         laws = [law.mapped(continued) for law in splitter.split_all(equations)]
         state = [*state]
         for definition in splitter.auxiliary:
@@ -47,7 +50,7 @@ class BalanceLaws:
         orders = tuple(max(0, survey.order(e, j)) for j, e in enumerate(matched))
         laws = [
             laws[e].mapped(nodes.number(sign).__mul__)
-            for e, sign in zip(matched, survey.signs(matched), strict=True)
+            for e, sign in zip(matched, survey.signs(matched, splitter.signs), strict=True)
         ]
         conditions = tuple(
             replace(own, node=continued(splitter.reduced(own.form.smooth))) for own in problem.conditions

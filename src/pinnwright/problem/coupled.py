@@ -31,7 +31,7 @@ from pinnwright.problem.structure import Structure
 from pinnwright.tables import Reader
 
 MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
-MOST_COORDINATES = 3  # of cells, time included
+MOST_COORDINATES = 3  # of space, on cells
 
 
 class FluxTerm(NamedTuple):
@@ -136,7 +136,7 @@ class Coupled:
 
     @property
     def suits_cells(self) -> bool:
-        return self.setting.dim <= MOST_COORDINATES and not isinstance(self.setting.domain, Sphere)
+        return self.setting.space_dim <= MOST_COORDINATES and not isinstance(self.setting.domain, Sphere)
 
     @property
     def forms(self) -> list[Form]:

@@ -35,12 +35,12 @@ def check_equations(problem: Coupled) -> None:
         )
     if not problem.suits_cells and (problem.contacts or problem.has_delta):
         raise ProblemError(
-            f"A nonlinear problem with `jump` or `delta` may have up to {MOST_COORDINATES} coordinates, time included."
+            f"A nonlinear problem with `jump` or `delta` may have up to {MOST_COORDINATES} coordinates of space."
         )
     if not (problem.suits_cells or problem.is_scalar):
         raise ProblemError(
-            f"Systems, complex unknowns and orders above two may have up to {MOST_COORDINATES} coordinates, time "
-            "included, and a domain that is not a sphere's surface. Use a symmetry."
+            f"Systems, complex unknowns and orders above two may have up to {MOST_COORDINATES} coordinates of "
+            "space, and a domain that is not a sphere's surface. Use a symmetry."
         )
     for form in problem.equations:
         if not form.jacobian:

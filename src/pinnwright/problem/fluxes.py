@@ -49,17 +49,23 @@ class _Term(NamedTuple):
 class Splitter:
     """Turns equations into laws, and keeps the auxiliary unknowns that this takes."""
 
-    def __init__(self, problem: Coupled):
+    def __init__(self, problem: Coupled, velocities: Sequence[Node]):
         self.setting, self.orders = problem.setting, problem.structure.space_orders
         self.dim = self.setting.space_dim
         self.auxiliary: list[Node] = []
         self.owners: dict[int, int] = {}  # for some laws, the unknown that they must be matched to
         self.reductions: dict[Node, Node] = {}
         self.doubts: list[str] = []
+        self.signs: dict[int, int] = {}  # for some unknowns, another whose law's sign theirs must take
         self._laws: list[Law] = []
+        self._is_timed = problem.time is not None
+        for rate in velocities:
+            unknown = self._new_unknown(rate)
+            self._add_pointwise("", unknown, (unknown - rate) * self._measure)
 
     def split_all(self, equations: Sequence[tuple[str, Node]]) -> list[Law]:
         if self.dim == 1:
+            equations = self._without_dispersion(equations) if self._is_timed else equations
             equations = self._of_order_two(equations)
         for text, node in equations:
             parts = linear_parts(node, "sheet")
@@ -74,6 +80,24 @@ class Splitter:
     def _new_unknown(self, definition: Node) -> Node:
         self.auxiliary.append(expanded(definition))
         return nodes.unknown((), self.setting.count + len(self.auxiliary) - 1)
+
+    def _without_dispersion(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
+        """u_t + c u_xxx becomes u_t + c w_x, with c (u_x - q) = 0 for w and c (w - q_x) = 0 for q.
+
+        That system is symmetric, so each penalty takes energy away (Chen, Cockburn and Dong, Superconvergent HDG
+        methods for linear, stationary, third-order equations in one-space dimension).
+        """
+        for text, node in equations:
+            for (j, axes), factor in variations(expanded(node)).items():
+                if len(axes) == 3 and j >= 0 and self.orders[j] == 3 and nodes.unknown(axes, j) not in self.reductions:
+                    slope, bend = (nodes.unknown((0,) * order, j) for order in (1, 2))
+                    q, w = self._new_unknown(slope), self._new_unknown(bend)
+                    for unknown, own in ((q, w - derivative(q, 0)), (w, slope - q)):
+                        self.signs[unknown.value.unknown] = j
+                        self._add_pointwise(text, unknown, own * factor)
+                    self.reductions |= {slope: q, bend: w, derivative(bend, 0): derivative(w, 0)}
+        higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
+        return [(text, nodes.substitute(expanded(node), higher) if higher else node) for text, node in equations]
 
     def _of_order_two(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
         """On an interval: with an unknown for each moment that may jump, or else for each differentiated u_xx."""
@@ -91,7 +115,8 @@ class Splitter:
         for j in sorted({leaf.value.unknown for leaf in _leaves(smooth) if len(leaf.value.axes) > 2}):
             bend = nodes.unknown((0, 0), j)
             found.append((equations[0][0], self._reduce(self._new_unknown(bend), bend)))
-        return [(text, self.reduced(_with_inner_expanded(node))) for text, node in equations] + found
+        higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
+        return [(text, nodes.substitute(_with_inner_expanded(node), higher)) for text, node in equations] + found
 
     def _reduce(self, unknown: Node, moment: Node) -> Node:
         """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
@@ -162,7 +187,7 @@ class Splitter:
         return Law(text, tuple(flux), rest, sheets)
 
     def _add_pointwise(self, text: str, unknown: Node, node: Node) -> None:
-        """The law of an auxiliary unknown that has no derivative."""
+        """The law of an auxiliary unknown, which has no flux."""
         self.owners[len(self._laws)] = unknown.value.unknown
         self._laws.append(Law(text, (ZERO,) * self.dim, node))
 

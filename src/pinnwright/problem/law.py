@@ -20,7 +20,14 @@ def parameter(name: object) -> Node:
 
 
 EIGENVALUE, LOAD = parameter("eigenvalue"), parameter("load")
+TIME = parameter("time")  # in unit coordinates
+SHIFT = parameter("shift")  # a Jacobian takes each rate to change by this many times its unknown
 SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
+
+
+def rate_of(unknown: int, axes: tuple[int, ...] = ()) -> Node:
+    """The derivative in unit time of an unknown, or of its slope. It is a leaf with the number -1 - unknown."""
+    return nodes.unknown(axes, ~unknown)
 
 
 class Sheet(NamedTuple):
@@ -47,4 +54,8 @@ class Law(NamedTuple):
         found = [(j, axes, slope) for (j, axes), slope in variations(self.source).items()]
         for axis, part in enumerate(self.flux):
             found += [(j, (axis, *axes), -slope) for (j, axes), slope in variations(part).items()]
-        return found
+        return [(max(j, ~j), axes, slope) for j, axes, slope in found]
+
+    def capacity(self, unknown: int) -> Node | None:
+        """The coefficient of an unknown's rate, if the source holds it."""
+        return variations(self.source).get(rate_of(unknown).value)

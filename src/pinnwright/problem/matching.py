@@ -15,10 +15,12 @@ from pinnwright.language.calculus import (
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.coupled import Coupled
-from pinnwright.problem.law import Law
+from pinnwright.problem.law import TIME, Law
+from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.structure import FEW
 
+STORED = 5e4  # the score of a law for holding an unknown's rate: more than a first derivative's, less than a second's
 SURVEY = 40  # points, at which the coefficients' sizes and signs are read
 
 
@@ -27,11 +29,14 @@ class Survey:
 
     def __init__(self, problem: Coupled, laws: Sequence[Law], state: Sequence[Node]):
         self.problem, self.state, self.count = problem, state, len(laws)
-        self.slopes = [law.slopes() for law in laws]
+        self.laws, self.slopes = laws, [law.slopes() for law in laws]
         self.points = problem.setting.scatter(SURVEY)
 
     def _at(self, slope: Node, points: Array) -> Array:
-        found = values(with_unknowns(slope, self.state), self.problem.frame.to_user(points), lambda *_: 0.0)
+        def given(_: str, name: object) -> float:
+            return ORDINARY_TIME if name == TIME.value else 0.0
+
+        found = values(with_unknowns(slope, self.state), self.problem.frame.to_user(points), given)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
     def order(self, e: int, j: int) -> int:
@@ -57,6 +62,7 @@ class Survey:
         scores = (
             1e5 * np.where(orders > 1, orders**2, 0.1 * orders) + np.log(sizes) + 1e-6 * np.eye(self.count)
         )
+        scores += STORED * np.array([[law.capacity(j) is not None for j in every] for law in self.laws])
         for e, j in owners.items():
             scores[e, j] = 1e9
         if self.count > FEW:
@@ -72,18 +78,24 @@ class Survey:
 
         return list(max(itertools.permutations(every), key=score))
 
-    def signs(self, matched: Sequence[int]) -> list[float]:
-        """For each unknown, the sign of its law with which the energy is positive."""
+    def signs(self, matched: Sequence[int], followers: dict[int, int]) -> list[float]:
+        """For each unknown, the sign of its law with which the energy is positive. Some follow another's."""
         found: dict[int, float] = {}
+        stored = set()
         for j, e in enumerate(matched):
-            order = self.order(e, j)
+            order, capacity = self.order(e, j), self.laws[e].capacity(j)
+            if order < 2 and capacity is not None:
+                found[j] = float(np.sign(self._at(capacity, self.points).sum())) or 1.0
+                stored.add(j)
+                continue
             total = self._inflow(e, j) if order == 1 else self._pure(e, j, self.points).sum()
             if order >= 0 and total:
                 found[j] = float(np.sign(total)) * (-1 if order == 2 else 1)
         for j in range(self.count):
-            if j not in found or (self.order(matched[j], j) == 0 and self._coupling(matched, j, found)):
+            is_weak = self.order(matched[j], j) == 0 and j not in stored
+            if j not in found or (is_weak and self._coupling(matched, j, found)):
                 found[j] = float(np.sign(self._coupling(matched, j, found))) or 1.0
-        return [found[j] for j in range(self.count)]
+        return [found[followers.get(j, j)] for j in range(self.count)]
 
     def _coupling(self, matched: Sequence[int], j: int, signs: dict[int, float]) -> float:
         """Positive if the first derivatives between an unknown and those with known signs are symmetric."""

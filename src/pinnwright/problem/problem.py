@@ -25,6 +25,7 @@ from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.coupled_cover import check_cover
 from pinnwright.problem.data_files import Files
 from pinnwright.problem.directions import find_directions
+from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.mentions import refuse_misplaced_keys
@@ -208,6 +209,13 @@ class Problem(Statement):
         return BalanceLaws.of(
             self.statement, equations_with_fluxes(self.spec, self.setting), self.general_state
         )
+
+    @cached_property
+    def evolution(self) -> Evolution:
+        statement = self.statement
+        start = self.starts[0] if self.coupled else next(starts_of(statement))
+        equations = equations_with_fluxes(self.spec, statement.setting)
+        return Evolution(statement, equations, start, general_state(statement, start))
 
     @cached_property
     def corners(self) -> list[Corner]:

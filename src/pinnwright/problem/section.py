@@ -11,6 +11,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
@@ -39,6 +40,7 @@ class Section(Statement):
 
     def __init__(self, problem: Statement):
         self._problem, frame = problem, problem.frame.without_time()
+        self.lends_powers = problem.lends_powers
         self.spec = replace(problem.spec, time=None)
         self.setting = replace(problem.setting, spec=self.spec, frame=frame)
         self.equation = Equation(self.setting, self._steady(problem.equation.node))
@@ -54,7 +56,11 @@ class Section(Statement):
         return frozen(nodes.substitute(node, rates), self._problem.frame, ORDINARY_TIME)
 
     def _in_space(self, tests: list[Node]) -> list[Node]:
-        return regions.spatial(tests, self.setting.space_dim)
+        """Those that stay where they are."""
+        dim = self.setting.space_dim
+        levels = levels_of([test for test in tests if test.depends_on(dim)])
+        fixed = [nodes.compare("<", level) for level in levels if not level.depends_on(dim)]
+        return list(dict.fromkeys([test for test in tests if not test.depends_on(dim)] + fixed))
 
     @cached_property
     def material_switches(self) -> list[Node]:
@@ -96,8 +102,8 @@ class Moments(NamedTuple):
 
 
 def moments_of(problem: Statement) -> Moments:
-    frame, time = problem.frame, problem.setting.space_dim
-    times = np.unique(np.clip([0.0, *problem.switching_times, *_rows_of_tables(problem), 1.0], 0, 1))
+    frame, time, first = problem.frame, problem.setting.dim - 1, problem.setting.first_time
+    times = np.unique(np.clip([first, *problem.switching_times, *_rows_of_tables(problem), 1.0], first, 1))
 
     gaps, least = np.diff(times), SAME_MOMENT + frame.clearance
     flashes = []
@@ -105,17 +111,16 @@ def moments_of(problem: Statement) -> Moments:
         around = np.array([times[i] - least, times[i] + gaps[i] / 2, times[i + 1] + least])
         points = frame.to_user(around[:, None] * np.eye(time + 1)[time])
         before, during, after = np.array(Program.of(problem.time_switches)(points), bool).reshape(-1, 3).T
-        if ((during != before).any() or times[i] == 0) and (during != after).any():
+        if ((during != before).any() or times[i] == first) and (during != after).any():
             flashes.append(float(times[i]))
     distinct = times[1:][gaps > least]
-    return Moments([0.0, *distinct[distinct < 1 - least].tolist(), 1.0], flashes)
+    return Moments([first, *distinct[distinct < 1 - least].tolist(), 1.0], flashes)
 
 
 def _rows_of_tables(problem: Statement) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
-    frame, time = problem.frame, problem.setting.space_dim
-    forms = [problem.equation.form, *(condition.form for condition in problem.boundary.conditions)]
-    roots = [form.node for form in forms] + [contact.node for contact in problem.contacts]
+    frame, time = problem.frame, problem.setting.dim - 1
+    roots = problem.data["equation"] + problem.data["boundary"] + [contact.node for contact in problem.contacts]
     for call in nodes.occurrences("call", roots):
         if isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):

@@ -129,7 +129,7 @@ class Statement:
     def time_switches(self) -> list[Node]:
         """The comparisons, in the equation and on the boundary, that involve nothing but time."""
         tests = nodes.walk(self.material_switches + self.boundary_switches)
-        return [test for test in tests if test.op in ("<", "<=") and test.sole_axis == self.setting.space_dim]
+        return [test for test in tests if test.op in ("<", "<=") and test.sole_axis == self.setting.dim - 1]
 
     @cached_property
     def switching_times(self) -> list[float]:

@@ -14,7 +14,7 @@ from pinnwright.files.storage import Contents
 from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
-from pinnwright.newton.sources import of_field
+from pinnwright.discrete.sources import of_field
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import Form
 from pinnwright.problem.linearised import as_formula

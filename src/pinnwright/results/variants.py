@@ -111,7 +111,7 @@ class Variants:
     def _derivative(self, rows: Rows, unknown: int, alone: bool) -> Array:
         def of(field: Field) -> Array:
             own = components(field)[unknown]
-            if isinstance(own, Polynomials):
+            if isinstance(own, Polynomials | Slabs):
                 own = own.on_walls if self.is_on_walls else own
             is_foreign = (
                 field is not self.solution

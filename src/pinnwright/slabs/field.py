@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from pinnwright.arrays import Array, is_jax
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.discrete.callbacks import behind_jax
-from pinnwright.least_squares.mosaic import Mosaic
+from pinnwright.cells.field import OnCells, Polynomials
 from pinnwright.problem.rows import Rows
-from pinnwright.slabs.radau import polynomials
+from pinnwright.cells.radau import polynomials
 
 PAST_THE_END = 1e-8  # of unit time: rounding may put the last moment that far out
 
@@ -24,7 +24,7 @@ class Slab:
 
     start: float
     end: float
-    mosaic: Mosaic  # a bundle of those f
+    mosaic: OnCells  # a bundle of those f
     profiles: Array  # (f, modes), or (k, f, modes) for a bundle of k sums
 
     def apply(self, rows: Rows) -> Array:
@@ -53,6 +53,12 @@ class Slabs:
     @cached_property
     def ends(self) -> Array:
         return np.array([slab.end for slab in self.slabs])
+
+    @cached_property
+    def on_walls(self) -> Slabs:
+        """The same function for integrals over the boundary, as polynomials have one."""
+        each = (own.mosaic.on_walls if isinstance(own.mosaic, Polynomials) else own.mosaic for own in self.slabs)
+        return Slabs(tuple(replace(slab, mosaic=own) for slab, own in zip(self.slabs, each, strict=True)))
 
     def _numbers(self, times: Array) -> Array:
         """Of the slab at each time; one past the last where there is none."""

@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.least_squares.fit import CellFit
 from pinnwright.slabs.mesh import Mesh
-from pinnwright.slabs.radau import Radau, Span, combined
+from pinnwright.cells.radau import Radau, Span, combined
 from pinnwright.slabs.residuals import Residuals, fresh_residuals, misses_of, noise_like
 from pinnwright.slabs.stations import operator_at
 from pinnwright.slabs.system import SlabSystem

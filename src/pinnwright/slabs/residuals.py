@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.problem.features import SCAN_POINTS
-from pinnwright.slabs.radau import Span, polynomials
+from pinnwright.cells.radau import Span, polynomials
 from pinnwright.slabs.stations import Group
 from pinnwright.slabs.system import SlabSystem
 

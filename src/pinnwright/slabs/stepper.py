@@ -14,7 +14,7 @@ from pinnwright.problem.section import Section
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.terrain import Terrain
 from pinnwright.slabs.mesh import Mesh
-from pinnwright.slabs.radau import Radau, Span
+from pinnwright.cells.radau import Radau, Span
 from pinnwright.slabs.stations import Grouper, operator_at
 from pinnwright.slabs.system import SlabSystem
 

@@ -17,7 +17,7 @@ from pinnwright.arrays import Array
 from pinnwright.least_squares.fit import PROBES
 from pinnwright.linalg.dissection import Cholesky, by_joins
 from pinnwright.slabs.mesh import Mesh
-from pinnwright.slabs.radau import Radau, combined
+from pinnwright.cells.radau import Radau, combined
 from pinnwright.slabs.rows import Join, assembled
 from pinnwright.slabs.weighting import firmness_of, weightings
 

@@ -14,7 +14,7 @@ from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
-from pinnwright.newton.sources import of_formulas
+from pinnwright.discrete.sources import of_formulas
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem

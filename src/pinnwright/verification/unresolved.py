@@ -12,7 +12,7 @@ from pinnwright.clock import OutOfTime, until
 from pinnwright.errors import quote
 from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.linalg.team import now
-from pinnwright.newton.sources import of_mosaic
+from pinnwright.discrete.sources import of_mosaic
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.features import Feature
 from pinnwright.problem.forms import Form, State

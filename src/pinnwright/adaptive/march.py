@@ -1,0 +1,285 @@
+"""One pass through time by Radau's method, on cells that follow the solution or with no space at all.
+
+A step is short enough, and its cells fine enough, when the highest degree in time and in space is within an aim. Two
+*companions* take the same steps from the same start, each with a degree and a stage less than the one before. Their
+distances from the solution hold every error so far, carried as the equations carry it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.adaptive.loop import REASONS, reason_of
+from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved
+from pinnwright.adaptive.task import Reason
+from pinnwright.arrays import Array
+from pinnwright.cells.field import Polynomials
+from pinnwright.cells.fluxes import wall_gradients
+from pinnwright.cells.lines import Lines, OnSpace, Ordinary
+from pinnwright.cells.newton import Diverged
+from pinnwright.cells.radau import Span, radau_of
+from pinnwright.cells.resonance import PHASE
+from pinnwright.cells.sizes import NOUGHT, TINY, matching_sizes
+from pinnwright.cells.steps import Step, Track
+from pinnwright.cells.time_guards import Growth, Pulses, passes_a_spike, spiking
+from pinnwright.cells.tree import Tree
+from pinnwright.cells.unseen import unseen_in_unknowns
+
+FIRST_LENGTH, LONGEST, SHORTEST = 1e-3, 0.25, 1e-13  # of a step, in unit time
+SAFETY = 0.8  # on the length at which a step would just meet its goal
+GROWING = 1.5, 4.0  # the least and the most by which a step is lengthened; a smaller gain is not worth new factors
+SHRINKING = 10.0  # the most by which one is shortened
+FAILED = 3.0  # by which one is shortened where Newton's method fails
+MANY_ITERATIONS = 7  # with more, a longer step would not converge
+SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
+# For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
+# layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
+EARLY, LOOSEST = 1e-3, 0.03
+LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones
+MERGING_STEPS, WORTH_MERGING = 6, 0.8  # steps between looks for tiles to merge; and the share left that is worth it
+MOST_CELLS = 20_000
+LOST = 0.3  # a companion that is further from the solution leaves it no digit
+
+
+class Piece(NamedTuple):
+    """A finished step. Its functions are Legendre series in time, of the user's unknowns."""
+
+    span: Span
+    # The solution's modes, their distances from each companion's, and then noise of the size of each cell's highest
+    # degree; as polynomials on cells, or as an array with no space.
+    functions: Polynomials | Array
+    squares: Array  # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size
+    place: Array  # the unit point at which the first distance is largest
+    cells: int
+
+
+@dataclass(eq=False)
+class Pass:
+    """`sizes` are those that the unknowns are known to reach. `stops` are the times at which a step must end."""
+
+    sections: Sections
+    pulses: Pulses
+    stops: Array
+    sudden: Array  # those of the stops at which the data jump
+    aim: float
+    sizes: Array
+    pieces: list[Piece] = field(default_factory=list)
+    unseen: str = ""  # the text of a formula that the cells could not follow
+    work: float = 0.0
+
+    def __post_init__(self) -> None:
+        problem, digits = self.sections.problem, -np.log10(self.aim)
+        self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
+        self.time = self.first = problem.setting.first_time
+        self.stages = int(np.clip(round(1 + 0.7 * digits + self.is_ordinary), 3, 8))
+        self.degree = 0 if self.is_ordinary else self.sections.degree_for(self.aim)
+        self._length, self._since_merging = FIRST_LENGTH, 0
+        self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
+        self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
+
+    def run(self) -> Reason:
+        """The first step has until the run's cutoff."""
+        run = self.sections.run
+        try:
+            with clock.until(run.cutoff):
+                self._start()
+            while self.time < 1:
+                with clock.until(min(run.deadline, run.cutoff) if self.pieces else run.cutoff):
+                    if reason := self._advance():
+                        return reason
+        except tuple(REASONS) as cause:
+            return reason_of(cause)
+        return ""
+
+    def _tracks(self, lines: list, series: list[Array]) -> None:
+        stages = [max(2, self.stages - less) for less in LOWER]
+        self.tracks = [Track(*own) for own in zip(lines, stages, series, strict=True)]
+        self._spiking = spiking(lines[0])
+
+    def _start(self, tree: Tree | None = None) -> None:
+        if self.is_ordinary:
+            lines = [Ordinary(self.evolution) for _ in LOWER]
+            return self._tracks(lines, [self.evolution.initial_values(np.zeros((1, 1))).T] * len(LOWER))
+        if tree is None:
+            tree, self.unseen = self.sections.first_tree(self.degree, self.aim)
+        spaces = self.sections.lines(tree, self.degree, self._middle(), self.stages)
+        return self._tracks(spaces, [own.system.state_of(self.sections.initial(own.system.space))[None] for own in spaces])
+
+    def _middle(self) -> float:
+        """Between now and the next stop."""
+        return float(self.time + self.stops[np.searchsorted(self.stops, self.time, "right")]) / 2
+
+    def _move_to(self, tree: Tree) -> None:
+        if not self.pieces:
+            return self._start(tree)
+        lines = self.sections.lines(tree, self.degree, self._middle(), self.stages)
+        series = [moved(old.series, old.lines, new) for old, new in zip(self.tracks, lines, strict=True)]  # type: ignore[arg-type]
+        return self._tracks(lines, series)
+
+    def _span(self) -> Span:
+        """The last few steps before a stop are made equal."""
+        stop = float(self.stops[np.searchsorted(self.stops, self.time, "right")])
+        length = min(self._length, self.pulses.latest_end(self.time) - self.time)
+        count = np.ceil(0.97 * (stop - self.time) / length)
+        end = stop if count <= 1 else self.time + (length if count > 4 else (stop - self.time) / count)
+        margin = self.sections.problem.frame.clearance + 2e-16
+        return Span(self.time, end, max(end - margin, (self.time + end) / 2) if end == stop else end)
+
+    def _goal(self, span: Span) -> float:
+        since = span.end - self.sudden[np.searchsorted(self.sudden, span.start, "right") - 1]
+        return self.aim if self.is_ordinary else max(self.aim, min(LOOSEST, self.aim * (EARLY / since) ** 0.5))
+
+    def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
+        """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
+        own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
+        norms = np.maximum(self.sizes, np.sqrt(np.maximum(own, self._integrals)))
+        matching = matching_sizes(lines.magnitudes, lines.groups, norms)
+        sizes = np.where(norms > NOUGHT * self.aim * matching, norms, matching)
+        return np.where(sizes > TINY, sizes, 1.0), matching
+
+    def _advance(self) -> Reason:
+        """Take a step, or else shorten it or split its cells."""
+        main, span = self.tracks[0], self._span()
+        if span.length < SHORTEST and span.end not in self.stops:
+            return "diverged"
+        if isinstance(main.lines, OnSpace) and self._has_prepared(main.lines, span):
+            return ""
+        known = np.maximum(self.sizes, np.sqrt(self._integrals))
+        goal, lines = self._goal(span), main.lines
+        try:
+            step = main.step(span, known, SOLVED_SHARE * goal)
+            sizes, matching = self._judged(lines, step)
+            highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-1]))) / sizes
+            error = float(highest[self.evolution.is_stored].max()) / goal
+            growth = self._growth_of(main, span)
+            longest = min(LONGEST, growth.longest_step(self.stages))
+            if error > 1 or span.length > 1.5 * longest:
+                factor = max(SAFETY * error ** (-1 / self.stages), 1 / SHRINKING) if error > 1 else 1.0
+                self._length = min(span.length * factor, longest)
+                return ""
+            if passes_a_spike(self._spiking, lines, step, goal):
+                raise Diverged
+            rough, finer = None, None
+            if isinstance(lines, OnSpace):
+                rough = self.sections.roughness(lines, step.end, sizes)
+                finer, is_urgent = self._finer(lines, step, rough, goal, growth)
+                if finer and len(finer.tiles) > MOST_CELLS:
+                    return "cells"
+                if finer and is_urgent:
+                    self._length = span.length
+                    self._move_to(finer)
+                    return ""
+            steps = [step, *(track.step(span, sizes, SOLVED_SHARE * goal) for track in self.tracks[1:])]
+        except Diverged:
+            self._length = span.length / FAILED
+            return ""
+        piece = self._piece(steps, rough, sizes, matching)
+        if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and goal == self.aim:
+            return "lost"
+        self._keep(piece, steps)
+        factor = min(SAFETY * max(error, 1e-30) ** (-1 / self.stages), GROWING[1])
+        if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
+            self._length = max(span.length * factor, self._length * (factor > 1))
+        self._length = min(self._length, longest)
+        if isinstance(lines, OnSpace) and self.time < 1:
+            self._follow(lines, finer, sizes, growth)
+        return ""
+
+    def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
+        """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""
+        mesh = lines.system.space.mesh
+        axes = self.pulses.too_wide(span.start, span.end, mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles])
+        tree = self.sections.halved(mesh, axes) if axes.any() else mesh.tree
+        is_same = self.time not in self.sudden or self.sections.equations_at(self._middle()) is lines.system.equations
+        if is_same and len(tree.lows) == len(mesh.tree.lows):
+            return False
+        self._move_to(tree)
+        return True
+
+    def _growth_of(self, track: Track, span: Span) -> Growth:
+        """As it was at the last linearisation."""
+        if self._growth[:2] != (track.lines, track.linearisations):
+            found = Growth.of(track.lines, self.sections.problem.frame.scale[:-1], 1 / span.length)
+            self._growth = track.lines, track.linearisations, found
+        assert self._growth[2] is not None
+        return self._growth[2]
+
+    def _finer(self, lines: OnSpace, step: Step, rough: Roughness, goal: float, growth: Growth) -> tuple[Tree | None, bool]:
+        """Finer tiles, if these are too rough or a guard objects; and whether the step must be taken again on them."""
+        space, mesh = lines.system.space, lines.system.space.mesh
+        forced = growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
+        if self._spiking:
+            forced = forced | unseen_in_unknowns(lines.system, step.end, goal).axes
+        if rough.error <= goal and not forced.any():
+            return None, False
+        tree = rough.indicators.refined(rough.squares / goal**2 * (rough.error > goal), forced)
+        return tree if len(tree.lows) > len(mesh.tree.lows) else None, forced.any() or rough.error > LENIENT * goal
+
+    def _follow(self, lines: OnSpace, finer: Tree | None, sizes: Array, growth: Growth) -> None:
+        """Change the cells for the next step, if that is needed or pays."""
+        space, self._since_merging = lines.system.space, self._since_merging + 1
+        tree = space.mesh.tree
+        if self._since_merging >= MERGING_STEPS and not finer:
+            boxes, is_needed = np.flatnonzero(tree.axes >= 0), np.zeros(len(tree.lows), bool)
+            later = self.time + MERGING_STEPS * self._length
+            axes = self.pulses.too_wide(self.time, later, tree.lows[boxes], tree.highs[boxes])
+            is_needed[boxes] = (axes | self.sections.too_wide(space, growth.wavenumbers, boxes)).any(axis=1)
+            simpler = self.sections.simplified(lines, self.tracks[0].series[0], sizes, self.aim, is_needed)
+            self._since_merging = 0
+            finer = simpler if len(simpler.tiles) < WORTH_MERGING * len(tree.tiles) else None
+        if finer:
+            self._move_to(finer)
+
+    def _modes(self, track: Track, step: Step) -> Array:
+        """(modes, cells, user's unknowns, m), with as many modes as the solution has."""
+        stored, count = self.evolution.is_stored, self.evolution.count
+        own, inner = (track.lines.on_cells(modes)[:, :, :count] for modes in (step.modes(), step.inner_modes()))
+        return np.pad(np.where(stored[:, None], own, inner), ((0, self.stages + 1 - len(own)), (0, 0), (0, 0), (0, 0)))
+
+    def _on_walls(self, lines: OnSpace, step: Step) -> Array:
+        """(modes, cells, user's unknowns, d, m): the gradients that give the conserved flux."""
+        stages = zip(step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True)
+        found = np.array([wall_gradients(lines.move_to(rate, time), state) for state, rate, time in stages])
+        modes = np.tensordot(radau_of(len(found)).from_nodes, found[:, :, : self.evolution.count], 1)
+        return np.concatenate([modes, np.zeros((self.stages + 1 - len(modes), *modes.shape[1:]))])
+
+    def _piece(self, steps: list[Step], rough: Roughness | None, sizes: Array, matching: Array) -> Piece:
+        lines, span = self.tracks[0].lines, steps[0].span
+        own, *others = (self._modes(track, step) for track, step in zip(self.tracks, steps, strict=True))
+        if not isinstance(lines, OnSpace):
+            bundle = np.array([own, *(own - other for other in others)])
+            squares = np.vstack([lines.squares(bundle).sum(axis=1), 0 * sizes, matching**2])
+            return Piece(span, bundle[:, :, 0, :, 0], squares, np.array([span.end]), 1)
+        assert rough is not None
+        space, spaces = lines.system.space, [track.lines.system.space for track in self.tracks[1:]]  # type: ignore[attr-defined]
+
+        def bundled(own: Array, others: list[Array]) -> Array:
+            """(cells, 3 × modes, ...)."""
+            own = np.moveaxis(own, 1, 0)
+            lower = (space.transferred(theirs, np.moveaxis(other, 1, 0)) for theirs, other in zip(spaces, others, strict=True))
+            return np.concatenate([own, *(own - other for other in lower)], axis=1)
+
+        bundle, gradients = bundled(own, others), None
+        by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
+        by_cell *= (lines.shares[:, None] * self.sections.judged(space))[:, None]
+        squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
+        noise = self.sections.rng.standard_normal(bundle[:, :1].shape) * (np.arange(space.cell_size) > 0)
+        heights = np.linalg.norm(bundle[:, :1, :, spaces[0].cell_size :], axis=-1, keepdims=True)
+        bundle = np.concatenate([bundle, heights * noise / np.linalg.norm(noise, axis=-1, keepdims=True)], axis=1)
+        if space.dim > 1:
+            first, *rest = (self._on_walls(track.lines, step) for track, step in zip(self.tracks, steps, strict=True))  # type: ignore[arg-type]
+            gradients = np.pad(bundled(first, rest), ((0, 0), (0, 1), (0, 0), (0, 0), (0, 0)))
+        worst = space.mesh.witnesses[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
+        return Piece(span, space.field(bundle, gradients), squares, np.append(worst, span.end), len(space.volumes))
+
+    def _keep(self, piece: Piece, steps: list[Step]) -> None:
+        self.pieces.append(piece)
+        self.time, self._integrals = piece.span.end, self._integrals + piece.squares[0] * piece.span.length / (1 - self.first)
+        for track, step in zip(self.tracks, steps, strict=True):
+            track.series = step.end[None] if self.time in self.sudden else step.ahead()
+        self.work += self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
+        self.sections.watch(self)

@@ -1,0 +1,208 @@
+"""A problem in time: passes with ever smaller aims until the error is within the tolerance, and the result of the best."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.adaptive.cell_results import free_mode_notes
+from pinnwright.adaptive.march import Pass, Piece
+from pinnwright.adaptive.on_cells import CHEAP
+from pinnwright.adaptive.sections import LOWER, Sections
+from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Reason
+from pinnwright.arrays import Array
+from pinnwright.cells.atlas import Atlas
+from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, ROUNDING, SAFETY, extrapolating
+from pinnwright.cells.field import Polynomials
+from pinnwright.cells.indicators import SMOOTH_SHARE
+from pinnwright.cells.newton import Diverged
+from pinnwright.cells.sizes import NOUGHT, TINY
+from pinnwright.cells.time_guards import Pulses
+from pinnwright.clock import OutOfTime, until
+from pinnwright.contract import Result, Run
+from pinnwright.discrete.fields import Unknowns
+from pinnwright.errors import ProblemError, quote
+from pinnwright.linalg.team import now
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.problem.section import moments_of
+from pinnwright.slabs.field import Slab, Slabs
+from pinnwright.verification.evidence import TOO_SMALL, Evidence
+from pinnwright.verification.report import Uncertainty
+
+FIRST_AIM = {0: 0.03, 1: 0.3, 2: 1.0, 3: 1.0}  # of the tolerance, by dimension: where digits are cheap, errors may grow
+NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
+MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
+LEAST_AIM, MOST_PASSES = 1e-13, 6
+FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
+DEARER = 8.0  # times the work of a pass: about that of one with three more digits
+SURVEY = 20_000  # points
+BASIS = (
+    "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
+    "extrapolated. Each unknown is judged against its own size."
+)
+TOO_LARGE = "The coarsest cells that follow this geometry do not fit in this machine's memory."
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    own: Pass
+    reason: Reason
+
+    @cached_property
+    def norms(self) -> Array:
+        """(5, unknowns): the root mean squares of a piece's five things, over the time that was reached."""
+        lengths = np.array([piece.span.length for piece in self.own.pieces])
+        return np.sqrt(np.tensordot(lengths / lengths.sum(), [piece.squares for piece in self.own.pieces], 1))
+
+    @cached_property
+    def sizes(self) -> Array:
+        norms, matching = self.norms[0], self.norms[-1]
+        found = np.where(norms > NOUGHT * self.own.sections.run.tol * matching, norms, matching)
+        return np.where(found > TINY, found, 1.0)
+
+    @cached_property
+    def factors(self) -> list[float]:
+        """For each companion, the error over its distance."""
+        return extrapolating(*(self.norms[1:3] / self.sizes).max(axis=1))
+
+    @cached_property
+    def error(self) -> float:
+        _, distance, _, rough, _ = (self.norms / self.sizes).max(axis=1)
+        floor = ROUNDING * len(self.own.pieces) ** 0.5 + self.own.sections.problem.frame.grain
+        return float(SAFETY * max(self.factors[0] * distance, SMOOTH_SHARE * rough) + floor)
+
+    def is_better_than(self, other: Outcome) -> bool:
+        return (-self.own.time, self.error) < (-other.own.time, other.error)
+
+
+def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[[Pass], None]) -> Result:
+    """Raises OutOfTime, or Diverged, if not one step is finished."""
+    setting, sections = problem.setting, Sections(problem, run, rng, watch)  # type: ignore[arg-type]
+    dim = 0 if setting.is_ordinary else setting.space_dim
+    with until(run.cutoff):
+        stops, sudden = _stops(problem)
+        pulses = Pulses.of(list(_formulas(problem)), setting, run.tol)
+    aim = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
+    sizes, best, reason = np.zeros(setting.count), None, ""
+    for _ in range(MOST_PASSES):
+        started, own = now(), Pass(sections, pulses, stops, sudden, max(aim, LEAST_AIM), sizes)
+        last = Outcome(own, own.run())
+        reason, reached = last.reason, best.own.time - own.first if best else 0.0
+        if own.pieces and (best is None or last.is_better_than(best)):
+            best = last
+        if best is None or reason not in ("", "lost") or (not reason and last.error <= MARGIN * run.tol):
+            break
+        if reason == "lost" and own.time - own.first < FURTHER * reached:
+            break
+        if not reason and run.enough and last.error <= MARGIN * run.enough and DEARER * own.work > CHEAP:
+            reason = "enough"
+        elif aim <= LEAST_AIM or (last is not best and not reason):
+            reason = reason or "rounding"
+        elif not reason and run.seconds_left < 1.3 * (now() - started):
+            reason = "time"
+        else:
+            aim *= max(1 / MOST_GAIN, NEXT_AIM * run.tol / last.error * (not reason))
+            sizes = best.norms[0] if best.own.time == 1 else sizes
+            continue
+        break
+    if best is None:
+        if reason == "memory":
+            raise ProblemError(TOO_LARGE)
+        raise {"time": OutOfTime, "interrupt": KeyboardInterrupt}.get(reason, Diverged)
+    return _result(replace(best, reason=reason))
+
+
+def _stops(problem: Problem) -> tuple[Array, Array]:
+    """The unit times at which the data jump or bend, with both ends; and the first with those at which they jump."""
+    layout, first = problem.layout, problem.setting.first_time
+    stops = np.array(moments_of(layout).times)
+    nearest = np.abs(stops[:, None] - np.append(layout.switching_times, first)).argmin(axis=0)
+    return stops, stops[np.unique(nearest)]
+
+
+def _formulas(problem: Problem) -> Iterator[tuple]:
+    statement = problem.statement
+    yield from ((form.text, form.smooth, False) for form in statement.equations)
+    yield from ((own.text, own.form.smooth, True) for own in statement.boundary.conditions)
+
+
+def _result(outcome: Outcome) -> Result:
+    own, problem = outcome.own, outcome.own.sections.problem
+    pieces, setting = own.pieces, problem.setting
+    share = DRIFTING * outcome.error / BAR_SAFETY + ROUNDING
+    factors = np.array([share, *outcome.factors, 1 / BAR_SAFETY])
+    if setting.is_ordinary:
+        factors = factors[:-1]
+    factors *= SAFETY * BAR_SAFETY * len(factors) ** 0.5
+    build = _in_time_alone if setting.is_ordinary else _slabs
+    fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
+    shares = [piece.span.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
+    worst = pieces[-1 if own.time < 1 else int(np.argmax(shares))]
+    unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
+    doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(0 < outcome.norms[0].max() < TINY)
+    points = setting.scatter(SURVEY)
+    points[:, -1] = own.first + (points[:, -1] - own.first) * (own.time - own.first) / (1 - own.first)
+    size = 1.0 if problem.coupled else float(outcome.sizes[0])
+    evidence = Evidence(
+        error=outcome.error * size * bool(outcome.norms[:3].any()),
+        size=size,
+        uncertainty=Uncertainty(_together(spreads)),
+        checks=[],
+        basis=BASIS,
+        stopped=STOPS[outcome.reason],
+        doubts=(*doubts, *(() if setting.is_ordinary else own.sections.equations.laws.doubts)),
+        follows_seams=True,
+        reached=own.time,
+        largest=f"The error is largest around {setting.describe(worst.place)}.",
+        survey=(points, np.full(len(points), 1 / len(points))),
+    )
+    cells = sum(piece.cells for piece in pieces)
+    functions = 1 if setting.is_ordinary else pieces[0].functions.coefficients.shape[-1]
+    description = {
+        "units": cells * functions * own.stages * setting.count,
+        "cells": cells,
+        "slabs": len(pieces),
+        "degrees": [own.degree or own.stages] * 2,
+        "device": "cpu",
+    }
+    is_nought = outcome.sizes > 10 * outcome.norms[0]
+    notes = () if setting.is_ordinary else tuple(free_mode_notes(own.sections, is_nought))
+    return Result(_together(fields), description, notes, evidence=evidence)
+
+
+def _together(each: tuple[Field, ...]) -> Field:
+    return Unknowns(each) if len(each) > 1 else each[0]
+
+
+def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
+    """One unknown, and the bundle of its errors, whose root mean square gives any bar."""
+    modes, corners = own.stages + 1, own.sections.corners
+    profiles = np.zeros((len(factors), len(LOWER) * modes + 1, modes))
+    for i in range(len(LOWER)):
+        profiles[i, i * modes : (i + 1) * modes] = factors[i] * np.eye(modes)
+    profiles[-1, -1, 0], identity = factors[-1], np.eye(modes)
+
+    def slab(piece: Piece, some: slice, profiles: Array) -> Slab:
+        functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])
+        return Slab(piece.span.start, piece.span.end, functions, profiles)
+
+    field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
+    return field, Slabs(tuple(slab(piece, slice(None), profiles) for piece in own.pieces))
+
+
+def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
+    """The same with no space, where the steps are the cells."""
+    starts, ends = np.array([piece.span[:2] for piece in own.pieces]).T
+    series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
+
+    def bundle(coefficients: Array) -> Polynomials:
+        none = np.zeros((*coefficients.shape[:-2], 0, 1, own.stages + 1))
+        centres, matrices = (starts + ends)[:, None] / 2, 2 / (ends - starts)[:, None, None]
+        return Polynomials(atlas, centres, matrices, own.stages, coefficients, np.zeros(0, int), none)
+
+    atlas = Atlas.of_intervals(np.append(starts, ends[-1]), 1.0)
+    return bundle(series[0]), bundle(factors[:, None, None] * series)

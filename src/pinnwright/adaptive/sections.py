@@ -1,0 +1,196 @@
+"""The cells of space on which a march goes through time: the first ones, their roughness, and the next ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.adaptive.cell_rounds import PLATE_DEGREES, Context
+from pinnwright.arrays import Array
+from pinnwright.cells.basis import size_of
+from pinnwright.cells.indicators import NEXT_SHARE, Indicators
+from pinnwright.cells.lines import OnSpace
+from pinnwright.cells.merging import merged
+from pinnwright.cells.mesh import Mesh
+from pinnwright.cells.resonance import PHASE
+from pinnwright.cells.space import Space
+from pinnwright.cells.system import Equations
+from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
+from pinnwright.cells.tree import Tree
+from pinnwright.cells.unseen import DataAudit
+from pinnwright.linalg.memory import capacity
+from pinnwright.problem.junctions import ORDINARY_TIME
+from pinnwright.problem.law import SHIFT, TIME
+from pinnwright.problem.rows import Rows
+from pinnwright.problem.section import Section
+from pinnwright.problem.terrain import Terrain
+
+# By dimension, the least and the most degree, and the degrees beyond the digits that are wanted.
+DEGREES = {1: (6, 12, 4.0), 2: (4, 9, 2.0), 3: (4, 7, 1.0)}
+LOWER = (0, 1, 2)  # the degrees that the solution and its two companions lack
+MEMORY_SHARE = 0.6  # of the machine's
+FACTORS_HELD = 4.0  # times those of one steady solve, for each stage: they are complex, and the companions have theirs
+CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
+MERGED_SHARE = 0.1  # of the goal: the error that all the tiles would have, if each had as much as a merged one may
+FIRST_ROUNDS = 60  # of refinement for the initial data
+
+
+class Roughness(NamedTuple):
+    squares: Array  # (cells,): each one's part in the square of the relative error, as it is at one moment
+    indicators: Indicators
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(self.squares.sum()))
+
+
+@dataclass(eq=False)
+class Sections(Context):
+    @cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(Section(self.problem.layout))
+
+    @cached_property
+    def corners(self) -> Corners:
+        return Corners.of(self.terrain, max(self.equations.laws.orders))
+
+    @cached_property
+    def _known(self) -> dict[object, Equations]:
+        return {}
+
+    def equations_at(self, time: float) -> Equations:
+        laws = self.problem.evolution.laws_at(time)
+        if laws not in self._known:
+            self._known[laws] = Equations(laws, self.free_modes)
+        return self._known[laws]
+
+    @cached_property
+    def equations(self) -> Equations:
+        return self.equations_at(ORDINARY_TIME)
+
+    def degree_for(self, goal: float, error: float = np.inf) -> int:
+        least, most, beyond = DEGREES[len(self.terrain.low)]
+        if self.equations.plates:
+            least, most = PLATE_DEGREES
+        return int(np.clip(round(beyond - np.log10(goal)), least, most))
+
+    def mesh(self, tree: Tree, degree: int, less: int = 0) -> Mesh:
+        """A nonlinear term needs more points. The companions have a coarser rule, so that they show its error."""
+        surplus = 0 if self.equations.laws.is_linear else 1 + degree // 3 * (tree.lows.shape[1] == 1)
+        return self.mesher.mesh(tree, degree + 1 + surplus - min(less, 1))
+
+    def lines(self, tree: Tree, degree: int, time: float, stages: int) -> list[OnSpace]:
+        """Those of the solution, and of its companions. Raises MemoryError."""
+        meshes = [self.mesh(tree, degree, less) for less in (0, 1)]
+        parameters = {TIME.value: time, SHIFT.value: 1.0}
+        found = [self.equations_at(time).system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER]
+        if FACTORS_HELD * stages / 2 * found[0].space.costs[1] > MEMORY_SHARE * capacity():
+            raise MemoryError
+        return list(map(OnSpace, found))
+
+    def halved(self, mesh: Mesh, axes: Array) -> Tree:
+        is_split = np.zeros(mesh.tree.lows.shape, bool)
+        np.logical_or.at(is_split, mesh.tiles, axes)
+        tiles = np.flatnonzero(is_split.any(axis=1))
+        return split_tiles(mesh.tree, self.terrain, tiles, np.where(is_split[tiles], 0.5, np.nan))
+
+    def seeing(self, tree: Tree, degree: int, audit: DataAudit) -> tuple[Tree, str]:
+        """With tiles split until their points see the data; and the text of a formula that they still do not see."""
+        while True:
+            mesh = self.mesh(tree, degree)
+            unseen, is_alone = audit.unseen(mesh), ~np.isin(np.arange(len(mesh.tiles)), mesh.sides)
+            finer = self.halved(mesh, unseen.axes | np.outer(is_alone, np.arange(mesh.dim) == 0))
+            if len(finer.lows) == len(tree.lows) or len(finer.tiles) > MOST_TILES[mesh.dim]:
+                return tree, unseen.text if unseen.axes.any() or unseen.is_capped else ""
+            tree = finer
+
+    @cached_property
+    def base(self) -> tuple[Tree, str]:
+        """The tiles that the geometry and the steady data need, which are never merged."""
+        return self.seeing(first_tree(self.terrain, self.corners), self.degree_for(self.run.tol), self.audit)
+
+    def initial(self, space: Space) -> Array:
+        """(cells, unknowns, m): the projection of the initial values."""
+        laws = self.equations.laws
+        return space.projected(lambda at: self.problem.evolution.initial_values(space.frame.to_user(at), laws.auxiliary))
+
+    def first_tree(self, degree: int, goal: float) -> tuple[Tree, str]:
+        """Tiles on which the initial data are projected with a relative error of `goal`; and what they do not see."""
+        evolution, (tree, text) = self.problem.evolution, self.base
+        tree, unseen = self.seeing(tree, degree, self.audit.with_initial(evolution.initial_nodes))
+        given = sorted({number for (j, _), number in evolution.numbers.items() if evolution.is_stored[j]})
+        for _ in range(FIRST_ROUNDS):
+            space = self.equations.system(self.mesh(tree, degree), degree, {}).space
+            own = self.initial(space)[:, given] * np.sqrt(space.volumes)[:, None, None]
+            norms = np.linalg.norm(own, axis=(0, 2))
+            together = np.eye(len(evolution.numbers))
+            together[: evolution.count, : evolution.count] = self.problem.setting.groups
+            norms = np.sqrt(norms**2 @ together[np.ix_(given, given)])
+            squares = _tails(own / np.where(norms > 0, norms, 1.0)[:, None], space).sum(axis=1) / goal**2
+            if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
+                break
+            order = np.argsort(squares)
+            is_marked = np.isin(np.arange(len(order)), order[np.cumsum(squares[order]) > max(0.3, 1e-3 * squares.sum())])
+            widths = tree.widths[space.mesh.tiles] * self.terrain.stretch
+            tree = self.halved(space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1))
+        return tree, text or unseen or "the initial data" * bool(squares.sum() > 1)
+
+    def judged(self, space: Space) -> Array:
+        """(cells, user's unknowns): zero where a pressure is not square integrable."""
+        distances = np.linalg.norm(space.mesh.witnesses[:, None] - self.clashes, axis=2).min(axis=1, initial=np.inf)
+        return 1.0 * ~((distances < CLASH_RADIUS)[:, None] & self.problem.statement.structure.is_multiplier)
+
+    def roughness(self, lines: OnSpace, state: Array, sizes: Array) -> Roughness:
+        """From each cell's highest degree and its jumps. At a corner with a power λ < 1, what a cell of width h lacks
+        spoils the rest of the domain h^(λ - 1) times as much."""
+        system, space, count = lines.system, lines.system.space, len(sizes)
+        indicators = Indicators(system, state[None], sizes[None], self.terrain, self.corners)
+        squares = _tails(lines.on_cells(state)[:, :count], space) + indicators.layers[:, 0, :count]
+        judged, spoiling = self.judged(space), np.ones(squares.shape)
+        if len(self.corners.powers):
+            cells, corners = indicators.singular
+            widths = space.mesh.tree.widths[space.mesh.tiles[cells]]
+            across = (widths * (np.ptp(self.corners.ends[corners], axis=1) == 0)).max(axis=1) / 2
+            factors = across ** (2 * np.minimum(self.corners.powers[corners] - 1, 0))
+            np.maximum.at(spoiling, cells, np.where(self.problem.statement.structure.is_multiplier, 1, factors[:, None]))
+        return Roughness((squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares, indicators)
+
+    def too_wide(self, space: Space, wavenumbers: Array, tiles: Array) -> Array:
+        """(tiles, d), for some boxes: the axes along which each is too wide for the waves that grow at its middle."""
+        tree = space.mesh.tree
+        cells = space.mesh.atlas.locate((tree.lows[tiles] + tree.highs[tiles]) / 2)[0]
+        return (cells >= 0)[:, None] & (wavenumbers[cells] * tree.widths[tiles] > PHASE * space.degree)
+
+    def simplified(self, lines: OnSpace, state: Array, sizes: Array, goal: float, is_needed: Array) -> Tree:
+        """The tiles, merged where a state is smooth. `is_needed` tells the boxes that a guard wants split."""
+        space, evolution = lines.system.space, self.problem.evolution
+        tree, own = space.mesh.tree, lines.on_cells(state)[:, : len(evolution.numbers)]
+        norms = np.sqrt(lines.shares @ (own[:, len(sizes) :] ** 2).sum(axis=2))
+        field = space.field(own / np.append(sizes, np.where(norms > 0, norms, 1.0))[:, None])
+        strong = self.corners._replace(ends=self.corners.ends[self.corners.is_strong])
+
+        def is_kept(boxes: Array) -> Array:
+            at_corners = strong.touching(tree.lows[boxes], tree.highs[boxes], self.terrain.touch)[0]
+            return (tree.lower[boxes] < len(self.base[0].lows)) | is_needed[boxes] | np.isin(np.arange(len(boxes)), at_corners)
+
+        volume = space.volumes.sum() / space.jacobian
+        return merged(tree, self.mesher, field, (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes), is_kept)
+
+
+def _tails(on_cells: Array, space: Space) -> Array:
+    """The mean square of the highest degree, and a share of the next."""
+    top, below = (size_of(space.degree - less, space.dim) for less in (1, 2))
+    return (on_cells[..., top:] ** 2).sum(axis=-1) + NEXT_SHARE**2 * (on_cells[..., below:top] ** 2).sum(axis=-1)
+
+
+def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
+    """Some states, projected on other cells."""
+    before, after = old.system, new.system
+    field = before.space.field(np.moveaxis(old.on_cells(np.asarray(series)), 0, 1))
+    on_cells = after.space.projected(lambda points: np.nan_to_num(field.apply(Rows.derivative(points))))
+    borders = before.parts(np.asarray(series))[2] if before.border.size == after.border.size else np.zeros(len(series))
+    return np.array([after.state_of(own, border) for own, border in zip(np.moveaxis(on_cells, 1, 0), borders, strict=True)])

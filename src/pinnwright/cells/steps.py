@@ -1,0 +1,155 @@
+"""One step of Radau IIA collocation, by simplified Newton iteration (Hairer and Wanner, Solving Ordinary Differential
+Equations II).
+
+The stages' increments Z solve F(t, u + Z, D Z / h) = 0, where D differentiates at the nodes. In D's eigenvectors the
+iteration falls apart into one solve with K + (λ/h) M for each eigenvalue λ, and one serves for a conjugate pair. The
+factors are kept for as long as they contract.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.arrays import Array
+from pinnwright.cells.factor import Singular
+from pinnwright.cells.lines import Lines, Solve
+from pinnwright.cells.newton import Diverged
+from pinnwright.cells.radau import Span, polynomials, radau_of
+from pinnwright.errors import ProblemError
+from pinnwright.language import nodes
+from pinnwright.language.calculus import variations
+from pinnwright.problem.law import TIME
+
+MOST_ITERATIONS = 12
+SLOW, TOO_SLOW = 0.15, 0.7  # contractions at which the Jacobian is renewed for the next step, and at once
+NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
+ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
+GUESS_DEGREE = 3  # of the polynomial that carries a step on into the next; a higher one magnifies noise
+
+
+class Scheme(NamedTuple):
+    nodes: Array
+    derivative: Array  # D
+    shifts: Array  # its eigenvalues, one of each pair
+    parting: Array  # from the stages to those eigenvectors' parts
+    joining: Array  # and back, by the real part
+    to_modes: Array  # from the increments to the Legendre coefficients of the collocation polynomial
+
+
+@cache
+def scheme_of(stages: int) -> Scheme:
+    times = radau_of(stages).nodes
+    to_modes = np.linalg.inv(polynomials(np.append(0.0, times), stages + 1))[:, 1:]
+    derivative = polynomials(times, stages + 1, order=1) @ to_modes
+    values, vectors = np.linalg.eig(derivative)
+    kept = values.imag >= 0
+    joining = vectors[:, kept] * np.where(values[kept].imag > 0, 2, 1)
+    return Scheme(times, derivative, values[kept] + 0j, np.linalg.inv(vectors)[kept], joining, to_modes)
+
+
+class Step(NamedTuple):
+    span: Span
+    start: Array
+    increments: Array  # (stages, size)
+    iterations: int
+
+    @property
+    def scheme(self) -> Scheme:
+        return scheme_of(len(self.increments))
+
+    @property
+    def end(self) -> Array:
+        return self.start + self.increments[-1]
+
+    @property
+    def rates(self) -> Array:
+        return self.scheme.derivative @ self.increments / self.span.length
+
+    def modes(self) -> Array:
+        """(stages + 1, size): the Legendre coefficients in time, of the polynomial through the start and the stages."""
+        found = self.scheme.to_modes @ self.increments
+        found[0] += self.start
+        return found
+
+    def inner_modes(self) -> Array:
+        """The same through the stages alone, which suits an unknown that has no rate and so may jump."""
+        found = np.zeros((len(self.increments) + 1, len(self.start)))
+        found[:-1] = radau_of(len(self.increments)).from_nodes @ (self.start + self.increments)
+        return found
+
+    def ahead(self) -> Array:
+        """The state at the end, and the next few coefficients of its Taylor series in unit time."""
+        modes, length = self.inner_modes()[: GUESS_DEGREE + 1], self.span.length
+        orders = range(1, len(modes))
+        slopes = (polynomials(np.ones(1), len(modes), k)[0] / length**k / np.prod(range(1, k + 1)) for k in orders)
+        return np.array([self.end, *(own @ modes for own in slopes)])
+
+
+class Track:
+    """One solution on its way through time. `series` is its state, and a few terms of its Taylor series."""
+
+    def __init__(self, lines: Lines, stages: int, series: Array):
+        self.lines, self.scheme, self.series = lines, scheme_of(stages), series
+        slopes = [slope for root in lines.roots for slope in variations(root).values()]
+        self._is_constant = not any(own.degree for own in slopes) and TIME not in set(nodes.walk(slopes))
+        self._solves: list[Solve] = []
+        self._length = 0.0  # of the step that those are for
+        self._is_stale = True
+        self.linearisations = self.factorisations = 0
+
+    def step(self, span: Span, sizes: Array, goal: float) -> Step:
+        """To a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
+        powers = (span.length * self.scheme.nodes[:, None]) ** np.arange(1, len(self.series))
+        guess = powers @ self.series[1:]
+        attempts = [(guess, False)] * (not self._is_stale) + [(guess, True)] + [(0 * guess, True)] * bool(guess.any())
+        for increments, renews in attempts:
+            try:
+                self._prepare(Step(span, self.series[0], increments, 0), renews)
+                return self._iterated(span, increments.copy(), sizes, goal)
+            except (Diverged, Singular):
+                self._is_stale = True
+            except ProblemError:  # the state has left the range of a table
+                if self._is_constant:
+                    raise
+                self._is_stale = True
+        raise Diverged
+
+    def _prepare(self, guess: Step, renews: bool) -> None:
+        span, middle = guess.span, len(self.scheme.nodes) // 2
+        ratio = span.length / (self._length or np.inf)
+        is_near = abs(ratio - 1) < 1e-6 if self._is_constant else 1 / NEAR_LENGTH < ratio < NEAR_LENGTH
+        if renews or not (is_near or self._is_constant):
+            self._solves, self.linearisations = [], self.linearisations + 1
+            state, time = guess.start + guess.increments[middle], span.times(self.scheme.nodes[middle])
+            self.lines.linearise(state, guess.rates[middle], float(time), 1 / span.length)
+        if renews or not is_near:
+            self._solves, self._length, self._is_stale = [], span.length, False
+            self._solves = [self.lines.inverse(shift / span.length) for shift in self.scheme.shifts.tolist()]
+            self.factorisations += 1
+
+    def _iterated(self, span: Span, increments: Array, sizes: Array, goal: float) -> Step:
+        scheme, lines, start = self.scheme, self.lines, self.series[0]
+        times, last = span.times(scheme.nodes), np.inf
+        for iterations in range(1, MOST_ITERATIONS + 1):
+            clock.check()
+            loads = scheme.parting @ lines.residuals(start + increments, scheme.derivative @ increments / span.length, times)
+            each = zip(self._solves, loads, scheme.shifts.imag > 0, strict=True)
+            change = (scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]).real
+            increments -= change
+            own = np.maximum(sizes**2, lines.squares(lines.on_cells(start + increments[-1])))
+            length = float(np.sqrt(np.max(lines.squares(lines.on_cells(change)) / np.where(own > 0, own, 1.0))))
+            contraction, last = length / last, length
+            if not np.isfinite(length + change.sum()):
+                break
+            left = length * (contraction / max(1 - contraction, 0.1) if iterations > 1 else 1.0)
+            is_exact = self._is_constant and ROUNDING * length < goal
+            if is_exact or left <= goal or (contraction > TOO_SLOW and length < max(ROUNDING, goal)):
+                self._is_stale = contraction > SLOW and not self._is_constant
+                return Step(span, start, increments, iterations)
+            if contraction > TOO_SLOW and iterations > 2 or contraction > 1 / SLOW:
+                break
+        raise Diverged

@@ -1,0 +1,167 @@
+"""The guards against what long steps hide from every solution alike: a pulse in the data, a spike in the range of an
+unknown, and a mode that grows, which an implicit step damps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.lines import Lines
+from pinnwright.cells.steps import Step
+from pinnwright.cells.unseen import NEGLIGIBLE, _halved_box, _halved_segment, _hidden, _may_spike, _seen, _sharp_data
+from pinnwright.geometry.gauss import cube_rule
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
+from pinnwright.language.ranges import range_of
+from pinnwright.language.tests import outside_tests
+from pinnwright.problem.setting import Setting
+
+POINTS = 6  # along each axis of a box, with which a pulse must be seen: as few as the stages of three solutions have
+MOST_BOXES, MOST_ROUNDS = 20_000, 80  # of the search for pulses
+SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
+HARMLESS = 1.5  # e-foldings in the whole span
+TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
+WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
+RESCALED = 1e-9  # of the largest: a smaller eigenvalue of (K + γM)⁻¹M is that of a constraint
+
+
+class Pulses(NamedTuple):
+    """Boxes in space and time, in unit coordinates, on each of which a few points see the data that change in time."""
+
+    lows: Array
+    highs: Array
+    is_used: Array  # (boxes, d): whether the function changes along each axis
+    on_walls: Array  # whether it is in a condition
+    unfollowed: tuple[str, ...]  # the texts of formulas that need too many boxes
+
+    @staticmethod
+    def of(formulas: Sequence[tuple[str, Node, bool]], setting: Setting, tol: float) -> Pulses:
+        """Each formula comes after its text, and before whether it is on walls."""
+        none = np.zeros((0, setting.dim))
+        parts, unfollowed = [(none, none, none > 0, np.zeros(0, bool))], []
+        for text, root, is_on_walls in formulas:
+            for function in (own for own in _sharp_data([root]) if own.depends_on(setting.dim - 1)):
+                is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
+                lows, highs, is_complete = _boxes(function, is_used, setting, tol)
+                parts.append((lows, highs, np.broadcast_to(is_used, lows.shape), np.full(len(lows), is_on_walls)))
+                unfollowed += [text] * (not is_complete)
+        lows, highs, is_used, on_walls = map(np.concatenate, zip(*parts, strict=True))
+        return Pulses(lows, highs, is_used, on_walls, tuple(dict.fromkeys(unfollowed)))
+
+    def latest_end(self, start: float) -> float:
+        """Of a step: it is short enough for each box that it enters."""
+        firsts, lasts = self.lows[:, -1], self.highs[:, -1]
+        return float(np.maximum(firsts, start + SLACK * (lasts - firsts))[lasts > start].min(initial=np.inf))
+
+    def widths(self, start: float, end: float) -> tuple[Array, Array, Array]:
+        """The middles in space of the boxes that a step enters, the most width of a cell there, and which are on walls."""
+        own = (self.lows[:, -1] < end) & (self.highs[:, -1] > start) & self.is_used[:, :-1].any(axis=1)
+        lows, highs, is_used = self.lows[own, :-1], self.highs[own, :-1], self.is_used[own, :-1]
+        return lows, highs, np.where(is_used, SLACK * (highs - lows), np.inf)
+
+    def too_wide(self, start: float, end: float, lows: Array, highs: Array) -> Array:
+        """(tiles, d): the axes along which some tiles are too wide for a box that they meet during a step."""
+        firsts, lasts, most = self.widths(start, end)
+        found = np.zeros(lows.shape, bool)
+        for some in np.array_split(np.arange(len(most)), 1 + len(most) * len(lows) // 1_000_000):
+            meets = ((lows[:, None] < lasts[some]) & (firsts[some] < highs[:, None])).all(axis=2)
+            found |= (meets[..., None] & ((highs - lows)[:, None] > most[some])).any(axis=1)
+        return found
+
+
+def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tuple[Array, Array, bool]:
+    """Boxes are halved along the axis on which the function's argument changes most, until they are seen."""
+    frame, (low, high) = setting.frame, setting.unit_box
+    lows, highs, done = low[None], high[None], []
+    slopes = [derivative(function.args[0] if function.op != "*" else function, axis) for axis in range(len(low))]
+    grid, largest = cube_rule(tuple(is_used.tolist()), 3).points, 0.0
+    for _ in range(MOST_ROUNDS):
+        starts, ends = frame.to_user(lows), frame.to_user(highs)
+        seen, change = _seen(function, starts, ends, is_used, POINTS)
+        here = float(np.nan_to_num(np.abs(seen), posinf=0).max())
+        largest = max(largest, here)
+        negligible = NEGLIGIBLE * tol * (largest / here if here else 1.0)
+        is_hidden = _hidden(function, starts, ends, seen, negligible, _halved_box)[0] | (change > tol * largest)
+        bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
+        is_hidden &= ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows)[:, is_used].min(axis=1) > 1e-12)
+        matters = ~is_hidden & ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows) < (high - low)).any(axis=1)
+        done.append((lows[matters], highs[matters]))
+        lows, highs, starts, ends = (own[is_hidden] for own in (lows, highs, starts, ends))
+        if not 0 < len(lows) <= MOST_BOXES:
+            break
+        points = (starts[:, None] + (ends - starts)[:, None] * grid).reshape(-1, len(low))
+        steepest = [np.nan_to_num(np.abs(values(own, points))).reshape(len(lows), -1).max(axis=1) for own in slopes]
+        changes = (np.transpose(steepest) + 1e-300) * np.abs(ends - starts) * is_used
+        is_cut, middles = np.arange(len(low)) == changes.argmax(axis=1)[:, None], (lows + highs) / 2
+        lows, highs = np.vstack([lows, np.where(is_cut, middles, lows)]), np.vstack([np.where(is_cut, middles, highs), highs])
+    firsts, lasts = map(np.concatenate, zip(*done, strict=True))
+    return firsts, lasts, not len(lows)
+
+
+def spiking(lines: Lines) -> list[Node]:
+    """The terms of the equations that may have a spike."""
+    return list(filter(_may_spike, outside_tests(lines.roots)))
+
+
+def passes_a_spike(functions: Sequence[Node], lines: Lines, step: Step, tol: float) -> bool:
+    """Whether at some point an unknown passes through a spike of those terms between the stages."""
+    if not functions:
+        return False
+    places, unknowns = lines.samples(np.vstack([step.start, step.start + step.increments]))
+    return any(_spikes(functions, places, unknowns, tol))
+
+
+def _spikes(functions: Sequence[Node], places: Array, unknowns: Array, tol: float) -> Iterator[bool]:
+    (count, points, _), dim = unknowns.shape, places.shape[1]
+    for function in functions:
+        leaves = nodes.occurrences("u", [function])
+        own = nodes.substitute(function, {leaf: nodes.coordinate(dim + i) for i, leaf in enumerate(leaves)})
+        moving = unknowns[..., [leaf.value.unknown for leaf in leaves]]
+        path = np.concatenate([np.broadcast_to(places, (count, points, dim)), moving], axis=2)
+        samples = values(own, path.reshape(count * points, -1)).reshape(count, points)
+        seen = np.fmin.reduce(samples), np.fmax.reduce(samples)
+        for unknown in np.moveaxis(moving, 2, 0):
+            first, last = (path[pick, np.arange(points)] for pick in (unknown.argmin(axis=0), unknown.argmax(axis=0)))
+            yield bool(_hidden(own, first, last, seen, NEGLIGIBLE * tol, _halved_segment)[0].any())
+
+
+class Growth(NamedTuple):
+    """What the modes that grow need, from the symbol of the whole linearised system."""
+
+    rate: float  # the largest size of such a mode's exponent, in unit time
+    wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
+
+    @staticmethod
+    def of(lines: Lines, scale: Array, shift: float) -> Growth:
+        """`scale` is that of the unit coordinates of space."""
+        dim = len(scale)
+        waves = (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(-1, dim) if dim else np.zeros((1, 0))
+        stiffness, mass = lines.symbols(waves)
+        matrices = stiffness + shift * mass
+        if matrices.shape[-1] == 1:
+            ratios = (mass / matrices)[..., 0]
+        else:
+            sizes = np.abs(matrices).max(axis=-1, keepdims=True) + 1e-300
+            regular = matrices / sizes + 1e-16 * np.eye(matrices.shape[-1])
+            try:
+                ratios = np.linalg.eigvals(np.nan_to_num(np.linalg.solve(regular, mass / sizes)))
+            except np.linalg.LinAlgError:
+                ratios = np.zeros(matrices.shape[:-1])
+        is_moving = np.abs(ratios) * shift > RESCALED
+        exponents = np.where(is_moving, shift - 1 / ratios, -np.inf)
+        grows = exponents.real > HARMLESS + 1e-6 * np.abs(exponents) + 1e-3 * RESCALED * shift
+        rate = float(np.abs(exponents[grows]).max(initial=0.0))
+        if not dim:
+            return Growth(rate, np.zeros((1, 0)))
+        rates = np.where(grows, exponents.real, 0).max(axis=-1).reshape(len(exponents), dim, -1)
+        is_fed = rates > rates[..., -1:] + HARMLESS
+        return Growth(rate, (is_fed * WAVENUMBERS).max(axis=2))
+
+    def longest_step(self, stages: int) -> float:
+        return TURN * stages / self.rate if self.rate else np.inf

@@ -1,0 +1,125 @@
+"""A problem in time as balance laws in space alone, which hold the time as a parameter and the rates of the unknowns.
+
+Rates are by unit time. An unknown of a higher order in time brings an auxiliary one for each lower derivative.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError, quote
+from pinnwright.language import nodes
+from pinnwright.language.calculus import expanded, variations, with_unknowns
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node, Partial
+from pinnwright.problem.balance_law import BalanceLaws
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.law import TIME, rate_of
+from pinnwright.problem.section import frozen
+
+INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
+
+
+class Evolution:
+    """`equations` have deferred derivatives. `start` is a formula for each unknown, and `general` one near it."""
+
+    def __init__(
+        self,
+        problem: Coupled,
+        equations: Sequence[tuple[str, Node]],
+        start: Sequence[Node],
+        general: Sequence[Node],
+    ):
+        self.problem, self.frame, self.time = problem, problem.frame, problem.setting.dim - 1
+        self.start, self._general = ([self.at_first(node) for node in own] for own in (start, general))
+        self.count, orders = problem.setting.count, problem.structure.time_orders.tolist()
+        self.is_stored = problem.structure.time_orders > 0
+        self.numbers = {(j, 0): j for j in range(self.count)}  # of the unknown for each derivative in time
+        lower = [(j, order) for j in range(self.count) for order in range(1, orders[j])]
+        self.numbers |= {key: self.count + i for i, key in enumerate(lower)}
+        self.velocities = [rate_of(self.numbers[j, order - 1]) for j, order in lower]
+        self.equations = [(text, self.in_space(node)) for text, node in equations]
+        for text, node in self.equations:
+            if any("parameter" in sheet.ops for sheet in nodes.occurrences("sheet", [node])):
+                raise ProblemError(f"In {quote(text)}: a `delta` moves. Write it as a narrow Gaussian.")
+        self._laws: dict[tuple[Node, ...], BalanceLaws] = {}
+
+    def at_first(self, node: Node) -> Node:
+        return frozen(node, self.frame, self.problem.setting.first_time)
+
+    def in_space(self, node: Node) -> Node:
+        """With the parameter TIME for the coordinate, and rates for the derivatives along it."""
+        in_time = (part for part in nodes.occurrences("derivative", [node]) if part.value == self.time)
+        node = nodes.substitute(node, {part: expanded(part) for part in in_time})
+        scale = float(self.frame.scale[-1])
+        changes = {nodes.coordinate(self.time): TIME * scale + float(self.frame.origin[-1])}
+        for leaf in nodes.occurrences("u", [node]):
+            j, axes = leaf.value
+            if order := axes.count(self.time):
+                number = self.numbers.get((j, order - 1), j)
+                changes[leaf] = rate_of(number, axes[:-order]) / scale**order
+        return nodes.substitute(node, changes)
+
+    def laws_at(self, time: float) -> BalanceLaws:
+        """With the conditions on the parts of the boundary that they have at a unit time."""
+        problem = self.problem
+        conditions = [own for own in problem.conditions if own.place != "initial"]
+        tests = tuple(frozen(own.test, self.frame, time) for own in conditions)
+        if tests not in self._laws:
+            section, frame = copy.copy(problem), self.frame.without_time()
+            for name in ("boundary", "initial"):
+                vars(section).pop(name, None)
+            section.setting = replace(problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame)
+            section.conditions = [
+                replace(own, node=self.in_space(own.form.smooth), test=test, frame=frame)
+                for own, test in zip(conditions, tests, strict=True)
+            ]
+            self._laws[tests] = BalanceLaws.of(section, self.equations, self._general, self.velocities)
+        return self._laws[tests]
+
+    @cached_property
+    def initial_nodes(self) -> list[Node]:
+        """The initial conditions, in the unknowns of the laws. A slope in space is taken from the start's formula."""
+        found = []
+        for condition in self.problem.initial:
+            node, changes = condition.form.smooth, {}
+            for leaf in nodes.occurrences("u", [node]):
+                j, axes = leaf.value
+                if axes.count(self.time) < len(axes):
+                    changes[leaf] = with_unknowns(leaf, self.start)
+                elif axes:
+                    own = nodes.unknown((), self.numbers[j, len(axes)])
+                    changes[leaf] = own / float(self.frame.scale[-1]) ** len(axes)
+            found.append(self.at_first(nodes.substitute(node, changes)))
+        return found
+
+    def initial_values(self, points: Array, auxiliary: Sequence[Node] = ()) -> Array:
+        """(unknowns, n), at points in the user's space. Those of an unknown with no rate are only a guess."""
+        formulas = [*self.start, *[nodes.ZERO] * len(self.velocities)]
+        for definition in auxiliary[len(self.velocities) :]:
+            formulas.append(with_unknowns(definition, formulas))
+        found = _table(Program.of(formulas)(points, lambda *_: 0.0), len(points))
+        slopes = [variations(node) for node in self.initial_nodes]
+        given = sorted({partial for own in slopes for partial in own})
+        program = Program.of([*self.initial_nodes, *(own.get(p, nodes.ZERO) for own in slopes for p in given)])
+
+        def value(_: str, partial: Partial) -> Array:
+            return found[partial.unknown]
+
+        is_linear = all(node.degree < nodes.NONLINEAR for node in self.initial_nodes)
+        for _ in range(1 if is_linear else INITIAL_STEPS):
+            misses, matrices = np.split(_table(program(points, value), len(points)), [len(slopes)])
+            if misses.any():
+                inverses = np.linalg.pinv(matrices.T.reshape(len(points), len(slopes), -1))
+                found[[partial.unknown for partial in given]] -= (inverses @ misses.T[..., None])[..., 0].T
+        return found
+
+
+def _table(rows: Sequence[Array], count: int) -> Array:
+    return np.nan_to_num([np.broadcast_to(row, count) for row in rows], posinf=0, neginf=0)
