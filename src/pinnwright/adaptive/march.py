@@ -34,11 +34,14 @@ SAFETY = 0.8  # on the length at which a step would just meet its goal
 GROWING = 1.5, 4.0  # the least and the most by which a step is lengthened; a smaller gain is not worth new factors
 SHRINKING = 10.0  # the most by which one is shortened
 FAILED = 3.0  # by which one is shortened where Newton's method fails
+RECOVERY = 1.25  # by which steps may then grow
 MANY_ITERATIONS = 7  # with more, a longer step would not converge
 SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
 # For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
+SPECK = 0.1  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
+RISING = 3.0  # times its size at the start of a step
 LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones
 MERGING_STEPS, WORTH_MERGING = 6, 0.8  # steps between looks for tiles to merge; and the share left that is worth it
 MOST_CELLS = 20_000
@@ -74,10 +77,11 @@ class Pass:
     def __post_init__(self) -> None:
         problem, digits = self.sections.problem, -np.log10(self.aim)
         self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
+        self.is_first = not self.sizes.any()
         self.time = self.first = problem.setting.first_time
         self.stages = int(np.clip(round(1 + 0.7 * digits + self.is_ordinary), 3, 8))
         self.degree = 0 if self.is_ordinary else self.sections.degree_for(self.aim)
-        self._length, self._since_merging = FIRST_LENGTH, 0
+        self._length, self._ceiling, self._since_merging = FIRST_LENGTH, np.inf, 0
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
 
@@ -96,7 +100,7 @@ class Pass:
         return ""
 
     def _tracks(self, lines: list, series: list[Array]) -> None:
-        stages = [max(2, self.stages - less) for less in LOWER]
+        stages = [self.stages - less for less in LOWER]
         self.tracks = [Track(*own) for own in zip(lines, stages, series, strict=True)]
         self._spiking = spiking(lines[0])
 
@@ -136,6 +140,9 @@ class Pass:
     def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
         """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
         own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
+        if self.is_first:  # Even a step that is not kept shows how large an unknown that starts from rest will be.
+            is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(lines.on_cells(step.start)))
+            self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
         norms = np.maximum(self.sizes, np.sqrt(np.maximum(own, self._integrals)))
         matching = matching_sizes(lines.magnitudes, lines.groups, norms)
         sizes = np.where(norms > NOUGHT * self.aim * matching, norms, matching)
@@ -175,7 +182,7 @@ class Pass:
                     return ""
             steps = [step, *(track.step(span, sizes, SOLVED_SHARE * goal) for track in self.tracks[1:])]
         except Diverged:
-            self._length = span.length / FAILED
+            self._length, self._ceiling = span.length / FAILED, span.length / FAILED
             return ""
         piece = self._piece(steps, rough, sizes, matching)
         if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and goal == self.aim:
@@ -184,7 +191,8 @@ class Pass:
         factor = min(SAFETY * max(error, 1e-30) ** (-1 / self.stages), GROWING[1])
         if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
             self._length = max(span.length * factor, self._length * (factor > 1))
-        self._length = min(self._length, longest)
+        self._ceiling *= RECOVERY
+        self._length = min(self._length, longest, self._ceiling)
         if isinstance(lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes, growth)
         return ""
@@ -213,7 +221,8 @@ class Pass:
         space, mesh = lines.system.space, lines.system.space.mesh
         forced = growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
         if self._spiking:
-            forced = forced | unseen_in_unknowns(lines.system, step.end, goal).axes
+            is_wide = lines.shares[:, None] > SPECK * (goal - self.aim)
+            forced = forced | (unseen_in_unknowns(lines.system, step.end, goal).axes & is_wide)
         if rough.error <= goal and not forced.any():
             return None, False
         tree = rough.indicators.refined(rough.squares / goal**2 * (rough.error > goal), forced)

@@ -33,12 +33,13 @@ from pinnwright.slabs.field import Slab, Slabs
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.report import Uncertainty
 
-FIRST_AIM = {0: 0.03, 1: 0.3, 2: 1.0, 3: 1.0}  # of the tolerance, by dimension: where digits are cheap, errors may grow
+FIRST_AIM = {0: 0.03, 1: 0.3, 2: 1.0, 3: 1.5}  # of the tolerance, by dimension: where digits are cheap, errors may grow
 NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
 LEAST_AIM, MOST_PASSES = 1e-13, 6
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
+MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
 SURVEY = 20_000  # points
 BASIS = (
     "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
@@ -65,15 +66,20 @@ class Outcome:
         return np.where(found > TINY, found, 1.0)
 
     @cached_property
-    def factors(self) -> list[float]:
-        """For each companion, the error over its distance."""
-        return extrapolating(*(self.norms[1:3] / self.sizes).max(axis=1))
+    def factors(self) -> Array:
+        """(pieces, companions): the error over each distance. A step takes the whole pass's factors, or its own if
+        they are larger, since a stretch in which errors fall slowly with the degree may be short."""
+        overall = extrapolating(*(self.norms[1:3] / self.sizes).max(axis=1))
+        each = (np.sqrt(piece.squares[1:3] / self.sizes**2).max(axis=1) for piece in self.own.pieces)
+        return np.maximum(overall, np.minimum([extrapolating(*own) for own in each], MOST_IN_A_STEP))
 
     @cached_property
     def error(self) -> float:
-        _, distance, _, rough, _ = (self.norms / self.sizes).max(axis=1)
+        lengths, squares = map(np.array, zip(*((own.span.length, own.squares[1]) for own in self.own.pieces), strict=True))
+        distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
+        rough = (self.norms[3] / self.sizes).max()
         floor = ROUNDING * len(self.own.pieces) ** 0.5 + self.own.sections.problem.frame.grain
-        return float(SAFETY * max(self.factors[0] * distance, SMOOTH_SHARE * rough) + floor)
+        return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + floor)
 
     def is_better_than(self, other: Outcome) -> bool:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
@@ -134,10 +140,8 @@ def _result(outcome: Outcome) -> Result:
     own, problem = outcome.own, outcome.own.sections.problem
     pieces, setting = own.pieces, problem.setting
     share = DRIFTING * outcome.error / BAR_SAFETY + ROUNDING
-    factors = np.array([share, *outcome.factors, 1 / BAR_SAFETY])
-    if setting.is_ordinary:
-        factors = factors[:-1]
-    factors *= SAFETY * BAR_SAFETY * len(factors) ** 0.5
+    factors = np.array([[share, *own, 1 / BAR_SAFETY] for own in outcome.factors])[:, : 4 - setting.is_ordinary]
+    factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
     build = _in_time_alone if setting.is_ordinary else _slabs
     fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
     shares = [piece.span.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
@@ -181,17 +185,18 @@ def _together(each: tuple[Field, ...]) -> Field:
 def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
     """One unknown, and the bundle of its errors, whose root mean square gives any bar."""
     modes, corners = own.stages + 1, own.sections.corners
-    profiles = np.zeros((len(factors), len(LOWER) * modes + 1, modes))
+    profiles = np.zeros((factors.shape[1], len(LOWER) * modes + 1, modes))
     for i in range(len(LOWER)):
-        profiles[i, i * modes : (i + 1) * modes] = factors[i] * np.eye(modes)
-    profiles[-1, -1, 0], identity = factors[-1], np.eye(modes)
+        profiles[i, i * modes : (i + 1) * modes] = np.eye(modes)
+    profiles[-1, -1, 0], identity = 1.0, np.eye(modes)
 
     def slab(piece: Piece, some: slice, profiles: Array) -> Slab:
         functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])
         return Slab(piece.span.start, piece.span.end, functions, profiles)
 
     field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
-    return field, Slabs(tuple(slab(piece, slice(None), profiles) for piece in own.pieces))
+    pairs = zip(own.pieces, factors, strict=True)
+    return field, Slabs(tuple(slab(piece, slice(None), each[:, None, None] * profiles) for piece, each in pairs))
 
 
 def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
@@ -205,4 +210,4 @@ def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Fiel
         return Polynomials(atlas, centres, matrices, own.stages, coefficients, np.zeros(0, int), none)
 
     atlas = Atlas.of_intervals(np.append(starts, ends[-1]), 1.0)
-    return bundle(series[0]), bundle(factors[:, None, None] * series)
+    return bundle(series[0]), bundle(factors.T[..., None] * series)

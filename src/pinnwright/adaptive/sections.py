@@ -31,6 +31,7 @@ from pinnwright.problem.terrain import Terrain
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted.
 DEGREES = {1: (6, 12, 4.0), 2: (4, 9, 2.0), 3: (4, 7, 1.0)}
+SMOOTH_DEGREES = 2  # more, in a solid with no edge toward which cells must be graded
 LOWER = (0, 1, 2)  # the degrees that the solution and its two companions lack
 MEMORY_SHARE = 0.6  # of the machine's
 FACTORS_HELD = 4.0  # times those of one steady solve, for each stage: they are complex, and the companions have theirs
@@ -74,6 +75,7 @@ class Sections(Context):
 
     def degree_for(self, goal: float, error: float = np.inf) -> int:
         least, most, beyond = DEGREES[len(self.terrain.low)]
+        beyond += SMOOTH_DEGREES * (len(self.terrain.low) == 3 and not self.corners.is_strong.any())
         if self.equations.plates:
             least, most = PLATE_DEGREES
         return int(np.clip(round(beyond - np.log10(goal)), least, most))

@@ -75,7 +75,7 @@ class BatchTerms:
         self.data = terms.data(batch.points)
         self.volumes = space.volumes[batch.cells]
         depths = 2 / np.linalg.norm(space.matrices[batch.cells], axis=2).max(axis=1, keepdims=True)
-        self._spacing = {SPACING.value: 2 * depths / space.degree**2}
+        self.spacing = {SPACING.value: 2 * depths / space.degree**2}
         self.rate: Local | None = None
         self.is_undefined = False  # whether a linear law had no value somewhere
 
@@ -106,12 +106,12 @@ class BatchTerms:
         return replace(local, gradients=gradients, steps=steps, _values={})
 
     def slopes(self, jets: Jets, parameters: Parameters) -> Slopes:
-        return self.terms.slopes(self.data, jets, {**parameters, **self._spacing})
+        return self.terms.slopes(self.data, jets, {**parameters, **self.spacing})
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
         batch, space, count = self.batch, self.space, len(self.batch.cells)
         values = np.zeros((count, space.unknowns * (1 + space.dim), batch.shares.shape[1]))
-        for row, own in enumerate(self.terms.values(self.data, local.jets, {**parameters, **self._spacing})):
+        for row, own in enumerate(self.terms.values(self.data, local.jets, {**parameters, **self.spacing})):
             values[:, row] = own
         if is_linear and not np.isfinite(values.sum()):
             values, self.is_undefined = np.nan_to_num(values, posinf=0, neginf=0), True

@@ -146,7 +146,10 @@ class Indicators:
                 if (walls := terms.walls) and walls.has_steps:
                     weights = DEPTH * walls.wall.weights / walls.steepness
                     found[walls.cells, i] += (weights[:, None] @ local.steps**2)[:, 0]
-        return found * (system.equations.orders == 2) / space.volumes[:, None, None]
+                    for plate in system.plates:  # A slope that misses by s leaves out a layer of height s × depth.
+                        heights = local.steps[..., plate.slope] / walls.steepness
+                        found[walls.cells, i, plate.unknown] += (weights * heights**2).sum(axis=1)
+        return found * (system.equations.orders >= 2) / space.volumes[:, None, None]
 
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""

@@ -11,6 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.assembly import BatchTerms, Local
+from pinnwright.cells.space import transposed
 from pinnwright.cells.factor import Singular
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Terms
@@ -92,21 +94,47 @@ class OnSpace(Lines):
         return np.array([self.move_to(rate, time).residual(state) for state, rate, time in stages])
 
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
-        """The Jacobian is linear in the shift, so two assemblies give both matrices."""
+        """The Jacobian is linear in the shift, so a second assembly gives M; but mostly it is in the cells alone."""
         system, self._state, self._shift = self.move_to(rate, time), state, shift
+        self._blocks = self._masses = []
         system.parameters[SHIFT.value] = shift
         system.freeze(state)
         self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
         self._blocks = [matrices for _, matrices in system.blocks(state)]
+        if not system.equations.has_rates_on_faces:
+            self._masses = list(map(self._mass, system.batches, system.locals_of(state)))
+            return
         system.parameters[SHIFT.value] = 2 * shift
+        for walls, local in zip((terms.walls for terms in system.batches), system.locals_of(state), strict=True):
+            if walls:
+                walls.slopes = walls.condition_slopes(walls.jets(local.within), system.parameters_of(state))
         pairs = zip(system.blocks(state), self._blocks, strict=True)
         self._masses = [(matrices - first) / shift for (_, matrices), first in pairs]
         system.parameters[SHIFT.value] = shift
 
+    def _mass(self, terms: BatchTerms, local: Local) -> Array:
+        space, batch, capacities = self.system.space, terms.batch, self.system.equations.capacities
+        found = np.zeros((len(batch.cells), *(space.unknowns, space.cell_size) * 2))
+        parameters = {**self.system.parameters_of(self._state), **terms.spacing}
+        own = capacities.values(capacities.data(batch.points), local.jets, parameters)
+        for (e, j), capacity in zip(self.system.equations.stored, own, strict=True):
+            weighted = np.nan_to_num(capacity) * terms.volumes[:, None]
+            if capacity.shape[1] == 1:
+                found[:, e, :, j] = weighted[..., None] * np.eye(space.cell_size)
+            else:
+                found[:, e, :, j] = (transposed(batch.values) * (weighted * batch.shares)[:, None]) @ batch.values
+        return found
+
     def inverse(self, shift: complex) -> Solve:
         more = shift - self._shift if shift.imag else shift.real - self._shift
-        each = zip(self.system.space.batches, self._blocks, self._masses, strict=True)
-        return self.system.factored(self._state, ((batch, own + more * mass) for batch, own, mass in each))
+
+        def shifted(block: Array, mass: Array) -> Array:
+            found, size = block.astype(type(more)), mass.shape[2]
+            found[:, :, :size, :, :size] += more * mass
+            return found
+
+        blocks = zip(self.system.space.batches, map(shifted, self._blocks, self._masses), strict=True)
+        return self.system.factored(self._state, blocks)
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
         first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))

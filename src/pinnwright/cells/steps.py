@@ -122,7 +122,7 @@ class Track:
         span, middle = guess.span, len(self.scheme.nodes) // 2
         ratio = span.length / (self._length or np.inf)
         is_near = abs(ratio - 1) < 1e-6 if self._is_constant else 1 / NEAR_LENGTH < ratio < NEAR_LENGTH
-        if renews or not (is_near or self._is_constant):
+        if renews:
             self._solves, self.linearisations = [], self.linearisations + 1
             state, time = guess.start + guess.increments[middle], span.times(self.scheme.nodes[middle])
             self.lines.linearise(state, guess.rates[middle], float(time), 1 / span.length)

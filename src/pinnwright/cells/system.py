@@ -60,8 +60,13 @@ class Equations:
         self.is_lifted = self.orders <= 2
         self._cut_bases = CutBases()
         roots = [node for law in laws.laws for node in (law.source, *law.flux)]
-        rates = nodes.occurrences("u", roots + [own.node for own in laws.conditions])
-        self.has_rates_on_faces = bool(self.surfaces) or any(own.value.unknown < 0 and own.value.axes for own in rates)
+        capacities = {(e, j): law.capacity(j) for e, law in enumerate(laws.laws) for j in range(laws.count)}
+        self.stored = [key for key, own in capacities.items() if own is not None]
+        self.capacities = Terms([own for own in capacities.values() if own is not None], frame)
+        elsewhere = [node for law in laws.laws for node in (*law.flux, *(own.strength for own in law.sheets))]
+        leaves = nodes.occurrences("u", elsewhere + [own.node for own in laws.conditions])
+        leaves += [leaf for leaf in nodes.occurrences("u", roots) if leaf.value.axes]
+        self.has_rates_on_faces = any(leaf.value.unknown < 0 for leaf in leaves)
         self.divisors = Terms(divisors_of(roots), frame)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:

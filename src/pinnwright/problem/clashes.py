@@ -14,7 +14,7 @@ JUMP = 1e-3  # of the largest given value; smooth data change by far less so nea
 def clashes_of(problem: Coupled, stand_in: StandIn) -> Array:
     """(k, 2), in unit coordinates."""
     if problem.setting.space_dim != 2 or not stand_in.sides:
-        return np.zeros((0, 2))
+        return np.zeros((0, problem.setting.space_dim))
     placed = [side.patch.place(np.array([[BESIDE], [0.5], [1 - BESIDE]])) for side in stand_in.sides]
     points, normals = (np.concatenate([own[part] for own in placed]) for part in (0, 2))
     middles, full = np.repeat(points[1::3], 3, axis=0), at_time(points, problem.setting)
