@@ -25,9 +25,6 @@ LAYERS = [
     ),
     *(
         "cells",
-        "least_squares",
-        "slabs",
-        "newton",
         "verification",
         "contract",
         "training",

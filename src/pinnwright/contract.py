@@ -33,8 +33,6 @@ class Lesson(NamedTuple):
 
     plan: Any  # its last network or cells
     amplification: float
-    alignment: float
-    later: tuple[Lesson, ...] = ()  # in time those are of the first slab, and these of the others
 
 
 @dataclass(frozen=True)

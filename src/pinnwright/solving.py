@@ -18,10 +18,10 @@ from pinnwright.arrays import own_jax_settings
 from pinnwright.cells.newton import Diverged
 from pinnwright.concluding import concluded, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
+from pinnwright.discrete.sources import of_field
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
-from pinnwright.discrete.sources import of_field
 from pinnwright.options import DEFAULTS, LAST_GRACE, Progress, run_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source

@@ -5,7 +5,7 @@ import pytest
 from fixed_cells import HOOKE, solved_on_tiles, true_error
 
 import pinnwright as pw
-from pinnwright.adaptive import steady_choice
+from pinnwright.adaptive import routes
 from pinnwright.cells.fluxes import accounts_of
 
 ROUNDING = 1e-11  # of the flows that are summed
@@ -115,7 +115,7 @@ def test_each_material_has_an_account_that_closes():
     [(SLANTED, "1", 1), (HOLED, "1 + x*y", 1), (SQUARE, f"where(inside({CORE}), 1000, 1)", 2)],
 )
 def test_a_rough_solve_reports_a_balance_and_a_wall_flux_that_are_exact(domain, k, materials, monkeypatch):
-    monkeypatch.setattr(steady_choice, "reason_for_cells", lambda problem: "the test asks for cells")
+    monkeypatch.setattr(routes, "reason_for_cells", lambda problem: "the test asks for cells")
     solution = pw.solve(conduction(domain, k), tol=0.05)
     report = solution.report
     assert report.verdict == "solved" and "cells" in report.method

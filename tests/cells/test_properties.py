@@ -10,7 +10,7 @@ import pytest
 from fixed_cells import HOOKE, elasticity, poisson
 
 import pinnwright as pw
-from pinnwright.adaptive import steady_choice
+from pinnwright.adaptive import routes
 from pinnwright.adaptive.cell_rounds import Context
 
 TOL = 1e-6
@@ -21,7 +21,7 @@ GAPS = [10.0**-power for power in range(3, 11)]
 
 @pytest.fixture(autouse=True)
 def always_on_cells(monkeypatch):
-    monkeypatch.setattr(steady_choice, "reason_for_cells", lambda problem: "the test asks for cells")
+    monkeypatch.setattr(routes, "reason_for_cells", lambda problem: "the test asks for cells")
 
 
 @pytest.fixture

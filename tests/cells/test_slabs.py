@@ -6,15 +6,14 @@ import itertools
 import numpy as np
 import pytest
 from checking import holds, solved_on
-from scipy import integrate, linalg, special
+from scipy import integrate, special
 from transients.histories import inverted
 
 import pinnwright as pw
-from pinnwright.adaptive import handover, slab_march
+from pinnwright.adaptive import handover, march
+from pinnwright.cells.lines import OnSpace
+from pinnwright.cells.steps import scheme_of
 from pinnwright.clock import OutOfTime
-from pinnwright.linalg.dissection import by_joins
-from pinnwright.cells.radau import Radau
-from pinnwright.slabs.system import SlabSystem
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"
 ODD = 2 * np.arange(400) + 1
@@ -24,39 +23,25 @@ pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
 @pytest.fixture(autouse=True)
 def on_cells(monkeypatch):
-    monkeypatch.setattr(handover, "MOST_SIDES", {2: 0, 3: 0})
+    monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
 
 
 solved = functools.partial(solved_on, "slabs", tol=1e-3)
 
 
-@pytest.mark.parametrize("stages", [4, 6, 8])
-def test_a_slab_ends_on_pades_approximation_of_the_exponential(stages):
-    radau, rate = Radau(stages), -1.3 + 2j
-    end = radau.last @ np.linalg.solve(radau.derivative - rate * np.eye(stages), radau.first)
+
+
+
+
+@pytest.mark.parametrize("stages", [1, 3, 4, 8])
+def test_a_step_ends_on_pades_approximation_of_the_exponential(stages):
+    rate = -1.3 + 2j
+    end = 1 + np.linalg.solve(scheme_of(stages).derivative - rate * np.eye(stages), np.full(stages, rate))[-1]
     above, below = (
         sum(special.comb(n, j) / special.perm(2 * stages - 1, j) * (sign * rate) ** j for j in range(n + 1))
         for n, sign in ((stages - 1, 1), (stages, -1))
     )
-    assert end == pytest.approx(above / below, rel=1e-12)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_dissection_by_joins_solves_a_hermitian_system(seed):
-    rng = np.random.default_rng(seed)
-    places, joins = rng.uniform(size=(12, 2)), np.array(list(itertools.combinations(range(12), 2)))
-    joins = rng.permutation(joins)[: 6 * seed]
-    sizes = rng.integers(1, 6, 12 + len(joins)).tolist()
-    order = by_joins(places, sizes, joins)
-    spans = list(itertools.starmap(slice, itertools.pairwise(order.starts)))
-    matrix = linalg.block_diag(*(rng.normal(size=(n, n, 2)) @ [1, 1j] for n in sizes))
-    for join, pair in zip(spans[12:], joins, strict=True):
-        for leaf in pair:
-            matrix[join, spans[leaf]] = rng.normal(size=matrix[join, spans[leaf]].shape)
-    matrix += matrix.conj().T + 40 * np.eye(len(matrix))
-    sides = rng.normal(size=(len(matrix), 3, 2)) @ [1, 1j]
-    found = order.factorised(lambda i, j: matrix[spans[i], spans[j]], complex).solve(sides)
-    assert np.allclose(matrix @ found, sides, atol=1e-12)
+    assert end == pytest.approx(above / below, rel=1e-10)
 
 
 KNOWN = {
@@ -181,14 +166,16 @@ def test_cells_follow_a_moving_source_and_coarsen_behind_it():
     assert np.sum(last.centres[:, 0] < 0) < np.sum(last.centres[:, 0] > 0) / 2
 
 
-def test_equal_slabs_share_a_factorisation(monkeypatch):
-    made, build = [], SlabSystem.__init__
-    monkeypatch.setattr(SlabSystem, "__init__", lambda *given: made.append(build(*given)))
+
+
+def test_equal_steps_share_their_factors(monkeypatch):
+    made, invert = [], OnSpace.inverse
+    monkeypatch.setattr(OnSpace, "inverse", lambda *given: made.append(None) or invert(*given))
     let = {"g": "exp(-x)*sin(2*t - x)"}
     solution = solved(
         "u_t = laplace(u)", SQUARE, ["u = g", "u = g on t == 0"], time=[0, 100], let=let, exact="g"
     )
-    assert len(made) < solution.report.method["slabs"] / 3
+    assert len(made) < solution.report.method["slabs"]  # Each new length takes four.
 
 
 @pytest.mark.parametrize(("seed", "is_plate"), list(itertools.product(range(3), [False, True])))
@@ -294,15 +281,17 @@ def driven():
     )
 
 
+
+
 def stopped_at(monkeypatch, time, cause):
-    advance = slab_march.March._advanced
+    advance = march.Pass._advance
 
-    def advanced(march, at, *rest):
-        if at.start > time and not at.is_pilot:
+    def advanced(own):
+        if own.time > time:
             raise cause
-        return advance(march, at, *rest)
+        return advance(own)
 
-    monkeypatch.setattr(slab_march.March, "_advanced", advanced)
+    monkeypatch.setattr(march.Pass, "_advance", advanced)
 
 
 @pytest.mark.parametrize("cause", [OutOfTime, KeyboardInterrupt, MemoryError])

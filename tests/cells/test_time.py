@@ -16,7 +16,7 @@ ODD = 2 * np.arange(4000) + 1
 
 @pytest.fixture(autouse=True)
 def on_cells(monkeypatch):
-    monkeypatch.setattr(handover, "MOST_SIDES", {2: 0, 3: 0})
+    monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
 
 
 solved = functools.partial(solved_on, "cells", tol=1e-6)

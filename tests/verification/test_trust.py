@@ -205,10 +205,7 @@ def test_a_narrow_feature_is_solved(name):
 
 
 @pytest.mark.parametrize("name", UNSOLVED)
-def test_a_feature_that_is_not_solved_is_pointed_out(name, monkeypatch):
-    monkeypatch.setattr(
-        "pinnwright.adaptive.handover.settle_on_slabs", lambda *_: None
-    )  # they need far longer
+def test_a_feature_that_is_not_solved_is_pointed_out(name):
     found, answer, right = hard(name, tol=1e-4, max_seconds=3)
     assert found.verdict == "inaccurate"
     assert re.search(UNSOLVED[name], found.message)

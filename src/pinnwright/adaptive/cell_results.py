@@ -13,6 +13,7 @@ from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
 from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
+from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.sizes import TINY, norms_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Terms
@@ -23,7 +24,9 @@ from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.problem.balance_law import continued, tables_in
 from pinnwright.problem.jump_checks import across_jumps
+from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.rows import Field
+from pinnwright.problem.sides import at_time
 from pinnwright.verification.balance import MOST_LISTED
 from pinnwright.verification.evidence import TOO_SMALL, Evidence, Singularity
 from pinnwright.verification.report import Balance, Uncertainty
@@ -71,7 +74,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     field, spread = found.fields(context.rng)
     field = replace(field, corners=context.corners.ends[context.corners.is_strong])
     singularity = None if doubts or problem.pencil else _singularity(context, best)
-    jump_doubts, notes = _across_interfaces(context, best)
+    jump_doubts, notes = across_interfaces(context, space.mesh)
     size = float(found.sizes[0, 0]) if not problem.coupled else 1.0
     is_zero = not found.fit.states.any()
     inside, worst = (
@@ -100,7 +103,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         description,
         (*notes, *beyond_tables, *_notes(context, best)),
         evidence=evidence,
-        lesson=Lesson(replace(best.plan, history=found.history), 0.0, 1.0),
+        lesson=Lesson(replace(best.plan, history=found.history), 0.0),
     )
 
 
@@ -111,7 +114,7 @@ def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
 
 
 def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:
-    best, setting = outcome.best, context.problem.setting
+    best = outcome.best
     system, mesh = best.estimate.fit.system, best.estimate.fit.system.space.mesh
     yield from context.problem.laws.doubts
     if best.unseen.axes.any():
@@ -133,13 +136,16 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     walls = [terms.walls for terms in system.batches if terms.walls]
     if sum(own.unmet_area for own in walls) > UNMET_SHARE * sum(own.wall.weights.sum() for own in walls):
         yield UNMET
-    inside = mesh.inside
+    yield from stray_materials(context, mesh)
+
+
+def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
+    """A doubt, if some cell holds another material besides its own."""
+    inside, setting, volumes = mesh.inside, context.problem.setting, mesh.inside.sums(mesh.inside.weights)
     is_stray = context.terrain.materials(inside.points) != mesh.materials[inside.owners]
-    is_thick = system.space.volumes > STRAY_SHARE**2 * system.space.volumes.sum()
+    is_thick = volumes > STRAY_SHARE**2 * volumes.sum()
     if len(
-        stray := np.flatnonzero(
-            is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * inside.sums(inside.weights))
-        )
+        stray := np.flatnonzero(is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes))
     ):
         yield STRAY.format(setting.describe(mesh.witnesses[stray[0]]))
 
@@ -193,16 +199,17 @@ def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int
     return np.hstack(found)
 
 
-def _across_interfaces(context: Context, best: Round) -> tuple[list[str], list[str]]:
+def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str]]:
     """The doubts and notes on what jumps, for a linear problem whose interfaces were not known when it was read."""
-    problem, mesh = context.problem, best.estimate.fit.system.space.mesh
+    problem = context.problem
     if problem.coupled or not problem.unresolved:
         return [], []
     middles = (mesh.faces.starts + mesh.faces.counts // 2)[
         np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
     ]
     points, steps = mesh.faces.points[middles], ASIDE * mesh.faces.normals[middles]
-    return across_jumps(problem, *problem.frame.to_user(np.array([points - steps, points + steps])))
+    sides = (at_time(own, problem.setting, ORDINARY_TIME) for own in (points - steps, points + steps))
+    return across_jumps(problem, *map(problem.frame.to_user, sides))
 
 
 def _singularity(context: Context, best: Round) -> Singularity | None:
@@ -290,7 +297,11 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
 
 def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
     """On what may be added to the solution, and on the unknowns that are not judged as others are."""
-    problem, modes, names = context.problem, context.free_modes, np.array(context.problem.setting.component_names)
+    problem, modes, names = (
+        context.problem,
+        context.free_modes,
+        np.array(context.problem.setting.component_names),
+    )
     if len(modes) and not problem.coupled:
         yield MEAN_ZERO
     elif len(modes):

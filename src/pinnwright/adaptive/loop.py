@@ -6,13 +6,11 @@ from typing import Any, NamedTuple, Protocol
 from pinnwright.adaptive.task import Reason, Round, Stop, Watch
 from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime, until
-from pinnwright.linalg.dissection import IllConditioned
 
 REASONS: dict[type[BaseException], Reason] = {
     OutOfTime: "time",
     MemoryError: "memory",
     KeyboardInterrupt: "interrupt",
-    IllConditioned: "rounding",
     FloatingPointError: "rounding",
     Diverged: "diverged",
 }
@@ -24,7 +22,7 @@ def reason_of(cause: BaseException) -> Reason:
 
 
 class Steps(Protocol):
-    """The steps for one kind of plan: a network's, or that of cells."""
+    """The steps for one kind of plan for a network."""
 
     def measure(self, plan: Any, rounds: Sequence[Round]) -> Any:
         """Fit the plan, and estimate that fit's error. The first fit is made whatever the deadline."""

@@ -7,8 +7,8 @@ distances from the solution hold every error so far, carried as the equations ca
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +29,14 @@ from pinnwright.cells.time_guards import Growth, Pulses, passes_a_spike, spiking
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import unseen_in_unknowns
 
-FIRST_LENGTH, LONGEST, SHORTEST = 1e-3, 0.25, 1e-13  # of a step, in unit time
+STAGES_PER_DIGIT = 0.7
+UNDAMPED_STAGES = 2  # more, where each step's error lasts
+FIRST_LENGTH, LONGEST, SHORTEST = 5e-3, 0.25, 1e-13  # of a step, in unit time
 SAFETY = 0.8  # on the length at which a step would just meet its goal
-GROWING = 1.5, 4.0  # the least and the most by which a step is lengthened; a smaller gain is not worth new factors
+GROWING = (
+    1.5,
+    5.0,
+)  # the least and the most by which a step is lengthened; a smaller gain is not worth new factors
 SHRINKING = 10.0  # the most by which one is shortened
 FAILED = 3.0  # by which one is shortened where Newton's method fails
 RECOVERY = 1.25  # by which steps may then grow
@@ -43,12 +48,16 @@ EARLY, LOOSEST = 1e-3, 0.03
 SPECK = 0.1  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
 RISING = 3.0  # times its size at the start of a step
 LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones
-MERGING_STEPS, WORTH_MERGING = 6, 0.8  # steps between looks for tiles to merge; and the share left that is worth it
+MERGING_STEPS, WORTH_MERGING = (
+    6,
+    0.8,
+)  # steps between looks for tiles to merge; and the share left that is worth it
 MOST_CELLS = 20_000
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Piece:
     """A finished step. Its functions are Legendre series in time, of the user's unknowns."""
 
     span: Span
@@ -58,6 +67,23 @@ class Piece(NamedTuple):
     squares: Array  # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size
     place: Array  # the unit point at which the first distance is largest
     cells: int
+
+
+@dataclass(frozen=True, eq=False)
+class Reached:
+    """Where a pass stands, for a checkpoint. Only the first `count` of its pieces are meant, since that list grows."""
+
+    aim: float
+    sizes: Array
+    pieces: Sequence[Piece]
+    count: int
+    tree: Tree | None
+    states: tuple[Array, ...]
+    unseen: str
+
+    @property
+    def start(self) -> float:
+        return max(0.0, self.pieces[self.count - 1].span.end)
 
 
 @dataclass(eq=False)
@@ -79,18 +105,36 @@ class Pass:
         self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
         self.is_first = not self.sizes.any()
         self.time = self.first = problem.setting.first_time
-        self.stages = int(np.clip(round(1 + 0.7 * digits + self.is_ordinary), 3, 8))
+        lasts = self.is_ordinary or self.sections.is_undamped
+        self.stages = int(np.clip(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, 3, 8))
         self.degree = 0 if self.is_ordinary else self.sections.degree_for(self.aim)
         self._length, self._ceiling, self._since_merging = FIRST_LENGTH, np.inf, 0
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
 
-    def run(self) -> Reason:
+    def position(self) -> Reached:
+        lines, states = self.tracks[0].lines, tuple(track.series for track in self.tracks)
+        tree = lines.system.space.mesh.tree if isinstance(lines, OnSpace) else None
+        return Reached(self.aim, self.sizes, self.pieces, len(self.pieces), tree, states, self.unseen)
+
+    def _resume(self, at: Reached) -> None:
+        self.pieces, self.unseen = list(at.pieces[: at.count]), at.unseen
+        self.time, self._length = self.pieces[-1].span.end, self.pieces[-1].span.length
+        self._integrals += sum(own.squares[0] * own.span.length for own in self.pieces) / (1 - self.first)
+        if self.time < 1:
+            self._tracks(self._lines(at.tree), list(at.states))
+
+    def _lines(self, tree: Tree | None) -> list:
+        if tree is None:
+            return [Ordinary(self.evolution) for _ in LOWER]
+        return self.sections.lines(tree, self.degree, self._middle(), self.stages)
+
+    def run(self, at: Reached | None = None) -> Reason:
         """The first step has until the run's cutoff."""
         run = self.sections.run
         try:
             with clock.until(run.cutoff):
-                self._start()
+                self._resume(at) if at else self._start()
             while self.time < 1:
                 with clock.until(min(run.deadline, run.cutoff) if self.pieces else run.cutoff):
                     if reason := self._advance():
@@ -106,12 +150,13 @@ class Pass:
 
     def _start(self, tree: Tree | None = None) -> None:
         if self.is_ordinary:
-            lines = [Ordinary(self.evolution) for _ in LOWER]
-            return self._tracks(lines, [self.evolution.initial_values(np.zeros((1, 1))).T] * len(LOWER))
+            return self._tracks(
+                self._lines(None), [self.evolution.initial_values(np.zeros((1, 1))).T] * len(LOWER)
+            )
         if tree is None:
             tree, self.unseen = self.sections.first_tree(self.degree, self.aim)
-        spaces = self.sections.lines(tree, self.degree, self._middle(), self.stages)
-        return self._tracks(spaces, [own.system.state_of(self.sections.initial(own.system.space))[None] for own in spaces])
+        spaces = self._lines(tree)
+        return self._tracks(spaces, [self.sections.first_state(own)[None] for own in spaces])
 
     def _middle(self) -> float:
         """Between now and the next stop."""
@@ -120,7 +165,7 @@ class Pass:
     def _move_to(self, tree: Tree) -> None:
         if not self.pieces:
             return self._start(tree)
-        lines = self.sections.lines(tree, self.degree, self._middle(), self.stages)
+        lines = self._lines(tree)
         series = [moved(old.series, old.lines, new) for old, new in zip(self.tracks, lines, strict=True)]  # type: ignore[arg-type]
         return self._tracks(lines, series)
 
@@ -135,13 +180,19 @@ class Pass:
 
     def _goal(self, span: Span) -> float:
         since = span.end - self.sudden[np.searchsorted(self.sudden, span.start, "right") - 1]
-        return self.aim if self.is_ordinary else max(self.aim, min(LOOSEST, self.aim * (EARLY / since) ** 0.5))
+        return (
+            self.aim if self.is_ordinary else max(self.aim, min(LOOSEST, self.aim * (EARLY / since) ** 0.5))
+        )
 
     def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
         """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
         own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
-        if self.is_first:  # Even a step that is not kept shows how large an unknown that starts from rest will be.
-            is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(lines.on_cells(step.start)))
+        if (
+            self.is_first
+        ):  # Even a step that is not kept shows how large an unknown that starts from rest will be.
+            is_rising = self.evolution.is_stored & (
+                own > RISING**2 * lines.squares(lines.on_cells(step.start))
+            )
             self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
         norms = np.maximum(self.sizes, np.sqrt(np.maximum(own, self._integrals)))
         matching = matching_sizes(lines.magnitudes, lines.groups, norms)
@@ -200,9 +251,14 @@ class Pass:
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""
         mesh = lines.system.space.mesh
-        axes = self.pulses.too_wide(span.start, span.end, mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles])
+        axes = self.pulses.too_wide(
+            span.start, span.end, mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles]
+        )
         tree = self.sections.halved(mesh, axes) if axes.any() else mesh.tree
-        is_same = self.time not in self.sudden or self.sections.equations_at(self._middle()) is lines.system.equations
+        is_same = (
+            self.time not in self.sudden
+            or self.sections.equations_at(self._middle()) is lines.system.equations
+        )
         if is_same and len(tree.lows) == len(mesh.tree.lows):
             return False
         self._move_to(tree)
@@ -216,7 +272,9 @@ class Pass:
         assert self._growth[2] is not None
         return self._growth[2]
 
-    def _finer(self, lines: OnSpace, step: Step, rough: Roughness, goal: float, growth: Growth) -> tuple[Tree | None, bool]:
+    def _finer(
+        self, lines: OnSpace, step: Step, rough: Roughness, goal: float, growth: Growth
+    ) -> tuple[Tree | None, bool]:
         """Finer tiles, if these are too rough or a guard objects; and whether the step must be taken again on them."""
         space, mesh = lines.system.space, lines.system.space.mesh
         forced = growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
@@ -226,7 +284,9 @@ class Pass:
         if rough.error <= goal and not forced.any():
             return None, False
         tree = rough.indicators.refined(rough.squares / goal**2 * (rough.error > goal), forced)
-        return tree if len(tree.lows) > len(mesh.tree.lows) else None, forced.any() or rough.error > LENIENT * goal
+        return tree if len(tree.lows) > len(
+            mesh.tree.lows
+        ) else None, forced.any() or rough.error > LENIENT * goal
 
     def _follow(self, lines: OnSpace, finer: Tree | None, sizes: Array, growth: Growth) -> None:
         """Change the cells for the next step, if that is needed or pays."""
@@ -246,12 +306,18 @@ class Pass:
     def _modes(self, track: Track, step: Step) -> Array:
         """(modes, cells, user's unknowns, m), with as many modes as the solution has."""
         stored, count = self.evolution.is_stored, self.evolution.count
-        own, inner = (track.lines.on_cells(modes)[:, :, :count] for modes in (step.modes(), step.inner_modes()))
-        return np.pad(np.where(stored[:, None], own, inner), ((0, self.stages + 1 - len(own)), (0, 0), (0, 0), (0, 0)))
+        own, inner = (
+            track.lines.on_cells(modes)[:, :, :count] for modes in (step.modes(), step.inner_modes())
+        )
+        return np.pad(
+            np.where(stored[:, None], own, inner), ((0, self.stages + 1 - len(own)), (0, 0), (0, 0), (0, 0))
+        )
 
     def _on_walls(self, lines: OnSpace, step: Step) -> Array:
         """(modes, cells, user's unknowns, d, m): the gradients that give the conserved flux."""
-        stages = zip(step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True)
+        stages = zip(
+            step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True
+        )
         found = np.array([wall_gradients(lines.move_to(rate, time), state) for state, rate, time in stages])
         modes = np.tensordot(radau_of(len(found)).from_nodes, found[:, :, : self.evolution.count], 1)
         return np.concatenate([modes, np.zeros((self.stages + 1 - len(modes), *modes.shape[1:]))])
@@ -269,7 +335,10 @@ class Pass:
         def bundled(own: Array, others: list[Array]) -> Array:
             """(cells, 3 × modes, ...)."""
             own = np.moveaxis(own, 1, 0)
-            lower = (space.transferred(theirs, np.moveaxis(other, 1, 0)) for theirs, other in zip(spaces, others, strict=True))
+            lower = (
+                space.transferred(theirs, np.moveaxis(other, 1, 0))
+                for theirs, other in zip(spaces, others, strict=True)
+            )
             return np.concatenate([own, *(own - other for other in lower)], axis=1)
 
         bundle, gradients = bundled(own, others), None
@@ -278,17 +347,28 @@ class Pass:
         squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
         noise = self.sections.rng.standard_normal(bundle[:, :1].shape) * (np.arange(space.cell_size) > 0)
         heights = np.linalg.norm(bundle[:, :1, :, spaces[0].cell_size :], axis=-1, keepdims=True)
-        bundle = np.concatenate([bundle, heights * noise / np.linalg.norm(noise, axis=-1, keepdims=True)], axis=1)
-        if space.dim > 1:
-            first, *rest = (self._on_walls(track.lines, step) for track, step in zip(self.tracks, steps, strict=True))  # type: ignore[arg-type]
+        bundle = np.concatenate(
+            [bundle, heights * noise / np.linalg.norm(noise, axis=-1, keepdims=True)], axis=1
+        )
+        if self.sections.keeps_fluxes:
+            first, *rest = (
+                self._on_walls(track.lines, step) for track, step in zip(self.tracks, steps, strict=True)
+            )  # type: ignore[arg-type]
             gradients = np.pad(bundled(first, rest), ((0, 0), (0, 1), (0, 0), (0, 0), (0, 0)))
         worst = space.mesh.witnesses[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
-        return Piece(span, space.field(bundle, gradients), squares, np.append(worst, span.end), len(space.volumes))
+        return Piece(
+            span, space.field(bundle, gradients), squares, np.append(worst, span.end), len(space.volumes)
+        )
 
     def _keep(self, piece: Piece, steps: list[Step]) -> None:
         self.pieces.append(piece)
-        self.time, self._integrals = piece.span.end, self._integrals + piece.squares[0] * piece.span.length / (1 - self.first)
+        self.time, self._integrals = (
+            piece.span.end,
+            self._integrals + piece.squares[0] * piece.span.length / (1 - self.first),
+        )
         for track, step in zip(self.tracks, steps, strict=True):
             track.series = step.end[None] if self.time in self.sudden else step.ahead()
-        self.work += self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
+        self.work += (
+            self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
+        )
         self.sections.watch(self)

@@ -9,29 +9,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.adaptive.cell_rounds import Round as CellRound
-from pinnwright.adaptive.handover import reason_for_cells, too_intricate
+from pinnwright.adaptive.handover import reason_for_cells
 from pinnwright.adaptive.loop import adapt
+from pinnwright.adaptive.march import Pass
 from pinnwright.adaptive.marching import first_window
 from pinnwright.adaptive.network import NetworkSteps, first_plan
-from pinnwright.adaptive.march import Pass
-from pinnwright.adaptive.on_march import march
 from pinnwright.adaptive.newton_network import newton_on_network
 from pinnwright.adaptive.noisy import noisy_result
 from pinnwright.adaptive.probing import solve_probed
-from pinnwright.adaptive.resuming import keep_cells, keep_plan, kept_cells, kept_plan
-from pinnwright.adaptive.steady_choice import settle_on_cells, solve_steady
-from pinnwright.adaptive.task import MARGIN, Round, Task, Watch
-from pinnwright.cells.tiling import TooIntricate
-from pinnwright.clock import until
+from pinnwright.adaptive.resuming import keep_cells, keep_plan, keep_position, kept_cells, kept_plan
+from pinnwright.adaptive.routes import settle_on_cells, solve_on_either
+from pinnwright.adaptive.task import MARGIN, Round, Task
 from pinnwright.contract import Lesson, Result, Run
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
 from pinnwright.units.family import Stage
 from pinnwright.units.offers import offer
-from pinnwright.verification.cell_estimate import CellEstimate
-from pinnwright.verification.estimate import Estimate
-from pinnwright.verification.slab_estimate import SlabEstimate
 
 
 @dataclass(frozen=True)
@@ -43,27 +37,28 @@ class Adaptive:
     def fit(self, problem: Problem, run: Run) -> Result:
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
-            is_steady = problem.spec.time is None and (problem.coupled or problem).suits_cells
-            if is_steady and problem.coupled:
+            suits_cells = (problem.coupled or problem).suits_cells
+            on_cells = history.add_cells if problem.spec.time is None else history.add_step
+            if problem.coupled and suits_cells:
                 cells, start = kept_cells(run, problem)
                 own = replace(run, start=start or run.start)
                 result = settle_on_cells(
-                    problem, own, rng, run.lesson.plan if run.lesson else cells, history.add_cells
+                    problem, own, rng, run.lesson.plan if run.lesson else cells, on_cells
                 )
             elif problem.coupled:
-                result = solve_coupled(problem, run, rng, history)
+                result = newton_on_network(problem, run, rng, history.add)
             elif problem.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
                 result = noisy_result(
                     task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds[-1]
                 )
             else:
-                plan, settled = kept_plan(run) if run.lesson is None else run.lesson[:2]
+                plan, settled = kept_plan(run) if run.lesson is None else run.lesson
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
                 watches = history.add, history.add_and_keep
                 result = (
-                    solve_steady(task, plan, *watches, history.add_cells)
-                    if is_steady
+                    solve_on_either(task, plan, *watches, on_cells)
+                    if suits_cells
                     else solve_probed(task, plan, *watches)
                 )
         fits = len(history.columns["units"])
@@ -73,18 +68,6 @@ class Adaptive:
             history=history.columns,
             lesson=result.lesson if problem.spec.time else result.lesson or history.lesson,
         )
-
-
-def solve_coupled(problem: Problem, run: Run, rng: np.random.Generator, history: History) -> Result:
-    """Raises Diverged if Newton's method gets nowhere."""
-    assert problem.coupled is not None
-    if not problem.coupled.suits_cells:
-        return newton_on_network(problem, run, rng, history.add)
-    try:
-        with np.errstate(all="ignore"):
-            return march(problem, run, rng, history.add_step)
-    except TooIntricate:
-        raise too_intricate(problem) from None
 
 
 class History:
@@ -112,6 +95,7 @@ class History:
         last, units = own.pieces[-1], own.tracks[0].lines.size * own.stages
         distance = float(np.sqrt(np.nan_to_num(last.squares[1] / last.squares[0]).max()))
         time = own.sections.problem.frame.user_time(own.time)
+        keep_position(self.run, own.sections.rng, "steps", own.position())
         self.run.progress(f"{self._entered(units, distance, distance)}, at t = {time:.4g}")
 
     def add(self, rounds: Sequence[Round]) -> None:
@@ -120,14 +104,8 @@ class History:
         line = self._entered(units, found.residual / size, found.error / size)
         if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
-        elif isinstance(found, SlabEstimate):
-            frame = found.fit.mesh.fitted[0].problem.frame
-            line += f", at t = {frame.user_time(found.fit.span.start):.4g}"
         self.run.progress(line)
-        if isinstance(found, CellEstimate) and (len(rounds) > 1 or self.run.lesson is None):
-            self.lesson = Lesson(rounds[-1].plan, found.amplification, found.alignment)
-        elif isinstance(found, Estimate):
-            self.lesson = Lesson(rounds[-1].plan.restarted(), found.amplification * found.settled, 1.0)
+        self.lesson = Lesson(rounds[-1].plan.restarted(), found.amplification * found.settled)
 
     def add_and_keep(self, rounds: Sequence[Round]) -> None:
         keep_plan(self.run, rounds)
@@ -140,6 +118,8 @@ def explain(problem: Problem) -> list[str]:
         return [f"cells, with inverse iteration for {problem.pencil.count} mode(s)"]
     if problem.coupled and not problem.coupled.suits_cells:
         return ["Newton's method, with a linear problem for each step"]
+    if problem.coupled and problem.spec.time is not None:
+        return ["steps of Radau's method" + ("" if problem.setting.is_ordinary else ", on cells")]
     if problem.coupled:
         return ["cells: one linear system" if problem.coupled.is_linear else "cells, with Newton's method"]
     if reason := reason_for_cells(problem):

@@ -5,20 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.adaptive.cell_results import OTHERS
 from pinnwright.adaptive.handover import error_of
-from pinnwright.adaptive.newton_results import OTHERS
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resolving import with_doubts
 from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
-from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
 from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime
 from pinnwright.contract import Result, Run
+from pinnwright.discrete.sources import of_field
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import values
 from pinnwright.linalg.team import now
-from pinnwright.discrete.sources import of_field
 from pinnwright.problem.linearised import Linearised, as_formula
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
@@ -120,7 +119,7 @@ def _step(
     def note(rounds: Sequence[Round]) -> None:
         nonlocal reached
         best = min(rounds, key=lambda kept: kept.estimate.residual)
-        if not isinstance(best.plan, Tiling) and best.estimate.fit.collocation.window[0] == 0:
+        if best.estimate.fit.collocation.window[0] == 0:
             reached = best.plan.restarted()
         watch(rounds)
 

@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnwright.adaptive.cell_results import free_mode_notes
+from pinnwright.adaptive.cell_results import across_interfaces, free_mode_notes, stray_materials
 from pinnwright.adaptive.march import Pass, Piece
 from pinnwright.adaptive.on_cells import CHEAP
+from pinnwright.adaptive.resuming import kept_position
 from pinnwright.adaptive.sections import LOWER, Sections
 from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Reason
 from pinnwright.arrays import Array
@@ -20,22 +21,30 @@ from pinnwright.cells.field import Polynomials
 from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.sizes import NOUGHT, TINY
+from pinnwright.cells.slabs import Slab, Slabs
 from pinnwright.cells.time_guards import Pulses
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, Run
 from pinnwright.discrete.fields import Unknowns
-from pinnwright.errors import ProblemError, quote
+from pinnwright.errors import quote
+from pinnwright.language.nodes import Node
 from pinnwright.linalg.team import now
+from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 from pinnwright.problem.section import moments_of
-from pinnwright.slabs.field import Slab, Slabs
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.report import Uncertainty
 
-FIRST_AIM = {0: 0.03, 1: 0.3, 2: 1.0, 3: 1.5}  # of the tolerance, by dimension: where digits are cheap, errors may grow
+FIRST_AIM = {
+    0: 0.03,
+    1: 0.3,
+    2: 1.0,
+    3: 1.5,
+}  # of the tolerance, by dimension: where digits are cheap, errors may grow
 NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
+LOST_GAIN = 100.0  # and after one that was lost
 LEAST_AIM, MOST_PASSES = 1e-13, 6
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
@@ -45,7 +54,7 @@ BASIS = (
     "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
     "extrapolated. Each unknown is judged against its own size."
 )
-TOO_LARGE = "The coarsest cells that follow this geometry do not fit in this machine's memory."
+FLASH = "At t = {:.6g} the data change for too small a share of the span to follow."
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +84,9 @@ class Outcome:
 
     @cached_property
     def error(self) -> float:
-        lengths, squares = map(np.array, zip(*((own.span.length, own.squares[1]) for own in self.own.pieces), strict=True))
+        lengths, squares = map(
+            np.array, zip(*((own.span.length, own.squares[1]) for own in self.own.pieces), strict=True)
+        )
         distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
         floor = ROUNDING * len(self.own.pieces) ** 0.5 + self.own.sections.problem.frame.grain
@@ -91,12 +102,14 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
         stops, sudden = _stops(problem)
-        pulses = Pulses.of(list(_formulas(problem)), setting, run.tol)
+        pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
     aim = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
-    sizes, best, reason = np.zeros(setting.count), None, ""
+    sizes, best, at = np.zeros(setting.count), None, kept_position(run, rng, "steps")
+    if at:
+        aim, sizes = at.aim, at.sizes
     for _ in range(MOST_PASSES):
         started, own = now(), Pass(sections, pulses, stops, sudden, max(aim, LEAST_AIM), sizes)
-        last = Outcome(own, own.run())
+        last, at = Outcome(own, own.run(at)), None
         reason, reached = last.reason, best.own.time - own.first if best else 0.0
         if own.pieces and (best is None or last.is_better_than(best)):
             best = last
@@ -111,13 +124,13 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         elif not reason and run.seconds_left < 1.3 * (now() - started):
             reason = "time"
         else:
-            aim *= max(1 / MOST_GAIN, NEXT_AIM * run.tol / last.error * (not reason))
+            aim *= 1 / LOST_GAIN if reason else max(1 / MOST_GAIN, NEXT_AIM * run.tol / last.error)
             sizes = best.norms[0] if best.own.time == 1 else sizes
             continue
         break
     if best is None:
         if reason == "memory":
-            raise ProblemError(TOO_LARGE)
+            raise MemoryError
         raise {"time": OutOfTime, "interrupt": KeyboardInterrupt}.get(reason, Diverged)
     return _result(replace(best, reason=reason))
 
@@ -130,24 +143,42 @@ def _stops(problem: Problem) -> tuple[Array, Array]:
     return stops, stops[np.unique(nearest)]
 
 
-def _formulas(problem: Problem) -> Iterator[tuple]:
+def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:
     statement = problem.statement
-    yield from ((form.text, form.smooth, False) for form in statement.equations)
-    yield from ((own.text, own.form.smooth, True) for own in statement.boundary.conditions)
+    yield from ((form.text, form.smooth) for form in statement.equations)
+    yield from ((own.text, own.form.smooth) for own in statement.boundary.conditions)
+    yield from ((own.text, node) for own in statement.contacts for node in own.expressions)
+
+
+def _features(problem: Problem) -> list[Feature]:
+    """Only those of Python functions are wanted, since formulas have ranges."""
+    has_functions = any(map(callable, problem.spec.let.values())) and not problem.setting.is_ordinary
+    return (problem.stand_in if problem.coupled else problem).features if has_functions else []
 
 
 def _result(outcome: Outcome) -> Result:
     own, problem = outcome.own, outcome.own.sections.problem
     pieces, setting = own.pieces, problem.setting
     share = DRIFTING * outcome.error / BAR_SAFETY + ROUNDING
-    factors = np.array([[share, *own, 1 / BAR_SAFETY] for own in outcome.factors])[:, : 4 - setting.is_ordinary]
+    factors = np.array([[share, *own, 1 / BAR_SAFETY] for own in outcome.factors])[
+        :, : 4 - setting.is_ordinary
+    ]
     factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
     build = _in_time_alone if setting.is_ordinary else _slabs
     fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
     shares = [piece.span.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
     worst = pieces[-1 if own.time < 1 else int(np.argmax(shares))]
     unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
-    doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(0 < outcome.norms[0].max() < TINY)
+    doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
+        0 < outcome.norms[0].max() < TINY
+    )
+    doubts += [FLASH.format(problem.frame.user_time(time)) for time in moments_of(problem.layout).flashes[:1]]
+    notes = list[str]()
+    if not setting.is_ordinary:
+        mesh = own.sections.mesh(own.sections.base[0], own.degree)
+        of_jumps, notes = across_interfaces(own.sections, mesh)
+        doubts += [*of_jumps, *own.sections.equations.laws.doubts, *stray_materials(own.sections, mesh)]
+        notes += free_mode_notes(own.sections, outcome.sizes > 10 * outcome.norms[0])
     points = setting.scatter(SURVEY)
     points[:, -1] = own.first + (points[:, -1] - own.first) * (own.time - own.first) / (1 - own.first)
     size = 1.0 if problem.coupled else float(outcome.sizes[0])
@@ -158,7 +189,7 @@ def _result(outcome: Outcome) -> Result:
         checks=[],
         basis=BASIS,
         stopped=STOPS[outcome.reason],
-        doubts=(*doubts, *(() if setting.is_ordinary else own.sections.equations.laws.doubts)),
+        doubts=tuple(doubts),
         follows_seams=True,
         reached=own.time,
         largest=f"The error is largest around {setting.describe(worst.place)}.",
@@ -173,9 +204,7 @@ def _result(outcome: Outcome) -> Result:
         "degrees": [own.degree or own.stages] * 2,
         "device": "cpu",
     }
-    is_nought = outcome.sizes > 10 * outcome.norms[0]
-    notes = () if setting.is_ordinary else tuple(free_mode_notes(own.sections, is_nought))
-    return Result(_together(fields), description, notes, evidence=evidence)
+    return Result(_together(fields), description, tuple(notes), evidence=evidence)
 
 
 def _together(each: tuple[Field, ...]) -> Field:
@@ -196,7 +225,9 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
 
     field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
     pairs = zip(own.pieces, factors, strict=True)
-    return field, Slabs(tuple(slab(piece, slice(None), each[:, None, None] * profiles) for piece, each in pairs))
+    return field, Slabs(
+        tuple(slab(piece, slice(None), each[:, None, None] * profiles) for piece, each in pairs)
+    )
 
 
 def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:

@@ -17,11 +17,11 @@ from pinnwright.cells.system import Equations, Inverse, System
 from pinnwright.cells.terms import Parameters
 from pinnwright.clock import OutOfTime
 from pinnwright.contract import Result
+from pinnwright.discrete.sources import of_formulas
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Partial
 from pinnwright.linalg.least_squares import keep_to
-from pinnwright.discrete.sources import of_formulas
 from pinnwright.problem.law import LOAD
 from pinnwright.problem.rows import Source
 

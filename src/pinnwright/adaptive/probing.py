@@ -6,22 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.adaptive.fit import constraints_at
-from pinnwright.adaptive.handover import reason_for_cells, solve_on_either
+from pinnwright.adaptive.handover import reason_for_cells, solve_on_network
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.resolving import solve_resolved, with_doubts
 from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Round, Task, Watch
-from pinnwright.adaptive.tiling import Tiling
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.errors import quote
-from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.linalg.team import now
 from pinnwright.problem.probe import probe_of
 from pinnwright.problem.rows import Constraint
 from pinnwright.units.family import Stage
 from pinnwright.verification.trapping import (
-    has_fed_growth,
     has_hidden_growth,
     is_plain_diffusion,
     may_hide_a_mode,
@@ -30,7 +27,6 @@ from pinnwright.verification.trapping import (
 
 PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
 PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
-LEAST_PROBE_SECONDS = 0.5  # with less, a result is kept with its doubt rather than made again
 SURVEY = 1000  # points, where a network's own are not drawn
 FED = (
     "A condition or the damping feeds the solution, so an error too small to see may grow greatly. "
@@ -46,7 +42,7 @@ UNPROBED = (
 )
 
 
-def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and_keep: Watch) -> Result:
+def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
     """`plan` is one to resume from."""
     with until(task.run.cutoff):
         constraints = _surveyed(task)
@@ -55,18 +51,12 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
         hurried = replace(hurried, can_hand_over=False)
-        return with_doubts(solve_on_either(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
-    grows = has_hidden_growth(task.problem)
-    if grows and task.problem.setting.space_dim > 1:
+        return with_doubts(solve_on_network(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
+    if has_hidden_growth(task.problem):
         return with_doubts(solve_resolved(task, plan, watch, watch_and_keep), [FED])
-    if not (grows or (constraints and may_hide_a_mode(task.problem, constraints))):
-        result = solve_resolved(task, plan, watch, watch_and_keep)
-        grows = _may_miss_growth(task, result)
-        if not grows:
-            return result
-        if task.run.seconds_left < LEAST_PROBE_SECONDS:
-            return with_doubts(result, [UNPROBED], STOPS["time"])
-    plans: list[Levels | Tiling] = []
+    if not (constraints and may_hide_a_mode(task.problem, constraints)):
+        return solve_resolved(task, plan, watch, watch_and_keep)
+    plans: list[Levels] = []
 
     def note(rounds: Sequence[Round]) -> None:
         plans.append(rounds[-1].plan)
@@ -76,7 +66,7 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
     probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
     try:
         probe = replace(probe, can_hand_over=task.can_hand_over)
-        trial = solve_on_either(probe, plan, note, note, skips_network=grows).evidence
+        trial = solve_on_network(probe, plan, note, note).evidence
     except Outgrown:
         raise Outgrown from None  # with no fallback, since the fit was of the probe
     assert trial is not None
@@ -85,7 +75,7 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
     if task.can_hand_over and not (has_converged or trial.stopped == STOPS["interrupt"]):
         raise Outgrown
     if has_converged and plans and task.run.lesson is None:
-        plan = plans[-1].restarted() if isinstance(plans[-1], Levels) else plans[-1]
+        plan = plans[-1].restarted()
     if trial.stopped == STOPS["interrupt"]:
         task = replace(task, run=replace(task.run, deadline=now()))
     result = solve_resolved(task, plan, watch, watch_and_keep)
@@ -93,12 +83,6 @@ def solve_probed(task: Task, plan: Plan | Tiling | None, watch: Watch, watch_and
     if has_converged or result.evidence.singularity:
         return result
     return with_doubts(result, [UNPROBED], trial.stopped)
-
-
-def _may_miss_growth(task: Task, result: Result) -> bool:
-    """Cells in space and time fit the whole span at once, and coarse ones cannot show a mode that a reaction feeds."""
-    is_estimated = result.evidence is not None and result.evidence.relative_error is not None
-    return is_estimated and isinstance(result.field, Mosaic) and has_fed_growth(task.problem)
 
 
 def _surveyed(task: Task) -> list[Constraint]:

@@ -10,14 +10,13 @@ import numpy as np
 from pinnwright.adaptive.cell_rounds import CellPlan
 from pinnwright.adaptive.cell_rounds import Round as CellRound
 from pinnwright.adaptive.task import Round
-from pinnwright.adaptive.tiling import Tiling
 from pinnwright.contract import Run, State
 from pinnwright.discrete.fields import Unknowns
 from pinnwright.discrete.sources import of_field
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 
-March = Literal["windows", "slabs"]
+March = Literal["windows", "steps"]
 
 
 def _saved(run: Run, key: str) -> State:
@@ -39,12 +38,9 @@ def _offer(run: Run, where: str, **state: Any) -> None:
 
 def keep_plan(run: Run, rounds: Sequence[Round]) -> None:
     """Offer the best plan of a steady problem so far."""
-    if isinstance(rounds[-1].plan, Tiling):
-        (plan, found), settled = rounds[-1], 0.0
-    else:
-        plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
-        settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
-        plan = plan.restarted()
+    plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
+    settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
+    plan = plan.restarted()
     _offer(run, f"at {found.fit.units:,} basis functions", plan=plan, settled=settled)
 
 

@@ -22,6 +22,7 @@ from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import DataAudit
+from pinnwright.language.nodes import Partial
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import SHIFT, TIME
@@ -31,12 +32,17 @@ from pinnwright.problem.terrain import Terrain
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted.
 DEGREES = {1: (6, 12, 4.0), 2: (4, 9, 2.0), 3: (4, 7, 1.0)}
-SMOOTH_DEGREES = 2  # more, in a solid with no edge toward which cells must be graded
+SMOOTH_DEGREES = 1  # more, in a solid with no edge toward which cells must be graded
 LOWER = (0, 1, 2)  # the degrees that the solution and its two companions lack
 MEMORY_SHARE = 0.6  # of the machine's
-FACTORS_HELD = 4.0  # times those of one steady solve, for each stage: they are complex, and the companions have theirs
+FACTORS_HELD = (
+    4.0  # times those of one steady solve, for each stage: they are complex, and the companions have theirs
+)
 CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
-MERGED_SHARE = 0.1  # of the goal: the error that all the tiles would have, if each had as much as a merged one may
+MERGED_SHARE = (
+    0.1  # of the goal: the error that all the tiles would have, if each had as much as a merged one may
+)
+BEYOND_A_WALL = 1e-12  # in unit coordinates: where the initial value of a store is read
 FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
@@ -73,9 +79,20 @@ class Sections(Context):
     def equations(self) -> Equations:
         return self.equations_at(ORDINARY_TIME)
 
+    @cached_property
+    def is_undamped(self) -> bool:
+        """Whether it has waves, or no diffusion."""
+        return bool(self.problem.evolution.velocities) or max(self.equations.laws.orders) < 2
+
+    @cached_property
+    def keeps_fluxes(self) -> bool:
+        """Whether to keep the conserved fluxes through walls. Elsewhere the polynomials' own slopes converge as well."""
+        return bool(self.corners.is_strong.any())
+
     def degree_for(self, goal: float, error: float = np.inf) -> int:
         least, most, beyond = DEGREES[len(self.terrain.low)]
         beyond += SMOOTH_DEGREES * (len(self.terrain.low) == 3 and not self.corners.is_strong.any())
+        beyond += self.is_undamped and len(self.terrain.low) < 3
         if self.equations.plates:
             least, most = PLATE_DEGREES
         return int(np.clip(round(beyond - np.log10(goal)), least, most))
@@ -89,7 +106,9 @@ class Sections(Context):
         """Those of the solution, and of its companions. Raises MemoryError."""
         meshes = [self.mesh(tree, degree, less) for less in (0, 1)]
         parameters = {TIME.value: time, SHIFT.value: 1.0}
-        found = [self.equations_at(time).system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER]
+        found = [
+            self.equations_at(time).system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER
+        ]
         if FACTORS_HELD * stages / 2 * found[0].space.costs[1] > MEMORY_SHARE * capacity():
             raise MemoryError
         return list(map(OnSpace, found))
@@ -118,7 +137,33 @@ class Sections(Context):
     def initial(self, space: Space) -> Array:
         """(cells, unknowns, m): the projection of the initial values."""
         laws = self.equations.laws
-        return space.projected(lambda at: self.problem.evolution.initial_values(space.frame.to_user(at), laws.auxiliary))
+        return space.projected(
+            lambda at: self.problem.evolution.initial_values(space.frame.to_user(at), laws.auxiliary)
+        )
+
+    def first_state(self, lines: OnSpace) -> Array:
+        """A wall that stores, as a tank does, has its own initial value, and counts in the projection by its capacity."""
+        system = lines.system
+        on_cells, space = self.initial(system.space), system.space
+        state = system.state_of(on_cells)
+        if self.problem.coupled or not self.problem.store_starts_apart:
+            return state
+        lines.linearise(state, 0 * state, 0.0, 1.0)
+        (condition,) = (own for own in self.problem.placed("initial") if () in own.form.coefficients)
+        for terms, local, masses in zip(system.batches, system.locals_of(state), lines.masses, strict=True):
+            if walls := terms.walls:
+                wall, jets, value = walls.wall, walls.jets(local.series), Partial(0, ())
+                first, second = (
+                    walls.flux_slopes(jets, {TIME.value: 0.0, SHIFT.value: own}) for own in (0.0, 1.0)
+                )
+                capacities = second.get(value, 0.0) - first.get(value, 0.0) + np.zeros((*walls.shape, 1))
+                beyond = np.pad(wall.points + BEYOND_A_WALL * wall.unit_normals, ((0, 0), (0, 0), (0, 1)))
+                rows, given = condition.form.rows(beyond.reshape(-1, space.dim + 1))
+                steps = (given / rows.zeroth).reshape(walls.shape) - jets(value)
+                loads = walls.moments(capacities[..., :1] * steps[..., None])[:, 0, :, None]
+                mass = masses[wall.rows, 0, : space.cell_size, 0, : space.cell_size]
+                on_cells[walls.cells, 0] += np.linalg.solve(mass, loads)[..., 0]
+        return system.state_of(on_cells)
 
     def first_tree(self, degree: int, goal: float) -> tuple[Tree, str]:
         """Tiles on which the initial data are projected with a relative error of `goal`; and what they do not see."""
@@ -136,14 +181,20 @@ class Sections(Context):
             if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
                 break
             order = np.argsort(squares)
-            is_marked = np.isin(np.arange(len(order)), order[np.cumsum(squares[order]) > max(0.3, 1e-3 * squares.sum())])
+            is_marked = np.isin(
+                np.arange(len(order)), order[np.cumsum(squares[order]) > max(0.3, 1e-3 * squares.sum())]
+            )
             widths = tree.widths[space.mesh.tiles] * self.terrain.stretch
-            tree = self.halved(space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1))
+            tree = self.halved(
+                space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1)
+            )
         return tree, text or unseen or "the initial data" * bool(squares.sum() > 1)
 
     def judged(self, space: Space) -> Array:
         """(cells, user's unknowns): zero where a pressure is not square integrable."""
-        distances = np.linalg.norm(space.mesh.witnesses[:, None] - self.clashes, axis=2).min(axis=1, initial=np.inf)
+        distances = np.linalg.norm(space.mesh.witnesses[:, None] - self.clashes, axis=2).min(
+            axis=1, initial=np.inf
+        )
         return 1.0 * ~((distances < CLASH_RADIUS)[:, None] & self.problem.statement.structure.is_multiplier)
 
     def roughness(self, lines: OnSpace, state: Array, sizes: Array) -> Roughness:
@@ -158,7 +209,9 @@ class Sections(Context):
             widths = space.mesh.tree.widths[space.mesh.tiles[cells]]
             across = (widths * (np.ptp(self.corners.ends[corners], axis=1) == 0)).max(axis=1) / 2
             factors = across ** (2 * np.minimum(self.corners.powers[corners] - 1, 0))
-            np.maximum.at(spoiling, cells, np.where(self.problem.statement.structure.is_multiplier, 1, factors[:, None]))
+            np.maximum.at(
+                spoiling, cells, np.where(self.problem.statement.structure.is_multiplier, 1, factors[:, None])
+            )
         return Roughness((squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares, indicators)
 
     def too_wide(self, space: Space, wavenumbers: Array, tiles: Array) -> Array:
@@ -177,16 +230,24 @@ class Sections(Context):
 
         def is_kept(boxes: Array) -> Array:
             at_corners = strong.touching(tree.lows[boxes], tree.highs[boxes], self.terrain.touch)[0]
-            return (tree.lower[boxes] < len(self.base[0].lows)) | is_needed[boxes] | np.isin(np.arange(len(boxes)), at_corners)
+            return (
+                (tree.lower[boxes] < len(self.base[0].lows))
+                | is_needed[boxes]
+                | np.isin(np.arange(len(boxes)), at_corners)
+            )
 
         volume = space.volumes.sum() / space.jacobian
-        return merged(tree, self.mesher, field, (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes), is_kept)
+        return merged(
+            tree, self.mesher, field, (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes), is_kept
+        )
 
 
 def _tails(on_cells: Array, space: Space) -> Array:
     """The mean square of the highest degree, and a share of the next."""
     top, below = (size_of(space.degree - less, space.dim) for less in (1, 2))
-    return (on_cells[..., top:] ** 2).sum(axis=-1) + NEXT_SHARE**2 * (on_cells[..., below:top] ** 2).sum(axis=-1)
+    return (on_cells[..., top:] ** 2).sum(axis=-1) + NEXT_SHARE**2 * (on_cells[..., below:top] ** 2).sum(
+        axis=-1
+    )
 
 
 def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
@@ -194,5 +255,14 @@ def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
     before, after = old.system, new.system
     field = before.space.field(np.moveaxis(old.on_cells(np.asarray(series)), 0, 1))
     on_cells = after.space.projected(lambda points: np.nan_to_num(field.apply(Rows.derivative(points))))
-    borders = before.parts(np.asarray(series))[2] if before.border.size == after.border.size else np.zeros(len(series))
-    return np.array([after.state_of(own, border) for own, border in zip(np.moveaxis(on_cells, 1, 0), borders, strict=True)])
+    borders = (
+        before.parts(np.asarray(series))[2]
+        if before.border.size == after.border.size
+        else np.zeros(len(series))
+    )
+    return np.array(
+        [
+            after.state_of(own, border)
+            for own, border in zip(np.moveaxis(on_cells, 1, 0), borders, strict=True)
+        ]
+    )

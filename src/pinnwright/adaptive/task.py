@@ -18,7 +18,6 @@ from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
-from pinnwright.problem.terrain import Terrain
 from pinnwright.units.family import Family, Stage
 from pinnwright.units.offers import offer
 from pinnwright.units.sharp_data import feature_foci
@@ -92,10 +91,6 @@ class Task:
         foci = [focus for family in self.families for focus in family.foci] + feature_foci(self.stage)
         return Collocation(self.problem, () if self.problem.noisy_texts else tuple(foci), self.stage.window)
 
-    @cached_property
-    def terrain(self) -> Terrain:
-        return Terrain(self.problem)
-
     def goal(self, size: float) -> float:
         return self.tolerance * float(np.sqrt(size**2 + self.past))
 
@@ -125,7 +120,7 @@ class Plan(Protocol):
 
 class Round(NamedTuple):
     plan: Any
-    estimate: Any  # an Estimate of a network, or a CellEstimate
+    estimate: Estimate
 
 
 Watch = Callable[[Sequence[Round]], None]

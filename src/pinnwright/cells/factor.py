@@ -59,7 +59,12 @@ class _Front(NamedTuple):
 
     def inverse_times(self, vectors: Array, transpose: bool = False) -> Array:
         scales = self.scales[:, None]
-        return scales * lapack.get_lapack_funcs("getrs", [self.factor])(self.factor, self.pivots, scales * vectors, trans=transpose)[0]
+        return (
+            scales
+            * lapack.get_lapack_funcs("getrs", [self.factor])(
+                self.factor, self.pivots, scales * vectors, trans=transpose
+            )[0]
+        )
 
 
 def _scales(diagonal: Array) -> Array:
@@ -157,7 +162,9 @@ class Factor:
         triangle, has_failed = lapack.dpotrf(own.T, clean=False) if is_symmetric else (None, True)
         if has_failed:
             scales = _scales(own.diagonal())
-            factor, pivots, _ = lapack.get_lapack_funcs("getrf", [own])(scales[:, None] * own * scales, overwrite_a=True)
+            factor, pivots, _ = lapack.get_lapack_funcs("getrf", [own])(
+                scales[:, None] * own * scales, overwrite_a=True
+            )
             zeros = np.flatnonzero(factor.diagonal() == 0)
             factor[zeros, zeros] = LEAST_PIVOT
             front = _Front(rows, others, factor, to_outer, matrix[size:, :size].copy(), pivots, scales)

@@ -12,7 +12,6 @@ from pinnwright.cells.system import System
 from pinnwright.cells.walls import pseudoinverse
 
 
-
 def wall_gradients(system: System, state: Array) -> Array:
     """(cells, unknowns, d, m): on each cell with a wall, a gradient whose flux through that wall is the conserved one.
 

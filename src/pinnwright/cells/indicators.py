@@ -33,7 +33,11 @@ ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughe
 TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
 NONLINEAR_LEVELS = 2  # since each new level costs Newton's method a step
-LEFT = {1: 0.15, 2: 0.2, 3: 0.45}  # by dimension, of the goal: the error that may stay in the cells that are not split
+LEFT = {
+    1: 0.15,
+    2: 0.2,
+    3: 0.45,
+}  # by dimension, of the goal: the error that may stay in the cells that are not split
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
@@ -146,7 +150,9 @@ class Indicators:
                 if (walls := terms.walls) and walls.has_steps:
                     weights = DEPTH * walls.wall.weights / walls.steepness
                     found[walls.cells, i] += (weights[:, None] @ local.steps**2)[:, 0]
-                    for plate in system.plates:  # A slope that misses by s leaves out a layer of height s × depth.
+                    for (
+                        plate
+                    ) in system.plates:  # A slope that misses by s leaves out a layer of height s × depth.
                         heights = local.steps[..., plate.slope] / walls.steepness
                         found[walls.cells, i, plate.unknown] += (weights * heights**2).sum(axis=1)
         return found * (system.equations.orders >= 2) / space.volumes[:, None, None]
@@ -215,7 +221,12 @@ class Indicators:
         gains = errors[cells] * len(marked) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.terrain.stretch * is_across).max(axis=1)
-        sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim] if self.system.is_linear else NONLINEAR_LEVELS)
+        sizes = (
+            1.01
+            * longest
+            * GRADING
+            ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim] if self.system.is_linear else NONLINEAR_LEVELS)
+        )
         ends = np.where(
             is_across[:, None], ends, ends.clip(mesh.tree.lows[tiles, None], mesh.tree.highs[tiles, None])
         )

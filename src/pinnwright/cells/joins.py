@@ -23,8 +23,8 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.contacts import Contact
-from pinnwright.problem.law import TIME
 from pinnwright.problem.inner import ASIDE, InnerSurface
+from pinnwright.problem.law import TIME
 
 
 class Surface(NamedTuple):

@@ -12,8 +12,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local
-from pinnwright.cells.space import transposed
 from pinnwright.cells.factor import Singular
+from pinnwright.cells.resonance import fed_at_walls
+from pinnwright.cells.space import transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Terms
 from pinnwright.language import nodes
@@ -57,6 +58,10 @@ class Lines(ABC):
     def samples(self, states: Array) -> tuple[Array, Array]:
         """Some of the user's points, (n, d), with all those on walls; and the unknowns there, (states, n, unknowns)."""
 
+    def fed(self) -> Array:
+        """(cells,): the rate, in the user's units, at which a mode that a wall's condition feeds falls off inward."""
+        return np.zeros(len(self.shares))
+
     def squares(self, on_cells: Array) -> Array:
         """The mean square of each of the user's unknowns. The components of a vector share one."""
         return self.shares @ (on_cells[..., : len(self.groups), :] ** 2).sum(axis=-1) @ self.groups
@@ -77,7 +82,9 @@ class OnSpace(Lines):
         for batch in space.batches:
             some = slice(None, None, 1 + batch.points.shape[1] // SAMPLES)
             tables = [(batch.cells, batch.points[:, some], batch.values[..., some, :])]
-            tables += [(batch.cells[wall.rows], wall.points, wall.values) for wall in filter(None, [batch.wall])]
+            tables += [
+                (batch.cells[wall.rows], wall.points, wall.values) for wall in filter(None, [batch.wall])
+            ]
             for cells, points, values in tables:
                 places.append(points.reshape(-1, space.dim))
                 at_points = np.einsum("...sjm,...nm->s...nj", own[cells], values, optimize=True)
@@ -96,20 +103,22 @@ class OnSpace(Lines):
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
         """The Jacobian is linear in the shift, so a second assembly gives M; but mostly it is in the cells alone."""
         system, self._state, self._shift = self.move_to(rate, time), state, shift
-        self._blocks = self._masses = []
+        self._blocks = self.masses = []
         system.parameters[SHIFT.value] = shift
         system.freeze(state)
         self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
         self._blocks = [matrices for _, matrices in system.blocks(state)]
         if not system.equations.has_rates_on_faces:
-            self._masses = list(map(self._mass, system.batches, system.locals_of(state)))
+            self.masses = list(map(self._mass, system.batches, system.locals_of(state)))
             return
         system.parameters[SHIFT.value] = 2 * shift
-        for walls, local in zip((terms.walls for terms in system.batches), system.locals_of(state), strict=True):
+        for walls, local in zip(
+            (terms.walls for terms in system.batches), system.locals_of(state), strict=True
+        ):
             if walls:
                 walls.slopes = walls.condition_slopes(walls.jets(local.within), system.parameters_of(state))
         pairs = zip(system.blocks(state), self._blocks, strict=True)
-        self._masses = [(matrices - first) / shift for (_, matrices), first in pairs]
+        self.masses = [(matrices - first) / shift for (_, matrices), first in pairs]
         system.parameters[SHIFT.value] = shift
 
     def _mass(self, terms: BatchTerms, local: Local) -> Array:
@@ -122,7 +131,9 @@ class OnSpace(Lines):
             if capacity.shape[1] == 1:
                 found[:, e, :, j] = weighted[..., None] * np.eye(space.cell_size)
             else:
-                found[:, e, :, j] = (transposed(batch.values) * (weighted * batch.shares)[:, None]) @ batch.values
+                found[:, e, :, j] = (
+                    transposed(batch.values) * (weighted * batch.shares)[:, None]
+                ) @ batch.values
         return found
 
     def inverse(self, shift: complex) -> Solve:
@@ -133,12 +144,17 @@ class OnSpace(Lines):
             found[:, :, :size, :, :size] += more * mass
             return found
 
-        blocks = zip(self.system.space.batches, map(shifted, self._blocks, self._masses), strict=True)
+        blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
         return self.system.factored(self._state, blocks)
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
         first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))
         return first, (second - first) / self._shift
+
+    def fed(self) -> Array:
+        return fed_at_walls(
+            self.system, self._state, {**self.system.parameters_of(self._state), SHIFT.value: 0.0}
+        )
 
     def _symbol(self, waves: Array, shift: float) -> Array:
         """An unknown's own drift is left out, since it only moves a wave."""
@@ -161,7 +177,9 @@ class Ordinary(Lines):
 
     def __init__(self, evolution: Evolution):
         self.roots = [node for _, node in evolution.equations]
-        self.roots += [nodes.unknown((), evolution.count + i) - own for i, own in enumerate(evolution.velocities)]
+        self.roots += [
+            nodes.unknown((), evolution.count + i) - own for i, own in enumerate(evolution.velocities)
+        ]
         self.size, self.shares, self.groups = len(self.roots), np.ones(1), evolution.problem.setting.groups
         self._terms = Terms(self.roots, evolution.frame)
 
@@ -184,14 +202,18 @@ class Ordinary(Lines):
         both = np.zeros((2, self.size, self.size))
         for matrix, own in zip(both, (0.0, shift), strict=True):
             parameters = {TIME.value: time, SHIFT.value: own}
-            for (e, (j, _)), slope in self._terms.slopes((), self._jets(state[None], rate[None]), parameters).items():
+            for (e, (j, _)), slope in self._terms.slopes(
+                (), self._jets(state[None], rate[None]), parameters
+            ).items():
                 matrix[e, j] = slope.item()
         self._matrices = both[0], (both[1] - both[0]) / shift
         self.magnitudes = np.abs(both[0]) + np.abs(both[1] - both[0])
 
     def inverse(self, shift: complex) -> Solve:
         try:
-            inverse = np.linalg.inv(self._matrices[0] + (shift if shift.imag else shift.real) * self._matrices[1])
+            inverse = np.linalg.inv(
+                self._matrices[0] + (shift if shift.imag else shift.real) * self._matrices[1]
+            )
         except np.linalg.LinAlgError:
             raise Singular from None
         return inverse.__matmul__

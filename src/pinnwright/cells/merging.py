@@ -32,7 +32,9 @@ def merged(
         boxes = np.flatnonzero((tree.axes >= 0) & ~tried)
         boxes = boxes[(tree.axes[tree.lower[boxes]] == LEAF) & (tree.axes[tree.lower[boxes] + 1] == LEAF)]
         tried[boxes] = True
-        boxes = boxes[~is_kept(boxes) & np.array([not mesher.surfaces(tree, box) for box in boxes.tolist()], bool)]
+        boxes = boxes[
+            ~is_kept(boxes) & np.array([not mesher.surfaces(tree, box) for box in boxes.tolist()], bool)
+        ]
         if not len(boxes):
             break
         places = tree.lows[boxes, None] + tree.widths[boxes, None] * points

@@ -37,17 +37,21 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
         ratios = np.nan_to_num(ratios, posinf=0, neginf=0)
         least = ratios[:, 0, 0] if ratios.shape[1] == 1 else np.linalg.eigvals(ratios).real.min(axis=1)
         squares[:, axis] = np.maximum(squares[:, axis], -least)
-    wavenumbers = np.sqrt(squares)
-    for terms, local in zip(system.batches, locals_, strict=True):
-        if (walls := terms.walls) and walls.multiples.any():
-            values = walls.along_normal(
-                walls.condition_slopes(walls.jets(local.within), parameters), 0, walls.count
-            )
-            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ values
-            fed = -rates.diagonal(axis1=2, axis2=3).min(axis=(1, 2))
-            wavenumbers[walls.cells] = np.maximum(wavenumbers[walls.cells], fed[:, None])
+    wavenumbers = np.maximum(np.sqrt(squares), fed_at_walls(system, state, parameters)[:, None])
     lows, highs = (own.reduceat(mesh.inside.points, mesh.inside.starts) for own in (np.minimum, np.maximum))
     return wavenumbers * (highs - lows) * space.frame.scale > PHASE * space.degree
+
+
+def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
+    """(cells,): the steepness of a mode that a condition feeds, by letting in more as its unknown rises."""
+    space, found = system.space, np.zeros(len(system.space.volumes))
+    for terms in system.batches:
+        if (walls := terms.walls) and walls.multiples.any():
+            jets = walls.jets(terms.local(*system.parts(state)[:2]).within)
+            values = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
+            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ values
+            found[walls.cells] = -rates.diagonal(axis1=2, axis2=3).min(axis=(1, 2), initial=0.0)
+    return found
 
 
 class WeakestMode(NamedTuple):

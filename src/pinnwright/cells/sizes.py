@@ -28,7 +28,9 @@ def cell_norms(system: System, on_cells: Array, weights: Array | None = None) ->
 def driven_sizes(system: System, norms: Array) -> Array:
     """The size at which each unknown's terms in some law would be as large as the other unknowns' are."""
     groups, volumes = system.equations.laws.setting.groups, system.space.volumes
-    return matching_sizes(np.tensordot(volumes / volumes.sum(), system.coefficients.magnitudes, 1), groups, norms)
+    return matching_sizes(
+        np.tensordot(volumes / volumes.sum(), system.coefficients.magnitudes, 1), groups, norms
+    )
 
 
 def matching_sizes(magnitudes: Array, groups: Array, norms: Array) -> Array:

@@ -85,7 +85,9 @@ class Step(NamedTuple):
         """The state at the end, and the next few coefficients of its Taylor series in unit time."""
         modes, length = self.inner_modes()[: GUESS_DEGREE + 1], self.span.length
         orders = range(1, len(modes))
-        slopes = (polynomials(np.ones(1), len(modes), k)[0] / length**k / np.prod(range(1, k + 1)) for k in orders)
+        slopes = (
+            polynomials(np.ones(1), len(modes), k)[0] / length**k / np.prod(range(1, k + 1)) for k in orders
+        )
         return np.array([self.end, *(own @ modes for own in slopes)])
 
 
@@ -105,7 +107,11 @@ class Track:
         """To a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
         powers = (span.length * self.scheme.nodes[:, None]) ** np.arange(1, len(self.series))
         guess = powers @ self.series[1:]
-        attempts = [(guess, False)] * (not self._is_stale) + [(guess, True)] + [(0 * guess, True)] * bool(guess.any())
+        attempts = (
+            [(guess, False)] * (not self._is_stale)
+            + [(guess, True)]
+            + [(0 * guess, True)] * bool(guess.any())
+        )
         for increments, renews in attempts:
             try:
                 self._prepare(Step(span, self.series[0], increments, 0), renews)
@@ -136,12 +142,18 @@ class Track:
         times, last = span.times(scheme.nodes), np.inf
         for iterations in range(1, MOST_ITERATIONS + 1):
             clock.check()
-            loads = scheme.parting @ lines.residuals(start + increments, scheme.derivative @ increments / span.length, times)
+            loads = scheme.parting @ lines.residuals(
+                start + increments, scheme.derivative @ increments / span.length, times
+            )
             each = zip(self._solves, loads, scheme.shifts.imag > 0, strict=True)
-            change = (scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]).real
+            change = (
+                scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]
+            ).real
             increments -= change
             own = np.maximum(sizes**2, lines.squares(lines.on_cells(start + increments[-1])))
-            length = float(np.sqrt(np.max(lines.squares(lines.on_cells(change)) / np.where(own > 0, own, 1.0))))
+            length = float(
+                np.sqrt(np.max(lines.squares(lines.on_cells(change)) / np.where(own > 0, own, 1.0)))
+            )
             contraction, last = length / last, length
             if not np.isfinite(length + change.sum()):
                 break

@@ -164,7 +164,9 @@ class System:
             if self.equations.has_rates_on_faces:
                 terms.rate = terms.local(on_cells, on_slots)
             else:
-                terms.rate = Local(terms.batch, terms.is_lifted, on_cells[terms.batch.cells], None, None, None)
+                terms.rate = Local(
+                    terms.batch, terms.is_lifted, on_cells[terms.batch.cells], None, None, None
+                )
 
     def locals_of(self, state: Array) -> list[Local]:
         parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)

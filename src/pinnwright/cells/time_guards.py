@@ -11,19 +11,34 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.lines import Lines
+from pinnwright.cells.radau import polynomials
 from pinnwright.cells.steps import Step
-from pinnwright.cells.unseen import NEGLIGIBLE, _halved_box, _halved_segment, _hidden, _may_spike, _seen, _sharp_data
+from pinnwright.cells.unseen import (
+    MISSED,
+    NEGLIGIBLE,
+    _halved_box,
+    _halved_segment,
+    _hidden,
+    _may_spike,
+    _seen,
+    _sharp_data,
+)
 from pinnwright.geometry.gauss import cube_rule
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import ONE, ZERO, Node
 from pinnwright.language.ranges import range_of
-from pinnwright.language.tests import outside_tests
+from pinnwright.language.tests import levels_of, outside_tests
+from pinnwright.problem.features import Feature
+from pinnwright.problem.regions import switches
 from pinnwright.problem.setting import Setting
+from pinnwright.problem.witnesses import outliers
+from pinnwright.tables import Table
 
 POINTS = 6  # along each axis of a box, with which a pulse must be seen: as few as the stages of three solutions have
 MOST_BOXES, MOST_ROUNDS = 20_000, 80  # of the search for pulses
+SCANNED_TIMES, SCANNED_PLACES = 4001, 20  # at which a function with no formula is read
 SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
@@ -37,22 +52,28 @@ class Pulses(NamedTuple):
     lows: Array
     highs: Array
     is_used: Array  # (boxes, d): whether the function changes along each axis
-    on_walls: Array  # whether it is in a condition
     unfollowed: tuple[str, ...]  # the texts of formulas that need too many boxes
 
     @staticmethod
-    def of(formulas: Sequence[tuple[str, Node, bool]], setting: Setting, tol: float) -> Pulses:
-        """Each formula comes after its text, and before whether it is on walls."""
-        none = np.zeros((0, setting.dim))
-        parts, unfollowed = [(none, none, none > 0, np.zeros(0, bool))], []
-        for text, root, is_on_walls in formulas:
-            for function in (own for own in _sharp_data([root]) if own.depends_on(setting.dim - 1)):
+    def of(
+        formulas: Sequence[tuple[str, Node]], features: Sequence[Feature], setting: Setting, tol: float
+    ) -> Pulses:
+        """Each formula comes after its text. `features` are the peaks that a scan found in Python functions."""
+        time, none = setting.dim - 1, np.zeros((0, setting.dim))
+        parts, unfollowed = [(none, none, none > 0)], []
+        for text, root in formulas:
+            moving = (test for test in switches([root]) if not test.degree and test.free != 1 << time)
+            functions = _sharp_data([root]) + [nodes.choose("where", test, ONE, ZERO) for test in moving]
+            for function in (own for own in functions if own.depends_on(time)):
                 is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
                 lows, highs, is_complete = _boxes(function, is_used, setting, tol)
-                parts.append((lows, highs, np.broadcast_to(is_used, lows.shape), np.full(len(lows), is_on_walls)))
+                parts.append((lows, highs, np.broadcast_to(is_used, lows.shape)))
                 unfollowed += [text] * (not is_complete)
-        lows, highs, is_used, on_walls = map(np.concatenate, zip(*parts, strict=True))
-        return Pulses(lows, highs, is_used, on_walls, tuple(dict.fromkeys(unfollowed)))
+            for call in nodes.occurrences("call", [root]):
+                if call.depends_on(time) and not call.degree and "normal" not in call.ops:
+                    parts += _scanned(call, features, setting)
+        lows, highs, is_used = map(np.concatenate, zip(*parts, strict=True))
+        return Pulses(lows, highs, is_used, tuple(dict.fromkeys(unfollowed)))
 
     def latest_end(self, start: float) -> float:
         """Of a step: it is short enough for each box that it enters."""
@@ -60,7 +81,7 @@ class Pulses(NamedTuple):
         return float(np.maximum(firsts, start + SLACK * (lasts - firsts))[lasts > start].min(initial=np.inf))
 
     def widths(self, start: float, end: float) -> tuple[Array, Array, Array]:
-        """The middles in space of the boxes that a step enters, the most width of a cell there, and which are on walls."""
+        """The corners in space of the boxes that a step enters, and the most width of a cell there."""
         own = (self.lows[:, -1] < end) & (self.highs[:, -1] > start) & self.is_used[:, :-1].any(axis=1)
         lows, highs, is_used = self.lows[own, :-1], self.highs[own, :-1], self.is_used[own, :-1]
         return lows, highs, np.where(is_used, SLACK * (highs - lows), np.inf)
@@ -79,7 +100,10 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
     """Boxes are halved along the axis on which the function's argument changes most, until they are seen."""
     frame, (low, high) = setting.frame, setting.unit_box
     lows, highs, done = low[None], high[None], []
-    slopes = [derivative(function.args[0] if function.op != "*" else function, axis) for axis in range(len(low))]
+    argument = {"*": function, "where": nodes.add(levels_of(function.args[:1])[:1])}.get(
+        function.op, function.args[0]
+    )
+    slopes = [derivative(argument, axis) for axis in range(len(low))]
     grid, largest = cube_rule(tuple(is_used.tolist()), 3).points, 0.0
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
@@ -87,21 +111,65 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
         here = float(np.nan_to_num(np.abs(seen), posinf=0).max())
         largest = max(largest, here)
         negligible = NEGLIGIBLE * tol * (largest / here if here else 1.0)
-        is_hidden = _hidden(function, starts, ends, seen, negligible, _halved_box)[0] | (change > tol * largest)
+        is_hidden = _hidden(function, starts, ends, seen, negligible, _halved_box)[0] | (
+            change > tol * largest
+        )
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
         is_hidden &= ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows)[:, is_used].min(axis=1) > 1e-12)
-        matters = ~is_hidden & ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows) < (high - low)).any(axis=1)
+        matters = (
+            ~is_hidden & ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows) < (high - low)).any(axis=1)
+        )
         done.append((lows[matters], highs[matters]))
         lows, highs, starts, ends = (own[is_hidden] for own in (lows, highs, starts, ends))
         if not 0 < len(lows) <= MOST_BOXES:
             break
         points = (starts[:, None] + (ends - starts)[:, None] * grid).reshape(-1, len(low))
-        steepest = [np.nan_to_num(np.abs(values(own, points))).reshape(len(lows), -1).max(axis=1) for own in slopes]
+        steepest = [
+            np.nan_to_num(np.abs(values(own, points))).reshape(len(lows), -1).max(axis=1) for own in slopes
+        ]
         changes = (np.transpose(steepest) + 1e-300) * np.abs(ends - starts) * is_used
         is_cut, middles = np.arange(len(low)) == changes.argmax(axis=1)[:, None], (lows + highs) / 2
-        lows, highs = np.vstack([lows, np.where(is_cut, middles, lows)]), np.vstack([np.where(is_cut, middles, highs), highs])
+        lows, highs = (
+            np.vstack([lows, np.where(is_cut, middles, lows)]),
+            np.vstack([np.where(is_cut, middles, highs), highs]),
+        )
     firsts, lasts = map(np.concatenate, zip(*done, strict=True))
     return firsts, lasts, not len(lows)
+
+
+def _scanned(
+    call: Node, features: Sequence[Feature], setting: Setting
+) -> Iterator[tuple[Array, Array, Array]]:
+    """A Python function or a scattered table has no ranges. Spans are halved until a few points follow its samples."""
+    source, (low, high) = call.value[0], setting.unit_box
+    if (
+        isinstance(source, Table)
+        and not source.is_scattered
+        and all(own.sole_axis is not None for own in call.args)
+    ):
+        return  # Steps end at its rows.
+    for feature in (
+        own for own in features if own.text == getattr(source, "name", None) and not own.is_pulse
+    ):
+        yield (
+            feature.points - feature.width,
+            feature.points + feature.width,
+            np.ones(feature.points.shape, bool),
+        )
+    rows = [own.points[:, -1] for own in outliers(call, setting.frame)]
+    times = np.unique(np.concatenate([np.linspace(low[-1], 1, SCANNED_TIMES), *rows]).clip(low[-1], 1))
+    places = setting.scatter(SCANNED_PLACES)
+    points = np.column_stack([np.tile(places[:, :-1], (len(times), 1)), times.repeat(len(places))])
+    samples = np.nan_to_num(values(call, setting.frame.to_user(points))).reshape(len(times), -1)
+    spans = [(0, len(times) - 1)]
+    for first, last in spans:  # which grows, as a queue
+        table = polynomials((times[first : last + 1] - times[first]) / (times[last] - times[first]), POINTS)
+        own = samples[first : last + 1]
+        if np.abs(own - table @ np.linalg.lstsq(table, own)[0]).max() > MISSED * np.ptp(samples):
+            spans += [(first, (first + last) // 2), ((first + last) // 2, last)]
+        elif len(spans) > 1:
+            corners = np.append(low[:-1], times[first]), np.append(high[:-1], times[last])
+            yield corners[0][None], corners[1][None], np.arange(setting.dim)[None] == setting.dim - 1
 
 
 def spiking(lines: Lines) -> list[Node]:
@@ -127,7 +195,9 @@ def _spikes(functions: Sequence[Node], places: Array, unknowns: Array, tol: floa
         samples = values(own, path.reshape(count * points, -1)).reshape(count, points)
         seen = np.fmin.reduce(samples), np.fmax.reduce(samples)
         for unknown in np.moveaxis(moving, 2, 0):
-            first, last = (path[pick, np.arange(points)] for pick in (unknown.argmin(axis=0), unknown.argmax(axis=0)))
+            first, last = (
+                path[pick, np.arange(points)] for pick in (unknown.argmin(axis=0), unknown.argmax(axis=0))
+            )
             yield bool(_hidden(own, first, last, seen, NEGLIGIBLE * tol, _halved_segment)[0].any())
 
 
@@ -141,7 +211,18 @@ class Growth(NamedTuple):
     def of(lines: Lines, scale: Array, shift: float) -> Growth:
         """`scale` is that of the unit coordinates of space."""
         dim = len(scale)
-        waves = (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(-1, dim) if dim else np.zeros((1, 0))
+        waves = (
+            (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(-1, dim)
+            if dim
+            else np.zeros((1, 0))
+        )
+        fed = lines.fed()
+        if (
+            steepness := fed.max()
+        ):  # Such a mode is a wave with an imaginary wavenumber, and the domain confines it.
+            waves = np.vstack(
+                [waves, 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))]
+            )
         stiffness, mass = lines.symbols(waves)
         matrices = stiffness + shift * mass
         if matrices.shape[-1] == 1:
@@ -156,12 +237,15 @@ class Growth(NamedTuple):
         is_moving = np.abs(ratios) * shift > RESCALED
         exponents = np.where(is_moving, shift - 1 / ratios, -np.inf)
         grows = exponents.real > HARMLESS + 1e-6 * np.abs(exponents) + 1e-3 * RESCALED * shift
+        grows[fed == 0, dim * len(WAVENUMBERS) or 1 :] = False
         rate = float(np.abs(exponents[grows]).max(initial=0.0))
         if not dim:
             return Growth(rate, np.zeros((1, 0)))
-        rates = np.where(grows, exponents.real, 0).max(axis=-1).reshape(len(exponents), dim, -1)
+        rates = np.where(grows, exponents.real, 0).max(axis=-1)
+        at_walls = (fed * rates[:, dim * len(WAVENUMBERS) :].any(axis=1))[:, None] * scale
+        rates = rates[:, : dim * len(WAVENUMBERS)].reshape(len(exponents), dim, -1)
         is_fed = rates > rates[..., -1:] + HARMLESS
-        return Growth(rate, (is_fed * WAVENUMBERS).max(axis=2))
+        return Growth(rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
 
     def longest_step(self, stages: int) -> float:
         return TURN * stages / self.rate if self.rate else np.inf

@@ -125,7 +125,12 @@ class DataAudit:
             (law.text, [law.source, *law.flux, *(own.strength for own in law.sheets)]) for law in laws.laws
         ]
         for contact in laws.problem.contacts:
-            inside.append((contact.text, [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim]))
+            inside.append(
+                (
+                    contact.text,
+                    [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim],
+                )
+            )
         self._inside = {node: text for text, roots in inside for node in _sharp_data(roots)}
         self._on_walls = [_sharp_data([own.node]) for own in self.boundary.conditions]
         calls = [

@@ -10,7 +10,6 @@ from pinnwright.discrete.fields import components
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.least_squares.mosaic import Mosaic
 from pinnwright.problem.rows import Field, Rows, Source
 from pinnwright.problem.setting import Frame
 
@@ -24,16 +23,6 @@ def of_formulas(formulas: Sequence[Node], frame: Frame) -> Source:
     return source
 
 
-def of_mosaic(mosaic: Mosaic, frame: Frame) -> Source:
-    """Of a bundle with a function for each unknown."""
-
-    def source(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
-        cells = mosaic.atlas.locate(points if inner is None else inner)[0]
-        return np.nan_to_num(mosaic.apply(frame.unit_rows(Rows.derivative(points, axes, cells))))
-
-    return source
-
-
 def of_field(field: Field, own: Frame, frame: Frame) -> Source:
     """Of a solution in the frame `own`, for a problem in `frame`. Where it has no value it is zero."""
 
@@ -42,15 +31,3 @@ def of_field(field: Field, own: Frame, frame: Frame) -> Source:
         return np.nan_to_num(np.array([part.apply(rows) for part in components(field)]))
 
     return source
-
-
-def carried_on(source: Source, time: float) -> Source:
-    """What a function is at one unit time, at all later ones."""
-
-    def constant(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
-        then = points.copy()
-        then[:, -1] = time
-        in_space = tuple(axis for axis in axes if axis != points.shape[1] - 1)
-        return source(in_space, then, None) * (in_space == axes)
-
-    return constant

@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.field import Polynomials
+from pinnwright.cells.slabs import Slab, Slabs
 from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
+from pinnwright.files.mosaics.mosaic import Mosaic
+from pinnwright.files.mosaics.rims import Bent
+from pinnwright.files.mosaics.singular import Series, Wedge
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
 from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
-from pinnwright.least_squares.mosaic import Mosaic
-from pinnwright.least_squares.rims import Bent
-from pinnwright.least_squares.singular import Series, Wedge
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
-from pinnwright.slabs.field import Slab, Slabs
 from pinnwright.tables import Sheet, Table
 from pinnwright.training import ansatzes, kernels
 from pinnwright.training.networks import Perceptron

@@ -16,11 +16,10 @@ from pinnwright import __version__, limits
 from pinnwright.adaptive.cell_rounds import CellPlan
 from pinnwright.adaptive.greedy_search import Search
 from pinnwright.adaptive.levels import Levels
+from pinnwright.adaptive.march import Piece, Reached
 from pinnwright.adaptive.marching import Position, Window
-from pinnwright.adaptive.slab_lengths import Pace
-from pinnwright.adaptive.slab_march import Finished, Pass
-from pinnwright.adaptive.tiling import Tiling
 from pinnwright.arrays import Array
+from pinnwright.cells.radau import Span
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import State
 from pinnwright.discrete.constraints import spread_evenly
@@ -29,14 +28,11 @@ from pinnwright.files.archive import read_archive, write_archive
 from pinnwright.files.catalogue import SAVED, as_they_are
 from pinnwright.files.encoding import Decoder, Encoder
 from pinnwright.files.output import PathLike, check_writable
-from pinnwright.geometry.tiles import Tile
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
-from pinnwright.slabs.handing import Handed
 from pinnwright.units.design import Design
 from pinnwright.verification.evidence import Check
-from pinnwright.verification.slab_estimate import Legacy
 
 FORMAT = 5  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
 MANIFEST = "checkpoint"
@@ -49,8 +45,8 @@ ROUNDING, ROUNDING_OF_LARGEST = 1e-10, 1e-14
 INCIDENTAL = ("title", "ask", "exact", "solver", "measured")
 
 KEPT = SAVED | as_they_are(
-    *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, Tiling, Tile, CellPlan, Tree),
-    *(Pass, Pace, Finished, Handed, Legacy),
+    *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, CellPlan, Tree),
+    *(Piece, Span, Reached),
 )
 
 

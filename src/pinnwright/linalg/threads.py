@@ -49,17 +49,3 @@ def blas_threads(count: int) -> contextlib.AbstractContextManager[Any]:
     return _controller().limit(limits=count, user_api="blas")
 
 
-def in_parallel(function: Callable[[Item], Found], items: Sequence[Item], flops: float) -> list[Found]:
-    """The function of each item, on all the cores if the `flops` of all of them are worth that.
-
-    Processes that share a solve must look at their clock in one order, and so go through the items in turn.
-    """
-    if flops < max(PARALLEL_FLOPS / 4, FLOPS_PER_TASK * len(items)) or team.size() > 1 or cores() == 1:
-        return list(map(function, items))
-    context = contextvars.copy_context()  # which holds the time limit, and NumPy's handling of errors
-    try:
-        with ThreadPoolExecutor(cores()) as pool:
-            return list(pool.map(lambda item: context.copy().run(function, item), items))
-    except KeyboardInterrupt:
-        clock.check()  # which takes it off hold
-        raise

@@ -35,7 +35,12 @@ class BalanceLaws:
     doubts: tuple[str, ...] = ()
 
     @staticmethod
-    def of(problem: Coupled, equations: Sequence[tuple[str, Node]], state: Sequence[Node], velocities: Sequence[Node] = ()) -> BalanceLaws:
+    def of(
+        problem: Coupled,
+        equations: Sequence[tuple[str, Node]],
+        state: Sequence[Node],
+        velocities: Sequence[Node] = (),
+    ) -> BalanceLaws:
         """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance.
 
         `velocities` are the rates that are auxiliary unknowns, which come first among those.

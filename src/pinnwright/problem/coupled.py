@@ -4,15 +4,13 @@ order. Newton's method solves it, on cells."""
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
-from pinnwright.language.calculus import derivative, with_unknowns
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import (
     Boundary,
@@ -23,7 +21,7 @@ from pinnwright.problem.conditions import (
 )
 from pinnwright.problem.contacts import read_contacts
 from pinnwright.problem.equation import read_equations
-from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.forms import Form
 from pinnwright.problem.refusals import refuse_nonlocal_terms
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
@@ -34,12 +32,6 @@ MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
 MOST_COORDINATES = 3  # of space, on cells
 
 
-class FluxTerm(NamedTuple):
-    """A term coefficient × d(flux)/d(axis) of an equation."""
-
-    axis: int
-    coefficient: Form
-    flux: Form
 
 
 class Coupled:
@@ -116,18 +108,6 @@ class Coupled:
         }
         return " and ".join(kind for kind, holds in kinds.items() if holds)
 
-    @cached_property
-    def bends(self) -> bool:
-        """Whether a slope may cost next to nothing, as in a beam, or a flux holds slopes along a side. A fit must
-        then conserve moments as well as forces: it would otherwise lose a slender part's load on the way."""
-        tractions = (
-            len({j for j, axes in condition.form.jacobian if axes}) > 1
-            for condition in self.boundary.conditions
-        )
-        is_vector = len(self.space_axes) > 1 and len(self.setting.spec.unknowns) > 1
-        crossed = (set(axes) - {self.time} for form in self.equations for _, axes in form.jacobian)
-        is_oblique = any(len(axes) > 1 for axes in crossed)
-        return bool(self.structure.space_orders.max() == 4) or is_oblique or (is_vector and any(tractions))
 
     @property
     def has_delta(self) -> bool:
@@ -154,24 +134,6 @@ class Coupled:
             return None
         return self.setting.scope.one_each(text, "guess")
 
-    def loaded(self, share: float, start: Sequence[Node]) -> Coupled:
-        """The problem that `start` solves for a share of 0, and that is this one for a share of 1.
-
-        Data and sources are scaled by the share. A source that depends on the unknowns, as a reaction, is scaled whole.
-        """
-
-        def eased(node: Node) -> Node:
-            return node - with_unknowns(node, start) * (1 - share)
-
-        def eased_equation(form: Form) -> Node:
-            if form.order < 2:
-                return eased(form.node)
-            slopes = (nodes.unknown(axes, j) for j, axes in form.partials if axes)
-            source = nodes.substitute(form.smooth, {leaf: with_unknowns(leaf, start) for leaf in slopes})
-            return form.node - source * (1 - share)
-
-        conditions = (eased(c.node) for c in self.conditions if c.place != "periodic")
-        return self.with_nodes([*map(eased_equation, self.equations), *conditions])
 
     def with_nodes(self, new: Iterable[Node]) -> Coupled:
         """The same problem with another node for each of its `forms`."""
@@ -183,24 +145,4 @@ class Coupled:
         ]
         return found
 
-    def flux_terms(self, equation: Form) -> list[FluxTerm]:
-        """Those whose flux may jump, and then the other terms that hold an unknown's highest derivatives. Integrating
-        the equation across an interface leaves the sum of their jumps."""
 
-        def form(node: Node) -> Form:
-            return Form(node, equation.text, self.frame)
-
-        deltas = deltas_of(equation.node)
-        found = [FluxTerm(delta.value, form(c), form(delta.args[0])) for delta, c in deltas.items()]
-        rest = nodes.substitute(equation.node, {d: -derivative(d.args[0], d.value) for d in deltas})
-        for (j, axes), coefficient in form(rest).jacobian.items():
-            if 0 < len(axes) == self.structure.space_orders[j] and self.time not in axes:
-                found.append(FluxTerm(axes[0], form(coefficient), form(nodes.unknown(axes[1:], j))))
-        return [term for term in found if term.axis != self.time]
-
-    @cached_property
-    def moments_of_bending(self) -> list[Form]:
-        """What may jump and is differentiated twice, as a beam's bending moment is. It must be continuous."""
-        outer = (delta.args[0] for form in self.equations for delta in deltas_of(form.node))
-        inner = dict.fromkeys(node.args[0] for node in nodes.occurrences("delta", outer))
-        return [Form(node, self.equations[0].text, self.frame) for node in inner]

@@ -75,7 +75,9 @@ class Evolution:
             section, frame = copy.copy(problem), self.frame.without_time()
             for name in ("boundary", "initial"):
                 vars(section).pop(name, None)
-            section.setting = replace(problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame)
+            section.setting = replace(
+                problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame
+            )
             section.conditions = [
                 replace(own, node=self.in_space(own.form.smooth), test=test, frame=frame)
                 for own, test in zip(conditions, tests, strict=True)
@@ -107,7 +109,9 @@ class Evolution:
         found = _table(Program.of(formulas)(points, lambda *_: 0.0), len(points))
         slopes = [variations(node) for node in self.initial_nodes]
         given = sorted({partial for own in slopes for partial in own})
-        program = Program.of([*self.initial_nodes, *(own.get(p, nodes.ZERO) for own in slopes for p in given)])
+        program = Program.of(
+            [*self.initial_nodes, *(own.get(p, nodes.ZERO) for own in slopes for p in given)]
+        )
 
         def value(_: str, partial: Partial) -> Array:
             return found[partial.unknown]

@@ -89,7 +89,12 @@ class Splitter:
         """
         for text, node in equations:
             for (j, axes), factor in variations(expanded(node)).items():
-                if len(axes) == 3 and j >= 0 and self.orders[j] == 3 and nodes.unknown(axes, j) not in self.reductions:
+                if (
+                    len(axes) == 3
+                    and j >= 0
+                    and self.orders[j] == 3
+                    and nodes.unknown(axes, j) not in self.reductions
+                ):
                     slope, bend = (nodes.unknown((0,) * order, j) for order in (1, 2))
                     q, w = self._new_unknown(slope), self._new_unknown(bend)
                     for unknown, own in ((q, w - derivative(q, 0)), (w, slope - q)):
@@ -97,7 +102,9 @@ class Splitter:
                         self._add_pointwise(text, unknown, own * factor)
                     self.reductions |= {slope: q, bend: w, derivative(bend, 0): derivative(w, 0)}
         higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
-        return [(text, nodes.substitute(expanded(node), higher) if higher else node) for text, node in equations]
+        return [
+            (text, nodes.substitute(expanded(node), higher) if higher else node) for text, node in equations
+        ]
 
     def _of_order_two(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
         """On an interval: with an unknown for each moment that may jump, or else for each differentiated u_xx."""
@@ -116,7 +123,9 @@ class Splitter:
             bend = nodes.unknown((0, 0), j)
             found.append((equations[0][0], self._reduce(self._new_unknown(bend), bend)))
         higher = {leaf: own for leaf, own in self.reductions.items() if len(leaf.value.axes) > 1}
-        return [(text, nodes.substitute(_with_inner_expanded(node), higher)) for text, node in equations] + found
+        return [
+            (text, nodes.substitute(_with_inner_expanded(node), higher)) for text, node in equations
+        ] + found
 
     def _reduce(self, unknown: Node, moment: Node) -> Node:
         """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""

@@ -140,15 +140,7 @@ class Form:
     def divisors(self) -> list[Node]:
         return divisors_of([self.smooth])
 
-    @cached_property
-    def _denominators(self) -> Program:
-        return Program.of(self.divisors)
 
-    def denominators(
-        self, points: Array, normals: Array | None, side: Array | None, state: State
-    ) -> list[Array]:
-        """The values of its divisors."""
-        return self._run(self._denominators, points, normals, side, state)
 
     def _run(
         self, program: Program, points: Array, normals: Array, side: Array, state: State | None

@@ -57,11 +57,6 @@ def check_jumps(problem: Statement) -> None:
     doubts, notes = across_jumps(problem, *_across_switches(problem))
     problem.doubts += doubts
     problem.notes += notes
-    if problem.setting.space_dim > 1 and problem.store_starts_apart:
-        problem.doubts.append(
-            "A condition with a derivative in time starts from another value than the domain beside it. "
-            "That is only solved with one dimension of space."
-        )
     sources = {call.value[0] for call in occurrences("call", [problem.equation.node]) if call.value[1]}
     for source in sources:
         if isinstance(source, PythonFunction) and _function_jumps(source, problem):

@@ -1,6 +1,6 @@
 """Where seams meet and the solution is singular, found by looking round each place.
 
-In the plane these are corners, which with time are edges along it. In space they are the edges in which planes
+In the plane these are corners. In space they are the edges in which planes
 along the axes meet.
 """
 
@@ -79,11 +79,9 @@ class _Ring(NamedTuple):
 def find_junctions(terrain: Terrain, highest: float = KEEP) -> list[Junction]:
     """In space, the edges whose exponents are all above the `highest` are left out."""
     dim = len(terrain.low)
-    if terrain.space == 1:
+    if dim == 1:
         return []
-    if terrain.timed:
-        places = _lasting_corners(terrain)
-    elif dim == 2:
+    if dim == 2:
         places = _corners(terrain.seams, terrain)
     else:
         places = _edges(terrain)
@@ -96,8 +94,6 @@ def junctions_at(terrain: Terrain, places: Array, highest: float) -> list[Juncti
     if not len(places):
         return []
     points = places.mean(axis=1)
-    if terrain.timed:
-        points[:, -1] = ORDINARY_TIME
     through = np.array([passes(seam, points) for seam in terrain.seams])
     is_marked = np.any([np.zeros(len(points)), *(passes(seam, points) for seam in terrain.marks)], axis=0)
     rings = [
@@ -146,15 +142,6 @@ def _is_flat(seam: Seam) -> bool:
     return isinstance(seam.surface, Quadric) and seam.surface.is_flat
 
 
-def _lasting_corners(terrain: Terrain) -> Array:
-    """(k, 2, 3): the corners of the seams that stay where they are, from the first time to the last."""
-    fixed = [
-        Seam(Quadric(s.origin[:2], s.square[:2, :2], s.linear[:2], s.constant), extents[..., :2])
-        for s, extents, _ in terrain.seams
-        if isinstance(s, Quadric) and not s.depends_on(2)
-    ]
-    corners = _corners(fixed, terrain)
-    return np.concatenate([corners, np.broadcast_to([[0.0], [1.0]], (len(corners), 2, 1))], axis=2)
 
 
 def _corners(seams: list[Seam], terrain: Terrain) -> Array:

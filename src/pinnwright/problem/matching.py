@@ -15,8 +15,8 @@ from pinnwright.language.calculus import (
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.coupled import Coupled
-from pinnwright.problem.law import TIME, Law
 from pinnwright.problem.junctions import ORDINARY_TIME
+from pinnwright.problem.law import TIME, Law
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.structure import FEW
 

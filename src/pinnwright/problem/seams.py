@@ -114,11 +114,6 @@ def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
     )
 
 
-def at_the_start(seam: Seam) -> Seam:
-    """A seam of the initial data, which only the first tiles need to follow."""
-    extents = seam.extents.copy()
-    extents[:, 1, -1] = extents[:, 1, -1].clip(None, FIRST_MOMENT)
-    return seam._replace(extents=extents)
 
 
 def of_tests(tests: Iterable[Node], frame: Frame) -> list[Seam]:

@@ -12,7 +12,6 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.language.tests import levels_of
-from pinnwright.problem import regions
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.junctions import ORDINARY_TIME
@@ -79,23 +78,6 @@ class Section(Statement):
         return False
 
 
-def has_section(problem: Statement) -> bool:
-    """Whether its seams stay where they are, and each of its derivatives is in space or in time."""
-    time = problem.setting.space_dim
-    derivatives = [axes for axes in problem.equation.form.coefficients if axes]
-    if not (problem.setting.timed and any(time not in axes for axes in derivatives)):
-        return False
-    if any(time in axes and set(axes) != {time} for axes in derivatives):
-        return False
-    try:
-        regions.spatial(
-            problem.material_switches + problem.initial_switches + problem.boundary_switches, time
-        )
-    except regions.Unresolved:
-        return False
-    return True
-
-
 class Moments(NamedTuple):
     times: list[float]  # at which the data jump or bend, with every row of a table; and both ends
     flashes: list[float]  # at which they take another formula for too short a time to be a slab
@@ -120,7 +102,9 @@ def moments_of(problem: Statement) -> Moments:
 def _rows_of_tables(problem: Statement) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
     frame, time = problem.frame, problem.setting.dim - 1
-    roots = problem.data["equation"] + problem.data["boundary"] + [contact.node for contact in problem.contacts]
+    roots = (
+        problem.data["equation"] + problem.data["boundary"] + [contact.node for contact in problem.contacts]
+    )
     for call in nodes.occurrences("call", roots):
         if isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):

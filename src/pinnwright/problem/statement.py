@@ -111,7 +111,7 @@ class Statement:
         shape, dim, cuts = self.setting.body.shape, self.setting.space_dim, self._cuts()
         tests = self.material_switches
         # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
-        leaves_to_cells = self.suits_cells and dim > 1 and not (self.constant_is_free or self.setting.timed)
+        leaves_to_cells = self.suits_cells and dim > 1 and not self.constant_is_free
         most_parts = MATERIAL_PARTS if leaves_to_cells else math.inf
         try:
             if tests and isinstance(shape, Sphere):
@@ -153,7 +153,7 @@ class Statement:
     @property
     def suits_cells(self) -> bool:
         setting = self.setting
-        return setting.dim <= 3 and not (self.noisy_texts or isinstance(setting.domain, Sphere))
+        return setting.space_dim <= 3 and not (self.noisy_texts or isinstance(setting.domain, Sphere))
 
     @property
     def carries_waves(self) -> bool:

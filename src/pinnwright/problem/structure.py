@@ -17,7 +17,6 @@ BARRED = -1e3  # the score of an unknown in an equation that lacks it
 # What ties an unknown to an equation, against 1 for each order of its derivatives in space:
 PER_TIME_ORDER = 10  # more than any order in space
 PREFERRED = 0.5  # less than one order, so that it only decides between equals
-MULTIPLIER = -100  # below any other unknown
 
 
 class Structure:
@@ -45,11 +44,6 @@ class Structure:
         is_leading = (self.in_space == self.in_space.max(axis=1, keepdims=True)) | (self.in_time > 0)
         return ~is_leading.any(axis=0) & (self.space_orders > 0)
 
-    @cached_property
-    def leaders(self) -> Array:
-        """For each equation, the unknown that it mostly bears on."""
-        is_home = self.homes == np.arange(len(self.homes))[:, None]
-        return (self._ties(is_home) + np.where(self.is_multiplier, MULTIPLIER, 0)).argmax(axis=1)
 
     def _ties(self, is_preferred: Array) -> Array:
         return self.in_space + PER_TIME_ORDER * self.in_time + np.where(is_preferred, PREFERRED, 0)

@@ -12,6 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.geometry.surfaces import Surface, sides_of
@@ -28,7 +29,6 @@ from pinnwright.results.narrows import Gauge, gauges
 from pinnwright.results.pieces import Integral, Piece, Points, Rule, graded, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels
 from pinnwright.results.variants import Variants
-from pinnwright.slabs.field import Slabs
 
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
 SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar

@@ -9,6 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.discrete.fields import Windows
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import Program
@@ -16,7 +17,6 @@ from pinnwright.language.nodes import Node
 from pinnwright.results.narrows import gauges
 from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells, unit_box
 from pinnwright.results.variants import OFF_SURFACE, Variants
-from pinnwright.slabs.field import Slabs
 
 LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
 IN_WINDOW = 100  # points in time, several for each turn that a window can hold

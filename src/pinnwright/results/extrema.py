@@ -9,6 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program
@@ -19,7 +20,6 @@ from pinnwright.results.integrals import materials
 from pinnwright.results.narrows import Gauge, gauges
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells, unit_box
 from pinnwright.results.variants import Variants
-from pinnwright.slabs.field import Slabs
 
 STARTS = 5  # hills that are climbed
 TILE_STARTS = 10  # more on cells, where one hill may span several tiles

@@ -9,6 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.slits import TOUCH
 from pinnwright.geometry.surfaces import Surface
@@ -24,7 +25,6 @@ from pinnwright.results.narrows import gauges
 from pinnwright.results.pieces import Integral, Piece, Points, graded, summed
 from pinnwright.results.thresholds import fixed_tests
 from pinnwright.results.variants import Variants, material_shapes
-from pinnwright.slabs.field import Slabs
 
 NETWORK_ORDER = 16  # points along each line, on a field that has no cells to say how many
 MARGIN = 1.0123  # of the box round such a field's domain: lopsided, so that no bisection falls on a surface

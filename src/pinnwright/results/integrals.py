@@ -11,6 +11,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.panels import Panels, warped
@@ -34,7 +35,6 @@ from pinnwright.results.narrows import gauges, graded, kinks_at
 from pinnwright.results.pieces import PLAIN, WITHOUT_BAR, Integral, Piece, Points, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
 from pinnwright.results.variants import Variants, material_shapes
-from pinnwright.slabs.field import Slabs
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
 ROUGH_BUDGET = 6_000  # evaluations for one patch in that pass

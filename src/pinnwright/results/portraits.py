@@ -9,6 +9,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.discrete.fields import components
 from pinnwright.errors import ProblemError
 from pinnwright.files.meshes import mesh
@@ -17,7 +18,6 @@ from pinnwright.files.storage import Contents
 from pinnwright.problem.sides import at_time
 from pinnwright.results.drawing import add_colour_bar, draw_domain
 from pinnwright.results.views import View, loops
-from pinnwright.slabs.field import Slabs
 
 RESOLUTION = 61  # points along each axis of a displaced shape
 VISIBLE = 0.1  # of the domain's size: the largest displacement, as it is drawn

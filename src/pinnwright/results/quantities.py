@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.discrete.sources import of_field
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.shown import Shown, unknowns_of
 from pinnwright.files.storage import Contents
 from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
-from pinnwright.discrete.sources import of_field
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import Form
 from pinnwright.problem.linearised import as_formula

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
+from pinnwright.cells.slabs import Slabs
 from pinnwright.geometry.panels import evenly, warped
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
@@ -15,7 +16,6 @@ from pinnwright.geometry.surfaces import grid
 from pinnwright.problem.setting import Setting
 from pinnwright.results.narrows import Gauge, graded
 from pinnwright.results.variants import Variants
-from pinnwright.slabs.field import Slabs
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch, by its dimension
 SURVEY_OF_A_SOLID = 6000

@@ -10,13 +10,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells, Polynomials
+from pinnwright.cells.slabs import PAST_THE_END, Slabs
 from pinnwright.discrete.fields import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
-from pinnwright.slabs.field import PAST_THE_END, Slabs
 from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
@@ -213,15 +213,17 @@ class Variants:
         """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
         if not _has_derivative(program):
             return False
-        if isinstance(self.layout, Polynomials):
-            return self._is_singular(self.layout, program, point)
+        slab = self.layout.at(point[0, -1]) if isinstance(self.layout, Slabs) else None
+        if isinstance(field := slab.mosaic if slab else self.layout, Polynomials):
+            return self._is_singular(field, program, point)
         return self._keeps_growing(program, point, APPROACH)
 
     def _is_singular(self, field: Polynomials, program: Program, point: Array) -> bool:
         """A polynomial is bounded, so the growth shows in the cells that shrink toward the point, or in the bar."""
-        ends = np.reshape(field.corners, (-1, 2, point.shape[1]))
-        width = 2 / np.linalg.norm(field.matrices[field.locate(point, OFF_SURFACE)[0][0]], axis=1).max()
-        if (np.abs(point - point.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width).any():
+        place = point[:, : field.centres.shape[1]]
+        ends = np.reshape(field.corners, (-1, 2, place.shape[1]))
+        width = 2 / np.linalg.norm(field.matrices[field.locate(place, OFF_SURFACE)[0][0]], axis=1).max()
+        if (np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width).any():
             values = self.evaluate(program, point)[:, 0]
             if self.bar(values) > NOTICEABLE * abs(values[0]):
                 return True

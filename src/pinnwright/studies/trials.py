@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from pinnwright.adaptive.task import STOPS
 from pinnwright.contract import Run
-from pinnwright.linalg.team import now
 from pinnwright.discrete.sources import of_field
+from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 

@@ -4,7 +4,6 @@ import os
 import re
 import stat
 
-
 from pinnwright.errors import ProblemError, quote
 
 # These are tried after a byte-order mark. The last takes any bytes, so every code page keeps its ASCII.

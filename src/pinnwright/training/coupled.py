@@ -9,12 +9,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.discrete.fields import Unknowns
+from pinnwright.discrete.sources import of_formulas
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
-from pinnwright.discrete.sources import of_formulas
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem

@@ -59,13 +59,8 @@ def _feeds_at_the_boundary(problem: Problem, constraints: Sequence[Constraint]) 
     return False
 
 
-def has_fed_growth(problem: Problem) -> bool:
-    """Whether a reaction makes a mode grow in time by more than the estimate's margin."""
-    return problem.setting.timed and problem.equation.growth > HARMLESS_GROWTH
-
-
 def has_hidden_growth(problem: Problem) -> bool:
-    """The same for a Robin term, or damping of the wrong sign."""
+    """Whether a Robin term, or damping of the wrong sign, makes a mode grow by more than the estimate's margin."""
     return problem.setting.timed and _hidden_growth_rate(problem) > HARMLESS_GROWTH
 
 

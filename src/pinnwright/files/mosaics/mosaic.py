@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +11,9 @@ import numpy as np
 from pinnwright.arrays import Array, is_jax, load_jax, namespace
 from pinnwright.cells.atlas import NOWHERE, Atlas
 from pinnwright.cells.field import OnCells
-from pinnwright.least_squares.cell import Cell
-from pinnwright.least_squares.legendre import Terms, exponents, legendre_rows
-from pinnwright.least_squares.rims import Bent, unbent
-from pinnwright.least_squares.singular import AT_POINT, TINY, Series
+from pinnwright.files.mosaics.legendre import Terms, exponents, legendre_rows
+from pinnwright.files.mosaics.rims import Bent, unbent
+from pinnwright.files.mosaics.singular import AT_POINT, TINY, Series
 from pinnwright.problem.rows import Rows
 
 BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache
@@ -38,33 +37,6 @@ class Mosaic(OnCells):
     alongs: Array
     singular: Array  # complex: the function has the real part of the sum
 
-    @staticmethod
-    def of(atlas: Atlas, cells: Sequence[Cell], coefficients: Sequence[Array]) -> Mosaic:
-        """From each cell's coefficients, (m,) or (k, m)."""
-        smooth, singular = [], [np.zeros((*coefficients[0].shape[:-1], 0), complex)]
-        for cell, own in zip(cells, coefficients, strict=True):
-            for source in cell.sources:
-                parts = np.zeros((*own.shape[:-1], *source.series.parts.T.shape))
-                parts[..., source.series.parts.T], own = np.split(own, [source.series.size], axis=-1)
-                singular.append(parts[..., 0, :] - 1j * parts[..., 1, :])
-            smooth.append(own)
-        sources, dim = [source for cell in cells for source in cell.sources], len(cells[0].centre)
-        kinds = {series: i for i, series in enumerate(dict.fromkeys(source.series for source in sources))}
-        return Mosaic(
-            atlas,
-            np.array([cell.centre for cell in cells]),
-            np.array([cell.half for cell in cells]),
-            np.array([cell.tile.degree for cell in cells]),
-            np.concatenate(smooth, axis=-1),
-            tuple(kinds),
-            np.array([len(cell.sources) for cell in cells]),
-            np.array([kinds[source.series] for source in sources], int),
-            np.reshape([source.point for source in sources], (-1, dim)),
-            np.reshape([source.turn for source in sources], (-1, dim)),
-            np.reshape([source.along for source in sources], (-1, dim)),
-            np.concatenate(singular, axis=-1),
-        )
-
     @cached_property
     def _smooth_starts(self) -> Array:
         return np.cumsum([0, *(len(exponents(p, self.centres.shape[1])) for p in self.degrees.tolist())])
@@ -76,12 +48,6 @@ class Mosaic(OnCells):
     @cached_property
     def _singular_starts(self) -> Array:
         return np.cumsum([0, *(len(self.series[kind].powers) for kind in self.kinds.tolist())])
-
-    def plus(self, constant: Array | float) -> Mosaic:
-        """A number is added, or one for each function of a bundle."""
-        smooth = self.smooth.copy()
-        smooth[..., self._smooth_starts[:-1]] += np.asarray(constant)[..., None]
-        return replace(self, smooth=smooth)
 
     def apply(self, rows: Rows) -> Array:
         """NaN at a point that no cell holds. `rows.region` may be an array, of the cell meant at each point."""

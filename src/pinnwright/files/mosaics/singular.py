@@ -8,26 +8,17 @@ imaginary part or both are basis functions.
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.least_squares.legendre import Terms
-from pinnwright.problem.junctions import Junction
-from pinnwright.problem.wedges import mixed_powers
+from pinnwright.files.mosaics.legendre import Terms
 
 WHOLE = 1e-7  # an exponent this near a whole number is one, and gives a logarithm instead of a power
-CORRECTIONS = 2  # orders beyond each power, for lower terms, varying coefficients and curved sides
-HIGHEST_AT_EDGE = 1.9  # in space each power costs many columns, and tolerances are looser
-MOST_MULTIPOLE = 4  # 35 functions; polynomials follow what is left
 AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding
 TINY = 1e-100  # ζ there
-SAME_DIGITS = 14  # exponents that agree so far differ by rounding
-BOTH, REAL, IMAGINARY = (1, 1), (1, 0), (0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,21 +27,6 @@ class Series:
 
     powers: Array  # (T, 6): a, b, k, α, β, n
     parts: Array  # (T, 2): whether the real and the imaginary part are wanted
-
-    @staticmethod
-    def of(table: Iterable[tuple]) -> Series:
-        """Like corners get one object, so that their points are evaluated together."""
-        rows = np.array([(*powers, *parts) for powers, parts in table], float).reshape(-1, 8)
-        return _series_of(rows.round(SAME_DIGITS).tobytes())
-
-    @functools.cached_property
-    def size(self) -> int:
-        return int(self.parts.sum())
-
-    @property
-    def lowest(self) -> float:
-        """Of the powers of |ζ|."""
-        return float(self.powers[:, :2].real.sum(axis=1).min())
 
     @functools.cached_property
     def _factors(self) -> tuple[Array, Array]:
@@ -70,12 +46,6 @@ class Series:
         fractions = self.powers[:, 0] - whole
         _, first, which = np.unique(fractions.round(12), return_index=True, return_inverse=True)
         return fractions[first], which, whole.astype(int)
-
-    def real_rows(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
-        """The same as `apply` for the real parts that are wanted, and then the imaginary ones."""
-        real, imaginary = self.parts.T
-        every = self.apply(offsets, turn, along, each)
-        return [np.concatenate([rows.real[real], rows.imag[imaginary]]) for rows in every]
 
     def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
         """Complex (T, n) for each set of terms, at offsets from the point. `turn` and `along` are (d,) or (n, d)."""
@@ -153,20 +123,8 @@ class Series:
         return found
 
 
-@functools.lru_cache(maxsize=256)
-def _series_of(table: bytes) -> Series:
-    rows = np.frombuffer(table).reshape(-1, 8)
-    return Series(rows[:, :6], rows[:, 6:] > 0)
-
-
 class Wedge(Series):
     """In the plane, with no logarithm. Its powers may be complex, and its derivatives of any order."""
-
-    @staticmethod
-    def of_exponents(exponents: Array) -> Wedge:
-        both = np.union1d(exponents, exponents.conj())
-        powers = np.array([(lam - b, b, 0, 0, 0, 0) for lam in both for b in (0, 1)]).reshape(-1, 6)
-        return Wedge(powers, np.full((len(powers), 2), True))
 
     def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
         zeta = (offsets * turn).sum(axis=1)
@@ -187,60 +145,20 @@ def _whole_powers(base: Array, exponents: Array) -> Array:
     return table[exponents - lowest]
 
 
-class Source(NamedTuple):
-    """A series at its place."""
+def mixed_powers(a: Array, b: Array, log: Array, turn: Array, axes: tuple[int, ...]) -> Array:
+    """A derivative of ζ^a conj(ζ)^b, where ζ = turn·x has the logarithm `log`."""
+    weights: list[Array] = [1.0]  # by how many times ζ is differentiated, and not its conjugate
+    for axis in axes:
+        step = turn[..., axis]
+        weights = [
+            one * step + other * step.conj() for one, other in zip([0, *weights], [*weights, 0], strict=True)
+        ]
 
-    series: Series
-    point: Array
-    turn: Array  # (d,), complex
-    along: Array  # (d,): zero in the plane
+    def falling(power: Array, count: int) -> Array:
+        return functools.reduce(np.multiply, (power - i for i in range(count)), 1.0)
 
-
-def corner_series(
-    junction: Junction, degree: int, harmonic: bool, at_edge: float = HIGHEST_AT_EDGE
-) -> Series:
-    """`harmonic` says that the operator is the Laplacian in each material, after a linear map."""
-    is_edge = len(junction.point) == 3
-    highest = at_edge if is_edge else degree / 2 + 0.5 + (harmonic and junction.plain)
-    orders = 0 if harmonic and junction.plain else CORRECTIONS
-    steps = [(n, b) for n in range(orders + 1) for b in range(1 if harmonic else orders + 1 - n)]
-    exponents = junction.exponents[junction.exponents < highest]
-    is_whole = np.abs(exponents - exponents.round()) < WHOLE
-    distinct = {(round(lam + n, 7), b): lam + n for lam in exponents[~is_whole] for n, b in steps}
-    table = [(a, b, 0, BOTH) for (_, b), a in distinct.items() if abs(a - round(a)) > WHOLE]
-    # Where materials meet, a whole exponent may be a double root, which the search for them steps over.
-    whole = range(1, int(highest) + 1) if junction.interfaces else exponents[is_whole].round()
-    logarithms = {(a + n, b) for a in (*whole, *([0] if junction.jump else [])) for n, b in steps}
-    table += [(a, b, 1, BOTH if a + b else IMAGINARY) for a, b in sorted(logarithms)]
-    return Series.of(
-        ((a, b, k, alpha, 0, 0), parts)
-        for a, b, alpha, parts in table
-        for k in range(degree + 1 - int(np.ceil(a + b)) if is_edge else 1)
-        if a + b < highest
+    rates = (
+        weight * falling(a, m) * falling(b, len(axes) - m) * np.exp(-m * log - (len(axes) - m) * log.conj())
+        for m, weight in enumerate(weights)
     )
-
-
-@functools.cache
-def hole_series(degree: int, harmonic: bool) -> Series:
-    orders = range(1 if harmonic else CORRECTIONS + 1)
-    poles = [((-n, b, 0, 0, 0, 0), BOTH) for b in orders for n in range(1, degree + 1 - 2 * b)]
-    pairs = [(a, b) for a in orders for b in orders if b <= a and a + b in orders]
-    return Series.of(poles + [((a, b, 0, 0.5, 0.5, 0), BOTH if a > b else REAL) for a, b in pairs])
-
-
-@functools.cache
-def bore_series(degree: int) -> Series:
-    """The poles of a hole, times polynomials along it."""
-    poles = [((-n, 0, k, 0, 0, 0), BOTH) for n in range(1, degree) for k in range(degree - n)]
-    return Series.of(poles + [((0, 0, k, 0.5, 0.5, 0), REAL) for k in range(degree)])
-
-
-@functools.cache
-def ball_series(degree: int) -> Series:
-    """Polynomials of each degree l over r^(2l + 1), among which are the multipoles."""
-    orders = range(min(degree, MOST_MULTIPOLE + 1))
-    return Series.of(
-        ((a, b, k, 0, 0, 2 * (a + b + k) + 1), BOTH if a > b else REAL)
-        for a, b, k in itertools.product(orders, repeat=3)
-        if b <= a and a + b + k in orders
-    )
+    return np.exp(a * log + b * log.conj()) * sum(rates)

@@ -10,10 +10,10 @@ import numpy as np
 
 from pinnwright.arrays import Array, is_jax
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.discrete.callbacks import behind_jax
 from pinnwright.cells.field import OnCells, Polynomials
-from pinnwright.problem.rows import Rows
 from pinnwright.cells.radau import polynomials
+from pinnwright.discrete.callbacks import behind_jax
+from pinnwright.problem.rows import Rows
 
 PAST_THE_END = 1e-8  # of unit time: rounding may put the last moment that far out
 
@@ -57,7 +57,9 @@ class Slabs:
     @cached_property
     def on_walls(self) -> Slabs:
         """The same function for integrals over the boundary, as polynomials have one."""
-        each = (own.mosaic.on_walls if isinstance(own.mosaic, Polynomials) else own.mosaic for own in self.slabs)
+        each = (
+            own.mosaic.on_walls if isinstance(own.mosaic, Polynomials) else own.mosaic for own in self.slabs
+        )
         return Slabs(tuple(replace(slab, mosaic=own) for slab, own in zip(self.slabs, each, strict=True)))
 
     def _numbers(self, times: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The least-squares cells that format 2 saved. They are only evaluated."""

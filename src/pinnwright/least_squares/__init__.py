@@ -1,1 +1,0 @@
-"""Least-squares fits on cells, which problems in time are solved by."""

@@ -1,1 +1,0 @@
-"""Nonlinear equations, systems and high orders on cells: Newton's method, and one fit by it."""
