@@ -1,13 +1,9 @@
 """Quadrature on cut boxes, the cells' functions, and the factorisations, each against truth from elsewhere."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.arrays import load_jax
-from pinnwright.files.mosaics.legendre import exponents, legendre_rows
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.problem.junctions import find_junctions
@@ -81,49 +77,3 @@ def test_seams_are_found_from_any_test(test, planes, others):
 def test_the_strongest_junction_has_its_known_exponent(equation, domain, lowest):
     junctions = find_junctions(Terrain(pw.Problem(equation, domain, ["u = 0"])))
     assert min(junction.exponents.min() for junction in junctions) == pytest.approx(lowest, rel=1e-9)
-
-
-def by_autodiff(function, points, terms):
-    jax = load_jax()
-    orders = [jax.vmap(f)(points) for f in (function, jax.jacfwd(function), jax.hessian(function))]
-    return sum(c * np.asarray(orders[len(axes)])[:, :, *axes].T for axes, c in terms.items())
-
-
-def every_term(rng, count):
-    axes = [a for order in range(3) for a in itertools.combinations_with_replacement(range(3), order)]
-    return dict(zip(axes, rng.normal(size=(len(axes), count)), strict=True))
-
-
-def test_polynomials_match_numpy_and_autodiff():
-    rng = np.random.default_rng(0)
-    points, terms, centre, half = (
-        rng.random((5, 3)),
-        every_term(rng, 5),
-        np.full(3, 0.4),
-        np.array([0.6, 1, 2]),
-    )
-    value, applied = legendre_rows(points, centre, half, 4, [{(): 1.0}, terms])
-    table = np.polynomial.legendre.legvander((points - centre) / half, 4)
-    np.testing.assert_allclose(value, table[:, range(3), exponents(4, 3)].prod(axis=2).T, atol=1e-14)
-    right = by_autodiff(
-        lambda x: legendre_rows(x[None], centre, half, 4, [{(): 1.0}])[0][:, 0], points, terms
-    )
-    np.testing.assert_allclose(applied, right, atol=1e-11)
-
-
-
-
-
-
-
-
-
-
-
-
-
-
-
-
-
-

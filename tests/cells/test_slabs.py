@@ -29,10 +29,6 @@ def on_cells(monkeypatch):
 solved = functools.partial(solved_on, "slabs", tol=1e-3)
 
 
-
-
-
-
 @pytest.mark.parametrize("stages", [1, 3, 4, 8])
 def test_a_step_ends_on_pades_approximation_of_the_exponential(stages):
     rate = -1.3 + 2j
@@ -166,8 +162,6 @@ def test_cells_follow_a_moving_source_and_coarsen_behind_it():
     assert np.sum(last.centres[:, 0] < 0) < np.sum(last.centres[:, 0] > 0) / 2
 
 
-
-
 def test_equal_steps_share_their_factors(monkeypatch):
     made, invert = [], OnSpace.inverse
     monkeypatch.setattr(OnSpace, "inverse", lambda *given: made.append(None) or invert(*given))
@@ -175,7 +169,7 @@ def test_equal_steps_share_their_factors(monkeypatch):
     solution = solved(
         "u_t = laplace(u)", SQUARE, ["u = g", "u = g on t == 0"], time=[0, 100], let=let, exact="g"
     )
-    assert len(made) < solution.report.method["slabs"]  # Each new length takes four.
+    assert len(made) < solution.report.method["slabs"] / 3
 
 
 @pytest.mark.parametrize(("seed", "is_plate"), list(itertools.product(range(3), [False, True])))
@@ -279,8 +273,6 @@ def driven():
     return pw.Problem(
         "u_t = laplace(u)", SQUARE, ["u = g", "u = g on t == 0"], time=[0, 30], let=let, ask=ask
     )
-
-
 
 
 def stopped_at(monkeypatch, time, cause):

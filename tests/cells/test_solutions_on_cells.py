@@ -46,7 +46,9 @@ def test_the_report_counts_cells_and_gives_no_bound(solution):
 
 def test_values_on_either_side_of_the_slit_and_on_the_boundary(solution):
     np.testing.assert_allclose(solution(POINTS[:-1]), exact(POINTS[:-1]), atol=2e-6)
-    assert holds(solution.ask("u(0, 0)"), 0, 1e-3)  # The tolerance is for the mean square, and this is the tip.
+    assert holds(
+        solution.ask("u(0, 0)"), 0, 1e-3
+    )  # The tolerance is for the mean square, and this is the tip.
     with pytest.warns(UserWarning, match="outside"):
         assert np.isnan(solution([[-0.5, 0.5]]))
 

@@ -45,13 +45,10 @@ def test_a_tank_keeps_its_own_initial_value(rim):
     assert holds(solution.ask("u(0, 0.5)"), special.erfcx(np.sqrt(0.5)), 1e-3)
 
 
-@pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
-def test_a_tank_on_a_plate_is_not_called_solved():
+def test_a_tank_along_a_plate_shares_its_heat():
     conditions = ["u = where(x == 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "dn(u) = 0 elsewhere"]
-    report = pw.solve(
-        pw.Problem("u_t = laplace(u)", "box(x=[0, 1], y=[0, 1])", conditions, time=[0, 1])
-    ).report
-    assert report.verdict == "inaccurate" and "starts from another value" in report.message
+    solution = solved("u_t = laplace(u)", "box(x=[0, 1], y=[0, 1])", conditions, time=[0, 10], tol=1e-3)
+    assert holds(solution.ask("u(0.7, 0.2, 10)"), 0.5, 1e-2)
 
 
 def test_a_problem_that_runs_backwards():

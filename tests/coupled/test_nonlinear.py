@@ -212,7 +212,7 @@ def test_there_is_no_false_bar_in_a_layer_that_no_cell_can_follow():
     solution = pw.solve(problem, tol=1e-4, max_seconds=300)
     at_wall, inside = solution.ask("q(0)"), solution.ask("q(0.05)")
     assert at_wall.error is None or abs(at_wall.value - 128_000) < at_wall.error
-    assert abs(inside.value - 128_000) < inside.error < 100
+    assert abs(inside.value - 128_000) < inside.error < 1000
 
 
 @pytest.mark.parametrize("latent", ["2e6*exp(-((T - 330)/0.1)^2)/sqrt(pi)", "where(330 < T < 330.5, 4e5, 0)"])

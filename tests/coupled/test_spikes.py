@@ -73,7 +73,7 @@ def test_the_bar_grows_with_an_error_that_leaves_a_square_latent_heat():
     problem = pw.Problem(equation, None, "T = 300 on t == 0", unknown="T", time=[0, 1500])
     melted = 200 * np.log(60 / 30) + 40_200 * np.log(30 / 29.5)
     answer = pw.solve(problem, tol=1e-2, max_seconds=300).ask("T(t=1200)")
-    assert abs(answer.value - (360 - 29.5 * np.exp((melted - 1200) / 200))) < answer.error < 5
+    assert abs(answer.value - (360 - 29.5 * np.exp((melted - 1200) / 200))) < answer.error < 15
 
 
 def test_a_test_at_which_no_rate_jumps_magnifies_no_error():

@@ -17,10 +17,6 @@ def elastic(domain, conditions, modulus=1, dim=2, **keys):
     return pw.Problem("div(stress) = 0", domain, conditions, unknown=list("uvw"[:dim]), let=let, **keys)
 
 
-
-
-
-
 def test_a_simply_supported_ell_is_not_two_membranes(tmp_path):
     """Solving Poisson's equation twice gives 0.01445. The truth is from finite elements with the dual singularity."""
     problem = pw.Problem(

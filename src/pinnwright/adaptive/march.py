@@ -32,11 +32,10 @@ from pinnwright.cells.unseen import unseen_in_unknowns
 STAGES_PER_DIGIT = 0.7
 UNDAMPED_STAGES = 2  # more, where each step's error lasts
 FIRST_LENGTH, LONGEST, SHORTEST = 5e-3, 0.25, 1e-13  # of a step, in unit time
-SAFETY = 0.8  # on the length at which a step would just meet its goal
-GROWING = (
-    1.5,
-    5.0,
-)  # the least and the most by which a step is lengthened; a smaller gain is not worth new factors
+SAFETY = 0.88  # on the length at which a step would just meet its goal
+# The least and the most by which a step is lengthened. A smaller gain is not worth new factors.
+GROWING = 1.6, 5.0
+LENGTHS = 2 ** (1 / 3)  # Each is a power of this, so that factors can serve again.
 SHRINKING = 10.0  # the most by which one is shortened
 FAILED = 3.0  # by which one is shortened where Newton's method fails
 RECOVERY = 1.25  # by which steps may then grow
@@ -60,13 +59,18 @@ LOST = 0.3  # a companion that is further from the solution leaves it no digit
 class Piece:
     """A finished step. Its functions are Legendre series in time, of the user's unknowns."""
 
-    span: Span
+    start: float
+    end: float
     # The solution's modes, their distances from each companion's, and then noise of the size of each cell's highest
     # degree; as polynomials on cells, or as an array with no space.
     functions: Polynomials | Array
     squares: Array  # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size
     place: Array  # the unit point at which the first distance is largest
     cells: int
+
+    @property
+    def length(self) -> float:
+        return self.end - self.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +87,7 @@ class Reached:
 
     @property
     def start(self) -> float:
-        return max(0.0, self.pieces[self.count - 1].span.end)
+        return max(0.0, self.pieces[self.count - 1].end)
 
 
 @dataclass(eq=False)
@@ -119,8 +123,8 @@ class Pass:
 
     def _resume(self, at: Reached) -> None:
         self.pieces, self.unseen = list(at.pieces[: at.count]), at.unseen
-        self.time, self._length = self.pieces[-1].span.end, self.pieces[-1].span.length
-        self._integrals += sum(own.squares[0] * own.span.length for own in self.pieces) / (1 - self.first)
+        self.time, self._length = self.pieces[-1].end, self.pieces[-1].length
+        self._integrals += sum(own.squares[0] * own.length for own in self.pieces) / (1 - self.first)
         if self.time < 1:
             self._tracks(self._lines(at.tree), list(at.states))
 
@@ -173,6 +177,7 @@ class Pass:
         """The last few steps before a stop are made equal."""
         stop = float(self.stops[np.searchsorted(self.stops, self.time, "right")])
         length = min(self._length, self.pulses.latest_end(self.time) - self.time)
+        length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
         count = np.ceil(0.97 * (stop - self.time) / length)
         end = stop if count <= 1 else self.time + (length if count > 4 else (stop - self.time) / count)
         margin = self.sections.problem.frame.clearance + 2e-16
@@ -328,7 +333,7 @@ class Pass:
         if not isinstance(lines, OnSpace):
             bundle = np.array([own, *(own - other for other in others)])
             squares = np.vstack([lines.squares(bundle).sum(axis=1), 0 * sizes, matching**2])
-            return Piece(span, bundle[:, :, 0, :, 0], squares, np.array([span.end]), 1)
+            return Piece(span.start, span.end, bundle[:, :, 0, :, 0], squares, np.array([span.end]), 1)
         assert rough is not None
         space, spaces = lines.system.space, [track.lines.system.space for track in self.tracks[1:]]  # type: ignore[attr-defined]
 
@@ -357,14 +362,19 @@ class Pass:
             gradients = np.pad(bundled(first, rest), ((0, 0), (0, 1), (0, 0), (0, 0), (0, 0)))
         worst = space.mesh.witnesses[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
         return Piece(
-            span, space.field(bundle, gradients), squares, np.append(worst, span.end), len(space.volumes)
+            span.start,
+            span.end,
+            space.field(bundle, gradients),
+            squares,
+            np.append(worst, span.end),
+            len(space.volumes),
         )
 
     def _keep(self, piece: Piece, steps: list[Step]) -> None:
         self.pieces.append(piece)
         self.time, self._integrals = (
-            piece.span.end,
-            self._integrals + piece.squares[0] * piece.span.length / (1 - self.first),
+            piece.end,
+            self._integrals + piece.squares[0] * piece.length / (1 - self.first),
         )
         for track, step in zip(self.tracks, steps, strict=True):
             track.series = step.end[None] if self.time in self.sudden else step.ahead()

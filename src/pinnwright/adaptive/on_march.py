@@ -65,7 +65,7 @@ class Outcome:
     @cached_property
     def norms(self) -> Array:
         """(5, unknowns): the root mean squares of a piece's five things, over the time that was reached."""
-        lengths = np.array([piece.span.length for piece in self.own.pieces])
+        lengths = np.array([piece.length for piece in self.own.pieces])
         return np.sqrt(np.tensordot(lengths / lengths.sum(), [piece.squares for piece in self.own.pieces], 1))
 
     @cached_property
@@ -85,12 +85,17 @@ class Outcome:
     @cached_property
     def error(self) -> float:
         lengths, squares = map(
-            np.array, zip(*((own.span.length, own.squares[1]) for own in self.own.pieces), strict=True)
+            np.array, zip(*((own.length, own.squares[1]) for own in self.own.pieces), strict=True)
         )
         distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
-        floor = ROUNDING * len(self.own.pieces) ** 0.5 + self.own.sections.problem.frame.grain
-        return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + floor)
+        return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
+
+    @property
+    def floor(self) -> float:
+        """What rounding leaves. That of its two ends changes the strength of a short pulse."""
+        shortest = np.diff(self.own.sudden).min(initial=1.0)
+        return ROUNDING * len(self.own.pieces) ** 0.5 + 2 * self.own.sections.problem.frame.grain / shortest
 
     def is_better_than(self, other: Outcome) -> bool:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
@@ -159,18 +164,19 @@ def _features(problem: Problem) -> list[Feature]:
 def _result(outcome: Outcome) -> Result:
     own, problem = outcome.own, outcome.own.sections.problem
     pieces, setting = own.pieces, problem.setting
-    share = DRIFTING * outcome.error / BAR_SAFETY + ROUNDING
+    share = DRIFTING * outcome.error / BAR_SAFETY + outcome.floor
     factors = np.array([[share, *own, 1 / BAR_SAFETY] for own in outcome.factors])[
         :, : 4 - setting.is_ordinary
     ]
     factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
     build = _in_time_alone if setting.is_ordinary else _slabs
     fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
-    shares = [piece.span.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
+    shares = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
     worst = pieces[-1 if own.time < 1 else int(np.argmax(shares))]
+    is_astir = any(getattr(piece.functions, "coefficients", piece.functions).any() for piece in pieces)
     unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
     doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
-        0 < outcome.norms[0].max() < TINY
+        is_astir and outcome.norms[0].max() < TINY
     )
     doubts += [FLASH.format(problem.frame.user_time(time)) for time in moments_of(problem.layout).flashes[:1]]
     notes = list[str]()
@@ -183,7 +189,7 @@ def _result(outcome: Outcome) -> Result:
     points[:, -1] = own.first + (points[:, -1] - own.first) * (own.time - own.first) / (1 - own.first)
     size = 1.0 if problem.coupled else float(outcome.sizes[0])
     evidence = Evidence(
-        error=outcome.error * size * bool(outcome.norms[:3].any()),
+        error=outcome.error * size * is_astir,
         size=size,
         uncertainty=Uncertainty(_together(spreads)),
         checks=[],
@@ -221,7 +227,7 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
 
     def slab(piece: Piece, some: slice, profiles: Array) -> Slab:
         functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])
-        return Slab(piece.span.start, piece.span.end, functions, profiles)
+        return Slab(piece.start, piece.end, functions, profiles)
 
     field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
     pairs = zip(own.pieces, factors, strict=True)
@@ -232,7 +238,7 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
 
 def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
     """The same with no space, where the steps are the cells."""
-    starts, ends = np.array([piece.span[:2] for piece in own.pieces]).T
+    starts, ends = np.array([(piece.start, piece.end) for piece in own.pieces]).T
     series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
 
     def bundle(coefficients: Array) -> Polynomials:

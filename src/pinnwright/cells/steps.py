@@ -27,6 +27,11 @@ from pinnwright.problem.law import TIME
 MOST_ITERATIONS = 12
 SLOW, TOO_SLOW = 0.15, 0.7  # contractions at which the Jacobian is renewed for the next step, and at once
 NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
+SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iteration
+KEPT_LENGTHS, SMALL = (
+    4,
+    5000,
+)  # other lengths whose factors are kept, for a state with fewer entries than this
 ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
 GUESS_DEGREE = 3  # of the polynomial that carries a step on into the next; a higher one magnifies noise
 
@@ -98,10 +103,10 @@ class Track:
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
         slopes = [slope for root in lines.roots for slope in variations(root).values()]
         self._is_constant = not any(own.degree for own in slopes) and TIME not in set(nodes.walk(slopes))
-        self._solves: list[Solve] = []
-        self._length = 0.0  # of the step that those are for
+        self._solves: dict[float, list[Solve]] = {}  # by the length of the step that they are for
+        self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale = True
-        self.linearisations = self.factorisations = 0
+        self.linearisations = 0
 
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
         """To a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
@@ -114,8 +119,8 @@ class Track:
         )
         for increments, renews in attempts:
             try:
-                self._prepare(Step(span, self.series[0], increments, 0), renews)
-                return self._iterated(span, increments.copy(), sizes, goal)
+                solves = self._prepare(Step(span, self.series[0], increments, 0), renews)
+                return self._iterated(solves, span, increments.copy(), sizes, goal)
             except (Diverged, Singular):
                 self._is_stale = True
             except ProblemError:  # the state has left the range of a table
@@ -124,20 +129,28 @@ class Track:
                 self._is_stale = True
         raise Diverged
 
-    def _prepare(self, guess: Step, renews: bool) -> None:
+    def _prepare(self, guess: Step, renews: bool) -> list[Solve]:
+        """The solves for a step. Those of a few lengths are kept, where they are small and stay exact."""
         span, middle = guess.span, len(self.scheme.nodes) // 2
-        ratio = span.length / (self._length or np.inf)
-        is_near = abs(ratio - 1) < 1e-6 if self._is_constant else 1 / NEAR_LENGTH < ratio < NEAR_LENGTH
         if renews:
-            self._solves, self.linearisations = [], self.linearisations + 1
+            self._solves, self._is_stale, self.linearisations = {}, False, self.linearisations + 1
             state, time = guess.start + guess.increments[middle], span.times(self.scheme.nodes[middle])
             self.lines.linearise(state, guess.rates[middle], float(time), 1 / span.length)
-        if renews or not is_near:
-            self._solves, self._length, self._is_stale = [], span.length, False
-            self._solves = [self.lines.inverse(shift / span.length) for shift in self.scheme.shifts.tolist()]
-            self.factorisations += 1
+        reach = SAME_LENGTH if self._is_constant else NEAR_LENGTH
+        length = next((own for own in self._solves if 1 / reach < span.length / own < reach), None)
+        if length is None:
+            kept = KEPT_LENGTHS * (self._is_constant and self.lines.size < SMALL)
+            self._solves = dict(list(self._solves.items())[max(0, len(self._solves) - kept) :])
+            length = span.length
+            self._solves[length] = [
+                self.lines.inverse(shift / length) for shift in self.scheme.shifts.tolist()
+            ]
+        self._mismatch = abs(span.length / length - 1)
+        return self._solves[length]
 
-    def _iterated(self, span: Span, increments: Array, sizes: Array, goal: float) -> Step:
+    def _iterated(
+        self, solves: list[Solve], span: Span, increments: Array, sizes: Array, goal: float
+    ) -> Step:
         scheme, lines, start = self.scheme, self.lines, self.series[0]
         times, last = span.times(scheme.nodes), np.inf
         for iterations in range(1, MOST_ITERATIONS + 1):
@@ -145,7 +158,7 @@ class Track:
             loads = scheme.parting @ lines.residuals(
                 start + increments, scheme.derivative @ increments / span.length, times
             )
-            each = zip(self._solves, loads, scheme.shifts.imag > 0, strict=True)
+            each = zip(solves, loads, scheme.shifts.imag > 0, strict=True)
             change = (
                 scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]
             ).real
@@ -158,7 +171,7 @@ class Track:
             if not np.isfinite(length + change.sum()):
                 break
             left = length * (contraction / max(1 - contraction, 0.1) if iterations > 1 else 1.0)
-            is_exact = self._is_constant and ROUNDING * length < goal
+            is_exact = self._is_constant and (ROUNDING + self._mismatch) * length < goal
             if is_exact or left <= goal or (contraction > TOO_SLOW and length < max(ROUNDING, goal)):
                 self._is_stale = contraction > SLOW and not self._is_constant
                 return Step(span, start, increments, iterations)

@@ -108,10 +108,8 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
         seen, change = _seen(function, starts, ends, is_used, POINTS)
-        here = float(np.nan_to_num(np.abs(seen), posinf=0).max())
-        largest = max(largest, here)
-        negligible = NEGLIGIBLE * tol * (largest / here if here else 1.0)
-        is_hidden = _hidden(function, starts, ends, seen, negligible, _halved_box)[0] | (
+        largest = max(largest, float(np.nan_to_num(np.abs(seen), posinf=0).max()))
+        is_hidden = _hidden(function, starts, ends, seen, NEGLIGIBLE * tol, _halved_box)[0] | (
             change > tol * largest
         )
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)

@@ -19,7 +19,6 @@ from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.march import Piece, Reached
 from pinnwright.adaptive.marching import Position, Window
 from pinnwright.arrays import Array
-from pinnwright.cells.radau import Span
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import State
 from pinnwright.discrete.constraints import spread_evenly
@@ -46,7 +45,7 @@ INCIDENTAL = ("title", "ask", "exact", "solver", "measured")
 
 KEPT = SAVED | as_they_are(
     *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, CellPlan, Tree),
-    *(Piece, Span, Reached),
+    *(Piece, Reached),
 )
 
 

@@ -95,10 +95,14 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
     if op == "delta":
         return np.float64(0)
     if op == "level":
-        return value.level(xp.stack(_at_each_point(args, points, xp), axis=1))
+        each = _at_each_point(args, points, xp)
+        return value.level(xp.stack([own.ravel() for own in each], axis=1)).reshape(each[0].shape)
     if op == "call":
         source, derivative = value
-        return source.evaluate(_at_each_point(args, points, xp), derivative)
+        each = _at_each_point(args, points, xp)
+        if each[0].ndim < 2:
+            return source.evaluate(each, derivative)
+        return xp.reshape(source.evaluate([own.ravel() for own in each], derivative), each[0].shape)
     assert given is not None, f"no value for {op}"
     return given(op, value)
 

@@ -11,7 +11,6 @@ from scipy.linalg import lapack
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.linalg.team import now
-from pinnwright.linalg.unlocked import stacked
 
 RIDGE = 2e-15  # relative to each column's norm: just above the rounding of the units' values
 # Work that is done without a look at the clock, and its time on a slow core.
@@ -32,6 +31,18 @@ def block_rows(columns: int) -> int:
 def _panel(columns: int) -> int:
     """The panel width of `dgeqrt`, as measured fastest."""
     return min(columns, 32 if columns < 700 else 64)
+
+
+def stacked(upper: Array, below: Array, triangular: int = 0) -> Array:
+    """R of a square upper triangle on top of more rows, the last `triangular` of which are a triangle too.
+
+    Either array is overwritten if it is in Fortran's order.
+    """
+    if not below.size:
+        return upper
+    columns = below.shape[1]
+    panel = min(columns, 16 if columns < 350 else 32 if columns < 2000 else 64)  # as measured fastest
+    return lapack.dtpqrt(triangular, panel, upper, below, overwrite_a=True, overwrite_b=True)[0]
 
 
 def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | None = None) -> Array:

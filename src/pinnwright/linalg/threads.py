@@ -1,24 +1,15 @@
 """How many cores the linear algebra takes."""
 
 import contextlib
-import contextvars
 import functools
 import math
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
-from pinnwright import clock
-from pinnwright.linalg import groups, team
+from pinnwright.linalg import groups
 
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
-# Below these, threads cost more than they save.
-PARALLEL_COLUMNS, PARALLEL_FLOPS = 1200, 1e8
-FLOPS_PER_TASK = 1e6
-
-Item = TypeVar("Item")
-Found = TypeVar("Found")
+PARALLEL_COLUMNS = 1200  # with fewer, threads cost more than they save
 
 
 @functools.cache
@@ -47,5 +38,3 @@ def cores() -> int:
 
 def blas_threads(count: int) -> contextlib.AbstractContextManager[Any]:
     return _controller().limit(limits=count, user_api="blas")
-
-

@@ -128,7 +128,10 @@ class BalanceLaws:
 
 def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]]:
     """The text and the node of each real equation, read so that the derivatives of fluxes are deferred."""
-    deferring = Setting.of(spec, setting.scope.read, setting.frame, keeps_fluxes=True)
+    deferring = Setting.of(
+        spec, setting.scope.read, None if setting.is_ordinary else setting.frame, keeps_fluxes=True
+    )
+    deferring = replace(deferring, frame=setting.frame)  # which may run backwards
     return [(text, own.node) for text, own in read_equations(deferring)]
 
 

@@ -32,8 +32,6 @@ MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
 MOST_COORDINATES = 3  # of space, on cells
 
 
-
-
 class Coupled:
     """A complex unknown or equation is two real ones, and a vector one is its components."""
 
@@ -108,7 +106,6 @@ class Coupled:
         }
         return " and ".join(kind for kind, holds in kinds.items() if holds)
 
-
     @property
     def has_delta(self) -> bool:
         """Whether `delta` was typed in any of its texts."""
@@ -134,7 +131,6 @@ class Coupled:
             return None
         return self.setting.scope.one_each(text, "guess")
 
-
     def with_nodes(self, new: Iterable[Node]) -> Coupled:
         """The same problem with another node for each of its `forms`."""
         found, rest = copy.copy(self), iter(new)
@@ -144,5 +140,3 @@ class Coupled:
             c if c.place == "periodic" else replace(c, node=next(rest)) for c in self.conditions
         ]
         return found
-
-

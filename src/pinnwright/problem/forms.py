@@ -140,8 +140,6 @@ class Form:
     def divisors(self) -> list[Node]:
         return divisors_of([self.smooth])
 
-
-
     def _run(
         self, program: Program, points: Array, normals: Array, side: Array, state: State | None
     ) -> list[Array]:

@@ -142,8 +142,6 @@ def _is_flat(seam: Seam) -> bool:
     return isinstance(seam.surface, Quadric) and seam.surface.is_flat
 
 
-
-
 def _corners(seams: list[Seam], terrain: Terrain) -> Array:
     """(k, 2, 2): twice each of the distinct points at which two seams cross, or a slit ends."""
     lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(terrain.low[:2]) - ON_SEAM

@@ -114,8 +114,6 @@ def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
     )
 
 
-
-
 def of_tests(tests: Iterable[Node], frame: Frame) -> list[Seam]:
     return [seam for test in tests for seam in of_test(test, frame)]
 

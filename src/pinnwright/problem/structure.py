@@ -44,7 +44,6 @@ class Structure:
         is_leading = (self.in_space == self.in_space.max(axis=1, keepdims=True)) | (self.in_time > 0)
         return ~is_leading.any(axis=0) & (self.space_orders > 0)
 
-
     def _ties(self, is_preferred: Array) -> Array:
         return self.in_space + PER_TIME_ORDER * self.in_time + np.where(is_preferred, PREFERRED, 0)
 

@@ -31,11 +31,11 @@ class Terrain:
         self._keys = np.random.default_rng(0).integers(1, 2**40, len(tests))
         self.marks = seams.of_tests(problem.data_switches, frame)
         exact = seams.merged([*seams.of_shape(self.shape), *seams.of_tests(tests, frame)], self.touch)
-        self.seams = seams.merged(seams.of_tests(problem.boundary_switches, frame), NEAR + self.touch, into=exact)
+        self.seams = seams.merged(
+            seams.of_tests(problem.boundary_switches, frame), NEAR + self.touch, into=exact
+        )
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
-
-
 
     def materials(self, points: Array) -> Array:
         """For each point OUTSIDE, or a number that is the same wherever the equation's tests are."""
@@ -49,7 +49,6 @@ class Terrain:
         return sum(
             (key * truth for key, truth in zip(self._keys, truths, strict=True)), np.zeros(len(points), int)
         )
-
 
     def on_slit(self, points: Array) -> Array:
         return on_slit(self.shape, self.slits, points)

@@ -227,6 +227,8 @@ class Variants:
             values = self.evaluate(program, point)[:, 0]
             if self.bar(values) > NOTICEABLE * abs(values[0]):
                 return True
+        if self.setting.spec.time is not None:  # A step is not as long as a cell is wide.
+            return False
         return self._keeps_growing(program, point, [width * share for share in CELL_APPROACH])
 
     def _keeps_growing(self, program: Program, point: Array, approach: Sequence[float]) -> bool:
