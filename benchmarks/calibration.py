@@ -243,6 +243,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one thread")
     parser.add_argument("--max-seconds", type=float, default=MAX_SECONDS, help="for each unstarved problem")
     parser.add_argument("--cells", action="store_true", help="skip the single network")
+    parser.add_argument("--steady", action="store_true", help="skip the seeds of problems in time")
     options = parser.parse_args()
     _prepare(options.cells)
     if options.only is not None:
@@ -253,9 +254,11 @@ def main() -> int:
     else:
         threads = 1 if options.jobs > 1 else None
         run = partial(_survived, family=options.family, max_seconds=options.max_seconds, threads=threads)
+        seeds = range(options.first, options.first + options.count)
+        chosen = [seed for seed in seeds if not (options.steady and draw(seed, options.family).draft.timed)]
         outcomes = []
         with multiprocessing.get_context("spawn").Pool(options.jobs, _prepare, [options.cells]) as pool:
-            for outcome in pool.imap(run, range(options.first, options.first + options.count)):
+            for outcome in pool.imap(run, chosen):
                 print(outcome, file=sys.stderr, flush=True)
                 outcomes.append(outcome)
         print(*_by_family(outcomes), sep="\n")
