@@ -76,7 +76,25 @@ def check_equations(problem: Coupled) -> None:
             )
     for j in range(setting.count):
         _refuse_unstable(problem, j)
+    if problem.time is None and setting.space_dim > 1:
+        _check_high_orders(problem)
     _check_conditions(problem)
+
+
+def _check_high_orders(problem: Coupled) -> None:
+    """In the plane and in space, the cells join an unknown of an order above two only as a plate."""
+    orders, names = problem.structure.space_orders, problem.setting.component_names
+    for j in np.flatnonzero(orders == 3):
+        raise ProblemError(
+            f"In {quote(problem.setting.spec.equation)}: the highest derivative of {quote(names[j])} is of order "
+            "three, which is only solved on an interval. Make a second derivative an unknown of its own."
+        )
+    for contact in problem.contacts:
+        if any(orders[j] > 2 for j, _ in contact.partials):
+            contact.refuse(
+                "at order four, `jump` is only solved on an interval. For a load or a spring along a line, put "
+                "`delta` in the equation."
+            )
 
 
 def _check_jumps(problem: Coupled, form: Form) -> None:

@@ -28,6 +28,8 @@ def check_cover(problem: Coupled, stand_in: StandIn, state: list[Node]) -> None:
         refuse_empty_part(setting, condition, own)
         if condition.place == "periodic":
             refuse_unmatched_faces(setting, condition, points[own])
+    if not len(points):  # a closed surface
+        return
     is_periodic = covered[[condition.place == "periodic" for condition in conditions]].any(axis=0)
     counts = np.zeros(len(points), int)
     for _, group in itertools.groupby(enumerate(conditions), lambda pair: (pair[1].text, pair[1].test)):

@@ -13,6 +13,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pinnwright.errors import quote
 from pinnwright.language import nodes
 from pinnwright.language.calculus import (
@@ -51,7 +53,7 @@ class Splitter:
 
     def __init__(self, problem: Coupled):
         self.setting, self.orders = problem.setting, problem.structure.space_orders
-        self.dim = self.setting.space_dim
+        self.dim, self.multipliers = self.setting.space_dim, np.flatnonzero(problem.structure.is_multiplier)
         self.auxiliary: list[Node] = []
         self.owners: dict[int, int] = {}  # for some laws, the unknown that they must be matched to
         self.reductions: dict[Node, Node] = {}
@@ -174,8 +176,12 @@ class Splitter:
         shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
         if nodes.order_of([factor]) > 1 or not all(_is_plain(term.coefficient) for term in shares):
             return False
-        unknown = self._new_unknown(nodes.add(term.node for term in shares) / self._measure)
         over = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
+        if not factor.degree and any(leaf.value.unknown in self.multipliers for leaf in _leaves([rest])):
+            # A pressure is only stable in the law of the velocity that it holds.
+            self._laws.append(self._law(text, shares, _over(rest, factor), over))
+            return True
+        unknown = self._new_unknown(nodes.add(term.node for term in shares) / self._measure)
         self._laws.append(self._law(text, shares, -unknown * self._measure, over))
         self._add_pointwise(text, unknown, factor * unknown * self._measure + rest)
         return True
