@@ -23,6 +23,7 @@ from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import DataAudit, Unseen
 from pinnwright.contract import Run
 from pinnwright.problem.clashes import clashes_of
+from pinnwright.problem.cover import outer_boundary
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.terrain import Terrain
@@ -67,7 +68,9 @@ class Context:
 
     @cached_property
     def free_modes(self) -> Array:
-        return free_modes(self.problem.statement, self.problem.general_state)
+        statement = self.problem.statement
+        walls = outer_boundary(self.problem.layout, statement.boundary)
+        return free_modes(statement, self.problem.general_state, walls)
 
     @cached_property
     def equations(self) -> Equations:

@@ -13,14 +13,14 @@ FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak 
 SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
-def free_modes(problem: Coupled, state: list[Node]) -> Array:
+def free_modes(problem: Coupled, state: list[Node], walls: tuple[Array, Array, Array] | None = None) -> Array:
     """(k, unknowns, 1 + d): functions a + b·x of the unit coordinates, that no form feels at a general `state`.
 
-    In time, such a mode may be added with any factor at each moment.
+    In time, such a mode may be added with any factor at each moment. `walls` are as for `places_of`.
     """
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
-    for form, points, normals in places_of(problem):
+    for form, points, normals in places_of(problem, walls):
         row = np.zeros((len(points), count, 1 + len(axes)))
         for j, along, coefficient in form.linearised(points, normals, None, form.state_of(state, points))[0]:
             coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)

@@ -29,8 +29,11 @@ class Places(NamedTuple):
     normals: Array = None  # the user's
 
 
-def places_of(problem: Coupled) -> list[Places]:
-    """Some points for each equation and each condition, but for the periodic ones."""
+def places_of(problem: Coupled, walls: tuple[Array, Array, Array] | None = None) -> list[Places]:
+    """Some points for each equation and each condition, but for the periodic ones.
+
+    A condition on a small part may get none, unless `walls` are given, as `outer_boundary` finds them.
+    """
     setting, inside = problem.setting, problem.setting.scatter(SURVEY)
     found = [Places(form, inside) for form in problem.equations]
     found += [Places(c.form, np.array([c.location])) for c in problem.placed("point")]
@@ -38,13 +41,18 @@ def places_of(problem: Coupled) -> list[Places]:
     start[:, -1] = setting.first_time
     found += [Places(condition.form, start) for condition in problem.initial]
     if problem.boundary.conditions:
-        points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
-        points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
-        covered = problem.boundary.cover(points, normals)
+        points, normals, covered = walls or _some_walls(problem)
         for condition, own in zip(problem.boundary.conditions, covered, strict=True):
             if condition.place != "periodic" and own.any():
                 found.append(Places(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
     return found
+
+
+def _some_walls(problem: Coupled) -> tuple[Array, Array, Array]:
+    setting = problem.setting
+    points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
+    points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
+    return points, normals, problem.boundary.cover(points, normals)
 
 
 def starts_of(problem: Coupled) -> Iterator[list[Node]]:

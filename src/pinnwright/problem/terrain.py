@@ -89,7 +89,10 @@ class Terrain:
         found = []
         for owner in sorted(set(self._owners[within].tolist())):
             seam = self.seams[owner]
-            if seam.axis is not None or seam.surface.crosses(low, high):
+            is_enclosed = (low < seam.extents[:, 0]).all() and (
+                seam.extents[:, 1] < high
+            ).all()  # however small
+            if seam.axis is not None or is_enclosed or seam.surface.crosses(low, high):
                 found.append(seam._replace(extents=extents[within & (self._owners == owner)]))
         return found
 

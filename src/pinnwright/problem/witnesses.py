@@ -25,6 +25,7 @@ MOST_AXES = 4  # of one function; in more, `verification/extremes.py` climbs to 
 OPAQUE = frozenset({"u", "normal", "call", "level", "where", "floor"})
 LEVELS_OFF = STEEP - {"exp", "cosh"}
 MANY_FACTORS = 4  # a product of fewer, each of which is explained, hides nothing
+HIGH_POWER = 20  # of a coordinate: a lower one is wide enough for any rule to see
 FIRST_BOXES = {1: 16, 2: 4, 3: 2, 4: 2}  # along each axis
 SHARP = 0.9  # of a function's largest value: a first box in which it varies by more has met a peak by chance
 OVERESTIMATE = 2.0  # of the samples' spread, by which a range may pass them: it counts each occurrence apart
@@ -67,7 +68,8 @@ def may_be_sharp(node: Node) -> bool:
     if node.op == "^":
         base, exponent = node.args
         is_square = exponent.is_number and exponent.value == 2
-        return base.op != "coordinate" and not is_square
+        is_high = exponent.is_number and exponent.value > HIGH_POWER
+        return is_high or (base.op != "coordinate" and not is_square)
     return node.op in STEEP
 
 
