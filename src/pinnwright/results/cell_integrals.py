@@ -24,7 +24,7 @@ from pinnwright.problem.conditions import Selection
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
-from pinnwright.results.narrows import Gauge, gauges
+from pinnwright.results.narrows import Gauge, gauges, gauges_in_solution
 from pinnwright.results.pieces import Integral, Piece, Points, Rule, graded, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels
 from pinnwright.results.variants import Variants
@@ -171,7 +171,8 @@ def integral_on_cells(
         lows = then(np.array([piece.low for piece in pieces]))
         highs = then(np.array([piece.high for piece in pieces]))
         pieces = list(itertools.compress(pieces, _may_hold(part, frame, lows, highs)))
-    pieces = graded(pieces, list(map(taken_then, gauges(mosaic, integrand, frame))))
+    features = gauges(mosaic, integrand, frame) + gauges_in_solution(integrand, variants)
+    pieces = graded(pieces, list(map(taken_then, features)))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))

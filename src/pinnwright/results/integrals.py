@@ -30,7 +30,7 @@ from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
-from pinnwright.results.narrows import gauges, graded, kinks_at
+from pinnwright.results.narrows import gauges, gauges_in_solution, graded, kinks_at
 from pinnwright.results.pieces import PLAIN, WITHOUT_BAR, Integral, Piece, Points, summed
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
 from pinnwright.results.variants import Variants, material_shapes
@@ -132,7 +132,9 @@ def _from_thresholds(
     for level in levels:
         found, own_bars = variants.with_bars(Program.of([level]), points)
         nearest = np.argsort(np.abs(found))[: LEVEL_SURVEY // 4]
-        bars[level] = float(np.nanmax(own_bars[nearest]))
+        bars[level] = float(np.fmax.reduce(own_bars[nearest]))
+    if np.isnan(list(bars.values())).any():
+        return np.inf
     if any(bars.values()):
         for sign in (1, -1):
             moved = shifted(integrand, {level: level + sign * bar for level, bar in bars.items()})
@@ -155,7 +157,8 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     if isinstance(field, OnCells | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
-    features, program = gauges(field, integrand, setting.frame), Program.of([integrand])
+    features = gauges(field, integrand, setting.frame) + gauges_in_solution(integrand, variants)
+    program = Program.of([integrand])
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
     if not (levels := moving_levels(integrand) + kinks):

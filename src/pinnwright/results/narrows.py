@@ -16,7 +16,7 @@ from pinnwright.language.nodes import Node, coordinate, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Frame
-from pinnwright.results.variants import ANSWER
+from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.units.kinks import Kinks
 from pinnwright.units.layers import Layers
 from pinnwright.units.radial import Radial
@@ -48,7 +48,14 @@ def _from_wall(layers: Layers, points: Array) -> Array:
 
 
 def _from_argument(program: Program, frame: Frame, points: Array) -> Array:
-    (argument,) = program(frame.to_user(points))
+    return _offset(program(frame.to_user(points))[0])
+
+
+def _from_solution(program: Program, variants: Variants, points: Array) -> Array:
+    return _offset(variants.evaluate(program, points, alone=True)[0])
+
+
+def _offset(argument: Array) -> Array:
     return 2 * np.sign(argument) * np.sqrt(np.abs(argument))  # a Gaussian's argument is a squared offset
 
 
@@ -67,6 +74,15 @@ def gauges(field: Field, expression: Node, frame: Frame) -> list[Gauge]:
         if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", ANSWER}):
             found.append(functools.partial(_from_argument, Program.of(node.args), frame))
     return found
+
+
+def gauges_in_solution(expression: Node, variants: Variants) -> list[Gauge]:
+    """One for each steep function of the solution itself."""
+    return [
+        functools.partial(_from_solution, Program.of(node.args), variants)
+        for node in walk([expression])
+        if node.op in STEEP and "u" in node.ops and "normal" not in node.ops
+    ]
 
 
 def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:

@@ -27,6 +27,7 @@ AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
+SETTLED = 1e-3  # of the value: with a smaller bar, the degrees agree as they never do on an infinite one
 NUDGE = 1.001  # so small a change of distance changes a value's rounding, and little else
 ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about its rounding
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
@@ -221,10 +222,12 @@ class Variants:
         """A polynomial is bounded, so the growth shows in the cells that shrink toward the point, or in the bar."""
         ends = np.reshape(field.corners, (-1, 2, point.shape[1]))
         width = 2 / np.linalg.norm(field.matrices[field.locate(point, OFF_SURFACE)[0][0]], axis=1).max()
-        if (np.abs(point - point.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width).any():
-            values = self.evaluate(program, point)[:, 0]
-            if self.bar(values) > NOTICEABLE * abs(values[0]):
-                return True
+        values = self.evaluate(program, point)[:, 0]
+        if self.bar(values) < SETTLED * abs(values[0]):
+            return False
+        is_at_corner = np.abs(point - point.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
+        if is_at_corner.any() and self.bar(values) > NOTICEABLE * abs(values[0]):
+            return True
         return self._keeps_growing(program, point, [width * share for share in CELL_APPROACH])
 
     def _keeps_growing(self, program: Program, point: Array, approach: Sequence[float]) -> bool:
