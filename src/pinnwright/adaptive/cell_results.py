@@ -11,6 +11,7 @@ from pinnwright.adaptive.cell_rounds import Context, Round
 from pinnwright.adaptive.on_cells import Outcome
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
 from pinnwright.arrays import Array
+from pinnwright.cells.estimate import Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.sizes import TINY, norms_of
@@ -61,6 +62,10 @@ SINGULAR = (
 )
 UNCONFIRMED = "Finer cells have no solution near this one."
 UNDEFINED = "The equation has no value at some points of the domain."
+DIV_CURL = (
+    "At the re-entrant corner near {}, conditions on a vector's divergence or curl allow a singular solution that "
+    "the cells cannot approach. Solve for a potential, or round the corner."
+)
 UNMET = "A condition holds no value or flux that the equations leave free, so it cannot be imposed."
 
 
@@ -133,6 +138,8 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     walls = [terms.walls for terms in system.batches if terms.walls]
     if sum(own.unmet_area for own in walls) > UNMET_SHARE * sum(own.wall.weights.sum() for own in walls):
         yield UNMET
+    for place in _div_curl_corners(context, best.estimate.fit)[:1]:
+        yield DIV_CURL.format(setting.describe(place))
     inside = mesh.inside
     is_stray = context.terrain.materials(inside.points) != mesh.materials[inside.owners]
     is_thick = system.space.volumes > STRAY_SHARE**2 * system.space.volumes.sum()
@@ -142,6 +149,28 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
         )
     ):
         yield STRAY.format(setting.describe(mesh.witnesses[stray[0]]))
+
+
+def _div_curl_corners(context: Context, fit: Fit) -> Array:
+    """The re-entrant corners whose walls all bound a vector's divergence and curl, but not its gradient.
+
+    There the solution of least energy may have no square-integrable gradient, and the cells converge to another
+    (Costabel and Dauge, Singularities of electromagnetic fields in polyhedral domains).
+    """
+    system, state, corners = fit.system, fit.states[0], context.corners
+    mesh, vectors = system.space.mesh, system.equations.vectors
+    if vectors.sum(axis=0).max() == 1 or not corners.is_reentrant.any():
+        return corners.ends[:0, 0]
+    areas = np.zeros((2, len(mesh.tiles)))  # of each cell's walls, and of those that are of this kind
+    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+        if walls := terms.walls:
+            is_own = walls.is_div_curl(walls.jets(local.within), system.parameters_of(state), vectors)
+            areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
+    cells, own = corners.touching(
+        mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles], context.terrain.touch
+    )
+    every, such = (np.bincount(own, area[cells], len(corners.ends)) for area in areas)
+    return corners.ends[corners.is_reentrant & (such > (1 - UNMET_SHARE) * every)].mean(axis=1)
 
 
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:

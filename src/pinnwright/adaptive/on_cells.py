@@ -15,7 +15,7 @@ from pinnwright.adaptive.loop import REASONS, reason_of
 from pinnwright.adaptive.task import MARGIN, Reason
 from pinnwright.arrays import Array
 from pinnwright.cells.answers import scales_of
-from pinnwright.cells.estimate import SAFETY, UNMEASURED, Estimate, Fit, Lower
+from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.newton import Diverged
@@ -45,6 +45,8 @@ CONCLUDING = (
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
+# Until a refinement measures it, the error over the distance if a pole may be the cause. It is 55 for x^-0.9.
+AT_POLE = 100.0
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
 HARMLESS = (
@@ -96,6 +98,7 @@ class Refinement:
         self.context, self.equations, self.solver, self.goal = context, equations, solver, goal
         self.is_final = goal == MARGIN * context.run.tol
         self._errors: list[float] = []
+        self._hidden: Estimate | None = None  # the last one whose error the roughness did not show
         self._answer_rounds = self._retries = 0
 
     def run(self, plan: CellPlan, near: Fit | None = None) -> Outcome:
@@ -226,9 +229,18 @@ class Refinement:
             del inverse
         if own.estimate.history is None and UNMEASURED * own.estimate.error <= self.goal:
             own.estimate = replace(own.estimate, history=UNMEASURED)
+        if fit.system.plates and fit.system.border.loads:  # A twist at a corner converges as a power does.
+            own.estimate = replace(own.estimate, slowness=SLOWEST)
         found = own.estimate
-        if own.inverse and found.lower and found.lower[0].distance > CLEAR * found.prediction:
+        if not (found.lower and found.lower[0].distance > CLEAR * found.prediction):
+            return
+        if own.inverse:
             own.shares = self._shares(own, found.lower[0].differences)
+        if (before := self._hidden) and before.fit.system.space.degree == space.degree:
+            own.estimate = found.after_confirmed(before, self._compared(found, before.fit).distance)
+        elif self.equations.laws.has_pole and found.lower_factors[0] == SLOWEST:
+            own.estimate = replace(found, slowness=AT_POLE)
+        self._hidden = own.estimate
 
     def _compared(self, found: Estimate, other: Fit) -> Lower:
         space = found.fit.system.space
@@ -299,7 +311,10 @@ class Refinement:
         return np.any(list(found), axis=0)
 
     def _check_weakest_mode(self, own: Round, inverse: Inverse, lower_inverse: Inverse) -> None:
-        """The largest response to any source must be the same at both degrees."""
+        """The largest response to any source must be the same at both degrees, and its predicted error small.
+
+        The first alone would pass a mode that is odd in each cell, to which an even degree adds nothing.
+        """
         (system, states, *_), lower = own.estimate.fit, own.estimate.lower[0].fit.system
         weights = mode_weights(system, states[0], self.context.run.tol)
         own.weakest = mode = weakest_mode(system, inverse, weights, self.context.rng)
@@ -307,10 +322,12 @@ class Refinement:
             lower_inverse(load_of(lower, lower.space.transferred(system.space, mode.source)))
         )[0]
         change = system.parts(mode.response)[0] - system.space.transferred(lower.space, response)
-        if not mean_square_root(system, weights[0] * change) <= SETTLED * max(mode.amplification, HARMLESS):
-            of_mode = Indicators(
-                system, mode.response[None], own.estimate.sizes, self.context.terrain, self.context.corners
-            )
+        of_mode = Indicators(
+            system, mode.response[None], own.estimate.sizes, self.context.terrain, self.context.corners
+        )
+        predicted = system.parts(inverse(of_mode.loads()[0]))[0]
+        allowed = SETTLED * max(mode.amplification, HARMLESS)
+        if not all(mean_square_root(system, weights[0] * error) <= allowed for error in (change, predicted)):
             own.unsettled = of_mode.shares(mode.adjoint[None])[0]
             own.indicators = of_mode
 

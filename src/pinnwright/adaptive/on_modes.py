@@ -13,7 +13,7 @@ from pinnwright.adaptive.cell_rounds import CellPlan, Context
 from pinnwright.adaptive.on_cells import Refinement
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import BAR_SAFETY, Estimate, Fit
+from pinnwright.cells.estimate import BAR_SAFETY, SLOWEST, Estimate, Fit, extrapolation
 from pinnwright.cells.factor import Singular
 from pinnwright.cells.modes import mass_of, nearest_modes
 from pinnwright.cells.newton import Diverged
@@ -27,6 +27,8 @@ from pinnwright.verification.report import Answer
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
 SOLVED_SHARE = 0.02  # of the goal: how far the iteration goes
 ROUGH = 1e-3  # of an eigenvalue's distance from the shift: how far a search for one goes
+SIGHTED = 0.01  # the residual under which a mode is one of the problem's, and not a mixture of far ones
+PLACES = 12  # to either side of `near`, among which a shift is chosen
 SHIFTS = 4  # that one solve may try
 CYCLES, LAST_CYCLES = 3, 20  # of the iteration, at a shift that may yet move and at one that stays
 BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before the first
@@ -46,6 +48,10 @@ TWO_SIDED = (
     "The eigenvalues have no limit on either side, so these are the nearest to zero. `near` chooses others."
 )
 REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
+CUT = (
+    "Mode {} cannot be told from one that `count` leaves out, so it may be any combination of the two, and its "
+    "values have no error bar. Raise `count`."
+)
 
 
 class ModeSolver:
@@ -56,6 +62,7 @@ class ModeSolver:
         self.way = float(np.sign(self.spacing))
         if pencil.near is not None:
             self.shift = pencil.near + OFF_NEAR * (self.spacing + OFF_NEAR * pencil.near)
+        self._home = self.shift
         self._is_fresh = False  # whether the next solve forgets the modes so far
 
     @property
@@ -105,7 +112,7 @@ class ModeSolver:
             is_passed = self.pencil.near is None and (self.way * modes.gaps.real < 0).any()
             values, starts = (shift + modes.gaps).real, modes.states
             order = self._order(values)
-            has_moved = self._has_moved(values[order], modes.residuals[order[0]])
+            has_moved = self._has_moved(values[order], modes.residuals[order])
             if is_passed:  # There may be many more before the shift.
                 self.shift = shift - self.way * RUNG * float(np.abs(modes.gaps).max())
             elif modes.residuals[order[: self.wanted]].max() <= self.accuracy:
@@ -130,19 +137,26 @@ class ModeSolver:
         order[: self.wanted] = order[: self.wanted][np.argsort(rising[order[: self.wanted]], kind="stable")]
         return order
 
-    def _has_moved(self, values: Array, residual: float) -> bool:
-        """Move the shift to a little before the first eigenvalue, or to the middle of a wide gap beside `near`."""
+    def _has_moved(self, values: Array, residuals: Array) -> bool:
+        """Move the shift to a little before the first eigenvalue, or as far from all of them as it can be.
+
+        In that case it stays so close to `near` that the wanted eigenvalues are among those nearest to it.
+        """
         near = self.pencil.near
         if near is None:
-            doubt = RUNG * min(residual, 1 / RUNG) * abs(values[0] - self.shift)
+            doubt = RUNG * min(residuals[0], 1 / RUNG) * abs(values[0] - self.shift)
             distance = max(BELOW * np.ptp(values[: self.wanted + GUARDS]), doubt)
             best = values[0] - (self.way * distance or self.spacing)
         else:
-            rising = np.sort(values)
-            middles, widths = (rising[1:] + rising[:-1]) / 2, np.diff(rising)
-            best = 2 * near - values[np.abs(values - near).argmin()]
-            if rising[0] < near < rising[-1]:
-                best = middles[np.argmax(widths / (np.abs(middles - near) + widths.mean()) ** 2)]
+            known = np.abs(values - self.shift)[residuals < SIGHTED].max(initial=0) - abs(self.shift - near)
+            room = (known - np.abs(values[: self.wanted] - near).max()) / 2
+            places = near + max(room, 0.0) * np.linspace(-1, 1, PLACES)
+            clearances = np.abs(places[:, None] - values).min(axis=1)
+            best = (
+                places[clearances.argmax()]
+                if clearances.max() > np.abs(values - self.shift).min()
+                else self.shift
+            )
         now, ideal = (np.abs(values - shift).min() for shift in (self.shift, best))
         if ideal / MISPLACED < now < MISPLACED * ideal or not ideal > 0:
             return False
@@ -178,6 +192,19 @@ class ModeSolver:
     def _reach(self, value: complex) -> float:
         return TOGETHER * max(abs(value), abs(self.spacing))
 
+    def impurities(self, fit: Fit, bars: Array, is_same: Array) -> Array:
+        """(wanted, states): a mode may hold a close one by its eigenvalue's bar over their gap.
+
+        Wanted modes that are the same are reported as a space. One that cannot be told from an unwanted one has NaN.
+        """
+        values = fit.eigenvalues[: self.wanted]
+        gaps = np.abs(values[:, None] - fit.eigenvalues)
+        is_close = gaps <= np.array([self._reach(value) for value in values])[:, None]
+        is_close[:, : self.wanted] &= ~is_same
+        found = np.where(is_close, np.minimum(bars[:, None] / gaps, 1.0), 0.0)
+        found[(found[:, self.wanted :] >= 0.5).any(axis=1)] = np.nan  # their two bars overlap
+        return found
+
     def depth(self, fit: Fit) -> float:
         """How far before the first eigenvalue another could lie: in a well, in a wave, or where a side feeds."""
         points = fit.system.space.mesh.inside.points
@@ -189,7 +216,7 @@ class ModeSolver:
         fit, system = found.fit, found.lower[0].fit.system
         values = found.lower[0].fit.eigenvalues.real
         first, usual = values[0], dict(system.parameters)
-        shifts = [usual[EIGENVALUE.value]]
+        shifts = [usual[EIGENVALUE.value] if self.pencil.near is None else self._home]
         if self.pencil.near is None:
             distance, depth = abs(first - shifts[0]), self.depth(fit)
             while distance + self.way * (first - shifts[-1]) < depth:
@@ -259,8 +286,13 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     values = found.fit.eigenvalues[: pencil.count]
     gaps = np.abs(values - found.fit.system.parameters[EIGENVALUE.value])
     bars = (ERROR_SHARE * found.error + found.floor) * np.maximum(gaps, np.abs(values))
-    pairs = zip(found.lower, found.lower_factors, strict=True)
-    changes = [share * np.abs(values - lower.fit.eigenvalues[: pencil.count]) for lower, share in pairs]
+    steps = [np.abs(values - lower.fit.eigenvalues[: pencil.count]) for lower in found.lower]
+    changes = [share * step for step, share in zip(steps, found.lower_factors, strict=True)]
+    if (
+        found.is_confirmed
+    ):  # An eigenvalue may converge more slowly than its mode, and does in a Coulomb well.
+        factors = SLOWEST if context.problem.laws.has_pole else list(map(extrapolation, *steps))
+        changes[0] = np.maximum(changes[0], steps[0] * factors)
     bars += BAR_SAFETY * np.linalg.norm(
         [found.predicted_factor * found.fit.eigenvalue_errors, *changes], axis=0
     )
@@ -271,6 +303,9 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     groups = dict.fromkeys(tuple(np.flatnonzero(own).tolist()) for own in is_same)
     shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
     notes = [REPEATS.format(shared)] * bool(shared) + [TWO_SIDED] * pencil.is_two_sided
+    impurities = solver.impurities(found.fit, bars, is_same)
+    outcome.best.estimate = replace(found, impurities=impurities)
+    notes += [CUT.format(mode) for mode in np.flatnonzero(np.isnan(impurities).any(axis=1))]
     result = result_of(context, outcome, doubts)
     eigenvalues = tuple(
         _reported(value, bar, pencil.power) for value, bar in zip(values.real, bars, strict=True)

@@ -27,9 +27,18 @@ FASTEST, SLOWEST = 0.4, 4.0
 ON_WALLS = 1.0  # the least for a flux, which holds the slowly falling error of a rough source's quadrature
 UNMEASURED = 3.0  # the factor for each measure that there was no time for
 GAINED = 0.3  # of the prediction: a refinement that gained less is taken to have gained this
+LEAST_FALL = (
+    0.05  # the same where the error is known to fall slowly: under a source x^-0.9, by a sixth in a round
+)
 BAR_SAFETY = 2.5  # a value at a point may be this much further off than the differences there show
 DRIFTING = 0.3  # of the estimate: a share of the solution itself that every bar allows for
 ROUNDING = 2e-15  # of a sum of polynomials
+
+
+def extrapolation(first: float, second: float) -> float:
+    """The error over the distance to one degree less, given that to two less. If steps fall by ρ, it is ρ/(1 - ρ)."""
+    ratio = first / (max(second - first, first) or 1.0)
+    return float(np.clip(ratio / max(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST))
 
 
 class Fit(NamedTuple):
@@ -75,6 +84,10 @@ class Estimate:
     layers: Array  # (cells, wanted, unknowns): the mean squares of layers that the cells may lack
     lower: tuple[Lower, ...] = ()  # by one degree, and then by two
     history: float | None = None  # the error over the prediction, as the last refinement measured it
+    slowness: float = 0.0  # the error over the distance to one degree less, where that is known to be large
+    impurities: Array = (
+        None  # (wanted, states): how much of each other mode a mode may hold; NaN if any amount
+    )
 
     def _relative(self, on_cells: Array) -> float:
         return float(
@@ -108,12 +121,11 @@ class Estimate:
 
     @property
     def lower_factors(self) -> list[float]:
-        """For each lower fit, the error over its distance. If distances fall by ρ, ρ/(1 - ρ) of the last is left."""
+        """For each lower fit, the error over its distance."""
         if not self.is_confirmed:
             return [UNMEASURED] * len(self.lower)
         first, second = (own.distance for own in self.lower)
-        ratio = first / (max(second - first, first) or 1.0)
-        factor = float(np.clip(ratio / max(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST))
+        factor = max(extrapolation(first, second), self.slowness)
         return [factor, factor * first / (max(second, first) or 1.0)]
 
     @property
@@ -131,9 +143,21 @@ class Estimate:
 
     def after(self, before: Estimate, moved: float) -> Estimate:
         """With the measure from the last refinement, which `moved` the solution by about the error that it removed."""
-        gained = max(before.prediction - self.prediction, GAINED * before.prediction)
+        least = LEAST_FALL if before.predicted_factor > UNMEASURED else GAINED
+        gained = max(before.prediction - self.prediction, least * before.prediction)
         is_rounding = moved < 10 * (self.floor + before.floor)
         return replace(self, history=1.0 if is_rounding or not gained else moved / gained)
+
+    def after_confirmed(self, before: Estimate, moved: float) -> Estimate:
+        """The same measure for the distance. Under a singular source each degree removes very little of the error."""
+        earlier, distance = before.lower[0].distance, self.lower[0].distance
+        is_rounding = min(earlier, distance) < 10 * (self.floor + before.floor)
+        found = 0.0 if is_rounding else moved / max(abs(earlier - distance), LEAST_FALL * earlier)
+        if (
+            is_rounding or distance > (1 - LEAST_FALL) * earlier
+        ):  # The refinement may have left the cause alone.
+            found = max(found, before.slowness)
+        return replace(self, slowness=max(self.slowness, found))
 
     def cautious(self) -> Estimate:
         """With a factor in place of each measure that is missing."""
@@ -163,6 +187,10 @@ class Estimate:
             noise = rng.standard_normal(own.shape) * (np.arange(space.cell_size) >= first)
             errors.append(local * noise / np.linalg.norm(noise, axis=-1, keepdims=True))
             wall_errors.append(0 * gradients)
+        if np.any(self.impurities):
+            shares = self.impurities / BAR_SAFETY
+            errors.append(np.einsum("ws,sc...->cw...", shares, self.fit.on_cells))
+            wall_errors.append(np.einsum("ws,cs...->cw...", shares, self.fit.wall_gradients()))
         share = DRIFTING * self.error / BAR_SAFETY + self.floor
         errors.append(share * own)
         wall_errors.append(share * gradients)

@@ -15,11 +15,14 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import size_of
 from pinnwright.cells.space import Batch, transposed
 from pinnwright.cells.system import System
+from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import GRADING, Corners, graded, split_tiles
 from pinnwright.cells.tree import Tree
+from pinnwright.cells.walls import WallTerms
 from pinnwright.problem.terrain import Terrain
 
 NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even function has no odd degrees
@@ -27,13 +30,18 @@ NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even f
 # with powers from 1/3 to 2/3, at degrees from 4 to 10, it was 0.2 to 0.55 over the gain of one degree.
 SMOOTH_SHARE, CORNER_SHARE = 0.2, 0.6
 DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in its polynomials
+THIN = 2.0  # times a cell's steepness: the rate of decay past which a wall's layer is too thin for its polynomials
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
 TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
 NONLINEAR_LEVELS = 2  # since each new level costs Newton's method a step
-LEFT = {1: 0.15, 2: 0.2, 3: 0.45}  # by dimension, of the goal: the error that may stay in the cells that are not split
+LEFT = {
+    1: 0.15,
+    2: 0.2,
+    3: 0.45,
+}  # by dimension, of the goal: the error that may stay in the cells that are not split
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
@@ -146,7 +154,25 @@ class Indicators:
                 if (walls := terms.walls) and walls.has_steps:
                     weights = DEPTH * walls.wall.weights / walls.steepness
                     found[walls.cells, i] += (weights[:, None] @ local.steps**2)[:, 0]
+                if walls and walls.multiples.any():
+                    weights = DEPTH * walls.wall.weights / walls.steepness
+                    heights = self._heights(walls, local, system.parameters_of(state))
+                    found[walls.cells, i] += (weights[:, None] @ heights**2)[:, 0]
         return found * (system.equations.orders == 2) / space.volumes[:, None, None]
+
+    def _heights(self, walls: WallTerms, local: Local, parameters: Parameters) -> Array:
+        """Those of the thin layers that would carry what a wall's flux lacks of its condition.
+
+        A layer of unit height carries √(stiffness × reaction), or the speed of a drift.
+        """
+        lacking = (walls.multiples @ walls.conditions(walls.jets(local.series), parameters)[..., None])[
+            ..., 0
+        ]
+        stiffness = np.abs(walls.stiffness.diagonal(axis1=2, axis2=3))
+        reaction = self.system.coefficients.reaction[walls.cells].diagonal(axis1=1, axis2=2).clip(0)
+        carried = walls.penalties + np.sqrt(stiffness * reaction[:, None])
+        is_thin = carried > THIN * stiffness * walls.steepness[..., None]
+        return np.nan_to_num(np.where(is_thin, lacking / carried, 0.0))
 
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""
@@ -212,7 +238,12 @@ class Indicators:
         gains = errors[cells] * len(marked) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.terrain.stretch * is_across).max(axis=1)
-        sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim] if self.system.is_linear else NONLINEAR_LEVELS)
+        sizes = (
+            1.01
+            * longest
+            * GRADING
+            ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim] if self.system.is_linear else NONLINEAR_LEVELS)
+        )
         ends = np.where(
             is_across[:, None], ends, ends.clip(mesh.tree.lows[tiles, None], mesh.tree.highs[tiles, None])
         )

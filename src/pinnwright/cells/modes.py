@@ -16,13 +16,16 @@ from pinnwright.problem.law import EIGENVALUE
 DROWNING = 2.0**200  # an eigenvalue at which the terms of A are lost beside those of B
 DEPTH = 8  # blocks, after which the iteration starts again from its best vectors
 DEPENDENT = 1e-12  # of a new vector's length: what is left of one that the others span
+WELL_CONDITIONED = (
+    10.0  # a smaller condition number comes of uneven masses, or of a repeated eigenvalue's basis
+)
 BASIS_ENTRIES = 4e7  # of the vectors that are held, which limits the depth in a large problem
 
 
 class Modes(NamedTuple):
     gaps: Array  # μ - σ, nearest first; complex ones come in pairs
     states: Array
-    residuals: Array  # of each, over its length
+    residuals: Array  # of each, over its length; and times its condition number, which a drift can make huge
 
 
 def mass_of(system: System) -> Callable[[Array], Array]:
@@ -100,14 +103,15 @@ def _orthonormal(block: Array, basis: Array, weights: Array) -> Array:
 def _ritz(basis: Array, images: Array, weights: Array, count: int) -> Modes:
     values, vectors = np.linalg.eig((basis * weights) @ images.T)
     order = np.argsort(-np.abs(values), kind="stable")[:count]
+    conditions = np.linalg.norm(np.linalg.pinv(vectors, rcond=0)[order], axis=1)
+    factors = np.maximum(conditions / WELL_CONDITIONED, 1.0)
     values, vectors = values[order], vectors[:, order].T
     if not np.iscomplexobj(values):
         states = vectors @ images / values[:, None]
-        return Modes(1 / values, states, np.sqrt((states - vectors @ basis) ** 2 @ weights))
+        return Modes(1 / values, states, factors * np.sqrt((states - vectors @ basis) ** 2 @ weights))
     scaled = vectors / values[:, None]
     squares = sum(
         (part(scaled) @ images - part(vectors) @ basis) ** 2 @ weights for part in (np.real, np.imag)
     )
-    return Modes(
-        1 / values, np.where(values.imag[:, None] < 0, scaled.imag, scaled.real) @ images, np.sqrt(squares)
-    )
+    states = np.where(values.imag[:, None] < 0, scaled.imag, scaled.real) @ images
+    return Modes(1 / values, states, factors * np.sqrt(squares))

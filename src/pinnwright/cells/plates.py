@@ -68,7 +68,7 @@ class Plate:
                     means = (slope * terms.batch.shares).sum(axis=1)
                     self._highest.setdefault(axes, np.zeros(len(space.volumes)))[terms.batch.cells] = means
         sides = np.pad(space.sides, ((0, 1), (0, 0))).repeat(2, axis=0)
-        self._on_faces = sum(self._rigidity(cells, self._normals) for cells in sides.T) / 2
+        self._on_faces = np.mean([self._rigidity(cells, self._normals) for cells in sides.T], axis=0)
         self._wall_tests = {terms: self._frozen_wall(terms.walls) for terms in batches if terms.walls}
 
     def _rigidity(self, cells: Array, normals: Array) -> Array:

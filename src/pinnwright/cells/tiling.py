@@ -31,6 +31,7 @@ GRADING = (
 )
 # The power that is assumed at a rough corner of a system, as at a crack; and of a plate, as on a supported L.
 CRACK_POWER, PLATE_POWER = 0.5, 1 / 3
+REENTRANT = 0.999  # a power that is under 1 by more than its rounding
 
 Cut = tuple[int, float]
 
@@ -45,6 +46,7 @@ class Corners(NamedTuple):
     ends: Array  # (k, 2, d)
     powers: Array  # (k,): the least power of the distance that it may hold there
     is_strong: Array  # whether its slope is known to be unbounded, as at a re-entrant corner
+    is_reentrant: Array = None  # the same, however weakly
 
     @staticmethod
     def of(terrain: Terrain, highest_order: int) -> Corners:
@@ -53,10 +55,10 @@ class Corners(NamedTuple):
         powers = np.array(
             [min(own.exponents.min(initial=4.0), CRACK_POWER if own.jump else 4.0) for own in junctions]
         )
-        is_strong = powers < STRONG
+        is_strong, is_reentrant = powers < STRONG, powers < REENTRANT
         if not terrain.problem.lends_powers:
             powers = np.minimum(powers, PLATE_POWER if highest_order > 2 else CRACK_POWER)
-        return Corners(ends, powers, is_strong)
+        return Corners(ends, powers, is_strong, is_reentrant)
 
     def touching(self, lows: Array, highs: Array, margin: float) -> tuple[Array, Array]:
         """The pairs of a box and a corner that lies in it or on it. An edge must run along some of it."""

@@ -24,6 +24,7 @@ OFF_AXIS = 1e-15  # a flux is taken this far in, since it may be 0/0 on an axis
 DEPENDENT = 1e-12  # conditions whose scaled rows are nearer than the root of this are one
 CANCELLED = 1e-9  # what is left of a term that another cancels, over its size
 ROUNDING = 1e-13
+UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by more is another one
 
 ByPartial = dict[Partial, Array]
 
@@ -170,6 +171,13 @@ class WallTerms:
             j = is_free.argmax(axis=2)[at]
             self.stepping[(*at, j, number)] = 1 / np.asarray(sizes)[(*at, number)]
             self.held[(*at, j, j)] = 1.0
+
+    def is_div_curl(self, jets: Jets, parameters: Parameters, vectors: Array) -> Array:
+        """Where a vector is held in part, and the condition on the rest is not on its flux, as div(E) = 0 is not."""
+        held = self.held.diagonal(axis1=2, axis2=3) @ vectors
+        is_in_part = ((held > 0.5) & (held < vectors.sum(axis=0) - 0.5)).any(axis=2)
+        left = sum(np.abs(own) for (_, axes), own in self.flux_slopes(jets, parameters).items() if axes)
+        return is_in_part & (left > UNLIKE * np.abs(self.stiffness).max(axis=(2, 3))[..., None]).any(axis=2)
 
     def steps(self, jets: Jets, parameters: Parameters) -> Array:
         if not self.has_steps:

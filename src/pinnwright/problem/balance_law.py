@@ -83,6 +83,14 @@ class BalanceLaws:
             for j, axes, _ in law.slopes()
         )
 
+    @property
+    def has_pole(self) -> bool:
+        """Whether the data divide by a function of the coordinates."""
+        powers = nodes.occurrences("^", [node for law in self.laws for node in (law.source, *law.flux)])
+        return any(
+            own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
+        )
+
     def placed(self, *places: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.place in places]
 

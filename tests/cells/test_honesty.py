@@ -1,0 +1,185 @@
+"""Steady problems on which two solutions on cells lack the same thing. Each is right, or is not called solved."""
+
+import numpy as np
+import pytest
+
+import pinnwright as pw
+from pinnwright.adaptive import steady_choice
+
+pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
+
+ROD, SQUARE = "box(x=[0, 1])", "box(x=[0, 1], y=[0, 1])"
+ELL = "box(x=[-1, 1], y=[-1, 1]) - box(x=[0, 1], y=[0, 1])"
+
+
+@pytest.fixture(autouse=True)
+def on_cells(monkeypatch):
+    monkeypatch.setattr(steady_choice, "reason_for_cells", lambda problem: "a test")
+
+
+def solve(*text, tol, **keys):
+    return pw.solve(pw.Problem(*text, **keys), tol=tol, max_seconds=60)
+
+
+def solved(*text, tol, **keys):
+    solution = solve(*text, tol=tol, **keys)
+    assert solution.report.verdict == "solved", solution.report.message
+    return solution
+
+
+def holds(answer, right, within):
+    return abs(answer.value - right) <= answer.error <= within * abs(right)
+
+
+def lowest(count, **keys):
+    return {"value": "E", "count": count, **keys}
+
+
+def test_a_resonance_that_an_even_degree_does_not_improve_is_found():
+    solution = solve("u_xx + (17*pi/2)^2*u = cos(pi*x/2)", "box(x=[-1, 1])", ["u = 0"], tol=4e-3)
+    assert solution.report.verdict == "not_unique"
+
+
+@pytest.mark.parametrize(("condition", "right"), [("dn(u) = 1e5", 2.0), ("1e-5*dn(u) + u = 0", 0.5)])
+def test_a_thin_layer_under_a_given_flux_is_found(condition, right):
+    solution = solved("-1e-10*u_xx + u = 1", ROD, [f"{condition} on x == 0", "dn(u) = 0 elsewhere"], tol=1e-2)
+    assert holds(solution.ask("u(0)"), right, 0.2)
+
+
+@pytest.mark.parametrize(("level", "strength", "power"), [(0, 1, 0.9), (1, 0.001, 0.99)])
+def test_the_bar_holds_under_a_barely_integrable_source(level, strength, power):
+    conditions = ["dn(u) = 0 on x == 0", "u = 0 on x == 1"]
+    solution = solve(f"-u_xx = {level} + {strength}*x^-{power}", ROD, conditions, tol=1e-2)
+    right = 0.375 * level + strength * (1 - 0.5 ** (2 - power)) / ((1 - power) * (2 - power))
+    assert solution.report.verdict == "inaccurate" and holds(solution.ask("u(0.5)"), right, 0.5)
+
+
+def test_the_estimate_holds_where_each_refinement_gains_little():
+    report = solve("diff(x^0.9*u_x, x) = 0", ROD, ["u = x"], exact="x^0.1", tol=1e-2).report
+    assert report.true_error <= report.error_estimate < 0.05
+
+
+def test_a_high_power_of_a_coordinate_is_seen():
+    conditions = ["u = 0 on x == 0", "dn(u) = 0 elsewhere"]
+    solution = solved("-u_xx = 1 + 1e4*x^4000", ROD, conditions, tol=1e-2)
+    assert holds(solution.ask("u(1)"), 0.5 + 1e4 / 4002, 0.05)
+
+
+def test_a_small_electrode_fixes_the_level():
+    conditions = ["u = 0 on x == 0 and abs(y - 0.4) < 1e-4", "dn(u) = 0 elsewhere"]
+    solution = solved("-laplace(u) = 1", SQUARE, conditions, tol=1e-3)
+    assert holds(solution.ask("boundary_integral(dn(u))"), -1.0, 0.01)
+
+
+def test_a_minute_hole_is_kept():
+    conditions = ["u = 1 on x^2 + y^2 < 0.1", "u = 0 elsewhere"]
+    solution = solved("laplace(u) = 0", "ball([0, 0], 1) - ball([0, 0], 1e-7)", conditions, tol=1e-2)
+    assert holds(solution.ask("u(0.5, 0)"), np.log(0.5) / np.log(1e-7), 0.1)
+
+
+def test_a_narrow_function_of_the_solution_is_integrated():
+    solution = solved("u_xx = 0", ROD, ["u = 300 + 1000*x"], tol=1e-6)
+    assert holds(solution.ask("integral(exp(-((u - 917)/0.5)^2))"), np.sqrt(np.pi) / 2000, 1e-4)
+
+
+def test_a_slope_in_a_wide_cell_is_not_taken_for_infinite():
+    solution = solved("laplace(u) = 0", SQUARE, ["u = exp(x)*cos(y)"], tol=1e-6)
+    for x in np.linspace(0.1, 0.9, 5):
+        assert holds(solution.ask(f"u_y({x}, 0.75)"), -np.exp(x) * np.sin(0.75), 1e-3)
+
+
+def test_a_viscosity_that_jumps_outside_the_divergence():
+    solution = solved(
+        ["mu*laplace(U) = grad(p)", "div(U) = 0"],
+        SQUARE,
+        ["periodic in x", "U = [y, 0] on y == 0 or y == 1"],
+        unknown=["u", "v", "p"],
+        let={"U": "[u, v]", "mu": "where(y < 0.5, 1, 10)"},
+        tol=1e-3,
+    )
+    assert holds(solution.ask("u(0.5, 0.5)"), 0.5, 1e-3)
+
+
+def test_a_nonlinear_problem_on_a_closed_surface():
+    report = solved("-laplace(u) + u^3 = 2", "sphere(dim=2)", exact="2^(1/3)", tol=1e-5).report
+    assert report.true_error < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("equation", "conditions", "words"),
+    [
+        ("u_xxx - u_yy = 1", ["u = 0", "u_x = 0 on x == 1"], "order three"),
+        ("laplace(laplace(u)) = 1", ["u = 0", "dn(u) = 0", "jump(u) = y on x == 0.5"], "on an interval"),
+    ],
+)
+def test_what_the_cells_cannot_join_is_refused(equation, conditions, words):
+    with pytest.raises(pw.ProblemError, match=words):
+        pw.Problem(equation, SQUARE, conditions)
+
+
+def electric_mode(domain):
+    conditions = ["a*normal[1] - b*normal[0] = 0", "div(F) = 0"]
+    keys = {"unknown": ["a", "b"], "let": {"F": "[a, b]"}, "eigen": lowest(1)}
+    return solve("-laplace(F) = E*F", domain, conditions, tol=1e-2, **keys).report
+
+
+def test_an_electric_field_is_doubted_at_a_re_entrant_corner_only():
+    """On the L the cells converge to 3.534, and the lowest eigenvalue is 1.4756."""
+    doubted, convex = electric_mode(ELL), electric_mode("box(x=[0, 2], y=[0, 1])")
+    assert doubted.verdict == "inaccurate" and "re-entrant corner" in doubted.message
+    assert convex.verdict == "solved" and holds(convex.eigenvalues[0], np.pi**2 / 4, 0.01)
+
+
+def test_sliding_walls_are_not_doubted_at_a_re_entrant_corner():
+    conditions = ["dot(U, normal) = 0", "dot(S @ normal, [-normal[1], normal[0]]) = 0"]
+    let = {"U": "[u, v]", "S": "grad(U) + transpose(grad(U)) + div(U)*identity"}
+    solved("div(S) = [-1, 0]", ELL, conditions, unknown=["u", "v"], let=let, tol=1e-2)
+
+
+@pytest.mark.parametrize(("depth", "has_bar"), [(0.7, True), (10, False)])
+def test_a_mode_that_count_parts_from_its_twin_has_no_bar(depth, has_bar):
+    equation = f"-u_xx + {depth}*(x^2 - 4)^2*u = E*u"
+    solution = solved(equation, "box(x=[-4, 4])", ["u = 0"], eigen=lowest(1), tol=1e-4)
+    share = solution.ask("integral(u^2, x < 0)/integral(u^2)")
+    assert solution.report.eigenvalues[0].share < 1e-3
+    assert holds(share, 0.5, 0.05) if has_bar else share.error is None
+
+
+def test_eigenvalues_under_a_strong_drift():
+    report = solved("-u_xx + 40*u_x = E*u", ROD, ["u = 0"], eigen=lowest(2), tol=1e-5).report
+    assert report.method["cells"] < 100
+    assert all(holds(own, 400 + (k * np.pi) ** 2, 1e-5) for k, own in enumerate(report.eigenvalues, 1))
+
+
+def test_the_shift_stays_beside_a_triple_eigenvalue():
+    report = solved("-laplace(u) = E*u", SQUARE, ["u = 0"], eigen=lowest(3, near=493), tol=1e-3).report
+    assert all(holds(own, 50 * np.pi**2, 1e-3) for own in report.eigenvalues)
+
+
+def test_near_may_be_the_lowest_eigenvalue():
+    report = solved("-laplace(u) = E*u", SQUARE, ["dn(u) = 0"], eigen=lowest(4, near=0), tol=1e-8).report
+    assert [own.value for own in report.eigenvalues] == pytest.approx(
+        np.pi**2 * np.array([0, 1, 1, 2]), abs=1e-7
+    )
+
+
+def test_the_ground_state_of_a_plane_coulomb_well():
+    equation = "-laplace(u) - 2/sqrt(x^2 + y^2)*u = E*u"
+    report = solved(equation, "ball([0, 0], 10)", ["u = 0"], eigen=lowest(2), tol=1e-2).report
+    assert holds(report.eigenvalues[0], -4.0, 0.1)
+
+
+def test_the_twisting_mode_of_a_plate_with_free_corners():
+    """The frequencies are those of a Ritz method with polynomials."""
+    conditions = [
+        "u = 0 on x == 0",
+        "u_x = 0 on x == 0",
+        "u_xx + 0.3*u_yy = 0 on x == 1",
+        "u_xxx + 1.7*u_xyy = 0 on x == 1",
+        "u_yy + 0.3*u_xx = 0 on y == 0 or y == 1",
+        "u_yyy + 1.7*u_xxy = 0 on y == 0 or y == 1",
+        "u_xy(1, 0) = 0",
+        "u_xy(1, 1) = 0",
+    ]
+    report = solved("laplace(laplace(u)) = E^2*u", SQUARE, conditions, eigen=lowest(2), tol=1e-2).report
+    assert holds(report.eigenvalues[0], 3.471, 0.5) and holds(report.eigenvalues[1], 8.506, 0.5)
