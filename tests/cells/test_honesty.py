@@ -183,3 +183,8 @@ def test_the_twisting_mode_of_a_plate_with_free_corners():
     ]
     report = solved("laplace(laplace(u)) = E^2*u", SQUARE, conditions, eigen=lowest(2), tol=1e-2).report
     assert holds(report.eigenvalues[0], 3.471, 0.5) and holds(report.eigenvalues[1], 8.506, 0.5)
+
+
+def test_a_point_cannot_hold_a_membrane():
+    report = solve("-laplace(u) + u^3 = 1", SQUARE, ["dn(u) = 0", "u(0.3, 0.4) = 0"], tol=1e-2).report
+    assert report.verdict == "inaccurate" and "at a point" in report.message

@@ -44,6 +44,7 @@ EXCITED, UNEXCITED = (
     1e-8,
 )  # of the load: its part along a singular mode, if it clearly has one or clearly has none
 BEYOND = 10.0  # times the error: how far past the end of a table an unknown may be without leaving it
+WITHOUT_DATA = 1e-3  # of a law's terms: what stands for its data where it has none, as in a closed flow
 SPECK = 1e-5  # of the domain
 SURVEY = 20_000  # points
 
@@ -62,6 +63,10 @@ SINGULAR = (
 )
 UNCONFIRMED = "Finer cells have no solution near this one."
 UNDEFINED = "The equation has no value at some points of the domain."
+POINT_LOAD = (
+    "A condition at a point is only met by a source there, and one point cannot hold an equation of order two. "
+    "Remove it, or hold a small part of the boundary."
+)
 DIV_CURL = (
     "At the re-entrant corner near {}, conditions on a vector's divergence or curl allow a singular solution that "
     "the cells cannot approach. Solve for a potential, or round the corner."
@@ -138,6 +143,8 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     walls = [terms.walls for terms in system.batches if terms.walls]
     if sum(own.unmet_area for own in walls) > UNMET_SHARE * sum(own.wall.weights.sum() for own in walls):
         yield UNMET
+    if not singularity and _leans_on_a_point(best):
+        yield POINT_LOAD
     for place in _div_curl_corners(context, best.estimate.fit)[:1]:
         yield DIV_CURL.format(setting.describe(place))
     inside = mesh.inside
@@ -263,16 +270,8 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         ],
         axis=0,
     )
-    is_clear = np.abs(amounts) > CLEARLY * changes
-    without = state.copy()
-    system.parts(without)[2][border.ends :] *= ~is_clear
-    unmatched = np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
-    terms = system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1)
-    rounding = (
-        (LEAST_IMBALANCE + 100 * system.space.frame.grain)
-        * terms[:, : best.estimate.sizes.shape[1]]
-        @ best.estimate.sizes[0]
-    )
+    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * changes)
+    rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
     if not (unmatched > rounding + min(context.run.tol / 10, ROUNDED_DATA) * _data_sizes(best)).any():
         return None
     is_level = len(amounts) == len(border.modes) == 1 and not context.problem.coupled
@@ -280,14 +279,46 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
     return Singularity("inconsistent", is_level, float(sign * amounts[0] * border.modes[:1, 0, 0].sum()))
 
 
-def _data_sizes(best: Round) -> Array:
-    """For each law, the sum over the cells of the sizes of their sources, and of the flows through their sides."""
+def _leans_on_a_point(best: Round) -> bool:
+    """Whether a condition at a point takes a load. At order two that load fades as 1/log(h), and so never settles."""
+    system = best.estimate.fit.system
+    border = system.border
+    if (
+        not border.loads
+        or system.space.dim == 1
+        or system.plates
+        or best.estimate.fit.eigenvalues is not None
+    ):
+        return False
+    is_load = np.arange(border.ends, border.size) >= border.size - border.loads
+    sizes = _data_sizes(best, has_sides=False) + WITHOUT_DATA * _term_sizes(best)
+    return bool((_unmatched(best, is_load) > max(best.estimate.error, ROUNDED_DATA) * sizes).any())
+
+
+def _unmatched(best: Round, is_counted: Array) -> Array:
+    """For each law, the size of some of the border's sources and loads."""
+    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
+    without = state.copy()
+    system.parts(without)[2][system.border.ends :] *= ~is_counted
+    return np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
+
+
+def _term_sizes(best: Round) -> Array:
+    """For each law, the integral of its terms' sizes, if each unknown varied by its own size over the domain."""
+    system, sizes = best.estimate.fit.system, best.estimate.sizes[0]
+    return (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[:, : len(sizes)] @ sizes
+
+
+def _data_sizes(best: Round, has_sides: bool = True) -> Array:
+    """For each law, the sum of the sizes of the cells' sources, and of the flows through their walls and sides."""
     system, state = best.estimate.fit.system, best.estimate.fit.states[0]
     found, step = np.zeros(system.space.unknowns), system.space.slot_size
     for batch, own in zip(
         system.space.batches, system.local_residuals(state, system.locals_of(state)), strict=True
     ):
-        found += np.abs(own.sources).sum(axis=0) + np.abs(own.on_slots[..., ::step]).sum(axis=(0, 2))
+        found += np.abs(own.sources).sum(axis=0) + has_sides * np.abs(own.on_slots[..., ::step]).sum(
+            axis=(0, 2)
+        )
         if batch.wall:
             found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
     return found
