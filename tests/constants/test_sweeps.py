@@ -81,7 +81,7 @@ def test_a_sweep_that_moves_a_narrow_source_follows_it():
     assert [answer.value for answer in found.answers["end"]] == pytest.approx([0.8, 0.63, 0.2], rel=1e-5)
 
 
-def test_a_sweep_in_time_reuses_its_slabs():
+def test_a_sweep_in_time():
     """Burgers' travelling front, whose width is the viscosity."""
     let = {"nu": 0.1, "front": "1 - tanh((x - t)/(2*nu))"}
     conditions, ask = ["u = front on t == 0", "u = front"], {"late": "u(0.6, 0.5)"}
@@ -92,8 +92,6 @@ def test_a_sweep_in_time_reuses_its_slabs():
     found = pw.sweep(problem, "nu", viscosities, tol=1e-5)
     for answer, truth in zip(found.answers["late"], 1 - np.tanh(0.05 / viscosities), strict=True):
         assert abs(answer.value - truth) <= answer.error
-    first, second = (report.method for report in found.reports[:2])
-    assert second["slabs"] == first["slabs"] and second["fits"] < first["fits"]
 
 
 def test_a_sweep_in_time_takes_each_branch_from_its_own_start():

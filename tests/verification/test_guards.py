@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import optimize, special
 from scipy.integrate import quad
 from scipy.special import erfc
 
@@ -100,12 +101,16 @@ def test_a_mode_that_a_condition_feeds_is_followed_as_it_grows():
     assert report.verdict == "solved" and report.true_error < report.error_estimate + 1e-10
 
 
-def test_in_the_plane_such_a_condition_is_named():
+def test_in_the_plane_a_mode_that_a_wall_feeds_is_followed():
+    """The solution is I0(kr) exp(k²t), where k I1(k) = 3 I0(k)."""
+    k = optimize.brentq(lambda k: k * special.i1(k) - 3 * special.i0(k), 1, 10)
     problem = pw.Problem(
         "u_t = laplace(u)", "ball([0, 0], 1)", ["u = 1 on t == 0", "dn(u) = 3*u"], time=[0, 1]
     )
-    report = pw.solve(problem, tol=0.01, max_seconds=1).report
-    assert report.verdict == "inaccurate" and "feeds the solution" in report.message
+    solution = pw.solve(problem, tol=0.01, max_seconds=300)
+    right = 2 * special.i1(k) / k / (special.i0(k) ** 2 - special.i1(k) ** 2) * np.exp(k**2)
+    answer = solution.ask("u(0, 0, 1)")
+    assert solution.report.verdict == "solved" and abs(answer.value - right) < answer.error < 0.1 * right
 
 
 def test_a_threshold_is_found_in_every_one_of_many_waves():
@@ -202,12 +207,13 @@ def test_a_fast_phase_is_not_damped_away():
         pw.solve(problem, tol=3e-5, max_seconds=2)
 
 
-def test_a_slab_that_a_drift_outruns_is_not_believed():
+def test_a_step_that_a_drift_outruns_is_not_believed():
     """The ripple is 1.2e-4 of the solution, and lasts."""
     conditions = ["u = 300 + 0.05*cos(8*pi*x) on t == 0", "periodic in x and y"]
-    problem = pw.Problem("u_t + u_x = 1e-6*laplace(u)", SQUARE, conditions, time=[0, 100])
-    with pytest.warns(pw.AccuracyWarning):
-        pw.solve(problem, tol=3e-5, max_seconds=4)
+    exact = "300 + 0.05*cos(8*pi*(x - t))*exp(-64e-6*pi^2*t)"
+    problem = pw.Problem("u_t + u_x = 1e-6*laplace(u)", SQUARE, conditions, time=[0, 10], exact=exact)
+    report = pw.solve(problem, tol=3e-5, max_seconds=300).report
+    assert report.verdict == "solved" and report.true_error < report.error_estimate
 
 
 def test_the_estimate_counts_what_a_rule_misses_of_an_infinite_source():

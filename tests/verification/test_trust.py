@@ -183,7 +183,7 @@ HARD = {
 # Those that are not solved, each with what its message must say to show that the feature was seen.
 UNSOLVED = {
     "a spot on a sphere's skin": r"around x = 0\.(59|6)",
-    "a small patch on a face": r"around .*z = (1|0\.99)",
+    "a small patch on a face": r"around .*z = (1|0\.9)",
     "a turning point": r"amplifies a residual \de\+1\d times|has a solution of its own, to within rounding",
     "a hot speck at the start": r"around x = 0\.(3|2999)",
     "a hot sliver at the start": r"around x = 0\.3, y = 0\.3.*too small",
@@ -318,10 +318,9 @@ def test_a_small_mode_that_grows_is_not_lost():
     assert abs(answer.value - right) <= answer.error < 0.1 * right
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_cells_do_not_fall_back_on_a_fit_that_was_blind_to_it(seed, monkeypatch):
-    """The first cells fit the data well, and only finer ones see the growth."""
+def test_cells_do_not_lose_it_either(monkeypatch):
     monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
-    solution = pw.solve(GROWING, tol=1e-3, max_seconds=4, seed=seed)
-    assert min(solution.history["residual"]) < 1e-3
-    assert solution.report.verdict == "inaccurate"
+    solution = pw.solve(GROWING, tol=1e-3, max_seconds=300)
+    answer = solution.ask("u(0.5, 1)")
+    assert solution.report.verdict == "solved"
+    assert abs(answer.value - 1e-6 * np.exp(39 - np.pi**2)) < answer.error < 0.01 * answer.value

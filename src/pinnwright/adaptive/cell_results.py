@@ -11,6 +11,7 @@ from pinnwright.adaptive.cell_rounds import Context, Round
 from pinnwright.adaptive.on_cells import Outcome
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
 from pinnwright.arrays import Array
+from pinnwright.cells.estimate import Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.mesh import Mesh
@@ -46,6 +47,7 @@ EXCITED, UNEXCITED = (
     1e-8,
 )  # of the load: its part along a singular mode, if it clearly has one or clearly has none
 BEYOND = 10.0  # times the error: how far past the end of a table an unknown may be without leaving it
+WITHOUT_DATA = 1e-3  # of a law's terms: what stands for its data where it has none, as in a closed flow
 SPECK = 1e-5  # of the domain
 SURVEY = 20_000  # points
 
@@ -64,6 +66,14 @@ SINGULAR = (
 )
 UNCONFIRMED = "Finer cells have no solution near this one."
 UNDEFINED = "The equation has no value at some points of the domain."
+POINT_LOAD = (
+    "A condition at a point is only met by a source there, and one point cannot hold an equation of order two. "
+    "Remove it, or hold a small part of the boundary."
+)
+DIV_CURL = (
+    "At the re-entrant corner near {}, conditions on a vector's divergence or curl allow a singular solution that "
+    "the cells cannot approach. Solve for a potential, or round the corner."
+)
 UNMET = "A condition holds no value or flux that the equations leave free, so it cannot be imposed."
 
 
@@ -136,6 +146,10 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     walls = [terms.walls for terms in system.batches if terms.walls]
     if sum(own.unmet_area for own in walls) > UNMET_SHARE * sum(own.wall.weights.sum() for own in walls):
         yield UNMET
+    if not singularity and _leans_on_a_point(best):
+        yield POINT_LOAD
+    for place in _div_curl_corners(context, best.estimate.fit)[:1]:
+        yield DIV_CURL.format(setting.describe(place))
     yield from stray_materials(context, mesh)
 
 
@@ -148,6 +162,28 @@ def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
         stray := np.flatnonzero(is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes))
     ):
         yield STRAY.format(setting.describe(mesh.witnesses[stray[0]]))
+
+
+def _div_curl_corners(context: Context, fit: Fit) -> Array:
+    """The re-entrant corners whose walls all bound a vector's divergence and curl, but not its gradient.
+
+    There the solution of least energy may have no square-integrable gradient, and the cells converge to another
+    (Costabel and Dauge, Singularities of electromagnetic fields in polyhedral domains).
+    """
+    system, state, corners = fit.system, fit.states[0], context.corners
+    mesh, vectors = system.space.mesh, system.equations.vectors
+    if vectors.sum(axis=0).max() == 1 or not corners.is_reentrant.any():
+        return corners.ends[:0, 0]
+    areas = np.zeros((2, len(mesh.tiles)))  # of each cell's walls, and of those that are of this kind
+    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+        if walls := terms.walls:
+            is_own = walls.is_div_curl(walls.jets(local.within), system.parameters_of(state), vectors)
+            areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
+    cells, own = corners.touching(
+        mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles], context.terrain.touch
+    )
+    every, such = (np.bincount(own, area[cells], len(corners.ends)) for area in areas)
+    return corners.ends[corners.is_reentrant & (such > (1 - UNMET_SHARE) * every)].mean(axis=1)
 
 
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
@@ -208,7 +244,9 @@ def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str
         np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
     ]
     points, steps = mesh.faces.points[middles], ASIDE * mesh.faces.normals[middles]
-    sides = (at_time(own, problem.setting, ORDINARY_TIME) for own in (points - steps, points + steps))
+    sides = [points - steps, points + steps]
+    if mesh.dim < problem.setting.dim:
+        sides = [at_time(own, problem.setting, ORDINARY_TIME) for own in sides]
     return across_jumps(problem, *map(problem.frame.to_user, sides))
 
 
@@ -241,16 +279,8 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         ],
         axis=0,
     )
-    is_clear = np.abs(amounts) > CLEARLY * changes
-    without = state.copy()
-    system.parts(without)[2][border.ends :] *= ~is_clear
-    unmatched = np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
-    terms = system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1)
-    rounding = (
-        (LEAST_IMBALANCE + 100 * system.space.frame.grain)
-        * terms[:, : best.estimate.sizes.shape[1]]
-        @ best.estimate.sizes[0]
-    )
+    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * changes)
+    rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
     if not (unmatched > rounding + min(context.run.tol / 10, ROUNDED_DATA) * _data_sizes(best)).any():
         return None
     is_level = len(amounts) == len(border.modes) == 1 and not context.problem.coupled
@@ -258,14 +288,46 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
     return Singularity("inconsistent", is_level, float(sign * amounts[0] * border.modes[:1, 0, 0].sum()))
 
 
-def _data_sizes(best: Round) -> Array:
-    """For each law, the sum over the cells of the sizes of their sources, and of the flows through their sides."""
+def _leans_on_a_point(best: Round) -> bool:
+    """Whether a condition at a point takes a load. At order two that load fades as 1/log(h), and so never settles."""
+    system = best.estimate.fit.system
+    border = system.border
+    if (
+        not border.loads
+        or system.space.dim == 1
+        or system.plates
+        or best.estimate.fit.eigenvalues is not None
+    ):
+        return False
+    is_load = np.arange(border.ends, border.size) >= border.size - border.loads
+    sizes = _data_sizes(best, has_sides=False) + WITHOUT_DATA * _term_sizes(best)
+    return bool((_unmatched(best, is_load) > max(best.estimate.error, ROUNDED_DATA) * sizes).any())
+
+
+def _unmatched(best: Round, is_counted: Array) -> Array:
+    """For each law, the size of some of the border's sources and loads."""
+    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
+    without = state.copy()
+    system.parts(without)[2][system.border.ends :] *= ~is_counted
+    return np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
+
+
+def _term_sizes(best: Round) -> Array:
+    """For each law, the integral of its terms' sizes, if each unknown varied by its own size over the domain."""
+    system, sizes = best.estimate.fit.system, best.estimate.sizes[0]
+    return (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[:, : len(sizes)] @ sizes
+
+
+def _data_sizes(best: Round, has_sides: bool = True) -> Array:
+    """For each law, the sum of the sizes of the cells' sources, and of the flows through their walls and sides."""
     system, state = best.estimate.fit.system, best.estimate.fit.states[0]
     found, step = np.zeros(system.space.unknowns), system.space.slot_size
     for batch, own in zip(
         system.space.batches, system.local_residuals(state, system.locals_of(state)), strict=True
     ):
-        found += np.abs(own.sources).sum(axis=0) + np.abs(own.on_slots[..., ::step]).sum(axis=(0, 2))
+        found += np.abs(own.sources).sum(axis=0) + has_sides * np.abs(own.on_slots[..., ::step]).sum(
+            axis=(0, 2)
+        )
         if batch.wall:
             found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
     return found
@@ -273,7 +335,7 @@ def _data_sizes(best: Round) -> Array:
 
 def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
     problem, fit = context.problem, best.estimate.fit
-    if problem.coupled or problem.laws.count > 1 or problem.laws.orders != (2,):
+    if problem.coupled or problem.setting.timed or problem.laws.count > 1 or problem.laws.orders != (2,):
         return ()
     places, source, inflow, outflow = accounts_of(fit.system, fit.states[0])
     return tuple(
@@ -289,7 +351,7 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
     problem, found = context.problem, best.estimate
     if problem.pencil:
         return
-    if not problem.laws.is_linear:
+    if not (problem.laws.is_linear or problem.setting.timed):
         yield OTHERS
     is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
     yield from free_mode_notes(context, is_nought)

@@ -45,6 +45,7 @@ SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
 SPECK = 0.1  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
+UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 RISING = 3.0  # times its size at the start of a step
 LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones
 MERGING_STEPS, WORTH_MERGING = (
@@ -92,14 +93,13 @@ class Reached:
 
 @dataclass(eq=False)
 class Pass:
-    """`sizes` are those that the unknowns are known to reach. `stops` are the times at which a step must end."""
+    """`stops` are the times at which a step must end."""
 
     sections: Sections
     pulses: Pulses
     stops: Array
     sudden: Array  # those of the stops at which the data jump
     aim: float
-    sizes: Array
     pieces: list[Piece] = field(default_factory=list)
     unseen: str = ""  # the text of a formula that the cells could not follow
     work: float = 0.0
@@ -107,8 +107,11 @@ class Pass:
     def __post_init__(self) -> None:
         problem, digits = self.sections.problem, -np.log10(self.aim)
         self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
-        self.is_first = not self.sizes.any()
+        self.sizes = np.zeros(problem.setting.count)  # that the unknowns are known to reach
         self.time = self.first = problem.setting.first_time
+        self.errors_last = (
+            self.is_ordinary or self.sections.is_undamped or self.sections.equations.laws.has_drift
+        )
         lasts = self.is_ordinary or self.sections.is_undamped
         self.stages = int(np.clip(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, 3, 8))
         self.degree = 0 if self.is_ordinary else self.sections.degree_for(self.aim)
@@ -122,7 +125,7 @@ class Pass:
         return Reached(self.aim, self.sizes, self.pieces, len(self.pieces), tree, states, self.unseen)
 
     def _resume(self, at: Reached) -> None:
-        self.pieces, self.unseen = list(at.pieces[: at.count]), at.unseen
+        self.pieces, self.unseen, self.sizes = list(at.pieces[: at.count]), at.unseen, at.sizes
         self.time, self._length = self.pieces[-1].end, self.pieces[-1].length
         self._integrals += sum(own.squares[0] * own.length for own in self.pieces) / (1 - self.first)
         if self.time < 1:
@@ -183,22 +186,28 @@ class Pass:
         margin = self.sections.problem.frame.clearance + 2e-16
         return Span(self.time, end, max(end - margin, (self.time + end) / 2) if end == stop else end)
 
-    def _goal(self, span: Span) -> float:
-        since = span.end - self.sudden[np.searchsorted(self.sudden, span.start, "right") - 1]
-        return (
-            self.aim if self.is_ordinary else max(self.aim, min(LOOSEST, self.aim * (EARLY / since) ** 0.5))
-        )
+    def _goal(self, start: float, end: float) -> float:
+        since = end - self.sudden[np.searchsorted(self.sudden, start, "right") - 1]
+        is_forgotten = not (self.is_ordinary or self.sections.is_undamped)
+        return max(self.aim, min(LOOSEST, self.aim * (EARLY / since) ** 0.5) * is_forgotten)
+
+    def is_early(self, start: float, end: float) -> bool:
+        return self._goal(start, end) > self.aim
+
+    def _error_in_time(self, lines: Lines, step: Step, sizes: Array) -> float:
+        """That of the highest degree. If that is not well under the one before, the step has damped some oscillation
+        that it cannot follow, whose whole height is then lost."""
+        before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
+        height = 2 * np.sqrt(2 * self.stages + 1) if self.errors_last else 1.0
+        share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
+        return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
 
     def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
         """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
         own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
-        if (
-            self.is_first
-        ):  # Even a step that is not kept shows how large an unknown that starts from rest will be.
-            is_rising = self.evolution.is_stored & (
-                own > RISING**2 * lines.squares(lines.on_cells(step.start))
-            )
-            self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
+        # Even a step that is not kept shows how large an unknown that starts from rest will be.
+        is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(lines.on_cells(step.start)))
+        self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
         norms = np.maximum(self.sizes, np.sqrt(np.maximum(own, self._integrals)))
         matching = matching_sizes(lines.magnitudes, lines.groups, norms)
         sizes = np.where(norms > NOUGHT * self.aim * matching, norms, matching)
@@ -212,12 +221,11 @@ class Pass:
         if isinstance(main.lines, OnSpace) and self._has_prepared(main.lines, span):
             return ""
         known = np.maximum(self.sizes, np.sqrt(self._integrals))
-        goal, lines = self._goal(span), main.lines
+        goal, lines = self._goal(span.start, span.end), main.lines
         try:
             step = main.step(span, known, SOLVED_SHARE * goal)
             sizes, matching = self._judged(lines, step)
-            highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-1]))) / sizes
-            error = float(highest[self.evolution.is_stored].max()) / goal
+            error = self._error_in_time(lines, step, sizes) / goal
             growth = self._growth_of(main, span)
             longest = min(LONGEST, growth.longest_step(self.stages))
             if error > 1 or span.length > 1.5 * longest:

@@ -38,7 +38,7 @@ class Adaptive:
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
             suits_cells = (problem.coupled or problem).suits_cells
-            on_cells = history.add_cells if problem.spec.time is None else history.add_step
+            on_cells = history.add_on_cells
             if problem.coupled and suits_cells:
                 cells, start = kept_cells(run, problem)
                 own = replace(run, start=start or run.start)
@@ -83,6 +83,9 @@ class History:
         for column, value in zip(self.columns.values(), row, strict=True):
             column.append(float(value))
         return f"{units} basis functions, error about {error:.0e}"
+
+    def add_on_cells(self, last: CellRound | Pass) -> None:
+        return self.add_step(last) if isinstance(last, Pass) else self.add_cells(last)
 
     def add_cells(self, last: CellRound) -> None:
         """On cells, the predicted error stands for the residual."""

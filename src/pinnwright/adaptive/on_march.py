@@ -16,7 +16,7 @@ from pinnwright.adaptive.sections import LOWER, Sections
 from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Reason
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, ROUNDING, SAFETY, extrapolating
+from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, ROUNDING, SAFETY, extrapolation
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.newton import Diverged
@@ -43,6 +43,7 @@ FIRST_AIM = {
     3: 1.5,
 }  # of the tolerance, by dimension: where digits are cheap, errors may grow
 NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
+LEAST_FALL = 0.3  # of the last aim: the most that the next one is
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
 LOST_GAIN = 100.0  # and after one that was lost
 LEAST_AIM, MOST_PASSES = 1e-13, 6
@@ -78,18 +79,32 @@ class Outcome:
     def factors(self) -> Array:
         """(pieces, companions): the error over each distance. A step takes the whole pass's factors, or its own if
         they are larger, since a stretch in which errors fall slowly with the degree may be short."""
-        overall = extrapolating(*(self.norms[1:3] / self.sizes).max(axis=1))
+        overall = _factors(*(self.norms[1:3] / self.sizes).max(axis=1))
         each = (np.sqrt(piece.squares[1:3] / self.sizes**2).max(axis=1) for piece in self.own.pieces)
-        return np.maximum(overall, np.minimum([extrapolating(*own) for own in each], MOST_IN_A_STEP))
+        return np.maximum(overall, np.minimum([_factors(*own) for own in each], MOST_IN_A_STEP))
 
     @cached_property
     def error(self) -> float:
         lengths, squares = map(
             np.array, zip(*((own.length, own.squares[1]) for own in self.own.pieces), strict=True)
         )
+        if self.own.errors_last:
+            squares = self._carried(squares)
         distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
         return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
+
+    def _carried(self, squares: Array) -> Array:
+        """A distance falls only with the solution. Else it may be that the solution has lost what a companion lost sooner."""
+        found, pieces = squares.copy(), self.own.pieces
+        for i in range(1, len(pieces)):
+            if not self.own.is_early(pieces[i - 1].start, pieces[i - 1].end):
+                kept = (
+                    np.fmin(1.0, pieces[i].squares[0] / pieces[i - 1].squares[0])
+                    * self.own.evolution.is_stored
+                )
+                found[i] = np.maximum(found[i], kept * found[i - 1])
+        return found
 
     @property
     def floor(self) -> float:
@@ -101,6 +116,12 @@ class Outcome:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
 
 
+def _factors(first: float, second: float) -> tuple[float, float]:
+    """The error over each of two companions' distances."""
+    factor = extrapolation(first, second)
+    return factor, factor * first / (max(first, second) or 1.0)
+
+
 def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[[Pass], None]) -> Result:
     """Raises OutOfTime, or Diverged, if not one step is finished."""
     setting, sections = problem.setting, Sections(problem, run, rng, watch)  # type: ignore[arg-type]
@@ -109,11 +130,10 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         stops, sudden = _stops(problem)
         pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
     aim = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
-    sizes, best, at = np.zeros(setting.count), None, kept_position(run, rng, "steps")
-    if at:
-        aim, sizes = at.aim, at.sizes
+    best, at = None, kept_position(run, rng, "steps")
+    aim = at.aim if at else aim
     for _ in range(MOST_PASSES):
-        started, own = now(), Pass(sections, pulses, stops, sudden, max(aim, LEAST_AIM), sizes)
+        started, own = now(), Pass(sections, pulses, stops, sudden, max(aim, LEAST_AIM))
         last, at = Outcome(own, own.run(at)), None
         reason, reached = last.reason, best.own.time - own.first if best else 0.0
         if own.pieces and (best is None or last.is_better_than(best)):
@@ -124,15 +144,20 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             break
         if not reason and run.enough and last.error <= MARGIN * run.enough and DEARER * own.work > CHEAP:
             reason = "enough"
-        elif aim <= LEAST_AIM or (last is not best and not reason):
+        elif aim <= LEAST_AIM or (not reason and last.floor > MARGIN * run.tol):
             reason = reason or "rounding"
         elif not reason and run.seconds_left < 1.3 * (now() - started):
             reason = "time"
         else:
-            aim *= 1 / LOST_GAIN if reason else max(1 / MOST_GAIN, NEXT_AIM * run.tol / last.error)
-            sizes = best.norms[0] if best.own.time == 1 else sizes
+            aim *= (
+                1 / LOST_GAIN
+                if reason
+                else max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error))
+            )
             continue
         break
+    else:
+        reason = reason or "stall"
     if best is None:
         if reason == "memory":
             raise MemoryError

@@ -21,6 +21,7 @@ from pinnwright.contract import Result, Run
 from pinnwright.errors import ProblemError
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.space_time import has_moving_seams
 
 USEFUL = 0.1  # a fit with a larger error hardly shows the solution
 TOO_LARGE = "The coarsest cells that follow this geometry do not fit in this machine's memory."
@@ -32,7 +33,7 @@ def settle_on_cells(
     """From the `plan`, if it is one of cells. Raises OutOfTime, or Diverged if Newton's method gets nowhere."""
     try:
         with np.errstate(all="ignore"):
-            if problem.spec.time is not None:
+            if problem.spec.time is not None and not has_moving_seams(problem.statement, problem.layout):
                 return march(problem, run, rng, watch)
             context = Context(problem, run, rng, watch)
             with until(run.cutoff):

@@ -241,6 +241,7 @@ class Mesher:
             is_alike = behind in groups and materials[behind] == materials.get(ahead)
             if (
                 is_alike
+                and not self.terrain.is_characteristic(facet.normals)
                 and groups[behind] is not groups[ahead]
                 and not self.terrain.on_slit(facet.points).any()
             ):
@@ -319,7 +320,9 @@ class Mesher:
     def _leads_out(self, points: Array, normals: Array) -> bool:
         """Whether the boundary is here, beside a part too small to have a rule. A crumb of the domain is no wall."""
         middle = len(points) // 2
-        return bool(self.terrain.shape.level((points + self.terrain.touch * normals)[middle, None])[0] > 0)
+        return bool(
+            self.terrain.materials((points + self.terrain.touch * normals)[middle, None])[0] == OUTSIDE
+        )
 
     def _atlas(self, tree: Tree, whole: Array, cut: dict[int, _CutTile], first_cells: Array) -> Atlas:
         splits, tiles = np.flatnonzero(tree.axes >= 0), tree.tiles

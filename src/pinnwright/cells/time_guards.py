@@ -39,6 +39,9 @@ from pinnwright.tables import Table
 POINTS = 6  # along each axis of a box, with which a pulse must be seen: as few as the stages of three solutions have
 MOST_BOXES, MOST_ROUNDS = 20_000, 80  # of the search for pulses
 SCANNED_TIMES, SCANNED_PLACES = 4001, 20  # at which a function with no formula is read
+POLE_SHARE = (
+    0.3  # of the tolerance: the share of its integral that a function may have in the box at its pole
+)
 SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
@@ -104,7 +107,7 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
         function.op, function.args[0]
     )
     slopes = [derivative(argument, axis) for axis in range(len(low))]
-    grid, largest = cube_rule(tuple(is_used.tolist()), 3).points, 0.0
+    grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
         seen, change = _seen(function, starts, ends, is_used, POINTS)
@@ -113,6 +116,14 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
             change > tol * largest
         )
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
+        if function.op == "^" and function.args[1].is_number and -1 < function.args[1].value < 0:
+            masses = np.nan_to_num(np.abs(seen).mean(axis=0), posinf=0) * (highs - lows)[:, is_used].prod(
+                axis=1
+            )
+            total = max(total, masses.sum())
+            is_hidden |= ~(bounds < np.inf) & (
+                masses > POLE_SHARE * tol * (1 + function.args[1].value) * total
+            )
         is_hidden &= ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows)[:, is_used].min(axis=1) > 1e-12)
         matters = (
             ~is_hidden & ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows) < (high - low)).any(axis=1)

@@ -79,7 +79,7 @@ class _Ring(NamedTuple):
 def find_junctions(terrain: Terrain, highest: float = KEEP) -> list[Junction]:
     """In space, the edges whose exponents are all above the `highest` are left out."""
     dim = len(terrain.low)
-    if dim == 1:
+    if terrain.space == 1:
         return []
     if dim == 2:
         places = _corners(terrain.seams, terrain)

@@ -109,8 +109,8 @@ class Survey:
 
     def _inflow(self, e: int, j: int) -> float:
         """Positive if a law of first order carries its unknown in where a condition gives it."""
-        if self.points.shape[1] == 1:
-            return float(self._pure(e, j, self.points).sum())
+        if self.points.shape[1] == 1 or self.problem.setting.timed:
+            return float(self._pure(e, j, self.points)[-1].sum())
         total = 0.0
         for form, points, normals in places_of(self.problem):
             if normals is not None and Partial(j, ()) in form.jacobian:

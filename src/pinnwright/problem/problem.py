@@ -34,6 +34,7 @@ from pinnwright.problem.problem_file import read_file
 from pinnwright.problem.queries import Query
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import Side, at_time
+from pinnwright.problem.space_time import in_space_time
 from pinnwright.problem.spec import KEYS, Spec, refuse_unknown_keys
 from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
@@ -206,9 +207,8 @@ class Problem(Statement):
     def laws(self) -> BalanceLaws:
         if self.pencil:
             return self.pencil.laws(self.spec, self.general_state)
-        return BalanceLaws.of(
-            self.statement, equations_with_fluxes(self.spec, self.setting), self.general_state
-        )
+        statement = in_space_time(self.statement) if self.setting.timed else self.statement
+        return BalanceLaws.of(statement, equations_with_fluxes(self.spec, self.setting), self.general_state)
 
     @cached_property
     def evolution(self) -> Evolution:

@@ -13,15 +13,17 @@ from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.forms import dense
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.space_time import characteristics
 from pinnwright.problem.statement import Statement
 
 
 class Terrain:
     def __init__(self, problem: Statement):
-        """The statement is a steady one, or the section of one in time."""
+        """If the statement has time, that is a coordinate too."""
         self.problem, self.shape, frame = problem, problem.setting.body.shape, problem.frame
         self.touch, self.periodic = TOUCH + frame.clearance, problem.periodic_axes
-        self.low, self.high = (np.array(ends, float) for ends in self.shape.bounds)
+        timed, self.space = problem.setting.timed, problem.setting.space_dim
+        self.low, self.high = (np.append(ends, [time] * timed) for time, ends in enumerate(self.shape.bounds))
         self.low[self.periodic], self.high[self.periodic] = -1, 1
         self.slits = slits_of(self.shape)
 
@@ -30,7 +32,13 @@ class Terrain:
         # Each test has a random key, and the sum of the keys of those that hold identifies a material.
         self._keys = np.random.default_rng(0).integers(1, 2**40, len(tests))
         self.marks = seams.of_tests(problem.data_switches, frame)
-        exact = seams.merged([*seams.of_shape(self.shape), *seams.of_tests(tests, frame)], self.touch)
+        walls = [seams.lasting(seam) if timed else seam for seam in seams.of_shape(self.shape)]
+        self._characteristics = characteristics(problem) if timed else []
+        others = (
+            seams.of_tests(tests + problem.initial_switches if timed else tests, frame)
+            + self._characteristics
+        )
+        exact = seams.merged(walls + others, self.touch)
         self.seams = seams.merged(
             seams.of_tests(problem.boundary_switches, frame), NEAR + self.touch, into=exact
         )
@@ -39,7 +47,7 @@ class Terrain:
 
     def materials(self, points: Array) -> Array:
         """For each point OUTSIDE, or a number that is the same wherever the equation's tests are."""
-        found, inside = np.full(len(points), OUTSIDE), self.shape.level(points) < 0
+        found, inside = np.full(len(points), OUTSIDE), self.shape.level(points[:, : self.space]) < 0
         found[inside] = self.tests_at(points[inside])
         return found
 
@@ -49,6 +57,10 @@ class Terrain:
         return sum(
             (key * truth for key, truth in zip(self._keys, truths, strict=True)), np.zeros(len(points), int)
         )
+
+    def is_characteristic(self, normals: Array) -> bool:
+        """Whether a facet lies on one, across which the solution may jump. Where they are, nothing else is oblique."""
+        return bool(self._characteristics and normals[0].all())
 
     def on_slit(self, points: Array) -> Array:
         return on_slit(self.shape, self.slits, points)
@@ -65,7 +77,10 @@ class Terrain:
         found = []
         for owner in sorted(set(self._owners[within].tolist())):
             seam = self.seams[owner]
-            if seam.axis is not None or seam.surface.crosses(low, high):
+            is_enclosed = (low < seam.extents[:, 0]).all() and (
+                seam.extents[:, 1] < high
+            ).all()  # however small
+            if seam.axis is not None or is_enclosed or seam.surface.crosses(low, high):
                 found.append(seam._replace(extents=extents[within & (self._owners == owner)]))
         return found
 

@@ -27,6 +27,7 @@ AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
+SETTLED = 1e-3  # of the value: with a smaller bar, the degrees agree as they never do on an infinite one
 NUDGE = 1.001  # so small a change of distance changes a value's rounding, and little else
 ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about its rounding
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
@@ -223,10 +224,12 @@ class Variants:
         place = point[:, : field.centres.shape[1]]
         ends = np.reshape(field.corners, (-1, 2, place.shape[1]))
         width = 2 / np.linalg.norm(field.matrices[field.locate(place, OFF_SURFACE)[0][0]], axis=1).max()
-        if (np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width).any():
-            values = self.evaluate(program, point)[:, 0]
-            if self.bar(values) > NOTICEABLE * abs(values[0]):
-                return True
+        values = self.evaluate(program, point)[:, 0]
+        if self.bar(values) < SETTLED * abs(values[0]):
+            return False
+        is_at_corner = np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
+        if is_at_corner.any() and self.bar(values) > NOTICEABLE * abs(values[0]):
+            return True
         if self.setting.spec.time is not None:  # A step is not as long as a cell is wide.
             return False
         return self._keeps_growing(program, point, [width * share for share in CELL_APPROACH])

@@ -1,0 +1,99 @@
+"""Time as a second coordinate of the cells of an interval, for a seam that moves, which no step could follow.
+
+Such a seam is an interface, the edge of a source, or a jump in the data that a pure drift carries along.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.language import nodes
+from pinnwright.language.tests import levels_of
+from pinnwright.problem import seams
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.equation import is_stepwise
+from pinnwright.problem.forms import dense
+from pinnwright.problem.seams import Seam, segment
+from pinnwright.problem.statement import Statement
+
+MOST_LINES = 200  # with more, none is followed
+DIGITS = 10  # lines that start this near to one another are one
+
+
+def has_moving_seams(problem: Coupled, layout: Statement) -> bool:
+    """Whether it has some, and is of a kind that a drift along time can stand for."""
+    setting, structure = problem.setting, problem.structure
+    if not (setting.timed and setting.space_dim == 1 and setting.frame.scale[-1] > 0) or problem.contacts:
+        return False
+    has_rates_on_walls = any(
+        1 in axes for own in problem.boundary.conditions for _, axes in own.form.jacobian
+    )
+    if structure.time_orders.max() > 1 or structure.space_orders.max() > 2 or has_rates_on_walls:
+        return False
+    return any(level.free == 0b11 for level in levels_of(layout.material_switches)) or bool(
+        characteristics(layout)
+    )
+
+
+def in_space_time(problem: Coupled) -> Coupled:
+    """As a steady problem whose initial data are given on the side at the first time."""
+    found, time = copy.copy(problem), nodes.coordinate(1)
+    first, last = (nodes.compare("==", time - float(problem.frame.user_time(end))) for end in (0.0, 1.0))
+    sides = [own for own in problem.conditions if own.place != "initial"]
+    found.conditions = [replace(own, spared=nodes.logic("or", [own.spared, first, last])) for own in sides]
+    found.conditions += [replace(own, place="boundary", test=first) for own in problem.initial]
+    for name in ("boundary", "initial"):
+        vars(found).pop(name, None)
+    return found
+
+
+def characteristics(problem: Statement) -> list[Seam]:
+    """The lines along which jumps in the data travel, where a pure drift has one speed in each layer."""
+    form, frame, is_periodic = problem.equation.form, problem.frame, bool(problem.placed("periodic"))
+    speeds = [own for axes, own in form.coefficients.items() if axes]
+    if form.order > 1 or not all(is_stepwise(own) and not own.depends_on(1) for own in speeds):
+        return []
+    marks, layers = (
+        seams.of_tests(own, frame) for own in (problem.initial_switches, problem.material_switches)
+    )
+    walls = sorted({*np.ravel(problem.setting.body.intervals).tolist(), *_places(layers)})
+    pending = {(x, 0.0) for x in _places(marks)} | {(x, t) for x in walls for t in problem.moments}
+    pending |= {(x, 0.0) for x in walls if pending or not (is_periodic or _has_smooth_start(problem, x))}
+    done, found = set[tuple[float, float]](), list[Seam]()
+    while pending and len(found) <= MOST_LINES:
+        x, t = pending.pop()
+        if (key := (round(x, DIGITS), round(t, DIGITS))) in done or key[1] >= 1:
+            continue
+        done.add(key)
+        if is_periodic and abs(key[0]) == 1:
+            pending.add((-x, t))
+        for left, right in itertools.pairwise(walls):
+            speed = _speed(problem, (left + right) / 2) if left <= x <= right else 0.0
+            if speed and (wall := right if speed > 0 else left) != x:
+                end = wall, t + (wall - x) / speed
+                found.append(segment(np.array([x, t]), np.array(end)))
+                pending.add(end)
+    return found if len(found) <= MOST_LINES else []
+
+
+def _has_smooth_start(problem: Statement, place: float) -> bool:
+    """Whether nothing enters at an end or an interface. What does enter seldom matches the initial data's slope."""
+    normal = np.array([[np.sign(place)]])
+    return abs(place) == 1 and not problem.boundary.cover(np.array([[place, 0.5]]), normal).any()
+
+
+def _places(some: Sequence[Seam]) -> list[float]:
+    """Of those that stay where they are, within the domain's bounds."""
+    return np.unique(np.clip([seam.extents[0, 0, 0] for seam in some if seam.axis == 0], -1, 1)).tolist()
+
+
+def _speed(problem: Statement, place: float) -> float:
+    """In unit coordinates; zero outside the domain."""
+    point = np.array([[place, 0.5]])
+    _, (drift,), _ = dense(problem.equation.form.rows(point)[0])
+    return float(drift[0] / drift[1]) if problem.setting.contains(point)[0] else 0.0
