@@ -43,8 +43,8 @@ def reason_for_cells(problem: Problem) -> str:
         return "a boundary has an initial value of its own"
     if len(problem.moments) > MOST_MOMENTS[problem.setting.space_dim]:
         return f"its data change at {len(problem.moments)} moments"
-    if cores_of(problem.setting):
-        return "it has a point source or an impulse"
+    if cores_of(problem.setting) or (problem.setting.timed and problem.statement.has_delta):
+        return "it has a point source, a sheet or an impulse"
     is_intricate = (
         len(problem.sides) > MOST_SIDES[min(3, problem.setting.dim)] and not problem.constant_is_free
     )

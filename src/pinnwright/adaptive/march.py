@@ -28,6 +28,7 @@ from pinnwright.cells.steps import Step, Track
 from pinnwright.cells.time_guards import Growth, Pulses, passes_a_spike, spiking
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import unseen_in_unknowns
+from pinnwright.problem.cores import cores_of, is_impulse
 
 STAGES_PER_DIGIT = 0.7
 UNDAMPED_STAGES = 2  # more, where each step's error lasts
@@ -117,6 +118,9 @@ class Pass:
         self.degree = 0 if self.is_ordinary else self.sections.degree_for(self.aim)
         self._length, self._ceiling, self._since_merging = FIRST_LENGTH, np.inf, 0
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
+        impulses = (own for own in cores_of(problem.setting) if is_impulse(own, problem.setting))
+        ends = np.reshape([(own.centre[0], own.centre[0] + own.radii[0]) for own in impulses], (-1, 2))
+        self._impulses = (ends - problem.frame.origin[-1]) / problem.frame.scale[-1]
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
 
     def position(self) -> Reached:
@@ -318,10 +322,10 @@ class Pass:
 
     def _modes(self, track: Track, step: Step) -> Array:
         """(modes, cells, user's unknowns, m), with as many modes as the solution has."""
-        stored, count = self.evolution.is_stored, self.evolution.count
-        own, inner = (
-            track.lines.on_cells(modes)[:, :, :count] for modes in (step.modes(), step.inner_modes())
-        )
+        stored, count, both = self.evolution.is_stored, self.evolution.count, (step.modes(), step.inner_modes())
+        if ((self._impulses[:, 0] < step.span.times(0.5)) & (step.span.times(0.5) < self._impulses[:, 1])).any():
+            both = (step.end[None],) * 2  # The way through an impulse means nothing, and overshoots.
+        own, inner = (track.lines.on_cells(modes)[:, :, :count] for modes in both)
         return np.pad(
             np.where(stored[:, None], own, inner), ((0, self.stages + 1 - len(own)), (0, 0), (0, 0), (0, 0))
         )

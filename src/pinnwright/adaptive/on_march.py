@@ -175,7 +175,7 @@ def _stops(problem: Problem) -> tuple[Array, Array]:
 
 def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:
     statement = problem.statement
-    yield from ((form.text, form.smooth) for form in statement.equations)
+    yield from problem.evolution.formulas
     yield from ((own.text, own.form.smooth) for own in statement.boundary.conditions)
     yield from ((own.text, node) for own in statement.contacts for node in own.expressions)
 

@@ -17,6 +17,8 @@ from pinnwright.cells.terms import Slopes
 
 PENALTY = 0.5  # times the degree squared, over the depth. A larger one only stiffens slender parts
 FLOOR = 1e-8  # of an unknown's penalty in its stiffest direction, for a face that nothing else crosses
+# Of a drift's speed: a smaller normal part is rounding, and the face then takes next to none, so that a jump stays.
+ALONG, LEAST_SPEED = 1e-7, 1e-12
 LEAST_STIFFNESS = 1e-14  # of the largest, for a cell in which the stiffness vanishes
 
 
@@ -110,7 +112,8 @@ class Penalties:
             return found
         drift = own.drift[cells]
         sizes = np.linalg.norm(drift, axis=3)
-        speeds = np.sqrt(np.abs((drift @ facings[:, None] * drift).sum(axis=3))) + FLOOR * sizes
+        speeds = np.sqrt(np.abs((drift @ facings[:, None] * drift).sum(axis=3)))
+        speeds = np.where(speeds > ALONG * sizes, speeds, LEAST_SPEED * sizes)
         found += speeds.diagonal(axis1=1, axis2=2) + (own.drift_range[cells] @ np.sqrt(shares))[..., 0]
         reaction = np.abs(own.reaction[cells].diagonal(axis1=1, axis2=2))
         found += (self._orders == 0) * reaction / steepness * (self._is_differentiated @ shares)[..., 0]

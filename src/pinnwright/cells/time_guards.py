@@ -33,7 +33,7 @@ from pinnwright.language.tests import levels_of, outside_tests
 from pinnwright.problem.features import Feature
 from pinnwright.problem.regions import switches
 from pinnwright.problem.setting import Setting
-from pinnwright.problem.witnesses import outliers
+from pinnwright.problem.witnesses import OPAQUE, outliers
 from pinnwright.tables import Table
 
 POINTS = 6  # along each axis of a box, with which a pulse must be seen: as few as the stages of three solutions have
@@ -66,8 +66,9 @@ class Pulses(NamedTuple):
         parts, unfollowed = [(none, none, none > 0)], []
         for text, root in formulas:
             moving = (test for test in switches([root]) if not test.degree and test.free != 1 << time)
-            functions = _sharp_data([root]) + [nodes.choose("where", test, ONE, ZERO) for test in moving]
-            for function in (own for own in functions if own.depends_on(time)):
+            functions = _sharp_data([root]) + list(filter(_is_integrable_pole, outside_tests([root])))
+            functions += [nodes.choose("where", test, ONE, ZERO) for test in moving]
+            for function in (own for own in dict.fromkeys(functions) if own.depends_on(time)):
                 is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
                 lows, highs, is_complete = _boxes(function, is_used, setting, tol)
                 parts.append((lows, highs, np.broadcast_to(is_used, lows.shape)))
@@ -99,6 +100,11 @@ class Pulses(NamedTuple):
         return found
 
 
+def _is_integrable_pole(node: Node) -> bool:
+    is_power = node.op == "^" and node.args[1].is_number and node.ops.isdisjoint(OPAQUE)
+    return is_power and -1 < node.args[1].value < 0
+
+
 def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tuple[Array, Array, bool]:
     """Boxes are halved along the axis on which the function's argument changes most, until they are seen."""
     frame, (low, high) = setting.frame, setting.unit_box
@@ -116,7 +122,7 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
             change > tol * largest
         )
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
-        if function.op == "^" and function.args[1].is_number and -1 < function.args[1].value < 0:
+        if _is_integrable_pole(function):
             masses = np.nan_to_num(np.abs(seen).mean(axis=0), posinf=0) * (highs - lows)[:, is_used].prod(
                 axis=1
             )

@@ -16,7 +16,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import cylinder
 from pinnwright.geometry.shapes import Ellipsoid, Shape
 from pinnwright.language import nodes
-from pinnwright.language.calculus import derivative, expanded, linear_parts
+from pinnwright.language.calculus import MAY_JUMP, derivative, expanded, linear_parts
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, ZERO, Node, choose, compare, coordinate
 from pinnwright.problem.inner import InnerSurface
@@ -29,6 +29,7 @@ BENDING_RADIUS = 1e-2  # above order two: a fourth derivative loses digits on a 
 RELEASE = {1: 1e-3, 2: 1e-2, 3: 3e-2}  # the width of a release, by the dimension of space
 WIDEST = 0.03  # of the domain along its shortest axis
 INSTANT = 2.0**-20  # of the span; rounding in a shorter one would change its strength
+MOST_REPEATS = 500  # of one impulse; each is a term of its own
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
 CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8
 MARK = nodes.make("mark")  # stands for the one delta that is being taken out
@@ -90,7 +91,7 @@ class _Reading:
             self.refuse("it multiplies two impulses.")
         for level in levels:
             if level not in in_space:
-                strength = strength * self._impulse(level)
+                strength = strength * nodes.add(map(self._impulse, self._repeats(level)))
         if not in_space:
             return strength
         (first, *others) = in_space
@@ -104,12 +105,29 @@ class _Reading:
     def _zero_of(self, level: Node) -> tuple[int, float, float]:
         """Its one axis, where it vanishes, and the size of its slope."""
         axis = level.sole_axis
-        if axis is None or not (slope := derivative(level, axis)).is_number or not slope.value:
+        is_straight = axis is not None and level.ops.isdisjoint(MAY_JUMP)
+        if axis is None or not is_straight or not (slope := derivative(level, axis)).is_number or not slope.value:
             self.refuse(
                 "here each `delta` takes one coordinate less a number, as in delta(x - 1)*delta(y - 2). For a source "
                 "that moves or is curved, write a narrow Gaussian."
             )
         return axis, -nodes.substitute(level, {coordinate(axis): ZERO}).value / slope.value, abs(slope.value)
+
+    def _repeats(self, level: Node) -> list[Node]:
+        """A plain level for each zero in the span, of one that starts again and again as `t % 8` does."""
+        floors = nodes.occurrences("floor", [level])
+        if len(floors) != 1:
+            return [level]
+        (floor,), frame, found = floors, self.setting.frame, []
+        for step in range(floor.value[0], floor.value[1] + 1):
+            axis, zero, _ = self._zero_of(own := nodes.substitute(level, {floor: nodes.number(step)}))
+            time = (zero - frame.origin[axis]) / frame.scale[axis]
+            beside = np.full((2, self.setting.dim), zero) + INSTANT * frame.scale[axis] * np.array([[-1], [1]])
+            if self.setting.first_time <= time < 1 and step in values(floor, beside):
+                found.append(own)
+        if len(found) > MOST_REPEATS:
+            self.refuse(f"it repeats {len(found)} times, and the limit is {MOST_REPEATS}. Use its mean instead.")
+        return found
 
     def _impulse(self, level: Node) -> Node:
         """It starts at its moment, so that one at the first time counts in full."""

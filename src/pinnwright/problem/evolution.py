@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import expanded, variations, with_unknowns
+from pinnwright.language.calculus import expanded, linear_parts, variations, with_unknowns
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.balance_law import BalanceLaws
@@ -44,6 +44,9 @@ class Evolution:
         lower = [(j, order) for j in range(self.count) for order in range(1, orders[j])]
         self.numbers |= {key: self.count + i for i, key in enumerate(lower)}
         self.velocities = [rate_of(self.numbers[j, order - 1]) for j, order in lower]
+        self.formulas = [  # in the user's own terms, with the strengths of sheets apart
+            (text, expanded(own)) for text, node in equations for own in linear_parts(node, "sheet").values()
+        ]
         self.equations = [(text, self.in_space(node)) for text, node in equations]
         for text, node in self.equations:
             if any("parameter" in sheet.ops for sheet in nodes.occurrences("sheet", [node])):

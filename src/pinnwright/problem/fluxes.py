@@ -53,7 +53,7 @@ class Splitter:
 
     def __init__(self, problem: Coupled, velocities: Sequence[Node]):
         self.setting, self.orders = problem.setting, problem.structure.space_orders
-        self.dim, self.multipliers = self.setting.space_dim, np.flatnonzero(problem.structure.is_multiplier)
+        self.dim, self.multipliers = self.setting.dim, np.flatnonzero(problem.structure.is_multiplier)
         self.auxiliary: list[Node] = []
         self.owners: dict[int, int] = {}  # for some laws, the unknown that they must be matched to
         self.reductions: dict[Node, Node] = {}

@@ -16,6 +16,7 @@ from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.setting import Frame
+from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.statement import Statement
 from pinnwright.tables import Table
 
@@ -102,9 +103,8 @@ def moments_of(problem: Statement) -> Moments:
 def _rows_of_tables(problem: Statement) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
     frame, time = problem.frame, problem.setting.dim - 1
-    roots = (
-        problem.data["equation"] + problem.data["boundary"] + [contact.node for contact in problem.contacts]
-    )
+    whole = problem.coupled.equations if isinstance(problem, StandIn) else [problem.equation.form]
+    roots = [own.node for own in (*whole, *problem.contacts)] + problem.data["boundary"]
     for call in nodes.occurrences("call", roots):
         if isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):
