@@ -40,12 +40,12 @@ LENGTHS = 2 ** (1 / 3)  # Each is a power of this, so that factors can serve aga
 SHRINKING = 10.0  # the most by which one is shortened
 FAILED = 3.0  # by which one is shortened where Newton's method fails
 RECOVERY = 1.25  # by which steps may then grow
-MANY_ITERATIONS = 7  # with more, a longer step would not converge
+MANY_ITERATIONS = 11  # with more, a longer step would not converge
 SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
 # For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
-SPECK = 0.1  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
+SPECK = 0.5  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 RISING = 3.0  # times its size at the start of a step
 LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones

@@ -32,7 +32,7 @@ from pinnwright.problem.terrain import Terrain
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted.
 DEGREES = {1: (6, 12, 4.0), 2: (4, 9, 2.0), 3: (4, 7, 1.0)}
-SMOOTH_DEGREES = 1  # more, in a solid with no edge toward which cells must be graded
+SMOOTH_DEGREES = 2  # more, in a solid with no edge toward which cells must be graded
 LOWER = (0, 1, 2)  # the degrees that the solution and its two companions lack
 MEMORY_SHARE = 0.6  # of the machine's
 FACTORS_HELD = (

@@ -24,8 +24,9 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
 from pinnwright.problem.law import TIME
 
-MOST_ITERATIONS = 12
-SLOW, TOO_SLOW = 0.15, 0.7  # contractions at which the Jacobian is renewed for the next step, and at once
+MOST_ITERATIONS, FEW_ITERATIONS = 20, 5  # after more than a few, the Jacobian is renewed for the next step
+PATIENCE, TOO_SLOW = 4, 0.5  # it fails if so many iterations leave more than this share of the correction
+RUNAWAY = 30.0  # or if that is this many times the least so far
 NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
 SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iteration
 KEPT_LENGTHS, SMALL = (
@@ -148,33 +149,34 @@ class Track:
         self._mismatch = abs(span.length / length - 1)
         return self._solves[length]
 
-    def _iterated(
-        self, solves: list[Solve], span: Span, increments: Array, sizes: Array, goal: float
-    ) -> Step:
+    def _iterated(self, solves: list[Solve], span: Span, increments: Array, sizes: Array, goal: float) -> Step:
+        """Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front."""
         scheme, lines, start = self.scheme, self.lines, self.series[0]
-        times, last = span.times(scheme.nodes), np.inf
+        times, lengths = span.times(scheme.nodes), list[float]()
+        plain, measured = list[Array](), list[Array]()  # the iterates without it, and their scaled corrections
         for iterations in range(1, MOST_ITERATIONS + 1):
             clock.check()
-            loads = scheme.parting @ lines.residuals(
-                start + increments, scheme.derivative @ increments / span.length, times
-            )
+            rates = scheme.derivative @ increments / span.length
+            loads = scheme.parting @ lines.residuals(start + increments, rates, times)
             each = zip(solves, loads, scheme.shifts.imag > 0, strict=True)
-            change = (
-                scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]
-            ).real
-            increments -= change
-            own = np.maximum(sizes**2, lines.squares(lines.on_cells(start + increments[-1])))
-            length = float(
-                np.sqrt(np.max(lines.squares(lines.on_cells(change)) / np.where(own > 0, own, 1.0)))
-            )
-            contraction, last = length / last, length
+            change = (scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]).real
+            plain.append(increments - change)
+            if iterations == 1:
+                squares = np.maximum(sizes**2, lines.squares(lines.on_cells(start + plain[0][-1])))
+                squares = np.where(squares > 0, squares, 1.0)
+            lengths.append(length := float(np.sqrt(np.max(lines.squares(lines.on_cells(change)) / squares))))
             if not np.isfinite(length + change.sum()):
                 break
-            left = length * (contraction / max(1 - contraction, 0.1) if iterations > 1 else 1.0)
+            contraction = length / lengths[-2] if iterations > 1 else 0.0
             is_exact = self._is_constant and (ROUNDING + self._mismatch) * length < goal
-            if is_exact or left <= goal or (contraction > TOO_SLOW and length < max(ROUNDING, goal)):
-                self._is_stale = contraction > SLOW and not self._is_constant
-                return Step(span, start, increments, iterations)
-            if contraction > TOO_SLOW and iterations > 2 or contraction > 1 / SLOW:
+            left = length * (min(1.0, 2 * contraction) if iterations == 2 else 1.0)
+            if is_exact or left <= goal or (contraction > TOO_SLOW and length < ROUNDING):
+                self._is_stale = iterations > FEW_ITERATIONS and not self._is_constant
+                return Step(span, start, plain[-1], iterations)
+            if length > RUNAWAY * min(lengths) or (iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]):
                 break
+            weights = np.sqrt(lines.shares[:, None] / squares)[..., None]
+            measured.append((lines.on_cells(change)[:, :, : len(sizes)] * weights).ravel())
+            mixing = np.linalg.lstsq(np.diff(measured, axis=0).T, measured[-1], rcond=ROUNDING)[0]
+            increments = plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1)
         raise Diverged
