@@ -51,8 +51,8 @@ def row(name, build):
     """Prints it, and gives its dimension of space, its time, and whether it is solved within its estimate."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         report, dim, seconds, gigabytes, error = pool.apply(_measured, (build,))
-    slabs = report.method.get("slabs", "no")
-    line = f"{name:20} {report.verdict:10} {slabs:>4} slabs {seconds:6.2f} s {gigabytes:5.2f} GB"
+    steps = report.method.get("slabs", "no")
+    line = f"{name:20} {report.verdict:10} {steps:>4} steps {seconds:6.2f} s {gigabytes:5.2f} GB"
     estimate = report.error_estimate or np.inf
     print(line if error is None else f"{line}   error {error:.1e}, estimate {estimate:.1e}", flush=True)
     return dim, seconds, report.verdict == "solved" and (error or 0) <= estimate
