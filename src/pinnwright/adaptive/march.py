@@ -14,9 +14,10 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.adaptive.loop import REASONS, reason_of
-from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved
+from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved, tails
 from pinnwright.adaptive.task import Reason
 from pinnwright.arrays import Array
+from pinnwright.cells.estimate import BAR_SAFETY
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.lines import Lines, OnSpace, Ordinary
@@ -53,8 +54,10 @@ MERGING_STEPS, WORTH_MERGING = (
     6,
     0.8,
 )  # steps between looks for tiles to merge; and the share left that is worth it
+NOISES = 2  # random functions of the size of each cell's highest degree: of all degrees, and of that one
 MOST_CELLS = 20_000
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
+KNOWN = 0.01  # a pass that ends early keeps its steps up to the last at which that companion is so near
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,10 +152,22 @@ class Pass:
             while self.time < 1:
                 with clock.until(min(run.deadline, run.cutoff) if self.pieces else run.cutoff):
                     if reason := self._advance():
+                        self._drop_the_lost()
                         return reason
         except tuple(REASONS) as cause:
             return reason_of(cause)
         return ""
+
+    def _drop_the_lost(self) -> None:
+        """The last steps before a blow-up would swamp the size of the solution, and its error."""
+        squares = np.maximum.accumulate([piece.squares[:2] for piece in self.pieces]) if self.pieces else ()
+        known = [
+            i
+            for i, own in enumerate(squares)
+            if (own[1] <= KNOWN**2 * own[0])[self.evolution.is_stored].all()
+        ]
+        if known:
+            self.pieces, self.time = self.pieces[: known[-1] + 1], self.pieces[known[-1]].end
 
     def _tracks(self, lines: list, series: list[Array]) -> None:
         stages = [self.stages - less for less in LOWER]
@@ -322,8 +337,14 @@ class Pass:
 
     def _modes(self, track: Track, step: Step) -> Array:
         """(modes, cells, user's unknowns, m), with as many modes as the solution has."""
-        stored, count, both = self.evolution.is_stored, self.evolution.count, (step.modes(), step.inner_modes())
-        if ((self._impulses[:, 0] < step.span.times(0.5)) & (step.span.times(0.5) < self._impulses[:, 1])).any():
+        stored, count, both = (
+            self.evolution.is_stored,
+            self.evolution.count,
+            (step.modes(), step.inner_modes()),
+        )
+        if (
+            (self._impulses[:, 0] < step.span.times(0.5)) & (step.span.times(0.5) < self._impulses[:, 1])
+        ).any():
             both = (step.end[None],) * 2  # The way through an impulse means nothing, and overshoots.
         own, inner = (track.lines.on_cells(modes)[:, :, :count] for modes in both)
         return np.pad(
@@ -362,8 +383,13 @@ class Pass:
         by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
         by_cell *= (lines.shares[:, None] * self.sections.judged(space))[:, None]
         squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
-        noise = self.sections.rng.standard_normal(bundle[:, :1].shape) * (np.arange(space.cell_size) > 0)
-        heights = np.linalg.norm(bundle[:, :1, :, spaces[0].cell_size :], axis=-1, keepdims=True)
+        at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(bundle[:, : self.stages + 1], space)
+        layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
+        heights = np.sqrt(at_ends + layers)[:, None, :, None]
+        firsts = np.array([1, spaces[0].cell_size])[:, None, None]
+        noise = self.sections.rng.standard_normal(bundle[:, :NOISES].shape) * (
+            np.arange(space.cell_size) >= firsts
+        )
         bundle = np.concatenate(
             [bundle, heights * noise / np.linalg.norm(noise, axis=-1, keepdims=True)], axis=1
         )
@@ -371,7 +397,7 @@ class Pass:
             first, *rest = (
                 self._on_walls(track.lines, step) for track, step in zip(self.tracks, steps, strict=True)
             )  # type: ignore[arg-type]
-            gradients = np.pad(bundled(first, rest), ((0, 0), (0, 1), (0, 0), (0, 0), (0, 0)))
+            gradients = np.pad(bundled(first, rest), ((0, 0), (0, NOISES), (0, 0), (0, 0), (0, 0)))
         worst = space.mesh.witnesses[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
         return Piece(
             span.start,

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.adaptive.cell_results import across_interfaces, free_mode_notes, stray_materials
-from pinnwright.adaptive.march import Pass, Piece
+from pinnwright.adaptive.march import NOISES, Pass, Piece
 from pinnwright.adaptive.on_cells import CHEAP
 from pinnwright.adaptive.resuming import kept_position
 from pinnwright.adaptive.sections import LOWER, Sections
@@ -93,6 +93,12 @@ class Outcome:
         distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
         return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
+
+    @property
+    def errors_so_far(self) -> Array:
+        """For each step, the largest relative error up to it, but no more than the whole pass has."""
+        squares = np.maximum.accumulate([piece.squares[:2] for piece in self.own.pieces])
+        return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares[:, 1] / squares[:, 0], axis=1)))
 
     def _carried(self, squares: Array) -> Array:
         """A distance falls only with the solution. Else it may be that the solution has lost what a companion lost sooner."""
@@ -189,15 +195,14 @@ def _features(problem: Problem) -> list[Feature]:
 def _result(outcome: Outcome) -> Result:
     own, problem = outcome.own, outcome.own.sections.problem
     pieces, setting = own.pieces, problem.setting
-    share = DRIFTING * outcome.error / BAR_SAFETY + outcome.floor
-    factors = np.array([[share, *own, 1 / BAR_SAFETY] for own in outcome.factors])[
-        :, : 4 - setting.is_ordinary
-    ]
+    noises = [1 / BAR_SAFETY] * (0 if setting.is_ordinary else NOISES)
+    shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
+    factors = np.array([[share, *own, *noises] for share, own in zip(shares, outcome.factors, strict=True)])
     factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
     build = _in_time_alone if setting.is_ordinary else _slabs
     fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
-    shares = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
-    worst = pieces[-1 if own.time < 1 else int(np.argmax(shares))]
+    parts = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
+    worst = pieces[-1 if own.time < 1 else int(np.argmax(parts))]
     is_astir = any(getattr(piece.functions, "coefficients", piece.functions).any() for piece in pieces)
     unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
     doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
@@ -245,10 +250,10 @@ def _together(each: tuple[Field, ...]) -> Field:
 def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
     """One unknown, and the bundle of its errors, whose root mean square gives any bar."""
     modes, corners = own.stages + 1, own.sections.corners
-    profiles = np.zeros((factors.shape[1], len(LOWER) * modes + 1, modes))
+    profiles = np.zeros((factors.shape[1], len(LOWER) * modes + NOISES, modes))
     for i in range(len(LOWER)):
         profiles[i, i * modes : (i + 1) * modes] = np.eye(modes)
-    profiles[-1, -1, 0], identity = 1.0, np.eye(modes)
+    profiles[-NOISES:, -NOISES:, 0], identity = np.eye(NOISES), np.eye(modes)
 
     def slab(piece: Piece, some: slice, profiles: Array) -> Slab:
         functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])

@@ -43,6 +43,7 @@ MERGED_SHARE = (
     0.1  # of the goal: the error that all the tiles would have, if each had as much as a merged one may
 )
 BEYOND_A_WALL = 1e-12  # in unit coordinates: where the initial value of a store is read
+APART = 1e-6  # of their size: initial values that differ by less across a wall are the same
 FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
@@ -142,27 +143,38 @@ class Sections(Context):
         )
 
     def first_state(self, lines: OnSpace) -> Array:
-        """A wall that stores, as a tank does, has its own initial value, and counts in the projection by its capacity."""
-        system = lines.system
-        on_cells, space = self.initial(system.space), system.space
+        """A wall that stores, as a tank does, may have its own initial value, which counts by its capacity."""
+        system, space, evolution = lines.system, lines.system.space, self.problem.evolution
+        on_cells = self.initial(space)
         state = system.state_of(on_cells)
-        if self.problem.coupled or not self.problem.store_starts_apart:
+        if not evolution.has_store:
             return state
         lines.linearise(state, 0 * state, 0.0, 1.0)
-        (condition,) = (own for own in self.problem.placed("initial") if () in own.form.coefficients)
         for terms, local, masses in zip(system.batches, system.locals_of(state), lines.masses, strict=True):
-            if walls := terms.walls:
-                wall, jets, value = walls.wall, walls.jets(local.series), Partial(0, ())
-                first, second = (
-                    walls.flux_slopes(jets, {TIME.value: 0.0, SHIFT.value: own}) for own in (0.0, 1.0)
+            if not (walls := terms.walls):
+                continue
+            step = (BEYOND_A_WALL + space.frame.clearance) * walls.wall.unit_normals
+            places = (
+                space.frame.to_user(walls.wall.points + way * step).reshape(-1, space.dim) for way in (1, -1)
+            )
+            beyond, within = (evolution.initial_values(own).reshape(-1, *walls.shape) for own in places)
+            steps = np.where(
+                np.isclose(beyond, within, atol=APART * np.abs(within).max()), 0.0, beyond - within
+            )
+            first, second = (
+                walls.flux_slopes(
+                    walls.jets(local.series), {**system.parameters_of(state), SHIFT.value: shift}
                 )
-                capacities = second.get(value, 0.0) - first.get(value, 0.0) + np.zeros((*walls.shape, 1))
-                beyond = np.pad(wall.points + BEYOND_A_WALL * wall.unit_normals, ((0, 0), (0, 0), (0, 1)))
-                rows, given = condition.form.rows(beyond.reshape(-1, space.dim + 1))
-                steps = (given / rows.zeroth).reshape(walls.shape) - jets(value)
-                loads = walls.moments(capacities[..., :1] * steps[..., None])[:, 0, :, None]
-                mass = masses[wall.rows, 0, : space.cell_size, 0, : space.cell_size]
-                on_cells[walls.cells, 0] += np.linalg.solve(mass, loads)[..., 0]
+                for shift in (0.0, 1.0)
+            )
+            loads = np.zeros((*walls.shape, space.unknowns))
+            for j, own in enumerate(steps):
+                loads += (second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0)) * own[..., None]
+            if loads.any():
+                size, m = space.unknowns * space.cell_size, space.cell_size
+                mass = masses[walls.wall.rows][:, :, :m, :, :m].reshape(-1, size, size)
+                changes = np.linalg.pinv(mass) @ walls.moments(loads).reshape(-1, size, 1)
+                on_cells[walls.cells] += changes.reshape(-1, space.unknowns, m)
         return system.state_of(on_cells)
 
     def first_tree(self, degree: int, goal: float) -> tuple[Tree, str]:
@@ -177,7 +189,7 @@ class Sections(Context):
             together = np.eye(len(evolution.numbers))
             together[: evolution.count, : evolution.count] = self.problem.setting.groups
             norms = np.sqrt(norms**2 @ together[np.ix_(given, given)])
-            squares = _tails(own / np.where(norms > 0, norms, 1.0)[:, None], space).sum(axis=1) / goal**2
+            squares = tails(own / np.where(norms > 0, norms, 1.0)[:, None], space).sum(axis=1) / goal**2
             if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
                 break
             order = np.argsort(squares)
@@ -202,7 +214,7 @@ class Sections(Context):
         spoils the rest of the domain h^(λ - 1) times as much."""
         system, space, count = lines.system, lines.system.space, len(sizes)
         indicators = Indicators(system, state[None], sizes[None], self.terrain, self.corners)
-        squares = _tails(lines.on_cells(state)[:, :count], space) + indicators.layers[:, 0, :count]
+        squares = tails(lines.on_cells(state)[:, :count], space) + indicators.layers[:, 0, :count]
         judged, spoiling = self.judged(space), np.ones(squares.shape)
         if len(self.corners.powers):
             cells, corners = indicators.singular
@@ -242,7 +254,7 @@ class Sections(Context):
         )
 
 
-def _tails(on_cells: Array, space: Space) -> Array:
+def tails(on_cells: Array, space: Space) -> Array:
     """The mean square of the highest degree, and a share of the next."""
     top, below = (size_of(space.degree - less, space.dim) for less in (1, 2))
     return (on_cells[..., top:] ** 2).sum(axis=-1) + NEXT_SHARE**2 * (on_cells[..., below:top] ** 2).sum(

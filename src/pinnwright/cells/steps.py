@@ -149,17 +149,24 @@ class Track:
         self._mismatch = abs(span.length / length - 1)
         return self._solves[length]
 
-    def _iterated(self, solves: list[Solve], span: Span, increments: Array, sizes: Array, goal: float) -> Step:
+    def _iterated(
+        self, solves: list[Solve], span: Span, increments: Array, sizes: Array, goal: float
+    ) -> Step:
         """Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front."""
         scheme, lines, start = self.scheme, self.lines, self.series[0]
         times, lengths = span.times(scheme.nodes), list[float]()
-        plain, measured = list[Array](), list[Array]()  # the iterates without it, and their scaled corrections
+        plain, measured = (
+            list[Array](),
+            list[Array](),
+        )  # the iterates without it, and their scaled corrections
         for iterations in range(1, MOST_ITERATIONS + 1):
             clock.check()
             rates = scheme.derivative @ increments / span.length
             loads = scheme.parting @ lines.residuals(start + increments, rates, times)
             each = zip(solves, loads, scheme.shifts.imag > 0, strict=True)
-            change = (scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]).real
+            change = (
+                scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]
+            ).real
             plain.append(increments - change)
             if iterations == 1:
                 squares = np.maximum(sizes**2, lines.squares(lines.on_cells(start + plain[0][-1])))
@@ -173,7 +180,9 @@ class Track:
             if is_exact or left <= goal or (contraction > TOO_SLOW and length < ROUNDING):
                 self._is_stale = iterations > FEW_ITERATIONS and not self._is_constant
                 return Step(span, start, plain[-1], iterations)
-            if length > RUNAWAY * min(lengths) or (iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]):
+            if length > RUNAWAY * min(lengths) or (
+                iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]
+            ):
                 break
             weights = np.sqrt(lines.shares[:, None] / squares)[..., None]
             measured.append((lines.on_cells(change)[:, :, : len(sizes)] * weights).ravel())

@@ -106,7 +106,12 @@ class _Reading:
         """Its one axis, where it vanishes, and the size of its slope."""
         axis = level.sole_axis
         is_straight = axis is not None and level.ops.isdisjoint(MAY_JUMP)
-        if axis is None or not is_straight or not (slope := derivative(level, axis)).is_number or not slope.value:
+        if (
+            axis is None
+            or not is_straight
+            or not (slope := derivative(level, axis)).is_number
+            or not slope.value
+        ):
             self.refuse(
                 "here each `delta` takes one coordinate less a number, as in delta(x - 1)*delta(y - 2). For a source "
                 "that moves or is curved, write a narrow Gaussian."
@@ -122,11 +127,15 @@ class _Reading:
         for step in range(floor.value[0], floor.value[1] + 1):
             axis, zero, _ = self._zero_of(own := nodes.substitute(level, {floor: nodes.number(step)}))
             time = (zero - frame.origin[axis]) / frame.scale[axis]
-            beside = np.full((2, self.setting.dim), zero) + INSTANT * frame.scale[axis] * np.array([[-1], [1]])
+            beside = np.full((2, self.setting.dim), zero) + INSTANT * frame.scale[axis] * np.array(
+                [[-1], [1]]
+            )
             if self.setting.first_time <= time < 1 and step in values(floor, beside):
                 found.append(own)
         if len(found) > MOST_REPEATS:
-            self.refuse(f"it repeats {len(found)} times, and the limit is {MOST_REPEATS}. Use its mean instead.")
+            self.refuse(
+                f"it repeats {len(found)} times, and the limit is {MOST_REPEATS}. Use its mean instead."
+            )
         return found
 
     def _impulse(self, level: Node) -> Node:

@@ -22,6 +22,7 @@ from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.law import TIME, rate_of
 from pinnwright.problem.section import frozen
+from pinnwright.problem.statement import with_rims
 
 INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
 
@@ -69,6 +70,13 @@ class Evolution:
                 changes[leaf] = rate_of(number, axes[:-order]) / scale**order
         return nodes.substitute(node, changes)
 
+    @cached_property
+    def has_store(self) -> bool:
+        """Whether a condition on the boundary holds a rate."""
+        return any(
+            self.time in axes for own in self.problem.boundary.conditions for _, axes in own.form.jacobian
+        )
+
     def laws_at(self, time: float) -> BalanceLaws:
         """With the conditions on the parts of the boundary that they have at a unit time."""
         problem = self.problem
@@ -93,7 +101,7 @@ class Evolution:
         """The initial conditions, in the unknowns of the laws. A slope in space is taken from the start's formula."""
         found = []
         for condition in self.problem.initial:
-            node, changes = condition.form.smooth, {}
+            node, changes = with_rims(condition.form.smooth, self.problem.setting), {}
             for leaf in nodes.occurrences("u", [node]):
                 j, axes = leaf.value
                 if axes.count(self.time) < len(axes):

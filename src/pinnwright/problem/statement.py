@@ -57,7 +57,10 @@ class Statement:
         self.conditions = [condition for condition in self.conditions if condition.place != "inner"]
         self.boundary = Boundary(self.conditions, self.frame)
         if self.has_store:
-            self.conditions = [self._with_rims(c) if c.place == "initial" else c for c in self.conditions]
+            self.conditions = [
+                replace(c, node=with_rims(c.node, self.setting)) if c.place == "initial" else c
+                for c in self.conditions
+            ]
         self.regions = [part for region in self._regions() for part in separate(region)]
 
     @property
@@ -176,15 +179,6 @@ class Statement:
         """Whether the condition at each boundary point has a derivative in time, as that of a tank has."""
         return np.array([*self._storing, False])[self.boundary.which(points, normals)]
 
-    def _with_rims(self, initial: Condition) -> Condition:
-        """A test for equality that picks out a wall also holds beyond it, where a store's own value is read."""
-        inside, changes = self.frame.to_user(self.setting.scatter(RIM_SURVEY)), {}
-        for test in nodes.occurrences("==", [initial.node]):
-            signs = set(np.sign(values(test.args[0], inside)).tolist())
-            if signs in ({1.0}, {-1.0}):
-                changes[test] = nodes.compare("<=", test.args[0] * signs.pop())
-        return replace(initial, node=nodes.substitute(initial.node, changes))
-
     @cached_property
     def _storing(self) -> list[bool]:
         time = self.setting.space_dim
@@ -224,3 +218,13 @@ class Statement:
     def floats(self) -> bool:
         """Whether nothing fixes that constant, so that the solution with mean zero is meant."""
         return self.constant_is_free and not self.placed("point")
+
+
+def with_rims(initial: Node, setting: Setting) -> Node:
+    """A test for equality that picks out a wall also holds beyond it, where a store's own value is read."""
+    inside, changes = setting.frame.to_user(setting.scatter(RIM_SURVEY)), {}
+    for test in nodes.occurrences("==", [initial]):
+        signs = set(np.sign(values(test.args[0], inside)).tolist())
+        if signs in ({1.0}, {-1.0}):
+            changes[test] = nodes.compare("<=", test.args[0] * signs.pop())
+    return nodes.substitute(initial, changes)
