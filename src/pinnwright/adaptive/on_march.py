@@ -16,7 +16,7 @@ from pinnwright.adaptive.sections import LOWER, Sections
 from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Reason
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import Atlas
-from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, ROUNDING, SAFETY, extrapolation
+from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, SAFETY, extrapolation
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.newton import Diverged
@@ -195,7 +195,7 @@ def _features(problem: Problem) -> list[Feature]:
 def _result(outcome: Outcome) -> Result:
     own, problem = outcome.own, outcome.own.sections.problem
     pieces, setting = own.pieces, problem.setting
-    noises = [1 / BAR_SAFETY] * (0 if setting.is_ordinary else NOISES)
+    noises = [FASTEST] + [1 / BAR_SAFETY] * (0 if setting.is_ordinary else NOISES)
     shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
     factors = np.array([[share, *own, *noises] for share, own in zip(shares, outcome.factors, strict=True)])
     factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
@@ -248,11 +248,16 @@ def _together(each: tuple[Field, ...]) -> Field:
 
 
 def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
-    """One unknown, and the bundle of its errors, whose root mean square gives any bar."""
+    """One unknown, and the bundle of its errors, whose root mean square gives any bar.
+
+    Those are a share of itself; the two distances; its highest degree in time, held still, since the distances may
+    vanish at any one moment; and the noises, since they may at any one place.
+    """
     modes, corners = own.stages + 1, own.sections.corners
     profiles = np.zeros((factors.shape[1], len(LOWER) * modes + NOISES, modes))
     for i in range(len(LOWER)):
         profiles[i, i * modes : (i + 1) * modes] = np.eye(modes)
+    profiles[len(LOWER), modes - 1, 0] = 1.0
     profiles[-NOISES:, -NOISES:, 0], identity = np.eye(NOISES), np.eye(modes)
 
     def slab(piece: Piece, some: slice, profiles: Array) -> Slab:
@@ -276,5 +281,6 @@ def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Fiel
         centres, matrices = (starts + ends)[:, None] / 2, 2 / (ends - starts)[:, None, None]
         return Polynomials(atlas, centres, matrices, own.stages, coefficients, np.zeros(0, int), none)
 
+    highest = series[0, :, -1:] * np.eye(1, own.stages + 1)
     atlas = Atlas.of_intervals(np.append(starts, ends[-1]), 1.0)
-    return bundle(series[0]), bundle(factors.T[..., None] * series)
+    return bundle(series[0]), bundle(factors.T[..., None] * np.vstack([series, highest[None]]))
