@@ -1,7 +1,9 @@
 """Steady problems on which two solutions on cells lack the same thing. Each is right, or is not called solved."""
 
+import calibration
 import numpy as np
 import pytest
+from manufactured import draw
 
 import pinnwright as pw
 from pinnwright.adaptive import steady_choice
@@ -80,12 +82,6 @@ def test_a_minute_hole_is_kept():
 def test_a_narrow_function_of_the_solution_is_integrated():
     solution = solved("u_xx = 0", ROD, ["u = 300 + 1000*x"], tol=1e-6)
     assert holds(solution.ask("integral(exp(-((u - 917)/0.5)^2))"), np.sqrt(np.pi) / 2000, 1e-4)
-
-
-def test_a_slope_in_a_wide_cell_is_not_taken_for_infinite():
-    solution = solved("laplace(u) = 0", SQUARE, ["u = exp(x)*cos(y)"], tol=1e-6)
-    for x in np.linspace(0.1, 0.9, 5):
-        assert holds(solution.ask(f"u_y({x}, 0.75)"), -np.exp(x) * np.sin(0.75), 1e-3)
 
 
 def test_a_viscosity_that_jumps_outside_the_divergence():
@@ -188,3 +184,12 @@ def test_the_twisting_mode_of_a_plate_with_free_corners():
 def test_a_point_cannot_hold_a_membrane():
     report = solve("-laplace(u) + u^3 = 1", SQUARE, ["dn(u) = 0", "u(0.3, 0.4) = 0"], tol=1e-2).report
     assert report.verdict == "inaccurate" and "at a point" in report.message
+
+
+@pytest.mark.parametrize(("seed", "family"), [(93249, "cantilever"), (71103, "strata")])
+def test_draws_that_once_misled(seed, family):
+    """In the first, two Gauss rules had the same error in a load near its pole. In the second, a slope in a wide
+    cell was taken for infinite."""
+    outcome = calibration.measure(draw(seed, family), max_seconds=60)
+    assert outcome.verdict == "solved" and outcome.error <= outcome.estimate
+    assert all(miss <= bar for miss, bar in outcome.bars.values())

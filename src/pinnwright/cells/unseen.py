@@ -100,18 +100,32 @@ def _hidden(
 def _seen(
     function: Node, starts: Array, ends: Array, is_used: Array, count: int
 ) -> tuple[tuple[Array, Array], Array]:
-    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large."""
-    lows, highs, means = [], [], []
-    for own in (count - 1, count):
-        grid, weights = cube_rule(tuple(is_used.tolist()), own)
+    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large.
+
+    Near a pole two such rules may agree by chance, so the mean of a bounded quotient is checked by a finer one.
+    """
+
+    def sampled(count: int) -> tuple[Array, Array]:
+        grid, weights = cube_rule(tuple(is_used.tolist()), count)
         points = starts[:, None] + (ends - starts)[:, None] * grid
-        samples = values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1)
-        lows.append(np.fmin.reduce(samples, axis=1))
-        highs.append(np.fmax.reduce(samples, axis=1))
-        means.append(samples @ weights)
-    least, most, change = np.fmax(*lows), np.fmin(*highs), np.abs(means[1] - means[0])
-    is_missed = (change > MISSED * np.abs(samples - means[1][:, None]) @ weights) & bool(function.ops & STEEP)
+        return values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1), weights
+
+    (coarse, coarse_weights), (samples, weights) = sampled(count - 1), sampled(count)
+    least = np.fmax(*(np.fmin.reduce(own, axis=1) for own in (coarse, samples)))
+    most = np.fmin(*(np.fmax.reduce(own, axis=1) for own in (coarse, samples)))
+    means, change = samples @ weights, np.zeros(len(starts))
+    if function.ops & STEEP:
+        change = np.abs(means - coarse @ coarse_weights)
+    elif _is_quotient(function):
+        low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
+        is_bounded = np.maximum(high, -low) < TOWERING * np.abs(means)
+        change = np.where(is_bounded, np.abs(means - np.dot(*sampled(2 * count))), 0.0)
+    is_missed = change > MISSED * np.abs(samples - means[:, None]) @ weights
     return (np.fmin(least, most), np.fmax(least, most)), np.where(is_missed, change, 0.0)
+
+
+def _is_quotient(node: Node) -> bool:
+    return node.op == "^" and node.args[1].is_number and node.args[1].value < 0
 
 
 class DataAudit:
@@ -141,7 +155,10 @@ class DataAudit:
             starts, ends = self.frame.to_user(lows), self.frame.to_user(highs)
             seen, change = _seen(function, starts, ends, is_used, mesh.count)
             is_hidden, has_hit_limit = _hidden(function, starts, ends, seen, self.negligible, _halved_box)
-            is_hidden |= change > self.negligible / NEGLIGIBLE * np.nan_to_num(np.abs(seen), posinf=0).max()
+            heights = np.nan_to_num(np.abs(seen), posinf=0).max(axis=0)
+            # A quotient's tail counts as much as its peak, since a numerator may grow as fast as it falls.
+            scales = heights.max() if function.ops & STEEP else heights
+            is_hidden |= change > self.negligible / NEGLIGIBLE * scales
             widths = ((ends - starts) * is_used)[is_hidden]
             np.logical_or.at(
                 axes, cells[is_hidden], widths > widths.max(axis=1, keepdims=True, initial=0) / 2.1
@@ -225,8 +242,7 @@ def _may_spike(node: Node) -> bool:
         or not node.ops.isdisjoint({"call", "level", "normal", "parameter"})
     ):
         return False
-    is_pole = node.op == "^" and node.args[1].is_number and node.args[1].value < 0
-    return is_pole or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
+    return _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
 
 
 def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negligible: float) -> Array:
