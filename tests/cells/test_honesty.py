@@ -193,3 +193,9 @@ def test_draws_that_once_misled(seed, family):
     outcome = calibration.measure(draw(seed, family), max_seconds=60)
     assert outcome.verdict == "solved" and outcome.error <= outcome.estimate
     assert all(miss <= bar for miss, bar in outcome.bars.values())
+
+
+def test_a_network_does_not_overrule_the_cells_at_a_pole(monkeypatch):
+    monkeypatch.undo()
+    solution = solve("-u_xx = x^-0.9", ROD, ["dn(u) = 0 on x == 0", "u = 0 on x == 1"], tol=1e-2)
+    assert solution.report.verdict == "inaccurate"

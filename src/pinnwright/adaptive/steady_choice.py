@@ -10,7 +10,7 @@ from pinnwright.adaptive.handover import error_of, is_final, reason_for_cells, t
 from pinnwright.adaptive.on_modes import settle_modes
 from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed
-from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
+from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.tiling import TooIntricate
 from pinnwright.clock import OutOfTime, until
@@ -19,6 +19,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
 
+BARELY = 1e-3  # an error that grading leaves only at a pole that is barely integrable, and never by rounding
 TOO_LARGE = "The coarsest cells that follow this geometry do not fit in this machine's memory."
 
 
@@ -67,6 +68,8 @@ def solve_steady(
     assert cells.evidence is not None
     if cells.evidence.singularity or error_of(cells) <= task.run.tol:
         return cells
+    if cells.evidence.stopped == STOPS["stall"] and error_of(cells) > BARELY and problem.laws.has_pole:
+        return cells  # What the smallest cells miss of a pole, a network's samples miss too.
     if outgrown.fallback and error_of(cells) > outgrown.error and not cells.evidence.doubts:
         network = outgrown.fallback()
     return min(filter(None, [cells, network]), key=error_of)
