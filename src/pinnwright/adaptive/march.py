@@ -14,10 +14,11 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.adaptive.loop import REASONS, reason_of
-from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved, tails
+from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved
 from pinnwright.adaptive.task import Reason
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import BAR_SAFETY
+from pinnwright.cells.basis import tails
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.lines import Lines, OnSpace, Ordinary
@@ -383,7 +384,9 @@ class Pass:
         by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
         by_cell *= (lines.shares[:, None] * self.sections.judged(space))[:, None]
         squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
-        at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(bundle[:, : self.stages + 1], space)
+        at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(
+            bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
+        )
         layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
         heights = np.sqrt(at_ends + layers)[:, None, :, None]
         firsts = np.array([1, spaces[0].cell_size])[:, None, None]

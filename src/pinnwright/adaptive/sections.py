@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnwright.adaptive.cell_rounds import PLATE_DEGREES, Context
 from pinnwright.arrays import Array
-from pinnwright.cells.basis import size_of
+from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE, Indicators
 from pinnwright.cells.lines import OnSpace
 from pinnwright.cells.merging import merged
@@ -189,7 +189,12 @@ class Sections(Context):
             together = np.eye(len(evolution.numbers))
             together[: evolution.count, : evolution.count] = self.problem.setting.groups
             norms = np.sqrt(norms**2 @ together[np.ix_(given, given)])
-            squares = tails(own / np.where(norms > 0, norms, 1.0)[:, None], space).sum(axis=1) / goal**2
+            squares = (
+                tails(own / np.where(norms > 0, norms, 1.0)[:, None], degree, space.dim, NEXT_SHARE).sum(
+                    axis=1
+                )
+                / goal**2
+            )
             if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
                 break
             order = np.argsort(squares)
@@ -214,7 +219,10 @@ class Sections(Context):
         spoils the rest of the domain h^(λ - 1) times as much."""
         system, space, count = lines.system, lines.system.space, len(sizes)
         indicators = Indicators(system, state[None], sizes[None], self.terrain, self.corners)
-        squares = tails(lines.on_cells(state)[:, :count], space) + indicators.layers[:, 0, :count]
+        squares = (
+            tails(lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE)
+            + indicators.layers[:, 0, :count]
+        )
         judged, spoiling = self.judged(space), np.ones(squares.shape)
         if len(self.corners.powers):
             cells, corners = indicators.singular
@@ -252,14 +260,6 @@ class Sections(Context):
         return merged(
             tree, self.mesher, field, (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes), is_kept
         )
-
-
-def tails(on_cells: Array, space: Space) -> Array:
-    """The mean square of the highest degree, and a share of the next."""
-    top, below = (size_of(space.degree - less, space.dim) for less in (1, 2))
-    return (on_cells[..., top:] ** 2).sum(axis=-1) + NEXT_SHARE**2 * (on_cells[..., below:top] ** 2).sum(
-        axis=-1
-    )
 
 
 def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:

@@ -77,3 +77,9 @@ def boxes_round(points: Array, weights: Array, always_turned: bool = False) -> t
     centres = middle + half * (axes @ (low + high)[..., None] / 2)[..., 0]
     reach = np.maximum((high - low) / 2, np.finfo(float).eps)
     return centres, axes.swapaxes(1, 2) / reach[..., None] / half[:, None]
+
+
+def tails(series: Array, degree: int, dim: int, next_share: float) -> Array:
+    """The mean square of the highest degree of orthonormal series, with a share of the next degree's coefficients."""
+    top, below = (size_of(degree - less, dim) for less in (1, 2))
+    return (series[..., top:] ** 2).sum(axis=-1) + next_share**2 * (series[..., below:top] ** 2).sum(axis=-1)

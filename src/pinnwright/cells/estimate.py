@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.basis import size_of
+from pinnwright.cells.basis import size_of, tails
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.sizes import cell_norms
@@ -31,6 +31,7 @@ LEAST_FALL = (
     0.05  # the same where the error is known to fall slowly: under a source x^-0.9, by a sixth in a round
 )
 BAR_SAFETY = 2.5  # a value at a point may be this much further off than the differences there show
+BAR_NEXT_SHARE = 0.3  # of a cell's degree below the highest, in a bar: the highest may be small by chance
 DRIFTING = 0.3  # of the estimate: a share of the solution itself that every bar allows for
 ROUNDING = 2e-15  # of a sum of polynomials
 
@@ -181,7 +182,7 @@ class Estimate:
             on_walls = share * max(1.0, ON_WALLS / self.lower_factors[0])
             wall_errors.append(on_walls * (gradients - space.transferred(lower.fit.system.space, theirs)))
         top = size_of(space.degree - 1, space.dim)
-        local = np.linalg.norm(own[..., top:], axis=-1, keepdims=True) / BAR_SAFETY
+        local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY
         local = np.maximum(local, np.sqrt(self.layers)[..., None])
         for first in (1, top):
             noise = rng.standard_normal(own.shape) * (np.arange(space.cell_size) >= first)

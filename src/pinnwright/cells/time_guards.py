@@ -16,12 +16,12 @@ from pinnwright.cells.steps import Step
 from pinnwright.cells.unseen import (
     MISSED,
     NEGLIGIBLE,
-    _halved_box,
-    _halved_segment,
-    _hidden,
-    _may_spike,
-    _seen,
-    _sharp_data,
+    halved_box,
+    halved_segment,
+    hidden_in,
+    may_spike,
+    seen_in,
+    sharp_data,
 )
 from pinnwright.geometry.gauss import cube_rule
 from pinnwright.language import nodes
@@ -66,7 +66,7 @@ class Pulses(NamedTuple):
         parts, unfollowed = [(none, none, none > 0)], []
         for text, root in formulas:
             moving = (test for test in switches([root]) if not test.degree and test.free != 1 << time)
-            functions = _sharp_data([root]) + list(filter(_is_integrable_pole, outside_tests([root])))
+            functions = sharp_data([root]) + list(filter(_is_integrable_pole, outside_tests([root])))
             functions += [nodes.choose("where", test, ONE, ZERO) for test in moving]
             for function in (own for own in dict.fromkeys(functions) if own.depends_on(time)):
                 is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
@@ -116,9 +116,9 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
     grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
-        seen, change = _seen(function, starts, ends, is_used, POINTS)
+        seen, change = seen_in(function, starts, ends, is_used, POINTS)
         largest = max(largest, float(np.nan_to_num(np.abs(seen), posinf=0).max()))
-        is_hidden = _hidden(function, starts, ends, seen, NEGLIGIBLE * tol, _halved_box)[0] | (
+        is_hidden = hidden_in(function, starts, ends, seen, NEGLIGIBLE * tol, halved_box)[0] | (
             change > tol * largest
         )
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
@@ -189,7 +189,7 @@ def _scanned(
 
 def spiking(lines: Lines) -> list[Node]:
     """The terms of the equations that may have a spike."""
-    return list(filter(_may_spike, outside_tests(lines.roots)))
+    return list(filter(may_spike, outside_tests(lines.roots)))
 
 
 def passes_a_spike(functions: Sequence[Node], lines: Lines, step: Step, tol: float) -> bool:
@@ -213,7 +213,7 @@ def _spikes(functions: Sequence[Node], places: Array, unknowns: Array, tol: floa
             first, last = (
                 path[pick, np.arange(points)] for pick in (unknown.argmin(axis=0), unknown.argmax(axis=0))
             )
-            yield bool(_hidden(own, first, last, seen, NEGLIGIBLE * tol, _halved_segment)[0].any())
+            yield bool(hidden_in(own, first, last, seen, NEGLIGIBLE * tol, halved_segment)[0].any())
 
 
 class Growth(NamedTuple):

@@ -51,16 +51,16 @@ class Unseen(NamedTuple):
     is_capped: bool = False  # whether the search stopped at its limit, with room left for a peak
 
 
-def _halved_box(starts: Array, ends: Array, axis: int) -> tuple[Array, Array]:
+def halved_box(starts: Array, ends: Array, axis: int) -> tuple[Array, Array]:
     here, middles = np.arange(starts.shape[1]) == axis, (starts + ends) / 2
     return np.where(here, middles, ends), np.where(here, middles, starts)
 
 
-def _halved_segment(starts: Array, ends: Array, _: int) -> tuple[Array, Array]:
+def halved_segment(starts: Array, ends: Array, _: int) -> tuple[Array, Array]:
     return ((starts + ends) / 2,) * 2
 
 
-def _hidden(
+def hidden_in(
     function: Node, starts: Array, ends: Array, seen: tuple[Array, Array], negligible: float, halve: Halve
 ) -> tuple[Array, bool]:
     """Which boxes hold a value far outside the range that was seen there; and whether the search hit its limit.
@@ -98,21 +98,35 @@ def _hidden(
     return excess > negligible * largest, bool(is_capped)
 
 
-def _seen(
+def seen_in(
     function: Node, starts: Array, ends: Array, is_used: Array, count: int
 ) -> tuple[tuple[Array, Array], Array]:
-    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large."""
-    lows, highs, means = [], [], []
-    for own in (count - 1, count):
-        grid, weights = cube_rule(tuple(is_used.tolist()), own)
+    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large.
+
+    Near a pole two such rules may agree by chance, so the mean of a bounded quotient is checked by a finer one.
+    """
+
+    def sampled(count: int) -> tuple[Array, Array]:
+        grid, weights = cube_rule(tuple(is_used.tolist()), count)
         points = starts[:, None] + (ends - starts)[:, None] * grid
-        samples = values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1)
-        lows.append(np.fmin.reduce(samples, axis=1))
-        highs.append(np.fmax.reduce(samples, axis=1))
-        means.append(samples @ weights)
-    least, most, change = np.fmax(*lows), np.fmin(*highs), np.abs(means[1] - means[0])
-    is_missed = (change > MISSED * np.abs(samples - means[1][:, None]) @ weights) & bool(function.ops & STEEP)
+        return values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1), weights
+
+    (coarse, coarse_weights), (samples, weights) = sampled(count - 1), sampled(count)
+    least = np.fmax(*(np.fmin.reduce(own, axis=1) for own in (coarse, samples)))
+    most = np.fmin(*(np.fmax.reduce(own, axis=1) for own in (coarse, samples)))
+    means, change = samples @ weights, np.zeros(len(starts))
+    if function.ops & STEEP:
+        change = np.abs(means - coarse @ coarse_weights)
+    elif _is_quotient(function):
+        low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
+        is_bounded = np.maximum(high, -low) < TOWERING * np.abs(means)
+        change = np.where(is_bounded, np.abs(means - np.dot(*sampled(2 * count))), 0.0)
+    is_missed = change > MISSED * np.abs(samples - means[:, None]) @ weights
     return (np.fmin(least, most), np.fmax(least, most)), np.where(is_missed, change, 0.0)
+
+
+def _is_quotient(node: Node) -> bool:
+    return node.op == "^" and node.args[1].is_number and node.args[1].value < 0
 
 
 class DataAudit:
@@ -131,8 +145,8 @@ class DataAudit:
                     [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim],
                 )
             )
-        self._inside = {node: text for text, roots in inside for node in _sharp_data(roots)}
-        self._on_walls = [_sharp_data([own.node]) for own in self.boundary.conditions]
+        self._inside = {node: text for text, roots in inside for node in sharp_data(roots)}
+        self._on_walls = [sharp_data([own.node]) for own in self.boundary.conditions]
         calls = [
             node
             for _, roots in inside
@@ -144,7 +158,7 @@ class DataAudit:
     def with_initial(self, roots: Sequence[Node]) -> DataAudit:
         """The audit of some initial data too."""
         found = copy.copy(self)
-        found._inside = self._inside | dict.fromkeys(_sharp_data(roots), "the initial data")
+        found._inside = self._inside | dict.fromkeys(sharp_data(roots), "the initial data")
         calls = (node for node in outside_tests(list(roots)) if node.op == "call" and not node.degree)
         found._probes = self._probes | {call: _probes(call, self.frame, list) for call in calls}
         return found
@@ -154,9 +168,12 @@ class DataAudit:
         for own_text, function, cells, lows, highs in self._boxes(mesh):
             is_used = np.array([function.depends_on(axis) for axis in range(mesh.dim)])
             starts, ends = self.frame.to_user(lows), self.frame.to_user(highs)
-            seen, change = _seen(function, starts, ends, is_used, mesh.count)
-            is_hidden, has_hit_limit = _hidden(function, starts, ends, seen, self.negligible, _halved_box)
-            is_hidden |= change > self.negligible / NEGLIGIBLE * np.nan_to_num(np.abs(seen), posinf=0).max()
+            seen, change = seen_in(function, starts, ends, is_used, mesh.count)
+            is_hidden, has_hit_limit = hidden_in(function, starts, ends, seen, self.negligible, halved_box)
+            heights = np.nan_to_num(np.abs(seen), posinf=0).max(axis=0)
+            # A quotient's tail counts as much as its peak, since a numerator may grow as fast as it falls.
+            scales = heights.max() if function.ops & STEEP else heights
+            is_hidden |= change > self.negligible / NEGLIGIBLE * scales
             widths = ((ends - starts) * is_used)[is_hidden]
             np.logical_or.at(
                 axes, cells[is_hidden], widths > widths.max(axis=1, keepdims=True, initial=0) / 2.1
@@ -205,7 +222,7 @@ class DataAudit:
         return cells[np.maximum(there - most, least - there) > allowed]
 
 
-def _sharp_data(roots: Sequence[Node]) -> list[Node]:
+def sharp_data(roots: Sequence[Node]) -> list[Node]:
     return [node for node in outside_tests(list(roots)) if "parameter" not in node.ops and may_be_sharp(node)]
 
 
@@ -227,13 +244,13 @@ def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions
     ]:
-        for function in filter(_may_spike, outside_tests(roots)):
+        for function in filter(may_spike, outside_tests(roots)):
             if len(cells := _spiked(system, state, function, is_on_wall, NEGLIGIBLE * tol)):
                 axes[cells], text = True, own_text
     return Unseen(axes, text)
 
 
-def _may_spike(node: Node) -> bool:
+def may_spike(node: Node) -> bool:
     if (
         not node.degree
         or nodes.order_of([node])
@@ -241,8 +258,7 @@ def _may_spike(node: Node) -> bool:
         or not node.ops.isdisjoint({"call", "level", "normal", "parameter"})
     ):
         return False
-    is_pole = node.op == "^" and node.args[1].is_number and node.args[1].value < 0
-    return is_pole or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
+    return _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
 
 
 def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negligible: float) -> Array:
@@ -274,7 +290,7 @@ def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negl
     np.fmin.at(least, sides, least[sides[:, ::-1]])
     np.fmax.at(most, sides, most[sides[:, ::-1]])
     reach, seen = BEYOND * (last - first), (least[every], most[every])
-    is_hidden = _hidden(function, first - reach, last + reach, seen, negligible, _halved_segment)[0]
+    is_hidden = hidden_in(function, first - reach, last + reach, seen, negligible, halved_segment)[0]
     if function.op != "where":
         sizes = space.volumes[every] ** (1 - is_on_wall / space.dim)
         is_hidden |= _is_hurried(function, first, last, space.mesh.count, sizes, negligible / NEGLIGIBLE)
