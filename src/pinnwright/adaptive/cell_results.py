@@ -149,7 +149,7 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     if not singularity and _leans_on_a_point(best):
         yield POINT_LOAD
     for place in _div_curl_corners(context, best.estimate.fit)[:1]:
-        yield DIV_CURL.format(setting.describe(place))
+        yield DIV_CURL.format(context.problem.setting.describe(place))
     yield from stray_materials(context, mesh)
 
 

@@ -13,12 +13,13 @@ from pinnwright.arrays import Array
 from pinnwright.cells.answers import Functional, functionals_of
 from pinnwright.cells.estimate import SAFETY, Estimate
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.mesh import Mesher
+from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import (
     WeakestMode,
 )
+from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations, Inverse
-from pinnwright.cells.tiling import Corners, first_tree
+from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import DataAudit, Unseen
 from pinnwright.contract import Run
@@ -34,6 +35,7 @@ DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
 PLATE_DEGREES = 7, 10
 # In three dimensions the degree is at first for this error, and then for so many times less than the last.
 FIRST_GOAL, LOOKAHEAD = 1e-3, 30.0
+CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
 SINGULAR = 1e9  # an amplification that is larger and still unsettled is infinite but for rounding
 
 
@@ -107,6 +109,32 @@ class Context:
             least, most = PLATE_DEGREES
         goal = max(goal, min(FIRST_GOAL, error / LOOKAHEAD)) if dim == 3 else goal
         return int(np.clip(round(beyond - np.log10(goal)), least, most))
+
+    def points(self, degree: int) -> int:
+        """Along a line: enough for the product of two polynomials, and one more for a nonlinear term."""
+        return degree + 1 + (not self.equations.laws.is_linear)
+
+    def halved(self, mesh: Mesh, axes: Array) -> Tree:
+        """With each cell's tile halved along some axes."""
+        is_split = np.zeros(mesh.tree.lows.shape, bool)
+        np.logical_or.at(is_split, mesh.tiles, axes)
+        tiles = np.flatnonzero(is_split.any(axis=1))
+        return split_tiles(mesh.tree, self.terrain, tiles, np.where(is_split[tiles], 0.5, np.nan))
+
+    def seeing(self, tree: Tree, points: int, audit: DataAudit) -> tuple[Mesh, Unseen]:
+        """Tiles are split until their points see the data. So is a cell with no face, whose matrix may be singular."""
+        while True:
+            mesh = self.mesher.mesh(tree, points)
+            unseen, is_alone = audit.unseen(mesh), ~np.isin(np.arange(len(mesh.tiles)), mesh.sides)
+            tree = self.halved(mesh, unseen.axes | np.outer(is_alone, np.arange(mesh.dim) == 0))
+            if len(tree.lows) == len(mesh.tree.lows) or len(tree.tiles) > MOST_TILES[mesh.dim]:
+                return mesh, unseen
+
+    def judged(self, space: Space) -> Array:
+        """(cells, user's unknowns): zero where a pressure is not square integrable."""
+        distances = np.linalg.norm(space.mesh.witnesses[:, None] - self.clashes, axis=2)
+        is_near = distances.min(axis=1, initial=np.inf) < CLASH_RADIUS
+        return 1.0 * ~(is_near[:, None] & self.problem.statement.structure.is_multiplier)
 
     def first_plan(self) -> CellPlan:
         return CellPlan(first_tree(self.terrain, self.corners), self.degree_for(MARGIN * self.run.tol))

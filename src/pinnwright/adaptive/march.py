@@ -70,7 +70,8 @@ class Piece:
     # The solution's modes, their distances from each companion's, and then noise of the size of each cell's highest
     # degree; as polynomials on cells, or as an array with no space.
     functions: Polynomials | Array
-    squares: Array  # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size
+    # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size.
+    squares: Array
     place: Array  # the unit point at which the first distance is largest
     cells: int
 

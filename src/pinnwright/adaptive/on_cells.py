@@ -17,7 +17,6 @@ from pinnwright.arrays import Array
 from pinnwright.cells.answers import scales_of
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.resonance import (
     load_of,
@@ -29,8 +28,7 @@ from pinnwright.cells.resonance import (
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import Equations, Inverse, System
 from pinnwright.cells.terms import Parameters
-from pinnwright.cells.tiling import MOST_TILES, split_tiles
-from pinnwright.cells.tree import Tree
+from pinnwright.cells.tiling import split_tiles
 from pinnwright.cells.unseen import Unseen, unseen_in_unknowns
 from pinnwright.linalg.memory import capacity
 from pinnwright.linalg.team import now
@@ -58,7 +56,6 @@ PATIENCE, GAIN = (
     0.6,
 )  # the refinement has stalled if so many rounds leave more than this share of the error
 RETRIES = 8  # on ever finer cells, where Newton's method fails after a spike in an unknown was found
-CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
 # Work is counted in seconds of an ordinary core: operations, cells and cut cells, by dimension.
 FLOPS, CELL_SECONDS, CUT_SECONDS = 2e10, 4e-4, {1: 0.0, 2: 1.5e-3, 3: 1e-2}
 CHEAP = 6.0  # with no `tol`, the work up to which an error that is good enough is still improved
@@ -154,32 +151,12 @@ class Refinement:
         return Outcome(best, "singular" if best.is_singular else reason)
 
     def _system(self, plan: CellPlan) -> tuple[CellPlan, System, Unseen]:
-        """On the plan's tiles, split until their points see the data."""
-        context, tree = self.context, plan.tree
-        while True:
-            mesh = context.mesher.mesh(tree, self._points(plan.degree))
-            unseen = context.audit.unseen(mesh)
-            is_alone = ~np.isin(
-                np.arange(len(mesh.tiles)), mesh.sides
-            )  # with no face, its matrix may be singular
-            finer = self._halved(mesh, unseen.axes | np.outer(is_alone, np.arange(mesh.dim) == 0))
-            if len(finer.lows) == len(tree.lows) or len(finer.tiles) > MOST_TILES[mesh.dim]:
-                break
-            tree = finer
+        context = self.context
+        mesh, unseen = context.seeing(plan.tree, context.points(plan.degree), context.audit)
         system = self.equations.system(mesh, plan.degree, self.solver.parameters)
         if system.space.costs[1] > MEMORY_SHARE * capacity():
             raise MemoryError
-        return replace(plan, tree=tree), system, unseen
-
-    def _points(self, degree: int) -> int:
-        """Along a line: enough for the product of two polynomials, and one more for a nonlinear term."""
-        return degree + 1 + (not self.equations.laws.is_linear)
-
-    def _halved(self, mesh: Mesh, axes: Array) -> Tree:
-        is_split = np.zeros(mesh.tree.lows.shape, bool)
-        np.logical_or.at(is_split, mesh.tiles, axes)
-        tiles = np.flatnonzero(is_split.any(axis=1))
-        return split_tiles(mesh.tree, self.context.terrain, tiles, np.where(is_split[tiles], 0.5, np.nan))
+        return replace(plan, tree=mesh.tree), system, unseen
 
     def _too_dear(self, system: System, last: Round, seconds: float) -> Reason:
         run, work = self.context.run, _work(system) * last.estimate.fit.factors
@@ -252,7 +229,7 @@ class Refinement:
     ) -> Round:
         context, tol = self.context, self.context.run.tol
         fit, inverse = self.solver.solve(system, last.estimate.fit if last else near)
-        states, weights = fit.states[: self.solver.wanted], self._judged(system)
+        states, weights = fit.states[: self.solver.wanted], context.judged(system.space)
         sizes = np.array([sizes_of(system, state, tol, weights) for state in states])
         indicators = Indicators(system, states, sizes, context.terrain, context.corners)
         fit, predicted = self.solver.predicted(fit, inverse(indicators.loads()))
@@ -267,13 +244,6 @@ class Refinement:
         if self.is_final and context.functionals:
             own.answers = self._answers(found, indicators, inverse)
         return own
-
-    def _judged(self, system: System) -> Array:
-        statement, mesh = self.context.problem.statement, system.space.mesh
-        distances = np.linalg.norm(mesh.witnesses[:, None] - self.context.clashes, axis=2).min(
-            axis=1, initial=np.inf
-        )
-        return 1.0 * ~((distances < CLASH_RADIUS)[:, None] & statement.structure.is_multiplier)
 
     def _shares(self, own: Round, errors: Array) -> Array:
         """Of the error in the mean square, whose adjoint has the error itself as its source."""
@@ -357,7 +327,9 @@ class Refinement:
             errors = CLEAR * last.unsettled
         elif not (is_met or forced.any()):
             errors = errors * max(1.0, 1 / errors.sum())
-        tree = self._halved(mesh, forced) if last.waves.any() else last.indicators.refined(errors, forced)
+        tree = (
+            self.context.halved(mesh, forced) if last.waves.any() else last.indicators.refined(errors, forced)
+        )
         if len(tree.lows) == len(plan.tree.lows):
             return "" if is_met else "stall"
         return CellPlan(tree, plan.degree)

@@ -1,4 +1,4 @@
-"""A problem in time: passes with ever smaller aims until the error is within the tolerance, and the result of the best."""
+"""A problem in time: passes with ever smaller aims until one is within the tolerance, and the result."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ class Outcome:
         return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares[:, 1] / squares[:, 0], axis=1)))
 
     def _carried(self, squares: Array) -> Array:
-        """A distance falls only with the solution. Else it may be that the solution has lost what a companion lost sooner."""
+        """A distance falls only with the solution. Else the solution may have lost what a companion lost sooner."""
         found, pieces = squares.copy(), self.own.pieces
         for i in range(1, len(pieces)):
             if not self.own.is_early(pieces[i - 1].start, pieces[i - 1].end):

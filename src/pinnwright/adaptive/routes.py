@@ -12,12 +12,8 @@ from pinnwright.adaptive.on_march import march
 from pinnwright.adaptive.on_modes import settle_modes
 from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed
-<<<<<<< HEAD:src/pinnwright/adaptive/routes.py
 from pinnwright.adaptive.resuming import holds_position
-from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
-=======
 from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
->>>>>>> main:src/pinnwright/adaptive/steady_choice.py
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.tiling import TooIntricate
 from pinnwright.clock import OutOfTime, until
@@ -27,11 +23,8 @@ from pinnwright.linalg import team
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.space_time import has_moving_seams
 
-<<<<<<< HEAD:src/pinnwright/adaptive/routes.py
 USEFUL = 0.1  # a fit with a larger error hardly shows the solution
-=======
 BARELY = 1e-3  # an error that grading leaves only at a pole that is barely integrable, and never by rounding
->>>>>>> main:src/pinnwright/adaptive/steady_choice.py
 TOO_LARGE = "The coarsest cells that follow this geometry do not fit in this machine's memory."
 
 
@@ -82,13 +75,10 @@ def solve_on_either(
     assert cells.evidence is not None
     if cells.evidence.singularity or _shortfall(cells)[0] <= task.run.tol:
         return cells
-<<<<<<< HEAD:src/pinnwright/adaptive/routes.py
-    if outgrown.fallback and _shortfall(cells)[0] > outgrown.error and not cells.evidence.doubts:
-=======
-    if cells.evidence.stopped == STOPS["stall"] and error_of(cells) > BARELY and problem.laws.has_pole:
+    has_stalled = cells.evidence.stopped == STOPS["stall"] and error_of(cells) > BARELY
+    if has_stalled and not problem.setting.timed and problem.laws.has_pole:
         return cells  # What the smallest cells miss of a pole, a network's samples miss too.
-    if outgrown.fallback and error_of(cells) > outgrown.error and not cells.evidence.doubts:
->>>>>>> main:src/pinnwright/adaptive/steady_choice.py
+    if outgrown.fallback and _shortfall(cells)[0] > outgrown.error and not cells.evidence.doubts:
         network = outgrown.fallback()
     return min(filter(None, [cells, network]), key=_shortfall)
 

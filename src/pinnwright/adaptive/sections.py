@@ -19,9 +19,8 @@ from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
-from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
+from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree
 from pinnwright.cells.tree import Tree
-from pinnwright.cells.unseen import DataAudit
 from pinnwright.language.nodes import Partial
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.junctions import ORDINARY_TIME
@@ -38,7 +37,6 @@ MEMORY_SHARE = 0.6  # of the machine's
 FACTORS_HELD = (
     4.0  # times those of one steady solve, for each stage: they are complex, and the companions have theirs
 )
-CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
 MERGED_SHARE = (
     0.1  # of the goal: the error that all the tiles would have, if each had as much as a merged one may
 )
@@ -87,7 +85,7 @@ class Sections(Context):
 
     @cached_property
     def keeps_fluxes(self) -> bool:
-        """Whether to keep the conserved fluxes through walls. Elsewhere the polynomials' own slopes converge as well."""
+        """Whether to keep the conserved fluxes through walls. With no strong corner, plain slopes do as well."""
         return bool(self.corners.is_strong.any())
 
     def degree_for(self, goal: float, error: float = np.inf) -> int:
@@ -98,10 +96,15 @@ class Sections(Context):
             least, most = PLATE_DEGREES
         return int(np.clip(round(beyond - np.log10(goal)), least, most))
 
+    def points(self, degree: int) -> int:
+        """On an interval they are cheap, and a nonlinear term gets enough to keep it from aliasing."""
+        return super().points(degree) + degree // 3 * (
+            len(self.terrain.low) == 1 and not self.equations.laws.is_linear
+        )
+
     def mesh(self, tree: Tree, degree: int, less: int = 0) -> Mesh:
-        """A nonlinear term needs more points. The companions have a coarser rule, so that they show its error."""
-        surplus = 0 if self.equations.laws.is_linear else 1 + degree // 3 * (tree.lows.shape[1] == 1)
-        return self.mesher.mesh(tree, degree + 1 + surplus - min(less, 1))
+        """The companions have a coarser rule, so that they show its error."""
+        return self.mesher.mesh(tree, self.points(degree) - min(less, 1))
 
     def lines(self, tree: Tree, degree: int, time: float, stages: int) -> list[OnSpace]:
         """Those of the solution, and of its companions. Raises MemoryError."""
@@ -114,26 +117,12 @@ class Sections(Context):
             raise MemoryError
         return list(map(OnSpace, found))
 
-    def halved(self, mesh: Mesh, axes: Array) -> Tree:
-        is_split = np.zeros(mesh.tree.lows.shape, bool)
-        np.logical_or.at(is_split, mesh.tiles, axes)
-        tiles = np.flatnonzero(is_split.any(axis=1))
-        return split_tiles(mesh.tree, self.terrain, tiles, np.where(is_split[tiles], 0.5, np.nan))
-
-    def seeing(self, tree: Tree, degree: int, audit: DataAudit) -> tuple[Tree, str]:
-        """With tiles split until their points see the data; and the text of a formula that they still do not see."""
-        while True:
-            mesh = self.mesh(tree, degree)
-            unseen, is_alone = audit.unseen(mesh), ~np.isin(np.arange(len(mesh.tiles)), mesh.sides)
-            finer = self.halved(mesh, unseen.axes | np.outer(is_alone, np.arange(mesh.dim) == 0))
-            if len(finer.lows) == len(tree.lows) or len(finer.tiles) > MOST_TILES[mesh.dim]:
-                return tree, unseen.text if unseen.axes.any() or unseen.is_capped else ""
-            tree = finer
-
     @cached_property
     def base(self) -> tuple[Tree, str]:
         """The tiles that the geometry and the steady data need, which are never merged."""
-        return self.seeing(first_tree(self.terrain, self.corners), self.degree_for(self.run.tol), self.audit)
+        tree = first_tree(self.terrain, self.corners)
+        mesh, unseen = self.seeing(tree, self.points(self.degree_for(self.run.tol)), self.audit)
+        return mesh.tree, unseen.doubted
 
     def initial(self, space: Space) -> Array:
         """(cells, unknowns, m): the projection of the initial values."""
@@ -180,7 +169,10 @@ class Sections(Context):
     def first_tree(self, degree: int, goal: float) -> tuple[Tree, str]:
         """Tiles on which the initial data are projected with a relative error of `goal`; and what they do not see."""
         evolution, (tree, text) = self.problem.evolution, self.base
-        tree, unseen = self.seeing(tree, degree, self.audit.with_initial(evolution.initial_nodes))
+        mesh, unseen = self.seeing(
+            tree, self.points(degree), self.audit.with_initial(evolution.initial_nodes)
+        )
+        tree = mesh.tree
         given = sorted({number for (j, _), number in evolution.numbers.items() if evolution.is_stored[j]})
         for _ in range(FIRST_ROUNDS):
             space = self.equations.system(self.mesh(tree, degree), degree, {}).space
@@ -205,14 +197,7 @@ class Sections(Context):
             tree = self.halved(
                 space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1)
             )
-        return tree, text or unseen or "the initial data" * bool(squares.sum() > 1)
-
-    def judged(self, space: Space) -> Array:
-        """(cells, user's unknowns): zero where a pressure is not square integrable."""
-        distances = np.linalg.norm(space.mesh.witnesses[:, None] - self.clashes, axis=2).min(
-            axis=1, initial=np.inf
-        )
-        return 1.0 * ~((distances < CLASH_RADIUS)[:, None] & self.problem.statement.structure.is_multiplier)
+        return tree, text or unseen.doubted or "the initial data" * bool(squares.sum() > 1)
 
     def roughness(self, lines: OnSpace, state: Array, sizes: Array) -> Roughness:
         """From each cell's highest degree and its jumps. At a corner with a power λ < 1, what a cell of width h lacks

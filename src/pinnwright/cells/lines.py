@@ -52,7 +52,7 @@ class Lines(ABC):
 
     @abstractmethod
     def symbols(self, waves: Array) -> tuple[Array, Array]:
-        """K and M as (cells, waves, equations, unknowns) matrices, for plane waves with each cell's mean coefficients."""
+        """K and M as (cells, waves, equations, unknowns) matrices, for plane waves on each cell's means."""
 
     @abstractmethod
     def samples(self, states: Array) -> tuple[Array, Array]:

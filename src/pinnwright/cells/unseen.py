@@ -50,6 +50,11 @@ class Unseen(NamedTuple):
     text: str = ""  # a formula in which something is unseen
     is_capped: bool = False  # whether the search stopped at its limit, with room left for a peak
 
+    @property
+    def doubted(self) -> str:
+        """That formula, if the search has not cleared it."""
+        return self.text if self.axes.any() or self.is_capped else ""
+
 
 def halved_box(starts: Array, ends: Array, axis: int) -> tuple[Array, Array]:
     here, middles = np.arange(starts.shape[1]) == axis, (starts + ends) / 2

@@ -81,10 +81,7 @@ def find_junctions(terrain: Terrain, highest: float = KEEP) -> list[Junction]:
     dim = len(terrain.low)
     if terrain.space == 1:
         return []
-    if dim == 2:
-        places = _corners(terrain.seams, terrain)
-    else:
-        places = _edges(terrain)
+    places = _corners(terrain.seams, terrain) if dim == 2 else _edges(terrain)
     found = junctions_at(terrain, places, np.inf if dim == 2 else highest)
     return found if dim == 2 else _continued(found)
 
