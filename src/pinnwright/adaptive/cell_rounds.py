@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Context:
     problem: Problem
     run: Run
     rng: np.random.Generator
-    watch: Callable[[Round], None]
+    watch: Callable[[Any], None]  # sees each round, or a march after each step
     spent: float = 0.0  # counted work
 
     @cached_property

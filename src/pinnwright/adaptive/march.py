@@ -19,7 +19,6 @@ from pinnwright.adaptive.task import Reason
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
 from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
-from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.lines import Lines, OnSpace, Ordinary
 from pinnwright.cells.newton import Diverged
@@ -69,7 +68,7 @@ class Piece:
     end: float
     # The solution's modes, their distances from each companion's, and then noise of the size of each cell's highest
     # degree; as polynomials on cells, or as an array with no space.
-    functions: Polynomials | Array
+    functions: Array
     # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size.
     squares: Array
     place: Array  # the unit point at which the first distance is largest
@@ -353,8 +352,9 @@ class Pass:
             np.where(stored[:, None], own, inner), ((0, self.stages + 1 - len(own)), (0, 0), (0, 0), (0, 0))
         )
 
-    def _on_walls(self, lines: OnSpace, step: Step) -> Array:
+    def _on_walls(self, lines: Lines, step: Step) -> Array:
         """(modes, cells, user's unknowns, d, m): the gradients that give the conserved flux."""
+        assert isinstance(lines, OnSpace)
         stages = zip(
             step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True
         )
@@ -400,7 +400,7 @@ class Pass:
         if self.sections.keeps_fluxes:
             first, *rest = (
                 self._on_walls(track.lines, step) for track, step in zip(self.tracks, steps, strict=True)
-            )  # type: ignore[arg-type]
+            )
             gradients = np.pad(bundled(first, rest), ((0, 0), (0, NOISES), (0, 0), (0, 0), (0, 0)))
         worst = space.mesh.witnesses[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
         return Piece(

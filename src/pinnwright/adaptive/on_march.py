@@ -130,7 +130,7 @@ def _factors(first: float, second: float) -> tuple[float, float]:
 
 def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[[Pass], None]) -> Result:
     """Raises OutOfTime, or Diverged, if not one step is finished."""
-    setting, sections = problem.setting, Sections(problem, run, rng, watch)  # type: ignore[arg-type]
+    setting, sections = problem.setting, Sections(problem, run, rng, watch)
     dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
         stops, sudden = _stops(problem)
@@ -203,7 +203,7 @@ def _result(outcome: Outcome) -> Result:
     fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
     parts = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
     worst = pieces[-1 if own.time < 1 else int(np.argmax(parts))]
-    is_astir = any(getattr(piece.functions, "coefficients", piece.functions).any() for piece in pieces)
+    is_astir = any(np.any(getattr(piece.functions, "coefficients", piece.functions)) for piece in pieces)
     unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
     doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
         is_astir and outcome.norms[0].max() < TINY

@@ -254,5 +254,6 @@ class Indicators:
         distinct, which = np.unique(ends, axis=0, return_inverse=True)
         least = np.full(len(distinct), np.inf)
         np.minimum.at(least, which.ravel(), sizes)
+        is_strong = np.bincount(which.ravel(), self.corners.is_strong[corners]) > 0
         live = tree.tiles[np.isin(tree.tiles, mesh.tiles) | (tree.tiles >= len(mesh.tree.lows))]
-        return graded(tree, self.terrain, live, distinct, least)
+        return graded(tree, self.terrain, live, distinct, least, is_strong)

@@ -178,9 +178,12 @@ def split_tiles(tree: Tree, terrain: Terrain, tiles: Array, shares: Array) -> Tr
     return tree.split_at(tiles, tree.lows[tiles] + shares * tree.widths[tiles])
 
 
-def graded(tree: Tree, terrain: Terrain, tiles: Array, ends: Array, sizes: Array) -> Tree:
-    """With those of some tiles that touch a corner or an edge split, until they are within its size across it."""
-    corners = Corners(ends, sizes, sizes)
+def graded(tree: Tree, terrain: Terrain, tiles: Array, ends: Array, sizes: Array, is_strong: Array) -> Tree:
+    """With those of some tiles that touch a corner or an edge split, until they are within its size across it.
+
+    Only a strong corner is cut through. At another, a wall may be tangent to that cut, which would leave a cusp.
+    """
+    corners = Corners(ends, sizes, is_strong)
     while len(tiles):
         boxes, own = corners.touching(tree.lows[tiles], tree.highs[tiles], terrain.touch)
         point, low, high = ends[own, 0], tree.lows[tiles[boxes]], tree.highs[tiles[boxes]]
@@ -188,8 +191,8 @@ def graded(tree: Tree, terrain: Terrain, tiles: Array, ends: Array, sizes: Array
         is_long = (lengths > sizes[own, None]) & (high - low > narrowest(terrain))
         is_long &= lengths > lengths.max(axis=1, keepdims=True, initial=0) / 2.1
         is_within = (low + terrain.touch < point) & (point < high - terrain.touch)
-        shares = np.where(2 * point < low + high, GRADING, 1 - GRADING)
-        places = np.where(is_long, np.where(is_within, point, low + shares * (high - low)), np.nan)
+        beside = point.clip(low, high) * (1 - GRADING) + GRADING * np.where(2 * point < low + high, high, low)
+        places = np.where(is_long, np.where(is_within & is_strong[own, None], point, beside), np.nan)
         first, last = np.full((2, len(tiles), len(terrain.low)), np.nan)
         np.fmin.at(first, boxes, places)
         np.fmax.at(last, boxes, places)

@@ -109,7 +109,7 @@ def _boxes(function: Node, is_used: Array, setting: Setting, tol: float) -> tupl
     """Boxes are halved along the axis on which the function's argument changes most, until they are seen."""
     frame, (low, high) = setting.frame, setting.unit_box
     lows, highs, done = low[None], high[None], []
-    argument = {"*": function, "where": nodes.add(levels_of(function.args[:1])[:1])}.get(
+    argument = {"*": function, "where": nodes.add(levels_of([function.args[0]])[:1])}.get(
         function.op, function.args[0]
     )
     slopes = [derivative(argument, axis) for axis in range(len(low))]

@@ -76,7 +76,7 @@ def check_equations(problem: Coupled) -> None:
             )
     for j in range(setting.count):
         _refuse_unstable(problem, j)
-    if problem.time is None and setting.space_dim > 1:
+    if setting.space_dim > 1:
         _check_high_orders(problem)
     _check_conditions(problem)
 

@@ -104,7 +104,7 @@ def _rows_of_tables(problem: Statement) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
     frame, time = problem.frame, problem.setting.dim - 1
     whole = problem.coupled.equations if isinstance(problem, StandIn) else [problem.equation.form]
-    roots = [own.node for own in (*whole, *problem.contacts)] + problem.data["boundary"]
+    roots = [own.node for own in whole] + [own.node for own in problem.contacts] + problem.data["boundary"]
     for call in nodes.occurrences("call", roots):
         if isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):
