@@ -36,12 +36,8 @@ from pinnwright.problem.section import moments_of
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.report import Uncertainty
 
-FIRST_AIM = {
-    0: 0.03,
-    1: 0.3,
-    2: 1.0,
-    3: 1.5,
-}  # of the tolerance, by dimension: where digits are cheap, errors may grow
+# Of the tolerance, by dimension. Errors may grow, and with few dimensions digits are cheap.
+FIRST_AIM = {0: 0.03, 1: 0.3, 2: 0.8, 3: 0.65}
 NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
 LEAST_FALL = 0.3  # of the last aim: the most that the next one is
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next

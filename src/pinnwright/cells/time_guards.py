@@ -65,7 +65,7 @@ class Pulses(NamedTuple):
         time, none = setting.dim - 1, np.zeros((0, setting.dim))
         parts, unfollowed = [(none, none, none > 0)], []
         for text, root in formulas:
-            moving = (test for test in switches([root]) if not test.degree and test.free != 1 << time)
+            moving = (test for test in switches([root]) if _moves(test, time))
             functions = sharp_data([root]) + list(filter(_is_integrable_pole, outside_tests([root])))
             functions += [nodes.choose("where", test, ONE, ZERO) for test in moving]
             for function in (own for own in dict.fromkeys(functions) if own.depends_on(time)):
@@ -98,6 +98,12 @@ class Pulses(NamedTuple):
             meets = ((lows[:, None] < lasts[some]) & (firsts[some] < highs[:, None])).all(axis=2)
             found |= (meets[..., None] & ((highs - lows)[:, None] > most[some])).any(axis=1)
         return found
+
+
+def _moves(test: Node, time: int) -> bool:
+    """Whether a test on the coordinates has a surface that moves, and a range that can be bounded."""
+    is_mixed = any(level.depends_on(time) and level.sole_axis is None for level in levels_of([test]))
+    return is_mixed and test.ops.isdisjoint(OPAQUE - {"where", "floor"})
 
 
 def _is_integrable_pole(node: Node) -> bool:

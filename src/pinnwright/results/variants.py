@@ -23,7 +23,6 @@ INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that j
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
 CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
-CORNER_APPROACH = (2.0, 0.5, 0.125)  # and at a corner, toward which the cells are graded
 AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all that the cell can tell
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
@@ -212,29 +211,24 @@ class Variants:
         return values[0], self.bar(values) + pointwise
 
     def is_unbounded(self, program: Program, point: Array) -> bool:
-        """Whether it grows without limit towards a point, as a slope or a pressure does at a re-entrant corner."""
+        """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
+        if not _has_derivative(program):
+            return False
         slab = self.layout.at(point[0, -1]) if isinstance(self.layout, Slabs) else None
         if isinstance(field := slab.mosaic if slab else self.layout, Polynomials):
             return self._is_singular(field, program, point)
-        return _has_derivative(program) and self._keeps_growing(program, point, APPROACH)
+        return self._keeps_growing(program, point, APPROACH)
 
     def _is_singular(self, field: Polynomials, program: Program, point: Array) -> bool:
         """A polynomial is bounded, so the growth shows in the cells that shrink toward the point, or in the bar."""
         place = point[:, : field.centres.shape[1]]
         ends = np.reshape(field.corners, (-1, 2, place.shape[1]))
         width = 2 / np.linalg.norm(field.matrices[field.locate(place, OFF_SURFACE)[0][0]], axis=1).max()
-        is_at_corner = (
-            np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
-        ).any()
-        if not _has_derivative(program):  # Of several unknowns, one may be as rough as another's slope.
-            is_suspect = is_at_corner and len(self.setting.spec.unknowns) > 1
-            return is_suspect and self._keeps_growing(
-                program, point, [width * share for share in CORNER_APPROACH]
-            )
         values = self.evaluate(program, point)[:, 0]
         if self.bar(values) < SETTLED * abs(values[0]):
             return False
-        if is_at_corner and self.bar(values) > NOTICEABLE * abs(values[0]):
+        is_at_corner = np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
+        if is_at_corner.any() and self.bar(values) > NOTICEABLE * abs(values[0]):
             return True
         if self.setting.spec.time is not None:  # A step is not as long as a cell is wide.
             return False
