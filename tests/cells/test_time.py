@@ -111,3 +111,58 @@ def test_a_slug_with_sharp_edges_goes_round_a_ring_unchanged():
     solution = pw.solve(pw.Problem("u_t + u_x = -u", "box(x=[0, 1])", conditions, time=[0, 1.5]))
     assert solution.report.verdict == "solved"
     assert solution([[0.099, 1.5], [0.101, 1.5]]) == pytest.approx([np.exp(-1.5), 0], abs=1e-6)
+
+
+def test_a_tank_keeps_its_own_initial_value_in_a_nonlinear_problem():
+    conditions = ["u = where(x == 0, 1, 0) on t == 0", "u_t = u_x on x == 0", "u = 0 on x == 12"]
+    solution = solved("u_t = u_xx - 1e-9*u^2", "box(x=[0, 12])", conditions, time=[0, 1], tol=1e-4)
+    assert holds(solution.ask("u(0, 0.5)"), special.erfcx(np.sqrt(0.5)), 1e-3)
+
+
+def test_a_dose_is_given_each_time_and_never_overshoots():
+    problem = pw.Problem("u_t = -0.2*u + 100*delta(t % 8)", None, "u = 0 on t == 0", time=[0, 23.5])
+    solution, after_third = pw.solve(problem), 100 * (1 + np.exp(-1.6) + np.exp(-3.2))
+    assert holds(solution.ask("u(23)"), after_third * np.exp(-1.4), 1e-4)
+    assert solution.ask("maximum(u)").value == pytest.approx(after_third, rel=1e-4)
+
+
+def test_a_pulse_in_a_sheet_is_not_stepped_over():
+    equation = "u_t = u_xx + 1000*exp(-((t - 0.37)/1e-3)^2)*delta(x - 0.5)"
+    solution = solved(equation, ROD, ["dn(u) = 0", "u = 1 on t == 0"], time=[0, 1], tol=1e-4)
+    assert holds(solution.ask("integral(u, t=1)"), 1 + np.sqrt(np.pi), 1e-3)
+
+
+def test_a_soliton_keeps_its_shape():
+    let = {"g": "2/cosh(x - 4*t)^2"}
+    conditions = ["u = g on t == 0", "u = g", "u_x = diff(g, x) on x == 6"]
+    solved(
+        "u_t + 6*u*u_x + u_xxx = 0", "box(x=[-4, 6])", conditions, time=[0, 0.5], let=let, exact="g", tol=1e-5
+    )
+
+
+def test_a_vortex_decays_with_its_pressure():
+    let = {"U": "[u, v]", "G": "[-cos(x)*sin(y), sin(x)*cos(y)]*exp(-0.2*t)"}
+    solution = solved(
+        ["U_t + grad(U) @ U + grad(p) = 0.1*laplace(U)", "div(U) = 0"],
+        "box(x=[0, pi], y=[0, pi])",
+        ["U = G on t == 0", "U = G"],
+        unknown=["u", "v", "p"],
+        time=[0, 2],
+        let=let,
+        tol=1e-3,
+    )
+    assert holds(solution.ask("p(0.3, 0.5, 1.5)"), -(np.cos(0.6) + np.cos(1.0)) / 4 * np.exp(-0.6), 0.05)
+
+
+def test_a_system_in_a_solid():
+    let = {"g": "exp(-3*t)*cos(x + y + z)"}
+    solved(
+        ["u_t = laplace(u) - v", "v_t = laplace(v) + u"],
+        "box(x=[0, 1], y=[0, 1], z=[0, 1])",
+        ["[u, v] = [g, 0] on t == 0", "[u, v] = g*[cos(t), sin(t)]"],
+        unknown=["u", "v"],
+        time=[0, 0.5],
+        let=let,
+        exact=["g*cos(t)", "g*sin(t)"],
+        tol=1e-2,
+    )

@@ -18,7 +18,7 @@ from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved
 from pinnwright.adaptive.task import Reason
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
-from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, FASTEST
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.lines import Lines, OnSpace, Ordinary
 from pinnwright.cells.newton import Diverged
@@ -222,6 +222,14 @@ class Pass:
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
 
+    def _longest_for_others(self, lines: Lines, step: Step, allowed: Array) -> float:
+        """For the unknowns with no rate. They keep a step from growing, but never reject one: a pressure jumps at a
+        change of cells, and more in a shorter step."""
+        highest = np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / allowed
+        error = FASTEST * float(highest[~self.evolution.is_stored].max(initial=1e-30))
+        factor = error ** (-1 / (self.stages - 1))
+        return step.span.length * (factor if factor > GROWING[0] else 1.0)
+
     def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
         """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
         own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
@@ -276,7 +284,9 @@ class Pass:
         if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
             self._length = max(span.length * factor, self._length * (factor > 1))
         self._ceiling *= RECOVERY
-        self._length = min(self._length, longest, self._ceiling)
+        self._length = min(
+            self._length, longest, self._ceiling, self._longest_for_others(lines, step, sizes * goal)
+        )
         if isinstance(lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes, growth)
         return ""
