@@ -6,7 +6,7 @@ import pytest
 from manufactured import draw
 
 import pinnwright as pw
-from pinnwright.adaptive import steady_choice
+from pinnwright.adaptive import routes
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -16,7 +16,7 @@ ELL = "box(x=[-1, 1], y=[-1, 1]) - box(x=[0, 1], y=[0, 1])"
 
 @pytest.fixture(autouse=True)
 def on_cells(monkeypatch):
-    monkeypatch.setattr(steady_choice, "reason_for_cells", lambda problem: "a test")
+    monkeypatch.setattr(routes, "reason_for_cells", lambda problem: "a test")
 
 
 def solve(*text, tol, **keys):
@@ -199,3 +199,9 @@ def test_a_network_does_not_overrule_the_cells_at_a_pole(monkeypatch):
     monkeypatch.undo()
     solution = solve("-u_xx = x^-0.9", ROD, ["dn(u) = 0 on x == 0", "u = 0 on x == 1"], tol=1e-2)
     assert solution.report.verdict == "inaccurate"
+
+
+def test_the_bar_holds_at_a_reentrant_corner_itself():
+    ell = "box(x=[0, 2], y=[0, 2]) - box(x=[1, 2], y=[1, 2])"
+    answer = pw.solve(pw.Problem("-div((1 + u^2)*grad(u)) = 1", ell, "u = 0"), tol=1e-3).ask("u(1, 1)")
+    assert abs(answer.value) < answer.error < 1e-3

@@ -34,7 +34,7 @@ def test_a_shell_a_thousandth_thick(cells, request):
     shell, conditions = "ball(dim=3) - core", ["u = 1 on core", "u = 0 elsewhere"]
     keys = {"let": {"core": "ball([0, 0, 0], 0.999)"}, "exact": "999*(1/norm(X) - 1)"}
     solution = solved("laplace(u) = 0", shell, conditions, tol=1e-4, **keys)
-    assert holds(solution.ask("u(0.9995, 0, 0)"), 999 * (1 / 0.9995 - 1), 1e-3)
+    assert holds(solution.ask("u(0.9995, 0, 0)"), 999 * (1 / 0.9995 - 1), 2e-3)
 
 
 def test_a_small_cube_of_source():

@@ -81,7 +81,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     best, problem = outcome.best, context.problem
     found, space = best.estimate, best.estimate.fit.system.space
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
-    field, spread = found.fields(context.rng)
+    field, spread = found.fields(context.rng, best.indicators.peaking)
     field = replace(field, corners=context.corners.ends[context.corners.is_strong])
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)

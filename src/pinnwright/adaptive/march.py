@@ -218,6 +218,10 @@ class Pass:
         """That of the highest degree. If that is not well under the one before, the step has damped some oscillation
         that it cannot follow, whose whole height is then lost."""
         before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
+        if (main := self.tracks[0]).may_switch and main.rate is not None:
+            highest = np.maximum(
+                highest, np.sqrt(lines.squares(lines.on_cells(step.unseen_start(main.rate)))) / sizes
+            )
         height = 2 * np.sqrt(2 * self.stages + 1) if self.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
@@ -399,7 +403,7 @@ class Pass:
             bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
         )
         layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
-        heights = np.sqrt(at_ends + layers)[:, None, :, None]
+        heights = np.sqrt(at_ends * rough.indicators.peaking[:, None] ** 2 + layers)[:, None, :, None]
         firsts = np.array([1, spaces[0].cell_size])[:, None, None]
         noise = self.sections.rng.standard_normal(bundle[:, :NOISES].shape) * (
             np.arange(space.cell_size) >= firsts
@@ -430,6 +434,7 @@ class Pass:
         )
         for track, step in zip(self.tracks, steps, strict=True):
             track.series = step.end[None] if self.time in self.sudden else step.ahead()
+            track.rate = None if self.time in self.sudden else step.rates[-1]
         self.work += (
             self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
         )

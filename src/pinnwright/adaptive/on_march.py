@@ -46,6 +46,9 @@ LEAST_AIM, MOST_PASSES = 1e-13, 6
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
+NOISE_SHARE = (
+    0.55  # of a cell's highest degree, in a bar; more than a steady one's, since a front was rougher before
+)
 SURVEY = 20_000  # points
 BASIS = (
     "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
@@ -191,7 +194,7 @@ def _features(problem: Problem) -> list[Feature]:
 def _result(outcome: Outcome) -> Result:
     own, problem = outcome.own, outcome.own.sections.problem
     pieces, setting = own.pieces, problem.setting
-    noises = [FASTEST] + [1 / BAR_SAFETY] * (0 if setting.is_ordinary else NOISES)
+    noises = [FASTEST] + [NOISE_SHARE] * (0 if setting.is_ordinary else NOISES)
     shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
     factors = np.array([[share, *own, *noises] for share, own in zip(shares, outcome.factors, strict=True)])
     factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5

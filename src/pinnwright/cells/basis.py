@@ -80,6 +80,10 @@ def boxes_round(points: Array, weights: Array, always_turned: bool = False) -> t
 
 
 def tails(series: Array, degree: int, dim: int, next_share: float) -> Array:
-    """The mean square of the highest degree of orthonormal series, with a share of the next degree's coefficients."""
-    top, below = (size_of(degree - less, dim) for less in (1, 2))
-    return (series[..., top:] ** 2).sum(axis=-1) + next_share**2 * (series[..., below:top] ** 2).sum(axis=-1)
+    """The mean square of the highest degree of orthonormal series, which may be small by chance.
+
+    So it takes what the two degrees below lead one to expect, up to a share of the next one's coefficients.
+    """
+    ends = [size_of(degree - less, dim) for less in (3, 2, 1, 0)]
+    lowest, below, top = ((series[..., low:high] ** 2).sum(axis=-1) for low, high in itertools.pairwise(ends))
+    return top + below * np.fmin(next_share**2, below / np.where(lowest > 0, lowest, np.nan))

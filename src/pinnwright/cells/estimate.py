@@ -165,7 +165,7 @@ class Estimate:
         missing = (self.history is None) + 2 * (not self.lower)
         return replace(self, history=self.predicted_factor * UNMEASURED**missing)
 
-    def fields(self, rng: np.random.Generator) -> tuple[Polynomials, Polynomials]:
+    def fields(self, rng: np.random.Generator, peaking: Array) -> tuple[Polynomials, Polynomials]:
         """The (wanted, unknowns) functions, and for each a bundle of errors whose root mean square gives any bar.
 
         Those are the prediction and the differences; two random ones of each cell's own size, since the differences
@@ -183,7 +183,7 @@ class Estimate:
             wall_errors.append(on_walls * (gradients - space.transferred(lower.fit.system.space, theirs)))
         top = size_of(space.degree - 1, space.dim)
         local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY
-        local = np.maximum(local, np.sqrt(self.layers)[..., None])
+        local = np.maximum(local * peaking[:, None, None, None], np.sqrt(self.layers)[..., None])
         for first in (1, top):
             noise = rng.standard_normal(own.shape) * (np.arange(space.cell_size) >= first)
             errors.append(local * noise / np.linalg.norm(noise, axis=-1, keepdims=True))

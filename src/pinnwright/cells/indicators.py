@@ -31,12 +31,13 @@ NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even f
 SMOOTH_SHARE, CORNER_SHARE = 0.2, 0.6
 DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in its polynomials
 THIN = 2.0  # times a cell's steepness: the rate of decay past which a wall's layer is too thin for its polynomials
+SLIVER = 1e-3  # of its tile
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
 TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
-NONLINEAR_LEVELS = 2  # since each new level costs Newton's method a step
+FEW_LEVELS = 2  # at a corner that may be harmless; and where each new level costs Newton's method a step
 LEFT = {
     1: 0.15,
     2: 0.2,
@@ -122,6 +123,27 @@ class Indicators:
         found = np.full(len(self.mesh.tiles), SMOOTH_SHARE)
         gains = (degree / (degree - 1)) ** (4 * self.corners.powers[corners]) - 1
         np.maximum.at(found, cells, CORNER_SHARE / gains)
+        return found * ~self._is_sliver
+
+    @property
+    def _is_sliver(self) -> Array:
+        """Whether a cell is a thin wedge along a face, which it follows. Its own highest degree is next to arbitrary."""
+        mesh = self.mesh
+        on_faces = np.bincount(
+            mesh.sides.ravel(), mesh.faces.sums(mesh.faces.weights).repeat(2), len(mesh.tiles)
+        )
+        on_walls = np.bincount(mesh.walls.owners, mesh.walls.weights, len(mesh.tiles))
+        is_thin = mesh.inside.sums(mesh.inside.weights) < SLIVER * mesh.tree.widths[mesh.tiles].prod(axis=1)
+        return is_thin & (on_walls / 2 < on_faces) & (on_faces < 2 * on_walls) & (mesh.dim > 1)
+
+    @property
+    def peaking(self) -> Array:
+        """(cells,): the error at a point, over the highest degree. At a power λ it falls only as degree^(-2λ)."""
+        (cells, corners), found = self.singular, np.ones(len(self.mesh.tiles))
+        factors = (
+            self.system.space.degree / (2 * self.corners.powers[corners]) * self.corners.is_strong[corners]
+        )
+        np.maximum.at(found, cells, factors)
         return found
 
     @cached_property
@@ -242,12 +264,10 @@ class Indicators:
         gains = errors[cells] * len(marked) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.terrain.stretch * is_across).max(axis=1)
-        sizes = (
-            1.01
-            * longest
-            * GRADING
-            ** np.ceil(levels).clip(1, MOST_LEVELS[mesh.dim] if self.system.is_linear else NONLINEAR_LEVELS)
+        most = np.where(
+            self.corners.is_strong[corners] & self.system.is_linear, MOST_LEVELS[mesh.dim], FEW_LEVELS
         )
+        sizes = 1.01 * longest * GRADING ** np.ceil(levels).clip(1, most)
         ends = np.where(
             is_across[:, None], ends, ends.clip(mesh.tree.lows[tiles, None], mesh.tree.highs[tiles, None])
         )

@@ -113,7 +113,13 @@ class Penalties:
         drift = own.drift[cells]
         sizes = np.linalg.norm(drift, axis=3)
         speeds = np.sqrt(np.abs((drift @ facings[:, None] * drift).sum(axis=3)))
-        speeds = np.where(speeds > ALONG * sizes, speeds, LEAST_SPEED * sizes)
+        scale = np.abs(self.space.frame.scale)
+        whole = (
+            np.linalg.norm(drift / scale, axis=3)
+            * np.sqrt(facings.diagonal(axis1=1, axis2=2) @ scale**2)[:, None, None]
+        )
+        cancelling = np.sqrt(drift**2 @ facings.diagonal(axis1=1, axis2=2)[:, None, :, None])[..., 0]
+        speeds = np.where(speeds > ALONG * cancelling, speeds, 0.0) + LEAST_SPEED * whole
         found += speeds.diagonal(axis1=1, axis2=2) + (own.drift_range[cells] @ np.sqrt(shares))[..., 0]
         reaction = np.abs(own.reaction[cells].diagonal(axis1=1, axis2=2))
         found += (self._orders == 0) * reaction / steepness * (self._is_differentiated @ shares)[..., 0]

@@ -77,11 +77,6 @@ class Wall:
         """(w, d·m, n): from a normal slope at the points to the coefficients of the least gradient that has it."""
         roots = np.sqrt(self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
         table = (self.normals[..., None] * self.values[:, :, None]).reshape(*self.weights.shape, -1) * roots
-        if table.shape[1] < table.shape[2]:
-            return transposed(
-                np.linalg.solve(table @ transposed(table) + WALL_RIDGE * np.eye(table.shape[1]), table)
-                * roots
-            )
         return np.linalg.solve(
             transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2]), transposed(table * roots)
         )

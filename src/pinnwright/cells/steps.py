@@ -87,6 +87,11 @@ class Step(NamedTuple):
         found[:-1] = radau_of(len(self.increments)).from_nodes @ (self.start + self.increments)
         return found
 
+    def unseen_start(self, rate: Array) -> Array:
+        """What may be missed before the first stage, if the state had another rate at the start."""
+        own = polynomials(np.zeros(1), len(self.increments) + 1, order=1)[0] @ self.modes()
+        return self.scheme.nodes[0] * (own - self.span.length * rate)
+
     def ahead(self) -> Array:
         """The state at the end, and the next few coefficients of its Taylor series in unit time."""
         modes, length = self.inner_modes()[: GUESS_DEGREE + 1], self.span.length
@@ -107,6 +112,11 @@ class Track:
         self._solves: dict[float, list[Solve]] = {}  # by the length of the step that they are for
         self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale = True
+        self.rate: Array = None  # at the end of the last step, if it carries on smoothly
+        self.may_switch = any(
+            (node.op in nodes.CHOICES and node.args[0].degree) or node.op == "call"
+            for node in nodes.walk(lines.roots)
+        )
         self.linearisations = 0
 
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
