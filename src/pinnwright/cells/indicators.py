@@ -127,7 +127,7 @@ class Indicators:
 
     @property
     def _is_sliver(self) -> Array:
-        """Whether a cell is a thin wedge along a face, which it follows. Its own highest degree is next to arbitrary."""
+        """Whether a cell is a thin wedge along a face, which it follows. Its highest degree is next to arbitrary."""
         mesh = self.mesh
         on_faces = np.bincount(
             mesh.sides.ravel(), mesh.faces.sums(mesh.faces.weights).repeat(2), len(mesh.tiles)
@@ -261,7 +261,7 @@ class Indicators:
         if not len(cells):
             return tree
 
-        gains = errors[cells] * len(marked) / left
+        gains = np.minimum(errors[cells] * len(marked), errors.sum()) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.terrain.stretch * is_across).max(axis=1)
         most = np.where(

@@ -49,7 +49,9 @@ def _parser() -> argparse.ArgumentParser:
             metavar="NAME=EXPRESSION",
             help="also draw or write this quantity",
         )
-    solve.add_argument("--tol", type=float, metavar="T", help="relative L2 error wanted (default 1e-6)")
+    solve.add_argument(
+        "--tol", type=float, metavar="T", help="relative L2 error wanted (default: aim at 1e-6, accept 1e-3)"
+    )
     solve.add_argument(
         "--answer-tol", type=float, metavar="A", help="each answer's bar, as a share of its value"
     )

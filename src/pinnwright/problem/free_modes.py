@@ -10,6 +10,7 @@ from pinnwright.problem.forms import deltas_of, smooth_part
 from pinnwright.problem.starts import places_of
 
 FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak spring more
+MOST_POINTS = 300  # of one form; far fewer tell a linear function
 SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
@@ -21,6 +22,8 @@ def free_modes(problem: Coupled, state: list[Node], walls: tuple[Array, Array, A
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
     for form, points, normals in places_of(problem, walls):
+        some = slice(None, None, 1 + len(points) // MOST_POINTS)
+        points, normals = points[some], None if normals is None else normals[some]
         row = np.zeros((len(points), count, 1 + len(axes)))
         for j, along, coefficient in form.linearised(points, normals, None, form.state_of(state, points))[0]:
             coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)
