@@ -19,7 +19,7 @@ from pinnwright.cells.sizes import TINY, norms_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Terms
 from pinnwright.contract import MEAN_ZERO, Lesson, Result
-from pinnwright.discrete.fields import Unknowns
+from pinnwright.discrete.fields import together
 from pinnwright.errors import quote
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
@@ -119,8 +119,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
 
 def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
     """The user's unknowns of each wanted state, one state after another."""
-    each = tuple(bundle[index] for index in np.ndindex(shape))
-    return Unknowns(each) if len(each) > 1 else each[0]
+    return together(tuple(bundle[index] for index in np.ndindex(shape)))
 
 
 def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:

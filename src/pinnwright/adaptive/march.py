@@ -22,9 +22,9 @@ from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, FASTEST
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.lines import Lines, OnSpace, Ordinary
 from pinnwright.cells.newton import Diverged
-from pinnwright.cells.radau import Span, radau_of
+from pinnwright.cells.radau import Span, modes_from_nodes
 from pinnwright.cells.resonance import PHASE
-from pinnwright.cells.sizes import NOUGHT, TINY, matching_sizes
+from pinnwright.cells.sizes import judged_sizes, matching_sizes
 from pinnwright.cells.steps import Step, Track
 from pinnwright.cells.time_guards import Growth, Pulses, passes_a_spike, spiking
 from pinnwright.cells.tree import Tree
@@ -185,9 +185,12 @@ class Pass:
         spaces = self._lines(tree)
         return self._tracks(spaces, [self.sections.first_state(own)[None] for own in spaces])
 
+    def _next_stop(self) -> float:
+        return float(self.stops[np.searchsorted(self.stops, self.time, "right")])
+
     def _middle(self) -> float:
         """Between now and the next stop."""
-        return float(self.time + self.stops[np.searchsorted(self.stops, self.time, "right")]) / 2
+        return (self.time + self._next_stop()) / 2
 
     def _move_to(self, tree: Tree) -> None:
         if not self.pieces:
@@ -198,7 +201,7 @@ class Pass:
 
     def _span(self) -> Span:
         """The last few steps before a stop are made equal."""
-        stop = float(self.stops[np.searchsorted(self.stops, self.time, "right")])
+        stop = self._next_stop()
         length = min(self._length, self.pulses.latest_end(self.time) - self.time)
         length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
         count = np.ceil(0.97 * (stop - self.time) / length)
@@ -242,8 +245,7 @@ class Pass:
         self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
         norms = np.maximum(self.sizes, np.sqrt(np.maximum(own, self._integrals)))
         matching = matching_sizes(lines.magnitudes, lines.groups, norms)
-        sizes = np.where(norms > NOUGHT * self.aim * matching, norms, matching)
-        return np.where(sizes > TINY, sizes, 1.0), matching
+        return judged_sizes(norms, matching, self.aim), matching
 
     def _advance(self) -> Reason:
         """Take a step, or else shorten it or split its cells."""
@@ -373,7 +375,7 @@ class Pass:
             step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True
         )
         found = np.array([wall_gradients(lines.move_to(rate, time), state) for state, rate, time in stages])
-        modes = np.tensordot(radau_of(len(found)).from_nodes, found[:, :, : self.evolution.count], 1)
+        modes = np.tensordot(modes_from_nodes(len(found)), found[:, :, : self.evolution.count], 1)
         return np.concatenate([modes, np.zeros((self.stages + 1 - len(modes), *modes.shape[1:]))])
 
     def _piece(self, steps: list[Step], rough: Roughness | None, sizes: Array, matching: Array) -> Piece:

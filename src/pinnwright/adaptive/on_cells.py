@@ -32,6 +32,7 @@ from pinnwright.cells.tiling import split_tiles
 from pinnwright.cells.unseen import Unseen, unseen_in_unknowns
 from pinnwright.linalg.memory import capacity
 from pinnwright.linalg.team import now
+from pinnwright.problem.law import EIGENVALUE
 
 MOST_CELLS = 60_000
 MEMORY_SHARE = (
@@ -272,7 +273,7 @@ class Refinement:
         each = (
             [{}]
             if values is None
-            else [{"eigenvalue": own} for own in _ends(values.real[: self.solver.wanted])]
+            else [{EIGENVALUE.value: own} for own in _ends(values.real[: self.solver.wanted])]
         )
         found = (
             unresolved_waves(system, fit.states[0], {**system.parameters_of(fit.states[0]), **own})

@@ -20,12 +20,12 @@ from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, S
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.newton import Diverged
-from pinnwright.cells.sizes import NOUGHT, TINY
+from pinnwright.cells.sizes import TINY, judged_sizes
 from pinnwright.cells.slabs import Slab, Slabs
 from pinnwright.cells.time_guards import Pulses
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, Run
-from pinnwright.discrete.fields import Unknowns
+from pinnwright.discrete.fields import together
 from pinnwright.errors import quote
 from pinnwright.language.nodes import Node
 from pinnwright.linalg.team import now
@@ -70,9 +70,7 @@ class Outcome:
 
     @cached_property
     def sizes(self) -> Array:
-        norms, matching = self.norms[0], self.norms[-1]
-        found = np.where(norms > NOUGHT * self.own.sections.run.tol * matching, norms, matching)
-        return np.where(found > TINY, found, 1.0)
+        return judged_sizes(self.norms[0], self.norms[-1], self.own.sections.run.tol)
 
     @cached_property
     def factors(self) -> Array:
@@ -220,7 +218,7 @@ def _result(outcome: Outcome) -> Result:
     evidence = Evidence(
         error=outcome.error * size * is_astir,
         size=size,
-        uncertainty=Uncertainty(_together(spreads)),
+        uncertainty=Uncertainty(together(spreads)),
         checks=[],
         basis=BASIS,
         stopped=STOPS[outcome.reason],
@@ -239,11 +237,7 @@ def _result(outcome: Outcome) -> Result:
         "degrees": [own.degree or own.stages] * 2,
         "device": "cpu",
     }
-    return Result(_together(fields), description, tuple(notes), evidence=evidence)
-
-
-def _together(each: tuple[Field, ...]) -> Field:
-    return Unknowns(each) if len(each) > 1 else each[0]
+    return Result(together(fields), description, tuple(notes), evidence=evidence)
 
 
 def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:

@@ -136,7 +136,7 @@ class Sections(Context):
         system, space, evolution = lines.system, lines.system.space, self.problem.evolution
         on_cells = self.initial(space)
         state = system.state_of(on_cells)
-        if not evolution.has_store:
+        if not evolution.problem.has_store:
             return state
         lines.linearise(state, 0 * state, 0.0, 1.0)
         for terms, local, masses in zip(system.batches, system.locals_of(state), lines.masses, strict=True):

@@ -1,1 +1,1 @@
-"""Steady problems on cut cells, by a hybrid high-order Galerkin method."""
+"""Problems on cut cells, by a hybrid high-order Galerkin method in space and Radau collocation in time."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.surfaces import Surface
-from pinnwright.geometry.tiles import Tile
 
 NOWHERE = -1
 MOST_SURFACES = 40  # in one tile: each takes a bit of a whole number
@@ -28,36 +26,6 @@ class Atlas:
     slots: Array  # (tiles, k): the index of each of a tile's surfaces, and then -1
     keys: Array  # sorted: for each part, its tile's index and below that the sides of the tile's surfaces
     cells: Array  # the cell of each part
-
-    @staticmethod
-    def of(
-        tiles: Sequence[Tile], surfaces: Sequence[tuple[Surface, ...]], parts: Sequence[Mapping[int, int]]
-    ) -> Atlas:
-        numbers, cuts = {tile.path: -1 - i for i, tile in enumerate(tiles)}, dict[str, tuple[int, float]]()
-        for tile in tiles:
-            for depth in reversed(range(len(tile.path))):
-                if tile.path[:depth] in cuts:
-                    break
-                cuts[tile.path[:depth]] = tile.cuts[depth]
-        splits = sorted(cuts)
-        numbers |= {path: i for i, path in enumerate(splits)}
-        every = {surface: i for i, surface in enumerate(dict.fromkeys(s for own in surfaces for s in own))}
-        slots = np.full((len(tiles), max(map(len, surfaces))), -1)
-        for row, own in zip(slots, surfaces, strict=True):
-            row[: len(own)] = [every[surface] for surface in own]
-        keyed = sorted(
-            ((i << MOST_SURFACES) + code, c) for i, own in enumerate(parts) for code, c in own.items()
-        )
-        return Atlas(
-            np.array([tile.low for tile in tiles]),
-            np.array([tile.high for tile in tiles]),
-            np.array([cuts[path][0] for path in splits], int),
-            np.array([cuts[path][1] for path in splits]),
-            np.array([[numbers[path + side] for side in "01"] for path in splits], int).reshape(-1, 2),
-            tuple(every),
-            slots,
-            *np.array(keyed).T,
-        )
 
     @staticmethod
     def of_intervals(edges: Array, end: float) -> Atlas:

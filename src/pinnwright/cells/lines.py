@@ -71,8 +71,7 @@ class OnSpace(Lines):
     def __init__(self, system: System):
         self.system, self.size, laws = system, system.size, system.equations.laws
         self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
-        self.roots = [node for law in laws.laws for node in (law.source, *law.flux)]
-        self.roots += [own.node for own in laws.conditions]
+        self.roots = laws.roots + [own.node for own in laws.conditions]
 
     def on_cells(self, states: Array) -> Array:
         return self.system.parts(states)[0]

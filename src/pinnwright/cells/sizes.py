@@ -41,9 +41,13 @@ def matching_sizes(magnitudes: Array, groups: Array, norms: Array) -> Array:
     return np.where(ratios < np.inf, ratios, 0.0)
 
 
-def sizes_of(system: System, state: Array, tol: float, weights: Array | None = None) -> Array:
+def judged_sizes(norms: Array, matching: Array, tol: float) -> Array:
     """The norms, but that an unknown which is zero is judged against the terms of its laws."""
-    norms = norms_of(system, state, weights)
-    driven = driven_sizes(system, norms)
-    sizes: Array = np.where(norms > NOUGHT * tol * driven, norms, driven)
+    sizes: Array = np.where(norms > NOUGHT * tol * matching, norms, matching)
     return np.where(sizes > TINY, sizes, 1.0)
+
+
+def sizes_of(system: System, state: Array, tol: float, weights: Array | None = None) -> Array:
+    """The same for a state of a system."""
+    norms = norms_of(system, state, weights)
+    return judged_sizes(norms, driven_sizes(system, norms), tol)

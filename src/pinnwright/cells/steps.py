@@ -18,7 +18,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.factor import Singular
 from pinnwright.cells.lines import Lines, Solve
 from pinnwright.cells.newton import Diverged
-from pinnwright.cells.radau import Span, polynomials, radau_of
+from pinnwright.cells.radau import Span, modes_from_nodes, polynomials, radau_nodes
 from pinnwright.errors import ProblemError
 from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
@@ -48,7 +48,7 @@ class Scheme(NamedTuple):
 
 @cache
 def scheme_of(stages: int) -> Scheme:
-    times = radau_of(stages).nodes
+    times = radau_nodes(stages)
     to_modes = np.linalg.inv(polynomials(np.append(0.0, times), stages + 1))[:, 1:]
     derivative = polynomials(times, stages + 1, order=1) @ to_modes
     values, vectors = np.linalg.eig(derivative)
@@ -84,7 +84,7 @@ class Step(NamedTuple):
     def inner_modes(self) -> Array:
         """The same through the stages alone, which suits an unknown that has no rate and so may jump."""
         found = np.zeros((len(self.increments) + 1, len(self.start)))
-        found[:-1] = radau_of(len(self.increments)).from_nodes @ (self.start + self.increments)
+        found[:-1] = modes_from_nodes(len(self.increments)) @ (self.start + self.increments)
         return found
 
     def unseen_start(self, rate: Array) -> Array:

@@ -43,7 +43,7 @@ class Equations:
             [*laws.orders, *[0] * len(self.plates)]
         )  # each plate's slope is an unknown too
         self.unknowns = len(self.orders)
-        self.inside = Terms([node for law in self.laws.laws for node in (law.source, *law.flux)], frame)
+        self.inside = Terms(self.laws.roots, frame)
         self.fluxes = Terms([node for law in self.laws.laws for node in law.flux], frame)
         conditions = self.border.boundary.conditions
         self.conditions = [
@@ -59,15 +59,14 @@ class Equations:
             self.is_differentiated[j, list(axes)] = 1.0
         self.is_lifted = self.orders <= 2
         self._cut_bases = CutBases()
-        roots = [node for law in laws.laws for node in (law.source, *law.flux)]
         capacities = {(e, j): law.capacity(j) for e, law in enumerate(laws.laws) for j in range(laws.count)}
         self.stored = [key for key, own in capacities.items() if own is not None]
         self.capacities = Terms([own for own in capacities.values() if own is not None], frame)
         elsewhere = [node for law in laws.laws for node in (*law.flux, *(own.strength for own in law.sheets))]
         leaves = nodes.occurrences("u", elsewhere + [own.node for own in laws.conditions])
-        leaves += [leaf for leaf in nodes.occurrences("u", roots) if leaf.value.axes]
+        leaves += [leaf for leaf in nodes.occurrences("u", laws.roots) if leaf.value.axes]
         self.has_rates_on_faces = any(leaf.value.unknown < 0 for leaf in leaves)
-        self.divisors = Terms(divisors_of(roots), frame)
+        self.divisors = Terms(divisors_of(laws.roots), frame)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
         facings = facings_of(self.surfaces, mesh)

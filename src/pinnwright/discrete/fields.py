@@ -58,6 +58,11 @@ class Unknowns:
         return namespace(rows.points).stack([field.apply(rows) for field in self.fields])
 
 
+def together(fields: tuple[Field, ...]) -> Field:
+    """The field of all the unknowns. That of a single one has no axis for them."""
+    return Unknowns(fields) if len(fields) > 1 else fields[0]
+
+
 def columns_at(field: Field, unit: Array) -> Array:
     """(n, real unknowns)."""
     return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T

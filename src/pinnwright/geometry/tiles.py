@@ -1,10 +1,9 @@
-"""A binary tree of boxes, whose leaves are tiles, and the facets on which the parts of tiles meet."""
+"""The faces on which tiles touch, and the facets on which their parts meet."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,24 +13,6 @@ from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Surface, sides_of
 
 BEYOND = -1  # the neighbour of a tile at the edge of the root
-
-
-@dataclass(frozen=True, eq=False)
-class Tile:
-    low: Array
-    high: Array
-    degree: int  # of the polynomials on it
-    path: str = ""  # from the root: 0 for the lower part of each split, 1 for the upper
-    cuts: tuple[tuple[int, float], ...] = ()  # the axis and position of each of those splits
-    before: float = np.inf  # its residual before its degree was last raised
-
-    def split(self, axis: int, position: float) -> tuple[Tile, Tile]:
-        here = np.arange(len(self.low)) == axis
-        cuts = (*self.cuts, (int(axis), float(position)))
-        return (
-            Tile(self.low, np.where(here, position, self.high), self.degree, self.path + "0", cuts),
-            Tile(np.where(here, position, self.low), self.high, self.degree, self.path + "1", cuts),
-        )
 
 
 class Face(NamedTuple):

@@ -79,6 +79,11 @@ class BalanceLaws:
         return len(self.laws)
 
     @property
+    def roots(self) -> list[Node]:
+        """Each law's source, and then its flux along each axis."""
+        return [node for law in self.laws for node in (law.source, *law.flux)]
+
+    @property
     def is_linear(self) -> bool:
         return self.problem.is_linear
 
@@ -94,7 +99,7 @@ class BalanceLaws:
     @property
     def has_pole(self) -> bool:
         """Whether the data divide by a function of the coordinates."""
-        powers = nodes.occurrences("^", [node for law in self.laws for node in (law.source, *law.flux)])
+        powers = nodes.occurrences("^", self.roots)
         return any(
             own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
         )

@@ -131,6 +131,20 @@ class Coupled:
             return None
         return self.setting.scope.one_each(text, "guess")
 
+    @property
+    def has_store(self) -> bool:
+        """Whether a condition on the boundary holds a derivative in time."""
+        time = self.setting.dim - 1
+        return any(time in axes for own in self.boundary.conditions for _, axes in own.form.jacobian)
+
+    def with_conditions(self, conditions: list[Condition]) -> Coupled:
+        """A copy, without what was derived from its own conditions."""
+        found = copy.copy(self)
+        found.conditions = conditions
+        for name in ("boundary", "initial"):
+            vars(found).pop(name, None)
+        return found
+
     def with_nodes(self, new: Iterable[Node]) -> Coupled:
         """The same problem with another node for each of its `forms`."""
         found, rest = copy.copy(self), iter(new)

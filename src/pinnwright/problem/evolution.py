@@ -5,7 +5,6 @@ Rates are by unit time. An unknown of a higher order in time brings an auxiliary
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -70,29 +69,22 @@ class Evolution:
                 changes[leaf] = rate_of(number, axes[:-order]) / scale**order
         return nodes.substitute(node, changes)
 
-    @cached_property
-    def has_store(self) -> bool:
-        """Whether a condition on the boundary holds a rate."""
-        return any(
-            self.time in axes for own in self.problem.boundary.conditions for _, axes in own.form.jacobian
-        )
-
     def laws_at(self, time: float) -> BalanceLaws:
         """With the conditions on the parts of the boundary that they have at a unit time."""
         problem = self.problem
         conditions = [own for own in problem.conditions if own.place != "initial"]
         tests = tuple(frozen(own.test, self.frame, time) for own in conditions)
         if tests not in self._laws:
-            section, frame = copy.copy(problem), self.frame.without_time()
-            for name in ("boundary", "initial"):
-                vars(section).pop(name, None)
+            frame = self.frame.without_time()
+            section = problem.with_conditions(
+                [
+                    replace(own, node=self.in_space(own.form.smooth), test=test, frame=frame)
+                    for own, test in zip(conditions, tests, strict=True)
+                ]
+            )
             section.setting = replace(
                 problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame
             )
-            section.conditions = [
-                replace(own, node=self.in_space(own.form.smooth), test=test, frame=frame)
-                for own, test in zip(conditions, tests, strict=True)
-            ]
             self._laws[tests] = BalanceLaws.of(section, self.equations, self._general, self.velocities)
         return self._laws[tests]
 

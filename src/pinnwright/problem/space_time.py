@@ -5,7 +5,6 @@ Such a seam is an interface, the edge of a source, or a jump in the data that a 
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,10 +29,7 @@ def has_moving_seams(problem: Coupled, layout: Statement) -> bool:
     setting, structure = problem.setting, problem.structure
     if not (setting.timed and setting.space_dim == 1 and setting.frame.scale[-1] > 0) or problem.contacts:
         return False
-    has_rates_on_walls = any(
-        1 in axes for own in problem.boundary.conditions for _, axes in own.form.jacobian
-    )
-    if structure.time_orders.max() > 1 or structure.space_orders.max() > 2 or has_rates_on_walls:
+    if structure.time_orders.max() > 1 or structure.space_orders.max() > 2 or problem.has_store:
         return False
     return any(level.free == 0b11 for level in levels_of(layout.material_switches)) or bool(
         characteristics(layout)
@@ -42,14 +38,13 @@ def has_moving_seams(problem: Coupled, layout: Statement) -> bool:
 
 def in_space_time(problem: Coupled) -> Coupled:
     """As a steady problem whose initial data are given on the side at the first time."""
-    found, time = copy.copy(problem), nodes.coordinate(1)
+    time = nodes.coordinate(1)
     first, last = (nodes.compare("==", time - float(problem.frame.user_time(end))) for end in (0.0, 1.0))
     sides = [own for own in problem.conditions if own.place != "initial"]
-    found.conditions = [replace(own, spared=nodes.logic("or", [own.spared, first, last])) for own in sides]
-    found.conditions += [replace(own, place="boundary", test=first) for own in problem.initial]
-    for name in ("boundary", "initial"):
-        vars(found).pop(name, None)
-    return found
+    sides = [replace(own, spared=nodes.logic("or", [own.spared, first, last])) for own in sides]
+    return problem.with_conditions(
+        sides + [replace(own, place="boundary", test=first) for own in problem.initial]
+    )
 
 
 def characteristics(problem: Statement) -> list[Seam]:

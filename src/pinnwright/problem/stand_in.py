@@ -76,10 +76,6 @@ class StandIn(Statement):
         return find_features(self, corners=list)
 
     @property
-    def carries_waves(self) -> bool:
-        return False
-
-    @property
     def has_store(self) -> bool:
         return False
 

@@ -158,13 +158,6 @@ class Statement:
         setting = self.setting
         return setting.space_dim <= 3 and not (self.noisy_texts or isinstance(setting.domain, Sphere))
 
-    @property
-    def carries_waves(self) -> bool:
-        """Whether detail travels on for ever, where diffusion would smooth it."""
-        return self.setting.timed and (
-            self.equation.type == "hyperbolic" or not self.equation.diffusion.any()
-        )
-
     @cached_property
     def cracks(self) -> list[InnerSurface]:
         """The surfaces across which a resistance lets the solution jump, at all times."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import Unknowns
+from pinnwright.discrete.fields import together
 from pinnwright.discrete.sources import of_formulas
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
@@ -163,7 +163,7 @@ class PosedSystem:
             points, measure, _ = joined(samples)
             mean = np.average(fields[j].apply(Rows.derivative(points)), weights=measure)
             fields[j] = replace(fields[j], shift=fields[j].shift - float(mean))
-        return Unknowns(tuple(fields)) if len(fields) > 1 else fields[0]
+        return together(tuple(fields))
 
     def _free_levels(self) -> list[int]:
         """The unknowns to which a constant may be added."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.discrete.fields import Unknowns
+from pinnwright.discrete.fields import together
 from pinnwright.errors import ProblemError
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Field, Rows
@@ -41,7 +41,7 @@ def _plain(value: Any) -> Array:
 
 def foreign_field(function: Callable[..., Any], setting: Setting) -> Field:
     fields = tuple(_component(function, setting, j) for j in range(setting.count))
-    return Unknowns(fields) if len(fields) > 1 else fields[0]
+    return together(fields)
 
 
 def _component(function: Callable[..., Any], setting: Setting, index: int) -> Foreign:
