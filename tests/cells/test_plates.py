@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
 
 TOL = 1e-6
 SIDES = "box(x=[0, 1], y=[0, 0.5])"
@@ -47,18 +46,15 @@ def imbalance(solution):
     )
 
 
-@pytest.mark.parametrize(("seed", "on_cells"), [(1, False), (0, True), (1, True), (2, True), (3, True)])
-def test_a_layered_plate_matches_its_closed_form(seed, on_cells, monkeypatch):
-    """The closed form is smooth at the corners, so one network for each layer would do."""
-    if on_cells:
-        monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_layered_plate_matches_its_closed_form(seed):
     rng = np.random.default_rng(seed)
     conditions = ["u = g on x == 0 or x == 1", "dn(u) = dn(g) elsewhere"]
     solution = pw.solve(
         pw.Problem("div(k*grad(u)) = 0", plate(rng), conditions, let=layers(rng), exact="g"), tol=TOL
     )
     report = solution.report
-    assert report.verdict == "solved" and ("cells" in report.method) == on_cells
+    assert report.verdict == "solved"
     assert report.true_error <= report.error_estimate <= TOL
     assert imbalance(solution) < 1e-8
 

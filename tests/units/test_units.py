@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, special
 
 from pinnwright.arrays import load_jax
+from pinnwright.files.released.similarity import Film, Onsets, Quarter
 from pinnwright.geometry.walls import Wall
 from pinnwright.linalg.least_squares import Factor, triangle
 from pinnwright.problem.forms import dense
@@ -16,7 +17,6 @@ from pinnwright.units.monomials import Monomials
 from pinnwright.units.powers import Powers
 from pinnwright.units.product import Product
 from pinnwright.units.radial import Radial
-from pinnwright.units.similarity import Film, Onsets, Quarter
 from pinnwright.units.travelling_waves import RidgeLattice
 from pinnwright.units.vertices import Octant
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from pinnwright.discrete.constraints import Constrainer, spread_evenly
-from pinnwright.discrete.fields import Materials
+from pinnwright.discrete.constraints import Constrainer
 from pinnwright.discrete.points import Collocation
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import values
@@ -14,9 +13,7 @@ from pinnwright.problem.rows import Rows
 from pinnwright.units.monomials import Monomials
 from pinnwright.verification.bounds import bounds
 from pinnwright.verification.bounds.bases import Paraboloids, Peak, WithPeaks
-from pinnwright.verification.bounds.seams import Interface, Lift
 from pinnwright.verification.evidence import Check
-from pinnwright.verification.foreign import Foreign
 
 SQUARE, ROD, DISC = "box(x=[0, 1], y=[0, 1])", "box(x=[0, 1])", "ball([0, 0], 1)"
 COLD = ["u = 0 on t == 0", "u = 0"]
@@ -42,18 +39,6 @@ class Formula:
         return sum(coefficient * values(node, rows.points) for coefficient, node in terms)
 
 
-def pieced(problem, text):
-    """A formula, or for (test, one, other) the first formula in the regions where the test holds."""
-    if isinstance(text, str):
-        return Formula(problem, text)
-    test, fields = Formula(problem, f"where({text[0]}, 0, 1)"), {}
-    for c in spread_evenly(problem, 100, np.random.default_rng(0)):
-        if c.kind == "interior":
-            which = int(np.median(test.apply(Rows.derivative(c.points))))
-            fields[c.terms[0].region] = Formula(problem, text[1 + which])
-    return Materials(tuple(r.shape for r in problem.regions), tuple(fields[k] for k in sorted(fields)))
-
-
 def judged(equation, domain, conditions, *errors, count=4000, **keys):
     """The bounds, the largest error and its root mean square, where the solution is 0.
 
@@ -62,7 +47,7 @@ def judged(equation, domain, conditions, *errors, count=4000, **keys):
     problem = Problem(equation, domain, conditions, **keys)
     rng, checks, largest, squares = np.random.default_rng(0), [], 0.0, []
     for k, text in enumerate(errors):
-        field, window = pieced(problem, text), (k / len(errors), (k + 1) / len(errors))
+        field, window = Formula(problem, text), (k / len(errors), (k + 1) / len(errors))
         collocation = Collocation(problem, (), window)
         constrainer = Constrainer(collocation, checks[-1].field if checks else None)
         checks.append(Check(window, field, constrainer.at(collocation.evenly(count, rng))))
@@ -124,82 +109,22 @@ WAVES = {
     "drum": ("u_tt = laplace(u)", DISC, [*AT_REST, "u = 0"], "sin(t - x)"),
     "windows": ("u_tt = u_xx", ROD, [*AT_REST, "u = 0"], *(f"{k}*cos(pi*t)*sin(pi*x)" for k in range(1, 9))),
 }
-LEFT, CORE = "x < 0.5", "x^2 + y^2 < 0.25"
-LAYERS, INCLUSION = (f"div(where({test}, 1, 9)*grad(u))" for test in (LEFT, CORE))
-RIPPLE = "sin(4*pi*y)*sinh(4*pi*{})/sinh(2*pi)"
 # In most, the only residual is a jump in value or in flux.
 SEAMED = {
-    "source": (f"u_xx = where({LEFT}, 0, 1)", ROD, ["u = 0"], (LEFT, "x", "1 - x + (x - 0.5)*(x - 1)/2")),
-    "flux": (f"{LAYERS} = 0", ROD, ["u = 0"], (LEFT, "x", "1 - x")),
-    "value": (f"{LAYERS} = 0", ROD, ["u = 0"], (LEFT, "9*x", "x - 1")),
-    "floating": (f"{LAYERS} = 0", ROD, ["u = 0 on x == 0", "dn(u) = 0 on x == 1"], (LEFT, "0", "1")),
-    "ripple": (
-        f"{LAYERS} = 0",
-        SQUARE,
-        ["u = 0"],
-        (LEFT, "9*" + RIPPLE.format("x"), RIPPLE.format("(x - 1)")),
-    ),
-    "inclusion, flux": (f"{INCLUSION} = 0", DISC, ["u = 0"], (CORE, "log(4)", "-log(x^2 + y^2)")),
-    "inclusion, value": (f"{INCLUSION} = 0", DISC, ["u = 0"], (CORE, "45*x", "x - x/(x^2 + y^2)")),
     "periodic, value": ("u_xx = u", ROD, ["periodic in x"], "sinh(x - 0.5)"),
     "periodic, flux": ("u_xx = 0.01*u", ROD, ["periodic in x"], "cosh(0.1*(x - 0.5))"),
     "channel": ("laplace(u) = 0", SQUARE, ["periodic in x", "u = 0 elsewhere"], "sin(pi*y)*exp(pi*x)"),
     "torus": ("laplace(u) = 2*u", SQUARE, ["periodic in x", "periodic in y"], "sinh(x - 0.5)*sinh(y - 0.5)"),
 }
-SEAMED_IN_TIME = {
-    "layers": (f"u_t = {LAYERS}", ROD, COLD, (LEFT, "9*t*x", "t*(x - 1)")),
-    "ring": ("u_t = u_xx", ROD, ["u = 0 on t == 0", "periodic in x"], "2*t + (x - 0.5)^2"),
-    "windows": (
-        f"u_t = {LAYERS}",
-        ROD,
-        ["u = 0 on t == 0", "dn(u) = 0"],
-        *((LEFT, str(k), str(2 * k)) for k in range(1, 9)),
-    ),
-}
+SEAMED_IN_TIME = {"ring": ("u_t = u_xx", ROD, ["u = 0 on t == 0", "periodic in x"], "2*t + (x - 0.5)^2")}
 
 
 @pytest.mark.parametrize("case", [*SEAMED, *SEAMED_IN_TIME])
-def test_bounds_hold_across_interfaces_and_periodic_sides(case):
+def test_bounds_hold_across_periodic_sides(case):
     found, largest, rms = judged(*(SEAMED | SEAMED_IN_TIME)[case], time=None if case in SEAMED else [0, 1])
     assert largest <= found.max_error <= 30 * largest
     assert rms <= found.l2_error <= found.max_error
     assert all("not proved" in words for words in found.basis.values())
-
-
-def test_a_jump_that_is_singular_at_the_end_of_its_interface_costs_only_its_layer():
-    error = (LEFT, "x*(y + 1e-3)^0.5", "0")
-    found, largest, _ = judged(f"{LAYERS} = 0", SQUARE, ["u = 0"], error, count=20000)
-    assert largest <= found.max_error <= 100 * largest
-
-
-def test_a_function_that_hides_its_kink_at_an_interface_has_no_bound():
-    def tent(points):  # every residual is 0, since one branch answers for both sides
-        return [0.5 - np.abs(points[:, 0] - 0.5), np.where(points < 0.5, 1.0, -1.0), 0 * points[:, :, None]]
-
-    problem = Problem(f"u_xx = where({LEFT}, 0, 1e-9)", ROD, ["u = 0"])
-    field, constraints = (
-        Foreign(tent, problem.frame),
-        spread_evenly(problem, 50, np.random.default_rng(0)),
-    )
-    found = bounds(problem, field, [Check((0, 1), field, constraints)])
-    assert found.max_error is None and "two sides" in found.basis["max_error_bound"]
-
-
-def test_a_lift_agrees_with_the_calculus_of_formulas():
-    problem = Problem(
-        "u_t = (2 + x)*u_xx + u_xy + u_yy - y*u_x + t*u", "box(x=[-1, 1], y=[-1, 1])", COLD, time=[0, 1]
-    )
-    rows = problem.equation.form.rows(problem.setting.scatter(50))[0]
-    field = Materials((), (Formula(problem, "exp(x*t)*y + x"), Formula(problem, "x")))
-    ellipse = Interface(np.zeros(3), np.zeros(3), np.array([1.0, 2.0, 0.0]), 0, 1)
-    plane = Interface(np.zeros(3), np.array([0.6, 0.8, 0.0]), np.zeros(3), 0, 1)
-    rho, depth = "sqrt(x^2 + 2*y^2)", "(0.6*x + 0.8*y)"
-    for wall, text in (
-        (ellipse, f"exp(x/{rho}*t)*y*{rho}^3"),
-        (plane, f"exp((x - 0.6*{depth})*t)*(y - 0.8*{depth})"),
-    ):
-        expected = Formula(problem, text).apply(rows) * (wall.level(rows).value < 0)
-        np.testing.assert_allclose(Lift(field, [wall]).apply(rows), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("case", STEADY)
@@ -264,10 +189,7 @@ def test_high_dimensions_have_only_the_mean_square_bound(case, time):
         (("laplace(u) = 0", DISC, ["dn(u) = 0"]), None, "constant"),
         (("laplace(u) = 0", SQUARE, ["u_x + u = 0 on y == 0", "u = 0 elsewhere"]), None, "point out"),
         (("u_xx + u = 0", ROD, ["periodic in x"]), None, "maximum principle"),
-        (("div(where(x < 0.5, 1, 2)*grad(u)) + 30*u = 0", ROD, ["u = 0"]), None, "maximum principle"),
-        (("laplace(u) = where(x < 0.5 and y < 0.5, 1, 0)", SQUARE, ["u = 0"]), None, "interface"),
-        (("laplace(u) = where(x < 0.5, 1, 0) + where(y < 0.5, 1, 0)", SQUARE, ["u = 0"]), None, "interface"),
-        (("u_xx - u = where(x < 0.5, 1, 0)", ROD, ["periodic in x"]), None, "both periodic"),
+        (("div(where(x < 0.5, 1, 2)*grad(u)) = 0", ROD, ["u = 0"]), None, "several materials"),
         (("u_t + u_x = 0", ROD, ["u = 0 on t == 0", "periodic in x"]), [0, 1], "diffusion vanishes"),
         (("u_tt = u_xx", ROD, [*AT_REST, "periodic in x"]), [0, 1], "periodic"),
         (("u_tt = u_xx", ROD, [*AT_REST, "u = 0 on t < 0.5", "dn(u) = 0 elsewhere"]), [0, 1], "changes"),

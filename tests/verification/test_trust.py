@@ -35,7 +35,6 @@ def report(equation, domain, conditions, tol=1e-6, seconds=40, **keys):
         ("laplace(u) + 5*pi^2*u = x*y", SQUARE, ["u = 0"], None),
         (f"laplace(u) + {BESSEL**2!r}*u = 0", DISC, ["u = x"], None),
         ("-u_xx + 3*u_x = 1", ROD, ["periodic in x"], None),
-        ("div(where(x < 0.4, 1, 50)*grad(u)) = 1e-3", SQUARE, ["dn(u) = 0"], None),
         ("laplace(u) = 0", ROD, ["dn(u) = 2*u + x"], None),
     ],
 )
@@ -46,6 +45,11 @@ def test_no_solution(equation, domain, conditions, floor):
     assert found.loss_floor > 0
     if floor is not None:
         assert found.loss_floor == pytest.approx(floor, rel=0.02)
+
+
+def test_no_solution_is_told_on_cells_too():
+    found = report("div(where(x < 0.4, 1, 50)*grad(u)) = 1e-3", SQUARE, ["dn(u) = 0"])
+    assert (found.verdict, found.error_estimate) == ("inconsistent", None)
 
 
 def test_no_solution_is_told_even_if_time_runs_out_for_the_floor(monkeypatch):

@@ -46,6 +46,7 @@ EXCITED, UNEXCITED = (
     1e-5,
     1e-8,
 )  # of the load: its part along a singular mode, if it clearly has one or clearly has none
+APART = 1e-4  # of its largest value: what a singular mode counts for where it has none, as in a separate part
 BEYOND = 10.0  # times the error: how far past the end of a table an unknown may be without leaving it
 WITHOUT_DATA = 1e-3  # of a law's terms: what stands for its data where it has none, as in a closed flow
 SPECK = 1e-5  # of the domain
@@ -261,7 +262,9 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         assert best.weakest is not None
         loads = system.residual(np.zeros(system.size))
         sizes = [np.linalg.norm(system.parts(own)[0], axis=2) for own in (best.weakest.adjoint, loads)]
-        share = abs(best.weakest.adjoint @ loads) / ((sizes[0] * sizes[1]).sum() or 1.0)
+        share = abs(best.weakest.adjoint @ loads) / (
+            (sizes[0] + APART * sizes[0].max()).ravel() @ sizes[1].ravel() or 1.0
+        )
         # A drift can make a sound problem as ill-conditioned as a singular one, as at a turning point.
         is_carried = (
             system.coefficients.drift.diagonal(axis1=1, axis2=2).any()

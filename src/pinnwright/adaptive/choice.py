@@ -24,7 +24,7 @@ MARGIN = 2  # the steps aim this many times below the goal
 FAR_OFF = 2
 LEAST_RATE = 1.5  # the gain of one level that is assumed at worst
 # A window is cut by these factors when its frequencies in time, or the terms of a series in time, run out.
-WAVE_CUT, DIFFUSION_CUT, SERIES_CUT = 2, 3, 8
+WAVE_CUT, DIFFUSION_CUT = 2, 3
 
 
 class Choice:
@@ -88,16 +88,14 @@ class Choice:
         always_allowed = 2 if dim < LOW_DIMENSION and level else 1
         return max(always_allowed, share * level)
 
-    def shortening(self, steps: Steps, most_in_time: int) -> float:
-        """By what factor a shorter window of time would do better than these steps; 1 if it would not."""
+    def shortening(self, most_in_time: int) -> float:
+        """By what factor a shorter window of time would do better than more units; 1 if it would not."""
         waves = self.found.fit.problem.equation.type == "hyperbolic"
         for family, i in self.open:
             resolution, level = family.resolutions[i], self.plan.of(family)[i]
             matters = family.smooth and self.gains[family, i] > SMOOTH_SHARE * self.top
             if resolution.role == "time" and matters and level >= most_in_time:
                 return WAVE_CUT if waves else DIFFUSION_CUT
-            if 0 < resolution.brief <= level and (family, i) in steps:
-                return SERIES_CUT
         return 1
 
     def cut_down(self, steps: Steps) -> Steps:

@@ -12,6 +12,7 @@ from pinnwright.adaptive.task import MOST_UNITS, Plan, Round, Stop, Task
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.team import now
 from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Setting
 from pinnwright.verification.estimate import OVERFIT, Estimate
 from pinnwright.verification.spectrum import can_resonate
 from pinnwright.verification.trapping import is_oblique
@@ -31,6 +32,7 @@ LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and n
 FAIR_TRIAL = {1: 150, 2: 350, 3: 800, 4: 600}  # by dimension: units, before which a network does not give way
 TRIAL_IN_PLANE = 500  # with time, where points crowd along every corner and the next fit is dear
 CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000, 4: 10_000}  # than a network of more units than this
+STEPS_ARE_QUICKER = 1200  # the same in time, if that is less
 LOST = 20.0  # times the fit's size: a wave that is merely unresolved has a smaller estimate
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
 
@@ -89,7 +91,7 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
     if slow and resolved and (stalls or found.fit.space.size > WAKING_UNITS):
         steps |= {(family, 0): WAKING_LEVEL for family in task.families if not plan.of(family)[0]}
     if task.most_in_time:
-        if (factor := choice.shortening(steps, task.most_in_time)) > 1:
+        if (factor := choice.shortening(task.most_in_time)) > 1:
             return Stop("too long", factor)
         for family, i in steps:
             if family.resolutions[i].role == "time":
@@ -98,7 +100,12 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
 
 
 def is_too_large(task: Task, plan: Plan) -> bool:
-    return plan.layout(task).space.size > CELLS_ARE_QUICKER[task.problem.setting.dim]
+    return plan.layout(task).space.size > _largest(task.problem.setting)
+
+
+def _largest(setting: Setting) -> int:
+    found = CELLS_ARE_QUICKER[setting.dim]
+    return min(found, STEPS_ARE_QUICKER) if setting.timed else found
 
 
 def _has_had_its_trial(fit: Fit) -> bool:
@@ -118,13 +125,13 @@ def _is_lost(rounds: Sequence[Round]) -> bool:
 def _is_outgrown(rounds: Sequence[Round], goal: float) -> bool:
     """Whether, at the rate of the last step, the goal needs a network that would be slower than cells."""
     last = rounds[-1].estimate
-    size, dim = last.fit.space.size, last.fit.problem.setting.dim
+    size, largest = last.fit.space.size, _largest(last.fit.problem.setting)
     smaller = [found.fit for _, found in rounds if found.fit.space.size < size]
     if not _has_had_its_trial(last.fit) or not smaller or last.error <= goal or not goal:
         return False
     before = max(smaller, key=lambda fit: fit.space.size)
     order = np.log(before.training / (last.fit.training + 1e-300)) / np.log(size / before.space.size)
-    return bool(order * np.log(CELLS_ARE_QUICKER[dim] / size) < np.log(last.error / goal) or order <= 0)
+    return bool(order * np.log(largest / size) < np.log(last.error / goal) or order <= 0)
 
 
 def _affordable(task: Task, choice: Choice, steps: Steps) -> Levels | Stop:

@@ -14,41 +14,47 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.slits import slits_of
 from pinnwright.problem.cores import cores_of
 from pinnwright.problem.problem import Problem
+from pinnwright.problem.sudden_start import starts_suddenly
+from pinnwright.units.sines import string_speed
 from pinnwright.verification.balance import loses_flux
 from pinnwright.verification.coverage import unseen_parts
 from pinnwright.verification.trapping import has_hidden_growth
 
-MOST_SIDES = {1: 80, 2: 48, 3: 30}  # of all materials, by dimension; no network has solved a shape with more
-# By dimension of space. A network starts afresh at each moment, where cells go on.
-MOST_MOMENTS = {1: 20, 2: 1, 3: 1}
+MOST_SIDES = {1: 80, 2: 48, 3: 30}  # by dimension; no network has solved a shape with more
+MOST_MOMENTS = 20  # at which the data of a string change. A network starts afresh at each
 BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells do no better
 LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
 
 
 def reason_for_cells(problem: Problem) -> str:
     """Why one network is not even tried; empty if it is."""
+    setting = problem.setting
     if not problem.suits_cells:
         return ""
     if problem.contacts:
         return "the solution jumps inside the domain"
-    if problem.unresolved:
-        return "its materials are too many or too intricate for one network each"
-    if problem.setting.space_dim == 3 and len(problem.regions) > 1:
-        return "it is a solid of several materials or parts"
-    if len(slits_of(problem.setting.body.shape)):
-        return "the domain has a slit"
-    if has_hidden_growth(problem):
-        return "a condition or the damping feeds it"
-    if problem.store_starts_apart:
-        return "a boundary has an initial value of its own"
-    if len(problem.moments) > MOST_MOMENTS[problem.setting.space_dim]:
-        return f"its data change at {len(problem.moments)} moments"
-    if cores_of(problem.setting) or (problem.setting.timed and problem.statement.has_delta):
+    if cores_of(setting) or problem.statement.has_delta:
         return "it has a point source, a sheet or an impulse"
-    is_intricate = (
-        len(problem.sides) > MOST_SIDES[min(3, problem.setting.dim)] and not problem.constant_is_free
-    )
-    return f"its boundary and interfaces have {len(problem.sides)} pieces" if is_intricate else ""
+    if problem.material_switches or len(problem.regions) > 1:
+        return "it has several materials or parts, or its equation holds a table"
+    if len(slits_of(setting.body.shape)):
+        return "the domain has a slit"
+    if len(problem.sides) > MOST_SIDES[min(3, setting.dim)]:
+        return f"its boundary has {len(problem.sides)} pieces"
+    if problem.features:
+        return f"{quote(problem.features[0].text)} is sharp"
+    return _reason_in_time(problem) if setting.timed else ""
+
+
+def _reason_in_time(problem: Problem) -> str:
+    if has_hidden_growth(problem) or problem.has_store:
+        return "a condition stores or feeds it, or the damping feeds it"
+    if string_speed(problem):  # whose kinks the network follows
+        return f"its data change at {len(problem.moments)} moments" * (len(problem.moments) > MOST_MOMENTS)
+    if problem.moments or problem.initial_switches or problem.data_switches:
+        return "its data change formula"
+    is_sudden = problem.equation.type == "parabolic" and starts_suddenly(problem)
+    return "it starts suddenly" * is_sudden
 
 
 def solve_on_network(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:

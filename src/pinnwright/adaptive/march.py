@@ -25,7 +25,7 @@ from pinnwright.cells.newton import Diverged
 from pinnwright.cells.radau import Span, modes_from_nodes
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.sizes import judged_sizes, matching_sizes
-from pinnwright.cells.steps import Step, Track
+from pinnwright.cells.steps import Step, Track, has_kinks
 from pinnwright.cells.time_guards import Growth, Pulses, passes_a_spike, spiking
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import unseen_in_unknowns
@@ -56,6 +56,14 @@ MERGING_STEPS, WORTH_MERGING = (
 )  # steps between looks for tiles to merge; and the share left that is worth it
 NOISES = 2  # random functions of the size of each cell's highest degree: of all degrees, and of that one
 MOST_CELLS = 20_000
+WALL_SHARE = (
+    0.3  # of the step that a wall's value takes at the start: the size that its unknown is sure to reach
+)
+STEEP = 1e-3  # of its size: an unknown that changes by more within the width of a shock has one
+UNDERSHOOT = 3.0  # times the goal
+# If shocks may form, a pass gives way to a rougher one after so many steps, with so many more still due.
+CRAWLING, MOST_STEPS = 60, 3000
+SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
 KNOWN = 0.01  # a pass that ends early keeps its steps up to the last at which that companion is so near
 
@@ -73,6 +81,7 @@ class Piece:
     squares: Array
     place: Array  # the unit point at which the first distance is largest
     cells: int
+    shock_width: float = 0.0  # if the solution is as steep as a shock of that width is
 
     @property
     def length(self) -> float:
@@ -108,6 +117,7 @@ class Pass:
     pieces: list[Piece] = field(default_factory=list)
     unseen: str = ""  # the text of a formula that the cells could not follow
     work: float = 0.0
+    is_rough: bool = False  # whether its aim has been loosened for a shock
 
     def __post_init__(self) -> None:
         problem, digits = self.sections.problem, -np.log10(self.aim)
@@ -115,7 +125,7 @@ class Pass:
         self.sizes = np.zeros(problem.setting.count)  # that the unknowns are known to reach
         self.time = self.first = problem.setting.first_time
         self.errors_last = (
-            self.is_ordinary or self.sections.is_undamped or self.sections.equations.laws.has_drift
+            self.is_ordinary or self.sections.is_undamped or self.sections.equations.laws.is_advected
         )
         lasts = self.is_ordinary or self.sections.is_undamped
         self.stages = int(np.clip(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, 3, 8))
@@ -125,7 +135,15 @@ class Pass:
         impulses = (own for own in cores_of(problem.setting) if is_impulse(own, problem.setting))
         ends = np.reshape([(own.centre[0], own.centre[0] + own.radii[0]) for own in impulses], (-1, 2))
         self._impulses = (ends - problem.frame.origin[-1]) / problem.frame.scale[-1]
+        self._crawling = 0  # steps in a row
+        self.tracks: list[Track] = []
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether a formula in space changes with an unknown, as at an obstacle or at the edge of its support."""
+        laws = () if self.is_ordinary else self.sections.equations.laws.laws
+        return has_kinks([node for law in laws for node in (law.source, law.storage, *law.flux)])
 
     def position(self) -> Reached:
         lines, states = self.tracks[0].lines, tuple(track.series for track in self.tracks)
@@ -142,7 +160,7 @@ class Pass:
     def _lines(self, tree: Tree | None) -> list:
         if tree is None:
             return [Ordinary(self.evolution) for _ in LOWER]
-        return self.sections.lines(tree, self.degree, self._middle(), self.stages)
+        return self.sections.lines(tree, self.degree, self._middle(), self.stages, self.aim)
 
     def run(self, at: Reached | None = None) -> Reason:
         """The first step has until the run's cutoff."""
@@ -172,7 +190,8 @@ class Pass:
 
     def _tracks(self, lines: list, series: list[Array]) -> None:
         stages = [self.stages - less for less in LOWER]
-        self.tracks = [Track(*own) for own in zip(lines, stages, series, strict=True)]
+        couples = [track.couples for track in self.tracks] or [False] * len(LOWER)
+        self.tracks = [Track(*own) for own in zip(lines, stages, series, couples, strict=True)]
         self._spiking = spiking(lines[0])
 
     def _start(self, tree: Tree | None = None) -> None:
@@ -221,7 +240,12 @@ class Pass:
         """That of the highest degree. If that is not well under the one before, the step has damped some oscillation
         that it cannot follow, whose whole height is then lost."""
         before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
-        if (main := self.tracks[0]).may_switch and main.rate is not None:
+        if (main := self.tracks[0]).rate is None and not self.evolution.is_stored.all():
+            # On new cells the state leaps to meet its constraints, however short the step is.
+            highest = np.minimum(
+                highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
+            )
+        if main.may_switch and main.rate is not None:
             highest = np.maximum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.unseen_start(main.rate)))) / sizes
             )
@@ -280,12 +304,20 @@ class Pass:
                     return ""
             steps = [step, *(track.step(span, sizes, SOLVED_SHARE * goal) for track in self.tracks[1:])]
         except Diverged:
+            if not self.pieces and isinstance(lines, OnSpace):
+                self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             self._length, self._ceiling = span.length / FAILED, span.length / FAILED
             return ""
         piece = self._piece(steps, rough, sizes, matching)
         if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and goal == self.aim:
             return "lost"
+        if isinstance(lines, OnSpace) and self._is_negative(lines, step.end, sizes * goal):
+            return "negative"
         self._keep(piece, steps)
+        is_sharp = isinstance(lines, OnSpace) and lines.shock_width and lines.shares.min() < SHARP
+        self._crawling = self._crawling + 1 if is_sharp and 1 - self.time > MOST_STEPS * span.length else 0
+        if self._crawling > CRAWLING and not self.is_rough:
+            return "shock"
         factor = min(SAFETY * max(error, 1e-30) ** (-1 / self.stages), GROWING[1])
         if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
             self._length = max(span.length * factor, self._length * (factor > 1))
@@ -296,6 +328,12 @@ class Pass:
         if isinstance(lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes, growth)
         return ""
+
+    def _is_negative(self, lines: OnSpace, state: Array, allowed: Array) -> bool:
+        """Whether an unknown that must be positive is not, by more than an undershoot."""
+        some = list(lines.system.equations.laws.positive)
+        means = lines.on_cells(state)[:, some, 0].clip(None, 0)
+        return bool((lines.shares @ means**2 > (UNDERSHOOT * allowed[some]) ** 2).any())
 
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""
@@ -426,7 +464,17 @@ class Pass:
             squares,
             np.append(worst, span.end),
             len(space.volumes),
+            lines.shock_width * self._is_steep(lines, steps[0].end, sizes),
         )
+
+    def _is_steep(self, lines: OnSpace, state: Array, sizes: Array) -> bool:
+        """Whether the viscosity, and not the equation, limits its slopes."""
+        if not lines.shock_width:
+            return False
+        slopes = (
+            own.gradients[:, : len(sizes)] / sizes[:, None, None] for own in lines.system.locals_of(state)
+        )
+        return max(np.linalg.norm(own, axis=3).max() for own in slopes) * lines.shock_width > STEEP
 
     def _keep(self, piece: Piece, steps: list[Step]) -> None:
         self.pieces.append(piece)

@@ -9,13 +9,13 @@ from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.resuming import keep_position, kept_position
 from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Reason, Task, Watch, unfollowed
+from pinnwright.arrays import Array
 from pinnwright.contract import Result, Run
 from pinnwright.discrete.fields import Windows
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
 from pinnwright.units.family import Stage
-from pinnwright.units.onsets import spreading
 from pinnwright.units.sines import expected_waves, string_speed
 from pinnwright.verification.estimate import Estimate, basis_of, doubts_of, errors_of
 from pinnwright.verification.evidence import Check, Evidence
@@ -55,7 +55,6 @@ class Position:
     length: float  # to try for the next window
     windows: tuple[Window, ...] = ()
     start: float = 0.0
-    origin: float = 0.0  # when the data last changed abruptly
     stopped: Reason = ""
     doubts: tuple[str, ...] = ()
     past: float = 0.0  # the integral of the solution's mean square so far
@@ -68,14 +67,20 @@ class Position:
     hurried: bool = False  # whether the time limit has cut any window short
 
 
+def _spreading(stage: Stage, points: Array, axis: int) -> float:
+    """The diffusivity, or the square of the wave speed, along an axis of the unit coordinates."""
+    rows = stage.operator(points)
+    with np.errstate(all="ignore"):
+        found = np.zeros(1) if rows.diagonal is None else -rows.diagonal[:, axis]
+        found = found / stage.problem.equation.leading_in_time(rows)
+    found = found[np.isfinite(found)]
+    return float(np.median(found)) if found.size else 0.0
+
+
 def first_window(problem: Problem) -> float:
     """About the time that diffusion or a wave takes to cross the domain."""
     stage, space = Stage(problem, 1.0), problem.setting.space_dim
-    rate = max(
-        spreading(stage, points, np.broadcast_to(np.eye(1, space, axis), points.shape))
-        for points in stage.inside
-        for axis in range(min(space, 3))
-    )
+    rate = max(_spreading(stage, points, axis) for points in stage.inside for axis in range(min(space, 3)))
     waves = expected_waves(stage, 0) * 2 / np.ptp(stage.box(0), axis=0)
     cost = SPARSE_COST if problem.setting.is_high else space**2
     if problem.equation.type == "hyperbolic":
@@ -163,7 +168,7 @@ def _advanced(
     strictness = WAVE_WINDOW / length if waves else DIFFUSION_WINDOW
     may_shorten = not hurried and at.cuts < MOST_CUTS
     task = Task(
-        Stage(problem, at.tol, (at.start, min(limit, end + OVERLAP * length)), at.origin),
+        Stage(problem, at.tol, (at.start, min(limit, end + OVERLAP * length))),
         replace(run, deadline=began + (0.0 if hurried else share * left)),
         rng,
         at.tol / (ONLY_WINDOW if length == 1 else strictness),
@@ -199,7 +204,7 @@ def _advanced(
         at = replace(at, doubts=(*at.doubts, OUTGROWN))
     at = _finished(task, at, found, end, measured=fits > 1 or not at.windows)
     if end == limit:
-        at, length = replace(at, origin=end), max(first_window(problem), length if waves else 0.0)
+        length = max(first_window(problem), length if waves else 0.0)
     return replace(
         at,
         plan=plan.restarted(),

@@ -41,11 +41,15 @@ FIRST_AIM = {0: 0.03, 1: 0.3, 2: 0.8, 3: 0.65}
 NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
 LEAST_FALL = 0.3  # of the last aim: the most that the next one is
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
-LOST_GAIN = 100.0  # and after one that was lost
+LOST_GAIN = {0: 100.0, 1: 100.0, 2: 8.0, 3: 4.0}  # and after one that was lost, by dimension
+ROUGH_AIM = 5e-3  # at which a shock takes about a hundred steps
+SHOCK_FALL = 0.3  # of the last aim, at least. Its steps grow in number as the aim's inverse square
 LEAST_AIM, MOST_PASSES = 1e-13, 6
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
+AT_A_SHOCK = 2.5  # The error across a jump was 1.7 to 3 times the first distance, whatever the second was.
+AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
 NOISE_SHARE = (
     0.55  # of a cell's highest degree, in a bar; more than a steady one's, since a front was rougher before
 )
@@ -53,6 +57,11 @@ SURVEY = 20_000  # points
 BASIS = (
     "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
     "extrapolated. Each unknown is judged against its own size."
+)
+SHOCK = "A shock forms. It is spread over a width of about {:.2g}, which the estimate counts."
+UNCONSERVED = (
+    "The speed of a shock is not defined by a system that multiplies slopes by unknowns. Write each equation as a "
+    "conservation law, as in `diff(h*u, t) + diff(h*u^2 + g*h^2/2, x) = 0`."
 )
 FLASH = "At t = {:.6g} the data change for too small a share of the span to follow."
 
@@ -78,14 +87,17 @@ class Outcome:
         they are larger, since a stretch in which errors fall slowly with the degree may be short."""
         overall = _factors(*(self.norms[1:3] / self.sizes).max(axis=1))
         each = (np.sqrt(piece.squares[1:3] / self.sizes**2).max(axis=1) for piece in self.own.pieces)
-        return np.maximum(overall, np.minimum([_factors(*own) for own in each], MOST_IN_A_STEP))
+        found = np.maximum(overall, np.minimum([_factors(*own) for own in each], MOST_IN_A_STEP))
+        if self.has_shock:
+            return found * AT_A_SHOCK / found[:, :1]
+        return found * np.maximum(1.0, AT_A_KINK * self.own.has_kinks / found[:, :1])
 
     @cached_property
     def error(self) -> float:
         lengths, squares = map(
             np.array, zip(*((own.length, own.squares[1]) for own in self.own.pieces), strict=True)
         )
-        if self.own.errors_last:
+        if self.own.errors_last and not self.has_shock:
             squares = self._carried(squares)
         distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
@@ -115,6 +127,10 @@ class Outcome:
         shortest = np.diff(self.own.sudden).min(initial=1.0)
         return ROUNDING * len(self.own.pieces) ** 0.5 + 2 * self.own.sections.problem.frame.grain / shortest
 
+    @property
+    def has_shock(self) -> bool:
+        return any(piece.shock_width for piece in self.own.pieces)
+
     def is_better_than(self, other: Outcome) -> bool:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
 
@@ -135,12 +151,18 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     aim = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
     aim = at.aim if at else aim
+    has_shocks = False
     for _ in range(MOST_PASSES):
-        started, own = now(), Pass(sections, pulses, stops, sudden, max(aim, LEAST_AIM))
+        started, own = now(), Pass(sections, pulses, stops, sudden, max(aim, LEAST_AIM), is_rough=has_shocks)
+        if best and best.own.time == 1:
+            own.sizes = best.norms[0]
         last, at = Outcome(own, own.run(at)), None
         reason, reached = last.reason, best.own.time - own.first if best else 0.0
         if own.pieces and (best is None or last.is_better_than(best)):
             best = last
+        if reason in ("shock", "lost", "diverged") and not has_shocks and sections.may_form_shocks:
+            aim, has_shocks = ROUGH_AIM, True
+            continue
         if best is None or reason not in ("", "lost") or (not reason and last.error <= MARGIN * run.tol):
             break
         if reason == "lost" and own.time - own.first < FURTHER * reached:
@@ -149,11 +171,21 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             reason = "enough"
         elif aim <= LEAST_AIM or (not reason and last.floor > MARGIN * run.tol):
             reason = reason or "rounding"
+        elif not reason and (has_shocks or last.has_shock):
+            fall = max(
+                SHOCK_FALL,
+                NEXT_AIM**0.5 * run.tol / last.error,
+                (2 * (now() - started) / run.seconds_left) ** 0.5,
+            )
+            if fall < NEXT_AIM**0.5:
+                aim, has_shocks = aim * fall, True
+                continue
+            reason = "shock"
         elif not reason and run.seconds_left < 1.3 * (now() - started):
             reason = "time"
         else:
             aim *= (
-                1 / LOST_GAIN
+                1 / LOST_GAIN[dim]
                 if reason
                 else max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error))
             )
@@ -211,6 +243,9 @@ def _result(outcome: Outcome) -> Result:
         mesh = own.sections.mesh(own.sections.base[0], own.degree)
         of_jumps, notes = across_interfaces(own.sections, mesh)
         doubts += [*of_jumps, *own.sections.equations.laws.doubts, *stray_materials(own.sections, mesh)]
+        if outcome.has_shock:
+            notes.append(SHOCK.format(max(piece.shock_width for piece in pieces)))
+            doubts += [UNCONSERVED] * (own.sections.equations.laws.has_products and setting.count > 1)
         notes += free_mode_notes(own.sections, outcome.sizes > 10 * outcome.norms[0])
     points = setting.scatter(SURVEY)
     points[:, -1] = own.first + (points[:, -1] - own.first) * (own.time - own.first) / (1 - own.first)

@@ -24,7 +24,7 @@ from pinnwright.cells.tree import Tree
 from pinnwright.language.nodes import Partial
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.junctions import ORDINARY_TIME
-from pinnwright.problem.law import SHIFT, TIME
+from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.section import Section
 from pinnwright.problem.terrain import Terrain
@@ -42,6 +42,9 @@ MERGED_SHARE = (
 )
 BEYOND_A_WALL = 1e-12  # in unit coordinates: where the initial value of a store is read
 APART = 1e-6  # of their size: initial values that differ by less across a wall are the same
+# A shock's width, over the domain's and the square of the aim: its error in the mean square goes as that width's root.
+SHOCK_WIDTH = 4.0
+WIDER = 2.0  # times that of the one before, in each companion, so that their distances show that error
 FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
@@ -83,6 +86,10 @@ class Sections(Context):
         """Whether it has waves, or no diffusion."""
         return bool(self.problem.evolution.velocities) or max(self.equations.laws.orders) < 2
 
+    @property
+    def may_form_shocks(self) -> bool:
+        return not self.problem.setting.is_ordinary and self.equations.may_form_shocks
+
     @cached_property
     def keeps_fluxes(self) -> bool:
         """Whether to keep the conserved fluxes through walls. With no strong corner, plain slopes do as well."""
@@ -106,16 +113,21 @@ class Sections(Context):
         """The companions have a coarser rule, so that they show its error."""
         return self.mesher.mesh(tree, self.points(degree) - min(less, 1))
 
-    def lines(self, tree: Tree, degree: int, time: float, stages: int) -> list[OnSpace]:
+    def lines(self, tree: Tree, degree: int, time: float, stages: int, aim: float) -> list[OnSpace]:
         """Those of the solution, and of its companions. Raises MemoryError."""
         meshes = [self.mesh(tree, degree, less) for less in (0, 1)]
-        parameters = {TIME.value: time, SHIFT.value: 1.0}
+        parameters = {TIME.value: time, SHIFT.value: 1.0, VISCOSITY.value: 0.0}
         found = [
             self.equations_at(time).system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER
         ]
         if FACTORS_HELD * stages / 2 * found[0].space.costs[1] > MEMORY_SHARE * capacity():
             raise MemoryError
-        return list(map(OnSpace, found))
+        length = 2 * np.abs(self.problem.frame.scale[:-1]).max()
+        width = SHOCK_WIDTH * aim**2 * length * self.may_form_shocks
+        return [
+            OnSpace(system, aim * WIDER**less, width * WIDER**less)
+            for system, less in zip(found, LOWER, strict=True)
+        ]
 
     @cached_property
     def base(self) -> tuple[Tree, str]:
@@ -217,7 +229,29 @@ class Sections(Context):
             np.maximum.at(
                 spoiling, cells, np.where(self.problem.statement.structure.is_multiplier, 1, factors[:, None])
             )
-        return Roughness((squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares, indicators)
+        found = (squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares
+        return Roughness(found + self._unconserved(lines, state, sizes), indicators)
+
+    @cached_property
+    def _has_products(self) -> bool:
+        return self.equations.laws.has_products
+
+    def _unconserved(self, lines: OnSpace, state: Array, sizes: Array) -> Array:
+        """(cells,). Across a jump J, a product such as u*u_x loses about J² of what the law conserves, and so can
+        hold a shock still on a face. That adds J⁴ to the mean square."""
+        space, found = lines.system.space, np.zeros(len(lines.shares))
+        if self._has_products:
+            section = space.volumes.sum() / (2 * np.abs(space.frame.scale).max())
+            is_stored = self.problem.evolution.is_stored
+            for terms in lines.system.batches:
+                jumps = terms.local(*lines.system.parts(state)[:2]).jumps[:, : len(sizes)] / sizes[:, None]
+                squares = (
+                    (jumps[:, is_stored] ** 2).sum(axis=1).reshape(*terms.batch.halves.shape, -1).sum(axis=2)
+                )
+                found[terms.batch.cells] = (squares**2 * space.areas[terms.batch.halves]).sum(
+                    axis=1
+                ) / section
+        return found
 
     def too_wide(self, space: Space, wavenumbers: Array, tiles: Array) -> Array:
         """(tiles, d), for some boxes: the axes along which each is too wide for the waves that grow at its middle."""

@@ -39,6 +39,8 @@ Reason = Literal[
     "diverged",
     "enough",
     "lost",
+    "negative",
+    "shock",
 ]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
@@ -58,6 +60,8 @@ STOPS = {
     "spread": "The eigenvalues lie too far apart to be found together. Lower `count`, and use `near` for the rest.",
     "singular": "Change a coefficient, or fix a value on each part.",
     "lost": "Beyond that, errors have grown until no digit is left, as they do in chaos or near a blow-up.",
+    "negative": "Beyond that an unknown is negative, where its root or its diffusivity has no meaning.",
+    "shock": "A sharper shock would take more steps than there is time for. Raise `max_seconds`, or loosen `tol`.",
     "enough": "More digits would take more work. To ask for them, give `tol`.",
     "": "",
 }

@@ -25,7 +25,7 @@ from pinnwright.problem.law import SPACING
 
 @dataclass(eq=False)
 class Local:
-    """A discrete function on a batch of cells."""
+    """A discrete function on a batch of cells. Its arrays may have a leading axis, for the stages of a step."""
 
     batch: Batch
     is_lifted: Array  # by unknown
@@ -41,7 +41,7 @@ class Local:
         """The coefficients of a derivative of the cells' own polynomials."""
         if self.rate and partial.unknown < 0:
             return self.rate.within(Partial(~partial.unknown, partial.axes))
-        own = self.coefficients[:, partial.unknown]
+        own = self.coefficients[..., partial.unknown, :]
         for axis in partial.axes:
             own = (self.batch.slopes[:, axis] @ own[..., None])[..., 0]
         return own
@@ -51,12 +51,13 @@ class Local:
         j, axes = partial
         if self.rate and j < 0:
             return self.rate.series(Partial(~j, axes))
-        return self.gradients[:, j, axes[0]] if len(axes) == 1 and self.is_lifted[j] else self.within(partial)
+        is_lifted = len(axes) == 1 and self.is_lifted[j]
+        return self.gradients[..., j, axes[0], :] if is_lifted else self.within(partial)
 
     def jets(self, partial: Partial) -> Array:
         """Its values at the cells' points."""
         if partial not in self._values:
-            self._values[partial] = self.batch.at_points(self.series(partial))
+            self._values[partial] = self.batch.at_points(self.series(partial)[..., None, :])[..., 0, :]
         return self._values[partial]
 
 
@@ -88,44 +89,42 @@ class BatchTerms:
 
     def local(self, on_cells: Array, on_slots: Array) -> Local:
         """Without the steps of the walls, which `stepped` adds."""
-        batch, (_, n, _), q = self.batch, on_cells.shape, self.space.gradient_size
-        own, count = on_cells[batch.cells], len(batch.cells)
-        slots = on_slots[batch.halves // 2].swapaxes(1, 2).reshape(count, n, -1)
+        batch, own = self.batch, on_cells[..., self.batch.cells, :, :]
+        slots = on_slots[..., batch.halves // 2, :, :].swapaxes(-3, -2).reshape(*own.shape[:-1], -1)
         jumps = slots - own @ transposed(batch.traces)
-        gradients = own[:, None] @ transposed(batch.slopes[:, :, :q]) + jumps[:, None] @ transposed(
-            batch.lifts
-        )
-        return Local(batch, self.is_lifted, own, slots, jumps, gradients.swapaxes(1, 2), rate=self.rate)
+        gradients = own[..., None, :, :] @ transposed(batch.slopes[:, :, : self.space.gradient_size])
+        gradients += jumps[..., None, :, :] @ transposed(batch.lifts)
+        return Local(batch, self.is_lifted, own, slots, jumps, gradients.swapaxes(-3, -2), rate=self.rate)
 
     def stepped(self, local: Local, parameters: Parameters) -> Local:
         if not (walls := self.walls):
             return local
         steps, gradients = walls.steps(walls.jets(local.within), parameters), local.gradients.copy()
         if walls.has_steps:
-            gradients[walls.wall.rows] += walls.lifted(steps)
+            gradients[..., walls.wall.rows, :, :, :] += walls.lifted(steps)
         return replace(local, gradients=gradients, steps=steps, _values={})
 
     def slopes(self, jets: Jets, parameters: Parameters) -> Slopes:
         return self.terms.slopes(self.data, jets, {**parameters, **self.spacing})
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
-        batch, space, count = self.batch, self.space, len(self.batch.cells)
-        values = np.zeros((count, space.unknowns * (1 + space.dim), batch.shares.shape[1]))
+        batch, space, leading = self.batch, self.space, local.coefficients.shape[:-2]
+        values = np.zeros((*leading, space.unknowns * (1 + space.dim), batch.shares.shape[1]))
         for row, own in enumerate(self.terms.values(self.data, local.jets, {**parameters, **self.spacing})):
-            values[:, row] = own
+            values[..., row, :] = own
         if is_linear and not np.isfinite(values.sum()):
             values, self.is_undefined = np.nan_to_num(values, posinf=0, neginf=0), True
-        projected = batch.moments(values).reshape(count, space.unknowns, 1 + space.dim, -1)
-        sources = projected[:, :, 0] * self.volumes[:, None, None]
-        projected = projected[:, :, 1:, : space.gradient_size]
-        fluxes = projected.swapaxes(1, 2) * self.volumes[:, None, None, None]
-        on_slots = (fluxes @ batch.lifts).sum(axis=1) + self.penalties * local.jumps
-        on_cells = sources + (fluxes @ batch.slopes[:, :, : space.gradient_size]).sum(axis=1)
+        projected = batch.moments(values).reshape(*leading, space.unknowns, 1 + space.dim, -1)
+        sources = projected[..., 0, :] * self.volumes[:, None, None]
+        projected = projected[..., 1:, : space.gradient_size]
+        fluxes = projected.swapaxes(-3, -2) * self.volumes[:, None, None, None]
+        on_slots = (fluxes @ batch.lifts).sum(axis=-3) + self.penalties * local.jumps
+        on_cells = sources + (fluxes @ batch.slopes[:, :, : space.gradient_size]).sum(axis=-3)
         on_cells -= on_slots @ batch.traces
         outflows = None
         if walls := self.walls:
             outflows = walls.numerical_outflows(walls.jets(local.series), parameters, local.steps, projected)
-            on_cells[walls.wall.rows] -= walls.moments(outflows)
+            on_cells[..., walls.wall.rows, :, :] -= walls.moments(outflows)
         return Residual(on_cells, on_slots + self.unused * local.on_slots, sources[..., 0], outflows)
 
     def gradient_matrices(self) -> Array:

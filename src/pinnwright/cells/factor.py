@@ -72,10 +72,13 @@ def _scales(diagonal: Array) -> Array:
 
 
 class Factor:
-    """`blocks` gives each batch with its cells' matrices, (g, unknowns, m + h·k, unknowns, m + h·k), in turn."""
+    """`blocks` gives each batch with its cells' matrices, (g, unknowns, m + h·k, unknowns, m + h·k), in turn.
 
-    def __init__(self, space: Space, blocks: Iterator[tuple[Batch, Array]]):
-        self.space, self.block = space, space.unknowns * space.slot_size
+    The unknowns may be several `copies` of the space's, as those of the stages of a step are.
+    """
+
+    def __init__(self, space: Space, blocks: Iterator[tuple[Batch, Array]], copies: int = 1):
+        self.space, self.block = space, copies * space.unknowns * space.slot_size
         self._cells: list[_Cells] = []
         self._fronts: list[_Front] = []
         # Slots are listed in the order of their elimination, so that a front's updates fall in few runs.
@@ -100,7 +103,7 @@ class Factor:
             )
 
     def _condensed(self, batch: Batch, matrices: Array) -> dict[int, _Update]:
-        count, n, m, k = len(batch.cells), self.space.unknowns, self.space.cell_size, self.space.slot_size
+        (count, n), m, k = matrices.shape[:2], self.space.cell_size, self.space.slot_size
         h, self.dtype = batch.halves.shape[1], matrices.dtype
         if not np.isfinite(matrices.sum()):
             raise Singular

@@ -7,7 +7,7 @@ An unknown with no derivative in its own law, such as a pressure, is held by the
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,19 @@ class Coefficients:
         stiffness, *others = (space.by_cell(list(own)) for own in zip(*parts, strict=True))
         floor = LEAST_STIFFNESS * stiffness.max(axis=0)
         return Coefficients(np.maximum(np.abs(stiffness), floor), *others)
+
+    def with_waves(self, space: Space, shift: float) -> tuple[Coefficients, float]:
+        """With each unknown as if carried by the fastest wave in its cell or the next, which gives the flux of Lax and
+        Friedrichs; and the speed of the fastest of all. The reaction is taken for `shift` times the capacity."""
+        capacities = self.reaction / shift
+        waves = np.nan_to_num(np.linalg.pinv(capacities)[:, None] @ np.moveaxis(self.drift, 3, 1))
+        own = np.abs(capacities.diagonal(axis1=1, axis2=2))[..., None]
+        speeds = np.abs(np.linalg.eigvals(waves)).max(axis=2) + np.nan_to_num(
+            self.drift_range / own, posinf=0
+        ).max(axis=1)
+        np.maximum.at(speeds, space.sides, speeds[space.sides[:, ::-1]])
+        carried = np.abs(self.drift.diagonal(axis1=1, axis2=2)).swapaxes(1, 2)
+        return replace(self, drift_range=(own * speeds[:, None] - carried).clip(0)), float(speeds.max())
 
 
 def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:

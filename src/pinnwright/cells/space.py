@@ -42,6 +42,13 @@ def transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
+def _times(rows: Array, tables: Array) -> Array:
+    """Their product, as one call to BLAS where all the cells share a table."""
+    if tables.ndim > 2:
+        return rows @ tables
+    return (rows.reshape(-1, len(tables)) @ tables).reshape(*rows.shape[:-1], -1)
+
+
 def grouped(items: Array, extents: Array, cost: Callable[[Array], Array]) -> Iterator[Array]:
     """Runs of like items, to be padded together. `cost` gives an item's entries from its rows of `extents`."""
     items = items[np.argsort(cost(extents[items]), kind="stable")]
@@ -99,14 +106,12 @@ class Batch:
         return functools.reduce(np.matmul, (self.slopes[:, axis] for axis in axes))
 
     def moments(self, values: Array) -> Array:
-        """(g, ..., m): the coefficients of the projection of (g, ..., n) values."""
-        flat = values.reshape(len(self.cells), -1, values.shape[-1]) * self.shares[:, None]
-        return (flat @ self.values).reshape(*values.shape[:-1], -1)
+        """(..., g, k, m): the coefficients of the projections of (..., g, k, n) values."""
+        return _times(values * self.shares[:, None], self.values)
 
     def at_points(self, series: Array) -> Array:
-        """(g, ..., n): the values of polynomials with (g, ..., size) coefficients, for a size up to m."""
-        flat = series.reshape(len(self.cells), -1, series.shape[-1])
-        return (flat @ transposed(self.values[..., : series.shape[-1]])).reshape(*series.shape[:-1], -1)
+        """(..., g, k, n): the values of polynomials with (..., g, k, size) coefficients, for a size up to m."""
+        return _times(series, transposed(self.values[..., : series.shape[-1]]))
 
 
 class CutBases:
@@ -374,9 +379,8 @@ class Space:
         found = []
         for batch in self.batches:
             values = function(batch.points.reshape(-1, self.dim))
-            found.append(
-                batch.moments(np.moveaxis(values.reshape(*values.shape[:-1], *batch.shares.shape), -2, 0))
-            )
+            moments = batch.moments(values.reshape(-1, *batch.shares.shape).swapaxes(0, 1))
+            found.append(moments.reshape(len(moments), *values.shape[:-1], self.cell_size))
         return self.by_cell(found)
 
     def transferred(self, other: Space, coefficients: Array) -> Array:

@@ -3,12 +3,13 @@ Equations II).
 
 The stages' increments Z solve F(t, u + Z, D Z / h) = 0, where D differentiates at the nodes. In D's eigenvectors the
 iteration falls apart into one solve with K + (λ/h) M for each eigenvalue λ, and one serves for a conjugate pair. The
-factors are kept for as long as they contract.
+factors are kept for as long as they contract. Where one Jacobian cannot serve all the stages, as at a front, the step
+takes damped Newton steps with the exact Jacobian of them all.
 """
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.factor import Singular
-from pinnwright.cells.lines import Lines, Solve
+from pinnwright.cells.lines import Lines, Solve, Stages
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.radau import Span, modes_from_nodes, polynomials, radau_nodes
 from pinnwright.errors import ProblemError
@@ -34,6 +35,9 @@ KEPT_LENGTHS, SMALL = (
     5000,
 )  # other lengths whose factors are kept, for a state with fewer entries than this
 ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
+MOST_COUPLED = 12  # exact Jacobians in one step
+LEAST_DAMPING = 0.01  # with less, a shorter step is cheaper
+CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this share of the one before
 GUESS_DEGREE = 3  # of the polynomial that carries a step on into the next; a higher one magnifies noise
 
 
@@ -75,6 +79,11 @@ class Step(NamedTuple):
     def rates(self) -> Array:
         return self.scheme.derivative @ self.increments / self.span.length
 
+    @property
+    def stages(self) -> Stages:
+        scheme, span = self.scheme, self.span
+        return Stages(self.start, self.increments, scheme.derivative / span.length, span.times(scheme.nodes))
+
     def modes(self) -> Array:
         """(stages + 1, size): the Legendre coefficients in time, of the polynomial through the start and the stages."""
         found = self.scheme.to_modes @ self.increments
@@ -102,36 +111,42 @@ class Step(NamedTuple):
         return np.array([self.end, *(own @ modes for own in slopes)])
 
 
+def has_kinks(roots: list[nodes.Node]) -> bool:
+    return any(node.op in nodes.CHOICES and node.args[0].degree for node in nodes.walk(roots))
+
+
+@lru_cache(maxsize=4)
+def _has_time_in_slopes(roots: tuple[nodes.Node, ...]) -> bool:
+    return TIME in set(nodes.walk(slope for root in roots for slope in variations(root).values()))
+
+
 class Track:
     """One solution on its way through time. `series` is its state, and a few terms of its Taylor series."""
 
-    def __init__(self, lines: Lines, stages: int, series: Array):
+    def __init__(self, lines: Lines, stages: int, series: Array, couples: bool = False):
+        self.couples = couples  # whether the last step needed the exact Jacobian
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
-        slopes = [slope for root in lines.roots for slope in variations(root).values()]
-        self._is_constant = not any(own.degree for own in slopes) and TIME not in set(nodes.walk(slopes))
+        self._is_constant = lines.is_linear and not _has_time_in_slopes(tuple(lines.roots))
         self._solves: dict[float, list[Solve]] = {}  # by the length of the step that they are for
         self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale = True
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
-        self.may_switch = any(
-            (node.op in nodes.CHOICES and node.args[0].degree) or node.op == "call"
-            for node in nodes.walk(lines.roots)
-        )
+        self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         self.linearisations = 0
 
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
         """To a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
         powers = (span.length * self.scheme.nodes[:, None]) ** np.arange(1, len(self.series))
-        guess = powers @ self.series[1:]
-        attempts = (
-            [(guess, False)] * (not self._is_stale)
-            + [(guess, True)]
-            + [(0 * guess, True)] * bool(guess.any())
-        )
-        for increments, renews in attempts:
+        guess = Step(span, self.series[0], powers @ self.series[1:], 0)
+        guesses = [guess] + [guess._replace(increments=0 * guess.increments)] * (len(self.series) > 1)
+        if self._is_constant or not self.lines.can_couple(len(self.scheme.nodes)):
+            attempts = [(self._simplified, own) for own in [guess] * (not self._is_stale) + guesses]
+        else:
+            attempts = [(self._simplified, guess)] * (2 - self._is_stale) * (not self.couples)
+            attempts += [(self._coupled, own) for own in guesses]
+        for method, own in attempts:
             try:
-                solves = self._prepare(Step(span, self.series[0], increments, 0), renews)
-                return self._iterated(solves, span, increments.copy(), sizes, goal)
+                return method(own, sizes, goal)
             except (Diverged, Singular):
                 self._is_stale = True
             except ProblemError:  # the state has left the range of a table
@@ -140,13 +155,54 @@ class Track:
                 self._is_stale = True
         raise Diverged
 
-    def _prepare(self, guess: Step, renews: bool) -> list[Solve]:
+    def _linearise(self, guess: Step, stage: int) -> None:
+        self._solves, self.linearisations, stages = {}, self.linearisations + 1, guess.stages
+        self.lines.linearise(
+            stages.states[stage], stages.rates[stage], stages.times[stage], 1 / guess.span.length
+        )
+
+    def _length(self, change: Array, squares: Array) -> float:
+        """Of a correction, against the mean squares of the unknowns. It is NaN if any entry is not finite."""
+        return float(
+            np.sqrt(np.max(self.lines.squares(self.lines.on_cells(change)) / squares)) + 0 * change.sum()
+        )
+
+    def _squares(self, sizes: Array, state: Array) -> Array:
+        found = np.maximum(sizes**2, self.lines.squares(self.lines.on_cells(state)))
+        return np.where(found > 0, found, 1.0)
+
+    def _coupled(self, guess: Step, sizes: Array, goal: float) -> Step:
+        """Each correction is damped until the next one by the same factor is smaller."""
+        self._linearise(step := guess, -1)
+        self._is_stale, residuals, damping = True, self.lines.residuals(step.stages), 1.0
+        for count in range(1, MOST_COUPLED + 1):
+            solve = self.lines.coupled_inverse(step.stages)
+            change, damping = solve(residuals), min(1.0, 4 * damping)
+            squares = self._squares(sizes, step.end - change[-1] * (sizes == 0).any())
+            length = self._length(change, squares)
+            while not length <= goal:
+                clock.check()
+                trial = step._replace(increments=step.increments - damping * change)
+                following = solve(at_trial := self.lines.residuals(trial.stages))
+                contraction = self._length(following, squares) / length
+                if not contraction <= 1 - damping / 4:
+                    if (damping := damping / 3) < LEAST_DAMPING:
+                        raise Diverged
+                    continue
+                step, residuals, change, length = trial, at_trial, following, contraction * length
+                if contraction > CONTRACTS and length > goal:
+                    break
+            else:
+                self.couples = count > 1
+                return step._replace(increments=step.increments - change, iterations=count + 1)
+        raise Diverged
+
+    def _prepare(self, guess: Step) -> list[Solve]:
         """The solves for a step. Those of a few lengths are kept, where they are small and stay exact."""
-        span, middle = guess.span, len(self.scheme.nodes) // 2
-        if renews:
-            self._solves, self._is_stale, self.linearisations = {}, False, self.linearisations + 1
-            state, time = guess.start + guess.increments[middle], span.times(self.scheme.nodes[middle])
-            self.lines.linearise(state, guess.rates[middle], float(time), 1 / span.length)
+        span = guess.span
+        if self._is_stale:
+            self._linearise(guess, len(self.scheme.nodes) // 2)
+            self._is_stale = False
         reach = SAME_LENGTH if self._is_constant else NEAR_LENGTH
         length = next((own for own in self._solves if 1 / reach < span.length / own < reach), None)
         if length is None:
@@ -159,37 +215,31 @@ class Track:
         self._mismatch = abs(span.length / length - 1)
         return self._solves[length]
 
-    def _iterated(
-        self, solves: list[Solve], span: Span, increments: Array, sizes: Array, goal: float
-    ) -> Step:
+    def _simplified(self, guess: Step, sizes: Array, goal: float) -> Step:
         """Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front."""
-        scheme, lines, start = self.scheme, self.lines, self.series[0]
-        times, lengths = span.times(scheme.nodes), list[float]()
-        plain, measured = (
-            list[Array](),
-            list[Array](),
-        )  # the iterates without it, and their scaled corrections
+        scheme, lines, solves, stages = self.scheme, self.lines, self._prepare(guess), guess.stages
+        plain: list[Array] = []  # the iterates without it
+        measured: list[Array] = []  # their scaled corrections
+        lengths: list[float] = []
         for iterations in range(1, MOST_ITERATIONS + 1):
             clock.check()
-            rates = scheme.derivative @ increments / span.length
-            loads = scheme.parting @ lines.residuals(start + increments, rates, times)
+            loads = scheme.parting @ lines.residuals(stages)
             each = zip(solves, loads, scheme.shifts.imag > 0, strict=True)
             change = (
                 scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]
             ).real
-            plain.append(increments - change)
+            plain.append(stages.increments - change)
             if iterations == 1:
-                squares = np.maximum(sizes**2, lines.squares(lines.on_cells(start + plain[0][-1])))
-                squares = np.where(squares > 0, squares, 1.0)
-            lengths.append(length := float(np.sqrt(np.max(lines.squares(lines.on_cells(change)) / squares))))
-            if not np.isfinite(length + change.sum()):
+                squares = self._squares(sizes, guess.start + plain[0][-1])
+            lengths.append(length := self._length(change, squares))
+            if not np.isfinite(length):
                 break
             contraction = length / lengths[-2] if iterations > 1 else 0.0
             is_exact = self._is_constant and (ROUNDING + self._mismatch) * length < goal
             left = length * (min(1.0, 2 * contraction) if iterations == 2 else 1.0)
             if is_exact or left <= goal or (contraction > TOO_SLOW and length < ROUNDING):
                 self._is_stale = iterations > FEW_ITERATIONS and not self._is_constant
-                return Step(span, start, plain[-1], iterations)
+                return guess._replace(increments=plain[-1], iterations=iterations)
             if length > RUNAWAY * min(lengths) or (
                 iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]
             ):
@@ -197,5 +247,5 @@ class Track:
             weights = np.sqrt(lines.shares[:, None] / squares)[..., None]
             measured.append((lines.on_cells(change)[:, :, : len(sizes)] * weights).ravel())
             mixing = np.linalg.lstsq(np.diff(measured, axis=0).T, measured[-1], rcond=ROUNDING)[0]
-            increments = plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1)
+            stages = stages._replace(increments=plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1))
         raise Diverged

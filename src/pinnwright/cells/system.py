@@ -27,7 +27,7 @@ from pinnwright.language import nodes
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.forms import divisors_of
-from pinnwright.problem.law import HUGE
+from pinnwright.problem.law import HUGE, SHIFT, VISCOSITY
 
 OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
 
@@ -43,8 +43,13 @@ class Equations:
             [*laws.orders, *[0] * len(self.plates)]
         )  # each plate's slope is an unknown too
         self.unknowns = len(self.orders)
-        self.inside = Terms(self.laws.roots, frame)
-        self.fluxes = Terms([node for law in self.laws.laws for node in law.flux], frame)
+        storages = [law.storage for law in laws.laws]
+        self.inside = Terms(self.laws.roots, frame, {e * (1 + dim): own for e, own in enumerate(storages)})
+        self.storages = Terms(storages, frame) if any(own.degree for own in storages) else None
+        on_walls = (
+            nodes.substitute(node, {VISCOSITY: nodes.ZERO}) for law in self.laws.laws for node in law.flux
+        )
+        self.fluxes = Terms(list(on_walls), frame)
         conditions = self.border.boundary.conditions
         self.conditions = [
             None if own.place == "periodic" else Terms([own.node], frame) for own in conditions
@@ -57,7 +62,7 @@ class Equations:
         self.is_differentiated = np.zeros((self.unknowns, dim))
         for _, (j, axes) in self.inside.keys:
             self.is_differentiated[j, list(axes)] = 1.0
-        self.is_lifted = self.orders <= 2
+        self.is_lifted, self.may_form_shocks = self.orders <= 2, laws.is_viscous
         self._cut_bases = CutBases()
         capacities = {(e, j): law.capacity(j) for e, law in enumerate(laws.laws) for j in range(laws.count)}
         self.stored = [key for key, own in capacities.items() if own is not None]
@@ -153,7 +158,8 @@ class System:
         return found
 
     def parameters_of(self, state: Array) -> Parameters:
-        return self.parameters | dict(enumerate(self.parts(state)[2].tolist()))
+        border = self.parts(state)[2]
+        return self.parameters | dict(enumerate(border.T[..., None, None] if state.ndim > 1 else border))
 
     def set_rate(self, rate: Array) -> None:
         """The derivative in time of the states that are given next."""
@@ -164,7 +170,7 @@ class System:
                 terms.rate = terms.local(on_cells, on_slots)
             else:
                 terms.rate = Local(
-                    terms.batch, terms.is_lifted, on_cells[terms.batch.cells], None, None, None
+                    terms.batch, terms.is_lifted, on_cells[..., terms.batch.cells, :, :], None, None, None
                 )
 
     def locals_of(self, state: Array) -> list[Local]:
@@ -178,12 +184,18 @@ class System:
             terms.slopes(own.jets, parameters) for terms, own in zip(self.batches, locals_, strict=True)
         ]
         self.coefficients = Coefficients.of(self.space, slopes)
+        if equations.may_form_shocks:
+            self.coefficients, self.fastest_wave = self.coefficients.with_waves(
+                self.space, parameters[SHIFT.value]
+            )
         kinds = equations.orders, equations.vectors
         self.penalties = Penalties(self.space, self.coefficients, *kinds, equations.is_differentiated)
         for terms, local in zip(self.batches, locals_, strict=True):
             terms.set_penalties(self.penalties.by_half * equations.is_lifted)
             if terms.walls:
                 terms.walls.freeze(terms.walls.jets(local.within), parameters, self.penalties, *kinds)
+                if terms.walls.has_steps and not self.is_linear:
+                    terms.walls.take_stiffer_side(terms.walls.jets(local.within), parameters)
         for plate in self.plates:
             plate.freeze(self.batches, slopes)
         for join in self.joins:
@@ -216,21 +228,25 @@ class System:
         sides = [(locals_[batch], row) for batch, row in self.places[join.cells].tolist()]
         return list(join.rows(sides, self.parameters_of(state)))
 
+    @cached_property
+    def takes_stacks(self) -> bool:
+        """Whether `residual` takes several states at once, each with its own rate and time."""
+        return not (self.plates or self.joins or self.border.points)
+
     def residual(self, state: Array) -> Array:
-        space, found, locals_ = self.space, np.zeros(self.size), self.locals_of(state)
+        space, found, locals_ = self.space, np.zeros(state.shape), self.locals_of(state)
         on_cells, on_slots, on_border = self.parts(found)
-        on_halves = np.zeros((2 * len(on_slots), *on_slots.shape[1:]))
+        on_halves = np.zeros((*state.shape[:-1], len(space.areas), *on_slots.shape[-2:]))
         for batch, own in zip(space.batches, self.local_residuals(state, locals_), strict=True):
-            on_cells[batch.cells] = own.on_cells
-            by_slot = own.on_slots.reshape(len(batch.cells), space.unknowns, -1, space.slot_size)
-            on_halves[batch.halves] = by_slot.swapaxes(1, 2)
-        on_slots[:-1] = on_halves[:-2:2] + on_halves[1:-2:2]
+            on_cells[..., batch.cells, :, :] = own.on_cells
+            by_slot = own.on_slots.reshape(*own.on_slots.shape[:-1], -1, space.slot_size)
+            on_halves[..., batch.halves, :, :] = by_slot.swapaxes(-3, -2)
+        on_slots[..., :-1, :, :] = on_halves[..., :-2:2, :, :] + on_halves[..., 1:-2:2, :, :]
         for join in self.joins:
             join.change_residual(on_slots, self._join_rows(join, state, locals_))
         if self.border.size:
-            values, rows = self._border_rows(state)
-            on_border[:] = values
-            found += self.parts(state)[2][self.border.size - self.border.loads :] @ self._loads(rows)
+            on_border[:], rows = self._border_rows(state)
+            found += self.parts(state)[2][..., self.border.size - self.border.loads :] @ self._loads(rows)
         return found
 
     def blocks(self, state: Array) -> Iterator[tuple[Batch, Array]]:
@@ -331,7 +347,9 @@ class System:
             self.equations.at_points, self.border.points, strict=True
         )
         at_points = [self.at_point(terms, own.point, own.normal, state) for terms, own in pairs]
-        values = np.append(self._mode_rows @ state, [value for value, _ in at_points])
+        values = state @ self._mode_rows.T
+        if at_points:
+            values = np.append(values, [value for value, _ in at_points])
         return values, np.vstack([self._mode_rows, *(row for _, row in at_points)])
 
     def _loads(self, rows: Array) -> Array:

@@ -20,7 +20,7 @@ from pinnwright.problem.law import SHIFT
 from pinnwright.problem.setting import Frame
 
 Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
-Parameters = Mapping[Any, float]
+Parameters = Mapping[Any, Array]
 Slopes = dict[tuple[int, Partial], Array]  # by the expression, and by what it is differentiated
 BESIDE = 1e-7  # of the way to the next point: where data that have no value at a point are taken instead
 
@@ -39,8 +39,11 @@ def data_in(roots: Sequence[Node]) -> list[Node]:
 
 
 class Terms:
-    def __init__(self, roots: Sequence[Node], frame: Frame):
+    def __init__(self, roots: Sequence[Node], frame: Frame, stored: Mapping[int, Node] | None = None):
+        """The slopes of some roots also hold those of the rate of a `stored` quantity, which their values lack."""
         slopes: dict[tuple[int, Partial], Node] = {}
+        for i, quantity in (stored or {}).items():
+            slopes |= {(i, partial): slope * SHIFT for partial, slope in variations(quantity).items()}
         for i, root in enumerate(roots):
             for (j, axes), slope in variations(root).items():
                 key = i, Partial(max(j, ~j), axes)

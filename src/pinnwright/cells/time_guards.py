@@ -46,6 +46,7 @@ SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
 WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
+REAL_SHARE = 1e-6  # of an exponent: a smaller real part is rounding
 RESCALED = 1e-9  # of the largest: a smaller eigenvalue of (K + γM)⁻¹M is that of a constraint
 
 
@@ -222,6 +223,21 @@ def _spikes(functions: Sequence[Node], places: Array, unknowns: Array, tol: floa
             yield bool(hidden_in(own, first, last, seen, NEGLIGIBLE * tol, halved_segment)[0].any())
 
 
+def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
+    """Those of the modes of M u' + K u = 0, from the eigenvalues of (K + γM)⁻¹M. A constraint's is NaN."""
+    matrices = stiffness + shift * mass
+    if matrices.shape[-1] == 1:
+        ratios = (mass / matrices)[..., 0]
+    else:
+        sizes = np.abs(matrices).max(axis=-1, keepdims=True) + 1e-300
+        regular = matrices / sizes + 1e-16 * np.eye(matrices.shape[-1])
+        try:
+            ratios = np.linalg.eigvals(np.nan_to_num(np.linalg.solve(regular, mass / sizes)))
+        except np.linalg.LinAlgError:
+            ratios = np.zeros(matrices.shape[:-1])
+    return np.where(np.abs(ratios) * shift > RESCALED, shift - 1 / ratios, np.nan)
+
+
 class Growth(NamedTuple):
     """What the modes that grow need, from the symbol of the whole linearised system."""
 
@@ -231,42 +247,43 @@ class Growth(NamedTuple):
     @staticmethod
     def of(lines: Lines, scale: Array, shift: float) -> Growth:
         """`scale` is that of the unit coordinates of space."""
-        dim = len(scale)
+        dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
         waves = (
-            (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(-1, dim)
+            (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count, dim)
             if dim
             else np.zeros((1, 0))
         )
-        fed = lines.fed()
         if (
             steepness := fed.max()
-        ):  # Such a mode is a wave with an imaginary wavenumber, and the domain confines it.
+        ):  # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
             waves = np.vstack(
                 [waves, 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))]
             )
         stiffness, mass = lines.symbols(waves)
-        matrices = stiffness + shift * mass
-        if matrices.shape[-1] == 1:
-            ratios = (mass / matrices)[..., 0]
-        else:
-            sizes = np.abs(matrices).max(axis=-1, keepdims=True) + 1e-300
-            regular = matrices / sizes + 1e-16 * np.eye(matrices.shape[-1])
-            try:
-                ratios = np.linalg.eigvals(np.nan_to_num(np.linalg.solve(regular, mass / sizes)))
-            except np.linalg.LinAlgError:
-                ratios = np.zeros(matrices.shape[:-1])
-        is_moving = np.abs(ratios) * shift > RESCALED
-        exponents = np.where(is_moving, shift - 1 / ratios, -np.inf)
-        grows = exponents.real > HARMLESS + 1e-6 * np.abs(exponents) + 1e-3 * RESCALED * shift
-        grows[fed == 0, dim * len(WAVENUMBERS) or 1 :] = False
-        rate = float(np.abs(exponents[grows]).max(initial=0.0))
+        exponents = _exponents(stiffness, mass, shift)
+        rounding = REAL_SHARE * np.abs(exponents) + 1e-3 * RESCALED * shift
+        grows = exponents.real > HARMLESS + rounding
+        grows[fed == 0, count or 1 :] = False
+        capacities = mass.diagonal(axis1=2, axis2=3).real  # An unknown's own drift only moves a wave.
+        drifts = 1j * stiffness.diagonal(axis1=2, axis2=3).imag / np.where(capacities, capacities, np.inf)
+        sizes = np.where(grows, np.abs(exponents[..., None] + drifts[:, :, None]).min(axis=3), 0).max(axis=2)
         if not dim:
-            return Growth(rate, np.zeros((1, 0)))
-        rates = np.where(grows, exponents.real, 0).max(axis=-1)
-        at_walls = (fed * rates[:, dim * len(WAVENUMBERS) :].any(axis=1))[:, None] * scale
-        rates = rates[:, : dim * len(WAVENUMBERS)].reshape(len(exponents), dim, -1)
-        is_fed = rates > rates[..., -1:] + HARMLESS
-        return Growth(rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
+            return Growth(float(sizes.max()), np.zeros((1, 0)))
+        is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
+        rates = np.fmax.reduce(np.where(is_known, exponents.real, np.nan)[:, :count], axis=2).reshape(
+            len(fed), dim, -1
+        )
+        shortest = len(WAVENUMBERS) - 1 - np.isfinite(rates)[..., ::-1].argmax(axis=2, keepdims=True)
+        is_fed = rates > np.take_along_axis(rates, shortest, 2).clip(0) + HARMLESS
+        # A wave that grows no faster than the shortest ones do is carried through the domain, and feels its mean.
+        counts = (
+            is_fed
+            | (np.tensordot(lines.shares, np.nan_to_num(rates), 1) > HARMLESS)
+            | (WAVENUMBERS[0] == WAVENUMBERS)
+        )
+        sizes[:, :count] *= counts.reshape(len(fed), count)
+        at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
+        return Growth(float(sizes.max()), np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
 
     def longest_step(self, stages: int) -> float:
         return TURN * stages / self.rate if self.rate else np.inf

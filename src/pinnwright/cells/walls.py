@@ -26,6 +26,7 @@ CANCELLED = 1e-9  # what is left of a term that another cancels, over its size
 ROUNDING = 1e-13
 UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by more is another one
 
+VALUE = Partial(0, ())
 ByPartial = dict[Partial, Array]
 
 
@@ -41,8 +42,15 @@ def pseudoinverse(matrices: Array, scales: Array) -> Array:
     return transposed(rows / lengths / scales)
 
 
+def _picked(jets: Jets, index: tuple[Array, ...]) -> Jets:
+    """Those at some points of the walls, as if of one cell."""
+    return lambda partial: jets(partial)[..., index[0], index[1]][..., None, :]
+
+
 class WallTerms:
-    """Arrays are (cells with walls, points, ...). The conditions at a point are numbered from zero."""
+    """Arrays are (cells with walls, points, ...), after the axis of stages if the state has one.
+
+    The conditions at a point are numbered from zero."""
 
     def __init__(
         self,
@@ -80,29 +88,29 @@ class WallTerms:
 
         def jets(partial: Partial) -> Array:
             if partial not in known:
-                own = series(partial)[self.wall.rows]
-                known[partial] = (self.wall.values[..., : own.shape[1]] @ own[..., None])[..., 0]
+                own = series(partial)[..., self.wall.rows, :]
+                known[partial] = (self.wall.values[..., : own.shape[-1]] @ own[..., None])[..., 0]
             return known[partial]
 
         return jets
 
     def conditions(self, jets: Jets, parameters: Parameters) -> Array:
-        found = np.zeros((*self.shape, self.count))
+        found = np.zeros((*jets(VALUE).shape, self.count))
         for terms, data, index in self._active:
-            found[index] = terms.values(data, lambda p, at=index[:2]: jets(p)[at][None], parameters)[0][0]  # type: ignore[misc]
+            found[..., *index] = terms.values(data, _picked(jets, index), parameters)[0][..., 0, :]
         return found
 
     def condition_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
         found: ByPartial = {}
         for terms, data, index in self._active:
-            slopes = terms.slopes(data, lambda p, at=index[:2]: jets(p)[at][None], parameters)  # type: ignore[misc]
+            slopes = terms.slopes(data, _picked(jets, index), parameters)
             for (_, partial), slope in slopes.items():
                 found.setdefault(partial, np.zeros((*self.shape, self.count)))[index] = slope[0]
         return found
 
     def outflows(self, jets: Jets, parameters: Parameters) -> Array:
         """The normal part of each law's flux."""
-        found = np.zeros((*self.shape, self.space.unknowns))
+        found = np.zeros((*jets(VALUE).shape, self.space.unknowns))
         for row, flux in enumerate(self._fluxes.values(self._flux_data, jets, parameters)):
             e, axis = divmod(row, self.space.dim)
             found[..., e] += np.where(np.isfinite(flux), flux, 0.0) * self.wall.normals[..., axis]
@@ -160,6 +168,21 @@ class WallTerms:
             self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
 
+    def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:
+        """As a face does. With the cell's own stiffness, a wet wall would never wet a dry soil."""
+        steps = self.steps(jets, parameters)
+
+        def on_wall(partial: Partial) -> Array:
+            return jets(partial) + (
+                0.0 if partial.axes or partial.unknown < 0 else steps[..., partial.unknown]
+            )
+
+        stiffness = self.along_normal(self._outflow_slopes(on_wall, parameters), 1, self.space.unknowns)
+        gained = np.abs(stiffness.diagonal(axis1=2, axis2=3)) - np.abs(
+            self.stiffness.diagonal(axis1=2, axis2=3)
+        )
+        self.penalties = self.penalties + gained.clip(0) * self.steepness[..., None]
+
     def _step_free_unknowns(self, is_left: Array, steepness: Array, orders: Array) -> None:
         sizes = sum(np.abs(slope) * steepness ** len(axes) for (_, axes), slope in self.slopes.items())
         for number in range(self.count):
@@ -189,16 +212,15 @@ class WallTerms:
         wall, size = self.wall, self.space.gradient_size
         weighted = wall.normals * (wall.weights / self.space.volumes[self.cells, None])[..., None]
         tests = (weighted[..., None] * wall.values[:, :, None, :size]).reshape(*self.shape, -1)
-        return (transposed(steps) @ tests).reshape(len(steps), -1, self.space.dim, size)
+        return (transposed(steps) @ tests).reshape(*steps.shape[:-2], -1, self.space.dim, size)
 
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""
         wall, found = self.wall, self.outflows(jets, parameters)
         if self.has_steps:
-            own = projected[wall.rows].reshape(len(wall.rows), -1, projected.shape[3])
-            inner = (wall.values[..., : own.shape[2]] @ transposed(own)).reshape(
-                *self.shape, -1, self.space.dim
-            )
+            size = projected.shape[-1]
+            own = projected[..., wall.rows, :, :, :].reshape(*found.shape[:-2], -1, size)
+            inner = (wall.values[..., :size] @ transposed(own)).reshape(*found.shape, self.space.dim)
             held = (inner @ wall.normals[..., None])[..., 0] + self.penalties * steps
             found += (transposed(self.held) @ (held - found)[..., None])[..., 0]
         if self.multiples.any():

@@ -13,9 +13,10 @@ from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.slabs import Slab, Slabs
 from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
-from pinnwright.files.mosaics.mosaic import Mosaic
-from pinnwright.files.mosaics.rims import Bent
-from pinnwright.files.mosaics.singular import Series, Wedge
+from pinnwright.files.released.mosaic import Mosaic
+from pinnwright.files.released.rims import Bent
+from pinnwright.files.released.similarity import Film, Onsets, Quarter
+from pinnwright.files.released.singular import Series, Wedge
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
 from pinnwright.geometry.solids import Prism, Turned
@@ -37,7 +38,6 @@ from pinnwright.units.oblique import Directions, Oblique
 from pinnwright.units.powers import Powers
 from pinnwright.units.product import Product
 from pinnwright.units.radial import Radial
-from pinnwright.units.similarity import Film, Onsets, Quarter
 from pinnwright.units.sparse import Modes, Profile, Ridge, Sparse
 from pinnwright.units.travelling_waves import RidgeLattice
 from pinnwright.units.vertices import Octant

@@ -34,13 +34,17 @@ class Program:
         return Program(steps, tuple(index[root] for root in roots))
 
     @functools.cached_property
-    def _expiring(self) -> list[list[int]]:
-        """For each step, the results that nothing needs after it."""
+    def _numbers(self) -> list[Any]:
+        return [np.float64(value) if op == "number" else None for op, _, value in self.steps]
+
+    @functools.cached_property
+    def _work(self) -> list[tuple[int, str, tuple[int, ...], Any, list[int]]]:
+        """The other steps, each after its place, and before the results that nothing needs after it."""
         last_use = {arg: i for i, (_, args, _) in enumerate(self.steps) for arg in args}
         expiring: list[list[int]] = [[] for _ in self.steps]
         for arg in last_use.keys() - set(self.outputs):
             expiring[last_use[arg]].append(arg)
-        return expiring
+        return [(i, *step, expiring[i]) for i, step in enumerate(self.steps) if step[0] != "number"]
 
     @functools.cached_property
     def _tests(self) -> Program | None:
@@ -61,21 +65,23 @@ class Program:
         decided = {}
         if side is not None and self._tests is not None:
             decided = dict(zip(self._tests.outputs, self._tests(side, given), strict=True))
-        results: list[Any] = []
+        results = self._numbers.copy()
         with np.errstate(all="ignore"):
-            for i, (op, indices, value) in enumerate(self.steps):
-                args = [results[j] for j in indices]
-                results.append(decided[i] if i in decided else _step(op, args, value, points, given, xp))
-                for j in self._expiring[i]:
+            for i, op, indices, value, expiring in self._work:
+                if i in decided:
+                    results[i] = decided[i]
+                elif op in _FOLDS:
+                    results[i] = functools.reduce(_FOLDS[op], map(results.__getitem__, indices))
+                else:
+                    results[i] = _step(op, [results[j] for j in indices], value, points, given, xp)
+                for j in expiring:
                     results[j] = None
         return [results[i] for i in self.outputs]
 
 
 def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | None, xp: Any) -> Array:
-    if op in _FOLDS:
-        return functools.reduce(_FOLDS[op], args)
-    if op == "number":
-        return np.float64(value)
+    if given and op in ("u", "data", "parameter"):
+        return given(op, value)
     if op == "coordinate":
         return points[:, value]
     if op == "^":
@@ -112,12 +118,13 @@ def _at_each_point(args: list[Array], points: Array, xp: Any) -> list[Array]:
 
 
 def _power(base: Array, exponent: Array, xp: Any) -> Array:
-    if np.ndim(exponent) == 0 and exponent in (-2, 3, 4):  # pow is slow for a negative base
+    is_number = isinstance(exponent, float)
+    if is_number and exponent in (-2, 3, 4):  # pow is slow for a negative base
         square = base * base
         if exponent == -2:
             return 1 / square
         return square * (base if exponent == 3 else square)
-    return xp.asarray(base) ** (float(exponent) if np.ndim(exponent) == 0 else exponent)
+    return xp.asarray(base) ** (float(exponent) if is_number else exponent)
 
 
 def values(node: Node, points: Array, given: Given | None = None) -> Array:

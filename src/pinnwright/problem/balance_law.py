@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pinnwright.language import nodes
-from pinnwright.language.calculus import (
-    with_unknowns,
-)
+from pinnwright.language.antiderivative import antiderivative
+from pinnwright.language.calculus import variations, with_unknowns
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ONE, Node
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.degenerate import continued_below_zero
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter
-from pinnwright.problem.law import LOAD, Law, Sheet
+from pinnwright.problem.law import LOAD, VISCOSITY, Law, Sheet
 from pinnwright.problem.matching import Survey
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
+from pinnwright.problem.storage import Typed, with_integrated_capacities, with_typed_storage, without_markers
 from pinnwright.tables import Table
 
 
@@ -33,6 +34,8 @@ class BalanceLaws:
     conditions: tuple[Condition, ...]
     reductions: dict[Node, Node]  # the high derivatives that are those of auxiliary unknowns
     doubts: tuple[str, ...] = ()
+    positive: tuple[int, ...] = ()  # the unknowns that must not be negative
+    is_viscous: bool = False
 
     @staticmethod
     def of(
@@ -40,15 +43,20 @@ class BalanceLaws:
         equations: Sequence[tuple[str, Node]],
         state: Sequence[Node],
         velocities: Sequence[Node] = (),
+        typed: Mapping[Node, Typed] | None = None,
     ) -> BalanceLaws:
         """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance.
 
-        `velocities` are the rates that are auxiliary unknowns, which come first among those.
+        `velocities` are the rates that are auxiliary unknowns, which come first among those. `typed` has
+        the stored quantities for which markers stand.
         """
         splitter = Splitter(problem, velocities)
-        laws = [law.mapped(continued) for law in splitter.split_all(equations)]
-        state = [*state]
-        for definition in splitter.auxiliary:
+        laws = [
+            with_integrated_capacities(with_typed_storage(law, typed or {}).mapped(continued))
+            for law in splitter.split_all(equations)
+        ]
+        state, auxiliary = [*state], [without_markers(own, typed or {}) for own in splitter.auxiliary]
+        for definition in auxiliary:
             state.append(with_unknowns(definition, state))
         survey = Survey(problem, laws, state)
         matched = survey.matching(splitter.owners)
@@ -57,6 +65,10 @@ class BalanceLaws:
             laws[e].mapped(nodes.number(sign).__mul__)
             for e, sign in zip(matched, survey.signs(matched, splitter.signs), strict=True)
         ]
+        positive = []
+        for j in range(problem.setting.count):
+            before, laws = laws, continued_below_zero(laws, j, survey.sampled)
+            positive += [j] * (laws != before)
         conditions = tuple(
             replace(own, node=continued(splitter.reduced(own.form.smooth))) for own in problem.conditions
         )
@@ -64,10 +76,11 @@ class BalanceLaws:
             problem,
             tuple(laws),
             orders,
-            tuple(splitter.auxiliary),
+            tuple(auxiliary),
             conditions,
             splitter.reductions,
             tuple(splitter.doubts),
+            tuple(positive),
         )
 
     @property
@@ -97,12 +110,58 @@ class BalanceLaws:
         )
 
     @property
+    def is_advected(self) -> bool:
+        """Whether it has a drift other than the one that linearising a diffusivity k(u) gives."""
+        return self.has_drift and any(
+            len(axes) == 1
+            and not (j == e and self.orders[e] == 2 and nodes.unknown(axes, j) in set(nodes.walk([slope])))
+            for e, law in enumerate(self.laws)
+            for j, axes, slope in law.slopes()
+        )
+
+    @property
     def has_pole(self) -> bool:
         """Whether the data divide by a function of the coordinates."""
         powers = nodes.occurrences("^", self.roots)
         return any(
             own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
         )
+
+    @property
+    def may_form_shocks(self) -> bool:
+        """Whether some stored unknown does not diffuse, and is carried at a speed that depends on the unknowns."""
+        return not self.problem.structure.is_multiplier.any() and any(
+            len(axes) == 1 and slope.degree for e in self._carried for _, axes, slope in self.laws[e].slopes()
+        )
+
+    @property
+    def has_products(self) -> bool:
+        """Whether a source multiplies a slope by an unknown, as in u*u_x. That has no meaning across a jump."""
+        slopes = (each for law in self.laws for each in variations(law.source).items())
+        return any(len(axes) == 1 and slope.degree for (_, axes), slope in slopes)
+
+    @property
+    def _carried(self) -> list[int]:
+        """The unknowns that are stored, and whose laws and themselves have only first derivatives in space."""
+        typed = enumerate(self.problem.structure.space_orders.tolist())
+        return [
+            e
+            for e, order in typed
+            if self.laws[e].capacity(e)
+            and order == max(len(axes) for _, axes, _ in self.laws[e].slopes()) == 1
+        ]
+
+    def viscous(self) -> BalanceLaws:
+        """What those laws store also diffuses, by the parameter VISCOSITY. As it vanishes, the right shocks remain."""
+        laws = [_conservative(self.laws[0])] if self.count == 1 else list(self.laws)
+        for e in self._carried:
+            capacities = [laws[e].capacity(j) or nodes.ZERO for j in range(self.count)]
+            flux = (
+                own + VISCOSITY * nodes.add(c * nodes.unknown((axis,), j) for j, c in enumerate(capacities))
+                for axis, own in enumerate(laws[e].flux)
+            )
+            laws[e] = laws[e]._replace(flux=tuple(flux))
+        return replace(self, laws=tuple(laws), is_viscous=True)
 
     def placed(self, *places: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.place in places]
@@ -137,6 +196,18 @@ class BalanceLaws:
         ]
         conditions = (replace(own, node=eased(own.node)) for own in self.conditions)
         return replace(self, laws=tuple(laws), conditions=tuple(conditions))
+
+
+def _conservative(law: Law) -> Law:
+    """For one unknown: with c(u) u_x as the derivative of a flux, which then holds across a jump."""
+    for axis in range(len(law.flux)):
+        slope = nodes.unknown((axis,))
+        speed = variations(law.source).get(slope.value, nodes.ZERO)
+        is_uniform = not nodes.substitute(speed, {nodes.unknown(): ONE}).free
+        if speed.degree and is_uniform and (flux := antiderivative(speed, nodes.unknown())):
+            fluxes = (*law.flux[:axis], law.flux[axis] - flux, *law.flux[axis + 1 :])
+            law = law._replace(flux=fluxes, source=nodes.substitute(law.source, {slope: nodes.ZERO}))
+    return law
 
 
 def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]]:

@@ -22,6 +22,7 @@ from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.law import TIME, rate_of
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import with_rims
+from pinnwright.problem.storage import Typed, marker
 
 INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
 
@@ -48,6 +49,8 @@ class Evolution:
             (text, expanded(own)) for text, node in equations for own in linear_parts(node, "sheet").values()
         ]
         self.equations = [(text, self.in_space(node)) for text, node in equations]
+        self._typed: dict[Node, Typed] = {}
+        self._marked = [(text, self.in_space(self._with_markers(node))) for text, node in equations]
         for text, node in self.equations:
             if any("parameter" in sheet.ops for sheet in nodes.occurrences("sheet", [node])):
                 raise ProblemError(f"In {quote(text)}: a `delta` moves. Write it as a narrow Gaussian.")
@@ -55,6 +58,21 @@ class Evolution:
 
     def at_first(self, node: Node) -> Node:
         return frozen(node, self.frame, self.problem.setting.first_time)
+
+    def _with_markers(self, node: Node) -> Node:
+        """For each derivative in time of a nonlinear function of the unknowns' values and the place."""
+        changes = {}
+        for part in nodes.occurrences("derivative", [node]):
+            quantity = part.args[0]
+            leaves = nodes.occurrences("u", [quantity])
+            is_plain = quantity.ops.isdisjoint({"derivative", "sheet"}) and not nodes.order_of(leaves)
+            is_steady = nodes.coordinate(self.time) not in set(nodes.walk([quantity]))
+            if part.value == self.time and quantity.degree == nodes.NONLINEAR and is_plain and is_steady:
+                changes[part] = marker(len(self._typed))
+                self._typed[changes[part]] = Typed(
+                    quantity / float(self.frame.scale[-1]), self.in_space(part)
+                )
+        return nodes.substitute(node, changes)
 
     def in_space(self, node: Node) -> Node:
         """With the parameter TIME for the coordinate, and rates for the derivatives along it."""
@@ -85,7 +103,8 @@ class Evolution:
             section.setting = replace(
                 problem.setting, spec=replace(problem.setting.spec, time=None), frame=frame
             )
-            self._laws[tests] = BalanceLaws.of(section, self.equations, self._general, self.velocities)
+            laws = BalanceLaws.of(section, self._marked, self._general, self.velocities, self._typed)
+            self._laws[tests] = laws.viscous() if laws.may_form_shocks else laws
         return self._laws[tests]
 
     @cached_property

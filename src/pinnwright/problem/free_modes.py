@@ -11,23 +11,27 @@ from pinnwright.problem.starts import places_of
 
 FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak spring more
 MOST_POINTS = 300  # of one form; far fewer tell a linear function
+ANY_RATE = 1.2345678  # in unit time, at which a mode is taken to grow. No equation has it by chance
 SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
 def free_modes(problem: Coupled, state: list[Node], walls: tuple[Array, Array, Array] | None = None) -> Array:
     """(k, unknowns, 1 + d): functions a + b·x of the unit coordinates, that no form feels at a general `state`.
 
-    In time, such a mode may be added with any factor at each moment. `walls` are as for `places_of`.
+    In time, such a mode may be added with any factor at each moment. Only its part in the unknowns with no rate is
+    given, since the others then follow from their start. `walls` are as for `places_of`.
     """
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
-    for form, points, normals in places_of(problem, walls):
+    initial = [condition.form for condition in problem.initial]
+    for form, points, normals in (at for at in places_of(problem, walls) if at.form not in initial):
         some = slice(None, None, 1 + len(points) // MOST_POINTS)
         points, normals = points[some], None if normals is None else normals[some]
         row = np.zeros((len(points), count, 1 + len(axes)))
         for j, along, coefficient in form.linearised(points, normals, None, form.state_of(state, points))[0]:
             coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)
             in_space = [axis for axis in along if axis != problem.time]
+            coefficient = coefficient * (ANY_RATE / scale[-1]) ** (len(along) - len(in_space))
             if not in_space:
                 row[:, j] += coefficient[:, None] * np.column_stack([np.ones(len(points)), points[:, axes]])
             elif len(in_space) == 1:
@@ -39,7 +43,10 @@ def free_modes(problem: Coupled, state: list[Node], walls: tuple[Array, Array, A
         rows.append(np.kron(np.eye(count)[j], np.eye(1 + len(axes))))
     for condition in problem.placed("periodic"):
         rows.append(np.kron(np.eye(count), np.eye(1 + len(axes))[1 + condition.axis]))
-    return _null_space(np.concatenate(rows)).reshape(-1, count, 1 + len(axes))
+    modes = _null_space(np.concatenate(rows)).reshape(-1, count, 1 + len(axes))
+    sizes = np.abs(modes).max(axis=(1, 2))
+    modes[:, problem.structure.time_orders > 0] = 0
+    return modes[np.abs(modes).max(axis=(1, 2)) > FREE * sizes]
 
 
 def _null_space(matrix: Array) -> Array:

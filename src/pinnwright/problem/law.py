@@ -1,4 +1,4 @@
-"""One equation as a balance law, -div(flux) + source = 0, and the parameters that it may hold."""
+"""One equation as a balance law, storage_t - div(flux) + source = 0, and the parameters that it may hold."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import (
     variations,
 )
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import ZERO, Node, Partial
 
 HUGE = 2.0**100  # a value of a parameter at which its terms drown the others, so that nothing cancels
 
@@ -22,6 +22,7 @@ def parameter(name: object) -> Node:
 EIGENVALUE, LOAD = parameter("eigenvalue"), parameter("load")
 TIME = parameter("time")  # in unit coordinates
 SHIFT = parameter("shift")  # a Jacobian takes each rate to change by this many times its unknown
+VISCOSITY = parameter("viscosity")  # that gives a shock a width
 SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
 
 
@@ -38,24 +39,33 @@ class Sheet(NamedTuple):
 
 
 class Law(NamedTuple):
-    """One equation. With an order above two it has no flux, and its source is the whole equation."""
+    """One equation. With an order above two it has no flux, and its source is the whole equation.
+
+    Only a nonlinear quantity is kept as `storage`. Other derivatives in time are rates in the source.
+    """
 
     text: str
     flux: tuple[Node, ...]
     source: Node
     sheets: tuple[Sheet, ...] = ()
+    storage: Node = ZERO
 
     def mapped(self, change: Callable[[Node], Node]) -> Law:
         sheets = tuple(Sheet(change(strength), level) for strength, level in self.sheets)
-        return Law(self.text, tuple(map(change, self.flux)), change(self.source), sheets)
+        return Law(
+            self.text, tuple(map(change, self.flux)), change(self.source), sheets, change(self.storage)
+        )
 
     def slopes(self) -> list[tuple[int, tuple[int, ...], Node]]:
         """The unknown, the axes and the coefficient of each term of the linearised equation, lower ones left out."""
         found = [(j, axes, slope) for (j, axes), slope in variations(self.source).items()]
+        found += [(j, axes, slope) for (j, axes), slope in variations(self.storage).items()]
         for axis, part in enumerate(self.flux):
             found += [(j, (axis, *axes), -slope) for (j, axes), slope in variations(part).items()]
         return [(max(j, ~j), axes, slope) for j, axes, slope in found]
 
     def capacity(self, unknown: int) -> Node | None:
-        """The coefficient of an unknown's rate, if the source holds it."""
-        return variations(self.source).get(rate_of(unknown).value)
+        """The coefficient of an unknown's rate, if the law holds it."""
+        found = variations(self.source).get(rate_of(unknown).value, ZERO)
+        found += variations(self.storage).get(Partial(unknown, ()), ZERO)
+        return None if found is ZERO else found

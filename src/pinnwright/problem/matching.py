@@ -39,6 +39,9 @@ class Survey:
         found = values(with_unknowns(slope, self.state), self.problem.frame.to_user(points), given)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
+    def sampled(self, node: Node) -> Array:
+        return self._at(node, self.points)
+
     def order(self, e: int, j: int) -> int:
         """That of unknown j in law e, or -1."""
         return max((len(axes) for own, axes, _ in self.slopes[e] if own == j), default=-1)

@@ -24,7 +24,7 @@ from pinnwright.problem.equation import Equation
 from pinnwright.problem.forms import NotPlain
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Frame, Setting
-from pinnwright.problem.sides import Side, at_time, find_sides
+from pinnwright.problem.sides import Side, find_sides
 from pinnwright.problem.spec import Spec
 from pinnwright.tables import Reader
 
@@ -113,9 +113,7 @@ class Statement:
     def _regions(self) -> list[Body]:
         shape, dim, cuts = self.setting.body.shape, self.setting.space_dim, self._cuts()
         tests = self.material_switches
-        # Only a network can tell that no solution exists, so where a constant is free it keeps every chance.
-        leaves_to_cells = self.suits_cells and dim > 1 and not self.constant_is_free
-        most_parts = MATERIAL_PARTS if leaves_to_cells else math.inf
+        most_parts = MATERIAL_PARTS if self.suits_cells and dim > 1 else math.inf
         try:
             if tests and isinstance(shape, Sphere):
                 raise regions.Unresolved("that is not done on a sphere")
@@ -180,24 +178,6 @@ class Statement:
     @property
     def has_store(self) -> bool:
         return any(self._storing)
-
-    @cached_property
-    def store_starts_apart(self) -> bool:
-        """Whether the initial data on such a boundary differ from those just inside it."""
-        if not self.has_store:
-            return False
-        for side in self.sides:
-            points, _, normals = side.survey
-            points = at_time(points, self.setting, 1e-9)
-            step = self.setting.padded(normals) * (1e-12 + self.frame.clearance)
-            own = self.stores(points, normals) & (self.setting.body.shape.level((points + step)[:, :-1]) > 0)
-            if not own.any():
-                continue
-            for condition in self.placed("initial"):
-                on, within = (condition.form.rows(points, side=points + way * step)[1] for way in (1, -1))
-                if not np.allclose(on[own], within[own], rtol=1e-9, atol=0):
-                    return True
-        return False
 
     @cached_property
     def constant_is_free(self) -> bool:

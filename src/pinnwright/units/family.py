@@ -34,7 +34,6 @@ class Resolution:
     start: int
     most: int
     role: str = ""  # "time" or "along" for a smooth factor's frequencies
-    brief: int = 0  # if not 0, the level past which a shorter window of time does better than more units
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +97,11 @@ def monomials(axes: Array, centre: Array, role: str = "") -> SmoothFactor:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A problem during one window of unit time. `origin` is when its data last changed abruptly."""
+    """A problem during one window of unit time."""
 
     problem: Problem
     tol: float
     window: tuple[float, float] = (0.0, 1.0)
-    origin: float = 0.0
 
     @property
     def space(self) -> int:

@@ -1,4 +1,4 @@
-"""Error functions and bells across the fronts of the data."""
+"""Error functions and bells across the fronts of the data on a sphere."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,6 @@ import numpy as np
 
 from pinnwright.errors import quote
 from pinnwright.geometry.walls import Wall
-from pinnwright.problem.features import Feature
 from pinnwright.units.family import Family, Resolution, Stage, Units, every_third
 from pinnwright.units.layers import Layers
 from pinnwright.units.sharp_data import LADDER_STEP, rungs_from, stays, touches
@@ -19,18 +18,10 @@ def _front_units(wall: Wall, width: float, levels: Sequence[int]) -> Units:
     return Units(Layers(wall, 1 / scales, True), np.tile(every_third(len(scales)), 2)[None])
 
 
-def _has_fronts(stage: Stage, feature: Feature) -> bool:
-    if feature.place == "equation":  # singular data across an axis get roots instead
-        return not (feature.is_singular and all(len(wall.axes) == 1 for wall in feature.walls))
-    if feature.place == "boundary":
-        return stage.space == 1
-    return stays(stage, feature)
-
-
 def fronts(stage: Stage) -> Iterator[Family]:
     seen: list[Wall] = []
     for feature in stage.problem.features:
-        if not _has_fronts(stage, feature):
+        if feature.place == "boundary" or not stays(stage, feature):
             continue
         reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
         for wall in feature.walls:

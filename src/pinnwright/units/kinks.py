@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.language.tests import levels_of
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.regions import walls_of
 from pinnwright.problem.rows import Rows
 from pinnwright.units.family import Family, Resolution, Stage, Units
-from pinnwright.units.initial_data import MOST_KINKS, initial_kinks
 from pinnwright.units.jets import Jet
 from pinnwright.units.sines import string_speed
 
+MOST_KINKS = 60
 MOST_PERIODS = 40  # of one window, through which kinks are followed
 
 
@@ -34,6 +37,12 @@ class Kinks:
         return (phase ** self.powers[:, None]).applied * (phase.value > 0)
 
 
+def _initial_kinks(problem: Problem) -> list[float]:
+    """The unit coordinates at which the initial data change formula."""
+    levels = (own for own in levels_of(problem.initial_switches)[:MOST_KINKS] if not own.depends_on(1))
+    return [wall.origin[0] for level in levels for wall in walls_of(level, problem.frame, 1) or []]
+
+
 def _kink_units(weights: Array, biases: Array, lowest: int, levels: Sequence[int]) -> Units:
     powers = np.repeat(np.arange(lowest, lowest + levels[0]), len(biases))
     basis = Kinks(np.tile(weights, (levels[0], 1)), np.tile(biases, levels[0]), powers)
@@ -45,7 +54,7 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
     problem, coefficients = stage.problem, stage.problem.equation.form.coefficients
     if not (speed := string_speed(problem)):
         return
-    starts = np.array([-1.0, 1.0, *(wall.origin[0] for wall in initial_kinks(problem))])
+    starts = np.array([-1.0, 1.0, *_initial_kinks(problem)])
     moments = speed * np.array([m for m in problem.moments if m <= stage.window[0]])
     # Unfolded by reflection, a front moves along s = x ± speed t, and s repeats every 4 (every 2 if periodic).
     is_periodic = bool(problem.placed("periodic"))

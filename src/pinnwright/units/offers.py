@@ -7,10 +7,8 @@ from pinnwright.units.first_terms import products
 from pinnwright.units.fronts import fronts
 from pinnwright.units.kinks import travelling_kinks
 from pinnwright.units.layers import boundary_layers
-from pinnwright.units.onsets import onsets
 from pinnwright.units.peaks import peaks
 from pinnwright.units.poles import holes
-from pinnwright.units.roots import singular_data
 from pinnwright.units.sines import sines
 from pinnwright.units.travelling_waves import travelling_waves
 from pinnwright.units.vertices import vertices
@@ -24,8 +22,6 @@ RULES = (
     boundary_layers,
     peaks,
     fronts,
-    singular_data,
-    onsets,
     travelling_kinks,
     travelling_waves,
 )

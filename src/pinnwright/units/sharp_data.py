@@ -1,4 +1,4 @@
-"""What the families for peaks, fronts and singular data share."""
+"""What the families for peaks and fronts share."""
 
 import numpy as np
 

@@ -15,8 +15,8 @@ from pinnwright.verification.bounds.closed import closed_bound, is_ring_or_spher
 from pinnwright.verification.bounds.comparison import Comparison, balance, find_comparison
 from pinnwright.verification.bounds.defects import Checked, Defects, NoBound, paired
 from pinnwright.verification.bounds.mean_square import MeanSquare
+from pinnwright.verification.bounds.periodic import periodic_bound
 from pinnwright.verification.bounds.tailoring import tailored
-from pinnwright.verification.bounds.transmission import has_seams, seam_bound
 from pinnwright.verification.bounds.waves import wave_bound
 
 # For what lies between the points. A sine sampled three times a period shows at least half its height.
@@ -58,8 +58,8 @@ def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
         with np.errstate(over="ignore", invalid="ignore"):
             if problem.equation.type == "hyperbolic":
                 found = _for_waves(problem, field, checks)
-            elif has_seams(checks):
-                found = _across_seams(problem, field, checks)
+            elif problem.periodic_axes:
+                found = _on_periodic(problem, field, checks)
             else:
                 found = _by_comparison(problem, field, checks)
         if not all(np.isfinite(size) for size in (found.max_error, found.l2_error) if size is not None):
@@ -87,6 +87,8 @@ def _sampled(what: str, checks: Sequence[Checked]) -> str:
 
 def _require_plain(problem: Problem) -> None:
     time = problem.setting.space_dim
+    if len(problem.regions) > 1:
+        raise NoBound("no inequality here covers several materials or parts")
     if problem.constant_is_free:
         raise NoBound("the equation and the boundary leave a constant free, so there is no maximum principle")
     if any(len(set(axes)) == 2 and time in axes for axes in problem.equation.form.coefficients):
@@ -141,16 +143,16 @@ def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bou
     )
 
 
-def _across_seams(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+def _on_periodic(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
     if problem.setting.dim > LOW_DIMENSION:
-        raise NoBound(f"across periodic sides or an interface maxima are needed, and {_TOO_MANY}")
-    found, rounding = seam_bound(problem, checks), _rounding(problem, field, checks[0])
+        raise NoBound(f"across periodic sides maxima are needed, and {_TOO_MANY}")
+    found, rounding = periodic_bound(problem, checks), _rounding(problem, field, checks[0])
 
     def stated(lift: float, sources: float, norm: str, steep: float = 0.0) -> tuple[float, str]:
         words = (
-            f"Maximum principle across interfaces or periodic sides: |error| ≤ |h| + G D + K w, where h lifts "
+            f"Maximum principle across periodic sides: |error| ≤ |h| + G D + K w, where h lifts "
             f"the jumps in value, D = {found.given:.3g}, G = {found.growth:.3g}, and w is of degree "
-            f"{found.degree} in pieces, with L w > 0 inside, B w > 0 on flux sides and a positive jump in "
+            f"{found.degree}, with L w > 0 inside, B w > 0 on flux sides and a positive jump in "
             f"flux. The {norm} is {lift:.3g} for h and {sources:.3g} for K w. "
         ) + _sampled("The maxima and the signs", checks)
         return SAFETY * (lift + found.growth * found.given + sources + steep) + rounding, words

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array, namespace
-from pinnwright.files.mosaics.legendre import Terms
-from pinnwright.files.mosaics.singular import Series
+from pinnwright.files.released.legendre import Terms
+from pinnwright.files.released.singular import Series
 
 
 def _radius_for(metric: Array, along: Array) -> Array:

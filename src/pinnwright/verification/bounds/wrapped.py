@@ -1,4 +1,4 @@
-"""Comparison functions that are continuous across seams, and creased along them."""
+"""Comparison functions that take the same values on two periodic sides."""
 
 from __future__ import annotations
 
@@ -12,10 +12,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Basis, Rows
-from pinnwright.problem.setting import Setting
 from pinnwright.units.monomials import Monomials
 from pinnwright.verification.bounds.bases import Peak, WithPeaks
-from pinnwright.verification.bounds.comparison import DEGREES, hole_peaks
+from pinnwright.verification.bounds.comparison import DEGREES
 from pinnwright.verification.bounds.defects import NoBound
 from pinnwright.verification.bounds.fitting import (
     BARELY,
@@ -26,10 +25,10 @@ from pinnwright.verification.bounds.fitting import (
     points_for,
     spread,
 )
-from pinnwright.verification.bounds.seams import ON_WALL, Interface, Period
 from pinnwright.verification.bounds.tailoring import WORTH
 
-FIRST_DEGREE = 3  # a crease's factor is then linear or quadratic, enough to follow a contrast
+FIRST_DEGREE = 3
+ON_WALL = 1e-9  # in unit coordinates
 MOST_TERMS = 400  # a fit with more would take longer than most solves
 # The least that is asked of an image, beside the largest residual: so w does not dip where one was small
 # by chance.
@@ -48,25 +47,6 @@ class Demand:
     residual: Array  # (n,), not negative
     size: Array  # (n,): of the terms applied to a function of size 1
     measure: Array | None = None  # (n,), for the rows inside
-
-
-@dataclass(frozen=True, eq=False)
-class Creased:
-    """Smooth functions, then within each wall its level times monomials."""
-
-    smooth: Basis
-    factors: Monomials
-    walls: Sequence[Interface]
-
-    @property
-    def size(self) -> int:
-        return self.smooth.size + len(self.walls) * self.factors.size
-
-    def apply(self, rows: Rows) -> Array:
-        creases = [
-            self.factors.apply(wall.level(rows).product_rows()) * wall.within(rows) for wall in self.walls
-        ]
-        return np.concatenate([self.smooth.apply(rows), *creases])
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,17 +90,15 @@ class Layered:
         return np.concatenate([self.basis.apply(rows), self.peaks.apply(rows)[1:]])
 
 
-def find_creased(
-    problem: Problem, seams: Sequence[Interface | Period], demands: Sequence[Demand], everywhere: Array
-) -> tuple[Candidate, int]:
+def find_wrapped(problem: Problem, demands: Sequence[Demand], everywhere: Array) -> tuple[Candidate, int]:
     """A w > 0 whose images are all positive, and its degree. Raises NoBound if none is found."""
     levels = np.array([(demand.residual / demand.size).max() for demand in demands])
     levels = np.maximum(levels / (levels.max() or 1.0), FLOOR if levels.any() else 1.0)
     wanted = [level * demand.size for level, demand in zip(levels, demands, strict=True)]
     for degree in (FIRST_DEGREE, *DEGREES[problem.setting.dim]):
-        basis = _basis(problem.setting, seams, degree)
+        basis = Wrapped(Monomials.filling(problem.setting, degree), problem.periodic_axes)
         if basis.size <= MOST_TERMS and (w := _fitted(basis, demands, wanted, everywhere)) is not None:
-            close = _following(problem, seams, basis, demands, everywhere)
+            close = _following(problem, basis, demands, everywhere)
             if close is not None:
                 w = min(w, close, key=lambda found: _height(found, demands))
             return w, degree
@@ -141,7 +119,6 @@ def least_multiple(w: Candidate, wanted: Sequence[Array]) -> float:
 
 def _following(
     problem: Problem,
-    seams: Sequence[Interface | Period],
     basis: Basis,
     demands: Sequence[Demand],
     everywhere: Array,
@@ -154,16 +131,16 @@ def _following(
     )
     if not max(r.max() for r in ratios) > WORTH * floor > 0:
         return None
-    if not (peaks := list(_layers(problem, seams, everywhere))):
+    if not (peaks := list(_layers(problem, everywhere))):
         return None
     wanted = [np.maximum(r / floor, 1) * d.size for d, r in zip(demands, ratios, strict=True)]
     layered = Layered(basis, WithPeaks(Monomials.filling(problem.setting, 0), peaks))
     return _fitted(layered, demands, wanted, everywhere, len(peaks))
 
 
-def _layers(problem: Problem, seams: Sequence[Interface | Period], everywhere: Array) -> Iterator[Peak]:
+def _layers(problem: Problem, everywhere: Array) -> Iterator[Peak]:
     """Logarithms of the time, and of the depth below each flat side that has the domain on one hand."""
-    setting, periodic = problem.setting, [seam.axis for seam in seams if isinstance(seam, Period)]
+    setting, periodic = problem.setting, problem.periodic_axes
     normals = [-np.eye(setting.dim)[-1]] if setting.timed else []
     for side in problem.sides:
         if side.patch.flat and setting.space_dim > 1:
@@ -175,15 +152,6 @@ def _layers(problem: Problem, seams: Sequence[Interface | Period], everywhere: A
         for distance in LAYERS:
             centre = ((everywhere @ normal).max() + distance) * normal
             yield Peak(centre, np.outer(normal, normal), 0.0, sign=-1.0)
-
-
-def _basis(setting: Setting, seams: Sequence[Interface | Period], degree: int) -> Basis:
-    monomials = Monomials.filling(setting, degree)
-    if axes := [seam.axis for seam in seams if isinstance(seam, Period)]:
-        return Wrapped(monomials, axes)
-    peaks, walls = hole_peaks(setting), [seam for seam in seams if isinstance(seam, Interface)]
-    smooth = WithPeaks(monomials, peaks) if peaks else monomials
-    return Creased(smooth, Monomials.filling(setting, degree - 1), walls)
 
 
 def _fitted(

@@ -11,9 +11,9 @@ import numpy as np
 from pinnwright.arrays import Array, is_jax, load_jax, namespace
 from pinnwright.cells.atlas import NOWHERE, Atlas
 from pinnwright.cells.field import OnCells
-from pinnwright.files.mosaics.legendre import Terms, exponents, legendre_rows
-from pinnwright.files.mosaics.rims import Bent, unbent
-from pinnwright.files.mosaics.singular import AT_POINT, TINY, Series
+from pinnwright.files.released.legendre import Terms, exponents, legendre_rows
+from pinnwright.files.released.rims import Bent, unbent
+from pinnwright.files.released.singular import AT_POINT, TINY, Series
 from pinnwright.problem.rows import Rows
 
 BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.files.mosaics.legendre import Terms
+from pinnwright.files.released.legendre import Terms
 
 WHOLE = 1e-7  # an exponent this near a whole number is one, and gives a logarithm instead of a power
 AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding

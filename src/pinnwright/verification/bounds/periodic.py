@@ -1,4 +1,8 @@
-"""The maximum principle across seams, for the error less the lift h of its jumps in value."""
+"""The maximum principle across periodic sides, for the error less the lift h of its jumps in value.
+
+A lift is the jump itself, taken at the foot of each point on those sides, times a profile. So the field less its lifts
+is periodic exactly, and not only at the sample points.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,55 @@ from pinnwright.discrete.constraints import SLOWEST_WAVE
 from pinnwright.errors import quote
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Constraint, Rows
-from pinnwright.verification.bounds.creases import Demand, find_creased, least_multiple
+from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.units.jets import Jet, composed_rows
 from pinnwright.verification.bounds.defects import GRAZING, Checked, Defects, NoBound, paired
-from pinnwright.verification.bounds.seams import SEAMS, Interface, Lift, Period, find_seams
-from pinnwright.verification.foreign import Foreign
+from pinnwright.verification.bounds.wrapped import Demand, find_wrapped, least_multiple
+
+STEP = 1e-7  # in unit coordinates, off a side
+
+
+@dataclass(frozen=True)
+class Period:
+    """The two ends of a periodic axis, at -1 and 1."""
+
+    axis: int
+
+    def lift(self, field: Field, rows: Rows) -> Array:
+        """The rows applied to the lift, whose profile runs from -1/2 to 1/2."""
+        rows = (Jet.coordinate(rows, self.axis) * 0.5).product_rows()
+
+        def at(end: float) -> Array:
+            image = [Jet.coordinate(rows, axis) for axis in range(rows.points.shape[1])]
+            image[self.axis] = Jet(rows, end, {})
+            return field.apply(composed_rows(image))
+
+        return at(1.0) - at(-1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Lift:
+    """A function with the same jumps in value as `field`."""
+
+    field: Field
+    seams: Sequence[Period]
+
+    def apply(self, rows: Rows) -> Array:
+        total = np.zeros(len(rows))
+        for k, seam in enumerate(self.seams):
+            total += seam.lift(self.field, rows)
+            if k:  # periodic sides meet, so the earlier lifts jump here too
+                total -= seam.lift(Lift(self.field, self.seams[:k]), rows)
+        return total
+
+
+def _period(problem: Problem, axis: int, inside: list[Rows]) -> Period:
+    feet = np.concatenate([rows.points[:, : problem.setting.space_dim] for rows in inside])
+    for end in (1 - STEP, STEP - 1):
+        feet[:, axis] = end
+        if (problem.setting.body.shape.level(feet) > STEP).any():
+            raise NoBound("the periodic sides do not span the domain, so a jump across them is not lifted")
+    return Period(axis)
 
 
 class Norms(NamedTuple):
@@ -26,7 +74,7 @@ class Norms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SeamBound:
+class PeriodicBound:
     """|e| ≤ |h| + G D + K w."""
 
     lift: Norms  # of h
@@ -36,20 +84,15 @@ class SeamBound:
     degree: int  # of w
 
 
-def has_seams(checks: Sequence[Checked]) -> bool:
-    return any(constraint.kind in SEAMS for check in checks for constraint in check.constraints)
-
-
-def seam_bound(problem: Problem, checks: Sequence[Checked]) -> SeamBound:
+def periodic_bound(problem: Problem, checks: Sequence[Checked]) -> PeriodicBound:
     constraints = [constraint for constraint, _ in _counted(checks)]
-    if isinstance(checks[0].field, Foreign) and any(c.kind == "interface" for c in constraints):
-        raise NoBound("a function of the point alone does not show its two sides at an interface")
     _require_fluxes(constraints)
-    seams = find_seams(problem, constraints)
+    inside_rows = [c.terms[0] for c in constraints if c.kind == "interior"]
+    seams = [_period(problem, axis, inside_rows) for axis in problem.periodic_axes]
     lifted = list(_less_lifts(checks, seams))
     demands, given = _sorted(problem, [(constraint, residual) for constraint, residual, _ in lifted])
     everywhere = np.concatenate([rows.points for constraint in constraints for rows in constraint.terms])
-    w, degree = find_creased(problem, seams, demands, everywhere)
+    w, degree = find_wrapped(problem, demands, everywhere)
     factor = least_multiple(w, [demand.residual for demand in demands])
     growth = 1 + w.top * least_multiple(w, [-sum(map(zeroth_order, demand.terms)) for demand in demands])
     inside = [(constraint, h) for constraint, _, h in lifted if constraint.kind == "interior"]
@@ -58,7 +101,7 @@ def seam_bound(problem: Problem, checks: Sequence[Checked]) -> SeamBound:
     def rms(values: list[Array]) -> float:
         return float(np.sqrt(np.average(np.concatenate(values) ** 2, weights=measure)))
 
-    return SeamBound(
+    return PeriodicBound(
         Norms(max(float(h.max()) for _, _, h in lifted), rms([h for _, h in inside])),
         Norms(factor * w.top, factor * rms([w.function.apply(Rows.derivative(c.points)) for c, _ in inside])),
         growth,
@@ -74,15 +117,15 @@ def _counted(checks: Sequence[Checked]) -> list[tuple[Constraint, Array]]:
 
 def _require_fluxes(constraints: Sequence[Constraint]) -> None:
     """Rows that vanish or are not finite were dropped, so a missing flux shows in the count."""
-    seams = [constraint for constraint in constraints if constraint.kind in SEAMS]
+    seams = [constraint for constraint in constraints if constraint.kind == "periodic"]
     fluxes = sum(len(constraint) for constraint in seams if constraint.terms[0].order)
     values = sum(len(constraint) for constraint in seams if not constraint.terms[0].order)
     if fluxes != values:
-        raise NoBound("the diffusion vanishes on an interface or on periodic sides")
+        raise NoBound("the diffusion vanishes on periodic sides")
 
 
 def _less_lifts(
-    checks: Sequence[Checked], seams: Sequence[Interface | Period]
+    checks: Sequence[Checked], seams: Sequence[Period]
 ) -> Iterator[tuple[Constraint, Array, Array]]:
     """Each constraint, the residual of the field less its lift, and the size of the lift at the points."""
     before = None
@@ -103,13 +146,13 @@ def _sorted(problem: Problem, sampled: list[tuple[Constraint, Array]]) -> tuple[
     """What K w must reach, and D. What is left of a jump in value is rounding, and counts in D."""
     demands, rates = [], np.ones(problem.setting.dim)
     value = leftover = 0.0
-    starts: dict[float, float] = {}  # by the time: the regions of one window share a jump
+    starts: dict[float, float] = {}  # by the time
     for constraint, residual in sampled:
-        if constraint.kind in SEAMS and constraint.terms[0].order:
+        if constraint.kind == "periodic" and constraint.terms[0].order:
             terms = _outward(problem, constraint)
             size = np.min([magnitude(rows, rates) for rows in terms], axis=0)
             demands.append(Demand(terms, np.abs(residual), size))
-        elif constraint.kind in SEAMS:
+        elif constraint.kind == "periodic":
             leftover = max(leftover, float(np.abs(residual).max()))
         else:
             defects = Defects.of(problem, [(constraint, residual)])

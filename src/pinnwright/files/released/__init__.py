@@ -1,0 +1,1 @@
+"""The functions that earlier versions saved, and that are now only evaluated."""

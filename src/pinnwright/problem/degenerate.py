@@ -1,0 +1,45 @@
+"""Laws in time that only hold while an unknown is not negative: those with a root of it, or with a diffusivity that
+changes sign with it, as the porous medium equation has.
+
+Polynomials undershoot at the edge of such an unknown's support. So each root is continued as an odd function, and the
+diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from pinnwright.arrays import Array
+from pinnwright.language import nodes
+from pinnwright.language.calculus import variations
+from pinnwright.language.functions import ALGEBRA
+from pinnwright.language.nodes import ZERO, Node
+from pinnwright.problem.law import Law
+
+
+def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], Array]) -> list[Law]:
+    """For unknown j, which leads law j. `sampled` gives an expression's values at a state that is near the start."""
+    leaf = nodes.unknown((), j)
+    if not laws[j].capacity(j) or sampled(leaf).mean() < 0:
+        return list(laws)
+
+    def with_odd_roots(root: Node) -> Node:
+        powers = (
+            own for own in nodes.occurrences("^", [root]) if own.args[0] is leaf and own.args[1].is_number
+        )
+        roots = (own for own in powers if own.args[1].value > 0 and own.args[1].value % 1)
+        test = nodes.compare("<", leaf)
+        return nodes.substitute(
+            root, {own: nodes.choose("join", test, -((-leaf) ** own.args[1]), own) for own in roots}
+        )
+
+    found = [law.mapped(with_odd_roots) for law in laws]
+    flux = list(found[j].flux)
+    for axis, own in enumerate(flux):
+        slope = nodes.unknown((axis,), j)
+        diffusivity = variations(own).get(slope.value, ZERO)
+        vanishes = nodes.substitute(diffusivity, {leaf: ZERO}) is ZERO and not nodes.order_of([diffusivity])
+        if vanishes and (sampled(nodes.substitute(diffusivity, {leaf: -leaf}) * diffusivity) < 0).any():
+            flux[axis] = nodes.substitute(own, {slope: ZERO}) + ALGEBRA["abs"](diffusivity) * slope
+    found[j] = found[j]._replace(flux=tuple(flux))
+    return found
