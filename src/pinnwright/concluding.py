@@ -97,7 +97,16 @@ def concluded(
     report = replace(
         report, method={"name": name, **fit.description}, notes=tuple(notes), title=problem.spec.title
     )
-    return Solution(problem.setting, field, uncertainty, report, fit.history, problem, lesson=fit.lesson)
+    return Solution(
+        problem.setting,
+        field,
+        uncertainty,
+        report,
+        fit.history,
+        problem,
+        lesson=fit.lesson,
+        tangents=fit.tangents,
+    )
 
 
 def with_questions(

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from pinnwright.cells.tangents import Tangents
+from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Source
@@ -48,6 +50,7 @@ class Run:
     lesson: Lesson | None = None
     answer_tol: float | None = None
     enough: float | None = None  # with no `tol` given: a larger error that counts as solved
+    directions: Directions | None = None  # along which the solution's derivatives are wanted
 
     @property
     def seconds_left(self) -> float:
@@ -63,6 +66,7 @@ class Result:
     evidence: Evidence | None = None  # the default method measures its own error as it goes
     eigenvalues: tuple[Answer, ...] = ()
     lesson: Lesson | None = None
+    tangents: Tangents | None = None  # along the run's directions, if they could be found
 
 
 class Method(Protocol):

@@ -20,6 +20,7 @@ from pinnwright.concluding import concluded, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
 from pinnwright.discrete.sources import of_field
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
+from pinnwright.language.nodes import Node
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.options import DEFAULTS, LAST_GRACE, Progress, run_of
@@ -29,11 +30,11 @@ from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
 from pinnwright.studies.answering import with_answers_within
 from pinnwright.studies.point_values import with_paths
-from pinnwright.studies.sensitivities import sensitivities
+from pinnwright.studies.sensitivities import by_differences, exact_names, with_tangents
 from pinnwright.studies.trials import Trials, following, is_interrupted
 from pinnwright.verification.audit import AUDIT_POINTS, against, denser
 from pinnwright.verification.foreign import foreign_field
-from pinnwright.verification.report import Report
+from pinnwright.verification.report import Answer, Report
 
 METHODS = {  # imported when asked for, since most start JAX
     "adaptive": ("adaptive.method", "Adaptive"),
@@ -102,7 +103,7 @@ def solve_after(
     if (problem.pencil or problem.layout.contacts) and not isinstance(chosen, Adaptive):
         what = "[eigen]" if problem.pencil else "`jump`"
         raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
-    if checkpoint is not None and (problem.constants or problem.sensitivities):
+    if checkpoint is not None and (problem.is_fitted or problem.sensitivities):
         raise ProblemError(
             "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
         )
@@ -120,19 +121,24 @@ def solve_after(
 
 def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solution:
     """One solve, or as many as its constants and sensitivities take."""
-    if not (problem.constants or problem.sensitivities):
+    if not (problem.is_fitted or problem.sensitivities):
         return _solved(method, checkpoint, problem, run)
-    cutoff = LAST_GRACE.cutoff(run.deadline, run.seconds_left)
-    names = {leaf.value[1] for leaf in problem.sensitivities}
+    cutoff, is_adaptive = LAST_GRACE.cutoff(run.deadline, run.seconds_left), isinstance(method, Adaptive)
+    exact = exact_names(problem) if is_adaptive and not problem.is_fitted else []
+    names = {leaf.value[1] for leaf in problem.sensitivities} - set(exact)
     own = replace(run, deadline=now() + run.seconds_left / (1 + SOLVES_PER_NAME * len(names)))
-    if problem.constants:
+    found: dict[Node, Answer] = {}
+    if problem.is_fitted:
         from pinnwright.studies.constants import with_constants  # SciPy's statistics are slow to import
 
-        solution = with_constants(problem, partial(_solved, method, None), own)
+        solution = with_constants(problem, partial(_solved, method, None), own, is_adaptive)
     else:
-        solution = _solved(method, None, problem.changed({}, ask={}), own)
-    trials = Trials(partial(_studied, method, None), run, solution, count=1)
-    found = {} if is_interrupted(solution) else sensitivities(problem, problem.sensitivities, trials)
+        solution, found = with_tangents(problem, exact, partial(_solved, method, None), own)
+    if not is_interrupted(solution):
+        trials = Trials(partial(_studied, method, None), run, solution, count=1)
+        found |= by_differences(
+            problem, [leaf for leaf in problem.sensitivities if leaf not in found], trials
+        )
     return with_questions(solution, problem.spec.ask, found, cutoff)
 
 
@@ -167,7 +173,7 @@ def verify(
     """
     started = now()
     run = run_of(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed)
-    if problem.constants or problem.sensitivities or problem.pencil:
+    if problem.is_fitted or problem.sensitivities or problem.pencil:
         raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
     fit = Result(foreign_field(function, problem.setting), {})
     solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")

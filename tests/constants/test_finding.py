@@ -127,9 +127,8 @@ def test_a_sensitivity_is_a_derivative_by_a_number():
     problem = pw.Problem("u_xx = h*u", ROD, ["u(0) = 1", "u_x(1) = 0"], let={"h": 4}, ask=ask)
     lines = []
     answer = pw.solve(problem, progress=lines.append).report.answers["share"]
-    assert abs(answer.value + np.tanh(2)) <= answer.error < 1e-3
-    tried = {line.partition(":")[0] for line in lines if line.startswith("h = ")}
-    assert len(tried) == 4 and "h = 4" not in tried
+    assert abs(answer.value + np.tanh(2)) <= answer.error < 1e-4
+    assert lines and not any("h = " in line for line in lines)
 
 
 READINGS = {"quantity": "u", "points": [0.3, 0.6], "values": [1, 2]}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +11,13 @@ from pinnwright.adaptive.cell_rounds import Context, Round
 from pinnwright.adaptive.on_cells import Outcome
 from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import Fit
+from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.sizes import TINY, norms_of
 from pinnwright.cells.system import System
+from pinnwright.cells.tangents import Tangents, wall_tangents
 from pinnwright.cells.terms import Terms
 from pinnwright.contract import MEAN_ZERO, Lesson, Result
 from pinnwright.discrete.fields import together
@@ -115,7 +116,25 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         (*notes, *beyond_tables, *_notes(context, best)),
         evidence=evidence,
         lesson=Lesson(replace(best.plan, history=found.history), 0.0),
+        tangents=_tangents(context, found),
     )
+
+
+def _tangents(context: Context, found: Estimate) -> Tangents | None:
+    directions, count = context.run.directions, context.problem.setting.count
+    fits = [found.fit, *(own.fit for own in found.lower if directions and directions.has_bars)]
+    if directions is None or any(fit.tangents is None for fit in fits):
+        return None
+
+    def sums(fit: Fit) -> Callable[[Array], Field]:
+        system, (state,), gradients = fit.system, fit.states, None
+        if not directions.finest.any():  # those of a function's many directions would be slow
+            gradients = np.stack(wall_tangents(system, state, fit.tangents, directions), axis=1)
+        on_cells = system.parts(np.vstack([state, fit.tangents]))[0]
+        bundle = system.space.field(np.moveaxis(on_cells, 0, 1), gradients)
+        return lambda weights: together(tuple(bundle[:, j].combined(weights) for j in range(count)))
+
+    return Tangents(tuple(map(sums, fits)))
 
 
 def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:

@@ -15,9 +15,7 @@ from pinnwright.cells.answers import Functional, functionals_of
 from pinnwright.cells.estimate import SAFETY, Estimate
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.mesh import Mesh, Mesher
-from pinnwright.cells.resonance import (
-    WeakestMode,
-)
+from pinnwright.cells.resonance import PHASE, WeakestMode
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations, Inverse
 from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
@@ -138,7 +136,20 @@ class Context:
         return 1.0 * ~(is_near[:, None] & self.problem.statement.structure.is_multiplier)
 
     def first_plan(self) -> CellPlan:
-        return CellPlan(first_tree(self.terrain, self.corners), self.degree_for(MARGIN * self.run.tol))
+        degree = self.degree_for(MARGIN * self.run.tol)
+        return CellPlan(self.first_tiles(degree), degree)
+
+    def first_tiles(self, degree: int) -> Tree:
+        """Those that the geometry needs, and the waves of an unknown function."""
+        tree, dim = first_tree(self.terrain, self.corners), len(self.terrain.low)
+        waves = (
+            (self.run.directions.finest * np.abs(self.problem.frame.scale))[:dim]
+            if self.run.directions
+            else 0.0
+        )
+        while (is_wide := waves * tree.widths[tree.tiles] > PHASE * degree).any():
+            tree = split_tiles(tree, self.terrain, tree.tiles, np.where(is_wide, 0.5, np.nan))
+        return tree
 
     def resumed(self, plan: CellPlan) -> CellPlan:
         """The tiles of an earlier solve, at the degree that this tolerance needs."""

@@ -31,6 +31,8 @@ def reason_for_cells(problem: Problem) -> str:
     setting = problem.setting
     if not problem.suits_cells:
         return ""
+    if problem.spec.perturbed:
+        return "its derivatives by some numbers are wanted"
     if problem.contacts:
         return "the solution jumps inside the domain"
     if cores_of(setting) or problem.statement.has_delta:

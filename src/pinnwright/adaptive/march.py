@@ -14,6 +14,7 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.adaptive.loop import REASONS, reason_of
+from pinnwright.adaptive.march_tangents import MarchedTangents
 from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved
 from pinnwright.adaptive.task import Reason
 from pinnwright.arrays import Array
@@ -130,11 +131,22 @@ class Pass:
         lasts = self.is_ordinary or self.sections.is_undamped
         self.stages = int(np.clip(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, 3, 8))
         self.degree = 0 if self.is_ordinary else self.sections.degree_for(self.aim)
+        waves = (
+            self.sections.run.directions.finest[-1] * abs(problem.frame.scale[-1])
+            if self.sections.run.directions
+            else 0.0
+        )
+        self._longest = min(LONGEST, PHASE * self.stages / 2 / (waves or 1e-300))
         self._length, self._ceiling, self._since_merging = FIRST_LENGTH, np.inf, 0
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
         impulses = (own for own in cores_of(problem.setting) if is_impulse(own, problem.setting))
         ends = np.reshape([(own.centre[0], own.centre[0] + own.radii[0]) for own in impulses], (-1, 2))
         self._impulses = (ends - problem.frame.origin[-1]) / problem.frame.scale[-1]
+        self.tangents = (
+            MarchedTangents(self.sections, directions)
+            if (directions := self.sections.run.directions)
+            else None
+        )
         self._crawling = 0  # steps in a row
         self.tracks: list[Track] = []
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
@@ -144,6 +156,11 @@ class Pass:
         """Whether a formula in space changes with an unknown, as at an obstacle or at the edge of its support."""
         laws = () if self.is_ordinary else self.sections.equations.laws.laws
         return has_kinks([node for law in laws for node in (law.source, law.storage, *law.flux)])
+
+    @property
+    def ends(self) -> Array:
+        """Those of its steps, after the first one's start."""
+        return np.array([self.first, *(piece.end for piece in self.pieces)])
 
     def position(self) -> Reached:
         lines, states = self.tracks[0].lines, tuple(track.series for track in self.tracks)
@@ -215,6 +232,8 @@ class Pass:
         if not self.pieces:
             return self._start(tree)
         lines = self._lines(tree)
+        if self.tangents:
+            self.tangents.move(self.tracks, lines)
         series = [moved(old.series, old.lines, new) for old, new in zip(self.tracks, lines, strict=True)]  # type: ignore[arg-type]
         return self._tracks(lines, series)
 
@@ -285,7 +304,7 @@ class Pass:
             sizes, matching = self._judged(lines, step)
             error = self._error_in_time(lines, step, sizes) / goal
             growth = self._growth_of(main, span)
-            longest = min(LONGEST, growth.longest_step(self.stages))
+            longest = min(self._longest, growth.longest_step(self.stages))
             if error > 1 or span.length > 1.5 * longest:
                 factor = max(SAFETY * error ** (-1 / self.stages), 1 / SHRINKING) if error > 1 else 1.0
                 self._length = min(span.length * factor, longest)
@@ -391,20 +410,17 @@ class Pass:
             self._move_to(finer)
 
     def _modes(self, track: Track, step: Step) -> Array:
-        """(modes, cells, user's unknowns, m), with as many modes as the solution has."""
-        stored, count, both = (
-            self.evolution.is_stored,
-            self.evolution.count,
-            (step.modes(), step.inner_modes()),
-        )
-        if (
-            (self._impulses[:, 0] < step.span.times(0.5)) & (step.span.times(0.5) < self._impulses[:, 1])
-        ).any():
+        """(modes, states, cells, user's unknowns, m), with as many modes as the solution has."""
+        middle, both = step.span.times(0.5), (step.modes(), step.inner_modes())
+        if ((self._impulses[:, 0] < middle) & (middle < self._impulses[:, 1])).any():
             both = (step.end[None],) * 2  # The way through an impulse means nothing, and overshoots.
-        own, inner = (track.lines.on_cells(modes)[:, :, :count] for modes in both)
-        return np.pad(
-            np.where(stored[:, None], own, inner), ((0, self.stages + 1 - len(own)), (0, 0), (0, 0), (0, 0))
+        own, inner = (track.lines.on_cells(modes.reshape(len(modes), -1, track.lines.size)) for modes in both)
+        found = np.zeros((self.stages + 1, *own.shape[1:3], self.evolution.count, own.shape[4]))
+        found[: len(own)] = np.where(
+            self.evolution.is_stored[:, None],
+            *(each[..., : self.evolution.count, :] for each in (own, inner)),
         )
+        return found
 
     def _on_walls(self, lines: Lines, step: Step) -> Array:
         """(modes, cells, user's unknowns, d, m): the gradients that give the conserved flux."""
@@ -418,7 +434,9 @@ class Pass:
 
     def _piece(self, steps: list[Step], rough: Roughness | None, sizes: Array, matching: Array) -> Piece:
         lines, span = self.tracks[0].lines, steps[0].span
-        own, *others = (self._modes(track, step) for track, step in zip(self.tracks, steps, strict=True))
+        own, *others = (
+            self._modes(track, step)[:, 0] for track, step in zip(self.tracks, steps, strict=True)
+        )
         if not isinstance(lines, OnSpace):
             bundle = np.array([own, *(own - other for other in others)])
             squares = np.vstack([lines.squares(bundle).sum(axis=1), 0 * sizes, matching**2])
@@ -477,6 +495,8 @@ class Pass:
         return max(np.linalg.norm(own, axis=3).max() for own in slopes) * lines.shock_width > STEEP
 
     def _keep(self, piece: Piece, steps: list[Step]) -> None:
+        if self.tangents:
+            self.tangents.follow(self.tracks, steps, self._modes, self.aim)
         self.pieces.append(piece)
         self.time, self._integrals = (
             piece.end,

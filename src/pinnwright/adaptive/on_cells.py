@@ -27,9 +27,11 @@ from pinnwright.cells.resonance import (
 )
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import Equations, Inverse, System
+from pinnwright.cells.tangents import steady_tangents
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import split_tiles
 from pinnwright.cells.unseen import Unseen, unseen_in_unknowns
+from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
 from pinnwright.linalg.team import now
 from pinnwright.problem.law import EIGENVALUE
@@ -42,6 +44,7 @@ CONCLUDING = (
     1.8  # times its own cost: that of a round which is then confirmed, and given its bars and answers
 )
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
+TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # Until a refinement measures it, the error over the distance if a pole may be the cause. It is 55 for x^-0.9.
@@ -193,12 +196,18 @@ class Refinement:
         fit, space = own.estimate.fit, own.estimate.fit.system.space
         mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count - 1)
         self.context.spent += own.work
+        directions = self.context.run.directions if self.is_final else None
+        if directions:
+            fit = self._with_tangents(fit, own.inverse or fit.system.inverse(fit.states[0]), directions)
+            own.estimate = replace(own.estimate, fit=fit)
         for less in (1, 2):
             try:
                 system = self.equations.system(mesh, space.degree - less, self.solver.parameters)
                 other, inverse = self.solver.solve(system, fit)
             except Diverged:
                 break
+            if directions and directions.has_bars:
+                other = self._with_tangents(other, inverse, directions)
             own.estimate = replace(
                 own.estimate, lower=(*own.estimate.lower, self._compared(own.estimate, other))
             )
@@ -219,6 +228,14 @@ class Refinement:
         elif self.equations.laws.has_pole and found.lower_factors[0] == SLOWEST:
             own.estimate = replace(found, slowness=AT_POLE)
         self._hidden = own.estimate
+
+    def _with_tangents(self, fit: Fit, inverse: Inverse, directions: Directions) -> Fit:
+        """A factor that Newton's method has kept for long may have to be made anew."""
+        system, (state,), goal = fit.system, fit.states, TANGENT_SHARE * self.goal
+        found = steady_tangents(system, state, inverse, directions, goal)
+        if found is None:
+            found = steady_tangents(system, state, system.inverse(state), directions, goal)
+        return fit._replace(tangents=found)
 
     def _compared(self, found: Estimate, other: Fit) -> Lower:
         space = found.fit.system.space

@@ -15,13 +15,11 @@ from pinnwright.adaptive.resuming import kept_position
 from pinnwright.adaptive.sections import LOWER, Sections
 from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Reason
 from pinnwright.arrays import Array
-from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, SAFETY, extrapolation
-from pinnwright.cells.field import Polynomials
 from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.sizes import TINY, judged_sizes
-from pinnwright.cells.slabs import Slab, Slabs
+from pinnwright.cells.slabs import Slab, Slabs, in_time_alone
 from pinnwright.cells.time_guards import Pulses
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, Run
@@ -272,7 +270,13 @@ def _result(outcome: Outcome) -> Result:
         "degrees": [own.degree or own.stages] * 2,
         "device": "cpu",
     }
-    return Result(together(fields), description, tuple(notes), evidence=evidence)
+    return Result(
+        together(fields),
+        description,
+        tuple(notes),
+        evidence=evidence,
+        tangents=own.tangents.finished(own.ends) if own.tangents else None,
+    )
 
 
 def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
@@ -300,15 +304,8 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
 
 
 def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
-    """The same with no space, where the steps are the cells."""
-    starts, ends = np.array([(piece.start, piece.end) for piece in own.pieces]).T
+    """The same with no space."""
     series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
-
-    def bundle(coefficients: Array) -> Polynomials:
-        none = np.zeros((*coefficients.shape[:-2], 0, 1, own.stages + 1))
-        centres, matrices = (starts + ends)[:, None] / 2, 2 / (ends - starts)[:, None, None]
-        return Polynomials(atlas, centres, matrices, own.stages, coefficients, np.zeros(0, int), none)
-
-    highest = series[0, :, -1:] * np.eye(1, own.stages + 1)
-    atlas = Atlas.of_intervals(np.append(starts, ends[-1]), 1.0)
-    return bundle(series[0]), bundle(factors.T[..., None] * np.vstack([series, highest[None]]))
+    highest, field = series[0, :, -1:] * np.eye(1, own.stages + 1), in_time_alone(own.ends, series[0])
+    spread = in_time_alone(own.ends, factors.T[..., None] * np.vstack([series, highest[None]]))
+    return field, replace(spread, atlas=field.atlas)

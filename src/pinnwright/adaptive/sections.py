@@ -19,9 +19,10 @@ from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
-from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree
+from pinnwright.cells.tiling import MOST_TILES, Corners
 from pinnwright.cells.tree import Tree
 from pinnwright.language.nodes import Partial
+from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
@@ -132,8 +133,8 @@ class Sections(Context):
     @cached_property
     def base(self) -> tuple[Tree, str]:
         """The tiles that the geometry and the steady data need, which are never merged."""
-        tree = first_tree(self.terrain, self.corners)
-        mesh, unseen = self.seeing(tree, self.points(self.degree_for(self.run.tol)), self.audit)
+        degree = self.degree_for(self.run.tol)
+        mesh, unseen = self.seeing(self.first_tiles(degree), self.points(degree), self.audit)
         return mesh.tree, unseen.doubted
 
     def initial(self, space: Space) -> Array:
@@ -142,6 +143,11 @@ class Sections(Context):
         return space.projected(
             lambda at: self.problem.evolution.initial_values(space.frame.to_user(at), laws.auxiliary)
         )
+
+    def first_tangents(self, lines: OnSpace, directions: Directions) -> Array:
+        space, evolution = lines.system.space, self.problem.evolution
+        on_cells = space.projected(lambda at: evolution.initial_tangents(space.frame.to_user(at), directions))
+        return np.array([lines.system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
 
     def first_state(self, lines: OnSpace) -> Array:
         """A wall that stores, as a tank does, may have its own initial value, which counts by its capacity."""

@@ -109,7 +109,9 @@ class BatchTerms:
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
         batch, space, leading = self.batch, self.space, local.coefficients.shape[:-2]
-        values = np.zeros((*leading, space.unknowns * (1 + space.dim), batch.shares.shape[1]))
+        values = np.zeros(
+            (*leading, space.unknowns * (1 + space.dim), batch.shares.shape[1]), local.coefficients.dtype
+        )
         for row, own in enumerate(self.terms.values(self.data, local.jets, {**parameters, **self.spacing})):
             values[..., row, :] = own
         if is_linear and not np.isfinite(values.sum()):

@@ -52,6 +52,7 @@ class Fit(NamedTuple):
     eigenvalues: Array = None
     factors: int = 1  # the number of factorisations that it took
     eigenvalue_errors: Array = None  # as predicted
+    tangents: Array = None  # (directions, size)
 
     @property
     def on_cells(self) -> Array:

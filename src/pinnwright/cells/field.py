@@ -72,6 +72,11 @@ class Polynomials(OnCells):
         """Some functions of a bundle."""
         return replace(self, coefficients=self.coefficients[index], wall_gradients=self.wall_gradients[index])
 
+    def combined(self, weights: Array) -> Polynomials:
+        """Weighted sums along a bundle's first axis."""
+        sums = (np.tensordot(weights, own, 1) for own in (self.coefficients, self.wall_gradients))
+        return replace(self, coefficients=next(sums), wall_gradients=next(sums))
+
     @cached_property
     def _series(self) -> dict[tuple[int, ...], Array]:
         return {(): self.coefficients}

@@ -19,7 +19,7 @@ def wall_gradients(system: System, state: Array) -> Array:
     """
     space, locals_, parameters = system.space, system.locals_of(state), system.parameters_of(state)
     n, dim, m = space.unknowns, space.dim, space.cell_size
-    found = np.zeros((len(space.volumes), n, dim, m))
+    found = np.zeros((len(space.volumes), n, dim, m), state.dtype)
     for terms, local, residual in zip(
         system.batches, locals_, system.local_residuals(state, locals_), strict=True
     ):

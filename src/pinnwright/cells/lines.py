@@ -19,9 +19,10 @@ from pinnwright.cells.factor import Factor, Singular
 from pinnwright.cells.resonance import fed_at_walls
 from pinnwright.cells.space import transposed
 from pinnwright.cells.system import System
-from pinnwright.cells.terms import Jets, Terms
+from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters, Terms
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.perturbations import Directions
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
 
@@ -34,7 +35,7 @@ Solve = Callable[[Array], Array]
 
 
 class Stages(NamedTuple):
-    """Those of one step."""
+    """Those of one step. For tangents, the start and the increments have a first axis for the directions."""
 
     start: Array
     increments: Array  # (stages, size)
@@ -43,7 +44,7 @@ class Stages(NamedTuple):
 
     @property
     def states(self) -> Array:
-        return self.start + self.increments
+        return self.start[..., None, :] + self.increments
 
     @property
     def rates(self) -> Array:
@@ -63,7 +64,7 @@ class Lines(ABC):
         """(..., cells, unknowns, m): the coefficients of orthonormal polynomials."""
 
     @abstractmethod
-    def residuals(self, stages: Stages) -> Array:
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
         """F at each. Whatever is read of a state afterwards is read at the last stage's time and rate."""
 
     @abstractmethod
@@ -76,7 +77,7 @@ class Lines(ABC):
 
     @abstractmethod
     def coupled_inverse(self, stages: Stages) -> Solve:
-        """Of the exact Jacobian of all the stages, for (stages, size) loads. Raises Singular."""
+        """Of the exact Jacobian of all the stages, for (..., stages, size) loads. Raises Singular."""
 
     @abstractmethod
     def can_couple(self, stages: int) -> bool:
@@ -163,25 +164,43 @@ class OnSpace(Lines):
         self.system.set_rate(rate)
         return self.system
 
-    def residuals(self, stages: Stages) -> Array:
-        states, rates, times = stages.states, stages.rates, stages.times
-        if self.system.takes_stacks:
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        system, states, rates, times = self.system, stages.states, stages.rates, stages.times
+        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
+        if system.takes_stacks:
+            system.parameters |= stacked
             found = self.move_to(rates, times[:, None, None]).residual(states)
-            self.move_to(rates[-1], times[-1])
         else:
-            each = zip(states, rates, times, strict=True)
-            found = np.array([self.move_to(rate, time).residual(state) for state, rate, time in each])
-        if storages := self.system.equations.storages:
-            on_cells = self.on_cells(np.vstack([stages.start, states]))
-            for terms, data in zip(self.system.batches, self._storage_data, strict=True):
-                values = terms.batch.at_points(on_cells[:, terms.batch.cells])
-                stored = np.zeros_like(values)
-                for e, own in enumerate(storages.values(data, _columns(values), {})):
-                    stored[:, :, e] = own
-                moments = terms.batch.moments(stored[1:] - stored[0]) * terms.volumes[:, None, None]
-                self.on_cells(found)[:, terms.batch.cells] += np.tensordot(stages.derivative, moments, 1)
-            self.on_cells(found)[:] += self._padding * self.on_cells(rates)
+            found = np.empty_like(states)
+            for index in np.ndindex(states.shape[:-1]):
+                system.parameters |= {DIRECTIONS: directions.picked(index[0])} if directions else {}
+                found[index] = self.move_to(rates[index], times[index[-1]]).residual(states[index])
+        system.parameters.pop(DIRECTIONS, None)
+        self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
+        if system.equations.storages:
+            self.on_cells(found)[:] += self._stored_rates(stages, stacked) + self._padding * self.on_cells(
+                rates
+            )
         return found
+
+    def _stored_rates(self, stages: Stages, parameters: Parameters) -> Array:
+        """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
+        storages, states = (
+            self.system.equations.storages,
+            np.concatenate([stages.start[..., None, :], stages.states], -2),
+        )
+        assert storages is not None
+        on_cells = self.on_cells(states)
+        found = np.empty_like(on_cells)
+        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
+            values = terms.batch.at_points(on_cells[..., terms.batch.cells, :, :])
+            stored = np.zeros_like(values)
+            for e, own in enumerate(storages.values(data, _columns(values), parameters)):
+                stored[..., e, :] = own
+            found[..., terms.batch.cells, :, :] = terms.batch.moments(stored) * terms.volumes[:, None, None]
+        return np.einsum(
+            "ij,...jcem->...icem", stages.derivative, found[..., 1:, :, :, :] - found[..., :1, :, :, :]
+        )
 
     @cached_property
     def _storage_data(self) -> list[list[Array]]:
@@ -265,11 +284,15 @@ class OnSpace(Lines):
         factor = Factor(space, zip(space.batches, merged, strict=True), count)
 
         def solve(loads: Array) -> Array:
-            result, parts = np.zeros_like(loads), system.parts(loads)[:2]
-            solved = factor.solve(*(own.swapaxes(0, 1).reshape(own.shape[1], -1, 1) for own in parts))
-            for part, own in zip(system.parts(result), solved, strict=False):
-                part[:] = own.reshape(len(own), count, *part.shape[2:]).swapaxes(0, 1)
-            return result
+            stack = loads.reshape(-1, count, self.size)
+            result, parts = (
+                np.zeros_like(stack),
+                [own.transpose(2, 1, 3, 4, 0) for own in system.parts(stack)[:2]],
+            )
+            solved = factor.solve(*(own.reshape(len(own), -1, len(stack)) for own in parts))
+            for part, own, loaded in zip(system.parts(result), solved, parts, strict=False):
+                part[:] = own.reshape(loaded.shape).transpose(4, 1, 0, 2, 3)
+            return result.reshape(loads.shape)
 
         return solve
 
@@ -333,12 +356,13 @@ class Ordinary(Lines):
         return np.zeros((1, 1)), states[:, None]
 
     def _jets(self, states: Array, rates: Array) -> Callable[[Partial], Array]:
-        return lambda own: rates[:, ~own.unknown] if own.unknown < 0 else states[:, own.unknown]
+        return lambda own: rates[..., ~own.unknown] if own.unknown < 0 else states[..., own.unknown]
 
-    def residuals(self, stages: Stages) -> Array:
-        found, jets = np.empty(stages.increments.shape), self._jets(stages.states, stages.rates)
-        for i, own in enumerate(self._terms.values((), jets, {TIME.value: stages.times})):
-            found[:, i] = own
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        found, jets = np.empty_like(stages.increments), self._jets(stages.states, stages.rates)
+        parameters = {TIME.value: stages.times} | ({DIRECTIONS: directions.stacked(1)} if directions else {})
+        for i, own in enumerate(self._terms.values((), jets, parameters)):
+            found[..., i] = own
         return found
 
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
@@ -355,7 +379,7 @@ class Ordinary(Lines):
     def inverse(self, shift: complex) -> Solve:
         return _inverse(
             self._matrices[0] + (shift if shift.imag else shift.real) * self._matrices[1]
-        ).__matmul__
+        ).T.__rmatmul__
 
     def coupled_inverse(self, stages: Stages) -> Solve:
         rows = []
@@ -366,7 +390,7 @@ class Ordinary(Lines):
                 np.kron(np.arange(len(stages.times)) == i, stiffness) + np.kron(stages.derivative[i], mass)
             )
         inverse = _inverse(np.vstack(rows))
-        return lambda loads: (inverse @ loads.ravel()).reshape(loads.shape)
+        return lambda loads: (loads.reshape(-1, len(inverse)) @ inverse.T).reshape(loads.shape)
 
     def can_couple(self, stages: int) -> bool:
         return 2 * (stages * self.size) ** 3 < COUPLED_WORK

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.arrays import Array, is_jax
-from pinnwright.cells.atlas import NOWHERE
+from pinnwright.cells.atlas import NOWHERE, Atlas
 from pinnwright.cells.field import OnCells, Polynomials
 from pinnwright.cells.radau import polynomials
 from pinnwright.discrete.callbacks import behind_jax
@@ -94,3 +94,11 @@ class Slabs:
         for slab, own in self._shared_out(rows.points):
             found[..., own] = slab.apply(rows[own])
         return found
+
+
+def in_time_alone(ends: Array, series: Array) -> Polynomials:
+    """With no space the steps are the cells. `series` are (..., steps, modes)."""
+    lengths, none = np.diff(ends), np.zeros((*series.shape[:-2], 0, 1, series.shape[-1]))
+    centres, matrices = (ends[1:] - lengths / 2)[:, None], 2 / lengths[:, None, None]
+    atlas = Atlas.of_intervals(ends, 1.0)
+    return Polynomials(atlas, centres, matrices, series.shape[-1] - 1, series, np.zeros(0, int), none)

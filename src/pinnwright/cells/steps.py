@@ -9,7 +9,7 @@ takes damped Newton steps with the exact Jacobian of them all.
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +20,11 @@ from pinnwright.cells.factor import Singular
 from pinnwright.cells.lines import Lines, Solve, Stages
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.radau import Span, modes_from_nodes, polynomials, radau_nodes
+from pinnwright.cells.tangents import corrected, in_stacks
 from pinnwright.errors import ProblemError
 from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
+from pinnwright.language.perturbations import STEP, Directions
 from pinnwright.problem.law import TIME
 
 MOST_ITERATIONS, FEW_ITERATIONS = 20, 5  # after more than a few, the Jacobian is renewed for the next step
@@ -48,6 +50,13 @@ class Scheme(NamedTuple):
     parting: Array  # from the stages to those eigenvectors' parts
     joining: Array  # and back, by the real part
     to_modes: Array  # from the increments to the Legendre coefficients of the collocation polynomial
+
+    def solved(self, solves: list[Solve], loads: Array) -> Array:
+        """For (..., stages, size) loads, with a solve for each shift."""
+        each = zip(solves, np.moveaxis(self.parting @ loads, -2, 0), self.shifts.imag > 0, strict=True)
+        return (
+            self.joining @ np.stack([solve(own if is_pair else own.real) for solve, own, is_pair in each], -2)
+        ).real
 
 
 @cache
@@ -127,7 +136,8 @@ class Track:
         self.couples = couples  # whether the last step needed the exact Jacobian
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
         self._is_constant = lines.is_linear and not _has_time_in_slopes(tuple(lines.roots))
-        self._solves: dict[float, list[Solve]] = {}  # by the length of the step that they are for
+        self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
+        self._solve: Solve = np.copy  # the last one that was used
         self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale = True
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
@@ -176,7 +186,7 @@ class Track:
         self._linearise(step := guess, -1)
         self._is_stale, residuals, damping = True, self.lines.residuals(step.stages), 1.0
         for count in range(1, MOST_COUPLED + 1):
-            solve = self.lines.coupled_inverse(step.stages)
+            solve = self._solve = self.lines.coupled_inverse(step.stages)
             change, damping = solve(residuals), min(1.0, 4 * damping)
             squares = self._squares(sizes, step.end - change[-1] * (sizes == 0).any())
             length = self._length(change, squares)
@@ -197,9 +207,9 @@ class Track:
                 return step._replace(increments=step.increments - change, iterations=count + 1)
         raise Diverged
 
-    def _prepare(self, guess: Step) -> list[Solve]:
-        """The solves for a step. Those of a few lengths are kept, where they are small and stay exact."""
-        span = guess.span
+    def _prepare(self, guess: Step) -> Solve:
+        """The solve for all the stages. Those of a few lengths are kept, where they are small and stay exact."""
+        span, self._solve = guess.span, np.copy  # so that old factors can be freed
         if self._is_stale:
             self._linearise(guess, len(self.scheme.nodes) // 2)
             self._is_stale = False
@@ -209,25 +219,45 @@ class Track:
             kept = KEPT_LENGTHS * (self._is_constant and self.lines.size < SMALL)
             self._solves = dict(list(self._solves.items())[max(0, len(self._solves) - kept) :])
             length = span.length
-            self._solves[length] = [
-                self.lines.inverse(shift / length) for shift in self.scheme.shifts.tolist()
-            ]
+            self._solves[length] = partial(
+                self.scheme.solved, [self.lines.inverse(own / length) for own in self.scheme.shifts.tolist()]
+            )
         self._mismatch = abs(span.length / length - 1)
-        return self._solves[length]
+        self._solve = self._solves[length]
+        return self._solve
+
+    def tangent_step(self, step: Step, start: Array, directions: Directions, goal: float) -> Step | None:
+        """The derivative of the step that was just taken, from that of its (directions, size) start.
+
+        Its states hold one direction after another.
+        """
+        stages, guess = step.stages, np.zeros((len(start), *step.increments.shape))
+
+        def misses(increments: Array) -> Array:
+            found = np.empty(increments.shape)
+            for some in in_stacks(len(start), step.increments.size):
+                own = stages._replace(
+                    start=step.start + 1j * STEP * start[some],
+                    increments=step.increments + 1j * STEP * increments[some],
+                )
+                found[some] = self.lines.residuals(own, directions.picked(some)).imag / STEP
+            return found
+
+        is_exact = self._is_constant and self._mismatch < goal
+        found = corrected(misses, self._solve, guess, goal, is_exact)
+        if found is None and self.lines.can_couple(len(self.scheme.nodes)):
+            found = corrected(misses, self.lines.coupled_inverse(stages), guess, goal, False)
+        return None if found is None else step._replace(start=start.ravel(), increments=np.hstack(found))
 
     def _simplified(self, guess: Step, sizes: Array, goal: float) -> Step:
         """Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front."""
-        scheme, lines, solves, stages = self.scheme, self.lines, self._prepare(guess), guess.stages
+        lines, solve, stages = self.lines, self._prepare(guess), guess.stages
         plain: list[Array] = []  # the iterates without it
         measured: list[Array] = []  # their scaled corrections
         lengths: list[float] = []
         for iterations in range(1, MOST_ITERATIONS + 1):
             clock.check()
-            loads = scheme.parting @ lines.residuals(stages)
-            each = zip(solves, loads, scheme.shifts.imag > 0, strict=True)
-            change = (
-                scheme.joining @ [solve(own if is_pair else own.real) for solve, own, is_pair in each]
-            ).real
+            change = solve(lines.residuals(stages))
             plain.append(stages.increments - change)
             if iterations == 1:
                 squares = self._squares(sizes, guess.start + plain[0][-1])

@@ -159,7 +159,9 @@ class System:
 
     def parameters_of(self, state: Array) -> Parameters:
         border = self.parts(state)[2]
-        return self.parameters | dict(enumerate(border.T[..., None, None] if state.ndim > 1 else border))
+        return self.parameters | dict(
+            enumerate(np.moveaxis(border, -1, 0)[..., None, None] if state.ndim > 1 else border)
+        )
 
     def set_rate(self, rate: Array) -> None:
         """The derivative in time of the states that are given next."""
@@ -234,9 +236,9 @@ class System:
         return not (self.plates or self.joins or self.border.points)
 
     def residual(self, state: Array) -> Array:
-        space, found, locals_ = self.space, np.zeros(state.shape), self.locals_of(state)
+        space, found, locals_ = self.space, np.zeros_like(state), self.locals_of(state)
         on_cells, on_slots, on_border = self.parts(found)
-        on_halves = np.zeros((*state.shape[:-1], len(space.areas), *on_slots.shape[-2:]))
+        on_halves = np.zeros((*state.shape[:-1], len(space.areas), *on_slots.shape[-2:]), state.dtype)
         for batch, own in zip(space.batches, self.local_residuals(state, locals_), strict=True):
             on_cells[..., batch.cells, :, :] = own.on_cells
             by_slot = own.on_slots.reshape(*own.on_slots.shape[:-1], -1, space.slot_size)
@@ -307,7 +309,7 @@ class System:
         """The value of one expression at a unit point, and its derivative by a state."""
         cells, side = self.space.mesh.atlas.locate(point[None] - OFF_FACE * normal, OFF_FACE)
         values, slopes = self.space.table(cells, point[None, None])[0, 0], self.space.slopes(cells)[0]
-        own, found = self.parts(state)[0][cells[0]], np.zeros(self.size)
+        own, found = self.parts(state)[0][cells[0]], np.zeros_like(state)
 
         def table(axes: tuple[int, ...]) -> Array:
             return table(axes[1:]) @ slopes[axes[0]] if axes else values

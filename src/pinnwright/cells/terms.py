@@ -16,12 +16,14 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.perturbations import stepped, unperturbed
 from pinnwright.problem.law import SHIFT
 from pinnwright.problem.setting import Frame
 
 Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
 Parameters = Mapping[Any, Array]
 Slopes = dict[tuple[int, Partial], Array]  # by the expression, and by what it is differentiated
+DIRECTIONS = "directions"  # the key of the parameters under which a complex step is asked for
 BESIDE = 1e-7  # of the way to the next point: where data that have no value at a point are taken instead
 
 
@@ -31,7 +33,7 @@ def data_in(roots: Sequence[Node]) -> list[Node]:
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
-            if node.degree or "parameter" in node.ops:
+            if node.degree or not node.ops.isdisjoint({"parameter", "step"}):
                 pending += node.args
             elif node.free or "normal" in node.ops:
                 found.append(node)
@@ -48,11 +50,14 @@ class Terms:
             for (j, axes), slope in variations(root).items():
                 key = i, Partial(max(j, ~j), axes)
                 slopes[key] = slopes.get(key, nodes.ZERO) + (slope * SHIFT if j < 0 else slope)
-        data = data_in([*roots, *slopes.values()])
+        varied = [stepped(root) for root in roots] if any("perturbation" in own.ops for own in roots) else []
+        roots, slopes = list(map(unperturbed, roots)), {key: unperturbed(own) for key, own in slopes.items()}
+        data = data_in([*roots, *slopes.values(), *varied])
         leaves = {node: nodes.make("data", value=i) for i, node in enumerate(data)}
         self.frame, self.keys, self._data = frame, list(slopes), Program.of(data)
-        self._values, self._slopes = (
-            Program.of(nodes.substitute(node, leaves) for node in own) for own in (roots, slopes.values())
+        self._values, self._slopes, self._varied = (
+            Program.of(nodes.substitute(node, leaves) for node in own)
+            for own in (roots, slopes.values(), varied)
         )
 
     def data(self, points: Array, normals: Array | None = None, side: Array | None = None) -> list[Array]:
@@ -79,12 +84,15 @@ class Terms:
         def given(op: str, value: Any) -> Array:
             if op == "data":
                 return data[value]
-            return jets(value) if op == "u" else np.float64(parameters[value])
+            if op == "step":
+                return parameters[DIRECTIONS].step(*value)
+            return jets(value) if op == "u" else np.float64(1) * parameters[value]
 
         return [np.atleast_2d(own) for own in program(np.zeros((1, 1)), given)]
 
     def values(self, data: Sequence[Array], jets: Jets, parameters: Parameters) -> list[Array]:
-        return self._run(self._values, data, jets, parameters)
+        is_varied = DIRECTIONS in parameters and self._varied.outputs
+        return self._run(self._varied if is_varied else self._values, data, jets, parameters)
 
     def slopes(self, data: Sequence[Array], jets: Jets, parameters: Parameters) -> Slopes:
         """Those that are not zero. One that is not finite, as at the tip of a cone, counts as zero."""

@@ -95,7 +95,7 @@ class WallTerms:
         return jets
 
     def conditions(self, jets: Jets, parameters: Parameters) -> Array:
-        found = np.zeros((*jets(VALUE).shape, self.count))
+        found = np.zeros((*jets(VALUE).shape, self.count), jets(VALUE).dtype)
         for terms, data, index in self._active:
             found[..., *index] = terms.values(data, _picked(jets, index), parameters)[0][..., 0, :]
         return found
@@ -110,7 +110,7 @@ class WallTerms:
 
     def outflows(self, jets: Jets, parameters: Parameters) -> Array:
         """The normal part of each law's flux."""
-        found = np.zeros((*jets(VALUE).shape, self.space.unknowns))
+        found = np.zeros((*jets(VALUE).shape, self.space.unknowns), jets(VALUE).dtype)
         for row, flux in enumerate(self._fluxes.values(self._flux_data, jets, parameters)):
             e, axis = divmod(row, self.space.dim)
             found[..., e] += np.where(np.isfinite(flux), flux, 0.0) * self.wall.normals[..., axis]

@@ -49,6 +49,12 @@ class Entry(NamedTuple):
     keys: str  # of its first arguments, in order, parted by spaces; any others only serve messages
 
 
+def _neighbours(names: Any, values: Any, frames: Any, fields: Any, roots: Any, slack: Any) -> Neighbours:
+    """Format 2 gave the errors in the constants' own units."""
+    steps = (values[1:] - values[0]).diagonal()
+    return Neighbours(names, values.tolist(), frames, fields, roots / steps[:, None], slack / abs(steps))
+
+
 FORMAT_1 = {
     "sheet": Entry(Sheet, "source names values"),
     "table": Entry(Table, "sheet"),
@@ -112,7 +118,7 @@ FORMAT_2 = {
     "slab": Entry(Slab, "start end mosaic profiles"),
     "slabs": Entry(Slabs, "slabs"),
     "unknowns": Entry(Unknowns, "fields"),
-    "neighbours": Entry(Neighbours, "names values frames fields roots slack"),
+    "neighbours": Entry(_neighbours, "names values frames fields roots slack"),
     "readings": Entry(Readings, "quantity points values noise fitted"),
     "prism": Entry(Prism, "base low high"),
     "turned": Entry(Turned, "part matrix shift"),
@@ -122,6 +128,7 @@ FORMAT_2 = {
     "unfitted": Entry(Unfitted, ""),
 }
 FORMAT_3 = {
+    "nearby solutions": Entry(Neighbours, "names values frames fields roots slack"),
     "polynomials": Entry(
         Polynomials, "atlas centres matrices degree coefficients walled wall_gradients corners"
     ),

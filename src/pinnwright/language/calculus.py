@@ -114,6 +114,8 @@ def _partial(node: Node, i: int) -> Node:
     if node.op == "atan2":
         y, x = args
         return (x if i == 0 else -y) / (y**2 + x**2)
+    if node.op == "perturbation":
+        return make(node.op, args, (node.value[0], tuple(sorted((*node.value[1], i)))))
     if node.op == "call":
         source, taken = node.value
         if _is_slope_of_a_table(node):

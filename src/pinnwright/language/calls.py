@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise,
 from pinnwright.language.names import CALLABLES, YIELDING
 from pinnwright.language.namespace import Namespace, is_array_of_unknowns
 from pinnwright.language.nodes import Node
+from pinnwright.language.perturbations import unperturbed
 from pinnwright.language.questions import QUESTIONS, Place, question
 from pinnwright.language.stairs import floor_on, mod_on, with_floors_on
 from pinnwright.tables import Sheet
@@ -42,7 +44,8 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
         return scope.data.call(name, target, args, scope.names)
     if not (is_array_of_unknowns(target) and np.size(target) > 1):
         target = scalar(target)
-        if target.is_number or target.op == "coordinate":
+        words = set(re.findall(r"\w+", str(scope.let.get(name, ""))))  # a formula may be constant by chance
+        if (unperturbed(target).is_number and words.isdisjoint(scope.axes)) or target.op == "coordinate":
             raise ProblemError(f"{quote(name)} is not a function. For a product write {name}*(...).")
     place = _location(scope, args, named)
     return elementwise(lambda node: _at(scope, node, place), target)

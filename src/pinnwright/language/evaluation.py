@@ -16,6 +16,10 @@ from pinnwright.language.nodes import CHOICES, COMPARISONS, FUNCTIONS, Node, imp
 
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 
+_REAL = frozenset(
+    {"^", "atan2", "call", "floor", "level", *COMPARISONS}
+)  # which take no complex step by themselves
+
 Given = Callable[[str, Any], Array]  # supplies the leaves that are not coordinates: u, normal, ...
 
 
@@ -84,6 +88,10 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return given(op, value)
     if op == "coordinate":
         return points[:, value]
+    if given and op == "step":
+        return given(op, (value, args))
+    if op in _REAL and xp is np and any(map(np.iscomplexobj, args)):
+        return _with_complex_step(op, args, value, points)
     if op == "^":
         return _power(args[0], args[1], xp)
     if op in FUNCTIONS:
@@ -98,7 +106,7 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return COMPARISONS[op](args[0], 0)
     if op == "floor":
         return xp.clip(xp.floor(args[0]), *value)  # outside the domain it has no steps that were not listed
-    if op == "delta":
+    if op in ("delta", "perturbation"):
         return np.float64(0)
     if op == "level":
         each = _at_each_point(args, points, xp)
@@ -111,6 +119,25 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return xp.reshape(source.evaluate([own.ravel() for own in each], derivative), each[0].shape)
     assert given is not None, f"no value for {op}"
     return given(op, value)
+
+
+def _with_complex_step(op: str, args: list[Array], value: Any, points: Array) -> Array:
+    """To first order in the arguments' imaginary parts. A slope that is not finite counts as zero."""
+    real = [np.real(own) for own in args]
+    found = _step(op, real, value, points, None, np)
+    if op == "^":
+        slopes = [real[1] * _power(real[0], real[1] - 1, np), found * np.log(real[0])]
+    elif op == "atan2":
+        slopes = [own / (real[0] ** 2 + real[1] ** 2) for own in (real[1], -real[0])]
+    elif op == "call" and not value[1]:
+        slopes = [_step(op, real, (value[0], (i,)), points, None, np) for i in range(len(args))]
+    else:
+        return found
+    changes = (
+        np.where(np.isfinite(slope), slope, 0.0) * np.imag(own)
+        for slope, own in zip(slopes, args, strict=True)
+    )
+    return found + 1j * sum(changes)
 
 
 def _at_each_point(args: list[Array], points: Array, xp: Any) -> list[Array]:

@@ -18,6 +18,7 @@ from pinnwright.language.data import Data
 from pinnwright.language.functions import Value
 from pinnwright.language.names import subscripts, unknown_name
 from pinnwright.language.nodes import make
+from pinnwright.language.perturbations import Perturbed, perturbation
 from pinnwright.language.sources import PythonFunction
 from pinnwright.language.vectors import VectorCalculus
 from pinnwright.tables import Reader
@@ -33,6 +34,7 @@ class Namespace(ABC):
         self.let, self.unknowns, self.read, self.is_complex = let, unknowns, read, is_complex
         self.eigenvalue = ""  # its name, in questions on an eigenvalue problem
         self.modes = 1
+        self.perturbed: Mapping[str, Perturbed] = {}
         self.axes: dict[str, int] = {}
         self.names: tuple[str, ...] = ()
         self.example = np.zeros((0, 0))
@@ -119,6 +121,9 @@ class Namespace(ABC):
                 )
             self._pending.append(name)
             self._values[name] = self._defined(name, self.let[name])
+            if how := self.perturbed.get(name):
+                change = perturbation(name, list(map(self.lookup, how.coordinates)))
+                self._values[name] += self._values[name] * change if how.is_relative else change
             self._pending.pop()
         value = self._values[name]
         return self.on_our_axes(value) if isinstance(value, Shape) else value

@@ -65,6 +65,8 @@ def _step(node: Node, args: list[Range]) -> Range:
     op = node.op
     if op in ("number", "truth"):
         return Range(np.float64(node.value), np.float64(node.value))
+    if op == "perturbation":
+        return Range(np.float64(0), np.float64(0))
     if op == "+":
         return Range(sum(arg.low for arg in args), sum(arg.high for arg in args))
     if op == "*":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.complexes import is_complex
-from pinnwright.language.functions import pointwise, scalar
+from pinnwright.language.functions import constant, pointwise, scalar
 from pinnwright.language.nodes import Node
 from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.mentions import names_used, pieces_of
@@ -62,11 +63,18 @@ def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[st
     may_integrate = any(name in text for name in INTEGRALS for text in (*stated.conditions, str(stated.let)))
     if not (stated.find or may_integrate):
         return replace(stated, measured=()), {}, {}
-    spec = replace(stated, let=stated.let | stated.find, find={}, measured=())
+    starts = {name: own for name, own in stated.find.items() if not isinstance(own, dict)}
+    functions = {
+        name: " + 0*".join([repr(own["start"]), *own["of"]])
+        for name, own in stated.find.items()
+        if name not in starts
+    }
+    spec = replace(stated, let=stated.let | starts | functions, find={}, measured=())
+    if functions:
+        _check_coordinates(stated, Setting.of(spec, read))
     plain = [text for text in spec.conditions if _as_question(text)]
     extra = [text for text in plain if names_used(spec, [text]) & INTEGRALS]
     wanted = 0 if stated.measured else len(stated.find)
-    starts = dict(stated.find)
     if len(extra) != wanted:
         setting = Setting.of(spec, read)
         at_points = [text for text in plain if text not in extra and _is_at_a_point(setting, text)]
@@ -83,6 +91,16 @@ def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[st
     spec = replace(spec, conditions=tuple(conditions))
     _refuse_idle(spec, stated, extra)
     return spec, starts, {text: str(_as_question(text)) for text in extra}
+
+
+def _check_coordinates(stated: Spec, setting: Setting) -> None:
+    for name, own in stated.find.items():
+        for coordinate in own["of"] if isinstance(own, dict) else ():
+            if coordinate not in setting.names:
+                raise ProblemError(
+                    f"{quote(name)} is to be a function of {quote(coordinate)}, and the coordinates are "
+                    f"{quote(', '.join(setting.names))}."
+                )
 
 
 def _is_at_a_point(setting: Setting, text: str) -> bool:
@@ -120,8 +138,9 @@ def _refuse_idle(spec: Spec, stated: Spec, extra: list[str]) -> None:
     )
     for name in stated.find:
         if name not in used:
+            kind = "function" if isinstance(stated.find[name], dict) else "constant"
             raise ProblemError(
-                f"Nothing uses the constant {quote(name)} of [find]. Put it in a formula, or remove it."
+                f"Nothing uses the {kind} {quote(name)} of [find]. Put it in a formula, or remove it."
             )
 
 
@@ -132,26 +151,19 @@ def request_for(measured: Mapping[str, Any]) -> Request:
 
 
 def read_readings(measured: Mapping[str, Any], setting: Setting) -> Readings:
-    if "file" in measured:
-        request = Request.at(measured["file"], setting.names, setting.spec.unknowns, measured["quantity"])
-        if columns := measured.get("columns"):
-            if len(columns) != setting.dim + 1:
-                example = ", ".join(f'"{name}"' for name in (*setting.names, measured["quantity"]))
-                raise ProblemError(
-                    f"`columns` has {len(columns)} name(s), and needs {setting.dim + 1}: one for each coordinate and "
-                    f"then the reading, each in its own quotes, as in {quote(f'columns = [{example}]')}."
-                )
-            request = request_for(measured)
-        table, source = setting.scope.data.sheet(request).values, quote(measured["file"])
-        points, values = table[:, :-1], table[:, -1]
-    else:
-        points, values, source = np.array(measured["points"]), np.array(measured["values"]), "`points`"
-        points = points[:, None] if points.ndim == 1 else points
-        if values.ndim != 1 or points.shape != (len(values), setting.dim):
-            raise ProblemError(
-                f"The measured `points` have shape {points.shape} and the `values` {values.shape}. Give one value for "
-                f"each row of {quote(', '.join(setting.names))}."
-            )
+    fixed = {
+        name: setting.scope.converted(str(own), constant) for name, own in measured.get("at", {}).items()
+    }
+    for name in fixed.keys() - set(setting.names):
+        raise ProblemError(
+            f"`at` gives {quote(name)}, and the coordinates are {quote(', '.join(setting.names))}."
+        )
+    names = [name for name in setting.names if name not in fixed]
+    given, values, source = (_from_file if "file" in measured else _as_given)(measured, setting, names)
+    columns = dict(zip(names, given.T, strict=True)) | {
+        name: np.full(len(values), own) for name, own in fixed.items()
+    }
+    points = np.column_stack([columns[name] for name in setting.names])
     unit = setting.wrapped(setting.frame.to_unit(points))
     if len(outside := np.flatnonzero(~setting.contains(unit))):
         raise ProblemError(
@@ -160,3 +172,41 @@ def read_readings(measured: Mapping[str, Any], setting: Setting) -> Readings:
     readings = Readings(measured["quantity"], points, values, measured.get("noise"))
     readings.node(setting)
     return readings
+
+
+def _from_file(measured: Mapping[str, Any], setting: Setting, names: list[str]) -> tuple[Array, Array, str]:
+    """The columns of the coordinates that `at` does not give, the readings, and what to call them in a message."""
+    source, fixed, columns = quote(measured["file"]), measured.get("at", {}), measured.get("columns")
+    for name in fixed:
+        if name in columns[:-1] if columns else _has_column(measured["file"], name, setting):
+            raise ProblemError(f"{quote(name)} is given both by `at` and by a column of {source}. Keep one.")
+    if columns and len(columns) != len(names) + 1:
+        example = ", ".join(f'"{name}"' for name in (*names, measured["quantity"]))
+        raise ProblemError(
+            f"`columns` has {len(columns)} name(s), and needs {len(names) + 1}: one for each coordinate"
+            f"{' that `at` does not give' * bool(fixed)} and then the reading, each in its own quotes, as in "
+            f"{quote(f'columns = [{example}]')}."
+        )
+    request = Request.at(measured["file"], names, setting.spec.unknowns, measured["quantity"])
+    table = setting.scope.data.sheet(request_for(measured) if columns else request).values
+    return table[:, :-1], table[:, -1], source
+
+
+def _has_column(file: str, name: str, setting: Setting) -> bool:
+    with contextlib.suppress(ProblemError):
+        return bool(
+            setting.scope.read(Request(file, ((name,),), time_unit="", unknowns=setting.spec.unknowns))
+        )
+    return False
+
+
+def _as_given(measured: Mapping[str, Any], setting: Setting, names: list[str]) -> tuple[Array, Array, str]:
+    values = np.array(measured["values"])
+    points = np.array(measured["points"]) if "points" in measured else np.zeros((len(values), 0))
+    points = points[:, None] if points.ndim == 1 else points
+    if values.ndim != 1 or points.shape != (len(values), len(names)):
+        raise ProblemError(
+            f"The measured `points` have shape {points.shape} and the `values` {values.shape}. Give one value for "
+            f"each row of {quote(', '.join(names))}{', which are what `at` does not give' * ('at' in measured)}."
+        )
+    return points, values, "`points`"

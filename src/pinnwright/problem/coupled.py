@@ -134,8 +134,7 @@ class Coupled:
     @property
     def has_store(self) -> bool:
         """Whether a condition on the boundary holds a derivative in time."""
-        time = self.setting.dim - 1
-        return any(time in axes for own in self.boundary.conditions for _, axes in own.form.jacobian)
+        return any(self.time in axes for own in self.boundary.conditions for _, axes in own.form.jacobian)
 
     def with_conditions(self, conditions: list[Condition]) -> Coupled:
         """A copy, without what was derived from its own conditions."""

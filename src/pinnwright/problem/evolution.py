@@ -17,6 +17,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import expanded, linear_parts, variations, with_unknowns
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.perturbations import STEP, Directions, stepped
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.law import TIME, rate_of
@@ -129,22 +130,42 @@ class Evolution:
         for definition in auxiliary[len(self.velocities) :]:
             formulas.append(with_unknowns(definition, formulas))
         found = _table(Program.of(formulas)(points, lambda *_: 0.0), len(points))
-        slopes = [variations(node) for node in self.initial_nodes]
-        given = sorted({partial for own in slopes for partial in own})
-        program = Program.of(
-            [*self.initial_nodes, *(own.get(p, nodes.ZERO) for own in slopes for p in given)]
-        )
-
-        def value(_: str, partial: Partial) -> Array:
-            return found[partial.unknown]
-
         is_linear = all(node.degree < nodes.NONLINEAR for node in self.initial_nodes)
         for _ in range(1 if is_linear else INITIAL_STEPS):
-            misses, matrices = np.split(_table(program(points, value), len(points)), [len(slopes)])
+            misses = _at_state(self._initial_programs[0], points, found)
             if misses.any():
-                inverses = np.linalg.pinv(matrices.T.reshape(len(points), len(slopes), -1))
-                found[[partial.unknown for partial in given]] -= (inverses @ misses.T[..., None])[..., 0].T
+                found -= self._initial_changes(points, found, misses)
         return found
+
+    def initial_tangents(self, points: Array, directions: Directions) -> Array:
+        """(directions, unknowns, n): their derivatives."""
+        found, stacked = self.initial_values(points), directions.stacked(1)
+        misses = Program.of(map(stepped, self.initial_nodes))(
+            points, lambda op, value: stacked.step(*value) if op == "step" else found[value.unknown]
+        )
+        slopes = np.stack(
+            [np.broadcast_to(np.imag(own), (len(directions), len(points))) for own in misses], axis=1
+        )
+        return -self._initial_changes(points, found, slopes / STEP)
+
+    @cached_property
+    def _initial_programs(self) -> tuple[Program, Program]:
+        """The initial conditions, and their slopes by each of the unknowns that have a rate."""
+        partials = [Partial(j, ()) for j in range(len(self.numbers))]
+        slopes = (own.get(p, nodes.ZERO) for own in map(variations, self.initial_nodes) for p in partials)
+        return Program.of(self.initial_nodes), Program.of(slopes)
+
+    def _initial_changes(self, points: Array, state: Array, misses: Array) -> Array:
+        """(..., unknowns, n): those that would change the initial conditions by (..., conditions, n) `misses`."""
+        slopes = _at_state(self._initial_programs[1], points, state)
+        inverses = np.linalg.pinv(slopes.T.reshape(len(points), -1, len(self.numbers)))
+        found = np.zeros((*misses.shape[:-2], *state.shape))
+        found[..., : len(self.numbers), :] = np.einsum("njc,...cn->...jn", inverses, misses)
+        return found
+
+
+def _at_state(program: Program, points: Array, state: Array) -> Array:
+    return _table(program(points, lambda _, partial: state[partial.unknown]), len(points))
 
 
 def _table(rows: Sequence[Array], count: int) -> Array:

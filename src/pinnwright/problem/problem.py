@@ -66,7 +66,7 @@ class Problem(Statement):
         title: str = "",
         exact: str | Sequence[str] | None = None,
         guess: str | float | Sequence[str | float] | None = None,
-        find: Mapping[str, float] | None = None,
+        find: Mapping[str, Any] | None = None,
         measured: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
         eigen: Mapping[str, Any] | None = None,
         axisymmetric: str | None = None,
@@ -122,7 +122,7 @@ class Problem(Statement):
         self.readings = [read_readings(own, self.setting) for own in stated.measured]
         scope.data.keep_notes(files.sheets.values())  # a fit's trials have no [[measured]] of their own
         count = sum(len(own.values) for own in self.readings)
-        if 0 < count < len(stated.find):
+        if 0 < count < len(constants) - len(extra):
             raise ProblemError(
                 f"There are fewer readings than constants: {count} against {len(stated.find)}."
             )
@@ -164,12 +164,17 @@ class Problem(Statement):
         """With other values of some [let] names, and other keys. Data files are not read again."""
         return _rebuilt(replace(self.stated, let=self.stated.let | dict(let), **keys), self.files)
 
-    def forward(self, constants: Mapping[str, float], **keys: Any) -> Problem:
+    def forward(self, constants: Mapping[str, Any], **keys: Any) -> Problem:
         """With values for its unknown constants, and without what fixes them."""
         return _rebuilt(replace(self.spec, let=self.spec.let | dict(constants), **keys), self.files)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self.stated, self.files)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has constants or functions to be found."""
+        return bool(self.constants or self.stated.find)
 
     @property
     def sensitivities(self) -> list[Node]:

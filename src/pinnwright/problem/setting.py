@@ -96,6 +96,7 @@ class Setting:
 
         is_complex = is_imaginary([*spec.equations, *spec.conditions], spec.let)
         scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
+        scope.perturbed = spec.perturbed
         if spec.eigen:
             scope.eigenvalue, scope.modes = spec.eigen["value"], spec.eigen["count"]
         domain = scope.converted(spec.domain or "box(t=[{!r}, {!r}])".format(*_span(spec, scope)), _shape)

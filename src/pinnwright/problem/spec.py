@@ -14,13 +14,14 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
+from pinnwright.language.perturbations import Perturbed
 from pinnwright.language.syntax import is_name, normal_name
 
 SOLVER_KEYS = (
     *("tol", "answer_tol", "max_seconds", "seed", "method", "device"),
     *("width", "depth", "activation", "points", "steps", "learning_rate", "stopping_time"),
 )
-MEASURED_KEYS = ("quantity", "file", "noise", "points", "values", "columns", "time_unit", "dates")
+MEASURED_KEYS = ("quantity", "file", "noise", "points", "values", "columns", "time_unit", "dates", "at")
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,12 @@ class Spec:
     title: str
     exact: str | None
     guess: str | None = None
-    find: dict[str, float] = field(default_factory=dict)  # each constant's start
+    find: dict[str, Any] = field(default_factory=dict)  # each constant's start, or each function's table
     measured: tuple[dict[str, Any], ...] = ()
     eigen: dict[str, Any] | None = None
     axisymmetric: str | None = None  # the name of the radius
     origin: str | None = None  # the moment from which the dates in data files count
+    perturbed: dict[str, Perturbed] = field(default_factory=dict)  # the names by which it is differentiated
 
     @property
     def equation(self) -> str:
@@ -68,7 +70,7 @@ class Spec:
 
     def as_keys(self) -> dict[str, Any]:
         """What `checked` makes it from."""
-        keys = {key.name: getattr(self, key.name) for key in fields(self)}
+        keys = {key.name: getattr(self, key.name) for key in fields(self) if key.name != "perturbed"}
         for key in ("equation", "unknown"):
             first, *others = keys.pop(key + "s")
             keys[key] = [first, *others] if others else first
@@ -107,7 +109,7 @@ class Spec:
             title=_text("title", given.get("title", "")),
             exact=None if given.get("exact") is None else str(_formula("exact", given["exact"])),
             guess=None if given.get("guess") is None else str(_formula("guess", given["guess"])),
-            find={_name(k): number(k, v) for k, v in _table("find", given.get("find")).items()},
+            find={_name(k): _sought(k, v) for k, v in _table("find", given.get("find")).items()},
             measured=_measured(given.get("measured")),
             eigen=None if given.get("eigen") is None else _eigen(_table("eigen", given["eigen"])),
             axisymmetric=None if (radius := given.get("axisymmetric")) is None else _radius(radius),
@@ -145,6 +147,26 @@ def number(key: str, value: Any) -> float:
     return found
 
 
+def _sought(name: str, given: Any) -> float | dict[str, Any]:
+    """A constant's start, or the table of an unknown function."""
+    if not isinstance(given, Mapping):
+        return number(name, given)
+    refuse_unknown_keys(given, ("of", "start", "positive"), f" in the function {quote(name)} of [find]")
+    if not given.get("of"):
+        raise ProblemError(
+            f'The function {quote(name)} needs its coordinates, as in {name} = {{ of = ["x"], start = 1 }}. '
+            f"For a constant, write {name} = 1."
+        )
+    is_positive = given.get("positive", False)
+    if not isinstance(is_positive, bool):
+        raise ProblemError(f"`positive` is true or false, not {quote(is_positive)}.")
+    start = number("start", given.get("start", float(is_positive)))
+    if is_positive and start <= 0:
+        raise ProblemError(f"The function {quote(name)} is `positive`, so its `start` cannot be {start:g}.")
+    coordinates = list(dict.fromkeys(map(normal_name, _texts("of", given["of"]))))
+    return {"of": coordinates, "start": start, "positive": is_positive}
+
+
 def _domain(given: Any, has_time: bool) -> str:
     if isinstance(given, str) and not given.strip():
         given = None
@@ -175,6 +197,8 @@ def _one_set(given: dict[str, Any]) -> dict[str, Any]:
             raise ProblemError(
                 "`noise` is a standard deviation, and must be positive. Leave it out to estimate it."
             )
+    if "at" in given:
+        found["at"] = {normal_name(str(k)): _formula(k, v) for k, v in _table("at", given["at"]).items()}
     if ("file" in given) == ("points" in given or "values" in given):
         raise ProblemError("[[measured]] takes either a `file`, or `points` and `values`.")
     if "file" in given:
@@ -187,7 +211,7 @@ def _one_set(given: dict[str, Any]) -> dict[str, Any]:
                 'In [[measured]], dates need `columns`, as in columns = ["Depth", "Date", "Reading"].'
             )
         return found | {"file": _text("file", str(file) if isinstance(file, Path) else file)}
-    for key in ("points", "values"):
+    for key in ("points", "values") if "points" in given or "at" not in given else ("values",):
         try:
             found[key] = np.array(given.get(key), float)
         except (TypeError, ValueError):
@@ -213,6 +237,10 @@ def _check_constants(spec: Spec) -> None:
         raise ProblemError("[eigen] goes with none of [find], [[measured]] and `exact`.")
     if spec.measured and not spec.find:
         raise ProblemError("[[measured]] needs constants to fit. Name them under [find], each with a start.")
+    if functions := [name for name, own in spec.find.items() if isinstance(own, dict) and not spec.measured]:
+        raise ProblemError(
+            f"The function {quote(functions[0])} can only be found from readings. Add [[measured]]."
+        )
     if len(spec.find) > limits.CONSTANTS:
         raise ProblemError(f"[find] has {len(spec.find)} constants, over the limit of {limits.CONSTANTS}.")
     for name in [spec.eigen["value"]] if spec.eigen else spec.find:

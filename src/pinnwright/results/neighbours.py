@@ -1,29 +1,39 @@
-"""What the errors of unknown constants add to the bar of an answer."""
+"""What the errors of the constants and functions that were found add to the bar of an answer."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.arrays import Array
 from pinnwright.problem.queries import Query
 from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
 from pinnwright.verification.report import Answer, Neighbours
 
 
+def settings_of(neighbours: Neighbours, setting: Setting) -> Iterator[Setting]:
+    for values, frame in zip(neighbours.values, neighbours.frames, strict=True):
+        let = setting.spec.let | dict(zip(neighbours.names, values, strict=True))
+        yield Setting.of(replace(setting.spec, let=let), setting.scope.read, frame)
+
+
+def spread_of(neighbours: Neighbours, each: Array, centre: Array) -> Array:
+    """The bar of some quantities, from their (neighbours, ...) values and those at what was found."""
+    count = len(neighbours.slack)
+    changes, ends = each[1 : 1 + count] - each[0], np.abs(each[1 + count :] - centre)
+    errors = np.abs(np.tensordot(neighbours.roots, changes, (0, 0)))
+    errors[: len(ends) // 2] = np.maximum(errors[: len(ends) // 2], np.fmax(ends[::2], ends[1::2]))
+    return np.hypot.reduce(errors, initial=0.0) + np.tensordot(neighbours.slack, np.abs(changes), 1)
+
+
 def widened(answer: Answer, query: Query, neighbours: Neighbours, known: questions.Known) -> Answer:
     if answer.error is None:
         return answer
-    setting, each = query.setting, []
-    for values, frame, field in zip(
-        neighbours.values.tolist(), neighbours.frames, neighbours.fields, strict=True
-    ):
-        spec = replace(setting.spec, let=setting.spec.let | dict(zip(neighbours.names, values, strict=True)))
-        own = questions.answer(
-            Query(query.text, Setting.of(spec, setting.scope.read, frame)), field, None, known
-        )
-        each.append(np.nan if own.value is None else complex(own.value, own.imag or 0.0))
-    slopes = (np.array(each[1:]) - each[0]) / (neighbours.values[1:] - neighbours.values[0]).diagonal()
-    error = answer.error + float(
-        np.linalg.norm(slopes @ neighbours.roots) + np.abs(slopes) @ neighbours.slack
+    pairs = zip(settings_of(neighbours, query.setting), neighbours.fields, strict=True)
+    each = [questions.answer(Query(query.text, setting), field, None, known) for setting, field in pairs]
+    centre, *others = (
+        np.nan if own.value is None else complex(own.value, own.imag or 0.0) for own in (answer, *each)
     )
+    error = answer.error + float(spread_of(neighbours, np.array(others), centre))
     return replace(answer, error=error if np.isfinite(error) else None)

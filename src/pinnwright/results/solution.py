@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pinnwright.arrays import Array, is_jax, own_jax_settings
+from pinnwright.cells.tangents import Tangents
 from pinnwright.contract import Lesson
 from pinnwright.discrete.callbacks import behind_jax
 from pinnwright.discrete.fields import columns_at
@@ -43,6 +44,7 @@ class Solution:
     neighbours: Neighbours | None = None  # if it has constants that were found
     readings: tuple[Readings, ...] = ()  # that those were fitted to
     lesson: Lesson | None = None  # not saved
+    tangents: Tangents | None = None  # not saved
 
     @property
     def coordinates(self) -> tuple[str, ...]:

@@ -63,7 +63,7 @@ def with_answers_within(
             useless += 1
         best = min(best, last, key=_widest)
     best = with_paths(best, problem, run)
-    return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.constants))
+    return replace(best, report=_judged(best.report, last.report, run, has_tol, not problem.is_fitted))
 
 
 def _judged(report: Report, last: Report, run: Run, has_tol: bool, may_do: bool) -> Report:

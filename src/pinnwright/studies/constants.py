@@ -1,10 +1,8 @@
-"""The solution of a problem with unknown constants, and what is said of those."""
+"""The solution of a problem with unknown constants or functions, and what is said of those."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,179 +10,195 @@ from scipy import special
 
 from pinnwright.arrays import Array
 from pinnwright.contract import Run
-from pinnwright.errors import quote
+from pinnwright.errors import ProblemError, quote
 from pinnwright.problem.constants import LEVEL
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
+from pinnwright.studies import slopes
 from pinnwright.studies.finding import Finding
+from pinnwright.studies.goodness import freedom_of, is_unlikely, misfit_of, pattern_of
+from pinnwright.studies.minima import minima_of
 from pinnwright.studies.misfits import Misfits, Trial, predicted
+from pinnwright.studies.sought import Sought
 from pinnwright.studies.trials import Solver, Spent, Trials, described, is_interrupted
 from pinnwright.verification.report import Answer, Constants, Neighbours, Report
 
 SIGMAS = 2.0  # in a bar
-UNLIKELY = 1e-4  # a misfit with less chance than this shows that the model or the stated noise is wrong
-FACTORS = (0.01, 0.1, 10.0, 100.0)  # on one constant at a time, for the other starts that are tried
-MOST_RESTARTS = 3
 MET = 3.0  # bars, within which an extra condition holds
-CLEARLY_BETTER = 1.0  # in chi-squared
-UNEXPLAINED = 0.3  # of the readings' spread
-# Slopes are differences of solves, which show nothing at a `tol` above the first of these. A search that
-# fails above the second is repeated at the third.
-LOOSEST, ROUGH_SLOPES, CLEAR_SLOPES = 1e-2, 1e-3, 1e-5
+# A search is never looser than the first of these tolerances. One that fails above the second is repeated at the third.
+LOOSEST, ROUGH_SLOPES, CLEAR_SLOPES = 1e-2, 1e-4, 1e-5
 NEGLIGIBLE = 0.02  # of the largest part of a combination
+# Relative. The problem is solved at both ends of each independent error of the constants that is larger, since answers
+# may be far from linear over it.
+CURVED = 0.02
+MOST_FALL = 0.99  # of a constant that keeps its sign, at such an end
+SAMPLES = 40  # random directions, which stand for a function's errors. They give a bar to about a tenth
+NUDGE = 1e-4  # of an error: the step along it at which an answer's slope is read
+NO_TANGENTS = (
+    "An unknown function needs the default method and up to three dimensions of space. It cannot go with a constant "
+    "that moves a shape or a jump, or stand in a test or beside `jump`."
+)
 
 
-def with_constants(problem: Problem, solver: Solver, run: Run) -> Solution:
+def with_constants(problem: Problem, solver: Solver, run: Run, is_adaptive: bool) -> Solution:
     """Its questions are still to be answered."""
-    solution = _searched(problem, Trials(solver, replace(run, tol=min(run.tol, LOOSEST))))
+    sought = Sought(problem)
+    texts = [*problem.extra.values(), *(own.quantity for own in problem.readings)]
+    is_exact = is_adaptive and slopes.has_tangents(problem, sought.perturbed, texts)
+    if sought.functions and not is_exact:
+        raise ProblemError(NO_TANGENTS)
+    solution = _searched(Misfits(sought, Trials(solver, replace(run, tol=min(run.tol, LOOSEST))), is_exact))
     is_final = solution.report.verdict == "solved" or is_interrupted(solution)
     if not is_final and run.tol > ROUGH_SLOPES and run.seconds_left > 0:
-        again = _searched(problem, Trials(solver, replace(run, tol=CLEAR_SLOPES)))
+        again = _searched(Misfits(sought, Trials(solver, replace(run, tol=CLEAR_SLOPES)), is_exact))
         solution = solution if again.report.verdict == "inaccurate" else again
     if solution.report.verdict == "inaccurate":  # its message speaks of the tolerance that was tried
         return solution
     return replace(solution, report=replace(solution.report, tol=run.tol))
 
 
-def _searched(problem: Problem, trials: Trials) -> Solution:
-    misfits = Misfits(problem, trials)
-    finding = _best_finding(problem, misfits)
-    solution, names = finding.centre.solution, misfits.names
+def _searched(misfits: Misfits) -> Solution:
+    finding, *rivals = minima_of(misfits)
+    problem, sought, values = misfits.problem, misfits.sought, finding.centre.values
+    solution, names = finding.centre.solution, sought.constants
     readings = tuple(replace(own, fitted=predicted(solution, own)[0]) for own in problem.readings)
-    report = replace(solution.report, answers={}, method=solution.report.method | {"solves": trials.count})
     shown = [i for i, name in enumerate(names) if not name.startswith(LEVEL)]
-    values, bars, correlations, neighbours = finding.centre.values, np.full(len(names), np.nan), None, None
-    misfit = _misfit(problem, finding)
-    if finding.is_settled and not len(finding.free):
-        widening = misfit if misfit and _is_unlikely(problem, misfit) else 1.0
-        roots = _coverage(problem) * widening * finding.inverse[:, len(problem.extra) :]
-        slack = finding.solver_errors + np.abs(finding.step)
+    bars, correlations, neighbours = np.full(len(values), np.nan), None, None
+    if finding.is_settled and not (len(finding.free) or rivals or np.isnan(_coverage(finding))):
+        roots = (
+            _coverage(finding)
+            * _widening(finding)
+            * finding.inverse(is_for_bands=True)[:, len(problem.extra) :]
+        )
+        slack = (finding.solver_errors + np.abs(finding.step)) * (not sought.functions)
         bars, neighbours = np.linalg.norm(roots, axis=1) + slack, _neighbours(finding, roots, slack)
         lengths = np.linalg.norm(roots[shown], axis=1, keepdims=True) + 1e-300
         correlations = (roots[shown] / lengths) @ (roots[shown] / lengths).T if readings else None
+    noises = finding.noises if finding.centre.is_usable else []
     found = Constants(
         {names[i]: Answer(float(values[i]), float(bars[i]) if np.isfinite(bars[i]) else None) for i in shown},
         {names[i]: float(finding.standard_errors[i]) for i in shown} if correlations is not None else {},
         None if correlations is None else correlations.tolist(),
-        misfit,
-        finding.noises if finding.centre.is_usable else [],
+        misfit_of(finding),
+        [own.noise or noise for own, noise in zip(readings, noises, strict=False)],
     )
-    report = _judged(replace(report, constants=found if shown else None), problem, finding, trials)
-    if not np.isfinite(bars).all():
-        solution, neighbours = replace(solution, uncertainty=None), None
-    return replace(solution, report=report, neighbours=neighbours, readings=readings)
-
-
-def _best_finding(problem: Problem, misfits: Misfits) -> Finding:
-    """From the given start. If that ends badly, as on a plateau, from the best of some starts decades away too."""
-    first = misfits.at(np.array(list(problem.constants.values())))
-    best, others = Finding(misfits, first), None
-    if first.is_usable:
-        best.search()
-    with contextlib.suppress(Spent):
-        for _ in range(MOST_RESTARTS):
-            if _is_good(problem, best):
-                break
-            if others is None:
-                others = sorted(_starts_around(first.values, misfits), key=lambda own: _cost(misfits, own))
-            if not others:
-                break
-            finding = Finding(misfits, others.pop(0))
-            finding.search()
-            gain = _cost(misfits, best.centre) - _cost(misfits, finding.centre)
-            is_newly_settled = finding.is_settled and not best.is_settled
-            if gain > CLEARLY_BETTER or (is_newly_settled and gain > -CLEARLY_BETTER):
-                best = finding
-    return best
-
-
-def _starts_around(values: Array, misfits: Misfits) -> Iterator[Trial]:
-    for j, factor in itertools.product(np.flatnonzero(values), FACTORS):
-        if trial := misfits.tried(np.where(np.arange(len(values)) == j, factor * values, values)):
-            yield trial
-
-
-def _cost(misfits: Misfits, trial: Trial) -> float:
-    """Twice the negative logarithm of its likelihood, but for a constant; for conditions, of their misses."""
-    if not trial.is_usable:
-        return np.inf
-    if not misfits.problem.readings:
-        return float(np.log(np.abs(trial.misses) + trial.bars + 1e-300).sum())
-    weights = Finding(misfits, trial).weights
-    return float(
-        np.sum((weights * trial.misses) ** 2) - 2 * np.log(weights[len(misfits.problem.extra) :]).sum()
+    report = replace(
+        solution.report,
+        answers={},
+        method=solution.report.method | {"solves": misfits.trials.count},
+        constants=found if shown or sought.functions else None,
+    )
+    solution = slopes.without_tangents(solution, problem.forward(sought.let(values), ask=problem.extra))
+    return replace(
+        solution,
+        report=_judged(report, finding, rivals, bars),
+        uncertainty=solution.uncertainty if neighbours else None,
+        neighbours=neighbours,
+        readings=readings,
     )
 
 
-def _is_good(problem: Problem, finding: Finding) -> bool:
-    """Whether it is settled, and explains the readings. Where no noise is stated, it explains most of their spread."""
-    if not finding.is_settled or _is_unlikely(problem, _misfit(problem, finding)):
-        return False
-    if not problem.readings:
-        return not len(finding.free)
-    pairs = zip(problem.readings, finding.noises, strict=True)
-    return all(own.noise or noise < UNEXPLAINED * own.values.std() for own, noise in pairs)
-
-
-def _freedom(problem: Problem) -> int:
-    return sum(len(own.values) for own in problem.readings) + len(problem.extra) - len(problem.constants)
-
-
-def _coverage(problem: Problem) -> float:
+def _coverage(finding: Finding) -> float:
     """Standard errors in a bar: more where the noise is itself estimated from a few readings."""
-    if all(own.noise for own in problem.readings):
+    if all(own.noise for own in finding.misfits.problem.readings):
         return SIGMAS
-    return float(special.stdtrit(_freedom(problem), special.ndtr(SIGMAS)))
+    freedom = freedom_of(finding)
+    return float(special.stdtrit(max(freedom, 5.0) if finding.prior else freedom, special.ndtr(SIGMAS)))
 
 
-def _misfit(problem: Problem, finding: Finding) -> float | None:
-    """Over the stated noise, in root mean square."""
-    is_stated = np.repeat(
-        [bool(own.noise) for own in problem.readings], [len(own.values) for own in problem.readings]
-    )
-    if not (is_stated.any() and finding.centre.is_usable and _freedom(problem)):
-        return None
-    misses = (finding.weights * finding.centre.misses)[len(problem.extra) :][is_stated]
-    return float(np.sqrt(np.mean(misses**2) * len(is_stated) / _freedom(problem)))
-
-
-def _is_unlikely(problem: Problem, misfit: float | None) -> bool:
-    freedom = min(_freedom(problem), sum(len(own.values) for own in problem.readings if own.noise))
-    return misfit is not None and special.chdtrc(freedom, freedom * misfit**2) < UNLIKELY
+def _widening(finding: Finding) -> float:
+    """For misses that are too large for the noise, or so alike that they count as fewer."""
+    correlation = min(pattern_of(finding) or 0.0, 1 - 2 / len(finding.centre.misses))
+    found = max(1.0, np.sqrt((1 + correlation) / (1 - correlation)))
+    return found * ((misfit_of(finding) or 1.0) if is_unlikely(finding) else 1.0)
 
 
 def _neighbours(finding: Finding, roots: Array, slack: Array) -> Neighbours:
-    assert finding.origin is not None
-    trials, roots = [finding.origin, *finding.neighbours], np.nan_to_num(roots)
+    misfits, centre = finding.misfits, finding.centre
+    sought, values = misfits.sought, centre.values
+    scales = np.where((values != 0) & (not sought.functions), np.abs(values), 1.0)[:, None]
+    axes, sizes, _ = np.linalg.svd(np.pad(roots / scales, ((0, 0), (0, 1))), full_matrices=False)
+    errors = scales * axes * sizes  # independent ones, the largest first
+    if finding.differences:
+        trials = [finding.differences.origin, *finding.differences.neighbours]
+        steps = np.array([own.values for own in trials[1:]]) - trials[0].values
+        near = [(own.values, own.solution.setting.frame, own.solution.field) for own in trials]
+    else:
+        assert centre.solution.tangents is not None
+        steps = np.diag(NUDGE * slopes.natural_steps(centre.solution, values))
+        if sought.functions:
+            steps = NUDGE * (errors @ _sampled_mixing(len(sizes))).T
+        frame, field = centre.solution.setting.frame, centre.solution.tangents.levels[0]
+        near = [(values + step, frame, field(np.append(1.0, step))) for step in [0 * values, *steps]]
+    ends: list[Trial] = []
+    if sought.functions:
+        weights, slack = np.eye(len(steps)) / NUDGE, np.zeros(len(steps))
+    else:
+        weights, slack = errors / steps.diagonal()[:, None], slack / np.abs(steps.diagonal())
+        ends = _ends_of(misfits, values, errors.T[sizes > CURVED])
+    every, frames, fields = zip(
+        *near, *((own.values, own.solution.setting.frame, own.solution.field) for own in ends), strict=True
+    )
+    lets = list(map(sought.let, every))
     return Neighbours(
-        tuple(finding.misfits.names),
-        np.array([own.values for own in trials]),
-        tuple(own.solution.setting.frame for own in trials),
-        tuple(own.solution.field for own in trials),
-        np.transpose(np.linalg.qr(roots.T, mode="r")),
-        slack,
+        tuple(lets[0]), tuple(tuple(own.values()) for own in lets), frames, fields, weights, slack
     )
 
 
-def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) -> Report:
-    names, values = finding.misfits.names, finding.centre.values
-    at = described(
-        {name: value for name, value in zip(names, values, strict=True) if not name.startswith(LEVEL)}
-    )
+def _sampled_mixing(count: int) -> Array:
+    """(errors, samples): the largest errors each alone, and random sums of the rest with the same covariance."""
+    if count <= SAMPLES:
+        return np.eye(count)
+    alone = SAMPLES // 2
+    found = np.eye(count, SAMPLES)
+    found[alone:, alone:] = np.random.default_rng(0).choice(
+        [-1, 1], (count - alone, SAMPLES - alone)
+    ) / np.sqrt(SAMPLES - alone)
+    return found
+
+
+def _ends_of(misfits: Misfits, values: Array, errors: Array) -> list[Trial]:
+    """The solves at both ends of some errors, for as long as they succeed. A constant that has a sign keeps it."""
+    found, is_signed = list[Trial](), (misfits.sought.starts == 0) | (values == 0)
+    with contextlib.suppress(Spent):
+        for error in errors:
+            shares = error / np.where(is_signed, np.inf, values)
+            largest = np.abs(shares).max() or 1.0
+            factors = (1 - min(largest, MOST_FALL)) ** np.outer([-1, 1], shares / largest)
+            pair = [
+                misfits.tried(own, False) for own in values * factors + np.outer([1, -1], error * is_signed)
+            ]
+            if None in pair:
+                break
+            found += filter(None, pair)
+    return found
+
+
+def _at(finding: Finding) -> str:
+    pairs = zip(finding.misfits.sought.constants, finding.centre.values, strict=False)
+    return described({name: value for name, value in pairs if not name.startswith(LEVEL)})
+
+
+def _judged(report: Report, finding: Finding, rivals: list[Finding], bars: Array) -> Report:
+    problem, sought, at = finding.misfits.problem, finding.misfits.sought, _at(finding)
     if not finding.centre.is_usable:
         verdict = "inaccurate" if report.verdict == "solved" else report.verdict
-        opening = f"The search could not start from {at}." if at else ""
+        opening = f"The search could not start from {at or 'the starts under [find]'}." * bool(
+            problem.stated.find
+        )
         return replace(
             report, verdict=verdict, message=f"{opening} {report.message}".strip(), error_estimate=None
         )
     if not finding.is_settled:
         advice = (
-            "Raise `max_seconds`." if trials.run.seconds_left <= 0 else "Give nearer starts under [find]."
+            "Raise `max_seconds`."
+            if finding.misfits.trials.run.seconds_left <= 0
+            else "Give nearer starts under [find]."
         )
-        message = f"The search for the constants did not settle. It came to {at or 'no solution'}. {advice}"
+        message = f"The search did not settle.{f' It came to {at}.' * bool(at)} {advice}"
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
-    misses, bars = (own[: len(problem.extra)] for own in (finding.centre.misses, finding.centre.bars))
-    unmet = np.flatnonzero(np.abs(misses) > MET * bars)
+    misses, own_bars = (own[: len(problem.extra)] for own in (finding.centre.misses, finding.centre.bars))
+    unmet = np.flatnonzero(np.abs(misses) > MET * own_bars)
     if len(finding.free) and len(unmet):
         text, miss = list(problem.extra)[unmet[0]], misses[unmet[0]]
         cause = (
@@ -194,24 +208,42 @@ def _judged(report: Report, problem: Problem, finding: Finding, trials: Trials) 
         )
         message = f"{quote(text)} could not be met: it is missed by {miss:.3g}, and {cause}."
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
-    misfit = report.constants.misfit if report.constants else None
-    if _is_unlikely(problem, misfit):
+    if is_unlikely(finding):
         message = (
-            f"The misfit is {misfit:.3g} times the stated noise, too large to be chance: the model is wrong, or the "
-            "noise is larger, or another start gives a better fit. Any bars are widened by that factor."
+            f"The misfit is {misfit_of(finding):.3g} times the stated noise, too large to be chance: the model is "
+            "wrong, or the noise is larger, or another start gives a better fit. Any bars are widened by that factor."
+        )
+        return replace(report, verdict="inaccurate", message=message)
+    if correlation := pattern_of(finding):
+        message = (
+            f"The misses have a pattern, with a correlation of {correlation:.2f} between neighbours: the model lacks "
+            "something, or another start gives a better fit. See the plot `readings`. Any bars are widened for it."
         )
         return replace(report, verdict="inaccurate", message=message)
     if len(finding.free):
         return replace(report, verdict="not_unique", message=_undetermined(finding), error_estimate=None)
-    if np.isnan(_coverage(problem)):
+    if rivals:
+        message = (
+            f"The readings are explained by {at}, and as well by {_at(rivals[0])}. Move a constant to [let], or "
+            "measure something else too."
+        )
+        return replace(report, verdict="not_unique", message=message, error_estimate=None)
+    if np.isnan(_coverage(finding)):
         message = "With as many readings as constants, their noise cannot be estimated. State `noise`."
+        return replace(report, verdict="inaccurate", message=message)
+    sizes = np.maximum(np.abs(finding.centre.values), np.where(sought.starts, np.abs(sought.starts), np.inf))
+    if loose := [name for name, bar, size in zip(sought.constants, bars, sizes, strict=False) if bar > size]:
+        message = f"The readings leave no digit of {quote(', '.join(loose))}. Measure where it matters more."
         return replace(report, verdict="inaccurate", message=message)
     return report
 
 
 def _undetermined(finding: Finding) -> str:
     """What is fixed, as products of powers, which is right to first order."""
-    names = np.array(finding.misfits.names)
+    sought = finding.misfits.sought
+    names = sought.directions.names
+    if sought.functions:
+        return "The readings do not determine the level of what is sought. Measure something else too."
     scales = np.where(finding.centre.values, finding.centre.values, 1.0)
     fixed = np.linalg.svd(finding.free / scales)[2][len(finding.free) :]
     for i in range(len(fixed)):  # each gets a constant of its own

@@ -1,175 +1,223 @@
-"""Unknown constants by Gauss-Newton steps, with the equations solved accurately at each."""
+"""Gauss-Newton steps on the unknown constants and functions, with the equations solved at each."""
 
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.studies.misfits import LONGEST, STEP, Misfits, Trial, slopes_of, steps_to
+from pinnwright.studies.differences import Differences, differences_at
+from pinnwright.studies.misfits import Misfits, Trial
+from pinnwright.studies.priors import Block, Prior, likeliest_prior
 from pinnwright.studies.trials import Spent
 
 MOST_STEPS, MOST_SHORTENINGS, SHORTER = 40, 5, 4.0
-MOST_FACTOR = 10.0  # on a constant in one step, unless the misses are linear in it
+MOST_FACTOR = 10.0  # on a constant or a positive function in one step, unless the misses are linear in it
 FAR, LINEAR = 0.3, 0.02  # they are, if the slopes foretold the effect of so long a relative step so closely
 SETTLED = 0.003  # standard errors: a shorter step is not taken
+SETTLED_FUNCTION = 0.3  # the same for all the coefficients of a function together
 SETTLED_BY_SOLVER = 0.1  # the same in the errors that the solver causes
 HIDDEN, HIDDEN_BY_SOLVER = 0.1, 3.0  # of each kind: a shorter step may fail by noise alone
-FRESH = 0.02  # after a smaller relative change, slopes still serve
+FRESH = 0.02  # after a smaller relative change, differences still serve
 EXACTLY = 1e3  # the weight of a condition's bar, against a reading's noise
-WEAK = 0.03  # with slopes of length 1: a weaker combination is measured again, by a longer step
-LONG_STEP = 0.05  # that step, relative
-CURVATURE = 1e-4  # the share of its parts' effects that curvature may leave along a free combination
+BAR_SHARE = 0.3  # of the solver's bar: about its error, which counts as noise
+# Of the present misses: the least noise that a step on a function assumes, since it cannot trust its linearisation
+# further (Bakushinsky's iteratively regularised Gauss-Newton method).
+TRUSTED = 0.1
+# With slopes of length 1, a combination is free if it is weaker than this, or than so many times the solver's error.
+LEAST_STRENGTH, FREE_BY_SOLVER = 1e-7, 3.0
+IDLE = 0.01  # of the solver's bars: a constant is free if doubling it changes the misses by less
 
 
 @dataclass(eq=False)
 class Finding:
-    """Where the search stands."""
+    """Where a search stands. Only the readings that `is_used` tells count."""
 
     misfits: Misfits
     centre: Trial
-    origin: Trial | None = None  # at which the slopes were taken
-    neighbours: list[Trial] = field(default_factory=list)  # of that, one for each constant
-    slopes: Array = None  # (misses, constants)
-    shares: Array = STEP  # their steps, over the constants' scales
-    free: Array = None  # (k, constants): combinations that change nothing
+    is_used: Array = True
+    slopes: Array = None  # (misses, values)
+    free: Array = None  # (k, values): combinations that change nothing
+    differences: Differences | None = None  # if the slopes are those
+    prior: Prior | None = None  # if there are functions
     is_settled: bool = False
 
     @property
     def noises(self) -> list[float]:
-        """Of each set of readings: as stated, or else from its misses."""
-        problem, found = self.misfits.problem, []
-        ends = np.cumsum([len(problem.extra), *(len(own.values) for own in problem.readings)])
-        freedom = max(1 - len(self.centre.values) / ends[-1], 1 / ends[-1])
-        for readings, start, end in zip(problem.readings, ends, ends[1:], strict=False):
-            misses, bars = self.centre.misses[start:end], self.centre.bars[start:end]
-            squares = np.mean(misses**2) / freedom + np.mean(bars**2)
-            found.append(readings.noise or float(np.sqrt(squares)) or 1.0)
+        """Of each set of readings: as stated, or else from its misses. The solver's own error counts too."""
+        if self.prior:
+            return self.prior.noises[-len(self.misfits.sets) :]
+        count, found = len(self.centre.misses), []
+        freedom = max(1 - len(self.misfits.sought.constants) / count, 1 / count)
+        for readings, some in zip(self.misfits.problem.readings, self.misfits.sets, strict=True):
+            square = readings.noise**2 if readings.noise else np.mean(self.centre.misses[some] ** 2) / freedom
+            found.append(float(np.sqrt(square + np.mean((BAR_SHARE * self.centre.bars[some]) ** 2))) or 1.0)
         return found
 
     @property
-    def weights(self) -> Array:
-        problem = self.misfits.problem
-        bars = self.centre.bars[: len(problem.extra)]
-        floor = self.misfits.trials.run.tol / EXACTLY * np.abs(self.centre.misses[: len(bars)]) + 1e-150
-        noises = np.repeat(self.noises, [len(own.values) for own in problem.readings])
-        if len(noises):
-            bars = EXACTLY * bars
-        return 1 / np.concatenate([bars + floor, noises])
+    def _condition_noises(self) -> Array:
+        count, problem = len(self.misfits.problem.extra), self.misfits.problem
+        floor = self.misfits.trials.run.tol / EXACTLY * np.abs(self.centre.misses[:count]) + 1e-150
+        return self.centre.bars[:count] * (EXACTLY if problem.readings else 1.0) + floor
 
     @property
-    def inverse(self) -> Array:
-        """(constants, misses): what each weighted miss does to the constants, leaving the free combinations alone."""
-        weighted = self.weights[:, None] * self.slopes
-        lengths = np.linalg.norm(weighted, axis=0) + 1e-300
-        left, sizes, right = np.linalg.svd(weighted / lengths, full_matrices=False)
-        rank = len(sizes) - len(self.free)
+    def weights(self) -> Array:
+        noises = np.repeat(self.noises, [len(own.values) for own in self.misfits.problem.readings])
+        return self.is_used / np.concatenate([self._condition_noises, noises])
+
+    @property
+    def _precisions(self) -> Array:
+        return self.prior.precisions if self.prior else np.zeros(len(self.centre.values))
+
+    def _rows(self, precisions: Array) -> Array:
+        """Those of the weighted misses, and then of the prior."""
+        return np.vstack([self.weights[:, None] * self.slopes, np.diag(precisions)[precisions > 0]])
+
+    def _residuals(self, trial: Trial) -> Array:
+        return np.append(self.weights * trial.misses, (self._precisions * trial.values)[self._precisions > 0])
+
+    def inverse(self, is_for_bands: bool = False) -> Array:
+        """(values, rows): what each residual does to the values, leaving the free combinations alone."""
+        rows = self._rows(self.prior.loosest if self.prior and is_for_bands else self._precisions)
+        lengths = np.linalg.norm(rows, axis=0) + 1e-300
+        left, sizes, right = np.linalg.svd(rows / lengths, full_matrices=False)
+        rank = min(len(lengths) - len(self.free), np.count_nonzero(sizes))
         return (right[:rank].T / sizes[:rank]) @ left[:, :rank].T / lengths[:, None]
 
     @property
     def step(self) -> Array:
-        return -self.inverse @ (self.weights * self.centre.misses)
+        return -self.inverse() @ self._residuals(self.centre)
 
     @property
     def solver_errors(self) -> Array:
-        return np.abs(self.inverse) @ (self.weights * self.centre.bars)
+        return np.abs(self.inverse()[:, : len(self.slopes)]) @ (self.weights * self.centre.bars)
 
     @property
     def standard_errors(self) -> Array:
-        return np.linalg.norm(self.inverse[:, len(self.misfits.problem.extra) :], axis=1)
+        return np.linalg.norm(self.inverse()[:, len(self.misfits.problem.extra) :], axis=1)
+
+    @property
+    def fitted_count(self) -> float:
+        """The number of values that the readings determine. A function's count in part."""
+        if not self.prior:
+            return len(self.centre.values)
+        return float(np.sum(self.inverse()[:, : len(self.slopes)].T * self.weights[:, None] * self.slopes))
 
     def _take_slopes(self, scales: Array, is_linear: bool) -> None:
-        centre, misfits = self.centre, self.misfits
-        longest = np.where(is_linear | (centre.values == 0), np.inf, LONGEST * np.abs(centre.values))
-        firsts = np.minimum(np.clip(self.shares, STEP, LONGEST) * scales, np.maximum(longest, STEP * scales))
-        neighbours = [
-            misfits.beside(centre, j, firsts[j], self.weights, longest[j]) for j in range(len(scales))
-        ]
-        self.shares = np.abs(steps_to(neighbours, centre)) / scales
-        slopes, free = self._weak_ones_measured(slopes_of(centre, neighbours), neighbours, scales)
-        self.origin, self.neighbours, self.slopes, self.free = centre, neighbours, slopes, free
+        if self.centre.slopes is None:
+            self.differences = differences_at(
+                self.misfits, self.centre, self.weights, scales, is_linear, self.differences
+            )
+            self.slopes, self.free = self.differences.slopes, self.differences.free
+            return
+        self.slopes, self.differences = self.centre.slopes, None
+        if self.misfits.sought.functions:
+            with clock.until(self.misfits.trials.run.cutoff):
+                self.prior = likeliest_prior(self.misfits.sought, self._blocks(is_linear), self.prior)
+        rows, starts = self._rows(self._precisions), self.misfits.sought.starts
+        lengths = np.linalg.norm(rows, axis=0)
+        effects = lengths * np.maximum(np.abs(starts), np.abs(self.centre.values))
+        is_idle = (lengths == 0) | (
+            (starts != 0) & (effects < IDLE * np.linalg.norm(self.weights * self.centre.bars))
+        )
+        scaled = np.where(is_idle, 0.0, rows / (lengths + 1e-300))
+        _, sizes, right = np.linalg.svd(np.pad(scaled, ((0, len(lengths)), (0, 0))), full_matrices=False)
+        error = 0.0 if self.prior else self.centre.solution.report.error_estimate or 0.0
+        self.free = right[sizes < max(LEAST_STRENGTH / (1e6 if self.prior else 1), FREE_BY_SOLVER * error)]
+        self.free = self.free / np.where(is_idle, 1.0, lengths + 1e-300)
+        self.slopes = np.where(is_idle, 0.0, self.slopes)
 
-    def _weak_ones_measured(
-        self, slopes: Array, neighbours: list[Trial], scales: Array
-    ) -> tuple[Array, Array]:
-        """The slopes, mended along each weak combination; and those of them that are free."""
-        centre, weights = self.centre, self.weights
-        steps = steps_to(neighbours, centre)
-        noise = max(np.linalg.norm(weights * own.bars) for own in (centre, *neighbours))
-        lengths = np.linalg.norm(weights[:, None] * slopes, axis=0)
-        is_idle = lengths * np.abs(steps) <= 2 * noise
-        free, lengths = list(np.eye(len(steps))[is_idle]), np.where(is_idle, 0.0, lengths)
-        scaled = weights[:, None] * slopes[:, ~is_idle] / lengths[~is_idle]
-        left, sizes, right = np.linalg.svd(scaled, full_matrices=False)
-        strong = left[:, sizes >= WEAK]
-        for weak in right[sizes < WEAK]:
-            direction = np.zeros(len(steps))
-            direction[~is_idle] = weak / lengths[~is_idle]
-            direction *= LONG_STEP / np.abs(direction / scales).max()
-            ahead, behind = (self.misfits.tried(centre.values + way * direction) for way in (1, -1))
-            if ahead is None or behind is None:
-                continue
-            change = (ahead.misses - behind.misses) / 2
-            parts = lengths * direction
-            new = weights * change - strong @ (strong.T @ (weights * change))
-            if np.linalg.norm(new) <= 2 * noise + CURVATURE * np.linalg.norm(parts):
-                free.append(direction)
-            slopes = slopes + np.outer(change - slopes @ direction, lengths * parts) / (parts @ parts)
-        return np.where(is_idle, 0.0, slopes), np.reshape(free, (-1, len(steps)))
+    def _blocks(self, is_linear: bool) -> list[Block]:
+        centre, found = self.centre, []
+        targets = self.slopes @ centre.values - centre.misses
+        for i, noise in enumerate(self._condition_noises):
+            found.append(Block(self.slopes[[i]], targets[[i]], noise, True))
+        for readings, some in zip(self.misfits.problem.readings, self.misfits.sets, strict=True):
+            solver, miss = (
+                np.sqrt(np.mean(own[some] ** 2)) for own in (BAR_SHARE * centre.bars, centre.misses)
+            )
+            least = max(np.hypot(readings.noise or 0.0, solver), TRUSTED * miss * (not is_linear), 1e-150)
+            found.append(Block(self.slopes[some], targets[some], least, bool(readings.noise)))
+        return found
 
-    def search(self) -> None:
-        """Until it settles, fails or has no time."""
-        with contextlib.suppress(Spent):
-            self._search()
+    def search(self, is_futile: Callable[[Finding, Array], bool] = lambda *_: False) -> Finding:
+        """Until it settles, fails or has no time; or until it `is_futile` to go on to the values that it heads for."""
+        with contextlib.suppress(Spent, clock.OutOfTime, KeyboardInterrupt):
+            if self.centre.is_usable:
+                self._search(is_futile)
+        return self
 
-    def _search(self) -> None:
+    def _search(self, is_futile: Callable[[Finding, Array], bool]) -> None:
         scales, is_linear = np.where(self.centre.values, np.abs(self.centre.values), 1.0), False
-        is_signed = self.centre.values == 0  # the others move by factors, which suits a start that is far off
+        # The other constants move by factors, which suits a start that is far off.
+        is_signed = (self.misfits.sought.starts == 0) | (self.centre.values == 0)
         for _ in range(MOST_STEPS):
-            if self.origin is None or not (is_linear or self._is_near(self.origin, FRESH, scales)):
+            taken = self.differences
+            if not (taken and taken.is_sound and (is_linear or self._is_near(taken.origin, FRESH, scales))):
                 self._take_slopes(scales, is_linear)
             step = self.step
-            # The slopes are no better than their steps.
-            settled = max(SETTLED, min(self.shares.max(), LONGEST))
-            negligible = np.maximum(settled * self.standard_errors, SETTLED_BY_SOLVER * self.solver_errors)
-            if (np.abs(step) <= negligible).all():
+            if self._is_within(
+                step, max(SETTLED, self.differences.share if self.differences else 0.0), SETTLED_BY_SOLVER
+            ):
                 self.is_settled = True
                 return
+            if is_futile(self, self._moved(step, is_signed, 1.0)):
+                return
             before, trial = self.centre, self._better(step, is_signed)
-            if trial is None and self.origin is not before:
-                self.origin, is_linear = None, False
+            if trial is None and self.differences and self.differences.origin is not before:
+                self.differences, is_linear = self.differences._replace(is_sound=False), False
                 continue
             if trial is None:  # noise may hide the last of the way
-                hidden = HIDDEN * self.standard_errors + HIDDEN_BY_SOLVER * self.solver_errors
-                self.is_settled = bool((np.abs(step) <= hidden).all())
+                self.is_settled = self._is_within(step, HIDDEN, HIDDEN_BY_SOLVER)
                 return
             foretold = self.weights * (self.slopes @ (trial.values - before.values))
             actual = self.weights * (trial.misses - before.misses)
             surprise = np.linalg.norm(actual - foretold) / np.linalg.norm(foretold)
             self.centre = trial
-            is_linear = bool(surprise < LINEAR) and not self._is_near(before, FAR, scales)
+            is_linear = bool(surprise < LINEAR) and (
+                bool(self.prior) or not self._is_near(before, FAR, scales)
+            )
             is_signed |= is_linear & (np.abs(trial.values - before.values) > FAR * scales)
             scales = np.where(
                 is_signed, np.maximum(np.abs(trial.values), scales / MOST_FACTOR), np.abs(trial.values)
             )
-            if is_linear and surprise > STEP:
-                self.origin = None
+            if self.differences and is_linear and surprise > self.differences.share:
+                self.differences = self.differences._replace(is_sound=False)
+
+    def _is_within(self, step: Array, of_noise: float, of_solver: float) -> bool:
+        """Whether a step is within these shares of the standard errors and of the solver's."""
+        if self.prior:
+            allowed = SETTLED_FUNCTION * max(1.0, of_noise / HIDDEN * 10) + of_solver * np.linalg.norm(
+                self.weights * self.centre.bars
+            )
+            return bool(np.linalg.norm(self._rows(self._precisions) @ step) <= allowed)
+        return bool((np.abs(step) <= of_noise * self.standard_errors + of_solver * self.solver_errors).all())
 
     def _is_near(self, other: Trial, share: float, scales: Array) -> bool:
         return bool((np.abs(self.centre.values - other.values) <= share * scales).all())
 
+    def _moved(self, step: Array, is_signed: Array, share: float) -> Array:
+        """By a share of the step, or of as much of it as changes nothing by too large a factor."""
+        values, sought = self.centre.values, self.misfits.sought
+        rates = np.where(is_signed, 0.0, step / np.where(is_signed, 1.0, values))
+        of_functions = (
+            np.linalg.norm(step[some])
+            for own, some in zip(sought.functions, sought.slices, strict=True)
+            if own.is_positive
+        )
+        share *= min(1.0, np.log(MOST_FACTOR) / max(np.abs(rates).max(), *of_functions, 1e-300))
+        return np.where(is_signed, values + share * step, values * np.exp(share * rates))
+
     def _better(self, step: Array, is_signed: Array) -> Trial | None:
-        values, weights = self.centre.values, self.weights
-        with np.errstate(all="ignore"):
-            rates = np.where(is_signed, 0.0, step / values)
-        share = min(1.0, np.log(MOST_FACTOR) / np.abs(rates).max()) if rates.any() else 1.0
-        misfit = np.linalg.norm(weights * self.centre.misses)
-        for _ in range(MOST_SHORTENINGS):
-            moved = np.where(is_signed, values + share * step, values * np.exp(share * rates))
-            trial = self.misfits.tried(moved)
-            if trial and np.linalg.norm(weights * trial.misses) < misfit:
+        misfit = np.linalg.norm(self._residuals(self.centre))
+        for share in SHORTER ** -np.arange(MOST_SHORTENINGS):
+            trial = self.misfits.tried(self._moved(step, is_signed, share))
+            if trial and np.linalg.norm(self._residuals(trial)) < misfit:
                 return trial
-            share /= SHORTER
+            if self._is_within(share * step, HIDDEN, HIDDEN_BY_SOLVER):
+                break
         return None

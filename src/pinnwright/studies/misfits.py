@@ -1,7 +1,8 @@
-"""How a solve at some values of the constants misses the readings or the extra conditions, and the slopes of that."""
+"""How a solve at some values of what is sought misses the readings or the extra conditions, and the slopes of that."""
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,22 +11,21 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.constants import Readings
-from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 from pinnwright.results.variants import Variants
-from pinnwright.studies.trials import Spent, Trials, described
+from pinnwright.studies import slopes
+from pinnwright.studies.sought import Sought
+from pinnwright.studies.trials import Trials, described
 
-STEP = 2e-3  # relative, of a difference: its curvature then moves a fit by far less than its standard error
-ABOVE_NOISE = 30.0  # a step must change the misses by so much more than their bars
-LEAST_LONGER, MOST_LONGER, MOST_LENGTHENINGS = 2.0, 64.0, 4  # on one that does not; noise says little of more
-LONGEST, NEARLY = 0.13, 0.9  # relative, unless the misses are known to be linear; and near enough to it
+QUESTION_STEP = 1e-5  # relative, along a tangent, of the difference that gives a condition's slope
 
 
 class Trial(NamedTuple):
-    values: Array  # of the constants
+    values: Array  # of what is sought
     solution: Solution
     misses: Array  # NaN if it has none
     bars: Array
+    slopes: Array = None  # (misses, values), from the solution's tangents
 
     @property
     def is_usable(self) -> bool:
@@ -42,50 +42,50 @@ def predicted(solution: Solution, readings: Readings) -> tuple[Array, Array]:
 
 
 class Misfits:
-    def __init__(self, problem: Problem, trials: Trials):
-        self.problem, self.trials, self.names = problem, trials, list(problem.constants)
+    """The extra conditions come first, and then each of the `sets` of readings. `is_exact` asks for tangents."""
 
-    def at(self, values: Array) -> Trial:
-        """The conditions come first. Raises ProblemError at values that make no problem, and Spent."""
-        let = dict(zip(self.names, values.tolist(), strict=True))
-        solution = self.trials.solve(self.problem.forward(let, ask=self.problem.extra), described(let))
-        answers = [solution.report.answers[text] for text in self.problem.extra]
+    def __init__(self, sought: Sought, trials: Trials, is_exact: bool):
+        self.sought, self.problem, self.trials, self.is_exact = sought, sought.problem, trials, is_exact
+        ends = np.cumsum([len(self.problem.extra), *(len(own.values) for own in self.problem.readings)])
+        self.sets = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]
+
+    def at(self, values: Array, wants_slopes: bool = True) -> Trial:
+        """Raises ProblemError at values that make no problem, and Spent."""
+        sought, problem, let = self.sought, self.problem, self.sought.let(values)
+        directions = sought.directions if self.is_exact and wants_slopes else None
+        varied = problem.forward(let, ask=problem.extra, perturbed=sought.perturbed if self.is_exact else {})
+        label = described({name: let[name] for name in sought.constants}) or "a trial"
+        solution = self.trials.solve(varied, f"solve {self.trials.count + 1}, {label}", directions)
+        answers = [solution.report.answers[text] for text in problem.extra]
         parts = [np.array([(answer.value, answer.error) for answer in answers], float).reshape(-1, 2).T]
-        for readings in self.problem.readings:
+        for readings in problem.readings:
             fitted, bars = predicted(solution, readings)
             parts.append(np.array([fitted - readings.values, bars]))
-        misses, bars = np.concatenate(parts, axis=1)
-        return Trial(values, solution, misses, bars)
+        found = Trial(values, solution, *np.concatenate(parts, axis=1))
+        if directions and solution.tangents and found.is_usable:
+            of_readings = (slopes.of_readings(solution, own, directions) for own in problem.readings)
+            every = np.vstack([self._of_conditions(solution, values), *of_readings])
+            found = found._replace(slopes=every if np.isfinite(every).all() else None)
+        return (
+            found._replace(bars=found.bars * np.nan)
+            if wants_slopes and sought.functions and found.slopes is None
+            else found
+        )
 
-    def tried(self, values: Array) -> Trial | None:
+    def _of_conditions(self, solution: Solution, values: Array) -> Array:
+        found, texts = np.zeros((len(self.problem.extra), len(values))), list(self.problem.extra.values())
+        for j, step in enumerate(QUESTION_STEP * slopes.natural_steps(solution, values) if texts else ()):
+            assert solution.tangents is not None
+            for change in np.outer([step, -step], np.arange(len(values)) == j):
+                field = solution.tangents.levels[0](np.append(1.0, change))
+                found[:, j] += slopes.values_on(solution, field, self.sought.let(values + change), texts) / (
+                    2 * change[j]
+                )
+        return found
+
+    def tried(self, values: Array, wants_slopes: bool = True) -> Trial | None:
         try:
-            found = self.at(values)
+            found = self.at(values, wants_slopes)
         except ProblemError:
             return None
         return found if found.is_usable else None
-
-    def beside(self, centre: Trial, j: int, step: float, weights: Array, longest: float) -> Trial:
-        """A step along one constant, or back if that fails, long enough to show above the solver's error."""
-        axis, found = np.eye(len(self.names))[j], None
-        for _ in range(MOST_LENGTHENINGS):
-            trial = self.tried(centre.values + step * axis) or self.tried(centre.values - step * axis)
-            if trial is None:
-                break
-            found, wanted = trial, ABOVE_NOISE * np.linalg.norm(weights * trial.bars)
-            change = np.linalg.norm(weights * (trial.misses - centre.misses))
-            if change > wanted or step > NEARLY * longest:
-                break
-            step = min(step * min(LEAST_LONGER * wanted / (change + 1e-300), MOST_LONGER), longest)
-        if found is None:
-            raise Spent
-        return found
-
-
-def steps_to(neighbours: list[Trial], centre: Trial) -> Array:
-    """Each neighbour differs from the centre in its own constant alone."""
-    return np.array([own.values[j] - centre.values[j] for j, own in enumerate(neighbours)])
-
-
-def slopes_of(centre: Trial, neighbours: list[Trial]) -> Array:
-    """(misses, constants)"""
-    return np.column_stack([own.misses - centre.misses for own in neighbours]) / steps_to(neighbours, centre)

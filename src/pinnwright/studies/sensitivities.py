@@ -1,24 +1,32 @@
-"""The derivative of an answer by a number in [let], from central differences of whole solves.
+"""The derivative of an answer by a number in [let], from the solution's tangent.
 
-The step shrinks until two of them agree, and the answer at the number itself lies on the curve through theirs.
+A number that moves the geometry has none, and takes central differences of whole solves. The step shrinks
+until two of them agree, and the answer at the number itself lies on the curve through theirs.
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, DRIFTING, SAFETY, extrapolation
 from pinnwright.concluding import with_questions
+from pinnwright.contract import Run
 from pinnwright.errors import ProblemError
 from pinnwright.language.functions import constant
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, order_of
+from pinnwright.language.perturbations import Directions, Perturbed
 from pinnwright.problem.problem import Problem
-from pinnwright.studies.trials import Spent, Trials, described
+from pinnwright.problem.queries import Query
+from pinnwright.results.solution import Solution
+from pinnwright.studies import slopes
+from pinnwright.studies.trials import Solver, Spent, Trials, described
 from pinnwright.verification.report import Answer, Report
 
 # Relative. Between these, twice the cube root of the tolerance balances noise and curvature.
@@ -28,6 +36,10 @@ SHRINKINGS = (2.236, *[6.854] * 8)
 # Of the first step: if solves still fail within it, the number is at the edge of its range.
 MOST_BEYOND = 0.01
 AGREEING = 0.02  # of the slope
+# The least and the most relative step along a tangent. Between them it is the tolerance.
+ALONG_TANGENT = 1e-6, 1e-4
+ITERATED = 0.3  # of the tolerance: what the iteration for a tangent may leave, in every degree alike
+FOLLOWED = 0.2  # of a slope: with a wider bar, the solution's cells do not follow its tangent
 
 
 class Pair(NamedTuple):
@@ -39,11 +51,72 @@ class Pair(NamedTuple):
     bar: Array  # of the mean
 
 
-def sensitivities(problem: Problem, leaves: Iterable[Node], trials: Trials) -> dict[Node, Answer]:
+def exact_names(problem: Problem) -> list[str]:
+    """The numbers that have tangents. A march keeps no conserved flux for those, so a flux in time has none."""
+    found = []
+    for name in dict.fromkeys(leaf.value[1] for leaf in problem.sensitivities):
+        texts = [leaf.value[0] for leaf in problem.sensitivities if leaf.value[1] == name]
+        parts = [node for text in texts for node in Query(text, problem.setting).functionals]
+        has_flux = any(
+            node.op == "integral" and node.value[0] == "boundary_integral" and order_of([node])
+            for node in parts
+        )
+        if not (has_flux and problem.setting.timed) and slopes.has_tangents(
+            problem, {name: Perturbed()}, texts
+        ):
+            found.append(name)
+    return found
+
+
+def with_tangents(
+    problem: Problem, names: list[str], solver: Solver, run: Run
+) -> tuple[Solution, dict[Node, Answer]]:
+    """The solution, and those of its sensitivities to these names that its cells follow."""
+    plain = problem.changed({}, ask={})
+    if not names:
+        return solver(plain, run), {}
+    varied = problem.changed({}, ask={}, perturbed=dict.fromkeys(names, Perturbed()))
+    solution = solver(
+        varied, replace(run, directions=Directions.of_numbers(names, problem.setting.dim, True))
+    )
+    found, error = {}, solution.report.error_estimate
+    if solution.tangents and len(solution.tangents.levels) == 3 and error is not None:
+        values = np.array([constant(problem.setting.scope.lookup(name)) for name in names])
+        steps = np.clip(run.tol, *ALONG_TANGENT) * slopes.natural_steps(solution, values)
+        for leaf in (leaf for leaf in problem.sensitivities if leaf.value[1] in names):
+            j = names.index(leaf.value[1])
+            slope, bar, size = _along_tangent(
+                solution, leaf, values[j], steps[j] * (np.arange(len(names)) == j)
+            )
+            bar += (DRIFTING * error + ITERATED * run.tol) * abs(slope)
+            if bar <= max(
+                FOLLOWED * abs(slope), run.tol * size * np.clip(run.tol, *ALONG_TANGENT) / steps[j]
+            ):
+                found[leaf] = Answer(slope, bar)
+    return slopes.without_tangents(solution, plain), found
+
+
+def _along_tangent(solution: Solution, leaf: Node, value: float, change: Array) -> tuple[float, float, float]:
+    """The slope; its bar, from the lower degrees, a longer step and any kink; and the size of the answer itself."""
+    assert solution.tangents is not None
+    (text, name), step, levels = leaf.value, change.sum(), solution.tangents.levels
+
+    def at(level: int, share: float) -> float:
+        field = levels[level](np.append(1.0, share * change))
+        return float(slopes.values_on(solution, field, {name: value + share * step}, [text])[0])
+
+    ahead, middle, behind = (at(0, share) for share in (1, 0, -1))
+    slope, longer = (ahead - behind) / (2 * step), (at(0, SHRINKINGS[0]) - middle) / (SHRINKINGS[0] * step)
+    first, second = (abs((at(level, 1) - at(level, -1)) / (2 * step) - slope) for level in (1, 2))
+    bar = SAFETY * BAR_SAFETY * max(extrapolation(first, second) * first, BAR_NEXT_SHARE**2 * second)
+    return slope, bar + abs(longer - slope) + abs(ahead + behind - 2 * middle) / step, abs(middle)
+
+
+def by_differences(problem: Problem, leaves: Iterable[Node], trials: Trials) -> dict[Node, Answer]:
     """The last of the trials is the solution at the numbers themselves."""
     found, solution = dict.fromkeys(leaves, Answer(None, None)), trials.last
     assert solution is not None
-    if not problem.constants:  # whose search takes far longer than its last fit
+    if not problem.is_fitted:  # whose search takes far longer than its last fit
         trials.slowest = max(solution.history.get("seconds", ()), default=0.0)
     for name in dict.fromkeys(leaf.value[1] for leaf in found):
         own = [leaf for leaf in found if leaf.value[1] == name]
@@ -51,8 +124,8 @@ def sensitivities(problem: Problem, leaves: Iterable[Node], trials: Trials) -> d
         value = constant(problem.setting.scope.lookup(name))
         step = float(np.clip(2 * trials.run.tol ** (1 / 3), *FIRST_STEPS)) * (abs(value) or 1.0)
         centre = _columns(with_questions(solution, ask, {}, trials.run.deadline).report, ask)
-        slopes = _slopes(partial(_answers, problem, trials, ask, name), value, centre, step)
-        found |= {own[i]: slope for i, slope in slopes.items()}
+        each = _slopes(partial(_answers, problem, trials, ask, name), value, centre, step)
+        found |= {own[i]: slope for i, slope in each.items()}
     return found
 
 
@@ -78,6 +151,7 @@ def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step
         return Pair(step, (ahead - behind) / (2 * step), (ahead + behind) / 2, (ahead_bar + behind_bar) / 2)
 
     rough, settled = dict[int, Answer](), dict[int, Answer]()
+    gaps: dict[int, float] = {}
     with contextlib.suppress(Spent):
         if not np.isfinite(centre).all():  # the first solve may have had too little time
             centre = answers(value)
@@ -86,19 +160,26 @@ def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step
             if len(settled) == wanted.sum():
                 break
             narrow = pair(wide.step / shrinking)
-            for i, (slope, bar, agrees) in enumerate(zip(*_extrapolated(centre, wide, narrow), strict=True)):
+            for i, (slope, bar, gap, noise) in enumerate(
+                zip(*_extrapolated(centre, wide, narrow), strict=True)
+            ):
                 if np.isfinite(slope):
                     rough[i] = Answer(float(slope), None)
-                if agrees:
-                    settled.setdefault(i, Answer(float(slope), float(bar)))
+                if (
+                    gap <= AGREEING * abs(slope) + 2 * noise
+                ):  # At a kink the gap stays, until the noise hides it.
+                    settled.setdefault(
+                        i, Answer(float(slope), float(bar) if 4 * noise < gaps.get(i, np.inf) else None)
+                    )
+                gaps[i] = gap if np.isfinite(gap) else np.inf
             if wide.step < MOST_BEYOND * step and not np.isfinite(narrow.slope).any():
                 break
             wide = narrow
     return rough | settled
 
 
-def _extrapolated(centre: Array, wide: Pair, narrow: Pair) -> tuple[Array, Array, Array]:
-    """The slopes at a step of zero, their bars, and whether the two steps agree.
+def _extrapolated(centre: Array, wide: Pair, narrow: Pair) -> tuple[Array, ...]:
+    """The slopes at a step of zero, their bars, how far the two steps disagree, and how far noise lets them.
 
     A bar holds the solves' own, the whole of the extrapolation, and what a step may have passed over.
     """
@@ -109,5 +190,4 @@ def _extrapolated(centre: Array, wide: Pair, narrow: Pair) -> tuple[Array, Array
     foretold = narrow.mean + share * (narrow.mean - wide.mean)
     unexplained = np.abs(centre[0] - foretold) - centre[1] - (1 + share) * narrow.bar - share * wide.bar
     passed_over = unexplained.clip(0) / narrow.step
-    agrees = np.abs(difference) + passed_over <= AGREEING * np.abs(slope) + 2 * noise
-    return slope, noise + share * np.abs(difference) + passed_over, agrees
+    return slope, noise + share * np.abs(difference) + passed_over, np.abs(difference) + passed_over, noise

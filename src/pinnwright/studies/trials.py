@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pinnwright.adaptive.task import STOPS
 from pinnwright.contract import Run
 from pinnwright.discrete.sources import of_field
+from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
@@ -29,7 +30,7 @@ class Trials:
     count: int = 0
     slowest: float = 0.0
 
-    def solve(self, problem: Problem, label: str) -> Solution:
+    def solve(self, problem: Problem, label: str, directions: Directions | None = None) -> Solution:
         """Raises Spent, but never for the first."""
         started, run = now(), self.run
         if self.count and run.seconds_left <= 0:
@@ -37,7 +38,12 @@ class Trials:
         seconds = SHARE * run.seconds_left
         if self.slowest:
             seconds = min(seconds, 1 + PATIENCE * self.slowest)
-        own = replace(run, deadline=started + seconds, progress=lambda line: run.progress(f"{label}: {line}"))
+        own = replace(
+            run,
+            directions=directions,
+            deadline=started + seconds,
+            progress=lambda line: run.progress(f"{label}: {line}"),
+        )
         solution = self.solver(problem, following(own, problem, self.last) if self.last else own)
         self.count += 1
         if solution.report.error_estimate is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -132,17 +133,18 @@ class Uncertainty:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """Solutions at nearby values of the unknown constants, which carry those constants' errors into any answer.
+    """Solutions at other values of what was found, which carry its errors into any answer.
 
-    The first is at or beside the values found. Each of the others is a step from it along one constant.
+    The first is at or beside the values found, and each of the next n is a small step from it. Any others come in
+    pairs, at the two ends of each of the first few independent errors.
     """
 
     names: tuple[str, ...]
-    values: Array  # (1 + constants, constants)
+    values: Sequence[Sequence[float | str]]  # for each solution, a number or a formula for each name
     frames: tuple[Frame, ...]
     fields: tuple[Field, ...]
-    roots: Array  # (constants, k): independent errors of the constants, from the readings' noise
-    slack: Array  # (constants,): their errors from the solver
+    roots: Array  # (n, k): independent errors from the readings' noise, in those steps
+    slack: Array  # (n,): the errors from the solver, likewise
 
 
 def _constants_rows(found: Constants) -> rendering.Section:

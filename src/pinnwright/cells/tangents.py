@@ -1,0 +1,87 @@
+"""The derivatives of a discrete solution along some directions of its data, by the factors that it was solved with.
+
+If R(u, θ) = 0, the *tangent* v = ∂u/∂θ solves (∂R/∂u) v + ∂R/∂θ = 0. One complex step of the residual gives that sum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.fluxes import wall_gradients
+from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.terms import DIRECTIONS
+from pinnwright.language.perturbations import STEP, Directions
+from pinnwright.problem.rows import Field
+
+MOST_ITERATIONS = 12  # with a factor that is not quite the Jacobian's
+SLOWEST = 0.7  # of the correction before: a larger one shows that the factor does not serve
+GOOD_ENOUGH = 1e-3  # of a tangent: a correction that stalls below this is rounding
+STACK_ENTRIES = 3e5  # of the states whose residuals are taken at once
+
+
+class Tangents(NamedTuple):
+    """For the solution, and for any lower degrees: from weights on u and then on each tangent, to that sum's field.
+
+    The weights are (1 + k,), or (j, 1 + k) for a bundle of j sums.
+    """
+
+    levels: tuple[Callable[[Array], Field], ...]
+
+
+def corrected(
+    misses: Callable[[Array], Array],
+    solve: Callable[[Array], Array],
+    guess: Array,
+    goal: float,
+    is_exact: bool,
+) -> Array | None:
+    """Linear equations for each of a stack of tangents, solved to a relative `goal`. None if that does not converge."""
+    last = np.inf
+    for _ in range(MOST_ITERATIONS):
+        change = solve(misses(guess))
+        guess = guess - change
+        lengths, sizes = (np.abs(own).reshape(len(own), -1).max(axis=1) for own in (change, guess))
+        length = float((lengths / (sizes + 1e-300)).max())
+        if np.isfinite(length) and (is_exact or length <= goal):
+            return guess
+        if not length < SLOWEST * last:
+            break
+        last = length
+    return guess if length < GOOD_ENOUGH else None
+
+
+def in_stacks(count: int, size: int) -> list[Array]:
+    """The numbers of some directions, in groups whose states of this size are few enough to take at once."""
+    return np.array_split(np.arange(count), min(count, 1 + int(count * size / STACK_ENTRIES)))
+
+
+def steady_tangents(
+    system: System, state: Array, inverse: Inverse, directions: Directions, goal: float
+) -> Array | None:
+    """(k, size)."""
+
+    def misses(tangents: Array) -> Array:
+        states, found = state + 1j * STEP * tangents, np.empty(tangents.shape)
+        for some in in_stacks(*states.shape) if system.takes_stacks else range(len(states)):
+            system.parameters[DIRECTIONS] = directions.picked(
+                np.reshape(some, (-1, 1, 1)) if np.ndim(some) else some
+            )
+            found[some] = system.residual(states[some]).imag / STEP
+        del system.parameters[DIRECTIONS]
+        return found
+
+    return corrected(misses, inverse, np.zeros((len(directions), system.size)), goal, system.is_linear)
+
+
+def wall_tangents(system: System, state: Array, tangents: Array, directions: Directions) -> list[Array]:
+    """The gradients that give the conserved flux through the walls, and then their derivatives."""
+    found = [wall_gradients(system, state)]
+    for k, tangent in enumerate(tangents):
+        system.parameters[DIRECTIONS] = directions.picked(k)
+        found.append(wall_gradients(system, state + 1j * STEP * tangent).imag / STEP)
+    del system.parameters[DIRECTIONS]
+    return found
