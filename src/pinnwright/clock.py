@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+SIGNALS = signal.SIGINT, signal.SIGTERM
+
 
 class OutOfTime(Exception):
     pass
@@ -56,24 +58,28 @@ def is_late() -> bool:
 
 
 @contextmanager
-def holding_interrupts() -> Iterator[None]:
-    """Ctrl-C waits for work that may be given up, so that it costs no finished fit. A second does not wait."""
+def holding_interrupts() -> Iterator[threading.Event]:
+    """Ctrl-C waits for work that may be given up, so that it costs no finished fit. A second does not wait.
+
+    So does SIGTERM, if it has the handler of Ctrl-C. The event tells whether either came.
+    """
+    held, has_come = threading.Event(), threading.Event()
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    held = threading.Event()
+    signals = [own for own in SIGNALS if is_main and signal.getsignal(own) is signal.default_int_handler]
 
     def hold(*_: object) -> None:
         if held.is_set():
             held.clear()
             raise KeyboardInterrupt
         held.set()
+        has_come.set()
 
-    token = _held.set(held)
-    signal.signal(signal.SIGINT, hold)
+    token = _held.set(held if signals else _held.get())
+    for own in signals:
+        signal.signal(own, hold)
     try:
-        yield
+        yield has_come
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for own in signals:
+            signal.signal(own, signal.default_int_handler)
         _held.reset(token)

@@ -39,9 +39,6 @@ SMALL_VARIATION = 0.05  # of a solution's size
 # For the solution's variation: the checks of so many windows or slabs, and so many points of each.
 SURVEYED_CHECKS, SURVEYED_POINTS = 8, 1000
 BOUNDS = ("max_error_bound", "l2_error_bound")
-SPREAD = (
-    "Part of the error comes from spreading a point source or an impulse over a small core. Loosen `tol`."
-)
 UNAUDITED = "There was no time to search the data for parts that the fit did not see."
 
 
@@ -50,6 +47,10 @@ class _Stages:
 
     def __init__(self, cutoff: float):
         self.cutoff = cutoff
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self.cutoff == -np.inf
 
     def within_time(self, least: float = 0.0, hurry: float = np.inf) -> contextlib.ExitStack:
         """A context that ends quietly when the time does, or `least` seconds from now if that is later."""
@@ -75,7 +76,7 @@ def concluded(
     evidence = _audited(problem, field, evidence, stages)
     if cores_of(problem.setting) and evidence.reached == 1:
         spreading = evidence.size * spreading_share(problem.setting, field)
-        evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or SPREAD)
+        evidence = replace(evidence, error=evidence.error + spreading, stopped=evidence.stopped or "core")
     report = judge(problem, evidence, run.tol, run.enough)
     trusted = not (problem.doubts or evidence.doubts or evidence.singularity)
     uncertainty = evidence.uncertainty if trusted and evidence.is_near else None
@@ -85,7 +86,9 @@ def concluded(
     notes = _notes_on_problem(problem, evidence)
     if report.verdict != "inconsistent":
         notes += fit.notes
-    report = _with_bounds(problem, field, evidence, with_answers(report, answers, late), trusted, stages)
+    report = _with_bounds(
+        problem, field, evidence, with_answers(report, answers, late, stages.is_interrupted), trusted, stages
+    )
     with stages.within_time():
         if not problem.coupled:
             notes += _offset_note(field, evidence)
@@ -106,6 +109,7 @@ def concluded(
         problem,
         lesson=fit.lesson,
         tangents=fit.tangents,
+        stopped="interrupt" if stages.is_interrupted or fit.is_interrupted else evidence.stopped,
     )
 
 
@@ -120,7 +124,9 @@ def with_questions(
             found[name] = answer_of(solution, Query(text, setting), sensitivities)
     answers = {name: found.get(name, Answer(None, None)) for name in ask}
     late = [name for name in ask if name not in found]
-    return replace(solution, setting=setting, report=with_answers(solution.report, answers, late))
+    stopped = "interrupt" if stages.is_interrupted else solution.stopped
+    report = with_answers(solution.report, answers, late, stopped == "interrupt")
+    return replace(solution, setting=setting, report=report, stopped=stopped)
 
 
 def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field | None = None) -> Solution:

@@ -67,6 +67,7 @@ class Result:
     eigenvalues: tuple[Answer, ...] = ()
     lesson: Lesson | None = None
     tangents: Tangents | None = None  # along the run's directions, if they could be found
+    is_interrupted: bool = False  # for a method that gives no evidence
 
 
 class Method(Protocol):

@@ -14,6 +14,7 @@ from typing import Any
 
 from pinnwright import clock
 from pinnwright.adaptive.method import Adaptive
+from pinnwright.adaptive.on_modes import ComplexModes
 from pinnwright.arrays import own_jax_settings
 from pinnwright.cells.newton import Diverged
 from pinnwright.concluding import concluded, unfitted, with_questions
@@ -29,9 +30,10 @@ from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
 from pinnwright.studies.answering import with_answers_within
+from pinnwright.studies.digits import with_digits
 from pinnwright.studies.point_values import with_paths
 from pinnwright.studies.sensitivities import by_differences, exact_names, with_tangents
-from pinnwright.studies.trials import Trials, following, is_interrupted
+from pinnwright.studies.trials import Trials, following
 from pinnwright.verification.audit import AUDIT_POINTS, against, denser
 from pinnwright.verification.foreign import foreign_field
 from pinnwright.verification.report import Answer, Report
@@ -107,15 +109,22 @@ def solve_after(
         raise ProblemError(
             "A checkpoint holds one fit, and constants and sensitivities take several. Leave it out."
         )
-    with clock.holding_interrupts() if isinstance(chosen, Adaptive) else contextlib.nullcontext():
+    is_adaptive = isinstance(chosen, Adaptive)
+    with clock.holding_interrupts() if is_adaptive else contextlib.nullcontext() as interrupt:
         if last is not None:
             run = following(run, problem, last)
         once = partial(_studied, chosen, checkpoint)
         if run.answer_tol is None:
-            solution = with_paths(once(problem, run), problem, run)
+            solution = with_digits(
+                once if is_adaptive and checkpoint is None else None,
+                with_paths(once(problem, run), problem, run),
+                run,
+            )
         else:
             has_tol = "tol" in problem.spec.solver or bool(options["tol"])
             solution = with_answers_within(once, problem, run, has_tol)
+    if interrupt and interrupt.is_set():
+        solution = replace(solution, stopped="interrupt")
     return _timed(solution, started)
 
 
@@ -134,11 +143,12 @@ def _studied(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Sol
         solution = with_constants(problem, partial(_solved, method, None), own, is_adaptive)
     else:
         solution, found = with_tangents(problem, exact, partial(_solved, method, None), own)
-    if not is_interrupted(solution):
+    if not solution.is_interrupted:
         trials = Trials(partial(_studied, method, None), run, solution, count=1)
         found |= by_differences(
             problem, [leaf for leaf in problem.sensitivities if leaf not in found], trials
         )
+        solution = replace(solution, stopped="interrupt") if trials.is_interrupted else solution
     return with_questions(solution, problem.spec.ask, found, cutoff)
 
 
@@ -152,6 +162,11 @@ def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solu
         return unfitted(problem, method.name, run.tol, NO_TIME)
     except Diverged:
         return unfitted(problem, method.name, run.tol, NO_START)
+    except ComplexModes:
+        eigen = dict(problem.spec.eigen or {})
+        return _solved(
+            method, None, problem.changed({}, eigen=eigen | {"near": f"{eigen['near']!r}+0j"}), run
+        )
     advice = "Give the method more steps, points or width, loosen `tol`, or use the default method."
     return _concluded(problem, fit, method.name, run, started, advice)
 
@@ -177,7 +192,7 @@ def verify(
         raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
     fit = Result(foreign_field(function, problem.setting), {})
     solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")
-    return _announced(_timed(solution, started)).report
+    return _announced(_timed(with_digits(None, solution, run), started)).report
 
 
 def _source(start: Solution, problem: Problem) -> Source:
@@ -226,8 +241,9 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
         if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
-    with blas_threads(1), clock.holding_interrupts():
-        return concluded(problem, fit, evidence, name, run, cutoff)
+    with blas_threads(1), clock.holding_interrupts() as interrupt:
+        solution = concluded(problem, fit, evidence, name, run, cutoff)
+    return replace(solution, stopped="interrupt") if interrupt.is_set() else solution
 
 
 def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Result | None:

@@ -19,7 +19,6 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.spec import number
 from pinnwright.results.solution import Solution
 from pinnwright.solving import solve_after
-from pinnwright.studies.trials import is_interrupted
 from pinnwright.verification.report import Answer, Report
 
 
@@ -121,7 +120,7 @@ def sweep(
         found.solutions.append(solution)
         if report.error_estimate is not None:
             last = solution
-        if solution and is_interrupted(solution):
+        if solution and solution.is_interrupted:
             break
     if failed := len(wanted) - sum(report.verdict == "solved" for report in found.reports):
         warnings.warn(f"{failed} of {len(wanted)} values are not solved.", AccuracyWarning, stacklevel=2)

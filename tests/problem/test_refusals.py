@@ -38,8 +38,9 @@ def refusal(make, *args, **keys):
         ("laplace(u) = x + 1/0", "not finite", "1/0"),
         ("laplace(u) = x.real", "not allowed", ".real"),
         ("laplace(u) = 1 if x else 0", "not allowed", "if"),
-        ("laplace(u) = u(0, 0)", "not allowed", "laplace(u) = u(0, 0)"),
-        ("laplace(u) = integral(u)", "not allowed", "laplace(u) = integral(u)"),
+        ("laplace(u) = maximum(u)", "only in a question", "laplace(u) = maximum(u)"),
+        ("laplace(u) = exp(-(x - x0)^2)", "not defined", "x0"),
+        ("laplace(u) = dot(X, grad(X*u))[0]", "ambiguous", "grad(X*u) @ X"),
         ("laplace(u) = diff(maximum(x), x)", "cannot be differentiated", "diff(maximum(x), x)"),
         ("laplace(u) = (1 + x", "syntax", ")"),
         ("laplace(u)", "syntax", "laplace(u)"),
@@ -95,7 +96,7 @@ def test_domains(domain, cause):
         (["u_xxx = 0"], "order"),
         (["u = sqrt(x - 0.5)"], "not finite"),
         (["u = 0 on u > 0", REST], "not allowed"),
-        (["u(0, y) = u(1, y)", REST], "not allowed"),
+        (["u(0, y) = u(1, y)", REST], "periodic in x"),
         (["periodic in q"], "unknown name"),
         (["x*u = x*y"], "no condition"),
         (["u = div(normal)"], "not allowed"),
@@ -177,11 +178,6 @@ def test_python_functions(function):
 def test_the_identity_takes_no_argument_but_its_size():
     assert steady("div(identity(2) @ grad(u)) = 1")
     assert "no argument" in refusal(steady, "div(identity(X) @ grad(u)) = 1")
-
-
-@pytest.mark.parametrize("term", ["u*integral(u)", "u*u(0.5, 0.5)", "maximum(u)"])
-def test_a_nonlinear_equation_holds_no_value_from_elsewhere(term):
-    assert "not allowed in the equation" in refusal(steady, f"laplace(u) = {term}")
 
 
 def test_a_nonlinear_jump_holds_no_value_from_elsewhere():

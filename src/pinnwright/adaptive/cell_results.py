@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.adaptive.cell_rounds import Context, Round
 from pinnwright.adaptive.on_cells import Outcome
-from pinnwright.adaptive.task import STOPS, STRAY, TOO_SHARP
+from pinnwright.adaptive.task import STRAY, TOO_SHARP
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
@@ -100,7 +100,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         uncertainty=Uncertainty(_by_unknown(spread, found.sizes.shape)),
         checks=[],
         basis=BASIS,
-        stopped=STOPS[outcome.reason],
+        stopped=outcome.reason,
         doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
         singularity=singularity,
         follows_seams=True,
@@ -255,9 +255,9 @@ def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int
 
 
 def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str]]:
-    """The doubts and notes on what jumps, for a linear problem whose interfaces were not known when it was read."""
+    """The doubts and notes on what jumps, for a problem whose interfaces were not known when it was read."""
     problem = context.problem
-    if problem.coupled or not problem.unresolved:
+    if not (problem.coupled or problem.unresolved):
         return [], []
     middles = (mesh.faces.starts + mesh.faces.counts // 2)[
         np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
@@ -266,7 +266,7 @@ def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str
     sides = [points - steps, points + steps]
     if mesh.dim < problem.setting.dim:
         sides = [at_time(own, problem.setting, ORDINARY_TIME) for own in sides]
-    return across_jumps(problem, *map(problem.frame.to_user, sides))
+    return across_jumps(problem.coupled or problem, *map(problem.frame.to_user, sides))
 
 
 def _singularity(context: Context, best: Round) -> Singularity | None:

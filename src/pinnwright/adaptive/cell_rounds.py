@@ -11,8 +11,9 @@ import numpy as np
 
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
-from pinnwright.cells.answers import Functional, functionals_of
+from pinnwright.cells.answers import functionals_of
 from pinnwright.cells.estimate import SAFETY, Estimate
+from pinnwright.cells.functionals import Functional
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import PHASE, WeakestMode

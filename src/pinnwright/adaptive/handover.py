@@ -7,7 +7,7 @@ import numpy as np
 from pinnwright.adaptive.marching import march
 from pinnwright.adaptive.network import first_plan
 from pinnwright.adaptive.steady import settle
-from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
+from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
 from pinnwright.cells.tiling import MOST_TILES
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError, quote
@@ -98,8 +98,8 @@ def is_final(task: Task, network: Result) -> bool:
     evidence = network.evidence
     assert evidence is not None
     cells_may_help = BEYOND_CELLS < error_of(network) < np.inf
-    is_exhausted = evidence.stopped == STOPS["rounding"] and not cells_may_help
-    if (is_exhausted or evidence.stopped == STOPS["interrupt"]) and not evidence.doubts:
+    is_exhausted = evidence.stopped == "rounding" and not cells_may_help
+    if (is_exhausted or evidence.stopped == "interrupt") and not evidence.doubts:
         return True
     is_done = evidence.singularity is not None or error_of(network) <= task.run.tol
     return is_done and not evidence.doubts

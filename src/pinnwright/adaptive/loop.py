@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from pinnwright.adaptive.task import Reason, Round, Stop, Watch
+from pinnwright.adaptive.task import Round, Stop, Watch
 from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime, until
+from pinnwright.verification.stops import Reason
 
 REASONS: dict[type[BaseException], Reason] = {
     OutOfTime: "time",

@@ -16,7 +16,6 @@ from pinnwright import clock
 from pinnwright.adaptive.loop import REASONS, reason_of
 from pinnwright.adaptive.march_tangents import MarchedTangents
 from pinnwright.adaptive.sections import LOWER, Roughness, Sections, moved
-from pinnwright.adaptive.task import Reason
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
 from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, FASTEST
@@ -31,6 +30,7 @@ from pinnwright.cells.time_guards import Growth, Pulses, passes_a_spike, spiking
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import unseen_in_unknowns
 from pinnwright.problem.cores import cores_of, is_impulse
+from pinnwright.verification.stops import Reason
 
 STAGES_PER_DIGIT = 0.7
 UNDAMPED_STAGES = 2  # more, where each step's error lasts

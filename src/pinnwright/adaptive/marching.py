@@ -8,7 +8,7 @@ from pinnwright.adaptive.growth import is_too_large
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps, first_plan
 from pinnwright.adaptive.resuming import keep_position, kept_position
-from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Reason, Task, Watch, unfollowed
+from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch, unfollowed
 from pinnwright.arrays import Array
 from pinnwright.contract import Result, Run
 from pinnwright.discrete.fields import Windows
@@ -20,6 +20,7 @@ from pinnwright.units.sines import expected_waves, string_speed
 from pinnwright.verification.estimate import Estimate, basis_of, doubts_of, errors_of
 from pinnwright.verification.evidence import Check, Evidence
 from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.stops import Reason
 
 MOST_IN_TIME = {1: 18, 2: 8, 3: 5}  # frequencies in time, by dimension of space; past it, halving is cheaper
 # A window is fitted this far past its end. A fit is roughest at its ends, and in a wave, with no damping,
@@ -144,7 +145,7 @@ def _one_pass(
         uncertainty=Uncertainty(spread, pointwise=sum(window.pointwise for window in windows)),
         checks=[window.check for window in windows],
         basis=basis,
-        stopped=STOPS[at.stopped],
+        stopped=at.stopped,
         doubts=at.doubts,
         amplification=at.amplification,
     )

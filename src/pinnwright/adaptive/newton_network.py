@@ -9,7 +9,7 @@ from pinnwright.adaptive.cell_results import OTHERS
 from pinnwright.adaptive.handover import error_of
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resolving import with_doubts
-from pinnwright.adaptive.task import STOPS, Plan, Round, Task, Watch
+from pinnwright.adaptive.task import Plan, Round, Task, Watch
 from pinnwright.arrays import Array
 from pinnwright.cells.newton import Diverged
 from pinnwright.clock import OutOfTime
@@ -69,7 +69,7 @@ def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watc
         changes.append(float(np.sqrt(np.mean(step**2)) / (evidence.size or 1.0)))
         results.append(_with_remainder(problem, result, changes, points, step))
         error, left = evidence.relative_error, _next_change(changes)
-        if run.seconds_left <= 0 or evidence.stopped == STOPS["interrupt"] or not np.isfinite(left):
+        if run.seconds_left <= 0 or evidence.stopped == "interrupt" or not np.isfinite(left):
             break
         if error is not None and is_last and left < AHEAD * error:
             stalls += 1

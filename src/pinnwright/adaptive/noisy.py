@@ -92,7 +92,7 @@ def noisy_result(task: Task, last: Round) -> Result:
         uncertainty=Uncertainty(spread, None if wider.fit is fit else wider.fit.field),
         checks=[check],
         basis=NOISY_BASIS,
-        stopped="The noise in the samples limits the accuracy. Measure at more points, or loosen `tol`.",
+        stopped="noise",
         doubts=(*unfollowed(task), *doubts),
     )
     return Result(fit.field, fit.description, evidence=evidence)

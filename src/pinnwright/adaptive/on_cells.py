@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -12,7 +11,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.adaptive.cell_rounds import CellPlan, Context, Round
 from pinnwright.adaptive.loop import REASONS, reason_of
-from pinnwright.adaptive.task import MARGIN, Reason
+from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
 from pinnwright.cells.answers import scales_of
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
@@ -34,7 +33,8 @@ from pinnwright.cells.unseen import Unseen, unseen_in_unknowns
 from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
 from pinnwright.linalg.team import now
-from pinnwright.problem.law import EIGENVALUE
+from pinnwright.problem.law import at_eigenvalue
+from pinnwright.verification.stops import Reason
 
 MOST_CELLS = 60_000
 MEMORY_SHARE = (
@@ -277,7 +277,12 @@ class Refinement:
 
     def _answers(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
         system, (state,) = found.fit.system, found.fit.states
-        loads = np.array([own.linearised(system, state) for own in self.context.functionals])
+        loads = np.array(
+            [
+                system.slopes_of(own.on(system.space, system.batches), state)
+                for own in self.context.functionals
+            ]
+        )
         changes = found.predicted_factor * np.abs(loads @ found.predicted[0])
         goals = ANSWER_GOAL * self.goal * scales_of(system, state, loads, found.sizes[0])
         excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
@@ -287,11 +292,7 @@ class Refinement:
 
     def _waves(self, fit: Fit) -> Array:
         system, values = fit.system, fit.eigenvalues
-        each = (
-            [{}]
-            if values is None
-            else [{EIGENVALUE.value: own} for own in _ends(values.real[: self.solver.wanted])]
-        )
+        each = [{}] if values is None else list(map(at_eigenvalue, _ends(values[: self.solver.wanted])))
         found = (
             unresolved_waves(system, fit.states[0], {**system.parameters_of(fit.states[0]), **own})
             for own in each
@@ -362,8 +363,8 @@ class Refinement:
         return "stall" if earlier and min(recent) > GAIN * min(earlier) and min(earlier) < LOST else ""
 
 
-def _ends(values: Sequence[float]) -> set[float]:
-    return {min(values), max(values)}
+def _ends(values: Array) -> set[complex]:
+    return {values[values.real.argmin()], values[values.real.argmax()], values[np.abs(values).argmax()]}
 
 
 def _work(system: System) -> float:

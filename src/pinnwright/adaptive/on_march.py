@@ -13,7 +13,7 @@ from pinnwright.adaptive.march import NOISES, Pass, Piece
 from pinnwright.adaptive.on_cells import CHEAP
 from pinnwright.adaptive.resuming import kept_position
 from pinnwright.adaptive.sections import LOWER, Sections
-from pinnwright.adaptive.task import MARGIN, STOPS, TOO_SHARP, Reason
+from pinnwright.adaptive.task import MARGIN, TOO_SHARP
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, SAFETY, extrapolation
 from pinnwright.cells.indicators import SMOOTH_SHARE
@@ -33,6 +33,7 @@ from pinnwright.problem.rows import Field
 from pinnwright.problem.section import moments_of
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.stops import Reason
 
 # Of the tolerance, by dimension. Errors may grow, and with few dimensions digits are cheap.
 FIRST_AIM = {0: 0.03, 1: 0.3, 2: 0.8, 3: 0.65}
@@ -254,7 +255,7 @@ def _result(outcome: Outcome) -> Result:
         uncertainty=Uncertainty(together(spreads)),
         checks=[],
         basis=BASIS,
-        stopped=STOPS[outcome.reason],
+        stopped=outcome.reason,
         doubts=tuple(doubts),
         follows_seams=True,
         reached=own.time,

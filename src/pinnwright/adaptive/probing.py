@@ -9,7 +9,7 @@ from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.handover import reason_for_cells, solve_on_network
 from pinnwright.adaptive.levels import Levels
 from pinnwright.adaptive.resolving import solve_resolved, with_doubts
-from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Round, Task, Watch
+from pinnwright.adaptive.task import Outgrown, Plan, Round, Task, Watch
 from pinnwright.clock import until
 from pinnwright.contract import Result
 from pinnwright.discrete.constraints import spread_evenly
@@ -72,11 +72,11 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
     assert trial is not None
     error = trial.relative_error
     has_converged = trial.singularity is not None or (error is not None and error <= 2 * PROBE_TOL)
-    if task.can_hand_over and not (has_converged or trial.stopped == STOPS["interrupt"]):
+    if task.can_hand_over and not (has_converged or trial.stopped == "interrupt"):
         raise Outgrown
     if has_converged and plans and task.run.lesson is None:
         plan = plans[-1].restarted()
-    if trial.stopped == STOPS["interrupt"]:
+    if trial.stopped == "interrupt":
         task = replace(task, run=replace(task.run, deadline=now()))
     result = solve_resolved(task, plan, watch, watch_and_keep)
     assert result.evidence is not None

@@ -9,6 +9,7 @@ from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result
 from pinnwright.linalg.team import now
+from pinnwright.verification.stops import Reason
 from pinnwright.verification.unresolved import BRIEF, UNSEARCHED, unresolved_data
 
 
@@ -27,7 +28,7 @@ def _searched(task: Task, result: Result) -> list[str]:
     return [UNSEARCHED]
 
 
-def with_doubts(result: Result, doubts: Sequence[str], stopped: str = "") -> Result:
+def with_doubts(result: Result, doubts: Sequence[str], stopped: Reason = "") -> Result:
     evidence = result.evidence
     assert evidence is not None
     evidence = replace(evidence, doubts=(*evidence.doubts, *doubts), stopped=stopped or evidence.stopped)

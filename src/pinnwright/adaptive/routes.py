@@ -13,7 +13,7 @@ from pinnwright.adaptive.on_modes import settle_modes
 from pinnwright.adaptive.on_newton import settle_by_newton
 from pinnwright.adaptive.probing import solve_probed
 from pinnwright.adaptive.resuming import holds_position
-from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Task, Watch
+from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
 from pinnwright.cells.newton import Diverged
 from pinnwright.cells.tiling import TooIntricate
 from pinnwright.clock import OutOfTime, until
@@ -75,7 +75,7 @@ def solve_on_either(
     assert cells.evidence is not None
     if cells.evidence.singularity or _shortfall(cells)[0] <= task.run.tol:
         return cells
-    has_stalled = cells.evidence.stopped == STOPS["stall"] and error_of(cells) > BARELY
+    has_stalled = cells.evidence.stopped == "stall" and error_of(cells) > BARELY
     if has_stalled and not problem.setting.timed and problem.laws.has_pole:
         return cells  # What the smallest cells miss of a pole, a network's samples miss too.
     if outgrown.fallback and _shortfall(cells)[0] > outgrown.error and not cells.evidence.doubts:

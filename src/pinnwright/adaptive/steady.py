@@ -8,7 +8,7 @@ import numpy as np
 from pinnwright.adaptive.fit import constraints_at
 from pinnwright.adaptive.loop import adapt
 from pinnwright.adaptive.network import NetworkSteps
-from pinnwright.adaptive.task import STOPS, Outgrown, Plan, Stop, Task, Watch, unfollowed
+from pinnwright.adaptive.task import Outgrown, Plan, Stop, Task, Watch, unfollowed
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import MEAN_ZERO, Result
 from pinnwright.discrete.assembly import blocks
@@ -68,7 +68,7 @@ def _result(task: Task, found: Estimate, stop: Stop) -> Result:
         uncertainty=Uncertainty(spread, pointwise=pointwise),
         checks=[check],
         basis=basis_of(found),
-        stopped=STOPS[stop.reason],
+        stopped=stop.reason,
         doubts=(*unfollowed(task), *doubts_of(found)),
         singularity=singularity,
         amplification=found.amplification,

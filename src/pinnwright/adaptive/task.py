@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,49 +22,13 @@ from pinnwright.units.family import Family, Stage
 from pinnwright.units.offers import offer
 from pinnwright.units.sharp_data import feature_foci
 from pinnwright.verification.estimate import Estimate
+from pinnwright.verification.stops import Reason
 
-Reason = Literal[
-    "",
-    "time",
-    "interrupt",
-    "spread",
-    "stall",
-    "rounding",
-    "size",
-    "slow",
-    "cells",
-    "memory",
-    "too long",
-    "singular",
-    "diverged",
-    "enough",
-    "lost",
-    "negative",
-    "shock",
-]
 MOST_UNITS = 4800  # its triangle, the ridge and a block of rows then stay under a gigabyte
 RESIDUAL_ROUNDING = 3e-14  # a relative residual that more units cannot lower
 MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
 TOO_SHARP = "{} is too sharp for the cells to follow."
 STRAY = "The equation's formula changes around {}, on a surface that could not be followed."
-STOPS = {
-    "time": "The time ran out. Raise `max_seconds`, or loosen `tol`.",
-    "interrupt": "The solve was interrupted, and this is the best fit so far.",
-    "stall": "More basis functions stopped helping. Loosen `tol`, or smooth the data or the shape there.",
-    "rounding": "The residual is as small as rounding allows. Loosen `tol`.",
-    "size": f"The network reached its limit of {MOST_UNITS} basis functions. Loosen `tol`.",
-    "slow": "One network gained too slowly, and cells did no better in the time. Raise `max_seconds`, or loosen `tol`.",
-    "cells": "The cells reached their limit in number. Loosen `tol`.",
-    "memory": "A finer fit would not fit in this machine's memory. Loosen `tol`.",
-    "diverged": "Newton's method failed beyond that. The solution may end or blow up there, or need a `guess`.",
-    "spread": "The eigenvalues lie too far apart to be found together. Lower `count`, and use `near` for the rest.",
-    "singular": "Change a coefficient, or fix a value on each part.",
-    "lost": "Beyond that, errors have grown until no digit is left, as they do in chaos or near a blow-up.",
-    "negative": "Beyond that an unknown is negative, where its root or its diffusivity has no meaning.",
-    "shock": "A sharper shock would take more steps than there is time for. Raise `max_seconds`, or loosen `tol`.",
-    "enough": "More digits would take more work. To ask for them, give `tol`.",
-    "": "",
-}
 
 
 @dataclass(frozen=True, eq=False)

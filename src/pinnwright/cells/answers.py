@@ -7,14 +7,13 @@ is conserved, and so is right long before the solution is.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.space import transposed
+from pinnwright.cells.functionals import Functional
 from pinnwright.cells.system import System
-from pinnwright.cells.terms import Jets, Terms
+from pinnwright.cells.terms import Terms
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import Selection
@@ -22,40 +21,6 @@ from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 
 MOST = 12  # functionals that steer; each costs a solve in every round
 SMALL = 0.01  # of its typical size: a smaller answer is steered as if it were this large
-
-
-class Functional(NamedTuple):
-    terms: Terms
-    point: Array = None  # of a value
-    part: Selection | None = None  # of the boundary, for an integral over that
-
-    def linearised(self, system: System, state: Array) -> Array:
-        """Its derivative by a state."""
-        if self.point is not None:
-            return system.at_point(self.terms, self.point, 0 * self.point, state)[1]
-        found, parameters = np.zeros(system.size), system.parameters_of(state)
-        for terms in system.batches:
-            batch, walls, local = terms.batch, terms.walls, terms.local(*system.parts(state)[:2])
-            if not self.part:
-                jets: Jets = local.jets
-                data, cells = self.terms.data(batch.points), batch.cells
-                values, weights, rows = batch.values, batch.shares * terms.volumes[:, None], slice(None)
-            elif walls:
-                wall, dim = walls.wall, system.space.dim
-                data, jets, cells = (
-                    self.terms.data(wall.points, wall.normals),
-                    walls.jets(local.within),
-                    walls.cells,
-                )
-                is_own = self.part(wall.points.reshape(-1, dim), wall.unit_normals.reshape(-1, dim))
-                values, weights, rows = wall.values, wall.weights * is_own.reshape(walls.shape), wall.rows
-            else:
-                continue
-            for (_, (j, axes)), slope in self.terms.slopes(data, jets, parameters).items():
-                moments = (slope * weights)[:, None] @ values
-                own = moments @ batch.derivative(axes)[rows] if axes else moments
-                system.parts(found)[0][cells, j] += transposed(own)[..., 0]
-        return found
 
 
 def functionals_of(questions: Iterable[Query]) -> list[Functional]:

@@ -20,7 +20,7 @@ from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.sizes import cell_norms
 from pinnwright.cells.system import System
-from pinnwright.problem.law import EIGENVALUE
+from pinnwright.problem.law import at_eigenvalue
 
 SAFETY = 1.3  # on the estimate
 # The least and the most that the error is of the distance to one degree less. On smooth solutions it was 0.1 to 0.35.
@@ -63,7 +63,7 @@ class Fit(NamedTuple):
         found, parameters = [], dict(self.system.parameters)
         for i, state in enumerate(self.states[:count]):
             if self.eigenvalues is not None:
-                self.system.parameters[EIGENVALUE.value] = self.eigenvalues[i].real
+                self.system.parameters |= at_eigenvalue(self.eigenvalues[i])
             found.append(wall_gradients(self.system, state))
         self.system.parameters = parameters
         return np.stack(found, axis=1)

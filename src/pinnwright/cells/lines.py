@@ -129,7 +129,10 @@ class OnSpace(Lines):
     def __init__(self, system: System, aim: float, shock_width: float):
         degrees = exponents(system.space.degree, system.space.dim).sum(axis=1)
         self._profile = aim ** (1 - degrees / system.space.degree) * (degrees > 0)
-        self.shock_width, self.is_linear = shock_width, system.is_linear
+        self.shock_width, self.is_linear = (
+            shock_width,
+            system.is_linear and not system.equations.nonlocal_terms,
+        )
         self.system, self.size, laws = system, system.size, system.equations.laws
         self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
         self.roots = laws.roots + [own.node for own in laws.conditions]
@@ -257,7 +260,8 @@ class OnSpace(Lines):
         return [self.system.equations.capacities.data(batch.points) for batch in self.system.space.batches]
 
     def can_couple(self, stages: int) -> bool:
-        return not self.system.border.size and stages**3 * self.system.space.costs[0] < COUPLED_WORK
+        is_bordered = self.system.border.size or self.system.equations.nonlocal_terms
+        return not is_bordered and stages**3 * self.system.space.costs[0] < COUPLED_WORK
 
     def coupled_inverse(self, stages: Stages) -> Solve:
         """Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i."""

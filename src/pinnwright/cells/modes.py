@@ -11,7 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.resonance import load_of
 from pinnwright.cells.system import System
 from pinnwright.language import nodes
-from pinnwright.problem.law import EIGENVALUE
+from pinnwright.problem.law import EIGENVALUE, at_eigenvalue
 
 DROWNING = 2.0**200  # an eigenvalue at which the terms of A are lost beside those of B
 DEPTH = 8  # blocks, after which the iteration starts again from its best vectors
@@ -42,7 +42,7 @@ def mass_of(system: System) -> Callable[[Array], Array]:
 
     if any(node is EIGENVALUE for node in nodes.walk(others)):
         return residuals
-    densities = [terms.slopes(lambda _: 0.0, {EIGENVALUE.value: DROWNING}) for terms in system.batches]
+    densities = [terms.slopes(lambda _: 0.0, at_eigenvalue(DROWNING)) for terms in system.batches]
     holders = {
         (e, j) for e, law in enumerate(laws.laws) for j, _, slope in law.slopes() if "parameter" in slope.ops
     }
@@ -85,6 +85,31 @@ def nearest_modes(
                 return found
         block = found.states
     return found
+
+
+def of_complex_unknowns(modes: Modes, system: System) -> Modes:
+    """Half as many, with complex states x - iJx, where J multiplies the unknowns of a real state x by i.
+
+    With a complex shift, each eigenvalue of the real system is one of a conjugate pair, whose states are x and ±Jx.
+    That sign tells which of the two is the complex problem's.
+    """
+    count = len(modes.gaps) // 2
+    first = np.flatnonzero(modes.gaps.imag <= 0)[:count]
+    second = np.minimum(first + 1, len(modes.gaps) - 1)
+    unknowns = system.equations.laws.setting.count
+    x, y = (system.parts(modes.states[own])[0][:, :, :unknowns] for own in (first, second))
+    turns = (x[:, :, ::2] * y[:, :, 1::2] - x[:, :, 1::2] * y[:, :, ::2]).sum(
+        axis=(2, 3)
+    ) @ system.space.volumes
+    signs = np.where(turns < 0, -1.0, 1.0)
+    gaps = modes.gaps[first].real + 1j * signs * modes.gaps[first].imag
+    residuals = np.where(gaps.imag == 0, np.maximum(modes.residuals[first], 1.0), modes.residuals[first])
+    return Modes(gaps, modes.states[first] - 1j * signs[:, None] * modes.states[second], residuals)
+
+
+def real_states(states: Array) -> Array:
+    """Of complex ones, each x and then each Jx."""
+    return np.vstack([states.real, -states.imag]) if np.iscomplexobj(states) else states
 
 
 def _orthonormal(block: Array, basis: Array, weights: Array) -> Array:

@@ -28,6 +28,9 @@ class Coefficients:
 
     stiffness: Array  # (cells, e, axis)
     drift: Array  # (cells, e, j, axis): the skew part of the first-order terms
+    outside_flux: (
+        Array  # (cells, e, axis): whether an unknown's own drift is in its source, and not all in its flux
+    )
     drift_range: Array  # (cells, e, axis): how far an unknown's own drift strays from that mean
     reaction: Array  # (cells, e, j)
     symbols: Array  # (cells, e, 3, axis): the factors on 1, k² and k⁴, for a wave of its own unknown along the axis
@@ -59,7 +62,7 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
     count, n, dim, lengths = len(batch.cells), space.unknowns, space.dim, np.abs(space.frame.scale)
     stiffness, drift_range = np.zeros((2, count, n, dim))
     reaction, magnitudes = np.zeros((2, count, n, n))
-    symbols = np.zeros((count, n, 3, dim))
+    symbols, outside_flux = np.zeros((count, n, 3, dim)), np.zeros((count, n, dim), bool)
     drift, speeds = np.zeros((count, n, n, dim)), dict[tuple[int, int, int], Array]()
 
     def mean(values: Array) -> Array:
@@ -75,6 +78,7 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
         if not every:
             reaction[:, e, j] = mean(slope)
         elif len(every) == 1:
+            outside_flux[:, e, every[0]] |= (j != e or not part) & slope.any(axis=1)
             speeds[e, j, every[0]] = speeds.get((e, j, every[0]), 0.0) + (-slope if part else slope)
         elif part and j == e and every == (part - 1,) * 2:
             stiffness[:, e, part - 1] = mean(slope)
@@ -82,7 +86,7 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
         drift[:, e, j, axis] = mean(speed)
         if e == j:
             drift_range[:, e, axis] = np.abs(speed - mean(speed)[:, None]).max(axis=1)
-    return stiffness, drift, drift_range, reaction, symbols, magnitudes
+    return stiffness, drift, outside_flux, drift_range, reaction, symbols, magnitudes
 
 
 class Penalties:
@@ -107,6 +111,25 @@ class Penalties:
         self.by_half[:-2][is_real] = self.across(
             cells[is_real], space.facings[:-2][is_real], stiffer[is_real]
         )
+        if (orders == 1).any() and np.ptp(space.mesh.materials):
+            self.by_half[:-2][self._upwind_of_jumps()] *= LEAST_SPEED
+
+    def _upwind_of_jumps(self) -> Array:
+        """(halves, unknowns). What is conserved and does not diffuse jumps where its speed does. Only the cell
+        downwind may then be tied to the face."""
+        space, own, faces = self.space, self.coefficients, self.space.mesh.faces
+        sides, normals = space.mesh.sides, faces.normals / space.frame.scale
+        drift = own.drift.diagonal(axis1=1, axis2=2)[sides[faces.owners]]
+        ways = np.sign(np.einsum("nsdj,nd->nsj", drift, normals))
+        is_forward, is_back = (
+            np.logical_and.reduceat((ways == way).all(axis=1), faces.starts) for way in (1, -1)
+        )
+        is_crossed = np.logical_or.reduceat(np.abs(faces.normals) > ALONG, faces.starts)[:, None, None]
+        is_tied = (own.outside_flux[sides] & is_crossed) | (own.stiffness[sides] > 0)
+        is_plain = ~is_tied.any(axis=(1, 3)) & (self._orders == 1)
+        is_plain &= np.diff(space.mesh.materials[sides], axis=1) != 0
+        found = np.stack([is_forward, is_back], axis=1) & is_plain[:, None]
+        return found[space.slot_faces].reshape(-1, len(self._orders))
 
     def steepness(self, cells: Array, facings: Array) -> Array:
         """The penalty for a unit stiffness. `facings` are the outer products of the normals, (n, d, d)."""

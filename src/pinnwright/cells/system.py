@@ -16,6 +16,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local, Residual
 from pinnwright.cells.borders import PointCondition, border_of
 from pinnwright.cells.factor import Factor
+from pinnwright.cells.functionals import OFF_FACE, Functional, Quadrature
 from pinnwright.cells.joins import Join, facings_of, surfaces_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.penalties import Coefficients, Penalties
@@ -24,12 +25,12 @@ from pinnwright.cells.space import Batch, CutBases, Space, transposed
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Partial
+from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.nonlocal_terms import leaves_in
+from pinnwright.language.perturbations import STEP
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.law import HUGE, SHIFT, VISCOSITY
-
-OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
 
 
 class Equations:
@@ -71,6 +72,8 @@ class Equations:
         leaves = nodes.occurrences("u", elsewhere + [own.node for own in laws.conditions])
         leaves += [leaf for leaf in nodes.occurrences("u", laws.roots) if leaf.value.axes]
         self.has_rates_on_faces = any(leaf.value.unknown < 0 for leaf in leaves)
+        leaves = leaves_in(laws.roots + elsewhere + [own.node for own in laws.conditions])
+        self.nonlocal_terms = {leaf: Functional.of(leaf.value, laws.setting) for leaf in leaves}
         self.divisors = Terms(divisors_of(laws.roots), frame)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
@@ -157,11 +160,31 @@ class System:
             found.append(Join(self.space, self.equations.laws, face, own))
         return found
 
+    @cached_property
+    def _nonlocal_terms(self) -> dict[Node, Quadrature]:
+        return {leaf: own.on(self.space, self.batches) for leaf, own in self.equations.nonlocal_terms.items()}
+
     def parameters_of(self, state: Array) -> Parameters:
-        border = self.parts(state)[2]
-        return self.parameters | dict(
+        """Its own, the unknowns of the border, and the value of each nonlocal term with any nudge that it is given."""
+        on_cells, _, border = self.parts(state)
+        found = self.parameters | dict(
             enumerate(np.moveaxis(border, -1, 0)[..., None, None] if state.ndim > 1 else border)
         )
+        for leaf, own in self._nonlocal_terms.items():
+            found[leaf] = own.value(on_cells, found) + found.get(leaf, 0.0)
+        return found
+
+    def slopes_of(self, functional: Quadrature, state: Array) -> Array:
+        found = np.zeros(self.size)
+        self.parts(found)[0][:] = functional.slopes(self.parts(state)[0], self.parameters_of(state))
+        return found
+
+    def _nudged(self, leaf: Node, state: Array) -> Array:
+        """The residual's derivative by the value of a nonlocal term."""
+        self.parameters[leaf] = 1j * STEP
+        found = self.residual(state + 0j).imag / STEP
+        del self.parameters[leaf]
+        return found
 
     def set_rate(self, rate: Array) -> None:
         """The derivative in time of the states that are given next."""
@@ -274,9 +297,9 @@ class System:
         return self.factored(state, self.blocks(state))
 
     def factored(self, state: Array, blocks: Iterator[tuple[Batch, Array]]) -> Inverse:
-        if not (border := self.border).size:
+        if not ((border := self.border).size or self._nonlocal_terms):
             none = np.zeros((0, self.size))
-            return Inverse(self, Factor(self.space, blocks), none, none, np.zeros(0))
+            return Inverse(self, Factor(self.space, blocks), none, none)
         pins, springs = self._pins(), list[float]()
         factor = Factor(self.space, self._pinned(blocks, pins, springs))
         on_pins = np.zeros((len(pins), self.size))
@@ -286,7 +309,11 @@ class System:
         here = self.residual(state) if len(steps) else 0.0
         columns = [(self.residual(state + step) - here) / HUGE for step in steps]
         columns += [*self._loads(rows), *(-on_pins * np.array(springs)[:, None])]
-        return Inverse(self, factor, np.vstack([rows, on_pins]), np.array(columns), np.ones(len(pins)))
+        columns += [self._nudged(leaf, state) for leaf in self._nonlocal_terms]
+        rows = np.vstack(
+            [rows, on_pins, *(self.slopes_of(own, state) for own in self._nonlocal_terms.values())]
+        )
+        return Inverse(self, factor, rows, np.array(columns))
 
     def _pins(self) -> Array:
         """(k, 3): the largest cell, each unknown, and each of the polynomials of degree up to one."""
@@ -374,11 +401,13 @@ class Inverse:
 
     The matrix without its border may be singular, as it is with a free mode. So the factor is of one in which springs
     hold a few coefficients, and the border has a further row and column for each, which take that spring away again.
+    A nonlocal term adds the product of a column and a row to the matrix, and is dealt with in the same way.
     """
 
-    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array, pins: Array):
+    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array):
         self.system, self.factor, self._border = system, factor, (rows, columns)
-        self._corner = np.diag(np.append(np.zeros(system.border.size), pins))
+        self._corner = np.diag(1.0 * (np.arange(len(rows)) >= system.border.size))
+        self._corner[: system.border.size] -= system.parts(columns)[2].T
         self._solved: dict[bool, tuple[Array, Array]] = {}
 
     def _inner(self, loads: Array, transpose: bool) -> Array:
@@ -398,16 +427,20 @@ class Inverse:
         stack = np.atleast_2d(loads)
         found = self._inner(stack, transpose)
         rows, columns = self._border[::-1] if transpose else self._border
-        if count := self.system.border.size:
+        if len(rows):
+            count, first = self.system.border.size, self.system.size - self.system.border.size
             if transpose not in self._solved:
                 responses = self._inner(columns, transpose)
-                self._solved[transpose] = responses, rows @ responses.T + self._corner
+                self._solved[transpose] = (
+                    responses,
+                    rows @ responses.T + (self._corner.T if transpose else self._corner),
+                )
             responses, complement = self._solved[transpose]
             misses = rows @ found.T
-            misses[:count] -= stack[:, -count:].T
+            misses[:count] -= stack[:, first:].T
             amounts = _solved(complement, misses).T
             found -= amounts @ responses
-            found[:, -count:] = amounts[:, :count]
+            found[:, first:] = amounts[:, :count]
         return found.reshape(loads.shape)
 
 

@@ -17,7 +17,7 @@ from pinnwright.language.calculus import variations
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.perturbations import stepped, unperturbed
-from pinnwright.problem.law import SHIFT
+from pinnwright.problem.law import SHIFT, parameter
 from pinnwright.problem.setting import Frame
 
 Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
@@ -40,9 +40,16 @@ def data_in(roots: Sequence[Node]) -> list[Node]:
     return found
 
 
+def _with_parameters(root: Node) -> Node:
+    """The value of each nonlocal leaf is given, under the leaf itself."""
+    leaves = nodes.occurrences("nonlocal", [root]) if "nonlocal" in root.ops else []
+    return nodes.substitute(root, {leaf: parameter(leaf) for leaf in leaves}) if leaves else root
+
+
 class Terms:
     def __init__(self, roots: Sequence[Node], frame: Frame, stored: Mapping[int, Node] | None = None):
         """The slopes of some roots also hold those of the rate of a `stored` quantity, which their values lack."""
+        roots = [_with_parameters(root) for root in roots]
         slopes: dict[tuple[int, Partial], Node] = {}
         for i, quantity in (stored or {}).items():
             slopes |= {(i, partial): slope * SHIFT for partial, slope in variations(quantity).items()}

@@ -150,8 +150,13 @@ class DataAudit:
                     [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim],
                 )
             )
+        terms = [leaf.value for leaf in equations.nonlocal_terms]
+        inside.append(
+            ("a nonlocal term", [term.integrand for term in terms if term.kind in ("integral", "mean")])
+        )
         self._inside = {node: text for text, roots in inside for node in sharp_data(roots)}
-        self._on_walls = [sharp_data([own.node]) for own in self.boundary.conditions]
+        along = [term.integrand for term in terms if term.kind == "boundary_integral"]
+        self._on_walls = [sharp_data([own.node, *along]) for own in self.boundary.conditions]
         calls = [
             node
             for _, roots in inside

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -67,7 +68,16 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
     solve.add_argument(
         "--plot-kind",
-        choices=["solution", "snapshots", "deformed", "residual", "cells", "history", "readings"],
+        choices=[
+            "solution",
+            "snapshots",
+            "deformed",
+            "residual",
+            "cells",
+            "history",
+            "readings",
+            "functions",
+        ],
         default="solution",
         help="what --plot draws",
     )
@@ -90,6 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8 in any locale. A terminal keeps its own encoding, which may have no ±.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it keeps what is finished
     try:
         status = options.run(options)
         sys.stdout.flush()
@@ -105,4 +116,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return PIPE_CLOSED
         print(f"pinnwright: Cannot write the output: {error.strerror or error}.", file=sys.stderr)
         return REFUSED
+    finally:
+        signal.signal(signal.SIGTERM, before)
     return status

@@ -103,6 +103,10 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
         check_columns(problem.setting, _shown(options))
     if options.plot_kind == "readings" and not problem.readings:
         raise ProblemError("The plot `readings` needs a problem with [[measured]].")
+    if options.plot_kind == "functions" and not any(
+        isinstance(own, dict) for own in problem.stated.find.values()
+    ):
+        raise ProblemError("The plot `functions` needs an unknown function under [find].")
     if options.plot:
         from pinnwright.results.pictures import check_picture
 

@@ -1,6 +1,7 @@
 """How a problem was understood, in words."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -82,11 +83,17 @@ def _conditions(problem: Problem) -> list[str]:
     return lines
 
 
+def _sought(name: str, given: Any) -> str:
+    if isinstance(given, dict):
+        return f"{name}({', '.join(given['of'])}), from {given['start']:g}"
+    return f"{name}, from {given:g}"
+
+
 def describe(problem: Problem) -> list[str]:
     setting, spec = problem.setting, problem.spec
     rows = _equation_rows(problem) + _domain_rows(problem)
     rows += [("condition", line) for line in _conditions(problem)]
-    rows += [("find", f"{name}, from {start:g}") for name, start in problem.stated.find.items()]
+    rows += [("find", _sought(name, own)) for name, own in problem.stated.find.items()]
     rows += [("measured", f"{own.quantity}  ({len(own.values)} readings)") for own in problem.readings]
     rows += [("data", f"{name}  ({len(sheet.values)} rows)") for name, sheet in setting.sheets.items()]
     rows += [("question", f"{name} = {text}") for name, text in spec.ask.items()]

@@ -21,6 +21,7 @@ NOTICEABLE = 1e-3  # of the integral's size: a smaller difference there is no si
 FEW_PANELS = 16  # on a curve, fewer are split twice more, since a call costs more than its points
 REPLICATES = 8  # independent scrambles, whose spread gives the error
 QMC_POINTS = 2**12
+QMC_SHARE, QMC_MOST = 0.25, 64  # a mask that keeps less than this share has more points, up to so many times
 QMC_IN_A_PANEL = 16  # at least
 STUDENT = 5.4  # Student's t for 7 degrees of freedom at 99.9%
 
@@ -85,7 +86,11 @@ def _quasi_monte_carlo(integrand: Integrand, panels: Panels) -> tuple[Array, flo
     from scipy.stats import qmc
 
     volume = panels.size.prod(axis=1)
-    counts = 2 ** np.ceil(np.log2(np.maximum(QMC_POINTS * volume, QMC_IN_A_PANEL))).astype(int)
+    share = np.mean(panels.place(np.random.default_rng(0).random((QMC_POINTS, panels.patch.dim))).density > 0)
+    more = (
+        1.0 if clock.is_late() or panels.patch.dim > 3 else np.clip(QMC_SHARE / (share + 1e-9), 1, QMC_MOST)
+    )
+    counts = 2 ** np.ceil(np.log2(np.maximum(more * QMC_POINTS * volume, QMC_IN_A_PANEL))).astype(int)
     panel, rank = numbered(counts)
     estimates = []
     for seed in range(REPLICATES):

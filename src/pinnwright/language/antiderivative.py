@@ -92,7 +92,7 @@ def antiderivative(node: Node, leaf: Node) -> Node | None:
     if node.degree == 1:  # the trapezoidal rule is exact
         return (node + nodes.substitute(node, {leaf: ZERO})) * leaf / 2
     alone = nodes.substitute(node, {leaf: nodes.make("mark")})
-    if not alone.free and alone.ops.isdisjoint({"parameter", "perturbation", "normal"}):
+    if not alone.free and alone.ops.isdisjoint({"parameter", "perturbation", "nonlocal", "normal"}):
         bends = _bends(node, leaf)
         integrand = nodes.substitute(node, {leaf: nodes.coordinate(0)})
         return None if bends is None else nodes.make("call", [leaf], (Antiderivative(integrand, bends), ()))

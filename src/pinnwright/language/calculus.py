@@ -94,6 +94,8 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
         )
     if op in CHOICES:
         return choose("where", args[0], derivative(args[1], axis), derivative(args[2], axis))
+    if (op == "at" and axis in dict(node.value)) or (op == "integral" and axis < node.value[2]):
+        return ZERO
     if op in ("at", "integral", "search"):
         raise ProblemError("a value or an integral cannot be differentiated. Write u_x(...) for a slope.")
     moving = [(i, derivative(arg, axis)) for i, arg in enumerate(args) if arg.depends_on(axis)]

@@ -63,7 +63,7 @@ def _of_mode(scope: Namespace, node: Node, mode: float) -> Node:
     """With the unknowns of the first mode, which is meant where none is named, made those of another."""
     if mode not in range(scope.modes):
         raise ProblemError(f"`mode` is a whole number from 0 to {scope.modes - 1}, one less than `count`.")
-    count, changes = len(scope.unknowns), {}
+    count, changes = len(scope.unknowns) * (1 + scope.is_complex), {}
     for leaf in nodes.occurrences("u", [node]):
         if leaf.value.unknown < count:
             changes[leaf] = nodes.unknown(leaf.value.axes, leaf.value.unknown + count * int(mode))

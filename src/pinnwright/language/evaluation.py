@@ -14,6 +14,7 @@ from pinnwright import clock
 from pinnwright.arrays import Array, namespace
 from pinnwright.language.nodes import CHOICES, COMPARISONS, FUNCTIONS, Node, implementation, walk
 
+ANY_VALUE = 0.7390851  # of a nonlocal term, before there is a solution. No formula vanishes there by chance
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 
 _REAL = frozenset(
@@ -108,6 +109,8 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return xp.clip(xp.floor(args[0]), *value)  # outside the domain it has no steps that were not listed
     if op in ("delta", "perturbation"):
         return np.float64(0)
+    if op == "nonlocal":
+        return np.float64(ANY_VALUE)
     if op == "level":
         each = _at_each_point(args, points, xp)
         return value.level(xp.stack([own.ravel() for own in each], axis=1)).reshape(each[0].shape)

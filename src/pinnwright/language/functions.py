@@ -15,6 +15,7 @@ from pinnwright.language.allowance import OPERAND, spend
 from pinnwright.language.complexes import conjugate, is_complex, parts_of
 from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compare, multiply
 
+MOST_ROWS = 6  # of a matrix whose determinant is written out, with a term for each permutation
 Value = Any  # a Node, an array of nodes, a Shape, a Sheet or a file's name
 
 
@@ -114,11 +115,36 @@ def _where(condition: Value, yes: Value, no: Value) -> Value:
     return elementwise(one, condition, numeric(yes), numeric(no), convert=False)
 
 
-def _trace(matrix: Value) -> Node:
+def _square(matrix: Value, most_rows: float = np.inf) -> np.ndarray:
     matrix = of_rank(matrix, 2)
     if len(matrix) != len(matrix.T):
         raise ProblemError("it needs a square matrix.")
-    return add(matrix.diagonal())
+    if len(matrix) > most_rows:
+        raise ProblemError(f"the matrix has {len(matrix)} rows, over the limit of {most_rows}.")
+    return matrix
+
+
+def _cofactor(matrix: np.ndarray, row: int, column: int) -> Node:
+    return _determinant(np.delete(np.delete(matrix, row, 0), column, 1)) * (-1) ** (row + column)
+
+
+def _determinant(matrix: np.ndarray) -> Node:
+    return add(own * _cofactor(matrix, 0, j) for j, own in enumerate(matrix[0])) if len(matrix) else ONE
+
+
+def _inverse(matrix: Value) -> np.ndarray:
+    matrix = _square(matrix, MOST_ROWS)
+    determinant, each = _determinant(matrix), range(len(matrix))
+    return np.array([[_cofactor(matrix, j, i) / determinant for j in each] for i in each])
+
+
+def _cross(left: Value, right: Value) -> Value:
+    """In the plane it is a number."""
+    left, right = of_rank(left, 1), of_rank(right, 1)
+    if len(left) != len(right) or len(left) not in (2, 3):
+        raise ProblemError("it needs two vectors of two components each, or of three.")
+    turns = np.outer(left, right) - np.outer(right, left)
+    return turns[0, 1] if len(left) == 2 else turns[[1, 2, 0], [2, 0, 1]]
 
 
 def _size(node: Node) -> Node:
@@ -181,12 +207,16 @@ ALGEBRA: dict[str, Callable[..., Value]] = {
     "prod": lambda vector: product(*_components(vector)),
     "dot": matmul,
     "norm": _norm,
-    "trace": _trace,
+    "trace": lambda matrix: add(_square(matrix).diagonal()),
+    "det": lambda matrix: _determinant(_square(matrix, MOST_ROWS)),
+    "inv": _inverse,
+    "cross": _cross,
+    "log10": _one_argument(lambda a: nodes.function("log", a) / np.log(10)),
     "transpose": lambda matrix: of_rank(matrix, 2).T,
     "real": _one_argument(lambda a: parts_of(a).real),
     "imag": _one_argument(lambda a: parts_of(a).imag),
     "conj": _one_argument(conjugate),
     "arg": _one_argument(lambda a: parts_of(a).angle),
-    "delta": _one_argument(_delta),
+    "delta": lambda level: product(*map(_delta, _components(level))),
     "jump": _one_argument(_jump),
 }

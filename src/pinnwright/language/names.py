@@ -14,6 +14,7 @@ CALLABLES = (*ALGEBRA, "floor", "mod", *SHAPES, *READERS, *QUESTIONS, *VectorCal
 # In a call, these give way to a user's name of the same spelling.
 YIELDING = frozenset(
     {"transpose", "real", "imag", "conj", "arg", "curl", "delta", "jump", "floor", "mod"}
+    | {"det", "inv", "cross", "log10"}
     | {"segment", "cylinder", "extrude", "move", "repeat", "rotate"}
 )
 OTHER_SPELLINGS = {"e": "exp(1)", "ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}

@@ -79,7 +79,7 @@ class Namespace(ABC):
         if name in self.let:
             return self._let(name)
         if name == self.eigenvalue:
-            return np.array([make("eigenvalue", value=mode) for mode in range(self.modes)])
+            return np.array([eigenvalue(mode, self.is_complex) for mode in range(self.modes)])
         if name in ("pi", "π"):
             return nodes.number(math.pi)
         if name in self.axes:
@@ -140,6 +140,12 @@ class Namespace(ABC):
         shape = PythonFunction(name, given).whole(self.example).shape[1:]
         calls = [make("call", where, (PythonFunction(name, given, index), ())) for index in np.ndindex(shape)]
         return np.array(calls).reshape(shape)[()]
+
+
+def eigenvalue(mode: int, is_complex: bool) -> nodes.Node:
+    """The leaf of an imaginary part has the number -1 - mode."""
+    real = make("eigenvalue", value=mode)
+    return real + nodes.IMAGINARY * make("eigenvalue", value=~mode) if is_complex else real
 
 
 def is_array_of_unknowns(value: Value) -> bool:

@@ -42,14 +42,20 @@ def question(name: str, args: list[Value], place: Place, space: VectorCalculus) 
         raise ProblemError(f"{name} cannot take {len(args)} arguments.")
     integrand = scalar(args[0])
     if name == "boundary_integral":
-        return make("integral", [integrand * space.measure, surface_test(args[1], space)], (name, place))
+        return make(
+            "integral", [integrand * space.measure, surface_test(args[1], space)], (name, place, space.dim)
+        )
     if name not in ("integral", "mean"):
         return make("search", [integrand - (scalar(args[1]) if args[1:] else 0), TRUE], (name, place))
     part = TRUE if len(args) == 1 else _volume_test(args[1], space)
     if part is TRUE and space.measure is ONE:
-        return make("integral", [integrand, TRUE], (name, place))
+        return make("integral", [integrand, TRUE], (name, place, space.dim))
     total, volume = (
-        make("integral", [choose("where", part, own * space.measure, ZERO), part], ("integral", place))
+        make(
+            "integral",
+            [choose("where", part, own * space.measure, ZERO), part],
+            ("integral", place, space.dim),
+        )
         for own in (integrand, ONE)
     )
     return total / volume if name == "mean" else total

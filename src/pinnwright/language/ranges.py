@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.language.evaluation import ANY_VALUE
 from pinnwright.language.nodes import CHOICES, COMPARISONS, TESTS, Node, implementation, walk
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
@@ -67,6 +68,8 @@ def _step(node: Node, args: list[Range]) -> Range:
         return Range(np.float64(node.value), np.float64(node.value))
     if op == "perturbation":
         return Range(np.float64(0), np.float64(0))
+    if op == "nonlocal":
+        return Range(np.float64(ANY_VALUE), np.float64(ANY_VALUE))
     if op == "+":
         return Range(sum(arg.low for arg in args), sum(arg.high for arg in args))
     if op == "*":

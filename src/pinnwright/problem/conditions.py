@@ -15,10 +15,12 @@ from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import FALSE, TRUE, Node, coordinate
+from pinnwright.language.nonlocal_terms import with_leaves
 from pinnwright.language.syntax import normal_name, parse_condition
 from pinnwright.language.tests import holds, levels_of
 from pinnwright.problem.deltas import Core, spread
 from pinnwright.problem.forms import Form, differences
+from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.setting import Frame, Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
@@ -125,18 +127,17 @@ def _read(text: str, setting: Setting) -> list[Condition]:
 
 def _placed(text: str, node: Node, test: Node, word: str | None, setting: Setting) -> Condition:
     """`word` is the one before its part."""
-    if (
-        test.degree
-        or not test.ops.isdisjoint({"dirac", "jump"})
-        or not (node.ops | test.ops).isdisjoint({"integral", "search"})
-    ):
+    if test.degree or not test.ops.isdisjoint({"dirac", "jump", "integral", "search"}):
         raise ProblemError(f"In {quote(text)}: an integral, or a test on the unknown, is not allowed here.")
     if "jump" in node.ops:
+        if not node.ops.isdisjoint({"integral", "search"}):
+            raise ProblemError(f"In {quote(text)}: an integral is not allowed beside `jump`.")
         return Condition(text, "inner", node, setting.frame, test)
-    if "at" in node.ops:
-        node, location = _located(node, text)
-        if len(location) == setting.dim and not _is_an_end(location, setting):
-            return _point(text, node, location, setting, qualified=word is not None)
+    node, location = _located(node, setting)
+    node = checked_leaves(node, text, setting)
+    if len(location) == setting.dim and not _is_an_end(location, setting):
+        return _point(text, node, location, setting, qualified=word is not None)
+    if location:
         tests = [nodes.compare("==", coordinate(axis) - value) for axis, value in location.items()]
         test = nodes.logic("and", [test, *tests])
     parts = test.args if test.op == "and" else [test]
@@ -151,21 +152,24 @@ def _periodic(text: str, axis: int, setting: Setting) -> Condition:
     return Condition(text, "periodic", nodes.ZERO, setting.frame, test, (axis,))
 
 
-def _located(node: Node, text: str) -> tuple[Node, dict[int, float]]:
-    """An equation such as u(0) + u_x(0) = 1, as an equation and the place where it holds."""
+def _located(node: Node, setting: Setting) -> tuple[Node, dict[int, float]]:
+    """An equation such as u(0) + u_x(0) = 1, as an equation and the place where it holds.
+
+    Of several places that is the first on the boundary. It is none if an unknown also stands bare.
+    """
+    if "at" not in node.ops or with_leaves(node).degree:
+        return node, {}
     marks = nodes.occurrences("at", [node])
-    rest = nodes.substitute(node, dict.fromkeys(marks, nodes.ZERO))
-    if len({mark.value for mark in marks}) > 1 or rest.degree:
-        raise ProblemError(
-            f"In {quote(text)}: values at different places are not allowed in one condition. "
-            "To join opposite sides, write `periodic in x`."
-        )
-    return nodes.substitute(node, {mark: mark.args[0] for mark in marks}), dict(marks[0].value)
+    places = [dict(mark.value) for mark in marks]
+    place = min(places, key=lambda own: len(own) == setting.dim and not _is_an_end(own, setting))
+    own = {mark: mark.args[0] for mark in marks if dict(mark.value) == place}
+    found = nodes.substitute(node, own)
+    return (found, place) if with_leaves(found).degree else (node, {})
 
 
 def _is_an_end(location: dict[int, float], setting: Setting) -> bool:
     """In one dimension, u(0) = 1 is the usual way to write a boundary condition."""
-    if setting.dim > 1 or setting.is_torus:
+    if setting.dim > 1 or setting.is_torus or any(map(PERIODIC.fullmatch, setting.spec.conditions)):
         return False
     point = setting.frame.to_unit(np.array([[location[0]]]))
     return bool(abs(setting.body.shape.level(point)[0]) < NEAR)
@@ -181,6 +185,8 @@ def _point(text: str, node: Node, location: dict[int, float], setting: Setting, 
 
 
 def _initial(text: str, node: Node, test: Node, setting: Setting) -> Condition:
+    if "nonlocal" in node.ops:
+        raise ProblemError(f"In {quote(text)}: an integral is not allowed in initial data. Write its value.")
     if test.op != "==" or "normal" in node.ops:
         raise ProblemError(
             f"In {quote(text)}: initial data hold on the whole domain, so a part or a normal is not allowed. "

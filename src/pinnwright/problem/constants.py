@@ -14,6 +14,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.language.complexes import is_complex
 from pinnwright.language.functions import constant, pointwise, scalar
 from pinnwright.language.nodes import Node
+from pinnwright.language.nonlocal_terms import with_leaves
 from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.mentions import names_used, pieces_of
 from pinnwright.problem.setting import Setting
@@ -75,6 +76,11 @@ def forward(stated: Spec, read: Reader) -> tuple[Spec, dict[str, float], dict[st
     plain = [text for text in spec.conditions if _as_question(text)]
     extra = [text for text in plain if names_used(spec, [text]) & INTEGRALS]
     wanted = 0 if stated.measured else len(stated.find)
+    if extra:
+        setting = Setting.of(spec, read)
+        extra = [text for text in extra if not any(with_leaves(own).degree for own in _sides(setting, text))]
+        if len(extra) > wanted:  # one that holds a value at a point then holds there
+            extra = [text for text in extra if not _is_at_a_point(setting, text)]
     if len(extra) != wanted:
         setting = Setting.of(spec, read)
         at_points = [text for text in plain if text not in extra and _is_at_a_point(setting, text)]
@@ -103,9 +109,13 @@ def _check_coordinates(stated: Spec, setting: Setting) -> None:
                 )
 
 
+def _sides(setting: Setting, text: str) -> list[Node]:
+    sides = (np.ravel(setting.scope.build(side)) for side in pieces_of(text)[0].parts)
+    return [own for side in sides for own in side if isinstance(own, Node)]
+
+
 def _is_at_a_point(setting: Setting, text: str) -> bool:
-    sides = (setting.scope.build(side) for side in pieces_of(text)[0].parts)
-    return any(isinstance(side, Node) and "at" in side.ops for side in sides)
+    return any("at" in side.ops for side in _sides(setting, text))
 
 
 def _pinned(

@@ -1,5 +1,5 @@
-"""A statement that is not one real linear equation of order two: it is nonlinear, a system, complex, or of a higher
-order. Newton's method solves it, on cells."""
+"""A statement that is not one real linear equation of order two: it is nonlinear, nonlocal, a system, complex, or of a
+higher order. Newton's method solves it, on cells."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
+from pinnwright.language.nonlocal_terms import Nonlocal, degree_of, leaves_in
 from pinnwright.problem.conditions import (
     Boundary,
     Condition,
@@ -22,7 +23,6 @@ from pinnwright.problem.conditions import (
 from pinnwright.problem.contacts import read_contacts
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import Form
-from pinnwright.problem.refusals import refuse_nonlocal_terms
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.structure import Structure
@@ -49,10 +49,7 @@ class Coupled:
     def _read(self, setting: Setting) -> None:
         self.setting = setting
         self.time = setting.time_axis
-        self.equations: list[Form] = []
-        for text, own in read_equations(setting):
-            refuse_nonlocal_terms(own.node, text)
-            self.equations.append(Form(own.node, text, setting.frame))
+        self.equations = [Form(own.node, text, setting.frame) for text, own in read_equations(setting)]
         self.conditions = read_conditions(setting)
         if setting.is_ordinary:
             self.conditions = list(map(self._as_initial, self.conditions))
@@ -101,6 +98,7 @@ class Coupled:
             "nonlinear": not self.is_linear,
             "a system": len(self.setting.spec.unknowns) > 1,
             "complex": self.setting.scope.is_complex,
+            "nonlocal": bool(self.nonlocal_terms),
             "of a higher order": any(form.order > 2 for form in self.equations),
             "without a domain": self.setting.is_ordinary,
         }
@@ -122,7 +120,13 @@ class Coupled:
     @property
     def is_linear(self) -> bool:
         every = [form.node for form in self.forms] + [contact.node for contact in self.contacts]
-        return all(node.degree < nodes.NONLINEAR for node in every)
+        return all(
+            (degree_of(own) if "nonlocal" in own.ops else own.degree) < nodes.NONLINEAR for own in every
+        )
+
+    @property
+    def nonlocal_terms(self) -> list[Nonlocal]:
+        return [leaf.value for leaf in leaves_in(form.node for form in self.forms)]
 
     @cached_property
     def guess(self) -> list[Node] | None:

@@ -24,7 +24,7 @@ from pinnwright.problem.forms import (
     smooth_part,
     zeroth_order,
 )
-from pinnwright.problem.refusals import refuse_nonlocal_terms
+from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
@@ -44,6 +44,8 @@ def read_equations(setting: Setting) -> list[tuple[str, Spread]]:
                 raise ProblemError(
                     f"In {quote(text)}: `jump` is allowed only in a condition, as in `jump(u) = 1 on x == 0`."
                 )
+            if "normal" in (node := checked_leaves(node, text, setting)).ops:
+                raise ProblemError(f"In {quote(text)}: `dn` and `normal` are not allowed in the equation.")
             found.append((text, spread(node * setting.space.measure, text, setting)))
     return found
 
@@ -55,7 +57,6 @@ class Equation:
         self.node, *others = [own.node for _, own in read_equations(setting)] if node is None else [node]
         if others or self.node.degree == NONLINEAR or order_of([self.node]) > 2:
             raise NotPlain
-        refuse_nonlocal_terms(self.node, self.text)
         self.form = Form(self.node, self.text, setting.frame)
         if self.form.order < 1:
             raise ProblemError(

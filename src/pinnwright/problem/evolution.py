@@ -17,6 +17,7 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import expanded, linear_parts, variations, with_unknowns
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.nonlocal_terms import with_integrands
 from pinnwright.language.perturbations import STEP, Directions, stepped
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.coupled import Coupled
@@ -49,6 +50,7 @@ class Evolution:
         self.formulas = [  # in the user's own terms, with the strengths of sheets apart
             (text, expanded(own)) for text, node in equations for own in linear_parts(node, "sheet").values()
         ]
+        self.formulas += [("a nonlocal term", term.integrand) for term in problem.nonlocal_terms]
         self.equations = [(text, self.in_space(node)) for text, node in equations]
         self._typed: dict[Node, Typed] = {}
         self._marked = [(text, self.in_space(self._with_markers(node))) for text, node in equations]
@@ -66,7 +68,9 @@ class Evolution:
         for part in nodes.occurrences("derivative", [node]):
             quantity = part.args[0]
             leaves = nodes.occurrences("u", [quantity])
-            is_plain = quantity.ops.isdisjoint({"derivative", "sheet"}) and not nodes.order_of(leaves)
+            is_plain = quantity.ops.isdisjoint({"derivative", "sheet", "nonlocal"}) and not nodes.order_of(
+                leaves
+            )
             is_steady = nodes.coordinate(self.time) not in set(nodes.walk([quantity]))
             if part.value == self.time and quantity.degree == nodes.NONLINEAR and is_plain and is_steady:
                 changes[part] = marker(len(self._typed))
@@ -77,6 +81,7 @@ class Evolution:
 
     def in_space(self, node: Node) -> Node:
         """With the parameter TIME for the coordinate, and rates for the derivatives along it."""
+        node = with_integrands(node, self.in_space) if "nonlocal" in node.ops else node
         in_time = (part for part in nodes.occurrences("derivative", [node]) if part.value == self.time)
         node = nodes.substitute(node, {part: expanded(part) for part in in_time})
         scale = float(self.frame.scale[-1])

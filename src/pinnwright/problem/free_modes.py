@@ -39,6 +39,7 @@ def free_modes(problem: Coupled, state: list[Node], walls: tuple[Array, Array, A
         rows.append(row.reshape(len(points), -1))
     on_sheets = (delta.args[0] for form in problem.equations for delta in deltas_of(form.node))
     felt = {j for flux in on_sheets for j, axes in variations(smooth_part(flux)) if not axes}
+    felt |= {j for term in problem.nonlocal_terms for j, axes in variations(term.integrand) if not axes}
     for j in felt.union(*(contact.levels_felt for contact in problem.contacts)):
         rows.append(np.kron(np.eye(count)[j], np.eye(1 + len(axes))))
     for condition in problem.placed("periodic"):

@@ -6,9 +6,10 @@ from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.geometry.outline import PROBE
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node, Partial, occurrences
+from pinnwright.language.nodes import Node, Partial, occurrences, order_of
 from pinnwright.language.sources import PythonFunction
-from pinnwright.problem.forms import smooth_part
+from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.forms import deltas_of, smooth_part
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
 from pinnwright.problem.statement import Statement
 
@@ -17,11 +18,11 @@ CHORDS = 4000  # along which a Python function is searched for a jump
 HALVINGS = 30  # of each, which leave a billionth of its length
 
 
-def across_jumps(problem: Statement, below: Array, above: Array) -> tuple[list[str], list[str]]:
+def across_jumps(problem: Statement | Coupled, below: Array, above: Array) -> tuple[list[str], list[str]]:
     """Doubts and notes about what jumps between pairs of the user's points, just either side of interfaces."""
     if not len(below):
         return [], []
-    equation, setting = problem.equation, problem.setting
+    setting = problem.setting
     doubts, notes = [], []
 
     def stand_in(_: str, partial: Partial) -> float:
@@ -34,18 +35,20 @@ def across_jumps(problem: Statement, below: Array, above: Array) -> tuple[list[s
         size = np.abs(program(problem.frame.to_user(setting.scatter(50)), stand_in)[0])
         return bool((np.abs(one - other) > JUMP * np.nanmedian(size)).any())
 
-    if any(map(jumps, equation.must_not_jump)):
+    if isinstance(problem, Statement) and any(map(jumps, problem.equation.must_not_jump)):
         doubts.append(
             "An expression that jumps is differentiated twice, or in time. Only a jump inside one "
             "divergence, as in div(k*grad(u)), has an interface condition here."
         )
-    second = [
-        c
-        for axes, c in equation.form.coefficients.items()
-        if len(axes) == 2 and max(axes) < setting.space_dim
-    ]
-    if not equation.has_flux and any(map(jumps, second)):
-        name = problem.spec.unknown
+    outside = (
+        (j, coefficient)
+        for form in (problem.equations if isinstance(problem, Coupled) else [problem.equation.form])
+        if not order_of(delta.args[0] for delta in deltas_of(form.node))
+        for (j, axes), coefficient in form.jacobian.items()
+        if len(axes) > 1 and max(axes) < setting.space_dim
+    )
+    if (j := next((j for j, coefficient in outside if jumps(coefficient)), None)) is not None:
+        name = setting.spec.unknowns[j // setting.parts]
         notes.append(
             f"A coefficient that jumps stands outside the divergence, as in k*laplace({name}), so the slope "
             f"is continuous and the flux is not. For two materials, div(k*grad({name})) was probably meant."

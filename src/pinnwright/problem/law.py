@@ -20,10 +20,16 @@ def parameter(name: object) -> Node:
 
 
 EIGENVALUE, LOAD = parameter("eigenvalue"), parameter("load")
+DAMPING = parameter("damping")  # the imaginary part of a complex eigenvalue
 TIME = parameter("time")  # in unit coordinates
 SHIFT = parameter("shift")  # a Jacobian takes each rate to change by this many times its unknown
 VISCOSITY = parameter("viscosity")  # that gives a shock a width
 SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
+
+
+def at_eigenvalue(value: complex) -> dict[object, float]:
+    """The parameters that stand for it."""
+    return {EIGENVALUE.value: value.real, DAMPING.value: value.imag}
 
 
 def rate_of(unknown: int, axes: tuple[int, ...] = ()) -> Node:

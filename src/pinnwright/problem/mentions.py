@@ -1,12 +1,15 @@
-"""The names that a problem's texts mention, read from their syntax before anything is built."""
+"""The names that a problem's texts mention, read from their syntax."""
 
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pinnwright.errors import ProblemError
+import numpy as np
+
+from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.language.syntax import Syntax, parse, parse_condition
 from pinnwright.problem.conditions import PERIODIC
+from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec, place_of
 from pinnwright.tables.dates import is_date
 
@@ -50,6 +53,31 @@ def refuse_misplaced_keys(spec: Spec) -> None:
             continue
         if not any(re.search(rf"\b{key}(?![A-Za-z0-9_])", text) for text in spec.formulas):
             raise ProblemError(f"`{key}` is misplaced under [let], where nothing uses it.{place_of(key)}")
+
+
+def refuse_misleading_notation(setting: Setting) -> None:
+    """What would be read otherwise than it is meant."""
+    spec, scope = setting.spec, setting.scope
+    for call in calls_in(spec, ["dot"]):
+        is_of_gradient = (
+            len(call.parts) == 2 and call.parts[1].kind == "call" and call.parts[1].value[0] == "grad"
+        )
+        if is_of_gradient and [np.ndim(scope.build(own)) for own in call.parts] == [1, 2]:
+            vector, gradient = (own.text for own in call.parts)
+            raise ProblemError(
+                f"{quote(call.text)} is ambiguous. For convection, as in (U·∇)U on paper, write "
+                f"{quote(f'{gradient} @ {vector}')}. For its transpose write {quote(f'{vector} @ {gradient}')}."
+            )
+    for axis, name in enumerate(setting.names[: setting.space_dim]):
+        alias = f"x{axis}"
+        if alias in (*setting.names, *spec.let, *spec.unknowns):
+            continue
+        for text in (text for text in spec.formulas if alias in text):
+            if any({name, alias} <= set(_names_in(piece)) for piece in pieces_of(text)):
+                raise ProblemError(
+                    f"In {quote(text)}: {quote(alias)} is not defined, so it would be {quote(name)} itself. "
+                    f"Define it under [let].{suggest(alias, spec.let)}"
+                )
 
 
 def _walk(syntax: Syntax) -> Iterator[Syntax]:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.coupled import MOST_ORDER, Coupled
 from pinnwright.problem.forms import Form, deltas_of
-from pinnwright.problem.law import EIGENVALUE, HUGE
+from pinnwright.problem.law import DAMPING, EIGENVALUE, HUGE
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of
@@ -28,7 +31,17 @@ FED = 8.0  # a side with dn(u) = a·u has a mode at -a², and a corner of 40° o
 def at_value(spec: Spec, value: float) -> Spec:
     """The plain problem in which the eigenvalue is this number."""
     assert spec.eigen is not None
-    return replace(spec, let=spec.let | {spec.eigen["value"]: value}, eigen=None, ask={})
+    own = f"{value!r} + 0j" if spec.is_complex else value
+    return replace(spec, let=spec.let | {spec.eigen["value"]: own}, eigen=None, ask={})
+
+
+def _times_i(node: Node) -> Node:
+    """A linear form of the real and imaginary parts of some unknowns, at i times those unknowns."""
+    turned = {}
+    for leaf in nodes.occurrences("u", [node]):
+        j, axes = leaf.value
+        turned[leaf] = nodes.unknown(axes, j ^ 1) * (1 if j % 2 else -1)
+    return nodes.substitute(node, turned)
 
 
 class Pencil:
@@ -37,12 +50,15 @@ class Pencil:
         assert spec.eigen is not None
         self.problem, self.name = problem, quote(spec.eigen["value"])
         self.count: int = spec.eigen["count"]
-        self._refuse_unsuited()
+        self.is_complex = problem.setting.scope.is_complex
+        self._refuse_unsuited(spec)
         if spec.eigen["value"] in names_used(spec, [contact.text for contact in problem.contacts]):
             raise self._not_linear()
         zero, once, twice = (self._forms_at(spec, value, read) for value in (0.0, HUGE, 2 * HUGE))
         self.power = self._power(zero, once, twice)
-        self.near = None if "near" not in spec.eigen else spec.eigen["near"] ** self.power
+        near = spec.eigen.get("near")
+        self.asked: Any = complex(near) if self.is_complex and near is not None else near
+        self.near = None if near is None else self.asked**self.power
         self._parts = {  # those of A and of B in each of the problem's forms
             form: (a, Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame))
             for form, a, b in zip(problem.forms, zero, once, strict=True)
@@ -65,19 +81,23 @@ class Pencil:
                 return True
         return False
 
-    def _refuse_unsuited(self) -> None:
+    def _refuse_unsuited(self, spec: Spec) -> None:
         problem = self.problem
-        if (
-            problem.setting.spec.time is not None
-            or problem.setting.scope.is_complex
-            or not problem.suits_cells
-        ):
+        if spec.time is not None or not problem.suits_cells:
             raise ProblemError(
-                "[eigen] is for real equations with no `time`, in a domain of up to three dimensions."
+                "[eigen] is for equations with no `time`, in a domain of up to three dimensions."
             )
+        if self.is_complex and "near" not in (spec.eigen or ()):
+            raise ProblemError(
+                'Complex eigenvalues have no lowest. Give [eigen] a number `near`, such as 0 or "2-1j".'
+            )
+        if self.is_complex and not all(map(self._is_analytic, problem.forms[::2], problem.forms[1::2])):
+            raise ProblemError("[eigen] cannot take `conj`, `real` or `imag` of an unknown.")
         for contact in problem.contacts:
             if not contact.is_linear or contact.outer.target is not ZERO or contact.levels_felt:
                 contact.refuse("with [eigen], a jump may only be tied to a flux, as at a contact resistance.")
+        if problem.nonlocal_terms:
+            raise ProblemError("[eigen] cannot take an integral, or a value at another place.")
         if problem.has_delta:
             raise ProblemError("[eigen] cannot take `delta`. Write a narrow well or barrier with `where`.")
         for form in problem.forms:
@@ -87,6 +107,13 @@ class Pencil:
                     f"[eigen] needs equations and conditions that are linear and homogeneous, and {quote(form.text)} "
                     f"{cause}."
                 )
+
+    def _is_analytic(self, real: Form, imaginary: Form) -> bool:
+        """Whether the two parts of an equation turn into each other when the unknowns are multiplied by i."""
+        points = self.problem.frame.to_user(self.problem.setting.scatter(20))
+        program = Program.of([_times_i(imaginary.smooth), real.smooth])
+        one, other = program(points, lambda _, leaf: np.cos(1.0 + hash(leaf) % 1000))
+        return not (np.abs(one - other) > SAME**0.5 * (np.abs(one) + np.abs(other))).any()
 
     def _forms_at(self, spec: Spec, value: float, read: Reader) -> list[Form]:
         """As the problem lists them, and with its tables."""
@@ -130,14 +157,19 @@ class Pencil:
         assert self.near is not None
         if self.power == 1:
             return np.abs(values - self.near)
-        return np.abs(np.sqrt(values + 0j) - np.sqrt(self.near))
+        roots, root = np.sqrt(values + 0j), np.sqrt(self.near)
+        return np.minimum(np.abs(roots - root), np.abs(roots + root))
 
     def laws(self, spec: Spec, state: Sequence[Node]) -> BalanceLaws:
         """Those of A - μB, with μ as the parameter EIGENVALUE."""
-        problem = self.problem.with_nodes(a.node - b.node * EIGENVALUE for a, b in self._parts.values())
+
+        def scaled(node: Node) -> Node:
+            return node * EIGENVALUE + _times_i(node) * DAMPING if self.is_complex else node * EIGENVALUE
+
+        problem = self.problem.with_nodes(a.node - scaled(b.node) for a, b in self._parts.values())
         zero, huge = (equations_with_fluxes(at_value(spec, value), problem.setting) for value in (0.0, HUGE))
         equations = [
-            (text, a + (b - a) * HUGE**-self.power * EIGENVALUE)
+            (text, a + scaled((b - a) * HUGE**-self.power))
             for (text, a), (_, b) in zip(zero, huge, strict=True)
         ]
         return replace(BalanceLaws.of(problem, equations, state), problem=self.problem)

@@ -28,7 +28,7 @@ from pinnwright.problem.directions import find_directions
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.forms import NotPlain
-from pinnwright.problem.mentions import refuse_misplaced_keys
+from pinnwright.problem.mentions import refuse_misleading_notation, refuse_misplaced_keys
 from pinnwright.problem.pencil import Pencil, at_value
 from pinnwright.problem.problem_file import read_file
 from pinnwright.problem.queries import Query
@@ -110,6 +110,7 @@ class Problem(Statement):
         for name, definition in self.spec.let.items():  # a slip in a name that nothing uses yet
             if isinstance(definition, str):
                 scope.build(name)
+        refuse_misleading_notation(self.setting)
         self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
         for text in extra.values():
             Query(text, self.setting)

@@ -18,13 +18,6 @@ def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: 
         )
 
 
-def refuse_nonlocal_terms(equation: Node, text: str) -> None:
-    if not equation.ops.isdisjoint({"at", "integral", "search", "normal"}):
-        raise ProblemError(
-            f"In {quote(text)}: point values, integrals and normals are not allowed in the equation."
-        )
-
-
 def refuse_without_unknown(condition: Condition, setting: Setting) -> None:
     if condition.place != "periodic" and not condition.form.jacobian:
         raise ProblemError(f"{quote(condition.text)} says nothing about {quote(setting.spec.unknown)}.")

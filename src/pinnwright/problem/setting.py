@@ -16,7 +16,6 @@ from pinnwright.language.evaluation import values
 from pinnwright.language.functions import Value, constant, scalar
 from pinnwright.language.nodes import Node, coordinate
 from pinnwright.language.scope import Scope
-from pinnwright.language.syntax import is_imaginary
 from pinnwright.language.vectors import Revolved, VectorCalculus
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.spec import Spec
@@ -94,7 +93,7 @@ class Setting:
                 sheets[request.key] = read(request)
             return sheets[request.key]
 
-        is_complex = is_imaginary([*spec.equations, *spec.conditions], spec.let)
+        is_complex = spec.is_complex
         scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
         scope.perturbed = spec.perturbed
         if spec.eigen:
@@ -191,10 +190,9 @@ class Setting:
 
     @property
     def component_names(self) -> list[str]:
-        if self.spec.eigen:
-            return [f"{name}_{mode}" for mode in range(self.scope.modes) for name in self.spec.unknowns]
+        modes = [f"_{mode}" for mode in range(self.scope.modes)] if self.spec.eigen else [""]
         suffixes = ("_real", "_imag") if self.scope.is_complex else ("",)
-        return [name + suffix for name in self.spec.unknowns for suffix in suffixes]
+        return [name + mode + suffix for mode in modes for name in self.spec.unknowns for suffix in suffixes]
 
     @property
     def dim(self) -> int:

@@ -15,7 +15,7 @@ from pinnwright import limits
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.perturbations import Perturbed
-from pinnwright.language.syntax import is_name, normal_name
+from pinnwright.language.syntax import is_imaginary, is_name, normal_name
 
 SOLVER_KEYS = (
     *("tol", "answer_tol", "max_seconds", "seed", "method", "device"),
@@ -53,6 +53,11 @@ class Spec:
     @property
     def unknown(self) -> str:
         return ", ".join(self.unknowns)
+
+    @property
+    def is_complex(self) -> bool:
+        near = (self.eigen or {}).get("near")
+        return isinstance(near, str) or is_imaginary([*self.equations, *self.conditions], self.let)
 
     @property
     def formulas(self) -> list[str]:
@@ -228,8 +233,17 @@ def _eigen(given: dict[str, Any]) -> dict[str, Any]:
     count = number("count", given.get("count", 1))
     if count % 1 or not 1 <= count <= limits.MODES:
         raise ProblemError(f"`count` in [eigen] is a whole number from 1 to the limit of {limits.MODES}.")
-    near = {} if given.get("near") is None else {"near": number("near", given["near"])}
+    near = {} if given.get("near") is None else {"near": _near(given["near"])}
     return {"value": _name(_text("value", given.get("value"))), "count": int(count)} | near
+
+
+def _near(given: Any) -> float | str:
+    """A complex number is kept as its text."""
+    if isinstance(given, complex) or (isinstance(given, str) and "j" in given):
+        with contextlib.suppress(ValueError):
+            if np.isfinite(own := complex(str(given).replace(" ", ""))):
+                return f"{own.real!r}{own.imag:+}j"
+    return number("near", given)
 
 
 def _check_constants(spec: Spec) -> None:

@@ -53,14 +53,25 @@ class StandIn(Statement):
     def data(self) -> dict[str, list[Node]]:
         problem = self.coupled
         return {
-            "equation": [form.smooth for form in problem.equations],
+            "equation": [form.smooth for form in problem.equations] + self._integrands(on_boundary=False),
             "initial": [] if self.setting.is_ordinary else [c.form.smooth for c in problem.initial],
-            "boundary": [condition.form.smooth for condition in problem.boundary.conditions],
+            "boundary": [condition.form.smooth for condition in problem.boundary.conditions]
+            + self._integrands(on_boundary=True),
         }
+
+    def _integrands(self, on_boundary: bool) -> list[Node]:
+        """Those of the nonlocal terms. On the boundary they vanish outside their parts, whose edges are then seams."""
+        return [
+            nodes.choose("where", term.part, term.integrand, nodes.ZERO) if on_boundary else term.integrand
+            for term in self.coupled.nonlocal_terms
+            if (term.kind == "boundary_integral") == on_boundary and term.kind != "at"
+        ]
 
     @cached_property
     def material_switches(self) -> list[Node]:
-        of_sheets = regions.switches(form.node for form in self.coupled.equations)
+        of_sheets = regions.switches(
+            [*(form.node for form in self.coupled.equations), *self._integrands(on_boundary=False)]
+        )
         return list(dict.fromkeys(_on_data(of_sheets) + contact_switches(self.contacts)))
 
     @cached_property

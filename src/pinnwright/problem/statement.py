@@ -45,7 +45,8 @@ class Statement:
         self.setting = Setting.of(self.spec, read)
         self.equation = Equation(self.setting)
         self.conditions = read_conditions(self.setting)
-        if any(condition.node.degree == nodes.NONLINEAR for condition in self.conditions):
+        roots = [self.equation.node, *(condition.node for condition in self.conditions)]
+        if any(root.degree == nodes.NONLINEAR or "nonlocal" in root.ops for root in roots):
             raise NotPlain
         if start_at_the_end(self.conditions):
             self.setting = self.setting.backwards()

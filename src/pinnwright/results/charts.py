@@ -1,4 +1,4 @@
-"""Pictures of numbers with bars: readings against their fit, and a sweep's answers."""
+"""Pictures of numbers with bars: readings against their fit, functions that were found, and a sweep's answers."""
 
 from __future__ import annotations
 
@@ -9,13 +9,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pinnwright.errors import ProblemError
+from pinnwright.files.storage import Contents
+from pinnwright.language.evaluation import values
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Setting
 from pinnwright.results.drawing import plain
+from pinnwright.results.neighbours import functions_found, settings_of, spread_of
 from pinnwright.verification.report import Answer
 
 NewFigure = Callable[..., Figure]
 MOST_CURVES = 8  # sensors, each with a line of its own
+ON_LINE, ON_MAP = 400, 80  # points along each axis
 DECADES = 50.0  # a sweep whose values span this factor has a logarithmic axis
 
 
@@ -57,6 +61,54 @@ def readings_chart(
         below.plot(along, misses, ".", color="0.4")
         below.set(xlabel=setting.names[axis], ylabel="reading − fit")
     return np.squeeze(ax)
+
+
+def functions_chart(solution: Contents, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
+    """Each function that was found: a line within its band, or a map beside a map of its bar.
+
+    Any coordinate of it past the first two is held in the middle of its range.
+    """
+    setting, neighbours = solution.setting, solution.neighbours
+    found = functions_found(setting, neighbours) if neighbours else {}
+    if not (found and neighbours):
+        raise ProblemError(
+            "The plot `functions` needs an unknown function under [find], which readings have fixed."
+        )
+    count = sum(min(2, len(axes)) for axes in found.values())
+    if ax is None:
+        ax = new_figure(figsize=(1 + 4.2 * count, 3.8), layout="constrained").subplots(1, count)
+    if np.size(ax) != count:
+        raise ProblemError(f"The plot `functions` takes {count} axes.")
+    panels, (low, high) = iter(np.ravel(ax)), setting.unit_box
+    for name, axes in found.items():
+        lines = [
+            np.linspace(low[axis], high[axis], ON_LINE if len(axes) == 1 else ON_MAP) for axis in axes[:2]
+        ]
+        grid = np.stack(np.meshgrid(*lines), axis=-1)
+        points = np.tile((low + high) / 2, (grid[..., 0].size, 1))
+        points[:, axes[:2]] = grid.reshape(len(points), -1)
+        user = setting.frame.to_user(points)
+        centre = values(setting.scope.lookup(name), user)
+        each = np.array([values(own.scope.lookup(name), user) for own in settings_of(neighbours, setting)])
+        bars, labels = spread_of(neighbours, each, centre), [setting.names[axis] for axis in axes]
+        if len(axes) == 1:
+            panel, along = next(panels), user[:, axes[0]]
+            (line,) = panel.plot(along, centre, **options)
+            panel.fill_between(along, centre - bars, centre + bars, color=line.get_color(), alpha=0.25, lw=0)
+            panel.set(xlabel=labels[0], ylabel=plain(name))
+            continue
+        is_inside = setting.contains(points) | (setting.space_dim > len(set(axes[:2]) - {setting.space_dim}))
+        for own, title in ((centre, name), (bars, f"the bar of {name}")):
+            maps = (
+                each.reshape(grid.shape[:2])
+                for each in (*user[:, axes[:2]].T, np.where(is_inside, own, np.nan))
+            )
+            panel = next(panels)
+            panel.figure.colorbar(
+                panel.pcolormesh(*maps, **{"shading": "gouraud"} | options), label=plain(title)
+            )
+            panel.set(xlabel=labels[0], ylabel=labels[1])
+    return ax
 
 
 def sweep_chart(

@@ -28,6 +28,8 @@ IN_TILE = 0.1  # of a tile: about the spacing of its survey
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
 ROUNDING = 1e-13  # of the height
 FLAT = 1e-10  # of the height: a lower hill is rounding, even where the solution has no bar
+SAME_HILL = 1e-6  # of the height: in high dimension, climbs of one hill end so near to each other
+MOST_LINES, ON_LINE = 200, 33  # from a top in high dimension, and the points on each
 DIGITS = np.arange(3, 10)  # to which the place of a top may be rounded
 
 
@@ -79,10 +81,16 @@ def extreme(
     tops, doubts = _climbed(landscape, starts, enough)
     if 0 < setting.dim - len(fixed) <= LOW_DIMENSION:
         tops, doubts = _with_other_hills(landscape, tops, doubts, bar)
+    elif setting.dim - len(fixed) > LOW_DIMENSION and _has_several_hills(
+        landscape, starts, tops, doubts + bar
+    ):
+        doubts = doubts + np.inf
     values, pointwise = variants.at_points(program, tops)
     best = np.argmax(sign * values[0])
     doubt = doubts[best] + ROUNDING * abs(values[0, best])
-    place = _roundest(landscape, tops[best], sign * values[0, best], max(doubt, enough))
+    place = _roundest(
+        landscape, tops[best], sign * values[0, best], max(np.nan_to_num(doubt, posinf=0), enough)
+    )
     error = np.inf if variants.is_unbounded(program, tops[best, None]) else doubt + pointwise[best]
     return sign * (sign * values).max(axis=1), error, place
 
@@ -158,6 +166,24 @@ def _with_other_hills(landscape: _Landscape, tops: Array, doubts: Array, bar: fl
     # A climb that never settled may be the highest by luck. One that did, to the same height, knows better.
     doubts[heights.argmax()] = doubts[~is_lower].min()
     return tops, doubts + left_out
+
+
+def _has_several_hills(landscape: _Landscape, starts: list[Start], tops: Array, doubts: Array) -> bool:
+    """In high dimension no survey would then find the highest. They show as climbs of one patch that end at different
+    heights, or as a rise on a line from the highest top, along an axis or toward a corner."""
+    heights, setting = landscape.at(tops), landscape.variants.setting
+    best = heights.argmax()
+    slack = doubts + doubts[best] + SAME_HILL * abs(heights[best])
+    is_beside = np.array([own.patch is starts[best].patch for own in starts])
+    (low, high), top = unit_box(setting), tops[best]
+    ends = np.vstack(
+        [*(np.where(np.eye(setting.dim, dtype=bool), own, top) for own in (low, high)), low, high]
+    )
+    ends = ends[np.linspace(0, len(ends) - 1, min(len(ends), MOST_LINES)).astype(int)]
+    ends[:, list(landscape.fixed)] = top[list(landscape.fixed)]
+    lines = (top + np.linspace(0, 1, ON_LINE)[:, None, None] * (ends - top)).reshape(-1, setting.dim)
+    is_higher = landscape.at(lines[setting.contains(lines)]) > heights[best] + slack[best]
+    return bool(is_higher.any() or (is_beside & (heights < heights[best] - slack)).any())
 
 
 def _roundest(landscape: _Landscape, top: Array, height: float, doubt: float) -> Array:

@@ -18,6 +18,16 @@ def settings_of(neighbours: Neighbours, setting: Setting) -> Iterator[Setting]:
         yield Setting.of(replace(setting.spec, let=let), setting.scope.read, frame)
 
 
+def functions_found(setting: Setting, neighbours: Neighbours) -> dict[str, list[int]]:
+    """Each with the axes along which it varies."""
+    found = {}
+    for name in neighbours.names:
+        if isinstance(setting.spec.let.get(name), str):
+            node = setting.scope.lookup(name)
+            found[name] = [axis for axis in range(setting.dim) if node.depends_on(axis)]
+    return {name: axes for name, axes in found.items() if axes}
+
+
 def spread_of(neighbours: Neighbours, each: Array, centre: Array) -> Array:
     """The bar of some quantities, from their (neighbours, ...) values and those at what was found."""
     count = len(neighbours.slack)

@@ -14,7 +14,7 @@ from pinnwright.files.shown import Shown
 from pinnwright.files.storage import Contents
 from pinnwright.problem.setting import Setting
 from pinnwright.results.animation import NEEDS_TIME, animate
-from pinnwright.results.charts import NewFigure, pyplot_figure, readings_chart, sweep_chart
+from pinnwright.results.charts import NewFigure, functions_chart, pyplot_figure, readings_chart, sweep_chart
 from pinnwright.results.drawing import (
     add_colour_bar,
     aspect,
@@ -32,7 +32,7 @@ from pinnwright.results.sampling import Texts, named, shown_of, vectors_of
 from pinnwright.results.views import View, at_moment, views_of
 from pinnwright.verification.report import Answer
 
-KINDS = ("solution", "snapshots", "deformed", "residual", "cells", "history", "readings")
+KINDS = ("solution", "snapshots", "deformed", "residual", "cells", "history", "readings", "functions")
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
 DOTS_PER_INCH = 130
@@ -65,6 +65,8 @@ def plot(
         options = {key: value for key, value in options.items() if key != "of"}
     if kind == "readings":
         return readings_chart(solution.setting, solution.readings, ax, options, new_figure)
+    if kind == "functions":
+        return functions_chart(solution, ax, options, new_figure)
     if kind == "history":
         return _history(solution, ax, options, new_figure)
     options = dict(options)

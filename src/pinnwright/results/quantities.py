@@ -47,9 +47,11 @@ def _unknowns(solution: Contents, unknown: str | None) -> list[Shown]:
     parts = 2 if setting.scope.is_complex else 1
     owners = np.tile(np.repeat(setting.spec.unknowns, parts), setting.scope.modes)
     eigenvalues = [
-        f", {setting.scope.eigenvalue} = {own.value or 0:.5g}" for own in solution.report.eigenvalues
+        f", {setting.scope.eigenvalue} = {own.value or 0:.5g}"
+        + ("" if own.imag is None else f"{own.imag:+.5g}j")
+        for own in solution.report.eigenvalues
     ]
-    labels = np.repeat(eigenvalues, len(setting.spec.unknowns)).tolist() or [""] * len(owners)
+    labels = np.repeat(eigenvalues, parts * len(setting.spec.unknowns)).tolist() or [""] * len(owners)
     return [
         own._replace(name=own.name + label)
         for own, owner, label in zip(unknowns_of(setting, solution.field), owners, labels, strict=True)
@@ -64,6 +66,10 @@ def _residuals(solution: Contents) -> list[Shown]:
     forms = [
         Form(own.node / setting.space.measure, text, setting.frame) for text, own in read_equations(setting)
     ]
+    if any("nonlocal" in form.node.ops for form in forms):
+        raise ProblemError(
+            "The residual of an equation with an integral or a value at a point cannot be drawn."
+        )
     labels = [f"equation {i + 1}" for i in range(len(forms))] if len(forms) > 1 else ["the equation"]
     return [
         Shown(f"log₁₀ |residual of {label}|", partial(_digits, form, state))

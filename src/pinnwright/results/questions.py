@@ -29,7 +29,11 @@ Known = Mapping[Node, Answer]  # for eigenvalues and sensitivities, and for any 
 
 
 def known_of(eigenvalues: Sequence[Answer]) -> Known:
-    return {make("eigenvalue", value=mode): own for mode, own in enumerate(eigenvalues)}
+    found = {}
+    for mode, own in enumerate(eigenvalues):
+        found[make("eigenvalue", value=mode)] = own
+        found[make("eigenvalue", value=~mode)] = Answer(own.imag, own.error)
+    return found
 
 
 def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: Known | None = None) -> Answer:

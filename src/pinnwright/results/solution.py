@@ -26,6 +26,7 @@ from pinnwright.results import questions
 from pinnwright.results.neighbours import widened
 from pinnwright.results.sampling import Texts, check_columns, named, shown_of, values_at, vectors_of
 from pinnwright.verification.report import Answer, Neighbours, Report, Uncertainty
+from pinnwright.verification.stops import Reason
 
 if TYPE_CHECKING:
     from pinnwright.problem.problem import Problem
@@ -45,6 +46,11 @@ class Solution:
     readings: tuple[Readings, ...] = ()  # that those were fitted to
     lesson: Lesson | None = None  # not saved
     tangents: Tangents | None = None  # not saved
+    stopped: Reason = ""  # not saved
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self.stopped == "interrupt"
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -126,7 +132,7 @@ class Solution:
     @own_jax_settings()
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
         """Draw the "solution", its "snapshots" in time, its "deformed" shape, its "residual", its "cells", the
-        "history" of the fit, or its "readings".
+        "history" of the fit, its "readings", or the "functions" that were found, with their bands.
 
         `of` is an expression to draw in place of the unknowns, or several; a vector is drawn as streamlines.
         A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, or zooms in, as in `plot(x=[0, 1])`.

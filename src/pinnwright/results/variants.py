@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,9 +13,13 @@ from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells, Polynomials
 from pinnwright.cells.slabs import PAST_THE_END, Slabs
 from pinnwright.discrete.fields import Materials, Windows, components
+from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import occurrences
+from pinnwright.problem.equation import read_equations
+from pinnwright.problem.pencil import at_value
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty
@@ -56,6 +61,22 @@ def _sides(shapes: tuple[Shape, ...], points: Array) -> tuple[Array, Array]:
 
 def _has_derivative(program: Program) -> bool:
     return any(op == "u" and partial.axes for op, _, partial in program.steps)
+
+
+@functools.lru_cache(maxsize=4)
+def _pressures(setting: Setting) -> set[int]:
+    """The unknowns that have no second derivative in space, where others have. They are as rough as those slopes."""
+    if len(setting.spec.unknowns) == 1 or setting.is_ordinary or setting.space_dim == 1:
+        return set()
+    try:
+        own = Setting.of(at_value(setting.spec, 1.0), setting.scope.read) if setting.spec.eigen else setting
+        leaves = occurrences("u", (equation.node for _, equation in read_equations(own)))
+    except ProblemError:  # they use a Python function that was not saved
+        return set()
+    smooth = {
+        j for j, axes in (leaf.value for leaf in leaves) if len(axes) - axes.count(setting.space_dim) > 1
+    }
+    return {leaf.value.unknown for leaf in leaves} - smooth if smooth else set()
 
 
 @dataclass(eq=False)
@@ -211,8 +232,11 @@ class Variants:
         return values[0], self.bar(values) + pointwise
 
     def is_unbounded(self, program: Program, point: Array) -> bool:
-        """Whether a derivative grows without limit towards a point, as a slope does at a re-entrant corner."""
-        if not _has_derivative(program):
+        """Whether a derivative or a pressure grows without limit towards a point, as at a re-entrant corner."""
+        unknowns = {
+            partial.unknown % len(self.setting.groups) for op, _, partial in program.steps if op == "u"
+        }
+        if not (_has_derivative(program) or unknowns & _pressures(self.setting)):
             return False
         slab = self.layout.at(point[0, -1]) if isinstance(self.layout, Slabs) else None
         if isinstance(field := slab.mosaic if slab else self.layout, Polynomials):

@@ -11,7 +11,7 @@ from pinnwright.errors import quote
 from pinnwright.problem.problem import Problem
 from pinnwright.results.solution import Solution
 from pinnwright.studies.point_values import sampled_questions, with_paths
-from pinnwright.studies.trials import following, is_interrupted
+from pinnwright.studies.trials import following
 from pinnwright.verification.report import Answer, Report
 
 LOOSEST = 0.01  # of a first tolerance: a rougher fit has no bars worth reading
@@ -54,7 +54,7 @@ def with_answers_within(
     ):
         gain = max(AIM * run.answer_tol / _widest(last), most_gain)
         own = replace(own, tol=gain * min(own.tol, last.report.error_estimate or own.tol))
-        if own.tol < TIGHTEST or own.seconds_left <= 0 or is_interrupted(last):
+        if own.tol < TIGHTEST or own.seconds_left <= 0 or last.is_interrupted:
             break
         onward = following(own, problem, last)
         # A network that resumes does not know that it was gaining slowly, and would hand over to cells too late.

@@ -20,7 +20,7 @@ from pinnwright.studies.goodness import freedom_of, is_unlikely, misfit_of, patt
 from pinnwright.studies.minima import minima_of
 from pinnwright.studies.misfits import Misfits, Trial, predicted
 from pinnwright.studies.sought import Sought
-from pinnwright.studies.trials import Solver, Spent, Trials, described, is_interrupted
+from pinnwright.studies.trials import Solver, Spent, Trials, described
 from pinnwright.verification.report import Answer, Constants, Neighbours, Report
 
 SIGMAS = 2.0  # in a bar
@@ -48,7 +48,7 @@ def with_constants(problem: Problem, solver: Solver, run: Run, is_adaptive: bool
     if sought.functions and not is_exact:
         raise ProblemError(NO_TANGENTS)
     solution = _searched(Misfits(sought, Trials(solver, replace(run, tol=min(run.tol, LOOSEST))), is_exact))
-    is_final = solution.report.verdict == "solved" or is_interrupted(solution)
+    is_final = solution.report.verdict == "solved" or solution.is_interrupted
     if not is_final and run.tol > ROUGH_SLOPES and run.seconds_left > 0:
         again = _searched(Misfits(sought, Trials(solver, replace(run, tol=CLEAR_SLOPES)), is_exact))
         solution = solution if again.report.verdict == "inaccurate" else again
@@ -95,6 +95,7 @@ def _searched(misfits: Misfits) -> Solution:
         uncertainty=solution.uncertainty if neighbours else None,
         neighbours=neighbours,
         readings=readings,
+        stopped="interrupt" if misfits.trials.is_interrupted else solution.stopped,
     )
 
 
@@ -190,11 +191,11 @@ def _judged(report: Report, finding: Finding, rivals: list[Finding], bars: Array
             report, verdict=verdict, message=f"{opening} {report.message}".strip(), error_estimate=None
         )
     if not finding.is_settled:
+        trials = finding.misfits.trials
         advice = (
-            "Raise `max_seconds`."
-            if finding.misfits.trials.run.seconds_left <= 0
-            else "Give nearer starts under [find]."
+            "Raise `max_seconds`." if trials.run.seconds_left <= 0 else "Give nearer starts under [find]."
         )
+        advice = "It was interrupted." if trials.is_interrupted else advice
         message = f"The search did not settle.{f' It came to {at}.' * bool(at)} {advice}"
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
     misses, own_bars = (own[: len(problem.extra)] for own in (finding.centre.misses, finding.centre.bars))

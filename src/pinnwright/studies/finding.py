@@ -146,9 +146,12 @@ class Finding:
 
     def search(self, is_futile: Callable[[Finding, Array], bool] = lambda *_: False) -> Finding:
         """Until it settles, fails or has no time; or until it `is_futile` to go on to the values that it heads for."""
-        with contextlib.suppress(Spent, clock.OutOfTime, KeyboardInterrupt):
-            if self.centre.is_usable:
-                self._search(is_futile)
+        try:
+            with contextlib.suppress(Spent, clock.OutOfTime):
+                if self.centre.is_usable:
+                    self._search(is_futile)
+        except KeyboardInterrupt:
+            self.misfits.trials.interrupt()
         return self
 
     def _search(self, is_futile: Callable[[Finding, Array], bool]) -> None:

@@ -20,7 +20,6 @@ from pinnwright.problem.queries import Query
 from pinnwright.results.questions import answer
 from pinnwright.results.solution import Solution
 from pinnwright.studies.paths import Sampler, Unsuited
-from pinnwright.studies.trials import is_interrupted
 from pinnwright.verification.report import Answer
 
 LEAST_DEPTH = 1e-3  # of a point, in unit coordinates: nearer a wall or the start, steps would be too short
@@ -57,7 +56,7 @@ def _asks_values(query: Query) -> bool:
 def with_paths(solution: Solution, problem: Problem, run: Run) -> Solution:
     """With each answer that paths can make sharper replaced. `report.method["paths"]` counts them."""
     report, wanted = solution.report, run.answer_tol or UNASKED_SHARE
-    if report.verdict == "inconsistent" or is_interrupted(solution):
+    if report.verdict == "inconsistent" or solution.is_interrupted:
         return solution
     if not (report.answers and max(own.share for own in report.answers.values()) > wanted):
         return solution

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from pinnwright.adaptive.task import STOPS
 from pinnwright.contract import Run
 from pinnwright.discrete.sources import of_field
 from pinnwright.language.perturbations import Directions
@@ -29,6 +28,7 @@ class Trials:
     last: Solution | None = None  # that has an estimate; the next starts from it
     count: int = 0
     slowest: float = 0.0
+    is_interrupted: bool = False
 
     def solve(self, problem: Problem, label: str, directions: Directions | None = None) -> Solution:
         """Raises Spent, but never for the first."""
@@ -44,17 +44,22 @@ class Trials:
             deadline=started + seconds,
             progress=lambda line: run.progress(f"{label}: {line}"),
         )
-        solution = self.solver(problem, following(own, problem, self.last) if self.last else own)
+        try:
+            solution = self.solver(problem, following(own, problem, self.last) if self.last else own)
+        except KeyboardInterrupt:
+            if not self.count:
+                raise
+            self.interrupt()
+            raise Spent from None
         self.count += 1
         if solution.report.error_estimate is not None:
             self.last, self.slowest = solution, max(self.slowest, now() - started)
-        if is_interrupted(solution):
-            self.run = replace(run, deadline=now())
+        if solution.is_interrupted:
+            self.interrupt()
         return solution
 
-
-def is_interrupted(solution: Solution) -> bool:
-    return STOPS["interrupt"] in solution.report.message
+    def interrupt(self) -> None:
+        self.run, self.is_interrupted = replace(self.run, deadline=now()), True
 
 
 def following(run: Run, problem: Problem, before: Solution) -> Run:

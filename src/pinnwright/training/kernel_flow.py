@@ -136,7 +136,7 @@ class KernelFlow(Posing):
         devices = _devices(total, run)
         coarsest = max(0, math.ceil(math.log(total / FIRST_EQUATIONS, GROWTH)))
         history: dict[str, list[float]] = {"seconds": [], "constraints": [], "loss": []}
-        latest, cost = None, 0.0
+        latest, cost, is_interrupted = None, 0.0, False
         try:
             for level in range(coarsest, -1, -1):
                 if latest is not None and GROWTH**2 * cost > run.seconds_left:
@@ -152,6 +152,7 @@ class KernelFlow(Posing):
         except KeyboardInterrupt:
             if latest is None:
                 raise
+            is_interrupted = True
         assert latest is not None
         flow, moment = latest
         if len(flow.matrix) < total:
@@ -164,4 +165,10 @@ class KernelFlow(Posing):
             "stopping_time": moment if moment < math.inf else "inf",
             "device": describe(devices)["device"],
         }
-        return Result(posed.field(*flow.at(moment)), description | posed.description(), notes, history)
+        return Result(
+            posed.field(*flow.at(moment)),
+            description | posed.description(),
+            notes,
+            history,
+            is_interrupted=is_interrupted,
+        )

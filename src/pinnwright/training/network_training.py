@@ -105,4 +105,10 @@ class Task:
         kept = np.unique(np.linspace(0, steps, HISTORY_LENGTH).round().astype(int))
         history = {"seconds": np.asarray(seconds)[kept], "step": kept, "loss": np.asarray(losses)[kept]}
         columns = {name: column.astype(float).tolist() for name, column in history.items()}
-        return Result(self.posed.field(network, weights[1]), chosen, notes, columns)
+        return Result(
+            self.posed.field(network, weights[1]),
+            chosen,
+            notes,
+            columns,
+            is_interrupted=reason == "interrupted",
+        )

@@ -11,6 +11,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.evidence import Check, Evidence
+from pinnwright.verification.stops import STOPS
 
 SAMPLING = 1.25  # a distance measured on the sample points may read this much low
 PLAINLY = 3.0  # times the reference's estimated error, which its true error stays under
@@ -64,7 +65,9 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
     uncertainty = evidence.uncertainty
     if uncertainty is not None and uncertainty.reference is None:
         uncertainty = replace(uncertainty, reference=reference)
-    stopped = f"The reference fit fell short. {evidence.stopped}" if distance < evidence.error else advice
+    advice = (
+        f"The reference fit fell short. {STOPS[evidence.stopped]}" if distance < evidence.error else advice
+    )
     return replace(
         evidence,
         distance=distance if np.isfinite(distance) else np.inf,
@@ -73,7 +76,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
         largest="",
         balance=(),
         basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
-        stopped=stopped,
+        advice=advice,
     )
 
 

@@ -12,6 +12,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.panels import evenly
 from pinnwright.problem.rows import Constraint, Field
 from pinnwright.verification.report import Balance, Uncertainty
+from pinnwright.verification.stops import Reason
 
 MOST_ERROR = 0.5  # of the field's size; with more, the solution may be far smaller than the field
 TOO_SMALL = "The solution is too small, or its data are, for their squares to be taken. Change units."
@@ -121,7 +122,8 @@ class Evidence:
     uncertainty: Uncertainty | None
     checks: list[Check]
     basis: str  # how the error was estimated
-    stopped: str = ""  # why fitting ended short of the tolerance, and what to try
+    stopped: Reason = ""  # why fitting ended short of the tolerance
+    advice: str = ""  # what to try, if not what that reason suggests
     doubts: tuple[str, ...] = ()
     singularity: Singularity | None = None
     amplification: float = 0.0

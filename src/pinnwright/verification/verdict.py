@@ -13,9 +13,11 @@ from pinnwright.geometry.shapes import is_closed
 from pinnwright.problem.problem import Problem
 from pinnwright.verification.evidence import Evidence, Singularity
 from pinnwright.verification.report import Answer, Report
+from pinnwright.verification.stops import STOPS
 from pinnwright.verification.trapping import feeds
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
+NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
 
 
@@ -42,10 +44,13 @@ def judge(problem: Problem, evidence: Evidence, tol: float, enough: float | None
         )
     else:
         opening = f"The estimated relative error is {estimate:.1e}, above the tolerance of {tol:g}."
+        if (met := 10 ** np.ceil(np.log10(estimate))) < 1:
+            opening += f" It meets {met:g}."
     sentences = [opening, *evidence.doubts, largest_residual(problem, evidence)]
     if evidence.amplification > AMPLIFYING:
         sentences.append(_sensitive(problem, evidence))
-    sentences.append(evidence.stopped or ("" if evidence.doubts else "Loosen `tol`, or raise `max_seconds`."))
+    advice = evidence.advice or STOPS[evidence.stopped]
+    sentences.append(advice or ("" if evidence.doubts else "Loosen `tol`, or raise `max_seconds`."))
     return Report("inaccurate", " ".join(filter(None, sentences)), estimate, tol, basis=basis)
 
 
@@ -67,15 +72,16 @@ def _unfinished(problem: Problem, evidence: Evidence) -> str:
         "" if estimate is None else f"So far the estimated relative error is {estimate:.1e}.",
         *evidence.doubts,
         largest_residual(problem, evidence),
-        evidence.stopped,
+        STOPS[evidence.stopped],
     ]
     return " ".join(filter(None, sentences))
 
 
-def with_answers(report: Report, answers: dict[str, Answer], late: list[str]) -> Report:
+def with_answers(report: Report, answers: dict[str, Answer], late: list[str], is_interrupted: bool) -> Report:
     """A result is not `solved` while one of its questions has no error bar. `late` ones had no time."""
     if late:
-        message = f"{report.message} There was no time to answer {', '.join(map(quote, late))}. Raise `max_seconds`."
+        cause = "It was interrupted before answering {}." if is_interrupted else NO_TIME_TO_ANSWER
+        message = f"{report.message} {cause.format(', '.join(map(quote, late)))}"
         verdict = "inaccurate" if report.verdict == "solved" else report.verdict
         return replace(report, verdict=verdict, message=message, answers=answers)
     unknown = [quote(name) for name, answer in answers.items() if answer.error is None]
@@ -83,7 +89,8 @@ def with_answers(report: Report, answers: dict[str, Answer], late: list[str]) ->
         return replace(report, answers=answers)
     message = (
         f"{report.message} But {', '.join(unknown)} cannot be given an error bar: it may have no finite value, "
-        "as a flux beside a jump or a level that is never reached has not. Change or remove the question."
+        "as a stress or a pressure at a corner, a flux beside a jump, or a level that is never reached has not. "
+        "In high dimension a maximum may be one of many. Change or remove the question."
     )
     return replace(report, verdict="inaccurate", message=message, answers=answers)
 

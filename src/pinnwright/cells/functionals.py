@@ -1,0 +1,112 @@
+"""Values at points, and integrals over the cells or their walls, of an expression in a state; and their derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.assembly import BatchTerms
+from pinnwright.cells.space import Space
+from pinnwright.cells.terms import Jets, Parameters, Terms
+from pinnwright.language.nodes import Partial
+from pinnwright.language.nonlocal_terms import Nonlocal
+from pinnwright.problem.conditions import Selection
+from pinnwright.problem.setting import Setting
+
+OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
+
+
+class Rule(NamedTuple):
+    """The points of a functional in some cells of a batch."""
+
+    terms: BatchTerms
+    rows: Array  # those cells' places in the batch
+    values: Array  # (g, n, m), or (n, m): of their polynomials
+    weights: Array  # (g, n)
+    data: list[Array]
+
+    def jets(self, on_cells: Array) -> Jets:
+        batch = self.terms.batch
+
+        def jets(partial: Partial) -> Array:
+            own = on_cells[..., batch.cells[self.rows], partial.unknown, :, None]
+            return (self.values @ (batch.derivative(partial.axes)[self.rows] @ own if partial.axes else own))[
+                ..., 0
+            ]
+
+        return jets
+
+
+class Functional(NamedTuple):
+    terms: Terms
+    point: Array = None  # of a value, in unit coordinates
+    part: Selection | None = None  # of the boundary, for an integral over that
+    is_mean: bool = False
+
+    @staticmethod
+    def of(term: Nonlocal, setting: Setting) -> Functional:
+        terms = Terms([term.integrand], setting.frame)
+        if term.kind == "at":
+            place = np.array([[value for _, value in term.place]])
+            return Functional(terms, setting.wrapped(setting.frame.to_unit(place))[0])
+        part = Selection(term.part, setting.frame) if term.kind == "boundary_integral" else None
+        return Functional(terms, None, part, term.kind == "mean")
+
+    def on(self, space: Space, batches: list[BatchTerms]) -> Quadrature:
+        return Quadrature(self.terms, list(self._rules(space, batches)))
+
+    def _rules(self, space: Space, batches: list[BatchTerms]) -> Iterator[Rule]:
+        if self.point is not None:
+            cells, side = space.mesh.atlas.locate(self.point[None], OFF_FACE)
+            point = self.point[None, None]
+        for terms in batches:
+            batch, wall = terms.batch, terms.batch.wall
+            if self.point is not None:
+                if len(rows := np.flatnonzero(batch.cells == cells[0])):
+                    data = self.terms.data(point, None, side[None])
+                    yield Rule(terms, rows, space.table(cells, point), np.ones((1, 1)), data)
+            elif not self.part:
+                weights = batch.shares * terms.volumes[:, None] / (space.volumes.sum() if self.is_mean else 1)
+                yield Rule(
+                    terms, np.arange(len(weights)), batch.values, weights, self.terms.data(batch.points)
+                )
+            elif wall:
+                is_own = self.part(
+                    wall.points.reshape(-1, space.dim), wall.unit_normals.reshape(-1, space.dim)
+                )
+                weights = wall.weights * is_own.reshape(wall.weights.shape)
+                yield Rule(terms, wall.rows, wall.values, weights, self.terms.data(wall.points, wall.normals))
+
+
+class Quadrature(NamedTuple):
+    """A functional on one space."""
+
+    terms: Terms
+    rules: list[Rule]
+
+    def value(self, on_cells: Array, parameters: Parameters) -> Array:
+        """For each of a stack of states, with two more axes of one entry each."""
+        found = np.zeros((1, 1))
+        for rule in self.rules:
+            (own,) = self.terms.values(rule.data, rule.jets(on_cells), parameters)
+            found = found + np.where(rule.weights != 0, own * rule.weights, 0).sum(
+                axis=(-2, -1), keepdims=True
+            )
+        return found
+
+    def slopes(self, on_cells: Array, parameters: Parameters) -> Array:
+        """By the cells' coefficients of one state."""
+        found = np.zeros(on_cells.shape)
+        for rule in self.rules:
+            batch = rule.terms.batch
+            for (_, (j, axes)), slope in self.terms.slopes(
+                rule.data, rule.jets(on_cells), parameters
+            ).items():
+                moments = (slope * rule.weights)[:, None] @ rule.values
+                found[batch.cells[rule.rows], j] += (
+                    moments @ batch.derivative(axes)[rule.rows] if axes else moments
+                )[:, 0]
+        return found

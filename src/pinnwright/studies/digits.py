@@ -1,0 +1,163 @@
+"""A result is `solved` only if each answer has a digit, or is zero to within the tolerance.
+
+The second is judged against how far the answer could move if each unknown, and each of its slopes, were off by a share
+of its typical size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.arrays import Array
+from pinnwright.contract import Run
+from pinnwright.discrete.fields import components
+from pinnwright.errors import quote
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.queries import Query
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.results.questions import known_of, prepared
+from pinnwright.results.solution import Solution
+from pinnwright.results.variants import Variants
+from pinnwright.studies.trials import following
+
+WIDEST = 0.5  # of its value: a wider bar leaves no digit
+ZERO = 10.0  # times the tolerance: that share of the typical sizes
+SURVEY = 200  # points
+MOST_SOLVES = 3  # at tighter tolerances
+AIM, LEAST_GAIN = 0.3, 1e-3  # of the bar that is allowed; and the least factor on the error in one solve
+SPREAD = (
+    10.0  # times its error: the most that the bar of an unknown is, which tells the size of one that is zero
+)
+NO_DIGIT = "But {} has no certain digit, and is not zero to within the tolerance. Lower `tol`, or raise `max_seconds`."
+
+
+def with_digits(solve: Callable[[Problem, Run], Solution] | None, solution: Solution, run: Run) -> Solution:
+    """It is solved again more tightly while that helps. A bar that comes of noise is not the solver's to narrow."""
+    problem, report = solution.problem, solution.report
+    if (
+        report.verdict != "solved"
+        or not problem
+        or problem.is_fitted
+        or (not problem.coupled and problem.noisy_texts)
+    ):
+        return solution
+    tol = max(run.tol, run.enough or 0.0)
+    name, excess = _worst(solution, tol)
+    for _ in range(MOST_SOLVES):
+        error = solution.report.error_estimate
+        if excess <= 1 or not (solve and error) or run.seconds_left <= 0 or solution.is_interrupted:
+            break
+        own = replace(run, tol=error * max(AIM / excess, LEAST_GAIN), enough=None)
+        finer = solve(problem, following(own, problem, solution))
+        found = _worst(finer, tol)
+        if finer.report.error_estimate is None or not (
+            finer.report.error_estimate < error and found[1] < excess
+        ):
+            solution = replace(solution, stopped=finer.stopped)
+            break
+        message = report.message.replace(
+            f"{report.error_estimate:.1e}", f"{finer.report.error_estimate:.1e}", 1
+        )
+        solution = replace(
+            finer, report=replace(finer.report, verdict="solved", message=message, tol=report.tol)
+        )
+        name, excess = found
+    if excess <= 1:
+        return solution
+    message = f"{solution.report.message} {NO_DIGIT.format(quote(name))}"
+    return replace(solution, report=replace(solution.report, verdict="inaccurate", message=message))
+
+
+def _worst(solution: Solution, tol: float) -> tuple[str, float]:
+    """The answer whose bar is most above what is allowed, and by what factor."""
+    excesses = {"": 0.0}
+    for name, answer in solution.report.answers.items():
+        excesses[name] = answer.share / WIDEST
+        if 1 < excesses[name] < np.inf and answer.error:
+            with np.errstate(all="ignore"), clock.until(np.inf, hurry=0.0):
+                allowed = _allowed(
+                    Query(solution.setting.spec.ask[name], solution.setting), solution, ZERO * tol
+                )
+            excesses[name] = min(excesses[name], answer.error / (allowed or 1e-300))
+    return max(excesses.items(), key=lambda item: item[1])
+
+
+def _allowed(query: Query, solution: Solution, share: float) -> float:
+    """The change in an answer from that share of each typical size.
+
+    A sensitivity has a guard of its own, and a lone eigenvalue has no others to tell its size.
+    """
+    setting, eigenvalues = solution.setting, solution.report.eigenvalues
+    if any(leaf.op == "sensitivity" or len(eigenvalues) == 1 for leaf in query.known):
+        return np.inf
+    variants = Variants(setting, solution.field, None)
+    prepared(query, variants, known_of(eigenvalues))
+    at = {node: own[0] for node, own in zip(query.known + query.functionals, variants.results, strict=True)}
+    largest = max((np.hypot(own.value or 0.0, own.imag or 0.0) for own in eigenvalues), default=0.0)
+    changes = dict.fromkeys(query.known, share * largest)
+    widths = 2 * np.abs(setting.frame.scale)
+    points, sizes = setting.scatter(SURVEY), _sizes(solution)
+    for leaf in nodes.occurrences("u", query.parts):
+        j, axes = leaf.value
+        at[leaf] = components(solution.field)[j].apply(setting.frame.unit_rows(Rows.derivative(points, axes)))
+        changes[leaf] = share * max(_size(at[leaf]), sizes[j] / (widths[list(axes)] / 2).prod())
+    for node in query.functionals:
+        kind, space = "at" if node.op == "at" else node.value[0], widths[: setting.space_dim]
+        extent = {"integral": space.prod(), "boundary_integral": 2 * (space.prod() / space).sum()}.get(
+            kind, 1.0
+        )
+        change = _change(node.args[:1], at, changes, setting.frame.to_user(points), share)
+        changes[node] = (
+            share * np.delete(widths, list(query.fixed(node))).max() if kind == "reaches" else extent * change
+        )
+    return _change(query.parts, at, changes, np.zeros((1, setting.dim)), share)
+
+
+def _sizes(solution: Solution) -> Array:
+    """Of each unknown, or of the vector that it is a component of."""
+    setting, spread = solution.setting, solution.uncertainty
+    rows = Rows.derivative(setting.scatter(SURVEY))
+
+    def sizes_of(field: Field) -> Array:
+        return np.array([_size(own.apply(rows)) for own in components(field)])
+
+    found = sizes_of(solution.field)
+    if spread and solution.report.error_estimate:
+        found = np.maximum(found, sizes_of(spread.spread) / (SPREAD * solution.report.error_estimate))
+    return (found.reshape(-1, 1, len(setting.groups)) * setting.groups).max(axis=2).ravel()
+
+
+def _change(
+    roots: Iterable[Node],
+    at: Mapping[Node, Array],
+    changes: Mapping[Node, float],
+    points: Array,
+    share: float,
+) -> float:
+    """In some expressions: that share of their own size, and what the change in each of their leaves does."""
+    leaves = list(at)
+    given = {leaf: nodes.make("data", value=i) for i, leaf in enumerate(leaves)}
+    program = Program.of(nodes.substitute(root, given) for root in roots)
+
+    def values(moved: Node | None) -> Array:
+        def given(op: str, i: int) -> Array:
+            return at[leaves[i]] + (changes[moved] if leaves[i] is moved else 0.0) if op == "data" else 1.0
+
+        return np.array(np.broadcast_arrays(*program(points, given)))
+
+    found = values(None)
+    used = [leaves[i] for op, _, i in program.steps if op == "data"]
+    return share * _size(found) + sum(_size(values(leaf) - found) for leaf in used)
+
+
+def _size(values: Array) -> float:
+    """The root mean square of those that are finite."""
+    finite = np.ravel(values)[np.isfinite(values).ravel()]
+    return float(np.hypot.reduce(finite, initial=0.0) / max(1, len(finite)) ** 0.5)
