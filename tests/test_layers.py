@@ -17,6 +17,7 @@ LAYERS = [
         "clock",
         "tables",
         "geometry",
+        "cad",
         "language",
         "problem",
         "linalg",

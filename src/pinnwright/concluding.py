@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -38,6 +39,7 @@ PATIENCE = 0.5  # of an answer's share of the time, after which it settles for a
 SMALL_VARIATION = 0.05  # of a solution's size
 # For the solution's variation: the checks of so many windows or slabs, and so many points of each.
 SURVEYED_CHECKS, SURVEYED_POINTS = 8, 1000
+PREVIEWED = 3  # answers; a line has room for no more
 BOUNDS = ("max_error_bound", "l2_error_bound")
 UNAUDITED = "There was no time to search the data for parts that the fit did not see."
 
@@ -129,6 +131,17 @@ def with_questions(
     return replace(solution, setting=setting, report=report, stopped=stopped)
 
 
+def preview(problem: Problem, field: Field) -> str:
+    """The first few answers that are values at points, for a line of progress."""
+    queries = (own for own in problem.questions.items() if _is_quick(own[1]) and not own[1].known)
+    found = ((name, answer(query, field, None).value) for name, query in islice(queries, PREVIEWED))
+    return "".join(f", {name} ≈ {value:.6g}" for name, value in found if value is not None)
+
+
+def _is_quick(query: Query) -> bool:
+    return all(node.op == "at" for node in query.functionals)
+
+
 def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field | None = None) -> Solution:
     """With no evidence, and usually no field."""
     message = " ".join([*problem.doubts, cause])
@@ -167,7 +180,7 @@ def _answers(
 ) -> tuple[dict[str, Answer], list[str]]:
     """And the names of those that there was no time for. Values at points are quick, and go first."""
     found, questions = dict[str, Answer](), problem.questions
-    quick = [name for name, query in questions.items() if all(node.op == "at" for node in query.functionals)]
+    quick = [name for name, query in questions.items() if _is_quick(query)]
     with stages.within_time(BRIEF):
         for name in quick:
             found[name] = answer(questions[name], field, uncertainty, known)

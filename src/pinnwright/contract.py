@@ -43,6 +43,8 @@ class Run:
     seed: int
     deadline: float  # on the clock of `team.now`, which all processes share
     progress: Callable[[str], None] = lambda line: None
+    is_watched: bool = False  # whether anyone reads that progress
+    preview: Callable[[Field], str] | None = None  # the answers that are quick to take from a field
     device: str = "auto"
     checkpoint: Keeper | None = None
     start: Source | None = None  # for Newton's method

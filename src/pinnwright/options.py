@@ -3,6 +3,7 @@
 import math
 import numbers
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,6 +39,7 @@ LAST_GRACE = Grace(0.17, 1.25)  # for the answers and the bounds
 def run_of(problem: Problem, started: float, progress: Progress, **given: Any) -> Run:
     """An option that is None comes from the problem's [solver] table, or else from `DEFAULTS`."""
     check_problem(problem)
+    began = time.perf_counter()
     stated = problem.spec.solver | {key: value for key, value in given.items() if value is not None}
     found = DEFAULTS | stated
     _check_number("tol", found["tol"], most=1)
@@ -53,11 +55,13 @@ def run_of(problem: Problem, started: float, progress: Progress, **given: Any) -
         raise ProblemError(f"`device` is auto, cpu or gpu, not {quote(found['device'])}.")
     allowed = found["max_seconds"] - min(problem.reading_seconds, READING_SHARE * found["max_seconds"])
     deadline = team.agreed(started + allowed)
+    show = shown_by(progress)
     return Run(
         tol=float(found["tol"]),
         seed=int(found["seed"]),
         deadline=deadline,
-        progress=shown_by(progress),
+        progress=lambda line: show(f"{time.perf_counter() - began:.1f} s, {line}"),
+        is_watched=bool(progress),
         device=found["device"],
         cutoff=FIT_GRACE.cutoff(deadline, allowed),
         answer_tol=None if found["answer_tol"] is None else float(found["answer_tol"]),

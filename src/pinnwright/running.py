@@ -16,7 +16,7 @@ from pinnwright.files.checkpoint import Checkpoint, Identity, digest
 from pinnwright.files.output import PathLike
 from pinnwright.linalg import team
 from pinnwright.linalg.devices import check_device
-from pinnwright.linalg.threads import cores
+from pinnwright.linalg.threads import blas_threads, cores
 from pinnwright.problem.problem import Problem
 
 ADJUSTABLE = ("steps", "learning_rate", "optimiser")  # may change between a fit and its resumption
@@ -32,7 +32,8 @@ def fit_with(method: Method, problem: Problem, run: Run, path: PathLike | None) 
     if team.size() > 1:
         _check_alike(method, problem, run, checkpoint)
     try:
-        fit = method.fit(problem, replace(run, checkpoint=checkpoint))
+        with blas_threads(cores()):
+            fit = method.fit(problem, replace(run, checkpoint=checkpoint))
     finally:
         if checkpoint is not None:
             checkpoint.flush()

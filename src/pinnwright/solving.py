@@ -17,7 +17,7 @@ from pinnwright.adaptive.method import Adaptive
 from pinnwright.adaptive.on_modes import ComplexModes
 from pinnwright.arrays import own_jax_settings
 from pinnwright.cells.newton import Diverged
-from pinnwright.concluding import concluded, unfitted, with_questions
+from pinnwright.concluding import concluded, preview, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
 from pinnwright.discrete.sources import of_field
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
@@ -51,8 +51,12 @@ LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolera
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
 NO_REFERENCE = "Newton's method found no solution to judge this one by, so its error cannot be told."
 NO_START = (
-    "Newton's method failed from its start, even for the least part of the load or of the span, so there are no "
-    "values. Give a `guess` at which every formula has a value."
+    "Newton's method failed from its start, even for the least part of the load, so there are no values. "
+    "Give a `guess` at which every formula has a value."
+)
+NO_FIRST_STEP = (
+    "Even the shortest first step failed, so there are no values. At the initial data a formula may have no value, or "
+    "the rate of an unknown may be infinite. Start a little way from that state."
 )
 
 
@@ -100,7 +104,7 @@ def solve_after(
     """With no warning. `last` is the solution at another value of a number."""
     started = now()
     run = run_of(problem, started, progress, **options)
-    chosen = _method(problem, method)
+    chosen, problem = _method(problem, method), problem.faceted_for(run.enough or run.answer_tol or run.tol)
     run = replace(run, start=None if start is None else _source(start, problem))
     if (problem.pencil or problem.layout.contacts) and not isinstance(chosen, Adaptive):
         what = "[eigen]" if problem.pencil else "`jump`"
@@ -156,12 +160,13 @@ def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solu
     started = now()
     share = 1.0 if isinstance(method, Adaptive) else 1 - REFERENCE_SHARE
     own = replace(run, deadline=started + share * (run.deadline - started))
+    own = replace(own, preview=partial(preview, problem)) if run.is_watched else own
     try:
         fit = fit_with(method, problem, own, checkpoint)
     except clock.OutOfTime:
         return unfitted(problem, method.name, run.tol, NO_TIME)
     except Diverged:
-        return unfitted(problem, method.name, run.tol, NO_START)
+        return unfitted(problem, method.name, run.tol, NO_FIRST_STEP if problem.spec.time else NO_START)
     except ComplexModes:
         eigen = dict(problem.spec.eigen or {})
         return _solved(

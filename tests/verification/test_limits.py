@@ -1,6 +1,7 @@
 """The time limit at every stage, and Ctrl-C. The clock is a fake that each look at it moves on."""
 
 import itertools
+import re
 import signal
 import time
 
@@ -47,7 +48,9 @@ def at_the_first_integral(monkeypatch, action):
 
 
 def assert_only_the_value_is_answered(report):
-    assert report.verdict == "inaccurate" and "no time to answer `total`, `top`" in report.message
+    assert report.verdict == "inaccurate" and re.search(
+        "(to answer|before answering) `total`, `top`", report.message
+    )
     assert list(report.answers) == list(QUESTIONS) and report.answers["total"].value is None
     assert abs(report.answers["middle"].value - 1) <= report.answers["middle"].error
     assert report.error_estimate < 1e-6 and report.max_error_bound is None

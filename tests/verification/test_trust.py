@@ -202,7 +202,7 @@ def hard(name, **options):
 
 @pytest.mark.parametrize("name", [name for name in HARD if name not in UNSOLVED])
 def test_a_narrow_feature_is_solved(name):
-    found, answer, right = hard(name, tol=0.02 if name == "a needle in a ball" else 1e-4)
+    found, answer, right = hard(name, tol=0.01 if name == "a needle in a ball" else 1e-4)
     assert found.verdict == "solved"
     assert abs(answer.value - right) <= answer.error + 1e-8 * abs(right) <= 0.1 * abs(right)
 

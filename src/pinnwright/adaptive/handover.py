@@ -11,7 +11,10 @@ from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
 from pinnwright.cells.tiling import MOST_TILES
 from pinnwright.contract import Result
 from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.drawn import Drawn
+from pinnwright.geometry.shapes import Primitive
 from pinnwright.geometry.slits import slits_of
+from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.problem.cores import cores_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.sudden_start import starts_suddenly
@@ -33,6 +36,8 @@ def reason_for_cells(problem: Problem) -> str:
         return ""
     if problem.spec.perturbed:
         return "its derivatives by some numbers are wanted"
+    if any(isinstance(part, Drawn) for part in map(_innermost, setting.domain.primitives)):
+        return "its shape is drawn"
     if problem.contacts:
         return "the solution jumps inside the domain"
     if cores_of(setting) or problem.statement.has_delta:
@@ -46,6 +51,12 @@ def reason_for_cells(problem: Problem) -> str:
     if problem.features:
         return f"{quote(problem.features[0].text)} is sharp"
     return _reason_in_time(problem) if setting.timed else ""
+
+
+def _innermost(part: Primitive) -> Primitive:
+    if isinstance(part, Prism | Turned):
+        return _innermost(part.base if isinstance(part, Prism) else part.part)
+    return part
 
 
 def _reason_in_time(problem: Problem) -> str:

@@ -21,6 +21,7 @@ from pinnwright.adaptive.resuming import keep_cells, keep_plan, keep_position, k
 from pinnwright.adaptive.routes import settle_on_cells, solve_on_either
 from pinnwright.adaptive.task import MARGIN, Round, Task
 from pinnwright.contract import Lesson, Result, Run
+from pinnwright.discrete.fields import together
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.threads import blas_threads
 from pinnwright.problem.problem import Problem
@@ -91,15 +92,23 @@ class History:
         """On cells, the predicted error stands for the residual."""
         found = last.estimate
         keep_cells(self.run, last)
-        self.run.progress(self._entered(found.fit.system.space.size, found.prediction, found.error))
+        space = found.fit.system.space
+        line = self._entered(space.size, found.prediction, found.error)
+        if self.run.preview and found.fit.eigenvalues is None:
+            bundle = space.field(found.fit.on_cells[0])
+            line += self.run.preview(together(tuple(bundle[j] for j in range(found.sizes.shape[1]))))
+        self.run.progress(line)
 
     def add_step(self, own: Pass) -> None:
         """In time, the distance to the nearer companion stands for the residual and the error."""
         last, units = own.pieces[-1], own.tracks[0].lines.size * own.stages
         distance = float(np.sqrt(np.nan_to_num(last.squares[1] / last.squares[0]).max()))
         time = own.sections.problem.frame.user_time(own.time)
+        share = (own.time - own.first) / (1 - own.first)
         keep_position(self.run, own.sections.rng, "steps", own.position())
-        self.run.progress(f"{self._entered(units, distance, distance)}, at t = {time:.4g}")
+        self.run.progress(
+            f"{self._entered(units, distance, distance)}, at t = {time:.4g}, {share:.0%} of the span"
+        )
 
     def add(self, rounds: Sequence[Round]) -> None:
         found = rounds[-1].estimate

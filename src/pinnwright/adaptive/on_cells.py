@@ -13,7 +13,7 @@ from pinnwright.adaptive.cell_rounds import CellPlan, Context, Round
 from pinnwright.adaptive.loop import REASONS, reason_of
 from pinnwright.adaptive.task import MARGIN
 from pinnwright.arrays import Array
-from pinnwright.cells.answers import scales_of
+from pinnwright.cells.answers import asks_for_a_flux, scales_of, source_errors
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.newton import Diverged
@@ -46,9 +46,12 @@ CONCLUDING = (
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
 TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
+TRIFLE = 0.5  # the counted work up to which there may be more of those
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # Until a refinement measures it, the error over the distance if a pole may be the cause. It is 55 for x^-0.9.
 AT_POLE = 100.0
+# The sources' integrals converge slowly if two degrees change them by less than this times what one does.
+SLOW_SOURCES, ROUNDED_SOURCES = 3.0, 1e-12
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
 HARMLESS = (
@@ -218,6 +221,13 @@ class Refinement:
             own.estimate = replace(own.estimate, history=UNMEASURED)
         if fit.system.plates and fit.system.border.loads:  # A twist at a corner converges as a power does.
             own.estimate = replace(own.estimate, slowness=SLOWEST)
+        if (
+            own.estimate.is_confirmed
+            and self.is_final
+            and self.equations.laws.has_pole
+            and fit.eigenvalues is None
+        ):
+            self._check_sources(own)
         found = own.estimate
         if not (found.lower and found.lower[0].distance > CLEAR * found.prediction):
             return
@@ -228,6 +238,17 @@ class Refinement:
         elif self.equations.laws.has_pole and found.lower_factors[0] == SLOWEST:
             own.estimate = replace(found, slowness=AT_POLE)
         self._hidden = own.estimate
+
+    def _check_sources(self, own: Round) -> None:
+        """At a pole x^-a, a rule of n points misses n/(2 - 2a) times what its last point gained. A flux shows that."""
+        fit = own.estimate.fit
+        first, second = (source_errors(fit, lower.fit) for lower in own.estimate.lower)
+        if not ROUNDED_SOURCES < first.sum() > second.sum() / SLOW_SOURCES:
+            return
+        own.estimate = replace(own.estimate, wall_slowness=2.0 * fit.system.space.degree)
+        errors = own.estimate.wall_slowness * first / (ANSWER_GOAL * self.goal)
+        if errors.sum() > 1 and asks_for_a_flux(self.context.problem.questions.values()):
+            own.answers = np.vstack([errors, *own.answers])
 
     def _with_tangents(self, fit: Fit, inverse: Inverse, directions: Directions) -> Fit:
         """A factor that Newton's method has kept for long may have to be made anew."""
@@ -332,7 +353,7 @@ class Refinement:
             return plan
         if is_met:
             self._answer_rounds += 1
-            if not len(last.answers) or self._answer_rounds > ANSWER_ROUNDS:
+            if not len(last.answers) or (self._answer_rounds > ANSWER_ROUNDS and self.context.spent > TRIFLE):
                 return ""
         elif last.is_guarded and (reason := self._stalled(found)):
             return reason

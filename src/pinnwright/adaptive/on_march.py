@@ -47,7 +47,7 @@ LEAST_AIM, MOST_PASSES = 1e-13, 6
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
-AT_A_SHOCK = 2.5  # The error across a jump was 1.7 to 3 times the first distance, whatever the second was.
+AT_A_SHOCK = 3.2  # The error across a jump was 1.7 to 3.5 times the first distance, whatever the second was.
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
 NOISE_SHARE = (
     0.55  # of a cell's highest degree, in a bar; more than a steady one's, since a front was rougher before
@@ -124,7 +124,8 @@ class Outcome:
     def floor(self) -> float:
         """What rounding leaves. That of its two ends changes the strength of a short pulse."""
         shortest = np.diff(self.own.sudden).min(initial=1.0)
-        return ROUNDING * len(self.own.pieces) ** 0.5 + 2 * self.own.sections.problem.frame.grain / shortest
+        setting = self.own.sections.problem.setting
+        return ROUNDING * len(self.own.pieces) ** 0.5 + 2 * setting.frame.grain / shortest + setting.faceting
 
     @property
     def has_shock(self) -> bool:

@@ -1,7 +1,7 @@
 """The asked answers as loads, whose adjoint solutions steer the refinement.
 
-Those are the values at points, and the integrals over the domain or over walls. A flux through a wall is left out: it
-is conserved, and so is right long before the solution is.
+Those are the values at points, and the integrals over the domain or over walls. A flux through a wall is conserved,
+and so is right long before the solution is. Only the quadrature of the sources steers for it.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.estimate import Fit
 from pinnwright.cells.functionals import Functional
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Terms
@@ -40,6 +41,24 @@ def _steering(query: Query) -> Iterator[tuple[Node, Functional]]:
             yield node, Functional(Terms([inner], frame))
         elif node.op == "integral" and not nodes.order_of([inner]):
             yield node, Functional(Terms([inner], frame), part=Selection(node.args[1], frame))
+
+
+def asks_for_a_flux(questions: Iterable[Query]) -> bool:
+    integrals = (node for query in questions for node in query.functionals if node.op == "integral")
+    return any(node.value[0] == "boundary_integral" and nodes.order_of([node]) for node in integrals)
+
+
+def source_errors(fit: Fit, lower: Fit) -> Array:
+    """(cells,): how much the coarser rule of a lower degree changes each one's sources, as a share of all that flows."""
+    sources, flows = [], 0.0
+    for system, (state,) in (own[:2] for own in (fit, lower)):
+        residuals = list(system.local_residuals(state, system.locals_of(state)))
+        sources.append(system.space.by_cell([own.sources for own in residuals]))
+        for batch, own in zip(system.space.batches, residuals, strict=True):
+            flows += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2) / 2 if batch.wall else 0.0
+    return np.nan_to_num(np.abs(sources[0] - sources[1]) / (np.abs(sources[0]).sum(axis=0) + flows)).max(
+        axis=1
+    )
 
 
 def scales_of(system: System, state: Array, loads: Array, sizes: Array) -> Array:

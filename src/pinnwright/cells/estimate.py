@@ -88,9 +88,9 @@ class Estimate:
     lower: tuple[Lower, ...] = ()  # by one degree, and then by two
     history: float | None = None  # the error over the prediction, as the last refinement measured it
     slowness: float = 0.0  # the error over the distance to one degree less, where that is known to be large
-    impurities: Array = (
-        None  # (wanted, states): how much of each other mode a mode may hold; NaN if any amount
-    )
+    wall_slowness: float = ON_WALLS  # the same for a flux
+    # (wanted, states): how much of each other mode a mode may hold; NaN if any amount.
+    impurities: Array = None
 
     def _relative(self, on_cells: Array) -> float:
         return float(
@@ -137,7 +137,8 @@ class Estimate:
 
     @property
     def floor(self) -> float:
-        return self.fit.unsolved + ROUNDING + self.fit.system.space.frame.grain
+        setting = self.fit.system.equations.laws.setting
+        return self.fit.unsolved + ROUNDING + setting.frame.grain + setting.faceting
 
     @property
     def error(self) -> float:
@@ -181,7 +182,7 @@ class Estimate:
         for lower, share in zip(self.lower, self.lower_factors, strict=True):
             theirs = np.einsum("ws,cs...->cw...", lower.mixing, lower.fit.wall_gradients())
             errors.append(share * np.moveaxis(lower.differences, 1, 0))
-            on_walls = share * max(1.0, ON_WALLS / self.lower_factors[0])
+            on_walls = share * max(1.0, self.wall_slowness / self.lower_factors[0])
             wall_errors.append(on_walls * (gradients - space.transferred(lower.fit.system.space, theirs)))
         top = size_of(space.degree - 1, space.dim)
         local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY

@@ -17,9 +17,10 @@ from pinnwright.arrays import Array
 from pinnwright.cells.atlas import MOST_SURFACES, NOWHERE, Atlas
 from pinnwright.cells.tree import Touching, Tree
 from pinnwright.geometry.gauss import Rule, cube_rule
-from pinnwright.geometry.slices import volume_rule
-from pinnwright.geometry.surfaces import Quadric, Surface, sides_of
+from pinnwright.geometry.slices import sides_along, volume_rule
+from pinnwright.geometry.surfaces import Quadric, Surface
 from pinnwright.geometry.tiles import Face, Facet, face_facets, inner_facets
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.terrain import Terrain
 
@@ -202,6 +203,8 @@ class Mesher:
         )
 
     def _count(self, surfaces: Sequence[Surface], count: int, dim: int) -> int:
+        if any(isinstance(own, Triangles) for own in surfaces):
+            return count + CURVED_SURPLUS[dim]
         curved = {own for own in surfaces if not (isinstance(own, Quadric) and own.is_flat)}
         return count + (THIN_SURPLUS if len(curved) > 1 else CURVED_SURPLUS[dim] if surfaces else 0)
 
@@ -218,8 +221,9 @@ class Mesher:
     def _parts(self, tree: Tree, tile: int, count: int) -> dict[int, Rule]:
         """The rule on each part of a tile, by the sides of its surfaces."""
         low, high, surfaces = tree.lows[tile], tree.highs[tile], self._surfaces[tile]
-        points, weights = volume_rule(low, high, surfaces, self._count(surfaces, count, len(low)))
-        codes = sides_of(surfaces, points)
+        count = self._count(surfaces, count, len(low))
+        points, weights = volume_rule(low, high, surfaces, count)
+        codes = sides_along(surfaces, points, count)
         parts = {
             code: Rule(points[codes == code], weights[codes == code]) for code in np.unique(codes).tolist()
         }

@@ -12,6 +12,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.atlas import MOST_SURFACES
 from pinnwright.cells.tree import Tree
 from pinnwright.geometry.surfaces import Quadric
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.junctions import STRONG, find_junctions
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.terrain import Terrain
@@ -24,6 +25,8 @@ SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than tha
 RADII = 5.0  # the most that a tile spans of a ball that it meets
 TURN = 1.2  # the most that a contour's unit normal changes within a tile
 OFF_CENTRE = 0.2  # a split this near a side, over the width, would make a sliver
+AT_SIDE = 0.02  # the same for a split through a gap
+NARROW_GAP = 0.05  # of a tile: one that is narrower is closed in on by halving
 SHARES = np.linspace(0.3, 0.7, 161)  # of the width, where a split among curves may go
 CENTRAL = 0.02  # what a step from the middle costs it, against as much more clearance
 GRADING = (
@@ -94,6 +97,7 @@ def _first_cut(terrain: Terrain, corners: Corners, low: Array, high: Array) -> C
         at_plane(low, high, seams)
         or _at_corner(terrain, low, high, corners)
         or _among_curves(terrain, low, high, seams)
+        or _across_a_gap(low, high, seams)
     )
     for axis in terrain.periodic:  # so that no cell is joined to itself
         if not cut and high[axis] - low[axis] == 2:
@@ -164,6 +168,25 @@ def _among_curves(terrain: Terrain, low: Array, high: Array, seams: Sequence[Sea
         if (around := (low + margin < centre) & (centre < high - margin) & np.isfinite(radii)).any():
             axis = int(np.argmax(around * width * terrain.stretch))
             return axis, centre[axis]
+    return None
+
+
+def _across_a_gap(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
+    """No cell may reach across a hole or a slot among triangles, since its polynomial would join the two sides."""
+    for seam in seams:
+        if isinstance(seam.surface, Triangles) and (ends := seam.surface.gap_in(low, high)) is not None:
+            shares, width = (ends.mean(axis=0) - low) / (high - low), high - low
+            is_central = np.abs(shares - 0.5) < 0.5 - AT_SIDE
+            steps = np.abs(ends[1] - ends[0])
+            if (
+                is_central[axis := int(steps.argmax())]
+                and steps[axis] > NARROW_GAP * width[steps > steps[axis] / 10].max()
+            ):
+                return axis, low[axis] + shares[axis] * width[axis]
+            axis = int(np.argmax(width * (steps > steps.max() / 10)))
+            if width[axis] > SIMPLE_SIZE:
+                return axis, (low + high)[axis] / 2
+            raise TooIntricate
     return None
 
 

@@ -11,7 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.discrete.fields import block_length
 from pinnwright.discrete.space import Space
 from pinnwright.linalg.least_squares import block_rows
-from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
+from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores, limit_this_thread
 from pinnwright.problem.rows import Constraint
 
 Tail = Callable[[Constraint], Array]  # further columns for a constraint, unweighted: (k, n)
@@ -39,7 +39,7 @@ def blocks(space: Space, constraints: Sequence[Constraint], tail: Tail, extra: i
         if columns < PARALLEL_COLUMNS or cores() == 1:
             list(map(fill, chunks, slots))
         else:
-            with blas_threads(1), ThreadPoolExecutor(cores()) as pool:
+            with blas_threads(1), ThreadPoolExecutor(cores(), initializer=limit_this_thread) as pool:
                 list(pool.map(fill, chunks, slots))
         chunks = chunks[count:]
         yield block.T

@@ -17,10 +17,12 @@ from pinnwright.files.released.mosaic import Mosaic
 from pinnwright.files.released.rims import Bent
 from pinnwright.files.released.similarity import Film, Onsets, Quarter
 from pinnwright.files.released.singular import Series, Wedge
+from pinnwright.geometry.drawn import Loops, Solid
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
 from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.geometry.surfaces import Contour, Quadric
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.constants import Readings
@@ -128,6 +130,9 @@ FORMAT_2 = {
     "unfitted": Entry(Unfitted, ""),
 }
 FORMAT_3 = {
+    "loops": Entry(Loops, "controls weights"),
+    "triangles": Entry(Triangles, "corners"),
+    "solid": Entry(Solid, "surface"),
     "nearby solutions": Entry(Neighbours, "names values frames fields roots slack"),
     "polynomials": Entry(
         Polynomials, "atlas centres matrices degree coefficients walled wall_gradients corners"

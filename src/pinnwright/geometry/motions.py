@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.geometry.drawn import Drawn
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Primitive, Shape
 from pinnwright.geometry.solids import Prism, Turned
 
@@ -30,6 +31,8 @@ def moved(shape: Shape, matrix: Array, shift: Array, wording: Callable[[Shape], 
         )
     assert isinstance(shape, Primitive)
     part, names, text = shape, shape.names, wording(shape)
+    if isinstance(shape, Drawn):
+        return shape.mapped(_tidied(matrix), shift, text)
     if isinstance(shape, Turned):
         part, matrix, shift = shape.part, matrix @ shape.matrix, shift + matrix @ shape.shift
     matrix = _tidied(matrix)

@@ -14,8 +14,10 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
+from pinnwright.geometry import faceted
 from pinnwright.geometry.gauss import Rule, cube_rule, interval_rule
-from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed
+from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed, sides_of
+from pinnwright.geometry.triangles import Triangles
 
 # As a share of a box: a surface that folds over this near outside it is still as steep as a square root.
 NEAR_FOLD = 0.02
@@ -28,6 +30,8 @@ def volume_rule(
     """`count` points along each piece of a line, or more if they are `crowded` towards its ends."""
     clock.check()
     width = high - low
+    if any(isinstance(surface, Triangles) for surface in surfaces):
+        return faceted.volume_rule(low, high, surfaces, count)
     if surfaces and len(axes := width.nonzero()[0]) == 1:
         axis = int(axes[0])
         cuts = [at for surface in surfaces for at in surface.cuts(low, high, axis)]
@@ -52,6 +56,13 @@ def volume_rule(
     return Rule(points, (weights[line, None] * length * shares).ravel())
 
 
+def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Array:
+    """As `sides_of`, for the points of a rule in a box that these cut. Triangles are asked once for each piece."""
+    if any(isinstance(surface, Triangles) for surface in surfaces):
+        return np.repeat(sides_of(surfaces, points[count // 2 :: count]), count)
+    return sides_of(surfaces, points)
+
+
 def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
     """On a box that is a segment along the axis, in pieces between the cuts."""
     nodes, shares = interval_rule(count, crowded)
@@ -68,6 +79,8 @@ def surface_rule(
     low: Array, high: Array, surface: Surface, others: Sequence[Surface], count: int, crowded: bool = False
 ) -> tuple[Rule, Array]:
     """A rule on the part of a surface that is in the box, cut by the others, and its unit normals."""
+    if isinstance(surface, Triangles):
+        return faceted.surface_rule(low, high, surface, others, count)
     diagonals = surface.diagonals if isinstance(surface, Quadric) else ()
     is_conic = bool(diagonals)
     parts = []

@@ -10,6 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry import outline, patches
 from pinnwright.geometry.curves import Arc, Curve
+from pinnwright.geometry.drawn import Loops
 from pinnwright.geometry.patches import Patch, Placed
 from pinnwright.geometry.shapes import Ellipsoid, Polygon, Primitive, Shape
 
@@ -40,7 +41,9 @@ class Prism(Primitive):
 
     @cached_property
     def _floor(self) -> list[Patch]:
-        return outline.slabs(self.base.curves()) if isinstance(self.base, Polygon) else self.base.solid()
+        return (
+            outline.slabs(self.base.curves()) if isinstance(self.base, Polygon | Loops) else self.base.solid()
+        )
 
     def faces(self) -> list[Patch]:
         walls = [self._swept(patches.along(curve)) for curve in self.base.curves()]
@@ -143,6 +146,15 @@ def _reach(part: Primitive, directions: Array) -> Array:
         return directions @ part.centre + np.linalg.norm(directions * part.semi_axes, axis=1)
     if isinstance(part, Polygon):
         return (directions @ part.vertices.T).max(axis=1)
+    if isinstance(part, Loops):
+        return np.array(
+            [
+                part.mapped(np.array([own, own[::-1] * [-1, 1]]), np.zeros(2)).bounds[1][0]
+                if own.any()
+                else 0.0
+                for own in directions
+            ]
+        )
     if isinstance(part, Turned):
         return directions @ part.shift + _reach(part.part, directions @ part.matrix)
     if isinstance(part, Prism):

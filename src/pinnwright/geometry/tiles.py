@@ -11,6 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Surface, sides_of
+from pinnwright.geometry.triangles import BESIDE, Triangles
 
 BEYOND = -1  # the neighbour of a tile at the edge of the root
 
@@ -69,6 +70,11 @@ def _grouped(behind: Array, ahead: Array, points: Array, weights: Array, normals
         yield Facet(*codes, points[own], weights[own], normals[own])
 
 
+def _faceted(surfaces: tuple[Surface, ...]) -> int:
+    """The bits of those that are made of triangles."""
+    return sum(1 << bit for bit, surface in enumerate(surfaces) if isinstance(surface, Triangles))
+
+
 def inner_facets(
     low: Array,
     high: Array,
@@ -81,8 +87,15 @@ def inner_facets(
     for bit, surface in enumerate(surfaces):
         others = [*surfaces[:bit], *surfaces[bit + 1 :], *extra]
         (points, weights), normals = surface_rule(low, high, surface, others, count, crowded)
-        codes = sides_of(surfaces, points)
-        yield from _grouped(codes & ~(1 << bit), codes | 1 << bit, points, weights, normals)
+        if not (faceted := _faceted(surfaces)):
+            codes = sides_of(surfaces, points)
+            yield from _grouped(codes & ~(1 << bit), codes | 1 << bit, points, weights, normals)
+            continue
+        # Another surface may lie on some triangles, and those then count alone.
+        behind, ahead = (sides_of(surfaces, points + way * BESIDE * normals) for way in (-1, 1))
+        rivals = faceted & ((1 << bit) - 1) if faceted >> bit & 1 else faceted
+        kept = (behind ^ ahead) & (rivals | 1 << bit) == 1 << bit
+        yield from _grouped(*(own[kept] for own in (behind, ahead, points, weights, normals)))
 
 
 def face_facets(
@@ -102,4 +115,5 @@ def face_facets(
     normals = np.tile(normal, (len(points), 1))
     if not below and not above:
         return iter([Facet(0, 0, points, weights, normals)])
-    return _grouped(sides_of(below, points), sides_of(above, points), points, weights, normals)
+    step = BESIDE * normal * bool(_faceted(below + above))  # since some triangles may lie on the face
+    return _grouped(sides_of(below, points - step), sides_of(above, points + step), points, weights, normals)

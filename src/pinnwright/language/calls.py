@@ -15,6 +15,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import functions, nodes
+from pinnwright.language.data import DRAWN
 from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise, scalar
 from pinnwright.language.names import CALLABLES, YIELDING
 from pinnwright.language.namespace import Namespace, is_array_of_unknowns
@@ -73,6 +74,8 @@ def _of_mode(scope: Namespace, node: Node, mode: float) -> Node:
 def _built_in(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
     if name == "table":
         return scope.data.table(args, named)
+    if name in DRAWN:
+        return scope.data.drawn(name, args, named)
     if name == "samples":
         scope.require_space()
         return scope.data.samples(args, named, scope.names)

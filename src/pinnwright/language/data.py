@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.drawn import Loops, Solid
+from pinnwright.geometry.shapes import Shape
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.language import nodes
-from pinnwright.language.functions import Value, elementwise
+from pinnwright.language.functions import Value, constant, elementwise, scalar
 from pinnwright.language.nodes import Node, make
 from pinnwright.language.sources import Samples
 from pinnwright.tables import Reader, Request, Sheet, Table
 
 READERS = ("table", "samples")
+DRAWN = ("drawing", "solid")
 OPTIONS = ("time_unit", "dates")
+SHAPES_KEPT = 8  # a problem is read several times over, and a solid's search tables are slow to build
 
 
 class Data:
@@ -56,6 +64,29 @@ class Data:
         columns = request.columns or (("x",), ("y",))
         return self.sheet(Request(request.file, columns, or_any=not request.columns)).values
 
+    def drawn(self, name: str, args: list[Value], named: dict[str, Value]) -> Shape:
+        """The shape of a call of `drawing` or `solid`."""
+        keys = ("file", "layer", "scale") if name == "drawing" else ("file", "scale")
+        given = dict(zip(keys, args, strict=False)) | named
+        file, layer = given.get("file"), given.get("layer", "")
+        is_valid = len(given) == len(args) + len(named) and given.keys() <= set(keys)
+        if not (is_valid and isinstance(file, str) and isinstance(layer, str)):
+            example = (
+                "drawing('part.dxf', layer='outline', scale=0.001)"
+                if name == "drawing"
+                else "solid('part.stl', scale=0.001)"
+            )
+            raise ProblemError(
+                f"it takes a file's name in quotes, as in {example}. The keywords may be left out."
+            )
+        scale = constant(scalar(given.get("scale", nodes.ONE)))
+        if not 0 < scale < np.inf:
+            raise ProblemError(
+                f"`scale` multiplies the file's coordinates, so it is above zero, not {scale:g}."
+            )
+        sheet = self.sheet(Request(file, shape=name, layer=layer.casefold()))
+        return _shape_of(sheet, scale, f"{name}({file!r}{f', {layer!r}' * bool(layer)}, scale={scale!r})")
+
     def call(self, name: str, sheet: Sheet, args: list[Value], coordinates: tuple[str, ...]) -> Value:
         table = self._function(name, sheet, args, coordinates)
         if len(args) != table.arity:
@@ -83,6 +114,13 @@ class Data:
                     f"{quote(name)} is {quote(names[-1])} as a function of {quote(', '.join(names[:-1]))}."
                 )
         return self._tables[sheet, order]
+
+
+@functools.lru_cache(maxsize=SHAPES_KEPT)
+def _shape_of(sheet: Sheet, scale: float, text: str) -> Shape:
+    if sheet.values.shape[1] == 9:
+        return Solid(Triangles(scale * sheet.values.reshape(-1, 3, 3)), text=text)
+    return Loops(scale * sheet.values[:, :6].reshape(-1, 3, 2), sheet.values[:, 6], text=text)
 
 
 def request_of(name: str, args: list[Value], named: dict[str, Value]) -> Request:

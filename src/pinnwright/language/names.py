@@ -5,21 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.constructors import SHAPES
-from pinnwright.language.data import READERS
+from pinnwright.language.data import DRAWN, READERS
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.questions import QUESTIONS
 from pinnwright.language.vectors import VectorCalculus
 
-CALLABLES = (*ALGEBRA, "floor", "mod", *SHAPES, *READERS, *QUESTIONS, *VectorCalculus(1).functions)
+CALLABLES = (*ALGEBRA, "floor", "mod", *SHAPES, *READERS, *DRAWN, *QUESTIONS, *VectorCalculus(1).functions)
 # In a call, these give way to a user's name of the same spelling.
 YIELDING = frozenset(
     {"transpose", "real", "imag", "conj", "arg", "curl", "delta", "jump", "floor", "mod"}
-    | {"det", "inv", "cross", "log10"}
+    | {"det", "inv", "cross", "log10", *DRAWN}
     | {"segment", "cylinder", "extrude", "move", "repeat", "rotate"}
 )
 OTHER_SPELLINGS = {"e": "exp(1)", "ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 OTHER_SPELLINGS |= {"Δ": "laplace", "Δu": "laplace(u)", "circle": "ball", "disc": "ball", "rectangle": "box"}
 OTHER_SPELLINGS |= {"δ": "delta", "dirac": "delta", "translate": "move", "line": "segment"}
+OTHER_SPELLINGS |= {"I": "identity", "eye": "identity", "stl": "solid", "dxf": "drawing"}
 INFINITE = {"inf", "infinity", "infty", "oo"}
 SIDES = {"left", "right", "top", "bottom", "front", "back", "inlet", "outlet", "wall", "walls", "boundary"}
 
@@ -49,6 +50,8 @@ def unknown_name(
     hint = suggest(name, [*own, "pi", "normal", *CALLABLES]) or " Define it under [let]."
     if name in OTHER_SPELLINGS:
         hint = f" Write {quote(OTHER_SPELLINGS[name])}."
+    elif name == "n":
+        hint = " Define it under [let]. The outward normal is `normal`."
     elif name.lower() in INFINITE:
         hint = " Nothing here is infinite. For open space, take a box many times larger than what is in it."
     elif name.lower() in SIDES and coordinates:

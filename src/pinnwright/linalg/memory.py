@@ -1,9 +1,8 @@
 """How much memory there is, so that a job that cannot fit is refused before it starts."""
 
-import contextlib
-import math
-import os
 from collections.abc import Iterator
+
+import psutil
 
 from pinnwright.errors import ProblemError
 from pinnwright.linalg import groups, team
@@ -15,8 +14,7 @@ def gigabytes(size: float) -> str:
 
 
 def _limits() -> Iterator[float]:
-    with contextlib.suppress(AttributeError, ValueError, OSError):  # Windows does not say
-        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    yield psutil.virtual_memory().total
     for folder in groups.folders("memory"):
         yield from groups.numbers(folder, "memory.max", "memory.limit_in_bytes")
 
@@ -24,7 +22,7 @@ def _limits() -> Iterator[float]:
 def capacity(devices: Devices | None = None) -> float:
     """The bytes that one device may use, which for a CPU are its process's: the least of any process."""
     statistics = (devices.local.memory_stats() if devices else None) or {}
-    own = statistics.get("bytes_limit") or min(_limits(), default=math.inf)
+    own = statistics.get("bytes_limit") or min(_limits())
     return float(team.gathered(float(own)).min())
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC
 from pathlib import Path
 
+from pinnwright.cad.drawings import read_drawing
+from pinnwright.cad.solids import ROUGHEST, read_solid
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.data import READERS, request_of
 from pinnwright.language.scope import Scope
@@ -27,6 +29,8 @@ class Files:
     sheets: dict[Request, Sheet] = field(default_factory=dict)
     # Where t = 0 and why, by whether it has a day: times of day alone cannot be placed among dates.
     origins: dict[bool, tuple[Moment, str]] = field(default_factory=dict)
+
+    tol: float = ROUGHEST  # that the facets of a STEP file are fine enough for
 
     @staticmethod
     def of(spec: Spec, folder: str | os.PathLike[str]) -> Files:
@@ -48,9 +52,22 @@ class Files:
         return files
 
     def __call__(self, request: Request) -> Sheet:
-        if request not in self.sheets:
+        if request not in self.sheets and request.shape == "drawing":
+            self.sheets[request] = read_drawing(self.folder / request.file, request.layer)
+        elif request not in self.sheets and request.shape:
+            self.sheets[request] = read_solid(self.folder / request.file, self.tol)
+        elif request not in self.sheets:
             self.sheets[request] = self._from_origin(read_sheet(self.folder / request.file, request), request)
         return self.sheets[request]
+
+    def faceted_for(self, tol: float) -> Files:
+        """These, or else the same with the solids left out whose facets are too coarse, to be read again."""
+        kept = {
+            request: sheet
+            for request, sheet in self.sheets.items()
+            if not (request.shape == "solid" and sheet.faceting and tol < self.tol)
+        }
+        return self if len(kept) == len(self.sheets) else replace(self, sheets=kept, tol=tol)
 
     def _from_origin(self, sheet: Sheet, request: Request) -> Sheet:
         """The sheet with its dates counted from the origin, and a note that names it."""

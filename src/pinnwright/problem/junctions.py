@@ -12,6 +12,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, grid
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sectors import (
@@ -128,6 +129,8 @@ def _is_one_medium(chain: list[Sector]) -> bool:
 
 
 def passes(seam: Seam, points: Array) -> Array:
+    if isinstance(seam.surface, Triangles):  # Its large faces along the axes are seams of their own.
+        return np.zeros(len(points), bool)
     low, high = seam.extents[:, 0] - ON_SEAM, seam.extents[:, 1] + ON_SEAM
     found = ((low <= points[:, None]) & (points[:, None] <= high)).all(axis=2).any(axis=1)
     slopes = np.linalg.norm(seam.surface.slopes(points[found]), axis=1)

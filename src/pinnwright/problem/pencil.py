@@ -58,7 +58,7 @@ class Pencil:
         self.power = self._power(zero, once, twice)
         near = spec.eigen.get("near")
         self.asked: Any = complex(near) if self.is_complex and near is not None else near
-        self.near = None if near is None else self.asked**self.power
+        self.near: Any = self.asked and self.asked**self.power
         self._parts = {  # those of A and of B in each of the problem's forms
             form: (a, Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame))
             for form, a, b in zip(problem.forms, zero, once, strict=True)

@@ -169,6 +169,11 @@ class Problem(Statement):
         """With values for its unknown constants, and without what fixes them."""
         return _rebuilt(replace(self.spec, let=self.spec.let | dict(constants), **keys), self.files)
 
+    def faceted_for(self, tol: float) -> Problem:
+        """With any STEP file triangulated finely enough for this tolerance."""
+        files = self.files.faceted_for(tol)
+        return self if files is self.files else _rebuilt(self.stated, files)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self.stated, self.files)
 

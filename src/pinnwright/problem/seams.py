@@ -15,11 +15,14 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
+from pinnwright.geometry.conics import Conic
+from pinnwright.geometry.drawn import Loops, Solid
 from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Ellipsoid, Polygon, Shape
 from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.geometry.surfaces import Contour, Quadric, Surface, grid
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import values
@@ -31,6 +34,7 @@ from pinnwright.problem.zeros import sign_changes
 ON_PLANE = 5  # zeros that must share a plane for it to count
 MOST_BRANCHES = 64  # of one formula with abs, max or where in it
 FIRST_MOMENT = 1e-9  # of unit time: no tile is shorter
+ACROSS_JOINT = 1e-8  # half the length of such a line, which makes a tile end there
 PROBES = 12  # points, whose distances tell surfaces apart; a quadric in space has ten coefficients
 MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
 
@@ -77,6 +81,12 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
             radius = part.semi_axes.min()
             square = np.diag(radius / 2 / part.semi_axes**2)
             yield Seam(Quadric(part.centre, square, 0 * part.centre, -radius / 2), np.array([part.bounds]))
+        elif isinstance(part, Loops):
+            yield from _of_loops(part)
+        elif isinstance(part, Solid):
+            yield Seam(part.surface, np.array([part.bounds]))
+            for axis, extents in part.surface.flats:
+                yield Seam(Quadric.across(axis, extents[0, 0, axis], 3), extents)
         elif isinstance(part, Prism):
             yield from (lasting(seam, part.low, part.high) for seam in of_shape(part.base))
             yield from (_plane(corner, np.eye(3)[2], *part.bounds) for corner in part.bounds)
@@ -85,6 +95,18 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
         else:
             for corner, normal in itertools.product(part.bounds, np.eye(part.dim)):
                 yield _plane(corner, normal, *part.bounds)
+
+
+def _of_loops(part: Loops) -> Iterator[Seam]:
+    """Where two curves touch, a short line across them parts the two cusps between, of which only one is inside."""
+    for curve in part.curves():
+        if isinstance(curve, Conic):
+            yield Seam(curve.quadric, np.sort(curve.ends, axis=0)[None])
+        else:
+            yield segment(*curve.ends)
+    for point, tangent in zip(*part.smooth_joints, strict=True):
+        normal = np.eye(2)[np.abs(tangent).argmax()]
+        yield _plane(point, normal, point - ACROSS_JOINT, point + ACROSS_JOINT)
 
 
 def _turned(seam: Seam, part: Turned) -> Seam:
@@ -103,15 +125,13 @@ def _turned(seam: Seam, part: Turned) -> Seam:
 
 def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
     """A shape's seam drawn out along one more axis: unless told, for all times."""
-    surface = seam.surface
-    assert isinstance(surface, Quadric)
-    origin, square, linear = (
-        np.pad(part, (0, 1)) for part in (surface.origin, surface.square, surface.linear)
-    )
-    span = np.broadcast_to([[first], [last]], (len(seam.extents), 2, 1))
-    return Seam(
-        Quadric(origin, square, linear, surface.constant), np.concatenate([seam.extents, span], axis=2)
-    )
+    surface, span = seam.surface, np.broadcast_to([[first], [last]], (len(seam.extents), 2, 1))
+    if isinstance(surface, Quadric):
+        origin, square, linear = (
+            np.pad(part, (0, 1)) for part in (surface.origin, surface.square, surface.linear)
+        )
+        surface = Quadric(origin, square, linear, surface.constant)
+    return Seam(surface, np.concatenate([seam.extents, span], axis=2))
 
 
 def of_tests(tests: Iterable[Node], frame: Frame) -> list[Seam]:
@@ -271,5 +291,11 @@ def merged(seams: Iterable[Seam], tolerance: float, into: Iterable[Seam] = ()) -
 
 def _distances(surface: Surface, points: Array) -> Array:
     """The same for any multiple of a surface's function."""
+    if isinstance(
+        surface, Triangles
+    ):  # which tell no distance from afar, so that their corners stand for them
+        return (
+            -FAR - surface.corners.ravel()[np.linspace(0, surface.corners.size - 1, len(points)).astype(int)]
+        )
     with np.errstate(all="ignore"):
         return np.nan_to_num(np.abs(surface.values(points)) / np.linalg.norm(surface.slopes(points), axis=1))

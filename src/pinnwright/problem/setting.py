@@ -167,6 +167,11 @@ class Setting:
         return box
 
     @property
+    def faceting(self) -> float:
+        """The relative error that may come of the curves and facets that stand for drawn parts."""
+        return max((sheet.faceting for sheet in self.sheets.values()), default=0.0)
+
+    @property
     def is_torus(self) -> bool:
         return isinstance(self.domain, Box) and self.domain.periodic
 

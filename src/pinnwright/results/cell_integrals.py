@@ -13,9 +13,9 @@ from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.cells.field import OnCells
 from pinnwright.cells.slabs import Slabs
-from pinnwright.geometry.slices import volume_rule
+from pinnwright.geometry.slices import sides_along, volume_rule
 from pinnwright.geometry.slits import on_slit, slits_of
-from pinnwright.geometry.surfaces import Surface, sides_of
+from pinnwright.geometry.surfaces import Surface
 from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, faces, inner_facets
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
@@ -76,7 +76,7 @@ class _Rules:
 
     def _inside(self, tile: int, low: Array, high: Array, count: int) -> Iterator[Points]:
         points, weights = volume_rule(low, high, [*self._surfaces(tile), *self._extra(low, high)], count)
-        cells = self.atlas.cell_of(tile, sides_of(self._surfaces(tile), points))
+        cells = self.atlas.cell_of(tile, sides_along(self._surfaces(tile), points, count))
         own = cells != NOWHERE
         yield Points(points[own], weights[own], cells[own], 0 * points[own])
 

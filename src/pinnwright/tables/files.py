@@ -30,17 +30,23 @@ def decode(data: bytes, name: str) -> str:
 
 def read_text(path: str | os.PathLike[str], max_bytes: int, max_rows: int) -> str:
     """The text of an ordinary file. One that is past a limit is refused before it is decoded."""
+    data = read_bytes(path, max_bytes)
+    check_rows(_rows_in(data, max_rows), max_rows, os.path.basename(path))
+    return decode(data, os.fspath(path))
+
+
+def read_bytes(path: str | os.PathLike[str], max_bytes: int) -> bytes:
     name = quote(path)
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise ProblemError(f"{name} is a folder, pipe or device. Give the path of a CSV file.")
+            raise ProblemError(f"{name} is a folder, pipe or device. Give the path of a file.")
         if status.st_size > max_bytes:
             raise ProblemError(
                 f"{name} is too large: {status.st_size:,} bytes, and the limit is {max_bytes:,}."
             )
         with open(path, "rb") as file:
-            data = file.read(status.st_size)
+            return file.read(status.st_size)
     except ProblemError:
         raise
     except (OSError, ValueError) as error:
@@ -50,8 +56,6 @@ def read_text(path: str | os.PathLike[str], max_bytes: int, max_rows: int) -> st
         raise ProblemError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}"
         ) from None
-    check_rows(_rows_in(data, max_rows), max_rows, os.path.basename(path))
-    return decode(data, os.fspath(path))
 
 
 def check_rows(count: int, max_rows: int, source: str) -> None:

@@ -25,6 +25,8 @@ class Request:
     time_unit: str | None = None  # None if no column may hold dates; empty if the user named no unit
     dates: str = ""  # the order of day and month, or a format for `strptime`
     unknowns: tuple[str, ...] = ()  # names that are no coordinate's in another letter case
+    shape: str = ""  # "drawing" or "solid", for a file of a part
+    layer: str = ""  # of a drawing
 
     @staticmethod
     def of(file: str, columns: Sequence[str], time_unit: str = "", dates: str = "") -> Request:
@@ -56,6 +58,8 @@ class Request:
     @property
     def key(self) -> str:
         """The name under which its sheet is kept, in a saved solution too."""
+        if self.shape:
+            return f"{self.file}: {self.shape} {self.layer}"
         reading = "*" if self.reading == "" else self.reading
         words = [*(aliases[0] for aliases in self.columns), reading, self.time_unit, self.dates]
         return f"{self.file}: {', '.join(filter(None, words))}" if self.columns else self.file

@@ -1,4 +1,4 @@
-"""The numbers that were read from a CSV file."""
+"""The numbers that were read from a data file, or from the file of a part."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ class Sheet:
     notes: tuple[str, ...] = ()  # on whatever a user might not expect, such as rows that were left out
     start: Moment | None = None
     dated: tuple[int, ...] = ()  # the columns that were dates
+    faceting: float = 0.0  # of a part: the relative error that its curves or facets may cause
 
     def order_for(
         self, arguments: Sequence[str], coordinates: Sequence[str], unknowns: Sequence[str]

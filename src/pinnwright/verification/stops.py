@@ -26,7 +26,7 @@ STOPS: dict[Reason, str] = {
     "time": "The time ran out. Raise `max_seconds`, or loosen `tol`.",
     "interrupt": "The solve was interrupted, and this is the best fit so far.",
     "stall": "More basis functions stopped helping. Loosen `tol`, or smooth the data or the shape there.",
-    "rounding": "The residual is as small as rounding allows. Loosen `tol`.",
+    "rounding": "The residual is as small as rounding, or the faceting of a part, allows. Loosen `tol`.",
     "size": "The network reached its limit in basis functions. Loosen `tol`.",
     "slow": "One network gained too slowly, and cells did no better in the time. Raise `max_seconds`, or loosen `tol`.",
     "cells": "The cells reached their limit in number. Loosen `tol`.",

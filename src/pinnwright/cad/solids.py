@@ -1,0 +1,173 @@
+"""An STL, OBJ, PLY or STEP file as a closed surface of triangles that face outward: nine numbers each."""
+
+from __future__ import annotations
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pinnwright import limits
+from pinnwright.arrays import Array
+from pinnwright.cad.reading import aligned, joined, library, place, reading, size_note
+from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.triangles import Triangles
+from pinnwright.tables import Sheet
+from pinnwright.tables.files import read_bytes
+
+MESHES, STEPS = ("stl", "obj", "ply"), ("step", "stp")
+METRES = {"MILLI": 1e-3, "CENTI": 1e-2, "MICRO": 1e-6, "": 1.0, "INCH": 0.0254, "FOOT": 0.3048, "METRE": 1.0}
+METRES |= {"MILLIMETRE": 1e-3, "CENTIMETRE": 1e-2}
+SINGLE = 2e-7  # of the largest coordinate: the rounding of single precision, in which these files are written
+GAP = 1e-5  # of the size: the ends of open edges that are nearer are one
+# Facets that turn by an angle θ shrink a radius by θ²/12. A stiffness in torsion changes by four times as much.
+FACETING = 4 / 12
+FACETING_SHARE = 0.25  # of the tolerance
+ROUGHEST, FINEST = 1e-2, 5e-5  # tolerances; at the last a ball has as many triangles as the limit
+BESIDE = 1e-8  # of the size: a step off a triangle that lands clearly on one side
+
+
+def read_solid(path: Path, tol: float) -> Sheet:
+    """A STEP file is triangulated finely enough for the tolerance."""
+    data, name, suffix = read_bytes(path, limits.PART_FILE_BYTES), quote(path.name), path.suffix[1:].lower()
+    if suffix not in MESHES + STEPS:
+        raise ProblemError(f"A solid is read from .stl, .obj, .ply, .step or .stp, not from {name}.")
+    angle, unit = np.sqrt(FACETING_SHARE * np.clip(tol, FINEST, ROUGHEST) / FACETING), ""
+    if suffix == "stl":
+        is_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
+        _check_count((len(data) - 84) // 50 if is_binary else data.count(b"endfacet"), name)
+    with reading(path, f"an {suffix.upper()} file"):
+        if suffix in STEPS:
+            unit = _unit_of(data, name)
+            corners = _rounded(_triangles(_tessellated(data, 2 * angle), "glb") / METRES[unit])
+        else:
+            corners = _triangles(data, suffix)
+    _check_count(len(corners), name)
+    if not (len(corners) and np.isfinite(corners).all()):
+        raise ProblemError(f"{name} is empty or damaged: it holds no triangles with finite coordinates.")
+    vertices, faces = _welded(corners)
+    surface, turns = _outward(vertices, faces, name)
+    turns = turns[(turns > angle / 100) & (turns < 3 * angle)]
+    faceting = FACETING * np.quantile(turns, 0.9) ** 2 if suffix in STEPS and len(turns) else 0.0
+    unit_name = {"MILLI": "millimetres", "CENTI": "centimetres", "MICRO": "micrometres", "": "metres"}.get(
+        unit, unit.lower()
+    )
+    note = size_note(path, vertices, unit_name * (suffix in STEPS))
+    return Sheet(path.name, (), surface.corners.reshape(-1, 9), (note,), faceting=float(faceting))
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > limits.TRIANGLES:
+        raise ProblemError(
+            f"{name} makes {count:,} triangles, over the limit of {limits.TRIANGLES:,}. Export it more coarsely, or "
+            "for a STEP file loosen `tol`."
+        )
+
+
+def _triangles(data: bytes, kind: str) -> Array:
+    scene = library("trimesh").load_scene(
+        io.BytesIO(data), file_type=kind, process=False, skip_materials=True
+    )
+    corners = [own.triangles for own in scene.dump() if hasattr(own, "triangles")]
+    return np.concatenate([np.zeros((0, 3, 3)), *corners])
+
+
+def _tessellated(data: bytes, deflection: float) -> bytes:
+    """As glTF, in metres. A circle's chords turn by half the angular deflection."""
+    return library("cascadio").to_glb_bytes(
+        data, tol_linear=deflection / 16, tol_angular=deflection, tol_relative=True
+    )
+
+
+def _unit_of(data: bytes, name: str) -> str:
+    """Of length. A unit such as the inch is defined by way of a metric one, which the file then holds too."""
+    entities = re.findall(rb"=\s*\([^;]*LENGTH_UNIT[^;]*;", data.upper())
+    named = (re.search(rb"CONVERSION_BASED_UNIT\s*\(\s*'(\w+)'", own) for own in entities)
+    metric = (re.search(rb"SI_UNIT\s*\(\s*(?:\.(\w+)\.|\$)", own) for own in entities)
+    units = [(own[1] or b"").decode() for own in (*named, *metric) if own]
+    if not units or units[0] not in METRES:
+        raise ProblemError(
+            f"{name} is damaged, or is not a STEP file: it names no unit of length that is known."
+        )
+    return units[0]
+
+
+def _rounded(corners: Array) -> Array:
+    """To the seven digits that single precision holds, so that a face at x = 60 is exactly there."""
+    return corners.round(6 - int(np.floor(np.log10(np.abs(corners).max(initial=1e-30)))))
+
+
+def _welded(corners: Array) -> tuple[Array, Array]:
+    """The distinct vertices, and each distinct triangle's three."""
+    values, numbers = np.unique(corners, return_inverse=True)
+    if (values == values.astype(np.float32)).all():  # Each becomes the shortest decimal that rounds to it.
+        values = values.astype(np.float32).astype(str).astype(float)
+    points = aligned(values[numbers].reshape(-1, 3), SINGLE * np.abs(values).max())
+    _, first, faces = np.unique((points + 0.0).view("V24"), return_index=True, return_inverse=True)
+    vertices, faces = points[first], _distinct(faces.reshape(-1, 3))
+    if len(loose := np.unique(_unmatched(faces, np.ones(len(faces)), is_directed=False))):
+        numbers = np.arange(len(vertices))
+        numbers[loose] = loose[joined(vertices[loose], GAP * np.ptp(vertices, axis=0).max())]
+        faces = _distinct(numbers[faces])
+    return vertices, faces
+
+
+def _distinct(faces: Array) -> Array:
+    """A triangle that is repeated counts once. Two that face each other lie between two bodies, and count twice."""
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    faces = np.take_along_axis(faces, (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
+    return faces[np.unique(np.ascontiguousarray(faces).view(f"V{3 * faces.itemsize}"), return_index=True)[1]]
+
+
+def _edges(faces: Array) -> tuple[Array, Array, Array]:
+    """The two ends of each distinct edge; and for each side of each triangle, its edge and which way it runs."""
+    starts, ends, count = faces.ravel(), np.roll(faces, -1, axis=1).ravel(), faces.max(initial=0) + 1
+    keys, numbers = np.unique(
+        np.minimum(starts, ends) * count + np.maximum(starts, ends), return_inverse=True
+    )
+    return np.column_stack(np.divmod(keys, count)), numbers, np.sign(ends - starts)
+
+
+def _unmatched(faces: Array, ways: Array, is_directed: bool) -> Array:
+    """The ends of the edges that an odd number of triangles share, or more run along one way than the other."""
+    ends, numbers, directions = _edges(faces)
+    sums = np.bincount(numbers, np.repeat(ways, 3) * directions, len(ends))
+    return ends[(sums if is_directed else sums % 2) != 0]
+
+
+def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array]:
+    """Inside is where a ray crosses an odd number. Also the angle by which the surface turns at each edge."""
+    if len(loose := _unmatched(faces, np.ones(len(faces)), is_directed=False)) or not len(faces):
+        where = (
+            f": {len(loose)} edges are open, one near {place(vertices[loose[0]].mean(axis=0))}"
+            if len(loose)
+            else ""
+        )
+        raise ProblemError(
+            f"The surface in {name} is not closed{where}. Mend it, or export it again as a solid."
+        )
+    size, corners = np.ptp(vertices, axis=0).max(), vertices[faces]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    heights = np.linalg.norm(normals, axis=1) / np.linalg.norm(
+        corners - np.roll(corners, 1, axis=1), axis=2
+    ).max(axis=1)
+    has_area, is_wide = heights > 1e-13 * size, heights > 100 * SINGLE * size
+    normals[has_area] /= np.linalg.norm(normals[has_area], axis=1, keepdims=True)
+    if not is_wide.any():
+        raise ProblemError(f"The surface in {name} encloses nothing.")
+    whole, middles = Triangles(corners[has_area]), corners.mean(axis=1)
+    behind, ahead = (whole.values(middles + way * BESIDE * size * normals) < 0 for way in (-1, 1))
+    ways = 1.0 * behind - ahead
+    (ends, numbers, _), wrong = _edges(faces), _unmatched(faces, ways, is_directed=True)
+    beside_slivers = ends[numbers.reshape(-1, 3)[~is_wide]]  # whose sides cannot be told
+    if len(wrong := wrong[~np.isin(wrong, beside_slivers).all(axis=1)]):
+        raise ProblemError(
+            f"The surface in {name} crosses or touches itself near {place(vertices[wrong[0]].mean(axis=0))}, as it does "
+            "where two bodies overlap. Unite them first, or give each a file and join those with `|`."
+        )
+    if not (kept := has_area & (ways != 0)).any():
+        raise ProblemError(f"The surface in {name} encloses nothing.")
+    sums = np.column_stack([np.bincount(numbers, np.repeat(own * ways, 3)) for own in normals.T])
+    turns = 2 * np.arccos((np.linalg.norm(sums, axis=1) / 2).clip(0, 1))
+    return Triangles(np.where(ways[:, None, None] > 0, corners, corners[:, ::-1])[kept]), turns
