@@ -7,10 +7,10 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -26,6 +26,8 @@ class _Limit(NamedTuple):
 
 _limit: ContextVar[_Limit | None] = ContextVar("limit", default=None)
 _held: ContextVar[threading.Event | None] = ContextVar("held", default=None)
+_counter: ContextVar[Callable[[str], None] | None] = ContextVar("counter", default=None)
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -47,6 +49,26 @@ def check() -> None:
         raise KeyboardInterrupt
     if time.perf_counter() > limit.cutoff:
         raise OutOfTime
+
+
+@contextmanager
+def counting(show: Callable[[str], None] | None, label: str) -> Iterator[None]:
+    """Loops over `counted` items then show how far they have come."""
+    started = time.perf_counter()
+    token = _counter.set(
+        show and (lambda part: show(f"{time.perf_counter() - started:.1f} s, {label}, {part}"))
+    )
+    try:
+        yield
+    finally:
+        _counter.reset(token)
+
+
+def counted(items: Sequence[Item], name: str) -> Iterator[Item]:
+    for number, item in enumerate(items, 1):
+        if show := _counter.get():
+            show(f"{name} {number} of {len(items)}")
+        yield item
 
 
 def seconds_to_cutoff() -> float:

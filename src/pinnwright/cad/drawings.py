@@ -61,7 +61,7 @@ def read_drawing(path: Path, layer: str) -> Sheet:
     loops = _closed(np.reshape(rows, (-1, 7)), name, hint)
     values = np.column_stack([loops.controls.reshape(-1, 6), loops.weights])
     faceting = SPLINE_ERROR * any(entity.dxftype() == "SPLINE" for entity in chosen)
-    return Sheet(path.name, (), values, (size_note(path, np.array(loops.bounds), unit),), faceting=faceting)
+    return Sheet(path.name, (), values, faceting, (size_note(path, np.array(loops.bounds), unit),))
 
 
 def _entities(entities: Iterable[Any], outer: str, allowance: Iterator[int]) -> Iterator[tuple[str, Any]]:

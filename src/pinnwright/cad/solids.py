@@ -17,8 +17,12 @@ from pinnwright.tables import Sheet
 from pinnwright.tables.files import read_bytes
 
 MESHES, STEPS = ("stl", "obj", "ply"), ("step", "stp")
-METRES = {"MILLI": 1e-3, "CENTI": 1e-2, "MICRO": 1e-6, "": 1.0, "INCH": 0.0254, "FOOT": 0.3048, "METRE": 1.0}
-METRES |= {"MILLIMETRE": 1e-3, "CENTIMETRE": 1e-2}
+UNITS = {"MILLI": (1e-3, "millimetres"), "CENTI": (1e-2, "centimetres"), "MICRO": (1e-6, "micrometres")}
+UNITS |= {
+    "": (1.0, "metres"),
+    "INCH": (0.0254, "inches"),
+    "FOOT": (0.3048, "feet"),
+}  # with their lengths in metres
 SINGLE = 2e-7  # of the largest coordinate: the rounding of single precision, in which these files are written
 GAP = 1e-5  # of the size: the ends of open edges that are nearer are one
 # Facets that turn by an angle θ shrink a radius by θ²/12. A stiffness in torsion changes by four times as much.
@@ -33,28 +37,36 @@ def read_solid(path: Path, tol: float) -> Sheet:
     data, name, suffix = read_bytes(path, limits.PART_FILE_BYTES), quote(path.name), path.suffix[1:].lower()
     if suffix not in MESHES + STEPS:
         raise ProblemError(f"A solid is read from .stl, .obj, .ply, .step or .stp, not from {name}.")
-    angle, unit = np.sqrt(FACETING_SHARE * np.clip(tol, FINEST, ROUGHEST) / FACETING), ""
     if suffix == "stl":
         is_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
         _check_count((len(data) - 84) // 50 if is_binary else data.count(b"endfacet"), name)
-    with reading(path, f"an {suffix.upper()} file"):
+    unit, faceting = "", 0.0
+    with reading(path, f"in the format {suffix.upper()}"):
         if suffix in STEPS:
-            unit = _unit_of(data, name)
-            corners = _rounded(_triangles(_tessellated(data, 2 * angle), "glb") / METRES[unit])
+            metres, unit = UNITS[_unit_of(data, name)]
+            surface, faceting = _faceted(
+                data, metres, FACETING_SHARE * float(np.clip(tol, FINEST, ROUGHEST)), name
+            )
         else:
-            corners = _triangles(data, suffix)
-    _check_count(len(corners), name)
-    if not (len(corners) and np.isfinite(corners).all()):
-        raise ProblemError(f"{name} is empty or damaged: it holds no triangles with finite coordinates.")
-    vertices, faces = _welded(corners)
-    surface, turns = _outward(vertices, faces, name)
-    turns = turns[(turns > angle / 100) & (turns < 3 * angle)]
-    faceting = FACETING * np.quantile(turns, 0.9) ** 2 if suffix in STEPS and len(turns) else 0.0
-    unit_name = {"MILLI": "millimetres", "CENTI": "centimetres", "MICRO": "micrometres", "": "metres"}.get(
-        unit, unit.lower()
-    )
-    note = size_note(path, vertices, unit_name * (suffix in STEPS))
-    return Sheet(path.name, (), surface.corners.reshape(-1, 9), (note,), faceting=float(faceting))
+            surface, _ = _outward(*_welded(_triangles(data, suffix), name), name)
+    note = size_note(path, np.array(surface.bounds), unit)
+    return Sheet(path.name, (), surface.corners.reshape(-1, 9), faceting, (note,))
+
+
+def _faceted(data: bytes, metres: float, aim: float, name: str) -> tuple[Triangles, float]:
+    """With the error that its facets may cause. A circle's chords turn by half the deflection that is asked for, and
+    those of a free form by more, so that one is triangulated again."""
+    deflection = 2 * np.sqrt(aim / FACETING)
+    for _ in range(2):
+        options = {"tol_linear": deflection / 4, "tol_angular": deflection, "tol_relative": True}
+        corners = _triangles(library("cascadio").to_glb_bytes(data, **options), "glb") / metres
+        surface, turns = _outward(*_welded(_rounded(corners), name), name)
+        turns = turns[(turns > deflection / 100) & (turns < 2 * deflection)]
+        faceting = FACETING * float(np.mean(turns**2)) if len(turns) else 0.0
+        if faceting < 1.5 * aim or len(corners) * faceting / aim > limits.TRIANGLES:
+            break
+        deflection *= np.sqrt(aim / faceting)
+    return surface, faceting
 
 
 def _check_count(count: int, name: str) -> None:
@@ -73,20 +85,13 @@ def _triangles(data: bytes, kind: str) -> Array:
     return np.concatenate([np.zeros((0, 3, 3)), *corners])
 
 
-def _tessellated(data: bytes, deflection: float) -> bytes:
-    """As glTF, in metres. A circle's chords turn by half the angular deflection."""
-    return library("cascadio").to_glb_bytes(
-        data, tol_linear=deflection / 16, tol_angular=deflection, tol_relative=True
-    )
-
-
 def _unit_of(data: bytes, name: str) -> str:
     """Of length. A unit such as the inch is defined by way of a metric one, which the file then holds too."""
     entities = re.findall(rb"=\s*\([^;]*LENGTH_UNIT[^;]*;", data.upper())
     named = (re.search(rb"CONVERSION_BASED_UNIT\s*\(\s*'(\w+)'", own) for own in entities)
     metric = (re.search(rb"SI_UNIT\s*\(\s*(?:\.(\w+)\.|\$)", own) for own in entities)
-    units = [(own[1] or b"").decode() for own in (*named, *metric) if own]
-    if not units or units[0] not in METRES:
+    units = [(own[1] or b"").decode().removesuffix("METRE") for own in (*named, *metric) if own]
+    if not units or units[0] not in UNITS:
         raise ProblemError(
             f"{name} is damaged, or is not a STEP file: it names no unit of length that is known."
         )
@@ -98,8 +103,11 @@ def _rounded(corners: Array) -> Array:
     return corners.round(6 - int(np.floor(np.log10(np.abs(corners).max(initial=1e-30)))))
 
 
-def _welded(corners: Array) -> tuple[Array, Array]:
+def _welded(corners: Array, name: str) -> tuple[Array, Array]:
     """The distinct vertices, and each distinct triangle's three."""
+    _check_count(len(corners), name)
+    if not (len(corners) and np.isfinite(corners).all()):
+        raise ProblemError(f"{name} is empty or damaged: it holds no triangles with finite coordinates.")
     values, numbers = np.unique(corners, return_inverse=True)
     if (values == values.astype(np.float32)).all():  # Each becomes the shortest decimal that rounds to it.
         values = values.astype(np.float32).astype(str).astype(float)

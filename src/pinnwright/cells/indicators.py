@@ -31,6 +31,9 @@ NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even f
 SMOOTH_SHARE, CORNER_SHARE = 0.2, 0.6
 DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in its polynomials
 THIN = 2.0  # times a cell's steepness: the rate of decay past which a wall's layer is too thin for its polynomials
+MISFIT_SHARE = (
+    0.3  # of the share of its volume that a rule misses: what that does to the solution in a cell, at most
+)
 SLIVER = 1e-3  # of its tile
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
@@ -160,6 +163,7 @@ class Indicators:
 
         An unknown that diffuses is continuous. Where diffusion is weak it may still jump on a face or a wall at next to
         no cost in energy, and the layer that is missing is then no deeper than the cell's shortest length.
+        A cell whose rule misses some of its volume counts likewise.
         """
         system, space = self.system, self.system.space
         found = np.zeros((len(space.volumes), len(self.states), space.unknowns))
@@ -184,7 +188,9 @@ class Indicators:
                     weights = DEPTH * walls.wall.weights / walls.steepness
                     heights = self._heights(walls, local, system.parameters_of(state))
                     found[walls.cells, i] += (weights[:, None] @ heights**2)[:, 0]
-        return found * (system.equations.orders >= 2) / space.volumes[:, None, None]
+        squares = (system.parts(self.states)[0] ** 2).sum(axis=3).swapaxes(0, 1)
+        misfits = (MISFIT_SHARE * self.mesh.misfits[:, None, None]) ** 2 * squares
+        return found * (system.equations.orders >= 2) / space.volumes[:, None, None] + misfits
 
     def _heights(self, walls: WallTerms, local: Local, parameters: Parameters) -> Array:
         """Those of the thin layers that would carry what a wall's flux lacks of its condition.

@@ -110,6 +110,24 @@ class Mesh:
         largest = np.flatnonzero(is_largest)
         return self.inside.points[largest[np.searchsorted(owners[largest], np.arange(len(self.tiles)))]]
 
+    @cached_property
+    def misfits(self) -> Array:
+        """(cells,): the share by which each one's volume differs from what its sides enclose. Only the rules among
+        many triangles, which pass over gentle kinks, have any to speak of."""
+        found = np.zeros(len(self.tiles))
+        if not any(isinstance(own, Triangles) for own in self.atlas.surfaces):
+            return found
+        behind, ahead = self.sides[self.faces.owners].T
+        shifts = self.shifts[self.faces.owners]
+        for rules, cells, shift, way in (
+            (self.walls, self.walls.owners, 0, 1),
+            (self.faces, behind, 0, 1),
+            (self.faces, ahead, shifts, -1),
+        ):
+            heights = ((rules.points + shift - self.witnesses[cells]) * rules.normals).sum(axis=1)
+            found += way * np.bincount(cells, rules.weights * heights, len(found))
+        return np.minimum(np.abs(found / (self.dim * self.inside.sums(self.inside.weights)) - 1), 1.0)
+
 
 class _CutTile(NamedTuple):
     rules: list[Rule]  # of its cells
@@ -204,7 +222,7 @@ class Mesher:
 
     def _count(self, surfaces: Sequence[Surface], count: int, dim: int) -> int:
         if any(isinstance(own, Triangles) for own in surfaces):
-            return count + CURVED_SURPLUS[dim]
+            return count
         curved = {own for own in surfaces if not (isinstance(own, Quadric) and own.is_flat)}
         return count + (THIN_SURPLUS if len(curved) > 1 else CURVED_SURPLUS[dim] if surfaces else 0)
 

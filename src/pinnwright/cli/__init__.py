@@ -70,6 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         "--plot-kind",
         choices=[
             "solution",
+            "slices",
             "snapshots",
             "deformed",
             "residual",
@@ -81,9 +82,12 @@ def _parser() -> argparse.ArgumentParser:
         default="solution",
         help="what --plot draws",
     )
+    solve.add_argument("--cut", metavar="AXIS", help="draw a solid cut open across the middle of this axis")
     solve.add_argument("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
     solve.add_argument(
-        "--export", metavar="OUT.csv|.vtk|.vtk.series", help="write its values on a grid, or a sweep's table"
+        "--export",
+        metavar="OUT.csv|.vtk|.vtu|.vtk.series",
+        help="write its values on a grid, or a sweep's table",
     )
     check.add_argument("--plot", metavar="OUT.png", help="draw which condition holds where")
     evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")

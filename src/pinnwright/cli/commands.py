@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pinnwright as pw
-from pinnwright import limits
+from pinnwright import clock, limits
 from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote, suggest
 
 Command = Callable[[Namespace], int]
@@ -107,6 +107,12 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
         isinstance(own, dict) for own in problem.stated.find.values()
     ):
         raise ProblemError("The plot `functions` needs an unknown function under [find].")
+    if options.cut and not (
+        options.plot and problem.setting.space_dim == 3 and options.cut in problem.setting.names[:3]
+    ):
+        raise ProblemError(
+            f"--cut goes with --plot of a solid, and names one of its axes, not {quote(options.cut)}."
+        )
     if options.plot:
         from pinnwright.results.pictures import check_picture
 
@@ -123,7 +129,8 @@ def _write_all(*outputs: tuple[str | None, Callable[[str], object]]) -> None:
     for path, write in outputs:
         try:
             if path:
-                write(path)
+                with _progress() as progress, clock.counting(progress, f"writing {path}"):
+                    write(path)
         except ProblemError as error:
             failures.append(str(error))
     if failures:
@@ -143,7 +150,7 @@ def solve(options: Namespace) -> int:
     def plot(path: str) -> None:
         from pinnwright.results.pictures import save_picture
 
-        save_picture(solution.contents, path, options.plot_kind, shown)
+        save_picture(solution.contents, path, options.plot_kind, shown, options.cut)
 
     try:
         _print(report, options.json)

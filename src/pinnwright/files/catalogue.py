@@ -130,6 +130,7 @@ FORMAT_2 = {
     "unfitted": Entry(Unfitted, ""),
 }
 FORMAT_3 = {
+    "data": Entry(Sheet, "source names values faceting"),
     "loops": Entry(Loops, "controls weights"),
     "triangles": Entry(Triangles, "corners"),
     "solid": Entry(Solid, "surface"),

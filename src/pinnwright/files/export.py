@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import numbers
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
+from xml.etree import ElementTree
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.clock import counted
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.meshes import mesh
 from pinnwright.files.output import PathLike, replacing, suffix_of
@@ -46,7 +49,9 @@ def write_csv(file: TextIO, setting: Setting, shown: Sequence[Shown], points: Ar
 
 def check_export(setting: Setting, path: PathLike) -> str:
     """Its suffix."""
-    suffix = SERIES if str(path).lower().endswith(SERIES) else suffix_of(path, (".csv", ".vtk", SERIES))
+    suffix = (
+        SERIES if str(path).lower().endswith(SERIES) else suffix_of(path, (".csv", ".vtk", ".vtu", SERIES))
+    )
     if suffix != ".csv" and setting.space_dim > 3:
         raise ProblemError(f"Cannot write {quote(path)}: VTK holds up to three dimensions. Export a .csv.")
     if suffix == SERIES and not setting.timed:
@@ -79,12 +84,13 @@ def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution:
         _export_csv(setting, shown, path, moments)
         return
     grid = Grid(setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]])
-    frames = (dict(_arrays(setting, shown, points)) for points in moments)
+    frames = (dict(_arrays(setting, shown, points)) for points in counted(moments, "moment"))
     if suffix == SERIES:
         _write_series(Path(path), grid, times, frames)
         return
     labelled = zip(_time_labels(times) if setting.timed else [""], frames, strict=True)
-    _write_vtk(path, grid, {name + label: own for label, frame in labelled for name, own in frame.items()})
+    write = _write_vtu if suffix == ".vtu" else _write_vtk
+    write(path, grid, {name + label: own for label, frame in labelled for name, own in frame.items()})
 
 
 def _moment_count(suffix: str, dim: int, resolution: int) -> int:
@@ -94,7 +100,7 @@ def _moment_count(suffix: str, dim: int, resolution: int) -> int:
 
 
 def _export_csv(setting: Setting, shown: Sequence[Shown], path: PathLike, moments: list[Array]) -> None:
-    values = np.vstack([all_columns(shown, points) for points in moments])
+    values = np.vstack([all_columns(shown, points) for points in counted(moments, "moment")])
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as text:
         write_csv(text, setting, shown, setting.frame.to_user(np.vstack(moments)), values)
 
@@ -127,6 +133,39 @@ def _write_series(path: Path, grid: Grid, times: Sequence[float], each: Iterator
         files = [{"name": f"{folder.name}/{i:03}.vtk", "time": time} for i, time in in_order]
         listing = {"file-series-version": "1.0", "files": files}
         scratch.write_text(json.dumps(listing, indent=1), encoding="utf-8")
+
+
+def _write_vtu(path: PathLike, grid: Grid, arrays: dict[str, Array]) -> None:
+    """The XML format, with each array in base 64 after its length in bytes."""
+    (count, vertices), child = grid.cells.shape, ElementTree.SubElement
+    root = ElementTree.Element(
+        "VTKFile", type="UnstructuredGrid", byte_order="LittleEndian", header_type="UInt64"
+    )
+    piece = child(
+        child(root, "UnstructuredGrid"),
+        "Piece",
+        NumberOfPoints=str(len(grid.points)),
+        NumberOfCells=str(count),
+    )
+    offsets, types = vertices * np.arange(1, count + 1), np.full(count, grid.cell_type)
+    sections = {
+        "Points": {"points": np.pad(grid.points, ((0, 0), (0, 3 - grid.points.shape[1])))},
+        "Cells": {"connectivity": grid.cells.ravel(), "offsets": offsets, "types": types},
+        "PointData": arrays,
+    }
+    for title, own in sections.items():
+        section, (kind, dtype) = (
+            child(piece, title),
+            ("Int64", "<i8") if title == "Cells" else ("Float64", "<f8"),
+        )
+        for name, values in own.items():
+            data, columns = values.astype(dtype).tobytes(), str(values.size // len(values))
+            array = child(
+                section, "DataArray", type=kind, Name=name, NumberOfComponents=columns, format="binary"
+            )
+            array.text = base64.b64encode(len(data).to_bytes(8, "little") + data).decode()
+    with replacing(path) as scratch:
+        ElementTree.ElementTree(root).write(scratch, encoding="utf-8", xml_declaration=True)
 
 
 def _write_vtk(path: PathLike, grid: Grid, arrays: dict[str, Array]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Shape
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.seams import Seam, merged, of_shape
 
 ACROSS = 12  # cells at least across a curved surface; their chords then lose about 1% of its volume
@@ -14,6 +15,7 @@ MOST_LINES = 3  # times the resolution: for such surfaces, along one axis
 SAME = 1e-9  # in unit coordinates: planes, or points, closer than this are one
 NUDGE = 1e-7  # for a slope by differences
 DRAWING_STEPS = 8  # of Newton's method towards the surface, at most
+HALVINGS = 16  # of an edge that triangles cross
 PRISM = [(0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)]  # as three tetrahedra
 # The two halves of a tetrahedron with its first k vertices inside: each a tetrahedron or a prism. A pair stands for
 # the point at which that edge is cut.
@@ -34,8 +36,13 @@ def tetrahedra(shape: Shape, resolution: int) -> tuple[Array, Array]:
     volumes = np.linalg.det(corners[:, 1:] - corners[:, :1])
     cells = np.where(volumes[:, None] > 0, cells, cells[:, [1, 0, 2, 3]])
     cells = cells[(np.abs(volumes) > SAME**2) & (shape.level(corners.mean(axis=1)) < 0)]
-    used, cells = np.unique(cells, return_inverse=True)
-    return _drawn_in(shape, points[used]), cells.reshape(-1, 4)
+    used = np.unique(cells)
+    points[used] = _drawn_in(shape, points[used])
+    is_outside = np.isin(
+        cells, used[shape.level(points[used]) > SAME]
+    )  # as where a sharp corner pokes into a cell
+    used, cells = np.unique(cells[~is_outside.any(axis=1)], return_inverse=True)
+    return points[used], cells.reshape(-1, 4)
 
 
 def _lines(seams: list[Seam], axis: int, resolution: int) -> Array:
@@ -63,7 +70,9 @@ def _grid(lines: list[Array]) -> tuple[Array, Array]:
 
 def _cut(points: Array, cells: Array, seam: Seam) -> tuple[Array, Array]:
     """With each cell that the seam passes through replaced by the tetrahedra of its two halves."""
-    values = seam.surface.values(points)
+    values = seam.surface.values(points) - SAME * isinstance(
+        seam.surface, Triangles
+    )  # on which many points lie
     is_inside = (values < 0)[cells]
     is_cut = is_inside.any(axis=1) & ~is_inside.all(axis=1)
     corners = points[cells[is_cut]]  # the surface goes on past the seam's extents, and cuts nothing there
@@ -96,6 +105,12 @@ def _key(cells: Array, vertex: int | tuple[int, int], points: int) -> Array:
 
 def _crossings(seam: Seam, inner: Array, outer: Array, at_inner: Array, at_outer: Array) -> Array:
     """Along an edge a quadric is a s² + b s + c, with c < 0 and one root from 0 to 1."""
+    if isinstance(seam.surface, Triangles):
+        for _ in range(HALVINGS):
+            middles = (inner + outer) / 2
+            is_inside = seam.surface.values(middles)[:, None] < SAME / 2
+            inner, outer = np.where(is_inside, middles, inner), np.where(is_inside, outer, middles)
+        return inner
     a = 2 * (at_inner + at_outer) - 4 * seam.surface.values((inner + outer) / 2)
     b = at_outer - at_inner - a
     shares = -2 * at_inner / (b + np.sqrt((b * b - 4 * a * at_inner).clip(0)) + 1e-300)

@@ -20,12 +20,13 @@ from pinnwright.geometry.surfaces import Quadric, Surface, grid
 from pinnwright.geometry.triangles import BESIDE, Triangles, kept_part, vector_areas
 
 SLICE_BREAKS, LINE_BREAKS, FACE_BREAKS = (
-    5,
-    5,
+    8,
+    6,
     24,
 )  # the most: of the slices, of a slice's lines, and of a face's
 SAME = 1e-9  # of a box: points that are nearer are one
 FLAT = 1e-5  # radians: a smaller kink is rounding
+GENTLE = 0.3  # radians: among many kinks, such ones are those of a curved face, and are passed over
 CERTAIN = 4.0  # the sharpness of a place where the surface meets an edge of the box, or meets another surface
 STEEP = 0.2  # the least part of a normal along the lines, by which a kink's sharpness is divided
 QUARTERINGS = 2  # of a triangle that a curved surface crosses, before that is taken as flat
@@ -171,6 +172,8 @@ def _broken(
     order = np.flatnonzero((sharpness > FLAT) & (low + tolerance < places) & (places < high - tolerance))
     order = order[np.lexsort((-sharpness[order], owners[order]))]
     order = order[np.sort(_groups(np.column_stack([owners[order], places[order] / tolerance]))[0])]
+    is_few = np.bincount(owners[order], minlength=lines) <= most
+    order = order[is_few[owners[order]] | (sharpness[order] > GENTLE)]
     line, rank = numbered(np.bincount(owners[order], minlength=lines))
     edges = np.full((lines, most + 2), high)
     edges[:, 0], edges[line[rank < most], 1 + rank[rank < most]] = low, places[order[rank < most]]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.slices import surface_rule, volume_rule
+from pinnwright.geometry.slices import sides_along, surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Surface, sides_of
 from pinnwright.geometry.triangles import BESIDE, Triangles
 
@@ -116,4 +116,10 @@ def face_facets(
     if not below and not above:
         return iter([Facet(0, 0, points, weights, normals)])
     step = BESIDE * normal * bool(_faceted(below + above))  # since some triangles may lie on the face
-    return _grouped(sides_of(below, points - step), sides_of(above, points + step), points, weights, normals)
+    return _grouped(
+        sides_along(below, points - step, count),
+        sides_along(above, points + step, count),
+        points,
+        weights,
+        normals,
+    )

@@ -23,7 +23,7 @@ BINS = (
     5.0,
     1024,
 )  # along each side of the table of rays: times the root of the count of triangles, and at most
-POINTS = 2**14  # at a time
+POINTS = 2**11  # at a time
 BLOCK = 64  # triangles that lie together, and share a box
 BESIDE = 1e-10  # a step, in unit coordinates, that leaves a face
 MOST_FLATS, LEAST_FLAT = (
@@ -148,12 +148,13 @@ class Triangles(Surface):
         first = starts[row * side + column]
         point, rank = numbered(starts[row * side + column + 1] - first)
         planes = self._planes[entries[first[point] + rank]]
-        heights = np.einsum("pkd,pd->kp", planes[..., :3], points[point]) + planes[..., 3].T
+        above, *beyond = (np.einsum("pkd,pd->pk", planes[..., :3], points[point]) + planes[..., 3]).T
         with np.errstate(all="ignore"):
-            steps = -heights[0] / planes[:, 0, 4]
-            is_hit = (steps > 0) & ((heights[1:] + steps * planes[:, 1:, 4].T).max(axis=0) < 0)
+            steps = -above / planes[:, 0, 4]
+            misses = (own + steps * slope for own, slope in zip(beyond, planes[:, 1:, 4].T, strict=True))
+            is_hit = functools.reduce(np.maximum, misses, -steps) < 0
         found = np.full(len(points), FARTHEST * self._size)
-        np.fmin.at(found, point, np.maximum(np.abs(heights[0]), heights[1:].max(axis=0)))
+        np.fmin.at(found, point, functools.reduce(np.maximum, beyond, np.abs(above)))
         return np.where(np.bincount(point[is_hit], minlength=len(points)) % 2, -found, found)
 
     @cached_property

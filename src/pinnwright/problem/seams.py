@@ -43,6 +43,7 @@ class Seam(NamedTuple):
     surface: Surface
     extents: Array  # (k, 2, d): the lowest and highest corners of boxes, outside which it changes nothing
     zeros: Array = None  # points on a contour
+    is_arc: bool = False  # whether it is a part of a conic, whose other parts bound nothing
 
     @property
     def axis(self) -> int | None:
@@ -101,7 +102,7 @@ def _of_loops(part: Loops) -> Iterator[Seam]:
     """Where two curves touch, a short line across them parts the two cusps between, of which only one is inside."""
     for curve in part.curves():
         if isinstance(curve, Conic):
-            yield Seam(curve.quadric, np.sort(curve.ends, axis=0)[None])
+            yield Seam(curve.quadric, np.sort(curve.ends, axis=0)[None], is_arc=True)
         else:
             yield segment(*curve.ends)
     for point, tangent in zip(*part.smooth_joints, strict=True):
@@ -118,9 +119,8 @@ def _turned(seam: Seam, part: Turned) -> Seam:
     origin, linear = part.shift + part.matrix @ surface.origin, surface.linear @ back
     if surface.is_flat:
         return _plane(origin, linear, low, high)
-    return Seam(
-        Quadric(origin, back.T @ surface.square @ back, linear, surface.constant), np.array([[low, high]])
-    )
+    turned = Quadric(origin, back.T @ surface.square @ back, linear, surface.constant)
+    return Seam(turned, np.array([[low, high]]), is_arc=seam.is_arc)
 
 
 def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
@@ -131,7 +131,7 @@ def lasting(seam: Seam, first: float = -FAR, last: float = FAR) -> Seam:
             np.pad(part, (0, 1)) for part in (surface.origin, surface.square, surface.linear)
         )
         surface = Quadric(origin, square, linear, surface.constant)
-    return Seam(surface, np.concatenate([seam.extents, span], axis=2))
+    return Seam(surface, np.concatenate([seam.extents, span], axis=2), is_arc=seam.is_arc)
 
 
 def of_tests(tests: Iterable[Node], frame: Frame) -> list[Seam]:

@@ -1,5 +1,6 @@
 """What cells need to know of a problem's domain: its seams, and what lies between them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -85,10 +86,12 @@ class Terrain:
         return found
 
     def surfaces(self, low: Array, high: Array) -> tuple[Surface, ...]:
-        """Those of the seams, and planes that tell apart what lies either side of an ellipse."""
-        found = [seam.surface for seam in self.crossing(low, high)]
-        dividers = [plane for s in found if isinstance(s, Quadric) for plane in s.dividers(low, high)]
-        return (*found, *dividers)
+        """Those of the seams, and planes that tell apart what lies either side of a conic."""
+        found = self.crossing(low, high)
+        return (
+            *(seam.surface for seam in found),
+            *(own for seam in found for own in _dividers(seam, low, high)),
+        )
 
     @cached_property
     def stretch(self) -> Array:
@@ -97,3 +100,12 @@ class Terrain:
         diffusion = np.median(np.nan_to_num(np.abs(np.diagonal(matrix, axis1=1, axis2=2))), axis=0)
         is_regular = ((diffusion > 0) & (diffusion < np.inf)).all()
         return diffusion**-0.5 if is_regular else np.abs(self.problem.frame.scale)
+
+
+def _dividers(seam: Seam, low: Array, high: Array) -> Sequence[Surface]:
+    """On each side of those of an arc, a line along the axis that is most across it meets its conic only once."""
+    surface = seam.surface
+    if not seam.is_arc:
+        return surface.dividers(low, high) if isinstance(surface, Quadric) else []
+    axes = set(np.abs(surface.slopes(seam.extents.mean(axis=1))).argmax(axis=1).tolist())
+    return [plane for plane in map(surface.turning, sorted(axes)) if plane.crosses(low, high)]

@@ -8,6 +8,7 @@ from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
 from pinnwright.arrays import Array
+from pinnwright.clock import counted
 from pinnwright.errors import ProblemError
 from pinnwright.files.output import PathLike, replacing, suffix_of
 from pinnwright.files.storage import Contents
@@ -31,10 +32,13 @@ def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, 
     first = views_of(solution.setting, options, at_a_moment=True)[0]
     quantities = quantities_of(solution, "solution", options, len(first.labels) == 2)[:MOST_QUANTITIES]
     views = [at_moment(first, time) for time in np.linspace(0, 1, frames)]
-    films = [np.array([sizes(view.sample(quantity.at)) for view in views]) for quantity in quantities]
+    films = [
+        np.array([sizes(view.sample(quantity.at)) for view in counted(views, "moment")])
+        for quantity in quantities
+    ]
     axes, writer = panels(Figure, 1, aspect(first), len(quantities))[:, 0], PillowWriter(fps=12)
     with replacing(path) as scratch, writer.saving(axes[0].figure, scratch, dpi=80):
-        for frame, view in enumerate(views):
+        for frame, view in enumerate(counted(views, "frame")):
             for ax, film, quantity in zip(axes, films, quantities, strict=True):
                 _draw_frame(ax, first, film, frame, quantity.name, options)
             axes[0].set_title(headline(solution, view.caption), fontsize="medium")

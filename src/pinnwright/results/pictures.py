@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,24 @@ from pinnwright.results.drawing import (
     sizes,
 )
 from pinnwright.results.panels import MOST_QUANTITIES, headline, panels
-from pinnwright.results.portraits import draw_cells, draw_deformed
-from pinnwright.results.quantities import quantities_of
+from pinnwright.results.portraits import MAGNIFIED, draw_cells, draw_deformed
+from pinnwright.results.quantities import eigenvalue_labels, quantities_of
 from pinnwright.results.sampling import Texts, named, shown_of, vectors_of
+from pinnwright.results.scenes import Scene, colours_of, is_solid
 from pinnwright.results.views import View, at_moment, views_of
 from pinnwright.verification.report import Answer
 
-KINDS = ("solution", "snapshots", "deformed", "residual", "cells", "history", "readings", "functions")
+KINDS = (
+    "solution",
+    "slices",
+    "snapshots",
+    "deformed",
+    "residual",
+    "cells",
+    "history",
+    "readings",
+    "functions",
+)
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
 DOTS_PER_INCH = 130
@@ -46,10 +58,8 @@ def check_kind(setting: Setting, kind: str) -> None:
         raise ProblemError("The residual of a mode is not drawn. The report says how large it is.")
     if kind == "snapshots" and not setting.timed:
         raise ProblemError(NEEDS_TIME)
-    if kind == "deformed" and (setting.space_dim != 2 or setting.space.on_sphere):
-        raise ProblemError(
-            "A deformed shape is drawn in the plane. Export a solid, and use ParaView's Warp By Vector."
-        )
+    if kind == "deformed" and (setting.space_dim not in (2, 3) or setting.space.on_sphere):
+        raise ProblemError("A deformed shape is drawn in the plane, or of a solid.")
 
 
 def check_picture(setting: Setting, path: PathLike, kind: str) -> None:
@@ -61,7 +71,7 @@ def plot(
     solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = pyplot_figure
 ) -> Any:
     check_kind(solution.setting, kind)
-    if kind not in ("solution", "snapshots", "deformed"):
+    if kind not in ("solution", "slices", "snapshots", "deformed"):
         options = {key: value for key, value in options.items() if key != "of"}
     if kind == "readings":
         return readings_chart(solution.setting, solution.readings, ax, options, new_figure)
@@ -70,6 +80,11 @@ def plot(
     if kind == "history":
         return _history(solution, ax, options, new_figure)
     options = dict(options)
+    is_whole = options.keys().isdisjoint(solution.setting.names[:3])
+    if is_solid(solution.setting) and (
+        kind == "deformed" or (kind in ("solution", "snapshots") and is_whole)
+    ):
+        return _solid(solution, kind, ax, options, new_figure)
     if kind in ("deformed", "cells"):
         return _portrait(solution, kind, ax, options, new_figure)
     return _values(solution, kind, ax, options, new_figure)
@@ -110,6 +125,57 @@ def _values(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new
     return groups.squeeze()
 
 
+def _solid(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
+    """A panel for each quantity, moment or mode."""
+    setting, colorbar, magnify = solution.setting, options.pop("colorbar", True), options.pop("magnify", None)
+    scene = Scene.of(setting, options, keeps_backs=kind == "deformed")
+    scenes = [replace(scene, time=time) for time in SNAPSHOTS[2]] if kind == "snapshots" else [scene]
+    has_modes = bool(setting.spec.eigen and vectors_of(setting)) and not options.keys() & {"of", "unknown"}
+    if kind == "deformed" or has_modes:
+        quantities = _displacements(solution, options)
+    else:
+        quantities = quantities_of(solution, kind, options, as_streamlines=True)
+    quantities = quantities[: MOST_QUANTITIES if ax is None else max(1, np.size(ax) // len(scenes))]
+    groups = (
+        panels(new_figure, len(scenes), scene.aspect, len(quantities))
+        if ax is None
+        else np.reshape(ax, (len(quantities), -1))
+    )
+    for mode, (quantity, axes) in enumerate(zip(quantities, groups, strict=True)):
+        each = [own.values(quantity) for own in scenes]
+        colours = colours_of(np.array(each), options)
+        for panel, own, values in zip(axes, scenes, each, strict=False):
+            captions = [own.caption, *eigenvalue_labels(solution)[mode : mode + has_modes]]
+            if kind == "deformed" or has_modes:
+                own, factor = own.deformed(quantity, magnify)
+                captions += [MAGNIFIED.format(factor)] * (not has_modes)
+            own.paint(panel, colours.to_rgba(values))
+            caption = ", ".join(filter(None, captions))
+            panel.set_title(headline(solution, caption) if groups.size == 1 else caption, fontsize="medium")
+        if colorbar:
+            add_colour_bar(colours, list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name)
+    if groups.size > 1 and ax is None:
+        groups[0, 0].figure.suptitle(headline(solution))
+    return groups[0, 0] if groups.size == 1 else groups.squeeze()
+
+
+def _displacements(solution: Contents, options: dict[str, Any]) -> list[Shown]:
+    """The vector that the option `of` names, or else the first of the unknowns; of each mode, if there are some."""
+    setting, given = solution.setting, options.pop("of", None)
+    texts = named(given or vectors_of(setting)[:1])
+    modes = (
+        [f"({mode=})" for mode in range(setting.scope.modes)] if setting.spec.eigen and not given else [""]
+    )
+    found = [
+        shown_of(solution, text + mode, name) for name, text in list(texts.items())[:1] for mode in modes
+    ]
+    if not (found and found[0].is_vector(setting)):
+        raise ProblemError(
+            'A deformed shape needs a displacement with a component for each axis, as in plot("deformed", of="[u, v]").'
+        )
+    return found
+
+
 def _draw_lines(ax: Any, views: list[View], quantity: Shown, options: dict[str, Any]) -> None:
     for view in views:
         label = {"label": view.caption} if len(views) > 1 else {}
@@ -134,12 +200,9 @@ def _draw_maps(
 def _portrait(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
     setting = solution.setting
     view = views_of(setting, options, at_a_moment=setting.space_dim > 1)[0]
-    texts = named(options.pop("of", None) or vectors_of(setting)[:1])
-    vectors = [shown_of(solution, text, name) for name, text in texts.items() if kind == "deformed"]
-    if kind == "deformed" and not (vectors and vectors[0].is_vector(setting) and view.free == (0, 1)):
-        raise ProblemError(
-            'A deformed shape needs a displacement with two components, as in plot("deformed", of="[u, v]").'
-        )
+    vectors = _displacements(solution, options) if kind == "deformed" else []
+    if vectors and view.free != (0, 1):
+        raise ProblemError("A deformed shape is drawn whole. Leave both coordinates free.")
     ax = panels(new_figure, 1, aspect(view))[0, 0] if ax is None else ax
     if kind == "deformed":
         caption = draw_deformed(ax, view, vectors[0], options)
@@ -171,13 +234,16 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         figure.savefig(scratch, dpi=DOTS_PER_INCH, bbox_inches="tight")
 
 
-def save_picture(solution: Contents, path: PathLike, kind: str = "solution", of: Texts = None) -> None:
+def save_picture(
+    solution: Contents, path: PathLike, kind: str = "solution", of: Texts = None, cut: str | None = None
+) -> None:
     """Draw to a file, without pyplot and so without a window."""
     check_picture(solution.setting, path, kind)
     if suffix_of(path, (*STILLS, ".gif")) == ".gif":
         animate(solution, path, FRAMES, {"of": of})
     else:
-        save_figure(np.ravel(plot(solution, kind, None, {"of": of} if of else {}, Figure))[0].figure, path)
+        options = {key: own for key, own in {"of": of, "cut": cut}.items() if own}
+        save_figure(np.ravel(plot(solution, kind, None, options, Figure))[0].figure, path)
 
 
 def save_sweep(name: str, values: list[float], answers: dict[str, list[Answer]], path: PathLike) -> None:

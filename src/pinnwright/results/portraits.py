@@ -21,6 +21,7 @@ from pinnwright.results.views import View, loops
 
 RESOLUTION = 61  # points along each axis of a displaced shape
 VISIBLE = 0.1  # of the domain's size: the largest displacement, as it is drawn
+MAGNIFIED = "displacements drawn {:g} times their size"
 
 
 def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -> str:
@@ -40,7 +41,7 @@ def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -
         ax.plot(*setting.frame.to_user(loop).T, color="grey", linewidth=0.9, linestyle="--")
     ax.set(xlabel=view.labels[0], ylabel=view.labels[1], aspect="equal")
     add_colour_bar(filled, [ax], f"|{vector.name}|")
-    return f"displacements drawn {magnify:g} times their size"
+    return MAGNIFIED.format(magnify)
 
 
 def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any]) -> str:

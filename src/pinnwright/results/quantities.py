@@ -38,6 +38,14 @@ def quantities_of(
     return found or _unknowns(solution, unknown)
 
 
+def eigenvalue_labels(solution: Contents) -> list[str]:
+    name = solution.setting.scope.eigenvalue
+    return [
+        f"{name} = {own.value or 0:.5g}" + ("" if own.imag is None else f"{own.imag:+.5g}j")
+        for own in solution.report.eigenvalues
+    ]
+
+
 def _unknowns(solution: Contents, unknown: str | None) -> list[Shown]:
     setting = solution.setting
     if unknown is not None and unknown not in (*setting.component_names, *setting.spec.unknowns):
@@ -46,11 +54,7 @@ def _unknowns(solution: Contents, unknown: str | None) -> list[Shown]:
         )
     parts = 2 if setting.scope.is_complex else 1
     owners = np.tile(np.repeat(setting.spec.unknowns, parts), setting.scope.modes)
-    eigenvalues = [
-        f", {setting.scope.eigenvalue} = {own.value or 0:.5g}"
-        + ("" if own.imag is None else f"{own.imag:+.5g}j")
-        for own in solution.report.eigenvalues
-    ]
+    eigenvalues = [f", {own}" for own in eigenvalue_labels(solution)]
     labels = np.repeat(eigenvalues, parts * len(setting.spec.unknowns)).tolist() or [""] * len(owners)
     return [
         own._replace(name=own.name + label)

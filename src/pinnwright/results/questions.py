@@ -80,7 +80,8 @@ def _functional(
 ) -> tuple[Array, float, Array | None]:
     """Its values by variant, the error of computing them, and the place of a maximum or minimum."""
     if node.op == "integral":
-        return *integrals.integral(query, node, inner, variants), None
+        found, error = integrals.integral(query, node, inner, variants)
+        return found, error + query.setting.faceting * abs(found[0]), None
     if node.op == "at":
         program, point = Program.of([inner]), query.point(node)
         normals = _normals(query.setting, point) if "normal" in inner.ops else None

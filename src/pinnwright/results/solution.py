@@ -136,6 +136,7 @@ class Solution:
 
         `of` is an expression to draw in place of the unknowns, or several; a vector is drawn as streamlines.
         A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, or zooms in, as in `plot(x=[0, 1])`.
+        A solid shows its surface, from `view=(elevation, azimuth)` and opened by `cut="y"`; or three "slices".
         The others go to Matplotlib.
         Returns the axes, or an array of them when a new figure has several panels.
         """
@@ -152,7 +153,7 @@ class Solution:
 
     @own_jax_settings()
     def export(self, path: PathLike, resolution: int | None = None, *, show: Texts = None) -> None:
-        """Write values on a grid as .csv, .vtk or in time .vtk.series, with `resolution` points along each axis.
+        """Write values on a grid as .csv, .vtk, .vtu or in time .vtk.series, with `resolution` points on each axis.
 
         `show` adds expressions, by name: {"flux": "-k*grad(T)"}.
         """

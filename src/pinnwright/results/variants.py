@@ -29,6 +29,10 @@ OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very sma
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
 CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
 AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all that the cell can tell
+SHRUNK = (
+    0.05  # in unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one
+)
+AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
@@ -256,7 +260,17 @@ class Variants:
             return True
         if self.setting.spec.time is not None:  # A step is not as long as a cell is wide.
             return False
+        if width > SHRUNK and not self._is_at_an_edge(place):
+            return False
         return self._keeps_growing(program, point, [width * share for share in CELL_APPROACH])
+
+    def _is_at_an_edge(self, place: Array) -> bool:
+        """Whether the domain fills neither all nor half of a small ball round a point."""
+        directions = 2 * evenly(EDGE_PROBES, place.shape[1]) - 1
+        share = np.mean(
+            self.setting.body.shape.level(place + AT_EDGE * np.vstack([directions, -directions])) < 0
+        )
+        return bool(share < 1 and abs(share - 0.5) > 0.05)
 
     def _keeps_growing(self, program: Program, point: Array, approach: Sequence[float]) -> bool:
         directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1

@@ -73,7 +73,7 @@ class _Body:
                 f"and were skipped. The first is on line {lines[int(is_whole.argmin())]}."
             )
         notes = tuple(filter(None, self.notes.values()))
-        return Sheet(self.source, self.names, values[is_whole], notes, start, self.dated)
+        return Sheet(self.source, self.names, values[is_whole], notes=notes, start=start, dated=self.dated)
 
     def _rows(self) -> Iterator[Record]:
         return filter(self._is_row, records(self.text, self.layout.delimiter, self.source, self.start))

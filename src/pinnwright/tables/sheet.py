@@ -16,10 +16,10 @@ class Sheet:
     source: str  # the file's name, for messages
     names: tuple[str, ...]  # without units; empty when the file has no header
     values: np.ndarray  # (n, k), finite
+    faceting: float = 0.0  # of a part: the relative error that its curves or facets may cause
     notes: tuple[str, ...] = ()  # on whatever a user might not expect, such as rows that were left out
     start: Moment | None = None
     dated: tuple[int, ...] = ()  # the columns that were dates
-    faceting: float = 0.0  # of a part: the relative error that its curves or facets may cause
 
     def order_for(
         self, arguments: Sequence[str], coordinates: Sequence[str], unknowns: Sequence[str]
