@@ -2,7 +2,7 @@
 
     python benchmarks/drawn.py [parts] [bracket] [triangles]
 
-It needs the `cad` extra and NGSolve, whose OpenCASCADE makes the parts. Each part is heated within and cooled all round.
+It needs the `cad` extra, and NGSolve, which also makes the parts. Each part is heated within and cooled all round.
 """
 
 import resource
@@ -69,7 +69,8 @@ def beside_ngsolve(folder):
         solution, own = ours(folder / "part.step")
         report = solution.report
         print(
-            f"{name}: {report.verdict}, {report.answers['mean']} in {own:.1f} s; NGSolve {theirs:.6f} in {seconds:.1f} s",
+            f"{name}: {report.verdict}, {report.answers['mean']} in {own:.1f} s;",
+            f"NGSolve {theirs:.6f} in {seconds:.1f} s",
             flush=True,
         )
         if "pictures" in sys.argv:
@@ -89,7 +90,8 @@ def triangles(folder):
         solution, seconds = ours(folder / "ring.stl")
         report = solution.report
         print(
-            f"{len(mesh.faces):,} triangles: {report.verdict}, {report.answers['mean']}, {report.method['cells']} cells, {seconds:.1f} s",
+            f"{len(mesh.faces):,} triangles: {report.verdict}, {report.answers['mean']},",
+            f"{report.method['cells']} cells, {seconds:.1f} s",
             flush=True,
         )
 

@@ -111,6 +111,7 @@ def concluded(
         problem,
         lesson=fit.lesson,
         tangents=fit.tangents,
+        spectrum=fit.spectrum,
         stopped="interrupt" if stages.is_interrupted or fit.is_interrupted else evidence.stopped,
     )
 
@@ -208,6 +209,8 @@ def _with_bounds(
         why = "The solution may be infinite at a point source, or jump at an impulse."
     elif evidence.follows_seams:
         why = "No inequality here covers the joins of cells."
+    elif not evidence.checks:
+        why = "Values alone give no residual."
     else:
         with stages.within_time():
             found = bounds(problem, field, evidence.checks)

@@ -47,7 +47,8 @@ class Run:
     preview: Callable[[Field], str] | None = None  # the answers that are quick to take from a field
     device: str = "auto"
     checkpoint: Keeper | None = None
-    start: Source | None = None  # for Newton's method
+    start: Source | None = None  # for Newton's method, or a last layer
+    start_field: Field | None = None  # the same, whose weights a trainer may take over
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
     lesson: Lesson | None = None
     answer_tol: float | None = None
@@ -70,6 +71,7 @@ class Result:
     lesson: Lesson | None = None
     tangents: Tangents | None = None  # along the run's directions, if they could be found
     is_interrupted: bool = False  # for a method that gives no evidence
+    spectrum: Callable[[], dict[str, Any]] | None = None  # of a trained network's kernel, by block
 
 
 class Method(Protocol):

@@ -19,6 +19,7 @@ from pinnwright.arrays import own_jax_settings
 from pinnwright.cells.newton import Diverged
 from pinnwright.concluding import concluded, preview, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
+from pinnwright.discrete.fields import components
 from pinnwright.discrete.sources import of_field
 from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
 from pinnwright.language.nodes import Node
@@ -34,8 +35,8 @@ from pinnwright.studies.digits import with_digits
 from pinnwright.studies.point_values import with_paths
 from pinnwright.studies.sensitivities import by_differences, exact_names, with_tangents
 from pinnwright.studies.trials import Trials, following
-from pinnwright.verification.audit import AUDIT_POINTS, against, denser
-from pinnwright.verification.foreign import foreign_field
+from pinnwright.verification.audit import AUDIT_POINTS, against, by_values, denser
+from pinnwright.verification.foreign import Sampled, foreign_field, is_torch_module, sampled_field
 from pinnwright.verification.report import Answer, Report
 
 METHODS = {  # imported when asked for, since most start JAX
@@ -78,7 +79,7 @@ def solve(
     With `answer_tol`, each answer's bar must be within that share of its value; and `tol` holds only if it is given.
     `progress` is a function that takes a line of text, or True to print those lines.
     With `checkpoint`, the fit's state is kept in that file, and the fit resumes from it if it exists.
-    `start` is the solution of a nearby problem, from which Newton's method starts in place of `guess`.
+    `start` is the solution of a nearby problem, from which Newton's method or a trainer starts in place of `guess`.
     A verdict other than `solved` warns with `AccuracyWarning`; the solution is returned all the same.
     """
     options = {
@@ -105,7 +106,8 @@ def solve_after(
     started = now()
     run = run_of(problem, started, progress, **options)
     chosen, problem = _method(problem, method), problem.faceted_for(run.enough or run.answer_tol or run.tol)
-    run = replace(run, start=None if start is None else _source(start, problem))
+    if start is not None:
+        run = replace(run, start=_source(start, problem), start_field=start.field)
     if (problem.pencil or problem.layout.contacts) and not isinstance(chosen, Adaptive):
         what = "[eigen]" if problem.pencil else "`jump`"
         raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
@@ -176,28 +178,53 @@ def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solu
     return _concluded(problem, fit, method.name, run, started, advice)
 
 
+class Audit(Report):
+    """The report on a model that was audited, which can also draw it."""
+
+    _solution: Solution
+
+    @staticmethod
+    def of(solution: Solution) -> Audit:
+        found = Audit(**vars(solution.report))
+        object.__setattr__(found, "_solution", solution)
+        return found
+
+    def plot(self, kind: str = "error", **options: Any) -> Any:
+        """Where the model is wrong. Other kinds, and the options, are those of `Solution.plot`."""
+        return self._solution.plot(kind, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The model itself stays behind."""
+        return Report.from_dict, (self.to_dict(),)
+
+
 @own_jax_settings()
 def verify(
     problem: Problem,
     function: Callable[..., Any],
     *,
+    batched: bool = False,
     tol: float | None = None,
     max_seconds: float | None = None,
     seed: int | None = None,
-) -> Report:
+) -> Audit:
     """The report on anyone's approximate solution.
 
     `function` takes one point, time last, in the user's units. It returns the value, in which case JAX
     must be able to differentiate it, or the value, the gradient and the Hessian. With several unknowns
-    each of those has a first axis for them.
+    each of those has a first axis for them. If `batched`, it takes (n, d) points and returns values only.
+    A `torch.nn.Module` is taken in that way.
     """
     started = now()
     run = run_of(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed)
     if problem.is_fitted or problem.sensitivities or problem.pencil:
         raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
-    fit = Result(foreign_field(function, problem.setting), {})
+    fit = Result(
+        (sampled_field if batched or is_torch_module(function) else foreign_field)(function, problem.setting),
+        {},
+    )
     solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")
-    return _announced(_timed(with_digits(None, solution, run), started)).report
+    return Audit.of(_announced(_timed(with_digits(None, solution, run), started)))
 
 
 def _source(start: Solution, problem: Problem) -> Source:
@@ -243,7 +270,9 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             return unfitted(problem, name, run.tol, NO_REFERENCE, fit.field)
         assert reference.evidence is not None
         evidence, cutoff = reference.evidence, max(cutoff, LAST_GRACE.cutoff(now(), 0.0))
-        if name == "verify":  # nothing is known of how narrow a stranger's flaws may be
+        if isinstance(components(fit.field)[0], Sampled):
+            evidence = by_values(evidence)
+        elif name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
     with blas_threads(1), clock.holding_interrupts() as interrupt:

@@ -101,9 +101,8 @@ def _conics(entity: Any) -> Iterator[Array]:
         else:
             angles = (entity.dxf.start_angle, entity.dxf.end_angle) if kind == "ARC" else (0, 360)
             own = tools.from_arc(entity.dxf.center, abs(entity.dxf.radius), entity.dxf.extrusion, *angles)
-        yield from _elliptic(
-            *np.array([own.center, own.major_axis, own.minor_axis])[:, :2], own.start_param, own.param_span
-        )
+        centre, major, minor = np.array([own.center, own.major_axis, own.minor_axis])[:, :2]
+        yield from _elliptic(centre, major, minor, own.start_param, own.param_span)
 
 
 def _straight(start: Array, end: Array) -> Array:

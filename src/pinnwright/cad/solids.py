@@ -171,7 +171,8 @@ def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array
     beside_slivers = ends[numbers.reshape(-1, 3)[~is_wide]]  # whose sides cannot be told
     if len(wrong := wrong[~np.isin(wrong, beside_slivers).all(axis=1)]):
         raise ProblemError(
-            f"The surface in {name} crosses or touches itself near {place(vertices[wrong[0]].mean(axis=0))}, as it does "
+            f"The surface in {name} crosses or touches itself near {place(vertices[wrong[0]].mean(axis=0))}, "
+            "as it does "
             "where two bodies overlap. Unite them first, or give each a file and join those with `|`."
         )
     if not (kept := has_area & (ways != 0)).any():

@@ -49,7 +49,7 @@ def asks_for_a_flux(questions: Iterable[Query]) -> bool:
 
 
 def source_errors(fit: Fit, lower: Fit) -> Array:
-    """(cells,): how much the coarser rule of a lower degree changes each one's sources, as a share of all that flows."""
+    """(cells,): how much a lower degree's coarser rule changes each one's sources, as a share of all that flows."""
     sources, flows = [], 0.0
     for system, (state,) in (own[:2] for own in (fit, lower)):
         residuals = list(system.local_residuals(state, system.locals_of(state)))

@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
             "slices",
             "snapshots",
             "deformed",
+            "error",
             "residual",
             "cells",
             "history",

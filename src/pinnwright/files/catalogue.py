@@ -131,6 +131,7 @@ FORMAT_2 = {
 }
 FORMAT_3 = {
     "data": Entry(Sheet, "source names values faceting"),
+    "network": Entry(Perceptron, "weights biases gains signs activation waves"),
     "loops": Entry(Loops, "controls weights"),
     "triangles": Entry(Triangles, "corners"),
     "solid": Entry(Solid, "surface"),

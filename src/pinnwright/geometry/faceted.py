@@ -78,9 +78,8 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
                 )
             )
     most = LINE_BREAKS + 2 * len(others) if width[across] else FACE_BREAKS
-    rows, places, weights = _broken(
-        *map(np.concatenate, zip(*kinks, strict=True)), len(slices), low[along], high[along], most, count
-    )
+    on, at, sharpness = map(np.concatenate, zip(*kinks, strict=True))
+    rows, places, weights = _broken(on, at, sharpness, len(slices), low[along], high[along], most, count)
     feet = np.zeros((len(rows), 3))
     feet[:, across], feet[:, along] = slices[rows], places
     heights = [
@@ -97,7 +96,7 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
 
 
 def _axes(corners: Array, normals: Array, width: Array) -> list[int]:
-    """Across the slices, which is where the surface changes least; along them; and up, which crosses it most squarely."""
+    """Across the slices, where the surface changes least; along them; and up, which crosses it most squarely."""
     areas = np.linalg.norm(vector_areas(corners), axis=1)
     return np.argsort(np.where(width > 0, np.sqrt(areas) @ np.abs(normals), -1), kind="stable").tolist()
 

@@ -103,7 +103,7 @@ class Triangles(Surface):
 
     @cached_property
     def _bins(self) -> tuple[Array, Array, int, Array, Array]:
-        """A square table across the rays: its corner, its extent, its side, and each bin's first entry; and the entries,
+        """A square table across the rays: its corner, its extent, its side, each bin's first entry, and the entries,
         which are the triangles that come near it. Each triangle is entered row by row."""
         seen, margin = (self.corners - self.bounds[0]) @ VIEW[:2].T, NEAR * self._size
         side = int(min(BINS[0] * len(seen) ** 0.5 + 8, BINS[1]))
@@ -159,7 +159,7 @@ class Triangles(Surface):
 
     @cached_property
     def _blocks(self) -> tuple[Array, Array, Array, Array, Array]:
-        """The triangles' numbers in blocks, by Morton's order; the two ends of their boxes; and those of the blocks'."""
+        """The triangles' numbers in blocks, by Morton's order, and the two ends of their boxes and the blocks'."""
         places = ((self.corners.mean(axis=1) - self.bounds[0]) * (1023 / self._size)).astype(int)
         codes = sum((places >> bit & 1) @ [1, 2, 4] << 3 * bit for bit in range(10))
         numbers = np.pad(np.argsort(codes), (0, -len(places) % BLOCK), constant_values=-1).reshape(-1, BLOCK)

@@ -61,11 +61,13 @@ def levenberg_marquardt(
     deadline: float = math.inf,
     accelerate: bool = True,
     watch: Callable[[int, float], object] | None = None,
+    renew: Callable[[Array, int], bool] | None = None,
 ) -> Minimum:
     """Lower |residual(x)|² from `start`, a flat vector, until it is at most `goal`.
 
     `linearise(x)` is called only at accepted points; `dense_step(jacobian)` makes what it returns.
     `accelerate` bends each step along the valley (geodesic acceleration) for one more residual a trial.
+    `renew` is given each accepted point and its step, and tells whether it has changed what `residual` is.
     At `deadline`, on the clock of `team.now`, or on Ctrl-C, the best point so far is returned.
     """
     x, r = start, residual(start)
@@ -86,6 +88,8 @@ def levenberg_marquardt(
                     break
                 damping *= STIFFEN
             x, r = trial
+            if renew is not None and renew(x, len(losses)):
+                r = residual(x)
             losses.append(float(r @ r))
             damping = max(damping / EASE, LEAST_DAMPING)
             if watch is not None:

@@ -19,7 +19,7 @@ from pinnwright.language.syntax import is_imaginary, is_name, normal_name
 
 SOLVER_KEYS = (
     *("tol", "answer_tol", "max_seconds", "seed", "method", "device"),
-    *("width", "depth", "activation", "points", "steps", "learning_rate", "stopping_time"),
+    *("width", "depth", "activation", "fourier", "points", "steps", "learning_rate", "stopping_time"),
 )
 MEASURED_KEYS = ("quantity", "file", "noise", "points", "values", "columns", "time_unit", "dates", "at")
 

@@ -111,6 +111,23 @@ def functions_chart(solution: Contents, ax: Any, options: dict[str, Any], new_fi
     return ax
 
 
+def spectrum_chart(spectrum: Callable[[], dict[str, Any]] | None, ax: Any, options: dict[str, Any]) -> Any:
+    if spectrum is None:
+        raise ProblemError(
+            "The plot `spectrum` needs a network that was just trained, by GaussNewton or GradientDescent."
+        )
+    ax = pyplot_figure(layout="constrained").subplots() if ax is None else ax
+    for name, own in spectrum().items():
+        ax.loglog(
+            1 + np.arange(len(own)),
+            own,
+            **{"label": plain(name, 40), "marker": "." * (len(own) < 20)} | options,
+        )
+    ax.set(xlabel="rank", ylabel="eigenvalue of the kernel")
+    ax.legend()
+    return ax
+
+
 def sweep_chart(
     name: str,
     values: Sequence[float],

@@ -39,6 +39,7 @@ KINDS = (
     "slices",
     "snapshots",
     "deformed",
+    "error",
     "residual",
     "cells",
     "history",
@@ -82,7 +83,7 @@ def plot(
     options = dict(options)
     is_whole = options.keys().isdisjoint(solution.setting.names[:3])
     if is_solid(solution.setting) and (
-        kind == "deformed" or (kind in ("solution", "snapshots") and is_whole)
+        kind == "deformed" or (kind in ("solution", "snapshots", "error") and is_whole)
     ):
         return _solid(solution, kind, ax, options, new_figure)
     if kind in ("deformed", "cells"):
@@ -219,7 +220,7 @@ def _history(solution: Contents, ax: Any, options: dict[str, Any], new_figure: N
     seconds = columns.pop("seconds", ())
     for name, column in columns.items():
         if (column[np.isfinite(column)] % 1).any():
-            style = {"label": plain(name), "marker": "o" if len(column) < 40 else "", "markersize": 4}
+            style = {"label": plain(name, 40), "marker": "o" if len(column) < 40 else "", "markersize": 4}
             ax.plot(seconds, column, **style | options)
     ax.axhline(solution.report.tol, color="grey", linestyle="--", label="tol")
     ax.set(xlabel="seconds", yscale="log")

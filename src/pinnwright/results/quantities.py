@@ -28,6 +28,8 @@ def quantities_of(
     texts, unknown = named(options.pop("of", None)), options.pop("unknown", None)
     if kind == "residual":
         return _residuals(solution)
+    if kind == "error":
+        return _errors(solution)
     found = []
     for name, text in texts.items():
         own = shown_of(solution, text, name)
@@ -61,6 +63,19 @@ def _unknowns(solution: Contents, unknown: str | None) -> list[Shown]:
         for own, owner, label in zip(unknowns_of(setting, solution.field), owners, labels, strict=True)
         if unknown in (None, own.name, owner)
     ]
+
+
+def _errors(solution: Contents) -> list[Shown]:
+    reference = solution.uncertainty and solution.uncertainty.reference
+    if not reference:
+        raise ProblemError(
+            "The plot `error` is of a trained or audited model, against the fit that it was judged by."
+        )
+
+    def difference(own: Shown, better: Shown) -> Shown:
+        return Shown(f"error in {own.name}", lambda points: own.at(points) - better.at(points))
+
+    return list(map(difference, *(unknowns_of(solution.setting, own) for own in (solution.field, reference))))
 
 
 def _residuals(solution: Contents) -> list[Shown]:

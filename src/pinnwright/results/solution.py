@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pinnwright.arrays import Array, is_jax, own_jax_settings
 from pinnwright.cells.tangents import Tangents
 from pinnwright.contract import Lesson
 from pinnwright.discrete.callbacks import behind_jax
-from pinnwright.discrete.fields import columns_at
+from pinnwright.discrete.fields import columns_at, components
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
@@ -47,6 +48,16 @@ class Solution:
     lesson: Lesson | None = None  # not saved
     tangents: Tangents | None = None  # not saved
     stopped: Reason = ""  # not saved
+    spectrum: Callable[[], dict[str, Array]] | None = None  # not saved
+
+    @property
+    def parameters(self) -> Any:
+        """Of a trained network: the tree of a model of your own, or else its weights and biases for each unknown."""
+        models = [getattr(own, "model", None) for own in components(self.field)]
+        if not hasattr(models[0], "parameters"):
+            raise ProblemError("Only a solution from GaussNewton or GradientDescent has `parameters`.")
+        found = [getattr(own, "tree", None) or own.parameters for own in models]  # type: ignore[union-attr]
+        return found[0] if len(found) == 1 or hasattr(models[0], "tree") else tuple(found)
 
     @property
     def is_interrupted(self) -> bool:
@@ -132,7 +143,8 @@ class Solution:
     @own_jax_settings()
     def plot(self, kind: str = "solution", *, ax: Any = None, **options: Any) -> Any:
         """Draw the "solution", its "snapshots" in time, its "deformed" shape, its "residual", its "cells", the
-        "history" of the fit, its "readings", or the "functions" that were found, with their bands.
+        "history" of the fit, its "readings", or the "functions" that were found, with their bands. A trained network
+        also has its "error", and the "spectrum" of its kernel.
 
         `of` is an expression to draw in place of the unknowns, or several; a vector is drawn as streamlines.
         A keyword that names a coordinate fixes it, as in `plot(z=0.5)`, or zooms in, as in `plot(x=[0, 1])`.
@@ -140,8 +152,11 @@ class Solution:
         The others go to Matplotlib.
         Returns the axes, or an array of them when a new figure has several panels.
         """
+        from pinnwright.results.charts import spectrum_chart
         from pinnwright.results.pictures import plot
 
+        if kind == "spectrum":
+            return spectrum_chart(self.spectrum, ax, options)
         return plot(self.contents, kind, ax, options)
 
     @own_jax_settings()

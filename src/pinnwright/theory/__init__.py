@@ -11,7 +11,14 @@ from pinnwright.theory.bounds import (
     smooth_approximation,
     weight_moment,
 )
-from pinnwright.theory.consistency import loss_floor, pinn_distance, population_flow
+from pinnwright.theory.consistency import (
+    kernel_matrix,
+    loss_floor,
+    pinn_distance,
+    population_flow,
+    sampling_gap,
+    sampling_rate,
+)
 from pinnwright.theory.operators import network_of, operator_at
 from pinnwright.theory.spectra import sphere_spectrum, torus_spectrum
 from pinnwright.theory.two_layer import (
@@ -32,6 +39,7 @@ __all__ = [
     "approximation_bound",
     "decay_envelope",
     "gram_matrices",
+    "kernel_matrix",
     "least_penalty",
     "limit_gram_matrices",
     "loss_floor",
@@ -46,6 +54,8 @@ __all__ = [
     "rademacher_bound",
     "rademacher_estimate",
     "required_width",
+    "sampling_gap",
+    "sampling_rate",
     "smallest_eigenvalue",
     "smooth_approximation",
     "sphere_spectrum",

@@ -17,8 +17,8 @@ from pinnwright.arrays import Array, own_jax_settings
 from pinnwright.errors import AccuracyWarning, ProblemError, quote
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
-from pinnwright.training.equations import Equations
-from pinnwright.training.flow import TIMES_PER_DECADE, Flow
+from pinnwright.training.equations import Equations, points_of
+from pinnwright.training.flow import TIMES_PER_DECADE, Flow, gram
 from pinnwright.training.functions import apply_to_function
 from pinnwright.training.kernel_flow import MOST_EQUATIONS, as_kernel
 from pinnwright.training.options import check_count
@@ -114,6 +114,73 @@ def population_flow(problem: Problem, kernel: Any, *, points: int = 300) -> Popu
     flow = Flow.of(as_kernel(kernel), system)
     _, check = _system(problem, FINER * points, 1)
     return PopulationFlow(problem, posed, flow, check)
+
+
+@own_jax_settings()
+def sampling_gap(
+    problem: Problem,
+    kernel: Any,
+    times: Array,
+    *,
+    points: int,
+    boundary_points: int | None = None,
+    seed: int = 0,
+) -> Array:
+    """Lemma 4.1's |L(û_t) - L(v_t)| at each time, for the flow û on one uniform sample."""
+    population = population_flow(problem, kernel)
+    options = Posing(points=points, boundary_points=boundary_points, sampling="uniform", rescale=False)
+    flow = Flow.of(as_kernel(kernel), options.pose(problem, points, np.random.default_rng(seed)).system())
+    return np.abs(flow.test_losses(population.check, _times(times)) - population.loss(times))
+
+
+def sampling_rate(time: float, points: int, boundary_points: int) -> float:
+    """The order of that gap up to a time, by (22). The lemma gives no constant."""
+    check_count("points", points)
+    check_count("boundary_points", boundary_points)
+    return float(
+        _times(time)[0] ** 1.5 * sum(np.sqrt(np.log(count) / count) for count in (points, boundary_points))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMatrix:
+    """The kernel under each pair of equations, with no weights. Each row has the text of its equation or condition."""
+
+    matrix: Array
+    labels: Array
+    points: Array  # the user's
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.matrix, dtype, copy=copy)
+
+    @property
+    def blocks(self) -> dict[tuple[str, str], Array]:
+        texts = dict.fromkeys(self.labels.tolist())
+        return {(a, b): self.matrix[np.ix_(self.labels == a, self.labels == b)] for a in texts for b in texts}
+
+    @property
+    def eigenvalues(self) -> Array:
+        """Largest first."""
+        return np.linalg.eigvalsh(self.matrix)[::-1]
+
+
+@own_jax_settings()
+def kernel_matrix(
+    problem: Problem,
+    kernel: Any,
+    points: int | Array,
+    boundary_points: int | Array | None = None,
+    *,
+    seed: int = 0,
+) -> KernelMatrix:
+    """The physics-informed kernel matrix at these points, or so many uniform ones. The equation's rows come first."""
+    options = Posing(points=points, boundary_points=boundary_points, sampling="uniform", rescale=False)
+    posed = options.pose(problem, 1, np.random.default_rng(seed))
+    system = [posed.equations(constraint, 1.0) for constraint in posed.fitted]
+    check_count("points", sum(map(len, system)), MOST_EQUATIONS)
+    places = problem.frame.to_user(np.concatenate([constraint.points for constraint in posed.fitted]))
+    matrix = gram(as_kernel(kernel).prepared(points_of(system)), system, system)
+    return KernelMatrix(np.asarray(matrix), np.repeat(posed.labels, list(map(len, system))), places)
 
 
 def loss_floor(problem: Problem, kernel: Any, *, points: int = 300) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.problem.rows import Rows
-from pinnwright.training.activations import relu_power
 from pinnwright.training.kernels import EmpiricalKernel, TwoLayerKernel
 from pinnwright.training.networks import Perceptron
 from pinnwright.training.options import check_count, check_positive
@@ -18,7 +17,7 @@ SINGULAR = 1e-13  # of the largest eigenvalue; the kernel's own rounding is not 
 
 
 def _units(network: Perceptron) -> tuple[Array, Array]:
-    if relu_power(network.activation) != 3 or len(network.biases) != 1:
+    if network.activation != "relu3" or len(network.biases) != 1:
         raise ProblemError("Luo and Yang's quantities are for their network: relu3, depth 1, no outer bias.")
     return network.units()
 

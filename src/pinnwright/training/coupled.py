@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, load_jax
 from pinnwright.discrete.fields import together
 from pinnwright.discrete.sources import of_formulas
 from pinnwright.errors import ProblemError, quote
@@ -18,17 +19,15 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Field, Rows, Source
+from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.starts import general_state
-from pinnwright.training.networks import Committee, Network
-from pinnwright.training.posing import Posing, centred_frame
+from pinnwright.training.networks import Committee
+from pinnwright.training.posing import Posing, boundary_count, centred_frame
 from pinnwright.training.sites import Site, sites_of
 from pinnwright.training.trial import TrialField, TrialForm
 
 DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
 WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
-# Of the largest singular value, when a last layer is fitted to the guess: its weights stay small.
-RIDGE = 1e-4
 MEAN_POINTS = 20_000  # for a free level
 ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
@@ -45,6 +44,12 @@ class Residuals:
 
     def __len__(self) -> int:
         return len(self.arrays["weight"])
+
+    def __getitem__(self, chosen: Array | slice) -> Residuals:
+        return self.filled(load_jax().tree.map(lambda own: own[chosen], self.arrays))
+
+    def times(self, factor: Array | float) -> Residuals:
+        return self.filled(self.arrays | {"weight": factor * self.arrays["weight"]})
 
     def filled(self, arrays: dict[str, Any]) -> Residuals:
         return replace(self, arrays=arrays)
@@ -67,7 +72,7 @@ class Residuals:
 class PosedSystem:
     """Each unknown is its start's mean plus its likely size times a network. Rescaled, each form counts alike."""
 
-    magnitude = 1.0
+    size = 1.0
 
     def __init__(self, options: Posing, problem: Problem, count: int, rng: np.random.Generator):
         assert problem.coupled is not None
@@ -77,13 +82,33 @@ class PosedSystem:
         self.start = problem.starts[0]
         self.state = general_state(self.problem, self.start)
         self.responses = np.array([self._response(site) for site in self.sites])  # (sites, unknowns)
-        inputs = centred_frame(problem.setting) if options.rescale else problem.frame
+        inputs = (
+            centred_frame(problem.setting) if options.rescale and not options.is_as_given else problem.frame
+        )
         self.form = TrialForm(inputs.origin, inputs.scale)
         self.shifts, self.sizes = np.zeros(problem.setting.count), np.ones(problem.setting.count)
         if options.rescale:
             starts = of_formulas(self.start, problem.frame)((), self.sites[0].points, None)
             self.shifts = starts.mean(axis=1)
             self.sizes = self._likely_sizes(starts.std(axis=1))
+
+    @property
+    def labels(self) -> list[str]:
+        """The user's text for each set of equations."""
+        return [site.form.text for site in self.sites]
+
+    def noisy(self) -> list[bool]:
+        return []
+
+    def redrawn(self, factor: int, rng: np.random.Generator) -> PosedSystem:
+        """On so many times as many points, with the same weight on each form."""
+        found, inside = copy.copy(self), self.count(inside=True)
+        edge = self.options.boundary_points or boundary_count(inside, self.problem.setting.dim)
+        options = replace(self.options, points=factor * inside, boundary_points=factor * edge)
+        found.sites = sites_of(options, self.problem, 0, rng)
+        if found.labels != self.labels:  # a tiny part of the boundary was hit by only one of the two draws
+            found.responses = np.array([self._response(site) for site in found.sites])
+        return found
 
     def _response(self, site: Site) -> Array:
         """How much a form changes when each unknown varies smoothly by 1."""
@@ -112,22 +137,6 @@ class PosedSystem:
                 sizes[j] = home @ sizes / (home[j] or np.inf)
         return np.where(sizes > 0, sizes, 1.0)
 
-    def committee(self, shape: Network, start: Source | None) -> Committee:
-        """With a `guess` or a `start`, the last layers are fitted to it."""
-        members = [shape.initialise(self.problem.setting.dim, self.rng) for _ in self.sizes]
-        if start is None and self.problem.guess is None:
-            return Committee(tuple(members))
-        points = self.sites[0].points
-        wanted = (start or of_formulas(self.start, self.problem.frame))((), points, None)
-        (rows,) = self.form.transform(Rows.derivative(points)).terms
-        fitted = []
-        for member, target, shift, size in zip(members, wanted, self.shifts, self.sizes, strict=True):
-            hidden = member.signs[0] * member.gains[-1] * member.hidden(rows)
-            last = member.weights[-1].copy()
-            last[0, 0] += np.linalg.lstsq(hidden.T, (target - shift) / size - member.apply(rows), RIDGE)[0]
-            fitted.append(replace(member, weights=(*member.weights[:-1], last)))
-        return Committee(tuple(fitted))
-
     def system(self) -> list[Residuals]:
         found = []
         for site, response in zip(self.sites, self.responses, strict=True):
@@ -150,6 +159,8 @@ class PosedSystem:
         return np.sqrt(share / self.count(is_inside))
 
     def trial_fields(self, model: Committee) -> list[TrialField]:
+        if self.options.is_as_given:
+            return [TrialField(self.form, member, np.zeros(0)) for member in model.members]
         return [
             TrialField(replace(self.form, magnitude=float(size)), member, np.zeros(0), float(shift))
             for member, size, shift in zip(model.members, self.sizes, self.shifts, strict=True)
@@ -179,7 +190,9 @@ class PosedSystem:
         return sum(len(site.points) for site in self.sites[len(self.problem.equations) :])
 
     def description(self) -> dict[str, Any]:
-        options = replace(self.options, sampling="uniform")
+        options = (
+            self.options if self.options.sampling == "residual" else replace(self.options, sampling="uniform")
+        )
         return options.described(self.count(inside=True), self.count(inside=False))
 
     def notes(self) -> tuple[str, ...]:
@@ -191,8 +204,7 @@ def _refuse_unsuited(options: Posing, problem: Coupled) -> None:
     has_jump = any("delta" in form.node.ops for form in problem.forms)
     has_own_points = isinstance(options.boundary_points, np.ndarray)
     lacking = {
-        "complex unknowns": problem.setting.scope.is_complex,
-        "derivatives above order two": any(form.order > 2 for form in problem.forms),
+        "an integral or a value at another place": bool(problem.nonlocal_terms),
         "a table or a Python function of an unknown": any(node.degree for node in calls),
         "a system or a nonlinear equation with a flux that jumps": has_jump,
         'a system or a nonlinear equation with boundary="exact"': options.boundary == "exact",

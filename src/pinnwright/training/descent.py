@@ -14,6 +14,7 @@ from pinnwright.linalg.team import now
 CHUNK_SECONDS = 0.25  # between returns to Python, where the deadline and Ctrl-C are seen
 MOST_CHUNK = 2_048  # steps in one compiled call
 FRESH_CHUNK = 32  # steps whose fresh samples are drawn together
+RENEWALS = 10  # of the data, in a whole run
 DIVERGED = 1e8  # times the first loss; the spikes from which Adam recovers stay far below it
 POWER_STEPS = 200  # the largest eigenvalue to two digits, even with another close to it
 
@@ -26,6 +27,7 @@ class Descent:
     parameters: Any  # after the last step
     best: Any  # those with the least loss
     losses: Array  # before each step
+    parts: Array  # (steps, k): of those
     snapshots: list[Any]  # the parameters at the start and after every `record` steps
     reason: Reason
 
@@ -40,7 +42,7 @@ class _Carry(NamedTuple):
 
 
 def _compile(
-    objective: Objective, optimiser: Any, fresh: bool, devices: Devices | None
+    objective: Objective, parts: Objective, optimiser: Any, fresh: bool, devices: Devices | None
 ) -> Callable[..., Any]:
     """A function that takes `count` steps, so that one compilation serves every count."""
     jax = load_jax()
@@ -64,11 +66,33 @@ def _compile(
             best = jax.tree.map(lambda new, old: xp.where(value < least, new, old), parameters, best)
             move, state = optimiser.update(grad, state, parameters, value=value, grad=grad, value_fn=value_fn)
             moved = optax.apply_updates(parameters, move)
-            return _Carry(moved, state, best, xp.fmin(value, least)), losses.at[index].set(value)
+            return _Carry(moved, state, best, xp.fmin(value, least)), losses.at[index].set(
+                xp.append(value, parts(parameters, batch))
+            )
 
-        return jax.lax.fori_loop(0, count, step, (carry, xp.zeros(MOST_CHUNK)))
+        first = jax.tree.map(lambda part: part[0], data) if fresh else data
+        columns = 1 + jax.eval_shape(parts, carry.parameters, first).size
+        return jax.lax.fori_loop(0, count, step, (carry, xp.zeros((MOST_CHUNK, columns))))
 
     return jax.jit(advance) if devices is None else devices.jit(advance)
+
+
+def _renewed(
+    renew: Callable[[Any], Any], carry: _Carry, optimiser: Any, devices: Devices | None
+) -> tuple[Any, _Carry]:
+    """New data, on which no loss is known yet. An optimiser that keeps a loss starts again."""
+    import optax
+
+    parameters, state = load_jax().device_get((carry.parameters, carry.state))
+    state = state if optax.tree.get(state, "value") is None else optimiser.init(parameters)
+    return _placed(renew(parameters), _Carry(parameters, state, parameters, np.inf), devices)
+
+
+def _placed(data: Any, carry: _Carry, devices: Devices | None) -> tuple[Any, _Carry]:
+    """Weakly typed numbers would change their type in the first call, and be compiled for again."""
+    if devices is None:
+        return load_jax().device_put(load_jax().tree.map(on_host, (data, carry)))
+    return devices.sharded(data), devices.replicated(carry)
 
 
 def descend(
@@ -79,6 +103,8 @@ def descend(
     steps: int,
     *,
     draw: Callable[[int], Any] | None = None,
+    renew: Callable[[Any], Any] | None = None,
+    parts: Objective = lambda *_: np.zeros(0),
     record: int = 0,
     goal: float = -math.inf,
     deadline: float = math.inf,
@@ -89,18 +115,15 @@ def descend(
     """Take `steps` steps on objective(parameters, data), both being trees of arrays.
 
     With `draw`, each step has its own data: draw(k) gives that of k steps, stacked along a first axis.
+    With `renew`, the data change a few times: it gives them from the parameters. `parts` gives those of the loss.
     At `deadline`, on the clock of `team.now`, or on Ctrl-C, what has been reached is returned.
     `keep` is given the steps taken, the parameters and the snapshots. `devices` share out the data's rows.
     """
     jax = load_jax()
-    advance = _compile(objective, optimiser, draw is not None, devices)
-    # Weakly typed numbers would change their type in the first call, and be compiled for again.
-    start = _Carry(parameters, optimiser.init(parameters), parameters, np.inf)
-    if devices is None:
-        carry, data = jax.device_put(jax.tree.map(on_host, (start, data)))
-    else:
-        carry, data = devices.replicated(start), devices.sharded(data)
-    losses: list[float] = []
+    advance = _compile(objective, parts, optimiser, draw is not None, devices)
+    data, carry = _placed(data, _Carry(parameters, optimiser.init(parameters), parameters, np.inf), devices)
+    losses, tables = list[float](), list[Array]()
+    stretch = math.ceil(steps / RENEWALS)
     snapshots = [parameters] if record else []
     chunk, most_chunk = 1, MOST_CHUNK if draw is None else FRESH_CHUNK
     reason: Reason = "steps"
@@ -112,11 +135,16 @@ def descend(
             count = min(chunk, steps - len(losses))
             if record:
                 count = min(count, record - len(losses) % record)
+            if renew is not None:
+                count = min(count, stretch - len(losses) % stretch)
+                if losses and len(losses) % stretch == 0:
+                    data, carry = _renewed(renew, carry, optimiser, devices)
             if draw is not None:
                 data = draw(FRESH_CHUNK) if devices is None else devices.sharded(draw(FRESH_CHUNK), axis=1)
             after, values = advance(carry, data, count)
-            values = np.asarray(values)[:count]
-            carry = after
+            carry, values = after, np.asarray(values)[:count]
+            tables.append(values[:, 1:])
+            values = values[:, 0]
             losses.extend(values.tolist())
             if now() - began < CHUNK_SECONDS or len(losses) == 1:  # the first call compiles
                 chunk = min(2 * chunk, most_chunk)
@@ -136,7 +164,9 @@ def descend(
     except KeyboardInterrupt:
         reason = "interrupted"
     last, best = jax.device_get((carry.parameters, carry.best))
-    return Descent(last, best, np.array(losses), snapshots, reason)
+    return Descent(
+        last, best, np.array(losses), np.concatenate(tables or [np.zeros((0, 0))]), snapshots, reason
+    )
 
 
 def stable_learning_rate(residual: Callable[[Any], Array], parameters: Any) -> float:

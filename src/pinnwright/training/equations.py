@@ -24,6 +24,10 @@ class Batch(Protocol):
 
     def __len__(self) -> int: ...
 
+    def __getitem__(self, chosen: Array | slice) -> Batch: ...
+
+    def times(self, factor: Array | float) -> Batch: ...
+
     def filled(self, arrays: Any) -> Batch: ...
 
     def residual(self, model: Any, constants: Array | None = None) -> Array: ...
@@ -63,9 +67,9 @@ class Equations:
         terms = tuple(rows[chosen] for rows in self.terms)
         return Equations(terms, self.features[chosen], self.target[chosen])
 
-    def times(self, factor: float) -> Equations:
+    def times(self, factor: Array | float) -> Equations:
         terms = tuple(rows.times(factor) for rows in self.terms)
-        return Equations(terms, factor * self.features, factor * self.target)
+        return Equations(terms, np.reshape(factor, (-1, 1)) * self.features, factor * self.target)
 
     def residual(self, model: Field, constants: Array | None = None) -> Array:
         known = -self.target if constants is None else self.features @ constants - self.target

@@ -17,12 +17,11 @@ from pinnwright.linalg.devices import Devices, choose, describe
 from pinnwright.linalg.memory import require
 from pinnwright.problem.problem import Problem
 from pinnwright.training.descent import descend, stable_learning_rate
-from pinnwright.training.fresh_samples import FreshSamples
 from pinnwright.training.network_training import NETWORK_KEYS, Task, check_network
 from pinnwright.training.networks import Network
-from pinnwright.training.objective import Training
+from pinnwright.training.objective import Data, Training, data_of
 from pinnwright.training.options import check_choice, check_count, check_positive, split_options
-from pinnwright.training.posing import Posing, angles_of
+from pinnwright.training.posing import Posing
 from pinnwright.training.resuming import KeptWeights
 
 LBFGS_MEMORY = 50  # pairs; Optax's 10 left seven times the loss on Poisson's equation
@@ -67,11 +66,13 @@ class GradientDescent(Posing):
                 raise ProblemError(
                     '`learning_rate` goes with "adam" or "sgd"; other optimisers set their own.'
                 )
-        if self.path_penalty and self.network.depth != 1:
+        if self.path_penalty and (self.network.depth != 1 or self.network.model):
             raise ProblemError("`path_penalty` is defined for networks of depth 1.")
         has_own_points = isinstance(self.points, np.ndarray) or isinstance(self.boundary_points, np.ndarray)
-        if self.fresh_samples and (has_own_points or self._kind == "lbfgs"):
-            raise ProblemError("`fresh_samples` goes with neither L-BFGS nor points of your own.")
+        if self.fresh_samples and (has_own_points or self._kind == "lbfgs" or self.sampling == "residual"):
+            raise ProblemError(
+                "`fresh_samples` goes with neither L-BFGS, nor points that are your own or that move."
+            )
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> GradientDescent:
@@ -105,7 +106,7 @@ class GradientDescent(Posing):
     def _devices(self, training: Training, dim: int, run: Run) -> Devices | None:
         """Where to train. A job that would not fit there is refused."""
         rows, network = sum(map(len, training.system)), training.network
-        slopes = dim if self.network.depth > 1 else 1
+        slopes = dim if self.network.depth > 1 or self.network.model or self.network.fourier else 1
         devices = choose(run.device, float(WORK_PER_WEIGHT * rows * network.size) * self.steps)
         units = sum(bias.size for bias in network.biases) * slopes * rows / (len(devices) if devices else 1)
         copies = COPIES_PER_WEIGHT
@@ -122,9 +123,17 @@ class GradientDescent(Posing):
         task = Task.of(self.network, self, problem, run, rng)
         penalty = 2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
         training = replace(task.training, penalty=penalty)
-        devices = self._devices(training, problem.setting.dim + angles_of(problem), run)
-        kept, data = KeptWeights(run, task), training.data
-        fresh = FreshSamples(task.posed, rng) if self.fresh_samples else None
+        devices = self._devices(training, problem.setting.dim + self.angles(problem), run)
+        kept, pool = (
+            KeptWeights(run, task),
+            task.pool(rng) if self.fresh_samples or self.sampling == "residual" else None,
+        )
+        training = replace(training, system=pool.picked()) if pool else training
+        data, at_pool = training.data, load_jax().jit(training.residual)
+
+        def renew(weights: Any) -> Data:
+            assert pool is not None
+            return data_of(pool.picked(np.asarray(at_pool(weights, data_of(pool.system)))))
 
         def stable_rate() -> float:
             return stable_learning_rate(lambda weights: training.residual(weights, data), training.start)
@@ -139,12 +148,14 @@ class GradientDescent(Posing):
             run.progress(f"step {step}: loss {loss:.2e}")
 
         found = descend(
-            training.loss if fresh is None else replace(training, system=fresh.pool).loss,
+            training.loss,
             kept.start,
             data,
             optimiser,
             max(self.steps - kept.done, 0),
-            draw=None if fresh is None else fresh.draw,
+            draw=pool.fresh if pool and self.fresh_samples else None,
+            renew=renew if self.sampling == "residual" else None,
+            parts=training.parts,
             record=math.ceil(self.steps / CANDIDATES) if task.held_out else 0,
             goal=task.goal(run),
             deadline=run.deadline,
@@ -159,14 +170,22 @@ class GradientDescent(Posing):
         worse = found.reason == "steps" and not last <= first and not least < first
         if self._kind != "lbfgs" and (found.reason == "diverged" or worse):
             raise ProblemError(self._diverged(len(found.losses), stable_rate()))
-        weights = found.parameters if last <= least else found.best
+        weights = found.parameters if last <= least or self.sampling == "residual" else found.best
         kept.keep(len(found.losses), weights, found.snapshots)
         if task.held_out:
             weights = task.best_on_held_out([*kept.earlier, *found.snapshots, weights])
-        losses = np.append(found.losses, last if np.isfinite(last) else least)
+        final = np.append(last if weights is found.parameters else least, training.parts(weights, data))
+        losses = np.vstack([np.column_stack([found.losses, found.parts]).reshape(-1, len(final)), final])
         seconds = np.interp(np.arange(len(losses)), *np.transpose(marks))
         description |= {"fresh_samples": self.fresh_samples, "path_penalty": self.path_penalty}
-        return task.result(weights, losses, seconds, found.reason, description | describe(devices))
+        return task.result(
+            weights,
+            losses,
+            seconds,
+            found.reason,
+            description | describe(devices),
+            (pool or task.posed).labels,
+        )
 
     def _diverged(self, steps: int, limit: float) -> str:
         rate = "" if self.learning_rate is None else f" with `learning_rate` {quote(self.learning_rate)}"

@@ -103,6 +103,10 @@ class KernelFlow(Posing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.sampling == "residual":
+            raise ProblemError(
+                'A kernel flow is in closed form, so its points cannot move. Choose sampling="even".'
+            )
         object.__setattr__(self, "kernel", as_kernel(self.kernel))
         if isinstance(self.stopping_time, str):
             if self.stopping_time != CROSS_VALIDATED:

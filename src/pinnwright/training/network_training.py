@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, load_jax
 from pinnwright.contract import Result, Run
+from pinnwright.discrete.sources import of_formulas
 from pinnwright.errors import ProblemError, quote
 from pinnwright.problem.problem import Problem
+from pinnwright.training import starts
 from pinnwright.training.activations import check_activation
 from pinnwright.training.coupled import PosedSystem
-from pinnwright.training.equations import Equations, loss
-from pinnwright.training.networks import Network
-from pinnwright.training.objective import Training, Weights
-from pinnwright.training.posing import Posed, Posing, angles_of
+from pinnwright.training.equations import Batch, Equations, loss
+from pinnwright.training.networks import Committee, Network
+from pinnwright.training.objective import Training, Weights, data_of
+from pinnwright.training.pools import POOL, Pool
+from pinnwright.training.posing import Posed, Posing
+from pinnwright.training.trial import TrialField
 
-NETWORK_KEYS = ("width", "depth", "activation")
+NETWORK_KEYS = ("width", "depth", "activation", "fourier")
 POINTS_PER_WEIGHT = 3  # fewer, and the network wiggles between them
 POINTS_RANGE = (200, 4_000)  # the most keeps a step of a wide network under a second
 RESIDUAL_MARGIN = 0.02  # the relative residual at which training stops, as a share of `tol`
 HELD_OUT = 5  # one noisy sample in so many decides when to stop, and is not trained on
 HISTORY_LENGTH = 1_000  # entries; a longer history is thinned evenly
+SPECTRUM_ROWS = 1_000  # the most equations whose kernel is drawn
+OWN_CODE = "The solution holds your Python function, so it cannot be saved. Keep `solution.parameters`, or export it."
 
 STOPS = {
     "steps": "Training took all its {steps:,} steps; more `steps` may lower the error.",
@@ -59,6 +67,23 @@ def _split(posed: Posed, rng: np.random.Generator) -> tuple[list[Equations], lis
     return system, held_out
 
 
+def _committee(posed: PosedSystem, members: list[Any], run: Run) -> Any:
+    """A start whose weights are taken over also brings its own sizes."""
+    guess = (
+        posed.problem.guess
+        and not posed.options.is_as_given
+        and of_formulas(posed.start, posed.problem.frame)
+    )
+    fields = posed.trial_fields(Committee(tuple(members)))
+    if before := starts.taken_over(fields, run):
+        members = [own.model for own in before]
+        if not posed.options.is_as_given:
+            posed.sizes, posed.shifts = np.array([(own.form.magnitude, own.shift) for own in before]).T
+    elif start := run.start or guess:
+        members = starts.fitted(fields, start, posed.sites[0].points)
+    return members[0] if posed.options.is_as_given else Committee(tuple(members))
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     shape: Network
@@ -68,22 +93,42 @@ class Task:
 
     @staticmethod
     def of(shape: Network, options: Posing, problem: Problem, run: Run, rng: np.random.Generator) -> Task:
+        forms = problem.coupled.forms if problem.coupled else [problem.equation.form]
+        check_activation(shape.activation, max(form.order for form in forms))
+        inputs = problem.setting.dim + (0 if problem.coupled else options.angles(problem))
+        members = starts.drawn(shape, inputs, problem.setting.count, rng)
         if problem.coupled:
-            size = shape.initialise(problem.setting.dim, rng).size
-            forms = PosedSystem(options, problem, _points_for(size), rng)
-            check_activation(shape.activation, max(form.order for form in problem.coupled.forms))
-            return Task(shape, forms, Training(forms.committee(shape, run.start), forms.system()), [])
-        check_activation(shape.activation, problem.equation.form.order)
-        network = shape.initialise(problem.setting.dim + angles_of(problem), rng)
-        posed = options.pose(problem, _points_for(network.size), rng)
+            own = PosedSystem(options, problem, _points_for(members[0].size), rng)
+            return Task(shape, own, Training(_committee(own, members, run), own.system()), [])
+        posed, (network,) = options.pose(problem, _points_for(members[0].size), rng), members
+        form = replace(posed.form, magnitude=posed.magnitude)
+        fields, constants = [TrialField(form, network, np.zeros(posed.system()[0].constants))], None
+        if before := starts.taken_over(fields, run):
+            network, constants = before[0].model, before[0].constants
+            posed = replace(posed, magnitude=before[0].form.magnitude or posed.magnitude)
+        elif run.start:
+            (network,) = starts.fitted(fields, run.start, posed.constraints[0].points)
         system, held_out = _split(posed, rng)
-        return Task(shape, posed, Training(network, system), held_out)
+        return Task(shape, posed, Training(network, system, constants=constants), held_out)
+
+    def pool(self, rng: np.random.Generator) -> Pool:
+        options = self.posed.options
+        if any(self.posed.noisy()):
+            raise ProblemError("New points cannot be drawn from data that are known only at their samples.")
+        if isinstance(options.points, np.ndarray) or isinstance(options.boundary_points, np.ndarray):
+            raise ProblemError("Points of your own stay as they are. Give counts, to have new ones drawn.")
+
+        def draw() -> tuple[list[str], Sequence[Batch]]:
+            posed = self.posed.redrawn(POOL, rng)
+            return posed.labels, posed.system()
+
+        return Pool(draw, rng)
 
     def goal(self, run: Run) -> float:
         """The loss that is low enough. None is known to be in the user's units; with zero data any is."""
         if not self.posed.options.rescale:
             return -np.inf
-        return (RESIDUAL_MARGIN * run.tol) ** 2 if self.posed.magnitude else np.inf
+        return (RESIDUAL_MARGIN * run.tol) ** 2 if self.posed.size else np.inf
 
     def best_on_held_out(self, candidates: Sequence[Weights]) -> Weights:
         return min(
@@ -91,19 +136,37 @@ class Task:
         )
 
     def result(
-        self, weights: Weights, losses: Array, seconds: Array, reason: str, description: dict[str, Any]
+        self,
+        weights: Weights,
+        losses: Array,
+        seconds: Array,
+        reason: str,
+        description: dict[str, Any],
+        labels: Sequence[str],
     ) -> Result:
-        """`losses` and `seconds` have an entry for the start, and one after each step."""
+        """`losses` and `seconds` have a row for the start, and one after each step.
+
+        Its entries are the whole loss, and then that of each set of equations, which has one of the `labels`.
+        """
         steps, network = len(losses) - 1, self.training.model(weights)
         notes = self.posed.notes()
+        if self.shape.model or callable(self.shape.activation):
+            notes += (OWN_CODE,)
         if self.held_out:
             notes += (f"One noisy sample in {HELD_OUT} was held out, to choose among the steps.",)
         if reason in STOPS and not (self.held_out and reason in ("steps", "stalled")):
             notes += (STOPS[reason].format(steps=steps),)
-        shape = {key: value for key, value in asdict(self.shape).items() if value is not None}
-        chosen = shape | {"weights": network.size, "steps": steps} | description | self.posed.description()
+        chosen = (
+            self.shape.description()
+            | {"weights": network.size, "steps": steps}
+            | description
+            | self.posed.description()
+        )
         kept = np.unique(np.linspace(0, steps, HISTORY_LENGTH).round().astype(int))
-        history = {"seconds": np.asarray(seconds)[kept], "step": kept, "loss": np.asarray(losses)[kept]}
+        history = {"seconds": np.asarray(seconds)[kept], "step": kept, "loss": losses[kept, 0]}
+        history |= {
+            f"loss of {own}": losses[kept, 1:] @ np.equal(labels, own) for own in dict.fromkeys(labels)
+        }
         columns = {name: column.astype(float).tolist() for name, column in history.items()}
         return Result(
             self.posed.field(network, weights[1]),
@@ -111,4 +174,16 @@ class Task:
             notes,
             columns,
             is_interrupted=reason == "interrupted",
+            spectrum=partial(self._spectrum, weights),
         )
+
+    def _spectrum(self, weights: Weights) -> dict[str, Array]:
+        """The eigenvalues of JJᵀ, largest first: for the whole loss, and for each text's own block."""
+        system, rng = self.training.system, np.random.default_rng(0)
+        share = min(1.0, SPECTRUM_ROWS / sum(map(len, system)))
+        some = [part[rng.permutation(len(part))[: math.ceil(share * len(part))]] for part in system]
+        some = [own.times(np.sqrt(len(part) / len(own))) for own, part in zip(some, system, strict=True)]
+        jacobian = np.asarray(load_jax().jit(self.training.jacobian)(weights, data_of(some)))
+        labels = np.repeat(self.posed.labels, list(map(len, some)))
+        blocks = {"whole": jacobian} | {own: jacobian[labels == own] for own in self.posed.labels}
+        return {name: np.linalg.svd(own, compute_uv=False) ** 2 for name, own in blocks.items()}

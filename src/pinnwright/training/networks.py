@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.memory import gigabytes
 from pinnwright.problem.rows import Rows
-from pinnwright.training.activations import check_activation, derivatives
+from pinnwright.training.activations import Activation, check_activation, derivatives
+from pinnwright.training.functions import apply_to_function
 from pinnwright.training.options import check_choice, check_count, check_positive
 
 TWO_LAYER = ("luo-yang", "antisymmetric")
@@ -32,10 +34,11 @@ class Perceptron:
     biases: tuple[Array, ...]  # (copies, outputs); the last layer may have none
     gains: tuple[float, ...]  # fixed factors on the weights, a layer each
     signs: tuple[float, ...]  # a copy each
-    activation: str
+    activation: Activation
+    waves: Array = None  # (k, inputs): a fixed first layer, which gives the sine and the cosine of each
 
     @staticmethod
-    def two_layer(outer: Array, inner: Array, activation: str = "relu3") -> Perceptron:
+    def two_layer(outer: Array, inner: Array, activation: Activation = "relu3") -> Perceptron:
         """Σ a σ(w · (x, 1)), from the outer weights a (N,) and the inner weights w (N, d + 1)."""
         weights = (inner[None, :, :-1], outer[None, None, :])
         return Perceptron(weights, (inner[None, :, -1],), (1.0, 1.0), (1.0,), activation)
@@ -53,7 +56,7 @@ class Perceptron:
 
     def units(self) -> tuple[Array, Array]:
         """The outer and inner weights of a two-layer network, as `two_layer` takes them."""
-        if len(self.weights) != 2:
+        if len(self.weights) != 2 or self.waves is not None:
             raise ProblemError("The path norm and the Gram matrices are defined for networks of depth 1.")
         xp = namespace(*self.weights)
         outer = self.gains[1] * np.array(self.signs)[:, None] * self.weights[1][:, 0]
@@ -67,7 +70,9 @@ class Perceptron:
 
     def apply(self, rows: Rows) -> Array:
         xp = namespace(rows.points, *self.weights)
-        slopes = rows.points.shape[1] if len(self.weights) > 2 else 1
+        if rows.higher:
+            return xp.asarray(apply_to_function(lambda points: self.apply(Rows.derivative(points)), rows))
+        slopes = rows.points.shape[1] if len(self.weights) > 2 or self.waves is not None else 1
         block = max(1, BLOCK_ENTRIES // (self.biases[0].size * slopes))
         if xp is np and len(rows) > block:
             return np.concatenate([self.apply(rows[i : i + block]) for i in range(0, len(rows), block)])
@@ -86,20 +91,27 @@ class Perceptron:
         the weight vector itself, which makes this the closed form for two layers.
         """
         xp, order = namespace(rows.points, *self.weights), rows.order
-        weights = self.gains[0] * self.weights[0][copy]
-        z = weights @ rows.points.T + self.biases[0][copy][:, None]
+        layers = [
+            (gain * weights[copy], biases[copy][:, None], self.activation)
+            for gain, weights, biases in zip(self.gains, self.weights[:-1], self.biases, strict=False)
+        ]
+        if self.waves is not None:
+            phases = np.repeat([0, np.pi / 2], len(self.waves))[:, None]
+            layers.insert(0, (np.vstack([self.waves] * 2), phases, "sine"))
+        weights, biases, activation = layers[0]
+        z = weights @ rows.points.T + biases
         gradient = weights.T[:, :, None]  # (d, width, n)
         dz = 0.0 if rows.first is None else weights @ rows.first.T
         square = rows.quadratic(weights)
-        for layer in range(1, len(self.weights)):
-            sigma = derivatives(self.activation, z, order)
+        for following in [*layers[1:], None]:
+            sigma = derivatives(activation, z, order)
             dz = sigma[1] * dz if order else xp.zeros_like(z)
             if order == 2:
                 dz = dz + sigma[2] * square
-            if layer == len(self.weights) - 1:
+            if following is None:
                 break
-            weights = self.gains[layer] * self.weights[layer][copy]
-            z = weights @ sigma[0] + self.biases[layer][copy][:, None]
+            weights, biases, activation = following
+            z = weights @ sigma[0] + biases
             if order:
                 dz = weights @ dz
             if order == 2:
@@ -146,6 +158,9 @@ class Committee:
 class Network:
     """The shape of a network and how its weights are drawn. `depth` counts the hidden layers.
 
+    `width` may be a list, with one for each. `fourier` is a count of random waves, whose sines and cosines are the
+    inputs, and the standard deviation of their wavenumbers.
+
     Initialisations:
       standard        weights of variance 1 / inputs in the hidden layers; the one to solve problems with
       mirror          Cheng, Chen and Lin's (5) and (6): two equal copies of this width, subtracted
@@ -154,15 +169,51 @@ class Network:
     `gamma` defaults to 1 / sqrt(width).
     """
 
-    width: int = 64
+    width: Any = 64
     depth: int = 1
-    activation: str = "tanh"
+    activation: Activation = "tanh"
     initialisation: str = "standard"
     gamma: float | None = None
+    fourier: tuple[int, float] | None = None
+    model: tuple[Callable[..., Any], Any] | None = field(default=None, repr=False, compare=False)  # from `of`
+
+    @staticmethod
+    def of(apply: Callable[[Any, Array], Array], parameters: Any) -> Network:
+        """Any JAX model. `apply(parameters, point)` gives the value, or one for each unknown, in the user's units."""
+        if not callable(apply):
+            raise ProblemError(
+                f"`Network.of` takes a function apply(parameters, point) first, not {quote(apply)}."
+            )
+        return Network(model=(apply, parameters))
+
+    @property
+    def widths(self) -> Sequence[int]:
+        return self.width if isinstance(self.width, tuple) else [self.width] * self.depth
+
+    def description(self) -> dict[str, Any]:
+        if self.model:
+            return {"network": "your own"}
+        own = {name: value for name, value in vars(self).items() if value is not None}
+        return own | {"activation": getattr(self.activation, "__name__", str(self.activation))}
 
     def __post_init__(self) -> None:
-        check_count("width", self.width, MAX_PARAMETERS)
+        if isinstance(self.width, list | tuple):
+            if self.depth not in (1, len(self.width)):
+                raise ProblemError(
+                    f"`width` lists {len(self.width)} layer(s), and `depth` is {self.depth}. Leave it out."
+                )
+            object.__setattr__(self, "depth", len(self.width))
+            object.__setattr__(self, "width", self.width[0] if len(self.width) == 1 else tuple(self.width))
         check_count("depth", self.depth, MAX_DEPTH)
+        for width in self.widths:
+            check_count("width", width, MAX_PARAMETERS)
+        if self.fourier is not None:
+            if np.shape(self.fourier) != (2,) or self.initialisation in TWO_LAYER:
+                raise ProblemError(
+                    "`fourier` is a count and a scale, such as (64, 3.0). Luo and Yang's networks have none."
+                )
+            check_count("fourier", self.fourier[0], MAX_PARAMETERS)
+            check_positive("fourier", self.fourier[1])
         check_activation(self.activation)
         check_choice("initialisation", self.initialisation, INITIALISATIONS)
         two_layer = self.initialisation in TWO_LAYER
@@ -177,7 +228,7 @@ class Network:
 
     def initialise(self, dimension: int, rng: np.random.Generator) -> Perceptron:
         """Draw the weights, for inputs with `dimension` coordinates."""
-        sizes = [dimension, *[self.width] * self.depth, 1]
+        sizes = [2 * self.fourier[0] if self.fourier else dimension, *self.widths, 1]
         shapes = list(zip(sizes[1:], sizes[:-1], strict=True))
         if (count := sum(outputs * (inputs + 1) for outputs, inputs in shapes)) > MAX_PARAMETERS:
             raise ProblemError(
@@ -188,19 +239,21 @@ class Network:
             return self._two_layer(dimension, rng)
         weights = [rng.standard_normal((1, *shape)) for shape in shapes]
         biases = [rng.standard_normal((1, outputs)) for outputs, _ in shapes]
+        waves = self.fourier and self.fourier[1] * rng.standard_normal((self.fourier[0], dimension))
         if self.initialisation == "mirror":
             return Perceptron(
                 tuple(np.repeat(w, 2, axis=0) for w in weights),
                 tuple(np.repeat(b, 2, axis=0) for b in biases),
-                (1.0, *[self.width**-0.5] * self.depth),
+                (sizes[0] ** -0.5 if self.fourier else 1.0, *(width**-0.5 for width in self.widths)),
                 (math.sqrt(0.5), -math.sqrt(0.5)),
                 self.activation,
+                waves,
             )
         weights = [w / math.sqrt(w.shape[-1]) for w in weights]
         # A small last layer starts the network near zero, so that no random shape has to be unlearnt.
-        weights[-1] /= math.sqrt(self.width)
+        weights[-1] /= math.sqrt(self.widths[-1])
         biases[1:] = [np.zeros_like(b) for b in biases[1:]]
-        return Perceptron(tuple(weights), tuple(biases), (1.0,) * len(shapes), (1.0,), self.activation)
+        return Perceptron(tuple(weights), tuple(biases), (1.0,) * len(shapes), (1.0,), self.activation, waves)
 
     def _two_layer(self, dimension: int, rng: np.random.Generator) -> Perceptron:
         paired = self.initialisation == "antisymmetric"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnwright.arrays import Array, load_jax
+from pinnwright.arrays import Array, load_jax, namespace
 from pinnwright.discrete.tracing import row_jacobian
 from pinnwright.training.equations import Batch, residuals
 from pinnwright.training.networks import Parameters
@@ -25,13 +25,16 @@ def data_of(system: Sequence[Batch]) -> Data:
 class Training:
     """The loss is the sum of squared residuals, plus `penalty` times the cube of the path norm."""
 
-    network: Any  # a Perceptron, or a Committee of them
+    network: Any  # a Perceptron, a Committee of them, or a Model
     system: Sequence[Batch]
     penalty: float = 0.0
+    constants: Array = None  # those that it starts from, if not zeros
 
     @property
     def start(self) -> Weights:
-        return self.network.parameters, np.zeros(self.system[0].constants)
+        return self.network.parameters, np.zeros(
+            self.system[0].constants
+        ) if self.constants is None else self.constants
 
     @property
     def data(self) -> Data:
@@ -47,6 +50,12 @@ class Training:
     def loss(self, weights: Weights, data: Data) -> Array:
         total = (self.residual(weights, data) ** 2).sum()
         return total + self.penalty * self.model(weights).path_norm() ** 3 if self.penalty else total
+
+    def parts(self, weights: Weights, data: Data) -> Array:
+        """The loss of each set of equations."""
+        model, pairs = self.model(weights), zip(self.system, data, strict=True)
+        squares = [(part.filled(arrays).residual(model, weights[1]) ** 2).sum() for part, arrays in pairs]
+        return namespace(*squares).stack(squares)
 
     def jacobian(self, weights: Weights, data: Data) -> Array:
         """Of the residual, in the order of `flatten`: (equations, weights)."""

@@ -15,7 +15,6 @@ from pinnwright.discrete.constraints import Constrainer
 from pinnwright.discrete.fields import mean_of
 from pinnwright.discrete.points import Collocation, Points
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.shapes import Box
 from pinnwright.linalg.memory import gigabytes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Field
@@ -37,7 +36,7 @@ class Posing:
 
     points: int | Array | None = None  # inside: a count, or an array (n, d) in the user's coordinates
     boundary_points: int | Array | None = None  # the same on the boundary
-    sampling: str = "even"  # or "uniform": independent points, as in the papers
+    sampling: str = "even"  # or "uniform": independent points, as in the papers; or "residual", which move
     rescale: bool = True  # False: the user's own units, with the weights 1/N_f and 1/N_u
     boundary: str = "penalty"  # or "exact", by an ansatz
     boundary_weight: float = 1.0  # γ, on the squared residuals of all conditions
@@ -48,7 +47,7 @@ class Posing:
         for name in ("points", "boundary_points"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, count_or_points(name, given))
-        check_choice("sampling", self.sampling, ("even", "uniform"))
+        check_choice("sampling", self.sampling, ("even", "uniform", "residual"))
         check_choice("boundary", self.boundary, ("penalty", "exact"))
         check_positive("boundary_weight", self.boundary_weight)
         if not isinstance(self.rescale, bool):
@@ -57,6 +56,15 @@ class Posing:
             raise ProblemError('`lifting` is a function of the points, and goes with boundary="exact".')
         if self.powers is not None and self.boundary != "exact":
             raise ProblemError('`powers` go with boundary="exact".')
+
+    @property
+    def is_as_given(self) -> bool:
+        """Whether the model takes the user's coordinates, and gives values in the user's units."""
+        return bool(getattr(getattr(self, "network", None), "model", None))
+
+    def angles(self, problem: Problem) -> int:
+        """How many coordinates are a torus's angles, which the model sees as points on circles."""
+        return problem.setting.space_dim * (problem.setting.is_torus and not self.is_as_given)
 
     def pose(self, problem: Problem, default_count: int, rng: np.random.Generator) -> Posed:
         if problem.coupled:
@@ -67,8 +75,10 @@ class Posing:
         points = default_count if self.points is None else self.points
         collocation = Collocation(problem)
         constraints = self.constraints(collocation, points, self.boundary_points, rng)
-        angles = angles_of(problem)
-        frame = centred_frame(problem.setting, angles) if self.rescale else problem.frame
+        angles = self.angles(problem)
+        frame = (
+            centred_frame(problem.setting, angles) if self.rescale and not self.is_as_given else problem.frame
+        )
         ansatz = None
         if self.boundary == "exact":
             ansatz = exact_ansatz(problem, constraints, frame, self.lifting)
@@ -79,7 +89,7 @@ class Posing:
         if not self.rescale:
             return posed
         size = np.hypot.reduce(targets_of(posed.system()))
-        return replace(posed, magnitude=float(size))
+        return replace(posed, size=float(size), magnitude=1.0 if self.is_as_given else float(size))
 
     def constraints(
         self,
@@ -98,19 +108,19 @@ class Posing:
                 f"{gigabytes(8 * coordinates)}, and the limit is {gigabytes(8 * MOST_COORDINATES)}. "
                 "Lower `points`."
             )
-        even, noisy = self.sampling == "even", problem.equation.form.samples is not None
+        even, noisy = self.sampling != "uniform", problem.equation.form.samples is not None
         if noisy and isinstance(points, np.ndarray):
             raise ProblemError("The source is known only at its samples, so `points` cannot be chosen.")
         drawn = collocation.evenly(count, rng) if even or noisy else Points()
         inside = drawn.inside
         if isinstance(points, np.ndarray) or not (even or noisy):
             inside = sampling.inside(collocation, points, rng)
-        elif angles_of(problem) and not noisy:
+        elif problem.setting.is_torus and not noisy:
             inside = sampling.inside(collocation, sampling.even_on_torus(problem, count, rng), rng)
         if boundary is not None or not even:
             drawn = sampling.conditions(collocation, edge, rng)
         found = Constrainer(collocation).at(drawn._replace(inside=inside))
-        if angles_of(problem):  # a function of points on circles is periodic already
+        if self.angles(problem):  # a function of points on circles is periodic already
             return [c for c in found if c.kind != "periodic"]
         return found
 
@@ -134,12 +144,6 @@ def centred_frame(setting: Setting, angles: int = 0) -> Frame:
     return Frame(origin, scale)
 
 
-def angles_of(problem: Problem) -> int:
-    """How many coordinates are a torus's angles, which the models see as points on circles."""
-    domain = problem.setting.domain
-    return domain.dim if isinstance(domain, Box) and domain.periodic else 0
-
-
 def boundary_count(inside: int, dimension: int) -> int:
     """As dense as the points inside a cube, and no more than those, as Cheng, Chen and Lin assume."""
     return min(inside, math.ceil(2 * dimension * inside ** (1 - 1 / dimension)))
@@ -147,13 +151,28 @@ def boundary_count(inside: int, dimension: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Posed:
-    """The model is fitted to the data over `magnitude`, so that rescaled, its loss starts at 1."""
+    """u is `magnitude` times the model. The residuals are over `size`, so that rescaled, the loss starts at 1."""
 
     options: Posing
     collocation: Collocation
     form: TrialForm
     constraints: list[Constraint]
     magnitude: float = 1.0
+    size: float = 1.0
+
+    @property
+    def labels(self) -> list[str]:
+        """The user's text for each set of equations."""
+        return [constraint.label for constraint in self.fitted]
+
+    def redrawn(self, factor: int, rng: np.random.Generator) -> Posed:
+        """On so many times as many uniform points."""
+        inside = self.options.points or self.count(inside=True)
+        edge = self.options.boundary_points or boundary_count(inside, self.collocation.setting.dim)
+        options = replace(self.options, sampling="uniform", points=None, boundary_points=None)
+        return replace(
+            self, constraints=options.constraints(self.collocation, factor * inside, factor * edge, rng)
+        )
 
     @property
     def fitted(self) -> list[Constraint]:
@@ -175,6 +194,7 @@ class Posed:
         return system
 
     def equations(self, constraint: Constraint, weight: Array | float) -> Equations:
+        weight = weight * (self.magnitude / self.size if self.size else 1.0)
         parts = [self.form.transform(rows.times(weight)) for rows in constraint.terms]
         target = weight * constraint.target - sum(part.offset for part in parts)
         terms = tuple(rows for part in parts for rows in part.terms)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.arrays import Array
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
@@ -36,20 +37,37 @@ def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list
     return found
 
 
-def _distance_of_unknowns(setting: Setting, field: Field, reference: Field, evidence: Evidence) -> float:
-    """The worst, each against its own size: on the reference's points, or on many that are spread evenly."""
+def by_values(evidence: Evidence) -> Evidence:
+    """For a field whose residual cannot be taken. It is compared at the points of the checks."""
+    if not evidence.checks:
+        return evidence
+    inside = [own for check in evidence.checks for own in check.interior]
+    points, measure = (
+        np.concatenate(each) for each in zip(*((own.points, own.measure) for own in inside), strict=True)
+    )
+    return replace(evidence, checks=[], survey=(points, measure / measure.sum()))
+
+
+def _distance_of_unknowns(
+    setting: Setting, field: Field, reference: Field, evidence: Evidence
+) -> tuple[float, Array]:
+    """The worst, each against its own size: on the reference's points, or on many that are spread evenly.
+
+    Also the one of those at which it is largest.
+    """
     assert evidence.survey is not None
     even, shares = setting.scatter(AUDIT_POINTS), []
     for points, weights in (evidence.survey, (even, np.full(len(even), 1 / len(even)))):
         theirs, ours = (np.atleast_2d(f.apply(Rows.derivative(points))) for f in (field, reference))
         misses, sizes = (setting.groups @ (values**2 @ weights) for values in (theirs - ours, ours))
         shares.append(np.sqrt(misses / (sizes + 1e-300)))
-    return float(np.max(shares)) * evidence.size
+    worst = np.nan_to_num((theirs - ours) ** 2 / (sizes[:, None] + 1e-300), nan=np.inf).max(axis=0).argmax()
+    return float(np.max(shares)) * evidence.size, even[worst]
 
 
 def against(setting: Setting, field: Field, reference: Field, evidence: Evidence, advice: str) -> Evidence:
     """The evidence on anyone's field, from that on an independent reference fit."""
-    checks = []
+    checks, largest = [], ""
     for check in evidence.checks:
         later = check.window[0] > 0  # the field itself does not break there
         constraints = [
@@ -61,7 +79,8 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
         square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
         distance = SAMPLING * float(np.sqrt(square))
     else:
-        distance = SAMPLING * _distance_of_unknowns(setting, field, reference, evidence)
+        distance, worst = _distance_of_unknowns(setting, field, reference, evidence)
+        distance, largest = SAMPLING * distance, f"The error is largest around {setting.describe(worst)}."
     uncertainty = evidence.uncertainty
     if uncertainty is not None and uncertainty.reference is None:
         uncertainty = replace(uncertainty, reference=reference)
@@ -73,7 +92,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
         distance=distance if np.isfinite(distance) else np.inf,
         uncertainty=uncertainty,
         checks=checks,
-        largest="",
+        largest=largest,
         balance=(),
         basis=f"The distance to an independent fit, plus that fit's own error. For the latter: {evidence.basis}",
         advice=advice,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,14 @@ import numpy as np
 
 from pinnwright.arrays import Array, load_jax
 from pinnwright.discrete.fields import together
-from pinnwright.errors import ProblemError
+from pinnwright.errors import ProblemError, quote
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Frame, Setting
 
 BATCH = 256  # one size, so that JAX compiles once
+MOST_POINTS = 20_000  # in one call of a model that gives only values
+DIFFERENCE = 3e-3  # in unit coordinates: near the best step for a slope in single precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,58 @@ class Foreign:
             terms = [c * value, (b * gradient).sum(axis=1), (a * hessian).sum(axis=(1, 2))]
             found.append(np.sum(terms[: rows.order + 1], axis=0))
         return np.concatenate(found)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """One real unknown of a model that gives only values. Only questions need derivatives, by differences."""
+
+    predict: Callable[[Array], Array]  # (n, d) of the user's points to (n, real unknowns)
+    frame: Frame
+    index: int
+
+    def apply(self, rows: Rows) -> Array:
+        terms = (c * self._derivative(rows.points, axes) for axes, c in rows.terms() if c.any())
+        return sum(terms, np.zeros(len(rows)))
+
+    def _derivative(self, points: Array, axes: tuple[int, ...]) -> Array:
+        if not axes:
+            blocks = np.array_split(self.frame.to_user(points), 1 + len(points) // MOST_POINTS)
+            return np.concatenate([self.predict(own)[:, self.index] if len(own) else [] for own in blocks])
+        step = DIFFERENCE * np.eye(points.shape[1])[axes[0]]
+        return (self._derivative(points + step, axes[1:]) - self._derivative(points - step, axes[1:])) / (
+            2 * DIFFERENCE
+        )
+
+
+def is_torch_module(function: object) -> bool:
+    return "torch" in sys.modules and isinstance(function, sys.modules["torch"].nn.Module)
+
+
+def sampled_field(function: Any, setting: Setting) -> Field:
+    """`function` takes (n, d) points, as a NumPy array or, if it is a PyTorch module, as a tensor like its weights."""
+    count = len(setting.spec.unknowns)
+
+    def predict(points: Array) -> Array:
+        if is_torch_module(function):
+            torch = sys.modules["torch"]
+            with torch.no_grad():
+                found = function(torch.as_tensor(points).to(next(function.parameters(), torch.zeros(0))))
+        else:
+            found = function(points)
+        if np.shape(found := _plain(found)) not in [(len(points), count), *[(len(points),)] * (count == 1)]:
+            raise ValueError(f"its result has the shape {found.shape}")
+        found = found.reshape(len(points), count)
+        return np.dstack([found.real, found.imag][: setting.parts]).reshape(len(points), -1).astype(float)
+
+    try:
+        predict(setting.scope.example)
+    except Exception as error:
+        raise ProblemError(
+            f"The model must take (n, {setting.dim}) points, and return {count} value(s) for each. It gave "
+            f"{type(error).__name__}: {quote(error)}"
+        ) from error
+    return together(tuple(Sampled(predict, setting.frame, j) for j in range(setting.count)))
 
 
 def _plain(value: Any) -> Array:

@@ -25,6 +25,9 @@ EXPERIMENTS = {
     "stopping-time": Experiment(
         "Cheng, Chen and Lin, Theorem 3.7: T = N^α against cross-validation", cheng_chen_lin.stopping_time
     ),
+    "unbounded-source": Experiment(
+        "Cheng, Chen and Lin, example H.2: consistent, and ever slower", cheng_chen_lin.unbounded_source
+    ),
     "linear-convergence": Experiment(
         "Luo and Yang, Theorem 3.1: the gradient flow and its envelope", luo_yang.linear_convergence
     ),

@@ -223,3 +223,28 @@ def stopping_time(full: bool) -> Result:
     findings = {f"{p.title}, loss at N = {counts[-1]}, {c.label}": c.y[-1] for p in panels for c in p.curves}
     sizes = f"Noise of size {NOISE}, median of {repeats} draws. The paper has no such figure."
     return Result({"stopping-time": panels}, findings, sizes)
+
+
+def unbounded_source(full: bool) -> Result:
+    """Example H.2. The source sign(r) (1 - |r|) |r|^-p is square-integrable for p < 1/2, and rougher near that."""
+    counts, repeats = ([25 * 2**k for k in range(8)], 20) if full else ([25 * 2**k for k in range(6)], 6)
+    rng, test = np.random.default_rng(0), np.linspace(-1, 1, 4001)[1::2, None]
+
+    def equations(r: Array, power: float, noise: float) -> list[Equations]:
+        source = np.sign(r[:, 0]) * (1 - abs(r[:, 0])) * abs(r[:, 0]) ** -power
+        return torus_equations(r, source + noise * rng.standard_normal(len(r)))
+
+    def least_loss(count: int, power: float) -> float:
+        flow = Flow.of(TangentKernel(), equations(rng.uniform(-1, 1, (count, 1)), power, NOISE))
+        return float(flow.test_losses(equations(test, power, 0.0), flow.modes.times()).min())
+
+    curves = [
+        Curve(
+            f"p = {p}", counts, [np.median([least_loss(n, p) for _ in range(repeats)]) for n in counts], "o-"
+        )
+        for p in (0.1, 0.25, 0.4)
+    ]
+    panel = Panel("An unbounded source on the ring", "N", "least population loss", curves, "xy")
+    findings = {f"slope in N, {curve.label}": slope(counts, curve.y) for curve in curves}
+    sizes = f"Noise of size {NOISE}, median of {repeats} draws. The paper has no such figure."
+    return Result({"unbounded-source": [panel]}, findings, sizes)

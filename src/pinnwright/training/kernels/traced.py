@@ -12,6 +12,7 @@ from pinnwright.arrays import Array, load_jax, namespace
 from pinnwright.discrete.tracing import arrays_of, compiled_over_rows, row_jacobian
 from pinnwright.errors import ProblemError, quote
 from pinnwright.problem.rows import Rows
+from pinnwright.training.activations import Activation
 from pinnwright.training.functions import apply_to_function
 from pinnwright.training.networks import Parameters, Perceptron
 
@@ -19,10 +20,14 @@ JACOBIAN_ENTRIES = 32_000_000  # held at once on each side: 256 MB
 
 
 @functools.lru_cache(maxsize=16)
-def _features(gains: tuple[float, ...], signs: tuple[float, ...], activation: str) -> Callable[..., Array]:
+def _features(
+    gains: tuple[float, ...], signs: tuple[float, ...], activation: Activation, waves: tuple
+) -> Callable[..., Array]:
     def jacobian(parameters: Parameters, rows: Rows) -> Array:
         def values(weights: Parameters, arrays: dict[str, Array]) -> Array:
-            return Perceptron(*weights, gains, signs, activation).apply(replace(rows, **arrays))
+            return Perceptron(*weights, gains, signs, activation, np.array(waves) if waves else None).apply(
+                replace(rows, **arrays)
+            )
 
         return row_jacobian(values, parameters, arrays_of(rows))
 
@@ -36,15 +41,17 @@ class EmpiricalKernel:
     network: Perceptron
 
     def prepared(self, points: Array) -> EmpiricalKernel:
-        if (inputs := self.network.weights[0].shape[-1]) != points.shape[1]:
+        net = self.network
+        if (inputs := (net.weights[0] if net.waves is None else net.waves).shape[-1]) != points.shape[1]:
             raise ProblemError(f"The kernel's network has {inputs} inputs, and needs {points.shape[1]}.")
         return self
 
     def features(self, rows: Rows) -> Array:
         """The gradient of each row in the weights: (n, parameters)."""
         net = self.network
+        waves = () if net.waves is None else tuple(map(tuple, net.waves.tolist()))
         return namespace(rows.points).asarray(
-            _features(net.gains, net.signs, net.activation)(net.parameters, rows)
+            _features(net.gains, net.signs, net.activation, waves)(net.parameters, rows)
         )
 
     def matrix(self, left: Rows, right: Rows) -> Array:
