@@ -1,6 +1,6 @@
 """Unknown constants, eigenvalues and sweeps against the truth. The exit status is 1 if a figure misses its target.
 
-python benchmarks/unknowns.py [fits] [modes] [sweep] [--jobs 2] [--first SEED]
+python benchmarks/unknowns.py [fits] [bands] [cost] [modes] [sweep] [--jobs 2] [--first SEED]
 """
 
 import argparse
@@ -18,6 +18,8 @@ import pinnwright as pw
 
 FITS, SHAPES, MODES = 200, 12, 50
 COVERED = (0.92, 0.99)
+BANDS_COVER = 0.9
+FIT_COST, SENSITIVITY_COST = 15, 1.5  # in forward solves
 SWEEP_SHARE = 0.5
 
 
@@ -62,6 +64,36 @@ def fitted(seed):
     if report.verdict != "solved":
         print(f"seed {seed} from {starts} for {truth}: {report.message}", flush=True)
     covers = [abs(found[name].value - value) <= (found[name].error or 0) for name, value in truth.items()]
+    return report.verdict == "solved", covers, report.seconds
+
+
+def banded(seed):
+    """Whether it was solved, and whether an unknown function's band covers the truth at each of nine places."""
+    rng, places = np.random.default_rng(seed), np.linspace(0.1, 0.9, 9)
+    points, noise = np.sort(rng.uniform(0, 1, rng.integers(20, 60))), 10 ** rng.uniform(-3.5, -2)
+    if seed % 2:  # a source
+        waves = np.pi * np.arange(1, 13)
+        heights = rng.standard_normal(12) * np.exp(-np.arange(12) / rng.uniform(1, 3))
+        values, truth = (
+            np.sin(np.outer(points, waves)) @ (heights / waves**2),
+            np.sin(np.outer(places, waves)) @ heights,
+        )
+        keys = {"equation": "-u_xx = q", "conditions": "u = 0", "find": {"q": {"of": ["x"], "start": 0}}}
+    else:  # a conductivity, under a known flux
+        height, rate, phase = rng.uniform([0.2, 2, 0], [0.7, 9, 6])
+        values = points + height * (np.cos(phase) - np.cos(rate * points + phase)) / rate
+        truth = 1 / (1 + height * np.sin(rate * places + phase))
+        keys = {
+            "equation": "div(q*grad(u)) = 0",
+            "conditions": ["u = 0 on x == 0", "q*dn(u) = 1 on x == 1"],
+            "find": {"q": {"of": ["x"], "start": 2, "positive": True}},
+        }
+    noise *= values.std()
+    measured = {"quantity": "u", "points": points, "values": rng.normal(values, noise), "noise": noise}
+    ask = {f"q{i}": f"q(x={x})" for i, x in enumerate(places)}
+    report = pw.solve(pw.Problem(**keys, domain="box(x=[0, 1])", measured=measured, ask=ask), tol=1e-5).report
+    pairs = zip(report.answers.values(), truth, strict=True)
+    covers = [own.value is not None and abs(own.value - value) <= (own.error or 0) for own, value in pairs]
     return report.verdict == "solved", covers, report.seconds
 
 
@@ -125,6 +157,75 @@ def fits(options):
     return COVERED[0] <= covers.mean() <= COVERED[1]
 
 
+def bands(options):
+    solved, covers, seconds = _each(banded, FITS, options)
+    print(
+        f"bands: {sum(solved)} of {FITS} solved, median {np.median(seconds):.1f} s; {np.mean(covers):.1%} cover"
+    )
+    return np.mean(covers) >= BANDS_COVER
+
+
+def _timed(keys, tol):
+    started = time.perf_counter()
+    solution = pw.solve(pw.Problem(**keys), tol=tol)
+    return solution, time.perf_counter() - started
+
+
+def cost(_):
+    """Five constants of a block with a chip in it, and three of a wall that heats; each start is half the truth."""
+    block = {
+        "equation": "-div(where(chip, a, b)*grad(u)) = where(chip, 1e6, 0)",
+        "domain": "box(x=[0, 0.1], y=[0, 0.04]) - ball([0.07, 0.02], 0.008)",
+        "conditions": ["u = base on y == 0", "b*dn(u) + h*(u - air) = 0 elsewhere"],
+    }
+    wall = {
+        "equation": "3.6e6*u_t = diff(b*(1 + rise*u)*u_x, x)",
+        "domain": "box(x=[0, 0.02])",
+        "time": [0, 240],
+        "conditions": [
+            "u = 0 on t == 0",
+            "u_x = 0 on x == 0",
+            "b*(1 + rise*u)*u_x = h*(200 - u) on x == 0.02",
+        ],
+    }
+    chip, rng, met = {"chip": "abs(x - 0.03) < 0.01 and abs(y - 0.02) < 0.005"}, np.random.default_rng(0), []
+    for name, keys, let, truth, low, high, question in (
+        (
+            "block",
+            block,
+            chip,
+            {"a": 150, "b": 15, "h": 300, "base": 20, "air": 35},
+            [0, 0],
+            [0.06, 0.04],
+            "u(0.03, 0.02)",
+        ),
+        ("wall", wall, {}, {"b": 15, "h": 400, "rise": 0.002}, [0, 10], [0.02, 240], "u(0, 120)"),
+    ):
+        plain, points, tol = keys | {"let": let | truth}, rng.uniform(low, high, (60, 2)), 1e-5
+        solution, _ = _timed(plain, tol)  # which also imports all that is needed
+        forward = _timed(plain | {"ask": {"value": question}}, tol)[1]
+        sensitive, seconds = _timed(plain | {"ask": {"slope": f"sensitivity({question}, h)"}}, tol)
+        measured = {
+            "quantity": "u",
+            "points": points,
+            "values": rng.normal(solution(points), 0.01),
+            "noise": 0.01,
+        }
+        starts = {key: value / 2 for key, value in truth.items()}
+        fit, fitting = _timed(keys | {"let": let, "find": starts, "measured": measured}, tol)
+        print(
+            f"cost, {name}: forward {forward:.2f} s; a sensitivity {seconds / forward:.1f} times that, with a bar of",
+            f"{sensitive.report.answers['slope'].share / tol:.2g} tol; {len(truth)} constants {fitting / forward:.1f}",
+            f"times, {fit.report.verdict}",
+        )
+        met += [
+            seconds <= SENSITIVITY_COST * forward,
+            fitting <= FIT_COST * forward,
+            fit.report.verdict == "solved",
+        ]
+    return all(met)
+
+
 def modes(options):
     right, errors, seconds = _each(spectrum, SHAPES, options)
     print(f"modes: {sum(right)} of {SHAPES} shapes have all {MODES} within their bars", end="; ")
@@ -156,7 +257,7 @@ def sweep(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (fits, modes, sweep)}
+    parts = {part.__name__: part for part in (fits, bands, cost, modes, sweep)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("only", nargs="*", help=", ".join(parts))
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one thread")

@@ -115,6 +115,11 @@ def test_training_starts_from_the_guess(method):
 def test_a_method_names_what_it_cannot_take(solution):
     with pytest.raises(pw.ProblemError, match="`kernel-flow` is for one real linear.*nonlinear and a system"):
         pw.solve(solution.problem, "kernel-flow")
+    mixed = pw.Problem("-u_xx + integral(u) = 1", "box(x=[0, 1])", "u = 0")
+    with pytest.raises(pw.ProblemError, match="`gauss-newton` cannot take an integral"):
+        pw.solve(mixed, "gauss-newton")
+
+
+def test_a_network_is_trained_on_a_beam():
     beam = pw.Problem("u_xxxx = 1", "box(x=[0, 1])", ["u = 0", "u_x = 0"])
-    with pytest.raises(pw.ProblemError, match="`gauss-newton` cannot take derivatives above order two"):
-        pw.solve(beam, "gauss-newton")
+    assert pw.solve(beam, pw.GaussNewton(pw.Network(8)), tol=1e-3)(0.5) == pytest.approx(1 / 384, rel=1e-3)

@@ -219,7 +219,6 @@ def test_points_outside_the_domain_of_a_nonlinear_problem_are_refused():
         (lambda: GaussNewton(points=[[0.0, 0.0]]), "1 coordinates"),
         (lambda: GaussNewton(boundary_points=[0.5]), "not on the boundary"),
         (lambda: GaussNewton(points=10**9), "memory"),
-        (lambda: GaussNewton(Network(400, 3)), "too large"),
         (lambda: GaussNewton(Network(activation="relu2")), "relu3"),
         (lambda: GaussNewton(64), "Network"),
         (lambda: GradientDescent(optimiser="adma"), "Did you mean `adam`"),

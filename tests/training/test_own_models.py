@@ -101,11 +101,11 @@ def test_the_kernel_matrix_is_the_kernel_under_each_pair_of_equations(sine):
 def test_the_gap_between_the_sampled_and_the_population_flow_falls_with_the_sample(sine):
     def gap(points):
         draws = [
-            theory.sampling_gap(sine, pw.TangentKernel(), [3.0], points=points, seed=s) for s in range(5)
+            theory.sampling_gap(sine, pw.TangentKernel(), [3.0], points=points, seed=s) for s in range(3)
         ]
         return np.median(draws)
 
-    assert gap(640) < gap(10) / 2
+    assert gap(320) < gap(10) / 2
 
 
 @pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")

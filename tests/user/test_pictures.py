@@ -55,7 +55,7 @@ def test_fixed_coordinates_give_a_cut(ax):
 def test_without_axes_pyplot_makes_a_figure():
     from matplotlib import pyplot
 
-    axes = solution_of("x*y*z", "cube(dim=3)").plot()
+    axes = solution_of("x*y*z", "cube(dim=3)").plot("slices")
     assert axes.shape == (3,) and axes[0].figure is pyplot.gcf()
     pyplot.close(axes[0].figure)
 

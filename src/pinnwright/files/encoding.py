@@ -44,7 +44,7 @@ class Encoder:
             label = getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__)
             raise ProblemError(
                 f"The solution cannot be saved: its values depend on {quote(label)}, which is Python "
-                "code. Write that function as text, or export the values."
+                "code. Write that function as text, export the values, or keep a network's `parameters`."
             )
         name, keys = self._entries[type(value)]
         parts = [self.encode(getattr(value, argument)) for argument in arguments_of(type(value))[: len(keys)]]

@@ -24,6 +24,10 @@ from pinnwright.tables import Reader, Request
 INTEGRALS = {"integral", "mean", "boundary_integral"}
 # The name of a constant that stands for the size of a solution which an integral fixes.
 LEVEL = "pinned_level"
+NOT_MEASURABLE = (
+    "The measured quantity {} must be a real expression of the unknowns at a point, such as `{}`. The readings give "
+    "the points."
+)
 PIN_STRIDE = 37  # through the points in order of depth, so that two pinned values are not at the same place
 
 
@@ -39,15 +43,8 @@ class Readings:
 
     def node(self, setting: Setting) -> Node:
         found = smooth_part(setting.scope.converted(self.quantity, lambda value: scalar(pointwise(value))))
-        if (
-            not found.degree
-            or is_complex(found)
-            or not found.ops.isdisjoint({"at", "integral", "search", "normal"})
-        ):
-            raise ProblemError(
-                f"The measured quantity {quote(self.quantity)} must be a real expression of the unknowns at a point, "
-                f"such as `{setting.spec.unknowns[0]}`. The readings give the points."
-            )
+        if is_complex(found) or not found.ops.isdisjoint({"at", "integral", "search", "normal"}):
+            raise ProblemError(NOT_MEASURABLE.format(quote(self.quantity), setting.spec.unknowns[0]))
         return found
 
 
@@ -160,7 +157,8 @@ def request_for(measured: Mapping[str, Any]) -> Request:
     return Request.of(measured["file"], measured["columns"], **keywords)
 
 
-def read_readings(measured: Mapping[str, Any], setting: Setting) -> Readings:
+def read_readings(measured: Mapping[str, Any], setting: Setting, find: Mapping[str, Any]) -> Readings:
+    functions = [name for name, own in find.items() if isinstance(own, dict)]
     fixed = {
         name: setting.scope.converted(str(own), constant) for name, own in measured.get("at", {}).items()
     }
@@ -180,7 +178,10 @@ def read_readings(measured: Mapping[str, Any], setting: Setting) -> Readings:
             f"Reading {outside[0] + 1} of {source}, at {setting.describe(unit[outside[0]])}, is outside the domain."
         )
     readings = Readings(measured["quantity"], points, values, measured.get("noise"))
-    readings.node(setting)
+    if not readings.node(setting).degree and names_used(setting.spec, [readings.quantity]).isdisjoint(
+        functions
+    ):
+        raise ProblemError(NOT_MEASURABLE.format(quote(readings.quantity), setting.spec.unknowns[0]))
     return readings
 
 

@@ -120,7 +120,7 @@ class Problem(Statement):
                     f"A sensitivity is to a number in [let], and {quote(leaf.value[1])} is not one."
                 )
             Query(leaf.value[0], self.setting)
-        self.readings = [read_readings(own, self.setting) for own in stated.measured]
+        self.readings = [read_readings(own, self.setting, stated.find) for own in stated.measured]
         scope.data.keep_notes(files.sheets.values())  # a fit's trials have no [[measured]] of their own
         count = sum(len(own.values) for own in self.readings)
         if 0 < count < len(constants) - len(extra):

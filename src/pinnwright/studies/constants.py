@@ -31,6 +31,7 @@ NEGLIGIBLE = 0.02  # of the largest part of a combination
 # Relative. The problem is solved at both ends of each independent error of the constants that is larger, since answers
 # may be far from linear over it.
 CURVED = 0.02
+WIDE = 0.5  # of a value: by factors, the upper end of a wider error would lie far beyond it
 MOST_FALL = 0.99  # of a constant that keeps its sign, at such an end
 SAMPLES = 40  # random directions, which stand for a function's errors. They give a bar to about a tenth
 NUDGE = 1e-4  # of an error: the step along it at which an answer's slope is read
@@ -159,20 +160,28 @@ def _sampled_mixing(count: int) -> Array:
 
 
 def _ends_of(misfits: Misfits, values: Array, errors: Array) -> list[Trial]:
-    """The solves at both ends of some errors, for as long as they succeed. A constant that has a sign keeps it."""
+    """The solves at both ends of some errors, for as long as they succeed.
+
+    A constant that has a sign moves by factors. If its error is like its value, it first tries plain steps.
+    """
     found, is_signed = list[Trial](), (misfits.sought.starts == 0) | (values == 0)
     with contextlib.suppress(Spent):
         for error in errors:
-            shares = error / np.where(is_signed, np.inf, values)
-            largest = np.abs(shares).max() or 1.0
-            factors = (1 - min(largest, MOST_FALL)) ** np.outer([-1, 1], shares / largest)
-            pair = [
-                misfits.tried(own, False) for own in values * factors + np.outer([1, -1], error * is_signed)
-            ]
+            is_wide = np.abs(error) > WIDE * np.abs(values)
+            pair = _both_ends(misfits, values, error, is_signed | is_wide)
+            if None in pair and (is_wide & ~is_signed).any():
+                pair = _both_ends(misfits, values, error, is_signed)
             if None in pair:
                 break
             found += filter(None, pair)
     return found
+
+
+def _both_ends(misfits: Misfits, values: Array, error: Array, is_plain: Array) -> list[Trial | None]:
+    shares = error / np.where(is_plain, np.inf, values)
+    largest = np.abs(shares).max() or 1.0
+    factors = (1 - min(largest, MOST_FALL)) ** np.outer([-1, 1], shares / largest)
+    return [misfits.tried(own, False) for own in values * factors + np.outer([1, -1], error * is_plain)]
 
 
 def _at(finding: Finding) -> str:
