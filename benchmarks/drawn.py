@@ -9,6 +9,7 @@ import resource
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import trimesh
@@ -78,7 +79,8 @@ def beside_ngsolve(folder):
 
 
 def bracket(_):
-    report = pw.solve(pw.Problem.from_file(COOKBOOK / "bracket.toml")).report
+    text = COOKBOOK.with_suffix(".md").read_text(encoding="utf-8").split("# bracket.toml")[1].split("```")[0]
+    report = pw.solve(pw.Problem(**tomllib.loads(text), folder=COOKBOOK)).report
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"bracket: {report.verdict} in {report.seconds:.1f} s and {memory:.2f} GB", flush=True)
 

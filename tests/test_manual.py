@@ -7,6 +7,7 @@ block the lines that start with `$` run in a shell. A verdict other than `solved
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -36,6 +37,7 @@ def check_problem(path, page):
 @pytest.mark.filterwarnings("error::pinnwright.AccuracyWarning")
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "docs" / "cookbook" / "bracket.step", tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     plt.switch_backend("agg")
     names = {"__name__": "__main__"}

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ PARTS = re.compile(r"^```(\w+)\n(.*?)^```$|^!\[\]\(cookbook/(\w+\.png)\)", re.MU
 
 names = {}
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    shutil.copy(HERE / "bracket.step", scratch)
     for language, text, picture in PARTS.findall(HERE.with_suffix(".md").read_text(encoding="utf-8")):
         if language == "python":
             started = time.perf_counter()
