@@ -124,11 +124,16 @@ def _prepare(cells: bool) -> None:
         handover.MOST_SIDES.update(dict.fromkeys(handover.MOST_SIDES, 0))
 
 
-def _survived(seed: int, family: str | None, max_seconds: float, threads: int | None) -> Outcome:
-    case = draw(seed, family)
+def _case(seed: int, options: argparse.Namespace) -> Case:
+    case = draw(seed, options.family)
+    return case.made_nonlinear() if options.nonlinear else case
+
+
+def _survived(seed: int, options: argparse.Namespace) -> Outcome:
+    case = _case(seed, options)
     try:
-        with threadpool_limits(threads):
-            return measure(case, max_seconds)
+        with threadpool_limits(1 if options.jobs > 1 else None):
+            return measure(case, options.max_seconds)
     except Exception:  # a crash is a finding, and the other seeds still run
         trace = traceback.format_exc(limit=-2)
         return Outcome(seed, case.family, case.tol, case.seconds is not None, message=trace)
@@ -243,17 +248,17 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one thread")
     parser.add_argument("--max-seconds", type=float, default=MAX_SECONDS, help="for each unstarved problem")
     parser.add_argument("--cells", action="store_true", help="skip the single network")
+    parser.add_argument("--nonlinear", action="store_true", help="add a negligible nonlinear term")
     parser.add_argument("--steady", action="store_true", help="skip the seeds of problems in time")
     options = parser.parse_args()
     _prepare(options.cells)
     if options.only is not None:
-        case = draw(options.only, options.family)
+        case = _case(options.only, options)
         print(f"pw.Problem(**{case.keys()!r})", flush=True)
         outcomes = [measure(case, options.max_seconds)]
         print(outcomes[0], outcomes[0].message, sep="\n")
     else:
-        threads = 1 if options.jobs > 1 else None
-        run = partial(_survived, family=options.family, max_seconds=options.max_seconds, threads=threads)
+        run = partial(_survived, options=options)
         seeds = range(options.first, options.first + options.count)
         chosen = [seed for seed in seeds if not (options.steady and draw(seed, options.family).draft.timed)]
         outcomes = []

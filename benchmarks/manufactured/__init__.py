@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from manufactured import coupled, layered, modes, narrow, parts, series, smooth, transients
+from manufactured import coupled, demanding, layered, modes, narrow, parts, series, smooth, transients
 from manufactured.case import Case, Units
 
 __all__ = ["FAMILIES", "Case", "draw"]
@@ -48,6 +48,12 @@ FAMILIES = {
     "wake": (coupled.wake, 2),
     "loaded_plate": (coupled.loaded_plate, 2),
     "runaway": (coupled.runaway, 2),
+    "angle_bar": (demanding.angle_bar, 2),
+    "bead": (demanding.bead, 2),
+    "saturating": (demanding.saturating, 3),
+    "switch": (demanding.switch, 3),
+    "contact": (demanding.contact, 3),
+    "doses": (demanding.doses, 3),
 }
 # The tightest tolerance, by the number of coordinates: a run has seconds, not minutes.
 DIGITS = {1: 10, 2: 10, 3: 8}

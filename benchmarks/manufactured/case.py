@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -126,6 +126,13 @@ class Case:
     @property
     def space_dim(self) -> int:
         return len(self.draft.probe)
+
+    def made_nonlinear(self) -> Case:
+        """With a term that changes no digit, but takes the problem along the path of nonlinear ones."""
+        first, *others = np.ravel(self.draft.equation).tolist()
+        return replace(
+            self, draft=replace(self.draft, equation=[f"{first} + 1e-60*u^2/U", *others], bounds=())
+        )
 
     def keys(self) -> dict[str, Any]:
         """The arguments of `pw.Problem`."""

@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from calibration import Outcome, figures, measure
-from manufactured import FAMILIES, coupled, draw
+from manufactured import FAMILIES, coupled, demanding, draw
 
 from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.problem.rows import Rows
 
-LINEAR = [name for name, (draft, _) in FAMILIES.items() if draft.__module__ != coupled.__name__]
+LINEAR = [
+    name
+    for name, (draft, _) in FAMILIES.items()
+    if draft.__module__ not in (coupled.__name__, demanding.__name__)
+]
 AMPLE_SECONDS = 120  # never reached, so no outcome here depends on the machine's speed
 
 
@@ -105,8 +109,8 @@ def test_the_figures_name_each_kind_of_dishonest_report():
 
 
 def test_a_plate_whose_last_two_fits_share_their_error():
-    assert_honest(measure(replace(draw(10749), seconds=None), AMPLE_SECONDS))
+    assert_honest(measure(replace(draw(10749, "loaded_plate"), seconds=None), AMPLE_SECONDS))
 
 
 def test_a_growing_mode_that_two_like_fits_damp_alike():
-    assert_honest(measure(draw(40419), AMPLE_SECONDS))
+    assert_honest(measure(draw(40419, "growing"), AMPLE_SECONDS))
