@@ -123,6 +123,7 @@ def solve_after(
         if run.answer_tol is None:
             solution = with_digits(
                 once if is_adaptive and checkpoint is None else None,
+                problem,
                 with_paths(once(problem, run), problem, run),
                 run,
             )

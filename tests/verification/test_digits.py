@@ -48,3 +48,20 @@ def test_a_conserved_tracer_thins_where_its_speed_doubles():
     report = pw.solve(problem, tol=1e-3).report
     found = report.answers["beyond"]
     assert report.verdict == "solved" and abs(found.value - (1 - np.exp(-10)) / 2) <= found.error < 0.01
+
+
+def test_a_fit_keeps_its_constants_and_an_answer_that_the_noise_leaves_no_digit():
+    times = np.linspace(0.5, 3, 6)
+    problem = pw.Problem(
+        "u_t = -k*u",
+        None,
+        "u = 1 on t == 0",
+        time=[0, 100],
+        find={"k": 1},
+        measured={"quantity": "u", "points": times, "values": np.exp(-0.1 * times), "noise": 0.03},
+        ask={"late": "u(100)"},
+    )
+    report = pw.solve(problem, tol=1e-8).report
+    assert report.constants.values["k"].value == pytest.approx(0.1, rel=1e-3)
+    assert report.answers["late"].value == pytest.approx(np.exp(-10), rel=1e-2)
+    assert report.answers["late"].error > np.exp(-10)

@@ -1,6 +1,6 @@
 """What the errors of the constants and functions that were found add to the bar of an answer."""
 
-from collections.abc import Iterator
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,17 @@ from pinnwright.results import questions
 from pinnwright.verification.report import Answer, Neighbours
 
 
-def settings_of(neighbours: Neighbours, setting: Setting) -> Iterator[Setting]:
-    for values, frame in zip(neighbours.values, neighbours.frames, strict=True):
-        let = setting.spec.let | dict(zip(neighbours.names, values, strict=True))
-        yield Setting.of(replace(setting.spec, let=let), setting.scope.read, frame)
+# A function's long formula is read once for each neighbour, and not again for each question.
+_SETTINGS = weakref.WeakKeyDictionary[Neighbours, tuple[Setting, list[Setting]]]()
+
+
+def settings_of(neighbours: Neighbours, setting: Setting) -> list[Setting]:
+    if neighbours not in _SETTINGS or _SETTINGS[neighbours][0] is not setting:
+        lets = (setting.spec.let | dict(zip(neighbours.names, own, strict=True)) for own in neighbours.values)
+        each = zip(lets, neighbours.frames, strict=True)
+        found = [Setting.of(replace(setting.spec, let=let), setting.scope.read, frame) for let, frame in each]
+        _SETTINGS[neighbours] = setting, found
+    return _SETTINGS[neighbours][1]
 
 
 def functions_found(setting: Setting, neighbours: Neighbours) -> dict[str, list[int]]:

@@ -38,15 +38,12 @@ SPREAD = (
 NO_DIGIT = "But {} has no certain digit, and is not zero to within the tolerance. Lower `tol`, or raise `max_seconds`."
 
 
-def with_digits(solve: Callable[[Problem, Run], Solution] | None, solution: Solution, run: Run) -> Solution:
+def with_digits(
+    solve: Callable[[Problem, Run], Solution] | None, problem: Problem, solution: Solution, run: Run
+) -> Solution:
     """It is solved again more tightly while that helps. A bar that comes of noise is not the solver's to narrow."""
-    problem, report = solution.problem, solution.report
-    if (
-        report.verdict != "solved"
-        or not problem
-        or problem.is_fitted
-        or (not problem.coupled and problem.noisy_texts)
-    ):
+    report = solution.report
+    if report.verdict != "solved" or problem.is_fitted or (not problem.coupled and problem.noisy_texts):
         return solution
     tol = max(run.tol, run.enough or 0.0)
     name, excess = _worst(solution, tol)
