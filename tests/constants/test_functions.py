@@ -88,7 +88,11 @@ def test_a_function_that_cannot_be_is_refused(sought, cause):
 
 def test_a_constant_whose_value_is_zero_is_found():
     problem = pw.Problem(
-        "-u_xx + c*u_x = 2", **ROD, find={"c": 1}, measured=measured(SENSORS * (1 - SENSORS), 1e-3)
+        "-u_xx + c*u_x = 2",
+        **ROD,
+        find={"c": 1},
+        ask={"drift": "c"},
+        measured=measured(SENSORS * (1 - SENSORS), 1e-3),
     )
     solution = pw.solve(problem)
     assert solution.report.verdict == "solved"

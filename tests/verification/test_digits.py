@@ -50,7 +50,8 @@ def test_a_conserved_tracer_thins_where_its_speed_doubles():
     assert report.verdict == "solved" and abs(found.value - (1 - np.exp(-10)) / 2) <= found.error < 0.01
 
 
-def test_a_fit_keeps_its_constants_and_an_answer_that_the_noise_leaves_no_digit():
+@pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
+def test_a_fit_is_not_solved_if_the_noise_leaves_an_answer_no_digit():
     times = np.linspace(0.5, 3, 6)
     problem = pw.Problem(
         "u_t = -k*u",
@@ -62,6 +63,7 @@ def test_a_fit_keeps_its_constants_and_an_answer_that_the_noise_leaves_no_digit(
         ask={"late": "u(100)"},
     )
     report = pw.solve(problem, tol=1e-8).report
+    assert report.verdict == "inaccurate" and "`late` has no certain digit" in report.message
     assert report.constants.values["k"].value == pytest.approx(0.1, rel=1e-3)
     assert report.answers["late"].value == pytest.approx(np.exp(-10), rel=1e-2)
     assert report.answers["late"].error > np.exp(-10)

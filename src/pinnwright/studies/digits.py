@@ -19,6 +19,7 @@ from pinnwright.errors import quote
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.language.syntax import parse
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
@@ -35,7 +36,8 @@ AIM, LEAST_GAIN = 0.3, 1e-3  # of the bar that is allowed; and the least factor 
 SPREAD = (
     10.0  # times its error: the most that the bar of an unknown is, which tells the size of one that is zero
 )
-NO_DIGIT = "But {} has no certain digit, and is not zero to within the tolerance. Lower `tol`, or raise `max_seconds`."
+NO_DIGIT = "But {} has no certain digit, and is not zero to within the tolerance."
+TIGHTEN, MEASURE = "Lower `tol`, or raise `max_seconds`.", "The noise of the data leaves it open."
 
 
 def with_digits(
@@ -43,17 +45,18 @@ def with_digits(
 ) -> Solution:
     """It is solved again more tightly while that helps. A bar that comes of noise is not the solver's to narrow."""
     report = solution.report
-    if report.verdict != "solved" or problem.is_fitted or (not problem.coupled and problem.noisy_texts):
+    if report.verdict != "solved":
         return solution
-    tol = max(run.tol, run.enough or 0.0)
-    name, excess = _worst(solution, tol)
+    is_noisy = bool(problem.readings or (not problem.coupled and problem.noisy_texts))
+    tol, solve = max(run.tol, run.enough or 0.0), None if is_noisy else solve
+    name, excess = _worst(problem, solution, tol)
     for _ in range(MOST_SOLVES):
         error = solution.report.error_estimate
         if excess <= 1 or not (solve and error) or run.seconds_left <= 0 or solution.is_interrupted:
             break
         own = replace(run, tol=error * max(AIM / excess, LEAST_GAIN), enough=None)
         finer = solve(problem, following(own, problem, solution))
-        found = _worst(finer, tol)
+        found = _worst(problem, finer, tol)
         if finer.report.error_estimate is None or not (
             finer.report.error_estimate < error and found[1] < excess
         ):
@@ -68,14 +71,20 @@ def with_digits(
         name, excess = found
     if excess <= 1:
         return solution
-    message = f"{solution.report.message} {NO_DIGIT.format(quote(name))}"
+    message = f"{solution.report.message} {NO_DIGIT.format(quote(name))} {MEASURE if is_noisy else TIGHTEN}"
     return replace(solution, report=replace(solution.report, verdict="inaccurate", message=message))
 
 
-def _worst(solution: Solution, tol: float) -> tuple[str, float]:
-    """The answer whose bar is most above what is allowed, and by what factor."""
+def _worst(problem: Problem, solution: Solution, tol: float) -> tuple[str, float]:
+    """The answer whose bar is most above what is allowed, and by what factor.
+
+    What is sought may itself be zero to within its noise. The fit has judged that against its start.
+    """
     excesses = {"": 0.0}
     for name, answer in solution.report.answers.items():
+        asked = parse(problem.spec.ask[name])
+        if (asked.value[0] if asked.kind == "call" else asked.text) in problem.stated.find:
+            continue
         excesses[name] = answer.share / WIDEST
         if 1 < excesses[name] < np.inf and answer.error:
             with np.errstate(all="ignore"), clock.until(np.inf, hurry=0.0):
