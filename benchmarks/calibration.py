@@ -74,7 +74,9 @@ class Outcome:
 def _survey(problem: pw.Problem, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The user's points, inside and on the boundary, and the volume that each stands for."""
     if problem.coupled:
-        points = problem.setting.scatter(POINTS)
+        points = np.random.default_rng([seed, 1]).uniform(-1, 1, (POINTS, problem.setting.dim))
+        points[:, problem.setting.space_dim :] = np.abs(points[:, problem.setting.space_dim :])  # time
+        points = points[problem.setting.contains(points)]
         return problem.frame.to_user(points), np.ones(len(points))
     constraints = spread_evenly(problem, POINTS, np.random.default_rng([seed, 1]))
     points = problem.frame.to_user(np.concatenate([c.points for c in constraints]))

@@ -112,5 +112,17 @@ def test_a_plate_whose_last_two_fits_share_their_error():
     assert_honest(measure(replace(draw(10749, "loaded_plate"), seconds=None), AMPLE_SECONDS))
 
 
+def test_a_quench_has_values_at_a_tolerance_that_its_first_step_cannot_meet():
+    outcome = measure(draw(300714, "quench"), AMPLE_SECONDS)
+    assert outcome.error < 1e-8
+    assert_honest(outcome)
+
+
+@pytest.mark.parametrize("family", ["resonant", "growing", "bumps", "ill_posed"])
+def test_a_negligible_nonlinear_term_switches_no_guard_off(family):
+    case = draw(1, family).made_nonlinear()
+    assert_honest(measure(replace(case, tol=1e-4), AMPLE_SECONDS))
+
+
 def test_a_growing_mode_that_two_like_fits_damp_alike():
     assert_honest(measure(draw(40419, "growing"), AMPLE_SECONDS))

@@ -47,6 +47,7 @@ SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
 # For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
+FLEETING = 30 * SHORTEST  # For so long the goal is the loosest, since the narrowest tiles are wider than the layer.
 SPECK = 0.5  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 RISING = 3.0  # times its size at the start of a step
@@ -250,7 +251,8 @@ class Pass:
     def _goal(self, start: float, end: float) -> float:
         since = end - self.sudden[np.searchsorted(self.sudden, start, "right") - 1]
         is_forgotten = not (self.is_ordinary or self.sections.is_undamped)
-        return max(self.aim, min(LOOSEST, self.aim * (EARLY / since) ** 0.5) * is_forgotten)
+        loose = LOOSEST if since < FLEETING else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)
+        return max(self.aim, loose * is_forgotten)
 
     def is_early(self, start: float, end: float) -> bool:
         return self._goal(start, end) > self.aim
