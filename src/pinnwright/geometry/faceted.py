@@ -29,6 +29,7 @@ FLAT = 1e-5  # radians: a smaller kink is rounding
 GENTLE = 0.3  # radians: among many kinks, such ones are those of a curved face, and are passed over
 CERTAIN = 4.0  # the sharpness of a place where the surface meets an edge of the box, or meets another surface
 STEEP = 0.2  # the least part of a normal along the lines, by which a kink's sharpness is divided
+MIXING = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Knuth's multiplicative hashing
 QUARTERINGS = 2  # of a triangle that a curved surface crosses, before that is taken as flat
 
 
@@ -103,12 +104,13 @@ def _axes(corners: Array, normals: Array, width: Array) -> list[int]:
 
 def _groups(keys: Array) -> tuple[Array, Array]:
     """The first of each group of equal rows, and each row's group."""
-    _, first, numbers = np.unique(
-        np.round(keys + 0.318).astype(np.int64, order="C").view(f"V{8 * keys.shape[1]}"),
-        return_index=True,
-        return_inverse=True,
-    )
-    return first, numbers.ravel()
+    codes = np.zeros(len(keys), np.uint64)  # One number for each row sorts ten times as fast as the rows.
+    for column in np.round(keys + 0.318).astype(np.int64).view(np.uint64).T:
+        codes = (codes ^ (codes >> np.uint64(29)) ^ column) * MIXING
+    _, numbers = np.unique(codes, return_inverse=True)
+    first = np.full(numbers.max(initial=-1) + 1, len(keys))
+    np.minimum.at(first, numbers, np.arange(len(keys)))
+    return first, numbers
 
 
 def _vertices(corners: Array, normals: Array, low: Array, high: Array) -> tuple[Array, Array]:
