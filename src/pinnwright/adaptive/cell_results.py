@@ -76,6 +76,7 @@ DIV_CURL = (
     "At the re-entrant corner near {}, conditions on a vector's divergence or curl allow a singular solution that "
     "the cells cannot approach. Solve for a potential, or round the corner."
 )
+MISSED_PART = "{} holds on a part that is too small for the cells to see."
 UNMET = "A condition holds no value or flux that the equations leave free, so it cannot be imposed."
 
 
@@ -170,6 +171,16 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     for place in _div_curl_corners(context, best.estimate.fit)[:1]:
         yield DIV_CURL.format(context.problem.setting.describe(place))
     yield from stray_materials(context, mesh)
+    yield from missed_conditions(context, mesh)
+
+
+def missed_conditions(context: Context, mesh: Mesh) -> Iterator[str]:
+    """A doubt, if the part on which some condition holds is so small that no wall has a point on it."""
+    boundary, walls = context.equations.border.boundary, mesh.walls
+    if len(boundary.conditions) > 1:
+        pairs = zip(boundary.conditions, boundary.cover(walls.points, walls.normals), strict=True)
+        missed = [own.text for own, holds in pairs if own.place == "boundary" and not holds.any()]
+        yield from (MISSED_PART.format(quote(text)) for text in missed[:1])
 
 
 def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:

@@ -47,7 +47,9 @@ SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
 # For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
-FLEETING = 30 * SHORTEST  # For so long the goal is the loosest, since the narrowest tiles are wider than the layer.
+FLEETING = (
+    30 * SHORTEST
+)  # For so long the goal is the loosest, since the narrowest tiles are wider than the layer.
 SPECK = 0.5  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 RISING = 3.0  # times its size at the start of a step
@@ -210,7 +212,7 @@ class Pass:
         stages = [self.stages - less for less in LOWER]
         couples = [track.couples for track in self.tracks] or [False] * len(LOWER)
         self.tracks = [Track(*own) for own in zip(lines, stages, series, couples, strict=True)]
-        self._spiking = spiking(lines[0])
+        self._spiking = spiking(lines[0], self.evolution)
 
     def _start(self, tree: Tree | None = None) -> None:
         if self.is_ordinary:
@@ -266,10 +268,11 @@ class Pass:
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
             )
-        if main.may_switch and main.rate is not None:
-            highest = np.maximum(
-                highest, np.sqrt(lines.squares(lines.on_cells(step.unseen_start(main.rate)))) / sizes
-            )
+        if (main.may_switch or self._spiking) and main.rate is not None:
+            unseen = np.abs(lines.on_cells(step.unseen_start(main.rate)))
+            for (j, order), number in self.evolution.numbers.items() if self._spiking else ():
+                unseen[..., j, :] += unseen[..., number, :] * (order > 0)  # A velocity's error lasts.
+            highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
         height = 2 * np.sqrt(2 * self.stages + 1) if self.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())

@@ -8,7 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnwright.adaptive.cell_results import across_interfaces, free_mode_notes, stray_materials
+from pinnwright.adaptive.cell_results import (
+    across_interfaces,
+    free_mode_notes,
+    missed_conditions,
+    stray_materials,
+)
 from pinnwright.adaptive.march import NOISES, Pass, Piece
 from pinnwright.adaptive.on_cells import CHEAP
 from pinnwright.adaptive.resuming import kept_position
@@ -243,6 +248,8 @@ def _result(outcome: Outcome) -> Result:
         mesh = own.sections.mesh(own.sections.base[0], own.degree)
         of_jumps, notes = across_interfaces(own.sections, mesh)
         doubts += [*of_jumps, *own.sections.equations.laws.doubts, *stray_materials(own.sections, mesh)]
+        if not any(each.test.depends_on(setting.dim - 1) for each in problem.statement.boundary.conditions):
+            doubts += missed_conditions(own.sections, mesh)
         if outcome.has_shock:
             notes.append(SHOCK.format(max(piece.shock_width for piece in pieces)))
             doubts += [UNCONSERVED] * (own.sections.equations.laws.has_products and setting.count > 1)

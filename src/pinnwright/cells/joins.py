@@ -96,8 +96,8 @@ class Join:
     def freeze(self, penalties: Penalties) -> None:
         halves = [2 * slots[0] + side for side, slots in enumerate(self.slots)]
         shares = self.space.facings[halves[0]].diagonal()
-        stiffness = penalties.coefficients.stiffness[self.cells] @ shares
-        self.steepness = np.nan_to_num(penalties.by_half[halves] / stiffness, posinf=0)  # (sides, unknowns)
+        self.stiffness = penalties.coefficients.stiffness[self.cells] @ shares  # (sides, unknowns)
+        self.steepness = np.nan_to_num(penalties.by_half[halves] / self.stiffness, posinf=0)
         self.penalties = np.where(penalties.by_half[halves[0]] > 0, penalties.by_half[halves[0]], 1.0)
         self._scales = {}
 
@@ -158,6 +158,28 @@ class Join:
         return _Row(
             j, 1 - min(order, 1), scale * values, tuple([(p, scale * c) for p, c in own] for own in slopes)
         )
+
+    def fed(self, rows: Sequence[_Row]) -> float:
+        """The largest κ at which a exp(-κ distance) on one side, and b times that on the other, meet the rows."""
+        # (power of κ, unknown, row, side, point): the factors on a and b
+        found = np.zeros((2, self.space.unknowns, 2, 2, len(self.points)))
+        for j in (j for j in range(self.space.unknowns) if (j, 1) not in self.replaced):
+            found[1, j, 0] = self.stiffness[:, j, None]
+        for j, row, _, slopes in rows:
+            for side, own in enumerate(slopes):
+                for axes, slope in ((p.axes, c) for p, c in own if p.unknown == j and len(p.axes) < 2):
+                    along = (1 - 2 * side) * self.normals[:, axes[0]] if axes else 1.0
+                    found[len(axes), j, row, side] += slope * along
+
+        def crossed(first: int, second: int) -> Array:
+            return (
+                found[first, :, 0, 0] * found[second, :, 1, 1]
+                - found[first, :, 0, 1] * found[second, :, 1, 0]
+            )
+
+        determinants = np.reshape([crossed(1, 1), crossed(0, 1) + crossed(1, 0), crossed(0, 0)], (3, -1))
+        distinct = np.unique(np.nan_to_num(determinants, posinf=0, neginf=0), axis=1)
+        return max(float(np.roots(own).real.max(initial=0.0)) for own in distinct.T)
 
     def change_residual(self, on_slots: Array, rows: Sequence[_Row]) -> None:
         first, second = self.slots

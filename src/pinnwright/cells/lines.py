@@ -92,7 +92,7 @@ class Lines(ABC):
         """Some of the user's points, (n, d), with all those on walls; and the unknowns there, (states, n, unknowns)."""
 
     def fed(self) -> Array:
-        """(cells,): the rate, in the user's units, at which a mode that a wall's condition feeds falls off inward."""
+        """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
         return np.zeros(len(self.shares))
 
     def squares(self, on_cells: Array) -> Array:
@@ -321,12 +321,18 @@ class OnSpace(Lines):
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
         first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))
-        return first, (second - first) / self._shift
+        mass = (second - first) / self._shift
+        if self.system.equations.nonlocal_terms:
+            first[:, 0] += self.system.feedback(self._state)  # It counts with the longest wave.
+        return first, mass
 
     def fed(self) -> Array:
-        return fed_at_walls(
-            self.system, self._state, {**self.system.parameters_of(self._state), SHIFT.value: 0.0}
-        )
+        system, state = self.system, self._state
+        at_walls = fed_at_walls(system, state, {**system.parameters_of(state), SHIFT.value: 0.0})
+        shift, system.parameters[SHIFT.value] = system.parameters[SHIFT.value], 0.0
+        at_joins = system.fed_at_joins(state)
+        system.parameters[SHIFT.value] = shift
+        return np.maximum(at_walls, at_joins)
 
     def _symbol(self, waves: Array, shift: float) -> Array:
         system, count = self.system, self.system.equations.laws.count

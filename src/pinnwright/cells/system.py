@@ -249,6 +249,25 @@ class System:
                 plate.add_residual(terms, local, found.on_cells, found.on_slots)
             yield found
 
+    def fed_at_joins(self, state: Array) -> Array:
+        """(cells,): the steepness of a mode that a sheet or a condition on a jump feeds."""
+        found, locals_ = np.zeros(len(self.space.volumes)), self.locals_of(state) if self.joins else []
+        for join in self.joins:
+            np.maximum.at(found, join.cells, join.fed(self._join_rows(join, state, locals_)))
+        return found
+
+    def feedback(self, state: Array) -> Array:
+        """(laws, unknowns): how the nonlocal terms in the laws act on the very shapes that they drive."""
+        found = np.zeros((self.space.unknowns,) * 2)
+        in_conditions = set(leaves_in([own.node for own in self.equations.laws.conditions]))
+        for leaf, own in self._nonlocal_terms.items():
+            if leaf not in in_conditions:
+                driven, read = (
+                    self.parts(each)[0] for each in (self._nudged(leaf, state), self.slopes_of(own, state))
+                )
+                found += np.einsum("cem,cjm,c->ej", driven, read, 1 / self.space.volumes)
+        return np.nan_to_num(found, posinf=0, neginf=0)
+
     def _join_rows(self, join: Join, state: Array, locals_: Sequence[Local]) -> list:
         sides = [(locals_[batch], row) for batch, row in self.places[join.cells].tolist()]
         return list(join.rows(sides, self.parameters_of(state)))

@@ -30,6 +30,7 @@ from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, ZERO, Node
 from pinnwright.language.ranges import range_of
 from pinnwright.language.tests import levels_of, outside_tests
+from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.features import Feature
 from pinnwright.problem.regions import switches
 from pinnwright.problem.setting import Setting
@@ -194,9 +195,10 @@ def _scanned(
             yield corners[0][None], corners[1][None], np.arange(setting.dim)[None] == setting.dim - 1
 
 
-def spiking(lines: Lines) -> list[Node]:
-    """The terms of the equations that may have a spike."""
-    return list(filter(may_spike, outside_tests(lines.roots)))
+def spiking(lines: Lines, evolution: Evolution) -> list[Node]:
+    """The terms of the equations that may have a spike. A velocity is read from its own unknown."""
+    velocities = {rate: nodes.unknown((), evolution.count + i) for i, rate in enumerate(evolution.velocities)}
+    return list(filter(may_spike, outside_tests([nodes.substitute(own, velocities) for own in lines.roots])))
 
 
 def passes_a_spike(functions: Sequence[Node], lines: Lines, step: Step, tol: float) -> bool:

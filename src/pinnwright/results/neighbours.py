@@ -11,7 +11,6 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results import questions
 from pinnwright.verification.report import Answer, Neighbours
 
-
 # A function's long formula is read once for each neighbour, and not again for each question.
 _SETTINGS = weakref.WeakKeyDictionary[Neighbours, tuple[Setting, list[Setting]]]()
 
