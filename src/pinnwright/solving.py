@@ -225,7 +225,7 @@ def verify(
         {},
     )
     solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")
-    return Audit.of(_announced(_timed(with_digits(None, solution, run), started)))
+    return Audit.of(_announced(_timed(with_digits(None, problem, solution, run), started)))
 
 
 def _source(start: Solution, problem: Problem) -> Source:
