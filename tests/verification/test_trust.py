@@ -189,7 +189,7 @@ UNSOLVED = {
     "a spot on a sphere's skin": r"around x = 0\.(59|6)",
     "a small patch on a face": r"around .*z = (1|0\.9)",
     "a turning point": r"amplifies a residual \de\+1\d times|has a solution of its own, to within rounding",
-    "a hot sliver at the start": r"around x = 0\.[23]\d*, y = 0\.[23]",
+    "a hot sliver at the start": r"around x = 0\.(19|[23])\d*, y = 0\.(19|[23])",
 }
 
 

@@ -44,6 +44,8 @@ FAILED = 3.0  # by which one is shortened where Newton's method fails
 RECOVERY = 1.25  # by which steps may then grow
 MANY_ITERATIONS = 11  # with more, a longer step would not converge
 SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
+# The same while a mode grows, since all three solutions would carry what is left alike; but not down to rounding.
+UNDER_GROWTH, LEAST_SOLVED = 1e-6, 3e-11
 # For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
@@ -268,9 +270,10 @@ class Pass:
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
             )
-        if (main.may_switch or self._spiking) and main.rate is not None:
+        has_fast_spikes = self._spiking and self.evolution.velocities
+        if (main.may_switch or has_fast_spikes) and main.rate is not None:
             unseen = np.abs(lines.on_cells(step.unseen_start(main.rate)))
-            for (j, order), number in self.evolution.numbers.items() if self._spiking else ():
+            for (j, order), number in self.evolution.numbers.items() if has_fast_spikes else ():
                 unseen[..., j, :] += unseen[..., number, :] * (order > 0)  # A velocity's error lasts.
             highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
         height = 2 * np.sqrt(2 * self.stages + 1) if self.errors_last else 1.0
@@ -304,8 +307,9 @@ class Pass:
             return ""
         known = np.maximum(self.sizes, np.sqrt(self._integrals))
         goal, lines = self._goal(span.start, span.end), main.lines
+        solved = self._solved_to(goal)
         try:
-            step = main.step(span, known, SOLVED_SHARE * goal)
+            step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
             error = self._error_in_time(lines, step, sizes) / goal
             growth = self._growth_of(main, span)
@@ -326,7 +330,7 @@ class Pass:
                     self._length = span.length
                     self._move_to(finer)
                     return ""
-            steps = [step, *(track.step(span, sizes, SOLVED_SHARE * goal) for track in self.tracks[1:])]
+            steps = [step, *(track.step(span, sizes, solved) for track in self.tracks[1:])]
         except Diverged:
             if not self.pieces and isinstance(lines, OnSpace):
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
@@ -352,6 +356,14 @@ class Pass:
         if isinstance(lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes, growth)
         return ""
+
+    def _solved_to(self, goal: float) -> float:
+        """How far Newton's method goes. At a front or in a flow it is too slow to go further for a mode that grows."""
+        growth, laws = self._growth[2], None if self.is_ordinary else self.sections.equations.laws
+        has_fronts = laws and (laws.is_advected or self.sections.equations.storages)
+        if not (growth and growth.rate) or has_fronts or self._spiking or self.tracks[0].may_switch:
+            return SOLVED_SHARE * goal
+        return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
 
     def _is_negative(self, lines: OnSpace, state: Array, allowed: Array) -> bool:
         """Whether an unknown that must be positive is not, by more than an undershoot."""
