@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pinnwright import __version__
 from pinnwright.cli import commands
 from pinnwright.errors import ProblemError, printable
+from pinnwright.results.plot_kinds import KINDS
 
 REFUSED = 2
 INTERRUPTED = 130
@@ -66,23 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--json", action="store_true", help="print the report as one JSON object")
     solve.add_argument("--save", metavar="OUT.npz", help="save the solution, for `eval` and `pw.load`")
     solve.add_argument("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
-    solve.add_argument(
-        "--plot-kind",
-        choices=[
-            "solution",
-            "slices",
-            "snapshots",
-            "deformed",
-            "error",
-            "residual",
-            "cells",
-            "history",
-            "readings",
-            "functions",
-        ],
-        default="solution",
-        help="what --plot draws",
-    )
+    solve.add_argument("--plot-kind", choices=KINDS, default="solution", help="what --plot draws")
     solve.add_argument("--cut", metavar="AXIS", help="draw a solid cut open across the middle of this axis")
     solve.add_argument("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
     solve.add_argument(

@@ -27,6 +27,7 @@ from pinnwright.results.drawing import (
     sizes,
 )
 from pinnwright.results.panels import MOST_QUANTITIES, headline, panels
+from pinnwright.results.plot_kinds import KINDS
 from pinnwright.results.portraits import MAGNIFIED, draw_cells, draw_deformed
 from pinnwright.results.quantities import eigenvalue_labels, quantities_of
 from pinnwright.results.sampling import Texts, named, shown_of, vectors_of
@@ -34,18 +35,6 @@ from pinnwright.results.scenes import Scene, colours_of, is_solid
 from pinnwright.results.views import View, at_moment, views_of
 from pinnwright.verification.report import Answer
 
-KINDS = (
-    "solution",
-    "slices",
-    "snapshots",
-    "deformed",
-    "error",
-    "residual",
-    "cells",
-    "history",
-    "readings",
-    "functions",
-)
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
 DOTS_PER_INCH = 130
