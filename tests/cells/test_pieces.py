@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
+from pinnwright.cells.mesh import Mesher
+from pinnwright.cells.tiling import Corners, first_tree, split_tiles
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.problem.junctions import find_junctions
@@ -77,3 +79,16 @@ def test_seams_are_found_from_any_test(test, planes, others):
 def test_the_strongest_junction_has_its_known_exponent(equation, domain, lowest):
     junctions = find_junctions(Terrain(pw.Problem(equation, domain, ["u = 0"])))
     assert min(junction.exponents.min() for junction in junctions) == pytest.approx(lowest, rel=1e-9)
+
+
+def test_two_refinements_of_one_tree_do_not_share_what_is_known_of_their_boxes():
+    """Each pass through time refines the first tiles afresh, and so gives the same numbers to other boxes."""
+    disc = Terrain(pw.Problem("-laplace(u) = 1", "ball([0, 0], 1)", ["u = 0"]))
+    mesher, first = Mesher(disc), first_tree(disc, Corners.of(disc, 2))
+    for share in (0.5, 0.2, 0.9):
+        tree = first
+        for _ in range(2):
+            tree = split_tiles(tree, disc, tree.tiles, np.full((len(tree.tiles), 2), share))
+        mesh = mesher.mesh(tree, 10)
+        assert mesh.inside.weights.sum() == pytest.approx(np.pi, rel=1e-5)
+        assert mesh.walls.weights.sum() == pytest.approx(2 * np.pi, rel=1e-5)

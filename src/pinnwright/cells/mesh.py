@@ -19,7 +19,7 @@ from pinnwright.cells.tree import Touching, Tree
 from pinnwright.geometry.gauss import Rule, cube_rule
 from pinnwright.geometry.slices import sides_along, volume_rule
 from pinnwright.geometry.surfaces import Quadric, Surface
-from pinnwright.geometry.tiles import Face, Facet, face_facets, inner_facets
+from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, inner_facets
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.terrain import Terrain
@@ -87,7 +87,7 @@ class Mesh:
     count: int  # of Gauss points along a line
     tiles: Array  # (cells,)
     materials: Array  # (cells,)
-    names: list[tuple[int, int]]  # of each cut cell: its tile, and the sides of its first part
+    names: list[tuple[bytes, int]]  # of each cut cell: its tile's name, and the sides of its first part
     boxes: int  # the number of cells that are whole tiles
     inside: Rules
     walls: Rules
@@ -166,20 +166,20 @@ class _Pieces:
 
 
 class Mesher:
-    """Makes the meshes of one tree as it grows."""
+    """Makes the meshes of one terrain. What it has found of a box is kept under the box's name."""
 
     def __init__(self, terrain: Terrain):
         self.terrain = terrain
-        self._surfaces: dict[int, tuple[Surface, ...]] = {}  # of each box that has been looked at
-        self._cut: dict[int, dict[int, _CutTile]] = {}  # by the number of Gauss points, and then by tile
-        self._facets: dict[int, dict[tuple[int, int, int], list[Facet]]] = {}
+        self._surfaces: dict[bytes, tuple[Surface, ...]] = {}  # of each box that has been looked at
+        self._cut: dict[int, dict[bytes, _CutTile]] = {}  # by the number of Gauss points, and then by tile
+        self._facets: dict[int, dict[tuple[bytes, bytes, int], list[Facet]]] = {}
 
     def surfaces(self, tree: Tree, box: int) -> tuple[Surface, ...]:
         """Those that cross a box."""
-        if box not in self._surfaces:
-            is_clear = self._surfaces.get(int(tree.parents[box])) == ()
-            self._surfaces[box] = () if is_clear else self.terrain.surfaces(tree.lows[box], tree.highs[box])
-        return self._surfaces[box]
+        if (name := tree.names[box]) not in self._surfaces:
+            is_clear = box == BEYOND or self._surfaces.get(tree.names[tree.parents[box]]) == ()
+            self._surfaces[name] = () if is_clear else self.terrain.surfaces(tree.lows[box], tree.highs[box])
+        return self._surfaces[name]
 
     def mesh(self, tree: Tree, count: int) -> Mesh:
         """With `count` Gauss points along each line."""
@@ -208,7 +208,7 @@ class Mesher:
             count,
             tiles,
             np.append(materials, [m for own in cut.values() for m in own.materials]).astype(int),
-            [(tile, code) for tile, own in cut.items() for code in own.firsts],
+            [(tree.names[tile], code) for tile, own in cut.items() for code in own.firsts],
             len(whole),
             Rules.joined(inside),
             pieces.walls_by_cell(len(tiles)),
@@ -228,17 +228,18 @@ class Mesher:
 
     def _cut_tiles(self, tree: Tree, tiles: list[int], count: int) -> dict[int, _CutTile]:
         known = self._cut.get(count, {})
-        new = {tile: self._parts(tree, tile, count) for tile in tiles if tile not in known}
+        new = {tile: self._parts(tree, tile, count) for tile in tiles if tree.names[tile] not in known}
         witnesses = [rule.points[rule.weights.argmax()] for parts in new.values() for rule in parts.values()]
         materials = iter(self.terrain.materials(np.reshape(witnesses, (-1, tree.lows.shape[1]))).tolist())
         for tile, parts in new.items():
-            known[tile] = self._cells(tree, tile, parts, {code: next(materials) for code in parts}, count)
-        self._cut[count] = {tile: known[tile] for tile in tiles}
-        return self._cut[count]
+            own = {code: next(materials) for code in parts}
+            known[tree.names[tile]] = self._cells(tree, tile, parts, own, count)
+        self._cut[count] = {tree.names[tile]: known[tree.names[tile]] for tile in tiles}
+        return dict(zip(tiles, self._cut[count].values(), strict=True))
 
     def _parts(self, tree: Tree, tile: int, count: int) -> dict[int, Rule]:
         """The rule on each part of a tile, by the sides of its surfaces."""
-        low, high, surfaces = tree.lows[tile], tree.highs[tile], self._surfaces[tile]
+        low, high, surfaces = tree.lows[tile], tree.highs[tile], self.surfaces(tree, tile)
         count = self._count(surfaces, count, len(low))
         points, weights = volume_rule(low, high, surfaces, count)
         codes = sides_along(surfaces, points, count)
@@ -251,7 +252,7 @@ class Mesher:
         self, tree: Tree, tile: int, parts: dict[int, Rule], materials: dict[int, int], count: int
     ) -> _CutTile:
         """Two parts are one cell if only a surface with no effect lies between them."""
-        low, high, surfaces = tree.lows[tile], tree.highs[tile], self._surfaces[tile]
+        low, high, surfaces = tree.lows[tile], tree.highs[tile], self.surfaces(tree, tile)
         groups = {code: [code] for code, material in materials.items() if material != OUTSIDE}
         facets = []
         for facet in (
@@ -301,8 +302,9 @@ class Mesher:
         known, kept = self._facets.get(count, {}), {}
         for below, above, axis, low, high, period in zip(*touching, strict=True):
             face = Face(int(below), int(above), int(axis), low, high, float(period))
-            if (key := (face.below, face.above, face.axis + (len(low) if period else 0))) not in known:
-                surfaces = [self._surfaces.get(tile, ()) for tile in face[:2]]
+            key = tree.names[below], tree.names[above], face.axis + (len(low) if period else 0)
+            if key not in known:
+                surfaces = [self.surfaces(tree, tile) for tile in face[:2]]
                 more = self._count(surfaces[0] + surfaces[1], count, len(low))
                 known[key] = list(face_facets(face, surfaces[0], surfaces[1], more))
             kept[key] = known[key]
@@ -351,13 +353,12 @@ class Mesher:
         numbers = np.zeros(len(tree.lows), int)
         numbers[splits], numbers[tiles] = np.arange(len(splits)), -1 - np.arange(len(tiles))
         places = -1 - numbers
-        every = {
-            own: i for i, own in enumerate(dict.fromkeys(s for tile in cut for s in self._surfaces[tile]))
-        }
-        slots = np.full((len(tiles), max((len(self._surfaces[tile]) for tile in cut), default=0)), -1)
+        crossing = {tile: self.surfaces(tree, tile) for tile in cut}
+        every = {own: i for i, own in enumerate(dict.fromkeys(s for own in crossing.values() for s in own))}
+        slots = np.full((len(tiles), max(map(len, crossing.values()), default=0)), -1)
         keys, cells = (places[whole] << MOST_SURFACES).tolist(), list(range(len(whole)))
         for tile, own in cut.items():
-            slots[places[tile], : len(self._surfaces[tile])] = [every[s] for s in self._surfaces[tile]]
+            slots[places[tile], : len(crossing[tile])] = [every[s] for s in crossing[tile]]
             keys += [(places[tile] << MOST_SURFACES) + code for code in own.cells]
             cells += [first_cells[tile] + part for part in own.cells.values()]
         order, lower = np.argsort(keys), tree.lower[splits]

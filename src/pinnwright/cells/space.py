@@ -118,10 +118,9 @@ class CutBases:
     """The bases of cut cells, which are kept for as long as the cells last. A cell has one box at every degree."""
 
     def __init__(self) -> None:
-        self._boxes: dict[tuple[int, int], tuple[Array, Array]] = {}
-        self._triangles: dict[
-            tuple[int, int], dict[tuple[int, int], Array]
-        ] = {}  # by the rule and the degree
+        self._boxes: dict[tuple[bytes, int], tuple[Array, Array]] = {}
+        # By the rule and the degree, and then by the cell's name.
+        self._triangles: dict[tuple[int, int], dict[tuple[bytes, int], Array]] = {}
 
     def of(self, mesh: Mesh, degree: int) -> tuple[Array, Array, Array]:
         """The boxes' centres and matrices; and (cells, 2, m, m): from Legendre series to orthonormal ones, and back."""

@@ -29,7 +29,7 @@ class Touching(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Boxes keep their numbers as the tree grows, so what is known of one can be kept."""
+    """Boxes keep their numbers as the tree grows. Two trees may give one number to different boxes."""
 
     lows: Array  # (boxes, d)
     highs: Array
@@ -44,6 +44,11 @@ class Tree:
     @cached_property
     def tiles(self) -> Array:
         return np.flatnonzero(self.axes == LEAF)
+
+    @cached_property
+    def names(self) -> list[bytes]:
+        """For each box its corners, under which what is known of it is kept from tree to tree; and b"" for BEYOND."""
+        return [*map(np.ndarray.tobytes, np.hstack([self.lows, self.highs])), b""]
 
     @cached_property
     def widths(self) -> Array:
