@@ -73,7 +73,7 @@ class Outcome:
 
 def _survey(problem: pw.Problem, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The user's points, inside and on the boundary, and the volume that each stands for."""
-    if problem.coupled:
+    if not problem.is_linear_scalar:
         points = np.random.default_rng([seed, 1]).uniform(-1, 1, (POINTS, problem.setting.dim))
         points[:, problem.setting.space_dim :] = np.abs(points[:, problem.setting.space_dim :])  # time
         points = points[problem.setting.contains(points)]

@@ -92,7 +92,7 @@ def concluded(
         problem, field, evidence, with_answers(report, answers, late, stages.is_interrupted), trusted, stages
     )
     with stages.within_time():
-        if not problem.coupled:
+        if problem.is_linear_scalar:
             notes += _offset_note(field, evidence)
         if evidence.checks and _has_balance(problem) and name != "verify":
             with np.errstate(all="ignore"):
@@ -159,7 +159,7 @@ def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages
     with stages.within_time(BRIEF):
         unseen = tuple(_unseen(problem, field, evidence))
     doubts = list(dict.fromkeys(evidence.doubts + unseen))
-    if problem.coupled:
+    if not problem.is_linear_scalar:
         return replace(evidence, doubts=tuple(doubts))
     if _leaves_a_seam(problem, evidence) and "delta" in problem.equation.node.ops:
         doubts.insert(0, problem.unresolved)  # an interface condition is missing
@@ -199,9 +199,9 @@ def _with_bounds(
     why = "There was no time for them."
     if not trusted:
         why = "The residual does not control the error here."
-    elif problem.coupled:
+    elif not problem.is_linear_scalar:
         why = "The inequalities are for one real linear equation of order two."
-    elif problem.noisy_texts:
+    elif problem.statement.noisy_texts:
         why = "The data are noisy."
     elif any(condition.form.order > 1 for condition in problem.conditions):
         why = "The inequalities do not cover a condition with a second derivative."
@@ -244,12 +244,12 @@ def _notes_on_problem(problem: Problem, evidence: Evidence) -> list[str]:
 
 def _leaves_a_seam(problem: Problem, evidence: Evidence) -> bool:
     """Whether a network runs across a change of formula that could not be made an interface."""
-    return not (problem.coupled or evidence.follows_seams) and bool(problem.unresolved)
+    return not evidence.follows_seams and bool(problem.unresolved)
 
 
 def _has_balance(problem: Problem) -> bool:
     setting = problem.setting
-    is_plain = not (setting.timed or problem.noisy_texts or isinstance(setting.domain, Sphere))
+    is_plain = not (setting.timed or problem.statement.noisy_texts or isinstance(setting.domain, Sphere))
     return is_plain and setting.dim <= 3 and problem.equation.form.order == 2
 
 

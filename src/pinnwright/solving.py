@@ -108,7 +108,7 @@ def solve_after(
     chosen, problem = _method(problem, method), problem.faceted_for(run.enough or run.answer_tol or run.tol)
     if start is not None:
         run = replace(run, start=_source(start, problem), start_field=start.field)
-    if (problem.pencil or problem.layout.contacts) and not isinstance(chosen, Adaptive):
+    if (problem.pencil or problem.contacts) and not isinstance(chosen, Adaptive):
         what = "[eigen]" if problem.pencil else "`jump`"
         raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
     if checkpoint is not None and (problem.is_fitted or problem.sensitivities):
@@ -289,7 +289,7 @@ def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Resul
         run, tol=stricter, deadline=now() + seconds, device=device, cutoff=math.inf, lesson=None, enough=None
     )
     nearest = run.start
-    if problem.coupled and not problem.coupled.is_linear:  # of several solutions, judge by the nearest
+    if not problem.statement.is_linear:  # of several solutions, judge by the nearest
         nearest = of_field(fit.field, problem.frame, problem.frame)
     found = None
     for start in [nearest, None] if nearest else [None]:  # failing that start, the problem's own

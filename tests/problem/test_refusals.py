@@ -116,8 +116,8 @@ def test_a_bare_side(conditions):
 @pytest.mark.parametrize(
     ("equation", "conditions", "cause"),
     [
-        ("u_t = u_xx", ["u = 0"], "initial value is missing"),
-        ("u_tt = u_xx", ["u = 0", "u = x on t == 0"], "initial velocity is missing"),
+        ("u_t = u_xx", ["u = 0"], "initial value of `u` is missing"),
+        ("u_tt = u_xx", ["u = 0", "u = x on t == 0"], "initial value of `u_t` is missing"),
         (
             "u_t = u_xx",
             ["u = 0", "u = x on t == 0", "u_t = 0 on t == 0"],

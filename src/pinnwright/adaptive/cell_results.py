@@ -88,7 +88,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     field = replace(field, corners=context.corners.ends[context.corners.is_strong])
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)
-    size = float(found.sizes[0, 0]) if not problem.coupled else 1.0
+    size = float(found.sizes[0, 0]) if problem.is_linear_scalar else 1.0
     is_zero = not found.fit.states.any()
     inside, worst = (
         space.mesh.inside,
@@ -268,7 +268,7 @@ def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int
 def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str]]:
     """The doubts and notes on what jumps, for a problem whose interfaces were not known when it was read."""
     problem = context.problem
-    if not (problem.coupled or problem.unresolved):
+    if problem.is_linear_scalar and not problem.unresolved:
         return [], []
     middles = (mesh.faces.starts + mesh.faces.counts // 2)[
         np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
@@ -277,7 +277,7 @@ def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str
     sides = [points - steps, points + steps]
     if mesh.dim < problem.setting.dim:
         sides = [at_time(own, problem.setting, ORDINARY_TIME) for own in sides]
-    return across_jumps(problem.coupled or problem, *map(problem.frame.to_user, sides))
+    return across_jumps(problem, *map(problem.frame.to_user, sides))
 
 
 def _singularity(context: Context, best: Round) -> Singularity | None:
@@ -315,7 +315,7 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
     rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
     if not (unmatched > rounding + min(context.run.tol / 10, ROUNDED_DATA) * _data_sizes(best)).any():
         return None
-    is_level = len(amounts) == len(border.modes) == 1 and not context.problem.coupled
+    is_level = len(amounts) == len(border.modes) == 1 and context.problem.is_linear_scalar
     sign = context.problem.equation.sign if is_level else 0.0
     return Singularity("inconsistent", is_level, float(sign * amounts[0] * border.modes[:1, 0, 0].sum()))
 
@@ -367,7 +367,12 @@ def _data_sizes(best: Round, has_sides: bool = True) -> Array:
 
 def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
     problem, fit = context.problem, best.estimate.fit
-    if problem.coupled or problem.setting.timed or problem.laws.count > 1 or problem.laws.orders != (2,):
+    if (
+        not problem.is_linear_scalar
+        or problem.setting.timed
+        or problem.laws.count > 1
+        or problem.laws.orders != (2,)
+    ):
         return ()
     places, source, inflow, outflow = accounts_of(fit.system, fit.states[0])
     return tuple(
@@ -396,7 +401,7 @@ def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
         context.free_modes,
         np.array(context.problem.setting.component_names),
     )
-    if len(modes) and not problem.coupled:
+    if len(modes) and problem.is_linear_scalar:
         yield MEAN_ZERO
     elif len(modes):
         is_used = np.abs(modes) > 1e-9 * np.abs(modes).max()

@@ -58,7 +58,7 @@ class Context:
 
     @cached_property
     def terrain(self) -> Terrain:
-        return Terrain(self.problem.layout)
+        return Terrain(self.problem)
 
     @cached_property
     def corners(self) -> Corners:
@@ -71,7 +71,7 @@ class Context:
     @cached_property
     def free_modes(self) -> Array:
         statement = self.problem.statement
-        walls = outer_boundary(self.problem.layout, statement.boundary)
+        walls = outer_boundary(self.problem, statement.boundary)
         return free_modes(statement, self.problem.general_state, walls)
 
     @cached_property
@@ -80,8 +80,7 @@ class Context:
 
     @cached_property
     def audit(self) -> DataAudit:
-        layout = self.problem.stand_in if self.problem.coupled else self.problem
-        return DataAudit(self.equations, self.run.tol, lambda: layout.features)
+        return DataAudit(self.equations, self.run.tol, lambda: self.problem.features)
 
     @cached_property
     def functionals(self) -> list[Functional]:
@@ -96,11 +95,7 @@ class Context:
         """The corners at which given values jump, if there is a pressure, which is then not square integrable."""
         statement = self.problem.statement
         has_pressure = statement.structure.is_multiplier.any()
-        return (
-            clashes_of(statement, self.problem.stand_in)
-            if has_pressure
-            else np.zeros((0, len(self.terrain.low)))
-        )
+        return clashes_of(self.problem) if has_pressure else np.zeros((0, len(self.terrain.low)))
 
     def degree_for(self, goal: float, error: float = np.inf) -> int:
         dim = len(self.terrain.low)

@@ -34,7 +34,7 @@ CONSTANT_FUNCTION = Constant()
 def constraints_at(task: Task, densities: Sequence[Density]) -> list[Constraint]:
     """The constraints at fresh points."""
     found = Constrainer(task.collocation, task.before).at(task.collocation.draw(densities, task.rng))
-    if noisy := task.problem.noisy_texts:
+    if noisy := task.problem.statement.noisy_texts:
         return [c if c.label in noisy else replace(c, weight=EXACT_WEIGHT * c.weight) for c in found]
     return found
 

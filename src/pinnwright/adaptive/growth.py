@@ -50,7 +50,7 @@ def _may_be_singular(fit: Fit) -> bool:
     """Thinness, convection or contrast can amplify as much as a resonance does. So with a maximum
     principle, only a separate part of the domain that nothing holds makes a problem singular."""
     problem = fit.problem
-    if problem.setting.is_high or problem.setting.timed or problem.noisy_texts:
+    if problem.setting.is_high or problem.setting.timed or problem.statement.noisy_texts:
         return False
     joined = any(constraint.kind == "interface" for constraint in fit.constraints)
     held = {

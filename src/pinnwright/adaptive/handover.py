@@ -32,7 +32,7 @@ LOST_FLUX = "The fit does not conserve what the equation conserves, and there wa
 def reason_for_cells(problem: Problem) -> str:
     """Why one network is not even tried; empty if it is."""
     setting = problem.setting
-    if not problem.suits_cells:
+    if not problem.statement.suits_cells:
         return ""
     if problem.spec.perturbed:
         return "its derivatives by some numbers are wanted"
@@ -60,7 +60,7 @@ def _innermost(part: Primitive) -> Primitive:
 
 
 def _reason_in_time(problem: Problem) -> str:
-    if has_hidden_growth(problem) or problem.has_store:
+    if has_hidden_growth(problem) or problem.statement.has_store:
         return "a condition stores or feeds it, or the damping feeds it"
     if string_speed(problem):  # whose kinks the network follows
         return f"its data change at {len(problem.moments)} moments" * (len(problem.moments) > MOST_MOMENTS)
@@ -77,7 +77,7 @@ def solve_on_network(task: Task, plan: Plan | None, watch: Watch, watch_and_keep
         problem.contacts[0].refuse("`jump` cannot go with `samples`.")
 
     def audited(network: Result) -> Result:
-        return _audited(problem, network) if problem.suits_cells else network
+        return _audited(problem, network) if problem.statement.suits_cells else network
 
     try:
         if problem.setting.timed:

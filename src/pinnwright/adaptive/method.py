@@ -38,17 +38,17 @@ class Adaptive:
     def fit(self, problem: Problem, run: Run) -> Result:
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
-            suits_cells = (problem.coupled or problem).suits_cells
+            suits_cells = problem.statement.suits_cells
             on_cells = history.add_on_cells
-            if problem.coupled and suits_cells:
+            if not problem.is_linear_scalar and suits_cells:
                 cells, start = kept_cells(run, problem)
                 own = replace(run, start=start or run.start)
                 result = settle_on_cells(
                     problem, own, rng, run.lesson.plan if run.lesson else cells, on_cells
                 )
-            elif problem.coupled:
+            elif not problem.is_linear_scalar:
                 result = newton_on_network(problem, run, rng, history.add)
-            elif problem.noisy_texts:
+            elif problem.statement.noisy_texts:
                 task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
                 result = noisy_result(
                     task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds[-1]
@@ -128,12 +128,12 @@ def explain(problem: Problem) -> list[str]:
     """The families of units that the default method starts with, and the reason for each."""
     if problem.pencil:
         return [f"cells, with inverse iteration for {problem.pencil.count} mode(s)"]
-    if problem.coupled and not problem.coupled.suits_cells:
+    if not problem.is_linear_scalar and not problem.statement.suits_cells:
         return ["Newton's method, with a linear problem for each step"]
-    if problem.coupled and problem.spec.time is not None:
+    if not problem.is_linear_scalar and problem.spec.time is not None:
         return ["steps of Radau's method" + ("" if problem.setting.is_ordinary else ", on cells")]
-    if problem.coupled:
-        return ["cells: one linear system" if problem.coupled.is_linear else "cells, with Newton's method"]
+    if not problem.is_linear_scalar:
+        return ["cells: one linear system" if problem.statement.is_linear else "cells, with Newton's method"]
     if reason := reason_for_cells(problem):
         return [f"cells: {reason}"]
     window = (0.0, first_window(problem) if problem.setting.timed else 1.0)

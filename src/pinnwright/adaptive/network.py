@@ -19,7 +19,7 @@ PROMISING = 2.0  # a fit short of its goal needs no fresh points while the resid
 
 
 def first_plan(task: Task) -> Plan:
-    if task.problem.noisy_texts:
+    if task.problem.statement.noisy_texts:
         return Ladder()
     return Search(first_design(task.stage)) if task.problem.setting.is_high else Levels()
 

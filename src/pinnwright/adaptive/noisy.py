@@ -53,7 +53,7 @@ def _climbed(last: Round) -> tuple[Rung, ...]:
     """The rungs with the last fit's, if it leaves enough rows spare. The degrees of freedom that the noisy
     rows see are the trace of the hat matrix over them."""
     fit, below = last.estimate.fit, last.plan.below
-    rows = [c for c in fit.constraints if c.label in fit.problem.noisy_texts]
+    rows = [c for c in fit.constraints if c.label in fit.problem.statement.noisy_texts]
     count, bundle = sum(map(len, rows)), fit.space.field(fit.unit_errors)
     freedom = sum(np.sum((c.weight * c.apply(bundle)) ** 2) for c in rows) / ERROR_FIELDS
     spare = max(count - freedom, 1e-3)

@@ -207,7 +207,7 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
 
 def _stops(problem: Problem) -> tuple[Array, Array]:
     """The unit times at which the data jump or bend, with both ends; and the first with those at which they jump."""
-    layout, first = problem.layout, problem.setting.first_time
+    layout, first = problem, problem.setting.first_time
     stops = np.array(moments_of(layout).times)
     nearest = np.abs(stops[:, None] - np.append(layout.switching_times, first)).argmin(axis=0)
     return stops, stops[np.unique(nearest)]
@@ -223,7 +223,7 @@ def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:
 def _features(problem: Problem) -> list[Feature]:
     """Only those of Python functions are wanted, since formulas have ranges."""
     has_functions = any(map(callable, problem.spec.let.values())) and not problem.setting.is_ordinary
-    return (problem.stand_in if problem.coupled else problem).features if has_functions else []
+    return problem.features if has_functions else []
 
 
 def _result(outcome: Outcome) -> Result:
@@ -242,7 +242,7 @@ def _result(outcome: Outcome) -> Result:
     doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
         is_astir and outcome.norms[0].max() < TINY
     )
-    doubts += [FLASH.format(problem.frame.user_time(time)) for time in moments_of(problem.layout).flashes[:1]]
+    doubts += [FLASH.format(problem.frame.user_time(time)) for time in moments_of(problem).flashes[:1]]
     notes = list[str]()
     if not setting.is_ordinary:
         mesh = own.sections.mesh(own.sections.base[0], own.degree)
@@ -256,7 +256,7 @@ def _result(outcome: Outcome) -> Result:
         notes += free_mode_notes(own.sections, outcome.sizes > 10 * outcome.norms[0])
     points = setting.scatter(SURVEY)
     points[:, -1] = own.first + (points[:, -1] - own.first) * (own.time - own.first) / (1 - own.first)
-    size = 1.0 if problem.coupled else float(outcome.sizes[0])
+    size = 1.0 if not problem.is_linear_scalar else float(outcome.sizes[0])
     evidence = Evidence(
         error=outcome.error * size * is_astir,
         size=size,

@@ -34,7 +34,7 @@ def settle_on_cells(
     """From the `plan`, if it is one of cells. Raises OutOfTime, or Diverged if Newton's method gets nowhere."""
     try:
         with np.errstate(all="ignore"):
-            if problem.spec.time is not None and not has_moving_seams(problem.statement, problem.layout):
+            if problem.spec.time is not None and not has_moving_seams(problem.statement, problem):
                 return march(problem, run, rng, watch)
             context = Context(problem, run, rng, watch)
             with until(run.cutoff):

@@ -62,7 +62,7 @@ class Roughness(NamedTuple):
 class Sections(Context):
     @cached_property
     def terrain(self) -> Terrain:
-        return Terrain(Section(self.problem.layout))
+        return Terrain(Section(self.problem))
 
     @cached_property
     def corners(self) -> Corners:

@@ -57,7 +57,9 @@ class Task:
     @cached_property
     def collocation(self) -> Collocation:
         foci = [focus for family in self.families for focus in family.foci] + feature_foci(self.stage)
-        return Collocation(self.problem, () if self.problem.noisy_texts else tuple(foci), self.stage.window)
+        return Collocation(
+            self.problem, () if self.problem.statement.noisy_texts else tuple(foci), self.stage.window
+        )
 
     def goal(self, size: float) -> float:
         return self.tolerance * float(np.sqrt(size**2 + self.past))

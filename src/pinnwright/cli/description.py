@@ -25,7 +25,7 @@ def _few(words: list[str]) -> str:
 def _shares(problem: Problem) -> dict[str, float]:
     """The share of the boundary's area on which each condition holds; an empty text stands for none."""
     areas, total = defaultdict[str, float](float), 0.0
-    for side in problem.layout.sides:
+    for side in problem.sides:
         count = SURFACE_POINTS if side.patch.dim > 1 else LINE_POINTS
         points, measure, normals = Panels.whole(side.patch).sample(count)
         is_outer = side.neighbours(points, normals) == OUTSIDE
@@ -38,9 +38,9 @@ def _shares(problem: Problem) -> dict[str, float]:
 
 
 def _equation_rows(problem: Problem) -> list[tuple[str, str]]:
-    setting, coupled = (problem.coupled or problem).setting, problem.coupled
-    forms = coupled.equations if coupled else [problem.equation.form]
-    rows = [("unknowns", f"{setting.spec.unknown}  ({coupled.kind})")] if coupled and coupled.kind else []
+    statement = problem.statement
+    setting, forms = statement.setting, statement.equations
+    rows = [("unknowns", f"{setting.spec.unknown}  ({statement.kind})")] if statement.kind else []
     for text in setting.spec.equations:
         partials = {partial for form in forms if form.text == text for partial in form.jacobian}
         ordered = sorted(partials, key=lambda partial: (-len(partial.axes), partial))
@@ -48,7 +48,7 @@ def _equation_rows(problem: Problem) -> list[tuple[str, str]]:
         for j, axes in ordered:
             name, subscript = setting.component_names[j], "".join(setting.names[axis] for axis in axes)
             terms.append(f"{name}_{subscript}" if axes else name)
-        kind = "" if coupled else f"{problem.equation.type}; "
+        kind = f"{problem.equation.type}; " if problem.is_linear_scalar else ""
         rows.append(("equation", f"{text}  ({kind}terms in {_few(terms)})"))
     return rows
 
@@ -59,15 +59,15 @@ def _domain_rows(problem: Problem) -> list[tuple[str, str]]:
     ends = np.sort(setting.frame.to_user(np.array([start, np.ones(setting.dim)])), axis=0).T
     ranges = [f"{name} in [{a:.10g}, {b:.10g}]" for name, (a, b) in zip(setting.names, ends, strict=True)]
     rows = [("domain", f"{problem.spec.domain[:DOMAIN_LENGTH] or 'none'}  ({_few(ranges)})")]
-    if len(problem.layout.regions) > 1:
-        rows.append(("materials", f"{len(problem.layout.regions)} regions"))
+    if len(problem.regions) > 1:
+        rows.append(("materials", f"{len(problem.regions)} regions"))
     return rows
 
 
 def _conditions(problem: Problem) -> list[str]:
     """Each with where it holds."""
     shares, lines = _shares(problem), []
-    places = {condition.text: condition.place for condition in (problem.coupled or problem).conditions}
+    places = {condition.text: condition.place for condition in problem.statement.conditions}
     for text in problem.spec.conditions:
         if places.get(text) == "initial":
             lines.append(f"{text}  (initial data)")
@@ -77,7 +77,7 @@ def _conditions(problem: Problem) -> list[str]:
             lines.append(f"{text}  ({shares[text]:.1%} of the boundary)")
     if shares[""] and not problem.setting.is_ordinary:
         lines.append(f"none is needed on {shares['']:.1%} of the boundary")
-    jumps = dict.fromkeys(contact.text for contact in problem.layout.contacts)
+    jumps = dict.fromkeys(contact.text for contact in problem.contacts)
     lines += [f"{text}  (on a surface inside)" for text in jumps]
     lines += [f"{text}  (fixes a constant, or the solution's size)" for text in problem.extra]
     return lines

@@ -71,7 +71,7 @@ class Identity:
         let = sorted((name, None if callable(value) else str(value)) for name, value in spec.let.items())
         keys = spec.as_keys() | {"let": let}
         texts = [(key, repr(value)) for key, value in keys.items() if key not in INCIDENTAL]
-        if any(map(callable, spec.let.values())) and not problem.coupled:
+        if any(map(callable, spec.let.values())) and problem.is_linear_scalar:
             for constraint in spread_evenly(problem, PROBES, np.random.default_rng(0)):
                 values.append(constraint.target)
                 for rows in constraint.terms:

@@ -11,7 +11,6 @@ from pinnwright.language.calculus import variations, with_unknowns
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ONE, Node
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.degenerate import continued_below_zero
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter
@@ -19,6 +18,7 @@ from pinnwright.problem.law import LOAD, VISCOSITY, Law, Sheet
 from pinnwright.problem.matching import Survey
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
+from pinnwright.problem.statement import Statement
 from pinnwright.problem.storage import Typed, with_integrated_capacities, with_typed_storage, without_markers
 from pinnwright.tables import Table
 
@@ -27,7 +27,7 @@ from pinnwright.tables import Table
 class BalanceLaws:
     """The law of each unknown, the auxiliary ones last, and the conditions in terms of those unknowns."""
 
-    problem: Coupled
+    problem: Statement
     laws: tuple[Law, ...]
     orders: tuple[int, ...]  # of each unknown in its own law
     auxiliary: tuple[Node, ...]  # the definition of each auxiliary unknown
@@ -39,7 +39,7 @@ class BalanceLaws:
 
     @staticmethod
     def of(
-        problem: Coupled,
+        problem: Statement,
         equations: Sequence[tuple[str, Node]],
         state: Sequence[Node],
         velocities: Sequence[Node] = (),

@@ -1,62 +1,240 @@
-"""What is refused before solving, and what is noted."""
+"""What is refused of a statement's equations, conditions and data before solving, and what is noted."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import Node
-from pinnwright.problem.conditions import Condition
-from pinnwright.problem.cover import outer_boundary, refuse_empty_part, refuse_unmatched_faces
-from pinnwright.problem.equation import is_stepwise
-from pinnwright.problem.forms import Form, NotPlain, first_order, magnitude
-from pinnwright.problem.jump_checks import check_jumps
+from pinnwright.language.nodes import ZERO, Node, Partial
+from pinnwright.problem.equation import is_stepwise, no_derivative
+from pinnwright.problem.forms import Form, deltas_of
 from pinnwright.problem.mentions import names_used
-from pinnwright.problem.refusals import (
-    not_finite,
-    refuse_both_ends,
-    refuse_high_order,
-    refuse_without_unknown,
-)
 from pinnwright.problem.setting import Setting
-from pinnwright.problem.sides import at_time, stepped
-from pinnwright.problem.statement import Statement
+from pinnwright.problem.starts import places_of
+from pinnwright.problem.statement import MOST_COORDINATES, MOST_ORDER, MOST_ORDER_IN_TIME, Statement
 
-INSIDE_POINTS = 600
-DEPTH = 1e-6  # from a side, at which an equation is seen to degenerate
-# A coefficient that vanishes on a side is ten times as large at ten times the depth, or more.
-VANISHES = 0.11
+INSIDE_POINTS = 600  # at which the data must be finite
+FEW_POINTS, MANY_COORDINATES = 50, 20  # with so many coordinates a point is dear, and fewer must do
+MOST_UNKNOWNS, MOST_ORDINARY_UNKNOWNS = 12, 200  # real ones, with a domain and with none
 
 
-def check(problem: Statement) -> None:
-    setting, equation = problem.setting, problem.equation
-    inside = setting.scatter(INSIDE_POINTS if setting.dim < 20 else 50)
-    _require_finite(problem, equation.form, inside)
+def check_equations(problem: Statement) -> None:
+    """Refuse equations and conditions that cannot determine the unknowns, or that pass a limit."""
+    setting, structure, spec = problem.setting, problem.structure, problem.setting.spec
+    most = MOST_ORDINARY_UNKNOWNS if setting.is_ordinary else MOST_UNKNOWNS
+    if setting.count > most:
+        raise ProblemError(f"There are {setting.count} real unknowns, over the limit of {most}.")
+    if len(problem.equations) != setting.count:
+        raise ProblemError(
+            f"The equations and the unknowns differ in number: {len(problem.equations) // setting.parts} against "
+            f"{len(spec.unknowns)} ({quote(spec.unknown)}). A vector equation counts once for each component."
+        )
+    if problem.noisy_texts and not problem.is_linear_scalar:
+        raise ProblemError(
+            f"In {quote(min(problem.noisy_texts))}: `samples` are only for one linear equation. Use `table`."
+        )
+    if not (problem.suits_cells or problem.is_linear_scalar) and (problem.contacts or problem.has_delta):
+        raise ProblemError(
+            f"A nonlinear problem with `jump` or `delta` may have up to {MOST_COORDINATES} coordinates of space."
+        )
+    if not (problem.suits_cells or problem.is_scalar):
+        raise ProblemError(
+            f"Systems, complex unknowns and orders above two may have up to {MOST_COORDINATES} coordinates of "
+            "space, and a domain that is not a sphere's surface. Use a symmetry."
+        )
+    if max(structure.space_orders.max(), structure.time_orders.max()) < 1:
+        raise no_derivative(setting)
+    for form in problem.equations:
+        if not form.jacobian:
+            raise ProblemError(f"The equation {quote(form.text)} says nothing about {quote(spec.unknown)}.")
+        _check_jumps(problem, form)
+    for j, name in enumerate(setting.component_names):
+        if structure.space_orders[j] < 0:
+            raise ProblemError(
+                f"No equation holds the unknown {quote(name)}. Add its equation, or remove it."
+            )
+        most_in_time = MOST_ORDER if setting.is_ordinary else MOST_ORDER_IN_TIME
+        for order, most, where in (
+            (structure.space_orders[j], MOST_ORDER, "space"),
+            (structure.time_orders[j], most_in_time, "time"),
+        ):
+            if order > most:
+                raise ProblemError(
+                    f"In {quote(spec.equation)}: {quote(name)} has a derivative of order {order} in {where}. "
+                    f"The order may be up to {most}."
+                )
+    if not structure.is_determined:
+        raise ProblemError(
+            "The equations cannot determine every unknown: some of them hold too few between them."
+        )
+    if problem.time is not None and not structure.time_orders.any():
+        raise ProblemError(f"{quote(spec.equation)} has no derivative in time. Remove the key `time`.")
+    if setting.space_dim > 1:
+        _check_high_orders(problem)
+    _check_conditions(problem)
+    _note_a_plain_radius(problem)
+
+
+def _check_high_orders(problem: Statement) -> None:
+    """In the plane and in space, the cells join an unknown of an order above two only as a plate."""
+    orders, names = problem.structure.space_orders, problem.setting.component_names
+    for j in np.flatnonzero(orders == 3):
+        raise ProblemError(
+            f"In {quote(problem.setting.spec.equation)}: the highest derivative of {quote(names[j])} is of order "
+            "three, which is only solved on an interval. Make a second derivative an unknown of its own."
+        )
+    for contact in problem.contacts:
+        if any(orders[j] > 2 for j, _ in contact.partials):
+            contact.refuse(
+                "at order four, `jump` is only solved on an interval. For a load or a spring along a line, put "
+                "`delta` in the equation."
+            )
+
+
+def _check_jumps(problem: Statement, form: Form) -> None:
+    deltas = nodes.occurrences("delta", [form.node])
+    for node in nodes.occurrences("where", (delta.args[0] for delta in deltas)):
+        if node.args[0].degree:
+            raise ProblemError(
+                f"In {quote(form.text)}: a `where` that tests an unknown is differentiated, so the flux would jump on "
+                "a surface that is not known. Write the step as a steep `tanh`, or a bend with `min` or `max`."
+            )
+    outer = deltas_of(form.node)
+    is_beam = len(problem.space_axes) == 1
+    is_in_time = any(delta.value == problem.time for delta in deltas)
+    is_nested = any(delta not in outer for delta in deltas)
+    # One linear equation is doubted only if something is seen to jump, in `jump_checks.py`.
+    if (is_in_time or (is_nested and not (is_beam and outer))) and not problem.is_linear_scalar:
+        problem.doubts.append(
+            "An expression that may jump is differentiated twice, or in time. Only a jump inside one "
+            "divergence, as in div(k*grad(u)), has an interface condition here."
+        )
+
+
+def refuse_unstable(problem: Statement, j: int) -> None:
+    """Refuse heat run backwards or a wave with no time, where the formulas for unknown j alone show it."""
+    structure, home = problem.structure, problem.equations[problem.structure.homes[j]]
+    order, in_time = int(structure.space_orders[j]), int(structure.time_orders[j])
+    terms = [home.jacobian.get(Partial(j, (axis,) * order), ZERO) for axis in problem.space_axes]
+    if in_time and problem.time is not None:
+        rate = home.jacobian.get(Partial(j, (problem.time,) * in_time), ZERO)
+        terms.append(rate * float(np.sign(problem.frame.scale[-1]) ** in_time * (-1) ** (order // 2)))
+    is_alone = all(len(axes) < order for other, axes in home.jacobian if other != j)
+    if order in (2, 4) and is_alone and not any(term.degree for term in terms):
+        points = problem.frame.to_user(problem.setting.scatter(FEW_POINTS))
+        signs = np.sign([values(term, points) for term in terms])
+        if (signs.max(axis=0) - signs.min(axis=0) == 2).any():
+            raise ProblemError(
+                f"{quote(home.text)} has no stable solution: its highest derivatives differ in sign, as in heat run "
+                "backwards or a wave with no `time`. Check the signs."
+            )
+
+
+def _check_conditions(problem: Statement) -> None:
+    structure, names = problem.structure, problem.setting.component_names
     for condition in problem.conditions:
-        is_in_space = condition.place != "initial" and not any(
-            setting.space_dim in axes for _, axes in condition.form.jacobian
-        )
-        most = equation.form.order if is_in_space else 1
-        refuse_high_order(condition.node, condition.text, setting, most, "This condition")
-        refuse_without_unknown(condition, setting)
-    if equation.type == "degenerate":
-        problem.notes.append(
-            "The operator is not elliptic: its diffusion vanishes in some direction. If a coordinate is "
-            "time, call it `t` and add `time = [start, end]`."
-        )
-    if setting.timed:
-        _initial_data(problem, inside)
-    _cover(problem)
-    check_jumps(problem)
-    note_a_plain_radius(setting, [equation.form], problem.notes)
+        partials, setting = condition.form.jacobian, problem.setting
+        if condition.place != "periodic" and not partials:
+            raise ProblemError(f"{quote(condition.text)} says nothing about {quote(setting.spec.unknown)}.")
+        has_rate = any(problem.time in axes for _, axes in partials)
+        if (
+            condition.place == "initial"
+            and not has_rate
+            and any(Partial(j, ()) in partials for j, axes in partials if axes)
+        ):
+            raise ProblemError(f"In {quote(condition.text)}: an initial value is not allowed derivatives.")
+        if problem.is_linear_scalar and (has_rate or condition.place == "initial"):
+            refuse_high_order(condition.node, condition.text, setting, 1, "This condition")
+        for j, axes in partials:
+            in_space = sum(axis != problem.time for axis in axes)
+            most = max(structure.space_orders.max() - 1, min(structure.space_orders[j], 2))
+            if in_space > most and condition.place != "initial":
+                raise ProblemError(
+                    f"In {quote(condition.text)}: {quote(names[j])} has a derivative of order {in_space}. "
+                    f"A condition of this problem may have derivatives up to order {most}."
+                )
+    if problem.time is not None:
+        _check_initial(problem)
 
 
-def note_a_plain_radius(setting: Setting, equations: Sequence[Form], notes: list[str]) -> None:
-    """Where a coordinate is called r, and the Laplacian or divergence is that of a flat slab."""
+def _check_initial(problem: Statement) -> None:
+    setting, orders, time = problem.setting, problem.structure.time_orders, problem.setting.dim - 1
+    if len({condition.location for condition in problem.placed("initial")}) > 1:
+        raise ProblemError("There are conditions at both the first and the last time. Keep those at one.")
+    wanted = [Partial(j, (time,) * order) for j in range(setting.count) for order in range(orders[j])]
+    given = {partial for condition in problem.initial for partial in condition.form.jacobian}
+    missing = [partial for partial in wanted if partial not in given]
+    if missing or len(problem.initial) < len(wanted):
+        j, axes = missing[0] if missing else wanted[-1]
+        name = setting.spec.unknowns[j // setting.parts]
+        symbol = f"{name}_{'t' * len(axes)}" if axes else name
+        raise ProblemError(
+            f"The initial value of {quote(symbol)} is missing: there is no condition such as "
+            f"`{symbol} = 0 on t == {problem.frame.user_time(setting.first_time):g}`."
+        )
+    if len(problem.initial) > len(wanted):
+        raise ProblemError(
+            f"The equations take {len(wanted)} initial values, so {quote(problem.initial[-1].text)} is one too many."
+        )
+    for condition in problem.placed("initial"):
+        if condition not in problem.initial:
+            problem.notes.append(
+                f"{quote(condition.text)} is not used: that unknown has no derivative in time."
+            )
+
+
+def check_data(problem: Statement, walls: tuple[Array, Array, Array]) -> None:
+    """Refuse a part of a formula that is not finite whatever the unknowns are. `walls` are as for `places_of`."""
+    count = INSIDE_POINTS if problem.setting.dim < MANY_COORDINATES else FEW_POINTS
+    for form, points, _ in places_of(problem, walls, count):
+        user = problem.frame.to_user(points)
+
+        def is_undefined(node: Node, user: Array = user) -> bool:
+            is_data = not node.degree and "normal" not in node.ops
+            return is_data and (~np.isfinite(values(node, user))).sum() >= min(2, len(user))
+
+        if part := next(filter(is_undefined, _data_in(form.smooth)), None):
+            place = problem.setting.describe(points[np.argmin(np.isfinite(values(part, user)))])
+            culprit = problem.setting.scope.culprit(part, is_undefined) or form.text
+            raise ProblemError(
+                f"In {quote(form.text)}: {quote(culprit)} is not finite around {place}. "
+                "Change the domain, or guard it with where(test, a, b)."
+            )
+    inside = problem.frame.to_user(problem.setting.scatter(FEW_POINTS))
+    if not all(np.isfinite(values(node, inside)).all() for node in problem.guess or ()):
+        raise ProblemError(
+            f"The guess {quote(problem.setting.spec.guess)} is not finite in all of the domain."
+        )
+
+
+def _data_in(root: Node) -> list[Node]:
+    """Its largest parts that hold no unknown, and that no choice guards."""
+    found, pending = [], [root]
+    while pending:
+        node = pending.pop()
+        if not node.degree:
+            found.append(node)
+        elif node.op not in nodes.CHOICES:
+            pending += [arg for arg in dict.fromkeys(node.args) if arg.free or arg.is_number]
+    return list(dict.fromkeys(found))
+
+
+def refuse_high_order(node: Node, text: str, setting: Setting, most: int, what: str) -> None:
+    if nodes.order_of([node]) > most:
+        too_high = {leaf for leaf in nodes.occurrences("u", [node]) if len(leaf.value.axes) > most}
+        part = setting.scope.culprit(node, lambda leaf: leaf in too_high) or text
+        raise ProblemError(
+            f"In {quote(text)}: {quote(part)} has a derivative of order above {most}. "
+            f"{what} may have derivatives up to order {most}."
+        )
+
+
+def _note_a_plain_radius(problem: Statement) -> None:
+    """Add a note if a coordinate is called r, and the Laplacian or divergence is that of a flat slab."""
+    setting, equations, notes = problem.setting, problem.equations, problem.notes
     if "r" not in setting.names or setting.spec.axisymmetric or setting.space_dim > 2:
         return
     is_flat = all(
@@ -67,113 +245,3 @@ def note_a_plain_radius(setting: Setting, equations: Sequence[Form], notes: list
             "`r` is taken as a straight coordinate, as across a flat slab. For a pipe, a wire or any other solid of "
             'revolution, add `axisymmetric = "r"`.'
         )
-
-
-def _require_finite(problem: Statement, form: Form, points: Array, normals: Array | None = None) -> None:
-    """Refuse data that are undefined at several sample points: an isolated point is never drawn twice."""
-    rows, target = form.user_rows(points, normals)
-    bad = ~np.isfinite(target + magnitude(rows, np.ones(points.shape[1])))
-    if not bad.any() or bad.sum() < min(2, len(points)):
-        return
-    where = problem.frame.to_user(points[bad][:1])
-
-    def undefined(node: Node) -> bool:
-        return not node.degree and "normal" not in node.ops and not np.isfinite(values(node, where)[0])
-
-    parts = (problem.setting.scope.culprit(node, undefined) for node in form.expressions)
-    raise not_finite(form.text, next(filter(None, parts), None), problem.setting.describe(points[bad][0]))
-
-
-def _initial_data(problem: Statement, inside: Array) -> None:
-    name, time = problem.spec.unknown, problem.setting.space_dim
-    start = f"on t == {problem.frame.origin[-1]:g}"
-    initial = problem.placed("initial")
-    refuse_both_ends(initial)
-    velocities = [condition for condition in initial if (time,) in condition.form.coefficients]
-    positions = [condition for condition in initial if condition not in velocities]
-    wanted = (
-        ("value", positions, 1, name),
-        ("velocity", velocities, problem.equation.time_order - 1, f"{name}_t"),
-    )
-    for word, found, count, symbol in wanted:
-        if len(found) < count:
-            raise ProblemError(
-                f"The initial {word} is missing: there is no condition such as `{symbol} = 0 {start}`."
-            )
-        if len(found) > count:
-            raise ProblemError(
-                f"The equation takes {count} initial {word}, so {quote(found[-1].text)} is one too many."
-            )
-    for condition in initial:
-        if condition not in velocities and set(condition.form.coefficients) != {()}:
-            raise ProblemError(f"In {quote(condition.text)}: an initial value is not allowed derivatives.")
-        _require_finite(problem, condition.form, at_time(inside[:, :time], problem.setting, 0.0))
-
-
-def _cover(problem: Statement) -> None:
-    conditions, setting = problem.boundary.conditions, problem.setting
-    points, normals, covered = outer_boundary(problem, problem.boundary)
-    for condition, chosen in zip(conditions, covered, strict=True):
-        refuse_empty_part(setting, condition, chosen)
-    if (twice := np.flatnonzero(covered.sum(axis=0) > 1)).size:
-        first, second = (conditions[i].text for i in np.flatnonzero(covered[:, twice[0]])[:2])
-        raise ProblemError(
-            f"The boundary around {setting.describe(points[twice[len(twice) // 2]])} has two conditions: "
-            f"{quote(first)} and {quote(second)}. Narrow one with `on`, or end it with `elsewhere`."
-        )
-    needy = _needing_a_condition(problem, points, normals, ~covered.any(axis=0))
-    if needy.size:
-        if setting.dim == 1 and problem.placed("point"):  # which then count in place of those at the ends
-            raise NotPlain
-        place, name = setting.describe(points[needy[len(needy) // 2]]), problem.spec.unknown
-        raise ProblemError(
-            f"There is no condition on the boundary around {place}. "
-            f"Add one, such as `{name} = 0 elsewhere` or `dn({name}) = 0 elsewhere`."
-        )
-    for condition, chosen in zip(conditions, covered, strict=True):
-        if condition.place == "periodic":
-            refuse_unmatched_faces(setting, condition, points[chosen])
-        elif chosen.any():
-            _on_its_part(problem, condition, points[chosen], normals[chosen])
-
-
-def _on_its_part(problem: Statement, condition: Condition, points: Array, normals: Array) -> None:
-    setting, user_normals = problem.setting, problem.frame.user_normals(normals)[0]
-    _require_finite(problem, condition.form, points, user_normals)
-    rows = condition.form.rows(points, user_normals)[0]
-    silent = _needing_a_condition(problem, points, normals, magnitude(rows, np.ones(setting.dim)) == 0)
-    if silent.size >= min(2, setting.dim):  # at a single point of a side it does no harm
-        raise ProblemError(
-            f"There is no condition on the boundary around {setting.describe(points[silent[0]])}, "
-            f"since the terms of {quote(condition.text)} vanish there. Give that part its own."
-        )
-    if setting.timed and problem.equation.form.order == 1:
-        rows = problem.equation.form.rows(points)[0].times(problem.equation.sign)
-        outflow = (first_order(rows)[:, : setting.space_dim] * normals).sum(axis=1)
-        if outflow.max() > 1e-9 * np.abs(first_order(rows)).max():
-            problem.notes.append(
-                f"{quote(condition.text)} holds at an outflow, around "
-                f"{setting.describe(points[outflow.argmax()])}, where the equation already decides the "
-                "value. Unless the two agree there is no solution, so leave that side bare."
-            )
-
-
-def _needing_a_condition(problem: Statement, points: Array, normals: Array, is_bare: Array) -> Array:
-    """The indices of the bare points, less those on an axis such as r = 0, and those with no diffusion or inflow."""
-    bare = np.flatnonzero(is_bare)
-    if not bare.size:
-        return bare
-    equation, points, normals = problem.equation, points[bare], problem.setting.padded(normals[bare])
-
-    def inward(depth: float) -> tuple[Array, Array, Array]:
-        """The diffusion across the side, the drift out through it, and the size of the whole operator."""
-        rows = equation.form.rows(stepped(points, normals, -depth))[0].times(equation.sign)
-        across = -(rows.conormal(normals) * normals).sum(axis=1)
-        return across, (first_order(rows) * normals).sum(axis=1), magnitude(rows, np.ones(normals.shape[1]))
-
-    across, outflow, size = inward(DEPTH)
-    deeper_across, deeper_outflow, _ = inward(10 * DEPTH)
-    is_axis = (across > 0) & (DEPTH * outflow >= 0.999 * across)  # u_rr + a·u_r/r with a >= 1, up to rounding
-    lacks_diffusion = (across <= VANISHES * deeper_across) | (across <= 1e-14 * size)
-    is_inflow = (outflow < -1e-12 * size) & (np.abs(outflow) > VANISHES * np.abs(deeper_outflow))
-    return bare[~is_axis & (is_inflow | ~lacks_diffusion)]

@@ -3,19 +3,19 @@
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import at_time
-from pinnwright.problem.stand_in import StandIn
 
 BESIDE = 1e-6  # of a side's length, from its end
 JUMP = 1e-3  # of the largest given value; smooth data change by far less so near a corner
 
 
-def clashes_of(problem: Coupled, stand_in: StandIn) -> Array:
-    """(k, 2), in unit coordinates."""
-    if problem.setting.space_dim != 2 or not stand_in.sides:
+def clashes_of(layout: Layout) -> Array:
+    """Those corners, as (k, 2) unit points."""
+    problem = layout.statement
+    if problem.setting.space_dim != 2 or not layout.sides:
         return np.zeros((0, problem.setting.space_dim))
-    placed = [side.patch.place(np.array([[BESIDE], [0.5], [1 - BESIDE]])) for side in stand_in.sides]
+    placed = [side.patch.place(np.array([[BESIDE], [0.5], [1 - BESIDE]])) for side in layout.sides]
     points, normals = (np.concatenate([own[part] for own in placed]) for part in (0, 2))
     middles, full = np.repeat(points[1::3], 3, axis=0), at_time(points, problem.setting)
     covered = problem.boundary.cover(at_time(middles, problem.setting), np.repeat(normals[1::3], 3, axis=0))

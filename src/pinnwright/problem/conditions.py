@@ -24,6 +24,7 @@ from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.setting import Frame, Setting
 
 NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
+RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 BARE = -1  # in place of the number of a condition
 SAME_NORMAL = 1e-9  # a step along the normal leaves a test on it unchanged, so that needs a slack of its own
 ALONG_AXIS = 0.999  # the least component of the normal of a periodic face
@@ -264,3 +265,13 @@ class Boundary:
             return np.full(len(points), BARE)
         covered = self.cover(points, normals)
         return np.where(covered.any(axis=0), covered.argmax(axis=0), BARE)
+
+
+def with_rims(initial: Node, setting: Setting) -> Node:
+    """A test for equality that picks out a wall also holds beyond it, where a store's own value is read."""
+    inside, changes = setting.frame.to_user(setting.scatter(RIM_SURVEY)), {}
+    for test in nodes.occurrences("==", [initial]):
+        signs = set(np.sign(values(test.args[0], inside)).tolist())
+        if signs in ({1.0}, {-1.0}):
+            changes[test] = nodes.compare("<=", test.args[0] * signs.pop())
+    return nodes.substitute(initial, changes)

@@ -13,6 +13,7 @@ from pinnwright.geometry.outline import OFF_CENTRE, Joint, joints
 from pinnwright.geometry.shapes import Box, Shape
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.sectors import (
     ROUNDING_OFFSET,
     STEP,
@@ -24,7 +25,6 @@ from pinnwright.problem.sectors import (
     values_jump,
 )
 from pinnwright.problem.sides import OUTSIDE
-from pinnwright.problem.statement import Statement
 
 SHORT_SIDE = 0.3  # in unit coordinates; beside a shorter side, the branch cut is kept short too
 CUT_SHARES = (
@@ -51,7 +51,7 @@ class Corner:
     plain: bool  # whether its sides are straight and have no Robin term, which breeds more logarithms
 
 
-def _ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
+def _ray(problem: Layout, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
     shapes = [body.shape for body in problem.regions]
     beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else OUTSIDE
     if beyond != OUTSIDE:
@@ -84,7 +84,7 @@ def _cut(sector: Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
     return -sector.plane * abs(along) / along, cut
 
 
-def _corners(problem: Statement, sectors: list[Sector], depths: Array) -> list[Corner]:
+def _corners(problem: Layout, sectors: list[Sector], depths: Array) -> list[Corner]:
     """The corners of the sectors that share one vertex."""
     chain = [next((s for s in sectors if not s.rays[0].is_interface), sectors[0])]
     while chain[-1].rays[1].is_interface and (rest := [s for s in sectors if s not in chain]):
@@ -111,7 +111,7 @@ def _continues(joint: Joint) -> bool:
     return True
 
 
-def _in_the_plane(problem: Statement) -> list[Corner]:
+def _in_the_plane(problem: Layout) -> list[Corner]:
     levels = [v for v in levels_of(problem.data_switches) if "normal" not in v.ops]
     switches = [regions.level_function(level, problem.frame, 0.5) for level in levels]
     vertices: dict[tuple[float, ...], list[tuple[Sector, bool]]] = {}
@@ -144,7 +144,7 @@ def _in_the_plane(problem: Statement) -> list[Corner]:
     return found
 
 
-def _edges(problem: Statement) -> list[Corner]:
+def _edges(problem: Layout) -> list[Corner]:
     """The edges of a solid made of boxes, along which it keeps its cross-section near the edge."""
     shape, found = problem.regions[0].shape, []
     planes: Array = np.concatenate(
@@ -175,7 +175,7 @@ def _edges(problem: Statement) -> list[Corner]:
     return found
 
 
-def find_corners(problem: Statement) -> list[Corner]:
+def find_corners(problem: Layout) -> list[Corner]:
     if problem.setting.is_torus:
         return []
     if problem.setting.space_dim == 2:

@@ -10,9 +10,9 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.problem.conditions import NEAR, Boundary, Condition
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, at_time
-from pinnwright.problem.statement import Statement
 
 SURFACE_POINTS = 4 * limits.DIMENSION  # two for each face of the largest box
 TIMES = np.linspace(0.0137, 0.9871, 8)  # no condition gives way to another at such odd moments
@@ -30,7 +30,7 @@ def _close_survey(patch: Patch) -> tuple[Array, Array]:
     return points[density > 0], normals[density > 0]
 
 
-def _outer_sides(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
+def _outer_sides(problem: Layout) -> Iterator[tuple[Array, Array, Array]]:
     """For each side: points, normals, and the two for where to ask which conditions cover each."""
     setting = problem.setting
     edges = np.array([0, *problem.moments, 1])
@@ -47,7 +47,7 @@ def _outer_sides(problem: Statement) -> Iterator[tuple[Array, Array, Array]]:
             yield points, normals, np.hstack(side.witnesses(points, normals))
 
 
-def outer_boundary(problem: Statement, boundary: Boundary) -> tuple[Array, Array, Array]:
+def outer_boundary(problem: Layout, boundary: Boundary) -> tuple[Array, Array, Array]:
     """Points all over it, their normals, and (conditions, n): where each of those of `boundary` holds."""
     if not (parts := list(zip(*_outer_sides(problem), strict=True))):
         return np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((len(boundary.conditions), 0), bool)

@@ -4,14 +4,14 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language.nodes import Node, walk
-from pinnwright.problem.statement import Statement
+from pinnwright.problem.layout import Layout
 
 MOST_DIRECTIONS = 6  # with more, their products are too many to search
 LEAST_AXES = 3  # of a direction: sparse products follow a sum of fewer
 NEW = 1e-6  # the part of a direction outside the span of those before it
 
 
-def find_directions(problem: Statement) -> Array:
+def find_directions(problem: Layout) -> Array:
     """(k, space): unit vectors in unit coordinates. There are none unless time and they are at least two."""
     setting, found = problem.setting, list[Array]()
     if setting.is_high:

@@ -11,12 +11,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import NONLINEAR, Node, occurrences, order_of, walk
+from pinnwright.language.nodes import Node, occurrences, walk
 from pinnwright.language.syntax import parse
 from pinnwright.problem.deltas import Spread, spread
 from pinnwright.problem.forms import (
     Form,
-    NotPlain,
     deltas_of,
     dense,
     differences,
@@ -50,19 +49,21 @@ def read_equations(setting: Setting) -> list[tuple[str, Spread]]:
     return found
 
 
+def no_derivative(setting: Setting) -> ProblemError:
+    return ProblemError(
+        f"{quote(setting.spec.equation)} has no derivative of the unknown {quote(setting.spec.unknown)}. "
+        "If the unknown has another name, set the key `unknown`."
+    )
+
+
 class Equation:
-    def __init__(self, setting: Setting, node: Node | None = None):
-        """`node` is the left side less the right, if that is not to be read from the text."""
-        self.setting, self.text = setting, setting.spec.equation
-        self.node, *others = [own.node for _, own in read_equations(setting)] if node is None else [node]
-        if others or self.node.degree == NONLINEAR or order_of([self.node]) > 2:
-            raise NotPlain
-        self.form = Form(self.node, self.text, setting.frame)
+    """One linear equation of order at most two. `node` is its left side less its right."""
+
+    def __init__(self, setting: Setting, node: Node):
+        self.setting, self.text, self.node = setting, setting.spec.equation, node
+        self.form = Form(node, self.text, setting.frame)
         if self.form.order < 1:
-            raise ProblemError(
-                f"{quote(self.text)} has no derivative of the unknown {quote(setting.spec.unknown)}. "
-                "If the unknown has another name, set the key `unknown`."
-            )
+            raise no_derivative(setting)
         time = setting.space_dim
         self.time_order = max(axes.count(time) for axes in self.form.coefficients)
         if self.time_order and (time,) * self.time_order not in self.form.coefficients:

@@ -20,10 +20,10 @@ from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.nonlocal_terms import with_integrands
 from pinnwright.language.perturbations import STEP, Directions, stepped
 from pinnwright.problem.balance_law import BalanceLaws
-from pinnwright.problem.coupled import Coupled
+from pinnwright.problem.conditions import with_rims
 from pinnwright.problem.law import TIME, rate_of
 from pinnwright.problem.section import frozen
-from pinnwright.problem.statement import with_rims
+from pinnwright.problem.statement import Statement
 from pinnwright.problem.storage import Typed, marker
 
 INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
@@ -34,7 +34,7 @@ class Evolution:
 
     def __init__(
         self,
-        problem: Coupled,
+        problem: Statement,
         equations: Sequence[tuple[str, Node]],
         start: Sequence[Node],
         general: Sequence[Node],

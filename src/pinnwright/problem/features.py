@@ -15,8 +15,8 @@ from pinnwright.language.nodes import occurrences, walk
 from pinnwright.language.sources import PythonFunction
 from pinnwright.language.tests import outside_tests
 from pinnwright.problem.corners import Corner
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import at_time
-from pinnwright.problem.statement import Statement
 from pinnwright.problem.steepness import SINGULAR, Steepness, steepness_of
 
 SHARP = 0.05  # in unit coordinates; a lattice of a dozen frequencies resolves anything wider
@@ -47,9 +47,7 @@ class Feature:
         return isinstance(self.lengths, Steepness) and self.lengths.is_root and self.width < 1.5 * SINGULAR
 
 
-def sharpest_points(
-    steepness: Steepness, points: Array, problem: Statement, place: str
-) -> tuple[Array, Array]:
+def sharpest_points(steepness: Steepness, points: Array, problem: Layout, place: str) -> tuple[Array, Array]:
     """From each start, the sharpest point of the domain that is met on the way to the feature."""
     space, shape = problem.setting.space_dim, problem.setting.body.shape
     low, high = problem.setting.unit_box
@@ -82,9 +80,7 @@ def _extremes(steepness: Steepness, points: Array, axes: int) -> tuple[Array, Ar
     return points, hessian
 
 
-def _feature(
-    text: str, place: str, steepness: Steepness, starts: Array, problem: Statement
-) -> Feature | None:
+def _feature(text: str, place: str, steepness: Steepness, starts: Array, problem: Layout) -> Feature | None:
     space, dim = problem.setting.space_dim, problem.setting.dim
     lengths = steepness.scales(starts)[0]
     if dim <= 3 and lengths.min() > 2 * SHARP:
@@ -136,7 +132,7 @@ def _distinct(points: Array, width: float) -> list[int]:
     return kept
 
 
-def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: Callable[[], list[Corner]]) -> bool:
+def _is_at_a_corner(steepness: Steepness, problem: Layout, corners: Callable[[], list[Corner]]) -> bool:
     """Whether a root is singular at a corner, which has its own units and points. Elsewhere a root falls
     off slowly enough for the residual to show it."""
     if not steepness.is_root or not problem.setting.dim == problem.setting.space_dim == 2 or not corners():
@@ -144,7 +140,7 @@ def _is_at_a_corner(steepness: Steepness, problem: Statement, corners: Callable[
     return bool(steepness(np.array([corner.point for corner in corners()]) + 1e-9).min() < 1.1 * SINGULAR)
 
 
-def find_features(problem: Statement, corners: Callable[[], list[Corner]]) -> list[Feature]:
+def find_features(problem: Layout, corners: Callable[[], list[Corner]]) -> list[Feature]:
     """The `corners` are slow to find, and seldom needed."""
     setting, found, seen = problem.setting, [], set()
     starts = setting.scatter(500 if setting.dim < 20 else 40)
@@ -171,7 +167,7 @@ def find_features(problem: Statement, corners: Callable[[], list[Corner]]) -> li
     return found
 
 
-def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Feature]:
+def _scanned(source: PythonFunction, place: str, problem: Layout) -> list[Feature]:
     """The sharp peaks of a Python function. It has no formula to read, so many points must do."""
     setting, rng, space = problem.setting, np.random.default_rng(0), problem.setting.space_dim
     moving = np.arange(setting.dim) < (space if place == "initial" else setting.dim)
@@ -212,7 +208,7 @@ def _scanned(source: PythonFunction, place: str, problem: Statement) -> list[Fea
     return found
 
 
-def wavenumbers(problem: Statement, points: Array) -> Array:
+def wavenumbers(problem: Layout, points: Array) -> Array:
     """For each axis, the fastest oscillation that the data have at most of the points."""
     fastest = np.zeros(points.shape[1])
     arguments = {n.args[0] for n in walk(sum(problem.data.values(), [])) if n.op in ("sin", "cos") and n.free}

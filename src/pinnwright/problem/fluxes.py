@@ -25,8 +25,8 @@ from pinnwright.language.calculus import (
     variations,
 )
 from pinnwright.language.nodes import ONE, ZERO, Node
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.law import SPACING, Law, Sheet
+from pinnwright.problem.statement import Statement
 
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
 MARK = nodes.make("mark")  # stands for the one term whose coefficient is being read
@@ -51,7 +51,7 @@ class _Term(NamedTuple):
 class Splitter:
     """Turns equations into laws, and keeps the auxiliary unknowns that this takes."""
 
-    def __init__(self, problem: Coupled, velocities: Sequence[Node]):
+    def __init__(self, problem: Statement, velocities: Sequence[Node]):
         self.setting, self.orders = problem.setting, problem.structure.space_orders
         self.dim, self.multipliers = self.setting.dim, np.flatnonzero(problem.structure.is_multiplier)
         self.auxiliary: list[Node] = []

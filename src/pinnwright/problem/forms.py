@@ -21,6 +21,8 @@ from pinnwright.language.nodes import (
     ZERO,
     Node,
     Partial,
+    add,
+    make,
     occurrences,
     substitute,
     unknown,
@@ -33,10 +35,6 @@ from pinnwright.problem.setting import Frame
 
 OPAQUE = CHOICES | {"call"}  # whose slopes may be constant in pieces, and so not show what they depend on
 State = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points, in the user's units
-
-
-class NotPlain(ProblemError):
-    """What was read is not one real linear equation of order two."""
 
 
 def differences(syntax: Syntax, scope: Scope) -> list[Node]:
@@ -227,3 +225,19 @@ def magnitude(rows: Rows, wavenumbers: Array) -> Array:
     if rows.mixed is not None:
         total = total + np.abs(rows.mixed) @ wavenumbers[np.array(rows.pairs)].prod(axis=1) / 2
     return total
+
+
+def linearised_node(form: Form, state: Sequence[Node]) -> Node:
+    """A form in one unknown, to first order about a state. Of that only the derivatives that matter appear."""
+    at_state = {}
+    for partial in form.partials:
+        leaf = unknown(partial.axes)
+        at_state[leaf] = with_unknowns(leaf, state) if partial in form.nonlinear_partials else ZERO
+    terms = [substitute(form.smooth, at_state)]
+    for (_, axes), coefficient in form.jacobian.items():
+        leaf = unknown(axes)
+        terms.append(substitute(coefficient, at_state) * (leaf - at_state[leaf]))
+    for delta, coefficient in deltas_of(form.node).items():
+        flux = linearised_node(Form(delta.args[0], form.text, form.frame), state)
+        terms.append(with_unknowns(smooth_part(coefficient), state) * make("delta", [flux], delta.value))
+    return add(terms)

@@ -5,9 +5,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.calculus import variations
 from pinnwright.language.nodes import Node
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.forms import deltas_of, smooth_part
 from pinnwright.problem.starts import places_of
+from pinnwright.problem.statement import Statement
 
 FREE = 1e-10  # of the largest singular value; rounding leaves less, and a weak spring more
 MOST_POINTS = 300  # of one form; far fewer tell a linear function
@@ -15,7 +15,9 @@ ANY_RATE = 1.2345678  # in unit time, at which a mode is taken to grow. No equat
 SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
-def free_modes(problem: Coupled, state: list[Node], walls: tuple[Array, Array, Array] | None = None) -> Array:
+def free_modes(
+    problem: Statement, state: list[Node], walls: tuple[Array, Array, Array] | None = None
+) -> Array:
     """(k, unknowns, 1 + d): functions a + b·x of the unit coordinates, that no form feels at a general `state`.
 
     In time, such a mode may be added with any factor at each moment. Only its part in the unknowns with no rate is

@@ -8,21 +8,20 @@ from pinnwright.geometry.outline import PROBE
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial, occurrences, order_of
 from pinnwright.language.sources import PythonFunction
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.forms import deltas_of, smooth_part
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
-from pinnwright.problem.statement import Statement
 
 JUMP = 1e-6  # of a function's size; a smooth one changes by far less between two points that are so close
 CHORDS = 4000  # along which a Python function is searched for a jump
 HALVINGS = 30  # of each, which leave a billionth of its length
 
 
-def across_jumps(problem: Statement | Coupled, below: Array, above: Array) -> tuple[list[str], list[str]]:
+def across_jumps(problem: Layout, below: Array, above: Array) -> tuple[list[str], list[str]]:
     """Doubts and notes about what jumps between pairs of the user's points, just either side of interfaces."""
     if not len(below):
         return [], []
-    setting = problem.setting
+    setting = problem.statement.setting
     doubts, notes = [], []
 
     def stand_in(_: str, partial: Partial) -> float:
@@ -35,14 +34,14 @@ def across_jumps(problem: Statement | Coupled, below: Array, above: Array) -> tu
         size = np.abs(program(problem.frame.to_user(setting.scatter(50)), stand_in)[0])
         return bool((np.abs(one - other) > JUMP * np.nanmedian(size)).any())
 
-    if isinstance(problem, Statement) and any(map(jumps, problem.equation.must_not_jump)):
+    if problem.is_linear_scalar and any(map(jumps, problem.equation.must_not_jump)):
         doubts.append(
             "An expression that jumps is differentiated twice, or in time. Only a jump inside one "
             "divergence, as in div(k*grad(u)), has an interface condition here."
         )
     outside = (
         (j, coefficient)
-        for form in (problem.equations if isinstance(problem, Coupled) else [problem.equation.form])
+        for form in problem.statement.equations
         if not order_of(delta.args[0] for delta in deltas_of(form.node))
         for (j, axes), coefficient in form.jacobian.items()
         if len(axes) > 1 and max(axes) < setting.space_dim
@@ -56,7 +55,7 @@ def across_jumps(problem: Statement | Coupled, below: Array, above: Array) -> tu
     return doubts, notes
 
 
-def check_jumps(problem: Statement) -> None:
+def check_jumps(problem: Layout) -> None:
     doubts, notes = across_jumps(problem, *_across_switches(problem))
     problem.doubts += doubts
     problem.notes += notes
@@ -69,7 +68,7 @@ def check_jumps(problem: Statement) -> None:
             )
 
 
-def _across_switches(problem: Statement) -> tuple[Array, Array]:
+def _across_switches(problem: Layout) -> tuple[Array, Array]:
     """Pairs of the user's points, just either side of the interfaces and of the moments of change."""
     setting = problem.setting
     pairs = [np.zeros((2, 0, setting.dim))]
@@ -86,7 +85,7 @@ def _across_switches(problem: Statement) -> tuple[Array, Array]:
     return below, above
 
 
-def _function_jumps(source: PythonFunction, problem: Statement) -> bool:
+def _function_jumps(source: PythonFunction, problem: Layout) -> bool:
     """Halve many chords towards their less straight half: only a jump stays as they shrink."""
     points = problem.frame.to_user(problem.setting.scatter(CHORDS))
     low, high = points[:-1], points[1:]

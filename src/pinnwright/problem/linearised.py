@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +10,10 @@ from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
+from pinnwright.problem.forms import linearised_node
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.problem.setting import Frame
-from pinnwright.problem.stand_in import linearised_node
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,20 +39,12 @@ class Linearised(Problem):
     """Its materials and narrow features are those of the formulas as they were typed."""
 
     def __init__(self, problem: Problem, state: Node):
-        assert problem.coupled is not None
-        self._stand_in, self.spec, self.setting = problem.stand_in, problem.spec, problem.setting
-        self.notes, self.doubts, self.unresolved = [], [], ""
-        self.equation = Equation(self.setting, linearised_node(problem.coupled.equations[0], [state]))
+        self.statement, self.spec, self.setting = problem.statement, problem.spec, problem.setting
+        self.notes, self.doubts, self.unresolved, self.contacts = [], [], "", []
+        self.is_linear_scalar = self.lends_powers = True
+        self.equation = Equation(self.setting, linearised_node(self.statement.equations[0], [state]))
         self.conditions = [
-            replace(c, node=linearised_node(c.form, [state])) for c in problem.coupled.conditions
+            replace(c, node=linearised_node(c.form, [state])) for c in self.statement.conditions
         ]
-        self.boundary = Boundary(self.conditions, self.frame)
-        self.material_switches = self._stand_in.material_switches
-        self.initial_switches = self._stand_in.initial_switches
-        self.data_switches = self._stand_in.data_switches
-        self.features = self._stand_in.features
-        self.regions = self._regions()
-
-    @cached_property
-    def data(self) -> dict[str, list[Node]]:  # type: ignore[override]
-        return self._stand_in.data
+        self.boundary, self.pencil = Boundary(self.conditions, self.frame), None
+        self.features, self.regions = problem.features, self._regions()

@@ -14,10 +14,10 @@ from pinnwright.language.calculus import (
 )
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node, Partial
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import TIME, Law
 from pinnwright.problem.starts import places_of
+from pinnwright.problem.statement import Statement
 from pinnwright.problem.structure import FEW
 
 STORED = 5e4  # the score of a law for holding an unknown's rate: more than a first derivative's, less than a second's
@@ -27,7 +27,7 @@ SURVEY = 40  # points, at which the coefficients' sizes and signs are read
 class Survey:
     """The laws' linearised coefficients at some points of a general state, which match and sign them."""
 
-    def __init__(self, problem: Coupled, laws: Sequence[Law], state: Sequence[Node]):
+    def __init__(self, problem: Statement, laws: Sequence[Law], state: Sequence[Node]):
         self.problem, self.state, self.count = problem, state, len(laws)
         self.laws, self.slopes = laws, [law.slopes() for law in laws]
         self.points = problem.setting.scatter(SURVEY)

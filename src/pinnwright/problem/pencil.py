@@ -15,12 +15,12 @@ from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
-from pinnwright.problem.coupled import MOST_ORDER, Coupled
 from pinnwright.problem.forms import Form, deltas_of
 from pinnwright.problem.law import DAMPING, EIGENVALUE, HUGE
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.starts import places_of
+from pinnwright.problem.statement import MOST_ORDER, Statement
 from pinnwright.tables import Reader
 
 WAVENUMBERS = np.geomspace(1, 1e4, 33)  # over half the domain, of the plane waves that bound the spectrum
@@ -45,7 +45,7 @@ def _times_i(node: Node) -> Node:
 
 
 class Pencil:
-    def __init__(self, spec: Spec, problem: Coupled, read: Reader):
+    def __init__(self, spec: Spec, problem: Statement, read: Reader):
         """`problem` is at any eigenvalue."""
         assert spec.eigen is not None
         self.problem, self.name = problem, quote(spec.eigen["value"])
@@ -118,7 +118,7 @@ class Pencil:
     def _forms_at(self, spec: Spec, value: float, read: Reader) -> list[Form]:
         """As the problem lists them, and with its tables."""
         try:
-            return Coupled(at_value(spec, value), read).forms
+            return Statement(at_value(spec, value), read).forms
         except ProblemError:
             raise self._not_linear() from None
 

@@ -29,6 +29,8 @@ def probe_of(problem: Problem, rng: np.random.Generator) -> Problem:
     kept = [condition for condition in problem.conditions if condition.place != "point"]
     probe.conditions = [replace(condition, node=_operator(condition.form)) for condition in kept]
     probe.boundary = Boundary(probe.conditions, problem.frame)
+    probe.statement = problem.statement.with_conditions(probe.conditions)
+    probe.statement.equations = [probe.equation.form]
     return probe
 
 

@@ -17,17 +17,17 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.nodes import ZERO, Node
-from pinnwright.problem import checks, coupled_checks
+from pinnwright.problem import checks
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.constants import forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
-from pinnwright.problem.coupled import Coupled
-from pinnwright.problem.coupled_cover import check_cover
+from pinnwright.problem.cover import outer_boundary
 from pinnwright.problem.data_files import Files
 from pinnwright.problem.directions import find_directions
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.features import Feature, find_features
-from pinnwright.problem.forms import NotPlain
+from pinnwright.problem.jump_checks import check_jumps
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.mentions import refuse_misleading_notation, refuse_misplaced_keys
 from pinnwright.problem.pencil import Pencil, at_value
 from pinnwright.problem.problem_file import read_file
@@ -36,21 +36,22 @@ from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import Side, at_time
 from pinnwright.problem.space_time import in_space_time
 from pinnwright.problem.spec import KEYS, Spec, refuse_unknown_keys
-from pinnwright.problem.stand_in import StandIn
 from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
+from pinnwright.problem.well_posedness import check_cover
+
+NOT_ELLIPTIC = (
+    "The operator is not elliptic: its diffusion vanishes in some direction. If a coordinate is time, call it `t` and "
+    "add `time = [start, end]`."
+)
 
 
-class Problem(Statement):
+class Problem(Layout):
     """Equations with their domain and conditions. The arguments are the file's keys.
 
-    Bad input raises `ProblemError`. Data files are looked for in `folder`. One real linear equation of order two is
-    a statement itself. Anything else is held in `coupled`, with its `starts` and its `stand_in`. With unknown
-    `constants` it is the problem at their starts, and has the `readings` or the `extra` conditions that fix them.
+    Bad input raises `ProblemError`. Data files are looked for in `folder`. With unknown `constants` it is the problem
+    at their starts, and has the `readings` or the `extra` conditions that fix them.
     """
-
-    coupled: Coupled | None = None
-    pencil: Pencil | None = None
 
     def __init__(
         self,
@@ -99,11 +100,7 @@ class Problem(Statement):
     def _read(self, stated: Spec, files: Files) -> None:
         started = perf_counter()
         spec, constants, extra = forward(stated, files)
-        try:
-            self._read_plain(spec, files)
-        except NotPlain:
-            vars(self).clear()
-            self._read_coupled(spec, files)
+        self._read_statement(spec, files)
         self.stated, self.files, self.constants, self.extra = stated, files, constants, extra
         scope = self.setting.scope
         self.exact = None if spec.exact is None else scope.one_each(spec.exact, "exact")
@@ -129,24 +126,24 @@ class Problem(Statement):
             )
         self.reading_seconds = perf_counter() - started
 
-    def _read_plain(self, spec: Spec, files: Files) -> None:
-        if len(spec.equations) > 1 or len(spec.unknowns) > 1 or not spec.domain or spec.eigen:
-            raise NotPlain
-        super().__init__(spec, files)
-        checks.check(self)
-
-    def _read_coupled(self, spec: Spec, files: Files) -> None:
-        self.coupled = coupled = Coupled(at_value(spec, 1.0) if spec.eigen else spec, files)
-        self.spec, self.notes, self.doubts = spec, coupled.notes, coupled.doubts
-        self.setting = Setting.of(spec, files) if spec.eigen else coupled.setting
-        coupled_checks.check_equations(coupled)
-        self.pencil = Pencil(spec, coupled, files) if spec.eigen else None
-        self.starts = list(starts_of(coupled))
-        coupled_checks.check_data(coupled, self.starts)
-        self.stand_in = StandIn(coupled, self.starts[0])
-        checks.note_a_plain_radius(coupled.setting, coupled.equations, self.notes)
-        if not self.setting.is_ordinary:
-            check_cover(coupled, self.stand_in, general_state(coupled, self.starts[0]))
+    def _read_statement(self, spec: Spec, files: Files) -> None:
+        """Read the equations and conditions, lay them out, and check them. An eigenvalue is 1 meanwhile."""
+        self.statement = statement = Statement(at_value(spec, 1.0) if spec.eigen else spec, files)
+        checks.check_equations(statement)
+        self.pencil = Pencil(spec, statement, files) if spec.eigen else None
+        super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
+        walls = outer_boundary(self, statement.boundary)
+        checks.check_data(statement, walls)
+        if self.is_linear_scalar:
+            self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
+            check_jumps(self)
+        else:
+            for j in range(statement.setting.count):
+                checks.refuse_unstable(statement, j)
+        if not statement.setting.is_ordinary:
+            check_cover(self, walls, self.general_state)
+        if spec.eigen:
+            self.spec, self.setting = spec, Setting.of(spec, files)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, let: Mapping[str, Any] | None = None) -> Problem:
@@ -191,28 +188,28 @@ class Problem(Statement):
         keys = self.spec.as_keys()
         return f"Problem({keys['equation']!r}, {keys['domain']!r}, {list(self.spec.conditions)!r})"
 
-    @property
-    def layout(self) -> Statement:
-        """The statement that has its sides and materials."""
-        return self.stand_in if self.coupled else self
-
     def texts_on(self, side: Side, points: Array, normals: Array) -> list[tuple[str, ...]]:
         """The conditions that hold at each of some unit points of a side."""
-        boundary = (self.coupled or self).boundary
+        boundary = self.statement.boundary
         covered = boundary.cover(*side.witnesses(at_time(points, self.setting), normals))
         texts = np.array([condition.text for condition in boundary.conditions], object)
         found = [tuple(dict.fromkeys(texts[own])) for own in covered.T]
-        return found if self.coupled else [own[:1] for own in found]
+        return found if boundary.overlap else [own[:1] for own in found]
 
     @cached_property
-    def statement(self) -> Coupled:
-        """The problem in the form that suits any number of unknowns, which the cells solve."""
-        return self.coupled or Coupled(self.spec, self.files)
+    def starts(self) -> list[list[Node]]:
+        """The formulas from which Newton's method may start, the likeliest first."""
+        return list(starts_of(self.statement))
+
+    @property
+    def _state(self) -> list[Node]:
+        """That at which its coefficients are read."""
+        return [ZERO] * self.statement.setting.count if self.statement.is_linear else self.starts[0]
 
     @cached_property
     def general_state(self) -> list[Node]:
         """A formula for each unknown, at which no coefficient is zero by chance."""
-        return general_state(self.statement, self.starts[0] if self.coupled else [ZERO])
+        return general_state(self.statement, self._state)
 
     @cached_property
     def laws(self) -> BalanceLaws:
@@ -223,14 +220,13 @@ class Problem(Statement):
 
     @cached_property
     def evolution(self) -> Evolution:
-        statement = self.statement
-        start = self.starts[0] if self.coupled else next(starts_of(statement))
+        statement, start = self.statement, self.starts[0]
         equations = equations_with_fluxes(self.spec, statement.setting)
         return Evolution(statement, equations, start, general_state(statement, start))
 
     @cached_property
     def corners(self) -> list[Corner]:
-        return find_corners(self)
+        return find_corners(self) if self.is_linear_scalar else []
 
     @cached_property
     def directions(self) -> Array:
@@ -239,6 +235,28 @@ class Problem(Statement):
     @cached_property
     def features(self) -> list[Feature]:
         return find_features(self, lambda: self.corners)
+
+    def stores(self, points: Array, normals: Array) -> Array:
+        """Whether the condition at each boundary point has a derivative in time, as that of a tank has."""
+        return np.array([*self._storing, False])[self.boundary.which(points, normals)]
+
+    @cached_property
+    def _storing(self) -> list[bool]:
+        time = self.setting.space_dim
+        return [any(time in axes for axes in c.form.coefficients) for c in self.boundary.conditions]
+
+    @cached_property
+    def constant_is_free(self) -> bool:
+        """Whether adding a constant keeps the equation and the boundary conditions."""
+        forms = [self.equation.form, *(c.form for c in self.boundary.conditions)]
+        forms += [flux for _, _, flux in self.equation.fluxes]
+        is_felt = any(() in form.coefficients for form in forms) or any(c.levels_felt for c in self.contacts)
+        return not (self.setting.timed or is_felt) and self.is_linear_scalar
+
+    @property
+    def floats(self) -> bool:
+        """Whether nothing fixes that constant, so that the solution with mean zero is meant."""
+        return self.constant_is_free and not self.placed("point")
 
 
 def _rebuilt(spec: Spec, files: Files) -> Problem:

@@ -20,12 +20,12 @@ from pinnwright.language.functions import pointwise, scalar
 from pinnwright.language.nodes import TRUE, Node, occurrences, order_of, walk
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
+from pinnwright.problem.checks import refuse_high_order
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.inner import ASIDE, InnerSurface
 from pinnwright.problem.pencil import at_value
-from pinnwright.problem.refusals import refuse_high_order
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time

@@ -15,9 +15,8 @@ from pinnwright.language.tests import levels_of
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.junctions import ORDINARY_TIME
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.setting import Frame
-from pinnwright.problem.stand_in import StandIn
-from pinnwright.problem.statement import Statement
 from pinnwright.tables import Table
 
 SAME_MOMENT = 1e-12  # of unit time
@@ -32,13 +31,13 @@ def frozen(node: Node, frame: Frame, time: float) -> Node:
     return nodes.substitute(node, {nodes.coordinate(axis): now})
 
 
-class Section(Statement):
+class Section(Layout):
     """A steady statement with the seams that the problem has at any time, and the corners of an ordinary one.
 
     Each derivative in time is taken to be the unknown itself, which leaves the singularities as they are.
     """
 
-    def __init__(self, problem: Statement):
+    def __init__(self, problem: Layout):
         self._problem, frame = problem, problem.frame.without_time()
         self.lends_powers = problem.lends_powers
         self.spec = replace(problem.spec, time=None)
@@ -74,17 +73,13 @@ class Section(Statement):
     def boundary_switches(self) -> list[Node]:
         return self._in_space(self._problem.boundary_switches)
 
-    @property
-    def floats(self) -> bool:
-        return False
-
 
 class Moments(NamedTuple):
     times: list[float]  # at which the data jump or bend, with every row of a table; and both ends
     flashes: list[float]  # at which they take another formula for too short a time to be a slab
 
 
-def moments_of(problem: Statement) -> Moments:
+def moments_of(problem: Layout) -> Moments:
     frame, time, first = problem.frame, problem.setting.dim - 1, problem.setting.first_time
     times = np.unique(np.clip([first, *problem.switching_times, *_rows_of_tables(problem), 1.0], first, 1))
 
@@ -100,11 +95,11 @@ def moments_of(problem: Statement) -> Moments:
     return Moments([first, *distinct[distinct < 1 - least].tolist(), 1.0], flashes)
 
 
-def _rows_of_tables(problem: Statement) -> Iterator[float]:
+def _rows_of_tables(problem: Layout) -> Iterator[float]:
     """The unit times of those whose argument runs evenly with time."""
     frame, time = problem.frame, problem.setting.dim - 1
-    whole = problem.coupled.equations if isinstance(problem, StandIn) else [problem.equation.form]
-    roots = [own.node for own in whole] + [own.node for own in problem.contacts] + problem.data["boundary"]
+    roots = [own.node for own in problem.statement.equations] + [own.node for own in problem.contacts]
+    roots += problem.data["boundary"]
     for call in nodes.occurrences("call", roots):
         if isinstance(table := call.value[0], Table):
             for i, argument in enumerate(call.args):

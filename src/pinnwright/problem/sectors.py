@@ -10,8 +10,8 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.forms import dense, first_order
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import OUTSIDE, at_time
-from pinnwright.problem.statement import Statement
 
 STEP = 1e-6  # how far from a corner its sides are examined
 ROUNDING_OFFSET = 0.123456789e-3  # keeps corners at round numbers away from where rounding changes
@@ -78,7 +78,7 @@ def isotropic(matrix: Array) -> Array | None:
     return plane / np.abs(plane).max()
 
 
-def boundary_ray(problem: Statement, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
+def boundary_ray(problem: Layout, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
     """What holds on the boundary at a point near a vertex."""
     index = int(problem.boundary.which(at_time(point[None], problem.setting), normal[None])[0])
     if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
@@ -92,7 +92,7 @@ def boundary_ray(problem: Statement, vertex: Array, point: Array, normal: Array,
 
 
 def sector_at(
-    problem: Statement,
+    problem: Layout,
     region: int,
     point: Array,
     axes: Array,

@@ -14,9 +14,9 @@ import numpy as np
 from pinnwright.language import nodes
 from pinnwright.language.tests import levels_of
 from pinnwright.problem import seams
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.equation import is_stepwise
 from pinnwright.problem.forms import dense
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam, segment
 from pinnwright.problem.statement import Statement
 
@@ -24,7 +24,7 @@ MOST_LINES = 200  # with more, none is followed
 DIGITS = 10  # lines that start this near to one another are one
 
 
-def has_moving_seams(problem: Coupled, layout: Statement) -> bool:
+def has_moving_seams(problem: Statement, layout: Layout) -> bool:
     """Whether it has some, and is of a kind that a drift along time can stand for."""
     setting, structure = problem.setting, problem.structure
     if not (setting.timed and setting.space_dim == 1 and setting.frame.scale[-1] > 0) or problem.contacts:
@@ -36,7 +36,7 @@ def has_moving_seams(problem: Coupled, layout: Statement) -> bool:
     )
 
 
-def in_space_time(problem: Coupled) -> Coupled:
+def in_space_time(problem: Statement) -> Statement:
     """As a steady problem whose initial data are given on the side at the first time."""
     time = nodes.coordinate(1)
     first, last = (nodes.compare("==", time - float(problem.frame.user_time(end))) for end in (0.0, 1.0))
@@ -47,7 +47,7 @@ def in_space_time(problem: Coupled) -> Coupled:
     )
 
 
-def characteristics(problem: Statement) -> list[Seam]:
+def characteristics(problem: Layout) -> list[Seam]:
     """The lines along which jumps in the data travel, where a pure drift has one speed in each layer."""
     form, frame, is_periodic = problem.equation.form, problem.frame, bool(problem.placed("periodic"))
     speeds = [own for axes, own in form.coefficients.items() if axes]
@@ -76,7 +76,7 @@ def characteristics(problem: Statement) -> list[Seam]:
     return found if len(found) <= MOST_LINES else []
 
 
-def _has_smooth_start(problem: Statement, place: float) -> bool:
+def _has_smooth_start(problem: Layout, place: float) -> bool:
     """Whether nothing enters at an end or an interface. What does enter seldom matches the initial data's slope."""
     normal = np.array([[np.sign(place)]])
     return abs(place) == 1 and not problem.boundary.cover(np.array([[place, 0.5]]), normal).any()
@@ -87,7 +87,7 @@ def _places(some: Sequence[Seam]) -> list[float]:
     return np.unique(np.clip([seam.extents[0, 0, 0] for seam in some if seam.axis == 0], -1, 1)).tolist()
 
 
-def _speed(problem: Statement, place: float) -> float:
+def _speed(problem: Layout, place: float) -> float:
     """In unit coordinates; zero outside the domain."""
     point = np.array([[place, 0.5]])
     _, (drift,), _ = dense(problem.equation.form.rows(point)[0])

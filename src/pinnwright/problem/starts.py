@@ -12,9 +12,9 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.forms import Form, State
 from pinnwright.problem.sides import at_time
+from pinnwright.problem.statement import Statement
 
 SURVEY = 24  # points on each patch of the boundary, and inside
 NUDGE = 0.01  # of a start, which keeps a general state within the range of a table or a root
@@ -29,12 +29,14 @@ class Places(NamedTuple):
     normals: Array = None  # the user's
 
 
-def places_of(problem: Coupled, walls: tuple[Array, Array, Array] | None = None) -> list[Places]:
-    """Some points for each equation and each condition, but for the periodic ones.
+def places_of(
+    problem: Statement, walls: tuple[Array, Array, Array] | None = None, count: int = SURVEY
+) -> list[Places]:
+    """About `count` points for each equation, and some for each condition, but for the periodic ones.
 
     A condition on a small part may get none, unless `walls` are given, as `outer_boundary` finds them.
     """
-    setting, inside = problem.setting, problem.setting.scatter(SURVEY)
+    setting, inside = problem.setting, problem.setting.scatter(count)
     found = [Places(form, inside) for form in problem.equations]
     found += [Places(c.form, np.array([c.location])) for c in problem.placed("point")]
     start = inside.copy()
@@ -48,14 +50,14 @@ def places_of(problem: Coupled, walls: tuple[Array, Array, Array] | None = None)
     return found
 
 
-def _some_walls(problem: Coupled) -> tuple[Array, Array, Array]:
+def _some_walls(problem: Statement) -> tuple[Array, Array, Array]:
     setting = problem.setting
     points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
     points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
     return points, normals, problem.boundary.cover(points, normals)
 
 
-def starts_of(problem: Coupled) -> Iterator[list[Node]]:
+def starts_of(problem: Statement) -> Iterator[list[Node]]:
     """The likeliest first. In time, the initial data. The last has a slope and a bend, for an equation that
     degenerates on a constant."""
     if problem.guess is not None:
@@ -67,21 +69,21 @@ def starts_of(problem: Coupled) -> Iterator[list[Node]]:
         yield [_generic_shape(problem, j) * (abs(level) or 1.0) + level for j, level in enumerate(levels)]
 
 
-def general_state(problem: Coupled, start: list[Node]) -> list[Node]:
+def general_state(problem: Statement, start: list[Node]) -> list[Node]:
     """Near a start, but with no term zero by chance."""
     points = problem.frame.to_user(problem.setting.scatter(SURVEY))
     sizes = [float(np.nan_to_num(np.abs(values(node, points)), posinf=0).mean()) for node in start]
     return [node + _generic_shape(problem, j) * (NUDGE * sizes[j] or NUDGE) for j, node in enumerate(start)]
 
 
-def _generic_shape(problem: Coupled, j: int) -> Node:
+def _generic_shape(problem: Statement, j: int) -> Node:
     """A function between 0.2 and 1.2, with no symmetry, and another for each j."""
     unit, dim = problem.frame.unit_coordinates(), problem.setting.dim
     phase = nodes.add(x * (0.5 + 0.3 * np.sin(1 + axis + 2 * j)) for axis, x in enumerate(unit)) / dim
     return nodes.function("cos", phase + 0.3) - nodes.add(x**2 for x in unit) * (0.2 / dim) + 0.1
 
 
-def _with_initial_data(problem: Coupled, others: list[Node]) -> list[Node]:
+def _with_initial_data(problem: Statement, others: list[Node]) -> list[Node]:
     """Each unknown's initial value at all times, where a condition gives it outright."""
     found = list(others)
     for condition in problem.initial:
@@ -95,7 +97,7 @@ def _with_initial_data(problem: Coupled, others: list[Node]) -> list[Node]:
     return found
 
 
-def _levels(problem: Coupled) -> list[float]:
+def _levels(problem: Statement) -> list[float]:
     """For each unknown a constant that on average meets its given values, or another condition, or its equation."""
     places, levels = places_of(problem), [0.0] * problem.setting.count
     for j in range(len(levels)):
@@ -126,7 +128,7 @@ def _at_levels(at: Places, j: int, levels: list[float], trials: Array) -> tuple[
     return np.tile(at.points, (len(trials), 1)), normals, None, state
 
 
-def _balancing_level(problem: Coupled, places: list[Places]) -> float | None:
+def _balancing_level(problem: Statement, places: list[Places]) -> float | None:
     """About the constant at which the boundary gives off all that is put in, where no value is given.
 
     A body that only radiates has no other hint of its temperature, and at zero nothing would hold it.

@@ -4,15 +4,15 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import at_time
-from pinnwright.problem.statement import Statement
 
 STEP = 1e-6  # of central differences
 AGREEMENT = 1e-7  # of the data's size: a smaller miss may be the error of those differences
 ROUNDINGS = 8  # of the coordinates, which a formula far from their origin passes on
 
 
-def starts_suddenly(problem: Statement) -> bool:
+def starts_suddenly(problem: Layout) -> bool:
     space = problem.setting.space_dim
     initial = next(c.form for c in problem.placed("initial") if c.form.order == 0)
 

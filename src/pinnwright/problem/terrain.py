@@ -12,14 +12,14 @@ from pinnwright.language.evaluation import Program
 from pinnwright.problem import seams
 from pinnwright.problem.conditions import NEAR
 from pinnwright.problem.forms import dense
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.space_time import characteristics
-from pinnwright.problem.statement import Statement
 
 
 class Terrain:
-    def __init__(self, problem: Statement):
+    def __init__(self, problem: Layout):
         """If the statement has time, that is a coordinate too."""
         self.problem, self.shape, frame = problem, problem.setting.body.shape, problem.frame
         self.touch, self.periodic = TOUCH + frame.clearance, problem.periodic_axes

@@ -24,11 +24,11 @@ MOST_IN_LEGEND = 12
 
 def conditions_figure(problem: Problem) -> Figure:
     setting, dim, frame = problem.setting, problem.setting.space_dim, problem.frame
-    if dim > 3 or setting.is_ordinary or not problem.layout.sides:
+    if dim > 3 or setting.is_ordinary or not problem.sides:
         raise ProblemError("Conditions are drawn on a boundary in up to three dimensions. Leave out --plot.")
     figure, stated = (
         Figure((9, 5) if dim == 3 else (6, 2 if dim == 1 else 5), layout="constrained"),
-        problem.coupled or problem,
+        problem.statement,
     )
     texts = dict.fromkeys(condition.text for condition in stated.boundary.conditions)
     colours = {text: f"C{i % 10}" for i, text in enumerate(texts)} | {BARE: "0.75", INTERFACE: "0.2"}
@@ -54,8 +54,7 @@ def _on_solid(problem: Problem, figure: Figure, colours: dict[str, str]) -> set[
     front = Scene.of(problem.setting, {}, keeps_backs=True)
     points = at_time(front.shell.middles, problem.setting)
     labels = [
-        "; ".join(own) or BARE
-        for own in problem.texts_on(problem.layout.sides[0], points, front.shell.normals)
+        "; ".join(own) or BARE for own in problem.texts_on(problem.sides[0], points, front.shell.normals)
     ]
     drawn = _coloured(labels, colours)
     for ax, scene in zip(
@@ -68,7 +67,7 @@ def _on_solid(problem: Problem, figure: Figure, colours: dict[str, str]) -> set[
 def _on_sides(problem: Problem, figure: Figure, colours: dict[str, str]) -> set[str]:
     setting, dim, frame, ax = problem.setting, problem.setting.space_dim, problem.frame, figure.add_subplot()
     drawn, dots = set(), list[Any]()
-    for side in problem.layout.sides:
+    for side in problem.sides:
         if dim == 2:
             points, _, normals = side.patch.place(np.linspace(0, 1, 2 if side.patch.flat else 100)[:, None])
         else:

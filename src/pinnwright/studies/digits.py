@@ -47,7 +47,7 @@ def with_digits(
     report = solution.report
     if report.verdict != "solved":
         return solution
-    is_noisy = bool(problem.readings or (not problem.coupled and problem.noisy_texts))
+    is_noisy = bool(problem.readings or problem.statement.noisy_texts)
     tol, solve = max(run.tol, run.enough or 0.0), None if is_noisy else solve
     name, excess = _worst(problem, solution, tol)
     for _ in range(MOST_SOLVES):

@@ -29,9 +29,11 @@ UNASKED_SHARE, UNASKED_SECONDS = 0.01, 5.0  # without `answer_tol`: the bar that
 def sampled_questions(problem: Problem) -> dict[str, Query]:
     """Those that paths can answer: arithmetic on values of u, in a problem that the formula covers."""
     setting = problem.setting
-    if problem.coupled or problem.constants or not setting.is_high or team.size() > 1:
+    if not problem.is_linear_scalar or problem.constants or not setting.is_high or team.size() > 1:
         return {}
-    is_plain = not (problem.doubts or problem.noisy_texts or problem.contacts or problem.material_switches)
+    is_plain = not (
+        problem.doubts or problem.statement.noisy_texts or problem.contacts or problem.material_switches
+    )
     gives_values = all(
         c.place in ("boundary", "elsewhere", "initial") and c.form.order == 0 and not c.cores
         for c in problem.conditions

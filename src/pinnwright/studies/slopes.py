@@ -30,7 +30,7 @@ SURVEY = 60  # points, which tell the size of a tangent
 def has_tangents(problem: Problem, perturbed: Mapping[str, Perturbed], texts: Sequence[str]) -> bool:
     """Not if a name moves a shape, a jump or a place that one of the questions in `texts` asks about."""
     statement, spec = problem.statement, replace(problem.spec, perturbed=dict(perturbed), ask={})
-    if problem.pencil or not (problem.coupled or problem).suits_cells or statement.has_store:
+    if problem.pencil or not problem.statement.suits_cells or statement.has_store:
         return False
     try:
         scope = Setting.of(spec, problem.files).scope

@@ -68,16 +68,16 @@ def following(run: Run, problem: Problem, before: Solution) -> Run:
     if old is None or (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
         return run
     is_alike = _outline(old) == _outline(problem)
-    is_solved = before.report.verdict == "solved" and bool(old.coupled) == bool(problem.coupled)
+    is_solved = before.report.verdict == "solved" and old.is_linear_scalar == problem.is_linear_scalar
     start = None  # in time, the initial data choose the branch
-    if problem.coupled and not (problem.pencil or problem.spec.time):
+    if not problem.is_linear_scalar and not (problem.pencil or problem.spec.time):
         start = of_field(before.field, before.setting.frame, problem.frame)
     return replace(run, start=start or run.start, lesson=before.lesson if is_alike and is_solved else None)
 
 
 def _outline(problem: Problem) -> tuple[object, ...]:
     """What decides where its cells lie."""
-    return str(problem.setting.domain), problem.layout.material_switches + problem.layout.data_switches
+    return str(problem.setting.domain), problem.material_switches + problem.data_switches
 
 
 def described(values: Mapping[str, float]) -> str:

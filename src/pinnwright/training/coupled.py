@@ -16,11 +16,11 @@ from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.starts import general_state
+from pinnwright.problem.statement import Statement
 from pinnwright.training.networks import Committee
 from pinnwright.training.posing import Posing, boundary_count, centred_frame
 from pinnwright.training.sites import Site, sites_of
@@ -75,8 +75,7 @@ class PosedSystem:
     size = 1.0
 
     def __init__(self, options: Posing, problem: Problem, count: int, rng: np.random.Generator):
-        assert problem.coupled is not None
-        self.options, self.problem, self.rng = options, problem.coupled, rng
+        self.options, self.problem, self.rng = options, problem.statement, rng
         _refuse_unsuited(options, self.problem)
         self.sites = sites_of(options, self.problem, count, rng)
         self.start = problem.starts[0]
@@ -199,7 +198,7 @@ class PosedSystem:
         return ()
 
 
-def _refuse_unsuited(options: Posing, problem: Coupled) -> None:
+def _refuse_unsuited(options: Posing, problem: Statement) -> None:
     calls = (node for node in nodes.walk(form.smooth for form in problem.forms) if node.op == "call")
     has_jump = any("delta" in form.node.ops for form in problem.forms)
     has_own_points = isinstance(options.boundary_points, np.ndarray)

@@ -93,11 +93,11 @@ class Task:
 
     @staticmethod
     def of(shape: Network, options: Posing, problem: Problem, run: Run, rng: np.random.Generator) -> Task:
-        forms = problem.coupled.forms if problem.coupled else [problem.equation.form]
+        forms = problem.statement.forms if not problem.is_linear_scalar else [problem.equation.form]
         check_activation(shape.activation, max(form.order for form in forms))
-        inputs = problem.setting.dim + (0 if problem.coupled else options.angles(problem))
+        inputs = problem.setting.dim + (0 if not problem.is_linear_scalar else options.angles(problem))
         members = starts.drawn(shape, inputs, problem.setting.count, rng)
-        if problem.coupled:
+        if not problem.is_linear_scalar:
             own = PosedSystem(options, problem, _points_for(members[0].size), rng)
             return Task(shape, own, Training(_committee(own, members, run), own.system()), [])
         posed, (network,) = options.pose(problem, _points_for(members[0].size), rng), members

@@ -67,10 +67,10 @@ class Posing:
         return problem.setting.space_dim * (problem.setting.is_torus and not self.is_as_given)
 
     def pose(self, problem: Problem, default_count: int, rng: np.random.Generator) -> Posed:
-        if problem.coupled:
+        if not problem.is_linear_scalar:
             raise ProblemError(
                 f"{quote(getattr(self, 'name', 'The theory'))} is for one real linear equation of order two, and this "
-                f"problem is {problem.coupled.kind}. Use the default method."
+                f"problem is {problem.statement.kind}. Use the default method."
             )
         points = default_count if self.points is None else self.points
         collocation = Collocation(problem)
@@ -202,7 +202,9 @@ class Posed:
 
     def noisy(self) -> Sequence[bool]:
         """For each fitted constraint, whether its data come from `samples`."""
-        return [constraint.label in self.collocation.problem.noisy_texts for constraint in self.fitted]
+        return [
+            constraint.label in self.collocation.problem.statement.noisy_texts for constraint in self.fitted
+        ]
 
     def field(self, model: Field, constants: Array) -> TrialField:
         """The fitted u. Where a constant is free, it is the one with mean zero, as for every method."""

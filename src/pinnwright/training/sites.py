@@ -9,8 +9,8 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.panels import joined
 from pinnwright.geometry.patches import Patch
 from pinnwright.language import nodes
-from pinnwright.problem.coupled import Coupled
 from pinnwright.problem.forms import Form
+from pinnwright.problem.statement import Statement
 from pinnwright.training.posing import Posing, boundary_count
 from pinnwright.training.sampling import points_inside, uniform
 
@@ -27,7 +27,7 @@ class Site(NamedTuple):
         return self.normals[:, axis]
 
 
-def sites_of(options: Posing, problem: Coupled, default_count: int, rng: np.random.Generator) -> list[Site]:
+def sites_of(options: Posing, problem: Statement, default_count: int, rng: np.random.Generator) -> list[Site]:
     """The equations come first."""
     setting = problem.setting
 
@@ -59,7 +59,7 @@ def sites_of(options: Posing, problem: Coupled, default_count: int, rng: np.rand
     return found
 
 
-def _periodic(problem: Coupled, axis: int, points: Array, text: str) -> list[Site]:
+def _periodic(problem: Statement, axis: int, points: Array, text: str) -> list[Site]:
     """One for each derivative along the axis that is below an unknown's order."""
     opposite = points.copy()
     opposite[:, axis] *= -1

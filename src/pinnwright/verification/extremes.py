@@ -25,7 +25,7 @@ STANDS_OUT = 3.0  # times the largest sampled residual; a smaller miss is within
 def unseen_peaks(problem: Problem, field: Field, checks: list[Check]) -> tuple[str, ...]:
     """A sentence for the source or the initial data, if they have a peak that the fit lacks."""
     setting, found = problem.setting, []
-    if not setting.is_high or setting.dim > MOST_DIMENSIONS or problem.noisy_texts:
+    if not setting.is_high or setting.dim > MOST_DIMENSIONS or problem.statement.noisy_texts:
         return ()
     data = [(problem.equation.form, 1.0), *((condition.form, 0.0) for condition in problem.placed("initial"))]
     for form, last_time in data:

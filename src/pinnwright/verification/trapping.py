@@ -11,9 +11,9 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.forms import first_order, smooth_part, zeroth_order
+from pinnwright.problem.layout import Layout
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint
-from pinnwright.problem.statement import Statement
 from pinnwright.verification.bounds.comparison import find_comparison
 from pinnwright.verification.bounds.defects import Defects, NoBound
 
@@ -113,7 +113,7 @@ def _fluxes(constraints: Sequence[Constraint]) -> list[Constraint]:
     return [c for c in constraints if c.kind == "flux" and c.normals is not None]
 
 
-def drift_of(problem: Statement) -> dict[int, nodes.Node]:
+def drift_of(problem: Layout) -> dict[int, nodes.Node]:
     """By axis, the terms of first order that are left when the rest is written as a divergence."""
     found = dict.fromkeys(range(problem.setting.dim), nodes.ZERO)
     for axes, coefficient in problem.equation.form.coefficients.items():

@@ -32,11 +32,10 @@ NO_VALUE = (
 
 def undefined_parts(problem: Problem) -> Iterator[str]:
     """A sentence for each equation or condition that has such a patch."""
-    statement, setting = problem.coupled or problem, problem.setting
+    statement, setting = problem.statement, problem.setting
     if setting.dim > MOST_AXES:
         return
-    equations = problem.coupled.equations if problem.coupled else [problem.equation.form]
-    patches = [(form, _patch(setting, "equation", form)) for form in equations]
+    patches = [(form, _patch(setting, "equation", form)) for form in statement.equations]
     patches += [(own.form, _patch(setting, "initial", own.form)) for own in statement.placed("initial")]
     for i, condition in enumerate(statement.boundary.conditions):
         if condition.place != "periodic" and len(points := _patch(setting, "boundary", condition.form)):

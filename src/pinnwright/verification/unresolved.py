@@ -26,7 +26,7 @@ MISSED = "The data in {} change sharply around {}, and the fit does not."
 
 
 def unresolved_data(problem: Problem, field: Field, checks: Sequence[Check]) -> Iterator[str]:
-    if problem.noisy_texts:
+    if problem.statement.noisy_texts:
         return
     forms = [("equation", problem.equation.form), *(("initial", c.form) for c in problem.placed("initial"))]
     forms += [("boundary", c.form) for c in problem.boundary.conditions if c.place != "periodic"]
