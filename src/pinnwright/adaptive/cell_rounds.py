@@ -24,14 +24,13 @@ from pinnwright.cells.tree import Tree
 from pinnwright.cells.unseen import DataAudit, Unseen
 from pinnwright.contract import Run
 from pinnwright.problem.clashes import clashes_of
-from pinnwright.problem.cover import outer_boundary
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.terrain import Terrain
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
 # still hold a rigid motion on each face, or in a plate a shear.
-DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
+DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.3)}
 PLATE_DEGREES = 7, 10
 # In three dimensions the degree is at first for this error, and then for so many times less than the last.
 FIRST_GOAL, LOOKAHEAD = 1e-3, 30.0
@@ -70,9 +69,7 @@ class Context:
 
     @cached_property
     def free_modes(self) -> Array:
-        statement = self.problem.statement
-        walls = outer_boundary(self.problem, statement.boundary)
-        return free_modes(statement, self.problem.general_state, walls)
+        return free_modes(self.problem.statement, self.problem.general_state, self.problem.walls)
 
     @cached_property
     def equations(self) -> Equations:

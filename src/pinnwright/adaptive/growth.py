@@ -11,6 +11,7 @@ from pinnwright.adaptive.levels import Levels, Steps
 from pinnwright.adaptive.task import MOST_UNITS, Plan, Round, Stop, Task
 from pinnwright.discrete.fits import Fit
 from pinnwright.linalg.team import now
+from pinnwright.problem.junctions import STRONG
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.estimate import OVERFIT, Estimate
@@ -81,7 +82,11 @@ def grown(task: Task, rounds: Sequence[Round]) -> Levels | Stop:
     if stalls >= PATIENCE:
         return Stop("rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall")
 
-    if task.can_hand_over and not at_rounding and (_is_outgrown(rounds, goal) or _is_lost(rounds)):
+    if (
+        task.can_hand_over
+        and not at_rounding
+        and (_is_outgrown(rounds, goal) or _is_lost(rounds) or _lacks_vertices(found))
+    ):
         return Stop("slow")
 
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
@@ -120,6 +125,13 @@ def _is_lost(rounds: Sequence[Round]) -> bool:
     fit = rounds[-1].estimate.fit
     has_tried = len(rounds) > 2 and 2 * fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
     return fit.problem.setting.timed and has_tried and all(e.error > LOST * e.size for _, e in rounds)
+
+
+def _lacks_vertices(found: Estimate) -> bool:
+    """Whether a solid has re-entrant edges whose own powers leave a fit unresolved. No unit follows where they meet."""
+    problem = found.fit.problem
+    is_unresolved = problem.setting.space_dim == 3 and found.error > UNRESOLVED * found.size
+    return is_unresolved and any((corner.exponents < STRONG).any() for corner in problem.corners)
 
 
 def _is_outgrown(rounds: Sequence[Round], goal: float) -> bool:

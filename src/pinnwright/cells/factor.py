@@ -29,11 +29,15 @@ class Singular(ArithmeticError):
 
 
 class _Update(NamedTuple):
-    """The Schur complement that a cell or a front leaves on some slots."""
+    """The Schur complement that a cell or a front leaves on some slots.
+
+    A front's slots are in the order of their elimination, so that of a symmetric one needs only its upper triangle.
+    """
 
     slots: Array
     matrix: Array
     is_symmetric: bool
+    is_upper: bool = False  # whether only that triangle is filled
 
 
 class _Cells(NamedTuple):
@@ -97,10 +101,10 @@ class Factor:
             is_symmetric = all(update.is_symmetric for update in updates)
             while updates:
                 update = updates.pop()
-                self._add(matrix, places[update.slots], update.matrix)
-            open_fronts.append(
-                _Update(outer, self._eliminated(matrix, inner, outer, is_symmetric), is_symmetric)
-            )
+                if update.is_upper and not is_symmetric:
+                    update = _Update(update.slots, _mirrored(update.matrix), True)
+                self._add(matrix, places[update.slots], update)
+            open_fronts.append(self._eliminated(matrix, inner, outer, is_symmetric))
 
     def _condensed(self, batch: Batch, matrices: Array) -> dict[int, _Update]:
         (count, n), m, k = matrices.shape[:2], self.space.cell_size, self.space.slot_size
@@ -138,9 +142,9 @@ class Factor:
             )
         }
 
-    def _add(self, matrix: Array, places: Array, update: Array) -> None:
+    def _add(self, matrix: Array, places: Array, added: _Update) -> None:
         """Add an update whose slots have these places in a front."""
-        block = self.block
+        block, update = self.block, added.matrix
         if update.size > 4 * RUN_ENTRIES:
             starts = np.flatnonzero(np.diff(places, prepend=-2) != 1).tolist()
             if len(starts) ** 2 * RUN_ENTRIES < update.size:
@@ -148,22 +152,29 @@ class Factor:
                     (slice(block * places[i], block * (places[i] + j - i)), slice(block * i, block * j))
                     for i, j in itertools.pairwise([*starts, len(places)])
                 ]
-                for (rows, own_rows), (columns, own_columns) in itertools.product(runs, runs):
+                pairs = (
+                    itertools.combinations_with_replacement(runs, 2)
+                    if added.is_upper
+                    else itertools.product(runs, runs)
+                )
+                for (rows, own_rows), (columns, own_columns) in pairs:
                     matrix[rows, columns] += update[own_rows, own_columns]
                 return
         if len(places):
             blocks = matrix.reshape(len(matrix) // block, block, -1, block).swapaxes(1, 2)
             blocks[places[:, None], places] += update.reshape(len(places), block, -1, block).swapaxes(1, 2)
 
-    def _eliminated(self, matrix: Array, inner: Array, outer: Array, is_symmetric: bool) -> Array:
+    def _eliminated(self, matrix: Array, inner: Array, outer: Array, is_symmetric: bool) -> _Update:
         """Keep the factors of a front, and return its Schur complement."""
         size = self.block * len(inner)
         if not size:
-            return matrix
+            return _Update(outer, matrix, is_symmetric, is_symmetric)
         rows, others = ((self.block * own[:, None] + np.arange(self.block)).ravel() for own in (inner, outer))
-        own, to_outer = matrix[:size, :size], matrix[:size, size:]
-        triangle, has_failed = lapack.dpotrf(own.T, clean=False) if is_symmetric else (None, True)
+        own = matrix[:size, :size]
+        triangle, has_failed = lapack.dpotrf(own, clean=False) if is_symmetric else (None, True)
         if has_failed:
+            matrix = _mirrored(matrix) if is_symmetric else matrix
+            own, to_outer = matrix[:size, :size], matrix[:size, size:]
             scales = _scales(own.diagonal())
             factor, pivots, _ = lapack.get_lapack_funcs("getrf", [own])(
                 scales[:, None] * own * scales, overwrite_a=True
@@ -173,11 +184,15 @@ class Factor:
             front = _Front(rows, others, factor, to_outer, matrix[size:, :size].copy(), pivots, scales)
             front = front._replace(right=front.inverse_times(to_outer) if len(outer) else np.zeros((size, 0)))
             rest = front.left @ front.right
+            np.subtract(matrix[size:, size:], rest, out=rest)
+        elif len(outer):
+            right = blas.dtrsm(1.0, triangle, matrix[:size, size:].T, side=1).T
+            front = _Front(rows, others, triangle, right)
+            rest = blas.dsyrk(-1.0, right.T, 1.0, matrix[size:, size:].T, lower=True).T
         else:
-            right = blas.dtrsm(1.0, triangle, to_outer.T, side=1).T if len(outer) else np.zeros((size, 0))
-            front, rest = _Front(rows, others, triangle, right), right.T @ right
+            front, rest = _Front(rows, others, triangle, np.zeros((size, 0))), matrix[size:, size:]
         self._fronts.append(front)
-        return np.subtract(matrix[size:, size:], rest, out=rest)
+        return _Update(outer, rest, is_symmetric, not has_failed)
 
     def solve(self, on_cells: Array, on_slots: Array, transpose: bool = False) -> tuple[Array, Array]:
         """For r loads, (cells, unknowns·m, r) and (slots + 1, unknowns·k, r). The last slot is padding."""
@@ -211,6 +226,11 @@ class Factor:
                 x[front.inner] = front.inverse_times(x[front.inner] - front.left.T @ x[front.outer], True)
             else:
                 x[front.inner] -= front.right @ x[front.outer]
+
+
+def _mirrored(matrix: Array) -> Array:
+    """The symmetric matrix that has this one's upper triangle."""
+    return np.where(np.tri(len(matrix), dtype=bool), matrix.T, matrix)
 
 
 def _is_symmetric(matrices: Array) -> bool:

@@ -52,7 +52,8 @@ def outer_boundary(problem: Layout, boundary: Boundary) -> tuple[Array, Array, A
     if not (parts := list(zip(*_outer_sides(problem), strict=True))):
         return np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((len(boundary.conditions), 0), bool)
     points, normals, witnesses = map(np.concatenate, parts)
-    asked, again = np.unique(witnesses, axis=0, return_inverse=True)
+    is_new = np.append(True, np.diff(witnesses, axis=0).any(axis=1))  # In the plane a side has one witness.
+    asked, again = witnesses[is_new], np.cumsum(is_new) - 1
     return points, normals, boundary.cover(*np.split(asked, [problem.setting.dim], axis=1))[:, again]
 
 

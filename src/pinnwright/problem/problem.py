@@ -132,7 +132,7 @@ class Problem(Layout):
         checks.check_equations(statement)
         self.pencil = Pencil(spec, statement, files) if spec.eigen else None
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
-        walls = outer_boundary(self, statement.boundary)
+        self.walls = walls = outer_boundary(self, statement.boundary)
         checks.check_data(statement, walls)
         if self.is_linear_scalar:
             self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
