@@ -24,7 +24,7 @@ from manufactured import FAMILIES, Case, draw
 from threadpoolctl import threadpool_limits
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
+from pinnwright.adaptive import routes
 from pinnwright.discrete.constraints import spread_evenly
 
 MAX_SECONDS = 6.0
@@ -123,7 +123,7 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
 
 def _prepare(cells: bool) -> None:
     if cells:
-        handover.MOST_SIDES.update(dict.fromkeys(handover.MOST_SIDES, 0))
+        routes.MOST_SIDES.update(dict.fromkeys(routes.MOST_SIDES, 0))
 
 
 def _case(seed: int, options: argparse.Namespace) -> Case:

@@ -9,38 +9,11 @@ import pytest
 import pinnwright
 
 PACKAGE = Path(pinnwright.__file__).parent
-LAYERS = [
-    *(
-        "errors",
-        "limits",
-        "arrays",
-        "clock",
-        "tables",
-        "geometry",
-        "cad",
-        "language",
-        "problem",
-        "linalg",
-        "discrete",
-        "units",
-    ),
-    *(
-        "cells",
-        "verification",
-        "contract",
-        "training",
-        "adaptive",
-        "files",
-        "results",
-        "running",
-        "concluding",
-        "studies",
-        "options",
-        "solving",
-        "sweeping",
-    ),
-    *("theory", "cli", "__main__"),
-]
+LAYERS = """
+    errors limits arrays clock tables geometry cad language problem linalg fields networks.collocation networks.units
+    verification contract resuming networks.bounds networks.fitting networks.training networks cells adaptive files
+    results running concluding studies options solving sweeping theory cli __main__
+""".split()  # noqa: SIM905
 MODULES = [path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py"))]
 
 
@@ -54,10 +27,19 @@ def imported_names(path):
         yield from names
 
 
+def layer_of(name):
+    """The public names reach every layer below the command."""
+    return next((own for own in LAYERS if f"{name}.".startswith(f"{own}.")), "cli")
+
+
+def name_of(module):
+    return ".".join(module.with_suffix("").parts)
+
+
 def imported_parts(path):
-    for package, part, *_ in (f"{name}.".split(".") for name in imported_names(path)):
-        if package == "pinnwright" and part != "__version__":
-            yield part if part in LAYERS else "cli"  # the public names reach every layer below it
+    for package, _, name in (name.partition(".") for name in imported_names(path)):
+        if package == "pinnwright" and name != "__version__":
+            yield layer_of(name)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -65,7 +47,7 @@ def test_imports_point_downwards(layer):
     upward = [
         f"{module} imports {part}"
         for module in MODULES
-        if module.parts[0].removesuffix(".py") == layer
+        if layer_of(name_of(module)) == layer
         for part in imported_parts(PACKAGE / module)
         if LAYERS.index(part) > LAYERS.index(layer)
     ]
@@ -73,7 +55,8 @@ def test_imports_point_downwards(layer):
 
 
 def test_every_module_is_in_a_layer():
-    assert {module.parts[0].removesuffix(".py") for module in MODULES} == {*LAYERS, "__init__"}
+    tops = {layer.partition(".")[0] for layer in LAYERS}
+    assert {module.parts[0].removesuffix(".py") for module in MODULES} == {*tops, "__init__"}
 
 
 def test_there_is_no_import_cycle():

@@ -10,13 +10,13 @@ import pinnwright as pw
 from pinnwright import solving
 from pinnwright.arrays import namespace
 from pinnwright.contract import Result
-from pinnwright.discrete.fields import Expansion
+from pinnwright.fields.composite import Expansion
 from pinnwright.files import catalogue
 from pinnwright.geometry import constructors
-from pinnwright.units import offers
-from pinnwright.units.family import Family
-from pinnwright.units.jets import Jet
-from pinnwright.units.monomials import Monomials
+from pinnwright.networks.units import offers
+from pinnwright.networks.units.family import Family
+from pinnwright.networks.units.jets import Jet
+from pinnwright.networks.units.monomials import Monomials
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,11 @@ _HOMES = {
     "solving": ["solve", "verify"],
     "sweeping": ["sweep", "Sweep"],
     "adaptive.method": ["Adaptive"],
-    "training.gauss_newton": ["GaussNewton"],
-    "training.gradient_descent": ["GradientDescent"],
-    "training.kernel_flow": ["KernelFlow"],
-    "training.networks": ["Network"],
-    "training.kernels": ["TangentKernel", "MaternKernel"],
+    "networks.training.gauss_newton": ["GaussNewton"],
+    "networks.training.gradient_descent": ["GradientDescent"],
+    "networks.training.kernel_flow": ["KernelFlow"],
+    "networks.training.networks": ["Network"],
+    "networks.training.kernels": ["TangentKernel", "MaternKernel"],
     "results.solution": ["Solution", "load"],
     "verification.report": ["Report", "Answer"],
     "errors": ["ProblemError", "AccuracyWarning"],
@@ -53,6 +53,12 @@ if TYPE_CHECKING:
     from pinnwright.geometry.constructors import segment as segment
     from pinnwright.geometry.constructors import sphere as sphere
     from pinnwright.geometry.constructors import torus as torus
+    from pinnwright.networks.training.gauss_newton import GaussNewton as GaussNewton
+    from pinnwright.networks.training.gradient_descent import GradientDescent as GradientDescent
+    from pinnwright.networks.training.kernel_flow import KernelFlow as KernelFlow
+    from pinnwright.networks.training.kernels import MaternKernel as MaternKernel
+    from pinnwright.networks.training.kernels import TangentKernel as TangentKernel
+    from pinnwright.networks.training.networks import Network as Network
     from pinnwright.problem.problem import Problem as Problem
     from pinnwright.results.solution import Solution as Solution
     from pinnwright.results.solution import load as load
@@ -60,12 +66,6 @@ if TYPE_CHECKING:
     from pinnwright.solving import verify as verify
     from pinnwright.sweeping import Sweep as Sweep
     from pinnwright.sweeping import sweep as sweep
-    from pinnwright.training.gauss_newton import GaussNewton as GaussNewton
-    from pinnwright.training.gradient_descent import GradientDescent as GradientDescent
-    from pinnwright.training.kernel_flow import KernelFlow as KernelFlow
-    from pinnwright.training.kernels import MaternKernel as MaternKernel
-    from pinnwright.training.kernels import TangentKernel as TangentKernel
-    from pinnwright.training.networks import Network as Network
     from pinnwright.verification.report import Answer as Answer
     from pinnwright.verification.report import Report as Report
 else:

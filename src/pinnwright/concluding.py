@@ -11,24 +11,23 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.contract import Result, Run
-from pinnwright.discrete.fields import Unfitted, Unknowns
 from pinnwright.errors import quote
+from pinnwright.fields.composite import Unfitted, Unknowns
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.linalg.team import now
+from pinnwright.networks.bounds import bounds
+from pinnwright.networks.fitting.balance import balance_of
 from pinnwright.problem.cores import core_notes, cores_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.results.core_errors import spreading_share
 from pinnwright.results.questions import Known, answer, known_of, relative_error
 from pinnwright.results.solution import Solution, answer_of
-from pinnwright.results.spreading import spreading_share
 from pinnwright.verification.audit import contradicts
-from pinnwright.verification.balance import balance_of
-from pinnwright.verification.bounds import bounds
-from pinnwright.verification.coverage import unseen_parts
+from pinnwright.verification.data_audit import unseen_peaks
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
-from pinnwright.verification.extremes import unseen_peaks
 from pinnwright.verification.report import Answer, Report, Uncertainty
 from pinnwright.verification.undefined import undefined_parts
 from pinnwright.verification.verdict import judge, with_answers
@@ -109,7 +108,7 @@ def concluded(
         report,
         fit.history,
         problem,
-        lesson=fit.lesson,
+        warm_start=fit.warm_start,
         tangents=fit.tangents,
         spectrum=fit.spectrum,
         stopped="interrupt" if stages.is_interrupted or fit.is_interrupted else evidence.stopped,
@@ -170,8 +169,7 @@ def _audited(problem: Problem, field: Field, evidence: Evidence, stages: _Stages
 
 
 def _unseen(problem: Problem, field: Field, evidence: Evidence) -> Iterator[str]:
-    if evidence.checks:  # the cells of a steady problem or a system follow every test in the data
-        yield from unseen_parts(problem, evidence.checks)
+    if evidence.checks and evidence.distance:  # The fit that this field is judged by has had the whole audit.
         yield from unseen_peaks(problem, field, evidence.checks)
     yield from undefined_parts(problem)
 

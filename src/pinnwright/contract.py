@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from pinnwright.cells.tangents import Tangents
+import numpy as np
+
+from pinnwright.arrays import Array
 from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Source
 from pinnwright.verification.evidence import Evidence
 from pinnwright.verification.report import Answer
+from pinnwright.verification.stops import Reason
 
 MEAN_ZERO = "Any constant may be added to the solution. This is the one with mean zero."
 State = dict[str, Any]  # numbers, text, arrays, objects that a checkpoint knows, and tuples of them
+MARGIN = 0.9  # aim a little under the tolerance, since the solution's size is itself sampled
+OTHERS = "The problem is nonlinear, so other solutions may exist. `guess` chooses where the search starts."
 
 
 class Keeper(Protocol):
@@ -30,7 +35,7 @@ class Keeper(Protocol):
         """The newest state. It is built and written only if a write is due, or at the end."""
 
 
-class Lesson(NamedTuple):
+class WarmStart(NamedTuple):
     """What a solve learnt, for one that differs only in a number."""
 
     plan: Any  # its last network or cells
@@ -50,7 +55,7 @@ class Run:
     start: Source | None = None  # for Newton's method, or a last layer
     start_field: Field | None = None  # the same, whose weights a trainer may take over
     cutoff: float = math.inf  # past it even a first fit is given up, by raising OutOfTime
-    lesson: Lesson | None = None
+    warm_start: WarmStart | None = None
     answer_tol: float | None = None
     enough: float | None = None  # with no `tol` given: a larger error that counts as solved
     directions: Directions | None = None  # along which the solution's derivatives are wanted
@@ -68,7 +73,7 @@ class Result:
     history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
     evidence: Evidence | None = None  # the default method measures its own error as it goes
     eigenvalues: tuple[Answer, ...] = ()
-    lesson: Lesson | None = None
+    warm_start: WarmStart | None = None
     tangents: Tangents | None = None  # along the run's directions, if they could be found
     is_interrupted: bool = False  # for a method that gives no evidence
     spectrum: Callable[[], dict[str, Any]] | None = None  # of a trained network's kernel, by block
@@ -80,3 +85,24 @@ class Method(Protocol):
 
     def fit(self, problem: Problem, run: Run) -> Result:
         """The best fit that can be had by the deadline, or by Ctrl-C."""
+
+
+class Tangents(NamedTuple):
+    """For the solution, and for any lower degrees: from weights on u and then on each tangent, to that sum's field.
+
+    The weights are (1 + k,), or (j, 1 + k) for a bundle of j sums.
+    """
+
+    levels: tuple[Callable[[Array], Field], ...]
+
+
+def error_of(result: Result) -> float:
+    error = None if result.evidence is None else result.evidence.relative_error
+    return np.inf if error is None else error
+
+
+def with_doubts(result: Result, doubts: Sequence[str], stopped: Reason = "") -> Result:
+    evidence = result.evidence
+    assert evidence is not None
+    evidence = replace(evidence, doubts=(*evidence.doubts, *doubts), stopped=stopped or evidence.stopped)
+    return replace(result, evidence=evidence)

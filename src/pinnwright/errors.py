@@ -1,5 +1,7 @@
 """The one exception and the one warning that users meet."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 
@@ -33,3 +35,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     )  # of many, one is near a short word by chance
     near = difflib.get_close_matches(word[:QUOTE_LENGTH].lower(), by_case, n=1, cutoff=cutoff)
     return f" Did you mean {quote(by_case[near[0]])}?" if near else ""
+
+
+class Diverged(Exception):
+    """Newton's method found no solution from its start."""

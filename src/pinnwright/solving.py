@@ -14,14 +14,13 @@ from typing import Any
 
 from pinnwright import clock
 from pinnwright.adaptive.method import Adaptive
-from pinnwright.adaptive.on_modes import ComplexModes
 from pinnwright.arrays import own_jax_settings
-from pinnwright.cells.newton import Diverged
+from pinnwright.cells.steady.eigenvalues import ComplexModes
 from pinnwright.concluding import concluded, preview, unfitted, with_questions
 from pinnwright.contract import Method, Result, Run
-from pinnwright.discrete.fields import components
-from pinnwright.discrete.sources import of_field
-from pinnwright.errors import AccuracyWarning, ProblemError, quote, suggest
+from pinnwright.errors import AccuracyWarning, Diverged, ProblemError, quote, suggest
+from pinnwright.fields.composite import components
+from pinnwright.fields.sources import of_field
 from pinnwright.language.nodes import Node
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import blas_threads
@@ -41,9 +40,9 @@ from pinnwright.verification.report import Answer, Report
 
 METHODS = {  # imported when asked for, since most start JAX
     "adaptive": ("adaptive.method", "Adaptive"),
-    "gauss-newton": ("training.gauss_newton", "GaussNewton"),
-    "gradient-descent": ("training.gradient_descent", "GradientDescent"),
-    "kernel-flow": ("training.kernel_flow", "KernelFlow"),
+    "gauss-newton": ("networks.training.gauss_newton", "GaussNewton"),
+    "gradient-descent": ("networks.training.gradient_descent", "GradientDescent"),
+    "kernel-flow": ("networks.training.kernel_flow", "KernelFlow"),
 }
 REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method is judged against
 SOLVES_PER_NAME = 4  # what the four solves of a sensitivity cost, at most
@@ -286,7 +285,13 @@ def _reference(problem: Problem, fit: Result, run: Run, seconds: float) -> Resul
     stricter = max(min(REFERENCE_GAIN * run.tol, LOOSEST_REFERENCE), TIGHTEST_REFERENCE)
     device = "auto" if run.device == "gpu" else run.device
     own = replace(
-        run, tol=stricter, deadline=now() + seconds, device=device, cutoff=math.inf, lesson=None, enough=None
+        run,
+        tol=stricter,
+        deadline=now() + seconds,
+        device=device,
+        cutoff=math.inf,
+        warm_start=None,
+        enough=None,
     )
     nearest = run.start
     if not problem.statement.is_linear:  # of several solutions, judge by the nearest

@@ -11,16 +11,16 @@ import scipy.integrate
 import scipy.special
 
 import pinnwright as pw
-from pinnwright.adaptive import projection
 from pinnwright.arrays import load_jax
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.selection import backward, forward
+from pinnwright.networks.fitting import variable_projection
+from pinnwright.networks.units.means import exact_means
+from pinnwright.networks.units.moving import Separable, Waves
+from pinnwright.networks.units.sparse import Modes, Profile, Sparse
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Rows
-from pinnwright.units.means import exact_means
-from pinnwright.units.moving import Separable, Waves
-from pinnwright.units.sparse import Modes, Profile, Sparse
 
 DIM = 5
 AXES = np.array([[0, 0, 0], [1, 0, 0], [0, 3, 0], [1, 2, 4], [2, 4, 0]])
@@ -93,8 +93,10 @@ def test_the_factored_jacobian_finds_the_same_waves(monkeypatch):
     truth, rows = Waves(rng.normal(size=(2, DIM))), random_rows(rng, 300)
     start = Waves(truth.weights + 0.1 * rng.normal(size=(2, DIM)))
     for limit in (0, 100):
-        monkeypatch.setattr(projection, "DENSE_WEIGHTS", limit)
-        fit = projection.Projection(start, [[rows]], np.ones((300, 1)), truth.apply(rows).sum(axis=0) + 3)
+        monkeypatch.setattr(variable_projection, "DENSE_WEIGHTS", limit)
+        fit = variable_projection.Projection(
+            start, [[rows]], np.ones((300, 1)), truth.apply(rows).sum(axis=0) + 3
+        )
         np.testing.assert_allclose(fit.minimise(30, 1e-9, np.inf)[0].weights, truth.weights, atol=1e-7)
 
 

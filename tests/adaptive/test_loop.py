@@ -6,17 +6,16 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.adaptive.fit import check_of, fit
-from pinnwright.adaptive.levels import Levels
-from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.marching import OUTGROWN, march
-from pinnwright.adaptive.network import NetworkSteps, first_plan
-from pinnwright.adaptive.task import Round, Stop, Task
 from pinnwright.contract import Run
 from pinnwright.language.evaluation import values
+from pinnwright.networks.fitting.estimate import errors_of, estimate
+from pinnwright.networks.fitting.least_squares import check_of, fit
+from pinnwright.networks.fitting.levels import Levels
+from pinnwright.networks.fitting.loop import NetworkSteps, adapt, first_plan
+from pinnwright.networks.fitting.task import NetworkRound, Stop, Task
+from pinnwright.networks.fitting.windows import OUTGROWN, march
+from pinnwright.networks.units.family import Stage
 from pinnwright.problem.rows import Rows
-from pinnwright.units.family import Stage
-from pinnwright.verification.estimate import errors_of, estimate
 from pinnwright.verification.evidence import Check
 
 POLE = 1.25  # of the solution, on [-1, 1]: polynomials then gain a factor 2 with each degree
@@ -86,7 +85,7 @@ def test_refining_raises_the_axis_that_needs_it():
 
 def test_refining_stops_when_there_is_no_time_for_another_fit():
     task = task_of(RUNGE, deadline=-np.inf)
-    assert NetworkSteps(task).refine([Round(sines(5), measured(task, 5))]) == Stop("time")
+    assert NetworkSteps(task).refine([NetworkRound(sines(5), measured(task, 5))]) == Stop("time")
 
 
 def test_the_loop_ends_within_its_goal():

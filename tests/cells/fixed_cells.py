@@ -3,8 +3,8 @@
 import numpy as np
 
 import pinnwright as pw
-from pinnwright.adaptive.cell_rounds import Context
-from pinnwright.cells.newton import solved
+from pinnwright.cells.rounds import Context
+from pinnwright.cells.steady.newton import solved
 from pinnwright.cells.tiling import split_tiles
 from pinnwright.contract import Run
 from pinnwright.results.questions import relative_error
@@ -25,7 +25,7 @@ def solved_on_tiles(problem, halvings, degree):
     context = Context(problem, run, np.random.default_rng(0), watch=lambda _: None)
     tree = context.first_plan().tree
     for _ in range(halvings):
-        tree = split_tiles(tree, context.terrain, tree.tiles, np.full(tree.lows[tree.tiles].shape, 0.5))
+        tree = split_tiles(tree, context.partition, tree.tiles, np.full(tree.lows[tree.tiles].shape, 0.5))
     system = context.equations.system(context.mesher.mesh(tree, degree + 1), degree, {})
     return system, solved(system, np.zeros(system.size), ROUNDING, MOST_FACTORS).state
 

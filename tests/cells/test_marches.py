@@ -10,9 +10,10 @@ from scipy import integrate, special
 from transients.histories import inverted
 
 import pinnwright as pw
-from pinnwright.adaptive import handover, march
-from pinnwright.cells.lines import OnSpace
-from pinnwright.cells.steps import scheme_of
+from pinnwright.adaptive import routes
+from pinnwright.cells.transient import march
+from pinnwright.cells.transient.lines import OnSpace
+from pinnwright.cells.transient.steps import scheme_of
 from pinnwright.clock import OutOfTime
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
 @pytest.fixture(autouse=True)
 def on_cells(monkeypatch):
-    monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
+    monkeypatch.setattr(routes, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
 
 
 solved = functools.partial(solved_on, "slabs", tol=1e-3)
@@ -219,7 +220,7 @@ def test_layers_under_a_random_table_and_pulse_match_laplace_inversion(seed, is_
 @pytest.fixture(scope="module")
 def warming():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(handover, "MOST_SIDES", {2: 0, 3: 0})
+        patch.setattr(routes, "MOST_SIDES", {2: 0, 3: 0})
         let = {"g": "(1 - exp(-20*t))*sin(pi*x)*sin(pi*y)"}
         equation = "u_t - laplace(u) = diff(g, t) - laplace(g)"
         return solved(equation, SQUARE, ["u = 0", "u = 0 on t == 0"], time=[0, 1], let=let, tol=1e-5)
@@ -326,7 +327,7 @@ def heated(source, conditions=("dn(u) = 0",), domain=SQUARE, **keys):
     ],
 )
 def test_a_pulse_behind_a_flat_or_jumping_formula_is_found(monkeypatch, most_sides, domain, source, heat):
-    monkeypatch.setattr(handover, "MOST_SIDES", {2: most_sides, 3: most_sides})
+    monkeypatch.setattr(routes, "MOST_SIDES", {2: most_sides, 3: most_sides})
     report = heated(source, domain=domain)
     assert report.verdict == "solved" and report.answers["heat"].value == pytest.approx(heat, rel=1e-6)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
+from pinnwright.adaptive import routes
 
 SQUARE, CUBE = "box(x=[0, 1], y=[0, 1])", "box(x=[0, 1], y=[0, 1], z=[0, 1])"
 ACROSS = ["u = x on x == 0 or x == 1", "dn(u) = 0 elsewhere"]
@@ -12,7 +12,7 @@ ACROSS = ["u = x on x == 0 or x == 1", "dn(u) = 0 elsewhere"]
 
 @pytest.fixture
 def on_cells(monkeypatch):
-    monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
+    monkeypatch.setattr(routes, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
 
 
 def solved(*text, tol, **keys):

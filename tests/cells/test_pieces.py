@@ -9,7 +9,7 @@ from pinnwright.cells.tiling import Corners, first_tree, split_tiles
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.problem.junctions import find_junctions
-from pinnwright.problem.terrain import Terrain
+from pinnwright.problem.partition import Partition
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 SQUARE = "box(x=[-1, 1], y=[-1, 1])"
@@ -19,8 +19,8 @@ def ball(centre, radius):
     return Quadric(np.array(centre, float), np.eye(len(centre)), np.zeros(len(centre)), -(radius**2))
 
 
-def terrain(test, domain=SQUARE):
-    return Terrain(pw.Problem(f"div(where({test}, 5, 1)*grad(u)) = 1", domain, ["u = 0"]))
+def partition(test, domain=SQUARE):
+    return Partition(pw.Problem(f"div(where({test}, 5, 1)*grad(u)) = 1", domain, ["u = 0"]))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_the_lens_between_two_discs_has_its_area():
 
 
 def test_the_area_under_a_wavy_contour():
-    (wave,) = terrain("y < 0.3*sin(x) + 0.1*exp(x)").surfaces(-np.ones(2), np.ones(2))
+    (wave,) = partition("y < 0.3*sin(x) + 0.1*exp(x)").surfaces(-np.ones(2), np.ones(2))
     points, weights = volume_rule(-np.ones(2), np.ones(2), [wave], 12)
     assert weights[wave.values(points) < 0].sum() == pytest.approx(2 + 0.2 * np.sinh(1), rel=1e-12)
 
@@ -62,7 +62,7 @@ def test_the_area_under_a_wavy_contour():
     ],
 )
 def test_seams_are_found_from_any_test(test, planes, others):
-    seams = terrain(test).crossing(-np.ones(2), np.ones(2))
+    seams = partition(test).crossing(-np.ones(2), np.ones(2))
     assert all(isinstance(seam.surface, Quadric) for seam in seams)
     assert (sum(seam.axis is not None for seam in seams), len(seams)) == (planes, planes + others)
 
@@ -77,13 +77,13 @@ def test_seams_are_found_from_any_test(test, planes, others):
     ],
 )
 def test_the_strongest_junction_has_its_known_exponent(equation, domain, lowest):
-    junctions = find_junctions(Terrain(pw.Problem(equation, domain, ["u = 0"])))
+    junctions = find_junctions(Partition(pw.Problem(equation, domain, ["u = 0"])))
     assert min(junction.exponents.min() for junction in junctions) == pytest.approx(lowest, rel=1e-9)
 
 
 def test_two_refinements_of_one_tree_do_not_share_what_is_known_of_their_boxes():
     """Each pass through time refines the first tiles afresh, and so gives the same numbers to other boxes."""
-    disc = Terrain(pw.Problem("-laplace(u) = 1", "ball([0, 0], 1)", ["u = 0"]))
+    disc = Partition(pw.Problem("-laplace(u) = 1", "ball([0, 0], 1)", ["u = 0"]))
     mesher, first = Mesher(disc), first_tree(disc, Corners.of(disc, 2))
     for share in (0.5, 0.2, 0.9):
         tree = first

@@ -11,7 +11,7 @@ from fixed_cells import HOOKE, elasticity, poisson
 
 import pinnwright as pw
 from pinnwright.adaptive import routes
-from pinnwright.adaptive.cell_rounds import Context
+from pinnwright.cells.rounds import Context
 
 TOL = 1e-6
 UNHURRIED = 600  # seconds, so that no verdict depends on the machine's speed

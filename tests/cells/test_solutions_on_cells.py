@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.adaptive import on_cells
 from pinnwright.arrays import load_jax
 from pinnwright.cells import tiling
+from pinnwright.cells.steady import refinement
 
 # A slit, a hole and a wavy interface with nothing different behind it. u = Im √(x + iy), cut along the slit.
 SLIT = pw.Problem(
@@ -128,7 +128,7 @@ def test_a_checkpoint_keeps_the_tiles(solution, tmp_path):
 
 def test_a_fit_that_would_not_fit_in_memory_is_not_started(monkeypatch):
     sizes = iter([1e12, 1e12])
-    monkeypatch.setattr(on_cells, "capacity", lambda: next(sizes, 1e3))
+    monkeypatch.setattr(refinement, "capacity", lambda: next(sizes, 1e3))
     with pytest.warns(pw.AccuracyWarning, match="memory"):
         report = pw.solve(SLIT, tol=1e-12).report
     assert report.method["fits"] == 2 and report.true_error <= report.error_estimate

@@ -8,7 +8,7 @@ from checking import holds, solved_on
 from scipy import special
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
+from pinnwright.adaptive import routes
 
 ROD = "box(x=[0, 1])"
 ODD = 2 * np.arange(4000) + 1
@@ -16,7 +16,7 @@ ODD = 2 * np.arange(4000) + 1
 
 @pytest.fixture(autouse=True)
 def on_cells(monkeypatch):
-    monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
+    monkeypatch.setattr(routes, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
 
 
 solved = functools.partial(solved_on, "cells", tol=1e-6)

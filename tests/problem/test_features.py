@@ -3,7 +3,7 @@
 import pytest
 
 import pinnwright as pw
-from pinnwright.problem.witnesses import witnesses_of
+from pinnwright.problem.interval_search import witnesses_of
 
 
 def test_data_exactly_as_sharp_as_the_threshold_have_no_feature():

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 import pinnwright as pw
-from pinnwright.adaptive.fit import constraints_at
-from pinnwright.adaptive.network import first_plan
-from pinnwright.adaptive.task import Task
 from pinnwright.arrays import load_jax
 from pinnwright.clock import OutOfTime
 from pinnwright.contract import Run
-from pinnwright.discrete import assembly, sharded_assembly
-from pinnwright.discrete.sharded_assembly import sharded_blocks
 from pinnwright.linalg import devices, groups, memory, sharded
 from pinnwright.linalg.least_squares import triangle
-from pinnwright.units.family import Stage
+from pinnwright.networks.collocation import assembly, sharded_assembly
+from pinnwright.networks.collocation.sharded_assembly import sharded_blocks
+from pinnwright.networks.fitting.least_squares import constraints_at
+from pinnwright.networks.fitting.loop import first_plan
+from pinnwright.networks.fitting.task import Task
+from pinnwright.networks.units.family import Stage
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pinnwright.arrays import load_jax
+from pinnwright.networks.training.equations import LinearResiduals
 from pinnwright.problem.rows import Rows
-from pinnwright.training.equations import Equations
 
 jax = load_jax()
 jnp = jax.numpy
@@ -43,4 +43,4 @@ def on_line(points, derivatives=0):
 def interval_equations():
     """Cheng, Chen and Lin's (362) to (365)."""
     inside = on_line(np.linspace(-0.8, 0.8, 9), 2)
-    return [Equations.mean_square(on_line([-1, 1]), 0.0), Equations.mean_square(inside, 2.0)]
+    return [LinearResiduals.mean_square(on_line([-1, 1]), 0.0), LinearResiduals.mean_square(inside, 2.0)]

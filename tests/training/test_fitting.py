@@ -8,12 +8,12 @@ import scipy.linalg
 from operators import interval_equations, on_line
 
 from pinnwright.linalg.levenberg import dense_step, levenberg_marquardt
-from pinnwright.training.descent import descend, stable_learning_rate
-from pinnwright.training.equations import Equations, loss
-from pinnwright.training.flow import Flow
-from pinnwright.training.kernels import EmpiricalKernel, TangentKernel
-from pinnwright.training.networks import Network
-from pinnwright.training.objective import Training
+from pinnwright.networks.training.descent import descend, stable_learning_rate
+from pinnwright.networks.training.equations import LinearResiduals, loss
+from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernels import EmpiricalKernel, TangentKernel
+from pinnwright.networks.training.networks import Network
+from pinnwright.networks.training.objective import Training
 
 
 def valley(x):
@@ -53,7 +53,7 @@ def test_levenberg_marquardt_keeps_its_best_point_when_stopped():
 
 
 def test_fitting_and_models_import_without_jax():
-    modules = "linalg.levenberg", "training.descent", "training.objective", "training.flow", "training.trial"
+    modules = "linalg.levenberg", "networks.training.descent", "networks.training.objective", "networks.training.flow", "networks.training.trial"
     code = (
         "".join(f"import pinnwright.{name}; " for name in modules) + "import sys; exit('jax' in sys.modules)"
     )
@@ -86,9 +86,9 @@ def test_flow_loses_what_the_matrix_exponential_says():
 def test_cross_validation_stops_before_the_noise_is_fitted():
     rng = np.random.default_rng(1)
     x, test = rng.uniform(-1, 1, 80), np.linspace(-1, 1, 200)
-    noisy = Equations.mean_square(on_line(x, 2), np.sin(3 * x) + 0.3 * rng.standard_normal(80))
+    noisy = LinearResiduals.mean_square(on_line(x, 2), np.sin(3 * x) + 0.3 * rng.standard_normal(80))
     flow = Flow.of(TangentKernel(), [interval_equations()[0], noisy])
-    clean = [Equations.mean_square(on_line(test, 2), np.sin(3 * test))]
+    clean = [LinearResiduals.mean_square(on_line(test, 2), np.sin(3 * test))]
     chosen, last = flow.test_losses(clean, np.array([flow.cross_validated_time(rng), np.inf]))
     assert chosen < 3 * flow.test_losses(clean, flow.modes.times()).min() and chosen < last / 3
 

@@ -6,8 +6,7 @@ import scipy.special
 from operators import by_hessian, jnp, on_line, random_rows
 
 from pinnwright.errors import ProblemError
-from pinnwright.problem.rows import Rows
-from pinnwright.training.kernels import (
+from pinnwright.networks.training.kernels import (
     EmpiricalKernel,
     FunctionKernel,
     KernelExpansion,
@@ -15,7 +14,8 @@ from pinnwright.training.kernels import (
     TangentKernel,
     TwoLayerKernel,
 )
-from pinnwright.training.networks import Network, Perceptron
+from pinnwright.networks.training.networks import Network, Perceptron
+from pinnwright.problem.rows import Rows
 
 
 def test_tanh_kernel_matches_the_reference():

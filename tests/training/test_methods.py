@@ -10,15 +10,15 @@ from operators import jax, jnp
 from pinnwright import solve, theory
 from pinnwright.contract import Run
 from pinnwright.errors import ProblemError
+from pinnwright.networks.training import sampling
+from pinnwright.networks.training.gauss_newton import GaussNewton
+from pinnwright.networks.training.gradient_descent import GradientDescent
+from pinnwright.networks.training.kernel_flow import KernelFlow
+from pinnwright.networks.training.kernels import MaternKernel, TangentKernel
+from pinnwright.networks.training.loss import Posing
+from pinnwright.networks.training.networks import Network
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
-from pinnwright.training import sampling
-from pinnwright.training.gauss_newton import GaussNewton
-from pinnwright.training.gradient_descent import GradientDescent
-from pinnwright.training.kernel_flow import KernelFlow
-from pinnwright.training.kernels import MaternKernel, TangentKernel
-from pinnwright.training.networks import Network
-from pinnwright.training.posing import Posing
 
 SMALL = Network(16)
 METHODS = {

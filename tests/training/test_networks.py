@@ -3,10 +3,15 @@ import pytest
 from operators import by_hessian, jnp, on_line, random_rows
 
 from pinnwright.errors import ProblemError
+from pinnwright.networks.training.ansatzes import (
+    DirichletInterval,
+    DirichletRegion,
+    MixedInterval,
+    NeumannInterval,
+)
+from pinnwright.networks.training.networks import Network, Perceptron
+from pinnwright.networks.training.trial import TrialField, TrialForm
 from pinnwright.problem.rows import Rows
-from pinnwright.training.ansatzes import DirichletInterval, DirichletRegion, MixedInterval, NeumannInterval
-from pinnwright.training.networks import Network, Perceptron
-from pinnwright.training.trial import TrialField, TrialForm
 
 
 def random_field(rng, dimension, ansatz=None, angles=0):

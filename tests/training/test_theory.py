@@ -6,17 +6,17 @@ import scipy.integrate
 from operators import on_line
 
 from pinnwright.errors import ProblemError
+from pinnwright.networks.training.equations import LinearResiduals, loss
+from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernels import FunctionKernel, MaternKernel, TangentKernel
+from pinnwright.networks.training.networks import Network, Perceptron
+from pinnwright.networks.training.objective import Training
+from pinnwright.networks.training.stiff import gradient_flow
 from pinnwright.problem.rows import Rows
 from pinnwright.theory import bounds, spectra, two_layer
 from pinnwright.theory.experiments import cheng_chen_lin as ccl
 from pinnwright.theory.experiments import reproduce
 from pinnwright.theory.experiments.luo_yang import flow_risks
-from pinnwright.training.equations import Equations, loss
-from pinnwright.training.flow import Flow
-from pinnwright.training.kernels import FunctionKernel, MaternKernel, TangentKernel
-from pinnwright.training.networks import Network, Perceptron
-from pinnwright.training.objective import Training
-from pinnwright.training.stiff import gradient_flow
 
 GRID = on_line((np.arange(10) + 0.5) / 10, 2)
 
@@ -100,7 +100,7 @@ def test_rademacher_estimate_at_one_point_is_the_best_single_unit():
 def test_sampled_networks_have_the_variance_of_one_unit_over_the_width():
     rng = np.random.default_rng(1)
     function = two_layer.BarronRepresentation(rng.standard_normal(5), rng.standard_normal((5, 2)))
-    system = [Equations.mean_square(GRID, function.apply(GRID), 0.5)]
+    system = [LinearResiduals.mean_square(GRID, function.apply(GRID), 0.5)]
     risk = np.mean([loss(system, function.sample(50, rng)) for _ in range(2000)])
     units = function.outer[:, None] * two_layer.unit_responses(function.inner, GRID)
     assert risk == pytest.approx(units.var(axis=0).mean() / 2 / 50, rel=0.1)
@@ -124,7 +124,7 @@ def test_stiff_flow_matches_an_implicit_runge_kutta_method():
 def test_a_wide_network_stays_under_the_envelope():
     network = Network(1000, 1, "relu3", "antisymmetric").initialise(1, np.random.default_rng(0))
     system, times = (
-        [Equations.mean_square(GRID, np.sin(3 * GRID.points[:, 0]), 0.5)],
+        [LinearResiduals.mean_square(GRID, np.sin(3 * GRID.points[:, 0]), 0.5)],
         np.linspace(0, 500, 6)[1:],
     )
     envelope = bounds.decay_envelope(

@@ -7,18 +7,18 @@ from scipy import integrate, special
 from pinnwright.arrays import load_jax
 from pinnwright.files.released.similarity import Film, Onsets, Quarter
 from pinnwright.geometry.walls import Wall
-from pinnwright.linalg.least_squares import Factor, triangle
+from pinnwright.linalg.least_squares import QRFactor, triangle
+from pinnwright.networks.units.kinks import Kinks
+from pinnwright.networks.units.lattice import Lattice
+from pinnwright.networks.units.layers import Layers
+from pinnwright.networks.units.monomials import Monomials
+from pinnwright.networks.units.powers import Powers
+from pinnwright.networks.units.product import Product
+from pinnwright.networks.units.radial import Radial
+from pinnwright.networks.units.travelling_waves import RidgeLattice
+from pinnwright.networks.units.vertices import Octant
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Rows
-from pinnwright.units.kinks import Kinks
-from pinnwright.units.lattice import Lattice
-from pinnwright.units.layers import Layers
-from pinnwright.units.monomials import Monomials
-from pinnwright.units.powers import Powers
-from pinnwright.units.product import Product
-from pinnwright.units.radial import Radial
-from pinnwright.units.travelling_waves import RidgeLattice
-from pinnwright.units.vertices import Octant
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.uniform(0.1, 0.9, (6, 3))
@@ -81,7 +81,7 @@ def test_similarity_units_match_their_definitions():
 
 def test_blocks_of_rows_give_the_same_least_squares_as_one_matrix():
     matrix = np.random.default_rng(1).normal(size=(90, 13))
-    factor = Factor.of(triangle(np.asfortranarray(block) for block in np.split(matrix, [5, 40])), 12)
+    factor = QRFactor.of(triangle(np.asfortranarray(block) for block in np.split(matrix, [5, 40])), 12)
     right, leftover = np.linalg.lstsq(matrix[:, :12], matrix[:, 12])[:2]
     np.testing.assert_allclose(factor.solve(factor.projected)[:, 0], right)
     without = np.linalg.lstsq(matrix[:, 3:12], matrix[:, 12])[1]

@@ -5,7 +5,7 @@ import pytest
 from formulas import SQUARE, Formula, solution_of
 
 import pinnwright as pw
-from pinnwright.discrete.fields import Materials, Windows
+from pinnwright.fields.composite import Materials, Windows
 from pinnwright.results.questions import relative_error
 
 DISC, LINE = "ball([0, 0], 1)", "box(x=[0, 2])"

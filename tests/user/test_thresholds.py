@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
+from pinnwright.adaptive import routes
 
 ROD = pw.Problem("-u_xx = 2", "box(x=[-1, 1])", ["u = 0"])  # each of the three is 1 - r²
 DISC = pw.Problem("-laplace(u) = 4", "ball([0, 0], 1)", ["u = 0"])
@@ -31,7 +31,7 @@ def test_the_part_beyond_a_level(problem, question, right):
 
 
 def test_the_part_beyond_a_level_on_cells(monkeypatch):
-    monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
+    monkeypatch.setitem(routes.MOST_SIDES, 2, 0)
     solution = pw.solve(DISC)
     assert "cells" in solution.report.method
     check(solution.ask("integral(where(u > 0.9999, 1, 0))"), 1e-4 * np.pi, 1e-3)

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from pinnwright.discrete.constraints import Constrainer
-from pinnwright.discrete.points import Collocation
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import scalar
+from pinnwright.networks.bounds import bounds
+from pinnwright.networks.bounds.bases import Paraboloids, Peak, WithPeaks
+from pinnwright.networks.collocation.constraints import Constrainer
+from pinnwright.networks.collocation.points import Collocation
+from pinnwright.networks.units.monomials import Monomials
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
-from pinnwright.units.monomials import Monomials
-from pinnwright.verification.bounds import bounds
-from pinnwright.verification.bounds.bases import Paraboloids, Peak, WithPeaks
 from pinnwright.verification.evidence import Check
 
 SQUARE, ROD, DISC = "box(x=[0, 1], y=[0, 1])", "box(x=[0, 1])", "ball([0, 0], 1)"

@@ -7,7 +7,7 @@ import pytest
 from calibration import Outcome, figures, measure
 from manufactured import FAMILIES, coupled, demanding, draw
 
-from pinnwright.discrete.constraints import spread_evenly
+from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.problem.rows import Rows
 
 LINEAR = [

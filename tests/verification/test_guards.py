@@ -9,8 +9,8 @@ from scipy.integrate import quad
 from scipy.special import erfc
 
 import pinnwright as pw
-from pinnwright.adaptive import handover
-from pinnwright.results.climbs import summit
+from pinnwright.adaptive import routes
+from pinnwright.results.local_search import summit
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 @pytest.fixture(params=["network", "cells"])
 def either(request, monkeypatch):
     if request.param == "cells":
-        monkeypatch.setattr(handover, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
+        monkeypatch.setattr(routes, "MOST_SIDES", {1: 0, 2: 0, 3: 0})
 
 
 def test_the_report_has_the_balance_of_each_material(either, tmp_path):

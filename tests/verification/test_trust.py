@@ -7,8 +7,9 @@ import pytest
 from scipy import special
 
 import pinnwright as pw
-from pinnwright.adaptive import handover, steady
+from pinnwright.adaptive import routes
 from pinnwright.clock import OutOfTime
+from pinnwright.networks.fitting import steady
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
 
@@ -322,7 +323,7 @@ def test_a_small_mode_that_grows_is_not_lost():
 
 
 def test_cells_do_not_lose_it_either(monkeypatch):
-    monkeypatch.setitem(handover.MOST_SIDES, 2, 0)
+    monkeypatch.setitem(routes.MOST_SIDES, 2, 0)
     solution = pw.solve(GROWING, tol=1e-3, max_seconds=300)
     answer = solution.ask("u(0.5, 1)")
     assert solution.report.verdict == "solved"

@@ -1,1 +1,1 @@
-"""The default method: fit, estimate and refine, in one loop."""
+"""The default method, which chooses between one network and the cells."""

@@ -5,28 +5,29 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from pinnwright.adaptive.cell_rounds import Round as CellRound
-from pinnwright.adaptive.handover import reason_for_cells
-from pinnwright.adaptive.loop import adapt
-from pinnwright.adaptive.march import Pass
-from pinnwright.adaptive.marching import first_window
-from pinnwright.adaptive.network import NetworkSteps, first_plan
-from pinnwright.adaptive.newton_network import newton_on_network
-from pinnwright.adaptive.noisy import noisy_result
-from pinnwright.adaptive.probing import solve_probed
-from pinnwright.adaptive.resuming import keep_cells, keep_plan, keep_position, kept_cells, kept_plan
-from pinnwright.adaptive.routes import settle_on_cells, solve_on_either
-from pinnwright.adaptive.task import MARGIN, Round, Task
-from pinnwright.contract import Lesson, Result, Run
-from pinnwright.discrete.fields import together
-from pinnwright.discrete.fits import Fit
+from pinnwright.adaptive.routes import reason_for_cells, settle_on_cells, solve_on_either
+from pinnwright.cells.rounds import CellPlan, Round
+from pinnwright.cells.transient.march import Pass
+from pinnwright.contract import MARGIN, Result, Run, WarmStart
+from pinnwright.fields.composite import Unknowns, together
+from pinnwright.fields.sources import of_field
 from pinnwright.linalg.threads import blas_threads
+from pinnwright.networks.collocation.fits import NetworkFit
+from pinnwright.networks.fitting.loop import NetworkSteps, adapt, first_plan
+from pinnwright.networks.fitting.newton import newton_on_network
+from pinnwright.networks.fitting.noisy import noisy_result
+from pinnwright.networks.fitting.probing import solve_probed
+from pinnwright.networks.fitting.task import NetworkRound, Task
+from pinnwright.networks.fitting.windows import first_window
+from pinnwright.networks.units.family import Stage
+from pinnwright.networks.units.offers import offer
 from pinnwright.problem.problem import Problem
-from pinnwright.units.family import Stage
-from pinnwright.units.offers import offer
+from pinnwright.problem.rows import Source
+from pinnwright.resuming import keep_position, kept_state, offer_state
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Adaptive:
                 cells, start = kept_cells(run, problem)
                 own = replace(run, start=start or run.start)
                 result = settle_on_cells(
-                    problem, own, rng, run.lesson.plan if run.lesson else cells, on_cells
+                    problem, own, rng, run.warm_start.plan if run.warm_start else cells, on_cells
                 )
             elif not problem.is_linear_scalar:
                 result = newton_on_network(problem, run, rng, history.add)
@@ -54,7 +55,7 @@ class Adaptive:
                     task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds[-1]
                 )
             else:
-                plan, settled = kept_plan(run) if run.lesson is None else run.lesson
+                plan, settled = kept_plan(run) if run.warm_start is None else run.warm_start
                 task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
                 watches = history.add, history.add_and_keep
                 result = (
@@ -67,7 +68,7 @@ class Adaptive:
             result,
             description=result.description | {"fits": fits},
             history=history.columns,
-            lesson=result.lesson if problem.spec.time else result.lesson or history.lesson,
+            warm_start=result.warm_start if problem.spec.time else result.warm_start or history.warm_start,
         )
 
 
@@ -75,7 +76,7 @@ class History:
     """The record of one solve's fits, which also goes to the progress line."""
 
     def __init__(self, run: Run):
-        self.run, self.started, self.lesson = run, time.perf_counter(), run.lesson
+        self.run, self.started, self.warm_start = run, time.perf_counter(), run.warm_start
         self.columns: dict[str, list[float]] = {"seconds": [], "units": [], "residual": [], "estimate": []}
 
     def _entered(self, units: int, residual: float, error: float) -> str:
@@ -85,10 +86,10 @@ class History:
             column.append(float(value))
         return f"{units} basis functions, error about {error:.0e}"
 
-    def add_on_cells(self, last: CellRound | Pass) -> None:
+    def add_on_cells(self, last: Round | Pass) -> None:
         return self.add_step(last) if isinstance(last, Pass) else self.add_cells(last)
 
-    def add_cells(self, last: CellRound) -> None:
+    def add_cells(self, last: Round) -> None:
         """On cells, the predicted error stands for the residual."""
         found = last.estimate
         keep_cells(self.run, last)
@@ -103,23 +104,23 @@ class History:
         """In time, the distance to the nearer companion stands for the residual and the error."""
         last, units = own.pieces[-1], own.tracks[0].lines.size * own.stages
         distance = float(np.sqrt(np.nan_to_num(last.squares[1] / last.squares[0]).max()))
-        time = own.sections.problem.frame.user_time(own.time)
+        time = own.context.problem.frame.user_time(own.time)
         share = (own.time - own.first) / (1 - own.first)
-        keep_position(self.run, own.sections.rng, "steps", own.position())
+        keep_position(self.run, own.context.rng, "steps", own.position())
         self.run.progress(
             f"{self._entered(units, distance, distance)}, at t = {time:.4g}, {share:.0%} of the span"
         )
 
-    def add(self, rounds: Sequence[Round]) -> None:
+    def add(self, rounds: Sequence[NetworkRound]) -> None:
         found = rounds[-1].estimate
         size, units = found.size or 1.0, found.fit.units
         line = self._entered(units, found.residual / size, found.error / size)
-        if isinstance(found.fit, Fit) and found.fit.problem.setting.timed:
+        if isinstance(found.fit, NetworkFit) and found.fit.problem.setting.timed:
             line += f", {found.fit.collocation.window[0]:.0%} of the span done"
         self.run.progress(line)
-        self.lesson = Lesson(rounds[-1].plan.restarted(), found.amplification * found.settled)
+        self.warm_start = WarmStart(rounds[-1].plan.restarted(), found.amplification * found.settled)
 
-    def add_and_keep(self, rounds: Sequence[Round]) -> None:
+    def add_and_keep(self, rounds: Sequence[NetworkRound]) -> None:
         keep_plan(self.run, rounds)
         self.add(rounds)
 
@@ -143,3 +144,40 @@ def explain(problem: Problem) -> list[str]:
         asleep = "" if family.resolutions[0].start else " (only if fitting stalls)"
         lines.append(f"{family.name}{region}: {family.reason}{asleep}")
     return lines
+
+
+def keep_plan(run: Run, rounds: Sequence[NetworkRound]) -> None:
+    """Offer the best plan of a steady problem so far."""
+    plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
+    settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
+    plan = plan.restarted()
+    offer_state(run, f"at {found.fit.units:,} basis functions", plan=plan, settled=settled)
+
+
+def kept_plan(run: Run) -> tuple[Any, float]:
+    """That plan, and the amplification that it had settled on."""
+    state = kept_state(run, "plan")
+    return state.get("plan"), state.get("settled", 0.0)
+
+
+def keep_cells(run: Run, last: Round) -> None:
+    """Offer the last cells of a steady problem, and a nonlinear one's solution on them."""
+    found, system = last.estimate, last.estimate.fit.system
+    start = None if system.is_linear else system.space.field(found.fit.on_cells[0, :, : found.sizes.shape[1]])
+    offer_state(
+        run,
+        f"at {system.space.size:,} basis functions",
+        plan=replace(last.plan, history=found.history),
+        settled=0.0,
+        start=start,
+    )
+
+
+def kept_cells(run: Run, problem: Problem) -> tuple[CellPlan | None, Source | None]:
+    """Those cells, and that solution."""
+    state = kept_state(run, "plan")
+    start = state.get("start")
+    if start is None:
+        return state.get("plan"), None
+    fields = Unknowns(tuple(start[j] for j in range(problem.setting.count)))
+    return state["plan"], of_field(fields, problem.frame, problem.frame)

@@ -6,26 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from pinnwright.adaptive.cell_rounds import CellPlan, Context
-from pinnwright.adaptive.handover import error_of, is_final, reason_for_cells, too_intricate
-from pinnwright.adaptive.on_march import march
-from pinnwright.adaptive.on_modes import settle_modes
-from pinnwright.adaptive.on_newton import settle_by_newton
-from pinnwright.adaptive.probing import solve_probed
-from pinnwright.adaptive.resuming import holds_position
-from pinnwright.adaptive.task import Outgrown, Plan, Task, Watch
-from pinnwright.cells.newton import Diverged
-from pinnwright.cells.tiling import TooIntricate
+from pinnwright.cells.rounds import CellPlan, Context
+from pinnwright.cells.steady.continuation import settle_by_newton
+from pinnwright.cells.steady.eigenvalues import settle_modes
+from pinnwright.cells.tiling import MOST_TILES, TooIntricate
+from pinnwright.cells.transient.passes import march
 from pinnwright.clock import OutOfTime, until
-from pinnwright.contract import Result, Run
-from pinnwright.errors import ProblemError
+from pinnwright.contract import Result, Run, error_of
+from pinnwright.errors import Diverged, ProblemError, quote
+from pinnwright.geometry.drawn import Drawn
+from pinnwright.geometry.shapes import Primitive
+from pinnwright.geometry.slits import slits_of
+from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.linalg import team
+from pinnwright.networks.fitting.hidden_modes import has_hidden_growth
+from pinnwright.networks.fitting.probing import solve_probed
+from pinnwright.networks.fitting.task import Outgrown, Plan, Task, Watch
+from pinnwright.networks.units.sines import string_speed
+from pinnwright.problem.cores import cores_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.space_time import has_moving_seams
+from pinnwright.problem.sudden_start import starts_suddenly
+from pinnwright.resuming import holds_position
 
 USEFUL = 0.1  # a fit with a larger error hardly shows the solution
 BARELY = 1e-3  # an error that grading leaves only at a pole that is barely integrable, and never by rounding
 TOO_LARGE = "The coarsest cells that follow this geometry do not fit in this machine's memory."
+MOST_SIDES = {1: 80, 2: 48, 3: 30}  # by dimension; no network has solved a shape with more
+MOST_MOMENTS = 20  # at which the data of a string change. A network starts afresh at each
+BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells do no better
 
 
 def settle_on_cells(
@@ -87,3 +96,62 @@ def _shortfall(result: Result) -> tuple[float, float]:
     """One that covers only a part of the span is worth no more than a rough one that covers all of it."""
     missing = 0.0 if result.evidence is None else 1 - result.evidence.reached
     return max(error_of(result), USEFUL if missing else 0.0), missing
+
+
+def reason_for_cells(problem: Problem) -> str:
+    """Why one network is not even tried; empty if it is."""
+    setting = problem.setting
+    if not problem.statement.suits_cells:
+        return ""
+    if problem.spec.perturbed:
+        return "its derivatives by some numbers are wanted"
+    if any(isinstance(part, Drawn) for part in map(_innermost, setting.domain.primitives)):
+        return "its shape is drawn"
+    if problem.contacts:
+        return "the solution jumps inside the domain"
+    if cores_of(setting) or problem.statement.has_delta:
+        return "it has a point source, a sheet or an impulse"
+    if problem.material_switches or len(problem.regions) > 1:
+        return "it has several materials or parts, or its equation holds a table"
+    if len(slits_of(setting.body.shape)):
+        return "the domain has a slit"
+    if len(problem.sides) > MOST_SIDES[min(3, setting.dim)]:
+        return f"its boundary has {len(problem.sides)} pieces"
+    if problem.features:
+        return f"{quote(problem.features[0].text)} is sharp"
+    return _reason_in_time(problem) if setting.timed else ""
+
+
+def _innermost(part: Primitive) -> Primitive:
+    if isinstance(part, Prism | Turned):
+        return _innermost(part.base if isinstance(part, Prism) else part.part)
+    return part
+
+
+def _reason_in_time(problem: Problem) -> str:
+    if has_hidden_growth(problem) or problem.statement.has_store:
+        return "a condition stores or feeds it, or the damping feeds it"
+    if string_speed(problem):  # whose kinks the network follows
+        return f"its data change at {len(problem.moments)} moments" * (len(problem.moments) > MOST_MOMENTS)
+    if problem.moments or problem.initial_switches or problem.data_switches:
+        return "its data change formula"
+    is_sudden = problem.equation.type == "parabolic" and starts_suddenly(problem)
+    return "it starts suddenly" * is_sudden
+
+
+def too_intricate(problem: Problem) -> ProblemError:
+    return ProblemError(
+        f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
+        f"{MOST_TILES[problem.setting.space_dim]:,} cells. Solve a part of it, or use a symmetry."
+    )
+
+
+def is_final(task: Task, network: Result) -> bool:
+    evidence = network.evidence
+    assert evidence is not None
+    cells_may_help = BEYOND_CELLS < error_of(network) < np.inf
+    is_exhausted = evidence.stopped == "rounding" and not cells_may_help
+    if (is_exhausted or evidence.stopped == "interrupt") and not evidence.doubts:
+        return True
+    is_done = evidence.singularity is not None or error_of(network) <= task.run.tol
+    return is_done and not evidence.doubts

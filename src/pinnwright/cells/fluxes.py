@@ -69,5 +69,5 @@ def accounts_of(system: System, state: Array) -> Accounts:
             inflow += np.bincount(owners, flows.clip(0).sum(axis=1), count)
             outflow -= np.bincount(owners, flows.clip(None, 0).sum(axis=1), count)
     places, order = np.zeros((count, space.dim)), np.argsort(space.volumes)
-    places[parts[order]] = mesh.witnesses[order]
+    places[parts[order]] = mesh.inner_points[order]
     return Accounts(places, source, inflow, outflow)

@@ -19,7 +19,7 @@ from pinnwright.problem.setting import Setting
 OFF_FACE = 1e-11  # a point on a face is taken this far into a cell
 
 
-class Rule(NamedTuple):
+class BatchRule(NamedTuple):
     """The points of a functional in some cells of a batch."""
 
     terms: BatchTerms
@@ -58,7 +58,7 @@ class Functional(NamedTuple):
     def on(self, space: Space, batches: list[BatchTerms]) -> Quadrature:
         return Quadrature(self.terms, list(self._rules(space, batches)))
 
-    def _rules(self, space: Space, batches: list[BatchTerms]) -> Iterator[Rule]:
+    def _rules(self, space: Space, batches: list[BatchTerms]) -> Iterator[BatchRule]:
         if self.point is not None:
             cells, side = space.mesh.atlas.locate(self.point[None], OFF_FACE)
             point = self.point[None, None]
@@ -67,10 +67,10 @@ class Functional(NamedTuple):
             if self.point is not None:
                 if len(rows := np.flatnonzero(batch.cells == cells[0])):
                     data = self.terms.data(point, None, side[None])
-                    yield Rule(terms, rows, space.table(cells, point), np.ones((1, 1)), data)
+                    yield BatchRule(terms, rows, space.table(cells, point), np.ones((1, 1)), data)
             elif not self.part:
                 weights = batch.shares * terms.volumes[:, None] / (space.volumes.sum() if self.is_mean else 1)
-                yield Rule(
+                yield BatchRule(
                     terms, np.arange(len(weights)), batch.values, weights, self.terms.data(batch.points)
                 )
             elif wall:
@@ -78,14 +78,16 @@ class Functional(NamedTuple):
                     wall.points.reshape(-1, space.dim), wall.unit_normals.reshape(-1, space.dim)
                 )
                 weights = wall.weights * is_own.reshape(wall.weights.shape)
-                yield Rule(terms, wall.rows, wall.values, weights, self.terms.data(wall.points, wall.normals))
+                yield BatchRule(
+                    terms, wall.rows, wall.values, weights, self.terms.data(wall.points, wall.normals)
+                )
 
 
 class Quadrature(NamedTuple):
     """A functional on one space."""
 
     terms: Terms
-    rules: list[Rule]
+    rules: list[BatchRule]
 
     def value(self, on_cells: Array, parameters: Parameters) -> Array:
         """For each of a stack of states, with two more axes of one entry each."""

@@ -23,7 +23,7 @@ from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import GRADING, Corners, graded, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.cells.walls import WallTerms
-from pinnwright.problem.terrain import Terrain
+from pinnwright.problem.partition import Partition
 
 NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even function has no odd degrees
 # The error, over the response to the roughness. On exact solutions it was 0.1 to 0.25 in smooth cells; and at corners
@@ -109,12 +109,12 @@ class Roughness:
 class Indicators:
     """For some states of one system, which are the solution or the modes. `sizes` are those of the user's unknowns."""
 
-    def __init__(self, system: System, states: Array, sizes: Array, terrain: Terrain, corners: Corners):
-        self.system, self.states, self.sizes, self.terrain, self.corners = (
+    def __init__(self, system: System, states: Array, sizes: Array, partition: Partition, corners: Corners):
+        self.system, self.states, self.sizes, self.partition, self.corners = (
             system,
             states,
             sizes,
-            terrain,
+            partition,
             corners,
         )
         self.mesh, self._form = system.space.mesh, Roughness(system)
@@ -236,9 +236,9 @@ class Indicators:
     def singular(self) -> tuple[Array, Array]:
         """The pairs of a cell and a corner that it touches, and toward which it is rough."""
         lows, highs = (ends[self.mesh.tiles] for ends in (self.mesh.tree.lows, self.mesh.tree.highs))
-        cells, corners = self.corners.touching(lows, highs, self.terrain.touch)
+        cells, corners = self.corners.touching(lows, highs, self.partition.touch)
         points, others = self.corners.ends[corners].swapaxes(0, 1)
-        toward = self._shapes[1][cells] * np.sign(points - self.mesh.witnesses[cells]) * (points == others)
+        toward = self._shapes[1][cells] * np.sign(points - self.mesh.inner_points[cells]) * (points == others)
         is_rough = self.corners.is_strong[corners] | (toward.max(axis=1, initial=0) > TOWARD_CORNER)
         return cells[is_rough], corners[is_rough]
 
@@ -263,13 +263,13 @@ class Indicators:
         shares = np.where(forced, 0.5, np.where(is_split, shares, np.nan))
         by_tile = np.full(mesh.tree.lows.shape, np.nan)
         np.fmax.at(by_tile, mesh.tiles, shares)
-        tree = split_tiles(mesh.tree, self.terrain, mesh.tree.tiles, by_tile[mesh.tree.tiles])
+        tree = split_tiles(mesh.tree, self.partition, mesh.tree.tiles, by_tile[mesh.tree.tiles])
         if not len(cells):
             return tree
 
         gains = np.minimum(errors[cells] * len(marked), errors.sum()) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
-        longest = (mesh.tree.widths[tiles] * self.terrain.stretch * is_across).max(axis=1)
+        longest = (mesh.tree.widths[tiles] * self.partition.stretch * is_across).max(axis=1)
         most = np.where(
             self.corners.is_strong[corners] & self.system.is_linear, MOST_LEVELS[mesh.dim], FEW_LEVELS
         )
@@ -282,4 +282,4 @@ class Indicators:
         np.minimum.at(least, which.ravel(), sizes)
         is_strong = np.bincount(which.ravel(), self.corners.is_strong[corners]) > 0
         live = tree.tiles[np.isin(tree.tiles, mesh.tiles) | (tree.tiles >= len(mesh.tree.lows))]
-        return graded(tree, self.terrain, live, distinct, least, is_strong)
+        return graded(tree, self.partition, live, distinct, least, is_strong)

@@ -27,7 +27,7 @@ from pinnwright.problem.inner import ASIDE, InnerSurface
 from pinnwright.problem.law import TIME
 
 
-class Surface(NamedTuple):
+class JumpSurface(NamedTuple):
     """An inner surface with its condition, or with the strength of its source in one law."""
 
     place: InnerSurface
@@ -36,18 +36,18 @@ class Surface(NamedTuple):
     strength: Terms | None = None
 
 
-def surfaces_of(laws: BalanceLaws) -> list[Surface]:
+def surfaces_of(laws: BalanceLaws) -> list[JumpSurface]:
     setting = laws.setting
-    found = [Surface(InnerSurface(own.surface.test, setting), own) for own in laws.problem.contacts]
+    found = [JumpSurface(InnerSurface(own.surface.test, setting), own) for own in laws.problem.contacts]
     for e, law in enumerate(laws.laws):
         for strength, level in law.sheets:
             slope = nodes.add(derivative(level, axis) ** 2 for axis in range(setting.dim)) ** 0.5
             place = InnerSurface(nodes.compare("==", level), setting)
-            found.append(Surface(place, None, e, Terms([strength / slope], setting.frame)))
+            found.append(JumpSurface(place, None, e, Terms([strength / slope], setting.frame)))
     return found
 
 
-def facings_of(surfaces: Sequence[Surface], mesh: Mesh) -> Array:
+def facings_of(surfaces: Sequence[JumpSurface], mesh: Mesh) -> Array:
     """(surfaces, faces): 1 where a face lies on a surface and faces as it does, -1 for the other way, and else 0."""
     middles = mesh.faces.starts + mesh.faces.counts // 2
     found = np.zeros((len(surfaces), len(middles)))
@@ -71,7 +71,9 @@ class _Row(NamedTuple):
 class Join:
     """One parted face."""
 
-    def __init__(self, space: Space, laws: BalanceLaws, face: int, surfaces: Sequence[tuple[Surface, float]]):
+    def __init__(
+        self, space: Space, laws: BalanceLaws, face: int, surfaces: Sequence[tuple[JumpSurface, float]]
+    ):
         """Each of its `surfaces` comes with the way in which it faces."""
         self.space, self.laws, self.surfaces = space, laws, surfaces
         faces = np.array([face])

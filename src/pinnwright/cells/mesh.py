@@ -21,8 +21,8 @@ from pinnwright.geometry.slices import sides_along, volume_rule
 from pinnwright.geometry.surfaces import Quadric, Surface
 from pinnwright.geometry.tiles import BEYOND, Face, Facet, face_facets, inner_facets
 from pinnwright.geometry.triangles import Triangles
+from pinnwright.problem.partition import Partition
 from pinnwright.problem.sides import OUTSIDE
-from pinnwright.problem.terrain import Terrain
 
 CRUMB = 1e-13  # a smaller share of a tile or of its face is rounding, where surfaces meet
 # By dimension, the further points along a line in a tile that a surface crosses, where the rule is not exact.
@@ -103,7 +103,7 @@ class Mesh:
         return self.tree.lows.shape[1]
 
     @cached_property
-    def witnesses(self) -> Array:
+    def inner_points(self) -> Array:
         """A point well within each cell. Gauss weights are largest in the middle of the widest piece."""
         weights, owners = self.inside.weights, self.inside.owners
         is_largest = weights == np.maximum.reduceat(weights, self.inside.starts)[owners]
@@ -124,7 +124,7 @@ class Mesh:
             (self.faces, behind, 0, 1),
             (self.faces, ahead, shifts, -1),
         ):
-            heights = ((rules.points + shift - self.witnesses[cells]) * rules.normals).sum(axis=1)
+            heights = ((rules.points + shift - self.inner_points[cells]) * rules.normals).sum(axis=1)
             found += way * np.bincount(cells, rules.weights * heights, len(found))
         return np.minimum(np.abs(found / (self.dim * self.inside.sums(self.inside.weights)) - 1), 1.0)
 
@@ -166,10 +166,10 @@ class _Pieces:
 
 
 class Mesher:
-    """Makes the meshes of one terrain. What it has found of a box is kept under the box's name."""
+    """Makes the meshes of one partition. What it has found of a box is kept under the box's name."""
 
-    def __init__(self, terrain: Terrain):
-        self.terrain = terrain
+    def __init__(self, partition: Partition):
+        self.partition = partition
         self._surfaces: dict[bytes, tuple[Surface, ...]] = {}  # of each box that has been looked at
         self._cut: dict[int, dict[bytes, _CutTile]] = {}  # by the number of Gauss points, and then by tile
         self._facets: dict[int, dict[tuple[bytes, bytes, int], list[Facet]]] = {}
@@ -178,7 +178,9 @@ class Mesher:
         """Those that cross a box."""
         if (name := tree.names[box]) not in self._surfaces:
             is_clear = box == BEYOND or self._surfaces.get(tree.names[tree.parents[box]]) == ()
-            self._surfaces[name] = () if is_clear else self.terrain.surfaces(tree.lows[box], tree.highs[box])
+            self._surfaces[name] = (
+                () if is_clear else self.partition.surfaces(tree.lows[box], tree.highs[box])
+            )
         return self._surfaces[name]
 
     def mesh(self, tree: Tree, count: int) -> Mesh:
@@ -186,7 +188,7 @@ class Mesher:
         dim = tree.lows.shape[1]
         is_cut = np.array([bool(self.surfaces(tree, tile)) for tile in tree.tiles.tolist()])
         whole = tree.tiles[~is_cut]
-        materials = self.terrain.materials((tree.lows[whole] + tree.highs[whole]) / 2)
+        materials = self.partition.materials((tree.lows[whole] + tree.highs[whole]) / 2)
         whole, materials = whole[materials != OUTSIDE], materials[materials != OUTSIDE]
         cut = self._cut_tiles(tree, tree.tiles[is_cut].tolist(), count)
 
@@ -196,7 +198,7 @@ class Mesher:
         inside = [Rules.of_boxes(tree.lows[whole], tree.highs[whole], count, np.zeros(dim))]
         inside += [Rules.of_piece(*rule, 0 * rule.points) for own in cut.values() for rule in own.rules]
 
-        pieces, touching = _Pieces(dim), tree.touching(first_cells[:-1] != NOWHERE, self.terrain.periodic)
+        pieces, touching = _Pieces(dim), tree.touching(first_cells[:-1] != NOWHERE, self.partition.periodic)
         is_plain = ~(np.isin(touching.below, list(cut)) | np.isin(touching.above, list(cut)))
         self._add_box_faces(pieces, Touching(*(own[is_plain] for own in touching)), first_cells, count)
         box_faces = sum(map(len, pieces.sides))
@@ -230,7 +232,7 @@ class Mesher:
         known = self._cut.get(count, {})
         new = {tile: self._parts(tree, tile, count) for tile in tiles if tree.names[tile] not in known}
         witnesses = [rule.points[rule.weights.argmax()] for parts in new.values() for rule in parts.values()]
-        materials = iter(self.terrain.materials(np.reshape(witnesses, (-1, tree.lows.shape[1]))).tolist())
+        materials = iter(self.partition.materials(np.reshape(witnesses, (-1, tree.lows.shape[1]))).tolist())
         for tile, parts in new.items():
             own = {code: next(materials) for code in parts}
             known[tree.names[tile]] = self._cells(tree, tile, parts, own, count)
@@ -264,9 +266,9 @@ class Mesher:
             is_alike = behind in groups and materials[behind] == materials.get(ahead)
             if (
                 is_alike
-                and not self.terrain.is_characteristic(facet.normals)
+                and not self.partition.is_characteristic(facet.normals)
                 and groups[behind] is not groups[ahead]
-                and not self.terrain.on_slit(facet.points).any()
+                and not self.partition.on_slit(facet.points).any()
             ):
                 both = groups[behind] + groups[ahead]
                 groups |= dict.fromkeys(both, both)
@@ -284,7 +286,7 @@ class Mesher:
         for axis, normal in enumerate(np.eye(touching.lows.shape[1])):
             below, above, _, lows, highs, periods = (own[touching.axes == axis] for own in touching)
             sides, shifts = cells[np.column_stack([below, above])], -np.outer(periods, normal)
-            is_joined = (sides != NOWHERE).all(axis=1) & ~self.terrain.on_slit((lows + highs) / 2)
+            is_joined = (sides != NOWHERE).all(axis=1) & ~self.partition.on_slit((lows + highs) / 2)
             rules = Rules.of_boxes(lows[is_joined], highs[is_joined], count, normal)
             pieces.add_faces(rules, sides[is_joined], shifts[is_joined])
             for side, way in enumerate((1, -1)):
@@ -328,7 +330,7 @@ class Mesher:
             is_outside.append(code in cut[tile].outside if tile in cut else first[tile] == NOWHERE)
         _, _, points, weights, normals = facet
         shift = -face.period * normals[:1]
-        if NOWHERE not in cells and not self.terrain.on_slit(points[len(points) // 2, None])[0]:
+        if NOWHERE not in cells and not self.partition.on_slit(points[len(points) // 2, None])[0]:
             if cells[0] != cells[1]:
                 pieces.add_faces(
                     Rules.of_piece(points, weights, normals), np.array([cells]), shift, is_curved
@@ -345,7 +347,7 @@ class Mesher:
         """Whether the boundary is here, beside a part too small to have a rule. A crumb of the domain is no wall."""
         middle = len(points) // 2
         return bool(
-            self.terrain.materials((points + self.terrain.touch * normals)[middle, None])[0] == OUTSIDE
+            self.partition.materials((points + self.partition.touch * normals)[middle, None])[0] == OUTSIDE
         )
 
     def _atlas(self, tree: Tree, whole: Array, cut: dict[int, _CutTile], first_cells: Array) -> Atlas:

@@ -12,6 +12,7 @@ from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import Inverse, System
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.walls import pseudoinverse
+from pinnwright.language.nonlocal_terms import leaves_in
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
 ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
@@ -52,6 +53,27 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
             rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ values
             found[walls.cells] = -rates.diagonal(axis1=2, axis2=3).min(axis=(1, 2), initial=0.0)
     return found
+
+
+def fed_at_joins(system: System, state: Array) -> Array:
+    """(cells,): the steepness of a mode that a sheet or a condition on a jump feeds."""
+    found, locals_ = np.zeros(len(system.space.volumes)), system.locals_of(state) if system.joins else []
+    for join in system.joins:
+        np.maximum.at(found, join.cells, join.fed(system.join_rows(join, state, locals_)))
+    return found
+
+
+def feedback(system: System, state: Array) -> Array:
+    """(laws, unknowns): how the nonlocal terms in the laws act on the very shapes that they drive."""
+    found = np.zeros((system.space.unknowns,) * 2)
+    in_conditions = set(leaves_in([own.node for own in system.equations.laws.conditions]))
+    for leaf, own in system.nonlocal_terms.items():
+        if leaf not in in_conditions:
+            driven, read = (
+                system.parts(each)[0] for each in (system.nudged(leaf, state), system.slopes_of(own, state))
+            )
+            found += np.einsum("cem,cjm,c->ej", driven, read, 1 / system.space.volumes)
+    return np.nan_to_num(found, posinf=0, neginf=0)
 
 
 class WeakestMode(NamedTuple):

@@ -69,7 +69,7 @@ def box_table(degree: int, dim: int, count: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Wall:
+class BatchWalls:
     """The walls of those cells of a batch that have any."""
 
     rows: Array  # (w,): those cells' places in the batch
@@ -99,7 +99,7 @@ class Batch:
     halves: Array  # (g, h): twice each slot, plus 1 for the cell ahead. Padding is the slot after the last
     traces: Array  # (g, h·k, m): from a cell's coefficients to their projections on its slots
     lifts: Array  # (g, d, q, h·k): from the jumps on its slots to their part of the gradient
-    wall: Wall | None
+    wall: BatchWalls | None
 
     def derivative(self, axes: tuple[int, ...]) -> Array:
         """(g, m, m): from coefficients to those of a derivative within the cell."""
@@ -177,7 +177,7 @@ class Space:
         self.first_slots = np.cumsum(counts) - counts
         self.slot_faces = np.repeat(np.arange(len(counts)), counts)
         self.sides = mesh.sides[self.slot_faces]
-        self.fronts = dissected(mesh.witnesses, self.sides, unknowns * self.slot_size)
+        self.fronts = dissected(mesh.inner_points, self.sides, unknowns * self.slot_size)
         self.slot_counts = np.bincount(self.sides.ravel(), minlength=len(mesh.tiles))
 
     @property
@@ -338,7 +338,7 @@ class Space:
         if len(rows := np.flatnonzero(mesh.walls.counts[cells])):
             on_wall, sizes, unit_normals = mesh.walls.padded(cells[rows])
             sizes, normals = self.on_surface(sizes, unit_normals)
-            wall = Wall(rows, on_wall, unit_normals, normals, sizes, self.table(cells[rows], on_wall))
+            wall = BatchWalls(rows, on_wall, unit_normals, normals, sizes, self.table(cells[rows], on_wall))
         return Batch(
             cells,
             points,
@@ -384,7 +384,10 @@ class Space:
 
     def transferred(self, other: Space, coefficients: Array) -> Array:
         """The projection of (cells, ..., m) coefficients of another space, whose cells hold these."""
-        holders, size = other.mesh.atlas.locate(self.mesh.witnesses)[0], min(self.cell_size, other.cell_size)
+        holders, size = (
+            other.mesh.atlas.locate(self.mesh.inner_points)[0],
+            min(self.cell_size, other.cell_size),
+        )
         flat = coefficients.reshape(len(coefficients), -1, other.cell_size)
         found = np.zeros((len(holders), flat.shape[1], self.cell_size))
         found[..., :size] = other.in_legendre(flat * (np.arange(other.cell_size) < size))[holders, :, :size]

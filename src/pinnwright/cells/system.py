@@ -161,7 +161,7 @@ class System:
         return found
 
     @cached_property
-    def _nonlocal_terms(self) -> dict[Node, Quadrature]:
+    def nonlocal_terms(self) -> dict[Node, Quadrature]:
         return {leaf: own.on(self.space, self.batches) for leaf, own in self.equations.nonlocal_terms.items()}
 
     def parameters_of(self, state: Array) -> Parameters:
@@ -170,7 +170,7 @@ class System:
         found = self.parameters | dict(
             enumerate(np.moveaxis(border, -1, 0)[..., None, None] if state.ndim > 1 else border)
         )
-        for leaf, own in self._nonlocal_terms.items():
+        for leaf, own in self.nonlocal_terms.items():
             found[leaf] = own.value(on_cells, found) + found.get(leaf, 0.0)
         return found
 
@@ -179,7 +179,7 @@ class System:
         self.parts(found)[0][:] = functional.slopes(self.parts(state)[0], self.parameters_of(state))
         return found
 
-    def _nudged(self, leaf: Node, state: Array) -> Array:
+    def nudged(self, leaf: Node, state: Array) -> Array:
         """The residual's derivative by the value of a nonlocal term."""
         self.parameters[leaf] = 1j * STEP
         found = self.residual(state + 0j).imag / STEP
@@ -249,26 +249,7 @@ class System:
                 plate.add_residual(terms, local, found.on_cells, found.on_slots)
             yield found
 
-    def fed_at_joins(self, state: Array) -> Array:
-        """(cells,): the steepness of a mode that a sheet or a condition on a jump feeds."""
-        found, locals_ = np.zeros(len(self.space.volumes)), self.locals_of(state) if self.joins else []
-        for join in self.joins:
-            np.maximum.at(found, join.cells, join.fed(self._join_rows(join, state, locals_)))
-        return found
-
-    def feedback(self, state: Array) -> Array:
-        """(laws, unknowns): how the nonlocal terms in the laws act on the very shapes that they drive."""
-        found = np.zeros((self.space.unknowns,) * 2)
-        in_conditions = set(leaves_in([own.node for own in self.equations.laws.conditions]))
-        for leaf, own in self._nonlocal_terms.items():
-            if leaf not in in_conditions:
-                driven, read = (
-                    self.parts(each)[0] for each in (self._nudged(leaf, state), self.slopes_of(own, state))
-                )
-                found += np.einsum("cem,cjm,c->ej", driven, read, 1 / self.space.volumes)
-        return np.nan_to_num(found, posinf=0, neginf=0)
-
-    def _join_rows(self, join: Join, state: Array, locals_: Sequence[Local]) -> list:
+    def join_rows(self, join: Join, state: Array, locals_: Sequence[Local]) -> list:
         sides = [(locals_[batch], row) for batch, row in self.places[join.cells].tolist()]
         return list(join.rows(sides, self.parameters_of(state)))
 
@@ -287,7 +268,7 @@ class System:
             on_halves[..., batch.halves, :, :] = by_slot.swapaxes(-3, -2)
         on_slots[..., :-1, :, :] = on_halves[..., :-2:2, :, :] + on_halves[..., 1:-2:2, :, :]
         for join in self.joins:
-            join.change_residual(on_slots, self._join_rows(join, state, locals_))
+            join.change_residual(on_slots, self.join_rows(join, state, locals_))
         if self.border.size:
             on_border[:], rows = self._border_rows(state)
             found += self.parts(state)[2][..., self.border.size - self.border.loads :] @ self._loads(rows)
@@ -298,7 +279,7 @@ class System:
         parameters, locals_ = self.parameters_of(state), self.locals_of(state)
         joins = defaultdict(list)
         for join in self.joins:
-            rows = self._join_rows(join, state, locals_)
+            rows = self.join_rows(join, state, locals_)
             for side, (batch, row) in enumerate(self.places[join.cells].tolist()):
                 joins[batch].append((join, row, side, rows))
         for i, (terms, local) in enumerate(zip(self.batches, locals_, strict=True)):
@@ -316,7 +297,7 @@ class System:
         return self.factored(state, self.blocks(state))
 
     def factored(self, state: Array, blocks: Iterator[tuple[Batch, Array]]) -> Inverse:
-        if not ((border := self.border).size or self._nonlocal_terms):
+        if not ((border := self.border).size or self.nonlocal_terms):
             none = np.zeros((0, self.size))
             return Inverse(self, Factor(self.space, blocks), none, none)
         pins, springs = self._pins(), list[float]()
@@ -328,9 +309,9 @@ class System:
         here = self.residual(state) if len(steps) else 0.0
         columns = [(self.residual(state + step) - here) / HUGE for step in steps]
         columns += [*self._loads(rows), *(-on_pins * np.array(springs)[:, None])]
-        columns += [self._nudged(leaf, state) for leaf in self._nonlocal_terms]
+        columns += [self.nudged(leaf, state) for leaf in self.nonlocal_terms]
         rows = np.vstack(
-            [rows, on_pins, *(self.slopes_of(own, state) for own in self._nonlocal_terms.values())]
+            [rows, on_pins, *(self.slopes_of(own, state) for own in self.nonlocal_terms.values())]
         )
         return Inverse(self, factor, rows, np.array(columns))
 

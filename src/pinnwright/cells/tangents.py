@@ -6,7 +6,6 @@ If R(u, θ) = 0, the *tangent* v = ∂u/∂θ solves (∂R/∂u) v + ∂R/∂θ 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,21 +14,11 @@ from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.system import Inverse, System
 from pinnwright.cells.terms import DIRECTIONS
 from pinnwright.language.perturbations import STEP, Directions
-from pinnwright.problem.rows import Field
 
 MOST_ITERATIONS = 12  # with a factor that is not quite the Jacobian's
 SLOWEST = 0.7  # of the correction before: a larger one shows that the factor does not serve
 GOOD_ENOUGH = 1e-3  # of a tangent: a correction that stalls below this is rounding
 STACK_ENTRIES = 3e5  # of the states whose residuals are taken at once
-
-
-class Tangents(NamedTuple):
-    """For the solution, and for any lower degrees: from weights on u and then on each tangent, to that sum's field.
-
-    The weights are (1 + k,), or (j, 1 + k) for a bundle of j sums.
-    """
-
-    levels: tuple[Callable[[Array], Field], ...]
 
 
 def corrected(

@@ -14,8 +14,8 @@ from pinnwright.cells.tree import Tree
 from pinnwright.geometry.surfaces import Quadric
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.junctions import STRONG, find_junctions
+from pinnwright.problem.partition import Partition
 from pinnwright.problem.seams import Seam
-from pinnwright.problem.terrain import Terrain
 
 # By dimension, of the tiles that the geometry alone may need. One that is cut costs milliseconds.
 MOST_TILES = {1: 20_000, 2: 20_000, 3: 4000}
@@ -52,14 +52,14 @@ class Corners(NamedTuple):
     is_reentrant: Array = None  # the same, however weakly
 
     @staticmethod
-    def of(terrain: Terrain, highest_order: int) -> Corners:
-        junctions = find_junctions(terrain, highest=np.inf)
-        ends = np.reshape([own.ends for own in junctions], (-1, 2, len(terrain.low)))
+    def of(partition: Partition, highest_order: int) -> Corners:
+        junctions = find_junctions(partition, highest=np.inf)
+        ends = np.reshape([own.ends for own in junctions], (-1, 2, len(partition.low)))
         powers = np.array(
             [min(own.exponents.min(initial=4.0), CRACK_POWER if own.jump else 4.0) for own in junctions]
         )
         is_strong, is_reentrant = powers < STRONG, powers < REENTRANT
-        if not terrain.problem.lends_powers:
+        if not partition.problem.lends_powers:
             powers = np.minimum(powers, PLATE_POWER if highest_order > 2 else CRACK_POWER)
         return Corners(ends, powers, is_strong, is_reentrant)
 
@@ -73,14 +73,15 @@ class Corners(NamedTuple):
         return np.concatenate(boxes), np.concatenate(corners)
 
 
-def first_tree(terrain: Terrain, corners: Corners) -> Tree:
+def first_tree(partition: Partition, corners: Corners) -> Tree:
     """With no plane along the axes, no corner and no whole hole inside a tile. Raises TooIntricate."""
-    tree, dim = Tree.of_box(terrain.low, terrain.high), len(terrain.low)
+    tree, dim = Tree.of_box(partition.low, partition.high), len(partition.low)
     pending = tree.tiles
     while len(pending):
         clock.check()
         cuts = {
-            tile: _first_cut(terrain, corners, tree.lows[tile], tree.highs[tile]) for tile in pending.tolist()
+            tile: _first_cut(partition, corners, tree.lows[tile], tree.highs[tile])
+            for tile in pending.tolist()
         }
         tiles = np.array([tile for tile, cut in cuts.items() if cut], int)
         axes, positions = np.reshape([cut for cut in cuts.values() if cut], (-1, 2)).T
@@ -91,15 +92,15 @@ def first_tree(terrain: Terrain, corners: Corners) -> Tree:
     return tree
 
 
-def _first_cut(terrain: Terrain, corners: Corners, low: Array, high: Array) -> Cut | None:
-    seams = terrain.crossing(low, high)
+def _first_cut(partition: Partition, corners: Corners, low: Array, high: Array) -> Cut | None:
+    seams = partition.crossing(low, high)
     cut = (
         at_plane(low, high, seams)
-        or _at_corner(terrain, low, high, corners)
-        or _among_curves(terrain, low, high, seams)
+        or _at_corner(partition, low, high, corners)
+        or _among_curves(partition, low, high, seams)
         or _across_a_gap(low, high, seams)
     )
-    for axis in terrain.periodic:  # so that no cell is joined to itself
+    for axis in partition.periodic:  # so that no cell is joined to itself
         if not cut and high[axis] - low[axis] == 2:
             cut = axis, halving(low, high, seams, axis)
     if not cut and len(seams) > MOST_SURFACES:
@@ -132,13 +133,13 @@ def at_plane(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
     return best[1]
 
 
-def _at_corner(terrain: Terrain, low: Array, high: Array, corners: Corners) -> Cut | None:
+def _at_corner(partition: Partition, low: Array, high: Array, corners: Corners) -> Cut | None:
     """A corner may lie on a tile's side, but not inside it."""
     points = corners.ends[:, 0]
-    inner = points[((low + terrain.touch < points) & (points < high - terrain.touch)).all(axis=1)]
+    inner = points[((low + partition.touch < points) & (points < high - partition.touch)).all(axis=1)]
     if len(low) != 2 or not len(inner):
         return None
-    axis = int(np.argmax((high - low) * terrain.stretch))
+    axis = int(np.argmax((high - low) * partition.stretch))
     places, margin = np.unique(inner[:, axis]), OFF_CENTRE * (high - low)[axis]
     place = places[len(places) // 2]
     if len(places) > 2:  # a crowd of them is closed in on, and not sliced into long strips
@@ -146,7 +147,7 @@ def _at_corner(terrain: Terrain, low: Array, high: Array, corners: Corners) -> C
     return axis, place
 
 
-def _among_curves(terrain: Terrain, low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
+def _among_curves(partition: Partition, low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
     """Polynomials cannot go all round a hole, and a rule cannot follow many surfaces or much of a turn."""
     width = high - low
     balls = [s.surface.ellipse for s in seams if isinstance(s.surface, Quadric) and s.surface.ellipse]
@@ -161,12 +162,12 @@ def _among_curves(terrain: Terrain, low: Array, high: Array, seams: Sequence[Sea
             if len(normals) and np.ptp(normals, axis=0).max() > TURN:
                 too_wide |= width > SIMPLE_SIZE
     if too_wide.any():
-        axis = int(np.argmax(too_wide * width * terrain.stretch))
+        axis = int(np.argmax(too_wide * width * partition.stretch))
         return axis, halving(low, high, seams, axis)
     for centre, radii in balls:
         margin = OFF_CENTRE * np.minimum(radii, width)
         if (around := (low + margin < centre) & (centre < high - margin) & np.isfinite(radii)).any():
-            axis = int(np.argmax(around * width * terrain.stretch))
+            axis = int(np.argmax(around * width * partition.stretch))
             return axis, centre[axis]
     return None
 
@@ -190,33 +191,35 @@ def _across_a_gap(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
     return None
 
 
-def narrowest(terrain: Terrain) -> float:
+def narrowest(partition: Partition) -> float:
     """The width under which a tile is not split."""
-    return 4 * NARROWEST + 1e3 * terrain.problem.frame.grain
+    return 4 * NARROWEST + 1e3 * partition.problem.frame.grain
 
 
-def split_tiles(tree: Tree, terrain: Terrain, tiles: Array, shares: Array) -> Tree:
+def split_tiles(tree: Tree, partition: Partition, tiles: Array, shares: Array) -> Tree:
     """Each tile is cut at a share of its width, along every axis on which that is not NaN."""
-    shares = np.where(tree.widths[tiles] > narrowest(terrain), shares, np.nan)
+    shares = np.where(tree.widths[tiles] > narrowest(partition), shares, np.nan)
     return tree.split_at(tiles, tree.lows[tiles] + shares * tree.widths[tiles])
 
 
-def graded(tree: Tree, terrain: Terrain, tiles: Array, ends: Array, sizes: Array, is_strong: Array) -> Tree:
+def graded(
+    tree: Tree, partition: Partition, tiles: Array, ends: Array, sizes: Array, is_strong: Array
+) -> Tree:
     """With those of some tiles that touch a corner or an edge split, until they are within its size across it.
 
     Only a strong corner is cut through. At another, a wall may be tangent to that cut, which would leave a cusp.
     """
     corners = Corners(ends, sizes, is_strong)
     while len(tiles):
-        boxes, own = corners.touching(tree.lows[tiles], tree.highs[tiles], terrain.touch)
+        boxes, own = corners.touching(tree.lows[tiles], tree.highs[tiles], partition.touch)
         point, low, high = ends[own, 0], tree.lows[tiles[boxes]], tree.highs[tiles[boxes]]
-        lengths = (high - low) * terrain.stretch * (point == ends[own, 1])
-        is_long = (lengths > sizes[own, None]) & (high - low > narrowest(terrain))
+        lengths = (high - low) * partition.stretch * (point == ends[own, 1])
+        is_long = (lengths > sizes[own, None]) & (high - low > narrowest(partition))
         is_long &= lengths > lengths.max(axis=1, keepdims=True, initial=0) / 2.1
-        is_within = (low + terrain.touch < point) & (point < high - terrain.touch)
+        is_within = (low + partition.touch < point) & (point < high - partition.touch)
         beside = point.clip(low, high) * (1 - GRADING) + GRADING * np.where(2 * point < low + high, high, low)
         places = np.where(is_long, np.where(is_within & is_strong[own, None], point, beside), np.nan)
-        first, last = np.full((2, len(tiles), len(terrain.low)), np.nan)
+        first, last = np.full((2, len(tiles), len(partition.low)), np.nan)
         np.fmin.at(first, boxes, places)
         np.fmax.at(last, boxes, places)
         middles = (tree.lows[tiles] + tree.highs[tiles]) / 2

@@ -66,7 +66,7 @@ class WallTerms:
         points, normals, dim = self.wall.points, self.wall.unit_normals, space.dim
         self.cells, self.shape = batch.cells[self.wall.rows], points.shape[:2]
         depths = np.abs(
-            ((points - space.mesh.witnesses[self.cells, None]) * normals).sum(axis=2, keepdims=True)
+            ((points - space.mesh.inner_points[self.cells, None]) * normals).sum(axis=2, keepdims=True)
         )
         side = points - (np.minimum(INWARD, WITHIN * depths) + space.frame.clearance) * normals
         self._flux_data = fluxes.data(points - (OFF_AXIS + space.frame.grain) * normals, None, side)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.slabs import Slab, Slabs
-from pinnwright.discrete.fields import Expansion, Materials, Unfitted, Unknowns, Windows
+from pinnwright.cells.transient.slabs import Slab, Slabs
+from pinnwright.fields.composite import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.files.released.mosaic import Mosaic
 from pinnwright.files.released.rims import Bent
 from pinnwright.files.released.similarity import Film, Onsets, Quarter
-from pinnwright.files.released.singular import Series, Wedge
+from pinnwright.files.released.singular import ComplexSeries, Wedge
 from pinnwright.geometry.drawn import Loops, Solid
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere
@@ -25,24 +25,24 @@ from pinnwright.geometry.surfaces import Contour, Quadric
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.evaluation import Program
+from pinnwright.networks.training import ansatzes, kernels
+from pinnwright.networks.training.networks import Perceptron
+from pinnwright.networks.training.trial import TrialField, TrialForm
+from pinnwright.networks.units.kinks import Kinks
+from pinnwright.networks.units.lattice import Lattice
+from pinnwright.networks.units.layers import Layers
+from pinnwright.networks.units.monomials import Monomials
+from pinnwright.networks.units.moving import Separable, Waves
+from pinnwright.networks.units.oblique import Oblique, ObliqueModes
+from pinnwright.networks.units.powers import Powers
+from pinnwright.networks.units.product import Product
+from pinnwright.networks.units.radial import Radial
+from pinnwright.networks.units.sparse import Depth, Modes, Profile, Ridge, Sparse
+from pinnwright.networks.units.travelling_waves import RidgeLattice
+from pinnwright.networks.units.vertices import Octant
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Sheet, Table
-from pinnwright.training import ansatzes, kernels
-from pinnwright.training.networks import Perceptron
-from pinnwright.training.trial import TrialField, TrialForm
-from pinnwright.units.kinks import Kinks
-from pinnwright.units.lattice import Lattice
-from pinnwright.units.layers import Layers
-from pinnwright.units.monomials import Monomials
-from pinnwright.units.moving import Separable, Waves
-from pinnwright.units.oblique import Directions, Oblique
-from pinnwright.units.powers import Powers
-from pinnwright.units.product import Product
-from pinnwright.units.radial import Radial
-from pinnwright.units.sparse import Modes, Profile, Ridge, Sparse
-from pinnwright.units.travelling_waves import RidgeLattice
-from pinnwright.units.vertices import Octant
 from pinnwright.verification.report import Neighbours, Uncertainty
 
 
@@ -111,7 +111,7 @@ FORMAT_2 = {
     "quadric": Entry(Quadric, "origin square linear constant"),
     "contour": Entry(Contour, "implicit"),
     "atlas": Entry(Atlas, "lows highs axes positions children surfaces slots keys cells"),
-    "series": Entry(Series, "powers parts"),
+    "series": Entry(ComplexSeries, "powers parts"),
     "bent": Entry(Bent, "powers parts metric"),
     "wedge": Entry(Wedge, "powers parts"),
     "mosaic": Entry(
@@ -125,7 +125,7 @@ FORMAT_2 = {
     "prism": Entry(Prism, "base low high"),
     "turned": Entry(Turned, "part matrix shift"),
     "ridge": Entry(Ridge, "square linear constant squeeze"),
-    "directions": Entry(Directions, "centre half parameter periodic matrix squeeze"),
+    "directions": Entry(ObliqueModes, "centre half parameter periodic matrix squeeze"),
     "oblique": Entry(Oblique, "directions axes degrees"),
     "unfitted": Entry(Unfitted, ""),
 }
@@ -135,6 +135,7 @@ FORMAT_3 = {
     "loops": Entry(Loops, "controls weights"),
     "triangles": Entry(Triangles, "corners"),
     "solid": Entry(Solid, "surface"),
+    "depth": Entry(Depth, "square linear constant"),
     "nearby solutions": Entry(Neighbours, "names values frames fields roots slack"),
     "polynomials": Entry(
         Polynomials, "atlas centres matrices degree coefficients walled wall_gradients corners"

@@ -13,24 +13,25 @@ from typing import Any
 import numpy as np
 
 from pinnwright import __version__, limits
-from pinnwright.adaptive.cell_rounds import CellPlan
-from pinnwright.adaptive.greedy_search import Search
-from pinnwright.adaptive.levels import Levels
-from pinnwright.adaptive.march import Piece, Reached
-from pinnwright.adaptive.marching import Position, Window
 from pinnwright.arrays import Array
+from pinnwright.cells.rounds import CellPlan
+from pinnwright.cells.transient.march import Reached
+from pinnwright.cells.transient.records import StepRecord
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import State
-from pinnwright.discrete.constraints import spread_evenly
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.archive import read_archive, write_archive
 from pinnwright.files.catalogue import SAVED, as_they_are
 from pinnwright.files.encoding import Decoder, Encoder
 from pinnwright.files.output import PathLike, check_writable
 from pinnwright.linalg import team
+from pinnwright.networks.collocation.constraints import spread_evenly
+from pinnwright.networks.fitting.greedy_search import Search
+from pinnwright.networks.fitting.levels import Levels
+from pinnwright.networks.fitting.windows import Position, Window
+from pinnwright.networks.units.design import Design
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
-from pinnwright.units.design import Design
 from pinnwright.verification.evidence import Check
 
 FORMAT = 5  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
@@ -45,7 +46,7 @@ INCIDENTAL = ("title", "ask", "exact", "solver", "measured")
 
 KEPT = SAVED | as_they_are(
     *(Rows, Constraint, Check, Design, Levels, Search, Window, Position, CellPlan, Tree),
-    *(Piece, Reached),
+    *(StepRecord, Reached),
 )
 
 

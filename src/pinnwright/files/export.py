@@ -31,7 +31,7 @@ CSV_BLOCK = 2**17  # numbers
 SERIES = ".vtk.series"
 
 
-class Grid(NamedTuple):
+class ExportGrid(NamedTuple):
     points: Array  # in the user's coordinates of space
     cells: Array  # (cells, vertices)
     cell_type: int
@@ -83,7 +83,7 @@ def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution:
     if suffix == ".csv":
         _export_csv(setting, shown, path, moments)
         return
-    grid = Grid(setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]])
+    grid = ExportGrid(setting.frame.to_user(nodes), cells, CELL_TYPES[dim, cells.shape[1]])
     frames = (dict(_arrays(setting, shown, points)) for points in counted(moments, "moment"))
     if suffix == SERIES:
         _write_series(Path(path), grid, times, frames)
@@ -122,7 +122,9 @@ def _arrays(setting: Setting, shown: Sequence[Shown], points: Array) -> Iterator
             yield from zip(own.labels(setting), values.T[:, :, None], strict=True)
 
 
-def _write_series(path: Path, grid: Grid, times: Sequence[float], each: Iterator[dict[str, Array]]) -> None:
+def _write_series(
+    path: Path, grid: ExportGrid, times: Sequence[float], each: Iterator[dict[str, Array]]
+) -> None:
     """ParaView's list of files with their times. The files go in a folder beside it."""
     folder = path.with_name(path.name[: -len(SERIES)] + ".frames")
     with replacing(path) as scratch:
@@ -135,7 +137,7 @@ def _write_series(path: Path, grid: Grid, times: Sequence[float], each: Iterator
         scratch.write_text(json.dumps(listing, indent=1), encoding="utf-8")
 
 
-def _write_vtu(path: PathLike, grid: Grid, arrays: dict[str, Array]) -> None:
+def _write_vtu(path: PathLike, grid: ExportGrid, arrays: dict[str, Array]) -> None:
     """The XML format, with each array in base 64 after its length in bytes."""
     (count, vertices), child = grid.cells.shape, ElementTree.SubElement
     root = ElementTree.Element(
@@ -168,7 +170,7 @@ def _write_vtu(path: PathLike, grid: Grid, arrays: dict[str, Array]) -> None:
         ElementTree.ElementTree(root).write(scratch, encoding="utf-8", xml_declaration=True)
 
 
-def _write_vtk(path: PathLike, grid: Grid, arrays: dict[str, Array]) -> None:
+def _write_vtk(path: PathLike, grid: ExportGrid, arrays: dict[str, Array]) -> None:
     """The legacy binary format: an unstructured grid with its point data."""
     points, cells, cell_type = grid
     (first, values), *others = arrays.items()

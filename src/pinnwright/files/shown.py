@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import columns_at, components
+from pinnwright.fields.composite import columns_at, components
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 

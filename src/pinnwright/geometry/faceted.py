@@ -19,11 +19,8 @@ from pinnwright.geometry.panels import numbered
 from pinnwright.geometry.surfaces import Quadric, Surface, grid
 from pinnwright.geometry.triangles import BESIDE, Triangles, kept_part, vector_areas
 
-SLICE_BREAKS, LINE_BREAKS, FACE_BREAKS = (
-    8,
-    6,
-    24,
-)  # the most: of the slices, of a slice's lines, and of a face's
+# The most: of the slices, of a slice's lines, and of a face's.
+SLICE_BREAKS, LINE_BREAKS, FACE_BREAKS = 8, 6, 24
 SAME = 1e-9  # of a box: points that are nearer are one
 FLAT = 1e-5  # radians: a smaller kink is rounding
 GENTLE = 0.3  # radians: among many kinks, such ones are those of a curved face, and are passed over

@@ -19,17 +19,13 @@ VIEW = np.linalg.qr(
 )[0].T
 NEAR = 1e-4  # of the size: up to this distance from the surface, a value is that distance
 FARTHEST = 0.02  # of the size: the largest value
-BINS = (
-    5.0,
-    1024,
-)  # along each side of the table of rays: times the root of the count of triangles, and at most
+# Along each side of the table of rays: times the root of the count of triangles, and at most.
+BINS = 5.0, 1024
 POINTS = 2**11  # at a time
 BLOCK = 64  # triangles that lie together, and share a box
 BESIDE = 1e-10  # a step, in unit coordinates, that leaves a face
-MOST_FLATS, LEAST_FLAT = (
-    30,
-    2e-3,
-)  # planes along the axes at which tiles end; and the least share of the area on one
+# Planes along the axes at which tiles end; and the least share of the area on one.
+MOST_FLATS, LEAST_FLAT = 30, 2e-3
 MOST_EXTENTS = 16  # of such a plane
 OPPOSED, PARALLEL = -0.5, -0.95  # the products of two normals that turn by 120°, and by 162°
 GAP_SAMPLES = 150  # triangles of a box, among which two that face each other are sought

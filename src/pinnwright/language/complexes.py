@@ -1,5 +1,7 @@
 """Complex expressions as pairs of real ones. A complex unknown is u0 + i u1, so no solver meets a complex number."""
 
+from __future__ import annotations
+
 import functools
 from typing import NamedTuple
 
@@ -10,21 +12,21 @@ from pinnwright.language.nodes import CHOICES, IMAGINARY, LINEAR, ONE, ZERO, Nod
 MOST_FACTORS = 8  # a higher whole power is taken by its modulus and angle
 
 
-class Pair(NamedTuple):
+class ComplexParts(NamedTuple):
     real: Node
     imag: Node
 
-    def times(self, other: "Pair") -> "Pair":
+    def times(self, other: ComplexParts) -> ComplexParts:
         (a, b), (c, d) = self, other
-        return Pair(a * c - b * d, a * d + b * c)
+        return ComplexParts(a * c - b * d, a * d + b * c)
 
     @property
     def square_of_size(self) -> Node:
         return self.real**2 + self.imag**2
 
     @property
-    def inverse(self) -> "Pair":
-        return Pair(self.real / self.square_of_size, -self.imag / self.square_of_size)
+    def inverse(self) -> ComplexParts:
+        return ComplexParts(self.real / self.square_of_size, -self.imag / self.square_of_size)
 
     @property
     def angle(self) -> Node:
@@ -35,13 +37,13 @@ def is_complex(node: Node) -> bool:
     return IMAGINARY.op in node.ops
 
 
-def parts_of(root: Node) -> Pair:
+def parts_of(root: Node) -> ComplexParts:
     if not is_complex(root):
-        return Pair(root, ZERO)
-    done = {IMAGINARY: Pair(ZERO, ONE)}
+        return ComplexParts(root, ZERO)
+    done = {IMAGINARY: ComplexParts(ZERO, ONE)}
     for node in nodes.walk([root]):
         if is_complex(node) and node not in done:
-            done[node] = _step(node, [done.get(arg) or Pair(arg, ZERO) for arg in node.args])
+            done[node] = _step(node, [done.get(arg) or ComplexParts(arg, ZERO) for arg in node.args])
     return done[root]
 
 
@@ -49,49 +51,59 @@ def conjugate(node: Node) -> Node:
     return nodes.substitute(node, {IMAGINARY: -IMAGINARY})
 
 
-def _step(node: Node, args: list[Pair]) -> Pair:
+def _step(node: Node, args: list[ComplexParts]) -> ComplexParts:
     op = node.op
     if op == "+":
-        return Pair(*map(nodes.add, zip(*args, strict=True)))
+        return ComplexParts(*map(nodes.add, zip(*args, strict=True)))
     if op == "*":
-        return functools.reduce(Pair.times, args)
+        return functools.reduce(ComplexParts.times, args)
     if op == "^":
         return _power(*args)
     if op in CHOICES and args[0].imag is ZERO:
-        return Pair(*(nodes.choose(op, args[0].real, yes, no) for yes, no in zip(*args[1:], strict=True)))
+        return ComplexParts(
+            *(nodes.choose(op, args[0].real, yes, no) for yes, no in zip(*args[1:], strict=True))
+        )
     if op in LINEAR:
         parts = (ZERO if part is ZERO else nodes.rebuilt(node, [part, *node.args[1:]]) for part in args[0])
-        return Pair(*parts)
+        return ComplexParts(*parts)
     if op in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
         return _function(op, args[0])
     if all(arg.imag is ZERO for arg in args):
-        return Pair(nodes.rebuilt(node, [arg.real for arg in args]), ZERO)
+        return ComplexParts(nodes.rebuilt(node, [arg.real for arg in args]), ZERO)
     what = "a test, a maximum or a table" if op not in nodes.FUNCTIONS else f"`{op}`"
     raise ProblemError(f"{what} needs a real number. Take its real(...), imag(...) or abs(...).")
 
 
-def _power(base: Pair, exponent: Pair) -> Pair:
+def _power(base: ComplexParts, exponent: ComplexParts) -> ComplexParts:
     is_real_number = exponent.real.is_number and exponent.imag is ZERO
     times = exponent.real.value
     if is_real_number and times.is_integer() and abs(times) <= MOST_FACTORS:
-        whole = functools.reduce(Pair.times, [base] * int(abs(times)))
+        whole = functools.reduce(ComplexParts.times, [base] * int(abs(times)))
         return whole if times > 0 else whole.inverse
     return _function("exp", exponent.times(_function("log", base)))
 
 
-def _function(name: str, z: Pair) -> Pair:
+def _function(name: str, z: ComplexParts) -> ComplexParts:
     a, b = z
     if name == "log":
-        return Pair(function("log", z.square_of_size) / 2, z.angle)
+        return ComplexParts(function("log", z.square_of_size) / 2, z.angle)
     if name == "exp":
-        return Pair(function("exp", a) * function("cos", b), function("exp", a) * function("sin", b))
+        return ComplexParts(function("exp", a) * function("cos", b), function("exp", a) * function("sin", b))
     if name == "sin":
-        return Pair(function("sin", a) * function("cosh", b), function("cos", a) * function("sinh", b))
+        return ComplexParts(
+            function("sin", a) * function("cosh", b), function("cos", a) * function("sinh", b)
+        )
     if name == "cos":
-        return Pair(function("cos", a) * function("cosh", b), -function("sin", a) * function("sinh", b))
+        return ComplexParts(
+            function("cos", a) * function("cosh", b), -function("sin", a) * function("sinh", b)
+        )
     if name == "sinh":
-        return Pair(function("sinh", a) * function("cos", b), function("cosh", a) * function("sin", b))
+        return ComplexParts(
+            function("sinh", a) * function("cos", b), function("cosh", a) * function("sin", b)
+        )
     if name == "cosh":
-        return Pair(function("cosh", a) * function("cos", b), function("sinh", a) * function("sin", b))
+        return ComplexParts(
+            function("cosh", a) * function("cos", b), function("sinh", a) * function("sin", b)
+        )
     above, below = ("sin", "cos") if name == "tan" else ("sinh", "cosh")
     return _function(above, z).times(_function(below, z).inverse)

@@ -71,7 +71,7 @@ def triangle(blocks: Iterable[Array], deadline: float = np.inf, upper: Array | N
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class QRFactor:
     """The factorised problem min |A x - B| for k right-hand sides, with a small ridge."""
 
     upper: Array  # (m, m): R
@@ -79,7 +79,7 @@ class Factor:
     leftover: Array  # (k,): the norm of each residual
 
     @staticmethod
-    def of(upper: Array, unknowns: int, ridge: float = RIDGE) -> Factor:
+    def of(upper: Array, unknowns: int, ridge: float = RIDGE) -> QRFactor:
         """From the triangle of [A B]. The ridge goes in last, when the columns' norms are known."""
         norms = np.sqrt(np.einsum("ij,ij->j", upper, upper))
         damping = np.zeros_like(upper, order="F")
@@ -87,7 +87,7 @@ class Factor:
         upper = stacked(upper, damping, triangular=len(upper))
         del damping
         leftover = np.linalg.norm(upper[unknowns:, unknowns:], axis=0)
-        return Factor(
+        return QRFactor(
             np.asfortranarray(upper[:unknowns, :unknowns]), upper[:unknowns, unknowns:].copy(), leftover
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from pinnwright.arrays import Array
-from pinnwright.linalg.least_squares import Factor, triangle
+from pinnwright.linalg.least_squares import QRFactor, triangle
 
 PRICE = 7.0  # a column must remove this many rows' worth of the squared residual; chance removes one
 RENT = 3.0  # and this many to stay, which is less so that none goes out and comes back in turn
@@ -44,7 +44,7 @@ def forward(upper: Array, held: int, rows: int, enough: float = 0.0) -> list[int
 
 def backward(upper: Array, columns: Array, optional: Array, rows: int) -> Array:
     """These columns of the triangle of [A, target], less those `optional` ones that others have replaced."""
-    factor = Factor.of(triangle([np.asfortranarray(upper[:, [*columns, -1]])]), len(columns))
+    factor = QRFactor.of(triangle([np.asfortranarray(upper[:, [*columns, -1]])]), len(columns))
     # Leaving a column out adds the square of the target's part along that column's row of the inverse.
     duals = np.asfortranarray(factor.solve(np.eye(len(columns))[:, optional], transposed=True))
     rent, places = RENT * factor.leftover[0] ** 2 / max(rows - len(columns), 1), np.flatnonzero(optional)

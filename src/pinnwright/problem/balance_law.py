@@ -14,7 +14,7 @@ from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import continued_below_zero
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter
-from pinnwright.problem.law import LOAD, VISCOSITY, Law, Sheet
+from pinnwright.problem.law import LOAD, VISCOSITY, Law, SheetSource
 from pinnwright.problem.matching import Survey
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
@@ -190,7 +190,7 @@ class BalanceLaws:
                 law.text,
                 tuple(map(eased, law.flux)),
                 eased_source(law.source, order),
-                tuple(Sheet(strength * LOAD, level) for strength, level in law.sheets),
+                tuple(SheetSource(strength * LOAD, level) for strength, level in law.sheets),
             )
             for law, order in zip(self.laws, self.orders, strict=True)
         ]

@@ -13,11 +13,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.language import nodes
+from pinnwright.language.comparisons import holds, levels_of
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import FALSE, TRUE, Node, coordinate
 from pinnwright.language.nonlocal_terms import with_leaves
 from pinnwright.language.syntax import normal_name, parse_condition
-from pinnwright.language.tests import holds, levels_of
 from pinnwright.problem.deltas import Core, spread
 from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.nonlocal_checks import checked_leaves

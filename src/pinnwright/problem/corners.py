@@ -11,7 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.curves import Arc, Segment
 from pinnwright.geometry.outline import OFF_CENTRE, Joint, joints
 from pinnwright.geometry.shapes import Box, Shape
-from pinnwright.language.tests import levels_of
+from pinnwright.language.comparisons import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.sectors import (
@@ -27,13 +27,8 @@ from pinnwright.problem.sectors import (
 from pinnwright.problem.sides import OUTSIDE
 
 SHORT_SIDE = 0.3  # in unit coordinates; beside a shorter side, the branch cut is kept short too
-CUT_SHARES = (
-    0.5,
-    0.25,
-    0.75,
-    0.1,
-    0.9,
-)  # of the angle outside, where a cut is tried; the middle is preferred
+# Of the angle outside, where a cut is tried; the middle is preferred.
+CUT_SHARES = 0.5, 0.25, 0.75, 0.1, 0.9
 CUT_LENGTH = 0.47  # of the room for it, so that it ends about as far from the other wall as from its own
 THINNEST = 1e-3  # the angle of a sector, or of what is left of a turn; less is a cusp
 MOST_BOXES = 5  # of a solid whose edges get their own powers

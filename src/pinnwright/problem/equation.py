@@ -28,9 +28,8 @@ from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
 Type = Literal["elliptic", "degenerate", "parabolic", "hyperbolic"]
-MOST_ENTRIES = (
-    10**6
-)  # of the dense matrices whose eigenvalues give the type; in high dimension few points fit
+# Of the dense matrices whose eigenvalues give the type; in high dimension few points fit.
+MOST_ENTRIES = 10**6
 NO_DIFFUSION = 1e-12  # an eigenvalue of a matrix with a unit diagonal that is only rounding
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.walls import Wall
 from pinnwright.language.calculus import derivative
+from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import occurrences, walk
 from pinnwright.language.sources import PythonFunction
-from pinnwright.language.tests import outside_tests
 from pinnwright.problem.corners import Corner
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import at_time

@@ -25,7 +25,7 @@ from pinnwright.language.calculus import (
     variations,
 )
 from pinnwright.language.nodes import ONE, ZERO, Node
-from pinnwright.problem.law import SPACING, Law, Sheet
+from pinnwright.problem.law import SPACING, Law, SheetSource
 from pinnwright.problem.statement import Statement
 
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
@@ -72,7 +72,7 @@ class Splitter:
         for text, node in equations:
             parts = linear_parts(node, "sheet")
             rest = parts.pop(ONE, ZERO)
-            sheets = [Sheet(self.reduced(expanded(c)), sheet.args[0]) for sheet, c in parts.items()]
+            sheets = [SheetSource(self.reduced(expanded(c)), sheet.args[0]) for sheet, c in parts.items()]
             self._split(text, rest, tuple(sheets))
         return self._laws
 
@@ -141,7 +141,7 @@ class Splitter:
             found = self.reduced(expanded(derivative(found, 0)))
         return curvature - bend
 
-    def _split(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+    def _split(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
         if nodes.order_of([expanded(node)]) > 2:
             self._doubt_jumps(text, node, ())
             self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
@@ -154,7 +154,7 @@ class Splitter:
                 [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms],
                 _over(rest, factor),
             )
-            sheets = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
+            sheets = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
         if nodes.order_of([rest]) < 2 and all(_is_plain(term.coefficient) for term in terms):
             self._laws.append(self._law(text, terms, rest, sheets))
         elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
@@ -190,7 +190,7 @@ class Splitter:
                     terms.append(_Term(share, nodes.unknown((other,), j), axis))
         return terms, node
 
-    def _law(self, text: str, terms: Sequence[_Term], rest: Node, sheets: tuple[Sheet, ...]) -> Law:
+    def _law(self, text: str, terms: Sequence[_Term], rest: Node, sheets: tuple[SheetSource, ...]) -> Law:
         flux = [ZERO] * self.dim
         for coefficient, own, axis in terms:
             flux[axis] -= coefficient * own
@@ -202,7 +202,9 @@ class Splitter:
         self.owners[len(self._laws)] = unknown.value.unknown
         self._laws.append(Law(text, (ZERO,) * self.dim, node))
 
-    def _split_factor(self, text: str, terms: list[_Term], rest: Node, sheets: tuple[Sheet, ...]) -> bool:
+    def _split_factor(
+        self, text: str, terms: list[_Term], rest: Node, sheets: tuple[SheetSource, ...]
+    ) -> bool:
         """c div(F) + rest becomes c w + rest, with w = div(F), if one factor c is all that stands in the way."""
         if not terms or nodes.order_of([rest]) > 1:
             return False
@@ -210,7 +212,7 @@ class Splitter:
         shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
         if nodes.order_of([factor]) > 1 or not all(_is_plain(term.coefficient) for term in shares):
             return False
-        over = tuple(Sheet(_over(strength, factor), level) for strength, level in sheets)
+        over = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
         if not factor.degree and any(leaf.value.unknown in self.multipliers for leaf in _leaves([rest])):
             # A pressure is only stable in the law of the velocity that it holds.
             self._laws.append(self._law(text, shares, _over(rest, factor), over))
@@ -220,7 +222,7 @@ class Splitter:
         self._add_pointwise(text, unknown, factor * unknown * self._measure + rest)
         return True
 
-    def _split_obstacle(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> bool:
+    def _split_obstacle(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> bool:
         """min(a, b) becomes min(w, b), with w = a, if all the second derivatives are in a."""
         branches = [
             branch
@@ -268,7 +270,7 @@ class Splitter:
             return SPACING**2
         return SPACING**2 * ((first[0] / second[0]) ** 2) ** 0.5
 
-    def _split_laplacian(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+    def _split_laplacian(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
         """Each unknown's Hessian is taken within the cells, but for its trace w, which also feels their joins."""
         self._doubt_jumps(text, node, sheets)
         node = expanded(node)
@@ -280,7 +282,7 @@ class Splitter:
         changes = {leaf: leaf + (unknown - trace) / self.dim for leaf in diagonal}
         self._add_pointwise(text, unknown, nodes.substitute(node, changes))
 
-    def _doubt_jumps(self, text: str, node: Node, sheets: tuple[Sheet, ...]) -> None:
+    def _doubt_jumps(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
         """For an equation whose fluxes are about to be expanded, which loses their jumps."""
         fluxes = [part.args[0] for part in nodes.occurrences("derivative", [node])]
         if sheets or not all(flux.ops.isdisjoint(MAY_JUMP) for flux in fluxes):

@@ -13,9 +13,9 @@ from pinnwright.geometry.panels import Panels, evenly, joined
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
+from pinnwright.language.comparisons import holds, levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.language.tests import holds, levels_of
 from pinnwright.problem.setting import Setting
 
 STARTS, STEPS = 2000, 50  # of Newton's method, which looks for points of a formula's surface

@@ -14,6 +14,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, grid
 from pinnwright.geometry.triangles import Triangles
 from pinnwright.problem.conditions import BARE
+from pinnwright.problem.partition import Partition
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sectors import (
     HIGHEST_EXPONENT,
@@ -27,7 +28,6 @@ from pinnwright.problem.sectors import (
     values_jump,
 )
 from pinnwright.problem.sides import OUTSIDE
-from pinnwright.problem.terrain import Terrain
 
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9
@@ -77,31 +77,31 @@ class _Ring(NamedTuple):
         return self.point + STEP * self.directions(self.angles + gaps / 2)
 
 
-def find_junctions(terrain: Terrain, highest: float = KEEP) -> list[Junction]:
+def find_junctions(partition: Partition, highest: float = KEEP) -> list[Junction]:
     """In space, the edges whose exponents are all above the `highest` are left out."""
-    dim = len(terrain.low)
-    if terrain.space == 1:
+    dim = len(partition.low)
+    if partition.space == 1:
         return []
-    places = _corners(terrain.seams, terrain) if dim == 2 else _edges(terrain)
-    found = junctions_at(terrain, places, np.inf if dim == 2 else highest)
+    places = _corners(partition.seams, partition) if dim == 2 else _edges(partition)
+    found = junctions_at(partition, places, np.inf if dim == 2 else highest)
     return found if dim == 2 else _continued(found)
 
 
-def junctions_at(terrain: Terrain, places: Array, highest: float) -> list[Junction]:
+def junctions_at(partition: Partition, places: Array, highest: float) -> list[Junction]:
     """At (k, 2, d) ends, but for those whose exponents are all above the `highest`."""
     if not len(places):
         return []
     points = places.mean(axis=1)
-    through = np.array([passes(seam, points) for seam in terrain.seams])
-    is_marked = np.any([np.zeros(len(points)), *(passes(seam, points) for seam in terrain.marks)], axis=0)
+    through = np.array([passes(seam, points) for seam in partition.seams])
+    is_marked = np.any([np.zeros(len(points)), *(passes(seam, points) for seam in partition.marks)], axis=0)
     rings = [
-        _ring(point, ends, list(itertools.compress(terrain.seams, own)))
+        _ring(point, ends, list(itertools.compress(partition.seams, own)))
         for point, ends, own in zip(points, places, through.T, strict=True)
     ]
-    materials = terrain.materials(np.concatenate([ring.between for ring in rings]))
+    materials = partition.materials(np.concatenate([ring.between for ring in rings]))
     found = []
     for i, around in enumerate(np.split(materials, np.cumsum([len(ring.angles) for ring in rings]))[:-1]):
-        for chain, closed in _chains(terrain, rings[i], around):
+        for chain, closed in _chains(partition, rings[i], around):
             if (is_marked[i] and not closed) or not _is_smooth(chain, closed):
                 junction = _junction(places[i], chain, closed, rings[i].straight)
                 only_data = closed and _is_one_medium(chain)
@@ -142,14 +142,14 @@ def _is_flat(seam: Seam) -> bool:
     return isinstance(seam.surface, Quadric) and seam.surface.is_flat
 
 
-def _corners(seams: list[Seam], terrain: Terrain) -> Array:
+def _corners(seams: list[Seam], partition: Partition) -> Array:
     """(k, 2, 2): twice each of the distinct points at which two seams cross, or a slit ends."""
-    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(terrain.low[:2]) - ON_SEAM
+    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(partition.low[:2]) - ON_SEAM
     highs = (
-        np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, terrain.high[:2]) + ON_SEAM
+        np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, partition.high[:2]) + ON_SEAM
     )
     overlap = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
-    pairs, found = np.argwhere(np.triu(overlap, 1)), [terrain.slits.reshape(-1, 2)]
+    pairs, found = np.argwhere(np.triu(overlap, 1)), [partition.slits.reshape(-1, 2)]
     if len(pairs) < MOST_CROSSINGS:
         for i, j in pairs:
             low, high = np.maximum(lows[i], lows[j]), np.minimum(highs[i], highs[j])
@@ -173,15 +173,19 @@ def _crossing(one: Seam, other: Seam, low: Array, high: Array) -> Array:
     return points[passes(one, points) & passes(other, points)]
 
 
-def _edges(terrain: Terrain) -> Array:
+def _edges(partition: Partition) -> Array:
     """(k, 2, 3): the stretches of line on which two planes along the axes meet, between the planes across it."""
-    planes = [[seam for seam in terrain.seams if seam.axis == axis] for axis in range(3)]
+    planes = [[seam for seam in partition.seams if seam.axis == axis] for axis in range(3)]
     found = [np.zeros((0, 2, 3))]
     if np.prod(list(map(len, planes))) >= 4 * MOST_CROSSINGS:
         return found[0]
     for axis in range(3):
-        across = [terrain.low[axis], terrain.high[axis], *(seam.extents[0, 0, axis] for seam in planes[axis])]
-        stops = np.unique(np.clip(across, terrain.low[axis], terrain.high[axis]))
+        across = [
+            partition.low[axis],
+            partition.high[axis],
+            *(seam.extents[0, 0, axis] for seam in planes[axis]),
+        ]
+        stops = np.unique(np.clip(across, partition.low[axis], partition.high[axis]))
         for one, other in itertools.product(planes[axis - 1], planes[axis - 2]):
             ends = np.zeros((len(stops) - 1, 2, 3))
             ends[..., axis] = np.column_stack([stops[:-1], stops[1:]])
@@ -223,14 +227,14 @@ def _ring(point: Array, ends: Array, seams: list[Seam]) -> _Ring:
     return _Ring(point, axes, angles[distinct], all(map(_is_flat, seams)))
 
 
-def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[list[Sector], bool]]:
+def _chains(partition: Partition, ring: _Ring, materials: Array) -> Iterator[tuple[list[Sector], bool]]:
     """The runs of sectors from one wall to the next, or else all the way round, which is closed."""
     if (materials == OUTSIDE).all():
         return
     point, axes, angles, straight = ring
     beside, before = point + STEP * ring.directions(angles), np.roll(materials, 1)
-    is_outer = ((materials == OUTSIDE) != (before == OUTSIDE)) | terrain.on_slit(beside)
-    is_crack = terrain.is_crack(np.roll(ring.between, 1, axis=0), ring.between) & (materials != OUTSIDE)
+    is_outer = ((materials == OUTSIDE) != (before == OUTSIDE)) | partition.on_slit(beside)
+    is_crack = partition.is_crack(np.roll(ring.between, 1, axis=0), ring.between) & (materials != OUTSIDE)
     is_wall = is_outer | is_crack
     rays = np.flatnonzero(is_wall | (materials != before))
     rays = np.roll(rays, -int(np.argmax(is_wall[rays]))) if len(rays) else rays
@@ -240,9 +244,9 @@ def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[l
             return Ray.without_condition(0)
         normal = ring.directions(angles[[i]] + outward)[0].round(15)
         if not is_outer[i]:
-            operator = terrain.problem.equation.form.rows(beside[[i]] - STEP / 10 * normal)[0]
+            operator = partition.problem.equation.form.rows(beside[[i]] - STEP / 10 * normal)[0]
             return Ray((CRACK, BARE), operator.conormal(normal[None])[0, axes], robin=True)
-        return boundary_ray(terrain.problem, point, beside[i], normal, axes)
+        return boundary_ray(partition.problem, point, beside[i], normal, axes)
 
     chain: list[Sector | None] = []
     for start, end in zip(rays.tolist(), np.roll(rays, -1).tolist(), strict=True):
@@ -251,7 +255,7 @@ def _chains(terrain: Terrain, ring: _Ring, materials: Array) -> Iterator[tuple[l
         short = 1e-12 if start == end else 0.0  # so that a slit's tip has a full turn, and not none
         sides = ring.directions(np.array([angles[start], angles[end] - short]))[:, axes]
         both = [ray(start, -np.pi / 2), ray(end, np.pi / 2)]
-        chain.append(sector_at(terrain.problem, int(materials[start]), point, axes, sides, both, straight))
+        chain.append(sector_at(partition.problem, int(materials[start]), point, axes, sides, both, straight))
         if is_wall[end] or end == rays[0]:
             if None not in chain:  # else the operator is not elliptic there
                 yield [sector for sector in chain if sector], not is_wall[end]

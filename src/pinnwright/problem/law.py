@@ -37,7 +37,7 @@ def rate_of(unknown: int, axes: tuple[int, ...] = ()) -> Node:
     return nodes.unknown(axes, ~unknown)
 
 
-class Sheet(NamedTuple):
+class SheetSource(NamedTuple):
     """A source of some strength times delta(level)."""
 
     strength: Node
@@ -53,11 +53,11 @@ class Law(NamedTuple):
     text: str
     flux: tuple[Node, ...]
     source: Node
-    sheets: tuple[Sheet, ...] = ()
+    sheets: tuple[SheetSource, ...] = ()
     storage: Node = ZERO
 
     def mapped(self, change: Callable[[Node], Node]) -> Law:
-        sheets = tuple(Sheet(change(strength), level) for strength, level in self.sheets)
+        sheets = tuple(SheetSource(change(strength), level) for strength, level in self.sheets)
         return Law(
             self.text, tuple(map(change, self.flux)), change(self.source), sheets, change(self.storage)
         )

@@ -15,8 +15,8 @@ from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
 from pinnwright.language import nodes
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.nodes import Node
-from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions, seams
 from pinnwright.problem.conditions import Boundary, Condition, with_rims
 from pinnwright.problem.contacts import contact_switches

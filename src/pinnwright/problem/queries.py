@@ -14,11 +14,11 @@ from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.slits import on_slit, slits_of
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import pointwise, scalar
 from pinnwright.language.nodes import TRUE, Node, occurrences, order_of, walk
-from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.checks import refuse_high_order
 from pinnwright.problem.conditions import Selection

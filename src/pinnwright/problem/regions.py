@@ -17,10 +17,10 @@ from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sha
 from pinnwright.geometry.walls import Wall
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import CHOICES, Node
 from pinnwright.language.ranges import near_zeros
-from pinnwright.language.tests import levels_of
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Table
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.language.tests import levels_of
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.junctions import ORDINARY_TIME

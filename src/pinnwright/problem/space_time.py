@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.language import nodes
-from pinnwright.language.tests import levels_of
+from pinnwright.language.comparisons import levels_of
 from pinnwright.problem import seams
 from pinnwright.problem.equation import is_stepwise
 from pinnwright.problem.forms import dense

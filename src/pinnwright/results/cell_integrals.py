@@ -12,7 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.cells.field import OnCells
-from pinnwright.cells.slabs import Slabs
+from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.geometry.slices import sides_along, volume_rule
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.geometry.surfaces import Surface
@@ -25,8 +25,8 @@ from pinnwright.problem.conditions import Selection
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
-from pinnwright.results.narrows import Gauge, gauges, gauges_in_solution
-from pinnwright.results.pieces import Integral, Piece, Points, Rule, graded, summed
+from pinnwright.results.adaptive_quadrature import Integral, Piece, RuleMaker, WeightedPoints, graded, summed
+from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, offsets_in_solution
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels
 from pinnwright.results.variants import Variants
 
@@ -60,7 +60,7 @@ class _Rules:
         self.counts[field.atlas.tiles] = field.degrees[field.atlas.cells] + 1  # and 0 for an empty tile
         self.time = None if time is None else float(np.clip(time, 0, 1))
 
-    def _now(self, low: Array, high: Array, order: int, rule: Rule) -> Iterator[Piece]:
+    def _now(self, low: Array, high: Array, order: int, rule: RuleMaker) -> Iterator[Piece]:
         """A box, or in a problem with time its section if it has one. On a join, that is the earlier box's."""
         if self.time is None:
             yield Piece(low, high, order, rule)
@@ -74,26 +74,28 @@ class _Rules:
     def _surfaces(self, tile: int) -> tuple[Surface, ...]:
         return () if tile == BEYOND else self.atlas.surfaces_of(tile)
 
-    def _inside(self, tile: int, low: Array, high: Array, count: int) -> Iterator[Points]:
+    def _inside(self, tile: int, low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
         points, weights = volume_rule(low, high, [*self._surfaces(tile), *self._extra(low, high)], count)
         cells = self.atlas.cell_of(tile, sides_along(self._surfaces(tile), points, count))
         own = cells != NOWHERE
-        yield Points(points[own], weights[own], cells[own], 0 * points[own])
+        yield WeightedPoints(points[own], weights[own], cells[own], 0 * points[own])
 
-    def _walls(self, facets: Iterator[Facet], below: int, above: int) -> Iterator[Points]:
+    def _walls(self, facets: Iterator[Facet], below: int, above: int) -> Iterator[WeightedPoints]:
         for behind, ahead, points, weights, normals in facets:
             cells = int(self.atlas.cell_of(below, behind)), int(self.atlas.cell_of(above, ahead))
             own = np.full(len(points), True) if NOWHERE in cells else on_slit(self.shape, self.slits, points)
             for cell, sign in zip(cells, (1, -1), strict=True):
                 if cell != NOWHERE and own.any():
-                    yield Points(points[own], weights[own], np.full(own.sum(), cell), sign * normals[own])
+                    yield WeightedPoints(
+                        points[own], weights[own], np.full(own.sum(), cell), sign * normals[own]
+                    )
 
-    def _on_surfaces(self, tile: int, low: Array, high: Array, count: int) -> Iterator[Points]:
+    def _on_surfaces(self, tile: int, low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
         return self._walls(
             inner_facets(low, high, self._surfaces(tile), count, extra=self._extra(low, high)), tile, tile
         )
 
-    def _on_face(self, face: Face, low: Array, high: Array, count: int) -> Iterator[Points]:
+    def _on_face(self, face: Face, low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
         below, above = self._surfaces(face.below), self._surfaces(face.above)
         facets = face_facets(
             face._replace(low=low, high=high), below, above, count, extra=self._extra(low, high)
@@ -146,7 +148,7 @@ def integral_on_cells(
         mosaic, cells_frame, time = slab.mosaic, frame.without_time(), None
     assert isinstance(mosaic, OnCells)
 
-    def taken_then(function: Gauge) -> Gauge:
+    def taken_then(function: FeatureOffset) -> FeatureOffset:
         return lambda points: function(then(points))
 
     extra = [seam for test in tests for seam in seams.of_test(test, cells_frame)]
@@ -157,7 +159,7 @@ def integral_on_cells(
     selection = None if part is None else Selection(part, frame)
     variants = replace(variants, is_on_walls=part is not None)
 
-    def terms(at: Points, alone: bool) -> Array:
+    def terms(at: WeightedPoints, alone: bool) -> Array:
         at = at._replace(points=then(at.points))
         if not selection:
             return variants.evaluate(program, at.points, None, at.cells, alone) * at.weights
@@ -171,7 +173,7 @@ def integral_on_cells(
         lows = then(np.array([piece.low for piece in pieces]))
         highs = then(np.array([piece.high for piece in pieces]))
         pieces = list(itertools.compress(pieces, _may_hold(part, frame, lows, highs)))
-    features = gauges(mosaic, integrand, frame) + gauges_in_solution(integrand, variants)
+    features = feature_offsets(mosaic, integrand, frame) + offsets_in_solution(integrand, variants)
     pieces = graded(pieces, list(map(taken_then, features)))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:

@@ -9,12 +9,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
-from pinnwright.cells.slabs import Slabs
-from pinnwright.discrete.fields import Windows
+from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
+from pinnwright.fields.composite import Windows
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.results.narrows import gauges
+from pinnwright.results.narrow_features import feature_offsets
 from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells, unit_box
 from pinnwright.results.variants import OFF_SURFACE, Variants
 
@@ -71,7 +71,7 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
 def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
     """From 0 to 1, with enough in every narrow feature, window of time and cell."""
     setting, field = variants.setting, variants.layout
-    surveyed, _ = survey(section(setting, fixed), gauges(field, expression, setting.frame))
+    surveyed, _ = survey(section(setting, fixed), feature_offsets(field, expression, setting.frame))
     found = np.union1d(LINE, surveyed)
     if isinstance(field, Windows) and axis == setting.space_dim:
         ends = np.array([0, *field.breaks, 1])

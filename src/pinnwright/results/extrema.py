@@ -9,15 +9,15 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
-from pinnwright.cells.slabs import Slabs
+from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.results.climbs import ascend, summit
-from pinnwright.results.hills import other_tops
 from pinnwright.results.integrals import materials
-from pinnwright.results.narrows import Gauge, gauges
+from pinnwright.results.local_maxima import other_tops
+from pinnwright.results.local_search import ascend, summit
+from pinnwright.results.narrow_features import FeatureOffset, feature_offsets
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells, unit_box
 from pinnwright.results.variants import Variants
 
@@ -72,7 +72,7 @@ def extreme(
     if isinstance(variants.layout, OnCells | Slabs):
         starts = _starts_on_cells(landscape)
     else:
-        starts = _starts_on_patches(landscape, gauges(variants.layout, expression, setting.frame))
+        starts = _starts_on_patches(landscape, feature_offsets(variants.layout, expression, setting.frame))
     if not starts:
         raise ProblemError(NOTHING_SELECTED)
     _, bars = variants.with_bars(program, starts[0].patch.place(starts[0].place[None]).points)
@@ -111,7 +111,7 @@ def _starts_on_cells(landscape: _Landscape) -> list[Start]:
     return found
 
 
-def _starts_on_patches(landscape: _Landscape, features: list[Gauge]) -> list[Start]:
+def _starts_on_patches(landscape: _Landscape, features: list[FeatureOffset]) -> list[Start]:
     """The highest points that lie apart, highest first."""
     found = []
     for patch in _patches(landscape.variants, landscape.fixed):

@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
-from pinnwright.cells.slabs import Slabs
+from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.geometry.slices import surface_rule, volume_rule
 from pinnwright.geometry.slits import TOUCH
 from pinnwright.geometry.surfaces import Surface
@@ -20,9 +20,9 @@ from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.section import frozen
 from pinnwright.problem.sides import at_time
+from pinnwright.results.adaptive_quadrature import Integral, Piece, WeightedPoints, graded, summed
 from pinnwright.results.cell_integrals import SHARE_OF_BAR, seams_near
-from pinnwright.results.narrows import gauges
-from pinnwright.results.pieces import Integral, Piece, Points, graded, summed
+from pinnwright.results.narrow_features import feature_offsets
 from pinnwright.results.thresholds import fixed_tests
 from pinnwright.results.variants import Variants, material_shapes
 
@@ -42,7 +42,7 @@ def integral_inside(
         now = (test if time is None else frozen(test, setting.frame, time) for test in tests)
         return [seam for test in now for seam in seams.of_test(test, frame)]
 
-    def terms(at: Points, alone: bool) -> Array:
+    def terms(at: WeightedPoints, alone: bool) -> Array:
         points = then(at.points)
         facing = surface.facing(points, at.normals)
         own, found = facing != 0, np.zeros((1 if alone else len(variants), len(facing)))
@@ -58,8 +58,8 @@ def integral_inside(
     every = seams.merged([*walls, *seams_of(fixed_tests(integrand))], TOUCH, into=own)
     pieces = [piece for i in range(len(own)) for piece in _pieces(every[i], every, _boxes(variants, time))]
     features = [
-        lambda points, gauge=gauge: gauge(then(points))
-        for gauge in gauges(variants.layout, integrand, setting.frame)
+        lambda points, offset_from=offset_from: offset_from(then(points))
+        for offset_from in feature_offsets(variants.layout, integrand, setting.frame)
     ]
     return Integral(*summed(graded(pieces, features), terms, variants, SHARE_OF_BAR))  # type: ignore[arg-type]
 
@@ -94,14 +94,16 @@ def _pieces(seam: Seam, every: Sequence[Seam], boxes: Sequence[tuple[Array, Arra
 
 def _on_a_surface(
     surface: Surface, others: list[Surface], low: Array, high: Array, count: int
-) -> Iterator[Points]:
+) -> Iterator[WeightedPoints]:
     if surface.crosses(low, high):
         (points, weights), normals = surface_rule(low, high, surface, others, count)
-        yield Points(points, weights, np.zeros(len(points), int), normals)
+        yield WeightedPoints(points, weights, np.zeros(len(points), int), normals)
 
 
-def _on_a_plane(axis: int, others: list[Surface], low: Array, high: Array, count: int) -> Iterator[Points]:
+def _on_a_plane(
+    axis: int, others: list[Surface], low: Array, high: Array, count: int
+) -> Iterator[WeightedPoints]:
     points, weights = volume_rule(low, high, others, count)
-    yield Points(
+    yield WeightedPoints(
         points, weights, np.zeros(len(points), int), np.tile(np.eye(len(low))[axis], (len(points), 1))
     )

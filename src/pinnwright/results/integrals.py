@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
-from pinnwright.cells.slabs import Slabs
+from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.panels import Panels, warped
@@ -20,19 +20,19 @@ from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape, Sphere
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.language.tests import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
+from pinnwright.results.adaptive_quadrature import PLAIN, WITHOUT_BAR, Integral, Piece, WeightedPoints, summed
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
-from pinnwright.results.narrows import gauges, gauges_in_solution, graded, kinks_at
-from pinnwright.results.pieces import PLAIN, WITHOUT_BAR, Integral, Piece, Points, summed
+from pinnwright.results.narrow_features import feature_offsets, graded, kinks_at, offsets_in_solution
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
 from pinnwright.results.variants import Variants, material_shapes
 
@@ -157,7 +157,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     if isinstance(field, OnCells | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
-    features = gauges(field, integrand, setting.frame) + gauges_in_solution(integrand, variants)
+    features = feature_offsets(field, integrand, setting.frame) + offsets_in_solution(integrand, variants)
     program = Program.of([integrand])
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
@@ -182,16 +182,16 @@ def _cut_at(
     surfaces = [threshold.on_cube(panels.place) for threshold in thresholds]
     unwarped = [threshold.on_cube(panels.patch.place) for threshold in thresholds]
 
-    def rule(low: Array, high: Array, count: int) -> Iterator[Points]:
+    def rule(low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
         cube, weights = volume_rule(low, high, surfaces, count)
         points, density, normals = panels.place(cube)
         if on_boundary:
             density = density * variants.setting.frame.user_normals(normals)[1]
-        yield Points(
+        yield WeightedPoints(
             points, weights * density, np.zeros(len(cube), int), normals if on_boundary else 0 * points
         )
 
-    def terms(at: Points, alone: bool) -> Array:
+    def terms(at: WeightedPoints, alone: bool) -> Array:
         return (
             variants.evaluate(program, at.points, at.normals if on_boundary else None, region, alone)
             * at.weights

@@ -16,6 +16,7 @@ from pinnwright.files.storage import Contents
 from pinnwright.problem.setting import Setting
 from pinnwright.results.animation import NEEDS_TIME, animate
 from pinnwright.results.charts import NewFigure, functions_chart, pyplot_figure, readings_chart, sweep_chart
+from pinnwright.results.domain_pictures import MAGNIFIED, draw_cells, draw_deformed
 from pinnwright.results.drawing import (
     add_colour_bar,
     aspect,
@@ -28,7 +29,6 @@ from pinnwright.results.drawing import (
 )
 from pinnwright.results.panels import MOST_QUANTITIES, headline, panels
 from pinnwright.results.plot_kinds import KINDS
-from pinnwright.results.portraits import MAGNIFIED, draw_cells, draw_deformed
 from pinnwright.results.quantities import eigenvalue_labels, quantities_of
 from pinnwright.results.sampling import Texts, named, shown_of, vectors_of
 from pinnwright.results.scenes import Scene, colours_of, is_solid

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.sources import of_field
 from pinnwright.errors import ProblemError, quote
+from pinnwright.fields.sources import of_field
 from pinnwright.files.shown import Shown, unknowns_of
 from pinnwright.files.storage import Contents
 from pinnwright.language.calculus import with_unknowns

@@ -16,7 +16,7 @@ from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.results import crossings, extrema, integrals
 from pinnwright.results.axis import with_limits
-from pinnwright.results.spreading import spreading_error
+from pinnwright.results.core_errors import spreading_error
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
 

@@ -21,8 +21,8 @@ from pinnwright.geometry.shells import Shell, shell_of
 from pinnwright.geometry.triangles import vector_areas
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import at_time
+from pinnwright.results.domain_pictures import VISIBLE
 from pinnwright.results.drawing import colour_scale, sizes
-from pinnwright.results.portraits import VISIBLE
 
 EYE = np.array(
     [0.62, -0.95, 0.62]

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pinnwright.arrays import Array, is_jax, own_jax_settings
-from pinnwright.cells.tangents import Tangents
-from pinnwright.contract import Lesson
-from pinnwright.discrete.callbacks import behind_jax
-from pinnwright.discrete.fields import columns_at, components
+from pinnwright.contract import Tangents, WarmStart
 from pinnwright.errors import ProblemError, quote
+from pinnwright.fields.callbacks import behind_jax
+from pinnwright.fields.composite import columns_at, components
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
 from pinnwright.files.shown import Shown, unknowns_of
@@ -45,7 +44,7 @@ class Solution:
     problem: Problem | None = None  # not saved
     neighbours: Neighbours | None = None  # if it has constants that were found
     readings: tuple[Readings, ...] = ()  # that those were fitted to
-    lesson: Lesson | None = None  # not saved
+    warm_start: WarmStart | None = None  # not saved
     tangents: Tangents | None = None  # not saved
     stopped: Reason = ""  # not saved
     spectrum: Callable[[], dict[str, Array]] | None = None  # not saved

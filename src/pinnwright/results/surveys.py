@@ -8,13 +8,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
-from pinnwright.cells.slabs import Slabs
+from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.geometry.panels import evenly, warped
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import grid
 from pinnwright.problem.setting import Setting
-from pinnwright.results.narrows import Gauge, graded
+from pinnwright.results.narrow_features import FeatureOffset, graded
 from pinnwright.results.variants import Variants
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch, by its dimension
@@ -52,7 +52,7 @@ def unit_box(setting: Setting) -> Array:
     return np.array([lowest, np.ones(setting.dim)])
 
 
-def survey(patch: Patch, features: list[Gauge]) -> tuple[Array, Array]:
+def survey(patch: Patch, features: list[FeatureOffset]) -> tuple[Array, Array]:
     """Points of the patch's cube, crowded at its ends and at narrow features, and their spacing."""
     cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
     if patch.dim <= LOW_DIMENSION:

@@ -12,12 +12,12 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.surfaces import Surface, grid
 from pinnwright.language import nodes
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
-from pinnwright.language.tests import levels_of
 from pinnwright.problem.regions import switches
 from pinnwright.problem.rows import ANYWHERE
-from pinnwright.results.pieces import Effort, Piece
+from pinnwright.results.adaptive_quadrature import Effort, Piece
 from pinnwright.results.variants import ANSWER, Variants
 
 DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8

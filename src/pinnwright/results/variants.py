@@ -11,9 +11,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells, Polynomials
-from pinnwright.cells.slabs import PAST_THE_END, Slabs
-from pinnwright.discrete.fields import Materials, Windows, components
+from pinnwright.cells.transient.slabs import PAST_THE_END, Slabs
 from pinnwright.errors import ProblemError
+from pinnwright.fields.composite import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program

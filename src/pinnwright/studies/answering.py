@@ -58,7 +58,7 @@ def with_answers_within(
             break
         onward = following(own, problem, last)
         # A network that resumes does not know that it was gaining slowly, and would hand over to cells too late.
-        last = solve(problem, onward if "cells" in last.report.method else replace(onward, lesson=None))
+        last = solve(problem, onward if "cells" in last.report.method else replace(onward, warm_start=None))
         if not _widest(last) < USEFUL * _widest(best):
             useless += 1
         best = min(best, last, key=_widest)

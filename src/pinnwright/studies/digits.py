@@ -14,8 +14,8 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.contract import Run
-from pinnwright.discrete.fields import components
 from pinnwright.errors import quote
+from pinnwright.fields.composite import components
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node

@@ -10,8 +10,8 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.contract import Run
-from pinnwright.discrete.fields import Expansion
 from pinnwright.errors import quote
+from pinnwright.fields.composite import Expansion
 from pinnwright.geometry.shapes import Box, Ellipsoid
 from pinnwright.language.nodes import unknown
 from pinnwright.linalg import team

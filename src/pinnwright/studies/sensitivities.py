@@ -42,7 +42,7 @@ ITERATED = 0.3  # of the tolerance: what the iteration for a tangent may leave, 
 FOLLOWED = 0.2  # of a slope: with a wider bar, the solution's cells do not follow its tangent
 
 
-class Pair(NamedTuple):
+class CentralDifference(NamedTuple):
     """Of the solves a step to either side. Each array has an entry for each question, and is NaN if one failed."""
 
     step: float
@@ -146,9 +146,11 @@ def _columns(report: Report, ask: dict[str, str]) -> Array:
 def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step: float) -> dict[int, Answer]:
     """By question. One whose differences never agree has no bar. `centre` holds the answers at the value."""
 
-    def pair(step: float) -> Pair:
+    def pair(step: float) -> CentralDifference:
         (ahead, ahead_bar), (behind, behind_bar) = answers(value + step), answers(value - step)
-        return Pair(step, (ahead - behind) / (2 * step), (ahead + behind) / 2, (ahead_bar + behind_bar) / 2)
+        return CentralDifference(
+            step, (ahead - behind) / (2 * step), (ahead + behind) / 2, (ahead_bar + behind_bar) / 2
+        )
 
     rough, settled = dict[int, Answer](), dict[int, Answer]()
     gaps: dict[int, float] = {}
@@ -178,7 +180,7 @@ def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step
     return rough | settled
 
 
-def _extrapolated(centre: Array, wide: Pair, narrow: Pair) -> tuple[Array, ...]:
+def _extrapolated(centre: Array, wide: CentralDifference, narrow: CentralDifference) -> tuple[Array, ...]:
     """The slopes at a step of zero, their bars, how far the two steps disagree, and how far noise lets them.
 
     A bar holds the solves' own, the whole of the extrapolation, and what a step may have passed over.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.fields import components
 from pinnwright.errors import ProblemError
+from pinnwright.fields.composite import components
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node

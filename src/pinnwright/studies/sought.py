@@ -23,7 +23,7 @@ TERMS = {1: (32, 96), 2: (80, 160), 3: (120, 200), 4: (150, 200)}
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class CosineSeries:
     """One unknown function. Its first term is constant."""
 
     name: str
@@ -35,14 +35,14 @@ class Series:
     extents: Array
 
     @staticmethod
-    def of(name: str, given: dict[str, Any], problem: Problem) -> Series:
+    def of(name: str, given: dict[str, Any], problem: Problem) -> CosineSeries:
         scope, dim = problem.setting.scope, len(given["of"])
         low, high = scope.box[:, [scope.axes[own] for own in given["of"]]]
         count = int(np.clip(sum(len(own.values) for own in problem.readings), *TERMS[min(dim, max(TERMS))]))
         lattice = np.array(list(itertools.product(range(int(2 * count ** (1 / dim))), repeat=dim)))
         lowest = lattice[np.argsort((lattice**2).sum(axis=1), kind="stable")[:count]]
         ends = low - MARGIN * (high - low), (1 + 2 * MARGIN) * (high - low)
-        return Series(name, tuple(given["of"]), given["start"], given["positive"], lowest, *ends)
+        return CosineSeries(name, tuple(given["of"]), given["start"], given["positive"], lowest, *ends)
 
     @property
     def wavenumbers(self) -> Array:
@@ -64,7 +64,7 @@ class Sought:
     def __init__(self, problem: Problem):
         self.problem, self.constants = problem, list(problem.constants)
         tables = {name: own for name, own in problem.stated.find.items() if isinstance(own, dict)}
-        self.functions = [Series.of(name, own, problem) for name, own in tables.items()]
+        self.functions = [CosineSeries.of(name, own, problem) for name, own in tables.items()]
         ends = len(self.constants) + np.cumsum([0, *(len(own.half_waves) for own in self.functions)])
         self.slices = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]  # of each function
         self.starts = np.append(list(problem.constants.values()), np.zeros(ends[-1] - ends[0]))

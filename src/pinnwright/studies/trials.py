@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from pinnwright.contract import Run
-from pinnwright.discrete.sources import of_field
+from pinnwright.fields.sources import of_field
 from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.team import now
 from pinnwright.problem.problem import Problem
@@ -72,7 +72,9 @@ def following(run: Run, problem: Problem, before: Solution) -> Run:
     start = None  # in time, the initial data choose the branch
     if not problem.is_linear_scalar and not (problem.pencil or problem.spec.time):
         start = of_field(before.field, before.setting.frame, problem.frame)
-    return replace(run, start=start or run.start, lesson=before.lesson if is_alike and is_solved else None)
+    return replace(
+        run, start=start or run.start, warm_start=before.warm_start if is_alike and is_solved else None
+    )
 
 
 def _outline(problem: Problem) -> tuple[object, ...]:

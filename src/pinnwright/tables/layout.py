@@ -19,7 +19,7 @@ _WORD = re.compile(r"[^\W\d]\w*")
 _DECIMAL_COMMA = re.compile(r" *[+\-\u2212]?\d+(?:,\d+)?(?:[eE][+-]?\d+)? *")
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     """The top of a file, as one delimiter parts it."""
 
     delimiter: str
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         return found
 
 
-def find_layout(text: str, request: Request, source: str) -> Layout:
+def find_layout(text: str, request: Request, source: str) -> FileLayout:
     """The layout under a header that names the wanted columns, or else that of the earliest row of numbers."""
     heads = heads_of(text, source)
     named = [own for key, head in heads.items() if (own := _by_names(head, key, request, source))]
@@ -60,7 +60,7 @@ def find_layout(text: str, request: Request, source: str) -> Layout:
     return layout._replace(header=layout.header or _commented_header(heads, layout))
 
 
-def _commented_header(heads: dict[str, list[Record]], layout: Layout) -> list[str]:
+def _commented_header(heads: dict[str, list[Record]], layout: FileLayout) -> list[str]:
     """The names in the last comment above the rows, where `numpy.savetxt` writes them; or else none."""
     for delimiter in (layout.delimiter, WHITESPACE):
         above = [own for own in heads[delimiter] if own.number < layout.rows[0].number and own.cells]
@@ -70,7 +70,7 @@ def _commented_header(heads: dict[str, list[Record]], layout: Layout) -> list[st
     return []
 
 
-def _by_names(head: Sequence[Record], delimiter: str, request: Request, source: str) -> Layout | None:
+def _by_names(head: Sequence[Record], delimiter: str, request: Request, source: str) -> FileLayout | None:
     """The header is the last record that names every wanted column, before the first with values in them."""
     header, columns, start = list[str](), list[tuple[int, ...]](), 0
     for i, record in enumerate(head if request.columns else ()):
@@ -79,7 +79,7 @@ def _by_names(head: Sequence[Record], delimiter: str, request: Request, source: 
             units = 0
             while units < UNIT_ROWS and _is_units(rows[units], columns):
                 units += 1
-            return Layout(delimiter, header, rows[units:])
+            return FileLayout(delimiter, header, rows[units:])
         cells = header_cells(record, delimiter) if any(map(is_text, record.cells)) else []
         if 1 < len(cells) <= COLUMNS and not (record.is_marked and delimiter == WHITESPACE):
             if all(found := request.named_in(cells, source)):
@@ -96,7 +96,7 @@ def _is_units(record: Record, columns: Sequence[tuple[int, ...]]) -> bool:
     return not is_damaged and not any(map(is_value, [*record.cells, *(record.cell(*c) for c in columns)]))
 
 
-def _by_shape(contents: dict[str, list[Record]]) -> Layout | None:
+def _by_shape(contents: dict[str, list[Record]]) -> FileLayout | None:
     """The layout of the earliest row of numbers, or failing that of the first record with a value among others."""
     starts = [(key, i) for key, content in contents.items() if (i := _first_row(content, key)) >= 0]
     if starts:
@@ -160,10 +160,10 @@ def _is_header_of_pandas(content: Sequence[Record], delimiter: str) -> bool:
     return is_counted and (not index or (is_text(index) and len(numbers) == 1))
 
 
-def _from_row(content: Sequence[Record], first: int, delimiter: str) -> Layout:
+def _from_row(content: Sequence[Record], first: int, delimiter: str) -> FileLayout:
     """The layout around a row. Damaged rows above it are rows too, so that they are refused and not lost."""
     if first <= 1 and _is_header_of_pandas(content, delimiter):
-        return Layout(delimiter, content[0].cells, list(content[1:]))
+        return FileLayout(delimiter, content[0].cells, list(content[1:]))
     row, width = content[first], len(content[first].before_comment)
     while first and (content[first - 1].is_marked or _is_damaged(content[first - 1], row, delimiter)):
         first -= 1
@@ -173,11 +173,11 @@ def _from_row(content: Sequence[Record], first: int, delimiter: str) -> Layout:
     words = [bare_name(word) for word in re.split(r"[,;\t|]", text) if word.strip()]
     are_words = all(map(_WORD.fullmatch, words))
     if len(words) == 1 < width and are_words and all(_DECIMAL_COMMA.fullmatch(row.text) for row in rows):
-        return Layout(";", header, [row._replace(cells=[row.text.strip()]) for row in rows])
+        return FileLayout(";", header, [row._replace(cells=[row.text.strip()]) for row in rows])
     is_list = len(words) > 1 and (len(words) > width or are_words or not _is_full(row, delimiter))
     if len(header) == width or is_list:
-        return Layout(delimiter, header, rows)
-    return Layout(delimiter, [], [row for row in rows if not row.is_marked])  # what is above is a title
+        return FileLayout(delimiter, header, rows)
+    return FileLayout(delimiter, [], [row for row in rows if not row.is_marked])  # what is above is a title
 
 
 def _is_damaged(record: Record, below: Record, delimiter: str) -> bool:

@@ -1,5 +1,6 @@
 """The quantities and bounds of Luo and Yang, and of Cheng, Chen and Lin."""
 
+from pinnwright.networks.training.kernels import EmpiricalKernel, TwoLayerKernel
 from pinnwright.theory.bounds import (
     approximation_bound,
     decay_envelope,
@@ -30,7 +31,6 @@ from pinnwright.theory.two_layer import (
     rademacher_estimate,
     smallest_eigenvalue,
 )
-from pinnwright.training.kernels import EmpiricalKernel, TwoLayerKernel
 
 __all__ = [
     "BarronRepresentation",

@@ -12,7 +12,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
-from pinnwright.training.options import check_count, check_positive
+from pinnwright.networks.training.options import check_count, check_positive
 
 FIXED_POINT_STEPS = 50  # the width enters its own bound by a logarithm, so each step gains a digit
 

@@ -15,14 +15,14 @@ import numpy as np
 
 from pinnwright.arrays import Array, own_jax_settings
 from pinnwright.errors import AccuracyWarning, ProblemError, quote
+from pinnwright.networks.training.equations import LinearResiduals, points_of
+from pinnwright.networks.training.flow import TIMES_PER_DECADE, Flow, gram
+from pinnwright.networks.training.functions import apply_to_function
+from pinnwright.networks.training.kernel_flow import MOST_EQUATIONS, as_kernel
+from pinnwright.networks.training.loss import Posed, Posing
+from pinnwright.networks.training.options import check_count
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
-from pinnwright.training.equations import Equations, points_of
-from pinnwright.training.flow import TIMES_PER_DECADE, Flow, gram
-from pinnwright.training.functions import apply_to_function
-from pinnwright.training.kernel_flow import MOST_EQUATIONS, as_kernel
-from pinnwright.training.options import check_count
-from pinnwright.training.posing import Posed, Posing
 
 # A loss has not settled if, over the last decades of time, it falls below this share of what it was.
 STILL_FALLING = 0.99
@@ -44,7 +44,7 @@ def _population(problem: Problem, points: int, seed: int) -> tuple[Posed, list[A
     return posed, [np.sqrt(c.measure / totals[c.kind == "interior"]) for c in posed.fitted]
 
 
-def _system(problem: Problem, points: int, seed: int) -> tuple[Posed, list[Equations]]:
+def _system(problem: Problem, points: int, seed: int) -> tuple[Posed, list[LinearResiduals]]:
     posed, weights = _population(problem, points, seed)
     return posed, [posed.equations(*pair) for pair in zip(posed.fitted, weights, strict=True)]
 
@@ -85,7 +85,7 @@ class PopulationFlow:
     problem: Problem
     posed: Posed
     flow: Flow
-    check: list[Equations]
+    check: list[LinearResiduals]
 
     @own_jax_settings()
     def loss(self, times: Array) -> Array:

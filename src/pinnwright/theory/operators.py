@@ -8,10 +8,10 @@ import numpy as np
 
 from pinnwright.arrays import Array, own_jax_settings
 from pinnwright.errors import ProblemError
+from pinnwright.networks.training.loss import Posing
+from pinnwright.networks.training.networks import Perceptron
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
-from pinnwright.training.networks import Perceptron
-from pinnwright.training.posing import Posing
 
 
 def laplacian(points: Array) -> Rows:

@@ -5,9 +5,9 @@ import scipy.special
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
+from pinnwright.networks.training.kernels import Kernel
+from pinnwright.networks.training.options import check_count
 from pinnwright.problem.rows import Rows
-from pinnwright.training.kernels import Kernel
-from pinnwright.training.options import check_count
 
 SPHERE_NODES = 400  # beyond the degree asked for; enough for the slow decay of a ReLU kernel
 TORUS_NODES = 48  # an axis, beyond twice the degree; the tanh kernel's modes are under 1e-12 by then

@@ -8,10 +8,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
+from pinnwright.networks.training.kernels import EmpiricalKernel, TwoLayerKernel
+from pinnwright.networks.training.networks import Perceptron
+from pinnwright.networks.training.options import check_count, check_positive
 from pinnwright.problem.rows import Rows
-from pinnwright.training.kernels import EmpiricalKernel, TwoLayerKernel
-from pinnwright.training.networks import Perceptron
-from pinnwright.training.options import check_count, check_positive
 
 SINGULAR = 1e-13  # of the largest eigenvalue; the kernel's own rounding is not far below
 

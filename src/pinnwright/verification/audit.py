@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.discrete.constraints import spread_evenly
+from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting

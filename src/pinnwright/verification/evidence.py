@@ -127,6 +127,7 @@ class Evidence:
     doubts: tuple[str, ...] = ()
     singularity: Singularity | None = None
     amplification: float = 0.0
+    is_fed: bool = False  # whether a reaction or a Robin term has the sign that allows a resonance
     distance: float = 0.0  # from the field judged to the fit that `error` and `size` are of, if they differ
     follows_seams: bool = False  # whether it is of cells, which lie on either side of every test in the data
     reached: float = 1.0  # the share of the span of time that was solved; the sizes are of that part

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.discrete.fields import together
 from pinnwright.errors import ProblemError, quote
+from pinnwright.fields.composite import together
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Frame, Setting

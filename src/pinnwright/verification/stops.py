@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from pinnwright.clock import OutOfTime
+from pinnwright.errors import Diverged
+
 Reason = Literal[
     "",
     "time",
@@ -41,3 +44,14 @@ STOPS: dict[Reason, str] = {
     "core": "Part of the error comes from spreading a point source or an impulse over a small core. Loosen `tol`.",
     "": "",
 }
+REASONS: dict[type[BaseException], Reason] = {
+    OutOfTime: "time",
+    MemoryError: "memory",
+    KeyboardInterrupt: "interrupt",
+    FloatingPointError: "rounding",
+    Diverged: "diverged",
+}
+
+
+def reason_of(cause: BaseException) -> Reason:
+    return next(reason for kind, reason in REASONS.items() if isinstance(cause, kind))

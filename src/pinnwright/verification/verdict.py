@@ -14,7 +14,6 @@ from pinnwright.problem.problem import Problem
 from pinnwright.verification.evidence import Evidence, Singularity
 from pinnwright.verification.report import Answer, Report
 from pinnwright.verification.stops import STOPS
-from pinnwright.verification.trapping import feeds
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
 NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
@@ -55,11 +54,10 @@ def judge(problem: Problem, evidence: Evidence, tol: float, enough: float | None
 
 
 def _sensitive(problem: Problem, evidence: Evidence) -> str:
-    constraints = [constraint for check in evidence.checks[:1] for constraint in check.constraints]
     cause = "its conditions hold it only weakly, as with little cooling or very unlike materials"
     if problem.setting.timed:
         cause = "its solution can grow, or the span is long"
-    elif feeds(problem, constraints):
+    elif evidence.is_fed:
         cause = "it is near an eigenvalue, as a vibration near resonance is"
     return f"The problem amplifies a small mismatch {evidence.amplification:.0e} times: {cause}."
 

@@ -13,7 +13,7 @@ from pinnwright.cells.atlas import NOWHERE, Atlas
 from pinnwright.cells.field import OnCells
 from pinnwright.files.released.legendre import Terms, exponents, legendre_rows
 from pinnwright.files.released.rims import Bent, unbent
-from pinnwright.files.released.singular import AT_POINT, TINY, Series
+from pinnwright.files.released.singular import AT_POINT, TINY, ComplexSeries
 from pinnwright.problem.rows import Rows
 
 BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache
@@ -29,7 +29,7 @@ class Mosaic(OnCells):
     halves: Array
     degrees: Array
     smooth: Array  # of the polynomials
-    series: tuple[Series, ...]
+    series: tuple[ComplexSeries, ...]
     counts: Array  # (cells,): of sources
     kinds: Array  # (sources,): the index of each one's series
     points: Array  # (sources, d)

@@ -13,7 +13,7 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.files.released.legendre import Terms
-from pinnwright.files.released.singular import Series
+from pinnwright.files.released.singular import ComplexSeries
 
 
 def _radius_for(metric: Array, along: Array) -> Array:
@@ -31,7 +31,7 @@ def unbent(offsets: Array, metric: Array, along: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Bent(Series):
+class Bent(ComplexSeries):
     """About the rim on which metric · offsets² is 1."""
 
     metric: Array  # (3,): zero along the axis

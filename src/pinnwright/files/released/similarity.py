@@ -7,8 +7,8 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace, special
 from pinnwright.geometry.walls import Wall
+from pinnwright.networks.units.jets import Jet
 from pinnwright.problem.rows import Rows
-from pinnwright.units.jets import Jet
 
 INSTANT = 1e-24  # the time that stands for the start itself, where the formulas are singular
 FAR = 14.0  # erfc of this is nothing

@@ -22,7 +22,7 @@ TINY = 1e-100  # ζ there
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class ComplexSeries:
     """T complex functions."""
 
     powers: Array  # (T, 6): a, b, k, α, β, n
@@ -123,7 +123,7 @@ class Series:
         return found
 
 
-class Wedge(Series):
+class Wedge(ComplexSeries):
     """In the plane, with no logarithm. Its powers may be complex, and its derivatives of any order."""
 
     def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:

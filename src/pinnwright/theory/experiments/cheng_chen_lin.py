@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.networks.training.descent import descend
+from pinnwright.networks.training.equations import LinearResiduals, loss
+from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernels import EmpiricalKernel, Kernel, TangentKernel
+from pinnwright.networks.training.networks import Network, Perceptron
+from pinnwright.networks.training.objective import Training
+from pinnwright.networks.training.trial import embedded
 from pinnwright.problem.rows import Rows
-from pinnwright.theory.experiments.results import Curve, Panel, Result, slope
+from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope
 from pinnwright.theory.operators import laplacian
-from pinnwright.training.descent import descend
-from pinnwright.training.equations import Equations, loss
-from pinnwright.training.flow import Flow
-from pinnwright.training.kernels import EmpiricalKernel, Kernel, TangentKernel
-from pinnwright.training.networks import Network, Perceptron
-from pinnwright.training.objective import Training
-from pinnwright.training.trial import embedded
 
 TEST_POINTS = np.linspace(-0.9, 0.9, 19)[:, None]  # (366)
 SLOPE_POINTS = TEST_POINTS[::6]  # the slope needs many draws, so each is measured at few points
@@ -25,24 +25,24 @@ NOISE = 0.3  # in the stopping-time experiment, against a source of size 1
 ALPHA = 0.3  # the theorem allows T = N^α for α under 1/3
 
 
-def _ends() -> Equations:
-    return Equations.mean_square(Rows.derivative(np.array([[-1.0], [1.0]])), 0.0)
+def _ends() -> LinearResiduals:
+    return LinearResiduals.mean_square(Rows.derivative(np.array([[-1.0], [1.0]])), 0.0)
 
 
-def interval_equations() -> list[Equations]:
+def interval_equations() -> list[LinearResiduals]:
     """u'' = 2 with u(±1) = 0, at the points (364) and (365)."""
-    return [_ends(), Equations.mean_square(laplacian(np.linspace(-0.8, 0.8, 9)[:, None]), 2.0)]
+    return [_ends(), LinearResiduals.mean_square(laplacian(np.linspace(-0.8, 0.8, 9)[:, None]), 2.0)]
 
 
 def torus_values(r: Array) -> Rows:
     return embedded(Rows.derivative(np.pi * r), r.shape[1])
 
 
-def torus_equations(r: Array, source: Array | float) -> list[Equations]:
+def torus_equations(r: Array, source: Array | float) -> list[LinearResiduals]:
     """The Laplace-Beltrami operator at the angles πr, and u = 0 where every angle is −π."""
     inside = embedded(laplacian(np.pi * r), r.shape[1])
     fixed = torus_values(-np.ones((1, r.shape[1])))
-    return [Equations.mean_square(fixed, 0.0), Equations.mean_square(inside, source)]
+    return [LinearResiduals.mean_square(fixed, 0.0), LinearResiduals.mean_square(inside, source)]
 
 
 def ring_points(count: int) -> Array:
@@ -60,7 +60,12 @@ def cubic_solution(r: Array) -> Array:
 
 
 def _train(
-    system: Sequence[Equations], width: int, depth: int, times: Array, rate: float, rng: np.random.Generator
+    system: Sequence[LinearResiduals],
+    width: int,
+    depth: int,
+    times: Array,
+    rate: float,
+    rng: np.random.Generator,
 ) -> list[Perceptron]:
     """A mirror-initialised network under plain descent, at evenly spaced times from zero."""
     import optax
@@ -102,10 +107,10 @@ def _convergence(
     typical = []
     for width in widths:
         networks = _train(system, width, depth, times, rate, rng)
-        panels[0].curves.append(Curve(f"m = {width}", times, distances(networks, TEST_POINTS)))
+        panels[0].curves.append(Trace(f"m = {width}", times, distances(networks, TEST_POINTS)))
         for index, rows in enumerate(probes):
             gaps = [np.mean((n.apply(rows) - u[index]) ** 2) for n, u in zip(networks, limits, strict=True)]
-            panels[index + 1].curves.append(Curve(f"m = {width}", times[1:], gaps[1:]))
+            panels[index + 1].curves.append(Trace(f"m = {width}", times[1:], gaps[1:]))
         fresh = (Network(width, depth, "tanh", "mirror").initialise(1, rng) for _ in range(draws))
         typical.append(np.exp(np.log(distances(fresh, SLOPE_POINTS)).mean()))
     what = f"slope in the width of the kernel's distance, geometric mean of {draws} draws"
@@ -116,18 +121,20 @@ def _convergence(
     return panels, findings
 
 
-def shallow_limit(full: bool) -> Result:
+def shallow_limit(full: bool) -> ExperimentResult:
     widths, rate = [40 * 2**k for k in range(9)], 1e-4 if full else 5e-3
     panels, findings = _convergence(1, widths, np.linspace(0, 10, 101 if full else 51), rate, 60)
     figures = {f"figure-{index + 1}": [panel] for index, panel in enumerate(panels)}
-    return Result(figures, findings, "The paper's." if full else "Learning rate 5e-3; the paper has 1e-4.")
+    return ExperimentResult(
+        figures, findings, "The paper's." if full else "Learning rate 5e-3; the paper has 1e-4."
+    )
 
 
-def deep_limit(full: bool) -> Result:
+def deep_limit(full: bool) -> ExperimentResult:
     rate = 1e-4 if full else 5e-3
     panels, findings = _convergence(4, (80, 160, 240, 320), np.linspace(0, 4, 41 if full else 11), rate, 60)
     sizes = "The paper's." if full else "Learning rate 5e-3; the paper has 1e-4."
-    return Result({"figure-4": panels[:2]}, findings, sizes)
+    return ExperimentResult({"figure-4": panels[:2]}, findings, sizes)
 
 
 def _ring(source: Callable[[Array], Array | float], exact: Array, full: bool) -> tuple[list[Panel], str]:
@@ -141,13 +148,13 @@ def _ring(source: Callable[[Array], Array | float], exact: Array, full: bool) ->
         network = _train(system, width, 1, np.array([0, RING_TIME]), rate, rng)[-1]
         limit, _ = Flow.of(TangentKernel(), system).at(RING_TIME)
         for panel, values in zip(panels, (network.apply(test), limit.apply(test)), strict=True):
-            panel.curves.append(Curve(f"N = {count}", r, values))
+            panel.curves.append(Trace(f"N = {count}", r, values))
     for panel in panels:
-        panel.curves.append(Curve("solution", r, exact, "k:"))
+        panel.curves.append(Trace("solution", r, exact, "k:"))
     return panels, "The paper's." if full else "2m = 400 at learning rate 0.1; the paper has 3,200 at 0.01."
 
 
-def ring(full: bool) -> Result:
+def ring(full: bool) -> ExperimentResult:
     exact = cubic_solution(RING_TEST)
     panels, sizes = _ring(cubic, exact, full)
     findings = {
@@ -157,18 +164,18 @@ def ring(full: bool) -> Result:
         for panel in panels
         for c in panel.curves[:-1]
     }
-    return Result({"figure-5": panels}, findings, sizes)
+    return ExperimentResult({"figure-5": panels}, findings, sizes)
 
 
-def negative_example(full: bool) -> Result:
+def negative_example(full: bool) -> ExperimentResult:
     panels, sizes = _ring(lambda r: 2.0, np.pi**2 * (RING_TEST[:, 0] ** 2 - 1), full)
     findings = {
         f"max |u|, {p.title.lower()}, {c.label}": abs(c.y).max() for p in panels for c in p.curves[:-1]
     }
-    return Result({"figure-6": panels}, findings, sizes)
+    return ExperimentResult({"figure-6": panels}, findings, sizes)
 
 
-def torus(full: bool) -> Result:
+def torus(full: bool) -> ExperimentResult:
     width, rate, repeats = (1_600, 0.01, 50) if full else (200, 0.1, 4)
     rng, times = np.random.default_rng(0), np.linspace(0, 100, 21)
     test = rng.uniform(-1, 1, (3_000, 3))
@@ -179,13 +186,13 @@ def torus(full: bool) -> Result:
         losses.append([loss(population, network) for network in _train(system, width, 1, times, rate, rng)])
     limit, mean = Flow.of(TangentKernel(), system).test_losses(population, times), np.mean(losses, axis=0)
     curves = [
-        Curve(
+        Trace(
             f"2m = {2 * width}: mean of {repeats} ± 2 deviations",
             times,
             mean,
             band=2 * np.std(losses, 0, ddof=1),
         ),
-        Curve("infinite width, last sample", times, limit, "k:"),
+        Trace("infinite width, last sample", times, limit, "k:"),
     ]
     findings = {
         "loss at t = 0": mean[0],
@@ -194,15 +201,15 @@ def torus(full: bool) -> Result:
     }
     sizes = "4 runs of 2m = 400 at learning rate 0.1; the paper has 50 of 3,200 at 0.01."
     panel = Panel("Poisson's equation on the 3-torus", "t", "population loss", curves)
-    return Result({"figure-7": [panel]}, findings, "The paper's." if full else sizes)
+    return ExperimentResult({"figure-7": [panel]}, findings, "The paper's." if full else sizes)
 
 
 def _stopping_panel(waves: int, counts: list[int], repeats: int) -> Panel:
     rng = np.random.default_rng(0)
 
-    def equations(x: Array, noise: float) -> list[Equations]:
+    def equations(x: Array, noise: float) -> list[LinearResiduals]:
         source = np.sin(waves * np.pi * x[:, 0]) + noise * rng.standard_normal(len(x))
-        return [_ends(), Equations.mean_square(laplacian(x), source)]
+        return [_ends(), LinearResiduals.mean_square(laplacian(x), source)]
 
     def losses(count: int) -> list[float]:
         flow = Flow.of(TangentKernel(), equations(rng.uniform(-1, 1, (count, 1)), NOISE))
@@ -213,24 +220,24 @@ def _stopping_panel(waves: int, counts: list[int], repeats: int) -> Panel:
     population = equations(np.linspace(-1, 1, 401)[1::2, None], 0.0)
     medians = np.array([np.median([losses(count) for _ in range(repeats)], axis=0) for count in counts]).T
     labels = f"T = N^{ALPHA}", "cross-validated T", "best T in hindsight"
-    curves = [Curve(label, counts, y, "o-") for label, y in zip(labels, medians, strict=True)]
+    curves = [Trace(label, counts, y, "o-") for label, y in zip(labels, medians, strict=True)]
     return Panel(f"u'' = sin({waves}πx) + noise", "N", "population loss", curves, "xy")
 
 
-def stopping_time(full: bool) -> Result:
+def stopping_time(full: bool) -> ExperimentResult:
     counts, repeats = ([25 * 2**k for k in range(8)], 20) if full else ([25 * 2**k for k in range(6)], 8)
     panels = [_stopping_panel(waves, counts, repeats) for waves in (1, 3)]
     findings = {f"{p.title}, loss at N = {counts[-1]}, {c.label}": c.y[-1] for p in panels for c in p.curves}
     sizes = f"Noise of size {NOISE}, median of {repeats} draws. The paper has no such figure."
-    return Result({"stopping-time": panels}, findings, sizes)
+    return ExperimentResult({"stopping-time": panels}, findings, sizes)
 
 
-def unbounded_source(full: bool) -> Result:
+def unbounded_source(full: bool) -> ExperimentResult:
     """Example H.2. The source sign(r) (1 - |r|) |r|^-p is square-integrable for p < 1/2, and rougher near that."""
     counts, repeats = ([25 * 2**k for k in range(8)], 20) if full else ([25 * 2**k for k in range(6)], 6)
     rng, test = np.random.default_rng(0), np.linspace(-1, 1, 4001)[1::2, None]
 
-    def equations(r: Array, power: float, noise: float) -> list[Equations]:
+    def equations(r: Array, power: float, noise: float) -> list[LinearResiduals]:
         source = np.sign(r[:, 0]) * (1 - abs(r[:, 0])) * abs(r[:, 0]) ** -power
         return torus_equations(r, source + noise * rng.standard_normal(len(r)))
 
@@ -239,7 +246,7 @@ def unbounded_source(full: bool) -> Result:
         return float(flow.test_losses(equations(test, power, 0.0), flow.modes.times()).min())
 
     curves = [
-        Curve(
+        Trace(
             f"p = {p}", counts, [np.median([least_loss(n, p) for _ in range(repeats)]) for n in counts], "o-"
         )
         for p in (0.1, 0.25, 0.4)
@@ -247,4 +254,4 @@ def unbounded_source(full: bool) -> Result:
     panel = Panel("An unbounded source on the ring", "N", "least population loss", curves, "xy")
     findings = {f"slope in N, {curve.label}": slope(counts, curve.y) for curve in curves}
     sizes = f"Noise of size {NOISE}, median of {repeats} draws. The paper has no such figure."
-    return Result({"unbounded-source": [panel]}, findings, sizes)
+    return ExperimentResult({"unbounded-source": [panel]}, findings, sizes)

@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
+from pinnwright.networks.training.descent import descend
+from pinnwright.networks.training.equations import LinearResiduals, loss
+from pinnwright.networks.training.networks import Network, Perceptron
+from pinnwright.networks.training.objective import Training
+from pinnwright.networks.training.stiff import gradient_flow
 from pinnwright.theory import bounds, two_layer
-from pinnwright.theory.experiments.results import Curve, Panel, Result, slope
+from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope
 from pinnwright.theory.operators import laplacian
-from pinnwright.training.descent import descend
-from pinnwright.training.equations import Equations, loss
-from pinnwright.training.networks import Network, Perceptron
-from pinnwright.training.objective import Training
-from pinnwright.training.stiff import gradient_flow
 
 RISK = 0.5  # the paper's risk is half the mean square
 E_FOLDS = 10  # of the envelope, over which the flow is followed
@@ -24,8 +24,8 @@ def _source(points: Array) -> Array:
     return np.sin(np.pi * (points - 0.5).sum(axis=1) / np.sqrt(points.shape[1]) + 1)
 
 
-def _risk(points: Array) -> list[Equations]:
-    return [Equations.mean_square(laplacian(points), _source(points), RISK)]
+def _risk(points: Array) -> list[LinearResiduals]:
+    return [LinearResiduals.mean_square(laplacian(points), _source(points), RISK)]
 
 
 def _network(width: int, dimension: int, rng: np.random.Generator) -> Perceptron:
@@ -46,7 +46,7 @@ def flow_risks(training: Training, times: Array) -> Array:
     return np.array([float((residual(x) ** 2).sum()) for x in path])
 
 
-def linear_convergence(full: bool) -> Result:
+def linear_convergence(full: bool) -> ExperimentResult:
     rng, seeds, points = np.random.default_rng(0), 8, (np.arange(10)[:, None] + 0.5) / 10
     least, system = two_layer.smallest_eigenvalue(laplacian(points)), _risk(points)
     first = loss(system, _network(2, 1, rng))
@@ -61,10 +61,10 @@ def linear_convergence(full: bool) -> Result:
         risks = [flow_risks(Training(_network(width, 1, rng), system), times) for _ in range(seeds)]
         under = [risk for risk in risks if all(risk[1:] <= envelope[1:])]
         findings[f"draws of {seeds} under the envelope, N = {width}"] = len(under)
-        curves = [Curve(f"draw {index + 1}", times, risk) for index, risk in enumerate(risks)]
-        curves.append(Curve("Theorem 3.1", times, envelope, "k:"))
+        curves = [Trace(f"draw {index + 1}", times, risk) for index, risk in enumerate(risks)]
+        curves.append(Trace("Theorem 3.1", times, envelope, "k:"))
         panels.append(Panel(f"N = {width}", "t", "empirical risk", curves))
-    return Result(
+    return ExperimentResult(
         {"linear-convergence": panels}, findings, f"10 points, widths {widths}, {seeds} draws each."
     )
 
@@ -82,7 +82,7 @@ def _minimiser(points: Array, width: int, penalty: float, steps: int, rng: np.ra
     return training.model(run.best)
 
 
-def generalisation_gap(full: bool) -> Result:
+def generalisation_gap(full: bool) -> ExperimentResult:
     rng, width, steps = np.random.default_rng(0), 64, 20_000 if full else 2_000
     counts, dimensions = [4**k for k in range(2, 8 if full else 6)], (1, 2, 4, 8, 16)
 
@@ -107,7 +107,7 @@ def generalisation_gap(full: bool) -> Result:
     ):
         columns = zip(labels, np.transpose(found), ("C0o-", "C0:", "C1o-", "C1:"), strict=True)
         panels.append(
-            Panel(title, name, "", [Curve(label, x, y, style) for label, y, style in columns], "xy")
+            Panel(title, name, "", [Trace(label, x, y, style) for label, y, style in columns], "xy")
         )
     findings = {f"slope in n of the {c.label}": slope(counts, c.y) for c in panels[0].curves[::2]}
     findings["least ratio of Theorem 3.2 to the gap"] = min(
@@ -116,12 +116,12 @@ def generalisation_gap(full: bool) -> Result:
     findings["least ratio of Lemma 5.2 to the estimate"] = min(
         min(p.curves[3].y / p.curves[2].y) for p in panels
     )
-    return Result(
+    return ExperimentResult(
         {"generalisation-gap": panels}, findings, f"Width {width}, {steps:,} steps of Adam, one draw."
     )
 
 
-def approximation_rate(full: bool) -> Result:
+def approximation_rate(full: bool) -> ExperimentResult:
     rng, draws, widths = np.random.default_rng(0), 1_000 if full else 100, [4**k for k in range(1, 6)]
     panel, findings = Panel("Networks sampled from a Barron representation", "N", "mean risk", [], "xy"), {}
     for index, dimension in enumerate((1, 10)):
@@ -129,18 +129,20 @@ def approximation_rate(full: bool) -> Result:
         inner /= abs(inner).sum(axis=1, keepdims=True)
         function = two_layer.BarronRepresentation(np.sign(inner[:, 0]), inner)
         operator = laplacian(rng.random((500, dimension)))
-        system = [Equations.mean_square(operator, function.apply(operator), RISK)]
+        system = [LinearResiduals.mean_square(operator, function.apply(operator), RISK)]
         risks = [
             np.mean([loss(system, function.sample(width, rng)) for _ in range(draws)]) for width in widths
         ]
-        panel.curves.append(Curve(f"d = {dimension}", widths, risks, f"C{index}o-"))
+        panel.curves.append(Trace(f"d = {dimension}", widths, risks, f"C{index}o-"))
         findings[f"slope in N, d = {dimension}"] = slope(widths, risks)
     limits = [bounds.approximation_bound(function.norm, width=width) for width in widths]  # both norms are 1
-    panel.curves.append(Curve("Proposition 5.1", widths, limits, "k:"))
-    return Result({"approximation-rate": [panel]}, findings, f"Mean of {draws} draws from 5,000 atoms.")
+    panel.curves.append(Trace("Proposition 5.1", widths, limits, "k:"))
+    return ExperimentResult(
+        {"approximation-rate": [panel]}, findings, f"Mean of {draws} draws from 5,000 atoms."
+    )
 
 
-def path_penalty(full: bool) -> Result:
+def path_penalty(full: bool) -> ExperimentResult:
     rng = np.random.default_rng(0)
     steps = 20_000 if full else 3_000
     counts = (100, 10_000) if full else (100, 1_000)
@@ -156,9 +158,11 @@ def path_penalty(full: bool) -> Result:
         networks = [_minimiser(points, 32, penalty, steps, rng) for penalty in penalties]
         risks = [loss(_risk(test), network) for network in networks]
         for panel, y in zip(panels, (risks, [*map(two_layer.path_norm, networks)]), strict=True):
-            panel.curves.append(Curve(f"n = {count}", penalties, y, "o-"))
+            panel.curves.append(Trace(f"n = {count}", penalties, y, "o-"))
         size = np.linalg.norm(networks[-1].apply(laplacian(test))) / np.linalg.norm(_source(test))
         findings[f"size of Lu over that of f at that λ, n = {count}"] = float(size)
         findings[f"risk at that λ, n = {count}"] = risks[-1]
         findings[f"risk at 1e-8 of it, n = {count}"] = risks[0]
-    return Result({"path-penalty": panels}, findings, f"Width 32, {steps:,} steps of Adam, one draw.")
+    return ExperimentResult(
+        {"path-penalty": panels}, findings, f"Width 32, {steps:,} steps of Adam, one draw."
+    )

@@ -15,7 +15,7 @@ LEGEND_ROWS = 6  # a longer legend takes two columns
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class Trace:
     label: str
     x: Array
     y: Array
@@ -28,12 +28,12 @@ class Panel:
     title: str
     x_label: str
     y_label: str
-    curves: list[Curve] = field(default_factory=list)
+    curves: list[Trace] = field(default_factory=list)
     logarithmic: str = "y"  # the axes that are
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class ExperimentResult:
     figures: dict[str, list[Panel]]  # by file name
     findings: dict[str, float]
     sizes: str  # what was run, and where that is smaller than the paper's
@@ -42,7 +42,7 @@ class Result:
 @dataclass(frozen=True)
 class Experiment:
     summary: str
-    run: Callable[[bool], Result]  # given whether to use the full sizes
+    run: Callable[[bool], ExperimentResult]  # given whether to use the full sizes
 
 
 def slope(x: Array, y: Array) -> float:
@@ -50,7 +50,7 @@ def slope(x: Array, y: Array) -> float:
     return float(np.polyfit(np.log(x), np.log(y), 1)[0])
 
 
-def write(name: str, result: Result, out: Path) -> list[Path]:
+def write(name: str, result: ExperimentResult, out: Path) -> list[Path]:
     """A PNG for each figure, then one JSON file with the findings and every plotted number."""
     files = [_draw(panels, out / f"{figure}.png") for figure, panels in result.figures.items()]
     figures = {figure: [_numbers(panel) for panel in panels] for figure, panels in result.figures.items()}

@@ -1,0 +1,155 @@
+"""The audit of the data on a mesh: which cells must be halved, since their Gauss points miss a narrow feature.
+
+Formulas are searched by `problem/interval_search.py`. A table or a Python function has no bound, and is probed where
+its rows or a dense scan stand out.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.mesh import Mesh
+from pinnwright.cells.system import Equations
+from pinnwright.language.comparisons import outside_tests
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
+from pinnwright.language.ranges import STEEP
+from pinnwright.problem.features import Feature
+from pinnwright.problem.interval_search import (
+    NEGLIGIBLE,
+    OVERESTIMATE,
+    halved_box,
+    hidden_in,
+    outliers,
+    seen_in,
+    sharp_data,
+)
+from pinnwright.problem.setting import Frame
+
+RING = (1.5, 3.0)  # widths from a scanned peak, at which its flanks are probed
+
+
+class Unseen(NamedTuple):
+    axes: Array  # (cells, d): along which each cell must be halved
+    text: str = ""  # a formula in which something is unseen
+    is_capped: bool = False  # whether the search stopped at its limit, with room left for a peak
+
+    @property
+    def doubted(self) -> str:
+        """That formula, if the search has not cleared it."""
+        return self.text if self.axes.any() or self.is_capped else ""
+
+
+class DataAudit:
+    """Of the formulas in a problem's laws and conditions. `features` gives the peaks of its Python functions."""
+
+    def __init__(self, equations: Equations, tol: float, features: Callable[[], Sequence[Feature]]):
+        self.frame, self.negligible = equations.laws.setting.frame, NEGLIGIBLE * tol
+        self.boundary, laws = equations.border.boundary, equations.laws
+        inside = [
+            (law.text, [law.source, *law.flux, *(own.strength for own in law.sheets)]) for law in laws.laws
+        ]
+        for contact in laws.problem.contacts:
+            inside.append(
+                (
+                    contact.text,
+                    [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim],
+                )
+            )
+        terms = [leaf.value for leaf in equations.nonlocal_terms]
+        inside.append(
+            ("a nonlocal term", [term.integrand for term in terms if term.kind in ("integral", "mean")])
+        )
+        self._inside = {node: text for text, roots in inside for node in sharp_data(roots)}
+        along = [term.integrand for term in terms if term.kind == "boundary_integral"]
+        self._on_walls = [sharp_data([own.node, *along]) for own in self.boundary.conditions]
+        calls = [
+            node
+            for _, roots in inside
+            for node in outside_tests(roots)
+            if node.op == "call" and not node.degree and "parameter" not in node.ops
+        ]
+        self._probes = {call: _probes(call, self.frame, features) for call in dict.fromkeys(calls)}
+
+    def with_initial(self, roots: Sequence[Node]) -> DataAudit:
+        """The audit of some initial data too."""
+        found = copy.copy(self)
+        found._inside = self._inside | dict.fromkeys(sharp_data(roots), "the initial data")
+        calls = (node for node in outside_tests(list(roots)) if node.op == "call" and not node.degree)
+        found._probes = self._probes | {call: _probes(call, self.frame, list) for call in calls}
+        return found
+
+    def unseen(self, mesh: Mesh) -> Unseen:
+        axes, text, is_capped = np.zeros((len(mesh.tiles), mesh.dim), bool), "", False
+        for own_text, function, cells, lows, highs in self._boxes(mesh):
+            is_used = np.array([function.depends_on(axis) for axis in range(mesh.dim)])
+            starts, ends = self.frame.to_user(lows), self.frame.to_user(highs)
+            seen, change = seen_in(function, starts, ends, is_used, mesh.count)
+            is_hidden, has_hit_limit = hidden_in(function, starts, ends, seen, self.negligible, halved_box)
+            heights = np.nan_to_num(np.abs(seen), posinf=0).max(axis=0)
+            # A quotient's tail counts as much as its peak, since a numerator may grow as fast as it falls.
+            scales = heights.max() if function.ops & STEEP else heights
+            is_hidden |= change > self.negligible / NEGLIGIBLE * scales
+            widths = ((ends - starts) * is_used)[is_hidden]
+            np.logical_or.at(
+                axes, cells[is_hidden], widths > widths.max(axis=1, keepdims=True, initial=0) / 2.1
+            )
+            if has_hit_limit or is_hidden.any():
+                text, is_capped = own_text, is_capped or has_hit_limit
+        for call, points in self._probes.items():
+            if len(points) and len(cells := self._missing(call, points, mesh)):
+                axes[cells] |= [call.depends_on(axis) for axis in range(mesh.dim)]
+                text = text or "a table or a function"
+        return Unseen(axes, text, is_capped)
+
+    def _boxes(self, mesh: Mesh) -> Iterator[tuple[str, Node, Array, Array, Array]]:
+        """Each sharp function, after its formula's text; the cells in which it counts; and a box for each."""
+        cells, lows, highs = (
+            np.arange(len(mesh.tiles)),
+            mesh.tree.lows[mesh.tiles],
+            mesh.tree.highs[mesh.tiles],
+        )
+        yield from ((text, function, cells, lows, highs) for function, text in self._inside.items())
+        if not any(self._on_walls):
+            return
+        walls = mesh.walls
+        turns = np.diff(walls.normals, axis=0, prepend=np.inf).any(axis=1) & (walls.owners < mesh.boxes)
+        is_first = turns | (np.diff(walls.owners, prepend=-1) > 0)
+        covered = np.logical_or.reduceat(
+            self.boundary.cover(walls.points, walls.normals), np.flatnonzero(is_first), 1
+        )
+        cells, points = walls.owners[is_first], walls.points[is_first]
+        is_flat = (cells < mesh.boxes)[:, None] & (walls.normals[is_first] != 0)
+        lows, highs = (np.where(is_flat, points, ends[cells]) for ends in (lows, highs))
+        for condition, functions, own in zip(self.boundary.conditions, self._on_walls, covered, strict=True):
+            yield from (
+                (condition.text, f, cells[own], lows[own], highs[own]) for f in functions if own.any()
+            )
+
+    def _missing(self, call: Node, probes: Array, mesh: Mesh) -> Array:
+        """The cells in which a function is, at some probe, far outside what their points have seen."""
+        probes = np.where(
+            np.isnan(probes), mesh.inner_points[np.arange(len(probes)) % len(mesh.tiles)], probes
+        )
+        probes = probes[(np.abs(probes) <= 1).all(axis=1)]
+        cells = mesh.atlas.locate(probes)[0]
+        there = values(call, self.frame.to_user(probes[cells >= 0]))
+        cells, samples = cells[cells >= 0], values(call, self.frame.to_user(mesh.inside.points))
+        least, most = (own.reduceat(samples, mesh.inside.starts)[cells] for own in (np.fmin, np.fmax))
+        allowed = OVERESTIMATE * (most - least) + self.negligible * np.abs(there).max(initial=0)
+        return cells[np.maximum(there - most, least - there) > allowed]
+
+
+def _probes(call: Node, frame: Frame, features: Callable[[], Sequence[Feature]]) -> Array:
+    dim = len(frame.origin)
+    found = [np.zeros((0, dim)), *(own.points for own in outliers(call, frame))]
+    steps = np.multiply.outer([0.0, *RING], np.vstack([np.eye(dim), -np.eye(dim)])).reshape(-1, dim)
+    for feature in features():
+        if feature.text == getattr(call.value[0], "name", None):
+            found.append(feature.points[0] + feature.width * steps)
+    return np.concatenate(found)

@@ -1,0 +1,142 @@
+"""The eigenvalues of A u = μ B u nearest to a shift σ, by block Arnoldi iteration on (A - σB)⁻¹B."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.resonance import load_of
+from pinnwright.cells.system import System
+from pinnwright.language import nodes
+from pinnwright.problem.law import EIGENVALUE, at_eigenvalue
+
+DROWNING = 2.0**200  # an eigenvalue at which the terms of A are lost beside those of B
+DEPTH = 8  # blocks, after which the iteration starts again from its best vectors
+DEPENDENT = 1e-12  # of a new vector's length: what is left of one that the others span
+WELL_CONDITIONED = (
+    10.0  # a smaller condition number comes of uneven masses, or of a repeated eigenvalue's basis
+)
+BASIS_ENTRIES = 4e7  # of the vectors that are held, which limits the depth in a large problem
+
+
+class RitzPairs(NamedTuple):
+    gaps: Array  # μ - σ, nearest first; complex ones come in pairs
+    states: Array
+    residuals: Array  # of each, over its length; and times its condition number, which a drift can make huge
+
+
+def mass_of(system: System) -> Callable[[Array], Array]:
+    """B, as a function of a stack of states. The system must be frozen."""
+    equations, laws = system.equations, system.equations.laws
+    others = [node for law in laws.laws for node in law.flux] + [own.node for own in laws.conditions]
+    others += [slope for law in laws.laws for _, axes, slope in law.slopes() if axes]
+
+    def residuals(states: Array) -> Array:
+        usual, system.parameters = system.parameters, system.parameters | {EIGENVALUE.value: DROWNING}
+        found = np.array([system.residual(state) for state in states]) / -DROWNING
+        system.parameters = usual
+        return found
+
+    if any(node is EIGENVALUE for node in nodes.walk(others)):
+        return residuals
+    densities = [terms.slopes(lambda _: 0.0, at_eigenvalue(DROWNING)) for terms in system.batches]
+    holders = {
+        (e, j) for e, law in enumerate(laws.laws) for j, _, slope in law.slopes() if "parameter" in slope.ops
+    }
+
+    def sources(states: Array) -> Array:
+        on_cells = system.parts(states)[0]
+        found = np.zeros_like(on_cells)
+        for batch, slopes in zip(system.space.batches, densities, strict=True):
+            for (row, (j, axes)), slope in slopes.items():
+                e, part = divmod(row, 1 + equations.laws.setting.dim)
+                if (e, j) in holders and not (part or axes):
+                    own, density = on_cells[:, batch.cells, j].swapaxes(0, 1), slope[:, None] / -DROWNING
+                    own = (
+                        own * density
+                        if slope.shape[1] == 1
+                        else batch.moments(batch.at_points(own) * density)
+                    )
+                    found[:, batch.cells, e] += own.swapaxes(0, 1)
+        return load_of(system, found)
+
+    return sources
+
+
+def nearest_modes(
+    apply: Callable[[Array], Array], weights: Array, starts: Array, wanted: int, accuracy: float, cycles: int
+) -> RitzPairs:
+    """As many as there are starts, the first `wanted` of them to an accuracy. `weights` give the inner product."""
+    count, block = len(starts), apply(starts)
+    depth = int(np.clip(BASIS_ENTRIES / (2 * starts.size), 3, DEPTH))
+    for _ in range(cycles):
+        basis, images = np.zeros((2, 0, starts.shape[1]))
+        for _ in range(depth):
+            block = _orthonormal(block, basis, weights)
+            if not len(block):
+                break
+            basis, images = np.vstack([basis, block]), np.vstack([images, apply(block)])
+            block = images[-len(block) :]
+            found = _ritz(basis, images, weights, count)
+            if found.residuals[:wanted].max() <= accuracy:
+                return found
+        block = found.states
+    return found
+
+
+def of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
+    """Half as many, with complex states x - iJx, where J multiplies the unknowns of a real state x by i.
+
+    With a complex shift, each eigenvalue of the real system is one of a conjugate pair, whose states are x and ±Jx.
+    That sign tells which of the two is the complex problem's.
+    """
+    count = len(modes.gaps) // 2
+    first = np.flatnonzero(modes.gaps.imag <= 0)[:count]
+    second = np.minimum(first + 1, len(modes.gaps) - 1)
+    unknowns = system.equations.laws.setting.count
+    x, y = (system.parts(modes.states[own])[0][:, :, :unknowns] for own in (first, second))
+    turns = (x[:, :, ::2] * y[:, :, 1::2] - x[:, :, 1::2] * y[:, :, ::2]).sum(
+        axis=(2, 3)
+    ) @ system.space.volumes
+    signs = np.where(turns < 0, -1.0, 1.0)
+    gaps = modes.gaps[first].real + 1j * signs * modes.gaps[first].imag
+    residuals = np.where(gaps.imag == 0, np.maximum(modes.residuals[first], 1.0), modes.residuals[first])
+    return RitzPairs(gaps, modes.states[first] - 1j * signs[:, None] * modes.states[second], residuals)
+
+
+def real_states(states: Array) -> Array:
+    """Of complex ones, each x and then each Jx."""
+    return np.vstack([states.real, -states.imag]) if np.iscomplexobj(states) else states
+
+
+def _orthonormal(block: Array, basis: Array, weights: Array) -> Array:
+    """An orthonormal set that spans what a block adds to a basis."""
+    for _ in range(2):
+        lengths = np.sqrt(block**2 @ weights)
+        block = block[lengths > 0] / lengths[lengths > 0, None]
+        block = block - (block * weights) @ basis.T @ basis
+        counted = weights > 0
+        triangle = np.linalg.qr((block[:, counted] * np.sqrt(weights[counted])).T, mode="r")
+        _, singular, directions = np.linalg.svd(triangle, full_matrices=False)
+        block = (directions / singular[:, None])[singular > DEPENDENT] @ block
+    return block
+
+
+def _ritz(basis: Array, images: Array, weights: Array, count: int) -> RitzPairs:
+    values, vectors = np.linalg.eig((basis * weights) @ images.T)
+    order = np.argsort(-np.abs(values), kind="stable")[:count]
+    conditions = np.linalg.norm(np.linalg.pinv(vectors, rcond=0)[order], axis=1)
+    factors = np.maximum(conditions / WELL_CONDITIONED, 1.0)
+    values, vectors = values[order], vectors[:, order].T
+    if not np.iscomplexobj(values):
+        states = vectors @ images / values[:, None]
+        return RitzPairs(1 / values, states, factors * np.sqrt((states - vectors @ basis) ** 2 @ weights))
+    scaled = vectors / values[:, None]
+    squares = sum(
+        (part(scaled) @ images - part(vectors) @ basis) ** 2 @ weights for part in (np.real, np.imag)
+    )
+    states = np.where(values.imag[:, None] < 0, scaled.imag, scaled.real) @ images
+    return RitzPairs(1 / values, states, factors * np.sqrt(squares))

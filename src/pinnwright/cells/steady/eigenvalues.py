@@ -1,0 +1,375 @@
+"""An eigenvalue problem on cells: where the shift goes, the guards against a missed mode, and the eigenvalues' bars."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.estimate import BAR_SAFETY, SLOWEST, Estimate, Fit, extrapolation
+from pinnwright.cells.factor import Singular
+from pinnwright.cells.rounds import CellPlan, Context
+from pinnwright.cells.steady.arnoldi import (
+    RitzPairs,
+    mass_of,
+    nearest_modes,
+    of_complex_unknowns,
+    real_states,
+)
+from pinnwright.cells.steady.refinement import Refinement
+from pinnwright.cells.steady.result import result_of
+from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.terms import Parameters
+from pinnwright.contract import MARGIN, Result
+from pinnwright.errors import Diverged
+from pinnwright.problem.law import DAMPING, EIGENVALUE, at_eigenvalue
+from pinnwright.problem.pencil import Pencil
+from pinnwright.verification.report import Answer
+
+GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
+SOLVED_SHARE = 0.02  # of the goal: how far the iteration goes
+ROUGH = 1e-3  # of an eigenvalue's distance from the shift: how far a search for one goes
+SIGHTED = 0.01  # the residual under which a mode is one of the problem's, and not a mixture of far ones
+PLACES = 12  # to either side of `near`, among which a shift is chosen
+SHIFTS = 4  # that one solve may try
+CYCLES, LAST_CYCLES = 3, 20  # of the iteration, at a shift that may yet move and at one that stays
+BELOW = 0.15  # of the wanted eigenvalues' range: the shift's distance before the first
+# A shift is moved if it is this many times nearer to an eigenvalue, or further from it, than it should be.
+MISPLACED = 4.0
+RUNG = 4.0  # from one shift to the next, in the search for an earlier eigenvalue
+OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenvalue itself
+TILT = 1e-3  # of its imaginary part, in the rank of an eigenvalue, so that a conjugate pair has an order
+TOGETHER = 0.1  # modes whose eigenvalues are within this share are judged as a space
+SAMPLES = 20_000  # of the cells' points, at which the spectrum's plane-wave bound is read
+ERROR_SHARE = (
+    0.1  # of a mode's error: the least share of its distance from the shift that an eigenvalue's bar is
+)
+
+COMPLEX = "Some of these eigenvalues are complex, or too sensitive to tell. For complex ones, give `near`."
+UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."
+TWO_SIDED = (
+    "The eigenvalues have no limit on either side, so these are the nearest to zero. `near` chooses others."
+)
+REPEATS = "Modes {} share an eigenvalue, so any combination of them is a mode too."
+CUT = (
+    "Mode {} cannot be told from one that `count` leaves out, so it may be any combination of the two, and its "
+    "values have no error bar. Raise `count`."
+)
+
+
+class ComplexModes(Exception):
+    """Some of the eigenvalues near the number that was asked for are complex, though the problem is real."""
+
+
+class ModeSolver:
+    def __init__(self, context: Context, pencil: Pencil):
+        self.context, self.pencil, self.wanted = context, pencil, pencil.count
+        self.accuracy = SOLVED_SHARE * context.run.tol
+        self.shift: Any  # complex, if the problem is
+        self.shift, self.spacing, self._fed = pencil.bottom()
+        self.way = 1.0 if pencil.is_complex else float(np.sign(self.spacing))
+        self._aside = np.exp(1j) if pencil.is_complex else 1.0  # the way in which the shift leaves `near`
+        if pencil.near is not None:
+            self.shift = pencil.near + OFF_NEAR * (self.spacing + OFF_NEAR * pencil.near) * self._aside
+        self._home = self.shift
+        self._is_fresh = False  # whether the next solve forgets the modes so far
+
+    @property
+    def parameters(self) -> Parameters:
+        return at_eigenvalue(self.shift)
+
+    def _noise(self, system: System, count: int) -> Array:
+        shape = system.parts(np.zeros(system.size))[0].shape
+        falling, count = 1 / np.arange(1, shape[2] + 1), count * (1 + self.pencil.is_complex)
+        return np.array(
+            [system.state_of(self.context.rng.standard_normal(shape) * falling) for _ in range(count)]
+        )
+
+    def _shifted(self, system: System, shift: complex) -> tuple[Callable[[Array], Array], Inverse]:
+        """(A - σB)⁻¹B, for a stack of states; and its first factor."""
+        system.parameters = at_eigenvalue(shift)
+        try:
+            inverse = system.inverse(np.zeros(system.size))
+        except Singular:
+            raise Diverged from None
+        mass = mass_of(system)
+
+        def apply(states: Array) -> Array:
+            found = inverse(loads := mass(states))
+            if system.border.size or system.plates:  # These lose digits, which one refinement wins back.
+                found += inverse(loads - np.array([system.residual(state) for state in found]))
+            return found
+
+        return apply, inverse
+
+    def _search(
+        self,
+        system: System,
+        apply: Callable[[Array], Array],
+        starts: Array,
+        wanted: int,
+        accuracy: float,
+        cycles: int,
+    ) -> RitzPairs:
+        parts = 1 + self.pencil.is_complex
+        found = nearest_modes(apply, _weights(system), real_states(starts), parts * wanted, accuracy, cycles)
+        return of_complex_unknowns(found, system) if self.pencil.is_complex else found
+
+    def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
+        """At least one start is random, so that a mode which coarser cells lacked can appear."""
+        total, starts = self.wanted + GUARDS + int(GUARD_SHARE * self.wanted), np.zeros((0, system.size))
+        parts = 1 + self.pencil.is_complex
+        if near is not None and not self._is_fresh:
+            kept = near.on_cells[np.arange(len(near.states)) % (len(near.states) // parts) < total - 1]
+            on_cells = system.space.transferred(near.system.space, np.moveaxis(kept, 0, 1))
+            starts = np.array([system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
+        starts, self._is_fresh = np.vstack([starts, self._noise(system, total - len(starts) // parts)]), False
+        search = partial(self._search, system, wanted=self.wanted + 1, accuracy=self.accuracy)
+        for factors in range(1, SHIFTS + 1):
+            apply = inverse = None  # The last factor goes before the next is made.
+            shift, (apply, inverse) = self.shift, self._shifted(system, self.shift)
+            modes = search(apply, starts=starts, cycles=CYCLES)
+            is_passed = self.pencil.near is None and (self.way * modes.gaps.real < 0).any()
+            values, starts = self._values(shift, modes), modes.states
+            order = self._order(values)
+            has_moved = self._has_moved(values[order], modes.residuals[order])
+            if is_passed:  # There may be many more before the shift.
+                self.shift = shift - self.way * RUNG * float(np.abs(modes.gaps).max())
+            elif modes.residuals[order[: self.wanted]].max() <= self.accuracy:
+                break
+            if not (has_moved or is_passed) or factors == SHIFTS:
+                modes = search(apply, starts=starts, cycles=LAST_CYCLES)
+                break
+        assert inverse is not None
+        values = shift + modes.gaps
+        order = self._order(values)
+        unsolved = float(modes.residuals[order[: self.wanted]].max())
+        reach = max(unsolved, self.context.run.tol) * np.abs(modes.gaps[order])
+        states = _tidied(modes.states[order], system, values[order], reach)
+        if near is not None and self.pencil.near is not None and not self.pencil.is_complex:
+            some = order[: self.wanted]
+            changes = np.abs(values[some, None] - near.eigenvalues).min(axis=1) + reach[: self.wanted]
+            if (ROUGH * np.abs(values[some].imag) > changes).any():
+                raise ComplexModes
+        return Fit(system, real_states(states), unsolved, np.tile(values[order], parts), factors), inverse
+
+    def _values(self, shift: complex, modes: RitzPairs) -> Array:
+        return shift + modes.gaps if self.pencil.is_complex else (shift + modes.gaps).real
+
+    def _order(self, values: Array) -> Array:
+        """The wanted ones first, rising; then the others."""
+        tilts = TILT * values.imag * self.pencil.is_complex
+        rising = self.way * values.real + tilts
+        order = np.argsort(
+            rising if self.pencil.near is None else self.pencil.distances(values - 1j * np.abs(tilts)),
+            kind="stable",
+        )
+        order[: self.wanted] = order[: self.wanted][np.argsort(rising[order[: self.wanted]], kind="stable")]
+        return order
+
+    def _has_moved(self, values: Array, residuals: Array) -> bool:
+        """Move the shift to a little before the first eigenvalue, or as far from all of them as it can be.
+
+        In that case it stays so close to `near` that the wanted eigenvalues are among those nearest to it.
+        """
+        near = self.pencil.near
+        if near is None:
+            doubt = RUNG * min(residuals[0], 1 / RUNG) * abs(values[0] - self.shift)
+            distance = max(BELOW * np.ptp(values[: self.wanted + GUARDS]), doubt)
+            best = values[0] - (self.way * distance or self.spacing)
+        else:
+            known = np.abs(values - self.shift)[residuals < SIGHTED].max(initial=0) - abs(self.shift - near)
+            room = (known - np.abs(values[: self.wanted] - near).max()) / 2
+            places = near + max(room, 0.0) * np.linspace(-1, 1, PLACES) * self._aside
+            clearances = np.abs(places[:, None] - values).min(axis=1)
+            best = (
+                places[clearances.argmax()]
+                if clearances.max() > np.abs(values - self.shift).min()
+                else self.shift
+            )
+        now, ideal = (np.abs(values - shift).min() for shift in (self.shift, best))
+        if ideal / MISPLACED < now < MISPLACED * ideal or not ideal > 0:
+            return False
+        self.shift = best
+        return True
+
+    def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
+        """Each mode's projection on the other fit's modes of about the same eigenvalue."""
+        weights = np.sqrt(fit.system.parts(_weights(fit.system))[0]).ravel()
+        ours, theirs = (
+            own.reshape(len(own), -1) * weights for own in (fit.on_cells[: self.wanted], on_cells)
+        )
+        found, values = np.zeros((self.wanted, len(theirs))), other.eigenvalues
+        for i, value in enumerate(fit.eigenvalues[: self.wanted]):
+            nearest = values[np.abs(values - value).argmin()]
+            is_near = np.abs(values - value) <= self._reach(value) + abs(nearest - value)
+            found[i, is_near] = np.linalg.lstsq(theirs[is_near].T, ours[i])[0]
+        return found
+
+    def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
+        """A response's part along its own mode is the eigenvalue's error, over its distance from the shift.
+
+        Its parts along modes of about the same eigenvalue are no error of the space that those span.
+        """
+        weights, values, errors = _weights(fit.system), fit.eigenvalues, responses.copy()
+        own = fit.states.reshape(1 + self.pencil.is_complex, -1, len(weights))[:, : self.wanted]
+        parts = np.linalg.norm((responses * own) @ weights, axis=0) / (own[0] ** 2 @ weights)
+        for i, value in enumerate(values[: self.wanted]):
+            near = fit.states[np.abs(values - value) <= self._reach(value)]
+            errors[i] -= np.linalg.lstsq((near * weights) @ near.T, near @ (weights * responses[i]))[0] @ near
+        gaps = values[: self.wanted] - _shift_of(fit.system)
+        return fit._replace(eigenvalue_errors=np.abs(parts * gaps)), errors
+
+    def _reach(self, value: complex) -> float:
+        return TOGETHER * max(abs(value), abs(self.spacing))
+
+    def impurities(self, fit: Fit, bars: Array, is_same: Array) -> Array:
+        """(wanted, states): a mode may hold a close one by its eigenvalue's bar over their gap.
+
+        Wanted modes that are the same are reported as a space. One that cannot be told from an unwanted one has NaN.
+        """
+        values = fit.eigenvalues[: self.wanted]
+        gaps = np.abs(values[:, None] - fit.eigenvalues)
+        is_close = gaps <= np.array([self._reach(value) for value in values])[:, None]
+        is_close[:, : self.wanted] &= ~is_same
+        is_close[:, len(fit.states) // (1 + self.pencil.is_complex) :] = False  # the same modes, times i
+        found = np.where(is_close, np.minimum(bars[:, None] / gaps, 1.0), 0.0)
+        found[(found[:, self.wanted :] >= 0.5).any(axis=1)] = np.nan  # their two bars overlap
+        return found
+
+    def depth(self, fit: Fit) -> float:
+        """How far before the first eigenvalue another could lie: in a well, in a wave, or where a side feeds."""
+        points = fit.system.space.mesh.inside.points
+        least = self.pencil.least(points[:: 1 + len(points) // SAMPLES], self.way)
+        return max(0.0, self.way * fit.eigenvalues[0].real - least) + self._fed
+
+    def is_complete(self, found: Estimate) -> bool:
+        """Search again from random starts; for the lowest, at shifts down to the least that an eigenvalue can be."""
+        fit, system = found.fit, found.lower[0].fit.system
+        values = found.lower[0].fit.eigenvalues
+        values = values[: len(values) // 2] if self.pencil.is_complex else values.real
+        first, usual = values[0], dict(system.parameters)
+        shifts = [usual[EIGENVALUE.value] if self.pencil.near is None else self._home]
+        if self.pencil.near is None:
+            distance, depth = abs(first - shifts[0]), self.depth(fit)
+            while distance + self.way * (first - shifts[-1]) < depth:
+                distance *= RUNG
+                shifts.append(first - self.way * distance)
+        for shift in reversed(shifts):
+            count = len(values) if shift == shifts[0] else GUARDS
+            wanted = self.wanted if shift == shifts[0] else 1
+            apply, starts = self._shifted(system, shift)[0], self._noise(system, count)
+            modes = self._search(system, apply, starts, wanted, ROUGH, CYCLES)
+            every = self._values(shift, modes)
+            slack = 3 * (ROUGH + modes.residuals) * np.abs(modes.gaps)
+            order = self._order(every)[:wanted]
+            if self._is_better(every[order], values[:wanted], slack[order]):
+                self.shift, self._is_fresh = shift, True
+                return False
+        system.parameters = usual
+        system.freeze(np.zeros(system.size))
+        return True
+
+    def _is_better(self, values: Array, before: Array, slack: Array) -> bool:
+        if self.pencil.near is None:
+            return bool((self.way * (before - values) > slack).any())
+        return bool(
+            np.abs(before - self.pencil.near).max() > np.abs(values - self.pencil.near).max() + slack.max()
+        )
+
+
+def _shift_of(system: System) -> complex:
+    return system.parameters[EIGENVALUE.value] + 1j * system.parameters[DAMPING.value]
+
+
+def _weights(system: System) -> Array:
+    """Those of the mean square of the user's unknowns. A pressure has other units, and is left out."""
+    found, statement, volumes = np.zeros(system.size), system.equations.laws.problem, system.space.volumes
+    counted = np.flatnonzero(~statement.structure.is_multiplier)
+    system.parts(found)[0][:, counted] = (volumes / volumes.sum())[:, None, None]
+    return found
+
+
+def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array:
+    """Those of one eigenvalue orthogonal, each with a mean square of 1, and each with its largest part positive.
+
+    The parts of a complex state are the complex unknowns, and then the same over i.
+    """
+    found, weights, space = states.copy(), _weights(system), system.space
+    density = system.equations.laws.setting.density
+    densities = [
+        density(own.points.reshape(-1, space.dim)).reshape(len(own.cells), 1, -1) for own in space.batches
+    ]
+    mean = np.average(density(space.mesh.inside.points), weights=space.mesh.inside.weights)
+
+    def weighted(state: Array) -> Array:
+        """Its product with another state is the mean of theirs, over the whole of a solid of revolution."""
+        on_cells, moments = system.parts(state)[0], np.zeros_like(state)
+        for batch, own in zip(space.batches, densities, strict=True):
+            system.parts(moments)[0][batch.cells] = batch.moments(
+                batch.at_points(on_cells[batch.cells]) * own
+            )
+        return weights * moments.conj() / mean / parts
+
+    parts, telling = 1 + np.iscomplexobj(states), np.sqrt(weights)
+    system.parts(telling)[0][:, 1::2] *= parts == 1
+    for k in range(len(found)):
+        same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
+        found[k] -= (found[same] @ weighted(found[k])).conj() @ found[same]
+        height = found[k, np.abs(telling * found[k]).argmax()]
+        found[k] *= abs(height) / height / np.sqrt((found[k] @ weighted(found[k])).real)
+    return found
+
+
+def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
+    solver = ModeSolver(context, pencil)
+    outcome = Refinement(context, context.equations, solver, MARGIN * context.run.tol).run(plan)
+    found = outcome.best.estimate
+    values = found.fit.eigenvalues[: pencil.count]
+    gaps = np.abs(values - _shift_of(found.fit.system))
+    bars = (ERROR_SHARE * found.error + found.floor) * np.maximum(gaps, np.abs(values))
+    steps = [np.abs(values[:, None] - lower.fit.eigenvalues) for lower in found.lower]
+    steps = [own.min(axis=1) if pencil.is_complex else own.diagonal() for own in steps]
+    changes = [share * step for step, share in zip(steps, found.lower_factors, strict=True)]
+    if (
+        found.is_confirmed
+    ):  # An eigenvalue may converge more slowly than its mode, and does in a Coulomb well.
+        factors = SLOWEST if context.problem.laws.has_pole else list(map(extrapolation, *steps))
+        changes[0] = np.maximum(changes[0], steps[0] * factors)
+    bars += BAR_SAFETY * np.linalg.norm(
+        [found.predicted_factor * found.fit.eigenvalue_errors, *changes], axis=0
+    )
+    doubts = (
+        [COMPLEX]
+        if not pencil.is_complex and (np.abs(values.imag) > np.minimum(bars, ROUGH * gaps)).any()
+        else []
+    )
+    if outcome.reason and pencil.near is None and solver.depth(found.fit) > 2 * gaps[0]:
+        doubts.append(UNSEARCHED)
+    is_same = np.abs(values[:, None] - values) <= np.minimum(bars + bars[:, None], ROUGH * gaps)
+    groups = dict.fromkeys(tuple(np.flatnonzero(own).tolist()) for own in is_same)
+    shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
+    notes = [REPEATS.format(shared)] * bool(shared) + [TWO_SIDED] * pencil.is_two_sided
+    impurities = solver.impurities(found.fit, bars, is_same)
+    outcome.best.estimate = replace(found, impurities=impurities)
+    notes += [CUT.format(mode) for mode in np.flatnonzero(np.isnan(impurities).any(axis=1))]
+    result = result_of(context, outcome, doubts)
+    eigenvalues = tuple(_reported(value, bar, pencil) for value, bar in zip(values, bars, strict=True))
+    return replace(result, notes=(*result.notes, *notes), eigenvalues=eigenvalues)
+
+
+def _reported(value: complex, bar: float, pencil: Pencil) -> Answer:
+    """The user's eigenvalue. A real square that is clearly negative has no root."""
+    if pencil.is_complex:
+        own = complex(value) ** (1 / pencil.power)
+        own = -own if pencil.power == 2 and abs(own + pencil.asked) < abs(own - pencil.asked) else own
+        bar = bar if pencil.power == 1 else min(bar / (abs(own) or bar**0.5), bar**0.5)
+        return Answer(own.real, float(bar), None, own.imag)
+    if pencil.power == 1:
+        return Answer(float(value.real), float(bar))
+    low, middle, high = np.sqrt(np.maximum(value.real + np.array([-bar, 0, bar]), 0)).tolist()
+    return Answer(middle, max(high - middle, middle - low)) if value.real + bar >= 0 else Answer(None, None)

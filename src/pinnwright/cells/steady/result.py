@@ -1,0 +1,416 @@
+"""From the best round on cells to a result: its fields, the evidence on them, and what is noted or doubted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.estimate import Estimate, Fit
+from pinnwright.cells.field import Polynomials
+from pinnwright.cells.fluxes import accounts_of
+from pinnwright.cells.mesh import Mesh
+from pinnwright.cells.rounds import Context, Round
+from pinnwright.cells.sizes import TINY, norms_of
+from pinnwright.cells.steady.refinement import Outcome
+from pinnwright.cells.system import System
+from pinnwright.cells.tangents import wall_tangents
+from pinnwright.cells.terms import Terms
+from pinnwright.contract import MEAN_ZERO, OTHERS, Result, Tangents, WarmStart
+from pinnwright.errors import quote
+from pinnwright.fields.composite import together
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node
+from pinnwright.networks.fitting.balance import MOST_LISTED
+from pinnwright.problem.balance_law import continued, tables_in
+from pinnwright.problem.jump_checks import across_jumps
+from pinnwright.problem.junctions import ORDINARY_TIME
+from pinnwright.problem.rows import Field
+from pinnwright.problem.sides import at_time
+from pinnwright.verification.data_audit import CAPPED
+from pinnwright.verification.evidence import TOO_SMALL, Evidence, Singularity
+from pinnwright.verification.report import Balance, Uncertainty
+
+STRAY_SHARE = 1e-6  # of a cell: a smaller part of another material is the rounding of a surface
+UNMET_SHARE = 1e-3  # of the walls: on less, a condition that no unknown can take is one beside a corner
+ASIDE = 1e-8  # a step, in unit coordinates, that lands clearly on one side of a face
+SUSPECT = 0.01  # with a larger error, when Newton's method fails on finer cells, the coarse ones' solution is in doubt
+CLEARLY = 30.0  # an imbalance is believed if it is this many times its change with the degree
+# Of the data: what typing seven digits leaves; and what rounding does.
+ROUNDED_DATA, LEAST_IMBALANCE = 1e-7, 1e-10
+# Of the load: its part along a singular mode, if it clearly has one or clearly has none.
+EXCITED, UNEXCITED = 1e-5, 1e-8
+APART = 1e-4  # of its largest value: what a singular mode counts for where it has none, as in a separate part
+BEYOND = 10.0  # times the error: how far past the end of a table an unknown may be without leaving it
+WITHOUT_DATA = 1e-3  # of a law's terms: what stands for its data where it has none, as in a closed flow
+SPECK = 1e-5  # of the domain
+SURVEY = 20_000  # points
+
+BASIS = (
+    "The larger of the response to each cell's highest degree, checked against the last refinement, and the distance "
+    "to solutions of lower degree, extrapolated. Each unknown is judged against its own size."
+)
+CONTINUED = "The solution leaves the range of {} in {:.0e} of the domain, where its last slope is continued."
+UNCHECKED = "There was no time to confirm the estimate at a lower degree."
+BLIND = "The cells are too coarse for the waves that the equation itself feeds."
+UNSETTLED = "The problem is near a resonance or a fold, and the cells have not settled how near."
+SINGULAR = (
+    "With zero data the problem has a solution of its own, to within rounding, so it has no solution or many. "
+    "It is at an eigenvalue, or a separate part of the domain has no value fixed."
+)
+UNCONFIRMED = "Finer cells have no solution near this one."
+UNDEFINED = "The equation has no value at some points of the domain."
+POINT_LOAD = (
+    "A condition at a point is only met by a source there, and one point cannot hold an equation of order two. "
+    "Remove it, or hold a small part of the boundary."
+)
+DIV_CURL = (
+    "At the re-entrant corner near {}, conditions on a vector's divergence or curl allow a singular solution that "
+    "the cells cannot approach. Solve for a potential, or round the corner."
+)
+MISSED_PART = "{} holds on a part that is too small for the cells to see."
+UNMET = "A condition holds no value or flux that the equations leave free, so it cannot be imposed."
+TOO_SHARP = "{} is too sharp for the cells to follow."
+STRAY = "The equation's formula changes around {}, on a surface that could not be followed."
+
+
+def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) -> Result:
+    best, problem = outcome.best, context.problem
+    found, space = best.estimate, best.estimate.fit.system.space
+    beyond_tables = [] if doubts else list(_beyond_tables(context, best))
+    field, spread = found.fields(context.rng, best.indicators.peaking)
+    field = replace(field, corners=context.corners.ends[context.corners.is_strong])
+    singularity = None if doubts or problem.pencil else _singularity(context, best)
+    jump_doubts, notes = across_interfaces(context, space.mesh)
+    size = float(found.sizes[0, 0]) if problem.is_linear_scalar else 1.0
+    is_zero = not found.fit.states.any()
+    inside, worst = (
+        space.mesh.inside,
+        problem.setting.describe(space.mesh.inner_points[best.error_shares.argmax()]),
+    )
+    some = slice(None, None, 1 + len(inside.weights) // SURVEY)
+    evidence = Evidence(
+        error=0.0 if is_zero else found.error * size,
+        size=size,
+        uncertainty=Uncertainty(_by_unknown(spread, found.sizes.shape)),
+        checks=[],
+        basis=BASIS,
+        stopped=outcome.reason,
+        doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
+        singularity=singularity,
+        follows_seams=True,
+        largest=f"The error comes most from around {worst}.",
+        survey=(inside.points[some], inside.weights[some] / inside.weights[some].sum()),
+        balance=_balance(context, best),
+    )
+    degrees = [space.degree, space.degree]
+    description = {"units": space.size, "cells": len(space.volumes), "degrees": degrees, "device": "cpu"}
+    return Result(
+        _by_unknown(field, found.sizes.shape),
+        description,
+        (*notes, *beyond_tables, *_notes(context, best)),
+        evidence=evidence,
+        warm_start=WarmStart(replace(best.plan, history=found.history), 0.0),
+        tangents=_tangents(context, found),
+    )
+
+
+def _tangents(context: Context, found: Estimate) -> Tangents | None:
+    directions, count = context.run.directions, context.problem.setting.count
+    fits = [found.fit, *(own.fit for own in found.lower if directions and directions.has_bars)]
+    if directions is None or any(fit.tangents is None for fit in fits):
+        return None
+
+    def sums(fit: Fit) -> Callable[[Array], Field]:
+        system, (state,), gradients = fit.system, fit.states, None
+        if not directions.finest.any():  # those of a function's many directions would be slow
+            gradients = np.stack(wall_tangents(system, state, fit.tangents, directions), axis=1)
+        on_cells = system.parts(np.vstack([state, fit.tangents]))[0]
+        bundle = system.space.field(np.moveaxis(on_cells, 0, 1), gradients)
+        return lambda weights: together(tuple(bundle[:, j].combined(weights) for j in range(count)))
+
+    return Tangents(tuple(map(sums, fits)))
+
+
+def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
+    """The user's unknowns of each wanted state, one state after another."""
+    return together(tuple(bundle[index] for index in np.ndindex(shape)))
+
+
+def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:
+    best = outcome.best
+    system, mesh = best.estimate.fit.system, best.estimate.fit.system.space.mesh
+    yield from context.problem.laws.doubts
+    if best.unseen.axes.any():
+        yield TOO_SHARP.format(quote(best.unseen.text))
+    if not best.estimate.lower and best.estimate.error <= max(context.run.tol, context.run.enough or 0.0):
+        yield UNCHECKED
+    if best.unseen.is_capped:
+        yield CAPPED.format(quote(best.unseen.text))
+    if best.waves.any():
+        yield BLIND
+    elif best.unsettled is not None and not singularity:
+        yield SINGULAR if best.is_singular else UNSETTLED
+    if outcome.reason == "diverged" and best.estimate.error > SUSPECT:
+        yield UNCONFIRMED
+    if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
+        yield TOO_SMALL
+    if any(terms.is_undefined for terms in system.batches):
+        yield UNDEFINED
+    walls = [terms.walls for terms in system.batches if terms.walls]
+    if sum(own.unmet_area for own in walls) > UNMET_SHARE * sum(own.wall.weights.sum() for own in walls):
+        yield UNMET
+    if not singularity and _leans_on_a_point(best):
+        yield POINT_LOAD
+    for place in _div_curl_corners(context, best.estimate.fit)[:1]:
+        yield DIV_CURL.format(context.problem.setting.describe(place))
+    yield from stray_materials(context, mesh)
+    yield from missed_conditions(context, mesh)
+
+
+def missed_conditions(context: Context, mesh: Mesh) -> Iterator[str]:
+    """A doubt, if the part on which some condition holds is so small that no wall has a point on it."""
+    boundary, walls = context.equations.border.boundary, mesh.walls
+    if len(boundary.conditions) > 1:
+        pairs = zip(boundary.conditions, boundary.cover(walls.points, walls.normals), strict=True)
+        missed = [own.text for own, holds in pairs if own.place == "boundary" and not holds.any()]
+        yield from (MISSED_PART.format(quote(text)) for text in missed[:1])
+
+
+def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
+    """A doubt, if some cell holds another material besides its own."""
+    inside, setting, volumes = mesh.inside, context.problem.setting, mesh.inside.sums(mesh.inside.weights)
+    is_stray = context.partition.materials(inside.points) != mesh.materials[inside.owners]
+    is_thick = volumes > STRAY_SHARE**2 * volumes.sum()
+    if len(
+        stray := np.flatnonzero(is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes))
+    ):
+        yield STRAY.format(setting.describe(mesh.inner_points[stray[0]]))
+
+
+def _div_curl_corners(context: Context, fit: Fit) -> Array:
+    """The re-entrant corners whose walls all bound a vector's divergence and curl, but not its gradient.
+
+    There the solution of least energy may have no square-integrable gradient, and the cells converge to another
+    (Costabel and Dauge, Singularities of electromagnetic fields in polyhedral domains).
+    """
+    system, state, corners = fit.system, fit.states[0], context.corners
+    mesh, vectors = system.space.mesh, system.equations.vectors
+    if vectors.sum(axis=0).max() == 1 or not corners.is_reentrant.any():
+        return corners.ends[:0, 0]
+    areas = np.zeros((2, len(mesh.tiles)))  # of each cell's walls, and of those that are of this kind
+    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+        if walls := terms.walls:
+            is_own = walls.is_div_curl(walls.jets(local.within), system.parameters_of(state), vectors)
+            areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
+    cells, own = corners.touching(
+        mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles], context.partition.touch
+    )
+    every, such = (np.bincount(own, area[cells], len(corners.ends)) for area in areas)
+    return corners.ends[corners.is_reentrant & (such > (1 - UNMET_SHARE) * every)].mean(axis=1)
+
+
+def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
+    """A note for each table that the solution leaves only in specks, as at a singular corner. More is refused."""
+    statement, (system, (state, *_), *_) = context.problem.statement, best.estimate.fit
+    places: list[tuple[Node, int | None]] = [
+        (call, None) for call in tables_in([form.smooth for form in statement.equations])
+    ]
+    for i, own in enumerate(statement.boundary.conditions):
+        places += [(call, i) for call in tables_in([own.form.smooth])]
+    for call, condition in (place for place in places if not place[0].value[1]):
+        table, (weights, *arguments) = call.value[0], _sampled(system, state, call.args, condition)
+        lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
+        slack = (
+            BEYOND
+            * min(best.estimate.error, SUSPECT)
+            * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
+        )
+        is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
+        if weights @ is_beyond > max(SPECK, best.estimate.error) * weights.sum():
+            table.evaluate(arguments, ())  # which raises the table's own refusal
+        if is_beyond.any():
+            yield CONTINUED.format(quote(table.sheet.source), weights @ is_beyond / weights.sum())
+
+
+def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int | None) -> Array:
+    """The weights and some expressions at the points in the cells, or on the walls where a condition holds."""
+    laws, parameters = system.equations.laws, system.parameters_of(state)
+    expressions, found = (
+        Terms([nodes.substitute(continued(own), laws.reductions) for own in roots], system.space.frame),
+        [],
+    )
+    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+        if condition is None:
+            weights = terms.batch.shares * terms.volumes[:, None]
+            values = expressions.values(expressions.data(terms.batch.points), local.jets, parameters)
+        elif walls := terms.walls:
+            wall, dim = walls.wall, system.space.dim
+            holds = laws.problem.boundary.cover(
+                wall.points.reshape(-1, dim), wall.unit_normals.reshape(-1, dim)
+            )
+            weights = wall.weights * holds[condition].reshape(walls.shape)
+            values = expressions.values(
+                expressions.data(wall.points, wall.normals), walls.jets(local.series), parameters
+            )
+        else:
+            continue
+        found.append(np.array(np.broadcast_arrays(weights, *values))[:, weights > 0])
+    return np.hstack(found)
+
+
+def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str]]:
+    """The doubts and notes on what jumps, for a problem whose interfaces were not known when it was read."""
+    problem = context.problem
+    if problem.is_linear_scalar and not problem.unresolved:
+        return [], []
+    middles = (mesh.faces.starts + mesh.faces.counts // 2)[
+        np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
+    ]
+    points, steps = mesh.faces.points[middles], ASIDE * mesh.faces.normals[middles]
+    sides = [points - steps, points + steps]
+    if mesh.dim < problem.setting.dim:
+        sides = [at_time(own, problem.setting, ORDINARY_TIME) for own in sides]
+    return across_jumps(problem, *map(problem.frame.to_user, sides))
+
+
+def _singularity(context: Context, best: Round) -> Singularity | None:
+    """No solution exists if a source of the border must stay, or if the data excite a singular mode."""
+    fit, border = best.estimate.fit, context.equations.border
+    system, state = fit.system, fit.states[0]
+    if not best.is_singular and (
+        border.size == border.ends or not best.is_guarded or len(best.estimate.lower) < 2
+    ):
+        return None
+    if best.is_singular:
+        assert best.weakest is not None
+        loads = system.residual(np.zeros(system.size))
+        sizes = [np.linalg.norm(system.parts(own)[0], axis=2) for own in (best.weakest.adjoint, loads)]
+        share = abs(best.weakest.adjoint @ loads) / (
+            (sizes[0] + APART * sizes[0].max()).ravel() @ sizes[1].ravel() or 1.0
+        )
+        # A drift can make a sound problem as ill-conditioned as a singular one, as at a turning point.
+        is_carried = (
+            system.coefficients.drift.diagonal(axis1=1, axis2=2).any()
+            or system.coefficients.drift_range.any()
+        )
+        if is_carried or not system.is_linear or UNEXCITED < share < EXCITED:
+            return None
+        return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
+    amounts = system.parts(state)[2][border.ends :]
+    changes = np.max(
+        [
+            np.abs(amounts - own.fit.system.parts(own.fit.states[0])[2][border.ends :])
+            for own in best.estimate.lower
+        ],
+        axis=0,
+    )
+    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * changes)
+    rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
+    if not (unmatched > rounding + min(context.run.tol / 10, ROUNDED_DATA) * _data_sizes(best)).any():
+        return None
+    is_level = len(amounts) == len(border.modes) == 1 and context.problem.is_linear_scalar
+    sign = context.problem.equation.sign if is_level else 0.0
+    return Singularity("inconsistent", is_level, float(sign * amounts[0] * border.modes[:1, 0, 0].sum()))
+
+
+def _leans_on_a_point(best: Round) -> bool:
+    """Whether a condition at a point takes a load. At order two that load fades as 1/log(h), and so never settles."""
+    system = best.estimate.fit.system
+    border = system.border
+    if (
+        not border.loads
+        or system.space.dim == 1
+        or system.plates
+        or best.estimate.fit.eigenvalues is not None
+    ):
+        return False
+    is_load = np.arange(border.ends, border.size) >= border.size - border.loads
+    sizes = _data_sizes(best, has_sides=False) + WITHOUT_DATA * _term_sizes(best)
+    return bool((_unmatched(best, is_load) > max(best.estimate.error, ROUNDED_DATA) * sizes).any())
+
+
+def _unmatched(best: Round, is_counted: Array) -> Array:
+    """For each law, the size of some of the border's sources and loads."""
+    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
+    without = state.copy()
+    system.parts(without)[2][system.border.ends :] *= ~is_counted
+    return np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
+
+
+def _term_sizes(best: Round) -> Array:
+    """For each law, the integral of its terms' sizes, if each unknown varied by its own size over the domain."""
+    system, sizes = best.estimate.fit.system, best.estimate.sizes[0]
+    return (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[:, : len(sizes)] @ sizes
+
+
+def _data_sizes(best: Round, has_sides: bool = True) -> Array:
+    """For each law, the sum of the sizes of the cells' sources, and of the flows through their walls and sides."""
+    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
+    found, step = np.zeros(system.space.unknowns), system.space.slot_size
+    for batch, own in zip(
+        system.space.batches, system.local_residuals(state, system.locals_of(state)), strict=True
+    ):
+        found += np.abs(own.sources).sum(axis=0) + has_sides * np.abs(own.on_slots[..., ::step]).sum(
+            axis=(0, 2)
+        )
+        if batch.wall:
+            found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
+    return found
+
+
+def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
+    problem, fit = context.problem, best.estimate.fit
+    if (
+        not problem.is_linear_scalar
+        or problem.setting.timed
+        or problem.laws.count > 1
+        or problem.laws.orders != (2,)
+    ):
+        return ()
+    places, source, inflow, outflow = accounts_of(fit.system, fit.states[0])
+    return tuple(
+        Balance(
+            dict(zip(problem.setting.names, problem.frame.to_user(places[i]).tolist(), strict=True)),
+            *(float(own[i]) for own in (source, inflow, outflow, source + inflow - outflow)),
+        )
+        for i in np.argsort(-(np.abs(source) + inflow + outflow))[:MOST_LISTED]
+    )
+
+
+def _notes(context: Context, best: Round) -> Iterator[str]:
+    problem, found = context.problem, best.estimate
+    if problem.pencil:
+        return
+    if not (problem.laws.is_linear or problem.setting.timed):
+        yield OTHERS
+    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
+    yield from free_mode_notes(context, is_nought)
+
+
+def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
+    """On what may be added to the solution, and on the unknowns that are not judged as others are."""
+    problem, modes, names = (
+        context.problem,
+        context.free_modes,
+        np.array(context.problem.setting.component_names),
+    )
+    if len(modes) and problem.is_linear_scalar:
+        yield MEAN_ZERO
+    elif len(modes):
+        is_used = np.abs(modes) > 1e-9 * np.abs(modes).max()
+        free = quote(", ".join(names[is_used.any(axis=(0, 2))]))
+        if is_used[..., 1:].any():
+            yield f"A rigid motion may be added to {free}. This is the solution with mean zero, and no mean turn."
+        else:
+            yield f"Any constant may be added to {free}. This is the solution with mean zero."
+    if len(context.clashes):
+        pressure = quote(", ".join(names[problem.statement.structure.is_multiplier]))
+        yield (
+            f"Given values jump at {problem.setting.describe(context.clashes[0])}, where {pressure} is not square "
+            "integrable. It is judged away from such points."
+        )
+    if is_nought.any() and not is_nought.all():
+        yield f"{quote(', '.join(names[is_nought]))} is zero, and is judged against the terms of its equations."

@@ -1,0 +1,416 @@
+"""The method of lines: a problem in time as equations F(t, u, u') = 0 for a vector u, on cells or with no space at all.
+
+With K = ∂F/∂u and M = ∂F/∂u', a step of an implicit method solves with K + γM for a few complex shifts γ.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.assembly import BatchTerms
+from pinnwright.cells.basis import exponents
+from pinnwright.cells.factor import Factor, Singular
+from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
+from pinnwright.cells.space import transposed
+from pinnwright.cells.system import System
+from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters, Terms
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.perturbations import Directions
+from pinnwright.problem.evolution import Evolution
+from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
+
+SAMPLES = 6  # points of each cell
+COUPLED_WORK = (
+    3e10  # floating-point operations, or about a second: the most for a factor of all the stages together
+)
+
+Solve = Callable[[Array], Array]
+
+
+class Stages(NamedTuple):
+    """Those of one step. For tangents, the start and the increments have a first axis for the directions."""
+
+    start: Array
+    increments: Array  # (stages, size)
+    derivative: Array  # from the increments to the rates
+    times: Array
+
+    @property
+    def states(self) -> Array:
+        return self.start[..., None, :] + self.increments
+
+    @property
+    def rates(self) -> Array:
+        return self.derivative @ self.increments
+
+
+class Lines(ABC):
+    is_linear: bool
+    size: int
+    shares: Array  # (cells,): of the volume
+    groups: Array  # which of the user's unknowns share one size
+    roots: list[Node]  # of the equations
+    magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
+
+    @abstractmethod
+    def on_cells(self, states: Array) -> Array:
+        """(..., cells, unknowns, m): the coefficients of orthonormal polynomials."""
+
+    @abstractmethod
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        """F at each. Whatever is read of a state afterwards is read at the last stage's time and rate."""
+
+    @abstractmethod
+    def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
+        """Take K and M there. `shift` is about the size of those that will be asked for."""
+
+    @abstractmethod
+    def inverse(self, shift: complex) -> Solve:
+        """Of K + γM. Raises Singular."""
+
+    @abstractmethod
+    def coupled_inverse(self, stages: Stages) -> Solve:
+        """Of the exact Jacobian of all the stages, for (..., stages, size) loads. Raises Singular."""
+
+    @abstractmethod
+    def can_couple(self, stages: int) -> bool:
+        """Whether that is cheap enough."""
+
+    @abstractmethod
+    def symbols(self, waves: Array) -> tuple[Array, Array]:
+        """K and M as (cells, waves, equations, unknowns) matrices, for plane waves on each cell's means."""
+
+    @abstractmethod
+    def samples(self, states: Array) -> tuple[Array, Array]:
+        """Some of the user's points, (n, d), with all those on walls; and the unknowns there, (states, n, unknowns)."""
+
+    def fed(self) -> Array:
+        """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
+        return np.zeros(len(self.shares))
+
+    def squares(self, on_cells: Array) -> Array:
+        """The mean square of each of the user's unknowns. The components of a vector share one."""
+        return self.shares @ (on_cells[..., : len(self.groups), :] ** 2).sum(axis=-1) @ self.groups
+
+
+def _columns(values: Array) -> Jets:
+    """From the (..., unknowns, points) values of the unknowns."""
+    return lambda partial: values[..., partial.unknown, :]
+
+
+def _mass(terms: BatchTerms, capacities: dict[tuple[int, int], Array]) -> Array:
+    """(cells, laws, m, unknowns, m), from the capacity of some laws for some unknowns at the cells' points."""
+    space, batch = terms.space, terms.batch
+    found = np.zeros((len(batch.cells), *(space.unknowns, space.cell_size) * 2))
+    for (e, j), capacity in capacities.items():
+        weighted = np.where(np.isfinite(capacity), capacity, 0.0) * terms.volumes[:, None]
+        if capacity.shape[1] == 1:
+            found[:, e, :, j] = weighted[..., None] * np.eye(space.cell_size)
+        else:
+            found[:, e, :, j] = (transposed(batch.values) * (weighted * batch.shares)[:, None]) @ batch.values
+    return found
+
+
+class OnSpace(Lines):
+    """On cells. If shocks may form, the viscosity is `shock_width` times the speed of the fastest wave.
+
+    A stored quantity is bounded, and at a front no polynomial may have its moments. So degree k of p gets a further
+    capacity, of the cell's mean one times aim^(1 - k/p). That conserves as before, and changes a solution whose highest
+    degree is within the aim by about the aim.
+    """
+
+    def __init__(self, system: System, aim: float, shock_width: float):
+        degrees = exponents(system.space.degree, system.space.dim).sum(axis=1)
+        self._profile = aim ** (1 - degrees / system.space.degree) * (degrees > 0)
+        self.shock_width, self.is_linear = (
+            shock_width,
+            system.is_linear and not system.equations.nonlocal_terms,
+        )
+        self.system, self.size, laws = system, system.size, system.equations.laws
+        self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
+        self.roots = laws.roots + [own.node for own in laws.conditions]
+
+    def on_cells(self, states: Array) -> Array:
+        return self.system.parts(states)[0]
+
+    def samples(self, states: Array) -> tuple[Array, Array]:
+        space, own, places, found = self.system.space, np.moveaxis(self.on_cells(states), 0, 1), [], []
+        for batch in space.batches:
+            some = slice(None, None, 1 + batch.points.shape[1] // SAMPLES)
+            tables = [(batch.cells, batch.points[:, some], batch.values[..., some, :])]
+            tables += [
+                (batch.cells[wall.rows], wall.points, wall.values) for wall in filter(None, [batch.wall])
+            ]
+            for cells, points, values in tables:
+                places.append(points.reshape(-1, space.dim))
+                at_points = np.einsum("...sjm,...nm->s...nj", own[cells], values, optimize=True)
+                found.append(at_points.reshape(len(states), -1, space.unknowns))
+        return space.frame.to_user(np.concatenate(places)), np.concatenate(found, axis=1)
+
+    def held_steps(self, state: Array) -> Array:
+        """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
+        steps = (own.steps for own in self.system.locals_of(state) if own.steps is not None)
+        largest = np.max(
+            [np.zeros(self.system.space.unknowns), *(np.abs(own).max(axis=(0, 1)) for own in steps)], 0
+        )
+        return np.nan_to_num(largest[: len(self.groups)], posinf=0)
+
+    def move_to(self, rate: Array, time: Array) -> System:
+        self.system.parameters[TIME.value] = time
+        self.system.set_rate(rate)
+        return self.system
+
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        system, states, rates, times = self.system, stages.states, stages.rates, stages.times
+        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
+        if system.takes_stacks:
+            system.parameters |= stacked
+            found = self.move_to(rates, times[:, None, None]).residual(states)
+        else:
+            found = np.empty_like(states)
+            for index in np.ndindex(states.shape[:-1]):
+                system.parameters |= {DIRECTIONS: directions.picked(index[0])} if directions else {}
+                found[index] = self.move_to(rates[index], times[index[-1]]).residual(states[index])
+        system.parameters.pop(DIRECTIONS, None)
+        self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
+        if system.equations.storages:
+            self.on_cells(found)[:] += self._stored_rates(stages, stacked) + self._padding * self.on_cells(
+                rates
+            )
+        return found
+
+    def _stored_rates(self, stages: Stages, parameters: Parameters) -> Array:
+        """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
+        storages, states = (
+            self.system.equations.storages,
+            np.concatenate([stages.start[..., None, :], stages.states], -2),
+        )
+        assert storages is not None
+        on_cells = self.on_cells(states)
+        found = np.empty_like(on_cells)
+        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
+            values = terms.batch.at_points(on_cells[..., terms.batch.cells, :, :])
+            stored = np.zeros_like(values)
+            for e, own in enumerate(storages.values(data, _columns(values), parameters)):
+                stored[..., e, :] = own
+            found[..., terms.batch.cells, :, :] = terms.batch.moments(stored) * terms.volumes[:, None, None]
+        return np.einsum(
+            "ij,...jcem->...icem", stages.derivative, found[..., 1:, :, :, :] - found[..., :1, :, :, :]
+        )
+
+    @cached_property
+    def _storage_data(self) -> list[list[Array]]:
+        storages = self.system.equations.storages
+        return [storages.data(batch.points) if storages else [] for batch in self.system.space.batches]
+
+    def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
+        system, self._state, self._shift = self.move_to(rate, time), state, shift
+        self._blocks = self.masses = list[Array]()  # before the next are made
+        system.parameters |= {SHIFT.value: shift, VISCOSITY.value: 0.0}
+        system.freeze(state)
+        if self.shock_width:
+            system.parameters[VISCOSITY.value] = self.shock_width * system.fastest_wave
+            system.freeze(state)
+        self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
+        if system.equations.storages:
+            means = system.space.by_cell([own[:, :, 0, :, 0] for own in self._stored_masses(state)])
+            self._padding = np.abs(means.diagonal(axis1=1, axis2=2))[..., None] * self._profile
+        self._blocks, self.masses = self._matrices(state)
+
+    def _matrices(self, state: Array) -> tuple[list[Array], list[Array]]:
+        """K + γM and M, by batch."""
+        blocks, masses = self._assembled(state)
+        if self.system.equations.storages:
+            j, k = np.indices(self._padding.shape[1:])
+            for batch, block, mass in zip(self.system.space.batches, blocks, masses, strict=True):
+                block[:, j, k, j, k] += self._shift * self._padding[batch.cells]
+                mass[:, j, k, j, k] += self._padding[batch.cells]
+        return blocks, masses
+
+    def _assembled(self, state: Array) -> tuple[list[Array], list[Array]]:
+        """A second assembly with another shift gives M, but mostly it is in the cells alone."""
+        system, locals_ = self.system, self.system.locals_of(state)
+        blocks, parameters = [matrices for _, matrices in system.blocks(state)], system.parameters_of(state)
+        if not system.equations.has_rates_on_faces:
+            masses, capacities = [], system.equations.capacities
+            for terms, local, data in zip(system.batches, locals_, self._capacity_data, strict=True):
+                own = capacities.values(data, local.jets, {**parameters, **terms.spacing})
+                masses.append(_mass(terms, dict(zip(system.equations.stored, own, strict=True))))
+            return blocks, masses
+        shifted: list[Array] = []
+        for shift in (2 * self._shift, self._shift):
+            system.parameters[SHIFT.value] = shift
+            for terms, local in zip(system.batches, locals_, strict=True):
+                if walls := terms.walls:
+                    walls.slopes = walls.condition_slopes(
+                        walls.jets(local.within), system.parameters_of(state)
+                    )
+            shifted = shifted or [matrices for _, matrices in system.blocks(state)]
+        return blocks, [(second - first) / self._shift for first, second in zip(blocks, shifted, strict=True)]
+
+    @cached_property
+    def _capacity_data(self) -> list[list[Array]]:
+        return [self.system.equations.capacities.data(batch.points) for batch in self.system.space.batches]
+
+    def can_couple(self, stages: int) -> bool:
+        is_bordered = self.system.border.size or self.system.equations.nonlocal_terms
+        return not is_bordered and stages**3 * self.system.space.costs[0] < COUPLED_WORK
+
+    def coupled_inverse(self, stages: Stages) -> Solve:
+        """Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i."""
+        system, space, count = self.system, self.system.space, len(stages.times)
+        found: list[Array] = []
+        for i, (state, rate, time) in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
+            self.move_to(rate, time)
+            blocks, masses = self._matrices(state)
+            found = found or [
+                np.zeros((len(own), count, *own.shape[1:3], count, *own.shape[3:])) for own in blocks
+            ]
+            factors = stages.derivative[i] - self._shift * (np.arange(count) == i)
+            for whole, block, mass, stored in zip(
+                found, blocks, masses, self._stored_masses(state), strict=True
+            ):
+                size, m = mass.shape[2], space.cell_size
+                whole[:, i, :, :, i] += block
+                whole[:, i, :, :size, :, :, :size] += mass[:, :, :, None] * factors[:, None, None]
+                whole[:, i, :, :m, :, :, :m] -= stored[:, :, :, None] * stages.derivative[i, :, None, None]
+                whole[:, :, :, :m, i, :, :m] += (
+                    stored[:, None] * stages.derivative[:, i, None, None, None, None]
+                )
+        merged = (own.reshape(len(own), *(count * space.unknowns, own.shape[3]) * 2) for own in found)
+        factor = Factor(space, zip(space.batches, merged, strict=True), count)
+
+        def solve(loads: Array) -> Array:
+            stack = loads.reshape(-1, count, self.size)
+            result, parts = (
+                np.zeros_like(stack),
+                [own.transpose(2, 1, 3, 4, 0) for own in system.parts(stack)[:2]],
+            )
+            solved = factor.solve(*(own.reshape(len(own), -1, len(stack)) for own in parts))
+            for part, own, loaded in zip(system.parts(result), solved, parts, strict=False):
+                part[:] = own.reshape(loaded.shape).transpose(4, 1, 0, 2, 3)
+            return result.reshape(loads.shape)
+
+        return solve
+
+    def _stored_masses(self, state: Array) -> Iterator[Array]:
+        """By batch, the part of M that the stored quantities have."""
+        storages = self.system.equations.storages
+        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
+            values = _columns(terms.batch.at_points(self.on_cells(state)[terms.batch.cells]))
+            slopes = storages.slopes(data, values, {}) if storages else {}
+            yield _mass(terms, {(e, j): own for (e, (j, _)), own in slopes.items()})
+
+    def inverse(self, shift: complex) -> Solve:
+        more = shift - self._shift if shift.imag else shift.real - self._shift
+
+        def shifted(block: Array, mass: Array) -> Array:
+            found, size = block.astype(type(more)), mass.shape[2]
+            found[:, :, :size, :, :size] += more * mass
+            return found
+
+        blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
+        return self.system.factored(self._state, blocks)
+
+    def symbols(self, waves: Array) -> tuple[Array, Array]:
+        first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))
+        mass = (second - first) / self._shift
+        if self.system.equations.nonlocal_terms:
+            first[:, 0] += feedback(self.system, self._state)  # It counts with the longest wave.
+        return first, mass
+
+    def fed(self) -> Array:
+        system, state = self.system, self._state
+        at_walls = fed_at_walls(system, state, {**system.parameters_of(state), SHIFT.value: 0.0})
+        shift, system.parameters[SHIFT.value] = system.parameters[SHIFT.value], 0.0
+        at_joins = fed_at_joins(system, state)
+        system.parameters[SHIFT.value] = shift
+        return np.maximum(at_walls, at_joins)
+
+    def _symbol(self, waves: Array, shift: float) -> Array:
+        system, count = self.system, self.system.equations.laws.count
+        found = np.zeros((len(self.shares), len(waves), count, count), complex)
+        for terms in system.batches:
+            jets = terms.local(*system.parts(self._state)[:2]).jets
+            parameters = {**system.parameters_of(self._state), SHIFT.value: shift}
+            for (row, (j, axes)), slope in terms.slopes(jets, parameters).items():
+                e, part = divmod(row, 1 + system.space.dim)
+                every = [part - 1, *axes] if part else list(axes)
+                means = (slope * terms.batch.shares).sum(axis=1) * (-1 if part else 1)
+                found[terms.batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
+        return found
+
+
+class Ordinary(Lines):
+    """Ordinary differential equations, as one cell with one polynomial."""
+
+    def __init__(self, evolution: Evolution):
+        self.roots = [node for _, node in evolution.equations]
+        self.roots += [
+            nodes.unknown((), evolution.count + i) - own for i, own in enumerate(evolution.velocities)
+        ]
+        self.size, self.shares, self.groups = len(self.roots), np.ones(1), evolution.problem.setting.groups
+        self._terms, self.is_linear = Terms(self.roots, evolution.frame), evolution.problem.is_linear
+
+    def on_cells(self, states: Array) -> Array:
+        return states[..., None, :, None]
+
+    def samples(self, states: Array) -> tuple[Array, Array]:
+        return np.zeros((1, 1)), states[:, None]
+
+    def _jets(self, states: Array, rates: Array) -> Callable[[Partial], Array]:
+        return lambda own: rates[..., ~own.unknown] if own.unknown < 0 else states[..., own.unknown]
+
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        found, jets = np.empty_like(stages.increments), self._jets(stages.states, stages.rates)
+        parameters = {TIME.value: stages.times} | ({DIRECTIONS: directions.stacked(1)} if directions else {})
+        for i, own in enumerate(self._terms.values((), jets, parameters)):
+            found[..., i] = own
+        return found
+
+    def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
+        both = np.zeros((2, self.size, self.size))
+        for matrix, own in zip(both, (0.0, shift), strict=True):
+            parameters = {TIME.value: time, SHIFT.value: own}
+            for (e, (j, _)), slope in self._terms.slopes(
+                (), self._jets(state[None], rate[None]), parameters
+            ).items():
+                matrix[e, j] = slope.item()
+        self._matrices = both[0], (both[1] - both[0]) / shift
+        self.magnitudes = np.abs(both[0]) + np.abs(both[1] - both[0])
+
+    def inverse(self, shift: complex) -> Solve:
+        return _inverse(
+            self._matrices[0] + (shift if shift.imag else shift.real) * self._matrices[1]
+        ).T.__rmatmul__
+
+    def coupled_inverse(self, stages: Stages) -> Solve:
+        rows = []
+        for i, own in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
+            self.linearise(own[0], own[1], own[2], stages.derivative[-1, -1])
+            stiffness, mass = self._matrices
+            rows.append(
+                np.kron(np.arange(len(stages.times)) == i, stiffness) + np.kron(stages.derivative[i], mass)
+            )
+        inverse = _inverse(np.vstack(rows))
+        return lambda loads: (loads.reshape(-1, len(inverse)) @ inverse.T).reshape(loads.shape)
+
+    def can_couple(self, stages: int) -> bool:
+        return 2 * (stages * self.size) ** 3 < COUPLED_WORK
+
+    def symbols(self, waves: Array) -> tuple[Array, Array]:
+        return self._matrices[0][None, None], self._matrices[1][None, None]
+
+
+def _inverse(matrix: Array) -> Array:
+    try:
+        return np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        raise Singular from None

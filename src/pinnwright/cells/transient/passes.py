@@ -1,0 +1,320 @@
+"""A problem in time: passes with ever smaller aims until one is within the tolerance, and the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, SAFETY, extrapolation
+from pinnwright.cells.indicators import SMOOTH_SHARE
+from pinnwright.cells.sizes import TINY, judged_sizes
+from pinnwright.cells.steady.refinement import CHEAP
+from pinnwright.cells.steady.result import (
+    TOO_SHARP,
+    across_interfaces,
+    free_mode_notes,
+    missed_conditions,
+    stray_materials,
+)
+from pinnwright.cells.transient.context import LOWER, MarchContext
+from pinnwright.cells.transient.march import Pass
+from pinnwright.cells.transient.pulses import Pulses
+from pinnwright.cells.transient.records import NOISES, StepRecord
+from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
+from pinnwright.clock import OutOfTime, until
+from pinnwright.contract import MARGIN, Result, Run
+from pinnwright.errors import Diverged, quote
+from pinnwright.fields.composite import together
+from pinnwright.language.nodes import Node
+from pinnwright.linalg.team import now
+from pinnwright.problem.features import Feature
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field
+from pinnwright.problem.section import moments_of
+from pinnwright.resuming import kept_position
+from pinnwright.verification.evidence import TOO_SMALL, Evidence
+from pinnwright.verification.report import Uncertainty
+from pinnwright.verification.stops import Reason
+
+# Of the tolerance, by dimension. Errors may grow, and with few dimensions digits are cheap.
+FIRST_AIM = {0: 0.03, 1: 0.3, 2: 0.8, 3: 0.65}
+NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
+LEAST_FALL = 0.3  # of the last aim: the most that the next one is
+MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
+LOST_GAIN = {0: 100.0, 1: 100.0, 2: 8.0, 3: 4.0}  # and after one that was lost, by dimension
+ROUGH_AIM = 5e-3  # at which a shock takes about a hundred steps
+SHOCK_FALL = 0.3  # of the last aim, at least. Its steps grow in number as the aim's inverse square
+LEAST_AIM, MOST_PASSES = 1e-13, 6
+FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
+DEARER = 8.0  # times the work of a pass: about that of one with three more digits
+MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
+AT_A_SHOCK = 3.2  # The error across a jump was 1.7 to 3.5 times the first distance, whatever the second was.
+AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
+NOISE_SHARE = (
+    0.55  # of a cell's highest degree, in a bar; more than a steady one's, since a front was rougher before
+)
+SURVEY = 20_000  # points
+BASIS = (
+    "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
+    "extrapolated. Each unknown is judged against its own size."
+)
+SHOCK = "A shock forms. It is spread over a width of about {:.2g}, which the estimate counts."
+UNCONSERVED = (
+    "The speed of a shock is not defined by a system that multiplies slopes by unknowns. Write each equation as a "
+    "conservation law, as in `diff(h*u, t) + diff(h*u^2 + g*h^2/2, x) = 0`."
+)
+FLASH = "At t = {:.6g} the data change for too small a share of the span to follow."
+
+
+@dataclass(frozen=True, eq=False)
+class PassOutcome:
+    own: Pass
+    reason: Reason
+
+    @cached_property
+    def norms(self) -> Array:
+        """(5, unknowns): the root mean squares of a piece's five things, over the time that was reached."""
+        lengths = np.array([piece.length for piece in self.own.pieces])
+        return np.sqrt(np.tensordot(lengths / lengths.sum(), [piece.squares for piece in self.own.pieces], 1))
+
+    @cached_property
+    def sizes(self) -> Array:
+        return judged_sizes(self.norms[0], self.norms[-1], self.own.context.run.tol)
+
+    @cached_property
+    def factors(self) -> Array:
+        """(pieces, companions): the error over each distance. A step takes the whole pass's factors, or its own if
+        they are larger, since a stretch in which errors fall slowly with the degree may be short."""
+        overall = _factors(*(self.norms[1:3] / self.sizes).max(axis=1))
+        each = (np.sqrt(piece.squares[1:3] / self.sizes**2).max(axis=1) for piece in self.own.pieces)
+        found = np.maximum(overall, np.minimum([_factors(*own) for own in each], MOST_IN_A_STEP))
+        if self.has_shock:
+            return found * AT_A_SHOCK / found[:, :1]
+        return found * np.maximum(1.0, AT_A_KINK * self.own.has_kinks / found[:, :1])
+
+    @cached_property
+    def error(self) -> float:
+        lengths, squares = map(
+            np.array, zip(*((own.length, own.squares[1]) for own in self.own.pieces), strict=True)
+        )
+        if self.own.errors_last and not self.has_shock:
+            squares = self._carried(squares)
+        distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
+        rough = (self.norms[3] / self.sizes).max()
+        return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
+
+    @property
+    def errors_so_far(self) -> Array:
+        """For each step, the largest relative error up to it, but no more than the whole pass has."""
+        squares = np.maximum.accumulate([piece.squares[:2] for piece in self.own.pieces])
+        return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares[:, 1] / squares[:, 0], axis=1)))
+
+    def _carried(self, squares: Array) -> Array:
+        """A distance falls only with the solution. Else the solution may have lost what a companion lost sooner."""
+        found, pieces = squares.copy(), self.own.pieces
+        for i in range(1, len(pieces)):
+            if not self.own.is_early(pieces[i - 1].start, pieces[i - 1].end):
+                kept = (
+                    np.fmin(1.0, pieces[i].squares[0] / pieces[i - 1].squares[0])
+                    * self.own.evolution.is_stored
+                )
+                found[i] = np.maximum(found[i], kept * found[i - 1])
+        return found
+
+    @property
+    def floor(self) -> float:
+        """What rounding leaves. That of its two ends changes the strength of a short pulse."""
+        shortest = np.diff(self.own.sudden).min(initial=1.0)
+        setting = self.own.context.problem.setting
+        return ROUNDING * len(self.own.pieces) ** 0.5 + 2 * setting.frame.grain / shortest + setting.faceting
+
+    @property
+    def has_shock(self) -> bool:
+        return any(piece.shock_width for piece in self.own.pieces)
+
+    def is_better_than(self, other: PassOutcome) -> bool:
+        return (-self.own.time, self.error) < (-other.own.time, other.error)
+
+
+def _factors(first: float, second: float) -> tuple[float, float]:
+    """The error over each of two companions' distances."""
+    factor = extrapolation(first, second)
+    return factor, factor * first / (max(first, second) or 1.0)
+
+
+def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[[Pass], None]) -> Result:
+    """Raises OutOfTime, or Diverged, if not one step is finished."""
+    setting, context = problem.setting, MarchContext(problem, run, rng, watch)
+    dim = 0 if setting.is_ordinary else setting.space_dim
+    with until(run.cutoff):
+        stops, sudden = _stops(problem)
+        pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
+    aim = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
+    best, at = None, kept_position(run, rng, "steps")
+    aim = at.aim if at else aim
+    has_shocks = False
+    for _ in range(MOST_PASSES):
+        started, own = now(), Pass(context, pulses, stops, sudden, max(aim, LEAST_AIM), is_rough=has_shocks)
+        if best and best.own.time == 1:
+            own.sizes = best.norms[0]
+        last, at = PassOutcome(own, own.run(at)), None
+        reason, reached = last.reason, best.own.time - own.first if best else 0.0
+        if own.pieces and (best is None or last.is_better_than(best)):
+            best = last
+        if reason in ("shock", "lost", "diverged") and not has_shocks and context.may_form_shocks:
+            aim, has_shocks = ROUGH_AIM, True
+            continue
+        if best is None or reason not in ("", "lost") or (not reason and last.error <= MARGIN * run.tol):
+            break
+        if reason == "lost" and own.time - own.first < FURTHER * reached:
+            break
+        if not reason and run.enough and last.error <= MARGIN * run.enough and DEARER * own.work > CHEAP:
+            reason = "enough"
+        elif aim <= LEAST_AIM or (not reason and last.floor > MARGIN * run.tol):
+            reason = reason or "rounding"
+        elif not reason and (has_shocks or last.has_shock):
+            fall = max(
+                SHOCK_FALL,
+                NEXT_AIM**0.5 * run.tol / last.error,
+                (2 * (now() - started) / run.seconds_left) ** 0.5,
+            )
+            if fall < NEXT_AIM**0.5:
+                aim, has_shocks = aim * fall, True
+                continue
+            reason = "shock"
+        elif not reason and run.seconds_left < 1.3 * (now() - started):
+            reason = "time"
+        else:
+            aim *= (
+                1 / LOST_GAIN[dim]
+                if reason
+                else max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error))
+            )
+            continue
+        break
+    else:
+        reason = reason or "stall"
+    if best is None:
+        if reason == "memory":
+            raise MemoryError
+        raise {"time": OutOfTime, "interrupt": KeyboardInterrupt}.get(reason, Diverged)
+    return _result(replace(best, reason=reason))
+
+
+def _stops(problem: Problem) -> tuple[Array, Array]:
+    """The unit times at which the data jump or bend, with both ends; and the first with those at which they jump."""
+    layout, first = problem, problem.setting.first_time
+    stops = np.array(moments_of(layout).times)
+    nearest = np.abs(stops[:, None] - np.append(layout.switching_times, first)).argmin(axis=0)
+    return stops, stops[np.unique(nearest)]
+
+
+def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:
+    statement = problem.statement
+    yield from problem.evolution.formulas
+    yield from ((own.text, own.form.smooth) for own in statement.boundary.conditions)
+    yield from ((own.text, node) for own in statement.contacts for node in own.expressions)
+
+
+def _features(problem: Problem) -> list[Feature]:
+    """Only those of Python functions are wanted, since formulas have ranges."""
+    has_functions = any(map(callable, problem.spec.let.values())) and not problem.setting.is_ordinary
+    return problem.features if has_functions else []
+
+
+def _result(outcome: PassOutcome) -> Result:
+    own, problem = outcome.own, outcome.own.context.problem
+    pieces, setting = own.pieces, problem.setting
+    noises = [FASTEST] + [NOISE_SHARE] * (0 if setting.is_ordinary else NOISES)
+    shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
+    factors = np.array([[share, *own, *noises] for share, own in zip(shares, outcome.factors, strict=True)])
+    factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
+    build = _in_time_alone if setting.is_ordinary else _slabs
+    fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
+    parts = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
+    worst = pieces[-1 if own.time < 1 else int(np.argmax(parts))]
+    is_astir = any(np.any(getattr(piece.functions, "coefficients", piece.functions)) for piece in pieces)
+    unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
+    doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
+        is_astir and outcome.norms[0].max() < TINY
+    )
+    doubts += [FLASH.format(problem.frame.user_time(time)) for time in moments_of(problem).flashes[:1]]
+    notes = list[str]()
+    if not setting.is_ordinary:
+        mesh = own.context.mesh(own.context.base[0], own.degree)
+        of_jumps, notes = across_interfaces(own.context, mesh)
+        doubts += [*of_jumps, *own.context.equations.laws.doubts, *stray_materials(own.context, mesh)]
+        if not any(each.test.depends_on(setting.dim - 1) for each in problem.statement.boundary.conditions):
+            doubts += missed_conditions(own.context, mesh)
+        if outcome.has_shock:
+            notes.append(SHOCK.format(max(piece.shock_width for piece in pieces)))
+            doubts += [UNCONSERVED] * (own.context.equations.laws.has_products and setting.count > 1)
+        notes += free_mode_notes(own.context, outcome.sizes > 10 * outcome.norms[0])
+    points = setting.scatter(SURVEY)
+    points[:, -1] = own.first + (points[:, -1] - own.first) * (own.time - own.first) / (1 - own.first)
+    size = 1.0 if not problem.is_linear_scalar else float(outcome.sizes[0])
+    evidence = Evidence(
+        error=outcome.error * size * is_astir,
+        size=size,
+        uncertainty=Uncertainty(together(spreads)),
+        checks=[],
+        basis=BASIS,
+        stopped=outcome.reason,
+        doubts=tuple(doubts),
+        follows_seams=True,
+        reached=own.time,
+        largest=f"The error is largest around {setting.describe(worst.place)}.",
+        survey=(points, np.full(len(points), 1 / len(points))),
+    )
+    cells = sum(piece.cells for piece in pieces)
+    functions = 1 if setting.is_ordinary else pieces[0].functions.coefficients.shape[-1]
+    description = {
+        "units": cells * functions * own.stages * setting.count,
+        "cells": cells,
+        "slabs": len(pieces),
+        "degrees": [own.degree or own.stages] * 2,
+        "device": "cpu",
+    }
+    return Result(
+        together(fields),
+        description,
+        tuple(notes),
+        evidence=evidence,
+        tangents=own.tangents.finished(own.ends) if own.tangents else None,
+    )
+
+
+def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
+    """One unknown, and the bundle of its errors, whose root mean square gives any bar.
+
+    Those are a share of itself; the two distances; its highest degree in time, held still, since the distances may
+    vanish at any one moment; and the noises, since they may at any one place.
+    """
+    modes, corners = own.stages + 1, own.context.corners
+    profiles = np.zeros((factors.shape[1], len(LOWER) * modes + NOISES, modes))
+    for i in range(len(LOWER)):
+        profiles[i, i * modes : (i + 1) * modes] = np.eye(modes)
+    profiles[len(LOWER), modes - 1, 0] = 1.0
+    profiles[-NOISES:, -NOISES:, 0], identity = np.eye(NOISES), np.eye(modes)
+
+    def slab(piece: StepRecord, some: slice, profiles: Array) -> Slab:
+        functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])
+        return Slab(piece.start, piece.end, functions, profiles)
+
+    field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
+    pairs = zip(own.pieces, factors, strict=True)
+    return field, Slabs(
+        tuple(slab(piece, slice(None), each[:, None, None] * profiles) for piece, each in pairs)
+    )
+
+
+def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
+    """The same with no space."""
+    series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
+    highest, field = series[0, :, -1:] * np.eye(1, own.stages + 1), in_time_alone(own.ends, series[0])
+    spread = in_time_alone(own.ends, factors.T[..., None] * np.vstack([series, highest[None]]))
+    return field, replace(spread, atlas=field.atlas)

@@ -1,0 +1,123 @@
+"""The guard against a pulse in the data, which long steps would hide from the solution and its companions alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.transient.radau import polynomials
+from pinnwright.language import nodes
+from pinnwright.language.comparisons import levels_of, outside_tests
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ONE, ZERO, Node
+from pinnwright.problem.features import Feature
+from pinnwright.problem.interval_search import (
+    MISSED,
+    OPAQUE,
+    POINTS,
+    is_integrable_pole,
+    outliers,
+    resolving_boxes,
+    sharp_data,
+)
+from pinnwright.problem.regions import switches
+from pinnwright.problem.setting import Setting
+from pinnwright.tables import Table
+
+SCANNED_TIMES, SCANNED_PLACES = 4001, 20  # at which a function with no formula is read
+SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
+
+
+class Pulses(NamedTuple):
+    """Boxes in space and time, in unit coordinates, on each of which a few points see the data that change in time."""
+
+    lows: Array
+    highs: Array
+    is_used: Array  # (boxes, d): whether the function changes along each axis
+    unfollowed: tuple[str, ...]  # the texts of formulas that need too many boxes
+
+    @staticmethod
+    def of(
+        formulas: Sequence[tuple[str, Node]], features: Sequence[Feature], setting: Setting, tol: float
+    ) -> Pulses:
+        """Each formula comes after its text. `features` are the peaks that a scan found in Python functions."""
+        time, none = setting.dim - 1, np.zeros((0, setting.dim))
+        parts, unfollowed = [(none, none, none > 0)], []
+        for text, root in formulas:
+            moving = (test for test in switches([root]) if _moves(test, time))
+            functions = sharp_data([root]) + list(filter(is_integrable_pole, outside_tests([root])))
+            functions += [nodes.choose("where", test, ONE, ZERO) for test in moving]
+            for function in (own for own in dict.fromkeys(functions) if own.depends_on(time)):
+                is_used = np.array([function.depends_on(axis) for axis in range(setting.dim)])
+                lows, highs, is_complete = resolving_boxes(function, setting.frame, setting.unit_box, tol)
+                parts.append((lows, highs, np.broadcast_to(is_used, lows.shape)))
+                unfollowed += [text] * (not is_complete)
+            for call in nodes.occurrences("call", [root]):
+                if call.depends_on(time) and not call.degree and "normal" not in call.ops:
+                    parts += _scanned(call, features, setting)
+        lows, highs, is_used = map(np.concatenate, zip(*parts, strict=True))
+        return Pulses(lows, highs, is_used, tuple(dict.fromkeys(unfollowed)))
+
+    def latest_end(self, start: float) -> float:
+        """Of a step: it is short enough for each box that it enters."""
+        firsts, lasts = self.lows[:, -1], self.highs[:, -1]
+        return float(np.maximum(firsts, start + SLACK * (lasts - firsts))[lasts > start].min(initial=np.inf))
+
+    def widths(self, start: float, end: float) -> tuple[Array, Array, Array]:
+        """The corners in space of the boxes that a step enters, and the most width of a cell there."""
+        own = (self.lows[:, -1] < end) & (self.highs[:, -1] > start) & self.is_used[:, :-1].any(axis=1)
+        lows, highs, is_used = self.lows[own, :-1], self.highs[own, :-1], self.is_used[own, :-1]
+        return lows, highs, np.where(is_used, SLACK * (highs - lows), np.inf)
+
+    def too_wide(self, start: float, end: float, lows: Array, highs: Array) -> Array:
+        """(tiles, d): the axes along which some tiles are too wide for a box that they meet during a step."""
+        firsts, lasts, most = self.widths(start, end)
+        found = np.zeros(lows.shape, bool)
+        for some in np.array_split(np.arange(len(most)), 1 + len(most) * len(lows) // 1_000_000):
+            meets = ((lows[:, None] < lasts[some]) & (firsts[some] < highs[:, None])).all(axis=2)
+            found |= (meets[..., None] & ((highs - lows)[:, None] > most[some])).any(axis=1)
+        return found
+
+
+def _moves(test: Node, time: int) -> bool:
+    """Whether a test on the coordinates has a surface that moves, and a range that can be bounded."""
+    is_mixed = any(level.depends_on(time) and level.sole_axis is None for level in levels_of([test]))
+    return is_mixed and test.ops.isdisjoint(OPAQUE - {"where", "floor"})
+
+
+def _scanned(
+    call: Node, features: Sequence[Feature], setting: Setting
+) -> Iterator[tuple[Array, Array, Array]]:
+    """A Python function or a scattered table has no ranges. Spans are halved until a few points follow its samples."""
+    source, (low, high) = call.value[0], setting.unit_box
+    if (
+        isinstance(source, Table)
+        and not source.is_scattered
+        and all(own.sole_axis is not None for own in call.args)
+    ):
+        return  # Steps end at its rows.
+    for feature in (
+        own for own in features if own.text == getattr(source, "name", None) and not own.is_pulse
+    ):
+        yield (
+            feature.points - feature.width,
+            feature.points + feature.width,
+            np.ones(feature.points.shape, bool),
+        )
+    rows = [own.points[:, -1] for own in outliers(call, setting.frame)]
+    times = np.unique(np.concatenate([np.linspace(low[-1], 1, SCANNED_TIMES), *rows]).clip(low[-1], 1))
+    places = setting.scatter(SCANNED_PLACES)
+    points = np.column_stack([np.tile(places[:, :-1], (len(times), 1)), times.repeat(len(places))])
+    samples = np.nan_to_num(values(call, setting.frame.to_user(points))).reshape(len(times), -1)
+    spans = [(0, len(times) - 1)]
+    for first, last in spans:  # which grows, as a queue
+        table = polynomials((times[first : last + 1] - times[first]) / (times[last] - times[first]), POINTS)
+        own = samples[first : last + 1]
+        if np.abs(own - table @ np.linalg.lstsq(table, own)[0]).max() > MISSED * np.ptp(samples):
+            spans += [(first, (first + last) // 2), ((first + last) // 2, last)]
+        elif len(spans) > 1:
+            corners = np.append(low[:-1], times[first]), np.append(high[:-1], times[last])
+            yield corners[0][None], corners[1][None], np.arange(setting.dim)[None] == setting.dim - 1

@@ -1,0 +1,141 @@
+"""What is kept of a finished step: the solution as Legendre series in time, and the fields that stand for its error."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.basis import tails
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
+from pinnwright.cells.fluxes import wall_gradients
+from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
+from pinnwright.cells.transient.lines import Lines, OnSpace
+from pinnwright.cells.transient.radau import modes_from_nodes
+from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.problem.cores import cores_of, is_impulse
+
+NOISES = 2  # random functions of the size of each cell's highest degree: of all degrees, and of that one
+STEEP = 1e-3  # of its size: an unknown that changes by more within the width of a shock has one
+
+
+@dataclass(frozen=True, eq=False)
+class StepRecord:
+    """A finished step. Its functions are Legendre series in time, of the user's unknowns."""
+
+    start: float
+    end: float
+    # The solution's modes, their distances from each companion's, and then noise of the size of each cell's highest
+    # degree; as polynomials on cells, or as an array with no space.
+    functions: Array
+    # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size.
+    squares: Array
+    place: Array  # the unit point at which the first distance is largest
+    cells: int
+    shock_width: float = 0.0  # if the solution is as steep as a shock of that width is
+
+    @property
+    def length(self) -> float:
+        return self.end - self.start
+
+
+class Recorder:
+    """Turns the steps of the solution and its companions into pieces. The solution's have this many `stages`."""
+
+    def __init__(self, context: MarchContext, stages: int):
+        problem = context.problem
+        self.context, self.stages, self.evolution = context, stages, problem.evolution
+        impulses = (own for own in cores_of(problem.setting) if is_impulse(own, problem.setting))
+        ends = np.reshape([(own.centre[0], own.centre[0] + own.radii[0]) for own in impulses], (-1, 2))
+        self._impulses = (ends - problem.frame.origin[-1]) / problem.frame.scale[-1]
+
+    def modes(self, track: Track, step: Step) -> Array:
+        """(modes, states, cells, user's unknowns, m), with as many modes as the solution has."""
+        middle, both = step.span.times(0.5), (step.modes(), step.inner_modes())
+        if ((self._impulses[:, 0] < middle) & (middle < self._impulses[:, 1])).any():
+            both = (step.end[None],) * 2  # The way through an impulse means nothing, and overshoots.
+        own, inner = (track.lines.on_cells(modes.reshape(len(modes), -1, track.lines.size)) for modes in both)
+        found = np.zeros((self.stages + 1, *own.shape[1:3], self.evolution.count, own.shape[4]))
+        found[: len(own)] = np.where(
+            self.evolution.is_stored[:, None],
+            *(each[..., : self.evolution.count, :] for each in (own, inner)),
+        )
+        return found
+
+    def _on_walls(self, lines: Lines, step: Step) -> Array:
+        """(modes, cells, user's unknowns, d, m): the gradients that give the conserved flux."""
+        assert isinstance(lines, OnSpace)
+        stages = zip(
+            step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True
+        )
+        found = np.array([wall_gradients(lines.move_to(rate, time), state) for state, rate, time in stages])
+        modes = np.tensordot(modes_from_nodes(len(found)), found[:, :, : self.evolution.count], 1)
+        return np.concatenate([modes, np.zeros((self.stages + 1 - len(modes), *modes.shape[1:]))])
+
+    def piece(
+        self,
+        tracks: list[Track],
+        steps: list[Step],
+        rough: StepRoughness | None,
+        sizes: Array,
+        matching: Array,
+    ) -> StepRecord:
+        lines, span = tracks[0].lines, steps[0].span
+        own, *others = (self.modes(track, step)[:, 0] for track, step in zip(tracks, steps, strict=True))
+        if not isinstance(lines, OnSpace):
+            bundle = np.array([own, *(own - other for other in others)])
+            squares = np.vstack([lines.squares(bundle).sum(axis=1), 0 * sizes, matching**2])
+            return StepRecord(span.start, span.end, bundle[:, :, 0, :, 0], squares, np.array([span.end]), 1)
+        assert rough is not None
+        space, spaces = lines.system.space, [track.lines.system.space for track in tracks[1:]]  # type: ignore[attr-defined]
+
+        def bundled(own: Array, others: list[Array]) -> Array:
+            """(cells, 3 × modes, ...)."""
+            own = np.moveaxis(own, 1, 0)
+            lower = (
+                space.transferred(theirs, np.moveaxis(other, 1, 0))
+                for theirs, other in zip(spaces, others, strict=True)
+            )
+            return np.concatenate([own, *(own - other for other in lower)], axis=1)
+
+        bundle, gradients = bundled(own, others), None
+        by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
+        by_cell *= (lines.shares[:, None] * self.context.judged(space))[:, None]
+        squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
+        at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(
+            bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
+        )
+        layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
+        heights = np.sqrt(at_ends * rough.indicators.peaking[:, None] ** 2 + layers)[:, None, :, None]
+        firsts = np.array([1, spaces[0].cell_size])[:, None, None]
+        noise = self.context.rng.standard_normal(bundle[:, :NOISES].shape) * (
+            np.arange(space.cell_size) >= firsts
+        )
+        bundle = np.concatenate(
+            [bundle, heights * noise / np.linalg.norm(noise, axis=-1, keepdims=True)], axis=1
+        )
+        if self.context.keeps_fluxes:
+            first, *rest = (
+                self._on_walls(track.lines, step) for track, step in zip(tracks, steps, strict=True)
+            )
+            gradients = np.pad(bundled(first, rest), ((0, 0), (0, NOISES), (0, 0), (0, 0), (0, 0)))
+        worst = space.mesh.inner_points[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
+        return StepRecord(
+            span.start,
+            span.end,
+            space.field(bundle, gradients),
+            squares,
+            np.append(worst, span.end),
+            len(space.volumes),
+            lines.shock_width * self._is_steep(lines, steps[0].end, sizes),
+        )
+
+    def _is_steep(self, lines: OnSpace, state: Array, sizes: Array) -> bool:
+        """Whether the viscosity, and not the equation, limits its slopes."""
+        if not lines.shock_width:
+            return False
+        slopes = (
+            own.gradients[:, : len(sizes)] / sizes[:, None, None] for own in lines.system.locals_of(state)
+        )
+        return max(np.linalg.norm(own, axis=3).max() for own in slopes) * lines.shock_width > STEEP

@@ -1,0 +1,278 @@
+"""One step of Radau IIA collocation, by simplified Newton iteration (Hairer and Wanner, Solving Ordinary Differential
+Equations II).
+
+The stages' increments Z solve F(t, u + Z, D Z / h) = 0, where D differentiates at the nodes. In D's eigenvectors the
+iteration falls apart into one solve with K + (λ/h) M for each eigenvalue λ, and one serves for a conjugate pair. The
+factors are kept for as long as they contract. Where one Jacobian cannot serve all the stages, as at a front, the step
+takes damped Newton steps with the exact Jacobian of them all.
+"""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.arrays import Array
+from pinnwright.cells.factor import Singular
+from pinnwright.cells.tangents import corrected, in_stacks
+from pinnwright.cells.transient.lines import Lines, Solve, Stages
+from pinnwright.cells.transient.radau import Span, modes_from_nodes, polynomials, radau_nodes
+from pinnwright.errors import Diverged, ProblemError
+from pinnwright.language import nodes
+from pinnwright.language.calculus import variations
+from pinnwright.language.perturbations import STEP, Directions
+from pinnwright.problem.law import TIME
+
+MOST_ITERATIONS, FEW_ITERATIONS = 20, 5  # after more than a few, the Jacobian is renewed for the next step
+PATIENCE, TOO_SLOW = 4, 0.5  # it fails if so many iterations leave more than this share of the correction
+RUNAWAY = 30.0  # or if that is this many times the least so far
+NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
+SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iteration
+# Other lengths whose factors are kept, for a state with fewer entries than this.
+KEPT_LENGTHS, SMALL = 4, 5000
+ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
+MOST_COUPLED = 12  # exact Jacobians in one step
+LEAST_DAMPING = 0.01  # with less, a shorter step is cheaper
+CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this share of the one before
+GUESS_DEGREE = 3  # of the polynomial that carries a step on into the next; a higher one magnifies noise
+
+
+class Scheme(NamedTuple):
+    nodes: Array
+    derivative: Array  # D
+    shifts: Array  # its eigenvalues, one of each pair
+    parting: Array  # from the stages to those eigenvectors' parts
+    joining: Array  # and back, by the real part
+    to_modes: Array  # from the increments to the Legendre coefficients of the collocation polynomial
+
+    def solved(self, solves: list[Solve], loads: Array) -> Array:
+        """For (..., stages, size) loads, with a solve for each shift."""
+        each = zip(solves, np.moveaxis(self.parting @ loads, -2, 0), self.shifts.imag > 0, strict=True)
+        return (
+            self.joining @ np.stack([solve(own if is_pair else own.real) for solve, own, is_pair in each], -2)
+        ).real
+
+
+@cache
+def scheme_of(stages: int) -> Scheme:
+    times = radau_nodes(stages)
+    to_modes = np.linalg.inv(polynomials(np.append(0.0, times), stages + 1))[:, 1:]
+    derivative = polynomials(times, stages + 1, order=1) @ to_modes
+    values, vectors = np.linalg.eig(derivative)
+    kept = values.imag >= 0
+    joining = vectors[:, kept] * np.where(values[kept].imag > 0, 2, 1)
+    return Scheme(times, derivative, values[kept] + 0j, np.linalg.inv(vectors)[kept], joining, to_modes)
+
+
+class Step(NamedTuple):
+    span: Span
+    start: Array
+    increments: Array  # (stages, size)
+    iterations: int
+
+    @property
+    def scheme(self) -> Scheme:
+        return scheme_of(len(self.increments))
+
+    @property
+    def end(self) -> Array:
+        return self.start + self.increments[-1]
+
+    @property
+    def rates(self) -> Array:
+        return self.scheme.derivative @ self.increments / self.span.length
+
+    @property
+    def stages(self) -> Stages:
+        scheme, span = self.scheme, self.span
+        return Stages(self.start, self.increments, scheme.derivative / span.length, span.times(scheme.nodes))
+
+    def modes(self) -> Array:
+        """(stages + 1, size): the Legendre coefficients in time, of the polynomial through the start and the stages."""
+        found = self.scheme.to_modes @ self.increments
+        found[0] += self.start
+        return found
+
+    def inner_modes(self) -> Array:
+        """The same through the stages alone, which suits an unknown that has no rate and so may jump."""
+        found = np.zeros((len(self.increments) + 1, len(self.start)))
+        found[:-1] = modes_from_nodes(len(self.increments)) @ (self.start + self.increments)
+        return found
+
+    def unseen_start(self, rate: Array) -> Array:
+        """What may be missed before the first stage, if the state had another rate at the start."""
+        own = polynomials(np.zeros(1), len(self.increments) + 1, order=1)[0] @ self.modes()
+        return self.scheme.nodes[0] * (own - self.span.length * rate)
+
+    def ahead(self) -> Array:
+        """The state at the end, and the next few coefficients of its Taylor series in unit time."""
+        modes, length = self.inner_modes()[: GUESS_DEGREE + 1], self.span.length
+        orders = range(1, len(modes))
+        slopes = (
+            polynomials(np.ones(1), len(modes), k)[0] / length**k / np.prod(range(1, k + 1)) for k in orders
+        )
+        return np.array([self.end, *(own @ modes for own in slopes)])
+
+
+def has_kinks(roots: list[nodes.Node]) -> bool:
+    return any(node.op in nodes.CHOICES and node.args[0].degree for node in nodes.walk(roots))
+
+
+@lru_cache(maxsize=4)
+def _has_time_in_slopes(roots: tuple[nodes.Node, ...]) -> bool:
+    return TIME in set(nodes.walk(slope for root in roots for slope in variations(root).values()))
+
+
+class Track:
+    """One solution on its way through time. `series` is its state, and a few terms of its Taylor series."""
+
+    def __init__(self, lines: Lines, stages: int, series: Array, couples: bool = False):
+        self.couples = couples  # whether the last step needed the exact Jacobian
+        self.lines, self.scheme, self.series = lines, scheme_of(stages), series
+        self._is_constant = lines.is_linear and not _has_time_in_slopes(tuple(lines.roots))
+        self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
+        self._solve: Solve = np.copy  # the last one that was used
+        self._mismatch = 0.0  # of the length that was last asked for
+        self._is_stale = True
+        self.rate: Array = None  # at the end of the last step, if it carries on smoothly
+        self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
+        self.linearisations = 0
+
+    def step(self, span: Span, sizes: Array, goal: float) -> Step:
+        """To a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
+        powers = (span.length * self.scheme.nodes[:, None]) ** np.arange(1, len(self.series))
+        guess = Step(span, self.series[0], powers @ self.series[1:], 0)
+        guesses = [guess] + [guess._replace(increments=0 * guess.increments)] * (len(self.series) > 1)
+        if self._is_constant or not self.lines.can_couple(len(self.scheme.nodes)):
+            attempts = [(self._simplified, own) for own in [guess] * (not self._is_stale) + guesses]
+        else:
+            attempts = [(self._simplified, guess)] * (2 - self._is_stale) * (not self.couples)
+            attempts += [(self._coupled, own) for own in guesses]
+        for method, own in attempts:
+            try:
+                return method(own, sizes, goal)
+            except (Diverged, Singular):
+                self._is_stale = True
+            except ProblemError:  # the state has left the range of a table
+                if self._is_constant:
+                    raise
+                self._is_stale = True
+        raise Diverged
+
+    def _linearise(self, guess: Step, stage: int) -> None:
+        self._solves, self.linearisations, stages = {}, self.linearisations + 1, guess.stages
+        self.lines.linearise(
+            stages.states[stage], stages.rates[stage], stages.times[stage], 1 / guess.span.length
+        )
+
+    def _length(self, change: Array, squares: Array) -> float:
+        """Of a correction, against the mean squares of the unknowns. It is NaN if any entry is not finite."""
+        return float(
+            np.sqrt(np.max(self.lines.squares(self.lines.on_cells(change)) / squares)) + 0 * change.sum()
+        )
+
+    def _squares(self, sizes: Array, state: Array) -> Array:
+        found = np.maximum(sizes**2, self.lines.squares(self.lines.on_cells(state)))
+        return np.where(found > 0, found, 1.0)
+
+    def _coupled(self, guess: Step, sizes: Array, goal: float) -> Step:
+        """Each correction is damped until the next one by the same factor is smaller."""
+        self._linearise(step := guess, -1)
+        self._is_stale, residuals, damping = True, self.lines.residuals(step.stages), 1.0
+        for count in range(1, MOST_COUPLED + 1):
+            solve = self._solve = self.lines.coupled_inverse(step.stages)
+            change, damping = solve(residuals), min(1.0, 4 * damping)
+            squares = self._squares(sizes, step.end - change[-1] * (sizes == 0).any())
+            length = self._length(change, squares)
+            while not length <= goal:
+                clock.check()
+                trial = step._replace(increments=step.increments - damping * change)
+                following = solve(at_trial := self.lines.residuals(trial.stages))
+                contraction = self._length(following, squares) / length
+                if not contraction <= 1 - damping / 4:
+                    if (damping := damping / 3) < LEAST_DAMPING:
+                        raise Diverged
+                    continue
+                step, residuals, change, length = trial, at_trial, following, contraction * length
+                if contraction > CONTRACTS and length > goal:
+                    break
+            else:
+                self.couples = count > 1
+                return step._replace(increments=step.increments - change, iterations=count + 1)
+        raise Diverged
+
+    def _prepare(self, guess: Step) -> Solve:
+        """The solve for all the stages. Those of a few lengths are kept, where they are small and stay exact."""
+        span, self._solve = guess.span, np.copy  # so that old factors can be freed
+        if self._is_stale:
+            self._linearise(guess, len(self.scheme.nodes) // 2)
+            self._is_stale = False
+        reach = SAME_LENGTH if self._is_constant else NEAR_LENGTH
+        length = next((own for own in self._solves if 1 / reach < span.length / own < reach), None)
+        if length is None:
+            kept = KEPT_LENGTHS * (self._is_constant and self.lines.size < SMALL)
+            self._solves = dict(list(self._solves.items())[max(0, len(self._solves) - kept) :])
+            length = span.length
+            self._solves[length] = partial(
+                self.scheme.solved, [self.lines.inverse(own / length) for own in self.scheme.shifts.tolist()]
+            )
+        self._mismatch = abs(span.length / length - 1)
+        self._solve = self._solves[length]
+        return self._solve
+
+    def tangent_step(self, step: Step, start: Array, directions: Directions, goal: float) -> Step | None:
+        """The derivative of the step that was just taken, from that of its (directions, size) start.
+
+        Its states hold one direction after another.
+        """
+        stages, guess = step.stages, np.zeros((len(start), *step.increments.shape))
+
+        def misses(increments: Array) -> Array:
+            found = np.empty(increments.shape)
+            for some in in_stacks(len(start), step.increments.size):
+                own = stages._replace(
+                    start=step.start + 1j * STEP * start[some],
+                    increments=step.increments + 1j * STEP * increments[some],
+                )
+                found[some] = self.lines.residuals(own, directions.picked(some)).imag / STEP
+            return found
+
+        is_exact = self._is_constant and self._mismatch < goal
+        found = corrected(misses, self._solve, guess, goal, is_exact)
+        if found is None and self.lines.can_couple(len(self.scheme.nodes)):
+            found = corrected(misses, self.lines.coupled_inverse(stages), guess, goal, False)
+        return None if found is None else step._replace(start=start.ravel(), increments=np.hstack(found))
+
+    def _simplified(self, guess: Step, sizes: Array, goal: float) -> Step:
+        """Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front."""
+        lines, solve, stages = self.lines, self._prepare(guess), guess.stages
+        plain: list[Array] = []  # the iterates without it
+        measured: list[Array] = []  # their scaled corrections
+        lengths: list[float] = []
+        for iterations in range(1, MOST_ITERATIONS + 1):
+            clock.check()
+            change = solve(lines.residuals(stages))
+            plain.append(stages.increments - change)
+            if iterations == 1:
+                squares = self._squares(sizes, guess.start + plain[0][-1])
+            lengths.append(length := self._length(change, squares))
+            if not np.isfinite(length):
+                break
+            contraction = length / lengths[-2] if iterations > 1 else 0.0
+            is_exact = self._is_constant and (ROUNDING + self._mismatch) * length < goal
+            left = length * (min(1.0, 2 * contraction) if iterations == 2 else 1.0)
+            if is_exact or left <= goal or (contraction > TOO_SLOW and length < ROUNDING):
+                self._is_stale = iterations > FEW_ITERATIONS and not self._is_constant
+                return guess._replace(increments=plain[-1], iterations=iterations)
+            if length > RUNAWAY * min(lengths) or (
+                iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]
+            ):
+                break
+            weights = np.sqrt(lines.shares[:, None] / squares)[..., None]
+            measured.append((lines.on_cells(change)[:, :, : len(sizes)] * weights).ravel())
+            mixing = np.linalg.lstsq(np.diff(measured, axis=0).T, measured[-1], rcond=ROUNDING)[0]
+            stages = stages._replace(increments=plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1))
+        raise Diverged

@@ -1,0 +1,96 @@
+"""The derivatives of a march along some directions of its data. They take its steps, with its factors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.field import Polynomials
+from pinnwright.cells.transient.context import LOWER, MarchContext, moved
+from pinnwright.cells.transient.lines import OnSpace
+from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
+from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.contract import Tangents
+from pinnwright.fields.composite import together
+from pinnwright.language.perturbations import Directions
+from pinnwright.problem.rows import Field
+
+SOLVED_SHARE = 0.1  # of the aim: how far the iteration for a tangent goes
+
+
+class MarchedTangents:
+    """Those of the solution, and of its companions if they are to have bars."""
+
+    def __init__(self, context: MarchContext, directions: Directions):
+        self.context, self.directions, self.is_lost = context, directions, False
+        self._states: list[Array] = []
+        # By step, the solution and its tangents: (1 + directions, modes, unknowns), on cells or with no space.
+        self._pieces: list[list[Array]] = [[] for _ in LOWER[: None if directions.has_bars else 1]]
+
+    def _first(self, track: Track) -> Array:
+        if isinstance(track.lines, OnSpace):
+            return self.context.first_tangents(track.lines, self.directions)
+        return self.context.problem.evolution.initial_tangents(np.zeros((1, 1)), self.directions)[..., 0]
+
+    def move(self, tracks: Sequence[Track], lines: Sequence[OnSpace]) -> None:
+        each = zip(self._states, tracks, lines, strict=False)
+        self._states = [moved(own, track.lines, new) for own, track, new in each]  # type: ignore[arg-type]
+
+    def follow(
+        self,
+        tracks: Sequence[Track],
+        steps: Sequence[Step],
+        modes: Callable[[Track, Step], Array],
+        aim: float,
+    ) -> None:
+        """Take the steps that are about to be kept."""
+        self._states = self._states or [self._first(track) for track in tracks[: len(self._pieces)]]
+        for i, (track, step, pieces) in enumerate(zip(tracks, steps, self._pieces, strict=False)):
+            own = (
+                None
+                if self.is_lost
+                else track.tangent_step(step, self._states[i], self.directions, SOLVED_SHARE * aim)
+            )
+            if own is None:
+                self.is_lost = True
+                return
+            self._states[i] = own.end.reshape(len(self.directions), -1)
+            both = np.concatenate([modes(track, step), modes(track, own)], axis=1).transpose(2, 1, 0, 3, 4)
+            pieces.append(
+                track.lines.system.space.field(both) if isinstance(track.lines, OnSpace) else both[0, ..., 0]
+            )
+
+    def finished(self, ends: Array) -> Tangents | None:
+        """`ends` are those of all the steps, after the first one's start."""
+        count = self.context.problem.setting.count
+
+        def sums(pieces: list[Array]) -> Callable[[Array], Field]:
+            return lambda weights: together(
+                tuple(_sum(pieces[: len(ends) - 1], ends, j, weights) for j in range(count))
+            )
+
+        return None if self.is_lost else Tangents(tuple(map(sums, self._pieces)))
+
+
+def _sum(pieces: list[Array], ends: Array, unknown: int, weights: Array) -> Field:
+    if not isinstance(pieces[0], Polynomials):
+        return in_time_alone(ends, np.tensordot(weights, np.stack(pieces, axis=1)[..., unknown], 1))
+    modes = pieces[0].coefficients.shape[1]
+    profiles = np.eye(weights[..., 0].size * modes).reshape(-1, *weights.shape[:-1], modes)
+
+    def flattened(own: Polynomials) -> Polynomials:
+        series = own.coefficients.reshape(-1, *own.coefficients.shape[-2:])
+        return replace(
+            own, coefficients=series, wall_gradients=np.zeros((len(series), *own.wall_gradients.shape[-3:]))
+        )
+
+    functions = (flattened(own[:, :, unknown].combined(weights)) for own in pieces)
+    return Slabs(
+        tuple(
+            Slab(start, end, own, np.moveaxis(profiles, 0, -2))
+            for start, end, own in zip(ends, ends[1:], functions, strict=False)
+        )
+    )

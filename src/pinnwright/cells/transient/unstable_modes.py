@@ -1,0 +1,86 @@
+"""The guard against a mode that grows, which an implicit step damps in the solution and its companions alike.
+
+With coefficients frozen on each cell, a plane wave exp(i k·x + λt) solves (λM + K(k)) a = 0. Steps are kept short
+against each such λ with a positive real part, and cells narrow against its k.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.transient.lines import Lines
+
+HARMLESS = 1.5  # e-foldings in the whole span
+TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
+WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
+REAL_SHARE = 1e-6  # of an exponent: a smaller real part is rounding
+RESCALED = 1e-9  # of the largest: a smaller eigenvalue of (K + γM)⁻¹M is that of a constraint
+
+
+def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
+    """Those of the modes of M u' + K u = 0, from the eigenvalues of (K + γM)⁻¹M. A constraint's is NaN."""
+    matrices = stiffness + shift * mass
+    if matrices.shape[-1] == 1:
+        ratios = (mass / matrices)[..., 0]
+    else:
+        sizes = np.abs(matrices).max(axis=-1, keepdims=True) + 1e-300
+        regular = matrices / sizes + 1e-16 * np.eye(matrices.shape[-1])
+        try:
+            ratios = np.linalg.eigvals(np.nan_to_num(np.linalg.solve(regular, mass / sizes)))
+        except np.linalg.LinAlgError:
+            ratios = np.zeros(matrices.shape[:-1])
+    return np.where(np.abs(ratios) * shift > RESCALED, shift - 1 / ratios, np.nan)
+
+
+class Growth(NamedTuple):
+    """What the modes that grow need, from the symbol of the whole linearised system."""
+
+    rate: float  # the largest size of such a mode's exponent, in unit time
+    wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
+
+    @staticmethod
+    def of(lines: Lines, scale: Array, shift: float) -> Growth:
+        """`scale` is that of the unit coordinates of space."""
+        dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
+        waves = (
+            (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count, dim)
+            if dim
+            else np.zeros((1, 0))
+        )
+        if (
+            steepness := fed.max()
+        ):  # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
+            waves = np.vstack(
+                [waves, 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))]
+            )
+        stiffness, mass = lines.symbols(waves)
+        exponents = _exponents(stiffness, mass, shift)
+        rounding = REAL_SHARE * np.abs(exponents) + 1e-3 * RESCALED * shift
+        grows = exponents.real > HARMLESS + rounding
+        grows[fed == 0, count or 1 :] = False
+        capacities = mass.diagonal(axis1=2, axis2=3).real  # An unknown's own drift only moves a wave.
+        drifts = 1j * stiffness.diagonal(axis1=2, axis2=3).imag / np.where(capacities, capacities, np.inf)
+        sizes = np.where(grows, np.abs(exponents[..., None] + drifts[:, :, None]).min(axis=3), 0).max(axis=2)
+        if not dim:
+            return Growth(float(sizes.max()), np.zeros((1, 0)))
+        is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
+        rates = np.fmax.reduce(np.where(is_known, exponents.real, np.nan)[:, :count], axis=2).reshape(
+            len(fed), dim, -1
+        )
+        shortest = len(WAVENUMBERS) - 1 - np.isfinite(rates)[..., ::-1].argmax(axis=2, keepdims=True)
+        is_fed = rates > np.take_along_axis(rates, shortest, 2).clip(0) + HARMLESS
+        # A wave that grows no faster than the shortest ones do is carried through the domain, and feels its mean.
+        counts = (
+            is_fed
+            | (np.tensordot(lines.shares, np.nan_to_num(rates), 1) > HARMLESS)
+            | (WAVENUMBERS[0] == WAVENUMBERS)
+        )
+        sizes[:, :count] *= counts.reshape(len(fed), count)
+        at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
+        return Growth(float(sizes.max()), np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
+
+    def longest_step(self, stages: int) -> float:
+        return TURN * stages / self.rate if self.rate else np.inf

@@ -1,0 +1,1 @@
+"""Functions whose derivatives are known, whichever method made them."""

@@ -1,0 +1,1 @@
+"""The papers' networks: their points, their units, the least-squares fit and its bounds, and training."""

@@ -1,0 +1,85 @@
+"""Cheng, Chen and Lin's Lemma 3.9 on a ring or a sphere, where the eigenvalues of the Laplacian give its constant."""
+
+import numpy as np
+
+from pinnwright.fields.composite import mean_of
+from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.shapes import Box, Sphere
+from pinnwright.language.syntax import parse
+from pinnwright.networks.bounds.defects import Checked, NoBound
+from pinnwright.problem.forms import Form, dense, differences
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field, Rows
+
+SURVEY = 200  # points at which the operator is compared with the Laplacian
+SAME_OPERATOR = 1e-12  # relative: what rounding leaves of their difference
+# With the mean taken away, max |e| ≤ (Σ 1/λ²)^½ ‖Δe‖ over all other modes: (2 ζ(4))^½ on a ring, and less on the
+# spheres of dimension two and three. A ring's jump in value or in slope adds at most ζ(2)/π times itself.
+PEAK, SEAM, MOST_FOR_PEAK = 1.48, 0.53, 3
+MEAN_ACCURACY, MEAN_BUDGET = 1e-13, 5_000
+
+
+def is_ring_or_sphere(problem: Problem) -> bool:
+    """With a free constant, which rules out a comparison function."""
+    domain = problem.setting.domain
+    is_ring = isinstance(domain, Box) and domain.periodic and domain.dim == 1
+    return problem.constant_is_free and len(problem.regions) == 1 and (is_ring or isinstance(domain, Sphere))
+
+
+def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float, str]:
+    """On the root mean square of the error, and the inequality in words."""
+    setting, diffusion = problem.setting, _diffusion(problem)
+    is_sphere = isinstance(setting.domain, Sphere)
+    dim = setting.dim - 1 if is_sphere else setting.dim  # it is also the least eigenvalue above zero
+    inside = [constraint for constraint in check.constraints if constraint.kind == "interior"]
+    points, measure = (np.concatenate([getattr(c, name) for c in inside]) for name in ("points", "measure"))
+    rows, source = problem.equation.form.rows(points)
+    misses = np.asarray(field.apply(rows)) - source
+    residual = float(np.sqrt(measure @ misses**2 / measure.sum())) / diffusion
+    seam = 0.0 if is_sphere else SEAM * _jumps(problem, field)
+    if problem.floats:
+        constant, words = _mean(problem, field), "the mean's error"
+    elif dim <= MOST_FOR_PEAK:
+        constant = _miss_at_point(problem, field) + PEAK * residual + seam
+        words = f"the point's miss + {PEAK} ‖r‖/a"
+    else:
+        raise NoBound("on a sphere of this many dimensions a value at a point does not control the mean")
+    basis = f"Poincaré's inequality: ‖e‖ ≤ ‖r‖/(a λ) + {words} + the jumps at a ring's ends, "
+    return residual / dim + seam + constant, f"{basis}with λ = {dim} and a = {diffusion:.3g}. "
+
+
+def _diffusion(problem: Problem) -> float:
+    setting, points = problem.setting, problem.setting.scatter(SURVEY)
+    (node,) = differences(parse(f"laplace({problem.spec.unknown}) = 0"), setting.scope)
+    own, plain = (
+        np.concatenate([np.ravel(part) for part in dense(form.rows(points)[0])])
+        for form in (problem.equation.form, Form(node, "laplace", problem.frame))
+    )
+    factor = own @ plain / (plain @ plain)
+    if not np.abs(own - factor * plain).max() < SAME_OPERATOR * np.abs(own).max():
+        raise NoBound("a constant is free, and the operator is not a multiple of the Laplacian")
+    return abs(float(factor))
+
+
+def _jumps(problem: Problem, field: Field) -> float:
+    ends = np.array([[-1.0], [1.0]])
+    both = (problem.frame.unit_rows(Rows.derivative(ends, axes)) for axes in ((), (0,)))
+    return float(sum(np.ptp(np.asarray(field.apply(rows))) for rows in both))
+
+
+def _miss_at_point(problem: Problem, field: Field) -> float:
+    condition = problem.placed("point")[0]
+    rows, value = condition.form.rows(np.array([condition.location]))
+    if rows.order or rows.zeroth is None:
+        raise NoBound("the condition at a point holds a derivative")
+    return abs(float(((np.asarray(field.apply(rows)) - value) / rows.zeroth)[0]))
+
+
+def _mean(problem: Problem, field: Field) -> float:
+    if problem.setting.is_high:
+        raise NoBound(
+            "in this many dimensions the mean, which fixes the free constant, is not known well enough"
+        )
+    panels = [Panels.whole(patch) for patch in problem.setting.body.interior]
+    mean, error = mean_of(field, panels, MEAN_ACCURACY, MEAN_BUDGET)
+    return abs(mean) + error

@@ -1,0 +1,100 @@
+"""Bounds on the root-mean-square error from integrals of squared residuals.
+
+If w > 0 and L w > 0, then φ = e²/w has L φ ≤ r²/L w, and likewise on the flux sides. Green's formula
+with a supersolution z of the adjoint problem turns that into a bound on the integral of e².
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.geometry.shapes import Ellipsoid
+from pinnwright.networks.bounds.adjoint import Adjoint
+from pinnwright.networks.bounds.comparison import Comparison, find_comparison
+from pinnwright.networks.bounds.defects import Defects, NoBound
+from pinnwright.networks.bounds.exits import exit_weights
+from pinnwright.problem.forms import first_order, zeroth_order
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Rows
+
+Z_SHARE = 10.0  # B* z need only be positive, so little is asked of it
+Z_DEGREE = 4  # lets z fall towards the Dirichlet sides, where residuals crowd: a quarter less than with 2
+
+
+@dataclass(frozen=True, eq=False)
+class MeanSquare:
+    """The error split by cause; each method bounds one part's root mean square, or raises NoBound."""
+
+    problem: Problem
+    defects: Defects
+    growth: float  # the largest error that a unit error in the values can cause
+
+    @cached_property
+    def _adjoint(self) -> Adjoint:
+        return Adjoint.of(self.problem)
+
+    @cached_property
+    def _inside(self) -> Rows:
+        return self._adjoint.rows(self.defects.inside.points)
+
+    @cached_property
+    def _flux(self) -> tuple[Rows, Array]:
+        return self._adjoint.on_flux_sides(self.defects.flux)
+
+    @cached_property
+    def _z(self) -> Comparison:
+        return find_comparison(
+            self.problem.setting, self._inside, self._flux[0], self.defects.value.points, Z_SHARE, Z_DEGREE
+        )
+
+    def from_sources(self, w: Comparison) -> float:
+        """The part caused by the residuals inside and on the flux sides."""
+        inside, flux, z = self.defects.inside, self.defects.flux, self._z
+        total = inside.measure @ (z.values * inside.residual**2 / w.inside)
+        total += flux.measure @ (z.at(flux.points) * flux.residual**2 / (self._flux[1] * w.flux))
+        return float(np.sqrt((w.values / z.inside).max() * total / self.defects.volume))
+
+    def by_coercivity(self) -> float:
+        """‖r‖/λ, with λ from Poincaré's inequality on the box. It grows with the dimension, as w cannot."""
+        setting, inside = self.problem.setting, self.defects.inside
+        if setting.timed or len(self.defects.flux) or inside.rows.pairs:
+            return np.inf
+        if isinstance(setting.body.shape, Ellipsoid) or inside.rows.diagonal is None:
+            return np.inf
+        reaction = (zeroth_order(inside.rows) + zeroth_order(self._inside)).min() / 2  # q - div(c)/2
+        coercivity = (np.pi / 2) ** 2 * (-inside.rows.diagonal).min(axis=0).sum() + reaction
+        return self.defects.rms(inside.residual) / coercivity if coercivity > 0 else np.inf
+
+    def from_given(self) -> float:
+        """The part caused by the residuals in given values."""
+        return self._from_starts() + self._from_values()
+
+    def _from_starts(self) -> float:
+        """The part caused by the initial residual and the jumps between windows."""
+        total, span = 0.0, abs(self.problem.frame.scale[-1])
+        for start in self.defects.starts:
+            capacity = first_order(self._adjoint.operator(start.points))[:, -1] * span
+            weighted = start.measure @ (capacity * self._z.at(start.points) * start.residual**2)
+            total += np.sqrt(self.growth / self._z.inside.min() * weighted / self.defects.volume)
+        return float(total)
+
+    def _from_values(self) -> float:
+        """The part caused by the residual on the Dirichlet sides."""
+        value, setting = self.defects.value, self.problem.setting
+        if not len(value):
+            return 0.0
+        conormal = self._adjoint.conormal(value)
+        weights = exit_weights(setting.body.shape, value, conormal, self._inside, self._flux[0])
+        # Where the diffusion vanishes, values enter with the drift, which the weights leave out.
+        known = np.isfinite(weights) & (weights > 0)
+        if setting.dim > LOW_DIMENSION and not known.all():
+            raise NoBound("no barrier was found for a Dirichlet side")
+        weighted = value.measure[known] @ (weights[known] * value.residual[known] ** 2)
+        return (
+            float(np.sqrt(self.growth * weighted / self.defects.volume)) + self.growth * value[~known].largest
+        )

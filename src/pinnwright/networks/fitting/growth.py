@@ -1,0 +1,161 @@
+"""Refinement in few dimensions: more points, or more units of the families that mattered."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.linalg.team import now
+from pinnwright.networks.collocation.fits import NetworkFit
+from pinnwright.networks.fitting.estimate import OVERFIT, NetworkEstimate
+from pinnwright.networks.fitting.hidden_modes import is_oblique
+from pinnwright.networks.fitting.least_squares import MOST_NULLS, NULL
+from pinnwright.networks.fitting.levels import Levels, Steps
+from pinnwright.networks.fitting.marking import Choice
+from pinnwright.networks.fitting.spectrum import can_resonate
+from pinnwright.networks.fitting.task import MOST_UNITS, NetworkRound, Plan, Stop, Task
+from pinnwright.problem.junctions import STRONG
+from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Setting
+
+PATIENCE = 4  # fits in a row that may gain nothing
+LEAST_GAIN = 1.25  # a fall in the residual that counts as progress
+SLOW_GAIN = {1: 6.0, 2: 6.0}  # by dimension: smooth solutions gain far more from one fit to the next
+SLOW_GAIN_IN_SPACE = 2.5  # with three coordinates or more, where a step adds fewer frequencies
+MORE_POINTS, MOST_OVERSAMPLING = 1.5, 4.0
+# At a larger relative error the units cannot show the solution yet, and no gain is expected.
+UNRESOLVED = 0.05
+HOPELESS_AMPLIFICATION = 1e6  # unless that is why the error is large
+WAKING_ERROR, WAKING_UNITS = 0.01, 300  # sleeping families wake in slow progress past both of these
+WAKING_LEVEL = 2
+NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
+LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
+FAIR_TRIAL = {1: 150, 2: 350, 3: 800, 4: 600}  # by dimension: units, before which a network does not give way
+TRIAL_IN_PLANE = 500  # with time, where points crowd along every corner and the next fit is dear
+CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000, 4: 10_000}  # than a network of more units than this
+STEPS_ARE_QUICKER = 1200  # the same in time, if that is less
+LOST = 20.0  # times the fit's size: a wave that is merely unresolved has a smaller estimate
+LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
+
+
+def new_nulls(found: NetworkEstimate) -> tuple[Field, ...]:
+    """The functions that solve the homogeneous problem at fresh points too, if the problem can have any."""
+    fit, check = found.fit, found.check
+    if not fit.near_nulls or check is None or len(fit.nulls) >= MOST_NULLS or not _may_be_singular(fit):
+        return ()
+    residuals = (sum(np.sum((c.weight * c.apply(v)) ** 2) for c in check.constraints) for v in fit.near_nulls)
+    return tuple(fit.near_nulls) if max(residuals) < (10 / NULL) ** 2 else ()
+
+
+def _may_be_singular(fit: NetworkFit) -> bool:
+    """Thinness, convection or contrast can amplify as much as a resonance does. So with a maximum
+    principle, only a separate part of the domain that nothing holds makes a problem singular."""
+    problem = fit.problem
+    if problem.setting.is_high or problem.setting.timed or problem.statement.noisy_texts:
+        return False
+    joined = any(constraint.kind == "interface" for constraint in fit.constraints)
+    held = {
+        c.terms[0].region for c in fit.constraints if c.kind != "periodic" and c.terms[0].zeroth is not None
+    }
+    has_loose_part = len(problem.regions) > max(1, len(held)) and not joined
+    return has_loose_part or can_resonate(fit) or is_oblique(problem, fit.constraints)
+
+
+def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
+    plan, found = rounds[-1]
+    if nulls := new_nulls(found):
+        return replace(plan, nulls=plan.nulls + nulls, stalls=0, least=np.inf)
+    goal, at_rounding, training = task.goal(found.size), task.is_at_rounding(found), found.fit.training
+    if found.is_overfitted and plan.oversampling < MOST_OVERSAMPLING and not at_rounding:
+        if task.can_hand_over and plan.oversampling > (1 if _has_had_its_trial(found.fit) else MORE_POINTS):
+            return Stop("slow")
+        plan = replace(plan, oversampling=MORE_POINTS * plan.oversampling)
+        if found.residual > OVERFIT**2 * training or found.amplification * training < goal / 2:
+            return plan
+
+    gain = plan.least / (found.residual + 1e-300)
+    unresolved = found.error > UNRESOLVED * found.size > 0 and found.amplification < HOPELESS_AMPLIFICATION
+    stalls = plan.stalls + (2 if at_rounding else 1)
+    if gain > LEAST_GAIN or unresolved or not found.settled:
+        stalls = 0
+    plan = replace(plan, stalls=stalls, least=min(plan.least, found.residual))
+    if stalls >= PATIENCE:
+        return Stop("rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall")
+
+    if (
+        task.can_hand_over
+        and not at_rounding
+        and (_is_outgrown(rounds, goal) or _is_lost(rounds) or _lacks_vertices(found))
+    ):
+        return Stop("slow")
+
+    slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
+    choice = Choice(list(plan.units(task.families)), plan, found)
+    steps = choice.steps(goal, slow)
+    resolved = found.error < WAKING_ERROR * found.size or task.most_in_time
+    if slow and resolved and (stalls or found.fit.space.size > WAKING_UNITS):
+        steps |= {(family, 0): WAKING_LEVEL for family in task.families if not plan.of(family)[0]}
+    if task.most_in_time:
+        if (factor := choice.shortening(task.most_in_time)) > 1:
+            return Stop("too long", factor)
+        for family, i in steps:
+            if family.resolutions[i].role == "time":
+                steps[family, i] = min(steps[family, i], max(1, task.most_in_time - plan.of(family)[i]))
+    return _affordable(task, choice, steps)
+
+
+def is_too_large(task: Task, plan: Plan) -> bool:
+    return plan.layout(task).space.size > _largest(task.problem.setting)
+
+
+def _largest(setting: Setting) -> int:
+    found = CELLS_ARE_QUICKER[setting.dim]
+    return min(found, STEPS_ARE_QUICKER) if setting.timed else found
+
+
+def _has_had_its_trial(fit: NetworkFit) -> bool:
+    setting = fit.problem.setting
+    return fit.space.size >= (
+        TRIAL_IN_PLANE if setting.timed and setting.dim == 3 else FAIR_TRIAL[setting.dim]
+    )
+
+
+def _is_lost(rounds: Sequence[NetworkRound]) -> bool:
+    """Whether a network in time has had half its trial, and none of its fits has come near the solution."""
+    fit = rounds[-1].estimate.fit
+    has_tried = len(rounds) > 2 and 2 * fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
+    return fit.problem.setting.timed and has_tried and all(e.error > LOST * e.size for _, e in rounds)
+
+
+def _lacks_vertices(found: NetworkEstimate) -> bool:
+    """Whether a solid has re-entrant edges whose own powers leave a fit unresolved. No unit follows where they meet."""
+    problem = found.fit.problem
+    is_unresolved = problem.setting.space_dim == 3 and found.error > UNRESOLVED * found.size
+    return is_unresolved and any((corner.exponents < STRONG).any() for corner in problem.corners)
+
+
+def _is_outgrown(rounds: Sequence[NetworkRound], goal: float) -> bool:
+    """Whether, at the rate of the last step, the goal needs a network that would be slower than cells."""
+    last = rounds[-1].estimate
+    size, largest = last.fit.space.size, _largest(last.fit.problem.setting)
+    smaller = [found.fit for _, found in rounds if found.fit.space.size < size]
+    if not _has_had_its_trial(last.fit) or not smaller or last.error <= goal or not goal:
+        return False
+    before = max(smaller, key=lambda fit: fit.space.size)
+    order = np.log(before.training / (last.fit.training + 1e-300)) / np.log(size / before.space.size)
+    return bool(order * np.log(largest / size) < np.log(last.error / goal) or order <= 0)
+
+
+def _affordable(task: Task, choice: Choice, steps: Steps) -> Levels | Stop:
+    """The plan after the steps, cut down until it fits in the memory and the time that are left."""
+    last, obstacle = choice.found.fit, None
+    while steps:
+        larger = choice.plan.raised(steps)
+        size = sum(units.basis.size for units in larger.units(task.families).values())
+        growth = size / last.space.size
+        in_time = now() + 1.2 * last.seconds * growth ** (2.8 if size > LARGE else 2) < task.run.deadline
+        if in_time and size <= min(MOST_UNITS, 3 * last.space.size + 100):
+            return obstacle if obstacle and size > 2 * LARGE and growth < LEAST_GROWTH else larger
+        obstacle = Stop("size" if in_time else "time")
+        steps = choice.cut_down(steps)
+    return obstacle or Stop("stall")

@@ -1,0 +1,96 @@
+"""Where a mode may hide, the probe problem is solved first, and the problem starts from the probe's plan."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.clock import until
+from pinnwright.contract import Result, with_doubts
+from pinnwright.errors import quote
+from pinnwright.linalg.team import now
+from pinnwright.networks.collocation.constraints import spread_evenly
+from pinnwright.networks.fitting.audited import solve_audited, solve_on_network
+from pinnwright.networks.fitting.hidden_modes import (
+    has_hidden_growth,
+    is_plain_diffusion,
+    may_hide_a_mode,
+    turning_conditions,
+)
+from pinnwright.networks.fitting.least_squares import constraints_at
+from pinnwright.networks.fitting.levels import Levels
+from pinnwright.networks.fitting.task import NetworkRound, Outgrown, Plan, Task, Watch
+from pinnwright.networks.units.family import Stage
+from pinnwright.problem.probe import probe_of
+from pinnwright.problem.rows import Constraint
+
+PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
+PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
+SURVEY = 1000  # points, where a network's own are not drawn
+FED = (
+    "A condition or the damping feeds the solution, so an error too small to see may grow greatly. "
+    "Check their signs, or shorten the span."
+)
+TURNING = (
+    "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
+    "or none. Give a derivative that points out everywhere, such as `dn`."
+)
+UNPROBED = (
+    "The equation may amplify an error greatly, as it does near an eigenvalue or where a drift traps. "
+    "A trial with a general source, which would tell, did not converge."
+)
+
+
+def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
+    """`plan` is one to resume from."""
+    with until(task.run.cutoff):
+        constraints = _surveyed(task)
+    if turning := turning_conditions(task.problem, constraints):
+        hurried = replace(
+            task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
+        )
+        hurried = replace(hurried, can_hand_over=False)
+        return with_doubts(solve_on_network(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
+    if has_hidden_growth(task.problem):
+        return with_doubts(solve_audited(task, plan, watch, watch_and_keep), [FED])
+    if not (constraints and may_hide_a_mode(task.problem, constraints)):
+        return solve_audited(task, plan, watch, watch_and_keep)
+    plans: list[Levels] = []
+
+    def note(rounds: Sequence[NetworkRound]) -> None:
+        plans.append(rounds[-1].plan)
+        task.run.progress(f"{rounds[-1].estimate.fit.units} basis functions, on a trial source")
+
+    run = replace(
+        task.run, tol=PROBE_TOL, warm_start=None, deadline=now() + PROBE_TIME * task.run.seconds_left
+    )
+    probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
+    try:
+        probe = replace(probe, can_hand_over=task.can_hand_over)
+        trial = solve_on_network(probe, plan, note, note).evidence
+    except Outgrown:
+        raise Outgrown from None  # with no fallback, since the fit was of the probe
+    assert trial is not None
+    error = trial.relative_error
+    has_converged = trial.singularity is not None or (error is not None and error <= 2 * PROBE_TOL)
+    if task.can_hand_over and not (has_converged or trial.stopped == "interrupt"):
+        raise Outgrown
+    if has_converged and plans and task.run.warm_start is None:
+        plan = plans[-1].restarted()
+    if trial.stopped == "interrupt":
+        task = replace(task, run=replace(task.run, deadline=now()))
+    result = solve_audited(task, plan, watch, watch_and_keep)
+    assert result.evidence is not None
+    if has_converged or result.evidence.singularity:
+        return result
+    return with_doubts(result, [UNPROBED], trial.stopped)
+
+
+def _surveyed(task: Task) -> list[Constraint]:
+    """Constraints that show the operator, or none. Time and high dimension have formulas for that."""
+    problem, rng = task.problem, np.random.default_rng(task.run.seed)
+    if problem.setting.timed or problem.setting.is_high or is_plain_diffusion(problem):
+        return []
+    if not problem.features:
+        return spread_evenly(problem, SURVEY, rng)
+    return constraints_at(replace(task, rng=rng), Levels().layout(task).densities)

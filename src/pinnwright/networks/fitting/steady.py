@@ -1,0 +1,150 @@
+"""The default method on a problem with no time, and the diagnosis of one that is singular."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+
+from pinnwright.clock import OutOfTime, until
+from pinnwright.contract import MEAN_ZERO, Result
+from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.patches import Placed
+from pinnwright.geometry.quadrature import integrate
+from pinnwright.linalg.least_squares import QRFactor, triangle
+from pinnwright.linalg.team import now
+from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.fits import NetworkFit
+from pinnwright.networks.fitting.estimate import (
+    CLEAR_IMBALANCE,
+    STANDS_OUT,
+    NetworkEstimate,
+    basis_of,
+    doubts_of,
+    errors_of,
+)
+from pinnwright.networks.fitting.hidden_modes import feeds
+from pinnwright.networks.fitting.least_squares import constraints_at
+from pinnwright.networks.fitting.loop import NetworkSteps, adapt
+from pinnwright.networks.fitting.task import Outgrown, Plan, Stop, Task, Watch, unfollowed
+from pinnwright.networks.units.means import exact_means
+from pinnwright.problem.rows import Constraint, Rows
+from pinnwright.verification.evidence import Check, Evidence, Singularity
+from pinnwright.verification.report import Uncertainty
+
+ROUNDED_DATA = 1e-6  # data typed to seven digits balance this well; a looser `tol` excuses no more
+LEAST_IMBALANCE = 1e-10  # of the data; a smaller one is rounding
+JOINS_WEIGHT = 1e4  # on rows that hold exactly when the loss floor is taken
+FLOOR_SECONDS = 0.5  # that the loss floor has however late it is
+
+
+def settle(task: Task, plan: Plan, watch: Watch) -> Result:
+    """If the task `can_hand_over` to cells, it raises Outgrown where the network gains too slowly."""
+    steps = NetworkSteps(task)
+    best, rounds, _, stop = adapt(steps, plan, watch, task.run.cutoff)
+    if stop.reason != "slow":
+        return _result(task, best.estimate, stop)
+
+    def concluded() -> Result:
+        return _result(task, steps.best(rounds).estimate, stop)
+
+    if best.estimate.fit.nulls:  # it may show that no solution exists
+        return concluded()
+    raise Outgrown(concluded, min(found.error / (found.size or 1.0) for _, found in rounds))
+
+
+def _result(task: Task, found: NetworkEstimate, stop: Stop) -> Result:
+    fit, problem, check = found.fit, task.problem, found.check
+    assert check is not None
+    singularity, offset = _singularity(task, found, check), 0.0
+    if problem.floats:
+        mean, offset = _mean(fit, max(task.run.tol, min(1, found.error / (found.size or 1.0))))
+        coefficients = fit.coefficients.copy()
+        coefficients[fit.space.starts[:-1]] -= mean
+        check = Check(check.window, fit.space.field(coefficients), check.constraints)
+    error, spread, pointwise = errors_of(found, task.rng, offset)
+    evidence = Evidence(
+        error=error,
+        size=check.size,
+        uncertainty=Uncertainty(spread, pointwise=pointwise),
+        checks=[check],
+        basis=basis_of(found),
+        stopped=stop.reason,
+        doubts=(*unfollowed(task), *doubts_of(found)),
+        singularity=singularity,
+        amplification=found.amplification,
+        is_fed=feeds(problem, check.constraints),
+    )
+    return Result(check.field, fit.description, (MEAN_ZERO,) if problem.floats else (), evidence=evidence)
+
+
+def _mean(fit: NetworkFit, accuracy: float) -> tuple[float, float]:
+    """The mean of a fit of this relative accuracy, and the error of that mean."""
+    means = [exact_means(basis, fit.space.shapes[0]) for bases in fit.space.bases for basis in bases]
+    if (
+        len(fit.space.bases) == 1
+        and not fit.problem.spec.axisymmetric
+        and all(part is not None for part in means)
+    ):
+        terms = fit.coefficients * np.concatenate([part for part in means if part is not None])
+        return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
+    total, error = np.zeros(2), 0.0
+    for region, body in enumerate(fit.problem.regions):
+
+        def values(placed: Placed, region: int = region) -> np.ndarray:
+            found = fit.field.apply(Rows.derivative(placed.points, region=region))
+            return np.array([found, np.ones(len(found))]) * fit.problem.setting.density(placed.points)
+
+        sums, more = integrate(
+            values, [Panels.whole(patch) for patch in body.interior], max(1e-14, accuracy / 100)
+        )
+        total, error = total + sums, error + more
+    return total[0] / total[1], error / total[1]
+
+
+def _singularity(task: Task, found: NetworkEstimate, check: Check) -> Singularity | None:
+    """No solution exists if a source along a null function must be taken away, and then one does."""
+    fit, tol = found.fit, task.run.tol
+    if not fit.nulls:
+        return None
+    only_constant = task.problem.constant_is_free and len(fit.nulls) == 1
+    data = np.sqrt(sum(np.sum((c.weight * c.target) ** 2) for c in check.constraints))
+    least = max(LEAST_IMBALANCE + 100 * task.problem.frame.grain, 0.1 * min(tol, ROUNDED_DATA))
+    is_unmatched = fit.unmatched > STANDS_OUT * found.residual  # else one exists without that source too
+    if is_unmatched and check.norm > max(CLEAR_IMBALANCE * found.residual, least * data):
+        return Singularity("inconsistent", only_constant, float(fit.excess[0]), _floor_in_time(task, fit))
+    resolved = check.norm <= max(tol, ROUNDED_DATA) * data
+    return Singularity("not_unique", False) if resolved and not only_constant else None
+
+
+def _floor_in_time(task: Task, fit: NetworkFit) -> float | None:
+    """It costs four fits, and the verdict stands without it."""
+    with contextlib.suppress(OutOfTime), until(max(task.run.cutoff, now() + FLOOR_SECONDS)):
+        return _loss_floor(task, fit)
+    return None
+
+
+def _loss_floor(task: Task, fit: NetworkFit) -> float:
+    """The least mean squared residual inside, plus that on the boundary, in the user's units.
+
+    On a torus the joined faces are no boundary, and hold exactly.
+    """
+    constraints = constraints_at(task, [replace(d, inside=4 * d.inside + 400) for d in fit.densities])
+    exact = {"interface"}
+    if getattr(task.problem.setting.domain, "periodic", False):
+        exact.add("periodic")
+
+    def part(constraint: Constraint) -> str:
+        return constraint.kind if constraint.kind in ("interior", "point", *exact) else "boundary"
+
+    totals = {
+        name: sum(c.measure.sum() for c in constraints if part(c) == name) for name in map(part, constraints)
+    }
+    plain = [replace(c, weight=np.sqrt(c.measure / totals[part(c)])) for c in constraints]
+    ratio = np.median(plain[0].weight / constraints[0].weight)
+    plain = [
+        replace(c, weight=JOINS_WEIGHT * ratio * c.weight) if part(c) in exact else p
+        for c, p in zip(constraints, plain, strict=True)
+    ]
+    size = fit.space.size
+    factor = QRFactor.of(triangle(blocks(fit.space, plain, lambda c: c.target[None], 1)), size, ridge=1e-10)
+    return float(factor.leftover[0] ** 2)

@@ -1,0 +1,225 @@
+"""A nonlinear problem or a system, posed as residuals of one network for each unknown."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pinnwright.arrays import Array, load_jax
+from pinnwright.errors import ProblemError, quote
+from pinnwright.fields.composite import together
+from pinnwright.fields.sources import of_formulas
+from pinnwright.geometry.panels import Panels, joined
+from pinnwright.language import nodes
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node
+from pinnwright.networks.training.loss import Posing, boundary_count, centred_frame
+from pinnwright.networks.training.networks import Committee
+from pinnwright.networks.training.sites import Site, sites_of
+from pinnwright.networks.training.trial import TrialField, TrialForm
+from pinnwright.problem.free_modes import free_modes
+from pinnwright.problem.problem import Problem
+from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.starts import general_state
+from pinnwright.problem.statement import Statement
+
+DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
+WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
+MEAN_POINTS = 20_000  # for a free level
+ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Those of one form. `arrays` has an entry for each point: the points, the data and the weights."""
+
+    posed: PosedSystem
+    program: Program
+    arrays: dict[str, Any]
+
+    constants = 0  # none is trained
+
+    def __len__(self) -> int:
+        return len(self.arrays["weight"])
+
+    def __getitem__(self, chosen: Array | slice) -> Residuals:
+        return self.filled(load_jax().tree.map(lambda own: own[chosen], self.arrays))
+
+    def times(self, factor: Array | float) -> Residuals:
+        return self.filled(self.arrays | {"weight": factor * self.arrays["weight"]})
+
+    def filled(self, arrays: dict[str, Any]) -> Residuals:
+        return replace(self, arrays=arrays)
+
+    def residual(self, model: Committee, constants: Array = None) -> Array:
+        fields, frame = self.posed.trial_fields(model), self.posed.problem.frame
+
+        def at(points: Array) -> Array:
+            def given(op: str, value: Any) -> Array:
+                if op == DATUM:
+                    return self.arrays["data"][value]
+                return fields[value.unknown].apply(frame.unit_rows(Rows.derivative(points, value.axes)))
+
+            return self.program(points, given)[0]
+
+        first, *opposite = map(at, self.arrays["points"])
+        return self.arrays["weight"] * (first - sum(opposite))
+
+
+class PosedSystem:
+    """Each unknown is its start's mean plus its likely size times a network. Rescaled, each form counts alike."""
+
+    size = 1.0
+
+    def __init__(self, options: Posing, problem: Problem, count: int, rng: np.random.Generator):
+        self.options, self.problem, self.rng = options, problem.statement, rng
+        _refuse_unsuited(options, self.problem)
+        self.sites = sites_of(options, self.problem, count, rng)
+        self.start = problem.starts[0]
+        self.state = general_state(self.problem, self.start)
+        self.responses = np.array([self._response(site) for site in self.sites])  # (sites, unknowns)
+        inputs = (
+            centred_frame(problem.setting) if options.rescale and not options.is_as_given else problem.frame
+        )
+        self.form = TrialForm(inputs.origin, inputs.scale)
+        self.shifts, self.sizes = np.zeros(problem.setting.count), np.ones(problem.setting.count)
+        if options.rescale:
+            starts = of_formulas(self.start, problem.frame)((), self.sites[0].points, None)
+            self.shifts = starts.mean(axis=1)
+            self.sizes = self._likely_sizes(starts.std(axis=1))
+
+    @property
+    def labels(self) -> list[str]:
+        """The user's text for each set of equations."""
+        return [site.form.text for site in self.sites]
+
+    def noisy(self) -> list[bool]:
+        return []
+
+    def redrawn(self, factor: int, rng: np.random.Generator) -> PosedSystem:
+        """On so many times as many points, with the same weight on each form."""
+        found, inside = copy.copy(self), self.count(inside=True)
+        edge = self.options.boundary_points or boundary_count(inside, self.problem.setting.dim)
+        options = replace(self.options, points=factor * inside, boundary_points=factor * edge)
+        found.sites = sites_of(options, self.problem, 0, rng)
+        if found.labels != self.labels:  # a tiny part of the boundary was hit by only one of the two draws
+            found.responses = np.array([self._response(site) for site in found.sites])
+        return found
+
+    def _response(self, site: Site) -> Array:
+        """How much a form changes when each unknown varies smoothly by 1."""
+        found, scale = np.zeros(self.problem.setting.count), np.abs(self.problem.frame.scale)
+        state = site.form.state_of(self.state, site.points)
+        terms, _ = site.form.linearised(site.points, site.normals, None, state)
+        for unknown, axes, coefficient in terms:
+            found[unknown] += _rms(coefficient) * (WAVENUMBER / scale[list(axes)]).prod()
+        return found
+
+    def _likely_sizes(self, variations: Array) -> Array:
+        """What it takes to mend each form's miss at a level state; failing that, to balance the other unknowns."""
+        level, sizes = [nodes.number(float(shift)) for shift in self.shifts], variations
+        is_multiplier = self.problem.structure.is_multiplier
+        for site, response in zip(self.sites, self.responses, strict=True):
+            if site.opposite is not None:
+                continue
+            miss = site.form.residual(site.points, site.normals, None, site.form.state_of(level, site.points))
+            # It is mended by the unknown of highest order, and by a pressure only if there is no other.
+            j = max(site.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
+            sizes[j] = np.fmax(sizes[j], _rms(miss) / (response[j] or np.inf))
+        for _ in sizes:  # a size may have to pass through every other unknown
+            sizes = (sizes * self.problem.setting.groups).max(axis=1)
+            for j in np.flatnonzero(sizes == 0).tolist():
+                home = self.responses[self.problem.structure.homes[j]]
+                sizes[j] = home @ sizes / (home[j] or np.inf)
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def system(self) -> list[Residuals]:
+        found = []
+        for site, response in zip(self.sites, self.responses, strict=True):
+            data = _data_in(site.form.smooth)
+            leaves = {node: nodes.make(DATUM, value=i) for i, node in enumerate(data)}
+            user = self.problem.frame.to_user(site.points)
+            arrays = {
+                "points": [site.points] + ([] if site.opposite is None else [site.opposite]),
+                "data": [values(node, user, site.normal) for node in data],
+                "weight": np.full(len(user), self._weight(site, response)),
+            }
+            found.append(Residuals(self, Program.of([nodes.substitute(site.form.smooth, leaves)]), arrays))
+        return found
+
+    def _weight(self, site: Site, response: Array) -> float:
+        is_inside = site.form in self.problem.equations
+        share = 1.0 if is_inside else self.options.boundary_weight
+        if self.options.rescale:
+            return np.sqrt(share / len(site.points)) / (response @ self.sizes or 1.0)
+        return np.sqrt(share / self.count(is_inside))
+
+    def trial_fields(self, model: Committee) -> list[TrialField]:
+        if self.options.is_as_given:
+            return [TrialField(self.form, member, np.zeros(0)) for member in model.members]
+        return [
+            TrialField(replace(self.form, magnitude=float(size)), member, np.zeros(0), float(shift))
+            for member, size, shift in zip(model.members, self.sizes, self.shifts, strict=True)
+        ]
+
+    def field(self, model: Committee, constants: Array) -> Field:
+        """Where an unknown's level is free, it is the one with mean zero, as for every method."""
+        fields, setting = self.trial_fields(model), self.problem.setting
+        for j in self._free_levels():
+            samples = [Panels.whole(patch).sample(MEAN_POINTS) for patch in setting.body.interior]
+            points, measure, _ = joined(samples)
+            mean = np.average(fields[j].apply(Rows.derivative(points)), weights=measure)
+            fields[j] = replace(fields[j], shift=fields[j].shift - float(mean))
+        return together(tuple(fields))
+
+    def _free_levels(self) -> list[int]:
+        """The unknowns to which a constant may be added."""
+        if self.problem.time is not None:
+            return []
+        modes = np.abs(free_modes(self.problem, self.state))
+        levels = modes[..., 0].max(axis=0, initial=0)
+        return np.flatnonzero(levels > ROUNDING * modes.max(initial=0)).tolist()
+
+    def count(self, inside: bool) -> int:
+        if inside:
+            return len(self.sites[0].points)
+        return sum(len(site.points) for site in self.sites[len(self.problem.equations) :])
+
+    def description(self) -> dict[str, Any]:
+        options = (
+            self.options if self.options.sampling == "residual" else replace(self.options, sampling="uniform")
+        )
+        return options.described(self.count(inside=True), self.count(inside=False))
+
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
+
+def _refuse_unsuited(options: Posing, problem: Statement) -> None:
+    calls = (node for node in nodes.walk(form.smooth for form in problem.forms) if node.op == "call")
+    has_jump = any("delta" in form.node.ops for form in problem.forms)
+    has_own_points = isinstance(options.boundary_points, np.ndarray)
+    lacking = {
+        "an integral or a value at another place": bool(problem.nonlocal_terms),
+        "a table or a Python function of an unknown": any(node.degree for node in calls),
+        "a system or a nonlinear equation with a flux that jumps": has_jump,
+        'a system or a nonlinear equation with boundary="exact"': options.boundary == "exact",
+        "a system or a nonlinear equation with `boundary_points` of your own": has_own_points,
+    }
+    for what, is_present in lacking.items():
+        if is_present:
+            name = quote(getattr(options, "name", "this method"))
+            raise ProblemError(f"The method {name} cannot take {what}. Use the default method.")
+
+
+def _rms(values: Array) -> float:
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def _data_in(root: Node) -> list[Node]:
+    """Its largest parts that hold no unknown, other than numbers."""
+    parts = (arg for node in nodes.walk([root]) if "u" in node.ops for arg in node.args)
+    return [part for part in dict.fromkeys(parts) if "u" not in part.ops and not part.is_number]

@@ -1,0 +1,186 @@
+"""The training of an infinitely wide network, or any kernel's gradient flow, in closed form."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pinnwright.contract import Result, Run
+from pinnwright.errors import ProblemError, quote
+from pinnwright.linalg.devices import Devices, choose, describe
+from pinnwright.linalg.memory import gigabytes, require
+from pinnwright.linalg.team import now
+from pinnwright.networks.training.equations import LinearResiduals, points_of
+from pinnwright.networks.training.flow import LEAST_HELD_OUT, Flow
+from pinnwright.networks.training.kernels import (
+    FunctionKernel,
+    Kernel,
+    MaternKernel,
+    TangentKernel,
+    TwoLayerKernel,
+)
+from pinnwright.networks.training.loss import Posed, Posing
+from pinnwright.networks.training.options import check_positive, split_options
+from pinnwright.problem.problem import Problem
+
+CROSS_VALIDATED = "cross-validated"
+NAMED_KERNELS = (TangentKernel, TwoLayerKernel, MaternKernel)  # those that a few options describe
+POINTS = {1: 100, 2: 400, 3: 500}  # by dimension; every later evaluation costs in proportion
+POINTS_ABOVE = 800
+# The tangent kernel gets rougher away from the origin. With its inputs shrunk to this root-mean-square
+# length, the error fell on each of nine problems in 2 to 100 dimensions, on some a hundredfold.
+RADIUS = 0.6
+MOST_EQUATIONS = 8_000  # the Gram matrix and its eigenvectors then take about 3 GB
+BYTES_PER_ENTRY = 48  # of the Gram matrix: itself, its eigenvectors, a fold's copies and LAPACK's workspace
+WORK_PER_CUBE = 10  # operations in an eigendecomposition, over the cube of its size
+# A flow cannot be cut short. So flows on a third, a ninth, ... of the equations come first: they add an
+# eighth to the time, say whether the next will fit in, and leave something to return.
+GROWTH = 3
+FIRST_EQUATIONS = 250
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    if isinstance(kernel, type) or not (isinstance(kernel, Kernel) or callable(kernel)):
+        raise ProblemError(
+            f"`kernel` is one such as TangentKernel(), or a function k(x, y), not {quote(kernel)}."
+        )
+    return kernel if isinstance(kernel, Kernel) else FunctionKernel(kernel)
+
+
+def _exponent(stopping_time: str) -> float:
+    match = re.fullmatch(r"N\s*(?:\^|\*\*)\s*(\d?\.\d+|\d)", stopping_time.strip())
+    if match is None:
+        raise ProblemError(
+            f'`stopping_time` is a number, inf, a power such as "N^0.3", or "{CROSS_VALIDATED}", '
+            f"not {quote(stopping_time)}."
+        )
+    return float(match[1])
+
+
+def _zoomed(posed: Posed) -> Posed:
+    radius = math.sqrt((points_of(posed.system()) ** 2).sum(axis=1).mean())
+    return replace(posed, form=replace(posed.form, zoom=RADIUS / max(radius, RADIUS)))
+
+
+def _thinned(
+    system: Sequence[LinearResiduals], factor: int, rng: np.random.Generator
+) -> Sequence[LinearResiduals]:
+    """One equation in `factor`, weighted to stand for the others. Small sets are kept whole."""
+    thinned = []
+    for part in system:
+        count = max(LEAST_HELD_OUT, len(part) // factor)
+        if count < len(part):
+            part = part[rng.permutation(len(part))[:count]].times(math.sqrt(len(part) / count))
+        thinned.append(part)
+    return thinned
+
+
+def _devices(equations: int, run: Run) -> Devices | None:
+    """Where to follow a flow. One that would not fit is refused."""
+    needed = BYTES_PER_ENTRY * equations**2
+    if equations > MOST_EQUATIONS:
+        raise ProblemError(
+            f"{equations:,} constraints are over the kernel flow's limit of {MOST_EQUATIONS:,}, "
+            f"and would need {gigabytes(needed)}. Lower `points`, or use another method."
+        )
+    require(needed, f"The kernel flow on {equations:,} constraints", "Lower `points`.")
+    devices = choose(run.device, WORK_PER_CUBE * equations**3)
+    if devices is not None and devices.local.platform == "cpu":  # more processes cannot share the work
+        return None
+    return devices
+
+
+@dataclass(frozen=True)
+class KernelFlow(Posing):
+    """Follow the gradient flow of the loss in the space of `kernel`, from zero until `stopping_time`.
+
+    `kernel` may also be a function k(x, y) of two points. `stopping_time` is a number, which may be
+    infinite; a power of the sample size such as "N^0.3"; or "cross-validated".
+    """
+
+    kernel: Any = TangentKernel()
+    _: KW_ONLY
+    stopping_time: float | str = CROSS_VALIDATED
+
+    name: ClassVar[str] = "kernel-flow"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sampling == "residual":
+            raise ProblemError(
+                'A kernel flow is in closed form, so its points cannot move. Choose sampling="even".'
+            )
+        object.__setattr__(self, "kernel", as_kernel(self.kernel))
+        if isinstance(self.stopping_time, str):
+            if self.stopping_time != CROSS_VALIDATED:
+                _exponent(self.stopping_time)
+        elif self.stopping_time != math.inf:
+            check_positive("stopping_time", self.stopping_time, zero=True)
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> KernelFlow:
+        """From the keys of a problem's [solver] table."""
+        model, own = split_options(cls.name, options, ("depth", "activation"), ("points", "stopping_time"))
+        return cls(TangentKernel(**model), **own)
+
+    def _time(self, flow: Flow, posed: Posed, rng: np.random.Generator) -> float:
+        if not isinstance(self.stopping_time, str):
+            return float(self.stopping_time)
+        if self.stopping_time == CROSS_VALIDATED:
+            return flow.cross_validated_time(rng)
+        # N is the smaller sample. The ends of an interval or a fixed point are no sample (Remark 5.11).
+        inside, edge = posed.count(inside=True), posed.count(inside=False)
+        sample = min(inside, edge) if edge >= LEAST_HELD_OUT else inside
+        return float(sample) ** _exponent(self.stopping_time)
+
+    def fit(self, problem: Problem, run: Run) -> Result:
+        began, rng = now(), np.random.default_rng(run.seed)
+        posed = self.pose(problem, POINTS.get(problem.setting.dim, POINTS_ABOVE), rng)
+        if self.rescale and isinstance(self.kernel, TangentKernel):
+            posed = _zoomed(posed)
+        system, notes = posed.system(), posed.notes()
+        total = sum(map(len, system))
+        devices = _devices(total, run)
+        coarsest = max(0, math.ceil(math.log(total / FIRST_EQUATIONS, GROWTH)))
+        history: dict[str, list[float]] = {"seconds": [], "constraints": [], "loss": []}
+        latest, cost, is_interrupted = None, 0.0, False
+        try:
+            for level in range(coarsest, -1, -1):
+                if latest is not None and GROWTH**2 * cost > run.seconds_left:
+                    break
+                started, part = now(), _thinned(system, GROWTH**level, rng)
+                run.progress(f"the flow on {sum(map(len, part)):,} of {total:,} constraints")
+                flow = Flow.of(self.kernel, part, devices)
+                latest = flow, self._time(flow, posed, rng)
+                cost = now() - started
+                entry = now() - began, len(flow.matrix), flow.modes.losses(latest[1])[0]
+                for column, value in zip(history.values(), entry, strict=True):
+                    column.append(float(value))
+        except KeyboardInterrupt:
+            if latest is None:
+                raise
+            is_interrupted = True
+        assert latest is not None
+        flow, moment = latest
+        if len(flow.matrix) < total:
+            notes += (f"Time ran out, or was cut short, at {len(flow.matrix):,} of {total:,} constraints.",)
+        if isinstance(self.kernel, FunctionKernel):
+            notes += ("The solution holds your kernel function, so it cannot be saved.",)
+        is_named = isinstance(self.kernel, NAMED_KERNELS)
+        description = {
+            "kernel": repr(self.kernel) if is_named else type(self.kernel).__name__,
+            "stopping_time": moment if moment < math.inf else "inf",
+            "device": describe(devices)["device"],
+        }
+        return Result(
+            posed.field(*flow.at(moment)),
+            description | posed.description(),
+            notes,
+            history,
+            is_interrupted=is_interrupted,
+        )

@@ -1,0 +1,153 @@
+"""A corner's own powers and logarithms, and those of an edge."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.networks.collocation.points import Focus
+from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third, near_points
+from pinnwright.networks.units.powers import Powers
+from pinnwright.problem.corners import Corner
+from pinnwright.problem.sectors import HIGHEST_EXPONENT
+
+MOST_CORNERS = 120
+MANY_CORNERS = 20  # with so many, each starts with fewer powers, and none gets a spread of others
+MILD = 1.5  # a corner whose exponents are above this needs few points near it
+WHOLE = 1e-4  # an exponent this near a whole number is replaced by logarithms, to avoid cancellation
+NEAR_POWER = 0.02  # of a power above LOW_POWER: a neighbour this near stands in for it
+LOW_POWER = 2.5
+MOST_SHIFTED = 12  # the lowest exponents, which also come raised by whole numbers
+
+
+class CornerPower(NamedTuple):
+    """ζ^power conj(ζ)^conjugate log(ζ)^logs, as in `Powers`."""
+
+    power: float
+    conjugate: int
+    logs: int
+    newest: tuple[bool, ...]  # for each resolution, whether its last step added this
+    has_real: bool = True
+    has_imaginary: bool = True
+
+
+def is_harmonic(stage: Stage) -> bool:
+    return stage.problem.equation.is_principal and stage.problem.setting.dim == 2 == stage.space
+
+
+def _orders(corner: Corner, shifted: bool) -> list[tuple[float, int]]:
+    """The powers of r in the expansion, each with how far it lies above the exponent that breeds it."""
+    bases = np.append(corner.exponents, [0.0] if corner.jump else [])
+    found: dict[float, tuple[float, int]] = {}
+    if shifted:
+        for base in np.sort(bases)[:MOST_SHIFTED]:
+            for j in range(int(HIGHEST_EXPONENT - base)):
+                found.setdefault(round(base + j, 7), (base + j, j))
+    for base in bases:
+        found.setdefault(round(base, 7), (base, 0))
+    kept: list[tuple[float, int]] = []
+    for order, j in sorted(found.values()):
+        if not kept or order < LOW_POWER or order - kept[-1][0] > NEAR_POWER * order:
+            kept.append((order, j))
+    return kept
+
+
+def tabled_powers(axes: Array, centre: Array, turn: Array, cut: float, terms: list[CornerPower]) -> Units:
+    terms = sorted(terms, key=lambda term: term.logs)
+    table = np.array([(term.power, term.conjugate, term.logs) for term in terms], dtype=float)
+    kept = np.flatnonzero([term.has_real for term in terms] + [term.has_imaginary for term in terms])
+    newest = np.array([term.newest for term in terms]).T
+    return Units(Powers(axes, centre, turn, cut, table, kept), np.tile(newest, 2)[:, kept])
+
+
+def _corner_units(corner: Corner, orders: list[tuple[float, int]], levels: Sequence[int]) -> Units:
+    count = levels[0]
+    conjugates = levels[1] if len(levels) > 1 else 0
+    terms = []
+    for rank, (order, shift) in enumerate(orders[:count]):
+        whole = round(order)
+        miss = abs(order - whole)
+        is_bred = shift > 0 and whole > 1 and (conjugates > 0 or not corner.plain)
+        for mu in range(min(conjugates, 2 * shift) + 1):
+            newest = (rank == count - 1, mu == conjugates)[: len(levels)]
+            # A whole power of z is a polynomial, which the sines have. One of ζ with a short cut is not.
+            if miss > WHOLE or (whole > 0 and corner.cut < np.inf and mu == 0):
+                terms.append(CornerPower(order - mu, mu, 0, newest))
+            if miss <= WHOLE:
+                terms.append(CornerPower(whole - mu, mu, 1, newest, has_real=whole > 0))
+                if is_bred or miss > 1e-9:
+                    terms.append(CornerPower(whole - mu, mu, 2, newest))
+    return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
+
+
+def _filler_units(corner: Corner, levels: Sequence[int]) -> Units:
+    """A spread of exponents, which together approximate any other (Müntz's theorem)."""
+    exponents = np.geomspace(0.5 if levels[0] < 4 else 0.2, 3.7, 2 * levels[0] + 1)
+    exponents += 0.011  # off the round numbers, which the corner may have already
+    newest = every_third(len(exponents))
+    terms = [
+        CornerPower(exponent, 0, 0, (is_new,)) for exponent, is_new in zip(exponents, newest, strict=True)
+    ]
+    return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
+
+
+def _strength(corner: Corner) -> float:
+    """Its lowest exponent."""
+    return 0 if corner.jump else corner.exponents[0]
+
+
+def _foci(stage: Stage, found: list[Corner]) -> tuple[Focus, ...]:
+    """Points crowd down to a floor, which is finer for a small tolerance and for a strong corner."""
+    floor = float(np.clip(stage.tol**0.5, 1e-5, 3e-3)) if stage.problem.setting.dim == 2 else 1e-2
+    foci = []
+    for axes in dict.fromkeys(tuple(corner.axes) for corner in found):
+        group = [corner for corner in found if tuple(corner.axes) == axes]
+        points = np.array([corner.point for corner in group])
+        floors = np.array([floor if _strength(corner) < MILD else floor**0.6 for corner in group])
+        foci.append(Focus(near_points(np.array(axes), points, floors), 2))
+    return tuple(foci)
+
+
+def _described(stage: Stage, corner: Corner) -> str:
+    """Where it is, without the coordinate along an edge."""
+    place = np.full(stage.space, np.nan)
+    place[corner.axes] = corner.point
+    parts = stage.problem.setting.describe(place).split(", ")
+    return ", ".join(part for part in parts if not part.endswith("nan"))
+
+
+def corners(stage: Stage) -> Iterator[Family]:
+    setting, harmonic = stage.problem.setting, is_harmonic(stage)
+    found = sorted(stage.problem.corners, key=_strength)[:MOST_CORNERS]
+    are_few = len(found) < MANY_CORNERS
+    can_wait = setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found)
+    starts_below = 2.1 if are_few else MILD
+    kind = "corner" if stage.space == 2 else "edge"
+    foci = _foci(stage, found)
+    for number, corner in enumerate(found, 1):
+        if not corner.cut:
+            continue
+        orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
+        start = max(1, sum(order < starts_below for order, _ in orders))
+        resolutions: tuple[Resolution, ...] = (Resolution(start, len(orders)),)
+        if not harmonic:
+            resolutions += (Resolution(0, 8),)
+        where = _described(stage, corner)
+        if corner.jump:
+            reason = f"at {where}; the boundary values jump"
+        else:
+            reason = f"at {where}; its first exponent is {corner.exponents[0]:.4g}"
+        build = functools.partial(_corner_units, corner, orders)
+        family = Family(f"{kind} {number}", reason, corner.region, resolutions, build, foci, at_a_corner=True)
+        foci = ()  # the first family carries those of all the corners
+        if can_wait:
+            family = family.asleep()
+        yield family.times(stage.across(corner.region, list(corner.axes)))
+        if setting.dim == 2 and are_few:
+            reason = f"at {where}, if the data have exponents of their own"
+            build = functools.partial(_filler_units, corner)
+            yield Family(
+                f"other powers {number}", reason, corner.region, (Resolution(0, 12),), build, crowding=0.3
+            )

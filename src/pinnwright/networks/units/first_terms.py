@@ -1,0 +1,136 @@
+"""The units that a problem in high dimension starts with: functions of one coordinate or one distance."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
+from pinnwright.networks.units.design import CONSTANT, NO_PROFILE, Design, Term
+from pinnwright.networks.units.family import Family, Resolution, Stage, Units
+from pinnwright.networks.units.oblique import BULK, directions_of
+from pinnwright.networks.units.ridges import ridges
+from pinnwright.networks.units.sparse import LEGENDRE, Depth, Modes, Profile, Ridge
+
+# The first units also stand for the slowest modes of the operator, on which the error estimate rests.
+WITNESS_AXES = 24  # those of weakest diffusion; modes along the others decay faster
+AXIS_DEGREE, RADIAL_DEGREE, TIME_DEGREE = 2, 4, 5
+DRIFT_DEGREE = 10  # an inward drift makes the slowest mode flat, with a layer at the wall
+MOST_CENTRES = 4
+NEARBY = 3.0  # in half-widths: a distance from further off is nearly linear, and adds little
+MOST_IN_LADDER = 2500  # units of the family that noisy data use, whose points are few anyway
+
+
+@functools.lru_cache(maxsize=1)
+def modes_of(stage: Stage) -> Modes:
+    problem, dim = stage.problem, stage.problem.setting.dim
+    centre, half, parameter = np.zeros(dim), np.ones(dim), np.full(dim, LEGENDRE)
+    if problem.setting.timed:
+        centre[-1], half[-1] = np.mean(stage.window), np.ptp(stage.window) / 2
+    if not isinstance(problem.setting.body.shape, Box):
+        # A coordinate of variance v is distributed as for the parameter 1/2v - 1.
+        variance = np.mean(np.concatenate(stage.inside) ** 2)
+        parameter[: stage.space] = max(LEGENDRE, 0.5 / variance - 1)
+    periodic = np.isin(np.arange(dim), [int(c.location[0]) for c in problem.placed("periodic")])
+    return Modes(centre, half, parameter, periodic & (len(problem.regions) == 1))
+
+
+def _distance(stage: Stage, centre: Array, metric: Array) -> Profile:
+    """The sum of metric × (x - centre)², with its range on the domain brought to [-1, 1]."""
+    if isinstance(stage.problem.setting.body.shape, Ellipsoid) and not centre.any():
+        low, high = 0.0, metric.max()
+    else:
+        low, high = metric @ (np.abs(centre) - 1).clip(0) ** 2, metric @ (np.abs(centre) + 1) ** 2
+        if not isinstance(stage.problem.setting.body.shape, Box):
+            high = min(high, 1.1 * (((np.concatenate(stage.rims) - centre) ** 2) @ metric).max())
+    square, pad = 2 * metric / (high - low), (0, stage.problem.setting.dim - stage.space)
+    constant = square @ centre**2 - (high + low) / (high - low)
+    return Profile(np.pad(square, pad), np.pad(-2 * square * centre, pad), float(constant))
+
+
+def _along(stage: Stage, direction: Array) -> Profile:
+    """direction · x, with its range on the domain's box brought to [-1, 1]."""
+    reach, bulk = np.abs(direction).sum(), BULK * np.std(np.concatenate(stage.inside) @ direction)
+    linear = np.pad(direction / reach, (0, stage.problem.setting.dim - stage.space))
+    return Ridge(0 * linear, linear, 0.0, float(reach / bulk))
+
+
+def _profiles(stage: Stage) -> tuple[Profile, ...]:
+    """Distances from the middle of the domain, from the centre of each round part, and from the origin. Then ridges."""
+    setting, scale = stage.problem.setting, stage.problem.frame.scale[: stage.space]
+    if isinstance(setting.domain, Sphere) or modes_of(stage).periodic.any():
+        return ()
+    free = stage.problem.constant_is_free  # then the mean must be exact, and few distances have a formula
+    if free and isinstance(setting.body.shape, Box):
+        return ()
+    zero, round_ = np.zeros(stage.space), (scale / scale.max()) ** 2
+    wanted = [(zero, np.ones(stage.space)), (zero, round_)]
+    shapes = [shape for body in stage.problem.regions for shape in body.shape.primitives]
+    wanted += [(s.centre, (s.semi_axes.min() / s.semi_axes) ** 2) for s in shapes if isinstance(s, Ellipsoid)]
+    wanted.append((setting.frame.to_unit(zero), round_))
+    kept: list[tuple[Array, Array]] = []
+    for pair in wanted:
+        if np.abs(pair[0]).max() <= NEARBY and not any(np.allclose(pair, other) for other in kept):
+            kept.append(pair)
+    most = 1 if free and len(shapes) == 1 else MOST_CENTRES
+    profiles = [_distance(stage, *pair) for pair in kept[:most]]
+    if not free:
+        if isinstance(setting.body.shape, Ellipsoid):
+            profiles[0] = Depth(profiles[0].square, profiles[0].linear, profiles[0].constant)
+        profiles += [_along(stage, direction) for direction in ridges(stage)]
+    return tuple(profiles)
+
+
+def _first_terms(stage: Stage, region: int, has_profiles: bool) -> tuple[Term, ...]:
+    space, on_sphere = stage.space, isinstance(stage.problem.setting.domain, Sphere)
+    rows = stage.operator(stage.inside[region])
+    drifts = rows.first is not None and rows.first[:, :space].any() and not on_sphere
+    diffusion = np.zeros(space) if rows.diagonal is None else np.abs(rows.diagonal[:, :space]).min(axis=0)
+    axes = np.argsort(diffusion, kind="stable")[:WITNESS_AXES].tolist()
+    degrees = range(1, 1 + (DRIFT_DEGREE if drifts else AXIS_DEGREE))
+    singles = [(axis, degree) for axis in axes for degree in degrees]
+    if len(axes) == space and has_profiles:  # the squares add up to the first distance
+        singles.remove((axes[-1], 2))
+    if on_sphere:
+        singles = [(axis, degree) for axis, degree in singles if axis != axes[-1] or degree == 1]
+    if stage.problem.setting.timed:
+        singles += [(space, degree + 1) for degree in range(TIME_DEGREE)]
+    terms: list[Term] = [CONSTANT, *((NO_PROFILE, 0, (single,)) for single in singles)]
+    if has_profiles:
+        terms += [(0, k + 1, ()) for k in range(DRIFT_DEGREE if drifts else RADIAL_DEGREE)]
+    return tuple(sorted(terms))
+
+
+@functools.lru_cache(maxsize=1)
+def first_design(stage: Stage) -> Design:
+    profiles = _profiles(stage)
+    terms = tuple(_first_terms(stage, region, bool(profiles)) for region in stage.regions)
+    has_directions = profiles and not stage.problem.constant_is_free  # their exact means have no formula
+    return Design(terms, profiles, directions=directions_of(stage) if has_directions else None)
+
+
+def products(stage: Stage) -> Iterator[Family]:
+    """Each level adds a degree along every axis, or the products of the next degree while they are few."""
+    modes, dim = modes_of(stage), stage.problem.setting.dim
+
+    def build(levels: Sequence[int]) -> Units:
+        chosen = [(axis,) * degree for degree in range(1, levels[0] + 1) for axis in range(dim)]
+        highest_product = levels[0] // 2 + 1 if levels[0] > 2 else 1
+        for degree in range(2, highest_product + 1):
+            every = itertools.combinations_with_replacement(range(dim), degree)
+            more = [axes for axes in itertools.islice(every, MOST_IN_LADDER) if axes[0] != axes[-1]]
+            if len(chosen) + len(more) + dim >= MOST_IN_LADDER:
+                break
+            chosen += more
+        terms = [CONSTANT, *((NO_PROFILE, 0, tuple(Counter(axes).items())) for axes in chosen)]
+        (basis,) = Design((), ()).bases(modes, terms)
+        return Units(basis, (basis.degrees.max(axis=1) == levels[0])[None])
+
+    reason = "functions of a few coordinates, or of a distance, chosen by the residual; then moving units"
+    for region in stage.regions:
+        yield Family("sparse products", reason, region, (Resolution(2, 40),), build, smooth=True)

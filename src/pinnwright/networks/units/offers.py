@@ -1,0 +1,34 @@
+"""The families of units that the default method may use, each offered by a rule on the problem."""
+
+from pinnwright.networks.units.cavities import cavities
+from pinnwright.networks.units.corners import corners
+from pinnwright.networks.units.family import Family, Stage
+from pinnwright.networks.units.first_terms import products
+from pinnwright.networks.units.fronts import fronts
+from pinnwright.networks.units.kinks import travelling_kinks
+from pinnwright.networks.units.layers import boundary_layers
+from pinnwright.networks.units.peaks import peaks
+from pinnwright.networks.units.poles import holes
+from pinnwright.networks.units.sines import sines
+from pinnwright.networks.units.travelling_waves import travelling_waves
+from pinnwright.networks.units.vertices import vertices
+
+RULES = (
+    sines,
+    corners,
+    vertices,
+    holes,
+    cavities,
+    boundary_layers,
+    peaks,
+    fronts,
+    travelling_kinks,
+    travelling_waves,
+)
+
+
+def offer(stage: Stage) -> list[Family]:
+    """The families for one window of time. Each region's first holds its constant function first."""
+    if stage.problem.setting.is_high:
+        return list(products(stage))
+    return [family for rule in RULES for family in rule(stage)]

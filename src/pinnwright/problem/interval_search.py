@@ -1,0 +1,266 @@
+"""The search for narrow features of the data, which every method's audit uses.
+
+Interval arithmetic bounds a function over a box. Where that bound passes what some Gauss points have seen, the box is
+halved until a sample confirms it or the bound gives way. A scattered table has no bound, and its own rows say where it
+stands out.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.gauss import cube_rule
+from pinnwright.language import nodes
+from pinnwright.language.calculus import derivative
+from pinnwright.language.comparisons import levels_of, outside_tests
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node, occurrences
+from pinnwright.language.ranges import STEEP, range_of
+from pinnwright.problem.setting import Frame, Setting
+from pinnwright.tables import Table
+
+MOST_AXES = 4  # of one function; in more, `verification/data_audit.py` climbs to its peaks
+# Operations whose range is not known, or whose jumps seams follow already.
+OPAQUE = frozenset({"u", "normal", "call", "level", "where", "floor"})
+LEVELS_OFF = STEEP - {"exp", "cosh"}
+MANY_FACTORS = 4  # a product of fewer, each of which is explained, hides nothing
+HIGH_POWER = 20  # of a coordinate: a lower one is wide enough for any rule to see
+OVERESTIMATE = 2.0  # of the samples' spread, by which a range may pass them: it counts each occurrence apart
+LOCAL_SHARE = 0.5  # of their size, the same for a function that does not level off
+TOWERING = 1e3  # at that cap, a range so far past every sample of the function may be a peak, and not an overestimate
+MOST_SAMPLES = 5_000_000  # in one round of halving
+WITNESS_TOL = 1e-8  # leaves out only the tails that no network's residual could show
+MOST_WITNESSES = 400  # of one table; a formula has ten times as many
+NEIGHBOURS = 6  # of a table's row, from whose mean it stands out
+NEGLIGIBLE = 1e-4  # times the tolerance and a function's largest value: a tail that may stay unseen
+MISSED = 0.02  # of its mean deviation in a box: two rules that differ by more have not followed a function
+VANISHING = 1e-13  # of its usual size: a divisor that falls so low is zero, as the cosine of a rounded π/2 is
+HALVINGS = 34  # of each axis of a box, which reach the narrowest tile
+MOST_BOXES = 20_000  # that are undecided at once
+Halve = Callable[[Array, Array, int], tuple[Array, Array]]
+POINTS = 6  # along each axis of a box, with which a pulse must be seen: as few as the stages of three solutions have
+MOST_ROUNDS = 80  # of halving, which reach the rounding of two coordinates
+# The share of its integral that a function may have in the box at its pole, over the tolerance.
+POLE_SHARE = 0.3
+
+
+class Witnesses(NamedTuple):
+    points: Array  # (n, d) in unit coordinates, with NaN along the axes that make no difference
+    is_complete: bool = True
+
+
+def witnesses_of(roots: Sequence[Node], setting: Setting, last_time: float) -> Iterator[Witnesses]:
+    """Points in the narrow features of some expressions, during the unit times from 0 to `last_time`."""
+    low, high = setting.unit_box
+    high[setting.space_dim :] = last_time
+    for node in outside_tests(list(roots)):
+        is_used = np.array([node.depends_on(axis) for axis in range(setting.dim)]) & (high > low)
+        if node.op == "call":
+            yield from outliers(node, setting.frame)
+        elif may_be_sharp(node) and 0 < is_used.sum() <= MOST_AXES:
+            lows, highs, is_complete = resolving_boxes(
+                node, setting.frame, np.array([low, high]), WITNESS_TOL
+            )
+            some = slice(None, None, 1 + len(lows) // (5 * MOST_WITNESSES))
+            points = _middles_and_tops(node, setting.frame, lows[some], highs[some])
+            yield Witnesses(np.where(is_used, points, np.nan), is_complete)
+
+
+def _middles_and_tops(function: Node, frame: Frame, lows: Array, highs: Array) -> Array:
+    """Return the middle of each unit box, and the corner or the middle of a side at which the function is largest."""
+    dim = lows.shape[1]
+    shares = itertools.product(*([0, 0.5, 1] if function.depends_on(axis) else [0.5] for axis in range(dim)))
+    points = lows[:, None] + (highs - lows)[:, None] * np.array(list(shares))
+    heights = np.abs(values(function, frame.to_user(points.reshape(-1, dim)))).reshape(points.shape[:2])
+    tops = np.nan_to_num(heights, posinf=0).argmax(axis=1)
+    return np.vstack([(lows + highs) / 2, points[np.arange(len(lows)), tops]])
+
+
+def may_be_sharp(node: Node) -> bool:
+    if not node.free or not node.ops.isdisjoint(OPAQUE):
+        return False
+    if node.op == "*":
+        return sum(bool(factor.free) and factor.op != "coordinate" for factor in node.args) >= MANY_FACTORS
+    if node.op == "^":
+        base, exponent = node.args
+        is_square = exponent.is_number and exponent.value == 2
+        is_high = exponent.is_number and exponent.value > HIGH_POWER
+        return is_high or (base.op != "coordinate" and not is_square)
+    return node.op in STEEP
+
+
+def outliers(call: Node, frame: Frame) -> Iterator[Witnesses]:
+    """Of a scattered table, each of whose arguments runs evenly with one coordinate."""
+    table, dim = call.value[0], len(frame.origin)
+    axes = [argument.sole_axis for argument in call.args if argument.sole_axis is not None]
+    if not (isinstance(table, Table) and table.is_scattered) or "normal" in call.ops:
+        return
+    if len(axes) < len(call.args):
+        return
+    rates = list(map(derivative, call.args, axes))
+    if not all(rate.is_number for rate in rates) or occurrences("call", call.args):
+        return
+    from scipy.spatial import KDTree  # slow to import, and seldom needed
+
+    rows, points = table.sheet.values, np.full((len(table.sheet.values), dim), np.nan)
+    for argument, rate, axis, column in zip(call.args, rates, axes, rows.T, strict=False):
+        points[:, axis] = (column - values(argument, frame.origin[None])) / (rate.value * frame.scale[axis])
+    nearest = KDTree(points[:, axes]).query(points[:, axes], min(NEIGHBOURS, len(rows)))[1]
+    prominence = np.abs(rows[:, -1] - rows[nearest, -1].mean(axis=1))
+    yield Witnesses(points[np.argsort(-prominence)[:MOST_WITNESSES]])
+
+
+def halved_box(starts: Array, ends: Array, axis: int) -> tuple[Array, Array]:
+    here, middles = np.arange(starts.shape[1]) == axis, (starts + ends) / 2
+    return np.where(here, middles, ends), np.where(here, middles, starts)
+
+
+def halved_segment(starts: Array, ends: Array, _: int) -> tuple[Array, Array]:
+    return ((starts + ends) / 2,) * 2
+
+
+def hidden_in(
+    function: Node, starts: Array, ends: Array, seen: tuple[Array, Array], negligible: float, halve: Halve
+) -> tuple[Array, bool]:
+    """Which boxes hold a value far outside the range that was seen there; and whether the search hit its limit.
+
+    A box with a pole is left out, since the pole's flanks show.
+    """
+    least, most = seen
+    size = np.nan_to_num(np.fmax(most, -least), posinf=0)
+    allowed = OVERESTIMATE * (most - least) + (0.0 if function.op in LEVELS_OFF else LOCAL_SHARE) * size
+    axes = [axis for axis in range(starts.shape[1]) if function.depends_on(axis)]
+    program, owners, largest = Program.of([function]), np.arange(len(starts)), size.max(initial=0.0)
+    is_plain_power = function.op == "^" and function.args[1].is_number and function.ops.isdisjoint(STEEP)
+    power = function.args[1].value if is_plain_power else 0.0
+    excess, ceilings = np.zeros(len(starts)), size * VANISHING**power if power < 0 else size + np.inf
+    for axis in axes * HALVINGS:
+        low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
+        room = np.maximum(high - most[owners], least[owners] - low) - allowed[owners]
+        room[np.maximum(high, -low) > ceilings[owners]] = np.inf
+        is_open = (room > negligible * largest) & ((excess[owners] <= negligible * largest) | np.isinf(room))
+        starts, ends, owners, room = (own[is_open] for own in (starts, ends, owners, room))
+        if not 0 < len(owners) <= MOST_BOXES:
+            break
+        sample = np.nan_to_num(program((starts + ends) / 2)[0], nan=np.nan, posinf=np.nan, neginf=np.nan)
+        np.fmax.at(
+            excess, owners, np.maximum(sample - most[owners], least[owners] - sample) - allowed[owners]
+        )
+        largest = np.fmax.reduce(np.abs(sample[np.isfinite(room)]), initial=largest)
+        lower_ends, upper_starts = halve(starts, ends, axis)
+        is_halved = (upper_starts != starts).any(axis=1)
+        starts, ends = np.vstack([starts, upper_starts[is_halved]]), np.vstack([lower_ends, ends[is_halved]])
+        owners, room = np.append(owners, owners[is_halved]), np.append(room, room[is_halved])
+    poles = owners[np.isinf(room)]
+    excess[poles] = 0
+    is_capped = len(owners) > MOST_BOXES and (room[~np.isin(owners, poles)] > TOWERING * largest).any()
+    return excess > negligible * largest, bool(is_capped)
+
+
+def seen_in(
+    function: Node, starts: Array, ends: Array, is_used: Array, count: int
+) -> tuple[tuple[Array, Array], Array]:
+    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large.
+
+    Near a pole two such rules may agree by chance, so the mean of a bounded quotient is checked by a finer one.
+    """
+
+    def sampled(count: int) -> tuple[Array, Array]:
+        grid, weights = cube_rule(tuple(is_used.tolist()), count)
+        points = starts[:, None] + (ends - starts)[:, None] * grid
+        return values(function, points.reshape(-1, len(is_used))).reshape(len(starts), -1), weights
+
+    (coarse, coarse_weights), (samples, weights) = sampled(count - 1), sampled(count)
+    least = np.fmax(*(np.fmin.reduce(own, axis=1) for own in (coarse, samples)))
+    most = np.fmin(*(np.fmax.reduce(own, axis=1) for own in (coarse, samples)))
+    means, change = samples @ weights, np.zeros(len(starts))
+    if function.ops & STEEP:
+        change = np.abs(means - coarse @ coarse_weights)
+    elif _is_quotient(function):
+        low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
+        is_bounded = np.maximum(high, -low) < TOWERING * np.abs(means)
+        change = np.where(is_bounded, np.abs(means - np.dot(*sampled(2 * count))), 0.0)
+    is_missed = change > MISSED * np.abs(samples - means[:, None]) @ weights
+    return (np.fmin(least, most), np.fmax(least, most)), np.where(is_missed, change, 0.0)
+
+
+def _is_quotient(node: Node) -> bool:
+    return node.op == "^" and node.args[1].is_number and node.args[1].value < 0
+
+
+def sharp_data(roots: Sequence[Node]) -> list[Node]:
+    return [node for node in outside_tests(list(roots)) if "parameter" not in node.ops and may_be_sharp(node)]
+
+
+def may_spike(node: Node) -> bool:
+    if (
+        not node.degree
+        or nodes.order_of([node])
+        or any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
+        or not node.ops.isdisjoint({"call", "level", "normal", "parameter"})
+    ):
+        return False
+    return _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
+
+
+def is_integrable_pole(node: Node) -> bool:
+    is_power = node.op == "^" and node.args[1].is_number and node.ops.isdisjoint(OPAQUE)
+    return is_power and -1 < node.args[1].value < 0
+
+
+def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tuple[Array, Array, bool]:
+    """The corners of parts of a unit box, in each of which a few points see a function; and whether they are all.
+
+    Boxes are halved along the axis on which the function's argument changes most. Those in which it is negligible are
+    left out, and so is the whole box if it needs no halving.
+    """
+    low, high = box
+    is_used = np.array([function.depends_on(axis) for axis in range(len(low))]) & (high > low)
+    most_boxes = min(MOST_BOXES, MOST_SAMPLES // POINTS ** is_used.sum())
+    lows, highs, done = low[None], high[None], []
+    argument = {"*": function, "where": nodes.add(levels_of([function.args[0]])[:1])}.get(
+        function.op, function.args[0]
+    )
+    slopes = [derivative(argument, axis) for axis in range(len(low))]
+    grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
+    for _ in range(MOST_ROUNDS):
+        starts, ends = frame.to_user(lows), frame.to_user(highs)
+        seen, change = seen_in(function, starts, ends, is_used, POINTS)
+        largest = max(largest, float(np.nan_to_num(np.abs(seen), posinf=0).max()))
+        is_hidden = hidden_in(function, starts, ends, seen, NEGLIGIBLE * tol, halved_box)[0] | (
+            change > tol * largest
+        )
+        bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
+        if is_integrable_pole(function):
+            masses = np.nan_to_num(np.abs(seen).mean(axis=0), posinf=0) * (highs - lows)[:, is_used].prod(
+                axis=1
+            )
+            total = max(total, masses.sum())
+            is_hidden |= ~(bounds < np.inf) & (
+                masses > POLE_SHARE * tol * (1 + function.args[1].value) * total
+            )
+        is_hidden &= ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows)[:, is_used].min(axis=1) > 1e-12)
+        matters = (
+            ~is_hidden & ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows) < (high - low)).any(axis=1)
+        )
+        done.append((lows[matters], highs[matters]))
+        lows, highs, starts, ends = (own[is_hidden] for own in (lows, highs, starts, ends))
+        if not 0 < len(lows) <= most_boxes:
+            break
+        points = (starts[:, None] + (ends - starts)[:, None] * grid).reshape(-1, len(low))
+        steepest = [
+            np.nan_to_num(np.abs(values(own, points))).reshape(len(lows), -1).max(axis=1) for own in slopes
+        ]
+        changes = (np.transpose(steepest) + 1e-300) * np.abs(ends - starts) * is_used
+        is_cut, middles = np.arange(len(low)) == changes.argmax(axis=1)[:, None], (lows + highs) / 2
+        lows, highs = (
+            np.vstack([lows, np.where(is_cut, middles, lows)]),
+            np.vstack([np.where(is_cut, middles, highs), highs]),
+        )
+    firsts, lasts = map(np.concatenate, zip(*done, strict=True))
+    return firsts, lasts, not len(lows)

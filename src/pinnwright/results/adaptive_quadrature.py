@@ -1,0 +1,146 @@
+"""An integral as a sum over boxes, each with rules of its own, bisected where two of them disagree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright import clock
+from pinnwright.arrays import Array
+from pinnwright.results.narrow_features import GROWTH, SEEN, FeatureOffset
+from pinnwright.results.variants import Variants
+
+WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
+FINER = 3  # more points along each line, in the second rule
+SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
+ROUNDING = 1e-14  # of the sum of the sizes of the terms
+MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
+MORE_POINTS = 400_000  # beyond those of the first round
+MOST_GRADED = 4000  # pieces, which take about as many points again
+WORST = 1 / 8  # of the largest doubt: the pieces with more are bisected together
+SMALLEST = 1e-10  # of a piece, whose points must stay clear of a singular point at its end
+
+
+class WeightedPoints(NamedTuple):
+    points: Array
+    weights: Array
+    cells: Array
+    normals: Array
+
+
+class Integral(NamedTuple):
+    values: Array  # by variant
+    error: float  # of quadrature
+    hidden: float = 0.0  # the share of the domain in which a test on the solution may change unseen
+
+
+RuleMaker = Callable[
+    [Array, Array, int], Iterator[WeightedPoints]
+]  # from a box and the points along each line
+Integrand = Callable[
+    [WeightedPoints, bool], Array
+]  # the weighted integrand by variant, or only for the solution itself
+
+
+class Effort(NamedTuple):
+    accuracy: float  # relative; bisection stops here even where the solution is better
+    overhead: int  # a piece's rules cost as much as so many points
+
+
+PLAIN = Effort(1e-13, 100)
+
+
+class Piece(NamedTuple):
+    """A box, and how to put points on what is integrated within it."""
+
+    low: Array
+    high: Array
+    order: int  # points along each line
+    rule: RuleMaker
+
+    def finer(self) -> Piece:
+        return self._replace(order=self.order + FINER)
+
+    def halves(self, axis: int) -> list[Piece]:
+        here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
+        return [
+            self._replace(high=np.where(here, middle, self.high)),
+            self._replace(low=np.where(here, middle, self.low)),
+        ]
+
+    def bisected(self) -> list[Piece]:
+        found = [self]
+        for axis in np.flatnonzero(self.high > self.low).tolist():
+            found = [half for part in found for half in part.halves(axis)]
+        return found
+
+
+def graded(pieces: list[Piece], features: Sequence[FeatureOffset]) -> list[Piece]:
+    """Bisected until a rule cannot step over a narrow feature of the integrand."""
+    found: list[Piece] = []
+    while pieces and features and len(found) < MOST_GRADED:
+        piece = pieces.pop()
+        middle, steps = (piece.low + piece.high) / 2, np.diag(piece.high - piece.low) / 2
+        offsets = np.array(
+            [offset_from(np.vstack([middle, middle + steps, middle - steps])) for offset_from in features]
+        )
+        change = np.abs(offsets[:, 1:] - offsets[:, :1]).reshape(len(features), 2, -1).max(axis=1)
+        excess = np.nan_to_num(change - SEEN - GROWTH * np.abs(offsets[:, :1])).max(axis=0)
+        excess[steps.diagonal() <= SMALLEST] = 0
+        if excess.max() > 0:
+            pieces += piece.halves(int(excess.argmax()))
+        else:
+            found.append(piece)
+    return found + pieces
+
+
+def summed(
+    pieces: list[Piece], terms: Integrand, variants: Variants, share: float, effort: Effort = PLAIN
+) -> tuple[Array, float]:
+    """By variant, and the error of quadrature, which should end under a `share` of the solution's."""
+
+    def sums(some: Sequence[Piece], alone: bool) -> tuple[Array, Array]:
+        """For each piece its integral by variant, and its number of points."""
+        found = [(i, at) for i, p in enumerate(some) for at in p.rule(p.low, p.high, p.order)]
+        if not found:
+            return np.zeros((1 if alone else len(variants), len(some))), np.zeros(len(some))
+        owners = np.concatenate([np.full(len(at.cells), i) for i, at in found])
+        values = terms(
+            WeightedPoints(*map(np.concatenate, zip(*(at for _, at in found), strict=True))), alone
+        )
+        totals = np.array([np.bincount(owners, row, len(some)) for row in values])
+        return totals, np.bincount(owners, minlength=len(some))
+
+    rough, counts = sums(pieces, alone=False)
+    total, coarse = rough.sum(axis=1), rough[0, counts > 0]
+    pieces = [piece for piece, count in zip(pieces, counts, strict=True) if count]
+    size = np.abs(coarse).sum()
+    allowed = max(
+        WITHOUT_BAR * size if variants.uncertainty is None else share * variants.bar(total),
+        effort.accuracy * size,
+    )
+    (fine,), _ = sums([piece.finer() for piece in pieces], alone=True)
+    budget = MORE_POINTS
+    for _ in range(MOST_ROUNDS):
+        doubts = SAFETY * np.abs(fine - coarse)
+        if not doubts.sum() > allowed or budget < 0 or clock.is_late():
+            break
+        is_worst = (doubts > WORST * doubts.max()) & ~_is_smallest(pieces)
+        if not is_worst.any():
+            break
+        new = [half for i in np.flatnonzero(is_worst) for half in pieces[i].bisected()]
+        (both,), counts = sums([*new, *(piece.finer() for piece in new)], alone=True)
+        more_coarse, more_fine = np.split(both, 2)
+        pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
+        coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine)
+        budget -= counts.sum() + effort.overhead * len(new)
+    # In the smallest pieces, both rules miss about as much again of a singularity.
+    unreached = np.abs(fine[_is_smallest(pieces)]).sum()
+    error = SAFETY * np.abs(fine - coarse).sum() + unreached + ROUNDING * size
+    return total + (fine.sum() - total[0]), float(error)
+
+
+def _is_smallest(pieces: Sequence[Piece]) -> Array:
+    return np.array([0 < np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)

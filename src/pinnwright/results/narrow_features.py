@@ -1,0 +1,114 @@
+"""Where a field or a formula is so narrow that a rule or a survey would step over it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node, coordinate, walk
+from pinnwright.language.ranges import STEEP
+from pinnwright.networks.units.kinks import Kinks
+from pinnwright.networks.units.layers import Layers
+from pinnwright.networks.units.radial import Radial
+from pinnwright.problem.rows import Field
+from pinnwright.problem.setting import Frame
+from pinnwright.results.variants import ANSWER, Variants
+
+SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
+GROWTH = 0.45  # and further by this share of its own distance from the feature
+MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
+SMALLEST_PANEL = 1e-9  # of the cube; the points of a smaller one are mostly rounding
+
+FeatureOffset = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
+
+
+def _parts(model: object) -> Iterator[object]:
+    yield model
+    if isinstance(model, tuple):
+        for item in model:
+            yield from _parts(item)
+    elif dataclasses.is_dataclass(model):
+        for part in dataclasses.fields(model):
+            yield from _parts(getattr(model, part.name))
+
+
+def _from_centre(axes: Array, centre: Array, widths: Array, points: Array) -> Array:
+    return np.linalg.norm((points[:, axes] - centre) / widths, axis=1)
+
+
+def _from_wall(layers: Layers, points: Array) -> Array:
+    return layers.wall.offset(points) * np.abs(layers.rates).max()
+
+
+def _from_argument(program: Program, frame: Frame, points: Array) -> Array:
+    return _offset(program(frame.to_user(points))[0])
+
+
+def _from_solution(program: Program, variants: Variants, points: Array) -> Array:
+    return _offset(variants.evaluate(program, points, alone=True)[0])
+
+
+def _offset(argument: Array) -> Array:
+    return 2 * np.sign(argument) * np.sqrt(np.abs(argument))  # a Gaussian's argument is a squared offset
+
+
+def feature_offsets(field: Field, expression: Node, frame: Frame) -> list[FeatureOffset]:
+    """One for each of the field's peaks and layers, and each steep function in the expression."""
+    found: list[FeatureOffset] = []
+    for part in _parts(field):
+        if isinstance(part, Layers):
+            found.append(functools.partial(_from_wall, part))
+        elif isinstance(part, Radial) and part.powers is None:
+            finest = int(np.argmin(part.widths.prod(axis=1)))
+            found.append(
+                functools.partial(_from_centre, part.axes, part.centres[finest], part.widths[finest])
+            )
+    for node in walk([expression]):
+        if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", ANSWER}):
+            found.append(functools.partial(_from_argument, Program.of(node.args), frame))
+    return found
+
+
+def offsets_in_solution(expression: Node, variants: Variants) -> list[FeatureOffset]:
+    """One for each steep function of the solution itself."""
+    return [
+        functools.partial(_from_solution, Program.of(node.args), variants)
+        for node in walk([expression])
+        if node.op in STEEP and "u" in node.ops and "normal" not in node.ops
+    ]
+
+
+def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:
+    """Expressions that are zero at each kink that a network carries along a string, at a unit time."""
+    kinks = (part for part in _parts(field) if isinstance(part, Kinks))
+    places = [(-own.biases - own.weights[:, 1] * time) / own.weights[:, 0] for own in kinks]
+    distinct = np.unique(np.concatenate([np.zeros(0), *places]).round(14))
+    return [coordinate(0) - (frame.origin[0] + frame.scale[0] * x) for x in distinct[np.abs(distinct) < 1]]
+
+
+def graded(
+    patch: Patch, features: list[FeatureOffset], place: Callable[[Array], Placed] | None = None
+) -> Panels:
+    """Panels that shrink towards each feature. `place` replaces the panels' own map from the cube."""
+    panels, dim = Panels.whole(patch), patch.dim
+    stencil = 0.5 + 0.5 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
+    while features and dim in MOST_PANELS:
+        probes = panels.low[:, None] + panels.size[:, None] * stencil
+        points = (place or panels.place)(probes.reshape(-1, dim)).points
+        offsets = np.array([offset_from(points) for offset_from in features]).reshape(
+            len(features), len(panels), -1
+        )
+        change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(panels), 2, dim)
+        is_coarse = (change.max(axis=2) > SEEN + GROWTH * np.abs(offsets[..., :1])).any(axis=0)
+        axes = is_coarse & (panels.size > SMALLEST_PANEL)
+        if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
+            break
+        panels = panels.split(axes)
+    return panels

@@ -1,5 +1,0 @@
-"""Bounds on a field's error from its residuals. docs/bounds.md derives each one."""
-
-from pinnwright.verification.bounds.assembly import Bounds, bounds
-
-__all__ = ["Bounds", "bounds"]
