@@ -1,8 +1,10 @@
 """Is the report honest? Solve random problems with known solutions and compare what it says with the truth.
 
     python benchmarks/calibration.py [--count 300] [--jobs 2]
-    python benchmarks/calibration.py --only 17
+    python benchmarks/calibration.py --only 17 [--as rotation]
 
+Each problem also runs rewritten: with a negligible nonlinear term, in other units, and turned. Every version is
+held against the same truth, so bars that cover it agree with each other.
 The exit status is 1 if a figure misses its target.
 """
 
@@ -20,12 +22,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from manufactured import FAMILIES, Case, draw
+from manufactured import FAMILIES, REWRITINGS, Case, draw, rewritings_of
 from threadpoolctl import threadpool_limits
 
 import pinnwright as pw
 from pinnwright.adaptive import routes
-from pinnwright.discrete.constraints import spread_evenly
+from pinnwright.networks.collocation.constraints import spread_evenly
 
 MAX_SECONDS = 6.0
 POINTS = 6000  # inside, for the true error; the boundary gets a matching number
@@ -50,9 +52,8 @@ class Outcome:
     estimate: float | None = None
     errors: dict[str, float] = field(default_factory=dict)  # the true size of what each bound bounds
     bounds: dict[str, float] = field(default_factory=dict)
-    missing: dict[str, str] = field(
-        default_factory=dict
-    )  # bounds whose hypotheses hold, with the reason given
+    rewriting: str = ""
+    missing: dict[str, str] = field(default_factory=dict)  # the reason for each bound that is due but absent
     bars: dict[str, tuple[float, float]] = field(default_factory=dict)  # each answer's miss and its bar
 
     @property
@@ -65,7 +66,7 @@ class Outcome:
             f"{name[:-12]} ×{bound / self.errors[name]:.3g}" for name, bound in self.bounds.items()
         )
         return (
-            f"seed {self.seed} {self.family}{' (starved)' * self.starved}: {self.verdict} in "
+            f"seed {self.seed} {self.family} {self.rewriting}{' (starved)' * self.starved}: {self.verdict} in "
             f"{self.seconds:.2f} s, tol {self.tol:.1e}, error {self.error:.1e}, "
             f"estimate {estimate}, bounds {bounds or 'none'}"
         )
@@ -95,12 +96,15 @@ def measure(case: Case, max_seconds: float = MAX_SECONDS) -> Outcome:
         case.seed, case.family, case.tol, case.seconds is not None, report.verdict, report.message
     )
     outcome.seconds, outcome.allowed = time.perf_counter() - started, allowed
+    outcome.rewriting = case.rewriting
     outcome.estimate, outcome.is_ill_posed = report.error_estimate, case.draft.solution is None
     if outcome.is_ill_posed:
         return outcome
 
     points, weights = _survey(problem, case.seed)
     exact, values = (np.reshape(found, (len(points), -1)) for found in (case.exact(points), solution(points)))
+    if problem.pencil:  # the lowest mode has one sign, which is arbitrary
+        values = np.abs(values[:, :1])
     sizes = np.sqrt(problem.setting.groups @ np.average(exact**2, axis=0, weights=weights))
     error, size = np.abs(values - exact) / sizes, sizes[0]
     true = error.max(), np.sqrt(problem.setting.groups @ np.average(error**2, axis=0, weights=weights)).max()
@@ -126,19 +130,17 @@ def _prepare(cells: bool) -> None:
         routes.MOST_SIDES.update(dict.fromkeys(routes.MOST_SIDES, 0))
 
 
-def _case(seed: int, options: argparse.Namespace) -> Case:
-    case = draw(seed, options.family)
-    return case.made_nonlinear() if options.nonlinear else case
-
-
-def _survived(seed: int, options: argparse.Namespace) -> Outcome:
-    case = _case(seed, options)
+def _survived(job: tuple[int, str], options: argparse.Namespace) -> Outcome:
+    seed, rewriting = job
+    case = draw(seed, options.family, rewriting)
     try:
         with threadpool_limits(1 if options.jobs > 1 else None):
             return measure(case, options.max_seconds)
     except Exception:  # a crash is a finding, and the other seeds still run
         trace = traceback.format_exc(limit=-2)
-        return Outcome(seed, case.family, case.tol, case.seconds is not None, message=trace)
+        return Outcome(
+            seed, case.family, case.tol, case.seconds is not None, message=trace, rewriting=rewriting
+        )
 
 
 class Figure(NamedTuple):
@@ -250,19 +252,25 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="processes, each with one thread")
     parser.add_argument("--max-seconds", type=float, default=MAX_SECONDS, help="for each unstarved problem")
     parser.add_argument("--cells", action="store_true", help="skip the single network")
-    parser.add_argument("--nonlinear", action="store_true", help="add a negligible nonlinear term")
+    parser.add_argument("--as", dest="way", choices=["drawn", *REWRITINGS], help="run only this version")
     parser.add_argument("--steady", action="store_true", help="skip the seeds of problems in time")
     options = parser.parse_args()
     _prepare(options.cells)
     if options.only is not None:
-        case = _case(options.only, options)
+        case = draw(options.only, options.family, options.way or "")
         print(f"pw.Problem(**{case.keys()!r})", flush=True)
         outcomes = [measure(case, options.max_seconds)]
         print(outcomes[0], outcomes[0].message, sep="\n")
     else:
         run = partial(_survived, options=options)
         seeds = range(options.first, options.first + options.count)
-        chosen = [seed for seed in seeds if not (options.steady and draw(seed, options.family).draft.timed)]
+        cases = [draw(seed, options.family) for seed in seeds]
+        chosen = [
+            (case.seed, way)
+            for case in cases
+            for way in ("drawn", *rewritings_of(case))
+            if options.way in (None, way) and not (options.steady and case.draft.timed)
+        ]
         outcomes = []
         with multiprocessing.get_context("spawn").Pool(options.jobs, _prepare, [options.cells]) as pool:
             for outcome in pool.imap(run, chosen):

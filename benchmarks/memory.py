@@ -16,15 +16,15 @@ import numpy as np
 
 import pinnwright as pw
 from pinnwright.arrays import load_jax
-from pinnwright.discrete.assembly import blocks
-from pinnwright.discrete.constraints import spread_evenly
-from pinnwright.discrete.sharded_assembly import sharded_blocks
-from pinnwright.discrete.space import Space
 from pinnwright.linalg.devices import Devices, choose
-from pinnwright.linalg.least_squares import Factor, triangle
+from pinnwright.linalg.least_squares import QRFactor, triangle
 from pinnwright.linalg.sharded import sharded_triangle
+from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.constraints import spread_evenly
+from pinnwright.networks.collocation.sharded_assembly import sharded_blocks
+from pinnwright.networks.collocation.space import NetworkSpace
+from pinnwright.networks.units.lattice import Lattice
 from pinnwright.results.questions import relative_error
-from pinnwright.units.lattice import Lattice
 
 PROBLEM = {
     "equation": "laplace(u) = laplace(exp(sin(3*x*y)))",
@@ -38,7 +38,9 @@ RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
 def fit(points, units, path):
     problem, started = pw.Problem(**PROBLEM), time.process_time()
     lattices = (Lattice.covering(-np.ones(2), np.ones(2), [n, n]) for n in range(1, units))
-    model = Space((problem.regions[0].shape,), ((next(one for one in lattices if one.size >= units),),))
+    model = NetworkSpace(
+        (problem.regions[0].shape,), ((next(one for one in lattices if one.size >= units),),)
+    )
     constraints = spread_evenly(problem, points, np.random.default_rng(0))
     system, began = (model, constraints, lambda constraint: constraint.target[None], 1), time.perf_counter()
     if path == "numpy":
@@ -46,7 +48,7 @@ def fit(points, units, path):
     else:
         devices = choose("gpu", 0) if path == "gpu" else Devices(tuple(load_jax().devices("cpu")))
         upper = sharded_triangle(devices, sharded_blocks(devices, *system))
-    factor = Factor.of(upper, model.size)
+    factor = QRFactor.of(upper, model.size)
     field = model.field(factor.solve(factor.projected)[:, 0])
     wall, processor = time.perf_counter() - began, time.process_time() - started
     error = relative_error(problem.setting, field, problem.exact)

@@ -12,17 +12,17 @@ from collections.abc import Callable
 import numpy as np
 
 import pinnwright as pw
-from pinnwright.adaptive.projection import Projection
-from pinnwright.discrete.assembly import blocks
-from pinnwright.discrete.constraints import spread_evenly
-from pinnwright.discrete.space import Space
 from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.levenberg import FIRST_DAMPING
 from pinnwright.linalg.threads import blas_threads
-from pinnwright.units.design import NO_PROFILE
-from pinnwright.units.family import Stage
-from pinnwright.units.first_terms import first_design, modes_of
-from pinnwright.units.moving import Waves
+from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.constraints import spread_evenly
+from pinnwright.networks.collocation.space import NetworkSpace
+from pinnwright.networks.fitting.variable_projection import Projection
+from pinnwright.networks.units.design import NO_PROFILE
+from pinnwright.networks.units.family import Stage
+from pinnwright.networks.units.first_terms import first_design, modes_of
+from pinnwright.networks.units.moving import Waves
 
 SIZES = ((10, 2000), (100, 2000), (1000, 2000), (100, 20_000))  # dimensions, and points inside
 PAIRS, WAVES = 300, 100  # so many waves take the factored Jacobian in every dimension here
@@ -50,7 +50,7 @@ def row(dim: int, count: int) -> list[str]:
         zip(np.sort(rng.choice(dim, 2, False)), rng.integers(1, 5, 2), strict=True) for _ in range(PAIRS)
     ]
     terms = [*((NO_PROFILE, 0, tuple(pair)) for pair in pairs), (0, 1, ()), (0, 2, ())]
-    model = Space((problem.setting.body.shape,), (design.bases(modes_of(stage), terms),))
+    model = NetworkSpace((problem.setting.body.shape,), (design.bases(modes_of(stage), terms),))
     waves = Waves(rng.standard_normal((WAVES, dim)) / np.sqrt(dim))
     groups = [[rows.times(c.weight) for rows in c.terms] for c in constraints]
     target = np.concatenate([c.weight * c.target for c in constraints])

@@ -126,9 +126,6 @@ def tilted_plate(order):
 
 # The recorded values were computed once, and not by pinnwright.
 REFERENCES = {
-    "angle": partial(recorded, tip=(-0.16548, 4e-5)),
-    "bracket": partial(recorded, tip=(-0.4705, 5e-4), arm_stress=(78.4, 0.3)),
-    "muffler": partial(recorded, loss_dB=(12.96, 0.002)),
     "core": partial(recorded, gap=(1.29288, 5e-5), limb=(1.80576, 2e-5)),
     "sphere": sphere,
     "wedge": partial(by_ngsolve, wedge),

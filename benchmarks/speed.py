@@ -23,10 +23,10 @@ import time
 import numpy as np
 import pinnwright as pw
 from pinnwright.contract import Run
-from pinnwright.adaptive.fit import fit
-from pinnwright.adaptive.task import Task
-from pinnwright.units.family import Stage
-from pinnwright.adaptive.levels import Levels
+from pinnwright.networks.fitting.least_squares import fit
+from pinnwright.networks.fitting.task import Task
+from pinnwright.networks.units.family import Stage
+from pinnwright.networks.fitting.levels import Levels
 
 matrix = np.random.default_rng(0).random((3000, 3000))
 product = []

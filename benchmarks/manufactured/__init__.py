@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from manufactured import coupled, demanding, layered, modes, narrow, parts, series, smooth, transients
+from manufactured import (
+    coupled,
+    demanding,
+    layered,
+    modes,
+    narrow,
+    parts,
+    series,
+    smooth,
+    studies,
+    transients,
+)
 from manufactured.case import Case, Units
 
-__all__ = ["FAMILIES", "Case", "draw"]
+__all__ = ["FAMILIES", "REWRITINGS", "Case", "draw", "rewritings_of"]
 
 # Each family, and how often it is drawn.
 FAMILIES = {
@@ -54,19 +67,33 @@ FAMILIES = {
     "switch": (demanding.switch, 3),
     "contact": (demanding.contact, 3),
     "doses": (demanding.doses, 3),
+    "drum": (studies.drum, 3),
+    "fitted_fin": (studies.fitted_fin, 3),
 }
 # The tightest tolerance, by the number of coordinates: a run has seconds, not minutes.
 DIGITS = {1: 10, 2: 10, 3: 8}
+REWRITINGS = "nonlinear", "units", "rotation"
 STARVED_SECONDS = (0.002, 0.3)  # from before the first fit ends to about the median solve
 
 
-def draw(seed: int, family: str | None = None) -> Case:
-    """The problem with this seed. Every third is starved of time."""
+def draw(seed: int, family: str | None = None, rewriting: str = "") -> Case:
+    """The problem with this seed, as drawn or in one of the `REWRITINGS`. Every third is starved of time."""
     rng = np.random.default_rng(seed)
     shares = np.array([share for _, share in FAMILIES.values()])
     drawn = str(rng.choice(list(FAMILIES), p=shares / shares.sum()))
-    units = Units.random(rng)
+    units, other = Units.random(rng), np.random.default_rng([seed, 2])
+    if rewriting == "units":
+        units = Units.unusual(other)
+    if rewriting == "rotation":
+        units = replace(units, angle=other.uniform(0, 2 * np.pi))
     draft = FAMILIES[family or drawn][0](rng, units)
     tol = 10 ** -rng.uniform(2, min(draft.digits, DIGITS[len(draft.probe) + draft.timed]))
     seconds = float(np.exp(rng.uniform(*np.log(STARVED_SECONDS)))) if seed % 3 == 2 else None
-    return Case(seed, family or drawn, draft, units, rng.uniform(0.3, 1), tol, seconds)
+    case = Case(seed, family or drawn, draft, units, rng.uniform(0.3, 1), tol, seconds, rewriting)
+    return case.made_nonlinear() if rewriting == "nonlinear" else case
+
+
+def rewritings_of(case: Case) -> list[str]:
+    """The ways of writing a problem that it admits, which all leave its answers as they are."""
+    admits = {"nonlinear": "eigen" not in case.draft.study, "units": True, "rotation": case.draft.can_turn}
+    return [rewriting for rewriting in REWRITINGS if admits[rewriting]]

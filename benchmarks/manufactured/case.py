@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -50,35 +51,51 @@ def end_point(test: str, position: float, normal: float) -> Side:
 
 @dataclass(frozen=True)
 class Units:
-    """x = origin + length * (p, q, r), t = duration * s, and u is `size` times the reference solution."""
+    """x = origin + length * (p, q, r) turned about z, t = duration * s, and u is `size` times the reference."""
 
     origin: np.ndarray
     length: float
     duration: float
     size: float
+    angle: float = 0.0
 
     @staticmethod
     def random(rng: np.random.Generator) -> Units:
         """Half are plain; the others run from micrometres to kilometres, up to 1,000 lengths off."""
         if rng.random() < 0.5:
             return Units(np.zeros(3), 1.0, 1.0, 1.0)
+        return Units.unusual(rng)
+
+    @staticmethod
+    def unusual(rng: np.random.Generator) -> Units:
         length, duration, size = 10 ** rng.uniform([-6, -6, -6], [3, 6, 6])
         origin = length * rng.uniform(-1, 1, 3) * 10 ** rng.uniform(0, 3)
         return Units(origin, float(length), float(duration), float(size))
 
+    def turn(self, dim: int) -> np.ndarray:
+        """The matrix whose rows are the directions of p, q and r."""
+        cosine, sine = np.cos(self.angle), np.sin(self.angle)
+        return np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])[:dim, :dim]
+
     def point(self, reference: Any) -> list[Any]:
         reference = np.asarray(reference, float)
-        return (self.origin[: reference.shape[-1]] + self.length * reference).tolist()
+        dim = reference.shape[-1]
+        return (self.origin[:dim] + self.length * reference @ self.turn(dim)).tolist()
 
     def box(self, low: Any, high: Any) -> str:
-        sides = zip("xyz", self.point(low), self.point(high), strict=False)
-        return f"box({', '.join(f'{name}=[{a}, {b}]' for name, a, b in sides)})"
+        upright = replace(self, angle=0.0)
+        sides = zip("xyz", upright.point(low), upright.point(high), strict=False)
+        return self._turned(f"box({', '.join(f'{name}=[{a}, {b}]' for name, a, b in sides)})", len(low))
 
     def ball(self, centre: Any, radius: float) -> str:
         return f"ball({self.point(centre)}, {self.length * radius})"
 
     def ellipse(self, centre: Any, semi_axes: Any) -> str:
-        return f"ellipse({self.point(centre)}, {(self.length * np.asarray(semi_axes)).tolist()})"
+        sizes = (self.length * np.asarray(semi_axes)).tolist()
+        return self._turned(f"ellipse({replace(self, angle=0.0).point(centre)}, {sizes})", len(centre))
+
+    def _turned(self, shape: str, dim: int) -> str:
+        return f"rotate({shape}, {self.angle}, {self.origin[:dim].tolist()})" if self.angle else shape
 
     def polygon(self, vertices: Any) -> str:
         return f"polygon({self.point(vertices)})"
@@ -105,6 +122,15 @@ class Draft:
     known_to: float = 0.0  # of the solution, if its data's rounding is amplified
     others: dict[str, Function] = field(default_factory=dict)  # the unknowns after u, with their solutions
     guess: str | None = None
+    study: dict[str, Any] = field(default_factory=dict)  # `eigen`, or `find` and `measured`
+    answers: dict[str, Truth] = field(default_factory=dict)  # in place of the usual questions
+
+    @property
+    def can_turn(self) -> bool:
+        """Whether it has two or three dimensions, and names no axis, component, file or shape of its own."""
+        text = " ".join(map(str, [self.equation, self.domain, *self.conditions, *self.let.values()]))
+        is_tied = re.search(r"\b[xyzX]\b(?!=\[)|_[xyz]|normal|@|periodic|cylinder|extrude|repeat", text)
+        return len(self.probe) > 1 and not (is_tied or self.others or self.files)
 
 
 class Truth(NamedTuple):
@@ -122,6 +148,7 @@ class Case:
     moment: float  # the reference time of its questions
     tol: float
     seconds: float | None  # a time limit that starves it, if it has one
+    rewriting: str = ""
 
     @property
     def space_dim(self) -> int:
@@ -138,8 +165,12 @@ class Case:
         """The arguments of `pw.Problem`."""
         draft, units = self.draft, self.units
         let: dict[str, Any] = {"L": units.length, "T": units.duration, "U": units.size}
-        for name, axis, origin in zip("pqr", "xyz"[: self.space_dim], units.origin.tolist(), strict=False):
-            let[name] = f"({axis} - ({origin}))/L"
+        offsets = [
+            f"({axis} - ({origin}))" for axis, origin in zip("xyz", units.origin.tolist(), strict=True)
+        ]
+        for name, row in zip("pqr", units.turn(self.space_dim).tolist(), strict=False):
+            terms = [f"{share}*{offset}" for share, offset in zip(row, offsets, strict=False) if share]
+            let[name] = f"({' + '.join(terms)})/L"
         return {
             "equation": draft.equation,
             "unknown": ["u", *draft.others] if draft.others else "u",
@@ -149,7 +180,7 @@ class Case:
             "time": [0, units.duration] if draft.timed else None,
             "let": let | ({"s": "t/T"} if draft.timed else {}) | draft.let,
             "ask": {name: truth.question for name, truth in self.truths.items()},
-        }
+        } | draft.study
 
     def problem(self) -> pw.Problem:
         with tempfile.TemporaryDirectory() as folder:
@@ -160,6 +191,7 @@ class Case:
     def exact(self, points: np.ndarray) -> np.ndarray:
         """The solution at the user's points, with a last axis if there are several unknowns."""
         space = (points[:, : self.space_dim] - self.units.origin[: self.space_dim]) / self.units.length
+        space = space @ self.units.turn(self.space_dim).T
         reference = np.hstack([space, points[:, self.space_dim :] / self.units.duration])
         each = [solution(reference) for solution in (self.draft.solution, *self.draft.others.values())]
         return self.units.size * (np.column_stack(each) if self.draft.others else each[0])
@@ -167,8 +199,8 @@ class Case:
     @cached_property
     def truths(self) -> dict[str, Truth]:
         """Values, a derivative, a flux, a maximum, a first crossing and the extent above a level."""
-        if self.draft.solution is None:
-            return {}
+        if self.draft.solution is None or self.draft.answers:
+            return self.draft.answers
         found = {"value": self._value(self.draft.probe, 1.0)}
         found |= {
             f"landmark{i}": self._value(point, STEEPEST) for i, point in enumerate(self.draft.landmarks)
@@ -205,7 +237,7 @@ class Case:
 
     def _along_the_line(self) -> dict[str, Truth]:
         draft, units = self.draft, self.units
-        if draft.line is None or (self.space_dim > 1 and draft.line == (0, 0)):
+        if draft.line is None or (self.space_dim > 1 and draft.line == (0, 0)) or units.angle:
             return {}
         low, high = (-1, 1) if self.space_dim == 1 else draft.line
 
@@ -234,7 +266,7 @@ class Case:
         place, grain = self._place(self.draft.probe), self._grain + 100 * self.draft.known_to
         flux = f"boundary_integral(dn(u), {side.test}{self._when})"
         size = max(1.0, np.abs(self._now(np.concatenate([probe, side.points]))).max())
-        slope = self._slopes(probe, np.eye(1, self.space_dim))[0]
+        slope = self._slopes(probe, units.turn(self.space_dim).T[:1])[0]
         outflow = -side.weights @ self._slopes(side.points, -side.normals)
         area, rounding = units.length ** (self.space_dim - 1), size * (SLOPE_ROUNDING + 10 * grain)
         gradient = units.size / units.length

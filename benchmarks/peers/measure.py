@@ -19,7 +19,7 @@ class Trace:
 
     def __init__(self, test_points: Path) -> None:
         with np.load(test_points) as data:
-            self.points, self.exact = data["points"], data["exact"]
+            self.points, self.exact, self.scale = data["points"], data["exact"], data["scale"]
         self.entries: list[dict] = []
         self.start()
 
@@ -32,9 +32,8 @@ class Trace:
 
     def record(self, solution: Solution, seconds: float | None = None, **details: object) -> float:
         elapsed = self.seconds
-        error = float(
-            np.linalg.norm(np.ravel(solution(self.points)) - self.exact) / np.linalg.norm(self.exact)
-        )
+        misses = np.ravel(solution(self.points)) - self.exact
+        error = float(np.linalg.norm(misses / self.scale) / np.linalg.norm(self.exact / self.scale))
         error = error if np.isfinite(error) else float("inf")
         self.entries.append({"seconds": elapsed if seconds is None else seconds, "error": error, **details})
         self._origin = time.perf_counter() - elapsed

@@ -17,8 +17,16 @@ ANSWERS = {
     "cylinder_flow": (5.57953523384, 0.010618948146, 0.11752016697),
     "heated_l": (0.058077872, 0.138969773),
     "l_membrane": (9.6397238440, 15.1972519265, 19.7392088022, 29.5214811141),
+    "angle": (-0.16548,),
+    "bracket": (-0.4705, 78.4),
+    "muffler": (12.96,),
+    "fichera": (0.3979684, 0.1506718),
+    "sink3d": (57.8025, 10.0),
 }
-STEADY = ("nine_holes", "hundred_holes", "three_fins", "heat_sink")
+GROUPS = {
+    "plane parts": ("nine_holes", "hundred_holes", "three_fins", "heat_sink"),
+    "solids": ("angle", "bracket", "muffler", "fichera", "sink3d"),
+}
 
 
 def keys_of(problem: str) -> dict:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from measure import FEM_TARGET, best_error, seconds_to
-from parts import ANSWERS, STEADY, tol_of
-from roster import FINITE_ELEMENTS, ON_TWO_CORES, OURS, PINNS, SOLVERS, Solver
+from parts import ANSWERS, GROUPS, tol_of
+from roster import FINITE_ELEMENTS, ON_TWO_CORES, OURS, PINNS, SAME_NETWORK, SOLVERS, Solver
 
 Results = dict[tuple[str, str], dict]  # by package and problem
 PANELS_ACROSS = 3
 
 
 def tables(results: Results) -> str:
-    pinn_rows, fem_rows, part_rows, steady_ratios = [], [], [], []
+    pinn_rows, fem_rows, part_rows, ratios = [], [], [], {}
     for problem in OURS.problems:
         ours = results.get((OURS.package, problem))
         for solver in (*PINNS, *FINITE_ELEMENTS):
@@ -32,7 +32,7 @@ def tables(results: Results) -> str:
                 ratio, verdict = own["seconds"] / seconds, "solved" if own["solved"] else "inaccurate"
                 times = [f"{seconds:.3g}", f"{own['seconds']:.3g}", verdict, f"{own['error']:.0e}"]
                 part_rows.append([problem, f"{tol_of(problem):.0e}", *times, f"{ratio:.3g}"])
-                steady_ratios += [ratio] * (problem in STEADY)
+                ratios[problem] = ratio
             elif problem not in ANSWERS:
                 fem_rows.append([problem, solver.name, *_comparison(result, ours, FEM_TARGET)])
     compared = ["Peer, s", "pinnwright, s", "Peer / pinnwright"]
@@ -42,6 +42,8 @@ def tables(results: Results) -> str:
         [
             "## Time to the least error that each PINN library reaches",
             _table(["Problem", "Peer", "Allowed, s", "Error", *compared], pinn_rows),
+            "## Gauss-Newton on ScimBa's network",
+            _table(["Problem", "ScimBa's error", "Our error", "Our time, s"], list(_same_network(results))),
             f"## Time to an error of {FEM_TARGET:.0e}, against finite elements",
             _table(["Problem", "Peer", *compared], fem_rows),
             "## Time to each problem's own tolerance, against NGSolve",
@@ -57,16 +59,31 @@ def tables(results: Results) -> str:
                 ],
                 part_rows,
             ),
-            *_summaries(steady_ratios, results.get((OURS.package, ON_TWO_CORES), {}).get("by_cores")),
+            *_summaries(ratios, results.get((OURS.package, ON_TWO_CORES), {}).get("by_cores")),
             f"Relative L2 errors, one core each. {'; '.join(sorted(machines))}.",
             f"{', '.join(sorted(versions))}.\n",
         ]
     )
 
 
-def _summaries(steady_ratios: list[float], by_cores: list[float] | None) -> Iterator[str]:
-    if len(steady_ratios) == len(STEADY):
-        yield f"The geometric mean for the steady parts is {statistics.geometric_mean(steady_ratios):.3g}."
+def _same_network(results: Results) -> Iterator[list[str]]:
+    for problem in SAME_NETWORK.problems:
+        ours, peer = (results.get((package, problem)) for package in (SAME_NETWORK.package, "scimba"))
+        if ours and peer:
+            (own,) = ours["trace"]
+            yield [
+                problem,
+                f"{best_error(peer['trace']):.1e}",
+                f"{own['error']:.1e}",
+                f"{own['seconds']:.1f}",
+            ]
+
+
+def _summaries(ratios: dict[str, float], by_cores: list[float] | None) -> Iterator[str]:
+    for group, problems in GROUPS.items():
+        if set(problems) <= set(ratios):
+            mean = statistics.geometric_mean(ratios[problem] for problem in problems)
+            yield f"The geometric mean for the {group} is {mean:.3g}."
     if by_cores:
         one, two = by_cores
         yield f"`{ON_TWO_CORES}` takes {one:.3g} s on one core and {two:.3g} s on two: {one / two:.2f} times as fast."

@@ -21,8 +21,17 @@ import report
 from cases import CASES
 from measure import FEM_TARGET, REPEATS, SHORT_SECONDS, best_error
 from nonlinear import NONLINEAR
-from parts import ANSWERS, tol_of
-from roster import FINITE_ELEMENTS, ON_TWO_CORES, OURS, PINNS, SOLVERS, Solver
+from parts import ANSWERS, GROUPS, tol_of
+from roster import (
+    FINITE_ELEMENTS,
+    ON_TWO_CORES,
+    OURS,
+    PINNS,
+    SAME_NETWORK,
+    SAME_NETWORK_SHARE,
+    SOLVERS,
+    Solver,
+)
 
 HERE = Path(__file__).resolve().parent
 TEST_POINTS = 2_000  # a relative L2 error to a few per cent
@@ -42,9 +51,12 @@ class Bench:
         for name, case in (CASES | NONLINEAR).items():
             points = case.interior(TEST_POINTS, np.random.default_rng(12345))  # a seed that no solver gets
             exact = case.column(case.exact) if name in CASES else case.exact
-            np.savez(scratch / name, points=points, exact=exact(points).ravel())
+            np.savez(scratch / name, points=points, exact=exact(points).ravel(), scale=1)
         for name, answers in ANSWERS.items():
-            np.savez(scratch / name, points=[], exact=answers)
+            # A solid's answers have unlike units, so each counts against its own size.
+            np.savez(
+                scratch / name, points=[], exact=answers, scale=answers if name in GROUPS["solids"] else 1
+            )
 
     def path(self, solver: Solver, problem: str) -> Path:
         return self.out / f"{solver.package}.{problem}.json"
@@ -55,6 +67,8 @@ class Bench:
         try:
             if solver is OURS:
                 trace = self._ladder(problem, core)
+            elif solver is SAME_NETWORK:
+                trace = self._job(solver, problem, [core], seconds=SAME_NETWORK_SHARE * self.seconds, seed=0)
             else:
                 options = {"seconds": self.seconds, "seed": 0} if solver in PINNS else {}
                 trace = self._job(solver, problem, [core], **options)
@@ -64,7 +78,7 @@ class Bench:
             return False
         finally:
             self.free_cores.put(core)
-        version = importlib.metadata.version(solver.package)
+        version = importlib.metadata.version((OURS if solver is SAME_NETWORK else solver).package)
         result = {"version": version, "machine": machine(), "seconds": self.seconds, "trace": trace}
         self.results[solver.package, problem] = result
         self.path(solver, problem).write_text(json.dumps(result, indent=1))

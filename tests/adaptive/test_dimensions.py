@@ -57,6 +57,16 @@ def quietly(problem, **options):
         return pw.solve(problem, **options)
 
 
+def test_a_sum_of_pairs_that_vanishes_on_a_sphere_is_found_and_saved(tmp_path):
+    weights = np.random.default_rng(0).normal(size=11).tolist()
+    exact = f"(1 - sum(X^2))*sum({weights}*sin(X[:-1] + cos(X[1:]) + X[1:]*cos(X[:-1])))"
+    solution = pw.solve(manufactured(exact, "ball(dim=12)", conditions=["u = 0"]), tol=1e-3, max_seconds=300)
+    assert solution.report.verdict == "solved" and solution.report.true_error < 1e-3
+    solution.save(tmp_path / "pairs.npz")
+    points = np.full((1, 12), 0.1)
+    assert pw.load(tmp_path / "pairs.npz")(points) == solution(points)
+
+
 def holds(answer, truth):
     return abs(answer.value - truth) <= answer.error
 

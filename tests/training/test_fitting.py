@@ -53,7 +53,13 @@ def test_levenberg_marquardt_keeps_its_best_point_when_stopped():
 
 
 def test_fitting_and_models_import_without_jax():
-    modules = "linalg.levenberg", "networks.training.descent", "networks.training.objective", "networks.training.flow", "networks.training.trial"
+    modules = (
+        "linalg.levenberg",
+        "networks.training.descent",
+        "networks.training.objective",
+        "networks.training.flow",
+        "networks.training.trial",
+    )
     code = (
         "".join(f"import pinnwright.{name}; " for name in modules) + "import sys; exit('jax' in sys.modules)"
     )

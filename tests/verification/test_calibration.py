@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from calibration import Outcome, figures, measure
-from manufactured import FAMILIES, coupled, demanding, draw
+from manufactured import FAMILIES, coupled, demanding, draw, studies
 
 from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.problem.rows import Rows
@@ -13,7 +13,7 @@ from pinnwright.problem.rows import Rows
 LINEAR = [
     name
     for name, (draft, _) in FAMILIES.items()
-    if draft.__module__ not in (coupled.__name__, demanding.__name__)
+    if draft.__module__ not in (coupled.__name__, demanding.__name__, studies.__name__)
 ]
 AMPLE_SECONDS = 120  # never reached, so no outcome here depends on the machine's speed
 

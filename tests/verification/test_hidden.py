@@ -74,3 +74,44 @@ def test_a_bump_that_no_sample_point_reaches_in_high_dimension():
     found = pw.solve(problem, tol=1e-4, max_seconds=5).report
     assert found.verdict == "inaccurate"
     assert "peak around" in found.message
+
+
+@pytest.mark.parametrize("equation", ["laplace(u) = 0", "laplace(u) = 1e-30*u^2"])
+@pytest.mark.parametrize(
+    ("question", "right"),
+    [
+        ("maximum(u + 3/(1 + ((x - 0.3)/1e-6)^2))", 3.3),
+        ("maximum(u + 3*max(0, 1 - 1e4*norm(X - [0.3, 0.6])))", 3.3),
+        (
+            "integral(u*sin(pi*x)^10000)",
+            integrate.quad(lambda x: np.sin(np.pi * x) ** 10000, 0.45, 0.55)[0] / 2,
+        ),
+        ("integral(u*spot(x, y))", 0.3 * np.pi * 2e-3**2),
+    ],
+)
+def test_a_narrow_feature_of_a_question_is_found(equation, question, right):
+    let = {"spot": lambda points: np.exp(-((points - [0.3, 0.6]) ** 2).sum(axis=1) / 2e-3**2)}
+    answer = report(equation, SQUARE, "u = x", let=let, ask={"asked": question}).answers["asked"]
+    assert answer.value == pytest.approx(right, rel=1e-6)
+
+
+@pytest.mark.parametrize("sensor", ["mean(u)", "u(0.99)"])
+def test_a_tiny_mode_that_a_sensor_feeds_through_a_wall_grows(sensor):
+    conditions = [
+        "u_x = 0 on x == 0",
+        f"u_x = 30*({sensor} - 1)*(2 - {sensor}) on x == 1",
+        "u = 1 + 1e-9 on t == 0",
+    ]
+    found = report(
+        "u_t = u_xx", "box(x=[0, 1])", conditions, 1e-3, time=[0, 50], ask={"end": "mean(u, t=50)"}
+    )
+    assert found.verdict == "solved"
+    assert abs(found.answers["end"].value - 2) <= found.answers["end"].error < 0.01
+
+
+def test_a_spike_in_a_slope_is_not_stepped_over():
+    """The flux rises by 1 where the slope passes 0.5, so the slope at 0.25 is 0.5; without the spike it is -0.5."""
+    equation = "u_xx*(1 + 1e4*exp(-((u_x - 0.5)/1e-4)^2)/sqrt(pi)) = 2"
+    keys = {"guess": "x^2/2", "ask": {"slope": "u_x(0.25)"}}
+    found = report(equation, "box(x=[0, 1])", ["u = 0 on x == 0", "u_x = 1 on x == 1"], 1e-3, **keys)
+    assert found.verdict == "inaccurate" and "too sharp" in found.message

@@ -9,7 +9,7 @@ from measure import Solution, Trace
 from netgen.geom2d import SplineGeometry
 from ngsolve.meshes import MakeStructured2DMesh, MakeStructured3DMesh
 
-from solvers import ngsolve_parts
+from solvers import ngsolve_parts, ngsolve_solids
 
 ORDERS = range(2, 17)
 CELLS = (1, 2, 3)  # along a unit length
@@ -42,7 +42,7 @@ def run(problem: str, trace: Trace) -> None:
     ng.SetNumThreads(1)
     ng.SetHeapSize(200_000_000)  # one element of the highest order in three dimensions
     if problem not in CASES:
-        ngsolve_parts.run(problem, trace)
+        (ngsolve_solids if problem in ngsolve_solids.SOLVES else ngsolve_parts).run(problem, trace)
         return
     case = CASES[problem]
     coordinates = (ng.x, ng.y, ng.z)[: case.dim]

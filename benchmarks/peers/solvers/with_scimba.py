@@ -8,6 +8,7 @@ import torch
 from cases import CASES, Case
 from measure import Trace
 from nonlinear import FIRST_VISCOSITY, NONLINEAR, Nonlinear, readings
+from roster import HIDDEN
 from scimba_torch.approximation_space.nn_space import NNxSpace
 from scimba_torch.domain.meshless_domain.domain_nd import HypercubeND
 from scimba_torch.integration.monte_carlo import DomainSampler, TensorizedSampler
@@ -17,7 +18,6 @@ from scimba_torch.numerical_solvers.elliptic_pde.pinns import NaturalGradientPin
 from scimba_torch.physical_models.elliptic_pde.abstract_elliptic_pde import StrongFormEllipticPDE
 from scimba_torch.utils.scimba_tensors import LabelTensor
 
-HIDDEN = {2: [20, 20], 3: [20, 20], 5: [64], 10: [64]}  # by dimension; a step costs the parameters squared
 INSIDE, ON_BOUNDARY = 600, 300  # points in each step
 UNLIMITED = 10**9  # steps: the clock ends the training
 

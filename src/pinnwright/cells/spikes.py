@@ -69,7 +69,8 @@ def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions
     ]:
-        for function in filter(may_spike, outside_tests(roots)):
+        order = int(not is_on_wall and equations.orders.max() <= 2)
+        for function in (own for own in outside_tests(roots) if may_spike(own, order)):
             if len(cells := _spiked(system, state, function, is_on_wall, NEGLIGIBLE * tol)):
                 axes[cells], text = True, own_text
     return Unseen(axes, text)
@@ -81,15 +82,17 @@ def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negl
     function = nodes.substitute(
         function, {leaf: nodes.coordinate(space.dim + i) for i, leaf in enumerate(leaves)}
     )
-    own = system.parts(state)[0][:, [leaf.value.unknown for leaf in leaves]]
+    on_cells, on_faces, _ = system.parts(state)
     cells, ends, (least, most) = [], [], np.full((2, len(space.volumes)), np.nan)
-    for batch in space.batches:
+    for batch, terms in zip(space.batches, system.batches, strict=True):
         if not (where := batch.wall if is_on_wall else batch):
             continue
         some = batch.cells[batch.wall.rows] if is_on_wall and batch.wall else batch.cells
-        places = np.concatenate(
-            [space.frame.to_user(where.points), where.values @ own[some].swapaxes(1, 2)], axis=2
-        )
+        if is_on_wall:
+            own = [(where.values @ on_cells[some, leaf.value.unknown, :, None])[..., 0] for leaf in leaves]
+        else:
+            own = list(map(terms.local(on_cells, on_faces).jets, [leaf.value for leaf in leaves]))
+        places = np.dstack([space.frame.to_user(where.points), *own])
         samples = values(function, places.reshape(-1, places.shape[2])).reshape(places.shape[:2])
         least[some], most[some] = np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)
         for unknown in np.moveaxis(places[..., space.dim :], 2, 0):

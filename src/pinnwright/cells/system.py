@@ -422,20 +422,29 @@ class Inverse:
             own[:] = np.moveaxis(solved, -1, 0).reshape(own.shape)
         return found
 
+    def _eliminated(self, transpose: bool) -> tuple[Array, Array]:
+        """Return the responses to the border's columns, and its Schur complement."""
+        if transpose not in self._solved:
+            rows, columns = self._border[::-1] if transpose else self._border
+            responses = self._inner(columns, transpose)
+            corner = self._corner.T if transpose else self._corner
+            self._solved[transpose] = responses, rows @ responses.T + corner
+        return self._solved[transpose]
+
+    def loop_gains(self) -> Array:
+        """Return the eigenvalues of the map from the nonlocal terms, through the local equations, to themselves."""
+        complement, held = self._eliminated(False)[1], -len(self.system.nonlocal_terms)
+        through = complement[held:, :held] @ _solved(complement[:held, :held], complement[:held, held:])
+        return 1 - np.linalg.eigvals(np.nan_to_num(complement[held:, held:] - through))
+
     def __call__(self, loads: Array, transpose: bool = False) -> Array:
         """For one load, or a stack of them."""
         stack = np.atleast_2d(loads)
         found = self._inner(stack, transpose)
-        rows, columns = self._border[::-1] if transpose else self._border
+        rows = self._border[transpose]
         if len(rows):
             count, first = self.system.border.size, self.system.size - self.system.border.size
-            if transpose not in self._solved:
-                responses = self._inner(columns, transpose)
-                self._solved[transpose] = (
-                    responses,
-                    rows @ responses.T + (self._corner.T if transpose else self._corner),
-                )
-            responses, complement = self._solved[transpose]
+            responses, complement = self._eliminated(transpose)
             misses = rows @ found.T
             misses[:count] -= stack[:, first:].T
             amounts = _solved(complement, misses).T

@@ -53,9 +53,9 @@ class Program:
 
     @functools.cached_property
     def _tests(self) -> Program | None:
-        """The steps that decide its choices and floors, with a zero in place of every other."""
+        """The steps that decide its choices, floors and branches of an angle, with a zero in place of every other."""
         found = tuple(args[0] for op, args, _ in self.steps if op in CHOICES)
-        found += tuple(i for i, (op, _, _) in enumerate(self.steps) if op == "floor")
+        found += tuple(i for i, (op, _, _) in enumerate(self.steps) if op in ("floor", "atan2"))
         needed = set(found)
         for i in reversed(range(len(self.steps))):
             if i in needed:
@@ -73,12 +73,16 @@ class Program:
         results = self._numbers.copy()
         with np.errstate(all="ignore"):
             for i, op, indices, value, expiring in self._work:
-                if i in decided:
+                if i in decided and op != "atan2":
                     results[i] = decided[i]
                 elif op in _FOLDS:
                     results[i] = functools.reduce(_FOLDS[op], map(results.__getitem__, indices))
                 else:
                     results[i] = _step(op, [results[j] for j in indices], value, points, given, xp)
+                    if i in decided:  # on its cut, an angle has the branch of the side
+                        results[i] = results[i] + 2 * np.pi * xp.round(
+                            (decided[i] - results[i]).real / (2 * np.pi)
+                        )
                 for j in expiring:
                     results[j] = None
         return [results[i] for i in self.outputs]

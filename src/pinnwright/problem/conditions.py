@@ -22,8 +22,8 @@ from pinnwright.problem.deltas import Core, spread
 from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.setting import Frame, Setting
+from pinnwright.problem.wall_tests import NEAR, true_on_surfaces, true_on_walls
 
-NEAR = 2e-7  # in unit coordinates: `x == 0.7071068` still finds a side at the square root of a half
 RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 BARE = -1  # in place of the number of a condition
 SAME_NORMAL = 1e-9  # a step along the normal leaves a test on it unchanged, so that needs a slack of its own
@@ -97,6 +97,10 @@ def _completed(condition: Condition, setting: Setting) -> Condition:
         )
     place = "initial" if condition.place == "initial" else "boundary"
     node, cores = spread(condition.node, condition.text, setting, place)
+    if condition.place in ("boundary", "elsewhere") and not setting.is_ordinary:
+        node = true_on_walls(node, setting)
+    if condition.place == "inner":
+        node = true_on_surfaces(node, setting)
     fixed = {test.sole_axis for test in nodes.occurrences("==", [condition.test])}
     if any(axis in fixed for core in cores for axis in core.axes):
         raise ProblemError(

@@ -7,27 +7,14 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.panels import Panels, evenly
-from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.problem.conditions import NEAR, Boundary, Condition
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, at_time
+from pinnwright.problem.wall_tests import survey_of
 
 SURFACE_POINTS = 4 * limits.DIMENSION  # two for each face of the largest box
 TIMES = np.linspace(0.0137, 0.9871, 8)  # no condition gives way to another at such odd moments
-
-
-def _close_survey(patch: Patch) -> tuple[Array, Array]:
-    """Many points and their normals, with some on each face where one patch holds all of a box's."""
-    if patch.dim <= LOW_DIMENSION:
-        sample = Panels.whole(patch).sample(SURFACE_POINTS)
-        return sample.points, sample.normals
-    cube = evenly(SURFACE_POINTS, patch.dim)
-    cube[:, 0] = (np.arange(SURFACE_POINTS) + 0.5) / SURFACE_POINTS
-    points, density, normals = patch.place(cube)
-    assert normals is not None
-    return points[density > 0], normals[density > 0]
 
 
 def _outer_sides(problem: Layout) -> Iterator[tuple[Array, Array, Array]]:
@@ -37,7 +24,9 @@ def _outer_sides(problem: Layout) -> Iterator[tuple[Array, Array, Array]]:
     times = np.union1d((edges[1:] + edges[:-1]) / 2, TIMES)
     for side in problem.sides:
         closely = side.patch.dim > 1 and len(problem.boundary.conditions) > 1
-        points, normals = _close_survey(side.patch) if closely else (side.survey.points, side.survey.normals)
+        points, normals = (
+            survey_of(side.patch, SURFACE_POINTS) if closely else (side.survey.points, side.survey.normals)
+        )
         if setting.timed:
             index = np.arange(max(len(points), len(times))) % len(points)
             points, normals = at_time(points[index], setting, np.resize(times, len(index))), normals[index]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +12,11 @@ from pinnwright.geometry.walls import Wall
 from pinnwright.language.calculus import derivative
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import occurrences, walk
+from pinnwright.language.nodes import Node, occurrences, walk
 from pinnwright.language.sources import PythonFunction
 from pinnwright.problem.corners import Corner
 from pinnwright.problem.layout import Layout
+from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import at_time
 from pinnwright.problem.steepness import SINGULAR, Steepness, steepness_of
 
@@ -159,23 +160,28 @@ def find_features(problem: Layout, corners: Callable[[], list[Corner]]) -> list[
             text = origin.text if origin else f"the {place} data"
             if feature := _feature(text, place, steepness, where, problem):
                 found.append(feature)
-        if place != "boundary" and setting.dim <= 3:
-            calls = {call.value[0] for call in occurrences("call", roots)}
-            functions = [source for source in calls if isinstance(source, PythonFunction)]
-            for source in sorted(functions, key=lambda source: (source.name, source.component)):
-                found += _scanned(source, place, problem)
+        if place != "boundary":
+            found += peaks_of_functions(roots, place, setting)
     return found
 
 
-def _scanned(source: PythonFunction, place: str, problem: Layout) -> list[Feature]:
+def peaks_of_functions(roots: Sequence[Node], place: str, setting: Setting) -> list[Feature]:
+    """Return the sharp peaks of the Python functions in some expressions, in up to three dimensions."""
+    calls = {call.value[0] for call in occurrences("call", roots)}
+    functions = [source for source in calls if isinstance(source, PythonFunction) and setting.dim <= 3]
+    functions.sort(key=lambda source: (source.name, source.component))
+    return [peak for source in functions for peak in _scanned(source, place, setting)]
+
+
+def _scanned(source: PythonFunction, place: str, setting: Setting) -> list[Feature]:
     """The sharp peaks of a Python function. It has no formula to read, so many points must do."""
-    setting, rng, space = problem.setting, np.random.default_rng(0), problem.setting.space_dim
+    rng, space = np.random.default_rng(0), setting.space_dim
     moving = np.arange(setting.dim) < (space if place == "initial" else setting.dim)
     points = setting.scatter(SCAN_POINTS) * moving
     step = SCAN_STEP * moving * np.sqrt([1, 0.7, 0.5][: setting.dim])
 
     def at(where: Array) -> Array:
-        return np.nan_to_num(source.evaluate(list(problem.frame.to_user(where).T), ()), posinf=0, neginf=0)
+        return np.nan_to_num(source.evaluate(list(setting.frame.to_user(where).T), ()), posinf=0, neginf=0)
 
     def bend(where: Array) -> Array:
         inside = setting.contains(where + step) & setting.contains(where - step)

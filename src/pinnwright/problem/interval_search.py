@@ -197,10 +197,11 @@ def sharp_data(roots: Sequence[Node]) -> list[Node]:
     return [node for node in outside_tests(list(roots)) if "parameter" not in node.ops and may_be_sharp(node)]
 
 
-def may_spike(node: Node) -> bool:
+def may_spike(node: Node, order: int = 0) -> bool:
+    """Whether it is a sharp function of the unknowns, and of their derivatives up to that order."""
     if (
         not node.degree
-        or nodes.order_of([node])
+        or nodes.order_of([node]) > order
         or any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
         or not node.ops.isdisjoint({"call", "level", "normal", "parameter"})
     ):
@@ -223,9 +224,9 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
     is_used = np.array([function.depends_on(axis) for axis in range(len(low))]) & (high > low)
     most_boxes = min(MOST_BOXES, MOST_SAMPLES // POINTS ** is_used.sum())
     lows, highs, done = low[None], high[None], []
-    argument = {"*": function, "where": nodes.add(levels_of([function.args[0]])[:1])}.get(
-        function.op, function.args[0]
-    )
+    argument = function if function.op == "*" else function.args[0]
+    if function.op in nodes.CHOICES:
+        argument = nodes.add(levels_of([argument])[:1])
     slopes = [derivative(argument, axis) for axis in range(len(low))]
     grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
     for _ in range(MOST_ROUNDS):

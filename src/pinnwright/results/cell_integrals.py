@@ -173,7 +173,7 @@ def integral_on_cells(
         lows = then(np.array([piece.low for piece in pieces]))
         highs = then(np.array([piece.high for piece in pieces]))
         pieces = list(itertools.compress(pieces, _may_hold(part, frame, lows, highs)))
-    features = feature_offsets(mosaic, integrand, frame) + offsets_in_solution(integrand, variants)
+    features = feature_offsets(mosaic, integrand, variants.setting) + offsets_in_solution(integrand, variants)
     pieces = graded(pieces, list(map(taken_then, features)))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:

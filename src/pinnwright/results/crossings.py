@@ -71,7 +71,7 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
 def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
     """From 0 to 1, with enough in every narrow feature, window of time and cell."""
     setting, field = variants.setting, variants.layout
-    surveyed, _ = survey(section(setting, fixed), feature_offsets(field, expression, setting.frame))
+    surveyed, _ = survey(section(setting, fixed), feature_offsets(field, expression, setting))
     found = np.union1d(LINE, surveyed)
     if isinstance(field, Windows) and axis == setting.space_dim:
         ends = np.array([0, *field.breaks, 1])

@@ -11,13 +11,14 @@ from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
 from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
+from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.results.integrals import materials
 from pinnwright.results.local_maxima import other_tops
 from pinnwright.results.local_search import ascend, summit
-from pinnwright.results.narrow_features import FeatureOffset, feature_offsets
+from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells, unit_box
 from pinnwright.results.variants import Variants
 
@@ -25,6 +26,7 @@ STARTS = 5  # hills that are climbed
 TILE_STARTS = 10  # more on cells, where one hill may span several tiles
 APART = 0.1  # in a patch's cube, the least distance between two starts
 IN_TILE = 0.1  # of a tile: about the spacing of its survey
+IN_BOX = 40  # points in a box round a narrow feature, which six along each axis are known to see
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
 ROUNDING = 1e-13  # of the height
 FLAT = 1e-10  # of the height: a lower hill is rounding, even where the solution has no bar
@@ -72,7 +74,10 @@ def extreme(
     if isinstance(variants.layout, OnCells | Slabs):
         starts = _starts_on_cells(landscape)
     else:
-        starts = _starts_on_patches(landscape, feature_offsets(variants.layout, expression, setting.frame))
+        starts = _starts_on_patches(landscape, feature_offsets(variants.layout, expression, setting))
+    starts = sorted(
+        starts + _starts_in_boxes(landscape, narrow_boxes(expression, setting)), key=lambda own: -own.height
+    )
     if not starts:
         raise ProblemError(NOTHING_SELECTED)
     _, bars = variants.with_bars(program, starts[0].patch.place(starts[0].place[None]).points)
@@ -97,8 +102,24 @@ def extreme(
 
 def _starts_on_cells(landscape: _Landscape) -> list[Start]:
     """The highest point of each of the highest tiles, highest first."""
+    return _highest_in(landscape, *survey_of_cells(landscape.variants, landscape.fixed))
+
+
+def _starts_in_boxes(landscape: _Landscape, boxes: Array) -> list[Start]:
+    """Return the same for the boxes that hold the fixed coordinates."""
+    axes, places = list(landscape.fixed), np.array(list(landscape.fixed.values()))
+    boxes = boxes[((boxes[:, 0, axes] <= places) & (places <= boxes[:, 1, axes])).all(axis=1)]
+    if not len(boxes):
+        return []
+    cube = evenly(IN_BOX, boxes.shape[2])
+    points = (boxes[:, :1] + np.diff(boxes, axis=1) * cube).reshape(-1, boxes.shape[2])
+    points[:, axes] = places
+    return _highest_in(landscape, points, np.arange(len(boxes)).repeat(len(cube)), list(boxes))
+
+
+def _highest_in(landscape: _Landscape, points: Array, tiles: Array, boxes: list[Array]) -> list[Start]:
+    """Return the highest of the points in each of the highest boxes. `tiles` numbers each point's box."""
     setting, fixed = landscape.variants.setting, landscape.fixed
-    points, tiles, boxes = survey_of_cells(landscape.variants, fixed)
     inside = is_inside(setting, points)
     points, tiles, found = points[inside], tiles[inside], list[Start]()
     heights = np.nan_to_num(landscape.at(points), nan=-np.inf)

@@ -59,7 +59,7 @@ def integral_inside(
     pieces = [piece for i in range(len(own)) for piece in _pieces(every[i], every, _boxes(variants, time))]
     features = [
         lambda points, offset_from=offset_from: offset_from(then(points))
-        for offset_from in feature_offsets(variants.layout, integrand, setting.frame)
+        for offset_from in feature_offsets(variants.layout, integrand, setting)
     ]
     return Integral(*summed(graded(pieces, features), terms, variants, SHARE_OF_BAR))  # type: ignore[arg-type]
 

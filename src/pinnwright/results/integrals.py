@@ -157,7 +157,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     if isinstance(field, OnCells | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
-    features = feature_offsets(field, integrand, setting.frame) + offsets_in_solution(integrand, variants)
+    features = feature_offsets(field, integrand, setting) + offsets_in_solution(integrand, variants)
     program = Program.of([integrand])
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)

@@ -11,14 +11,24 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, coordinate, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.networks.units.kinks import Kinks
 from pinnwright.networks.units.layers import Layers
 from pinnwright.networks.units.radial import Radial
+from pinnwright.problem.features import peaks_of_functions
+from pinnwright.problem.interval_search import (
+    HIGH_POWER,
+    MOST_AXES,
+    OPAQUE,
+    WITNESS_TOL,
+    may_be_sharp,
+    resolving_boxes,
+)
 from pinnwright.problem.rows import Field
-from pinnwright.problem.setting import Frame
+from pinnwright.problem.setting import Frame, Setting
 from pinnwright.results.variants import ANSWER, Variants
 
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
@@ -51,6 +61,11 @@ def _from_argument(program: Program, frame: Frame, points: Array) -> Array:
     return _offset(program(frame.to_user(points))[0])
 
 
+def _from_power(program: Program, frame: Frame, points: Array) -> Array:
+    base, exponent = program(frame.to_user(points))
+    return _offset(exponent * np.log(np.abs(base) + 1e-300))
+
+
 def _from_solution(program: Program, variants: Variants, points: Array) -> Array:
     return _offset(variants.evaluate(program, points, alone=True)[0])
 
@@ -59,8 +74,8 @@ def _offset(argument: Array) -> Array:
     return 2 * np.sign(argument) * np.sqrt(np.abs(argument))  # a Gaussian's argument is a squared offset
 
 
-def feature_offsets(field: Field, expression: Node, frame: Frame) -> list[FeatureOffset]:
-    """One for each of the field's peaks and layers, and each steep function in the expression."""
+def feature_offsets(field: Field, expression: Node, setting: Setting) -> list[FeatureOffset]:
+    """Return one for each of the field's peaks and layers, and each steep function or peak in the expression."""
     found: list[FeatureOffset] = []
     for part in _parts(field):
         if isinstance(part, Layers):
@@ -70,10 +85,32 @@ def feature_offsets(field: Field, expression: Node, frame: Frame) -> list[Featur
             found.append(
                 functools.partial(_from_centre, part.axes, part.centres[finest], part.widths[finest])
             )
-    for node in walk([expression]):
-        if node.op in STEEP and node.free and node.ops.isdisjoint({"u", "normal", ANSWER}):
-            found.append(functools.partial(_from_argument, Program.of(node.args), frame))
+    for node in filter(_is_data, walk([expression])):
+        if node.op in STEEP:
+            found.append(functools.partial(_from_argument, Program.of(node.args), setting.frame))
+        elif node.op == "^" and node.args[1].is_number and node.args[1].value > HIGH_POWER:
+            found.append(functools.partial(_from_power, Program.of(node.args), setting.frame))
+    for peak in peaks_of_functions([expression], "equation", setting):
+        found.append(functools.partial(_from_centre, np.arange(setting.dim), peak.points[0], peak.width))
     return found
+
+
+def narrow_boxes(expression: Node, setting: Setting) -> Array:
+    """Return (n, 2, d) unit boxes that cover the narrow features of the expression's own data, each in a few points."""
+    found = [np.zeros((0, 2, setting.dim))]
+    for node in filter(_is_data, outside_tests([expression])):
+        is_sharp = may_be_sharp(node) or (node.op == "join" and node.ops.isdisjoint(OPAQUE))
+        if is_sharp and node.free.bit_count() <= MOST_AXES:
+            found.append(
+                np.stack(resolving_boxes(node, setting.frame, setting.unit_box, WITNESS_TOL)[:2], axis=1)
+            )
+    for peak in peaks_of_functions([expression], "equation", setting):
+        found.append((peak.points + peak.width * np.array([[-1], [1]])).clip(*setting.unit_box)[None])
+    return np.concatenate(found)
+
+
+def _is_data(node: Node) -> bool:
+    return bool(node.free) and node.ops.isdisjoint({"u", "normal", ANSWER})
 
 
 def offsets_in_solution(expression: Node, variants: Variants) -> list[FeatureOffset]:

@@ -14,6 +14,7 @@ from pinnwright.language.nodes import Node, make, substitute
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
+from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
 from pinnwright.results import crossings, extrema, integrals
 from pinnwright.results.axis import with_limits
 from pinnwright.results.core_errors import spreading_error
@@ -80,6 +81,8 @@ def _functional(
 ) -> tuple[Array, float, Array | None]:
     """Its values by variant, the error of computing them, and the place of a maximum or minimum."""
     if node.op == "integral":
+        if node.value[0] == "boundary_integral":
+            inner = (true_on_surfaces if node in query.inner else true_on_walls)(inner, query.setting)
         found, error = integrals.integral(query, node, inner, variants)
         return found, error + query.setting.faceting * abs(found[0]), None
     if node.op == "at":

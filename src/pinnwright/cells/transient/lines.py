@@ -18,10 +18,11 @@ from pinnwright.cells.basis import exponents
 from pinnwright.cells.factor import Factor, Singular
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
 from pinnwright.cells.space import transposed
-from pinnwright.cells.system import System
+from pinnwright.cells.system import Inverse, System
 from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters, Terms
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
@@ -94,6 +95,10 @@ class Lines(ABC):
     def fed(self) -> Array:
         """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
         return np.zeros(len(self.shares))
+
+    def feeds_back(self, rate: float) -> bool:
+        """Whether an integral or a point value in a condition makes a mode grow faster than this."""
+        return False
 
     def squares(self, on_cells: Array) -> Array:
         """The mean square of each of the user's unknowns. The components of a vector share one."""
@@ -308,7 +313,7 @@ class OnSpace(Lines):
             slopes = storages.slopes(data, values, {}) if storages else {}
             yield _mass(terms, {(e, j): own for (e, (j, _)), own in slopes.items()})
 
-    def inverse(self, shift: complex) -> Solve:
+    def inverse(self, shift: complex) -> Inverse:
         more = shift - self._shift if shift.imag else shift.real - self._shift
 
         def shifted(block: Array, mass: Array) -> Array:
@@ -333,6 +338,11 @@ class OnSpace(Lines):
         at_joins = fed_at_joins(system, state)
         system.parameters[SHIFT.value] = shift
         return np.maximum(at_walls, at_joins)
+
+    def feeds_back(self, rate: float) -> bool:
+        if not leaves_in([own.node for own in self.system.equations.laws.conditions]):
+            return False
+        return bool(self.inverse(complex(rate)).loop_gains().real.max() > 1)
 
     def _symbol(self, waves: Array, shift: float) -> Array:
         system, count = self.system, self.system.equations.laws.count

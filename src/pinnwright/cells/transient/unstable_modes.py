@@ -6,6 +6,7 @@ against each such λ with a positive real part, and cells narrow against its k.
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from pinnwright.cells.transient.lines import Lines
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
 WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
+LOOP_RATES = HARMLESS * 3.0 ** np.arange(16)  # each costs a factorisation, but only while a mode grows faster
 REAL_SHARE = 1e-6  # of an exponent: a smaller real part is rounding
 RESCALED = 1e-9  # of the largest: a smaller eigenvalue of (K + γM)⁻¹M is that of a constraint
 
@@ -33,6 +35,15 @@ def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
         except np.linalg.LinAlgError:
             ratios = np.zeros(matrices.shape[:-1])
     return np.where(np.abs(ratios) * shift > RESCALED, shift - 1 / ratios, np.nan)
+
+
+def _loop_rate(lines: Lines) -> float:
+    """Return the first of some rates that a mode fed through a condition's nonlocal term does not reach; or zero.
+
+    At the exponent of such a mode the loop's gain is one, and it falls as the exponent rises.
+    """
+    outgrown = list(itertools.takewhile(lines.feeds_back, LOOP_RATES[:-1]))
+    return float(LOOP_RATES[len(outgrown)]) if outgrown else 0.0
 
 
 class Growth(NamedTuple):
@@ -80,7 +91,8 @@ class Growth(NamedTuple):
         )
         sizes[:, :count] *= counts.reshape(len(fed), count)
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
-        return Growth(float(sizes.max()), np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
+        rate = max(float(sizes.max()), _loop_rate(lines))
+        return Growth(rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
 
     def longest_step(self, stages: int) -> float:
         return TURN * stages / self.rate if self.rate else np.inf

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,7 +18,6 @@ from pinnwright.networks.collocation.fits import NetworkFit, null_sources
 from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.estimate import NetworkEstimate, balanced
 from pinnwright.networks.units.design import (
-    CONSTANT,
     NO_PROFILE,
     OBLIQUE,
     Design,
@@ -35,7 +35,7 @@ FIRST_MODES = 2  # those tried for a new axis: one odd function and one even
 MOST_DEGREE = 60
 MOST_FACTORS = 8  # a unit costs one pass over its values for each
 PARENTS = 200  # of the units that have several factors, those of largest coefficient have offspring
-# Shares of the shortlist, by whether a term has one variable and whether it has no profile.
+# Shares of the shortlist, by whether a term has one variable and whether it has the fit's envelope.
 QUOTAS = ((True, True, 0.4), (False, True, 0.4), (False, False, 0.2))
 LEAST_SHARE_OF_REST = 0.3  # for the best of all other terms, which may have a new axis
 OFFSPRING_PER_PLACE = 4  # so many are scored for each place on the shortlist, since some repeat or are known
@@ -49,6 +49,12 @@ def _alone(term: Term) -> bool:
     """Whether it is a function of one variable: one coordinate, or one profile."""
     _, power, factors = term
     return not factors if power > 0 else len(factors) <= 1
+
+
+def _kind(term: Term, envelope: Term) -> tuple[bool, bool]:
+    """Return whether a term has one variable but for the envelope, and whether it has that envelope."""
+    is_usual = term[:2] == envelope[:2]
+    return len(term[2]) <= 1 if is_usual else _alone(term), is_usual
 
 
 def _degrees(term: Term) -> dict[int, int]:
@@ -159,27 +165,49 @@ def _parents(fit: NetworkFit, region: int, terms: list[Term], most_products: int
     return [*filter(_alone, terms), *products[:most_products]]
 
 
-def _singles(dim: int, degree: int) -> set[Term]:
-    """The functions of each coordinate alone, up to this degree."""
-    return {with_degree(CONSTANT, axis, k + 1) for axis in range(dim) for k in range(degree)}
+def _envelope(fit: NetworkFit, region: int, terms: list[Term]) -> Term:
+    """Return the power of a profile that multiplies most of the fit's functions of coordinates, by their coefficients.
+
+    It is the constant unless the solution has a common factor, as one that vanishes on a sphere has.
+    """
+    weights: Counter[Term] = Counter()
+    for (profile, power, factors), coefficient in zip(
+        terms, fit.coefficients[fit.space.starts[region] :], strict=False
+    ):
+        weights[profile, power, ()] += abs(coefficient) * bool(factors)
+    return max(weights, key=weights.__getitem__)
 
 
-def _nearby(setting: Setting, terms: list[Term], parents: list[Term], profiles: int) -> list[Term]:
+def _singles(envelope: Term, dim: int, degree: int) -> set[Term]:
+    """Return the envelope times each function of one coordinate, up to this degree."""
+    return {with_degree(envelope, axis, k + 1) for axis in range(dim) for k in range(degree)}
+
+
+def _nearby(
+    setting: Setting, terms: list[Term], parents: list[Term], envelope: Term, profiles: int
+) -> list[Term]:
     """The parents' relatives, and on each axis the degrees that any axis has reached: those that are new, sorted."""
     time_axis = setting.space_dim if setting.timed else None
     related = {new for term in parents for new in _relatives(term, profiles, time_axis)}
-    reached = max(max(degrees.values()) for degrees in map(_degrees, terms) if len(degrees) == 1)
-    related |= _singles(setting.dim, min(reached + REACH, MOST_DEGREE))
+    alike = (_degrees(term) for term in terms if term[:2] == envelope[:2])
+    reached = max((max(degrees.values()) for degrees in alike if len(degrees) == 1), default=0)
+    related |= _singles(envelope, setting.dim, min(reached + REACH, MOST_DEGREE))
     return sorted(related.difference(terms))
 
 
 def _with_new_axis(
-    found: NetworkEstimate, region: int, design: Design, modes: Modes, parents: list[Term], count: int
+    found: NetworkEstimate,
+    region: int,
+    design: Design,
+    modes: Modes,
+    parents: list[Term],
+    envelope: Term,
+    count: int,
 ) -> Scores:
     """The best `count` products of a parent with a first mode on an axis that it lacks."""
     dim = found.fit.problem.setting.dim
     # Every coordinate is a parent, chosen or not: x y shows in the residual when x and y do not.
-    singles = _singles(dim, FIRST_MODES if dim <= PARENTS or modes.periodic.any() else 1)
+    singles = _singles(envelope, dim, FIRST_MODES if dim <= PARENTS or modes.periodic.any() else 1)
     parents = sorted(singles.union(term for term in parents if len(_degrees(term)) < MOST_FACTORS))
     table = _offspring(found, region, modes, design.bases(modes, parents), FIRST_MODES)
     for i, parent in enumerate(parents):
@@ -200,15 +228,14 @@ def shortlist(found: NetworkEstimate, design: Design, modes: Modes, count: int) 
     for region, every in enumerate(design.terms):
         terms = [term for term in every if _profile(term) != OBLIQUE]
         parents = _parents(found.fit, region, terms, max(PARENTS, count // 2))
-        near = _nearby(found.fit.problem.setting, terms, parents, len(design.profiles))
+        envelope = _envelope(found.fit, region, terms)
+        near = _nearby(found.fit.problem.setting, terms, parents, envelope, len(design.profiles))
         scores = _scores(found, region, design, modes, near)
         chosen = [term for term in near if not _degrees(term)]  # the few powers of a profile
-        for alone, plain, share in QUOTAS:
-            kind = [
-                term for term in near if _alone(term) == alone and (_profile(term) == NO_PROFILE) == plain
-            ]
+        for alone, usual, share in QUOTAS:
+            kind = [term for term in near if _kind(term, envelope) == (alone, usual)]
             chosen += _best({term: scores[term] for term in kind}, share * quota)
-        scores |= _with_new_axis(found, region, design, modes, parents, OFFSPRING_PER_PLACE * count)
+        scores |= _with_new_axis(found, region, design, modes, parents, envelope, OFFSPRING_PER_PLACE * count)
         taken = {*terms, *chosen}
         rest = {term: score for term, score in scores.items() if score > 0 and term not in taken}
         chosen += _best(rest, max(quota - len(chosen), LEAST_SHARE_OF_REST * quota))
