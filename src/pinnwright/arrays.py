@@ -22,7 +22,10 @@ _settings: ContextVar[_Settings | None] = ContextVar("settings", default=None)
 
 @contextlib.contextmanager
 def own_jax_settings() -> Iterator[None]:
-    """Around our own work. If that needs JAX it gets float64 on the CPU, and the user's settings then return."""
+    """Run our own work under our own settings of JAX.
+
+    If that needs JAX it gets float64 on the CPU, and the user's settings then return.
+    """
     with _Settings() as settings:
         token = _settings.set(_settings.get() or settings)
         try:

@@ -32,7 +32,10 @@ Item = TypeVar("Item")
 
 @contextmanager
 def until(cutoff: float, hurry: float = math.inf) -> Iterator[None]:
-    """Both are on `time.perf_counter`. From `hurry` on, work that can end early with less does so."""
+    """Give up the work inside at a time, on `time.perf_counter`.
+
+    From `hurry` on, work that can end early with less does so.
+    """
     token = _limit.set(_Limit(cutoff, hurry))
     try:
         yield
@@ -53,7 +56,7 @@ def check() -> None:
 
 @contextmanager
 def counting(show: Callable[[str], None] | None, label: str) -> Iterator[None]:
-    """Loops over `counted` items then show how far they have come."""
+    """Let loops over `counted` items show how far they have come."""
     started = time.perf_counter()
     token = _counter.set(
         show and (lambda part: show(f"{time.perf_counter() - started:.1f} s, {label}, {part}"))

@@ -73,6 +73,7 @@ class _Stages:
 def concluded(
     problem: Problem, fit: Result, evidence: Evidence, name: str, run: Run, cutoff: float
 ) -> Solution:
+    """Judge a fit, and add the answers and bounds that there is time for."""
     stages, field = _Stages(cutoff), fit.field
     evidence = _audited(problem, field, evidence, stages)
     if cores_of(problem.setting) and evidence.reached == 1:
@@ -118,7 +119,7 @@ def concluded(
 def with_questions(
     solution: Solution, ask: Mapping[str, str], sensitivities: Known, cutoff: float
 ) -> Solution:
-    """For one that was solved without them."""
+    """Answer the questions of a solution that was solved without them."""
     stages, found = _Stages(cutoff), dict[str, Answer]()
     setting = replace(solution.setting, spec=replace(solution.setting.spec, ask=dict(ask)))
     for done, (name, text) in enumerate(ask.items()):
@@ -143,7 +144,7 @@ def _is_quick(query: Query) -> bool:
 
 
 def unfitted(problem: Problem, name: str, tol: float, cause: str, field: Field | None = None) -> Solution:
-    """With no evidence, and usually no field."""
+    """Return the solution of a solve that made no fit, which has no evidence and usually no field."""
     message = " ".join([*problem.doubts, cause])
     answers = dict.fromkeys(problem.questions, Answer(None, None))
     report = Report(
@@ -177,7 +178,10 @@ def _unseen(problem: Problem, field: Field, evidence: Evidence) -> Iterator[str]
 def _answers(
     problem: Problem, field: Field, uncertainty: Uncertainty | None, known: Known, stages: _Stages
 ) -> tuple[dict[str, Answer], list[str]]:
-    """And the names of those that there was no time for. Values at points are quick, and go first."""
+    """Return the answers, and the names of those that there was no time for.
+
+    Values at points are quick, and go first.
+    """
     found, questions = dict[str, Answer](), problem.questions
     quick = [name for name, query in questions.items() if _is_quick(query)]
     with stages.within_time(BRIEF):

@@ -44,6 +44,8 @@ class WarmStart(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
+    """What a method is told of one solve: its tolerance, its time, its seed and its start."""
+
     tol: float
     seed: int
     deadline: float  # on the clock of `team.now`, which all processes share
@@ -67,6 +69,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Result:
+    """What a method returns: a field, its description, and any evidence of its error."""
+
     field: Field  # in the problem's unit coordinates
     description: dict[str, Any]  # what was chosen: numbers, text, and lists and dicts of them
     notes: tuple[str, ...] = ()
@@ -88,7 +92,8 @@ class Method(Protocol):
 
 
 class Tangents(NamedTuple):
-    """For the solution, and for any lower degrees: from weights on u and then on each tangent, to that sum's field.
+    """The derivatives of the solution and of any lower degrees, as maps from weights on u and each tangent to that
+    sum's field.
 
     The weights are (1 + k,), or (j, 1 + k) for a bundle of j sums.
     """

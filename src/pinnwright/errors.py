@@ -30,9 +30,8 @@ def quote(text: object) -> str:
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or nothing when none is near."""
     by_case = {name.lower(): name for name in known}
-    cutoff = (
-        0.75 if len(word) <= 3 and len(by_case) > 20 else 0.55
-    )  # of many, one is near a short word by chance
+    # Of many names, one is near a short word by chance.
+    cutoff = 0.75 if len(word) <= 3 and len(by_case) > 20 else 0.55
     near = difflib.get_close_matches(word[:QUOTE_LENGTH].lower(), by_case, n=1, cutoff=cutoff)
     return f" Did you mean {quote(by_case[near[0]])}?" if near else ""
 

@@ -27,7 +27,10 @@ class Grace(NamedTuple):
     seconds: float
 
     def cutoff(self, deadline: float, allowed: float) -> float:
-        """Processes that share a solve must all take the same steps, and so give up nothing midway."""
+        """Return the time at which a step is given up.
+
+        Processes that share a solve must all take the same steps, and so give up nothing midway.
+        """
         return deadline + self.share * allowed + self.seconds if team.size() == 1 else math.inf
 
 

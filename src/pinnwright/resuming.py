@@ -34,7 +34,7 @@ def keep_position(run: Run, rng: np.random.Generator, kind: March, position: Any
 
 
 def kept_position(run: Run, rng: np.random.Generator, kind: March) -> Any:
-    """That position, or None. The random numbers carry on from where they were."""
+    """Return the checkpoint's position in time, or None. The random numbers carry on from where they were."""
     if state := kept_state(run, kind):
         rng.bit_generator.state = json.loads(state["random"])
     return state.get(kind)

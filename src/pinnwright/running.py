@@ -24,6 +24,7 @@ MARK_DIGITS = 15  # of a hexadecimal digest: they fit in an int64
 
 
 def fit_with(method: Method, problem: Problem, run: Run, path: PathLike | None) -> Result:
+    """Run a method's fit, with its checkpoint and on every process."""
     check_device(run.device)
     checkpoint = None
     if path is not None:

@@ -101,7 +101,7 @@ def solve_after(
     checkpoint: str | os.PathLike[str] | None = None,
     start: Solution | None = None,
 ) -> Solution:
-    """With no warning. `last` is the solution at another value of a number."""
+    """Solve with no warning. `last` is the solution at another value of a number."""
     started = now()
     run = run_of(problem, started, progress, **options)
     chosen, problem = _method(problem, method), problem.faceted_for(run.enough or run.answer_tol or run.tol)

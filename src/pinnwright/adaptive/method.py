@@ -37,6 +37,7 @@ class Adaptive:
     name = "adaptive"
 
     def fit(self, problem: Problem, run: Run) -> Result:
+        """Solve on one network or on cells, as the problem's kind decides, and keep the history of the fits."""
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
             suits_cells = problem.statement.suits_cells
@@ -90,7 +91,7 @@ class History:
         return self.add_step(last) if isinstance(last, Pass) else self.add_cells(last)
 
     def add_cells(self, last: Round) -> None:
-        """On cells, the predicted error stands for the residual."""
+        """Record a round on cells, where the predicted error stands for the residual."""
         found = last.estimate
         keep_cells(self.run, last)
         space = found.fit.system.space
@@ -101,7 +102,7 @@ class History:
         self.run.progress(line)
 
     def add_step(self, own: Pass) -> None:
-        """In time, the distance to the nearer companion stands for the residual and the error."""
+        """Record a step in time, where the distance to the nearer companion stands for the residual and the error."""
         last, units = own.pieces[-1], own.tracks[0].lines.size * own.stages
         distance = float(np.sqrt(np.nan_to_num(last.squares[1] / last.squares[0]).max()))
         time = own.context.problem.frame.user_time(own.time)
@@ -155,7 +156,7 @@ def keep_plan(run: Run, rounds: Sequence[NetworkRound]) -> None:
 
 
 def kept_plan(run: Run) -> tuple[Any, float]:
-    """That plan, and the amplification that it had settled on."""
+    """Return the checkpoint's plan, and the amplification that it had settled on."""
     state = kept_state(run, "plan")
     return state.get("plan"), state.get("settled", 0.0)
 
@@ -174,7 +175,7 @@ def keep_cells(run: Run, last: Round) -> None:
 
 
 def kept_cells(run: Run, problem: Problem) -> tuple[CellPlan | None, Source | None]:
-    """Those cells, and that solution."""
+    """Return the checkpoint's cells, and a nonlinear problem's solution on them."""
     state = kept_state(run, "plan")
     start = state.get("start")
     if start is None:

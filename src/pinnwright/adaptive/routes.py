@@ -40,7 +40,10 @@ BEYOND_CELLS = 1e-7  # where rounding stops a network at a smaller error, cells 
 def settle_on_cells(
     problem: Problem, run: Run, rng: np.random.Generator, plan: object, watch: Callable[[Any], None]
 ) -> Result:
-    """From the `plan`, if it is one of cells. Raises OutOfTime, or Diverged if Newton's method gets nowhere."""
+    """Solve on cells, starting from the `plan` if it is one of cells.
+
+    Raises OutOfTime, or Diverged if Newton's method gets nowhere.
+    """
     try:
         with np.errstate(all="ignore"):
             if problem.spec.time is not None and not has_moving_seams(problem.statement, problem):
@@ -64,7 +67,7 @@ def solve_on_either(
     watch_and_keep: Watch,
     on_cells: Callable[[Any], None],
 ) -> Result:
-    """For one linear equation. `plan` is one to resume from."""
+    """Solve one linear equation on a network, and on cells if that does not finish. `plan` is one to resume from."""
     problem, network, outgrown = task.problem, None, Outgrown()
     own_plan = None if isinstance(plan, CellPlan) else plan
     if not (isinstance(plan, CellPlan) or holds_position(task.run, "steps") or reason_for_cells(problem)):

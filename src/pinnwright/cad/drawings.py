@@ -22,7 +22,7 @@ from pinnwright.tables.files import read_bytes
 CURVES = ("LINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE")
 POLYLINES = ("LWPOLYLINE", "POLYLINE")
 GAP = 1e-5  # of the drawing's size: ends that are nearer are one, as they are when written to a few decimals
-ROUNDING = 1e-7  # the same for one coordinate of any two ends
+END_ROUNDING = 1e-7  # the same for one coordinate of any two ends
 FOLLOWED = 1e-8  # of its size: how far the conics may stray from a spline
 SPLINE_ERROR = 10 * FOLLOWED  # what that may do to a solution
 TURN = np.pi / 4  # the most that one conic turns, so that its nearest point is quickly found
@@ -32,7 +32,7 @@ BESIDE = 1e-7  # of the drawing's size: a step off a curve that lands clearly on
 
 
 def read_drawing(path: Path, layer: str) -> Sheet:
-    """`layer` is in lower case, or empty for all that are shown."""
+    """Read the closed loops of a DXF file. `layer` is in lower case, or empty for all that are shown."""
     data, name = read_bytes(path, limits.PART_FILE_BYTES), quote(path.name)
     ezdxf, recover = library("ezdxf"), library("ezdxf.recover")
     with reading(path, "a DXF file"):
@@ -146,7 +146,7 @@ def _followed(jets: Callable[[Array], Array], start: float, end: float, size: fl
 
 
 def _closed(rows: Array, name: str, hint: str) -> Loops:
-    """With gaps closed and doubled curves taken once, each turned so that the inside is on its left."""
+    """Return the curves with gaps closed and doubled ones taken once, each turned so that the inside is on its left."""
     if not np.isfinite(rows).all() or not len(rows):
         raise ProblemError(
             f"{name} is damaged: its curves have no length, or their coordinates are not finite."
@@ -157,7 +157,7 @@ def _closed(rows: Array, name: str, hint: str) -> Loops:
     size, ends = np.ptp(controls, axis=(0, 1)).max(), controls[:, ::2].reshape(-1, 2)
     numbers = joined(ends, GAP * size)
     middles = joined(points_of(controls, weights, np.full(len(rows), 0.5))[0], GAP * size)
-    moves = (aligned(ends[numbers], ROUNDING * size) - ends).reshape(-1, 2, 2)
+    moves = (aligned(ends[numbers], END_ROUNDING * size) - ends).reshape(-1, 2, 2)
     controls = controls + np.stack([moves[:, 0], moves.mean(axis=1), moves[:, 1]], axis=1)
     controls[:, ::2] = aligned(controls[:, ::2].reshape(-1, 2), 1e-14 * np.abs(ends).max()).reshape(-1, 2, 2)
     controls[is_straight, 1] = controls[is_straight, ::2].mean(axis=1)

@@ -42,7 +42,7 @@ def size_note(path: Path, points: Array, unit: str) -> str:
 
 
 def aligned(points: Array, tolerance: float) -> Array:
-    """With each run of coordinates that differ only by rounding made one, so that flat faces are exactly flat."""
+    """Make each run of coordinates that differ only by rounding one, so that flat faces are exactly flat."""
     found = points.copy()
     for column in found.T:
         values, numbers, counts = np.unique(column, return_inverse=True, return_counts=True)

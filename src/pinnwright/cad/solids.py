@@ -18,11 +18,12 @@ from pinnwright.tables.files import read_bytes
 
 MESHES, STEPS = ("stl", "obj", "ply"), ("step", "stp")
 UNITS = {"MILLI": (1e-3, "millimetres"), "CENTI": (1e-2, "centimetres"), "MICRO": (1e-6, "micrometres")}
+# Each unit has its length in metres.
 UNITS |= {
     "": (1.0, "metres"),
     "INCH": (0.0254, "inches"),
     "FOOT": (0.3048, "feet"),
-}  # with their lengths in metres
+}
 SINGLE = 2e-7  # of the largest coordinate: the rounding of single precision, in which these files are written
 GAP = 1e-5  # of the size: the ends of open edges that are nearer are one
 # Facets that turn by an angle θ shrink a radius by θ²/12. A stiffness in torsion changes by four times as much.
@@ -54,8 +55,11 @@ def read_solid(path: Path, tol: float) -> Sheet:
 
 
 def _faceted(data: bytes, metres: float, aim: float, name: str) -> tuple[Triangles, float]:
-    """With the error that its facets may cause. A circle's chords turn by half the deflection that is asked for, and
-    those of a free form by more, so that one is triangulated again."""
+    """Triangulate a STEP file, and return the error that its facets may cause as well.
+
+    A circle's chords turn by half the deflection that is asked for, and those of a free form by more, so that one is
+    triangulated again.
+    """
     deflection = 2 * np.sqrt(aim / FACETING)
     for _ in range(2):
         options = {"tol_linear": deflection / 4, "tol_angular": deflection, "tol_relative": True}
@@ -86,7 +90,10 @@ def _triangles(data: bytes, kind: str) -> Array:
 
 
 def _unit_of(data: bytes, name: str) -> str:
-    """Of length. A unit such as the inch is defined by way of a metric one, which the file then holds too."""
+    """Return a STEP file's unit of length.
+
+    A unit such as the inch is defined by way of a metric one, which the file then holds too.
+    """
     entities = re.findall(rb"=\s*\([^;]*LENGTH_UNIT[^;]*;", data.upper())
     named = (re.search(rb"CONVERSION_BASED_UNIT\s*\(\s*'(\w+)'", own) for own in entities)
     metric = (re.search(rb"SI_UNIT\s*\(\s*(?:\.(\w+)\.|\$)", own) for own in entities)
@@ -99,7 +106,7 @@ def _unit_of(data: bytes, name: str) -> str:
 
 
 def _rounded(corners: Array) -> Array:
-    """To the seven digits that single precision holds, so that a face at x = 60 is exactly there."""
+    """Round to the seven digits that single precision holds, so that a face at x = 60 is exactly there."""
     return corners.round(6 - int(np.floor(np.log10(np.abs(corners).max(initial=1e-30)))))
 
 
@@ -145,7 +152,10 @@ def _unmatched(faces: Array, ways: Array, is_directed: bool) -> Array:
 
 
 def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array]:
-    """Inside is where a ray crosses an odd number. Also the angle by which the surface turns at each edge."""
+    """Turn each triangle to face outward.
+
+    Inside is where a ray crosses an odd number. Also the angle by which the surface turns at each edge.
+    """
     if len(loose := _unmatched(faces, np.ones(len(faces)), is_directed=False)) or not len(faces):
         where = (
             f": {len(loose)} edges are open, one near {place(vertices[loose[0]].mean(axis=0))}"

@@ -55,7 +55,7 @@ class Local:
         return self.gradients[..., j, axes[0], :] if is_lifted else self.within(partial)
 
     def jets(self, partial: Partial) -> Array:
-        """Its values at the cells' points."""
+        """Return the function that gives each derivative of an unknown at the cells' points."""
         if partial not in self._values:
             self._values[partial] = self.batch.at_points(self.series(partial)[..., None, :])[..., 0, :]
         return self._values[partial]
@@ -88,7 +88,7 @@ class BatchTerms:
         self.unused = transposed((by_half[halves] == 0) & (areas > 0)).repeat(size, axis=2)
 
     def local(self, on_cells: Array, on_slots: Array) -> Local:
-        """Without the steps of the walls, which `stepped` adds."""
+        """Return the batch's part of a state, without the steps of the walls, which `stepped` adds."""
         batch, own = self.batch, on_cells[..., self.batch.cells, :, :]
         slots = on_slots[..., batch.halves // 2, :, :].swapaxes(-3, -2).reshape(*own.shape[:-1], -1)
         jumps = slots - own @ transposed(batch.traces)
@@ -108,6 +108,7 @@ class BatchTerms:
         return self.terms.slopes(self.data, jets, {**parameters, **self.spacing})
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
+        """Return each cell's part of the residual, tested against its own polynomials and those of its faces."""
         batch, space, leading = self.batch, self.space, local.coefficients.shape[:-2]
         values = np.zeros(
             (*leading, space.unknowns * (1 + space.dim), batch.shares.shape[1]), local.coefficients.dtype
@@ -150,7 +151,7 @@ class BatchTerms:
         return found
 
     def jacobian(self, local: Local, parameters: Parameters) -> Array:
-        """(g, laws, m + h·k, unknowns, m + h·k)."""
+        """Return each cell's Jacobian, as (g, laws, m + h·k, unknowns, m + h·k)."""
         space, walls, count = self.space, self.walls, len(self.batch.cells)
         n, m = space.unknowns, space.cell_size
         moments, lifts = self._moments(local, parameters), self.gradient_matrices()

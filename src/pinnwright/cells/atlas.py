@@ -17,6 +17,8 @@ STEPS = np.repeat([1e-13, 1e-11, 1e-9, 1e-7, 1e-5], 24)  # by which a point on a
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
+    """The tiles of a mesh and the surfaces that cut them, from which the cell that holds a point is found."""
+
     lows: Array  # (tiles, d)
     highs: Array
     axes: Array  # (splits,): the root is the first

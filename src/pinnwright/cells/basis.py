@@ -13,7 +13,7 @@ TIGHTER = 0.6  # a box that is turned to a cell's own axes is used if it has und
 
 @functools.cache
 def exponents(degree: int, dim: int) -> Array:
-    """(m, dim), by rising total degree, so that those of a lower degree come first."""
+    """Return the (m, dim) exponents by rising total degree, so that those of a lower degree come first."""
     every = [e for e in itertools.product(range(degree + 1), repeat=dim) if sum(e) <= degree]
     return np.array(sorted(every, key=sum), int).reshape(len(every), dim)
 
@@ -24,7 +24,10 @@ def size_of(degree: int, dim: int) -> int:
 
 
 def legendre(points: Array, degree: int) -> Array:
-    """(..., m) at (..., d) points. Each has a mean square of 1 over the box [-1, 1]^d."""
+    """Return the (..., m) products of Legendre polynomials at (..., d) points.
+
+    Each has a mean square of 1 over the box [-1, 1]^d.
+    """
     xp, dim = namespace(points), points.shape[-1]
     if not dim:
         return np.ones((*points.shape[:-1], 1))

@@ -31,7 +31,10 @@ class PointCondition(NamedTuple):
 
 
 class Border(NamedTuple):
-    """Its unknowns are the parameters 0, 1, ...: the values at the ends, the modes' sources, and then the loads."""
+    """The rows and columns that border the matrix: one for each condition at a point, and one for each free mode.
+
+    Its unknowns are the parameters 0, 1, ...: the values at the ends, the modes' sources, and then the loads.
+    """
 
     laws: BalanceLaws  # in which those of the ends and of the modes stand
     boundary: Boundary  # what is left for the walls
@@ -46,6 +49,7 @@ class Border(NamedTuple):
 
 
 def border_of(laws: BalanceLaws, modes: Array) -> Border:
+    """Return the border of some balance laws."""
     setting, problem = laws.setting, laws.problem
     inner = [
         PointCondition(own.text, own.node, np.array(own.location), np.zeros(setting.dim))

@@ -35,18 +35,23 @@ RING = (1.5, 3.0)  # widths from a scanned peak, at which its flanks are probed
 
 
 class Unseen(NamedTuple):
+    """The cells that must be split before their points see the data, and the formula that asks for it."""
+
     axes: Array  # (cells, d): along which each cell must be halved
     text: str = ""  # a formula in which something is unseen
     is_capped: bool = False  # whether the search stopped at its limit, with room left for a peak
 
     @property
     def doubted(self) -> str:
-        """That formula, if the search has not cleared it."""
+        """Return the text of that formula, if the search has not cleared it."""
         return self.text if self.axes.any() or self.is_capped else ""
 
 
 class DataAudit:
-    """Of the formulas in a problem's laws and conditions. `features` gives the peaks of its Python functions."""
+    """The audit of the formulas in a problem's laws and conditions against the cells' Gauss points.
+
+    `features` gives the peaks of its Python functions.
+    """
 
     def __init__(self, equations: Equations, tol: float, features: Callable[[], Sequence[Feature]]):
         self.frame, self.negligible = equations.laws.setting.frame, NEGLIGIBLE * tol
@@ -85,6 +90,7 @@ class DataAudit:
         return found
 
     def unseen(self, mesh: Mesh) -> Unseen:
+        """Return the axes along which each cell hides a narrow feature of the data."""
         axes, text, is_capped = np.zeros((len(mesh.tiles), mesh.dim), bool), "", False
         for own_text, function, cells, lows, highs in self._boxes(mesh):
             is_used = np.array([function.depends_on(axis) for axis in range(mesh.dim)])

@@ -80,6 +80,8 @@ class Lower(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
+    """The measures of a fit's error on cells, from which its estimate is taken."""
+
     fit: Fit
     sizes: Array  # (wanted, user's unknowns)
     weights: Array  # (cells, user's unknowns): zero where an unknown is not judged
@@ -100,7 +102,10 @@ class Estimate:
         )
 
     def against(self, other: Fit, mixing: Array, on_cells: Array) -> Lower:
-        """`on_cells` are the other fit's states, projected on this one's space."""
+        """Return the estimate with its distance to another fit.
+
+        `on_cells` are the other fit's states, projected on this one's space.
+        """
         differences = self.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
         return Lower(other, mixing, differences, self._relative(differences))
 
@@ -146,25 +151,29 @@ class Estimate:
         return SAFETY * max(by_degree, self.predicted_factor * self.prediction, self.in_layers) + self.floor
 
     def after(self, before: Estimate, moved: float) -> Estimate:
-        """With the measure from the last refinement, which `moved` the solution by about the error that it removed."""
+        """Return the estimate with the measure from the last refinement, which `moved` the solution by about the error
+        that it removed.
+        """
         least = LEAST_FALL if before.predicted_factor > UNMEASURED else GAINED
         gained = max(before.prediction - self.prediction, least * before.prediction)
         is_rounding = moved < 10 * (self.floor + before.floor)
         return replace(self, history=1.0 if is_rounding or not gained else moved / gained)
 
     def after_confirmed(self, before: Estimate, moved: float) -> Estimate:
-        """The same measure for the distance. Under a singular source each degree removes very little of the error."""
+        """Take the same measure for the distance to a lower degree.
+
+        Under a singular source each degree removes very little of the error.
+        """
         earlier, distance = before.lower[0].distance, self.lower[0].distance
         is_rounding = min(earlier, distance) < 10 * (self.floor + before.floor)
         found = 0.0 if is_rounding else moved / max(abs(earlier - distance), LEAST_FALL * earlier)
-        if (
-            is_rounding or distance > (1 - LEAST_FALL) * earlier
-        ):  # The refinement may have left the cause alone.
+        # The refinement may have left the cause alone.
+        if is_rounding or distance > (1 - LEAST_FALL) * earlier:
             found = max(found, before.slowness)
         return replace(self, slowness=max(self.slowness, found))
 
     def cautious(self) -> Estimate:
-        """With a factor in place of each measure that is missing."""
+        """Return the estimate with a safe factor in place of each measure that is missing."""
         missing = (self.history is None) + 2 * (not self.lower)
         return replace(self, history=self.predicted_factor * UNMEASURED**missing)
 

@@ -51,7 +51,10 @@ class _Cells(NamedTuple):
 
 
 class _Front(NamedTuple):
-    """By Cholesky's method A = RᵀR and `right` = R⁻ᵀB. Else `right` = A⁻¹B, and `left` = C."""
+    """One dense front [[A, B], [C, D]], after its block A has been eliminated.
+
+    By Cholesky's method A = RᵀR and `right` = R⁻ᵀB. Else `right` = A⁻¹B, and `left` = C.
+    """
 
     inner: Array
     outer: Array
@@ -76,9 +79,10 @@ def _scales(diagonal: Array) -> Array:
 
 
 class Factor:
-    """`blocks` gives each batch with its cells' matrices, (g, unknowns, m + h·k, unknowns, m + h·k), in turn.
+    """The multifrontal factorisation of a matrix on cells and faces.
 
-    The unknowns may be several `copies` of the space's, as those of the stages of a step are.
+    `blocks` gives each batch with its cells' matrices, (g, unknowns, m + h·k, unknowns, m + h·k), in turn. The unknowns
+    may be several `copies` of the space's, as those of the stages of a step are.
     """
 
     def __init__(self, space: Space, blocks: Iterator[tuple[Batch, Array]], copies: int = 1):
@@ -107,6 +111,7 @@ class Factor:
             open_fronts.append(self._eliminated(matrix, inner, outer, is_symmetric))
 
     def _condensed(self, batch: Batch, matrices: Array) -> dict[int, _Update]:
+        """Eliminate each cell's own coefficients, and return what is left on its faces."""
         (count, n), m, k = matrices.shape[:2], self.space.cell_size, self.space.slot_size
         h, self.dtype = batch.halves.shape[1], matrices.dtype
         if not np.isfinite(matrices.sum()):
@@ -195,7 +200,10 @@ class Factor:
         return _Update(outer, rest, is_symmetric, not has_failed)
 
     def solve(self, on_cells: Array, on_slots: Array, transpose: bool = False) -> tuple[Array, Array]:
-        """For r loads, (cells, unknowns·m, r) and (slots + 1, unknowns·k, r). The last slot is padding."""
+        """Solve for r loads, which are given as (cells, unknowns·m, r) and (slots + 1, unknowns·k, r).
+
+        The last slot is padding.
+        """
         count, loads = on_cells.shape[2], on_slots.copy()
         for cells, slots, _, right, left in self._cells:
             passed = (transposed(right) if transpose else left) @ on_cells[cells]
@@ -234,7 +242,7 @@ def _mirrored(matrix: Array) -> Array:
 
 
 def _is_symmetric(matrices: Array) -> bool:
-    """Tested on one vector, in the scale of the diagonal."""
+    """Test a matrix for symmetry on one vector, in the scale of its diagonal."""
     size = matrices.shape[1] * matrices.shape[2]
     square = matrices.reshape(-1, size, size)
     scales = _scales(square.diagonal(axis1=1, axis2=2))

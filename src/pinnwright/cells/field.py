@@ -65,7 +65,7 @@ class Polynomials(OnCells):
 
     @cached_property
     def on_walls(self) -> Polynomials:
-        """The same function for integrals over the boundary, whose fluxes then balance the sources exactly."""
+        """Return the same function for integrals over the boundary, whose fluxes then balance the sources exactly."""
         return replace(self, is_on_walls=True)
 
     def __getitem__(self, index: tuple[int | slice, ...] | int | slice) -> Polynomials:
@@ -94,7 +94,7 @@ class Polynomials(OnCells):
         return self._series[axes]
 
     def apply(self, rows: Rows) -> Array:
-        """NaN at a point that no cell holds."""
+        """Apply the rows, which gives NaN at a point that no cell holds."""
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
             return rows.zeroth * self._compiled(rows.points)

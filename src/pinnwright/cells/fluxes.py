@@ -37,7 +37,7 @@ def wall_gradients(system: System, state: Array) -> Array:
 
 
 class Accounts(NamedTuple):
-    """Of the first law, for each connected part of one material."""
+    """The flows and sources of the first law, for each connected part of one material."""
 
     places: Array  # a unit point of each
     source: Array
@@ -46,6 +46,7 @@ class Accounts(NamedTuple):
 
 
 def accounts_of(system: System, state: Array) -> Accounts:
+    """Add up the discrete flows and sources of a state."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

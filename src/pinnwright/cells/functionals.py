@@ -41,6 +41,8 @@ class BatchRule(NamedTuple):
 
 
 class Functional(NamedTuple):
+    """An integral or a point value of the unknowns that stands in an equation or a condition, as a quadrature rule."""
+
     terms: Terms
     point: Array = None  # of a value, in unit coordinates
     part: Selection | None = None  # of the boundary, for an integral over that
@@ -90,7 +92,7 @@ class Quadrature(NamedTuple):
     rules: list[BatchRule]
 
     def value(self, on_cells: Array, parameters: Parameters) -> Array:
-        """For each of a stack of states, with two more axes of one entry each."""
+        """Return its value for each of a stack of states, with two more axes of one entry each."""
         found = np.zeros((1, 1))
         for rule in self.rules:
             (own,) = self.terms.values(rule.data, rule.jets(on_cells), parameters)
@@ -100,7 +102,7 @@ class Quadrature(NamedTuple):
         return found
 
     def slopes(self, on_cells: Array, parameters: Parameters) -> Array:
-        """By the cells' coefficients of one state."""
+        """Return its derivatives by the cells' coefficients of one state."""
         found = np.zeros(on_cells.shape)
         for rule in self.rules:
             batch = rule.terms.batch

@@ -41,11 +41,12 @@ ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughe
 TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
 FEW_LEVELS = 2  # at a corner that may be harmless; and where each new level costs Newton's method a step
+# By dimension, the share of the goal that may stay in the cells that are not split.
 LEFT = {
     1: 0.15,
     2: 0.2,
     3: 0.45,
-}  # by dimension, of the goal: the error that may stay in the cells that are not split
+}
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
@@ -78,7 +79,10 @@ class Roughness:
         return top, slopes, slots - own @ transposed(batch.traces)
 
     def of(self, states: Array) -> Array:
-        """(states, cells, unknowns). The components of a vector share theirs."""
+        """Measure the roughness of some states, as (states, cells, unknowns).
+
+        The components of a vector share theirs.
+        """
         found = np.zeros(self.system.parts(states)[0].shape[:-1])
         for terms in self.system.batches:
             cells, (top, slopes, jumps) = terms.batch.cells, self._parts(terms.batch, states)
@@ -107,7 +111,10 @@ class Roughness:
 
 
 class Indicators:
-    """For some states of one system, which are the solution or the modes. `sizes` are those of the user's unknowns."""
+    """The error indicators of some states of one system, which are the solution or the modes.
+
+    `sizes` are those of the user's unknowns.
+    """
 
     def __init__(self, system: System, states: Array, sizes: Array, partition: Partition, corners: Corners):
         self.system, self.states, self.sizes, self.partition, self.corners = (
@@ -154,7 +161,7 @@ class Indicators:
         return self._form.of(self.states)
 
     def loads(self) -> Array:
-        """For each state, a load whose response is like its error."""
+        """Return for each state a load whose response is like its error."""
         return self._form.loads(self.states, self._factors)
 
     @cached_property
@@ -193,7 +200,7 @@ class Indicators:
         return found * (system.equations.orders >= 2) / space.volumes[:, None, None] + misfits
 
     def _heights(self, walls: WallTerms, local: Local, parameters: Parameters) -> Array:
-        """Those of the thin layers that would carry what a wall's flux lacks of its condition.
+        """Return the heights of the thin layers that would carry what a wall's flux lacks of its condition.
 
         A layer of unit height carries √(stiffness × reaction), or the speed of a drift.
         """
@@ -243,7 +250,10 @@ class Indicators:
         return cells[is_rough], corners[is_rough]
 
     def refined(self, errors: Array, forced: Array) -> Tree:
-        """For each cell's error, over the goal. `forced`, (cells, d), are axes that must be halved anyway."""
+        """Return finer tiles, given each cell's error over the goal.
+
+        `forced`, (cells, d), are axes that must be halved anyway.
+        """
         mesh, order = self.mesh, np.argsort(errors)
         left = max(LEFT[mesh.dim], LEAST_LEFT[mesh.dim] * errors.sum())
         marked = order[np.cumsum(errors[order]) > left]

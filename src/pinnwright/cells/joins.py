@@ -127,7 +127,7 @@ class Join:
         return factor * self.normals[:, axes[0], None] * self.basis
 
     def rows(self, locals_: Sequence[tuple[Local, int]], parameters: Parameters) -> Iterator[_Row]:
-        """For the function on its two cells, each given by its batch and its row there."""
+        """Return the join's rows for the function on its two cells, each given by its batch and its row there."""
         states = [bound(self._jets, local, row, side) for side, (local, row) in enumerate(locals_)]
         for j in range(self.space.unknowns):
             if (j, 0) not in self.replaced:
@@ -196,7 +196,10 @@ class Join:
     def change_jacobian(
         self, matrix: Array, terms: BatchTerms, local: Local, row: int, side: int, rows: Sequence[_Row]
     ) -> None:
-        """`matrix` is that of the cell on one side, which is a row of its batch."""
+        """Add the join's terms to a cell's Jacobian.
+
+        `matrix` is that of the cell on one side, which is a row of its batch.
+        """
         places = [self.space.cell_size + self._columns(local, row, own) for own in (0, 1)]
         matrix[:, places[0]] += matrix[:, places[1]] if side else 0
         matrix[:, places[1]] = 0

@@ -46,7 +46,7 @@ class Rules:
 
     @staticmethod
     def of_boxes(lows: Array, highs: Array, count: int, normal: Array) -> Rules:
-        """On boxes that have no width along the normal, which is zero for cells."""
+        """Return Gauss rules on boxes that have no width along the normal, which is zero for cells."""
         points, weights = cube_rule(tuple((normal == 0).tolist()), count)
         widths = highs - lows
         placed = (lows[:, None] + widths[:, None] * points).reshape(-1, len(normal))
@@ -75,13 +75,16 @@ class Rules:
         return self.points[index], self.weights[index] * is_own, self.normals[index]
 
     def sums(self, values: Array) -> Array:
-        """Over each piece, of values at its points."""
+        """Sum values at the points over each piece."""
         return np.add.reduceat(values, self.starts) if len(values) else values
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Cells and faces that are whole boxes come first. `walls` has a piece for each cell, and most are empty."""
+    """The cells, faces and walls of a tree of tiles, with their quadrature rules.
+
+    Cells and faces that are whole boxes come first. `walls` has a piece for each cell, and most are empty.
+    """
 
     tree: Tree
     count: int  # of Gauss points along a line
@@ -175,7 +178,7 @@ class Mesher:
         self._facets: dict[int, dict[tuple[bytes, bytes, int], list[Facet]]] = {}
 
     def surfaces(self, tree: Tree, box: int) -> tuple[Surface, ...]:
-        """Those that cross a box."""
+        """Return the surfaces that cross a box."""
         if (name := tree.names[box]) not in self._surfaces:
             is_clear = box == BEYOND or self._surfaces.get(tree.names[tree.parents[box]]) == ()
             self._surfaces[name] = (
@@ -184,7 +187,7 @@ class Mesher:
         return self._surfaces[name]
 
     def mesh(self, tree: Tree, count: int) -> Mesh:
-        """With `count` Gauss points along each line."""
+        """Return the mesh of a tree, with `count` Gauss points along each line."""
         dim = tree.lows.shape[1]
         is_cut = np.array([bool(self.surfaces(tree, tile)) for tile in tree.tiles.tolist()])
         whole = tree.tiles[~is_cut]
@@ -253,7 +256,10 @@ class Mesher:
     def _cells(
         self, tree: Tree, tile: int, parts: dict[int, Rule], materials: dict[int, int], count: int
     ) -> _CutTile:
-        """Two parts are one cell if only a surface with no effect lies between them."""
+        """Number the cells of the cut tiles.
+
+        Two parts are one cell if only a surface with no effect lies between them.
+        """
         low, high, surfaces = tree.lows[tile], tree.highs[tile], self.surfaces(tree, tile)
         groups = {code: [code] for code, material in materials.items() if material != OUTSIDE}
         facets = []
@@ -297,7 +303,7 @@ class Mesher:
     def _cut_facets(
         self, tree: Tree, cut: dict[int, _CutTile], touching: Touching, count: int
     ) -> Iterator[tuple[Face, Facet, bool]]:
-        """Those on the surfaces in the cut tiles, and on their faces; and whether each is curved."""
+        """Return the facets on the surfaces in the cut tiles and on their faces, and whether each is curved."""
         for tile, own in cut.items():
             within = Face(tile, tile, 0, tree.lows[tile], tree.highs[tile])
             yield from ((within, facet, is_curved) for facet, is_curved in own.facets)
@@ -351,6 +357,7 @@ class Mesher:
         )
 
     def _atlas(self, tree: Tree, whole: Array, cut: dict[int, _CutTile], first_cells: Array) -> Atlas:
+        """Return the atlas that locates points in these cells."""
         splits, tiles = np.flatnonzero(tree.axes >= 0), tree.tiles
         numbers = np.zeros(len(tree.lows), int)
         numbers[splits], numbers[tiles] = np.arange(len(splits)), -1 - np.arange(len(tiles))

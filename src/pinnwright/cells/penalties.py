@@ -24,7 +24,7 @@ LEAST_STIFFNESS = 1e-14  # of the largest, for a cell in which the stiffness van
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """Means over each cell, by law e, unknown j and axis."""
+    """The means of the linearised laws' coefficients over each cell, by law e, unknown j and axis."""
 
     stiffness: Array  # (cells, e, axis)
     drift: Array  # (cells, e, j, axis): the skew part of the first-order terms
@@ -38,7 +38,7 @@ class Coefficients:
 
     @staticmethod
     def of(space: Space, slopes: Sequence[Slopes]) -> Coefficients:
-        """From those of each batch, whose expressions are each law's source and then its flux."""
+        """Take them from the slopes of each batch, whose expressions are each law's source and then its flux."""
         parts = [_means(space, batch, own) for batch, own in zip(space.batches, slopes, strict=True)]
         stiffness, *others = (space.by_cell(list(own)) for own in zip(*parts, strict=True))
         floor = LEAST_STIFFNESS * stiffness.max(axis=0)
@@ -90,8 +90,11 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
 
 
 class Penalties:
-    """`orders` are those of the unknowns in their own laws, and `vectors` tells which are components of one vector.
-    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds."""
+    """The penalties on the jumps between the cells and their faces.
+
+    `orders` are those of the unknowns in their own laws, and `vectors` tells which are components of one vector.
+    `is_differentiated`, (unknowns, axes), tells which of their slopes any law holds.
+    """
 
     def __init__(
         self,

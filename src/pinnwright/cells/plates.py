@@ -146,6 +146,7 @@ class Plate:
                 on_cells[terms.walls.wall.rows, self.unknown] += (tests @ local.steps[..., j, None])[..., 0]
 
     def add_jacobian(self, terms: BatchTerms, matrices: Array) -> None:
+        """Add the interior penalty terms to the cells' Jacobians."""
         m, length, pair = self.space.cell_size, matrices.shape[2], [self.unknown, self.slope]
         columns = np.split(np.eye(2 * length - m), [m, length])
         places = [(self.unknown, slice(0, m)), (self.unknown, slice(m, None)), (self.slope, slice(m, None))]

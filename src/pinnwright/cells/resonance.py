@@ -15,7 +15,7 @@ from pinnwright.cells.walls import pseudoinverse
 from pinnwright.language.nonlocal_terms import leaves_in
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
-ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
+ENERGY_ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
 ITERATIONS = (
     2  # of the power method on the inverse and its transpose. A mode near resonance stands out at once
 )
@@ -111,6 +111,7 @@ def mean_square_root(system: System, on_cells: Array) -> float:
 def weakest_mode(
     system: System, inverse: Inverse, weights: tuple[Array, Array], rng: np.random.Generator
 ) -> WeakestMode:
+    """Find the mode that the inverse amplifies most, by the power method."""
     of_values, of_sources = weights
     shape = np.zeros(system.parts(np.zeros(system.size))[0].shape)
     shape[..., : 1 + system.space.dim] = 1 + rng.standard_normal((*shape.shape[:2], 1 + system.space.dim))
@@ -122,5 +123,5 @@ def weakest_mode(
         shape = of_values * system.parts(response)[0]
     products = np.abs(system.parts(response)[1] * system.parts(adjoint)[1]).sum(axis=2).repeat(2, axis=0)
     terms = (system.space.areas @ (system.penalties.by_half * products)).sum()
-    is_rounding = abs(adjoint @ load_of(system, source)) < ROUNDING * terms
+    is_rounding = abs(adjoint @ load_of(system, source)) < ENERGY_ROUNDING * terms
     return WeakestMode(mean_square_root(system, shape), source, response, adjoint, bool(is_rounding))

@@ -102,11 +102,13 @@ class Context:
         return int(np.clip(round(beyond - np.log10(goal)), least, most))
 
     def points(self, degree: int) -> int:
-        """Along a line: enough for the product of two polynomials, and one more for a nonlinear term."""
+        """Return the Gauss points along a line: enough for the product of two polynomials, and one more for a nonlinear
+        term.
+        """
         return degree + 1 + (not self.equations.laws.is_linear)
 
     def halved(self, mesh: Mesh, axes: Array) -> Tree:
-        """With each cell's tile halved along some axes."""
+        """Return the tree with each cell's tile halved along some axes."""
         is_split = np.zeros(mesh.tree.lows.shape, bool)
         np.logical_or.at(is_split, mesh.tiles, axes)
         tiles = np.flatnonzero(is_split.any(axis=1))
@@ -132,7 +134,7 @@ class Context:
         return CellPlan(self.first_tiles(degree), degree)
 
     def first_tiles(self, degree: int) -> Tree:
-        """Those that the geometry needs, and the waves of an unknown function."""
+        """Return the tiles that the geometry needs, and that the waves of an unknown function need."""
         tree, dim = first_tree(self.partition, self.corners), len(self.partition.low)
         waves = (
             (self.run.directions.finest * np.abs(self.problem.frame.scale))[:dim]
@@ -151,6 +153,8 @@ class Context:
 
 @dataclass(eq=False)
 class Round:
+    """One round of refinement: its tiles and the estimate of the fit on them."""
+
     plan: CellPlan
     estimate: Estimate
     indicators: Indicators
@@ -159,15 +163,14 @@ class Round:
     work: float
     inverse: Inverse | None  # kept until the next round starts
     shares: Array = None  # (cells,): of the error
-    answers: Array = field(
-        default_factory=lambda: np.zeros((0, 1))
-    )  # (functionals, cells): errors, over their goals
+    # (functionals, cells): the errors, over their goals.
+    answers: Array = field(default_factory=lambda: np.zeros((0, 1)))
     weakest: WeakestMode | None = None
     unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
 
     @property
     def error_shares(self) -> Array:
-        """Those shares, or the missing layers' if they make the estimate."""
+        """Return each cell's share of the error, or of the missing layers if they make the estimate."""
         found = self.estimate
         is_layered = SAFETY * found.in_layers + found.floor >= found.error > found.floor
         return found.layer_squares / found.in_layers**2 if is_layered else self.shares

@@ -19,7 +19,7 @@ def norms_of(system: System, state: Array, weights: Array | None = None) -> Arra
 
 
 def cell_norms(system: System, on_cells: Array, weights: Array | None = None) -> Array:
-    """The same from (..., cells, unknowns, m) coefficients."""
+    """Return the root mean square of each unknown, from (..., cells, unknowns, m) coefficients."""
     groups, volumes = system.equations.laws.setting.groups, system.space.volumes
     squares = (on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * (1.0 if weights is None else weights)
     return np.sqrt((volumes / volumes.sum()) @ squares @ groups)
@@ -34,7 +34,7 @@ def driven_sizes(system: System, norms: Array) -> Array:
 
 
 def matching_sizes(magnitudes: Array, groups: Array, norms: Array) -> Array:
-    """The same from the (laws, unknowns) magnitudes of the terms."""
+    """Return the sizes at which the unknowns' terms match, from the (laws, unknowns) magnitudes of those terms."""
     magnitudes = magnitudes[:, : len(groups)]
     own, others = magnitudes @ groups, (magnitudes * norms) @ ~groups
     ratios = np.where((own > 0) & (others > 0), others / np.where(own > 0, own, 1.0), np.inf).min(axis=0)
@@ -48,6 +48,6 @@ def judged_sizes(norms: Array, matching: Array, tol: float) -> Array:
 
 
 def sizes_of(system: System, state: Array, tol: float, weights: Array | None = None) -> Array:
-    """The same for a state of a system."""
+    """Return the size against which each unknown of a state is judged."""
     norms = norms_of(system, state, weights)
     return judged_sizes(norms, driven_sizes(system, norms), tol)

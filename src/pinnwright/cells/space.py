@@ -43,7 +43,7 @@ def transposed(matrices: Array) -> Array:
 
 
 def _times(rows: Array, tables: Array) -> Array:
-    """Their product, as one call to BLAS where all the cells share a table."""
+    """Multiply two stacks of matrices, as one call to BLAS where all the cells share a table."""
     if tables.ndim > 2:
         return rows @ tables
     return (rows.reshape(-1, len(tables)) @ tables).reshape(*rows.shape[:-1], -1)
@@ -91,6 +91,8 @@ class BatchWalls:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Cells of like shape, padded to one size so that they are assembled together."""
+
     cells: Array  # (g,)
     points: Array  # (g, n, d), in unit coordinates
     shares: Array  # (g, n): the weights, over the cell's volume
@@ -151,7 +153,10 @@ class CutBases:
 
 
 class Space:
-    """`unknowns` sizes the batches. `is_parted` tells the faces that have slots for each side."""
+    """The polynomials on the cells and faces of a mesh.
+
+    `unknowns` sizes the batches. `is_parted` tells the faces that have slots for each side.
+    """
 
     def __init__(
         self,
@@ -187,7 +192,7 @@ class Space:
 
     @cached_property
     def costs(self) -> tuple[float, float]:
-        """About the floating-point operations of an assembly and a factorisation, and their bytes at the peak."""
+        """Return about the floating-point operations of an assembly and a factorisation, and their bytes at the peak."""
         flops, held = costs_of(self.fronts, self.unknowns * self.slot_size)
         own, on_faces = self.unknowns * self.cell_size, self.unknowns * self.slot_size * self.slot_counts
         cut_points = self.mesh.inside.counts[self.mesh.boxes :].sum() + self.mesh.walls.counts.sum()
@@ -197,7 +202,7 @@ class Space:
 
     @cached_property
     def batches(self) -> list[Batch]:
-        """In the order in which the fronts need their cells, a chunk at a time."""
+        """Return the batches in the order in which the fronts need their cells, a chunk at a time."""
         mesh, order = self.mesh, np.concatenate([front.cells for front in self.fronts])
         extents = np.column_stack([self.slot_counts, mesh.inside.counts, mesh.walls.counts]).astype(float)
 
@@ -272,7 +277,7 @@ class Space:
         return points, weights, normals, np.pad(basis, ((0, 0), (0, 0), (0, missing)))
 
     def alike_faces(self, faces: Array) -> Iterator[Array]:
-        """Some faces, in groups for `face_table`."""
+        """Return some faces in groups that `face_table` can take together."""
         kinds = (faces >= self.mesh.box_faces) * (1 + self.mesh.is_curved[faces])
         for kind in np.unique(kinds):
             yield from grouped(faces[kinds == kind], self.mesh.faces.counts, lambda own: self.cell_size * own)
@@ -312,7 +317,10 @@ class Space:
 
     @cached_property
     def areas(self) -> Array:
-        """By half. It is zero for the slot of a parted face's other side, and for padding."""
+        """Return the area of each side of each slot.
+
+        It is zero for the slot of a parted face's other side, and for padding.
+        """
         return self._halves[2]
 
     @cached_property
@@ -324,6 +332,7 @@ class Space:
         return np.argsort(self.sides.ravel(), kind="stable"), np.cumsum(self.slot_counts) - self.slot_counts
 
     def _batch(self, cells: Array) -> Batch:
+        """Build the tables of a batch of cells."""
         clock.check()
         mesh, count = self.mesh, len(cells)
         points, weights, _ = mesh.inside.padded(cells)

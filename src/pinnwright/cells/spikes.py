@@ -77,7 +77,10 @@ def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
 
 
 def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negligible: float) -> Array:
-    """The search runs along the segment between the least and the most of each unknown in each cell."""
+    """Return the cells in which an unknown passes a spike of one function.
+
+    The search runs along the segment between the least and the most of each unknown in each cell.
+    """
     space, leaves = system.space, nodes.occurrences("u", [function])
     function = nodes.substitute(
         function, {leaf: nodes.coordinate(space.dim + i) for i, leaf in enumerate(leaves)}

@@ -40,9 +40,8 @@ class Equations:
         self.border = border_of(laws, modes)
         self.laws, frame, dim = self.border.laws, laws.setting.frame, laws.setting.dim
         self.plates = [j for j, order in enumerate(laws.orders) if order > 2]
-        self.orders = np.array(
-            [*laws.orders, *[0] * len(self.plates)]
-        )  # each plate's slope is an unknown too
+        # Each plate's slope is an unknown too.
+        self.orders = np.array([*laws.orders, *[0] * len(self.plates)])
         self.unknowns = len(self.orders)
         storages = [law.storage for law in laws.laws]
         self.inside = Terms(self.laws.roots, frame, {e * (1 + dim): own for e, own in enumerate(storages)})
@@ -88,7 +87,10 @@ class Equations:
 
 
 class System:
-    """Penalties, and what each condition does, are those of the state that was last frozen."""
+    """The discrete equations on one space.
+
+    Penalties, and what each condition does, are those of the state that was last frozen.
+    """
 
     def __init__(self, equations: Equations, space: Space, facings: Array, parameters: Parameters):
         self.equations, self.space, self.parameters, self._facings = (
@@ -115,7 +117,7 @@ class System:
         )
 
     def state_of(self, on_cells: Array, on_border: Array | float = 0.0) -> Array:
-        """With the mean of its cells' traces on each slot."""
+        """Return the state that has these coefficients on the cells, and the mean of their traces on each slot."""
         state, space = np.zeros(self.size), self.space
         own, on_slots, border = self.parts(state)
         own[:, : on_cells.shape[1]], border[:] = on_cells, on_border
@@ -165,7 +167,9 @@ class System:
         return {leaf: own.on(self.space, self.batches) for leaf, own in self.equations.nonlocal_terms.items()}
 
     def parameters_of(self, state: Array) -> Parameters:
-        """Its own, the unknowns of the border, and the value of each nonlocal term with any nudge that it is given."""
+        """Return the system's parameters, the unknowns of the border, and the value of each nonlocal term with any
+        nudge.
+        """
         on_cells, _, border = self.parts(state)
         found = self.parameters | dict(
             enumerate(np.moveaxis(border, -1, 0)[..., None, None] if state.ndim > 1 else border)
@@ -203,6 +207,7 @@ class System:
         return [terms.stepped(terms.local(on_cells, on_slots), parameters) for terms in self.batches]
 
     def freeze(self, state: Array) -> None:
+        """Choose the penalties, and what each condition does, from the coefficients at a state."""
         equations, parameters = self.equations, self.parameters_of(state)
         locals_ = [terms.local(*self.parts(state)[:2]) for terms in self.batches]
         slopes = [
@@ -259,6 +264,7 @@ class System:
         return not (self.plates or self.joins or self.border.points)
 
     def residual(self, state: Array) -> Array:
+        """Return the residual of a state, or of each of a stack of them."""
         space, found, locals_ = self.space, np.zeros_like(state), self.locals_of(state)
         on_cells, on_slots, on_border = self.parts(found)
         on_halves = np.zeros((*state.shape[:-1], len(space.areas), *on_slots.shape[-2:]), state.dtype)
@@ -292,11 +298,12 @@ class System:
             yield terms.batch, matrices
 
     def inverse(self, state: Array) -> Inverse:
-        """Of the Jacobian at a state, which is frozen."""
+        """Freeze a state, and return the inverse of the Jacobian there."""
         self.freeze(state)
         return self.factored(state, self.blocks(state))
 
     def factored(self, state: Array, blocks: Iterator[tuple[Batch, Array]]) -> Inverse:
+        """Factorise the cells' matrices, and border them with the rows and columns at a state."""
         if not ((border := self.border).size or self.nonlocal_terms):
             none = np.zeros((0, self.size))
             return Inverse(self, Factor(self.space, blocks), none, none)
@@ -323,7 +330,7 @@ class System:
     def _pinned(
         self, blocks: Iterator[tuple[Batch, Array]], pins: Array, springs: list[float]
     ) -> Iterator[tuple[Batch, Array]]:
-        """With those coefficients held by springs, whose stiffnesses are put in a list."""
+        """Yield the cells' matrices with those coefficients held by springs, whose stiffnesses are put in a list."""
         cell, unknowns, polynomials = pins[0, 0], pins[:, 1], pins[:, 2]
         for batch, matrices in blocks:
             for row in np.flatnonzero(batch.cells == cell):
@@ -438,7 +445,7 @@ class Inverse:
         return 1 - np.linalg.eigvals(np.nan_to_num(complement[held:, held:] - through))
 
     def __call__(self, loads: Array, transpose: bool = False) -> Array:
-        """For one load, or a stack of them."""
+        """Solve for one load, or for a stack of them."""
         stack = np.atleast_2d(loads)
         found = self._inner(stack, transpose)
         rows = self._border[transpose]
@@ -454,7 +461,7 @@ class Inverse:
 
 
 def _solved(matrix: Array, loads: Array) -> Array:
-    """With a small dense matrix whose rows have their own units, and which may be singular."""
+    """Solve with a small dense matrix whose rows have their own units, and which may be singular."""
     scales = 1 / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
     try:
         return np.linalg.solve(scales * matrix, scales * loads)

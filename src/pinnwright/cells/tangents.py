@@ -28,7 +28,10 @@ def corrected(
     goal: float,
     is_exact: bool,
 ) -> Array | None:
-    """Linear equations for each of a stack of tangents, solved to a relative `goal`. None if that does not converge."""
+    """Solve the linear equations of each of a stack of tangents to a relative `goal`.
+
+    None if that does not converge.
+    """
     last = np.inf
     for _ in range(MOST_ITERATIONS):
         change = solve(misses(guess))
@@ -51,7 +54,7 @@ def in_stacks(count: int, size: int) -> list[Array]:
 def steady_tangents(
     system: System, state: Array, inverse: Inverse, directions: Directions, goal: float
 ) -> Array | None:
-    """(k, size)."""
+    """Return the (k, size) derivatives of a steady state along k directions."""
 
     def misses(tangents: Array) -> Array:
         states, found = state + 1j * STEP * tangents, np.empty(tangents.shape)

@@ -47,6 +47,8 @@ def _with_parameters(root: Node) -> Node:
 
 
 class Terms:
+    """Some expressions of the unknowns, with their data taken apart so that those are evaluated only once."""
+
     def __init__(self, roots: Sequence[Node], frame: Frame, stored: Mapping[int, Node] | None = None):
         """The slopes of some roots also hold those of the rate of a `stored` quantity, which their values lack."""
         roots = [_with_parameters(root) for root in roots]
@@ -68,7 +70,10 @@ class Terms:
         )
 
     def data(self, points: Array, normals: Array | None = None, side: Array | None = None) -> list[Array]:
-        """At (g, n, d) unit points, as (g, n) or (g, 1) arrays. Tests are decided at the points `side`."""
+        """Evaluate the data at (g, n, d) unit points, as (g, n) or (g, 1) arrays.
+
+        Tests are decided at the points `side`.
+        """
         found = self._data_at(points, normals, side)
         if not all(np.isfinite(own).all() for own in found):  # as sin(x)/x has none at a cell's very middle
             moved = self._data_at(points + BESIDE * (np.roll(points, 1, axis=1) - points), normals, side)
@@ -102,7 +107,10 @@ class Terms:
         return self._run(self._varied if is_varied else self._values, data, jets, parameters)
 
     def slopes(self, data: Sequence[Array], jets: Jets, parameters: Parameters) -> Slopes:
-        """Those that are not zero. One that is not finite, as at the tip of a cone, counts as zero."""
+        """Return the derivatives by the unknowns that are not zero.
+
+        One that is not finite, as at the tip of a cone, counts as zero.
+        """
         found = (
             np.where(np.isfinite(own), own, 0.0) for own in self._run(self._slopes, data, jets, parameters)
         )

@@ -74,7 +74,10 @@ class Corners(NamedTuple):
 
 
 def first_tree(partition: Partition, corners: Corners) -> Tree:
-    """With no plane along the axes, no corner and no whole hole inside a tile. Raises TooIntricate."""
+    """Return the coarsest tiles that have no plane along the axes, no corner and no whole hole inside.
+
+    Raises TooIntricate.
+    """
     tree, dim = Tree.of_box(partition.low, partition.high), len(partition.low)
     pending = tree.tiles
     while len(pending):
@@ -205,7 +208,7 @@ def split_tiles(tree: Tree, partition: Partition, tiles: Array, shares: Array) -
 def graded(
     tree: Tree, partition: Partition, tiles: Array, ends: Array, sizes: Array, is_strong: Array
 ) -> Tree:
-    """With those of some tiles that touch a corner or an edge split, until they are within its size across it.
+    """Split those of some tiles that touch a corner or an edge, until they are within its size across it.
 
     Only a strong corner is cut through. At another, a wall may be tangent to that cut, which would leave a cusp.
     """

@@ -29,7 +29,10 @@ class Touching(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Boxes keep their numbers as the tree grows. Two trees may give one number to different boxes."""
+    """A binary tree of boxes, whose leaves are the tiles.
+
+    Boxes keep their numbers as the tree grows. Two trees may give one number to different boxes.
+    """
 
     lows: Array  # (boxes, d)
     highs: Array
@@ -55,7 +58,7 @@ class Tree:
         return self.highs - self.lows
 
     def split(self, tiles: Array, axes: Array | int, positions: Array) -> Tree:
-        """With each of some tiles in two. Their parts are the last boxes, in the same order."""
+        """Return the tree with each of some tiles in two. Their parts are the last boxes, in the same order."""
         lows, highs = self.lows[tiles].repeat(2, axis=0), self.highs[tiles].repeat(2, axis=0)
         pairs = 2 * np.arange(len(tiles))
         highs[pairs, axes] = lows[pairs + 1, axes] = positions
@@ -65,7 +68,7 @@ class Tree:
         return Tree(np.vstack([self.lows, lows]), np.vstack([self.highs, highs]), all_axes, lower, parents)
 
     def split_at(self, tiles: Array, positions: Array) -> Tree:
-        """With each tile cut across every axis on which its row of `positions` is not NaN."""
+        """Return the tree with each tile cut across every axis on which its row of `positions` is not NaN."""
         tree = self
         for axis in range(self.lows.shape[1]):
             is_cut = ~np.isnan(positions[:, axis])
@@ -76,7 +79,7 @@ class Tree:
         return tree
 
     def merged(self, boxes: Array) -> Tree:
-        """With some boxes, whose parts are tiles, made tiles again."""
+        """Return the tree with some boxes, whose parts are tiles, made tiles again."""
         axes = self.axes.copy()
         axes[boxes], axes[self.lower[boxes]], axes[self.lower[boxes] + 1] = LEAF, GONE, GONE
         return Tree(self.lows, self.highs, axes, self.lower, self.parents)

@@ -23,7 +23,7 @@ WITHIN = 1e-3  # and at most this share of the way to the cell's middle
 OFF_AXIS = 1e-15  # a flux is taken this far in, since it may be 0/0 on an axis
 DEPENDENT = 1e-12  # conditions whose scaled rows are nearer than the root of this are one
 CANCELLED = 1e-9  # what is left of a term that another cancels, over its size
-ROUNDING = 1e-13
+WALL_ROUNDING = 1e-13
 UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by more is another one
 
 VALUE = Partial(0, ())
@@ -31,7 +31,9 @@ ByPartial = dict[Partial, Array]
 
 
 def pseudoinverse(matrices: Array, scales: Array) -> Array:
-    """Of (..., rows, unknowns) matrices, whose rows may repeat or vanish, with a scale for each unknown."""
+    """Return the pseudoinverses of (..., rows, unknowns) matrices, whose rows may repeat or vanish, with a scale for
+    each unknown.
+    """
     scaled = matrices / scales
     lengths = np.linalg.norm(scaled, axis=-1, keepdims=True)
     lengths[lengths == 0] = np.inf
@@ -43,14 +45,16 @@ def pseudoinverse(matrices: Array, scales: Array) -> Array:
 
 
 def _picked(jets: Jets, index: tuple[Array, ...]) -> Jets:
-    """Those at some points of the walls, as if of one cell."""
+    """Return the jets at some points of the walls, as if of one cell."""
     return lambda partial: jets(partial)[..., index[0], index[1]][..., None, :]
 
 
 class WallTerms:
-    """Arrays are (cells with walls, points, ...), after the axis of stages if the state has one.
+    """The terms that the boundary conditions add to a batch of cells.
 
-    The conditions at a point are numbered from zero."""
+    Arrays are (cells with walls, points, ...), after the axis of stages if the state has one. The conditions at a point
+    are numbered from zero.
+    """
 
     def __init__(
         self,
@@ -169,7 +173,10 @@ class WallTerms:
         self.has_steps = bool(self.stepping.any())
 
     def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:
-        """As a face does. With the cell's own stiffness, a wet wall would never wet a dry soil."""
+        """Give each wall the stiffness of its stiffer side, as a face has.
+
+        With the cell's own stiffness, a wet wall would never wet a dry soil.
+        """
         steps = self.steps(jets, parameters)
 
         def on_wall(partial: Partial) -> Array:
@@ -256,7 +263,9 @@ class WallTerms:
                 own -= free @ outflows[partial][..., None]
             if partial in conditions:
                 own += self.multiples @ conditions[partial][..., None]
-            is_cancelled = partial.axes and partial in outflows and np.abs(own).max() < ROUNDING * largest
+            is_cancelled = (
+                partial.axes and partial in outflows and np.abs(own).max() < WALL_ROUNDING * largest
+            )
             if own.any() and not is_cancelled:
                 found[partial] = own[..., 0]
         return found

@@ -138,6 +138,7 @@ def _write_all(*outputs: tuple[str | None, Callable[[str], object]]) -> None:
 
 
 def solve(options: Namespace) -> int:
+    """Solve a problem file, print the report and write what was asked for."""
     problem = _problem(options)
     _check_outputs(options, problem)
     if options.sweep is not None:
@@ -199,6 +200,7 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
 
 
 def evaluate(options: Namespace) -> int:
+    """Evaluate a saved solution."""
     from pinnwright.files.export import write_csv
     from pinnwright.files.shown import unknowns_of
     from pinnwright.results.sampling import check_columns, shown_of, values_at
@@ -251,6 +253,7 @@ def example(options: Namespace) -> int:
 
 
 def reproduce(options: Namespace) -> int:
+    """Run the papers' experiments that were asked for."""
     from pinnwright.files.output import check_writable
     from pinnwright.theory import experiments
 

@@ -64,12 +64,12 @@ def together(fields: tuple[Field, ...]) -> Field:
 
 
 def columns_at(field: Field, unit: Array) -> Array:
-    """(n, real unknowns)."""
+    """Return the (n, real unknowns) values of a field."""
     return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T
 
 
 def mean_of(field: Field, pieces: list[Panels], accuracy: float, budget: int) -> tuple[float, float]:
-    """By quadrature, with the error of that."""
+    """Return a field's mean by quadrature, with the error of that."""
 
     def values(placed: Placed) -> Array:
         return np.stack([field.apply(Rows.derivative(placed.points)), np.ones(len(placed.points))])

@@ -24,7 +24,7 @@ def of_formulas(formulas: Sequence[Node], frame: Frame) -> Source:
 
 
 def of_field(field: Field, own: Frame, frame: Frame) -> Source:
-    """Of a solution in the frame `own`, for a problem in `frame`. Where it has no value it is zero."""
+    """Return a solution in the frame `own` as a source for a problem in `frame`. Where it has no value it is zero."""
 
     def source(axes: tuple[int, ...], points: Array, inner: Array) -> Array:
         rows = own.unit_rows(Rows.derivative(own.to_unit(frame.to_user(points)), axes))

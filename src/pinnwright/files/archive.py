@@ -24,7 +24,7 @@ class TooLarge(ProblemError):
 def write_archive(
     path: PathLike, title: str, manifest: dict[str, Any], arrays: list[Array], most_bytes: int
 ) -> None:
-    """`title` names the manifest, and so tells one kind of archive from another."""
+    """Write JSON and arrays to one file. `title` names the manifest, and so tells one kind of archive from another."""
     members: dict[str, Any] = {title: np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     members |= {str(i): array for i, array in enumerate(arrays)}
     sizes = [member.nbytes + HEADER_BYTES for member in members.values()]

@@ -51,7 +51,7 @@ KEPT = SAVED | as_they_are(
 
 
 def digest(*values: Any) -> str:
-    """Of anything that can be stored."""
+    """Return a hash of anything that can be stored."""
     encoder = Encoder()
     found = hashlib.sha256(json.dumps([encoder.encode(values), encoder.objects]).encode())
     for array in encoder.arrays:
@@ -81,7 +81,7 @@ class Identity:
         return Identity(digest(texts, sorted(problem.setting.sheets.items())), np.concatenate(values))
 
     def matches(self, other: Identity) -> bool:
-        """To rounding, since a job may resume on another machine."""
+        """Compare two fingerprints to rounding, since a job may resume on another machine."""
         if self.text != other.text or self.values.shape != other.values.shape:
             return False
         noise = ROUNDING_OF_LARGEST * np.abs(self.values).max(initial=0.0)
@@ -89,7 +89,10 @@ class Identity:
 
 
 class Checkpoint:
-    """`state` is what the file held at the start. Of several processes, all read and the leader writes."""
+    """The file from which a solve resumes.
+
+    `state` is what the file held at the start. Of several processes, all read and the leader writes.
+    """
 
     def __init__(self, path: PathLike, identity: Identity, method: str):
         if not isinstance(path, str | os.PathLike):

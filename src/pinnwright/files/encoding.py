@@ -53,6 +53,8 @@ class Encoder:
 
 
 class Decoder:
+    """The objects that are rebuilt from the JSON and arrays of an archive."""
+
     def __init__(
         self, objects: list[dict[str, Any]], arrays: list[Array], catalogue: Mapping[str, Entry] = SAVED
     ):

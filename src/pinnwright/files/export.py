@@ -48,7 +48,7 @@ def write_csv(file: TextIO, setting: Setting, shown: Sequence[Shown], points: Ar
 
 
 def check_export(setting: Setting, path: PathLike) -> str:
-    """Its suffix."""
+    """Refuse a path that cannot be exported to, and return its suffix."""
     suffix = (
         SERIES if str(path).lower().endswith(SERIES) else suffix_of(path, (".csv", ".vtk", ".vtu", SERIES))
     )
@@ -62,6 +62,7 @@ def check_export(setting: Setting, path: PathLike) -> str:
 
 
 def export(setting: Setting, shown: Sequence[Shown], path: PathLike, resolution: int | None) -> None:
+    """Write the solution to a file, in the format that its suffix names."""
     suffix = check_export(setting, path)
     dim = setting.space_dim - 1 if isinstance(setting.domain, Sphere) else setting.space_dim
     resolution = RESOLUTION.get(dim, 2) if resolution is None else resolution
@@ -106,7 +107,7 @@ def _export_csv(setting: Setting, shown: Sequence[Shown], path: PathLike, moment
 
 
 def _time_labels(times: Sequence[float]) -> list[str]:
-    """With as many digits as tell them apart."""
+    """Return labels with as many digits as tell the times apart."""
     labels = ([f"(t={time:.{digits}g})" for time in times] for digits in range(9, 18))
     return next(own for own in labels if len(set(own)) == len(times))
 

@@ -18,7 +18,7 @@ ROUND, STRAIGHT = 17, 5  # points at least along a patch, with and without a cur
 
 
 def _is_curved(points: Array) -> bool:
-    """From three by three points of a patch in the plane."""
+    """Say whether a patch in the plane is curved, from three by three of its points."""
     return bool(np.abs(np.diff(points.reshape(3, 3, 2), 2, axis=0)).max() > 1e-9)
 
 

@@ -16,6 +16,8 @@ from pinnwright.problem.setting import Setting
 
 
 class Shown(NamedTuple):
+    """A named quantity that a picture or a file shows."""
+
     name: str
     # From n unit points to (n, columns): each component, or its two parts if it is complex.
     at: Callable[[Array], Array]
@@ -23,7 +25,7 @@ class Shown(NamedTuple):
     is_complex: bool = False
 
     def labels(self, setting: Setting) -> list[str]:
-        """Of its columns. Components are named after the axes if there is one for each."""
+        """Return the labels of its columns. Components are named after the axes if there is one for each."""
         axes = list(setting.names[: setting.space_dim])
         if setting.spec.axisymmetric:
             axes.append("hoop")

@@ -60,6 +60,7 @@ def write(path: PathLike, contents: Contents) -> None:
 
 
 def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
+    """Return the JSON and arrays of a solution."""
     setting, field, uncertainty, report, history, neighbours, readings = contents
     for name, value in setting.spec.let.items():  # a later question may need a table that nothing has read
         if isinstance(value, str):
@@ -101,6 +102,7 @@ def read(path: PathLike) -> Contents:
 
 
 def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
+    """Rebuild a solution from its JSON and arrays."""
     if manifest["format"] not in range(1, FORMAT + 1):
         raise ProblemError(
             f"it has format {quote(manifest['format'])}, and this version reads formats up to {FORMAT}. "

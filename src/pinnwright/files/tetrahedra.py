@@ -27,7 +27,7 @@ HALVES: dict[int, tuple[list[Any], list[Any]]] = {
 
 
 def tetrahedra(shape: Shape, resolution: int) -> tuple[Array, Array]:
-    """Of a shape in unit coordinates: the points, and each cell's four."""
+    """Return the points of a shape in unit coordinates, and the four of each tetrahedron."""
     seams = merged(of_shape(shape), SAME)
     points, cells = _grid([_lines(seams, axis, resolution) for axis in range(3)])
     for seam in (seam for seam in seams if seam.axis is None):
@@ -38,9 +38,8 @@ def tetrahedra(shape: Shape, resolution: int) -> tuple[Array, Array]:
     cells = cells[(np.abs(volumes) > SAME**2) & (shape.level(corners.mean(axis=1)) < 0)]
     used = np.unique(cells)
     points[used] = _drawn_in(shape, points[used])
-    is_outside = np.isin(
-        cells, used[shape.level(points[used]) > SAME]
-    )  # as where a sharp corner pokes into a cell
+    # A point lies outside where a sharp corner pokes into a cell.
+    is_outside = np.isin(cells, used[shape.level(points[used]) > SAME])
     used, cells = np.unique(cells[~is_outside.any(axis=1)], return_inverse=True)
     return points[used], cells.reshape(-1, 4)
 
@@ -69,10 +68,9 @@ def _grid(lines: list[Array]) -> tuple[Array, Array]:
 
 
 def _cut(points: Array, cells: Array, seam: Seam) -> tuple[Array, Array]:
-    """With each cell that the seam passes through replaced by the tetrahedra of its two halves."""
-    values = seam.surface.values(points) - SAME * isinstance(
-        seam.surface, Triangles
-    )  # on which many points lie
+    """Replace each cell that the seam passes through by the tetrahedra of its two halves."""
+    # Many points lie exactly on the triangles.
+    values = seam.surface.values(points) - SAME * isinstance(seam.surface, Triangles)
     is_inside = (values < 0)[cells]
     is_cut = is_inside.any(axis=1) & ~is_inside.all(axis=1)
     corners = points[cells[is_cut]]  # the surface goes on past the seam's extents, and cuts nothing there

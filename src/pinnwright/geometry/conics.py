@@ -51,6 +51,8 @@ def crossing_of(coordinates: Array, weights: Array, value: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Conic(Curve):
+    """A rational quadratic Bézier curve, which is an arc of a conic."""
+
     controls: Array  # (3, 2)
     weight: float
 
@@ -65,7 +67,10 @@ class Conic(Curve):
         return self.controls[::2]
 
     def part(self, start: float, end: float) -> Conic:
-        """By the blossom of the curve in homogeneous coordinates. The part has a parameter of its own."""
+        """Return a part, by the blossom of the curve in homogeneous coordinates.
+
+        The part has a parameter of its own.
+        """
         s, t = np.array([[start, start, end], [start, end, end]])
         shares = np.column_stack([(1 - s) * (1 - t), self.weight * (s + t - 2 * s * t), s * t])
         sums = shares.sum(axis=1)
@@ -87,7 +92,10 @@ class Conic(Curve):
 
     @cached_property
     def quadric(self) -> Quadric:
-        """In barycentric coordinates it is b₁² = 4 w² b₀ b₂. Its slope is about 1."""
+        """Return the conic's implicit equation.
+
+        In barycentric coordinates it is b₁² = 4 w² b₀ b₂. Its slope is about 1.
+        """
         start, apex, end = self.controls
         middle, last = np.linalg.inv(np.column_stack([apex - start, end - start]))
         factor = 4 * self.weight**2

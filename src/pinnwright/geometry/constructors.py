@@ -72,7 +72,7 @@ def box(**sides: Any) -> Shape:
 
 
 def cube(dim: int, side: Any = (0, 1)) -> Shape:
-    """The same interval on each of `dim` axes."""
+    """Return the box with the same interval on each of `dim` axes."""
     low, high = _side(side, "side")
     return Box(np.full(_dimension(dim), low), np.full(_dimension(dim), high))
 
@@ -231,7 +231,7 @@ def move(shape: Shape, step: Any) -> Shape:
 
 
 def repeat(shape: Shape, step: Any, count: int) -> Shape:
-    """`count` copies in all, each a `step` on from the last."""
+    """Return `count` copies in all, each a `step` on from the last."""
     shift = _point(step, _movable(shape).dim, "step")
     number = float(_numbers(count, 0, "`count` is a whole number"))
     most = limits.SHAPES // len(shape.primitives)
@@ -250,7 +250,10 @@ def _united(shapes: list[Shape]) -> Shape:
 
 
 def rotate(shape: Shape, angle: float, centre: Any = None, axis: Any = None) -> Shape:
-    """Anticlockwise by an angle in radians, about the origin unless told. A solid turns about `axis`, or else z."""
+    """Turn a shape anticlockwise by an angle in radians, about the origin unless told.
+
+    A solid turns about `axis`, or else z.
+    """
     dim, turn = _movable(shape).dim, float(_numbers(angle, 0, "An angle is a number"))
     if dim not in (2, 3) or (dim == 2 and axis is not None):
         raise ProblemError("`rotate` takes a plane shape, or a solid and its `axis`.")

@@ -13,6 +13,8 @@ from pinnwright.geometry.roots import SCAN, TOUCHING, roots
 
 
 class Curve(ABC):
+    """A curve in the plane, with a parameter from 0 to 1."""
+
     @abstractmethod
     def point(self, s: Array) -> Array: ...
 
@@ -56,6 +58,8 @@ class Curve(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Segment(Curve):
+    """A straight curve."""
+
     start: Array
     end: Array
 
@@ -91,7 +95,7 @@ class Arc(Curve):
     shear: float = 0.0
 
     def _mapped(self, x: Array, y: Array) -> Array:
-        """From the unit circle."""
+        """Map points of the unit circle to the ellipse."""
         across = self.semi_axes[0] * x
         return np.column_stack([across, self.semi_axes[1] * y + self.shear * across])
 

@@ -23,6 +23,8 @@ SAME_CONIC = 1e-11  # of the size: the distance of one curve from the conic of t
 
 
 class Drawn(Primitive):
+    """A primitive that was read from a file."""
+
     text: str
 
     @abstractmethod
@@ -33,7 +35,7 @@ class Drawn(Primitive):
         """The points shift + matrix @ x."""
 
     def level(self, points: Array) -> Array:
-        """Under JAX it is left to NumPy, and has no derivative."""
+        """Return the level at some points. Under JAX it is left to NumPy, and has no derivative."""
         if not is_jax(points):
             return self._level(points)
         jax = load_jax()
@@ -74,7 +76,7 @@ class Loops(Drawn):
 
     @cached_property
     def _conics(self) -> list[Conic]:
-        """Cut so that both coordinates are monotone on each."""
+        """Return the conics, cut so that both coordinates are monotone on each."""
         found = list(map(Conic, self.controls, self.weights.tolist()))
         for axis in (0, 1):
             found = [part for own in found for part in own.cut(own.turns(axis))]  # type: ignore[misc]
@@ -146,6 +148,8 @@ class Loops(Drawn):
 
 @dataclass(frozen=True, eq=False)
 class Solid(Drawn):
+    """The inside of a closed surface of triangles."""
+
     surface: Triangles
     text: str = ""
 

@@ -94,7 +94,9 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
 
 
 def _axes(corners: Array, normals: Array, width: Array) -> list[int]:
-    """Across the slices, where the surface changes least; along them; and up, which crosses it most squarely."""
+    """Choose three axes: across the slices, where the surface changes least; along them; and up, which crosses it most
+    squarely.
+    """
     areas = np.linalg.norm(vector_areas(corners), axis=1)
     return np.argsort(np.where(width > 0, np.sqrt(areas) @ np.abs(normals), -1), kind="stable").tolist()
 
@@ -126,7 +128,9 @@ def _vertices(corners: Array, normals: Array, low: Array, high: Array) -> tuple[
 
 
 def _segments(corners: Array, normals: Array, axis: int, places: Array) -> tuple[Array, Array, Array]:
-    """Those in which rising planes cut the triangles: each one's plane, in order, its (2, 3) ends and its normal."""
+    """Return the segments in which rising planes cut the triangles: each one's plane, in order, its (2, 3) ends and its
+    normal.
+    """
     ordered = np.take_along_axis(corners, np.argsort(corners[..., axis], axis=1)[..., None], axis=1)
     first, last = (np.searchsorted(places, ordered[:, i, axis]) for i in (0, 2))
     own, rank = numbered(last - first)

@@ -19,7 +19,7 @@ class Rule(NamedTuple):
 
 @functools.cache
 def interval_rule(count: int, crowded: bool) -> Rule:
-    """Crowding by x = sin²(θ) makes a square root at either end smooth."""
+    """Return a Gauss rule on [0, 1]. Crowding by x = sin²(θ) makes a square root at either end smooth."""
     if not crowded:
         nodes, weights = np.polynomial.legendre.leggauss(count)
         return Rule((nodes + 1) / 2, weights / 2)

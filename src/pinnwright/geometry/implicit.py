@@ -21,7 +21,10 @@ NEWTON_STEPS = 12
 
 @dataclass(frozen=True, eq=False)
 class Implicit(Primitive):
-    """`function` maps the user's points to its value and gradient; the shape is in unit coordinates."""
+    """A shape that is given by the sign of a function.
+
+    `function` maps the user's points to its value and gradient; the shape is in unit coordinates.
+    """
 
     function: Callable[[Array], list[Array]]
     origin: Array
@@ -57,7 +60,7 @@ class Implicit(Primitive):
         return points
 
     def curves(self) -> list[Curve]:
-        """Raises ValueError where the zero set is not a smooth curve."""
+        """Trace the shape's outline. Raises ValueError where the zero set is not a smooth curve."""
         if not self.traced:
             from contourpy import contour_generator
 

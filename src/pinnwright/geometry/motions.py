@@ -9,18 +9,18 @@ from pinnwright.geometry.drawn import Drawn
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Primitive, Shape
 from pinnwright.geometry.solids import Prism, Turned
 
-ROUNDING = 1e-14  # of the sine of a whole number of half turns
+SINE_ROUNDING = 1e-14  # of the sine of a whole number of half turns
 
 
 def rotation(axis: Array, angle: float) -> Array:
-    """Anticlockwise in space, seen from the tip of the axis, by Rodrigues' formula."""
+    """Return the matrix that turns space anticlockwise, seen from the tip of the axis, by Rodrigues' formula."""
     cross = np.cross(np.eye(3), axis / np.linalg.norm(axis))
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
 
 
 def _tidied(matrix: Array) -> Array:
-    """So that a quarter turn leaves sides exactly along the axes."""
-    return np.where(np.abs(matrix - matrix.round()) < ROUNDING, matrix.round(), matrix)
+    """Round a matrix, so that a quarter turn leaves sides exactly along the axes."""
+    return np.where(np.abs(matrix - matrix.round()) < SINE_ROUNDING, matrix.round(), matrix)
 
 
 def moved(shape: Shape, matrix: Array, shift: Array, wording: Callable[[Shape], str]) -> Shape:

@@ -81,7 +81,7 @@ def _passes(curve: Curve, points: Array) -> list[float]:
 
 
 def _cut_by(curve: Curve, other: Primitive, corners: Array, bounds: Array) -> list[Curve]:
-    """Cut where another shape crosses the curve, or has one of its corners on it."""
+    """Cut a curve where another shape crosses it, or has one of its corners on it."""
     if isinstance(curve, Segment):  # the search for crossings is slow, and most segments need none
         ends = curve.ends
         # How far each end is within each side of the bounds, and how far the segment can enter them.

@@ -52,7 +52,7 @@ def evenly(count: int, dim: int, rng: np.random.Generator | None = None) -> Arra
 
 
 def numbered(counts: Array) -> tuple[Array, Array]:
-    """With so many points in each panel: each point's panel, and its rank within that."""
+    """Return each point's panel and its rank within that, given so many points in each panel."""
     panel = np.repeat(np.arange(len(counts)), counts)
     first = np.cumsum(counts) - counts
     return panel, np.arange(len(panel)) - first[panel]

@@ -26,6 +26,8 @@ class Placed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Patch:
+    """A piece of a domain or of its boundary, as the image of the unit cube."""
+
     dim: int  # of the cube
     place: Callable[[Array], Placed]
     smooth: bool = True  # whether Gauss's rule converges on it: not where part is masked out

@@ -32,7 +32,7 @@ class Shape(ABC):
 
     @abstractmethod
     def in_frame(self, origin: Array, scale: Array) -> Shape:
-        """The same shape in the coordinates (x - origin) / scale."""
+        """Return the same shape in the coordinates (x - origin) / scale."""
 
     @abstractmethod
     def solid(self) -> list[Patch]:
@@ -57,6 +57,8 @@ class Shape(ABC):
 
 
 class Primitive(Shape):
+    """A shape that is not made of others."""
+
     names: tuple[str, ...] = ()  # of the coordinates, if the user gave any
 
     @abstractmethod
@@ -77,6 +79,8 @@ class Primitive(Shape):
 
 @dataclass(frozen=True, eq=False)
 class Box(Primitive):
+    """A box with its sides along the axes."""
+
     low: Array
     high: Array
     names: tuple[str, ...] = ()
@@ -114,6 +118,8 @@ class Box(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Ellipsoid(Primitive):
+    """An ellipsoid with its axes along the coordinates."""
+
     centre: Array
     semi_axes: Array
 
@@ -148,7 +154,7 @@ class Ellipsoid(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Polygon(Primitive):
-    """With two vertices it is a segment, which has no inside."""
+    """A polygon in the plane. With two vertices it is a segment, which has no inside."""
 
     vertices: Array  # (n, 2), anticlockwise
     names: tuple[str, ...] = ()
@@ -220,6 +226,8 @@ class Sphere(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Combination(Shape):
+    """The union, intersection or difference of shapes."""
+
     operator: str
     left: Shape
     right: Shape
@@ -285,11 +293,12 @@ def is_segment(shape: Shape) -> bool:
 
 
 def names_of(shape: Shape) -> tuple[str, ...]:
-    """Of its coordinates; none if no part names them."""
+    """Return the names of a shape's coordinates, or none if no part names them."""
     return next((part.names for part in shape.primitives if part.names), ())
 
 
 def combine(operator: str, left: Shape, right: Shape) -> Shape:
+    """Return the union, intersection or difference of two shapes."""
     if not isinstance(right, Shape):
         raise ProblemError(f"`{operator}` needs a shape on both sides.")
     if is_closed(left) or is_closed(right):

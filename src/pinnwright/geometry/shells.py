@@ -16,13 +16,12 @@ from pinnwright.geometry.shapes import Shape
 ACROSS = 60  # triangles along the diagonal of the solid's box
 AT_EDGES = 8  # times as many where one face ends on another
 ROUND = 32  # along each axis of a curved face, at least
-PROBES = np.vstack(
-    [np.full(3, 1 / 3), 0.01 + 0.97 * np.eye(3)]
-)  # a triangle's middle, and just within its corners
+# A triangle's middle, and places just within its corners.
+PROBES = np.vstack([np.full(3, 1 / 3), 0.01 + 0.97 * np.eye(3)])
 
 
 class Shell(NamedTuple):
-    """In unit coordinates."""
+    """The surface of a solid as triangles, in unit coordinates."""
 
     corners: Array  # (n, 3, 3)
     middles: Array  # (n, 3): on the boundary itself, where a triangle is only a chord

@@ -27,7 +27,7 @@ SLIVER = 1e-12  # a shorter piece, over the width of its box, is rounding
 def volume_rule(
     low: Array, high: Array, surfaces: Sequence[Surface], count: int, crowded: bool = False
 ) -> Rule:
-    """`count` points along each piece of a line, or more if they are `crowded` towards its ends."""
+    """Return a rule with `count` points along each piece of a line, or more if they are `crowded` towards its ends."""
     clock.check()
     width = high - low
     if any(isinstance(surface, Triangles) for surface in surfaces):
@@ -57,14 +57,17 @@ def volume_rule(
 
 
 def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Array:
-    """As `sides_of`, for the points of a rule in a box that these cut. Triangles are asked once for each piece."""
+    """Return what `sides_of` does, for the points of a rule in a box that these surfaces cut.
+
+    Triangles are asked once for each piece.
+    """
     if any(isinstance(surface, Triangles) for surface in surfaces):
         return np.repeat(sides_of(surfaces, points[count // 2 :: count]), count)
     return sides_of(surfaces, points)
 
 
 def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
-    """On a box that is a segment along the axis, in pieces between the cuts."""
+    """Return a rule on a box that is a segment along the axis, in pieces between the cuts."""
     nodes, shares = interval_rule(count, crowded)
     edges = np.array([low[axis], *sorted(cuts), high[axis]])
     lengths = edges[1:] - edges[:-1]

@@ -17,6 +17,8 @@ from pinnwright.geometry.shapes import Ellipsoid, Polygon, Primitive, Shape
 
 @dataclass(frozen=True, eq=False)
 class Prism(Primitive):
+    """A plane shape that is drawn out along the last axis."""
+
     base: Primitive  # in the plane of the first two axes
     low: float
     high: float

@@ -38,6 +38,8 @@ def placed(points: Array, axis: int, values: Array | float) -> Array:
 
 
 class Surface(ABC):
+    """The zero set of a function, which may cut tiles."""
+
     last_step = 1e-16  # the search for a root ends with one this short
 
     @property
@@ -139,7 +141,9 @@ class Quadric(Surface):
         return 2 * (points - self.origin) @ self.square + self.linear
 
     def crosses(self, low: Array, high: Array) -> bool:
-        """Exact without mixed terms; with them it may also say yes of a box that is only near."""
+        """Say whether it crosses a box. That is exact without mixed terms; with them it may also say yes of a box that
+        is only near.
+        """
         y, half = (low + high) / 2 - self.origin, (high - low) / 2
         slope = 2 * y @ self.square + self.linear
         least = most = float(y @ (slope + self.linear)) / 2 + self.constant
@@ -159,7 +163,7 @@ class Quadric(Surface):
         return sizes if sizes.any() else None
 
     def roots(self, feet: Array, axis: int, low: float, high: float) -> Array:
-        """These may lie outside the range."""
+        """Return the roots along an axis, which may lie outside the range."""
         feet = placed(feet, axis, self.origin[axis])
         a, b, c = self.square[axis, axis], self.slopes(feet)[:, axis], self.values(feet)
         if not a:
@@ -199,7 +203,7 @@ class Quadric(Surface):
 
     @functools.lru_cache(TRACES_KEPT)  # noqa: B019
     def on(self, plane: Quadric, axis: int) -> Quadric:
-        """Its values on a plane, as a function of the other coordinates."""
+        """Return its values on a plane, as a function of the other coordinates."""
         height = (plane.constant + plane.linear @ (self.origin - plane.origin)) / -plane.linear[axis]
         onto = np.eye(len(self.origin))
         onto[axis] -= plane.linear / plane.linear[axis]
@@ -209,7 +213,9 @@ class Quadric(Surface):
 
     @functools.cached_property
     def ellipse(self) -> tuple[Array, Array] | None:
-        """Of an ellipsoid or a cylinder, the centre and the half-widths of its box, infinite along a cylinder."""
+        """Return the centre of an ellipsoid or a cylinder and the half-widths of its box, which are infinite along a
+        cylinder.
+        """
         square, linear = self.square[np.ix_(self.axes, self.axes)], self.linear[self.axes]
         bends = np.linalg.eigvalsh(square)
         if not bends[0] * bends[-1] > 1e-14 * np.abs(bends).max() ** 2:
@@ -247,7 +253,7 @@ class Contour(Surface):
         return self.implicit.value_and_gradient(points)[1]
 
     def crosses(self, low: Array, high: Array) -> bool:
-        """Also yes if it may pass between the samples."""
+        """Say whether it crosses a box, or may pass between the samples there."""
         values, slopes = self.implicit.value_and_gradient(grid(low, high, BOX_SAMPLES))
         reach = np.abs(slopes) @ (high - low) / (2 * BOX_SAMPLES - 2)
         return bool((values + reach > 0).any() and (values - reach < 0).any())

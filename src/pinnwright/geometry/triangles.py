@@ -61,6 +61,8 @@ def vector_areas(corners: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Triangles(Surface):
+    """A closed surface of triangles."""
+
     corners: Array  # (n, 3, 3), anticlockwise as seen from outside
     last_step = 1e-12
 

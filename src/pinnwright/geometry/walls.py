@@ -8,7 +8,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 
-ROUNDING = 1e-11  # a fitted coefficient under this is zero, so that a wall along an axis is exactly so
+COEFFICIENT_ROUNDING = (
+    1e-11  # a fitted coefficient under this is zero, so that a wall along an axis is exactly so
+)
 SPARE_POINTS = 2  # more than there are coefficients, or any points would fit
 
 
@@ -41,7 +43,7 @@ class Wall:
                 return None
             found = np.zeros(2 * dim + 1)
             found[: design.shape[1]] = np.linalg.svd(design, full_matrices=False)[2][-1]
-            found[np.abs(found) < ROUNDING] = 0
+            found[np.abs(found) < COEFFICIENT_ROUNDING] = 0
             linear, constant, square = found[:dim], found[dim], found[dim + 1 :]
             slope = np.linalg.norm(2 * square * y + linear, axis=1).mean()
             if not slope:

@@ -11,7 +11,10 @@ OPERAND = 0.125  # the work of handling a term or a factor, where that of making
 
 
 class Allowance:
-    """Shared by all the texts of one problem. Each later text, such as a question, gets at least a tenth."""
+    """The operations that reading may spend, shared by all the texts of one problem.
+
+    Each later text, such as a question, gets at least a tenth.
+    """
 
     def __init__(self) -> None:
         self.left: float = limits.EXPRESSION_STEPS

@@ -30,7 +30,10 @@ _TO_INTEGRAL = polynomial.polyint(np.linalg.inv(polynomial.polyvander(_NODES, PO
 
 
 class Antiderivative:
-    """Of a function of coordinate 0. It is tabulated where it is asked for, and is zero near the first such place."""
+    """The antiderivative of a function of coordinate 0.
+
+    It is tabulated where it is asked for, and is zero near the first such place.
+    """
 
     def __init__(self, integrand: Node, bends: Array):
         self.integrand, self._program, self._bends = integrand, Program.of([integrand]), bends
@@ -84,7 +87,10 @@ class Antiderivative:
 
 
 def antiderivative(node: Node, leaf: Node) -> Node | None:
-    """By the unknown `leaf`. None unless the node is made of functions of that alone, and functions of the place."""
+    """Return the antiderivative of a node by the unknown `leaf`.
+
+    None unless the node is made of functions of that alone, and functions of the place.
+    """
     if not node.degree:
         return node * leaf
     if any(own is not leaf for own in nodes.occurrences("u", [node])):

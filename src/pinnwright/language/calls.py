@@ -27,6 +27,7 @@ from pinnwright.tables import Sheet
 
 
 def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
+    """Return the value of a call of a function, a shape or a question."""
     if "mode" in named and scope.eigenvalue:
         mode = constant(named.pop("mode"))
         return elementwise(lambda node: _of_mode(scope, node, mode), call(scope, name, args, named))
@@ -61,7 +62,7 @@ def _floor(scope: Namespace, value: Value) -> Value:
 
 
 def _of_mode(scope: Namespace, node: Node, mode: float) -> Node:
-    """With the unknowns of the first mode, which is meant where none is named, made those of another."""
+    """Replace the unknowns of the first mode, which is meant where none is named, by those of another."""
     if mode not in range(scope.modes):
         raise ProblemError(f"`mode` is a whole number from 0 to {scope.modes - 1}, one less than `count`.")
     count, changes = len(scope.unknowns) * (1 + scope.is_complex), {}

@@ -13,6 +13,8 @@ MOST_FACTORS = 8  # a higher whole power is taken by its modulus and angle
 
 
 class ComplexParts(NamedTuple):
+    """The real and imaginary parts of complex expressions."""
+
     real: Node
     imag: Node
 

@@ -25,7 +25,10 @@ SHAPES_KEPT = 8  # a problem is read several times over, and a solid's search ta
 
 
 class Data:
-    """`notes` gains a sentence for whatever a user might not expect of a file."""
+    """The data files that a problem's texts refer to.
+
+    `notes` gains a sentence for whatever a user might not expect of a file.
+    """
 
     def __init__(self, read: Reader, unknowns: Sequence[str], notes: list[str]):
         self._read, self._unknowns, self._notes = read, unknowns, notes

@@ -17,9 +17,8 @@ from pinnwright.language.nodes import CHOICES, COMPARISONS, FUNCTIONS, Node, imp
 ANY_VALUE = 0.7390851  # of a nonlocal term, before there is a solution. No formula vanishes there by chance
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 
-_REAL = frozenset(
-    {"^", "atan2", "call", "floor", "level", *COMPARISONS}
-)  # which take no complex step by themselves
+# The operations that take no complex step by themselves.
+_REAL = frozenset({"^", "atan2", "call", "floor", "level", *COMPARISONS})
 
 Given = Callable[[str, Any], Array]  # supplies the leaves that are not coordinates: u, normal, ...
 
@@ -129,7 +128,10 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
 
 
 def _with_complex_step(op: str, args: list[Array], value: Any, points: Array) -> Array:
-    """To first order in the arguments' imaginary parts. A slope that is not finite counts as zero."""
+    """Evaluate an operation to first order in its arguments' imaginary parts.
+
+    A slope that is not finite counts as zero.
+    """
     real = [np.real(own) for own in args]
     found = _step(op, real, value, points, None, np)
     if op == "^":

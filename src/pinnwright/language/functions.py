@@ -139,7 +139,7 @@ def _inverse(matrix: Value) -> np.ndarray:
 
 
 def _cross(left: Value, right: Value) -> Value:
-    """In the plane it is a number."""
+    """Return the cross product, which in the plane is a number."""
     left, right = of_rank(left, 1), of_rank(right, 1)
     if len(left) != len(right) or len(left) not in (2, 3):
         raise ProblemError("it needs two vectors of two components each, or of three.")

@@ -43,6 +43,7 @@ def subscripts(symbol: str, stem: str, axes: Mapping[str, int]) -> list[int]:
 def unknown_name(
     name: str, let: Iterable[str], coordinates: Sequence[str], unknowns: Sequence[str]
 ) -> ProblemError:
+    """Return the error for a name that is not defined, with the nearest one that is."""
     if name in CALLABLES:
         define = " For a number of that name, define it under [let]." if name in YIELDING else ""
         return ProblemError(f"{quote(name)} is a function. Write {name}(...).{define}")

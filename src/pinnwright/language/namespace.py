@@ -76,6 +76,7 @@ class Namespace(ABC):
         return name in self.let or name in self.unknowns or name in self.axes
 
     def lookup(self, name: str) -> Value:
+        """Return the value of a name."""
         if name in self.let:
             return self._let(name)
         if name == self.eigenvalue:

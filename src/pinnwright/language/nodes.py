@@ -44,7 +44,10 @@ class Partial(NamedTuple):
 
 
 class Node:
-    """`free` is the bit set of coordinates that it depends on; `degree` is 0, 1 or NONLINEAR in u."""
+    """One operation of an expression. Equal expressions are the same object.
+
+    `free` is the bit set of coordinates that it depends on; `degree` is 0, 1 or NONLINEAR in u.
+    """
 
     __slots__ = (
         "op",
@@ -170,6 +173,7 @@ def add(terms: Iterable[Node]) -> Node:
 
 
 def multiply(factors: Iterable[Node]) -> Node:
+    """Return the simplified product of some nodes."""
     constant, powers = 1.0, dict[Node, float]()
     for outer in factors:
         for factor in outer.args if outer.op == "*" else (outer,):
@@ -193,6 +197,7 @@ def _gathered(op: str, args: list[Node] | tuple[Node, ...], empty: Node) -> Node
 
 
 def power(base: Node, exponent: Node) -> Node:
+    """Return the simplified power of a node."""
     if exponent is ZERO:
         return ONE
     if exponent is ONE:
@@ -236,7 +241,7 @@ def function(name: str, *args: Node) -> Node:
 
 
 def floor(node: Node, treads: tuple[int, int] = (0, 0)) -> Node:
-    """`treads` are the least and the most that it is on the domain."""
+    """Return the floor of a node. `treads` are the least and the most that it is on the domain."""
     return number(np.floor(node.value)) if node.is_number else make("floor", [node], treads)
 
 
@@ -313,7 +318,7 @@ def occurrences(op: str, roots: Iterable[Node]) -> list[Node]:
 
 
 def order_of(roots: Iterable[Node]) -> int:
-    """Of the highest derivative of an unknown in some expressions."""
+    """Return the order of the highest derivative of an unknown in some expressions."""
     return max((len(leaf.value.axes) for leaf in occurrences("u", roots)), default=0)
 
 

@@ -56,7 +56,7 @@ def with_integrands(root: Node, change: Callable[[Node], Node]) -> Node:
 
 
 def degree_of(root: Node) -> int:
-    """In the unknowns, with those that its leaves hold."""
+    """Return a node's degree in the unknowns, with those that its leaves hold."""
     stand_ins = {
         leaf: nodes.make("integral", [nodes.unknown() ** degree_of(leaf.value.integrand)], leaf.value)
         for leaf in nodes.occurrences("nonlocal", [root])

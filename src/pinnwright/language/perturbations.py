@@ -38,7 +38,7 @@ def unperturbed(root: Node) -> Node:
 
 
 def stepped(root: Node) -> Node:
-    """With a `step` for each perturbation, whose value a program is given, by `Directions.step`."""
+    """Put a `step` in place of each perturbation. A program is given its value by `Directions.step`."""
     leaves = nodes.occurrences("perturbation", [root])
     return nodes.substitute(root, {leaf: nodes.make("step", leaf.args, leaf.value) for leaf in leaves})
 
@@ -62,7 +62,7 @@ class Directions:
         return len(self.names)
 
     def picked(self, which: Array | int) -> Directions:
-        """Some of them, along the leading axes that `which` has."""
+        """Return some of the directions, along the leading axes that `which` has."""
         return replace(
             self, names=self.names[which], wavenumbers=self.wavenumbers[which], origins=self.origins[which]
         )

@@ -31,13 +31,16 @@ def surface_test(value: Value, space: VectorCalculus) -> Node:
 
 
 def _on_segment(ends: Value, space: VectorCalculus) -> Node:
-    """As its line and two ends, so that it has two sides and the boundary is cut where it stops."""
+    """Return the test for a segment as its line and two ends, so that it has two sides and the boundary is cut where it
+    stops.
+    """
     (dx, dy), (x, y) = (ends[1] - ends[0]).tolist(), space.position - ends[0]
     along = (x * dx + y * dy) / (dx**2 + dy**2)
     return logic("and", [compare("==", y * dx - x * dy), compare("<=", -along), compare("<=", along - 1)])
 
 
 def question(name: str, args: list[Value], place: Place, space: VectorCalculus) -> Node:
+    """Return the node of an integral or a search."""
     if len(args) not in QUESTIONS[name]:
         raise ProblemError(f"{name} cannot take {len(args)} arguments.")
     integrand = scalar(args[0])

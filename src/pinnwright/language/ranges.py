@@ -23,6 +23,8 @@ DOMAINS = {"log": (0.0, np.inf), "asin": (-1.0, 1.0), "acos": (-1.0, 1.0)}
 
 
 class Range(NamedTuple):
+    """Lower and upper bounds of an expression on each of some boxes."""
+
     low: Array
     high: Array
 
@@ -43,12 +45,15 @@ ANYTHING = Range(-np.inf, np.inf)
 
 
 def range_of(root: Node, low: Array, high: Array) -> Range:
-    """Over each of the boxes with these (n, d) corners. Of tables, shapes and Python functions nothing is known."""
+    """Bound an expression over each of the boxes with these (n, d) corners.
+
+    Of tables, shapes and Python functions nothing is known.
+    """
     return Range(*(end[0] for end in ranges_of([root], low, high)))
 
 
 def ranges_of(roots: Sequence[Node], low: Array, high: Array) -> Range:
-    """The same with a row for each of several expressions."""
+    """Bound each of several expressions likewise, in a row of its own."""
     found: dict[Node, Range] = {}
     with np.errstate(all="ignore"):
         for node in walk(roots):

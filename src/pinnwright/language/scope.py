@@ -225,7 +225,7 @@ def _sum(values: list[Value], signs: list[str]) -> Value:
 
 
 def _comparison(sides: list[Value], signs: list[str]) -> Value:
-    """As in a < b <= c, which holds if both comparisons do."""
+    """Build a chain such as a < b <= c, which holds if both comparisons do."""
     tests = [
         elementwise(functools.partial(functions.comparison, sign), left, right)
         for sign, (left, right) in zip(signs, itertools.pairwise(sides), strict=True)

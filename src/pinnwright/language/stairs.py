@@ -15,7 +15,10 @@ ANSWERS = frozenset({"at", "integral", "search", "eigenvalue"})
 
 
 def floor_on(box: Array, node: Node) -> Node:
-    """`box` holds the lowest and highest corners round the domain."""
+    """Return the floor of a node, with the steps that it has on the domain.
+
+    `box` holds the lowest and highest corners round the domain.
+    """
     if node.is_number:
         return nodes.floor(node)
     if node.degree or not node.ops.isdisjoint(ANSWERS):
@@ -37,7 +40,10 @@ def mod_on(box: Array, node: Node, period: Node) -> Node:
 
 
 def with_floors_on(box: Array, root: Node) -> Node:
-    """For an expression whose coordinates were replaced, as in g(t - 5): its floors then take other values."""
+    """Find the steps of an expression's floors again.
+
+    For an expression whose coordinates were replaced, as in g(t - 5): its floors then take other values.
+    """
     if "floor" not in root.ops:
         return root
     done: dict[Node, Node] = {}

@@ -64,7 +64,7 @@ def normal_name(name: str) -> str:
 
 
 def plain_signs(text: str) -> str:
-    """With a word processor's signs made the keyboard's, except within a file's name in quotes."""
+    """Replace a word processor's signs by the keyboard's, except within a file's name in quotes."""
     parts = QUOTED.split(text)
     parts[::2] = [part.translate(PASTED) for part in parts[::2]]
     parts[1::2] = [name if name[0] in "'\"" else _requoted(name[1:-1]) for name in parts[1::2]]
@@ -81,6 +81,8 @@ def is_name(text: str) -> bool:
 
 
 class Parser:
+    """A parser of one text, by precedence climbing."""
+
     def __init__(self, source: str):
         if len(source) > limits.EXPRESSION_LENGTH:
             raise ProblemError(f"{quote(source)} is over the limit of {limits.EXPRESSION_LENGTH} characters.")
@@ -131,7 +133,7 @@ class Parser:
         return Syntax(kind, self.source, start, self.tokens[self.position - 1].end, tuple(parts), value)
 
     def expression(self, level: int = 0) -> Syntax:
-        """Operators of one level form one flat chain, so a long sum is not a deep tree."""
+        """Parse an expression. Operators of one level form one flat chain, so a long sum is not a deep tree."""
         start = self.next.start
         left = self._operand()
         while self.next.kind == "sign" and (found := LEVEL_OF.get(self.next.text, -1)) >= level:
@@ -247,7 +249,9 @@ def parse(text: str) -> Syntax:
 
 
 def parse_condition(text: str) -> tuple[Syntax, str | None, Syntax | None]:
-    """Its equation, the word `on`, `at` or `elsewhere` after that, and the part that follows the word."""
+    """Return a condition's equation, the word `on`, `at` or `elsewhere` after that, and the part that follows the
+    word.
+    """
     parser = Parser(text)
     equation = parser.expression()
     word = parser.take("on", "at", "elsewhere")

@@ -20,7 +20,10 @@ from pinnwright.language.nodes import ONE, ZERO, Node, add, compare
 
 @dataclass(frozen=True)
 class VectorCalculus:
-    """On a sphere, derivatives are tangential. With `keeps_fluxes`, those of fluxes are deferred."""
+    """The differential operators of a problem's space.
+
+    On a sphere, derivatives are tangential. With `keeps_fluxes`, those of fluxes are deferred.
+    """
 
     dim: int
     on_sphere: bool = False
@@ -107,7 +110,7 @@ class VectorCalculus:
         return add(map(self.along, vector, range(self.dim)))
 
     def curl(self, value: Value) -> Value:
-        """In the plane a vector's is a number, and a number's is a vector."""
+        """Return the curl. In the plane a vector's is a number, and a number's is a vector."""
         slopes = self.grad(value)
         if slopes.shape == (2,):
             return np.array([slopes[1], -slopes[0]])
@@ -138,8 +141,11 @@ class VectorCalculus:
 
 @dataclass(frozen=True)
 class Revolved(VectorCalculus):
-    """Nothing varies or moves round the axis. A vector has a component for each coordinate, and a matrix has one
-    more row and column, which are the last, for the hoop direction."""
+    """The differential operators of a solid of revolution.
+
+    Nothing varies or moves round the axis. A vector has a component for each coordinate, and a matrix has one more row
+    and column, which are the last, for the hoop direction.
+    """
 
     radial: int = 0
 

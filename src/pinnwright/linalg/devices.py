@@ -49,7 +49,7 @@ def choose(device: str, work: float) -> Devices | None:
 
 
 def on_host(leaf: Array) -> Array:
-    """As a NumPy array, but for a random key, which has no such form."""
+    """Return an array as NumPy's, unless it is a random key, which has no such form."""
     jax = load_jax()
     return (
         leaf
@@ -59,7 +59,7 @@ def on_host(leaf: Array) -> Array:
 
 
 def describe(devices: Devices | None) -> dict[str, Any]:
-    """For `report.method`."""
+    """Describe the devices for `report.method`."""
     if devices is None:
         return {"device": "cpu"}
     several = {"devices": len(devices), "processes": team.size()} if len(devices) > 1 else {}

@@ -8,7 +8,10 @@ GROUPS = Path("/sys/fs/cgroup")
 
 
 def folders(controller: str) -> Iterator[Path]:
-    """Those of this process's group and of the groups above it, in both layouts. They need not exist."""
+    """Return the folders of this process's control group and of the groups above it, in both layouts.
+
+    They need not exist.
+    """
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)

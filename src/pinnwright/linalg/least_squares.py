@@ -80,7 +80,7 @@ class QRFactor:
 
     @staticmethod
     def of(upper: Array, unknowns: int, ridge: float = RIDGE) -> QRFactor:
-        """From the triangle of [A B]. The ridge goes in last, when the columns' norms are known."""
+        """Build the factor from the triangle of [A B]. The ridge goes in last, when the columns' norms are known."""
         norms = np.sqrt(np.einsum("ij,ij->j", upper, upper))
         damping = np.zeros_like(upper, order="F")
         damping[range(unknowns), range(unknowns)] = np.where(norms > 1e-120, ridge * norms, 1)[:unknowns]

@@ -23,7 +23,10 @@ def _factored(*blocks: Array) -> Array:
 
 
 def _merged(count: int, upper: Array) -> Array:
-    """Triangles are merged in pairs, so that no device holds more than two. Each ends with the first's."""
+    """Merge the devices' triangles.
+
+    Triangles are merged in pairs, so that no device holds more than two. Each ends with the first's.
+    """
     jax, stride = load_jax(), 1
     while stride < count:
         pairs = [(i, i - stride) for i in range(stride, count, 2 * stride)]

@@ -34,7 +34,7 @@ def _quota() -> float:
 
 
 def cores() -> int:
-    """As many as the process, its container, its environment and its own limit on BLAS allow."""
+    """Return as many cores as the process, its container, its environment and its own limit on BLAS allow."""
     present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = (os.environ.get(name, "").partition(",")[0].strip() for name in THREAD_LIMITS)
     limits = [int(text) for text in asked if text.isdecimal() and int(text)]
@@ -63,6 +63,6 @@ def _apply(count: float) -> None:
 
 
 def limit_this_thread() -> None:
-    """To one core, for a worker. Some libraries keep a limit for each thread."""
+    """Limit a worker to one core. Some libraries keep a limit for each thread."""
     for library in _libraries():
         library.set_num_threads(1)

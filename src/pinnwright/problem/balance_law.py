@@ -45,10 +45,11 @@ class BalanceLaws:
         velocities: Sequence[Node] = (),
         typed: Mapping[Node, Typed] | None = None,
     ) -> BalanceLaws:
-        """`equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance.
+        """Split equations into balance laws.
 
-        `velocities` are the rates that are auxiliary unknowns, which come first among those. `typed` has
-        the stored quantities for which markers stand.
+        `equations` have deferred derivatives, and `state` is one at which no coefficient is zero by chance.
+        `velocities` are the rates that are auxiliary unknowns, which come first among those. `typed` has the stored
+        quantities for which markers stand.
         """
         splitter = Splitter(problem, velocities)
         laws = [
@@ -199,7 +200,7 @@ class BalanceLaws:
 
 
 def _conservative(law: Law) -> Law:
-    """For one unknown: with c(u) u_x as the derivative of a flux, which then holds across a jump."""
+    """Write c(u) u_x in one unknown as the derivative of a flux, which then holds across a jump."""
     for axis in range(len(law.flux)):
         slope = nodes.unknown((axis,))
         speed = variations(law.source).get(slope.value, nodes.ZERO)
@@ -226,7 +227,7 @@ def tables_in(roots: Sequence[Node]) -> list[Node]:
 
 
 def continued(root: Node) -> Node:
-    """With each such table continued along its last slope, since Newton's steps and singular corners may leave it."""
+    """Continue each such table along its last slope, since Newton's steps and singular corners may leave it."""
     changes: dict[Node, Node] = {}
     for call in tables_in([root]):
         table, arguments = call.value[0], [nodes.substitute(own, changes) for own in call.args]

@@ -11,7 +11,7 @@ JUMP = 1e-3  # of the largest given value; smooth data change by far less so nea
 
 
 def clashes_of(layout: Layout) -> Array:
-    """Those corners, as (k, 2) unit points."""
+    """Return the corners at which the initial and boundary data clash, as (k, 2) unit points."""
     problem = layout.statement
     if problem.setting.space_dim != 2 or not layout.sides:
         return np.zeros((0, problem.setting.space_dim))

@@ -35,6 +35,8 @@ Place = Literal["boundary", "elsewhere", "initial", "periodic", "point", "inner"
 
 @dataclass(frozen=True, eq=False)
 class Condition:
+    """One real component of a condition, and where it holds."""
+
     text: str
     place: Place
     node: Node  # left side less right side
@@ -51,7 +53,7 @@ class Condition:
 
     @property
     def axis(self) -> int:
-        """Of a periodic condition."""
+        """Return the axis of a periodic condition."""
         return int(self.location[0])
 
 
@@ -81,7 +83,7 @@ class Selection:
 
 
 def read_conditions(setting: Setting) -> list[Condition]:
-    """Those that hold a jump have the place "inner", and no form."""
+    """Read all the conditions. Those that hold a jump have the place "inner", and no form."""
     texts = setting.spec.conditions
     found = [_completed(condition, setting) for text in texts for condition in _read(text, setting)]
     if setting.is_torus:
@@ -131,7 +133,7 @@ def _read(text: str, setting: Setting) -> list[Condition]:
 
 
 def _placed(text: str, node: Node, test: Node, word: str | None, setting: Setting) -> Condition:
-    """`word` is the one before its part."""
+    """Decide where a condition holds. `word` is the one before its part."""
     if test.degree or not test.ops.isdisjoint({"dirac", "jump", "integral", "search"}):
         raise ProblemError(f"In {quote(text)}: an integral, or a test on the unknown, is not allowed here.")
     if "jump" in node.ops:

@@ -33,7 +33,7 @@ PIN_STRIDE = 37  # through the points in order of depth, so that two pinned valu
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """Of one quantity."""
+    """The readings of one quantity."""
 
     quantity: str
     points: Array  # (n, d), the user's
@@ -158,6 +158,7 @@ def request_for(measured: Mapping[str, Any]) -> Request:
 
 
 def read_readings(measured: Mapping[str, Any], setting: Setting, find: Mapping[str, Any]) -> Readings:
+    """Read one entry of [[measured]]."""
     functions = [name for name, own in find.items() if isinstance(own, dict)]
     fixed = {
         name: setting.scope.converted(str(own), constant) for name, own in measured.get("at", {}).items()

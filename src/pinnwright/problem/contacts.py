@@ -102,7 +102,7 @@ def contact_switches(contacts: Sequence[Contact]) -> list[Node]:
 
 
 def read_contacts(conditions: Sequence[Condition], setting: Setting, orders: Sequence[int]) -> list[Contact]:
-    """`orders` are those of the unknowns in space."""
+    """Read the conditions that hold a jump. `orders` are those of the unknowns in space."""
     found = [Contact(condition, setting) for condition in conditions if condition.place == "inner"]
     for contact in found:
         _check(contact, setting, orders)

@@ -12,7 +12,7 @@ from pinnwright.problem.setting import Setting
 
 @functools.lru_cache(maxsize=4)
 def cores_of(setting: Setting) -> list[Core]:
-    """From the texts, so that a saved solution has them too."""
+    """Return the cores over which deltas are spread, read from the texts so that a saved solution has them too."""
     spec, found = setting.spec, list[Core]()
     if "delta" not in str((spec.equations, spec.conditions, list(spec.let.values()))) or spec.eigen:
         return found
@@ -28,6 +28,7 @@ def is_impulse(core: Core, setting: Setting) -> bool:
 
 
 def core_notes(setting: Setting) -> list[str]:
+    """Return a note on the size of each core."""
     cores, notes = cores_of(setting), []
     if radii := [core.radii[0] for core in cores if not (is_impulse(core, setting) or core.is_release)]:
         notes.append(

@@ -36,6 +36,8 @@ MOST_BOXES = 5  # of a solid whose edges get their own powers
 
 @dataclass(frozen=True, eq=False)
 class Corner:
+    """A corner in the plane, or an edge in its cross-section, with the exponents of the solution there."""
+
     region: int
     axes: Array  # (2,): the plane in which it is a corner
     point: Array  # (2,)

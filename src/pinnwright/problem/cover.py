@@ -54,7 +54,10 @@ def refuse_unmatched_faces(setting: Setting, periodic: Condition, points: Array)
 
 
 def refuse_empty_part(setting: Setting, condition: Condition, holds: Array) -> None:
-    """`holds` has an entry for each point of the boundary. `elsewhere` may be left with none of them."""
+    """Refuse a condition that holds nowhere.
+
+    `holds` has an entry for each point of the boundary. `elsewhere` may be left with none of them.
+    """
     if not holds.any() and not (condition.place == "elsewhere" and len(holds)):
         raise ProblemError(
             f"{quote(condition.text)} selects nothing: no part of the boundary of "

@@ -18,7 +18,10 @@ from pinnwright.problem.law import Law
 
 
 def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], Array]) -> list[Law]:
-    """For unknown j, which leads law j. `sampled` gives an expression's values at a state that is near the start."""
+    """Continue below zero the roots and diffusivities of unknown j, which leads law j.
+
+    `sampled` gives an expression's values at a state that is near the start.
+    """
     leaf = nodes.unknown((), j)
     if not laws[j].capacity(j) or sampled(leaf).mean() < 0:
         return list(laws)

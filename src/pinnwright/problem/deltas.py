@@ -36,7 +36,10 @@ MARK = nodes.make("mark")  # stands for the one delta that is being taken out
 
 
 class Core(NamedTuple):
-    """In the user's coordinates. An impulse starts at its centre, and its radius has the sign of time's direction."""
+    """The tiny region over which a delta is spread, in the user's coordinates.
+
+    An impulse starts at its centre, and its radius has the sign of time's direction.
+    """
 
     axes: tuple[int, ...]
     centre: tuple[float, ...]
@@ -50,7 +53,7 @@ class Spread(NamedTuple):
 
 
 def spread(node: Node, text: str, setting: Setting, place: str = "equation") -> Spread:
-    """`place` is "equation", "boundary" or "initial"."""
+    """Replace each delta by a jump or a kernel. `place` is "equation", "boundary" or "initial"."""
     if "dirac" not in node.ops:
         return Spread(node, [])
     reading = _Reading(expanded(node), text, setting, place)

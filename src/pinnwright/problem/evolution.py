@@ -30,7 +30,10 @@ INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give
 
 
 class Evolution:
-    """`equations` have deferred derivatives. `start` is a formula for each unknown, and `general` one near it."""
+    """A problem in time, as balance laws in space with rates.
+
+    `equations` have deferred derivatives. `start` is a formula for each unknown, and `general` one near it.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class Evolution:
         return frozen(node, self.frame, self.problem.setting.first_time)
 
     def _with_markers(self, node: Node) -> Node:
-        """For each derivative in time of a nonlinear function of the unknowns' values and the place."""
+        """Mark each derivative in time of a nonlinear function of the unknowns' values and the place."""
         changes = {}
         for part in nodes.occurrences("derivative", [node]):
             quantity = part.args[0]
@@ -80,7 +83,7 @@ class Evolution:
         return nodes.substitute(node, changes)
 
     def in_space(self, node: Node) -> Node:
-        """With the parameter TIME for the coordinate, and rates for the derivatives along it."""
+        """Put the parameter TIME in place of the coordinate, and rates in place of the derivatives along it."""
         node = with_integrands(node, self.in_space) if "nonlocal" in node.ops else node
         in_time = (part for part in nodes.occurrences("derivative", [node]) if part.value == self.time)
         node = nodes.substitute(node, {part: expanded(part) for part in in_time})
@@ -94,7 +97,7 @@ class Evolution:
         return nodes.substitute(node, changes)
 
     def laws_at(self, time: float) -> BalanceLaws:
-        """With the conditions on the parts of the boundary that they have at a unit time."""
+        """Return the laws, with the conditions on the parts of the boundary that they have at a unit time."""
         problem = self.problem
         conditions = [own for own in problem.conditions if own.place != "initial"]
         tests = tuple(frozen(own.test, self.frame, time) for own in conditions)

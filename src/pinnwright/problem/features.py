@@ -32,6 +32,8 @@ SCAN_STEP = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Feature:
+    """A narrow peak, front or pole of the data."""
+
     text: str
     place: str  # "equation", "initial" or "boundary"
     lengths: Callable[[Array], Array]  # (n, d) points to (n, 1) local length scales

@@ -283,7 +283,7 @@ class Splitter:
         self._add_pointwise(text, unknown, nodes.substitute(node, changes))
 
     def _doubt_jumps(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
-        """For an equation whose fluxes are about to be expanded, which loses their jumps."""
+        """Add a doubt for an equation whose fluxes are about to be expanded, which loses their jumps."""
         fluxes = [part.args[0] for part in nodes.occurrences("derivative", [node])]
         if sheets or not all(flux.ops.isdisjoint(MAY_JUMP) for flux in fluxes):
             self.doubts.append(UNSPLIT.format(quote(text)))
@@ -314,7 +314,7 @@ def _is_plain(coefficient: Node) -> bool:
 
 
 def _with_inner_expanded(node: Node) -> Node:
-    """With only the outermost derivatives deferred."""
+    """Expand all the derivatives but the outermost."""
     return nodes.substitute(
         node,
         {
@@ -325,7 +325,7 @@ def _with_inner_expanded(node: Node) -> Node:
 
 
 def _coefficient(node: Node, part: Node) -> tuple[Node | None, Node]:
-    """That of a part of a node, and the rest; None if the node is not linear in that part."""
+    """Return the coefficient of a part of a node, and the rest; or None if the node is not linear in that part."""
     try:
         found = linear_parts(nodes.substitute(node, {part: MARK}), MARK.op)
     except ArithmeticError:
@@ -334,7 +334,7 @@ def _coefficient(node: Node, part: Node) -> tuple[Node | None, Node]:
 
 
 def _with_branch(root: Node, branch: Node, new: Node) -> Node:
-    """With another node for one argument of a `min` or a `max`, in its test too."""
+    """Put another node in place of one argument of a `min` or a `max`, in its test too."""
     changes = {branch: new}
     for choice in nodes.occurrences("join", [root]):
         test, yes, no = choice.args

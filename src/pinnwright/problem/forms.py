@@ -97,7 +97,7 @@ class Form:
 
     @cached_property
     def coefficients(self) -> dict[tuple[int, ...], Node]:
-        """Of each derivative, in a form that is linear in one unknown."""
+        """Return the coefficient of each derivative, in a form that is linear in one unknown."""
         return {axes: coefficient for (_, axes), coefficient in self.jacobian.items()}
 
     @property
@@ -171,7 +171,7 @@ class Form:
         return terms, np.broadcast_to(target, len(points))
 
     def state_of(self, formulas: Sequence[Node], points: Array) -> State:
-        """With a formula for each unknown, at unit points."""
+        """Return the state that has a formula for each unknown, at unit points."""
         user = self.frame.to_user(points)
         return lambda partial: values(with_unknowns(unknown(partial.axes, partial.unknown), formulas), user)
 
@@ -183,14 +183,14 @@ class Form:
     def user_rows(
         self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE
     ) -> tuple[Rows, Array]:
-        """The same as rows, for one unknown and an order of at most two."""
+        """Return the form as rows, for one unknown and an order of at most two."""
         terms, target = self.linearised(points, normals, side)
         return Rows.of(points, {term.axes: term.coefficient for term in terms}, region), target
 
     def rows(
         self, points: Array, normals: Array | None = None, side: Array | None = None, region: int = ANYWHERE
     ) -> tuple[Rows, Array]:
-        """The same, with derivatives in unit coordinates."""
+        """Return the form as rows, with derivatives in unit coordinates."""
         rows, target = self.user_rows(points, normals, side, region)
         return self.frame.unit_rows(rows), target
 

@@ -24,7 +24,10 @@ ASIDE = 1e-8  # a step that lands clearly on one side
 
 
 class InnerSurface:
-    """Its normal points out of a shape, or toward the larger coordinate, or else to where the left side is larger."""
+    """A surface inside the domain, on which a jump or an integral is taken.
+
+    Its normal points out of a shape, or toward the larger coordinate, or else to where the left side is larger.
+    """
 
     def __init__(self, test: Node, setting: Setting):
         self.test, self.setting = test, setting

@@ -95,7 +95,7 @@ def may_be_sharp(node: Node) -> bool:
 
 
 def outliers(call: Node, frame: Frame) -> Iterator[Witnesses]:
-    """Of a scattered table, each of whose arguments runs evenly with one coordinate."""
+    """Yield the rows that stand out in a scattered table, each of whose arguments runs evenly with one coordinate."""
     table, dim = call.value[0], len(frame.origin)
     axes = [argument.sole_axis for argument in call.args if argument.sole_axis is not None]
     if not (isinstance(table, Table) and table.is_scattered) or "normal" in call.ops:

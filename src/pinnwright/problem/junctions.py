@@ -39,6 +39,8 @@ MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are co
 
 
 class Junction(NamedTuple):
+    """A corner or an edge at which seams meet, with its lowest exponent."""
+
     ends: Array  # (2, d): of an edge; twice the same point for a corner
     exponents: Array
     # By material, (d,): the complex coordinate in which the operator is the Laplacian.
@@ -78,7 +80,10 @@ class _Ring(NamedTuple):
 
 
 def find_junctions(partition: Partition, highest: float = KEEP) -> list[Junction]:
-    """In space, the edges whose exponents are all above the `highest` are left out."""
+    """Find the corners and edges at which the solution may be singular.
+
+    In space, the edges whose exponents are all above the `highest` are left out.
+    """
     dim = len(partition.low)
     if partition.space == 1:
         return []
@@ -88,7 +93,7 @@ def find_junctions(partition: Partition, highest: float = KEEP) -> list[Junction
 
 
 def junctions_at(partition: Partition, places: Array, highest: float) -> list[Junction]:
-    """At (k, 2, d) ends, but for those whose exponents are all above the `highest`."""
+    """Return the junctions at (k, 2, d) ends, but for those whose exponents are all above the `highest`."""
     if not len(places):
         return []
     points = places.mean(axis=1)
@@ -196,7 +201,7 @@ def _edges(partition: Partition) -> Array:
 
 
 def _continued(edges: list[Junction]) -> list[Junction]:
-    """With each run of stretches that are alike made one."""
+    """Make each run of stretches that are alike one."""
     found: list[Junction] = []
     for edge in edges:
         if found and _is_continued_by(found[-1], edge):

@@ -121,7 +121,10 @@ class Layout:
         }
 
     def _integrands(self, on_boundary: bool) -> list[Node]:
-        """Those of the nonlocal terms. On the boundary they vanish outside their parts, whose edges are then seams."""
+        """Return the integrands of the nonlocal terms.
+
+        On the boundary they vanish outside their parts, whose edges are then seams.
+        """
         return [
             nodes.choose("where", term.part, term.integrand, nodes.ZERO) if on_boundary else term.integrand
             for term in self.statement.nonlocal_terms

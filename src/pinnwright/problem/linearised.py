@@ -36,7 +36,10 @@ def as_formula(source: Source, frame: Frame, unknown: int = 0) -> Node:
 
 
 class Linearised(Problem):
-    """Its materials and narrow features are those of the formulas as they were typed."""
+    """One of Newton's steps, as a linear problem.
+
+    Its materials and narrow features are those of the formulas as they were typed.
+    """
 
     def __init__(self, problem: Problem, state: Node):
         self.statement, self.spec, self.setting = problem.statement, problem.spec, problem.setting

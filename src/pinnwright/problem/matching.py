@@ -43,7 +43,7 @@ class Survey:
         return self._at(node, self.points)
 
     def order(self, e: int, j: int) -> int:
-        """That of unknown j in law e, or -1."""
+        """Return the order of unknown j in law e, or -1."""
         return max((len(axes) for own, axes, _ in self.slopes[e] if own == j), default=-1)
 
     def _pure(self, e: int, j: int, points: Array) -> Array:

@@ -26,7 +26,7 @@ def pieces_of(text: str) -> tuple[Syntax, ...]:
 
 
 def names_used(spec: Spec, texts: Iterable[str]) -> set[str]:
-    """In these equations or conditions, and in the definitions that they lead to."""
+    """Return the names that are used in these equations or conditions, and in the definitions that they lead to."""
     found, pending = set[str](), [piece for text in texts for piece in pieces_of(text)]
     while pending:
         for name in _names_in(pending.pop()):

@@ -19,6 +19,8 @@ from pinnwright.problem.space_time import characteristics
 
 
 class Partition:
+    """The seams that part a domain into materials and its boundary into conditions."""
+
     def __init__(self, problem: Layout):
         """If the statement has time, that is a coordinate too."""
         self.problem, self.shape, frame = problem, problem.setting.body.shape, problem.frame
@@ -53,7 +55,7 @@ class Partition:
         return found
 
     def tests_at(self, points: Array) -> Array:
-        """That number, for points that are known to be inside."""
+        """Return the number of the material, for points that are known to be inside."""
         truths = self._tests(self.problem.frame.to_user(points))
         return sum(
             (key * truth for key, truth in zip(self._keys, truths, strict=True)), np.zeros(len(points), int)
@@ -78,15 +80,14 @@ class Partition:
         found = []
         for owner in sorted(set(self._owners[within].tolist())):
             seam = self.seams[owner]
-            is_enclosed = (low < seam.extents[:, 0]).all() and (
-                seam.extents[:, 1] < high
-            ).all()  # however small
+            # An enclosed seam counts, however small it is.
+            is_enclosed = (low < seam.extents[:, 0]).all() and (seam.extents[:, 1] < high).all()
             if seam.axis is not None or is_enclosed or seam.surface.crosses(low, high):
                 found.append(seam._replace(extents=extents[within & (self._owners == owner)]))
         return found
 
     def surfaces(self, low: Array, high: Array) -> tuple[Surface, ...]:
-        """Those of the seams, and planes that tell apart what lies either side of a conic."""
+        """Return the surfaces of the seams, and planes that tell apart what lies either side of a conic."""
         found = self.crossing(low, high)
         return (
             *(seam.surface for seam in found),

@@ -45,6 +45,8 @@ def _times_i(node: Node) -> Node:
 
 
 class Pencil:
+    """An eigenvalue problem, as the pencil A - μB."""
+
     def __init__(self, spec: Spec, problem: Statement, read: Reader):
         """`problem` is at any eigenvalue."""
         assert spec.eigen is not None
@@ -116,7 +118,7 @@ class Pencil:
         return not (np.abs(one - other) > SAME**0.5 * (np.abs(one) + np.abs(other))).any()
 
     def _forms_at(self, spec: Spec, value: float, read: Reader) -> list[Form]:
-        """As the problem lists them, and with its tables."""
+        """Return the forms at one eigenvalue, as the problem lists them and with its tables."""
         try:
             return Statement(at_value(spec, value), read).forms
         except ProblemError:
@@ -129,7 +131,7 @@ class Pencil:
         )
 
     def _power(self, zero: list[Form], once: list[Form], twice: list[Form]) -> int:
-        """That of the eigenvalue in the forms, from how their coefficients change as it doubles."""
+        """Return the power of the eigenvalue in the forms, from how their coefficients change as it doubles."""
         places, changes = {place.form: place for place in places_of(self.problem)}, []
         for form, *forms in zip(self.problem.forms, zero, once, twice, strict=True):
             if form in places:
@@ -153,7 +155,7 @@ class Pencil:
         raise self._not_linear()
 
     def distances(self, values: Array) -> Array:
-        """Of these μ from `near`, as the user's eigenvalues."""
+        """Return the distances of these μ from `near`, as the user's eigenvalues."""
         assert self.near is not None
         if self.power == 1:
             return np.abs(values - self.near)
@@ -161,7 +163,7 @@ class Pencil:
         return np.minimum(np.abs(roots - root), np.abs(roots + root))
 
     def laws(self, spec: Spec, state: Sequence[Node]) -> BalanceLaws:
-        """Those of A - μB, with μ as the parameter EIGENVALUE."""
+        """Return the balance laws of A - μB, with μ as the parameter EIGENVALUE."""
 
         def scaled(node: Node) -> Node:
             return node * EIGENVALUE + _times_i(node) * DAMPING if self.is_complex else node * EIGENVALUE
@@ -243,7 +245,7 @@ def _highest(form: Form, points: Array, normals: Array, direction: Array) -> Arr
 
 
 def _telling(ratios: list[Array]) -> Array:
-    """Those that are finite and not zero, in one array."""
+    """Return the entries that are finite and not zero, in one array."""
     found = np.concatenate([np.zeros(0), *ratios])
     return found[np.isfinite(found) & (found != 0)]
 

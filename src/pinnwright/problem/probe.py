@@ -20,7 +20,10 @@ SURVEY = 200  # points at which the operator's own wavelength is read
 
 
 def probe_of(problem: Problem, rng: np.random.Generator) -> Problem:
-    """It keeps the problem's materials, corners and features, so that a plan for one suits the other."""
+    """Return the problem with a source that excites every mode.
+
+    It keeps the problem's materials, corners and features, so that a plan for one suits the other.
+    """
     probe, form = copy.copy(problem), problem.equation.form
     vars(probe).update(corners=problem.corners, features=problem.features, sides=problem.sides)
     probe.equation = copy.copy(problem.equation)

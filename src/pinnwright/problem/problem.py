@@ -159,15 +159,15 @@ class Problem(Layout):
         _refuse_undefined(names, self.stated.let)
 
     def changed(self, let: Mapping[str, float], **keys: Any) -> Problem:
-        """With other values of some [let] names, and other keys. Data files are not read again."""
+        """Return the problem with other values of some [let] names, and other keys. Data files are not read again."""
         return _rebuilt(replace(self.stated, let=self.stated.let | dict(let), **keys), self.files)
 
     def forward(self, constants: Mapping[str, Any], **keys: Any) -> Problem:
-        """With values for its unknown constants, and without what fixes them."""
+        """Return the problem with values for its unknown constants, and without what fixes them."""
         return _rebuilt(replace(self.spec, let=self.spec.let | dict(constants), **keys), self.files)
 
     def faceted_for(self, tol: float) -> Problem:
-        """With any STEP file triangulated finely enough for this tolerance."""
+        """Return the problem with any STEP file triangulated finely enough for this tolerance."""
         files = self.files.faceted_for(tol)
         return self if files is self.files else _rebuilt(self.stated, files)
 
@@ -203,7 +203,7 @@ class Problem(Layout):
 
     @property
     def _state(self) -> list[Node]:
-        """That at which its coefficients are read."""
+        """Return the state at which the coefficients are read."""
         return [ZERO] * self.statement.setting.count if self.statement.is_linear else self.starts[0]
 
     @cached_property

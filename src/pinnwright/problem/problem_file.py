@@ -61,6 +61,8 @@ def _refuse_deep_keys(lines: list[str], name: str) -> None:
 
 
 def _mended(text: str) -> str:
-    """With the keyboard's quotes, dashes and spaces, and with keys such as α in the quotes that TOML needs."""
+    """Return the text with the keyboard's quotes, dashes and spaces, and with keys such as α in the quotes that TOML
+    needs.
+    """
     text = ODD_SPACE.sub(" ", text.translate(PASTED))
     return BARE_KEY.sub(lambda key: key[0] if key[0].isascii() else f'"{key[1]}"', text)

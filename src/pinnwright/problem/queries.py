@@ -36,7 +36,7 @@ ON_SIDE = 1e-7  # in unit coordinates: a point typed to seven digits is still on
 
 
 def _most_order(setting: Setting) -> int:
-    """Of a derivative in a question: that of the equations, and at least two."""
+    """Return the highest order of a derivative in a question: that of the equations, and at least two."""
     if setting.spec.eigen:
         setting = Setting.of(at_value(setting.spec, 1.0), setting.scope.read)
     return max(2, order_of(smooth_part(own.node) for _, own in read_equations(setting)))
@@ -142,7 +142,7 @@ class Query:
             )
 
     def _is_empty(self, test: Node, fixed: dict[int, float]) -> bool:
-        """As far as that can be told before solving."""
+        """Say whether a part selects nothing, as far as that can be told before solving."""
         setting = self.setting
         if (
             test is TRUE
@@ -188,7 +188,7 @@ class Query:
 
 
 class Expression(Query):
-    """The same for what varies from point to point. It may be a vector or a matrix, of this `shape`."""
+    """A query whose value varies from point to point. It may be a vector or a matrix, of this `shape`."""
 
     def _read(self) -> list[Node]:
         value = self.setting.scope.converted(self.text, pointwise)

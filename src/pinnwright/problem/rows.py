@@ -36,7 +36,7 @@ class Rows:
 
     @staticmethod
     def of(points: Array, coefficients: Mapping[tuple[int, ...], Array], region: Array = ANYWHERE) -> Rows:
-        """From the coefficient, a number or (n,), of the derivative along each sorted tuple of axes."""
+        """Build rows from the coefficient, a number or (n,), of the derivative along each sorted tuple of axes."""
         assert all(len(axes) <= 2 for axes in coefficients), "rows stop at order two"
 
         def columns(keys: Iterable[tuple[int, ...]]) -> Array | None:

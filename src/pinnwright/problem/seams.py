@@ -40,6 +40,8 @@ MOST_BLOCKS = 200_000  # in the grid on which a test is read to trim its planes
 
 
 class Seam(NamedTuple):
+    """A surface on which the shape, a material or a condition changes, and the box to which that is confined."""
+
     surface: Surface
     extents: Array  # (k, 2, d): the lowest and highest corners of boxes, outside which it changes nothing
     zeros: Array = None  # points on a contour
@@ -47,7 +49,7 @@ class Seam(NamedTuple):
 
     @property
     def axis(self) -> int | None:
-        """Of a plane on which one coordinate is fixed."""
+        """Return the axis of a plane on which one coordinate is fixed."""
         surface = self.surface
         if isinstance(surface, Quadric) and surface.is_flat and len(surface.axes) == 1:
             return surface.axes[0]
@@ -69,11 +71,12 @@ def _whole_plane(point: Array, normal: Array) -> Seam:
 
 
 def segment(a: Array, b: Array) -> Seam:
-    """Between two points of the plane."""
+    """Return the seam between two points of the plane."""
     return _plane(a, (b - a)[::-1] * [1, -1], np.minimum(a, b), np.maximum(a, b))
 
 
 def of_shape(shape: Shape) -> Iterator[Seam]:
+    """Return the seams of a shape's primitives."""
     for part in shape.primitives:
         if isinstance(part, Polygon):
             for a, b in zip(part.vertices, np.roll(part.vertices, -1, axis=0), strict=True):
@@ -139,7 +142,7 @@ def of_tests(tests: Iterable[Node], frame: Frame) -> list[Seam]:
 
 
 def of_test(test: Node, frame: Frame) -> list[Seam]:
-    """A test for equality picks out whole surfaces, and has none."""
+    """Return the seams at which a test changes. A test for equality picks out whole surfaces, and has none."""
     # Where a formula only bends, as abs and max do, its sign does not change.
     bends = {node.args[0] for node in nodes.occurrences("join", [test])} - {test}
     levels = dict.fromkeys(n.args[0] for n in nodes.walk([test]) if n.op in ("<", "<=") and n not in bends)
@@ -291,9 +294,8 @@ def merged(seams: Iterable[Seam], tolerance: float, into: Iterable[Seam] = ()) -
 
 def _distances(surface: Surface, points: Array) -> Array:
     """The same for any multiple of a surface's function."""
-    if isinstance(
-        surface, Triangles
-    ):  # which tell no distance from afar, so that their corners stand for them
+    # Triangles tell no distance from afar, so their corners stand for them.
+    if isinstance(surface, Triangles):
         return (
             -FAR - surface.corners.ravel()[np.linspace(0, surface.corners.size - 1, len(points)).astype(int)]
         )

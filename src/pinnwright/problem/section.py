@@ -55,7 +55,7 @@ class Section(Layout):
         return frozen(nodes.substitute(node, rates), self._problem.frame, ORDINARY_TIME)
 
     def _in_space(self, tests: list[Node]) -> list[Node]:
-        """Those that stay where they are."""
+        """Return the tests that stay where they are."""
         dim = self.setting.space_dim
         levels = levels_of([test for test in tests if test.depends_on(dim)])
         fixed = [nodes.compare("<", level) for level in levels if not level.depends_on(dim)]

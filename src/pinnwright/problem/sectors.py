@@ -45,6 +45,8 @@ class Ray:
 
 @dataclass(frozen=True, eq=False)
 class Sector:
+    """The wedges of material round a corner, and the conditions on its sides."""
+
     region: int
     point: Array  # in all of space
     axes: Array

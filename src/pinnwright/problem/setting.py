@@ -46,7 +46,7 @@ class Frame:
         return self.origin[-1] + self.scale[-1] * time
 
     def unit_coordinates(self) -> list[Node]:
-        """As formulas in the user's."""
+        """Return the unit coordinates as formulas in the user's."""
         return [(coordinate(axis) - self.origin[axis]) / self.scale[axis] for axis in range(len(self.origin))]
 
     def without_time(self) -> Frame:
@@ -86,6 +86,7 @@ class Setting:
 
     @staticmethod
     def of(spec: Spec, read: Reader, frame: Frame | None = None, keeps_fluxes: bool = False) -> Setting:
+        """Read the names, the domain and the span of a problem."""
         sheets: dict[str, Sheet] = {}
 
         def remembered(request: Request) -> Sheet:
@@ -112,7 +113,7 @@ class Setting:
         return setting
 
     def backwards(self) -> Setting:
-        """The same, for a problem that starts from the last time."""
+        """Return the setting of a problem that starts from the last time."""
         origin, scale = self.frame.origin.copy(), self.frame.scale.copy()
         if self.timed:  # with no domain, the origin is the middle of the span
             origin[-1] += scale[-1]
@@ -182,7 +183,10 @@ class Setting:
 
     @property
     def count(self) -> int:
-        """Of real unknowns. Those of an eigenvalue problem are each mode's, one mode after another."""
+        """Return the number of real unknowns.
+
+        Those of an eigenvalue problem are each mode's, one mode after another.
+        """
         return len(self.spec.unknowns) * self.parts * self.scope.modes
 
     @property

@@ -38,6 +38,8 @@ def at_time(points: Array, setting: Setting, time: float | Array = 0.5) -> Array
 
 @dataclass(frozen=True, eq=False)
 class Side:
+    """A patch of a region's boundary."""
+
     region: int
     patch: Patch
     regions: list[Body]

@@ -37,7 +37,7 @@ def has_moving_seams(problem: Statement, layout: Layout) -> bool:
 
 
 def in_space_time(problem: Statement) -> Statement:
-    """As a steady problem whose initial data are given on the side at the first time."""
+    """Return the problem as a steady one, whose initial data are given on the side at the first time."""
     time = nodes.coordinate(1)
     first, last = (nodes.compare("==", time - float(problem.frame.user_time(end))) for end in (0.0, 1.0))
     sides = [own for own in problem.conditions if own.place != "initial"]
@@ -83,12 +83,12 @@ def _has_smooth_start(problem: Layout, place: float) -> bool:
 
 
 def _places(some: Sequence[Seam]) -> list[float]:
-    """Of those that stay where they are, within the domain's bounds."""
+    """Return the places of the seams that stay where they are, within the domain's bounds."""
     return np.unique(np.clip([seam.extents[0, 0, 0] for seam in some if seam.axis == 0], -1, 1)).tolist()
 
 
 def _speed(problem: Layout, place: float) -> float:
-    """In unit coordinates; zero outside the domain."""
+    """Return the speed of the drift in unit coordinates, which is zero outside the domain."""
     point = np.array([[place, 0.5]])
     _, (drift,), _ = dense(problem.equation.form.rows(point)[0])
     return float(drift[0] / drift[1]) if problem.setting.contains(point)[0] else 0.0

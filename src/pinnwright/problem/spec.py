@@ -26,7 +26,10 @@ MEASURED_KEYS = ("quantity", "file", "noise", "points", "values", "columns", "ti
 
 @dataclass(frozen=True)
 class Spec:
-    """Only text and numbers, apart from Python functions in `let`. Shapes are held as their text."""
+    """A problem as it was typed.
+
+    Only text and numbers, apart from Python functions in `let`. Shapes are held as their text.
+    """
 
     equations: tuple[str, ...]
     domain: str  # empty for ordinary differential equations
@@ -83,6 +86,7 @@ class Spec:
 
     @staticmethod
     def checked(**given: Any) -> Spec:
+        """Check the types and sizes of a problem's keys."""
         conditions, time = _plain(given.get("conditions")) or (), _plain(given.get("time"))
         if isinstance(conditions, str):
             conditions = [conditions]

@@ -70,7 +70,7 @@ def starts_of(problem: Statement) -> Iterator[list[Node]]:
 
 
 def general_state(problem: Statement, start: list[Node]) -> list[Node]:
-    """Near a start, but with no term zero by chance."""
+    """Return a state that is near a start, but has no term zero by chance."""
     points = problem.frame.to_user(problem.setting.scatter(SURVEY))
     sizes = [float(np.nan_to_num(np.abs(values(node, points)), posinf=0).mean()) for node in start]
     return [node + _generic_shape(problem, j) * (NUDGE * sizes[j] or NUDGE) for j, node in enumerate(start)]

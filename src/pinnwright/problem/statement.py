@@ -83,7 +83,7 @@ class Statement:
 
     @cached_property
     def initial(self) -> list[Condition]:
-        """Those of the unknowns that have a derivative in time."""
+        """Return the initial conditions of the unknowns that have a derivative in time."""
         orders = self.structure.time_orders
         return [c for c in self.placed("initial") if any(orders[j] for j, _ in c.form.jacobian)]
 

@@ -97,6 +97,7 @@ class Steepness:
 
 
 def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:
+    """Return the length scale of a node as a function of the place, if it may be sharp."""
     if not node.free or not node.args or not node.ops.isdisjoint({"normal", "u"}):
         return None
     argument, exponent = node.args[0], node.args[-1]

@@ -20,7 +20,7 @@ PREFERRED = 0.5  # less than one order, so that it only decides between equals
 
 
 class Structure:
-    """Arrays are by equation and unknown, or by unknown."""
+    """The orders of a system. Arrays are by equation and unknown, or by unknown."""
 
     def __init__(self, equations: Sequence[Form], count: int, time: int | None):
         """`time` is its axis."""

@@ -13,6 +13,7 @@ ROUNDINGS = 8  # of the coordinates, which a formula far from their origin passe
 
 
 def starts_suddenly(problem: Layout) -> bool:
+    """Say whether the initial data clash with the boundary's."""
     space = problem.setting.space_dim
     initial = next(c.form for c in problem.placed("initial") if c.form.order == 0)
 

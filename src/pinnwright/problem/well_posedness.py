@@ -88,7 +88,7 @@ def _miscounted(problem: Statement, count: int, wanted: tuple[int, int], where: 
 
 
 def _coefficients(form: Form, points: Array, normals: Array, state: list[Node]) -> dict[Partial, Array]:
-    """In unit coordinates."""
+    """Return a form's coefficients in unit coordinates."""
     return {
         Partial(j, axes): np.nan_to_num(np.broadcast_to(c, len(points)) / form.frame.scale[list(axes)].prod())
         for j, axes, c in form.linearised(points, normals, None, form.state_of(state, points))[0]
@@ -109,7 +109,9 @@ def _rank(
 
 
 def _is_degenerate(problem: Statement, points: Array, normals: Array, state: list[Node]) -> Array:
-    """On an axis such as r = 0, and where the highest derivative across a side vanishes."""
+    """Say whether a side needs no condition: on an axis such as r = 0, or where the highest derivative across it
+    vanishes.
+    """
     found, padded = np.full(len(points), False), problem.setting.padded(normals)
 
     def across(j: int, depth: float) -> Array:

@@ -14,7 +14,7 @@ from pinnwright.problem.setting import Frame
 STARTS = 1500  # of Newton's method, which finds a zero set however small, and of bisection, which finds jumps
 LINE_STARTS = 8001  # the same for a formula in one coordinate, which may have many stripes
 BESIDE = np.geomspace(1e-12, 1e-5, 8)  # steps from a zero: from inside the thinnest layer to past rounding
-ROUNDING = 4 * np.finfo(float).eps  # of a sum, relative to its terms, each a few operations deep
+SUM_ROUNDING = 4 * np.finfo(float).eps  # of a sum, relative to its terms, each a few operations deep
 NEWTON_STEPS = 60  # at a double zero each only halves the distance, and rounding takes about 50 halvings
 HALVINGS = 54  # of a chord across the domain, down to rounding
 
@@ -60,7 +60,7 @@ def _only_touches(level: Node, zeros: Array, frame: Frame, used: list[int], reac
     program = Program.of(level.args if level.op == "+" else [level])
     terms = np.array([np.broadcast_to(term, len(points)) for term in program(points)])
     total = terms.sum(axis=0)
-    signs = np.where(np.abs(total) < ROUNDING * np.abs(terms).sum(axis=0), 0, np.sign(total))
+    signs = np.where(np.abs(total) < SUM_ROUNDING * np.abs(terms).sum(axis=0), 0, np.sign(total))
     signs = signs.reshape(beside.shape[:-1])  # by zero, step and axis
     changes_sign = (signs > 0).any(axis=(1, 2)) & (signs < 0).any(axis=(1, 2))
     returns = (signs[:, 0] * signs[:, -1] > 0).any(axis=1)  # and does not stay zero, as a table may

@@ -15,7 +15,7 @@ from pinnwright.results.variants import Variants
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 FINER = 3  # more points along each line, in the second rule
 SAFETY = 4.0  # at a singular point both rules err alike, and differ by only a part of it
-ROUNDING = 1e-14  # of the sum of the sizes of the terms
+INTEGRAL_ROUNDING = 1e-14  # of the sum of the sizes of the terms
 MOST_ROUNDS = 40  # of bisection, each of which gains a factor 1.4 or more where a flux is r^-1/2 or milder
 MORE_POINTS = 400_000  # beyond those of the first round
 MOST_GRADED = 4000  # pieces, which take about as many points again
@@ -36,12 +36,10 @@ class Integral(NamedTuple):
     hidden: float = 0.0  # the share of the domain in which a test on the solution may change unseen
 
 
-RuleMaker = Callable[
-    [Array, Array, int], Iterator[WeightedPoints]
-]  # from a box and the points along each line
-Integrand = Callable[
-    [WeightedPoints, bool], Array
-]  # the weighted integrand by variant, or only for the solution itself
+# It makes rules from a box and the number of points along each line.
+RuleMaker = Callable[[Array, Array, int], Iterator[WeightedPoints]]
+# It gives the weighted integrand by variant, or only for the solution itself.
+Integrand = Callable[[WeightedPoints, bool], Array]
 
 
 class Effort(NamedTuple):
@@ -78,7 +76,7 @@ class Piece(NamedTuple):
 
 
 def graded(pieces: list[Piece], features: Sequence[FeatureOffset]) -> list[Piece]:
-    """Bisected until a rule cannot step over a narrow feature of the integrand."""
+    """Bisect pieces until a rule cannot step over a narrow feature of the integrand."""
     found: list[Piece] = []
     while pieces and features and len(found) < MOST_GRADED:
         piece = pieces.pop()
@@ -99,7 +97,9 @@ def graded(pieces: list[Piece], features: Sequence[FeatureOffset]) -> list[Piece
 def summed(
     pieces: list[Piece], terms: Integrand, variants: Variants, share: float, effort: Effort = PLAIN
 ) -> tuple[Array, float]:
-    """By variant, and the error of quadrature, which should end under a `share` of the solution's."""
+    """Return the integral by variant, and the error of quadrature, which should end under a `share` of the
+    solution's.
+    """
 
     def sums(some: Sequence[Piece], alone: bool) -> tuple[Array, Array]:
         """For each piece its integral by variant, and its number of points."""
@@ -138,7 +138,7 @@ def summed(
         budget -= counts.sum() + effort.overhead * len(new)
     # In the smallest pieces, both rules miss about as much again of a singularity.
     unreached = np.abs(fine[_is_smallest(pieces)]).sum()
-    error = SAFETY * np.abs(fine - coarse).sum() + unreached + ROUNDING * size
+    error = SAFETY * np.abs(fine - coarse).sum() + unreached + INTEGRAL_ROUNDING * size
     return total + (fine.sum() - total[0]), float(error)
 
 

@@ -23,6 +23,7 @@ MOST_IN_LEGEND = 12
 
 
 def conditions_figure(problem: Problem) -> Figure:
+    """Draw the boundary, with a colour for each condition."""
     setting, dim, frame = problem.setting, problem.setting.space_dim, problem.frame
     if dim > 3 or setting.is_ordinary or not problem.sides:
         raise ProblemError("Conditions are drawn on a boundary in up to three dimensions. Leave out --plot.")
@@ -50,7 +51,7 @@ def _coloured(labels: list[str], colours: dict[str, str]) -> set[str]:
 
 
 def _on_solid(problem: Problem, figure: Figure, colours: dict[str, str]) -> set[str]:
-    """From two opposite sides. Returns the labels that were drawn."""
+    """Draw a solid from two opposite sides. Returns the labels that were drawn."""
     front = Scene.of(problem.setting, {}, keeps_backs=True)
     points = at_time(front.shell.middles, problem.setting)
     labels = [

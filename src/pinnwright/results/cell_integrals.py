@@ -37,14 +37,17 @@ SLIVER = 1e-13  # a point that stands for less length may be within rounding of 
 
 
 def seams_near(every: Sequence[seams.Seam], low: Array, high: Array) -> Iterator[seams.Seam]:
-    """Those with an extent that meets a box."""
+    """Return the seams whose extent meets a box."""
     for seam in every:
         if ((seam.extents[:, 0] <= high) & (seam.extents[:, 1] >= low)).all(axis=1).any():
             yield seam
 
 
 class _Rules:
-    """`extra` and `thresholds` are the surfaces at which the integrand, or the part that is wanted, changes."""
+    """The quadrature rules of one integral on cells.
+
+    `extra` and `thresholds` are the surfaces at which the integrand, or the part that is wanted, changes.
+    """
 
     def __init__(
         self,
@@ -133,7 +136,7 @@ def _may_hold(test: Node, frame: Frame, lows: Array, highs: Array) -> Array:
 def integral_on_cells(
     field: OnCells | Slabs, integrand: Node, part: Node | None, time: float | None, variants: Variants
 ) -> Integral:
-    """In unit coordinates. `part` is a test on the boundary."""
+    """Integrate on cells, in unit coordinates. `part` is a test on the boundary."""
     frame, space, program = variants.setting.frame, variants.setting.space_dim, Program.of([integrand])
     tests = fixed_tests(integrand)
     if part is not None:

@@ -32,7 +32,10 @@ def pyplot_figure(**options: Any) -> Figure:
 def readings_chart(
     setting: Setting, every: Sequence[Readings], ax: Any, options: dict[str, Any], new_figure: NewFigure
 ) -> Any:
-    """Above, the readings and the fit, along the coordinate with most values. Below, their differences."""
+    """Draw a fit against its readings.
+
+    Above, the readings and the fit, along the coordinate with most values. Below, their differences.
+    """
     if not every:
         raise ProblemError("The plot `readings` needs a problem with [[measured]].")
     if ax is None:
@@ -112,6 +115,7 @@ def functions_chart(solution: Contents, ax: Any, options: dict[str, Any], new_fi
 
 
 def spectrum_chart(spectrum: Callable[[], dict[str, Any]] | None, ax: Any, options: dict[str, Any]) -> Any:
+    """Draw the spectrum of a trained network's tangent kernel."""
     if spectrum is None:
         raise ProblemError(
             "The plot `spectrum` needs a network that was just trained, by GaussNewton or GradientDescent."
@@ -136,6 +140,7 @@ def sweep_chart(
     options: dict[str, Any],
     new_figure: NewFigure = pyplot_figure,
 ) -> Any:
+    """Draw each answer of a sweep against the swept value."""
     if not answers:
         raise ProblemError(
             "A sweep's plot shows the answers, and there are none. Add a question under [ask]."

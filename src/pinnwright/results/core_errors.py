@@ -24,7 +24,10 @@ NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may 
 def spreading_error(
     query: Query, node: Node, inner: Node, variants: Variants, value: float, place: Array | None
 ) -> float:
-    """For one functional of an `inner` expression. `place` is the user's point of a maximum or a minimum."""
+    """Return the error that spreading a delta causes in one functional of an `inner` expression.
+
+    `place` is the user's point of a maximum or a minimum.
+    """
     setting, total = query.setting, 0.0
     fixed = query.fixed(node) if place is None else dict(enumerate(setting.frame.to_unit(place)))
     if not (inner.degree and np.isfinite(value)):
@@ -47,7 +50,10 @@ def spreading_error(
 
 
 def spreading_share(setting: Setting, field: Field) -> float:
-    """The same for the solution, over its size. A release is judged at the last time."""
+    """Return the error that spreading a delta causes in the solution, over its size.
+
+    A release is judged at the last time.
+    """
     total, variants = 0.0, Variants(setting, field, None)
     for core in cores_of(setting):
         total += _rounding(core, setting)
@@ -68,7 +74,7 @@ def _in_unit_coordinates(core: Core, setting: Setting) -> Core:
 
 
 def _rounding(core: Core, setting: Setting) -> float:
-    """Of the source's strength, since the core's edges and points are rounded."""
+    """Return the rounding of the source's strength, since the core's edges and points are rounded."""
     return ROUNDINGS * setting.frame.grain / min(_in_unit_coordinates(core, setting).radii)
 
 

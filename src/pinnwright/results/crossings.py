@@ -24,12 +24,12 @@ DISTINCT = 1e-12  # of the line: the least distance between two of the first sam
 DIP_PASSES, IN_DIP = 6, 16  # each pass adds so many samples where the expression comes near zero
 # Each pass splits the first few intervals at an edge of the domain or of the bar so many ways.
 EDGE_PASSES, MOST_EDGES, IN_EDGE = 8, 8, 64
-ROUNDING = 1e-14  # of the line's length, and of the expression's largest value
+LINE_ROUNDING = 1e-14  # of the line's length, and of the expression's largest value
 ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
 
 
 class _Samples(NamedTuple):
-    """In order along the line. Outside the domain the value and the bar are NaN."""
+    """Samples of an expression, in order along the line. Outside the domain the value and the bar are NaN."""
 
     along: Array  # from 0 to 1
     position: Array  # in the user's units
@@ -62,14 +62,14 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         return _Samples(along, setting.frame.to_user(points)[:, axis], *found)
 
     samples = sampled(_first_places(expression, fixed, axis, variants))
-    rounding = ROUNDING * np.nan_to_num(np.abs(samples.value)).max()
+    rounding = LINE_ROUNDING * np.nan_to_num(np.abs(samples.value)).max()
     samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
     astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, OnCells | Slabs) else 0.0
     return _first_zero(samples.position, samples.value, samples.bar + rounding, astray)
 
 
 def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
-    """From 0 to 1, with enough in every narrow feature, window of time and cell."""
+    """Return places from 0 to 1, with enough in every narrow feature, window of time and cell."""
     setting, field = variants.setting, variants.layout
     surveyed, _ = survey(section(setting, fixed), feature_offsets(field, expression, setting))
     found = np.union1d(LINE, surveyed)
@@ -108,7 +108,7 @@ def _closer_at_edges(samples: _Samples, sampled: Sampler, rounding: float) -> _S
         along, _, value, bar = samples
         states = np.array([np.isnan(value), value > 0, value < 0, np.abs(value) > bar + rounding])
         changes = (states[:, 1:] != states[:, :-1]).any(axis=0)
-        edges = np.flatnonzero(changes & (np.diff(along) > ROUNDING))[:MOST_EDGES]
+        edges = np.flatnonzero(changes & (np.diff(along) > LINE_ROUNDING))[:MOST_EDGES]
         if not len(edges):
             break
         between = np.linspace(along[edges], along[edges + 1], IN_EDGE + 1)
@@ -117,7 +117,7 @@ def _closer_at_edges(samples: _Samples, sampled: Sampler, rounding: float) -> _S
 
 
 def _first_zero(position: Array, value: Array, bar: Array, astray: float) -> tuple[float, float]:
-    """And its error, to which `astray` is added if the expression jumps past zero."""
+    """Return the first zero and its error, to which `astray` is added if the expression jumps past zero."""
     is_near = np.abs(value) <= bar
     crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
     may_be_zero = is_near | crosses

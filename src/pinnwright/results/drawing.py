@@ -78,7 +78,9 @@ def draw_map(ax: Axes, view: View, values: Array, scale: dict[str, Any]) -> Any:
 
 
 def draw_domain(ax: Axes, view: View, artists: list[Any]) -> None:
-    """Its outline, to which the artists are cut back, the borders of its materials, and the axes round it."""
+    """Draw the domain's outline, to which the artists are cut back, the borders of its materials, and the axes round
+    it.
+    """
     if view.borders:
         artists = [*artists, ax.add_collection(LineCollection(view.borders, colors="black", linewidths=0.7))]
     if view.outline:
@@ -100,7 +102,7 @@ def draw_domain(ax: Axes, view: View, artists: list[Any]) -> None:
 
 
 def draw_streamlines(ax: Axes, view: View, vector: Shown) -> None:
-    """Of its components in the plane of the view."""
+    """Draw the streamlines of a vector's components in the plane of the view."""
     even = replace(view, crowding=0.0)
     across, up = np.ma.masked_invalid(even.sample(vector.at)[list(view.free)])
     x, y = (np.linspace(own[0], own[-1], len(own)) for own in even.ticks)
@@ -114,7 +116,7 @@ def sizes(samples: Array) -> Array:
 
 
 def add_colour_bar(filled: Any, axes: list[Any], name: str) -> Any:
-    """With no more labels than its height has room for."""
+    """Add a colour bar with no more labels than its height has room for."""
     bar = axes[0].figure.colorbar(filled, ax=axes, label=plain(name, 30))
     bar.locator = AutoLocator()
     return bar

@@ -28,7 +28,7 @@ APART = 0.1  # in a patch's cube, the least distance between two starts
 IN_TILE = 0.1  # of a tile: about the spacing of its survey
 IN_BOX = 40  # points in a box round a narrow feature, which six along each axis are known to see
 SHARE_OF_BAR = 0.05  # a climb stops once its own error is this much of the solution's
-ROUNDING = 1e-13  # of the height
+TOP_ROUNDING = 1e-13  # of the height
 FLAT = 1e-10  # of the height: a lower hill is rounding, even where the solution has no bar
 SAME_HILL = 1e-6  # of the height: in high dimension, climbs of one hill end so near to each other
 MOST_LINES, ON_LINE = 200, 33  # from a top in high dimension, and the points on each
@@ -92,7 +92,7 @@ def extreme(
         doubts = doubts + np.inf
     values, pointwise = variants.at_points(program, tops)
     best = np.argmax(sign * values[0])
-    doubt = doubts[best] + ROUNDING * abs(values[0, best])
+    doubt = doubts[best] + TOP_ROUNDING * abs(values[0, best])
     place = _roundest(
         landscape, tops[best], sign * values[0, best], max(np.nan_to_num(doubt, posinf=0), enough)
     )

@@ -33,7 +33,7 @@ MARGIN = 1.0123  # of the box round such a field's domain: lopsided, so that no 
 def integral_inside(
     surface: InnerSurface, integrand: Node, time: float | None, variants: Variants
 ) -> Integral:
-    """In unit coordinates."""
+    """Integrate over a surface inside the domain, in unit coordinates."""
     setting, program = variants.setting, Program.of([integrand])
     frame = setting.frame.without_time() if setting.timed else setting.frame
     then = partial(at_time, setting=setting, time=time or 0.0)
@@ -65,7 +65,9 @@ def integral_inside(
 
 
 def _boxes(variants: Variants, time: float | None) -> list[tuple[Array, Array, int]]:
-    """Of space, on each of which the field is smooth but for its materials; and the points that a line there needs."""
+    """Return boxes of space, on each of which the field is smooth but for its materials; and the points that a line
+    there needs.
+    """
     field, space = variants.layout, variants.setting.space_dim
     if isinstance(field, Slabs) and (slab := field.at(time or 0.0)):
         field, time = slab.mosaic, None

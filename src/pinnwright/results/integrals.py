@@ -177,7 +177,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
 def _cut_at(
     levels: list[Node], program: Program, panels: Panels, region: int, variants: Variants, on_boundary: bool
 ) -> Integral:
-    """By rules that end where the levels are zero. Pieces are boxes in the panels' cube."""
+    """Integrate by rules that end where the levels are zero. Pieces are boxes in the panels' cube."""
     thresholds = [Threshold.of(level, variants, region) for level in levels]
     surfaces = [threshold.on_cube(panels.place) for threshold in thresholds]
     unwarped = [threshold.on_cube(panels.patch.place) for threshold in thresholds]

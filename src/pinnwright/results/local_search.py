@@ -14,7 +14,7 @@ WIDENING = 1.7  # on the mixed steps, or they would shrink before they reach the
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 70
 SAFETY = 4.0  # the top may lie above the highest point by so many times the range of the elite
 HOPELESS = 30.0  # times its doubt: a climb that is this far below the record is given up
-ROUNDING = 1e-14  # of a height
+HEIGHT_ROUNDING = 1e-14  # of a height
 INWARD = np.geomspace(1e-7, 0.1, 14)  # steps from a face of the cube, at which a higher point is looked for
 
 Height = Callable[[Array], Array]  # on the cube; -inf outside the domain
@@ -43,7 +43,7 @@ def climb(height: Height, starts: Array, spacing: Array, enough: float, record: 
         tops[climbing], doubts[climbing], steps = cube[:, 0], doubt, cube - best
         record = max(record, highest.max())
         if generation >= FEWEST_GENERATIONS:
-            is_unsure = doubt > np.maximum(enough, ROUNDING * np.abs(highest))
+            is_unsure = doubt > np.maximum(enough, HEIGHT_ROUNDING * np.abs(highest))
             goes_on = is_unsure & (highest + HOPELESS * doubt >= record)
             climbing, steps = climbing[goes_on], steps[goes_on]
         if not len(climbing):

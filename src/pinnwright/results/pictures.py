@@ -60,6 +60,7 @@ def check_picture(setting: Setting, path: PathLike, kind: str) -> None:
 def plot(
     solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = pyplot_figure
 ) -> Any:
+    """Draw one kind of picture of a solution."""
     check_kind(solution.setting, kind)
     if kind not in ("solution", "slices", "snapshots", "deformed"):
         options = {key: value for key, value in options.items() if key != "of"}

@@ -21,7 +21,7 @@ from pinnwright.results.core_errors import spreading_error
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
 
-ROUNDING = 4e-15  # relative, of a sum over many units
+ANSWER_ROUNDING = 4e-15  # relative, of a sum over many units
 NORMAL_STEPS = (1e-6, 1e-5)  # in unit coordinates, near the best for a central difference
 NORM_POINTS = 4000  # they give a norm to about 1%
 
@@ -55,7 +55,7 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
 
 
 def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Program], list[list[float]]]:
-    """Its parts, whose functionals the variants then hold; and the place of each maximum or minimum."""
+    """Return a question's parts, whose functionals the variants then hold; and the place of each maximum or minimum."""
     known, places = dict[Node, Node](), []
     for node in [*query.known, *(node for node in query.functionals if node in given)]:
         own = given.get(node, Answer(None, None))
@@ -70,7 +70,7 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
             raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
         error += spreading_error(query, node, inner, variants, found[0], place)
         known[node] = make(ANSWER, value=len(variants.results))
-        variants.record(found, error + ROUNDING * abs(found[0]))
+        variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
         if place is not None:
             places.append(place.tolist())
     return [Program.of([substitute(part, known)]) for part in query.parts], places

@@ -28,6 +28,7 @@ Texts = str | Sequence[str] | Mapping[str, str] | None
 
 
 def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
+    """Return an expression of a solution as the quantity that a picture or a file shows."""
     expression = Expression(text, solution.setting)
     variants = Variants(solution.setting, solution.field, None)
     with np.errstate(all="ignore"):
@@ -73,7 +74,7 @@ def named(texts: Texts) -> dict[str, str]:
 
 
 def check_columns(setting: Setting, texts: Mapping[str, str]) -> None:
-    """For a file, whose header holds only names."""
+    """Refuse columns that a file's header, which holds only names, cannot have."""
     taken = {*setting.names, *setting.component_names}
     for name, text in texts.items():
         if not is_name(name):
@@ -106,7 +107,7 @@ def vectors_of(setting: Setting) -> list[str]:
 
 @own_jax_settings()
 def values_at(setting: Setting, shown: Sequence[Shown], points: Array) -> tuple[Array, int]:
-    """At (n, d) NumPy points all their columns, NaN outside the domain, and the number of such points."""
+    """Return all the columns at (n, d) NumPy points, with NaN outside the domain; and the number of points outside."""
     values, outside = np.full((len(points), sum(len(own.labels(setting)) for own in shown)), np.nan), 0
     block = max(256, BLOCK_NUMBERS // setting.dim)
     for start in range(0, len(points), block):

@@ -24,9 +24,8 @@ from pinnwright.problem.sides import at_time
 from pinnwright.results.domain_pictures import VISIBLE
 from pinnwright.results.drawing import colour_scale, sizes
 
-EYE = np.array(
-    [0.62, -0.95, 0.62]
-)  # the direction of the viewer, but for the signs that a part's shape decides
+# The direction of the viewer, but for the signs that a part's shape decides.
+EYE = np.array([0.62, -0.95, 0.62])
 LIGHT = np.array([-0.35, 0.6, 0.72])  # to the right, upward and toward the viewer
 SHADOW = 0.6  # the brightness of a face that the light does not reach
 # Of half its width: a part that lies so far to one side is seen from the other. It is seldom seen from below.
@@ -42,6 +41,8 @@ def is_solid(setting: Setting) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """The surface of a solid as triangles, and the eye that looks at it."""
+
     setting: Setting
     shell: Shell  # the triangles that face the viewer
     axes: Array  # (3, 3): right, up and toward the viewer, in the user's space
@@ -50,7 +51,7 @@ class Scene:
 
     @staticmethod
     def of(setting: Setting, options: dict[str, Any], keeps_backs: bool = False) -> Scene:
-        """The options `view`, `cut` and the time are used up."""
+        """Build the scene of a solution. The options `view`, `cut` and the time are used up."""
         frame, shape = setting.frame, setting.body.shape
         eye = _eye(setting, options.pop("view", None))
         for axis, place in _cuts(setting, options.pop("cut", None)).items():
@@ -91,12 +92,15 @@ class Scene:
         return at_time(self.shell.middles - WITHIN * self.shell.normals, self.setting, self.time)
 
     def values(self, quantity: Shown) -> Array:
-        """On each triangle. A vector gives its length."""
+        """Return a quantity on each triangle. A vector gives its length."""
         with np.errstate(all="ignore"):
             return sizes(quantity.at(self.points).T)
 
     def deformed(self, vector: Shown, magnify: float | None) -> tuple[Scene, float]:
-        """And the factor on the displacement. A corner that lies just off the solid moves as its triangle does."""
+        """Return the scene moved by a displacement, and the factor on that.
+
+        A corner that lies just off the solid moves as its triangle does.
+        """
         corners, numbers = np.unique(self.shell.corners.reshape(-1, 3), axis=0, return_inverse=True)
         moves = vector.at(at_time(corners, self.setting, self.time))[numbers].reshape(-1, 3, 3)
         moves = np.nan_to_num(np.where(np.isfinite(moves), moves, vector.at(self.points)[:, None]))
@@ -107,7 +111,7 @@ class Scene:
         return replace(self, moves=magnify * moves), magnify
 
     def paint(self, ax: Any, colours: Array) -> None:
-        """With one colour, as red, green, blue and opacity, for each triangle."""
+        """Draw the triangles, each with one colour as red, green, blue and opacity."""
         normals = self.setting.frame.user_normals(self.shell.normals)[0] @ self.axes.T
         if np.any(self.moves):
             turned = vector_areas(self.seen)
@@ -146,13 +150,15 @@ def colours_of(values: Array, options: dict[str, Any]) -> ScalarMappable:
 
 
 def _eye(setting: Setting, view: Any) -> Array:
-    """Unless told, it is on the emptier side of each axis: inside a bracket, or above a board."""
+    """Return the direction from which a solid is seen.
+
+    Unless told, it is on the emptier side of each axis: inside a bracket, or above a board.
+    """
     if view is None:
         middle = setting.scatter(SURVEY)[:, :3].mean(axis=0)
         eye = np.where(np.abs(middle) > OFF_CENTRE, -np.sign(middle) * np.abs(EYE), EYE)
-        eye *= (setting.frame.scale[:3].max() / setting.frame.scale[:3]).clip(
-            1, 5
-        ) ** 0.3  # toward a plate's broad side
+        # The eye leans toward a plate's broad side.
+        eye *= (setting.frame.scale[:3].max() / setting.frame.scale[:3]).clip(1, 5) ** 0.3
         return eye / np.linalg.norm(eye)
     if np.shape(view) != (2,) or not all(isinstance(own, numbers.Real) for own in view):
         raise ProblemError(

@@ -51,7 +51,9 @@ class Solution:
 
     @property
     def parameters(self) -> Any:
-        """Of a trained network: the tree of a model of your own, or else its weights and biases for each unknown."""
+        """The weights of a trained network: the tree of a model of your own, or else the weights and biases for each
+        unknown.
+        """
         models = [getattr(own, "model", None) for own in components(self.field)]
         if not hasattr(models[0], "parameters"):
             raise ProblemError("Only a solution from GaussNewton or GradientDescent has `parameters`.")

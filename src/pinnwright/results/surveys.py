@@ -27,7 +27,9 @@ NOTHING_SELECTED = "the search selects nothing. Check its coordinates against th
 
 
 def is_inside(setting: Setting, points: Array) -> Array:
-    """In space, and with no more tolerance than rounding needs: a search would make use of any."""
+    """Say which points are inside in space, with no more tolerance than rounding needs: a search would make use of
+    any.
+    """
     return setting.body.shape.level(points[:, : setting.space_dim]) <= ON_BOUNDARY + setting.frame.grain
 
 
@@ -96,7 +98,10 @@ def _survey_of_tiles(
 
 
 def _survey_of_slabs(field: Slabs, fixed: dict[int, float], time: int) -> Iterator[tuple[Array, Array]]:
-    """The same in space and time. A search over both takes fewer points, and leaves more to the climb."""
+    """Yield each tile of each slab, as its box and points all over it.
+
+    A search over both takes fewer points, and leaves more to the climb.
+    """
     in_space = {axis: place for axis, place in fixed.items() if axis != time}
     spacing = 1 if time in fixed or len(in_space) == time else 2
     slabs = [field.at(fixed[time])] if time in fixed else field.slabs

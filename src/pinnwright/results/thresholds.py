@@ -31,6 +31,8 @@ INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell
 
 @dataclass(frozen=True, eq=False)
 class Threshold(Surface):
+    """The surface on which a test on the solution changes."""
+
     level: Callable[[Array], Array]
     last_step = 1e-14  # a shorter one is lost in the rounding of the solution
 

@@ -85,7 +85,9 @@ def _pressures(setting: Setting) -> set[int]:
 
 @dataclass(eq=False)
 class Variants:
-    """Quantities here have one row for each variant of the computation:
+    """The solution, and the variants of it that its errors give.
+
+    Quantities here have one row for each variant of the computation:
 
         u, the reference v, each v + e_j, and then u again for each nudge.
 

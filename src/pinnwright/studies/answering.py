@@ -26,7 +26,7 @@ MOST_USELESS = 2  # such steps
 
 
 def answers_of(report: Report) -> dict[str, Answer]:
-    """Those that were asked, or else the constants and eigenvalues."""
+    """Return the answers that were asked, or else the constants and eigenvalues."""
     eigenvalues = {f"eigenvalue {mode}": answer for mode, answer in enumerate(report.eigenvalues)}
     return report.answers or (report.constants.values if report.constants else eigenvalues)
 
@@ -38,7 +38,10 @@ def _widest(solution: Solution) -> float:
 def with_answers_within(
     solve: Callable[[Problem, Run], Solution], problem: Problem, run: Run, has_tol: bool
 ) -> Solution:
-    """With `has_tol`, the solution must meet the run's tolerance as well."""
+    """Tighten a solve until each bar is within `answer_tol`.
+
+    With `has_tol`, the solution must meet the run's tolerance as well.
+    """
     assert run.answer_tol is not None
     own = run if has_tol else replace(run, tol=min(run.answer_tol, LOOSEST))
     is_in_reach = run.answer_tol >= TIGHTEST_BY_PATHS and not has_tol

@@ -42,7 +42,7 @@ NO_TANGENTS = (
 
 
 def with_constants(problem: Problem, solver: Solver, run: Run, is_adaptive: bool) -> Solution:
-    """Its questions are still to be answered."""
+    """Fit the unknown constants, and return the solution at them. Its questions are still to be answered."""
     sought = Sought(problem)
     texts = [*problem.extra.values(), *(own.quantity for own in problem.readings)]
     is_exact = is_adaptive and slopes.has_tangents(problem, sought.perturbed, texts)
@@ -101,7 +101,7 @@ def _searched(misfits: Misfits) -> Solution:
 
 
 def _coverage(finding: Finding) -> float:
-    """Standard errors in a bar: more where the noise is itself estimated from a few readings."""
+    """Return the standard errors in a bar, which are more where the noise is itself estimated from a few readings."""
     if all(own.noise for own in finding.misfits.problem.readings):
         return SIGMAS
     freedom = freedom_of(finding)
@@ -109,7 +109,9 @@ def _coverage(finding: Finding) -> float:
 
 
 def _widening(finding: Finding) -> float:
-    """For misses that are too large for the noise, or so alike that they count as fewer."""
+    """Return the factor on the bars for misses that are too large for the noise, or so alike that they count as
+    fewer.
+    """
     correlation = min(pattern_of(finding) or 0.0, 1 - 2 / len(finding.centre.misses))
     found = max(1.0, np.sqrt((1 + correlation) / (1 - correlation)))
     return found * ((misfit_of(finding) or 1.0) if is_unlikely(finding) else 1.0)

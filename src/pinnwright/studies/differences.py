@@ -20,6 +20,8 @@ CURVATURE = 1e-4  # the share of its parts' effects that curvature may leave alo
 
 
 class Differences(NamedTuple):
+    """The slopes of the readings, by differences between whole solves."""
+
     origin: Trial
     neighbours: list[Trial]  # each differs from it in one constant
     shares: Array  # their steps, over the constants' scales

@@ -43,7 +43,10 @@ TIGHTEN, MEASURE = "Lower `tol`, or raise `max_seconds`.", "The noise of the dat
 def with_digits(
     solve: Callable[[Problem, Run], Solution] | None, problem: Problem, solution: Solution, run: Run
 ) -> Solution:
-    """It is solved again more tightly while that helps. A bar that comes of noise is not the solver's to narrow."""
+    """Return a solution with a digit in each answer.
+
+    It is solved again more tightly while that helps. A bar that comes of noise is not the solver's to narrow.
+    """
     report = solution.report
     if report.verdict != "solved":
         return solution
@@ -127,7 +130,7 @@ def _allowed(query: Query, solution: Solution, share: float) -> float:
 
 
 def _sizes(solution: Solution) -> Array:
-    """Of each unknown, or of the vector that it is a component of."""
+    """Return the size of each unknown, or of the vector that it is a component of."""
     setting, spread = solution.setting, solution.uncertainty
     rows = Rows.derivative(setting.scatter(SURVEY))
 

@@ -48,7 +48,10 @@ class Finding:
 
     @property
     def noises(self) -> list[float]:
-        """Of each set of readings: as stated, or else from its misses. The solver's own error counts too."""
+        """Return the noise of each set of readings: as stated, or else from its misses.
+
+        The solver's own error counts too.
+        """
         if self.prior:
             return self.prior.noises[-len(self.misfits.sets) :]
         count, found = len(self.centre.misses), []
@@ -74,7 +77,7 @@ class Finding:
         return self.prior.precisions if self.prior else np.zeros(len(self.centre.values))
 
     def _rows(self, precisions: Array) -> Array:
-        """Those of the weighted misses, and then of the prior."""
+        """Return the rows of the weighted misses, and then those of the prior."""
         return np.vstack([self.weights[:, None] * self.slopes, np.diag(precisions)[precisions > 0]])
 
     def _residuals(self, trial: Trial) -> Array:
@@ -145,7 +148,7 @@ class Finding:
         return found
 
     def search(self, is_futile: Callable[[Finding, Array], bool] = lambda *_: False) -> Finding:
-        """Until it settles, fails or has no time; or until it `is_futile` to go on to the values that it heads for."""
+        """Take Gauss-Newton steps until the search settles, fails or has no time, or until it `is_futile` to go on."""
         try:
             with contextlib.suppress(Spent, clock.OutOfTime):
                 if self.centre.is_usable:
@@ -204,7 +207,7 @@ class Finding:
         return bool((np.abs(self.centre.values - other.values) <= share * scales).all())
 
     def _moved(self, step: Array, is_signed: Array, share: float) -> Array:
-        """By a share of the step, or of as much of it as changes nothing by too large a factor."""
+        """Move by a share of the step, or of as much of it as changes nothing by too large a factor."""
         values, sought = self.centre.values, self.misfits.sought
         rates = np.where(is_signed, 0.0, step / np.where(is_signed, 1.0, values))
         of_functions = (

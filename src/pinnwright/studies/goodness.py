@@ -32,7 +32,7 @@ def freedom_of(finding: Finding) -> float:
 
 
 def misfit_of(finding: Finding) -> float | None:
-    """Over the stated noise, in root mean square."""
+    """Return the root mean square of the misses over the stated noise."""
     problem, freedom = finding.misfits.problem, freedom_of(finding)
     is_stated = np.repeat(
         [bool(own.noise) for own in problem.readings], [len(own.values) for own in problem.readings]

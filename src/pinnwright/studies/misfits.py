@@ -21,6 +21,8 @@ QUESTION_STEP = 1e-5  # relative, along a tangent, of the difference that gives 
 
 
 class Trial(NamedTuple):
+    """One solve at some values of the unknown constants, and its misses."""
+
     values: Array  # of what is sought
     solution: Solution
     misses: Array  # NaN if it has none
@@ -50,7 +52,7 @@ class Misfits:
         self.sets = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]
 
     def at(self, values: Array, wants_slopes: bool = True) -> Trial:
-        """Raises ProblemError at values that make no problem, and Spent."""
+        """Solve at some values. Raises ProblemError at values that make no problem, and Spent."""
         sought, problem, let = self.sought, self.problem, self.sought.let(values)
         directions = sought.directions if self.is_exact and wants_slopes else None
         varied = problem.forward(let, ask=problem.extra, perturbed=sought.perturbed if self.is_exact else {})

@@ -56,7 +56,7 @@ def _asks_values(query: Query) -> bool:
 
 
 def with_paths(solution: Solution, problem: Problem, run: Run) -> Solution:
-    """With each answer that paths can make sharper replaced. `report.method["paths"]` counts them."""
+    """Replace each answer that paths can make sharper. `report.method["paths"]` counts them."""
     report, wanted = solution.report, run.answer_tol or UNASKED_SHARE
     if report.verdict == "inconsistent" or solution.is_interrupted:
         return solution

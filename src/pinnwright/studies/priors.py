@@ -19,10 +19,11 @@ from pinnwright.studies.sought import Sought
 
 SMOOTHNESS = 2.5  # Matérn's ν: twice differentiable
 LENGTHS = (0.02, 2.0)  # the least and the most, over the extent of the series' box
+# The heights are multiples of a rough guess.
 FIRST_LENGTHS, FIRST_HEIGHTS = (
     (0.05, 0.2, 0.8),
     (0.01, 0.1, 1.0, 10.0, 100.0),
-)  # the latter over a rough guess
+)
 EVALUATIONS = 60  # of the likelihood, for each number that it is maximised over
 # In twice the logarithm of the likelihood. A band is that of the tallest process that the readings allow by so much,
 # since the likeliest one may be flat, and would then claim to know what no reading sees.
@@ -48,12 +49,12 @@ class Prior(NamedTuple):
 
 
 def likeliest_prior(sought: Sought, blocks: Sequence[Block], before: Prior | None) -> Prior:
+    """Return the Matérn prior whose height and lengths make the readings likeliest."""
     reduced = [np.linalg.qr(np.column_stack(own[:2]), mode="r") for own in blocks]
     counts, floors = np.array([(len(own.targets), own.noise) for own in blocks]).T
     is_free = np.array([not own.is_stated for own in blocks])
-    heights = np.cumsum(
-        [0, *(1 + len(own.coordinates) for own in sought.functions)]
-    )  # their places, and one more
+    # The places of the heights, and one more.
+    heights = np.cumsum([0, *(1 + len(own.coordinates) for own in sought.functions)])
 
     def noises_of(logarithms: Array) -> Array:
         found = floors.copy()

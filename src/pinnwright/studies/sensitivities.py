@@ -43,7 +43,10 @@ FOLLOWED = 0.2  # of a slope: with a wider bar, the solution's cells do not foll
 
 
 class CentralDifference(NamedTuple):
-    """Of the solves a step to either side. Each array has an entry for each question, and is NaN if one failed."""
+    """The difference of the solves a step to either side.
+
+    Each array has an entry for each question, and is NaN if one failed.
+    """
 
     step: float
     slope: Array
@@ -130,7 +133,7 @@ def by_differences(problem: Problem, leaves: Iterable[Node], trials: Trials) -> 
 
 
 def _answers(problem: Problem, trials: Trials, ask: dict[str, str], name: str, value: float) -> Array:
-    """With this value for the name."""
+    """Return the answers with this value for the name."""
     try:
         solution = trials.solve(problem.changed({name: value}, ask=ask), described({name: value}))
     except ProblemError:  # the number is past the edge of what is allowed
@@ -144,7 +147,10 @@ def _columns(report: Report, ask: dict[str, str]) -> Array:
 
 
 def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step: float) -> dict[int, Answer]:
-    """By question. One whose differences never agree has no bar. `centre` holds the answers at the value."""
+    """Return the slope of each question.
+
+    One whose differences never agree has no bar. `centre` holds the answers at the value.
+    """
 
     def pair(step: float) -> CentralDifference:
         (ahead, ahead_bar), (behind, behind_bar) = answers(value + step), answers(value - step)
@@ -167,9 +173,8 @@ def _slopes(answers: Callable[[float], Array], value: float, centre: Array, step
             ):
                 if np.isfinite(slope):
                     rough[i] = Answer(float(slope), None)
-                if (
-                    gap <= AGREEING * abs(slope) + 2 * noise
-                ):  # At a kink the gap stays, until the noise hides it.
+                # At a kink the gap stays, until the noise hides it.
+                if gap <= AGREEING * abs(slope) + 2 * noise:
                     settled.setdefault(
                         i, Answer(float(slope), float(bar) if 4 * noise < gaps.get(i, np.inf) else None)
                     )

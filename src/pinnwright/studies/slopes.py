@@ -28,7 +28,9 @@ SURVEY = 60  # points, which tell the size of a tangent
 
 
 def has_tangents(problem: Problem, perturbed: Mapping[str, Perturbed], texts: Sequence[str]) -> bool:
-    """Not if a name moves a shape, a jump or a place that one of the questions in `texts` asks about."""
+    """Say whether tangents give the slopes. They do not if a name moves a shape, a jump or a place that `texts` ask
+    about.
+    """
     statement, spec = problem.statement, replace(problem.spec, perturbed=dict(perturbed), ask={})
     if problem.pencil or not problem.statement.suits_cells or statement.has_store:
         return False
@@ -51,15 +53,14 @@ def has_tangents(problem: Problem, perturbed: Mapping[str, Perturbed], texts: Se
     for node in nodes.walk(roots):
         if node.op in ("where", "floor", "dirac"):
             places.append(node.args[0])
-        elif (
-            node.op == "^" and node.args[0].free and not node.args[0].degree
-        ):  # which the data's audit must know
+        # The data's audit must know the base of a power.
+        elif node.op == "^" and node.args[0].free and not node.args[0].degree:
             places.append(node.args[1])
     return not any("perturbation" in node.ops for node in places)
 
 
 def of_readings(solution: Solution, readings: Readings, directions: Directions) -> Array:
-    """(readings, directions)."""
+    """Return the (readings, directions) slopes."""
     assert solution.tangents is not None
     setting, stacked = solution.setting, directions.stacked(1)
     points = setting.wrapped(setting.frame.to_unit(readings.points))
@@ -88,7 +89,10 @@ def natural_steps(solution: Solution, values: Array) -> Array:
 
 
 def values_on(solution: Solution, field: Field, let: Mapping[str, Any], texts: Sequence[str]) -> Array:
-    """Of some questions, on another field and with other values of some names. NaN where there is none."""
+    """Return the values of some questions, on another field and with other values of some names.
+
+    NaN where there is none.
+    """
     before = solution.setting
     spec = replace(before.spec, let=before.spec.let | dict(let), perturbed={})
     setting = Setting.of(spec, before.scope.read, before.frame)
@@ -96,5 +100,5 @@ def values_on(solution: Solution, field: Field, let: Mapping[str, Any], texts: S
 
 
 def without_tangents(solution: Solution, problem: Problem) -> Solution:
-    """As a solution of the same problem, in which no name is perturbed."""
+    """Return the same as a solution of the problem in which no name is perturbed."""
     return replace(solution, setting=problem.setting, problem=problem, tangents=None)

@@ -49,9 +49,8 @@ class CosineSeries:
         return np.pi * self.half_waves / self.extents
 
     def text(self, coefficients: Array) -> str:
-        terms = [
-            f"0*{name}" for name in self.coordinates
-        ]  # so that it is a function even while it is constant
+        # These terms keep it a function even while it is constant.
+        terms = [f"0*{name}" for name in self.coordinates]
         for coefficient, wavenumbers in zip(coefficients.tolist(), self.wavenumbers.tolist(), strict=True):
             each = zip(wavenumbers, self.coordinates, self.origins.tolist(), strict=True)
             factors = (f"*cos({k!r}*({name} - {origin!r}))" for k, name, origin in each if k)
@@ -61,6 +60,8 @@ class CosineSeries:
 
 
 class Sought:
+    """The unknown constants and functions of a problem, as one vector."""
+
     def __init__(self, problem: Problem):
         self.problem, self.constants = problem, list(problem.constants)
         tables = {name: own for name, own in problem.stated.find.items() if isinstance(own, dict)}

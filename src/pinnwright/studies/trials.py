@@ -23,6 +23,8 @@ class Spent(Exception):
 
 @dataclass(eq=False)
 class Trials:
+    """The solves of one study, which share its time and hand on their cells."""
+
     solver: Solver
     run: Run
     last: Solution | None = None  # that has an estimate; the next starts from it
@@ -31,7 +33,7 @@ class Trials:
     is_interrupted: bool = False
 
     def solve(self, problem: Problem, label: str, directions: Directions | None = None) -> Solution:
-        """Raises Spent, but never for the first."""
+        """Solve one trial. Raises Spent, but never for the first."""
         started, run = now(), self.run
         if self.count and run.seconds_left <= 0:
             raise Spent
@@ -63,7 +65,10 @@ class Trials:
 
 
 def following(run: Run, problem: Problem, before: Solution) -> Run:
-    """Newton's method starts from a steady solution before. So do the cells, if the shapes and seams are the same."""
+    """Return the run for the next trial.
+
+    Newton's method starts from a steady solution before. So do the cells, if the shapes and seams are the same.
+    """
     old = before.problem
     if old is None or (old.setting.count, old.setting.dim) != (problem.setting.count, problem.setting.dim):
         return run

@@ -36,6 +36,7 @@ def read_text(path: str | os.PathLike[str], max_bytes: int, max_rows: int) -> st
 
 
 def read_bytes(path: str | os.PathLike[str], max_bytes: int) -> bytes:
+    """Read a data file, within the limit on its size."""
     name = quote(path)
     try:
         status = os.stat(path)

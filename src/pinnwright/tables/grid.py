@@ -8,7 +8,7 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 
-ROUNDING = 16 * np.finfo(float).eps  # of a knot or a value, with room for the arithmetic that made it
+KNOT_ROUNDING = 16 * np.finfo(float).eps  # of a knot or a value, with room for the arithmetic that made it
 # A bend stands out at this many times the median of those around it. Noise all but never does.
 OUTSTANDING = 12.0
 AROUND = 41  # knots, over which that median is taken
@@ -16,6 +16,8 @@ AROUND = 41  # knots, over which that median is taken
 
 @dataclass(frozen=True, eq=False)
 class Grid:
+    """A table whose rows fill a grid."""
+
     axes: tuple[np.ndarray, ...]  # each increasing, with at least two knots
     values: np.ndarray  # one dimension for each axis
 
@@ -51,7 +53,7 @@ class Grid:
         values = np.moveaxis(self.values, i, 0).reshape(len(knots), -1)
         steps = np.diff(knots)[:, None]
         slopes = np.diff(values, axis=0) / steps
-        noise = ROUNDING * (np.abs(values).max() + np.abs(slopes) * np.abs(knots).max()) / steps
+        noise = KNOT_ROUNDING * (np.abs(values).max() + np.abs(slopes) * np.abs(knots).max()) / steps
         bends = np.abs(np.diff(slopes, axis=0))
         is_kink = bends > noise[1:] + noise[:-1]
         if is_kink.any(axis=1).sum() > most:

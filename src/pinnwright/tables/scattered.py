@@ -13,6 +13,8 @@ INWARD = 4e-9  # a point just outside the hull moves this part of the way to the
 
 
 class Scattered:
+    """A table whose rows are scattered, which is linear on the simplices between them."""
+
     def __init__(self, points: np.ndarray, values: np.ndarray, source: str) -> None:
         from scipy.spatial import Delaunay, QhullError
 

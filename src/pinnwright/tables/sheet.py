@@ -11,7 +11,10 @@ from pinnwright.tables.names import find_columns, is_time
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """Columns of numbers. Those that were dates hold the time since `start`, in the unit that was asked."""
+    """Columns of numbers from one file.
+
+    Those that were dates hold the time since `start`, in the unit that was asked.
+    """
 
     source: str  # the file's name, for messages
     names: tuple[str, ...]  # without units; empty when the file has no header

@@ -160,7 +160,7 @@ class KernelMatrix:
 
     @property
     def eigenvalues(self) -> Array:
-        """Largest first."""
+        """Return the eigenvalues, largest first."""
         return np.linalg.eigvalsh(self.matrix)[::-1]
 
 

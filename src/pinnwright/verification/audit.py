@@ -38,7 +38,7 @@ def denser(checks: list[Check], problem: Problem, count: int, seed: int) -> list
 
 
 def by_values(evidence: Evidence) -> Evidence:
-    """For a field whose residual cannot be taken. It is compared at the points of the checks."""
+    """Audit a field whose residual cannot be taken. It is compared at the points of the checks."""
     if not evidence.checks:
         return evidence
     inside = [own for check in evidence.checks for own in check.interior]

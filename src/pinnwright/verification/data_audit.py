@@ -33,7 +33,7 @@ from pinnwright.verification.zero_sets import (
 )
 
 STANDS_OUT = 10.0  # times the largest residual at the check points; a smaller miss is like those they show
-ROUNDING = 1e-11  # of the data's size
+DATA_ROUNDING = 1e-11  # of the data's size
 ON_BOUNDARY = 1e-11
 AT_A_POLE = 10.0  # widths from a singular feature, within which the check points have seen the data
 PROJECTIONS = 4  # Newton steps onto the boundary, from a point that is near it
@@ -96,7 +96,7 @@ def _missed(
     points, misses = _residuals(problem, field, place, form, points)
     largest = max(np.abs(residual).max(initial=0) for _, residual in sampled)
     size = max(np.abs(constraint.target).max(initial=0) for constraint, _ in sampled)
-    worst = np.argsort(-misses)[: np.count_nonzero(misses > STANDS_OUT * largest + ROUNDING * size)]
+    worst = np.argsort(-misses)[: np.count_nonzero(misses > STANDS_OUT * largest + DATA_ROUNDING * size)]
     return points[worst[:1]]
 
 

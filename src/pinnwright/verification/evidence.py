@@ -58,7 +58,7 @@ class Check:
 
     @functools.cached_property
     def values(self) -> tuple[Array, Array]:
-        """Of the field inside, and each one's share of the volume."""
+        """Return the values of the field inside, and each one's share of the volume."""
         values = np.concatenate([self.field.apply(constraint.values) for constraint in self.interior])
         measure = np.concatenate([constraint.measure for constraint in self.interior])
         return values, measure / measure.sum()
@@ -117,6 +117,8 @@ class Singularity:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
+    """What a method knows of its own error, from which the verdict is reached."""
+
     error: float  # root mean square, in the unknown's units; infinite if nothing can be said
     size: float  # the root mean square of the field
     uncertainty: Uncertainty | None
@@ -143,7 +145,7 @@ class Evidence:
 
     @property
     def relative_error(self) -> float | None:
-        """Against the smallest size that the true solution can have."""
+        """Return the error against the smallest size that the true solution can have."""
         total = self.error + self.distance
         if self.doubts or not self.is_near or not total < np.inf or total > self.size == 0:
             return None

@@ -23,6 +23,8 @@ DIFFERENCE = 3e-3  # in unit coordinates: near the best step for a slope in sing
 
 @dataclass(frozen=True, eq=False)
 class Foreign:
+    """Another solver's function, as a field."""
+
     derivatives: Callable[[Array], list[Array]]  # (n, d) points to values, gradients and Hessians
     frame: Frame
 
@@ -65,7 +67,10 @@ def is_torch_module(function: object) -> bool:
 
 
 def sampled_field(function: Any, setting: Setting) -> Field:
-    """`function` takes (n, d) points, as a NumPy array or, if it is a PyTorch module, as a tensor like its weights."""
+    """Return the field of a function that gives only values.
+
+    `function` takes (n, d) points, as a NumPy array or, if it is a PyTorch module, as a tensor like its weights.
+    """
     count = len(setting.spec.unknowns)
 
     def predict(points: Array) -> Array:

@@ -42,7 +42,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Balance:
-    """Of one connected part of one material, in the units of the equation times a volume."""
+    """The flows and sources of one connected part of one material, in the units of the equation times a volume."""
 
     place: dict[str, float]  # a point of it
     source: float  # net, of every term but diffusion
@@ -53,7 +53,7 @@ class Balance:
 
 @dataclass(frozen=True)
 class Constants:
-    """Those of [find]. A bar holds two standard errors and the solver's error."""
+    """The constants of [find]. A bar holds two standard errors and the solver's error."""
 
     values: dict[str, Answer]
     standard_errors: dict[str, float]  # from the readings' noise
@@ -64,6 +64,8 @@ class Constants:
 
 @dataclass(frozen=True)
 class Report:
+    """What a solve found, and how wrong that may be."""
+
     verdict: Verdict
     message: str
     error_estimate: float | None  # relative L2 error
@@ -167,7 +169,7 @@ def _constants_rows(found: Constants) -> rendering.Section:
 
 
 def _balance_text(parts: tuple[Balance, ...]) -> str:
-    """Of the part with the largest flows."""
+    """Describe the balance of the part with the largest flows."""
     main, worst = parts[0], max(abs(part.imbalance) for part in parts)
     text = f"source {main.source:.3g}, inflow {main.inflow:.3g}, outflow {main.outflow:.3g}"
     if len(parts) == 1:

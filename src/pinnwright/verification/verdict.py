@@ -21,7 +21,10 @@ KINDS = {"interior": "the equation", "interface": "an interface condition"}
 
 
 def judge(problem: Problem, evidence: Evidence, tol: float, enough: float | None = None) -> Report:
-    """With `enough`, an error up to that is solved too, since the tolerance was only the default aim."""
+    """Reach the verdict.
+
+    With `enough`, an error up to that is solved too, since the tolerance was only the default aim.
+    """
     evidence = replace(evidence, doubts=(*problem.doubts, *evidence.doubts))
     if (singularity := evidence.singularity) and not evidence.doubts:
         message = _singular(problem, singularity, evidence)

@@ -41,7 +41,7 @@ def onto(level: Level, points: Array, axes: int, along: Level | None = None) -> 
 
 
 def outline_of(setting: Setting) -> Level:
-    """Zero on the boundary, or on a sphere itself, and negative within."""
+    """Return a function that is zero on the boundary, or on a sphere itself, and negative within."""
     space = setting.space_dim
     if isinstance(setting.domain, Sphere):
         return lambda points: np.linalg.norm(points[:, :space], axis=1) - 1
@@ -49,7 +49,7 @@ def outline_of(setting: Setting) -> Level:
 
 
 def outward_normals(setting: Setting, points: Array) -> Array:
-    """At unit points of the boundary."""
+    """Return the outward normals at unit points of the boundary."""
     outline, steps = outline_of(setting), 5 * STEP * np.eye(setting.space_dim, setting.dim)
     slopes = np.column_stack([outline(points + step) - outline(points - step) for step in steps])
     return slopes / (np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300)

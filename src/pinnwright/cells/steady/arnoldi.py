@@ -29,7 +29,7 @@ class RitzPairs(NamedTuple):
 
 
 def mass_of(system: System) -> Callable[[Array], Array]:
-    """B, as a function of a stack of states. The system must be frozen."""
+    """Return the matrix B as a function of a stack of states. The system must be frozen."""
     equations, laws = system.equations, system.equations.laws
     others = [node for law in laws.laws for node in law.flux] + [own.node for own in laws.conditions]
     others += [slope for law in laws.laws for _, axes, slope in law.slopes() if axes]
@@ -69,7 +69,10 @@ def mass_of(system: System) -> Callable[[Array], Array]:
 def nearest_modes(
     apply: Callable[[Array], Array], weights: Array, starts: Array, wanted: int, accuracy: float, cycles: int
 ) -> RitzPairs:
-    """As many as there are starts, the first `wanted` of them to an accuracy. `weights` give the inner product."""
+    """Find as many modes as there are starts, the first `wanted` of them to an accuracy.
+
+    `weights` give the inner product.
+    """
     count, block = len(starts), apply(starts)
     depth = int(np.clip(BASIS_ENTRIES / (2 * starts.size), 3, DEPTH))
     for _ in range(cycles):
@@ -88,7 +91,7 @@ def nearest_modes(
 
 
 def of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
-    """Half as many, with complex states x - iJx, where J multiplies the unknowns of a real state x by i.
+    """Return half as many modes, with complex states x - iJx, where J multiplies the unknowns of a real state x by i.
 
     With a complex shift, each eigenvalue of the real system is one of a conjugate pair, whose states are x and ±Jx.
     That sign tells which of the two is the complex problem's.
@@ -108,7 +111,7 @@ def of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
 
 
 def real_states(states: Array) -> Array:
-    """Of complex ones, each x and then each Jx."""
+    """Return the real states of complex ones: each x, and then each Jx."""
     return np.vstack([states.real, -states.imag]) if np.iscomplexobj(states) else states
 
 

@@ -37,6 +37,8 @@ PART_OF_THE_LOAD = (
 
 @dataclass(frozen=True)
 class Newton:
+    """The solver of one round's nonlinear equations, which falls back on continuation in the load."""
+
     start: Source | None  # for the first mesh of a nonlinear problem
     goal: float
     most_factors: int
@@ -55,7 +57,7 @@ class Newton:
         return Fit(system, state[None], unsolved, factors=factors), inverse
 
     def _values(self, system: System, points: Array) -> Array:
-        """Those of the start, with the auxiliary unknowns that follow from it."""
+        """Return the values of the start, with the auxiliary unknowns that follow from it."""
         start, laws = self.start, system.equations.laws
         assert start is not None
         found = list(start((), points, None))
@@ -81,7 +83,10 @@ class Newton:
 
 
 def settle_by_newton(context: Context, plan: CellPlan) -> Result:
-    """Raises Diverged if Newton's method gets nowhere."""
+    """Solve a steady problem on cells, refining until it meets the tolerance.
+
+    Raises Diverged if Newton's method gets nowhere.
+    """
     problem, run, goal = context.problem, context.run, MARGIN * context.run.tol
     if problem.laws.is_linear:
         return result_of(
@@ -130,7 +135,7 @@ def _continued(context: Context, starts: Sequence[Source], plan: CellPlan) -> tu
 def _tried(
     context: Context, equations: Equations, solver: Newton, plan: CellPlan, before: Outcome | None = None
 ) -> Outcome | None:
-    """None if Newton's method fails, or finds only what finer cells do not confirm."""
+    """Return a refined solution, or None if Newton's method fails or finds only what finer cells do not confirm."""
     try:
         outcome = Refinement(context, equations, solver, solver.goal).run(
             plan, before and before.best.estimate.fit

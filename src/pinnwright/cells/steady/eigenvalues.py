@@ -66,6 +66,8 @@ class ComplexModes(Exception):
 
 
 class ModeSolver:
+    """The solver of one round's eigenvalue problem, by shifted block Arnoldi iteration."""
+
     def __init__(self, context: Context, pencil: Pencil):
         self.context, self.pencil, self.wanted = context, pencil, pencil.count
         self.accuracy = SOLVED_SHARE * context.run.tol
@@ -90,7 +92,7 @@ class ModeSolver:
         )
 
     def _shifted(self, system: System, shift: complex) -> tuple[Callable[[Array], Array], Inverse]:
-        """(A - σB)⁻¹B, for a stack of states; and its first factor."""
+        """Return (A - σB)⁻¹B as a function of a stack of states, and its first factor."""
         system.parameters = at_eigenvalue(shift)
         try:
             inverse = system.inverse(np.zeros(system.size))
@@ -120,7 +122,10 @@ class ModeSolver:
         return of_complex_unknowns(found, system) if self.pencil.is_complex else found
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
-        """At least one start is random, so that a mode which coarser cells lacked can appear."""
+        """Find the wanted modes on one mesh.
+
+        At least one start is random, so that a mode which coarser cells lacked can appear.
+        """
         total, starts = self.wanted + GUARDS + int(GUARD_SHARE * self.wanted), np.zeros((0, system.size))
         parts = 1 + self.pencil.is_complex
         if near is not None and not self._is_fresh:
@@ -287,7 +292,7 @@ def _shift_of(system: System) -> complex:
 
 
 def _weights(system: System) -> Array:
-    """Those of the mean square of the user's unknowns. A pressure has other units, and is left out."""
+    """Return the weights of the mean square of the user's unknowns. A pressure has other units, and is left out."""
     found, statement, volumes = np.zeros(system.size), system.equations.laws.problem, system.space.volumes
     counted = np.flatnonzero(~statement.structure.is_multiplier)
     system.parts(found)[0][:, counted] = (volumes / volumes.sum())[:, None, None]
@@ -295,7 +300,7 @@ def _weights(system: System) -> Array:
 
 
 def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array:
-    """Those of one eigenvalue orthogonal, each with a mean square of 1, and each with its largest part positive.
+    """Make the modes of one eigenvalue orthogonal, each with a mean square of 1 and with its largest part positive.
 
     The parts of a complex state are the complex unknowns, and then the same over i.
     """
@@ -326,6 +331,7 @@ def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array
 
 
 def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
+    """Solve an eigenvalue problem on cells, refining until it meets the tolerance."""
     solver = ModeSolver(context, pencil)
     outcome = Refinement(context, context.equations, solver, MARGIN * context.run.tol).run(plan)
     found = outcome.best.estimate
@@ -335,9 +341,8 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     steps = [np.abs(values[:, None] - lower.fit.eigenvalues) for lower in found.lower]
     steps = [own.min(axis=1) if pencil.is_complex else own.diagonal() for own in steps]
     changes = [share * step for step, share in zip(steps, found.lower_factors, strict=True)]
-    if (
-        found.is_confirmed
-    ):  # An eigenvalue may converge more slowly than its mode, and does in a Coulomb well.
+    # An eigenvalue may converge more slowly than its mode, and does in a Coulomb well.
+    if found.is_confirmed:
         factors = SLOWEST if context.problem.laws.has_pole else list(map(extrapolation, *steps))
         changes[0] = np.maximum(changes[0], steps[0] * factors)
     bars += BAR_SAFETY * np.linalg.norm(

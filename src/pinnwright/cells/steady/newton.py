@@ -30,7 +30,7 @@ class Solved(NamedTuple):
 
 
 def solved(system: System, state: Array, goal: float, most_factors: int) -> Solved:
-    """To a relative correction of `goal`, or to rounding. Raises Diverged."""
+    """Iterate to a relative correction of `goal`, or to rounding. Raises Diverged."""
     damping = 1.0
     for factors in range(1, most_factors + 1):
         try:
@@ -95,7 +95,7 @@ def _length(system: System, step: Array, sizes: Array) -> float:
 def _iterated(
     system: System, inverse: Inverse, state: Array, last: float, goal: float, rate: float
 ) -> tuple[Array, Inverse, float]:
-    """Steps with one factor, for as long as they shrink at a rate. The last value is the length of the last."""
+    """Take steps with one factor, for as long as they shrink at a rate. The last value is the length of the last."""
     for _ in range(MOST_STEPS):
         step = _correction(system, inverse, state)
         length = _length(system, step, sizes_of(system, state, goal))

@@ -73,7 +73,10 @@ class Solver(Protocol):
     def parameters(self) -> Parameters: ...
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
-        """`near` is a fit on the same cells or on coarser ones. Raises Diverged."""
+        """Solve the discrete equations on one mesh.
+
+        `near` is a fit on the same cells or on coarser ones. Raises Diverged.
+        """
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         """The combinations of another fit's states, projected `on_cells`, that stand for the wanted ones of a fit."""
@@ -104,7 +107,10 @@ class Refinement:
         self._answer_rounds = self._retries = 0
 
     def run(self, plan: CellPlan, near: Fit | None = None) -> Outcome:
-        """The first round has until the run's cutoff, and its failure is raised."""
+        """Solve, estimate and refine until the tolerance is met or something stops it.
+
+        The first round has until the run's cutoff, and its failure is raised.
+        """
         run, last, best, seconds = self.context.run, None, None, 0.0
         try:
             while True:
@@ -143,7 +149,10 @@ class Refinement:
             return self._ended(best, reason_of(cause))
 
     def _finer_still(self, plan: CellPlan, last: Round) -> CellPlan:
-        """With each new tile halved again. A spike that few points feel may leave no discrete solution."""
+        """Return the tiles with each new one halved again.
+
+        A spike that few points feel may leave no discrete solution.
+        """
         tiles = plan.tree.tiles[plan.tree.tiles >= len(last.plan.tree.lows)]
         halves = np.full(plan.tree.lows[tiles].shape, 0.5)
         return replace(plan, tree=split_tiles(plan.tree, self.context.partition, tiles, halves))
@@ -180,7 +189,7 @@ class Refinement:
         return "time" if CONCLUDING * slowness * work > run.seconds_left else ""
 
     def _wants_confirming(self, last: Round) -> bool:
-        """If it may be the last; or if refining moved it so much that the problem may be singular."""
+        """Say whether a round may be the last, or refining moved it so much that the problem may be singular."""
         found = last.estimate
         if last.waves.any() or last.unseen.axes.any():
             return False
@@ -238,7 +247,10 @@ class Refinement:
         self._hidden = own.estimate
 
     def _check_sources(self, own: Round) -> None:
-        """At a pole x^-a, a rule of n points misses n/(2 - 2a) times what its last point gained. A flux shows that."""
+        """Add the error of the sources' quadrature to an estimate.
+
+        At a pole x^-a, a rule of n points misses n/(2 - 2a) times what its last point gained. A flux shows that.
+        """
         fit = own.estimate.fit
         first, second = (source_errors(fit, lower.fit) for lower in own.estimate.lower)
         if not ROUNDED_SOURCES < first.sum() > second.sum() / SLOW_SOURCES:
@@ -249,7 +261,10 @@ class Refinement:
             own.answers = np.vstack([errors, *own.answers])
 
     def _with_tangents(self, fit: Fit, inverse: Inverse, directions: Directions) -> Fit:
-        """A factor that Newton's method has kept for long may have to be made anew."""
+        """Add to a fit its derivatives by the perturbed names.
+
+        A factor that Newton's method has kept for long may have to be made anew.
+        """
         system, (state,), goal = fit.system, fit.states, TANGENT_SHARE * self.goal
         found = steady_tangents(system, state, inverse, directions, goal)
         if found is None:
@@ -283,7 +298,7 @@ class Refinement:
         return own
 
     def _shares(self, own: Round, errors: Array) -> Array:
-        """Of the error in the mean square, whose adjoint has the error itself as its source."""
+        """Return each cell's share of the error in the mean square, whose adjoint has the error itself as its source."""
         found, indicators, inverse = own.estimate, own.indicators, own.inverse
         assert inverse is not None
         system, count = found.fit.system, found.sizes.shape[1]
@@ -340,6 +355,7 @@ class Refinement:
             own.indicators = of_mode
 
     def _next(self, last: Round) -> CellPlan | Reason:
+        """Return the tiles of the next round, or the reason to stop."""
         found, plan, mesh = last.estimate, last.plan, last.indicators.mesh
         is_met = (
             found.error <= self.goal and last.is_guarded and found.history is not None and found.is_confirmed

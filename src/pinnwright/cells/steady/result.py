@@ -77,6 +77,7 @@ STRAY = "The equation's formula changes around {}, on a surface that could not b
 
 
 def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) -> Result:
+    """Turn the best round into a result, with its error fields, doubts and notes."""
     best, problem = outcome.best, context.problem
     found, space = best.estimate, best.estimate.fit.system.space
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
@@ -140,6 +141,7 @@ def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
 
 
 def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:
+    """Return a sentence for each reason why the estimate cannot be trusted."""
     best = outcome.best
     system, mesh = best.estimate.fit.system, best.estimate.fit.system.space.mesh
     yield from context.problem.laws.doubts
@@ -277,7 +279,10 @@ def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str
 
 
 def _singularity(context: Context, best: Round) -> Singularity | None:
-    """No solution exists if a source of the border must stay, or if the data excite a singular mode."""
+    """Return the evidence that the problem has no solution or many, if there is any.
+
+    No solution exists if a source of the border must stay, or if the data excite a singular mode.
+    """
     fit, border = best.estimate.fit, context.equations.border
     system, state = fit.system, fit.states[0]
     if not best.is_singular and (
@@ -391,7 +396,7 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
 
 
 def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
-    """On what may be added to the solution, and on the unknowns that are not judged as others are."""
+    """Return notes on what may be added to the solution, and on the unknowns that are not judged as others are."""
     problem, modes, names = (
         context.problem,
         context.free_modes,

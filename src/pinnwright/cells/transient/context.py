@@ -60,6 +60,8 @@ class StepRoughness(NamedTuple):
 
 @dataclass(eq=False)
 class MarchContext(Context):
+    """What the passes of one problem in time share: its equations, its first cells, and the means to change them."""
+
     @cached_property
     def partition(self) -> Partition:
         return Partition(Section(self.problem))
@@ -105,7 +107,10 @@ class MarchContext(Context):
         return int(np.clip(round(beyond - np.log10(goal)), least, most))
 
     def points(self, degree: int) -> int:
-        """On an interval they are cheap, and a nonlinear term gets enough to keep it from aliasing."""
+        """Return the Gauss points along a line.
+
+        On an interval they are cheap, and a nonlinear term gets enough to keep it from aliasing.
+        """
         return super().points(degree) + degree // 3 * (
             len(self.partition.low) == 1 and not self.equations.laws.is_linear
         )
@@ -115,7 +120,7 @@ class MarchContext(Context):
         return self.mesher.mesh(tree, self.points(degree) - min(less, 1))
 
     def lines(self, tree: Tree, degree: int, time: float, stages: int, aim: float) -> list[OnSpace]:
-        """Those of the solution, and of its companions. Raises MemoryError."""
+        """Return the semi-discrete equations of the solution and of its companions. Raises MemoryError."""
         meshes = [self.mesh(tree, degree, less) for less in (0, 1)]
         parameters = {TIME.value: time, SHIFT.value: 1.0, VISCOSITY.value: 0.0}
         found = [
@@ -150,7 +155,10 @@ class MarchContext(Context):
         return np.array([lines.system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
 
     def first_state(self, lines: OnSpace) -> Array:
-        """A wall that stores, as a tank does, may have its own initial value, which counts by its capacity."""
+        """Return the state at the first time.
+
+        A wall that stores, as a tank does, may have its own initial value, which counts by its capacity.
+        """
         system, space, evolution = lines.system, lines.system.space, self.problem.evolution
         on_cells = self.initial(space)
         state = system.state_of(on_cells)
@@ -218,8 +226,11 @@ class MarchContext(Context):
         return tree, text or unseen.doubted or "the initial data" * bool(squares.sum() > 1)
 
     def roughness(self, lines: OnSpace, state: Array, sizes: Array) -> StepRoughness:
-        """From each cell's highest degree and its jumps. At a corner with a power λ < 1, what a cell of width h lacks
-        spoils the rest of the domain h^(λ - 1) times as much."""
+        """Measure each cell's roughness from its highest degree and its jumps.
+
+        At a corner with a power λ < 1, what a cell of width h lacks spoils the rest of the domain h^(λ - 1) times as
+        much.
+        """
         system, space, count = lines.system, lines.system.space, len(sizes)
         indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners)
         squares = (
@@ -288,7 +299,7 @@ class MarchContext(Context):
 
 
 def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
-    """Some states, projected on other cells."""
+    """Project some states on other cells."""
     before, after = old.system, new.system
     field = before.space.field(np.moveaxis(old.on_cells(np.asarray(series)), 0, 1))
     on_cells = after.space.projected(lambda points: np.nan_to_num(field.apply(Rows.derivative(points))))

@@ -36,7 +36,7 @@ Solve = Callable[[Array], Array]
 
 
 class Stages(NamedTuple):
-    """Those of one step. For tangents, the start and the increments have a first axis for the directions."""
+    """The stages of one step. For tangents, the start and the increments have a first axis for the directions."""
 
     start: Array
     increments: Array  # (stages, size)
@@ -53,6 +53,8 @@ class Stages(NamedTuple):
 
 
 class Lines(ABC):
+    """The semi-discrete equations F(t, u, u′) = 0 of the method of lines."""
+
     is_linear: bool
     size: int
     shares: Array  # (cells,): of the volume
@@ -66,7 +68,7 @@ class Lines(ABC):
 
     @abstractmethod
     def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
-        """F at each. Whatever is read of a state afterwards is read at the last stage's time and rate."""
+        """Return F at each stage. Whatever is read of a state afterwards is read at the last stage's time and rate."""
 
     @abstractmethod
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
@@ -74,11 +76,14 @@ class Lines(ABC):
 
     @abstractmethod
     def inverse(self, shift: complex) -> Solve:
-        """Of K + γM. Raises Singular."""
+        """Return the inverse of K + γM. Raises Singular."""
 
     @abstractmethod
     def coupled_inverse(self, stages: Stages) -> Solve:
-        """Of the exact Jacobian of all the stages, for (..., stages, size) loads. Raises Singular."""
+        """Return the inverse of the exact Jacobian of all the stages, for (..., stages, size) loads.
+
+        Raises Singular.
+        """
 
     @abstractmethod
     def can_couple(self, stages: int) -> bool:
@@ -106,7 +111,7 @@ class Lines(ABC):
 
 
 def _columns(values: Array) -> Jets:
-    """From the (..., unknowns, points) values of the unknowns."""
+    """Return the jets of the (..., unknowns, points) values of the unknowns."""
     return lambda partial: values[..., partial.unknown, :]
 
 
@@ -124,11 +129,12 @@ def _mass(terms: BatchTerms, capacities: dict[tuple[int, int], Array]) -> Array:
 
 
 class OnSpace(Lines):
-    """On cells. If shocks may form, the viscosity is `shock_width` times the speed of the fastest wave.
+    """The semi-discrete equations on cells.
 
-    A stored quantity is bounded, and at a front no polynomial may have its moments. So degree k of p gets a further
-    capacity, of the cell's mean one times aim^(1 - k/p). That conserves as before, and changes a solution whose highest
-    degree is within the aim by about the aim.
+    If shocks may form, the viscosity is `shock_width` times the speed of the fastest wave. A stored quantity is
+    bounded, and at a front no polynomial may have its moments. So degree k of p gets a further capacity, of the cell's
+    mean one times aim^(1 - k/p). That conserves as before, and changes a solution whose highest degree is within the
+    aim by about the aim.
     """
 
     def __init__(self, system: System, aim: float, shock_width: float):
@@ -240,7 +246,7 @@ class OnSpace(Lines):
         return blocks, masses
 
     def _assembled(self, state: Array) -> tuple[list[Array], list[Array]]:
-        """A second assembly with another shift gives M, but mostly it is in the cells alone."""
+        """Assemble K + γM and M. A second assembly with another shift gives M, but mostly it is in the cells alone."""
         system, locals_ = self.system, self.system.locals_of(state)
         blocks, parameters = [matrices for _, matrices in system.blocks(state)], system.parameters_of(state)
         if not system.equations.has_rates_on_faces:
@@ -269,7 +275,10 @@ class OnSpace(Lines):
         return not is_bordered and stages**3 * self.system.space.costs[0] < COUPLED_WORK
 
     def coupled_inverse(self, stages: Stages) -> Solve:
-        """Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i."""
+        """Return the inverse of the Jacobian of all the stages.
+
+        Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i.
+        """
         system, space, count = self.system, self.system.space, len(stages.times)
         found: list[Array] = []
         for i, (state, rate, time) in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
@@ -306,7 +315,7 @@ class OnSpace(Lines):
         return solve
 
     def _stored_masses(self, state: Array) -> Iterator[Array]:
-        """By batch, the part of M that the stored quantities have."""
+        """Return the part of M that the stored quantities have, by batch."""
         storages = self.system.equations.storages
         for terms, data in zip(self.system.batches, self._storage_data, strict=True):
             values = _columns(terms.batch.at_points(self.on_cells(state)[terms.batch.cells]))

@@ -86,7 +86,7 @@ class Reached:
 
 @dataclass(eq=False)
 class Pass:
-    """`stops` are the times at which a step must end."""
+    """One march over the span at one aim, with its two companions. `stops` are the times at which a step must end."""
 
     context: MarchContext
     pulses: Pulses
@@ -133,7 +133,7 @@ class Pass:
 
     @property
     def ends(self) -> Array:
-        """Those of its steps, after the first one's start."""
+        """Return the first step's start, and the end of each step."""
         return np.array([self.first, *(piece.end for piece in self.pieces)])
 
     def position(self) -> Reached:
@@ -154,7 +154,10 @@ class Pass:
         return self.context.lines(tree, self.degree, self._middle(), self.stages, self.aim)
 
     def run(self, at: Reached | None = None) -> Reason:
-        """The first step has until the run's cutoff."""
+        """March until the span ends or something stops it, and return the reason.
+
+        The first step has until the run's cutoff.
+        """
         run = self.context.run
         try:
             with clock.until(run.cutoff):
@@ -199,7 +202,7 @@ class Pass:
         return float(self.stops[np.searchsorted(self.stops, self.time, "right")])
 
     def _middle(self) -> float:
-        """Between now and the next stop."""
+        """Return the time halfway between now and the next stop."""
         return (self.time + self._next_stop()) / 2
 
     def _move_to(self, tree: Tree) -> None:
@@ -212,7 +215,7 @@ class Pass:
         return self._tracks(lines, series)
 
     def _span(self) -> Span:
-        """The last few steps before a stop are made equal."""
+        """Return the span of the next step. The last few steps before a stop are made equal."""
         stop = self._next_stop()
         length = min(self._length, self.pulses.latest_end(self.time) - self.time)
         length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
@@ -231,8 +234,11 @@ class Pass:
         return self._goal(start, end) > self.aim
 
     def _error_in_time(self, lines: Lines, step: Step, sizes: Array) -> float:
-        """That of the highest degree. If that is not well under the one before, the step has damped some oscillation
-        that it cannot follow, whose whole height is then lost."""
+        """Return the size of a step's highest degree in time.
+
+        If that is not well under the one before, the step has damped some oscillation that it cannot follow, whose
+        whole height is then lost.
+        """
         before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
         if (main := self.tracks[0]).rate is None and not self.evolution.is_stored.all():
             # On new cells the state leaps to meet its constraints, however short the step is.
@@ -250,8 +256,11 @@ class Pass:
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
 
     def _longest_for_others(self, lines: Lines, step: Step, allowed: Array) -> float:
-        """For the unknowns with no rate. They keep a step from growing, but never reject one: a pressure jumps at a
-        change of cells, and more in a shorter step."""
+        """Return the longest next step that suits the unknowns with no rate.
+
+        They keep a step from growing, but never reject one: a pressure jumps at a change of cells, and more in a
+        shorter step.
+        """
         highest = np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / allowed
         error = FASTEST * float(highest[~self.evolution.is_stored].max(initial=1e-30))
         factor = error ** (-1 / (self.stages - 1))
@@ -357,7 +366,7 @@ class Pass:
         return True
 
     def _growth_of(self, track: Track, span: Span) -> Growth:
-        """As it was at the last linearisation."""
+        """Return what the growing modes needed at the last linearisation."""
         if self._growth[:2] != (track.lines, track.linearisations):
             found = Growth.of(track.lines, self.context.problem.frame.scale[:-1], 1 / span.length)
             self._growth = track.lines, track.linearisations, found

@@ -72,12 +72,14 @@ FLASH = "At t = {:.6g} the data change for too small a share of the span to foll
 
 @dataclass(frozen=True, eq=False)
 class PassOutcome:
+    """A pass with the reason why it ended, and the estimate of its error."""
+
     own: Pass
     reason: Reason
 
     @cached_property
     def norms(self) -> Array:
-        """(5, unknowns): the root mean squares of a piece's five things, over the time that was reached."""
+        """Return the (5, unknowns) root mean squares of what each step records, over the time that was reached."""
         lengths = np.array([piece.length for piece in self.own.pieces])
         return np.sqrt(np.tensordot(lengths / lengths.sum(), [piece.squares for piece in self.own.pieces], 1))
 
@@ -114,7 +116,10 @@ class PassOutcome:
         return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares[:, 1] / squares[:, 0], axis=1)))
 
     def _carried(self, squares: Array) -> Array:
-        """A distance falls only with the solution. Else the solution may have lost what a companion lost sooner."""
+        """Return the squared distances, with those of earlier steps carried along.
+
+        A distance falls only with the solution. Else the solution may have lost what a companion lost sooner.
+        """
         found, pieces = squares.copy(), self.own.pieces
         for i in range(1, len(pieces)):
             if not self.own.is_early(pieces[i - 1].start, pieces[i - 1].end):
@@ -147,7 +152,10 @@ def _factors(first: float, second: float) -> tuple[float, float]:
 
 
 def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[[Pass], None]) -> Result:
-    """Raises OutOfTime, or Diverged, if not one step is finished."""
+    """Solve a problem in time, by passes with ever smaller aims.
+
+    Raises OutOfTime, or Diverged, if not one step is finished.
+    """
     setting, context = problem.setting, MarchContext(problem, run, rng, watch)
     dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
@@ -221,12 +229,13 @@ def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:
 
 
 def _features(problem: Problem) -> list[Feature]:
-    """Only those of Python functions are wanted, since formulas have ranges."""
+    """Return the narrow peaks of the data. Only those of Python functions are wanted, since formulas have ranges."""
     has_functions = any(map(callable, problem.spec.let.values())) and not problem.setting.is_ordinary
     return problem.features if has_functions else []
 
 
 def _result(outcome: PassOutcome) -> Result:
+    """Turn the best pass into a result, with its error fields, doubts and notes."""
     own, problem = outcome.own, outcome.own.context.problem
     pieces, setting = own.pieces, problem.setting
     noises = [FASTEST] + [NOISE_SHARE] * (0 if setting.is_ordinary else NOISES)
@@ -313,7 +322,7 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
 
 
 def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
-    """The same with no space."""
+    """Return one unknown and the bundle of its errors, for ordinary equations."""
     series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
     highest, field = series[0, :, -1:] * np.eye(1, own.stages + 1), in_time_alone(own.ends, series[0])
     spread = in_time_alone(own.ends, factors.T[..., None] * np.vstack([series, highest[None]]))

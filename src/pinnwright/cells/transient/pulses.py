@@ -43,7 +43,10 @@ class Pulses(NamedTuple):
     def of(
         formulas: Sequence[tuple[str, Node]], features: Sequence[Feature], setting: Setting, tol: float
     ) -> Pulses:
-        """Each formula comes after its text. `features` are the peaks that a scan found in Python functions."""
+        """Find the pulses of some formulas.
+
+        Each formula comes after its text. `features` are the peaks that a scan found in Python functions.
+        """
         time, none = setting.dim - 1, np.zeros((0, setting.dim))
         parts, unfollowed = [(none, none, none > 0)], []
         for text, root in formulas:
@@ -62,7 +65,7 @@ class Pulses(NamedTuple):
         return Pulses(lows, highs, is_used, tuple(dict.fromkeys(unfollowed)))
 
     def latest_end(self, start: float) -> float:
-        """Of a step: it is short enough for each box that it enters."""
+        """Return the latest end of a step that is short enough for each box that it enters."""
         firsts, lasts = self.lows[:, -1], self.highs[:, -1]
         return float(np.maximum(firsts, start + SLACK * (lasts - firsts))[lasts > start].min(initial=np.inf))
 

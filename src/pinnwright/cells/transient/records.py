@@ -81,6 +81,7 @@ class Recorder:
         sizes: Array,
         matching: Array,
     ) -> StepRecord:
+        """Return the record of one step."""
         lines, span = tracks[0].lines, steps[0].span
         own, *others = (self.modes(track, step)[:, 0] for track, step in zip(tracks, steps, strict=True))
         if not isinstance(lines, OnSpace):

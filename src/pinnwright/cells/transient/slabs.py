@@ -56,14 +56,14 @@ class Slabs:
 
     @cached_property
     def on_walls(self) -> Slabs:
-        """The same function for integrals over the boundary, as polynomials have one."""
+        """Return the same function for integrals over the boundary, whose fluxes balance the sources."""
         each = (
             own.mosaic.on_walls if isinstance(own.mosaic, Polynomials) else own.mosaic for own in self.slabs
         )
         return Slabs(tuple(replace(slab, mosaic=own) for slab, own in zip(self.slabs, each, strict=True)))
 
     def _numbers(self, times: Array) -> Array:
-        """Of the slab at each time; one past the last where there is none."""
+        """Return the number of the slab at each time, or one past the last where there is none."""
         return np.searchsorted(np.append(self.ends[:-1], self.ends[-1] + PAST_THE_END), times)
 
     def at(self, time: float) -> Slab | None:
@@ -77,7 +77,7 @@ class Slabs:
                 yield self.slabs[numbers[own[0]]], own
 
     def locate(self, points: Array, least_step: float = 0.0) -> tuple[Array, Array]:
-        """As an atlas does."""
+        """Locate points, as an atlas does."""
         cells, within = np.full(len(points), NOWHERE), points.copy()
         for slab, own in self._shared_out(points):
             cells[own], within[own, :-1] = slab.mosaic.atlas.locate(points[own, :-1], least_step)
@@ -97,7 +97,10 @@ class Slabs:
 
 
 def in_time_alone(ends: Array, series: Array) -> Polynomials:
-    """With no space the steps are the cells. `series` are (..., steps, modes)."""
+    """Return the field of ordinary equations.
+
+    With no space the steps are the cells. `series` are (..., steps, modes).
+    """
     lengths, none = np.diff(ends), np.zeros((*series.shape[:-2], 0, 1, series.shape[-1]))
     centres, matrices = (ends[1:] - lengths / 2)[:, None], 2 / lengths[:, None, None]
     atlas = Atlas.of_intervals(ends, 1.0)

@@ -33,7 +33,7 @@ NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times long
 SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iteration
 # Other lengths whose factors are kept, for a state with fewer entries than this.
 KEPT_LENGTHS, SMALL = 4, 5000
-ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
+CORRECTION_ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
 MOST_COUPLED = 12  # exact Jacobians in one step
 LEAST_DAMPING = 0.01  # with less, a shorter step is cheaper
 CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this share of the one before
@@ -41,6 +41,8 @@ GUESS_DEGREE = 3  # of the polynomial that carries a step on into the next; a hi
 
 
 class Scheme(NamedTuple):
+    """A Radau IIA scheme, with the eigenvectors in which its stages come apart."""
+
     nodes: Array
     derivative: Array  # D
     shifts: Array  # its eigenvalues, one of each pair
@@ -49,7 +51,7 @@ class Scheme(NamedTuple):
     to_modes: Array  # from the increments to the Legendre coefficients of the collocation polynomial
 
     def solved(self, solves: list[Solve], loads: Array) -> Array:
-        """For (..., stages, size) loads, with a solve for each shift."""
+        """Solve for (..., stages, size) loads, with one solve for each shift."""
         each = zip(solves, np.moveaxis(self.parting @ loads, -2, 0), self.shifts.imag > 0, strict=True)
         return (
             self.joining @ np.stack([solve(own if is_pair else own.real) for solve, own, is_pair in each], -2)
@@ -68,6 +70,8 @@ def scheme_of(stages: int) -> Scheme:
 
 
 class Step(NamedTuple):
+    """One finished step: its span, its start and the increments at its stages."""
+
     span: Span
     start: Array
     increments: Array  # (stages, size)
@@ -97,7 +101,9 @@ class Step(NamedTuple):
         return found
 
     def inner_modes(self) -> Array:
-        """The same through the stages alone, which suits an unknown that has no rate and so may jump."""
+        """Return the Legendre coefficients through the stages alone, which suit an unknown that has no rate and so may
+        jump.
+        """
         found = np.zeros((len(self.increments) + 1, len(self.start)))
         found[:-1] = modes_from_nodes(len(self.increments)) @ (self.start + self.increments)
         return found
@@ -142,7 +148,7 @@ class Track:
         self.linearisations = 0
 
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
-        """To a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
+        """Take a step, to a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
         powers = (span.length * self.scheme.nodes[:, None]) ** np.arange(1, len(self.series))
         guess = Step(span, self.series[0], powers @ self.series[1:], 0)
         guesses = [guess] + [guess._replace(increments=0 * guess.increments)] * (len(self.series) > 1)
@@ -169,7 +175,10 @@ class Track:
         )
 
     def _length(self, change: Array, squares: Array) -> float:
-        """Of a correction, against the mean squares of the unknowns. It is NaN if any entry is not finite."""
+        """Return the length of a correction, against the mean squares of the unknowns.
+
+        It is NaN if any entry is not finite.
+        """
         return float(
             np.sqrt(np.max(self.lines.squares(self.lines.on_cells(change)) / squares)) + 0 * change.sum()
         )
@@ -179,7 +188,10 @@ class Track:
         return np.where(found > 0, found, 1.0)
 
     def _coupled(self, guess: Step, sizes: Array, goal: float) -> Step:
-        """Each correction is damped until the next one by the same factor is smaller."""
+        """Solve the stages by Newton's method with their exact Jacobian.
+
+        Each correction is damped until the next one by the same factor is smaller.
+        """
         self._linearise(step := guess, -1)
         self._is_stale, residuals, damping = True, self.lines.residuals(step.stages), 1.0
         for count in range(1, MOST_COUPLED + 1):
@@ -247,7 +259,10 @@ class Track:
         return None if found is None else step._replace(start=start.ravel(), increments=np.hstack(found))
 
     def _simplified(self, guess: Step, sizes: Array, goal: float) -> Step:
-        """Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front."""
+        """Solve the stages by the simplified Newton iteration.
+
+        Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front.
+        """
         lines, solve, stages = self.lines, self._prepare(guess), guess.stages
         plain: list[Array] = []  # the iterates without it
         measured: list[Array] = []  # their scaled corrections
@@ -262,9 +277,9 @@ class Track:
             if not np.isfinite(length):
                 break
             contraction = length / lengths[-2] if iterations > 1 else 0.0
-            is_exact = self._is_constant and (ROUNDING + self._mismatch) * length < goal
+            is_exact = self._is_constant and (CORRECTION_ROUNDING + self._mismatch) * length < goal
             left = length * (min(1.0, 2 * contraction) if iterations == 2 else 1.0)
-            if is_exact or left <= goal or (contraction > TOO_SLOW and length < ROUNDING):
+            if is_exact or left <= goal or (contraction > TOO_SLOW and length < CORRECTION_ROUNDING):
                 self._is_stale = iterations > FEW_ITERATIONS and not self._is_constant
                 return guess._replace(increments=plain[-1], iterations=iterations)
             if length > RUNAWAY * min(lengths) or (
@@ -273,6 +288,6 @@ class Track:
                 break
             weights = np.sqrt(lines.shares[:, None] / squares)[..., None]
             measured.append((lines.on_cells(change)[:, :, : len(sizes)] * weights).ravel())
-            mixing = np.linalg.lstsq(np.diff(measured, axis=0).T, measured[-1], rcond=ROUNDING)[0]
+            mixing = np.linalg.lstsq(np.diff(measured, axis=0).T, measured[-1], rcond=CORRECTION_ROUNDING)[0]
             stages = stages._replace(increments=plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1))
         raise Diverged

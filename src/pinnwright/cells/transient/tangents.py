@@ -22,7 +22,7 @@ SOLVED_SHARE = 0.1  # of the aim: how far the iteration for a tangent goes
 
 
 class MarchedTangents:
-    """Those of the solution, and of its companions if they are to have bars."""
+    """The tangents of the solution, and of its companions if they are to have bars."""
 
     def __init__(self, context: MarchContext, directions: Directions):
         self.context, self.directions, self.is_lost = context, directions, False
@@ -64,7 +64,7 @@ class MarchedTangents:
             )
 
     def finished(self, ends: Array) -> Tangents | None:
-        """`ends` are those of all the steps, after the first one's start."""
+        """Return the tangents as fields. `ends` are those of all the steps, after the first one's start."""
         count = self.context.problem.setting.count
 
         def sums(pieces: list[Array]) -> Callable[[Array], Field]:

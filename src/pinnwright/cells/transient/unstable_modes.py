@@ -23,7 +23,10 @@ RESCALED = 1e-9  # of the largest: a smaller eigenvalue of (K + γM)⁻¹M is th
 
 
 def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
-    """Those of the modes of M u' + K u = 0, from the eigenvalues of (K + γM)⁻¹M. A constraint's is NaN."""
+    """Return the exponents of the modes of M u' + K u = 0, from the eigenvalues of (K + γM)⁻¹M.
+
+    A constraint's is NaN.
+    """
     matrices = stiffness + shift * mass
     if matrices.shape[-1] == 1:
         ratios = (mass / matrices)[..., 0]
@@ -54,16 +57,15 @@ class Growth(NamedTuple):
 
     @staticmethod
     def of(lines: Lines, scale: Array, shift: float) -> Growth:
-        """`scale` is that of the unit coordinates of space."""
+        """Measure the growth at the last linearisation. `scale` is that of the unit coordinates of space."""
         dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
         waves = (
             (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count, dim)
             if dim
             else np.zeros((1, 0))
         )
-        if (
-            steepness := fed.max()
-        ):  # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
+        # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
+        if steepness := fed.max():
             waves = np.vstack(
                 [waves, 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))]
             )

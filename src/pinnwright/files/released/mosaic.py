@@ -22,7 +22,10 @@ LEAST_RUN = 12  # points in a row that must share a cell, on average, for a prod
 
 @dataclass(frozen=True, eq=False)
 class Mosaic(OnCells):
-    """Coefficients are listed one cell, or one source, after another. A bundle of k functions has k rows."""
+    """A field on the least-squares cells of format 2.
+
+    Coefficients are listed one cell, or one source, after another. A bundle of k functions has k rows.
+    """
 
     atlas: Atlas
     centres: Array  # (cells, d)
@@ -50,7 +53,10 @@ class Mosaic(OnCells):
         return np.cumsum([0, *(len(self.series[kind].powers) for kind in self.kinds.tolist())])
 
     def apply(self, rows: Rows) -> Array:
-        """NaN at a point that no cell holds. `rows.region` may be an array, of the cell meant at each point."""
+        """Apply the rows, which gives NaN at a point that no cell holds.
+
+        `rows.region` may be an array, of the cell meant at each point.
+        """
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
             return rows.zeroth * self._compiled(rows.points)

@@ -32,7 +32,7 @@ def unbent(offsets: Array, metric: Array, along: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Bent(ComplexSeries):
-    """About the rim on which metric · offsets² is 1."""
+    """Functions that are bent about the rim on which metric · offsets² is 1."""
 
     metric: Array  # (3,): zero along the axis
 

@@ -124,7 +124,10 @@ class ComplexSeries:
 
 
 class Wedge(ComplexSeries):
-    """In the plane, with no logarithm. Its powers may be complex, and its derivatives of any order."""
+    """The functions of a wedge in the plane, with no logarithm.
+
+    Its powers may be complex, and its derivatives of any order.
+    """
 
     def apply(self, offsets: Array, turn: Array, along: Array, each: Sequence[Terms]) -> list[Array]:
         zeta = (offsets * turn).sum(axis=1)

@@ -30,7 +30,7 @@ class Adjoint:
 
     @staticmethod
     def of(problem: Problem, weight: Node | float = 1.0) -> Adjoint:
-        """For the problem's operator times `weight`."""
+        """Return the adjoint of the problem's operator times `weight`."""
         equation = problem.equation
         if isinstance(problem.setting.domain, Sphere):
             raise NoBound("the adjoint here is that of flat space, not of a sphere")

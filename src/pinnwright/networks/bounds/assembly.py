@@ -42,7 +42,10 @@ class _Share(NamedTuple):
 
 @dataclass(frozen=True)
 class Bounds:
-    """In the unknown's units, or None. `basis` gives each one's inequality, or the reason for None."""
+    """The bounds on the error in the unknown's units, or None.
+
+    `basis` gives each one's inequality, or the reason for None.
+    """
 
     max_error: float | None
     l2_error: float | None  # on the root mean square

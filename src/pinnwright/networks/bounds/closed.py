@@ -20,14 +20,14 @@ MEAN_ACCURACY, MEAN_BUDGET = 1e-13, 5_000
 
 
 def is_ring_or_sphere(problem: Problem) -> bool:
-    """With a free constant, which rules out a comparison function."""
+    """Say whether the domain is closed and has a free constant, which rules out a comparison function."""
     domain = problem.setting.domain
     is_ring = isinstance(domain, Box) and domain.periodic and domain.dim == 1
     return problem.constant_is_free and len(problem.regions) == 1 and (is_ring or isinstance(domain, Sphere))
 
 
 def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float, str]:
-    """On the root mean square of the error, and the inequality in words."""
+    """Return a bound on the root mean square of the error, and the inequality in words."""
     setting, diffusion = problem.setting, _diffusion(problem)
     is_sphere = isinstance(setting.domain, Sphere)
     dim = setting.dim - 1 if is_sphere else setting.dim  # it is also the least eigenvalue above zero

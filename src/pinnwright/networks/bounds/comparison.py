@@ -35,6 +35,8 @@ BASES_IF_FED = 2  # with a negative zeroth-order term there is often no w at all
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """A comparison function w, with the least that the operator and the conditions make of it."""
+
     function: Field
     values: Array  # w at the points inside
     inside: Array  # L w
@@ -44,7 +46,7 @@ class Comparison:
 
     @staticmethod
     def of(found: Candidate, name: str) -> Comparison:
-        """From a fit to the rows inside and on the flux sides, whose points come first in that order."""
+        """Build it from a fit to the rows inside and on the flux sides, whose points come first in that order."""
         inside, flux = found.images
         return Comparison(found.function, found.values[: len(inside)], inside, flux, found.top, name)
 
@@ -67,9 +69,10 @@ class Comparison:
 def find_comparison(
     setting: Setting, inside: Rows, flux: Rows, rim: Array, share: float = 1.0, degree: int = 2
 ) -> Comparison:
-    """`rim` holds the other points of the boundary, and `share` is how much is asked of L w beside B w.
+    """Fit a comparison function.
 
-    `degree` is the first that is tried. Raises NoBound if no w is found.
+    `rim` holds the other points of the boundary, and `share` is how much is asked of L w beside B w. `degree` is the
+    first that is tried. Raises NoBound if no w is found.
     """
     rates = np.ones(setting.dim)
     sizes = [min(share, 1) * magnitude(inside, SLOWEST_WAVE * rates), magnitude(flux, rates) / max(share, 1)]

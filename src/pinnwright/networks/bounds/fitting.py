@@ -99,7 +99,7 @@ def _raised(basis: Basis, coefficients: Array, everywhere: Array) -> tuple[Field
 
 
 def _coefficients(images: Array, heights: Array, signs: int, pulls: Sequence[float]) -> Array | None:
-    """Of a small w ≥ 0 whose images are at least about 1, or None."""
+    """Return the coefficients of a small w ≥ 0 whose images are at least about 1, or None."""
     signed = slice(len(images) - signs, None)
     floors = np.diag(np.linalg.norm(images, axis=1))[:, signed]
     matrix = np.hstack([images, heights, floors])

@@ -85,6 +85,7 @@ class PeriodicBound:
 
 
 def periodic_bound(problem: Problem, checks: Sequence[Checked]) -> PeriodicBound:
+    """Bound the error on a domain with periodic axes."""
     constraints = [constraint for constraint, _ in _counted(checks)]
     _require_fluxes(constraints)
     inside_rows = [c.terms[0] for c in constraints if c.kind == "interior"]

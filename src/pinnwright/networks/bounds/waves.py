@@ -38,6 +38,7 @@ class WaveBound:
 
 
 def wave_bound(problem: Problem, checks: Sequence[Checked]) -> WaveBound:
+    """Bound the error of a wave by its energy."""
     windows = [Defects.of(problem, paired([check])) for check in checks]
     wave = _Wave.of(problem, windows[0])
     carried = squares = 0.0
@@ -135,7 +136,7 @@ def _still(rows: Rows) -> Rows:
 
 
 def _without_time(vectors: Array) -> Array:
-    """With a last column of zeros."""
+    """Return the array with a last column of zeros."""
     return np.pad(vectors[:, :-1], ((0, 0), (0, 1)))
 
 

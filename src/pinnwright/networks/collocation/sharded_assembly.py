@@ -20,7 +20,10 @@ Piece = tuple[list[dict[str, Array]], Array]  # the arrays of each term, and the
 
 
 def _by_form(constraints: Sequence[Constraint]) -> list[list[Constraint]]:
-    """Constraints whose rows have the same parts share one compilation."""
+    """Group constraints by the parts of their rows.
+
+    Constraints whose rows have the same parts share one compilation.
+    """
     groups: dict[tuple[Any, ...], list[Constraint]] = {}
     for constraint in filter(len, constraints):
         form = tuple((rows.region, rows.pairs, *arrays_of(rows)) for rows in constraint.terms)

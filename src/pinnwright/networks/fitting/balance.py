@@ -26,7 +26,10 @@ MOST_LISTED = 100  # parts in a report, those with the largest flows
 
 
 class FluxAccounts(NamedTuple):
-    """For each part, in the user's units. Flows are by diffusion, and all other terms are sources."""
+    """The flows and sources of each part, in the user's units.
+
+    Flows are by diffusion, and all other terms are sources.
+    """
 
     places: Array  # a unit point of each
     source: Array

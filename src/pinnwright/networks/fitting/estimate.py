@@ -44,7 +44,7 @@ NOISE_BAR_SAFETY = 1.3  # beyond those, for the few random fields that stand for
 
 @dataclass(frozen=True, eq=False)
 class NetworkEstimate:
-    """Sizes are root mean squares, in the unknown's units."""
+    """The estimate of one network's fit. Sizes are root mean squares, in the unknown's units."""
 
     fit: NetworkFit
     check: Check | None  # None for a fit that is not worth fresh points yet
@@ -77,7 +77,10 @@ class NetworkEstimate:
 def estimate(
     fit: NetworkFit, check: Check | None, others: Sequence[NetworkEstimate] = (), settled: float = 0.0
 ) -> NetworkEstimate:
-    """`others` are of other fits to the same problem, and `settled` is an amplification already believed."""
+    """Estimate a fit's error from fresh points.
+
+    `others` are of other fits to the same problem, and `settled` is an amplification already believed.
+    """
     others = [other for other in others if other.fit is not fit and other.fit.nulls == fit.nulls]
     size, residual = float(np.linalg.norm(fit.surveyed)), UNCHECKED * fit.training
     if check is not None:
@@ -167,7 +170,10 @@ def errors_of(
     windows_before: int = 0,
     loosest: float = 0.0,
 ) -> Errors:
-    """`offset` is the error of a constant that was added. `loosest` is the largest alignment of any window."""
+    """Return the fields that carry a fit's error into its answers.
+
+    `offset` is the error of a constant that was added. `loosest` is the largest alignment of any window.
+    """
     fit, check = found.fit, found.check
     assert check is not None
     residual = max(found.residual, check.norm) * (1 if found.settled else UNSETTLED)

@@ -49,6 +49,8 @@ AIM = 0.4  # selecting and moving go on to this share of the residual that would
 
 @dataclass(frozen=True, eq=False)
 class Line:
+    """One line of the search: its design, its last fit, and how well it is doing."""
+
     kind: Kind | None  # of the units that it moves
     design: Design
     found: NetworkEstimate | None  # of the fit to that design, once there is one
@@ -63,7 +65,7 @@ class Line:
 
     @property
     def moved_kind(self) -> Kind | None:
-        """That of the units which its next round moves, if it moves any."""
+        """Return the kind of the units which its next round moves, if it moves any."""
         return self.kind if self.moves else None
 
     def claim(self, best: NetworkEstimate) -> float:
@@ -98,6 +100,7 @@ class Search:
 
 
 def searched(task: Task, rounds: Sequence[NetworkRound]) -> Search | Stop:
+    """Return the next design to fit, or the reason to stop."""
     plan, found = rounds[-1]
     best = min((other for _, other in rounds), key=lambda other: other.residual)
     lines = [_judged(plan, found), *plan.lines[1:]] if plan.lines else _first_lines(task, plan.design, found)

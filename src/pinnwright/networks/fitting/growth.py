@@ -62,6 +62,7 @@ def _may_be_singular(fit: NetworkFit) -> bool:
 
 
 def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
+    """Return the next levels to fit, or the reason to stop."""
     plan, found = rounds[-1]
     if nulls := new_nulls(found):
         return replace(plan, nulls=plan.nulls + nulls, stalls=0, least=np.inf)

@@ -89,8 +89,10 @@ def is_oblique(problem: Problem, constraints: Sequence[Constraint]) -> bool:
 
 
 def turning_conditions(problem: Problem, constraints: Sequence[Constraint]) -> list[str]:
-    """Those whose derivative turns from out of the domain to into it, as u_x does round a circle. Such a
-    problem has more conditions than it can meet, or too few."""
+    """Return the conditions whose derivative turns from out of the domain to into it, as u_x does round a circle.
+
+    Such a problem has more conditions than it can meet, or too few.
+    """
     sines = ((constraint.label, _grazing(problem, constraint)) for constraint in _fluxes(constraints))
     return [label for label, own in sines if (own > TANGENT).any() and (own < -TANGENT).any()]
 
@@ -114,7 +116,7 @@ def _fluxes(constraints: Sequence[Constraint]) -> list[Constraint]:
 
 
 def drift_of(problem: Layout) -> dict[int, nodes.Node]:
-    """By axis, the terms of first order that are left when the rest is written as a divergence."""
+    """Return by axis the terms of first order that are left when the rest is written as a divergence."""
     found = dict.fromkeys(range(problem.setting.dim), nodes.ZERO)
     for axes, coefficient in problem.equation.form.coefficients.items():
         if len(axes) == 1:

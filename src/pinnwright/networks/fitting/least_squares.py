@@ -40,7 +40,10 @@ def constraints_at(task: Task, densities: Sequence[Density]) -> list[Constraint]
 
 
 def fit(task: Task, layout: FitLayout, is_first: bool = True) -> NetworkFit:
-    """The first fit is made whatever the deadline, and may have to stand alone."""
+    """Fit a network's outer layer by least squares.
+
+    The first fit is made whatever the deadline, and may have to stand alone.
+    """
     deadline = np.inf if is_first else task.run.deadline
     started, space, size = now(), layout.space, layout.space.size
     nulls = (CONSTANT_FUNCTION, *layout.nulls) if task.problem.constant_is_free else layout.nulls

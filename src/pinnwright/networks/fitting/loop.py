@@ -30,6 +30,8 @@ def first_plan(task: Task) -> Plan:
 
 @dataclass(frozen=True)
 class NetworkSteps:
+    """The three steps of the loop for one network: fit, estimate and refine."""
+
     task: Task
 
     def measure(self, plan: Plan, rounds: Sequence[NetworkRound]) -> NetworkEstimate:
@@ -78,7 +80,10 @@ class LoopOutcome(NamedTuple):
 
 
 def adapt(steps: NetworkSteps, plan: Any, watch: Watch, cutoff: float) -> LoopOutcome:
-    """`watch` sees the rounds after each fit. At the `cutoff` a step is given up midway, the first fit too."""
+    """Fit, estimate and refine until something stops it.
+
+    `watch` sees the rounds after each fit. At the `cutoff` a step is given up midway, the first fit too.
+    """
     rounds, fits = list[NetworkRound](), 0
     try:
         while not isinstance(plan, Stop):
@@ -98,6 +103,9 @@ def adapt(steps: NetworkSteps, plan: Any, watch: Watch, cutoff: float) -> LoopOu
 
 
 def _still_wanted(rounds: Sequence[NetworkRound]) -> list[NetworkRound]:
-    """Each fit holds its points, so only the first, the last and the two best stay."""
+    """Return the rounds that are worth keeping.
+
+    Each fit holds its points, so only the first, the last and the two best stay.
+    """
     wanted = [*rounds[:1], *rounds[-1:], *sorted(rounds, key=lambda kept: kept.estimate.residual)[:2]]
     return [kept for kept in rounds if any(kept is other for other in wanted)]

@@ -35,7 +35,10 @@ UNCONVERGED = (
 
 
 def newton_on_network(problem: Problem, run: Run, rng: np.random.Generator, watch: Watch) -> Result:
-    """Raises Diverged if no step can be made."""
+    """Solve a nonlinear problem in high dimension, with a linear problem for each of Newton's steps.
+
+    Raises Diverged if no step can be made.
+    """
     frame, points = problem.frame, problem.setting.scatter(SURVEY)
     state = problem.starts[0][0] if run.start is None else as_formula(run.start, frame)
     surveyed: Array = values(state, frame.to_user(points))
@@ -107,7 +110,9 @@ def _with_remainder(
 def _step(
     linear: Linearised, run: Run, rng: np.random.Generator, plan: Plan | None, watch: Watch
 ) -> tuple[Result, Plan | None]:
-    """And the network that it ended its first window with, for the next step to start from."""
+    """Take one of Newton's steps, and return with it the network that ended its first window, for the next to start
+    from.
+    """
     reached = plan
 
     def note(rounds: Sequence[NetworkRound]) -> None:

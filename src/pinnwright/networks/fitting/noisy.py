@@ -78,6 +78,7 @@ def widened(task: Task, rounds: Sequence[NetworkRound]) -> Ladder | Stop:
 
 
 def noisy_result(task: Task, last: NetworkRound) -> Result:
+    """Return the result of a fit to noisy samples."""
     rungs = _climbed(last)
     best = _best(rungs)
     fit = rungs[best].estimate.fit

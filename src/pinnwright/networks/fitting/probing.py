@@ -42,7 +42,7 @@ UNPROBED = (
 
 
 def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
-    """`plan` is one to resume from."""
+    """Solve on one network, after a probe if a mode may hide. `plan` is one to resume from."""
     with until(task.run.cutoff):
         constraints = _surveyed(task)
     if turning := turning_conditions(task.problem, constraints):

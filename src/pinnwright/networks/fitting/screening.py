@@ -58,7 +58,7 @@ def _kind(term: Term, envelope: Term) -> tuple[bool, bool]:
 
 
 def _degrees(term: Term) -> dict[int, int]:
-    """By axis."""
+    """Return a term's degree along each of its axes."""
     _, _, factors = term
     return dict(factors)
 
@@ -151,7 +151,7 @@ def _oblique(found: NetworkEstimate, region: int, design: Design, modes: Modes, 
 
 
 def _scores(found: NetworkEstimate, region: int, design: Design, modes: Modes, terms: list[Term]) -> Scores:
-    """Of sorted terms."""
+    """Return how like the residual each of some sorted terms is."""
     if not terms:
         return {}
     return dict(zip(terms, _correlations(found, region, design.bases(modes, terms)), strict=True))

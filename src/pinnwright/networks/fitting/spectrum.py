@@ -121,7 +121,7 @@ def _lowest(fit: NetworkFit, rows: Rows) -> float:
 
 
 def _first_zero(order: float) -> float:
-    """Of Bessel's function, from below."""
+    """Return a lower bound on the first zero of Bessel's function."""
     grid = order + np.linspace(0, 2 * order ** (1 / 3) + 3, 4000)
     return float(grid[np.argmax(special(np).jv(order, grid) < 0) - 1])
 

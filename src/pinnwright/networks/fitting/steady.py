@@ -38,7 +38,10 @@ FLOOR_SECONDS = 0.5  # that the loss floor has however late it is
 
 
 def settle(task: Task, plan: Plan, watch: Watch) -> Result:
-    """If the task `can_hand_over` to cells, it raises Outgrown where the network gains too slowly."""
+    """Solve a steady problem on one network.
+
+    If the task `can_hand_over` to cells, it raises Outgrown where the network gains too slowly.
+    """
     steps = NetworkSteps(task)
     best, rounds, _, stop = adapt(steps, plan, watch, task.run.cutoff)
     if stop.reason != "slow":
@@ -102,7 +105,10 @@ def _mean(fit: NetworkFit, accuracy: float) -> tuple[float, float]:
 
 
 def _singularity(task: Task, found: NetworkEstimate, check: Check) -> Singularity | None:
-    """No solution exists if a source along a null function must be taken away, and then one does."""
+    """Return the evidence that the problem has no solution or many, if there is any.
+
+    No solution exists if a source along a null function must be taken away, and then one does.
+    """
     fit, tol = found.fit, task.run.tol
     if not fit.nulls:
         return None
@@ -117,7 +123,7 @@ def _singularity(task: Task, found: NetworkEstimate, check: Check) -> Singularit
 
 
 def _floor_in_time(task: Task, fit: NetworkFit) -> float | None:
-    """It costs four fits, and the verdict stands without it."""
+    """Measure the floor of the loss, if there is time. It costs four fits, and the verdict stands without it."""
     with contextlib.suppress(OutOfTime), until(max(task.run.cutoff, now() + FLOOR_SECONDS)):
         return _loss_floor(task, fit)
     return None

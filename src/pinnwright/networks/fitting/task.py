@@ -107,7 +107,7 @@ class Outgrown(Exception):
         self.fallback, self.error = fallback, error
 
     def then(self, step: Callable[[Result], Result]) -> Outgrown:
-        """With one more step in the fallback."""
+        """Return the same with one more step in the fallback."""
         fallback = self.fallback
         return Outgrown(fallback and (lambda: step(fallback())), self.error)
 

@@ -105,7 +105,10 @@ def march(
     can_hand_over: bool,
     plan: Plan | None = None,
 ) -> Result:
-    """If it `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window."""
+    """Solve a problem in time on one network, window by window.
+
+    If it `can_hand_over` to cells, it raises Outgrown instead of carrying on from a poor window.
+    """
     at = kept_position(run, rng, "windows") or Position(run.tol, plan, first_window(problem))
     passes: list[tuple[Evidence, Result]] = []
     while len(passes) < PASSES:

@@ -141,10 +141,11 @@ class NeumannInterval:
 
 @dataclass(frozen=True, eq=False)
 class DirichletRegion:
-    """u = lifting on the boundary of a box or a ball: u = h v + lifting, where h vanishes there.
+    """The form of a solution that meets Dirichlet data exactly.
 
-    With s = (x − centre) / radii, h is Π (1 − s²) on a box and 1 − |s|² on a ball or an ellipse.
-    Coordinates beyond those of `centre`, such as time, are left free.
+    u = lifting on the boundary of a box or a ball: u = h v + lifting, where h vanishes there. With s = (x − centre) /
+    radii, h is Π (1 − s²) on a box and 1 − |s|² on a ball or an ellipse. Coordinates beyond those of `centre`, such as
+    time, are left free.
     """
 
     round: bool

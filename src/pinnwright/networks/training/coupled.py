@@ -29,12 +29,12 @@ from pinnwright.problem.statement import Statement
 DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
 WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
 MEAN_POINTS = 20_000  # for a free level
-ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
+MODE_ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Those of one form. `arrays` has an entry for each point: the points, the data and the weights."""
+    """The residuals of one form. `arrays` has an entry for each point: the points, the data and the weights."""
 
     posed: PosedSystem
     program: Program
@@ -100,7 +100,7 @@ class PosedSystem:
         return []
 
     def redrawn(self, factor: int, rng: np.random.Generator) -> PosedSystem:
-        """On so many times as many points, with the same weight on each form."""
+        """Return the same residuals on so many times as many points, with the same weight on each form."""
         found, inside = copy.copy(self), self.count(inside=True)
         edge = self.options.boundary_points or boundary_count(inside, self.problem.setting.dim)
         options = replace(self.options, points=factor * inside, boundary_points=factor * edge)
@@ -181,7 +181,7 @@ class PosedSystem:
             return []
         modes = np.abs(free_modes(self.problem, self.state))
         levels = modes[..., 0].max(axis=0, initial=0)
-        return np.flatnonzero(levels > ROUNDING * modes.max(initial=0)).tolist()
+        return np.flatnonzero(levels > MODE_ROUNDING * modes.max(initial=0)).tolist()
 
     def count(self, inside: bool) -> int:
         if inside:

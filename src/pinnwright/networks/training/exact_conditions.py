@@ -46,7 +46,10 @@ def _interval(boundary: Sequence[Constraint], frame: Frame) -> Ansatz:
 
 
 def with_powers(ansatz: Ansatz, powers: Sequence[float]) -> Ansatz:
-    """Two for ends that are alike, left first. One for a mixed pair, at the end whose slope is given."""
+    """Return the form with other powers at its ends.
+
+    Two for ends that are alike, left first. One for a mixed pair, at the end whose slope is given.
+    """
     given = np.ravel(powers).tolist()
     if all(isinstance(power, int | float) for power in given):
         if isinstance(ansatz, MixedInterval) and len(given) == 1:

@@ -17,7 +17,9 @@ from pinnwright.networks.training.equations import LinearResiduals, points_of, t
 from pinnwright.networks.training.kernels import Kernel, KernelExpansion
 from pinnwright.networks.training.kernels.expansion import block_matrix
 
-ROUNDING = 2 * float(np.finfo(float).eps)  # eigenvalues under this fraction of the largest are noise
+EIGENVALUE_ROUNDING = 2 * float(
+    np.finfo(float).eps
+)  # eigenvalues under this fraction of the largest are noise
 FOLDS = 5
 TIMES_PER_DECADE = 4  # a mode takes about a decade of time to be fitted, so finer steps change little
 LEAST_HELD_OUT = 2 * FOLDS  # a smaller set of equations, such as a fixed point, is never left out
@@ -52,7 +54,7 @@ class GramModes:
     @property
     def resolved(self) -> Array:
         """The modes above rounding, whose size the negative eigenvalues show. The others never move."""
-        return self.values > max(ROUNDING * self.values[-1], -self.values[0], 0.0)
+        return self.values > max(EIGENVALUE_ROUNDING * self.values[-1], -self.values[0], 0.0)
 
     def coefficients(self, times: Array) -> Array:
         """α at each time, which may be infinite: (n, times)."""
@@ -67,7 +69,7 @@ class GramModes:
 
     def times(self) -> Array:
         """Times from before the fastest mode has moved until the slowest has settled."""
-        decades = -math.log10(ROUNDING) + 2
+        decades = -math.log10(EIGENVALUE_ROUNDING) + 2
         return np.logspace(-1, decades - 1, round(decades * TIMES_PER_DECADE)) / (self.values[-1] or 1.0)
 
 

@@ -105,7 +105,7 @@ class GaussNewton(Posing):
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> GaussNewton:
-        """From the keys of a problem's [solver] table."""
+        """Build the method from the keys of a problem's [solver] table."""
         model, own = split_options(cls.name, options, NETWORK_KEYS, ("points", "steps"))
         return cls(Network(**model), **own)
 
@@ -119,6 +119,7 @@ class GaussNewton(Posing):
         return devices, held / rows
 
     def fit(self, problem: Problem, run: Run) -> Result:
+        """Train the network until the tolerance, the steps or the time is reached."""
         began, rng = time.perf_counter(), np.random.default_rng(run.seed)
         task = TrainingTask.of(self.network, self, problem, run, rng)
         pool = task.pool(rng) if self.fresh_samples or self.sampling == "residual" else None

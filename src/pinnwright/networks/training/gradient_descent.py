@@ -76,7 +76,7 @@ class GradientDescent(Posing):
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> GradientDescent:
-        """From the keys of a problem's [solver] table."""
+        """Build the method from the keys of a problem's [solver] table."""
         model, own = split_options(cls.name, options, NETWORK_KEYS, ("points", "steps", "learning_rate"))
         return cls(Network(**model), **own)
 
@@ -87,7 +87,7 @@ class GradientDescent(Posing):
         return self.optimiser if isinstance(self.optimiser, str) else "optax"
 
     def _optimiser(self, stable_rate: Callable[[], float], done: int) -> tuple[Any, dict[str, Any]]:
-        """And its description. `done` steps were taken before a checkpoint."""
+        """Return the optimiser and its description. `done` steps were taken before a checkpoint."""
         import optax
 
         described: dict[str, Any] = {"optimiser": self._kind}
@@ -118,6 +118,7 @@ class GradientDescent(Posing):
         return devices
 
     def fit(self, problem: Problem, run: Run) -> Result:
+        """Train the network until the tolerance, the steps or the time is reached."""
         began, rng = time.perf_counter(), np.random.default_rng(run.seed)
         load_jax()
         task = TrainingTask.of(self.network, self, problem, run, rng)

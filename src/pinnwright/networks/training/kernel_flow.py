@@ -124,7 +124,7 @@ class KernelFlow(Posing):
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> KernelFlow:
-        """From the keys of a problem's [solver] table."""
+        """Build the method from the keys of a problem's [solver] table."""
         model, own = split_options(cls.name, options, ("depth", "activation"), ("points", "stopping_time"))
         return cls(TangentKernel(**model), **own)
 
@@ -139,6 +139,7 @@ class KernelFlow(Posing):
         return float(sample) ** _exponent(self.stopping_time)
 
     def fit(self, problem: Problem, run: Run) -> Result:
+        """Follow the flow to its stopping time, in closed form."""
         began, rng = now(), np.random.default_rng(run.seed)
         posed = self.pose(problem, POINTS.get(problem.setting.dim, POINTS_ABOVE), rng)
         if self.rescale and isinstance(self.kernel, TangentKernel):

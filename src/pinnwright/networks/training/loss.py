@@ -67,6 +67,7 @@ class Posing:
         return problem.setting.space_dim * (problem.setting.is_torus and not self.is_as_given)
 
     def pose(self, problem: Problem, default_count: int, rng: np.random.Generator) -> Posed:
+        """Draw the points of a problem's loss, and weigh its equations."""
         if not problem.is_linear_scalar:
             raise ProblemError(
                 f"{quote(getattr(self, 'name', 'The theory'))} is for one real linear equation of order two, and this "
@@ -125,7 +126,7 @@ class Posing:
         return found
 
     def described(self, inside: int, on_boundary: int) -> dict[str, Any]:
-        """For the report, with the numbers of equations that were posed."""
+        """Describe the loss for the report, with the numbers of equations that were posed."""
         return {
             "points": inside,
             "boundary_points": on_boundary,
@@ -136,7 +137,9 @@ class Posing:
 
 
 def centred_frame(setting: Setting, angles: int = 0) -> Frame:
-    """From unit coordinates to a model's inputs, which fill [-1, 1], or [-π, π] for the first `angles`."""
+    """Return the map from unit coordinates to a model's inputs, which fill [-1, 1], or [-π, π] for the first
+    `angles`.
+    """
     origin, scale = np.zeros(setting.dim), np.ones(setting.dim)
     scale[:angles] = np.pi
     if setting.timed:
@@ -145,13 +148,18 @@ def centred_frame(setting: Setting, angles: int = 0) -> Frame:
 
 
 def boundary_count(inside: int, dimension: int) -> int:
-    """As dense as the points inside a cube, and no more than those, as Cheng, Chen and Lin assume."""
+    """Return how many boundary points are as dense as those inside a cube, and no more, as Cheng, Chen and Lin
+    assume.
+    """
     return min(inside, math.ceil(2 * dimension * inside ** (1 - 1 / dimension)))
 
 
 @dataclass(frozen=True, eq=False)
 class Posed:
-    """u is `magnitude` times the model. The residuals are over `size`, so that rescaled, the loss starts at 1."""
+    """A problem's loss on its points.
+
+    u is `magnitude` times the model. The residuals are over `size`, so that rescaled, the loss starts at 1.
+    """
 
     options: Posing
     collocation: Collocation
@@ -166,7 +174,7 @@ class Posed:
         return [constraint.label for constraint in self.fitted]
 
     def redrawn(self, factor: int, rng: np.random.Generator) -> Posed:
-        """On so many times as many uniform points."""
+        """Return the same loss on so many times as many uniform points."""
         inside = self.options.points or self.count(inside=True)
         edge = self.options.boundary_points or boundary_count(inside, self.collocation.setting.dim)
         options = replace(self.options, sampling="uniform", points=None, boundary_points=None)

@@ -86,6 +86,8 @@ def _committee(posed: PosedSystem, members: list[Any], run: Run) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class TrainingTask:
+    """What the trainers share: the models, their first weights, and the residuals to lower."""
+
     shape: Network
     posed: Posed | PosedSystem
     training: Training
@@ -146,9 +148,10 @@ class TrainingTask:
         description: dict[str, Any],
         labels: Sequence[str],
     ) -> Result:
-        """`losses` and `seconds` have a row for the start, and one after each step.
+        """Return the trained field and its history.
 
-        Its entries are the whole loss, and then that of each set of equations, which has one of the `labels`.
+        `losses` and `seconds` have a row for the start, and one after each step. Its entries are the whole loss, and
+        then that of each set of equations, which has one of the `labels`.
         """
         steps, network = len(losses) - 1, self.training.model(weights)
         notes = self.posed.notes()

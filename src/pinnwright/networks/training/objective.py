@@ -58,7 +58,7 @@ class Training:
         return namespace(*squares).stack(squares)
 
     def jacobian(self, weights: Weights, data: Data) -> Array:
-        """Of the residual, in the order of `flatten`: (equations, weights)."""
+        """Return the (equations, weights) Jacobian of the residual, in the order of `flatten`."""
 
         def block(template: Residuals, arrays: Any) -> Array:
             return row_jacobian(

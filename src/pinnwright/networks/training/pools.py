@@ -24,7 +24,10 @@ UNBIASING = 0.25
 
 
 class Pool:
-    """`draw` gives a new pool's equations, and the name of each set. Those of the first pool keep their shapes."""
+    """Points from which those with the largest residual are chosen.
+
+    `draw` gives a new pool's equations, and the name of each set. Those of the first pool keep their shapes.
+    """
 
     def __init__(self, draw: Callable[[], tuple[list[Any], Sequence[Residuals]]], rng: np.random.Generator):
         self._draw, self.rng = draw, rng
@@ -33,7 +36,7 @@ class Pool:
         self.sizes = [len(part) // POOL or len(part) for part in self.system]
 
     def _even(self, steps: int) -> list[Residuals]:
-        """Shuffled, and repeated if they are too few."""
+        """Return some indices shuffled, and repeated if they are too few."""
         return [
             part[np.resize(self.rng.permutation(len(part)), steps * size)].times(np.sqrt(len(part) / size))
             for part, size in zip(self.system, self.sizes, strict=True)

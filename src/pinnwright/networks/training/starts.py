@@ -27,7 +27,9 @@ def drawn(shape: Network, inputs: int, count: int, rng: np.random.Generator) -> 
 
 
 def taken_over(fields: list[TrialField], run: Run) -> list[TrialField] | None:
-    """Those of the run's start, if they are networks of the same kind and shape, and see the same inputs."""
+    """Return the weights of the run's start, if they are of networks of the same kind and shape that see the same
+    inputs.
+    """
     before = [] if run.start_field is None else list(components(run.start_field))
     if not (before and all(isinstance(own, TrialField) and _kind(own) == _kind(fields[0]) for own in before)):
         return None
@@ -44,7 +46,7 @@ def _kind(field: TrialField) -> Any:
 
 
 def fitted(fields: list[TrialField], start: Source, points: Array) -> list[Perceptron]:
-    """With each last layer changed so that the values at some unit points are those of the start."""
+    """Change each last layer so that the values at some unit points are those of the start."""
     found = []
     for field, target in zip(fields, start((), points, None), strict=True):
         model, rows = field.model, Rows.derivative(points)

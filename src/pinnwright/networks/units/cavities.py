@@ -48,7 +48,7 @@ def cavities(stage: Stage) -> Iterator[Family]:
 
 
 def _sources(stage: Stage, region: int, name: str, part: Primitive, metric: Array) -> Family | None:
-    """None if the part is no cavity of the region."""
+    """Return the sources of one part, or None if it is no cavity of the region."""
     centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
     if isinstance(part, Ellipsoid) and np.abs(centre).max() < NEARBY and half.max() < NEARBY:
         semi_axes = half

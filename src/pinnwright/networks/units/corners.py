@@ -119,6 +119,7 @@ def _described(stage: Stage, corner: Corner) -> str:
 
 
 def corners(stage: Stage) -> Iterator[Family]:
+    """Offer each corner's own powers and logarithms."""
     setting, harmonic = stage.problem.setting, is_harmonic(stage)
     found = sorted(stage.problem.corners, key=_strength)[:MOST_CORNERS]
     are_few = len(found) < MANY_CORNERS

@@ -33,6 +33,8 @@ def with_power(term: Term, profile: int, power: int) -> Term:
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """The units of a network in high dimension: sparse terms, and any that move."""
+
     terms: tuple[tuple[Term, ...], ...]  # for each region, sorted, so that the constant is first
     profiles: tuple[Profile, ...]
     moving: Waves | Separable | None = None

@@ -38,6 +38,8 @@ class Resolution:
 
 @dataclass(frozen=True, eq=False)
 class Family:
+    """A family of units, with the reason why it is offered and the whole numbers that set its size."""
+
     name: str  # unique in its stage, and the same in the next window
     reason: str
     region: int

@@ -19,6 +19,7 @@ def _front_units(wall: Wall, width: float, levels: Sequence[int]) -> Units:
 
 
 def fronts(stage: Stage) -> Iterator[Family]:
+    """Offer error functions along each front of the data."""
     seen: list[Wall] = []
     for feature in stage.problem.features:
         if feature.place == "boundary" or not stays(stage, feature):

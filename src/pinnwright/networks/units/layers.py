@@ -75,6 +75,7 @@ def _layer_units(wall: Wall, rates: Array, levels: Sequence[int]) -> Units:
 
 
 def boundary_layers(stage: Stage) -> Iterator[Family]:
+    """Offer exponentials of the depth at each wall that has a layer."""
     if stage.problem.equation.is_principal or stage.space > 3:
         return
     seen: list[tuple[int, Wall]] = []

@@ -120,7 +120,7 @@ class Separable:
         return factors.prod(axis=1) * self._symbol(rows, slopes, own)
 
     def jacobian(self, rows: Rows, outer: Array) -> Array:
-        """Of the rows applied to the sum with these outer coefficients, as (weights, n)."""
+        """Return the (weights, n) Jacobian of the rows applied to the sum with these outer coefficients."""
         tables, factors, slopes, own = self._parts(rows)
         others = (outer[:, None] * factors.prod(axis=1))[:, None] / factors
         rest = self._symbol(rows, slopes, own)[:, None] - own

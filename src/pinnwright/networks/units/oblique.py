@@ -59,7 +59,7 @@ class Oblique:
 
 
 def directions_of(stage: Stage) -> ObliqueModes | None:
-    """Those of the data, if they have any, and time."""
+    """Return the directions of the data, if they have any, and time."""
     problem, dim = stage.problem, stage.problem.setting.dim
     if not len(problem.directions):
         return None

@@ -46,7 +46,7 @@ class Experiment:
 
 
 def slope(x: Array, y: Array) -> float:
-    """Of the straight line through log y against log x."""
+    """Return the slope of the straight line through log y against log x."""
     return float(np.polyfit(np.log(x), np.log(y), 1)[0])
 
 

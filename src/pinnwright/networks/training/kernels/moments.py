@@ -50,6 +50,8 @@ def _gauss_sum(start: int, count: int, nodes: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class HermiteSeries:
+    """The Hermite series of an activation, from which its Gaussian moments are summed."""
+
     activation: str
     k: Array
     weights: Array
