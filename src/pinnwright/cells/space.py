@@ -192,7 +192,7 @@ class Space:
 
     @cached_property
     def costs(self) -> tuple[float, float]:
-        """Return about the floating-point operations of an assembly and a factorisation, and their bytes at the peak."""
+        """Estimate the floating-point operations of an assembly and a factorisation, and their bytes at the peak."""
         flops, held = costs_of(self.fronts, self.unknowns * self.slot_size)
         own, on_faces = self.unknowns * self.cell_size, self.unknowns * self.slot_size * self.slot_counts
         cut_points = self.mesh.inside.counts[self.mesh.boxes :].sum() + self.mesh.walls.counts.sum()

@@ -23,7 +23,7 @@ WITHIN = 1e-3  # and at most this share of the way to the cell's middle
 OFF_AXIS = 1e-15  # a flux is taken this far in, since it may be 0/0 on an axis
 DEPENDENT = 1e-12  # conditions whose scaled rows are nearer than the root of this are one
 CANCELLED = 1e-9  # what is left of a term that another cancels, over its size
-WALL_ROUNDING = 1e-13
+WALL_ROUNDING = 1e-13  # of the largest slope: a smaller one is zero
 UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by more is another one
 
 VALUE = Partial(0, ())

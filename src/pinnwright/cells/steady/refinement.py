@@ -298,7 +298,7 @@ class Refinement:
         return own
 
     def _shares(self, own: Round, errors: Array) -> Array:
-        """Return each cell's share of the error in the mean square, whose adjoint has the error itself as its source."""
+        """Return each cell's share of the mean square error, whose adjoint has the error itself as its source."""
         found, indicators, inverse = own.estimate, own.indicators, own.inverse
         assert inverse is not None
         system, count = found.fit.system, found.sizes.shape[1]

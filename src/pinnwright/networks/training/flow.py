@@ -17,9 +17,8 @@ from pinnwright.networks.training.equations import LinearResiduals, points_of, t
 from pinnwright.networks.training.kernels import Kernel, KernelExpansion
 from pinnwright.networks.training.kernels.expansion import block_matrix
 
-EIGENVALUE_ROUNDING = 2 * float(
-    np.finfo(float).eps
-)  # eigenvalues under this fraction of the largest are noise
+# Eigenvalues under this fraction of the largest are noise.
+EIGENVALUE_ROUNDING = 2 * float(np.finfo(float).eps)
 FOLDS = 5
 TIMES_PER_DECADE = 4  # a mode takes about a decade of time to be fitted, so finer steps change little
 LEAST_HELD_OUT = 2 * FOLDS  # a smaller set of equations, such as a fixed point, is never left out
