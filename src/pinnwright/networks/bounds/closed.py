@@ -1,4 +1,10 @@
-"""Cheng, Chen and Lin's Lemma 3.9 on a ring or a sphere, where the eigenvalues of the Laplacian give its constant."""
+"""Cheng, Chen and Lin's Lemma 3.9 on a ring or a sphere, where the eigenvalues of the Laplacian give its constant.
+
+For a times the Laplacian, Poincaré's inequality gives ‖e - mean‖ ≤ ‖r‖/(a λ), where the least eigenvalue λ is the
+dimension. The mean's error is integrated. If a point fixes the constant, that error is at most the miss there plus
+1.48 ‖r‖/a, the root of Σ 1/λ² over the ring's modes, which also covers spheres up to dimension three. Jumps at a ring's
+ends add 0.53 times themselves.
+"""
 
 import numpy as np
 

@@ -1,6 +1,13 @@
-"""A comparison function: w > 0 with L w > 0 inside and B w > 0 on the flux sides.
+"""The bound on the largest error, by a comparison function: w > 0 with L w > 0 inside and B w > 0 on the flux sides.
 
-Any such w will do, so it comes from a small loose fit and is then checked at every point.
+If one exists the maximum principle holds, whatever the sign of q: at a positive maximum of v/w, L v or B v would be
+positive. Let K = max(|r|/L w, |s|/B w), and let K₀ be the least number that makes 1 + K₀ w a supersolution. It is zero
+unless q or a Robin coefficient is negative. The principle, applied to ±e - D (1 + K₀ w) - K w, gives
+
+    |e| ≤ G D + K max w,    G = 1 + K₀ max w.
+
+The jumps between windows of time add up, and count in D. Any such w will do, so it comes from a small loose fit and is
+then checked at every point. The first try is a quadratic, with a logarithm and an inverse distance for each hole.
 """
 
 from __future__ import annotations

@@ -1,7 +1,19 @@
 """Bounds on the root-mean-square error from integrals of squared residuals.
 
-If w > 0 and L w > 0, then φ = e²/w has L φ ≤ r²/L w, and likewise on the flux sides. Green's formula
-with a supersolution z of the adjoint problem turns that into a bound on the integral of e².
+These are Cheng, Chen and Lin's Lemma 3.9, with its constants computed. The error is split by its cause. Each part takes
+the smaller of a form below and of its share of the bound on the largest error, and the parts are added.
+
+With a comparison function w, φ = e²/w has L φ ≤ r²/L w and B φ ≤ s²/B w. Let z be one for the adjoint problem, and
+scale B so that its derivative is A n · grad. Then Green's formula gives
+
+    ∫ e² ≤ max(w / L*z) (∫ z r²/L w + ∮ z s²/B w).
+
+For an initial error e₀, or a jump between windows, the same argument with 1 + K₀ w gives ∫ e² ≤ G ∫ z m e₀² / min L*z,
+where m is the coefficient of u_t. A residual s on Dirichlet sides gives ∫ e² ≤ G ∮ P s², with P from `exits.py`.
+
+These forms need coefficients that are smooth formulas, flux conditions along the conormal, no bare side, and no sphere.
+In high dimension only they are used, with w and z made of 1, |x|² and t. On a box with Dirichlet data and diagonal A,
+Poincaré's inequality also gives ‖e‖ ≤ ‖r‖/λ, where λ = Σ min Aᵢᵢ (π/sideᵢ)² + min(q - div(b + div A)/2).
 """
 
 from __future__ import annotations

@@ -1,7 +1,14 @@
 """The maximum principle across periodic sides, for the error less the lift h of its jumps in value.
 
-A lift is the jump itself, taken at the foot of each point on those sides, times a profile. So the field less its lifts
-is periodic exactly, and not only at the sample points.
+A lift is the jump j itself, taken at the foot of each point on the sides x = ±1, times x/2. A second axis lifts what
+the first leaves. So e - h is periodic exactly, and not only at the sample points.
+
+The jump in flux is one more flux condition: F v is the sum of the two sides' outward fluxes. Let w be periodic, with
+F w > 0. At a positive maximum c of v/w there, v - c w has an outward slope ≥ 0 on both sides, so F v ≥ c F w > 0. Thus
+
+    |e| ≤ |h| + G D + K w,
+
+where D and K come from the residuals of e - h. The two bounds are the maximum and the root mean square of that.
 """
 
 from __future__ import annotations

@@ -1,8 +1,13 @@
-"""An energy bound for m u_tt + γ u_t + K u = f, with K symmetric and not negative.
+"""An energy bound for m u_tt + γ u_t + K u = f, with γ ≥ 0 and K symmetric and not negative.
 
-In the norm weighted by m, a jump in the error never grows, and a jump in its rate causes an error of at
-most `reach` times itself. Duhamel's formula adds these up. The boundary residual is first lifted into
-the domain as a solution h of (K + σ m) h = 0, whose size the maximum principle gives.
+In the norm weighted by m, a jump v in e_t causes an error of at most R ‖v‖, where the `reach` R = min(span, 1/√λ) and
+λ = min(K w / m w) lies under the first eigenvalue. A jump j in e causes at most C ‖j‖, with C = 1 + R max(γ/m). In each
+window the boundary residual is lifted into the domain as a solution h of (K + σ m) h = 0, whose size the maximum
+principle gives; σ is zero unless all sides are Neumann's, and σ h then joins the source. Duhamel's formula gives
+
+    ‖e(t)‖ ≤ ‖h(t)‖ + C (‖jumps in e‖ + ‖h(0)‖ + ∫ ‖h_t‖ dt) + R (‖jumps in e_t‖ + ∫ ‖r/m‖ dt).
+
+Going back to the plain norm costs (max m / min m)^½. The bound lets every residual be in resonance, so it is loose.
 """
 
 from __future__ import annotations

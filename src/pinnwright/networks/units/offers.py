@@ -1,4 +1,9 @@
-"""The families of units that the default method may use, each offered by a rule on the problem."""
+"""The families of units that the default method may use, each offered by a rule on the problem.
+
+Sines serve every region, on a lattice of frequencies so that exp(i w·x) factorises by axis: a product costs a twentieth
+of a sine. The other families follow what sines cannot. A corner gets its own exponents and not clustered poles, since
+it then needs 2 to 40 units, and they extend to variable coefficients. Each family's size is set by a few whole numbers.
+"""
 
 from pinnwright.networks.units.cavities import cavities
 from pinnwright.networks.units.corners import corners

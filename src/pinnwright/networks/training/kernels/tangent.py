@@ -1,4 +1,8 @@
-"""The exact tangent kernels of infinitely wide networks."""
+"""The exact tangent kernels of infinitely wide networks.
+
+Such a kernel is a function of x·x, y·y and x·y. It is summed as a Hermite series, or in closed form for ReLU, and is
+differentiated by Taylor arithmetic in those three numbers, so no double quadrature is needed.
+"""
 
 from __future__ import annotations
 
