@@ -43,7 +43,7 @@ def by_ngsolve(shape):
     import ngsolve as ng
     from netgen.occ import OCCGeometry
 
-    mesh = ng.Mesh(OCCGeometry(shape).GenerateMesh(maxh=0.5))
+    mesh = ng.Mesh(OCCGeometry(shape).GenerateMesh(maxh=0.5, parallel_meshing=False))
     mesh.Curve(4)
     space = ng.H1(mesh, order=4)
     u, v = space.TnT()

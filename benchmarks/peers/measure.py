@@ -42,7 +42,7 @@ class Trace:
     def refine(
         self, solve: Callable[..., Solution], resolutions: Iterable[dict], target: float = FEM_TARGET
     ) -> None:
-        """Time a whole solve at each resolution, until one reaches the target or takes too long.
+        """Time a whole solve at each resolution, until one reaches the target or is slower than one that has.
 
         The repeats share a process, so first-call costs drop out, which favours the finite elements.
         """
@@ -53,7 +53,8 @@ class Trace:
                 solution = solve(**resolution)
                 times.append(self.seconds)
             seconds = statistics.median(times)
-            if self.record(solution, seconds, **resolution) <= target or seconds > SHORT_SECONDS:
+            self.record(solution, seconds, **resolution)
+            if seconds >= (seconds_to(self.entries, target) or SHORT_SECONDS):
                 return
 
 

@@ -14,6 +14,7 @@ import multiprocessing
 import os
 import time
 import tomllib
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -93,6 +94,7 @@ def readings(keys):
 
 def measured(name, tol, max_seconds):
     """Returns a row of the table, and whether the verdict is honest."""
+    warnings.simplefilter("ignore")  # of inaccurate results, and of points that have no value
     keys = tomllib.loads((HERE / "problems" / f"{name}.toml").read_text())
     if "find" in keys:
         keys["measured"] = readings(keys)
@@ -101,10 +103,13 @@ def measured(name, tol, max_seconds):
     solution = pw.solve(problem, tol=tol, max_seconds=max_seconds)
     seconds, report = time.perf_counter() - started, solution.report
     error, change = report.true_error, 0.0
-    if name in BOXES and report.error_estimate is not None:
+    if name in BOXES:
         points, right, change = reference(name, keys)
-        inside = problem.setting.contains(problem.frame.to_unit(points))  # a mesh bulges into the holes
-        error = distance(solution(points[inside]).reshape(inside.sum(), -1)[:, 0], right[inside])
+        values = solution(points).reshape(len(points), -1)[:, 0]
+        is_meant = problem.setting.contains(problem.frame.to_unit(points))  # a mesh bulges into the holes
+        if report.error_estimate is None:  # it has values only up to some time
+            is_meant &= np.isfinite(values)
+        error = distance(values[is_meant], right[is_meant])
     figures = [f"{value:.0e}" if value else "" for value in (report.error_estimate, error, change)]
     remark = "" if report.verdict == "solved" else report.message
     if "find" in keys:

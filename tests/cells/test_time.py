@@ -166,3 +166,12 @@ def test_a_system_in_a_solid():
         exact=["g*cos(t)", "g*sin(t)"],
         tol=1e-2,
     )
+
+
+def test_a_wave_in_a_varying_medium_is_not_taken_for_one_that_grows():
+    rate = np.hypot(np.pi / np.log(2), 0.5)
+    conditions = ["u = 0", "u = sqrt(1 + x)*sin(pi*log(1 + x)/log(2)) on t == 0", "u_t = 0 on t == 0"]
+    solution = pw.solve(pw.Problem("u_tt = (1 + x)^2*u_xx", ROD, conditions, time=[0, 10]), tol=1e-4)
+    assert solution.report.verdict == "solved" and solution.report.method["slabs"] < 100
+    answer = solution.ask("u(sqrt(2) - 1, 10)")
+    assert abs(answer.value - 2**0.25 * np.cos(10 * rate)) <= answer.error < 1e-2

@@ -21,7 +21,7 @@ def _rectangle(x0, x1, y0, y1):
 
 
 def _mesh(shape, size, order=1, layers=0):
-    mesh = ng.Mesh(occ.OCCGeometry(shape, dim=2).GenerateMesh(maxh=size))
+    mesh = ng.Mesh(occ.OCCGeometry(shape, dim=2).GenerateMesh(maxh=size, parallel_meshing=False))
     if layers:
         mesh.RefineHP(layers, GRADING_FACTOR)
     return mesh.Curve(order) if order > 1 else mesh

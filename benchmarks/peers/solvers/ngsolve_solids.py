@@ -16,7 +16,8 @@ YOUNG, POISSON = 210e3, 0.3
 
 
 def _mesh(shape, size, order, layers):
-    mesh = ng.Mesh(occ.OCCGeometry(shape).GenerateMesh(maxh=size))
+    """With one thread. On one core, Netgen's four would spend two seconds waiting for each other."""
+    mesh = ng.Mesh(occ.OCCGeometry(shape).GenerateMesh(maxh=size, parallel_meshing=False))
     if layers:
         mesh.RefineHP(layers, GRADING_FACTOR)
     return mesh.Curve(order)

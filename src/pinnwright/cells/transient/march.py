@@ -368,7 +368,8 @@ class Pass:
     def _growth_of(self, track: Track, span: Span) -> Growth:
         """Return what the growing modes needed at the last linearisation."""
         if self._growth[:2] != (track.lines, track.linearisations):
-            found = Growth.of(track.lines, self.context.problem.frame.scale[:-1], 1 / span.length)
+            problem = self.context.problem
+            found = Growth.of(track.lines, problem.frame.scale[:-1], problem.periodic_axes, 1 / span.length)
             self._growth = track.lines, track.linearisations, found
         assert self._growth[2] is not None
         return self._growth[2]

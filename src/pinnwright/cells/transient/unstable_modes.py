@@ -7,6 +7,7 @@ against each such λ with a positive real part, and cells narrow against its k.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,22 @@ def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
     return np.where(np.abs(ratios) * shift > RESCALED, shift - 1 / ratios, np.nan)
 
 
+def _mean_rates(exponents: Array, shares: Array, periodic: Sequence[int]) -> Array:
+    """Return the (d, wavenumbers) rates at which waves grow that are carried through the whole domain.
+
+    A wave that grows no faster than the shortest ones do feels the mean over the cells. Between walls it runs both ways
+    in turn, so what it gains toward a slower medium it loses on its way back.
+    """
+    ways = [
+        np.fmax.reduce(np.where(sign * exponents.imag >= 0, exponents.real, np.nan), axis=3)
+        for sign in (1, -1)
+    ]
+    ways = [np.where(np.isnan(own), other, own) for own, other in (ways, ways[::-1])]
+    means = np.tensordot(np.nan_to_num(ways), shares, (1, 0))
+    is_periodic = np.isin(np.arange(exponents.shape[1]), periodic)[:, None]
+    return np.where(is_periodic, means.max(axis=0), means.mean(axis=0))
+
+
 def _loop_rate(lines: Lines) -> float:
     """Return the first of some rates that a mode fed through a condition's nonlocal term does not reach; or zero.
 
@@ -56,7 +73,7 @@ class Growth(NamedTuple):
     wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
 
     @staticmethod
-    def of(lines: Lines, scale: Array, shift: float) -> Growth:
+    def of(lines: Lines, scale: Array, periodic: Sequence[int], shift: float) -> Growth:
         """Measure the growth at the last linearisation. `scale` is that of the unit coordinates of space."""
         dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
         waves = (
@@ -80,17 +97,12 @@ class Growth(NamedTuple):
         if not dim:
             return Growth(float(sizes.max()), np.zeros((1, 0)))
         is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
-        rates = np.fmax.reduce(np.where(is_known, exponents.real, np.nan)[:, :count], axis=2).reshape(
-            len(fed), dim, -1
-        )
+        known = np.where(is_known, exponents, np.nan)[:, :count].reshape(len(fed), dim, len(WAVENUMBERS), -1)
+        rates = np.fmax.reduce(known.real, axis=3)
         shortest = len(WAVENUMBERS) - 1 - np.isfinite(rates)[..., ::-1].argmax(axis=2, keepdims=True)
         is_fed = rates > np.take_along_axis(rates, shortest, 2).clip(0) + HARMLESS
-        # A wave that grows no faster than the shortest ones do is carried through the domain, and feels its mean.
-        counts = (
-            is_fed
-            | (np.tensordot(lines.shares, np.nan_to_num(rates), 1) > HARMLESS)
-            | (WAVENUMBERS[0] == WAVENUMBERS)
-        )
+        is_carried = _mean_rates(known, lines.shares, periodic) > HARMLESS
+        counts = is_fed | is_carried | (WAVENUMBERS[0] == WAVENUMBERS)
         sizes[:, :count] *= counts.reshape(len(fed), count)
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
         rate = max(float(sizes.max()), _loop_rate(lines))
