@@ -175,3 +175,17 @@ def test_a_wave_in_a_varying_medium_is_not_taken_for_one_that_grows():
     assert solution.report.verdict == "solved" and solution.report.method["slabs"] < 100
     answer = solution.ask("u(sqrt(2) - 1, 10)")
     assert abs(answer.value - 2**0.25 * np.cos(10 * rate)) <= answer.error < 1e-2
+
+
+def test_a_slug_that_reacts_nonlinearly_is_followed_along_its_characteristics():
+    conditions = ["u = 1/(1 + x/4) on t == 0", "u = where(0.1 < t < 0.3, 2, 1) on x == 0"]
+    solution = pw.solve(pw.Problem("u_t + 2*u_x = -u^2/2", ROD, conditions, time=[0, 1]), tol=1e-5)
+    answer = solution.ask("u(0.5, 0.45)")
+    assert solution.report.verdict == "solved" and abs(answer.value - 1.6) <= answer.error < 1e-3
+
+
+def test_a_tiny_mode_that_grows_beside_a_travelling_jump_is_not_damped_unseen():
+    """The solution reaches 2, where coarse cells in space and time would leave it at 1."""
+    conditions = ["u = 1 + 1e-9 on t == 0", "u = 1 + where(t < 0.5, 1e-9, 2e-9) on x == 0"]
+    with pytest.warns(pw.AccuracyWarning, match="the equation itself feeds"):
+        pw.solve(pw.Problem("u_t + u_x = 400*(u - 1)*(2 - u)", ROD, conditions, time=[0, 1]), tol=1e-3)

@@ -15,6 +15,9 @@ from pinnwright.cells.walls import pseudoinverse
 from pinnwright.language.nonlocal_terms import leaves_in
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
+GROWTH_PHASE = (
+    3.0  # radians that an e-folding counts as, since a cell damps a mode that grows too fast for it
+)
 ENERGY_ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
 ITERATIONS = (
     2  # of the power method on the inverse and its transpose. A mode near resonance stands out at once
@@ -39,6 +42,9 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
         least = ratios[:, 0, 0] if ratios.shape[1] == 1 else np.linalg.eigvals(ratios).real.min(axis=1)
         squares[:, axis] = np.maximum(squares[:, axis], -least)
     wavenumbers = np.maximum(np.sqrt(squares), fed_at_walls(system, state, parameters)[:, None])
+    if system.equations.laws.setting.timed:  # Time is the last coordinate, and a mode may grow along it.
+        exponents = np.linalg.eigvals(np.nan_to_num(-np.linalg.pinv(own.drift[..., -1]) @ own.reaction))
+        wavenumbers[:, -1] = np.maximum(wavenumbers[:, -1], GROWTH_PHASE * exponents.real.max(axis=1))
     lows, highs = (own.reduceat(mesh.inside.points, mesh.inside.starts) for own in (np.minimum, np.maximum))
     return wavenumbers * (highs - lows) * space.frame.scale > PHASE * space.degree
 

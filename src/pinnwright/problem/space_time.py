@@ -13,9 +13,10 @@ import numpy as np
 
 from pinnwright.language import nodes
 from pinnwright.language.comparisons import levels_of
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
 from pinnwright.problem import seams
 from pinnwright.problem.equation import is_stepwise
-from pinnwright.problem.forms import dense
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam, segment
 from pinnwright.problem.statement import Statement
@@ -48,16 +49,24 @@ def in_space_time(problem: Statement) -> Statement:
 
 
 def characteristics(problem: Layout) -> list[Seam]:
-    """The lines along which jumps in the data travel, where a pure drift has one speed in each layer."""
-    form, frame, is_periodic = problem.equation.form, problem.frame, bool(problem.placed("periodic"))
-    speeds = [own for axes, own in form.coefficients.items() if axes]
-    if form.order > 1 or not all(is_stepwise(own) and not own.depends_on(1) for own in speeds):
+    """Return the lines along which jumps in the data travel, where a pure drift has one speed in each layer.
+
+    The other terms may be nonlinear.
+    """
+    statement, frame, is_periodic = problem.statement, problem.frame, bool(problem.placed("periodic"))
+    form = statement.equations[0]
+    speeds = {axes: own for (_, axes), own in form.jacobian.items() if axes}
+    if not statement.is_scalar or set(speeds) != {(0,), (1,)}:
+        return []
+    if not all(is_stepwise(own) and not (own.degree or own.depends_on(1)) for own in speeds.values()):
         return []
     marks, layers = (
         seams.of_tests(own, frame) for own in (problem.initial_switches, problem.material_switches)
     )
     walls = sorted({*np.ravel(problem.setting.body.intervals).tolist(), *_places(layers)})
     pending = {(x, 0.0) for x in _places(marks)} | {(x, t) for x in walls for t in problem.moments}
+    if not (pending or statement.is_linear):  # With no jump, steps in time are the safer way.
+        return []
     pending |= {(x, 0.0) for x in walls if pending or not (is_periodic or _has_smooth_start(problem, x))}
     done, found = set[tuple[float, float]](), list[Seam]()
     while pending and len(found) <= MOST_LINES:
@@ -68,7 +77,9 @@ def characteristics(problem: Layout) -> list[Seam]:
         if is_periodic and abs(key[0]) == 1:
             pending.add((-x, t))
         for left, right in itertools.pairwise(walls):
-            speed = _speed(problem, (left + right) / 2) if left <= x <= right else 0.0
+            speed = (
+                _speed(problem, speeds[0,] / speeds[1,], (left + right) / 2) if left <= x <= right else 0.0
+            )
             if speed and (wall := right if speed > 0 else left) != x:
                 end = wall, t + (wall - x) / speed
                 found.append(segment(np.array([x, t]), np.array(end)))
@@ -87,8 +98,10 @@ def _places(some: Sequence[Seam]) -> list[float]:
     return np.unique(np.clip([seam.extents[0, 0, 0] for seam in some if seam.axis == 0], -1, 1)).tolist()
 
 
-def _speed(problem: Layout, place: float) -> float:
+def _speed(problem: Layout, speed: Node, place: float) -> float:
     """Return the speed of the drift in unit coordinates, which is zero outside the domain."""
     point = np.array([[place, 0.5]])
-    _, (drift,), _ = dense(problem.equation.form.rows(point)[0])
-    return float(drift[0] / drift[1]) if problem.setting.contains(point)[0] else 0.0
+    if not problem.setting.contains(point)[0]:
+        return 0.0
+    frame = problem.frame
+    return float(values(speed, frame.to_user(point))[0] * frame.scale[1] / frame.scale[0])
