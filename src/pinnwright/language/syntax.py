@@ -122,6 +122,8 @@ class Parser:
             fix = quote(f"{before.text}*{found.text}")
             if before.kind == "name":
                 fix = f"{quote(f'{before.text}({found.text})')} for a function or {fix} for a product"
+            elif before.text in (")", "]") and found.text == "(":
+                fix += " for a product. For a value at a point, give the expression a name under [let]"
             self.refuse(
                 f"syntax error, nothing joins {quote(before.text)} to {quote(found.text)}. Write {fix}."
             )

@@ -16,6 +16,11 @@ from pinnwright.verification.report import Answer, Report
 from pinnwright.verification.stops import STOPS
 
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
+NO_VALUE = "A level is never reached, or some arithmetic is undefined."
+NO_BAR = (
+    "It may have no finite value, as a stress at a corner or a flux beside a jump has not. In high dimension a "
+    "maximum may be one of many."
+)
 NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
 
@@ -85,13 +90,13 @@ def with_answers(report: Report, answers: dict[str, Answer], late: list[str], is
         message = f"{report.message} {cause.format(', '.join(map(quote, late)))}"
         verdict = "inaccurate" if report.verdict == "solved" else report.verdict
         return replace(report, verdict=verdict, message=message, answers=answers)
-    unknown = [quote(name) for name, answer in answers.items() if answer.error is None]
+    unknown = {quote(name): answer for name, answer in answers.items() if answer.error is None}
     if report.verdict != "solved" or not unknown:
         return replace(report, answers=answers)
+    causes = dict.fromkeys(NO_VALUE if answer.value is None else NO_BAR for answer in unknown.values())
     message = (
-        f"{report.message} But {', '.join(unknown)} cannot be given an error bar: it may have no finite value, "
-        "as a stress or a pressure at a corner, a flux beside a jump, or a level that is never reached has not. "
-        "In high dimension a maximum may be one of many. Change or remove the question."
+        f"{report.message} But {', '.join(unknown)} cannot be given an error bar. {' '.join(causes)} "
+        "Change or remove the question."
     )
     return replace(report, verdict="inaccurate", message=message, answers=answers)
 
