@@ -126,3 +126,9 @@ def test_a_negligible_nonlinear_term_switches_no_guard_off(family):
 
 def test_a_growing_mode_that_two_like_fits_damp_alike():
     assert_honest(measure(draw(40419, "growing"), AMPLE_SECONDS))
+
+
+@pytest.mark.parametrize("tol", [1e-2, 3e-3])
+def test_two_gauss_rules_that_agree_by_chance_on_a_bump_are_not_believed(tol):
+    outcome = measure(replace(draw(500993, "bumps"), seconds=None, tol=tol), AMPLE_SECONDS)
+    assert outcome.verdict == "solved" and outcome.error <= tol

@@ -95,11 +95,16 @@ class DataAudit:
         for own_text, function, cells, lows, highs in self._boxes(mesh):
             is_used = np.array([function.depends_on(axis) for axis in range(mesh.dim)])
             starts, ends = self.frame.to_user(lows), self.frame.to_user(highs)
-            seen, change = seen_in(function, starts, ends, is_used, mesh.count)
+            seen, means, change = seen_in(function, starts, ends, is_used, mesh.count)
             is_hidden, has_hit_limit = hidden_in(function, starts, ends, seen, self.negligible, halved_box)
             heights = np.nan_to_num(np.abs(seen), posinf=0).max(axis=0)
             # A quotient's tail counts as much as its peak, since a numerator may grow as fast as it falls.
-            scales = heights.max() if function.ops & STEEP else heights
+            scales = heights
+            if (
+                function.ops & STEEP
+            ):  # A narrow peak acts by its integral, of which a wide box's mean says little.
+                volumes = np.where(is_used & (highs > lows), highs - lows, 1.0).prod(axis=1)
+                scales = np.minimum(heights.max(), np.nansum(np.abs(means) * volumes) / volumes)
             is_hidden |= change > self.negligible / NEGLIGIBLE * scales
             widths = ((ends - starts) * is_used)[is_hidden]
             np.logical_or.at(

@@ -164,10 +164,11 @@ def hidden_in(
 
 def seen_in(
     function: Node, starts: Array, ends: Array, is_used: Array, count: int
-) -> tuple[tuple[Array, Array], Array]:
-    """The range that two Gauss rules both see in each box; and the difference of their means, where it is large.
+) -> tuple[tuple[Array, Array], Array, Array]:
+    """Return the range that two Gauss rules both see in each box, the mean, and its error where that is large.
 
-    Near a pole two such rules may agree by chance, so the mean of a bounded quotient is checked by a finer one.
+    Two such rules may agree by chance, and solutions of two degrees would then too. So a finer rule checks the mean
+    of a steep function, or of a bounded quotient.
     """
 
     def sampled(count: int) -> tuple[Array, Array]:
@@ -179,14 +180,16 @@ def seen_in(
     least = np.fmax(*(np.fmin.reduce(own, axis=1) for own in (coarse, samples)))
     most = np.fmin(*(np.fmax.reduce(own, axis=1) for own in (coarse, samples)))
     means, change = samples @ weights, np.zeros(len(starts))
+    is_chance = np.full(len(starts), False)
     if function.ops & STEEP:
-        change = np.abs(means - coarse @ coarse_weights)
+        change, left = (np.abs(means - own) for own in (coarse @ coarse_weights, np.dot(*sampled(count + 3))))
+        change, is_chance = np.maximum(change, left), left > change
     elif _is_quotient(function):
         low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
         is_bounded = np.maximum(high, -low) < TOWERING * np.abs(means)
         change = np.where(is_bounded, np.abs(means - np.dot(*sampled(2 * count))), 0.0)
-    is_missed = change > MISSED * np.abs(samples - means[:, None]) @ weights
-    return (np.fmin(least, most), np.fmax(least, most)), np.where(is_missed, change, 0.0)
+    is_missed = is_chance | (change > MISSED * np.abs(samples - means[:, None]) @ weights)
+    return (np.fmin(least, most), np.fmax(least, most)), means, np.where(is_missed, change, 0.0)
 
 
 def _is_quotient(node: Node) -> bool:
@@ -231,7 +234,7 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
     grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
-        seen, change = seen_in(function, starts, ends, is_used, POINTS)
+        seen, _, change = seen_in(function, starts, ends, is_used, POINTS)
         largest = max(largest, float(np.nan_to_num(np.abs(seen), posinf=0).max()))
         is_hidden = hidden_in(function, starts, ends, seen, NEGLIGIBLE * tol, halved_box)[0] | (
             change > tol * largest
