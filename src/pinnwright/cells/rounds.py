@@ -29,7 +29,7 @@ from pinnwright.problem.problem import Problem
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
 # still hold a rigid motion on each face, or in a plate a shear.
-DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.3)}
+DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
 PLATE_DEGREES = 7, 10
 # In three dimensions the degree is at first for this error, and then for so many times less than the last.
 FIRST_GOAL, LOOKAHEAD = 1e-3, 30.0
