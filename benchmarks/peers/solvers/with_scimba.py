@@ -1,5 +1,6 @@
 """ScimBa's energy natural gradient, in float64: a small network, with fresh points at each step."""
 
+import contextlib
 import functools
 from dataclasses import dataclass
 
@@ -229,4 +230,7 @@ def run(problem: str, trace: Trace, seconds: float, seed: int) -> None:
         adaptive_matrix_regularization=True,
     )
     pinn.trace, pinn.deadline, pinn.scored = trace, seconds, len(trace.exact) // len(trace.points)
-    pinn.solve_nnstep(epochs=UNLIMITED, n_collocation=INSIDE, n_bc_collocation=ON_BOUNDARY, silent=True)
+    with contextlib.suppress(
+        torch.linalg.LinAlgError
+    ):  # Its ridge can fall until the Gram matrix is singular.
+        pinn.solve_nnstep(epochs=UNLIMITED, n_collocation=INSIDE, n_bc_collocation=ON_BOUNDARY, silent=True)
