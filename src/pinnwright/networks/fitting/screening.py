@@ -13,6 +13,7 @@ from pinnwright.arrays import Array
 from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.selection import backward, forward
 from pinnwright.linalg.team import agreed
+from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
 from pinnwright.networks.collocation.assembly import blocks
 from pinnwright.networks.collocation.fits import NetworkFit, null_sources
 from pinnwright.networks.collocation.space import NetworkSpace
@@ -279,7 +280,8 @@ def reselected(
     order = np.argsort([label in offered for label in labels], kind="stable")
     labels, with_target = [labels[i] for i in order], np.append(order, len(order))
     stack = weighted_blocks(NetworkSpace(fit.space.shapes, tuple(bases)), constraints, fit.nulls)
-    upper = triangle((block.T[with_target].T for block in stack), deadline)
+    with blas_threads(cores() if len(labels) >= PARALLEL_COLUMNS else 1):
+        upper = triangle((block.T[with_target].T for block in stack), deadline)
 
     rows, held = sum(map(len, constraints)), fit.space.size + len(fit.nulls)
     columns = np.array([*range(held), *(held + i for i in forward(upper, held, rows, enough))])
