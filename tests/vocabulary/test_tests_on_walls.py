@@ -42,6 +42,10 @@ def test_a_material_keeps_its_coefficient_on_the_wall():
     expect({"u(1)": 1 / 3}, "div(k*grad(u)) = 0", ROD, conditions, let={"k": "where(x < 1, 3, 50)"})
 
 
+def test_a_test_with_a_zero_picks_out_the_flux_through_a_wall():
+    expect({"boundary_integral(where(y >= 1, 1, 0)*dn(u))": 1}, "laplace(u) = 0", SQUARE, "u = y")
+
+
 def test_a_test_tells_two_inner_surfaces_apart():
     conditions = ["u = 0 on x == 0", "u_x = 0 on x == 1"]
     conditions += [f"jump(u) = where(x == 0.25, 1, 2) on x == {place}" for place in (0.25, 0.5)]

@@ -37,11 +37,11 @@ def survey_of(patch: Patch, count: int) -> tuple[Array, Array]:
 def true_on_walls(data: Node, setting: Setting) -> Node:
     """Return the data, with each such test holding on its wall just as it is written.
 
-    An inequality that an equation holds too describes a material, and keeps the truth that it has inside.
+    An inequality that describes a material keeps the truth that it has inside.
     """
     if not (tests := _tests_in(data, setting)) or not setting.body.boundary:
         return data
-    of_materials = set(nodes.walk([own.node for _, own in read_equations(setting)]))
+    of_materials = _material_tests(data, setting)
     surveys = [survey_of(patch, POINTS_PER_AXIS * setting.space_dim) for patch in setting.body.boundary]
     points, normals = map(np.concatenate, zip(*surveys, strict=True))
     points = np.pad(points, [(0, 0), (0, setting.dim - setting.space_dim)], constant_values=0.5)
@@ -70,6 +70,17 @@ def true_on_surfaces(data: Node, setting: Setting) -> Node:
     sides = [_either_side(test.args[0], setting) for test in equalities]
     crossings = [nodes.compare("<", behind * ahead) for behind, ahead in sides]
     return nodes.substitute(data, dict(zip(equalities, crossings, strict=True)))
+
+
+def _material_tests(data: Node, setting: Setting) -> set[Node]:
+    """Return the nodes of the equations, and the tests that choose between two conductivities in the data.
+
+    A conductivity multiplies a slope, and is never zero. A choice with a zero picks out a part instead.
+    """
+    fluxes = [product for product in nodes.occurrences("*", [data]) if nodes.order_of([product]) > 0]
+    factors = [factor for flux in fluxes for factor in flux.args if not factor.degree]
+    choices = [own for own in nodes.occurrences("where", factors) if nodes.ZERO not in own.args]
+    return set(nodes.walk([*choices, *(own.node for _, own in read_equations(setting))]))
 
 
 def _tests_in(data: Node, setting: Setting) -> list[Node]:
