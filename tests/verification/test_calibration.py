@@ -132,3 +132,8 @@ def test_a_growing_mode_that_two_like_fits_damp_alike():
 def test_two_gauss_rules_that_agree_by_chance_on_a_bump_are_not_believed(tol):
     outcome = measure(replace(draw(500993, "bumps"), seconds=None, tol=tol), AMPLE_SECONDS)
     assert outcome.verdict == "solved" and outcome.error <= tol
+
+
+def test_two_gauss_rules_that_err_alike_on_a_sharp_load_are_not_believed():
+    outcome = measure(replace(draw(700212, "cantilever", "nonlinear"), seconds=None), AMPLE_SECONDS)
+    assert outcome.verdict == "solved" and outcome.error <= outcome.tol

@@ -81,6 +81,10 @@ class DataAudit:
         ]
         self._probes = {call: _probes(call, self.frame, features) for call in dict.fromkeys(calls)}
 
+    @property
+    def has_sharp_data(self) -> bool:
+        return bool(self._inside or any(self._on_walls))
+
     def with_initial(self, roots: Sequence[Node]) -> DataAudit:
         """The audit of some initial data too."""
         found = copy.copy(self)

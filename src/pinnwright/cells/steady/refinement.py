@@ -47,6 +47,8 @@ ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops ste
 TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 TRIFLE = 0.5  # the counted work up to which there may be more of those
+FINER_POINTS = 4  # more along a line, in the rule that checks the quadrature of sharp data
+SHARED = 2.0  # times the first distance: a larger error of the coarser rule is one that the solution has too
 CLEAR = 10.0  # times the prediction: a larger distance is of an error that the roughness does not show
 # Until a refinement measures it, the error over the distance if a pole may be the cause. It is 55 for x^-0.9.
 AT_POLE = 100.0
@@ -224,6 +226,9 @@ class Refinement:
             if less == 1 and fit.eigenvalues is None:
                 self._check_weakest_mode(own, own.inverse or fit.system.inverse(fit.states[0]), inverse)
             del inverse
+        if own.estimate.is_confirmed and fit.eigenvalues is None and self.context.audit.has_sharp_data:
+            with contextlib.suppress(Diverged):
+                own.estimate = self._with_finer_rule(own.estimate)
         if own.estimate.history is None and UNMEASURED * own.estimate.error <= self.goal:
             own.estimate = replace(own.estimate, history=UNMEASURED)
         if fit.system.plates and fit.system.border.loads:  # A twist at a corner converges as a power does.
@@ -245,6 +250,21 @@ class Refinement:
         elif self.equations.laws.has_pole and found.lower_factors[0] == SLOWEST:
             own.estimate = replace(found, slowness=AT_POLE)
         self._hidden = own.estimate
+
+    def _with_finer_rule(self, found: Estimate) -> Estimate:
+        """Return the estimate with any error of quadrature that all three degrees share in its first distance.
+
+        Near a peak or a pole, two successive Gauss rules may err alike. So the lowest degree is solved again with a
+        finer rule, and the difference replaces the first one if it is clearly larger.
+        """
+        space, (first, second) = found.fit.system.space, found.lower
+        mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count + FINER_POINTS)
+        system = self.equations.system(mesh, space.degree - 2, self.solver.parameters)
+        finer = self._compared(found, self.solver.solve(system, found.fit)[0])
+        shared = found.against(
+            first.fit, first.mixing, found.fit.on_cells + second.differences - finer.differences
+        )
+        return replace(found, lower=(shared, second)) if shared.distance > SHARED * first.distance else found
 
     def _check_sources(self, own: Round) -> None:
         """Add the error of the sources' quadrature to an estimate.
