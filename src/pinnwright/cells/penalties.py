@@ -19,6 +19,8 @@ PENALTY = 0.5  # times the degree squared, over the depth. A larger one only sti
 FLOOR = 1e-8  # of an unknown's penalty in its stiffest direction, for a face that nothing else crosses
 # Of a drift's speed: a smaller normal part is rounding, and the face then takes next to none, so that a jump stays.
 ALONG, LEAST_SPEED = 1e-7, 1e-12
+# In unit coordinates. With no speed on either side of a jump, as where a flood meets still water, it would never move.
+SLOWEST_WAVE = 0.3
 LEAST_STIFFNESS = 1e-14  # of the largest, for a cell in which the stiffness vanishes
 
 
@@ -55,7 +57,9 @@ class Coefficients:
         ).max(axis=1)
         np.maximum.at(speeds, space.sides, speeds[space.sides[:, ::-1]])
         carried = np.abs(self.drift.diagonal(axis1=1, axis2=2)).swapaxes(1, 2)
-        return replace(self, drift_range=(own * speeds[:, None] - carried).clip(0)), float(speeds.max())
+        least = SLOWEST_WAVE * np.abs(space.frame.scale)
+        ranges = (own * np.maximum(speeds, least)[:, None] - carried).clip(0)
+        return replace(self, drift_range=ranges), float(speeds.max())
 
 
 def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
@@ -63,7 +67,7 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
     stiffness, drift_range = np.zeros((2, count, n, dim))
     reaction, magnitudes = np.zeros((2, count, n, n))
     symbols, outside_flux = np.zeros((count, n, 3, dim)), np.zeros((count, n, dim), bool)
-    drift, speeds = np.zeros((count, n, n, dim)), dict[tuple[int, int, int], Array]()
+    drift, speeds = np.zeros((count, n, n, dim)), dict[tuple[int, int, int], list[Array]]()
 
     def mean(values: Array) -> Array:
         return values[:, 0] if values.shape[1] == 1 else (values * batch.shares).sum(axis=1)
@@ -79,13 +83,15 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
             reaction[:, e, j] = mean(slope)
         elif len(every) == 1:
             outside_flux[:, e, every[0]] |= (j != e or not part) & slope.any(axis=1)
-            speeds[e, j, every[0]] = speeds.get((e, j, every[0]), 0.0) + (-slope if part else slope)
+            speeds.setdefault((e, j, every[0]), []).append(-slope if part else slope)
         elif part and j == e and every == (part - 1,) * 2:
             stiffness[:, e, part - 1] = mean(slope)
-    for (e, j, axis), speed in speeds.items():
+    for (e, j, axis), own in speeds.items():
+        speed: Array = sum(own)
         drift[:, e, j, axis] = mean(speed)
-        if e == j:
-            drift_range[:, e, axis] = np.abs(speed - mean(speed)[:, None]).max(axis=1)
+        if e == j:  # A drift in the flux and one in the source each need their penalty, even if they cancel.
+            cancelled = sum(map(np.abs, own)) - np.abs(speed)
+            drift_range[:, e, axis] = (np.abs(speed - mean(speed)[:, None]) + cancelled).max(axis=1)
     return stiffness, drift, outside_flux, drift_range, reaction, symbols, magnitudes
 
 

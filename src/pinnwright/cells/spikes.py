@@ -65,7 +65,7 @@ def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
     """The cells across which an unknown passes a spike in some term, that neither they nor their neighbours see."""
     space, equations = system.space, system.equations
     axes, text = np.zeros((len(space.volumes), space.dim), bool), ""
-    inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.laws]
+    inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.at_rest.laws]
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions
     ]:

@@ -17,7 +17,7 @@ from pinnwright.language.calculus import variations
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.perturbations import stepped, unperturbed
-from pinnwright.problem.law import SHIFT, parameter
+from pinnwright.problem.law import MOTION, SHIFT, parameter
 from pinnwright.problem.setting import Frame
 
 Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
@@ -33,7 +33,7 @@ def data_in(roots: Sequence[Node]) -> list[Node]:
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
-            if node.degree or not node.ops.isdisjoint({"parameter", "step"}):
+            if node.degree or not node.ops.isdisjoint({"parameter", "step", "motion"}):
                 pending += node.args
             elif node.free or "normal" in node.ops:
                 found.append(node)
@@ -98,6 +98,8 @@ class Terms:
                 return data[value]
             if op == "step":
                 return parameters[DIRECTIONS].step(*value)
+            if op == "motion":
+                return getattr(parameters[MOTION], value[0])(*value[1])
             return jets(value) if op == "u" else np.float64(1) * parameters[value]
 
         return [np.atleast_2d(own) for own in program(np.zeros((1, 1)), given)]

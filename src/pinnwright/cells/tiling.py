@@ -73,12 +73,12 @@ class Corners(NamedTuple):
         return np.concatenate(boxes), np.concatenate(corners)
 
 
-def first_tree(partition: Partition, corners: Corners) -> Tree:
+def first_tree(partition: Partition, corners: Corners, tree: Tree | None = None) -> Tree:
     """Return the coarsest tiles that have no plane along the axes, no corner and no whole hole inside.
 
-    Raises TooIntricate.
+    They are split from those of `tree`, if it is given. Raises TooIntricate.
     """
-    tree, dim = Tree.of_box(partition.low, partition.high), len(partition.low)
+    tree, dim = tree or Tree.of_box(partition.low, partition.high), len(partition.low)
     pending = tree.tiles
     while len(pending):
         clock.check()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.field import Polynomials
+from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.slabs import Slab, Slabs
 from pinnwright.fields.composite import Expansion, Materials, Unfitted, Unknowns, Windows
 from pinnwright.files.released.mosaic import Mosaic
@@ -130,6 +131,8 @@ FORMAT_2 = {
     "unfitted": Entry(Unfitted, ""),
 }
 FORMAT_3 = {
+    "step": Entry(Slab, "start end mosaic profiles motion"),
+    "motion": Entry(Motion, "start edges velocities"),
     "data": Entry(Sheet, "source names values faceting"),
     "network": Entry(Perceptron, "weights biases gains signs activation waves"),
     "loops": Entry(Loops, "controls weights"),

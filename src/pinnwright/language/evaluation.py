@@ -92,7 +92,7 @@ def _step(op: str, args: list[Array], value: Any, points: Array, given: Given | 
         return given(op, value)
     if op == "coordinate":
         return points[:, value]
-    if given and op == "step":
+    if given and op in ("step", "motion"):
         return given(op, (value, args))
     if op in _REAL and xp is np and any(map(np.iscomplexobj, args)):
         return _with_complex_step(op, args, value, points)

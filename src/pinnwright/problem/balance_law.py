@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
@@ -14,7 +15,7 @@ from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import continued_below_zero
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter
-from pinnwright.problem.law import LOAD, VISCOSITY, Law, SheetSource
+from pinnwright.problem.law import LOAD, TIME, VISCOSITY, Law, SheetSource, of_motion
 from pinnwright.problem.matching import Survey
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
@@ -36,6 +37,7 @@ class BalanceLaws:
     doubts: tuple[str, ...] = ()
     positive: tuple[int, ...] = ()  # the unknowns that must not be negative
     is_viscous: bool = False
+    unmoved: BalanceLaws | None = None  # the same laws on cells at rest, if these are for cells that move
 
     @staticmethod
     def of(
@@ -101,7 +103,7 @@ class BalanceLaws:
     def is_linear(self) -> bool:
         return self.problem.is_linear
 
-    @property
+    @cached_property
     def has_drift(self) -> bool:
         """Whether a first derivative carries an unknown, or couples one that has no second derivatives."""
         return any(
@@ -110,7 +112,7 @@ class BalanceLaws:
             for j, axes, _ in law.slopes()
         )
 
-    @property
+    @cached_property
     def is_advected(self) -> bool:
         """Whether it has a drift other than the one that linearising a diffusivity k(u) gives."""
         return self.has_drift and any(
@@ -163,6 +165,38 @@ class BalanceLaws:
             )
             laws[e] = laws[e]._replace(flux=tuple(flux))
         return replace(self, laws=tuple(laws), is_viscous=True)
+
+    def moving(self) -> BalanceLaws:
+        """Return the laws of an interval in a coordinate ξ that moves at a velocity w.
+
+        With J = ∂x/∂ξ, the law S_t - F_x + source = 0 becomes (J S)_t - (F + w S)_ξ + J source = 0. Each slope is
+        that by ξ over J, and each rate loses w times the slope. A test on the place stays, since seams do not move.
+        """
+        origin, scale = (float(own[0]) for own in (self.setting.frame.origin, self.setting.frame.scale))
+        unit = (nodes.coordinate(0) - origin) / scale
+        velocity, stretch = of_motion("velocity", unit) * scale, of_motion("stretch", unit, TIME)
+
+        def moved(root: Node) -> Node:
+            changes = {nodes.coordinate(0): of_motion("position", unit, TIME) * scale + origin}
+            for node in nodes.walk([root]):
+                if (node.op in nodes.TESTS or node.op == "floor") and not node.degree:
+                    changes[node] = node
+                elif node.op == "u" and node.value.unknown < 0:
+                    changes[node] = node - velocity * nodes.unknown((0,), ~node.value.unknown) / stretch
+                elif node.op == "u":
+                    changes[node] = node / stretch ** len(node.value.axes)
+            return nodes.substitute(root, changes)
+
+        laws = [
+            Law(text, (flux + velocity * storage,), stretch * source, (), stretch * storage)
+            for text, (flux,), source, _, storage in (law.mapped(moved) for law in self.laws)
+        ]
+        conditions = (replace(own, node=moved(own.node)) for own in self.conditions)
+        return replace(self, laws=tuple(laws), conditions=tuple(conditions), unmoved=self)
+
+    @property
+    def at_rest(self) -> BalanceLaws:
+        return self.unmoved or self
 
     def placed(self, *places: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.place in places]

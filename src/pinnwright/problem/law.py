@@ -25,6 +25,12 @@ TIME = parameter("time")  # in unit coordinates
 SHIFT = parameter("shift")  # a Jacobian takes each rate to change by this many times its unknown
 VISCOSITY = parameter("viscosity")  # that gives a shock a width
 SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
+MOTION = "motion"  # the key of the parameters under which the motion of the cells is given
+
+
+def of_motion(name: str, *arguments: Node) -> Node:
+    """A function of that motion, such as its velocity, which takes the unit coordinate and perhaps the time."""
+    return nodes.make("motion", arguments, name)
 
 
 def at_eigenvalue(value: complex) -> dict[object, float]:

@@ -37,7 +37,8 @@ class Section(Layout):
     Each derivative in time is taken to be the unknown itself, which leaves the singularities as they are.
     """
 
-    def __init__(self, problem: Layout):
+    def __init__(self, problem: Layout, keeps_initial_seams: bool = True):
+        self._initial_switches = problem.initial_switches * keeps_initial_seams
         self._problem, frame = problem, problem.frame.without_time()
         self.lends_powers = problem.lends_powers
         self.spec = replace(problem.spec, time=None)
@@ -63,7 +64,7 @@ class Section(Layout):
 
     @cached_property
     def material_switches(self) -> list[Node]:
-        return self._in_space(self._problem.material_switches + self._problem.initial_switches)
+        return self._in_space(self._problem.material_switches + self._initial_switches)
 
     @cached_property
     def data_switches(self) -> list[Node]:

@@ -148,7 +148,7 @@ def integral_on_cells(
         slab = field.at(time)
         assert slab is not None
         tests = [frozen(test, frame, time) for test in tests]
-        mosaic, cells_frame, time = slab.mosaic, frame.without_time(), None
+        mosaic, cells_frame, time = slab.cells_at(time), frame.without_time(), None
     assert isinstance(mosaic, OnCells)
 
     def taken_then(function: FeatureOffset) -> FeatureOffset:

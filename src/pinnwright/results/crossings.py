@@ -15,7 +15,7 @@ from pinnwright.fields.composite import Windows
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.results.narrow_features import feature_offsets
-from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells, unit_box
+from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells
 from pinnwright.results.variants import OFF_SURFACE, Variants
 
 LINE = np.concatenate([np.geomspace(1e-9, 1e-2, 200), np.linspace(0, 1, 2001)])  # dense near the start
@@ -77,7 +77,7 @@ def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants
         ends = np.array([0, *field.breaks, 1])
         found = np.union1d(found, np.linspace(ends[:-1], ends[1:], IN_WINDOW))
     in_cells = survey_of_cells(variants, fixed)[0][:, axis]
-    low, high = unit_box(setting)[:, axis]
+    low, high = setting.unit_box[:, axis]
     found = np.union1d(found, ((in_cells - low) / (high - low)).clip(0, 1))
     return found[np.diff(found, prepend=-1) > DISTINCT]
 

@@ -48,7 +48,8 @@ def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any])
     """Returns the caption. Each tile that the view cuts has the colour of its polynomials' degree."""
     field, frame = components(solution.field)[0], solution.setting.frame
     if isinstance(field, Slabs) and max(view.free) < solution.setting.space_dim:
-        field = (field.at(view.anchor[-1]) or field.slabs[-1]).mosaic
+        time = min(view.anchor[-1], field.ends[-1])
+        field = (field.at(time) or field.slabs[-1]).cells_at(time)
     if not isinstance(field, OnCells):
         raise ProblemError(
             "This solution has no cells to draw: it is one network, or the view runs along its time."

@@ -19,7 +19,7 @@ from pinnwright.results.integrals import materials
 from pinnwright.results.local_maxima import other_tops
 from pinnwright.results.local_search import ascend, summit
 from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes
-from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells, unit_box
+from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
 from pinnwright.results.variants import Variants
 
 STARTS = 5  # hills that are climbed
@@ -174,7 +174,7 @@ def _climbed(landscape: _Landscape, starts: list[Start], enough: float) -> tuple
 def _with_other_hills(landscape: _Landscape, tops: Array, doubts: Array, bar: float) -> tuple[Array, Array]:
     """More tops and their doubts, if there are several hills. `bar` is that of a height."""
     setting, heights = landscape.variants.setting, landscape.at(tops)
-    whole, (low, high) = section(setting, landscape.fixed), unit_box(setting)
+    whole, (low, high) = section(setting, landscape.fixed), setting.unit_box
     highest = np.delete((tops[heights.argmax()] - low) / (high - low), list(landscape.fixed))
     noise = bar + FLAT * abs(heights.max())
     found = other_tops(partial(landscape.on, whole), highest, noise, SHARE_OF_BAR * bar)
@@ -196,7 +196,7 @@ def _has_several_hills(landscape: _Landscape, starts: list[Start], tops: Array, 
     best = heights.argmax()
     slack = doubts + doubts[best] + SAME_HILL * abs(heights[best])
     is_beside = np.array([own.patch is starts[best].patch for own in starts])
-    (low, high), top = unit_box(setting), tops[best]
+    (low, high), top = setting.unit_box, tops[best]
     ends = np.vstack(
         [*(np.where(np.eye(setting.dim, dtype=bool), own, top) for own in (low, high)), low, high]
     )

@@ -70,7 +70,7 @@ def _boxes(variants: Variants, time: float | None) -> list[tuple[Array, Array, i
     """
     field, space = variants.layout, variants.setting.space_dim
     if isinstance(field, Slabs) and (slab := field.at(time or 0.0)):
-        field, time = slab.mosaic, None
+        field, time = slab.cells_at(time or 0.0), None
     if not isinstance(field, OnCells):
         return [(np.full(space, -MARGIN), np.full(space, MARGIN**2), NETWORK_ORDER)]
     atlas, found = field.atlas, []

@@ -36,7 +36,7 @@ def is_inside(setting: Setting, points: Array) -> Array:
 def section(setting: Setting, fixed: dict[int, float], box: Array = None) -> Patch:
     """A box, or else the domain's, with some coordinates fixed, masked where it is outside the domain."""
     free = [axis for axis in range(setting.dim) if axis not in fixed]
-    low, high = (unit_box(setting) if box is None else box)[:, free]
+    low, high = (setting.unit_box if box is None else box)[:, free]
 
     def place(cube: Array) -> Placed:
         points = np.empty((len(cube), setting.dim))
@@ -46,12 +46,6 @@ def section(setting: Setting, fixed: dict[int, float], box: Array = None) -> Pat
         return Placed(points, (is_inside(setting, points) & setting.contains(points)).astype(float))
 
     return Patch(len(free), place, smooth=False)
-
-
-def unit_box(setting: Setting) -> Array:
-    """(2, d): space starts at -1 and time at 0, and both end at 1."""
-    lowest = np.where(np.arange(setting.dim) < setting.space_dim, -1.0, 0.0)
-    return np.array([lowest, np.ones(setting.dim)])
 
 
 def survey(patch: Patch, features: list[FeatureOffset]) -> tuple[Array, Array]:
@@ -108,6 +102,8 @@ def _survey_of_slabs(field: Slabs, fixed: dict[int, float], time: int) -> Iterat
     for slab in filter(None, slabs):
         count = 2 * slab.profiles.shape[-1] // spacing**2 + 1
         times = [fixed[time]] if time in fixed else np.linspace(slab.start, slab.end, count)
-        for box, points in _survey_of_tiles(slab.mosaic, in_space, spacing):
-            both = np.column_stack([np.tile(points, (len(times), 1)), np.repeat(times, len(points))])
-            yield np.column_stack([box, [slab.start, slab.end]]), both
+        # Cells that move are surveyed anew at each time.
+        for some in np.array_split(times, len(times) if slab.motion else 1):
+            for box, points in _survey_of_tiles(slab.cells_at(some[0]), in_space, spacing):
+                both = np.column_stack([np.tile(points, (len(some), 1)), np.repeat(some, len(points))])
+                yield np.column_stack([box, [slab.start, slab.end]]), both

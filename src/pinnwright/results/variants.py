@@ -245,7 +245,7 @@ class Variants:
         if not (_has_derivative(program) or unknowns & _pressures(self.setting)):
             return False
         slab = self.layout.at(point[0, -1]) if isinstance(self.layout, Slabs) else None
-        if isinstance(field := slab.mosaic if slab else self.layout, Polynomials):
+        if isinstance(field := slab.cells_at(point[0, -1]) if slab else self.layout, Polynomials):
             return self._is_singular(field, program, point)
         return self._keeps_growing(program, point, APPROACH)
 

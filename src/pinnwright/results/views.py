@@ -23,7 +23,6 @@ from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Setting
-from pinnwright.results.surveys import unit_box
 
 GRID = {1: 1201, 2: 201}  # points along each axis of a line and of a plane
 TRACING_GRID = 600  # the outline of a slice is as crisp as this
@@ -191,7 +190,7 @@ def views_of(setting: Setting, options: dict[str, Any], at_a_moment: bool) -> li
     frame, time, on_sphere = setting.frame, setting.space_dim, isinstance(setting.domain, Sphere)
     anchor, free = np.zeros(setting.dim), list(range(setting.dim))
     anchor[time:] = 1  # the middle of space, at the last time
-    window = unit_box(setting)
+    window = setting.unit_box
     for name in [name for name in options if name in setting.scope.axes]:
         axis, value = setting.scope.axes[name], options.pop(name)
         is_range = isinstance(value, list | tuple) and len(value) == 2 and value[0] != value[1]

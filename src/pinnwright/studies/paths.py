@@ -21,7 +21,6 @@ from pinnwright.problem.conditions import BARE
 from pinnwright.problem.forms import dense, first_order, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
-from pinnwright.results.surveys import unit_box
 
 # The mean overshoot of a random walk past a wall, in standard deviations of a step. Walls are moved in by as much,
 # which makes the bias of order h and not √h: Gobet and Menozzi, "Stopped diffusion processes".
@@ -155,7 +154,7 @@ class Sampler:
             duration = self.start[0, -1] * abs(problem.frame.scale[-1])
         else:
             source, growth, duration = form.target, ZERO, self.step * FIRST_STEPS**2
-        ends = np.sort(problem.frame.to_user(unit_box(setting)), axis=0)
+        ends = np.sort(problem.frame.to_user(setting.unit_box), axis=0)
         ranges = ranges_of([growth, source, *given], ends[:1], ends[1:])
         sizes = np.maximum(ranges.high, -ranges.low)[:, 0]
         largest = (sizes[1] * duration + sizes[2:].max()) * np.exp(max(ranges.high[0, 0], 0) * duration)

@@ -17,15 +17,16 @@ from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.rounds import PLATE_DEGREES, Context
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
-from pinnwright.cells.tiling import MOST_TILES, Corners
+from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, graded
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
+from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.tree import Tree
 from pinnwright.language.nodes import Partial
 from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.junctions import ORDINARY_TIME
-from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
+from pinnwright.problem.law import MOTION, SHIFT, TIME, VISCOSITY
 from pinnwright.problem.partition import Partition
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.section import Section
@@ -46,6 +47,9 @@ APART = 1e-6  # of their size: initial values that differ by less across a wall 
 # A shock's width, over the domain's and the square of the aim: its error in the mean square goes as that width's root.
 SHOCK_WIDTH = 4.0
 WIDER = 2.0  # times that of the one before, in each companion, so that their distances show that error
+# The tiles where a shock may start are so many of its widths wide, but at least this share of the interval.
+FIRST_WIDTHS, FINEST_FIRST = 3.0, 1e-7
+ABRUPT = 12.0  # times as wide as the next: the most for a tile near a shock
 FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
@@ -64,7 +68,8 @@ class MarchContext(Context):
 
     @cached_property
     def partition(self) -> Partition:
-        return Partition(Section(self.problem))
+        """On an interval a jump of the initial data is only an edge of the first cells, which may move on."""
+        return Partition(Section(self.problem, keeps_initial_seams=self.problem.setting.space_dim > 1))
 
     @cached_property
     def corners(self) -> Corners:
@@ -74,11 +79,11 @@ class MarchContext(Context):
     def _known(self) -> dict[object, Equations]:
         return {}
 
-    def equations_at(self, time: float) -> Equations:
+    def equations_at(self, time: float, is_moving: bool = False) -> Equations:
         laws = self.problem.evolution.laws_at(time)
-        if laws not in self._known:
-            self._known[laws] = Equations(laws, self.free_modes)
-        return self._known[laws]
+        if (laws, is_moving) not in self._known:
+            self._known[laws, is_moving] = Equations(laws.moving() if is_moving else laws, self.free_modes)
+        return self._known[laws, is_moving]
 
     @cached_property
     def equations(self) -> Equations:
@@ -119,13 +124,35 @@ class MarchContext(Context):
         """The companions have a coarser rule, so that they show its error."""
         return self.mesher.mesh(tree, self.points(degree) - min(less, 1))
 
-    def lines(self, tree: Tree, degree: int, time: float, stages: int, aim: float) -> list[OnSpace]:
+    @cached_property
+    def pinned(self) -> Array | None:
+        """The edges that stay where they are while cells follow a front; None if no cell may move.
+
+        They may in a nonlinear problem on one interval, with nothing that is tied to a place between its seams.
+        """
+        equations, setting = self.equations, self.problem.setting
+        is_tied = (
+            equations.surfaces
+            or equations.nonlocal_terms
+            or equations.border.size
+            or equations.has_rates_on_faces
+        )
+        is_plain = not (
+            equations.laws.is_linear or equations.laws.auxiliary or is_tied or self.audit.has_features
+        )
+        if setting.space_dim == 1 and is_plain and len(setting.body.intervals) == 1:
+            return edges_of(self.first_tiles(self.degree_for(self.run.tol)))
+        return None
+
+    def lines(
+        self, tree: Tree, degree: int, time: float, stages: int, aim: float, motion: Motion | None
+    ) -> list[OnSpace]:
         """Return the semi-discrete equations of the solution and of its companions. Raises MemoryError."""
         meshes = [self.mesh(tree, degree, less) for less in (0, 1)]
-        parameters = {TIME.value: time, SHIFT.value: 1.0, VISCOSITY.value: 0.0}
-        found = [
-            self.equations_at(time).system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER
-        ]
+        parameters: dict[object, Array] = {TIME.value: time, SHIFT.value: 1.0, VISCOSITY.value: 0.0}
+        equations = self.equations_at(time, motion is not None)
+        parameters |= {MOTION: motion.on(tree)} if motion else {}
+        found = [equations.system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER]
         if FACTORS_HELD * stages / 2 * found[0].space.costs[1] > MEMORY_SHARE * capacity():
             raise MemoryError
         length = 2 * np.abs(self.problem.frame.scale[:-1]).max()
@@ -195,6 +222,8 @@ class MarchContext(Context):
     def first_tree(self, degree: int, goal: float) -> tuple[Tree, str]:
         """Tiles on which the initial data are projected with a relative error of `goal`; and what they do not see."""
         evolution, (tree, text) = self.problem.evolution, self.base
+        if self.problem.setting.space_dim == 1:
+            tree = self._with_initial_seams(tree, goal)
         mesh, unseen = self.seeing(
             tree, self.points(degree), self.audit.with_initial(evolution.initial_nodes)
         )
@@ -224,6 +253,31 @@ class MarchContext(Context):
                 space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1)
             )
         return tree, text or unseen.doubted or "the initial data" * bool(squares.sum() > 1)
+
+    def _with_initial_seams(self, tree: Tree, aim: float) -> Tree:
+        """Return the tiles of an interval with an edge at each jump of the initial data.
+
+        A shock may start there or at a wall. In a wide cell it would leave ripples that nothing damps, so tiles are
+        graded toward those places.
+        """
+        partition = Partition(Section(self.problem))
+        tree = first_tree(partition, self.corners, tree)
+        if not self.may_form_shocks or self.pinned is None:
+            return tree
+        places = np.concatenate([seam.extents[:, 0, 0] for seam in partition.seams])
+        width = max(FIRST_WIDTHS * SHOCK_WIDTH * aim**2, FINEST_FIRST)
+        return self._graded(tree, places, np.full(len(places), width))
+
+    def _graded(self, tree: Tree, places: Array, widths: Array) -> Tree:
+        ends, sizes = np.repeat(places, 2).reshape(-1, 2, 1), widths * self.partition.stretch
+        return graded(tree, self.partition, tree.tiles, ends, sizes, np.ones(len(ends), bool))
+
+    def evened(self, tree: Tree) -> Tree:
+        """Return tiles that widen gradually from a shock. It may sit on an edge, and a companion's just beside it."""
+        if not self.may_form_shocks or self.pinned is None:
+            return tree
+        edges = edges_of(tree)
+        return self._graded(tree, edges[1:-1], ABRUPT * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]))
 
     def roughness(self, lines: OnSpace, state: Array, sizes: Array) -> StepRoughness:
         """Measure each cell's roughness from its highest degree and its jumps.
@@ -293,9 +347,8 @@ class MarchContext(Context):
             )
 
         volume = space.volumes.sum() / space.jacobian
-        return merged(
-            tree, self.mesher, field, (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes), is_kept
-        )
+        allowed = (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes)
+        return self.evened(merged(tree, self.mesher, field, allowed, is_kept))
 
 
 def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:

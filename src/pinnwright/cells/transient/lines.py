@@ -20,12 +20,13 @@ from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
 from pinnwright.cells.space import transposed
 from pinnwright.cells.system import Inverse, System
 from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters, Terms
+from pinnwright.cells.transient.motion import Motion
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.evolution import Evolution
-from pinnwright.problem.law import SHIFT, TIME, VISCOSITY
+from pinnwright.problem.law import MOTION, SHIFT, TIME, VISCOSITY
 
 SAMPLES = 6  # points of each cell
 COUPLED_WORK = (
@@ -61,6 +62,7 @@ class Lines(ABC):
     groups: Array  # which of the user's unknowns share one size
     roots: list[Node]  # of the equations
     magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
+    motion: Motion | None = None  # of the cells, during the next step
 
     @abstractmethod
     def on_cells(self, states: Array) -> Array:
@@ -144,9 +146,13 @@ class OnSpace(Lines):
             shock_width,
             system.is_linear and not system.equations.nonlocal_terms,
         )
-        self.system, self.size, laws = system, system.size, system.equations.laws
+        self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
         self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
         self.roots = laws.roots + [own.node for own in laws.conditions]
+
+    @property
+    def motion(self) -> Motion | None:  # type: ignore[override]
+        return self.system.parameters.get(MOTION)
 
     def on_cells(self, states: Array) -> Array:
         return self.system.parts(states)[0]
@@ -204,6 +210,9 @@ class OnSpace(Lines):
             np.concatenate([stages.start[..., None, :], stages.states], -2),
         )
         assert storages is not None
+        if self.motion:
+            times = np.append(self.motion.start, stages.times)[:, None, None]
+            parameters = {**parameters, MOTION: self.motion, TIME.value: times}
         on_cells = self.on_cells(states)
         found = np.empty_like(on_cells)
         for terms, data in zip(self.system.batches, self._storage_data, strict=True):
@@ -319,7 +328,7 @@ class OnSpace(Lines):
         storages = self.system.equations.storages
         for terms, data in zip(self.system.batches, self._storage_data, strict=True):
             values = _columns(terms.batch.at_points(self.on_cells(state)[terms.batch.cells]))
-            slopes = storages.slopes(data, values, {}) if storages else {}
+            slopes = storages.slopes(data, values, self.system.parameters) if storages else {}
             yield _mass(terms, {(e, j): own for (e, (j, _)), own in slopes.items()})
 
     def inverse(self, shift: complex) -> Inverse:

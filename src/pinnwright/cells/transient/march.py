@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from pinnwright.cells.sizes import judged_sizes, matching_sizes
 from pinnwright.cells.spikes import passes_a_spike, spiking, unseen_in_unknowns
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness, moved
 from pinnwright.cells.transient.lines import Lines, OnSpace, Ordinary
+from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
 from pinnwright.cells.transient.pulses import Pulses
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.records import Recorder, StepRecord
@@ -64,6 +66,7 @@ UNDERSHOOT = 3.0  # times the goal
 CRAWLING, MOST_STEPS = 60, 3000
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
+YOUNG_SHOCK = 0.02  # of the span: so early, a whole wave may lie within the width of its shock
 KNOWN = 0.01  # a pass that ends early keeps its steps up to the last at which that companion is so near
 
 
@@ -96,7 +99,7 @@ class Pass:
     pieces: list[StepRecord] = field(default_factory=list)
     unseen: str = ""  # the text of a formula that the cells could not follow
     work: float = 0.0
-    is_rough: bool = False  # whether its aim has been loosened for a shock
+    may_crawl: bool = True  # behind a shock, since no earlier pass can stand in for it
 
     def __post_init__(self) -> None:
         problem, digits = self.context.problem, -np.log10(self.aim)
@@ -121,6 +124,7 @@ class Pass:
         self.tangents = (
             MarchedTangents(self.context, directions) if (directions := self.context.run.directions) else None
         )
+        self._motion: Motion | None = None  # of the cells, during the next step
         self._crawling = 0  # steps in a row
         self.tracks: list[Track] = []
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
@@ -151,7 +155,7 @@ class Pass:
     def _lines(self, tree: Tree | None) -> list:
         if tree is None:
             return [Ordinary(self.evolution) for _ in LOWER]
-        return self.context.lines(tree, self.degree, self._middle(), self.stages, self.aim)
+        return self.context.lines(tree, self.degree, self._middle(), self.stages, self.aim, self._motion)
 
     def run(self, at: Reached | None = None) -> Reason:
         """March until the span ends or something stops it, and return the reason.
@@ -199,7 +203,7 @@ class Pass:
         return self._tracks(spaces, [self.context.first_state(own)[None] for own in spaces])
 
     def _next_stop(self) -> float:
-        return float(self.stops[np.searchsorted(self.stops, self.time, "right")])
+        return float(self.stops[np.searchsorted(self.stops[:-1], self.time, "right")])
 
     def _middle(self) -> float:
         """Return the time halfway between now and the next stop."""
@@ -218,6 +222,7 @@ class Pass:
         """Return the span of the next step. The last few steps before a stop are made equal."""
         stop = self._next_stop()
         length = min(self._length, self.pulses.latest_end(self.time) - self.time)
+        length = min(length, motion.longest_step) if (motion := self.tracks[0].lines.motion) else length
         length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
         count = np.ceil(0.97 * (stop - self.time) / length)
         end = stop if count <= 1 else self.time + (length if count > 4 else (stop - self.time) / count)
@@ -315,14 +320,18 @@ class Pass:
             self._length, self._ceiling = span.length / FAILED, span.length / FAILED
             return ""
         piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching)
-        if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and goal == self.aim:
+        is_young = goal > self.aim or (self.context.may_form_shocks and span.end < YOUNG_SHOCK)
+        if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and not is_young:
             return "lost"
         if isinstance(lines, OnSpace) and self._is_negative(lines, step.end, sizes * goal):
             return "negative"
         self._keep(piece, steps)
-        is_sharp = isinstance(lines, OnSpace) and lines.shock_width and lines.shares.min() < SHARP
+        if isinstance(lines, OnSpace):
+            finer = self._carry(lines, step, sizes, finer)
+        self.context.watch(self)
+        is_sharp = self.context.may_form_shocks and not lines.motion and lines.shares.min() < SHARP
         self._crawling = self._crawling + 1 if is_sharp and 1 - self.time > MOST_STEPS * span.length else 0
-        if self._crawling > CRAWLING and not self.is_rough:
+        if self._crawling > CRAWLING and not self.may_crawl:
             return "shock"
         factor = min(SAFETY * max(error, 1e-30) ** (-1 / self.stages), GROWING[1])
         if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
@@ -331,7 +340,7 @@ class Pass:
         self._length = min(
             self._length, longest, self._ceiling, self._longest_for_others(lines, step, sizes * goal)
         )
-        if isinstance(lines, OnSpace) and self.time < 1:
+        if isinstance(lines := self.tracks[0].lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes, growth)
         return ""
 
@@ -358,7 +367,7 @@ class Pass:
         tree = self.context.halved(mesh, axes) if axes.any() else mesh.tree
         is_same = (
             self.time not in self.sudden
-            or self.context.equations_at(self._middle()) is lines.system.equations
+            or self.evolution.laws_at(self._middle()).problem is lines.system.equations.laws.problem
         )
         if is_same and len(tree.lows) == len(mesh.tree.lows):
             return False
@@ -386,9 +395,8 @@ class Pass:
         if rough.error <= goal and not forced.any():
             return None, False
         tree = rough.indicators.refined(rough.squares / goal**2 * (rough.error > goal), forced)
-        return tree if len(tree.lows) > len(
-            mesh.tree.lows
-        ) else None, forced.any() or rough.error > LENIENT * goal
+        is_finer = len(tree.lows) > len(mesh.tree.lows)
+        return self.context.evened(tree) if is_finer else None, forced.any() or rough.error > LENIENT * goal
 
     def _follow(self, lines: OnSpace, finer: Tree | None, sizes: Array, growth: Growth) -> None:
         """Change the cells for the next step, if that is needed or pays."""
@@ -419,4 +427,34 @@ class Pass:
         self.work += (
             self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
         )
-        self.context.watch(self)
+
+    def _carry(self, lines: OnSpace, step: Step, sizes: Array, finer: Tree | None) -> Tree | None:
+        """Put the cells where a step has moved them, and choose how they move in the next.
+
+        `finer` tiles are returned where they are by then.
+        """
+        before, pinned, tree = lines.motion, self.context.pinned, lines.system.space.mesh.tree
+        if pinned is None or self.pulses.is_used[:, :-1].any():
+            return finer
+        weights = self.evolution.is_stored / sizes
+        self._motion = following(lines.system, step.end, step.rates[-1], weights, before, self.time, pinned)
+        if self.time in self.sudden or self.time == 1:
+            self._motion = None
+        if not (before or self._motion):
+            return finer
+        if before:
+            tree, finer = (
+                before.carried_tree(tree, self.time),
+                finer and before.carried_tree(finer, self.time),
+            )
+        edges = edges_of(tree)
+        gains = (self._motion.velocities if self._motion else 0) - (before.velocities if before else 0)
+        rates, series, spaces = [], [], self._lines(tree)
+        for track, new in zip(self.tracks, spaces, strict=True):
+            gained = drift(new.system, track.series[0], partial(np.interp, xp=edges, fp=gains))
+            series.append(np.array([track.series[0], *(track.series[1:2] + gained)]))
+            rates.append(None if track.rate is None else track.rate + gained)
+        self._tracks(spaces, series)
+        for track, rate in zip(self.tracks, rates, strict=True):
+            track.rate = rate
+        return finer

@@ -46,9 +46,9 @@ NEXT_AIM = 0.5  # of the aim that would just have met the tolerance
 LEAST_FALL = 0.3  # of the last aim: the most that the next one is
 MOST_GAIN = 1e3  # by which the aim falls from one pass to the next
 LOST_GAIN = {0: 100.0, 1: 100.0, 2: 8.0, 3: 4.0}  # and after one that was lost, by dimension
-ROUGH_AIM = 5e-3  # at which a shock takes about a hundred steps
-SHOCK_FALL = 0.3  # of the last aim, at least. Its steps grow in number as the aim's inverse square
-LEAST_AIM, MOST_PASSES = 1e-13, 6
+ROUGH_AIM = 4e-3  # of the first pass if a shock may form, which then takes at most about a hundred steps
+SHOCK_FALL = 0.12  # of the last aim, at least, after a pass with a shock
+LEAST_AIM, MOST_PASSES = 1e-13, 7
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
@@ -141,6 +141,10 @@ class PassOutcome:
     def has_shock(self) -> bool:
         return any(piece.shock_width for piece in self.own.pieces)
 
+    @property
+    def has_moved(self) -> bool:
+        return any(piece.motion for piece in self.own.pieces)
+
     def is_better_than(self, other: PassOutcome) -> bool:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
 
@@ -161,49 +165,26 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     with until(run.cutoff):
         stops, sudden = _stops(problem)
         pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
-    aim = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
+    wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
-    aim = at.aim if at else aim
-    has_shocks = False
+    aim = at.aim if at else max(wanted, ROUGH_AIM * context.may_form_shocks)
     for _ in range(MOST_PASSES):
-        started, own = now(), Pass(context, pulses, stops, sudden, max(aim, LEAST_AIM), is_rough=has_shocks)
+        started, own = now(), Pass(context, pulses, stops, sudden, max(aim, LEAST_AIM), may_crawl=not best)
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
         last, at = PassOutcome(own, own.run(at)), None
         reason, reached = last.reason, best.own.time - own.first if best else 0.0
         if own.pieces and (best is None or last.is_better_than(best)):
             best = last
-        if reason in ("shock", "lost", "diverged") and not has_shocks and context.may_form_shocks:
-            aim, has_shocks = ROUGH_AIM, True
-            continue
-        if best is None or reason not in ("", "lost") or (not reason and last.error <= MARGIN * run.tol):
+        if reason == "lost" and aim > LEAST_AIM and own.pieces and own.time - own.first >= FURTHER * reached:
+            aim /= LOST_GAIN[dim] if not last.has_shock else 1 / SHOCK_FALL
+        elif reason or last.error <= MARGIN * run.tol:
             break
-        if reason == "lost" and own.time - own.first < FURTHER * reached:
-            break
-        if not reason and run.enough and last.error <= MARGIN * run.enough and DEARER * own.work > CHEAP:
-            reason = "enough"
-        elif aim <= LEAST_AIM or (not reason and last.floor > MARGIN * run.tol):
-            reason = reason or "rounding"
-        elif not reason and (has_shocks or last.has_shock):
-            fall = max(
-                SHOCK_FALL,
-                NEXT_AIM**0.5 * run.tol / last.error,
-                (2 * (now() - started) / run.seconds_left) ** 0.5,
-            )
-            if fall < NEXT_AIM**0.5:
-                aim, has_shocks = aim * fall, True
-                continue
-            reason = "shock"
-        elif not reason and run.seconds_left < 1.3 * (now() - started):
-            reason = "time"
+        elif isinstance(following := _next_aim(last, wanted, now() - started), float):
+            aim = following
         else:
-            aim *= (
-                1 / LOST_GAIN[dim]
-                if reason
-                else max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error))
-            )
-            continue
-        break
+            reason = following
+            break
     else:
         reason = reason or "stall"
     if best is None:
@@ -211,6 +192,25 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             raise MemoryError
         raise {"time": OutOfTime, "interrupt": KeyboardInterrupt}.get(reason, Diverged)
     return _result(replace(best, reason=reason))
+
+
+def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reason:
+    """Return the aim of the next pass after one that covered the span and missed the tolerance, or why none follows."""
+    run, aim = last.own.context.run, last.own.aim
+    if run.enough and last.error <= MARGIN * run.enough and aim <= wanted and DEARER * last.own.work > CHEAP:
+        return "enough"
+    if aim <= LEAST_AIM or last.floor > MARGIN * run.tol:
+        return "rounding"
+    if last.has_shock:
+        # The steps grow in number as the aim's inverse square, or as its inverse on cells that follow the shock.
+        affordable = (2 * seconds / max(run.seconds_left, seconds)) ** (1.0 if last.has_moved else 0.5)
+        fall = max(SHOCK_FALL, min(NEXT_AIM, NEXT_AIM**0.5 * run.tol / last.error), affordable)
+        return float(aim * fall) if fall < NEXT_AIM**0.5 else "shock"
+    if run.seconds_left < 1.3 * seconds:
+        return "time"
+    if aim > wanted:  # It only looked for a shock.
+        return float(min(wanted, LEAST_FALL * aim))
+    return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error)))
 
 
 def _stops(problem: Problem) -> tuple[Array, Array]:
@@ -293,7 +293,9 @@ def _result(outcome: PassOutcome) -> Result:
         description,
         tuple(notes),
         evidence=evidence,
-        tangents=own.tangents.finished(own.ends) if own.tangents else None,
+        tangents=own.tangents.finished(own.ends, [piece.motion for piece in pieces])
+        if own.tangents
+        else None,
     )
 
 
@@ -312,7 +314,7 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
 
     def slab(piece: StepRecord, some: slice, profiles: Array) -> Slab:
         functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])
-        return Slab(piece.start, piece.end, functions, profiles)
+        return Slab(piece.start, piece.end, functions, profiles, piece.motion)
 
     field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
     pairs = zip(own.pieces, factors, strict=True)

@@ -12,6 +12,7 @@ from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.lines import Lines, OnSpace
+from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.radau import modes_from_nodes
 from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.problem.cores import cores_of, is_impulse
@@ -34,6 +35,7 @@ class StepRecord:
     place: Array  # the unit point at which the first distance is largest
     cells: int
     shock_width: float = 0.0  # if the solution is as steep as a shock of that width is
+    motion: Motion | None = None  # of the cells
 
     @property
     def length(self) -> float:
@@ -103,6 +105,8 @@ class Recorder:
         bundle, gradients = bundled(own, others), None
         by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
         by_cell *= (lines.shares[:, None] * self.context.judged(space))[:, None]
+        if lines.motion:
+            by_cell *= lines.motion.stretch(space.mesh.inner_points, span.times(0.5))[..., None]
         squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
         at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(
             bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
@@ -130,6 +134,7 @@ class Recorder:
             np.append(worst, span.end),
             len(space.volumes),
             lines.shock_width * self._is_steep(lines, steps[0].end, sizes),
+            lines.motion,
         )
 
     def _is_steep(self, lines: OnSpace, state: Array, sizes: Array) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from pinnwright.arrays import Array, is_jax
 from pinnwright.cells.atlas import NOWHERE, Atlas
 from pinnwright.cells.field import OnCells, Polynomials
+from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.radau import polynomials
 from pinnwright.fields.callbacks import behind_jax
 from pinnwright.problem.rows import Rows
@@ -26,19 +27,39 @@ class Slab:
     end: float
     mosaic: OnCells  # a bundle of those f
     profiles: Array  # (f, modes), or (k, f, modes) for a bundle of k sums
+    motion: Motion | None = None  # of the cells, which are those of the start
+
+    def cells_at(self, time: float) -> OnCells:
+        """Return the functions of space on the cells where they are at a time."""
+        if self.motion and isinstance(self.mosaic, Polynomials):
+            return self.motion.carried_field(self.mosaic, time)
+        return self.mosaic
+
+    def places(self, points: Array) -> Array:
+        """Return where in the cells some points of space and time are."""
+        return self.motion.origin(*points.T)[:, None] if self.motion else points[:, :-1]
 
     def apply(self, rows: Rows) -> Array:
-        space, length = rows.points.shape[1] - 1, self.end - self.start
-        points, times = rows.points[:, :space], (rows.points[:, space] - self.start) / length
-        cells = rows.region if isinstance(rows.region, np.ndarray) else self.mosaic.atlas.locate(points)[0]
+        places, times, length = self.places(rows.points), rows.points[:, -1], self.end - self.start
+        cells = rows.region if isinstance(rows.region, np.ndarray) else self.mosaic.atlas.locate(places)[0]
         found = np.zeros((*self.profiles.shape[:-2], len(rows)))
-        for order in range(3):
-            terms = {a[: len(a) - order]: c for a, c in rows.terms() if a.count(space) == order and c.any()}
-            if terms:
-                in_time = polynomials(times, self.profiles.shape[-1], order).T / length**order
-                in_space = self.mosaic.apply(Rows.of(points, terms, cells))
-                found += np.einsum("...mn,mn->...n", self.profiles.swapaxes(-1, -2) @ in_space, in_time)
+        for axes, order, factor in self._terms(rows, places):
+            in_time = polynomials((times - self.start) / length, self.profiles.shape[-1], order).T
+            in_space = self.profiles.swapaxes(-1, -2) @ self.mosaic.apply(
+                Rows.derivative(places, axes, cells)
+            )
+            found += factor / length**order * np.einsum("...mn,mn->...n", in_space, in_time)
         return found
+
+    def _terms(self, rows: Rows, places: Array) -> Iterator[tuple[tuple[int, ...], int, Array]]:
+        """Yield each derivative of the rows by its axes in the cells and its order in time, with its coefficient."""
+        for axes, factor in (term for term in rows.terms() if term[1].any()):
+            order = axes.count(places.shape[1])
+            if not self.motion:
+                yield axes[: len(axes) - order], order, factor
+                continue
+            parts = self.motion.chain_rule(places[:, 0], rows.points[:, -1], len(axes) - order, order)
+            yield from (((0,) * k, m, factor * own) for (k, m), own in parts.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +101,9 @@ class Slabs:
         """Locate points, as an atlas does."""
         cells, within = np.full(len(points), NOWHERE), points.copy()
         for slab, own in self._shared_out(points):
-            cells[own], within[own, :-1] = slab.mosaic.atlas.locate(points[own, :-1], least_step)
+            places = slab.places(points[own])
+            cells[own], inside = slab.mosaic.atlas.locate(places, least_step)
+            within[own, :-1] = slab.motion.position(inside, points[own, -1:]) if slab.motion else inside
             margin = min(least_step, (slab.end - slab.start) / 2)
             within[own, -1] = points[own, -1].clip(slab.start + margin, slab.end - margin)
         return cells, within

@@ -11,6 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.context import LOWER, MarchContext, moved
 from pinnwright.cells.transient.lines import OnSpace
+from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
 from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.contract import Tangents
@@ -63,19 +64,21 @@ class MarchedTangents:
                 track.lines.system.space.field(both) if isinstance(track.lines, OnSpace) else both[0, ..., 0]
             )
 
-    def finished(self, ends: Array) -> Tangents | None:
+    def finished(self, ends: Array, motions: Sequence[Motion | None]) -> Tangents | None:
         """Return the tangents as fields. `ends` are those of all the steps, after the first one's start."""
         count = self.context.problem.setting.count
 
         def sums(pieces: list[Array]) -> Callable[[Array], Field]:
             return lambda weights: together(
-                tuple(_sum(pieces[: len(ends) - 1], ends, j, weights) for j in range(count))
+                tuple(_sum(pieces[: len(ends) - 1], ends, motions, j, weights) for j in range(count))
             )
 
         return None if self.is_lost else Tangents(tuple(map(sums, self._pieces)))
 
 
-def _sum(pieces: list[Array], ends: Array, unknown: int, weights: Array) -> Field:
+def _sum(
+    pieces: list[Array], ends: Array, motions: Sequence[Motion | None], unknown: int, weights: Array
+) -> Field:
     if not isinstance(pieces[0], Polynomials):
         return in_time_alone(ends, np.tensordot(weights, np.stack(pieces, axis=1)[..., unknown], 1))
     modes = pieces[0].coefficients.shape[1]
@@ -90,7 +93,7 @@ def _sum(pieces: list[Array], ends: Array, unknown: int, weights: Array) -> Fiel
     functions = (flattened(own[:, :, unknown].combined(weights)) for own in pieces)
     return Slabs(
         tuple(
-            Slab(start, end, own, np.moveaxis(profiles, 0, -2))
-            for start, end, own in zip(ends, ends[1:], functions, strict=False)
+            Slab(start, end, own, np.moveaxis(profiles, 0, -2), motion)
+            for start, end, own, motion in zip(ends, ends[1:], functions, motions, strict=False)
         )
     )
