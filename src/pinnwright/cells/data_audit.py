@@ -85,11 +85,6 @@ class DataAudit:
     def has_sharp_data(self) -> bool:
         return bool(self._inside or any(self._on_walls))
 
-    @property
-    def has_features(self) -> bool:
-        """Whether the data inside may have a narrow feature in space."""
-        return any(node.free for node in (*self._inside, *self._probes))
-
     def with_initial(self, roots: Sequence[Node]) -> DataAudit:
         """The audit of some initial data too."""
         found = copy.copy(self)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,10 +23,14 @@ from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, graded
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
+from pinnwright.cells.transient.radau import Span
+from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.tree import Tree
-from pinnwright.language.nodes import Partial
+from pinnwright.errors import Diverged
+from pinnwright.language.nodes import Partial, occurrences
 from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
+from pinnwright.problem.interval_search import sharp_data
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import MOTION, SHIFT, TIME, VISCOSITY
 from pinnwright.problem.partition import Partition
@@ -50,6 +56,9 @@ WIDER = 2.0  # times that of the one before, in each companion, so that their di
 # The tiles where a shock may start are so many of its widths wide, but at least this share of the interval.
 FIRST_WIDTHS, FINEST_FIRST = 3.0, 1e-7
 ABRUPT = 12.0  # times as wide as the next: the most for a tile near a shock
+# The look ahead at the unknowns' sizes takes so many steps of so many stages, each solved to that relative error.
+FORESIGHT_STEPS, FORESIGHT_STAGES, FORESIGHT_GOAL = 5, 1, 0.01
+FORESEEN_SHARE = 0.7  # of what it finds, which the ends of long steps overstate
 FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
@@ -130,19 +139,15 @@ class MarchContext(Context):
 
         They may in a nonlinear problem on one interval, with nothing that is tied to a place between its seams.
         """
-        equations, setting = self.equations, self.problem.setting
-        is_tied = (
-            equations.surfaces
-            or equations.nonlocal_terms
-            or equations.border.size
-            or equations.has_rates_on_faces
-        )
-        is_plain = not (
-            equations.laws.is_linear or equations.laws.auxiliary or is_tied or self.audit.has_features
-        )
-        if setting.space_dim == 1 and is_plain and len(setting.body.intervals) == 1:
-            return edges_of(self.first_tiles(self.degree_for(self.run.tol)))
-        return None
+        if self.problem.setting.is_ordinary or self.problem.setting.space_dim > 1:
+            return None
+        own, roots = self.equations, [root for _, root in self.problem.evolution.formulas]
+        data = sharp_data(roots) + [call for call in occurrences("call", roots) if not call.degree]
+        is_tied = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
+        is_tied = is_tied or own.laws.auxiliary or any(node.depends_on(0) for node in data)
+        if is_tied or own.laws.is_linear or len(self.problem.setting.body.intervals) > 1:
+            return None
+        return edges_of(self.first_tiles(self.degree_for(self.run.tol)))
 
     def lines(
         self, tree: Tree, degree: int, time: float, stages: int, aim: float, motion: Motion | None
@@ -253,6 +258,25 @@ class MarchContext(Context):
                 space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1)
             )
         return tree, text or unseen.doubted or "the initial data" * bool(squares.sum() > 1)
+
+    def foreseen_sizes(self, tree: Tree) -> Array:
+        """Return the sizes that unknowns which start from zero will have, by a few long steps of low order.
+
+        Against their own size at first, the first steps would need cells and lengths that the whole span does not.
+        """
+        setting, degree = self.problem.setting, self.degree_for(1.0)
+        lines = self.lines(tree, degree, ORDINARY_TIME, FORESIGHT_STAGES, 1.0, None)[0]
+        track, squares = (
+            Track(lines, FORESIGHT_STAGES, self.first_state(lines)[None]),
+            np.zeros(setting.count),
+        )
+        if lines.squares(lines.on_cells(track.series[0]))[self.problem.evolution.is_stored].all():
+            return squares
+        with contextlib.suppress(Diverged):
+            for start, end in itertools.pairwise(np.linspace(setting.first_time, 1, FORESIGHT_STEPS + 1)):
+                track.series = track.step(Span(start, end, end), np.sqrt(squares), FORESIGHT_GOAL).end[None]
+                squares = squares + lines.squares(lines.on_cells(track.series[0])) / FORESIGHT_STEPS
+        return FORESEEN_SHARE * np.sqrt(squares)
 
     def _with_initial_seams(self, tree: Tree, aim: float) -> Tree:
         """Return the tiles of an interval with an edge at each jump of the initial data.

@@ -33,6 +33,9 @@ COUPLED_WORK = (
     3e10  # floating-point operations, or about a second: the most for a factor of all the stages together
 )
 
+# An iteration takes as long as a factorisation would for this many operations: by the bytes that it reads, and besides.
+FLOPS_PER_BYTE, ITERATION_FLOPS = 1.5, 2e7
+
 Solve = Callable[[Array], Array]
 
 
@@ -63,6 +66,7 @@ class Lines(ABC):
     roots: list[Node]  # of the equations
     magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
     motion: Motion | None = None  # of the cells, during the next step
+    renewal_cost = 1.0  # of a Jacobian and its factors, in iterations
 
     @abstractmethod
     def on_cells(self, states: Array) -> Array:
@@ -149,6 +153,8 @@ class OnSpace(Lines):
         self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
         self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
         self.roots = laws.roots + [own.node for own in laws.conditions]
+        flops, memory = system.space.costs
+        self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
 
     @property
     def motion(self) -> Motion | None:  # type: ignore[override]

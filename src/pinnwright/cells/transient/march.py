@@ -32,7 +32,7 @@ from pinnwright.cells.tree import Tree
 from pinnwright.errors import Diverged
 from pinnwright.verification.stops import REASONS, Reason, reason_of
 
-STAGES_PER_DIGIT = 0.7
+STAGES_PER_DIGIT, LEAST_STAGES, MOST_STAGES = 0.7, 3, 8
 UNDAMPED_STAGES = 2  # more, where each step's error lasts
 FIRST_LENGTH, LONGEST, SHORTEST = 5e-3, 0.25, 1e-13  # of a step, in unit time
 SAFETY = 0.88  # on the length at which a step would just meet its goal
@@ -51,6 +51,8 @@ UNDER_GROWTH, LEAST_SOLVED = 1e-6, 3e-11
 EARLY, LOOSEST = 1e-3, 0.03
 # For so long the goal is the loosest, since the narrowest tiles are wider than the layer.
 FLEETING = 30 * SHORTEST
+# Where modes grow, the goal is this share of the distance that they have made of earlier errors, up to so many aims.
+AMPLIFIED_SHARE, MOST_LOOSENED = 0.3, 10.0
 SPECK = 0.5  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 RISING = 3.0  # times its size at the start of a step
@@ -75,6 +77,7 @@ class Reached:
     """Where a pass stands, for a checkpoint. Only the first `count` of its pieces are meant, since that list grows."""
 
     aim: float
+    surplus: int
     sizes: Array
     pieces: Sequence[StepRecord]
     count: int
@@ -101,6 +104,8 @@ class Pass:
     work: float = 0.0
     may_crawl: bool = True  # behind a shock, since no earlier pass can stand in for it
 
+    surplus: int = 0  # of degrees and of stages, beyond what the aim needs
+
     def __post_init__(self) -> None:
         problem, digits = self.context.problem, -np.log10(self.aim)
         self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
@@ -110,8 +115,9 @@ class Pass:
             self.is_ordinary or self.context.is_undamped or self.context.equations.laws.is_advected
         )
         lasts = self.is_ordinary or self.context.is_undamped
-        self.stages = int(np.clip(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, 3, 8))
-        self.degree = 0 if self.is_ordinary else self.context.degree_for(self.aim)
+        self.stages = max(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, LEAST_STAGES)
+        self.stages = min(self.stages + self.surplus, MOST_STAGES)
+        self.degree = 0 if self.is_ordinary else self.context.degree_for(self.aim / 10**self.surplus)
         waves = (
             self.context.run.directions.finest[-1] * abs(problem.frame.scale[-1])
             if self.context.run.directions
@@ -143,7 +149,9 @@ class Pass:
     def position(self) -> Reached:
         lines, states = self.tracks[0].lines, tuple(track.series for track in self.tracks)
         tree = lines.system.space.mesh.tree if isinstance(lines, OnSpace) else None
-        return Reached(self.aim, self.sizes, self.pieces, len(self.pieces), tree, states, self.unseen)
+        return Reached(
+            self.aim, self.surplus, self.sizes, self.pieces, len(self.pieces), tree, states, self.unseen
+        )
 
     def _resume(self, at: Reached) -> None:
         self.pieces, self.unseen, self.sizes = list(at.pieces[: at.count]), at.unseen, at.sizes
@@ -199,6 +207,8 @@ class Pass:
             )
         if tree is None:
             tree, self.unseen = self.context.first_tree(self.degree, self.aim)
+            if tree.lows.shape[1] > 1 and not self.sizes.any():
+                self.sizes = self.context.foreseen_sizes(tree)
         spaces = self._lines(tree)
         return self._tracks(spaces, [self.context.first_state(own)[None] for own in spaces])
 
@@ -237,6 +247,14 @@ class Pass:
 
     def is_early(self, start: float, end: float) -> bool:
         return self._goal(start, end) > self.aim
+
+    def _amplified_goal(self, sizes: Array) -> float:
+        """Return the goal that suits the errors so far, if modes grow. A far smaller new error would not count."""
+        if not (self.pieces and (growth := self._growth[2]) and growth.rate):
+            return 0.0
+        own, distance = np.sqrt(self.pieces[-1].squares[:2, self.evolution.is_stored])
+        relative = np.nan_to_num(distance / np.maximum(own, sizes[self.evolution.is_stored])).max()
+        return min(AMPLIFIED_SHARE * float(relative), MOST_LOOSENED * self.aim)
 
     def _error_in_time(self, lines: Lines, step: Step, sizes: Array) -> float:
         """Return the size of a step's highest degree in time.
@@ -289,14 +307,14 @@ class Pass:
         if isinstance(main.lines, OnSpace) and self._has_prepared(main.lines, span):
             return ""
         known = np.maximum(self.sizes, np.sqrt(self._integrals))
-        goal, lines = self._goal(span.start, span.end), main.lines
+        goal, lines = max(self._goal(span.start, span.end), self._amplified_goal(known)), main.lines
         solved = self._solved_to(goal)
         try:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
             error = self._error_in_time(lines, step, sizes) / goal
             growth = self._growth_of(main, span)
-            longest = min(self._longest, growth.longest_step(self.stages))
+            longest = min(self._longest, growth.longest_step(self.stages, self.aim))
             if error > 1 or span.length > 1.5 * longest:
                 factor = max(SAFETY * error ** (-1 / self.stages), 1 / SHRINKING) if error > 1 else 1.0
                 self._length = min(span.length * factor, longest)
@@ -320,7 +338,9 @@ class Pass:
             self._length, self._ceiling = span.length / FAILED, span.length / FAILED
             return ""
         piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching)
-        is_young = goal > self.aim or (self.context.may_form_shocks and span.end < YOUNG_SHOCK)
+        is_young = self.is_early(span.start, span.end) or (
+            self.context.may_form_shocks and span.end < YOUNG_SHOCK
+        )
         if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and not is_young:
             return "lost"
         if isinstance(lines, OnSpace) and self._is_negative(lines, step.end, sizes * goal):
@@ -434,7 +454,7 @@ class Pass:
         `finer` tiles are returned where they are by then.
         """
         before, pinned, tree = lines.motion, self.context.pinned, lines.system.space.mesh.tree
-        if pinned is None or self.pulses.is_used[:, :-1].any():
+        if pinned is None:
             return finer
         weights = self.evolution.is_stored / sizes
         self._motion = following(lines.system, step.end, step.rates[-1], weights, before, self.time, pinned)

@@ -167,9 +167,12 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
     wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
-    aim = at.aim if at else max(wanted, ROUGH_AIM * context.may_form_shocks)
+    aim, surplus = (at.aim, at.surplus) if at else (max(wanted, ROUGH_AIM * context.may_form_shocks), 0)
     for _ in range(MOST_PASSES):
-        started, own = now(), Pass(context, pulses, stops, sudden, max(aim, LEAST_AIM), may_crawl=not best)
+        started, own = (
+            now(),
+            Pass(context, pulses, stops, sudden, max(aim, LEAST_AIM), may_crawl=not best, surplus=surplus),
+        )
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
         last, at = PassOutcome(own, own.run(at)), None
@@ -177,7 +180,8 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         if own.pieces and (best is None or last.is_better_than(best)):
             best = last
         if reason == "lost" and aim > LEAST_AIM and own.pieces and own.time - own.first >= FURTHER * reached:
-            aim /= LOST_GAIN[dim] if not last.has_shock else 1 / SHOCK_FALL
+            # Errors grow so much that a higher order is cheaper than finer cells.
+            aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))
         elif reason or last.error <= MARGIN * run.tol:
             break
         elif isinstance(following := _next_aim(last, wanted, now() - started), float):

@@ -26,7 +26,10 @@ from pinnwright.language.calculus import variations
 from pinnwright.language.perturbations import STEP, Directions
 from pinnwright.problem.law import TIME
 
-MOST_ITERATIONS, FEW_ITERATIONS = 20, 5  # after more than a few, the Jacobian is renewed for the next step
+MOST_ITERATIONS = 20
+FEW_ITERATIONS = (
+    4  # A Jacobian is renewed once the iterations beyond these have cost as much as new factors would.
+)
 PATIENCE, TOO_SLOW = 4, 0.5  # it fails if so many iterations leave more than this share of the correction
 RUNAWAY = 30.0  # or if that is this many times the least so far
 NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
@@ -142,7 +145,7 @@ class Track:
         self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
         self._solve: Solve = np.copy  # the last one that was used
         self._mismatch = 0.0  # of the length that was last asked for
-        self._is_stale = True
+        self._is_stale, self._wasted = True, 0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         self.linearisations = 0
@@ -170,6 +173,7 @@ class Track:
 
     def _linearise(self, guess: Step, stage: int) -> None:
         self._solves, self.linearisations, stages = {}, self.linearisations + 1, guess.stages
+        self._wasted = 0
         self.lines.linearise(
             stages.states[stage], stages.rates[stage], stages.times[stage], 1 / guess.span.length
         )
@@ -280,7 +284,8 @@ class Track:
             is_exact = self._is_constant and (CORRECTION_ROUNDING + self._mismatch) * length < goal
             left = length * (min(1.0, 2 * contraction) if iterations == 2 else 1.0)
             if is_exact or left <= goal or (contraction > TOO_SLOW and length < CORRECTION_ROUNDING):
-                self._is_stale = iterations > FEW_ITERATIONS and not self._is_constant
+                self._wasted += max(0, iterations - FEW_ITERATIONS)
+                self._is_stale = self._wasted > lines.renewal_cost and not self._is_constant
                 return guess._replace(increments=plain[-1], iterations=iterations)
             if length > RUNAWAY * min(lengths) or (
                 iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]

@@ -16,7 +16,10 @@ from pinnwright.arrays import Array
 from pinnwright.cells.transient.lines import Lines
 
 HARMLESS = 1.5  # e-foldings in the whole span
-TURN = 0.5  # radians or e-foldings of a growing mode that a step may span, for each stage
+TURN, TURN_AIM = 0.5, 1e-3  # the radians of a growing mode that a step may span for each stage, at that aim
+E_FOLDING = (
+    0.5  # the radians that one counts as. Long steps damp a turning mode far sooner than one that only grows
+)
 WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
 LOOP_RATES = HARMLESS * 3.0 ** np.arange(16)  # each costs a factorisation, but only while a mode grows faster
 REAL_SHARE = 1e-6  # of an exponent: a smaller real part is rounding
@@ -93,7 +96,8 @@ class Growth(NamedTuple):
         grows[fed == 0, count or 1 :] = False
         capacities = mass.diagonal(axis1=2, axis2=3).real  # An unknown's own drift only moves a wave.
         drifts = 1j * stiffness.diagonal(axis1=2, axis2=3).imag / np.where(capacities, capacities, np.inf)
-        sizes = np.where(grows, np.abs(exponents[..., None] + drifts[:, :, None]).min(axis=3), 0).max(axis=2)
+        turning = np.abs((exponents[..., None] + drifts[:, :, None]).imag).min(axis=3)
+        sizes = np.where(grows, np.hypot(turning, E_FOLDING * exponents.real), 0).max(axis=2)
         if not dim:
             return Growth(float(sizes.max()), np.zeros((1, 0)))
         is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
@@ -108,5 +112,7 @@ class Growth(NamedTuple):
         rate = max(float(sizes.max()), _loop_rate(lines))
         return Growth(rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
 
-    def longest_step(self, stages: int) -> float:
-        return TURN * stages / self.rate if self.rate else np.inf
+    def longest_step(self, stages: int, aim: float) -> float:
+        """Return the longest step that follows those modes. Its error in them has twice the order of its stages."""
+        turn = TURN * stages * min(1.0, aim / TURN_AIM) ** (0.5 / stages)
+        return turn / self.rate if self.rate else np.inf
