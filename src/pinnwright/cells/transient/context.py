@@ -143,8 +143,8 @@ class MarchContext(Context):
             return None
         own, roots = self.equations, [root for _, root in self.problem.evolution.formulas]
         data = sharp_data(roots) + [call for call in occurrences("call", roots) if not call.degree]
-        is_tied = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
-        is_tied = is_tied or own.laws.auxiliary or any(node.depends_on(0) for node in data)
+        is_global = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
+        is_tied = is_global or own.laws.auxiliary or any(node.depends_on(0) for node in data)
         if is_tied or own.laws.is_linear or len(self.problem.setting.body.intervals) > 1:
             return None
         return edges_of(self.first_tiles(self.degree_for(self.run.tol)))

@@ -314,7 +314,7 @@ class Pass:
             sizes, matching = self._judged(lines, step)
             error = self._error_in_time(lines, step, sizes) / goal
             growth = self._growth_of(main, span)
-            longest = min(self._longest, growth.longest_step(self.stages, self.aim))
+            longest = min(self._longest, growth.longest_step([own.scheme for own in self.tracks], self.aim))
             if error > 1 or span.length > 1.5 * longest:
                 factor = max(SAFETY * error ** (-1 / self.stages), 1 / SHRINKING) if error > 1 else 1.0
                 self._length = min(span.length * factor, longest)

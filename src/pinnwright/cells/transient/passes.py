@@ -34,7 +34,7 @@ from pinnwright.linalg.team import now
 from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
-from pinnwright.problem.section import moments_of
+from pinnwright.problem.section import SAME_MOMENT, moments_of
 from pinnwright.resuming import kept_position
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.report import Uncertainty
@@ -163,8 +163,8 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     setting, context = problem.setting, MarchContext(problem, run, rng, watch)
     dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
-        stops, sudden = _stops(problem)
         pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
+        stops, sudden = _stops(problem, pulses.jumps)
     wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
     aim, surplus = (at.aim, at.surplus) if at else (max(wanted, ROUGH_AIM * context.may_form_shocks), 0)
@@ -217,12 +217,12 @@ def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reaso
     return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error)))
 
 
-def _stops(problem: Problem) -> tuple[Array, Array]:
+def _stops(problem: Problem, jumps: Array) -> tuple[Array, Array]:
     """The unit times at which the data jump or bend, with both ends; and the first with those at which they jump."""
-    layout, first = problem, problem.setting.first_time
-    stops = np.array(moments_of(layout).times)
-    nearest = np.abs(stops[:, None] - np.append(layout.switching_times, first)).argmin(axis=0)
-    return stops, stops[np.unique(nearest)]
+    stops = np.array(moments_of(problem).times)
+    stops = np.union1d(stops, jumps[np.abs(stops[:, None] - jumps).min(axis=0) > SAME_MOMENT])
+    switching = [*problem.switching_times, *jumps, problem.setting.first_time]
+    return stops, stops[np.unique(np.abs(stops[:, None] - switching).argmin(axis=0))]
 
 
 def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:

@@ -28,6 +28,8 @@ from pinnwright.problem.setting import Setting
 from pinnwright.tables import Table
 
 SCANNED_TIMES, SCANNED_PLACES = 4001, 20  # at which a function with no formula is read
+STANDS_OUT = 3.0  # times the change before or after: one between two such times may be a jump
+BISECTIONS = 44  # which narrow the time of a jump down to rounding
 SLACK = 2.0  # times a box's width: a step or a cell that sees the pulse in it
 
 
@@ -38,6 +40,7 @@ class Pulses(NamedTuple):
     highs: Array
     is_used: Array  # (boxes, d): whether the function changes along each axis
     unfollowed: tuple[str, ...]  # the texts of formulas that need too many boxes
+    jumps: Array  # the times at which a function with no formula jumps
 
     @staticmethod
     def of(
@@ -48,7 +51,7 @@ class Pulses(NamedTuple):
         Each formula comes after its text. `features` are the peaks that a scan found in Python functions.
         """
         time, none = setting.dim - 1, np.zeros((0, setting.dim))
-        parts, unfollowed = [(none, none, none > 0)], []
+        parts, unfollowed, jumps = [(none, none, none > 0)], [], list[float]()
         for text, root in formulas:
             moving = (test for test in switches([root]) if _moves(test, time))
             functions = sharp_data([root]) + list(filter(is_integrable_pole, outside_tests([root])))
@@ -61,8 +64,9 @@ class Pulses(NamedTuple):
             for call in nodes.occurrences("call", [root]):
                 if call.depends_on(time) and not call.degree and "normal" not in call.ops:
                     parts += _scanned(call, features, setting)
+                    jumps += [] if isinstance(call.value[0], Table) else _jumps(call, setting)
         lows, highs, is_used = map(np.concatenate, zip(*parts, strict=True))
-        return Pulses(lows, highs, is_used, tuple(dict.fromkeys(unfollowed)))
+        return Pulses(lows, highs, is_used, tuple(dict.fromkeys(unfollowed)), np.unique(jumps))
 
     def latest_end(self, start: float) -> float:
         """Return the latest end of a step that is short enough for each box that it enters."""
@@ -91,6 +95,38 @@ def _moves(test: Node, time: int) -> bool:
     return is_mixed and test.ops.isdisjoint(OPAQUE - {"where", "floor"})
 
 
+def _sampled(call: Node, times: Array, setting: Setting) -> Array:
+    """Return a function's (times, places) values, at the same few places each time."""
+    places = setting.scatter(SCANNED_PLACES)
+    points = np.column_stack([np.tile(places[:, :-1], (len(times), 1)), times.repeat(len(places))])
+    return np.nan_to_num(values(call, setting.frame.to_user(points))).reshape(len(times), len(places))
+
+
+def _jumps(call: Node, setting: Setting) -> list[float]:
+    """Return the times at which a Python function jumps, by bisection.
+
+    A step across one would err by as much as its companions do, and so hide that error.
+    """
+
+    def changes(firsts: Array, lasts: Array) -> Array:
+        return np.abs(_sampled(call, lasts, setting) - _sampled(call, firsts, setting))
+
+    times = np.linspace(setting.first_time, 1, SCANNED_TIMES)
+    first = np.abs(np.diff(_sampled(call, times, setting), axis=0))
+    beside = np.pad(first, ((1, 1), (0, 0)), mode="reflect")
+    is_sudden = first > STANDS_OUT * np.maximum(beside[:-2], beside[2:])
+    found = np.flatnonzero(is_sudden.any(axis=1))
+    if not len(found):
+        return []
+    lows, highs = times[found], times[found + 1]
+    for _ in range(BISECTIONS):
+        middles = (lows + highs) / 2
+        is_early = changes(lows, middles).max(axis=1) > changes(middles, highs).max(axis=1)
+        lows, highs = np.where(is_early, lows, middles), np.where(is_early, middles, highs)
+    persists = changes(lows, highs).max(axis=1) > first[found].max(axis=1) / STANDS_OUT
+    return highs[persists & (lows > times[0]) & (highs < 1)].tolist()
+
+
 def _scanned(
     call: Node, features: Sequence[Feature], setting: Setting
 ) -> Iterator[tuple[Array, Array, Array]]:
@@ -112,10 +148,7 @@ def _scanned(
         )
     rows = [own.points[:, -1] for own in outliers(call, setting.frame)]
     times = np.unique(np.concatenate([np.linspace(low[-1], 1, SCANNED_TIMES), *rows]).clip(low[-1], 1))
-    places = setting.scatter(SCANNED_PLACES)
-    points = np.column_stack([np.tile(places[:, :-1], (len(times), 1)), times.repeat(len(places))])
-    samples = np.nan_to_num(values(call, setting.frame.to_user(points))).reshape(len(times), -1)
-    spans = [(0, len(times) - 1)]
+    samples, spans = _sampled(call, times, setting), [(0, len(times) - 1)]
     for first, last in spans:  # which grows, as a queue
         table = polynomials((times[first : last + 1] - times[first]) / (times[last] - times[first]), POINTS)
         own = samples[first : last + 1]

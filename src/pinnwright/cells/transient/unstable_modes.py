@@ -14,12 +14,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.transient.lines import Lines
+from pinnwright.cells.transient.steps import Scheme
 
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN, TURN_AIM = 0.5, 1e-3  # the radians of a growing mode that a step may span for each stage, at that aim
-E_FOLDING = (
-    0.5  # the radians that one counts as. Long steps damp a turning mode far sooner than one that only grows
-)
+# The radians that an e-folding counts as. Long steps damp a turning mode far sooner than one that only grows.
+E_FOLDING = 0.5
+BELOW_POLE = 0.8  # A scheme with an odd number of stages has a real pole, past which it turns a mode's sign.
 WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
 LOOP_RATES = HARMLESS * 3.0 ** np.arange(16)  # each costs a factorisation, but only while a mode grows faster
 REAL_SHARE = 1e-6  # of an exponent: a smaller real part is rounding
@@ -73,6 +74,7 @@ class Growth(NamedTuple):
     """What the modes that grow need, from the symbol of the whole linearised system."""
 
     rate: float  # the largest size of such a mode's exponent, in unit time
+    real_rate: float  # the largest real part of one that hardly turns
     wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
 
     @staticmethod
@@ -98,8 +100,9 @@ class Growth(NamedTuple):
         drifts = 1j * stiffness.diagonal(axis1=2, axis2=3).imag / np.where(capacities, capacities, np.inf)
         turning = np.abs((exponents[..., None] + drifts[:, :, None]).imag).min(axis=3)
         sizes = np.where(grows, np.hypot(turning, E_FOLDING * exponents.real), 0).max(axis=2)
+        reals = np.where(grows & (turning < exponents.real), exponents.real, 0).max(axis=2)
         if not dim:
-            return Growth(float(sizes.max()), np.zeros((1, 0)))
+            return Growth(float(sizes.max()), float(reals.max()), np.zeros((1, 0)))
         is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
         known = np.where(is_known, exponents, np.nan)[:, :count].reshape(len(fed), dim, len(WAVENUMBERS), -1)
         rates = np.fmax.reduce(known.real, axis=3)
@@ -109,10 +112,16 @@ class Growth(NamedTuple):
         counts = is_fed | is_carried | (WAVENUMBERS[0] == WAVENUMBERS)
         sizes[:, :count] *= counts.reshape(len(fed), count)
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
-        rate = max(float(sizes.max()), _loop_rate(lines))
-        return Growth(rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
+        loop = _loop_rate(lines)
+        rate, real_rate = (max(float(own.max()), loop) for own in (sizes, reals * (sizes > 0)))
+        return Growth(rate, real_rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
 
-    def longest_step(self, stages: int, aim: float) -> float:
-        """Return the longest step that follows those modes. Its error in them has twice the order of its stages."""
+    def longest_step(self, schemes: Sequence[Scheme], aim: float) -> float:
+        """Return the longest step that follows those modes, by the solution's scheme and then its companions'.
+
+        Its error in them has twice the order of its stages.
+        """
+        stages, shifts = len(schemes[0].nodes), np.concatenate([scheme.shifts for scheme in schemes])
         turn = TURN * stages * min(1.0, aim / TURN_AIM) ** (0.5 / stages)
-        return turn / self.rate if self.rate else np.inf
+        pole = BELOW_POLE * shifts.real[shifts.imag == 0].min()
+        return 1 / max(self.rate / turn, self.real_rate / pole, 1e-300)
