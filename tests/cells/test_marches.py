@@ -342,7 +342,7 @@ def test_a_spot_behind_a_flat_formula_is_found():
 
 def test_a_python_function_is_read_at_many_times():
     step = heated("g", let={"g": lambda p: 10.0 * (abs(p[:, 2] - 0.25) < 0.05)})
-    assert step.verdict == "solved" and holds(step.answers["heat"], 2, 0.05)
+    assert step.verdict == "solved" and holds(step.answers["heat"], 2, 1e-8)
     pulse = {"g": lambda p: np.exp(-(((p[:, 2] - 0.37) / 0.005) ** 2)) / (0.005 * np.sqrt(np.pi))}
     flux = heated("0", ["dn(u) = g on y == 0", "dn(u) = 0 elsewhere"], let=pulse)
     for report in (flux, heated("g", let=pulse)):

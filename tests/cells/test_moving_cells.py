@@ -99,3 +99,19 @@ def test_a_moved_point_is_traced_back(seed):
     motion = Motion(0.2, edges, np.pad(rng.normal(size=6), 1))
     places, times = rng.uniform(-1, 1, 50), 0.2 + motion.longest_step * rng.random(50)
     np.testing.assert_allclose(motion.origin(motion.position(places, times), times), places, atol=1e-12)
+
+
+def test_an_unknown_that_nothing_carries_stays_behind():
+    """It has no values on faces, which must not count as jumps."""
+    peak = "1 + exp(-((x - 0.5)/0.02)^2)"
+    problem = pw.Problem(
+        ["u_t + u*u_x = 0.01*u_xx", "v_t = -v"],
+        "box(x=[-1, 2])",
+        ["u = g", "u = g on t == 0", f"v = {peak} on t == 0"],
+        unknown=["u", "v"],
+        time=[0, 1],
+        let=WAVE,
+        exact=["g", f"({peak})*exp(-t)"],
+    )
+    report = pw.solve(problem, tol=1e-4).report
+    assert report.verdict == "solved" and report.true_error < 1e-4

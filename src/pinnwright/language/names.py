@@ -51,6 +51,8 @@ def unknown_name(
     hint = suggest(name, [*own, "pi", "normal", *CALLABLES]) or " Define it under [let]."
     if name in OTHER_SPELLINGS:
         hint = f" Write {quote(OTHER_SPELLINGS[name])}."
+    elif name in ("i", "j"):
+        hint = " Define it under [let]. The imaginary unit is `1j`."
     elif name == "n":
         hint = " Define it under [let]. The outward normal is `normal`."
     elif name.lower() in INFINITE:

@@ -339,7 +339,8 @@ class MarchContext(Context):
             section = space.volumes.sum() / (2 * np.abs(space.frame.scale).max())
             is_stored = self.problem.evolution.is_stored
             for terms in lines.system.batches:
-                jumps = terms.local(*lines.system.parts(state)[:2]).jumps[:, : len(sizes)] / sizes[:, None]
+                jumps = terms.local(*lines.system.parts(state)[:2]).jumps * ~terms.unused
+                jumps = jumps[:, : len(sizes)] / sizes[:, None]
                 squares = (
                     (jumps[:, is_stored] ** 2).sum(axis=1).reshape(*terms.batch.halves.shape, -1).sum(axis=2)
                 )

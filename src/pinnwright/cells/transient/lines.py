@@ -329,6 +329,17 @@ class OnSpace(Lines):
 
         return solve
 
+    def capacities(self, state: Array) -> Array:
+        """Return the (cells, laws, points) slope of each law's stored quantity by its own unknown; or zero."""
+        storages, parts = self.system.equations.storages, []
+        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
+            values = terms.batch.at_points(self.on_cells(state)[terms.batch.cells])
+            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
+            parts.append(np.zeros(values.shape))
+            for e in range(values.shape[1]):
+                parts[-1][:, e] = slopes.get((e, Partial(e, ())), 0.0)
+        return self.system.space.by_cell(parts)
+
     def _stored_masses(self, state: Array) -> Iterator[Array]:
         """Return the part of M that the stored quantities have, by batch."""
         storages = self.system.equations.storages

@@ -456,7 +456,10 @@ class Pass:
         before, pinned, tree = lines.motion, self.context.pinned, lines.system.space.mesh.tree
         if pinned is None:
             return finer
-        weights = self.evolution.is_stored / sizes
+        capacities = np.abs(lines.capacities(step.end)[:, : len(sizes)])
+        typical = lines.shares @ capacities.mean(axis=2)
+        # A latent heat makes a front of the stored quantity, where the unknown itself has only a kink.
+        weights = np.fmax(1.0, capacities / typical[:, None]) * (self.evolution.is_stored / sizes)[:, None]
         self._motion = following(lines.system, step.end, step.rates[-1], weights, before, self.time, pinned)
         if self.time in self.sudden or self.time == 1:
             self._motion = None

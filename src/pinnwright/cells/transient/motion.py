@@ -131,7 +131,7 @@ def following(
 ) -> Motion | None:
     """Return the motion in which a state changes least from `time` on, or None if that gains little.
 
-    It minimises ∫ (u_t + w u_x)² + STIFFNESS w'², with a weight for each unknown, and with w = 0 at the `pinned` edges.
+    It minimises ∫ (u_t + w u_x)² + STIFFNESS w'², with (cells, unknowns, points) `weights`, and w = 0 at the `pinned` edges.
     The state and its rate are those at the end of a step, on cells that had the motion `before`.
     """
     space = system.space
@@ -141,7 +141,7 @@ def following(
     rates = space.by_cell([batch.at_points(system.parts(rate)[0][batch.cells]) for batch in space.batches])
     slopes = _slopes(system, state) / before.stretch(places, time)[:, None]
     rates -= before.velocity(places)[:, None] * slopes
-    rates, slopes = (own[order, : len(weights)] * weights[:, None] for own in (rates, slopes))
+    rates, slopes = ((own[:, : weights.shape[1]] * weights)[order] for own in (rates, slopes))
 
     edges = before.position(edges_of(space.mesh.tree), time)
     widths, rising = np.diff(edges), (places[order[0]] - before.edges[0]) / np.diff(before.edges)[0]
