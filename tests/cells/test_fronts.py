@@ -141,3 +141,18 @@ def test_a_constraint_may_leave_a_level_free_on_a_ring():
     solution = pw.solve(problem, tol=1e-4)
     assert holds(solution.ask("n(1, 10)"), 1 + 0.02 * np.cos(1) * np.cos(10), 1e-4)
     assert any("mean zero" in note for note in solution.report.notes)
+
+
+def test_an_american_put_leaves_its_payoff_at_the_strike():
+    """The first correction there moves only the multiplier. The price is that of fine binomial trees."""
+    equation = "min(-(u_t + 0.02*x^2*u_xx + 0.05*x*u_x - 0.05*u), u - payoff) = 0"
+    keys = {"time": [0, 1], "let": {"payoff": "max(100 - x, 0)"}}
+    problem = pw.Problem(equation, "box(x=[0, 400])", ["u = payoff", "u = payoff on t == 1"], **keys)
+    solution = pw.solve(problem, tol=2e-4)
+    assert solution.report.verdict == "solved" and holds(solution.ask("u(100, 0)"), 6.09037, 0.01)
+
+
+def test_a_guess_on_the_obstacle_is_not_taken_for_the_solution():
+    keys = {"let": {"g": "abs(x) - 1"}, "guess": "abs(x) - 1", "exact": "1"}
+    report = pw.solve(pw.Problem("min(u - u_xx - 1, u - g) = 0", "box(x=[-2, 2])", "u = g", **keys)).report
+    assert report.verdict == "solved" and report.true_error < 1e-6

@@ -117,8 +117,8 @@ def test_foreign_missing_and_oversized_files_are_refused(saved, monkeypatch):
     for name, cause in (("other.npz", "not a saved solution"), ("none.npz", "no such file")):
         with pytest.raises(pw.ProblemError, match=cause):
             pw.load(saved.with_name(name))
-    monkeypatch.setattr(limits, "SAVED_BYTES", 5_000_000)
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 5_000_000)
     with zipfile.ZipFile(saved, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("padding.npy", bytes(limits.SAVED_BYTES))
+        archive.writestr("padding.npy", bytes(2 * limits.UNPACKED_BYTES))
     with pytest.raises(pw.ProblemError, match="limit"):
         pw.load(saved)

@@ -66,6 +66,21 @@ def test_impulses():
     expect({"u(2)": np.sin(1)}, "u_tt + u = delta(t - 1)", None, at_rest, time=[0, 3])
 
 
+@pytest.mark.parametrize("strength", [0.5, 9])
+def test_nothing_else_acts_during_an_impulse(strength):
+    left = 1 / (1 + np.expm1(strength) * np.exp(-0.5))
+    equation = f"u_t = u*(1 - u) - {strength}*u*delta(t - 1)"
+    expect({"u(1.5)": left}, equation, None, "u = 1 on t == 0", tol=1e-8, time=[0, 2])
+
+
+@pytest.mark.parametrize(
+    ("level", "total"),
+    [("t % 1 - 1", 4), ("1 - t % 1", 4), ("t % 1 - 0.25", 4), ("(2*t) % 2", 2), ("t % 0.005", 781)],
+)
+def test_impulses_that_repeat_add_up(level, total):
+    expect({"u(3.9025)": total}, f"u_t = delta({level})", None, "u = 0 on t == 0", time=[0, 3.95])
+
+
 def test_a_flash_on_a_face():
     parker = 1 + 2 * sum((-1) ** n * np.exp(-0.2 * (n * PI) ** 2) for n in range(1, 9))
     conditions = ["dn(u) = delta(t) on x == 0", "dn(u) = 0 elsewhere", "u = 0 on t == 0"]

@@ -21,21 +21,19 @@ class TooLarge(ProblemError):
     pass
 
 
-def write_archive(
-    path: PathLike, title: str, manifest: dict[str, Any], arrays: list[Array], most_bytes: int
-) -> None:
+def write_archive(path: PathLike, title: str, manifest: dict[str, Any], arrays: list[Array]) -> None:
     """Write JSON and arrays to one file. `title` names the manifest, and so tells one kind of archive from another."""
     members: dict[str, Any] = {title: np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
     members |= {str(i): array for i, array in enumerate(arrays)}
     sizes = [member.nbytes + HEADER_BYTES for member in members.values()]
-    _require_within(sum(sizes), sizes[0], most_bytes)
+    _require_within(sum(sizes), sizes[0], limits.SAVED_BYTES)
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **members)
 
 
-def read_archive(path: PathLike, title: str, most_bytes: int) -> tuple[dict[str, Any], list[Array]]:
+def read_archive(path: PathLike, title: str) -> tuple[dict[str, Any], list[Array]]:
     """The manifest and the arrays. Damage can surface as any exception. No pickle is ever read."""
-    _require_within(os.path.getsize(path) / ZIP_OVERHEAD, 0, most_bytes)
+    _require_within((packed := os.path.getsize(path)) / ZIP_OVERHEAD, 0, limits.SAVED_BYTES)
     with zipfile.ZipFile(path) as archive:
 
         def array(name: object) -> Array:
@@ -46,6 +44,7 @@ def read_archive(path: PathLike, title: str, most_bytes: int) -> tuple[dict[str,
             return found
 
         sizes = [member.file_size for member in archive.infolist()]
+        most_bytes = min(limits.SAVED_BYTES, packed + limits.UNPACKED_BYTES)
         _require_within(sum(sizes), archive.getinfo(f"{title}.npy").file_size, most_bytes)
         return json.loads(array(title).tobytes()), [array(i) for i in range(len(sizes) - 1)]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnwright import __version__, limits
+from pinnwright import __version__
 from pinnwright.arrays import Array
 from pinnwright.cells.rounds import CellPlan
 from pinnwright.cells.transient.march import Reached
@@ -132,7 +132,7 @@ class Checkpoint:
             "state": {name: encoder.encode(value) for name, value in state.items()},
             "objects": encoder.objects,
         }
-        write_archive(self.path, MANIFEST, manifest, encoder.arrays, limits.CHECKPOINT_BYTES)
+        write_archive(self.path, MANIFEST, manifest, encoder.arrays)
 
     def _read(self) -> State:
         try:
@@ -146,7 +146,7 @@ class Checkpoint:
         )
 
     def _unpacked(self) -> State:
-        manifest, arrays = read_archive(self.path, MANIFEST, limits.CHECKPOINT_BYTES)
+        manifest, arrays = read_archive(self.path, MANIFEST)
         version = manifest.get("version", "0.1.0")  # the first release did not say
         if (manifest["format"], version) != (FORMAT, __version__):
             raise ProblemError(

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.archive import TooLarge, read_archive, write_archive
@@ -54,7 +53,7 @@ def check_replaceable(path: PathLike) -> None:
 
 def write(path: PathLike, contents: Contents) -> None:
     try:
-        write_archive(path, MANIFEST, *packed(contents), limits.SAVED_BYTES)
+        write_archive(path, MANIFEST, *packed(contents))
     except TooLarge as error:
         raise ProblemError(f"The solution cannot be saved: {error}") from None
 
@@ -89,7 +88,7 @@ def read(path: PathLike) -> Contents:
     if not os.path.isfile(path):
         raise ProblemError(f"Cannot read {quote(path)}: there is no such file.")
     try:
-        return unpacked(*read_archive(path, MANIFEST, limits.SAVED_BYTES))
+        return unpacked(*read_archive(path, MANIFEST))
     except ProblemError as error:
         raise ProblemError(f"Cannot load {quote(path)}: {error}") from None
     except PermissionError as error:

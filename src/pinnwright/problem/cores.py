@@ -42,6 +42,6 @@ def core_notes(setting: Setting) -> list[str]:
         )
     if lengths := [abs(core.radii[0]) for core in cores if is_impulse(core, setting)]:
         notes.append(
-            f"An impulse acts over a time of {max(lengths):.1g}. The solution and `tol` hold outside that."
+            f"An impulse acts within a time of {max(lengths):.1g}. The solution and `tol` hold outside that."
         )
     return notes

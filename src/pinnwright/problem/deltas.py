@@ -1,7 +1,8 @@
 """`delta` in an equation or a condition, as terms that the solver has already.
 
-A sheet across which the equation diffuses is exactly a jump in flux. Any other source is spread over a tiny *core*, by
-a kernel whose low moments vanish, so that from a few radii away it cannot be told from a point or an instant.
+A sheet across which the equation diffuses is exactly a jump in flux. An impulse over a volume is a jump of the state,
+made in a step so short that nothing else acts. Any other source is spread over a tiny *core*, by a kernel whose low
+moments vanish, so that from a few radii away it cannot be told from a point or an instant.
 """
 
 from __future__ import annotations
@@ -28,8 +29,10 @@ DEAR_RADIUS = 1e-4  # with three coordinates or more, where cells are dear
 BENDING_RADIUS = 1e-2  # above order two: a fourth derivative loses digits on a small core
 RELEASE = {1: 1e-3, 2: 1e-2, 3: 3e-2}  # the width of a release, by the dimension of space
 WIDEST = 0.03  # of the domain along its shortest axis
-INSTANT = 2.0**-20  # of the span; rounding in a shorter one would change its strength
-MOST_REPEATS = 500  # of one impulse; each is a term of its own
+# Of the span: the core of an impulse. On a surface a shorter one would need very thin cells.
+INSTANT = 2.0**-20
+# The step that makes a jump is this share of the span, or so many roundings of the time if that is more.
+JUMP, JUMP_ROUNDINGS = 2.0**-36, 4e3
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
 CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8
 MARK = nodes.make("mark")  # stands for the one delta that is being taken out
@@ -50,6 +53,11 @@ class Core(NamedTuple):
 class Spread(NamedTuple):
     node: Node
     cores: list[Core]
+
+
+def jump_length(setting: Setting) -> float:
+    """Return the unit length of the step that makes a jump. As a power of two, it adds to a time with no rounding."""
+    return float(np.clip(2 ** np.ceil(np.log2(JUMP_ROUNDINGS * setting.frame.grain)), JUMP, INSTANT))
 
 
 def spread(node: Node, text: str, setting: Setting, place: str = "equation") -> Spread:
@@ -94,7 +102,7 @@ class _Reading:
             self.refuse("it multiplies two impulses.")
         for level in levels:
             if level not in in_space:
-                strength = strength * nodes.add(map(self._impulse, self._repeats(level)))
+                strength = strength * self._impulses(level, self.place == "equation" and not in_space)
         if not in_space:
             return strength
         (first, *others) = in_space
@@ -121,39 +129,53 @@ class _Reading:
             )
         return axis, -nodes.substitute(level, {coordinate(axis): ZERO}).value / slope.value, abs(slope.value)
 
-    def _repeats(self, level: Node) -> list[Node]:
-        """A plain level for each zero in the span, of one that starts again and again as `t % 8` does."""
-        floors = nodes.occurrences("floor", [level])
-        if len(floors) != 1:
-            return [level]
-        (floor,), frame, found = floors, self.setting.frame, []
-        for step in range(floor.value[0], floor.value[1] + 1):
-            axis, zero, _ = self._zero_of(own := nodes.substitute(level, {floor: nodes.number(step)}))
-            time = (zero - frame.origin[axis]) / frame.scale[axis]
-            beside = np.full((2, self.setting.dim), zero) + INSTANT * frame.scale[axis] * np.array(
-                [[-1], [1]]
-            )
-            if self.setting.first_time <= time < 1 and step in values(floor, beside):
-                found.append(own)
-        if len(found) > MOST_REPEATS:
-            self.refuse(
-                f"it repeats {len(found)} times, and the limit is {MOST_REPEATS}. Use its mean instead."
-            )
-        return found
+    def _starts(self, level: Node) -> tuple[Node, list[float], float]:
+        """Return the times at which a level vanishes, between a level that is straight just after each and its slope.
 
-    def _impulse(self, level: Node) -> Node:
-        """It starts at its moment, so that one at the first time counts in full."""
+        It may start again and again, as `t % 8` does.
+        """
+        floors, frame = nodes.occurrences("floor", [level]), self.setting.frame
+        if len(floors) != 1:
+            axis, zero, _ = self._zero_of(level)
+            return level, [zero], derivative(level, axis).value
+        (floor,), starts, slopes, is_late = floors, [], set[float](), False
+        beside = INSTANT * frame.scale[-1] * np.array([[-1.0], [1.0]]).repeat(self.setting.dim, axis=1)
+        for step in nodes.treads_of(floor):
+            axis, zero, _ = self._zero_of(own := nodes.substitute(level, {floor: nodes.number(step)}))
+            before, after = values(floor, zero + beside) == step
+            if self.setting.first_time <= (zero - frame.origin[axis]) / frame.scale[axis] < 1 and (
+                before or after
+            ):
+                starts.append(zero)
+                slopes.add(derivative(own, axis).value)
+                is_late |= not after
+        if len(slopes) > 1:
+            self.refuse("the argument of a `delta` that repeats must have one slope, as `t % 8` has.")
+        if is_late:  # The zeros end their steps, which must last a little longer.
+            time = coordinate(self.setting.dim - 1)
+            delayed = nodes.substitute(floor, {time: time - 2 * beside[1, 0]})
+            level = nodes.substitute(
+                level, {floor: nodes.floor(delayed.args[0], (floor.value[0] - 1, floor.value[1]))}
+            )
+        return level, starts, slopes.pop() if slopes else 1.0
+
+    def _impulses(self, level: Node, is_a_jump: bool) -> Node:
+        """Return the kernel of the impulses at a level's zeros.
+
+        Each starts at its moment, so that one at the first time counts in full.
+        """
         if self.place == "initial":
             self.refuse("initial data hold no impulse. Put it in the equation.")
-        axis, start, slope = self._zero_of(level)
         frame, first = self.setting.frame, self.setting.first_time
-        length = INSTANT * frame.scale[axis] * (1 - first)
-        self.cores.append(Core((axis,), (start,), (length,)))
-        share = (coordinate(axis) - start) / length
-        has_begun = nodes.TRUE if start == frame.user_time(first) else compare("<", -share)
+        (level, starts, slope), core = self._starts(level), INSTANT * frame.scale[-1] * (1 - first)
+        self.cores += [Core((self.setting.dim - 1,), (start,), (core,)) for start in starts]
+        length = jump_length(self.setting) * frame.scale[-1] if is_a_jump else core
+        share = level / (slope * length)
+        has_begun = nodes.TRUE if starts == [frame.user_time(first)] else compare("<", -share)
         during = nodes.logic("and", [has_begun, compare("<", share - 1)])
-        profile = share * -6 + 4  # its integral is 1, and its first moment about the start is 0
-        return choose("where", during, profile / (abs(length) * slope), ZERO)
+        # The integral of either is 1. The second has no first moment about the start.
+        profile = ONE if is_a_jump else share * -6 + 4
+        return choose("where", during, profile / abs(length * slope), ZERO)
 
     def _sheet(self, strength: Node, level: Node) -> Node:
         """delta(φ) is the jump of a step along grad(φ), over the square of that.

@@ -25,7 +25,7 @@ from pinnwright.language.calculus import (
     variations,
 )
 from pinnwright.language.nodes import ONE, ZERO, Node
-from pinnwright.problem.law import SPACING, Law, SheetSource
+from pinnwright.problem.law import PACE, SPACING, Law, SheetSource
 from pinnwright.problem.statement import Statement
 
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
@@ -242,7 +242,8 @@ class Splitter:
         return True
 
     def _compliance(self, node: Node, branch: Node) -> Node:
-        """A positive factor that makes a branch of min(a, b) = 0 as large as the other, for a cell's shortest wave.
+        """A positive factor that makes a branch of min(a, b) = 0 as large as the other, for a cell's shortest wave
+        over one step in time.
 
         It leaves the solution as it is. Without it Newton's method takes ten times the steps, or fails (Burman,
         Hansbo, Larson and Stenberg, Galerkin least squares finite element method for the obstacle problem).
@@ -254,11 +255,9 @@ class Splitter:
         ]
         if not choices:
             return ONE
-        second = [
-            slope
-            for (_, axes), slope in variations(expanded(branch)).items()
-            if len(axes) == 2 > len(set(axes))
-        ]
+        slopes = variations(expanded(branch))
+        second = [slope for (j, axes), slope in slopes.items() if j >= 0 and len(axes) == 2 > len(set(axes))]
+        rates = [slope for (j, axes), slope in slopes.items() if j < 0 and not (axes or slope.degree)]
         others = [
             own
             for choice in nodes.occurrences("join", choices)
@@ -268,7 +267,8 @@ class Splitter:
         first = [slope for own in others if own is not branch for slope in variations(expanded(own)).values()]
         if not (first and second) or first[0].degree or second[0].degree:
             return SPACING**2
-        return SPACING**2 * ((first[0] / second[0]) ** 2) ** 0.5
+        sizes = [(own**2) ** 0.5 for own in (first[0], second[0], *rates[:1])]
+        return sizes[0] / (sizes[1] / SPACING**2 + nodes.add(sizes[2:]) * PACE)
 
     def _split_laplacian(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
         """Each unknown's Hessian is taken within the cells, but for its trace w, which also feels their joins."""

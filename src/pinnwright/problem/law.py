@@ -24,6 +24,7 @@ DAMPING = parameter("damping")  # the imaginary part of a complex eigenvalue
 TIME = parameter("time")  # in unit coordinates
 SHIFT = parameter("shift")  # a Jacobian takes each rate to change by this many times its unknown
 VISCOSITY = parameter("viscosity")  # that gives a shock a width
+PACE = parameter("pace")  # one over the length of a step, in unit time
 SPACING = parameter("spacing")  # the shortest length that a cell's polynomials can follow
 MOTION = "motion"  # the key of the parameters under which the motion of the cells is given
 

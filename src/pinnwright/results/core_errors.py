@@ -32,7 +32,7 @@ def spreading_error(
     fixed = query.fixed(node) if place is None else dict(enumerate(setting.frame.to_unit(place)))
     if not (inner.degree and np.isfinite(value)):
         return 0.0
-    for core in cores_of(setting):
+    for core in _felt(setting, fixed.get(setting.dim - 1, 1.0)):
         axes, in_time = list(core.axes), is_impulse(core, setting)
         unit = _in_unit_coordinates(core, setting)
         total += abs(value) * _rounding(core, setting)
@@ -55,7 +55,7 @@ def spreading_share(setting: Setting, field: Field) -> float:
     A release is judged at the last time.
     """
     total, variants = 0.0, Variants(setting, field, None)
-    for core in cores_of(setting):
+    for core in _felt(setting, 1.0):
         total += _rounding(core, setting)
         if not core.is_release:
             continue
@@ -66,6 +66,15 @@ def spreading_share(setting: Setting, field: Field) -> float:
             blur = _blur(_in_unit_coordinates(core, setting), unknown, points, variants)
             total += np.linalg.norm(blur) / (size or 1.0)
     return float(total)
+
+
+def _felt(setting: Setting, time: float) -> list[Core]:
+    """Return the cores, with the last impulse before a unit time standing for all the impulses."""
+    cores = cores_of(setting)
+    impulses = [core for core in cores if is_impulse(core, setting)]
+    elapsed = np.array([time - _in_unit_coordinates(core, setting).centre[0] for core in impulses])
+    last = [impulses[np.where(elapsed > 0, elapsed, np.inf).argmin()]] if impulses else []
+    return [core for core in cores if not is_impulse(core, setting)] + last
 
 
 def _in_unit_coordinates(core: Core, setting: Setting) -> Core:

@@ -45,7 +45,9 @@ def solved(system: System, state: Array, goal: float, most_factors: int) -> Solv
         sizes = np.maximum(sizes_of(system, state, goal), sizes_of(system, state - damping * step, goal))
         length, damping = _length(system, step, sizes), min(1.0, 4 * damping)
         if length <= goal:
-            return _accepted(system, Solved(state - step, inverse, length, factors))
+            if _stays(system, inverse, state := state - step, sizes, goal):
+                return _accepted(system, Solved(state, inverse, length, factors))
+            continue
         signs = system.divisor_signs(state)
         while True:
             trial = state - damping * step
@@ -61,10 +63,19 @@ def solved(system: System, state: Array, goal: float, most_factors: int) -> Solv
         state = trial
         if damping == 1:
             state, _, length = _iterated(system, inverse, state, length, goal, CONTRACTS)
-            if length <= goal:
+            if length <= goal and _stays(system, inverse, state, sizes, goal):
                 return _accepted(system, Solved(state, inverse, length, factors))
         del inverse  # before the next is made
     raise Diverged
+
+
+def _stays(system: System, inverse: Inverse, state: Array, sizes: Array, goal: float) -> bool:
+    """Whether the next correction is small too.
+
+    One that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
+    """
+    has_hidden = bool(system.equations.laws.auxiliary)
+    return not has_hidden or _length(system, _correction(system, inverse, state), sizes) <= goal
 
 
 def _passes_a_pole(before: Array, after: Array) -> bool:

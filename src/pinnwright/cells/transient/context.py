@@ -24,15 +24,17 @@ from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.transient.radau import Span
-from pinnwright.cells.transient.steps import Track
+from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.cells.tree import Tree
 from pinnwright.errors import Diverged
 from pinnwright.language.nodes import Partial, occurrences
 from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
+from pinnwright.problem.cores import cores_of, is_impulse
+from pinnwright.problem.deltas import jump_length
 from pinnwright.problem.interval_search import sharp_data
 from pinnwright.problem.junctions import ORDINARY_TIME
-from pinnwright.problem.law import MOTION, SHIFT, TIME, VISCOSITY
+from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 from pinnwright.problem.partition import Partition
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.section import Section
@@ -108,6 +110,16 @@ class MarchContext(Context):
         return not self.problem.setting.is_ordinary and self.equations.may_form_shocks
 
     @cached_property
+    def jump_length(self) -> float:
+        """The unit length of the step in which an impulse makes its jump; zero if there is none."""
+        setting = self.problem.setting
+        return jump_length(setting) * any(is_impulse(core, setting) for core in cores_of(setting))
+
+    def are_jumps(self, lengths: Array) -> Array:
+        """Whether each of some spans between two stops is such a step."""
+        return np.abs(lengths - self.jump_length) < min(self.jump_length, 2 * self.problem.frame.clearance)
+
+    @cached_property
     def keeps_fluxes(self) -> bool:
         """Whether to keep the conserved fluxes through walls. With no strong corner, plain slopes do as well."""
         return bool(self.corners.is_strong.any())
@@ -154,7 +166,8 @@ class MarchContext(Context):
     ) -> list[OnSpace]:
         """Return the semi-discrete equations of the solution and of its companions. Raises MemoryError."""
         meshes = [self.mesh(tree, degree, less) for less in (0, 1)]
-        parameters: dict[object, Array] = {TIME.value: time, SHIFT.value: 1.0, VISCOSITY.value: 0.0}
+        parameters: dict[object, Array] = {TIME.value: time, VISCOSITY.value: 0.0}
+        parameters |= {SHIFT.value: 1.0, PACE.value: 1.0}
         equations = self.equations_at(time, motion is not None)
         parameters |= {MOTION: motion.on(tree)} if motion else {}
         found = [equations.system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER]
@@ -303,18 +316,17 @@ class MarchContext(Context):
         edges = edges_of(tree)
         return self._graded(tree, edges[1:-1], ABRUPT * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]))
 
-    def roughness(self, lines: OnSpace, state: Array, sizes: Array) -> StepRoughness:
+    def roughness(self, lines: OnSpace, step: Step, sizes: Array) -> StepRoughness:
         """Measure each cell's roughness from its highest degree and its jumps.
 
         At a corner with a power λ < 1, what a cell of width h lacks spoils the rest of the domain h^(λ - 1) times as
-        much.
+        much. What an impulse leaves is judged as initial data are, with no layers at the walls.
         """
-        system, space, count = lines.system, lines.system.space, len(sizes)
+        system, space, state, count = lines.system, lines.system.space, step.end, len(sizes)
         indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners)
-        squares = (
-            tails(lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE)
-            + indicators.layers[:, 0, :count]
-        )
+        squares = tails(
+            lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE
+        ) + indicators.layers[:, 0, :count] * ~self.are_jumps(step.span.length)
         judged, spoiling = self.judged(space), np.ones(squares.shape)
         if len(self.corners.powers):
             cells, corners = indicators.singular

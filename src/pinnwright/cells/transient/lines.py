@@ -26,7 +26,7 @@ from pinnwright.language.nodes import Node, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.evolution import Evolution
-from pinnwright.problem.law import MOTION, SHIFT, TIME, VISCOSITY
+from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 
 SAMPLES = 6  # points of each cell
 COUPLED_WORK = (
@@ -239,7 +239,7 @@ class OnSpace(Lines):
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
         system, self._state, self._shift = self.move_to(rate, time), state, shift
         self._blocks = self.masses = list[Array]()  # before the next are made
-        system.parameters |= {SHIFT.value: shift, VISCOSITY.value: 0.0}
+        system.parameters |= {SHIFT.value: shift, PACE.value: shift, VISCOSITY.value: 0.0}
         system.freeze(state)
         if self.shock_width:
             system.parameters[VISCOSITY.value] = self.shock_width * system.fastest_wave

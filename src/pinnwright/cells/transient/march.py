@@ -126,6 +126,7 @@ class Pass:
         self._longest = min(LONGEST, PHASE * self.stages / 2 / (waves or 1e-300))
         self._length, self._ceiling, self._since_merging = FIRST_LENGTH, np.inf, 0
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
+        self.rate_squares = np.zeros(problem.setting.count)  # likewise of the rates, if there are impulses
         self._recorder = Recorder(self.context, self.stages)
         self.tangents = (
             MarchedTangents(self.context, directions) if (directions := self.context.run.directions) else None
@@ -241,7 +242,7 @@ class Pass:
 
     def _goal(self, start: float, end: float) -> float:
         since = end - self.sudden[np.searchsorted(self.sudden, start, "right") - 1]
-        is_forgotten = not (self.is_ordinary or self.context.is_undamped)
+        is_forgotten = not (self.is_ordinary or self.context.is_undamped or self.context.are_jumps(since))
         loose = LOOSEST if since < FLEETING else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)
         return max(self.aim, loose * is_forgotten)
 
@@ -284,6 +285,8 @@ class Pass:
         They keep a step from growing, but never reject one: a pressure jumps at a change of cells, and more in a
         shorter step.
         """
+        if self.evolution.is_stored.all():
+            return np.inf
         highest = np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / allowed
         error = FASTEST * float(highest[~self.evolution.is_stored].max(initial=1e-30))
         factor = error ** (-1 / (self.stages - 1))
@@ -323,7 +326,7 @@ class Pass:
                 raise Diverged
             rough, finer = None, None
             if isinstance(lines, OnSpace):
-                rough = self.context.roughness(lines, step.end, sizes)
+                rough = self.context.roughness(lines, step, sizes)
                 finer, is_urgent = self._finer(lines, step, rough, goal, growth)
                 if finer and len(finer.tiles) > MOST_CELLS:
                     return "cells"
@@ -442,8 +445,10 @@ class Pass:
             self._integrals + piece.squares[0] * piece.length / (1 - self.first),
         )
         for track, step in zip(self.tracks, steps, strict=True):
-            track.series = step.end[None] if self.time in self.sudden else step.ahead()
-            track.rate = None if self.time in self.sudden else step.rates[-1]
+            track.go_on_from(step, self.time in self.sudden)
+        if piece.length > self.context.jump_length > 0:
+            lines = self.tracks[0].lines
+            self.rate_squares += lines.squares(lines.on_cells(steps[0].rates[-1])) * piece.length
         self.work += (
             self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
         )

@@ -131,8 +131,8 @@ def following(
 ) -> Motion | None:
     """Return the motion in which a state changes least from `time` on, or None if that gains little.
 
-    It minimises ∫ (u_t + w u_x)² + STIFFNESS w'², with (cells, unknowns, points) `weights`, and w = 0 at the `pinned` edges.
-    The state and its rate are those at the end of a step, on cells that had the motion `before`.
+    It minimises ∫ (u_t + w u_x)² + STIFFNESS w'², with (cells, unknowns, points) `weights`, and w = 0 at the
+    `pinned` edges. The state and its rate are those at the end of a step, whose cells had the motion `before`.
     """
     space = system.space
     before = before or Motion(time, edges_of(space.mesh.tree), 0 * edges_of(space.mesh.tree))

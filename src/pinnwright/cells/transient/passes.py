@@ -132,10 +132,12 @@ class PassOutcome:
 
     @property
     def floor(self) -> float:
-        """What rounding leaves. That of its two ends changes the strength of a short pulse."""
-        shortest = np.diff(self.own.sudden).min(initial=1.0)
-        setting = self.own.context.problem.setting
-        return ROUNDING * len(self.own.pieces) ** 0.5 + 2 * setting.frame.grain / shortest + setting.faceting
+        """What rounding leaves, and the delay of a jump. Rounding its ends changes a short pulse's strength."""
+        own, spans = self.own, np.diff(self.own.sudden)
+        shortest, setting = spans[~own.context.are_jumps(spans)].min(initial=1.0), own.context.problem.setting
+        rate = (np.sqrt(own.rate_squares) / self.sizes * own.evolution.is_stored).max()
+        rounding = ROUNDING * len(own.pieces) ** 0.5 + 2 * setting.frame.grain / shortest
+        return float(rounding + own.context.jump_length * rate + setting.faceting)
 
     @property
     def has_shock(self) -> bool:
@@ -164,7 +166,7 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
         pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
-        stops, sudden = _stops(problem, pulses.jumps)
+        stops, sudden = _stops(context, pulses.jumps)
     wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
     aim, surplus = (at.aim, at.surplus) if at else (max(wanted, ROUGH_AIM * context.may_form_shocks), 0)
@@ -217,10 +219,14 @@ def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reaso
     return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error)))
 
 
-def _stops(problem: Problem, jumps: Array) -> tuple[Array, Array]:
+def _stops(context: MarchContext, jumps: Array) -> tuple[Array, Array]:
     """The unit times at which the data jump or bend, with both ends; and the first with those at which they jump."""
+    problem = context.problem
     stops = np.array(moments_of(problem).times)
     stops = np.union1d(stops, jumps[np.abs(stops[:, None] - jumps).min(axis=0) > SAME_MOMENT])
+    # The strength of a jump is as exact as the length of its step.
+    starts = np.flatnonzero(context.are_jumps(np.diff(stops)))
+    stops[starts + 1] = stops[starts] + context.jump_length
     switching = [*problem.switching_times, *jumps, problem.setting.first_time]
     return stops, stops[np.unique(np.abs(stops[:, None] - switching).argmin(axis=0))]
 

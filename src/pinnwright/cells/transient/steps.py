@@ -27,9 +27,8 @@ from pinnwright.language.perturbations import STEP, Directions
 from pinnwright.problem.law import TIME
 
 MOST_ITERATIONS = 20
-FEW_ITERATIONS = (
-    4  # A Jacobian is renewed once the iterations beyond these have cost as much as new factors would.
-)
+# A Jacobian is renewed once the iterations beyond so many have cost as much as new factors would.
+FEW_ITERATIONS = 4
 PATIENCE, TOO_SLOW = 4, 0.5  # it fails if so many iterations leave more than this share of the correction
 RUNAWAY = 30.0  # or if that is this many times the least so far
 NEAR_LENGTH = 1.3  # factors serve for a step that is up to this many times longer or shorter
@@ -37,6 +36,7 @@ SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iter
 # Other lengths whose factors are kept, for a state with fewer entries than this.
 KEPT_LENGTHS, SMALL = 4, 5000
 CORRECTION_ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
+NO_CORRECTION = 1e-15
 MOST_COUPLED = 12  # exact Jacobians in one step
 LEAST_DAMPING = 0.01  # with less, a shorter step is cheaper
 CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this share of the one before
@@ -148,7 +148,14 @@ class Track:
         self._is_stale, self._wasted = True, 0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
+        # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
+        self._switches_unseen = self.may_switch and lines.on_cells(series[0]).shape[1] > len(lines.groups)
         self.linearisations = 0
+
+    def go_on_from(self, step: Step, is_sudden: bool) -> None:
+        """Stand at the end of a step. If the data jump there, neither its rates nor its Jacobian carry on."""
+        self.series, self.rate = (step.end[None], None) if is_sudden else (step.ahead(), step.rates[-1])
+        self._is_stale |= is_sudden and not self._is_constant
 
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
         """Take a step, to a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
@@ -216,8 +223,11 @@ class Track:
                 if contraction > CONTRACTS and length > goal:
                     break
             else:
-                self.couples = count > 1
-                return step._replace(increments=step.increments - change, iterations=count + 1)
+                step = step._replace(increments=step.increments - change, iterations=count + 1)
+                residuals = self.lines.residuals(step.stages) if self._switches_unseen else residuals
+                if not self._switches_unseen or self._length(solve(residuals), squares) <= goal:
+                    self.couples = count > 1
+                    return step
         raise Diverged
 
     def _prepare(self, guess: Step) -> Solve:
@@ -262,11 +272,26 @@ class Track:
             found = corrected(misses, self.lines.coupled_inverse(stages), guess, goal, False)
         return None if found is None else step._replace(start=start.ravel(), increments=np.hstack(found))
 
+    def _left(self, lengths: list[float], is_fresh: bool) -> float:
+        """Return the error that is left after corrections of these lengths.
+
+        An old Jacobian may be far stiffer than the true one. Its corrections are then small, but do not contract.
+        """
+        if len(lengths) == 1:
+            is_known = (is_fresh or lengths[0] < NO_CORRECTION) and not self._switches_unseen
+            return lengths[0] if is_known else np.inf
+        before, last = lengths[-2:]
+        if self._switches_unseen:
+            return max(before, last)
+        rest = last / max(before - last, NO_CORRECTION)  # the sum of a geometric series, over its last term
+        return last * (rest if len(lengths) == 2 else np.clip(rest, 1.0, MOST_ITERATIONS))
+
     def _simplified(self, guess: Step, sizes: Array, goal: float) -> Step:
         """Solve the stages by the simplified Newton iteration.
 
         Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front.
         """
+        is_fresh = self._is_stale or self._is_constant
         lines, solve, stages = self.lines, self._prepare(guess), guess.stages
         plain: list[Array] = []  # the iterates without it
         measured: list[Array] = []  # their scaled corrections
@@ -282,8 +307,11 @@ class Track:
                 break
             contraction = length / lengths[-2] if iterations > 1 else 0.0
             is_exact = self._is_constant and (CORRECTION_ROUNDING + self._mismatch) * length < goal
-            left = length * (min(1.0, 2 * contraction) if iterations == 2 else 1.0)
-            if is_exact or left <= goal or (contraction > TOO_SLOW and length < CORRECTION_ROUNDING):
+            if (
+                is_exact
+                or self._left(lengths, is_fresh) <= goal
+                or (contraction > TOO_SLOW and length < CORRECTION_ROUNDING)
+            ):
                 self._wasted += max(0, iterations - FEW_ITERATIONS)
                 self._is_stale = self._wasted > lines.renewal_cost and not self._is_constant
                 return guess._replace(increments=plain[-1], iterations=iterations)
