@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.transient.radau import Span
-from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.steps import Step, Track, has_kinks
 from pinnwright.cells.tree import Tree
 from pinnwright.errors import Diverged
 from pinnwright.language.nodes import Partial, occurrences
@@ -36,7 +35,6 @@ from pinnwright.problem.interval_search import sharp_data
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 from pinnwright.problem.partition import Partition
-from pinnwright.problem.rows import Rows
 from pinnwright.problem.section import Section
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted.
@@ -118,6 +116,12 @@ class MarchContext(Context):
     def are_jumps(self, lengths: Array) -> Array:
         """Whether each of some spans between two stops is such a step."""
         return np.abs(lengths - self.jump_length) < min(self.jump_length, 2 * self.problem.frame.clearance)
+
+    @cached_property
+    def has_kinks_on_walls(self) -> bool:
+        """Whether a condition changes its formula with an unknown, as at a valve or a contact."""
+        conditions = self.problem.statement.boundary.conditions
+        return has_kinks([own.form.smooth for own in conditions])
 
     @cached_property
     def keeps_fluxes(self) -> bool:
@@ -386,21 +390,3 @@ class MarchContext(Context):
         volume = space.volumes.sum() / space.jacobian
         allowed = (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes)
         return self.evened(merged(tree, self.mesher, field, allowed, is_kept))
-
-
-def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
-    """Project some states on other cells."""
-    before, after = old.system, new.system
-    field = before.space.field(np.moveaxis(old.on_cells(np.asarray(series)), 0, 1))
-    on_cells = after.space.projected(lambda points: np.nan_to_num(field.apply(Rows.derivative(points))))
-    borders = (
-        before.parts(np.asarray(series))[2]
-        if before.border.size == after.border.size
-        else np.zeros(len(series))
-    )
-    return np.array(
-        [
-            after.state_of(own, border)
-            for own, border in zip(np.moveaxis(on_cells, 1, 0), borders, strict=True)
-        ]
-    )

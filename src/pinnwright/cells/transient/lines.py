@@ -329,6 +329,18 @@ class OnSpace(Lines):
 
         return solve
 
+    def amounts(self, state: Array, time: float) -> Array:
+        """Return the integral of each law's stored quantity at the start of a step, by the cells' own rule."""
+        storages, found = self.system.equations.storages, np.zeros(self.system.space.unknowns)
+        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
+            values = _columns(terms.batch.at_points(self.on_cells(state)[terms.batch.cells]))
+            stored = (
+                storages.values(data, values, self.system.parameters | {TIME.value: time}) if storages else ()
+            )
+            for e, own in enumerate(stored):
+                found[e] += terms.volumes @ (own * terms.batch.shares).sum(axis=1)
+        return found
+
     def capacities(self, state: Array) -> Array:
         """Return the (cells, laws, points) slope of each law's stored quantity by its own unknown; or zero."""
         storages, parts = self.system.equations.storages, []

@@ -18,8 +18,8 @@ from pinnwright.arrays import Array
 from pinnwright.cells.estimate import FASTEST
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.sizes import judged_sizes, matching_sizes
-from pinnwright.cells.spikes import passes_a_spike, spiking, unseen_in_unknowns
-from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness, moved
+from pinnwright.cells.spikes import misses_a_switch, passes_a_spike, spiking, switching, unseen_in_unknowns
+from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.lines import Lines, OnSpace, Ordinary
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
 from pinnwright.cells.transient.pulses import Pulses
@@ -27,6 +27,7 @@ from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.records import Recorder, StepRecord
 from pinnwright.cells.transient.steps import Step, Track, has_kinks
 from pinnwright.cells.transient.tangents import MarchedTangents
+from pinnwright.cells.transient.transfer import moved_conserving
 from pinnwright.cells.transient.unstable_modes import Growth
 from pinnwright.cells.tree import Tree
 from pinnwright.errors import Diverged
@@ -42,6 +43,7 @@ LENGTHS = 2 ** (1 / 3)  # Each is a power of this, so that factors can serve aga
 SHRINKING = 10.0  # the most by which one is shortened
 FAILED = 3.0  # by which one is shortened where Newton's method fails
 RECOVERY = 1.25  # by which steps may then grow
+WASTED_BY_GUARD = 0.5  # iterations that a step counts as, if a growing mode kept it short
 MANY_ITERATIONS = 11  # with more, a longer step would not converge
 SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
 # The same while a mode grows, since all three solutions would carry what is left alike; but not down to rounding.
@@ -132,15 +134,20 @@ class Pass:
             MarchedTangents(self.context, directions) if (directions := self.context.run.directions) else None
         )
         self._motion: Motion | None = None  # of the cells, during the next step
+        self._stiffness = 0.0  # the largest so far
         self._crawling = 0  # steps in a row
         self.tracks: list[Track] = []
         self._growth: tuple[Lines | None, int, Growth | None] = None, 0, None
 
     @property
     def has_kinks(self) -> bool:
-        """Whether a formula in space changes with an unknown, as at an obstacle or at the edge of its support."""
-        laws = () if self.is_ordinary else self.context.equations.laws.laws
-        return has_kinks([node for law in laws for node in (law.source, law.storage, *law.flux)])
+        """Whether a formula changes with an unknown, as at an obstacle, a stop or the edge of a support."""
+        if self.is_ordinary:
+            return has_kinks([node for _, node in self.evolution.equations])
+        laws = self.context.equations.laws
+        return self.context.has_kinks_on_walls or has_kinks(
+            [*laws.roots, *(law.storage for law in laws.laws)]
+        )
 
     @property
     def ends(self) -> Array:
@@ -199,7 +206,10 @@ class Pass:
         stages = [self.stages - less for less in LOWER]
         couples = [track.couples for track in self.tracks] or [False] * len(LOWER)
         self.tracks = [Track(*own) for own in zip(lines, stages, series, couples, strict=True)]
-        self._spiking = spiking(lines[0], self.evolution)
+        self._spiking, self._switching = (
+            spiking(lines[0], self.evolution),
+            switching(lines[0], self.evolution),
+        )
 
     def _start(self, tree: Tree | None = None) -> None:
         if self.is_ordinary:
@@ -226,7 +236,10 @@ class Pass:
         lines = self._lines(tree)
         if self.tangents:
             self.tangents.move(self.tracks, lines)
-        series = [moved(old.series, old.lines, new) for old, new in zip(self.tracks, lines, strict=True)]  # type: ignore[arg-type]
+        series = [
+            moved_conserving(old.series, old.lines, new, self.time)  # type: ignore[arg-type]
+            for old, new in zip(self.tracks, lines, strict=True)
+        ]
         return self._tracks(lines, series)
 
     def _span(self) -> Span:
@@ -269,10 +282,11 @@ class Pass:
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
             )
-        has_fast_spikes = self._spiking and self.evolution.velocities
-        if (main.may_switch or has_fast_spikes) and main.rate is not None:
+        is_abrupt = self._spiking or self._switching
+        if (main.may_switch or (is_abrupt and self.evolution.velocities)) and main.rate is not None:
             unseen = np.abs(lines.on_cells(step.unseen_start(main.rate)))
-            for (j, order), number in self.evolution.numbers.items() if has_fast_spikes else ():
+            unseen += np.abs(lines.on_cells(step.modes()[-1])) * self.is_ordinary
+            for (j, order), number in self.evolution.numbers.items() if is_abrupt else ():
                 unseen[..., j, :] += unseen[..., number, :] * (order > 0)  # A velocity's error lasts.
             highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
         height = 2 * np.sqrt(2 * self.stages + 1) if self.errors_last else 1.0
@@ -311,7 +325,7 @@ class Pass:
             return ""
         known = np.maximum(self.sizes, np.sqrt(self._integrals))
         goal, lines = max(self._goal(span.start, span.end), self._amplified_goal(known)), main.lines
-        solved = self._solved_to(goal)
+        solved = self._solved_to(goal, span.length)
         try:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
@@ -323,6 +337,8 @@ class Pass:
                 self._length = min(span.length * factor, longest)
                 return ""
             if passes_a_spike(self._spiking, lines, step, goal):
+                raise Diverged
+            if misses_a_switch(self._switching, lines, step, len(self.evolution.numbers), goal):
                 raise Diverged
             rough, finer = None, None
             if isinstance(lines, OnSpace):
@@ -360,6 +376,10 @@ class Pass:
         if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
             self._length = max(span.length * factor, self._length * (factor > 1))
         self._ceiling *= RECOVERY
+        if (
+            self._length > longest < self._longest
+        ):  # Only a new Jacobian can show that a mode has ceased to grow.
+            self.tracks[0].count_as_waste(WASTED_BY_GUARD)
         self._length = min(
             self._length, longest, self._ceiling, self._longest_for_others(lines, step, sizes * goal)
         )
@@ -367,11 +387,18 @@ class Pass:
             self._follow(lines, finer, sizes, growth)
         return ""
 
-    def _solved_to(self, goal: float) -> float:
-        """How far Newton's method goes. At a front or in a flow it is too slow to go further for a mode that grows."""
+    def _solved_to(self, goal: float, length: float) -> float:
+        """How far Newton's method goes in a step of this length.
+
+        Beside a kink, the Jacobian of a stiff branch understates the corrections that the other branch needs. At a
+        front or in a flow the method is too slow to go further for a mode that grows.
+        """
+        if self.tracks[0].may_switch:
+            damping = np.inf if self.context.has_kinks_on_walls else 1 + self._stiffness * length
+            return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))
         growth, laws = self._growth[2], None if self.is_ordinary else self.context.equations.laws
         has_fronts = laws and (laws.is_advected or self.context.equations.storages)
-        if not (growth and growth.rate) or has_fronts or self._spiking or self.tracks[0].may_switch:
+        if not (growth and growth.rate) or has_fronts or self._spiking:
             return SOLVED_SHARE * goal
         return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
 
@@ -403,6 +430,7 @@ class Pass:
             problem = self.context.problem
             found = Growth.of(track.lines, problem.frame.scale[:-1], problem.periodic_axes, 1 / span.length)
             self._growth = track.lines, track.linearisations, found
+            self._stiffness = max(self._stiffness, found.stiffness)
         assert self._growth[2] is not None
         return self._growth[2]
 

@@ -55,7 +55,7 @@ MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one mome
 AT_A_SHOCK = 3.2  # The error across a jump was 1.7 to 3.5 times the first distance, whatever the second was.
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
 NOISE_SHARE = (
-    0.55  # of a cell's highest degree, in a bar; more than a steady one's, since a front was rougher before
+    0.55  # of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before
 )
 SURVEY = 20_000  # points
 BASIS = (

@@ -145,7 +145,7 @@ class Track:
         self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
         self._solve: Solve = np.copy  # the last one that was used
         self._mismatch = 0.0  # of the length that was last asked for
-        self._is_stale, self._wasted = True, 0
+        self._is_stale, self._wasted = True, 0.0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
@@ -177,6 +177,11 @@ class Track:
                     raise
                 self._is_stale = True
         raise Diverged
+
+    def count_as_waste(self, iterations: float) -> None:
+        """Count some iterations that a new Jacobian might have saved."""
+        self._wasted += iterations
+        self._is_stale |= self._wasted > self.lines.renewal_cost and not self._is_constant
 
     def _linearise(self, guess: Step, stage: int) -> None:
         self._solves, self.linearisations, stages = {}, self.linearisations + 1, guess.stages
@@ -284,7 +289,9 @@ class Track:
         if self._switches_unseen:
             return max(before, last)
         rest = last / max(before - last, NO_CORRECTION)  # the sum of a geometric series, over its last term
-        return last * (rest if len(lengths) == 2 else np.clip(rest, 1.0, MOST_ITERATIONS))
+        if len(lengths) == 2 and not self.may_switch:  # A kink may have been passed by the last one alone.
+            return last * 2 * rest
+        return last * float(np.clip(rest, 1.0, MOST_ITERATIONS))
 
     def _simplified(self, guess: Step, sizes: Array, goal: float) -> Step:
         """Solve the stages by the simplified Newton iteration.
@@ -312,8 +319,7 @@ class Track:
                 or self._left(lengths, is_fresh) <= goal
                 or (contraction > TOO_SLOW and length < CORRECTION_ROUNDING)
             ):
-                self._wasted += max(0, iterations - FEW_ITERATIONS)
-                self._is_stale = self._wasted > lines.renewal_cost and not self._is_constant
+                self.count_as_waste(max(0, iterations - FEW_ITERATIONS))
                 return guess._replace(increments=plain[-1], iterations=iterations)
             if length > RUNAWAY * min(lengths) or (
                 iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]

@@ -9,11 +9,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.transient.context import LOWER, MarchContext, moved
+from pinnwright.cells.transient.context import LOWER, MarchContext
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
 from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.transfer import moved
 from pinnwright.contract import Tangents
 from pinnwright.fields.composite import together
 from pinnwright.language.perturbations import Directions

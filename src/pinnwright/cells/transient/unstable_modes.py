@@ -75,6 +75,7 @@ class Growth(NamedTuple):
 
     rate: float  # the largest size of such a mode's exponent, in unit time
     real_rate: float  # the largest real part of one that hardly turns
+    stiffness: float  # the largest size of any exponent of the longest waves, whether they grow or not
     wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
 
     @staticmethod
@@ -101,8 +102,9 @@ class Growth(NamedTuple):
         turning = np.abs((exponents[..., None] + drifts[:, :, None]).imag).min(axis=3)
         sizes = np.where(grows, np.hypot(turning, E_FOLDING * exponents.real), 0).max(axis=2)
         reals = np.where(grows & (turning < exponents.real), exponents.real, 0).max(axis=2)
+        fastest = float(np.nan_to_num(np.abs(exponents[:, 0])).max())
         if not dim:
-            return Growth(float(sizes.max()), float(reals.max()), np.zeros((1, 0)))
+            return Growth(float(sizes.max()), float(reals.max()), fastest, np.zeros((1, 0)))
         is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
         known = np.where(is_known, exponents, np.nan)[:, :count].reshape(len(fed), dim, len(WAVENUMBERS), -1)
         rates = np.fmax.reduce(known.real, axis=3)
@@ -114,7 +116,7 @@ class Growth(NamedTuple):
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
         loop = _loop_rate(lines)
         rate, real_rate = (max(float(own.max()), loop) for own in (sizes, reals * (sizes > 0)))
-        return Growth(rate, real_rate, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
+        return Growth(rate, real_rate, fastest, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
 
     def longest_step(self, schemes: Sequence[Scheme], aim: float) -> float:
         """Return the longest step that follows those modes, by the solution's scheme and then its companions'.

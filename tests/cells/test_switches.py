@@ -1,0 +1,49 @@
+"""Laws that switch with the unknown, against an explicit integrator in very short steps."""
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import pinnwright as pw
+
+
+def error_of(solution, points, right):
+    return np.linalg.norm(solution(points) - right) / np.linalg.norm(right)
+
+
+@pytest.mark.parametrize("tol", [3e-2, 1e-3])
+def test_a_diode_conducts_at_each_crest_and_no_longer(tol):
+    """Between crests the steps are long. On the stiff branch, a correction that passes the kink is small."""
+    times = np.linspace(0, 5, 2001)
+    right = solve_ivp(
+        lambda t, u: 1e4 * np.maximum(0, np.sin(6 * t) - u - 0.1) - u,
+        (0, 5),
+        [0],
+        t_eval=times,
+        max_step=2e-4,
+    ).y[0]
+    problem = pw.Problem("u_t = 1e4*max(0, sin(6*t) - u - 0.1) - u", None, "u = 0 on t == 0", time=[0, 5])
+    solution = pw.solve(problem, tol=tol)
+    assert solution.report.verdict == "solved"
+    assert error_of(solution, times, right) < min(tol, 3 * solution.report.error_estimate)
+
+
+def test_an_oscillator_that_grazes_a_stop_is_thrown_back():
+    times, start = np.linspace(0, 20, 2001), ["u = 0 on t == 0", "u_t = 1 on t == 0"]
+
+    def rates(_, y):
+        return y[1], -y[0] - 1e5 * max(0, y[0] - 0.995)
+
+    right = solve_ivp(rates, (0, 20), [0, 1], t_eval=times, max_step=2e-3, rtol=1e-9, atol=1e-12).y[0]
+    solution = pw.solve(pw.Problem("u_tt = -u - 1e5*max(0, u - 0.995)", None, start, time=[0, 20]), tol=1e-3)
+    assert solution.report.verdict == "solved" and error_of(solution, times, right) < 1e-3
+
+
+def test_a_relief_valve_shuts_when_the_level_falls():
+    """Nothing passes a shut valve, so the rod then loses just what the sink takes."""
+    conditions = ["u_x = 0 on x == 0", "-u_x = 1e6*max(0, u - 0.3) on x == 1", "u = 0 on t == 0"]
+    problem = pw.Problem("u_t = u_xx + 10*sin(9*t)", "box(x=[0, 1])", conditions, time=[0, 0.7])
+    solution = pw.solve(problem, tol=1e-3)
+    loss = solution.ask("integral(u, t=0.55) - integral(u, t=0.68)")
+    assert solution.report.verdict == "solved" and solution.ask("u(1, 0.55)").value < 0.29
+    assert loss.value == pytest.approx(10 / 9 * (np.cos(9 * 0.68) - np.cos(9 * 0.55)), abs=1e-3)
