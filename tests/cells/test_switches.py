@@ -47,3 +47,25 @@ def test_a_relief_valve_shuts_when_the_level_falls():
     loss = solution.ask("integral(u, t=0.55) - integral(u, t=0.68)")
     assert solution.report.verdict == "solved" and solution.ask("u(1, 0.55)").value < 0.29
     assert loss.value == pytest.approx(10 / 9 * (np.cos(9 * 0.68) - np.cos(9 * 0.55)), abs=1e-3)
+
+
+def test_an_uptake_is_not_followed_past_its_pole():
+    """Beyond u = -K the uptake is 1 again, and the level would fall for ever."""
+    problem = pw.Problem("u_t = -u/(1e-5 + u)", None, "u = 1 on t == 0", time=[0, 3])
+    times, solution = np.linspace(0, 3, 301), pw.solve(problem, tol=3e-3)
+    assert solution.report.verdict == "solved" and error_of(solution, times, (1 - times).clip(0)) < 3e-3
+
+
+def test_a_removable_pole_is_passed():
+    problem = pw.Problem(
+        "u_t = u/(1 - exp(-u)) - u/2 - u/(2*tanh(u/2)) + 1", None, "u = -0.7 on t == 0", time=[0, 2]
+    )
+    solution = pw.solve(problem, tol=1e-6)
+    assert solution.report.verdict == "solved" and solution(2) == pytest.approx(1.3, abs=1e-6)
+
+
+def test_an_uptake_that_saturates_at_once_leaves_a_dead_core():
+    conditions = ["u = 1 on x == 0", "u_x = 0 on x == 1", "u = 1 on t == 0"]
+    problem = pw.Problem("u_t = u_xx - 8*u/(1e-4 + u)", "box(x=[0, 1])", conditions, time=[0, 3])
+    solution = pw.solve(problem, tol=1e-2)
+    assert solution.report.verdict == "solved" and solution([0.25, 3]) == pytest.approx(0.25, abs=5e-3)

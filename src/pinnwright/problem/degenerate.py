@@ -1,8 +1,8 @@
-"""Laws in time that only hold while an unknown is not negative: those with a root of it, or with a diffusivity that
-changes sign with it, as the porous medium equation has.
+"""Laws in time that only hold while an unknown is not negative: those with a root of it, with a pole just below zero
+as Monod's uptake has, or with a diffusivity that changes sign with it, as the porous medium equation has.
 
-Polynomials undershoot at the edge of such an unknown's support. So each root is continued as an odd function, and the
-diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions).
+Polynomials undershoot at the edge of such an unknown's support. So each root is continued as an odd function, a divisor
+as an even one, and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions).
 """
 
 from __future__ import annotations
@@ -14,7 +14,10 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ZERO, Node
+from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.law import Law
+
+NEAR_ZERO = 0.1  # of an unknown: an undershoot may reach a pole that is no further below zero
 
 
 def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], Array]) -> list[Law]:
@@ -36,7 +39,17 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
             root, {own: nodes.choose("join", test, -((-leaf) ** own.args[1]), own) for own in roots}
         )
 
-    found = [law.mapped(with_odd_roots) for law in laws]
+    def with_even_divisors(root: Node) -> Node:
+        changes = {}
+        for divisor in divisors_of([root]):
+            is_plain = divisor.degree == 1 and nodes.occurrences("u", [divisor]) == [leaf]
+            at_zero, below = (nodes.substitute(divisor, {leaf: leaf * share}) for share in (0.0, -NEAR_ZERO))
+            if is_plain and at_zero.is_number and (sampled(at_zero * below) < 0).any():
+                changes[divisor] = nodes.substitute(divisor, {leaf: ALGEBRA["abs"](leaf)})
+        powers = (own for own in nodes.occurrences("^", [root]) if own.args[0] in changes)
+        return nodes.substitute(root, {own: changes[own.args[0]] ** own.args[1] for own in powers})
+
+    found = [law.mapped(with_odd_roots).mapped(with_even_divisors) for law in laws]
     flux = list(found[j].flux)
     for axis, own in enumerate(flux):
         slope = nodes.unknown((axis,), j)

@@ -200,16 +200,17 @@ def sharp_data(roots: Sequence[Node]) -> list[Node]:
     return [node for node in outside_tests(list(roots)) if "parameter" not in node.ops and may_be_sharp(node)]
 
 
+def is_of_unknowns(node: Node, order: int = 0) -> bool:
+    """Whether it is a formula in the unknowns and their slopes up to that order, with no rate or parameter."""
+    has_rates = any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
+    is_formula = node.ops.isdisjoint({"call", "level", "normal", "parameter"})
+    return bool(node.degree) and is_formula and not has_rates and nodes.order_of([node]) <= order
+
+
 def may_spike(node: Node, order: int = 0) -> bool:
-    """Whether it is a sharp function of the unknowns, and of their derivatives up to that order."""
-    if (
-        not node.degree
-        or nodes.order_of([node]) > order
-        or any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
-        or not node.ops.isdisjoint({"call", "level", "normal", "parameter"})
-    ):
-        return False
-    return _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
+    """Whether it is such a formula, and may be sharp."""
+    is_sharp = _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
+    return is_sharp and is_of_unknowns(node, order)
 
 
 def is_integrable_pole(node: Node) -> bool:

@@ -18,7 +18,8 @@ from pinnwright.arrays import Array
 from pinnwright.cells.estimate import FASTEST
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.sizes import judged_sizes, matching_sizes
-from pinnwright.cells.spikes import misses_a_switch, passes_a_spike, spiking, switching, unseen_in_unknowns
+from pinnwright.cells.spikes import unseen_in_unknowns
+from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.lines import Lines, OnSpace, Ordinary
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
@@ -206,10 +207,7 @@ class Pass:
         stages = [self.stages - less for less in LOWER]
         couples = [track.couples for track in self.tracks] or [False] * len(LOWER)
         self.tracks = [Track(*own) for own in zip(lines, stages, series, couples, strict=True)]
-        self._spiking, self._switching = (
-            spiking(lines[0], self.evolution),
-            switching(lines[0], self.evolution),
-        )
+        self._abrupt = AbruptTerms.of(lines[0], self.evolution)
 
     def _start(self, tree: Tree | None = None) -> None:
         if self.is_ordinary:
@@ -282,12 +280,14 @@ class Pass:
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
             )
-        is_abrupt = self._spiking or self._switching
+        is_abrupt = self._abrupt.spikes or self._abrupt.switches
         if (main.may_switch or (is_abrupt and self.evolution.velocities)) and main.rate is not None:
             unseen = np.abs(lines.on_cells(step.unseen_start(main.rate)))
-            unseen += np.abs(lines.on_cells(step.modes()[-1])) * self.is_ordinary
+            unseen += np.abs(lines.on_cells(step.modes()[-1])) * (self.is_ordinary and main.may_switch)
             for (j, order), number in self.evolution.numbers.items() if is_abrupt else ():
-                unseen[..., j, :] += unseen[..., number, :] * (order > 0)  # A velocity's error lasts.
+                # A velocity's error lasts for the span, or until the unknown has changed by its own size.
+                speed = np.abs(lines.on_cells(step.end)[:, number]).max() / sizes[j]
+                unseen[..., j, :] += unseen[..., number, :] * (order > 0) / max(1.0, speed)
             highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
         height = 2 * np.sqrt(2 * self.stages + 1) if self.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
@@ -336,9 +336,7 @@ class Pass:
                 factor = max(SAFETY * error ** (-1 / self.stages), 1 / SHRINKING) if error > 1 else 1.0
                 self._length = min(span.length * factor, longest)
                 return ""
-            if passes_a_spike(self._spiking, lines, step, goal):
-                raise Diverged
-            if misses_a_switch(self._switching, lines, step, len(self.evolution.numbers), goal):
+            if self._abrupt.are_missed(lines, step, goal):
                 raise Diverged
             rough, finer = None, None
             if isinstance(lines, OnSpace):
@@ -398,7 +396,7 @@ class Pass:
             return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))
         growth, laws = self._growth[2], None if self.is_ordinary else self.context.equations.laws
         has_fronts = laws and (laws.is_advected or self.context.equations.storages)
-        if not (growth and growth.rate) or has_fronts or self._spiking:
+        if not (growth and growth.rate) or has_fronts or self._abrupt.spikes:
             return SOLVED_SHARE * goal
         return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
 
@@ -440,7 +438,7 @@ class Pass:
         """Finer tiles, if these are too rough or a guard objects; and whether the step must be taken again on them."""
         space, mesh = lines.system.space, lines.system.space.mesh
         forced = growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
-        if self._spiking:
+        if self._abrupt.spikes:
             is_wide = lines.shares[:, None] > SPECK * (goal - self.aim)
             forced = forced | (unseen_in_unknowns(lines.system, step.end, goal).axes & is_wide)
         if rough.error <= goal and not forced.any():

@@ -1,0 +1,142 @@
+"""The guards against what a nonlinear term does between the stages of a step, where no solution feels it.
+
+An unknown may pass through a spike or a pole of the term, or the term may switch on and off again. The search is that
+of `problem/interval_search.py`, at some places in each cell.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.transient.lines import Lines
+from pinnwright.cells.transient.radau import polynomials
+from pinnwright.cells.transient.steps import Step
+from pinnwright.language import nodes
+from pinnwright.language.comparisons import outside_tests
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node
+from pinnwright.problem.evolution import Evolution
+from pinnwright.problem.forms import divisors_of
+from pinnwright.problem.interval_search import (
+    NEGLIGIBLE,
+    halved_segment,
+    hidden_in,
+    is_of_unknowns,
+    may_spike,
+)
+from pinnwright.problem.law import TIME
+
+CHORDS = 4  # for each stage, along which a step's polynomial is followed
+# A quotient has a pole if it is so many times larger after so many bisections toward its divisor's zero.
+UNBOUNDED, BISECTIONS = 30.0, 24
+
+
+class AbruptTerms(NamedTuple):
+    """The terms that need a guard, in so many `unknowns` with their velocities. Time is one more."""
+
+    unknowns: int
+    spikes: list[Node]
+    switches: list[Node]  # which may switch on and off, as a diode does at the crest of its supply
+    poles: list[tuple[Node, Node]]  # each divisor, with a product that holds it
+
+    @staticmethod
+    def of(lines: Lines, evolution: Evolution) -> AbruptTerms:
+        """Find the terms. In space, only the data can make one switch at every place at once."""
+        count, is_ordinary = len(evolution.numbers), evolution.problem.setting.is_ordinary
+        velocities = {
+            own: nodes.unknown((), evolution.count + i) for i, own in enumerate(evolution.velocities)
+        }
+        terms = outside_tests([nodes.substitute(own, velocities) for own in lines.roots])
+        spikes, switches = list(filter(may_spike, terms)), list[Node]()
+        for term in terms:
+            own = nodes.substitute(term, {TIME: nodes.unknown((), count)})
+            is_known = all(leaf.value.unknown < count for leaf in nodes.occurrences("u", [term]))
+            if term.degree and is_known and (is_ordinary or own is not term):
+                switches += [own] * may_spike(nodes.choose("where", *own.args) if own.op == "join" else own)
+        poles = []
+        for quotient in (own for own in spikes if own.op == "^"):
+            products = [own.args for own in terms if own.op == "*" and quotient in own.args]
+            for product in products or [(quotient,)]:
+                factors = filter(is_of_unknowns, product)
+                poles += [(divisor, nodes.multiply(factors)) for divisor in divisors_of([quotient])[-1:]]
+        return AbruptTerms(count, spikes, switches, poles)
+
+    def are_missed(self, lines: Lines, step: Step, tol: float) -> bool:
+        """Whether a step passes over something that one of them does."""
+        if self.switches and self._misses_a_switch(lines, step, tol):
+            return True
+        if not self.spikes:
+            return False
+        places, unknowns = lines.samples(np.vstack([step.start, step.start + step.increments]))
+        spikes = (own for own in self.spikes if own not in self.switches)
+        return any(_passes_a_spike(own, places, unknowns, tol) for own in spikes) or any(
+            _passes_a_pole(*own, places, unknowns) for own in self.poles
+        )
+
+    def _misses_a_switch(self, lines: Lines, step: Step, tol: float) -> bool:
+        """Whether a term goes far beyond what the stages saw of it, along short chords of the step's polynomial."""
+        stages, modes, span = len(step.increments), step.modes(), step.span
+        shares = np.concatenate([step.scheme.nodes, np.linspace(0, 1, CHORDS * stages + 1)])
+        places, unknowns = lines.samples(polynomials(shares, len(modes)) @ modes)
+        times = np.maximum(span.times(shares), span.start + span.end - span.latest)
+        unknowns = np.dstack(
+            [unknowns[..., : self.unknowns], np.broadcast_to(times[:, None], unknowns.shape[:2])]
+        )
+        for term in self.switches:
+            (function,), path = _in_coordinates([term], places, unknowns)
+            first, last = (ends.reshape(-1, path.shape[2]) for ends in (path[stages:-1], path[stages + 1 :]))
+            least, most = np.tile(_range(function, path[: stages + 1]), CHORDS * stages)
+            if hidden_in(function, first, last, (least, most), tol, halved_segment)[0].any():
+                return True
+        return False
+
+
+def _in_coordinates(terms: list[Node], places: Array, unknowns: Array) -> tuple[list[Node], Array]:
+    """Return terms with further coordinates in place of their unknowns, and the (states, places, ...) coordinates."""
+    leaves, dim = nodes.occurrences("u", terms), places.shape[1]
+    changes = {leaf: nodes.coordinate(dim + i) for i, leaf in enumerate(leaves)}
+    moving = unknowns[..., [leaf.value.unknown for leaf in leaves]]
+    path = np.concatenate([np.broadcast_to(places, (len(unknowns), *places.shape)), moving], axis=2)
+    return [nodes.substitute(term, changes) for term in terms], path
+
+
+def _on(function: Node, path: Array) -> Array:
+    return values(function, path.reshape(-1, path.shape[2])).reshape(path.shape[:2])
+
+
+def _range(function: Node, path: Array) -> tuple[Array, Array]:
+    samples = _on(function, path)
+    return np.fmin.reduce(samples), np.fmax.reduce(samples)
+
+
+def _passes_a_spike(term: Node, places: Array, unknowns: Array, tol: float) -> bool:
+    """Whether a term has a spike between the least and the most of one of its unknowns at some place."""
+    (function,), path = _in_coordinates([term], places, unknowns)
+    seen, every = _range(function, path), np.arange(len(places))
+    for unknown in np.moveaxis(path[..., places.shape[1] :], 2, 0):
+        first, last = path[unknown.argmin(axis=0), every], path[unknown.argmax(axis=0), every]
+        if hidden_in(function, first, last, seen, NEGLIGIBLE * tol, halved_segment)[0].any():
+            return True
+    return False
+
+
+def _passes_a_pole(divisor: Node, product: Node, places: Array, unknowns: Array) -> bool:
+    """Whether a divisor changes its sign where a product is unbounded, as sin(u)/u is not.
+
+    Beyond a pole lie solutions that nobody means.
+    """
+    (divisor, product), path = _in_coordinates([divisor, product], places, unknowns)
+    signs = np.sign(_on(divisor, path))
+    stages, where = np.nonzero(signs[:-1] * signs[1:] < 0)
+    if not len(where):
+        return False
+    ends = np.array([path[stages, where], path[stages + 1, where]])
+    size = np.abs(_on(product, ends)).max(axis=0)
+    for _ in range(BISECTIONS):
+        middles = ends.mean(axis=0)
+        is_beyond = np.sign(values(divisor, middles)) != signs[stages, where]
+        ends[is_beyond.astype(int), np.arange(len(where))] = middles
+    return bool((np.abs(_on(product, ends)).min(axis=0) > UNBOUNDED * size).any())
