@@ -24,6 +24,7 @@ from pinnwright.networks.fitting.probing import solve_probed
 from pinnwright.networks.fitting.task import Outgrown, Plan, Task, Watch
 from pinnwright.networks.units.sines import string_speed
 from pinnwright.problem.cores import cores_of
+from pinnwright.problem.junctions import STRONG
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.space_time import has_moving_seams
 from pinnwright.problem.sudden_start import starts_suddenly
@@ -122,6 +123,8 @@ def reason_for_cells(problem: Problem) -> str:
         return f"its boundary has {len(problem.sides)} pieces"
     if problem.features:
         return f"{quote(problem.features[0].text)} is sharp"
+    if setting.dim > 2 and any((corner.exponents < STRONG).any() for corner in problem.corners):
+        return "a corner is singular along a line, in space or in time"
     return _reason_in_time(problem) if setting.timed else ""
 
 

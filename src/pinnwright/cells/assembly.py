@@ -160,7 +160,7 @@ class BatchTerms:
         tested[..., :m] += moments[..., :m]
         if walls and walls.has_steps:
             rows, (trial, test) = walls.wall.rows, walls.step_matrices()
-            by_gradient = moments[rows][..., m:].reshape(len(rows), n * size, -1)
+            by_gradient = moments[rows, ..., m:].reshape(len(rows), n * size, -1)
             tested[rows, ..., :m] += (by_gradient @ self._lifted(trial)).reshape(len(rows), n, size, n, m)
         tested = tested.reshape(count, n, size, n * length)
         found = transposed(lifts)[:, None] @ tested[:, :, m:]

@@ -53,7 +53,7 @@ class Corners(NamedTuple):
 
     @staticmethod
     def of(partition: Partition, highest_order: int) -> Corners:
-        junctions = find_junctions(partition, highest=np.inf)
+        junctions = find_junctions(partition)
         ends = np.reshape([own.ends for own in junctions], (-1, 2, len(partition.low)))
         powers = np.array(
             [min(own.exponents.min(initial=4.0), CRACK_POWER if own.jump else 4.0) for own in junctions]

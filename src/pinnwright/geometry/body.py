@@ -39,6 +39,10 @@ class Body:
     def dim(self) -> int:
         return self.shape.dim
 
+    def cut_by(self, cuts: Sequence[outline.Level]) -> Body:
+        """Return the body with other cuts. If that changes nothing, it keeps the patches that it has found."""
+        return Body(self.shape, cuts, self.marks) if self.dim == 2 and (cuts or self.cuts) else self
+
     @cached_property
     def curves(self) -> list[Curve]:
         return outline.outline(self.shape, self.cuts, self.marks) if self.dim == 2 else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError
 from pinnwright.geometry import patches
 from pinnwright.geometry.curves import Arc, Curve, Segment
-from pinnwright.geometry.patches import Patch
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 
 SLIVER = 0.1  # of the smaller shape's box: few of that shape's points would fall in an overlap this small
 
@@ -88,7 +89,13 @@ class Box(Primitive):
     text: str = ""  # where it has no names, and is no cube
 
     def level(self, points: Array) -> Array:
-        return namespace(points).maximum(self.low - points, points - self.high).max(axis=-1)
+        xp = namespace(points)
+        if self.dim > LOW_DIMENSION:
+            return xp.maximum(self.low - points, points - self.high).max(axis=-1)
+        sides = zip(
+            self.low, xp.moveaxis(points, -1, 0), self.high, strict=True
+        )  # NumPy is slow along a short axis.
+        return functools.reduce(xp.maximum, (xp.maximum(low - x, x - high) for low, x, high in sides))
 
     @property
     def bounds(self) -> tuple[Array, Array]:

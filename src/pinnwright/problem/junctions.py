@@ -31,7 +31,6 @@ from pinnwright.problem.sides import OUTSIDE
 
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9
-KEEP = 1.01  # in space, an edge with higher exponents is smooth enough
 ORDINARY_TIME = 0.4142135  # at which a corner is looked at: no data switch at so odd a moment
 STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
 CRACK = -2  # in place of the region beyond a contact resistance
@@ -43,20 +42,8 @@ class Junction(NamedTuple):
 
     ends: Array  # (2, d): of an edge; twice the same point for a corner
     exponents: Array
-    # By material, (d,): the complex coordinate in which the operator is the Laplacian.
-    planes: dict[int, Array]
+    materials: frozenset[int]
     jump: bool  # whether the boundary values jump here
-    plain: bool  # whether its sides are straight and have no Robin term
-    interfaces: bool  # whether several materials meet
-    sides: Array = None  # (2, 2): the directions of its walls, if one material lies anticlockwise between two
-
-    @property
-    def point(self) -> Array:
-        return self.ends[0]
-
-    @property
-    def is_strong(self) -> bool:
-        return self.jump or bool((self.exponents < STRONG).any())
 
 
 class _Ring(NamedTuple):
@@ -79,21 +66,17 @@ class _Ring(NamedTuple):
         return self.point + STEP * self.directions(self.angles + gaps / 2)
 
 
-def find_junctions(partition: Partition, highest: float = KEEP) -> list[Junction]:
-    """Find the corners and edges at which the solution may be singular.
-
-    In space, the edges whose exponents are all above the `highest` are left out.
-    """
-    dim = len(partition.low)
+def find_junctions(partition: Partition) -> list[Junction]:
+    """Find the corners and edges at which the solution may be singular."""
     if partition.space == 1:
         return []
-    places = _corners(partition.seams, partition) if dim == 2 else _edges(partition)
-    found = junctions_at(partition, places, np.inf if dim == 2 else highest)
-    return found if dim == 2 else _continued(found)
+    if len(partition.low) == 2:
+        return _junctions_at(partition, _corners(partition.seams, partition))
+    return _continued(_junctions_at(partition, _edges(partition)))
 
 
-def junctions_at(partition: Partition, places: Array, highest: float) -> list[Junction]:
-    """Return the junctions at (k, 2, d) ends, but for those whose exponents are all above the `highest`."""
+def _junctions_at(partition: Partition, places: Array) -> list[Junction]:
+    """Return the junctions at places with (k, 2, d) ends."""
     if not len(places):
         return []
     points = places.mean(axis=1)
@@ -108,23 +91,17 @@ def junctions_at(partition: Partition, places: Array, highest: float) -> list[Ju
     for i, around in enumerate(np.split(materials, np.cumsum([len(ring.angles) for ring in rings]))[:-1]):
         for chain, closed in _chains(partition, rings[i], around):
             if (is_marked[i] and not closed) or not _is_smooth(chain, closed):
-                junction = _junction(places[i], chain, closed, rings[i].straight)
-                only_data = closed and _is_one_medium(chain)
-                if only_data or junction.jump or junction.exponents.min(initial=np.inf) <= highest:
-                    found.append(junction)
+                found.append(_junction(places[i], chain, closed))
     return found
 
 
-def _junction(ends: Array, chain: list[Sector], closed: bool, straight: bool) -> Junction:
+def _junction(ends: Array, chain: list[Sector], closed: bool) -> Junction:
     only_data = closed and _is_one_medium(chain)
     return Junction(
         ends,
         exponents=np.arange(2.0, HIGHEST_EXPONENT) if only_data else exponents_of(chain, closed),
-        planes={sector.region: sector.plane @ np.eye(ends.shape[1])[sector.axes] for sector in chain},
+        materials=frozenset(sector.region for sector in chain),
         jump=values_jump(chain),
-        plain=straight and not (chain[0].rays[0].robin or chain[-1].rays[1].robin),
-        interfaces=len(chain) > 1 and not only_data,
-        sides=chain[0].directions if len(chain) == 1 and not closed else None,
     )
 
 
@@ -220,7 +197,7 @@ def _is_continued_by(last: Junction, edge: Junction) -> bool:
         np.array_equal(last.ends[1], edge.ends[0])
         and np.array_equal(np.ptp(last.ends, axis=0) > 0, np.ptp(edge.ends, axis=0) > 0)
         and np.array_equal(last.exponents, edge.exponents)
-        and last.planes.keys() == edge.planes.keys()
+        and last.materials == edge.materials
     )
 
 

@@ -140,9 +140,10 @@ class Layout:
 
     def _regions(self) -> list[Body]:
         """The connected parts of each material, which only a network needs apart."""
-        shape, dim, cuts = self.setting.body.shape, self.setting.space_dim, self._cuts()
+        whole, dim = self.setting.body.cut_by(self._cuts()), self.setting.space_dim
+        shape = whole.shape
         if not self.is_linear_scalar:
-            return [Body(shape, cuts)]
+            return [whole]
         tests, suits_cells = self.material_switches, self.statement.suits_cells
         most_parts = MATERIAL_PARTS if suits_cells and dim > 1 else math.inf
         try:
@@ -150,12 +151,12 @@ class Layout:
                 raise regions.Unresolved("that is not done on a sphere")
             if (tests and suits_cells and len(slits_of(shape))) or self.contacts:
                 raise regions.Unresolved("the domain has a slit, or the solution jumps")
-            found = regions.split(shape, regions.spatial(tests, dim), self.frame, cuts, most_parts)
+            found = regions.split(whole, regions.spatial(tests, dim), self.frame, most_parts)
         except regions.Unresolved as reason:
             self.unresolved = (
                 f"The equation's formula changes across a surface that could not be followed: {reason}."
             )
-            found = [Body(shape, cuts)]
+            found = [whole]
         return [part for region in found for part in separate(region)]
 
     @cached_property

@@ -154,7 +154,7 @@ class Query:
         if values(now, setting.frame.to_user(setting.scatter(SURVEY_OF_A_SURFACE))).any():
             return False
         with contextlib.suppress(regions.Unresolved):
-            return len(regions.split(setting.body.shape, [now], setting.frame)) == 1
+            return len(regions.split(setting.body, [now], setting.frame)) == 1
         return False
 
     def part_of_boundary(self, node: Node, bodies: list[Body]) -> list[Patch]:
@@ -175,7 +175,7 @@ class Query:
 
         found = []
         for body in bodies:
-            for patch in Body(body.shape, cuts, body.marks).boundary:
+            for patch in body.cut_by(cuts).boundary:
                 if patch.dim <= 1:
                     points, _, normals = patch.place(np.full((1, patch.dim), OFF_CENTRE[0]))
                 else:

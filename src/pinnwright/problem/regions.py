@@ -243,12 +243,9 @@ def spatial(tests: list[Node], dim: int) -> list[Node]:
     return list(dict.fromkeys(found))
 
 
-def split(
-    shape: Shape, tests: list[Node], frame: Frame, cuts: Sequence[Level] = (), most_parts: float = np.inf
-) -> list[Body]:
-    """The parts of a shape on which each test is constant. The tests may make up to `most_parts` primitives."""
-    dim = shape.dim
-    regions = [Body(shape, cuts)]
+def split(whole: Body, tests: list[Node], frame: Frame, most_parts: float = np.inf) -> list[Body]:
+    """The parts of a body on which each test is constant. The tests may make up to `most_parts` primitives."""
+    dim, regions = whole.dim, [whole]
     if tests and dim not in MOST_REGIONS:
         raise Unresolved("that is only done in up to three dimensions")
     if len(tests) > 2 * MOST_SWITCHES:
@@ -282,7 +279,7 @@ def split(
     if dim == 1:
         return [Body(Box(*ends)) for region in regions for ends in region.intervals]
     junctions = [curve.ends for region in regions for curve in region.curves]
-    return [Body(region.shape, cuts, np.reshape(junctions, (-1, 2))) for region in regions]
+    return [Body(region.shape, whole.cuts, np.reshape(junctions, (-1, 2))) for region in regions]
 
 
 def locate(shapes: Sequence[Shape], points: Array) -> Array:

@@ -105,7 +105,8 @@ def _rank(
     partials = list(dict.fromkeys(partial for row in rows for partial in row))
     matrix = np.array([[row.get(partial, np.zeros(len(points))) for partial in partials] for row in rows]).T
     matrix = matrix / (np.abs(matrix).max(axis=(0, 2), keepdims=True) + 1e-300)
-    return np.linalg.matrix_rank(matrix, tol=DEPENDENT)
+    is_new = np.append(True, np.diff(matrix, axis=0).any(axis=(1, 2)))
+    return np.linalg.matrix_rank(matrix[is_new], tol=DEPENDENT)[np.cumsum(is_new) - 1]
 
 
 def _is_degenerate(problem: Statement, points: Array, normals: Array, state: list[Node]) -> Array:

@@ -69,7 +69,7 @@ def _changes_of_condition(setting: Setting) -> Array:
         return ()
     levels = levels_of([c.test for c in conditions] + regions.switches(c.node for c in conditions))
     in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
-    body = Body(setting.body.shape, [regions.level_function(level, setting.frame) for level in in_space])
+    body = setting.body.cut_by([regions.level_function(level, setting.frame) for level in in_space])
     return np.reshape([curve.ends for curve in body.curves], (-1, 2))
 
 
@@ -93,7 +93,7 @@ def _interior(setting: Setting, integrand: Node, field: Field, time: float | Non
         parts = [body]
         if tests and not isinstance(body.shape, Sphere):
             with contextlib.suppress(regions.Unresolved):  # the jump then shows in the quadrature's error
-                parts = regions.split(body.shape, tests, setting.frame)
+                parts = regions.split(body, tests, setting.frame)
         pieces += [(patch, region) for part in parts for patch in part.interior]
     return pieces
 

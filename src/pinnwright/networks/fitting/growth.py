@@ -14,7 +14,6 @@ from pinnwright.networks.fitting.levels import Levels, Steps
 from pinnwright.networks.fitting.marking import Choice
 from pinnwright.networks.fitting.spectrum import can_resonate
 from pinnwright.networks.fitting.task import MOST_UNITS, NetworkRound, Plan, Stop, Task
-from pinnwright.problem.junctions import STRONG
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
 
@@ -83,11 +82,7 @@ def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
     if stalls >= PATIENCE:
         return Stop("rounding" if at_rounding or plan.least < NEAR_ROUNDING * found.size else "stall")
 
-    if (
-        task.can_hand_over
-        and not at_rounding
-        and (_is_outgrown(rounds, goal) or _is_lost(rounds) or _lacks_vertices(found))
-    ):
+    if task.can_hand_over and not at_rounding and (_is_outgrown(rounds, goal) or _is_lost(rounds)):
         return Stop("slow")
 
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
@@ -126,13 +121,6 @@ def _is_lost(rounds: Sequence[NetworkRound]) -> bool:
     fit = rounds[-1].estimate.fit
     has_tried = len(rounds) > 2 and 2 * fit.space.size >= FAIR_TRIAL[fit.problem.setting.dim]
     return fit.problem.setting.timed and has_tried and all(e.error > LOST * e.size for _, e in rounds)
-
-
-def _lacks_vertices(found: NetworkEstimate) -> bool:
-    """Whether a solid has re-entrant edges whose own powers leave a fit unresolved. No unit follows where they meet."""
-    problem = found.fit.problem
-    is_unresolved = problem.setting.space_dim == 3 and found.error > UNRESOLVED * found.size
-    return is_unresolved and any((corner.exponents < STRONG).any() for corner in problem.corners)
 
 
 def _is_outgrown(rounds: Sequence[NetworkRound], goal: float) -> bool:
