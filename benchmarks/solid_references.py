@@ -41,56 +41,34 @@ def can():
     return closed_form(**{name: 343 * k / (2 * math.pi) for name, k in zip(names, waves, strict=True)})
 
 
-def _mesh(shape, size, order, layers=0):
-    """Graded in so many layers toward the edges that have `hpref`."""
-    import ngsolve as ng
-    from netgen import occ
-
-    ng.ngsglobals.msg_level = 0
-    mesh = ng.Mesh(occ.OCCGeometry(shape).GenerateMesh(maxh=size))
-    if layers:
-        mesh.RefineHP(layers, 0.25)
-    return mesh.Curve(order)
-
-
-def _solved(space, bilinear, linear):
-    """With static condensation, and zero on the space's fixed boundaries."""
-    import ngsolve as ng
-
-    form = ng.BilinearForm(bilinear, symmetric=True, condense=True).Assemble()
-    side, solution = ng.LinearForm(linear).Assemble().vec, ng.GridFunction(space)
-    side.data += form.harmonic_extension_trans * side
-    solution.vec.data = form.mat.Inverse(space.FreeDofs(True), inverse="sparsecholesky") * side
-    solution.vec.data += form.harmonic_extension * solution.vec
-    solution.vec.data += form.inner_solve * side
-    return solution
-
-
 def _cooled(mesh, order, water, air):
     """The temperature of steel between water at 90 and air at 20, with those film coefficients; and the heat."""
     import ngsolve as ng
+    from peers.solvers.ngsolve_steps import solved
 
     space = ng.H1(mesh, order=order, dirichlet="cold")
     u, v = space.TnT()
     films = water * u * v * ng.ds("water") + air * u * v * ng.ds("air")
-    rise = _solved(space, 0.016 * ng.grad(u) * ng.grad(v) * ng.dx + films, water * 70 * v * ng.ds("water"))
+    rise = solved(space, 0.016 * ng.grad(u) * ng.grad(v) * ng.dx + films, water * 70 * v * ng.ds("water"))
     return 20 + rise, ng.Integrate(water * (70 - rise) * ng.ds("water", bonus_intorder=2 * order), mesh)
 
 
 def wedge(order):
     from netgen import occ
+    from peers.solvers.ngsolve_steps import meshed
 
     section = occ.MoveTo(0, 0).LineTo(60, 8).LineTo(60, 14).LineTo(0, 30).Close().Face()
     fin = occ.Prism(section, occ.Vec(0, 0, 30))
     pipe = occ.Cylinder(occ.Pnt(14, 12, -10), occ.Dir(12, 4, 50), r=5, h=math.hypot(12, 4, 50))
     fin.faces.name, pipe.faces.name = "air", "water"
-    mesh = _mesh(fin - pipe, 4, order)
+    mesh = meshed(fin - pipe, 4, order)
     temperature, heat = _cooled(mesh, order, water=0.005, air=0.0002)
     return {"tip": temperature(mesh(60, 11, 15)), "heat": heat}
 
 
 def tee(order):
     from netgen import occ
+    from peers.solvers.ngsolve_steps import meshed
 
     steel = occ.Cylinder((-40, 0, 0), occ.X, r=20, h=80) + occ.Cylinder((0, 0, 0), occ.Z, r=13, h=45)
     water = occ.Cylinder((-41, 0, 0), occ.X, r=15, h=82) + occ.Cylinder((0, 0, 0), occ.Z, r=9, h=46)
@@ -98,7 +76,7 @@ def tee(order):
     steel.faces.Max(occ.Z).name = "cold"
     shape = steel - water
     shape.edges[occ.Z > 10].maxh = 1.5  # where the pipes meet, and the cold end
-    mesh = _mesh(shape, 6, order)
+    mesh = meshed(shape, 6, order)
     temperature, heat = _cooled(mesh, order, water=0.002, air=0.00005)
     return {"crotch": temperature(mesh(12, 0, 19)), "heat": heat}
 
@@ -107,17 +85,18 @@ def tilted_plate(order):
     """Solved along the plate's own axes, with the load and the answers turned."""
     import ngsolve as ng
     from netgen import occ
+    from peers.solvers.ngsolve_steps import meshed, solved
 
     shape = occ.Box((0, 0, 0), (60, 30, 6)) - occ.Cylinder((25, 15, -1), occ.Z, r=7, h=8)
     shape.faces.Min(occ.X).name, shape.faces.Max(occ.X).name = "clamped", "loaded"
     shape.faces.Min(occ.X).edges.hpref = 1
-    mesh = _mesh(shape, 6, order, layers=3)
+    mesh = meshed(shape, 6, order, layers=3)
     space = ng.VectorH1(mesh, order=order, dirichlet="clamped")
     u, v = space.TnT()
     strains = ng.InnerProduct(ng.Sym(ng.Grad(u)), ng.Sym(ng.Grad(v)))
     energy = YOUNG / (1 + POISSON) * (strains + POISSON / (1 - 2 * POISSON) * ng.div(u) * ng.div(v))
     up, sideways = ng.CF((-math.sin(math.pi / 6), 0, math.cos(math.pi / 6))), ng.CF((0, 1, 0))
-    moved = _solved(space, energy.Compile() * ng.dx, (sideways - 2 * up) * v * ng.ds("loaded"))
+    moved = solved(space, energy.Compile() * ng.dx, (sideways - 2 * up) * v * ng.ds("loaded"))
     end = ng.ds("loaded", bonus_intorder=order)
     return {
         key: ng.Integrate(moved * way * end, mesh) / 180 for key, way in (("sag", up), ("sway", sideways))

@@ -12,9 +12,8 @@ MOST_MODES = 12
 ROUNDING = 1e-11  # of an eigenvalue, in coordinates that may be a thousand lengths from the origin
 
 
-SETTLED = (
-    0.01  # of the noise: a search stops about this near the best fit, and the estimate is for where it stops
-)
+# Of the noise: a search stops about this near the best fit, and the estimate is for where it stops.
+SETTLED = 0.01
 
 
 def drum(rng: np.random.Generator, units: Units) -> Draft:

@@ -8,30 +8,12 @@ from measure import Trace
 from netgen import occ
 from parts import tol_of
 
+from solvers.ngsolve_steps import meshed, solved
+
 ORDERS = range(2, 8)
 SIZES = (1, 0.5)  # of the elements, as shares of a size that suits each part
 LAYERS = (0, 1, 2, 3)  # of geometric refinement at the singular edges
-GRADING_FACTOR = 0.25
 YOUNG, POISSON = 210e3, 0.3
-
-
-def _mesh(shape, size, order, layers):
-    """With one thread. On one core, Netgen's four would spend two seconds waiting for each other."""
-    mesh = ng.Mesh(occ.OCCGeometry(shape).GenerateMesh(maxh=size, parallel_meshing=False))
-    if layers:
-        mesh.RefineHP(layers, GRADING_FACTOR)
-    return mesh.Curve(order)
-
-
-def _solved(space, bilinear, linear):
-    """With static condensation, and zero on the space's fixed boundaries."""
-    form = ng.BilinearForm(bilinear, symmetric=True, condense=True).Assemble()
-    side, solution = ng.LinearForm(linear).Assemble().vec, ng.GridFunction(space)
-    side.data += form.harmonic_extension_trans * side
-    solution.vec.data = form.mat.Inverse(space.FreeDofs(True), inverse="sparsecholesky") * side
-    solution.vec.data += form.harmonic_extension * solution.vec
-    solution.vec.data += form.inner_solve * side
-    return solution
 
 
 def _stress(displacement):
@@ -43,7 +25,7 @@ def _bent(mesh, order, traction):
     space = ng.VectorH1(mesh, order=order, dirichlet="held")
     u, v = space.TnT()
     energy = ng.InnerProduct(_stress(u), ng.Sym(ng.Grad(v))).Compile()
-    return _solved(space, energy * ng.dx, ng.CF(traction) * v * ng.ds("loaded"))
+    return solved(space, energy * ng.dx, ng.CF(traction) * v * ng.ds("loaded"))
 
 
 def angle(size, order, layers):
@@ -51,7 +33,7 @@ def angle(size, order, layers):
     shape -= occ.Cylinder((40, 20, -1), occ.Z, r=7, h=10)
     shape.faces.Min(occ.X).name, shape.faces.Max(occ.X).name = "held", "loaded"
     shape.edges.Nearest((8, 20, 8)).hpref = shape.edges.Nearest((0, 20, 0)).hpref = 1
-    mesh = _mesh(shape, 16 * size, order, layers)
+    mesh = meshed(shape, 16 * size, order, layers)
     return (_bent(mesh, order, (0, 0, -3))(mesh(60, 20, 4))[2],)
 
 
@@ -66,7 +48,7 @@ def bracket(size, order, layers):
     shape.faces.Max(occ.X).name = "loaded"
     for edge in shape.faces["held"].edges:
         edge.hpref = float(abs(edge.center.x - 3) > 1)  # the rims, and not the seams
-    mesh = _mesh(shape, 16 * size, order, layers)
+    mesh = meshed(shape, 16 * size, order, layers)
     moved = _bent(mesh, order, (0, -500 / 240, 0))
     deviator = ng.Deviator(_stress(moved))
     return moved(mesh(60, 3, 20))[1], ng.sqrt(1.5 * ng.InnerProduct(deviator, deviator))(mesh(20, 6, 20))
@@ -80,11 +62,11 @@ def muffler(size, order, layers):
     shape.faces.Min(occ.X).name, shape.faces.Max(occ.X).name = "inlet", "outlet"
     for edge in shape.edges:
         edge.hpref = float(abs(edge.mass - 50 * np.pi) < 1 and -1 < edge.center.x < 301)
-    mesh, k = _mesh(shape, 80 * size, order, layers), 2 * np.pi * 0.8 / 343
+    mesh, k = meshed(shape, 80 * size, order, layers), 2 * np.pi * 0.8 / 343
     space = ng.H1(mesh, order=order, complex=True)
     u, v = space.TnT()
     bilinear = (ng.grad(u) * ng.grad(v) - k**2 * u * v) * ng.dx + 1j * k * u * v * ng.ds("inlet|outlet")
-    pressure = _solved(space, bilinear, 2j * k * v * ng.ds("inlet"))
+    pressure = solved(space, bilinear, 2j * k * v * ng.ds("inlet"))
     power = ng.Integrate(ng.Norm(pressure) ** 2, mesh, definedon=mesh.Boundaries("outlet"), order=2 * order)
     return (-10 * np.log10(power / (np.pi * 25**2)),)
 
@@ -94,10 +76,10 @@ def fichera(size, order, layers):
     for middle in np.eye(3) / 2:
         shape.edges.Nearest(tuple(middle)).hpref = 1
     shape.vertices.Nearest((0, 0, 0)).hpref = 1
-    mesh = _mesh(shape, size, order, layers)
+    mesh = meshed(shape, size, order, layers)
     space = ng.H1(mesh, order=order, dirichlet=".*")
     u, v = space.TnT()
-    solution = _solved(space, ng.grad(u) * ng.grad(v) * ng.dx, v * ng.dx)
+    solution = solved(space, ng.grad(u) * ng.grad(v) * ng.dx, v * ng.dx)
     return ng.Integrate(solution, mesh, order=order), solution(mesh(-0.3, -0.3, -0.3))
 
 
@@ -113,11 +95,11 @@ def sink3d(size, order, layers):
     shape.faces.Nearest((0, 0, 0)).name = "chip"
     for x in (-18, -1, 1, 18):
         shape.edges.Nearest((x, 0, 4)).hpref = 1
-    mesh = _mesh(shape, 20 * size, order, layers)
+    mesh = meshed(shape, 20 * size, order, layers)
     space = ng.H1(mesh, order=order)
     u, v = space.TnT()
     bilinear = 0.2 * ng.grad(u) * ng.grad(v) * ng.dx + 4e-5 * u * v * ng.ds("air")
-    rise = _solved(space, bilinear, 0.1 * v * ng.ds("chip"))
+    rise = solved(space, bilinear, 0.1 * v * ng.ds("chip"))
     return 25 + rise(mesh(0, 0, 0)), ng.Integrate(
         4e-5 * rise, mesh, definedon=mesh.Boundaries("air"), order=order
     )

@@ -28,9 +28,8 @@ FASTEST, SLOWEST = 0.4, 4.0
 ON_WALLS = 1.0  # the least for a flux, which holds the slowly falling error of a rough source's quadrature
 UNMEASURED = 3.0  # the factor for each measure that there was no time for
 GAINED = 0.3  # of the prediction: a refinement that gained less is taken to have gained this
-LEAST_FALL = (
-    0.05  # the same where the error is known to fall slowly: under a source x^-0.9, by a sixth in a round
-)
+# The same where the error is known to fall slowly: under a source x^-0.9, by a sixth in a round.
+LEAST_FALL = 0.05
 BAR_SAFETY = 2.5  # a value at a point may be this much further off than the differences there show
 BAR_NEXT_SHARE = 0.3  # of a cell's degree below the highest, in a bar: the highest may be small by chance
 DRIFTING = 0.3  # of the estimate: a share of the solution itself that every bar allows for

@@ -17,9 +17,8 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.space import Batch, Space, transposed
 
-SYMMETRIC = (
-    1e-10  # a matrix whose scaled skew part is smaller is taken as symmetric; refinement removes the rest
-)
+# A matrix whose scaled skew part is smaller is taken as symmetric; refinement removes the rest.
+SYMMETRIC = 1e-10
 LEAST_PIVOT = 1e-17  # stands for a pivot of a scaled matrix that is exactly zero
 RUN_ENTRIES = 1500  # a slice with fewer is slower than an indexed sum
 

@@ -31,9 +31,8 @@ NEXT_SHARE = 0.1  # of the degree below the highest, which counts too: an even f
 SMOOTH_SHARE, CORNER_SHARE = 0.2, 0.6
 DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in its polynomials
 THIN = 2.0  # times a cell's steepness: the rate of decay past which a wall's layer is too thin for its polynomials
-MISFIT_SHARE = (
-    0.3  # of the share of its volume that a rule misses: what that does to the solution in a cell, at most
-)
+# Of the share of its volume that a rule misses: what that does to the solution in a cell, at most.
+MISFIT_SHARE = 0.3
 SLIVER = 1e-3  # of its tile
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these

@@ -30,9 +30,8 @@ class Coefficients:
 
     stiffness: Array  # (cells, e, axis)
     drift: Array  # (cells, e, j, axis): the skew part of the first-order terms
-    outside_flux: (
-        Array  # (cells, e, axis): whether an unknown's own drift is in its source, and not all in its flux
-    )
+    # (cells, e, axis): whether an unknown's own drift is in its source, and not all in its flux.
+    outside_flux: Array
     drift_range: Array  # (cells, e, axis): how far an unknown's own drift strays from that mean
     reaction: Array  # (cells, e, j)
     symbols: Array  # (cells, e, 3, axis): the factors on 1, k² and k⁴, for a wave of its own unknown along the axis

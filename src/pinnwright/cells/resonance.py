@@ -7,21 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.penalties import Coefficients
 from pinnwright.cells.sizes import sizes_of
-from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.walls import pseudoinverse
 from pinnwright.language.nonlocal_terms import leaves_in
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
-GROWTH_PHASE = (
-    3.0  # radians that an e-folding counts as, since a cell damps a mode that grows too fast for it
-)
+# Radians that an e-folding counts as, since a cell damps a mode that grows too fast for it.
+GROWTH_PHASE = 3.0
 ENERGY_ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
-ITERATIONS = (
-    2  # of the power method on the inverse and its transpose. A mode near resonance stands out at once
-)
+# Of the power method on the inverse and its transpose. A mode near resonance stands out at once.
+ITERATIONS = 2
 
 
 def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Array:

@@ -15,10 +15,11 @@ from pinnwright.cells.data_audit import DataAudit, Unseen
 from pinnwright.cells.estimate import SAFETY, Estimate
 from pinnwright.cells.functionals import Functional
 from pinnwright.cells.indicators import Indicators
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import PHASE, WeakestMode
 from pinnwright.cells.space import Space
-from pinnwright.cells.system import Equations, Inverse
+from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import MARGIN, Run

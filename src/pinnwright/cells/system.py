@@ -17,6 +17,7 @@ from pinnwright.cells.assembly import BatchTerms, Local, Residual
 from pinnwright.cells.borders import PointCondition, border_of
 from pinnwright.cells.factor import Factor
 from pinnwright.cells.functionals import OFF_FACE, Functional, Quadrature
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.joins import Join, facings_of, surfaces_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.penalties import Coefficients, Penalties
@@ -401,69 +402,3 @@ class System:
                 load[:] = 0
                 self.parts(load)[0][cells[0], j] = self.space.table(cells, own.point[None, None])[0, 0]
         return found
-
-
-class Inverse:
-    """Solves with a bordered matrix, by block elimination.
-
-    The matrix without its border may be singular, as it is with a free mode. So the factor is of one in which springs
-    hold a few coefficients, and the border has a further row and column for each, which take that spring away again.
-    A nonlocal term adds the product of a column and a row to the matrix, and is dealt with in the same way.
-    """
-
-    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array):
-        self.system, self.factor, self._border = system, factor, (rows, columns)
-        self._corner = np.diag(1.0 * (np.arange(len(rows)) >= system.border.size))
-        self._corner[: system.border.size] -= system.parts(columns)[2].T
-        self._solved: dict[bool, tuple[Array, Array]] = {}
-
-    def _inner(self, loads: Array, transpose: bool) -> Array:
-        loads = loads.astype(self.factor.dtype, copy=False)
-        found = np.zeros_like(loads)
-        on_cells, on_slots = (
-            np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self.system.parts(loads)[:2]
-        )
-        for own, solved in zip(
-            self.system.parts(found), self.factor.solve(on_cells, on_slots, transpose), strict=False
-        ):
-            own[:] = np.moveaxis(solved, -1, 0).reshape(own.shape)
-        return found
-
-    def _eliminated(self, transpose: bool) -> tuple[Array, Array]:
-        """Return the responses to the border's columns, and its Schur complement."""
-        if transpose not in self._solved:
-            rows, columns = self._border[::-1] if transpose else self._border
-            responses = self._inner(columns, transpose)
-            corner = self._corner.T if transpose else self._corner
-            self._solved[transpose] = responses, rows @ responses.T + corner
-        return self._solved[transpose]
-
-    def loop_gains(self) -> Array:
-        """Return the eigenvalues of the map from the nonlocal terms, through the local equations, to themselves."""
-        complement, held = self._eliminated(False)[1], -len(self.system.nonlocal_terms)
-        through = complement[held:, :held] @ _solved(complement[:held, :held], complement[:held, held:])
-        return 1 - np.linalg.eigvals(np.nan_to_num(complement[held:, held:] - through))
-
-    def __call__(self, loads: Array, transpose: bool = False) -> Array:
-        """Solve for one load, or for a stack of them."""
-        stack = np.atleast_2d(loads)
-        found = self._inner(stack, transpose)
-        rows = self._border[transpose]
-        if len(rows):
-            count, first = self.system.border.size, self.system.size - self.system.border.size
-            responses, complement = self._eliminated(transpose)
-            misses = rows @ found.T
-            misses[:count] -= stack[:, first:].T
-            amounts = _solved(complement, misses).T
-            found -= amounts @ responses
-            found[:, first:] = amounts[:, :count]
-        return found.reshape(loads.shape)
-
-
-def _solved(matrix: Array, loads: Array) -> Array:
-    """Solve with a small dense matrix whose rows have their own units, and which may be singular."""
-    scales = 1 / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
-    try:
-        return np.linalg.solve(scales * matrix, scales * loads)
-    except np.linalg.LinAlgError:
-        return np.linalg.solve(scales * matrix + np.finfo(float).eps * np.eye(len(matrix)), scales * loads)

@@ -11,7 +11,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.fluxes import wall_gradients
-from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import DIRECTIONS
 from pinnwright.language.perturbations import STEP, Directions
 

@@ -29,9 +29,8 @@ AT_SIDE = 0.02  # the same for a split through a gap
 NARROW_GAP = 0.05  # of a tile: one that is narrower is closed in on by halving
 SHARES = np.linspace(0.3, 0.7, 161)  # of the width, where a split among curves may go
 CENTRAL = 0.02  # what a step from the middle costs it, against as much more clearance
-GRADING = (
-    0.25  # of a tile over the next toward a corner; the polynomials of the others still converge quickly
-)
+# Of a tile over the next toward a corner; the polynomials of the others still converge quickly.
+GRADING = 0.25
 # The power that is assumed at a rough corner of a system, as at a crack; and of a plate, as on a supported L.
 CRACK_POWER, PLATE_POWER = 0.5, 1 / 3
 REENTRANT = 0.999  # a power that is under 1 by more than its rounding

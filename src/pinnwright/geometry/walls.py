@@ -8,9 +8,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 
-COEFFICIENT_ROUNDING = (
-    1e-11  # a fitted coefficient under this is zero, so that a wall along an axis is exactly so
-)
+# A fitted coefficient under this is zero, so that a wall along an axis is exactly so.
+COEFFICIENT_ROUNDING = 1e-11
 SPARE_POINTS = 2  # more than there are coefficients, or any points would fit
 
 

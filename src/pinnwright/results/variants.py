@@ -29,9 +29,8 @@ OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very sma
 APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
 CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
 AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all that the cell can tell
-SHRUNK = (
-    0.05  # in unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one
-)
+# In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
+SHRUNK = 0.05
 AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less

@@ -33,9 +33,8 @@ ZERO = 10.0  # times the tolerance: that share of the typical sizes
 SURVEY = 200  # points
 MOST_SOLVES = 3  # at tighter tolerances
 AIM, LEAST_GAIN = 0.3, 1e-3  # of the bar that is allowed; and the least factor on the error in one solve
-SPREAD = (
-    10.0  # times its error: the most that the bar of an unknown is, which tells the size of one that is zero
-)
+# Times its error: the most that the bar of an unknown is, which tells the size of one that is zero.
+SPREAD = 10.0
 NO_DIGIT = "But {} has no certain digit, and is not zero to within the tolerance."
 TIGHTEN, MEASURE = "Lower `tol`, or raise `max_seconds`.", "The noise of the data leaves it open."
 

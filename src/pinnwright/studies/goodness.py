@@ -8,9 +8,8 @@ from scipy.spatial import KDTree
 
 from pinnwright.studies.finding import Finding
 
-UNLIKELY = (
-    1e-4  # a misfit or a pattern with less chance than this shows that the model or the stated noise is wrong
-)
+# A misfit or a pattern with less chance than this shows that the model or the stated noise is wrong.
+UNLIKELY = 1e-4
 UNEXPLAINED = 0.3  # of the readings' spread
 ALIKE = 0.5  # a smaller correlation of neighbouring misses leaves the bars about right
 ABOVE_SOLVER = 2.0  # times the solver's bars: smaller misses may have that error's pattern

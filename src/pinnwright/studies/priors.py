@@ -40,9 +40,8 @@ class Block(NamedTuple):
 
 
 class Prior(NamedTuple):
-    precisions: (
-        Array  # for each value, the inverse of its standard deviation; zero for a constant and a mean level
-    )
+    # For each value, the inverse of its standard deviation; zero for a constant and a mean level.
+    precisions: Array
     loosest: Array  # the same for the bands
     noises: list[float]
     logarithms: Array  # of each function's height and lengths, and then of each noise over its least

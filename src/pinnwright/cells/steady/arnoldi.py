@@ -16,9 +16,8 @@ from pinnwright.problem.law import EIGENVALUE, at_eigenvalue
 DROWNING = 2.0**200  # an eigenvalue at which the terms of A are lost beside those of B
 DEPTH = 8  # blocks, after which the iteration starts again from its best vectors
 DEPENDENT = 1e-12  # of a new vector's length: what is left of one that the others span
-WELL_CONDITIONED = (
-    10.0  # a smaller condition number comes of uneven masses, or of a repeated eigenvalue's basis
-)
+# A smaller condition number comes of uneven masses, or of a repeated eigenvalue's basis.
+WELL_CONDITIONED = 10.0
 BASIS_ENTRIES = 4e7  # of the vectors that are held, which limits the depth in a large problem
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import Estimate, Fit
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.rounds import CellPlan, Context
 from pinnwright.cells.steady.newton import solved
 from pinnwright.cells.steady.refinement import LOST, Outcome, Refinement
 from pinnwright.cells.steady.result import result_of
-from pinnwright.cells.system import Equations, Inverse, System
+from pinnwright.cells.system import Equations, System
 from pinnwright.cells.terms import Parameters
 from pinnwright.clock import OutOfTime
 from pinnwright.contract import MARGIN, Result

@@ -12,6 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, SLOWEST, Estimate, Fit, extrapolation
 from pinnwright.cells.factor import Singular
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.rounds import CellPlan, Context
 from pinnwright.cells.steady.arnoldi import (
     RitzPairs,
@@ -22,7 +23,7 @@ from pinnwright.cells.steady.arnoldi import (
 )
 from pinnwright.cells.steady.refinement import Refinement
 from pinnwright.cells.steady.result import result_of
-from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.contract import MARGIN, Result
 from pinnwright.errors import Diverged
@@ -45,9 +46,8 @@ OFF_NEAR = 0.0137  # of the spacing and of `near`, which may well be an eigenval
 TILT = 1e-3  # of its imaginary part, in the rank of an eigenvalue, so that a conjugate pair has an order
 TOGETHER = 0.1  # modes whose eigenvalues are within this share are judged as a space
 SAMPLES = 20_000  # of the cells' points, at which the spectrum's plane-wave bound is read
-ERROR_SHARE = (
-    0.1  # of a mode's error: the least share of its distance from the shift that an eigenvalue's bar is
-)
+# Of a mode's error: the least share of its distance from the shift that an eigenvalue's bar is.
+ERROR_SHARE = 0.1
 
 COMPLEX = "Some of these eigenvalues are complex, or too sensitive to tell. For complex ones, give `near`."
 UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."

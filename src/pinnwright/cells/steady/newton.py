@@ -11,8 +11,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.factor import Singular
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.sizes import norms_of, sizes_of
-from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.system import System
 from pinnwright.errors import Diverged, ProblemError
 
 LEAST_DAMPING = 1e-6

@@ -14,6 +14,7 @@ from pinnwright.cells.answers import asks_for_a_flux, scales_of, source_errors
 from pinnwright.cells.data_audit import Unseen
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.indicators import Indicators
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.resonance import (
     load_of,
     mean_square_root,
@@ -24,7 +25,7 @@ from pinnwright.cells.resonance import (
 from pinnwright.cells.rounds import CellPlan, Context, Round
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.spikes import unseen_in_unknowns
-from pinnwright.cells.system import Equations, Inverse, System
+from pinnwright.cells.system import Equations, System
 from pinnwright.cells.tangents import steady_tangents
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import split_tiles
@@ -37,12 +38,10 @@ from pinnwright.problem.law import at_eigenvalue
 from pinnwright.verification.stops import REASONS, Reason, reason_of
 
 MOST_CELLS = 60_000
-MEMORY_SHARE = (
-    0.45  # of the machine's, for one system. That of one degree less, and the fit before, take the rest
-)
-CONCLUDING = (
-    1.8  # times its own cost: that of a round which is then confirmed, and given its bars and answers
-)
+# Of the machine's, for one system. That of one degree less, and the fit before, take the rest.
+MEMORY_SHARE = 0.45
+# Times its own cost: that of a round which is then confirmed, and given its bars and answers.
+CONCLUDING = 1.8
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
 TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
@@ -56,9 +55,8 @@ AT_POLE = 100.0
 SLOW_SOURCES, ROUNDED_SOURCES = 3.0, 1e-12
 # The weakest mode's response may differ by this share between two degrees. With more, the cells misplace it.
 SETTLED = 0.3
-HARMLESS = (
-    0.01  # a smaller amplification is far from any resonance, as in a thin wall that is held on both sides
-)
+# A smaller amplification is far from any resonance, as in a thin wall that is held on both sides.
+HARMLESS = 0.01
 LOST = 0.1  # a larger error is hardly an estimate
 # The refinement has stalled if so many rounds leave more than this share of the error.
 PATIENCE, GAIN = 5, 0.6

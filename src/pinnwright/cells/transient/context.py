@@ -1,9 +1,7 @@
-"""The cells of space on which a march goes through time: the first ones, their roughness, and the next ones."""
+"""The cells of space on which a march goes through time: their equations, their roughness, and the next ones."""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,16 +16,13 @@ from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.rounds import PLATE_DEGREES, Context
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
-from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, graded
+from pinnwright.cells.tiling import Corners, graded
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
-from pinnwright.cells.transient.radau import Span
-from pinnwright.cells.transient.steps import Step, Track, has_kinks
+from pinnwright.cells.transient.steps import Step, has_kinks
 from pinnwright.cells.tree import Tree
-from pinnwright.errors import Diverged
-from pinnwright.language.nodes import Partial, occurrences
-from pinnwright.language.perturbations import Directions
+from pinnwright.language.nodes import occurrences
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.cores import cores_of, is_impulse
 from pinnwright.problem.deltas import jump_length
@@ -42,24 +37,14 @@ DEGREES = {1: (6, 12, 4.0), 2: (4, 9, 2.0), 3: (4, 7, 1.0)}
 SMOOTH_DEGREES = 2  # more, in a solid with no edge toward which cells must be graded
 LOWER = (0, 1, 2)  # the degrees that the solution and its two companions lack
 MEMORY_SHARE = 0.6  # of the machine's
-FACTORS_HELD = (
-    4.0  # times those of one steady solve, for each stage: they are complex, and the companions have theirs
-)
-MERGED_SHARE = (
-    0.1  # of the goal: the error that all the tiles would have, if each had as much as a merged one may
-)
-BEYOND_A_WALL = 1e-12  # in unit coordinates: where the initial value of a store is read
-APART = 1e-6  # of their size: initial values that differ by less across a wall are the same
+# Times those of one steady solve, for each stage: they are complex, and the companions have theirs.
+FACTORS_HELD = 4.0
+# Of the goal: the error that all the tiles would have, if each had as much as a merged one may.
+MERGED_SHARE = 0.1
 # A shock's width, over the domain's and the square of the aim: its error in the mean square goes as that width's root.
 SHOCK_WIDTH = 4.0
 WIDER = 2.0  # times that of the one before, in each companion, so that their distances show that error
-# The tiles where a shock may start are so many of its widths wide, but at least this share of the interval.
-FIRST_WIDTHS, FINEST_FIRST = 3.0, 1e-7
 ABRUPT = 12.0  # times as wide as the next: the most for a tile near a shock
-# The look ahead at the unknowns' sizes takes so many steps of so many stages, each solved to that relative error.
-FORESIGHT_STEPS, FORESIGHT_STAGES, FORESIGHT_GOAL = 5, 1, 0.01
-FORESEEN_SHARE = 0.7  # of what it finds, which the ends of long steps overstate
-FIRST_ROUNDS = 60  # of refinement for the initial data
 
 
 class StepRoughness(NamedTuple):
@@ -116,6 +101,19 @@ class MarchContext(Context):
     def are_jumps(self, lengths: Array) -> Array:
         """Whether each of some spans between two stops is such a step."""
         return np.abs(lengths - self.jump_length) < min(self.jump_length, 2 * self.problem.frame.clearance)
+
+    @cached_property
+    def errors_last(self) -> bool:
+        """Whether no diffusion damps an error soon."""
+        return self.problem.setting.is_ordinary or self.is_undamped or self.equations.laws.is_advected
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        """Whether a formula changes with an unknown, as at an obstacle, a stop or the edge of a support."""
+        if self.problem.setting.is_ordinary:
+            return has_kinks([node for _, node in self.problem.evolution.equations])
+        laws = self.equations.laws
+        return self.has_kinks_on_walls or has_kinks([*laws.roots, *(law.storage for law in laws.laws)])
 
     @cached_property
     def has_kinks_on_walls(self) -> bool:
@@ -191,125 +189,8 @@ class MarchContext(Context):
         mesh, unseen = self.seeing(self.first_tiles(degree), self.points(degree), self.audit)
         return mesh.tree, unseen.doubted
 
-    def initial(self, space: Space) -> Array:
-        """(cells, unknowns, m): the projection of the initial values."""
-        laws = self.equations.laws
-        return space.projected(
-            lambda at: self.problem.evolution.initial_values(space.frame.to_user(at), laws.auxiliary)
-        )
-
-    def first_tangents(self, lines: OnSpace, directions: Directions) -> Array:
-        space, evolution = lines.system.space, self.problem.evolution
-        on_cells = space.projected(lambda at: evolution.initial_tangents(space.frame.to_user(at), directions))
-        return np.array([lines.system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
-
-    def first_state(self, lines: OnSpace) -> Array:
-        """Return the state at the first time.
-
-        A wall that stores, as a tank does, may have its own initial value, which counts by its capacity.
-        """
-        system, space, evolution = lines.system, lines.system.space, self.problem.evolution
-        on_cells = self.initial(space)
-        state = system.state_of(on_cells)
-        if not evolution.problem.has_store:
-            return state
-        lines.linearise(state, 0 * state, 0.0, 1.0)
-        for terms, local, masses in zip(system.batches, system.locals_of(state), lines.masses, strict=True):
-            if not (walls := terms.walls):
-                continue
-            step = (BEYOND_A_WALL + space.frame.clearance) * walls.wall.unit_normals
-            places = (
-                space.frame.to_user(walls.wall.points + way * step).reshape(-1, space.dim) for way in (1, -1)
-            )
-            beyond, within = (evolution.initial_values(own).reshape(-1, *walls.shape) for own in places)
-            steps = np.where(
-                np.isclose(beyond, within, atol=APART * np.abs(within).max()), 0.0, beyond - within
-            )
-            first, second = (
-                walls.flux_slopes(
-                    walls.jets(local.series), {**system.parameters_of(state), SHIFT.value: shift}
-                )
-                for shift in (0.0, 1.0)
-            )
-            loads = np.zeros((*walls.shape, space.unknowns))
-            for j, own in enumerate(steps):
-                loads += (second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0)) * own[..., None]
-            if loads.any():
-                size, m = space.unknowns * space.cell_size, space.cell_size
-                mass = masses[walls.wall.rows][:, :, :m, :, :m].reshape(-1, size, size)
-                changes = np.linalg.pinv(mass) @ walls.moments(loads).reshape(-1, size, 1)
-                on_cells[walls.cells] += changes.reshape(-1, space.unknowns, m)
-        return system.state_of(on_cells)
-
-    def first_tree(self, degree: int, goal: float) -> tuple[Tree, str]:
-        """Tiles on which the initial data are projected with a relative error of `goal`; and what they do not see."""
-        evolution, (tree, text) = self.problem.evolution, self.base
-        if self.problem.setting.space_dim == 1:
-            tree = self._with_initial_seams(tree, goal)
-        mesh, unseen = self.seeing(
-            tree, self.points(degree), self.audit.with_initial(evolution.initial_nodes)
-        )
-        tree = mesh.tree
-        given = sorted({number for (j, _), number in evolution.numbers.items() if evolution.is_stored[j]})
-        for _ in range(FIRST_ROUNDS):
-            space = self.equations.system(self.mesh(tree, degree), degree, {}).space
-            own = self.initial(space)[:, given] * np.sqrt(space.volumes)[:, None, None]
-            norms = np.linalg.norm(own, axis=(0, 2))
-            together = np.eye(len(evolution.numbers))
-            together[: evolution.count, : evolution.count] = self.problem.setting.groups
-            norms = np.sqrt(norms**2 @ together[np.ix_(given, given)])
-            squares = (
-                tails(own / np.where(norms > 0, norms, 1.0)[:, None], degree, space.dim, NEXT_SHARE).sum(
-                    axis=1
-                )
-                / goal**2
-            )
-            if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
-                break
-            order = np.argsort(squares)
-            is_marked = np.isin(
-                np.arange(len(order)), order[np.cumsum(squares[order]) > max(0.3, 1e-3 * squares.sum())]
-            )
-            widths = tree.widths[space.mesh.tiles] * self.partition.stretch
-            tree = self.halved(
-                space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1)
-            )
-        return tree, text or unseen.doubted or "the initial data" * bool(squares.sum() > 1)
-
-    def foreseen_sizes(self, tree: Tree) -> Array:
-        """Return the sizes that unknowns which start from zero will have, by a few long steps of low order.
-
-        Against their own size at first, the first steps would need cells and lengths that the whole span does not.
-        """
-        setting, degree = self.problem.setting, self.degree_for(1.0)
-        lines = self.lines(tree, degree, ORDINARY_TIME, FORESIGHT_STAGES, 1.0, None)[0]
-        track, squares = (
-            Track(lines, FORESIGHT_STAGES, self.first_state(lines)[None]),
-            np.zeros(setting.count),
-        )
-        if lines.squares(lines.on_cells(track.series[0]))[self.problem.evolution.is_stored].all():
-            return squares
-        with contextlib.suppress(Diverged):
-            for start, end in itertools.pairwise(np.linspace(setting.first_time, 1, FORESIGHT_STEPS + 1)):
-                track.series = track.step(Span(start, end, end), np.sqrt(squares), FORESIGHT_GOAL).end[None]
-                squares = squares + lines.squares(lines.on_cells(track.series[0])) / FORESIGHT_STEPS
-        return FORESEEN_SHARE * np.sqrt(squares)
-
-    def _with_initial_seams(self, tree: Tree, aim: float) -> Tree:
-        """Return the tiles of an interval with an edge at each jump of the initial data.
-
-        A shock may start there or at a wall. In a wide cell it would leave ripples that nothing damps, so tiles are
-        graded toward those places.
-        """
-        partition = Partition(Section(self.problem))
-        tree = first_tree(partition, self.corners, tree)
-        if not self.may_form_shocks or self.pinned is None:
-            return tree
-        places = np.concatenate([seam.extents[:, 0, 0] for seam in partition.seams])
-        width = max(FIRST_WIDTHS * SHOCK_WIDTH * aim**2, FINEST_FIRST)
-        return self._graded(tree, places, np.full(len(places), width))
-
-    def _graded(self, tree: Tree, places: Array, widths: Array) -> Tree:
+    def graded(self, tree: Tree, places: Array, widths: Array) -> Tree:
+        """Return the tiles of an interval, graded toward some places until they have those widths."""
         ends, sizes = np.repeat(places, 2).reshape(-1, 2, 1), widths * self.partition.stretch
         return graded(tree, self.partition, tree.tiles, ends, sizes, np.ones(len(ends), bool))
 
@@ -318,7 +199,7 @@ class MarchContext(Context):
         if not self.may_form_shocks or self.pinned is None:
             return tree
         edges = edges_of(tree)
-        return self._graded(tree, edges[1:-1], ABRUPT * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]))
+        return self.graded(tree, edges[1:-1], ABRUPT * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]))
 
     def roughness(self, lines: OnSpace, step: Step, sizes: Array) -> StepRoughness:
         """Measure each cell's roughness from its highest degree and its jumps.

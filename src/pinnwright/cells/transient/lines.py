@@ -16,9 +16,10 @@ from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms
 from pinnwright.cells.basis import exponents
 from pinnwright.cells.factor import Factor, Singular
+from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
 from pinnwright.cells.space import transposed
-from pinnwright.cells.system import Inverse, System
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters, Terms
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.language import nodes
@@ -29,9 +30,8 @@ from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 
 SAMPLES = 6  # points of each cell
-COUPLED_WORK = (
-    3e10  # floating-point operations, or about a second: the most for a factor of all the stages together
-)
+# Floating-point operations, or about a second: the most for a factor of all the stages together.
+COUPLED_WORK = 3e10
 
 # An iteration takes as long as a factorisation would for this many operations: by the bytes that it reads, and besides.
 FLOPS_PER_BYTE, ITERATION_FLOPS = 1.5, 2e7

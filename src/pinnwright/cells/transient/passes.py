@@ -54,9 +54,8 @@ DEARER = 8.0  # times the work of a pass: about that of one with three more digi
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
 AT_A_SHOCK = 3.2  # The error across a jump was 1.7 to 3.5 times the first distance, whatever the second was.
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
-NOISE_SHARE = (
-    0.55  # of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before
-)
+# Of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before.
+NOISE_SHARE = 0.55
 SURVEY = 20_000  # points
 BASIS = (
     "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
@@ -96,14 +95,14 @@ class PassOutcome:
         found = np.maximum(overall, np.minimum([_factors(*own) for own in each], MOST_IN_A_STEP))
         if self.has_shock:
             return found * AT_A_SHOCK / found[:, :1]
-        return found * np.maximum(1.0, AT_A_KINK * self.own.has_kinks / found[:, :1])
+        return found * np.maximum(1.0, AT_A_KINK * self.own.context.has_kinks / found[:, :1])
 
     @cached_property
     def error(self) -> float:
         lengths, squares = map(
             np.array, zip(*((own.length, own.squares[1]) for own in self.own.pieces), strict=True)
         )
-        if self.own.errors_last and not self.has_shock:
+        if self.own.context.errors_last and not self.has_shock:
             squares = self._carried(squares)
         distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
@@ -122,7 +121,7 @@ class PassOutcome:
         """
         found, pieces = squares.copy(), self.own.pieces
         for i in range(1, len(pieces)):
-            if not self.own.is_early(pieces[i - 1].start, pieces[i - 1].end):
+            if not self.own.control.is_early(pieces[i - 1].start, pieces[i - 1].end):
                 kept = (
                     np.fmin(1.0, pieces[i].squares[0] / pieces[i - 1].squares[0])
                     * self.own.evolution.is_stored

@@ -13,6 +13,7 @@ from pinnwright.cells.transient.context import LOWER, MarchContext
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
+from pinnwright.cells.transient.start import first_tangents
 from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.cells.transient.transfer import moved
 from pinnwright.contract import Tangents
@@ -34,7 +35,7 @@ class MarchedTangents:
 
     def _first(self, track: Track) -> Array:
         if isinstance(track.lines, OnSpace):
-            return self.context.first_tangents(track.lines, self.directions)
+            return first_tangents(self.context, track.lines, self.directions)
         return self.context.problem.evolution.initial_tangents(np.zeros((1, 1)), self.directions)[..., 0]
 
     def move(self, tracks: Sequence[Track], lines: Sequence[OnSpace]) -> None:

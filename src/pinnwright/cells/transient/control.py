@@ -1,0 +1,192 @@
+"""The control of a pass's steps: their goals, their errors in time and their lengths.
+
+A step whose highest Legendre coefficient in time is e, against a goal g, is followed by one (g/e)^(1/s) times as long,
+for s stages. Pulses in the data, modes that grow and cells that move may ask for less.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.estimate import FASTEST
+from pinnwright.cells.resonance import PHASE
+from pinnwright.cells.transient.context import MarchContext
+from pinnwright.cells.transient.lines import Lines
+from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.pulses import Pulses
+from pinnwright.cells.transient.radau import Span
+from pinnwright.cells.transient.records import StepRecord
+from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.unstable_modes import Growth
+
+FIRST_LENGTH, LONGEST, SHORTEST = 5e-3, 0.25, 1e-13  # of a step, in unit time
+SAFETY = 0.88  # on the length at which a step would just meet its goal
+# The least and the most by which a step is lengthened. A smaller gain is not worth new factors.
+GROWING = 1.6, 5.0
+LENGTHS = 2 ** (1 / 3)  # Each is a power of this, so that factors can serve again.
+SHRINKING = 10.0  # the most by which one is shortened
+OVERSTEP = 1.5  # times the length that a growing mode allows: a step that is no longer is kept
+FAILED = 3.0  # by which one is shortened where Newton's method fails
+RECOVERY = 1.25  # by which steps may then grow
+WASTED_BY_GUARD = 0.5  # iterations that a step counts as, if a growing mode kept it short
+MANY_ITERATIONS = 11  # with more, a longer step would not converge
+SOLVED_SHARE = 0.01  # of the aim: how far Newton's method goes
+# The same while a mode grows, since all three solutions would carry what is left alike; but not down to rounding.
+UNDER_GROWTH, LEAST_SOLVED = 1e-6, 3e-11
+# For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
+# layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
+EARLY, LOOSEST = 1e-3, 0.03
+# For so long the goal is the loosest, since the narrowest tiles are wider than the layer.
+FLEETING = 30 * SHORTEST
+# Where modes grow, the goal is this share of the distance that they have made of earlier errors, up to so many aims.
+AMPLIFIED_SHARE, MOST_LOOSENED = 0.3, 10.0
+UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
+
+
+@dataclass(eq=False)
+class StepControl:
+    """Chooses the steps of one pass. `stops` are the times at which a step must end."""
+
+    context: MarchContext
+    pulses: Pulses
+    stops: Array
+    sudden: Array  # those of the stops at which the data jump
+    aim: float
+    stages: int
+    length: float = FIRST_LENGTH  # of the next step, unless something cuts it short
+
+    def __post_init__(self) -> None:
+        problem, directions = self.context.problem, self.context.run.directions
+        self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
+        waves = directions.finest[-1] * abs(problem.frame.scale[-1]) if directions else 0.0
+        self._longest = self._allowed = min(LONGEST, PHASE * self.stages / 2 / (waves or 1e-300))
+        self._ceiling = np.inf  # since Newton's method last failed
+        self._stiffness = 0.0  # the largest so far
+        self._linearised: tuple[Lines, int] | None = None
+        self.growth = Growth(0.0, 0.0, 0.0, np.zeros((1, 0)))
+
+    def next_stop(self, time: float) -> float:
+        return float(self.stops[np.searchsorted(self.stops[:-1], time, "right")])
+
+    def span(self, time: float, motion: Motion | None) -> Span:
+        """Return the span of the next step. The last few steps before a stop are made equal."""
+        stop = self.next_stop(time)
+        length = min(
+            self.length, self.pulses.latest_end(time) - time, motion.longest_step if motion else np.inf
+        )
+        length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
+        count = np.ceil(0.97 * (stop - time) / length)
+        end = stop if count <= 1 else time + (length if count > 4 else (stop - time) / count)
+        margin = self.context.problem.frame.clearance + 2e-16
+        return Span(time, end, max(end - margin, (time + end) / 2) if end == stop else end)
+
+    def goal(self, start: float, end: float) -> float:
+        """Return the relative error that a step may have, which is more soon after a sudden moment."""
+        since = end - self.sudden[np.searchsorted(self.sudden, start, "right") - 1]
+        is_forgotten = not (self.is_ordinary or self.context.is_undamped or self.context.are_jumps(since))
+        loose = LOOSEST if since < FLEETING else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)
+        return max(self.aim, loose * is_forgotten)
+
+    def is_early(self, start: float, end: float) -> bool:
+        return self.goal(start, end) > self.aim
+
+    def amplified_goal(self, last: StepRecord, sizes: Array) -> float:
+        """Return the goal that suits the errors so far, if modes grow. A far smaller new error would not count."""
+        if not self.growth.rate:
+            return 0.0
+        own, distance = np.sqrt(last.squares[:2, self.evolution.is_stored])
+        relative = np.nan_to_num(distance / np.maximum(own, sizes[self.evolution.is_stored])).max()
+        return min(AMPLIFIED_SHARE * float(relative), MOST_LOOSENED * self.aim)
+
+    def error(self, main: Track, step: Step, sizes: Array, is_abrupt: bool) -> float:
+        """Return the size of a step's highest degree in time.
+
+        If that is not well under the one before, the step has damped some oscillation that it cannot follow, whose
+        whole height is then lost. Where the laws may switch or are abrupt, what precedes the first stage counts too.
+        """
+        lines = main.lines
+        before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
+        if main.rate is None and not self.evolution.is_stored.all():
+            # On new cells the state leaps to meet its constraints, however short the step is.
+            highest = np.minimum(
+                highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
+            )
+        if (main.may_switch or (is_abrupt and self.evolution.velocities)) and main.rate is not None:
+            unseen = np.abs(lines.on_cells(step.unseen_start(main.rate)))
+            unseen += np.abs(lines.on_cells(step.modes()[-1])) * (self.is_ordinary and main.may_switch)
+            for (j, order), number in self.evolution.numbers.items() if is_abrupt else ():
+                # A velocity's error lasts for the span, or until the unknown has changed by its own size.
+                speed = np.abs(lines.on_cells(step.end)[:, number]).max() / sizes[j]
+                unseen[..., j, :] += unseen[..., number, :] * (order > 0) / max(1.0, speed)
+            highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
+        height = 2 * np.sqrt(2 * self.stages + 1) if self.context.errors_last else 1.0
+        share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
+        return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
+
+    def _longest_for_others(self, lines: Lines, step: Step, allowed: Array) -> float:
+        """Return the longest next step that suits the unknowns with no rate.
+
+        They keep a step from growing, but never reject one: a pressure jumps at a change of cells, and more in a
+        shorter step.
+        """
+        if self.evolution.is_stored.all():
+            return np.inf
+        highest = np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / allowed
+        error = FASTEST * float(highest[~self.evolution.is_stored].max(initial=1e-30))
+        factor = error ** (-1 / (self.stages - 1))
+        return step.span.length * (factor if factor > GROWING[0] else 1.0)
+
+    def solved_to(self, main: Track, goal: float, length: float, has_spikes: bool) -> float:
+        """How far Newton's method goes in a step of this length.
+
+        Beside a kink, the Jacobian of a stiff branch understates the corrections that the other branch needs. At a
+        front or in a flow the method is too slow to go further for a mode that grows.
+        """
+        if main.may_switch:
+            damping = np.inf if self.context.has_kinks_on_walls else 1 + self._stiffness * length
+            return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))
+        laws = None if self.is_ordinary else self.context.equations.laws
+        has_fronts = laws and (laws.is_advected or self.context.equations.storages)
+        if not self.growth.rate or has_fronts or has_spikes:
+            return SOLVED_SHARE * goal
+        return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
+
+    def measure_growth(self, tracks: Sequence[Track], span: Span) -> None:
+        """Find what the growing modes need, if the solution has been linearised anew."""
+        main, problem = tracks[0], self.context.problem
+        if self._linearised != (main.lines, main.linearisations):
+            self._linearised = main.lines, main.linearisations
+            self.growth = Growth.of(
+                main.lines, problem.frame.scale[:-1], problem.periodic_axes, 1 / span.length
+            )
+            self._stiffness = max(self._stiffness, self.growth.stiffness)
+            self._allowed = min(
+                self._longest, self.growth.longest_step([own.scheme for own in tracks], self.aim)
+            )
+
+    def rejects(self, span: Span, error: float) -> bool:
+        """Whether a step with this error, over its goal, must be taken again. If so, the next is shorter."""
+        if error <= 1 and span.length <= OVERSTEP * self._allowed:
+            return False
+        factor = max(SAFETY * error ** (-1 / self.stages), 1 / SHRINKING) if error > 1 else 1.0
+        self.length = min(span.length * factor, self._allowed)
+        return True
+
+    def fail(self, span: Span) -> None:
+        """Shorten a step in which Newton's method failed, or a guard objected."""
+        self.length = self._ceiling = span.length / FAILED
+
+    def accept(self, main: Track, step: Step, error: float, allowed: Array) -> None:
+        """Choose the length that follows a step. `allowed` is the error that each unknown may have."""
+        factor = min(SAFETY * max(error, 1e-30) ** (-1 / self.stages), GROWING[1])
+        if factor < SAFETY**0.5 or (factor > GROWING[0] and step.iterations < MANY_ITERATIONS):
+            self.length = max(step.span.length * factor, self.length * (factor > 1))
+        self._ceiling *= RECOVERY
+        if self._allowed < min(self.length, self._longest):
+            main.count_as_waste(WASTED_BY_GUARD)  # Only a new Jacobian can show that the growth has ceased.
+        for_others = self._longest_for_others(main.lines, step, allowed)
+        self.length = min(self.length, self._allowed, self._ceiling, for_others)
