@@ -1,5 +1,7 @@
 """The size of each unknown, against which its error is judged."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -8,6 +10,7 @@ from pinnwright.cells.system import System
 # Times the tolerance, and the size at which its terms would match the others: a smaller unknown counts as zero.
 NOUGHT = 0.1
 TINY = 1e-150  # the square of a smaller number is lost
+UNDERSHOOT = 3.0  # times the error that is allowed: how far a positive unknown may fall below zero
 
 
 def norms_of(system: System, state: Array, weights: Array | None = None) -> Array:
@@ -51,3 +54,10 @@ def sizes_of(system: System, state: Array, tol: float, weights: Array | None = N
     """Return the size against which each unknown of a state is judged."""
     norms = norms_of(system, state, weights)
     return judged_sizes(norms, driven_sizes(system, norms), tol)
+
+
+def is_negative(system: System, state: Array, allowed: Array) -> bool:
+    """Whether an unknown that must be positive is not, by more than an undershoot of the `allowed` errors."""
+    some, volumes = list(system.equations.laws.positive), system.space.volumes
+    means = system.parts(state)[0][:, some, 0].clip(None, 0)
+    return bool((volumes @ means**2 / volumes.sum() > (UNDERSHOOT * allowed[some]) ** 2).any())

@@ -93,7 +93,7 @@ class Box(Primitive):
         if self.dim > LOW_DIMENSION:
             return xp.maximum(self.low - points, points - self.high).max(axis=-1)
         sides = zip(
-            self.low, xp.moveaxis(points, -1, 0), self.high, strict=True
+            self.low, xp.moveaxis(points, -1, 0), self.high, strict=False
         )  # NumPy is slow along a short axis.
         return functools.reduce(xp.maximum, (xp.maximum(low - x, x - high) for low, x, high in sides))
 

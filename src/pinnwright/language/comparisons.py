@@ -1,5 +1,7 @@
 """Tests, as the signs of the functions that they compare with zero."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from pinnwright.arrays import Array
@@ -33,3 +35,8 @@ def outside_tests(roots: list[Node]) -> list[Node]:
         if node in needed:
             needed.update(node.args[1:] if node.op in CHOICES else node.args)
     return [node for node in ordered if node in needed]
+
+
+def has_kinks(roots: list[Node]) -> bool:
+    """Whether some expression changes its formula with an unknown."""
+    return any(node.op in CHOICES and node.args[0].degree for node in nodes.walk(roots))

@@ -122,7 +122,7 @@ def _pinned(
     if texts and setting.spec.time is not None:
         raise ProblemError(f"In time, {quote(texts[0])} can only fix a constant. Name one under [find].")
     inside = setting.scatter(200)
-    deepest = inside[np.argsort(setting.body.shape.level(inside), kind="stable")]
+    deepest = inside[np.argsort(setting.body.shape.level(inside[:, : setting.space_dim]), kind="stable")]
     for i, text in enumerate(texts):
         unknown = next((name for name in spec.unknowns if name in names_used(spec, [text])), None)
         if unknown is None:

@@ -1,4 +1,4 @@
-"""Laws in time that only hold while an unknown is not negative: those with a root of it, with a pole just below zero
+"""Laws that only hold while an unknown is not negative: those with a root of it, with a pole just below zero
 as Monod's uptake has, or with a diffusivity that changes sign with it, as the porous medium equation has.
 
 Polynomials undershoot at the edge of such an unknown's support. So each root is continued as an odd function, a divisor
@@ -26,7 +26,7 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
     `sampled` gives an expression's values at a state that is near the start.
     """
     leaf = nodes.unknown((), j)
-    if not laws[j].capacity(j) or sampled(leaf).mean() < 0:
+    if sampled(leaf).mean() < 0:
         return list(laws)
 
     def with_odd_roots(root: Node) -> Node:
@@ -49,7 +49,10 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
         powers = (own for own in nodes.occurrences("^", [root]) if own.args[0] in changes)
         return nodes.substitute(root, {own: changes[own.args[0]] ** own.args[1] for own in powers})
 
-    found = [law.mapped(with_odd_roots).mapped(with_even_divisors) for law in laws]
+    found = [law.mapped(with_even_divisors) for law in laws]
+    if not laws[j].capacity(j):
+        return found
+    found = [law.mapped(with_odd_roots) for law in found]
     flux = list(found[j].flux)
     for axis, own in enumerate(flux):
         slope = nodes.unknown((axis,), j)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from pinnwright.clock import OutOfTime
 from pinnwright.contract import MARGIN, Result
 from pinnwright.errors import Diverged, ProblemError
 from pinnwright.fields.sources import of_formulas
+from pinnwright.language.comparisons import has_kinks
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Partial
 from pinnwright.linalg.least_squares import keep_to
@@ -54,7 +56,13 @@ class Newton:
             state = system.state_of(on_cells, near.system.parts(near.states[0])[2])
         else:
             state = system.state_of(system.space.projected(lambda points: self._values(system, points)))
-        state, inverse, unsolved, factors = solved(system, state, SOLVED_SHARE * self.goal, self.most_factors)
+        attempt, laws = partial(solved, system, state, SOLVED_SHARE * self.goal), system.equations.laws
+        try:
+            state, inverse, unsolved, factors = attempt(self.most_factors)
+        except Diverged:
+            if not has_kinks(laws.roots + [own.node for own in laws.conditions]):
+                raise
+            state, inverse, unsolved, factors = attempt(self.most_factors, is_damped=False)
         return Fit(system, state[None], unsolved, factors=factors), inverse
 
     def _values(self, system: System, points: Array) -> Array:

@@ -30,8 +30,11 @@ class Solved(NamedTuple):
     factors: int
 
 
-def solved(system: System, state: Array, goal: float, most_factors: int) -> Solved:
-    """Iterate to a relative correction of `goal`, or to rounding. Raises Diverged."""
+def solved(system: System, state: Array, goal: float, most_factors: int, is_damped: bool = True) -> Solved:
+    """Iterate to a relative correction of `goal`, or to rounding. Raises Diverged.
+
+    Undamped steps suit a stiff kink, as at a contact, toward which damped ones creep a point at a time.
+    """
     damping = 1.0
     for factors in range(1, most_factors + 1):
         try:
@@ -48,6 +51,10 @@ def solved(system: System, state: Array, goal: float, most_factors: int) -> Solv
         if length <= goal:
             if _stays(system, inverse, state := state - step, sizes, goal):
                 return _accepted(system, Solved(state, inverse, length, factors))
+            continue
+        if not is_damped:
+            state = state - step
+            del inverse
             continue
         signs = system.divisor_signs(state)
         while True:

@@ -13,7 +13,7 @@ from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.rounds import Context, Round
-from pinnwright.cells.sizes import TINY, norms_of
+from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.refinement import Outcome
 from pinnwright.cells.system import System
 from pinnwright.cells.tangents import wall_tangents
@@ -61,6 +61,7 @@ SINGULAR = (
     "It is at an eigenvalue, or a separate part of the domain has no value fixed."
 )
 UNCONFIRMED = "Finer cells have no solution near this one."
+NEGATIVE = "An unknown is negative, on its way to a pole of the equation. Check the signs of the sources."
 UNDEFINED = "The equation has no value at some points of the domain."
 POINT_LOAD = (
     "A condition at a point is only met by a source there, and one point cannot hold an equation of order two. "
@@ -85,6 +86,8 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     field = replace(field, corners=context.corners.ends[context.corners.is_strong])
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)
+    if is_negative(found.fit.system, found.fit.states[0], found.sizes[0] * max(found.error, context.run.tol)):
+        doubts = [*doubts, NEGATIVE]
     size = float(found.sizes[0, 0]) if problem.is_linear_scalar else 1.0
     is_zero = not found.fit.states.any()
     inside, worst = (

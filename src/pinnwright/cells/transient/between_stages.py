@@ -35,9 +35,13 @@ UNBOUNDED, BISECTIONS = 30.0, 24
 
 
 class AbruptTerms(NamedTuple):
-    """The terms that need a guard, in so many `unknowns` with their velocities. Time is one more."""
+    """The terms that need a guard, in so many `unknowns` with their velocities.
+
+    In a switch, the `data` count as further unknowns: the time, and each table or Python function of it.
+    """
 
     unknowns: int
+    data: list[Node]
     spikes: list[Node]
     switches: list[Node]  # which may switch on and off, as a diode does at the crest of its supply
     poles: list[tuple[Node, Node]]  # each divisor, with a product that holds it
@@ -51,8 +55,12 @@ class AbruptTerms(NamedTuple):
         }
         terms = outside_tests([nodes.substitute(own, velocities) for own in lines.roots])
         spikes, switches = list(filter(may_spike, terms)), list[Node]()
+        calls = (
+            own for own in nodes.occurrences("call", terms) if not own.degree and "normal" not in own.ops
+        )
+        data = [TIME, *(own for own in calls if nodes.occurrences("parameter", [own]) == [TIME])]
         for term in terms:
-            own = nodes.substitute(term, {TIME: nodes.unknown((), count)})
+            own = nodes.substitute(term, {own: nodes.unknown((), count + i) for i, own in enumerate(data)})
             is_known = all(leaf.value.unknown < count for leaf in nodes.occurrences("u", [term]))
             if term.degree and is_known and (is_ordinary or own is not term):
                 switches += [own] * may_spike(nodes.choose("where", *own.args) if own.op == "join" else own)
@@ -62,7 +70,8 @@ class AbruptTerms(NamedTuple):
             for product in products or [(quotient,)]:
                 factors = filter(is_of_unknowns, product)
                 poles += [(divisor, nodes.multiply(factors)) for divisor in divisors_of([quotient])[-1:]]
-        return AbruptTerms(count, spikes, switches, poles)
+        read = max((leaf.value.unknown for leaf in nodes.occurrences("u", switches)), default=0)
+        return AbruptTerms(count, data[: max(0, 1 + read - count)], spikes, switches, poles)
 
     def are_missed(self, lines: Lines, step: Step, tol: float) -> bool:
         """Whether a step passes over something that one of them does."""
@@ -82,9 +91,9 @@ class AbruptTerms(NamedTuple):
         shares = np.concatenate([step.scheme.nodes, np.linspace(0, 1, CHORDS * stages + 1)])
         places, unknowns = lines.samples(polynomials(shares, len(modes)) @ modes)
         times = np.maximum(span.times(shares), span.start + span.end - span.latest)
-        unknowns = np.dstack(
-            [unknowns[..., : self.unknowns], np.broadcast_to(times[:, None], unknowns.shape[:2])]
-        )
+        where, when = np.tile(places, (len(times), 1)), times.repeat(len(places))
+        data = (values(own, where, lambda *_: when).reshape(unknowns.shape[:2]) for own in self.data)
+        unknowns = np.dstack([unknowns[..., : self.unknowns], *data])
         for term in self.switches:
             (function,), path = _in_coordinates([term], places, unknowns)
             first, last = (ends.reshape(-1, path.shape[2]) for ends in (path[stages:-1], path[stages + 1 :]))

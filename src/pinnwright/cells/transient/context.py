@@ -20,10 +20,12 @@ from pinnwright.cells.tiling import Corners, graded
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
-from pinnwright.cells.transient.steps import Step, has_kinks
+from pinnwright.cells.transient.steps import Step
 from pinnwright.cells.tree import Tree
+from pinnwright.language.comparisons import has_kinks
 from pinnwright.language.nodes import occurrences
 from pinnwright.linalg.memory import capacity
+from pinnwright.problem.balance_law import tables_in
 from pinnwright.problem.cores import cores_of, is_impulse
 from pinnwright.problem.deltas import jump_length
 from pinnwright.problem.interval_search import sharp_data
@@ -117,9 +119,9 @@ class MarchContext(Context):
 
     @cached_property
     def has_kinks_on_walls(self) -> bool:
-        """Whether a condition changes its formula with an unknown, as at a valve or a contact."""
-        conditions = self.problem.statement.boundary.conditions
-        return has_kinks([own.form.smooth for own in conditions])
+        """Whether a condition changes its formula with an unknown, as at a valve or a contact, or in a table."""
+        roots = [own.form.smooth for own in self.problem.statement.boundary.conditions]
+        return has_kinks(roots) or bool(tables_in(roots))
 
     @cached_property
     def keeps_fluxes(self) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.resonance import PHASE
-from pinnwright.cells.sizes import judged_sizes, matching_sizes
+from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
 from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
@@ -47,7 +47,6 @@ MERGING_STEPS, WORTH_MERGING = 6, 0.8
 MOST_CELLS = 20_000
 # Of the step that a wall's value takes at the start: the size that its unknown is sure to reach.
 WALL_SHARE = 0.3
-UNDERSHOOT = 3.0  # times the goal
 # If shocks may form, a pass gives way to a rougher one after so many steps, with so many more still due.
 CRAWLING, MOST_STEPS = 60, 3000
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
@@ -250,7 +249,7 @@ class Pass:
         )
         if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and not is_young:
             return "lost"
-        if isinstance(lines, OnSpace) and self._is_negative(lines, step.end, sizes * goal):
+        if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):
             return "negative"
         self._keep(piece, steps)
         if isinstance(lines, OnSpace):
@@ -264,12 +263,6 @@ class Pass:
         if isinstance(lines := self.tracks[0].lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes)
         return ""
-
-    def _is_negative(self, lines: OnSpace, state: Array, allowed: Array) -> bool:
-        """Whether an unknown that must be positive is not, by more than an undershoot."""
-        some = list(lines.system.equations.laws.positive)
-        means = lines.on_cells(state)[:, some, 0].clip(None, 0)
-        return bool((lines.shares @ means**2 > (UNDERSHOOT * allowed[some]) ** 2).any())
 
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""

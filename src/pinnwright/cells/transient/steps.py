@@ -23,6 +23,7 @@ from pinnwright.cells.transient.radau import Span, modes_from_nodes, polynomials
 from pinnwright.errors import Diverged, ProblemError
 from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
+from pinnwright.language.comparisons import has_kinks
 from pinnwright.language.perturbations import STEP, Directions
 from pinnwright.problem.law import TIME
 
@@ -124,10 +125,6 @@ class Step(NamedTuple):
             polynomials(np.ones(1), len(modes), k)[0] / length**k / np.prod(range(1, k + 1)) for k in orders
         )
         return np.array([self.end, *(own @ modes for own in slopes)])
-
-
-def has_kinks(roots: list[nodes.Node]) -> bool:
-    return any(node.op in nodes.CHOICES and node.args[0].degree for node in nodes.walk(roots))
 
 
 @lru_cache(maxsize=4)
