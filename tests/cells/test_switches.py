@@ -69,3 +69,27 @@ def test_an_uptake_that_saturates_at_once_leaves_a_dead_core():
     problem = pw.Problem("u_t = u_xx - 8*u/(1e-4 + u)", "box(x=[0, 1])", conditions, time=[0, 3])
     solution = pw.solve(problem, tol=1e-2)
     assert solution.report.verdict == "solved" and solution([0.25, 3]) == pytest.approx(0.25, abs=5e-3)
+
+
+def test_a_steady_uptake_that_saturates_at_once_leaves_a_dead_core():
+    conditions = ["u = 1 on x == 0", "dn(u) = 0 elsewhere"]
+    solution = pw.solve(
+        pw.Problem("laplace(u) = 8*u/(1e-4 + u)", "box(x=[0, 1], y=[0, 1])", conditions), tol=1e-3
+    )
+    assert solution.report.verdict == "solved" and solution([0.25, 0.5]) == pytest.approx(0.25, abs=1e-3)
+
+
+def test_a_membrane_rests_on_a_stiff_floor():
+    """It is a parabola out to where it lands, at x = 1/2, and the floor gives way by the load over its stiffness."""
+    conditions = ["u = 1 on x == 0", "dn(u) = 0 elsewhere"]
+    problem = pw.Problem("laplace(u) = 8 - 1e7*max(0, -u)", "box(x=[0, 1], y=[0, 1])", conditions)
+    solution = pw.solve(problem, tol=1e-3)
+    assert solution.report.verdict == "solved" and solution([0.25, 0.5]) == pytest.approx(0.25, abs=1e-3)
+
+
+def test_a_python_function_throws_a_switch():
+    """The store is filled to the crest each time, and leaks by a fifteenth until the next."""
+    let = {"g": lambda p: np.sin(19 * p[:, 0])}
+    problem = pw.Problem("u_t = 1e4*max(0, g - u) - 0.2*u", None, "u = 0 on t == 0", time=[0, 3], let=let)
+    solution = pw.solve(problem, tol=3e-3)
+    assert solution.report.verdict == "solved" and solution(np.linspace(0.1, 3, 300)).min() > 0.93

@@ -92,9 +92,8 @@ class Box(Primitive):
         xp = namespace(points)
         if self.dim > LOW_DIMENSION:
             return xp.maximum(self.low - points, points - self.high).max(axis=-1)
-        sides = zip(
-            self.low, xp.moveaxis(points, -1, 0), self.high, strict=False
-        )  # NumPy is slow along a short axis.
+        # NumPy reduces slowly along a short axis.
+        sides = zip(self.low, xp.moveaxis(points, -1, 0), self.high, strict=False)
         return functools.reduce(xp.maximum, (xp.maximum(low - x, x - high) for low, x, high in sides))
 
     @property

@@ -144,7 +144,8 @@ class Track:
         self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale, self._wasted = True, 0.0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
-        self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
+        self._has_kinks, self._is_damped = has_kinks(lines.roots), True  # as the last exact iteration was
+        self.may_switch = self._has_kinks or any("call" in root.ops for root in lines.roots)
         # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
         self._switches_unseen = self.may_switch and lines.on_cells(series[0]).shape[1] > len(lines.groups)
         self.linearisations = 0
@@ -163,7 +164,9 @@ class Track:
             attempts = [(self._simplified, own) for own in [guess] * (not self._is_stale) + guesses]
         else:
             attempts = [(self._simplified, guess)] * (2 - self._is_stale) * (not self.couples)
-            attempts += [(self._coupled, own) for own in guesses]
+            dampings = [self._is_damped, not self._is_damped][: 1 + self._has_kinks]
+            attempts += [(partial(self._coupled, is_damped=own), guess) for own in dampings]
+            attempts += [(self._coupled, own) for own in guesses[1:]]
         for method, own in attempts:
             try:
                 return method(own, sizes, goal)
@@ -200,10 +203,10 @@ class Track:
         found = np.maximum(sizes**2, self.lines.squares(self.lines.on_cells(state)))
         return np.where(found > 0, found, 1.0)
 
-    def _coupled(self, guess: Step, sizes: Array, goal: float) -> Step:
+    def _coupled(self, guess: Step, sizes: Array, goal: float, is_damped: bool = True) -> Step:
         """Solve the stages by Newton's method with their exact Jacobian.
 
-        Each correction is damped until the next one by the same factor is smaller.
+        Each correction is damped until the next one by the same factor is smaller. Undamped ones suit a stiff kink.
         """
         self._linearise(step := guess, -1)
         self._is_stale, residuals, damping = True, self.lines.residuals(step.stages), 1.0
@@ -217,7 +220,7 @@ class Track:
                 trial = step._replace(increments=step.increments - damping * change)
                 following = solve(at_trial := self.lines.residuals(trial.stages))
                 contraction = self._length(following, squares) / length
-                if not contraction <= 1 - damping / 4:
+                if not contraction <= (1 - damping / 4 if is_damped else np.inf):
                     if (damping := damping / 3) < LEAST_DAMPING:
                         raise Diverged
                     continue
@@ -228,7 +231,7 @@ class Track:
                 step = step._replace(increments=step.increments - change, iterations=count + 1)
                 residuals = self.lines.residuals(step.stages) if self._switches_unseen else residuals
                 if not self._switches_unseen or self._length(solve(residuals), squares) <= goal:
-                    self.couples = count > 1
+                    self.couples, self._is_damped = count > 1, is_damped
                     return step
         raise Diverged
 
