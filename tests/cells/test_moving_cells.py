@@ -22,7 +22,7 @@ def wave():
 
 def test_a_travelling_wave_takes_few_steps(wave):
     assert wave.report.verdict == "solved" and wave.report.true_error < 1e-7
-    assert wave.report.method["slabs"] < 200
+    assert wave.report.method["slabs"] < 60  # 129 on cells at rest
 
 
 @pytest.mark.parametrize("derivative", ["u_x", "u_t", "u_xx", "u_xt", "u_tt"])

@@ -93,3 +93,10 @@ def test_a_python_function_throws_a_switch():
     problem = pw.Problem("u_t = 1e4*max(0, g - u) - 0.2*u", None, "u = 0 on t == 0", time=[0, 3], let=let)
     solution = pw.solve(problem, tol=3e-3)
     assert solution.report.verdict == "solved" and solution(np.linspace(0.1, 3, 300)).min() > 0.93
+
+
+def test_a_conductivity_with_a_pole_below_zero_keeps_its_meaning_there():
+    conditions = ["u = -0.5 on x == 0", "u = 99 on x == 1"]
+    problem = pw.Problem("diff(u_x/(1 + u), x) = 0", "box(x=[0, 1])", conditions, exact="0.5*200^x - 1")
+    report = pw.solve(problem, tol=1e-6).report
+    assert report.verdict == "solved" and report.true_error < 1e-6

@@ -1,8 +1,8 @@
 """Laws that only hold while an unknown is not negative: those with a root of it, with a pole just below zero
 as Monod's uptake has, or with a diffusivity that changes sign with it, as the porous medium equation has.
 
-Polynomials undershoot at the edge of such an unknown's support. So each root is continued as an odd function, a divisor
-as an even one, and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions).
+Polynomials undershoot at the edge of such an unknown's support. So each root or uptake is continued as an odd function,
+and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions).
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ NEAR_ZERO = 0.1  # of an unknown: an undershoot may reach a pole that is no furt
 
 
 def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], Array]) -> list[Law]:
-    """Continue below zero the roots and diffusivities of unknown j, which leads law j.
+    """Continue below zero the roots, uptakes and diffusivities of unknown j, which leads law j.
 
     `sampled` gives an expression's values at a state that is near the start.
     """
@@ -39,17 +39,20 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
             root, {own: nodes.choose("join", test, -((-leaf) ** own.args[1]), own) for own in roots}
         )
 
-    def with_even_divisors(root: Node) -> Node:
-        changes = {}
-        for divisor in divisors_of([root]):
-            is_plain = divisor.degree == 1 and nodes.occurrences("u", [divisor]) == [leaf]
-            at_zero, below = (nodes.substitute(divisor, {leaf: leaf * share}) for share in (0.0, -NEAR_ZERO))
-            if is_plain and at_zero.is_number and (sampled(at_zero * below) < 0).any():
-                changes[divisor] = nodes.substitute(divisor, {leaf: ALGEBRA["abs"](leaf)})
-        powers = (own for own in nodes.occurrences("^", [root]) if own.args[0] in changes)
-        return nodes.substitute(root, {own: changes[own.args[0]] ** own.args[1] for own in powers})
+    def with_even_divisor(factor: Node) -> Node:
+        if factor.op != "^" or (divisor := factor.args[0]) not in divisors_of([factor]):
+            return factor
+        at_zero, below = (nodes.substitute(divisor, {leaf: leaf * share}) for share in (0.0, -NEAR_ZERO))
+        is_near = divisor.degree == 1 and not at_zero.degree and (sampled(at_zero * below) < 0).any()
+        return nodes.substitute(factor, {leaf: ALGEBRA["abs"](leaf)}) if is_near else factor
 
-    found = [law.mapped(with_even_divisors) for law in laws]
+    def with_odd_uptakes(source: Node) -> Node:
+        uptakes = (own for own in nodes.occurrences("*", [source]) if leaf in own.args)
+        return nodes.substitute(
+            source, {own: nodes.multiply(map(with_even_divisor, own.args)) for own in uptakes}
+        )
+
+    found = [law._replace(source=with_odd_uptakes(law.source)) for law in laws]
     if not laws[j].capacity(j):
         return found
     found = [law.mapped(with_odd_roots) for law in found]

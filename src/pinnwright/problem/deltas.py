@@ -130,9 +130,9 @@ class _Reading:
         return axis, -nodes.substitute(level, {coordinate(axis): ZERO}).value / slope.value, abs(slope.value)
 
     def _starts(self, level: Node) -> tuple[Node, list[float], float]:
-        """Return the times at which a level vanishes, between a level that is straight just after each and its slope.
+        """Return a level that runs straight on for a moment after each zero, the times of those zeros, and its slope.
 
-        It may start again and again, as `t % 8` does.
+        The level that is given may start again and again, as `t % 8` does.
         """
         floors, frame = nodes.occurrences("floor", [level]), self.setting.frame
         if len(floors) != 1:

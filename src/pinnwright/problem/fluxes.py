@@ -242,11 +242,11 @@ class Splitter:
         return True
 
     def _compliance(self, node: Node, branch: Node) -> Node:
-        """A positive factor that makes a branch of min(a, b) = 0 as large as the other, for a cell's shortest wave
-        over one step in time.
+        """A positive factor that makes a branch of min(a, b) = 0 as large as the other.
 
-        It leaves the solution as it is. Without it Newton's method takes ten times the steps, or fails (Burman,
-        Hansbo, Larson and Stenberg, Galerkin least squares finite element method for the obstacle problem).
+        That is for a cell's shortest wave, over one step in time. It leaves the solution as it is. Without it Newton's
+        method takes ten times the steps, or fails (Burman, Hansbo, Larson and Stenberg, Galerkin least squares finite
+        element method for the obstacle problem).
         """
         choices = [
             own

@@ -55,12 +55,16 @@ class AbruptTerms(NamedTuple):
         }
         terms = outside_tests([nodes.substitute(own, velocities) for own in lines.roots])
         spikes, switches = list(filter(may_spike, terms)), list[Node]()
+        inside = nodes.occurrences("call", [node for _, node in evolution.equations])
         calls = (
-            own for own in nodes.occurrences("call", terms) if not own.degree and "normal" not in own.ops
+            own
+            for own in nodes.occurrences("call", terms)
+            if not own.degree and (own in inside or not own.free)
         )
         data = [TIME, *(own for own in calls if nodes.occurrences("parameter", [own]) == [TIME])]
+        as_unknowns = {own: nodes.unknown((), count + i) for i, own in enumerate(data)}
         for term in terms:
-            own = nodes.substitute(term, {own: nodes.unknown((), count + i) for i, own in enumerate(data)})
+            own = nodes.substitute(term, as_unknowns)
             is_known = all(leaf.value.unknown < count for leaf in nodes.occurrences("u", [term]))
             if term.degree and is_known and (is_ordinary or own is not term):
                 switches += [own] * may_spike(nodes.choose("where", *own.args) if own.op == "join" else own)
