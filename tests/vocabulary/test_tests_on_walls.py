@@ -50,3 +50,8 @@ def test_a_test_tells_two_inner_surfaces_apart():
     conditions = ["u = 0 on x == 0", "u_x = 0 on x == 1"]
     conditions += [f"jump(u) = where(x == 0.25, 1, 2) on x == {place}" for place in (0.25, 0.5)]
     expect({"u(0.4)": 1, "u(0.8)": 3}, "u_xx = 0", ROD, conditions)
+
+
+def test_a_test_that_also_picks_the_data_is_no_material():
+    conditions = ["where(y >= 1, 2, 1)*dn(u) = where(y >= 1, 2, 0) on y > 0", "u = 0 on y == 0"]
+    expect({"u(0.5, 1)": 1}, "laplace(u) = 0", SQUARE, conditions)

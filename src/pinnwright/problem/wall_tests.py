@@ -75,12 +75,14 @@ def true_on_surfaces(data: Node, setting: Setting) -> Node:
 def _material_tests(data: Node, setting: Setting) -> set[Node]:
     """Return the nodes of the equations, and the tests that choose between two conductivities in the data.
 
-    A conductivity multiplies a slope, and is never zero. A choice with a zero picks out a part instead.
+    A conductivity multiplies a slope, and is never zero. A test that any other choice makes picks out a part.
     """
     fluxes = [product for product in nodes.occurrences("*", [data]) if nodes.order_of([product]) > 0]
     factors = [factor for flux in fluxes for factor in flux.args if not factor.degree]
     choices = [own for own in nodes.occurrences("where", factors) if nodes.ZERO not in own.args]
-    return set(nodes.walk([*choices, *(own.node for _, own in read_equations(setting))]))
+    parts = {own.args[0] for own in nodes.occurrences("where", [data]) if own not in choices}
+    of_equations = nodes.walk(own.node for _, own in read_equations(setting))
+    return {*nodes.walk(own.args[0] for own in choices if own.args[0] not in parts), *of_equations}
 
 
 def _tests_in(data: Node, setting: Setting) -> list[Node]:
