@@ -196,7 +196,10 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         if reason == "memory":
             raise MemoryError
         raise {"time": OutOfTime, "interrupt": KeyboardInterrupt}.get(reason, Diverged)
-    return _result(replace(best, reason=reason))
+    has_reached_the_end = (
+        best.own.time == 1
+    )  # Then only a stricter pass failed, and the solution does not end.
+    return _result(replace(best, reason="stall" if has_reached_the_end and reason == "diverged" else reason))
 
 
 def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reason:
