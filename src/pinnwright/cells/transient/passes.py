@@ -196,9 +196,8 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         if reason == "memory":
             raise MemoryError
         raise {"time": OutOfTime, "interrupt": KeyboardInterrupt}.get(reason, Diverged)
-    has_reached_the_end = (
-        best.own.time == 1
-    )  # Then only a stricter pass failed, and the solution does not end.
+    # If a pass has reached the end, the solution exists, and only a stricter pass has failed.
+    has_reached_the_end = best.own.time == 1
     return _result(replace(best, reason="stall" if has_reached_the_end and reason == "diverged" else reason))
 
 
