@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.factor import Factor
 
-if TYPE_CHECKING:
-    from pinnwright.cells.system import System
+Parts = Callable[[Array], tuple[Array, Array, Array]]
+"""Splits states into views of their coefficients on the cells, on the faces and in the border."""
 
 
 class Inverse:
@@ -21,20 +21,22 @@ class Inverse:
     A nonlocal term adds the product of a column and a row to the matrix, and is dealt with in the same way.
     """
 
-    def __init__(self, system: System, factor: Factor, rows: Array, columns: Array):
-        self.system, self.factor, self._border = system, factor, (rows, columns)
-        self._corner = np.diag(1.0 * (np.arange(len(rows)) >= system.border.size))
-        self._corner[: system.border.size] -= system.parts(columns)[2].T
+    def __init__(self, parts: Parts, factor: Factor, rows: Array, columns: Array, nonlocal_count: int = 0):
+        self.factor, self._parts, self._border = factor, parts, (rows, columns)
+        in_border = parts(columns)[2].T
+        self._border_size, self._nonlocal_count = len(in_border), nonlocal_count
+        self._corner = np.diag(1.0 * (np.arange(len(rows)) >= self._border_size))
+        self._corner[: self._border_size] -= in_border
         self._solved: dict[bool, tuple[Array, Array]] = {}
 
     def _inner(self, loads: Array, transpose: bool) -> Array:
         loads = loads.astype(self.factor.dtype, copy=False)
         found = np.zeros_like(loads)
         on_cells, on_slots = (
-            np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self.system.parts(loads)[:2]
+            np.moveaxis(own.reshape(*own.shape[:2], -1), 0, -1) for own in self._parts(loads)[:2]
         )
         for own, solved in zip(
-            self.system.parts(found), self.factor.solve(on_cells, on_slots, transpose), strict=False
+            self._parts(found), self.factor.solve(on_cells, on_slots, transpose), strict=False
         ):
             own[:] = np.moveaxis(solved, -1, 0).reshape(own.shape)
         return found
@@ -50,7 +52,7 @@ class Inverse:
 
     def loop_gains(self) -> Array:
         """Return the eigenvalues of the map from the nonlocal terms, through the local equations, to themselves."""
-        complement, held = self._eliminated(False)[1], -len(self.system.nonlocal_terms)
+        complement, held = self._eliminated(False)[1], -self._nonlocal_count
         through = complement[held:, :held] @ _solved(complement[:held, :held], complement[:held, held:])
         return 1 - np.linalg.eigvals(np.nan_to_num(complement[held:, held:] - through))
 
@@ -60,7 +62,7 @@ class Inverse:
         found = self._inner(stack, transpose)
         rows = self._border[transpose]
         if len(rows):
-            count, first = self.system.border.size, self.system.size - self.system.border.size
+            count, first = self._border_size, stack.shape[1] - self._border_size
             responses, complement = self._eliminated(transpose)
             misses = rows @ found.T
             misses[:count] -= stack[:, first:].T

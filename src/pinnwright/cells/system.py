@@ -307,7 +307,7 @@ class System:
         """Factorise the cells' matrices, and border them with the rows and columns at a state."""
         if not ((border := self.border).size or self.nonlocal_terms):
             none = np.zeros((0, self.size))
-            return Inverse(self, Factor(self.space, blocks), none, none)
+            return Inverse(self.parts, Factor(self.space, blocks), none, none)
         pins, springs = self._pins(), list[float]()
         factor = Factor(self.space, self._pinned(blocks, pins, springs))
         on_pins = np.zeros((len(pins), self.size))
@@ -321,7 +321,7 @@ class System:
         rows = np.vstack(
             [rows, on_pins, *(self.slopes_of(own, state) for own in self.nonlocal_terms.values())]
         )
-        return Inverse(self, factor, rows, np.array(columns))
+        return Inverse(self.parts, factor, rows, np.array(columns), len(self.nonlocal_terms))
 
     def _pins(self) -> Array:
         """(k, 3): the largest cell, each unknown, and each of the polynomials of degree up to one."""
