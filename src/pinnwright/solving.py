@@ -54,6 +54,10 @@ NO_START = (
     "Newton's method failed from its start, even for the least part of the load, so there are no values. "
     "Give a `guess` at which every formula has a value."
 )
+NO_VALUE = (
+    "A formula has no value at some point, so there are no values. A condition may divide by the radius on an axis, "
+    "where none is needed."
+)
 NO_FIRST_STEP = (
     "Even the shortest first step failed, so there are no values. At the initial data a formula may have no value, or "
     "the rate of an unknown may be infinite. Start a little way from that state."
@@ -168,7 +172,8 @@ def _solved(method: Method, checkpoint: Any, problem: Problem, run: Run) -> Solu
     except clock.OutOfTime:
         return unfitted(problem, method.name, run.tol, NO_TIME)
     except Diverged:
-        return unfitted(problem, method.name, run.tol, NO_FIRST_STEP if problem.spec.time else NO_START)
+        cause = NO_VALUE if problem.statement.is_linear else NO_START
+        return unfitted(problem, method.name, run.tol, NO_FIRST_STEP if problem.spec.time else cause)
     except ComplexModes:
         eigen = dict(problem.spec.eigen or {})
         return _solved(

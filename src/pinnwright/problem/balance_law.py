@@ -14,7 +14,7 @@ from pinnwright.language.nodes import ONE, Node
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import continued_below_zero
 from pinnwright.problem.equation import read_equations
-from pinnwright.problem.fluxes import Splitter
+from pinnwright.problem.fluxes import Splitter, has_pole
 from pinnwright.problem.law import LOAD, TIME, VISCOSITY, Law, SheetSource, of_motion
 from pinnwright.problem.matching import Survey
 from pinnwright.problem.setting import Setting
@@ -125,10 +125,7 @@ class BalanceLaws:
     @property
     def has_pole(self) -> bool:
         """Whether the data divide by a function of the coordinates."""
-        powers = nodes.occurrences("^", self.roots)
-        return any(
-            own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
-        )
+        return has_pole(self.roots)
 
     @property
     def may_form_shocks(self) -> bool:

@@ -17,19 +17,15 @@ import numpy as np
 
 from pinnwright.errors import quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import (
-    MAY_JUMP,
-    derivative,
-    expanded,
-    linear_parts,
-    variations,
-)
-from pinnwright.language.nodes import ONE, ZERO, Node
+from pinnwright.language.calculus import MAY_JUMP, derivative, expanded, linear_parts, variations
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ONE, ZERO, Node, Partial
 from pinnwright.problem.law import PACE, SPACING, Law, SheetSource
 from pinnwright.problem.statement import Statement
 
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
 MARK = nodes.make("mark")  # stands for the one term whose coefficient is being read
+NEAR_AXIS = 1e-9  # of the radius: where the strength of a pole on the axis is read
 UNSPLIT = (
     "In {}, a flux that jumps is not under one plain divergence, so nothing says what is continuous across the "
     "jump. Write it as in div(k*grad(u))."
@@ -68,7 +64,7 @@ class Splitter:
     def split_all(self, equations: Sequence[tuple[str, Node]]) -> list[Law]:
         if self.dim == 1:
             equations = self._without_dispersion(equations) if self._is_timed else equations
-            equations = self._of_order_two(equations)
+            equations = self._of_order_two([(text, self._with_laplacians(node)) for text, node in equations])
         for text, node in equations:
             parts = linear_parts(node, "sheet")
             rest = parts.pop(ONE, ZERO)
@@ -108,15 +104,37 @@ class Splitter:
             (text, nodes.substitute(expanded(node), higher) if higher else node) for text, node in equations
         ]
 
+    def _with_laplacians(self, node: Node) -> Node:
+        """Write u_rrrr by Δ(Δu) in an equation that holds the Δ² of a disc or a ball, multiplied out."""
+        radius, slopes = nodes.coordinate(0), variations(expanded(node))
+        if any(map(_is_moment, nodes.occurrences("derivative", [node]))) or not self._starts_at_zero:
+            return node
+        for (j, axes), fourth in slopes.items():
+            ratio = slopes.get(Partial(j, axes[1:]), ZERO) / fourth
+            if len(axes) < 4 or ratio.degree or not ratio.ops.isdisjoint({"parameter", "perturbation"}):
+                continue
+            near = NEAR_AXIS * self.setting.frame.scale
+            if (power := np.round(values(ratio * radius / 2, near[None])[0], 3)) in (1, 2):
+                nested, highest = nodes.unknown((), j), nodes.unknown(axes, j)
+                for weight in (ONE, radius**power) * 2:
+                    slope = nodes.make("derivative", [weight * nested], 0)
+                    nested = slope / weight
+                return nodes.substitute(
+                    expanded(node), {highest: nested - nodes.substitute(expanded(nested), {highest: ZERO})}
+                )
+        return node
+
     def _of_order_two(self, equations: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
-        """On an interval: with an unknown for each moment that may jump, or else for each differentiated u_xx."""
+        """Bring the equations of an interval down to order two, by an unknown for each differentiated u_xx.
+
+        A typed moment is the unknown instead if it may jump, or has a pole. So a round plate's is its Laplacian, whose
+        own law then excludes the solution r² log r of a plate that rests on a point.
+        """
         moments, found = dict[Node, Node](), list[tuple[str, Node]]()
         for text, node in equations:
             for outer in nodes.occurrences("derivative", [node]):
-                moment = outer.args[0]
-                is_moment = nodes.order_of([moment]) == 2 and "derivative" not in moment.ops
-                if is_moment and not moment.ops.isdisjoint(MAY_JUMP) and outer not in moments:
-                    unknown = self._new_unknown(moment)
+                if _is_moment(outer) and outer not in moments:
+                    unknown = self._new_unknown(moment := outer.args[0])
                     moments[outer] = derivative(unknown, 0)
                     found.append((text, self._reduce(unknown, moment)))
         equations = [(text, nodes.substitute(node, moments)) for text, node in equations]
@@ -131,15 +149,17 @@ class Splitter:
 
     def _reduce(self, unknown: Node, moment: Node) -> Node:
         """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
-        bend, *others = (leaf for leaf in _leaves([moment]) if len(leaf.value.axes) == 2)
-        stiffness, rest = _coefficient(moment, bend)
+        bend, *others = (leaf for leaf in _leaves([expanded(moment)]) if len(leaf.value.axes) == 2)
+        stiffness, rest = _coefficient(expanded(moment), bend)
         if others or stiffness is None or bend in self.reductions:
             return unknown - moment
         found = curvature = (unknown - rest) / stiffness
         for more in range(3):
             self.reductions[nodes.unknown((0,) * (2 + more), bend.value.unknown)] = found
             found = self.reduced(expanded(derivative(found, 0)))
-        return curvature - bend
+        return (
+            (unknown - moment) / stiffness if "derivative" in moment.ops else curvature - bend
+        ) * self._measure
 
     def _split(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> None:
         if nodes.order_of([expanded(node)]) > 2:
@@ -289,8 +309,28 @@ class Splitter:
             self.doubts.append(UNSPLIT.format(quote(text)))
 
     @property
+    def _starts_at_zero(self) -> bool:
+        frame = self.setting.frame
+        return bool(abs(frame.origin[0] - frame.scale[0]) < NEAR_AXIS * frame.scale[0])
+
+    @property
     def _measure(self) -> Node:
         return self.setting.space.measure
+
+
+def _is_moment(outer: Node) -> bool:
+    """Whether a deferred derivative is of something of order two that may jump, or that has a pole."""
+    moment = outer.args[0]
+    may_jump = "derivative" not in moment.ops and not moment.ops.isdisjoint(MAY_JUMP)
+    return nodes.order_of([expanded(moment)]) == 2 and (may_jump or has_pole([moment]))
+
+
+def has_pole(roots: Sequence[Node]) -> bool:
+    """Whether some expression divides by a function of the coordinates."""
+    powers = nodes.occurrences("^", roots)
+    return any(
+        own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
+    )
 
 
 def _leaves(roots: Sequence[Node]) -> list[Node]:
