@@ -205,3 +205,10 @@ def test_the_bar_holds_at_a_reentrant_corner_itself():
     ell = "box(x=[0, 2], y=[0, 2]) - box(x=[1, 2], y=[1, 2])"
     answer = pw.solve(pw.Problem("-div((1 + u^2)*grad(u)) = 1", ell, "u = 0"), tol=1e-3).ask("u(1, 1)")
     assert abs(answer.value) < answer.error < 1e-2
+
+
+def test_a_first_newton_step_that_is_tiny_is_not_taken_for_convergence():
+    """A thinning fluid is very stiff at rest. Its speed is (1 - |x|^6)/6, but for 5e-8 that the 1e-12 adds."""
+    problem = pw.Problem("-div((u_x^2 + 1e-12)^(-0.4)*grad(u)) = 1", "box(x=[-1, 1])", "u = 0")
+    solution = pw.solve(problem, tol=1e-6)
+    assert solution.report.verdict == "solved" and solution(0) == pytest.approx(1 / 6, abs=1e-6)

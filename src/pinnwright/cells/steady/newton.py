@@ -12,7 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.factor import Singular
 from pinnwright.cells.inverse import Inverse
-from pinnwright.cells.sizes import norms_of, sizes_of
+from pinnwright.cells.sizes import driven_sizes, judged_sizes, norms_of, sizes_of
 from pinnwright.cells.system import System
 from pinnwright.errors import Diverged, ProblemError
 
@@ -46,7 +46,8 @@ def solved(system: System, state: Array, goal: float, most_factors: int, is_damp
             raise Diverged
         if system.is_linear:
             return Solved(*_iterated(system, inverse, state - step, np.inf, goal, STALLED), factors)
-        sizes = np.maximum(sizes_of(system, state, goal), sizes_of(system, state - damping * step, goal))
+        norms = np.maximum(norms_of(system, state), norms_of(system, state - damping * step))
+        sizes = judged_sizes(norms, driven_sizes(system, norms), goal)
         length, damping = _length(system, step, sizes), min(1.0, 4 * damping)
         if length <= goal:
             if _stays(system, inverse, state := state - step, sizes, goal):

@@ -89,7 +89,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     if is_negative(found.fit.system, found.fit.states[0], found.sizes[0] * max(found.error, context.run.tol)):
         doubts = [*doubts, NEGATIVE]
     size = float(found.sizes[0, 0]) if problem.is_linear_scalar else 1.0
-    is_zero = not found.fit.states.any()
+    is_zero = not (found.fit.states.any() or found.fit.unsolved)
     inside, worst = (
         space.mesh.inside,
         problem.setting.describe(space.mesh.inner_points[best.error_shares.argmax()]),
