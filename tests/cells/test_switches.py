@@ -100,3 +100,23 @@ def test_a_conductivity_with_a_pole_below_zero_keeps_its_meaning_there():
     problem = pw.Problem("diff(u_x/(1 + u), x) = 0", "box(x=[0, 1])", conditions, exact="0.5*200^x - 1")
     report = pw.solve(problem, tol=1e-6).report
     assert report.verdict == "solved" and report.true_error < 1e-6
+
+
+def test_the_errors_of_a_relay_are_not_taken_to_fall_with_the_degree():
+    """Each swing of u_tt = -sign(u) is a parabola, and every crossing of zero lies within a step."""
+    times = np.linspace(0, 20, 2001)
+    phases = (times + 2**0.5) % 8**0.5 - 2**0.5
+    right = (1 - phases**2 / 2) * (-1) ** ((times + 2**0.5) // 8**0.5)
+    problem = pw.Problem("u_tt = -sign(u)", None, ["u = 1 on t == 0", "u_t = 0 on t == 0"], time=[0, 20])
+    for tol in (3e-2, 1e-2):
+        solution = pw.solve(problem, tol=tol)
+        assert error_of(solution, times, right) < solution.report.error_estimate <= tol
+
+
+def test_a_tiny_value_has_a_bar_for_what_newtons_method_left():
+    """Uptake keeps the substrate near zero, where it follows its supply s as 1e-5 s/(1 - s)."""
+    problem = pw.Problem("u_t = -u/(1e-5 + u) + 0.5*sin(t)^2", None, "u = 1 on t == 0", time=[0, 8])
+    solution, times = pw.solve(problem, tol=3e-2), np.linspace(2.2, 3, 9)
+    for time, supply in zip(times, 0.5 * np.sin(times) ** 2, strict=True):
+        answer = solution.ask(f"u({time})")
+        assert abs(answer.value - 1e-5 * supply / (1 - supply)) < answer.error + 2e-10

@@ -157,3 +157,8 @@ def test_a_well_that_couples_two_unknowns_is_found():
         eigen={"value": "E", "count": 1},
     )
     assert pw.solve(problem).report.eigenvalues[0].value == pytest.approx(-1)
+
+
+def test_a_clamped_column_buckles_within_its_bar():
+    """Its mode gains nothing from the ninth degree to the tenth."""
+    assert_eigenvalues(modes("u_xxxx + lambda*u_xx = 0", ROD, ["u = 0", "u_x = 0"], 1), [4 * np.pi**2])

@@ -36,10 +36,13 @@ DRIFTING = 0.3  # of the estimate: a share of the solution itself that every bar
 ROUNDING = 2e-15  # of a sum of polynomials
 
 
-def extrapolation(first: float, second: float) -> float:
-    """The error over the distance to one degree less, given that to two less. If steps fall by ρ, it is ρ/(1 - ρ)."""
-    ratio = first / (max(second - first, first) or 1.0)
-    return float(np.clip(ratio / max(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST))
+def extrapolation(first: Array, second: Array) -> Array:
+    """The error over the distance to one degree less, given that to two less. If steps fall by ρ, it is ρ/(1 - ρ).
+
+    Each unknown has its own, since one that converges slowly may hide behind another's large second distance.
+    """
+    ratio = first / np.maximum(second - first, np.where(first > 0, first, 1.0))
+    return np.clip(ratio / np.maximum(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST)
 
 
 class Fit(NamedTuple):
@@ -74,7 +77,11 @@ class Lower(NamedTuple):
     fit: Fit
     mixing: Array  # (wanted, states): the combinations of its states that stand for the wanted ones
     differences: Array  # (wanted, cells, unknowns, m)
-    distance: float  # the largest, over the sizes
+    distances: Array  # (wanted, user's unknowns), over their sizes
+
+    @property
+    def distance(self) -> float:
+        return float(self.distances.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,12 +100,8 @@ class Estimate:
     # (wanted, states): how much of each other mode a mode may hold; NaN if any amount.
     impurities: Array = None
 
-    def _relative(self, on_cells: Array) -> float:
-        return float(
-            np.nan_to_num(
-                (cell_norms(self.fit.system, on_cells, self.weights) / self.sizes).max(), nan=np.inf
-            )
-        )
+    def _relative(self, on_cells: Array) -> Array:
+        return np.nan_to_num(cell_norms(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
 
     def against(self, other: Fit, mixing: Array, on_cells: Array) -> Lower:
         """Return the estimate with its distance to another fit.
@@ -110,7 +113,7 @@ class Estimate:
 
     @cached_property
     def prediction(self) -> float:
-        return self._relative(self.fit.system.parts(self.predicted)[0])
+        return float(self._relative(self.fit.system.parts(self.predicted)[0]).max())
 
     @cached_property
     def layer_squares(self) -> Array:
@@ -132,7 +135,8 @@ class Estimate:
         if not self.is_confirmed:
             return [UNMEASURED] * len(self.lower)
         first, second = (own.distance for own in self.lower)
-        factor = max(extrapolation(first, second), self.slowness)
+        each = extrapolation(*(own.distances for own in self.lower)) * self.lower[0].distances
+        factor = max(float(each.max()) / (first or 1.0), FASTEST, self.slowness)
         return [factor, factor * first / (max(second, first) or 1.0)]
 
     @property

@@ -27,6 +27,10 @@ def is_impulse(core: Core, setting: Setting) -> bool:
     return core.axes == (setting.time_axis,)
 
 
+def has_impulses(setting: Setting) -> bool:
+    return any(is_impulse(core, setting) for core in cores_of(setting))
+
+
 def core_notes(setting: Setting) -> list[str]:
     """Return a note on the size of each core."""
     cores, notes = cores_of(setting), []

@@ -16,7 +16,7 @@ from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
 from pinnwright.problem import seams
-from pinnwright.problem.cores import cores_of, is_impulse
+from pinnwright.problem.cores import has_impulses
 from pinnwright.problem.equation import is_stepwise
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam, segment
@@ -31,7 +31,7 @@ def has_moving_seams(problem: Statement, layout: Layout) -> bool:
     setting, structure = problem.setting, problem.structure
     if not (setting.timed and setting.space_dim == 1 and setting.frame.scale[-1] > 0) or problem.contacts:
         return False
-    if any(is_impulse(core, setting) for core in cores_of(setting)):  # No cell is as short as a jump.
+    if has_impulses(setting):  # No cell is as short as a jump.
         return False
     if structure.time_orders.max() > 1 or structure.space_orders.max() > 2 or problem.has_store:
         return False

@@ -48,6 +48,8 @@ TOGETHER = 0.1  # modes whose eigenvalues are within this share are judged as a 
 SAMPLES = 20_000  # of the cells' points, at which the spectrum's plane-wave bound is read
 # Of a mode's error: the least share of its distance from the shift that an eigenvalue's bar is.
 ERROR_SHARE = 0.1
+# Of an eigenvalue's distance from that of two degrees less. One degree may gain nothing, if the mode is even in a cell.
+LEAST_OF_SECOND = 0.01
 
 COMPLEX = "Some of these eigenvalues are complex, or too sensitive to tell. For complex ones, give `near`."
 UNSEARCHED = "It ended before the search for lower eigenvalues, so some may be missing."
@@ -343,8 +345,9 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     changes = [share * step for step, share in zip(steps, found.lower_factors, strict=True)]
     # An eigenvalue may converge more slowly than its mode, and does in a Coulomb well.
     if found.is_confirmed:
-        factors = SLOWEST if context.problem.laws.has_pole else list(map(extrapolation, *steps))
+        factors = SLOWEST if context.problem.laws.has_pole else extrapolation(*steps)
         changes[0] = np.maximum(changes[0], steps[0] * factors)
+        changes[1] = np.maximum(changes[1], steps[1] * LEAST_OF_SECOND)
     bars += BAR_SAFETY * np.linalg.norm(
         [found.predicted_factor * found.fit.eigenvalue_errors, *changes], axis=0
     )

@@ -245,7 +245,7 @@ class Refinement:
             own.shares = self._shares(own, found.lower[0].differences)
         if (before := self._hidden) and before.fit.system.space.degree == space.degree:
             own.estimate = found.after_confirmed(before, self._compared(found, before.fit).distance)
-        elif self.equations.laws.has_pole and found.lower_factors[0] == SLOWEST:
+        elif self.equations.laws.has_pole and found.lower_factors[0] > SLOWEST / SAFETY:
             own.estimate = replace(found, slowness=AT_POLE)
         self._hidden = own.estimate
 

@@ -26,7 +26,7 @@ from pinnwright.language.comparisons import has_kinks
 from pinnwright.language.nodes import occurrences
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.balance_law import tables_in
-from pinnwright.problem.cores import cores_of, is_impulse
+from pinnwright.problem.cores import has_impulses
 from pinnwright.problem.deltas import jump_length
 from pinnwright.problem.interval_search import sharp_data
 from pinnwright.problem.junctions import ORDINARY_TIME
@@ -97,8 +97,7 @@ class MarchContext(Context):
     @cached_property
     def jump_length(self) -> float:
         """The unit length of the step in which an impulse makes its jump; zero if there is none."""
-        setting = self.problem.setting
-        return jump_length(setting) * any(is_impulse(core, setting) for core in cores_of(setting))
+        return jump_length(self.problem.setting) * has_impulses(self.problem.setting)
 
     def are_jumps(self, lengths: Array) -> Array:
         """Whether each of some spans between two stops is such a step."""
@@ -113,7 +112,8 @@ class MarchContext(Context):
     def has_kinks(self) -> bool:
         """Whether a formula changes with an unknown, as at an obstacle, a stop or the edge of a support."""
         if self.problem.setting.is_ordinary:
-            return has_kinks([node for _, node in self.problem.evolution.equations])
+            roots = [node for _, node in self.problem.evolution.equations]
+            return has_kinks(roots) or bool(tables_in(roots))
         laws = self.equations.laws
         return self.has_kinks_on_walls or has_kinks([*laws.roots, *(law.storage for law in laws.laws)])
 

@@ -20,10 +20,7 @@ from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
 from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
-from pinnwright.cells.transient.control import (
-    SHORTEST,
-    StepControl,
-)
+from pinnwright.cells.transient.control import SHORTEST, StepControl
 from pinnwright.cells.transient.lines import Lines, OnSpace, Ordinary
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
 from pinnwright.cells.transient.pulses import Pulses
@@ -165,8 +162,9 @@ class Pass:
     def _tracks(self, lines: list, series: list[Array]) -> None:
         stages = [self.stages - less for less in LOWER]
         couples = [track.couples for track in self.tracks] or [False] * len(LOWER)
+        if not self.tracks or lines[0].roots != self.tracks[0].lines.roots:
+            self._abrupt = AbruptTerms.of(lines[0], self.evolution)
         self.tracks = [Track(*own) for own in zip(lines, stages, series, couples, strict=True)]
-        self._abrupt = AbruptTerms.of(lines[0], self.evolution)
 
     def _start(self, tree: Tree | None = None) -> None:
         if self.is_ordinary:
@@ -243,7 +241,9 @@ class Pass:
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             control.fail(span)
             return ""
-        piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching)
+        piece = self._recorder.piece(
+            self.tracks, steps, rough, sizes, matching, solved * (not lines.is_linear)
+        )
         is_young = control.is_early(span.start, span.end) or (
             self.context.may_form_shocks and span.end < YOUNG_SHOCK
         )

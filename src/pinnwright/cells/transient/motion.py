@@ -134,8 +134,8 @@ def following(
     It minimises ∫ (u_t + w u_x)² + STIFFNESS w'², with (cells, unknowns, points) `weights`, and w = 0 at the
     `pinned` edges. The state and its rate are those at the end of a step, whose cells had the motion `before`.
     """
-    space = system.space
-    before = before or Motion(time, edges_of(space.mesh.tree), 0 * edges_of(space.mesh.tree))
+    space, edges = system.space, edges_of(system.space.mesh.tree)
+    before = before or Motion(time, edges, 0 * edges)
     places = space.by_cell([batch.points[..., 0] for batch in space.batches])
     order = np.argsort(places[:, 0])
     rates = space.by_cell([batch.at_points(system.parts(rate)[0][batch.cells]) for batch in space.batches])
@@ -143,7 +143,7 @@ def following(
     rates -= before.velocity(places)[:, None] * slopes
     rates, slopes = ((own[:, : weights.shape[1]] * weights)[order] for own in (rates, slopes))
 
-    edges = before.position(edges_of(space.mesh.tree), time)
+    edges = before.position(edges, time)
     widths, rising = np.diff(edges), (places[order[0]] - before.edges[0]) / np.diff(before.edges)[0]
     hats, measure = np.array([1 - rising, rising]), widths[:, None] * space.batches[0].shares[0]
     stiff, pulled = ((measure * (slopes * own).sum(axis=1)) for own in (slopes, rates))

@@ -23,7 +23,7 @@ from pinnwright.cells.steady.result import (
 from pinnwright.cells.transient.context import LOWER, MarchContext
 from pinnwright.cells.transient.march import Pass
 from pinnwright.cells.transient.pulses import Pulses
-from pinnwright.cells.transient.records import NOISES, StepRecord
+from pinnwright.cells.transient.records import LEVEL_SHARE, NOISES, StepRecord
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import MARGIN, Result, Run
@@ -52,7 +52,9 @@ LEAST_AIM, MOST_PASSES = 1e-13, 7
 FURTHER = 1.05  # a pass that was lost is repeated for as long as that takes it so much further
 DEARER = 8.0  # times the work of a pass: about that of one with three more digits
 MOST_IN_A_STEP = 1.5  # of those factors; two distances may be alike at one moment by chance
-AT_A_SHOCK = 3.2  # The error across a jump was 1.7 to 3.5 times the first distance, whatever the second was.
+# The error across a shock was 1.7 to 3.5 times the first distance, whatever the second was. Where an ordinary equation
+# switches within a step, all three solutions err about as much, and it was 0.1 to 5 times.
+AT_A_JUMP = 3.2
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
 # Of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before.
 NOISE_SHARE = 0.55
@@ -88,23 +90,22 @@ class PassOutcome:
 
     @cached_property
     def factors(self) -> Array:
-        """(pieces, companions): the error over each distance. A step takes the whole pass's factors, or its own if
-        they are larger, since a stretch in which errors fall slowly with the degree may be short."""
-        overall = _factors(*(self.norms[1:3] / self.sizes).max(axis=1))
-        each = (np.sqrt(piece.squares[1:3] / self.sizes**2).max(axis=1) for piece in self.own.pieces)
-        found = np.maximum(overall, np.minimum([_factors(*own) for own in each], MOST_IN_A_STEP))
-        if self.has_shock:
-            return found * AT_A_SHOCK / found[:, :1]
+        """Return the (pieces, companions, unknowns) ratios of the error to each distance.
+
+        A step takes the whole pass's, or its own if they are larger, since a stretch in which errors fall slowly with
+        the degree may be short.
+        """
+        each = _factors(np.sqrt([piece.squares[1:3] for piece in self.own.pieces]))
+        found = np.maximum(_factors(self.norms[None, 1:3]), np.minimum(each, MOST_IN_A_STEP))
+        if self.has_shock or (self.own.is_ordinary and self.own.context.has_kinks):
+            return found * AT_A_JUMP / found[:, :1]
         return found * np.maximum(1.0, AT_A_KINK * self.own.context.has_kinks / found[:, :1])
 
     @cached_property
     def error(self) -> float:
-        lengths, squares = map(
-            np.array, zip(*((own.length, own.squares[1]) for own in self.own.pieces), strict=True)
-        )
-        if self.own.context.errors_last and not self.has_shock:
-            squares = self._carried(squares)
-        distance = (np.sqrt((lengths * self.factors[:, 0] ** 2) @ squares / lengths.sum()) / self.sizes).max()
+        lengths = np.array([piece.length for piece in self.own.pieces])
+        squares = (self.factors[:, 0] * self.distances) ** 2
+        distance = (np.sqrt(lengths @ squares / lengths.sum()) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
         return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
 
@@ -114,19 +115,20 @@ class PassOutcome:
         squares = np.maximum.accumulate([piece.squares[:2] for piece in self.own.pieces])
         return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares[:, 1] / squares[:, 0], axis=1)))
 
-    def _carried(self, squares: Array) -> Array:
-        """Return the squared distances, with those of earlier steps carried along.
+    @cached_property
+    def distances(self) -> Array:
+        """Return each step's distances from the first companion, as (pieces, unknowns).
 
-        A distance falls only with the solution. Else the solution may have lost what a companion lost sooner.
+        Where errors last, a distance falls only with the envelope of the solution. Else the solution may have lost
+        what a companion lost sooner, or their errors may have met by chance.
         """
-        found, pieces = squares.copy(), self.own.pieces
-        for i in range(1, len(pieces)):
-            if not self.own.control.is_early(pieces[i - 1].start, pieces[i - 1].end):
-                kept = (
-                    np.fmin(1.0, pieces[i].squares[0] / pieces[i - 1].squares[0])
-                    * self.own.evolution.is_stored
-                )
-                found[i] = np.maximum(found[i], kept * found[i - 1])
+        own, found = np.sqrt([piece.squares[:2] for piece in self.own.pieces]).swapaxes(0, 1)
+        if self.own.context.errors_last and not self.has_shock:
+            envelope = np.maximum.accumulate(own[::-1])[::-1]
+            kept = np.fmin(1.0, envelope[1:] / envelope[:-1]) * self.own.evolution.is_stored
+            for i, piece in enumerate(self.own.pieces[:-1]):
+                if not self.own.control.is_early(piece.start, piece.end):
+                    found[i + 1] = np.maximum(found[i + 1], kept[i] * found[i])
         return found
 
     @property
@@ -150,10 +152,11 @@ class PassOutcome:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
 
 
-def _factors(first: float, second: float) -> tuple[float, float]:
-    """The error over each of two companions' distances."""
+def _factors(distances: Array) -> Array:
+    """Return the error over each of two companions' (pieces, 2, unknowns) distances."""
+    first, second = distances.swapaxes(0, 1)
     factor = extrapolation(first, second)
-    return factor, factor * first / (max(first, second) or 1.0)
+    return np.stack([factor, factor * np.fmin(1.0, first / second)], axis=1)
 
 
 def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[[Pass], None]) -> Result:
@@ -249,12 +252,8 @@ def _result(outcome: PassOutcome) -> Result:
     """Turn the best pass into a result, with its error fields, doubts and notes."""
     own, problem = outcome.own, outcome.own.context.problem
     pieces, setting = own.pieces, problem.setting
-    noises = [FASTEST] + [NOISE_SHARE] * (0 if setting.is_ordinary else NOISES)
-    shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
-    factors = np.array([[share, *own, *noises] for share, own in zip(shares, outcome.factors, strict=True)])
-    factors *= SAFETY * BAR_SAFETY * factors.shape[1] ** 0.5
     build = _in_time_alone if setting.is_ordinary else _slabs
-    fields, spreads = zip(*(build(own, j, factors) for j in range(setting.count)), strict=True)
+    fields, spreads = zip(*(build(outcome, j) for j in range(setting.count)), strict=True)
     parts = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
     worst = pieces[-1 if own.time < 1 else int(np.argmax(parts))]
     is_astir = any(np.any(getattr(piece.functions, "coefficients", piece.functions)) for piece in pieces)
@@ -310,12 +309,20 @@ def _result(outcome: PassOutcome) -> Result:
     )
 
 
-def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
+def _bar_factors(outcome: PassOutcome, unknown: int, others: list[float]) -> Array:
+    """Return each step's factors on an unknown itself, on its two distances, and on its other error fields."""
+    shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
+    found = np.column_stack([shares, outcome.factors[..., unknown], np.tile(others, (len(shares), 1))])
+    return found * SAFETY * BAR_SAFETY * found.shape[1] ** 0.5
+
+
+def _slabs(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
     """One unknown, and the bundle of its errors, whose root mean square gives any bar.
 
     Those are a share of itself; the two distances; its highest degree in time, held still, since the distances may
     vanish at any one moment; and the noises, since they may at any one place.
     """
+    own, factors = outcome.own, _bar_factors(outcome, unknown, [FASTEST] + [NOISE_SHARE] * NOISES)
     modes, corners = own.stages + 1, own.context.corners
     profiles = np.zeros((factors.shape[1], len(LOWER) * modes + NOISES, modes))
     for i in range(len(LOWER)):
@@ -334,9 +341,19 @@ def _slabs(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
     )
 
 
-def _in_time_alone(own: Pass, unknown: int, factors: Array) -> tuple[Field, Field]:
-    """Return one unknown and the bundle of its errors, for ordinary equations."""
+def _in_time_alone(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
+    """Return one unknown and the bundle of its errors, for ordinary equations.
+
+    The last of those is constant in each step, since the distances may vanish at any one moment. It holds the highest
+    degree, what Newton's method has left, and a share of the error that the step carries.
+    """
+    own, factors = outcome.own, _bar_factors(outcome, unknown, [FASTEST])
     series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
-    highest, field = series[0, :, -1:] * np.eye(1, own.stages + 1), in_time_alone(own.ends, series[0])
-    spread = in_time_alone(own.ends, factors.T[..., None] * np.vstack([series, highest[None]]))
+    unsolved = np.sqrt([piece.squares[3, unknown] for piece in own.pieces])
+    distances = outcome.distances[:, unknown] * outcome.factors[:, 0, unknown] * LEVEL_SHARE / FASTEST
+    levels = np.linalg.norm([series[0, :, -1], unsolved, distances], axis=0)[:, None] * np.eye(
+        1, own.stages + 1
+    )
+    field = in_time_alone(own.ends, series[0])
+    spread = in_time_alone(own.ends, factors.T[..., None] * np.vstack([series, levels[None]]))
     return field, replace(spread, atlas=field.atlas)

@@ -18,6 +18,8 @@ from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.problem.cores import cores_of, is_impulse
 
 NOISES = 2  # random functions of the size of each cell's highest degree: of all degrees, and of that one
+# Of a cell's first distance, in the bar of each value there: both companions may meet the solution at one point.
+LEVEL_SHARE = 0.2
 STEEP = 1e-3  # of its size: an unknown that changes by more within the width of a shock has one
 
 
@@ -31,6 +33,7 @@ class StepRecord:
     # degree; as polynomials on cells, or as an array with no space.
     functions: Array
     # (5, unknowns): the mean squares of the solution, the two distances, the roughness and the matching size.
+    # With no space, what Newton's method may have left stands for the roughness.
     squares: Array
     place: Array  # the unit point at which the first distance is largest
     cells: int
@@ -82,13 +85,14 @@ class Recorder:
         rough: StepRoughness | None,
         sizes: Array,
         matching: Array,
+        unsolved: float,
     ) -> StepRecord:
-        """Return the record of one step."""
+        """Return the record of one step. Newton's method has left no more than `unsolved` times the `sizes`."""
         lines, span = tracks[0].lines, steps[0].span
         own, *others = (self.modes(track, step)[:, 0] for track, step in zip(tracks, steps, strict=True))
         if not isinstance(lines, OnSpace):
             bundle = np.array([own, *(own - other for other in others)])
-            squares = np.vstack([lines.squares(bundle).sum(axis=1), 0 * sizes, matching**2])
+            squares = np.vstack([lines.squares(bundle).sum(axis=1), (unsolved * sizes) ** 2, matching**2])
             return StepRecord(span.start, span.end, bundle[:, :, 0, :, 0], squares, np.array([span.end]), 1)
         assert rough is not None
         space, spaces = lines.system.space, [track.lines.system.space for track in tracks[1:]]  # type: ignore[attr-defined]
@@ -104,6 +108,7 @@ class Recorder:
 
         bundle, gradients = bundled(own, others), None
         by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
+        levels = np.hypot(LEVEL_SHARE * np.sqrt(by_cell[:, 1]), unsolved * sizes)
         by_cell *= (lines.shares[:, None] * self.context.judged(space))[:, None]
         if lines.motion:
             by_cell *= lines.motion.stretch(space.mesh.inner_points, span.times(0.5))[..., None]
@@ -117,9 +122,9 @@ class Recorder:
         noise = self.context.rng.standard_normal(bundle[:, :NOISES].shape) * (
             np.arange(space.cell_size) >= firsts
         )
-        bundle = np.concatenate(
-            [bundle, heights * noise / np.linalg.norm(noise, axis=-1, keepdims=True)], axis=1
-        )
+        noise *= heights / np.linalg.norm(noise, axis=-1, keepdims=True)
+        noise[:, -1, :, 0] = levels
+        bundle = np.concatenate([bundle, noise], axis=1)
         if self.context.keeps_fluxes:
             first, *rest = (
                 self._on_walls(track.lines, step) for track, step in zip(tracks, steps, strict=True)

@@ -12,10 +12,7 @@ from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE
 from pinnwright.cells.space import Space
 from pinnwright.cells.tiling import MOST_TILES, first_tree
-from pinnwright.cells.transient.context import (
-    SHOCK_WIDTH,
-    MarchContext,
-)
+from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.steps import Track

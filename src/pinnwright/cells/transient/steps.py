@@ -312,7 +312,7 @@ class Track:
             lengths.append(length := self._length(change, squares))
             if not np.isfinite(length):
                 break
-            contraction = length / lengths[-2] if iterations > 1 else 0.0
+            contraction = length / lengths[-2] if iterations > 1 and lengths[-2] else 0.0
             is_exact = self._is_constant and (CORRECTION_ROUNDING + self._mismatch) * length < goal
             if (
                 is_exact
