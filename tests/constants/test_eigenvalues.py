@@ -92,6 +92,8 @@ def test_complex_eigenvalues_are_not_passed_off_as_real():
         ("-u_xx = lambda*u^3", "u = 0", "linear and homogeneous.*is nonlinear"),
         ("-u_xx = lambda*u", "u = 1", "`u = 1` has a term without the unknown"),
         ("-u_xx = u", "u = 0", "Nothing uses the eigenvalue"),
+        ("-u_xx + lambda*u/2 + lambda^2*u = 0", "u = 0", "add an unknown v with the equation v = lambda"),
+        ("-u_xx = lambda^2*u + where(abs(x - 0.3) < 0.002, lambda, 0)*u", "u = 0", "in no other way"),
         ("-u_xx = sin(lambda)*u", "u = 0", "or its square must multiply"),
     ],
 )
@@ -162,3 +164,13 @@ def test_a_well_that_couples_two_unknowns_is_found():
 def test_a_clamped_column_buckles_within_its_bar():
     """Its mode gains nothing from the ninth degree to the tenth."""
     assert_eigenvalues(modes("u_xxxx + lambda*u_xx = 0", ROD, ["u = 0", "u_x = 0"], 1), [4 * np.pi**2])
+
+
+def test_a_constant_mode_with_the_eigenvalue_one_is_found():
+    assert_eigenvalues(modes("-u_xx + u = lambda*u", ROD, "dn(u) = 0", 2), [1, 1 + np.pi**2])
+
+
+def test_a_damped_string_takes_an_unknown_for_its_velocity():
+    equations = ["-u_xx + v/2 + lambda*v = 0", "v = lambda*u"]
+    (found,) = modes(equations, ROD, "u = 0", 1, "3j", unknown=["u", "v"]).report.eigenvalues
+    assert abs(complex(found.value, found.imag) + 0.25 - 1j * (np.pi**2 - 1 / 16) ** 0.5) < found.error < 1e-4

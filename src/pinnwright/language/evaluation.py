@@ -14,7 +14,8 @@ from pinnwright import clock
 from pinnwright.arrays import Array, namespace
 from pinnwright.language.nodes import CHOICES, COMPARISONS, FUNCTIONS, Node, implementation, walk
 
-ANY_VALUE = 0.7390851  # of a nonlocal term, before there is a solution. No formula vanishes there by chance
+# Of a nonlocal term or an eigenvalue, before there is a solution. No formula vanishes there by chance.
+ANY_VALUE = 0.7390851
 _FOLDS = {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 
 # The operations that take no complex step by themselves.

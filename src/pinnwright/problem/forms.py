@@ -12,7 +12,7 @@ from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.calculus import linear_parts, variations, with_unknowns
 from pinnwright.language.complexes import parts_of
-from pinnwright.language.evaluation import Program, values
+from pinnwright.language.evaluation import ANY_VALUE, Program, values
 from pinnwright.language.functions import elementwise, numeric
 from pinnwright.language.nodes import (
     CHOICES,
@@ -24,9 +24,12 @@ from pinnwright.language.nodes import (
     add,
     make,
     occurrences,
+    rebuilt,
     substitute,
     unknown,
+    walk,
 )
+from pinnwright.language.ranges import STEEP
 from pinnwright.language.scope import Scope
 from pinnwright.language.sources import Samples
 from pinnwright.language.syntax import Syntax
@@ -34,6 +37,7 @@ from pinnwright.problem.rows import ANYWHERE, Rows
 from pinnwright.problem.setting import Frame
 
 OPAQUE = CHOICES | {"call"}  # whose slopes may be constant in pieces, and so not show what they depend on
+VANISHING = STEEP | {"call", "floor"}  # which may be zero, or cancel a constant, on most of the domain
 State = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points, in the user's units
 
 
@@ -119,6 +123,21 @@ class Form:
         if not self.is_linear and not self.smooth.ops.isdisjoint(OPAQUE):
             return self.partials
         return [leaf.value for leaf in occurrences("u", self.jacobian.values())]
+
+    @cached_property
+    def spread_out(self) -> Form:
+        """Return a form in which each term acts everywhere. A few points may all miss the part on which it does act."""
+        changes: dict[Node, Node] = {}
+        for node in walk([self.smooth]):
+            own = rebuilt(node, [changes[arg] for arg in node.args]) if node.args else node
+            if own.op in CHOICES:
+                own = own.args[1] * ANY_VALUE + own.args[2] * (1 - ANY_VALUE)
+            elif own.op in VANISHING and own.free:
+                own = own + ANY_VALUE
+            changes[node] = own
+        return (
+            self if changes[self.smooth] is self.smooth else Form(changes[self.smooth], self.text, self.frame)
+        )
 
     @cached_property
     def samples(self) -> Samples | None:

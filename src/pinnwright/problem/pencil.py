@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.evaluation import Program
+from pinnwright.language.evaluation import ANY_VALUE, Program
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.forms import Form, deltas_of
@@ -65,6 +65,7 @@ class Pencil:
             form: (a, Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame))
             for form, a, b in zip(problem.forms, zero, once, strict=True)
         }
+        self._refuse_lower_powers(spec, read)
         self.is_two_sided = self.near is None and self._has_both_signs()
         if self.is_two_sided:
             self.near = 0.0
@@ -127,7 +128,8 @@ class Pencil:
     def _not_linear(self) -> ProblemError:
         return ProblemError(
             f"The eigenvalue {self.name} or its square must multiply terms that have no flux or highest derivative, "
-            "and must appear in no other way."
+            "and must appear in no other way. For both, as under damping, add an unknown v with the equation "
+            f"v = {self.name.strip('`')}*u."
         )
 
     def _power(self, zero: list[Form], once: list[Form], twice: list[Form]) -> int:
@@ -135,12 +137,9 @@ class Pencil:
         places, changes = {place.form: place for place in places_of(self.problem)}, []
         for form, *forms in zip(self.problem.forms, zero, once, twice, strict=True):
             if form in places:
-                _, points, normals = places[form]
-                terms = [{(j, axes): c for j, axes, c in own.linearised(points, normals)[0]} for own in forms]
-                for key in terms[1]:
-                    a, b, c = (np.broadcast_to(own.get(key, 0.0), len(points)) for own in terms)
+                for order, (a, b, c) in _coefficients(forms, *places[form][1:]):
                     changes.append(np.array([b - a, c - a]))
-                    if changes[-1].any() and len(key[1]) >= self.problem.structure.space_orders.max():
+                    if changes[-1].any() and order >= self.problem.structure.space_orders.max():
                         raise self._not_linear()
             if len(deltas_of(forms[0].node)) != len(deltas_of(forms[1].node)):
                 raise self._not_linear()
@@ -153,6 +152,16 @@ class Pencil:
             if np.isfinite(first).all() and np.allclose(second, 2**power * first, rtol=SAME, atol=0):
                 return power
         raise self._not_linear()
+
+    def _refuse_lower_powers(self, spec: Spec, read: Reader) -> None:
+        """Compare the pencil with the forms at a value of the eigenvalues' own size. A huge one drowns λ beside λ²."""
+        value = ANY_VALUE * abs(self.bottom()[1]) ** (1 / self.power)
+        typed = dict(zip(self.problem.forms, self._forms_at(spec, value, read), strict=True))
+        for form, points, normals in places_of(self.problem):
+            for _, terms in _coefficients([typed[form], *self._parts[form]], points, normals):
+                factors = np.array([1.0, -1.0, value**self.power])
+                if (np.abs(factors @ terms) > SAME * np.abs(factors) @ np.abs(terms)).any():
+                    raise self._not_linear()
 
     def distances(self, values: Array) -> Array:
         """Return the distances of these μ from `near`, as the user's eigenvalues."""
@@ -233,6 +242,14 @@ def directions_of(dim: int) -> Array:
         (one + way * other) / 2**0.5 for one, other in itertools.combinations(axes, 2) for way in (1, -1)
     ]
     return np.array([*axes, *between])
+
+
+def _coefficients(forms: Sequence[Form], points: Array, normals: Array) -> Iterator[tuple[int, Array]]:
+    """Yield the order of each derivative with its (forms, n) coefficients, and then the same when spread out."""
+    for each in (forms, [own.spread_out for own in forms]):
+        terms = [{(j, axes): c for j, axes, c in own.linearised(points, normals)[0]} for own in each]
+        for key in {key for own in terms for key in own}:
+            yield len(key[1]), np.array([np.broadcast_to(own.get(key, 0.0), len(points)) for own in terms])
 
 
 def _highest(form: Form, points: Array, normals: Array, direction: Array) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
+from pinnwright.language.evaluation import ANY_VALUE
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem import checks
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
@@ -128,7 +129,7 @@ class Problem(Layout):
 
     def _read_statement(self, spec: Spec, files: Files) -> None:
         """Read the equations and conditions, lay them out, and check them. An eigenvalue is 1 meanwhile."""
-        self.statement = statement = Statement(at_value(spec, 1.0) if spec.eigen else spec, files)
+        self.statement = statement = Statement(at_value(spec, ANY_VALUE) if spec.eigen else spec, files)
         checks.check_equations(statement)
         self.pencil = Pencil(spec, statement, files) if spec.eigen else None
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
