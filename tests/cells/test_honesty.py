@@ -212,3 +212,9 @@ def test_a_first_newton_step_that_is_tiny_is_not_taken_for_convergence():
     problem = pw.Problem("-div((u_x^2 + 1e-12)^(-0.4)*grad(u)) = 1", "box(x=[-1, 1])", "u = 0")
     solution = pw.solve(problem, tol=1e-6)
     assert solution.report.verdict == "solved" and solution(0) == pytest.approx(1 / 6, abs=1e-6)
+
+
+@pytest.mark.parametrize("sink", ["where(abs(x - 0.3) < 0.002, 1, 0)", "exp(-((x - 0.3)/0.0002)^2)"])
+def test_a_sink_on_a_small_part_fixes_the_level_of_an_insulated_rod(sink):
+    solution = pw.solve(pw.Problem(f"-u_xx + {sink}*(u - 300) = 0", ROD, "dn(u) = 0"), tol=1e-6)
+    assert solution.report.verdict == "solved" and solution(0.9) == pytest.approx(300, rel=1e-6)

@@ -26,7 +26,9 @@ def free_modes(
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
     initial = [condition.form for condition in problem.initial]
-    for form, points, normals in (at for at in places_of(problem, walls) if at.form not in initial):
+    places = [at for at in places_of(problem, walls) if at.form not in initial]
+    places += [at._replace(form=at.form.spread_out) for at in places if at.form.spread_out is not at.form]
+    for form, points, normals in places:
         some = slice(None, None, 1 + len(points) // MOST_POINTS)
         points, normals = points[some], None if normals is None else normals[some]
         row = np.zeros((len(points), count, 1 + len(axes)))
