@@ -18,7 +18,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.space import Batch, Space, transposed
 from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
-from pinnwright.cells.walls import WallTerms
+from pinnwright.cells.walls import EVERY, WallTerms
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.law import SPACING
 
@@ -130,90 +130,100 @@ class BatchTerms:
             on_cells[..., walls.wall.rows, :, :] -= walls.moments(outflows)
         return Residual(on_cells, on_slots + self.unused * local.on_slots, sources[..., 0], outflows)
 
-    def gradient_matrices(self) -> Array:
-        """(g, d·q, m + h·k): from one unknown's coefficients on a cell and its slots to its lifted gradient."""
-        batch = self.batch
-        on_cell = batch.slopes[:, :, : self.space.gradient_size] - batch.lifts @ batch.traces[:, None]
-        found = np.concatenate([on_cell, batch.lifts], axis=3)
-        return found.reshape(len(found), -1, found.shape[3])
+    def gradient_matrices(self, rows: Array | slice = EVERY) -> Array:
+        """Return the (g, d, q, m + h·k) maps from the coefficients on a cell and its slots to the gradient."""
+        batch, lifts = self.batch, self.batch.lifts[rows]
+        on_cell = batch.slopes[rows, :, : self.space.gradient_size] - lifts @ batch.traces[rows, None]
+        return np.concatenate([on_cell, lifts], axis=3)
 
     def whole_gradient(self, row: int) -> Array:
         """(unknowns, d, q, unknowns, m + h·k): the same for one cell, with the steps of its walls."""
-        space, walls, batch = self.space, self.walls, self.batch
-        n, m, q = space.unknowns, space.cell_size, space.gradient_size
-        own = np.concatenate(
-            [batch.slopes[row, :, :q] - batch.lifts[row] @ batch.traces[row], batch.lifts[row]], 2
-        )
-        found = np.eye(n)[:, None, None, :, None] * own[:, :, None]
-        if walls and walls.has_steps and row in walls.wall.rows:
-            lifted = self._lifted(walls.step_matrices()[0])[np.searchsorted(walls.wall.rows, row)]
-            found[..., :m] += lifted.reshape(n, space.dim, q, n, m)
+        walls, own = self.walls, self.gradient_matrices(np.array([row]))[0]
+        found = np.eye(self.space.unknowns)[:, None, None, :, None] * own[:, :, None]
+        if walls and walls.has_steps and len(some := np.flatnonzero(walls.wall.rows == row)):
+            found[..., : self.space.cell_size] += walls.lifted_matrices(walls.step_matrices(some)[0], some)[0]
         return found
 
     def jacobian(self, local: Local, parameters: Parameters) -> Array:
         """Return each cell's Jacobian, as (g, laws, m + h·k, unknowns, m + h·k)."""
-        space, walls, count = self.space, self.walls, len(self.batch.cells)
-        n, m = space.unknowns, space.cell_size
-        moments, lifts = self._moments(local, parameters), self.gradient_matrices()
-        size, length = moments.shape[2], lifts.shape[2]
-        tested = (moments.reshape(count, -1, size)[..., m:] @ lifts).reshape(count, n, size, n, length)
-        tested[..., :m] += moments[..., :m]
+        walls, gradients, n, m = (
+            self.walls,
+            self.gradient_matrices(),
+            self.space.unknowns,
+            self.space.cell_size,
+        )
+        count, length, held = len(gradients), gradients.shape[3], None
         if walls and walls.has_steps:
-            rows, (trial, test) = walls.wall.rows, walls.step_matrices()
-            by_gradient = moments[rows, ..., m:].reshape(len(rows), n * size, -1)
-            tested[rows, ..., :m] += (by_gradient @ self._lifted(trial)).reshape(len(rows), n, size, n, m)
-        tested = tested.reshape(count, n, size, n * length)
-        found = transposed(lifts)[:, None] @ tested[:, :, m:]
-        found[:, :, :m] += tested[:, :, :m]
-        if walls and walls.has_steps:
-            fluxes = tested[rows, :, m:].reshape(len(rows), -1, n * length)
-            found[rows, :, :m] += (transposed(self._lifted(test)) @ fluxes).reshape(len(rows), n, m, -1)
+            some = np.flatnonzero(walls.stepping.any(axis=(1, 2, 3)))
+            rows, (trial, test) = walls.wall.rows[some], walls.step_matrices(some)
+            held = rows, walls.lifted_matrices(trial, some)
+        sources, fluxes = self._linearised(local, parameters, gradients, held)
+        fluxes = fluxes.reshape(count, n, -1, n * length)
+        found = transposed(gradients.reshape(count, 1, -1, length)) @ fluxes
         found = found.reshape(count, n, length, n, length)
-        if walls and walls.has_steps:
-            weighted = test * (walls.penalties * walls.wall.weights[..., None])[..., None]
-            held = transposed(weighted.reshape(len(rows), -1, n * m)) @ trial.reshape(len(rows), -1, n * m)
-            found[rows, :, :m, :, :m] += held.reshape(len(rows), n, m, n, m)
+        found[:, :, :m] += sources
+        if walls and held:
+            tests = transposed(walls.lifted_matrices(test, some).reshape(len(rows), -1, n * m))
+            by_tests = tests @ fluxes[rows].reshape(len(rows), -1, n * length)
+            found[rows, :, :m] += by_tests.reshape(len(rows), n, m, n, length)
+            weighted = test * (walls.penalties * walls.wall.weights[..., None])[some, ..., None]
+            by_steps = transposed(weighted.reshape(len(rows), -1, n * m)) @ trial.reshape(
+                len(rows), -1, n * m
+            )
+            found[rows, :, :m, :, :m] += by_steps.reshape(len(rows), n, m, n, m)
         self._add_penalties(found)
         return found
 
-    def _lifted(self, steps: Array) -> Array:
-        """(cells with walls, unknowns·d·q, unknowns·m), from the step matrices of the walls."""
-        assert self.walls is not None
-        count, points, n, columns = steps.shape
-        lifted = self.walls.lifted(steps.reshape(count, points, -1)).reshape(count, n, columns, -1)
-        return transposed(lifted).reshape(count, -1, columns)
+    def _linearised(
+        self, local: Local, parameters: Parameters, gradients: Array, held: tuple[Array, Array] | None
+    ) -> tuple[Array, Array]:
+        """Return the derivatives of the sources' and the fluxes' moments, by each unknown's m + h·k coefficients.
 
-    def _moments(self, local: Local, parameters: Parameters) -> Array:
-        """(g, laws, m + d·q, unknowns, m + d·q): the linearised terms, between values and lifted gradients."""
+        They are (g, laws, m, unknowns, m + h·k) and (g, laws, d, q, unknowns, m + h·k). `held` has the rows of the
+        cells whose walls have steps, and what those add to their `gradients`.
+        """
         space, batch, walls = self.space, self.batch, self.walls
-        m, q = space.cell_size, space.gradient_size
-        parts = [slice(0, m), *(slice(m + axis * q, m + (axis + 1) * q) for axis in range(space.dim))]
-        found = np.zeros((len(batch.cells), *(space.unknowns, parts[-1].stop) * 2))
+        (count, dim, q, length), n, m = gradients.shape, space.unknowns, space.cell_size
+        sources, fluxes = np.zeros((count, n, m, n, length)), np.zeros((count, n, dim, q, n, length))
 
-        def add(cells: Array | slice, e: int, part: slice, partial: Partial, products: Array) -> None:
-            """`products` are those of the polynomials, with m columns."""
+        def add(moments: Array, partial: Partial, products: Array) -> None:
+            """`products` are (g, rows, m), or (g, 1, 1) for a multiple of the identity."""
             j, axes = partial
-            if len(axes) == 1 and self.is_lifted[j]:
-                found[cells, e, part, j, parts[1 + axes[0]]] += products[..., :q]
-            else:
-                found[cells, e, part, j, :m] += products @ batch.derivative(axes)[cells] if axes else products
+            size, is_constant = moments.shape[1], products.shape[1:] == (1, 1)
+
+            def times(products: Array, matrices: Array) -> Array:
+                return (
+                    products * matrices[:, :size]
+                    if is_constant
+                    else products[..., : matrices.shape[1]] @ matrices
+                )
+
+            if len(axes) != 1 or not self.is_lifted[j]:
+                moments[:, :, j, :m] += times(products, batch.derivative(axes) if axes else np.eye(m)[None])
+                return
+            moments = moments[:, :q] if is_constant else moments
+            moments[:, :, j] += times(products, gradients[:, axes[0]])
+            if held and (steps := held[1][:, j, axes[0]]).any():
+                change = times(products[held[0]], steps.reshape(len(steps), q, -1))
+                moments[held[0], :, :, :m] += change.reshape(len(steps), -1, n, m)
 
         for (row, partial), slope in self.slopes(local.jets, parameters).items():
-            e, part = divmod(row, 1 + space.dim)
-            rows, weighted = q if part else m, slope * self.volumes[:, None]
-            if slope.shape[1] == 1:
-                products = weighted[..., None] * np.eye(rows, m)
-            else:
-                products = (
-                    transposed(batch.values[..., :rows]) * (weighted * batch.shares)[:, None]
-                ) @ batch.values
-            add(slice(None), e, parts[part], partial, products)
+            e, part = divmod(row, 1 + dim)
+            moments, products = (
+                fluxes[:, e, part - 1] if part else sources[:, e],
+                (slope * self.volumes[:, None])[:, None],
+            )
+            if slope.shape[1] > 1:
+                tests = transposed(batch.values[..., : moments.shape[1]])
+                products = (tests * (products * batch.shares[:, None])) @ batch.values
+            add(moments, partial, products)
         if walls:
             for partial, slope in walls.flux_slopes(walls.jets(local.series), parameters).items():
                 for e in np.flatnonzero(slope.any(axis=(0, 1))).tolist():
-                    products = walls.moments(slope[..., e, None] * walls.wall.values)
-                    add(walls.wall.rows, e, parts[0], partial, products)
-        return found
+                    products = np.zeros((count, m, m))
+                    products[walls.wall.rows] = walls.moments(slope[..., e, None] * walls.wall.values)
+                    add(sources[:, e], partial, products)
+        return sources, fluxes
 
     def _add_penalties(self, matrices: Array) -> None:
         m, traces = self.space.cell_size, self.batch.traces

@@ -31,7 +31,7 @@ def wall_gradients(system: System, state: Array) -> Array:
         own[:, local.is_lifted, :, : space.gradient_size] = local.gradients[rows][:, local.is_lifted]
         missing = residual.outflows - walls.outflows(walls.jets(local.series), parameters)
         slopes = (pseudoinverse(walls.stiffness, np.ones(n)) @ missing[..., None])[..., 0]
-        change = wall.least_gradients @ np.nan_to_num(slopes)
+        change = wall.least_gradients(np.nan_to_num(slopes))
         found[walls.cells] = own + transposed(change).reshape(own.shape)
     return found
 

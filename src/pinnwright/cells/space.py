@@ -79,14 +79,20 @@ class BatchWalls:
     weights: Array  # (w, n)
     values: Array  # (w, n, m): of the cells' polynomials
 
+    def least_gradients(self, slopes: Array) -> Array:
+        """Return the (w, d·m, k) coefficients of the least gradients with these (w, n, k) normal slopes."""
+        shares = (self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
+        moments = [
+            transposed(self.values) @ (slopes * shares * own[..., None])
+            for own in np.moveaxis(self.normals, 2, 0)
+        ]
+        return np.linalg.solve(self._normal_products, np.concatenate(moments, axis=1))
+
     @cached_property
-    def least_gradients(self) -> Array:
-        """(w, d·m, n): from a normal slope at the points to the coefficients of the least gradient that has it."""
+    def _normal_products(self) -> Array:
         roots = np.sqrt(self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
-        table = (self.normals[..., None] * self.values[:, :, None]).reshape(*self.weights.shape, -1) * roots
-        return np.linalg.solve(
-            transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2]), transposed(table * roots)
-        )
+        table = ((self.normals * roots)[..., None] * self.values[:, :, None]).reshape(*self.weights.shape, -1)
+        return transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2])
 
 
 @dataclass(frozen=True, eq=False)

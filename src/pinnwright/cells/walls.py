@@ -26,7 +26,7 @@ CANCELLED = 1e-9  # what is left of a term that another cancels, over its size
 WALL_ROUNDING = 1e-13  # of the largest slope: a smaller one is zero
 UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by more is another one
 
-VALUE = Partial(0, ())
+VALUE, EVERY = Partial(0, ()), slice(None)
 ByPartial = dict[Partial, Array]
 
 
@@ -214,12 +214,18 @@ class WallTerms:
             return np.zeros((*self.shape, self.space.unknowns))
         return -(self.stepping @ self.conditions(jets, parameters)[..., None])[..., 0]
 
-    def lifted(self, steps: Array) -> Array:
-        """(cells, columns, d, q): the part of the gradient that (cells, points, columns) steps give."""
+    def lifted(self, steps: Array, some: Array | slice = EVERY) -> Array:
+        """(cells, columns, d, q): the part of the gradient that (cells, points, columns) steps give, in some cells."""
         wall, size = self.wall, self.space.gradient_size
-        weighted = wall.normals * (wall.weights / self.space.volumes[self.cells, None])[..., None]
-        tests = (weighted[..., None] * wall.values[:, :, None, :size]).reshape(*self.shape, -1)
+        weighted = wall.normals[some] * (wall.weights / self.space.volumes[self.cells, None])[some, :, None]
+        tests = (weighted[..., None] * wall.values[some, :, None, :size]).reshape(*weighted.shape[:2], -1)
         return (transposed(steps) @ tests).reshape(*steps.shape[:-2], -1, self.space.dim, size)
+
+    def lifted_matrices(self, matrices: Array, some: Array) -> Array:
+        """Return the (cells, unknowns, d, q, unknowns, m) lifts of some cells' step matrices."""
+        count, points, n, _ = matrices.shape
+        lifted = self.lifted(matrices.reshape(count, points, -1), some)
+        return lifted.reshape(count, n, n, -1, *lifted.shape[2:]).transpose(0, 1, 4, 5, 2, 3)
 
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""
@@ -238,19 +244,16 @@ class WallTerms:
         """(cells, columns, m): the integrals of (cells, points, columns) values times each polynomial."""
         return transposed(values * self.wall.weights[..., None]) @ self.wall.values
 
-    def table(self, axes: tuple[int, ...]) -> Array:
-        """The derivatives of the cells' polynomials."""
-        return self.wall.values @ self.batch.derivative(axes)[self.wall.rows] if axes else self.wall.values
-
-    def step_matrices(self) -> tuple[Array, Array]:
-        """The steps of trial and of test functions, (cells, points, unknowns, unknowns·m)."""
-        n, values = self.space.unknowns, self.wall.values
-        trial = np.zeros((*self.shape, n, n, values.shape[2]))
+    def step_matrices(self, some: Array | slice = EVERY) -> tuple[Array, Array]:
+        """The steps of trial and of test functions in some cells, (cells, points, unknowns, unknowns·m)."""
+        values, rows = self.wall.values[some], self.wall.rows[some]
+        test = -self.held[some, ..., None] * values[:, :, None, None]
+        trial = np.zeros(test.shape)
         for (j, axes), slope in self.slopes.items():
-            if (factor := self.stepping @ slope[..., None]).any():
-                trial[:, :, :, j] -= factor * self.table(axes)[:, :, None]
-        test = -self.held[..., None] * values[:, :, None, None]
-        return trial.reshape(*self.shape, n, -1), test.reshape(*self.shape, n, -1)
+            if (factor := self.stepping[some] @ slope[some, ..., None]).any():
+                table = values @ self.batch.derivative(axes)[rows] if axes else values
+                trial[:, :, :, j] -= factor * table[:, :, None]
+        return trial.reshape(*test.shape[:3], -1), test.reshape(*test.shape[:3], -1)
 
     def flux_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
         """The derivatives of what is not lifted of the wall's term: multiple × condition, less the free flux."""

@@ -69,11 +69,12 @@ class Selection:
         """Both arguments are in unit coordinates."""
         if not self.levels:
             return np.full(len(points), self.test is TRUE)
-        step = np.zeros_like(points)
-        step[:, : normals.shape[1]] = (NEAR + self.frame.clearance) * normals
-        user_normals = np.tile(self.frame.user_normals(normals)[0], (3, 1))
-        around = self.frame.to_user(np.concatenate([points, points - step, points + step]))
-        found = self._program(around, lambda _, axis: user_normals[:, axis])
+        step = np.zeros(points.shape[::-1])
+        step[: normals.shape[1]] = (NEAR + self.frame.clearance) * normals.T
+        around = self.frame.to_user(np.hstack([points.T, points.T - step, points.T + step]).T)
+        found = self._program(
+            around, lambda _, axis: np.tile(self.frame.user_normals(normals)[0][:, axis], 3)
+        )
         signs = {}
         for level, value in zip(self.levels, found, strict=True):
             value = np.broadcast_to(value, len(around)).reshape(3, -1)
@@ -226,24 +227,24 @@ class Boundary:
         """If several may `overlap`, `elsewhere` gives way only to those with a part that name one of its unknowns."""
         self.overlap = overlap
         self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
-        self.selections = [Selection(condition.test, frame) for condition in self.conditions]
-        self._spared = {condition.spared: Selection(condition.spared, frame) for condition in self.conditions}
+        tests = (test for condition in self.conditions for test in (condition.test, condition.spared))
+        self._selections = {test: Selection(test, frame) for test in tests}
 
     def cover(self, points: Array, normals: Array) -> Array:
         """(conditions, n): where each holds."""
         covered = np.zeros((len(self.conditions), len(points)), bool)
+        selected = functools.cache(lambda test: self._selections[test](points, normals))
         rest = np.array([condition.place == "elsewhere" for condition in self.conditions], bool)
         for i, condition in enumerate(self.conditions):
             if condition.place == "periodic":
                 axis = condition.axis
                 covered[i] = (np.abs(normals[:, axis]) > ALONG_AXIS) & (np.abs(points[:, axis]) > 1 - NEAR)
             elif not rest[i]:
-                covered[i] = self.selections[i](points, normals)
-        spared = {test: selection(points, normals) for test, selection in self._spared.items()}
+                covered[i] = selected(condition.test)
         for i in np.argsort(rest, kind="stable").tolist():
             if rest[i]:
                 covered[i] = ~covered[~rest & self._rivals(self.conditions[i])].any(axis=0)
-            covered[i] &= ~spared[self.conditions[i].spared]
+            covered[i] &= ~selected(self.conditions[i].spared)
         return covered
 
     def _rivals(self, condition: Condition) -> Array:
