@@ -218,3 +218,41 @@ def test_a_first_newton_step_that_is_tiny_is_not_taken_for_convergence():
 def test_a_sink_on_a_small_part_fixes_the_level_of_an_insulated_rod(sink):
     solution = pw.solve(pw.Problem(f"-u_xx + {sink}*(u - 300) = 0", ROD, "dn(u) = 0"), tol=1e-6)
     assert solution.report.verdict == "solved" and solution(0.9) == pytest.approx(300, rel=1e-6)
+
+
+@pytest.mark.parametrize("ends", ["x < 1e-9 or x > 1 - 1e-9", "abs(x) < 1e-12 or abs(x - 1) < 1e-12"])
+def test_a_side_is_picked_by_an_inequality_with_a_small_margin(ends):
+    problem = pw.Problem("-laplace(u) = 1", SQUARE, [f"dn(u) = 0 on {ends}", "u = 0 elsewhere"])
+    assert pw.solve(problem, tol=1e-5)([[0, 0.5], [1, 0.5]]) == pytest.approx(1 / 8, abs=1e-5)
+
+
+def test_a_periodic_rod_conserves_a_flux_whose_drift_differs_at_its_ends():
+    solution = pw.solve(pw.Problem("div(grad(u) - [x]*u) = u - 1", ROD, "periodic in x"))
+    assert solution.ask("integral(u)").value == pytest.approx(1, abs=1e-6)
+
+
+def test_a_factor_on_a_whole_equation_leaves_its_periodic_solution_alone():
+    equation = "(1 + x)*(u - u_xx) = (1 + x)*(1 + 4*pi^2)*sin(2*pi*x)"
+    report = pw.solve(pw.Problem(equation, ROD, "periodic in x", exact="sin(2*pi*x)"), tol=1e-6).report
+    assert report.verdict == "solved" and report.true_error < 1e-6
+
+
+@pytest.mark.parametrize("charge", [9, 12])
+def test_what_a_line_charge_would_bind_within_its_core_is_in_the_bar(charge):
+    """Liouville's solution is exp(u) = 8a²c r^(2a - 2)/(1 - c r^2a)², with a = 1 - charge/4π."""
+    a = 1 - charge / (4 * np.pi)
+    c = 1 + 4 * a**2 - np.sqrt((1 + 4 * a**2) ** 2 - 1)
+    right = np.log(8 * a**2 * c * 0.5 ** (2 * a - 2) / (1 - c * 0.5 ** (2 * a)) ** 2)
+    equation = f"-laplace(u) + exp(u) = {charge}*delta(r)/(2*pi*r)"
+    answer = pw.solve(pw.Problem(equation, "box(r=[0, 1])", "u = 0", axisymmetric="r"), tol=1e-6).ask(
+        "u(0.5)"
+    )
+    assert abs(answer.value - right) < answer.error < 0.03
+
+
+def test_a_conductivity_stays_positive_at_a_point_source():
+    """Kirchhoff's transform u + u²/2 is the same for -2 - u, where the conductivity is negative."""
+    problem = pw.Problem("-div((1 + u)*grad(u)) = delta(x)*delta(y)", "ball([0, 0], 1)", "u = 0")
+    solution = pw.solve(problem, tol=1e-4)
+    assert solution([0.5, 0]) == pytest.approx(np.sqrt(1 + np.log(2) / np.pi) - 1, rel=1e-4)
+    assert solution([[5e-6, 5e-6], [-5e-6, -5e-6]]).min() > 1

@@ -14,10 +14,7 @@ from pinnwright.cells.transient.passes import march
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, Run, error_of
 from pinnwright.errors import Diverged, ProblemError, quote
-from pinnwright.geometry.drawn import Drawn
-from pinnwright.geometry.shapes import Primitive
 from pinnwright.geometry.slits import slits_of
-from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.linalg import team
 from pinnwright.networks.fitting.hidden_modes import has_hidden_growth
 from pinnwright.networks.fitting.probing import solve_probed
@@ -109,7 +106,7 @@ def reason_for_cells(problem: Problem) -> str:
         return ""
     if problem.spec.perturbed:
         return "its derivatives by some numbers are wanted"
-    if any(isinstance(part, Drawn) for part in map(_innermost, setting.domain.primitives)):
+    if setting.is_drawn:
         return "its shape is drawn"
     if problem.contacts:
         return "the solution jumps inside the domain"
@@ -126,12 +123,6 @@ def reason_for_cells(problem: Problem) -> str:
     if setting.dim > 2 and any((corner.exponents < STRONG).any() for corner in problem.corners):
         return "a corner is singular along a line, in space or in time"
     return _reason_in_time(problem) if setting.timed else ""
-
-
-def _innermost(part: Primitive) -> Primitive:
-    if isinstance(part, Prism | Turned):
-        return _innermost(part.base if isinstance(part, Prism) else part.part)
-    return part
 
 
 def _reason_in_time(problem: Problem) -> str:

@@ -40,7 +40,7 @@ def _steering(query: Query) -> Iterator[tuple[Node, Functional]]:
         elif node.op == "integral" and node.value[0] != "boundary_integral":
             yield node, Functional(Terms([inner], frame))
         elif node.op == "integral" and not nodes.order_of([inner]):
-            yield node, Functional(Terms([inner], frame), part=Selection(node.args[1], frame))
+            yield node, Functional(Terms([inner], frame), part=Selection(node.args[1], query.setting))
 
 
 def asks_for_a_flux(questions: Iterable[Query]) -> bool:

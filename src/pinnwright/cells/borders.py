@@ -55,14 +55,14 @@ def border_of(laws: BalanceLaws, modes: Array) -> Border:
         PointCondition(own.text, own.node, np.array(own.location), np.zeros(setting.dim))
         for own in laws.placed("point")
     ]
-    boundary = Boundary(list(laws.conditions), setting.frame, problem.boundary.overlap)
+    boundary = Boundary(list(laws.conditions), setting, problem.boundary.overlap)
     ends: list[Condition] = []
     is_dispersive = any(len(own.value.axes) == 1 for own in laws.reductions)
     is_carried = problem.time is not None and (is_dispersive or not laws.reductions)  # The walls take these.
     if setting.dim == 1 and not (laws.placed("periodic") or is_carried):
         ends, at_ends = _unknown_ends(laws, boundary, len(inner))
         if ends:
-            boundary, inner = Boundary(ends, setting.frame), at_ends + inner
+            boundary, inner = Boundary(ends, setting), at_ends + inner
     unit = [nodes.ONE, *setting.frame.unit_coordinates()]
     changed = list(laws.laws)
     for i, mode in enumerate(modes):

@@ -54,7 +54,7 @@ class Functional(NamedTuple):
         if term.kind == "at":
             place = np.array([[value for _, value in term.place]])
             return Functional(terms, setting.wrapped(setting.frame.to_unit(place))[0])
-        part = Selection(term.part, setting.frame) if term.kind == "boundary_integral" else None
+        part = Selection(term.part, setting) if term.kind == "boundary_integral" else None
         return Functional(terms, None, part, term.kind == "mean")
 
     def on(self, space: Space, batches: list[BatchTerms]) -> Quadrature:

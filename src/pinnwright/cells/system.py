@@ -33,6 +33,9 @@ from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.law import HUGE, SHIFT, VISCOSITY
 
+# Of its largest value: how far below zero the polynomials' wiggles may take a diffusivity, ahead of a front.
+UNDERSHOOT = 0.5
+
 
 class Equations:
     """Balance laws with their border, ready for any mesh. `modes` are the free ones, as `free_modes` gives them."""
@@ -74,7 +77,9 @@ class Equations:
         self.has_rates_on_faces = any(leaf.value.unknown < 0 for leaf in leaves)
         leaves = leaves_in(laws.roots + elsewhere + [own.node for own in laws.conditions])
         self.nonlocal_terms = {leaf: Functional.of(leaf.value, laws.setting) for leaf in leaves}
-        self.divisors = Terms(divisors_of(laws.roots), frame)
+        divisors, diffusivities = divisors_of(laws.roots), laws.diffusivities
+        self.divisors = Terms(divisors + diffusivities, frame)
+        self.undershoots = [0.0] * len(divisors) + [UNDERSHOOT] * len(diffusivities)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
         facings = facings_of(self.surfaces, mesh)
@@ -233,15 +238,16 @@ class System:
             join.freeze(self.penalties)
 
     def divisor_signs(self, state: Array) -> Array:
-        """(divisors, 2): at how many points each of the laws' divisors is negative, and at how many positive."""
-        found: Array = 0
-        divisors = self.equations.divisors
-        for terms, data in zip(self.batches, self._divisor_data, strict=True):
-            values = divisors.values(
-                data, terms.local(*self.parts(state)[:2]).jets, self.parameters_of(state)
-            )
-            found += np.reshape([[(own < 0).sum(), (own > 0).sum()] for own in values], (-1, 2))
-        return np.asarray(found)
+        """Count the points at which each divisor and diffusivity is negative, and those at which it is positive."""
+        divisors, parameters = self.equations.divisors, self.parameters_of(state)
+        by_batch = [
+            divisors.values(data, terms.local(*self.parts(state)[:2]).jets, parameters)
+            for terms, data in zip(self.batches, self._divisor_data, strict=True)
+        ]
+        values = (np.concatenate(own, axis=None) for own in zip(*by_batch, strict=True))
+        pairs = zip(values, self.equations.undershoots, strict=True)
+        counts = [[(own < -share * own.max(initial=0)).sum(), (own > 0).sum()] for own, share in pairs]
+        return np.reshape(counts, (-1, 2))
 
     @cached_property
     def _divisor_data(self) -> list[list[Array]]:

@@ -9,11 +9,13 @@ from pinnwright.language import nodes
 from pinnwright.language.nodes import CHOICES, COMPARISONS, Node
 
 
-def holds(root: Node, signs: dict[Node, Array]) -> Array:
+def holds(root: Node, signs: dict[Node, Array], strict: dict[Node, Array] | None = None) -> Array:
+    """Decide a test from the signs of its levels. Strict inequalities read those in `strict`, if that is given."""
     found: dict[Node, Array] = {}
     for test in nodes.walk([root]):
         if test.op in COMPARISONS:
-            found[test] = COMPARISONS[test.op](signs[test.args[0]], 0)
+            own = strict if strict and test.op == "<" else signs
+            found[test] = COMPARISONS[test.op](own[test.args[0]], 0)
         elif test.op == "not":
             found[test] = ~found[test.args[0]]
         elif test.op == "and":

@@ -10,7 +10,7 @@ from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
 from pinnwright.language.calculus import variations, with_unknowns
 from pinnwright.language.functions import ALGEBRA
-from pinnwright.language.nodes import ONE, Node
+from pinnwright.language.nodes import ONE, Node, Partial
 from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import continued_below_zero
 from pinnwright.problem.equation import read_equations
@@ -126,6 +126,14 @@ class BalanceLaws:
     def has_pole(self) -> bool:
         """Whether the data divide by a function of the coordinates."""
         return has_pole(self.roots)
+
+    @property
+    def diffusivities(self) -> list[Node]:
+        """Return those that depend on the unknown, and not on its slopes, if there is only one law."""
+        if self.count > 1:
+            return []
+        found = (variations(flux).get(Partial(0, (axis,))) for axis, flux in enumerate(self.laws[0].flux))
+        return list(dict.fromkeys(own for own in found if own and own.degree and not nodes.order_of([own])))
 
     @property
     def may_form_shocks(self) -> bool:

@@ -19,6 +19,10 @@ from pinnwright.problem.statement import MOST_COORDINATES, MOST_ORDER, MOST_ORDE
 INSIDE_POINTS = 600  # at which the data must be finite
 FEW_POINTS, MANY_COORDINATES = 50, 20  # with so many coordinates a point is dear, and fewer must do
 MOST_UNKNOWNS, MOST_ORDINARY_UNKNOWNS = 12, 200  # real ones, with a domain and with none
+ABSORBED_ON_A_SIDE = (
+    "In {}, the solution is infinite at the point source, so a nonlinear term may take up all of it. Give the source "
+    "its true width."
+)
 
 
 def check_equations(problem: Statement) -> None:
@@ -45,6 +49,14 @@ def check_equations(problem: Statement) -> None:
             f"Systems, complex unknowns and orders above two may have up to {MOST_COORDINATES} coordinates of "
             "space, and a domain that is not a sphere's surface. Use a symmetry."
         )
+    for condition in problem.conditions:
+        points = (
+            core
+            for core in condition.cores
+            if len(core.axes) > 1 or core.axes == (setting.axis_of_revolution,)
+        )
+        if not condition.form.is_linear and any(not core.is_release for core in points):
+            problem.doubts.append(ABSORBED_ON_A_SIDE.format(quote(condition.text)))
     if max(structure.space_orders.max(), structure.time_orders.max()) < 1:
         raise no_derivative(setting)
     for form in problem.equations:

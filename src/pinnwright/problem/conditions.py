@@ -22,11 +22,15 @@ from pinnwright.problem.deltas import Core, spread
 from pinnwright.problem.forms import Form, differences
 from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.setting import Frame, Setting
-from pinnwright.problem.wall_tests import NEAR, true_on_surfaces, true_on_walls
+from pinnwright.problem.wall_tests import NEAR, ON_WALL, true_on_surfaces, true_on_walls
 
 RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 BARE = -1  # in place of the number of a condition
 SAME_NORMAL = 1e-9  # a step along the normal leaves a test on it unchanged, so that needs a slack of its own
+ON_CURVE = 1e-11  # in unit coordinates: the rounding of a point that was found on a curved wall
+FLAT = frozenset(
+    {"coordinate", "number", "+", "*", "join", "<", "<="}
+)  # what a plane's level and its `abs` hold
 ALONG_AXIS = 0.999  # the least component of the normal of a periodic face
 PERIODIC = re.compile(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", re.IGNORECASE | re.DOTALL)
 
@@ -58,10 +62,14 @@ class Condition:
 
 
 class Selection:
-    """A test on the boundary. `x == 1` holds where x = 1 is crossed within a short step along the normal."""
+    """A test on the boundary.
 
-    def __init__(self, test: Node, frame: Frame):
-        self.test, self.frame = test, frame
+    `x == 1` and `x <= 1` hold where x = 1 is crossed within a short step along the normal. A strict inequality is read
+    as it is written, to within rounding, so that `x < 1e-9` holds where x = 0, and `x > 0` does not.
+    """
+
+    def __init__(self, test: Node, setting: Setting):
+        self.test, self.frame, self._is_drawn = test, setting.frame, setting.is_drawn
         self.levels = levels_of([test])
         self._program = Program.of(self.levels)
 
@@ -75,12 +83,20 @@ class Selection:
         found = self._program(
             around, lambda _, axis: np.tile(self.frame.user_normals(normals)[0][:, axis], 3)
         )
-        signs = {}
+        signs, strict = {}, {}
         for level, value in zip(self.levels, found, strict=True):
             value = np.broadcast_to(value, len(around)).reshape(3, -1)
-            slack = np.abs(value[1:] - value[0]).max(axis=0) + (SAME_NORMAL if "normal" in level.ops else 0)
-            signs[level] = np.where(np.abs(value[0]) <= slack, 0, np.sign(value[0]))
-        return holds(self.test, signs)
+            slack = np.abs(value[1:] - value[0]).max(axis=0)
+            slacks = np.array([slack, slack * self._rounding(level)]) + SAME_NORMAL * ("normal" in level.ops)
+            signs[level], strict[level] = np.where(np.abs(value[0]) <= slacks, 0, np.sign(value[0]))
+        return holds(self.test, signs, strict)
+
+    def _rounding(self, level: Node) -> float:
+        """Return how far a level may be from zero on its own wall, as a share of that step."""
+        if self._is_drawn or "level" in level.ops:  # A file's coordinates may have only seven digits.
+            return 1.0
+        is_flat = level.ops <= FLAT
+        return ((ON_WALL if is_flat else ON_CURVE) + self.frame.clearance) / (NEAR + self.frame.clearance)
 
 
 def read_conditions(setting: Setting) -> list[Condition]:
@@ -223,12 +239,12 @@ def start_at_the_end(conditions: list[Condition]) -> bool:
 class Boundary:
     """Which condition holds at each point of the boundary."""
 
-    def __init__(self, conditions: list[Condition], frame: Frame, overlap: bool = False):
+    def __init__(self, conditions: list[Condition], setting: Setting, overlap: bool = False):
         """If several may `overlap`, `elsewhere` gives way only to those with a part that name one of its unknowns."""
         self.overlap = overlap
         self.conditions = [c for c in conditions if c.place in ("boundary", "periodic", "elsewhere")]
         tests = (test for condition in self.conditions for test in (condition.test, condition.spared))
-        self._selections = {test: Selection(test, frame) for test in tests}
+        self._selections = {test: Selection(test, setting) for test in tests}
 
     def cover(self, points: Array, normals: Array) -> Array:
         """(conditions, n): where each holds."""

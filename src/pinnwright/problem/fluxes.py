@@ -56,7 +56,7 @@ class Splitter:
         self.doubts: list[str] = []
         self.signs: dict[int, int] = {}  # for some unknowns, another whose law's sign theirs must take
         self._laws: list[Law] = []
-        self._is_timed = problem.time is not None
+        self._is_timed, self._repeats = problem.time is not None, problem.repeats
         for rate in velocities:
             unknown = self._new_unknown(rate)
             self._add_pointwise("", unknown, (unknown - rate) * self._measure)
@@ -168,22 +168,26 @@ class Splitter:
             return
         terms, rest = self._terms(_with_inner_expanded(node))
         if (factor := self._outer_factor(terms)) and all(
-            _is_plain(_over(term.coefficient, factor)) for term in terms
+            self._is_plain(_over(term.coefficient, factor), term.axis) for term in terms
         ):
             terms, rest = (
                 [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms],
                 _over(rest, factor),
             )
             sheets = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
-        if nodes.order_of([rest]) < 2 and all(_is_plain(term.coefficient) for term in terms):
+        if nodes.order_of([rest]) < 2 and all(self._is_plain(term.coefficient, term.axis) for term in terms):
             self._laws.append(self._law(text, terms, rest, sheets))
         elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
             self._split_laplacian(text, node, sheets)
 
+    def _is_plain(self, coefficient: Node, axis: int) -> bool:
+        """Whether it can be taken inside a derivative along an axis, at the price of a term of first order."""
+        return _is_smooth(coefficient) and self._repeats(coefficient, axis)
+
     def _outer_factor(self, terms: Sequence[_Term]) -> Node | None:
         """The smooth data before a typed divergence, as in diff(r*u_r, r)/r. Dividing by them keeps the symmetry."""
         typed = [term.coefficient for term in terms if term.flux.op != "u" and nodes.order_of([term.flux])]
-        if not typed or not _is_plain(typed[0]) or typed[0].degree or "parameter" in typed[0].ops:
+        if not typed or not _is_smooth(typed[0]) or typed[0].degree or "parameter" in typed[0].ops:
             return None
         is_shared = all(_over(own, typed[0]).is_number for own in typed)
         return typed[0] if is_shared and typed[0].free and _over(typed[0], self._measure).free else None
@@ -230,7 +234,9 @@ class Splitter:
             return False
         factor = _over(max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient, self._measure)
         shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
-        if nodes.order_of([factor]) > 1 or not all(_is_plain(term.coefficient) for term in shares):
+        if nodes.order_of([factor]) > 1 or not all(
+            self._is_plain(term.coefficient, term.axis) for term in shares
+        ):
             return False
         over = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
         if not factor.degree and any(leaf.value.unknown in self.multipliers for leaf in _leaves([rest])):
@@ -348,8 +354,7 @@ def _over(node: Node, divisor: Node) -> Node:
     return nodes.multiply(factors)
 
 
-def _is_plain(coefficient: Node) -> bool:
-    """Whether it can be taken inside a divergence, at the price of a term of first order."""
+def _is_smooth(coefficient: Node) -> bool:
     return nodes.order_of([coefficient]) == 0 and coefficient.ops.isdisjoint(NOT_SMOOTH)
 
 

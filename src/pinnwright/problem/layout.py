@@ -56,7 +56,7 @@ class Layout:
             )
         else:
             self._stand_in(state)
-        self.boundary = Boundary(self.conditions, self.frame)
+        self.boundary = Boundary(self.conditions, self.setting)
         self.regions = self._regions()
 
     def _stand_in(self, state: Sequence[Node]) -> None:

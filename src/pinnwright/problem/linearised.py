@@ -49,5 +49,5 @@ class Linearised(Problem):
         self.conditions = [
             replace(c, node=linearised_node(c.form, [state])) for c in self.statement.conditions
         ]
-        self.boundary, self.pencil = Boundary(self.conditions, self.frame), None
+        self.boundary, self.pencil = Boundary(self.conditions, self.setting), None
         self.features, self.regions = problem.features, self._regions()

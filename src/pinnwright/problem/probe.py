@@ -31,7 +31,7 @@ def probe_of(problem: Problem, rng: np.random.Generator) -> Problem:
     # A value at a point picks one of many solutions. A general source leaves none to pick from.
     kept = [condition for condition in problem.conditions if condition.place != "point"]
     probe.conditions = [replace(condition, node=_operator(condition.form)) for condition in kept]
-    probe.boundary = Boundary(probe.conditions, problem.frame)
+    probe.boundary = Boundary(probe.conditions, problem.setting)
     probe.statement = problem.statement.with_conditions(probe.conditions)
     probe.statement.equations = [probe.equation.form]
     return probe

@@ -128,7 +128,7 @@ class Problem(Layout):
         self.reading_seconds = perf_counter() - started
 
     def _read_statement(self, spec: Spec, files: Files) -> None:
-        """Read the equations and conditions, lay them out, and check them. An eigenvalue is 1 meanwhile."""
+        """Read the equations and conditions, lay them out, and check them. An eigenvalue has any value meanwhile."""
         self.statement = statement = Statement(at_value(spec, ANY_VALUE) if spec.eigen else spec, files)
         checks.check_equations(statement)
         self.pencil = Pencil(spec, statement, files) if spec.eigen else None

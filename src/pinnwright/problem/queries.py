@@ -160,7 +160,7 @@ class Query:
     def part_of_boundary(self, node: Node, bodies: list[Body]) -> list[Patch]:
         """The patches of a boundary integral, taken from the regions' boundaries."""
         setting, time = self.setting, self.fixed(node).get(self.setting.space_dim, 0.0)
-        selection = Selection(node.args[1], setting.frame)
+        selection = Selection(node.args[1], setting)
         levels = [v for v in levels_of([node.args[1], *regions.switches(node.args[:1])]) if not v.degree]
         cuts = [
             regions.level_function(v, setting.frame, time)

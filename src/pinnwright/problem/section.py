@@ -48,7 +48,7 @@ class Section(Layout):
             replace(c, node=self._steady(c.node), test=self._steady(c.test), frame=frame)
             for c in problem.boundary.conditions
         ]
-        self.boundary, self.cracks = Boundary(self.conditions, frame), problem.cracks
+        self.boundary, self.cracks = Boundary(self.conditions, self.setting), problem.cracks
 
     def _steady(self, node: Node) -> Node:
         time = self.setting.space_dim

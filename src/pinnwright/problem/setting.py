@@ -9,9 +9,11 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.body import Body
+from pinnwright.geometry.drawn import Drawn
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.geometry.patches import LOW_DIMENSION
-from pinnwright.geometry.shapes import Box, Shape, Sphere, is_closed, is_segment, names_of
+from pinnwright.geometry.shapes import Box, Primitive, Shape, Sphere, is_closed, is_segment, names_of
+from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import Value, constant, scalar
 from pinnwright.language.nodes import Node, coordinate
@@ -173,6 +175,11 @@ class Setting:
         return max((sheet.faceting for sheet in self.sheets.values()), default=0.0)
 
     @property
+    def is_drawn(self) -> bool:
+        """Whether some part of the domain comes from a file."""
+        return any(isinstance(_innermost(part), Drawn) for part in self.domain.primitives)
+
+    @property
     def is_torus(self) -> bool:
         return isinstance(self.domain, Box) and self.domain.periodic
 
@@ -274,6 +281,12 @@ def _shape(value: Value) -> Shape:
     if not isinstance(value, Shape):
         raise ProblemError("the domain is a shape, such as box(x=[0, 1], y=[0, 1]) or ball([0, 0], 1).")
     return value
+
+
+def _innermost(part: Primitive) -> Primitive:
+    if isinstance(part, Prism | Turned):
+        return _innermost(part.base if isinstance(part, Prism) else part.part)
+    return part
 
 
 def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:

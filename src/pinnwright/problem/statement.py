@@ -12,6 +12,7 @@ import numpy as np
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
+from pinnwright.language.evaluation import ANY_VALUE, values
 from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import Nonlocal, degree_of, leaves_in
 from pinnwright.problem.conditions import (
@@ -31,6 +32,8 @@ from pinnwright.tables import Reader
 
 MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
 MOST_COORDINATES = 3  # of space, on cells
+# An expression is compared at so many points, this far within two periodic faces; and is the same to this share.
+FACE_POINTS, FACE_DEPTH, SAME_ON_FACES = 50, 1e-13, 1e-9
 
 
 class Statement:
@@ -81,6 +84,15 @@ class Statement:
     def placed(self, place: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.place == place]
 
+    def repeats(self, node: Node, axis: int) -> bool:
+        """Whether an expression is the same on the two faces across an axis, if they are periodic."""
+        if not (node.depends_on(axis) and any(own.axis == axis for own in self.placed("periodic"))):
+            return True
+        points = np.array([self.setting.scatter(FACE_POINTS)] * 3)
+        points[:2, :, axis] = np.array([[-1], [1]]) * (1 - FACE_DEPTH - self.frame.clearance)
+        lower, upper, inside = (values(node, self.frame.to_user(own), lambda *_: ANY_VALUE) for own in points)
+        return not np.abs(upper - lower).max() > SAME_ON_FACES * np.abs([lower, upper, inside]).max()
+
     @cached_property
     def initial(self) -> list[Condition]:
         """Return the initial conditions of the unknowns that have a derivative in time."""
@@ -89,7 +101,7 @@ class Statement:
 
     @cached_property
     def boundary(self) -> Boundary:
-        return Boundary(self.conditions, self.frame, overlap=not self.is_scalar)
+        return Boundary(self.conditions, self.setting, overlap=not self.is_scalar)
 
     @property
     def is_scalar(self) -> bool:

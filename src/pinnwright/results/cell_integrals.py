@@ -159,7 +159,7 @@ def integral_on_cells(
         Threshold(taken_then(Threshold.of(level, variants).level)) for level in moving_levels(integrand)
     ]
     rules = _Rules(mosaic, variants, extra, thresholds, time)
-    selection = None if part is None else Selection(part, frame)
+    selection = None if part is None else Selection(part, variants.setting)
     variants = replace(variants, is_on_walls=part is not None)
 
     def terms(at: WeightedPoints, alone: bool) -> Array:

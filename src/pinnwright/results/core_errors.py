@@ -1,12 +1,16 @@
 """What an answer may owe to a point source or an impulse being spread over its core."""
 
+import functools
+
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.problem.balance_law import equations_with_fluxes
 from pinnwright.problem.cores import cores_of, is_impulse
 from pinnwright.problem.deltas import Core
 from pinnwright.problem.queries import Query
@@ -18,6 +22,9 @@ SAMPLES, REACH = 100, 2.0  # points about a core, and how many radii they span
 MANY_SAMPLES = 4000  # so that some fall in a release that has not spread far
 ROUNDINGS = 4.0  # of a coordinate, by which a core's edges and points may be off
 BLUR_SAFETY = 2.0  # the fourth differences are only the blur's first term
+SHELLS = 4.0, 40.0  # times those spans: where a nonlinear term is sampled outside the core
+LEAST_FALL = 0.01  # of its integral from one shell to the next, which is taken where it does not fall
+SHELL_SAFETY = 5.0  # For exp(u) round a line source, the error of a value was up to half of what this gives.
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
 
 
@@ -35,7 +42,7 @@ def spreading_error(
     for core in _felt(setting, fixed.get(setting.dim - 1, 1.0)):
         axes, in_time = list(core.axes), is_impulse(core, setting)
         unit = _in_unit_coordinates(core, setting)
-        total += abs(value) * _rounding(core, setting)
+        total += abs(value) * (_rounding(core, setting) + _absorbed(core, variants))
         if core.is_release:
             points = _scattered(setting, fixed)
             total += _blur(unit, inner, points, variants).mean() * _volume(node, setting)
@@ -56,7 +63,7 @@ def spreading_share(setting: Setting, field: Field) -> float:
     """
     total, variants = 0.0, Variants(setting, field, None)
     for core in _felt(setting, 1.0):
-        total += _rounding(core, setting)
+        total += _rounding(core, setting) + _absorbed(core, variants)
         if not core.is_release:
             continue
         for j in range(setting.count):
@@ -85,6 +92,41 @@ def _in_unit_coordinates(core: Core, setting: Setting) -> Core:
 def _rounding(core: Core, setting: Setting) -> float:
     """Return the rounding of the source's strength, since the core's edges and points are rounded."""
     return ROUNDINGS * setting.frame.grain / min(_in_unit_coordinates(core, setting).radii)
+
+
+@functools.lru_cache(maxsize=4)
+def _nonlinear_sources(setting: Setting) -> list[Node]:
+    """Return what is left of each nonlinear equation without its fluxes and its highest derivatives."""
+    try:
+        equations = [node for _, node in equations_with_fluxes(setting.spec, setting)]
+    except ProblemError:  # They use a Python function that was not saved.
+        return []
+    parts = (own for own in nodes.walk(equations) if own.op in ("derivative", "sheet", "u"))
+    dropped = {own: nodes.ZERO for own in parts if own.op != "u" or len(own.value.axes) > 1}
+    sources = (nodes.substitute(own, dropped) for own in equations)
+    return [own for own in sources if own.degree >= nodes.NONLINEAR]
+
+
+def _absorbed(core: Core, variants: Variants) -> float:
+    """Return the share of the sources that a nonlinear term would add within a point source's core, were it a point.
+
+    The solution grows toward the point, and such a term may grow faster. Its integrals over two shells are continued
+    inward as a geometric series. If that diverges, the answer is decided by the core's size.
+    """
+    setting, found = variants.setting, 0.0
+    if core.is_release or is_impulse(core, setting):
+        return found
+    unit = _in_unit_coordinates(core, setting)
+    for source in _nonlinear_sources(setting):
+        volume = np.prod(2 * REACH * np.array(unit.radii))
+        shells = (unit._replace(radii=tuple(reach * own for own in unit.radii)) for reach in SHELLS)
+        near, far = (np.median(np.abs(_about(own, source, {}, variants))) for own in shells)
+        ratio = near / far * (SHELLS[0] / SHELLS[1]) ** len(core.axes) if far else 0.0
+        whole = volume * np.abs(_about(unit, source, {}, variants)).mean()
+        whole += 2 ** len(core.axes) * np.abs(_about(Core((), (), ()), source, {}, variants)).mean()
+        inner = near * volume * SHELLS[0] ** len(core.axes) * ratio / max(1 - ratio, LEAST_FALL)
+        found += SHELL_SAFETY * inner / (whole or 1.0)
+    return float(found)
 
 
 def _scattered(setting: Setting, fixed: dict[int, float], count: int = SAMPLES) -> Array:

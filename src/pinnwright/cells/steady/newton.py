@@ -88,7 +88,7 @@ def _stays(system: System, inverse: Inverse, state: Array, sizes: Array, goal: f
 
 
 def _passes_a_pole(before: Array, after: Array) -> bool:
-    """Whether more points have a divisor of the rarer sign. Beyond a pole lie solutions that nobody means."""
+    """Whether more points have a divisor or a diffusivity of the rarer sign. Nobody means the solutions there."""
     rarer = before.argmin(axis=1), np.arange(len(before))
     return bool((after.T[rarer] > before.T[rarer]).any())
 

@@ -8,6 +8,8 @@ import numpy as np
 from pinnwright.clock import until
 from pinnwright.contract import Result, with_doubts
 from pinnwright.errors import quote
+from pinnwright.language import nodes
+from pinnwright.language.calculus import expanded
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.networks.fitting.audited import solve_audited, solve_on_network
@@ -21,7 +23,10 @@ from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.levels import Levels
 from pinnwright.networks.fitting.task import NetworkRound, Outgrown, Plan, Task, Watch
 from pinnwright.networks.units.family import Stage
+from pinnwright.problem.balance_law import equations_with_fluxes
+from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.probe import probe_of
+from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint
 
 PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
@@ -35,6 +40,7 @@ TURNING = (
     "The derivative in {} turns through the boundary's own direction, so the problem may have many solutions "
     "or none. Give a derivative that points out everywhere, such as `dn`."
 )
+UNMATCHED_FLUX = "A flux has another formula on each of two periodic faces, which a network cannot match."
 UNPROBED = (
     "The equation may amplify an error greatly, as it does near an eigenvalue or where a drift traps. "
     "A trial with a general source, which would tell, did not converge."
@@ -45,12 +51,13 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
     """Solve on one network, after a probe if a mode may hide. `plan` is one to resume from."""
     with until(task.run.cutoff):
         constraints = _surveyed(task)
-    if turning := turning_conditions(task.problem, constraints):
+    faults = [TURNING.format(quote(text)) for text in turning_conditions(task.problem, constraints)[:1]]
+    if faults := faults + [UNMATCHED_FLUX] * _has_unmatched_flux(task.problem):
         hurried = replace(
             task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
         )
         hurried = replace(hurried, can_hand_over=False)
-        return with_doubts(solve_on_network(hurried, plan, watch, watch), [TURNING.format(quote(turning[0]))])
+        return with_doubts(solve_on_network(hurried, plan, watch, watch), faults)
     if has_hidden_growth(task.problem):
         return with_doubts(solve_audited(task, plan, watch, watch_and_keep), [FED])
     if not (constraints and may_hide_a_mode(task.problem, constraints)):
@@ -84,6 +91,18 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
     if has_converged or result.evidence.singularity:
         return result
     return with_doubts(result, [UNPROBED], trial.stopped)
+
+
+def _has_unmatched_flux(problem: Problem) -> bool:
+    """Whether a diffusivity, or the rest of a typed flux, differs between two periodic faces."""
+    if not problem.periodic_axes:
+        return False
+    parts = nodes.occurrences(
+        "derivative", [node for _, node in equations_with_fluxes(problem.spec, problem.setting)]
+    )
+    fluxes = [(own.value, smooth_part(expanded(own.args[0]))) for own in parts]
+    fluxes += [(axes[0], own) for axes, own in problem.equation.form.coefficients.items() if len(axes) == 2]
+    return not all(problem.statement.repeats(flux, axis) for axis, flux in fluxes)
 
 
 def _surveyed(task: Task) -> list[Constraint]:
