@@ -256,3 +256,54 @@ def test_a_conductivity_stays_positive_at_a_point_source():
     solution = pw.solve(problem, tol=1e-4)
     assert solution([0.5, 0]) == pytest.approx(np.sqrt(1 + np.log(2) / np.pi) - 1, rel=1e-4)
     assert solution([[5e-6, 5e-6], [-5e-6, -5e-6]]).min() > 1
+
+
+def test_a_very_slender_beam_is_not_called_singular():
+    """Under a moment at its end it bends into a parabola, which the cells hold exactly."""
+    conditions = ["U = 0 on x == 0", "S@normal = [-y, 0] on x == 1000", "S@normal = 0 elsewhere"]
+    let = {"U": "[u, v]", "S": "(grad(U) + transpose(grad(U)))/2"}
+    problem = pw.Problem(
+        "div(S) = 0", "box(x=[0, 1000], y=[-0.5, 0.5])", conditions, unknown=["u", "v"], let=let
+    )
+    solution = pw.solve(problem, tol=0.03)
+    assert solution.report.verdict == "solved" and solution([1000, 0])[1] == pytest.approx(5e5, rel=1e-4)
+
+
+def test_an_operator_that_the_cells_cannot_hold_is_not_said_to_have_no_solution():
+    conditions = ["u = 0 on y == 0 or y == 1", "curl(U) = 0 on x == 0 or x == 1"]
+    keys = {"unknown": ["u", "v"], "let": {"U": "[u, v]"}}
+    report = pw.solve(pw.Problem("curl(curl(U)) + U = [1, 0]", SQUARE, conditions, **keys), tol=1e-3).report
+    assert report.verdict == "inaccurate" and "curl(curl(U))" in report.message
+
+
+def test_a_spike_in_a_mean_is_not_stepped_over():
+    """The rod stays uniform, so the time that the spike costs is an integral over the temperature."""
+    heights = np.linspace(-0.02, 0.02, 4001)
+    delay = np.trapezoid(1 / (1 - 0.9 * np.exp(-((heights / 0.001) ** 2))) - 1, heights)
+    equation = "u_t = u_xx + 1 - 0.9*exp(-((mean(u) - 1.5)/0.001)^2)"
+    solution = pw.solve(pw.Problem(equation, ROD, ["u = 1 on t == 0", "dn(u) = 0"], time=[0, 1]), tol=1e-4)
+    assert solution([0.5, 1]) == pytest.approx(2 - delay, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("equation", "condition", "cause"),
+    [
+        ("u_t = u_xx - integral(u, x < t)", "u = 0", "must stay where it is"),
+        ("u_t = u_xx - boundary_integral(u, x == 0.4)", "u = 0", "not inside the domain"),
+        ("u_t = diff(x*u_x, x)", "x*u_x = 1", "vanish where it holds"),
+        ("u_t = u_xx", ["u = 0", "jump(dn(u)) = 1 on x == 0.5 and t < 0.5"], "may not test the time"),
+    ],
+)
+def test_what_would_be_dropped_is_refused(equation, condition, cause):
+    with pytest.raises(pw.ProblemError, match=cause):
+        pw.Problem(equation, ROD, ["u = 0 on t == 0", *np.ravel(condition).tolist()], time=[0, 1])
+
+
+def test_tables_that_just_cover_their_arguments_are_enough(tmp_path):
+    (tmp_path / "day.csv").write_text("hour,g\n0,0\n7,1\n24,0\n")
+    (tmp_path / "k.csv").write_text("T,k\n0,1\n0.5,1\n1,3\n")
+    keys = {"let": {"g": "table('day.csv')", "k": "table('k.csv')"}, "folder": tmp_path}
+    daily = pw.Problem("u_t = u_xx + g(t % 24)", ROD, ["u = 0 on t == 0", "dn(u) = 0"], time=[0, 72], **keys)
+    assert pw.solve(daily, tol=1e-3)([0.5, 72]) == pytest.approx(36, rel=1e-3)
+    wall = pw.solve(pw.Problem("div(k(u)*grad(u)) = 0", ROD, "u = x", **keys), tol=1e-3)
+    assert wall.ask("boundary_integral(k(u)*dn(u), x == 1)").value == pytest.approx(1.5, rel=3e-3)

@@ -174,3 +174,7 @@ def test_a_damped_string_takes_an_unknown_for_its_velocity():
     equations = ["-u_xx + v/2 + lambda*v = 0", "v = lambda*u"]
     (found,) = modes(equations, ROD, "u = 0", 1, "3j", unknown=["u", "v"]).report.eigenvalues
     assert abs(complex(found.value, found.imag) + 0.25 - 1j * (np.pi**2 - 1 / 16) ** 0.5) < found.error < 1e-4
+
+
+def test_legendres_equation_needs_no_conditions():
+    assert_eigenvalues(modes("-diff((1 - x^2)*u_x, x) = lambda*u", "box(x=[-1, 1])", [], 3), [0, 2, 6])

@@ -121,3 +121,24 @@ def test_a_sensitivity_finds_its_own_step(equation, start, end, value, truth):
     problem = pw.Problem(equation, None, f"u = {start} on t == 0", time=[0, end], let={"k": value}, ask=ask)
     found = pw.solve(problem).report.answers["slope"]
     assert abs(found.value - truth) <= found.error < 0.01 * abs(truth)
+
+
+@pytest.mark.parametrize(
+    ("problem", "keys", "question", "right"),
+    [
+        (("u_t = where(u < 0.5, 1, 2)", None, "u = s/10 on t == 0"), {"time": [0, 1]}, "u(1)", 0.2),
+        (("u_t = delta(t - s/2) - u", None, "u = 0 on t == 0"), {"time": [0, 1]}, "u(1)", np.exp(-0.5) / 2),
+        (("u_xx = 1j*s", "box(x=[0, 1])", "u = 0"), {}, "u(0.5)", -0.125j),
+        (
+            ("u_t + s*u_x = 0", "box(x=[0, 1])", ["u = 0 on t == 0", "u = 1 on x == 0"]),
+            {"time": [0, 0.6]},
+            "reaches(u, 0.5, x=0.4)",
+            -0.4,
+        ),
+    ],
+    ids=["a switch", "an impulse", "a complex value", "a front"],
+)
+def test_a_sensitivity_that_no_plain_tangent_gives(problem, keys, question, right):
+    ask = {"slope": f"sensitivity({question}, s)"}
+    found = pw.solve(pw.Problem(*problem, let={"s": 1}, ask=ask, **keys), tol=1e-5).report.answers["slope"]
+    assert abs(complex(found.value, found.imag or 0) - right) < found.error < 0.02

@@ -135,3 +135,9 @@ def test_a_duty_cycle_gives_all_its_heat(total, domain, equation):
 def test_layers_that_repeat():
     expect({"u_x(0.01)": 1 / 0.55}, "div(where(x % 0.05 < 0.025, 1, 10)*grad(u)) = 0", ROD, "u = x")
     expect({"u_x(0.01)": 48 / 25}, "div((1 + floor(4*x))*grad(u)) = 0", ROD, "u = x")
+
+
+@pytest.mark.parametrize(("dose", "total"), [("t <= 24, 1, 0", 4), ("t > 0, 1, 0", 4), ("t == 0, 2, 1", 6)])
+def test_a_dose_is_tested_at_its_own_moment(dose, total):
+    problem = pw.Problem(f"u_t = delta(t % 8)*where({dose})", None, "u = 0 on t == 0", time=[0, 36])
+    assert pw.solve(problem)(36) == pytest.approx(total, rel=1e-6)

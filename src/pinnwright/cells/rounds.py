@@ -34,8 +34,9 @@ DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
 PLATE_DEGREES = 7, 10
 # In three dimensions the degree is at first for this error, and then for so many times less than the last.
 FIRST_GOAL, LOOKAHEAD = 1e-3, 30.0
+SPOILT = 1e-3  # A singular mode that the data excite leaves a larger error.
 CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
-SINGULAR = 1e9  # an amplification that is larger and still unsettled is infinite but for rounding
+SINGULAR_AMPLIFICATION = 1e9  # One that is larger and still unsettled is infinite but for rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,9 +187,9 @@ class Round:
 
     @property
     def is_singular(self) -> bool:
-        mode = self.weakest
-        return (
-            self.unsettled is not None
-            and mode is not None
-            and (mode.amplification > SINGULAR or mode.is_rounding)
+        """Whether the weakest mode is unsettled, and rounding decides it. A slender beam's is huge, but does settle."""
+        if (mode := self.weakest) is None or self.unsettled is None:
+            return False
+        return mode.is_rounding or (
+            mode.amplification > SINGULAR_AMPLIFICATION and self.estimate.error > SPOILT
         )

@@ -196,8 +196,8 @@ class System:
         del self.parameters[leaf]
         return found
 
-    def set_rate(self, rate: Array) -> None:
-        """The derivative in time of the states that are given next."""
+    def set_rate(self, rate: Array, wall_rates: Sequence[Array] = ()) -> None:
+        """Take the derivative in time of the states that are given next, and that of their `wall_steps`."""
         on_cells, on_slots, _ = self.parts(rate)
         for terms in self.batches:
             terms.rate = None
@@ -207,6 +207,18 @@ class System:
                 terms.rate = Local(
                     terms.batch, terms.is_lifted, on_cells[..., terms.batch.cells, :, :], None, None, None
                 )
+        for terms, own in zip(self._held, wall_rates, strict=False):
+            assert terms.rate and terms.walls
+            terms.rate.gradients[..., terms.walls.wall.rows, :, :, :] += terms.walls.lifted(own)
+
+    @property
+    def _held(self) -> list[BatchTerms]:
+        return [terms for terms in self.batches if terms.walls and terms.walls.has_steps]
+
+    def wall_steps(self, state: Array) -> list[Array]:
+        """Return the steps from the cells' values to those that walls hold, for each batch that has any."""
+        parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)
+        return [terms.stepped(terms.local(on_cells, on_slots), parameters).steps for terms in self._held]
 
     def locals_of(self, state: Array) -> list[Local]:
         parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)

@@ -77,7 +77,7 @@ class WallTerms:
         covered = boundary.cover(points.reshape(-1, dim), normals.reshape(-1, dim)).reshape(-1, *self.shape)
         numbers = np.cumsum(covered, axis=0) - 1
         self.count = max(1, int(numbers.max(initial=0)) + 1)
-        self._active = []
+        self._active, self.has_steps = [], False  # until it is frozen
         for terms, own, number in zip(conditions, covered, numbers, strict=True):
             if terms and own.any():
                 self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))

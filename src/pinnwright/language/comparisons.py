@@ -40,5 +40,8 @@ def outside_tests(roots: list[Node]) -> list[Node]:
 
 
 def has_kinks(roots: list[Node]) -> bool:
-    """Whether some expression changes its formula with an unknown."""
-    return any(node.op in CHOICES and node.args[0].degree for node in nodes.walk(roots))
+    """Whether some expression changes its formula with an unknown, or with its integral or its value at a point."""
+    return any(
+        node.op in CHOICES and not node.args[0].ops.isdisjoint({"u", "nonlocal"})
+        for node in nodes.walk(roots)
+    )

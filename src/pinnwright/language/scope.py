@@ -18,7 +18,7 @@ from pinnwright.language.allowance import OPERAND, Allowance, spend
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.functions import Value, constant, elementwise, scalar
 from pinnwright.language.namespace import Namespace
-from pinnwright.language.nodes import Node, make
+from pinnwright.language.nodes import IMAGINARY, Node, make
 from pinnwright.language.questions import surface_test
 from pinnwright.language.syntax import Syntax, parse
 from pinnwright.tables import Reader
@@ -208,9 +208,17 @@ class Scope(Namespace):
         if len(parts) != 2 or keywords or parts[1].kind != "name":
             raise ProblemError("it takes a question and a name, as in sensitivity(u(0.5), k).")
         question, name = parts
-        if "sensitivity" in scalar(self._walk(question)).ops or not scalar(self._walk(name)).is_number:
+        if (
+            "sensitivity" in (own := scalar(self._walk(question))).ops
+            or not scalar(self._walk(name)).is_number
+        ):
             raise ProblemError("a sensitivity is of a plain question, to a number in [let].")
-        return make("sensitivity", value=(question.text, name.value))
+        if not is_complex(own):
+            return make("sensitivity", value=(question.text, name.value))
+        real, imaginary = (
+            make("sensitivity", value=(f"{part}({question.text})", name.value)) for part in ("real", "imag")
+        )
+        return real + imaginary * IMAGINARY
 
 
 def _negated(value: Value) -> Value:

@@ -9,6 +9,8 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
+from pinnwright.language.nonlocal_terms import leaves_in
+from pinnwright.problem.conditions import Selection
 from pinnwright.problem.equation import is_stepwise, no_derivative
 from pinnwright.problem.forms import Form, deltas_of
 from pinnwright.problem.mentions import names_used
@@ -196,6 +198,20 @@ def _check_initial(problem: Statement) -> None:
             problem.notes.append(
                 f"{quote(condition.text)} is not used: that unknown has no derivative in time."
             )
+
+
+def refuse_inner_integrals(problem: Statement, walls: tuple[Array, Array, Array]) -> None:
+    """Refuse an integral in an equation or a condition that is over no part of the boundary."""
+    for form in problem.forms:
+        for term in (leaf.value for leaf in leaves_in([form.node])):
+            if (
+                term.kind == "boundary_integral"
+                and not Selection(term.part, problem.setting)(*walls[:2]).any()
+            ):
+                raise ProblemError(
+                    f"In {quote(form.text)}: the part of `boundary_integral` selects nothing. Here it must lie on the "
+                    "boundary, and not inside the domain."
+                )
 
 
 def check_data(problem: Statement, walls: tuple[Array, Array, Array]) -> None:

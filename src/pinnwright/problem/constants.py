@@ -121,6 +121,10 @@ def _pinned(
     """An integral that fixes no constant fixes the size or the level of a solution. A value inside stands for that."""
     if texts and setting.spec.time is not None:
         raise ProblemError(f"In time, {quote(texts[0])} can only fix a constant. Name one under [find].")
+    if texts and spec.eigen:
+        raise ProblemError(
+            f"[eigen] cannot take {quote(texts[0])}. Each mode is scaled to a mean square of 1."
+        )
     inside = setting.scatter(200)
     deepest = inside[np.argsort(setting.body.shape.level(inside[:, : setting.space_dim]), kind="stable")]
     for i, text in enumerate(texts):

@@ -133,6 +133,8 @@ def _check(contact: Contact, setting: Setting, orders: Sequence[int]) -> None:
         contact.refuse(
             "its surface must stay where it is. For a jump in time, put delta(t - 1) in the equation."
         )
+    if surface.test.depends_on(time):
+        contact.refuse("its part may not test the time. Put that in its data, as in where(t < 1, q, 0).")
     if not any(form.jacobian for form in contact.jumping):
         contact.refuse("no unknown jumps in it.")
     if any(time in axes or len(axes) >= orders[j] for j, axes in contact.partials):

@@ -33,6 +33,10 @@ WIDEST = 0.03  # of the domain along its shortest axis
 INSTANT = 2.0**-20
 # The step that makes a jump is this share of the span, or so many roundings of the time if that is more.
 JUMP, JUMP_ROUNDINGS = 2.0**-36, 4e3
+AROUND = (
+    1e-3  # of the span: so near to an impulse, the tests in its strength keep the truth that they have at it
+)
+ON_EDGE = 1e-3  # of a test's level an instant later: a smaller one is zero but for rounding
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
 CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8
 MARK = nodes.make("mark")  # stands for the one delta that is being taken out
@@ -102,7 +106,7 @@ class _Reading:
             self.refuse("it multiplies two impulses.")
         for level in levels:
             if level not in in_space:
-                strength = strength * self._impulses(level, self.place == "equation" and not in_space)
+                strength = self._impulses(strength, level, self.place == "equation" and not in_space)
         if not in_space:
             return strength
         (first, *others) = in_space
@@ -116,7 +120,7 @@ class _Reading:
     def _zero_of(self, level: Node) -> tuple[int, float, float]:
         """Its one axis, where it vanishes, and the size of its slope."""
         axis = level.sole_axis
-        is_straight = axis is not None and level.ops.isdisjoint(MAY_JUMP)
+        is_straight = axis is not None and level.ops.isdisjoint({*MAY_JUMP, "perturbation"})
         if (
             axis is None
             or not is_straight
@@ -159,8 +163,30 @@ class _Reading:
             )
         return level, starts, slopes.pop() if slopes else 1.0
 
-    def _impulses(self, level: Node, is_a_jump: bool) -> Node:
-        """Return the kernel of the impulses at a level's zeros.
+    def _at_its_moments(self, strength: Node, starts: list[float]) -> Node:
+        """Decide each test whose edge is an impulse's moment as it is at that moment, and not just after it."""
+        time, span = self.setting.dim - 1, abs(self.setting.frame.scale[-1])
+        tests = [
+            own for own in nodes.walk([strength]) if own.op in nodes.COMPARISONS and own.free == 1 << time
+        ]
+        tests = [own for own in tests if not (own.degree or own.ops & {"call", "nonlocal"})]
+        reach, found = min(AROUND * span, np.diff(np.sort(starts)).min(initial=np.inf) / 3), strength
+        for start in starts if tests else ():
+            moments = np.outer([start, start + INSTANT * span], np.ones(self.setting.dim))
+            levels = (values(own.args[0], moments) for own in tests)
+            edges = [
+                own for own, (at, after) in zip(tests, levels, strict=True) if abs(at) < ON_EDGE * abs(after)
+            ]
+            if edges:
+                truths = {own: compare(own.op, ZERO) for own in edges}
+                is_near = [compare("<", (coordinate(time) - start) * way - reach) for way in (1, -1)]
+                found = choose(
+                    "where", nodes.logic("and", is_near), nodes.substitute(strength, truths), found
+                )
+        return found
+
+    def _impulses(self, strength: Node, level: Node, is_a_jump: bool) -> Node:
+        """Return a strength times the kernel of the impulses at a level's zeros.
 
         Each starts at its moment, so that one at the first time counts in full.
         """
@@ -175,7 +201,9 @@ class _Reading:
         during = nodes.logic("and", [has_begun, compare("<", share - 1)])
         # The integral of either is 1. The second has no first moment about the start.
         profile = ONE if is_a_jump else share * -6 + 4
-        return choose("where", during, profile / abs(length * slope), ZERO)
+        return self._at_its_moments(strength, starts) * choose(
+            "where", during, profile / abs(length * slope), ZERO
+        )
 
     def _sheet(self, strength: Node, level: Node) -> Node:
         """delta(φ) is the jump of a step along grad(φ), over the square of that.

@@ -132,8 +132,8 @@ class Form:
             own = rebuilt(node, [changes[arg] for arg in node.args]) if node.args else node
             if own.op in CHOICES:
                 own = own.args[1] * ANY_VALUE + own.args[2] * (1 - ANY_VALUE)
-            elif own.op in VANISHING and own.free:
-                own = own + ANY_VALUE
+            elif node.op in VANISHING:  # Its arguments stay, since a table may end.
+                own = node + ANY_VALUE * bool(node.free)
             changes[node] = own
         return (
             self if changes[self.smooth] is self.smooth else Form(changes[self.smooth], self.text, self.frame)

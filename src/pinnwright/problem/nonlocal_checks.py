@@ -7,6 +7,7 @@ import numpy as np
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
+from pinnwright.language.comparisons import levels_of
 from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import Nonlocal, leaves_in, with_leaves
 from pinnwright.problem.setting import Setting
@@ -38,10 +39,10 @@ def _fault(term: Nonlocal, setting: Setting) -> str:
         "normal" in inner.ops and term.kind != "boundary_integral"
     ):
         return f"`delta`, `jump` and `normal` are not allowed in {what}."
-    if term.part.degree or (setting.timed and term.part.depends_on(dim)):
-        return "the part of an integral is a shape, or a test on the coordinates of space." * (
-            term.kind == "boundary_integral"
-        )
+    tests = [own.args[0] for own in nodes.occurrences("where", [inner])]
+    is_moving = (own.degree or (own.depends_on(dim) and own.free != 1 << dim) for own in levels_of(tests))
+    if term.part.degree or term.part.depends_on(dim) or (term.kind != "at" and any(is_moving)):
+        return "the part of an integral must stay where it is. For an edge that moves, weigh with a steep `tanh`."
     if len(fixed) != dim * (term.kind == "at"):
         return (
             f"{what} needs {'every' if term.kind == 'at' else 'no'} coordinate of space. To join opposite sides, "

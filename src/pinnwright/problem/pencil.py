@@ -44,6 +44,15 @@ def _times_i(node: Node) -> Node:
     return nodes.substitute(node, turned)
 
 
+def _difference(one: Form, other: Form) -> Node:
+    """Subtract two linear forms term by term, so that the coefficients which they share leave no rounding."""
+    terms = (
+        (key, one.jacobian.get(key, ZERO), other.jacobian.get(key, ZERO))
+        for key in one.jacobian | other.jacobian
+    )
+    return nodes.add((a - b) * nodes.unknown(axes, j) for (j, axes), a, b in terms if a is not b)
+
+
 class Pencil:
     """An eigenvalue problem, as the pencil A - μB."""
 
@@ -62,7 +71,7 @@ class Pencil:
         self.asked: Any = complex(near) if self.is_complex and near is not None else near
         self.near: Any = self.asked and self.asked**self.power
         self._parts = {  # those of A and of B in each of the problem's forms
-            form: (a, Form((a.node - b.node) * HUGE**-self.power, a.text, a.frame))
+            form: (a, Form(_difference(a, b) * HUGE**-self.power, a.text, a.frame))
             for form, a, b in zip(problem.forms, zero, once, strict=True)
         }
         self._refuse_lower_powers(spec, read)

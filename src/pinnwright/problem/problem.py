@@ -135,6 +135,7 @@ class Problem(Layout):
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
         self.walls = walls = outer_boundary(self, statement.boundary)
         checks.check_data(statement, walls)
+        checks.refuse_inner_integrals(statement, walls)
         if self.is_linear_scalar:
             self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
             check_jumps(self)

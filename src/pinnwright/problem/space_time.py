@@ -31,7 +31,8 @@ def has_moving_seams(problem: Statement, layout: Layout) -> bool:
     setting, structure = problem.setting, problem.structure
     if not (setting.timed and setting.space_dim == 1 and setting.frame.scale[-1] > 0) or problem.contacts:
         return False
-    if has_impulses(setting):  # No cell is as short as a jump.
+    # No cell is as short as a jump, and an integral over the cells would take in all times.
+    if has_impulses(setting) or problem.nonlocal_terms:
         return False
     if structure.time_orders.max() > 1 or structure.space_orders.max() > 2 or problem.has_store:
         return False

@@ -3,9 +3,11 @@
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.language.nodes import occurrences
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import at_time
+from pinnwright.tables import Table
 
 STEP = 1e-6  # of central differences
 AGREEMENT = 1e-7  # of the data's size: a smaller miss may be the error of those differences
@@ -16,6 +18,8 @@ def starts_suddenly(problem: Layout) -> bool:
     """Say whether the initial data clash with the boundary's."""
     space = problem.setting.space_dim
     initial = next(c.form for c in problem.placed("initial") if c.form.order == 0)
+    if any(isinstance(call.value[0], Table) for call in occurrences("call", initial.expressions)):
+        return True  # Its kinks are as sharp as a clash, and it may end at the boundary.
 
     def start(points: Array) -> Array:
         rows, target = initial.rows(at_time(points, problem.setting, 0.0))

@@ -23,20 +23,38 @@ from pinnwright.problem.statement import MOST_ORDER, Statement
 DEPTH = 1e-6  # from a side, at which an equation is seen to degenerate
 # A coefficient that vanishes on a side is ten times as large at ten times the depth, or more.
 VANISHES = 0.11
+SURVEY = 200  # points of a condition, among which any whole side has some
 DEPENDENT = 1e-9  # a singular value of scaled conditions that is only rounding
 
 
 def check_cover(layout: Layout, walls: tuple[Array, Array, Array], state: list[Node]) -> None:
     """Refuse too few or too many conditions. `walls` are from `outer_boundary`, and `state` is a general one."""
-    problem, (points, _, covered) = layout.statement, walls
+    problem, (points, normals, covered) = layout.statement, walls
     for condition, own in zip(problem.boundary.conditions, covered, strict=True):
         refuse_empty_part(problem.setting, condition, own)
         if condition.place == "periodic":
             refuse_unmatched_faces(problem.setting, condition, points[own])
+        elif own.any():
+            _refuse_flux_through_nothing(problem, condition, points[own], normals[own], state)
     if layout.is_linear_scalar:
         _check_by_fichera(layout, *walls)
     elif len(points):  # A closed surface has none.
         _check_by_order(problem, *walls, state)
+
+
+def _refuse_flux_through_nothing(
+    problem: Statement, condition: Condition, points: Array, normals: Array, state: list[Node]
+) -> None:
+    """Refuse data where a condition's terms vanish, as they do in r u_r = 1 on an axis. It would be dropped."""
+    form, some = condition.form, slice(None, None, 1 + len(points) // SURVEY)
+    points, normals = points[some], problem.frame.user_normals(normals[some])[0]
+    terms, target = form.linearised(points, normals, None, form.state_of(state, points))
+    is_empty = (sum(np.abs(term.coefficient) for term in terms) == 0) & (np.abs(target) > 0)
+    if form.is_linear and np.broadcast_to(is_empty, len(points)).sum() >= min(2, problem.setting.dim):
+        raise ProblemError(
+            f"In {quote(condition.text)}: the terms in the unknown vanish where it holds, and its data do not. A "
+            "source on an axis belongs in the equation, as Q*delta(r)/(2*pi*r). Or start the domain a little way off."
+        )
 
 
 def _check_by_order(

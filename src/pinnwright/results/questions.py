@@ -11,6 +11,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, make, substitute
+from pinnwright.problem.balance_law import tables_in
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
@@ -63,7 +64,9 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         value, error = np.array([own.value, own.error], float)
         variants.record(np.full(len(variants), value), error)
     for node in [node for node in query.functionals if node not in given]:  # innermost first
-        inner = with_limits(substitute(node.args[0], known), query.fixed(node), variants)
+        inner = with_limits(
+            _with_extended_tables(substitute(node.args[0], known)), query.fixed(node), variants
+        )
         try:
             found, error, place = _functional(query, node, inner, variants)
         except ProblemError as cause:
@@ -74,6 +77,14 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         if place is not None:
             places.append(place.tolist())
     return [Program.of([substitute(part, known)]) for part in query.parts], places
+
+
+def _with_extended_tables(root: Node) -> Node:
+    """Let the tables of an unknown reach a little further, since it may be held at the very end of their range."""
+    calls = tables_in([root])
+    return substitute(
+        root, {own: make("call", own.args, (own.value[0].extended, own.value[1])) for own in calls}
+    )
 
 
 def _functional(

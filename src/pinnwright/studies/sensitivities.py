@@ -92,7 +92,8 @@ def with_tangents(
                 solution, leaf, values[j], steps[j] * (np.arange(len(names)) == j)
             )
             bar += (DRIFTING * error + ITERATED * run.tol) * abs(slope)
-            if bar <= max(
+            # A crossing that lies on a jump between two cells does not move at all.
+            if slope and bar <= max(
                 FOLLOWED * abs(slope), run.tol * size * np.clip(run.tol, *ALONG_TANGENT) / steps[j]
             ):
                 found[leaf] = Answer(slope, bar)

@@ -21,6 +21,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
+from pinnwright.problem.space_time import has_moving_seams
 from pinnwright.results import questions
 from pinnwright.results.solution import Solution
 
@@ -29,10 +30,12 @@ SURVEY = 60  # points, which tell the size of a tangent
 
 def has_tangents(problem: Problem, perturbed: Mapping[str, Perturbed], texts: Sequence[str]) -> bool:
     """Say whether tangents give the slopes. They do not if a name moves a shape, a jump or a place that `texts` ask
-    about.
+    about. Any name moves the edge of a term that jumps with an unknown.
     """
     statement, spec = problem.statement, replace(problem.spec, perturbed=dict(perturbed), ask={})
     if problem.pencil or not problem.statement.suits_cells or statement.has_store:
+        return False
+    if has_moving_seams(statement, problem):  # A name may move them.
         return False
     try:
         scope = Setting.of(spec, problem.files).scope
@@ -47,16 +50,16 @@ def has_tangents(problem: Problem, perturbed: Mapping[str, Perturbed], texts: Se
         varied = problem.forward({}, perturbed=spec.perturbed, ask={})
     except ProblemError:
         return False
-    places = [node for node in roots if node.op in nodes.TESTS] + [
-        own.node for own in varied.statement.contacts
-    ]
+    places = [node for node in roots if node.op in nodes.TESTS]
     for node in nodes.walk(roots):
         if node.op in ("where", "floor", "dirac"):
             places.append(node.args[0])
         # The data's audit must know the base of a power.
         elif node.op == "^" and node.args[0].free and not node.args[0].degree:
             places.append(node.args[1])
-    return not any("perturbation" in node.ops for node in places)
+    if any("perturbation" in own.node.ops for own in varied.statement.contacts):
+        return False
+    return not any("perturbation" in node.ops or "u" in node.ops for node in places)
 
 
 def of_readings(solution: Solution, readings: Readings, directions: Directions) -> Array:

@@ -1,5 +1,7 @@
 """A sheet as a function: its last column, interpolated linearly in the others."""
 
+import copy
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ from pinnwright.tables.sheet import Sheet
 
 ARGUMENTS = max(MOST_ROWS)  # a grid cell has 2^n corners, and a triangulation grows faster still
 SLACK = 1e-9  # of an argument's range; boundary points land this near to its ends, on either side
+OVERSHOOT = 0.01  # of that range: the error of a solution at the loosest tolerance in common use
 LARGEST = 1e150  # so that differences and slopes of entries cannot overflow
 MOST_LEVELS = 400  # of one argument of scattered rows; with more, they are not readings at set times
 
@@ -22,7 +25,7 @@ class Table:
     """Multilinear where the rows fill a grid (in any order), and linear on triangles where they do not."""
 
     def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
+        self.sheet, self._slack = sheet, SLACK
         self.arity = sheet.values.shape[1] - 1
         name = quote(sheet.source)
         if not 1 <= self.arity <= ARGUMENTS:
@@ -60,7 +63,18 @@ class Table:
             )
         xp = namespace(*args)
         arrays = xp.broadcast_arrays(*(xp.asarray(x, dtype=float) for x in args))
-        return self._interpolant.evaluate([self._clamp(i, x) for i, x in enumerate(arrays)], derivative)
+        within = [self._clamp(i, x) for i, x in enumerate(arrays)]
+        found = self._interpolant.evaluate(within, derivative)
+        for i in range(self.arity) if self._slack > SLACK and not derivative else ():
+            found = found + (arrays[i] - within[i]) * self._interpolant.evaluate(within, (i,))
+        return found
+
+    @functools.cached_property
+    def extended(self) -> "Table":
+        """Return the table continued a little along its last slopes, for a solution that overshoots its last row."""
+        found = copy.copy(self)
+        found._slack = OVERSHOOT
+        return found
 
     @property
     def is_scattered(self) -> bool:
@@ -79,7 +93,7 @@ class Table:
     def _clamp(self, i: int, x: Array) -> Array:
         xp = namespace(x)
         low, high = self.ranges[i]
-        slack = SLACK * (high - low) + 4 * math.ulp(max(-low, high))
+        slack = self._slack * (high - low) + 4 * math.ulp(max(-low, high))
         outside = (x < low - slack) | (x > high + slack)
         try:
             refused = bool(outside.any())

@@ -12,7 +12,7 @@ from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.mesh import Mesh
-from pinnwright.cells.rounds import Context, Round
+from pinnwright.cells.rounds import SINGULAR_AMPLIFICATION, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.refinement import Outcome
 from pinnwright.cells.system import System
@@ -58,7 +58,8 @@ BLIND = "The cells are too coarse for the waves that the equation itself feeds."
 UNSETTLED = "The problem is near a resonance or a fold, and the cells have not settled how near."
 SINGULAR = (
     "With zero data the problem has a solution of its own, to within rounding, so it has no solution or many. "
-    "It is at an eigenvalue, or a separate part of the domain has no value fixed."
+    "It is at an eigenvalue, or a separate part of the domain has no value fixed. Or the cells cannot hold its "
+    "equation, as they cannot curl(curl(U)) without a term in div(U)."
 )
 UNCONFIRMED = "Finer cells have no solution near this one."
 NEGATIVE = "An unknown is negative, on its way to a pole of the equation. Check the signs of the sources."
@@ -304,7 +305,8 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
             system.coefficients.drift.diagonal(axis1=1, axis2=2).any()
             or system.coefficients.drift_range.any()
         )
-        if is_carried or not system.is_linear or UNEXCITED < share < EXCITED:
+        is_of_the_cells = best.weakest.amplification < SINGULAR_AMPLIFICATION
+        if is_carried or is_of_the_cells or not system.is_linear or UNEXCITED < share < EXCITED:
             return None
         return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
     amounts = system.parts(state)[2][border.ends :]

@@ -53,7 +53,9 @@ class AbruptTerms(NamedTuple):
         velocities = {
             own: nodes.unknown((), evolution.count + i) for i, own in enumerate(evolution.velocities)
         }
-        terms = outside_tests([nodes.substitute(own, velocities) for own in lines.roots])
+        terms = outside_tests(
+            [nodes.substitute(own, velocities | lines.further_unknowns) for own in lines.roots]
+        )
         spikes, switches = list(filter(may_spike, terms)), list[Node]()
         inside = nodes.occurrences("call", [node for _, node in evolution.equations])
         calls = (

@@ -94,6 +94,11 @@ class MarchContext(Context):
     def may_form_shocks(self) -> bool:
         return not self.problem.setting.is_ordinary and self.equations.may_form_shocks
 
+    @property
+    def may_leap(self) -> bool:
+        """Whether an unknown with a rate may answer a sudden load at once, as a soil does before it drains."""
+        return not self.problem.setting.is_ordinary and self.equations.has_rates_on_faces
+
     @cached_property
     def jump_length(self) -> float:
         """The unit length of the step in which an impulse makes its jump; zero if there is none."""

@@ -110,8 +110,8 @@ class StepControl:
         """
         lines = main.lines
         before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
-        if main.rate is None and not self.evolution.is_stored.all():
-            # On new cells the state leaps to meet its constraints, however short the step is.
+        if main.rate is None and (self.context.may_leap or not self.evolution.is_stored.all()):
+            # On new cells or new data the state leaps to meet its constraints, however short the step is.
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
             )

@@ -6,7 +6,7 @@ With K = ∂F/∂u and M = ∂F/∂u', a step of an implicit method solves with 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -60,6 +60,7 @@ class Lines(ABC):
     """The semi-discrete equations F(t, u, u′) = 0 of the method of lines."""
 
     is_linear: bool
+    is_linear_in_the_shift = True  # whether K + γM is the Jacobian for every γ
     size: int
     shares: Array  # (cells,): of the volume
     groups: Array  # which of the user's unknowns share one size
@@ -102,6 +103,11 @@ class Lines(ABC):
     @abstractmethod
     def samples(self, states: Array) -> tuple[Array, Array]:
         """Some of the user's points, (n, d), with all those on walls; and the unknowns there, (states, n, unknowns)."""
+
+    @property
+    def further_unknowns(self) -> dict[Node, Node]:
+        """Return the unknowns, after all the others, that stand for the nonlocal terms in those samples."""
+        return {}
 
     def fed(self) -> Array:
         """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
@@ -152,6 +158,8 @@ class OnSpace(Lines):
         )
         self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
         self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
+        # A condition that holds a rate has a step with a rate, and the rate of that step enters the fluxes.
+        self.is_linear_in_the_shift = not system.equations.has_rates_on_faces
         self.roots = laws.roots + [own.node for own in laws.conditions]
         flops, memory = system.space.costs
         self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
@@ -175,34 +183,62 @@ class OnSpace(Lines):
                 places.append(points.reshape(-1, space.dim))
                 at_points = np.einsum("...sjm,...nm->s...nj", own[cells], values, optimize=True)
                 found.append(at_points.reshape(len(states), -1, space.unknowns))
-        return space.frame.to_user(np.concatenate(places)), np.concatenate(found, axis=1)
+        values, parameters = np.concatenate(found, axis=1), self.system.parameters_of(states)
+        further = (
+            np.broadcast_to(parameters[leaf][..., 0], values.shape[:2]) for leaf in self.further_unknowns
+        )
+        return space.frame.to_user(np.concatenate(places)), np.dstack([values, *further])
+
+    @property
+    def further_unknowns(self) -> dict[Node, Node]:
+        leaves = enumerate(self.system.nonlocal_terms, self.system.space.unknowns)
+        return {leaf: nodes.unknown((), number) for number, leaf in leaves}
 
     def held_steps(self, state: Array) -> Array:
         """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
-        steps = (own.steps for own in self.system.locals_of(state) if own.steps is not None)
+        steps = self.system.wall_steps(state)
         largest = np.max(
             [np.zeros(self.system.space.unknowns), *(np.abs(own).max(axis=(0, 1)) for own in steps)], 0
         )
         return np.nan_to_num(largest[: len(self.groups)], posinf=0)
 
-    def move_to(self, rate: Array, time: Array) -> System:
+    def move_to(self, rate: Array, time: Array, wall_rates: Sequence[Array] = ()) -> System:
         self.system.parameters[TIME.value] = time
-        self.system.set_rate(rate)
+        self.system.set_rate(rate, wall_rates)
         return self.system
 
-    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+    def _at_stages(
+        self,
+        function: Callable[[Array], list[Array]],
+        stages: Stages,
+        directions: Directions | None,
+        wall_rates: Sequence[Array] = (),
+    ) -> list[Array]:
+        """Return the arrays that a function gives of the states, each of which is at its own time and rate."""
         system, states, rates, times = self.system, stages.states, stages.rates, stages.times
-        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if system.takes_stacks:
-            system.parameters |= stacked
-            found = self.move_to(rates, times[:, None, None]).residual(states)
+            system.parameters |= {DIRECTIONS: directions.stacked(3)} if directions else {}
+            self.move_to(rates, times[:, None, None], wall_rates)
+            found = function(states)
         else:
-            found = np.empty_like(states)
+            each = []
             for index in np.ndindex(states.shape[:-1]):
                 system.parameters |= {DIRECTIONS: directions.picked(index[0])} if directions else {}
-                found[index] = self.move_to(rates[index], times[index[-1]]).residual(states[index])
+                self.move_to(rates[index], times[index[-1]], [own[index] for own in wall_rates])
+                each.append(function(states[index]))
+            found = [np.reshape(own, states.shape[:-1] + own[0].shape) for own in zip(*each, strict=True)]
         system.parameters.pop(DIRECTIONS, None)
         self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
+        return found
+
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        """Return the stages' residuals. The slope of a rate is lifted by the rates of the walls' steps, from zero."""
+        system, rates, wall_rates = self.system, stages.rates, []
+        if system.equations.has_rates_on_faces:
+            steps = self._at_stages(system.wall_steps, stages, directions)
+            wall_rates = [np.einsum("ij,...jwnk->...iwnk", stages.derivative, own) for own in steps]
+        (found,) = self._at_stages(lambda state: [system.residual(state)], stages, directions, wall_rates)
+        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if system.equations.storages:
             self.on_cells(found)[:] += self._stored_rates(stages, stacked) + self._padding * self.on_cells(
                 rates

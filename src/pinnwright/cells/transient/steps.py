@@ -139,6 +139,7 @@ class Track:
         self.couples = couples  # whether the last step needed the exact Jacobian
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
         self._is_constant = lines.is_linear and not _has_time_in_slopes(tuple(lines.roots))
+        self._is_exact = self._is_constant and lines.is_linear_in_the_shift  # so that one iteration is enough
         self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
         self._solve: Solve = np.copy  # the last one that was used
         self._mismatch = 0.0  # of the length that was last asked for
@@ -271,7 +272,7 @@ class Track:
                 found[some] = self.lines.residuals(own, directions.picked(some)).imag / STEP
             return found
 
-        is_exact = self._is_constant and self._mismatch < goal
+        is_exact = self._is_exact and self._mismatch < goal
         found = corrected(misses, self._solve, guess, goal, is_exact)
         if found is None and self.lines.can_couple(len(self.scheme.nodes)):
             found = corrected(misses, self.lines.coupled_inverse(stages), guess, goal, False)
@@ -313,7 +314,7 @@ class Track:
             if not np.isfinite(length):
                 break
             contraction = length / lengths[-2] if iterations > 1 and lengths[-2] else 0.0
-            is_exact = self._is_constant and (CORRECTION_ROUNDING + self._mismatch) * length < goal
+            is_exact = self._is_exact and (CORRECTION_ROUNDING + self._mismatch) * length < goal
             if (
                 is_exact
                 or self._left(lengths, is_fresh) <= goal
