@@ -307,3 +307,33 @@ def test_tables_that_just_cover_their_arguments_are_enough(tmp_path):
     assert pw.solve(daily, tol=1e-3)([0.5, 72]) == pytest.approx(36, rel=1e-3)
     wall = pw.solve(pw.Problem("div(k(u)*grad(u)) = 0", ROD, "u = x", **keys), tol=1e-3)
     assert wall.ask("boundary_integral(k(u)*dn(u), x == 1)").value == pytest.approx(1.5, rel=3e-3)
+
+
+def test_the_field_at_the_tip_of_a_slender_ellipse_is_within_its_bar():
+    """Between confocal ellipses the potential is linear in their coordinate."""
+    let = {"inner": "ellipse([0, 0], [cosh(0.1), sinh(0.1)])"}
+    domain, conditions = "ellipse([0, 0], [cosh(2), sinh(2)]) - inner", ["u = 1 on inner", "u = 0 elsewhere"]
+    problem = pw.Problem("laplace(u) = 0", domain, conditions, let=let, ask={"tip": "u_x(cosh(0.1), 0)"})
+    answer = pw.solve(problem, tol=1e-3).report.answers["tip"]
+    assert abs(answer.value + 1 / (1.9 * np.sinh(0.1))) < answer.error < 1
+
+
+def test_a_search_finds_a_small_part_and_an_integral_its_kinks():
+    let = {"spot": "ball([0.13, 0.57], 0.01)"}
+    plate = pw.solve(pw.Problem("laplace(u) = 0", SQUARE, "u = x", let=let))
+    assert plate.ask("maximum(u*inside(spot))").value == pytest.approx(0.14)
+    swing = pw.solve(pw.Problem("u_tt = -u", None, ["u = 0 on t == 0", "u_t = 1 on t == 0"], time=[0, 100]))
+    answer = swing.ask("integral(abs(u))")
+    assert abs(answer.value - 63 + np.cos(100 - 31 * np.pi)) < answer.error < 1e-4
+
+
+def test_a_drift_takes_an_integral_in_its_inflow_at_each_moment():
+    conditions = ["u = exp(-x) on t == 0", "u = integral(u)/(1 - exp(-1)) on x == 0"]
+    solution = pw.solve(pw.Problem("u_t + u_x = -u", ROD, conditions, time=[0, 2]), tol=1e-4)
+    assert solution([0.5, 2]) == pytest.approx(np.exp(-0.5), rel=1e-4)
+
+
+def test_a_wall_with_only_a_rate_starts_from_its_own_value():
+    conditions = ["u = where(x == 0, 1, 0) on t == 0", "u_t = -u on x == 0", "dn(u) = 0 on x == 1"]
+    solution = pw.solve(pw.Problem("u_t = u_xx", ROD, conditions, time=[0, 1]), tol=1e-2)
+    assert solution([0, 0.5]) == pytest.approx(np.exp(-0.5), rel=0.1)

@@ -9,11 +9,12 @@ import numpy as np
 from pinnwright.cells.rounds import CellPlan, Context
 from pinnwright.cells.steady.continuation import settle_by_newton
 from pinnwright.cells.steady.eigenvalues import settle_modes
-from pinnwright.cells.tiling import MOST_TILES, TooIntricate
+from pinnwright.cells.tiling import MOST_TILES, SLENDER, TooIntricate
 from pinnwright.cells.transient.passes import march
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, Run, error_of
 from pinnwright.errors import Diverged, ProblemError, quote
+from pinnwright.geometry.shapes import Ellipsoid
 from pinnwright.geometry.slits import slits_of
 from pinnwright.linalg import team
 from pinnwright.networks.fitting.hidden_modes import has_hidden_growth
@@ -116,6 +117,9 @@ def reason_for_cells(problem: Problem) -> str:
         return "it has several materials or parts, or its equation holds a table"
     if len(slits_of(setting.body.shape)):
         return "the domain has a slit"
+    ellipses = (part.semi_axes for part in setting.plain_parts[1:] if isinstance(part, Ellipsoid))
+    if setting.space_dim == 2 and any(own.max() > SLENDER * own.min() for own in ellipses):
+        return "a slender ellipse has tips"
     if len(problem.sides) > MOST_SIDES[min(3, setting.dim)]:
         return f"its boundary has {len(problem.sides)} pieces"
     if problem.features:

@@ -52,21 +52,20 @@ class Terms:
     def __init__(self, roots: Sequence[Node], frame: Frame, stored: Mapping[int, Node] | None = None):
         """The slopes of some roots also hold those of the rate of a `stored` quantity, which their values lack."""
         roots = [_with_parameters(root) for root in roots]
-        slopes: dict[tuple[int, Partial], Node] = {}
+        slopes: list[tuple[tuple[int, Partial], Node]] = []
         for i, quantity in (stored or {}).items():
-            slopes |= {(i, partial): slope * SHIFT for partial, slope in variations(quantity).items()}
+            slopes += [((i, partial), slope * SHIFT) for partial, slope in variations(quantity).items()]
         for i, root in enumerate(roots):
             for (j, axes), slope in variations(root).items():
-                key = i, Partial(max(j, ~j), axes)
-                slopes[key] = slopes.get(key, nodes.ZERO) + (slope * SHIFT if j < 0 else slope)
+                slopes.append(((i, Partial(max(j, ~j), axes)), slope * SHIFT if j < 0 else slope))
         varied = [stepped(root) for root in roots] if any("perturbation" in own.ops for own in roots) else []
-        roots, slopes = list(map(unperturbed, roots)), {key: unperturbed(own) for key, own in slopes.items()}
-        data = data_in([*roots, *slopes.values(), *varied])
+        roots, slopes = list(map(unperturbed, roots)), [(key, unperturbed(own)) for key, own in slopes]
+        self.keys, by_key = [key for key, _ in slopes], [own for _, own in slopes]
+        data = data_in([*roots, *by_key, *varied])
         leaves = {node: nodes.make("data", value=i) for i, node in enumerate(data)}
-        self.frame, self.keys, self._data = frame, list(slopes), Program.of(data)
+        self.frame, self._data = frame, Program.of(data)
         self._values, self._slopes, self._varied = (
-            Program.of(nodes.substitute(node, leaves) for node in own)
-            for own in (roots, slopes.values(), varied)
+            Program.of(nodes.substitute(node, leaves) for node in own) for own in (roots, by_key, varied)
         )
 
     def data(self, points: Array, normals: Array | None = None, side: Array | None = None) -> list[Array]:
@@ -111,9 +110,10 @@ class Terms:
     def slopes(self, data: Sequence[Array], jets: Jets, parameters: Parameters) -> Slopes:
         """Return the derivatives by the unknowns that are not zero.
 
-        One that is not finite, as at the tip of a cone, counts as zero.
+        One that is not finite, as at the tip of a cone, counts as zero, beside that by the rate.
         """
-        found = (
-            np.where(np.isfinite(own), own, 0.0) for own in self._run(self._slopes, data, jets, parameters)
-        )
-        return {key: own for key, own in zip(self.keys, found, strict=True) if own.any()}
+        found: Slopes = {}
+        for key, own in zip(self.keys, self._run(self._slopes, data, jets, parameters), strict=True):
+            if (own := np.where(np.isfinite(own), own, 0.0)).any():
+                found[key] = found[key] + own if key in found else own
+        return found

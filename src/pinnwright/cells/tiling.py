@@ -23,6 +23,8 @@ NARROWEST = 1e-9  # of a tile: its points must differ by far more than their rou
 SIMPLE = 3  # seams in a tile; with more it is split
 SIMPLE_SIZE = 1e-4  # unless it is this small, as it becomes where more than that meet
 RADII = 5.0  # the most that a tile spans of a ball that it meets
+# An ellipse so many times longer than wide has tips. A tile there spans so many of their radii of curvature.
+SLENDER, TIP_RADII = 3.0, 4.0
 TURN = 1.2  # the most that a contour's unit normal changes within a tile
 OFF_CENTRE = 0.2  # a split this near a side, over the width, would make a sliver
 AT_SIDE = 0.02  # the same for a split through a gap
@@ -100,6 +102,7 @@ def _first_cut(partition: Partition, corners: Corners, low: Array, high: Array) 
         at_plane(low, high, seams)
         or _at_corner(partition, low, high, corners)
         or _among_curves(partition, low, high, seams)
+        or _at_a_tip(partition, low, high, seams)
         or _across_a_gap(low, high, seams)
     )
     for axis in partition.periodic:  # so that no cell is joined to itself
@@ -171,6 +174,26 @@ def _among_curves(partition: Partition, low: Array, high: Array, seams: Sequence
         if (around := (low + margin < centre) & (centre < high - margin) & np.isfinite(radii)).any():
             axis = int(np.argmax(around * width * partition.stretch))
             return axis, centre[axis]
+    return None
+
+
+def _at_a_tip(partition: Partition, low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
+    """Close in on the tip of a slender ellipse, whose steep slopes all degrees would else miss alike."""
+    stretch, quadrics = (
+        partition.stretch,
+        (seam.surface for seam in seams if isinstance(seam.surface, Quadric)),
+    )
+    for conic in quadrics if len(low) == partition.space == 2 else ():
+        values, vectors = np.linalg.eigh(conic.square / np.outer(stretch, stretch))
+        values, lengths = np.abs(values) * (values[0] * values[1] > 0), (high - low) * stretch
+        if not 0 < SLENDER**2 * values.min() < values.max() or (high - low).max() < SIMPLE_SIZE:
+            continue
+        centre = conic.origin - np.linalg.solve(conic.square, conic.linear) / 2
+        long, short = np.sqrt(np.abs(conic.values(centre[None])) / np.sort(values))
+        tips = centre + np.outer([-long, long], vectors[:, values.argmin()] / stretch)
+        is_within = ((low - partition.touch <= tips) & (tips <= high + partition.touch)).all(axis=1)
+        if is_within.any() and lengths.max() > TIP_RADII * short**2 / long:
+            return int(lengths.argmax()), halving(low, high, seams, int(lengths.argmax()))
     return None
 
 

@@ -202,15 +202,17 @@ def _check_initial(problem: Statement) -> None:
 
 def refuse_inner_integrals(problem: Statement, walls: tuple[Array, Array, Array]) -> None:
     """Refuse an integral in an equation or a condition that is over no part of the boundary."""
+    is_periodic = walls[2][[own.place == "periodic" for own in problem.boundary.conditions]].any(axis=0)
+    points, normals = (own[~is_periodic] for own in walls[:2])
     for form in problem.forms:
         for term in (leaf.value for leaf in leaves_in([form.node])):
             if (
                 term.kind == "boundary_integral"
-                and not Selection(term.part, problem.setting)(*walls[:2]).any()
+                and not Selection(term.part, problem.setting)(points, normals).any()
             ):
                 raise ProblemError(
                     f"In {quote(form.text)}: the part of `boundary_integral` selects nothing. Here it must lie on the "
-                    "boundary, and not inside the domain."
+                    "boundary, and not inside the domain or on a periodic side."
                 )
 
 

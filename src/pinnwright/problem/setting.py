@@ -177,7 +177,12 @@ class Setting:
     @property
     def is_drawn(self) -> bool:
         """Whether some part of the domain comes from a file."""
-        return any(isinstance(_innermost(part), Drawn) for part in self.domain.primitives)
+        return any(isinstance(part, Drawn) for part in self.plain_parts)
+
+    @property
+    def plain_parts(self) -> list[Primitive]:
+        """Return the parts of the domain, as they were before any was turned or extruded."""
+        return list(map(_innermost, self.domain.primitives))
 
     @property
     def is_torus(self) -> bool:

@@ -18,8 +18,10 @@ from pinnwright.language.nodes import Node
 from pinnwright.problem import seams
 from pinnwright.problem.cores import has_impulses
 from pinnwright.problem.equation import is_stepwise
+from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam, segment
+from pinnwright.problem.starts import general_state, starts_of
 from pinnwright.problem.statement import Statement
 
 MOST_LINES = 200  # with more, none is followed
@@ -36,9 +38,14 @@ def has_moving_seams(problem: Statement, layout: Layout) -> bool:
         return False
     if structure.time_orders.max() > 1 or structure.space_orders.max() > 2 or problem.has_store:
         return False
-    return any(level.free == 0b11 for level in levels_of(layout.material_switches)) or bool(
-        characteristics(layout)
-    )
+    if any(axes == (0, 0, 1) for form in problem.equations for _, axes in form.jacobian):
+        return False
+    if not (
+        any(level.free == 0b11 for level in levels_of(layout.material_switches)) or characteristics(layout)
+    ):
+        return False
+    # A level that is free at each moment would be a whole function of the second coordinate.
+    return not len(free_modes(problem, general_state(problem, next(starts_of(problem)))))
 
 
 def in_space_time(problem: Statement) -> Statement:

@@ -155,8 +155,9 @@ def integral_on_cells(
         return lambda points: function(then(points))
 
     extra = [seam for test in tests for seam in seams.of_test(test, cells_frame)]
+    dim = space - (part is not None)
     thresholds = [
-        Threshold(taken_then(Threshold.of(level, variants).level)) for level in moving_levels(integrand)
+        Threshold(taken_then(Threshold.of(level, variants).level)) for level in moving_levels(integrand, dim)
     ]
     rules = _Rules(mosaic, variants, extra, thresholds, time)
     selection = None if part is None else Selection(part, variants.setting)
@@ -182,5 +183,4 @@ def integral_on_cells(
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))
     pieces, hidden = exposed(pieces, lambda p: any(t.may_hide_in(p.low, p.high) for t in thresholds))
-    dim = space - 1 if selection else space
     return Integral(*summed(pieces, terms, variants, share, EFFORT[max(dim, 1)]), hidden)

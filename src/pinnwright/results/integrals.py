@@ -104,7 +104,7 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     if not variants.has_reached(query.fixed(node).get(setting.space_dim, 1.0)):
         return np.full(len(variants), np.nan), np.nan
     values, error, hidden = _in_unit_coordinates(query, node, integrand, variants)
-    if levels := moving_levels(integrand):
+    if levels := moving_levels(integrand, setting.space_dim - (node.value[0] == "boundary_integral")):
         error += _from_thresholds(query, node, integrand, levels, variants, values[0], hidden)
     if node.value[0] == "mean":
         volumes, doubt, _ = _in_unit_coordinates(query, node, nodes.ONE, variants)
@@ -161,7 +161,7 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     program = Program.of([integrand])
     panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
-    if not (levels := moving_levels(integrand) + kinks):
+    if not (levels := moving_levels(integrand, setting.space_dim - on_boundary) + kinks):
         return Integral(*_integrated(program, panels, variants, on_boundary))
     found = []
     for own, region in panels:

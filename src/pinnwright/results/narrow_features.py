@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels
-from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node, coordinate, walk
+from pinnwright.language.nodes import Node, coordinate, occurrences, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.networks.units.kinks import Kinks
 from pinnwright.networks.units.layers import Layers
 from pinnwright.networks.units.radial import Radial
+from pinnwright.problem import seams
 from pinnwright.problem.features import peaks_of_functions
 from pinnwright.problem.interval_search import (
     HIGH_POWER,
@@ -34,6 +36,7 @@ from pinnwright.results.variants import ANSWER, Variants
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
 GROWTH = 0.45  # and further by this share of its own distance from the feature
 MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
+MOST_BETWEEN = 600  # boxes between the seams of one test, each of which a search surveys
 SMALLEST_PANEL = 1e-9  # of the cube; the points of a smaller one are mostly rounding
 
 FeatureOffset = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
@@ -106,7 +109,23 @@ def narrow_boxes(expression: Node, setting: Setting) -> Array:
             )
     for peak in peaks_of_functions([expression], "equation", setting):
         found.append((peak.points + peak.width * np.array([[-1], [1]])).clip(*setting.unit_box)[None])
+    for choice in occurrences("where", [expression]):
+        if _is_data(choice.args[0]) and setting.dim <= LOW_DIMENSION:
+            found.append(_between_seams(choice.args[0], setting))
     return np.concatenate(found)
+
+
+def _between_seams(test: Node, setting: Setting) -> Array:
+    """Return the smallest of the boxes into which the extents of a test's seams part the domain."""
+    ends = np.vstack(
+        [setting.unit_box, *(own for seam in seams.of_test(test, setting.frame) for own in seam.extents)]
+    )
+    edges = [np.unique(own) for own in ends.clip(*setting.unit_box).T]
+    spans = [
+        sorted(itertools.pairwise(own), key=np.ptp)[: round(MOST_BETWEEN ** (1 / setting.dim))]
+        for own in edges
+    ]
+    return np.array(list(itertools.product(*spans))).swapaxes(1, 2)
 
 
 def _is_data(node: Node) -> bool:

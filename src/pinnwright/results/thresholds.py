@@ -68,12 +68,16 @@ def fixed_tests(integrand: Node) -> list[Node]:
     return [test for test in switches([integrand]) if test.ops.isdisjoint({"u", ANSWER})]
 
 
-def moving_levels(integrand: Node) -> list[Node]:
-    """The functions of the solution, or of another answer, at whose zeros the integrand jumps or sets in."""
+def moving_levels(integrand: Node, dim: int) -> list[Node]:
+    """Return the functions of the solution, or of another answer, at whose zeros the integrand jumps or sets in.
+
+    On a line those at which it only bends count too, since both rules may miss a kink just beside a piece's end.
+    """
     tests = [
         node.args[0]
         for node in nodes.walk([integrand])
-        if node.op == "where" or (node.op == "join" and not all(branch.free for branch in node.args[1:]))
+        if node.op == "where"
+        or (node.op == "join" and (dim == 1 or not all(branch.free for branch in node.args[1:])))
     ]
     levels = (level for level in levels_of(tests) if level.free and "normal" not in level.ops)
     return [level for level in levels if not level.ops.isdisjoint({"u", ANSWER})]

@@ -62,6 +62,10 @@ class StepRoughness(NamedTuple):
 class MarchContext(Context):
     """What the passes of one problem in time share: its equations, its first cells, and the means to change them."""
 
+    regrows: bool = (
+        False  # whether an unknown has died away and grown again, so that its smallest values matter
+    )
+
     @cached_property
     def partition(self) -> Partition:
         """On an interval a jump of the initial data is only an edge of the first cells, which may move on."""
@@ -93,11 +97,6 @@ class MarchContext(Context):
     @property
     def may_form_shocks(self) -> bool:
         return not self.problem.setting.is_ordinary and self.equations.may_form_shocks
-
-    @property
-    def may_leap(self) -> bool:
-        """Whether an unknown with a rate may answer a sudden load at once, as a soil does before it drains."""
-        return not self.problem.setting.is_ordinary and self.equations.has_rates_on_faces
 
     @cached_property
     def jump_length(self) -> float:

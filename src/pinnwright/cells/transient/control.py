@@ -44,6 +44,7 @@ EARLY, LOOSEST = 1e-3, 0.03
 FLEETING = 30 * SHORTEST
 # Where modes grow, the goal is this share of the distance that they have made of earlier errors, up to so many aims.
 AMPLIFIED_SHARE, MOST_LOOSENED = 0.3, 10.0
+AT_REST = 1e-9  # of an unknown: a smaller change in one step may be rounding
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 
 
@@ -65,6 +66,8 @@ class StepControl:
         waves = directions.finest[-1] * abs(problem.frame.scale[-1]) if directions else 0.0
         self._longest = self._allowed = min(LONGEST, PHASE * self.stages / 2 / (waves or 1e-300))
         self._ceiling = np.inf  # since Newton's method last failed
+        self._speeds = np.zeros(self.evolution.count)  # the largest so far
+        self._swings = np.ones(self.evolution.count)  # the change that each makes in a step, over its unknown
         self._stiffness = 0.0  # the largest so far
         self._linearised: tuple[Lines, int] | None = None
         self.growth = Growth(0.0, 0.0, 0.0, np.zeros((1, 0)))
@@ -110,8 +113,7 @@ class StepControl:
         """
         lines = main.lines
         before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
-        if main.rate is None and (self.context.may_leap or not self.evolution.is_stored.all()):
-            # On new cells or new data the state leaps to meet its constraints, however short the step is.
+        if main.rate is None and self._may_leap(step.span, highest):
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
             )
@@ -123,9 +125,34 @@ class StepControl:
                 speed = np.abs(lines.on_cells(step.end)[:, number]).max() / sizes[j]
                 unseen[..., j, :] += unseen[..., number, :] * (order > 0) / max(1.0, speed)
             highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
+        if self.is_ordinary:
+            highest = np.maximum(highest, self._in_velocities(step))
         height = 2 * np.sqrt(2 * self.stages + 1) if self.context.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
+
+    def _may_leap(self, span: Span, highest: Array) -> bool:
+        """Say whether the state may leap to meet its constraints in a step, which no shorter step would then follow.
+
+        It does so a little on new cells. At a sudden load it may leap far, as a soil does before it drains; the step
+        must then be too short to count in the mean square. An impulse's own step is still followed.
+        """
+        is_slight = not self.evolution.is_stored.all() and highest[self.evolution.is_stored].max() < LOOSEST
+        return is_slight or (span.length < max(self.aim**2, FLEETING) and not self.context.jump_length)
+
+    def _in_velocities(self, step: Step) -> Array:
+        """Return the highest degree of each ordinary unknown's velocity, over the most that this has been.
+
+        A long step would damp a small swing about a large offset, which may be what is asked about, or may grow.
+        """
+        found, speeds = np.zeros(self.evolution.count), np.abs(step.start + step.increments).max(axis=0)
+        for (j, order), number in self.evolution.numbers.items():
+            if order == 1:
+                self._speeds[j] = max(self._speeds[j], speeds[number])
+                size = max(self._speeds[j], AT_REST * speeds[j] / step.span.length)
+                self._swings[j] = size * step.span.length / (speeds[j] or 1.0)
+                found[j] = abs(step.modes()[-1, number]) / (size or 1.0)
+        return found
 
     def _longest_for_others(self, lines: Lines, step: Step, allowed: Array) -> float:
         """Return the longest next step that suits the unknowns with no rate.
@@ -144,8 +171,10 @@ class StepControl:
         """How far Newton's method goes in a step of this length.
 
         Beside a kink, the Jacobian of a stiff branch understates the corrections that the other branch needs. At a
-        front or in a flow the method is too slow to go further for a mode that grows.
+        front or in a flow the method is too slow to go further for a mode that grows. A small swing about an
+        offset is solved to a share of itself.
         """
+        goal = np.clip(LEAST_SOLVED / SOLVED_SHARE, goal * min(1.0, self._swings.min()), goal)
         if main.may_switch:
             damping = np.inf if self.context.has_kinks_on_walls else 1 + self._stiffness * length
             return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))

@@ -30,6 +30,7 @@ from pinnwright.cells.transient.start import first_state, foreseen_sizes, initia
 from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.cells.transient.tangents import MarchedTangents
 from pinnwright.cells.transient.transfer import moved_conserving
+from pinnwright.cells.transient.unstable_modes import HARMLESS
 from pinnwright.cells.tree import Tree
 from pinnwright.errors import Diverged
 from pinnwright.verification.stops import REASONS, Reason, reason_of
@@ -38,6 +39,7 @@ STAGES_PER_DIGIT, LEAST_STAGES, MOST_STAGES = 0.7, 3, 8
 UNDAMPED_STAGES = 2  # more, where each step's error lasts
 SPECK = 0.5  # of that looser goal: a cell with a smaller share of the volume may miss a spike meanwhile
 RISING = 3.0  # times its size at the start of a step
+FLIGHT = 1e-6  # of the span: no swing that steps can follow turns back sooner
 LENIENT = 2.5  # times the goal: a step with rougher cells is taken again on finer ones
 # Steps between looks for tiles to merge; and the share left that is worth it.
 MERGING_STEPS, WORTH_MERGING = 6, 0.8
@@ -48,6 +50,9 @@ WALL_SHARE = 0.3
 CRAWLING, MOST_STEPS = 60, 3000
 SHARP = 2e-3  # of the volume: a smaller cell may follow a shock
 LOST = 0.3  # a companion that is further from the solution leaves it no digit
+# An unknown has faded if it is under so many aims of its peak, and under that share of it.
+FADED, MOST_FADED = 10.0, 1e-3
+FADED_RENEWAL = 0.02  # of the span: how often the Jacobian is renewed meanwhile
 YOUNG_SHOCK = 0.02  # of the span: so early, a whole wave may lie within the width of its shock
 KNOWN = 0.01  # a pass that ends early keeps its steps up to the last at which that companion is so near
 
@@ -96,6 +101,10 @@ class Pass:
         self.degree = 0 if self.is_ordinary else self.context.degree_for(self.aim / 10**self.surplus)
         self.control = StepControl(self.context, self.pulses, self.stops, self.sudden, self.aim, self.stages)
         self._since_merging = 0
+        self._peaks, self._regrowth = (
+            np.zeros(problem.setting.count),
+            0.0,
+        )  # of the mean squares; and in e-foldings
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
         self.rate_squares = np.zeros(problem.setting.count)  # likewise of the rates, if there are impulses
         self._recorder = Recorder(self.context, self.stages)
@@ -194,13 +203,39 @@ class Pass:
         ]
         return self._tracks(lines, series)
 
+    @property
+    def _known_sizes(self) -> Array:
+        """Return the least sizes that errors are judged against. There are none if an unknown regrows."""
+        return np.maximum(self.sizes, np.sqrt(self._integrals)) * (not self.context.regrows)
+
+    def _has_regrown(self, piece: StepRecord) -> bool:
+        """Count the e-foldings of growth while an unknown has faded into its allowed error, and say if they matter."""
+        squares = piece.squares[0]
+        self._peaks = np.maximum(self._peaks, squares)
+        has_faded = self.evolution.is_stored & (
+            squares < min(FADED * self.aim, MOST_FADED) ** 2 * self._peaks
+        )
+        if (
+            has_faded.any()
+        ):  # Newton's method then converges with any Jacobian, and an old one shows no growth.
+            self.tracks[0].count_as_waste(self.tracks[0].lines.renewal_cost * piece.length / FADED_RENEWAL)
+        self._regrowth += self.control.growth.real_rate * piece.length * has_faded.any()
+        return self._regrowth > HARMLESS and not self.context.regrows
+
     def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
         """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
         own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
         # Even a step that is not kept shows how large an unknown that starts from rest will be.
         is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(lines.on_cells(step.start)))
         self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
-        norms = np.maximum(self.sizes, np.sqrt(np.maximum(own, self._integrals)))
+        for (
+            j,
+            order,
+        ), number in self.evolution.numbers.items():  # So does the velocity that a blow gives it.
+            if order == 1:
+                speed = np.sqrt(lines.shares @ (lines.on_cells(step.end)[:, number] ** 2).sum(axis=1))
+                self.sizes[j] = max(self.sizes[j], FLIGHT * speed)
+        norms = np.maximum(self._known_sizes, np.sqrt(own))
         matching = matching_sizes(lines.magnitudes, lines.groups, norms)
         return judged_sizes(norms, matching, self.aim), matching
 
@@ -212,7 +247,7 @@ class Pass:
             return "diverged"
         if isinstance(lines, OnSpace) and self._has_prepared(lines, span):
             return ""
-        known = np.maximum(self.sizes, np.sqrt(self._integrals))
+        known = self._known_sizes
         amplified = control.amplified_goal(self.pieces[-1], known) if self.pieces else 0.0
         goal = max(control.goal(span.start, span.end), amplified)
         solved = control.solved_to(main, goal, span.length, bool(abrupt.spikes))
@@ -251,6 +286,9 @@ class Pass:
             return "lost"
         if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):
             return "negative"
+        if self._has_regrown(piece):
+            self.context.regrows = True
+            return "lost"
         self._keep(piece, steps)
         if isinstance(lines, OnSpace):
             finer = self._carry(lines, step, sizes, finer)

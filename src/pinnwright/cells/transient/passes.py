@@ -179,10 +179,13 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         )
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
+        regrew = context.regrows
         last, at = PassOutcome(own, own.run(at)), None
         reason, reached = last.reason, best.own.time - own.first if best else 0.0
         if own.pieces and (best is None or last.is_better_than(best)):
             best = last
+        if context.regrows and not regrew:  # The same aim now holds for each step's own size.
+            continue
         if reason == "lost" and aim > LEAST_AIM and own.pieces and own.time - own.first >= FURTHER * reached:
             # Errors grow so much that a higher order is cheaper than finer cells.
             aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))

@@ -60,8 +60,6 @@ class Recorder:
         middle, both = step.span.times(0.5), (step.modes(), step.inner_modes())
         if ((self._impulses[:, 0] < middle) & (middle < self._impulses[:, 1])).any():
             both = (step.end[None],) * 2  # The way through an impulse means nothing, and overshoots.
-        elif track.rate is None and self.context.may_leap:
-            both = (both[1],) * 2
         own, inner = (track.lines.on_cells(modes.reshape(len(modes), -1, track.lines.size)) for modes in both)
         found = np.zeros((self.stages + 1, *own.shape[1:3], self.evolution.count, own.shape[4]))
         found[: len(own)] = np.where(

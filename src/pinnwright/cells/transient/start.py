@@ -8,15 +8,18 @@ import itertools
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE
 from pinnwright.cells.space import Space
+from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import MOST_TILES, first_tree
 from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
 from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.tree import Tree
+from pinnwright.cells.walls import WallTerms
 from pinnwright.errors import Diverged
 from pinnwright.language.nodes import Partial
 from pinnwright.language.perturbations import Directions
@@ -26,6 +29,7 @@ from pinnwright.problem.partition import Partition
 from pinnwright.problem.section import Section
 
 BEYOND_A_WALL = 1e-12  # in unit coordinates: where the initial value of a store is read
+HELD_RANK = 1e-6  # of the largest singular value of the polynomials on a wall: a smaller one counts as zero
 APART = 1e-6  # of their size: initial values that differ by less across a wall are the same
 # The tiles where a shock may start are so many of its widths wide, but at least this share of the interval.
 FIRST_WIDTHS, FINEST_FIRST = 3.0, 1e-7
@@ -76,12 +80,29 @@ def first_state(context: MarchContext, lines: OnSpace) -> Array:
         loads = np.zeros((*walls.shape, space.unknowns))
         for j, own in enumerate(steps):
             loads += (second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0)) * own[..., None]
+        on_cells[walls.cells] += _held_changes(
+            walls, local, system.parameters_of(state), np.moveaxis(steps, 0, -1)
+        )
         if loads.any():
             size, m = space.unknowns * space.cell_size, space.cell_size
             mass = masses[walls.wall.rows][:, :, :m, :, :m].reshape(-1, size, size)
             changes = np.linalg.pinv(mass) @ walls.moments(loads).reshape(-1, size, 1)
             on_cells[walls.cells] += changes.reshape(-1, space.unknowns, m)
     return system.state_of(on_cells)
+
+
+def _held_changes(walls: WallTerms, local: Local, parameters: Parameters, steps: Array) -> Array:
+    """Return the least changes of the cells that give these steps to the walls on which only a rate is held."""
+    first, second = (
+        walls.condition_slopes(walls.jets(local.within), {**parameters, SHIFT.value: shift})
+        for shift in (0.0, 1.0)
+    )
+    values, found = walls.wall.values, np.zeros(local.coefficients[walls.wall.rows].shape)
+    for j in range(steps.shape[2]):
+        by_rate = second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0)
+        is_held = (walls.stepping[:, :, j] * by_rate).any(axis=2, keepdims=True)
+        found[:, j] = (np.linalg.pinv(values * is_held, HELD_RANK) @ (steps[..., j, None] * is_held))[..., 0]
+    return found
 
 
 def initial_tiles(context: MarchContext, degree: int, goal: float) -> tuple[Tree, str]:
