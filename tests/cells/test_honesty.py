@@ -290,6 +290,7 @@ def test_a_spike_in_a_mean_is_not_stepped_over():
     [
         ("u_t = u_xx - integral(u, x < t)", "u = 0", "must stay where it is"),
         ("u_t = u_xx - boundary_integral(u, x == 0.4)", "u = 0", "not inside the domain"),
+        ("u_t = u_xx - integral(u, x == 1)", "u = 0", "a surface has no volume"),
         ("u_t = diff(x*u_x, x)", "x*u_x = 1", "vanish where it holds"),
         ("u_t = u_xx", ["u = 0", "jump(dn(u)) = 1 on x == 0.5 and t < 0.5"], "may not test the time"),
     ],

@@ -12,7 +12,7 @@ from transients.histories import inverted
 import pinnwright as pw
 from pinnwright.adaptive import routes
 from pinnwright.cells.transient import march
-from pinnwright.cells.transient.lines import OnSpace
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.steps import scheme_of
 from pinnwright.clock import OutOfTime
 

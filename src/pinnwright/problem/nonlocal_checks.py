@@ -43,6 +43,12 @@ def _fault(term: Nonlocal, setting: Setting) -> str:
     is_moving = (own.degree or (own.depends_on(dim) and own.free != 1 << dim) for own in levels_of(tests))
     if term.part.degree or term.part.depends_on(dim) or (term.kind != "at" and any(is_moving)):
         return "the part of an integral must stay where it is. For an edge that moves, weigh with a steep `tanh`."
+    demands = term.part.args if term.part.op == "and" else [term.part]
+    if term.kind != "boundary_integral" and any(own.op == "==" for own in demands):
+        return (
+            "a surface has no volume. Integrate over it with `boundary_integral(f, part)`, and divide by "
+            "`boundary_integral(1, part)` for a mean."
+        )
     if len(fixed) != dim * (term.kind == "at"):
         return (
             f"{what} needs {'every' if term.kind == 'at' else 'no'} coordinate of space. To join opposite sides, "

@@ -17,9 +17,9 @@ from pinnwright.cells.rounds import PLATE_DEGREES, Context
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import Corners, graded
-from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.steps import Step
 from pinnwright.cells.tree import Tree
 from pinnwright.language.comparisons import has_kinks

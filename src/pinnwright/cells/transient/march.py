@@ -21,8 +21,10 @@ from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.control import SHORTEST, StepControl
-from pinnwright.cells.transient.lines import Lines, OnSpace, Ordinary
+from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
+from pinnwright.cells.transient.on_space import OnSpace
+from pinnwright.cells.transient.ordinary import Ordinary
 from pinnwright.cells.transient.pulses import Pulses
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.records import Recorder, StepRecord

@@ -11,8 +11,9 @@ from pinnwright.cells.basis import tails
 from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
-from pinnwright.cells.transient.lines import Lines, OnSpace
+from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import modes_from_nodes
 from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.problem.cores import cores_of, is_impulse

@@ -15,7 +15,7 @@ from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import MOST_TILES, first_tree
 from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
-from pinnwright.cells.transient.lines import OnSpace
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.tree import Tree

@@ -10,8 +10,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.context import LOWER, MarchContext
-from pinnwright.cells.transient.lines import OnSpace
 from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
 from pinnwright.cells.transient.start import first_tangents
 from pinnwright.cells.transient.steps import Step, Track

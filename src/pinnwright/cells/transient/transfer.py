@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.transient.lines import OnSpace
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.problem.rows import Rows
 
 MOST_SHIFTS = 30  # of Newton's method for one number, with its halvings

@@ -1,0 +1,348 @@
+"""The method of lines on cells: the steady system with a rate, its mass matrix, and the factors of K + γM."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.cells.assembly import BatchTerms
+from pinnwright.cells.basis import exponents
+from pinnwright.cells.factor import Factor
+from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
+from pinnwright.cells.space import transposed
+from pinnwright.cells.system import System
+from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters
+from pinnwright.cells.transient.lines import COUPLED_WORK, Lines, Solve, Stages
+from pinnwright.cells.transient.motion import Motion
+from pinnwright.language import nodes
+from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.nonlocal_terms import leaves_in
+from pinnwright.language.perturbations import Directions
+from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
+
+SAMPLES = 6  # points of each cell
+# An iteration takes as long as a factorisation would for this many operations: by the bytes that it reads, and besides.
+FLOPS_PER_BYTE, ITERATION_FLOPS = 1.5, 2e7
+
+
+def _columns(values: Array) -> Jets:
+    """Return the jets of the (..., unknowns, points) values of the unknowns."""
+    return lambda partial: values[..., partial.unknown, :]
+
+
+def _mass(terms: BatchTerms, capacities: dict[tuple[int, int], Array]) -> Array:
+    """(cells, laws, m, unknowns, m), from the capacity of some laws for some unknowns at the cells' points."""
+    space, batch = terms.space, terms.batch
+    found = np.zeros((len(batch.cells), *(space.unknowns, space.cell_size) * 2))
+    for (e, j), capacity in capacities.items():
+        weighted = np.where(np.isfinite(capacity), capacity, 0.0) * terms.volumes[:, None]
+        if capacity.shape[1] == 1:
+            found[:, e, :, j] = weighted[..., None] * np.eye(space.cell_size)
+        else:
+            found[:, e, :, j] = (transposed(batch.values) * (weighted * batch.shares)[:, None]) @ batch.values
+    return found
+
+
+class OnSpace(Lines):
+    """The semi-discrete equations on cells.
+
+    If shocks may form, the viscosity is `shock_width` times the speed of the fastest wave. A stored quantity is
+    bounded, and at a front no polynomial may have its moments. So degree k of p gets a further capacity, of the cell's
+    mean one times aim^(1 - k/p). That conserves as before, and changes a solution whose highest degree is within the
+    aim by about the aim.
+    """
+
+    def __init__(self, system: System, aim: float, shock_width: float):
+        degrees = exponents(system.space.degree, system.space.dim).sum(axis=1)
+        self._profile = aim ** (1 - degrees / system.space.degree) * (degrees > 0)
+        self.shock_width, self.is_linear = (
+            shock_width,
+            system.is_linear and not system.equations.nonlocal_terms,
+        )
+        self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
+        self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
+        # A condition that holds a rate has a step with a rate, and the rate of that step enters the fluxes.
+        self.is_linear_in_the_shift = not system.equations.has_rates_on_faces
+        self.roots = laws.roots + [own.node for own in laws.conditions]
+        flops, memory = system.space.costs
+        self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
+
+    @property
+    def motion(self) -> Motion | None:  # type: ignore[override]
+        return self.system.parameters.get(MOTION)
+
+    def on_cells(self, states: Array) -> Array:
+        return self.system.parts(states)[0]
+
+    def samples(self, states: Array) -> tuple[Array, Array]:
+        space, own, places, found = self.system.space, np.moveaxis(self.on_cells(states), 0, 1), [], []
+        for batch in space.batches:
+            some = slice(None, None, 1 + batch.points.shape[1] // SAMPLES)
+            tables = [(batch.cells, batch.points[:, some], batch.values[..., some, :])]
+            tables += [
+                (batch.cells[wall.rows], wall.points, wall.values) for wall in filter(None, [batch.wall])
+            ]
+            for cells, points, values in tables:
+                places.append(points.reshape(-1, space.dim))
+                at_points = np.einsum("...sjm,...nm->s...nj", own[cells], values, optimize=True)
+                found.append(at_points.reshape(len(states), -1, space.unknowns))
+        values, parameters = np.concatenate(found, axis=1), self.system.parameters_of(states)
+        further = (
+            np.broadcast_to(parameters[leaf][..., 0], values.shape[:2]) for leaf in self.further_unknowns
+        )
+        return space.frame.to_user(np.concatenate(places)), np.dstack([values, *further])
+
+    @property
+    def further_unknowns(self) -> dict[Node, Node]:
+        leaves = enumerate(self.system.nonlocal_terms, self.system.space.unknowns)
+        return {leaf: nodes.unknown((), number) for number, leaf in leaves}
+
+    def held_steps(self, state: Array) -> Array:
+        """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
+        steps = self.system.wall_steps(state)
+        largest = np.max(
+            [np.zeros(self.system.space.unknowns), *(np.abs(own).max(axis=(0, 1)) for own in steps)], 0
+        )
+        return np.nan_to_num(largest[: len(self.groups)], posinf=0)
+
+    def move_to(self, rate: Array, time: Array, wall_rates: Sequence[Array] = ()) -> System:
+        self.system.parameters[TIME.value] = time
+        self.system.set_rate(rate, wall_rates)
+        return self.system
+
+    def _at_stages(
+        self,
+        function: Callable[[Array], list[Array]],
+        stages: Stages,
+        directions: Directions | None,
+        wall_rates: Sequence[Array] = (),
+    ) -> list[Array]:
+        """Return the arrays that a function gives of the states, each of which is at its own time and rate."""
+        system, states, rates, times = self.system, stages.states, stages.rates, stages.times
+        if system.takes_stacks:
+            system.parameters |= {DIRECTIONS: directions.stacked(3)} if directions else {}
+            self.move_to(rates, times[:, None, None], wall_rates)
+            found = function(states)
+        else:
+            each = []
+            for index in np.ndindex(states.shape[:-1]):
+                system.parameters |= {DIRECTIONS: directions.picked(index[0])} if directions else {}
+                self.move_to(rates[index], times[index[-1]], [own[index] for own in wall_rates])
+                each.append(function(states[index]))
+            found = [np.reshape(own, states.shape[:-1] + own[0].shape) for own in zip(*each, strict=True)]
+        system.parameters.pop(DIRECTIONS, None)
+        self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
+        return found
+
+    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+        """Return the stages' residuals. The slope of a rate is lifted by the rates of the walls' steps, from zero."""
+        system, rates, wall_rates = self.system, stages.rates, []
+        if system.equations.has_rates_on_faces:
+            steps = self._at_stages(system.wall_steps, stages, directions)
+            wall_rates = [np.einsum("ij,...jwnk->...iwnk", stages.derivative, own) for own in steps]
+        (found,) = self._at_stages(lambda state: [system.residual(state)], stages, directions, wall_rates)
+        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
+        if system.equations.storages:
+            self.on_cells(found)[:] += self._stored_rates(stages, stacked) + self._padding * self.on_cells(
+                rates
+            )
+        return found
+
+    def _stored_rates(self, stages: Stages, parameters: Parameters) -> Array:
+        """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
+        storages, states = (
+            self.system.equations.storages,
+            np.concatenate([stages.start[..., None, :], stages.states], -2),
+        )
+        assert storages is not None
+        if self.motion:
+            times = np.append(self.motion.start, stages.times)[:, None, None]
+            parameters = {**parameters, MOTION: self.motion, TIME.value: times}
+        found = np.empty_like(self.on_cells(states))
+        for terms, data, values in self._storage_inputs(states):
+            stored = np.zeros_like(values)
+            for e, own in enumerate(storages.values(data, _columns(values), parameters)):
+                stored[..., e, :] = own
+            found[..., terms.batch.cells, :, :] = terms.batch.moments(stored) * terms.volumes[:, None, None]
+        return np.einsum(
+            "ij,...jcem->...icem", stages.derivative, found[..., 1:, :, :, :] - found[..., :1, :, :, :]
+        )
+
+    def _storage_inputs(self, states: Array) -> Iterator[tuple[BatchTerms, list[Array], Array]]:
+        """Yield each batch, with the data of the stored quantities and the values of the unknowns at its points."""
+        on_cells = self.on_cells(states)
+        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
+            yield terms, data, terms.batch.at_points(on_cells[..., terms.batch.cells, :, :])
+
+    @cached_property
+    def _storage_data(self) -> list[list[Array]]:
+        storages = self.system.equations.storages
+        return [storages.data(batch.points) if storages else [] for batch in self.system.space.batches]
+
+    def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
+        system, self._state, self._shift = self.move_to(rate, time), state, shift
+        self._blocks = self.masses = list[Array]()  # before the next are made
+        system.parameters |= {SHIFT.value: shift, PACE.value: shift, VISCOSITY.value: 0.0}
+        system.freeze(state)
+        if self.shock_width:
+            system.parameters[VISCOSITY.value] = self.shock_width * system.fastest_wave
+            system.freeze(state)
+        self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
+        if system.equations.storages:
+            means = system.space.by_cell([own[:, :, 0, :, 0] for own in self._stored_masses(state)])
+            self._padding = np.abs(means.diagonal(axis1=1, axis2=2))[..., None] * self._profile
+        self._blocks, self.masses = self._matrices(state)
+
+    def _matrices(self, state: Array) -> tuple[list[Array], list[Array]]:
+        """K + γM and M, by batch."""
+        blocks, masses = self._assembled(state)
+        if self.system.equations.storages:
+            j, k = np.indices(self._padding.shape[1:])
+            for batch, block, mass in zip(self.system.space.batches, blocks, masses, strict=True):
+                block[:, j, k, j, k] += self._shift * self._padding[batch.cells]
+                mass[:, j, k, j, k] += self._padding[batch.cells]
+        return blocks, masses
+
+    def _assembled(self, state: Array) -> tuple[list[Array], list[Array]]:
+        """Assemble K + γM and M. A second assembly with another shift gives M, but mostly it is in the cells alone."""
+        system, locals_ = self.system, self.system.locals_of(state)
+        blocks, parameters = [matrices for _, matrices in system.blocks(state)], system.parameters_of(state)
+        if not system.equations.has_rates_on_faces:
+            masses, capacities = [], system.equations.capacities
+            for terms, local, data in zip(system.batches, locals_, self._capacity_data, strict=True):
+                own = capacities.values(data, local.jets, {**parameters, **terms.spacing})
+                masses.append(_mass(terms, dict(zip(system.equations.stored, own, strict=True))))
+            return blocks, masses
+        shifted: list[Array] = []
+        for shift in (2 * self._shift, self._shift):
+            system.parameters[SHIFT.value] = shift
+            for terms, local in zip(system.batches, locals_, strict=True):
+                if walls := terms.walls:
+                    walls.slopes = walls.condition_slopes(
+                        walls.jets(local.within), system.parameters_of(state)
+                    )
+            shifted = shifted or [matrices for _, matrices in system.blocks(state)]
+        return blocks, [(second - first) / self._shift for first, second in zip(blocks, shifted, strict=True)]
+
+    @cached_property
+    def _capacity_data(self) -> list[list[Array]]:
+        return [self.system.equations.capacities.data(batch.points) for batch in self.system.space.batches]
+
+    def can_couple(self, stages: int) -> bool:
+        is_bordered = self.system.border.size or self.system.equations.nonlocal_terms
+        return not is_bordered and stages**3 * self.system.space.costs[0] < COUPLED_WORK
+
+    def coupled_inverse(self, stages: Stages) -> Solve:
+        """Return the inverse of the Jacobian of all the stages.
+
+        Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i.
+        """
+        system, space, count = self.system, self.system.space, len(stages.times)
+        found: list[Array] = []
+        for i, (state, rate, time) in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
+            self.move_to(rate, time)
+            blocks, masses = self._matrices(state)
+            found = found or [
+                np.zeros((len(own), count, *own.shape[1:3], count, *own.shape[3:])) for own in blocks
+            ]
+            factors = stages.derivative[i] - self._shift * (np.arange(count) == i)
+            for whole, block, mass, stored in zip(
+                found, blocks, masses, self._stored_masses(state), strict=True
+            ):
+                size, m = mass.shape[2], space.cell_size
+                whole[:, i, :, :, i] += block
+                whole[:, i, :, :size, :, :, :size] += mass[:, :, :, None] * factors[:, None, None]
+                whole[:, i, :, :m, :, :, :m] -= stored[:, :, :, None] * stages.derivative[i, :, None, None]
+                whole[:, :, :, :m, i, :, :m] += (
+                    stored[:, None] * stages.derivative[:, i, None, None, None, None]
+                )
+        merged = (own.reshape(len(own), *(count * space.unknowns, own.shape[3]) * 2) for own in found)
+        factor = Factor(space, zip(space.batches, merged, strict=True), count)
+
+        def solve(loads: Array) -> Array:
+            stack = loads.reshape(-1, count, self.size)
+            result, parts = (
+                np.zeros_like(stack),
+                [own.transpose(2, 1, 3, 4, 0) for own in system.parts(stack)[:2]],
+            )
+            solved = factor.solve(*(own.reshape(len(own), -1, len(stack)) for own in parts))
+            for part, own, loaded in zip(system.parts(result), solved, parts, strict=False):
+                part[:] = own.reshape(loaded.shape).transpose(4, 1, 0, 2, 3)
+            return result.reshape(loads.shape)
+
+        return solve
+
+    def amounts(self, state: Array, time: float) -> Array:
+        """Return the integral of each law's stored quantity at the start of a step, by the cells' own rule."""
+        storages, found = self.system.equations.storages, np.zeros(self.system.space.unknowns)
+        parameters = self.system.parameters | {TIME.value: time}
+        for terms, data, values in self._storage_inputs(state):
+            stored = storages.values(data, _columns(values), parameters) if storages else ()
+            for e, own in enumerate(stored):
+                found[e] += terms.volumes @ (own * terms.batch.shares).sum(axis=1)
+        return found
+
+    def capacities(self, state: Array) -> Array:
+        """Return the (cells, laws, points) slope of each law's stored quantity by its own unknown; or zero."""
+        storages, parts = self.system.equations.storages, []
+        for _, data, values in self._storage_inputs(state):
+            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
+            parts.append(np.zeros(values.shape))
+            for e in range(values.shape[1]):
+                parts[-1][:, e] = slopes.get((e, Partial(e, ())), 0.0)
+        return self.system.space.by_cell(parts)
+
+    def _stored_masses(self, state: Array) -> Iterator[Array]:
+        """Return the part of M that the stored quantities have, by batch."""
+        storages = self.system.equations.storages
+        for terms, data, values in self._storage_inputs(state):
+            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
+            yield _mass(terms, {(e, j): own for (e, (j, _)), own in slopes.items()})
+
+    def inverse(self, shift: complex) -> Inverse:
+        more = shift - self._shift if shift.imag else shift.real - self._shift
+
+        def shifted(block: Array, mass: Array) -> Array:
+            found, size = block.astype(type(more)), mass.shape[2]
+            found[:, :, :size, :, :size] += more * mass
+            return found
+
+        blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
+        return self.system.factored(self._state, blocks)
+
+    def symbols(self, waves: Array) -> tuple[Array, Array]:
+        first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))
+        mass = (second - first) / self._shift
+        if self.system.equations.nonlocal_terms:
+            first[:, 0] += feedback(self.system, self._state)  # It counts with the longest wave.
+        return first, mass
+
+    def fed(self) -> Array:
+        system, state = self.system, self._state
+        at_walls = fed_at_walls(system, state, {**system.parameters_of(state), SHIFT.value: 0.0})
+        shift, system.parameters[SHIFT.value] = system.parameters[SHIFT.value], 0.0
+        at_joins = fed_at_joins(system, state)
+        system.parameters[SHIFT.value] = shift
+        return np.maximum(at_walls, at_joins)
+
+    def feeds_back(self, rate: float) -> bool:
+        if not leaves_in([own.node for own in self.system.equations.laws.conditions]):
+            return False
+        return bool(self.inverse(complex(rate)).loop_gains().real.max() > 1)
+
+    def _symbol(self, waves: Array, shift: float) -> Array:
+        system, count = self.system, self.system.equations.laws.count
+        found = np.zeros((len(self.shares), len(waves), count, count), complex)
+        for terms in system.batches:
+            jets = terms.local(*system.parts(self._state)[:2]).jets
+            parameters = {**system.parameters_of(self._state), SHIFT.value: shift}
+            for (row, (j, axes)), slope in terms.slopes(jets, parameters).items():
+                e, part = divmod(row, 1 + system.space.dim)
+                every = [part - 1, *axes] if part else list(axes)
+                means = (slope * terms.batch.shares).sum(axis=1) * (-1 if part else 1)
+                found[terms.batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
+        return found
