@@ -338,3 +338,10 @@ def test_a_wall_with_only_a_rate_starts_from_its_own_value():
     conditions = ["u = where(x == 0, 1, 0) on t == 0", "u_t = -u on x == 0", "dn(u) = 0 on x == 1"]
     solution = pw.solve(pw.Problem("u_t = u_xx", ROD, conditions, time=[0, 1]), tol=1e-2)
     assert solution([0, 0.5]) == pytest.approx(np.exp(-0.5), rel=0.1)
+
+
+def test_a_maximum_over_a_surface_that_no_search_meets_is_refused():
+    with pytest.raises(pw.ProblemError, match=r"maximum\(f, x=0\)"):
+        pw.Problem(
+            "laplace(u) = 0", "box(x=[0, 1], y=[0, 1])", "u = x", ask={"a": "maximum(where(y == 0.25, u, 0))"}
+        )

@@ -45,3 +45,8 @@ def has_kinks(roots: list[Node]) -> bool:
         node.op in CHOICES and not node.args[0].ops.isdisjoint({"u", "nonlocal"})
         for node in nodes.walk(roots)
     )
+
+
+def picks_a_surface(test: Node) -> bool:
+    """Whether a test demands an equality, so that it holds on no volume."""
+    return any(own.op == "==" for own in (test.args if test.op == "and" else [test]))

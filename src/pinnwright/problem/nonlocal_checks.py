@@ -7,7 +7,7 @@ import numpy as np
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
-from pinnwright.language.comparisons import levels_of
+from pinnwright.language.comparisons import levels_of, picks_a_surface
 from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import Nonlocal, leaves_in, with_leaves
 from pinnwright.problem.setting import Setting
@@ -43,8 +43,7 @@ def _fault(term: Nonlocal, setting: Setting) -> str:
     is_moving = (own.degree or (own.depends_on(dim) and own.free != 1 << dim) for own in levels_of(tests))
     if term.part.degree or term.part.depends_on(dim) or (term.kind != "at" and any(is_moving)):
         return "the part of an integral must stay where it is. For an edge that moves, weigh with a steep `tanh`."
-    demands = term.part.args if term.part.op == "and" else [term.part]
-    if term.kind != "boundary_integral" and any(own.op == "==" for own in demands):
+    if term.kind != "boundary_integral" and picks_a_surface(term.part):
         return (
             "a surface has no volume. Integrate over it with `boundary_integral(f, part)`, and divide by "
             "`boundary_integral(1, part)` for a mean."

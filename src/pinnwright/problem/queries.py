@@ -14,7 +14,7 @@ from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.slits import on_slit, slits_of
-from pinnwright.language.comparisons import levels_of
+from pinnwright.language.comparisons import levels_of, picks_a_surface
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import pointwise, scalar
@@ -113,6 +113,13 @@ class Query:
         elif kind == "reaches":
             if setting.dim - len(fixed) != 1:
                 self._refuse("`reaches` searches along one coordinate. Fix all the others, as in x=0.5.")
+        elif kind in ("maximum", "minimum"):
+            tests = (own.args[0] for own in occurrences("where", node.args[:1]) if own.args[2].is_number)
+            if any(map(picks_a_surface, tests)):
+                self._refuse(
+                    f"a search never meets a surface that `==` picks out. Fix a coordinate by its keyword, as in "
+                    f"`{kind}(f, {setting.names[0]}=0)`, or pick out a strip with `<`."
+                )
         elif node.op == "integral":
             if set(fixed) != ({setting.space_dim} if setting.timed else set()):
                 self._refuse(f"{kind} takes the keyword `t=` in a problem with time, and no other.")
