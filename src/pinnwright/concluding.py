@@ -263,11 +263,11 @@ def _offset_note(field: Field, evidence: Evidence) -> list[str]:
     else:
         checks = evidence.checks[:: 1 + len(evidence.checks) // SURVEYED_CHECKS]
         values = np.concatenate([check.surveyed(SURVEYED_POINTS) for check in checks])
-    variation = values.std()
-    if evidence.relative_error is None or not evidence.error < variation < SMALL_VARIATION * evidence.size:
+    variation, error = values.std(), evidence.error + evidence.distance
+    if evidence.relative_error is None or not error < variation < SMALL_VARIATION * evidence.size:
         return []
     return [
         f"The solution varies by only about {variation:.2g} on an offset of {values.mean():.4g}, and {quote('tol')} "
-        f"is measured against the offset. Against the variation the error is {evidence.error / variation:.0e}. "
+        f"is measured against the offset. Against the variation the error is {error / variation:.0e}. "
         "For more of its digits, lower `tol` or solve for the difference from the offset."
     ]

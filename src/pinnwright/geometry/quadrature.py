@@ -55,7 +55,7 @@ def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -
     nodes, weights = cube_rule((True,) * dim, order)
     check_nodes, check_weights = cube_rule((True,) * dim, check_order)
     nodes = np.concatenate([nodes, check_nodes])
-    total, error, size, spent = 0.0, 0.0, 0.0, 0
+    total, error, size, spent = 0.0, 0.0, 0.0, (1 - len(panels)) * len(nodes)  # The given panels are free.
     while len(panels):
         cube = (panels.low[:, None] + panels.size[:, None] * nodes).reshape(len(panels) * len(nodes), dim)
         values = _weighted(integrand, panels.place(cube)).reshape(-1, len(panels), len(nodes))

@@ -28,6 +28,10 @@ NOT_MEASURABLE = (
     "The measured quantity {} must be a real expression of the unknowns at a point, such as `{}`. The readings give "
     "the points."
 )
+COMPLEX_CONDITION = (
+    "{} is complex, and an extra condition fixes one real constant. Give its `real` and `imag` parts as two "
+    "conditions, and seek a complex constant as `a + 1j*b`."
+)
 PIN_STRIDE = 37  # through the points in order of depth, so that two pinned values are not at the same place
 
 

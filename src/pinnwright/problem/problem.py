@@ -20,7 +20,7 @@ from pinnwright.language.evaluation import ANY_VALUE
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem import checks
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
-from pinnwright.problem.constants import forward, read_readings
+from pinnwright.problem.constants import COMPLEX_CONDITION, forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
 from pinnwright.problem.cover import outer_boundary
 from pinnwright.problem.data_files import Files
@@ -110,8 +110,9 @@ class Problem(Layout):
                 scope.build(name)
         refuse_misleading_notation(self.setting)
         self.questions = {name: Query(text, self.setting) for name, text in self.spec.ask.items()}
-        for text in extra.values():
-            Query(text, self.setting)
+        for text, difference in extra.items():
+            if Query(difference, self.setting).is_complex:
+                raise ProblemError(COMPLEX_CONDITION.format(quote(text)))
         for leaf in self.sensitivities:
             if leaf.value[1] not in stated.let:
                 raise ProblemError(

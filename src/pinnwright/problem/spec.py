@@ -222,12 +222,15 @@ def _one_set(given: dict[str, Any]) -> dict[str, Any]:
         return found | {"file": _text("file", str(file) if isinstance(file, Path) else file)}
     for key in ("points", "values") if "points" in given or "at" not in given else ("values",):
         try:
-            found[key] = np.array(given.get(key), float)
+            own: Any = np.ma.asarray(given.get(key))
+            is_plain = own.dtype.kind not in "cmM"  # A cast would drop an imaginary part, or a unit of time.
+            found[key] = np.array(own.astype(float).filled(np.nan)) if is_plain else np.zeros(0)
         except (TypeError, ValueError):
             found[key] = np.zeros(0)
         if not (found[key].size and found[key].ndim and np.isfinite(found[key]).all()):
             raise ProblemError(
-                f"The measured `{key}` are an array of finite numbers, not {quote(given.get(key))}."
+                f"The measured `{key}` are an array of finite numbers, not {quote(given.get(key))}. None may be "
+                "complex, masked, a date or a duration."
             )
     return found
 

@@ -20,6 +20,7 @@ from pinnwright.results.local_maxima import other_tops
 from pinnwright.results.local_search import ascend, summit
 from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
+from pinnwright.results.unbounded import error_at_a_corner
 from pinnwright.results.variants import Variants
 
 STARTS = 5  # hills that are climbed
@@ -96,7 +97,7 @@ def extreme(
     place = _roundest(
         landscape, tops[best], sign * values[0, best], max(np.nan_to_num(doubt, posinf=0), enough)
     )
-    error = np.inf if variants.is_unbounded(program, tops[best, None]) else doubt + pointwise[best]
+    error = doubt + pointwise[best] + error_at_a_corner(variants, program, tops[best, None])
     return sign * (sign * values).max(axis=1), error, place
 
 

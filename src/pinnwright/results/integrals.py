@@ -12,7 +12,6 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells
 from pinnwright.cells.transient.slabs import Slabs
-from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.panels import Panels, warped
 from pinnwright.geometry.patches import Patch, Placed
@@ -20,11 +19,10 @@ from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape, Sphere
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.language import nodes
-from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
+from pinnwright.language.ranges import STEEP
 from pinnwright.problem import regions
-from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.section import frozen
@@ -34,6 +32,7 @@ from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
 from pinnwright.results.narrow_features import feature_offsets, graded, kinks_at, offsets_in_solution
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
+from pinnwright.results.unbounded import changes_of_condition
 from pinnwright.results.variants import Variants, material_shapes
 
 ROUGH = 1e-5  # the accuracy of the first pass, which only has to find the size of the error bar
@@ -44,6 +43,8 @@ ON_CURVES = 1e-6  # points are cheap there, and fluxes at corners need them
 
 CUT_ORDER = 8  # Gauss points along each line of a rule that is cut at a threshold
 LEVEL_SURVEY = 400  # points, of which those nearest to a threshold tell how uncertain it is
+# Of the integral of an integrand's size. With a wider bar, under 300 random points carry it, and a peak may be missed.
+FEW_HITS = 0.3
 UNSAMPLED = 2e-4  # the share of a patch that quasi-Monte Carlo's points all miss once in a thousand times
 
 Part = tuple[Patch, int]  # and the material that it lies in
@@ -60,21 +61,8 @@ def _body(shape: Shape) -> Body:
     return Body(shape)
 
 
-@functools.lru_cache(maxsize=4)
-def _changes_of_condition(setting: Setting) -> Array:
-    """The points of a plane boundary at which a condition or its data change: fluxes blow up there."""
-    try:
-        conditions = [c for c in read_conditions(setting) if c.place in ("boundary", "elsewhere")]
-    except ProblemError:  # they use a Python function that was not saved
-        return ()
-    levels = levels_of([c.test for c in conditions] + regions.switches(c.node for c in conditions))
-    in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(2)]
-    body = setting.body.cut_by([regions.level_function(level, setting.frame) for level in in_space])
-    return np.reshape([curve.ends for curve in body.curves], (-1, 2))
-
-
 def _boundary(query: Query, node: Node, field: Field) -> list[Part]:
-    marks = _changes_of_condition(query.setting) if query.setting.space_dim == 2 else ()
+    marks = changes_of_condition(query.setting) if query.setting.space_dim == 2 else ()
     return [
         (patch, region)
         for body, region in materials(field, query.setting)
@@ -106,12 +94,20 @@ def integral(query: Query, node: Node, integrand: Node, variants: Variants) -> t
     values, error, hidden = _in_unit_coordinates(query, node, integrand, variants)
     if levels := moving_levels(integrand, setting.space_dim - (node.value[0] == "boundary_integral")):
         error += _from_thresholds(query, node, integrand, levels, variants, values[0], hidden)
+    if setting.space_dim > 3 and not values[0] and _may_be_narrow(integrand, setting):
+        error = np.inf  # No random point has met it.
     if node.value[0] == "mean":
         volumes, doubt, _ = _in_unit_coordinates(query, node, nodes.ONE, variants)
         volume = volumes[0]
         return values / volume, (error + abs(values[0]) * doubt / volume) / volume
     stretch = np.prod(setting.frame.scale[: setting.space_dim])
     return values * stretch, error * stretch
+
+
+def _may_be_narrow(integrand: Node, setting: Setting) -> bool:
+    """Whether an integrand has a steep function, or a test on the place."""
+    is_part = any(test.free % 2**setting.space_dim for test in fixed_tests(integrand))
+    return is_part or not integrand.ops.isdisjoint(STEEP)
 
 
 def _from_thresholds(
@@ -239,4 +235,6 @@ def _integrated(
             )
             total[:-1] += fine[0] - values[0]
         error += doubt
+    if variants.setting.space_dim > 3 and error > FEW_HITS * total[-1]:
+        error = np.inf
     return total[:-1], error

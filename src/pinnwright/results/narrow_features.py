@@ -36,6 +36,9 @@ from pinnwright.results.variants import ANSWER, Variants
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
 GROWTH = 0.45  # and further by this share of its own distance from the feature
 MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows tenfold with each
+# Past that count, only the panels round a peak are halved: those that come within a factor of the least offset, and
+# across which the offset changes by a share of that. If more than so many along each axis do, the feature is long.
+NEARLY_LEAST, NOT_FAR, ROUND_A_PEAK = 1.1, 0.1, 4
 MOST_BETWEEN = 600  # boxes between the seams of one test, each of which a search surveys
 SMALLEST_PANEL = 1e-9  # of the cube; the points of a smaller one are mostly rounding
 
@@ -154,17 +157,26 @@ def graded(
 ) -> Panels:
     """Panels that shrink towards each feature. `place` replaces the panels' own map from the cube."""
     panels, dim = Panels.whole(patch), patch.dim
-    stencil = 0.5 + 0.5 * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
-    while features and dim in MOST_PANELS:
+    if not features or dim not in MOST_PANELS:
+        return panels
+    middles = 0.5 + 0.5 * np.vstack([np.zeros(dim), np.eye(dim), -np.eye(dim)])
+    stencil = np.vstack([middles, list(itertools.product((0, 1), repeat=dim))])
+    while True:
         probes = panels.low[:, None] + panels.size[:, None] * stencil
         points = (place or panels.place)(probes.reshape(-1, dim)).points
-        offsets = np.array([offset_from(points) for offset_from in features]).reshape(
-            len(features), len(panels), -1
+        offsets = np.reshape(
+            [offset_from(points) for offset_from in features], (len(features), len(panels), -1)
         )
-        change = np.abs(offsets[..., 1:] - offsets[..., :1]).reshape(len(features), len(panels), 2, dim)
-        is_coarse = (change.max(axis=2) > SEEN + GROWTH * np.abs(offsets[..., :1])).any(axis=0)
-        axes = is_coarse & (panels.size > SMALLEST_PANEL)
-        if not axes.any() or (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
-            break
+        change = np.abs(offsets[..., 1 : len(middles)] - offsets[..., :1])
+        change = change.reshape(len(features), len(panels), 2, dim).max(axis=2) * (
+            panels.size > SMALLEST_PANEL
+        )
+        least = np.abs(offsets).min(axis=2)
+        is_nearest = least <= NEARLY_LEAST * least.min(axis=1, keepdims=True) + SEEN
+        at_peaks = (is_nearest[..., None] & (change > SEEN + NOT_FAR * least[..., None])).any(axis=0)
+        axes = at_peaks | (change > SEEN + GROWTH * np.abs(offsets[..., :1])).any(axis=0)
+        if (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
+            axes = at_peaks & (at_peaks.any(axis=1).sum() <= ROUND_A_PEAK**dim)
+        if not axes.any():
+            return panels
         panels = panels.split(axes)
-    return panels

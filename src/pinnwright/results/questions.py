@@ -19,6 +19,7 @@ from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
 from pinnwright.results import crossings, extrema, integrals
 from pinnwright.results.axis import with_limits
 from pinnwright.results.core_errors import spreading_error
+from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
 
@@ -92,16 +93,19 @@ def _functional(
 ) -> tuple[Array, float, Array | None]:
     """Its values by variant, the error of computing them, and the place of a maximum or minimum."""
     if node.op == "integral":
-        if node.value[0] == "boundary_integral":
+        if is_on_surface := node.value[0] == "boundary_integral":
             inner = (true_on_surfaces if node in query.inner else true_on_walls)(inner, query.setting)
         found, error = integrals.integral(query, node, inner, variants)
+        time = query.fixed(node).get(query.setting.space_dim)
+        if is_on_surface and diverges(variants, Program.of([inner]), time, variants.bar(found)):
+            error = np.inf
         return found, error + query.setting.faceting * abs(found[0]), None
     if node.op == "at":
         program, point = Program.of([inner]), query.point(node)
         normals = _normals(query.setting, point) if "normal" in inner.ops else None
         found, pointwise = variants.at_points(program, point if normals is None else point[[0, 0]], normals)
-        is_unbounded = normals is None and variants.is_unbounded(program, point)
-        return found[:, 0], np.inf if is_unbounded else pointwise[0] + 2 * np.ptp(found[0]), None
+        at_corner = error_at_a_corner(variants, program, point) if normals is None else 0.0
+        return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]) + at_corner, None
     if node.value[0] == "reaches":
         position, error = crossings.crossing(inner, query.fixed(node), variants)
         return np.full(len(variants), position), error, None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,32 +10,16 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.field import OnCells, Polynomials
 from pinnwright.cells.transient.slabs import PAST_THE_END, Slabs
-from pinnwright.errors import ProblemError
 from pinnwright.fields.composite import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import occurrences
-from pinnwright.problem.equation import read_equations
-from pinnwright.problem.pencil import at_value
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty
 
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
-APPROACH = (1e-7, 1e-9, 1e-11)  # distances from a point, far under any length that a fit resolves
-CELL_APPROACH = (4.0, 1.0, 0.25)  # the same over the width of the cell there
-AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all that the cell can tell
-# In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
-SHRUNK = 0.05
-AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
-DIRECTIONS = 12  # of that approach
-STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
-NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
-SETTLED = 1e-3  # of the value: with a smaller bar, the degrees agree as they never do on an infinite one
-NUDGE = 1.001  # so small a change of distance changes a value's rounding, and little else
-ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about its rounding
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
 
 
@@ -62,24 +44,8 @@ def _sides(shapes: tuple[Shape, ...], points: Array) -> tuple[Array, Array]:
     return regions, sides
 
 
-def _has_derivative(program: Program) -> bool:
+def has_derivative(program: Program) -> bool:
     return any(op == "u" and partial.axes for op, _, partial in program.steps)
-
-
-@functools.lru_cache(maxsize=4)
-def _pressures(setting: Setting) -> set[int]:
-    """The unknowns that have no second derivative in space, where others have. They are as rough as those slopes."""
-    if len(setting.spec.unknowns) == 1 or setting.is_ordinary or setting.space_dim == 1:
-        return set()
-    try:
-        own = Setting.of(at_value(setting.spec, 1.0), setting.scope.read) if setting.spec.eigen else setting
-        leaves = occurrences("u", (equation.node for _, equation in read_equations(own)))
-    except ProblemError:  # they use a Python function that was not saved
-        return set()
-    smooth = {
-        j for j, axes in (leaf.value for leaf in leaves) if len(axes) - axes.count(setting.space_dim) > 1
-    }
-    return {leaf.value.unknown for leaf in leaves} - smooth if smooth else set()
 
 
 @dataclass(eq=False)
@@ -225,7 +191,7 @@ class Variants:
         values = self.evaluate(program, points, normals)
         shift = 0.0 if self.uncertainty is None else self.uncertainty.pointwise
         trials = [(points, shift), (points, -shift)] if shift else []
-        if _has_derivative(program):
+        if has_derivative(program):
             # Where a derivative is unbounded, it changes by its whole size within the point's rounding.
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
@@ -235,59 +201,3 @@ class Variants:
         """The solution's values at points, and their whole bars."""
         values, pointwise = self.at_points(program, points)
         return values[0], self.bar(values) + pointwise
-
-    def is_unbounded(self, program: Program, point: Array) -> bool:
-        """Whether a derivative or a pressure grows without limit towards a point, as at a re-entrant corner."""
-        unknowns = {
-            partial.unknown % len(self.setting.groups) for op, _, partial in program.steps if op == "u"
-        }
-        if not (_has_derivative(program) or unknowns & _pressures(self.setting)):
-            return False
-        slab = self.layout.at(point[0, -1]) if isinstance(self.layout, Slabs) else None
-        if isinstance(field := slab.cells_at(point[0, -1]) if slab else self.layout, Polynomials):
-            return self._is_singular(field, program, point)
-        return self._keeps_growing(program, point, APPROACH)
-
-    def _is_singular(self, field: Polynomials, program: Program, point: Array) -> bool:
-        """A polynomial is bounded, so the growth shows in the cells that shrink toward the point, or in the bar."""
-        place = point[:, : field.centres.shape[1]]
-        ends = np.reshape(field.corners, (-1, 2, place.shape[1]))
-        width = 2 / np.linalg.norm(field.matrices[field.locate(place, OFF_SURFACE)[0][0]], axis=1).max()
-        values = self.evaluate(program, point)[:, 0]
-        if self.bar(values) < SETTLED * abs(values[0]):
-            return False
-        is_at_corner = np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
-        if is_at_corner.any() and self.bar(values) > NOTICEABLE * abs(values[0]):
-            return True
-        if self.setting.spec.time is not None:  # A step is not as long as a cell is wide.
-            return False
-        if width > SHRUNK and not self._is_at_an_edge(place):
-            return False
-        return self._keeps_growing(program, point, [width * share for share in CELL_APPROACH])
-
-    def _is_at_an_edge(self, place: Array) -> bool:
-        """Whether the domain fills neither all nor half of a small ball round a point."""
-        directions = 2 * evenly(EDGE_PROBES, place.shape[1]) - 1
-        share = np.mean(
-            self.setting.body.shape.level(place + AT_EDGE * np.vstack([directions, -directions])) < 0
-        )
-        return bool(share < 1 and abs(share - 0.5) > 0.05)
-
-    def _keeps_growing(self, program: Program, point: Array, approach: Sequence[float]) -> bool:
-        directions = 2 * evenly(DIRECTIONS, point.shape[1]) - 1
-        near = point + approach[0] * directions
-        is_inside = self.setting.body.shape.level(near[:, : self.setting.space_dim]) < 0
-        directions = directions[is_inside & self.setting.contains(near)]
-        if not len(directions):
-            return False
-
-        def at(step: float) -> Array:
-            return self.evaluate(program, point + step * directions, alone=True)[0]
-
-        along = np.array([at(step) for step in approach])
-        # Of the extremes, since one direction may pass from a cell into the next.
-        changes = np.diff(np.column_stack([np.fmax.reduce(along, 1), np.fmax.reduce(-along, 1)]), axis=0)
-        keeps_changing = (changes[1:] > STEADY * np.abs(changes[:-1])).all(axis=0)
-        rounding = np.abs(at(NUDGE * approach[-1]) - along[-1]).max()
-        least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * rounding)
-        return bool((keeps_changing & (changes[-1] > least)).any())

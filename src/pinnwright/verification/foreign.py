@@ -83,6 +83,8 @@ def sampled_field(function: Any, setting: Setting) -> Field:
         if np.shape(found := _plain(found)) not in [(len(points), count), *[(len(points),)] * (count == 1)]:
             raise ValueError(f"its result has the shape {found.shape}")
         found = found.reshape(len(points), count)
+        if setting.parts == 1 and found.imag.any():
+            raise ValueError("its values are complex, and the unknowns are real")
         return np.dstack([found.real, found.imag][: setting.parts]).reshape(len(points), -1).astype(float)
 
     try:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.panels import Sample
+from pinnwright.geometry.panels import Panels, Sample
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.language.comparisons import outside_tests
@@ -86,8 +86,10 @@ def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tup
     shape, factors = problem.setting.body.shape, np.ones(len(sample.points))
     is_box = isinstance(shape, Box)
     is_in_ball = isinstance(shape, Ellipsoid) and sample.normals is None
-    if shape.dim <= LOW_DIMENSION or not (is_box or is_in_ball):
+    if shape.dim <= LOW_DIMENSION:
         return sample, factors
+    if not (is_box or is_in_ball):
+        return _near_walls(sample, problem.setting, rng), factors
     moved = rng.random(len(factors)) < CORE_SHARE
     shrink = np.where(moved, rng.random(len(factors)), 1)[:, None]
     points = sample.points.copy()
@@ -107,6 +109,20 @@ def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tup
     if not sample.measure[~moved].any():
         return sample, np.ones(len(factors))
     return Sample(points, _measure_without(sample, moved), sample.normals), factors
+
+
+def _near_walls(sample: Sample, setting: Setting, rng: np.random.Generator) -> Sample:
+    """Move some points of the inside toward each wall alike, since the layer round a hole has next to no volume."""
+    if sample.normals is not None or not setting.body.boundary or isinstance(setting.body.shape, Sphere):
+        return sample
+    count, space, points = len(sample.points), setting.space_dim, sample.points.copy()
+    walls = [Panels.whole(wall).sample(count, rng=rng).points for wall in setting.body.boundary]
+    goals = rng.permutation(np.vstack([np.resize(own, (count, space)) for own in walls if len(own)]))[:count]
+    points[:, :space] = goals + rng.random((count, 1)) * (points[:, :space] - goals)
+    moved = (rng.random(count) < CORE_SHARE) & setting.contains(points)
+    if not sample.measure[~moved].any():
+        return sample
+    return Sample(np.where(moved[:, None], points, sample.points), _measure_without(sample, moved), None)
 
 
 def _tail_factors(points: Array, directions: Array, variance: float) -> Array:

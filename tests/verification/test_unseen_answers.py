@@ -1,0 +1,102 @@
+"""Answers that are infinite, or that a rule's points could miss, against what is known of them."""
+
+import numpy as np
+import pytest
+from scipy.special import jv
+
+import pinnwright as pw
+
+pytestmark = pytest.mark.filterwarnings("ignore::pinnwright.AccuracyWarning")
+SQUARE = "box(x=[0, 1], y=[0, 1])"
+
+
+def test_the_force_on_a_sliding_lid_has_no_bar_and_that_on_the_floor_has():
+    """The shear is like 1/r at the lid's ends, as in Taylor's scraping flow."""
+    problem = pw.Problem(
+        ["div(S) = 0", "div(U) = 0"],
+        SQUARE,
+        ["U = [1, 0] on y == 1", "U = 0 elsewhere"],
+        unknown=["u", "v", "p"],
+        let={"U": "[u, v]", "S": "-p*identity + grad(U) + transpose(grad(U))"},
+        ask={"lid": "boundary_integral(S[0][1], y == 1)", "floor": "boundary_integral(S[0][1], y == 0)"},
+    )
+    answers = pw.solve(problem, tol=1e-2).report.answers
+    assert answers["lid"].error is None
+    assert answers["floor"].error < 0.1 * abs(answers["floor"].value)
+
+
+def test_the_heat_through_a_hot_side_has_no_bar_but_that_through_the_opposite_side_is_the_series():
+    ask = {name: f"boundary_integral((1 + u)*dn(u), y == {y})" for name, y in [("hot", 1), ("cold", 0)]}
+    problem = pw.Problem("div((1 + u)*grad(u)) = 0", SQUARE, ["u = 1 on y == 1", "u = 0 elsewhere"], ask=ask)
+    answers = pw.solve(problem, tol=1e-3).report.answers
+    odd = np.pi * np.arange(1, 21, 2)
+    assert answers["hot"].error is None
+    assert abs(answers["cold"].value + 1.5 * np.sum(8 / odd / np.sinh(odd))) < answers["cold"].error < 1e-2
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-4])
+def test_the_largest_stress_at_a_clamped_corner_is_not_solved(tol):
+    """It is like r^-0.24, by Williams's expansion."""
+    problem = pw.Problem(
+        "div(S) = 0",
+        SQUARE,
+        ["U = 0 on x == 0", "S @ normal = [1, 0] on x == 1", "S @ normal = 0 elsewhere"],
+        unknown=["u", "v"],
+        let={"U": "[u, v]", "e": "(grad(U) + transpose(grad(U)))/2", "S": "0.7*e + 0.3*trace(e)*identity"},
+        ask={"peak": "maximum(S[0][0])"},
+    )
+    report = pw.solve(problem, tol=tol).report
+    assert report.error_estimate < tol
+    assert report.verdict == "inaccurate" and "`peak`" in report.message
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_weight_is_found_wherever_it_is(seed):
+    rng = np.random.default_rng(seed)
+    (x, y), width = rng.uniform(0.1, 0.9, 2), 10 ** rng.uniform(-5, -2.5)
+    solution = pw.solve(pw.Problem("laplace(u) = 0", SQUARE, "u = x"))
+    found = solution.ask(f"integral(u*exp(-((x - {x})^2 + (y - {y})^2)/{width}^2))/(pi*{width}^2)")
+    assert abs(found.value - x) < found.error < 1e-6
+
+
+@pytest.mark.parametrize("question", ["integral(u, norm(X - 0.5) < 0.5)", "integral(exp(-20*u))"])
+def test_an_integral_that_few_random_points_carry_has_no_bar(question):
+    solution = pw.solve(pw.Problem("laplace(u) = 30", "cube(dim=15)", "u = sum(X^2)"))
+    assert solution.ask(question).error is None
+    assert solution.ask("mean(u)").value == pytest.approx(5, rel=1e-4)
+
+
+def test_the_layer_round_a_hole_in_high_dimension_is_followed():
+    dim, radius = 20, 0.525
+    problem = pw.Problem(
+        "laplace(u) = 0",
+        f"ball(dim={dim}) - hole",
+        ["u = 2 on hole", "u = 1 elsewhere"],
+        let={"hole": f"ball({[0] * dim}, 0.5)"},
+    )
+    found = pw.solve(problem).ask(f"u(X={radius / dim**0.5})")
+    assert abs(found.value - 1 - (radius ** (2 - dim) - 1) / (2 ** (dim - 2) - 1)) < found.error < 1e-2
+
+
+def test_a_complex_extra_condition_is_refused_and_its_two_parts_give_the_impedance_of_a_wire():
+    current, wire = "integral(V - 8j*A)", ("-laplace(A) + 8j*A = V", "ball([0, 0], 1)")
+    with pytest.raises(pw.ProblemError, match="is complex"):
+        pw.Problem(*wire, ["A = 0", f"{current} = 1"], unknown="A", find={"V": 1})
+    conditions = ["A = 0", f"real({current}) = 1", f"imag({current}) = 0"]
+    problem = pw.Problem(*wire, conditions, unknown="A", let={"V": "a + 1j*b"}, find={"a": 1, "b": 1})
+    found, k = pw.solve(problem).report.constants.values, np.sqrt(-8j)
+    assert found["a"].value + 1j * found["b"].value == pytest.approx(k * jv(0, k) / (2 * np.pi * jv(1, k)))
+
+
+@pytest.mark.parametrize(
+    "values", [np.array([1j, 2]), np.ma.masked_equal([1.0, 0.0], 0), np.array([1, 2], "timedelta64[m]")]
+)
+def test_readings_that_a_cast_would_change_are_refused(values):
+    measured = [{"quantity": "u", "points": [0.3, 0.6], "values": values}]
+    with pytest.raises(pw.ProblemError, match="complex, masked"):
+        pw.Problem("-k*u_xx = 2", "box(x=[0, 1])", "u = 0", find={"k": 1}, measured=measured)
+
+
+def test_an_audit_does_not_drop_an_imaginary_part():
+    with pytest.raises(pw.ProblemError, match="complex"):
+        pw.verify(pw.Problem("-u_xx = 2", "box(x=[0, 1])", "u = 0"), lambda x: x * (1 - x) + 1j, batched=True)
