@@ -345,3 +345,15 @@ def test_a_maximum_over_a_surface_that_no_search_meets_is_refused():
         pw.Problem(
             "laplace(u) = 0", "box(x=[0, 1], y=[0, 1])", "u = x", ask={"a": "maximum(where(y == 0.25, u, 0))"}
         )
+
+
+def test_a_condition_does_not_spill_round_a_singular_corner():
+    """The solution is r^(2/7) sin(2θ/7). A held piece of 1e-7 on the insulated side would move it by 1e-5."""
+    problem = pw.Problem(
+        "laplace(u) = 1e-60*u^2",
+        "disc - polygon([[0, 0], [2, -2], [2, 0]])",
+        ["u = sin(2/7*(pi + atan2(-y, -x))) on disc", "u = 0 on y == 0 and x > 0", "dn(u) = 0 elsewhere"],
+        let={"disc": "ball([0, 0], 1)"},
+    )
+    found = pw.solve(problem, tol=1e-5).ask("u(-0.0001, 0)")
+    assert abs(found.value - 1e-4 ** (2 / 7) * np.sin(2 * np.pi / 7)) < found.error < 1e-3

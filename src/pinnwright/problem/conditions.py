@@ -31,6 +31,7 @@ ON_CURVE = 1e-11  # in unit coordinates: the rounding of a point that was found 
 FLAT = frozenset(
     {"coordinate", "number", "+", "*", "join", "<", "<="}
 )  # what a plane's level and its `abs` hold
+TANGENT = 0.99  # the least cosine between the normals of a wall and of a level that it runs along
 ALONG_AXIS = 0.999  # the least component of the normal of a periodic face
 PERIODIC = re.compile(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", re.IGNORECASE | re.DOTALL)
 
@@ -64,8 +65,9 @@ class Condition:
 class Selection:
     """A test on the boundary.
 
-    `x == 1` and `x <= 1` hold where x = 1 is crossed within a short step along the normal. A strict inequality is read
-    as it is written, to within rounding, so that `x < 1e-9` holds where x = 0, and `x > 0` does not.
+    `x == 1` and `x <= 1` hold on a wall that runs along x = 1, within a short step. On a wall that runs across, even
+    so short a piece would spoil a singular corner. There, and for a strict inequality, the test is read as it is
+    written, to within rounding. So `x < 1e-9` holds where x = 0, and `x > 0` does not.
     """
 
     def __init__(self, test: Node, setting: Setting):
@@ -79,17 +81,26 @@ class Selection:
             return np.full(len(points), self.test is TRUE)
         step = np.zeros(points.shape[::-1])
         step[: normals.shape[1]] = (NEAR + self.frame.clearance) * normals.T
-        around = self.frame.to_user(np.hstack([points.T, points.T - step, points.T + step]).T)
-        found = self._program(
-            around, lambda _, axis: np.tile(self.frame.user_normals(normals)[0][:, axis], 3)
-        )
+        found = self._levels_at([points, points - step.T, points + step.T], normals)
         signs, strict = {}, {}
-        for level, value in zip(self.levels, found, strict=True):
-            value = np.broadcast_to(value, len(around)).reshape(3, -1)
+        for i, (level, value) in enumerate(zip(self.levels, found, strict=True)):
             slack = np.abs(value[1:] - value[0]).max(axis=0)
             slacks = np.array([slack, slack * self._rounding(level)]) + SAME_NORMAL * ("normal" in level.ops)
             signs[level], strict[level] = np.where(np.abs(value[0]) <= slacks, 0, np.sign(value[0]))
+            if len(near := np.flatnonzero(np.abs(strict[level]) > np.abs(signs[level]))):
+                steps = (NEAR + self.frame.clearance) * np.eye(normals.shape[1], points.shape[1])
+                moved = self._levels_at(list(points[near] + steps[:, None]), normals[near])[i]
+                across = near[slack[near] < TANGENT * np.linalg.norm(moved - value[0, near], axis=0)]
+                signs[level][across] = strict[level][across]
         return holds(self.test, signs, strict)
+
+    def _levels_at(self, places: list[Array], normals: Array) -> list[Array]:
+        """Return each level at several sets of unit points, as (sets, n)."""
+        around = self.frame.to_user(np.hstack([own.T for own in places]).T)
+        found = self._program(
+            around, lambda _, axis: np.tile(self.frame.user_normals(normals)[0][:, axis], len(places))
+        )
+        return [np.broadcast_to(own, len(around)).reshape(len(places), -1) for own in found]
 
     def _rounding(self, level: Node) -> float:
         """Return how far a level may be from zero on its own wall, as a share of that step."""
