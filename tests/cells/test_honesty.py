@@ -357,3 +357,16 @@ def test_a_condition_does_not_spill_round_a_singular_corner():
     )
     found = pw.solve(problem, tol=1e-5).ask("u(-0.0001, 0)")
     assert abs(found.value - 1e-4 ** (2 / 7) * np.sin(2 * np.pi / 7)) < found.error < 1e-3
+
+
+@pytest.mark.parametrize("test", ["== pi", "== 0", "<= 0", "*180/pi >= 180"])
+def test_an_angle_picks_one_radius_of_a_half_disc(test):
+    """All the heat that enters through a radius of length 1 is absorbed."""
+    conditions = [f"dn(u) = 1 on atan2(y, x) {test}", "dn(u) = 0 elsewhere"]
+    problem = pw.Problem("laplace(u) = u", "ball([0, 0], 1) & box(x=[-2, 2], y=[0, 2])", conditions)
+    assert pw.solve(problem, tol=1e-4).ask("integral(u)").value == pytest.approx(1, rel=1e-4)
+
+
+def test_a_side_that_or_joins_and_that_selects_nothing_is_noted():
+    problem = pw.Problem("u_xx = 0", "box(x=[0, 1])", ["u = 1 on x == 0 or x == 10", "u = 0 elsewhere"])
+    assert any("selects nothing" in note for note in pw.solve(problem).report.notes)

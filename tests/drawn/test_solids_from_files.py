@@ -190,3 +190,11 @@ def test_what_is_refused(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content())
     with pytest.raises(pw.ProblemError, match=cause):
         pw.Problem("laplace(u) = 0", f"solid('{name}')", "u = x", folder=tmp_path)
+
+
+def test_negative_numbers_in_an_obj_file_count_back_from_their_own_line(tmp_path):
+    faces = "f -4 -2 -3\nf -4 -3 -1\nf -4 -1 -2\nf -3 -2 -1\n"
+    bodies = (f"o at{x}\nv {x} 0 0\nv {x + 1} 0 0\nv {x} 1 0\nv {x} 0 1\n{faces}" for x in (0, 3))
+    (tmp_path / "two.obj").write_text("".join(bodies))
+    problem = pw.Problem("laplace(u) = 0", "solid('two.obj')", "u = 1", folder=tmp_path)
+    assert pw.solve(problem).ask("integral(u)").value == pytest.approx(1 / 3)

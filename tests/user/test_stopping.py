@@ -63,3 +63,9 @@ def test_a_users_limit_on_threads_holds_during_a_solve():
             progress=lambda _: seen.extend(blas_threads().values()),
         )
     assert set(seen) == {1}
+
+
+def test_a_second_export_is_refused_before_anything_is_solved(capsys):
+    with pytest.raises(SystemExit):
+        main(["solve", "rod.toml", "--export", "a.csv", "--export", "a.vtk"])
+    assert "--export may be given only once" in capsys.readouterr().err

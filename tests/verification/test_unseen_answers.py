@@ -100,3 +100,11 @@ def test_readings_that_a_cast_would_change_are_refused(values):
 def test_an_audit_does_not_drop_an_imaginary_part():
     with pytest.raises(pw.ProblemError, match="complex"):
         pw.verify(pw.Problem("-u_xx = 2", "box(x=[0, 1])", "u = 0"), lambda x: x * (1 - x) + 1j, batched=True)
+
+
+def test_the_flow_across_a_line_that_ends_at_a_jump_has_no_bar():
+    solution = pw.solve(
+        pw.Problem("laplace(u) = 0", SQUARE, ["u = 1 on y == 0 and x < 0.5", "u = 0 elsewhere"])
+    )
+    assert solution.ask("boundary_integral(u_x, x == 0.5)").error is None
+    assert solution.ask("boundary_integral(u_x, x == 0.25)").error < 1e-4

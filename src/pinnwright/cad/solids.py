@@ -81,7 +81,24 @@ def _check_count(count: int, name: str) -> None:
         )
 
 
+def _with_absolute_numbers(data: bytes) -> bytes:
+    """Resolve the negative numbers of an OBJ file, which count back from the last vertex before their own line.
+
+    trimesh counts them from the last of the whole file.
+    """
+    count, lines = 0, data.splitlines()
+    for i, line in enumerate(lines):
+        kind, *corners = line.partition(b"#")[0].split() or [b""]
+        count += kind == b"v"
+        if kind == b"f":
+            numbers = (int(own.partition(b"/")[0]) for own in corners)
+            lines[i] = b"f " + b" ".join(b"%d" % (own + (count + 1) * (own < 0)) for own in numbers)
+    return b"\n".join(lines)
+
+
 def _triangles(data: bytes, kind: str) -> Array:
+    if kind == "obj" and re.search(rb"^\s*f\s[^\n#]*-", data, re.MULTILINE):
+        data = _with_absolute_numbers(data)
     scene = library("trimesh").load_scene(
         io.BytesIO(data), file_type=kind, process=False, skip_materials=True
     )
@@ -182,8 +199,8 @@ def _outward(vertices: Array, faces: Array, name: str) -> tuple[Triangles, Array
     if len(wrong := wrong[~np.isin(wrong, beside_slivers).all(axis=1)]):
         raise ProblemError(
             f"The surface in {name} crosses or touches itself near {place(vertices[wrong[0]].mean(axis=0))}, "
-            "as it does "
-            "where two bodies overlap. Unite them first, or give each a file and join those with `|`."
+            "as it does where two bodies overlap. Unite them first, or give each a file and join those with `|`. "
+            "A concave face of an OBJ or PLY file does so too, unless it is exported as triangles."
         )
     if not (kept := has_area & (ways != 0)).any():
         raise ProblemError(f"The surface in {name} encloses nothing.")

@@ -17,6 +17,21 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
+class _Once(argparse.Action):
+    """An option that may be given once, since a second would silently replace the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        found: argparse.Namespace,
+        value: object,
+        option: str | None = None,
+    ) -> None:
+        if getattr(found, self.dest) is not None:
+            parser.error(f"{option} may be given only once.")
+        setattr(found, self.dest, value)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pinnwright",
@@ -65,17 +80,24 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--device", metavar="D", help="auto, cpu or gpu")
     solve.add_argument("--checkpoint", metavar="FILE", help="keep the fit's state here, and resume from it")
     solve.add_argument("--json", action="store_true", help="print the report as one JSON object")
-    solve.add_argument("--save", metavar="OUT.npz", help="save the solution, for `eval` and `pw.load`")
-    solve.add_argument("--plot", metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif")
+    solve.add_argument(
+        "--save", action=_Once, metavar="OUT.npz", help="save the solution, for `eval` and `pw.load`"
+    )
+    solve.add_argument(
+        "--plot", action=_Once, metavar="OUT.png", help="draw it: .png, .pdf, .svg, or in time .gif"
+    )
     solve.add_argument("--plot-kind", choices=KINDS, default="solution", help="what --plot draws")
     solve.add_argument("--cut", metavar="AXIS", help="draw a solid cut open across the middle of this axis")
-    solve.add_argument("--sweep", metavar="NAME=A,B,...", help="solve for each value of a [let] number")
+    solve.add_argument(
+        "--sweep", action=_Once, metavar="NAME=A,B,...", help="solve for each value of a [let] number"
+    )
     solve.add_argument(
         "--export",
+        action=_Once,
         metavar="OUT.csv|.vtk|.vtu|.vtk.series",
         help="write its values on a grid, or a sweep's table",
     )
-    check.add_argument("--plot", metavar="OUT.png", help="draw which condition holds where")
+    check.add_argument("--plot", action=_Once, metavar="OUT.png", help="draw which condition holds where")
     evaluate.add_argument("saved", metavar="SAVED.npz", help="from `solve --save`")
     evaluate.add_argument("points", metavar="POINTS.csv", help="columns named after the coordinates")
     example.add_argument("name", nargs="?", metavar="NAME")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from pinnwright.language.nodes import ONE, TESTS, ZERO, Node, add, choose, compa
 
 MOST_ROWS = 6  # of a matrix whose determinant is written out, with a term for each permutation
 Value = Any  # a Node, an array of nodes, a Shape, a Sheet or a file's name
+PAST_PI = 1e-6  # the rounding of a π that is typed with seven digits
 
 
 def numeric(value: Value) -> Value:
@@ -94,10 +96,30 @@ def matmul(left: Value, right: Value) -> Value:
 
 def comparison(sign: str, left: Node, right: Node) -> Node:
     if sign == "!=":
-        return nodes.logic("not", [compare("==", left - right)])
+        return nodes.logic("not", [comparison("==", left, right)])
     if sign in (">", ">="):
-        return compare(sign.replace(">", "<"), right - left)
-    return compare("==" if sign == "=" else sign, left - right)
+        return comparison(sign.replace(">", "<"), right, left)
+    level, op = left - right, "==" if sign == "=" else sign
+    if op == "<" or (ray := _on_a_ray(level)) is None:
+        return compare(op, level)
+    return ray if op == "==" else nodes.logic("or", [compare("<", level), ray])
+
+
+def _on_a_ray(level: Node) -> Node | None:
+    """Return the test that a level a·atan2(y, x) + b is zero, by straight lines. None for any other level.
+
+    The angle jumps on the negative axis, so no change of its sign shows where such a test holds.
+    """
+    terms = list(level.args) if level.op == "+" else [level]
+    constant = terms.pop(0).value if len(terms) > 1 and terms[0].is_number else 0.0
+    *factors, theta = terms[0].args if terms[0].op == "*" else terms[:1]
+    if len(terms) > 1 or theta.op != "atan2" or not all(own.is_number for own in factors):
+        return None
+    angle = -constant / math.prod(own.value for own in factors)
+    if abs(angle) > math.pi + PAST_PI:
+        return None
+    (y, x), cosine, sine = theta.args, round(math.cos(angle), 15), round(math.sin(angle), 15)
+    return nodes.logic("and", [compare("==", y * cosine - x * sine), compare("<", -x * cosine - y * sine)])
 
 
 def _extreme(sign: int, first: Value, *others: Value) -> Value:

@@ -7,7 +7,7 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.problem.conditions import NEAR, Boundary, Condition
+from pinnwright.problem.conditions import NEAR, Boundary, Condition, Selection
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import OUTSIDE, at_time
@@ -64,3 +64,13 @@ def refuse_empty_part(setting: Setting, condition: Condition, holds: Array) -> N
             f"{quote(setting.spec.domain)} passes its test. Check the test against the domain. Inside it, "
             "cut a slit with `- segment(a, b)`, or write a condition with `jump`."
         )
+
+
+def idle_alternatives(setting: Setting, condition: Condition, points: Array, normals: Array) -> list[str]:
+    """Return a note if one of the sides that `or` joins is not among the points of the boundary."""
+    sides = [own for own in condition.test.args if condition.test.op == "or" and own.op == "=="]
+    if all(Selection(own, setting)(points, normals).any() for own in sides):
+        return []
+    return [
+        f"In {quote(condition.text)}: one of the tests that `or` joins selects nothing. Check it against the domain."
+    ]

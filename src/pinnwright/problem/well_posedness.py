@@ -14,7 +14,7 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.cover import refuse_empty_part, refuse_unmatched_faces
+from pinnwright.problem.cover import idle_alternatives, refuse_empty_part, refuse_unmatched_faces
 from pinnwright.problem.forms import Form, first_order, magnitude
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import stepped
@@ -32,6 +32,7 @@ def check_cover(layout: Layout, walls: tuple[Array, Array, Array], state: list[N
     problem, (points, normals, covered) = layout.statement, walls
     for condition, own in zip(problem.boundary.conditions, covered, strict=True):
         refuse_empty_part(problem.setting, condition, own)
+        problem.notes.extend(idle_alternatives(problem.setting, condition, points, normals))
         if condition.place == "periodic":
             refuse_unmatched_faces(problem.setting, condition, points[own])
         elif own.any():

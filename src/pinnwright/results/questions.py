@@ -97,7 +97,9 @@ def _functional(
             inner = (true_on_surfaces if node in query.inner else true_on_walls)(inner, query.setting)
         found, error = integrals.integral(query, node, inner, variants)
         time = query.fixed(node).get(query.setting.space_dim)
-        if is_on_surface and diverges(variants, Program.of([inner]), time, variants.bar(found)):
+        if is_on_surface and diverges(
+            variants, Program.of([inner]), time, found[0], variants.bar(found) + error
+        ):
             error = np.inf
         return found, error + query.setting.faceting * abs(found[0]), None
     if node.op == "at":

@@ -152,27 +152,32 @@ def _keeps_growing(variants: Variants, program: Program, point: Array, approach:
     return bool((keeps_changing & (changes[-1] > least)).any())
 
 
-def diverges(variants: Variants, program: Program, time: float | None, bar: float) -> bool:
-    """Whether an integral over a wall takes in a corner toward which its integrand grows as 1/r.
+def _corners(setting: Setting, field: Polynomials | None) -> Array:
+    """Return the (k, 2, space) ends of the corners and edges at which a flux may have a pole."""
+    space = setting.space_dim
+    found = [np.zeros((0, 2, space))]
+    if field:
+        found.append(np.reshape(field.corners, (-1, 2, field.centres.shape[1]))[..., :space])
+    if space == 2:  # Neither a network nor the cells of a system list theirs.
+        places = np.unique(np.reshape(changes_of_condition(setting), (-1, 1, 2)), axis=0)
+        found.append(places.repeat(2, axis=1))
+    return np.vstack(found)
+
+
+def diverges(variants: Variants, program: Program, time: float | None, value: float, bar: float) -> bool:
+    """Whether an integral over a surface takes in a corner toward which its integrand grows as 1/r.
 
     It then gains the factor of 1/r with each level of cells, so its `bar` is about as large as that.
     """
     setting, field = variants.setting, _cells_at(variants, time or 0.0)
-    if field is None or not _is_rough(program, setting):
+    if not _is_rough(program, setting) or not bar > NOTICEABLE * abs(value):
         return False
     space, scale = setting.space_dim, setting.frame.scale
-    corners = np.reshape(field.corners, (-1, 2, field.centres.shape[1]))[..., :space]
-    if space == 2:  # The cells know no exponents for a system.
-        corners = np.vstack(
-            [
-                corners,
-                np.unique(np.reshape(changes_of_condition(setting), (-1, 1, 2)), axis=0).repeat(2, axis=1),
-            ]
-        )
-    for ends in corners:
+    for ends in _corners(setting, field):
         point = np.append(ends.mean(axis=0), [] if time is None else time)[None]
         directions = (2 * evenly(EDGE_PROBES, space) - 1) * (ends[0] == ends[1])
-        steps = setting.padded(directions) * _width(field, point)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        steps = setting.padded(directions) * (_width(field, point) if field else APPROACH[0])
         if not (is_inside := setting.contains(point + FLUX_APPROACH[0] * steps)).any():
             continue
         steps = steps[is_inside]
