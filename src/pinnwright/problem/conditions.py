@@ -28,9 +28,8 @@ RIM_SURVEY = 200  # points, which show whether a formula keeps one sign inside
 BARE = -1  # in place of the number of a condition
 SAME_NORMAL = 1e-9  # a step along the normal leaves a test on it unchanged, so that needs a slack of its own
 ON_CURVE = 1e-11  # in unit coordinates: the rounding of a point that was found on a curved wall
-FLAT = frozenset(
-    {"coordinate", "number", "+", "*", "join", "<", "<="}
-)  # what a plane's level and its `abs` hold
+# The operations in a plane's level and its `abs`.
+FLAT = frozenset({"coordinate", "number", "+", "*", "join", "<", "<="})
 TANGENT = 0.99  # the least cosine between the normals of a wall and of a level that it runs along
 ALONG_AXIS = 0.999  # the least component of the normal of a periodic face
 PERIODIC = re.compile(r"\s*periodic\b\s*(?:in\b|on\b)?(.*)", re.IGNORECASE | re.DOTALL)
@@ -79,9 +78,9 @@ class Selection:
         """Both arguments are in unit coordinates."""
         if not self.levels:
             return np.full(len(points), self.test is TRUE)
-        step = np.zeros(points.shape[::-1])
-        step[: normals.shape[1]] = (NEAR + self.frame.clearance) * normals.T
-        found = self._levels_at([points, points - step.T, points + step.T], normals)
+        step = np.zeros_like(points)
+        step[:, : normals.shape[1]] = (NEAR + self.frame.clearance) * normals
+        found = self._levels_at([points, points - step, points + step], normals)
         signs, strict = {}, {}
         for i, (level, value) in enumerate(zip(self.levels, found, strict=True)):
             slack = np.abs(value[1:] - value[0]).max(axis=0)

@@ -33,9 +33,8 @@ WIDEST = 0.03  # of the domain along its shortest axis
 INSTANT = 2.0**-20
 # The step that makes a jump is this share of the span, or so many roundings of the time if that is more.
 JUMP, JUMP_ROUNDINGS = 2.0**-36, 4e3
-AROUND = (
-    1e-3  # of the span: so near to an impulse, the tests in its strength keep the truth that they have at it
-)
+# Of the span: so near to an impulse, the tests in its strength keep the truth that they have at it.
+AROUND = 1e-3
 ON_EDGE = 1e-3  # of a test's level an instant later: a smaller one is zero but for rounding
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
 CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8

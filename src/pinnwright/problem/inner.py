@@ -40,6 +40,12 @@ class InnerSurface:
         """Tests that are constant on each side of it, and on each part of it."""
         return [nodes.compare("<", level) for level in self.levels]
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the test picks out no surface inside a flat domain of up to three dimensions."""
+        is_plain = self.setting.space_dim <= 3 and not self.setting.space.on_sphere and self.equalities
+        return not (is_plain and len(self.survey[0]))
+
     def between(self, behind: Array, ahead: Array, normals: Array) -> Array:
         """For pairs of unit points: 1 where it passes between them and faces as the normal does, -1 where it faces the
         other way, and else 0."""

@@ -16,9 +16,9 @@ from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.slits import on_slit, slits_of
 from pinnwright.language.comparisons import levels_of, picks_a_surface
 from pinnwright.language.complexes import is_complex, parts_of
-from pinnwright.language.evaluation import values
+from pinnwright.language.evaluation import ANY_VALUE, values
 from pinnwright.language.functions import pointwise, scalar
-from pinnwright.language.nodes import TRUE, Node, occurrences, order_of, walk
+from pinnwright.language.nodes import TRUE, Node, make, occurrences, order_of, walk
 from pinnwright.problem import regions
 from pinnwright.problem.checks import refuse_high_order
 from pinnwright.problem.conditions import Selection
@@ -38,7 +38,7 @@ ON_SIDE = 1e-7  # in unit coordinates: a point typed to seven digits is still on
 def _most_order(setting: Setting) -> int:
     """Return the highest order of a derivative in a question: that of the equations, and at least two."""
     if setting.spec.eigen:
-        setting = Setting.of(at_value(setting.spec, 1.0), setting.scope.read)
+        setting = Setting.of(at_value(setting.spec, ANY_VALUE), setting.scope.read)
     return max(2, order_of(smooth_part(own.node) for _, own in read_equations(setting)))
 
 
@@ -125,7 +125,9 @@ class Query:
                 self._refuse(f"{kind} takes the keyword `t=` in a problem with time, and no other.")
             if kind == "boundary_integral" and not self.part_of_boundary(node, [setting.body]):
                 self._take_inside(node)
-            elif kind != "boundary_integral" and self._is_empty(node.args[1], fixed):
+            elif kind == "boundary_integral":
+                self._refuse_inner_alternatives(node)
+            elif self._is_empty(node.args[1], fixed):
                 self._refuse(
                     "its part selects nothing of the domain. Check the shape or the test against it."
                 )
@@ -141,12 +143,20 @@ class Query:
             self._refuse("`dn` and `normal` exist only on the boundary, and the point is not on it.")
 
     def _take_inside(self, node: Node) -> None:
-        self.inner[node] = surface = InnerSurface(node.args[1], self.setting)
-        is_plain = self.setting.space_dim <= 3 and not self.setting.space.on_sphere and surface.equalities
-        if not (is_plain and len(surface.survey[0])):
+        self.inner[node] = InnerSurface(node.args[1], self.setting)
+        if self.inner[node].is_empty:
             self._refuse(
                 "its part selects nothing of the boundary, and no surface inside. Check it against the domain."
             )
+
+    def _refuse_inner_alternatives(self, node: Node) -> None:
+        """Refuse a wall `or` a surface inside, of which only the wall would count."""
+        integrand, part = node.args
+        for side in part.args if part.op == "or" else ():
+            alone = make(node.op, (integrand, side), node.value)
+            if self.part_of_boundary(alone, [self.setting.body]) or InnerSurface(side, self.setting).is_empty:
+                continue
+            self._refuse("its part has both a wall and a surface inside. Add two integrals, one over each.")
 
     def _is_empty(self, test: Node, fixed: dict[int, float]) -> bool:
         """Say whether a part selects nothing, as far as that can be told before solving."""

@@ -35,7 +35,7 @@ def check_cover(layout: Layout, walls: tuple[Array, Array, Array], state: list[N
         problem.notes.extend(idle_alternatives(problem.setting, condition, points, normals))
         if condition.place == "periodic":
             refuse_unmatched_faces(problem.setting, condition, points[own])
-        elif own.any():
+        elif own.any() and condition.form.is_linear:
             _refuse_flux_through_nothing(problem, condition, points[own], normals[own], state)
     if layout.is_linear_scalar:
         _check_by_fichera(layout, *walls)
@@ -51,7 +51,7 @@ def _refuse_flux_through_nothing(
     points, normals = points[some], problem.frame.user_normals(normals[some])[0]
     terms, target = form.linearised(points, normals, None, form.state_of(state, points))
     is_empty = (sum(np.abs(term.coefficient) for term in terms) == 0) & (np.abs(target) > 0)
-    if form.is_linear and np.broadcast_to(is_empty, len(points)).sum() >= min(2, problem.setting.dim):
+    if np.broadcast_to(is_empty, len(points)).sum() >= min(2, problem.setting.dim):
         raise ProblemError(
             f"In {quote(condition.text)}: the terms in the unknown vanish where it holds, and its data do not. A "
             "source on an axis belongs in the equation, as Q*delta(r)/(2*pi*r). Or start the domain a little way off."

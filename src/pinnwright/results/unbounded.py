@@ -16,7 +16,7 @@ from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.language.comparisons import levels_of
-from pinnwright.language.evaluation import Program
+from pinnwright.language.evaluation import ANY_VALUE, Program
 from pinnwright.language.nodes import occurrences
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import read_conditions
@@ -43,7 +43,7 @@ UNSETTLED, WIDENING = 0.1, 5.0
 FLUX_APPROACH = (8.0, 2.0)  # widths of the cell at a corner: distances at which a singular flux is resolved
 POLE = 0.8  # what is left of r times the flux, from the one to the other: 1 for 1/r, and 0.5 for r^-1/2
 ASKEW = (0.8, 0.5, 0.3)  # stands for the normal off a wall, and is across no usual slope
-LEVEL_SHARE = 0.3  # of the factor of 1/r in a flux: the bar of an integral that takes in the pole is wider
+POLE_SHARE = 0.3  # of the factor of 1/r in a flux: the bar of an integral that takes in the pole is wider
 
 
 @functools.lru_cache(maxsize=4)
@@ -52,7 +52,11 @@ def _pressures(setting: Setting) -> set[int]:
     if len(setting.spec.unknowns) == 1 or setting.is_ordinary or setting.space_dim == 1:
         return set()
     try:
-        own = Setting.of(at_value(setting.spec, 1.0), setting.scope.read) if setting.spec.eigen else setting
+        own = (
+            Setting.of(at_value(setting.spec, ANY_VALUE), setting.scope.read)
+            if setting.spec.eigen
+            else setting
+        )
         leaves = occurrences("u", (equation.node for _, equation in read_equations(own)))
     except ProblemError:  # they use a Python function that was not saved
         return set()
@@ -188,6 +192,6 @@ def diverges(variants: Variants, program: Program, time: float | None, value: fl
             for own in FLUX_APPROACH
         )
         edge = np.linalg.norm((ends[1] - ends[0]) * scale[:space]) if space == 3 else 1.0
-        if near > POLE * far and bar > LEVEL_SHARE * near * edge > 0:
+        if near > POLE * far and bar > POLE_SHARE * near * edge > 0:
             return True
     return False

@@ -103,10 +103,8 @@ class Pass:
         self.degree = 0 if self.is_ordinary else self.context.degree_for(self.aim / 10**self.surplus)
         self.control = StepControl(self.context, self.pulses, self.stops, self.sudden, self.aim, self.stages)
         self._since_merging = 0
-        self._peaks, self._regrowth = (
-            np.zeros(problem.setting.count),
-            0.0,
-        )  # of the mean squares; and in e-foldings
+        self._peaks = np.zeros(problem.setting.count)  # of the mean squares
+        self._regrowth = 0.0  # in e-foldings
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
         self.rate_squares = np.zeros(problem.setting.count)  # likewise of the rates, if there are impulses
         self._recorder = Recorder(self.context, self.stages)

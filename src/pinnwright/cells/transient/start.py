@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE
 from pinnwright.cells.space import Space
-from pinnwright.cells.terms import Parameters
+from pinnwright.cells.terms import Jets, Parameters
 from pinnwright.cells.tiling import MOST_TILES, first_tree
 from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.tree import Tree
-from pinnwright.cells.walls import WallTerms
+from pinnwright.cells.walls import ByPartial, WallTerms
 from pinnwright.errors import Diverged
 from pinnwright.language.nodes import Partial
 from pinnwright.language.perturbations import Directions
@@ -73,16 +74,12 @@ def first_state(context: MarchContext, lines: OnSpace) -> Array:
         )
         beyond, within = (evolution.initial_values(own).reshape(-1, *walls.shape) for own in places)
         steps = np.where(np.isclose(beyond, within, atol=APART * np.abs(within).max()), 0.0, beyond - within)
-        first, second = (
-            walls.flux_slopes(walls.jets(local.series), {**system.parameters_of(state), SHIFT.value: shift})
-            for shift in (0.0, 1.0)
-        )
+        parameters, steps = system.parameters_of(state), np.moveaxis(steps, 0, -1)
+        stored = _by_rates(walls.flux_slopes, walls.jets(local.series), parameters, len(steps.T))
         loads = np.zeros((*walls.shape, space.unknowns))
-        for j, own in enumerate(steps):
-            loads += (second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0)) * own[..., None]
-        on_cells[walls.cells] += _held_changes(
-            walls, local, system.parameters_of(state), np.moveaxis(steps, 0, -1)
-        )
+        for j, by_rate in enumerate(stored):
+            loads += by_rate * steps[..., j, None]
+        on_cells[walls.cells] += _held_changes(walls, local, parameters, steps)
         if loads.any():
             size, m = space.unknowns * space.cell_size, space.cell_size
             mass = masses[walls.wall.rows][:, :, :m, :, :m].reshape(-1, size, size)
@@ -91,15 +88,19 @@ def first_state(context: MarchContext, lines: OnSpace) -> Array:
     return system.state_of(on_cells)
 
 
+def _by_rates(
+    slopes: Callable[..., ByPartial], jets: Jets, parameters: Parameters, count: int
+) -> list[Array]:
+    """Return the slopes of a wall's terms by each unknown's rate. They are the factors of the shift."""
+    first, second = (slopes(jets, {**parameters, SHIFT.value: shift}) for shift in (0.0, 1.0))
+    return [second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0) for j in range(count)]
+
+
 def _held_changes(walls: WallTerms, local: Local, parameters: Parameters, steps: Array) -> Array:
     """Return the least changes of the cells that give these steps to the walls on which only a rate is held."""
-    first, second = (
-        walls.condition_slopes(walls.jets(local.within), {**parameters, SHIFT.value: shift})
-        for shift in (0.0, 1.0)
-    )
+    held = _by_rates(walls.condition_slopes, walls.jets(local.within), parameters, steps.shape[2])
     values, found = walls.wall.values, np.zeros(local.coefficients[walls.wall.rows].shape)
-    for j in range(steps.shape[2]):
-        by_rate = second.get(Partial(j, ()), 0.0) - first.get(Partial(j, ()), 0.0)
+    for j, by_rate in enumerate(held):
         is_held = (walls.stepping[:, :, j] * by_rate).any(axis=2, keepdims=True)
         found[:, j] = (np.linalg.pinv(values * is_held, HELD_RANK) @ (steps[..., j, None] * is_held))[..., 0]
     return found

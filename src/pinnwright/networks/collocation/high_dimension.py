@@ -68,16 +68,16 @@ def drawn_in(sample: Sample, landmarks: Array, setting: Setting, rng: np.random.
     chosen = (rng.random(count) < SHARE) & setting.contains(points)
     if normals is not None and isinstance(shape, Ellipsoid):
         normals = np.where(chosen[:, None], moved, normals)
-    if not sample.measure[~chosen].any():
+    return _with_moved(sample, chosen, points, normals)
+
+
+def _with_moved(sample: Sample, chosen: Array, points: Array, normals: Array) -> Sample:
+    """Return the sample with the chosen points at new places. The others then stand for the whole volume."""
+    measure = np.where(chosen, 0, sample.measure)
+    if not measure.any():
         return sample
     points = np.where(chosen[:, None], points, sample.points)
-    return Sample(points, _measure_without(sample, chosen), normals)
-
-
-def _measure_without(sample: Sample, moved: Array) -> Array:
-    """The points that were not moved stand for the whole volume."""
-    measure = np.where(moved, 0, sample.measure)
-    return measure * (sample.measure.sum() / measure.sum())
+    return Sample(points, measure * (sample.measure.sum() / measure.sum()), normals)
 
 
 def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tuple[Sample, Array]:
@@ -106,9 +106,8 @@ def with_core(sample: Sample, problem: Problem, rng: np.random.Generator) -> tup
         moved[out] = True
         variance = 1 / 3 if is_box else 1 / (shape.dim + 2)  # of one coordinate
         factors *= _tail_factors(points[:, : shape.dim], directions, variance)
-    if not sample.measure[~moved].any():
-        return sample, np.ones(len(factors))
-    return Sample(points, _measure_without(sample, moved), sample.normals), factors
+    found = _with_moved(sample, moved, points, sample.normals)
+    return found, np.ones(len(factors)) if found is sample else factors
 
 
 def _near_walls(sample: Sample, setting: Setting, rng: np.random.Generator) -> Sample:
@@ -119,10 +118,7 @@ def _near_walls(sample: Sample, setting: Setting, rng: np.random.Generator) -> S
     walls = [Panels.whole(wall).sample(count, rng=rng).points for wall in setting.body.boundary]
     goals = rng.permutation(np.vstack([np.resize(own, (count, space)) for own in walls if len(own)]))[:count]
     points[:, :space] = goals + rng.random((count, 1)) * (points[:, :space] - goals)
-    moved = (rng.random(count) < CORE_SHARE) & setting.contains(points)
-    if not sample.measure[~moved].any():
-        return sample
-    return Sample(np.where(moved[:, None], points, sample.points), _measure_without(sample, moved), None)
+    return _with_moved(sample, (rng.random(count) < CORE_SHARE) & setting.contains(points), points, None)
 
 
 def _tail_factors(points: Array, directions: Array, variance: float) -> Array:
