@@ -10,6 +10,7 @@ estimation in finite element methods).
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import size_of
+from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.space import Batch, transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
@@ -109,21 +111,22 @@ class Roughness:
         return found
 
 
+@dataclass(eq=False)
 class Indicators:
     """The error indicators of some states of one system, which are the solution or the modes.
 
-    `sizes` are those of the user's unknowns.
+    `sizes` are those of the user's unknowns. `ends` are the states' layers, if they meet the problem's conditions.
     """
 
-    def __init__(self, system: System, states: Array, sizes: Array, partition: Partition, corners: Corners):
-        self.system, self.states, self.sizes, self.partition, self.corners = (
-            system,
-            states,
-            sizes,
-            partition,
-            corners,
-        )
-        self.mesh, self._form = system.space.mesh, Roughness(system)
+    system: System
+    states: Array
+    sizes: Array
+    partition: Partition
+    corners: Corners
+    ends: EndLayers | None = None
+
+    def __post_init__(self) -> None:
+        self.mesh, self._form = self.system.space.mesh, Roughness(self.system)
 
     @cached_property
     def _factors(self) -> Array:
@@ -161,7 +164,7 @@ class Indicators:
 
     def loads(self) -> Array:
         """Return for each state a load whose response is like its error."""
-        return self._form.loads(self.states, self._factors)
+        return self._form.loads(self.states, self._factors) + (self.ends.loads() if self.ends else 0.0)
 
     @cached_property
     def layers(self) -> Array:
@@ -215,6 +218,7 @@ class Indicators:
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""
         found = np.sqrt(self._roughness * self._form.of(adjoints)).sum(axis=2) * self._factors
+        found += self.ends.errors(adjoints) if self.ends else 0.0
         return np.nan_to_num(found / found.sum(axis=1, keepdims=True))
 
     @cached_property
@@ -269,6 +273,9 @@ class Indicators:
             own[is_graded] for own in (cells, corners, ends, is_across, tiles)
         )
         is_split[cells] = False
+        if self.ends:
+            ways = self.ends.ways * np.isin(np.arange(len(errors)), np.setdiff1d(marked, cells))[:, None]
+            is_split, shares = is_split | (ways != 0), np.where(ways, 0.5 + ways * (0.5 - GRADING), shares)
         shares = np.where(forced, 0.5, np.where(is_split, shares, np.nan))
         by_tile = np.full(mesh.tree.lows.shape, np.nan)
         np.fmax.at(by_tile, mesh.tiles, shares)

@@ -34,7 +34,11 @@ DEGREES = {1: (10, 12, 2.0), 2: (4, 11, 2.0), 3: (4, 8, 1.0)}
 PLATE_DEGREES = 7, 10
 # In three dimensions the degree is at first for this error, and then for so many times less than the last.
 FIRST_GOAL, LOOKAHEAD = 1e-3, 30.0
-SPOILT = 1e-3  # A singular mode that the data excite leaves a larger error.
+# A singular mode leaves a larger error than the first of these; and than the second, if the data clearly excite it.
+SPOILT, SETTLED_ERROR = 1e-3, 0.1
+# Of the load: its part along a singular mode, if it clearly has one or clearly has none.
+EXCITED, UNEXCITED = 1e-5, 1e-8
+APART = 1e-4  # of its largest value: what a singular mode counts for where it has none, as in a separate part
 CLASH_RADIUS = 0.05  # in unit coordinates: a pressure is not judged this near to a jump in given values
 SINGULAR_AMPLIFICATION = 1e9  # One that is larger and still unsettled is infinite but for rounding.
 
@@ -190,6 +194,17 @@ class Round:
         """Whether the weakest mode is unsettled, and rounding decides it. A slender beam's is huge, but does settle."""
         if (mode := self.weakest) is None or self.unsettled is None:
             return False
+        if self.excitation >= EXCITED and self.estimate.error < SETTLED_ERROR:
+            return False
         return mode.is_rounding or (
             mode.amplification > SINGULAR_AMPLIFICATION and self.estimate.error > SPOILT
         )
+
+    @cached_property
+    def excitation(self) -> float:
+        """Return the share of the load that lies along the weakest mode."""
+        assert self.weakest is not None
+        system, adjoint = self.estimate.fit.system, self.weakest.adjoint
+        loads = system.residual(np.zeros(system.size))
+        of_mode, of_load = (np.linalg.norm(system.parts(own)[0], axis=2).ravel() for own in (adjoint, loads))
+        return float(abs(adjoint @ loads) / ((of_mode + APART * of_mode.max()) @ of_load or 1.0))

@@ -15,7 +15,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.penalties import Penalties
 from pinnwright.cells.space import Batch, Space, transposed
 from pinnwright.cells.terms import Jets, Parameters, Terms
-from pinnwright.language.nodes import Partial
+from pinnwright.language.nodes import ZERO, Node, Partial, occurrences, substitute
 from pinnwright.problem.conditions import Boundary
 
 INWARD = 1e-9  # the step, in unit coordinates, to the side on which data that jump are taken
@@ -42,6 +42,12 @@ def pseudoinverse(matrices: Array, scales: Array) -> Array:
     if (gram * (1 - identity)).any():
         rows = np.linalg.solve(gram + DEPENDENT * identity, rows)
     return transposed(rows / lengths / scales)
+
+
+def _holds_a_constant(condition: Node, leaf: Node) -> bool:
+    rest = substitute(condition, {leaf: ZERO})
+    is_value = leaf.value.unknown >= 0 and not leaf.value.axes and condition.degree == 1
+    return is_value and not rest.free and condition.ops.isdisjoint({"normal", "step", "perturbation"})
 
 
 def _picked(jets: Jets, index: tuple[Array, ...]) -> Jets:
@@ -78,8 +84,16 @@ class WallTerms:
         numbers = np.cumsum(covered, axis=0) - 1
         self.count = max(1, int(numbers.max(initial=0)) + 1)
         self._active, self.has_steps = [], False  # until it is frozen
-        for terms, own, number in zip(conditions, covered, numbers, strict=True):
+        self._is_level = np.zeros(
+            (space.unknowns, *self.shape), bool
+        )  # where each unknown is held at a constant
+        for condition, terms, own, number in zip(
+            boundary.conditions, conditions, covered, numbers, strict=True
+        ):
             if terms and own.any():
+                leaves = occurrences("u", [condition.node])
+                if len(leaves) == 1 and _holds_a_constant(condition.node, leaves[0]) and dim > 1:
+                    self._is_level[leaves[0].value.unknown] |= own
                 self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))
 
     def _data(self, terms: Terms, own: Array, side: Array) -> list[Array]:
@@ -128,6 +142,12 @@ class WallTerms:
             own[..., e] += slope * self.wall.normals[..., axis]
         return found
 
+    def has_tangential_flux(self, jets: Jets, parameters: Parameters) -> bool:
+        """Whether the flux through a wall holds slopes along that wall, as a traction does."""
+        slopes = self._outflow_slopes(jets, parameters)
+        whole = sum((own**2).sum() for (_, axes), own in slopes.items() if len(axes) == 1)
+        return bool((self.along_normal(slopes, 1, self.space.unknowns) ** 2).sum() < (1 - UNLIKE) * whole)
+
     def along_normal(self, slopes: ByPartial, order: int, rows: int) -> Array:
         """(..., rows, unknowns): the coefficients of the normal derivatives of one order."""
         found = np.zeros((*self.shape, rows, self.space.unknowns))
@@ -171,6 +191,8 @@ class WallTerms:
         if is_left.any():
             self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
+        is_level = self._is_level & self.multiples.any(axis=(2, 3))
+        self._levels = {j: own for j, own in enumerate(is_level) if own.any() and orders[j] == 2}
 
     def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:
         """Give each wall the stiffness of its stiffer side, as a face has.
@@ -206,7 +228,9 @@ class WallTerms:
         """Where a vector is held in part, and the condition on the rest is not on its flux, as div(E) = 0 is not."""
         held = self.held.diagonal(axis1=2, axis2=3) @ vectors
         is_in_part = ((held > 0.5) & (held < vectors.sum(axis=0) - 0.5)).any(axis=2)
-        left = sum(np.abs(own) for (_, axes), own in self.flux_slopes(jets, parameters).items() if axes)
+        left = sum(
+            np.abs(own) for (_, axes), own in self.flux_slopes(jets, parameters, False).items() if axes
+        )
         return is_in_part & (left > UNLIKE * np.abs(self.stiffness).max(axis=(2, 3))[..., None]).any(axis=2)
 
     def steps(self, jets: Jets, parameters: Parameters) -> Array:
@@ -227,8 +251,37 @@ class WallTerms:
         lifted = self.lifted(matrices.reshape(count, points, -1), some)
         return lifted.reshape(count, n, n, -1, *lifted.shape[2:]).transpose(0, 1, 4, 5, 2, 3)
 
+    def _levelled(self, jets: Jets) -> Jets:
+        """Return the jets with no slope along a wall that holds their unknown at a constant and leaves others free.
+
+        A plane of symmetry that is typed as [u, v_x] = 0 is then one with no shear, and its matrix is symmetric.
+        """
+        normals = np.moveaxis(self.wall.normals, 2, 0)
+
+        def levelled(partial: Partial) -> Array:
+            j, axes = partial
+            if len(axes) != 1 or j not in self._levels:
+                return jets(partial)
+            across = sum(own * jets(Partial(j, (axis,))) for axis, own in enumerate(normals))
+            return np.where(self._levels[j], normals[axes[0]] * across, jets(partial))
+
+        return levelled
+
+    def _levelled_slopes(self, slopes: ByPartial) -> ByPartial:
+        """Return the slopes by the jets, from those by the levelled ones."""
+        found, normals = dict(slopes), np.moveaxis(self.wall.normals, 2, 0)[..., None]
+        for j, is_level in self._levels.items():
+            own = {Partial(j, (axis,)): slopes.get(Partial(j, (axis,)), 0.0) for axis in range(len(normals))}
+            across = sum(map(np.multiply, own.values(), normals))
+            for (partial, slope), normal in (
+                zip(own.items(), normals, strict=True) if own.keys() & slopes else ()
+            ):
+                found[partial] = np.where(is_level[..., None], across * normal, slope)
+        return found
+
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""
+        jets = self._levelled(jets)
         wall, found = self.wall, self.outflows(jets, parameters)
         if self.has_steps:
             size = projected.shape[-1]
@@ -255,10 +308,13 @@ class WallTerms:
                 trial[:, :, :, j] -= factor * table[:, :, None]
         return trial.reshape(*test.shape[:3], -1), test.reshape(*test.shape[:3], -1)
 
-    def flux_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
+    def flux_slopes(self, jets: Jets, parameters: Parameters, is_levelled: bool = True) -> ByPartial:
         """The derivatives of what is not lifted of the wall's term: multiple × condition, less the free flux."""
         free, found = transposed(np.eye(self.space.unknowns) - self.held), {}
+        jets = self._levelled(jets) if is_levelled else jets
         outflows, conditions = self._outflow_slopes(jets, parameters), self.condition_slopes(jets, parameters)
+        if is_levelled:
+            outflows, conditions = map(self._levelled_slopes, (outflows, conditions))
         largest = max((np.abs(own).max() for own in outflows.values()), default=0.0)
         for partial in outflows | conditions:
             own = np.zeros((*self.shape, self.space.unknowns, 1))

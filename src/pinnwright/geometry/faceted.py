@@ -27,6 +27,8 @@ GENTLE = 0.3  # radians: among many kinks, such ones are those of a curved face,
 CERTAIN = 4.0  # the sharpness of a place where the surface meets an edge of the box, or meets another surface
 STEEP = 0.2  # the least part of a normal along the lines, by which a kink's sharpness is divided
 MIXING = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Knuth's multiplicative hashing
+# In unit coordinates. The middle line of a rule may meet a vertex, and pass between two segments' rounded ends.
+PAST_A_VERTEX = 1e-13
 QUARTERINGS = 2  # of a triangle that a curved surface crosses, before that is taken as flat
 
 
@@ -192,6 +194,7 @@ def _broken(
 def _heights(owners: Array, along: Array, up: Array, rows: Array, places: Array) -> Array:
     """(lines, k): where each line meets the segments of its own slice; NaN for none."""
     counts = np.bincount(owners, minlength=rows.max() + 1)
+    places = places + PAST_A_VERTEX
     line, rank = numbered(counts[rows])
     own = (np.cumsum(counts) - counts)[rows[line]] + rank
     is_met = (along[own, 0] <= places[line]) != (along[own, 1] <= places[line])

@@ -166,7 +166,7 @@ class Splitter:
             self._doubt_jumps(text, node, ())
             self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
             return
-        terms, rest = self._terms(_with_inner_expanded(node))
+        terms, rest = self._without_stray_slopes(*self._terms(_with_inner_expanded(node)))
         if (factor := self._outer_factor(terms)) and all(
             self._is_plain(_over(term.coefficient, factor), term.axis) for term in terms
         ):
@@ -183,6 +183,14 @@ class Splitter:
     def _is_plain(self, coefficient: Node, axis: int) -> bool:
         """Whether it can be taken inside a derivative along an axis, at the price of a term of first order."""
         return _is_smooth(coefficient) and self._repeats(coefficient, axis)
+
+    def _without_stray_slopes(self, terms: list[_Term], rest: Node) -> tuple[list[_Term], Node]:
+        """Beside a plain divergence, a first derivative whose coefficient jumps is a source, as in a hoop stress."""
+        plain = [term for term in terms if self._is_plain(term.coefficient, term.axis)]
+        others = [term for term in terms if term not in plain]
+        if not nodes.order_of(term.flux for term in plain) or not all(_is_smooth(own.flux) for own in others):
+            return terms, rest
+        return plain, rest + expanded(nodes.add(term.node for term in others))
 
     def _outer_factor(self, terms: Sequence[_Term]) -> Node | None:
         """The smooth data before a typed divergence, as in diff(r*u_r, r)/r. Dividing by them keeps the symmetry."""

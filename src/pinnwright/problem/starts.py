@@ -70,10 +70,14 @@ def starts_of(problem: Statement) -> Iterator[list[Node]]:
 
 
 def general_state(problem: Statement, start: list[Node]) -> list[Node]:
-    """Return a state that is near a start, but has no term zero by chance."""
+    """Return a state that is near a start, but has no term zero by chance.
+
+    What starts from zero may be a displacement, so it is small against the domain too.
+    """
     points = problem.frame.to_user(problem.setting.scatter(SURVEY))
     sizes = [float(np.nan_to_num(np.abs(values(node, points)), posinf=0).mean()) for node in start]
-    return [node + _generic_shape(problem, j) * (NUDGE * sizes[j] or NUDGE) for j, node in enumerate(start)]
+    least = min(1.0, float(np.abs(problem.frame.scale).min())) if len(start) > 1 else 1.0
+    return [node + _generic_shape(problem, j) * (NUDGE * (sizes[j] or least)) for j, node in enumerate(start)]
 
 
 def _generic_shape(problem: Statement, j: int) -> Node:

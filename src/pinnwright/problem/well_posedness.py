@@ -109,7 +109,7 @@ def _miscounted(problem: Statement, count: int, wanted: tuple[int, int], where: 
 def _coefficients(form: Form, points: Array, normals: Array, state: list[Node]) -> dict[Partial, Array]:
     """Return a form's coefficients in unit coordinates."""
     return {
-        Partial(j, axes): np.nan_to_num(np.broadcast_to(c, len(points)) / form.frame.scale[list(axes)].prod())
+        Partial(j, axes): np.broadcast_to(c, len(points)) / form.frame.scale[list(axes)].prod()
         for j, axes, c in form.linearised(points, normals, None, form.state_of(state, points))[0]
     }
 
@@ -123,9 +123,13 @@ def _rank(
     rows = [_coefficients(c.form, points, problem.frame.user_normals(normals)[0], state) for c in alike]
     partials = list(dict.fromkeys(partial for row in rows for partial in row))
     matrix = np.array([[row.get(partial, np.zeros(len(points))) for partial in partials] for row in rows]).T
-    matrix = matrix / (np.abs(matrix).max(axis=(0, 2), keepdims=True) + 1e-300)
+    is_undefined, matrix = ~np.isfinite(matrix).all(axis=(1, 2)), np.nan_to_num(matrix, posinf=0, neginf=0)
+    kinds = np.array([(j, len(axes)) for j, axes in partials]).reshape(-1, 2)
+    is_alike = (kinds[:, None] == kinds).all(axis=2)
+    matrix /= (is_alike * np.abs(matrix).max(axis=(0, 2))).max(axis=1, initial=1e-300)[:, None]
     is_new = np.append(True, np.diff(matrix, axis=0).any(axis=(1, 2)))
-    return np.linalg.matrix_rank(matrix[is_new], tol=DEPENDENT)[np.cumsum(is_new) - 1]
+    ranks = np.linalg.matrix_rank(matrix[is_new], tol=DEPENDENT)[np.cumsum(is_new) - 1]
+    return np.where(is_undefined, ranks[~is_undefined].max(initial=0) or len(alike), ranks)
 
 
 def _is_degenerate(problem: Statement, points: Array, normals: Array, state: list[Node]) -> Array:
@@ -140,7 +144,7 @@ def _is_degenerate(problem: Statement, points: Array, normals: Array, state: lis
         home = problem.equations[problem.structure.homes[j]]
         for (k, axes), c in _coefficients(home, stepped(points, normals, -depth), None, state).items():
             if k == j and problem.time not in axes:
-                sizes[len(axes)] += np.abs(c * padded[:, list(axes)].prod(axis=1))
+                sizes[len(axes)] += np.abs(np.nan_to_num(c) * padded[:, list(axes)].prod(axis=1))
         return sizes
 
     for j, order in enumerate(problem.structure.space_orders.tolist()):

@@ -146,7 +146,7 @@ class ModeSolver:
             has_moved = self._has_moved(values[order], modes.residuals[order])
             if is_passed:  # There may be many more before the shift.
                 self.shift = shift - self.way * RUNG * float(np.abs(modes.gaps).max())
-            elif modes.residuals[order[: self.wanted]].max() <= self.accuracy:
+            elif modes.residuals[order[: self.wanted]].max() <= self.accuracy and (near or not has_moved):
                 break
             if not (has_moved or is_passed) or factors == SHIFTS:
                 modes = search(apply, starts=starts, cycles=LAST_CYCLES)

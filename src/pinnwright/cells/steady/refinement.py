@@ -12,6 +12,7 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.answers import asks_for_a_flux, scales_of, source_errors
 from pinnwright.cells.data_audit import Unseen
+from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.inverse import Inverse
@@ -301,7 +302,9 @@ class Refinement:
         fit, inverse = self.solver.solve(system, last.estimate.fit if last else near)
         states, weights = fit.states[: self.solver.wanted], context.judged(system.space)
         sizes = np.array([sizes_of(system, state, tol, weights) for state in states])
-        indicators = Indicators(system, states, sizes, context.partition, context.corners)
+        indicators = Indicators(
+            system, states, sizes, context.partition, context.corners, EndLayers(system, states)
+        )
         fit, predicted = self.solver.predicted(fit, inverse(indicators.loads()))
         found = Estimate(fit, sizes, weights, predicted, indicators.layers, history=plan.history)
         if last:

@@ -12,7 +12,7 @@ from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.mesh import Mesh
-from pinnwright.cells.rounds import SINGULAR_AMPLIFICATION, Context, Round
+from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.refinement import Outcome
 from pinnwright.cells.system import System
@@ -40,9 +40,6 @@ SUSPECT = 0.01  # with a larger error, when Newton's method fails on finer cells
 CLEARLY = 30.0  # an imbalance is believed if it is this many times its change with the degree
 # Of the data: what typing seven digits leaves; and what rounding does.
 ROUNDED_DATA, LEAST_IMBALANCE = 1e-7, 1e-10
-# Of the load: its part along a singular mode, if it clearly has one or clearly has none.
-EXCITED, UNEXCITED = 1e-5, 1e-8
-APART = 1e-4  # of its largest value: what a singular mode counts for where it has none, as in a separate part
 BEYOND = 10.0  # times the error: how far past the end of a table an unknown may be without leaving it
 WITHOUT_DATA = 1e-3  # of a law's terms: what stands for its data where it has none, as in a closed flow
 SPECK = 1e-5  # of the domain
@@ -295,11 +292,7 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         return None
     if best.is_singular:
         assert best.weakest is not None
-        loads = system.residual(np.zeros(system.size))
-        sizes = [np.linalg.norm(system.parts(own)[0], axis=2) for own in (best.weakest.adjoint, loads)]
-        share = abs(best.weakest.adjoint @ loads) / (
-            (sizes[0] + APART * sizes[0].max()).ravel() @ sizes[1].ravel() or 1.0
-        )
+        share = best.excitation
         # A drift can make a sound problem as ill-conditioned as a singular one, as at a turning point.
         is_carried = (
             system.coefficients.drift.diagonal(axis1=1, axis2=2).any()

@@ -10,6 +10,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
+from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.indicators import NEXT_SHARE, Indicators
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.resonance import PHASE
@@ -46,6 +47,9 @@ MERGED_SHARE = 0.1
 # A shock's width, over the domain's and the square of the aim: its error in the mean square goes as that width's root.
 SHOCK_WIDTH = 4.0
 WIDER = 2.0  # times that of the one before, in each companion, so that their distances show that error
+# The energy that a held end lacks is about the relative error that it causes. Only a fifth of a roughness counts in the
+# estimate, and a third of that in each bar.
+END_WEIGHT = 15.0
 ABRUPT = 12.0  # times as wide as the next: the most for a tile near a shock
 
 
@@ -214,7 +218,8 @@ class MarchContext(Context):
         much. What an impulse leaves is judged as initial data are, with no layers at the walls.
         """
         system, space, state, count = lines.system, lines.system.space, step.end, len(sizes)
-        indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners)
+        ends = EndLayers(system, state[None])
+        indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners, ends)
         squares = tails(
             lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE
         ) + indicators.layers[:, 0, :count] * ~self.are_jumps(step.span.length)
@@ -228,7 +233,9 @@ class MarchContext(Context):
                 spoiling, cells, np.where(self.problem.statement.structure.is_multiplier, 1, factors[:, None])
             )
         found = (squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares
-        return StepRoughness(found + self._unconserved(lines, state, sizes), indicators)
+        return StepRoughness(
+            found + (END_WEIGHT * ends.shares) ** 2 + self._unconserved(lines, state, sizes), indicators
+        )
 
     @cached_property
     def _has_products(self) -> bool:

@@ -112,8 +112,11 @@ class PassOutcome:
     @property
     def errors_so_far(self) -> Array:
         """For each step, the largest relative error up to it, but no more than the whole pass has."""
-        squares = np.maximum.accumulate([piece.squares[:2] for piece in self.own.pieces])
-        return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares[:, 1] / squares[:, 0], axis=1)))
+        own, distance, _, rough, _ = np.maximum.accumulate(
+            [piece.squares for piece in self.own.pieces]
+        ).swapaxes(0, 1)
+        squares = np.maximum(distance, SMOOTH_SHARE**2 * rough) / own
+        return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares, axis=1)))
 
     @cached_property
     def distances(self) -> Array:
