@@ -1,7 +1,7 @@
 """The asked answers as loads, whose adjoint solutions steer the refinement.
 
-Those are the values at points, and the integrals over the domain or over walls. A flux through a wall is conserved,
-and so is right long before the solution is. Only the quadrature of the sources steers for it.
+Those are the values at points, the peaks of slopes, and the integrals over the domain or over walls. A flux through a
+wall is conserved, and so is right long before the solution is. Only the quadrature of the sources steers for it.
 """
 
 from __future__ import annotations
@@ -37,6 +37,13 @@ def _steering(query: Query) -> Iterator[tuple[Node, Functional]]:
             continue
         if node.op == "at" and "normal" not in inner.ops:
             yield node, Functional(Terms([inner], frame), point=query.point(node)[0])
+        elif (
+            node.op == "search"
+            and node.value[0] != "reaches"
+            and nodes.order_of([inner])
+            and not query.fixed(node)
+        ):
+            yield node, Functional(Terms([inner], frame), way=1 if node.value[0] == "maximum" else -1)
         elif node.op == "integral" and node.value[0] != "boundary_integral":
             yield node, Functional(Terms([inner], frame))
         elif node.op == "integral" and not nodes.order_of([inner]):

@@ -47,6 +47,7 @@ class Functional(NamedTuple):
     point: Array = None  # of a value, in unit coordinates
     part: Selection | None = None  # of the boundary, for an integral over that
     is_mean: bool = False
+    way: int = 0  # 1 for a maximum and -1 for a minimum, whose point depends on the state
 
     @staticmethod
     def of(term: Nonlocal, setting: Setting) -> Functional:
@@ -59,6 +60,26 @@ class Functional(NamedTuple):
 
     def on(self, space: Space, batches: list[BatchTerms]) -> Quadrature:
         return Quadrature(self.terms, list(self._rules(space, batches)))
+
+    def at_its_top(
+        self, space: Space, batches: list[BatchTerms], on_cells: Array, parameters: Parameters
+    ) -> Functional:
+        """Return a maximum or a minimum as the value at the best of the cells' and walls' points."""
+        best, found = -np.inf, self
+        for terms in batches if self.way else ():
+            batch = terms.batch
+            places = [(np.arange(len(batch.cells)), batch.points, batch.values)]
+            places += [(wall.rows, wall.points, wall.values) for wall in filter(None, [batch.wall])]
+            for rows, points, values in places:
+                rule = BatchRule(terms, rows, values, None, self.terms.data(points))
+                (heights,) = self.terms.values(rule.data, rule.jets(on_cells), parameters)
+                heights = np.broadcast_to(np.nan_to_num(self.way * heights, nan=-np.inf), points.shape[:2])
+                if heights.max() > best:
+                    best, found = (
+                        heights.max(),
+                        self._replace(point=points.reshape(-1, space.dim)[heights.argmax()]),
+                    )
+        return found
 
     def _rules(self, space: Space, batches: list[BatchTerms]) -> Iterator[BatchRule]:
         if self.point is not None:

@@ -27,6 +27,7 @@ RADII = 5.0  # the most that a tile spans of a ball that it meets
 SLENDER, TIP_RADII = 3.0, 4.0
 TURN = 1.2  # the most that a contour's unit normal changes within a tile
 OFF_CENTRE = 0.2  # a split this near a side, over the width, would make a sliver
+OFF_CUSP = 0.08  # the same for one beside the plane of a cusp
 AT_SIDE = 0.02  # the same for a split through a gap
 NARROW_GAP = 0.05  # of a tile: one that is narrower is closed in on by halving
 SHARES = np.linspace(0.3, 0.7, 161)  # of the width, where a split among curves may go
@@ -98,9 +99,16 @@ def first_tree(partition: Partition, corners: Corners, tree: Tree | None = None)
 
 def _first_cut(partition: Partition, corners: Corners, low: Array, high: Array) -> Cut | None:
     seams = partition.crossing(low, high)
+    planes = [
+        own
+        for own in seams
+        if own.axis is not None
+        and not partition.grazes(low, high, own.axis, own.extents[0, 0, own.axis], partition.touch)
+    ]
+    if cut := _at_plane(low, high, planes):
+        return cut
     cut = (
-        at_plane(low, high, seams)
-        or _at_corner(partition, low, high, corners)
+        _at_corner(partition, low, high, corners)
         or _among_curves(partition, low, high, seams)
         or _at_a_tip(partition, low, high, seams)
         or _across_a_gap(low, high, seams)
@@ -110,7 +118,15 @@ def _first_cut(partition: Partition, corners: Corners, low: Array, high: Array) 
             cut = axis, halving(low, high, seams, axis)
     if not cut and len(seams) > MOST_SURFACES:
         raise TooIntricate
-    return cut
+    return cut and (cut[0], _off_cusps(partition, low, high, *cut))
+
+
+def _off_cusps(partition: Partition, low: Array, high: Array, axis: int, place: float) -> float:
+    """Return the place of a cut, moved toward the middle of its box if it would leave a cusp."""
+    margin = OFF_CUSP * (high - low)[axis]
+    if not partition.grazes(low, high, axis, place, margin):
+        return place
+    return place + 2 * margin * (1 if 2 * place < (low + high)[axis] else -1)
 
 
 def halving(low: Array, high: Array, seams: Sequence[Seam], axis: int) -> float:
@@ -124,7 +140,7 @@ def halving(low: Array, high: Array, seams: Sequence[Seam], axis: int) -> float:
     return low[axis] + width * SHARES[np.argmax(clearance - (gaps < 0).sum(axis=1))]
 
 
-def at_plane(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
+def _at_plane(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
     """The plane along the axes that spans most of a box, and of those the most central."""
     best: tuple[float, Cut | None] = (-np.inf, None)
     width = high - low
@@ -224,7 +240,12 @@ def narrowest(partition: Partition) -> float:
 def split_tiles(tree: Tree, partition: Partition, tiles: Array, shares: Array) -> Tree:
     """Each tile is cut at a share of its width, along every axis on which that is not NaN."""
     shares = np.where(tree.widths[tiles] > narrowest(partition), shares, np.nan)
-    return tree.split_at(tiles, tree.lows[tiles] + shares * tree.widths[tiles])
+    places = tree.lows[tiles] + shares * tree.widths[tiles]
+    for i, axis in np.argwhere(np.isfinite(places)).tolist() if len(partition.cusps) else ():
+        places[i, axis] = _off_cusps(
+            partition, tree.lows[tiles[i]], tree.highs[tiles[i]], axis, places[i, axis]
+        )
+    return tree.split_at(tiles, places)
 
 
 def graded(

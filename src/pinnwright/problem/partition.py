@@ -11,6 +11,7 @@ from pinnwright.geometry.surfaces import Quadric, Surface
 from pinnwright.language.evaluation import Program
 from pinnwright.problem import seams
 from pinnwright.problem.conditions import NEAR
+from pinnwright.problem.cusps import find_cusps
 from pinnwright.problem.forms import dense
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam
@@ -93,6 +94,17 @@ class Partition:
             *(seam.surface for seam in found),
             *(own for seam in found for own in _dividers(seam, low, high)),
         )
+
+    @cached_property
+    def cusps(self) -> Array:
+        return find_cusps(self.seams, self.materials) if self.space > 1 else np.zeros((0, 2, len(self.low)))
+
+    def grazes(self, low: Array, high: Array, axis: int, place: float, margin: float) -> bool:
+        """Say whether a cut across a box would pass within a margin of a cusp's plane, and through that cusp."""
+        starts, ends = self.cusps.swapaxes(0, 1)
+        is_met = (starts < high - self.touch) & (ends > low + self.touch)
+        is_met[:, axis] &= (starts[:, axis] == ends[:, axis]) & (np.abs(starts[:, axis] - place) < margin)
+        return bool(is_met.all(axis=1).any())
 
     @cached_property
     def stretch(self) -> Array:

@@ -21,7 +21,7 @@ from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.language.syntax import parse
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.queries import Query
+from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.results.questions import known_of, prepared
 from pinnwright.results.solution import Solution
@@ -122,10 +122,22 @@ def _allowed(query: Query, solution: Solution, share: float) -> float:
             kind, 1.0
         )
         change = _change(node.args[:1], at, changes, setting.frame.to_user(points), share)
+        if node.op != "integral" and 0 < (usual := _usual_size(node.args[0], solution)) < abs(at[node]):
+            change = share * usual  # Such a peak is not zero, whatever its terms might be off by.
         changes[node] = (
             share * np.delete(widths, list(query.fixed(node))).max() if kind == "reaches" else extent * change
         )
     return _change(query.parts, at, changes, np.zeros((1, setting.dim)), share)
+
+
+def _usual_size(expression: Node, solution: Solution) -> float:
+    """Return the median size of an expression on the domain, or zero if that is within its error."""
+    if not expression.ops.isdisjoint({"normal", *FUNCTIONALS, *KNOWN}):
+        return 0.0
+    variants = Variants(solution.setting, solution.field, solution.uncertainty)
+    values = variants.evaluate(Program.of([expression]), solution.setting.scatter(SURVEY))
+    size = float(np.median(np.abs(values[0])))
+    return size if size > np.median(variants.bar(values)) else 0.0
 
 
 def _sizes(solution: Solution) -> Array:

@@ -44,6 +44,9 @@ MEMORY_SHARE = 0.45
 # Times its own cost: that of a round which is then confirmed, and given its bars and answers.
 CONCLUDING = 1.8
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
+PEAK_EXCESS = (
+    3.0  # A peak may be infinite, so it counts as no further from its goal than this, or the solution.
+)
 TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 TRIFLE = 0.5  # the counted work up to which there may be more of those
@@ -332,15 +335,14 @@ class Refinement:
 
     def _answers(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
         system, (state,) = found.fit.system, found.fit.states
-        loads = np.array(
-            [
-                system.slopes_of(own.on(system.space, system.batches), state)
-                for own in self.context.functionals
-            ]
-        )
+        where, at = (system.space, system.batches), (system.parts(state)[0], system.parameters_of(state))
+        functionals = (own.at_its_top(*where, *at) for own in self.context.functionals)
+        loads = np.array([system.slopes_of(own.on(*where), state) for own in functionals])
         changes = found.predicted_factor * np.abs(loads @ found.predicted[0])
         goals = ANSWER_GOAL * self.goal * scales_of(system, state, loads, found.sizes[0])
         excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
+        is_peak = np.array([own.way != 0 for own in self.context.functionals])
+        excess[is_peak] = excess[is_peak].clip(0, max(PEAK_EXCESS, found.error / self.goal))
         if not (excess > 1).any():
             return np.zeros((0, 1))
         return excess[excess > 1, None] * indicators.shares(inverse(loads[excess > 1], transpose=True))

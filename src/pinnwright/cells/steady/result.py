@@ -312,7 +312,8 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
     )
     unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * changes)
     rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
-    if not (unmatched > rounding + min(context.run.tol / 10, ROUNDED_DATA) * _data_sizes(best)).any():
+    inexact = min(context.run.tol / 10, ROUNDED_DATA) + context.problem.setting.faceting
+    if not (unmatched > rounding + inexact * _data_sizes(best)).any():
         return None
     is_level = len(amounts) == len(border.modes) == 1 and context.problem.is_linear_scalar
     sign = context.problem.equation.sign if is_level else 0.0
