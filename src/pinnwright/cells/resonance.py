@@ -12,7 +12,7 @@ from pinnwright.cells.penalties import Coefficients
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
-from pinnwright.cells.walls import pseudoinverse
+from pinnwright.cells.walls import CANCELLED, pseudoinverse
 from pinnwright.language.nonlocal_terms import leaves_in
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
@@ -49,14 +49,20 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
 
 
 def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
-    """(cells,): the steepness of a mode that a condition feeds, by letting in more as its unknown rises."""
+    """(cells,): the steepness of a mode that a condition feeds, by letting in more as its unknown rises.
+
+    One that only cancels a drift, as a wall with no total flux does, lets in nothing.
+    """
     space, found = system.space, np.zeros(len(system.space.volumes))
     for terms in system.batches:
         if (walls := terms.walls) and walls.multiples.any():
             jets = walls.jets(terms.local(*system.parts(state)[:2]).within)
             values = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
             rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ values
-            found[walls.cells] = -rates.diagonal(axis1=2, axis2=3).min(axis=(1, 2), initial=0.0)
+            taken, carried = walls.multiples @ values, walls.drifts(jets, parameters)
+            is_fed = (taken - carried + CANCELLED * np.abs(carried)).diagonal(axis1=2, axis2=3) < 0
+            is_fed |= carried.diagonal(axis1=2, axis2=3) == 0
+            found[walls.cells] = -(rates.diagonal(axis1=2, axis2=3) * is_fed).min(axis=(1, 2), initial=0.0)
     return found
 
 

@@ -12,14 +12,13 @@ from pinnwright.cells.data_audit import Unseen
 from pinnwright.cells.system import System
 from pinnwright.geometry.gauss import interval_rule
 from pinnwright.language import nodes
-from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
 from pinnwright.problem.interval_search import (
     NEGLIGIBLE,
     halved_segment,
     hidden_in,
-    may_spike,
+    spikes_in,
 )
 
 BEYOND = 0.1  # of an unknown's range at a cell's points: it may go this much further at the cell's sides
@@ -35,7 +34,7 @@ def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
         (c.text, [c.node], True) for c in equations.border.boundary.conditions
     ]:
         order = int(not is_on_wall and equations.orders.max() <= 2)
-        for function in (own for own in outside_tests(roots) if may_spike(own, order)):
+        for function in spikes_in(roots, order):
             if len(cells := _spiked(system, state, function, is_on_wall, NEGLIGIBLE * tol)):
                 axes[cells], text = True, own_text
     return Unseen(axes, text)

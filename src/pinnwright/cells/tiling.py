@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -80,33 +81,32 @@ def first_tree(partition: Partition, corners: Corners, tree: Tree | None = None)
 
     They are split from those of `tree`, if it is given. Raises TooIntricate.
     """
-    tree, dim = tree or Tree.of_box(partition.low, partition.high), len(partition.low)
-    pending = tree.tiles
+    tree = tree or Tree.of_box(partition.low, partition.high)
+    return _split_by(
+        partial(_first_cut, partition, corners), tree, tree.tiles, MOST_TILES[len(partition.low)]
+    )
+
+
+def _split_by(
+    rule: Callable[[Array, Array], Cut | None], tree: Tree, pending: Array, most: float = np.inf
+) -> Tree:
+    """Split some tiles, and then their parts, for as long as a rule finds a cut across their boxes."""
     while len(pending):
         clock.check()
-        cuts = {
-            tile: _first_cut(partition, corners, tree.lows[tile], tree.highs[tile])
-            for tile in pending.tolist()
-        }
+        cuts = {tile: rule(tree.lows[tile], tree.highs[tile]) for tile in pending.tolist()}
         tiles = np.array([tile for tile, cut in cuts.items() if cut], int)
         axes, positions = np.reshape([cut for cut in cuts.values() if cut], (-1, 2)).T
         pending = len(tree.lows) + np.arange(2 * len(tiles))
         tree = tree.split(tiles, axes.astype(int), positions)
-        if len(tree.tiles) > MOST_TILES[dim]:
+        if len(tree.tiles) > most:
             raise TooIntricate
     return tree
 
 
 def _first_cut(partition: Partition, corners: Corners, low: Array, high: Array) -> Cut | None:
-    seams = partition.crossing(low, high)
-    planes = [
-        own
-        for own in seams
-        if own.axis is not None
-        and not partition.grazes(low, high, own.axis, own.extents[0, 0, own.axis], partition.touch)
-    ]
-    if cut := _at_plane(low, high, planes):
+    if cut := _at_plane(partition, low, high):
         return cut
+    seams = partition.crossing(low, high)
     cut = (
         _at_corner(partition, low, high, corners)
         or _among_curves(partition, low, high, seams)
@@ -140,12 +140,14 @@ def halving(low: Array, high: Array, seams: Sequence[Seam], axis: int) -> float:
     return low[axis] + width * SHARES[np.argmax(clearance - (gaps < 0).sum(axis=1))]
 
 
-def _at_plane(low: Array, high: Array, seams: Sequence[Seam]) -> Cut | None:
-    """The plane along the axes that spans most of a box, and of those the most central."""
+def _at_plane(partition: Partition, low: Array, high: Array) -> Cut | None:
+    """The plane along the axes that spans most of a box, and of those the most central. None leaves a cusp."""
     best: tuple[float, Cut | None] = (-np.inf, None)
     width = high - low
-    for seam in seams:
-        if (axis := seam.axis) is not None:
+    for seam in partition.crossing(low, high, only_planes=True):
+        if (axis := seam.axis) is not None and not partition.grazes(
+            low, high, axis, seam.extents[0, 0, axis], partition.touch
+        ):
             spans = np.diff(seam.extents.clip(low, high), axis=1)[:, 0] / width
             spans[:, axis] = 1
             position = seam.extents[0, 0, axis]
@@ -241,11 +243,14 @@ def split_tiles(tree: Tree, partition: Partition, tiles: Array, shares: Array) -
     """Each tile is cut at a share of its width, along every axis on which that is not NaN."""
     shares = np.where(tree.widths[tiles] > narrowest(partition), shares, np.nan)
     places = tree.lows[tiles] + shares * tree.widths[tiles]
-    for i, axis in np.argwhere(np.isfinite(places)).tolist() if len(partition.cusps) else ():
+    if not len(partition.cusps):
+        return tree.split_at(tiles, places)
+    for i, axis in np.argwhere(np.isfinite(places)).tolist():
         places[i, axis] = _off_cusps(
             partition, tree.lows[tiles[i]], tree.highs[tiles[i]], axis, places[i, axis]
         )
-    return tree.split_at(tiles, places)
+    finer = tree.split_at(tiles, places)
+    return _split_by(partial(_at_plane, partition), finer, finer.tiles[finer.tiles >= len(tree.lows)])
 
 
 def graded(

@@ -142,6 +142,10 @@ class WallTerms:
             own[..., e] += slope * self.wall.normals[..., axis]
         return found
 
+    def drifts(self, jets: Jets, parameters: Parameters) -> Array:
+        """Return the (..., laws, unknowns) slopes of the outflows by the unknowns' values."""
+        return self.along_normal(self._outflow_slopes(jets, parameters), 0, self.space.unknowns)
+
     def has_tangential_flux(self, jets: Jets, parameters: Parameters) -> bool:
         """Whether the flux through a wall holds slopes along that wall, as a traction does."""
         slopes = self._outflow_slopes(jets, parameters)

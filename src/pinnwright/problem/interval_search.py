@@ -213,6 +213,25 @@ def may_spike(node: Node, order: int = 0) -> bool:
     return is_sharp and is_of_unknowns(node, order)
 
 
+def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:
+    """Return the parts of some expressions that may spike.
+
+    A quotient comes with its numerator, since v/(1 - exp(-v)) is smooth where its divisor vanishes.
+    """
+    terms, found = outside_tests(list(roots)), list[Node]()
+    for term in (own for own in terms if may_spike(own, order)):
+        leaves = set(occurrences("u", [term]))
+        products = [own.args for own in terms if own.op == "*" and term in own.args and _is_quotient(term)]
+        for factors in products or [(term,)]:
+            alike = (
+                own
+                for own in factors
+                if is_of_unknowns(own, order) and set(occurrences("u", [own])) <= leaves
+            )
+            found.append(nodes.multiply(own for own in alike if own is term or not _is_quotient(own)))
+    return list(dict.fromkeys(found))
+
+
 def is_integrable_pole(node: Node) -> bool:
     is_power = node.op == "^" and node.args[1].is_number and node.ops.isdisjoint(OPAQUE)
     return is_power and -1 < node.args[1].value < 0

@@ -74,13 +74,14 @@ class Partition:
         found = (crack.between(behind, ahead, ahead - behind) for crack in self.problem.cracks)
         return np.any([np.zeros(len(behind)), *found], axis=0)
 
-    def crossing(self, low: Array, high: Array) -> list[Seam]:
+    def crossing(self, low: Array, high: Array, only_planes: bool = False) -> list[Seam]:
         """The seams that pass through the inside of a box, each with the extents that do."""
         extents = self._extents
         within = ((extents[:, 0] < high - self.touch) & (extents[:, 1] > low + self.touch)).all(axis=1)
         found = []
         for owner in sorted(set(self._owners[within].tolist())):
-            seam = self.seams[owner]
+            if (seam := self.seams[owner]).axis is None and only_planes:
+                continue
             # An enclosed seam counts, however small it is.
             is_enclosed = (low < seam.extents[:, 0]).all() and (seam.extents[:, 1] < high).all()
             if seam.axis is not None or is_enclosed or seam.surface.crosses(low, high):

@@ -31,6 +31,9 @@ AT_CORNER = 0.05  # of that width: a point so near to a corner is at it, for all
 # In unit coordinates: across a wider cell, a smooth function may grow as steadily as a singular one.
 SHRUNK = 0.05
 AT_EDGE, EDGE_PROBES = 1e-6, 100  # the size of a ball that tells an edge, and half the points in it
+BESIDE_EDGE = (
+    0.3  # of the width of a cell: the size of such a ball, where the cell has not closed in on the edge
+)
 DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
@@ -116,7 +119,7 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array) -> flo
     can_tell = is_steady and (width <= SHRUNK or _is_at_an_edge(setting, place, AT_EDGE))
     if can_tell and _keeps_growing(variants, program, point, [width * share for share in CELL_APPROACH]):
         return np.inf
-    is_open = bar > UNSETTLED * size and _is_at_an_edge(setting, place, 2 * width)
+    is_open = bar > UNSETTLED * size and _is_at_an_edge(setting, place, BESIDE_EDGE * width)
     return (WIDENING - 1) * bar if is_open and _stands_out(variants, program, point, size) else 0.0
 
 

@@ -26,6 +26,7 @@ from pinnwright.problem.interval_search import (
     hidden_in,
     is_of_unknowns,
     may_spike,
+    spikes_in,
 )
 from pinnwright.problem.law import TIME
 
@@ -53,10 +54,8 @@ class AbruptTerms(NamedTuple):
         velocities = {
             own: nodes.unknown((), evolution.count + i) for i, own in enumerate(evolution.velocities)
         }
-        terms = outside_tests(
-            [nodes.substitute(own, velocities | lines.further_unknowns) for own in lines.roots]
-        )
-        spikes, switches = list(filter(may_spike, terms)), list[Node]()
+        roots = [nodes.substitute(own, velocities | lines.further_unknowns) for own in lines.roots]
+        terms, spikes, switches = outside_tests(roots), spikes_in(roots), list[Node]()
         inside = nodes.occurrences("call", [node for _, node in evolution.equations])
         calls = (
             own
@@ -71,7 +70,7 @@ class AbruptTerms(NamedTuple):
             if term.degree and is_known and (is_ordinary or own is not term):
                 switches += [own] * may_spike(nodes.choose("where", *own.args) if own.op == "join" else own)
         poles = []
-        for quotient in (own for own in spikes if own.op == "^"):
+        for quotient in (own for own in terms if own.op == "^" and may_spike(own)):
             products = [own.args for own in terms if own.op == "*" and quotient in own.args]
             for product in products or [(quotient,)]:
                 factors = filter(is_of_unknowns, product)

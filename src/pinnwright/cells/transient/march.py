@@ -272,6 +272,8 @@ class Pass:
                     return ""
             steps = [step, *(track.step(span, sizes, solved) for track in self.tracks[1:])]
         except Diverged:
+            if self._is_lost(2, known):  # It may blow up where the solution does not.
+                return "lost"
             if not self.pieces and isinstance(lines, OnSpace):
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             control.fail(span)
@@ -279,10 +281,7 @@ class Pass:
         piece = self._recorder.piece(
             self.tracks, steps, rough, sizes, matching, solved * (not lines.is_linear)
         )
-        is_young = control.is_early(span.start, span.end) or (
-            self.context.may_form_shocks and span.end < YOUNG_SHOCK
-        )
-        if (piece.squares[1] > (LOST * sizes) ** 2)[self.evolution.is_stored].any() and not is_young:
+        if self._is_lost(1, sizes, piece):
             return "lost"
         if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):
             return "negative"
@@ -301,6 +300,16 @@ class Pass:
         if isinstance(lines := self.tracks[0].lines, OnSpace) and self.time < 1:
             self._follow(lines, finer, sizes)
         return ""
+
+    def _is_lost(self, companion: int, sizes: Array, piece: StepRecord | None = None) -> bool:
+        """Say whether a companion was so far away in a step, or else in the last, that it tells nothing."""
+        if not (piece := piece or next(reversed(self.pieces), None)):
+            return False
+        is_young = self.control.is_early(piece.start, piece.end) or (
+            self.context.may_form_shocks and piece.end < YOUNG_SHOCK
+        )
+        allowed = LOST**2 * np.maximum(sizes**2, piece.squares[0])
+        return bool((piece.squares[companion] > allowed)[self.evolution.is_stored].any()) and not is_young
 
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""

@@ -89,9 +89,8 @@ class Growth(NamedTuple):
         )
         # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
         if steepness := fed.max():
-            waves = np.vstack(
-                [waves, 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))]
-            )
+            decays = 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))
+            waves = np.vstack([waves, decays, -decays])
         stiffness, mass = lines.symbols(waves)
         exponents = _exponents(stiffness, mass, shift)
         rounding = REAL_SHARE * np.abs(exponents) + 1e-3 * RESCALED * shift
