@@ -87,7 +87,10 @@ def _unknown_ends(
         PointCondition(c.text, c.node, points[i], normals[i]) for c, i in _pairs(boundary.conditions, covered)
     ]
     is_wanted = (orders == 2) | ((orders == 1) & (normals < 0))  # by end and unknown
-    given, is_plain = covered.sum(axis=0), nodes.order_of(c.node for c in own) < 2 and not laws.reductions
+    given, held = covered.sum(axis=0), {nodes.order_of([c.node]) for c in own}
+    is_plain = held == {1} or (
+        held <= {0, 1} and not laws.reductions
+    )  # A clamp's slope is no flux of the moment.
     if is_plain and 1 not in orders and (given == is_wanted.sum(axis=1)).all():
         return [], []
     for end in np.flatnonzero(given == 0).tolist():  # an axis, or a side where diffusion vanishes, takes none

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,10 @@ class BatchRule(NamedTuple):
         batch = self.terms.batch
 
         def jets(partial: Partial) -> Array:
-            own = on_cells[..., batch.cells[self.rows], partial.unknown, :, None]
+            if (rate := self.terms.rate) and partial.unknown < 0:
+                own = rate.coefficients[..., self.rows, ~partial.unknown, :, None]
+            else:
+                own = on_cells[..., batch.cells[self.rows], partial.unknown, :, None]
             return (self.values @ (batch.derivative(partial.axes)[self.rows] @ own if partial.axes else own))[
                 ..., 0
             ]
@@ -41,12 +44,15 @@ class BatchRule(NamedTuple):
 
 
 class Functional(NamedTuple):
-    """An integral or a point value of the unknowns that stands in an equation or a condition, as a quadrature rule."""
+    """An integral or a point value of an expression in the unknowns."""
 
     terms: Terms
     point: Array = None  # of a value, in unit coordinates
-    part: Selection | None = None  # of the boundary, for an integral over that
+    part: Callable[[Array, Array], Array] | None = (
+        None  # tells the points and normals of an integral over walls
+    )
     is_mean: bool = False
+    normal: Array = None  # at that point, if it is an end of an interval
     way: int = 0  # 1 for a maximum and -1 for a minimum, whose point depends on the state
 
     @staticmethod
@@ -89,7 +95,9 @@ class Functional(NamedTuple):
             batch, wall = terms.batch, terms.batch.wall
             if self.point is not None:
                 if len(rows := np.flatnonzero(batch.cells == cells[0])):
-                    data = self.terms.data(point, None, side[None])
+                    data = self.terms.data(
+                        point, None if self.normal is None else self.normal[None, None], side[None]
+                    )
                     yield BatchRule(terms, rows, space.table(cells, point), np.ones((1, 1)), data)
             elif not self.part:
                 weights = batch.shares * terms.volumes[:, None] / (space.volumes.sum() if self.is_mean else 1)
@@ -111,6 +119,10 @@ class Quadrature(NamedTuple):
 
     terms: Terms
     rules: list[BatchRule]
+
+    @property
+    def measure(self) -> float:
+        return float(sum(rule.weights.sum() for rule in self.rules))
 
     def value(self, on_cells: Array, parameters: Parameters) -> Array:
         """Return its value for each of a stack of states, with two more axes of one entry each."""

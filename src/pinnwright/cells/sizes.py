@@ -57,7 +57,10 @@ def sizes_of(system: System, state: Array, tol: float, weights: Array | None = N
 
 
 def is_negative(system: System, state: Array, allowed: Array) -> bool:
-    """Whether an unknown that must be positive is not, by more than an undershoot of the `allowed` errors."""
-    some, volumes = list(system.equations.laws.positive), system.space.volumes
-    means = system.parts(state)[0][:, some, 0].clip(None, 0)
-    return bool((volumes @ means**2 / volumes.sum() > (UNDERSHOOT * allowed[some]) ** 2).any())
+    """Whether something that must be positive is not, by more than an undershoot of the `allowed` errors."""
+    return any(
+        own.value(system.parts(state)[0], system.parameters_of(state))
+        > (UNDERSHOOT * allowed[j]) ** 2 * own.measure
+        for j, own in system.shortfalls
+        if j < len(allowed)
+    )

@@ -14,7 +14,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local, Residual
-from pinnwright.cells.borders import PointCondition, border_of
+from pinnwright.cells.borders import border_of
 from pinnwright.cells.factor import Factor
 from pinnwright.cells.functionals import OFF_FACE, Functional, Quadrature
 from pinnwright.cells.inverse import Inverse
@@ -26,10 +26,12 @@ from pinnwright.cells.space import Batch, CutBases, Space, transposed
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.functions import ALGEBRA
+from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import STEP
 from pinnwright.problem.balance_law import BalanceLaws
+from pinnwright.problem.conditions import Condition
 from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.law import HUGE, SHIFT, VISCOSITY
 
@@ -58,7 +60,9 @@ class Equations:
         self.conditions = [
             None if own.place == "periodic" else Terms([own.node], frame) for own in conditions
         ]
-        self.at_points = [Terms([own.node], frame) for own in self.border.points]
+        self.at_points = [
+            Functional(Terms([own.node], frame), own.point, normal=own.normal) for own in self.border.points
+        ]
         self.surfaces = surfaces_of(self.laws)
         self.is_full = laws.has_drift or bool(self.plates)
         self.vectors = np.eye(self.unknowns, dtype=bool)
@@ -80,6 +84,21 @@ class Equations:
         divisors, diffusivities = divisors_of(laws.roots), laws.diffusivities
         self.divisors = Terms(divisors + diffusivities, frame)
         self.undershoots = [0.0] * len(divisors) + [UNDERSHOOT] * len(diffusivities)
+        self.shortfalls = [self._shortfall(*own) for own in laws.positive]
+
+    def _shortfall(self, base: Node, condition: Condition | None) -> tuple[int, Functional]:
+        """Return the unknown of something that must not be negative, and the integral of its negative part squared."""
+        boundary = self.laws.problem.boundary
+
+        def part(points: Array, normals: Array) -> Array:
+            return boundary.cover(points, normals)[[own is condition for own in boundary.conditions]].any(
+                axis=0
+            )
+
+        terms = Terms([ALGEBRA["min"](base, nodes.ZERO) ** 2], self.laws.setting.frame)
+        return nodes.occurrences("u", [base])[0].value.unknown, Functional(
+            terms, part=part if condition else None
+        )
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
         facings = facings_of(self.surfaces, mesh)
@@ -171,6 +190,10 @@ class System:
     @cached_property
     def nonlocal_terms(self) -> dict[Node, Quadrature]:
         return {leaf: own.on(self.space, self.batches) for leaf, own in self.equations.nonlocal_terms.items()}
+
+    @cached_property
+    def shortfalls(self) -> list[tuple[int, Quadrature]]:
+        return [(j, own.on(self.space, self.batches)) for j, own in self.equations.shortfalls]
 
     def parameters_of(self, state: Array) -> Parameters:
         """Return the system's parameters, the unknowns of the border, and the value of each nonlocal term with any
@@ -280,7 +303,7 @@ class System:
     @cached_property
     def takes_stacks(self) -> bool:
         """Whether `residual` takes several states at once, each with its own rate and time."""
-        return not (self.plates or self.joins or self.border.points)
+        return not (self.plates or self.joins or self.border.loads)
 
     def residual(self, state: Array) -> Array:
         """Return the residual of a state, or of each of a stack of them."""
@@ -295,8 +318,9 @@ class System:
         for join in self.joins:
             join.change_residual(on_slots, self.join_rows(join, state, locals_))
         if self.border.size:
-            on_border[:], rows = self._border_rows(state)
-            found += self.parts(state)[2][..., self.border.size - self.border.loads :] @ self._loads(rows)
+            on_border[:] = self._border_values(state)
+        if self.border.loads:
+            found += self.parts(state)[2][-self.border.loads :] @ self._loads(self._border_rows(state))
         return found
 
     def blocks(self, state: Array) -> Iterator[tuple[Batch, Array]]:
@@ -330,7 +354,7 @@ class System:
         factor = Factor(self.space, self._pinned(blocks, pins, springs))
         on_pins = np.zeros((len(pins), self.size))
         self.parts(on_pins)[0][(np.arange(len(pins)), *pins.T)] = 1.0
-        rows = self._border_rows(state)[1]
+        rows = self._border_rows(state)
         steps = HUGE * np.eye(border.size - border.loads, self.size, self.size - border.size)
         here = self.residual(state) if len(steps) else 0.0
         columns = [(self.residual(state + step) - here) / HUGE for step in steps]
@@ -358,29 +382,9 @@ class System:
                 matrices[diagonal] += springs
             yield batch, matrices
 
-    def at_point(self, terms: Terms, point: Array, normal: Array, state: Array) -> tuple[float, Array]:
-        """The value of one expression at a unit point, and its derivative by a state."""
-        cells, side = self.space.mesh.atlas.locate(point[None] - OFF_FACE * normal, OFF_FACE)
-        values, slopes = self.space.table(cells, point[None, None])[0, 0], self.space.slopes(cells)[0]
-        own, found = self.parts(state)[0][cells[0]], np.zeros_like(state)
-
-        def table(axes: tuple[int, ...]) -> Array:
-            return table(axes[1:]) @ slopes[axes[0]] if axes else values
-
-        def jets(partial: Partial) -> Array:
-            if partial.unknown < 0:
-                batch, row = self.places[cells[0]]
-                return values @ self.batches[batch].local(*self.parts(state)[:2]).within(partial)[row]
-            return table(partial.axes) @ own[partial.unknown]
-
-        arguments = (
-            terms.data(point[None, None], normal[None, None], side[None]),
-            jets,
-            self.parameters_of(state),
-        )
-        for (_, (j, axes)), slope in terms.slopes(*arguments).items():
-            self.parts(found)[0][cells[0], j] += slope.item() * table(axes)
-        return terms.values(*arguments)[0].item(), found
+    @cached_property
+    def _point_conditions(self) -> list[Quadrature]:
+        return [own.on(self.space, self.batches) for own in self.equations.at_points]
 
     @cached_property
     def _mode_rows(self) -> Array:
@@ -396,25 +400,22 @@ class System:
             )
         return found
 
-    def _border_rows(self, state: Array) -> tuple[Array, Array]:
-        """The values of the border's conditions, and their derivatives by a state."""
-        pairs: Iterator[tuple[Terms, PointCondition]] = zip(
-            self.equations.at_points, self.border.points, strict=True
-        )
-        at_points = [self.at_point(terms, own.point, own.normal, state) for terms, own in pairs]
-        values = state @ self._mode_rows.T
-        if at_points:
-            values = np.append(values, [value for value, _ in at_points])
-        return values, np.vstack([self._mode_rows, *(row for _, row in at_points)])
+    def _border_values(self, state: Array) -> Array:
+        """Return the values of the border's conditions, for a state or for each of a stack of them."""
+        on_cells, parameters = self.parts(state)[0], self.parameters_of(state)
+        at_points = (own.value(on_cells, parameters)[..., 0] for own in self._point_conditions)
+        return np.concatenate([state @ self._mode_rows.T, *at_points], axis=-1)
+
+    def _border_rows(self, state: Array) -> Array:
+        """Return their derivatives by a state."""
+        return np.vstack([self._mode_rows, *(self.slopes_of(own, state) for own in self._point_conditions)])
 
     def _loads(self, rows: Array) -> Array:
         """The last columns. A load does work on what its condition holds, or for a curvature on the value."""
         count = self.border.loads
         found = rows[len(rows) - count :].copy()
-        for load, terms, own in zip(
-            found[::-1], self.equations.at_points[::-1], self.border.points[::-1], strict=False
-        ):
-            (_, (j, axes)), *_ = terms.keys
+        for load, own in zip(found[::-1], self.equations.at_points[::-1], strict=False):
+            (_, (j, axes)), *_ = own.terms.keys
             if len(axes) > 1:
                 cells = self.space.mesh.atlas.locate(own.point[None], OFF_FACE)[0]
                 load[:] = 0

@@ -7,7 +7,7 @@ is taken away. One that no flux can take, as that of a second derivative, steps 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -44,10 +44,27 @@ def pseudoinverse(matrices: Array, scales: Array) -> Array:
     return transposed(rows / lengths / scales)
 
 
-def _holds_a_constant(condition: Node, leaf: Node) -> bool:
-    rest = substitute(condition, {leaf: ZERO})
-    is_value = leaf.value.unknown >= 0 and not leaf.value.axes and condition.degree == 1
-    return is_value and not rest.free and condition.ops.isdisjoint({"normal", "step", "perturbation"})
+def _held_level(condition: Node) -> int | None:
+    """Return the unknown that a condition holds at a constant, if there is one."""
+    leaves = occurrences("u", [condition])
+    if len(leaves) != 1 or condition.degree != 1 or not condition.ops.isdisjoint({"normal", "perturbation"}):
+        return None
+    j, axes = leaves[0].value
+    return None if j < 0 or axes or substitute(condition, {leaves[0]: ZERO}).free else j
+
+
+def _held_flat(condition: Node) -> int | None:
+    """Return the unknown of a condition that is a plain sum of its slopes, if it is one."""
+    leaves = occurrences("u", [condition])
+    kinds = {(leaf.value.unknown, len(leaf.value.axes)) for leaf in leaves}
+    if (
+        len(kinds) != 1
+        or condition.degree != 1
+        or substitute(condition, dict.fromkeys(leaves, ZERO)) is not ZERO
+    ):
+        return None
+    ((j, order),) = kinds
+    return j if j >= 0 and order == 1 else None
 
 
 def _picked(jets: Jets, index: tuple[Array, ...]) -> Jets:
@@ -84,16 +101,16 @@ class WallTerms:
         numbers = np.cumsum(covered, axis=0) - 1
         self.count = max(1, int(numbers.max(initial=0)) + 1)
         self._active, self.has_steps = [], False  # until it is frozen
-        self._is_level = np.zeros(
-            (space.unknowns, *self.shape), bool
-        )  # where each unknown is held at a constant
+        # Where each unknown is held at a constant, and where it has a condition on its slopes alone that they vanish.
+        self._is_level, self._is_flat = np.zeros((2, space.unknowns, *self.shape), bool)
         for condition, terms, own, number in zip(
             boundary.conditions, conditions, covered, numbers, strict=True
         ):
             if terms and own.any():
-                leaves = occurrences("u", [condition.node])
-                if len(leaves) == 1 and _holds_a_constant(condition.node, leaves[0]) and dim > 1:
-                    self._is_level[leaves[0].value.unknown] |= own
+                if (j := _held_level(condition.node)) is not None and dim > 1:
+                    self._is_level[j] |= own
+                if (j := _held_flat(condition.node)) is not None and fluxes.is_nonlinear_in_slopes:
+                    self._is_flat[j] |= own
                 self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))
 
     def _data(self, terms: Terms, own: Array, side: Array) -> list[Array]:
@@ -195,8 +212,27 @@ class WallTerms:
         if is_left.any():
             self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
-        is_level = self._is_level & self.multiples.any(axis=(2, 3))
-        self._levels = {j: own for j, own in enumerate(is_level) if own.any() and orders[j] == 2}
+        self._projections = dict(self._known_slopes(orders))
+
+    def _known_slopes(self, orders: Array) -> Iterator[tuple[int, Array]]:
+        """Yield the unknowns whose slopes along a wall, or across it, are zero; with the projections on the others.
+
+        A plane of symmetry that is typed as [u, v_x] = 0 then has no shear, and a symmetric matrix. And dn(u) = 0
+        lets nothing through under a flux such as |u_x|^0.6, which no multiple of it cancels.
+        """
+        normals, identity = self.wall.normals, np.eye(self.space.dim)
+        is_natural = self.multiples.any(axis=(2, 3))
+        for j in np.flatnonzero((self._is_level | self._is_flat).any(axis=(1, 2)) & (orders == 2)).tolist():
+            across = normals[..., None] * normals[:, :, None]
+            own = {key: slope for key, slope in self.slopes.items() if key.unknown == j and key.axes}
+            squares = (self.along_normal(own, 1, self.count) ** 2).sum(axis=(2, 3))
+            is_normal = squares > (1 - CANCELLED) * sum((slope**2).sum(axis=2) for slope in own.values())
+            is_level, is_flat = (
+                each[..., None, None]
+                for each in (self._is_level[j] & is_natural, self._is_flat[j] & is_normal)
+            )
+            if is_level.any() or is_flat.any():
+                yield j, np.select([is_level, is_flat], [across, identity - across], identity)
 
     def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:
         """Give each wall the stiffness of its stiffer side, as a face has.
@@ -255,37 +291,33 @@ class WallTerms:
         lifted = self.lifted(matrices.reshape(count, points, -1), some)
         return lifted.reshape(count, n, n, -1, *lifted.shape[2:]).transpose(0, 1, 4, 5, 2, 3)
 
-    def _levelled(self, jets: Jets) -> Jets:
-        """Return the jets with no slope along a wall that holds their unknown at a constant and leaves others free.
+    def _projected(self, jets: Jets) -> Jets:
+        """Return the jets without the slopes that are known to be zero."""
 
-        A plane of symmetry that is typed as [u, v_x] = 0 is then one with no shear, and its matrix is symmetric.
-        """
-        normals = np.moveaxis(self.wall.normals, 2, 0)
-
-        def levelled(partial: Partial) -> Array:
+        def projected(partial: Partial) -> Array:
             j, axes = partial
-            if len(axes) != 1 or j not in self._levels:
+            if len(axes) != 1 or j not in self._projections:
                 return jets(partial)
-            across = sum(own * jets(Partial(j, (axis,))) for axis, own in enumerate(normals))
-            return np.where(self._levels[j], normals[axes[0]] * across, jets(partial))
+            factors = np.moveaxis(self._projections[j][:, :, axes[0]], 2, 0)
+            return sum(own * jets(Partial(j, (axis,))) for axis, own in enumerate(factors))
 
-        return levelled
+        return projected
 
-    def _levelled_slopes(self, slopes: ByPartial) -> ByPartial:
-        """Return the slopes by the jets, from those by the levelled ones."""
-        found, normals = dict(slopes), np.moveaxis(self.wall.normals, 2, 0)[..., None]
-        for j, is_level in self._levels.items():
-            own = {Partial(j, (axis,)): slopes.get(Partial(j, (axis,)), 0.0) for axis in range(len(normals))}
-            across = sum(map(np.multiply, own.values(), normals))
-            for (partial, slope), normal in (
-                zip(own.items(), normals, strict=True) if own.keys() & slopes else ()
-            ):
-                found[partial] = np.where(is_level[..., None], across * normal, slope)
+    def _projected_slopes(self, slopes: ByPartial) -> ByPartial:
+        """Return the slopes by the jets, from those by the projected ones."""
+        found = dict(slopes)
+        for j, projection in self._projections.items():
+            partials = [Partial(j, (axis,)) for axis in range(self.space.dim)]
+            if given := [own for own in partials if own in slopes]:
+                found |= {
+                    own: sum(slopes[other] * projection[:, :, other.axes, own.axes] for other in given)
+                    for own in partials
+                }
         return found
 
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""
-        jets = self._levelled(jets)
+        jets = self._projected(jets)
         wall, found = self.wall, self.outflows(jets, parameters)
         if self.has_steps:
             size = projected.shape[-1]
@@ -312,13 +344,13 @@ class WallTerms:
                 trial[:, :, :, j] -= factor * table[:, :, None]
         return trial.reshape(*test.shape[:3], -1), test.reshape(*test.shape[:3], -1)
 
-    def flux_slopes(self, jets: Jets, parameters: Parameters, is_levelled: bool = True) -> ByPartial:
+    def flux_slopes(self, jets: Jets, parameters: Parameters, is_projected: bool = True) -> ByPartial:
         """The derivatives of what is not lifted of the wall's term: multiple × condition, less the free flux."""
         free, found = transposed(np.eye(self.space.unknowns) - self.held), {}
-        jets = self._levelled(jets) if is_levelled else jets
+        jets = self._projected(jets) if is_projected else jets
         outflows, conditions = self._outflow_slopes(jets, parameters), self.condition_slopes(jets, parameters)
-        if is_levelled:
-            outflows, conditions = map(self._levelled_slopes, (outflows, conditions))
+        if is_projected:
+            outflows, conditions = map(self._projected_slopes, (outflows, conditions))
         largest = max((np.abs(own).max() for own in outflows.values()), default=0.0)
         for partial in outflows | conditions:
             own = np.zeros((*self.shape, self.space.unknowns, 1))

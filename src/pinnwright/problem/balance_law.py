@@ -12,7 +12,7 @@ from pinnwright.language.calculus import variations, with_unknowns
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ONE, Node, Partial
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.degenerate import continued_below_zero
+from pinnwright.problem.degenerate import continued_below_zero, with_signed_roots, without_flux_at_rest
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter, has_pole
 from pinnwright.problem.law import LOAD, TIME, VISCOSITY, Law, SheetSource, of_motion
@@ -35,7 +35,8 @@ class BalanceLaws:
     conditions: tuple[Condition, ...]
     reductions: dict[Node, Node]  # the high derivatives that are those of auxiliary unknowns
     doubts: tuple[str, ...] = ()
-    positive: tuple[int, ...] = ()  # the unknowns that must not be negative
+    # The unknowns and the bases of roots that must not be negative; each with its condition, or None in a law.
+    positive: tuple[tuple[Node, Condition | None], ...] = ()
     is_viscous: bool = False
     unmoved: BalanceLaws | None = None  # the same laws on cells at rest, if these are for cells that move
 
@@ -68,12 +69,22 @@ class BalanceLaws:
             laws[e].mapped(nodes.number(sign).__mul__)
             for e, sign in zip(matched, survey.signs(matched, splitter.signs), strict=True)
         ]
-        positive = []
+        positive = list[tuple[Node, Condition | None]]()
+
+        def with_roots(node: Node, condition: Condition | None = None) -> Node:
+            node, bases = with_signed_roots(node)
+            positive.extend((base, condition) for base in bases)
+            return node
+
+        laws = [law.mapped(with_roots) for law in laws]
         for j in range(problem.setting.count):
             before, laws = laws, continued_below_zero(laws, j, survey.sampled)
-            positive += [j] * (laws != before)
+            positive += [(nodes.unknown((), j), None)] * (laws != before)
+            if laws[j].capacity(j):
+                laws[j] = laws[j]._replace(flux=tuple(map(without_flux_at_rest, laws[j].flux)))
         conditions = tuple(
-            replace(own, node=continued(splitter.reduced(own.form.smooth))) for own in problem.conditions
+            replace(own, node=with_roots(continued(splitter.reduced(own.form.smooth)), own))
+            for own in problem.conditions
         )
         return BalanceLaws(
             problem,
@@ -83,7 +94,7 @@ class BalanceLaws:
             conditions,
             splitter.reductions,
             tuple(splitter.doubts),
-            tuple(positive),
+            tuple(dict.fromkeys(positive)),
         )
 
     @property

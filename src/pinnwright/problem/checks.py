@@ -7,12 +7,13 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.evaluation import values
+from pinnwright.language.calculus import variations
+from pinnwright.language.evaluation import ANY_VALUE, Program, values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.equation import is_stepwise, no_derivative
-from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.forms import Form, deltas_of, smooth_part
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.starts import places_of
@@ -25,6 +26,7 @@ ABSORBED_ON_A_SIDE = (
     "In {}, the solution is infinite at the point source, so a nonlinear term may take up all of it. Give the source "
     "its true width."
 )
+JUMP_SURVEY, JOINED = 500, 1e-9  # points; and the relative difference under which two branches meet there
 
 
 def check_equations(problem: Statement) -> None:
@@ -108,17 +110,39 @@ def _check_high_orders(problem: Statement) -> None:
             )
 
 
+def _is_continuous(flux: Node, test: Node, setting: Setting) -> bool:
+    """Say whether an expression has one value on both sides of a test on one unknown, or on one of its slopes."""
+    level, flux = test.args[0], smooth_part(flux)
+    leaves = nodes.occurrences("u", [level]) if test.op in nodes.COMPARISONS else []
+    if len(leaves) != 1 or level.degree != 1:
+        return False
+    root = -nodes.substitute(level, {leaves[0]: nodes.ZERO}) / variations(level)[leaves[0].value]
+    sides = [
+        nodes.substitute(nodes.substitute(flux, {test: own}), {leaves[0]: root})
+        for own in (nodes.TRUE, nodes.FALSE)
+    ]
+    one, other = Program.of(sides)(
+        setting.frame.to_user(setting.scatter(JUMP_SURVEY)), lambda *_: np.float64(ANY_VALUE)
+    )
+    return bool(np.allclose(one, other, rtol=JOINED, atol=0))
+
+
 def _check_jumps(problem: Statement, form: Form) -> None:
     deltas = nodes.occurrences("delta", [form.node])
-    for node in nodes.occurrences("where", (delta.args[0] for delta in deltas)):
-        if node.args[0].degree:
+    for flux in dict.fromkeys(delta.args[0] for delta in deltas):
+        tests = dict.fromkeys(
+            node.args[0] for node in nodes.occurrences("where", [flux]) if node.args[0].degree
+        )
+        if not all(_is_continuous(flux, test, problem.setting) for test in tests):
             raise ProblemError(
                 f"In {quote(form.text)}: a `where` that tests an unknown is differentiated, so the flux would jump on "
-                "a surface that is not known. Write the step as a steep `tanh`, or a bend with `min` or `max`."
+                "a surface that is not known. So does the slope of a `min` or `max`. Write the step as a steep `tanh`."
             )
     outer = deltas_of(form.node)
     is_beam = len(problem.space_axes) == 1
-    is_in_time = any(delta.value == problem.time for delta in deltas)
+    in_time = nodes.walk(delta.args[0] for delta in deltas if delta.value == problem.time)
+    switches = (own.args[0] for own in in_time if own.op in ("where", "floor"))
+    is_in_time = any(not own.degree and own.depends_on(problem.setting.dim - 1) for own in switches)
     is_nested = any(delta not in outer for delta in deltas)
     # One linear equation is doubted only if something is seen to jump, in `jump_checks.py`.
     if (is_in_time or (is_nested and not (is_beam and outer))) and not problem.is_linear_scalar:

@@ -7,6 +7,7 @@ and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from pinnwright.arrays import Array
@@ -18,6 +19,59 @@ from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.law import Law
 
 NEAR_ZERO = 0.1  # of an unknown: an undershoot may reach a pole that is no further below zero
+
+
+def with_signed_roots(root: Node) -> tuple[Node, list[Node]]:
+    """Continue each root of a multiple of u - level past that level, and return those bases too, in the units of u.
+
+    Free convection goes as (T - ambient)^1.25, and rounding takes a body that starts at that level below it. The root
+    is odd, or even where it multiplies such a base or a slope.
+    """
+    changes, bases, products = {}, list[Node](), nodes.occurrences("*", [root])
+    for power in nodes.occurrences("^", [root]):
+        base, exponent = power.args
+        is_root = exponent.is_number and exponent.value > 0 and exponent.value % 1
+        if is_root and base.op != "u" and (own := _as_offset(base)):
+            factors = (factor for each in products if power in each.args for factor in each.args)
+            is_even = any(_is_slope(factor) or _have_one_zero(own, _as_offset(factor)) for factor in factors)
+            below = (-base) ** exponent * (1 if is_even else -1)
+            changes[power] = nodes.choose("join", nodes.compare("<", base), below, power)
+            bases.append(own)
+    return nodes.substitute(root, changes), bases
+
+
+def _as_offset(node: Node) -> Node | None:
+    """Return a multiple of u - level as ±(u - level), and None for any other expression."""
+    slopes = variations(node) if node.degree == 1 else {}
+    if len(slopes) != 1:
+        return None
+    (((j, axes), slope),) = slopes.items()
+    return node / abs(slope.value) if j >= 0 and not axes and slope.is_number else None
+
+
+def without_flux_at_rest(flux: Node) -> Node:
+    """Return a flux that is zero where a slope is, though its diffusivity is infinite, as in a shear-thinning fluid."""
+    poles = (
+        own for own in nodes.occurrences("^", [flux]) if own.args[1].is_number and -1 < own.args[1].value < 0
+    )
+    poles = (own for own in poles if nodes.order_of([own]))
+    return nodes.substitute(
+        flux, {own: nodes.choose("join", nodes.compare("==", own.args[0]), ZERO, own) for own in poles}
+    )
+
+
+def _is_slope(node: Node) -> bool:
+    return node.op == "u" and bool(node.value.axes)
+
+
+def _have_one_zero(offset: Node, other: Node | None) -> bool:
+    (leaf,) = nodes.occurrences("u", [offset])
+    levels = [nodes.substitute(own, {leaf: ZERO}) for own in (offset, other or offset)]
+    if other is None or other.degree != 1 or any(own.degree for own in levels):
+        return False
+    return levels[0] is levels[1] or math.isclose(
+        *(abs(own.value) if own.is_number else math.nan for own in levels)
+    )
 
 
 def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], Array]) -> list[Law]:

@@ -179,7 +179,12 @@ def _nearest_root(means: Callable[[Array], Array], is_linear: bool) -> float | N
             signs = np.sign(means(trials))
             if signs[0] == 0:
                 return 0.0
-            if len(changes := np.flatnonzero(signs[:-1] * signs[1:] <= 0)):
+            changes = np.flatnonzero(signs[:-1] * signs[1:] <= 0)
+            # A root such as (T - 293)^1.25 vanishes where its values begin.
+            changes = np.append(
+                changes, np.flatnonzero(np.isnan(signs[:-1]) & np.isfinite(signs[1:]) & (trials[:-1] > 0))
+            )
+            if len(changes):
                 finer = np.linspace(trials[changes[0]], trials[changes[0] + 1], 50)
                 return float(finer[np.nanargmin(np.abs(means(finer)))])
     except ProblemError:  # a table that ends before the trials do

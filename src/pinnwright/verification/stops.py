@@ -37,7 +37,7 @@ STOPS: dict[Reason, str] = {
     "diverged": "Newton's method failed beyond that. The solution may end or blow up there, or need a `guess`.",
     "singular": "Change a coefficient, or fix a value on each part.",
     "lost": "Beyond that, errors have grown until no digit is left, as they do in chaos or near a blow-up.",
-    "negative": "Beyond that an unknown is negative, where its root, its uptake or its diffusivity has no meaning.",
+    "negative": "Beyond that an unknown or the base of a root is negative, where the equation has no meaning.",
     "shock": "A sharper shock would take more steps than there is time for. Raise `max_seconds`, or loosen `tol`.",
     "enough": "More digits would take more work. To ask for them, give `tol`.",
     "noise": "The noise in the samples limits the accuracy. Measure at more points, or loosen `tol`.",

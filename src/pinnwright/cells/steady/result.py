@@ -59,7 +59,9 @@ SINGULAR = (
     "equation, as they cannot curl(curl(U)) without a term in div(U)."
 )
 UNCONFIRMED = "Finer cells have no solution near this one."
-NEGATIVE = "An unknown is negative, on its way to a pole of the equation. Check the signs of the sources."
+NEGATIVE = (
+    "An unknown is negative on its way to a pole, or the base of a root is. Check the signs of the sources."
+)
 UNDEFINED = "The equation has no value at some points of the domain."
 POINT_LOAD = (
     "A condition at a point is only met by a source there, and one point cannot hold an equation of order two. "

@@ -45,7 +45,19 @@ FLEETING = 30 * SHORTEST
 # Where modes grow, the goal is this share of the distance that they have made of earlier errors, up to so many aims.
 AMPLIFIED_SHARE, MOST_LOOSENED = 0.3, 10.0
 AT_REST = 1e-9  # of an unknown: a smaller change in one step may be rounding
+# A solution that has changed by under this share in so many short steps is at rest. They cost more than a measurement.
+STILL, RESTING_STEPS = 3e-3, 6
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
+
+
+@dataclass(eq=False)
+class _Rest:
+    """A state that the solution has stayed near, with the growth that was measured there."""
+
+    lines: Lines
+    state: Array
+    steps: int = 0  # that the guard has kept short since
+    growth: Growth | None = None
 
 
 @dataclass(eq=False)
@@ -70,6 +82,7 @@ class StepControl:
         self._swings = np.ones(self.evolution.count)  # the change that each makes in a step, over its unknown
         self._stiffness = 0.0  # the largest so far
         self._linearised: tuple[Lines, int] | None = None
+        self._rest: _Rest | None = None
         self.growth = Growth(0.0, 0.0, 0.0, np.zeros((1, 0)))
 
     def next_stop(self, time: float) -> float:
@@ -184,18 +197,32 @@ class StepControl:
             return SOLVED_SHARE * goal
         return min(SOLVED_SHARE * goal, max(UNDER_GROWTH * goal, LEAST_SOLVED))
 
-    def measure_growth(self, tracks: Sequence[Track], span: Span) -> None:
-        """Find what the growing modes need, if the solution has been linearised anew."""
-        main, problem = tracks[0], self.context.problem
-        if self._linearised != (main.lines, main.linearisations):
-            self._linearised = main.lines, main.linearisations
+    def measure_growth(self, tracks: Sequence[Track], step: Step, sizes: Array) -> None:
+        """Find what the growing modes need, if the solution has been linearised anew or has come to rest."""
+        main, problem, lines = tracks[0], self.context.problem, tracks[0].lines
+        if is_fresh := self._linearised != (lines, main.linearisations):
+            self._linearised = lines, main.linearisations
             self.growth = Growth.of(
-                main.lines, problem.frame.scale[:-1], problem.periodic_axes, 1 / span.length
+                lines, problem.frame.scale[:-1], problem.periodic_axes, 1 / step.span.length
             )
             self._stiffness = max(self._stiffness, self.growth.stiffness)
-            self._allowed = min(
-                self._longest, self.growth.longest_step([own.scheme for own in tracks], self.aim)
-            )
+        rest = self._rest
+        if not (
+            rest
+            and rest.lines is lines
+            and (lines.squares(lines.on_cells(step.end - rest.state)) < (STILL * sizes) ** 2).all()
+        ):
+            rest = self._rest = _Rest(lines, step.end)
+        rest.steps += self._allowed < min(self._longest, OVERSTEP * step.span.length)
+        # Among the many waves of a flow, the iteration could miss one that grows slowly.
+        has_waves = self.context.errors_last and (
+            problem.setting.space_dim != 1 or self.is_ordinary or self.context.is_undamped
+        )
+        is_steady = not (has_waves or main.changes_with_time)
+        if is_steady and rest.steps >= RESTING_STEPS and is_fresh and not rest.growth and self.growth.rate:
+            rest.growth = self.growth.measured(lines, step.end, sizes, self.context.rng)
+        growth = rest.growth or self.growth
+        self._allowed = min(self._longest, growth.longest_step([own.scheme for own in tracks], self.aim))
 
     def rejects(self, span: Span, error: float) -> bool:
         """Whether a step with this error, over its goal, must be taken again. If so, the next is shorter."""

@@ -48,6 +48,7 @@ class Lines(ABC):
     shares: Array  # (cells,): of the volume
     groups: Array  # which of the user's unknowns share one size
     roots: list[Node]  # of the equations
+    stored: list[Node] = []  # the nonlinear quantities whose differences they hold besides
     magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
     motion: Motion | None = None  # of the cells, during the next step
     renewal_cost = 1.0  # of a Jacobian and its factors, in iterations
@@ -95,6 +96,10 @@ class Lines(ABC):
     def fed(self) -> Array:
         """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
         return np.zeros(len(self.shares))
+
+    def response(self, shift: float) -> Solve | None:
+        """Return (K + γM)⁻¹M on the cells' coefficients, or None if M acts on more or the symbols are exact."""
+        return None
 
     def feeds_back(self, rate: float) -> bool:
         """Whether an integral or a point value in a condition makes a mode grow faster than this."""

@@ -255,7 +255,7 @@ class Pass:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
             error = control.error(main, step, sizes, bool(abrupt.spikes or abrupt.switches)) / goal
-            control.measure_growth(self.tracks, span)
+            control.measure_growth(self.tracks, step, sizes)
             if control.rejects(span, error):
                 return ""
             if abrupt.are_missed(lines, step, goal):

@@ -68,6 +68,7 @@ class OnSpace(Lines):
         # A condition that holds a rate has a step with a rate, and the rate of that step enters the fluxes.
         self.is_linear_in_the_shift = not system.equations.has_rates_on_faces
         self.roots = laws.roots + [own.node for own in laws.conditions]
+        self.stored = [law.storage for law in laws.laws]
         flops, memory = system.space.costs
         self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
 
@@ -313,6 +314,19 @@ class OnSpace(Lines):
 
         blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
         return self.system.factored(self._state, blocks)
+
+    def response(self, shift: float) -> Solve | None:
+        if self.system.equations.has_rates_on_faces:
+            return None
+        inverse, batches = self.inverse(complex(shift)), self.system.space.batches
+
+        def respond(on_cells: Array) -> Array:
+            load = np.zeros(self.size)
+            for batch, mass in zip(batches, self.masses, strict=True):
+                self.on_cells(load)[batch.cells] = np.einsum("cemjk,cjk->cem", mass, on_cells[batch.cells])
+            return self.on_cells(inverse(load))
+
+        return respond
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
         first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))

@@ -189,7 +189,8 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             best = last
         if context.regrows and not regrew:  # The same aim now holds for each step's own size.
             continue
-        if reason == "lost" and aim > LEAST_AIM and own.pieces and own.time - own.first >= FURTHER * reached:
+        may_gain = own.time - own.first >= FURTHER * reached or reached == 1 - own.first
+        if reason == "lost" and aim > LEAST_AIM and own.pieces and may_gain:
             # Errors grow so much that a higher order is cheaper than finer cells.
             aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))
         elif reason or last.error <= MARGIN * run.tol:

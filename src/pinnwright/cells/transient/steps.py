@@ -138,15 +138,21 @@ class Track:
     def __init__(self, lines: Lines, stages: int, series: Array, couples: bool = False):
         self.couples = couples  # whether the last step needed the exact Jacobian
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
-        self._is_constant = lines.is_linear and not _has_time_in_slopes(tuple(lines.roots))
+        self.changes_with_time = _has_time_in_slopes(
+            tuple(lines.roots)
+        )  # whether its Jacobian does, at one state
+        self._is_constant = lines.is_linear and not self.changes_with_time
         self._is_exact = self._is_constant and lines.is_linear_in_the_shift  # so that one iteration is enough
         self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
         self._solve: Solve = np.copy  # the last one that was used
         self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale, self._wasted = True, 0.0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
-        self._has_kinks, self._is_damped = has_kinks(lines.roots), True  # as the last exact iteration was
-        self.may_switch = self._has_kinks or any("call" in root.ops for root in lines.roots)
+        self._has_kinks, self._is_damped = (
+            has_kinks(lines.roots + lines.stored),
+            True,
+        )  # as the last exact iteration was
+        self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
         self._switches_unseen = self.may_switch and lines.on_cells(series[0]).shape[1] > len(lines.groups)
         self.linearisations = 0

@@ -1,7 +1,8 @@
 """The guard against a mode that grows, which an implicit step damps in the solution and its companions alike.
 
 With coefficients frozen on each cell, a plane wave exp(i k·x + λt) solves (λM + K(k)) a = 0. Steps are kept short
-against each such λ with a positive real part, and cells narrow against its k.
+against each such λ with a positive real part, and cells narrow against its k. Frozen coefficients also show growth
+within each spot or front of a pattern that is stable as a whole, so at rest the system's own exponents are measured.
 """
 
 from __future__ import annotations
@@ -25,6 +26,15 @@ WAVENUMBERS = np.geomspace(1e-3, 1e5, 17)  # in unit coordinates
 LOOP_RATES = HARMLESS * 3.0 ** np.arange(16)  # each costs a factorisation, but only while a mode grows faster
 REAL_SHARE = 1e-6  # of an exponent: a smaller real part is rounding
 RESCALED = 1e-9  # of the largest: a smaller eigenvalue of (K + γM)⁻¹M is that of a constraint
+# Where a level grows by so many e-foldings, a ripple that spreads through a wide cell starts a front of its own. On an
+# interval, where they are cheap, cells are then so many times narrower.
+INVADING, CONFINING = 15.0, 7.0
+KRYLOV = 60  # vectors of Arnoldi's iteration
+# With m of those it finds the rightmost exponent to the shift times the square of this over m, as Chebyshev's
+# polynomials tell for a mode that is a thousandth of the first vector.
+RESOLUTION = 4.0
+STIFF = 0.2  # over the shift: a smaller eigenvalue of (K + γM)⁻¹M is of a mode far faster than any that grows
+LIGHT_DAMPING = 0.2  # of its frequency: a mode that is found to decay more slowly may yet grow
 
 
 def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
@@ -115,7 +125,38 @@ class Growth(NamedTuple):
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
         loop = _loop_rate(lines)
         rate, real_rate = (max(float(own.max()), loop) for own in (sizes, reals * (sizes > 0)))
-        return Growth(rate, real_rate, fastest, np.maximum((is_fed * WAVENUMBERS).max(axis=2), at_walls))
+        is_invaded = (reals[:, :1] > INVADING) & (dim == 1)
+        wavenumbers = (is_fed * WAVENUMBERS).max(axis=2) * np.where(is_invaded, CONFINING, 1.0)
+        return Growth(rate, real_rate, fastest, np.maximum(wavenumbers, at_walls))
+
+    def measured(self, lines: Lines, state: Array, sizes: Array, rng: np.random.Generator) -> Growth:
+        """Return the growth of the system's own modes, by Arnoldi's iteration. `sizes` are the user's unknowns'."""
+        shift = 2 * max(self.rate, self.real_rate)
+        if (respond := lines.response(shift)) is None:
+            return self
+        weights = np.zeros(lines.on_cells(state).shape)
+        weights[:, : len(sizes)] = (lines.shares[:, None] / sizes**2)[..., None]
+        vector = rng.standard_normal(weights.shape) / np.sqrt(np.where(weights > 0, weights, np.inf))
+        count = min(KRYLOV, int(np.count_nonzero(weights)) // 2)
+        basis, hessenberg = np.zeros((count, *weights.shape)), np.zeros((count + 1, count))
+        for k in range(count):
+            basis[k] = vector / np.sqrt((weights * vector**2).sum())
+            vector = respond(basis[k])
+            for _ in range(2):
+                parts = np.tensordot(basis[: k + 1], weights * vector, 3)
+                hessenberg[: k + 1, k] += parts
+                vector -= np.tensordot(parts, basis[: k + 1], 1)
+            hessenberg[k + 1, k] = np.sqrt((weights * vector**2).sum())
+        if not np.isfinite(hessenberg).all():
+            return self
+        ratios = np.linalg.eigvals(hessenberg[:-1])
+        exponents = shift - 1 / ratios[np.abs(ratios) * shift > STIFF]
+        exponents = exponents[exponents.real > HARMLESS - LIGHT_DAMPING * np.abs(exponents.imag)]
+        least = shift * (RESOLUTION / count) ** 2
+        rate = np.hypot(exponents.imag, E_FOLDING * exponents.real).max(initial=least)
+        return self._replace(
+            rate=min(self.rate, rate), real_rate=min(self.real_rate, exponents.real.max(initial=least))
+        )
 
     def longest_step(self, schemes: Sequence[Scheme], aim: float) -> float:
         """Return the longest step that follows those modes, by the solution's scheme and then its companions'.
