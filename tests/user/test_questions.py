@@ -181,6 +181,7 @@ def test_what_is_unknown_is_none():
         ("boundary_integral(u, u > 1)", "not allowed"),
         ("u(3, 0)", "outside"),
         ("maximum(u, x=9)", "selects nothing"),
+        ("boundary_integral(u, x == 0 or x == 0.5)", "both a wall and a surface inside"),
         ("v(0, 0)", "unknown"),
     ],
 )

@@ -61,7 +61,8 @@ class Terms:
         varied = [stepped(root) for root in roots] if any("perturbation" in own.ops for own in roots) else []
         roots, slopes = list(map(unperturbed, roots)), [(key, unperturbed(own)) for key, own in slopes]
         self.keys, by_key = [key for key, _ in slopes], [own for _, own in slopes]
-        self.is_nonlinear_in_slopes = nodes.order_of(own for (_, by), own in slopes if by.axes) > 0
+        # Whether a factor of some slope changes with the unknowns.
+        self.is_quasilinear = any(own.degree for (_, by), own in slopes if by.axes)
         data = data_in([*roots, *by_key, *varied])
         leaves = {node: nodes.make("data", value=i) for i, node in enumerate(data)}
         self.frame, self._data = frame, Program.of(data)

@@ -109,7 +109,7 @@ class WallTerms:
             if terms and own.any():
                 if (j := _held_level(condition.node)) is not None and dim > 1:
                     self._is_level[j] |= own
-                if (j := _held_flat(condition.node)) is not None and fluxes.is_nonlinear_in_slopes:
+                if (j := _held_flat(condition.node)) is not None and fluxes.is_quasilinear:
                     self._is_flat[j] |= own
                 self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))
 
@@ -218,7 +218,7 @@ class WallTerms:
         """Yield the unknowns whose slopes along a wall, or across it, are zero; with the projections on the others.
 
         A plane of symmetry that is typed as [u, v_x] = 0 then has no shear, and a symmetric matrix. And dn(u) = 0
-        lets nothing through under a flux such as |u_x|^0.6, which no multiple of it cancels.
+        lets nothing through under a nonlinear flux, which no fixed multiple of it cancels.
         """
         normals, identity = self.wall.normals, np.eye(self.space.dim)
         is_natural = self.multiples.any(axis=(2, 3))
