@@ -20,6 +20,7 @@ from pinnwright.geometry.drawn import Loops, Solid
 from pinnwright.geometry.implicit import REACH, Implicit
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Ellipsoid, Polygon, Shape
+from pinnwright.geometry.slits import slits_of
 from pinnwright.geometry.solids import Prism, Turned
 from pinnwright.geometry.surfaces import Contour, Quadric, Surface, grid
 from pinnwright.geometry.triangles import Triangles
@@ -81,6 +82,8 @@ def of_shape(shape: Shape) -> Iterator[Seam]:
         if isinstance(part, Polygon):
             for a, b in zip(part.vertices, np.roll(part.vertices, -1, axis=0), strict=True):
                 yield segment(a, b)
+            for ends in slits_of(part):  # A face is a wall or is not, so it must end where a slit does.
+                yield from (_across(point, ends[1] - ends[0]) for point in ends)
         elif isinstance(part, Ellipsoid) and part.dim > 1:
             radius = part.semi_axes.min()
             square = np.diag(radius / 2 / part.semi_axes**2)
@@ -108,9 +111,12 @@ def _of_loops(part: Loops) -> Iterator[Seam]:
             yield Seam(curve.quadric, np.sort(curve.ends, axis=0)[None], is_arc=True)
         else:
             yield segment(*curve.ends)
-    for point, tangent in zip(*part.smooth_joints, strict=True):
-        normal = np.eye(2)[np.abs(tangent).argmax()]
-        yield _plane(point, normal, point - ACROSS_JOINT, point + ACROSS_JOINT)
+    yield from map(_across, *part.smooth_joints)
+
+
+def _across(point: Array, tangent: Array) -> Seam:
+    """Return a very short line across a curve, which makes a tile end at that point."""
+    return _plane(point, np.eye(2)[np.abs(tangent).argmax()], point - ACROSS_JOINT, point + ACROSS_JOINT)
 
 
 def _turned(seam: Seam, part: Turned) -> Seam:
