@@ -213,6 +213,8 @@ class WallTerms:
             self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
         self._projections = dict(self._known_slopes(orders))
+        is_plain = not (self.is_bending.any() or is_left.any())  # so that steps come of the values alone
+        self._takes_steps = self.has_steps and is_plain and not (self.held == np.eye(n)).all()
 
     def _known_slopes(self, orders: Array) -> Iterator[tuple[int, Array]]:
         """Yield the unknowns whose slopes along a wall, or across it, are zero; with the projections on the others.
@@ -291,11 +293,16 @@ class WallTerms:
         lifted = self.lifted(matrices.reshape(count, points, -1), some)
         return lifted.reshape(count, n, n, -1, *lifted.shape[2:]).transpose(0, 1, 4, 5, 2, 3)
 
-    def _projected(self, jets: Jets) -> Jets:
-        """Return the jets without the slopes that are known to be zero."""
+    def _projected(self, jets: Jets, steps: Array) -> Jets:
+        """Return the jets with the values that the walls hold, and without the slopes that are known to be zero.
+
+        With a cell's own velocity in the flux of its mass, a pressure would do work on a wall that is at rest.
+        """
 
         def projected(partial: Partial) -> Array:
             j, axes = partial
+            if self._takes_steps and j >= 0 and not axes:
+                return jets(partial) + steps[..., j]
             if len(axes) != 1 or j not in self._projections:
                 return jets(partial)
             factors = np.moveaxis(self._projections[j][:, :, axes[0]], 2, 0)
@@ -305,7 +312,10 @@ class WallTerms:
 
     def _projected_slopes(self, slopes: ByPartial) -> ByPartial:
         """Return the slopes by the jets, from those by the projected ones."""
-        found = dict(slopes)
+        found, values = dict(slopes), [own for own in slopes if not own.axes]
+        for held in (own for own in self.slopes if not own.axes and values) if self._takes_steps else ():
+            steps = -self.stepping @ self.slopes[held][..., None]
+            found[held] = found.get(held, 0.0) + sum(slopes[own] * steps[:, :, own.unknown] for own in values)
         for j, projection in self._projections.items():
             partials = [Partial(j, (axis,)) for axis in range(self.space.dim)]
             if given := [own for own in partials if own in slopes]:
@@ -317,7 +327,7 @@ class WallTerms:
 
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""
-        jets = self._projected(jets)
+        jets = self._projected(jets, steps)
         wall, found = self.wall, self.outflows(jets, parameters)
         if self.has_steps:
             size = projected.shape[-1]
@@ -347,7 +357,7 @@ class WallTerms:
     def flux_slopes(self, jets: Jets, parameters: Parameters, is_projected: bool = True) -> ByPartial:
         """The derivatives of what is not lifted of the wall's term: multiple × condition, less the free flux."""
         free, found = transposed(np.eye(self.space.unknowns) - self.held), {}
-        jets = self._projected(jets) if is_projected else jets
+        jets = self._projected(jets, self.steps(jets, parameters)) if is_projected else jets
         outflows, conditions = self._outflow_slopes(jets, parameters), self.condition_slopes(jets, parameters)
         if is_projected:
             outflows, conditions = map(self._projected_slopes, (outflows, conditions))
