@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
-from pinnwright.language.calculus import variations, with_unknowns
+from pinnwright.language.calculus import derivative, variations, with_unknowns
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ONE, Node, Partial
 from pinnwright.problem.conditions import Condition
@@ -86,6 +86,8 @@ class BalanceLaws:
             replace(own, node=with_roots(continued(splitter.reduced(own.form.smooth)), own))
             for own in problem.conditions
         )
+        multipliers = [j for j, own in enumerate(problem.structure.is_multiplier) if own]
+        conditions += tuple(own for j in multipliers for own in _where_held(j, laws[j], orders, conditions))
         return BalanceLaws(
             problem,
             tuple(laws),
@@ -247,6 +249,18 @@ class BalanceLaws:
         ]
         conditions = (replace(own, node=eased(own.node)) for own in self.conditions)
         return replace(self, laws=tuple(laws), conditions=tuple(conditions))
+
+
+def _where_held(j: int, law: Law, orders: Sequence[int], conditions: Sequence[Condition]) -> list[Condition]:
+    """Return a pressure's law as a condition on each wall that holds that pressure.
+
+    The normal velocity has no other there. Its viscous flux would be left free, and could feed any motion.
+    """
+    node = law.source - nodes.add(derivative(flux, axis) for axis, flux in enumerate(law.flux))
+    if not any(orders[k] == 2 and len(axes) == 1 for k, axes in variations(node)):
+        return []
+    on_walls = (own for own in conditions if own.place in ("boundary", "elsewhere"))
+    return [replace(own, node=node) for own in on_walls if list(variations(own.node)) == [Partial(j, ())]]
 
 
 def _conservative(law: Law) -> Law:

@@ -82,12 +82,14 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
     leaf = nodes.unknown((), j)
     if sampled(leaf).mean() < 0:
         return list(laws)
+    # In a steady problem only a root with an infinite slope reaches zero, in a dead core. Others bar Newton's steps.
+    highest = math.inf if laws[j].capacity(j) else 1.0
 
     def with_odd_roots(root: Node) -> Node:
         powers = (
             own for own in nodes.occurrences("^", [root]) if own.args[0] is leaf and own.args[1].is_number
         )
-        roots = (own for own in powers if own.args[1].value > 0 and own.args[1].value % 1)
+        roots = (own for own in powers if 0 < own.args[1].value < highest and own.args[1].value % 1)
         test = nodes.compare("<", leaf)
         return nodes.substitute(
             root, {own: nodes.choose("join", test, -((-leaf) ** own.args[1]), own) for own in roots}
@@ -107,9 +109,9 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
         )
 
     found = [law._replace(source=with_odd_uptakes(law.source)) for law in laws]
+    found = [law.mapped(with_odd_roots) for law in found]
     if not laws[j].capacity(j):
         return found
-    found = [law.mapped(with_odd_roots) for law in found]
     flux = list(found[j].flux)
     for axis, own in enumerate(flux):
         slope = nodes.unknown((axis,), j)

@@ -24,6 +24,9 @@ DEPTH = 1e-6  # from a side, at which an equation is seen to degenerate
 # A coefficient that vanishes on a side is ten times as large at ten times the depth, or more.
 VANISHES = 0.11
 SURVEY = 200  # points of a condition, among which any whole side has some
+GIVES_WAY = (
+    " `elsewhere` gives way to any condition that names one of its unknowns, so name this part with `on`."
+)
 DEPENDENT = 1e-9  # a singular value of scaled conditions that is only rounding
 
 
@@ -89,7 +92,13 @@ def _check_by_order(
             dict.fromkeys(quote(c.text) for c, own in zip(conditions, covered, strict=True) if own[i])
         )
         where = f"on the boundary around {setting.describe(points[i])}" + (f" ({texts})" if texts else "")
-        raise ProblemError(_miscounted(problem, counts[i], (0, 0) if is_periodic[i] else wanted, where))
+        gives_way = any(
+            c.place == "elsewhere" and not own[i] for c, own in zip(conditions, covered, strict=True)
+        )
+        raise ProblemError(
+            _miscounted(problem, counts[i], (0, 0) if is_periodic[i] else wanted, where)
+            + GIVES_WAY * bool(gives_way and counts[i] < wanted[0])
+        )
 
 
 def _miscounted(problem: Statement, count: int, wanted: tuple[int, int], where: str) -> str:

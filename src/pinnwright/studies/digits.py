@@ -30,6 +30,7 @@ from pinnwright.studies.trials import following
 
 WIDEST = 0.5  # of its value: a wider bar leaves no digit
 ZERO = 10.0  # times the tolerance: that share of the typical sizes
+PEAK = 3.0  # times a value: an expression that is usually smaller does not vanish there
 SURVEY = 200  # points
 MOST_SOLVES = 3  # at tighter tolerances
 AIM, LEAST_GAIN = 0.3, 1e-3  # of the bar that is allowed; and the least factor on the error in one solve
@@ -122,8 +123,10 @@ def _allowed(query: Query, solution: Solution, share: float) -> float:
             kind, 1.0
         )
         change = _change(node.args[:1], at, changes, setting.frame.to_user(points), share)
-        if node.op != "integral" and 0 < (usual := _usual_size(node.args[0], solution)) < abs(at[node]):
-            change = share * usual  # Such a peak is not zero, whatever its terms might be off by.
+        if node.op != "integral" and 0 < (usual := _usual_size(node.args[0], solution)) < PEAK * abs(
+            at[node]
+        ):
+            change = share * usual  # Such a value is not zero, whatever its terms might be off by.
         changes[node] = (
             share * np.delete(widths, list(query.fixed(node))).max() if kind == "reaches" else extent * change
         )
@@ -137,7 +140,9 @@ def _usual_size(expression: Node, solution: Solution) -> float:
     variants = Variants(solution.setting, solution.field, solution.uncertainty)
     values = variants.evaluate(Program.of([expression]), solution.setting.scatter(SURVEY))
     size = float(np.median(np.abs(values[0])))
-    return size if size > np.median(variants.bar(values)) else 0.0
+    # The error fields that come of other degrees tell that. The random ones may be far larger in a slender cell.
+    errors = np.median(np.abs(values[2 : variants.fields] - values[1:2]), axis=1)
+    return size if len(errors) and size > np.quantile(errors, 0.5, method="lower") else 0.0
 
 
 def _sizes(solution: Solution) -> Array:

@@ -18,6 +18,7 @@ from pinnwright.cells.rounds import PLATE_DEGREES, Context
 from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import Corners, graded
+from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.merging import merged
 from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.transient.on_space import OnSpace
@@ -50,6 +51,7 @@ WIDER = 2.0  # times that of the one before, in each companion, so that their di
 # The energy that a held end lacks is about the relative error that it causes. Only a fifth of a roughness counts in the
 # estimate, and a third of that in each bar.
 END_WEIGHT = 15.0
+CORNER_RADIUS = 0.15  # of half the domain's least width: within it, the shear is a singular corner's own
 ABRUPT = 12.0  # times as wide as the next: the most for a tile near a shock
 
 
@@ -258,6 +260,19 @@ class MarchContext(Context):
                     axis=1
                 ) / section
         return found
+
+    def may_grow(self, lines: Lines) -> Array:
+        """Return the cells whose frozen coefficients tell of growth.
+
+        At a singular corner of a flow the shear is unbounded, but over less than any wave that it could feed.
+        """
+        if not (isinstance(lines, OnSpace) and self.problem.statement.structure.is_multiplier.any()):
+            return np.full(len(lines.shares), True)
+        ends = np.vstack([self.corners.ends[self.corners.is_strong], self.clashes[:, None].repeat(2, axis=1)])
+        points = lines.system.space.mesh.inner_points[:, None]
+        scale = np.abs(lines.system.space.frame.scale)
+        distances = np.linalg.norm((points - points.clip(ends[:, 0], ends[:, 1])) * scale, axis=2)
+        return distances.min(axis=1, initial=np.inf) > CORNER_RADIUS * scale.min()
 
     def too_wide(self, space: Space, wavenumbers: Array, tiles: Array) -> Array:
         """(tiles, d), for some boxes: the axes along which each is too wide for the waves that grow at its middle."""

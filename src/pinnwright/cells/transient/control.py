@@ -203,7 +203,11 @@ class StepControl:
         if is_fresh := self._linearised != (lines, main.linearisations):
             self._linearised = lines, main.linearisations
             self.growth = Growth.of(
-                lines, problem.frame.scale[:-1], problem.periodic_axes, 1 / step.span.length
+                lines,
+                problem.frame.scale[:-1],
+                problem.periodic_axes,
+                1 / step.span.length,
+                self.context.may_grow(lines),
             )
             self._stiffness = max(self._stiffness, self.growth.stiffness)
         rest = self._rest
@@ -214,11 +218,7 @@ class StepControl:
         ):
             rest = self._rest = _Rest(lines, step.end)
         rest.steps += self._allowed < min(self._longest, OVERSTEP * step.span.length)
-        # Among the many waves of a flow, the iteration could miss one that grows slowly.
-        has_waves = self.context.errors_last and (
-            problem.setting.space_dim != 1 or self.is_ordinary or self.context.is_undamped
-        )
-        is_steady = not (has_waves or main.changes_with_time)
+        is_steady = not (self.is_ordinary or self.context.is_undamped or main.changes_with_time)
         if is_steady and rest.steps >= RESTING_STEPS and is_fresh and not rest.growth and self.growth.rate:
             rest.growth = self.growth.measured(lines, step.end, sizes, self.context.rng)
         growth = rest.growth or self.growth

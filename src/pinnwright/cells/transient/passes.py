@@ -79,10 +79,22 @@ class PassOutcome:
     reason: Reason
 
     @cached_property
+    def weights(self) -> Array:
+        """Return each step's share in the mean squares, as (pieces, unknowns).
+
+        A pressure is not judged just after a sudden moment, where it may be as large as 1/√t or a delta.
+        """
+        pieces, is_multiplier = self.own.pieces, self.own.context.problem.statement.structure.is_multiplier
+        is_early = np.array([self.own.control.is_early(piece.start, piece.end) for piece in pieces])
+        found = np.array([piece.length for piece in pieces])[:, None] * ~np.outer(
+            is_early & ~is_early.all(), is_multiplier
+        )
+        return found / found.sum(axis=0)
+
+    @cached_property
     def norms(self) -> Array:
         """Return the (5, unknowns) root mean squares of what each step records, over the time that was reached."""
-        lengths = np.array([piece.length for piece in self.own.pieces])
-        return np.sqrt(np.tensordot(lengths / lengths.sum(), [piece.squares for piece in self.own.pieces], 1))
+        return np.sqrt((self.weights[:, None] * [piece.squares for piece in self.own.pieces]).sum(axis=0))
 
     @cached_property
     def sizes(self) -> Array:
@@ -103,9 +115,8 @@ class PassOutcome:
 
     @cached_property
     def error(self) -> float:
-        lengths = np.array([piece.length for piece in self.own.pieces])
-        squares = (self.factors[:, 0] * self.distances) ** 2
-        distance = (np.sqrt(lengths @ squares / lengths.sum()) / self.sizes).max()
+        squares = self.weights * (self.factors[:, 0] * self.distances) ** 2
+        distance = (np.sqrt(squares.sum(axis=0)) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
         return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
 

@@ -89,8 +89,11 @@ class Growth(NamedTuple):
     wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
 
     @staticmethod
-    def of(lines: Lines, scale: Array, periodic: Sequence[int], shift: float) -> Growth:
-        """Measure the growth at the last linearisation. `scale` is that of the unit coordinates of space."""
+    def of(lines: Lines, scale: Array, periodic: Sequence[int], shift: float, counts: Array) -> Growth:
+        """Measure the growth at the last linearisation, in the cells that count.
+
+        `scale` is that of the unit coordinates of space.
+        """
         dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
         waves = (
             (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count, dim)
@@ -102,7 +105,7 @@ class Growth(NamedTuple):
             decays = 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))
             waves = np.vstack([waves, decays, -decays])
         stiffness, mass = lines.symbols(waves)
-        exponents = _exponents(stiffness, mass, shift)
+        exponents = np.where(counts[:, None, None], _exponents(stiffness, mass, shift), np.nan)
         rounding = REAL_SHARE * np.abs(exponents) + 1e-3 * RESCALED * shift
         grows = exponents.real > HARMLESS + rounding
         grows[fed == 0, count or 1 :] = False
@@ -120,8 +123,8 @@ class Growth(NamedTuple):
         shortest = len(WAVENUMBERS) - 1 - np.isfinite(rates)[..., ::-1].argmax(axis=2, keepdims=True)
         is_fed = rates > np.take_along_axis(rates, shortest, 2).clip(0) + HARMLESS
         is_carried = _mean_rates(known, lines.shares, periodic) > HARMLESS
-        counts = is_fed | is_carried | (WAVENUMBERS[0] == WAVENUMBERS)
-        sizes[:, :count] *= counts.reshape(len(fed), count)
+        matters = is_fed | is_carried | (WAVENUMBERS[0] == WAVENUMBERS)
+        sizes[:, :count] *= matters.reshape(len(fed), count)
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale
         loop = _loop_rate(lines)
         rate, real_rate = (max(float(own.max()), loop) for own in (sizes, reals * (sizes > 0)))
@@ -154,9 +157,11 @@ class Growth(NamedTuple):
         exponents = exponents[exponents.real > HARMLESS - LIGHT_DAMPING * np.abs(exponents.imag)]
         least = shift * (RESOLUTION / count) ** 2
         rate = np.hypot(exponents.imag, E_FOLDING * exponents.real).max(initial=least)
-        return self._replace(
+        found = self._replace(
             rate=min(self.rate, rate), real_rate=min(self.real_rate, exponents.real.max(initial=least))
         )
+        is_unresolved = HARMLESS < rate == least < shift / 10  # so that a smaller shift may tell more
+        return found.measured(lines, state, sizes, rng) if is_unresolved else found
 
     def longest_step(self, schemes: Sequence[Scheme], aim: float) -> float:
         """Return the longest step that follows those modes, by the solution's scheme and then its companions'.
