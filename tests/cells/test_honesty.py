@@ -370,3 +370,35 @@ def test_an_angle_picks_one_radius_of_a_half_disc(test):
 def test_a_side_that_or_joins_and_that_selects_nothing_is_noted():
     problem = pw.Problem("u_xx = 0", "box(x=[0, 1])", ["u = 1 on x == 0 or x == 10", "u = 0 elsewhere"])
     assert any("selects nothing" in note for note in pw.solve(problem).report.notes)
+
+
+def test_a_slit_that_no_condition_names():
+    plate = "box(x=[-20, 20], y=[-20, 20]) - segment([-0.2, 0], [0.2, 0])"
+    problem = pw.Problem(
+        "laplace(u) = 0", plate, ["u = y on abs(y) == 20", "dn(u) = 0 elsewhere"], ask={"it": "u(0, 1e-9)"}
+    )
+    found = pw.solve(problem, tol=1e-4).report.answers["it"]
+    assert abs(found.value - 0.2) <= found.error + 1e-4 < 0.01  # the half length, in an infinite plate
+
+
+def test_a_list_in_a_condition_makes_no_vector_of_unlike_unknowns():
+    equations = ["laplace(T) = 0", "-laplace(c) = 1e-6*sin(9*x)*sin(9*y)"]
+    square = "box(x=[0, pi], y=[0, pi])"
+    solution = pw.solve(pw.Problem(equations, square, ["[T, c] = [300, 0]"], unknown=["T", "c"]), tol=1e-3)
+    found = solution.ask("c(pi/2, pi/2)")
+    assert abs(found.value - 1e-6 / 162) <= found.error < 1e-9 / 16
+
+
+def test_a_strong_absorbing_layer():
+    let = {"s": "1 + 10j*(max(abs(x) - 1, 0)/0.3)^2"}
+    problem = pw.Problem("diff(u_x/s, x) + 400*s*u = -delta(x)", "box(x=[-1.3, 1.3])", ["u = 0"], let=let)
+    found = pw.solve(problem, tol=1e-5).ask("u(0.5)")
+    assert abs(complex(found.value, found.imag) - 1j / 40 * np.exp(10j)) <= found.error + 1e-12 < 1e-5
+
+
+def test_a_dead_core_under_a_plain_root():
+    solution = pw.solve(
+        pw.Problem("u_xx = 48*sqrt(u)", "box(x=[0, 1])", ["u = 1 on x == 0", "u_x = 0 on x == 1"]), tol=1e-4
+    )
+    found = solution.ask("u(0.25)")
+    assert solution.report.verdict == "solved" and abs(found.value - 0.5**4) <= found.error < 1e-3

@@ -194,3 +194,20 @@ def test_relative_error():
     solution = solution_of("1 + 1e-3*x", DISC)
     exact = solution.setting.scope.build("1")
     assert relative_error(solution.setting, solution.field, [exact]) == pytest.approx(5e-4, rel=0.02)
+
+
+@pytest.mark.parametrize("more", ["", " + 1e-12*u^3"])  # for a network, and for a march
+def test_an_integral_is_searched_through_time(more):
+    problem = pw.Problem(
+        "u_t = u_xx" + more, "box(x=[0, 1])", ["u = sin(pi*x) on t == 0", "u = 0"], time=[0, 1]
+    )
+    solution = pw.solve(problem, tol=1e-5)
+    truths = {
+        "reaches(mean(u)/mean(u, t=0), 0.5)": np.log(2) / np.pi**2,
+        "maximum(t*integral(u))": 2 / np.pi**3 / np.e,
+        "minimum(boundary_integral(u_x, x == 1))": -np.pi,
+    }
+    for question, truth in truths.items():
+        found = solution.ask(question)
+        assert abs(found.value - truth) <= found.error < 1e-2 * abs(truth)
+    assert solution.ask("reaches(mean(u), 5)") == pw.Answer(None, None)

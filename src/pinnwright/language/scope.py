@@ -40,6 +40,7 @@ class Scope(Namespace):
         self.vectors: list[list[int]] = []  # the real unknowns that were listed as the components of one
         self.origins: dict[Node, Syntax] = {}  # the first text that gave each node, for messages
         self._allowance = Allowance()
+        self._side: Syntax | None = None
 
     def build(self, source: str | Syntax) -> Value:
         syntax = parse(source) if isinstance(source, str) else source
@@ -61,6 +62,11 @@ class Scope(Namespace):
         except ProblemError as error:
             text = source if isinstance(source, str) else source.text
             raise Located(f"In {quote(text)}: {error}") from None
+
+    def side(self, syntax: Syntax) -> Value:
+        """Build one side of an equation. A list there, as in [p, v] = 0, only saves writing and is no vector."""
+        self._side = syntax
+        return self.converted(syntax, functions.numeric)
 
     def part(self, source: str | Syntax) -> Node:
         """The test that selects a part of the boundary."""
@@ -120,7 +126,7 @@ class Scope(Namespace):
             case "power":
                 return elementwise(nodes.power, *parts)
             case "list":
-                return self._list(parts)
+                return self._list(parts, may_be_vector=syntax is not self._side)
             case "index":
                 return self._index(parts[0], syntax.value)
             case "comparison":
@@ -132,11 +138,11 @@ class Scope(Namespace):
             surface_test(value, self.require_space()) if isinstance(value, Shape) else functions.test(value)
         )
 
-    def _list(self, values: list[Value]) -> Value:
+    def _list(self, values: list[Value], may_be_vector: bool) -> Value:
         items = list(map(functions.numeric, values))
         if len({np.shape(item) for item in items}) != 1 or np.ndim(items[0]) > 1:
             raise ProblemError("a list holds numbers, or rows of equal length.")
-        if np.ndim(items[0]) == 0 and self.space and len(items) == self.space.dim:
+        if may_be_vector and np.ndim(items[0]) == 0 and self.space and len(items) == self.space.dim:
             self._note_vector(items)
         return np.array(items)
 

@@ -13,7 +13,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.language.calculus import linear_parts, variations, with_unknowns
 from pinnwright.language.complexes import parts_of
 from pinnwright.language.evaluation import ANY_VALUE, Program, values
-from pinnwright.language.functions import elementwise, numeric
+from pinnwright.language.functions import elementwise
 from pinnwright.language.nodes import (
     CHOICES,
     NONLINEAR,
@@ -45,7 +45,7 @@ def differences(syntax: Syntax, scope: Scope) -> list[Node]:
     """The left side of an equation less the right side: each component, and each part of a complex one."""
     if not syntax.is_equation:
         raise ProblemError(f"{quote(syntax.source)} has a syntax error: it needs one `=` between two sides.")
-    left, right = (scope.converted(side, numeric) for side in syntax.parts)
+    left, right = map(scope.side, syntax.parts)
     try:
         items = np.ravel(elementwise(Node.__sub__, left, right)).tolist()
         if any("sensitivity" in item.ops for item in items):

@@ -61,6 +61,12 @@ class Survey:
             return [0]
         orders = np.array([[self.order(e, j) for j in every] for e in every])
         sizes = np.array([[np.abs(self._pure(e, j, self.points)).mean() for j in every] for e in every])
+        if self.problem.setting.parts == 2:
+            # A coefficient's imaginary part may be the larger, as in an absorbing layer, and vanish elsewhere.
+            least = np.array(
+                [[np.abs(self._pure(e, j, self.points)).max(axis=0).min() for j in every] for e in every]
+            )
+            sizes = least + 1e-3 * sizes
         sizes = np.where(sizes > 0, sizes, sizes.max(axis=1, keepdims=True) * 1e-9 + 1e-300)
         scores = (
             1e5 * np.where(orders > 1, orders**2, 0.1 * orders) + np.log(sizes) + 1e-6 * np.eye(self.count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from typing import NoReturn
 
 import numpy as np
@@ -18,7 +19,18 @@ from pinnwright.language.comparisons import levels_of, picks_a_surface
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.evaluation import ANY_VALUE, values
 from pinnwright.language.functions import pointwise, scalar
-from pinnwright.language.nodes import TRUE, Node, make, occurrences, order_of, walk
+from pinnwright.language.nodes import (
+    ONE,
+    TRUE,
+    Node,
+    coordinate,
+    make,
+    number,
+    occurrences,
+    order_of,
+    substitute,
+    walk,
+)
 from pinnwright.problem import regions
 from pinnwright.problem.checks import refuse_high_order
 from pinnwright.problem.conditions import Selection
@@ -70,11 +82,50 @@ class Query:
             self.parts = setting.scope.converted(
                 text, lambda _: [part for whole in wholes for part in parts_of(whole)]
             )
-        self.functionals = [node for node in walk(self.parts) if node.op in FUNCTIONALS]
+        self._take_parts()
+
+    def _take_parts(self) -> None:
+        """List the functionals and check them. Those that go through time with a search are checked at the last."""
+        searches = occurrences("search", self.parts)
+        self.histories = [own for own in searches if self._is_history(own)]
+        followed = {node for own in self.histories for node in self._timeless(own)}
+        self.functionals = [
+            node for node in walk(self.parts) if node.op in FUNCTIONALS and node not in followed
+        ]
         self.known = [node for node in walk(self.parts) if node.op in KNOWN]
         self.inner: dict[Node, InnerSurface] = {}  # for the boundary integrals that lie inside the domain
         for node in self.functionals:
-            self._check(node)
+            if node in self.histories:
+                self.at_moment(node, 1.0)
+            else:
+                self._check(node)
+
+    def _timeless(self, search: Node) -> list[Node]:
+        return [own for own in occurrences("integral", search.args) if not own.value[1]]
+
+    def _is_history(self, search: Node) -> bool:
+        """Whether a search is of integrals with no time of their own, and of nothing that varies in space."""
+        if not self.setting.timed or search.value[1] or not self._timeless(search):
+            return False
+        now = substitute(search.args[0], {coordinate(self.setting.space_dim): ONE})
+        return not (
+            occurrences("search", search.args)
+            or _holds_outside_functionals(now, {"u", "coordinate", "normal"})
+        )
+
+    def at_moment(self, history: Node, time: float) -> Query:
+        """Return the question whose answer is the value that a history has at a unit time."""
+        axis, moment, changes = self.setting.space_dim, self.setting.frame.user_time(time), dict[Node, Node]()
+        for node in occurrences("integral", history.args) + occurrences("at", history.args):
+            inner = [substitute(own, changes) for own in node.args]
+            is_timeless = node.op == "integral" and not node.value[1]
+            changes[node] = make(
+                node.op, inner, (node.value[0], ((axis, moment),), axis) if is_timeless else node.value
+            )
+        found = copy.copy(self)
+        found.parts = [substitute(history.args[0], changes | {coordinate(axis): number(moment)})]
+        found._take_parts()
+        return found
 
     def _read(self) -> list[Node]:
         setting = self.setting

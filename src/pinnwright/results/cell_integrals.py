@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -33,6 +33,10 @@ from pinnwright.results.variants import Variants
 SHARE_OF_BAR = 0.05  # quadrature stops once its own error is this much of the solution's
 SHARE_ON_CURVES = 1e-4  # points are cheap there, and a balance of fluxes is far better than its bar
 BEYOND_A_TEST = 1e-5  # in unit coordinates: far more than the step within which a test for equality holds
+KEPT_RULES = (
+    4096  # in the plane, where they are small: a search through time integrates over the same tiles often
+)
+Corner = tuple[float, ...]
 SLIVER = 1e-13  # a point that stands for less length may be within rounding of a singular one
 
 
@@ -41,6 +45,17 @@ def seams_near(every: Sequence[seams.Seam], low: Array, high: Array) -> Iterator
     for seam in every:
         if ((seam.extents[:, 0] <= high) & (seam.extents[:, 1] >= low)).all(axis=1).any():
             yield seam
+
+
+def _rule(
+    low: Corner, high: Corner, own: tuple[Surface, ...], extra: tuple[Surface, ...], count: int
+) -> tuple[Array, Array, Array]:
+    """Return the points and weights in a box, and the sides of its tile's `own` surfaces on which they lie."""
+    points, weights = volume_rule(np.array(low), np.array(high), [*own, *extra], count)
+    return points, weights, sides_along(own, points, count)
+
+
+_kept_rule = lru_cache(KEPT_RULES)(_rule)
 
 
 class _Rules:
@@ -78,8 +93,12 @@ class _Rules:
         return () if tile == BEYOND else self.atlas.surfaces_of(tile)
 
     def _inside(self, tile: int, low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
-        points, weights = volume_rule(low, high, [*self._surfaces(tile), *self._extra(low, high)], count)
-        cells = self.atlas.cell_of(tile, sides_along(self._surfaces(tile), points, count))
+        extra = tuple(self._extra(low, high))
+        rule = _kept_rule if len(low) < 3 and not extra else _rule
+        points, weights, sides = rule(
+            tuple(low.tolist()), tuple(high.tolist()), self._surfaces(tile), extra, count
+        )
+        cells = self.atlas.cell_of(tile, sides)
         own = cells != NOWHERE
         yield WeightedPoints(points[own], weights[own], cells[own], 0 * points[own])
 

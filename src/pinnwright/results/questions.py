@@ -16,7 +16,7 @@ from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
-from pinnwright.results import crossings, extrema, integrals
+from pinnwright.results import crossings, extrema, histories, integrals
 from pinnwright.results.axis import with_limits
 from pinnwright.results.core_errors import spreading_error
 from pinnwright.results.unbounded import diverges, error_at_a_corner
@@ -65,19 +65,40 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         value, error = np.array([own.value, own.error], float)
         variants.record(np.full(len(variants), value), error)
     for node in [node for node in query.functionals if node not in given]:  # innermost first
-        inner = with_limits(
-            _with_extended_tables(substitute(node.args[0], known)), query.fixed(node), variants
-        )
-        try:
-            found, error, place = _functional(query, node, inner, variants)
-        except ProblemError as cause:
-            raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
-        error += spreading_error(query, node, inner, variants, found[0], place)
+        if node in query.histories:
+            found, error, place = _through_time(query, node, variants, given)
+        else:
+            inner = with_limits(
+                _with_extended_tables(substitute(node.args[0], known)), query.fixed(node), variants
+            )
+            try:
+                found, error, place = _functional(query, node, inner, variants)
+            except ProblemError as cause:
+                raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
+            error += spreading_error(query, node, inner, variants, found[0], place)
         known[node] = make(ANSWER, value=len(variants.results))
         variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
         if place is not None:
             places.append(place.tolist())
     return [Program.of([substitute(part, known)]) for part in query.parts], places
+
+
+def _through_time(query: Query, node: Node, variants: Variants, given: Known) -> tuple[Array, float, None]:
+    """Return the values of a search of a history by variant, and its whole error."""
+
+    def history(time: float, has_bar: bool) -> tuple[float, float]:
+        found = answer(
+            query.at_moment(node, time), variants.solution, variants.uncertainty if has_bar else None, given
+        )
+        return np.nan if found.value is None else found.value, np.inf if found.error is None else found.error
+
+    if node.value[0] == "reaches":
+        time, error = histories.first_zero(history, variants)
+        value, error = query.setting.frame.user_time(time), error * abs(query.setting.frame.scale[-1])
+    else:
+        value, error = histories.highest(history, 1 if node.value[0] == "maximum" else -1, variants)
+        value = value if variants.has_reached(1.0) else np.nan
+    return np.full(len(variants), value), error, None
 
 
 def _with_extended_tables(root: Node) -> Node:

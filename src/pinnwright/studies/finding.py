@@ -124,12 +124,14 @@ class Finding:
         rows, starts = self._rows(self._precisions), self.misfits.sought.starts
         lengths = np.linalg.norm(rows, axis=0)
         effects = lengths * np.maximum(np.abs(starts), np.abs(self.centre.values))
-        is_idle = (lengths == 0) | (
-            (starts != 0) & (effects < IDLE * np.linalg.norm(self.weights * self.centre.bars))
-        )
+        error = 0.0 if self.prior else self.centre.solution.report.error_estimate or 0.0
+        is_hidden = (starts != 0) & (effects < IDLE * np.linalg.norm(self.weights * self.centre.bars))
+        # Wide bars do not hide an effect on some miss that is a fair share of another constant's.
+        each = np.abs(self.slopes) * np.maximum(np.abs(starts), np.abs(self.centre.values))
+        is_slight = (each <= max(FREE_BY_SOLVER * error, IDLE) * each.max(axis=1, keepdims=True)).all(axis=0)
+        is_idle = (lengths == 0) | (is_hidden & (is_slight | is_hidden.all()))
         scaled = np.where(is_idle, 0.0, rows / (lengths + 1e-300))
         _, sizes, right = np.linalg.svd(np.pad(scaled, ((0, len(lengths)), (0, 0))), full_matrices=False)
-        error = 0.0 if self.prior else self.centre.solution.report.error_estimate or 0.0
         self.free = right[sizes < max(LEAST_STRENGTH / (1e6 if self.prior else 1), FREE_BY_SOLVER * error)]
         self.free = self.free / np.where(is_idle, 1.0, lengths + 1e-300)
         self.slopes = np.where(is_idle, 0.0, self.slopes)
