@@ -1,6 +1,7 @@
 from dataclasses import replace
 from math import acos, e, erf, exp, log, pi, sin, sqrt
 
+import numpy as np
 import pytest
 from formulas import SQUARE, Formula, solution_of
 
