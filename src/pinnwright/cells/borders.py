@@ -88,9 +88,8 @@ def _unknown_ends(
     ]
     is_wanted = (orders == 2) | ((orders == 1) & (normals < 0))  # by end and unknown
     given, held = covered.sum(axis=0), {nodes.order_of([c.node]) for c in own}
-    is_plain = held == {1} or (
-        held <= {0, 1} and not laws.reductions
-    )  # A clamp's slope is no flux of the moment.
+    # The slope at a clamp is no flux of the moment.
+    is_plain = held == {1} or (held <= {0, 1} and not laws.reductions)
     if is_plain and 1 not in orders and (given == is_wanted.sum(axis=1)).all():
         return [], []
     for end in np.flatnonzero(given == 0).tolist():  # an axis, or a side where diffusion vanishes, takes none

@@ -48,9 +48,7 @@ class Functional(NamedTuple):
 
     terms: Terms
     point: Array = None  # of a value, in unit coordinates
-    part: Callable[[Array, Array], Array] | None = (
-        None  # tells the points and normals of an integral over walls
-    )
+    part: Callable[[Array, Array], Array] | None = None  # of an integral over walls, by points and normals
     is_mean: bool = False
     normal: Array = None  # at that point, if it is an end of an interval
     way: int = 0  # 1 for a maximum and -1 for a minimum, whose point depends on the state

@@ -20,6 +20,7 @@ from pinnwright.language.perturbations import stepped, unperturbed
 from pinnwright.problem.law import MOTION, SHIFT, parameter
 from pinnwright.problem.setting import Frame
 
+ByPartial = dict[Partial, Array]
 Jets = Callable[[Partial], Array]  # the unknowns' values and derivatives at some points
 Parameters = Mapping[Any, Array]
 Slopes = dict[tuple[int, Partial], Array]  # by the expression, and by what it is differentiated

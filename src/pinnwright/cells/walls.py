@@ -7,15 +7,16 @@ is taken away. One that no flux can take, as that of a second derivative, steps 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.known_slopes import KnownSlopes, held_flat, held_level
 from pinnwright.cells.penalties import Penalties
 from pinnwright.cells.space import Batch, Space, transposed
-from pinnwright.cells.terms import Jets, Parameters, Terms
-from pinnwright.language.nodes import ZERO, Node, Partial, occurrences, substitute
+from pinnwright.cells.terms import ByPartial, Jets, Parameters, Terms
+from pinnwright.language.nodes import Partial
 from pinnwright.problem.conditions import Boundary
 
 INWARD = 1e-9  # the step, in unit coordinates, to the side on which data that jump are taken
@@ -27,7 +28,6 @@ WALL_ROUNDING = 1e-13  # of the largest slope: a smaller one is zero
 UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by more is another one
 
 VALUE, EVERY = Partial(0, ()), slice(None)
-ByPartial = dict[Partial, Array]
 
 
 def pseudoinverse(matrices: Array, scales: Array) -> Array:
@@ -44,32 +44,14 @@ def pseudoinverse(matrices: Array, scales: Array) -> Array:
     return transposed(rows / lengths / scales)
 
 
-def _held_level(condition: Node) -> int | None:
-    """Return the unknown that a condition holds at a constant, if there is one."""
-    leaves = occurrences("u", [condition])
-    if len(leaves) != 1 or condition.degree != 1 or not condition.ops.isdisjoint({"normal", "perturbation"}):
-        return None
-    j, axes = leaves[0].value
-    return None if j < 0 or axes or substitute(condition, {leaves[0]: ZERO}).free else j
-
-
-def _held_flat(condition: Node) -> int | None:
-    """Return the unknown of a condition that is a plain sum of its slopes, if it is one."""
-    leaves = occurrences("u", [condition])
-    kinds = {(leaf.value.unknown, len(leaf.value.axes)) for leaf in leaves}
-    if (
-        len(kinds) != 1
-        or condition.degree != 1
-        or substitute(condition, dict.fromkeys(leaves, ZERO)) is not ZERO
-    ):
-        return None
-    ((j, order),) = kinds
-    return j if j >= 0 and order == 1 else None
-
-
 def _picked(jets: Jets, index: tuple[Array, ...]) -> Jets:
     """Return the jets at some points of the walls, as if of one cell."""
     return lambda partial: jets(partial)[..., index[0], index[1]][..., None, :]
+
+
+def _stepped(jets: Jets, steps: Array) -> Jets:
+    """Return the jets with the values that the walls hold."""
+    return lambda own: jets(own) if own.axes or own.unknown < 0 else jets(own) + steps[..., own.unknown]
 
 
 class WallTerms:
@@ -107,9 +89,9 @@ class WallTerms:
             boundary.conditions, conditions, covered, numbers, strict=True
         ):
             if terms and own.any():
-                if (j := _held_level(condition.node)) is not None and dim > 1:
+                if (j := held_level(condition.node)) is not None and dim > 1:
                     self._is_level[j] |= own
-                if (j := _held_flat(condition.node)) is not None and fluxes.is_quasilinear:
+                if (j := held_flat(condition.node)) is not None and fluxes.is_quasilinear:
                     self._is_flat[j] |= own
                 self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))
 
@@ -212,42 +194,25 @@ class WallTerms:
         if is_left.any():
             self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
-        self._projections = dict(self._known_slopes(orders))
+        self._known = self._known_slopes(orders)
         is_plain = not (self.is_bending.any() or is_left.any())  # so that steps come of the values alone
         self._takes_steps = self.has_steps and is_plain and not (self.held == np.eye(n)).all()
 
-    def _known_slopes(self, orders: Array) -> Iterator[tuple[int, Array]]:
-        """Yield the unknowns whose slopes along a wall, or across it, are zero; with the projections on the others.
-
-        A plane of symmetry that is typed as [u, v_x] = 0 then has no shear, and a symmetric matrix. And dn(u) = 0
-        lets nothing through under a nonlinear flux, which no fixed multiple of it cancels.
-        """
-        normals, identity = self.wall.normals, np.eye(self.space.dim)
-        is_natural = self.multiples.any(axis=(2, 3))
+    def _known_slopes(self, orders: Array) -> KnownSlopes:
+        found, is_natural = KnownSlopes(self.wall.normals), self.multiples.any(axis=(2, 3))
         for j in np.flatnonzero((self._is_level | self._is_flat).any(axis=(1, 2)) & (orders == 2)).tolist():
-            across = normals[..., None] * normals[:, :, None]
             own = {key: slope for key, slope in self.slopes.items() if key.unknown == j and key.axes}
             squares = (self.along_normal(own, 1, self.count) ** 2).sum(axis=(2, 3))
             is_normal = squares > (1 - CANCELLED) * sum((slope**2).sum(axis=2) for slope in own.values())
-            is_level, is_flat = (
-                each[..., None, None]
-                for each in (self._is_level[j] & is_natural, self._is_flat[j] & is_normal)
-            )
-            if is_level.any() or is_flat.any():
-                yield j, np.select([is_level, is_flat], [across, identity - across], identity)
+            found.add(j, self._is_level[j] & is_natural, self._is_flat[j] & is_normal)
+        return found
 
     def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:
         """Give each wall the stiffness of its stiffer side, as a face has.
 
         With the cell's own stiffness, a wet wall would never wet a dry soil.
         """
-        steps = self.steps(jets, parameters)
-
-        def on_wall(partial: Partial) -> Array:
-            return jets(partial) + (
-                0.0 if partial.axes or partial.unknown < 0 else steps[..., partial.unknown]
-            )
-
+        on_wall = _stepped(jets, self.steps(jets, parameters))
         stiffness = self.along_normal(self._outflow_slopes(on_wall, parameters), 1, self.space.unknowns)
         gained = np.abs(stiffness.diagonal(axis1=2, axis2=3)) - np.abs(
             self.stiffness.diagonal(axis1=2, axis2=3)
@@ -298,17 +263,7 @@ class WallTerms:
 
         With a cell's own velocity in the flux of its mass, a pressure would do work on a wall that is at rest.
         """
-
-        def projected(partial: Partial) -> Array:
-            j, axes = partial
-            if self._takes_steps and j >= 0 and not axes:
-                return jets(partial) + steps[..., j]
-            if len(axes) != 1 or j not in self._projections:
-                return jets(partial)
-            factors = np.moveaxis(self._projections[j][:, :, axes[0]], 2, 0)
-            return sum(own * jets(Partial(j, (axis,))) for axis, own in enumerate(factors))
-
-        return projected
+        return self._known.jets(_stepped(jets, steps) if self._takes_steps else jets)
 
     def _projected_slopes(self, slopes: ByPartial) -> ByPartial:
         """Return the slopes by the jets, from those by the projected ones."""
@@ -316,14 +271,7 @@ class WallTerms:
         for held in (own for own in self.slopes if not own.axes and values) if self._takes_steps else ():
             steps = -self.stepping @ self.slopes[held][..., None]
             found[held] = found.get(held, 0.0) + sum(slopes[own] * steps[:, :, own.unknown] for own in values)
-        for j, projection in self._projections.items():
-            partials = [Partial(j, (axis,)) for axis in range(self.space.dim)]
-            if given := [own for own in partials if own in slopes]:
-                found |= {
-                    own: sum(slopes[other] * projection[:, :, other.axes, own.axes] for other in given)
-                    for own in partials
-                }
-        return found
+        return self._known.chained(found)
 
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""

@@ -2,7 +2,8 @@
 as Monod's uptake has, or with a diffusivity that changes sign with it, as the porous medium equation has.
 
 Polynomials undershoot at the edge of such an unknown's support. So each root or uptake is continued as an odd function,
-and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions).
+and the diffusivity by its size (Vázquez, The Porous Medium Equation, on signed solutions). A root of u - level is
+continued past that level likewise, and a flux whose diffusivity is infinite at rest is zero there.
 """
 
 from __future__ import annotations
@@ -65,13 +66,14 @@ def _is_slope(node: Node) -> bool:
 
 
 def _have_one_zero(offset: Node, other: Node | None) -> bool:
-    (leaf,) = nodes.occurrences("u", [offset])
-    levels = [nodes.substitute(own, {leaf: ZERO}) for own in (offset, other or offset)]
-    if other is None or other.degree != 1 or any(own.degree for own in levels):
+    """Say whether two offsets, as `_as_offset` gives them, are of one unknown from one level."""
+    if other is None:
         return False
-    return levels[0] is levels[1] or math.isclose(
-        *(abs(own.value) if own.is_number else math.nan for own in levels)
-    )
+    (leaf,) = nodes.occurrences("u", [offset])
+    first, second = (nodes.substitute(own, {leaf: ZERO}) for own in (offset, other))
+    if first.is_number and second.is_number:
+        return math.isclose(abs(first.value), abs(second.value))
+    return first is second
 
 
 def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], Array]) -> list[Law]:

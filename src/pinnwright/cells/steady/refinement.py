@@ -44,9 +44,8 @@ MEMORY_SHARE = 0.45
 # Times its own cost: that of a round which is then confirmed, and given its bars and answers.
 CONCLUDING = 1.8
 ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
-PEAK_EXCESS = (
-    3.0  # A peak may be infinite, so it counts as no further from its goal than this, or the solution.
-)
+# A peak may be infinite, so it counts as no further from its goal than this, or than the solution is.
+PEAK_EXCESS = 3.0
 TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 TRIFLE = 0.5  # the counted work up to which there may be more of those

@@ -6,7 +6,7 @@ With K = ∂F/∂u and M = ∂F/∂u', a step of an implicit method solves with 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class Lines(ABC):
     shares: Array  # (cells,): of the volume
     groups: Array  # which of the user's unknowns share one size
     roots: list[Node]  # of the equations
-    stored: list[Node] = []  # the nonlinear quantities whose differences they hold besides
+    stored: Sequence[Node] = ()  # the nonlinear quantities whose differences they hold besides
     magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
     motion: Motion | None = None  # of the cells, during the next step
     renewal_cost = 1.0  # of a Jacobian and its factors, in iterations

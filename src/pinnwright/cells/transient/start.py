@@ -13,14 +13,14 @@ from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE
 from pinnwright.cells.space import Space
-from pinnwright.cells.terms import Jets, Parameters
+from pinnwright.cells.terms import ByPartial, Jets, Parameters
 from pinnwright.cells.tiling import MOST_TILES, first_tree
 from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.tree import Tree
-from pinnwright.cells.walls import ByPartial, WallTerms
+from pinnwright.cells.walls import WallTerms
 from pinnwright.errors import Diverged
 from pinnwright.language.nodes import Partial
 from pinnwright.language.perturbations import Directions

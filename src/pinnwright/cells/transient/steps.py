@@ -149,7 +149,7 @@ class Track:
         self._is_stale, self._wasted = True, 0.0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
         self._has_kinks, self._is_damped = (
-            has_kinks(lines.roots + lines.stored),
+            has_kinks([*lines.roots, *lines.stored]),
             True,
         )  # as the last exact iteration was
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
