@@ -1,4 +1,4 @@
-"""Viscous flows that start from rest, in a round pipe, under a lid or by buoyancy."""
+"""Flows that start from rest: in a round pipe, under a lid, by buoyancy, or in a basin."""
 
 import numpy as np
 from checking import holds, solved_on
@@ -66,3 +66,13 @@ def test_a_heated_cavity_at_rest_takes_long_steps():
         flow.ask("boundary_integral(dn(T), x == 0, t=20)"), 2.2448, 0.3
     )  # Hortmann, Perić and Scheuerer
     assert flow.report.method["slabs"] < 150
+
+
+def test_a_wall_that_holds_the_discharge_at_zero_holds_the_velocity():
+    """A slosh of 1% is nearly linear, and has its lowest level at the first wall after half a period."""
+    equations = ["h_t + diff(h*u, x) = 0", "u_t + u*u_x + h_x = 0"]
+    conditions = ["h*u = 0", "u = 0 on t == 0", "h = 1 + 0.01*cos(pi*x) on t == 0"]
+    slosh = solved_on(
+        "slabs", equations, "box(x=[0, 1])", conditions, unknown=["h", "u"], time=[0, 1], tol=1e-3
+    )
+    assert abs(slosh.ask("h(0, 1)").value - 0.99) < 2e-4

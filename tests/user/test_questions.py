@@ -4,6 +4,7 @@ from math import acos, e, erf, exp, log, pi, sin, sqrt
 import numpy as np
 import pytest
 from formulas import SQUARE, Formula, solution_of
+from scipy.special import erfcx
 
 import pinnwright as pw
 from pinnwright.fields.composite import Materials, Windows
@@ -212,3 +213,32 @@ def test_an_integral_is_searched_through_time(more):
         found = solution.ask(question)
         assert abs(found.value - truth) <= found.error < 1e-2 * abs(truth)
     assert solution.ask("reaches(mean(u), 5)") == pw.Answer(None, None)
+
+
+@pytest.mark.parametrize("flux", ["reaches(-u_x, {}, x=0)", "reaches(boundary_integral(dn(u), x == 0), {})"])
+@pytest.mark.parametrize(
+    ("wall", "level"), [("u = 1", (np.pi * 0.02) ** -0.5), ("dn(u) = 10*(1 - u)", 10 * erfcx(10 * 0.02**0.5))]
+)
+def test_a_flux_that_leaps_at_the_start_falls_to_a_level(flux, wall, level):
+    """The levels are those of a half space at t = 0.02."""
+    conditions = ["u = 0 on t == 0", wall + " on x == 0", "dn(u) = 0 on x == 1"]
+    solution = pw.solve(pw.Problem("u_t = u_xx", "box(x=[0, 1])", conditions, time=[0, 1]), tol=1e-3)
+    found = solution.ask(flux.format(level))
+    assert abs(found.value - 0.02) <= found.error < 1e-3
+
+
+def test_a_peak_just_after_an_impulse_has_a_bar():
+    conditions = ["u = 0 on t == 0", "dn(u) = 0"]
+    problem = pw.Problem("u_t = u_xx - u + 2*x*delta(t - 2)", "box(x=[0, 1])", conditions, time=[0, 10])
+    solution = pw.solve(problem, tol=1e-3)
+    for question, truth in {"maximum(u, x=0.7)": 1.4, "maximum(integral(u))": 1}.items():
+        found = solution.ask(question)
+        assert abs(found.value - truth) <= found.error < 1e-2
+
+
+def test_no_value_is_claimed_partway_through_a_flash():
+    conditions = ["u = 0 on t == 0", "dn(u) = delta(t) on x == 0", "dn(u) = 0 on x == 1"]
+    solution = pw.solve(pw.Problem("u_t = u_xx", "box(x=[0, 1])", conditions, time=[0, 1]), tol=1e-3)
+    assert solution.ask("integral(u, t=0)").error is None
+    peak = solution.ask("maximum(integral(u))")
+    assert abs(peak.value - 1) <= peak.error < 0.02

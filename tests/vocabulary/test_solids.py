@@ -134,6 +134,7 @@ def test_the_hoop_stress_on_the_axis_is_its_limit():
     truths = {
         "hoop(0, 0.5)": -np.exp(0.5),
         "maximum(hoop^2, r=0)": np.exp(2),
+        "maximum(hoop^2)": np.exp(2),
         "reaches(hoop, -2, r=0)": np.log(2),
     }
     given = ["[u, w] = grad(exp(z)*J0)"]

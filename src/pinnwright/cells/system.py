@@ -261,10 +261,11 @@ class System:
             )
         kinds = equations.orders, equations.vectors
         self.penalties = Penalties(self.space, self.coefficients, *kinds, equations.is_differentiated)
+        sizes = np.abs(self.parts(state)[0][:, :, 0]).max(axis=0)
         for terms, local in zip(self.batches, locals_, strict=True):
             terms.set_penalties(self.penalties.by_half * equations.is_lifted)
             if terms.walls:
-                terms.walls.freeze(terms.walls.jets(local.within), parameters, self.penalties, *kinds)
+                terms.walls.freeze(terms.walls.jets(local.within), parameters, self.penalties, *kinds, sizes)
                 if terms.walls.has_steps and not self.is_linear:
                     terms.walls.take_stiffer_side(terms.walls.jets(local.within), parameters)
         for plate in self.plates:

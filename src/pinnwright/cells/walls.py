@@ -83,6 +83,9 @@ class WallTerms:
         numbers = np.cumsum(covered, axis=0) - 1
         self.count = max(1, int(numbers.max(initial=0)) + 1)
         self._active, self.has_steps = [], False  # until it is frozen
+        self._is_nonlinear = any(
+            own.node.degree > 1 for own in boundary.conditions if own.place != "periodic"
+        )
         # Where each unknown is held at a constant, and where it has a condition on its slopes alone that they vanish.
         self._is_level, self._is_flat = np.zeros((2, space.unknowns, *self.shape), bool)
         for condition, terms, own, number in zip(
@@ -160,9 +163,15 @@ class WallTerms:
         return found
 
     def freeze(
-        self, jets: Jets, parameters: Parameters, penalties: Penalties, orders: Array, vectors: Array
+        self,
+        jets: Jets,
+        parameters: Parameters,
+        penalties: Penalties,
+        orders: Array,
+        vectors: Array,
+        sizes: Array,
     ) -> None:
-        """Decide from the linearisation at a state what each condition does."""
+        """Decide from the linearisation at a state what each condition does. `sizes` are its unknowns'."""
         n, normals = self.space.unknowns, self.wall.normals.reshape(-1, self.space.dim)
         where = self.cells.repeat(self.shape[1]), normals[:, None] * normals[..., None]
         self.penalties = penalties.across(*where).reshape(*self.shape, n)
@@ -179,7 +188,15 @@ class WallTerms:
             return np.where(found > 0, found, 1.0)
 
         held = self.along_normal(slopes, 0, self.count) * ~(has_derivative | self.is_bending)[..., None]
-        self.stepping = pseudoinverse(held, scales(held))  # from the conditions to the steps, but for a sign
+        typical = np.abs(held)
+        if (
+            self._is_nonlinear and n > 1
+        ):  # The slope of h u = 0 by h is next to nothing, so that u is stepped.
+            moved = self.along_normal(self.condition_slopes(_stepped(jets, sizes), parameters), 0, self.count)
+            typical = np.fmax(typical, np.abs(moved) * held.any(axis=3, keepdims=True))
+        self.stepping = pseudoinverse(
+            held, scales(typical)
+        )  # from the conditions to the steps, but for a sign
         self.held = self.stepping @ held  # from a test function's value to its step, likewise
         self.stiffness = self.along_normal(self._outflow_slopes(jets, parameters), 1, n)
         free, natural = (

@@ -27,6 +27,10 @@ SURVEY = 200  # points of a condition, among which any whole side has some
 GIVES_WAY = (
     " `elsewhere` gives way to any condition that names one of its unknowns, so name this part with `on`."
 )
+NARROW = " Narrow one with `on`, or end it with `elsewhere`."
+STAYS = (
+    " `elsewhere` gives way only to a condition that names one of its unknowns, so name its walls with `on`."
+)
 DEPENDENT = 1e-9  # a singular value of scaled conditions that is only rounding
 
 
@@ -82,6 +86,7 @@ def _check_by_order(
         if not least - degenerate_ends * math.ceil(least / 2) <= total <= most:
             raise ProblemError(
                 _miscounted(problem, total, (least, most), "in all, at the two ends or at points")
+                + NARROW * bool(total > most)
             )
         if problem.time is None or max(sides) <= wanted[1]:
             return
@@ -92,12 +97,10 @@ def _check_by_order(
             dict.fromkeys(quote(c.text) for c, own in zip(conditions, covered, strict=True) if own[i])
         )
         where = f"on the boundary around {setting.describe(points[i])}" + (f" ({texts})" if texts else "")
-        gives_way = any(
-            c.place == "elsewhere" and not own[i] for c, own in zip(conditions, covered, strict=True)
-        )
+        holds = [own[i] for c, own in zip(conditions, covered, strict=True) if c.place == "elsewhere"]
+        advice = GIVES_WAY * (not all(holds)) if counts[i] < wanted[0] else STAYS if any(holds) else NARROW
         raise ProblemError(
-            _miscounted(problem, counts[i], (0, 0) if is_periodic[i] else wanted, where)
-            + GIVES_WAY * bool(gives_way and counts[i] < wanted[0])
+            _miscounted(problem, counts[i], (0, 0) if is_periodic[i] else wanted, where) + advice
         )
 
 
@@ -110,8 +113,7 @@ def _miscounted(problem: Statement, count: int, wanted: tuple[int, int], where: 
             "Add what is missing."
         )
     return (
-        f"There are too many conditions {where}: {count // parts}, where the equations take {most // parts}. "
-        "Narrow one with `on`, or end it with `elsewhere`."
+        f"There are too many conditions {where}: {count // parts}, where the equations take {most // parts}."
     )
 
 

@@ -13,32 +13,53 @@ from pinnwright.results.variants import Variants
 
 ON_AXIS = 1e-14  # in unit coordinates
 SURVEY = 64  # points along the axis
+ASIDE = 1e-7  # in unit coordinates: a test is read a little way inside the domain, but less than this
+NOISE_MARGIN = 10.0  # over the largest error at those points, since cells between them may have more
 
 
-def with_limits(expression: Node, fixed: dict[int, float], variants: Variants) -> Node:
-    """If the fixed unit coordinates lie on the axis, with each u/r as its limit u_r, by L'Hôpital's rule.
+def with_limits(expression: Node, fixed: dict[int, float], variants: Variants, is_search: bool) -> Node:
+    """Return the expression with each u/r as its limit u_r, by L'Hôpital's rule, if the fixed coordinates are the axis.
 
-    That is for an unknown, or a slope of one, that is zero all along the axis. Any other has no limit.
+    That is for an unknown, or a slope of one, that is zero all along the axis. Any other has no limit. A search
+    along the radius takes the limit wherever u and r u_r differ by no more than u errs on the axis.
     """
-    setting = variants.setting
-    radial = setting.axis_of_revolution
-    if radial is None or radial not in fixed:
+    setting, radial = variants.setting, variants.setting.axis_of_revolution
+    if radial is None:
         return expression
     axis = setting.frame.to_unit(np.zeros(setting.dim))[radial]
-    if abs(fixed[radial] - axis) > ON_AXIS:
+    if not (abs(fixed[radial] - axis) <= ON_AXIS if radial in fixed else is_search):
         return expression
     points = setting.scatter(SURVEY).copy()
     points[:, radial] = axis
     points = points[setting.contains(points)]
     radius, limits = nodes.coordinate(radial), {}
-    for product in (node for node in nodes.walk([expression]) if node.op == "*"):
+    for product in nodes.occurrences("*", [expression]):
         powers = dict(map(_as_power, product.args))
         for base, power in powers.items():
             is_ratio = base.op == "u" and len(base.value.axes) < 2 and powers.get(radius) == -power < 0
-            if is_ratio and _vanishes(base, points, variants):
+            if is_ratio and (noise := _noise(base, points, variants)) is not None:
                 others = [factor for factor in product.args if _as_power(factor)[0] not in (base, radius)]
-                limits[product] = nodes.multiply([*others, derivative(base, radial) ** power])
+                slope = derivative(base, radial)
+                slack = (slope * float(ASIDE * setting.frame.scale[radial])) ** 2 + (
+                    NOISE_MARGIN * noise
+                ) ** 2
+                is_alike = nodes.compare("<=", (base - radius * slope) ** 2 - slack)
+                limit = nodes.multiply([*others, slope**power])
+                limits[product] = (
+                    limit if radial in fixed else nodes.choose("where", is_alike, limit, product)
+                )
     return nodes.substitute(expression, limits)
+
+
+def error_of_limits(plain: Node, limited: Node, place: Array, variants: Variants) -> float:
+    """Return what those limits may change a value by, at a user's point beside the axis."""
+    points = np.array([place, place])
+    points[1, variants.setting.axis_of_revolution] = 0.0
+    points = variants.setting.frame.to_unit(points)
+    (here, on_axis), (whole, _) = (
+        variants.evaluate(Program.of([own]), points, alone=True)[0] for own in (limited, plain)
+    )
+    return float(np.fmin(abs(here - whole), abs(here - on_axis)))
 
 
 def _as_power(factor: Node) -> tuple[Node, float]:
@@ -47,9 +68,10 @@ def _as_power(factor: Node) -> tuple[Node, float]:
     return factor, 1.0
 
 
-def _vanishes(node: Node, points: Array, variants: Variants) -> bool:
-    """Whether it is zero at the points, as far as the solution's bars tell."""
+def _noise(node: Node, points: Array, variants: Variants) -> float | None:
+    """Return its largest size at the points with its bar, if it is zero there as far as the bars tell."""
     if not len(points):
-        return False
+        return None
     values, bars = variants.with_bars(Program.of([node]), points)
-    return bool(np.linalg.norm(values) <= np.linalg.norm(bars) < np.inf)
+    is_zero = np.linalg.norm(values) <= np.linalg.norm(bars) < np.inf
+    return float((np.abs(values) + bars).max()) if is_zero else None

@@ -16,6 +16,7 @@ from pinnwright.problem.deltas import Core
 from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
+from pinnwright.results.integrals import integral
 from pinnwright.results.variants import Variants
 
 SAMPLES, REACH = 100, 2.0  # points about a core, and how many radii they span
@@ -25,6 +26,7 @@ BLUR_SAFETY = 2.0  # the fourth differences are only the blur's first term
 SHELLS = 4.0, 40.0  # times those spans: where a nonlinear term is sampled outside the core
 LEAST_FALL = 0.01  # of its integral from one shell to the next, which is taken where it does not fall
 SHELL_SAFETY = 5.0  # For exp(u) round a line source, the error of a value was up to half of what this gives.
+SOON = 100.0  # times an impulse's length: until then the change of a quantity is measured, and later it is slight
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
 
 
@@ -50,9 +52,13 @@ def spreading_error(
             total += _in_an_integral(unit, node, inner, fixed, variants)
         elif fixed.keys() >= set(axes):
             offsets = (np.array([fixed[axis] for axis in axes]) - unit.centre) / unit.radii
-            if not (in_time and offsets[0] <= 0):
-                change = np.ptp(_about(unit, inner, fixed, variants)) if len(fixed) == setting.dim else 0.0
-                total += _at_a_distance(float(np.linalg.norm(offsets)), change, abs(value), in_time)
+            if in_time and offsets[0] <= 0 and not _is_at_the_start(unit, setting):
+                continue
+            change = np.ptp(_about(unit, inner, fixed, variants)) if len(fixed) == setting.dim else 0.0
+            error = _at_a_distance(float(np.linalg.norm(offsets)), change, abs(value), in_time)
+            if in_time and offsets[0] < SOON:
+                error = min(error, _drift(query, node, inner, fixed, variants, unit))
+            total += error
     return total
 
 
@@ -82,6 +88,42 @@ def _felt(setting: Setting, time: float) -> list[Core]:
     elapsed = np.array([time - _in_unit_coordinates(core, setting).centre[0] for core in impulses])
     last = [impulses[np.where(elapsed > 0, elapsed, np.inf).argmin()]] if impulses else []
     return [core for core in cores if not is_impulse(core, setting)] + last
+
+
+def past_impulses(setting: Setting, time: float) -> float:
+    """Return a unit time, or the end of the impulse that it is within."""
+    last = _felt(setting, time)[-1:]
+    for core in (_in_unit_coordinates(own, setting) for own in last if is_impulse(own, setting)):
+        if time > core.centre[0] or _is_at_the_start(core, setting):
+            return max(time, float(core.centre[0] + core.radii[0]))
+    return time
+
+
+def _is_at_the_start(impulse: Core, setting: Setting) -> bool:
+    """Say whether it comes at the first time, so that no value is from before it."""
+    return bool(impulse.centre[0] < setting.first_time + impulse.radii[0])
+
+
+def _drift(
+    query: Query, node: Node, inner: Node, fixed: dict[int, float], variants: Variants, impulse: Core
+) -> float:
+    """Return how much a functional changes over the time by which spreading an impulse may shift it.
+
+    That is since the impulse's end. If it is a noticeable share, the result is infinite.
+    """
+    setting, (length,) = query.setting, impulse.radii
+    time = fixed[setting.dim - 1]
+    times = [time, *np.clip(time + length * REACH * np.array([-1, 1, 2]), impulse.centre[0] + length, 1)]
+    if node.op == "integral":
+        places = (((setting.dim - 1, setting.frame.user_time(own)),) for own in times)
+        moved = (nodes.make(node.op, node.args, (node.value[0], own, *node.value[2:])) for own in places)
+        alone = Variants(setting, variants.solution, None)
+        found = np.array([integral(query, own, inner, alone)[0][0] for own in moved])
+    else:
+        found = _values(
+            inner, np.array([list((fixed | {setting.dim - 1: own}).values()) for own in times]), variants
+        )
+    return float(np.ptp(found)) if np.ptp(found) <= NOTICEABLE * np.abs(found).max() else np.inf
 
 
 def _in_unit_coordinates(core: Core, setting: Setting) -> Core:

@@ -13,7 +13,7 @@ from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.fields.composite import Windows
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, order_of
 from pinnwright.results.narrow_features import feature_offsets
 from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells
 from pinnwright.results.variants import OFF_SURFACE, Variants
@@ -25,6 +25,9 @@ DIP_PASSES, IN_DIP = 6, 16  # each pass adds so many samples where the expressio
 # Each pass splits the first few intervals at an edge of the domain or of the bar so many ways.
 EDGE_PASSES, MOST_EDGES, IN_EDGE = 8, 8, 64
 LINE_ROUNDING = 1e-14  # of the line's length, and of the expression's largest value
+CLEAR = 2.0  # times its bar: a value that is larger is well clear of zero
+LATER = 4.0  # times as late: when a flux that leapt is seen to fall
+NO_DIGIT = 0.1  # of its rise in the first step: the least bar of such a flux at the start
 ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
 
 
@@ -61,11 +64,40 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         found[:, inside] = variants.with_bars(program, points[inside])
         return _Samples(along, setting.frame.to_user(points)[:, axis], *found)
 
-    samples = sampled(_first_places(expression, fixed, axis, variants))
+    def at(time: float) -> tuple[float, float]:
+        _, _, (value,), (bar,) = sampled(np.array([time]))
+        return value, bar
+
+    places = _first_places(expression, fixed, axis, variants)
+    first = past_a_leap(at, expression, variants) if setting.timed and axis == setting.space_dim else 0.0
+    samples = sampled(places[places >= first])
     rounding = LINE_ROUNDING * np.nan_to_num(np.abs(samples.value)).max()
     samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
     astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, OnCells | Slabs) else 0.0
-    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray)
+    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray, first > 0)
+
+
+def past_a_leap(
+    sample: Callable[[float], tuple[float, float]], expression: Node, variants: Variants
+) -> float:
+    """Return the unit time from which a zero is looked for. `sample` gives a value and its bar at such a time.
+
+    After a sudden start a flux leaps, and then falls. The first step draws that leap as a rise with no digit, on which
+    the flux has none of the values that it passes.
+    """
+    first, field = variants.setting.first_time, variants.layout
+    if not (isinstance(field, Slabs) and order_of([expression])):
+        return first
+    (before, bar), (after, _) = sample(first), sample(field.ends[0])
+    if not (before * after < 0 and bar > NO_DIGIT * abs(after - before)):
+        return first
+    for end in field.ends[:-1].tolist():
+        value, bar = sample(end)
+        if value * after <= 0:
+            return float(field.ends[0])
+        if abs(value) > CLEAR * bar:
+            return end if (sample(min(LATER * end, field.ends[-1]))[0] - value) * value < 0 else first
+    return first
 
 
 def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
@@ -116,8 +148,13 @@ def _closer_at_edges(samples: _Samples, sampled: Sampler, rounding: float) -> _S
     return samples
 
 
-def _first_zero(position: Array, value: Array, bar: Array, astray: float) -> tuple[float, float]:
-    """Return the first zero and its error, to which `astray` is added if the expression jumps past zero."""
+def _first_zero(
+    position: Array, value: Array, bar: Array, astray: float, has_leapt: bool
+) -> tuple[float, float]:
+    """Return the first zero and its error, to which `astray` is added if the expression jumps past zero.
+
+    One that starts within its bar of zero is zero there, unless it `has_leapt` before.
+    """
     is_near = np.abs(value) <= bar
     crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
     may_be_zero = is_near | crosses
@@ -125,9 +162,9 @@ def _first_zero(position: Array, value: Array, bar: Array, astray: float) -> tup
         return np.nan, np.nan
     start = int(np.argmax(may_be_zero))
     # A bar may touch the level and then narrow, well before the level is passed. The answer may be either.
-    passed = max(start, int(np.argmax(crosses))) if np.isfinite(value[:start]).any() else start
+    passed = max(start, int(np.argmax(crosses))) if has_leapt or np.isfinite(value[:start]).any() else start
     # Rounding makes `is_near` flicker at the edge of the bar, so the stretch lasts until it is well clear.
-    is_clear = np.append(~(np.abs(value) <= 2 * bar), True)
+    is_clear = np.append(~(np.abs(value) <= CLEAR * bar), True)
     cleared = passed + 1 + int(np.argmax(is_clear[passed + 1 :]))
     last = int(np.flatnonzero(may_be_zero[:cleared])[-1])
     end = min(last + 1, len(value) - 1)

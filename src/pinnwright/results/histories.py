@@ -60,11 +60,12 @@ def highest(history: History, sign: float, variants: Variants) -> tuple[float, f
     )
 
 
-def first_zero(history: History, variants: Variants) -> tuple[float, float]:
-    """Return the first unit time at which a history is zero, and its error; NaN if there is none."""
+def first_zero(history: History, variants: Variants, first: float) -> tuple[float, float]:
+    """Return the first unit time from `first` on at which a history is zero, and its error; NaN if there is none."""
     from scipy.optimize import brentq
 
     times, values = _times(variants), list[float]()
+    times = times[times >= first]
     for i, time in enumerate(times.tolist()):
         values.append(history(time, False)[0])
         sign, start = -np.sign(values[0]), times[max(i - 1, 0)]

@@ -17,8 +17,8 @@ from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
 from pinnwright.results import crossings, extrema, histories, integrals
-from pinnwright.results.axis import with_limits
-from pinnwright.results.core_errors import spreading_error
+from pinnwright.results.axis import error_of_limits, with_limits
+from pinnwright.results.core_errors import past_impulses, spreading_error
 from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
@@ -68,14 +68,16 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         if node in query.histories:
             found, error, place = _through_time(query, node, variants, given)
         else:
-            inner = with_limits(
-                _with_extended_tables(substitute(node.args[0], known)), query.fixed(node), variants
-            )
+            plain = _with_extended_tables(substitute(node.args[0], known))
+            is_extreme = node.op == "search" and node.value[0] != "reaches"
+            inner = with_limits(plain, query.fixed(node), variants, is_extreme)
             try:
                 found, error, place = _functional(query, node, inner, variants)
             except ProblemError as cause:
                 raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
             error += spreading_error(query, node, inner, variants, found[0], place)
+            if place is not None and inner is not plain:
+                error += error_of_limits(plain, inner, place, variants)
         known[node] = make(ANSWER, value=len(variants.results))
         variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
         if place is not None:
@@ -88,12 +90,16 @@ def _through_time(query: Query, node: Node, variants: Variants, given: Known) ->
 
     def history(time: float, has_bar: bool) -> tuple[float, float]:
         found = answer(
-            query.at_moment(node, time), variants.solution, variants.uncertainty if has_bar else None, given
+            query.at_moment(node, past_impulses(query.setting, time)),
+            variants.solution,
+            variants.uncertainty if has_bar else None,
+            given,
         )
         return np.nan if found.value is None else found.value, np.inf if found.error is None else found.error
 
     if node.value[0] == "reaches":
-        time, error = histories.first_zero(history, variants)
+        first = crossings.past_a_leap(lambda time: history(time, True), node.args[0], variants)
+        time, error = histories.first_zero(history, variants, first)
         value, error = query.setting.frame.user_time(time), error * abs(query.setting.frame.scale[-1])
     else:
         value, error = histories.highest(history, 1 if node.value[0] == "maximum" else -1, variants)
