@@ -96,3 +96,11 @@ def test_a_small_rubber_bar_in_metres_is_not_refused():
     assert pw.solve(problem, tol=1e-2).report.answers["stretch"].value == pytest.approx(
         1e3 * 0.05 / 3e6, rel=0.1
     )
+
+
+@pytest.mark.parametrize("length", [5, 20])
+def test_the_stress_at_a_clamped_corner_is_infinite_at_any_tolerance(length):
+    pulled = [*CLAMPED, f"s @ normal = [1, -1] on x == {length}"]
+    beam = solved_on("cells", "div(s) = 0", f"box(x=[0, {length}], y=[0, 1])", pulled, tol=1e-2, **PLANE)
+    assert beam.ask("maximum(s[0][0])").error is None
+    assert holds(beam.ask("boundary_integral(s[0][0], x == 0)"), 1, 0.1)

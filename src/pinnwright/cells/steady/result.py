@@ -15,6 +15,7 @@ from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.refinement import Outcome
+from pinnwright.cells.steady.vector_corners import are_clamped, div_curl_corners
 from pinnwright.cells.system import System
 from pinnwright.cells.tangents import wall_tangents
 from pinnwright.cells.terms import Terms
@@ -83,7 +84,9 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     found, space = best.estimate, best.estimate.fit.system.space
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
     field, spread = found.fields(context.rng, best.indicators.peaking)
-    field = replace(field, corners=context.corners.ends[context.corners.is_strong])
+    field = replace(
+        field, corners=context.corners.ends[context.corners.is_strong | are_clamped(context, found.fit)]
+    )
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)
     if is_negative(found.fit.system, found.fit.states[0], found.sizes[0] * max(found.error, context.run.tol)):
@@ -169,7 +172,7 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
         yield UNMET
     if not singularity and _leans_on_a_point(best):
         yield POINT_LOAD
-    for place in _div_curl_corners(context, best.estimate.fit)[:1]:
+    for place in div_curl_corners(context, best.estimate.fit)[:1]:
         yield DIV_CURL.format(context.problem.setting.describe(place))
     yield from stray_materials(context, mesh)
     yield from missed_conditions(context, mesh)
@@ -193,28 +196,6 @@ def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
         stray := np.flatnonzero(is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes))
     ):
         yield STRAY.format(setting.describe(mesh.inner_points[stray[0]]))
-
-
-def _div_curl_corners(context: Context, fit: Fit) -> Array:
-    """The re-entrant corners whose walls all bound a vector's divergence and curl, but not its gradient.
-
-    There the solution of least energy may have no square-integrable gradient, and the cells converge to another
-    (Costabel and Dauge, Singularities of electromagnetic fields in polyhedral domains).
-    """
-    system, state, corners = fit.system, fit.states[0], context.corners
-    mesh, vectors = system.space.mesh, system.equations.vectors
-    if vectors.sum(axis=0).max() == 1 or not corners.is_reentrant.any():
-        return corners.ends[:0, 0]
-    areas = np.zeros((2, len(mesh.tiles)))  # of each cell's walls, and of those that are of this kind
-    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
-        if walls := terms.walls:
-            is_own = walls.is_div_curl(walls.jets(local.within), system.parameters_of(state), vectors)
-            areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
-    cells, own = corners.touching(
-        mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles], context.partition.touch
-    )
-    every, such = (np.bincount(own, area[cells], len(corners.ends)) for area in areas)
-    return corners.ends[corners.is_reentrant & (such > (1 - UNMET_SHARE) * every)].mean(axis=1)
 
 
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
