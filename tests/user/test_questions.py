@@ -4,7 +4,7 @@ from math import acos, e, erf, exp, log, pi, sin, sqrt
 import numpy as np
 import pytest
 from formulas import SQUARE, Formula, solution_of
-from scipy.special import erfcx
+from scipy.special import erfcinv, erfcx
 
 import pinnwright as pw
 from pinnwright.fields.composite import Materials, Windows
@@ -242,3 +242,25 @@ def test_no_value_is_claimed_partway_through_a_flash():
     assert solution.ask("integral(u, t=0)").error is None
     peak = solution.ask("maximum(integral(u))")
     assert abs(peak.value - 1) <= peak.error < 0.02
+
+
+@pytest.mark.parametrize(
+    ("equation", "start", "question", "truth"),
+    [
+        ("u_t = -u + delta(t)", ["u = 0"], "reaches(u_t, -0.5)", np.log(2)),
+        ("u_t = -u", ["u = 1"], "reaches((u - u^2)/(1 - u), 0.5)", np.log(2)),
+        ("u_t = 1 + t", ["u = 0"], "reaches(u/t, 1.5)", 1),
+        ("u_tt = -u", ["u = 1", "u_t = 0"], "reaches(1/u, -2)", 2 * np.pi / 3),
+    ],
+)
+def test_a_level_is_not_reached_in_an_impulse_or_at_a_pole(equation, start, question, truth):
+    problem = pw.Problem(equation, None, [own + " on t == 0" for own in start], time=[0, 3])
+    found = pw.solve(problem).ask(question)
+    assert abs(found.value - truth) <= found.error < 1e-4
+
+
+def test_a_ripple_after_a_sudden_start_hides_no_later_crossing():
+    conditions = ["u = 0 on t == 0", "u = 1 on x == 0", "u = 0 on x == 1"]
+    solution = pw.solve(pw.Problem("u_t = u_xx", "box(x=[0, 1])", conditions, time=[0, 5]), tol=1e-2)
+    found, truth = solution.ask("reaches(u, 1e-3, x=0.5)"), (0.25 / erfcinv(1e-3)) ** 2
+    assert abs(found.value - truth) <= min(found.error, 0.1 * truth)

@@ -99,6 +99,15 @@ def past_impulses(setting: Setting, time: float) -> float:
     return time
 
 
+def are_within_impulses(setting: Setting, times: Array) -> Array:
+    """Say for each unit time whether an impulse acts at it, so that a rate has no meaning."""
+    found = np.zeros(len(times), bool)
+    for core in (_in_unit_coordinates(own, setting) for own in cores_of(setting) if is_impulse(own, setting)):
+        start = -np.inf if _is_at_the_start(core, setting) else core.centre[0]
+        found |= (start < times) & (times < core.centre[0] + core.radii[0])
+    return found
+
+
 def _is_at_the_start(impulse: Core, setting: Setting) -> bool:
     """Say whether it comes at the first time, so that no value is from before it."""
     return bool(impulse.centre[0] < setting.first_time + impulse.radii[0])

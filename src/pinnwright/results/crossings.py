@@ -13,7 +13,8 @@ from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.fields.composite import Windows
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node, order_of
+from pinnwright.language.nodes import Node, occurrences, order_of
+from pinnwright.results.core_errors import are_within_impulses
 from pinnwright.results.narrow_features import feature_offsets
 from pinnwright.results.surveys import NOTHING_SELECTED, section, survey, survey_of_cells
 from pinnwright.results.variants import OFF_SURFACE, Variants
@@ -28,6 +29,12 @@ LINE_ROUNDING = 1e-14  # of the line's length, and of the expression's largest v
 CLEAR = 2.0  # times its bar: a value that is larger is well clear of zero
 LATER = 4.0  # times as late: when a flux that leapt is seen to fall
 NO_DIGIT = 0.1  # of its rise in the first step: the least bar of such a flux at the start
+ON_WALL = 1e-9  # in unit coordinates
+OFF_LEVEL = (
+    1e-6  # of an expression's median size: initial data that are further from a level do not start at it
+)
+POLE = 1e3  # times that size: a change of sign between larger values is through infinity
+AT_START = 1e-6  # of the line: within this, a quotient with no digit is 0/0
 ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
 
 
@@ -68,13 +75,50 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         _, _, (value,), (bar,) = sampled(np.array([time]))
         return value, bar
 
-    places = _first_places(expression, fixed, axis, variants)
-    first = past_a_leap(at, expression, variants) if setting.timed and axis == setting.space_dim else 0.0
-    samples = sampled(places[places >= first])
-    rounding = LINE_ROUNDING * np.nan_to_num(np.abs(samples.value)).max()
+    places, is_in_time = _first_places(expression, fixed, axis, variants), axis == setting.time_axis
+    points = line.place(places[:, None]).points
+    if is_in_time and order_of([expression]):
+        is_kept = ~are_within_impulses(setting, points[:, -1])
+        if setting.timed and abs(setting.body.shape.level(points[:1, :-1])[0]) < ON_WALL:
+            is_kept &= places >= past_a_leap(at, expression, variants)
+        places = places[is_kept]
+    samples = sampled(places)
+    exponents = (own.args[1] for own in occurrences("^", [expression]))
+    sizes, has_divisors = (
+        np.nan_to_num(np.abs(samples.value)),
+        any(own.is_number and own.value < 0 for own in exponents),
+    )
+    typical = float(np.median(sizes[~np.isnan(samples.value)])) if sizes.any() else 0.0
+    rounding = LINE_ROUNDING * (min(sizes.max(), POLE * typical) if has_divisors else sizes.max())
     samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
+    if has_divisors:
+        samples = _without_poles(samples, typical)
+    if is_in_time and order_of([expression]) and isinstance(variants.layout, Slabs):
+        samples = _with_first_step_doubted(samples, variants.layout.ends[0])
     astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, OnCells | Slabs) else 0.0
-    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray, first > 0)
+    starts_off = is_in_time and abs(samples.value[0]) > OFF_LEVEL * typical
+    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray, starts_off)
+
+
+def _with_first_step_doubted(samples: _Samples, end: float) -> _Samples:
+    """Give a derivative its whole swing in the first step as its bar there, if it has no digit in that step."""
+    is_first = samples.along < end
+    if not is_first.any():
+        return samples
+    swing, widest = np.ptp(samples.value[is_first]), samples.bar[is_first].max()
+    return samples._replace(
+        bar=np.where(is_first & (widest > NO_DIGIT * swing), max(swing, widest), samples.bar)
+    )
+
+
+def _without_poles(samples: _Samples, typical: float) -> _Samples:
+    """Return the samples of a quotient, without its 0/0 at the start, and with no change of sign at a pole."""
+    along, _, value, bar = samples
+    is_undefined = (along < AT_START) & ~(np.abs(value) > CLEAR * bar) & ~(bar < OFF_LEVEL * typical)
+    is_huge = np.abs(value) > POLE * typical
+    flips = np.append(0, np.cumsum(is_huge[1:] & is_huge[:-1] & (value[1:] * value[:-1] < 0)))
+    found = samples._replace(value=value * (-1.0) ** flips, bar=np.where(is_huge, 0.0, bar))
+    return _Samples(*np.array(found)[:, np.flatnonzero(is_undefined).max(initial=-1) + 1 :])
 
 
 def past_a_leap(
@@ -149,11 +193,11 @@ def _closer_at_edges(samples: _Samples, sampled: Sampler, rounding: float) -> _S
 
 
 def _first_zero(
-    position: Array, value: Array, bar: Array, astray: float, has_leapt: bool
+    position: Array, value: Array, bar: Array, astray: float, starts_off: bool
 ) -> tuple[float, float]:
     """Return the first zero and its error, to which `astray` is added if the expression jumps past zero.
 
-    One that starts within its bar of zero is zero there, unless it `has_leapt` before.
+    One that starts within its bar of zero is zero there, unless it is known that it `starts_off` zero.
     """
     is_near = np.abs(value) <= bar
     crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
@@ -162,14 +206,20 @@ def _first_zero(
         return np.nan, np.nan
     start = int(np.argmax(may_be_zero))
     # A bar may touch the level and then narrow, well before the level is passed. The answer may be either.
-    passed = max(start, int(np.argmax(crosses))) if has_leapt or np.isfinite(value[:start]).any() else start
+    has_past = starts_off or np.isfinite(value[:start]).any()
+    passed = max(start, int(np.argmax(crosses))) if has_past else start
     # Rounding makes `is_near` flicker at the edge of the bar, so the stretch lasts until it is well clear.
-    is_clear = np.append(~(np.abs(value) <= CLEAR * bar), True)
+    is_clear, since = np.append(~(np.abs(value) <= CLEAR * bar), True), start
+    # So may a ripple within the bar pass the level, and come back.
+    side = np.sign(value[max(start - 1, 0)]) * is_clear[:-1] * has_past
+    if is_near[start] and (beyond := np.flatnonzero((side * value)[start:] < 0)).size:
+        since += int(np.flatnonzero((side * value)[start : start + beyond[0]] > 0).max(initial=0))
+        passed = max(passed, since + int(np.argmax(crosses[since:])))
     cleared = passed + 1 + int(np.argmax(is_clear[passed + 1 :]))
     last = int(np.flatnonzero(may_be_zero[:cleared])[-1])
     end = min(last + 1, len(value) - 1)
-    zeros = np.flatnonzero(crosses[start : end + 1])
-    index = start + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[start : end + 1])))
+    zeros = np.flatnonzero(crosses[since : end + 1])
+    index = since + int(zeros[0] if len(zeros) else np.nanargmin(np.abs(value[since : end + 1])))
     before = max(start - 1, 0) if is_near[start] else start
     error = np.abs(position[[before, end]] - position[index]).max()
     return position[index], error if is_near[index] else error + astray
