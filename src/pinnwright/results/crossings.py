@@ -33,7 +33,8 @@ ON_WALL = 1e-9  # in unit coordinates
 OFF_LEVEL = (
     1e-6  # of an expression's median size: initial data that are further from a level do not start at it
 )
-POLE = 1e3  # times that size: a change of sign between larger values is through infinity
+# A change of sign is through infinity if both values are so many times that size, and above this share of all values.
+POLE, HIGH = 1e3, 0.99
 AT_START = 1e-6  # of the line: within this, a quotient with no digit is 0/0
 ASTRAY = 10 * OFF_SURFACE  # a point's cell is found beside it, so a jump between cells may seem this far off
 
@@ -83,21 +84,20 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
             is_kept &= places >= past_a_leap(at, expression, variants)
         places = places[is_kept]
     samples = sampled(places)
-    exponents = (own.args[1] for own in occurrences("^", [expression]))
-    sizes, has_divisors = (
-        np.nan_to_num(np.abs(samples.value)),
-        any(own.is_number and own.value < 0 for own in exponents),
-    )
-    typical = float(np.median(sizes[~np.isnan(samples.value)])) if sizes.any() else 0.0
-    rounding = LINE_ROUNDING * (min(sizes.max(), POLE * typical) if has_divisors else sizes.max())
+    sizes = np.abs(samples.value[np.isfinite(samples.value) & (samples.along > AT_START)])
+    typical, high, highest = np.quantile(sizes, [0.5, HIGH, 1]) if len(sizes) else np.zeros(3)
+    huge, is_quotient = max(POLE * typical, high), _is_quotient(expression)
+    rounding = LINE_ROUNDING * (min(highest, huge) if is_quotient else highest)
     samples = _closer_at_edges(_closer_at_dips(samples, sampled), sampled, rounding)
-    if has_divisors:
-        samples = _without_poles(samples, typical)
+    if is_quotient:
+        samples = _without_poles(samples, typical, huge)
     if is_in_time and order_of([expression]) and isinstance(variants.layout, Slabs):
         samples = _with_first_step_doubted(samples, variants.layout.ends[0])
     astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, OnCells | Slabs) else 0.0
-    starts_off = is_in_time and abs(samples.value[0]) > OFF_LEVEL * typical
-    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray, starts_off)
+    side = np.sign(samples.value[0]) * (is_in_time and abs(samples.value[0]) > OFF_LEVEL * typical)
+    if order_of([expression]):  # A derivative may start with no digit, and so on either side.
+        side = abs(side) * np.sign(samples.value[np.argmax(np.abs(samples.value) > CLEAR * samples.bar)])
+    return _first_zero(samples.position, samples.value, samples.bar + rounding, astray, side)
 
 
 def _with_first_step_doubted(samples: _Samples, end: float) -> _Samples:
@@ -111,11 +111,15 @@ def _with_first_step_doubted(samples: _Samples, end: float) -> _Samples:
     )
 
 
-def _without_poles(samples: _Samples, typical: float) -> _Samples:
+def _is_quotient(expression: Node) -> bool:
+    return any(own.args[1].is_number and own.args[1].value < 0 for own in occurrences("^", [expression]))
+
+
+def _without_poles(samples: _Samples, typical: float, huge: float) -> _Samples:
     """Return the samples of a quotient, without its 0/0 at the start, and with no change of sign at a pole."""
     along, _, value, bar = samples
     is_undefined = (along < AT_START) & ~(np.abs(value) > CLEAR * bar) & ~(bar < OFF_LEVEL * typical)
-    is_huge = np.abs(value) > POLE * typical
+    is_huge = np.abs(value) > huge
     flips = np.append(0, np.cumsum(is_huge[1:] & is_huge[:-1] & (value[1:] * value[:-1] < 0)))
     found = samples._replace(value=value * (-1.0) ** flips, bar=np.where(is_huge, 0.0, bar))
     return _Samples(*np.array(found)[:, np.flatnonzero(is_undefined).max(initial=-1) + 1 :])
@@ -192,12 +196,10 @@ def _closer_at_edges(samples: _Samples, sampled: Sampler, rounding: float) -> _S
     return samples
 
 
-def _first_zero(
-    position: Array, value: Array, bar: Array, astray: float, starts_off: bool
-) -> tuple[float, float]:
+def _first_zero(position: Array, value: Array, bar: Array, astray: float, side: float) -> tuple[float, float]:
     """Return the first zero and its error, to which `astray` is added if the expression jumps past zero.
 
-    One that starts within its bar of zero is zero there, unless it is known that it `starts_off` zero.
+    One that starts within its bar of zero is zero there, unless `side` is the sign that it is known to start with.
     """
     is_near = np.abs(value) <= bar
     crosses = np.append(np.sign(value[1:]) * np.sign(value[:-1]) <= 0, False)
@@ -206,14 +208,14 @@ def _first_zero(
         return np.nan, np.nan
     start = int(np.argmax(may_be_zero))
     # A bar may touch the level and then narrow, well before the level is passed. The answer may be either.
-    has_past = starts_off or np.isfinite(value[:start]).any()
-    passed = max(start, int(np.argmax(crosses))) if has_past else start
+    side = np.sign(value[start - 1]) if start else side
+    passed = max(start, int(np.argmax(crosses))) if abs(side) == 1 else start
     # Rounding makes `is_near` flicker at the edge of the bar, so the stretch lasts until it is well clear.
     is_clear, since = np.append(~(np.abs(value) <= CLEAR * bar), True), start
     # So may a ripple within the bar pass the level, and come back.
-    side = np.sign(value[max(start - 1, 0)]) * is_clear[:-1] * has_past
-    if is_near[start] and (beyond := np.flatnonzero((side * value)[start:] < 0)).size:
-        since += int(np.flatnonzero((side * value)[start : start + beyond[0]] > 0).max(initial=0))
+    sides = (side * value * is_clear[:-1])[start:]
+    if is_near[start] and (beyond := np.flatnonzero(sides < 0)).size:
+        since += int(np.flatnonzero(sides[: beyond[0]] > 0).max(initial=0))
         passed = max(passed, since + int(np.argmax(crosses[since:])))
     cleared = passed + 1 + int(np.argmax(is_clear[passed + 1 :]))
     last = int(np.flatnonzero(may_be_zero[:cleared])[-1])
