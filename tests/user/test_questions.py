@@ -231,9 +231,14 @@ def test_a_peak_just_after_an_impulse_has_a_bar():
     conditions = ["u = 0 on t == 0", "dn(u) = 0"]
     problem = pw.Problem("u_t = u_xx - u + 2*x*delta(t - 2)", "box(x=[0, 1])", conditions, time=[0, 10])
     solution = pw.solve(problem, tol=1e-3)
-    for question, truth in {"maximum(u, x=0.7)": 1.4, "maximum(integral(u))": 1}.items():
+    for question, truth in {
+        "maximum(u, x=0.7)": 1.4,
+        "maximum(integral(u))": 1,
+        "mean((u - mean(u, t=2.00001))^2, t=2.00001)": 1 / 3,
+    }.items():
         found = solution.ask(question)
         assert abs(found.value - truth) <= found.error < 1e-2
+    assert solution.ask("reaches(u, 1, t=2.00001)").value == pytest.approx(0.5, abs=1e-3)
 
 
 def test_no_value_is_claimed_partway_through_a_flash():

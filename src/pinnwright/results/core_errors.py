@@ -56,7 +56,7 @@ def spreading_error(
                 continue
             change = np.ptp(_about(unit, inner, fixed, variants)) if len(fixed) == setting.dim else 0.0
             error = _at_a_distance(float(np.linalg.norm(offsets)), change, abs(value), in_time)
-            if in_time and offsets[0] < SOON:
+            if in_time and offsets[0] < SOON and (node.op == "integral" or len(fixed) == setting.dim):
                 error = min(error, _drift(query, node, inner, fixed, variants, unit))
             total += error
     return total
@@ -118,7 +118,8 @@ def _drift(
 ) -> float:
     """Return how much a functional changes over the time by which spreading an impulse may shift it.
 
-    That is since the impulse's end. If it is a noticeable share, the result is infinite.
+    That is since the impulse's end. If it is a noticeable share of the functional, and of its usual size,
+    the result is infinite.
     """
     setting, (length,) = query.setting, impulse.radii
     time = fixed[setting.dim - 1]
@@ -126,13 +127,13 @@ def _drift(
     if node.op == "integral":
         places = (((setting.dim - 1, setting.frame.user_time(own)),) for own in times)
         moved = (nodes.make(node.op, node.args, (node.value[0], own, *node.value[2:])) for own in places)
-        alone = Variants(setting, variants.solution, None)
-        found = np.array([integral(query, own, inner, alone)[0][0] for own in moved])
+        found = np.array([integral(query, own, inner, variants)[0][0] for own in moved])
     else:
         found = _values(
             inner, np.array([list((fixed | {setting.dim - 1: own}).values()) for own in times]), variants
         )
-    return float(np.ptp(found)) if np.ptp(found) <= NOTICEABLE * np.abs(found).max() else np.inf
+    usual = np.abs(_about(Core((), (), ()), inner, {}, variants)).mean() * _volume(node, setting)
+    return float(np.ptp(found)) if np.ptp(found) <= NOTICEABLE * max(np.abs(found).max(), usual) else np.inf
 
 
 def _in_unit_coordinates(core: Core, setting: Setting) -> Core:
