@@ -48,6 +48,7 @@ REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method i
 SOLVES_PER_NAME = 4  # what the four solves of a sensitivity cost, at most
 REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
 LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
+SHARP_LAW = "a law that jumps with an unknown"
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
 NO_REFERENCE = "Newton's method found no solution to judge this one by, so its error cannot be told."
 NO_START = (
@@ -111,8 +112,8 @@ def solve_after(
     chosen, problem = _method(problem, method), problem.faceted_for(run.enough or run.answer_tol or run.tol)
     if start is not None:
         run = replace(run, start=_source(start, problem), start_field=start.field)
-    if (problem.pencil or problem.contacts) and not isinstance(chosen, Adaptive):
-        what = "[eigen]" if problem.pencil else "`jump`"
+    if (problem.pencil or problem.contacts or problem.sharp_tests) and not isinstance(chosen, Adaptive):
+        what = "[eigen]" if problem.pencil else "`jump`" if problem.contacts else SHARP_LAW
         raise ProblemError(f"The method {quote(chosen.name)} cannot take {what}. Use the default method.")
     if checkpoint is not None and (problem.is_fitted or problem.sensitivities):
         raise ProblemError(
@@ -224,6 +225,8 @@ def verify(
     run = run_of(problem, started, None, tol=tol, max_seconds=max_seconds, seed=seed)
     if problem.is_fitted or problem.sensitivities or problem.pencil:
         raise ProblemError("`verify` cannot take [find], [eigen], an integral condition or a sensitivity.")
+    if problem.sharp_tests:
+        raise ProblemError(f"`verify` cannot take {SHARP_LAW}. Write the step as a steep `tanh`.")
     fit = Result(
         (sampled_field if batched or is_torch_module(function) else foreign_field)(function, problem.setting),
         {},

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pinnwright.adaptive.routes import reason_for_cells, settle_on_cells, solve_on_either
+from pinnwright.adaptive.sharp_laws import fit_smoothed
 from pinnwright.cells.rounds import CellPlan, Round
 from pinnwright.cells.transient.march import Pass
 from pinnwright.contract import MARGIN, Result, Run, WarmStart
@@ -38,6 +39,8 @@ class Adaptive:
 
     def fit(self, problem: Problem, run: Run) -> Result:
         """Solve on one network or on cells, as the problem's kind decides, and keep the history of the fits."""
+        if problem.sharp_tests:
+            return fit_smoothed(self.fit, problem, run)
         rng, history = np.random.default_rng(run.seed), History(run)
         with blas_threads(1):  # large factorisations take all the cores back
             suits_cells = problem.statement.suits_cells

@@ -19,6 +19,7 @@ from pinnwright.language.functions import Value
 from pinnwright.language.names import subscripts, unknown_name
 from pinnwright.language.nodes import make
 from pinnwright.language.perturbations import Perturbed, perturbation
+from pinnwright.language.smoothing import Smoothing
 from pinnwright.language.sources import PythonFunction
 from pinnwright.language.vectors import VectorCalculus
 from pinnwright.tables import Reader
@@ -35,6 +36,7 @@ class Namespace(ABC):
         self.eigenvalue = ""  # its name, in questions on an eigenvalue problem
         self.modes = 1
         self.perturbed: Mapping[str, Perturbed] = {}
+        self.smoothing: Smoothing = {}
         self.axes: dict[str, int] = {}
         self.names: tuple[str, ...] = ()
         self.example = np.zeros((0, 0))

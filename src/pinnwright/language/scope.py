@@ -20,6 +20,7 @@ from pinnwright.language.functions import Value, constant, elementwise, scalar
 from pinnwright.language.namespace import Namespace
 from pinnwright.language.nodes import IMAGINARY, Node, make
 from pinnwright.language.questions import surface_test
+from pinnwright.language.smoothing import smoothed
 from pinnwright.language.syntax import Syntax, parse
 from pinnwright.tables import Reader
 
@@ -96,6 +97,8 @@ class Scope(Namespace):
         try:
             value = self._call(syntax) if syntax.kind == "call" else self._value(syntax)
             spend(OPERAND * np.size(value))
+            if self.smoothing and isinstance(value, Node | np.ndarray):
+                value = elementwise(lambda node: smoothed(node, self.smoothing), value, convert=False)
             for node in value.flat if isinstance(value, np.ndarray) else [value]:
                 if isinstance(node, Node):
                     self.origins.setdefault(node, syntax)

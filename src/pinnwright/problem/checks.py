@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import variations
+from pinnwright.language.calculus import expanded, variations
 from pinnwright.language.evaluation import ANY_VALUE, Program, values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
@@ -127,17 +129,30 @@ def _is_continuous(flux: Node, test: Node, setting: Setting) -> bool:
     return bool(np.allclose(one, other, rtol=JOINED, atol=0))
 
 
+def sharp_tests(differentiated: Iterable[Node], setting: Setting) -> list[Node]:
+    """Return the tests on an unknown at which one of some expressions jumps."""
+    found = (
+        choice.args[0]
+        for flux in dict.fromkeys(differentiated)
+        for choice in nodes.occurrences("where", [flux])
+        if choice.args[0].degree and not _is_continuous(flux, choice.args[0], setting)
+    )
+    return list(dict.fromkeys(found))
+
+
+def refuse_sharp_tests(equations: Iterable[tuple[str, Node]], setting: Setting) -> None:
+    """Refuse a jump with an unknown inside a deferred derivative of some equations."""
+    for text, node in equations:
+        if sharp_tests((expanded(own.args[0]) for own in nodes.occurrences("derivative", [node])), setting):
+            raise ProblemError(
+                f"In {quote(text)}: something that jumps with an unknown is differentiated. That is solved for a "
+                f"`where` on an inequality, with up to {MOST_COORDINATES} coordinates of space, and not for the slope "
+                "of a `min` or `max`. Write the step as a steep `tanh`."
+            )
+
+
 def _check_jumps(problem: Statement, form: Form) -> None:
     deltas = nodes.occurrences("delta", [form.node])
-    for flux in dict.fromkeys(delta.args[0] for delta in deltas):
-        tests = dict.fromkeys(
-            node.args[0] for node in nodes.occurrences("where", [flux]) if node.args[0].degree
-        )
-        if not all(_is_continuous(flux, test, problem.setting) for test in tests):
-            raise ProblemError(
-                f"In {quote(form.text)}: a `where` that tests an unknown is differentiated, so the flux would jump on "
-                "a surface that is not known. So does the slope of a `min` or `max`. Write the step as a steep `tanh`."
-            )
     outer = deltas_of(form.node)
     is_beam = len(problem.space_axes) == 1
     in_time = nodes.walk(delta.args[0] for delta in deltas if delta.value == problem.time)

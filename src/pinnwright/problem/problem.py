@@ -17,7 +17,8 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import ANY_VALUE
-from pinnwright.language.nodes import ZERO, Node
+from pinnwright.language.nodes import ZERO, Node, occurrences
+from pinnwright.language.smoothing import Smoothing, SmoothStep, inequalities_of
 from pinnwright.problem import checks
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.constants import COMPLEX_CONDITION, forward, read_readings
@@ -132,6 +133,14 @@ class Problem(Layout):
         """Read the equations and conditions, lay them out, and check them. An eigenvalue has any value meanwhile."""
         self.statement = statement = Statement(at_value(spec, ANY_VALUE) if spec.eigen else spec, files)
         checks.check_equations(statement)
+        if tests := self._sharp_tests(range(statement.setting.dim)):
+            steps = dict.fromkeys(
+                inequalities_of(tests) if statement.suits_cells else (), SmoothStep(ANY_VALUE)
+            )
+            equations = equations_with_fluxes(
+                replace(statement.setting.spec, smoothing=steps), statement.setting
+            )
+            checks.refuse_sharp_tests(equations, statement.setting)
         self.pencil = Pencil(spec, statement, files) if spec.eigen else None
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
         self.walls = walls = outer_boundary(self, statement.boundary)
@@ -168,6 +177,26 @@ class Problem(Layout):
     def forward(self, constants: Mapping[str, Any], **keys: Any) -> Problem:
         """Return the problem with values for its unknown constants, and without what fixes them."""
         return _rebuilt(replace(self.spec, let=self.spec.let | dict(constants), **keys), self.files)
+
+    def smoothed(self, smoothing: Smoothing) -> Problem:
+        """Return the problem with smooth steps in place of some tests."""
+        return self.forward({}, smoothing=smoothing)
+
+    @cached_property
+    def sharp_tests(self) -> list[Node]:
+        """Return the inequalities on an unknown at which a flux or a stored quantity jumps."""
+        return inequalities_of(self._sharp_tests(range(self.statement.setting.dim)))
+
+    @cached_property
+    def stored_tests(self) -> list[Node]:
+        """Return those at which a stored quantity does."""
+        return inequalities_of(self._sharp_tests([self.statement.time]))
+
+    def _sharp_tests(self, axes: Sequence[int | None]) -> list[Node]:
+        deltas = occurrences("delta", [form.node for form in self.statement.equations])
+        return checks.sharp_tests(
+            (own.args[0] for own in deltas if own.value in axes), self.statement.setting
+        )
 
     def faceted_for(self, tol: float) -> Problem:
         """Return the problem with any STEP file triangulated finely enough for this tolerance."""

@@ -98,7 +98,7 @@ class Setting:
 
         is_complex = spec.is_complex
         scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
-        scope.perturbed = spec.perturbed
+        scope.perturbed, scope.smoothing = spec.perturbed, spec.smoothing
         if spec.eigen:
             scope.eigenvalue, scope.modes = spec.eigen["value"], spec.eigen["count"]
         domain = scope.converted(spec.domain or "box(t=[{!r}, {!r}])".format(*_span(spec, scope)), _shape)

@@ -15,6 +15,7 @@ from pinnwright import limits
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.perturbations import Perturbed
+from pinnwright.language.smoothing import Smoothing
 from pinnwright.language.syntax import is_imaginary, is_name, normal_name
 
 SOLVER_KEYS = (
@@ -48,6 +49,7 @@ class Spec:
     axisymmetric: str | None = None  # the name of the radius
     origin: str | None = None  # the moment from which the dates in data files count
     perturbed: dict[str, Perturbed] = field(default_factory=dict)  # the names by which it is differentiated
+    smoothing: Smoothing = field(default_factory=dict)  # the tests that are read as smooth steps
 
     @property
     def equation(self) -> str:
@@ -78,7 +80,8 @@ class Spec:
 
     def as_keys(self) -> dict[str, Any]:
         """What `checked` makes it from."""
-        keys = {key.name: getattr(self, key.name) for key in fields(self) if key.name != "perturbed"}
+        keys = {key.name: getattr(self, key.name) for key in fields(self)}
+        del keys["perturbed"], keys["smoothing"]
         for key in ("equation", "unknown"):
             first, *others = keys.pop(key + "s")
             keys[key] = [first, *others] if others else first

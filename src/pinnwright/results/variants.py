@@ -102,21 +102,21 @@ class Variants:
         return abs(total) + abs(values[0] - values[min(1, self.fields - 1)])
 
     def _derivative(self, rows: Rows, unknown: int, alone: bool) -> Array:
+        reference = self.uncertainty.reference if self.uncertainty else None
+
         def of(field: Field) -> Array:
             own = components(field)[unknown]
             if isinstance(own, Polynomials | Slabs):
                 own = own.on_walls if self.is_on_walls else own
-            is_foreign = (
-                field is not self.solution
-                and isinstance(own, OnCells)
-                and own.atlas is not getattr(self.layout, "atlas", None)
+            has_other_cells = field is reference or (
+                isinstance(own, OnCells) and own.atlas is not getattr(self.layout, "atlas", None)
             )
+            is_foreign = has_other_cells and isinstance(own, OnCells | Slabs)
             return np.asarray(own.apply(replace(rows, region=ANYWHERE) if is_foreign else rows))
 
         own = of(self.solution)
         if alone or self.uncertainty is None:
             return own[None]
-        reference = self.uncertainty.reference
         better = own if reference is None else of(reference)
         return np.vstack([own, better, better + of(self.uncertainty.spread)])
 
@@ -191,8 +191,8 @@ class Variants:
         values = self.evaluate(program, points, normals)
         shift = 0.0 if self.uncertainty is None else self.uncertainty.pointwise
         trials = [(points, shift), (points, -shift)] if shift else []
-        if has_derivative(program):
-            # Where a derivative is unbounded, it changes by its whole size within the point's rounding.
+        if has_derivative(program) or self.setting.is_ordinary:
+            # Within the point's rounding, an unbounded derivative changes by its whole size. So may a fast start.
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
         return values, np.fmax.reduce(np.abs([values[0], *moved] - values[0]))

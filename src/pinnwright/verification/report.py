@@ -129,7 +129,7 @@ class Uncertainty:
     """
 
     spread: Field  # a bundle of fields e_j: the errors that residuals of the measured size can cause
-    reference: Field | None = None  # a better fit than u
+    reference: Field | None = None  # a better fit than u; or one with wider steps, where a law jumps
     pointwise: float = 0.0
 
 
