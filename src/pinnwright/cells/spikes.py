@@ -18,6 +18,7 @@ from pinnwright.problem.interval_search import (
     NEGLIGIBLE,
     halved_segment,
     hidden_in,
+    may_be_bump,
     spikes_in,
 )
 
@@ -45,7 +46,7 @@ def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negl
 
     The search runs along the segment between the least and the most of each unknown in each cell.
     """
-    space, leaves = system.space, nodes.occurrences("u", [function])
+    space, leaves, is_bump = system.space, nodes.occurrences("u", [function]), may_be_bump(function)
     function = nodes.substitute(
         function, {leaf: nodes.coordinate(space.dim + i) for i, leaf in enumerate(leaves)}
     )
@@ -74,8 +75,11 @@ def _spiked(system: System, state: Array, function: Node, is_on_wall: bool, negl
     np.fmin.at(least, sides, least[sides[:, ::-1]])
     np.fmax.at(most, sides, most[sides[:, ::-1]])
     reach, seen = BEYOND * (last - first), (least[every], most[every])
+    if is_bump:  # It may also be a plain ramp, which starts just beyond the unknown's range.
+        beyond = [values(function, own) for own in (first - reach, last + reach)]
+        seen = np.fmin.reduce([seen[0], *beyond]), np.fmax.reduce([seen[1], *beyond])
     is_hidden = hidden_in(function, first - reach, last + reach, seen, negligible, halved_segment)[0]
-    if function.op != "where":
+    if not (is_bump or function.op == "where" or "call" in function.ops):  # Any two rules differ at a kink.
         sizes = space.volumes[every] ** (1 - is_on_wall / space.dim)
         is_hidden |= _is_hurried(function, first, last, space.mesh.count, sizes, negligible / NEGLIGIBLE)
     return every[is_hidden]

@@ -15,6 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.evaluation import ANY_VALUE
 from pinnwright.language.nodes import CHOICES, COMPARISONS, TESTS, Node, implementation, walk
+from pinnwright.tables import Table
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
 STEEP = frozenset({"exp", "tanh", "erf", "erfc", "atan", "cosh"})  # in one place, and flat elsewhere
@@ -47,7 +48,7 @@ ANYTHING = Range(-np.inf, np.inf)
 def range_of(root: Node, low: Array, high: Array) -> Range:
     """Bound an expression over each of the boxes with these (n, d) corners.
 
-    Of tables, shapes and Python functions nothing is known.
+    Of scattered tables, shapes and Python functions nothing is known.
     """
     return Range(*(end[0] for end in ranges_of([root], low, high)))
 
@@ -67,6 +68,15 @@ def ranges_of(roots: Sequence[Node], low: Array, high: Array) -> Range:
     return Range(np.array(lows), np.array(highs))
 
 
+def is_on_a_grid(node: Node) -> bool:
+    """Say whether a node is the value of a table whose rows fill a grid."""
+    return (
+        node.op == "call"
+        and isinstance(node.value[0], Table)
+        and not (node.value[0].is_scattered or node.value[1])
+    )
+
+
 def _step(node: Node, args: list[Range]) -> Range:
     op = node.op
     if op in ("number", "truth"):
@@ -84,6 +94,8 @@ def _step(node: Node, args: list[Range]) -> Range:
     if op in MONOTONE:
         clipped = (np.clip(end, *DOMAINS.get(op, ANYTHING)) for end in args[0])
         return Range.spanning(*map(implementation(op, np), clipped))
+    if is_on_a_grid(node):
+        return Range(*node.value[0].bounds(*zip(*args, strict=True)))
     if op == "floor":
         return Range(*map(np.floor, args[0]))
     if op == "cosh":

@@ -20,7 +20,7 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.comparisons import levels_of, outside_tests
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, occurrences
-from pinnwright.language.ranges import STEEP, range_of
+from pinnwright.language.ranges import STEEP, is_on_a_grid, range_of
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.tables import Table
 
@@ -28,6 +28,7 @@ MOST_AXES = 4  # of one function; in more, `verification/data_audit.py` climbs t
 # Operations whose range is not known, or whose jumps seams follow already.
 OPAQUE = frozenset({"u", "normal", "call", "level", "where", "floor"})
 LEVELS_OFF = STEEP - {"exp", "cosh"}
+STEPS = LEVELS_OFF | {"join"}
 MANY_FACTORS = 4  # a product of fewer, each of which is explained, hides nothing
 HIGH_POWER = 20  # of a coordinate: a lower one is wide enough for any rule to see
 OVERESTIMATE = 2.0  # of the samples' spread, by which a range may pass them: it counts each occurrence apart
@@ -133,7 +134,7 @@ def hidden_in(
     """
     least, most = seen
     size = np.nan_to_num(np.fmax(most, -least), posinf=0)
-    allowed = OVERESTIMATE * (most - least) + (0.0 if function.op in LEVELS_OFF else LOCAL_SHARE) * size
+    allowed = OVERESTIMATE * (most - least) + (0.0 if function.op in (*STEPS, "call") else LOCAL_SHARE) * size
     axes = [axis for axis in range(starts.shape[1]) if function.depends_on(axis)]
     program, owners, largest = Program.of([function]), np.arange(len(starts)), size.max(initial=0.0)
     is_plain_power = function.op == "^" and function.args[1].is_number and function.ops.isdisjoint(STEEP)
@@ -203,14 +204,32 @@ def sharp_data(roots: Sequence[Node]) -> list[Node]:
 def is_of_unknowns(node: Node, order: int = 0) -> bool:
     """Whether it is a formula in the unknowns and their slopes up to that order, with no rate or parameter."""
     has_rates = any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
-    is_formula = node.ops.isdisjoint({"call", "level", "normal", "parameter"})
+    is_formula = node.ops.isdisjoint({"level", "normal", "parameter"})
+    is_formula &= all(map(is_on_a_grid, occurrences("call", [node])))
     return bool(node.degree) and is_formula and not has_rates and nodes.order_of([node]) <= order
 
 
 def may_spike(node: Node, order: int = 0) -> bool:
     """Whether it is such a formula, and may be sharp."""
     is_sharp = _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
-    return is_sharp and is_of_unknowns(node, order)
+    return (is_sharp or may_be_bump(node)) and is_of_unknowns(node, order)
+
+
+def may_be_bump(node: Node) -> bool:
+    """Say whether steps or ramps in the unknowns may join to a narrow bump, as a table's rows or 1 - tanh(u)^2 do."""
+    if node.op == "join":
+        return not _is_monotone(node.args[0].args[0])
+    steps = [own for own in node.args if own.degree and not own.ops.isdisjoint(STEPS) and _is_monotone(own)]
+    if node.op == "^":
+        return bool(steps) and node.args[0].op in LEVELS_OFF
+    return is_on_a_grid(node) or (node.op in ("+", "*") and len(steps) > 1)
+
+
+def _is_monotone(node: Node) -> bool:
+    """Say whether a node is plainly monotone: a chain of steps, ramps and linear maps."""
+    varying = [own for own in (node.args[1:] if node.op == "join" else node.args) if own.degree]
+    is_link = len(varying) == 1 and node.op in (*STEPS, "+", "*")
+    return node.degree <= 1 or (is_link and _is_monotone(varying[0]))
 
 
 def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:

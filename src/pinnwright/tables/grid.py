@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,6 +43,43 @@ class Grid:
                 term = term * weight[side]
             total = total + term
         return total
+
+    def bounds(
+        self, lows: Sequence[np.ndarray], highs: Sequence[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a lower and an upper bound on each of some boxes within the axes.
+
+        They are the value at the middle, less and plus what the steepest slope along each axis can add. Neither passes
+        the entries of the rows that the box spans.
+        """
+        middle = self.evaluate([(low + high) / 2 for low, high in zip(lows, highs, strict=True)], ())
+        reach, least, most = 0.0, -np.inf, np.inf
+        for knots, rows, low, high in zip(self.axes, self._by_interval, lows, highs, strict=True):
+            ends = np.searchsorted(knots[1:-1], np.column_stack([low, high]), "right") + np.arange(2)
+            spans, which = np.unique(ends, axis=0, return_inverse=True)
+            slope, below, above = np.maximum.reduceat(rows, spans.ravel())[::2][which.ravel()].T
+            reach, least, most = (
+                reach + slope * (high - low) / 2,
+                np.fmax(least, -below),
+                np.fmin(most, above),
+            )
+        return np.maximum(middle - reach, least), np.minimum(middle + reach, most)
+
+    @cached_property
+    def _by_interval(self) -> list[np.ndarray]:
+        """Return for each axis the steepest slope, minus the least entry and the largest one between each two knots.
+
+        A last row is padding.
+        """
+        found = []
+        for i, knots in enumerate(self.axes):
+            values = np.moveaxis(self.values, i, 0).reshape(len(knots), -1)
+            slopes = np.abs(np.diff(values, axis=0)).max(axis=1) / np.diff(knots)
+            ends = np.hstack([values[:-1], values[1:]])
+            found.append(
+                np.pad(np.column_stack([slopes, -ends.min(axis=1), ends.max(axis=1)]), ((0, 1), (0, 0)))
+            )
+        return found
 
     def kinks(self, i: int, most: int) -> np.ndarray:
         """The interior knots of axis i where some slope changes by more than rounding explains.

@@ -80,6 +80,13 @@ class Table:
     def is_scattered(self) -> bool:
         return isinstance(self._interpolant, Scattered)
 
+    def bounds(self, lows: Sequence[Array], highs: Sequence[Array]) -> tuple[Array, Array]:
+        """Return bounds of a table on a grid, over the parts of some boxes that it covers."""
+        assert isinstance(self._interpolant, Grid)
+        ends = np.broadcast_arrays(*map(np.atleast_1d, (*lows, *highs)))
+        within = [np.clip(own, *self.ranges[i % self.arity]) for i, own in enumerate(ends)]
+        return self._interpolant.bounds(within[: self.arity], within[self.arity :])
+
     def kinks(self, i: int, most: int = sys.maxsize) -> np.ndarray:
         """The sorted interior values of argument i where the slope changes; empty for scattered rows."""
         return self._interpolant.kinks(i, most)
