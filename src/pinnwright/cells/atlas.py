@@ -13,6 +13,7 @@ from pinnwright.geometry.surfaces import Surface
 NOWHERE = -1
 MOST_SURFACES = 40  # in one tile: each takes a bit of a whole number
 STEPS = np.repeat([1e-13, 1e-11, 1e-9, 1e-7, 1e-5], 24)  # by which a point on an edge looks for a cell
+ROOMY = 10.0  # times such a step: the least width of a tile in which it is taken in full
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +66,20 @@ class Atlas:
         places = np.searchsorted(self.keys, keys).clip(0, len(self.keys) - 1)
         return np.where(self.keys[places] == keys, self.cells[places], NOWHERE)
 
-    def _holding(self, points: Array) -> Array:
+    def _tiles_at(self, points: Array) -> Array:
         at = np.full(len(points), 0 if len(self.axes) else -1)
         while len(inner := np.flatnonzero(at >= 0)):
             split = at[inner]
             at[inner] = self.children[split, 1 * (points[inner, self.axes[split]] >= self.positions[split])]
-        tiles, codes = -1 - at, np.zeros(len(points), int)
+        return -1 - at
+
+    def _room(self, points: Array, step: float) -> Array:
+        """Return the share of a step that each point may take, so as not to skip a step in time that is shorter."""
+        shares = (self.highs - self.lows) / (ROOMY * step)
+        return 1.0 if shares.min() >= 1 else np.minimum(shares[self._tiles_at(points)], 1.0)
+
+    def _holding(self, points: Array) -> Array:
+        tiles, codes = self._tiles_at(points), np.zeros(len(points), int)
         for bit, slot in enumerate(self.slots[tiles].T):
             order = np.argsort(slot, kind="stable")
             for own in np.split(order, 1 + np.flatnonzero(np.diff(slot[order]))):
@@ -87,8 +96,9 @@ class Atlas:
         steps = (STEPS[:, None] * directions)[least_step <= STEPS]
         within = points.copy()
         if least_step:  # the outermost tiles also hold what lies beyond them, where the data may be others
-            within = (points + steps[0]).clip(
-                self.lows.min(axis=0) + least_step, self.highs.max(axis=0) - least_step
+            shares = self._room(points, least_step)
+            within = (points + shares * steps[0]).clip(
+                self.lows.min(axis=0) + shares * least_step, self.highs.max(axis=0) - shares * least_step
             )
         with np.errstate(all="ignore"):
             cells = self._holding(within)

@@ -18,6 +18,7 @@ from pinnwright.language import nodes
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
+from pinnwright.problem.balance_law import continued
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.interval_search import (
@@ -46,6 +47,7 @@ class AbruptTerms(NamedTuple):
     spikes: list[Node]
     switches: list[Node]  # which may switch on and off, as a diode does at the crest of its supply
     poles: list[tuple[Node, Node]]  # each divisor, with a product that holds it
+    constrained: Array  # the unknowns that have no rate
 
     @staticmethod
     def of(lines: Lines, evolution: Evolution) -> AbruptTerms:
@@ -55,6 +57,7 @@ class AbruptTerms(NamedTuple):
             own: nodes.unknown((), evolution.count + i) for i, own in enumerate(evolution.velocities)
         }
         roots = [nodes.substitute(own, velocities | lines.further_unknowns) for own in lines.roots]
+        roots = list(map(continued, roots)) if is_ordinary else roots  # as the laws on cells are
         terms, spikes, switches = outside_tests(roots), spikes_in(roots), list[Node]()
         inside = nodes.occurrences("call", [node for _, node in evolution.equations])
         calls = (
@@ -76,10 +79,13 @@ class AbruptTerms(NamedTuple):
                 factors = filter(is_of_unknowns, product)
                 poles += [(divisor, nodes.multiply(factors)) for divisor in divisors_of([quotient])[-1:]]
         read = max((leaf.value.unknown for leaf in nodes.occurrences("u", switches)), default=0)
-        return AbruptTerms(count, data[: max(0, 1 + read - count)], spikes, switches, poles)
+        constrained = np.flatnonzero(~evolution.is_stored)
+        return AbruptTerms(count, data[: max(0, 1 + read - count)], spikes, switches, poles, constrained)
 
     def are_missed(self, lines: Lines, step: Step, tol: float) -> bool:
         """Whether a step passes over something that one of them does."""
+        if len(self.constrained) and (self.switches or self.spikes):
+            step = self._from_its_own_start(lines, step)
         if self.switches and self._misses_a_switch(lines, step, tol):
             return True
         if not self.spikes:
@@ -89,6 +95,16 @@ class AbruptTerms(NamedTuple):
         return any(_passes_a_spike(own, places, unknowns, tol) for own in spikes) or any(
             _passes_a_pole(*own, places, unknowns) for own in self.poles
         )
+
+    def _from_its_own_start(self, lines: Lines, step: Step) -> Step:
+        """Return a step in which each unknown with no rate starts where its stages lead back to.
+
+        Its value before the step is only a guess, or one from before a jump in the data.
+        """
+        modes, shift = step.inner_modes(), np.zeros(lines.size)
+        jumps = polynomials(np.zeros(1), len(modes))[0] @ modes - step.start
+        lines.on_cells(shift)[:, self.constrained] = lines.on_cells(jumps)[:, self.constrained]
+        return step._replace(start=step.start + shift, increments=step.increments - shift)
 
     def _misses_a_switch(self, lines: Lines, step: Step, tol: float) -> bool:
         """Whether a term goes far beyond what the stages saw of it, along short chords of the step's polynomial."""

@@ -24,6 +24,7 @@ from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.cells.transient.unstable_modes import Growth
 
 FIRST_LENGTH, LONGEST, SHORTEST = 5e-3, 0.25, 1e-13  # of a step, in unit time
+SHORTEST_ORDINARY = 1e-15  # with no space, where only the rounding of the time limits it
 SAFETY = 0.88  # on the length at which a step would just meet its goal
 # The least and the most by which a step is lengthened. A smaller gain is not worth new factors.
 GROWING = 1.6, 5.0
@@ -40,8 +41,8 @@ UNDER_GROWTH, LEAST_SOLVED = 1e-6, 3e-11
 # For this share of the span after a sudden moment the goal is looser, as the root of the time, since no cells follow a
 # layer of no depth. Such a step counts for little in the mean square, and diffusion soon forgets its error.
 EARLY, LOOSEST = 1e-3, 0.03
-# For so long the goal is the loosest, since the narrowest tiles are wider than the layer.
-FLEETING = 30 * SHORTEST
+# For so many of the shortest steps the goal is the loosest, since the narrowest tiles are wider than the layer.
+FLEETING = 30
 # Where modes grow, the goal is this share of the distance that they have made of earlier errors, up to so many aims.
 AMPLIFIED_SHARE, MOST_LOOSENED = 0.3, 10.0
 AT_REST = 1e-9  # of an unknown: a smaller change in one step may be rounding
@@ -77,6 +78,7 @@ class StepControl:
         self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
         waves = directions.finest[-1] * abs(problem.frame.scale[-1]) if directions else 0.0
         self._longest = self._allowed = min(LONGEST, PHASE * self.stages / 2 / (waves or 1e-300))
+        self.shortest = SHORTEST_ORDINARY if self.is_ordinary else SHORTEST
         self._ceiling = np.inf  # since Newton's method last failed
         self._speeds = np.zeros(self.evolution.count)  # the largest so far
         self._swings = np.ones(self.evolution.count)  # the change that each makes in a step, over its unknown
@@ -104,7 +106,9 @@ class StepControl:
         """Return the relative error that a step may have, which is more soon after a sudden moment."""
         since = end - self.sudden[np.searchsorted(self.sudden, start, "right") - 1]
         is_forgotten = not (self.is_ordinary or self.context.is_undamped or self.context.are_jumps(since))
-        loose = LOOSEST if since < FLEETING else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)
+        loose = (
+            LOOSEST if since < FLEETING * self.shortest else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)
+        )
         return max(self.aim, loose * is_forgotten)
 
     def is_early(self, start: float, end: float) -> bool:
@@ -151,7 +155,9 @@ class StepControl:
         must then be too short to count in the mean square. An impulse's own step is still followed.
         """
         is_slight = not self.evolution.is_stored.all() and highest[self.evolution.is_stored].max() < LOOSEST
-        return is_slight or (span.length < max(self.aim**2, FLEETING) and not self.context.jump_length)
+        return is_slight or (
+            span.length < max(self.aim**2, FLEETING * self.shortest) and not self.context.jump_length
+        )
 
     def _in_velocities(self, step: Step) -> Array:
         """Return the highest degree of each ordinary unknown's velocity, over the most that this has been.

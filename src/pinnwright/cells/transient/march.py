@@ -20,7 +20,7 @@ from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
 from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
-from pinnwright.cells.transient.control import SHORTEST, StepControl
+from pinnwright.cells.transient.control import StepControl
 from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
 from pinnwright.cells.transient.on_space import OnSpace
@@ -243,7 +243,7 @@ class Pass:
         """Take a step, or else shorten it or split its cells."""
         main, control, abrupt = self.tracks[0], self.control, self._abrupt
         span, lines = control.span(self.time, main.lines.motion), main.lines
-        if span.length < SHORTEST and span.end not in self.stops:
+        if span.length < control.shortest and span.end not in self.stops:
             return "diverged"
         if isinstance(lines, OnSpace) and self._has_prepared(lines, span):
             return ""

@@ -17,6 +17,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.factor import Singular
+from pinnwright.cells.sizes import matching_sizes
 from pinnwright.cells.tangents import corrected, in_stacks
 from pinnwright.cells.transient.lines import Lines, Solve, Stages
 from pinnwright.cells.transient.radau import Span, modes_from_nodes, polynomials, radau_nodes
@@ -38,6 +39,7 @@ SAME_LENGTH = 1.0001  # likewise for a linear problem, which then needs one iter
 KEPT_LENGTHS, SMALL = 4, 5000
 CORRECTION_ROUNDING = 1e-10  # a smaller correction that does not contract is rounding
 NO_CORRECTION = 1e-15
+CANCELLING = NO_CORRECTION / CORRECTION_ROUNDING  # of the terms of its laws: the least size of an unknown
 MOST_COUPLED = 12  # exact Jacobians in one step
 LEAST_DAMPING = 0.01  # with less, a shorter step is cheaper
 CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this share of the one before
@@ -207,7 +209,13 @@ class Track:
         )
 
     def _squares(self, sizes: Array, state: Array) -> Array:
+        """Return the mean squares that a correction is judged against.
+
+        An unknown that a constraint makes of larger ones has their rounding, however small it is.
+        """
         found = np.maximum(sizes**2, self.lines.squares(self.lines.on_cells(state)))
+        matching = matching_sizes(self.lines.magnitudes, self.lines.groups, np.sqrt(found))
+        found = np.maximum(found, (CANCELLING * matching) ** 2)
         return np.where(found > 0, found, 1.0)
 
     def _coupled(self, guess: Step, sizes: Array, goal: float, is_damped: bool = True) -> Step:

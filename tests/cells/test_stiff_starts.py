@@ -1,0 +1,50 @@
+"""Ordinary equations whose start is fast against their span, or which a constraint ties to larger unknowns."""
+
+import numpy as np
+import pytest
+from checking import holds, solved_on
+from scipy.integrate import solve_ivp
+from scipy.special import wrightomega
+
+ROBERTSON = ["a_t = -0.04*a + 1e4*b*c", "b_t = 0.04*a - 1e4*b*c - 3e7*b^2"]
+START = "[a, b] = [1, 0] on t == 0"
+
+
+@pytest.mark.parametrize(
+    ("last", "conditions", "span"),
+    [
+        ("c_t = 3e7*b^2", [START, "c = 0 on t == 0"], 1e9),
+        ("c_t = 3e7*b^2", [START, "c = 0 on t == 0"], 4e10),
+        ("a + b + c = 1", [START], 1e5),
+    ],
+)
+def test_robertsons_reactions_are_right_in_their_first_moments(last, conditions, span):
+    def rates(_, y):
+        slow, fast = 0.04 * y[0] - 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
+        return [-slow, slow - fast, fast]
+
+    right = solve_ivp(rates, [0, 40], [1, 0, 0], "Radau", [1e-4, 40], rtol=1e-11, atol=1e-18).y
+    text = [*ROBERTSON, last], None, conditions
+    solution = solved_on("slabs", *text, unknown=["a", "b", "c"], time=[0, span], tol=1e-4)
+    assert holds(solution.ask("b(1e-4)"), right[1, 0], 0.2)
+    assert holds(solution.ask("a(40)"), right[0, 1], 1e-3)
+
+
+def test_a_daughter_nuclide_grows_in_at_the_start_of_a_span_that_is_a_trillion_times_longer():
+    text = ["a_t = -a/1e12", "b_t = a/1e12 - b"], None, [START]
+    solution = solved_on("slabs", *text, unknown=["a", "b"], time=[0, 1e12], tol=1e-6)
+    assert holds(solution.ask("b(0.1)"), -1e-12 * np.expm1(-0.1), 0.05)
+
+
+def test_a_rectifier_whose_current_has_no_rate_charges_its_capacitor():
+    def current(t, v):  # Shockley's law with a series resistance, solved by Wright's omega function
+        drive = (5 * np.sin(2000 * np.pi * t) - v + 1e-11) / 0.026
+        return 0.0026 * wrightomega(np.log(1e-12 / 0.0026) + drive).real - 1e-12
+
+    def rate(t, v):
+        return 1e6 * (current(t, v) - v / 1000)
+
+    right = solve_ivp(rate, [0, 1e-3], [0], "Radau", rtol=1e-9, atol=1e-12, max_step=1e-5).y[0, -1]
+    equations = ["1e-6*v_t = i - v/1000", "i = 1e-12*(exp((5*sin(2000*pi*t) - v - 10*i)/0.026) - 1)"]
+    keys = {"unknown": ["v", "i"], "time": [0, 1e-3], "tol": 1e-5}
+    assert holds(solved_on("slabs", equations, None, ["v = 0 on t == 0"], **keys).ask("v(1e-3)"), right, 1e-4)
