@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import eigvalsh_tridiagonal
 from unknowns import spectrum
 
 import pinnwright as pw
@@ -178,3 +179,23 @@ def test_a_damped_string_takes_an_unknown_for_its_velocity():
 
 def test_legendres_equation_needs_no_conditions():
     assert_eigenvalues(modes("-diff((1 - x^2)*u_x, x) = lambda*u", "box(x=[-1, 1])", [], 3), [0, 2, 6])
+
+
+@pytest.mark.parametrize("tilt", [0.01, -0.01])
+def test_the_ground_state_of_a_tilted_double_well_lies_in_the_deeper_half(tilt):
+    x, step = np.linspace(-6, 6.5, 50_001, retstep=True)
+    diagonal = 2 / step**2 + (x**2 - 9) ** 2 + tilt * x
+    (right,) = eigvalsh_tridiagonal(diagonal, np.full(len(x) - 1, -1 / step**2), "i", (0, 0))
+    text = f"-u_xx + ((x^2 - 9)^2 + {tilt}*x)*u = lam*u", "box(x=[-6, 6.5])", ["u = 0"]
+    solution = pw.solve(pw.Problem(*text, eigen={"value": "lam", "count": 1}), tol=1e-5)
+    (found,), share = solution.report.eigenvalues, solution.ask("integral(u^2, x > 0)/integral(u^2)")
+    assert abs(found.value - right) < 1e-5 and found.error < 1e-3
+    assert abs(share.value - (tilt < 0)) < 1e-6 and share.error < 1e-3
+
+
+@pytest.mark.parametrize(("depth", "tol"), [(5, 1e-3), (9, 1e-6)])
+def test_the_mode_of_a_level_double_well_is_never_said_to_lie_in_one_half(depth, tol):
+    text = f"-u_xx + (x^2 - {depth})^2*u = lam*u", "box(x=[-6, 6.5])", ["u = 0"]
+    solution = pw.solve(pw.Problem(*text, eigen={"value": "lam", "count": 1}), tol=tol)
+    assert solution.ask("integral(u^2, x > 0)/integral(u^2)").error is None
+    assert any("Raise `count`" in note for note in solution.report.notes)

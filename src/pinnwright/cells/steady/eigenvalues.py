@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, SLOWEST, Estimate, Fit, extrapolation
 from pinnwright.cells.factor import Singular
@@ -21,7 +23,7 @@ from pinnwright.cells.steady.arnoldi import (
     of_complex_unknowns,
     real_states,
 )
-from pinnwright.cells.steady.refinement import Refinement
+from pinnwright.cells.steady.refinement import Outcome, Refinement
 from pinnwright.cells.steady.result import result_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
@@ -30,6 +32,7 @@ from pinnwright.errors import Diverged
 from pinnwright.problem.law import DAMPING, EIGENVALUE, at_eigenvalue
 from pinnwright.problem.pencil import Pencil
 from pinnwright.verification.report import Answer
+from pinnwright.verification.stops import REASONS
 
 GUARDS, GUARD_SHARE = 3, 0.3  # further modes, and for each wanted one: they show that none is left out
 SOLVED_SHARE = 0.02  # of the goal: how far the iteration goes
@@ -70,8 +73,8 @@ class ComplexModes(Exception):
 class ModeSolver:
     """The solver of one round's eigenvalue problem, by shifted block Arnoldi iteration."""
 
-    def __init__(self, context: Context, pencil: Pencil):
-        self.context, self.pencil, self.wanted = context, pencil, pencil.count
+    def __init__(self, context: Context, pencil: Pencil, wanted: int):
+        self.context, self.pencil, self.wanted = context, pencil, wanted
         self.accuracy = SOLVED_SHARE * context.run.tol
         self.shift: Any  # complex, if the problem is
         self.shift, self.spacing, self._fed = pencil.bottom()
@@ -234,19 +237,37 @@ class ModeSolver:
     def _reach(self, value: complex) -> float:
         return TOGETHER * max(abs(value), abs(self.spacing))
 
-    def impurities(self, fit: Fit, bars: Array, is_same: Array) -> Array:
+    def _spare_error(self, found: Estimate) -> float:
+        """Return the bar of the first eigenvalue that is not wanted."""
+        lower = (own.fit.eigenvalues[self.wanted] for own in found.lower[:1])
+        return BAR_SAFETY * max((abs(own - found.fit.eigenvalues[self.wanted]) for own in lower), default=0.0)
+
+    def may_be_overtaken(self, found: Estimate) -> bool:
+        """Say whether the next mode is so rough that it may belong among the wanted ones.
+
+        The cells are refined for those alone, and it may live elsewhere, as in the other half of a double well.
+        """
+        values, error = found.fit.eigenvalues, self._spare_error(found)
+        gap, spare = np.abs(values[: self.wanted] - values[self.wanted]).min(), values[self.wanted]
+        return bool(error > max(gap, self.context.run.tol * abs(spare - self.shift)))
+
+    def impurities(self, found: Estimate, bars: Array, is_same: Array) -> Array:
         """(wanted, states): a mode may hold a close one by its eigenvalue's bar over their gap.
 
         Wanted modes that are the same are reported as a space. One that cannot be told from an unwanted one has NaN.
+        The error of the first of those counts too, since it may be all of the gap.
         """
+        fit, spare = found.fit, self.wanted
         values = fit.eigenvalues[: self.wanted]
         gaps = np.abs(values[:, None] - fit.eigenvalues)
         is_close = gaps <= np.array([self._reach(value) for value in values])[:, None]
         is_close[:, : self.wanted] &= ~is_same
         is_close[:, len(fit.states) // (1 + self.pencil.is_complex) :] = False  # the same modes, times i
-        found = np.where(is_close, np.minimum(bars[:, None] / gaps, 1.0), 0.0)
-        found[(found[:, self.wanted :] >= 0.5).any(axis=1)] = np.nan  # their two bars overlap
-        return found
+        gaps[:, spare] = np.maximum(gaps[:, spare] - self._spare_error(found), 0.0)
+        is_close[:, spare] |= gaps[:, spare] == 0
+        shares = np.where(is_close, np.minimum(bars[:, None] / gaps, 1.0), 0.0)
+        shares[(shares[:, self.wanted :] >= 0.5).any(axis=1)] = np.nan  # their two bars overlap
+        return shares
 
     def depth(self, fit: Fit) -> float:
         """How far before the first eigenvalue another could lie: in a well, in a wave, or where a side feeds."""
@@ -334,8 +355,15 @@ def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array
 
 def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     """Solve an eigenvalue problem on cells, refining until it meets the tolerance."""
-    solver = ModeSolver(context, pencil)
-    outcome = Refinement(context, context.equations, solver, MARGIN * context.run.tol).run(plan)
+
+    def refined(wanted: int, plan: CellPlan) -> tuple[ModeSolver, Outcome]:
+        solver = ModeSolver(context, pencil, wanted)
+        return solver, Refinement(context, context.equations, solver, MARGIN * context.run.tol).run(plan)
+
+    solver, outcome = refined(pencil.count, plan)
+    if not outcome.reason and solver.may_be_overtaken(outcome.best.estimate):
+        with contextlib.suppress(*REASONS):
+            solver, outcome = refined(pencil.count, refined(pencil.count + 1, outcome.best.plan)[1].best.plan)
     found = outcome.best.estimate
     values = found.fit.eigenvalues[: pencil.count]
     gaps = np.abs(values - _shift_of(found.fit.system))
@@ -357,17 +385,24 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
         else []
     )
     if outcome.reason and pencil.near is None and solver.depth(found.fit) > 2 * gaps[0]:
-        doubts.append(UNSEARCHED)
+        doubts += [UNSEARCHED] * (outcome.reason == "interrupt" or not _is_found_complete(solver, found))
     is_same = np.abs(values[:, None] - values) <= np.minimum(bars + bars[:, None], ROUGH * gaps)
     groups = dict.fromkeys(tuple(np.flatnonzero(own).tolist()) for own in is_same)
     shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
     notes = [REPEATS.format(shared)] * bool(shared) + [TWO_SIDED] * pencil.is_two_sided
-    impurities = solver.impurities(found.fit, bars, is_same)
+    impurities = solver.impurities(found, bars, is_same)
     outcome.best.estimate = replace(found, impurities=impurities)
     notes += [CUT.format(mode) for mode in np.flatnonzero(np.isnan(impurities).any(axis=1))]
     result = result_of(context, outcome, doubts)
     eigenvalues = tuple(_reported(value, bar, pencil) for value, bar in zip(values, bars, strict=True))
     return replace(result, notes=(*result.notes, *notes), eigenvalues=eigenvalues)
+
+
+def _is_found_complete(solver: ModeSolver, found: Estimate) -> bool:
+    """Search for a missed mode after a refinement that ended early, if there is time."""
+    with contextlib.suppress(*REASONS), clock.until(solver.context.run.cutoff):
+        return bool(found.lower) and solver.is_complete(found)
+    return False
 
 
 def _reported(value: complex, bar: float, pencil: Pencil) -> Answer:
