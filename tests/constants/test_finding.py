@@ -163,3 +163,13 @@ def test_a_loose_tolerance_does_not_spoil_the_slopes():
     report = pw.solve(problem, tol=0.1).report
     found = report.constants.values["nu"]
     assert report.tol == 0.1 and abs(found.value - 0.1) <= found.error
+
+
+def test_a_dead_time_is_found_though_another_start_lies_beyond_the_span():
+    times = np.linspace(0.3, 9.9, 25)
+    values = 2 * -np.expm1(-np.maximum(times - 2.2, 0) / 1.5)
+    measured = {"quantity": "u", "points": times[:, None].tolist(), "values": values.tolist(), "noise": 0.02}
+    text = "1.5*u_t + u = where(t > d, 2, 0)", None, ["u = 0 on t == 0"]
+    report = pw.solve(pw.Problem(*text, time=[0, 10], find={"d": 2}, measured=measured)).report
+    found = report.constants.values["d"]
+    assert report.verdict == "solved" and abs(found.value - 2.2) < found.error < 0.1

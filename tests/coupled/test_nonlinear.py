@@ -221,3 +221,9 @@ def test_a_latent_heat_is_not_stepped_over(latent):
         f"(2000 + {latent})*T_t = 100", None, "T = 300 on t == 0", unknown="T", time=[0, 5000]
     )
     assert pw.solve(problem, tol=1e-4)(5000.0) == pytest.approx(450, rel=1e-3)
+
+
+@pytest.mark.parametrize("source", ["5*sin(u)", "5*u*(1 - u)"])
+def test_below_its_critical_load_a_guess_leads_to_the_trivial_solution(source):
+    solution = pw.solve(pw.Problem(f"u_xx + {source} = 0", "box(x=[0, 1])", ["u = 0"], guess="sin(pi*x)/2"))
+    assert solution.report.verdict == "solved" and solution([0.5]) == 0

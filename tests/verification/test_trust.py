@@ -210,7 +210,11 @@ def test_a_narrow_feature_is_solved(name):
 
 @pytest.mark.parametrize("name", UNSOLVED)
 def test_a_feature_that_is_not_solved_is_pointed_out(name):
-    found, answer, right = hard(name, tol=1e-4, max_seconds=3)
+    def stop_after_one_step(line):  # The heat spreads, so the place must not depend on the machine's speed.
+        if "at t = " in line:
+            raise KeyboardInterrupt
+
+    found, answer, right = hard(name, tol=1e-4, max_seconds=3, progress=stop_after_one_step)
     assert found.verdict == "inaccurate"
     assert re.search(UNSOLVED[name], found.message)
     assert answer.error is None or abs(answer.value - right) <= answer.error

@@ -44,6 +44,10 @@ from pinnwright.problem.sides import SURVEY_OF_A_SURFACE, at_time
 
 FUNCTIONALS = ("at", "integral", "search")
 KNOWN = ("eigenvalue", "sensitivity")  # leaves whose values come from the solve, and not from its field
+AT_ONE_TIME = (
+    "is over space at one time, so it takes the keyword `t=` and no other. For a total over time, add an unknown whose "
+    "rate is that quantity."
+)
 ON_SIDE = 1e-7  # in unit coordinates: a point typed to seven digits is still on a curved side
 
 
@@ -173,7 +177,9 @@ class Query:
                 )
         elif node.op == "integral":
             if set(fixed) != ({setting.space_dim} if setting.timed else set()):
-                self._refuse(f"{kind} takes the keyword `t=` in a problem with time, and no other.")
+                self._refuse(
+                    f"{kind} {AT_ONE_TIME if setting.timed else 'takes no keyword in this problem.'}"
+                )
             if kind == "boundary_integral" and not self.part_of_boundary(node, [setting.body]):
                 self._take_inside(node)
             elif kind == "boundary_integral":

@@ -16,6 +16,9 @@ LEAST_LONGER, MOST_LONGER, MOST_LENGTHENINGS = 2.0, 64.0, 4  # on one that does 
 LONGEST, NEARLY = 0.13, 0.9  # relative, unless the misses are known to be linear; and near enough to it
 WEAK = 0.03  # with slopes of length 1: a weaker combination is measured again, by a longer step
 LONG_STEP = 0.05  # that step, relative
+# A step is suspected of a jump if one reading has this share of its effect, in squares. It has one if the step back
+# has under the second share of that effect.
+FEW_READINGS, JUMP = 0.2, 0.1
 CURVATURE = 1e-4  # the share of its parts' effects that curvature may leave along a free combination
 
 
@@ -83,7 +86,18 @@ def _beside(misfits: Misfits, centre: Trial, j: int, step: float, weights: Array
         change = np.linalg.norm(weights * (trial.misses - centre.misses))
         if change > wanted or step > NEARLY * longest:
             break
-        step = min(step * min(LEAST_LONGER * wanted / (change + 1e-300), MOST_LONGER), longest)
+        longer = min(LEAST_LONGER * wanted / change, MOST_LONGER) if change else MOST_LONGER
+        step = min(step * longer, longest)
     if found is None:
         raise Spent
-    return found
+    return _without_a_jump(misfits, centre, found, weights)
+
+
+def _without_a_jump(misfits: Misfits, centre: Trial, ahead: Trial, weights: Array) -> Trial:
+    """Return the step ahead, or the same step back if a jump of the solution has passed a reading on the way ahead."""
+    changes = (weights * (ahead.misses - centre.misses)) ** 2
+    if len(misfits.problem.extra) == len(changes) or not changes.max() > FEW_READINGS * changes.sum():
+        return ahead
+    behind = misfits.tried(2 * centre.values - ahead.values)
+    is_smoother = behind and np.sum((weights * (behind.misses - centre.misses)) ** 2) < JUMP * changes.sum()
+    return behind if behind and is_smoother else ahead

@@ -21,6 +21,10 @@ CONTRACTS = 0.2  # a factor is kept while each correction is under this share of
 MOST_STEPS = 12  # with one factor
 STALLED = 0.5  # a correction of a linear problem that is over this share of the one before is rounding
 NEAR = 1e-5  # a smaller correction that Newton's method cannot lessen is rounding, or a kink in a formula
+# The damping that is tried before that, since a narrow step in a law makes a small correction too.
+TRIED = 1 / 8
+# Of its start: a state that has fallen so far is zero, if that is a solution. No correction is a small share of it.
+VANISHED = 1e-30
 
 
 class Solved(NamedTuple):
@@ -35,8 +39,10 @@ def solved(system: System, state: Array, goal: float, most_factors: int, is_damp
 
     Undamped steps suit a stiff kink, as at a contact, toward which damped ones creep a point at a time.
     """
-    damping = 1.0
+    damping, first = 1.0, np.abs(state).max()
     for factors in range(1, most_factors + 1):
+        if np.abs(state).max() < VANISHED * first and not system.residual(0 * state).any():
+            state = 0 * state
         try:
             inverse = system.inverse(state)
         except Singular:
@@ -65,7 +71,7 @@ def solved(system: System, state: Array, goal: float, most_factors: int, is_damp
                 signs, system.divisor_signs(trial)
             ):
                 break
-            if length < NEAR:
+            if length < NEAR and damping <= TRIED:
                 return _accepted(system, Solved(state, inverse, length, factors))
             if (damping := damping / 2) < LEAST_DAMPING:
                 raise Diverged
