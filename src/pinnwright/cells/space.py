@@ -86,13 +86,19 @@ class BatchWalls:
             transposed(self.values) @ (slopes * shares * own[..., None])
             for own in np.moveaxis(self.normals, 2, 0)
         ]
-        return np.linalg.solve(self._normal_products, np.concatenate(moments, axis=1))
+        pairs = zip(self._normal_factors, np.concatenate(moments, axis=1), strict=True)
+        return np.array(
+            [lapack.get_lapack_funcs("getrs", [loads])(*factors, loads)[0] for factors, loads in pairs]
+        )
 
     @cached_property
-    def _normal_products(self) -> Array:
+    def _normal_factors(self) -> list[tuple[Array, Array]]:
+        """Return each cell's LU factors of the products of the normal parts. Every mode and every step reuses them."""
         roots = np.sqrt(self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
         table = ((self.normals * roots)[..., None] * self.values[:, :, None]).reshape(*self.weights.shape, -1)
-        return transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2])
+        return [
+            lapack.dgetrf(own)[:2] for own in transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2])
+        ]
 
 
 @dataclass(frozen=True, eq=False)

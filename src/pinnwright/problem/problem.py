@@ -268,15 +268,6 @@ class Problem(Layout):
     def features(self) -> list[Feature]:
         return find_features(self, lambda: self.corners)
 
-    def stores(self, points: Array, normals: Array) -> Array:
-        """Whether the condition at each boundary point has a derivative in time, as that of a tank has."""
-        return np.array([*self._storing, False])[self.boundary.which(points, normals)]
-
-    @cached_property
-    def _storing(self) -> list[bool]:
-        time = self.setting.space_dim
-        return [any(time in axes for axes in c.form.coefficients) for c in self.boundary.conditions]
-
     @cached_property
     def constant_is_free(self) -> bool:
         """Whether adding a constant keeps the equation and the boundary conditions."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Frame:
         stretch = np.linalg.norm(normals / scale, axis=1)
         return normals / scale / stretch[:, None], stretch
 
-    @property
+    @cached_property
     def grain(self) -> float:
         """The rounding of the user's coordinates, in unit coordinates."""
         return float(np.max(np.spacing(np.abs(self.origin) + np.abs(self.scale)) / np.abs(self.scale)))

@@ -75,7 +75,7 @@ class Piece(NamedTuple):
         return found
 
 
-def graded(pieces: list[Piece], features: Sequence[FeatureOffset]) -> list[Piece]:
+def graded_pieces(pieces: list[Piece], features: Sequence[FeatureOffset]) -> list[Piece]:
     """Bisect pieces until a rule cannot step over a narrow feature of the integrand."""
     found: list[Piece] = []
     while pieces and features and len(found) < MOST_GRADED:

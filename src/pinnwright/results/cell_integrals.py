@@ -25,7 +25,14 @@ from pinnwright.problem.conditions import Selection
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Frame
 from pinnwright.problem.sides import at_time
-from pinnwright.results.adaptive_quadrature import Integral, Piece, RuleMaker, WeightedPoints, graded, summed
+from pinnwright.results.adaptive_quadrature import (
+    Integral,
+    Piece,
+    RuleMaker,
+    WeightedPoints,
+    graded_pieces,
+    summed,
+)
 from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, offsets_in_solution
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels
 from pinnwright.results.variants import Variants
@@ -197,7 +204,7 @@ def integral_on_cells(
         highs = then(np.array([piece.high for piece in pieces]))
         pieces = list(itertools.compress(pieces, _may_hold(part, frame, lows, highs)))
     features = feature_offsets(mosaic, integrand, variants.setting) + offsets_in_solution(integrand, variants)
-    pieces = graded(pieces, list(map(taken_then, features)))
+    pieces = graded_pieces(pieces, list(map(taken_then, features)))
     share = SHARE_ON_CURVES if selection and space < 3 else SHARE_OF_BAR
     if not thresholds:
         return Integral(*summed(pieces, terms, variants, share))

@@ -20,7 +20,7 @@ from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.section import frozen
 from pinnwright.problem.sides import at_time
-from pinnwright.results.adaptive_quadrature import Integral, Piece, WeightedPoints, graded, summed
+from pinnwright.results.adaptive_quadrature import Integral, Piece, WeightedPoints, graded_pieces, summed
 from pinnwright.results.cell_integrals import SHARE_OF_BAR, seams_near
 from pinnwright.results.narrow_features import feature_offsets
 from pinnwright.results.thresholds import fixed_tests
@@ -61,7 +61,7 @@ def integral_inside(
         lambda points, offset_from=offset_from: offset_from(then(points))
         for offset_from in feature_offsets(variants.layout, integrand, setting)
     ]
-    return Integral(*summed(graded(pieces, features), terms, variants, SHARE_OF_BAR))  # type: ignore[arg-type]
+    return Integral(*summed(graded_pieces(pieces, features), terms, variants, SHARE_OF_BAR))  # type: ignore[arg-type]
 
 
 def _boxes(variants: Variants, time: float | None) -> list[tuple[Array, Array, int]]:

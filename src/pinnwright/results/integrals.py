@@ -30,7 +30,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.results.adaptive_quadrature import PLAIN, WITHOUT_BAR, Integral, Piece, WeightedPoints, summed
 from pinnwright.results.cell_integrals import integral_on_cells
 from pinnwright.results.inner_integrals import integral_inside
-from pinnwright.results.narrow_features import feature_offsets, graded, kinks_at, offsets_in_solution
+from pinnwright.results.narrow_features import feature_offsets, graded_panels, kinks_at, offsets_in_solution
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
 from pinnwright.results.unbounded import changes_of_condition
 from pinnwright.results.variants import Variants, material_shapes
@@ -155,7 +155,9 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
     features = feature_offsets(field, integrand, setting) + offsets_in_solution(integrand, variants)
     program = Program.of([integrand])
-    panels = [(graded(p if time is None else p.during(time, time), features), region) for p, region in parts]
+    panels = [
+        (graded_panels(p if time is None else p.during(time, time), features), region) for p, region in parts
+    ]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
     if not (levels := moving_levels(integrand, setting.space_dim - on_boundary) + kinks):
         return Integral(*_integrated(program, panels, variants, on_boundary))

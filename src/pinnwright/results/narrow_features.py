@@ -152,7 +152,7 @@ def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:
     return [coordinate(0) - (frame.origin[0] + frame.scale[0] * x) for x in distinct[np.abs(distinct) < 1]]
 
 
-def graded(
+def graded_panels(
     patch: Patch, features: list[FeatureOffset], place: Callable[[Array], Placed] | None = None
 ) -> Panels:
     """Panels that shrink towards each feature. `place` replaces the panels' own map from the cube."""

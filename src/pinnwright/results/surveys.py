@@ -14,7 +14,7 @@ from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import grid
 from pinnwright.problem.setting import Setting
-from pinnwright.results.narrow_features import FeatureOffset, graded
+from pinnwright.results.narrow_features import FeatureOffset, graded_panels
 from pinnwright.results.variants import Variants
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch, by its dimension
@@ -53,7 +53,7 @@ def survey(patch: Patch, features: list[FeatureOffset]) -> tuple[Array, Array]:
     cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
     if patch.dim <= LOW_DIMENSION:
         cube = warped(cube)
-    spacing, panels = np.full(cube.shape, SPACING), graded(patch, features, patch.place)
+    spacing, panels = np.full(cube.shape, SPACING), graded_panels(patch, features, patch.place)
     if len(panels) == 1:
         return cube, spacing
     within = evenly(IN_PANEL**patch.dim, patch.dim)

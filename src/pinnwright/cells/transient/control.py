@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,6 +52,14 @@ STILL, RESTING_STEPS = 3e-3, 6
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 
 
+class Schedule(NamedTuple):
+    """What the data ask of the steps of every pass."""
+
+    pulses: Pulses
+    stops: Array  # the unit times at which a step must end
+    sudden: Array  # those of the stops at which the data jump
+
+
 @dataclass(eq=False)
 class _Rest:
     """A state that the solution has stayed near, with the growth that was measured there."""
@@ -63,12 +72,10 @@ class _Rest:
 
 @dataclass(eq=False)
 class StepControl:
-    """Chooses the steps of one pass. `stops` are the times at which a step must end."""
+    """Chooses the steps of one pass."""
 
     context: MarchContext
-    pulses: Pulses
-    stops: Array
-    sudden: Array  # those of the stops at which the data jump
+    schedule: Schedule
     aim: float
     stages: int
     length: float = FIRST_LENGTH  # of the next step, unless something cuts it short
@@ -88,13 +95,15 @@ class StepControl:
         self.growth = Growth(0.0, 0.0, 0.0, np.zeros((1, 0)))
 
     def next_stop(self, time: float) -> float:
-        return float(self.stops[np.searchsorted(self.stops[:-1], time, "right")])
+        return float(self.schedule.stops[np.searchsorted(self.schedule.stops[:-1], time, "right")])
 
     def span(self, time: float, motion: Motion | None) -> Span:
         """Return the span of the next step. The last few steps before a stop are made equal."""
         stop = self.next_stop(time)
         length = min(
-            self.length, self.pulses.latest_end(time) - time, motion.longest_step if motion else np.inf
+            self.length,
+            self.schedule.pulses.latest_end(time) - time,
+            motion.longest_step if motion else np.inf,
         )
         length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
         count = np.ceil(0.97 * (stop - time) / length)
@@ -104,7 +113,7 @@ class StepControl:
 
     def goal(self, start: float, end: float) -> float:
         """Return the relative error that a step may have, which is more soon after a sudden moment."""
-        since = end - self.sudden[np.searchsorted(self.sudden, start, "right") - 1]
+        since = end - self.schedule.sudden[np.searchsorted(self.schedule.sudden, start, "right") - 1]
         is_forgotten = not (self.is_ordinary or self.context.is_undamped or self.context.are_jumps(since))
         loose = (
             LOOSEST if since < FLEETING * self.shortest else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)

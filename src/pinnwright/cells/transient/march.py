@@ -20,12 +20,11 @@ from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
 from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
-from pinnwright.cells.transient.control import StepControl
+from pinnwright.cells.transient.control import Schedule, StepControl
 from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.ordinary import Ordinary
-from pinnwright.cells.transient.pulses import Pulses
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.records import Recorder, StepRecord
 from pinnwright.cells.transient.start import first_state, foreseen_sizes, initial_tiles
@@ -82,9 +81,7 @@ class Pass:
     """One march over the span at one aim, with its two companions."""
 
     context: MarchContext
-    pulses: Pulses
-    stops: Array
-    sudden: Array  # those of the stops at which the data jump
+    schedule: Schedule
     aim: float
     pieces: list[StepRecord] = field(default_factory=list)
     unseen: str = ""  # the text of a formula that the cells could not follow
@@ -101,7 +98,7 @@ class Pass:
         self.stages = max(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, LEAST_STAGES)
         self.stages = min(self.stages + self.surplus, MOST_STAGES)
         self.degree = 0 if self.is_ordinary else self.context.degree_for(self.aim / 10**self.surplus)
-        self.control = StepControl(self.context, self.pulses, self.stops, self.sudden, self.aim, self.stages)
+        self.control = StepControl(self.context, self.schedule, self.aim, self.stages)
         self._since_merging = 0
         self._peaks = np.zeros(problem.setting.count)  # of the mean squares
         self._regrowth = 0.0  # in e-foldings
@@ -243,7 +240,7 @@ class Pass:
         """Take a step, or else shorten it or split its cells."""
         main, control, abrupt = self.tracks[0], self.control, self._abrupt
         span, lines = control.span(self.time, main.lines.motion), main.lines
-        if span.length < control.shortest and span.end not in self.stops:
+        if span.length < control.shortest and span.end not in self.schedule.stops:
             return "diverged"
         if isinstance(lines, OnSpace) and self._has_prepared(lines, span):
             return ""
@@ -314,12 +311,12 @@ class Pass:
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""
         mesh = lines.system.space.mesh
-        axes = self.pulses.too_wide(
+        axes = self.schedule.pulses.too_wide(
             span.start, span.end, mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles]
         )
         tree = self.context.halved(mesh, axes) if axes.any() else mesh.tree
         is_same = (
-            self.time not in self.sudden
+            self.time not in self.schedule.sudden
             or self.evolution.laws_at(self._middle()).problem is lines.system.equations.laws.problem
         )
         if is_same and len(tree.lows) == len(mesh.tree.lows):
@@ -349,7 +346,7 @@ class Pass:
         if self._since_merging >= MERGING_STEPS and not finer:
             boxes, is_needed = np.flatnonzero(tree.axes >= 0), np.zeros(len(tree.lows), bool)
             later = self.time + MERGING_STEPS * self.control.length
-            axes = self.pulses.too_wide(self.time, later, tree.lows[boxes], tree.highs[boxes])
+            axes = self.schedule.pulses.too_wide(self.time, later, tree.lows[boxes], tree.highs[boxes])
             is_needed[boxes] = (
                 axes | self.context.too_wide(space, self.control.growth.wavenumbers, boxes)
             ).any(axis=1)
@@ -368,7 +365,7 @@ class Pass:
             self._integrals + piece.squares[0] * piece.length / (1 - self.first),
         )
         for track, step in zip(self.tracks, steps, strict=True):
-            track.go_on_from(step, self.time in self.sudden)
+            track.go_on_from(step, self.time in self.schedule.sudden)
         if piece.length > self.context.jump_length > 0:
             lines = self.tracks[0].lines
             self.rate_squares += lines.squares(lines.on_cells(steps[0].rates[-1])) * piece.length
@@ -389,7 +386,7 @@ class Pass:
         # A latent heat makes a front of the stored quantity, where the unknown itself has only a kink.
         weights = np.fmax(1.0, capacities / typical[:, None]) * (self.evolution.is_stored / sizes)[:, None]
         self._motion = following(lines.system, step.end, step.rates[-1], weights, before, self.time, pinned)
-        if self.time in self.sudden or self.time == 1:
+        if self.time in self.schedule.sudden or self.time == 1:
             self._motion = None
         if not (before or self._motion):
             return finer

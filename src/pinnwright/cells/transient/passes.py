@@ -21,6 +21,7 @@ from pinnwright.cells.steady.result import (
     stray_materials,
 )
 from pinnwright.cells.transient.context import LOWER, MarchContext
+from pinnwright.cells.transient.control import Schedule
 from pinnwright.cells.transient.march import Pass
 from pinnwright.cells.transient.pulses import Pulses
 from pinnwright.cells.transient.records import LEVEL_SHARE, NOISES, StepRecord
@@ -148,7 +149,7 @@ class PassOutcome:
     @property
     def floor(self) -> float:
         """What rounding leaves, and the delay of a jump. Rounding its ends changes a short pulse's strength."""
-        own, spans = self.own, np.diff(self.own.sudden)
+        own, spans = self.own, np.diff(self.own.schedule.sudden)
         shortest, setting = spans[~own.context.are_jumps(spans)].min(initial=1.0), own.context.problem.setting
         rate = (np.sqrt(own.rate_squares) / self.sizes * own.evolution.is_stored).max()
         rounding = ROUNDING * len(own.pieces) ** 0.5 + 2 * setting.frame.grain / shortest
@@ -182,15 +183,13 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
     dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
         pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
-        stops, sudden = _stops(context, pulses.jumps)
+        schedule = Schedule(pulses, *_stops(context, pulses.jumps))
     wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
     aim, surplus = (at.aim, at.surplus) if at else (max(wanted, ROUGH_AIM * context.may_form_shocks), 0)
     for _ in range(MOST_PASSES):
-        started, own = (
-            now(),
-            Pass(context, pulses, stops, sudden, max(aim, LEAST_AIM), may_crawl=not best, surplus=surplus),
-        )
+        started = now()
+        own = Pass(context, schedule, max(aim, LEAST_AIM), may_crawl=not best, surplus=surplus)
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
         regrew = context.regrows
@@ -275,7 +274,7 @@ def _result(outcome: PassOutcome) -> Result:
     parts = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
     worst = pieces[-1 if own.time < 1 else int(np.argmax(parts))]
     is_astir = any(np.any(getattr(piece.functions, "coefficients", piece.functions)) for piece in pieces)
-    unseen = [*own.pulses.unfollowed, *filter(None, [own.unseen])]
+    unseen = [*own.schedule.pulses.unfollowed, *filter(None, [own.unseen])]
     doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
         is_astir and outcome.norms[0].max() < TINY
     )
