@@ -48,6 +48,9 @@ REFERENCE_SHARE = 0.25  # of the time allowed, for the fit that another method i
 SOLVES_PER_NAME = 4  # what the four solves of a sensitivity cost, at most
 REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
 LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
+FREE_CONSTANT = (
+    " But first subtract its mean: any constant may be added here, and the solution with mean zero is meant."
+)
 SHARP_LAW = "a law that jumps with an unknown"
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."
 NO_REFERENCE = "Newton's method found no solution to judge this one by, so its error cannot be told."
@@ -231,7 +234,8 @@ def verify(
         (sampled_field if batched or is_torch_module(function) else foreign_field)(function, problem.setting),
         {},
     )
-    solution = _concluded(problem, fit, "verify", run, started, "Train it further, with more points there.")
+    advice = "Train it further, with more points there." + FREE_CONSTANT * problem.floats
+    solution = _concluded(problem, fit, "verify", run, started, advice)
     return Audit.of(_announced(_timed(with_digits(None, problem, solution, run), started)))
 
 

@@ -103,13 +103,13 @@ class Pencil:
             raise ProblemError(
                 'Complex eigenvalues have no lowest. Give [eigen] a number `near`, such as 0 or "2-1j".'
             )
+        if problem.nonlocal_terms:
+            raise ProblemError("[eigen] cannot take an integral, or a value at another place.")
         if self.is_complex and not all(map(self._is_analytic, problem.forms[::2], problem.forms[1::2])):
             raise ProblemError("[eigen] cannot take `conj`, `real` or `imag` of an unknown.")
         for contact in problem.contacts:
             if not contact.is_linear or contact.outer.target is not ZERO or contact.levels_felt:
                 contact.refuse("with [eigen], a jump may only be tied to a flux, as at a contact resistance.")
-        if problem.nonlocal_terms:
-            raise ProblemError("[eigen] cannot take an integral, or a value at another place.")
         if problem.has_delta:
             raise ProblemError("[eigen] cannot take `delta`. Write a narrow well or barrier with `where`.")
         for form in problem.forms:

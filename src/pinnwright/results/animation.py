@@ -18,7 +18,7 @@ from pinnwright.results.quantities import quantities_of
 from pinnwright.results.views import View, at_moment, views_of
 
 MOST_FRAMES = 1000
-NEEDS_TIME = "Snapshots and animations need a problem with `time`."
+NEEDS_TIME = "Snapshots and animations need a problem with a `domain` and `time`."
 
 
 def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, Any]) -> None:
