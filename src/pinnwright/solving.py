@@ -49,7 +49,7 @@ SOLVES_PER_NAME = 4  # what the four solves of a sensitivity cost, at most
 REFERENCE_GAIN = 0.05  # the reference fit's tolerance over the one asked for
 LOOSEST_REFERENCE, TIGHTEST_REFERENCE = 1e-4, 1e-12  # the limits of that tolerance
 FREE_CONSTANT = (
-    " But first subtract its mean: any constant may be added here, and the solution with mean zero is meant."
+    " But first subtract its mean: a constant is free here, and the solution with mean zero is meant."
 )
 SHARP_LAW = "a law that jumps with an unknown"
 NO_TIME = "The time ran out before a first fit was made, so there are no values. Raise `max_seconds`."

@@ -60,3 +60,28 @@ def test_what_no_smooth_step_can_stand_for_is_refused():
     problem = pw.Problem(*FROZEN_WALL, unknown="T", let={"k": "where(T < 0, 2.2, 0.6)"})
     with pytest.raises(pw.ProblemError, match="a law that jumps"):
         pw.solve(problem, "gauss-newton")
+
+
+def test_the_enthalpy_of_a_melting_lump_rises_while_its_temperature_stands_still(tmp_path):
+    keys = {"unknown": "T", "time": [0, 40], "let": {"H": "2*T + 300*(T > 0)"}}
+    solved_on("slabs", "diff(H, t) = 10", None, ["T = -10 on t == 0"], **keys, tol=1e-3).save(
+        tmp_path / "a.npz"
+    )
+    solution = pw.load(tmp_path / "a.npz")
+    assert holds(solution.ask("H(10)"), 80, 0.5) and holds(solution.ask("reaches(T < 0, 0.5)"), 17, 0.1)
+    assert solution([5, 25], "H") == pytest.approx([30, 230], abs=0.1)
+
+
+def test_a_bingham_plug_carries_the_stress_that_balances_the_pressure():
+    keys = {"let": {"s": "u_x + 0.3*sign(u_x)"}, "tol": 1e-3}
+    solution = solved_on("cells", "diff(s, x) = -1", "box(x=[-1, 1])", ["u = 0"], **keys)
+    assert holds(solution.ask("s(0.15)"), -0.15, 1e-2) and holds(solution.ask("u(0)"), 0.245, 1e-2)
+
+
+def test_on_a_wall_that_is_held_at_the_switch_a_flux_has_a_bar_and_a_slope_has_none():
+    keys = {"unknown": "T", "let": {"k": "where(T < 0, 2.2, 0.6)"}, "tol": 1e-3}
+    solution = solved_on("cells", "div(k*grad(T)) = 0", ROD, ["T = 10*x"], **keys)
+    assert holds(solution.ask("boundary_integral(k*dn(T), x == 0)"), -6, 3)
+    assert holds(solution.ask("T_x(0.5)"), 10, 0.1)
+    for question in ("T_x(0)", "minimum(T_x)", "boundary_integral(dn(T), x == 0)"):
+        assert solution.ask(question).error is None

@@ -36,6 +36,32 @@ def test_a_narrow_peak_in_a_conductivity_counts_in_the_flux(peak, tmp_path):
     assert abs(answer.value - 200.3) <= answer.error < 0.05
 
 
+def test_a_narrow_peak_in_a_python_function_of_the_unknown_is_found():
+    import jax.numpy as jnp
+
+    let = {"c": lambda points: 1 + 100 * jnp.exp(-(((points[:, 0] - 37) / 0.1) ** 2))}
+    problem = pw.Problem("c(u)*u_t = 100", None, ["u = 0 on t == 0"], time=[0, 1], let=let)
+    answer = pw.solve(problem, tol=1e-5).ask("u(1)")
+    assert abs(answer.value - (100 - 10 * np.sqrt(np.pi))) <= answer.error < 1e-2
+
+
+@pytest.mark.parametrize("equation", ["u_xx = 0", "u_xx = (u - 100*x)^3"])
+@pytest.mark.parametrize(
+    ("question", "truth"),
+    [
+        ("maximum(h(u))", 5),
+        ("integral(h(u))", 0.005),
+        ("maximum(u > 37 and u < 37.05)", 1),
+        ("minimum(-x*exp(-((u - 37)/0.01)^2))", -0.3700000068),
+    ],
+)
+def test_a_question_finds_a_narrow_peak_that_the_unknown_picks_out(equation, question, truth, tmp_path):
+    (tmp_path / "h.csv").write_text("T,h\n-1,0\n36.9,0\n37,5\n37.1,0\n201,0\n")
+    keys = {"let": {"h": "table('h.csv')"}, "folder": tmp_path}
+    answer = pw.solve(pw.Problem(equation, "box(x=[0, 1])", ["u = 100*x"], **keys)).ask(question)
+    assert abs(answer.value - truth) <= answer.error + 1e-10 < 1e-3
+
+
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.integers(0, 10**6), st.integers(1, 3))
 def test_a_tables_bounds_hold_its_values_and_close_in_on_them(seed, arity):

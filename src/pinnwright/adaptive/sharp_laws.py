@@ -17,11 +17,11 @@ from pinnwright.arrays import Array
 from pinnwright.cells.estimate import extrapolation
 from pinnwright.cells.transient.control import EARLY
 from pinnwright.contract import MARGIN, Result, Run, error_of, with_doubts
-from pinnwright.fields.composite import columns_at, components
+from pinnwright.fields.composite import Smoothed, columns_at, components
 from pinnwright.fields.sources import of_field
-from pinnwright.language.evaluation import values
+from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, Partial
-from pinnwright.language.smoothing import SmoothStep
+from pinnwright.language.smoothing import Smoothing, SmoothStep
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.verification.audit import SAMPLING
@@ -55,7 +55,7 @@ def fit_smoothed(fit: Callable[[Problem, Run], Result], problem: Problem, run: R
             start = of_field(last.field, problem.frame, problem.frame)
             own = replace(own, start=start, warm_start=last.warm_start)
         try:
-            wider, last = last, fit(problem.smoothed(smoothing), own)
+            wider, last = last, _with_steps(fit(problem.smoothed(smoothing), own), smoothing)
         except tuple(REASONS) as cause:
             reason = reason_of(cause)
             break
@@ -71,6 +71,11 @@ def fit_smoothed(fit: Callable[[Problem, Run], Result], problem: Problem, run: R
             return best
         is_comparable = is_faithful
     return with_doubts(best, [], reason or "stall")
+
+
+def _with_steps(result: Result, smoothing: Smoothing) -> Result:
+    steps = tuple((Program.of(test.args), *step) for test, step in smoothing.items())
+    return replace(result, field=Smoothed(components(result.field), steps))
 
 
 def _shortfall(result: Result, tol: float) -> Reason:
@@ -102,7 +107,7 @@ def _with_smoothing(result: Result, wider: Field, error: float, steps: list[Smoo
     counted = replace(
         evidence,
         error=evidence.error + error * evidence.size,
-        uncertainty=replace(evidence.uncertainty, reference=wider),
+        uncertainty=replace(evidence.uncertainty, wider=wider),
         basis=evidence.basis + BASIS,
     )
     note = SMOOTHED.format(" or ".join(dict.fromkeys(f"{2 * step.width:.2g}" for step in steps)))

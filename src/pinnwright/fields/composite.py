@@ -13,6 +13,7 @@ from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.quadrature import integrate
 from pinnwright.geometry.shapes import Shape
+from pinnwright.language.evaluation import Program
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
 
 ON_EDGE = 1e-14  # further in, a point takes its own region: a neighbour's field is off by the jump in slope
@@ -56,6 +57,16 @@ class Unknowns:
 
     def apply(self, rows: Rows) -> Array:
         return namespace(rows.points).stack([field.apply(rows) for field in self.fields])
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed(Unknowns):
+    """The solution of laws in which smooth steps stand for jumps. A single unknown has no axis of its own."""
+
+    steps: tuple[tuple[Program, float, float], ...]  # each level, with its step's width and offset
+
+    def apply(self, rows: Rows) -> Array:
+        return together(self.fields).apply(rows)
 
 
 def together(fields: tuple[Field, ...]) -> Field:

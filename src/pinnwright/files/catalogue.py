@@ -13,7 +13,7 @@ from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.slabs import Slab, Slabs
-from pinnwright.fields.composite import Expansion, Materials, Unfitted, Unknowns, Windows
+from pinnwright.fields.composite import Expansion, Materials, Smoothed, Unfitted, Unknowns, Windows
 from pinnwright.files.released.mosaic import Mosaic
 from pinnwright.files.released.rims import Bent
 from pinnwright.files.released.similarity import Film, Onsets, Quarter
@@ -132,6 +132,8 @@ FORMAT_2 = {
 }
 FORMAT_3 = {
     "step": Entry(Slab, "start end mosaic profiles motion"),
+    "smoothed": Entry(Smoothed, "fields steps"),
+    "errors": Entry(Uncertainty, "spread reference pointwise wider"),
     "motion": Entry(Motion, "start edges velocities"),
     "data": Entry(Sheet, "source names values faceting"),
     "network": Entry(Perceptron, "weights biases gains signs activation waves"),

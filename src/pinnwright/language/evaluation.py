@@ -12,7 +12,16 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array, namespace
-from pinnwright.language.nodes import CHOICES, COMPARISONS, FUNCTIONS, Node, implementation, walk
+from pinnwright.language.nodes import (
+    CHOICES,
+    COMPARISONS,
+    FUNCTIONS,
+    Node,
+    Partial,
+    implementation,
+    make,
+    walk,
+)
 
 # Of a nonlocal term or an eigenvalue, before there is a solution. No formula vanishes there by chance.
 ANY_VALUE = 0.7390851
@@ -37,6 +46,13 @@ class Program:
         index = {node: i for i, node in enumerate(walk(roots))}
         steps = tuple((node.op, tuple(index[arg] for arg in node.args), node.value) for node in index)
         return Program(steps, tuple(index[root] for root in roots))
+
+    def roots(self) -> list[Node]:
+        """Return the expressions again. A saved program has plain tuples for its derivatives."""
+        built: list[Node] = []
+        for op, args, value in self.steps:
+            built.append(make(op, (built[i] for i in args), Partial(*value) if op == "u" else value))
+        return [built[i] for i in self.outputs]
 
     @functools.cached_property
     def _numbers(self) -> list[Any]:

@@ -15,6 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.evaluation import ANY_VALUE
 from pinnwright.language.nodes import CHOICES, COMPARISONS, TESTS, Node, implementation, walk
+from pinnwright.language.sources import Scanned
 from pinnwright.tables import Table
 
 MONOTONE = frozenset({"exp", "log", "sinh", "tanh", "erf", "erfc", "asin", "acos", "atan"})
@@ -68,13 +69,11 @@ def ranges_of(roots: Sequence[Node], low: Array, high: Array) -> Range:
     return Range(np.array(lows), np.array(highs))
 
 
-def is_on_a_grid(node: Node) -> bool:
-    """Say whether a node is the value of a table whose rows fill a grid."""
-    return (
-        node.op == "call"
-        and isinstance(node.value[0], Table)
-        and not (node.value[0].is_scattered or node.value[1])
-    )
+def has_bounds(node: Node) -> bool:
+    """Say whether a node is the value of a table whose rows fill a grid, or of a function that is scanned."""
+    source, derivative = node.value if node.op == "call" else (None, ())
+    is_grid = isinstance(source, Table) and not source.is_scattered
+    return (is_grid or isinstance(source, Scanned)) and not derivative
 
 
 def _step(node: Node, args: list[Range]) -> Range:
@@ -94,7 +93,7 @@ def _step(node: Node, args: list[Range]) -> Range:
     if op in MONOTONE:
         clipped = (np.clip(end, *DOMAINS.get(op, ANYTHING)) for end in args[0])
         return Range.spanning(*map(implementation(op, np), clipped))
-    if is_on_a_grid(node):
+    if has_bounds(node):
         return Range(*node.value[0].bounds(*zip(*args, strict=True)))
     if op == "floor":
         return Range(*map(np.floor, args[0]))

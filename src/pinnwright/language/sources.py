@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 
 from pinnwright.arrays import Array, load_jax, own_jax_settings
 from pinnwright.errors import ProblemError, quote
+
+SCAN = 4001  # values of an unknown. A march scans at every step, and this costs less than the step does.
 
 
 def _real(values: Any) -> Array:
@@ -69,6 +71,28 @@ class PythonFunction:
                 f"Write it with jax.numpy, or as text. ({type(error).__name__})"
             ) from error
         return PythonFunction(self.name, lambda _: slopes).whole(points)[:, *self.component]
+
+
+class Scanned(PythonFunction):
+    """A function of one argument, whose bounds are taken from a fine scan. It is NaN wherever it fails."""
+
+    def evaluate(self, args: list[Array], derivative: tuple[int, ...]) -> Array:
+        try:
+            return super().evaluate(args, derivative)
+        except (
+            ProblemError
+        ):  # A search may look a little beyond the values that the function was written for.
+            return np.full(len(args[0]), np.nan)
+
+    def bounds(self, lows: Sequence[Array], highs: Sequence[Array]) -> tuple[Array, Array]:
+        """Return its least and its largest value in each of some intervals."""
+        ends = np.column_stack(np.broadcast_arrays(np.atleast_1d(lows[0]), highs[0]))
+        if not np.isfinite(ends).all():
+            return np.full(len(ends), -np.inf), np.full(len(ends), np.inf)
+        places = np.union1d(np.linspace(ends.min(), ends.max(), SCAN), ends)
+        found = np.append(self.evaluate([places], ()), np.nan)
+        spans = (np.searchsorted(places, ends) + np.arange(2)).ravel()
+        return np.fmin.reduceat(found, spans)[::2], np.fmax.reduceat(found, spans)[::2]
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,8 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.comparisons import levels_of, outside_tests
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, occurrences
-from pinnwright.language.ranges import STEEP, is_on_a_grid, range_of
+from pinnwright.language.ranges import STEEP, has_bounds, range_of
+from pinnwright.language.sources import PythonFunction, Scanned
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.tables import Table
 
@@ -205,7 +206,7 @@ def is_of_unknowns(node: Node, order: int = 0) -> bool:
     """Whether it is a formula in the unknowns and their slopes up to that order, with no rate or parameter."""
     has_rates = any(leaf.value.unknown < 0 for leaf in nodes.occurrences("u", [node]))
     is_formula = node.ops.isdisjoint({"level", "normal", "parameter"})
-    is_formula &= all(map(is_on_a_grid, occurrences("call", [node])))
+    is_formula &= all(map(has_bounds, occurrences("call", [node])))
     return bool(node.degree) and is_formula and not has_rates and nodes.order_of([node]) <= order
 
 
@@ -222,7 +223,7 @@ def may_be_bump(node: Node) -> bool:
     steps = [own for own in node.args if own.degree and not own.ops.isdisjoint(STEPS) and _is_monotone(own)]
     if node.op == "^":
         return bool(steps) and node.args[0].op in LEVELS_OFF
-    return is_on_a_grid(node) or (node.op in ("+", "*") and len(steps) > 1)
+    return has_bounds(node) or (node.op in ("+", "*") and len(steps) > 1)
 
 
 def _is_monotone(node: Node) -> bool:
@@ -232,12 +233,23 @@ def _is_monotone(node: Node) -> bool:
     return node.degree <= 1 or (is_link and _is_monotone(varying[0]))
 
 
+def with_scans(root: Node) -> Node:
+    """Return an expression in which each Python function of one quantity in the unknowns is scanned."""
+    changes: dict[Node, Node] = {}
+    for call in occurrences("call", [root]):
+        source, derivative = call.value
+        if type(source) is PythonFunction and call.degree and len(call.args) == 1:
+            scanned = Scanned(source.name, source.function, source.component)
+            changes[call] = nodes.make("call", call.args, (scanned, derivative))
+    return nodes.substitute(root, changes)
+
+
 def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:
     """Return the parts of some expressions that may spike.
 
     A quotient comes with its numerator, since v/(1 - exp(-v)) is smooth where its divisor vanishes.
     """
-    terms, found = outside_tests(list(roots)), list[Node]()
+    terms, found = outside_tests(list(map(with_scans, roots))), list[Node]()
     for term in (own for own in terms if may_spike(own, order)):
         leaves = set(occurrences("u", [term]))
         products = [own.args for own in terms if own.op == "*" and term in own.args and _is_quotient(term)]

@@ -14,11 +14,12 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node
+from pinnwright.language.nodes import Node, walk
+from pinnwright.language.ranges import STEEP
 from pinnwright.results.integrals import materials
 from pinnwright.results.local_maxima import other_tops
 from pinnwright.results.local_search import ascend, summit
-from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes
+from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes, peaks_in_solution
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
 from pinnwright.results.unbounded import error_at_a_corner
 from pinnwright.results.variants import Variants
@@ -33,6 +34,8 @@ TOP_ROUNDING = 1e-13  # of the height
 FLAT = 1e-10  # of the height: a lower hill is rounding, even where the solution has no bar
 SAME_HILL = 1e-6  # of the height: in high dimension, climbs of one hill end so near to each other
 MOST_LINES, ON_LINE = 200, 33  # from a top in high dimension, and the points on each
+MAY_PEAK = STEEP | {"call", "where", "join"}
+ON_PEAK = 1e-5  # of the domain: the first step from a point on such a peak, which should not leave it
 DIGITS = np.arange(3, 10)  # to which the place of a top may be rounded
 
 
@@ -76,9 +79,8 @@ def extreme(
         starts = _starts_on_cells(landscape)
     else:
         starts = _starts_on_patches(landscape, feature_offsets(variants.layout, expression, setting))
-    starts = sorted(
-        starts + _starts_in_boxes(landscape, narrow_boxes(expression, setting)), key=lambda own: -own.height
-    )
+    starts += _starts_in_boxes(landscape, narrow_boxes(expression, setting))
+    starts = sorted(starts + _starts_on_peaks(landscape, expression), key=lambda own: -own.height)
     if not starts:
         raise ProblemError(NOTHING_SELECTED)
     _, bars = variants.with_bars(program, starts[0].patch.place(starts[0].place[None]).points)
@@ -104,6 +106,21 @@ def extreme(
 def _starts_on_cells(landscape: _Landscape) -> list[Start]:
     """The highest point of each of the highest tiles, highest first."""
     return _highest_in(landscape, *survey_of_cells(landscape.variants, landscape.fixed))
+
+
+def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
+    """Return a point on each narrow peak that the solution's own value picks out."""
+    variants, fixed, found = landscape.variants, landscape.fixed, []
+    setting, functions = variants.setting, (own for own in walk([expression]) if own.op in MAY_PEAK)
+    low, high = setting.unit_box
+    for offset in peaks_in_solution(functions, variants) if len(fixed) < setting.dim else ():
+        plain = Variants(setting, variants.solution, None)
+        point = setting.frame.to_unit(extreme(offset * offset, -1, fixed, plain)[2])
+        cube = np.delete((point - low) / (high - low), list(fixed)).clip(0, 1)
+        found.append(
+            Start(landscape.at(point[None])[0], section(setting, fixed), cube, np.full(len(cube), ON_PEAK))
+        )
+    return found
 
 
 def _starts_in_boxes(landscape: _Landscape, boxes: Array) -> list[Start]:

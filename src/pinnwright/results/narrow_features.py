@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.language.comparisons import outside_tests
-from pinnwright.language.evaluation import Program
-from pinnwright.language.nodes import Node, coordinate, occurrences, walk
+from pinnwright.language.evaluation import Program, values
+from pinnwright.language.nodes import Node, coordinate, make, occurrences, substitute, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.networks.units.kinks import Kinks
 from pinnwright.networks.units.layers import Layers
@@ -41,6 +41,10 @@ MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows
 NEARLY_LEAST, NOT_FAR, ROUND_A_PEAK = 1.1, 0.1, 4
 MOST_BETWEEN = 600  # boxes between the seams of one test, each of which a search surveys
 SMALLEST_PANEL = 1e-9  # of the cube; the points of a smaller one are mostly rounding
+SURVEY, SCAN = 1000, 40_001  # points that find the range of a part of the solution, and values within it
+NARROW = 0.05  # of that range: any rule sees a wider peak
+RIPPLE = 1e-9  # of a scan's largest step: a smaller one is rounding
+MOST_PEAKS = 8  # of one function; a noisy table has many, and any rule sees that it is rough
 
 FeatureOffset = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
 
@@ -74,6 +78,10 @@ def _from_power(program: Program, frame: Frame, points: Array) -> Array:
 
 def _from_solution(program: Program, variants: Variants, points: Array) -> Array:
     return _offset(variants.evaluate(program, points, alone=True)[0])
+
+
+def _from_peak(offset: Program, variants: Variants, points: Array) -> Array:
+    return variants.evaluate(offset, points, alone=True)[0]
 
 
 def _offset(argument: Array) -> Array:
@@ -136,12 +144,52 @@ def _is_data(node: Node) -> bool:
 
 
 def offsets_in_solution(expression: Node, variants: Variants) -> list[FeatureOffset]:
-    """One for each steep function of the solution itself."""
-    return [
+    """Return one for each steep function of the solution, and each narrow peak in its tables or Python functions."""
+    steep = [
         functools.partial(_from_solution, Program.of(node.args), variants)
         for node in walk([expression])
         if node.op in STEEP and "u" in node.ops and "normal" not in node.ops
     ]
+    peaks = peaks_in_solution(occurrences("call", [expression]), variants)
+    return [*steep, *(functools.partial(_from_peak, Program.of([own]), variants) for own in peaks)]
+
+
+def peaks_in_solution(functions: Iterable[Node], variants: Variants) -> list[Node]:
+    """Return the offset, in its own widths, from each narrow peak or dip of some functions of one part of the solution.
+
+    Each function is scanned over the values that this part takes.
+    """
+    found = list[Node]()
+    for function in (own for own in functions if own.degree and own.ops.isdisjoint({"normal", ANSWER})):
+        is_called = function.op == "call" and len(function.args) == 1
+        argument, *others = function.args if is_called else occurrences("u", [function])
+        if others or not substitute(function, {argument: make("parameter")}).ops.isdisjoint(
+            {"coordinate", "u"}
+        ):
+            continue
+        taken = variants.evaluate(Program.of([argument]), variants.setting.scatter(SURVEY), alone=True)[0]
+        places = np.linspace(np.fmin.reduce(taken), np.fmax.reduce(taken), SCAN)
+        if places[0] < places[-1]:
+            heights = values(substitute(function, {argument: coordinate(0)}), places[:, None])
+            spacing = places[1] - places[0]
+            found += [(argument - places[i]) / (spacing * width) for i, width in _narrow_peaks(heights)]
+    return found
+
+
+def _narrow_peaks(heights: Array) -> list[tuple[int, int]]:
+    """Return the index and the width, in samples, of the most prominent narrow peaks and dips."""
+    steps = np.nan_to_num(np.diff(heights))
+    moving = np.flatnonzero(np.abs(steps) > RIPPLE * np.abs(steps).max())
+    is_turn = np.diff(np.sign(steps[moving])) != 0
+    turns = np.concatenate([[0], (moving[:-1] + 1 + moving[1:])[is_turn] // 2, [len(steps)]])
+    rises = np.abs(np.diff(heights[turns]))
+    prominences, found = np.minimum(rises[:-1], rises[1:]), []
+    for i in np.argsort(-prominences)[:MOST_PEAKS]:
+        before, top, after = turns[i : i + 3]
+        width = np.count_nonzero(np.abs(heights[before:after] - heights[top]) <= prominences[i] / 2)
+        if 0 < width < NARROW * SCAN:
+            found.append((int(top), int(width)))
+    return found
 
 
 def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:

@@ -19,6 +19,7 @@ from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
 from pinnwright.results import crossings, extrema, histories, integrals
 from pinnwright.results.axis import error_of_limits, with_limits
 from pinnwright.results.core_errors import past_impulses, spreading_error
+from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
 from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
 from pinnwright.verification.report import Answer, Uncertainty
@@ -51,6 +52,9 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
         return Answer(None, None)
     where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
     value, *imag = parts[0].tolist()
+    if uncertainty is not None and uncertainty.wider is not None:
+        other = answer(query, uncertainty.wider, None, given)
+        bar += float(np.linalg.norm(parts[0] - np.array([other.value, other.imag][: len(parts[0])], float)))
     is_all_given = bool(query.functionals) and set(query.functionals) <= set(given or ())
     has_bar = uncertainty is not None or is_all_given
     return Answer(value, bar if has_bar and np.isfinite(bar) else None, where, *imag)
@@ -68,7 +72,8 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         if node in query.histories:
             found, error, place = _through_time(query, node, variants, given)
         else:
-            plain = _with_extended_tables(substitute(node.args[0], known))
+            typed = substitute(node.args[0], known)
+            plain = _with_extended_tables(with_steps(typed, variants))
             is_extreme = node.op == "search" and node.value[0] != "reaches"
             inner = with_limits(plain, query.fixed(node), variants, is_extreme)
             try:
@@ -76,13 +81,15 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
             except ProblemError as cause:
                 raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
             error += spreading_error(query, node, inner, variants, found[0], place)
+            if variants.uncertainty is not None and is_slope_in_a_step(query, node, typed, variants, place):
+                error = np.inf
             if place is not None and inner is not plain:
                 error += error_of_limits(plain, inner, place, variants)
         known[node] = make(ANSWER, value=len(variants.results))
         variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
         if place is not None:
             places.append(place.tolist())
-    return [Program.of([substitute(part, known)]) for part in query.parts], places
+    return [Program.of([with_steps(substitute(part, known), variants)]) for part in query.parts], places
 
 
 def _through_time(query: Query, node: Node, variants: Variants, given: Known) -> tuple[Array, float, None]:

@@ -102,21 +102,21 @@ class Variants:
         return abs(total) + abs(values[0] - values[min(1, self.fields - 1)])
 
     def _derivative(self, rows: Rows, unknown: int, alone: bool) -> Array:
-        reference = self.uncertainty.reference if self.uncertainty else None
-
         def of(field: Field) -> Array:
             own = components(field)[unknown]
             if isinstance(own, Polynomials | Slabs):
                 own = own.on_walls if self.is_on_walls else own
-            has_other_cells = field is reference or (
-                isinstance(own, OnCells) and own.atlas is not getattr(self.layout, "atlas", None)
+            is_foreign = (
+                field is not self.solution
+                and isinstance(own, OnCells)
+                and own.atlas is not getattr(self.layout, "atlas", None)
             )
-            is_foreign = has_other_cells and isinstance(own, OnCells | Slabs)
             return np.asarray(own.apply(replace(rows, region=ANYWHERE) if is_foreign else rows))
 
         own = of(self.solution)
         if alone or self.uncertainty is None:
             return own[None]
+        reference = self.uncertainty.reference
         better = own if reference is None else of(reference)
         return np.vstack([own, better, better + of(self.uncertainty.spread)])
 

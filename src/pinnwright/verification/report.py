@@ -129,8 +129,9 @@ class Uncertainty:
     """
 
     spread: Field  # a bundle of fields e_j: the errors that residuals of the measured size can cause
-    reference: Field | None = None  # a better fit than u; or one with wider steps, where a law jumps
+    reference: Field | None = None  # a better fit than u
     pointwise: float = 0.0
+    wider: Field | None = None  # where a law jumps: w, solved with wider steps, which adds |q(u) - q(w)|
 
 
 @dataclass(frozen=True, eq=False)
