@@ -3,7 +3,10 @@
 import calibration
 import numpy as np
 import pytest
+from checking import holds, solved_on
 from manufactured import draw
+from scipy.integrate import cumulative_simpson, simpson
+from scipy.optimize import brentq
 
 import pinnwright as pw
 from pinnwright.adaptive import routes
@@ -27,10 +30,6 @@ def solved(*text, tol, **keys):
     solution = solve(*text, tol=tol, **keys)
     assert solution.report.verdict == "solved", solution.report.message
     return solution
-
-
-def holds(answer, right, within):
-    return abs(answer.value - right) <= answer.error <= within * abs(right)
 
 
 def lowest(count, **keys):
@@ -402,3 +401,42 @@ def test_a_dead_core_under_a_plain_root():
     )
     found = solution.ask("u(0.25)")
     assert solution.report.verdict == "solved" and abs(found.value - 0.5**4) <= found.error < 1e-3
+
+
+@pytest.mark.parametrize(("depth", "width", "tol"), [(12, 0.05, 0.05), (20, 0.02, 1e-3), (20, 0.005, 0.05)])
+def test_a_narrow_well_that_traps_a_drift_has_its_escape_time_at_any_tolerance(depth, width, tol):
+    x = np.linspace(0, 1, 400_001)
+    density = np.exp(depth * np.exp(-((x / width) ** 2)))
+    truth = 1 + simpson(0.01 * cumulative_simpson(density, x=x, initial=0) / density, x=x)
+    equation = f"u_xx - {2 * depth}*x/{width}^2*exp(-(x/{width})^2)*u_x = -0.01"
+    solution = solved_on("cells", equation, "box(x=[-1, 1])", ["u = 1"], tol=tol)
+    assert holds(solution.ask("u(0)"), truth, 0.2)
+
+
+def test_a_narrow_dip_in_a_conductivity_resists_at_a_loose_tolerance():
+    x = np.linspace(0, 1, 400_001)
+    resistance = cumulative_simpson(1 / (1 - 0.9999 * np.exp(-(((x - 0.4) / 0.02) ** 2))), x=x, initial=0)
+    let = {"k": "1 - 0.9999*exp(-((x - 0.4)/0.02)^2)"}
+    solution = solved_on("cells", "div(k*grad(u)) = 0", "box(x=[0, 1])", ["u = x"], let=let, tol=0.02)
+    assert solution(x[::4000]) == pytest.approx(resistance[::4000] / resistance[-1], abs=0.02)
+
+
+def test_a_short_pulse_is_felt_at_a_loose_tolerance():
+    equation = "u_t = u_xx + 1000*exp(-((t - 0.37)/1e-3)^2)*delta(x - 0.5)"
+    conditions = ["dn(u) = 0", "u = 1 on t == 0"]
+    solution = solved_on("slabs", equation, "box(x=[0, 1])", conditions, time=[0, 1], tol=0.2)
+    assert holds(solution.ask("integral(u, t=1)"), 1 + np.sqrt(np.pi), 0.5)
+
+
+def test_a_sheet_may_be_driven_by_an_unknown_that_does_not_diffuse():
+    equations = ["-u_xx = delta(x - 0.5)*w", "w = 1 + u"]
+    solution = solved_on("cells", equations, "box(x=[0, 1])", ["u = 0"], unknown=["u", "w"], tol=1e-6)
+    assert holds(solution.ask("u(0.5)"), 1 / 3, 1e-6)
+
+
+def test_a_string_with_a_bead_swings_in_its_own_mode():
+    k = brentq(lambda k: k * np.tan(k / 2) - 2, 1, 3)
+    conditions = ["u = 0", "u = sin(k*min(x, 1 - x)) on t == 0", "u_t = 0 on t == 0"]
+    text = "u_tt*(1 + delta(x - 0.5)) = u_xx", "box(x=[0, 1])", conditions
+    solution = solved_on("slabs", *text, time=[0, 2], let={"k": k}, tol=1e-4)
+    assert holds(solution.ask("u(0.5, 2)"), np.sin(k / 2) * np.cos(2 * k), 1e-3)

@@ -15,13 +15,16 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.system import Equations
+from pinnwright.language.calculus import variations
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
-from pinnwright.language.ranges import STEEP
+from pinnwright.language.ranges import STEEP, range_of
 from pinnwright.problem.features import Feature
 from pinnwright.problem.interval_search import (
+    LOOSEST,
     NEGLIGIBLE,
+    OPAQUE,
     OVERESTIMATE,
     halved_box,
     hidden_in,
@@ -29,8 +32,10 @@ from pinnwright.problem.interval_search import (
     seen_in,
     sharp_data,
 )
-from pinnwright.problem.setting import Frame
+from pinnwright.problem.law import Law
+from pinnwright.problem.setting import Frame, Setting
 
+DEEP_DIP = 10.0  # the least contrast at which a reciprocal is much narrower than the function itself
 RING = (1.5, 3.0)  # widths from a scanned peak, at which its flanks are probed
 
 
@@ -54,10 +59,19 @@ class DataAudit:
     """
 
     def __init__(self, equations: Equations, tol: float, features: Callable[[], Sequence[Feature]]):
-        self.frame, self.negligible = equations.laws.setting.frame, NEGLIGIBLE * tol
+        self.frame, self.negligible = equations.laws.setting.frame, NEGLIGIBLE * min(tol, LOOSEST)
         self.boundary, laws = equations.border.boundary, equations.laws
         inside = [
-            (law.text, [law.source, *law.flux, *(own.strength for own in law.sheets)]) for law in laws.laws
+            (
+                law.text,
+                [
+                    law.source,
+                    *law.flux,
+                    *(own.strength for own in law.sheets),
+                    *_resistances(law, laws.setting),
+                ],
+            )
+            for law in laws.laws
         ]
         for contact in laws.problem.contacts:
             inside.append(
@@ -158,6 +172,19 @@ class DataAudit:
         least, most = (own.reduceat(samples, mesh.inside.starts)[cells] for own in (np.fmin, np.fmax))
         allowed = OVERESTIMATE * (most - least) + self.negligible * np.abs(there).max(initial=0)
         return cells[np.maximum(there - most, least - there) > allowed]
+
+
+def _resistances(law: Law, setting: Setting) -> Iterator[Node]:
+    """Yield the reciprocal of each conductivity that dips deeply, since the flux through a dip follows that."""
+    ends = np.sort(setting.frame.to_user(setting.unit_box), axis=0)[:, None]
+    for coefficient in (
+        own for flux in law.flux for partial, own in variations(flux).items() if partial.axes
+    ):
+        for factor in coefficient.args if coefficient.op == "*" else (coefficient,):
+            if factor.op == "+" and factor.ops.isdisjoint({"parameter", *OPAQUE}) and sharp_data([factor]):
+                low, high = np.ravel(range_of(factor, *ends))
+                if low * high > 0 and max(low / high, high / low) > DEEP_DIP:
+                    yield factor**-1
 
 
 def _probes(call: Node, frame: Frame, features: Callable[[], Sequence[Feature]]) -> Array:

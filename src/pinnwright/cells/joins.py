@@ -66,6 +66,7 @@ class _Row(NamedTuple):
     side: int
     values: Array
     slopes: tuple[list[tuple[Partial, Array]], ...]
+    ties_slots: bool = False  # whether it only makes the two sides' slots agree, used or not
 
 
 class Join:
@@ -101,7 +102,8 @@ class Join:
         self.stiffness = penalties.coefficients.stiffness[self.cells] @ shares  # (sides, unknowns)
         self.steepness = np.nan_to_num(penalties.by_half[halves] / self.stiffness, posinf=0)
         self.penalties = np.where(penalties.by_half[halves[0]] > 0, penalties.by_half[halves[0]], 1.0)
-        self._scales = {}
+        # An unknown with no penalty here, as one with no derivative in space, has values only in the cells.
+        self.uses_slots, self._scales = penalties.by_half[halves] > 0, {}
 
     def _columns(self, local: Local, row: int, side: int) -> Array:
         """The places of a side's slots among those of a cell."""
@@ -109,16 +111,16 @@ class Join:
         first = int(np.argmax(local.batch.halves[row] // 2 == self.slots[side][0]))
         return np.arange(size * first, size * (first + len(self.slots[side])))
 
-    def _jets(self, local: Local, row: int, side: int, partial: Partial) -> Array:
+    def _jets(self, local: Local, row: int, side: int, partial: Partial, of_slots: bool = False) -> Array:
         j, axes = partial = self._of_laws(partial)
         if local.rate and j < 0:
             return self._jets(local.rate, row, side, Partial(~j, axes))
         own = self._columns(local, row, side)
-        if not axes:
+        if not axes and (of_slots or self.uses_slots[side, j]):
             return self.basis @ local.on_slots[row, j, own]
         series = local.series(partial)[row]
         found = self.tables[side][:, : len(series)] @ series
-        return found + self._from_jump(side, partial) @ local.jumps[row, j, own]
+        return found + self._from_jump(side, partial) @ local.jumps[row, j, own] if axes else found
 
     def _from_jump(self, side: int, partial: Partial) -> Array:
         """What the penalty adds to a slope."""
@@ -132,8 +134,8 @@ class Join:
         for j in range(self.space.unknowns):
             if (j, 0) not in self.replaced:
                 value, factor = Partial(j, ()), self.penalties[j]
-                jump = states[1](value) - states[0](value)
-                yield _Row(j, 1, factor * jump, ([(value, -factor)], [(value, factor)]))
+                jump = states[1](value, of_slots=True) - states[0](value, of_slots=True)
+                yield _Row(j, 1, factor * jump, ([(value, -factor)], [(value, factor)]), ties_slots=True)
         for (_, contact, law, strength), way in self.surfaces:
             if contact:
                 yield self._condition(contact, int(way), states, parameters.get(TIME.value))
@@ -167,7 +169,7 @@ class Join:
         found = np.zeros((2, self.space.unknowns, 2, 2, len(self.points)))
         for j in (j for j in range(self.space.unknowns) if (j, 1) not in self.replaced):
             found[1, j, 0] = self.stiffness[:, j, None]
-        for j, row, _, slopes in rows:
+        for j, row, _, slopes, _ in rows:
             for side, own in enumerate(slopes):
                 for axes, slope in ((p.axes, c) for p, c in own if p.unknown == j and len(p.axes) < 2):
                     along = (1 - 2 * side) * self.normals[:, axes[0]] if axes else 1.0
@@ -189,7 +191,7 @@ class Join:
         on_slots[second] = 0
         for j, order in self.replaced:
             on_slots[first, j] *= order == 0
-        for j, side, values, _ in rows:
+        for j, side, values, *_ in rows:
             moments = self.tests @ np.broadcast_to(values, len(self.points))
             on_slots[self.slots[side], j] += moments.reshape(len(first), -1)
 
@@ -205,18 +207,22 @@ class Join:
         matrix[:, places[1]] = 0
         for j, order in self.replaced:
             matrix[j, places[0]] *= order == 0
-        for j, target, _, slopes in rows:
+        for j, target, _, slopes, ties_slots in rows:
             for partial, slope in slopes[side]:
-                trial = self._trial(terms, local, row, side, self._of_laws(partial))
+                trial = self._trial(terms, local, row, side, self._of_laws(partial), ties_slots)
                 matrix[j, places[target]] += np.tensordot(self.tests * slope, trial, 1)
 
-    def _trial(self, terms: BatchTerms, local: Local, row: int, side: int, partial: Partial) -> Array:
+    def _trial(
+        self, terms: BatchTerms, local: Local, row: int, side: int, partial: Partial, of_slots: bool
+    ) -> Array:
         """(points, unknowns, m + h·k): from a cell's coefficients and its slots' to a derivative on this face."""
         batch, (j, axes), m = local.batch, partial, self.space.cell_size
         own = self._columns(local, row, side)
         found = np.zeros((len(self.points), self.space.unknowns, m + batch.traces.shape[1]))
-        if not axes:
+        if not axes and (of_slots or self.uses_slots[side, j]):
             found[:, j, m + own] = self.basis
+        elif not axes:
+            found[:, j, :m] = self.tables[side]
         elif len(axes) > 1 or not local.is_lifted[j]:
             found[:, j, :m] = self.tables[side] @ batch.derivative(axes)[row]
         else:

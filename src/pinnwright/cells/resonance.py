@@ -13,11 +13,16 @@ from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.walls import CANCELLED, pseudoinverse
+from pinnwright.language.calculus import derivative, variations
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import ZERO, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
+from pinnwright.language.ranges import ranges_of
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
 # Radians that an e-folding counts as, since a cell damps a mode that grows too fast for it.
 GROWTH_PHASE = 3.0
+NEAR_REST = 0.25  # of a cell's width: a drift whose zero is so near to a point stands still in that cell
 ENERGY_ROUNDING = 1e-12  # of the sum of their sizes: what is left of terms that cancel
 # Of the power method on the inverse and its transpose. A mode near resonance stands out at once.
 ITERATIONS = 2
@@ -45,7 +50,37 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
         exponents = np.linalg.eigvals(np.nan_to_num(-np.linalg.pinv(own.drift[..., -1]) @ own.reaction))
         wavenumbers[:, -1] = np.maximum(wavenumbers[:, -1], GROWTH_PHASE * exponents.real.max(axis=1))
     lows, highs = (own.reduceat(mesh.inside.points, mesh.inside.starts) for own in (np.minimum, np.maximum))
-    return wavenumbers * (highs - lows) * space.frame.scale > PHASE * space.degree
+    widths = (highs - lows) * space.frame.scale
+    wavenumbers = np.maximum(wavenumbers, GROWTH_PHASE * _trapped(system, own, widths))
+    return wavenumbers * widths > PHASE * space.degree
+
+
+def _trapped(system: System, coefficients: Coefficients, widths: Array) -> Array:
+    """(cells, d): the steepness of a mode that a given drift traps where it stands still.
+
+    The symmetric part of -kΔu + b·∇u + cu has the reaction c - div(b)/2. Where that is negative and b vanishes, only
+    diffusion against the drift ties u to the walls, so the response is exponentially large. A wide cell hides that.
+    """
+    space, laws, inside = system.space, system.equations.laws, system.space.mesh.inside
+    found, box = np.zeros(widths.shape), np.sort(space.frame.to_user(laws.setting.unit_box), axis=0)[:, None]
+    for e in np.flatnonzero(np.array(laws.orders) == 2).tolist() if laws.has_drift else ():
+        law, axes = laws.laws[e], range(space.dim)
+        of_source = [variations(law.source).get(Partial(e, (axis,)), ZERO) for axis in axes]
+        of_flux = [variations(flux).get(Partial(e, ()), ZERO) for flux in law.flux]
+        parts = [*of_source, *of_flux]
+        is_given = not any(own.degree or own.ops & {"parameter", "nonlocal"} for own in parts)
+        if not (is_given and any(own.free for own in parts) and np.isfinite(ranges_of(parts, *box)).all()):
+            continue
+        points, cells = space.frame.to_user(inside.points), inside.owners
+        speeds = np.column_stack([values(of_source[axis] - of_flux[axis], points) for axis in axes])
+        rises = np.column_stack(
+            [values(derivative(of_source[axis] + of_flux[axis], axis), points) for axis in axes]
+        )
+        gains = rises.sum(axis=1) / 2 - coefficients.reaction[cells, e, e]
+        is_still = np.abs(speeds) <= NEAR_REST * rises * widths[cells]
+        squares = np.minimum(gains[:, None], rises) / coefficients.stiffness[cells, e]
+        np.fmax.at(found, cells, squares * is_still)
+    return np.sqrt(np.nan_to_num(found, posinf=0))
 
 
 def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
@@ -57,9 +92,9 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
     for terms in system.batches:
         if (walls := terms.walls) and walls.multiples.any():
             jets = walls.jets(terms.local(*system.parts(state)[:2]).within)
-            values = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
-            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ values
-            taken, carried = walls.multiples @ values, walls.drifts(jets, parameters)
+            slopes = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
+            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ slopes
+            taken, carried = walls.multiples @ slopes, walls.drifts(jets, parameters)
             is_fed = (taken - carried + CANCELLED * np.abs(carried)).diagonal(axis1=2, axis2=3) < 0
             is_fed |= carried.diagonal(axis1=2, axis2=3) == 0
             found[walls.cells] = -(rates.diagonal(axis1=2, axis2=3) * is_fed).min(axis=(1, 2), initial=0.0)

@@ -15,6 +15,7 @@ from pinnwright.language import nodes
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
 from pinnwright.problem.interval_search import (
+    LOOSEST,
     NEGLIGIBLE,
     halved_segment,
     hidden_in,
@@ -36,7 +37,7 @@ def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
     ]:
         order = int(not is_on_wall and equations.orders.max() <= 2)
         for function in spikes_in(roots, order):
-            if len(cells := _spiked(system, state, function, is_on_wall, NEGLIGIBLE * tol)):
+            if len(cells := _spiked(system, state, function, is_on_wall, NEGLIGIBLE * min(tol, LOOSEST))):
                 axes[cells], text = True, own_text
     return Unseen(axes, text)
 

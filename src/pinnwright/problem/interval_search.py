@@ -40,7 +40,11 @@ WITNESS_TOL = 1e-8  # leaves out only the tails that no network's residual could
 MOST_WITNESSES = 400  # of one table; a formula has ten times as many
 NEIGHBOURS = 6  # of a table's row, from whose mean it stands out
 NEGLIGIBLE = 1e-4  # times the tolerance and a function's largest value: a tail that may stay unseen
+# The loosest tolerance to which data are followed. One point on a peak's flank passes any test that is much looser, and
+# a problem may amplify what is then left out.
+LOOSEST = 1e-3
 MISSED = 0.02  # of its mean deviation in a box: two rules that differ by more have not followed a function
+GRAZED = 0.5  # of its mean in a box: two rules that differ by more have only grazed a peak
 VANISHING = 1e-13  # of its usual size: a divisor that falls so low is zero, as the cosine of a rounded π/2 is
 HALVINGS = 34  # of each axis of a box, which reach the narrowest tile
 MOST_BOXES = 20_000  # that are undecided at once
@@ -285,11 +289,11 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
     grid, largest, total = cube_rule(tuple(is_used.tolist()), 3).points, 0.0, 0.0
     for _ in range(MOST_ROUNDS):
         starts, ends = frame.to_user(lows), frame.to_user(highs)
-        seen, _, change = seen_in(function, starts, ends, is_used, POINTS)
+        seen, means, change = seen_in(function, starts, ends, is_used, POINTS)
         largest = max(largest, float(np.nan_to_num(np.abs(seen), posinf=0).max()))
-        is_hidden = hidden_in(function, starts, ends, seen, NEGLIGIBLE * tol, halved_box)[0] | (
-            change > tol * largest
-        )
+        is_hidden = hidden_in(function, starts, ends, seen, NEGLIGIBLE * tol, halved_box)[0]
+        is_grazed = change > GRAZED * np.abs(means)
+        is_hidden |= change > np.where(is_grazed, min(tol, LOOSEST), tol) * largest
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
         if is_integrable_pole(function):
             masses = np.nan_to_num(np.abs(seen).mean(axis=0), posinf=0) * (highs - lows)[:, is_used].prod(
