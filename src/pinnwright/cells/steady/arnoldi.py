@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from pinnwright.arrays import Array
 from pinnwright.cells.resonance import load_of
@@ -130,7 +131,9 @@ def _orthonormal(block: Array, basis: Array, weights: Array) -> Array:
 def _ritz(basis: Array, images: Array, weights: Array, count: int) -> RitzPairs:
     values, vectors = np.linalg.eig((basis * weights) @ images.T)
     order = np.argsort(-np.abs(values), kind="stable")[:count]
-    conditions = np.linalg.norm(np.linalg.pinv(vectors, rcond=0)[order], axis=1)
+    # Some rows of the inverse, by QR. LAPACK's SVD may not converge on a matrix that is nearly orthogonal.
+    lefts = lstsq(vectors.T, np.eye(len(values))[:, order], cond=0, lapack_driver="gelsy")[0]
+    conditions = np.linalg.norm(lefts, axis=0)
     factors = np.maximum(conditions / WELL_CONDITIONED, 1.0)
     values, vectors = values[order], vectors[:, order].T
     if not np.iscomplexobj(values):
