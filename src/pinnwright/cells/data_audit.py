@@ -176,10 +176,9 @@ class DataAudit:
 
 def _resistances(law: Law, setting: Setting) -> Iterator[Node]:
     """Yield the reciprocal of each conductivity that dips deeply, since the flux through a dip follows that."""
-    ends = np.sort(setting.frame.to_user(setting.unit_box), axis=0)[:, None]
-    for coefficient in (
-        own for flux in law.flux for partial, own in variations(flux).items() if partial.axes
-    ):
+    ends = setting.user_box[:, None]
+    slopes = (each for flux in law.flux for each in variations(flux).items())
+    for coefficient in (own for partial, own in slopes if partial.axes):
         for factor in coefficient.args if coefficient.op == "*" else (coefficient,):
             if factor.op == "+" and factor.ops.isdisjoint({"parameter", *OPAQUE}) and sharp_data([factor]):
                 low, high = np.ravel(range_of(factor, *ends))

@@ -62,10 +62,11 @@ def _trapped(system: System, coefficients: Coefficients, widths: Array) -> Array
     diffusion against the drift ties u to the walls, so the response is exponentially large. A wide cell hides that.
     """
     space, laws, inside = system.space, system.equations.laws, system.space.mesh.inside
-    found, box = np.zeros(widths.shape), np.sort(space.frame.to_user(laws.setting.unit_box), axis=0)[:, None]
+    found, box = np.zeros(widths.shape), laws.setting.user_box[:, None]
     for e in np.flatnonzero(np.array(laws.orders) == 2).tolist() if laws.has_drift else ():
         law, axes = laws.laws[e], range(space.dim)
-        of_source = [variations(law.source).get(Partial(e, (axis,)), ZERO) for axis in axes]
+        slopes = variations(law.source)
+        of_source = [slopes.get(Partial(e, (axis,)), ZERO) for axis in axes]
         of_flux = [variations(flux).get(Partial(e, ()), ZERO) for flux in law.flux]
         parts = [*of_source, *of_flux]
         is_given = not any(own.degree or own.ops & {"parameter", "nonlocal"} for own in parts)

@@ -13,7 +13,7 @@ import numpy as np
 from pinnwright.arrays import Array, load_jax, own_jax_settings
 from pinnwright.errors import ProblemError, quote
 
-SCAN = 4001  # values of an unknown. A march scans at every step, and this costs less than the step does.
+SCAN = 4001  # values of an unknown. A march scans at every step, so they are fewer than for data.
 
 
 def _real(values: Any) -> Array:
@@ -29,6 +29,10 @@ class PythonFunction:
     name: str
     function: Callable[[Array], Array]
     component: tuple[int, ...] = ()
+
+    @cached_property
+    def scanned(self) -> Scanned:
+        return Scanned(self.name, self.function, self.component)
 
     @own_jax_settings()
     def whole(self, points: Array) -> Array:
@@ -77,11 +81,10 @@ class Scanned(PythonFunction):
     """A function of one argument, whose bounds are taken from a fine scan. It is NaN wherever it fails."""
 
     def evaluate(self, args: list[Array], derivative: tuple[int, ...]) -> Array:
+        # A search may look a little beyond the values that the function was written for.
         try:
             return super().evaluate(args, derivative)
-        except (
-            ProblemError
-        ):  # A search may look a little beyond the values that the function was written for.
+        except ProblemError:
             return np.full(len(args[0]), np.nan)
 
     def bounds(self, lows: Sequence[Array], highs: Sequence[Array]) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from pinnwright.language.comparisons import levels_of, outside_tests
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, occurrences
 from pinnwright.language.ranges import STEEP, has_bounds, range_of
-from pinnwright.language.sources import PythonFunction, Scanned
+from pinnwright.language.sources import PythonFunction
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.tables import Table
 
@@ -243,8 +243,7 @@ def with_scans(root: Node) -> Node:
     for call in occurrences("call", [root]):
         source, derivative = call.value
         if type(source) is PythonFunction and call.degree and len(call.args) == 1:
-            scanned = Scanned(source.name, source.function, source.component)
-            changes[call] = nodes.make("call", call.args, (scanned, derivative))
+            changes[call] = nodes.make("call", call.args, (source.scanned, derivative))
     return nodes.substitute(root, changes)
 
 

@@ -110,7 +110,7 @@ class Setting:
         body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
         setting = Setting(spec, scope, sheets, domain, body, frame)
         example = frame.to_user(setting.scatter(LEAST_SCATTER)[:LEAST_SCATTER])
-        box = np.sort(frame.to_user(setting.unit_box), axis=0)
+        box = setting.user_box
         space = replace(_calculus(spec, domain, names, box), keeps_fluxes=keeps_fluxes)
         scope.place((*names, "t") if setting.timed else names, space, example, box)
         return setting
@@ -139,6 +139,11 @@ class Setting:
             return None
         zero = self.frame.to_unit(np.zeros(self.dim))[space.radial]
         return space.radial if zero > -1 - ON_BOUNDARY else None
+
+    @property
+    def user_box(self) -> Array:
+        """The low and the high corner of the domain and the span, in the user's coordinates."""
+        return np.sort(self.frame.to_user(self.unit_box), axis=0)
 
     @property
     def space_dim(self) -> int:

@@ -112,9 +112,8 @@ def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
     """Return a point on each narrow peak that the solution's own value picks out."""
     variants, fixed, found = landscape.variants, landscape.fixed, []
     setting, functions = variants.setting, (own for own in walk([expression]) if own.op in MAY_PEAK)
-    low, high = setting.unit_box
+    (low, high), plain = setting.unit_box, Variants(setting, variants.solution, None)
     for offset in peaks_in_solution(functions, variants) if len(fixed) < setting.dim else ():
-        plain = Variants(setting, variants.solution, None)
         point = setting.frame.to_unit(extreme(offset * offset, -1, fixed, plain)[2])
         cube = np.delete((point - low) / (high - low), list(fixed)).clip(0, 1)
         found.append(

@@ -77,11 +77,11 @@ def _from_power(program: Program, frame: Frame, points: Array) -> Array:
 
 
 def _from_solution(program: Program, variants: Variants, points: Array) -> Array:
-    return _offset(variants.evaluate(program, points, alone=True)[0])
+    return _offset(_on_solution(program, variants, points))
 
 
-def _from_peak(offset: Program, variants: Variants, points: Array) -> Array:
-    return variants.evaluate(offset, points, alone=True)[0]
+def _on_solution(program: Program, variants: Variants, points: Array) -> Array:
+    return variants.evaluate(program, points, alone=True)[0]
 
 
 def _offset(argument: Array) -> Array:
@@ -151,7 +151,7 @@ def offsets_in_solution(expression: Node, variants: Variants) -> list[FeatureOff
         if node.op in STEEP and "u" in node.ops and "normal" not in node.ops
     ]
     peaks = peaks_in_solution(occurrences("call", [expression]), variants)
-    return [*steep, *(functools.partial(_from_peak, Program.of([own]), variants) for own in peaks)]
+    return [*steep, *(functools.partial(_on_solution, Program.of([own]), variants) for own in peaks)]
 
 
 def peaks_in_solution(functions: Iterable[Node], variants: Variants) -> list[Node]:

@@ -73,7 +73,8 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
             found, error, place = _through_time(query, node, variants, given)
         else:
             typed = substitute(node.args[0], known)
-            plain = _with_extended_tables(with_steps(typed, variants))
+            stepped = with_steps(typed, variants)
+            plain = _with_extended_tables(stepped)
             is_extreme = node.op == "search" and node.value[0] != "reaches"
             inner = with_limits(plain, query.fixed(node), variants, is_extreme)
             try:
@@ -81,7 +82,9 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
             except ProblemError as cause:
                 raise ProblemError(f"In {quote(query.text)}: {cause}") from cause.__cause__
             error += spreading_error(query, node, inner, variants, found[0], place)
-            if variants.uncertainty is not None and is_slope_in_a_step(query, node, typed, variants, place):
+            # An expression that has the step itself, as a flux does, is continuous through it.
+            may_mix = stepped is typed and variants.uncertainty is not None
+            if may_mix and is_slope_in_a_step(query, node, typed, variants, place):
                 error = np.inf
             if place is not None and inner is not plain:
                 error += error_of_limits(plain, inner, place, variants)

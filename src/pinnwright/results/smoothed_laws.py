@@ -57,10 +57,10 @@ def is_slope_in_a_step(
     """Say whether a functional takes a slope where a law switches, as on a front or on a wall that is held there.
 
     Such a slope mixes those of the two phases, however narrow the step is, so a wider one does not show its error.
-    An expression that has the step itself, as a flux does, is continuous. `place` is the user's point of a search.
+    `place` is the user's point of a search.
     """
     steps = _steps(variants)
-    if not (steps and nodes.order_of([inner])) or with_steps(inner, variants) is not inner:
+    if not (steps and nodes.order_of([inner])):
         return False
     tests = (
         nodes.compare(

@@ -154,7 +154,7 @@ class Sampler:
             duration = self.start[0, -1] * abs(problem.frame.scale[-1])
         else:
             source, growth, duration = form.target, ZERO, self.step * FIRST_STEPS**2
-        ends = np.sort(problem.frame.to_user(setting.unit_box), axis=0)
+        ends = setting.user_box
         ranges = ranges_of([growth, source, *given], ends[:1], ends[1:])
         sizes = np.maximum(ranges.high, -ranges.low)[:, 0]
         largest = (sizes[1] * duration + sizes[2:].max()) * np.exp(max(ranges.high[0, 0], 0) * duration)
