@@ -1,4 +1,4 @@
-"""Ordinary equations whose start is fast against their span, or which a constraint ties to larger unknowns."""
+"""Ordinary equations that start or turn suddenly, or which a constraint ties to larger unknowns."""
 
 import numpy as np
 import pytest
@@ -48,3 +48,22 @@ def test_a_rectifier_whose_current_has_no_rate_charges_its_capacitor():
     equations = ["1e-6*v_t = i - v/1000", "i = 1e-12*(exp((5*sin(2000*pi*t) - v - 10*i)/0.026) - 1)"]
     keys = {"unknown": ["v", "i"], "time": [0, 1e-3], "tol": 1e-5}
     assert holds(solved_on("slabs", equations, None, ["v = 0 on t == 0"], **keys).ask("v(1e-3)"), right, 1e-4)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4])
+def test_van_der_pols_oscillator_passes_its_sudden_turns(tol):
+    """The value at the end is by LSODA, at a tolerance of 1e-12."""
+    start = ["u = 2 on t == 0", "u_t = 0 on t == 0"]
+    solution = solved_on("slabs", "u_tt - 1000*(1 - u^2)*u_t + u = 0", None, start, time=[0, 3000], tol=tol)
+    assert holds(solution.ask("u(3000)"), -1.5106069368, tol)
+
+
+def test_an_explosion_that_burns_out_is_not_taken_for_a_blow_up():
+    def rates(_, y):
+        burning = y[1] * np.exp(y[0] / (1 + 0.03 * y[0]))
+        return [burning - 2 * y[0], -0.01 * burning]
+
+    right = solve_ivp(rates, [0, 5], [0, 1], "LSODA", rtol=1e-12, atol=1e-18).y[0, -1]
+    text = ["T_t = burning - 2*T", "c_t = -0.01*burning"], None, "[T, c] = [0, 1] on t == 0"
+    keys = {"unknown": ["T", "c"], "let": {"burning": "c*exp(T/(1 + 0.03*T))"}, "time": [0, 5]}
+    assert holds(solved_on("slabs", *text, **keys, tol=1e-2).ask("T(5)"), right, 1e-2)

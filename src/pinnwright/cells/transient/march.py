@@ -8,7 +8,7 @@ distances from the solution hold every error so far, carried as the equations ca
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -248,10 +248,11 @@ class Pass:
         amplified = control.amplified_goal(self.pieces[-1], known) if self.pieces else 0.0
         goal = max(control.goal(span.start, span.end), amplified)
         solved = control.solved_to(main, goal, span.length, bool(abrupt.spikes))
+        unsolved = solved * (not lines.is_linear)
         try:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
-            error = control.error(main, step, sizes, bool(abrupt.spikes or abrupt.switches)) / goal
+            error = control.error(main, step, sizes, bool(abrupt.spikes or abrupt.switches), unsolved) / goal
             control.measure_growth(self.tracks, step, sizes)
             if control.rejects(span, error):
                 return ""
@@ -275,9 +276,7 @@ class Pass:
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             control.fail(span)
             return ""
-        piece = self._recorder.piece(
-            self.tracks, steps, rough, sizes, matching, solved * (not lines.is_linear)
-        )
+        piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching, unsolved)
         if self._is_lost(1, sizes, piece):
             return "lost"
         if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):
@@ -359,7 +358,7 @@ class Pass:
     def _keep(self, piece: StepRecord, steps: list[Step]) -> None:
         if self.tangents:
             self.tangents.follow(self.tracks, steps, self._recorder.modes, self.aim)
-        self.pieces.append(piece)
+        self.pieces.append(replace(piece, contraction=self.control.growth.contraction))
         self.time, self._integrals = (
             piece.end,
             self._integrals + piece.squares[0] * piece.length / (1 - self.first),

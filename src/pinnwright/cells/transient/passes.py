@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -135,15 +136,20 @@ class PassOutcome:
         """Return each step's distances from the first companion, as (pieces, unknowns).
 
         Where errors last, a distance falls only with the envelope of the solution. Else the solution may have lost
-        what a companion lost sooner, or their errors may have met by chance.
+        what a companion lost sooner, or their errors may have met by chance. Equations that contract, and do not
+        ring, may take it down to its root mean square so far: at a sudden transition, a slight delay is a large
+        distance for a moment.
         """
         own, found = np.sqrt([piece.squares[:2] for piece in self.own.pieces]).swapaxes(0, 1)
         if self.own.context.errors_last and not self.has_shock:
             envelope = np.maximum.accumulate(own[::-1])[::-1]
             kept = np.fmin(1.0, envelope[1:] / envelope[:-1]) * self.own.evolution.is_stored
-            for i, piece in enumerate(self.own.pieces[:-1]):
+            lengths = np.diff(self.own.ends)[:, None]
+            so_far = np.sqrt(np.cumsum(lengths * found**2, axis=0) / np.cumsum(lengths, axis=0))
+            for i, (piece, following) in enumerate(itertools.pairwise(self.own.pieces)):
                 if not self.own.control.is_early(piece.start, piece.end):
-                    found[i + 1] = np.maximum(found[i + 1], kept[i] * found[i])
+                    shrunk = found[i] * np.exp(-following.contraction * following.length)
+                    found[i + 1] = np.maximum(found[i + 1], kept[i] * np.clip(so_far[i], shrunk, found[i]))
         return found
 
     @property
@@ -199,7 +205,8 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
             best = last
         if context.regrows and not regrew:  # The same aim now holds for each step's own size.
             continue
-        may_gain = own.time - own.first >= FURTHER * reached or reached == 1 - own.first
+        # A sudden transition looks like a blow-up until it is passed, and with no space it is cheap to find out.
+        may_gain = own.time - own.first >= FURTHER * reached or reached == 1 - own.first or not dim
         if reason == "lost" and aim > LEAST_AIM and own.pieces and may_gain:
             # Errors grow so much that a higher order is cheaper than finer cells.
             aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))

@@ -40,6 +40,7 @@ class StepRecord:
     cells: int
     shock_width: float = 0.0  # if the solution is as steep as a shock of that width is
     motion: Motion | None = None  # of the cells
+    contraction: float = 0.0  # the rate at which the equations themselves may have shrunk an error
 
     @property
     def length(self) -> float:

@@ -87,6 +87,7 @@ class Growth(NamedTuple):
     real_rate: float  # the largest real part of one that hardly turns
     stiffness: float  # the largest size of any exponent of the longest waves, whether they grow or not
     wavenumbers: Array  # (cells, d): the largest at which one grows faster than the shortest waves do
+    contraction: float = 0.0  # with no space: the fastest rate of decay, or zero if some mode rings
 
     @staticmethod
     def of(lines: Lines, scale: Array, periodic: Sequence[int], shift: float, counts: Array) -> Growth:
@@ -116,7 +117,9 @@ class Growth(NamedTuple):
         reals = np.where(grows & (turning < exponents.real), exponents.real, 0).max(axis=2)
         fastest = float(np.nan_to_num(np.abs(exponents[:, 0])).max())
         if not dim:
-            return Growth(float(sizes.max()), float(reals.max()), fastest, np.zeros((1, 0)))
+            rings = (np.abs(exponents.imag) > np.abs(exponents.real)).any()
+            contraction = 0.0 if rings else float(np.nanmax(-exponents.real, initial=0))
+            return Growth(float(sizes.max()), float(reals.max()), fastest, np.zeros((1, 0)), contraction)
         is_known = (np.abs(exponents.real) > rounding) | (rounding < HARMLESS)
         known = np.where(is_known, exponents, np.nan)[:, :count].reshape(len(fed), dim, len(WAVENUMBERS), -1)
         rates = np.fmax.reduce(known.real, axis=3)
