@@ -48,6 +48,18 @@ def test_the_peak_stress_in_a_fillet(tol, within):
     assert holds(part.report.answers["peak"], 229.9211, within)  # by NGSolve at orders 6 and 7
 
 
+def test_the_stress_at_a_clamp_that_is_shaken_has_no_peak():
+    """It grows as r^-0.29 toward the corners (Williams, Stress singularities resulting from various boundary
+    conditions in angular corners of plates in extension), however little the first cells show of that.
+    """
+    load, rest = "s @ normal = [0, 0.01*(1 - cos(t))] on x == 4", ["U = 0 on t == 0", "U_t = 0 on t == 0"]
+    text = "U_tt = div(s)", "box(x=[0, 4], y=[0, 1])", [load, *CLAMPED, *rest]
+    keys = PLANE | {"let": PLANE["let"] | {"E": 10}, "time": [0, 8], "ask": {"peak": "maximum(s[0][0])"}}
+    with pytest.warns(pw.AccuracyWarning, match="no certain digit"):
+        report = pw.solve(pw.Problem(*text, **keys), tol=0.1).report
+    assert report.error_estimate < 0.1 and report.answers["peak"].share > 1
+
+
 def test_two_bonded_tubes_with_a_divergence_in_the_stress():
     def rows(modulus, nu, r):
         return np.array([r, 1 / r]), modulus / (1 + nu) * np.array([1 / (1 - 2 * nu), -1 / r**2])

@@ -99,8 +99,9 @@ def extreme(
     place = _roundest(
         landscape, tops[best], sign * values[0, best], max(np.nan_to_num(doubt, posinf=0), enough)
     )
-    error = doubt + pointwise[best] + error_at_a_corner(variants, program, tops[best, None])
-    return sign * (sign * values).max(axis=1), error, place
+    peaks, error = sign * (sign * values).max(axis=1), doubt + pointwise[best]
+    whole = error + float(variants.bar(peaks))
+    return peaks, error + error_at_a_corner(variants, program, tops[best, None], whole), place
 
 
 def _starts_on_cells(landscape: _Landscape) -> list[Start]:

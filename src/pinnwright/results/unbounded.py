@@ -100,8 +100,11 @@ def _width(field: Polynomials, point: Array) -> float:
     return float(2 / np.linalg.norm(field.matrices[cell], axis=1).max())
 
 
-def error_at_a_corner(variants: Variants, program: Program, point: Array) -> float:
-    """Return infinity if a value grows without limit toward a point, and a further error if it may. Else zero."""
+def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_bar: float = 0.0) -> float:
+    """Return infinity if a value grows without limit toward a point, and a further error if it may. Else zero.
+
+    `peak_bar` is that of a maximum which was found at the point. If it is wide, the true peak may be at any edge.
+    """
     setting = variants.setting
     if not _is_rough(program, setting):
         return 0.0
@@ -109,7 +112,7 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array) -> flo
         return np.inf if _keeps_growing(variants, program, point, APPROACH) else 0.0
     values, width = variants.evaluate(program, point)[:, 0], _width(field, point)
     size, bar, place = abs(values[0]), float(variants.bar(values)), point[:, : field.centres.shape[1]]
-    if bar < SETTLED * size:
+    if max(bar, peak_bar) < SETTLED * size:
         return 0.0
     ends = np.reshape(field.corners, (-1, 2, place.shape[1]))
     is_at_corner = np.abs(place - place.clip(ends[:, 0], ends[:, 1])).max(axis=1) < AT_CORNER * width
@@ -119,16 +122,10 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array) -> flo
     can_tell = is_steady and (width <= SHRUNK or _is_at_an_edge(setting, place, AT_EDGE))
     if can_tell and _keeps_growing(variants, program, point, [width * share for share in CELL_APPROACH]):
         return np.inf
-    is_open = bar > UNSETTLED * size and _is_at_an_edge(setting, place, BESIDE_EDGE * width)
-    return (WIDENING - 1) * bar if is_open and _stands_out(variants, program, point, size) else 0.0
-
-
-def _stands_out(variants: Variants, program: Program, point: Array, size: float) -> bool:
-    """Whether a quantity is elsewhere smaller than at a point, and yet more than its own error."""
-    others, space = variants.setting.scatter(EDGE_PROBES), variants.setting.space_dim
-    others[:, space:] = point[:, space:]
-    values = variants.evaluate(program, others)
-    return bool(np.median(variants.bar(values)) < np.median(np.abs(values[0])) < size)
+    bar = max(peak_bar, bar * _is_at_an_edge(setting, place, BESIDE_EDGE * width))
+    time = point[0, -1] if setting.timed else None
+    is_open = bar > UNSETTLED * size and 0 < variants.usual_size(program, time) < size
+    return (WIDENING - 1) * bar if is_open else 0.0
 
 
 def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:

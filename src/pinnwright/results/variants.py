@@ -21,6 +21,7 @@ from pinnwright.verification.report import Uncertainty
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that jump are taken
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
+SURVEY = 200  # points that tell a usual size
 
 
 def material_shapes(field: Field) -> tuple[Shape, ...]:
@@ -196,6 +197,17 @@ class Variants:
             trials.append((points + np.spacing(2.0) * np.sqrt(np.arange(1, 1 + points.shape[1])), 0.0))
         moved = [self.evaluate(program, at, normals, alone=True, shift=by)[0] for at, by in trials]
         return values, np.fmax.reduce(np.abs([values[0], *moved] - values[0]))
+
+    def usual_size(self, program: Program, time: float | None = None) -> float:
+        """Return an expression's median size, at one unit time if given, or zero if that is within its error."""
+        points = self.setting.scatter(SURVEY)
+        if time is not None:
+            points[:, -1] = time
+        values = self.evaluate(program, points)
+        size = float(np.median(np.abs(values[0])))
+        # The error fields that come of other degrees tell that. The random ones may be far larger in a slender cell.
+        errors = np.median(np.abs(values[2 : self.fields] - values[1:2]), axis=1)
+        return size if len(errors) and size > np.quantile(errors, 0.5, method="lower") else 0.0
 
     def with_bars(self, program: Program, points: Array) -> tuple[Array, Array]:
         """The solution's values at points, and their whole bars."""

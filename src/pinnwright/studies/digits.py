@@ -25,13 +25,12 @@ from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.results.questions import known_of, prepared
 from pinnwright.results.solution import Solution
-from pinnwright.results.variants import Variants
+from pinnwright.results.variants import SURVEY, Variants
 from pinnwright.studies.trials import following
 
 WIDEST = 0.5  # of its value: a wider bar leaves no digit
 ZERO = 10.0  # times the tolerance: that share of the typical sizes
 PEAK = 3.0  # times a value: an expression that is usually smaller does not vanish there
-SURVEY = 200  # points
 MOST_SOLVES = 3  # at tighter tolerances
 AIM, LEAST_GAIN = 0.3, 1e-3  # of the bar that is allowed; and the least factor on the error in one solve
 # Times its error: the most that the bar of an unknown is, which tells the size of one that is zero.
@@ -59,10 +58,7 @@ def with_digits(
             break
         own = replace(run, tol=error * max(AIM / excess, LEAST_GAIN), enough=None)
         finer = solve(problem, following(own, problem, solution))
-        found = _worst(problem, finer, tol)
-        if finer.report.error_estimate is None or not (
-            finer.report.error_estimate < error and found[1] < excess
-        ):
+        if finer.report.error_estimate is None or finer.report.error_estimate >= error:
             solution = replace(solution, stopped=finer.stopped)
             break
         message = report.message.replace(
@@ -71,7 +67,9 @@ def with_digits(
         solution = replace(
             finer, report=replace(finer.report, verdict="solved", message=message, tol=report.tol)
         )
-        name, excess = found
+        before, (name, excess) = excess, _worst(problem, finer, tol)
+        if excess >= before:
+            break
     if excess <= 1:
         return solution
     message = f"{solution.report.message} {NO_DIGIT.format(quote(name))} {MEASURE if is_noisy else TIGHTEN}"
@@ -137,12 +135,9 @@ def _usual_size(expression: Node, solution: Solution) -> float:
     """Return the median size of an expression on the domain, or zero if that is within its error."""
     if not expression.ops.isdisjoint({"normal", *FUNCTIONALS, *KNOWN}):
         return 0.0
-    variants = Variants(solution.setting, solution.field, solution.uncertainty)
-    values = variants.evaluate(Program.of([expression]), solution.setting.scatter(SURVEY))
-    size = float(np.median(np.abs(values[0])))
-    # The error fields that come of other degrees tell that. The random ones may be far larger in a slender cell.
-    errors = np.median(np.abs(values[2 : variants.fields] - values[1:2]), axis=1)
-    return size if len(errors) and size > np.quantile(errors, 0.5, method="lower") else 0.0
+    return Variants(solution.setting, solution.field, solution.uncertainty).usual_size(
+        Program.of([expression])
+    )
 
 
 def _sizes(solution: Solution) -> Array:
