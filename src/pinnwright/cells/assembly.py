@@ -157,10 +157,15 @@ class BatchTerms:
             some = np.flatnonzero(walls.stepping.any(axis=(1, 2, 3)))
             rows, (trial, test) = walls.wall.rows[some], walls.step_matrices(some)
             held = rows, walls.lifted_matrices(trial, some)
-        sources, fluxes = self._linearised(local, parameters, gradients, held)
-        fluxes = fluxes.reshape(count, n, -1, n * length)
-        found = transposed(gradients.reshape(count, 1, -1, length)) @ fluxes
-        found = found.reshape(count, n, length, n, length)
+        sources, fluxes, widths = self._linearised(local, parameters, gradients, held)
+        found, tests = (
+            np.empty((count, n, length, n, length)),
+            transposed(gradients.reshape(count, -1, length)),
+        )
+        for (e, j), width in np.ndenumerate(widths):
+            flux = fluxes[:, e, :, :, j, :width].reshape(count, tests.shape[2], width)
+            np.matmul(tests, flux, out=found[:, e, :, j, :width])
+            found[:, e, :, j, width:] = 0
         found[:, :, :m] += sources
         if walls and held:
             tests = transposed(walls.lifted_matrices(test, some).reshape(len(rows), -1, n * m))
@@ -176,19 +181,24 @@ class BatchTerms:
 
     def _linearised(
         self, local: Local, parameters: Parameters, gradients: Array, held: tuple[Array, Array] | None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, Array]:
         """Return the derivatives of the sources' and the fluxes' moments, by each unknown's m + h·k coefficients.
 
-        They are (g, laws, m, unknowns, m + h·k) and (g, laws, d, q, unknowns, m + h·k). `held` has the rows of the
-        cells whose walls have steps, and what those add to their `gradients`.
+        They are (g, laws, m, unknowns, m + h·k) and (g, laws, d, q, unknowns, m + h·k). In a system most of the second
+        is zero, so the last array, (laws, unknowns), tells how many of its columns are filled. `held` has the rows of
+        the cells whose walls have steps, and what those add to their `gradients`.
         """
         space, batch, walls = self.space, self.batch, self.walls
         (count, dim, q, length), n, m = gradients.shape, space.unknowns, space.cell_size
         sources, fluxes = np.zeros((count, n, m, n, length)), np.zeros((count, n, dim, q, n, length))
+        widths = np.zeros((n, n), int)
 
-        def add(moments: Array, partial: Partial, products: Array) -> None:
-            """`products` are (g, rows, m), or (g, 1, 1) for a multiple of the identity."""
-            j, axes = partial
+        def add(moments: Array, partial: Partial, products: Array) -> Array:
+            """Add `products`, which are (g, rows, m), or (g, 1, 1) for a multiple of the identity.
+
+            Return the number of each unknown's columns that they reach.
+            """
+            (j, axes), reached = partial, np.zeros(n, int)
             size, is_constant = moments.shape[1], products.shape[1:] == (1, 1)
 
             def times(products: Array, matrices: Array) -> Array:
@@ -200,12 +210,16 @@ class BatchTerms:
 
             if len(axes) != 1 or not self.is_lifted[j]:
                 moments[:, :, j, :m] += times(products, batch.derivative(axes) if axes else np.eye(m)[None])
-                return
+                reached[j] = m
+                return reached
             moments = moments[:, :q] if is_constant else moments
             moments[:, :, j] += times(products, gradients[:, axes[0]])
             if held and (steps := held[1][:, j, axes[0]]).any():
                 change = times(products[held[0]], steps.reshape(len(steps), q, -1))
                 moments[held[0], :, :, :m] += change.reshape(len(steps), -1, n, m)
+                reached[steps.any(axis=(0, 1, 3))] = m
+            reached[j] = length
+            return reached
 
         for (row, partial), slope in self.slopes(local.jets, parameters).items():
             e, part = divmod(row, 1 + dim)
@@ -216,14 +230,14 @@ class BatchTerms:
             if slope.shape[1] > 1:
                 tests = transposed(batch.values[..., : moments.shape[1]])
                 products = (tests * (products * batch.shares[:, None])) @ batch.values
-            add(moments, partial, products)
+            widths[e] = np.maximum(widths[e], add(moments, partial, products) * bool(part))
         if walls:
             for partial, slope in walls.flux_slopes(walls.jets(local.series), parameters).items():
                 for e in np.flatnonzero(slope.any(axis=(0, 1))).tolist():
                     products = np.zeros((count, m, m))
                     products[walls.wall.rows] = walls.moments(slope[..., e, None] * walls.wall.values)
                     add(sources[:, e], partial, products)
-        return sources, fluxes
+        return sources, fluxes, widths
 
     def _add_penalties(self, matrices: Array) -> None:
         m, traces = self.space.cell_size, self.batch.traces

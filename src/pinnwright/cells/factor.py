@@ -40,13 +40,30 @@ class _Update(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """The eliminated cells of a batch, with their blocks [A B; C D]."""
+    """The eliminated cells of a batch, with their blocks [A B; C D].
 
-    cells: Array
-    slots: Array
-    inverse: Array  # of A
-    right: Array  # A⁻¹ B
-    left: Array  # C A⁻¹
+    By Cholesky's method A = LLᵀ, `inverse` = L⁻¹ and `right` = L⁻¹B. Else they are A⁻¹ and A⁻¹B, and `left` = C.
+    """
+
+    batch: Batch
+    inverse: Array
+    right: Array
+    left: Array = None
+
+    def forward(self, loads: Array, transpose: bool) -> tuple[Array, Array]:
+        """Return the loads once A is eliminated: what stays on the cells, and what passes to their faces."""
+        if self.left is not None and transpose:
+            return loads, transposed(self.right) @ loads
+        kept = self.inverse @ loads
+        return kept, (transposed(self.right) if self.left is None else self.left) @ kept
+
+    def backward(self, kept: Array, on_faces: Array, transpose: bool) -> Array:
+        """Return the cells' coefficients, from what stayed on them and the solution on their faces."""
+        if self.left is None:
+            return transposed(self.inverse) @ (kept - self.right @ on_faces)
+        if transpose:
+            return transposed(self.inverse) @ (kept - transposed(self.left) @ on_faces)
+        return kept - self.right @ on_faces
 
 
 class _Front(NamedTuple):
@@ -63,6 +80,12 @@ class _Front(NamedTuple):
     pivots: Array = None
     scales: Array = None  # of the rows and the columns of A, before its LU factors were taken
 
+    def over_triangle(self, vectors: Array, transpose: bool = False) -> Array:
+        """Solve with R or with Rᵀ. For one vector, the routine for matrices would spend most of its time on a copy."""
+        if vectors.shape[1] == 1:
+            return blas.dtrsv(self.factor, vectors[:, 0], trans=transpose)[:, None]
+        return blas.dtrsm(1.0, self.factor, vectors, trans_a=transpose)
+
     def inverse_times(self, vectors: Array, transpose: bool = False) -> Array:
         scales = self.scales[:, None]
         return (
@@ -75,6 +98,30 @@ class _Front(NamedTuple):
 
 def _scales(diagonal: Array) -> Array:
     return 1 / np.sqrt(np.where(diagonal != 0, np.abs(diagonal), 1.0))
+
+
+def _inverse_triangles(matrices: Array) -> Array | None:
+    """Return the inverses of the Cholesky factors of some matrices, or None unless all are positive definite."""
+    try:
+        found = np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return None
+    for own in found:
+        own[:] = lapack.dtrtri(own.T, overwrite_c=True)[0].T
+    return found
+
+
+def _inverses(matrices: Array, blocks: Array) -> list[Array]:
+    """Return A⁻¹ and A⁻¹B. Their product would spoil the Schur complement of a thin cell, so both are solved for."""
+    scales = _scales(matrices.diagonal(axis1=1, axis2=2))[..., None]
+    loads = np.concatenate([np.broadcast_to(np.eye(scales.shape[1]), matrices.shape), blocks], axis=2)
+    loads *= scales
+    try:
+        solved = np.linalg.solve(matrices * (scales * transposed(scales)), loads)
+    except np.linalg.LinAlgError:
+        raise Singular from None
+    solved *= scales
+    return np.split(solved, [scales.shape[1]], axis=2)
 
 
 class Factor:
@@ -119,26 +166,19 @@ class Factor:
         to_faces = (
             matrices[:, :, :m, :, m:].reshape(count, n * m, n, h, k).swapaxes(2, 3).reshape(count, n * m, -1)
         )
-        from_faces = (
-            matrices[:, :, m:, :, :m].reshape(count, n, h, k, n * m).swapaxes(1, 2).reshape(count, -1, n * m)
-        )
-        faces = matrices[:, :, m:, :, m:].reshape(count, n, h, k, n, h, k).transpose(0, 2, 1, 3, 5, 4, 6)
-        scales = _scales(own.diagonal(axis1=1, axis2=2))
-        # An explicit inverse would spoil the Schur complement of a thin cell, so A⁻¹B is solved for with it.
-        loads = np.concatenate([to_faces, np.broadcast_to(np.eye(n * m), own.shape)], axis=2)
-        loads *= scales[..., None]
-        try:
-            solved = np.linalg.solve(own * (scales[:, None] * scales[..., None]), loads)
-        except np.linalg.LinAlgError:
-            raise Singular from None
-        solved *= scales[..., None]
-        right, inverse = np.split(solved, [to_faces.shape[2]], axis=2)
         is_symmetric = np.isrealobj(matrices) and _is_symmetric(matrices)
-        left = transposed(right) if is_symmetric else from_faces @ inverse
-        rest = from_faces @ right
+        if is_symmetric and (inverse := _inverse_triangles(own)) is not None:
+            cells = _Cells(batch, inverse, inverse @ to_faces)
+            rest = transposed(cells.right) @ cells.right
+        else:
+            from_faces = matrices[:, :, m:, :, :m].reshape(count, n, h, k, n * m).swapaxes(1, 2)
+            inverse, right = _inverses(own, to_faces)
+            cells = _Cells(batch, inverse, right, from_faces.copy().reshape(count, -1, n * m))
+            rest = cells.left @ cells.right
+        faces = matrices[:, :, m:, :, m:].reshape(count, n, h, k, n, h, k).transpose(0, 2, 1, 3, 5, 4, 6)
         np.subtract(faces, rest.reshape(faces.shape), out=rest.reshape(faces.shape))
         slots = batch.halves // 2
-        self._cells.append(_Cells(batch.cells, slots, inverse, right, left))
+        self._cells.append(cells)
         return {
             cell: _Update(slots[i, :used], rest[i, : used * self.block, : used * self.block], is_symmetric)
             for i, (cell, used) in enumerate(
@@ -150,7 +190,7 @@ class Factor:
         """Add an update whose slots have these places in a front."""
         block, update = self.block, added.matrix
         if update.size > 4 * RUN_ENTRIES:
-            starts = np.flatnonzero(np.diff(places, prepend=-2) != 1).tolist()
+            starts = [0, *(1 + np.flatnonzero(places[1:] != places[:-1] + 1)).tolist()]
             if len(starts) ** 2 * RUN_ENTRIES < update.size:
                 runs = [
                     (slice(block * places[i], block * (places[i] + j - i)), slice(block * i, block * j))
@@ -203,23 +243,26 @@ class Factor:
 
         The last slot is padding.
         """
-        count, loads = on_cells.shape[2], on_slots.copy()
-        for cells, slots, _, right, left in self._cells:
-            passed = (transposed(right) if transpose else left) @ on_cells[cells]
-            np.subtract.at(loads, slots, passed.reshape(*slots.shape, self.block, count))
+        count, kept = on_cells.shape[2], []
+        on_halves = np.zeros((2 * len(on_slots), *on_slots.shape[1:]), on_slots.dtype)
+        for own in self._cells:
+            stays, passed = own.forward(on_cells[own.batch.cells], transpose)
+            on_halves[own.batch.halves] = passed.reshape(*own.batch.halves.shape, self.block, count)
+            kept.append(stays)
+        loads = np.ascontiguousarray(on_slots - on_halves[::2] - on_halves[1::2])
         loads[-1] = 0
         self._substitute(loads.reshape(-1, count), transpose)
         found = np.empty_like(on_cells)
-        for cells, slots, inverse, right, left in self._cells:
-            inverse, back = (transposed(inverse), transposed(left)) if transpose else (inverse, right)
-            found[cells] = inverse @ on_cells[cells] - back @ loads[slots].reshape(len(cells), -1, count)
+        for own, stays in zip(self._cells, kept, strict=True):
+            on_faces = loads[own.batch.halves // 2].reshape(len(stays), -1, count)
+            found[own.batch.cells] = own.backward(stays, on_faces, transpose)
         return found, loads
 
     def _substitute(self, x: Array, transpose: bool) -> None:
         clock.check()
         for front in self._fronts:
             if front.left is None:
-                x[front.inner] = own = blas.dtrsm(1.0, front.factor, x[front.inner], trans_a=1)
+                x[front.inner] = own = front.over_triangle(x[front.inner], True)
                 x[front.outer] -= front.right.T @ own
             elif transpose:
                 x[front.outer] -= front.right.T @ x[front.inner]
@@ -228,7 +271,7 @@ class Factor:
                 x[front.outer] -= front.left @ own
         for front in reversed(self._fronts):
             if front.left is None:
-                x[front.inner] = blas.dtrsm(1.0, front.factor, x[front.inner] - front.right @ x[front.outer])
+                x[front.inner] = front.over_triangle(x[front.inner] - front.right @ x[front.outer])
             elif transpose:
                 x[front.inner] = front.inverse_times(x[front.inner] - front.left.T @ x[front.outer], True)
             else:

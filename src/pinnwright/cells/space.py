@@ -16,6 +16,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -128,6 +129,16 @@ class Batch:
         return _times(series, transposed(self.values[..., : series.shape[-1]]))
 
 
+class _Halves(NamedTuple):
+    """The tables of each side of each slot. On a flat face, the lift is the transposed trace times a vector."""
+
+    traces: Array
+    spreads: Array  # those vectors: the outward normal, times the face's area over the cell's volume
+    bent: dict[int, Array]  # the (d, k, q) lifts on curved faces
+    areas: Array
+    facings: Array
+
+
 class CutBases:
     """The bases of cut cells, which are kept for as long as the cells last. A cell has one box at every degree."""
 
@@ -212,9 +223,13 @@ class Space:
         entries = held + tables + (own * (own + 2 * on_faces)).sum() + min(CHUNK_ENTRIES, (on_faces**2).sum())
         return flops + 2 * float(((own + on_faces) ** 2.0).sum()) * 3 * own, 8 * float(entries)
 
-    @cached_property
+    @property
     def batches(self) -> list[Batch]:
         """Return the batches in the order in which the fronts need their cells, a chunk at a time."""
+        return self._tables[0]
+
+    @cached_property
+    def _tables(self) -> tuple[list[Batch], Array, Array]:
         mesh, order = self.mesh, np.concatenate([front.cells for front in self.fronts])
         extents = np.column_stack([self.slot_counts, mesh.inside.counts, mesh.walls.counts]).astype(float)
 
@@ -226,9 +241,9 @@ class Space:
 
         chunks = np.cumsum(matrix_entries(extents[order, 0])) // CHUNK_ENTRIES
         keys = 2 * chunks + (order >= mesh.boxes)
-        return [
-            self._batch(own) for key in np.unique(keys) for own in grouped(order[keys == key], extents, cost)
-        ]
+        groups = (own for key in np.unique(keys) for own in grouped(order[keys == key], extents, cost))
+        halves = self._halves()
+        return [self._batch(own, halves) for own in groups], halves.areas, halves.facings
 
     @cached_property
     def _bases(self) -> tuple[Array, Array, Array, Array]:
@@ -299,12 +314,15 @@ class Space:
         pieces = self.pieces[faces[0]]
         return (self.first_slots[faces] + side * pieces * self.is_parted[faces])[:, None] + np.arange(pieces)
 
-    @cached_property
-    def _halves(self) -> tuple[Array, Array, Array, Array]:
-        """For each side of each slot: its traces, its lifts, its area and the mean outer product of its normals."""
+    def _halves(self) -> _Halves:
+        """Build the tables of each side of each slot. The batches keep what they need of them."""
         mesh, dim, count = self.mesh, self.dim, 2 * len(self.sides) + 2
         size, q = self.slot_size, self.gradient_size
-        traces, lifts = np.zeros((count, size, self.cell_size)), np.zeros((count, dim, q, size))
+        traces, spreads, bent = (
+            np.zeros((count, size, self.cell_size)),
+            np.zeros((count, dim)),
+            dict[int, Array](),
+        )
         areas, facings = np.zeros(count), np.zeros((count, dim, dim))
         for faces in self.alike_faces(np.arange(len(mesh.sides))):
             clock.check()
@@ -317,33 +335,37 @@ class Space:
                 table = self.table(cells, points + side * mesh.shifts[faces, None])
                 trace = tests @ table
                 trace[:, :, 0] = np.eye(1, trace.shape[1])  # rounding must not give a constant any jump
+                traces[halves] = trace.reshape(*halves.shape, size, -1)
+                areas[halves], facings[halves] = area[:, None], facing[:, None]
+                scales = way * area / self.volumes[cells]
                 if mesh.is_curved[faces[0]]:
                     lift = tests[:, None] @ (transposed(normals)[..., None] * table[:, None, :, :q])
+                    lift = (lift * scales[:, None, None, None]).reshape(len(faces), dim, -1, size, q)
+                    bent |= zip(
+                        halves.ravel().tolist(), lift.swapaxes(1, 2).reshape(-1, dim, size, q), strict=True
+                    )
                 else:
-                    lift = normals[:, 0, :, None, None] * trace[:, None, :, :q]
-                lift *= (way * area / self.volumes[cells])[:, None, None, None]
-                traces[halves] = trace.reshape(*halves.shape, size, -1)
-                lifts[halves] = lift.reshape(len(faces), dim, -1, size, q).transpose(0, 2, 1, 4, 3)
-                areas[halves], facings[halves] = area[:, None], facing[:, None]
-        return traces, lifts, areas, facings
+                    spreads[halves[:, 0]] = normals[:, 0] * scales[:, None]
+        return _Halves(traces, spreads, bent, areas, facings)
 
-    @cached_property
+    @property
     def areas(self) -> Array:
         """Return the area of each side of each slot.
 
         It is zero for the slot of a parted face's other side, and for padding.
         """
-        return self._halves[2]
+        return self._tables[1]
 
-    @cached_property
+    @property
     def facings(self) -> Array:
-        return self._halves[3]
+        """Return the mean outer product of the normals, on each side of each slot."""
+        return self._tables[2]
 
     @cached_property
     def _halves_by_cell(self) -> tuple[Array, Array]:
         return np.argsort(self.sides.ravel(), kind="stable"), np.cumsum(self.slot_counts) - self.slot_counts
 
-    def _batch(self, cells: Array) -> Batch:
+    def _batch(self, cells: Array, tables: _Halves) -> Batch:
         """Build the tables of a batch of cells."""
         clock.check()
         mesh, count = self.mesh, len(cells)
@@ -354,7 +376,10 @@ class Space:
         steps = np.arange(self.slot_counts[cells].max())
         is_own = steps < self.slot_counts[cells, None]
         halves = np.where(is_own, np.append(order, 0)[starts[cells, None] + steps * is_own], len(order))
-        traces, lifts = (own[halves] for own in self._halves[:2])
+        traces, size = tables.traces[halves], self.gradient_size
+        lifts = tables.spreads[halves].transpose(0, 2, 1)[..., None, None] * traces[:, None, :, :, :size]
+        for row, column in np.argwhere(np.isin(halves, list(tables.bent))).tolist() if tables.bent else ():
+            lifts[row, :, column] = tables.bent[halves[row, column]]
         wall = None
         if len(rows := np.flatnonzero(mesh.walls.counts[cells])):
             on_wall, sizes, unit_normals = mesh.walls.padded(cells[rows])
@@ -368,7 +393,7 @@ class Space:
             self.slopes(cells),
             halves,
             traces.reshape(count, -1, self.cell_size),
-            lifts.transpose(0, 2, 3, 1, 4).reshape(count, self.dim, self.gradient_size, -1),
+            transposed(lifts.reshape(count, self.dim, -1, size)),
             wall,
         )
 
