@@ -75,8 +75,7 @@ class BatchTerms:
         self.space, self.batch, self.terms, self.walls, self.is_lifted = space, batch, terms, walls, is_lifted
         self.data = terms.data(batch.points)
         self.volumes = space.volumes[batch.cells]
-        depths = 2 / np.linalg.norm(space.matrices[batch.cells], axis=2).max(axis=1, keepdims=True)
-        self.spacing = {SPACING.value: 2 * depths / space.degree**2}
+        self.spacing = {SPACING.value: space.spacings[batch.cells, None]}
         self.rate: Local | None = None
         self.is_undefined = False  # whether a linear law had no value somewhere
 

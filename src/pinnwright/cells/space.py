@@ -259,6 +259,11 @@ class Space:
         """(cells, d, d): from a step in the user's coordinates to one in a cell's box, which is 2 wide."""
         return self._bases[1] / self.frame.scale
 
+    @cached_property
+    def spacings(self) -> Array:
+        """Return the shortest length that each cell's polynomials can follow."""
+        return 4 / np.linalg.norm(self.matrices, axis=2).max(axis=1) / self.degree**2
+
     def table(self, cells: Array, points: Array) -> Array:
         """(g, n, m): the polynomials of g cells, each at its own unit points."""
         centres, matrices, series, _ = self._bases

@@ -9,6 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.data_audit import Unseen
+from pinnwright.cells.switches import unseen_switches
 from pinnwright.cells.system import System
 from pinnwright.geometry.gauss import interval_rule
 from pinnwright.language import nodes
@@ -28,9 +29,8 @@ FINER = 4  # times as many points as a cell has along a line, for the check of a
 
 
 def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
-    """The cells across which an unknown passes a spike in some term, that neither they nor their neighbours see."""
-    space, equations = system.space, system.equations
-    axes, text = np.zeros((len(space.volumes), space.dim), bool), ""
+    """Return the cells in which an unknown throws a switch or passes a spike of some term, and no point sees that."""
+    equations, (axes, text, _) = system.equations, unseen_switches(system, state, tol)
     inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.at_rest.laws]
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions

@@ -18,6 +18,8 @@ from pinnwright.cells.space import Batch, Space, transposed
 from pinnwright.cells.terms import ByPartial, Jets, Parameters, Terms
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.conditions import Boundary
+from pinnwright.problem.law import SPACING
+from pinnwright.problem.unilateral import PARTED
 
 INWARD = 1e-9  # the step, in unit coordinates, to the side on which data that jump are taken
 WITHIN = 1e-3  # and at most this share of the way to the cell's middle
@@ -96,7 +98,9 @@ class WallTerms:
                     self._is_level[j] |= own
                 if (j := held_flat(condition.node)) is not None and fluxes.is_quasilinear:
                     self._is_flat[j] |= own
-                self._active.append((terms, self._data(terms, own, side), (*np.nonzero(own), number[own])))
+                index = (*np.nonzero(own), number[own])
+                given = {SPACING.value: space.spacings[self.cells[index[0]]], PARTED.value: 0.0}
+                self._active.append((terms, self._data(terms, own, side), index, given))
 
     def _data(self, terms: Terms, own: Array, side: Array) -> list[Array]:
         """A condition's data at the points where it holds, since a table may end there."""
@@ -116,14 +120,16 @@ class WallTerms:
 
     def conditions(self, jets: Jets, parameters: Parameters) -> Array:
         found = np.zeros((*jets(VALUE).shape, self.count), jets(VALUE).dtype)
-        for terms, data, index in self._active:
-            found[..., *index] = terms.values(data, _picked(jets, index), parameters)[0][..., 0, :]
+        for terms, data, index, given in self._active:
+            found[..., *index] = terms.values(data, _picked(jets, index), {**given, **parameters})[0][
+                ..., 0, :
+            ]
         return found
 
     def condition_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:
         found: ByPartial = {}
-        for terms, data, index in self._active:
-            slopes = terms.slopes(data, _picked(jets, index), parameters)
+        for terms, data, index, given in self._active:
+            slopes = terms.slopes(data, _picked(jets, index), {**given, **parameters})
             for (_, partial), slope in slopes.items():
                 found.setdefault(partial, np.zeros((*self.shape, self.count)))[index] = slope[0]
         return found
@@ -176,6 +182,7 @@ class WallTerms:
         where = self.cells.repeat(self.shape[1]), normals[:, None] * normals[..., None]
         self.penalties = penalties.across(*where).reshape(*self.shape, n)
         self.steepness = penalties.steepness(*where).reshape(self.shape)
+        parameters = {**parameters, PARTED.value: 1.0}
         self.slopes = slopes = self.condition_slopes(jets, parameters)
         has_derivative, self.is_bending = np.zeros((2, *self.shape, self.count), bool)
         for (j, axes), slope in slopes.items():

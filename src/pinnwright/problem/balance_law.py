@@ -21,6 +21,7 @@ from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.statement import Statement
 from pinnwright.problem.storage import Typed, with_integrated_capacities, with_typed_storage, without_markers
+from pinnwright.problem.unilateral import with_contact
 from pinnwright.tables import Table
 
 
@@ -86,6 +87,13 @@ class BalanceLaws:
             replace(own, node=with_roots(continued(splitter.reduced(own.form.smooth)), own))
             for own in problem.conditions
         )
+        if (
+            problem.setting.dim > 1 and max(orders) <= 2
+        ):  # The end of an interval is one point, and simply switches.
+            conditions = tuple(
+                replace(own, node=with_contact(own.node)) if own.place in ("boundary", "elsewhere") else own
+                for own in conditions
+            )
         multipliers = [j for j, own in enumerate(problem.structure.is_multiplier) if own]
         conditions += tuple(own for j in multipliers for own in _where_held(j, laws[j], orders, conditions))
         return BalanceLaws(

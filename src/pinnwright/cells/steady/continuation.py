@@ -11,7 +11,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.rounds import CellPlan, Context
-from pinnwright.cells.steady.newton import solved
+from pinnwright.cells.steady.newton import Solved, solved
 from pinnwright.cells.steady.refinement import LOST, Outcome, Refinement
 from pinnwright.cells.steady.result import result_of
 from pinnwright.cells.system import Equations, System
@@ -56,14 +56,25 @@ class Newton:
             state = system.state_of(on_cells, near.system.parts(near.states[0])[2])
         else:
             state = system.state_of(system.space.projected(lambda points: self._values(system, points)))
-        attempt, laws = partial(solved, system, state, SOLVED_SHARE * self.goal), system.equations.laws
-        try:
-            state, inverse, unsolved, factors = attempt(self.most_factors)
-        except Diverged:
-            if not has_kinks(laws.roots + [own.node for own in laws.conditions]):
-                raise
-            state, inverse, unsolved, factors = attempt(self.most_factors, is_damped=False)
-        return Fit(system, state[None], unsolved, factors=factors), inverse
+        found = self._solved(system, state)
+        return Fit(system, found.state[None], found.unsolved, factors=found.factors), found.inverse
+
+    def _solved(self, system: System, state: Array) -> Solved:
+        """Take damped steps. Where they fail or stall at a kink, take whole ones."""
+        laws, goal, found = system.equations.laws, SOLVED_SHARE * self.goal, None
+        attempt = partial(solved, system, goal=goal, most_factors=self.most_factors)
+        if not has_kinks(laws.roots + [own.node for own in laws.conditions]):
+            return attempt(state)
+        with contextlib.suppress(Diverged):
+            found = attempt(state)
+        if found is None:
+            return attempt(state, is_damped=False)
+        if found.unsolved > goal:
+            try:
+                return attempt(found.state, most_factors=STEP_FACTORS, is_damped=False)
+            except Diverged:
+                return found._replace(inverse=system.inverse(found.state))
+        return found
 
     def _values(self, system: System, points: Array) -> Array:
         """Return the values of the start, with the auxiliary unknowns that follow from it."""

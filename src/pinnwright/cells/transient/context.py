@@ -24,7 +24,7 @@ from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.steps import Step
 from pinnwright.cells.tree import Tree
-from pinnwright.language.comparisons import has_kinks
+from pinnwright.language.comparisons import has_kinks, levels_of
 from pinnwright.language.nodes import occurrences
 from pinnwright.linalg.memory import capacity
 from pinnwright.problem.balance_law import tables_in
@@ -169,6 +169,7 @@ class MarchContext(Context):
             return None
         own, roots = self.equations, [root for _, root in self.problem.evolution.formulas]
         data = sharp_data(roots) + [call for call in occurrences("call", roots) if not call.degree]
+        data += [level for level in levels_of(roots) if level.degree]
         is_global = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
         is_tied = is_global or own.laws.auxiliary or any(node.depends_on(0) for node in data)
         if is_tied or own.laws.is_linear or len(self.problem.setting.body.intervals) > 1:

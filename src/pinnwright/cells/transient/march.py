@@ -329,7 +329,7 @@ class Pass:
         """Finer tiles, if these are too rough or a guard objects; and whether the step must be taken again on them."""
         space, mesh = lines.system.space, lines.system.space.mesh
         forced = self.control.growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
-        if self._abrupt.spikes:
+        if self._abrupt.spikes or self.context.has_kinks:
             is_wide = lines.shares[:, None] > SPECK * (goal - self.aim)
             forced = forced | (unseen_in_unknowns(lines.system, step.end, goal).axes & is_wide)
         if rough.error <= goal and not forced.any():
