@@ -144,3 +144,23 @@ def test_rain_on_two_soils_as_van_genuchtens_curves_are_typed():
         tol=1e-2,
     )
     assert holds(soil.ask("integral(theta, t=1) - integral(theta, t=0)"), 5, 0.1)
+
+
+@pytest.mark.parametrize(
+    "flux", ["grad(f)*where(tau < 1, 1, (100*tau - 99)/tau)", "grad(f)/where(tau < 1, 1, tau/(100*tau - 99))"]
+)
+def test_a_bar_that_is_twisted_past_its_yield(flux):
+    """The strain is 10 r, so the stress is 1 + (10 r - 1)/100 beyond r = 0.1. The law is continuous at the yield."""
+    text, let = (f"-div({flux}) = 20", "ball([0, 0], 1)", "f = 0"), {"tau": "norm(grad(f))"}
+    bar = solved_on("cells", *text, unknown="f", let=let, tol=1e-3)
+    torque = 2 * np.pi * (10 * 0.1**4 / 4 + 0.99 * (1 - 0.1**3) / 3 + 0.1 * (1 - 0.1**4) / 4)
+    assert holds(bar.ask("2*integral(f)"), torque, 0.01) and not bar.report.notes
+
+
+def test_the_speed_of_nagumos_front_as_an_unknown():
+    equations = ["u_xx + c*u_x + u*(1 - u)*(u - 0.25) = 0", "c_x = 0"]
+    conditions, guess = ["u = 1 on x == -40", "u = 0 on x == 40", "u(0) = 0.5"], ["1/(1 + exp(x))", "0.3"]
+    front = solved_on(
+        "cells", equations, "box(x=[-40, 40])", conditions, unknown=["u", "c"], guess=guess, tol=1e-6
+    )
+    assert holds(front.ask("c(0)"), 0.5 / np.sqrt(2), 1e-5)

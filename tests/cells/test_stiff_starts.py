@@ -67,3 +67,15 @@ def test_an_explosion_that_burns_out_is_not_taken_for_a_blow_up():
     text = ["T_t = burning - 2*T", "c_t = -0.01*burning"], None, "[T, c] = [0, 1] on t == 0"
     keys = {"unknown": ["T", "c"], "let": {"burning": "c*exp(T/(1 + 0.03*T))"}, "time": [0, 5]}
     assert holds(solved_on("slabs", *text, **keys, tol=1e-2).ask("T(5)"), right, 1e-2)
+
+
+def test_a_bubble_whose_inertia_changes_with_its_radius():
+    def rates(_, y):
+        pressure = 1e5 * (1e-5 / y[0]) ** 4.2 - 1e5 - 4e-3 * y[1] / y[0]
+        return [y[1], (pressure / 1e3 - 1.5 * y[1] ** 2) / y[0]]
+
+    right = solve_ivp(rates, [0, 2e-5], [3e-5, 0], "DOP853", rtol=1e-12, atol=1e-20).y[0, -1]
+    equation = "1e3*(R*R_tt + 1.5*R_t^2) = 1e5*(1e-5/R)^4.2 - 1e5 - 4e-3*R_t/R"
+    start = ["R = 3e-5 on t == 0", "R_t = 0 on t == 0"]
+    bubble = solved_on("slabs", equation, None, start, unknown="R", time=[0, 2e-5], tol=1e-4)
+    assert holds(bubble.ask("R(2e-5)"), right, 1e-4)

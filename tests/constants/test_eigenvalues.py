@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.linalg import eigvalsh_tridiagonal
+from scipy.optimize import brentq
 from unknowns import spectrum
 
 import pinnwright as pw
@@ -199,3 +200,16 @@ def test_the_mode_of_a_level_double_well_is_never_said_to_lie_in_one_half(depth,
     solution = pw.solve(pw.Problem(*text, eigen={"value": "lam", "count": 1}), tol=tol)
     assert solution.ask("integral(u^2, x > 0)/integral(u^2)").error is None
     assert any("Raise `count`" in note for note in solution.report.notes)
+
+
+def test_a_free_crystal_whose_volts_are_a_billion_times_its_metres():
+    """Between shorted faces, the odd modes have tan(x) = x/k² and the even ones x = π (Tiersten, Thickness vibrations
+    of piezoelectric plates), where x is half the phase across the plate.
+    """
+    stiffness, coupling, permittivity = 1.15e11, 15.1, 5.62e-9
+    stress, charge = f"{stiffness}*u_x + {coupling}*V_x", f"{coupling}*u_x - {permittivity}*V_x"
+    equations = [f"diff({stress}, x) + 7500*lambda^2*u = 0", f"diff({charge}, x) = 0"]
+    solution = modes(equations, "box(x=[0, 1e-3])", [f"{stress} = 0", "V = 0"], 3, unknown=["u", "V"])
+    stiffened = stiffness + coupling**2 / permittivity
+    odd = brentq(lambda x: np.tan(x) * (1 - stiffness / stiffened) - x, 0.1, 1.57)
+    assert_eigenvalues(solution, 2e3 * np.sqrt(stiffened / 7500) * np.array([0, odd, np.pi]))

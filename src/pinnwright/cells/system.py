@@ -32,7 +32,7 @@ from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import STEP
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.conditions import Condition
-from pinnwright.problem.forms import divisors_of
+from pinnwright.problem.forms import divisors_in_force
 from pinnwright.problem.law import HUGE, SHIFT, VISCOSITY
 
 # Of its largest value: how far below zero the polynomials' wiggles may take a diffusivity, ahead of a front.
@@ -81,7 +81,7 @@ class Equations:
         self.has_rates_on_faces = any(leaf.value.unknown < 0 for leaf in leaves)
         leaves = leaves_in(laws.roots + elsewhere + [own.node for own in laws.conditions])
         self.nonlocal_terms = {leaf: Functional.of(leaf.value, laws.setting) for leaf in leaves}
-        divisors, diffusivities = divisors_of(laws.roots), laws.diffusivities
+        divisors, diffusivities = divisors_in_force(laws.roots), laws.diffusivities
         self.divisors = Terms(divisors + diffusivities, frame)
         self.undershoots = [0.0] * len(divisors) + [UNDERSHOOT] * len(diffusivities)
         self.shortfalls = [self._shortfall(*own) for own in laws.positive]

@@ -113,20 +113,30 @@ def _check_high_orders(problem: Statement) -> None:
 
 
 def _is_continuous(flux: Node, test: Node, setting: Setting) -> bool:
-    """Say whether an expression has one value on both sides of a test on one unknown, or on one of its slopes."""
-    level, flux = test.args[0], smooth_part(flux)
-    leaves = nodes.occurrences("u", [level]) if test.op in nodes.COMPARISONS else []
-    if len(leaves) != 1 or level.degree != 1:
+    """Say whether an expression has one value on both sides of a test on the unknowns.
+
+    The test is solved for a quantity that its level holds linearly, such as an unknown or the length of a gradient.
+    """
+    if test.op not in nodes.COMPARISONS:
         return False
-    root = -nodes.substitute(level, {leaves[0]: nodes.ZERO}) / variations(level)[leaves[0].value]
-    sides = [
-        nodes.substitute(nodes.substitute(flux, {test: own}), {leaves[0]: root})
-        for own in (nodes.TRUE, nodes.FALSE)
-    ]
-    one, other = Program.of(sides)(
-        setting.frame.to_user(setting.scatter(JUMP_SURVEY)), lambda *_: np.float64(ANY_VALUE)
-    )
-    return bool(np.allclose(one, other, rtol=JOINED, atol=0))
+    level, points = test.args[0], setting.frame.to_user(setting.scatter(JUMP_SURVEY))
+    sides = [nodes.substitute(smooth_part(flux), {test: own}) for own in (nodes.TRUE, nodes.FALSE)]
+    terms = level.args if level.op == "+" else (level,)
+    for quantity in (
+        own for term in terms for own in (term.args if term.op == "*" else (term,)) if own.degree
+    ):
+        if (root := _root(level, quantity)) is not None:
+            on_switch = Program.of(nodes.substitute(own, {quantity: root}) for own in sides)
+            one, other = on_switch(points, lambda *_: np.float64(ANY_VALUE))
+            return bool(np.allclose(one, other, rtol=JOINED, atol=0))
+    return False
+
+
+def _root(level: Node, quantity: Node) -> Node | None:
+    """Return the value of a quantity at which a level is zero, if it holds that linearly with a given factor."""
+    stand_in = nodes.unknown((), MOST_ORDINARY_UNKNOWNS)
+    slope = variations(nodes.substitute(level, {quantity: stand_in})).get(stand_in.value)
+    return None if slope is None or slope.degree else -nodes.substitute(level, {quantity: ZERO}) / slope
 
 
 def sharp_tests(differentiated: Iterable[Node], setting: Setting) -> list[Node]:

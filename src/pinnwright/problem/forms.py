@@ -16,12 +16,16 @@ from pinnwright.language.evaluation import ANY_VALUE, Program, values
 from pinnwright.language.functions import elementwise
 from pinnwright.language.nodes import (
     CHOICES,
+    FALSE,
     NONLINEAR,
     ONE,
+    TRUE,
     ZERO,
     Node,
     Partial,
     add,
+    choose,
+    logic,
     make,
     occurrences,
     rebuilt,
@@ -72,10 +76,23 @@ def deltas_of(node: Node) -> dict[Node, Node]:
 
 def divisors_of(roots: Sequence[Node]) -> list[Node]:
     """What some expressions divide by, of all that holds an unknown."""
-    powers = (node.args for node in occurrences("^", roots))
-    return list(
-        dict.fromkeys(base for base, times in powers if base.degree and times.is_number and times.value < 0)
-    )
+    return list(dict.fromkeys(own.args[0] for own in _quotients(roots)))
+
+
+def _quotients(roots: Sequence[Node]) -> list[Node]:
+    powers = (own for own in occurrences("^", roots) if own.args[0].degree)
+    return [own for own in powers if own.args[1].is_number and own.args[1].value < 0]
+
+
+def divisors_in_force(roots: Sequence[Node]) -> list[Node]:
+    """Return those divisors, each as zero wherever its quotient is only in branches that are not chosen."""
+    in_force = dict.fromkeys(roots, TRUE)
+    for node in reversed(list(walk(roots))):
+        test = node.args[0] if node.op in CHOICES else None
+        needs = [TRUE, test, logic("not", [test])] if test else [TRUE] * len(node.args)
+        for arg, need in zip(node.args, needs, strict=True):
+            in_force[arg] = logic("or", [in_force.get(arg, FALSE), logic("and", [in_force[node], need])])
+    return list(dict.fromkeys(choose("where", in_force[own], own.args[0], ZERO) for own in _quotients(roots)))
 
 
 class Term(NamedTuple):

@@ -35,6 +35,10 @@ WIDE = 0.5  # of a value: by factors, the upper end of a wider error would lie f
 MOST_FALL = 0.99  # of a constant that keeps its sign, at such an end
 SAMPLES = 40  # random directions, which stand for a function's errors. They give a bar to about a tenth
 NUDGE = 1e-4  # of an error: the step along it at which an answer's slope is read
+AS_UNKNOWN = (
+    " Where one value has several solutions or none, as at a fold or for a wave's speed, give a `guess`, or make the "
+    "constant an unknown with an equation such as `c_x = 0`."
+)
 NO_TANGENTS = (
     "An unknown function needs the default method and up to three dimensions of space. It cannot go with a constant "
     "that moves a shape or a jump, or stand in a test or beside `jump`."
@@ -201,13 +205,16 @@ def _judged(report: Report, finding: Finding, rivals: list[Finding], bars: Array
         return replace(
             report, verdict=verdict, message=f"{opening} {report.message}".strip(), error_estimate=None
         )
+    as_unknown = AS_UNKNOWN * bool(
+        at and not problem.readings and problem.spec.time is None and not problem.statement.is_linear
+    )
     if not finding.is_settled:
         trials = finding.misfits.trials
         advice = (
             "Raise `max_seconds`." if trials.run.seconds_left <= 0 else "Give nearer starts under [find]."
         )
         advice = "It was interrupted." if trials.is_interrupted else advice
-        message = f"The search did not settle.{f' It came to {at}.' * bool(at)} {advice}"
+        message = f"The search did not settle.{f' It came to {at}.' * bool(at)} {advice}{as_unknown}"
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
     misses, own_bars = (own[: len(problem.extra)] for own in (finding.centre.misses, finding.centre.bars))
     unmet = np.flatnonzero(np.abs(misses) > MET * own_bars)
@@ -218,7 +225,7 @@ def _judged(report: Report, finding: Finding, rivals: list[Finding], bars: Array
             if at
             else "the other conditions leave nothing free to meet it"
         )
-        message = f"{quote(text)} could not be met: it is missed by {miss:.3g}, and {cause}."
+        message = f"{quote(text)} could not be met: it is missed by {miss:.3g}, and {cause}.{as_unknown}"
         return replace(report, verdict="inaccurate", message=message, error_estimate=None)
     if is_unlikely(finding):
         message = (

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import matrix_balance
 
 from pinnwright import clock
 from pinnwright.arrays import Array
@@ -123,7 +124,9 @@ class ModeSolver:
         cycles: int,
     ) -> RitzPairs:
         parts = 1 + self.pencil.is_complex
-        found = nearest_modes(apply, _weights(system), real_states(starts), parts * wanted, accuracy, cycles)
+        found = nearest_modes(
+            apply, _balanced_weights(system), real_states(starts), parts * wanted, accuracy, cycles
+        )
         return of_complex_unknowns(found, system) if self.pencil.is_complex else found
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
@@ -209,7 +212,7 @@ class ModeSolver:
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         """Each mode's projection on the other fit's modes of about the same eigenvalue."""
-        weights = np.sqrt(fit.system.parts(_weights(fit.system))[0]).ravel()
+        weights = np.sqrt(fit.system.parts(_balanced_weights(fit.system))[0]).ravel()
         ours, theirs = (
             own.reshape(len(own), -1) * weights for own in (fit.on_cells[: self.wanted], on_cells)
         )
@@ -225,7 +228,7 @@ class ModeSolver:
 
         Its parts along modes of about the same eigenvalue are no error of the space that those span.
         """
-        weights, values, errors = _weights(fit.system), fit.eigenvalues, responses.copy()
+        weights, values, errors = _balanced_weights(fit.system), fit.eigenvalues, responses.copy()
         own = fit.states.reshape(1 + self.pencil.is_complex, -1, len(weights))[:, : self.wanted]
         parts = np.linalg.norm((responses * own) @ weights, axis=0) / (own[0] ** 2 @ weights)
         for i, value in enumerate(values[: self.wanted]):
@@ -319,6 +322,22 @@ def _weights(system: System) -> Array:
     found, statement, volumes = np.zeros(system.size), system.equations.laws.problem, system.space.volumes
     counted = np.flatnonzero(~statement.structure.is_multiplier)
     system.parts(found)[0][:, counted] = (volumes / volumes.sum())[:, None, None]
+    return found
+
+
+def _balanced_weights(system: System) -> Array:
+    """Return those weights for unknowns that are measured in units in which they act on each other equally.
+
+    In a crystal, volts are a billion times metres, and would hide a mode that only moves.
+    """
+    found, groups = _weights(system), system.equations.laws.setting.groups
+    terms = np.tensordot(system.space.volumes, system.coefficients.magnitudes, 1)[
+        : len(groups), : len(groups)
+    ]
+    terms = groups @ terms @ groups
+    couplings = np.nan_to_num(terms / terms.diagonal()[:, None], posinf=0) * ~groups
+    units = matrix_balance(couplings, permute=False, separate=True)[1][0]
+    system.parts(found)[0][:, : len(groups)] /= (groups * units).max(axis=1)[:, None] ** 2
     return found
 
 

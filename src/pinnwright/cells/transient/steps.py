@@ -156,7 +156,11 @@ class Track:
         )  # as the last exact iteration was
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
-        self._switches_unseen = self.may_switch and lines.on_cells(series[0]).shape[1] > len(lines.groups)
+        has_auxiliary = lines.on_cells(series[0]).shape[1] > len(lines.groups)
+        self._switches_unseen = self.may_switch and has_auxiliary
+        # The second correction may be the first to pass a kink. And the first may only have matched an auxiliary
+        # unknown, such as a velocity, to its definition. Their ratio then says nothing of the contraction.
+        self._is_ratio_telling = not (self.may_switch or (has_auxiliary and not lines.is_linear))
         self.linearisations = 0
 
     def go_on_from(self, step: Step, is_sudden: bool) -> None:
@@ -304,7 +308,7 @@ class Track:
         if self._switches_unseen:
             return max(before, last)
         rest = last / max(before - last, NO_CORRECTION)  # the sum of a geometric series, over its last term
-        if len(lengths) == 2 and not self.may_switch:  # A kink may have been passed by the last one alone.
+        if len(lengths) == 2 and self._is_ratio_telling:
             return last * 2 * rest
         return last * float(np.clip(rest, 1.0, MOST_ITERATIONS))
 
