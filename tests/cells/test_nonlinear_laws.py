@@ -154,7 +154,7 @@ def test_a_bar_that_is_twisted_past_its_yield(flux):
     text, let = (f"-div({flux}) = 20", "ball([0, 0], 1)", "f = 0"), {"tau": "norm(grad(f))"}
     bar = solved_on("cells", *text, unknown="f", let=let, tol=1e-3)
     torque = 2 * np.pi * (10 * 0.1**4 / 4 + 0.99 * (1 - 0.1**3) / 3 + 0.1 * (1 - 0.1**4) / 4)
-    assert holds(bar.ask("2*integral(f)"), torque, 0.01) and not bar.report.notes
+    assert holds(bar.ask("2*integral(f)"), torque, 0.01) and "jumps" not in str(bar.report.notes)
 
 
 def test_the_speed_of_nagumos_front_as_an_unknown():

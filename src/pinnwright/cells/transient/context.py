@@ -169,7 +169,7 @@ class MarchContext(Context):
             return None
         own, roots = self.equations, [root for _, root in self.problem.evolution.formulas]
         data = sharp_data(roots) + [call for call in occurrences("call", roots) if not call.degree]
-        data += [level for level in levels_of(roots) if level.degree]
+        data += occurrences("coordinate", [level for level in levels_of(roots) if level.degree])
         is_global = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
         is_tied = is_global or own.laws.auxiliary or any(node.depends_on(0) for node in data)
         if is_tied or own.laws.is_linear or len(self.problem.setting.body.intervals) > 1:

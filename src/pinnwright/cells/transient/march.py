@@ -18,6 +18,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
 from pinnwright.cells.spikes import unseen_in_unknowns
+from pinnwright.cells.switches import unseen_switches
 from pinnwright.cells.transient.between_stages import AbruptTerms
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.control import Schedule, StepControl
@@ -330,8 +331,9 @@ class Pass:
         space, mesh = lines.system.space, lines.system.space.mesh
         forced = self.control.growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
         if self._abrupt.spikes or self.context.has_kinks:
+            guard = unseen_in_unknowns if self._abrupt.spikes else unseen_switches
             is_wide = lines.shares[:, None] > SPECK * (goal - self.aim)
-            forced = forced | (unseen_in_unknowns(lines.system, step.end, goal).axes & is_wide)
+            forced = forced | (guard(lines.system, step.end, goal).axes & is_wide)
         if rough.error <= goal and not forced.any():
             return None, False
         tree = rough.indicators.refined(rough.squares / goal**2 * (rough.error > goal), forced)
