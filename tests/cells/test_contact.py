@@ -64,3 +64,14 @@ def test_hertzs_ball_on_a_block_ten_times_its_radius():
     )
     assert holds(block.ask("w(0, 0)"), -0.01, 1e-3)
     assert block.ask("p(0, 0)").value == pytest.approx(2 / np.pi * 2e5 / 0.91 * np.sqrt(0.01 / 10), rel=3e-3)
+
+
+def test_a_free_beam_lifts_off_its_bed():
+    """The part that stays down has the length π/β, and sinks by coth(π/2) times as much as a beam that is tied down
+    (Weitsman, On foundations that react in compression only).
+    """
+    text = "2e6*w_xxxx + 1e7*max(w, 0) = 1e5*delta(x)", "box(x=[-4, 4])", ["w_xx = 0", "w_xxx = 0"]
+    beta = (1e7 / 8e6) ** 0.25
+    assert holds(
+        solved_on("cells", *text, unknown="w", tol=1e-6).ask("w(0)"), beta / 200 / np.tanh(np.pi / 2), 1e-5
+    )

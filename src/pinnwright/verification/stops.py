@@ -26,7 +26,7 @@ Reason = Literal[
     "shock",
 ]
 STOPS: dict[Reason, str] = {
-    "time": "The time ran out. Raise `max_seconds`, or loosen `tol`.",
+    "time": "The time ran out, or too little was left for a finer solve. Raise `max_seconds`, or loosen `tol`.",
     "interrupt": "The solve was interrupted, and this is the best fit so far.",
     "stall": "More basis functions stopped helping. Loosen `tol`, or smooth the data or the shape there.",
     "rounding": "The residual is as small as rounding, or the faceting of a part, allows. Loosen `tol`.",

@@ -246,6 +246,12 @@ class Refinement:
             return
         if own.inverse:
             own.shares = self._shares(own, found.lower[0].differences)
+        if (
+            not fit.system.is_linear
+            and (missed := source_errors(fit, found.lower[0].fit)).sum() > ROUNDED_SOURCES
+        ):
+            # The rule errs where a source bends with an unknown, which may itself be too smooth to show that.
+            own.shares = (own.shares + missed / missed.sum()) / 2
         if (before := self._hidden) and before.fit.system.space.degree == space.degree:
             own.estimate = found.after_confirmed(before, self._compared(found, before.fit).distance)
         elif self.equations.laws.has_pole and found.lower_factors[0] > SLOWEST / SAFETY:
