@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checking import holds
 
 import pinnwright as pw
 from pinnwright.adaptive import routes
@@ -21,10 +22,6 @@ def solved(*text, tol, **keys):
     assert report.verdict == "solved"
     assert "exact" not in keys or report.true_error <= report.error_estimate
     return solution
-
-
-def holds(answer, right, within):
-    return abs(answer.value - right) <= answer.error <= within * abs(right)
 
 
 @pytest.mark.parametrize("cells", [False, True])
