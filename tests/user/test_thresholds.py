@@ -60,3 +60,12 @@ def test_an_infinite_slope_has_no_bar():
     solution = pw.solve(corner, tol=1e-3)
     assert solution.ask("u_y(1, 1)").error is None
     assert solution.ask("u_y(0.5, 0.5)").error < 0.01
+
+
+@pytest.mark.parametrize("equation", ["laplace(u) = 0", "laplace(u) = u^3 - x^3"])
+def test_a_small_disc_that_the_solution_and_the_place_pick_out_together(equation):
+    solution = pw.solve(pw.Problem(equation, "box(x=[0, 1], y=[0, 1])", "u = x"), tol=1e-6)
+    overlap = "x - u + 1e-3 - ((x - 0.37)^2 + (y - 0.6)^2)/0.01"
+    for question, right in (f"integral({overlap} > 0)", np.pi * 1e-5), (f"maximum(max({overlap}, 0))", 1e-3):
+        answer = solution.ask(question)
+        assert abs(answer.value - right) <= answer.error < 1e-4 * right

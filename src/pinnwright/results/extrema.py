@@ -21,6 +21,7 @@ from pinnwright.results.local_maxima import other_tops
 from pinnwright.results.local_search import ascend, summit
 from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes, peaks_in_solution
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
+from pinnwright.results.thresholds import moving_levels
 from pinnwright.results.unbounded import error_at_a_corner
 from pinnwright.results.variants import Variants
 
@@ -110,12 +111,17 @@ def _starts_on_cells(landscape: _Landscape) -> list[Start]:
 
 
 def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
-    """Return a point on each narrow peak that the solution's own value picks out."""
+    """Return a point on each narrow peak that the solution's own value picks out.
+
+    Where a branch of a choice is flat and leads nowhere, the other may hold only round the extreme of its level.
+    """
     variants, fixed, found = landscape.variants, landscape.fixed, []
     setting, functions = variants.setting, (own for own in walk([expression]) if own.op in MAY_PEAK)
     (low, high), plain = setting.unit_box, Variants(setting, variants.solution, None)
-    for offset in peaks_in_solution(functions, variants) if len(fixed) < setting.dim else ():
-        point = setting.frame.to_unit(extreme(offset * offset, -1, fixed, plain)[2])
+    lowest = [offset * offset for offset in peaks_in_solution(functions, variants)]
+    lowest += [level * sign for level in moving_levels(expression, LOW_DIMENSION) for sign in (1, -1)]
+    for own in lowest if len(fixed) < setting.dim else ():
+        point = setting.frame.to_unit(extreme(own, -1, fixed, plain)[2])
         cube = np.delete((point - low) / (high - low), list(fixed)).clip(0, 1)
         found.append(
             Start(landscape.at(point[None])[0], section(setting, fixed), cube, np.full(len(cube), ON_PEAK))

@@ -22,10 +22,14 @@ from pinnwright.results.variants import ANSWER, Variants
 
 DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8
 SAMPLES = {1: 65, 2: 15, 3: 7}  # along each axis of a box, by dimension; fewer let short waves pass for flat
-MOST_SPLITS = {1: 400, 2: 150, 3: 30}  # by dimension, in the search for parts that lie between samples
+MOST_SPLITS = {1: 400, 2: 150, 3: 40}  # by dimension, in the search for parts that lie between samples
 FINEST = 1e-7  # of a box in that search: a peak's top is flat to rounding on a smaller one
 # By dimension. Each further one makes a cut rule some ten times dearer, so fewer digits are sought.
 EFFORT = {1: Effort(1e-13, 1_000), 2: Effort(1e-6, 5_000), 3: Effort(1e-3, 50_000)}
+CAP_SAMPLES = 2  # a rule's own samples find a cap that holds more of these
+FLAT_SIDE = (
+    1e-6  # of a level's spread in a box: a smaller dip on its side is rounding, as on a wall that is held
+)
 INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell, or to another
 
 
@@ -54,13 +58,30 @@ class Threshold(Surface):
         return self.level(points) if len(points) else np.zeros(0)
 
     def may_hide_in(self, low: Array, high: Array) -> bool:
-        """Whether a piece of it may lie between a box's samples: the level nears zero where it is not monotone."""
+        """Say whether a piece of it may lie between a box's samples.
+
+        It may where the level nears zero and is not monotone, or where it only just enters through a side.
+        """
         dim, inset = int(np.count_nonzero(high > low)), INSET * (high - low)
         values = self.values(grid(low + inset, high - inset, SAMPLES[dim])).reshape((SAMPLES[dim],) * dim)
-        steps = [np.diff(values, axis=axis) for axis in range(dim)]
-        bends = [np.abs(np.diff(step, axis=axis)).max() for axis, step in enumerate(steps)]
-        is_monotone = any(max(s.min(), -s.max()) > DIP * bend for s, bend in zip(steps, bends, strict=True))
-        return bool(not is_monotone and values.min() < DIP * sum(bends) and values.max() > -DIP * sum(bends))
+        dips = _dips(values)
+        for axis, dip in enumerate(dips):
+            if max((steps := np.diff(values, axis=axis)).min(), -steps.max()) > dip:
+                sides = (sign * values.take(end, axis) for end in (0, -1) for sign in (1, -1))
+                return dim > 1 and any(_has_small_cap(side, np.ptp(values)) for side in sides)
+        return bool(values.min() < sum(dips) and values.max() > -sum(dips))
+
+
+def _dips(values: Array) -> list[float]:
+    """Return how far a function may dip between the samples of a grid, along each axis."""
+    return [DIP * np.abs(np.diff(values, 2, axis)).max() for axis in range(values.ndim)]
+
+
+def _has_small_cap(side: Array, spread: float) -> bool:
+    """Say whether a level may be negative on so small a part of a box's side that a rule's lines miss it."""
+    dip, place = sum(_dips(side)), np.array(np.unravel_index(side.argmin(), side.shape))
+    is_within = ((place > 0) & (place < len(side) - 1)).any()
+    return bool(is_within and side.min() < dip > FLAT_SIDE * spread and (side < 0).sum() <= CAP_SAMPLES)
 
 
 def fixed_tests(integrand: Node) -> list[Node]:
