@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.data_audit import Unseen
-from pinnwright.cells.switches import unseen_switches
+from pinnwright.cells.small_contacts import unseen_contacts
 from pinnwright.cells.system import System
 from pinnwright.geometry.gauss import interval_rule
 from pinnwright.language import nodes
@@ -30,7 +30,7 @@ FINER = 4  # times as many points as a cell has along a line, for the check of a
 
 def unseen_in_unknowns(system: System, state: Array, tol: float) -> Unseen:
     """Return the cells in which an unknown throws a switch or passes a spike of some term, and no point sees that."""
-    equations, (axes, text, _) = system.equations, unseen_switches(system, state, tol)
+    equations, (axes, text, _) = system.equations, unseen_contacts(system, state, tol)
     inside = [(law.text, [law.source, *law.flux], False) for law in equations.laws.at_rest.laws]
     for own_text, roots, is_on_wall in inside + [
         (c.text, [c.node], True) for c in equations.border.boundary.conditions

@@ -1,159 +1,184 @@
-"""The guard against a switch that an unknown throws only between a cell's points, as where a ball first touches a wall.
+"""The tests on the unknowns at which a `min`, `max` or `where` of a problem switches, and their values in a state.
 
-A `min`, `max` or `where` switches where its *level* changes sign. In each cell whose points all see one sign, a grid of
-trial points closes in on the level's extreme, until it finds the other sign or there is no room left for that.
+Each switches where its *level* changes sign. It may stand in a law, a condition, a sheet or a nonlocal term.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.cells.data_audit import Unseen
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.mesh import Rules
+from pinnwright.cells.joins import JumpSurface
 from pinnwright.cells.system import Equations, System
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.language.comparisons import levels_of
-from pinnwright.language.nodes import Partial, occurrences
-from pinnwright.problem.law import SPACING
+from pinnwright.language.evaluation import values
+from pinnwright.language.nodes import Node, Partial, occurrences
+from pinnwright.problem.forms import Form
+from pinnwright.problem.inner import ASIDE
+from pinnwright.problem.law import SPACING, TIME
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.unilateral import PARTED
 
-STEPS = (-1.0, -0.5, 0.0, 0.5, 1.0)  # of the grid along each axis. It is halved in each round
-FIRST_REACH = 0.3  # of a tile: about the widest gap between its Gauss points
-MOST_ROUNDS = 30  # which reach the narrowest tile
-ROOM = 0.5  # of the spread of some samples: how far a level may fall between them. At a cone's tip it is 1/4
-SLIGHT = (
-    0.1  # times the tolerance: a switch that so small a relative change in the unknowns undoes is left alone
-)
-LEVEL_ROUNDING = 1e-13  # of its largest size
-ACROSS = 1e-7  # in unit coordinates: the step that measures how a shape's level rises through its wall
+ACROSS = 1e-7  # in unit coordinates: the step that measures how a surface's function rises through it
+PROJECTIONS = 5  # onto a curved surface, each of which gains a digit or more near the point that was left
+Part = Callable[[Array, Array], Array]  # tells of some points and normals which are on a part of the walls
 
 
-class _Switch(NamedTuple):
+class Places(NamedTuple):
+    """Unit points with their cells, and with their normals if they are on a surface."""
+
+    points: Array
+    normals: Array
+    cells: Array
+
+    def picked(self, some: Array) -> Places:
+        return Places(*(own[some] for own in self))
+
+
+class States(NamedTuple):
+    """Some states of a system, as the (states, modes) combinations of a bundle of polynomials."""
+
+    system: System
+    bundle: Polynomials
+    mixing: Array
+    parameters: Parameters  # Each is a number, or a column with one for each state.
+
+    @staticmethod
+    def of(system: System, modes: Array, mixing: Array, times: Array | None = None) -> States:
+        """`times` are the states' own unit times, if they are not the system's."""
+        found = system.parameters_of(mixing @ modes) if system.nonlocal_terms else dict(system.parameters)
+        found = {key: np.reshape(own, (-1, 1)) if np.ndim(own) else own for key, own in found.items()}
+        found |= {} if times is None else {TIME.value: times[:, None]}
+        return States(system, system.space.field(np.moveaxis(system.parts(modes)[0], 0, 1)), mixing, found)
+
+    def jets(self, points: Array, cells: Array, partial: Partial) -> Array:
+        rows = self.system.space.frame.unit_rows(Rows.derivative(points, partial.axes, region=cells))
+        return self.mixing @ self.bundle[:, partial.unknown].apply(rows)
+
+
+class Switch(NamedTuple):
+    """A level, which counts inside the domain unless it has a `part` of the walls or an inner `surface`."""
+
     text: str
-    level: Terms
-    condition: int | None  # its number, if the switch is on a wall
+    level: Terms | Form  # It is a form in a condition on a jump.
+    part: Part | None = None
+    surface: JumpSurface | None = None
 
+    def places(self, system: System) -> Places:
+        """Return the points of the rules that may take it in. On an inner surface, those are in the cells before it."""
+        mesh = system.space.mesh
+        if not self.surface:
+            rules = mesh.walls if self.part else mesh.inside
+            return Places(rules.points, rules.normals, rules.owners)
+        some = system.space.is_parted[mesh.faces.owners]
+        points, normals = mesh.faces.points[some], mesh.faces.normals[some]
+        return self._located(system, points, normals * self.surface.place.facing(points, normals)[:, None])
 
-def unseen_switches(system: System, state: Array, tol: float) -> Unseen:
-    """Return the cells within which a law or a condition switches, though none of their points sees that."""
-    space, text = system.space, ""
-    axes = np.zeros((len(space.volumes), space.dim), bool)
-    if switches := _switches_of(system.equations):
-        field = space.field(system.parts(state)[0])
-        for switch in switches:
-            if len(cells := _Search(system, field, system.parameters_of(state), switch).cells(tol)):
-                axes[cells], text = True, switch.text
-    return Unseen(axes, text)
+    def moved(self, system: System, start: Places, steps: Array) -> Places:
+        """Return the places after some steps, which on a surface are taken along it."""
+        (points, normals, _), mesh = start, system.space.mesh
+        found = points + steps - normals * (steps * normals).sum(axis=1, keepdims=True)
+        if (self.part or self.surface) and mesh.names:
+            height = partial(self._height, system)
+            rises = (height(points + ACROSS * normals) - height(points - ACROSS * normals)) / (2 * ACROSS)
+            for _ in range(PROJECTIONS):
+                found -= normals * np.where(rises != 0, height(found) / rises, 0.0)[:, None]
+        return self._located(system, found.clip(mesh.tree.lows[0], mesh.tree.highs[0]), normals)
+
+    def _height(self, system: System, points: Array) -> Array:
+        """Return a function that is zero on its surface."""
+        if self.surface:
+            return values(self.surface.place.equalities[0], system.space.frame.to_user(points))
+        shape = system.equations.laws.setting.body.shape
+        return shape.level(points[:, : shape.dim])
+
+    def _located(self, system: System, points: Array, normals: Array) -> Places:
+        within = points - (ASIDE + system.space.frame.clearance) * normals
+        return Places(points, normals, system.space.mesh.atlas.locate(within)[0])
+
+    def levels(self, states: States, at: Places) -> Array:
+        """Return the (states, places) levels, with NaN where it does not count."""
+        counts, found = at.cells != NOWHERE, np.full((len(states.mixing), len(at.cells)), np.nan)
+        if holds := self.surface.place.facing if self.surface else self.part:
+            counts &= holds(at.points, at.normals) > 0
+        if counts.any():
+            evaluate = self._of_terms if isinstance(self.level, Terms) else self._of_jumps
+            found[:, counts] = evaluate(states, at.picked(counts))
+        return np.where(np.isfinite(found), found, np.nan)
+
+    def _of_terms(self, states: States, at: Places) -> Array:
+        assert isinstance(self.level, Terms)
+        space = states.system.space
+        data = self.level.data(at.points[None], space.frame.user_normals(at.normals)[0][None])
+        given = {**states.parameters, SPACING.value: space.spacings[at.cells], PARTED.value: 0.0}
+        return self.level.values(data, partial(states.jets, at.points, at.cells), given)[0]
+
+    def _of_jumps(self, states: States, at: Places) -> Array:
+        """Evaluate a condition's form for all the states at once, as if each had its own points."""
+        assert isinstance(self.level, Form) and self.surface and self.surface.contact
+        system, count = states.system, len(states.mixing)
+        step = (ASIDE + system.space.frame.clearance) * at.normals
+        beyond = self._located(system, at.points, -at.normals).cells
+        sides = [
+            lambda own, cells=cells: states.jets(at.points, cells, own).ravel()
+            for cells in (at.cells, beyond)
+        ]
+        places = [np.tile(at.points + way * step, (count, 1)) for way in (0, -1, 1)]
+        if (times := states.parameters.get(TIME.value)) is not None:
+            places = [
+                np.column_stack([own, np.broadcast_to(times, (count, len(step))).ravel()]) for own in places
+            ]
+        normals = np.tile(system.space.frame.user_normals(at.normals)[0], (count, 1))
+        state = self.surface.contact.with_jumps(places[0], normals, places[1:], sides)
+        return self.level.residual(places[0], normals, places[1], state).reshape(count, -1)
 
 
 @lru_cache(maxsize=4)
-def _switches_of(equations: Equations) -> list[_Switch]:
-    """Return the switches that look at the unknowns and their slopes.
+def switches_of(equations: Equations) -> list[Switch]:
+    """Return the switches of some laws, of their conditions and sheets, and of their nonlocal terms."""
+    laws, boundary = equations.laws.at_rest, equations.border.boundary
 
-    Those that look at a rate are left out, and so are those that read a table, which a trial might leave.
+    def each(
+        text: str, roots: list[Node], part: Part | None = None, surface: JumpSurface | None = None
+    ) -> list[Switch]:
+        return [Switch(text, Terms([own], laws.setting.frame), part, surface) for own in _levels_in(roots)]
+
+    def covers(condition: int, points: Array, normals: Array) -> Array:
+        return boundary.cover(points, normals)[condition]
+
+    found = [own for law in laws.laws for own in each(law.text, [law.source, *law.flux])]
+    for i, condition in enumerate(boundary.conditions):
+        found += each(condition.text, [condition.node], partial(covers, i))
+    for leaf, term in equations.nonlocal_terms.items():
+        found += each("a nonlocal term", [leaf.value.integrand] * (term.point is None), term.part)
+    strengths = iter(own.strength for law in laws.laws for own in law.sheets)
+    for surface in equations.surfaces:
+        if contact := surface.contact:
+            forms = (Form(own, contact.text, contact.outer.frame) for own in _levels_in([contact.outer.node]))
+            found += (Switch(contact.text, form, None, surface) for form in forms)
+        else:
+            found += each(laws.laws[surface.law].text, [next(strengths)], None, surface)
+    return found
+
+
+def _levels_in(roots: list[Node]) -> list[Node]:
+    """Return the levels that look at the unknowns or their slopes, and at no rate.
+
+    A table's ends are no switch, and a level that reads a table is left out since a search might leave its range.
     """
-
-    def formulas() -> Iterator[tuple[str, list, int | None]]:
-        yield from ((law.text, [law.source, *law.flux], None) for law in equations.laws.at_rest.laws)
-        yield from ((own.text, [own.node], i) for i, own in enumerate(equations.border.boundary.conditions))
-
-    found = {
-        (level, condition): text
-        for text, roots, condition in formulas()
+    of_tables = levels_of([argument for call in occurrences("call", roots) for argument in call.args])
+    return [
+        level
         for level in levels_of(roots)
-        if level.degree
+        if level not in of_tables
+        and not level.ops.isdisjoint({"u", "nonlocal"})
         and all(leaf.value.unknown >= 0 for leaf in occurrences("u", [level]))
         and not any(call.degree for call in occurrences("call", [level]))
-    }
-    frame = equations.laws.setting.frame
-    return [_Switch(text, Terms([level], frame), condition) for (level, condition), text in found.items()]
-
-
-class _Search(NamedTuple):
-    """The search for the other sign of one level, in a state whose polynomials are `field`."""
-
-    system: System
-    field: Polynomials
-    parameters: Parameters
-    switch: _Switch
-
-    def cells(self, tol: float) -> Array:
-        """Return the cells in which it is found."""
-        mesh = self.system.space.mesh
-        rules = mesh.inside if self.switch.condition is None else mesh.walls
-        levels, nudged = self._levels(rules.points, rules.normals, rules.owners, (1.0, 1 + SLIGHT * tol))
-        slight = np.fmax.reduce(np.abs(nudged - levels) + LEVEL_ROUNDING * np.abs(levels), initial=0.0)
-        least, most = np.full((2, len(mesh.tiles)), np.nan)
-        np.fmin.at(least, rules.owners, levels)
-        np.fmax.at(most, rules.owners, levels)
-        signs = np.select([least >= 0, most <= 0], [1.0, -1.0])
-        nearest = np.where(signs > 0, least, most)
-        is_open = (signs != 0) & (signs * nearest - ROOM * (most - least) < -slight)
-        starts = np.flatnonzero(is_open[rules.owners] & (levels == nearest[rules.owners]))
-        starts = starts[np.unique(rules.owners[starts], return_index=True)[1]]
-        return np.concatenate([starts[:0], *self._closing_in(rules, starts, signs, slight)])
-
-    def _closing_in(self, rules: Rules, starts: Array, signs: Array, slight: float) -> Iterator[Array]:
-        """Yield the cells that each round finds. A search ends in a cell whose points do not all have its sign."""
-        mesh = self.system.space.mesh
-        points, normals, cells = rules.points[starts], rules.normals[starts], rules.owners[starts]
-        reaches, ways = FIRST_REACH * mesh.tree.widths[mesh.tiles[cells]], signs[cells]
-        grid = np.array(list(itertools.product(STEPS, repeat=mesh.dim)))
-        for _ in range(MOST_ROUNDS):
-            if not len(points):
-                return
-            facing = normals.repeat(len(grid), axis=0)
-            trials = self._moved(points.repeat(len(grid), axis=0), reaches[:, None] * grid, facing)
-            holders = mesh.atlas.locate(trials)[0]
-            heights = self._levels(trials, facing, holders, (1.0,)).reshape(len(points), -1) * ways[:, None]
-            best = np.where(np.isnan(heights), np.inf, heights).argmin(axis=1) + len(grid) * np.arange(
-                len(points)
-            )
-            points, cells, lowest = trials[best], holders[best], heights.ravel()[best]
-            is_blind = signs[cells] == ways
-            yield cells[is_blind & (lowest < -slight)]
-            room = ROOM * (np.fmax.reduce(heights, axis=1) - lowest)
-            goes_on = is_blind & (lowest - room < -slight) & (-slight <= lowest)
-            points, normals, reaches, ways = (own[goes_on] for own in (points, normals, reaches / 2, ways))
-
-    def _moved(self, points: Array, steps: Array, normals: Array) -> Array:
-        """Return points that have taken some steps. Those with a normal stay on their wall."""
-        mesh, steps = self.system.space.mesh, steps.reshape(points.shape)
-        found = points + steps - normals * (steps * normals).sum(axis=1, keepdims=True)
-        if self.switch.condition is not None and mesh.names:
-            shape = self.system.equations.laws.setting.body.shape
-
-            def level(at: Array) -> Array:
-                return shape.level(at[:, : shape.dim])[:, None]
-
-            rises = (level(points + ACROSS * normals) - level(points - ACROSS * normals)) / (2 * ACROSS)
-            for _ in range(3):
-                found -= normals * np.where(rises > 0, level(found) / rises, 0.0)
-        return found.clip(mesh.tree.lows[0], mesh.tree.highs[0])
-
-    def _levels(self, points: Array, normals: Array, cells: Array, factors: tuple[float, ...]) -> Array:
-        """Return the level at some unit points with the unknowns times each factor, and NaN where it has no say."""
-        system, terms, frame = self.system, self.switch.level, self.system.space.frame
-        has_say, found = cells != NOWHERE, np.full((len(factors), len(points)), np.nan)
-        if self.switch.condition is not None:
-            has_say &= system.border.boundary.cover(points, normals)[self.switch.condition]
-        points, normals, cells = points[has_say], normals[has_say], cells[has_say]
-
-        def jets(partial: Partial) -> Array:
-            rows = frame.unit_rows(Rows.derivative(points, partial.axes, region=cells))
-            return np.multiply.outer(factors, self.field[partial.unknown].apply(rows))
-
-        if len(points):
-            data = terms.data(points[None], frame.user_normals(normals)[0][None])
-            given = {**self.parameters, SPACING.value: system.space.spacings[cells], PARTED.value: 0.0}
-            (found[:, has_say],) = terms.values(data, jets, given)
-        return np.where(np.isfinite(found), found, np.nan)
+    ]

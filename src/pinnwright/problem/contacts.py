@@ -62,6 +62,23 @@ class Contact:
         """Whether it ties a jump in value to a flux. Seen closely, the two sides are then apart."""
         return not self.replaces[1] and any(axes for _, axes in self.outer.jacobian)
 
+    def with_jumps(
+        self, points: Array, normals: Array, sides: Sequence[Array], states: Sequence[State | None]
+    ) -> State:
+        """Return the state before it, with the jumps as further unknowns. `sides` are points before and beyond it."""
+
+        def state(partial: Partial) -> Array:
+            before, beyond = states
+            assert before and beyond
+            if partial.unknown < self._count:
+                return before(partial)
+            form = self.jumping[partial.unknown - self._count]
+            return form.residual(points, normals, sides[1], beyond) - form.residual(
+                points, normals, sides[0], before
+            )
+
+        return state
+
     def linearised(
         self,
         points: Array,
@@ -70,22 +87,12 @@ class Contact:
         states: Sequence[State | None] = (None, None),
     ) -> tuple[list[list[Term]], Array]:
         """The terms before and beyond it, and their target, as a form gives them. `sides` are points of those two."""
-
-        def with_jumps(partial: Partial) -> Array:
-            before, beyond = states
-            assert before and beyond
-            if partial.unknown < self._count:
-                return before(partial)
-            form = self.jumping[partial.unknown - self._count]
-            ahead = form.residual(points, normals, sides[1], beyond)
-            behind = form.residual(points, normals, sides[0], before)
-            return ahead - behind
-
-        outer, target = self.outer.linearised(points, normals, sides[0], with_jumps)
+        state = self.with_jumps(points, normals, sides, states)
+        outer, target = self.outer.linearised(points, normals, sides[0], state)
         found = [[term for term in outer if term.unknown < self._count], []]
         for mark, _, factor in (term for term in outer if term.unknown >= self._count):
-            for own, side, state, sign in zip(found, sides, states, (-1, 1), strict=True):
-                terms, known = self.jumping[mark - self._count].linearised(points, normals, side, state)
+            for own, side, given, sign in zip(found, sides, states, (-1, 1), strict=True):
+                terms, known = self.jumping[mark - self._count].linearised(points, normals, side, given)
                 own += [term._replace(coefficient=sign * factor * term.coefficient) for term in terms]
                 target = target + sign * factor * known
         return found, target

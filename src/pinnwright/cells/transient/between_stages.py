@@ -11,9 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.small_contacts import is_thrown_unseen
+from pinnwright.cells.switches import switches_of
 from pinnwright.cells.transient.lines import Lines
+from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import polynomials
-from pinnwright.cells.transient.steps import Step
+from pinnwright.cells.transient.steps import Step, Track
 from pinnwright.language import nodes
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import values
@@ -122,6 +125,23 @@ class AbruptTerms(NamedTuple):
             if hidden_in(function, first, last, (least, most), tol, halved_segment)[0].any():
                 return True
         return False
+
+
+def is_briefly_thrown(track: Track, step: Step, tol: float) -> bool:
+    """Say whether the unknowns on cells throw a switch only between the stages of a step.
+
+    Where the state may leap at the start, the step's polynomial is that through the stages alone.
+    """
+    if not (isinstance(lines := track.lines, OnSpace) and switches_of(lines.system.equations)):
+        return False
+    modes, span, stages = (
+        step.inner_modes() if track.rate is None else step.modes(),
+        step.span,
+        step.scheme.nodes,
+    )
+    shares = np.concatenate([[0.0], stages, np.linspace(0, 1, CHORDS * len(stages) + 1)])
+    times = np.maximum(span.times(shares), span.start + span.end - span.latest)
+    return is_thrown_unseen(lines.system, modes, polynomials(shares, len(modes)), times, 1 + len(stages), tol)
 
 
 def _in_coordinates(terms: list[Node], places: Array, unknowns: Array) -> tuple[list[Node], Array]:

@@ -17,9 +17,9 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.sizes import is_negative, judged_sizes, matching_sizes
+from pinnwright.cells.small_contacts import unseen_contacts
 from pinnwright.cells.spikes import unseen_in_unknowns
-from pinnwright.cells.switches import unseen_switches
-from pinnwright.cells.transient.between_stages import AbruptTerms
+from pinnwright.cells.transient.between_stages import AbruptTerms, is_briefly_thrown
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
 from pinnwright.cells.transient.control import Schedule, StepControl
 from pinnwright.cells.transient.lines import Lines
@@ -253,11 +253,12 @@ class Pass:
         try:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
-            error = control.error(main, step, sizes, bool(abrupt.spikes or abrupt.switches), unsolved) / goal
+            is_abrupt = bool(abrupt.spikes or abrupt.switches) or (main.may_switch and self.context.has_kinks)
+            error = control.error(main, step, sizes, is_abrupt, unsolved) / goal
             control.measure_growth(self.tracks, step, sizes)
             if control.rejects(span, error):
                 return ""
-            if abrupt.are_missed(lines, step, goal):
+            if abrupt.are_missed(lines, step, goal) or is_briefly_thrown(main, step, goal):
                 raise Diverged
             rough, finer = None, None
             if isinstance(lines, OnSpace):
@@ -330,10 +331,9 @@ class Pass:
         """Finer tiles, if these are too rough or a guard objects; and whether the step must be taken again on them."""
         space, mesh = lines.system.space, lines.system.space.mesh
         forced = self.control.growth.wavenumbers * mesh.tree.widths[mesh.tiles] > PHASE * space.degree
-        if self._abrupt.spikes or self.context.has_kinks:
-            guard = unseen_in_unknowns if self._abrupt.spikes else unseen_switches
-            is_wide = lines.shares[:, None] > SPECK * (goal - self.aim)
-            forced = forced | (guard(lines.system, step.end, goal).axes & is_wide)
+        guard = unseen_in_unknowns if self._abrupt.spikes else unseen_contacts
+        is_wide = lines.shares[:, None] > SPECK * (goal - self.aim)
+        forced = forced | (guard(lines.system, step.end, goal).axes & is_wide)
         if rough.error <= goal and not forced.any():
             return None, False
         tree = rough.indicators.refined(rough.squares / goal**2 * (rough.error > goal), forced)
