@@ -1,8 +1,9 @@
-"""Obstacles and walls that are touched over a small part, against closed forms."""
+"""Obstacles, walls and thresholds that are touched over a small part or for a moment."""
 
 import numpy as np
 import pytest
 from checking import holds, solved_on
+from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 
 LINE, PEG = "box(x=[0, 1])", {"peg": "1e-3 - (x - 0.37)^2/0.01"}
@@ -75,3 +76,70 @@ def test_a_free_beam_lifts_off_its_bed():
     assert holds(
         solved_on("cells", *text, unknown="w", tol=1e-6).ask("w(0)"), beta / 200 / np.tanh(np.pi / 2), 1e-5
     )
+
+
+def test_two_bodies_touch_on_a_short_piece_of_their_interface():
+    """The force is by a cosine Green's function on that interface, and nonnegative least squares."""
+    spring = "dn(u) = 1e4*min(jump(u) - 0.001 + (y - 0.37)^2, 0) on x == 0"
+    text = (
+        "laplace(u) = 0",
+        "box(x=[-1, 1], y=[0, 1])",
+        ["u = 0 on abs(x) == 1", "dn(u) = 0 elsewhere", spring],
+    )
+    assert holds(
+        solved_on("cells", *text, tol=1e-3).ask("boundary_integral(dn(u), x == 1)"), -2.23924e-4, 0.01
+    )
+
+
+def test_a_sheet_gives_off_only_where_it_is_hottest():
+    equations = ["laplace(T) = 0", "laplace(c) = c - delta(x - 0.4)*max(T - 99.9, 0)"]
+    conditions = ["T = 100 - 100*(y - 0.37)^2 + 100*(x - 0.4)^2", "dn(c) = 0"]
+    solution = solved_on(
+        "cells", equations, "box(x=[0, 1], y=[0, 1])", conditions, unknown=["T", "c"], tol=1e-3
+    )
+    assert holds(solution.ask("integral(c)"), 4 / 3 * 0.1 * np.sqrt(1e-3), 0.01)
+
+
+def test_an_integral_in_an_equation_takes_in_only_the_top_of_a_hill():
+    equations = ["-laplace(T) = 400", "c - laplace(c) = integral(max(T - 99.9, 0))"]
+    solution = solved_on(
+        "cells", equations, "ball([0, 0], 1)", ["T = 0", "dn(c) = 0"], unknown=["T", "c"], tol=1e-2
+    )
+    assert holds(solution.ask("c(0.5, 0)"), np.pi / 200 * 0.1**2, 0.1)
+
+
+HOT_FOR = np.pi - 2 * np.arcsin(0.9995)  # The end of this rod, at 37 + 20 sin(t), is over 56.99 for so long.
+
+
+@pytest.mark.parametrize(
+    ("equation", "walls", "question", "right"),
+    [
+        (
+            "c_t = c_xx",
+            ["dn(c) = 0 on x == 0", "dn(c) = where(T > 56.99, 1, 0) on x == 1"],
+            "mean(c, t=3)",
+            HOT_FOR,
+        ),
+        ("c_t = where(T(1) > 56.99, 1, 0)", [], "c(0.5, 3)", HOT_FOR),
+        ("c_t = max(T - 56.99, 0)", [], "c(1, 3)", 40 * np.sin(HOT_FOR / 2) - 19.99 * HOT_FOR),
+    ],
+)
+def test_a_threshold_is_passed_only_between_two_stages(equation, walls, question, right):
+    conditions = ["T = 37 on x == 0", "dn(T) = 20*sin(t) on x == 1", "[T, c] = [37, 0] on t == 0", *walls]
+    text = ["T_t = T_xx + 20*x*cos(t)", equation], LINE, conditions
+    assert holds(
+        solved_on("slabs", *text, unknown=["T", "c"], time=[0, 3], tol=1e-3).ask(question), right, 0.02
+    )
+
+
+def test_a_swing_grazes_a_stop():
+    def rates(_, y):
+        return [y[1], -y[0] - 1e6 * max(y[0] - 0.9999, 0)]
+
+    right = solve_ivp(rates, [0, 3], [0, 1], "DOP853", rtol=1e-10, atol=1e-12, max_step=2e-3).y[0, -1]
+    text = (
+        "u_tt = u_xx - u - 1e6*max(u - 0.9999, 0)",
+        LINE,
+        ["dn(u) = 0", "u = 0 on t == 0", "u_t = 1 on t == 0"],
+    )
+    assert holds(solved_on("slabs", *text, time=[0, 3], tol=1e-4).ask("u(0.5, 3)"), right, 0.02)

@@ -1,10 +1,11 @@
-"""Steady problems on which two solutions on cells lack the same thing. Each is right, or is not called solved."""
+"""Problems on which two solutions on cells lack the same thing. Each is right, or is not called solved."""
 
 import calibration
 import numpy as np
 import pytest
 from checking import holds, solved_on
 from manufactured import draw
+from scipy import special
 from scipy.integrate import cumulative_simpson, simpson
 from scipy.optimize import brentq
 
@@ -440,3 +441,33 @@ def test_a_string_with_a_bead_swings_in_its_own_mode():
     text = "u_tt*(1 + delta(x - 0.5)) = u_xx", "box(x=[0, 1])", conditions
     solution = solved_on("slabs", *text, time=[0, 2], let={"k": k}, tol=1e-4)
     assert holds(solution.ask("u(0.5, 2)"), np.sin(k / 2) * np.cos(2 * k), 1e-3)
+
+
+def test_a_small_pulse_on_a_large_offset_is_carried_whole():
+    conditions = ["periodic in x", "u = 300 + exp(-((x - 0.5)/0.02)^2) on t == 0"]
+    carried = solved_on("slabs", "u_t + u_x = 0", "box(x=[0, 1])", conditions, time=[0, 1], tol=1e-2)
+    assert holds(carried.ask("u(0.5, 1) - 300"), 1, 0.3)
+
+
+def test_the_slope_in_a_thin_skin_is_not_taken_for_infinite():
+    skin = solved_on(
+        "cells",
+        "6e9j*T = laplace(T)",
+        "box(r=[0, 0.05])",
+        "T = 1 on r == 0.05",
+        unknown="T",
+        axisymmetric="r",
+        tol=1e-2,
+    )
+    wavenumber = np.sqrt(6e9j)
+    right = wavenumber * special.ive(1, 0.05 * wavenumber) / special.ive(0, 0.05 * wavenumber)
+    assert holds(skin.ask("abs(T_r(0.05))"), abs(right), 0.05)
+
+
+def test_copper_between_two_insulators_is_not_said_to_have_no_solution():
+    let = {"s": "where(x < 1, 3e-12, where(x < 2, 5.8e7, 1e-12))"}
+    problem = pw.Problem(
+        "div(s*grad(u)) = 0", "box(x=[0, 3])", ["u = 0 on x == 0", "u = 1000 on x == 3"], let=let
+    )
+    with pytest.warns(pw.AccuracyWarning, match="inaccurate.*has one solution"):
+        pw.solve(problem, tol=1e-3)

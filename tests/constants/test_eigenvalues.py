@@ -213,3 +213,9 @@ def test_a_free_crystal_whose_volts_are_a_billion_times_its_metres():
     stiffened = stiffness + coupling**2 / permittivity
     odd = brentq(lambda x: np.tan(x) * (1 - stiffness / stiffened) - x, 0.1, 1.57)
     assert_eigenvalues(solution, 2e3 * np.sqrt(stiffened / 7500) * np.array([0, odd, np.pi]))
+
+
+def test_the_bound_state_of_a_well_that_is_a_hundred_thousandth_of_its_box():
+    solution = modes("-u_xx - where(abs(x) < 0.05, 50, 0)*u = lambda*u", "box(x=[-5000, 5000])", "u = 0", 1)
+    inside = brentq(lambda k: k * np.tan(0.05 * k) - np.sqrt(50 - k**2), 1, 7)
+    assert_eigenvalues(solution, [inside**2 - 50])

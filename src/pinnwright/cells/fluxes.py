@@ -51,13 +51,9 @@ class Accounts(NamedTuple):
 
 def accounts_of(system: System, state: Array) -> Accounts:
     """Add up the discrete flows and sources of a state."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     space, mesh, locals_ = system.space, system.space.mesh, system.locals_of(state)
-    joined = mesh.sides[np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] == 0]
-    graph = coo_array((np.ones(len(joined)), joined.T), shape=(len(mesh.tiles),) * 2)
-    count, parts = connected_components(graph, directed=False)
+    parts = mesh.connected(mesh.sides[np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] == 0])
+    count = parts.max() + 1
     is_border = np.append(np.diff(parts[space.sides], axis=1)[:, 0] != 0, False)
     is_first = np.append(np.diff(space.slot_faces, prepend=-1) > 0, False)
     is_first[(space.first_slots + space.pieces)[space.is_parted]] = True

@@ -113,6 +113,14 @@ class Mesh:
         largest = np.flatnonzero(is_largest)
         return self.inside.points[largest[np.searchsorted(owners[largest], np.arange(len(self.tiles)))]]
 
+    def connected(self, pairs: Array) -> Array:
+        """Return the number of each cell's part, if these (n, 2) pairs of cells are joined."""
+        from scipy.sparse import coo_array  # slow to import, and seldom needed
+        from scipy.sparse.csgraph import connected_components
+
+        graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(self.tiles),) * 2)
+        return connected_components(graph, directed=False)[1]
+
     @cached_property
     def misfits(self) -> Array:
         """(cells,): the share by which each one's volume differs from what its sides enclose. Only the rules among

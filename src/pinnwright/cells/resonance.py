@@ -12,12 +12,13 @@ from pinnwright.cells.penalties import Coefficients
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
-from pinnwright.cells.walls import CANCELLED, pseudoinverse
+from pinnwright.cells.walls import CANCELLED, VALUE, pseudoinverse
 from pinnwright.language.calculus import derivative, variations
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.ranges import ranges_of
+from pinnwright.problem.law import EIGENVALUE
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
 # Radians that an e-folding counts as, since a cell damps a mode that grows too fast for it.
@@ -51,6 +52,11 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
         wavenumbers[:, -1] = np.maximum(wavenumbers[:, -1], GROWTH_PHASE * exponents.real.max(axis=1))
     lows, highs = (own.reduceat(mesh.inside.points, mesh.inside.starts) for own in (np.minimum, np.maximum))
     widths = (highs - lows) * space.frame.scale
+    if (
+        EIGENVALUE.value in parameters
+    ):  # A well of width w holds a mode that decays beside it, at up to k²w/2.
+        decays = np.minimum(wavenumbers, wavenumbers**2 * widths / 2)
+        np.maximum.at(wavenumbers, mesh.sides, decays[mesh.sides[:, ::-1]])
     wavenumbers = np.maximum(wavenumbers, GROWTH_PHASE * _trapped(system, own, widths))
     return wavenumbers * widths > PHASE * space.degree
 
@@ -100,6 +106,29 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
             is_fed |= carried.diagonal(axis1=2, axis2=3) == 0
             found[walls.cells] = -(rates.diagonal(axis1=2, axis2=3) * is_fed).min(axis=(1, 2), initial=0.0)
     return found
+
+
+def is_anchored(system: System, state: Array) -> bool:
+    """Say whether one unknown only diffuses and decays, and each connected part of the domain feels its level.
+
+    Such a problem has one solution, however weakly a part is tied down.
+    """
+    space, equations, symbols = system.space, system.equations, system.coefficients.symbols
+    if (
+        equations.orders.tolist() != [2]
+        or equations.laws.has_drift
+        or system.border.size
+        or system.nonlocal_terms
+    ):
+        return False
+    reactions, stiffness = symbols[:, 0, 0, 0], symbols[:, 0, 1]
+    is_fed = fed_at_walls(system, state, system.parameters_of(state)) + fed_at_joins(system, state) > 0
+    is_tied = reactions > 0
+    for walls in filter(None, (terms.walls for terms in system.batches)):
+        is_tied[walls.cells] |= walls.slopes[VALUE].any(axis=(1, 2)) if VALUE in walls.slopes else False
+    parts = space.mesh.connected(space.mesh.sides)
+    is_damped = (reactions >= 0).all() and (stiffness > 0).all() and not is_fed.any()
+    return bool(is_damped and np.isin(parts, parts[is_tied]).all())
 
 
 def fed_at_joins(system: System, state: Array) -> Array:

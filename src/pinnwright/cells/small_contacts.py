@@ -24,6 +24,7 @@ MOST_ROUNDS = 30  # which reach the narrowest tile
 ROOM = 0.5  # of the spread of some samples: how far a level may fall between them. At a cone's tip it is 1/4
 # Times the tolerance: a switch that so small a relative change in the unknowns undoes is left alone.
 SLIGHT = 0.1
+AT_SIDES = 3.0  # times the most at its points: the error of a slope at the sides of a cell
 LEVEL_ROUNDING = 1e-13  # of its largest size
 
 
@@ -31,12 +32,12 @@ def unseen_contacts(system: System, state: Array, tol: float) -> Unseen:
     """Return the cells within which something switches, though none of their points sees that."""
     axes, text = np.zeros((len(system.space.volumes), system.space.dim), bool), ""
     if switches := switches_of(system.equations):
-        states = States.of(system, state[None], _with_nudge(np.ones((1, 1)), tol))
+        states = States.of(system, state[None], np.ones((1, 1)), None, SLIGHT * min(tol, LOOSEST))
         for switch in switches:
             at = switch.places(system)
             levels = switch.levels(states, at)
             signs = _signs(*_ranges(system, at, levels[:1]))
-            for cells in _found(switch, states, at, levels[0], signs, _slight(levels)):
+            for cells in _found(switch, states, at, levels[0], signs, _slight(system, at, levels)):
                 axes[cells], text = True, switch.text
     return Unseen(axes, text)
 
@@ -51,44 +52,37 @@ def is_thrown_unseen(
     """
     if not (switches := switches_of(system.equations)):
         return False
-    states, sides = (
-        States.of(system, modes, _with_nudge(mixing, tol), np.append(times, times[-1])),
-        system.space.mesh.sides,
-    )
+    change, sides = SLIGHT * min(tol, LOOSEST), system.space.mesh.sides
+    states = States.of(system, modes, mixing, times, change)
     for switch in switches:
         at = switch.places(system)
         levels = switch.levels(states, at)
         least, most = _ranges(system, at, levels[:seen])
         for ends, extreme in (least, np.fmin), (most, np.fmax):
             extreme.at(ends, sides, np.where(np.isnan(ends[sides]), np.nan, ends[sides[:, ::-1]]))
-        signs, slight = _signs(least, most), _slight(levels)
-        heights = levels[seen:-1] * signs[at.cells]
+        signs, slight = _signs(least, most), _slight(system, at, levels)
+        heights = levels[seen:-2] * signs[at.cells]
         before, middle, after = heights[:-2], heights[1:-1], heights[2:]
         is_dip = (middle < before) & (middle <= after)
         lowest = np.where(
             is_dip, middle - (after - before) ** 2 / (8 * (before - 2 * middle + after)), np.inf
         )
-        if (lowest < -slight).any():
+        if (lowest < -slight[at.cells]).any():
             return True
         if is_dip.any():  # It may also lie between the points, at the moment of the lowest dip.
             row = seen + 1 + int(lowest.min(axis=1).argmin())
-            then = States.of(system, modes, mixing[[row]], times[[row]])
+            then = States.of(system, modes, mixing[[row]], times[[row]], change)
             dipping = signs * np.isin(np.arange(len(signs)), at.cells[is_dip[row - seen - 1]])
             if next(_found(switch, then, at, levels[row], dipping, slight), None) is not None:
                 return True
     return False
 
 
-def _with_nudge(mixing: Array, tol: float) -> Array:
-    """Return some states, and then the last with a slight change."""
-    return np.vstack([mixing, (1 + SLIGHT * min(tol, LOOSEST)) * mixing[-1]])
-
-
-def _slight(levels: Array) -> float:
-    """Return the most that this change does to a level."""
-    return float(
-        np.fmax.reduce(np.abs(levels[-1] - levels[-2]) + LEVEL_ROUNDING * np.abs(levels[-1]), initial=0.0)
-    )
+def _slight(system: System, at: Places, levels: Array) -> Array:
+    """Return for each cell what the errors of a state may do to a level, from the last three states."""
+    of_scale, of_slopes = np.abs(levels[-2:] - levels[-3])
+    everywhere = np.fmax.reduce(of_scale + LEVEL_ROUNDING * np.abs(levels[-3]), initial=0.0)
+    return everywhere + AT_SIDES * np.nan_to_num(_ranges(system, at, of_slopes[None])[1])
 
 
 def _ranges(system: System, at: Places, levels: Array) -> Array:
@@ -105,7 +99,7 @@ def _signs(least: Array, most: Array) -> Array:
 
 
 def _found(
-    switch: Switch, states: States, at: Places, levels: Array, signs: Array, slight: float
+    switch: Switch, states: States, at: Places, levels: Array, signs: Array, slight: Array
 ) -> Iterator[Array]:
     """Yield the cells in which each round finds the other sign, in the first state. `levels` are its own at the places.
 
@@ -127,10 +121,9 @@ def _found(
         heights = switch.levels(states, trials)[0].reshape(count, -1) * ways[:, None]
         best = np.where(np.isnan(heights), np.inf, heights).argmin(axis=1) + len(grid) * np.arange(count)
         at, lowest = trials.picked(best), heights.ravel()[best]
-        is_blind = signs[at.cells] == ways
-        if (is_thrown := is_blind & (lowest < -slight)).any():
+        is_blind, lowest = signs[at.cells] == ways, lowest + slight[at.cells]
+        if (is_thrown := is_blind & (lowest < 0)).any():
             yield at.cells[is_thrown]
-        goes_on = (
-            is_blind & ~is_thrown & (lowest - ROOM * (np.fmax.reduce(heights, axis=1) - lowest) < -slight)
-        )
+        spreads = np.fmax.reduce(heights, axis=1) - np.fmin.reduce(heights, axis=1)
+        goes_on = is_blind & ~is_thrown & (lowest < ROOM * spreads)
         at, reaches, ways = at.picked(goes_on), reaches[goes_on] / 2, ways[goes_on]

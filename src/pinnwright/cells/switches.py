@@ -13,6 +13,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
+from pinnwright.cells.basis import size_of
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.joins import JumpSurface
 from pinnwright.cells.system import Equations, System
@@ -43,24 +44,34 @@ class Places(NamedTuple):
 
 
 class States(NamedTuple):
-    """Some states of a system, as the (states, modes) combinations of a bundle of polynomials."""
+    """Some states of a system, as the (states, modes) combinations of a bundle of polynomials.
+
+    The last two are the one before them with errors that it may have: a slight change of scale, and in its slopes
+    those of its highest degree.
+    """
 
     system: System
-    bundle: Polynomials
+    bundle: Polynomials  # the modes, and then that highest degree
     mixing: Array
     parameters: Parameters  # Each is a number, or a column with one for each state.
 
     @staticmethod
-    def of(system: System, modes: Array, mixing: Array, times: Array | None = None) -> States:
-        """`times` are the states' own unit times, if they are not the system's."""
+    def of(system: System, modes: Array, mixing: Array, times: Array | None, change: float) -> States:
+        """`times` are the states' own unit times, if they are not the system's. `change` is that of the scale."""
+        space, mixing = system.space, np.vstack([mixing, (1 + change) * mixing[-1], mixing[-1]])
         found = system.parameters_of(mixing @ modes) if system.nonlocal_terms else dict(system.parameters)
         found = {key: np.reshape(own, (-1, 1)) if np.ndim(own) else own for key, own in found.items()}
-        found |= {} if times is None else {TIME.value: times[:, None]}
-        return States(system, system.space.field(np.moveaxis(system.parts(modes)[0], 0, 1)), mixing, found)
+        found |= {} if times is None else {TIME.value: np.append(times, times[[-1, -1]])[:, None]}
+        on_cells = system.parts(np.vstack([modes, mixing[-1] @ modes]))[0]
+        on_cells[-1, ..., : size_of(space.degree - 1, space.dim)] = 0
+        return States(system, space.field(np.moveaxis(on_cells, 0, 1)), mixing, found)
 
     def jets(self, points: Array, cells: Array, partial: Partial) -> Array:
         rows = self.system.space.frame.unit_rows(Rows.derivative(points, partial.axes, region=cells))
-        return self.mixing @ self.bundle[:, partial.unknown].apply(rows)
+        of_bundle = self.bundle[:, partial.unknown].apply(rows)
+        found = self.mixing @ of_bundle[:-1]
+        found[-1] += of_bundle[-1] * bool(partial.axes)
+        return found
 
 
 class Switch(NamedTuple):
@@ -171,13 +182,16 @@ def switches_of(equations: Equations) -> list[Switch]:
 def _levels_in(roots: list[Node]) -> list[Node]:
     """Return the levels that look at the unknowns or their slopes, and at no rate.
 
-    A table's ends are no switch, and a level that reads a table is left out since a search might leave its range.
+    Nothing sets in at a table's ends or at the zero of an `abs`. A level that reads a table is left out too, since a
+    search might leave its range.
     """
-    of_tables = levels_of([argument for call in occurrences("call", roots) for argument in call.args])
+    idle = levels_of([argument for call in occurrences("call", roots) for argument in call.args])
+    sizes = (own for own in occurrences("join", roots) if own.args[1] is -own.args[2])
+    idle += [own.args[0].args[0] * sign for own in sizes for sign in (1, -1)]
     return [
         level
         for level in levels_of(roots)
-        if level not in of_tables
+        if level not in idle
         and not level.ops.isdisjoint({"u", "nonlocal"})
         and all(leaf.value.unknown >= 0 for leaf in occurrences("u", [level]))
         and not any(call.degree for call in occurrences("call", [level]))

@@ -38,6 +38,9 @@ DIRECTIONS = 12  # of that approach
 STEADY = 0.9  # a logarithm changes as much with each step, a power more, and anything bounded far less
 NOTICEABLE = 0.01  # of the value; a smaller change is a singular function that the fit barely uses
 SETTLED = 1e-3  # of the value: with a smaller bar, the degrees agree as they never do on an infinite one
+# Of its growth across the last cell: a value with a smaller bar is steep, as in a layer, but the cell follows it.
+# At singular corners the bar was three times that growth or more.
+FOLLOWED = 0.05
 NUDGE = 1.001  # so small a change of distance changes a value's rounding, and little else
 ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about its rounding
 # At a clamped corner, where a stress is r^-0.24, bars were 0.25 of the value or more. One over this share is widened
@@ -109,7 +112,7 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_b
     if not _is_rough(program, setting):
         return 0.0
     if (field := _cells_at(variants, point[0, -1])) is None:
-        return np.inf if _keeps_growing(variants, program, point, APPROACH) else 0.0
+        return np.inf if _growth(variants, program, point, APPROACH) else 0.0
     values, width = variants.evaluate(program, point)[:, 0], _width(field, point)
     size, bar, place = abs(values[0]), float(variants.bar(values)), point[:, : field.centres.shape[1]]
     if max(bar, peak_bar) < SETTLED * size:
@@ -120,7 +123,8 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_b
         return np.inf
     is_steady = setting.spec.time is None  # A step is not as long as a cell is wide.
     can_tell = is_steady and (width <= SHRUNK or _is_at_an_edge(setting, place, AT_EDGE))
-    if can_tell and _keeps_growing(variants, program, point, [width * share for share in CELL_APPROACH]):
+    approach = [width * share for share in CELL_APPROACH]
+    if can_tell and 0 < FOLLOWED * _growth(variants, program, point, approach) < bar:
         return np.inf
     bar = max(peak_bar, bar * _is_at_an_edge(setting, place, BESIDE_EDGE * width))
     time = point[0, -1] if setting.timed else None
@@ -136,13 +140,14 @@ def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:
     return bool(share < 1 and abs(share - 0.5) > 0.05)
 
 
-def _keeps_growing(variants: Variants, program: Program, point: Array, approach: Sequence[float]) -> bool:
+def _growth(variants: Variants, program: Program, point: Array, approach: Sequence[float]) -> float:
+    """Return how much a value changes in the last step of an approach, if it keeps growing. Else zero."""
     setting, directions = variants.setting, 2 * evenly(DIRECTIONS, point.shape[1]) - 1
     near = point + approach[0] * directions
     is_inside = setting.body.shape.level(near[:, : setting.space_dim]) < 0
     directions = directions[is_inside & setting.contains(near)]
     if not len(directions):
-        return False
+        return 0.0
 
     def at(step: float) -> Array:
         return variants.evaluate(program, point + step * directions, alone=True)[0]
@@ -153,7 +158,7 @@ def _keeps_growing(variants: Variants, program: Program, point: Array, approach:
     keeps_changing = (changes[1:] > STEADY * np.abs(changes[:-1])).all(axis=0)
     rounding = np.abs(at(NUDGE * approach[-1]) - along[-1]).max()
     least = max(NOTICEABLE * np.abs(along[-1]).max(), ABOVE_ROUNDING * rounding)
-    return bool((keeps_changing & (changes[-1] > least)).any())
+    return float(changes[-1][keeps_changing & (changes[-1] > least)].max(initial=0.0))
 
 
 def _corners(setting: Setting, field: Polynomials | None) -> Array:

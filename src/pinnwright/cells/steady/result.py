@@ -12,6 +12,7 @@ from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of
 from pinnwright.cells.mesh import Mesh
+from pinnwright.cells.resonance import is_anchored
 from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.refinement import Outcome
@@ -54,6 +55,10 @@ CONTINUED = "The solution leaves the range of {} in {:.0e} of the domain, where 
 UNCHECKED = "There was no time to confirm the estimate at a lower degree."
 BLIND = "The cells are too coarse for the waves that the equation itself feeds."
 UNSETTLED = "The problem is near a resonance or a fold, and the cells have not settled how near."
+ILL_CONDITIONED = (
+    "The problem has one solution, but some part is tied down so weakly that rounding decides its level. Take a nearly "
+    "perfect conductor out of the domain, and put its level under [find]."
+)
 SINGULAR = (
     "With zero data the problem has a solution of its own, to within rounding, so it has no solution or many. "
     "It is at an eigenvalue, or a separate part of the domain has no value fixed. Or the cells cannot hold its "
@@ -160,7 +165,8 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     if best.waves.any():
         yield BLIND
     elif best.unsettled is not None and not singularity:
-        yield SINGULAR if best.is_singular else UNSETTLED
+        is_sound = best.is_singular and is_anchored(system, best.estimate.fit.states[0])
+        yield ILL_CONDITIONED if is_sound else SINGULAR if best.is_singular else UNSETTLED
     if outcome.reason == "diverged" and best.estimate.error > SUSPECT:
         yield UNCONFIRMED
     if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
@@ -283,6 +289,8 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
         )
         is_of_the_cells = best.weakest.amplification < SINGULAR_AMPLIFICATION
         if is_carried or is_of_the_cells or not system.is_linear or UNEXCITED < share < EXCITED:
+            return None
+        if is_anchored(system, state):
             return None
         return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
     amounts = system.parts(state)[2][border.ends :]

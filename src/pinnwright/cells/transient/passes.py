@@ -60,6 +60,11 @@ AT_A_JUMP = 3.2
 AT_A_KINK = 1.0  # the least factor where the laws bend with an unknown, so that each degree gains little
 # Of a cell's highest degree, in a bar. It exceeds a steady one's: a front was rougher before.
 NOISE_SHARE = 0.55
+VARYING_SHARE = 0.03  # of an unknown's variation about its mean: the largest error that leaves it a digit
+OFFSET = 0.1  # of its size: an unknown that varies by more has no offset to speak of
+# A variation is not looked after if it is under this share of the tolerance, or lost in the difference of two squares.
+FAINTEST, MEAN_ROUNDING = 1e-3, 1e-7
+MOST_LOST = 100.0  # times a distance: one that has fallen further is no longer shaped like the error
 SURVEY = 20_000  # points
 BASIS = (
     "The distance to two solutions of lower degree in space and in time, which took the same steps from the start, "
@@ -121,6 +126,27 @@ class PassOutcome:
         distance = (np.sqrt(squares.sum(axis=0)) / self.sizes).max()
         rough = (self.norms[3] / self.sizes).max()
         return float(SAFETY * max(distance, SMOOTH_SHARE * rough) + self.floor)
+
+    @cached_property
+    def needed_error(self) -> float:
+        """Return the relative error at which the part of each unknown that varies about its mean has a digit.
+
+        Where errors last, all three solutions may else damp a small pulse on a large offset, as of sound in air.
+        """
+        own, context = self.own, self.own.context
+        if own.is_ordinary or not context.errors_last:
+            return np.inf
+        means = (self.weights * [piece.means for piece in own.pieces]).sum(axis=0)
+        varying = (
+            np.sqrt((self.norms[0] ** 2 - means**2 @ context.problem.setting.groups).clip(0)) / self.sizes
+        )
+        counts = own.evolution.is_stored & (self.sizes == self.norms[0])
+        counts &= (max(FAINTEST * context.run.tol, MEAN_ROUNDING) < varying) & (varying < OFFSET)
+        return float(VARYING_SHARE * varying[counts].min(initial=np.inf))
+
+    @property
+    def goal(self) -> float:
+        return min(self.own.context.run.tol, self.needed_error)
 
     @property
     def errors_so_far(self) -> Array:
@@ -210,7 +236,7 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
         if reason == "lost" and aim > LEAST_AIM and own.pieces and may_gain:
             # Errors grow so much that a higher order is cheaper than finer cells.
             aim, surplus = (aim * SHOCK_FALL, 0) if last.has_shock else (aim / LOST_GAIN[dim], int(dim > 1))
-        elif reason or last.error <= MARGIN * run.tol:
+        elif reason or last.error <= MARGIN * last.goal:
             break
         elif isinstance(following := _next_aim(last, wanted, now() - started), float):
             aim = following
@@ -231,20 +257,21 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
 def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reason:
     """Return the aim of the next pass after one that covered the span and missed the tolerance, or why none follows."""
     run, aim = last.own.context.run, last.own.aim
-    if run.enough and last.error <= MARGIN * run.enough and aim <= wanted and DEARER * last.own.work > CHEAP:
+    enough = min(run.enough or 0.0, last.needed_error)
+    if last.error <= MARGIN * enough and aim <= wanted and DEARER * last.own.work > CHEAP:
         return "enough"
-    if aim <= LEAST_AIM or last.floor > MARGIN * run.tol:
+    if aim <= LEAST_AIM or last.floor > MARGIN * last.goal:
         return "rounding"
     if last.has_shock:
         # The steps grow in number as the aim's inverse square, or as its inverse on cells that follow the shock.
         affordable = (2 * seconds / max(run.seconds_left, seconds)) ** (1.0 if last.has_moved else 0.5)
-        fall = max(SHOCK_FALL, min(NEXT_AIM, NEXT_AIM**0.5 * run.tol / last.error), affordable)
+        fall = max(SHOCK_FALL, min(NEXT_AIM, NEXT_AIM**0.5 * last.goal / last.error), affordable)
         return float(aim * fall) if fall < NEXT_AIM**0.5 else "shock"
     if run.seconds_left < 1.3 * seconds:
         return "time"
     if aim > wanted:  # It only looked for a shock.
         return float(min(wanted, LEAST_FALL * aim))
-    return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * run.tol / last.error)))
+    return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * last.goal / last.error)))
 
 
 def _stops(context: MarchContext, jumps: Array) -> tuple[Array, Array]:
@@ -336,7 +363,11 @@ def _result(outcome: PassOutcome) -> Result:
 def _bar_factors(outcome: PassOutcome, unknown: int, others: list[float]) -> Array:
     """Return each step's factors on an unknown itself, on its two distances, and on its other error fields."""
     shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
-    found = np.column_stack([shares, outcome.factors[..., unknown], np.tile(others, (len(shares), 1))])
+    measured = np.sqrt([piece.squares[1, unknown] for piece in outcome.own.pieces])
+    # On cells, the distances also stand for what all three solutions may have lost.
+    lost = np.nan_to_num(outcome.distances[:, unknown] / measured, nan=1.0).clip(1, MOST_LOST)
+    of_distances = outcome.factors[..., unknown] * (1.0 if outcome.own.is_ordinary else lost[:, None])
+    found = np.column_stack([shares, of_distances, np.tile(others, (len(shares), 1))])
     return found * SAFETY * BAR_SAFETY * found.shape[1] ** 0.5
 
 

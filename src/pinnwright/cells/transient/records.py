@@ -40,6 +40,7 @@ class StepRecord:
     cells: int
     shock_width: float = 0.0  # if the solution is as steep as a shock of that width is
     motion: Motion | None = None  # of the cells
+    means: Array = 0.0  # (unknowns,), over the cells and the step
     contraction: float = 0.0  # the rate at which the equations themselves may have shrunk an error
 
     @property
@@ -111,9 +112,10 @@ class Recorder:
         bundle, gradients = bundled(own, others), None
         by_cell = (bundle.reshape(len(bundle), len(LOWER), -1, *bundle.shape[2:]) ** 2).sum(axis=(2, 4))
         levels = np.hypot(LEVEL_SHARE * np.sqrt(by_cell[:, 1]), unsolved * sizes)
-        by_cell *= (lines.shares[:, None] * self.context.judged(space))[:, None]
+        weights = lines.shares[:, None] * self.context.judged(space)
         if lines.motion:
-            by_cell *= lines.motion.stretch(space.mesh.inner_points, span.times(0.5))[..., None]
+            weights = weights * lines.motion.stretch(space.mesh.inner_points, span.times(0.5))
+        by_cell *= weights[:, None]
         squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
         at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(
             bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
@@ -142,6 +144,7 @@ class Recorder:
             len(space.volumes),
             lines.shock_width * self._is_steep(lines, steps[0].end, sizes),
             lines.motion,
+            (weights * own[0, :, :, 0]).sum(axis=0),
         )
 
     def _is_steep(self, lines: OnSpace, state: Array, sizes: Array) -> bool:
