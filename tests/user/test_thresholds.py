@@ -69,3 +69,7 @@ def test_a_small_disc_that_the_solution_and_the_place_pick_out_together(equation
     for question, right in (f"integral({overlap} > 0)", np.pi * 1e-5), (f"maximum(max({overlap}, 0))", 1e-3):
         answer = solution.ask(question)
         assert abs(answer.value - right) <= answer.error < 1e-4 * right
+
+
+def test_a_peak_beyond_a_level_that_is_itself_an_answer():
+    check(pw.solve(ROD).ask("maximum(max(u - mean(u), 0))"), 1 / 3, 1e-3)

@@ -157,10 +157,8 @@ class BatchTerms:
             rows, (trial, test) = walls.wall.rows[some], walls.step_matrices(some)
             held = rows, walls.lifted_matrices(trial, some)
         sources, fluxes, widths = self._linearised(local, parameters, gradients, held)
-        found, tests = (
-            np.empty((count, n, length, n, length)),
-            transposed(gradients.reshape(count, -1, length)),
-        )
+        found = np.empty((count, n, length, n, length))
+        tests = transposed(gradients.reshape(count, -1, length))
         for (e, j), width in np.ndenumerate(widths):
             flux = fluxes[:, e, :, :, j, :width].reshape(count, tests.shape[2], width)
             np.matmul(tests, flux, out=found[:, e, :, j, :width])

@@ -52,9 +52,8 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
         wavenumbers[:, -1] = np.maximum(wavenumbers[:, -1], GROWTH_PHASE * exponents.real.max(axis=1))
     lows, highs = (own.reduceat(mesh.inside.points, mesh.inside.starts) for own in (np.minimum, np.maximum))
     widths = (highs - lows) * space.frame.scale
-    if (
-        EIGENVALUE.value in parameters
-    ):  # A well of width w holds a mode that decays beside it, at up to k²w/2.
+    if EIGENVALUE.value in parameters:
+        # A well of width w holds a mode that decays beside it, at a rate of up to k²w/2.
         decays = np.minimum(wavenumbers, wavenumbers**2 * widths / 2)
         np.maximum.at(wavenumbers, mesh.sides, decays[mesh.sides[:, ::-1]])
     wavenumbers = np.maximum(wavenumbers, GROWTH_PHASE * _trapped(system, own, widths))
@@ -114,12 +113,8 @@ def is_anchored(system: System, state: Array) -> bool:
     Such a problem has one solution, however weakly a part is tied down.
     """
     space, equations, symbols = system.space, system.equations, system.coefficients.symbols
-    if (
-        equations.orders.tolist() != [2]
-        or equations.laws.has_drift
-        or system.border.size
-        or system.nonlocal_terms
-    ):
+    is_global = system.border.size or system.nonlocal_terms
+    if equations.orders.tolist() != [2] or equations.laws.has_drift or is_global:
         return False
     reactions, stiffness = symbols[:, 0, 0, 0], symbols[:, 0, 1]
     is_fed = fed_at_walls(system, state, system.parameters_of(state)) + fed_at_joins(system, state) > 0

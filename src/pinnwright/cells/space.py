@@ -323,11 +323,8 @@ class Space:
         """Build the tables of each side of each slot. The batches keep what they need of them."""
         mesh, dim, count = self.mesh, self.dim, 2 * len(self.sides) + 2
         size, q = self.slot_size, self.gradient_size
-        traces, spreads, bent = (
-            np.zeros((count, size, self.cell_size)),
-            np.zeros((count, dim)),
-            dict[int, Array](),
-        )
+        traces, spreads = np.zeros((count, size, self.cell_size)), np.zeros((count, dim))
+        bent: dict[int, Array] = {}
         areas, facings = np.zeros(count), np.zeros((count, dim, dim))
         for faces in self.alike_faces(np.arange(len(mesh.sides))):
             clock.check()
@@ -346,9 +343,8 @@ class Space:
                 if mesh.is_curved[faces[0]]:
                     lift = tests[:, None] @ (transposed(normals)[..., None] * table[:, None, :, :q])
                     lift = (lift * scales[:, None, None, None]).reshape(len(faces), dim, -1, size, q)
-                    bent |= zip(
-                        halves.ravel().tolist(), lift.swapaxes(1, 2).reshape(-1, dim, size, q), strict=True
-                    )
+                    by_slot = lift.swapaxes(1, 2).reshape(-1, dim, size, q)
+                    bent |= zip(halves.ravel().tolist(), by_slot, strict=True)
                 else:
                     spreads[halves[:, 0]] = normals[:, 0] * scales[:, None]
         return _Halves(traces, spreads, bent, areas, facings)
@@ -383,7 +379,7 @@ class Space:
         halves = np.where(is_own, np.append(order, 0)[starts[cells, None] + steps * is_own], len(order))
         traces, size = tables.traces[halves], self.gradient_size
         lifts = tables.spreads[halves].transpose(0, 2, 1)[..., None, None] * traces[:, None, :, :, :size]
-        for row, column in np.argwhere(np.isin(halves, list(tables.bent))).tolist() if tables.bent else ():
+        for row, column in np.argwhere(np.isin(halves, list(tables.bent))).tolist():
             lifts[row, :, column] = tables.bent[halves[row, column]]
         wall = None
         if len(rows := np.flatnonzero(mesh.walls.counts[cells])):

@@ -6,8 +6,9 @@ Each switches where its *level* changes sign. It may stand in a law, a condition
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -151,9 +152,17 @@ class Switch(NamedTuple):
         return self.level.residual(places[0], normals, places[1], state).reshape(count, -1)
 
 
-@lru_cache(maxsize=4)
+_known: WeakKeyDictionary[Equations, list[Switch]] = WeakKeyDictionary()
+
+
 def switches_of(equations: Equations) -> list[Switch]:
     """Return the switches of some laws, of their conditions and sheets, and of their nonlocal terms."""
+    if equations not in _known:
+        _known[equations] = _switches(equations)
+    return _known[equations]
+
+
+def _switches(equations: Equations) -> list[Switch]:
     laws, boundary = equations.laws.at_rest, equations.border.boundary
 
     def each(

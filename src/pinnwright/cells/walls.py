@@ -121,9 +121,8 @@ class WallTerms:
     def conditions(self, jets: Jets, parameters: Parameters) -> Array:
         found = np.zeros((*jets(VALUE).shape, self.count), jets(VALUE).dtype)
         for terms, data, index, given in self._active:
-            found[..., *index] = terms.values(data, _picked(jets, index), {**given, **parameters})[0][
-                ..., 0, :
-            ]
+            (own,) = terms.values(data, _picked(jets, index), {**given, **parameters})
+            found[..., *index] = own[..., 0, :]
         return found
 
     def condition_slopes(self, jets: Jets, parameters: Parameters) -> ByPartial:

@@ -87,9 +87,8 @@ class BalanceLaws:
             replace(own, node=with_roots(continued(splitter.reduced(own.form.smooth)), own))
             for own in problem.conditions
         )
-        if (
-            problem.setting.dim > 1 and max(orders) <= 2
-        ):  # The end of an interval is one point, and simply switches.
+        # The end of an interval is one point, at which a contact simply switches.
+        if problem.setting.dim > 1 and max(orders) <= 2:
             conditions = tuple(
                 replace(own, node=with_contact(own.node)) if own.place in ("boundary", "elsewhere") else own
                 for own in conditions

@@ -73,9 +73,9 @@ class Contact:
             if partial.unknown < self._count:
                 return before(partial)
             form = self.jumping[partial.unknown - self._count]
-            return form.residual(points, normals, sides[1], beyond) - form.residual(
-                points, normals, sides[0], before
-            )
+            ahead = form.residual(points, normals, sides[1], beyond)
+            behind = form.residual(points, normals, sides[0], before)
+            return ahead - behind
 
         return state
 

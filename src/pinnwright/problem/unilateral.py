@@ -25,9 +25,8 @@ def with_contact(condition: Node) -> Node:
     terms = condition.args if condition.op == "+" else (condition,)
     for choice in nodes.occurrences("join", [condition]):
         test, yes, no = choice.args
-        way = {(yes - no) * sign: sign for sign in (1, -1)}.get(
-            test.args[0]
-        )  # 1 for a `min`, and -1 for a `max`
+        # The way is 1 for a `min`, and -1 for a `max`.
+        way = {(yes - no) * sign: sign for sign in (1, -1)}.get(test.args[0])
         own = [term for term in terms if choice in nodes.walk([term])]
         if not (way and len(own) == 1 and (factor := _factor(own[0], choice))):
             continue

@@ -27,9 +27,8 @@ FINEST = 1e-7  # of a box in that search: a peak's top is flat to rounding on a 
 # By dimension. Each further one makes a cut rule some ten times dearer, so fewer digits are sought.
 EFFORT = {1: Effort(1e-13, 1_000), 2: Effort(1e-6, 5_000), 3: Effort(1e-3, 50_000)}
 CAP_SAMPLES = 2  # a rule's own samples find a cap that holds more of these
-FLAT_SIDE = (
-    1e-6  # of a level's spread in a box: a smaller dip on its side is rounding, as on a wall that is held
-)
+# Of a level's spread in a box: a smaller dip on its side is rounding, as on a wall that is held.
+FLAT_SIDE = 1e-6
 INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell, or to another
 
 

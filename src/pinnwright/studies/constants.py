@@ -205,9 +205,8 @@ def _judged(report: Report, finding: Finding, rivals: list[Finding], bars: Array
         return replace(
             report, verdict=verdict, message=f"{opening} {report.message}".strip(), error_estimate=None
         )
-    as_unknown = AS_UNKNOWN * bool(
-        at and not problem.readings and problem.spec.time is None and not problem.statement.is_linear
-    )
+    may_fold = problem.spec.time is None and not problem.statement.is_linear
+    as_unknown = AS_UNKNOWN * bool(at and may_fold and not problem.readings)
     if not finding.is_settled:
         trials = finding.misfits.trials
         advice = (

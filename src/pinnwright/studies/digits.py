@@ -135,9 +135,8 @@ def _usual_size(expression: Node, solution: Solution) -> float:
     """Return the median size of an expression on the domain, or zero if that is within its error."""
     if not expression.ops.isdisjoint({"normal", *FUNCTIONALS, *KNOWN}):
         return 0.0
-    return Variants(solution.setting, solution.field, solution.uncertainty).usual_size(
-        Program.of([expression])
-    )
+    variants = Variants(solution.setting, solution.field, solution.uncertainty)
+    return variants.usual_size(Program.of([expression]))
 
 
 def _sizes(solution: Solution) -> Array:

@@ -331,10 +331,8 @@ def _balanced_weights(system: System) -> Array:
     In a crystal, volts are a billion times metres, and would hide a mode that only moves.
     """
     found, groups = _weights(system), system.equations.laws.setting.groups
-    terms = np.tensordot(system.space.volumes, system.coefficients.magnitudes, 1)[
-        : len(groups), : len(groups)
-    ]
-    terms = groups @ terms @ groups
+    terms = np.tensordot(system.space.volumes, system.coefficients.magnitudes, 1)
+    terms = groups @ terms[: len(groups), : len(groups)] @ groups
     couplings = np.nan_to_num(terms / terms.diagonal()[:, None], posinf=0) * ~groups
     units = matrix_balance(couplings, permute=False, separate=True)[1][0]
     system.parts(found)[0][:, : len(groups)] /= (groups * units).max(axis=1)[:, None] ** 2

@@ -246,10 +246,8 @@ class Refinement:
             return
         if own.inverse:
             own.shares = self._shares(own, found.lower[0].differences)
-        if (
-            not fit.system.is_linear
-            and (missed := source_errors(fit, found.lower[0].fit)).sum() > ROUNDED_SOURCES
-        ):
+        missed = np.zeros(1) if fit.system.is_linear else source_errors(fit, found.lower[0].fit)
+        if missed.sum() > ROUNDED_SOURCES:
             # The rule errs where a source bends with an unknown, which may itself be too smooth to show that.
             own.shares = (own.shares + missed / missed.sum()) / 2
         if (before := self._hidden) and before.fit.system.space.degree == space.degree:

@@ -134,11 +134,8 @@ def is_briefly_thrown(track: Track, step: Step, tol: float) -> bool:
     """
     if not (isinstance(lines := track.lines, OnSpace) and switches_of(lines.system.equations)):
         return False
-    modes, span, stages = (
-        step.inner_modes() if track.rate is None else step.modes(),
-        step.span,
-        step.scheme.nodes,
-    )
+    modes = step.inner_modes() if track.rate is None else step.modes()
+    span, stages = step.span, step.scheme.nodes
     shares = np.concatenate([[0.0], stages, np.linspace(0, 1, CHORDS * len(stages) + 1)])
     times = np.maximum(span.times(shares), span.start + span.end - span.latest)
     return is_thrown_unseen(lines.system, modes, polynomials(shares, len(modes)), times, 1 + len(stages), tol)

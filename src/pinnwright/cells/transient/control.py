@@ -131,12 +131,11 @@ class StepControl:
         relative = np.nan_to_num(distance / np.maximum(own, sizes[self.evolution.is_stored])).max()
         return min(AMPLIFIED_SHARE * float(relative), MOST_LOOSENED * self.aim)
 
-    def error(self, main: Track, step: Step, sizes: Array, is_abrupt: bool, unsolved: float) -> float:
+    def error(self, main: Track, step: Step, sizes: Array, is_abrupt: bool) -> float:
         """Return the size of a step's highest degree in time.
 
         If that is not well under the one before, the step has damped some oscillation that it cannot follow, whose
         whole height is then lost. Where the laws may switch or are abrupt, what precedes the first stage counts too.
-        `unsolved` is the relative error that Newton's method may have left.
         """
         lines = main.lines
         before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
@@ -153,7 +152,7 @@ class StepControl:
                 unseen[..., j, :] += unseen[..., number, :] * (order > 0) / max(1.0, speed)
             highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
         if self.is_ordinary:
-            highest = np.maximum(highest, self._in_velocities(step, unsolved))
+            highest = np.maximum(highest, self._in_velocities(step))
         height = 2 * np.sqrt(2 * self.stages + 1) if self.context.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
@@ -169,11 +168,10 @@ class StepControl:
             span.length < max(self.aim**2, FLEETING * self.shortest) and not self.context.jump_length
         )
 
-    def _in_velocities(self, step: Step, unsolved: float) -> Array:
+    def _in_velocities(self, step: Step) -> Array:
         """Return the highest degree of each ordinary unknown's velocity, over the most that this has been.
 
         A long step would damp a small swing about a large offset, which may be what is asked about, or may grow.
-        What Newton's method has left does not count, since shorter steps would only magnify it.
         """
         found, speeds = np.zeros(self.evolution.count), np.abs(step.start + step.increments).max(axis=0)
         for (j, order), number in self.evolution.numbers.items():
@@ -181,8 +179,7 @@ class StepControl:
                 self._speeds[j] = max(self._speeds[j], speeds[number])
                 size = max(self._speeds[j], AT_REST * speeds[j] / step.span.length)
                 self._swings[j] = size * step.span.length / (speeds[j] or 1.0)
-                noise = unsolved * speeds[j] / step.span.length
-                found[j] = max(0.0, abs(step.modes()[-1, number]) - noise) / (size or 1.0)
+                found[j] = abs(step.modes()[-1, number]) / (size or 1.0)
         return found
 
     def _longest_for_others(self, lines: Lines, step: Step, allowed: Array) -> float:

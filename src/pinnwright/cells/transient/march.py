@@ -249,12 +249,11 @@ class Pass:
         amplified = control.amplified_goal(self.pieces[-1], known) if self.pieces else 0.0
         goal = max(control.goal(span.start, span.end), amplified)
         solved = control.solved_to(main, goal, span.length, bool(abrupt.spikes))
-        unsolved = solved * (not lines.is_linear)
         try:
             step = main.step(span, known, solved)
             sizes, matching = self._judged(lines, step)
             is_abrupt = bool(abrupt.spikes or abrupt.switches) or (main.may_switch and self.context.has_kinks)
-            error = control.error(main, step, sizes, is_abrupt, unsolved) / goal
+            error = control.error(main, step, sizes, is_abrupt) / goal
             control.measure_growth(self.tracks, step, sizes)
             if control.rejects(span, error):
                 return ""
@@ -278,7 +277,9 @@ class Pass:
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             control.fail(span)
             return ""
-        piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching, unsolved)
+        piece = self._recorder.piece(
+            self.tracks, steps, rough, sizes, matching, solved * (not lines.is_linear)
+        )
         if self._is_lost(1, sizes, piece):
             return "lost"
         if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):

@@ -137,9 +137,8 @@ class PassOutcome:
         if own.is_ordinary or not context.errors_last:
             return np.inf
         means = (self.weights * [piece.means for piece in own.pieces]).sum(axis=0)
-        varying = (
-            np.sqrt((self.norms[0] ** 2 - means**2 @ context.problem.setting.groups).clip(0)) / self.sizes
-        )
+        squares = self.norms[0] ** 2 - means**2 @ context.problem.setting.groups
+        varying = np.sqrt(squares.clip(0)) / self.sizes
         counts = own.evolution.is_stored & (self.sizes == self.norms[0])
         counts &= (max(FAINTEST * context.run.tol, MEAN_ROUNDING) < varying) & (varying < OFFSET)
         return float(VARYING_SHARE * varying[counts].min(initial=np.inf))

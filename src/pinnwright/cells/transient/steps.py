@@ -155,8 +155,8 @@ class Track:
             True,
         )  # as the last exact iteration was
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
-        # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
         has_auxiliary = lines.on_cells(series[0]).shape[1] > len(lines.groups)
+        # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
         self._switches_unseen = self.may_switch and has_auxiliary
         # The second correction may be the first to pass a kink. And the first may only have matched an auxiliary
         # unknown, such as a velocity, to its definition. Their ratio then says nothing of the contraction.
