@@ -471,3 +471,23 @@ def test_copper_between_two_insulators_is_not_said_to_have_no_solution():
     )
     with pytest.warns(pw.AccuracyWarning, match="inaccurate.*has one solution"):
         pw.solve(problem, tol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("equation", "conditions", "tol"),
+    [("1j*u_t = -u_xx", [], 1e-2), ("u_tt + u_xxxx = 0", ["u_xx = 0", "u_t = 0 on t == 0"], 1e-3)],
+)
+def test_a_fast_mode_that_rides_on_a_slow_one_is_not_damped_away(equation, conditions, tol):
+    span, height = 0.03, 5 * tol
+    conditions = ["u = 0", f"u = sin(pi*x) + {height}*sin(21*pi*x) on t == 0", *conditions]
+    both = solved_on("slabs", equation, ROD, conditions, time=[0, span], tol=tol)
+    right = np.cos(np.pi**2 * span) + height * np.cos(441 * np.pi**2 * span)
+    assert holds(both.ask(f"real(u(0.5, {span}))"), right, 4 * tol)
+
+
+@pytest.mark.parametrize("loss", ["where(t > 1, u, 0)", "u^4"])
+def test_the_total_of_a_flux_that_starts_as_rounding(loss):
+    equations = ["u_t = u_xx + cos(t)", "Q_t = boundary_integral(-dn(u), x == 1)"]
+    conditions = ["[u, Q] = 0 on t == 0", "u_x = 0 on x == 0", f"-u_x = {loss} on x == 1"]
+    body = solved_on("slabs", equations, ROD, conditions, unknown=["u", "Q"], time=[0, 3], tol=1e-3)
+    assert holds(body.ask("mean(u + Q, t=3)"), np.sin(3), 0.05)

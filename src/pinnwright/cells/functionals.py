@@ -132,6 +132,16 @@ class Quadrature(NamedTuple):
             )
         return found
 
+    def magnitudes(self, on_cells: Array, parameters: Parameters) -> Array:
+        """Return the size of its terms in each unknown, for a function of size 1 that varies over the whole domain."""
+        found, lengths = np.zeros(on_cells.shape[1]), np.abs(self.terms.frame.scale)
+        for rule in self.rules:
+            for (_, (j, axes)), slope in self.terms.slopes(
+                rule.data, rule.jets(on_cells), parameters
+            ).items():
+                found[j] += np.abs(slope * rule.weights).sum() / lengths[list(axes)].prod()
+        return found
+
     def slopes(self, on_cells: Array, parameters: Parameters) -> Array:
         """Return its derivatives by the cells' coefficients of one state."""
         found = np.zeros(on_cells.shape)

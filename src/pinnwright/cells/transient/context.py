@@ -30,6 +30,7 @@ from pinnwright.linalg.memory import capacity
 from pinnwright.problem.balance_law import tables_in
 from pinnwright.problem.cores import has_impulses
 from pinnwright.problem.deltas import jump_length
+from pinnwright.problem.dispersion import has_short_waves
 from pinnwright.problem.interval_search import sharp_data
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
@@ -98,7 +99,10 @@ class MarchContext(Context):
     @cached_property
     def is_undamped(self) -> bool:
         """Whether it has waves, or no diffusion."""
-        return bool(self.problem.evolution.velocities) or max(self.equations.laws.orders) < 2
+        laws = self.equations.laws
+        if self.problem.evolution.velocities or max(laws.orders) < 2:
+            return True
+        return not laws.is_advected and has_short_waves(self.problem)
 
     @property
     def may_form_shocks(self) -> bool:

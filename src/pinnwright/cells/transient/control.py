@@ -138,7 +138,7 @@ class StepControl:
         whole height is then lost. Where the laws may switch or are abrupt, what precedes the first stage counts too.
         """
         lines = main.lines
-        before, highest = np.sqrt(lines.squares(lines.on_cells(step.modes()[-2:]))) / sizes
+        before, highest = self._highest_degrees(lines, step) / sizes
         if main.rate is None and self._may_leap(step.span, highest):
             highest = np.minimum(
                 highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
@@ -156,6 +156,19 @@ class StepControl:
         height = 2 * np.sqrt(2 * self.stages + 1) if self.context.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
         return float((highest * np.maximum(1, height * share))[self.evolution.is_stored].max())
+
+    def _highest_degrees(self, lines: Lines, step: Step) -> Array:
+        """Return the sizes of each unknown's two highest degrees in time, the lower first.
+
+        A wave's may lie in its velocity, as its phase has it. So that counts too, over the wave's own frequency.
+        """
+        on_cells = lines.on_cells(step.modes()[-2:])
+        squares, of_velocities = lines.squares(on_cells), np.zeros_like(on_cells)
+        for (j, order), number in () if self.is_ordinary else self.evolution.numbers.items():
+            if order == 1:
+                of_velocities[:, :, j] = on_cells[:, :, number]
+        speeds = lines.squares(of_velocities)
+        return np.sqrt(np.fmax(squares, speeds * squares.sum(axis=0) / speeds.sum(axis=0)))
 
     def _may_leap(self, span: Span, highest: Array) -> bool:
         """Say whether the state may leap to meet its constraints in a step, which no shorter step would then follow.

@@ -193,6 +193,10 @@ class OnSpace(Lines):
             system.parameters[VISCOSITY.value] = self.shock_width * system.fastest_wave
             system.freeze(state)
         self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
+        for leaf, own in system.nonlocal_terms.items():
+            driven = np.abs(self.on_cells(system.nudged(leaf, state))[..., 0]).sum(axis=0)
+            read = own.magnitudes(self.on_cells(state), system.parameters_of(state))
+            self.magnitudes += np.outer(driven / system.space.volumes.sum(), read)
         if system.equations.storages:
             means = system.space.by_cell([own[:, :, 0, :, 0] for own in self._stored_masses(state)])
             self._padding = np.abs(means.diagonal(axis1=1, axis2=2))[..., None] * self._profile

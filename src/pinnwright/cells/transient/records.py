@@ -54,6 +54,7 @@ class Recorder:
     def __init__(self, context: MarchContext, stages: int):
         problem = context.problem
         self.context, self.stages, self.evolution = context, stages, problem.evolution
+        self._roughest: Array = 0.0  # the mean square of the highest degree in space, at its largest so far
         impulses = (own for own in cores_of(problem.setting) if is_impulse(own, problem.setting))
         ends = np.reshape([(own.centre[0], own.centre[0] + own.radii[0]) for own in impulses], (-1, 2))
         self._impulses = (ends - problem.frame.origin[-1]) / problem.frame.scale[-1]
@@ -121,6 +122,11 @@ class Recorder:
             bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
         )
         layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
+        if (
+            self.context.is_undamped
+        ):  # Roughness that fades there was damped by the steps, and is still an error.
+            self._roughest = np.maximum(self._roughest, lines.shares @ at_ends)
+            at_ends = np.maximum(at_ends, self._roughest)
         heights = np.sqrt(at_ends * rough.indicators.peaking[:, None] ** 2 + layers)[:, None, :, None]
         firsts = np.array([1, spaces[0].cell_size])[:, None, None]
         noise = self.context.rng.standard_normal(bundle[:, :NOISES].shape) * (
