@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.space import Batch, Space, transposed
+from pinnwright.cells.batches import Batch, transposed
+from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
 from pinnwright.cells.walls import EVERY, WallTerms
 from pinnwright.language.nodes import Partial

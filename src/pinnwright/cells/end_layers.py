@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.space import WALL_RIDGE, transposed
+from pinnwright.cells.batches import WALL_RIDGE, transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language.nodes import Partial

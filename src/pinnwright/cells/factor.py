@@ -15,7 +15,8 @@ from scipy.linalg import blas, lapack
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.cells.space import Batch, Space, transposed
+from pinnwright.cells.batches import Batch, transposed
+from pinnwright.cells.space import Space
 
 # A matrix whose scaled skew part is smaller is taken as symmetric; refinement removes the rest.
 SYMMETRIC = 1e-10

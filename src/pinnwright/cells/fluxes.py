@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.space import transposed
+from pinnwright.cells.batches import transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.walls import pseudoinverse
 

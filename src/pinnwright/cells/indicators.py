@@ -18,8 +18,8 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import size_of
+from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.end_layers import EndLayers
-from pinnwright.cells.space import Batch, transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import GRADING, Corners, graded, split_tiles

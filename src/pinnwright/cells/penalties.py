@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.space import Batch, Space
+from pinnwright.cells.batches import Batch
+from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Slopes
 
 PENALTY = 0.5  # times the degree squared, over the depth. A larger one only stiffens slender parts

@@ -18,7 +18,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local
-from pinnwright.cells.space import Space, transposed
+from pinnwright.cells.batches import transposed
+from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Slopes
 from pinnwright.cells.walls import CANCELLED, WallTerms
 

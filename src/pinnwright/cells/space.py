@@ -14,17 +14,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.cells.basis import boxes_round, differentiation, exponents, legendre, size_of
+from pinnwright.cells.batches import Batch, BatchWalls, grouped, transposed
+from pinnwright.cells.cut_bases import CutBases
 from pinnwright.cells.dissection import costs_of, dissected
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.mesh import Mesh
@@ -32,34 +32,7 @@ from pinnwright.geometry.gauss import cube_rule
 from pinnwright.problem.setting import Frame
 
 CURVED_SLOTS = 3  # a quadric's traces of degree p are under three times as many as a plane's of degree p - 1
-RIDGE = 1e-13  # keeps the basis finite on a cell so thin and bent that some polynomials all but vanish on it
-WALL_RIDGE = 1e-11  # of a wall's area: picks the least gradient among those with the same normal part on it
 CHUNK_ENTRIES = 2e7  # of the cells' matrices that are held at once
-BATCH_ENTRIES = 1e6  # of one batch's arrays
-OVERHEAD_ENTRIES = 1.5e5  # of padding, which costs about as much time as one more batch does
-
-
-def transposed(matrices: Array) -> Array:
-    return matrices.swapaxes(-1, -2)
-
-
-def _times(rows: Array, tables: Array) -> Array:
-    """Multiply two stacks of matrices, as one call to BLAS where all the cells share a table."""
-    if tables.ndim > 2:
-        return rows @ tables
-    return (rows.reshape(-1, len(tables)) @ tables).reshape(*rows.shape[:-1], -1)
-
-
-def grouped(items: Array, extents: Array, cost: Callable[[Array], Array]) -> Iterator[Array]:
-    """Runs of like items, to be padded together. `cost` gives an item's entries from its rows of `extents`."""
-    items = items[np.argsort(cost(extents[items]), kind="stable")]
-    while len(items):
-        own = extents[items]
-        padded = cost(np.maximum.accumulate(own)) * np.arange(1, len(items) + 1)
-        is_dear = (padded - np.cumsum(cost(own)) > OVERHEAD_ENTRIES) | (padded > BATCH_ENTRIES)
-        count = max(1, is_dear.argmax()) if is_dear.any() else len(items)
-        yield items[:count]
-        items = items[count:]
 
 
 @functools.cache
@@ -67,66 +40,6 @@ def box_table(degree: int, dim: int, count: int) -> Array:
     """(points, m): the polynomials at the Gauss points of any box."""
     points = cube_rule((True,) * dim, count).points if dim else np.zeros((1, 0))
     return np.ascontiguousarray(legendre(2 * points - 1, degree))
-
-
-@dataclass(frozen=True, eq=False)
-class BatchWalls:
-    """The walls of those cells of a batch that have any."""
-
-    rows: Array  # (w,): those cells' places in the batch
-    points: Array  # (w, n, d), in unit coordinates
-    unit_normals: Array
-    normals: Array
-    weights: Array  # (w, n)
-    values: Array  # (w, n, m): of the cells' polynomials
-
-    def least_gradients(self, slopes: Array) -> Array:
-        """Return the (w, d·m, k) coefficients of the least gradients with these (w, n, k) normal slopes."""
-        shares = (self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
-        moments = [
-            transposed(self.values) @ (slopes * shares * own[..., None])
-            for own in np.moveaxis(self.normals, 2, 0)
-        ]
-        pairs = zip(self._normal_factors, np.concatenate(moments, axis=1), strict=True)
-        return np.array(
-            [lapack.get_lapack_funcs("getrs", [loads])(*factors, loads)[0] for factors, loads in pairs]
-        )
-
-    @cached_property
-    def _normal_factors(self) -> list[tuple[Array, Array]]:
-        """Return each cell's LU factors of the products of the normal parts. Every mode and every step reuses them."""
-        roots = np.sqrt(self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
-        table = ((self.normals * roots)[..., None] * self.values[:, :, None]).reshape(*self.weights.shape, -1)
-        return [
-            lapack.dgetrf(own)[:2] for own in transposed(table) @ table + WALL_RIDGE * np.eye(table.shape[2])
-        ]
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Cells of like shape, padded to one size so that they are assembled together."""
-
-    cells: Array  # (g,)
-    points: Array  # (g, n, d), in unit coordinates
-    shares: Array  # (g, n): the weights, over the cell's volume
-    values: Array  # (g, n, m), or (n, m) for whole boxes
-    slopes: Array  # (g, d, m, m): from coefficients to those of the derivatives
-    halves: Array  # (g, h): twice each slot, plus 1 for the cell ahead. Padding is the slot after the last
-    traces: Array  # (g, h·k, m): from a cell's coefficients to their projections on its slots
-    lifts: Array  # (g, d, q, h·k): from the jumps on its slots to their part of the gradient
-    wall: BatchWalls | None
-
-    def derivative(self, axes: tuple[int, ...]) -> Array:
-        """(g, m, m): from coefficients to those of a derivative within the cell."""
-        return functools.reduce(np.matmul, (self.slopes[:, axis] for axis in axes))
-
-    def moments(self, values: Array) -> Array:
-        """(..., g, k, m): the coefficients of the projections of (..., g, k, n) values."""
-        return _times(values * self.shares[:, None], self.values)
-
-    def at_points(self, series: Array) -> Array:
-        """(..., g, k, n): the values of polynomials with (..., g, k, size) coefficients, for a size up to m."""
-        return _times(series, transposed(self.values[..., : series.shape[-1]]))
 
 
 class _Halves(NamedTuple):
@@ -137,42 +50,6 @@ class _Halves(NamedTuple):
     bent: dict[int, Array]  # the (d, k, q) lifts on curved faces
     areas: Array
     facings: Array
-
-
-class CutBases:
-    """The bases of cut cells, which are kept for as long as the cells last. A cell has one box at every degree."""
-
-    def __init__(self) -> None:
-        self._boxes: dict[tuple[bytes, int], tuple[Array, Array]] = {}
-        # By the rule and the degree, and then by the cell's name.
-        self._triangles: dict[tuple[int, int], dict[tuple[bytes, int], Array]] = {}
-
-    def of(self, mesh: Mesh, degree: int) -> tuple[Array, Array, Array]:
-        """The boxes' centres and matrices; and (cells, 2, m, m): from Legendre series to orthonormal ones, and back."""
-        known, size = self._triangles.get((mesh.count, degree), {}), size_of(degree, mesh.dim)
-        new = mesh.boxes + np.flatnonzero([name not in known for name in mesh.names])
-        for cells in grouped(new, mesh.inside.counts, lambda own: size * own):
-            clock.check()
-            points, weights, _ = mesh.inside.padded(cells)
-            names = [mesh.names[i] for i in cells - mesh.boxes]
-            boxes = map(self._boxes.setdefault, names, zip(*boxes_round(points, weights), strict=True))
-            centres, matrices = map(np.array, zip(*boxes, strict=True))
-            rows = np.empty((len(cells), size, points.shape[1] + size))
-            table = legendre((points - centres[:, None]) @ transposed(matrices), degree)
-            roots = np.sqrt(weights / weights.sum(axis=1, keepdims=True))
-            np.multiply(transposed(table), roots[:, None], out=rows[..., size:])
-            rows[..., :size] = RIDGE * np.eye(size)
-            triangles = np.triu([lapack.dgeqrf(own.T, overwrite_a=True)[0][:size] for own in rows])
-            triangles *= np.sign(triangles.diagonal(axis1=1, axis2=2))[..., None]
-            triangles[:, 0, 0] = 1.0  # so that the first polynomial is exactly 1
-            inverses = [lapack.dtrtri(own)[0] for own in triangles]
-            known.update(zip(names, np.stack([triangles, inverses], axis=1), strict=True))
-        self._triangles[mesh.count, degree] = {name: known[name] for name in mesh.names}
-        return (
-            np.reshape([self._boxes[name][0] for name in mesh.names], (-1, mesh.dim)),
-            np.reshape([self._boxes[name][1] for name in mesh.names], (-1, mesh.dim, mesh.dim)),
-            np.reshape([known[name] for name in mesh.names], (-1, 2, size, size)),
-        )
 
 
 class Space:

@@ -14,7 +14,9 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local, Residual
+from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.borders import border_of
+from pinnwright.cells.cut_bases import CutBases
 from pinnwright.cells.factor import Factor
 from pinnwright.cells.functionals import OFF_FACE, Functional, Quadrature
 from pinnwright.cells.inverse import Inverse
@@ -22,7 +24,7 @@ from pinnwright.cells.joins import Join, facings_of, surfaces_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.penalties import Coefficients, Penalties
 from pinnwright.cells.plates import Plate
-from pinnwright.cells.space import Batch, CutBases, Space, transposed
+from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Parameters, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language import nodes

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.known_slopes import KnownSlopes, held_flat, held_level
 from pinnwright.cells.penalties import Penalties
-from pinnwright.cells.space import Batch, Space, transposed
+from pinnwright.cells.space import Space
 from pinnwright.cells.terms import ByPartial, Jets, Parameters, Terms
 from pinnwright.language.nodes import Partial
 from pinnwright.problem.conditions import Boundary

@@ -10,10 +10,10 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms
 from pinnwright.cells.basis import exponents
+from pinnwright.cells.batches import transposed
 from pinnwright.cells.factor import Factor
 from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
-from pinnwright.cells.space import transposed
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters
 from pinnwright.cells.transient.lines import COUPLED_WORK, Lines, Solve, Stages
