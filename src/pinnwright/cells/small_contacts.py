@@ -50,11 +50,9 @@ def is_thrown_unseen(
     `mixing` gives the states at some `times` from the step's `modes`. The first so many were `seen`, and the others
     run evenly through the step.
     """
-    if not (switches := switches_of(system.equations)):
-        return False
     change, sides = SLIGHT * min(tol, LOOSEST), system.space.mesh.sides
     states = States.of(system, modes, mixing, times, change)
-    for switch in switches:
+    for switch in switches_of(system.equations):
         at = switch.places(system)
         levels = switch.levels(states, at)
         least, most = _ranges(system, at, levels[:seen])

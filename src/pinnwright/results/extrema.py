@@ -117,12 +117,14 @@ def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
     """
     variants, fixed, found = landscape.variants, landscape.fixed, []
     setting, functions = variants.setting, (own for own in walk([expression]) if own.op in MAY_PEAK)
+    if len(fixed) >= setting.dim:
+        return []
     (low, high), plain = setting.unit_box, Variants(setting, variants.solution, None)
     for earlier in variants.results:
         plain.record(np.full(len(plain), earlier[0]), 0.0)
     lowest = [offset * offset for offset in peaks_in_solution(functions, variants)]
     lowest += [level * sign for level in moving_levels(expression, LOW_DIMENSION) for sign in (1, -1)]
-    for own in lowest if len(fixed) < setting.dim else ():
+    for own in lowest:
         point = setting.frame.to_unit(extreme(own, -1, fixed, plain)[2])
         cube = np.delete((point - low) / (high - low), list(fixed)).clip(0, 1)
         found.append(

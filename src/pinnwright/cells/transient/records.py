@@ -122,9 +122,8 @@ class Recorder:
             bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
         )
         layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
-        if (
-            self.context.is_undamped
-        ):  # Roughness that fades there was damped by the steps, and is still an error.
+        if self.context.is_undamped:
+            # Roughness that fades there was damped by the steps, and is still an error.
             self._roughest = np.maximum(self._roughest, lines.shares @ at_ends)
             at_ends = np.maximum(at_ends, self._roughest)
         heights = np.sqrt(at_ends * rough.indicators.peaking[:, None] ** 2 + layers)[:, None, :, None]
