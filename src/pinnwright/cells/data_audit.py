@@ -179,7 +179,7 @@ def _resistances(law: Law, setting: Setting) -> Iterator[Node]:
     ends = setting.user_box[:, None]
     slopes = (each for flux in law.flux for each in variations(flux).items())
     for coefficient in (own for partial, own in slopes if partial.axes):
-        for factor in coefficient.args if coefficient.op == "*" else (coefficient,):
+        for factor in coefficient.factors:
             if factor.op == "+" and factor.ops.isdisjoint({"parameter", *OPAQUE}) and sharp_data([factor]):
                 low, high = np.ravel(range_of(factor, *ends))
                 if low * high > 0 and max(low / high, high / low) > DEEP_DIP:

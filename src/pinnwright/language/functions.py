@@ -112,7 +112,7 @@ def _on_a_ray(level: Node) -> Node | None:
     """
     terms = list(level.args) if level.op == "+" else [level]
     constant = terms.pop(0).value if len(terms) > 1 and terms[0].is_number else 0.0
-    *factors, theta = terms[0].args if terms[0].op == "*" else terms[:1]
+    *factors, theta = terms[0].factors
     if len(terms) > 1 or theta.op != "atan2" or not all(own.is_number for own in factors):
         return None
     angle = -constant / math.prod(own.value for own in factors)

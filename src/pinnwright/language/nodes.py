@@ -94,6 +94,16 @@ class Node:
     def is_number(self) -> bool:
         return self.op == "number"
 
+    @property
+    def terms(self) -> tuple[Node, ...]:
+        """The terms of a sum. Any other expression is its own only term."""
+        return self.args if self.op == "+" else (self,)
+
+    @property
+    def factors(self) -> tuple[Node, ...]:
+        """The factors of a product. Any other expression is its own only factor."""
+        return self.args if self.op == "*" else (self,)
+
     def depends_on(self, axis: int) -> bool:
         return bool(self.free >> axis & 1)
 
@@ -159,7 +169,7 @@ def unknown(axes: Iterable[int] = (), which: int = 0) -> Node:
 def add(terms: Iterable[Node]) -> Node:
     constant, factors = 0.0, dict[Node, float]()
     for outer in terms:
-        for term in outer.args if outer.op == "+" else (outer,):
+        for term in outer.terms:
             if term.is_number:
                 constant += term.value
                 continue
@@ -176,7 +186,7 @@ def multiply(factors: Iterable[Node]) -> Node:
     """Return the simplified product of some nodes."""
     constant, powers = 1.0, dict[Node, float]()
     for outer in factors:
-        for factor in outer.args if outer.op == "*" else (outer,):
+        for factor in outer.factors:
             if factor.is_number:
                 constant *= factor.value
             elif factor.op == "^" and factor.args[1].is_number and factor.args[1].value.is_integer():
@@ -221,7 +231,7 @@ def power(base: Node, exponent: Node) -> Node:
 
 def _choice_of_zero(node: Node) -> Node | None:
     """A choice among its factors that makes it zero on one side, as max(x, 0) does."""
-    for factor in node.args if node.op == "*" else (node,):
+    for factor in node.factors:
         is_raised = factor.op == "^" and factor.args[1].is_number and factor.args[1].value > 0
         base = factor.args[0] if is_raised else factor
         if base.op in CHOICES and ZERO in base.args[1:]:

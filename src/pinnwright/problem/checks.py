@@ -121,8 +121,7 @@ def _is_continuous(flux: Node, test: Node, setting: Setting) -> bool:
         return False
     level, points = test.args[0], setting.frame.to_user(setting.scatter(JUMP_SURVEY))
     sides = [nodes.substitute(smooth_part(flux), {test: own}) for own in (nodes.TRUE, nodes.FALSE)]
-    terms = level.args if level.op == "+" else (level,)
-    factors = (own for term in terms for own in (term.args if term.op == "*" else (term,)))
+    factors = (own for term in level.terms for own in term.factors)
     for quantity in (own for own in factors if own.degree):
         if (root := _root(level, quantity)) is not None:
             on_switch = Program.of(nodes.substitute(own, {quantity: root}) for own in sides)

@@ -217,7 +217,7 @@ class _Reading:
         square = nodes.add(slope**2 for slope in slopes.values())
         width = THIN * np.abs(self.setting.frame.scale[list(slopes)]).max()
         nearness = nodes.function("exp", -((level**2 / square / width**2) ** 2))
-        factors = strength.args if strength.op == "*" else (strength,)
+        factors = strength.factors
         step = choose("where", compare("<", level), ZERO, nodes.multiply(f for f in factors if f.degree))
         known = nodes.multiply(f for f in factors if not f.degree) * nearness / square
         return nodes.add(known * slope * nodes.make("delta", [step], axis) for axis, slope in slopes.items())

@@ -354,7 +354,7 @@ def _leaves(roots: Sequence[Node]) -> list[Node]:
 def _over(node: Node, divisor: Node) -> Node:
     """A quotient, with the factors that the two share cancelled."""
     factors = list(node.args) if node.op == "*" else [node]
-    for own in divisor.args if divisor.op == "*" else (divisor,):
+    for own in divisor.factors:
         if own in factors:
             factors.remove(own)
         else:

@@ -22,12 +22,11 @@ STIFFER = 4.0  # times that stiffness; on a box, the bound for stability is a ha
 
 def with_contact(condition: Node) -> Node:
     """Return a condition in that form if it is a `min` or a `max` of those two kinds, and else as it is."""
-    terms = condition.args if condition.op == "+" else (condition,)
     for choice in nodes.occurrences("join", [condition]):
         test, yes, no = choice.args
         # The way is 1 for a `min`, and -1 for a `max`.
         way = {(yes - no) * sign: sign for sign in (1, -1)}.get(test.args[0])
-        own = [term for term in terms if choice in nodes.walk([term])]
+        own = [term for term in condition.terms if choice in nodes.walk([term])]
         if not (way and len(own) == 1 and (factor := _factor(own[0], choice))):
             continue
         branches = (nodes.substitute(condition, {choice: branch}) for branch in (yes, no))
@@ -40,7 +39,7 @@ def with_contact(condition: Node) -> Node:
 
 def _factor(term: Node, choice: Node) -> float:
     """Return the number by which a term multiplies a choice, or zero if it is no such multiple."""
-    factors = [own for own in (term.args if term.op == "*" else (term,)) if own is not choice]
+    factors = [own for own in term.factors if own is not choice]
     return math.prod(own.value if own.is_number else 0.0 for own in factors)
 
 

@@ -57,7 +57,7 @@ def _only_touches(level: Node, zeros: Array, frame: Frame, used: list[int], reac
     steps = np.multiply.outer(np.append(-BESIDE[::-1], BESIDE), np.eye(dim)[used])
     beside = (zeros[:, None, None] + steps).clip(-reach, reach)
     points = frame.to_user(beside.reshape(-1, dim))
-    program = Program.of(level.args if level.op == "+" else [level])
+    program = Program.of(level.terms)
     terms = np.array([np.broadcast_to(term, len(points)) for term in program(points)])
     total = terms.sum(axis=0)
     signs = np.where(np.abs(total) < SUM_ROUNDING * np.abs(terms).sum(axis=0), 0, np.sign(total))
