@@ -1,6 +1,7 @@
 """Unknown constants and sensitivities, against closed forms fitted by SciPy."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -173,3 +174,22 @@ def test_a_dead_time_is_found_though_another_start_lies_beyond_the_span():
     report = pw.solve(pw.Problem(*text, time=[0, 10], find={"d": 2}, measured=measured)).report
     found = report.constants.values["d"]
     assert report.verdict == "solved" and abs(found.value - 2.2) < found.error < 0.1
+
+
+@pytest.mark.parametrize("middle", [0, 10.5])
+def test_a_sensor_in_the_middle_of_a_rod_cannot_tell_on_which_side_a_source_is(middle):
+    """The rod is 2 long, and a unit source at a distance d from its middle gives (1 - d)/2 there."""
+    measured = {"quantity": "u", "points": np.full(20, middle), "values": 0.4 + NOISE / 10, "noise": 0.001}
+    domain = f"box(x=[{middle - 1}, {middle + 1}])"
+    problem = pw.Problem("-u_xx = delta(x - a)", domain, "u = 0", find={"a": middle + 0.3}, measured=measured)
+    with pytest.warns(pw.AccuracyWarning, match="not_unique") as caught:
+        pw.solve(problem, tol=1e-4, max_seconds=300)
+    places = sorted(float(own) for own in re.findall(r"a = (-?[\d.]+\d)", str(caught[0].message)))
+    assert places == pytest.approx([middle - 0.2, middle + 0.2], abs=0.002)
+
+
+def test_a_constant_that_is_squared_has_no_mirror_image():
+    measured = {"quantity": "u", "points": np.zeros(20), "values": 2 + NOISE, "noise": 0.01}
+    problem = pw.Problem("-k^2*u_xx = 1", "box(x=[-1, 1])", "u = 0", find={"k": 0.2}, measured=measured)
+    report = pw.solve(problem, tol=1e-4, max_seconds=300).report
+    assert report.verdict == "solved" and report.constants.values["k"].value == pytest.approx(0.5, abs=0.002)

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.problem.rows import Rows
 from pinnwright.studies.finding import Finding
 from pinnwright.studies.goodness import deviance, is_good
 from pinnwright.studies.misfits import Misfits
@@ -29,6 +30,11 @@ OTHER_UNITS, OTHER_SOLVES = 6e4, (4, 120)
 SAME = 0.1  # relative: a search that heads for values so near to a minimum is not followed further
 # Nor is one that would still be the worse after this many times the gain of its next step.
 HOPEFUL = 10.0
+# Of the domain's extent: sensors that spread less across a plane hardly tell a place from its image in that plane.
+FLAT = 0.05
+MOST_IMAGES = 8  # that are tried; each costs a solve or a few
+# Of its variation: a solution that changes by more, at so many points, when some signs do is another solution.
+UNLIKE, SURVEY = 0.05, 200
 DISTINCT = 3.0  # times their standard errors: minima that are nearer are one
 AS_GOOD = 6.0  # in chi-squared: a minimum that is worse by less cannot be ruled out
 CLEARLY_BETTER = 1.0
@@ -73,11 +79,17 @@ def _rivals(every: list[Finding]) -> list[Finding]:
 
 
 def _are_distinct(one: Finding, other: Finding) -> bool:
-    """A change of sign alone, as of a frequency, makes no other minimum."""
+    """Say whether two minima differ. They do not if only signs do and the solution stays, as with a frequency."""
     count = len(one.misfits.sought.constants)
-    errors = sum(own.standard_errors + own.solver_errors for own in (one, other))
-    gaps = np.abs(np.abs(one.centre.values) - np.abs(other.centre.values))
-    return bool((gaps > DISTINCT * errors)[:count].any())
+    ours, theirs = one.centre.values[:count], other.centre.values[:count]
+    errors = DISTINCT * np.add(*(own.standard_errors + own.solver_errors for own in (one, other)))[:count]
+    if (np.abs(ours - theirs) <= errors).all():
+        return False
+    if (np.abs(np.abs(ours) - np.abs(theirs)) > errors).any():
+        return True
+    rows = Rows.derivative(one.centre.solution.setting.scatter(SURVEY))
+    first, second = (own.centre.solution.field.apply(rows) for own in (one, other))
+    return not np.all(np.std(first - second, axis=-1) <= UNLIKE * np.std(first, axis=-1))
 
 
 def _after_a_bad_fit(first: Finding) -> Iterator[Finding]:
@@ -111,39 +123,90 @@ def _after_a_bad_fit(first: Finding) -> Iterator[Finding]:
 
 
 def _from_other_starts(known: list[Finding]) -> Iterator[Finding]:
-    """The best one's constants swapped, and then scaled at random, for as long as a count of work allows."""
+    """Search from the best one's mirror images, and then from other starts for as long as a count of work allows."""
     best, minima = _rivals(known)[0], [own.centre.values for own in known if own.is_settled]
     misfits, values = best.misfits, best.centre.values
     if not best.is_settled or len(best.free) or misfits.sought.functions:
         return
+
+    def searched(start: Array, last: float) -> Iterator[Finding]:
+        # An image may be near its original, as where the domain is far from the origin.
+        near = np.fmin(SAME * np.abs(minima), np.where(start == values, np.nan, np.abs(start - values) / 3))
+
+        def is_known(aim: Array) -> bool:
+            return bool((np.abs(aim - minima) <= near).all(axis=1).any() or misfits.trials.count >= last)
+
+        if not is_known(start) and (trial := misfits.tried(start)):
+            own = Finding(misfits, trial).search(lambda own, aim: is_known(aim) or _is_hopeless(own, best))
+            if own.is_settled:
+                minima.append(own.centre.values)
+                yield own
+
+    for start in itertools.islice(_mirror_images(best), MOST_IMAGES):
+        yield from searched(start, np.inf)
     units = best.centre.solution.report.method.get("units", OTHER_UNITS)
     last = misfits.trials.count + np.clip(OTHER_UNITS / units, *OTHER_SOLVES) * (1 if misfits.is_exact else 2)
+    for start in _swapped_and_scaled(values, misfits.trials.run.seed):
+        yield from searched(start, last)
 
-    def is_known(aim: Array) -> bool:
-        is_near = (np.abs(aim - minima) <= SAME * np.abs(minima)).all(axis=1).any()
-        return bool(is_near or misfits.trials.count >= last)
 
-    def is_futile(own: Finding, aim: Array) -> bool:
-        least, now, next_one = (
-            np.sum((best.weights * misses) ** 2)
-            for misses in (best.centre.misses, own.centre.misses, own.centre.misses + own.slopes @ own.step)
-        )
-        return is_known(aim) or now - HOPEFUL * (now - next_one) > least + AS_GOOD
+def _is_hopeless(own: Finding, best: Finding) -> bool:
+    """Say whether a search would still be the worse after many steps like its next."""
+    least, now, next_one = (
+        np.sum((best.weights * misses) ** 2)
+        for misses in (best.centre.misses, own.centre.misses, own.centre.misses + own.slopes @ own.step)
+    )
+    return bool(now - HOPEFUL * (now - next_one) > least + AS_GOOD)
 
+
+def _swapped_and_scaled(values: Array, seed: int) -> list[Array]:
+    """Return the constants with two of like size exchanged, and then with each scaled at random."""
     pairs = itertools.combinations(range(len(values)), 2)
     swaps = [
         values[[{i: j, j: i}.get(k, k) for k in range(len(values))]]
         for i, j in pairs
         if 1 / SPREAD**2 < values[i] / (values[j] or np.inf) < SPREAD**2
     ]
-    exponents = np.random.default_rng(misfits.trials.run.seed).uniform(
-        0.3, 1, (OTHER_STARTS // 2, len(values))
-    )
+    exponents = np.random.default_rng(seed).uniform(0.3, 1, (OTHER_STARTS // 2, len(values)))
     exponents *= np.random.default_rng(1).choice([-1, 1], exponents.shape)
     scaled = [values * SPREAD ** (way * own) for own in exponents for way in (1, -1)]
-    for start in swaps[: OTHER_STARTS // 2] + scaled[: 4 * len(values)]:
-        if not is_known(start) and (trial := misfits.tried(start)):
-            own = Finding(misfits, trial).search(is_futile)
-            if own.is_settled:
-                minima.append(own.centre.values)
-                yield own
+    return swaps[: OTHER_STARTS // 2] + scaled[: 4 * len(values)]
+
+
+def _mirror_images(best: Finding) -> Iterator[Array]:
+    """Yield the constants with some taken as the coordinates of a place, and reflected in a plane of the sensors.
+
+    Sensors that all lie in one plane read the same of a source or a flaw on either side of it, if the rest of the
+    problem is symmetric. Two constants may also be the ends of a stretch, whose image keeps their order.
+    """
+    problem, values = best.misfits.problem, best.centre.values
+    if problem.setting.is_ordinary:
+        return
+    space = problem.setting.space_dim
+    low, high = problem.setting.user_box[:, :space]
+    for centre, normal in _planes(np.vstack([own.points[:, :space] for own in problem.readings]), high - low):
+        axes = np.flatnonzero(normal)
+        images = []
+        for some in map(list, itertools.permutations(range(len(values)), len(axes))):
+            place = values[some]
+            image = place - 2 * normal[axes] * (normal[axes] @ (place - centre[axes]))
+            is_inside = all(((low[axes] < own) & (own < high[axes])).all() for own in (place, image))
+            if is_inside and (np.abs(image - place) > DISTINCT * best.standard_errors[some]).any():
+                images.append((some, image))
+        pairs = itertools.combinations(images, 2) if len(axes) == 1 else ()
+        for some, image in [*images, *((i + j, np.append(b, a)) for (i, a), (j, b) in pairs)]:
+            start = values.copy()
+            start[some] = image
+            yield start
+
+
+def _planes(points: Array, extents: Array) -> list[tuple[Array, Array]]:
+    """Return a point and the unit normal of each plane near which some points all lie, first those across an axis."""
+    centre, is_flat = points.mean(axis=0), np.ptp(points, axis=0) < FLAT * extents
+    normals = list(np.eye(len(centre))[is_flat])
+    if 1 < np.count_nonzero(~is_flat) <= 3:
+        offsets = (points - centre)[:, ~is_flat]
+        normal = np.zeros(len(centre))
+        normal[~is_flat] = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, 0]
+        normals += [normal] * bool(np.ptp(points @ normal) < FLAT * np.abs(normal) @ extents)
+    return [(centre, normal) for normal in normals]
