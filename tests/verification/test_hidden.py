@@ -115,3 +115,18 @@ def test_a_spike_in_a_slope_is_not_stepped_over():
     keys = {"guess": "x^2/2", "ask": {"slope": "u_x(0.25)"}}
     found = report(equation, "box(x=[0, 1])", ["u = 0 on x == 0", "u_x = 1 on x == 1"], 1e-3, **keys)
     assert found.verdict == "inaccurate" and "too sharp" in found.message
+
+
+@pytest.mark.parametrize(
+    "domain",
+    [
+        "box(x=[0, 1], y=[0, 1]) | box(x=[1 + gap, 2], y=[0, 1])",
+        "box(x=[0, 2], y=[0, 1]) - (box(x=[0, 1 + gap], y=[0.5, 2]) & box(x=[1, 2], y=[0.5, 2]))",
+        "box(x=[0, 1], y=[0, 1], z=[0, 1]) | box(x=[1 + gap, 2], y=[0, 1], z=[0, 1])",
+    ],
+)
+def test_a_gap_too_narrow_to_see_is_not_closed_in_silence(domain):
+    conditions = ["u = 0 on x == 0", "u = 1 on x == 2", "dn(u) = 0 elsewhere"]
+    found = report("laplace(u) = 0", domain, conditions, 1e-2, let={"gap": 1e-10})
+    assert found.verdict == "inaccurate" and "a gap near x = 1," in found.message
+    assert report("laplace(u) = 0", domain, conditions, 1e-2, let={"gap": 3e-16}).verdict == "solved"

@@ -28,6 +28,7 @@ from pinnwright.problem.data_files import Files
 from pinnwright.problem.directions import find_directions
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.features import Feature, find_features
+from pinnwright.problem.gaps import narrow_gaps
 from pinnwright.problem.jump_checks import check_jumps
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.mentions import refuse_misleading_notation, refuse_misplaced_keys
@@ -146,6 +147,7 @@ class Problem(Layout):
         self.walls = walls = outer_boundary(self, statement.boundary)
         checks.check_data(statement, walls)
         checks.refuse_inner_integrals(statement, walls)
+        self.doubts += narrow_gaps(statement.setting)
         if self.is_linear_scalar:
             self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
             check_jumps(self)
