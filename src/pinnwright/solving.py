@@ -34,7 +34,7 @@ from pinnwright.studies.digits import with_digits
 from pinnwright.studies.point_values import with_paths
 from pinnwright.studies.sensitivities import by_differences, exact_names, with_tangents
 from pinnwright.studies.trials import Trials, following
-from pinnwright.verification.audit import AUDIT_POINTS, against, by_values, denser
+from pinnwright.verification.audit import AUDIT_POINTS, against, by_values, denser, with_narrow_flaws
 from pinnwright.verification.foreign import Sampled, foreign_field, is_torch_module, sampled_field
 from pinnwright.verification.report import Answer, Report
 
@@ -287,6 +287,8 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
         elif name == "verify":  # nothing is known of how narrow a stranger's flaws may be
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
+        if name == "verify":
+            evidence = with_narrow_flaws(problem.setting, fit.field, reference.field, evidence, run)
     with blas_threads(1), clock.holding_interrupts() as interrupt:
         solution = concluded(problem, fit, evidence, name, run, cutoff)
     return replace(solution, stopped="interrupt") if interrupt.is_set() else solution

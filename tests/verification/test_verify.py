@@ -112,3 +112,15 @@ def test_time_comes_last():
 def test_a_function_of_the_wrong_kind_is_refused(rod, function):
     with pytest.raises(pw.ProblemError, match="one point"):
         pw.verify(rod, function)
+
+
+@pytest.mark.parametrize("width", [0.004, 0.001])
+def test_a_narrow_bump_in_a_model_is_measured(plate, width):
+    def model(points):
+        x, y = points.T
+        return np.exp(x) * np.sin(2 * y) + 1 + np.exp(-((x - 0.71) ** 2 + (y - 0.2) ** 2) / width**2)
+
+    error = width * np.sqrt(np.pi / 2) / rms(truth(GRID))
+    with pytest.warns(pw.AccuracyWarning, match=r"x = 0\.(71|709)"):
+        report = pw.verify(plate, model, batched=True, tol=error / 5, max_seconds=600)
+    assert 0.8 * error < report.error_estimate < 3 * error
