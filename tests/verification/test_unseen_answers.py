@@ -108,3 +108,22 @@ def test_the_flow_across_a_line_that_ends_at_a_jump_has_no_bar():
     )
     assert solution.ask("boundary_integral(u_x, x == 0.5)").error is None
     assert solution.ask("boundary_integral(u_x, x == 0.25)").error < 1e-4
+
+
+ELL = "box(x=[0, 2], y=[0, 2]) - box(x=[1, 2], y=[1, 2])"
+
+
+@pytest.mark.parametrize("equation", ["laplace(u) = 0", "laplace(u) = 1e-30*u^2"], ids=["network", "cells"])
+def test_a_peak_slope_takes_in_a_singular_corner_that_is_far_from_the_highest_hill(equation):
+    """With no x² in the data the solution is exp(x) sin(y), whose slope is exp(x). With it, that is r^(-1/3)."""
+
+    def asked(share, question):
+        problem = pw.Problem(equation, ELL, f"u = exp(x)*sin(y) + {share}*x^2")
+        return pw.solve(problem, tol=1e-5, max_seconds=200).ask(question)
+
+    smooth = asked(0, "maximum(norm(grad(u)))")
+    assert abs(smooth.value - np.exp(2)) <= smooth.error < 0.05
+    assert asked(0.1, "maximum(norm(grad(u)))").error is None
+    assert asked(0.1, "minimum(1/norm(grad(u)))").error is None
+    assert asked(0.1, "maximum(where(x > 1.2, norm(grad(u)), 0))").error < 0.05
+    assert asked(0.1, "minimum(norm(grad(u)))").error < 0.05

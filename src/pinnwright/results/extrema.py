@@ -22,7 +22,7 @@ from pinnwright.results.local_search import ascend, summit
 from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes, peaks_in_solution
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
 from pinnwright.results.thresholds import moving_levels
-from pinnwright.results.unbounded import error_at_a_corner
+from pinnwright.results.unbounded import error_at_a_corner, is_passed_at_a_corner
 from pinnwright.results.variants import Variants
 
 STARTS = 5  # hills that are climbed
@@ -101,6 +101,8 @@ def extreme(
         landscape, tops[best], sign * values[0, best], max(np.nan_to_num(doubt, posinf=0), enough)
     )
     peaks, error = sign * (sign * values).max(axis=1), doubt + pointwise[best]
+    if is_passed_at_a_corner(variants, expression, sign, fixed, tops[best]):
+        return peaks, np.inf, place
     whole = error + float(variants.bar(peaks))
     return peaks, error + error_at_a_corner(variants, program, tops[best, None], whole), place
 

@@ -17,7 +17,7 @@ from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import ANY_VALUE, Program
-from pinnwright.language.nodes import occurrences
+from pinnwright.language.nodes import Node, occurrences, substitute
 from pinnwright.problem import regions
 from pinnwright.problem.conditions import read_conditions
 from pinnwright.problem.equation import read_equations
@@ -46,6 +46,7 @@ ABOVE_ROUNDING = 30.0  # a derivative that is zero changes at random, by about i
 # At a clamped corner, where a stress is r^-0.24, bars were 0.25 of the value or more. One over this share is widened
 # by this factor, so that it leaves no digit and the solve goes on until it can tell.
 UNSETTLED, WIDENING = 0.1, 5.0
+MAGNIFIED = 1e3  # on the slopes beside a corner: enough to pass any peak whose hundredth is under their bar
 FLUX_APPROACH = (8.0, 2.0)  # widths of the cell at a corner: distances at which a singular flux is resolved
 POLE = 0.8  # what is left of r times the flux, from the one to the other: 1 for 1/r, and 0.5 for r^-1/2
 ASKEW = (0.8, 0.5, 0.3)  # stands for the normal off a wall, and is across no usual slope
@@ -130,6 +131,38 @@ def error_at_a_corner(variants: Variants, program: Program, point: Array, peak_b
     time = point[0, -1] if setting.timed else None
     is_open = bar > UNSETTLED * size and 0 < variants.usual_size(program, time) < size
     return (WIDENING - 1) * bar if is_open else 0.0
+
+
+def is_passed_at_a_corner(
+    variants: Variants, expression: Node, sign: float, fixed: dict[int, float], top: Array
+) -> bool:
+    """Say whether an expression passes its extreme at some singular corner, nearer to that than any search goes.
+
+    `top` is the unit point at which it was found largest (`sign` 1) or least (-1). The slopes round each corner are
+    magnified, as they are on the way in. A corner counts only if the solution excites it. Cells show that by a wide
+    bar, and a network, which has the corner's own powers, by a growth that is beyond its bar.
+    """
+    setting, program = variants.setting, Program.of([expression])
+    if not _is_rough(program, setting):
+        return False
+    field = _cells_at(variants, top[-1])
+    ends = np.reshape(field.corners, (-1, 2, field.centres.shape[1])) if field else _corners(setting, None)
+    dim, is_free = ends.shape[2], ~np.isin(np.arange(len(top)), list(fixed))
+    places = np.tile(top, (len(ends), 1))
+    places[:, :dim] = np.where(is_free[:dim], ends.mean(axis=1), top[:dim].clip(ends[:, 0], ends[:, 1]))
+    places = places[(np.abs(places - top)[:, ~is_free] < AT_EDGE).all(axis=1)]
+    ways = setting.padded(2 * evenly(DIRECTIONS, dim) - 1) * is_free
+    outer, inner = ((places[:, None] + step * ways).reshape(-1, len(top)) for step in (AT_EDGE, APPROACH[-1]))
+    if not (is_inside := setting.contains(outer)).any():
+        return False
+    points, height = (outer if field else inner)[is_inside], variants.evaluate(program, top[None])[0, 0]
+    values, doubts = variants.with_bars(program, points)
+    if not field:
+        doubts = np.abs(values - variants.evaluate(program, outer[is_inside], alone=True)[0]) - doubts
+    rough = (leaf for leaf in occurrences("u", [expression]) if _is_rough(Program.of([leaf]), setting))
+    magnified = Program.of([substitute(expression, {leaf: leaf * MAGNIFIED for leaf in rough})])
+    gains = sign * (variants.evaluate(magnified, points, alone=True)[0] - height)
+    return bool((gains[doubts > NOTICEABLE * abs(height)] > 0).any())
 
 
 def _is_at_an_edge(setting: Setting, place: Array, radius: float) -> bool:

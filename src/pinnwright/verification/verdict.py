@@ -18,8 +18,8 @@ from pinnwright.verification.stops import STOPS
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
 NO_VALUE = "A level is never reached, or some arithmetic is undefined."
 NO_BAR = (
-    "It may have no finite value, as a stress at a corner or a flux beside a jump has not. In high dimension a "
-    "maximum may be one of many."
+    "It may have no finite value, as a stress at a corner or a flux beside a jump has not. A maximum takes in "
+    "every such corner, unless `where` leaves it out. In high dimension a maximum may be one of many."
 )
 NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
 KINDS = {"interior": "the equation", "interface": "an interface condition"}

@@ -90,7 +90,7 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
     field, spread = found.fields(context.rng, best.indicators.peaking)
     field = replace(
-        field, corners=context.corners.ends[context.corners.is_strong | are_clamped(context, found.fit)]
+        field, corners=context.corners.ends[context.corners.is_reentrant | are_clamped(context, found.fit)]
     )
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)

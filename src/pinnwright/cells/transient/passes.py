@@ -385,7 +385,7 @@ def _slabs(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
     profiles[-NOISES:, -NOISES:, 0], identity = np.eye(NOISES), np.eye(modes)
 
     def slab(piece: StepRecord, some: slice, profiles: Array) -> Slab:
-        functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_strong])
+        functions = replace(piece.functions[some, unknown], corners=corners.ends[corners.is_reentrant])
         return Slab(piece.start, piece.end, functions, profiles, piece.motion)
 
     field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
