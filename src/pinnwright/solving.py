@@ -30,7 +30,7 @@ from pinnwright.problem.rows import Source
 from pinnwright.results.solution import Solution
 from pinnwright.running import fit_with
 from pinnwright.studies.answering import with_answers_within
-from pinnwright.studies.digits import with_digits
+from pinnwright.studies.digits import above_the_noise, with_digits
 from pinnwright.studies.point_values import with_paths
 from pinnwright.studies.sensitivities import by_differences, exact_names, with_tangents
 from pinnwright.studies.trials import Trials, following
@@ -127,16 +127,21 @@ def solve_after(
         if last is not None:
             run = following(run, problem, last)
         once = partial(_studied, chosen, checkpoint)
+        # A bar that comes of noisy data is not the solver's to narrow.
+        may_repeat = (
+            is_adaptive and checkpoint is None and not (problem.readings or problem.statement.noisy_texts)
+        )
+        first = partial(above_the_noise, once) if may_repeat else once
         if run.answer_tol is None:
             solution = with_digits(
-                once if is_adaptive and checkpoint is None else None,
+                once if may_repeat else None,
                 problem,
-                with_paths(once(problem, run), problem, run),
+                with_paths(first(problem, run), problem, run),
                 run,
             )
         else:
             has_tol = "tol" in problem.spec.solver or bool(options["tol"])
-            solution = with_answers_within(once, problem, run, has_tol)
+            solution = with_answers_within(first, problem, run, has_tol)
     if interrupt and interrupt.is_set():
         solution = replace(solution, stopped="interrupt")
     return _timed(solution, started)

@@ -20,6 +20,7 @@ from pinnwright.results.integrals import materials
 from pinnwright.results.local_maxima import other_tops
 from pinnwright.results.local_search import ascend, summit
 from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes, peaks_in_solution
+from pinnwright.results.poles import error_near_a_pole
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
 from pinnwright.results.thresholds import moving_levels
 from pinnwright.results.unbounded import error_at_a_corner, is_passed_at_a_corner
@@ -103,6 +104,7 @@ def extreme(
     peaks, error = sign * (sign * values).max(axis=1), doubt + pointwise[best]
     if is_passed_at_a_corner(variants, expression, sign, fixed, tops[best]):
         return peaks, np.inf, place
+    error += error_near_a_pole(variants, expression, tops[best, None])
     whole = error + float(variants.bar(peaks))
     return peaks, error + error_at_a_corner(variants, program, tops[best, None], whole), place
 

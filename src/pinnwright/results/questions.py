@@ -19,6 +19,7 @@ from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
 from pinnwright.results import crossings, extrema, histories, integrals
 from pinnwright.results.axis import error_of_limits, with_limits
 from pinnwright.results.core_errors import past_impulses, spreading_error
+from pinnwright.results.poles import check_integrand, error_near_a_pole
 from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
 from pinnwright.results.unbounded import diverges, error_at_a_corner
 from pinnwright.results.variants import ANSWER, Variants
@@ -44,10 +45,9 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
     """The question's value on a field in unit coordinates. Without an uncertainty, what uses the field has no bar."""
     setting, variants = query.setting, Variants(query.setting, field, uncertainty)
     with np.errstate(all="ignore"):
-        programs, places = prepared(query, variants, given or {})
-        parts = np.column_stack([variants.evaluate(whole, np.zeros((1, setting.dim))) for whole in programs])
+        parts, errors, places = evaluated(query, variants, given or {})
         rounding = np.where(parts[0] == 0, 0.0, np.spacing(abs(parts[0])))
-        bar = float(np.hypot.reduce(variants.bar(parts) + rounding))
+        bar = float(np.hypot.reduce(variants.bar(parts) + errors + rounding))
     if not np.isfinite(parts[0]).all():
         return Answer(None, None)
     where = dict(zip(setting.names, places[0], strict=True)) if len(places) == 1 else None
@@ -56,11 +56,19 @@ def answer(query: Query, field: Field, uncertainty: Uncertainty | None, given: K
         other = answer(query, uncertainty.wider, None, given)
         bar += float(np.linalg.norm(parts[0] - np.array([other.value, other.imag][: len(parts[0])], float)))
     is_all_given = bool(query.functionals) and set(query.functionals) <= set(given or ())
-    has_bar = uncertainty is not None or is_all_given
+    has_bar = (uncertainty is not None or is_all_given) and not variants.is_lost
     return Answer(value, bar if has_bar and np.isfinite(bar) else None, where, *imag)
 
 
-def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Program], list[list[float]]]:
+def evaluated(query: Query, variants: Variants, given: Known) -> tuple[Array, Array, list[list[float]]]:
+    """Return a question's (variants, parts) values, a further error of each part, and the place of each extreme."""
+    parts, places = prepared(query, variants, given)
+    anywhere = np.zeros((1, query.setting.dim))
+    found = np.column_stack([variants.evaluate(Program.of([part]), anywhere) for part in parts])
+    return found, np.array([error_near_a_pole(variants, part, anywhere) for part in parts]), places
+
+
+def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Node], list[list[float]]]:
     """Return a question's parts, whose functionals the variants then hold; and the place of each maximum or minimum."""
     known, places = dict[Node, Node](), []
     for node in [*query.known, *(node for node in query.functionals if node in given)]:
@@ -92,7 +100,7 @@ def prepared(query: Query, variants: Variants, given: Known) -> tuple[list[Progr
         variants.record(found, error + ANSWER_ROUNDING * abs(found[0]))
         if place is not None:
             places.append(place.tolist())
-    return [Program.of([with_steps(substitute(part, known), variants)]) for part in query.parts], places
+    return [with_steps(substitute(part, known), variants) for part in query.parts], places
 
 
 def _through_time(query: Query, node: Node, variants: Variants, given: Known) -> tuple[Array, float, None]:
@@ -132,6 +140,8 @@ def _functional(
     if node.op == "integral":
         if is_on_surface := node.value[0] == "boundary_integral":
             inner = (true_on_surfaces if node in query.inner else true_on_walls)(inner, query.setting)
+        else:
+            check_integrand(variants, inner, query.fixed(node))
         found, error = integrals.integral(query, node, inner, variants)
         time = query.fixed(node).get(query.setting.space_dim)
         if is_on_surface and diverges(
@@ -144,9 +154,14 @@ def _functional(
         normals = _normals(query.setting, point) if "normal" in inner.ops else None
         found, pointwise = variants.at_points(program, point if normals is None else point[[0, 0]], normals)
         at_corner = error_at_a_corner(variants, program, point) if normals is None else 0.0
-        return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]) + at_corner, None
+        near_a_pole = error_near_a_pole(variants, inner, point, None if normals is None else normals[:1])
+        return found[:, 0], pointwise[0] + 2 * np.ptp(found[0]) + at_corner + near_a_pole, None
     if node.value[0] == "reaches":
         position, error = crossings.crossing(inner, query.fixed(node), variants)
+        point = query.setting.frame.to_unit(np.full((1, query.setting.dim), position))
+        point[:, list(query.fixed(node))] = list(query.fixed(node).values())
+        if np.isfinite(position):  # A logarithm dips to any level where its argument's error changes sign.
+            error_near_a_pole(variants, inner, point)
         return np.full(len(variants), position), error, None
     return extrema.extreme(inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
 

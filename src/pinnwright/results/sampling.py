@@ -12,6 +12,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.files.shown import Shown, all_columns
 from pinnwright.files.storage import Contents
 from pinnwright.geometry.panels import evenly
+from pinnwright.language.evaluation import Program
 from pinnwright.language.syntax import is_name
 from pinnwright.problem.queries import Expression
 from pinnwright.problem.setting import Setting
@@ -32,7 +33,8 @@ def shown_of(solution: Contents, text: str, name: str = "") -> Shown:
     expression = Expression(text, solution.setting)
     variants = Variants(solution.setting, solution.field, None)
     with np.errstate(all="ignore"):
-        programs, _ = prepared(expression, variants, known_of(solution.report.eigenvalues))
+        parts, _ = prepared(expression, variants, known_of(solution.report.eigenvalues))
+    programs = [Program.of([part]) for part in parts]
 
     def exactly_at(points: Array) -> Array:
         return np.column_stack([variants.evaluate(program, points, alone=True)[0] for program in programs])

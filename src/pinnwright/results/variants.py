@@ -67,6 +67,7 @@ class Variants:
     results: list[Array] = field(default_factory=list)  # of the functionals so far, by variant
     fields: int = 1  # the number of variants that differ in the field
     is_on_walls: bool = False  # whether slopes are those that give the conserved flux through a wall
+    is_lost: bool = False  # whether some result rests on a value that cannot be told from zero
 
     def __post_init__(self) -> None:
         if self.uncertainty is not None:

@@ -6,6 +6,7 @@ of its typical size.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
@@ -23,10 +24,11 @@ from pinnwright.language.syntax import parse
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 from pinnwright.problem.rows import Field, Rows
-from pinnwright.results.questions import known_of, prepared
+from pinnwright.results.questions import evaluated, known_of, prepared
 from pinnwright.results.solution import Solution
 from pinnwright.results.variants import SURVEY, Variants
 from pinnwright.studies.trials import following
+from pinnwright.verification.verdict import WITHIN, with_answers
 
 WIDEST = 0.5  # of its value: a wider bar leaves no digit
 ZERO = 10.0  # times the tolerance: that share of the typical sizes
@@ -44,36 +46,68 @@ def with_digits(
 ) -> Solution:
     """Return a solution with a digit in each answer.
 
-    It is solved again more tightly while that helps. A bar that comes of noise is not the solver's to narrow.
+    With `solve`, it is solved again more tightly while that helps.
     """
     report = solution.report
     if report.verdict != "solved":
         return solution
     is_noisy = bool(problem.readings or problem.statement.noisy_texts)
-    tol, solve = max(run.tol, run.enough or 0.0), None if is_noisy else solve
+    tol = max(run.tol, run.enough or 0.0)
     name, excess = _worst(problem, solution, tol)
     for _ in range(MOST_SOLVES):
-        error = solution.report.error_estimate
-        if excess <= 1 or not (solve and error) or run.seconds_left <= 0 or solution.is_interrupted:
+        if excess <= 1 or not solve:
             break
-        own = replace(run, tol=error * max(AIM / excess, LEAST_GAIN), enough=None)
-        finer = solve(problem, following(own, problem, solution))
-        if finer.report.error_estimate is None or finer.report.error_estimate >= error:
-            solution = replace(solution, stopped=finer.stopped)
-            break
-        message = report.message.replace(
-            f"{report.error_estimate:.1e}", f"{finer.report.error_estimate:.1e}", 1
-        )
-        solution = replace(
-            finer, report=replace(finer.report, verdict="solved", message=message, tol=report.tol)
-        )
-        before, (name, excess) = excess, _worst(problem, finer, tol)
+        solution = _tighter(solve, problem, solution, run, max(AIM / excess, LEAST_GAIN))
+        before, (name, excess) = excess, _worst(problem, solution, tol)
         if excess >= before:
             break
     if excess <= 1:
         return solution
     message = f"{solution.report.message} {NO_DIGIT.format(quote(name))} {MEASURE if is_noisy else TIGHTEN}"
     return replace(solution, report=replace(solution.report, verdict="inaccurate", message=message))
+
+
+def above_the_noise(solve: Callable[[Problem, Run], Solution], problem: Problem, run: Run) -> Solution:
+    """Solve, and then more tightly while an answer has no bar because it rests on a value that is within its error."""
+    solution = solve(problem, run)
+    for _ in range(MOST_SOLVES):
+        report = solution.report
+        if not (
+            report.error_estimate and report.error_estimate <= report.tol and _is_lost(problem, solution, run)
+        ):
+            break
+        solution = _tighter(solve, problem, solution, run, LEAST_GAIN)
+        if solution.report is report:
+            break
+        report = with_answers(solution.report, solution.report.answers, [], solution.is_interrupted)
+        solution = replace(solution, report=report)
+    return solution
+
+
+def _is_lost(problem: Problem, solution: Solution, run: Run) -> bool:
+    """Say whether that is why some answer has no bar, if there is time to tell."""
+    variants, report = Variants(solution.setting, solution.field, solution.uncertainty), solution.report
+    with np.errstate(all="ignore"), contextlib.suppress(clock.OutOfTime), clock.until(run.deadline):
+        for name, answer in report.answers.items():
+            if answer.error is None and answer.value is not None and not variants.is_lost:
+                evaluated(
+                    Query(problem.spec.ask[name], solution.setting), variants, known_of(report.eigenvalues)
+                )
+    return variants.is_lost
+
+
+def _tighter(
+    solve: Callable[[Problem, Run], Solution], problem: Problem, solution: Solution, run: Run, gain: float
+) -> Solution:
+    """Return a solution with a smaller error, which is judged by the same tolerance; or else the same report."""
+    error, tol = solution.report.error_estimate, solution.report.tol
+    if not error or run.seconds_left <= 0 or solution.is_interrupted:
+        return solution
+    finer = solve(problem, following(replace(run, tol=error * gain, enough=None), problem, solution))
+    if (estimate := finer.report.error_estimate) is None or estimate >= error:
+        return replace(solution, stopped=finer.stopped)
+    report = replace(finer.report, verdict="solved", message=WITHIN.format(estimate, tol), tol=tol)
+    return replace(finer, report=report)
 
 
 def _worst(problem: Problem, solution: Solution, tol: float) -> tuple[str, float]:

@@ -18,9 +18,11 @@ from pinnwright.verification.stops import STOPS
 AMPLIFYING = 1e3  # past this, the message says that the problem itself is sensitive
 NO_VALUE = "A level is never reached, or some arithmetic is undefined."
 NO_BAR = (
-    "It may have no finite value, as a stress at a corner or a flux beside a jump has not. A maximum takes in "
-    "every such corner, unless `where` leaves it out. In high dimension a maximum may be one of many."
+    "It may have no finite value, as a stress at a corner or a flux beside a jump has not; a maximum takes in "
+    "every such corner that `where` does not leave out. Or it may divide by a value that cannot be told from zero, or "
+    "take its logarithm or phase. In high dimension a maximum may be one of many."
 )
+WITHIN = "The estimated relative error is {:.1e}, within the tolerance of {:g}."
 NO_TIME_TO_ANSWER = "There was no time to answer {}. Raise `max_seconds`."
 KINDS = {"interior": "the equation", "interface": "an interface condition"}
 
@@ -38,8 +40,7 @@ def judge(problem: Problem, evidence: Evidence, tol: float, enough: float | None
     if evidence.reached < 1:
         return Report("inaccurate", _unfinished(problem, evidence), None, tol, basis=basis)
     if estimate is not None and estimate <= tol:
-        message = f"The estimated relative error is {estimate:.1e}, within the tolerance of {tol:g}."
-        return Report("solved", message, estimate, tol, basis=basis)
+        return Report("solved", WITHIN.format(estimate, tol), estimate, tol, basis=basis)
     if estimate is not None and enough and estimate <= enough:
         message = (
             f"The estimated relative error is {estimate:.1e}, within {enough:g}. For more digits, give `tol`."

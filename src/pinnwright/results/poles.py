@@ -1,0 +1,68 @@
+"""The error of a logarithm, a quotient, a root, a phase or a test whose argument cannot be told from zero.
+
+Such an argument is the solution's own error, as is a pressure far behind a sound barrier. Each variant of the solution
+has an error of about that size, so their logarithms agree, however much smaller the true value is.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pinnwright.arrays import Array
+from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node, substitute, walk
+from pinnwright.results.variants import ANSWER, SURVEY, Variants
+
+LOST = 0.5  # of its size: an argument with a wider bar may be any amount smaller
+SHRINKING = (
+    1e-20,
+    1e-40,
+)  # factors on it. An expression that changes between these two has no limit at its zero
+TESTS = ("<", "<=")
+
+
+def error_near_a_pole(
+    variants: Variants, expression: Node, point: Array, normal: Array | None = None
+) -> float:
+    """Return how far an expression at a unit point may be off because some argument in it may be zero.
+
+    If that has no bound, the variants are marked as `is_lost`.
+    """
+
+    def of(node: Node) -> Array:
+        return variants.evaluate(Program.of([node]), point, normal)[:, 0]
+
+    error = 0.0
+    for node in _singular_at_zero(expression):
+        arguments = node.args if node.op == "atan2" else node.args[:1]
+        each = np.column_stack([of(own) for own in arguments])
+        if np.hypot.reduce(variants.bar(each)) <= LOST * np.linalg.norm(each[0]):
+            continue
+        # A phase or a test changes with the sign of its arguments, and only the test does so by a known amount.
+        values, factors = of(expression), SHRINKING if node.op in ("log", "^") else (1.0, -1.0)
+        near, nearer = (of(substitute(expression, {a: a * own for a in arguments}))[0] for own in factors)
+        variants.is_lost |= node.op not in TESTS and not abs(nearer - near) <= LOST * variants.bar(values)
+        error += abs(nearer - values[0])
+    return np.inf if variants.is_lost else error
+
+
+def check_integrand(variants: Variants, integrand: Node, fixed: dict[int, float]) -> None:
+    """Mark the variants as `is_lost` if an integrand is largest where it has a pole that they cannot place."""
+    if all(node.op in TESTS for node in _singular_at_zero(integrand)):
+        return
+    points = variants.setting.scatter(SURVEY)
+    points[:, list(fixed)] = list(fixed.values())
+    sizes = np.abs(variants.evaluate(Program.of([integrand]), points, alone=True)[0])
+    error_near_a_pole(variants, integrand, points[[np.nan_to_num(sizes).argmax()]])
+
+
+def _singular_at_zero(expression: Node) -> list[Node]:
+    """Return the nodes that have an infinite slope at the zero of an argument that depends on the solution."""
+    every = [node for node in walk([expression]) if not node.ops.isdisjoint({"u", ANSWER})]
+    kinks = {node.args[0] for node in every if node.op == "join"}
+    return [
+        node
+        for node in every
+        if (node.op in ("log", "atan2", *TESTS) and node not in kinks)
+        or (node.op == "^" and node.args[1].is_number and node.args[1].value < 1)
+    ]
