@@ -14,10 +14,8 @@ from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.slabs import Slab, Slabs
 from pinnwright.fields.composite import Expansion, Materials, Smoothed, Unfitted, Unknowns, Windows
-from pinnwright.files.released.mosaic import Mosaic
-from pinnwright.files.released.rims import Bent
+from pinnwright.files.released.mosaic import Bent, ComplexSeries, Mosaic, Wedge
 from pinnwright.files.released.similarity import Film, Onsets, Quarter
-from pinnwright.files.released.singular import ComplexSeries, Wedge
 from pinnwright.geometry.drawn import Loops, Solid
 from pinnwright.geometry.implicit import Implicit
 from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Sphere

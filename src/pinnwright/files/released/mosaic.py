@@ -1,23 +1,116 @@
-"""A function that is made of one piece for each cell."""
+"""The cells of format 2: on each a polynomial, and the singular functions of corners, edges and holes near it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import legder, legvander
 
-from pinnwright.arrays import Array, is_jax, load_jax, namespace
+from pinnwright import clock
+from pinnwright.arrays import Array, is_jax
 from pinnwright.cells.atlas import NOWHERE, Atlas
+from pinnwright.cells.basis import exponents
 from pinnwright.cells.field import OnCells
-from pinnwright.files.released.legendre import Terms, exponents, legendre_rows
-from pinnwright.files.released.rims import Bent, unbent
-from pinnwright.files.released.singular import AT_POINT, TINY, ComplexSeries
+from pinnwright.fields.callbacks import behind_jax
 from pinnwright.problem.rows import Rows
 
-BLOCK_ENTRIES = 2**16  # so many values at a time stay in the cache
-LEAST_RUN = 12  # points in a row that must share a cell, on average, for a product of matrices to pay
+AT_POINT = 1e-14  # nearer is the point itself, where a low power still changes by much within rounding
+BLOCK = 2048  # points at a time, which bounds the memory
+
+
+class _Monomials(NamedTuple):
+    """The functions (c + α log ζ + β conj(log ζ)) ζ^a conj(ζ)^b z^k / r^n, where r² = |ζ|² + z².
+
+    Their derivatives are sums of the same kind.
+    """
+
+    factors: Array  # (3, T): c, α and β
+    powers: Array  # (4, T): a, b, k and n
+
+    def slope(self, turn: complex, along: float) -> list[_Monomials]:
+        """Return the terms of the derivative in a direction in which ζ rises by `turn` and z by `along`."""
+        (_, alpha, beta), (a, b, k, n), constant = self.factors, self.powers, np.eye(3, 1)
+        terms = {  # by what each adds to the powers
+            (-1, 0, 0, 0): turn * (a * self.factors + alpha * constant),
+            (0, -1, 0, 0): np.conj(turn) * (b * self.factors + beta * constant),
+            (0, 0, -1, 0): along * k * self.factors,
+            (0, 1, 0, 2): -turn * n / 2 * self.factors,
+            (1, 0, 0, 2): -np.conj(turn) * n / 2 * self.factors,
+            (0, 0, 1, 2): -along * n * self.factors,
+        }
+        return [_Monomials(own, (self.powers.T + step).T) for step, own in terms.items() if own.any()]
+
+    def values(self, zeta: Array, z: Array) -> Array:
+        (c, alpha, beta), (a, b, k, n), log = self.factors[..., None], self.powers[..., None], np.log(zeta)
+        found = (c + alpha * log + beta * log.conj()) * np.exp(a * log + b * log.conj())
+        if k.any() or n.any():
+            found *= z ** k.real.clip(0) / np.hypot(np.abs(zeta), z) ** n.real
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class ComplexSeries:
+    """T functions of ζ = turn·x and z = along·x, where x is the offset from a singular point."""
+
+    powers: Array  # (T, 6): a, b, k, α, β and n of `_Monomials`. One with no logarithm has c = 1, and else 0
+    parts: Array  # (T, 2): whether the real and the imaginary part were fitted
+    at_point = 1e-100  # ζ there
+
+    @cached_property
+    def _monomials(self) -> _Monomials:
+        a, b, k, alpha, beta, n = self.powers.T
+        return _Monomials(np.array([alpha + beta == 0, alpha, beta]), np.array([a, b, k, n]))
+
+    def derivative(self, offsets: Array, turn: Array, along: Array, axes: tuple[int, ...]) -> Array:
+        """Return the complex (T, n) derivatives along some axes."""
+        terms = [self._monomials]
+        for axis in axes:
+            terms = [slope for term in terms for slope in term.slope(turn[axis], along[axis])]
+        zeta = np.where(np.abs(offsets) @ (turn != 0) < AT_POINT, self.at_point, offsets @ turn) + 0j
+        zeros = np.zeros((len(self.powers), len(offsets)))
+        return sum((term.values(zeta, offsets @ along) for term in terms), zeros)
+
+
+class Wedge(ComplexSeries):
+    """The functions of a wedge in the plane. They have no logarithm, and their powers may be complex."""
+
+    at_point = AT_POINT**3  # its fourth power must not underflow
+
+    @cached_property
+    def _monomials(self) -> _Monomials:
+        return _Monomials(np.eye(3, 1), np.pad(self.powers[:, :2].T, ((0, 2), (0, 0))))
+
+
+@dataclass(frozen=True, eq=False)
+class Bent(ComplexSeries):
+    """The functions of a round edge, on which metric · offsets² is 1, with derivatives up to order two.
+
+    They are those of a straight edge, in coordinates that are bent so that the rim becomes that edge.
+    """
+
+    metric: Array  # (3,): zero along the axis
+
+    def derivative(self, offsets: Array, turn: Array, along: Array, axes: tuple[int, ...]) -> Array:
+        radius = np.cross(along, 1.0 * (self.metric == 0)) * (self.metric > 0)
+        radius /= np.sqrt(self.metric @ radius**2)
+        distance = np.sqrt(offsets**2 @ self.metric)
+        unbent = offsets + np.outer(distance - 1 - offsets @ (self.metric * radius), radius)
+        slope = self.metric * offsets / distance[:, None]
+        jacobian = np.eye(3) + radius[:, None] * (slope - self.metric * radius)[:, None]
+        chain = {
+            new: jacobian[:, list(new), list(axes)].prod(axis=1)
+            for new in itertools.product(range(3), repeat=len(axes))
+        }
+        if len(axes) == 2:
+            i, j = axes
+            bend = (self.metric[i] * (i == j) - slope[:, i] * slope[:, j]) / distance
+            chain |= {(k,): bend * radius[k] for k in range(3)}
+        straight = super().derivative
+        return sum(factor * straight(unbent, turn, along, new) for new, factor in chain.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +124,7 @@ class Mosaic(OnCells):
     centres: Array  # (cells, d)
     halves: Array
     degrees: Array
-    smooth: Array  # of the polynomials
+    smooth: Array  # of the products of Legendre's polynomials
     series: tuple[ComplexSeries, ...]
     counts: Array  # (cells,): of sources
     kinds: Array  # (sources,): the index of each one's series
@@ -41,111 +134,43 @@ class Mosaic(OnCells):
     singular: Array  # complex: the function has the real part of the sum
 
     @cached_property
-    def _smooth_starts(self) -> Array:
-        return np.cumsum([0, *(len(exponents(p, self.centres.shape[1])) for p in self.degrees.tolist())])
+    def _by_cell(self) -> list[Array]:
+        sizes = [len(exponents(degree, self.centres.shape[1])) for degree in self.degrees.tolist()]
+        return np.split(self.smooth, np.cumsum(sizes), axis=-1)
 
     @cached_property
-    def _source_starts(self) -> Array:
-        return np.append(0, np.cumsum(self.counts))
-
-    @cached_property
-    def _singular_starts(self) -> Array:
-        return np.cumsum([0, *(len(self.series[kind].powers) for kind in self.kinds.tolist())])
+    def _by_source(self) -> list[Array]:
+        sizes = [len(self.series[kind].powers) for kind in self.kinds.tolist()]
+        return np.split(self.singular, np.cumsum(sizes, dtype=int), axis=-1)
 
     def apply(self, rows: Rows) -> Array:
-        """Apply the rows, which gives NaN at a point that no cell holds.
-
-        `rows.region` may be an array, of the cell meant at each point.
-        """
+        """Apply the rows, which gives NaN at a point that no cell holds."""
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
-            return rows.zeroth * self._compiled(rows.points)
-        cells = self.cells_of(rows)
-        terms = {axes: np.broadcast_to(c, len(rows)) for axes, c in rows.terms() if c.any()}
-        found = np.zeros((*self.smooth.shape[:-1], len(rows)))
-        if terms:
-            with np.errstate(all="ignore"):
-                self._add_to(found, rows.points, terms, cells.clip(0))
-        found[..., cells == NOWHERE] = np.nan
+            function = behind_jax(lambda points, axes: self.apply(Rows.derivative(points, axes)))
+            return rows.zeroth * function(rows.points)
+        cells = rows.region if isinstance(rows.region, np.ndarray) else self.atlas.locate(rows.points)[0]
+        terms = [(axes, np.broadcast_to(factor, len(rows))) for axes, factor in rows.terms() if factor.any()]
+        found = np.full((*self.smooth.shape[:-1], len(rows)), np.nan)
+        for cell in np.unique(cells[cells != NOWHERE]).tolist():
+            own = np.flatnonzero(cells == cell)
+            for some in np.array_split(own, 1 + len(own) // BLOCK):
+                clock.check()
+                parts = (factor[some] * self._on(cell, rows.points[some], axes) for axes, factor in terms)
+                found[..., some] = sum(parts)
         return found
 
-    def _add_to(self, found: Array, points: Array, terms: Terms, cells: Array) -> None:
-        def blocks(among: Array, keys: Array, size: int) -> Iterator[tuple[int, Array, Terms]]:
-            """The points in runs that have one key, with their terms."""
-            order = np.argsort(keys, kind="stable")
-            for run in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
-                if not len(run):
-                    continue
-                for part in np.array_split(run, 1 + len(run) * size // BLOCK_ENTRIES):
-                    yield int(keys[part[0]]), among[part], {axes: c[among[part]] for axes, c in terms.items()}
-
-        for degree, own, some in blocks(
-            np.arange(len(cells)), self.degrees[cells], self.smooth.shape[-1] // len(self.degrees)
-        ):
-            (values,) = legendre_rows(
-                points[own], self.centres[cells[own]], self.halves[cells[own]], degree, [some]
-            )
-            found[..., own] += _combined(self.smooth, self._smooth_starts[cells[own]], values)
-        for slot in range(self.counts.max()):
-            sources, among = self._source_starts[cells] + slot, np.flatnonzero(self.counts[cells] > slot)
-            for kind, own, some in blocks(
-                among, self.kinds[sources[among]], 2 * self.singular.shape[-1] // len(self.kinds)
-            ):
-                at = sources[own]
-                (values,) = self.series[kind].apply(
-                    points[own] - self.points[at], self.turns[at], self.alongs[at], [some]
-                )
-                found[..., own] += _combined(self.singular, self._singular_starts[at], values).real
-
-    @cached_property
-    def _compiled(self) -> Callable[[Array], Array]:
-        return load_jax().jit(self._traced)
-
-    def _traced(self, points: Array) -> Array:
-        """The values under JAX, with every cell's functions padded to one length."""
-        xp = namespace(points)
-
-        def padded(starts: Array, owners: Array) -> tuple[Array, Array]:
-            index = xp.asarray(starts)[owners] + np.arange(np.diff(starts).max())[:, None]
-            is_own = index < xp.asarray(starts)[owners + 1]
-            return index * is_own, is_own
-
-        held = self.traced_cells(points)
-        cells = xp.maximum(held, 0)
-        centres, halves = xp.asarray(self.centres)[cells], xp.asarray(self.halves)[cells]
-        (values,) = legendre_rows(points, centres, halves, int(self.degrees.max()), [{(): np.ones(1)}])
-        index, is_own = padded(self._smooth_starts, cells)
-        found = (xp.asarray(self.smooth)[index] * is_own * values).sum(axis=0)
-        for sources, has_source in zip(*padded(self._source_starts, cells), strict=True):
-            index, is_own = padded(self._singular_starts, sources)
-            powers = xp.asarray(np.concatenate([self.series[kind].powers for kind in self.kinds]))[index]
-            a, b, k, alpha, beta, n = xp.moveaxis(powers * (is_own & has_source)[..., None], -1, 0)
-            k, n = k.real, n.real
-            offsets, turns = points - xp.asarray(self.points)[sources], xp.asarray(self.turns)[sources]
-            if any(isinstance(series, Bent) for series in self.series):
-                metrics = np.array([getattr(series, "metric", np.zeros(3)) for series in self.series])[
-                    self.kinds
-                ]
-                offsets = unbent(offsets, xp.asarray(metrics)[sources], xp.asarray(self.alongs)[sources])
-            is_there = (abs(offsets) * (turns != 0)).sum(axis=1) < AT_POINT
-            log = xp.log(xp.where(is_there, TINY, (offsets * turns).sum(axis=1)))
-            z = (offsets * xp.asarray(self.alongs)[sources]).sum(axis=1)
-            lengthwise = xp.stack([z**power for power in range(int(self.degrees.max()) + 1)])
-            values = xp.exp(a * log + b * log.conj()) * xp.take_along_axis(lengthwise, k.astype(int), axis=0)
-            values *= (alpha + beta == 0) + alpha * log + beta * log.conj()
-            values *= xp.where(n > 0, xp.exp(2 * log.real) + z**2, 1) ** (-n / 2)
-            found += (xp.asarray(self.singular)[index] * (is_own & has_source) * values).real.sum(axis=0)
-        return xp.where(held == NOWHERE, np.nan, found)
-
-
-def _combined(coefficients: Array, starts: Array, values: Array) -> Array:
-    """For each of n points, its column of the (m, n) values times the m coefficients from its start."""
-    edges = np.flatnonzero(np.diff(starts, prepend=-1, append=-1)).tolist()
-    if LEAST_RUN * len(edges) > len(starts):
-        return np.einsum(
-            "...mn,mn->...n", coefficients[..., starts + np.arange(len(values))[:, None]], values
-        )
-    runs = zip(edges, edges[1:], strict=False)
-    return np.concatenate(
-        [coefficients[..., starts[i] : starts[i] + len(values)] @ values[:, i:j] for i, j in runs], axis=-1
-    )
+    @np.errstate(all="ignore")
+    def _on(self, cell: int, points: Array, axes: tuple[int, ...]) -> Array:
+        """Return a derivative of one cell's function."""
+        degree, table = int(self.degrees[cell]), 1.0
+        for axis, (centre, half) in enumerate(zip(self.centres[cell], self.halves[cell], strict=True)):
+            slopes = legder(np.eye(degree + 1), axes.count(axis), 1 / half)
+            along = legvander((points[:, axis] - centre) / half, len(slopes) - 1) @ slopes
+            table = table * along.T[exponents(degree, points.shape[1])[:, axis]]
+        found, first = self._by_cell[cell] @ table, self.counts[:cell].sum()
+        for source in range(first, first + self.counts[cell]):
+            series, offsets = self.series[self.kinds[source]], points - self.points[source]
+            values = series.derivative(offsets, self.turns[source], self.alongs[source], axes)
+            found += (self._by_source[source] @ values).real
+        return found
