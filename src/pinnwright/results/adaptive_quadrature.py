@@ -9,8 +9,11 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.results.narrow_features import GROWTH, SEEN, FeatureOffset
-from pinnwright.results.variants import Variants
+from pinnwright.cells.atlas import NOWHERE
+from pinnwright.geometry.panels import Panels
+from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.results.narrow_features import graded_panels
+from pinnwright.results.variants import Function, Variants
 
 WITHOUT_BAR = 1e-9  # the accuracy when nothing is known of the solution's error
 FINER = 3  # more points along each line, in the second rule
@@ -28,6 +31,14 @@ class WeightedPoints(NamedTuple):
     weights: Array
     cells: Array
     normals: Array
+
+    @staticmethod
+    def of(points: Array, weights: Array, cells: Array = NOWHERE, normals: Array = None) -> WeightedPoints:
+        """Build a rule with a cell and a normal for each point, from one for all or from none."""
+        normals = (
+            0 * points if normals is None else np.broadcast_to(normals, (len(points), normals.shape[-1]))
+        )
+        return WeightedPoints(points, weights, np.broadcast_to(cells, len(points)), normals)
 
 
 class Integral(NamedTuple):
@@ -61,36 +72,34 @@ class Piece(NamedTuple):
     def finer(self) -> Piece:
         return self._replace(order=self.order + FINER)
 
-    def halves(self, axis: int) -> list[Piece]:
-        here, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
-        return [
-            self._replace(high=np.where(here, middle, self.high)),
-            self._replace(low=np.where(here, middle, self.low)),
-        ]
+    @property
+    def widths(self) -> Array:
+        """The box's widths along those axes on which it has any."""
+        return (self.high - self.low)[self.high > self.low]
+
+    def parted(self, panels: Panels) -> list[Piece]:
+        """Return its parts that stand for some panels of the unit cube."""
+        ends = zip(self.place(panels.low).points, self.place(panels.low + panels.size).points, strict=True)
+        return [self._replace(low=low, high=high) for low, high in ends]
+
+    def place(self, cube: Array) -> Placed:
+        shares = np.zeros((len(cube), len(self.low)))
+        shares[:, self.high > self.low] = cube
+        points = np.where(shares < 1, self.low + shares * (self.high - self.low), self.high)
+        return Placed(points, np.ones(len(cube)))
 
     def bisected(self) -> list[Piece]:
-        found = [self]
-        for axis in np.flatnonzero(self.high > self.low).tolist():
-            found = [half for part in found for half in part.halves(axis)]
-        return found
+        whole = Panels.whole(Patch(len(self.widths), self.place))
+        return self.parted(whole.split(np.ones(whole.low.shape, bool)))
 
 
-def graded_pieces(pieces: list[Piece], features: Sequence[FeatureOffset]) -> list[Piece]:
-    """Bisect pieces until a rule cannot step over a narrow feature of the integrand."""
+def graded(pieces: list[Piece], features: list[Function]) -> list[Piece]:
+    """Split pieces until a rule cannot step over a narrow feature of the integrand."""
     found: list[Piece] = []
     while pieces and features and len(found) < MOST_GRADED:
         piece = pieces.pop()
-        middle, steps = (piece.low + piece.high) / 2, np.diag(piece.high - piece.low) / 2
-        offsets = np.array(
-            [offset_from(np.vstack([middle, middle + steps, middle - steps])) for offset_from in features]
-        )
-        change = np.abs(offsets[:, 1:] - offsets[:, :1]).reshape(len(features), 2, -1).max(axis=1)
-        excess = np.nan_to_num(change - SEEN - GROWTH * np.abs(offsets[:, :1])).max(axis=0)
-        excess[steps.diagonal() <= SMALLEST] = 0
-        if excess.max() > 0:
-            pieces += piece.halves(int(excess.argmax()))
-        else:
-            found.append(piece)
+        patch = Patch(len(piece.widths), piece.place)
+        found += piece.parted(graded_panels(patch, features, False, MOST_GRADED - len(found)))
     return found + pieces
 
 
@@ -143,4 +152,4 @@ def summed(
 
 
 def _is_smallest(pieces: Sequence[Piece]) -> Array:
-    return np.array([0 < np.max(piece.high - piece.low) <= SMALLEST for piece in pieces], bool)
+    return np.array([0 < piece.widths.max(initial=0) <= SMALLEST for piece in pieces], bool)

@@ -56,9 +56,7 @@ def error_of_limits(plain: Node, limited: Node, place: Array, variants: Variants
     points = np.array([place, place])
     points[1, variants.setting.axis_of_revolution] = 0.0
     points = variants.setting.frame.to_unit(points)
-    (here, on_axis), (whole, _) = (
-        variants.evaluate(Program.of([own]), points, alone=True)[0] for own in (limited, plain)
-    )
+    (here, on_axis), (whole, _) = (variants.function(own)(points) for own in (limited, plain))
     return float(np.fmin(abs(here - whole), abs(here - on_axis)))
 
 

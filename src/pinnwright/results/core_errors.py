@@ -75,7 +75,7 @@ def spreading_share(setting: Setting, field: Field) -> float:
         for j in range(setting.count):
             unknown = nodes.unknown((), j)
             points = _scattered(setting, {setting.dim - 1: 1.0}, MANY_SAMPLES)
-            size = np.linalg.norm(np.nan_to_num(variants.evaluate(Program.of([unknown]), points, alone=True)))
+            size = np.linalg.norm(np.nan_to_num(variants.function(unknown)(points)))
             blur = _blur(_in_unit_coordinates(core, setting), unknown, points, variants)
             total += np.linalg.norm(blur) / (size or 1.0)
     return float(total)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.field import OnCells
 from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.fields.composite import Windows
@@ -93,7 +92,7 @@ def crossing(expression: Node, fixed: dict[int, float], variants: Variants) -> t
         samples = _without_poles(samples, typical, huge)
     if is_in_time and order_of([expression]) and isinstance(variants.layout, Slabs):
         samples = _with_first_step_doubted(samples, variants.layout.ends[0])
-    astray = ASTRAY * abs(setting.frame.scale[axis]) if isinstance(variants.layout, OnCells | Slabs) else 0.0
+    astray = ASTRAY * abs(setting.frame.scale[axis]) if variants.is_on_cells else 0.0
     side = np.sign(samples.value[0]) * (is_in_time and abs(samples.value[0]) > OFF_LEVEL * typical)
     if order_of([expression]):  # A derivative may start with no digit, and so on either side.
         side = abs(side) * np.sign(samples.value[np.argmax(np.abs(samples.value) > CLEAR * samples.bar)])
@@ -151,7 +150,7 @@ def past_a_leap(
 def _first_places(expression: Node, fixed: dict[int, float], axis: int, variants: Variants) -> Array:
     """Return places from 0 to 1, with enough in every narrow feature, window of time and cell."""
     setting, field = variants.setting, variants.layout
-    surveyed, _ = survey(section(setting, fixed), feature_offsets(field, expression, setting))
+    surveyed, _ = survey(section(setting, fixed), feature_offsets(expression, variants))
     found = np.union1d(LINE, surveyed)
     if isinstance(field, Windows) and axis == setting.space_dim:
         ends = np.array([0, *field.breaks, 1])

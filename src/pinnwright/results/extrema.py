@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.field import OnCells
-from pinnwright.cells.transient.slabs import Slabs
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import LOW_DIMENSION, Patch
@@ -17,13 +15,12 @@ from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, walk
 from pinnwright.language.ranges import STEEP
 from pinnwright.results.integrals import materials
-from pinnwright.results.local_maxima import other_tops
-from pinnwright.results.local_search import ascend, summit
-from pinnwright.results.narrow_features import FeatureOffset, feature_offsets, narrow_boxes, peaks_in_solution
+from pinnwright.results.local_search import ascend, other_tops, summit
+from pinnwright.results.narrow_features import feature_offsets, narrow_boxes, peaks_in_solution
 from pinnwright.results.surveys import NOTHING_SELECTED, is_inside, section, survey, survey_of_cells
 from pinnwright.results.thresholds import moving_levels
 from pinnwright.results.unbounded import error_at_a_corner
-from pinnwright.results.variants import Variants
+from pinnwright.results.variants import Function, Variants
 
 STARTS = 5  # hills that are climbed
 TILE_STARTS = 10  # more on cells, where one hill may span several tiles
@@ -76,10 +73,10 @@ def extreme(
     if not variants.has_reached(fixed.get(setting.dim - 1, 1.0)):
         return np.full(len(variants), np.nan), np.nan, np.full(setting.dim, np.nan)
     landscape = _Landscape(program, sign, fixed, variants)
-    if isinstance(variants.layout, OnCells | Slabs):
-        starts = _starts_on_cells(landscape)
+    if variants.is_on_cells:
+        starts = _highest_in(landscape, *survey_of_cells(variants, fixed))
     else:
-        starts = _starts_on_patches(landscape, feature_offsets(variants.layout, expression, setting))
+        starts = _starts_on_patches(landscape, feature_offsets(expression, variants))
     starts += _starts_in_boxes(landscape, narrow_boxes(expression, setting))
     starts = sorted(starts + _starts_on_peaks(landscape, expression), key=lambda own: -own.height)
     if not starts:
@@ -103,11 +100,6 @@ def extreme(
     peaks, error = sign * (sign * values).max(axis=1), doubt + pointwise[best]
     whole = error + float(variants.bar(peaks))
     return peaks, error + error_at_a_corner(variants, program, tops[best, None], whole), place
-
-
-def _starts_on_cells(landscape: _Landscape) -> list[Start]:
-    """The highest point of each of the highest tiles, highest first."""
-    return _highest_in(landscape, *survey_of_cells(landscape.variants, landscape.fixed))
 
 
 def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
@@ -134,7 +126,7 @@ def _starts_on_peaks(landscape: _Landscape, expression: Node) -> list[Start]:
 
 
 def _starts_in_boxes(landscape: _Landscape, boxes: Array) -> list[Start]:
-    """Return the same for the boxes that hold the fixed coordinates."""
+    """Return the highest point of each of the highest boxes that hold the fixed coordinates."""
     axes, places = list(landscape.fixed), np.array(list(landscape.fixed.values()))
     boxes = boxes[((boxes[:, 0, axes] <= places) & (places <= boxes[:, 1, axes])).all(axis=1)]
     if not len(boxes):
@@ -160,7 +152,7 @@ def _highest_in(landscape: _Landscape, points: Array, tiles: Array, boxes: list[
     return found
 
 
-def _starts_on_patches(landscape: _Landscape, features: list[FeatureOffset]) -> list[Start]:
+def _starts_on_patches(landscape: _Landscape, features: list[Function]) -> list[Start]:
     """The highest points that lie apart, highest first."""
     found = []
     for patch in _patches(landscape.variants, landscape.fixed):

@@ -28,9 +28,8 @@ from pinnwright.problem.rows import ANYWHERE, Field
 from pinnwright.problem.section import frozen
 from pinnwright.problem.setting import Setting
 from pinnwright.results.adaptive_quadrature import PLAIN, WITHOUT_BAR, Integral, Piece, WeightedPoints, summed
-from pinnwright.results.cell_integrals import integral_on_cells
-from pinnwright.results.inner_integrals import integral_inside
-from pinnwright.results.narrow_features import feature_offsets, graded_panels, kinks_at, offsets_in_solution
+from pinnwright.results.cell_integrals import integral_inside, integral_on_cells
+from pinnwright.results.narrow_features import graded_panels, kinks_at, offsets_of_integrand
 from pinnwright.results.thresholds import EFFORT, Threshold, exposed, fixed_tests, moving_levels, shifted
 from pinnwright.results.unbounded import changes_of_condition
 from pinnwright.results.variants import Variants, material_shapes
@@ -153,11 +152,10 @@ def _in_unit_coordinates(query: Query, node: Node, integrand: Node, variants: Va
     if isinstance(field, OnCells | Slabs):
         return integral_on_cells(field, integrand, node.args[1] if on_boundary else None, time, variants)
     parts = _boundary(query, node, field) if on_boundary else _interior(setting, integrand, field, time)
-    features = feature_offsets(field, integrand, setting) + offsets_in_solution(integrand, variants)
+    features = offsets_of_integrand(integrand, variants)
     program = Program.of([integrand])
-    panels = [
-        (graded_panels(p if time is None else p.during(time, time), features), region) for p, region in parts
-    ]
+    parts = parts if time is None else [(patch.during(time, time), region) for patch, region in parts]
+    panels = [(graded_panels(patch, features, is_warped=True), region) for patch, region in parts]
     kinks = [] if time is None or on_boundary else kinks_at(field, setting.frame, time)
     if not (levels := moving_levels(integrand, setting.space_dim - on_boundary) + kinks):
         return Integral(*_integrated(program, panels, variants, on_boundary))
@@ -176,28 +174,23 @@ def _cut_at(
     levels: list[Node], program: Program, panels: Panels, region: int, variants: Variants, on_boundary: bool
 ) -> Integral:
     """Integrate by rules that end where the levels are zero. Pieces are boxes in the panels' cube."""
-    thresholds = [Threshold.of(level, variants, region) for level in levels]
-    surfaces = [threshold.on_cube(panels.place) for threshold in thresholds]
-    unwarped = [threshold.on_cube(panels.patch.place) for threshold in thresholds]
+    thresholds = [Threshold(variants.function(level, region)) for level in levels]
+    surfaces = [own.through(lambda cube: panels.place(cube).points) for own in thresholds]
+    unwarped = [own.through(lambda cube: panels.patch.place(cube).points) for own in thresholds]
 
     def rule(low: Array, high: Array, count: int) -> Iterator[WeightedPoints]:
         cube, weights = volume_rule(low, high, surfaces, count)
         points, density, normals = panels.place(cube)
         if on_boundary:
             density = density * variants.setting.frame.user_normals(normals)[1]
-        yield WeightedPoints(
-            points, weights * density, np.zeros(len(cube), int), normals if on_boundary else 0 * points
-        )
+        yield WeightedPoints.of(points, weights * density, normals=normals)
 
     def terms(at: WeightedPoints, alone: bool) -> Array:
-        return (
-            variants.evaluate(program, at.points, at.normals if on_boundary else None, region, alone)
-            * at.weights
-        )
+        normals = at.normals if on_boundary else None
+        return variants.evaluate(program, at.points, normals, region, alone) * at.weights
 
-    def may_hide(piece: Piece) -> bool:  # the warp makes every level flat at the cube's faces
-        low, high = warped(np.array([piece.low, piece.high]))
-        return any(surface.may_hide_in(low, high) for surface in unwarped)
+    def may_hide(low: Array, high: Array) -> bool:  # the warp makes every level flat at the cube's faces
+        return any(surface.may_hide_in(warped(low), warped(high)) for surface in unwarped)
 
     whole = [
         Piece(low, low + size, CUT_ORDER, rule) for low, size in zip(panels.low, panels.size, strict=True)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.panels import Panels
-from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
+from pinnwright.geometry.patches import LOW_DIMENSION, Patch
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, coordinate, make, occurrences, substitute, walk
@@ -31,7 +30,7 @@ from pinnwright.problem.interval_search import (
 )
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Frame, Setting
-from pinnwright.results.variants import ANSWER, Variants
+from pinnwright.results.variants import ANSWER, Function, Variants
 
 SEEN = 6.0  # a Gauss rule sees a feature in a panel that reaches this many of its widths from the centre
 GROWTH = 0.45  # and further by this share of its own distance from the feature
@@ -40,13 +39,11 @@ MOST_PANELS = {1: 400, 2: 250, 3: 60}  # by dimension; the cost of a panel grows
 # across which the offset changes by a share of that. If more than so many along each axis do, the feature is long.
 NEARLY_LEAST, NOT_FAR, ROUND_A_PEAK = 1.1, 0.1, 4
 MOST_BETWEEN = 600  # boxes between the seams of one test, each of which a search surveys
-SMALLEST_PANEL = 1e-9  # of the cube; the points of a smaller one are mostly rounding
+SMALLEST_PANEL = 1e-10  # of the cube; the points of a smaller one are mostly rounding
 SURVEY, SCAN = 1000, 40_001  # points that find the range of a part of the solution, and values within it
 NARROW = 0.05  # of that range: any rule sees a wider peak
 RIPPLE = 1e-9  # of a scan's largest step: a smaller one is rounding
 MOST_PEAKS = 8  # of one function; a noisy table has many, and any rule sees that it is rough
-
-FeatureOffset = Callable[[Array], Array]  # at unit points, the offset from a feature in its own widths
 
 
 def _parts(model: object) -> Iterator[object]:
@@ -59,54 +56,56 @@ def _parts(model: object) -> Iterator[object]:
             yield from _parts(getattr(model, part.name))
 
 
-def _from_centre(axes: Array, centre: Array, widths: Array, points: Array) -> Array:
-    return np.linalg.norm((points[:, axes] - centre) / widths, axis=1)
+def _from_centre(axes: Array, centre: Array, widths: Array) -> Function:
+    return lambda points: np.linalg.norm((points[:, axes] - centre) / widths, axis=1)
 
 
-def _from_wall(layers: Layers, points: Array) -> Array:
-    return layers.wall.offset(points) * np.abs(layers.rates).max()
+def _from_wall(layers: Layers) -> Function:
+    return lambda points: layers.wall.offset(points) * np.abs(layers.rates).max()
 
 
-def _from_argument(program: Program, frame: Frame, points: Array) -> Array:
-    return _offset(program(frame.to_user(points))[0])
+def _from_formula(node: Node, variants: Variants) -> Function:
+    """Return the offset of a steep function or a high power. A Gaussian's argument is a squared offset."""
+    program, frame = Program.of(node.args), variants.setting.frame
+
+    def offset(points: Array) -> Array:
+        if "u" in node.ops:
+            argument = variants.evaluate(program, points, alone=True)[0]
+        else:
+            argument, *exponent = program(frame.to_user(points))
+            argument = exponent[0] * np.log(np.abs(argument) + 1e-300) if node.op == "^" else argument
+        return 2 * np.sign(argument) * np.sqrt(np.abs(argument))
+
+    return offset
 
 
-def _from_power(program: Program, frame: Frame, points: Array) -> Array:
-    base, exponent = program(frame.to_user(points))
-    return _offset(exponent * np.log(np.abs(base) + 1e-300))
-
-
-def _from_solution(program: Program, variants: Variants, points: Array) -> Array:
-    return _offset(_on_solution(program, variants, points))
-
-
-def _on_solution(program: Program, variants: Variants, points: Array) -> Array:
-    return variants.evaluate(program, points, alone=True)[0]
-
-
-def _offset(argument: Array) -> Array:
-    return 2 * np.sign(argument) * np.sqrt(np.abs(argument))  # a Gaussian's argument is a squared offset
-
-
-def feature_offsets(field: Field, expression: Node, setting: Setting) -> list[FeatureOffset]:
-    """Return one for each of the field's peaks and layers, and each steep function or peak in the expression."""
-    found: list[FeatureOffset] = []
-    for part in _parts(field):
+def feature_offsets(expression: Node, variants: Variants) -> list[Function]:
+    """Return the offset, in its own widths, from each of a network's peaks and layers and each of the expression's."""
+    setting, found = variants.setting, []
+    for part in () if variants.is_on_cells else _parts(variants.layout):
         if isinstance(part, Layers):
-            found.append(functools.partial(_from_wall, part))
+            found.append(_from_wall(part))
         elif isinstance(part, Radial) and part.powers is None:
             finest = int(np.argmin(part.widths.prod(axis=1)))
-            found.append(
-                functools.partial(_from_centre, part.axes, part.centres[finest], part.widths[finest])
-            )
+            found.append(_from_centre(part.axes, part.centres[finest], part.widths[finest]))
     for node in filter(_is_data, walk([expression])):
-        if node.op in STEEP:
-            found.append(functools.partial(_from_argument, Program.of(node.args), setting.frame))
-        elif node.op == "^" and node.args[1].is_number and node.args[1].value > HIGH_POWER:
-            found.append(functools.partial(_from_power, Program.of(node.args), setting.frame))
+        if node.op in STEEP or (
+            node.op == "^" and node.args[1].is_number and node.args[1].value > HIGH_POWER
+        ):
+            found.append(_from_formula(node, variants))
     for peak in peaks_of_functions([expression], "equation", setting):
-        found.append(functools.partial(_from_centre, np.arange(setting.dim), peak.points[0], peak.width))
+        found.append(_from_centre(np.arange(setting.dim), peak.points[0], peak.width))
     return found
+
+
+def offsets_of_integrand(integrand: Node, variants: Variants) -> list[Function]:
+    """Return those too from the steep functions of the solution, and the peaks in its tables or Python functions."""
+    steep = (
+        own for own in walk([integrand]) if own.op in STEEP and "u" in own.ops and "normal" not in own.ops
+    )
+    peaks = peaks_in_solution(occurrences("call", [integrand]), variants)
+    of_solution = [*(_from_formula(own, variants) for own in steep), *map(variants.function, peaks)]
+    return feature_offsets(integrand, variants) + of_solution
 
 
 def narrow_boxes(expression: Node, setting: Setting) -> Array:
@@ -143,17 +142,6 @@ def _is_data(node: Node) -> bool:
     return bool(node.free) and node.ops.isdisjoint({"u", "normal", ANSWER})
 
 
-def offsets_in_solution(expression: Node, variants: Variants) -> list[FeatureOffset]:
-    """Return one for each steep function of the solution, and each narrow peak in its tables or Python functions."""
-    steep = [
-        functools.partial(_from_solution, Program.of(node.args), variants)
-        for node in walk([expression])
-        if node.op in STEEP and "u" in node.ops and "normal" not in node.ops
-    ]
-    peaks = peaks_in_solution(occurrences("call", [expression]), variants)
-    return [*steep, *(functools.partial(_on_solution, Program.of([own]), variants) for own in peaks)]
-
-
 def peaks_in_solution(functions: Iterable[Node], variants: Variants) -> list[Node]:
     """Return the offset, in its own widths, from each narrow peak or dip of some functions of one part of the solution.
 
@@ -167,7 +155,7 @@ def peaks_in_solution(functions: Iterable[Node], variants: Variants) -> list[Nod
             {"coordinate", "u"}
         ):
             continue
-        taken = variants.evaluate(Program.of([argument]), variants.setting.scatter(SURVEY), alone=True)[0]
+        taken = variants.function(argument)(variants.setting.scatter(SURVEY))
         places = np.linspace(np.fmin.reduce(taken), np.fmax.reduce(taken), SCAN)
         if places[0] < places[-1]:
             heights = values(substitute(function, {argument: coordinate(0)}), places[:, None])
@@ -200,18 +188,17 @@ def kinks_at(field: Field, frame: Frame, time: float) -> list[Node]:
     return [coordinate(0) - (frame.origin[0] + frame.scale[0] * x) for x in distinct[np.abs(distinct) < 1]]
 
 
-def graded_panels(
-    patch: Patch, features: list[FeatureOffset], place: Callable[[Array], Placed] | None = None
-) -> Panels:
-    """Panels that shrink towards each feature. `place` replaces the panels' own map from the cube."""
+def graded_panels(patch: Patch, features: list[Function], is_warped: bool, most: int = 0) -> Panels:
+    """Return panels that shrink toward each feature, in the patch's own cube or in the warped one of `Panels`."""
     panels, dim = Panels.whole(patch), patch.dim
     if not features or dim not in MOST_PANELS:
         return panels
+    place = panels.place if is_warped else patch.place
     middles = 0.5 + 0.5 * np.vstack([np.zeros(dim), np.eye(dim), -np.eye(dim)])
     stencil = np.vstack([middles, list(itertools.product((0, 1), repeat=dim))])
     while True:
         probes = panels.low[:, None] + panels.size[:, None] * stencil
-        points = (place or panels.place)(probes.reshape(-1, dim)).points
+        points = place(probes.reshape(-1, dim)).points
         offsets = np.reshape(
             [offset_from(points) for offset_from in features], (len(features), len(panels), -1)
         )
@@ -223,7 +210,7 @@ def graded_panels(
         is_nearest = least <= NEARLY_LEAST * least.min(axis=1, keepdims=True) + SEEN
         at_peaks = (is_nearest[..., None] & (change > SEEN + NOT_FAR * least[..., None])).any(axis=0)
         axes = at_peaks | (change > SEEN + GROWTH * np.abs(offsets[..., :1])).any(axis=0)
-        if (2 ** axes.sum(axis=1)).sum() > MOST_PANELS[dim]:
+        if (2 ** axes.sum(axis=1)).sum() > (most or MOST_PANELS[dim]):
             axes = at_peaks & (at_peaks.any(axis=1).sum() <= ROUND_A_PEAK**dim)
         if not axes.any():
             return panels

@@ -7,7 +7,6 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.fields.composite import Smoothed
 from pinnwright.language import nodes
-from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.language.smoothing import SmoothStep, inequalities_of, smoothed
 from pinnwright.problem.queries import Query
@@ -44,9 +43,7 @@ def with_steps(expression: Node, variants: Variants) -> Node:
 
 def _multiple(level: Node, other: Node, points: Array, variants: Variants) -> float:
     """Return the number by which another level is multiplied to give this one, or zero if there is none."""
-    own, others = (
-        np.nan_to_num(variants.evaluate(Program.of([each]), points, alone=True)[0]) for each in (level, other)
-    )
+    own, others = (np.nan_to_num(variants.function(each)(points)) for each in (level, other))
     factor = float(own @ others / (others @ others or 1.0))
     return factor if np.abs(own - factor * others).max() <= ALIKE * np.abs(own).max() else 0.0
 
@@ -77,4 +74,4 @@ def is_slope_in_a_step(
     if place is None and node.op != "at":
         return False
     point = query.point(node) if place is None else variants.setting.frame.to_unit(place)[None]
-    return bool(variants.evaluate(Program.of([within]), point, alone=True)[0, 0])
+    return bool(variants.function(within)(point)[0])

@@ -14,8 +14,8 @@ from pinnwright.geometry.patches import LOW_DIMENSION, Patch, Placed
 from pinnwright.geometry.slices import volume_rule
 from pinnwright.geometry.surfaces import grid
 from pinnwright.problem.setting import Setting
-from pinnwright.results.narrow_features import FeatureOffset, graded_panels
-from pinnwright.results.variants import Variants
+from pinnwright.results.narrow_features import graded_panels
+from pinnwright.results.variants import Function, Variants
 
 SURVEY = {0: 1, 1: 400, 2: 2500}  # points on a patch, by its dimension
 SURVEY_OF_A_SOLID = 6000
@@ -48,12 +48,12 @@ def section(setting: Setting, fixed: dict[int, float], box: Array = None) -> Pat
     return Patch(len(free), place, smooth=False)
 
 
-def survey(patch: Patch, features: list[FeatureOffset]) -> tuple[Array, Array]:
+def survey(patch: Patch, features: list[Function]) -> tuple[Array, Array]:
     """Points of the patch's cube, crowded at its ends and at narrow features, and their spacing."""
     cube = evenly(SURVEY.get(patch.dim, SURVEY_OF_A_SOLID), patch.dim)
     if patch.dim <= LOW_DIMENSION:
         cube = warped(cube)
-    spacing, panels = np.full(cube.shape, SPACING), graded_panels(patch, features, patch.place)
+    spacing, panels = np.full(cube.shape, SPACING), graded_panels(patch, features, is_warped=False)
     if len(panels) == 1:
         return cube, spacing
     within = evenly(IN_PANEL**patch.dim, patch.dim)

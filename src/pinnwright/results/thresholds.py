@@ -9,16 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.patches import Placed
 from pinnwright.geometry.surfaces import Surface, grid
 from pinnwright.language import nodes
 from pinnwright.language.comparisons import levels_of
-from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem.regions import switches
-from pinnwright.problem.rows import ANYWHERE
 from pinnwright.results.adaptive_quadrature import Effort, Piece
-from pinnwright.results.variants import ANSWER, Variants
+from pinnwright.results.variants import ANSWER, Function
 
 DIP = 0.5  # how far a function may dip between samples, in second differences; a parabola dips 1/8
 SAMPLES = {1: 65, 2: 15, 3: 7}  # along each axis of a box, by dimension; fewer let short waves pass for flat
@@ -36,17 +33,12 @@ INSET = 1e-9  # of a box's width; on its very edge a point may belong to no cell
 class Threshold(Surface):
     """The surface on which a test on the solution changes."""
 
-    level: Callable[[Array], Array]
+    level: Function
     last_step = 1e-14  # a shorter one is lost in the rounding of the solution
 
-    @staticmethod
-    def of(level: Node, variants: Variants, region: int = ANYWHERE) -> Threshold:
-        program = Program.of([level])
-        return Threshold(lambda points: variants.evaluate(program, points, None, region, alone=True)[0])
-
-    def on_cube(self, place: Callable[[Array], Placed]) -> Threshold:
-        """The same surface, in the coordinates of a patch's cube."""
-        return Threshold(lambda cube: self.level(place(cube).points))
+    def through(self, place: Function) -> Threshold:
+        """Return the same surface in other coordinates, which `place` maps to these."""
+        return Threshold(lambda points: self.level(place(points)))
 
     @property
     def has_outline(self) -> bool:
@@ -111,22 +103,18 @@ def shifted(integrand: Node, changes: dict[Node, Node]) -> Node:
     )
 
 
-def exposed(pieces: Sequence[Piece], may_hide: Callable[[Piece], bool]) -> tuple[list[Piece], float]:
+def exposed(pieces: Sequence[Piece], may_hide: Callable[[Array, Array], bool]) -> tuple[list[Piece], float]:
     """The pieces, bisected until no threshold hides in any, and the share of their volume in which one still may."""
     pending, found, splits, hidden = deque(pieces), list[Piece](), 0, 0.0
     while pending:
         piece = pending.popleft()
-        width = (piece.high - piece.low)[piece.high > piece.low]
-        if not (len(width) and may_hide(piece)):
+        width = piece.widths
+        if not (len(width) and may_hide(piece.low, piece.high)):
             found.append(piece)
         elif splits < MOST_SPLITS[len(width)] and width.max() > FINEST:
             pending.extend(piece.bisected())
             splits += 1
         else:
             found.append(piece)
-            hidden += _volume(piece)
-    return found, hidden / (sum(map(_volume, pieces)) or 1.0)
-
-
-def _volume(piece: Piece) -> float:
-    return float(np.prod((piece.high - piece.low)[piece.high > piece.low]))
+            hidden += width.prod()
+    return found, hidden / (sum(piece.widths.prod() for piece in pieces) or 1.0)

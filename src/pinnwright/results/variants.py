@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from pinnwright.fields.composite import Materials, Windows, components
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
+from pinnwright.language.nodes import Node
 from pinnwright.problem.rows import ANYWHERE, Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.verification.report import Uncertainty
@@ -22,6 +24,8 @@ INWARD = 1e-8  # the step, in unit coordinates, to the side on which data that j
 OFF_SURFACE = 1e-11  # the least such step in a cell, some of which are very small
 ANSWER = "answer"  # the leaf that stands for a functional whose value is known
 SURVEY = 200  # points that tell a usual size
+
+Function = Callable[[Array], Array]  # from (n, d) unit points to (n,) values
 
 
 def material_shapes(field: Field) -> tuple[Shape, ...]:
@@ -43,6 +47,13 @@ def _sides(shapes: tuple[Shape, ...], points: Array) -> tuple[Array, Array]:
         if not len(pending):
             break
     return regions, sides
+
+
+def _by_material(field: Field, rows: Rows) -> Array:
+    """Apply rows that each name a material of their own."""
+    regions = np.unique(rows.region).tolist()
+    parts = [field.apply(replace(rows[rows.region == own], region=own)) for own in regions]
+    return np.concatenate(parts, axis=-1)[..., np.argsort(np.argsort(rows.region, kind="stable"))]
 
 
 def has_derivative(program: Program) -> bool:
@@ -79,6 +90,10 @@ class Variants:
         """The first unknown, whose cells or regions all the others share."""
         return components(self.solution)[0]
 
+    @property
+    def is_on_cells(self) -> bool:
+        return isinstance(self.layout, OnCells | Slabs)
+
     def has_reached(self, time: float) -> bool:
         """Whether the solve came as far as a unit time."""
         field = self.layout
@@ -107,12 +122,14 @@ class Variants:
             own = components(field)[unknown]
             if isinstance(own, Polynomials | Slabs):
                 own = own.on_walls if self.is_on_walls else own
-            is_foreign = (
-                field is not self.solution
-                and isinstance(own, OnCells)
-                and own.atlas is not getattr(self.layout, "atlas", None)
+            has_other_cells = isinstance(own, OnCells) and own.atlas is not getattr(
+                self.layout, "atlas", None
             )
-            return np.asarray(own.apply(replace(rows, region=ANYWHERE) if is_foreign else rows))
+            if has_other_cells and field is not self.solution:
+                return own.apply(replace(rows, region=ANYWHERE))
+            if isinstance(rows.region, np.ndarray) and not self.is_on_cells:
+                return _by_material(own, rows)
+            return np.asarray(own.apply(rows))
 
         own = of(self.solution)
         if alone or self.uncertainty is None:
@@ -139,34 +156,13 @@ class Variants:
             step = np.pad(normals, ((0, 0), (0, points.shape[1] - normals.shape[1])))
             side = points - (INWARD + frame.clearance) * step
             normals = frame.user_normals(normals)[0]
-        if isinstance(self.layout, OnCells | Slabs):
-            if not isinstance(region, np.ndarray):  # a coefficient and the slope beside it come from one cell
-                region, side = self.layout.locate(points if side is None else side, OFF_SURFACE)
-            return self._within(program, points, normals, side, region, alone, shift)
-        shapes = material_shapes(self.layout)
-        if region != ANYWHERE or not shapes:
-            return self._within(program, points, normals, side, region, alone, shift)
         # On an interface, a coefficient and the slope that it multiplies must come from the same side.
-        regions, side = _sides(shapes, points if side is None else side)
-        values = np.empty((1 if alone else len(self), len(points)))
-        for region in np.unique(regions).tolist():
-            own = regions == region
-            facing = None if normals is None else normals[own]
-            values[:, own] = self._within(program, points[own], facing, side[own], region, alone, shift)
-        return values
-
-    def _within(
-        self,
-        program: Program,
-        points: Array,
-        normals: Array,
-        side: Array,
-        region: Array,
-        alone: bool,
-        shift: float,
-    ) -> Array:
-        frame, derivatives = self.setting.frame, dict[Any, Array]()
+        if not isinstance(region, np.ndarray) and isinstance(self.layout, OnCells | Slabs):
+            region, side = self.layout.locate(points if side is None else side, OFF_SURFACE)
+        elif (shapes := material_shapes(self.layout)) and region == ANYWHERE and len(points):
+            region, side = _sides(shapes, points if side is None else side)
         user, side = frame.to_user(points), None if side is None else frame.to_user(side)
+        derivatives = dict[Any, Array]()
 
         def row(variant: int) -> Array:
             def given(op: str, value: Any) -> Array:
@@ -186,6 +182,11 @@ class Variants:
         nested = any(step[0] == ANSWER for step in program.steps)
         rows = [row(variant) for variant in range(count if nested else min(count, self.fields))]
         return np.array(rows + rows[:1] * (count - len(rows)), dtype=float)
+
+    def function(self, expression: Node, region: Array = ANYWHERE) -> Function:
+        """Return an expression's values on the solution alone, as a function of unit points."""
+        program = Program.of([expression])
+        return lambda points: self.evaluate(program, points, None, region, alone=True)[0]
 
     def at_points(self, program: Program, points: Array, normals: Array | None = None) -> tuple[Array, Array]:
         """The values by variant, and the error that only a value at a point has."""
