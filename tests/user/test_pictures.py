@@ -74,7 +74,7 @@ def test_without_axes_pyplot_makes_a_figure():
 )
 def test_each_kind_is_written_and_a_title_stays_text(tmp_path, domain, time, kind):
     solution = solution_of("sin(3*x)", domain, time=time, title=r"$\nonsense{$ costs $5")
-    save_picture(solution.contents, tmp_path / "u.png", kind)
+    save_picture(solution, tmp_path / "u.png", kind)
     with Image.open(tmp_path / "u.png") as image:
         assert min(image.size) > 200
 

@@ -94,7 +94,7 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
 
         check_replaceable(options.save)
     if options.show:
-        from pinnwright.results.sampling import check_columns
+        from pinnwright.results.quantities import check_columns
 
         if options.sweep or not (options.plot or options.export):
             raise ProblemError(
@@ -151,7 +151,7 @@ def solve(options: Namespace) -> int:
     def plot(path: str) -> None:
         from pinnwright.results.pictures import save_picture
 
-        save_picture(solution.contents, path, options.plot_kind, shown, options.cut)
+        save_picture(solution, path, options.plot_kind, shown, options.cut)
 
     try:
         _print(report, options.json)
@@ -186,10 +186,13 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
             scratch.write_text(found.to_csv(), encoding="utf-8")
 
     def plot(path: str) -> None:
-        from pinnwright.results.pictures import save_sweep
+        from matplotlib.figure import Figure
+
+        from pinnwright.results.pictures import save_figure
 
         if found.answers:
-            save_sweep(found.name, found.values, found.answers, path)
+            found.plot(ax=(figure := Figure()))
+            save_figure(figure, path)
 
     try:
         _print(found, options.json)
@@ -203,14 +206,14 @@ def evaluate(options: Namespace) -> int:
     """Evaluate a saved solution."""
     from pinnwright.files.export import write_csv
     from pinnwright.files.shown import unknowns_of
-    from pinnwright.results.sampling import check_columns, shown_of, values_at
+    from pinnwright.results.quantities import check_columns, shown_of, values_at
     from pinnwright.tables import Request, read_sheet
 
     solution, texts = pw.load(options.saved), _shown(options)
     setting = solution.setting
     check_columns(setting, texts)
     shown = unknowns_of(setting, solution.field)
-    shown += [shown_of(solution.contents, text, name) for name, text in texts.items()]
+    shown += [shown_of(solution, text, name) for name, text in texts.items()]
     request = Request.at(options.points, setting.names, setting.spec.unknowns)
     sheet = read_sheet(
         options.points, request, max_bytes=limits.POINTS_FILE_BYTES, max_rows=limits.POINTS_ROWS

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import zipfile
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pinnwright.files.archive import TooLarge, read_archive, write_archive
 from pinnwright.files.encoding import Decoder, Encoder
 from pinnwright.files.output import PathLike
 from pinnwright.problem.constants import Readings
+from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
@@ -27,16 +28,18 @@ FORMAT = 3
 MANIFEST = "pinnwright"
 
 
-class Contents(NamedTuple):
-    """All of a solution that is saved."""
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Contents:
+    """The data of a solution. All are saved but the problem, whose text the setting holds."""
 
     setting: Setting
-    field: Field
-    uncertainty: Uncertainty | None
+    field: Field  # in unit coordinates
+    uncertainty: Uncertainty | None  # None when nothing is known of the error
     report: Report
-    history: dict[str, list[float]]
-    neighbours: Neighbours | None = None
-    readings: tuple[Readings, ...] = ()
+    history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
+    problem: Problem | None = None
+    neighbours: Neighbours | None = None  # if it has constants that were found
+    readings: tuple[Readings, ...] = ()  # that those were fitted to
 
 
 def check_replaceable(path: PathLike) -> None:
@@ -60,7 +63,7 @@ def write(path: PathLike, contents: Contents) -> None:
 
 def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
     """Return the JSON and arrays of a solution."""
-    setting, field, uncertainty, report, history, neighbours, readings = contents
+    setting = contents.setting
     for name, value in setting.spec.let.items():  # a later question may need a table that nothing has read
         if isinstance(value, str):
             with contextlib.suppress(ProblemError):
@@ -71,14 +74,16 @@ def packed(contents: Contents) -> tuple[dict[str, Any], list[Array]]:
     manifest = {
         "format": FORMAT,
         "problem": strict(spec),
-        "report": report.to_dict(),
-        "history": {name: encoder.encode(np.array(column, float)) for name, column in history.items()},
+        "report": contents.report.to_dict(),
+        "history": {
+            name: encoder.encode(np.array(column, float)) for name, column in contents.history.items()
+        },
         "sheets": {name: encoder.encode(sheet) for name, sheet in setting.sheets.items()},
         "frame": encoder.encode(setting.frame),
-        "field": encoder.encode(field),
-        "uncertainty": encoder.encode(uncertainty),
-        "neighbours": encoder.encode(neighbours),
-        "readings": encoder.encode(readings),
+        "field": encoder.encode(contents.field),
+        "uncertainty": encoder.encode(contents.uncertainty),
+        "neighbours": encoder.encode(contents.neighbours),
+        "readings": encoder.encode(contents.readings),
         "objects": encoder.objects,
     }
     return manifest, encoder.arrays
@@ -126,14 +131,16 @@ def unpacked(manifest: dict[str, Any], arrays: list[Array]) -> Contents:
     functions = {name: None for name, value in problem["let"].items() if value is None}
     written = {name: value for name, value in problem["let"].items() if value is not None}
     spec = Spec.checked(**problem | {"let": written})
-    setting = Setting.of(replace(spec, let=spec.let | functions), saved_sheet, decode(manifest["frame"]))
+    setting = Setting.of(
+        dataclasses.replace(spec, let=spec.let | functions), saved_sheet, decode(manifest["frame"])
+    )
     setting.sheets.update(sheets)
     field, uncertainty = decode(manifest["field"]), decode(manifest["uncertainty"])
     report = Report.from_dict(manifest["report"])
     history = {name: decode(column).tolist() for name, column in manifest["history"].items()}
     _try_out(setting, field, uncertainty, report)
     neighbours, readings = decode(manifest.get("neighbours")), decode(manifest.get("readings", []))
-    return Contents(setting, field, uncertainty, report, history, neighbours, readings)
+    return Contents(setting, field, uncertainty, report, history, None, neighbours, readings)
 
 
 def _try_out(setting: Setting, field: Field, uncertainty: Uncertainty | None, report: Report) -> None:

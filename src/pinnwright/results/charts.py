@@ -1,4 +1,4 @@
-"""Pictures of numbers with bars: readings against their fit, functions that were found, and a sweep's answers."""
+"""Pictures of numbers: a fit's history, its readings, the functions found, a spectrum and a sweep's answers."""
 
 from __future__ import annotations
 
@@ -6,41 +6,45 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from pinnwright.errors import ProblemError
 from pinnwright.files.storage import Contents
 from pinnwright.language.evaluation import values
-from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Setting
-from pinnwright.results.drawing import plain
-from pinnwright.results.neighbours import functions_found, settings_of, spread_of
-from pinnwright.verification.report import Answer
+from pinnwright.results.drawing import headline, panels, plain, subplots
+from pinnwright.results.questions import settings_of, spread_of
+from pinnwright.verification.report import Answer, Neighbours
 
-NewFigure = Callable[..., Figure]
 MOST_CURVES = 8  # sensors, each with a line of its own
 ON_LINE, ON_MAP = 400, 80  # points along each axis
 DECADES = 50.0  # a sweep whose values span this factor has a logarithmic axis
 
 
-def pyplot_figure(**options: Any) -> Figure:
-    from matplotlib import pyplot
+def history_chart(solution: Contents, ax: Any, options: dict[str, Any]) -> Any:
+    """Draw errors and losses against time. Columns of whole numbers count units or steps, and are left out."""
+    ax = panels(ax, 1, None)[0, 0]
+    columns = {name: np.array(column, float) for name, column in solution.history.items()}
+    seconds = columns.pop("seconds", ())
+    for name, column in columns.items():
+        if (column[np.isfinite(column)] % 1).any():
+            style = {"label": plain(name, 40), "marker": "o" if len(column) < 40 else "", "markersize": 4}
+            ax.plot(seconds, column, **style | options)
+    ax.axhline(solution.report.tol, color="grey", linestyle="--", label="tol")
+    ax.set(xlabel="seconds", yscale="log")
+    ax.set_title(headline(solution), fontsize="medium")
+    ax.legend()
+    return ax
 
-    return pyplot.figure(**options)
 
-
-def readings_chart(
-    setting: Setting, every: Sequence[Readings], ax: Any, options: dict[str, Any], new_figure: NewFigure
-) -> Any:
+def readings_chart(solution: Contents, ax: Any, options: dict[str, Any]) -> Any:
     """Draw a fit against its readings.
 
     Above, the readings and the fit, along the coordinate with most values. Below, their differences.
     """
+    setting, every = solution.setting, solution.readings
     if not every:
         raise ProblemError("The plot `readings` needs a problem with [[measured]].")
-    if ax is None:
-        figure = new_figure(figsize=(1 + 4.5 * len(every), 4.8), layout="constrained")
-        ax = figure.subplots(2, len(every), sharex="col", height_ratios=[2.5, 1], squeeze=False)
+    ax = subplots(ax, 2, len(every), (1 + 4.5 * len(every), 4.8), sharex="col", height_ratios=[2.5, 1])
     if np.size(ax) != 2 * len(every):
         raise ProblemError(
             f"The plot `readings` takes {2 * len(every)} axes: two rows, with a column for each set."
@@ -66,23 +70,32 @@ def readings_chart(
     return np.squeeze(ax)
 
 
-def functions_chart(solution: Contents, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
+def _functions_found(setting: Setting, neighbours: Neighbours) -> dict[str, list[int]]:
+    """Return the functions that were found, each with the axes along which it varies."""
+    found = {}
+    for name in neighbours.names:
+        if isinstance(setting.spec.let.get(name), str):
+            node = setting.scope.lookup(name)
+            found[name] = [axis for axis in range(setting.dim) if node.depends_on(axis)]
+    return {name: axes for name, axes in found.items() if axes}
+
+
+def functions_chart(solution: Contents, ax: Any, options: dict[str, Any]) -> Any:
     """Each function that was found: a line within its band, or a map beside a map of its bar.
 
     Any coordinate of it past the first two is held in the middle of its range.
     """
     setting, neighbours = solution.setting, solution.neighbours
-    found = functions_found(setting, neighbours) if neighbours else {}
+    found = _functions_found(setting, neighbours) if neighbours else {}
     if not (found and neighbours):
         raise ProblemError(
             "The plot `functions` needs an unknown function under [find], which readings have fixed."
         )
     count = sum(min(2, len(axes)) for axes in found.values())
-    if ax is None:
-        ax = new_figure(figsize=(1 + 4.2 * count, 3.8), layout="constrained").subplots(1, count)
+    ax = subplots(ax, 1, count, (1 + 4.2 * count, 3.8))
     if np.size(ax) != count:
         raise ProblemError(f"The plot `functions` takes {count} axes.")
-    panels, (low, high) = iter(np.ravel(ax)), setting.unit_box
+    unused, (low, high) = iter(np.ravel(ax)), setting.unit_box
     for name, axes in found.items():
         lines = [
             np.linspace(low[axis], high[axis], ON_LINE if len(axes) == 1 else ON_MAP) for axis in axes[:2]
@@ -95,7 +108,7 @@ def functions_chart(solution: Contents, ax: Any, options: dict[str, Any], new_fi
         each = np.array([values(own.scope.lookup(name), user) for own in settings_of(neighbours, setting)])
         bars, labels = spread_of(neighbours, each, centre), [setting.names[axis] for axis in axes]
         if len(axes) == 1:
-            panel, along = next(panels), user[:, axes[0]]
+            panel, along = next(unused), user[:, axes[0]]
             (line,) = panel.plot(along, centre, **options)
             panel.fill_between(along, centre - bars, centre + bars, color=line.get_color(), alpha=0.25, lw=0)
             panel.set(xlabel=labels[0], ylabel=plain(name))
@@ -106,7 +119,7 @@ def functions_chart(solution: Contents, ax: Any, options: dict[str, Any], new_fi
                 each.reshape(grid.shape[:2])
                 for each in (*user[:, axes[:2]].T, np.where(is_inside, own, np.nan))
             )
-            panel = next(panels)
+            panel = next(unused)
             panel.figure.colorbar(
                 panel.pcolormesh(*maps, **{"shading": "gouraud"} | options), label=plain(title)
             )
@@ -120,13 +133,10 @@ def spectrum_chart(spectrum: Callable[[], dict[str, Any]] | None, ax: Any, optio
         raise ProblemError(
             "The plot `spectrum` needs a network that was just trained, by GaussNewton or GradientDescent."
         )
-    ax = pyplot_figure(layout="constrained").subplots() if ax is None else ax
+    ax = panels(ax, 1, None)[0, 0]
     for name, own in spectrum().items():
-        ax.loglog(
-            1 + np.arange(len(own)),
-            own,
-            **{"label": plain(name, 40), "marker": "." * (len(own) < 20)} | options,
-        )
+        style = {"label": plain(name, 40), "marker": "." * (len(own) < 20)}
+        ax.loglog(1 + np.arange(len(own)), own, **style | options)
     ax.set(xlabel="rank", ylabel="eigenvalue of the kernel")
     ax.legend()
     return ax
@@ -138,17 +148,13 @@ def sweep_chart(
     answers: Mapping[str, Sequence[Answer]],
     ax: Any,
     options: dict[str, Any],
-    new_figure: NewFigure = pyplot_figure,
 ) -> Any:
     """Draw each answer of a sweep against the swept value."""
     if not answers:
         raise ProblemError(
             "A sweep's plot shows the answers, and there are none. Add a question under [ask]."
         )
-    if ax is None:
-        ax = new_figure(figsize=(5.5, 0.8 + 2 * len(answers)), layout="constrained").subplots(
-            len(answers), sharex=True
-        )
+    ax = subplots(ax, len(answers), 1, (5.5, 0.8 + 2 * len(answers)), sharex=True)
     order = np.argsort(values)
     for panel, (label, own) in zip(np.ravel(ax), answers.items(), strict=False):
         found, bars = np.array([(answer.value, answer.error) for answer in own], float)[order].T

@@ -1,4 +1,4 @@
-"""One view drawn on one set of Matplotlib axes."""
+"""One view drawn on one set of Matplotlib axes, and the layout of those axes in a figure."""
 
 from __future__ import annotations
 
@@ -8,16 +8,24 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import AutoLocator, MaxNLocator
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from pinnwright.arrays import Array
-from pinnwright.errors import printable
+from pinnwright.cells.field import OnCells
+from pinnwright.cells.transient.slabs import Slabs
+from pinnwright.errors import ProblemError, printable
+from pinnwright.fields.composite import components
+from pinnwright.files.meshes import mesh
 from pinnwright.files.shown import Shown
-from pinnwright.results.views import View
+from pinnwright.files.storage import Contents
+from pinnwright.problem.setting import Setting
+from pinnwright.problem.sides import at_time
+from pinnwright.results.views import View, loops
 
 BANDS = 20
 PEAKED = 3.0  # the whole range of the values, over that of nearly all of them
@@ -25,6 +33,12 @@ NEARLY_ALL = (0.002, 0.998)  # the quantiles between which those lie
 BOTH_SIGNS = 0.3  # with the lesser sign this large beside the other, the scale is centred on zero
 SLENDER = 10  # a domain longer than this for its width is stretched, or nothing could be seen in it
 STRETCHED = 4  # to this
+RESOLUTION = 61  # points along each axis of a displaced shape
+VISIBLE = 0.1  # of the domain's size: the largest displacement, as it is drawn
+MAGNIFIED = "displacements drawn {:g} times their size"
+MOST_IN_A_ROW = 3
+MOST_QUANTITIES = 12  # more are drawn by name, with `unknown=`
+FLAT = 0.45  # height over width, under which panels are stacked
 
 
 def plain(text: str, width: int = 60) -> str:
@@ -128,3 +142,116 @@ def aspect(view: View) -> float | None:
         return None
     ratio = float(np.ptp(view.ticks[1]) / np.ptp(view.ticks[0]))
     return ratio if 1 / SLENDER <= ratio <= SLENDER else float(np.clip(ratio, 1 / STRETCHED, STRETCHED))
+
+
+def magnification(setting: Setting, moves: Array) -> float:
+    """Return a round factor that makes some displacements plain to see."""
+    size = 2 * setting.frame.scale[: setting.space_dim].max()
+    return float(f"{VISIBLE * size / (np.linalg.norm(moves, axis=-1).max() or 1.0):.1g}")
+
+
+def draw_deformed(ax: Any, view: View, vector: Shown, options: dict[str, Any]) -> str:
+    """Returns the caption. The option `magnify` is the factor on the displacement."""
+    setting = view.setting
+    nodes, cells = mesh(setting, RESOLUTION)
+    moves = np.nan_to_num(vector.at(at_time(nodes, setting, view.anchor[-1])))
+    magnify = options.pop("magnify", None) or magnification(setting, moves)
+    triangles = cells[:, [(0, 1, 2), (0, 2, 3)]].reshape(-1, 3)
+    moved = setting.frame.to_user(nodes) + magnify * moves
+    filled = ax.tripcolor(
+        *moved.T, triangles, sizes(moves.T), **{"shading": "gouraud", "rasterized": True} | options
+    )
+    for loop in loops(setting.body.curves):
+        ax.plot(*setting.frame.to_user(loop).T, color="grey", linewidth=0.9, linestyle="--")
+    ax.set(xlabel=view.labels[0], ylabel=view.labels[1], aspect="equal")
+    add_colour_bar(filled, [ax], f"|{vector.name}|")
+    return MAGNIFIED.format(magnify)
+
+
+def draw_cells(ax: Any, view: View, solution: Contents, options: dict[str, Any]) -> str:
+    """Returns the caption. Each tile that the view cuts has the colour of its polynomials' degree."""
+    field, frame = components(solution.field)[0], solution.setting.frame
+    if isinstance(field, Slabs) and max(view.free) < solution.setting.space_dim:
+        time = min(view.anchor[-1], field.ends[-1])
+        field = (field.at(time) or field.slabs[-1]).cells_at(time)
+    if not isinstance(field, OnCells):
+        raise ProblemError(
+            "This solution has no cells to draw: it is one network, or the view runs along its time."
+        )
+    lows, highs = field.atlas.lows[field.atlas.tiles], field.atlas.highs[field.atlas.tiles]
+    degrees = field.degrees[field.atlas.cells]
+    held = [axis for axis in range(lows.shape[1]) if axis not in view.free]
+    is_cut = ((lows[:, held] <= view.anchor[held]) & (view.anchor[held] <= highs[:, held])).all(axis=1)
+    low, high = (frame.to_user(ends[is_cut])[:, list(view.free)].T for ends in (lows, highs))
+    if len(view.free) == 1:
+        ax.bar(low[0], degrees[is_cut], high[0] - low[0], **{"align": "edge", "edgecolor": "white"} | options)
+        ax.set(xlabel=view.labels[0], ylabel="degree")
+    else:
+        corners = np.array([(low[0], low[1]), (high[0], low[1]), (high[0], high[1]), (low[0], high[1])])
+        style: dict[str, Any] = {"cmap": "YlGnBu", "edgecolor": "dimgrey", "linewidth": 0.3} | options
+        tiles = ax.add_collection(
+            PolyCollection(list(corners.transpose(2, 0, 1)), array=degrees[is_cut], **style)
+        )
+        tiles.set_clim(degrees.min() - 1, degrees.max() + 2)
+        draw_domain(ax, view, [tiles])
+        add_colour_bar(tiles, [ax], "degree").locator = MaxNLocator(4, integer=True)
+    return f"{len(field.degrees):,} cells"
+
+
+def subplots(ax: Any, rows: int, columns: int, size: tuple[float, float], **options: Any) -> Any:
+    """Return the axes that were given, or else a grid of them on the figure that was, or on a new one of pyplot."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure()
+    if not isinstance(ax, Figure):
+        return ax
+    ax.set_size_inches(size)
+    ax.set_layout_engine(options.pop("layout", "constrained"))
+    return ax.subplots(rows, columns, **options)
+
+
+def panels(ax: Any, count: int, ratio: float | None, groups: int = 1) -> Array:
+    """Return up to (groups, count) axes, from those given or on a new figure, laid out for the shape that they show.
+
+    New ones stand side by side, unless they are long and flat.
+    """
+    if not (ax is None or isinstance(ax, Figure)):
+        groups = min(groups, max(1, np.size(ax) // count))
+        return np.ravel(ax)[: groups * count].reshape(groups, -1)
+    groups = min(groups, MOST_QUANTITIES)
+    is_flat = (ratio or 1) <= FLAT
+    is_stacked = is_flat and count > 1
+    if is_stacked:
+        rows, columns = count, groups
+    elif count > 1:
+        rows, columns = groups, count
+    else:
+        columns = _columns(groups, is_flat)
+        rows = groups // columns
+    if columns > 1:
+        width = 3.0
+    elif rows == 1 and not is_flat:
+        width = 4.6
+    else:
+        width = 6.5
+    shape = ratio or (0.72 if rows == 1 else 0.4)  # where the axes have no common unit
+    height = width * float(np.clip(shape, 0.12 if is_stacked else 0.25, 1.15))
+    bars = columns if count == 1 or is_stacked else 1
+    size = (columns * (min(width, height / shape) + 0.5) + 1.3 * bars, rows * (height + 0.55) + 0.5)
+    axes = subplots(ax, rows, columns, size, layout="compressed", squeeze=False)
+    return axes.T if is_stacked else axes.reshape(groups, count)
+
+
+def _columns(panels: int, is_flat: bool) -> int:
+    """A few panels stand in one line, and more fill two rows or more."""
+    if panels <= MOST_IN_A_ROW:
+        return 1 if is_flat else panels
+    choices = (2, 1) if is_flat else (4, 3, 2, 1)
+    return next(count for count in choices if panels % count == 0 and 2 * count <= panels)
+
+
+def headline(solution: Contents, caption: str = "") -> str:
+    report = solution.report
+    warning = "" if report.verdict == "solved" else f"({report.verdict})"
+    return "\n".join(filter(None, [plain(report.title), warning, caption]))

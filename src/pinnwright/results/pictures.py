@@ -2,43 +2,35 @@
 
 from __future__ import annotations
 
+import numbers
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
 from pinnwright.arrays import Array
+from pinnwright.clock import counted
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.files.output import PathLike, replacing, suffix_of
 from pinnwright.files.shown import Shown
 from pinnwright.files.storage import Contents
 from pinnwright.problem.setting import Setting
-from pinnwright.results.animation import NEEDS_TIME, animate
-from pinnwright.results.charts import NewFigure, functions_chart, pyplot_figure, readings_chart, sweep_chart
-from pinnwright.results.domain_pictures import MAGNIFIED, draw_cells, draw_deformed
-from pinnwright.results.drawing import (
-    add_colour_bar,
-    aspect,
-    colour_scale,
-    draw_line,
-    draw_map,
-    draw_streamlines,
-    plain,
-    sizes,
-)
-from pinnwright.results.panels import MOST_QUANTITIES, headline, panels
+from pinnwright.results import drawing
+from pinnwright.results.charts import functions_chart, history_chart, readings_chart
+from pinnwright.results.drawing import MOST_QUANTITIES, headline, panels
 from pinnwright.results.plot_kinds import KINDS
-from pinnwright.results.quantities import eigenvalue_labels, quantities_of
-from pinnwright.results.sampling import Texts, named, shown_of, vectors_of
+from pinnwright.results.quantities import Texts, eigenvalue_labels, named, quantities_of, shown_of, vectors_of
 from pinnwright.results.scenes import Scene, colours_of, is_solid
 from pinnwright.results.views import View, at_moment, views_of
-from pinnwright.verification.report import Answer
 
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SNAPSHOTS = {1: (0, 0.05, 0.15, 0.3, 0.6, 1), 2: (0, 0.15, 0.4, 1)}  # unit times, for lines and for maps
 DOTS_PER_INCH = 130
 FRAMES = 40
+CHARTS = {"history": history_chart, "readings": readings_chart, "functions": functions_chart}
+MOST_FRAMES = 1000
 
 
 def check_kind(setting: Setting, kind: str) -> None:
@@ -47,7 +39,7 @@ def check_kind(setting: Setting, kind: str) -> None:
     if kind == "residual" and setting.spec.eigen:
         raise ProblemError("The residual of a mode is not drawn. The report says how large it is.")
     if kind == "snapshots" and not setting.timed:
-        raise ProblemError(NEEDS_TIME)
+        raise ProblemError("Snapshots and animations need a problem with a `domain` and `time`.")
     if kind == "deformed" and (setting.space_dim not in (2, 3) or setting.space.on_sphere):
         raise ProblemError("A deformed shape is drawn in the plane, or of a solid.")
 
@@ -57,32 +49,33 @@ def check_picture(setting: Setting, path: PathLike, kind: str) -> None:
     suffix_of(path, (*STILLS, ".gif") if setting.timed and kind in ("solution", "snapshots") else STILLS)
 
 
-def plot(
-    solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure = pyplot_figure
-) -> Any:
-    """Draw one kind of picture of a solution."""
-    check_kind(solution.setting, kind)
+def plot(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> Any:
+    """Draw one kind of picture of a solution. `ax` is some axes, an empty figure, or None for a new one."""
+    setting, options = solution.setting, dict(options)
+    check_kind(setting, kind)
     if kind not in ("solution", "slices", "snapshots", "deformed"):
-        options = {key: value for key, value in options.items() if key != "of"}
-    if kind == "readings":
-        return readings_chart(solution.setting, solution.readings, ax, options, new_figure)
-    if kind == "functions":
-        return functions_chart(solution, ax, options, new_figure)
-    if kind == "history":
-        return _history(solution, ax, options, new_figure)
-    options = dict(options)
-    is_whole = options.keys().isdisjoint(solution.setting.names[:3])
-    if is_solid(solution.setting) and (
-        kind == "deformed" or (kind in ("solution", "snapshots", "error") and is_whole)
-    ):
-        return _solid(solution, kind, ax, options, new_figure)
-    if kind in ("deformed", "cells"):
-        return _portrait(solution, kind, ax, options, new_figure)
-    return _values(solution, kind, ax, options, new_figure)
+        options.pop("of", None)
+    if kind in CHARTS:
+        return CHARTS[kind](solution, ax, options)
+    is_whole = kind in ("solution", "snapshots", "error") and options.keys().isdisjoint(setting.names[:3])
+    if is_solid(setting) and (kind == "deformed" or is_whole):
+        groups, captions = _solid(solution, kind, ax, options)
+    else:
+        groups, captions = (_domain if kind in ("deformed", "cells") else _values)(
+            solution, kind, ax, options
+        )
+    if groups.size == 1:
+        groups[0, 0].set_title(headline(solution, captions[0]), fontsize="medium")
+        return groups[0, 0]
+    for panel, caption in zip(groups.ravel(), captions, strict=True):
+        panel.set_title(caption, fontsize="medium")
+    if ax is None or isinstance(ax, Figure):
+        groups[0, 0].figure.suptitle(headline(solution))
+    return groups.squeeze()
 
 
-def _values(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
-    """A group of panels for each quantity, with its views as lines in one panel or as a map in each."""
+def _values(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> tuple[Array, list[str]]:
+    """Draw the views of each quantity as lines in one panel, or as a map in each. Return the panels and captions."""
     colorbar = options.pop("colorbar", True)
     views = views_of(solution.setting, options, at_a_moment=kind == "snapshots")
     is_line = len(views[0].labels) == 1
@@ -90,64 +83,58 @@ def _values(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new
     quantities = quantities_of(solution, kind, options, as_streamlines=is_flat)
     if kind == "snapshots":
         views = [at_moment(views[0], time) for time in SNAPSHOTS[len(views[0].labels)]]
-    if ax is None:
-        quantities = quantities[:MOST_QUANTITIES]
-        groups = panels(new_figure, 1 if is_line else len(views), aspect(views[0]), len(quantities))
-    else:
-        given = np.ravel(ax)
-        quantities = quantities[: len(given)]
-        groups = given[: len(given) - len(given) % len(quantities)].reshape(len(quantities), -1)
+    groups = panels(ax, 1 if is_line else len(views), drawing.aspect(views[0]), len(quantities))
     views = views if is_line else views[: groups.shape[1]]
-    for quantity, axes in zip(quantities, groups, strict=True):
+    for quantity, axes in zip(quantities, groups, strict=False):
         if is_line:
             _draw_lines(axes[0], views, quantity, options)
         else:
             style = {"cmap": "magma"} if kind == "residual" else {}
             _draw_maps(axes, views, quantity, style | options, colorbar)
     captions = [""] if is_line and len(views) > 1 else [view.caption for view in views]
-    if groups.size == 1:
-        groups[0, 0].set_title(headline(solution, captions[0]), fontsize="medium")
-        return groups[0, 0]
-    for axes in groups:
-        for panel, caption in zip(axes, captions, strict=False):
-            panel.set_title(caption, fontsize="medium")
-    if ax is None:
-        groups[0, 0].figure.suptitle(headline(solution))
-    return groups.squeeze()
+    return groups, captions * len(groups)
 
 
-def _solid(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
-    """A panel for each quantity, moment or mode."""
+def _solid(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> tuple[Array, list[str]]:
+    """Draw a solid's surface for each quantity, moment or mode. Return the panels and their captions."""
     setting, colorbar, magnify = solution.setting, options.pop("colorbar", True), options.pop("magnify", None)
     scene = Scene.of(setting, options, keeps_backs=kind == "deformed")
     scenes = [replace(scene, time=time) for time in SNAPSHOTS[2]] if kind == "snapshots" else [scene]
     has_modes = bool(setting.spec.eigen and vectors_of(setting)) and not options.keys() & {"of", "unknown"}
-    if kind == "deformed" or has_modes:
+    if is_moved := kind == "deformed" or has_modes:
         quantities = _displacements(solution, options)
     else:
         quantities = quantities_of(solution, kind, options, as_streamlines=True)
-    quantities = quantities[: MOST_QUANTITIES if ax is None else max(1, np.size(ax) // len(scenes))]
-    groups = (
-        panels(new_figure, len(scenes), scene.aspect, len(quantities))
-        if ax is None
-        else np.reshape(ax, (len(quantities), -1))
-    )
-    for mode, (quantity, axes) in enumerate(zip(quantities, groups, strict=True)):
+    groups, captions = panels(ax, len(scenes), scene.aspect, len(quantities)), []
+    for mode, (quantity, axes) in enumerate(zip(quantities, groups, strict=False)):
         each = [own.values(quantity) for own in scenes]
         colours = colours_of(np.array(each), options)
         for panel, own, values in zip(axes, scenes, each, strict=False):
-            captions = [own.caption, *eigenvalue_labels(solution)[mode : mode + has_modes]]
-            if kind == "deformed" or has_modes:
+            remark = ""
+            if is_moved:
                 own, factor = own.deformed(quantity, magnify)
-                captions += [MAGNIFIED.format(factor)] * (not has_modes)
+                remark = eigenvalue_labels(solution)[mode] if has_modes else drawing.MAGNIFIED.format(factor)
             own.paint(panel, colours.to_rgba(values))
-            caption = ", ".join(filter(None, captions))
-            panel.set_title(headline(solution, caption) if groups.size == 1 else caption, fontsize="medium")
+            captions.append(", ".join(filter(None, [own.caption, remark])))
         if colorbar:
-            add_colour_bar(colours, list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name)
-    if groups.size > 1 and ax is None:
-        groups[0, 0].figure.suptitle(headline(solution))
-    return groups[0, 0] if groups.size == 1 else groups.squeeze()
+            drawing.add_colour_bar(
+                colours, list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name
+            )
+    return groups, captions
+
+
+def _domain(solution: Contents, kind: str, ax: Any, options: dict[str, Any]) -> tuple[Array, list[str]]:
+    """Draw a plane domain deformed, or its cells. Return the panel and its caption."""
+    view = views_of(solution.setting, options, at_a_moment=solution.setting.space_dim > 1)[0]
+    vectors = _displacements(solution, options) if kind == "deformed" else []
+    if vectors and view.free != (0, 1):
+        raise ProblemError("A deformed shape is drawn whole. Leave both coordinates free.")
+    groups = panels(ax, 1, drawing.aspect(view))
+    if vectors:
+        remark = drawing.draw_deformed(groups[0, 0], view, vectors[0], options)
+    else:
+        remark = drawing.draw_cells(groups[0, 0], view, solution, options)
+    return groups, [", ".join(filter(None, [view.caption, remark]))]
 
 
 def _displacements(solution: Contents, options: dict[str, Any]) -> list[Shown]:
@@ -170,7 +157,7 @@ def _displacements(solution: Contents, options: dict[str, Any]) -> list[Shown]:
 def _draw_lines(ax: Any, views: list[View], quantity: Shown, options: dict[str, Any]) -> None:
     for view in views:
         label = {"label": view.caption} if len(views) > 1 else {}
-        draw_line(ax, view, view.sample(quantity.at)[0], quantity.name, label | options)
+        drawing.draw_line(ax, view, view.sample(quantity.at)[0], quantity.name, label | options)
     if len(views) > 1:
         ax.legend()
 
@@ -178,45 +165,14 @@ def _draw_lines(ax: Any, views: list[View], quantity: Shown, options: dict[str, 
 def _draw_maps(
     axes: Array, views: list[View], quantity: Shown, options: dict[str, Any], colorbar: bool
 ) -> None:
-    samples = [sizes(view.sample(quantity.at)) for view in views]
-    scale = colour_scale(np.array(samples), options)
-    maps = [draw_map(*panel, scale) for panel in zip(axes, views, samples, strict=False)]
+    samples = [drawing.sizes(view.sample(quantity.at)) for view in views]
+    scale = drawing.colour_scale(np.array(samples), options)
+    maps = [drawing.draw_map(*panel, scale) for panel in zip(axes, views, samples, strict=False)]
     if quantity.shape:
         for panel, view in zip(axes, views, strict=False):
-            draw_streamlines(panel, view, quantity)
+            drawing.draw_streamlines(panel, view, quantity)
     if colorbar:
-        add_colour_bar(maps[0], list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name)
-
-
-def _portrait(solution: Contents, kind: str, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
-    setting = solution.setting
-    view = views_of(setting, options, at_a_moment=setting.space_dim > 1)[0]
-    vectors = _displacements(solution, options) if kind == "deformed" else []
-    if vectors and view.free != (0, 1):
-        raise ProblemError("A deformed shape is drawn whole. Leave both coordinates free.")
-    ax = panels(new_figure, 1, aspect(view))[0, 0] if ax is None else ax
-    if kind == "deformed":
-        caption = draw_deformed(ax, view, vectors[0], options)
-    else:
-        caption = draw_cells(ax, view, solution, options)
-    ax.set_title(headline(solution, ", ".join(filter(None, [view.caption, caption]))), fontsize="medium")
-    return ax
-
-
-def _history(solution: Contents, ax: Any, options: dict[str, Any], new_figure: NewFigure) -> Any:
-    """Errors and losses against time. Columns of whole numbers count units or steps, and are left out."""
-    ax = panels(new_figure, 1, None)[0, 0] if ax is None else ax
-    columns = {name: np.array(column, float) for name, column in solution.history.items()}
-    seconds = columns.pop("seconds", ())
-    for name, column in columns.items():
-        if (column[np.isfinite(column)] % 1).any():
-            style = {"label": plain(name, 40), "marker": "o" if len(column) < 40 else "", "markersize": 4}
-            ax.plot(seconds, column, **style | options)
-    ax.axhline(solution.report.tol, color="grey", linestyle="--", label="tol")
-    ax.set(xlabel="seconds", yscale="log")
-    ax.set_title(headline(solution), fontsize="medium")
-    ax.legend()
-    return ax
+        drawing.add_colour_bar(maps[0], list(axes), f"|{quantity.name}|" if quantity.shape else quantity.name)
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
@@ -234,8 +190,41 @@ def save_picture(
         animate(solution, path, FRAMES, {"of": of})
     else:
         options = {key: own for key, own in {"of": of, "cut": cut}.items() if own}
-        save_figure(np.ravel(plot(solution, kind, None, options, Figure))[0].figure, path)
+        plot(solution, kind, figure := Figure(), options)
+        save_figure(figure, path)
 
 
-def save_sweep(name: str, values: list[float], answers: dict[str, list[Answer]], path: PathLike) -> None:
-    save_figure(np.ravel(sweep_chart(name, values, answers, None, {}, Figure))[0].figure, path)
+def animate(solution: Contents, path: PathLike, frames: int, options: dict[str, Any]) -> None:
+    """Write a problem in time as a film. A vector is shown by its size."""
+    check_kind(solution.setting, "snapshots")
+    suffix_of(path, (".gif",))
+    if not (isinstance(frames, numbers.Integral) and 2 <= frames <= MOST_FRAMES):
+        raise ProblemError(f"`frames` is a whole number from 2 to the limit of {MOST_FRAMES}.")
+    options = dict(options)
+    first = views_of(solution.setting, options, at_a_moment=True)[0]
+    quantities = quantities_of(solution, "solution", options, len(first.labels) == 2)[:MOST_QUANTITIES]
+    views = [at_moment(first, time) for time in np.linspace(0, 1, frames)]
+    films = [
+        np.array([drawing.sizes(view.sample(quantity.at)) for view in counted(views, "moment")])
+        for quantity in quantities
+    ]
+    axes, writer = panels(Figure(), 1, drawing.aspect(first), len(quantities))[:, 0], PillowWriter(fps=12)
+    with replacing(path) as scratch, writer.saving(axes[0].figure, scratch, dpi=80):
+        for frame, view in enumerate(counted(views, "frame")):
+            for ax, film, quantity in zip(axes, films, quantities, strict=True):
+                _draw_frame(ax, first, film, frame, quantity.name, options)
+            axes[0].set_title(headline(solution, view.caption), fontsize="medium")
+            writer.grab_frame()
+            axes[0].figure.set_layout_engine("none")  # or the frames would shake
+
+
+def _draw_frame(ax: Any, view: View, film: Array, frame: int, name: str, options: dict[str, Any]) -> None:
+    ax.clear()
+    if len(view.labels) == 1:
+        drawing.draw_line(ax, view, film[frame], name, options)
+        ax.update_datalim([(view.ticks[0][0], bound(film)) for bound in (np.nanmin, np.nanmax)])
+        ax.autoscale_view()
+    else:
+        filled = drawing.draw_map(ax, view, film[frame], drawing.colour_scale(film, options))
+        if frame == 0:
+            drawing.add_colour_bar(filled, [ax], name)

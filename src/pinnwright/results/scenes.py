@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -16,14 +16,20 @@ from matplotlib.colors import Normalize
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.files.shown import Shown
-from pinnwright.geometry.shapes import Box, Combination
-from pinnwright.geometry.shells import Shell, shell_of
+from pinnwright.geometry.drawn import Solid
+from pinnwright.geometry.outline import sidedness
+from pinnwright.geometry.patches import Placed
+from pinnwright.geometry.shapes import Box, Combination, Shape
 from pinnwright.geometry.triangles import vector_areas
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import at_time
-from pinnwright.results.domain_pictures import VISIBLE
-from pinnwright.results.drawing import colour_scale, sizes
+from pinnwright.results.drawing import colour_scale, magnification, sizes
 
+ACROSS = 60  # triangles along the diagonal of the solid's box
+AT_EDGES = 8  # times as many where one face ends on another
+ROUND = 32  # along each axis of a curved face, at least
+# A triangle's middle, and places just within its corners.
+PROBES = np.vstack([np.full(3, 1 / 3), 0.01 + 0.97 * np.eye(3)])
 # The direction of the viewer, but for the signs that a part's shape decides.
 EYE = np.array([0.62, -0.95, 0.62])
 LIGHT = np.array([-0.35, 0.6, 0.72])  # to the right, upward and toward the viewer
@@ -33,6 +39,61 @@ OFF_CENTRE = np.array([0.08, 0.08, 0.3])
 WITHIN = 1e-7  # a step under the surface, at which values are taken
 ARROW = 0.13  # of the picture: the length of the arrows that show the axes
 SURVEY = 2000  # points
+
+
+class Shell(NamedTuple):
+    """The surface of a solid as triangles, in unit coordinates."""
+
+    corners: Array  # (n, 3, 3)
+    middles: Array  # (n, 3): on the boundary itself, where a triangle is only a chord
+    normals: Array
+
+
+def _shell_of(shape: Shape, scale: Array) -> Shell:
+    """`scale` is the user's length of a unit along each axis."""
+    size, parts = 2 * np.linalg.norm(scale) / ACROSS, list[Shell]()
+    for part in shape.primitives:
+        if isinstance(part, Solid):  # Its parameters are a point and its normal.
+            normals = np.broadcast_to(part.surface.normals[:, None], part.surface.corners.shape)
+            both = np.concatenate([part.surface.corners, normals], axis=2)
+            parts += _exposed(
+                shape, lambda at: Placed(at[:, :3], np.ones(len(at)), at[:, 3:]), both, scale, size
+            )
+        else:
+            for face in part.faces():
+                parts += _exposed(shape, face.place, _halved_squares(1 if face.flat else ROUND), scale, size)
+    return Shell(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _halved_squares(count: int) -> Array:
+    lowest = np.indices((count, count)).reshape(2, -1).T[:, None, None]
+    return (lowest + np.array([[[0, 0], [1, 0], [1, 1]], [[0, 0], [1, 1], [0, 1]]])).reshape(-1, 3, 2) / count
+
+
+def _exposed(
+    shape: Shape, place: Callable[[Array], Placed], triangles: Array, scale: Array, size: float
+) -> Iterator[Shell]:
+    """The longest side of each triangle of parameters is halved until it is short, and shorter where the face ends."""
+    while len(triangles):
+        corners = place(triangles.reshape(-1, triangles.shape[2])).points.reshape(-1, 3, 3)
+        sides = np.linalg.norm((np.roll(corners, -1, axis=1) - corners) * scale, axis=2)
+        is_long = sides.max(axis=1) > size
+        if len(short := np.flatnonzero(~is_long)):
+            points, density, normals = place((PROBES @ triangles[short]).reshape(-1, triangles.shape[2]))
+            ways = (density > 0) * (sidedness(shape, points, normals) if len(shape.primitives) > 1 else 1)
+            ways = ways.reshape(-1, len(PROBES))
+            is_long[short] = (np.ptp(ways, axis=1) > 0) & (sides[short].max(axis=1) > size / AT_EDGES)
+            kept = ~is_long[short] & (ways[:, 0] != 0)
+            yield Shell(
+                corners[short[kept]],
+                points[:: len(PROBES)][kept],
+                (normals[:: len(PROBES)] * ways[:, :1])[kept],
+            )
+        order = (sides[is_long].argmax(axis=1)[:, None] + np.arange(3)) % 3
+        a, b, c = np.take_along_axis(triangles[is_long], order[..., None], axis=1).swapaxes(0, 1)
+        triangles = np.concatenate(
+            [np.stack([a, (a + b) / 2, c], axis=1), np.stack([(a + b) / 2, b, c], axis=1)]
+        )
 
 
 def is_solid(setting: Setting) -> bool:
@@ -58,7 +119,7 @@ class Scene:
             ends = np.array([np.full(3, -2.0), np.full(3, 2.0)])
             ends[int(eye[axis] > 0), axis] = place
             shape = Combination("&", shape, Box(*ends))
-        shell, right = shell_of(shape, np.abs(frame.scale[:3])), np.cross([1e-9, 0, 1], eye)
+        shell, right = _shell_of(shape, np.abs(frame.scale[:3])), np.cross([1e-9, 0, 1], eye)
         if not len(shell.corners):
             raise ProblemError("The plot selects nothing: the `cut` leaves none of the solid.")
         is_seen = keeps_backs | (shell.normals / frame.scale[:3] @ eye > 0)
@@ -66,12 +127,8 @@ class Scene:
         if setting.timed and isinstance(options.get("t"), numbers.Real):
             time = (options.pop("t") - frame.origin[-1]) / frame.scale[-1]
         right /= np.linalg.norm(right)
-        return Scene(
-            setting,
-            Shell(*(own[is_seen] for own in shell)),
-            np.array([right, np.cross(eye, right), eye]),
-            time,
-        )
+        axes = np.array([right, np.cross(eye, right), eye])
+        return Scene(setting, Shell(*(own[is_seen] for own in shell)), axes, time)
 
     @cached_property
     def seen(self) -> Array:
@@ -104,10 +161,7 @@ class Scene:
         corners, numbers = np.unique(self.shell.corners.reshape(-1, 3), axis=0, return_inverse=True)
         moves = vector.at(at_time(corners, self.setting, self.time))[numbers].reshape(-1, 3, 3)
         moves = np.nan_to_num(np.where(np.isfinite(moves), moves, vector.at(self.points)[:, None]))
-        fitting = (
-            VISIBLE * 2 * self.setting.frame.scale[:3].max() / (np.linalg.norm(moves, axis=2).max() or 1.0)
-        )
-        magnify = magnify or float(f"{fitting:.1g}")
+        magnify = magnify or magnification(self.setting, moves)
         return replace(self, moves=magnify * moves), magnify
 
     def paint(self, ax: Any, colours: Array) -> None:
@@ -115,12 +169,8 @@ class Scene:
         normals = self.setting.frame.user_normals(self.shell.normals)[0] @ self.axes.T
         if np.any(self.moves):
             turned = vector_areas(self.seen)
-            normals = (
-                turned
-                * (np.sign((turned * normals).sum(axis=1)) / (np.linalg.norm(turned, axis=1) + 1e-300))[
-                    :, None
-                ]
-            )
+            ways = np.sign((turned * normals).sum(axis=1, keepdims=True))
+            normals = ways * turned / (np.linalg.norm(turned, axis=1, keepdims=True) + 1e-300)
         order = np.flatnonzero(normals[:, 2] > 0)
         order = order[np.argsort(self.seen[order, :, 2].mean(axis=1))]
         shaded = colours[order, :3] * (SHADOW + (1 - SHADOW) * (normals[order] @ LIGHT).clip(0, 1))[:, None]

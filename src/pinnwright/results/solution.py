@@ -6,7 +6,7 @@ import dataclasses
 import importlib
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,36 +18,24 @@ from pinnwright.fields.composite import columns_at, components
 from pinnwright.files import storage
 from pinnwright.files.output import PathLike
 from pinnwright.files.shown import Shown, unknowns_of
-from pinnwright.problem.constants import Readings
+from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import Query
-from pinnwright.problem.rows import Field, Rows
-from pinnwright.problem.setting import Setting
+from pinnwright.problem.rows import Rows
 from pinnwright.results import questions
-from pinnwright.results.neighbours import widened
-from pinnwright.results.sampling import Texts, check_columns, named, shown_of, values_at, vectors_of
-from pinnwright.verification.report import Answer, Neighbours, Report, Uncertainty
+from pinnwright.results.quantities import Texts, check_columns, named, shown_of, values_at, vectors_of
+from pinnwright.verification.report import Answer
 from pinnwright.verification.stops import Reason
-
-if TYPE_CHECKING:
-    from pinnwright.problem.problem import Problem
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(storage.Contents):
     """What `solve` and `load` return. Call it on points; `report` says how far to trust it."""
 
-    setting: Setting
-    field: Field  # in unit coordinates
-    uncertainty: Uncertainty | None  # None when nothing is known of the error
-    report: Report
-    history: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # columns, "seconds" first
-    problem: Problem | None = None  # not saved
-    neighbours: Neighbours | None = None  # if it has constants that were found
-    readings: tuple[Readings, ...] = ()  # that those were fitted to
-    warm_start: WarmStart | None = None  # not saved
-    tangents: Tangents | None = None  # not saved
-    stopped: Reason = ""  # not saved
-    spectrum: Callable[[], dict[str, Array]] | None = None  # not saved
+    # These are not saved.
+    warm_start: WarmStart | None = None
+    tangents: Tangents | None = None
+    stopped: Reason = ""
+    spectrum: Callable[[], dict[str, Array]] | None = None
 
     @property
     def parameters(self) -> Any:
@@ -68,18 +56,6 @@ class Solution:
     def coordinates(self) -> tuple[str, ...]:
         """The names of a point's columns, time last."""
         return self.setting.names
-
-    @property
-    def contents(self) -> storage.Contents:
-        return storage.Contents(
-            self.setting,
-            self.field,
-            self.uncertainty,
-            self.report,
-            self.history,
-            self.neighbours,
-            self.readings,
-        )
 
     def __call__(self, points: Any, expression: str | None = None) -> Array:
         """The values at points of shape (..., d). Those outside the domain give NaN and a warning.
@@ -113,7 +89,7 @@ class Solution:
         elif expression is None:
             values = self._values(unknowns_of(setting, self.field), flat)
         else:
-            shown = shown_of(self.contents, expression)
+            shown = shown_of(self, expression)
             values = self._values([shown], flat)
             last_axes, is_complex = shown.shape, shown.is_complex
         if is_complex:
@@ -158,14 +134,14 @@ class Solution:
 
         if kind == "spectrum":
             return spectrum_chart(self.spectrum, ax, options)
-        return plot(self.contents, kind, ax, options)
+        return plot(self, kind, ax, options)
 
     @own_jax_settings()
     def animate(self, path: PathLike, *, frames: int = 40, **options: Any) -> None:
         """Write a problem in time as a .gif. Keywords are those of `plot`."""
-        from pinnwright.results.animation import animate
+        from pinnwright.results.pictures import animate
 
-        animate(self.contents, path, frames, options)
+        animate(self, path, frames, options)
 
     @own_jax_settings()
     def export(self, path: PathLike, resolution: int | None = None, *, show: Texts = None) -> None:
@@ -178,15 +154,15 @@ class Solution:
         check_columns(self.setting, texts := named(show))
         if not str(path).lower().endswith(".csv"):
             texts = {name: name for name in vectors_of(self.setting)} | texts
-        shown = [shown_of(self.contents, text, name) for name, text in texts.items()]
+        shown = [shown_of(self, text, name) for name, text in texts.items()]
         export(self.setting, unknowns_of(self.setting, self.field) + shown, path, resolution)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, complete without the problem file, that `load` reads."""
-        storage.write(path, self.contents)
+        storage.write(path, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (storage.packed(self.contents), self.problem)
+        return _unpickled, (storage.packed(self), self.problem)
 
     def __repr__(self) -> str:
         estimate = "unknown" if self.report.error_estimate is None else f"{self.report.error_estimate:.1e}"
@@ -199,14 +175,16 @@ class Solution:
 
 def load(path: PathLike) -> Solution:
     """Read a solution that `Solution.save` wrote. No code in the file is ever run."""
-    return Solution(**storage.read(path)._asdict())
+    return Solution(**vars(storage.read(path)))
 
 
 def _unpickled(packed: tuple[Any, ...], problem: Problem | None) -> Solution:
-    return Solution(**storage.unpacked(*packed)._asdict(), problem=problem)
+    return Solution(**vars(storage.unpacked(*packed)) | {"problem": problem})
 
 
 def answer_of(solution: Solution, query: Query, sensitivities: questions.Known) -> Answer:
     known = {**questions.known_of(solution.report.eigenvalues), **sensitivities}
     found = questions.answer(query, solution.field, solution.uncertainty, known)
-    return found if solution.neighbours is None else widened(found, query, solution.neighbours, known)
+    return (
+        found if solution.neighbours is None else questions.widened(found, query, solution.neighbours, known)
+    )
