@@ -9,7 +9,7 @@ import pytest
 
 import pinnwright as pw
 from pinnwright import limits
-from pinnwright.files.encoding import Decoder, Encoder
+from pinnwright.files.archive import Decoder, Encoder
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"
 

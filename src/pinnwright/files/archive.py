@@ -1,20 +1,98 @@
-"""The container of saved solutions and checkpoints: one .npz of numbered arrays and a JSON manifest."""
+"""The container of saved solutions and checkpoints: one .npz of numbered arrays and a JSON manifest.
+
+Objects become a table in that JSON, and only those of a catalogue are ever built from it.
+"""
+
+from __future__ import annotations
 
 import json
 import os
 import zipfile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from pinnwright import limits
-from pinnwright.arrays import Array
-from pinnwright.errors import ProblemError
-from pinnwright.files.encoding import NUMERIC
+from pinnwright.arrays import Array, is_jax
+from pinnwright.errors import ProblemError, quote
+from pinnwright.files.catalogue import SAVED, Entry, arguments_of
 from pinnwright.files.output import PathLike, replacing
 
+NUMERIC = "biufc"  # the kinds of array that a file may hold
 HEADER_BYTES = 256  # at most, before the numbers of one array
 ZIP_OVERHEAD = 1.1  # a file may be this much larger than its members
+
+
+class Encoder:
+    """Each object enters `objects` once, after its parts, and is referred to by its position."""
+
+    def __init__(self, catalogue: Mapping[str, Entry] = SAVED) -> None:
+        self._entries = {entry.build: (name, entry.keys.split()) for name, entry in catalogue.items()}
+        self.objects: list[dict[str, Any]] = []
+        self.arrays: list[Array] = []
+        self._seen: dict[int, tuple[Any, dict[str, int]]] = {}  # holding the object keeps its id its own
+
+    def encode(self, value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        if value is None or isinstance(value, int | float | str):
+            return value
+        if isinstance(value, complex):
+            return {"complex": [value.real, value.imag]}
+        if isinstance(value, tuple | list):
+            return [self.encode(item) for item in value]
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, self._entered(value)
+        return self._seen[id(value)][1]
+
+    def _entered(self, value: Any) -> dict[str, int]:
+        if (isinstance(value, np.ndarray) or is_jax(value)) and np.asarray(value).dtype.kind in NUMERIC:
+            self.arrays.append(np.asarray(value))
+            return {"array": len(self.arrays) - 1}
+        if type(value) not in self._entries:
+            label = getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__)
+            raise ProblemError(
+                f"The solution cannot be saved: its values depend on {quote(label)}, which is Python "
+                "code. Write that function as text, export the values, or keep a network's `parameters`."
+            )
+        name, keys = self._entries[type(value)]
+        parts = [self.encode(getattr(value, argument)) for argument in arguments_of(type(value))[: len(keys)]]
+        self.objects.append({"class": name, "fields": dict(zip(keys, parts, strict=True))})
+        return {"object": len(self.objects) - 1}
+
+
+class Decoder:
+    """The objects that are rebuilt from the JSON and arrays of an archive."""
+
+    def __init__(
+        self, objects: list[dict[str, Any]], arrays: list[Array], catalogue: Mapping[str, Entry] = SAVED
+    ):
+        self.arrays = arrays
+        self._built: list[tuple[Any, int]] = []  # each object, and its size with shared parts written out
+        for stored in objects:
+            if stored["class"] not in catalogue:
+                raise ProblemError(
+                    f"it holds a {quote(stored['class'])}, which this version does not know. Upgrade pinnwright."
+                )
+            build, keys = catalogue[stored["class"]]
+            self._size = 0
+            built = build(*(self.decode(stored["fields"][key]) for key in keys.split()))
+            self._built.append((built, self._size))
+        self._size = 0
+
+    def decode(self, value: Any) -> Any:
+        self._size += 1
+        if self._size > limits.SAVED_PARTS:
+            raise ProblemError(f"it expands past the limit of {limits.SAVED_PARTS} parts.")
+        if isinstance(value, list):
+            return tuple(map(self.decode, value))
+        if not isinstance(value, dict):
+            return value
+        if "object" in value:
+            built, size = self._built[value["object"]]
+            self._size += size
+            return built
+        return self.arrays[value["array"]] if "array" in value else complex(*value["complex"])
 
 
 class TooLarge(ProblemError):

@@ -20,9 +20,8 @@ from pinnwright.cells.transient.records import StepRecord
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import State
 from pinnwright.errors import ProblemError, quote
-from pinnwright.files.archive import read_archive, write_archive
+from pinnwright.files.archive import Decoder, Encoder, read_archive, write_archive
 from pinnwright.files.catalogue import SAVED, as_they_are
-from pinnwright.files.encoding import Decoder, Encoder
 from pinnwright.files.output import PathLike, check_writable
 from pinnwright.linalg import team
 from pinnwright.networks.collocation.constraints import spread_evenly

@@ -12,8 +12,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.files.archive import TooLarge, read_archive, write_archive
-from pinnwright.files.encoding import Decoder, Encoder
+from pinnwright.files.archive import Decoder, Encoder, TooLarge, read_archive, write_archive
 from pinnwright.files.output import PathLike
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.problem import Problem

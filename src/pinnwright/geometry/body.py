@@ -1,4 +1,4 @@
-"""A shape taken apart into the patches that sampling and quadrature need."""
+"""A shape taken apart into the patches that sampling and quadrature need, and into its separate parts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from pinnwright.geometry.curves import Curve
 from pinnwright.geometry.panels import Panels, evenly, joined
 from pinnwright.geometry.patches import Patch, Placed, along, box_faces, solid_box
 from pinnwright.geometry.roots import SCAN, TOUCHING
-from pinnwright.geometry.shapes import Box, Primitive, Shape, Sphere
+from pinnwright.geometry.shapes import Box, Combination, Primitive, Shape, Sphere
+from pinnwright.geometry.surfaces import grid
 
 SURVEY = 2048  # points that tell whether a masked patch has anything left of it
 FEW, MOST_TRIED = 20, 3e5  # points inside that are enough for a median, and the most tried to find them
@@ -22,6 +23,8 @@ PROBES = 64  # round a point whose level is zero, to see whether the inside is n
 PROBE_REACH = 100  # in tolerances
 CORNER_REACH = 1e4  # the same for a corner, which may be too sharp for any probe to fall in it
 BLOCK = 4096  # points that are probed at a time, to limit the memory
+MOST_PARTS = 12  # more share one set of units
+MESH = 13  # points along each axis of a smooth patch; its bends tell how far it may bulge between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,3 +135,37 @@ class Body:
 
 def _survives(patch: Patch) -> bool:
     return len(Panels.whole(patch).sample(SURVEY).points) > 0
+
+
+def _extent(patch: Patch) -> Array:
+    """The lowest and highest corner of a box round a patch, a little too large."""
+    if patch.smooth:
+        points = patch.place(grid(np.zeros(patch.dim), np.ones(patch.dim), MESH)).points
+        mesh = points.reshape(*[MESH] * patch.dim, -1)
+        bends = [np.abs(np.diff(mesh, 2, axis=axis)).reshape(-1, mesh.shape[-1]) for axis in range(patch.dim)]
+        margin = 1e-7 + sum(bend.max(axis=0) for bend in bends) / 4
+    else:
+        points = Panels.whole(patch).sample(SURVEY).points
+        margin = 0.1 * np.ptp(points, axis=0)
+    return np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
+
+
+def _meet(box: Array, other: Array) -> bool:
+    return bool(np.all((box[0] <= other[1]) & (other[0] <= box[1])))
+
+
+def separate(body: Body) -> list[Body]:
+    """Return the parts that need units and conditions of their own, as far as boxes can tell them apart."""
+    if isinstance(body.shape, Primitive) or body.dim > 3 or len(body.interior) < 2:
+        return [body]
+    if body.dim == 1:
+        return [Body(Box(*ends)) for ends in body.intervals]
+    boxes: list[Array] = []
+    for box in map(_extent, body.interior):
+        while meeting := [i for i, other in enumerate(boxes) if _meet(box, other)]:
+            corners = np.concatenate([box, boxes.pop(meeting[0])])
+            box = np.array([corners.min(axis=0), corners.max(axis=0)])
+        boxes.append(box)
+    if not 1 < len(boxes) <= MOST_PARTS:
+        return [body]
+    return [Body(Combination("&", body.shape, Box(*box)), body.cuts, body.marks) for box in boxes]

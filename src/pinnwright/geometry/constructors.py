@@ -7,7 +7,6 @@ import numpy as np
 from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
-from pinnwright.geometry.motions import moved, rotation
 from pinnwright.geometry.shapes import (
     Box,
     Combination,
@@ -20,7 +19,7 @@ from pinnwright.geometry.shapes import (
     names_of,
 )
 from pinnwright.geometry.slits import slits_of
-from pinnwright.geometry.solids import Prism
+from pinnwright.geometry.solids import Prism, moved, rotation
 
 LARGEST = 1e100  # squares of lengths must stay finite
 CLOSING = 1e-7  # of its size: a last vertex this near the first repeats it, rounded as files round

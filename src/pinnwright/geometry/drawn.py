@@ -25,8 +25,6 @@ SAME_CONIC = 1e-11  # of the size: the distance of one curve from the conic of t
 class Drawn(Primitive):
     """A primitive that was read from a file."""
 
-    text: str
-
     @abstractmethod
     def _level(self, points: Array) -> Array: ...
 
@@ -57,9 +55,6 @@ class Drawn(Primitive):
             self._in_frames.clear()
             self._in_frames[key] = self.mapped(np.diag(1 / scale), -origin / scale)
         return self._in_frames[key]
-
-    def __str__(self) -> str:
-        return self.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,9 +158,6 @@ class Solid(Drawn):
     @property
     def bounds(self) -> tuple[Array, Array]:
         return self.surface.bounds
-
-    def curves(self) -> list[Curve]:
-        return []
 
     def faces(self) -> list[Patch]:
         """One patch, whose first parameter picks the triangle. Small ones get more than their share of it."""

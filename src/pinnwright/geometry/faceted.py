@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import roots_jacobi
 
 from pinnwright.arrays import Array
-from pinnwright.geometry.gauss import Rule, interval_rule
+from pinnwright.geometry.gauss import Rule, composite_rule, interval_rule
 from pinnwright.geometry.panels import numbered
-from pinnwright.geometry.surfaces import Quadric, Surface, grid
+from pinnwright.geometry.surfaces import Quadric, Surface, grid, placed
 from pinnwright.geometry.triangles import BESIDE, Triangles, kept_part, vector_areas
 
 # The most: of the slices, of a slice's lines, and of a face's.
@@ -70,13 +70,8 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
         for lid in (low, high) if surface.depends_on(along) else ():
             feet = np.where(np.arange(3) == across, slices[:, None], lid)
             roots = surface.roots(feet, along, low[along], high[along])
-            kinks.append(
-                (
-                    np.repeat(np.arange(len(slices)), roots.shape[1]),
-                    roots.ravel(),
-                    np.full(roots.size, CERTAIN),
-                )
-            )
+            on = np.repeat(np.arange(len(slices)), roots.shape[1])
+            kinks.append((on, roots.ravel(), np.full(roots.size, CERTAIN)))
     most = LINE_BREAKS + 2 * len(others) if width[across] else FACE_BREAKS
     on, at, sharpness = map(np.concatenate, zip(*kinks, strict=True))
     rows, places, weights = _broken(on, at, sharpness, len(slices), low[along], high[along], most, count)
@@ -88,11 +83,8 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
     ]
     heights += [own.roots(feet, up, low[up], high[up]) for own in others if own.depends_on(up)]
     edges = np.sort(np.maximum(np.fmin(np.hstack(heights), high[up]), low[up]), axis=1)
-    line, piece = np.nonzero(np.diff(edges, axis=1) > BESIDE / 10)
-    lengths, (nodes, parts) = np.diff(edges, axis=1)[line, piece, None], interval_rule(count, False)
-    points = np.repeat(feet[line], count, axis=0)
-    points[:, up] = (edges[line, piece, None] + lengths * nodes).ravel()
-    return Rule(points, ((shares[rows] * weights)[line, None] * lengths * parts).ravel())
+    line, places, parts = composite_rule(edges, BESIDE / 10, count)
+    return Rule(placed(feet[line], up, places), (shares[rows] * weights)[line] * parts)
 
 
 def _axes(corners: Array, normals: Array, width: Array) -> list[int]:
@@ -159,13 +151,8 @@ def _kinks(owners: Array, ends: Array, normals: Array, size: float) -> tuple[Arr
 
 def _crossings(surface: Surface, starts: Array, ends: Array) -> tuple[Array, Array]:
     """The segments whose ends lie on either side of a surface, and where they cross it."""
-    before, after = surface.values(starts), surface.values(ends)
-    own = np.flatnonzero(before * after < 0)
-    starts, ends, before, after = starts[own], ends[own], before[own], after[own]
-    bend = 2 * (before + after) - 4 * surface.values((starts + ends) / 2)
-    slope = after - before - bend
-    shares = -2 * before / (slope - np.sign(before) * np.sqrt((slope**2 - 4 * bend * before).clip(0)))
-    return own, starts + (ends - starts) * shares.clip(0, 1)[:, None]
+    own = np.flatnonzero(surface.values(starts) * surface.values(ends) < 0)
+    return own, surface.crossings(starts[own], ends[own])
 
 
 def _broken(
@@ -182,13 +169,7 @@ def _broken(
     edges = np.full((lines, most + 2), high)
     edges[:, 0], edges[line[rank < most], 1 + rank[rank < most]] = low, places[order[rank < most]]
     edges.sort(axis=1)
-    line, piece = np.nonzero(np.diff(edges, axis=1) > 0)
-    lengths, (nodes, weights) = np.diff(edges, axis=1)[line, piece, None], interval_rule(count, False)
-    return (
-        np.repeat(line, count),
-        (edges[line, piece, None] + lengths * nodes).ravel(),
-        (lengths * weights).ravel(),
-    )
+    return composite_rule(edges, 0.0, count)
 
 
 def _heights(owners: Array, along: Array, up: Array, rows: Array, places: Array) -> Array:
@@ -213,29 +194,19 @@ def surface_rule(
     corners, normals = surface.within(low, high)
     for other in others:
         corners, normals = _parted(corners, normals, other)
-    areas, sides = (
-        np.linalg.norm(vector_areas(corners), axis=1),
-        np.abs(np.roll(corners, -1, axis=1) - np.roll(corners, 1, axis=1)),
-    )
+    areas = np.linalg.norm(vector_areas(corners), axis=1)
+    sides = np.abs(np.roll(corners, -1, axis=1) - np.roll(corners, 1, axis=1))
     sides = (sides / (high - low)).max(axis=2)  # opposite to each corner
     order = (sides.argmin(axis=1)[:, None] + np.arange(3)) % 3
     corners = np.take_along_axis(corners, order[..., None], axis=1)
-    counts = (
-        np.ceil(count * np.sqrt(1.5 * np.column_stack([sides.max(axis=1), sides.min(axis=1)])))
-        .clip(1, count)
-        .astype(int)
-    )
+    spans = np.column_stack([sides.max(axis=1), sides.min(axis=1)])
+    counts = np.ceil(count * np.sqrt(1.5 * spans)).clip(1, count).astype(int)
     keys = np.where(areas > BESIDE * (high - low).min() * (high - low).max(), counts @ [count + 1, 1], 0)
     parts = [(np.zeros((0, 3)), np.zeros(0), np.zeros((0, 3)))]
     for key in np.unique(keys[keys > 0]).tolist():
         own, (shares, weights) = keys == key, _triangle_rule(*divmod(key, count + 1))
-        parts.append(
-            (
-                (shares @ corners[own]).reshape(-1, 3),
-                np.outer(areas[own], weights).ravel(),
-                np.repeat(normals[own], len(weights), axis=0),
-            )
-        )
+        points, facing = (shares @ corners[own]).reshape(-1, 3), np.repeat(normals[own], len(weights), axis=0)
+        parts.append((points, np.outer(areas[own], weights).ravel(), facing))
     points, weights, normals = map(np.concatenate, zip(*parts, strict=True))
     return Rule(points, weights), normals
 
@@ -247,10 +218,8 @@ def _parted(corners: Array, normals: Array, other: Surface) -> tuple[Array, Arra
         values = other.values(six.reshape(-1, 3)).reshape(-1, 6)
         is_cut = (values.min(axis=1) < -BESIDE) & (values.max(axis=1) > BESIDE)
         quarters = six[is_cut][:, [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]].reshape(-1, 3, 3)
-        corners, normals = (
-            np.concatenate([corners[~is_cut], quarters]),
-            np.concatenate([normals[~is_cut], np.repeat(normals[is_cut], 4, axis=0)]),
-        )
+        corners = np.concatenate([corners[~is_cut], quarters])
+        normals = np.concatenate([normals[~is_cut], np.repeat(normals[is_cut], 4, axis=0)])
     values = other.values(corners.reshape(-1, 3)).reshape(-1, 3)
     is_cut = (values.min(axis=1) < -BESIDE) & (values.max(axis=1) > BESIDE)
     halves = [kept_part(corners[is_cut], way * values[is_cut]) for way in (1, -1)]

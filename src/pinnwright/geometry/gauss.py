@@ -35,3 +35,16 @@ def cube_rule(has_width: tuple[bool, ...], count: int, crowded: bool = False) ->
     points = np.array(list(itertools.product(*(line.points for line in lines))))
     weights = np.array(list(itertools.product(*(line.weights for line in lines))))
     return Rule(points, weights.prod(axis=1))
+
+
+def composite_rule(
+    edges: Array, least: float, count: int, crowded: bool = False
+) -> tuple[Array, Array, Array]:
+    """Return a rule on each piece, longer than `least`, between the rising (lines, k) edges of some lines.
+
+    The result is each point's line, its place along that, and its weight.
+    """
+    (nodes, weights), lengths = interval_rule(count, crowded), np.diff(edges, axis=1)
+    line, piece = np.nonzero(lengths > least)
+    starts, lengths = edges[line, piece, None], lengths[line, piece, None]
+    return np.repeat(line, len(nodes)), (starts + lengths * nodes).ravel(), (lengths * weights).ravel()

@@ -61,10 +61,11 @@ class Primitive(Shape):
     """A shape that is not made of others."""
 
     names: tuple[str, ...] = ()  # of the coordinates, if the user gave any
+    text: str = ""  # in a problem file, where its numbers alone do not give that
 
-    @abstractmethod
     def curves(self) -> list[Curve]:
-        """The boundary in two dimensions."""
+        """The boundary of a shape in the plane. Any other has none."""
+        return []
 
     def faces(self) -> list[Patch]:
         """The boundary in any dimension."""
@@ -76,6 +77,9 @@ class Primitive(Shape):
     @property
     def primitives(self) -> tuple[Primitive, ...]:
         return (self,)
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,12 +219,6 @@ class Sphere(Primitive):
 
     def in_frame(self, origin: Array, scale: Array) -> Shape:
         return self  # it combines with nothing, so its frame is always the identity
-
-    def curves(self) -> list[Curve]:
-        return []
-
-    def faces(self) -> list[Patch]:
-        return []
 
     def solid(self) -> list[Patch]:
         surface = patches.ellipsoid_surface(np.zeros(self.ambient), np.ones(self.ambient))

@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.geometry import faceted
-from pinnwright.geometry.gauss import Rule, cube_rule, interval_rule
+from pinnwright.geometry.gauss import Rule, composite_rule, cube_rule
 from pinnwright.geometry.surfaces import Quadric, Surface, meeting, placed, sides_of
 from pinnwright.geometry.triangles import Triangles
 
@@ -47,13 +47,8 @@ def volume_rule(
     feet, weights = _feet(low, high, axis, cutting, pairs, upright, count, crowded)
     ends = [np.broadcast_to(span, (len(feet), 2)), *(s.roots(feet, axis, *span) for s in cutting)]
     edges = np.sort(np.maximum(np.fmin(np.hstack(ends), span[1]), span[0]), axis=1)
-    lengths = np.diff(edges, axis=1)
-    line, piece = np.nonzero(lengths > SLIVER * width[axis])
-    nodes, shares = interval_rule(count, crowded)
-    length = lengths[line, piece, None]
-    heights = edges[line, piece, None] + length * nodes
-    points = placed(np.repeat(feet[line], len(nodes), axis=0), axis, heights.ravel())
-    return Rule(points, (weights[line, None] * length * shares).ravel())
+    line, heights, shares = composite_rule(edges, SLIVER * width[axis], count, crowded)
+    return Rule(placed(feet[line], axis, heights), weights[line] * shares)
 
 
 def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Array:
@@ -68,14 +63,9 @@ def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Arr
 
 def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
     """Return a rule on a box that is a segment along the axis, in pieces between the cuts."""
-    nodes, shares = interval_rule(count, crowded)
-    edges = np.array([low[axis], *sorted(cuts), high[axis]])
-    lengths = edges[1:] - edges[:-1]
-    kept = lengths > SLIVER * (high[axis] - low[axis])
-    starts, lengths = edges[:-1][kept, None], lengths[kept, None]
-    points = low[None].repeat(len(starts) * len(nodes), axis=0)
-    points[:, axis] = (starts + lengths * nodes).ravel()
-    return Rule(points, (lengths * shares).ravel())
+    edges = np.array([[low[axis], *sorted(cuts), high[axis]]])
+    line, places, weights = composite_rule(edges, SLIVER * (high[axis] - low[axis]), count, crowded)
+    return Rule(placed(low[None][line], axis, places), weights)
 
 
 def surface_rule(

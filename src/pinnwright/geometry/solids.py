@@ -1,7 +1,8 @@
-"""Primitives that are made from others: a plane shape drawn out along the last axis, and any shape turned."""
+"""Primitives that are made from others, by drawing a plane shape out or by moving any shape rigidly."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,9 +11,11 @@ import numpy as np
 from pinnwright.arrays import Array, namespace
 from pinnwright.geometry import outline, patches
 from pinnwright.geometry.curves import Arc, Curve
-from pinnwright.geometry.drawn import Loops
+from pinnwright.geometry.drawn import Drawn, Loops
 from pinnwright.geometry.patches import Patch, Placed
-from pinnwright.geometry.shapes import Ellipsoid, Polygon, Primitive, Shape
+from pinnwright.geometry.shapes import Box, Combination, Ellipsoid, Polygon, Primitive, Shape
+
+SINE_ROUNDING = 1e-14  # of the sine of a whole number of half turns
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +41,6 @@ class Prism(Primitive):
         low, high = ((np.array([self.low, self.high]) - origin[2]) / scale[2]).tolist()
         return replace(self, base=self.base.in_frame(origin[:2], scale[:2]), low=low, high=high)  # type: ignore[arg-type]
 
-    def curves(self) -> list[Curve]:
-        return []
-
     @cached_property
     def _floor(self) -> list[Patch]:
         return (
@@ -63,9 +63,6 @@ class Prism(Primitive):
             return Placed(points, density, None if normals is None else np.pad(normals, ((0, 0), (0, 1))))
 
         return replace(swept, place=place)
-
-    def __str__(self) -> str:
-        return self.text
 
 
 def _lid(patch: Patch, height: float, upward: float) -> Patch:
@@ -138,9 +135,6 @@ class Turned(Primitive):
 
         return replace(patch, place=place)
 
-    def __str__(self) -> str:
-        return self.text
-
 
 def _reach(part: Primitive, directions: Array) -> Array:
     """For each direction, its largest product with a point of the part."""
@@ -149,13 +143,9 @@ def _reach(part: Primitive, directions: Array) -> Array:
     if isinstance(part, Polygon):
         return (directions @ part.vertices.T).max(axis=1)
     if isinstance(part, Loops):
+        turned = (part.mapped(np.array([own, own[::-1] * [-1, 1]]), np.zeros(2)) for own in directions)
         return np.array(
-            [
-                part.mapped(np.array([own, own[::-1] * [-1, 1]]), np.zeros(2)).bounds[1][0]
-                if own.any()
-                else 0.0
-                for own in directions
-            ]
+            [own.bounds[1][0] if way.any() else 0.0 for own, way in zip(turned, directions, strict=True)]
         )
     if isinstance(part, Turned):
         return directions @ part.shift + _reach(part.part, directions @ part.matrix)
@@ -163,3 +153,47 @@ def _reach(part: Primitive, directions: Array) -> Array:
         upward = np.outer(directions[:, 2], [part.low, part.high]).max(axis=1)
         return _reach(part.base, directions[:, :2]) + upward
     return np.maximum(*(directions * corner for corner in part.bounds)).sum(axis=1)
+
+
+def rotation(axis: Array, angle: float) -> Array:
+    """Return the matrix that turns space anticlockwise, seen from the tip of the axis, by Rodrigues' formula."""
+    cross = np.cross(np.eye(3), axis / np.linalg.norm(axis))
+    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
+
+
+def _tidied(matrix: Array) -> Array:
+    """Round a matrix, so that a quarter turn leaves sides exactly along the axes."""
+    return np.where(np.abs(matrix - matrix.round()) < SINE_ROUNDING, matrix.round(), matrix)
+
+
+def moved(shape: Shape, matrix: Array, shift: Array, wording: Callable[[Shape], str]) -> Shape:
+    """Return the points shift + matrix @ x, for an orthogonal matrix, as the plainest primitives that will do.
+
+    `wording` gives the text of a part so moved.
+    """
+    if isinstance(shape, Combination):
+        return Combination(
+            shape.operator, *(moved(p, matrix, shift, wording) for p in (shape.left, shape.right))
+        )
+    assert isinstance(shape, Primitive)
+    part, names, text = shape, shape.names, wording(shape)
+    if isinstance(shape, Drawn):
+        return shape.mapped(_tidied(matrix), shift, text)
+    if isinstance(shape, Turned):
+        part, matrix, shift = shape.part, matrix @ shape.matrix, shift + matrix @ shape.shift
+    matrix = _tidied(matrix)
+    keeps_axes = np.count_nonzero(matrix) == len(matrix)
+    if isinstance(part, Box) and keeps_axes:
+        low, high = np.sort(shift + np.array(part.bounds) @ matrix.T, axis=0)
+        return Box(low, high, names, text=text)
+    if isinstance(part, Ellipsoid) and (keeps_axes or not np.ptp(part.semi_axes)):
+        return Ellipsoid(shift + matrix @ part.centre, part.semi_axes[np.abs(matrix).argmax(axis=1)])
+    if isinstance(part, Box) and part.dim == 2:
+        part = Polygon(np.array([curve.ends[0] for curve in part.curves()]))
+    if isinstance(part, Polygon):
+        return Polygon(shift + part.vertices @ matrix.T, names, text)
+    if isinstance(part, Prism) and matrix[2, 2] == 1 and np.linalg.det(matrix) > 0:
+        base = moved(part.base, matrix[:2, :2], shift[:2], str)
+        assert isinstance(base, Primitive)
+        return Prism(base, part.low + shift[2], part.high + shift[2], names, text)
+    return Turned(part, matrix, shift, names, text)

@@ -41,11 +41,7 @@ class Surface(ABC):
     """The zero set of a function, which may cut tiles."""
 
     last_step = 1e-16  # the search for a root ends with one this short
-
-    @property
-    def has_outline(self) -> bool:
-        """Whether rules are cut where it folds over, which takes a search within a search."""
-        return True
+    has_outline = True  # whether rules are cut where it folds over, which takes a search within a search
 
     @abstractmethod
     def values(self, points: Array) -> Array:
@@ -92,6 +88,15 @@ class Surface(ABC):
             return []
         start, end = low[axis], high[axis]
         return [at for at in self.roots(low[None], axis, start, end)[0].tolist() if start < at < end]
+
+    def crossings(self, starts: Array, ends: Array) -> Array:
+        """Return where it crosses some segments whose ends lie on either side. That is exact for a quadric."""
+        before, after = self.values(starts), self.values(ends)
+        bend = 2 * (before + after) - 4 * self.values((starts + ends) / 2)
+        slope = after - before - bend
+        root = np.sqrt((slope**2 - 4 * bend * before).clip(0)) + 1e-300
+        shares = -2 * before / (slope - np.sign(before) * root)
+        return starts + (ends - starts) * shares.clip(0, 1)[:, None]
 
     def turning(self, axis: int) -> Surface:
         """Where the slope along an axis is zero."""
@@ -289,7 +294,7 @@ class _Trace(Surface):
     last_step = 1e-12  # each value is a search of its own, and a misplaced kink costs only the square of this
 
     @property
-    def has_outline(self) -> bool:
+    def has_outline(self) -> bool:  # type: ignore[override]
         return self.surface.has_outline and self.carrier.has_outline
 
     def depends_on(self, axis: int) -> bool:

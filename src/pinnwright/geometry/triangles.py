@@ -65,10 +65,7 @@ class Triangles(Surface):
 
     corners: Array  # (n, 3, 3), anticlockwise as seen from outside
     last_step = 1e-12
-
-    @property
-    def has_outline(self) -> bool:
-        return False
+    has_outline = False
 
     def moved(self, shift: Array) -> Triangles:
         return _moved(self, tuple(shift.tolist()))

@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.errors import ProblemError
-from pinnwright.geometry.body import Body
+from pinnwright.geometry.body import Body, separate
 from pinnwright.geometry.outline import Level
-from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
 from pinnwright.language import nodes

@@ -28,6 +28,7 @@ LEAST_FALL = 0.01  # of its integral from one shell to the next, which is taken 
 SHELL_SAFETY = 5.0  # For exp(u) round a line source, the error of a value was up to half of what this gives.
 SOON = 100.0  # times an impulse's length: until then the change of a quantity is measured, and later it is slight
 NOTICEABLE = 0.01  # of a quantity's size. If a core decides more of it, it may well be infinite
+EVERYWHERE = Core((), (), ())  # the points about it are scattered over the whole domain
 
 
 def spreading_error(
@@ -41,23 +42,22 @@ def spreading_error(
     fixed = query.fixed(node) if place is None else dict(enumerate(setting.frame.to_unit(place)))
     if not (inner.degree and np.isfinite(value)):
         return 0.0
-    for core in _felt(setting, fixed.get(setting.dim - 1, 1.0)):
+    for core in _cores(setting, in_time=False) + _last_impulse(setting, fixed.get(setting.dim - 1, 1.0)):
         axes, in_time = list(core.axes), is_impulse(core, setting)
-        unit = _in_unit_coordinates(core, setting)
         total += abs(value) * (_rounding(core, setting) + _absorbed(core, variants))
         if core.is_release:
             points = _scattered(setting, fixed)
-            total += _blur(unit, inner, points, variants).mean() * _volume(node, setting)
+            total += _blur(core, inner, points, variants).mean() * _volume(node, setting)
         elif node.op == "integral" and not in_time:
-            total += _in_an_integral(unit, node, inner, fixed, variants)
+            total += _in_an_integral(core, node, inner, fixed, variants)
         elif fixed.keys() >= set(axes):
-            offsets = (np.array([fixed[axis] for axis in axes]) - unit.centre) / unit.radii
-            if in_time and offsets[0] <= 0 and not _is_at_the_start(unit, setting):
+            offsets = (np.array([fixed[axis] for axis in axes]) - core.centre) / core.radii
+            if in_time and offsets[0] <= 0 and not _is_at_the_start(core, setting):
                 continue
-            change = np.ptp(_about(unit, inner, fixed, variants)) if len(fixed) == setting.dim else 0.0
+            change = np.ptp(_about(core, inner, fixed, variants)) if len(fixed) == setting.dim else 0.0
             error = _at_a_distance(float(np.linalg.norm(offsets)), change, abs(value), in_time)
             if in_time and offsets[0] < SOON and (node.op == "integral" or len(fixed) == setting.dim):
-                error = min(error, _drift(query, node, inner, fixed, variants, unit))
+                error = min(error, _drift(query, node, inner, fixed, variants, core))
             total += error
     return total
 
@@ -68,7 +68,7 @@ def spreading_share(setting: Setting, field: Field) -> float:
     A release is judged at the last time.
     """
     total, variants = 0.0, Variants(setting, field, None)
-    for core in _felt(setting, 1.0):
+    for core in _cores(setting, in_time=False) + _last_impulse(setting, 1.0):
         total += _rounding(core, setting) + _absorbed(core, variants)
         if not core.is_release:
             continue
@@ -76,24 +76,29 @@ def spreading_share(setting: Setting, field: Field) -> float:
             unknown = nodes.unknown((), j)
             points = _scattered(setting, {setting.dim - 1: 1.0}, MANY_SAMPLES)
             size = np.linalg.norm(np.nan_to_num(variants.function(unknown)(points)))
-            blur = _blur(_in_unit_coordinates(core, setting), unknown, points, variants)
+            blur = _blur(core, unknown, points, variants)
             total += np.linalg.norm(blur) / (size or 1.0)
     return float(total)
 
 
-def _felt(setting: Setting, time: float) -> list[Core]:
-    """Return the cores, with the last impulse before a unit time standing for all the impulses."""
-    cores = cores_of(setting)
-    impulses = [core for core in cores if is_impulse(core, setting)]
-    elapsed = np.array([time - _in_unit_coordinates(core, setting).centre[0] for core in impulses])
-    last = [impulses[np.where(elapsed > 0, elapsed, np.inf).argmin()]] if impulses else []
-    return [core for core in cores if not is_impulse(core, setting)] + last
+def _cores(setting: Setting, in_time: bool) -> list[Core]:
+    """Return the impulses, or else the other cores, in unit coordinates."""
+    found = []
+    for core in (own for own in cores_of(setting) if is_impulse(own, setting) == in_time):
+        origin, scale = setting.frame.origin[list(core.axes)], setting.frame.scale[list(core.axes)]
+        found.append(core._replace(centre=(core.centre - origin) / scale, radii=core.radii / scale))
+    return found
+
+
+def _last_impulse(setting: Setting, time: float) -> list[Core]:
+    """Return the last impulse before a unit time, or else the first listed. It stands for all of them."""
+    impulses = _cores(setting, in_time=True)
+    return sorted(impulses, key=lambda own: time - own.centre[0] if own.centre[0] < time else np.inf)[:1]
 
 
 def past_impulses(setting: Setting, time: float) -> float:
     """Return a unit time, or the end of the impulse that it is within."""
-    last = _felt(setting, time)[-1:]
-    for core in (_in_unit_coordinates(own, setting) for own in last if is_impulse(own, setting)):
+    for core in _last_impulse(setting, time):
         if time > core.centre[0] or _is_at_the_start(core, setting):
             return max(time, float(core.centre[0] + core.radii[0]))
     return time
@@ -102,7 +107,7 @@ def past_impulses(setting: Setting, time: float) -> float:
 def are_within_impulses(setting: Setting, times: Array) -> Array:
     """Say for each unit time whether an impulse acts at it, so that a rate has no meaning."""
     found = np.zeros(len(times), bool)
-    for core in (_in_unit_coordinates(own, setting) for own in cores_of(setting) if is_impulse(own, setting)):
+    for core in _cores(setting, in_time=True):
         start = -np.inf if _is_at_the_start(core, setting) else core.centre[0]
         found |= (start < times) & (times < core.centre[0] + core.radii[0])
     return found
@@ -132,18 +137,13 @@ def _drift(
         found = _values(
             inner, np.array([list((fixed | {setting.dim - 1: own}).values()) for own in times]), variants
         )
-    usual = np.abs(_about(Core((), (), ()), inner, {}, variants)).mean() * _volume(node, setting)
+    usual = np.abs(_about(EVERYWHERE, inner, {}, variants)).mean() * _volume(node, setting)
     return float(np.ptp(found)) if np.ptp(found) <= NOTICEABLE * max(np.abs(found).max(), usual) else np.inf
-
-
-def _in_unit_coordinates(core: Core, setting: Setting) -> Core:
-    origin, scale = setting.frame.origin[list(core.axes)], setting.frame.scale[list(core.axes)]
-    return core._replace(centre=(core.centre - origin) / scale, radii=core.radii / scale)
 
 
 def _rounding(core: Core, setting: Setting) -> float:
     """Return the rounding of the source's strength, since the core's edges and points are rounded."""
-    return ROUNDINGS * setting.frame.grain / min(_in_unit_coordinates(core, setting).radii)
+    return ROUNDINGS * setting.frame.grain / min(core.radii)
 
 
 @functools.lru_cache(maxsize=4)
@@ -168,14 +168,13 @@ def _absorbed(core: Core, variants: Variants) -> float:
     setting, found = variants.setting, 0.0
     if core.is_release or is_impulse(core, setting):
         return found
-    unit = _in_unit_coordinates(core, setting)
     for source in _nonlinear_sources(setting):
-        volume = np.prod(2 * REACH * np.array(unit.radii))
-        shells = (unit._replace(radii=tuple(reach * own for own in unit.radii)) for reach in SHELLS)
+        volume = np.prod(2 * REACH * np.array(core.radii))
+        shells = (core._replace(radii=tuple(reach * own for own in core.radii)) for reach in SHELLS)
         near, far = (np.median(np.abs(_about(own, source, {}, variants))) for own in shells)
         ratio = near / far * (SHELLS[0] / SHELLS[1]) ** len(core.axes) if far else 0.0
-        whole = volume * np.abs(_about(unit, source, {}, variants)).mean()
-        whole += 2 ** len(core.axes) * np.abs(_about(Core((), (), ()), source, {}, variants)).mean()
+        whole = volume * np.abs(_about(core, source, {}, variants)).mean()
+        whole += 2 ** len(core.axes) * np.abs(_about(EVERYWHERE, source, {}, variants)).mean()
         inner = near * volume * SHELLS[0] ** len(core.axes) * ratio / max(1 - ratio, LEAST_FALL)
         found += SHELL_SAFETY * inner / (whole or 1.0)
     return float(found)
@@ -230,7 +229,7 @@ def _in_an_integral(
     setting = variants.setting
     share = float(np.prod(REACH * np.array(core.radii)))
     near = share * np.abs(_about(core, inner, fixed, variants)).max()
-    typical = np.abs(_about(Core((), (), ()), inner, fixed, variants)).mean()
+    typical = np.abs(_about(EVERYWHERE, inner, fixed, variants)).mean()
     if near > NOTICEABLE * typical > 0:
         return np.inf
     return near * _volume(node, setting)

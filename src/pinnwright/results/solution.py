@@ -179,7 +179,7 @@ def load(path: PathLike) -> Solution:
 
 
 def _unpickled(packed: tuple[Any, ...], problem: Problem | None) -> Solution:
-    return Solution(**vars(storage.unpacked(*packed)) | {"problem": problem})
+    return dataclasses.replace(Solution(**vars(storage.unpacked(*packed))), problem=problem)
 
 
 def answer_of(solution: Solution, query: Query, sensitivities: questions.Known) -> Answer:

@@ -35,15 +35,11 @@ class Threshold(Surface):
 
     level: Function
     last_step = 1e-14  # a shorter one is lost in the rounding of the solution
+    has_outline = False  # since `exposed` leaves it a graph over some axis in every box
 
     def through(self, place: Function) -> Threshold:
         """Return the same surface in other coordinates, which `place` maps to these."""
         return Threshold(lambda points: self.level(place(points)))
-
-    @property
-    def has_outline(self) -> bool:
-        """No: `exposed` leaves it a graph over some axis in every box."""
-        return False
 
     def values(self, points: Array) -> Array:
         return self.level(points) if len(points) else np.zeros(0)

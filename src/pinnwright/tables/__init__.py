@@ -2,8 +2,7 @@
 
 from pinnwright.tables.files import decode
 from pinnwright.tables.reader import read_sheet
-from pinnwright.tables.request import Reader, Request
-from pinnwright.tables.sheet import Sheet
+from pinnwright.tables.sheet import Reader, Request, Sheet
 from pinnwright.tables.table import Table
 
 __all__ = ["Reader", "Request", "Sheet", "Table", "decode", "read_sheet"]

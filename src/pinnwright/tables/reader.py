@@ -17,8 +17,7 @@ from pinnwright.tables.files import check_rows, read_text
 from pinnwright.tables.layout import find_layout
 from pinnwright.tables.names import bare_name
 from pinnwright.tables.records import WHITESPACE, Record, lines_of, records, refusal
-from pinnwright.tables.request import Request
-from pinnwright.tables.sheet import Sheet
+from pinnwright.tables.sheet import Request, Sheet
 
 
 def read_sheet(

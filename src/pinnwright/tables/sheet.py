@@ -1,12 +1,16 @@
-"""The numbers that were read from a data file, or from the file of a part."""
+"""The numbers that were read from a data file, and the request that says which of its columns are wanted."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pinnwright.tables.dates import Moment
-from pinnwright.tables.names import find_columns, is_time
+from pinnwright.errors import ProblemError, quote, suggest
+from pinnwright.tables.dates import ORDERS, SECONDS, Moment
+from pinnwright.tables.names import INDEX_NAMES, bare_name, find_columns, is_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +45,103 @@ class Sheet:
             if not (is_clear and (is_exact or len(found) > 1)):
                 return list(range(width))
         return [found[place] if place in found else rest.pop(0) for place in range(width)]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A file, the columns that are wanted of it, and how its dates are read."""
+
+    file: str
+    columns: tuple[tuple[str, ...], ...] = ()  # each by its aliases; with none, all that hold numbers
+    # For one more column after those: its name, if there are several to choose from.
+    reading: str | None = None
+    or_any: bool = False  # whether just so many columns will do, whatever their names
+    skips_gaps: bool = False
+    time_unit: str | None = None  # None if no column may hold dates; empty if the user named no unit
+    dates: str = ""  # the order of day and month, or a format for `strptime`
+    unknowns: tuple[str, ...] = ()  # names that are no coordinate's in another letter case
+    shape: str = ""  # "drawing" or "solid", for a file of a part
+    layer: str = ""  # of a drawing
+
+    @staticmethod
+    def of(file: str, columns: Sequence[str], time_unit: str = "", dates: str = "") -> Request:
+        """The request for columns as a user names them."""
+        if time_unit and time_unit not in SECONDS:
+            hint = suggest(time_unit, SECONDS) or f" It is one of {', '.join(SECONDS)}."
+            raise ProblemError(f"`time_unit` cannot be {quote(time_unit)}.{hint}")
+        if dates and dates not in ORDERS and "%" not in dates:
+            raise ProblemError(
+                f"`dates` is {', '.join(map(repr, ORDERS))} or a format such as '%d/%m/%Y %H:%M', not {quote(dates)}."
+            )
+        if len(set(columns)) < len(columns):
+            raise ProblemError(f"The columns {quote(', '.join(columns))} hold one name twice.")
+        if not columns:
+            return Request(file)
+        return Request(
+            file, tuple((name,) for name in columns), skips_gaps=True, time_unit=time_unit, dates=dates
+        )
+
+    @staticmethod
+    def at(
+        file: str, coordinates: Sequence[str], unknowns: Sequence[str], reading: str | None = None
+    ) -> Request:
+        """The request for points, and with a `reading` for a value at each, which may have gaps."""
+        columns = tuple((name, f"x{axis}") for axis, name in enumerate(coordinates))
+        others = (*unknowns, reading) if reading else tuple(unknowns)
+        return Request(file, columns, reading, skips_gaps=reading is not None, unknowns=others)
+
+    @property
+    def key(self) -> str:
+        """The name under which its sheet is kept, in a saved solution too."""
+        if self.shape:
+            return f"{self.file}: {self.shape} {self.layer}"
+        reading = "*" if self.reading == "" else self.reading
+        words = [*(aliases[0] for aliases in self.columns), reading, self.time_unit, self.dates]
+        return f"{self.file}: {', '.join(filter(None, words))}" if self.columns else self.file
+
+    def named_in(self, header: Sequence[str], source: str) -> list[tuple[int, ...]]:
+        """For each wanted column, the header's cells that make it: none if it is not named, two for 'Date+Time'.
+
+        A name is matched as it stands, or else without its unit.
+        """
+        spelt = {alias for aliases in self.columns for alias in aliases}
+        names = [own if (own := " ".join(cell.split())) in spelt else bare_name(cell) for cell in header]
+        parts = [
+            [(part.strip(),) for part in own[0].split("+")]
+            if "+" in own[0] and own[0] not in names
+            else [own]
+            for own in self.columns
+        ]
+        found = find_columns(names, list(itertools.chain(*parts)), source, self.unknowns)
+        places = (found.get(position, -1) for position in itertools.count())
+        columns = [tuple(itertools.islice(places, len(own))) for own in parts]
+        return [() if -1 in column else column for column in columns]
+
+    def choose(self, header: Sequence[str], numeric: Sequence[int], source: str) -> list[tuple[int, ...]]:
+        """The cells that make each column of the sheet: by name, or by position among the `numeric` ones."""
+        columns, names = self.named_in(header, source), list(map(bare_name, header))
+        wanted = [aliases[0] for aliases in self.columns] + ["value"] * (self.reading is not None)
+        is_positional = not all(columns) and (self.or_any or (not header and self.time_unit is None))
+        if numeric and (not wanted or (is_positional and len(numeric) == len(wanted))):
+            return [(i,) for i in numeric]
+        listed = quote(", ".join(names))
+        known = f"Its columns are {listed}" if header else f"It has {len(numeric)} columns and no header"
+        if not wanted:
+            raise ProblemError(f"{quote(source)} has no column of numbers. {known}.")
+        if not all(columns):
+            name = wanted[columns.index(())]
+            needs = f"and it needs {quote(', '.join(wanted))}.{suggest(name, names)}"
+            raise ProblemError(f"{quote(source)} has no column named {quote(name)}. {known}, {needs}")
+        if self.reading is None:
+            return columns
+        others = [i for i in numeric if (i,) not in columns and names[i] not in INDEX_NAMES]
+        named = find_columns([names[i] for i in others], [(self.reading or "value",)], source)
+        if len(others) != 1 and not named:
+            raise ProblemError(
+                f"{quote(source)} has {len(others)} columns of numbers beside the coordinates, where exactly 1 "
+                f"must hold the value. {known}. Name those to use, the value last."
+            )
+        return [*columns, (others[named.get(0, 0)],)]
+
+
+Reader = Callable[[Request], Sheet]
