@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -116,6 +117,22 @@ def test_it_can_be_saved_again(pinned, tmp_path):
     again, question = pw.load(tmp_path / "again.npz"), next(iter(record["answers"]))
     np.testing.assert_array_equal(again(record["points"]), solution(record["points"]))
     assert again.ask(question) == solution.ask(question)
+
+
+@pytest.mark.parametrize("name", ["hole", "cavity", "edge", "rim", "plate"])
+def test_the_cells_of_format_2_have_the_derivatives_of_their_values(name):
+    solution, step = pw.load(Path(__file__).parent / "format2" / f"{name}.npz"), 1e-6
+    points = solution.setting.frame.to_user(solution.setting.scatter(40)[5:25])
+    unknown, steps = solution.setting.spec.unknown, step * np.eye(points.shape[1])
+    for lower, higher in ((unknown, f"grad({unknown})"), (f"grad({unknown})", f"hessian({unknown})")):
+        differences = [solution(points + own, lower) - solution(points - own, lower) for own in steps]
+        found = solution(points, higher)
+        assert np.stack(differences, axis=-1) / (2 * step) == pytest.approx(
+            found, abs=1e-5 * abs(found).max()
+        )
+    with jax.enable_x64():
+        slopes = jax.vmap(jax.grad(solution))(jax.numpy.array(points))
+    np.testing.assert_allclose(slopes, solution(points, f"grad({unknown})"), atol=1e-9)
 
 
 def test_readings_are_drawn_from_the_file_alone():

@@ -170,6 +170,17 @@ def test_a_flux_that_diverges_at_a_jump_has_no_bar():
     assert solution_of("atan2(y, x)").ask("boundary_integral(dn(u), y == 0)").error is None
 
 
+@pytest.mark.parametrize("source", ["1", "1 + u^2/100"], ids=["network", "cells"])
+def test_an_integral_of_a_strong_singularity_covers_what_bisection_did_not_reach(source):
+    problem = pw.Problem(f"-laplace(u) = {source}", SQUARE, ["u = 0"])
+    solution = pw.solve(problem, tol=1e-3)
+    for question in ("integral(x^-0.9)", "boundary_integral(x^-0.9, y == 0)"):
+        finite = solution.ask(question)
+        assert abs(finite.value - 10) <= finite.error < 6, question
+    infinite = solution.ask("integral(u/x^2)")
+    assert infinite.error > infinite.value
+
+
 def test_what_is_unknown_is_none():
     solution = solution_of("x", LINE)
     assert solution.ask("reaches(u, 5)") == solution.ask("log(-u(1))") == pw.Answer(None, None)

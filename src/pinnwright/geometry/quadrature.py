@@ -18,6 +18,9 @@ FINEST = 1e-7  # no panel this small is split
 FINEST_AT_END = 2e-5  # the warp squares this; any smaller and a node would round onto a singular corner
 DIVERGING = 0.08  # on the last panel the two rules differ by 0.12 for 1/r, and by 0.02 for r^-0.75
 NOTICEABLE = 1e-3  # of the integral's size: a smaller difference there is no sign of divergence
+SLOWEST = 0.99  # the ratio of one round's gain to the last that stands for any slower fall, as of a logarithm
+SLIGHT = 1e-5  # of the integral: a round that gains less is resolving a layer, and no strong singularity
+TAIL_SAFETY = 1.5  # the ratio is still settling when the rounds end
 FEW_PANELS = 16  # on a curve, fewer are split twice more, since a call costs more than its points
 REPLICATES = 8  # independent scrambles, whose spread gives the error
 QMC_POINTS = 2**12
@@ -41,6 +44,22 @@ def integrate(
     return sum(value for value, _ in results), float(sum(error for _, error in results))
 
 
+def tail_of(estimates: list[float]) -> float:
+    """Return what further rounds of bisection may add to the estimates of an integral that has not settled.
+
+    At a strong singularity two rules err alike, but the rounds' gains form a geometric series, whose rest this is.
+    """
+    gains = np.diff(estimates[-4:])
+    if (
+        len(gains) < 3
+        or not (gains[1:] * gains[:-1] > 0).all()
+        or abs(gains[-1]) < SLIGHT * abs(estimates[-1])
+    ):
+        return 0.0
+    ratio = min(SLOWEST, *(gains[1:] / gains[:-1]))
+    return float(TAIL_SAFETY * abs(gains[-1]) * ratio / (1 - ratio))
+
+
 def _weighted(integrand: Integrand, placed: Placed) -> Array:
     kept = placed.density > 0
     values = integrand(Placed(*(None if part is None else part[kept] for part in placed)))
@@ -56,6 +75,7 @@ def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -
     check_nodes, check_weights = cube_rule((True,) * dim, check_order)
     nodes = np.concatenate([nodes, check_nodes])
     total, error, size, spent = 0.0, 0.0, 0.0, (1 - len(panels)) * len(nodes)  # The given panels are free.
+    estimates, is_cut_short = list[float](), False
     while len(panels):
         cube = (panels.low[:, None] + panels.size[:, None] * nodes).reshape(len(panels) * len(nodes), dim)
         values = _weighted(integrand, panels.place(cube)).reshape(-1, len(panels), len(nodes))
@@ -70,16 +90,20 @@ def _gauss(integrand: Integrand, panels: Panels, accuracy: float, budget: int) -
         is_last = (at_end & ~can_split).any(axis=1)
         if (is_last & (errors > DIVERGING * np.abs(sums[0])) & (errors > NOTICEABLE * size)).any():
             error = np.inf
-        more = (errors > accuracy * size / 4) & can_split.all(axis=1)
+        is_unsure = errors > accuracy * size / 4
+        more = is_unsure & can_split.all(axis=1)
         cost_of_split = 2**dim * len(nodes)
         affordable = 0 if clock.is_late() else max(0, budget - spent) // 2 // cost_of_split
         more[np.argsort(-errors)[affordable:]] = False
+        if not is_cut_short:  # later rounds halve only some of the panels, and so gain less
+            estimates.append((total + sums.sum(axis=1))[0])
+            is_cut_short = bool((is_unsure & ~more).any())
         total, error = total + sums[:, ~more].sum(axis=1), error + errors[~more].sum()
         panels = panels[more].split(np.ones((more.sum(), dim), bool))
         if dim == 1 and len(panels) < FEW_PANELS:
             for _ in range(2):
                 panels = panels.split(panels.size > FINEST_AT_END)
-    return total, 2 * error + 4e-16 * size
+    return total, 2 * error + 4e-16 * size + is_cut_short * tail_of(estimates)
 
 
 def _quasi_monte_carlo(integrand: Integrand, panels: Panels) -> tuple[Array, float]:

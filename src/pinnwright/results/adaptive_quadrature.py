@@ -12,6 +12,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch, Placed
+from pinnwright.geometry.quadrature import tail_of
 from pinnwright.results.narrow_features import graded_panels
 from pinnwright.results.variants import Function, Variants
 
@@ -131,7 +132,7 @@ def summed(
         effort.accuracy * size,
     )
     (fine,), _ = sums([piece.finer() for piece in pieces], alone=True)
-    budget = MORE_POINTS
+    budget, estimates = MORE_POINTS, [fine.sum()]
     for _ in range(MOST_ROUNDS):
         doubts = SAFETY * np.abs(fine - coarse)
         if not doubts.sum() > allowed or budget < 0 or clock.is_late():
@@ -145,9 +146,11 @@ def summed(
         pieces = [piece for piece, gone in zip(pieces, is_worst, strict=True) if not gone] + new
         coarse, fine = np.append(coarse[~is_worst], more_coarse), np.append(fine[~is_worst], more_fine)
         budget -= counts.sum() + effort.overhead * len(new)
+        estimates.append(fine.sum())
     # In the smallest pieces, both rules miss about as much again of a singularity.
     unreached = np.abs(fine[_is_smallest(pieces)]).sum()
-    error = SAFETY * np.abs(fine - coarse).sum() + unreached + INTEGRAL_ROUNDING * size
+    doubt = SAFETY * np.abs(fine - coarse).sum()
+    error = doubt + unreached + (doubt > allowed) * tail_of(estimates) + INTEGRAL_ROUNDING * size
     return total + (fine.sum() - total[0]), float(error)
 
 
