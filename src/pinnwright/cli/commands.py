@@ -19,8 +19,10 @@ from pathlib import Path
 import pinnwright as pw
 from pinnwright import clock, limits
 from pinnwright.errors import AccuracyWarning, ProblemError, printable, quote, suggest
+from pinnwright.files.output import check_writable, replacing, suffix_of
 
 Command = Callable[[Namespace], int]
+Output = tuple[str | None, Callable[[str], object]]  # a path, if one was given, and what writes to it
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SETTINGS = ("tol", "answer_tol", "max_seconds", "seed", "device")
@@ -68,10 +70,6 @@ def _progress() -> Iterator[Callable[[str], None] | None]:
             show("")
 
 
-def _print(found: pw.Report | pw.Sweep, as_json: bool) -> None:
-    print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found, flush=True)
-
-
 def _list(summaries: dict[str, str]) -> None:
     width = max(map(len, summaries))
     for name, summary in summaries.items():
@@ -79,8 +77,6 @@ def _list(summaries: dict[str, str]) -> None:
 
 
 def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
-    from pinnwright.files.output import check_writable
-
     paths = [path for path in (options.save, options.plot, options.export, options.checkpoint) if path]
     inputs = [options.file, *(Path(options.file).parent / read.file for read in problem.files.sheets)]
     taken = set(map(os.path.realpath, inputs))
@@ -123,18 +119,21 @@ def _check_outputs(options: Namespace, problem: pw.Problem) -> None:
         check_export(problem.setting, options.export)
 
 
-def _write_all(*outputs: tuple[str | None, Callable[[str], object]]) -> None:
-    """Write each output whose path was given. One that fails does not cost the others."""
+def _deliver(found: pw.Report | pw.Sweep, as_json: bool, *outputs: Output) -> None:
+    """Print a result, and write each output whose path was given. One that fails does not cost the others."""
     failures = []
-    for path, write in outputs:
-        try:
-            if path:
-                with _progress() as progress, clock.counting(progress, f"writing {path}"):
-                    write(path)
-        except ProblemError as error:
-            failures.append(str(error))
-    if failures:
-        raise ProblemError(" ".join(failures))
+    try:
+        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found, flush=True)
+    finally:  # a reader that left early must not cost the files
+        for path, write in outputs:
+            try:
+                if path:
+                    with _progress() as progress, clock.counting(progress, f"writing {path}"):
+                        write(path)
+            except ProblemError as error:
+                failures.append(str(error))
+        if failures:
+            raise ProblemError(" ".join(failures))
 
 
 def solve(options: Namespace) -> int:
@@ -153,17 +152,14 @@ def solve(options: Namespace) -> int:
 
         save_picture(solution, path, options.plot_kind, shown, options.cut)
 
-    try:
-        _print(report, options.json)
-    finally:  # a reader that left early must not cost the files
-        export = functools.partial(solution.export, show=shown)
-        _write_all((options.save, solution.save), (options.export, export), (options.plot, plot))
+    export = functools.partial(solution.export, show=shown)
+    _deliver(
+        report, options.json, (options.save, solution.save), (options.export, export), (options.plot, plot)
+    )
     return 0 if report.verdict == "solved" else NOT_SOLVED
 
 
 def _sweep(options: Namespace, problem: pw.Problem) -> int:
-    from pinnwright.files.output import replacing, suffix_of
-
     name, _, listed = options.sweep.partition("=")
     try:
         values = [float(value) for value in listed.split(",")]
@@ -194,10 +190,7 @@ def _sweep(options: Namespace, problem: pw.Problem) -> int:
             found.plot(ax=(figure := Figure()))
             save_figure(figure, path)
 
-    try:
-        _print(found, options.json)
-    finally:
-        _write_all((options.export, export), (options.plot, plot))
+    _deliver(found, options.json, (options.export, export), (options.plot, plot))
     solved = [report for report in found.reports if report.verdict == "solved"]
     return 0 if len(solved) == len(values) else NOT_SOLVED  # after Ctrl-C some values have no report
 
@@ -257,7 +250,6 @@ def example(options: Namespace) -> int:
 
 def reproduce(options: Namespace) -> int:
     """Run the papers' experiments that were asked for."""
-    from pinnwright.files.output import check_writable
     from pinnwright.theory import experiments
 
     known = experiments.EXPERIMENTS

@@ -29,7 +29,7 @@ def _scanned(function: Callable[[Array], Array], hints: Array) -> tuple[Array, A
         places = np.linspace(0, 1, 4 * len(places) + 1)
 
 
-def _dips(values: Array, zero: float) -> Array:
+def _dips(values: Array) -> Array:
     """The samples beside which a function may come back to zero, the two ends among them."""
     size = np.abs(values)
     around, signs = np.pad(size, 1, "reflect"), np.pad(np.sign(values), 1, "reflect")
@@ -37,7 +37,7 @@ def _dips(values: Array, zero: float) -> Array:
     bends = np.diff(size, 2)[[0, -1]]
     rise[[0, -1]] = bends  # an end has one neighbour, which may be just as low
     is_lowest = size <= np.minimum(around[:-2], around[2:])
-    return np.flatnonzero(is_lowest & (zero < size) & (size < rise) & (signs[:-2] * signs[2:] > 0))
+    return np.flatnonzero(is_lowest & (size > TOUCHING) & (size < rise) & (signs[:-2] * signs[2:] > 0))
 
 
 def _bottom(function: Callable[[Array], Array], sign: float, low: float, high: float) -> float:
@@ -58,17 +58,17 @@ def _crossing(function: Callable[[Array], Array], sign: float, low: float, high:
     return high
 
 
-def roots(function: Callable[[Array], Array], hints: Array = (), zero: float = TOUCHING) -> list[float]:
+def roots(function: Callable[[Array], Array], hints: Array = ()) -> list[float]:
     """Where in (0, 1) a function changes sign. Pairs of roots between two samples are sought too."""
     s, values = _scanned(function, hints)
     bottoms = [
         _bottom(function, np.sign(values[i]), s[max(i - 1, 0)], s[min(i + 1, len(s) - 1)])
-        for i in _dips(values, zero)
+        for i in _dips(values)
     ]
     if bottoms:
         s = np.union1d(s, bottoms)
         values = function(s)
-    sign = np.where(np.abs(values) > zero, np.sign(values), 0)
+    sign = np.where(np.abs(values) > TOUCHING, np.sign(values), 0)
     found = []
     if not sign.all():
         for before, after in pairwise(np.flatnonzero(sign)):

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from pinnwright import limits
 from pinnwright.errors import ProblemError, quote
 from pinnwright.tables.cells import MISSING, is_number, is_text, is_value, starts_as_number
-from pinnwright.tables.names import INDEX_NAMES, bare_name, header_cells, is_unit
 from pinnwright.tables.records import WHITESPACE, Record, heads_of, refusal
-from pinnwright.tables.sheet import Request
+from pinnwright.tables.sheet import INDEX_NAMES, Request, bare_name, header_cells, is_unit
 
 COLUMNS = 2 * limits.DIMENSION  # every coordinate, and room for other columns beside them
 UNIT_ROWS = 3  # under a header; Campbell's loggers write two

@@ -15,9 +15,8 @@ from pinnwright.tables.cells import GAPS, CellError, Notation, is_number, is_tot
 from pinnwright.tables.dates import SECONDS, DateError, dated_columns, read_dates
 from pinnwright.tables.files import check_rows, read_text
 from pinnwright.tables.layout import find_layout
-from pinnwright.tables.names import bare_name
 from pinnwright.tables.records import WHITESPACE, Record, lines_of, records, refusal
-from pinnwright.tables.sheet import Request, Sheet
+from pinnwright.tables.sheet import Request, Sheet, bare_name
 
 
 def read_sheet(
