@@ -83,8 +83,8 @@ def volume_rule(low: Array, high: Array, surfaces: Sequence[Surface], count: int
     ]
     heights += [own.roots(feet, up, low[up], high[up]) for own in others if own.depends_on(up)]
     edges = np.sort(np.maximum(np.fmin(np.hstack(heights), high[up]), low[up]), axis=1)
-    line, places, parts = composite_rule(edges, BESIDE / 10, count)
-    return Rule(placed(feet[line], up, places), (shares[rows] * weights)[line] * parts)
+    line, places, weights = composite_rule(edges, shares[rows] * weights, BESIDE / 10, count)
+    return Rule(placed(feet[line], up, places), weights)
 
 
 def _axes(corners: Array, normals: Array, width: Array) -> list[int]:
@@ -169,7 +169,7 @@ def _broken(
     edges = np.full((lines, most + 2), high)
     edges[:, 0], edges[line[rank < most], 1 + rank[rank < most]] = low, places[order[rank < most]]
     edges.sort(axis=1)
-    return composite_rule(edges, 0.0, count)
+    return composite_rule(edges, np.ones(lines), 0.0, count)
 
 
 def _heights(owners: Array, along: Array, up: Array, rows: Array, places: Array) -> Array:

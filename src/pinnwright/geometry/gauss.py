@@ -38,13 +38,14 @@ def cube_rule(has_width: tuple[bool, ...], count: int, crowded: bool = False) ->
 
 
 def composite_rule(
-    edges: Array, least: float, count: int, crowded: bool = False
+    edges: Array, shares: Array, least: float, count: int, crowded: bool = False
 ) -> tuple[Array, Array, Array]:
     """Return a rule on each piece, longer than `least`, between the rising (lines, k) edges of some lines.
 
-    The result is each point's line, its place along that, and its weight.
+    The result is each point's line, its place along that, and its weight times the line's own share.
     """
     (nodes, weights), lengths = interval_rule(count, crowded), np.diff(edges, axis=1)
     line, piece = np.nonzero(lengths > least)
     starts, lengths = edges[line, piece, None], lengths[line, piece, None]
-    return np.repeat(line, len(nodes)), (starts + lengths * nodes).ravel(), (lengths * weights).ravel()
+    places, weights = starts + lengths * nodes, shares[line, None] * lengths * weights
+    return np.repeat(line, len(nodes)), places.ravel(), weights.ravel()

@@ -47,8 +47,8 @@ def volume_rule(
     feet, weights = _feet(low, high, axis, cutting, pairs, upright, count, crowded)
     ends = [np.broadcast_to(span, (len(feet), 2)), *(s.roots(feet, axis, *span) for s in cutting)]
     edges = np.sort(np.maximum(np.fmin(np.hstack(ends), span[1]), span[0]), axis=1)
-    line, heights, shares = composite_rule(edges, SLIVER * width[axis], count, crowded)
-    return Rule(placed(feet[line], axis, heights), weights[line] * shares)
+    line, heights, weights = composite_rule(edges, weights, SLIVER * width[axis], count, crowded)
+    return Rule(placed(feet[line], axis, heights), weights)
 
 
 def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Array:
@@ -64,7 +64,9 @@ def sides_along(surfaces: tuple[Surface, ...], points: Array, count: int) -> Arr
 def _line_rule(low: Array, high: Array, axis: int, cuts: list[float], count: int, crowded: bool) -> Rule:
     """Return a rule on a box that is a segment along the axis, in pieces between the cuts."""
     edges = np.array([[low[axis], *sorted(cuts), high[axis]]])
-    line, places, weights = composite_rule(edges, SLIVER * (high[axis] - low[axis]), count, crowded)
+    line, places, weights = composite_rule(
+        edges, np.ones(1), SLIVER * (high[axis] - low[axis]), count, crowded
+    )
     return Rule(placed(low[None][line], axis, places), weights)
 
 
