@@ -11,13 +11,16 @@ from pinnwright.errors import ProblemError
 Derivatives = Callable[[Array, tuple[int, ...]], Array]  # at points (n, d) and along some axes: (n, *shape)
 
 
-def behind_jax(derivatives: Derivatives, shape: tuple[int, ...] = (), axes: tuple[int, ...] = ()) -> Any:
-    """The derivative along `axes`, as a function of JAX points of either precision."""
+def behind_jax(
+    derivatives: Derivatives, shape: tuple[int, ...] = (), order: float = 2, axes: tuple[int, ...] = ()
+) -> Any:
+    """The derivative along `axes`, as a function of JAX points of either precision. None is above `order`."""
     import jax
 
-    if len(axes) > 2:
+    if len(axes) > order:
         raise ProblemError(
-            "On slabs of time, or with JAX in float32, a solution has derivatives up to order two."
+            "After a march on cells, in float32, or at a rim that was saved in format 2, a solution has derivatives "
+            "up to order two under JAX."
         )
 
     def values(points: Array) -> Array:
@@ -33,7 +36,8 @@ def behind_jax(derivatives: Derivatives, shape: tuple[int, ...] = (), axes: tupl
     def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
         (points,), (steps,) = primals, tangents
         slopes = (
-            behind_jax(derivatives, shape, (*axes, axis))(points) * steps[..., axis, *[None] * len(shape)]
+            behind_jax(derivatives, shape, order, (*axes, axis))(points)
+            * steps[..., axis, *[None] * len(shape)]
             for axis in range(points.shape[-1])
         )
         return function(points), sum(slopes)

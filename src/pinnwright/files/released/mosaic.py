@@ -147,7 +147,8 @@ class Mosaic(OnCells):
         """Apply the rows, which gives NaN at a point that no cell holds."""
         if is_jax(rows.points):
             assert not rows.order, "under JAX, derivatives come from differentiating the value"
-            function = behind_jax(lambda points, axes: self.apply(Rows.derivative(points, axes)))
+            order = 2 if any(isinstance(own, Bent) for own in self.series) else np.inf
+            function = behind_jax(lambda points, axes: self.apply(Rows.derivative(points, axes)), order=order)
             return rows.zeroth * function(rows.points)
         cells = rows.region if isinstance(rows.region, np.ndarray) else self.atlas.locate(rows.points)[0]
         terms = [(axes, np.broadcast_to(factor, len(rows))) for axes, factor in rows.terms() if factor.any()]
