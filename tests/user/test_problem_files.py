@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinnwright as pw
-from pinnwright.language.names import CALLABLES
+from pinnwright.language.namespace import CALLABLES
 
 CLEAN = 'equation = "-u_xx = pi^2*x"\ndomain = "box(x=[0, 1])"\nconditions = ["u = 0"]\n'
 LEAVES = ["u", "u_x", "u_xy", "x", "y", "X", "normal", "0", "1", "2.5", "1e300", "k", "hole", "'a'", "t"]

@@ -11,6 +11,7 @@ from numpy.polynomial import legendre, polynomial
 
 from pinnwright.arrays import Array
 from pinnwright.language import nodes
+from pinnwright.language.calculus import MARK
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import CHOICES, ZERO, Node
 from pinnwright.language.ranges import range_of
@@ -97,7 +98,7 @@ def antiderivative(node: Node, leaf: Node) -> Node | None:
         return None
     if node.degree == 1:  # the trapezoidal rule is exact
         return (node + nodes.substitute(node, {leaf: ZERO})) * leaf / 2
-    alone = nodes.substitute(node, {leaf: nodes.make("mark")})
+    alone = nodes.substitute(node, {leaf: MARK})
     if not alone.free and alone.ops.isdisjoint({"parameter", "perturbation", "nonlocal", "normal"}):
         bends = _bends(node, leaf)
         integrand = nodes.substitute(node, {leaf: nodes.coordinate(0)})

@@ -6,26 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from pinnwright.errors import ProblemError
-from pinnwright.language.nodes import (
-    CHOICES,
-    ONE,
-    TESTS,
-    ZERO,
-    Node,
-    Partial,
-    add,
-    choose,
-    function,
-    make,
-    multiply,
-    occurrences,
-    substitute,
-    unknown,
-    walk,
-)
+from pinnwright.language import nodes
+from pinnwright.language.nodes import CHOICES, ONE, TESTS, ZERO, Node, Partial, add, choose, function, make
 from pinnwright.tables import Table
 
-_SLOPES: dict[str, Callable[[Node], Node]] = {
+SLOPES: dict[str, Callable[[Node], Node]] = {
     "sin": lambda a: function("cos", a),
     "cos": lambda a: -function("sin", a),
     "tan": lambda a: function("tan", a) ** 2 + 1,
@@ -41,6 +26,7 @@ _SLOPES: dict[str, Callable[[Node], Node]] = {
     "erfc": lambda a: function("exp", -(a**2)) * (-2 / math.sqrt(math.pi)),
 }
 MAY_JUMP = frozenset({"where", "floor", "delta"})
+MARK = make("mark")  # stands for the one part of an expression whose coefficient is being read
 
 
 def derivative(node: Node, axis: int, across_jumps: bool = False) -> Node:
@@ -72,10 +58,12 @@ def deferred(node: Node, axis: int) -> Node:
 
 def expanded(root: Node) -> Node:
     """The expression with its deferred derivatives taken, where it is smooth."""
-    done: dict[Node, Node] = {}
-    for node in occurrences("derivative", [root]):
-        done[node] = derivative(substitute(node.args[0], done), node.value)
-    return substitute(root, done)
+    return nodes.rewritten(root, "derivative", lambda node: derivative(node.args[0], node.value))
+
+
+def smooth_part(root: Node) -> Node:
+    """The expression without the delta functions of its jumps."""
+    return nodes.rewritten(root, "delta", lambda _: ZERO)
 
 
 def _smooth_derivative(node: Node, axis: int) -> Node:
@@ -83,7 +71,7 @@ def _smooth_derivative(node: Node, axis: int) -> Node:
     if op == "coordinate":
         return ONE
     if op == "u":
-        return unknown((*node.value.axes, axis), node.value.unknown)
+        return nodes.unknown((*node.value.axes, axis), node.value.unknown)
     if op in ("delta", "floor"):
         return ZERO
     if op == "derivative":
@@ -109,7 +97,7 @@ def _partial(node: Node, i: int) -> Node:
     """The derivative of an operation with respect to its argument i."""
     args = node.args
     if node.op == "*":
-        return multiply(args[:i] + args[i + 1 :])
+        return nodes.multiply(args[:i] + args[i + 1 :])
     if node.op == "^":
         base, exponent = args
         return exponent * base ** (exponent - 1) if i == 0 else node * function("log", base)
@@ -123,13 +111,13 @@ def _partial(node: Node, i: int) -> Node:
         if _is_slope_of_a_table(node):
             raise ProblemError("a table is piecewise linear, so it has no second derivative.")
         return make("call", args, (source, tuple(sorted((*taken, i)))))
-    return _SLOPES[node.op](args[0])
+    return SLOPES[node.op](args[0])
 
 
 def variations(root: Node) -> dict[Partial, Node]:
     """The derivative by each derivative of an unknown that the expression holds. Tests count as constant."""
     found: dict[Node, dict[Partial, Node]] = {}
-    for node in walk([root]):
+    for node in nodes.walk([root]):
         if node.op == "u":
             found[node] = {node.value: ONE}
         elif node.op in CHOICES:
@@ -153,10 +141,9 @@ def _is_slope_of_a_table(node: Node) -> bool:
 
 def with_unknowns(root: Node, formulas: Sequence[Node]) -> Node:
     """The expression with a formula for each real unknown."""
-    changes = {}
-    for leaf in occurrences("u", [root]):
-        changes[leaf] = functools.reduce(derivative, leaf.value.axes, formulas[leaf.value.unknown])
-    return substitute(root, changes)
+    return nodes.rewritten(
+        root, "u", lambda leaf: functools.reduce(derivative, leaf.value.axes, formulas[leaf.value.unknown])
+    )
 
 
 def linear_parts(root: Node, op: str) -> dict[Node, Node]:
@@ -188,7 +175,24 @@ def linear_parts(root: Node, op: str) -> dict[Node, Node]:
         carriers = [arg for arg in node.args if op in arg.ops]
         if node.op != "*" or len(carriers) > 1:
             raise ArithmeticError("not linear")
-        factor = multiply(arg for arg in node.args if arg is not carriers[0])
+        factor = nodes.multiply(arg for arg in node.args if arg is not carriers[0])
         return {part: coefficient * factor for part, coefficient in split(carriers[0]).items()}
 
     return {part: coefficient for part, coefficient in split(root).items() if coefficient is not ZERO}
+
+
+def coefficient_of(part: Node, root: Node) -> tuple[Node | None, Node]:
+    """Return the coefficient of a part of an expression, and the rest; or None if it is not linear in that part."""
+    try:
+        found = linear_parts(nodes.substitute(root, {part: MARK}), MARK.op)
+    except ArithmeticError:
+        return None, root
+    return found.get(MARK, ZERO), found.get(ONE, ZERO)
+
+
+def coefficients_of(op: str, root: Node) -> dict[Node, Node]:
+    """Return the coefficient of each node of one operation; none if the expression is not linear in them."""
+    try:
+        return {part: own for part, own in linear_parts(root, op).items() if part is not ONE}
+    except ArithmeticError:
+        return {}

@@ -11,19 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from pinnwright import limits
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import SHAPES
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language import functions, nodes
 from pinnwright.language.data import DRAWN
 from pinnwright.language.functions import ALGEBRA, Value, constant, elementwise, scalar
-from pinnwright.language.names import CALLABLES, YIELDING
-from pinnwright.language.namespace import Namespace, is_array_of_unknowns
+from pinnwright.language.namespace import CALLABLES, YIELDING, Namespace, is_array_of_unknowns
 from pinnwright.language.nodes import Node
 from pinnwright.language.perturbations import unperturbed
 from pinnwright.language.questions import QUESTIONS, Place, question
-from pinnwright.language.stairs import floor_on, mod_on, with_floors_on
+from pinnwright.language.ranges import range_of
 from pinnwright.tables import Sheet
+
+ANSWERS = frozenset({"at", "integral", "search", "eigenvalue"})
 
 
 def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
@@ -54,22 +56,42 @@ def call(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]
 
 
 def mod(scope: Namespace, value: Value, period: Value) -> Value:
-    return elementwise(functools.partial(mod_on, scope.box), value, period)
+    return elementwise(lambda node, own: node - own * _floor_of(scope, node / own), value, period)
 
 
 def _floor(scope: Namespace, value: Value) -> Value:
-    return elementwise(functools.partial(floor_on, scope.box), value)
+    return elementwise(functools.partial(_floor_of, scope), value)
+
+
+def _floor_of(scope: Namespace, node: Node) -> Node:
+    """Return a floor that knows the whole numbers that it takes on the domain, so that its jumps can be followed."""
+    if node.is_number:
+        return nodes.floor(node)
+    if node.degree or not node.ops.isdisjoint(ANSWERS):
+        raise ProblemError("`floor` and `mod` take a formula in the coordinates, and not the unknown.")
+    (low,), (high,) = range_of(node, scope.box[:1], scope.box[1:])
+    if not np.isfinite(high - low):
+        raise ProblemError(
+            "`floor` and `mod` need a bounded formula, with no table or Python function in it."
+        )
+    if high - low > limits.STEPS:
+        raise ProblemError(
+            f"it jumps {high - low:.0f} times, and the limit is {limits.STEPS:,}. Use its mean instead."
+        )
+    return nodes.floor(node, (math.floor(low), math.floor(high)))
 
 
 def _of_mode(scope: Namespace, node: Node, mode: float) -> Node:
     """Replace the unknowns of the first mode, which is meant where none is named, by those of another."""
     if mode not in range(scope.modes):
         raise ProblemError(f"`mode` is a whole number from 0 to {scope.modes - 1}, one less than `count`.")
-    count, changes = len(scope.unknowns) * (1 + scope.is_complex), {}
-    for leaf in nodes.occurrences("u", [node]):
-        if leaf.value.unknown < count:
-            changes[leaf] = nodes.unknown(leaf.value.axes, leaf.value.unknown + count * int(mode))
-    return nodes.substitute(node, changes)
+    count = len(scope.unknowns) * (1 + scope.is_complex)
+
+    def shifted(leaf: Node) -> Node:
+        j, axes = leaf.value
+        return nodes.unknown(axes, j + count * int(mode)) if j < count else leaf
+
+    return nodes.rewritten(node, "u", shifted)
 
 
 def _built_in(scope: Namespace, name: str, args: list[Value], named: dict[str, Value]) -> Value:
@@ -117,7 +139,8 @@ def _fixed(place: dict[int, Node]) -> Place:
 def _at(scope: Namespace, node: Node, place: dict[int, Node]) -> Node:
     if not node.degree:
         moved = nodes.substitute(node, {nodes.coordinate(axis): value for axis, value in place.items()})
-        return with_floors_on(scope.box, moved)
+        # In g(t - 5), the floors of g take other values.
+        return nodes.rewritten(moved, "floor", lambda own: _floor_of(scope, own.args[0]))
     return nodes.make("at", [node], _fixed(place)) if place else node
 
 

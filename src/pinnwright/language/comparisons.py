@@ -18,10 +18,8 @@ def holds(root: Node, signs: dict[Node, Array], strict: dict[Node, Array] | None
             found[test] = COMPARISONS[test.op](own[test.args[0]], 0)
         elif test.op == "not":
             found[test] = ~found[test.args[0]]
-        elif test.op == "and":
-            found[test] = np.all([found[arg] for arg in test.args], axis=0)
-        elif test.op == "or":
-            found[test] = np.any([found[arg] for arg in test.args], axis=0)
+        elif test.op in ("and", "or"):
+            found[test] = (np.all if test.op == "and" else np.any)([found[arg] for arg in test.args], axis=0)
     return found[root]
 
 
@@ -32,11 +30,7 @@ def levels_of(roots: list[Node]) -> list[Node]:
 
 def outside_tests(roots: list[Node]) -> list[Node]:
     """The nodes whose values enter the expressions, innermost first."""
-    ordered, needed = list(nodes.walk(roots)), set(roots)
-    for node in reversed(ordered):
-        if node in needed:
-            needed.update(node.args[1:] if node.op in CHOICES else node.args)
-    return [node for node in ordered if node in needed]
+    return list(nodes.walk(roots, lambda node: node.args[1:] if node.op in CHOICES else node.args))
 
 
 def has_kinks(roots: list[Node]) -> bool:
@@ -50,3 +44,9 @@ def has_kinks(roots: list[Node]) -> bool:
 def picks_a_surface(test: Node) -> bool:
     """Whether a test demands an equality, so that it holds on no volume."""
     return any(own.op == "==" for own in (test.args if test.op == "and" else [test]))
+
+
+def is_stepwise(root: Node) -> bool:
+    """Whether the coordinates enter only through the tests of `where`, so that it is constant in pieces."""
+    entering = nodes.walk([root], lambda node: node.args[1:] if node.op == "where" else node.args)
+    return not any(node.op in ("coordinate", "call") for node in entering)

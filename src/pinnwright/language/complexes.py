@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pinnwright.errors import ProblemError
 from pinnwright.language import nodes
+from pinnwright.language.calculus import SLOPES
 from pinnwright.language.nodes import CHOICES, IMAGINARY, LINEAR, ONE, ZERO, Node, function
 
 MOST_FACTORS = 8  # a higher whole power is taken by its modulus and angle
@@ -89,23 +90,9 @@ def _function(name: str, z: ComplexParts) -> ComplexParts:
     a, b = z
     if name == "log":
         return ComplexParts(function("log", z.square_of_size) / 2, z.angle)
-    if name == "exp":
-        return ComplexParts(function("exp", a) * function("cos", b), function("exp", a) * function("sin", b))
-    if name == "sin":
-        return ComplexParts(
-            function("sin", a) * function("cosh", b), function("cos", a) * function("sinh", b)
-        )
-    if name == "cos":
-        return ComplexParts(
-            function("cos", a) * function("cosh", b), -function("sin", a) * function("sinh", b)
-        )
-    if name == "sinh":
-        return ComplexParts(
-            function("sinh", a) * function("cos", b), function("cosh", a) * function("sin", b)
-        )
-    if name == "cosh":
-        return ComplexParts(
-            function("cosh", a) * function("cos", b), function("sinh", a) * function("sin", b)
-        )
-    above, below = ("sin", "cos") if name == "tan" else ("sinh", "cosh")
-    return _function(above, z).times(_function(below, z).inverse)
+    if name in ("tan", "tanh"):
+        above, below = ("sin", "cos") if name == "tan" else ("sinh", "cosh")
+        return _function(above, z).times(_function(below, z).inverse)
+    # Where f'' = f, f(a + ib) = f(a) cos b + i f'(a) sin b. Where f'' = -f, cosh and sinh take their places.
+    even, odd = ("cosh", "sinh") if name in ("sin", "cos") else ("cos", "sin")
+    return ComplexParts(function(name, a) * function(even, b), SLOPES[name](a) * function(odd, b))

@@ -110,7 +110,7 @@ def _on_a_ray(level: Node) -> Node | None:
 
     The angle jumps on the negative axis, so no change of its sign shows where such a test holds.
     """
-    terms = list(level.args) if level.op == "+" else [level]
+    terms = list(level.terms)
     constant = terms.pop(0).value if len(terms) > 1 and terms[0].is_number else 0.0
     *factors, theta = terms[0].factors
     if len(terms) > 1 or theta.op != "atan2" or not all(own.is_number for own in factors):

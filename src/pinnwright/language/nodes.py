@@ -7,9 +7,10 @@ repeat what a graph shares.
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +105,11 @@ class Node:
         """The factors of a product. Any other expression is its own only factor."""
         return self.args if self.op == "*" else (self,)
 
+    @property
+    def exponent(self) -> float:
+        """The exponent of a power, if that is a number. Otherwise it is NaN, which fails every comparison."""
+        return self.args[1].value if self.op == "^" and self.args[1].is_number else math.nan
+
     def depends_on(self, axis: int) -> bool:
         return bool(self.free >> axis & 1)
 
@@ -189,8 +195,8 @@ def multiply(factors: Iterable[Node]) -> Node:
         for factor in outer.factors:
             if factor.is_number:
                 constant *= factor.value
-            elif factor.op == "^" and factor.args[1].is_number and factor.args[1].value.is_integer():
-                powers[factor.args[0]] = powers.get(factor.args[0], 0.0) + factor.args[1].value
+            elif factor.exponent.is_integer():
+                powers[factor.args[0]] = powers.get(factor.args[0], 0.0) + factor.exponent
             else:
                 powers[factor] = powers.get(factor, 0.0) + 1
     spend(OPERAND * len(powers))
@@ -214,7 +220,7 @@ def power(base: Node, exponent: Node) -> Node:
         return base
     if exponent.is_number and abs(exponent.value) > limits.EXPONENT:
         raise ProblemError(f"the exponent {exponent.value:g} is over the limit of {limits.EXPONENT}.")
-    if base.op == "^" and base.args[1].value == 0.5 and exponent.is_number and exponent.value % 2 == 0:
+    if base.exponent == 0.5 and exponent.is_number and exponent.value % 2 == 0:
         return power(base.args[0], number(exponent.value / 2))  # so that norm(v)^2 has a slope at zero
     is_root = exponent.is_number and 0 < exponent.value < 2 and not base.degree
     if is_root and (choice := _choice_of_zero(base)):
@@ -232,8 +238,7 @@ def power(base: Node, exponent: Node) -> Node:
 def _choice_of_zero(node: Node) -> Node | None:
     """A choice among its factors that makes it zero on one side, as max(x, 0) does."""
     for factor in node.factors:
-        is_raised = factor.op == "^" and factor.args[1].is_number and factor.args[1].value > 0
-        base = factor.args[0] if is_raised else factor
+        base = factor.args[0] if factor.exponent > 0 else factor
         if base.op in CHOICES and ZERO in base.args[1:]:
             return base
     return None
@@ -289,6 +294,8 @@ def choose(op: str, test: Node, yes: Node, no: Node) -> Node:
 
 def rebuilt(node: Node, args: list[Node]) -> Node:
     """The node's operation on other arguments, simplified."""
+    if args == list(node.args):
+        return node
     if node.op == "+":
         return add(args)
     if node.op == "*":
@@ -308,8 +315,10 @@ def rebuilt(node: Node, args: list[Node]) -> Node:
     return make(node.op, args, node.value)
 
 
-def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Each node once, after its arguments."""
+def walk(
+    roots: Iterable[Node], operands: Callable[[Node], Sequence[Node]] = operator.attrgetter("args")
+) -> Iterator[Node]:
+    """Yield each node once, after its arguments. `operands` may choose the arguments that are entered."""
     seen: set[Node] = set()
     stack = [(root, False) for root in roots][::-1]
     while stack:
@@ -319,12 +328,21 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
         elif node not in seen:
             seen.add(node)
             stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(node.args))
+            stack.extend((arg, False) for arg in reversed(operands(node)))
+
+
+def _holding(ops: Set[str], roots: Iterable[Node]) -> Iterator[Node]:
+    """Walk only the nodes that hold one of some operations."""
+
+    def holders(some: Iterable[Node]) -> list[Node]:
+        return [node for node in some if not node.ops.isdisjoint(ops)]
+
+    return walk(holders(roots), lambda node: holders(node.args))
 
 
 def occurrences(op: str, roots: Iterable[Node]) -> list[Node]:
     """The nodes of one operation in some expressions, innermost first."""
-    return [node for node in walk(roots) if node.op == op]
+    return [node for node in _holding({op}, roots) if node.op == op]
 
 
 def order_of(roots: Iterable[Node]) -> int:
@@ -334,8 +352,16 @@ def order_of(roots: Iterable[Node]) -> int:
 
 def substitute(root: Node, changes: dict[Node, Node]) -> Node:
     done = dict(changes)
-    for node in walk([root]):
+    for node in _holding({own.op for own in changes}, [root]):
         if node not in done:
-            args = [done[arg] for arg in node.args]
-            done[node] = node if args == list(node.args) else rebuilt(node, args)
-    return done[root]
+            done[node] = rebuilt(node, [done.get(arg, arg) for arg in node.args])
+    return done.get(root, root)
+
+
+def rewritten(root: Node, op: str, rule: Callable[[Node], Node]) -> Node:
+    """Put what a rule makes of each node of one operation in its place, the innermost first."""
+    done: dict[Node, Node] = {}
+    for node in _holding({op}, [root]):
+        own = rebuilt(node, [done.get(arg, arg) for arg in node.args])
+        done[node] = rule(own) if node.op == own.op == op else own
+    return done.get(root, root)

@@ -32,15 +32,12 @@ def perturbation(name: str, coordinates: Sequence[Node]) -> Node:
 
 
 def unperturbed(root: Node) -> Node:
-    if "perturbation" not in root.ops:
-        return root
-    return nodes.substitute(root, dict.fromkeys(nodes.occurrences("perturbation", [root]), ZERO))
+    return nodes.rewritten(root, "perturbation", lambda _: ZERO)
 
 
 def stepped(root: Node) -> Node:
     """Put a `step` in place of each perturbation. A program is given its value by `Directions.step`."""
-    leaves = nodes.occurrences("perturbation", [root])
-    return nodes.substitute(root, {leaf: nodes.make("step", leaf.args, leaf.value) for leaf in leaves})
+    return nodes.rewritten(root, "perturbation", lambda leaf: nodes.make("step", leaf.args, leaf.value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +74,6 @@ class Directions:
         found = 1j * STEP * (self.names == name)
         for i, own in enumerate(coordinates):
             wavenumbers, order = self.wavenumbers[..., i], taken.count(i)
-            found = (
-                found
-                * wavenumbers**order
-                * np.cos(wavenumbers * (own - self.origins[..., i]) + order * np.pi / 2)
-            )
+            phase = wavenumbers * (own - self.origins[..., i]) + order * np.pi / 2
+            found = found * wavenumbers**order * np.cos(phase)
         return found

@@ -9,13 +9,14 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import expanded, variations
+from pinnwright.language.calculus import coefficients_of, expanded, smooth_part, variations
+from pinnwright.language.comparisons import is_stepwise
 from pinnwright.language.evaluation import ANY_VALUE, Program, values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.problem.conditions import Selection
-from pinnwright.problem.equation import is_stepwise, no_derivative
-from pinnwright.problem.forms import Form, deltas_of, smooth_part
+from pinnwright.problem.equation import no_derivative
+from pinnwright.problem.forms import Form
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.starts import places_of
@@ -161,7 +162,7 @@ def refuse_sharp_tests(equations: Iterable[tuple[str, Node]], setting: Setting) 
 
 def _check_jumps(problem: Statement, form: Form) -> None:
     deltas = nodes.occurrences("delta", [form.node])
-    outer = deltas_of(form.node)
+    outer = coefficients_of("delta", form.node)
     is_beam = len(problem.space_axes) == 1
     in_time = nodes.walk(delta.args[0] for delta in deltas if delta.value == problem.time)
     switches = (own.args[0] for own in in_time if own.op in ("where", "floor"))

@@ -11,11 +11,11 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.language.calculus import smooth_part
 from pinnwright.language.complexes import is_complex
 from pinnwright.language.functions import constant, pointwise, scalar
 from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import with_leaves
-from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.mentions import names_used, pieces_of
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec

@@ -16,7 +16,6 @@ from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
 from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import ZERO, Node
-from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.law import Law
 
 NEAR_ZERO = 0.1  # of an unknown: an undershoot may reach a pole that is no further below zero
@@ -31,7 +30,7 @@ def with_signed_roots(root: Node) -> tuple[Node, list[Node]]:
     changes, bases, products = {}, list[Node](), nodes.occurrences("*", [root])
     for power in nodes.occurrences("^", [root]):
         base, exponent = power.args
-        is_root = exponent.is_number and exponent.value > 0 and exponent.value % 1
+        is_root = power.exponent > 0 and power.exponent % 1
         if is_root and base.op != "u" and (own := _as_offset(base)):
             factors = (factor for each in products if power in each.args for factor in each.args)
             is_even = any(_is_slope(factor) or _have_one_zero(own, _as_offset(factor)) for factor in factors)
@@ -52,13 +51,12 @@ def _as_offset(node: Node) -> Node | None:
 
 def without_flux_at_rest(flux: Node) -> Node:
     """Return a flux that is zero where a slope is, though its diffusivity is infinite, as in a shear-thinning fluid."""
-    poles = (
-        own for own in nodes.occurrences("^", [flux]) if own.args[1].is_number and -1 < own.args[1].value < 0
-    )
-    poles = (own for own in poles if nodes.order_of([own]))
-    return nodes.substitute(
-        flux, {own: nodes.choose("join", nodes.compare("==", own.args[0]), ZERO, own) for own in poles}
-    )
+
+    def guarded(power: Node) -> Node:
+        is_pole = -1 < power.exponent < 0 and nodes.order_of([power])
+        return nodes.choose("join", nodes.compare("==", power.args[0]), ZERO, power) if is_pole else power
+
+    return nodes.rewritten(flux, "^", guarded)
 
 
 def _is_slope(node: Node) -> bool:
@@ -87,18 +85,13 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
     # In a steady problem only a root with an infinite slope reaches zero, in a dead core. Others bar Newton's steps.
     highest = math.inf if laws[j].capacity(j) else 1.0
 
-    def with_odd_roots(root: Node) -> Node:
-        powers = (
-            own for own in nodes.occurrences("^", [root]) if own.args[0] is leaf and own.args[1].is_number
-        )
-        roots = (own for own in powers if 0 < own.args[1].value < highest and own.args[1].value % 1)
-        test = nodes.compare("<", leaf)
-        return nodes.substitute(
-            root, {own: nodes.choose("join", test, -((-leaf) ** own.args[1]), own) for own in roots}
-        )
+    def odd_root(power: Node) -> Node:
+        if power.args[0] is leaf and 0 < power.exponent < highest and power.exponent % 1:
+            return nodes.choose("join", nodes.compare("<", leaf), -((-leaf) ** power.exponent), power)
+        return power
 
     def with_even_divisor(factor: Node) -> Node:
-        if factor.op != "^" or (divisor := factor.args[0]) not in divisors_of([factor]):
+        if not (factor.exponent < 0 and (divisor := factor.args[0]).degree):
             return factor
         at_zero, below = (nodes.substitute(divisor, {leaf: leaf * share}) for share in (0.0, -NEAR_ZERO))
         is_near = divisor.degree == 1 and not at_zero.degree and (sampled(at_zero * below) < 0).any()
@@ -111,7 +104,7 @@ def continued_below_zero(laws: Sequence[Law], j: int, sampled: Callable[[Node], 
         )
 
     found = [law._replace(source=with_odd_uptakes(law.source)) for law in laws]
-    found = [law.mapped(with_odd_roots) for law in found]
+    found = [law.mapped(lambda root: nodes.rewritten(root, "^", odd_root)) for law in found]
     if not laws[j].capacity(j):
         return found
     flux = list(found[j].flux)

@@ -17,7 +17,7 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.constructors import cylinder
 from pinnwright.geometry.shapes import Ellipsoid, Shape
 from pinnwright.language import nodes
-from pinnwright.language.calculus import MAY_JUMP, derivative, expanded, linear_parts
+from pinnwright.language.calculus import MAY_JUMP, coefficient_of, derivative, expanded
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, ZERO, Node, choose, compare, coordinate
 from pinnwright.problem.inner import InnerSurface
@@ -38,7 +38,6 @@ AROUND = 1e-3
 ON_EDGE = 1e-3  # of a test's level an instant later: a smaller one is zero but for rounding
 THIN = 1e-6  # of the domain: a sheet's strength fades over this, and so is zero on any other join
 CLEAR = 4.5  # radii from the boundary, at which a release has fallen to 3e-8
-MARK = nodes.make("mark")  # stands for the one delta that is being taken out
 
 
 class Core(NamedTuple):
@@ -90,14 +89,12 @@ class _Reading:
         first = next(iter(nodes.occurrences("dirac", [node])), None)
         if first is None:
             return self._term(node, levels) if levels and node is not ZERO else node
-        try:
-            parts = linear_parts(nodes.substitute(node, {first: MARK}), MARK.op)
-        except ArithmeticError:
+        strength, rest = coefficient_of(first, node)
+        if strength is None:
             self.refuse(
                 "`delta` may only multiply a term. It has no square, and is the argument of no function."
             )
-        without = self.replaced(parts.get(ONE, ZERO), levels)
-        return without + self.replaced(parts.get(MARK, ZERO), (*levels, first.args[0]))
+        return self.replaced(rest, levels) + self.replaced(strength, (*levels, first.args[0]))
 
     def _term(self, strength: Node, levels: tuple[Node, ...]) -> Node:
         in_space = [level for level in levels if any(map(level.depends_on, self.space))]

@@ -10,19 +10,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.language.calculus import coefficients_of, smooth_part
+from pinnwright.language.comparisons import is_stepwise
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, occurrences, walk
 from pinnwright.language.syntax import parse
 from pinnwright.problem.deltas import Spread, spread
-from pinnwright.problem.forms import (
-    Form,
-    deltas_of,
-    dense,
-    differences,
-    first_order,
-    smooth_part,
-    zeroth_order,
-)
+from pinnwright.problem.forms import Form, dense, differences, first_order, zeroth_order
 from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
@@ -171,8 +165,8 @@ class Equation:
     @cached_property
     def deltas(self) -> dict[Node, Node]:
         """Each jump of a flux, with its coefficient."""
-        space = self.setting.space_dim
-        return {delta: c for delta, c in deltas_of(self.node).items() if not c.degree and delta.value < space}
+        found, space = coefficients_of("delta", self.node), self.setting.space_dim
+        return {delta: c for delta, c in found.items() if not c.degree and delta.value < space}
 
     @cached_property
     def must_not_jump(self) -> list[Node]:
@@ -210,13 +204,3 @@ class Equation:
         return [
             (rows if zeroth[i].any() else replace(rows, zeroth=None), known[i]) for i, rows in enumerate(both)
         ]
-
-
-def is_stepwise(root: Node) -> bool:
-    """Whether the coordinates enter only through the tests of `where`, so that it is constant in pieces."""
-    varying: set[Node] = set()
-    for node in walk([root]):
-        parts = node.args[1:] if node.op == "where" else node.args
-        if node.op in ("coordinate", "call") or not varying.isdisjoint(parts):
-            varying.add(node)
-    return root not in varying

@@ -84,7 +84,7 @@ class Evolution:
 
     def in_space(self, node: Node) -> Node:
         """Put the parameter TIME in place of the coordinate, and rates in place of the derivatives along it."""
-        node = with_integrands(node, self.in_space) if "nonlocal" in node.ops else node
+        node = with_integrands(node, self.in_space)
         in_time = (part for part in nodes.occurrences("derivative", [node]) if part.value == self.time)
         node = nodes.substitute(node, {part: expanded(part) for part in in_time})
         scale = float(self.frame.scale[-1])

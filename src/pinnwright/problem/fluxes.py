@@ -17,14 +17,20 @@ import numpy as np
 
 from pinnwright.errors import quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import MAY_JUMP, derivative, expanded, linear_parts, variations
+from pinnwright.language.calculus import (
+    MAY_JUMP,
+    coefficient_of,
+    derivative,
+    expanded,
+    linear_parts,
+    variations,
+)
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, ZERO, Node, Partial
 from pinnwright.problem.law import PACE, SPACING, Law, SheetSource
 from pinnwright.problem.statement import Statement
 
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
-MARK = nodes.make("mark")  # stands for the one term whose coefficient is being read
 NEAR_AXIS = 1e-9  # of the radius: where the strength of a pole on the axis is read
 UNSPLIT = (
     "In {}, a flux that jumps is not under one plain divergence, so nothing says what is continuous across the "
@@ -150,7 +156,7 @@ class Splitter:
     def _reduce(self, unknown: Node, moment: Node) -> Node:
         """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
         bend, *others = (leaf for leaf in _leaves([expanded(moment)]) if len(leaf.value.axes) == 2)
-        stiffness, rest = _coefficient(expanded(moment), bend)
+        stiffness, rest = coefficient_of(bend, expanded(moment))
         if others or stiffness is None or bend in self.reductions:
             return unknown - moment
         found = curvature = (unknown - rest) / stiffness
@@ -205,7 +211,7 @@ class Splitter:
         terms = []
         for part in nodes.occurrences("derivative", [node]):
             flux = part.args[0]
-            coefficient, rest = _coefficient(node, part)
+            coefficient, rest = coefficient_of(part, node)
             is_weak = nodes.order_of([flux]) > 0 or not flux.ops.isdisjoint(MAY_JUMP)
             if coefficient is not None and (is_weak or not coefficient.degree):
                 terms.append(_Term(expanded(coefficient), flux, part.value))
@@ -214,7 +220,7 @@ class Splitter:
                 node = nodes.substitute(node, {part: expanded(part)})
         for leaf in _leaves([node]):
             j, axes = leaf.value
-            coefficient, rest = _coefficient(node, leaf) if len(axes) == 2 else (None, node)
+            coefficient, rest = coefficient_of(leaf, node) if len(axes) == 2 else (None, node)
             if coefficient is not None:
                 node = rest
                 for axis, other in dict.fromkeys([axes, axes[::-1]]):
@@ -341,10 +347,7 @@ def _is_moment(outer: Node) -> bool:
 
 def has_pole(roots: Sequence[Node]) -> bool:
     """Whether some expression divides by a function of the coordinates."""
-    powers = nodes.occurrences("^", roots)
-    return any(
-        own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
-    )
+    return any(own.free and not own.degree and own.exponent < 0 for own in nodes.occurrences("^", roots))
 
 
 def _leaves(roots: Sequence[Node]) -> list[Node]:
@@ -353,7 +356,7 @@ def _leaves(roots: Sequence[Node]) -> list[Node]:
 
 def _over(node: Node, divisor: Node) -> Node:
     """A quotient, with the factors that the two share cancelled."""
-    factors = list(node.args) if node.op == "*" else [node]
+    factors = list(node.factors)
     for own in divisor.factors:
         if own in factors:
             factors.remove(own)
@@ -368,22 +371,7 @@ def _is_smooth(coefficient: Node) -> bool:
 
 def _with_inner_expanded(node: Node) -> Node:
     """Expand all the derivatives but the outermost."""
-    return nodes.substitute(
-        node,
-        {
-            part: nodes.make("derivative", [expanded(part.args[0])], part.value)
-            for part in nodes.occurrences("derivative", [node])
-        },
-    )
-
-
-def _coefficient(node: Node, part: Node) -> tuple[Node | None, Node]:
-    """Return the coefficient of a part of a node, and the rest; or None if the node is not linear in that part."""
-    try:
-        found = linear_parts(nodes.substitute(node, {part: MARK}), MARK.op)
-    except ArithmeticError:
-        return None, node
-    return found.get(MARK, ZERO), found.get(ONE, ZERO)
+    return nodes.rewritten(node, "derivative", lambda part: nodes.rebuilt(part, [expanded(part.args[0])]))
 
 
 def _with_branch(root: Node, branch: Node, new: Node) -> Node:

@@ -10,29 +10,12 @@ import numpy as np
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
-from pinnwright.language.calculus import linear_parts, variations, with_unknowns
+from pinnwright.language import nodes
+from pinnwright.language.calculus import coefficients_of, linear_parts, smooth_part, variations, with_unknowns
 from pinnwright.language.complexes import parts_of
 from pinnwright.language.evaluation import ANY_VALUE, Program, values
 from pinnwright.language.functions import elementwise
-from pinnwright.language.nodes import (
-    CHOICES,
-    FALSE,
-    NONLINEAR,
-    ONE,
-    TRUE,
-    ZERO,
-    Node,
-    Partial,
-    add,
-    choose,
-    logic,
-    make,
-    occurrences,
-    rebuilt,
-    substitute,
-    unknown,
-    walk,
-)
+from pinnwright.language.nodes import CHOICES, FALSE, NONLINEAR, ONE, TRUE, ZERO, Node, Partial, logic
 from pinnwright.language.ranges import STEEP
 from pinnwright.language.scope import Scope
 from pinnwright.language.sources import Samples
@@ -59,40 +42,26 @@ def differences(syntax: Syntax, scope: Scope) -> list[Node]:
         raise ProblemError(f"In {quote(syntax.source)}: {error}") from None
 
 
-def smooth_part(node: Node) -> Node:
-    if "delta" not in node.ops:
-        return node
-    return substitute(node, dict.fromkeys(occurrences("delta", [node]), ZERO))
-
-
-def deltas_of(node: Node) -> dict[Node, Node]:
-    """Each with its coefficient; none if the expression is not linear in them."""
-    try:
-        parts = linear_parts(node, "delta")
-    except ArithmeticError:
-        return {}
-    return {delta: coefficient for delta, coefficient in parts.items() if delta is not ONE}
-
-
 def divisors_of(roots: Sequence[Node]) -> list[Node]:
     """What some expressions divide by, of all that holds an unknown."""
     return list(dict.fromkeys(own.args[0] for own in _quotients(roots)))
 
 
 def _quotients(roots: Sequence[Node]) -> list[Node]:
-    powers = (own for own in occurrences("^", roots) if own.args[0].degree)
-    return [own for own in powers if own.args[1].is_number and own.args[1].value < 0]
+    return [own for own in nodes.occurrences("^", roots) if own.exponent < 0 and own.degree]
 
 
 def divisors_in_force(roots: Sequence[Node]) -> list[Node]:
     """Return those divisors, each as zero wherever its quotient is only in branches that are not chosen."""
     in_force = dict.fromkeys(roots, TRUE)
-    for node in reversed(list(walk(roots))):
+    for node in reversed(list(nodes.walk(roots))):
         test = node.args[0] if node.op in CHOICES else None
         needs = [TRUE, test, logic("not", [test])] if test else [TRUE] * len(node.args)
         for arg, need in zip(node.args, needs, strict=True):
             in_force[arg] = logic("or", [in_force.get(arg, FALSE), logic("and", [in_force[node], need])])
-    return list(dict.fromkeys(choose("where", in_force[own], own.args[0], ZERO) for own in _quotients(roots)))
+    return list(
+        dict.fromkeys(nodes.choose("where", in_force[own], own.args[0], ZERO) for own in _quotients(roots))
+    )
 
 
 class Term(NamedTuple):
@@ -132,21 +101,21 @@ class Form:
     @cached_property
     def partials(self) -> list[Partial]:
         """All that it holds, in its tests too."""
-        return [leaf.value for leaf in occurrences("u", [self.smooth])]
+        return [leaf.value for leaf in nodes.occurrences("u", [self.smooth])]
 
     @cached_property
     def nonlinear_partials(self) -> list[Partial]:
         """Those of a state that its linearisation depends on."""
         if not self.is_linear and not self.smooth.ops.isdisjoint(OPAQUE):
             return self.partials
-        return [leaf.value for leaf in occurrences("u", self.jacobian.values())]
+        return [leaf.value for leaf in nodes.occurrences("u", self.jacobian.values())]
 
     @cached_property
     def spread_out(self) -> Form:
         """Return a form in which each term acts everywhere. A few points may all miss the part on which it does act."""
         changes: dict[Node, Node] = {}
-        for node in walk([self.smooth]):
-            own = rebuilt(node, [changes[arg] for arg in node.args]) if node.args else node
+        for node in nodes.walk([self.smooth]):
+            own = nodes.rebuilt(node, [changes[arg] for arg in node.args])
             if own.op in CHOICES:
                 own = own.args[1] * ANY_VALUE + own.args[2] * (1 - ANY_VALUE)
             elif node.op in VANISHING:  # Its arguments stay, since a table may end.
@@ -159,7 +128,7 @@ class Form:
     @cached_property
     def samples(self) -> Samples | None:
         """The noisy data in the target, if there are any."""
-        sources = (call.value[0] for call in occurrences("call", [self.target]))
+        sources = (call.value[0] for call in nodes.occurrences("call", [self.target]))
         return next((source for source in sources if isinstance(source, Samples)), None)
 
     @cached_property
@@ -169,10 +138,6 @@ class Form:
     @cached_property
     def _residual(self) -> Program:
         return Program.of([self.smooth])
-
-    @cached_property
-    def divisors(self) -> list[Node]:
-        return divisors_of([self.smooth])
 
     def _run(
         self, program: Program, points: Array, normals: Array, side: Array, state: State | None
@@ -209,7 +174,9 @@ class Form:
     def state_of(self, formulas: Sequence[Node], points: Array) -> State:
         """Return the state that has a formula for each unknown, at unit points."""
         user = self.frame.to_user(points)
-        return lambda partial: values(with_unknowns(unknown(partial.axes, partial.unknown), formulas), user)
+        return lambda partial: values(
+            with_unknowns(nodes.unknown(partial.axes, partial.unknown), formulas), user
+        )
 
     def residual(self, points: Array, normals: Array | None, side: Array | None, state: State) -> Array:
         """F itself."""
@@ -267,13 +234,15 @@ def linearised_node(form: Form, state: Sequence[Node]) -> Node:
     """A form in one unknown, to first order about a state. Of that only the derivatives that matter appear."""
     at_state = {}
     for partial in form.partials:
-        leaf = unknown(partial.axes)
+        leaf = nodes.unknown(partial.axes)
         at_state[leaf] = with_unknowns(leaf, state) if partial in form.nonlinear_partials else ZERO
-    terms = [substitute(form.smooth, at_state)]
+    terms = [nodes.substitute(form.smooth, at_state)]
     for (_, axes), coefficient in form.jacobian.items():
-        leaf = unknown(axes)
-        terms.append(substitute(coefficient, at_state) * (leaf - at_state[leaf]))
-    for delta, coefficient in deltas_of(form.node).items():
+        leaf = nodes.unknown(axes)
+        terms.append(nodes.substitute(coefficient, at_state) * (leaf - at_state[leaf]))
+    for delta, coefficient in coefficients_of("delta", form.node).items():
         flux = linearised_node(Form(delta.args[0], form.text, form.frame), state)
-        terms.append(with_unknowns(smooth_part(coefficient), state) * make("delta", [flux], delta.value))
-    return add(terms)
+        terms.append(
+            with_unknowns(smooth_part(coefficient), state) * nodes.make("delta", [flux], delta.value)
+        )
+    return nodes.add(terms)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.language.calculus import variations
+from pinnwright.language.calculus import coefficients_of, smooth_part, variations
 from pinnwright.language.nodes import Node
-from pinnwright.problem.forms import deltas_of, smooth_part
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.statement import Statement
 
@@ -41,7 +40,7 @@ def free_modes(
             elif len(in_space) == 1:
                 row[:, j, 1 + in_space[0]] += coefficient / scale[in_space[0]]
         rows.append(row.reshape(len(points), -1))
-    on_sheets = (delta.args[0] for form in problem.equations for delta in deltas_of(form.node))
+    on_sheets = (delta.args[0] for form in problem.equations for delta in coefficients_of("delta", form.node))
     felt = {j for flux in on_sheets for j, axes in variations(smooth_part(flux)) if not axes}
     felt |= {j for term in problem.nonlocal_terms for j, axes in variations(term.integrand) if not axes}
     for j in felt.union(*(contact.levels_felt for contact in problem.contacts)):

@@ -93,10 +93,7 @@ def may_be_sharp(node: Node) -> bool:
     if node.op == "*":
         return sum(bool(factor.free) and factor.op != "coordinate" for factor in node.args) >= MANY_FACTORS
     if node.op == "^":
-        base, exponent = node.args
-        is_square = exponent.is_number and exponent.value == 2
-        is_high = exponent.is_number and exponent.value > HIGH_POWER
-        return is_high or (base.op != "coordinate" and not is_square)
+        return node.exponent > HIGH_POWER or (node.args[0].op != "coordinate" and node.exponent != 2)
     return node.op in STEEP
 
 
@@ -121,7 +118,7 @@ def outliers(call: Node, frame: Frame) -> Iterator[Witnesses]:
     yield Witnesses(points[np.argsort(-prominence)[:MOST_WITNESSES]])
 
 
-def halved_box(starts: Array, ends: Array, axis: int) -> tuple[Array, Array]:
+def halved_box(starts: Array, ends: Array, axis: int | Array) -> tuple[Array, Array]:
     here, middles = np.arange(starts.shape[1]) == axis, (starts + ends) / 2
     return np.where(here, middles, ends), np.where(here, middles, starts)
 
@@ -142,9 +139,11 @@ def hidden_in(
     allowed = OVERESTIMATE * (most - least) + (0.0 if function.op in (*STEPS, "call") else LOCAL_SHARE) * size
     axes = [axis for axis in range(starts.shape[1]) if function.depends_on(axis)]
     program, owners, largest = Program.of([function]), np.arange(len(starts)), size.max(initial=0.0)
-    is_plain_power = function.op == "^" and function.args[1].is_number and function.ops.isdisjoint(STEEP)
-    power = function.args[1].value if is_plain_power else 0.0
-    excess, ceilings = np.zeros(len(starts)), size * VANISHING**power if power < 0 else size + np.inf
+    is_quotient = function.exponent < 0 and function.ops.isdisjoint(STEEP)
+    excess, ceilings = (
+        np.zeros(len(starts)),
+        size * VANISHING**function.exponent if is_quotient else size + np.inf,
+    )
     for axis in axes * HALVINGS:
         low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
         room = np.maximum(high - most[owners], least[owners] - low) - allowed[owners]
@@ -190,16 +189,12 @@ def seen_in(
     if function.ops & STEEP:
         change, left = (np.abs(means - own) for own in (coarse @ coarse_weights, np.dot(*sampled(count + 3))))
         change, is_chance = np.maximum(change, left), left > change
-    elif _is_quotient(function):
+    elif function.exponent < 0:
         low, high = range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))
         is_bounded = np.maximum(high, -low) < TOWERING * np.abs(means)
         change = np.where(is_bounded, np.abs(means - np.dot(*sampled(2 * count))), 0.0)
     is_missed = is_chance | (change > MISSED * np.abs(samples - means[:, None]) @ weights)
     return (np.fmin(least, most), np.fmax(least, most)), means, np.where(is_missed, change, 0.0)
-
-
-def _is_quotient(node: Node) -> bool:
-    return node.op == "^" and node.args[1].is_number and node.args[1].value < 0
 
 
 def sharp_data(roots: Sequence[Node]) -> list[Node]:
@@ -216,7 +211,7 @@ def is_of_unknowns(node: Node, order: int = 0) -> bool:
 
 def may_spike(node: Node, order: int = 0) -> bool:
     """Whether it is such a formula, and may be sharp."""
-    is_sharp = _is_quotient(node) or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
+    is_sharp = node.exponent < 0 or node.op in STEEP or (node.op == "where" and bool(node.args[0].degree))
     return (is_sharp or may_be_bump(node)) and is_of_unknowns(node, order)
 
 
@@ -237,14 +232,11 @@ def _is_monotone(node: Node) -> bool:
     return node.degree <= 1 or (is_link and _is_monotone(varying[0]))
 
 
-def with_scans(root: Node) -> Node:
-    """Return an expression in which each Python function of one quantity in the unknowns is scanned."""
-    changes: dict[Node, Node] = {}
-    for call in occurrences("call", [root]):
-        source, derivative = call.value
-        if type(source) is PythonFunction and call.degree and len(call.args) == 1:
-            changes[call] = nodes.make("call", call.args, (source.scanned, derivative))
-    return nodes.substitute(root, changes)
+def _scanned(call: Node) -> Node:
+    """Return a call that has bounds from a scan, if it is of a Python function of one quantity in the unknowns."""
+    source, derivative = call.value
+    is_scanned = type(source) is PythonFunction and call.degree and len(call.args) == 1
+    return nodes.make("call", call.args, (source.scanned, derivative)) if is_scanned else call
 
 
 def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:
@@ -252,23 +244,19 @@ def spikes_in(roots: Sequence[Node], order: int = 0) -> list[Node]:
 
     A quotient comes with its numerator, since v/(1 - exp(-v)) is smooth where its divisor vanishes.
     """
-    terms, found = outside_tests(list(map(with_scans, roots))), list[Node]()
+    terms, found = outside_tests([nodes.rewritten(root, "call", _scanned) for root in roots]), list[Node]()
     for term in (own for own in terms if may_spike(own, order)):
         leaves = set(occurrences("u", [term]))
-        products = [own.args for own in terms if own.op == "*" and term in own.args and _is_quotient(term)]
+        products = [own.args for own in terms if own.op == "*" and term in own.args and term.exponent < 0]
         for factors in products or [(term,)]:
-            alike = (
-                own
-                for own in factors
-                if is_of_unknowns(own, order) and set(occurrences("u", [own])) <= leaves
-            )
-            found.append(nodes.multiply(own for own in alike if own is term or not _is_quotient(own)))
+            formulas = (own for own in factors if is_of_unknowns(own, order))
+            alike = (own for own in formulas if leaves.issuperset(occurrences("u", [own])))
+            found.append(nodes.multiply(own for own in alike if own is term or not own.exponent < 0))
     return list(dict.fromkeys(found))
 
 
 def is_integrable_pole(node: Node) -> bool:
-    is_power = node.op == "^" and node.args[1].is_number and node.ops.isdisjoint(OPAQUE)
-    return is_power and -1 < node.args[1].value < 0
+    return -1 < node.exponent < 0 and node.ops.isdisjoint(OPAQUE)
 
 
 def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tuple[Array, Array, bool]:
@@ -295,17 +283,13 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
         is_hidden |= change > np.where(is_grazed, min(tol, LOOSEST), tol) * largest
         bounds = np.abs(range_of(function, np.minimum(starts, ends), np.maximum(starts, ends))).max(axis=0)
         if is_integrable_pole(function):
-            masses = np.nan_to_num(np.abs(seen).mean(axis=0), posinf=0) * (highs - lows)[:, is_used].prod(
-                axis=1
-            )
+            volumes = (highs - lows)[:, is_used].prod(axis=1)
+            masses = np.nan_to_num(np.abs(seen).mean(axis=0), posinf=0) * volumes
             total = max(total, masses.sum())
-            is_hidden |= ~(bounds < np.inf) & (
-                masses > POLE_SHARE * tol * (1 + function.args[1].value) * total
-            )
-        is_hidden &= ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows)[:, is_used].min(axis=1) > 1e-12)
-        matters = (
-            ~is_hidden & ~(bounds < NEGLIGIBLE * tol * largest) & ((highs - lows) < (high - low)).any(axis=1)
-        )
+            is_hidden |= ~(bounds < np.inf) & (masses > POLE_SHARE * tol * (1 + function.exponent) * total)
+        counts = ~(bounds < NEGLIGIBLE * tol * largest)
+        is_hidden &= counts & ((highs - lows)[:, is_used].min(axis=1) > 1e-12)
+        matters = counts & ~is_hidden & ((highs - lows) < (high - low)).any(axis=1)
         done.append((lows[matters], highs[matters]))
         lows, highs, starts, ends = (own[is_hidden] for own in (lows, highs, starts, ends))
         if not 0 < len(lows) <= most_boxes:
@@ -315,10 +299,7 @@ def resolving_boxes(function: Node, frame: Frame, box: Array, tol: float) -> tup
             np.nan_to_num(np.abs(values(own, points))).reshape(len(lows), -1).max(axis=1) for own in slopes
         ]
         changes = (np.transpose(steepest) + 1e-300) * np.abs(ends - starts) * is_used
-        is_cut, middles = np.arange(len(low)) == changes.argmax(axis=1)[:, None], (lows + highs) / 2
-        lows, highs = (
-            np.vstack([lows, np.where(is_cut, middles, lows)]),
-            np.vstack([np.where(is_cut, middles, highs), highs]),
-        )
+        lower_highs, upper_lows = halved_box(lows, highs, changes.argmax(axis=1)[:, None])
+        lows, highs = np.vstack([lows, upper_lows]), np.vstack([lower_highs, highs])
     firsts, lasts = map(np.concatenate, zip(*done, strict=True))
     return firsts, lasts, not len(lows)

@@ -5,10 +5,10 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import quote
 from pinnwright.geometry.outline import PROBE
+from pinnwright.language.calculus import coefficients_of, smooth_part
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, Partial, occurrences, order_of
 from pinnwright.language.sources import PythonFunction
-from pinnwright.problem.forms import deltas_of, smooth_part
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import OUTSIDE, at_time, stepped
 
@@ -42,7 +42,7 @@ def across_jumps(problem: Layout, below: Array, above: Array) -> tuple[list[str]
     outside = (
         (j, coefficient)
         for form in problem.statement.equations
-        if not order_of(delta.args[0] for delta in deltas_of(form.node))
+        if not order_of(delta.args[0] for delta in coefficients_of("delta", form.node))
         for (j, axes), coefficient in form.jacobian.items()
         if len(axes) > 1 and max(axes) < setting.space_dim
     )

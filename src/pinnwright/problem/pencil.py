@@ -12,10 +12,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
+from pinnwright.language.calculus import coefficients_of
 from pinnwright.language.evaluation import ANY_VALUE, Program
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
-from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.forms import Form
 from pinnwright.problem.law import DAMPING, EIGENVALUE, HUGE
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.spec import Spec
@@ -37,11 +38,12 @@ def at_value(spec: Spec, value: float) -> Spec:
 
 def _times_i(node: Node) -> Node:
     """A linear form of the real and imaginary parts of some unknowns, at i times those unknowns."""
-    turned = {}
-    for leaf in nodes.occurrences("u", [node]):
+
+    def turned(leaf: Node) -> Node:
         j, axes = leaf.value
-        turned[leaf] = nodes.unknown(axes, j ^ 1) * (1 if j % 2 else -1)
-    return nodes.substitute(node, turned)
+        return nodes.unknown(axes, j ^ 1) * (1 if j % 2 else -1)
+
+    return nodes.rewritten(node, "u", turned)
 
 
 def _difference(one: Form, other: Form) -> Node:
@@ -150,7 +152,7 @@ class Pencil:
                     changes.append(np.array([b - a, c - a]))
                     if changes[-1].any() and order >= self.problem.structure.space_orders.max():
                         raise self._not_linear()
-            if len(deltas_of(forms[0].node)) != len(deltas_of(forms[1].node)):
+            if len(coefficients_of("delta", forms[0].node)) != len(coefficients_of("delta", forms[1].node)):
                 raise self._not_linear()
         first, second = np.concatenate(changes, axis=1)
         if not first.any():

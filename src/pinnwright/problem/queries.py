@@ -15,27 +15,17 @@ from pinnwright.geometry.outline import OFF_CENTRE
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Patch
 from pinnwright.geometry.slits import on_slit, slits_of
+from pinnwright.language import nodes
+from pinnwright.language.calculus import smooth_part
 from pinnwright.language.comparisons import levels_of, picks_a_surface
 from pinnwright.language.complexes import is_complex, parts_of
 from pinnwright.language.evaluation import ANY_VALUE, values
 from pinnwright.language.functions import pointwise, scalar
-from pinnwright.language.nodes import (
-    ONE,
-    TRUE,
-    Node,
-    coordinate,
-    make,
-    number,
-    occurrences,
-    order_of,
-    substitute,
-    walk,
-)
+from pinnwright.language.nodes import ONE, TRUE, Node, occurrences
 from pinnwright.problem import regions
 from pinnwright.problem.checks import refuse_high_order
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.equation import read_equations
-from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.inner import ASIDE, InnerSurface
 from pinnwright.problem.pencil import at_value
 from pinnwright.problem.section import frozen
@@ -55,19 +45,12 @@ def _most_order(setting: Setting) -> int:
     """Return the highest order of a derivative in a question: that of the equations, and at least two."""
     if setting.spec.eigen:
         setting = Setting.of(at_value(setting.spec, ANY_VALUE), setting.scope.read)
-    return max(2, order_of(smooth_part(own.node) for _, own in read_equations(setting)))
+    return max(2, nodes.order_of(smooth_part(own.node) for _, own in read_equations(setting)))
 
 
 def _holds_outside_functionals(root: Node, ops: set[str]) -> bool:
-    stack, seen = [root], set()
-    while stack:
-        node = stack.pop()
-        if node.op in ops:
-            return True
-        if node.op not in FUNCTIONALS and node not in seen:
-            seen.add(node)
-            stack.extend(node.args)
-    return False
+    outside = nodes.walk([root], lambda node: () if node.op in FUNCTIONALS else node.args)
+    return any(node.op in ops for node in outside)
 
 
 class Query:
@@ -78,7 +61,7 @@ class Query:
             raise ProblemError(f'A question is text, such as "u(0.5, 0.5)", not {quote(text)}.')
         self.text, self.setting = text, setting
         wholes = self._read()
-        if order_of(wholes) > 2:
+        if nodes.order_of(wholes) > 2:
             for whole in wholes:
                 refuse_high_order(whole, text, setting, _most_order(setting), "A question")
         self.is_complex, self.parts = any(map(is_complex, wholes)), wholes
@@ -94,9 +77,9 @@ class Query:
         self.histories = [own for own in searches if self._is_history(own)]
         followed = {node for own in self.histories for node in self._timeless(own)}
         self.functionals = [
-            node for node in walk(self.parts) if node.op in FUNCTIONALS and node not in followed
+            node for node in nodes.walk(self.parts) if node.op in FUNCTIONALS and node not in followed
         ]
-        self.known = [node for node in walk(self.parts) if node.op in KNOWN]
+        self.known = [node for node in nodes.walk(self.parts) if node.op in KNOWN]
         self.inner: dict[Node, InnerSurface] = {}  # for the boundary integrals that lie inside the domain
         for node in self.functionals:
             if node in self.histories:
@@ -111,7 +94,7 @@ class Query:
         """Whether a search is of integrals with no time of their own, and of nothing that varies in space."""
         if not self.setting.timed or search.value[1] or not self._timeless(search):
             return False
-        now = substitute(search.args[0], {coordinate(self.setting.space_dim): ONE})
+        now = nodes.substitute(search.args[0], {nodes.coordinate(self.setting.space_dim): ONE})
         return not (
             occurrences("search", search.args)
             or _holds_outside_functionals(now, {"u", "coordinate", "normal"})
@@ -121,13 +104,15 @@ class Query:
         """Return the question whose answer is the value that a history has at a unit time."""
         axis, moment, changes = self.setting.space_dim, self.setting.frame.user_time(time), dict[Node, Node]()
         for node in occurrences("integral", history.args) + occurrences("at", history.args):
-            inner = [substitute(own, changes) for own in node.args]
+            inner = [nodes.substitute(own, changes) for own in node.args]
             is_timeless = node.op == "integral" and not node.value[1]
-            changes[node] = make(
+            changes[node] = nodes.make(
                 node.op, inner, (node.value[0], ((axis, moment),), axis) if is_timeless else node.value
             )
         found = copy.copy(self)
-        found.parts = [substitute(history.args[0], changes | {coordinate(axis): number(moment)})]
+        found.parts = [
+            nodes.substitute(history.args[0], changes | {nodes.coordinate(axis): nodes.number(moment)})
+        ]
         found._take_parts()
         return found
 
@@ -210,7 +195,7 @@ class Query:
         """Refuse a wall `or` a surface inside, of which only the wall would count."""
         integrand, part = node.args
         for side in part.args if part.op == "or" else ():
-            alone = make(node.op, (integrand, side), node.value)
+            alone = nodes.make(node.op, (integrand, side), node.value)
             if self.part_of_boundary(alone, [self.setting.body]) or InnerSurface(side, self.setting).is_empty:
                 continue
             self._refuse("its part has both a wall and a surface inside. Add two integrals, one over each.")

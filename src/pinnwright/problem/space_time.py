@@ -12,12 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.language import nodes
-from pinnwright.language.comparisons import levels_of
+from pinnwright.language.comparisons import is_stepwise, levels_of
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node
 from pinnwright.problem import seams
 from pinnwright.problem.cores import has_impulses
-from pinnwright.problem.equation import is_stepwise
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam, segment

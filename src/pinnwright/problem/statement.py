@@ -157,9 +157,7 @@ class Statement:
     @property
     def is_linear(self) -> bool:
         every = [form.node for form in self.forms] + [contact.node for contact in self.contacts]
-        return all(
-            (degree_of(own) if "nonlocal" in own.ops else own.degree) < nodes.NONLINEAR for own in every
-        )
+        return all(degree_of(own) < nodes.NONLINEAR for own in every)
 
     @property
     def nonlocal_terms(self) -> list[Nonlocal]:

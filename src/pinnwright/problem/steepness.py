@@ -107,12 +107,12 @@ def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:
         argument = argument if node.op == "exp" else exponent * float(np.log(argument.value))
         top = np.nan_to_num(values(argument, frame.to_user(points)), posinf=0).max()
         return Steepness(argument, frame, "exp", float(top))
-    if node.op == "^" and exponent.is_number and exponent.value > HIGH_POWER:
+    if node.exponent > HIGH_POWER:
         top = float(np.nanmax(np.abs(values(argument, frame.to_user(points))))) or 1.0
         return Steepness(((argument / top) ** 2 - 1) * (exponent.value / 2), frame, "exp")
     if node.op == "atan2":
         argument = argument**2 + exponent**2
-    elif node.op == "^" and exponent.is_number and exponent.value.is_integer():
+    elif node.exponent.is_integer():
         if exponent.value > 0 or argument.op == "coordinate":  # 1/r at an axis leaves the solution smooth
             return None
     elif node.op not in ("^", "log"):

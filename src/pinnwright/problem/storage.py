@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from pinnwright.language import nodes
 from pinnwright.language.antiderivative import antiderivative
-from pinnwright.language.calculus import linear_parts, variations
-from pinnwright.language.nodes import ONE, ZERO, Node
+from pinnwright.language.calculus import coefficients_of, variations
+from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.law import Law, rate_of
 
 
@@ -31,14 +31,9 @@ def marker(number: int) -> Node:
 
 def with_typed_storage(law: Law, typed: Mapping[Node, Typed]) -> Law:
     """A marker whose factor is constant in time goes into the storage, and any other is expanded."""
-    try:
-        parts = linear_parts(law.source, "stored")
-    except ArithmeticError:
-        parts = {}
+    factors = coefficients_of("stored", law.source)
     kept = {
-        own: factor
-        for own, factor in parts.items()
-        if own is not ONE and not factor.degree and "parameter" not in factor.ops
+        own: factor for own, factor in factors.items() if not factor.degree and "parameter" not in factor.ops
     }
     law = law._replace(
         source=nodes.substitute(law.source, dict.fromkeys(kept, ZERO)),

@@ -7,12 +7,12 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language import nodes
-from pinnwright.language.calculus import derivative
+from pinnwright.language.calculus import derivative, smooth_part
 from pinnwright.language.evaluation import Program
 from pinnwright.networks.bounds.comparison import find_comparison
 from pinnwright.networks.bounds.defects import Defects, NoBound
 from pinnwright.networks.collocation.constraints import spread_evenly
-from pinnwright.problem.forms import first_order, smooth_part, zeroth_order
+from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint

@@ -9,7 +9,7 @@ from pinnwright.clock import until
 from pinnwright.contract import Result, with_doubts
 from pinnwright.errors import quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import expanded
+from pinnwright.language.calculus import expanded, smooth_part
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.networks.fitting.audited import solve_audited, solve_on_network
@@ -24,7 +24,6 @@ from pinnwright.networks.fitting.levels import Levels
 from pinnwright.networks.fitting.task import NetworkRound, Outgrown, Plan, Task, Watch
 from pinnwright.networks.units.family import Stage
 from pinnwright.problem.balance_law import equations_with_fluxes
-from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.probe import probe_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint
