@@ -1,9 +1,13 @@
-"""The corners of whole regions in the plane, and their edges in space."""
+"""The corners of a domain in the plane, and its edges in space, whose own powers a network takes as units.
+
+The cells find theirs in `junctions.py`, with those at which materials meet.
+"""
 
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,17 +18,7 @@ from pinnwright.geometry.shapes import Box, Shape
 from pinnwright.language.comparisons import levels_of
 from pinnwright.problem import regions
 from pinnwright.problem.layout import Layout
-from pinnwright.problem.sectors import (
-    ROUNDING_OFFSET,
-    STEP,
-    Ray,
-    Sector,
-    boundary_ray,
-    exponents_of,
-    sector_at,
-    values_jump,
-)
-from pinnwright.problem.sides import OUTSIDE
+from pinnwright.problem.sectors import STEP, Sector, boundary_ray, exponents_of, sector_at, values_jump
 
 SHORT_SIDE = 0.3  # in unit coordinates; beside a shorter side, the branch cut is kept short too
 # Of the angle outside, where a cut is tried; the middle is preferred.
@@ -48,14 +42,6 @@ class Corner:
     plain: bool  # whether its sides are straight and have no Robin term, which breeds more logarithms
 
 
-def _ray(problem: Layout, vertex: Array, point: Array, normal: Array, axes: Array) -> Ray:
-    shapes = [body.shape for body in problem.regions]
-    beyond = regions.locate(shapes, (point + 1e-9 * normal)[None])[0] if len(shapes) > 1 else OUTSIDE
-    if beyond != OUTSIDE:
-        return Ray.without_condition(int(beyond))
-    return boundary_ray(problem, vertex, point, normal, axes)
-
-
 def _cut(sector: Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
     """The longest straight cut through the outside, at each of the depths along an edge."""
     first, second = sector.directions @ [1, 1j]
@@ -75,28 +61,19 @@ def _cut(sector: Sector, shape: Shape, depths: Array) -> tuple[Array, float]:
         if room == np.inf:
             break
     along = np.array([best.real, best.imag]) @ sector.plane or 1.0
-    cut = float(CUT_LENGTH * most_room * abs(along))
-    if sector.reach < SHORT_SIDE:  # powers that level off past a short side also catch what decays from it
-        cut = min(cut, 2 * sector.reach)
-    return -sector.plane * abs(along) / along, cut
+    return -sector.plane * abs(along) / along, float(CUT_LENGTH * most_room * abs(along))
 
 
-def _corners(problem: Layout, sectors: list[Sector], depths: Array) -> list[Corner]:
-    """The corners of the sectors that share one vertex."""
-    chain = [next((s for s in sectors if not s.rays[0].is_interface), sectors[0])]
-    while chain[-1].rays[1].is_interface and (rest := [s for s in sectors if s not in chain]):
-        chain.append(max(rest, key=lambda sector: sector.directions[0] @ chain[-1].directions[1]))
-    ends = (chain[0].rays[0], chain[-1].rays[1])
-    exponents, jump = exponents_of(chain, closed=ends[0].is_interface), values_jump(chain)
-    plain = all(s.straight for s in chain) and not any(ray.robin for ray in ends)
-    found = []
-    for sector in chain:
-        turn, cut = _cut(sector, problem.regions[sector.region].shape, depths)
-        found.append(
-            Corner(sector.region, sector.axes, sector.point[sector.axes], turn, cut, exponents, jump, plain)
-        )
-    others = [sector for sector in sectors if sector not in chain]
-    return found + (_corners(problem, others, depths) if others else [])
+def _corner(problem: Layout, sector: Sector, depths: Array, reach: float = np.inf) -> Corner:
+    """Return a sector's corner. `reach` is how far along its shorter side, in the mapped plane, the next one is."""
+    shapes = [body.shape for body in problem.regions]
+    region = int(np.argmin([shape.level(sector.point[None])[0] for shape in shapes]))
+    turn, cut = _cut(sector, shapes[region], depths)
+    if reach < SHORT_SIDE:  # powers that level off past a short side also catch what decays from it
+        cut = min(cut, 2 * reach)
+    exponents, jump = exponents_of([sector], closed=False), values_jump([sector])
+    plain = sector.straight and not any(ray.robin for ray in sector.rays)
+    return Corner(region, sector.axes, sector.point[sector.axes], turn, cut, exponents, jump, plain)
 
 
 def _continues(joint: Joint) -> bool:
@@ -108,45 +85,31 @@ def _continues(joint: Joint) -> bool:
     return True
 
 
-def _in_the_plane(problem: Layout) -> list[Corner]:
+def _in_the_plane(problem: Layout) -> Iterator[Corner]:
     levels = [v for v in levels_of(problem.data_switches) if "normal" not in v.ops]
-    switches = [regions.level_function(level, problem.frame, 0.5) for level in levels]
-    vertices: dict[tuple[float, ...], list[tuple[Sector, bool]]] = {}
-    for region, body in enumerate(problem.regions):
-        for joint in joints(body.curves):
-            rays = []
-            for sign, curve in ((1, joint.first), (-1, joint.second)):
-                s = np.minimum(STEP / np.linalg.norm(curve.tangent(np.zeros(1)), axis=1), OFF_CENTRE)
-                rays.append(
-                    _ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], np.arange(2))
-                )
-            smooth = _continues(joint) and rays[0].label == rays[1].label
-            if smooth and not rays[0].is_interface:  # the data may still change formula here
-                around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
-                smooth = not any(abs(at) < 1e-9 < abs(near) for at, near in (f(around) for f in switches))
-            straight = isinstance(joint.first, Segment) and isinstance(joint.second, Segment)
-            sector = sector_at(problem, region, joint.point, np.arange(2), joint.directions, rays, straight)
-            if sector and THINNEST < sector.angle < 2 * np.pi - THINNEST:
-                if abs(joint.angle - np.pi) > 0.5:
-                    ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
-                    reach = float(np.abs((ends - joint.point) @ sector.plane).min())
-                    sector = replace(sector, reach=reach or np.inf)
-                vertex = tuple(np.round(joint.point + ROUNDING_OFFSET, 7))
-                vertices.setdefault(vertex, []).append((sector, smooth))
-    found = []
-    for group in vertices.values():
-        sectors, are_smooth = zip(*group, strict=True)
-        if not all(are_smooth):
-            found += _corners(problem, list(sectors), sectors[0].point[None])
-    return found
+    switches, axes = [regions.level_function(level, problem.frame, 0.5) for level in levels], np.arange(2)
+    for joint in joints(problem.whole.curves):
+        rays = []
+        for sign, curve in ((1, joint.first), (-1, joint.second)):
+            s = np.minimum(STEP / np.linalg.norm(curve.tangent(np.zeros(1)), axis=1), OFF_CENTRE)
+            rays.append(
+                boundary_ray(problem, joint.point, curve.point(s)[0], sign * curve.normal(s)[0], axes)
+            )
+        if _continues(joint) and rays[0].label == rays[1].label:  # the data may still change formula here
+            around = np.concatenate([[joint.point], joint.first.point(OFF_CENTRE / 100)])
+            if not any(abs(at) < 1e-9 < abs(near) for at, near in (f(around) for f in switches)):
+                continue
+        straight = isinstance(joint.first, Segment) and isinstance(joint.second, Segment)
+        sector = sector_at(problem, joint.point, axes, joint.directions, rays, straight)
+        if sector and THINNEST < sector.angle < 2 * np.pi - THINNEST:
+            ends = np.array([curve.ends[1] for curve in (joint.first, joint.second)])
+            reach = np.abs((ends - joint.point) @ sector.plane).min() if abs(joint.angle - np.pi) > 0.5 else 0
+            yield _corner(problem, sector, joint.point[None], float(reach) or np.inf)
 
 
-def _edges(problem: Layout) -> list[Corner]:
+def _edges(problem: Layout, boxes: list[Box]) -> Iterator[Corner]:
     """The edges of a solid made of boxes, along which it keeps its cross-section near the edge."""
-    shape, found = problem.regions[0].shape, []
-    planes: Array = np.concatenate(
-        [np.array(p.bounds) for p in shape.primitives if isinstance(p, Box)] or [np.zeros((0, 3))]
-    )
+    shape, planes = problem.whole.shape, np.concatenate([box.bounds for box in boxes])
     turns = np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1], [1, 0]])
     for pair in itertools.combinations(range(3), 2):
         axes, along = np.array(pair), 3 - sum(pair)
@@ -166,18 +129,18 @@ def _edges(problem: Layout) -> list[Corner]:
             for sign, direction in zip((1, -1), directions, strict=True):
                 near, normal = point.copy(), np.zeros(3)
                 near[axes], normal[axes] = position + STEP * direction, sign * direction[::-1] * [1, -1]
-                rays.append(_ray(problem, point, near, normal, axes))
-            if sector := sector_at(problem, 0, point, axes, directions, rays, True):
-                found += _corners(problem, [sector], depths)
-    return found
+                rays.append(boundary_ray(problem, point, near, normal, axes))
+            if sector := sector_at(problem, point, axes, directions, rays, straight=True):
+                yield _corner(problem, sector, depths)
 
 
 def find_corners(problem: Layout) -> list[Corner]:
+    dim, boxes = (
+        problem.setting.space_dim,
+        [own for own in problem.whole.shape.primitives if isinstance(own, Box)],
+    )
     if problem.setting.is_torus:
         return []
-    if problem.setting.space_dim == 2:
-        return _in_the_plane(problem)
-    boxes = sum(isinstance(part, Box) for part in problem.regions[0].shape.primitives)
-    if problem.setting.space_dim == 3 and len(problem.regions) == 1 and 0 < boxes <= MOST_BOXES:
-        return _edges(problem)
-    return []
+    if dim == 3 and len(problem.regions) == 1 and 0 < len(boxes) <= MOST_BOXES:
+        return list(_edges(problem, boxes))
+    return list(_in_the_plane(problem)) if dim == 2 else []

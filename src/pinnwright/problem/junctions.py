@@ -4,6 +4,8 @@ In the plane these are corners. In space they are the edges in which planes
 along the axes meet.
 """
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,28 +15,20 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.geometry.surfaces import Quadric, grid
 from pinnwright.geometry.triangles import Triangles
+from pinnwright.problem import sectors
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.partition import Partition
 from pinnwright.problem.seams import Seam
-from pinnwright.problem.sectors import (
-    HIGHEST_EXPONENT,
-    ROUNDING_OFFSET,
-    STEP,
-    Ray,
-    Sector,
-    boundary_ray,
-    exponents_of,
-    sector_at,
-    values_jump,
-)
+from pinnwright.problem.sectors import HIGHEST_EXPONENT, STEP, Ray, Sector
 from pinnwright.problem.sides import OUTSIDE
 
 SAME_ANGLE = 1e-5  # seams that cross at less are tangent, and make no corner
 ON_SEAM = 1e-9
 ORDINARY_TIME = 0.4142135  # at which a corner is looked at: no data switch at so odd a moment
 STRONG = 0.8  # under this exponent, slopes grow about as fast as at a re-entrant right angle, or faster
-CRACK = -2  # in place of the region beyond a contact resistance
+CRACK = -2  # in place of the number of a condition, for a contact resistance
 MOST_CROSSINGS = 5000  # more come from the grid of a table, whose pieces are continuous
+ROUNDING_OFFSET = 0.123456789e-3  # keeps corners at round numbers away from where rounding changes
 
 
 class Junction(NamedTuple):
@@ -42,7 +36,7 @@ class Junction(NamedTuple):
 
     ends: Array  # (2, d): of an edge; twice the same point for a corner
     exponents: Array
-    materials: frozenset[int]
+    materials: frozenset[int]  # that lie round it
     jump: bool  # whether the boundary values jump here
 
 
@@ -71,7 +65,7 @@ def find_junctions(partition: Partition) -> list[Junction]:
     if partition.space == 1:
         return []
     if len(partition.low) == 2:
-        return _junctions_at(partition, _corners(partition.seams, partition))
+        return _junctions_at(partition, _corners(partition))
     return _continued(_junctions_at(partition, _edges(partition)))
 
 
@@ -91,23 +85,17 @@ def _junctions_at(partition: Partition, places: Array) -> list[Junction]:
     for i, around in enumerate(np.split(materials, np.cumsum([len(ring.angles) for ring in rings]))[:-1]):
         for chain, closed in _chains(partition, rings[i], around):
             if (is_marked[i] and not closed) or not _is_smooth(chain, closed):
-                found.append(_junction(places[i], chain, closed))
+                exponents, jump = _exponents(chain, closed), sectors.values_jump(chain)
+                found.append(Junction(places[i], exponents, frozenset(around.tolist()), jump))
     return found
 
 
-def _junction(ends: Array, chain: list[Sector], closed: bool) -> Junction:
-    only_data = closed and _is_one_medium(chain)
-    return Junction(
-        ends,
-        exponents=np.arange(2.0, HIGHEST_EXPONENT) if only_data else exponents_of(chain, closed),
-        materials=frozenset(sector.region for sector in chain),
-        jump=values_jump(chain),
-    )
-
-
-def _is_one_medium(chain: list[Sector]) -> bool:
-    """Whether the sectors differ only in their sources and lower terms, which leaves slopes continuous."""
-    return all(s.conductance == chain[0].conductance and (s.plane == chain[0].plane).all() for s in chain)
+def _exponents(chain: list[Sector], closed: bool) -> Array:
+    """Sectors that differ only in their sources and lower terms leave slopes continuous."""
+    first = chain[0]
+    if closed and all(s.conductance == first.conductance and (s.plane == first.plane).all() for s in chain):
+        return np.arange(2.0, HIGHEST_EXPONENT)
+    return sectors.exponents_of(chain, closed)
 
 
 def passes(seam: Seam, points: Array) -> Array:
@@ -124,12 +112,11 @@ def _is_flat(seam: Seam) -> bool:
     return isinstance(seam.surface, Quadric) and seam.surface.is_flat
 
 
-def _corners(seams: list[Seam], partition: Partition) -> Array:
+def _corners(partition: Partition) -> Array:
     """(k, 2, 2): twice each of the distinct points at which two seams cross, or a slit ends."""
-    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(partition.low[:2]) - ON_SEAM
-    highs = (
-        np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, partition.high[:2]) + ON_SEAM
-    )
+    seams = partition.seams
+    lows = np.array([seam.extents[:, 0].min(axis=0) for seam in seams]).clip(partition.low) - ON_SEAM
+    highs = np.array([seam.extents[:, 1].max(axis=0) for seam in seams]).clip(None, partition.high) + ON_SEAM
     overlap = (np.maximum(lows[:, None], lows) <= np.minimum(highs[:, None], highs)).all(axis=2)
     pairs, found = np.argwhere(np.triu(overlap, 1)), [partition.slits.reshape(-1, 2)]
     if len(pairs) < MOST_CROSSINGS:
@@ -162,12 +149,8 @@ def _edges(partition: Partition) -> Array:
     if np.prod(list(map(len, planes))) >= 4 * MOST_CROSSINGS:
         return found[0]
     for axis in range(3):
-        across = [
-            partition.low[axis],
-            partition.high[axis],
-            *(seam.extents[0, 0, axis] for seam in planes[axis]),
-        ]
-        stops = np.unique(np.clip(across, partition.low[axis], partition.high[axis]))
+        span = partition.low[axis], partition.high[axis]
+        stops = np.unique(np.clip([*span, *(seam.extents[0, 0, axis] for seam in planes[axis])], *span))
         for one, other in itertools.product(planes[axis - 1], planes[axis - 2]):
             ends = np.zeros((len(stops) - 1, 2, 3))
             ends[..., axis] = np.column_stack([stops[:-1], stops[1:]])
@@ -182,12 +165,9 @@ def _continued(edges: list[Junction]) -> list[Junction]:
     found: list[Junction] = []
     for edge in edges:
         if found and _is_continued_by(found[-1], edge):
-            last = found[-1]
-            found[-1] = last._replace(
-                ends=np.array([last.ends[0], edge.ends[1]]), jump=last.jump or edge.jump
-            )
-        else:
-            found.append(edge)
+            last = found.pop()
+            edge = edge._replace(ends=np.array([last.ends[0], edge.ends[1]]), jump=last.jump or edge.jump)
+        found.append(edge)
     return found
 
 
@@ -223,12 +203,12 @@ def _chains(partition: Partition, ring: _Ring, materials: Array) -> Iterator[tup
 
     def ray(i: int, outward: float) -> Ray:
         if not is_wall[i]:
-            return Ray.without_condition(0)
+            return Ray(BARE)
         normal = ring.directions(angles[[i]] + outward)[0].round(15)
         if not is_outer[i]:
             operator = partition.problem.equation.form.rows(beside[[i]] - STEP / 10 * normal)[0]
-            return Ray((CRACK, BARE), operator.conormal(normal[None])[0, axes], robin=True)
-        return boundary_ray(partition.problem, point, beside[i], normal, axes)
+            return Ray(CRACK, operator.conormal(normal[None])[0, axes], robin=True)
+        return sectors.boundary_ray(partition.problem, point, beside[i], normal, axes)
 
     chain: list[Sector | None] = []
     for start, end in zip(rays.tolist(), np.roll(rays, -1).tolist(), strict=True):
@@ -237,7 +217,7 @@ def _chains(partition: Partition, ring: _Ring, materials: Array) -> Iterator[tup
         short = 1e-12 if start == end else 0.0  # so that a slit's tip has a full turn, and not none
         sides = ring.directions(np.array([angles[start], angles[end] - short]))[:, axes]
         both = [ray(start, -np.pi / 2), ray(end, np.pi / 2)]
-        chain.append(sector_at(partition.problem, int(materials[start]), point, axes, sides, both, straight))
+        chain.append(sectors.sector_at(partition.problem, point, axes, sides, both, straight))
         if is_wall[end] or end == rays[0]:
             if None not in chain:  # else the operator is not elliptic there
                 yield [sector for sector in chain if sector], not is_wall[end]

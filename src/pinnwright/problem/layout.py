@@ -10,7 +10,6 @@ import numpy as np
 
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body
-from pinnwright.geometry.outline import Level
 from pinnwright.geometry.parts import separate
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
@@ -131,16 +130,17 @@ class Layout:
             if (term.kind == "boundary_integral") == on_boundary and term.kind != "at"
         ]
 
-    def _cuts(self) -> list[Level]:
-        """In the plane, the functions at whose zeros the boundary's conditions change."""
+    @cached_property
+    def whole(self) -> Body:
+        """The domain. In the plane, its boundary is cut wherever the conditions or their data change."""
         dim = self.setting.space_dim
         levels = levels_of(self.boundary_switches) if dim == 2 else []
         in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(dim)]
-        return [regions.level_function(level, self.frame) for level in in_space]
+        return self.setting.body.cut_by([regions.level_function(level, self.frame) for level in in_space])
 
     def _regions(self) -> list[Body]:
         """The connected parts of each material, which only a network needs apart."""
-        whole, dim = self.setting.body.cut_by(self._cuts()), self.setting.space_dim
+        whole, dim = self.whole, self.setting.space_dim
         shape = whole.shape
         if not self.is_linear_scalar:
             return [whole]

@@ -11,10 +11,9 @@ from pinnwright.arrays import Array
 from pinnwright.problem.conditions import BARE
 from pinnwright.problem.forms import dense, first_order
 from pinnwright.problem.layout import Layout
-from pinnwright.problem.sides import OUTSIDE, at_time
+from pinnwright.problem.sides import at_time
 
 STEP = 1e-6  # how far from a corner its sides are examined
-ROUNDING_OFFSET = 0.123456789e-3  # keeps corners at round numbers away from where rounding changes
 HIGHEST_EXPONENT = 24.0
 # Exponents are looked for between these. A contrast of 1e6 between materials gives one near 0.001.
 SCAN = np.append(np.geomspace(1e-5, 0.003, 8), np.linspace(0.004, HIGHEST_EXPONENT, 1531))
@@ -27,27 +26,18 @@ DRIFTS = 30  # given values jump at a vertex if they differ by this many times t
 class Ray:
     """What holds on one side of a sector."""
 
-    label: tuple[int, int]  # the region beyond, and the condition
-    slope: Array  # (2,): the direction of the condition's derivative; zero for a value
+    label: int  # the number of its condition, or BARE
+    # (2,): the direction of the condition's derivative. It is zero for a value, and NaN with no condition.
+    slope: Array = (np.nan, np.nan)
     value: float = np.nan  # of a Dirichlet condition
     drift: float = 0.0  # how much that value changes on the way to the corner
     robin: bool = False
 
-    @staticmethod
-    def without_condition(beyond: int, index: int = BARE) -> Ray:
-        """On an interface, or on a bare or periodic side."""
-        return Ray((beyond, index), np.full(2, np.nan))
-
-    @property
-    def is_interface(self) -> bool:
-        return self.label[0] >= 0
-
 
 @dataclass(frozen=True, eq=False)
 class Sector:
-    """The wedges of material round a corner, and the conditions on its sides."""
+    """A wedge of one material at a corner, and the conditions on its sides."""
 
-    region: int
     point: Array  # in all of space
     axes: Array
     directions: Array  # (2, 2); the inside lies anticlockwise from the first to the second
@@ -55,7 +45,6 @@ class Sector:
     plane: Array  # (2,), complex: the map that makes the operator's principal part the Laplacian
     conductance: float
     straight: bool
-    reach: float = np.inf  # how far along its shorter side, in the mapped plane, the next corner is
 
     @property
     def mapped(self) -> Array:
@@ -84,23 +73,17 @@ def boundary_ray(problem: Layout, vertex: Array, point: Array, normal: Array, ax
     """What holds on the boundary at a point near a vertex."""
     index = int(problem.boundary.which(at_time(point[None], problem.setting), normal[None])[0])
     if index == BARE or (condition := problem.boundary.conditions[index]).place == "periodic":
-        return Ray.without_condition(OUTSIDE, index)
+        return Ray(index)
     both = at_time(np.array([point, (point + vertex) / 2]), problem.setting)
     rows, target = condition.form.rows(both, problem.frame.user_normals(np.array([normal, normal]))[0])
     slope = first_order(rows)[0, axes]
     zeroth = 0.0 if rows.zeroth is None else float(rows.zeroth[0])
     values = target / zeroth if zeroth and not slope.any() else np.full(2, np.nan)
-    return Ray((OUTSIDE, index), slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
+    return Ray(index, slope, values[0], abs(values[1] - values[0]), bool(zeroth and slope.any()))
 
 
 def sector_at(
-    problem: Layout,
-    region: int,
-    point: Array,
-    axes: Array,
-    directions: Array,
-    rays: list[Ray],
-    straight: bool,
+    problem: Layout, point: Array, axes: Array, directions: Array, rays: list[Ray], straight: bool
 ) -> Sector | None:
     inside = point.copy()
     inside[axes] += STEP * (directions[0] + 0.1 * directions[0][::-1] * [-1, 1])
@@ -111,11 +94,17 @@ def sector_at(
     if (plane := isotropic(matrix)) is None:
         return None
     conductance = float(np.sqrt(np.linalg.det(matrix))) if problem.equation.has_flux else 1.0
-    return Sector(region, point, axes, directions, tuple(rays), plane, conductance, straight)
+    return Sector(point, axes, directions, tuple(rays), plane, conductance, straight)
 
 
-def _roots(chain: list[Sector], closed: bool) -> Array:
-    """The λ for which r^λ f(θ), carried through the sectors, meets the conditions at both ends."""
+def exponents_of(chain: list[Sector], closed: bool) -> Array:
+    """The λ for which r^λ f(θ), carried through some sectors, meets the conditions at both ends.
+
+    If they are `closed`, it comes round to the first instead.
+    """
+    clock.check()
+    if not closed and np.isnan([chain[0].rays[0].slope, chain[-1].rays[1].slope]).any():
+        return np.arange(1.0, HIGHEST_EXPONENT)  # a periodic or bare side, to which no rule applies
     if len(chain) == 1:
         (sector,) = chain
         demands = sector.demand(0), sector.demand(1)
@@ -141,14 +130,6 @@ def _roots(chain: list[Sector], closed: bool) -> Array:
         same = np.sign(mismatch(middle)) == values[crossing]
         low, high = np.where(same, middle, low), np.where(same, high, middle)
     return np.union1d(low, [1.0])
-
-
-def exponents_of(chain: list[Sector], closed: bool) -> Array:
-    """The λ of the solutions r^λ f(θ) in sectors that follow one another, round to the first if `closed`."""
-    clock.check()
-    if not closed and np.isnan([chain[0].rays[0].slope, chain[-1].rays[1].slope]).any():
-        return np.arange(1.0, HIGHEST_EXPONENT)  # a periodic or bare side, to which no rule applies
-    return _roots(chain, closed)
 
 
 def values_jump(chain: list[Sector]) -> bool:
