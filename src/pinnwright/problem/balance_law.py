@@ -284,10 +284,7 @@ def _conservative(law: Law) -> Law:
 
 def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]]:
     """The text and the node of each real equation, read so that the derivatives of fluxes are deferred."""
-    deferring = Setting.of(
-        spec, setting.scope.read, None if setting.is_ordinary else setting.frame, keeps_fluxes=True
-    )
-    deferring = replace(deferring, frame=setting.frame)  # which may run backwards
+    deferring = Setting.of(spec, setting.scope.read, setting.frame, setting.body, keeps_fluxes=True)
     return [(text, own.node) for text, own in read_equations(deferring)]
 
 

@@ -19,6 +19,7 @@ from pinnwright.problem.equation import no_derivative
 from pinnwright.problem.forms import Form
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.setting import Setting
+from pinnwright.problem.sides import Walls
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.statement import MOST_COORDINATES, MOST_ORDER, MOST_ORDER_IN_TIME, Statement
 
@@ -248,10 +249,10 @@ def _check_initial(problem: Statement) -> None:
             )
 
 
-def refuse_inner_integrals(problem: Statement, walls: tuple[Array, Array, Array]) -> None:
+def refuse_inner_integrals(problem: Statement, walls: Walls) -> None:
     """Refuse an integral in an equation or a condition that is over no part of the boundary."""
-    is_periodic = walls[2][[own.place == "periodic" for own in problem.boundary.conditions]].any(axis=0)
-    points, normals = (own[~is_periodic] for own in walls[:2])
+    is_periodic = walls.covered[[own.place == "periodic" for own in problem.boundary.conditions]].any(axis=0)
+    points, normals = walls.points[~is_periodic], walls.normals[~is_periodic]
     for form in problem.forms:
         for term in (leaf.value for leaf in leaves_in([form.node])):
             if (
@@ -264,8 +265,8 @@ def refuse_inner_integrals(problem: Statement, walls: tuple[Array, Array, Array]
                 )
 
 
-def check_data(problem: Statement, walls: tuple[Array, Array, Array]) -> None:
-    """Refuse a part of a formula that is not finite whatever the unknowns are. `walls` are as for `places_of`."""
+def check_data(problem: Statement, walls: Walls) -> None:
+    """Refuse a part of a formula that is not finite whatever the unknowns are."""
     count = INSIDE_POINTS if problem.setting.dim < MANY_COORDINATES else FEW_POINTS
     for form, points, _ in places_of(problem, walls, count):
         user = problem.frame.to_user(points)

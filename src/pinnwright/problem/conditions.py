@@ -19,8 +19,8 @@ from pinnwright.language.nodes import FALSE, TRUE, Node, coordinate
 from pinnwright.language.nonlocal_terms import with_leaves
 from pinnwright.language.syntax import normal_name, parse_condition
 from pinnwright.problem.deltas import Core, spread
+from pinnwright.problem.equation import checked_leaves
 from pinnwright.problem.forms import Form, differences
-from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.wall_tests import NEAR, ON_WALL, true_on_surfaces, true_on_walls
 
@@ -239,11 +239,6 @@ def end_of_span(test: Node, setting: Setting) -> float | None:
     ends[:, -1] = setting.first_time, 1.0
     miss = np.abs(values(test.args[0], setting.frame.to_user(ends)))
     return float(miss.argmin()) if miss.min() <= NEAR * miss.max() else None
-
-
-def start_at_the_end(conditions: list[Condition]) -> bool:
-    """Whether all the initial data are given at the last time."""
-    return {condition.location for condition in conditions if condition.place == "initial"} == {(1.0,)}
 
 
 class Boundary:

@@ -17,8 +17,7 @@ def has_short_waves(problem: Problem) -> bool:
     # The symbols of the terms without a rate, and then of those with one.
     symbols = np.zeros((len(points), 2, setting.count, setting.count), complex)
     for e, form in enumerate(problem.statement.equations):
-        state = form.state_of(problem.general_state, points)
-        for j, axes, coefficient in form.linearised(points, None, None, state)[0]:
+        for (j, axes), coefficient in form.slopes(points, about=problem.general_state).items():
             symbols[:, axes.count(setting.space_dim), e, j] += coefficient * factors[list(axes)].prod()
     symbols = np.nan_to_num(symbols / np.abs(symbols).max(axis=(1, 3), keepdims=True))
     exponents = np.concatenate([eigvals(-stiffness, mass) for stiffness, mass in symbols])

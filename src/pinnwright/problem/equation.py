@@ -1,4 +1,4 @@
-"""The differential equation: its operator, its type, and what it demands across a jump."""
+"""Reading the equations; and the operator of a linear one, its type, and what it demands across a jump."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
+from pinnwright.geometry.shapes import Sphere
+from pinnwright.language import nodes
 from pinnwright.language.calculus import coefficients_of, smooth_part
-from pinnwright.language.comparisons import is_stepwise
+from pinnwright.language.comparisons import is_stepwise, levels_of, picks_a_surface
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node, occurrences, walk
+from pinnwright.language.nonlocal_terms import Nonlocal, leaves_in, with_leaves
 from pinnwright.language.syntax import parse
 from pinnwright.problem.deltas import Spread, spread
 from pinnwright.problem.forms import Form, dense, differences, first_order, zeroth_order
-from pinnwright.problem.nonlocal_checks import checked_leaves
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.setting import Setting
 
@@ -204,3 +206,49 @@ class Equation:
         return [
             (rows if zeroth[i].any() else replace(rows, zeroth=None), known[i]) for i, rows in enumerate(both)
         ]
+
+
+def checked_leaves(root: Node, text: str, setting: Setting) -> Node:
+    """Return the expression with a leaf for each integral and each value at a point, or refuse one."""
+    if "search" in root.ops:
+        raise ProblemError(
+            f"In {quote(text)}: `maximum`, `minimum` and `reaches` are allowed only in a question."
+        )
+    found = with_leaves(root)
+    for leaf in leaves_in([found]):
+        if cause := _fault(leaf.value, setting):
+            raise ProblemError(f"In {quote(text)}: {cause}")
+    return found
+
+
+def _fault(term: Nonlocal, setting: Setting) -> str:
+    what, dim = "a value at a point" if term.kind == "at" else "an integral", setting.space_dim
+    fixed, inner = dict(term.place), term.integrand
+    if setting.is_ordinary or dim in fixed:
+        return f"{what} is taken at the present moment. Delays and memories are not allowed."
+    if dim > 3 or isinstance(setting.domain, Sphere):
+        return f"{what} is allowed here with up to three coordinates of space, and not on a sphere."
+    if any(len(own.value.axes) > 1 or dim in own.value.axes for own in nodes.occurrences("u", [inner])):
+        return f"{what} may hold the unknowns and their slopes in space, but no other derivative."
+    if not inner.ops.isdisjoint({"dirac", "jump"}) or (
+        "normal" in inner.ops and term.kind != "boundary_integral"
+    ):
+        return f"`delta`, `jump` and `normal` are not allowed in {what}."
+    tests = [own.args[0] for own in nodes.occurrences("where", [inner])]
+    is_moving = (own.degree or (own.depends_on(dim) and own.free != 1 << dim) for own in levels_of(tests))
+    if term.part.degree or term.part.depends_on(dim) or (term.kind != "at" and any(is_moving)):
+        return "the part of an integral must stay where it is. For an edge that moves, weigh with a steep `tanh`."
+    if term.kind != "boundary_integral" and picks_a_surface(term.part):
+        return (
+            "a surface has no volume. Integrate over it with `boundary_integral(f, part)`, and divide by "
+            "`boundary_integral(1, part)` for a mean."
+        )
+    if len(fixed) != dim * (term.kind == "at"):
+        return (
+            f"{what} needs {'every' if term.kind == 'at' else 'no'} coordinate of space. To join opposite sides, "
+            "write `periodic in x`."
+        )
+    point = setting.frame.to_unit(np.array([list(fixed.values())]))
+    if fixed and not setting.contains(setting.wrapped(setting.padded(point)))[0]:
+        return "the point is outside the domain."
+    return ""

@@ -174,9 +174,14 @@ class Form:
     def state_of(self, formulas: Sequence[Node], points: Array) -> State:
         """Return the state that has a formula for each unknown, at unit points."""
         user = self.frame.to_user(points)
-        return lambda partial: values(
-            with_unknowns(nodes.unknown(partial.axes, partial.unknown), formulas), user
-        )
+        return lambda partial: values(with_unknowns(nodes.make("u", value=partial), formulas), user)
+
+    def slopes(
+        self, points: Array, normals: Array = None, about: Sequence[Node] = ()
+    ) -> dict[Partial, Array]:
+        """Return the (n,) coefficient of each derivative. A nonlinear form is linearised `about` some formulas."""
+        terms = self.linearised(points, normals, None, self.state_of(about, points))[0]
+        return {Partial(j, axes): np.broadcast_to(own, len(points)) for j, axes, own in terms}
 
     def residual(self, points: Array, normals: Array | None, side: Array | None, state: State) -> Array:
         """F itself."""

@@ -5,6 +5,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.calculus import coefficients_of, smooth_part, variations
 from pinnwright.language.nodes import Node
+from pinnwright.problem.sides import Walls
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.statement import Statement
 
@@ -14,13 +15,11 @@ ANY_RATE = 1.2345678  # in unit time, at which a mode is taken to grow. No equat
 SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
-def free_modes(
-    problem: Statement, state: list[Node], walls: tuple[Array, Array, Array] | None = None
-) -> Array:
+def free_modes(problem: Statement, state: list[Node], walls: Walls | None = None) -> Array:
     """(k, unknowns, 1 + d): functions a + b·x of the unit coordinates, that no form feels at a general `state`.
 
     In time, such a mode may be added with any factor at each moment. Only its part in the unknowns with no rate is
-    given, since the others then follow from their start. `walls` are as for `places_of`.
+    given, since the others then follow from their start.
     """
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
@@ -31,8 +30,8 @@ def free_modes(
         some = slice(None, None, 1 + len(points) // MOST_POINTS)
         points, normals = points[some], None if normals is None else normals[some]
         row = np.zeros((len(points), count, 1 + len(axes)))
-        for j, along, coefficient in form.linearised(points, normals, None, form.state_of(state, points))[0]:
-            coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)
+        for (j, along), coefficient in form.slopes(points, normals, state).items():
+            coefficient = np.nan_to_num(coefficient, posinf=0, neginf=0)
             in_space = [axis for axis in along if axis != problem.time]
             coefficient = coefficient * (ANY_RATE / scale[-1]) ** (len(along) - len(in_space))
             if not in_space:

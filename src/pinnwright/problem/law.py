@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pinnwright.language import nodes
-from pinnwright.language.calculus import (
-    variations,
-)
+from pinnwright.language.calculus import variations
 from pinnwright.language.nodes import ZERO, Node, Partial
 
 HUGE = 2.0**100  # a value of a parameter at which its terms drown the others, so that nothing cancels

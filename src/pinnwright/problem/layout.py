@@ -23,7 +23,7 @@ from pinnwright.problem.equation import Equation
 from pinnwright.problem.forms import linearised_node
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Frame
-from pinnwright.problem.sides import Side, find_sides
+from pinnwright.problem.sides import Side, Walls
 from pinnwright.problem.statement import Statement
 
 # Primitives in all materials. Past this, cells are quicker than finding the regions alone.
@@ -151,7 +151,9 @@ class Layout:
                 raise regions.Unresolved("that is not done on a sphere")
             if (tests and suits_cells and len(slits_of(shape))) or self.contacts:
                 raise regions.Unresolved("the domain has a slit, or the solution jumps")
-            found = regions.split(whole, regions.spatial(tests, dim), self.frame, most_parts)
+            if any(level.depends_on(dim) and level.sole_axis != dim for level in levels_of(tests)):
+                raise regions.Unresolved("it moves with time")
+            found = regions.split(whole, regions.in_space(tests, dim), self.frame, most_parts)
         except regions.Unresolved as reason:
             self.unresolved = (
                 f"The equation's formula changes across a surface that could not be followed: {reason}."
@@ -186,7 +188,12 @@ class Layout:
 
     @cached_property
     def sides(self) -> list[Side]:
-        return find_sides(self.regions, self.boundary, self.setting)
+        patches = ((i, patch) for i, body in enumerate(self.regions) for patch in body.boundary)
+        return [Side(*own, self.regions, self.boundary, self.setting) for own in patches]
+
+    @cached_property
+    def walls(self) -> Walls:
+        return Walls.of(self.sides, self.statement.boundary, self.moments)
 
 
 def _switches(roots: Sequence[Node]) -> list[Node]:

@@ -9,16 +9,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.language import nodes
-from pinnwright.language.calculus import (
-    with_unknowns,
-)
+from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import Node, Partial
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import TIME, Law
 from pinnwright.problem.starts import places_of
-from pinnwright.problem.statement import Statement
-from pinnwright.problem.structure import FEW
+from pinnwright.problem.statement import Statement, best_matching
 
 STORED = 5e4  # the score of a law for holding an unknown's rate: more than a first derivative's, less than a second's
 SURVEY = 40  # points, at which the coefficients' sizes and signs are read
@@ -32,26 +29,24 @@ class Survey:
         self.laws, self.slopes = laws, [law.slopes() for law in laws]
         self.points = problem.setting.scatter(SURVEY)
 
-    def _at(self, slope: Node, points: Array) -> Array:
-        def given(_: str, name: object) -> float:
-            return ORDINARY_TIME if name == TIME.value else 0.0
-
-        found = values(with_unknowns(slope, self.state), self.problem.frame.to_user(points), given)
+    def sampled(self, node: Node, points: Array = None) -> Array:
+        """Return an expression at the state, on the survey's own unit points or on others."""
+        user = self.problem.frame.to_user(self.points if points is None else points)
+        found = values(
+            with_unknowns(node, self.state), user, lambda _, name: ORDINARY_TIME * (name == TIME.value)
+        )
         return np.nan_to_num(found, posinf=0, neginf=0)
-
-    def sampled(self, node: Node) -> Array:
-        return self._at(node, self.points)
 
     def order(self, e: int, j: int) -> int:
         """Return the order of unknown j in law e, or -1."""
         return max((len(axes) for own, axes, _ in self.slopes[e] if own == j), default=-1)
 
-    def _pure(self, e: int, j: int, points: Array) -> Array:
+    def _pure(self, e: int, j: int, points: Array = None) -> Array:
         """(d, n): the coefficients of the highest derivatives along each axis alone."""
-        found, order = np.zeros(points.T.shape), self.order(e, j)
+        found, order = np.zeros((self.points if points is None else points).T.shape), self.order(e, j)
         for own, axes, slope in self.slopes[e]:
             if own == j and len(axes) == order and len(set(axes)) <= 1:
-                found[axes[0] if axes else 0] += self._at(slope, points)
+                found[axes[0] if axes else 0] += self.sampled(slope, points)
         return found
 
     def matching(self, owners: dict[int, int]) -> list[int]:
@@ -60,32 +55,25 @@ class Survey:
         if self.count == 1:
             return [0]
         orders = np.array([[self.order(e, j) for j in every] for e in every])
-        sizes = np.array([[np.abs(self._pure(e, j, self.points)).mean() for j in every] for e in every])
+        pure = np.abs([[self._pure(e, j) for j in every] for e in every])
+        sizes = pure.mean(axis=(2, 3))
         if self.problem.setting.parts == 2:
             # A coefficient's imaginary part may be the larger, as in an absorbing layer, and vanish elsewhere.
-            least = np.array(
-                [[np.abs(self._pure(e, j, self.points)).max(axis=0).min() for j in every] for e in every]
-            )
-            sizes = least + 1e-3 * sizes
+            sizes = pure.max(axis=2).min(axis=2) + 1e-3 * sizes
         sizes = np.where(sizes > 0, sizes, sizes.max(axis=1, keepdims=True) * 1e-9 + 1e-300)
-        scores = (
-            1e5 * np.where(orders > 1, orders**2, 0.1 * orders) + np.log(sizes) + 1e-6 * np.eye(self.count)
-        )
+        scores = 1e5 * np.where(orders > 1, orders**2, 0.1 * orders) + np.log(sizes)
+        scores += 1e-6 * np.eye(self.count)
         scores += STORED * np.array([[law.capacity(j) is not None for j in every] for law in self.laws])
         for e, j in owners.items():
             scores[e, j] = 1e9
-        if self.count > FEW:
-            from scipy.optimize import linear_sum_assignment
 
-            return linear_sum_assignment(scores.T, maximize=True)[1].tolist()
-
-        def score(laws: tuple[int, ...]) -> float:
+        def symmetry(laws: tuple[int, ...]) -> float:
             """A mixed form, as of Darcy's law, is stable only with its first derivatives in symmetric places."""
             firsts = {(e, j, axes) for e in every for j, axes, _ in self.slopes[laws[e]] if len(axes) == 1}
             pairs = sum(e != j and (j, e, axes) in firsts for e, j, axes in firsts)
-            return float(scores[laws, every].sum()) + (2e4 * pairs if self.points.shape[1] > 1 else 0)
+            return 2e4 * pairs if self.points.shape[1] > 1 else 0
 
-        return list(max(itertools.permutations(every), key=score))
+        return best_matching(scores, symmetry)
 
     def signs(self, matched: Sequence[int], followers: dict[int, int]) -> list[float]:
         """For each unknown, the sign of its law with which the energy is positive. Some follow another's."""
@@ -94,10 +82,10 @@ class Survey:
         for j, e in enumerate(matched):
             order, capacity = self.order(e, j), self.laws[e].capacity(j)
             if order < 2 and capacity is not None:
-                found[j] = float(np.sign(self._at(capacity, self.points).sum())) or 1.0
+                found[j] = float(np.sign(self.sampled(capacity).sum())) or 1.0
                 stored.add(j)
                 continue
-            total = self._inflow(e, j) if order == 1 else self._pure(e, j, self.points).sum()
+            total = self._inflow(e, j) if order == 1 else self._pure(e, j).sum()
             if order >= 0 and total:
                 found[j] = float(np.sign(total)) * (-1 if order == 2 else 1)
         for j in range(self.count):
@@ -111,7 +99,7 @@ class Survey:
 
         def first(e: int, k: int, axis: int) -> Array:
             own = [slope for i, axes, slope in self.slopes[matched[e]] if (i, axes) == (k, (axis,))]
-            return self._at(nodes.add(own), self.points)
+            return self.sampled(nodes.add(own))
 
         pairs = itertools.product(signs.keys() - {j}, range(self.points.shape[1]))
         return float(sum(signs[k] * np.sign(first(j, k, axis) @ first(k, j, axis)) for k, axis in pairs))
@@ -119,7 +107,7 @@ class Survey:
     def _inflow(self, e: int, j: int) -> float:
         """Positive if a law of first order carries its unknown in where a condition gives it."""
         if self.points.shape[1] == 1 or self.problem.setting.timed:
-            return float(self._pure(e, j, self.points)[-1].sum())
+            return float(self._pure(e, j)[-1].sum())
         total = 0.0
         for form, points, normals in places_of(self.problem):
             if normals is not None and Partial(j, ()) in form.jacobian:

@@ -188,7 +188,10 @@ class Pencil:
         def scaled(node: Node) -> Node:
             return node * EIGENVALUE + _times_i(node) * DAMPING if self.is_complex else node * EIGENVALUE
 
-        problem = self.problem.with_nodes(a.node - scaled(b.node) for a, b in self._parts.values())
+        shifted = {form: a.node - scaled(b.node) for form, (a, b) in self._parts.items()}
+        conditions = [replace(own, node=shifted.get(own.form, own.node)) for own in self.problem.conditions]
+        problem = self.problem.with_conditions(conditions)
+        problem.equations = [Form(shifted[own], own.text, own.frame) for own in problem.equations]
         zero, huge = (equations_with_fluxes(at_value(spec, value), problem.setting) for value in (0.0, HUGE))
         equations = [
             (text, a + scaled((b - a) * HUGE**-self.power))
@@ -258,9 +261,9 @@ def directions_of(dim: int) -> Array:
 def _coefficients(forms: Sequence[Form], points: Array, normals: Array) -> Iterator[tuple[int, Array]]:
     """Yield the order of each derivative with its (forms, n) coefficients, and then the same when spread out."""
     for each in (forms, [own.spread_out for own in forms]):
-        terms = [{(j, axes): c for j, axes, c in own.linearised(points, normals)[0]} for own in each]
+        terms, absent = [own.slopes(points, normals) for own in each], np.zeros(len(points))
         for key in {key for own in terms for key in own}:
-            yield len(key[1]), np.array([np.broadcast_to(own.get(key, 0.0), len(points)) for own in terms])
+            yield len(key.axes), np.array([own.get(key, absent) for own in terms])
 
 
 def _highest(form: Form, points: Array, normals: Array, direction: Array) -> Array:

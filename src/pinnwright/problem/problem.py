@@ -23,7 +23,6 @@ from pinnwright.problem import checks
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.constants import COMPLEX_CONDITION, forward, read_readings
 from pinnwright.problem.corners import Corner, find_corners
-from pinnwright.problem.cover import outer_boundary
 from pinnwright.problem.data_files import Files
 from pinnwright.problem.directions import find_directions
 from pinnwright.problem.evolution import Evolution
@@ -144,9 +143,8 @@ class Problem(Layout):
             checks.refuse_sharp_tests(equations, statement.setting)
         self.pencil = Pencil(spec, statement, files) if spec.eigen else None
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
-        self.walls = walls = outer_boundary(self, statement.boundary)
-        checks.check_data(statement, walls)
-        checks.refuse_inner_integrals(statement, walls)
+        checks.check_data(statement, self.walls)
+        checks.refuse_inner_integrals(statement, self.walls)
         self.doubts += narrow_gaps(statement.setting)
         if self.is_linear_scalar:
             self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
@@ -155,9 +153,9 @@ class Problem(Layout):
             for j in range(statement.setting.count):
                 checks.refuse_unstable(statement, j)
         if not statement.setting.is_ordinary:
-            check_cover(self, walls, self.general_state)
+            check_cover(self, self.general_state)
         if spec.eigen:
-            self.spec, self.setting = spec, Setting.of(spec, files)
+            self.spec, self.setting = spec, Setting.of(spec, files, self.frame, self.setting.body)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, let: Mapping[str, Any] | None = None) -> Problem:

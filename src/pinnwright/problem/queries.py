@@ -44,7 +44,9 @@ ON_SIDE = 1e-7  # in unit coordinates: a point typed to seven digits is still on
 def _most_order(setting: Setting) -> int:
     """Return the highest order of a derivative in a question: that of the equations, and at least two."""
     if setting.spec.eigen:
-        setting = Setting.of(at_value(setting.spec, ANY_VALUE), setting.scope.read)
+        setting = Setting.of(
+            at_value(setting.spec, ANY_VALUE), setting.scope.read, setting.frame, setting.body
+        )
     return max(2, nodes.order_of(smooth_part(own.node) for _, own in read_equations(setting)))
 
 

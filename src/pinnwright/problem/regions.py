@@ -228,19 +228,11 @@ class _Shapes:
         return implicit
 
 
-def spatial(tests: list[Node], dim: int) -> list[Node]:
-    """The tests with those that also involve time taken apart. Raises if an interface moves."""
-    found = []
-    for test in tests:
-        if not test.depends_on(dim):
-            found.append(test)
-            continue
-        for level in levels_of([test]):
-            if not level.depends_on(dim):
-                found.append(nodes.compare("<", level))
-            elif level.sole_axis != dim:
-                raise Unresolved("it moves with time")
-    return list(dict.fromkeys(found))
+def in_space(tests: list[Node], dim: int) -> list[Node]:
+    """Return the tests that stay where they are. Those that also involve time, the axis `dim`, are taken apart."""
+    levels = levels_of([test for test in tests if test.depends_on(dim)])
+    fixed = [nodes.compare("<", level) for level in levels if not level.depends_on(dim)]
+    return list(dict.fromkeys([test for test in tests if not test.depends_on(dim)] + fixed))
 
 
 def split(whole: Body, tests: list[Node], frame: Frame, most_parts: float = np.inf) -> list[Body]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from pinnwright.language import nodes
 from pinnwright.language.calculus import derivative
-from pinnwright.language.comparisons import levels_of
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.equation import Equation
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.layout import Layout
+from pinnwright.problem.regions import in_space
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Table
 
@@ -55,24 +55,17 @@ class Section(Layout):
         rates = {nodes.unknown(axes): nodes.unknown() for axes in [(time,), (time, time)]}
         return frozen(nodes.substitute(node, rates), self._problem.frame, ORDINARY_TIME)
 
-    def _in_space(self, tests: list[Node]) -> list[Node]:
-        """Return the tests that stay where they are."""
-        dim = self.setting.space_dim
-        levels = levels_of([test for test in tests if test.depends_on(dim)])
-        fixed = [nodes.compare("<", level) for level in levels if not level.depends_on(dim)]
-        return list(dict.fromkeys([test for test in tests if not test.depends_on(dim)] + fixed))
-
     @cached_property
     def material_switches(self) -> list[Node]:
-        return self._in_space(self._problem.material_switches + self._initial_switches)
+        return in_space(self._problem.material_switches + self._initial_switches, self.setting.space_dim)
 
     @cached_property
     def data_switches(self) -> list[Node]:
-        return self._in_space(self._problem.data_switches)
+        return in_space(self._problem.data_switches, self.setting.space_dim)
 
     @property
     def boundary_switches(self) -> list[Node]:
-        return self._in_space(self._problem.boundary_switches)
+        return in_space(self._problem.boundary_switches, self.setting.space_dim)
 
 
 class Moments(NamedTuple):

@@ -88,8 +88,14 @@ class Setting:
     frame: Frame
 
     @staticmethod
-    def of(spec: Spec, read: Reader, frame: Frame | None = None, keeps_fluxes: bool = False) -> Setting:
-        """Read the names, the domain and the span of a problem."""
+    def of(
+        spec: Spec,
+        read: Reader,
+        frame: Frame | None = None,
+        body: Body | None = None,
+        keeps_fluxes: bool = False,
+    ) -> Setting:
+        """Read the names, the domain and the span of a problem. Its `frame`, and its `body` in that, may be known."""
         sheets: dict[str, Sheet] = {}
 
         def remembered(request: Request) -> Sheet:
@@ -97,8 +103,7 @@ class Setting:
                 sheets[request.key] = read(request)
             return sheets[request.key]
 
-        is_complex = spec.is_complex
-        scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
+        scope = Scope(spec.let, spec.unknowns, remembered, spec.is_complex)
         scope.perturbed, scope.smoothing = spec.perturbed, spec.smoothing
         if spec.eigen:
             scope.eigenvalue, scope.modes = spec.eigen["value"], spec.eigen["count"]
@@ -106,9 +111,9 @@ class Setting:
         names = names_of(domain) or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
         if spec.time is not None and spec.domain and "t" in names:
             raise ProblemError("The domain has a coordinate `t`, and `time` adds one. Keep only `time`.")
-        frame = frame or _fitted_frame(domain, spec, scope)
-        body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
-        setting = Setting(spec, scope, sheets, domain, body, frame)
+        if frame is None:
+            frame, body = _fitted_frame(domain, spec, scope)
+        setting = Setting(spec, scope, sheets, domain, body or _body_in(frame, domain), frame)
         example = frame.to_user(setting.scatter(LEAST_SCATTER)[:LEAST_SCATTER])
         box = setting.user_box
         space = replace(_calculus(spec, domain, names, box), keeps_fluxes=keeps_fluxes)
@@ -239,12 +244,12 @@ class Setting:
         """The true volume that each unit point stands for, up to a factor."""
         return values(self.space.measure, self.frame.to_user(points))
 
-    def scatter(self, count: int, rng: np.random.Generator | None = None) -> Array:
+    def scatter(self, count: int) -> Array:
         """About `count` points inside, in unit coordinates."""
         inside = self.body.interior
         cells = [Panels.whole(patch.during(0, 1) if self.timed else patch) for patch in inside]
         while True:
-            points = joined([part.sample(count / len(inside), rng=rng) for part in cells]).points
+            points = joined([part.sample(count / len(inside)) for part in cells]).points
             if len(points) >= LEAST_SCATTER:
                 return points
             count *= 4
@@ -300,17 +305,22 @@ def _innermost(part: Primitive) -> Primitive:
     return part
 
 
-def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
-    low, high = domain.bounds
+def _body_in(frame: Frame, domain: Shape) -> Body:
+    return Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
+
+
+def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> tuple[Frame, Body | None]:
+    """Return the frame that the domain fills, and its body there if that had to be taken apart."""
+    (low, high), body = domain.bounds, None
     if all(map(is_segment, domain.primitives)):
         high = low
     if np.all(low < high) and len(domain.primitives) > 1:
         rough = Frame((low + high) / 2, (high - low) / 2)
-        body = Body(domain.in_frame(rough.origin, rough.scale))
+        body = _body_in(rough, domain)
         if not body.interior:
             high = low
         elif np.min(body.bounds[1] - body.bounds[0]) < SNUG:
-            low, high = map(rough.to_user, body.bounds)
+            (low, high), body = map(rough.to_user, body.bounds), None
     if not np.all(low < high):
         or_thin = ", or too thin for samples to find" if domain.dim > 2 else ""
         raise ProblemError(
@@ -318,9 +328,9 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
         )
     origin, scale = (low + high) / 2, (high - low) / 2
     if spec.time is None or not spec.domain:
-        return Frame(origin, scale)
+        return Frame(origin, scale), body
     start, end = _span(spec, scope)
-    return Frame(np.append(origin, start), np.append(scale, end - start))
+    return Frame(np.append(origin, start), np.append(scale, end - start)), body
 
 
 def _span(spec: Spec, scope: Scope) -> tuple[float, float]:

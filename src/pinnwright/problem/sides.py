@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from pinnwright import limits
 from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.outline import OFF_CENTRE, PROBE
@@ -16,10 +19,13 @@ from pinnwright.geometry.walls import Wall
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.regions import locate
 from pinnwright.problem.setting import Setting
+from pinnwright.problem.wall_tests import survey_of
 
 OUTSIDE = -1  # in place of the number of a region or a material
 SURVEY = {0: 1, 1: 24}  # points on a side, by its dimension
 SURVEY_OF_A_SURFACE = 500
+SURFACE_POINTS = 4 * limits.DIMENSION  # two for each face of the largest box
+TIMES = np.linspace(0.0137, 0.9871, 8)  # no condition gives way to another at such odd moments
 
 
 def stepped(points: Array, normals: Array, distance: float | Array) -> Array:
@@ -78,6 +84,21 @@ class Side:
     def conditions(self, points: Array, normals: Array) -> Array:
         return self.boundary.which(*self.witnesses(points, normals))
 
+    def outer_survey(self, times: Array) -> tuple[Array, Array, Array]:
+        """Return points on the outer boundary at some times, their normals, and their witnesses beside theirs."""
+        if self.patch.dim > 1 and len(self.boundary.conditions) > 1:
+            points, normals = survey_of(self.patch, SURFACE_POINTS)
+        else:
+            points, _, normals = self.survey
+        if self.setting.timed:
+            index = np.arange(max(len(points), len(times))) % len(points)
+            points, normals = (
+                at_time(points[index], self.setting, np.resize(times, len(index))),
+                normals[index],
+            )
+        outer = self.neighbours(points, normals) == OUTSIDE
+        return points[outer], normals[outer], np.hstack(self.witnesses(points, normals))[outer]
+
     @cached_property
     def beyond(self) -> int:
         """The region beyond most of the side, or OUTSIDE."""
@@ -100,9 +121,24 @@ class Side:
         return wall and wall.facing(stepped(points, normals, -1e-6)[0])
 
 
-def find_sides(regions: list[Body], boundary: Boundary, setting: Setting) -> list[Side]:
-    return [
-        Side(i, patch, regions, boundary, setting)
-        for i, body in enumerate(regions)
-        for patch in body.boundary
-    ]
+class Walls(NamedTuple):
+    """A survey of the outer boundary, in unit coordinates."""
+
+    points: Array
+    normals: Array
+    covered: Array  # (conditions, n): where each holds
+
+    @staticmethod
+    def of(sides: Sequence[Side], boundary: Boundary, moments: Sequence[float]) -> Walls:
+        """Survey some sides, at times between each two of the `moments` at which the data change."""
+        edges = np.array([0, *moments, 1])
+        times = np.union1d((edges[1:] + edges[:-1]) / 2, TIMES)
+        if not sides:
+            return Walls(np.zeros((0, 1)), np.zeros((0, 1)), np.zeros((len(boundary.conditions), 0), bool))
+        parts = (side.outer_survey(times) for side in sides)
+        points, normals, witnesses = map(np.concatenate, zip(*parts, strict=True))
+        is_new = np.append(
+            True, np.diff(witnesses, axis=0).any(axis=1)
+        )  # In the plane a side has one witness.
+        covered = boundary.cover(*np.split(witnesses[is_new], [points.shape[1]], axis=1))
+        return Walls(points, normals, covered[:, np.cumsum(is_new) - 1])

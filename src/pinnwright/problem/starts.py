@@ -13,7 +13,7 @@ from pinnwright.language.calculus import with_unknowns
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.problem.forms import Form, State
-from pinnwright.problem.sides import at_time
+from pinnwright.problem.sides import Walls, at_time
 from pinnwright.problem.statement import Statement
 
 SURVEY = 24  # points on each patch of the boundary, and inside
@@ -29,12 +29,10 @@ class Places(NamedTuple):
     normals: Array = None  # the user's
 
 
-def places_of(
-    problem: Statement, walls: tuple[Array, Array, Array] | None = None, count: int = SURVEY
-) -> list[Places]:
+def places_of(problem: Statement, walls: Walls | None = None, count: int = SURVEY) -> list[Places]:
     """About `count` points for each equation, and some for each condition, but for the periodic ones.
 
-    A condition on a small part may get none, unless `walls` are given, as `outer_boundary` finds them.
+    A condition on a small part may get none, unless a layout's own `walls` are given.
     """
     setting, inside = problem.setting, problem.setting.scatter(count)
     found = [Places(form, inside) for form in problem.equations]
@@ -50,11 +48,11 @@ def places_of(
     return found
 
 
-def _some_walls(problem: Statement) -> tuple[Array, Array, Array]:
+def _some_walls(problem: Statement) -> Walls:
     setting = problem.setting
     points, _, normals = joined([Panels.whole(patch).sample(SURVEY) for patch in setting.body.boundary])
     points = at_time(points, setting, np.resize(np.linspace(0.03, 0.97, 7), len(points)))
-    return points, normals, problem.boundary.cover(points, normals)
+    return Walls(points, normals, problem.boundary.cover(points, normals))
 
 
 def starts_of(problem: Statement) -> Iterator[list[Node]]:

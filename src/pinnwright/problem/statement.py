@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import ANY_VALUE, values
 from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import Nonlocal, degree_of, leaves_in
-from pinnwright.problem.conditions import (
-    Boundary,
-    Condition,
-    end_of_span,
-    read_conditions,
-    start_at_the_end,
-)
+from pinnwright.problem.conditions import Boundary, Condition, end_of_span, read_conditions
 from pinnwright.problem.contacts import read_contacts
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.forms import Form
 from pinnwright.problem.setting import Frame, Setting
 from pinnwright.problem.spec import Spec
-from pinnwright.problem.structure import Structure
 from pinnwright.tables import Reader
 
 MOST_ORDER, MOST_ORDER_IN_TIME = 4, 2
 MOST_COORDINATES = 3  # of space, on cells
 # An expression is compared at so many points, this far within two periodic faces; and is the same to this share.
 FACE_POINTS, FACE_DEPTH, SAME_ON_FACES = 50, 1e-13, 1e-9
+ABSENT = -1
+FEW = 5  # unknowns, whose orderings are tried in far less time than scipy.optimize takes to import
+BARRED = -1e3  # the score of an unknown in an equation that lacks it
+# What ties an unknown to an equation, against 1 for each order of its derivatives in space:
+PER_TIME_ORDER = 10  # more than any order in space
+PREFERRED = 0.5  # less than one order, so that it only decides between equals
 
 
 class Statement:
@@ -48,7 +49,7 @@ class Statement:
         self.doubts: list[str] = []
         self.conditions: list[Condition]
         self._read(Setting.of(spec, read))
-        if start_at_the_end(self.conditions):
+        if {own.location for own in self.placed("initial")} == {(1.0,)}:  # It starts from the last time.
             self._read(self.setting.backwards())
         self.structure = Structure(self.equations, self.setting.count, self.time)
         self.contacts = read_contacts(self.conditions, self.setting, self.structure.space_orders.tolist())
@@ -183,12 +184,61 @@ class Statement:
             vars(found).pop(name, None)
         return found
 
-    def with_nodes(self, new: Iterable[Node]) -> Statement:
-        """The same problem with another node for each of its `forms`."""
-        found, rest = copy.copy(self), iter(new)
-        vars(found).pop("boundary", None)
-        found.equations = [Form(next(rest), form.text, self.frame) for form in self.equations]
-        found.conditions = [
-            c if c.place == "periodic" else replace(c, node=next(rest)) for c in self.conditions
-        ]
-        return found
+
+class Structure:
+    """The orders of a system. Arrays are by equation and unknown, or by unknown."""
+
+    def __init__(self, equations: Sequence[Form], count: int, time: int | None):
+        """`time` is its axis."""
+        self.in_space, self.in_time = np.full((2, len(equations), count), ABSENT)
+        for i, form in enumerate(equations):
+            for j, axes in form.jacobian:
+                in_time = axes.count(time) if time is not None else 0
+                self.in_space[i, j] = max(self.in_space[i, j], len(axes) - in_time)
+                self.in_time[i, j] = max(self.in_time[i, j], in_time)
+        self.space_orders, self.time_orders = self.in_space.max(axis=0), self.in_time.max(axis=0)
+
+    @cached_property
+    def homes(self) -> Array:
+        """For each unknown, the equation that says most about it."""
+        preferred = PREFERRED * np.eye(*self.in_space.shape)
+        return (self.in_space + PER_TIME_ORDER * self.in_time + preferred).argmax(axis=0)
+
+    @cached_property
+    def is_multiplier(self) -> Array:
+        """Whether it only enforces a constraint, as a pressure does: no equation has it at its own highest order."""
+        is_leading = (self.in_space == self.in_space.max(axis=1, keepdims=True)) | (self.in_time > 0)
+        return ~is_leading.any(axis=0) & (self.space_orders > 0)
+
+    @cached_property
+    def _matched_orders(self) -> Array:
+        """Of each unknown in an equation of its own, with the largest sum: the order of the system, as Douglis and
+        Nirenberg count it. ABSENT where the equations cannot be shared out."""
+        scores = np.where(self.in_space < 0, BARRED, self.in_space)
+        return self.in_space[best_matching(scores), range(len(self.space_orders))]
+
+    @property
+    def is_determined(self) -> bool:
+        return bool((self._matched_orders != ABSENT).all())
+
+    @property
+    def conditions(self) -> tuple[int, int]:
+        """The least and the most that two opposite sides take together. What is carried needs one where it enters."""
+        orders = self._matched_orders
+        is_carried = (
+            (orders == 1) & (self.space_orders == 1) & ((self.time_orders > 0) | (orders.sum() % 2 == 1))
+        )
+        return int(orders.sum() - is_carried.sum()), int(orders.sum() + is_carried.sum())
+
+
+def best_matching(scores: Array, bonus: Callable[[tuple[int, ...]], float] = lambda _: 0.0) -> list[int]:
+    """Return an equation for each unknown, such that the sum of their (equations, unknowns) scores is largest.
+
+    With few unknowns, a `bonus` for the matching as a whole counts too.
+    """
+    every = range(len(scores))
+    if len(every) <= FEW:
+        return list(max(itertools.permutations(every), key=lambda own: scores[own, every].sum() + bonus(own)))
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(scores.T, maximize=True)[1].tolist()

@@ -13,8 +13,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language.nodes import Node, Partial
-from pinnwright.problem.conditions import Condition
-from pinnwright.problem.cover import idle_alternatives, refuse_empty_part, refuse_unmatched_faces
+from pinnwright.problem.conditions import NEAR, Condition, Selection
 from pinnwright.problem.forms import Form, first_order, magnitude
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.sides import stepped
@@ -34,20 +33,40 @@ STAYS = (
 DEPENDENT = 1e-9  # a singular value of scaled conditions that is only rounding
 
 
-def check_cover(layout: Layout, walls: tuple[Array, Array, Array], state: list[Node]) -> None:
-    """Refuse too few or too many conditions. `walls` are from `outer_boundary`, and `state` is a general one."""
-    problem, (points, normals, covered) = layout.statement, walls
+def check_cover(layout: Layout, state: list[Node]) -> None:
+    """Refuse too few or too many conditions. `state` is a general one."""
+    problem, (points, normals, covered) = layout.statement, layout.walls
     for condition, own in zip(problem.boundary.conditions, covered, strict=True):
-        refuse_empty_part(problem.setting, condition, own)
-        problem.notes.extend(idle_alternatives(problem.setting, condition, points, normals))
-        if condition.place == "periodic":
-            refuse_unmatched_faces(problem.setting, condition, points[own])
-        elif own.any() and condition.form.is_linear:
+        _check_part(problem, condition, points, normals, own)
+        if condition.place != "periodic" and own.any() and condition.form.is_linear:
             _refuse_flux_through_nothing(problem, condition, points[own], normals[own], state)
     if layout.is_linear_scalar:
-        _check_by_fichera(layout, *walls)
+        _check_by_fichera(layout, *layout.walls)
     elif len(points):  # A closed surface has none.
-        _check_by_order(problem, *walls, state)
+        _check_by_order(problem, *layout.walls, state)
+
+
+def _check_part(
+    problem: Statement, condition: Condition, points: Array, normals: Array, holds: Array
+) -> None:
+    """Check the part of the boundary on which a condition `holds`. `elsewhere` may be left with none of it."""
+    setting, text = problem.setting, quote(condition.text)
+    if not holds.any() and not (condition.place == "elsewhere" and len(holds)):
+        raise ProblemError(
+            f"{text} selects nothing: no part of the boundary of {quote(setting.spec.domain)} passes its test. Check "
+            "the test against the domain. Inside it, cut a slit with `- segment(a, b)`, or write a condition with "
+            "`jump`."
+        )
+    sides = [own for own in condition.test.args if condition.test.op == "or" and own.op == "=="]
+    if not all(Selection(own, setting)(points, normals).any() for own in sides):
+        problem.notes.append(
+            f"In {text}: one of the tests that `or` joins selects nothing. Check it against the domain."
+        )
+    if condition.place == "periodic":
+        opposite = points[holds, : setting.space_dim]
+        opposite[:, condition.axis] *= -1
+        if not setting.body.contains(opposite, NEAR).all():
+            raise ProblemError(f"In {text}: the two opposite faces do not match.")
 
 
 def _refuse_flux_through_nothing(
@@ -119,10 +138,8 @@ def _miscounted(problem: Statement, count: int, wanted: tuple[int, int], where: 
 
 def _coefficients(form: Form, points: Array, normals: Array, state: list[Node]) -> dict[Partial, Array]:
     """Return a form's coefficients in unit coordinates."""
-    return {
-        Partial(j, axes): np.broadcast_to(c, len(points)) / form.frame.scale[list(axes)].prod()
-        for j, axes, c in form.linearised(points, normals, None, form.state_of(state, points))[0]
-    }
+    slopes = form.slopes(points, normals, state)
+    return {partial: own / form.frame.scale[list(partial.axes)].prod() for partial, own in slopes.items()}
 
 
 def _rank(
