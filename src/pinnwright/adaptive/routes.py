@@ -21,11 +21,11 @@ from pinnwright.networks.fitting.hidden_modes import has_hidden_growth
 from pinnwright.networks.fitting.probing import solve_probed
 from pinnwright.networks.fitting.task import Outgrown, Plan, Task, Watch
 from pinnwright.networks.units.sines import string_speed
+from pinnwright.problem.compatibility import starts_suddenly
 from pinnwright.problem.cores import cores_of
 from pinnwright.problem.junctions import STRONG
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.space_time import has_moving_seams
-from pinnwright.problem.sudden_start import starts_suddenly
 from pinnwright.resuming import holds_position
 
 USEFUL = 0.1  # a fit with a larger error hardly shows the solution

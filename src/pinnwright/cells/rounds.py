@@ -23,7 +23,7 @@ from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import MARGIN, Run
-from pinnwright.problem.clashes import clashes_of
+from pinnwright.problem.compatibility import clashes_of
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.partition import Partition
 from pinnwright.problem.problem import Problem

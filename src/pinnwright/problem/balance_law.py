@@ -15,12 +15,22 @@ from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import continued_below_zero, with_signed_roots, without_flux_at_rest
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter, has_pole
-from pinnwright.problem.law import LOAD, TIME, VISCOSITY, Law, SheetSource, of_motion
+from pinnwright.problem.law import (
+    LOAD,
+    TIME,
+    VISCOSITY,
+    Law,
+    SheetSource,
+    Typed,
+    of_motion,
+    with_integrated_capacities,
+    with_typed_storage,
+    without_markers,
+)
 from pinnwright.problem.matching import Survey
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.statement import Statement
-from pinnwright.problem.storage import Typed, with_integrated_capacities, with_typed_storage, without_markers
 from pinnwright.problem.unilateral import with_contact
 from pinnwright.tables import Table
 

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import coefficients_of, expanded, smooth_part, variations
 from pinnwright.language.comparisons import is_stepwise
-from pinnwright.language.evaluation import ANY_VALUE, Program, values
+from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ZERO, Node, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.problem.conditions import Selection
 from pinnwright.problem.equation import no_derivative
-from pinnwright.problem.forms import Form
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.sides import Walls
@@ -30,7 +26,6 @@ ABSORBED_ON_A_SIDE = (
     "In {}, the solution is infinite at the point source, so a nonlinear term may take up all of it. Give the source "
     "its true width."
 )
-JUMP_SURVEY, JOINED = 500, 1e-9  # points; and the relative difference under which two branches meet there
 
 
 def check_equations(problem: Statement) -> None:
@@ -58,11 +53,8 @@ def check_equations(problem: Statement) -> None:
             "space, and a domain that is not a sphere's surface. Use a symmetry."
         )
     for condition in problem.conditions:
-        points = (
-            core
-            for core in condition.cores
-            if len(core.axes) > 1 or core.axes == (setting.axis_of_revolution,)
-        )
+        axis = (setting.axis_of_revolution,)
+        points = (core for core in condition.cores if len(core.axes) > 1 or core.axes == axis)
         if not condition.form.is_linear and any(not core.is_release for core in points):
             problem.doubts.append(ABSORBED_ON_A_SIDE.format(quote(condition.text)))
     if max(structure.space_orders.max(), structure.time_orders.max()) < 1:
@@ -70,7 +62,6 @@ def check_equations(problem: Statement) -> None:
     for form in problem.equations:
         if not form.jacobian:
             raise ProblemError(f"The equation {quote(form.text)} says nothing about {quote(spec.unknown)}.")
-        _check_jumps(problem, form)
     for j, name in enumerate(setting.component_names):
         if structure.space_orders[j] < 0:
             raise ProblemError(
@@ -114,69 +105,6 @@ def _check_high_orders(problem: Statement) -> None:
             )
 
 
-def _is_continuous(flux: Node, test: Node, setting: Setting) -> bool:
-    """Say whether an expression has one value on both sides of a test on the unknowns.
-
-    The test is solved for a quantity that its level holds linearly, such as an unknown or the length of a gradient.
-    """
-    if test.op not in nodes.COMPARISONS:
-        return False
-    level, points = test.args[0], setting.frame.to_user(setting.scatter(JUMP_SURVEY))
-    sides = [nodes.substitute(smooth_part(flux), {test: own}) for own in (nodes.TRUE, nodes.FALSE)]
-    factors = (own for term in level.terms for own in term.factors)
-    for quantity in (own for own in factors if own.degree):
-        if (root := _root(level, quantity)) is not None:
-            on_switch = Program.of(nodes.substitute(own, {quantity: root}) for own in sides)
-            one, other = on_switch(points, lambda *_: np.float64(ANY_VALUE))
-            return bool(np.allclose(one, other, rtol=JOINED, atol=0))
-    return False
-
-
-def _root(level: Node, quantity: Node) -> Node | None:
-    """Return the value of a quantity at which a level is zero, if it holds that linearly with a given factor."""
-    stand_in = nodes.unknown((), MOST_ORDINARY_UNKNOWNS)
-    slope = variations(nodes.substitute(level, {quantity: stand_in})).get(stand_in.value)
-    return None if slope is None or slope.degree else -nodes.substitute(level, {quantity: ZERO}) / slope
-
-
-def sharp_tests(differentiated: Iterable[Node], setting: Setting) -> list[Node]:
-    """Return the tests on an unknown at which one of some expressions jumps."""
-    found = (
-        choice.args[0]
-        for flux in dict.fromkeys(differentiated)
-        for choice in nodes.occurrences("where", [flux])
-        if choice.args[0].degree and not _is_continuous(flux, choice.args[0], setting)
-    )
-    return list(dict.fromkeys(found))
-
-
-def refuse_sharp_tests(equations: Iterable[tuple[str, Node]], setting: Setting) -> None:
-    """Refuse a jump with an unknown inside a deferred derivative of some equations."""
-    for text, node in equations:
-        if sharp_tests((expanded(own.args[0]) for own in nodes.occurrences("derivative", [node])), setting):
-            raise ProblemError(
-                f"In {quote(text)}: something that jumps with an unknown is differentiated. That is solved for a "
-                f"`where` on an inequality, with up to {MOST_COORDINATES} coordinates of space, and not for the slope "
-                "of a `min` or `max`. Write the step as a steep `tanh`."
-            )
-
-
-def _check_jumps(problem: Statement, form: Form) -> None:
-    deltas = nodes.occurrences("delta", [form.node])
-    outer = coefficients_of("delta", form.node)
-    is_beam = len(problem.space_axes) == 1
-    in_time = nodes.walk(delta.args[0] for delta in deltas if delta.value == problem.time)
-    switches = (own.args[0] for own in in_time if own.op in ("where", "floor"))
-    is_in_time = any(not own.degree and own.depends_on(problem.setting.dim - 1) for own in switches)
-    is_nested = any(delta not in outer for delta in deltas)
-    # One linear equation is doubted only if something is seen to jump, in `jump_checks.py`.
-    if (is_in_time or (is_nested and not (is_beam and outer))) and not problem.is_linear_scalar:
-        problem.doubts.append(
-            "An expression that may jump is differentiated twice, or in time. Only a jump inside one "
-            "divergence, as in div(k*grad(u)), has an interface condition here."
-        )
-
-
 def refuse_unstable(problem: Statement, j: int) -> None:
     """Refuse heat run backwards or a wave with no time, where the formulas for unknown j alone show it."""
     structure, home = problem.structure, problem.equations[problem.structure.homes[j]]
@@ -203,11 +131,8 @@ def _check_conditions(problem: Statement) -> None:
         if condition.place != "periodic" and not partials:
             raise ProblemError(f"{quote(condition.text)} says nothing about {quote(setting.spec.unknown)}.")
         has_rate = any(problem.time in axes for _, axes in partials)
-        if (
-            condition.place == "initial"
-            and not has_rate
-            and any(Partial(j, ()) in partials for j, axes in partials if axes)
-        ):
+        has_value_and_slope = any(Partial(j, ()) in partials for j, axes in partials if axes)
+        if condition.place == "initial" and has_value_and_slope and not has_rate:
             raise ProblemError(f"In {quote(condition.text)}: an initial value is not allowed derivatives.")
         if problem.is_linear_scalar and (has_rate or condition.place == "initial"):
             refuse_high_order(condition.node, condition.text, setting, 1, "This condition")
@@ -254,15 +179,13 @@ def refuse_inner_integrals(problem: Statement, walls: Walls) -> None:
     is_periodic = walls.covered[[own.place == "periodic" for own in problem.boundary.conditions]].any(axis=0)
     points, normals = walls.points[~is_periodic], walls.normals[~is_periodic]
     for form in problem.forms:
-        for term in (leaf.value for leaf in leaves_in([form.node])):
-            if (
-                term.kind == "boundary_integral"
-                and not Selection(term.part, problem.setting)(points, normals).any()
-            ):
-                raise ProblemError(
-                    f"In {quote(form.text)}: the part of `boundary_integral` selects nothing. Here it must lie on the "
-                    "boundary, and not inside the domain or on a periodic side."
-                )
+        terms = (leaf.value for leaf in leaves_in([form.node]))
+        parts = (Selection(term.part, problem.setting) for term in terms if term.kind == "boundary_integral")
+        if not all(part(points, normals).any() for part in parts):
+            raise ProblemError(
+                f"In {quote(form.text)}: the part of `boundary_integral` selects nothing. Here it must lie on the "
+                "boundary, and not inside the domain or on a periodic side."
+            )
 
 
 def check_data(problem: Statement, walls: Walls) -> None:

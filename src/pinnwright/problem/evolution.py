@@ -21,10 +21,9 @@ from pinnwright.language.nonlocal_terms import with_integrands
 from pinnwright.language.perturbations import STEP, Directions, stepped
 from pinnwright.problem.balance_law import BalanceLaws
 from pinnwright.problem.conditions import with_rims
-from pinnwright.problem.law import TIME, rate_of
+from pinnwright.problem.law import TIME, Typed, rate_of
 from pinnwright.problem.section import frozen
 from pinnwright.problem.statement import Statement
-from pinnwright.problem.storage import Typed, marker
 
 INITIAL_STEPS = 30  # of Newton's method, on initial conditions that do not give each value outright
 
@@ -76,7 +75,7 @@ class Evolution:
             )
             is_steady = nodes.coordinate(self.time) not in set(nodes.walk([quantity]))
             if part.value == self.time and quantity.degree == nodes.NONLINEAR and is_plain and is_steady:
-                changes[part] = marker(len(self._typed))
+                changes[part] = nodes.make("stored", value=len(self._typed))
                 self._typed[changes[part]] = Typed(
                     quantity / float(self.frame.scale[-1]), self.in_space(part)
                 )

@@ -1,22 +1,28 @@
 """What cells need to know of a problem's domain: its seams, and what lies between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.slits import TOUCH, on_slit, slits_of
-from pinnwright.geometry.surfaces import Quadric, Surface
+from pinnwright.geometry.surfaces import Quadric, Surface, grid
+from pinnwright.geometry.triangles import Triangles
 from pinnwright.language.evaluation import Program
 from pinnwright.problem import seams
 from pinnwright.problem.conditions import NEAR
-from pinnwright.problem.cusps import find_cusps
 from pinnwright.problem.forms import dense
+from pinnwright.problem.inner import ASIDE
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.seams import Seam
 from pinnwright.problem.sides import OUTSIDE
 from pinnwright.problem.space_time import characteristics
+
+GRAZING = 0.01  # of a surface's size: a plane that passes nearer to its top leaves a sliver too
+LENGTH = 0.5  # of the radius of curvature: further from the tip, a cusp is blunt
+SHALLOW = 0.95  # the least cosine between a plane and a triangle that leaves a cusp on it
+PROBES = 4  # along each side of a cusp, at which the materials are read
 
 
 class Partition:
@@ -38,11 +44,8 @@ class Partition:
         self.marks = seams.of_tests(problem.data_switches, frame)
         walls = [seams.lasting(seam) if timed else seam for seam in seams.of_shape(self.shape)]
         self._characteristics = characteristics(problem) if timed else []
-        others = (
-            seams.of_tests(tests + problem.initial_switches if timed else tests, frame)
-            + self._characteristics
-        )
-        exact = seams.merged(walls + others, self.touch)
+        others = seams.of_tests(tests + problem.initial_switches if timed else tests, frame)
+        exact = seams.merged(walls + others + self._characteristics, self.touch)
         self.seams = seams.merged(
             seams.of_tests(problem.boundary_switches, frame), NEAR + self.touch, into=exact
         )
@@ -98,7 +101,7 @@ class Partition:
 
     @cached_property
     def cusps(self) -> Array:
-        return find_cusps(self.seams, self.materials) if self.space > 1 else np.zeros((0, 2, len(self.low)))
+        return _cusps(self.seams, self.materials) if self.space > 1 else np.zeros((0, 2, len(self.low)))
 
     def grazes(self, low: Array, high: Array, axis: int, place: float, margin: float) -> bool:
         """Say whether a cut across a box would pass within a margin of a cusp's plane, and through that cusp."""
@@ -123,3 +126,53 @@ def _dividers(seam: Seam, low: Array, high: Array) -> Sequence[Surface]:
         return surface.dividers(low, high) if isinstance(surface, Quadric) else []
     axes = set(np.abs(surface.slopes(seam.extents.mean(axis=1))).argmax(axis=1).tolist())
     return [plane for plane in map(surface.turning, sorted(axes)) if plane.crosses(low, high)]
+
+
+def _cusps(seams: Sequence[Seam], materials: Callable[[Array], Array]) -> Array:
+    """Find where a plane along the axes runs on into a material and grazes a curved surface, as at a fillet.
+
+    Tiles that ended on such a plane would leave a cusp of that material as a cell. Its polynomials are next to
+    arbitrary at its tip, where the largest stress is. So tiles pass through the plane there, which then cuts them as
+    any surface does. The result is the (k, 2, d) corners of boxes, each in its plane and with no width across it.
+    """
+    dim = seams[0].extents.shape[2]
+    planes = [np.array([own.extents[0, 0, axis] for own in seams if own.axis == axis]) for axis in range(dim)]
+    found = [np.zeros((0, 2, dim))]
+    for seam in seams:
+        if isinstance(surface := seam.surface, Triangles):
+            found += [_under_triangles(surface, axis, own[0, 0, axis]) for axis, own in surface.flats]
+        elif isinstance(surface, Quadric) and not surface.is_flat:
+            found += _under_quadric(surface, seam.extents, planes)
+    boxes = np.concatenate(found)
+    shares = grid(np.zeros(dim), np.ones(dim), PROBES + 2)
+    shares = shares[((shares > 0) & (shares < 1)).all(axis=1)]
+    points = boxes[:, :1] + np.diff(boxes, axis=1) * shares
+    steps = ASIDE * (boxes[:, :1] == boxes[:, 1:])
+    behind, ahead = (
+        materials((points + way * steps).reshape(-1, dim)).reshape(points.shape[:2]) for way in (-1, 1)
+    )
+    return boxes[((behind == ahead) & (behind != OUTSIDE)).any(axis=1)]
+
+
+def _under_quadric(surface: Quadric, extents: Array, planes: list[Array]) -> Iterator[Array]:
+    low, high = extents[:, 0].min(axis=0).clip(-1), extents[:, 1].max(axis=0).clip(None, 1)
+    for axis in surface.axes:
+        margin, others = GRAZING * (high - low)[axis], np.arange(len(low)) != axis
+        places = planes[axis][np.abs(planes[axis]) < 1 - margin]
+        for place in places[np.abs(places[:, None] - [low[axis], high[axis]]).min(axis=1) < margin]:
+            top, square = np.where(others, (low + high) / 2, place), surface.square[np.ix_(others, others)]
+            top[others] -= np.linalg.lstsq(2 * square, surface.slopes(top[None])[0, others])[0]
+            slope = abs(surface.slopes(top[None])[0, axis])
+            if square.any() and abs(surface.values(top[None])[0]) < margin * slope:
+                reach = LENGTH * slope / (2 * np.abs(surface.square.diagonal()))
+                box = np.where(others, np.clip([top - reach, top + reach], low, high), place)
+                yield box[None][: int((box[0] < box[1])[others].all())]
+
+
+def _under_triangles(surface: Triangles, axis: int, place: float) -> Array:
+    corners = surface.corners[np.abs(surface.normals[:, axis]) > SHALLOW]
+    heights = np.abs(corners[..., axis] - place)
+    corners = corners[(heights.min(axis=1) < ASIDE) & (heights.max(axis=1) > ASIDE)]
+    boxes = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
+    boxes[..., axis] = place
+    return boxes

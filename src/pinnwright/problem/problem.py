@@ -17,8 +17,8 @@ from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote, suggest
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import ANY_VALUE
-from pinnwright.language.nodes import ZERO, Node, occurrences
-from pinnwright.language.smoothing import Smoothing, SmoothStep, inequalities_of
+from pinnwright.language.nodes import ZERO, Node
+from pinnwright.language.smoothing import Smoothing, inequalities_of
 from pinnwright.problem import checks
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
 from pinnwright.problem.constants import COMPLEX_CONDITION, forward, read_readings
@@ -28,7 +28,7 @@ from pinnwright.problem.directions import find_directions
 from pinnwright.problem.evolution import Evolution
 from pinnwright.problem.features import Feature, find_features
 from pinnwright.problem.gaps import narrow_gaps
-from pinnwright.problem.jump_checks import check_jumps
+from pinnwright.problem.jump_checks import check_jumps, refuse_sharp_tests, sharp_tests
 from pinnwright.problem.layout import Layout
 from pinnwright.problem.mentions import refuse_misleading_notation, refuse_misplaced_keys
 from pinnwright.problem.pencil import Pencil, at_value
@@ -78,24 +78,7 @@ class Problem(Layout):
         **misspelt: Any,
     ):
         refuse_unknown_keys(misspelt, KEYS)
-        spec = Spec.checked(
-            equation=equation,
-            domain=domain,
-            conditions=conditions,
-            unknown=unknown,
-            time=time,
-            let=let,
-            ask=ask,
-            solver=solver,
-            title=title,
-            exact=exact,
-            guess=guess,
-            find=find,
-            measured=measured,
-            eigen=eigen,
-            axisymmetric=axisymmetric,
-            origin=origin,
-        )
+        spec = Spec.checked(**{key: value for key, value in locals().items() if key in KEYS})
         refuse_misplaced_keys(spec)
         self._read(spec, Files.of(spec, folder))
 
@@ -133,14 +116,7 @@ class Problem(Layout):
         """Read the equations and conditions, lay them out, and check them. An eigenvalue has any value meanwhile."""
         self.statement = statement = Statement(at_value(spec, ANY_VALUE) if spec.eigen else spec, files)
         checks.check_equations(statement)
-        if tests := self._sharp_tests(range(statement.setting.dim)):
-            steps = dict.fromkeys(
-                inequalities_of(tests) if statement.suits_cells else (), SmoothStep(ANY_VALUE)
-            )
-            equations = equations_with_fluxes(
-                replace(statement.setting.spec, smoothing=steps), statement.setting
-            )
-            checks.refuse_sharp_tests(equations, statement.setting)
+        refuse_sharp_tests(statement)
         self.pencil = Pencil(spec, statement, files) if spec.eigen else None
         super().__init__(statement, self._state, statement.is_linear_scalar and not spec.eigen)
         checks.check_data(statement, self.walls)
@@ -148,10 +124,10 @@ class Problem(Layout):
         self.doubts += narrow_gaps(statement.setting)
         if self.is_linear_scalar:
             self.notes += [NOT_ELLIPTIC] * (self.equation.type == "degenerate")
-            check_jumps(self)
         else:
             for j in range(statement.setting.count):
                 checks.refuse_unstable(statement, j)
+        check_jumps(self)
         if not statement.setting.is_ordinary:
             check_cover(self, self.general_state)
         if spec.eigen:
@@ -185,18 +161,12 @@ class Problem(Layout):
     @cached_property
     def sharp_tests(self) -> list[Node]:
         """Return the inequalities on an unknown at which a flux or a stored quantity jumps."""
-        return inequalities_of(self._sharp_tests(range(self.statement.setting.dim)))
+        return inequalities_of(sharp_tests(self.statement, range(self.statement.setting.dim)))
 
     @cached_property
     def stored_tests(self) -> list[Node]:
         """Return those at which a stored quantity does."""
-        return inequalities_of(self._sharp_tests([self.statement.time]))
-
-    def _sharp_tests(self, axes: Sequence[int | None]) -> list[Node]:
-        deltas = occurrences("delta", [form.node for form in self.statement.equations])
-        return checks.sharp_tests(
-            (own.args[0] for own in deltas if own.value in axes), self.statement.setting
-        )
+        return inequalities_of(sharp_tests(self.statement, [self.statement.time]))
 
     def faceted_for(self, tol: float) -> Problem:
         """Return the problem with any STEP file triangulated finely enough for this tolerance."""

@@ -23,6 +23,8 @@ SOLVER_KEYS = (
     *("width", "depth", "activation", "fourier", "points", "steps", "learning_rate", "stopping_time"),
 )
 MEASURED_KEYS = ("quantity", "file", "noise", "points", "values", "columns", "time_unit", "dates", "at")
+RENAMED = {"equations": "equation", "unknowns": "unknown"}  # fields whose key takes one text or a list
+INTERNAL = ("perturbed", "smoothing")  # fields that no key sets
 
 
 @dataclass(frozen=True)
@@ -67,23 +69,16 @@ class Spec:
     @property
     def formulas(self) -> list[str]:
         """Every text in which a name may be used."""
-        given = [
-            self.domain,
-            self.exact,
-            self.guess,
-            *(self.time or ()),
-            *self.let.values(),
-            *self.ask.values(),
-        ]
+        given = [self.domain, self.exact, self.guess, *(self.time or ())]
+        given += [*self.let.values(), *self.ask.values()]
         given += [measured["quantity"] for measured in self.measured]
         return [*self.equations, *self.conditions, *(text for text in given if isinstance(text, str))]
 
     def as_keys(self) -> dict[str, Any]:
         """What `checked` makes it from."""
-        keys = {key.name: getattr(self, key.name) for key in fields(self)}
-        del keys["perturbed"], keys["smoothing"]
-        for key in ("equation", "unknown"):
-            first, *others = keys.pop(key + "s")
+        keys = {own.name: getattr(self, own.name) for own in fields(self) if own.name not in INTERNAL}
+        for name, key in RENAMED.items():
+            first, *others = keys.pop(name)
             keys[key] = [first, *others] if others else first
         return keys | {"domain": self.domain or None}
 
@@ -131,24 +126,8 @@ class Spec:
         return spec
 
 
-KEYS = (
-    "equation",
-    "domain",
-    "conditions",
-    "unknown",
-    "time",
-    "let",
-    "ask",
-    "solver",
-    "title",
-    "exact",
-    "guess",
-    "find",
-    "measured",
-    "eigen",
-    "axisymmetric",
-    "origin",
-)
+# The keys of a problem, which are the fields of a `Spec` in the user's words.
+KEYS = tuple(RENAMED.get(own.name, own.name) for own in fields(Spec) if own.name not in INTERNAL)
 
 
 def number(key: str, value: Any) -> float:

@@ -39,14 +39,16 @@ def true_on_walls(data: Node, setting: Setting) -> Node:
 
     An inequality that describes a material keeps the truth that it has inside.
     """
-    if not (tests := _tests_in(data, setting)) or not setting.body.boundary:
+    if tests := _tests_in(data, setting):
+        of_materials = _material_tests(data, setting)
+        tests = [test for test in tests if test.op == "==" or test not in of_materials]
+    if not (tests and setting.body.boundary):
         return data
-    of_materials = _material_tests(data, setting)
     surveys = [survey_of(patch, POINTS_PER_AXIS * setting.space_dim) for patch in setting.body.boundary]
     points, normals = map(np.concatenate, zip(*surveys, strict=True))
     points = np.pad(points, [(0, 0), (0, setting.dim - setting.space_dim)], constant_values=0.5)
     facing, changes = setting.frame.user_normals(normals)[0], {}
-    for test in (test for test in tests if test.op == "==" or test not in of_materials):
+    for test in tests:
         behind, ahead = _either_side(test.args[0], setting)
         crossed = nodes.compare("<", behind * ahead)
         program = Program.of([crossed, test.args[0], ahead - behind])

@@ -15,10 +15,9 @@ from pinnwright.geometry.panels import Panels, Sample
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
 from pinnwright.language.comparisons import outside_tests
-from pinnwright.problem.features import sharpest_points
+from pinnwright.problem.features import sharpest_points, steepness_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.setting import Setting
-from pinnwright.problem.steepness import steepness_of
 
 LEAST_AXES = 3  # a bump in fewer coordinates that is not sharp is met by chance
 STARTS, DESCENTS = 40, 3  # points at which a formula's length scale is read, and from which it is followed
