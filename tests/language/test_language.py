@@ -264,3 +264,9 @@ def test_any_value_in_a_file(tmp_path_factory, key, value):
     path.write_text("\n".join(f"{k} = {as_toml(v)}" for k, v in (TIMED | {"let": LET, key: value}).items()))
     with contextlib.suppress(pw.ProblemError):
         pw.Problem.from_file(path)
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"])
+def test_functions_of_a_complex_number_have_numpys_values(name):
+    real, imaginary = (evaluated(f"{part}({name}(x + 1j*y))") for part in ("real", "imag"))
+    assert real + 1j * imaginary == pytest.approx(getattr(np, name)(POINTS[:, 0] + 1j * POINTS[:, 1]))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from pinnwright.adaptive.routes import reason_for_cells, settle_on_cells, solve_on_either
 from pinnwright.adaptive.sharp_laws import fit_smoothed
-from pinnwright.cells.rounds import CellPlan, Round
+from pinnwright.cells.rounds import Round
 from pinnwright.cells.transient.march import Pass
 from pinnwright.contract import MARGIN, Result, Run, WarmStart
 from pinnwright.fields.composite import Unknowns, together
@@ -27,7 +26,6 @@ from pinnwright.networks.fitting.windows import first_window
 from pinnwright.networks.units.family import Stage
 from pinnwright.networks.units.offers import offer
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Source
 from pinnwright.resuming import keep_position, kept_state, offer_state
 
 
@@ -41,39 +39,37 @@ class Adaptive:
         """Solve on one network or on cells, as the problem's kind decides, and keep the history of the fits."""
         if problem.sharp_tests:
             return fit_smoothed(self.fit, problem, run)
-        rng, history = np.random.default_rng(run.seed), History(run)
+        history = History(run)
         with blas_threads(1):  # large factorisations take all the cores back
-            suits_cells = problem.statement.suits_cells
-            on_cells = history.add_on_cells
-            if not problem.is_linear_scalar and suits_cells:
-                cells, start = kept_cells(run, problem)
-                own = replace(run, start=start or run.start)
-                result = settle_on_cells(
-                    problem, own, rng, run.warm_start.plan if run.warm_start else cells, on_cells
-                )
-            elif not problem.is_linear_scalar:
-                result = newton_on_network(problem, run, rng, history.add)
-            elif problem.statement.noisy_texts:
-                task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
-                result = noisy_result(
-                    task, adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds[-1]
-                )
-            else:
-                plan, settled = kept_plan(run) if run.warm_start is None else run.warm_start
-                task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
-                watches = history.add, history.add_and_keep
-                result = (
-                    solve_on_either(task, plan, *watches, on_cells)
-                    if suits_cells
-                    else solve_probed(task, plan, *watches)
-                )
-        fits = len(history.columns["units"])
+            result = _solved(problem, run, history)
         return replace(
             result,
-            description=result.description | {"fits": fits},
+            description=result.description | {"fits": len(history.columns["units"])},
             history=history.columns,
             warm_start=result.warm_start if problem.spec.time else result.warm_start or history.warm_start,
         )
+
+
+def _solved(problem: Problem, run: Run, history: History) -> Result:
+    """Take the problem's route, from the plan of a warm start or of a checkpoint if there is one."""
+    rng, suits_cells = np.random.default_rng(run.seed), problem.statement.suits_cells
+    if not (problem.is_linear_scalar or suits_cells):
+        return newton_on_network(problem, run, rng, history.add)
+    if problem.statement.noisy_texts:
+        task = Task(Stage(problem, run.tol), run, rng, tolerance=0.0)
+        rounds = adapt(NetworkSteps(task), first_plan(task), history.add, run.cutoff).rounds
+        return noisy_result(task, rounds[-1])
+    kept = {} if run.warm_start and problem.is_linear_scalar else kept_state(run, "plan")
+    plan, settled = run.warm_start or (kept.get("plan"), kept.get("settled", 0.0))
+    if not problem.is_linear_scalar:
+        if (start := kept.get("start")) is not None:
+            fields = Unknowns(tuple(start[j] for j in range(problem.setting.count)))
+            run = replace(run, start=of_field(fields, problem.frame, problem.frame))
+        return settle_on_cells(problem, run, rng, plan, history.add_on_cells)
+    task = Task(Stage(problem, run.tol), run, rng, MARGIN * run.tol, settled=settled)
+    if suits_cells:
+        return solve_on_either(task, plan, history.add, history.add_and_keep, history.add_on_cells)
+    return solve_probed(task, plan, history.add, history.add_and_keep)
 
 
 class History:
@@ -94,14 +90,18 @@ class History:
         return self.add_step(last) if isinstance(last, Pass) else self.add_cells(last)
 
     def add_cells(self, last: Round) -> None:
-        """Record a round on cells, where the predicted error stands for the residual."""
-        found = last.estimate
-        keep_cells(self.run, last)
-        space = found.fit.system.space
+        """Record a round on cells, where the predicted error stands for the residual.
+
+        The checkpoint is offered those cells, and a nonlinear problem's solution on them.
+        """
+        found, system = last.estimate, last.estimate.fit.system
+        space, count, plan = system.space, found.sizes.shape[1], replace(last.plan, history=found.history)
+        start = None if system.is_linear else space.field(found.fit.on_cells[0, :, :count])
+        offer_state(self.run, f"at {space.size:,} basis functions", plan=plan, settled=0.0, start=start)
         line = self._entered(space.size, found.prediction, found.error)
         if self.run.preview and found.fit.eigenvalues is None:
             bundle = space.field(found.fit.on_cells[0])
-            line += self.run.preview(together(tuple(bundle[j] for j in range(found.sizes.shape[1]))))
+            line += self.run.preview(together(tuple(bundle[j] for j in range(count))))
         self.run.progress(line)
 
     def add_step(self, own: Pass) -> None:
@@ -125,7 +125,12 @@ class History:
         self.warm_start = WarmStart(rounds[-1].plan.restarted(), found.amplification * found.settled)
 
     def add_and_keep(self, rounds: Sequence[NetworkRound]) -> None:
-        keep_plan(self.run, rounds)
+        """Record a network's round, and offer the best plan so far to the checkpoint."""
+        plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
+        settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
+        offer_state(
+            self.run, f"at {found.fit.units:,} basis functions", plan=plan.restarted(), settled=settled
+        )
         self.add(rounds)
 
 
@@ -148,40 +153,3 @@ def explain(problem: Problem) -> list[str]:
         asleep = "" if family.resolutions[0].start else " (only if fitting stalls)"
         lines.append(f"{family.name}{region}: {family.reason}{asleep}")
     return lines
-
-
-def keep_plan(run: Run, rounds: Sequence[NetworkRound]) -> None:
-    """Offer the best plan of a steady problem so far."""
-    plan, found = min(rounds, key=lambda kept: kept.estimate.fit.training)
-    settled = found.amplification if found.settled and not found.fit.near_nulls else 0.0
-    plan = plan.restarted()
-    offer_state(run, f"at {found.fit.units:,} basis functions", plan=plan, settled=settled)
-
-
-def kept_plan(run: Run) -> tuple[Any, float]:
-    """Return the checkpoint's plan, and the amplification that it had settled on."""
-    state = kept_state(run, "plan")
-    return state.get("plan"), state.get("settled", 0.0)
-
-
-def keep_cells(run: Run, last: Round) -> None:
-    """Offer the last cells of a steady problem, and a nonlinear one's solution on them."""
-    found, system = last.estimate, last.estimate.fit.system
-    start = None if system.is_linear else system.space.field(found.fit.on_cells[0, :, : found.sizes.shape[1]])
-    offer_state(
-        run,
-        f"at {system.space.size:,} basis functions",
-        plan=replace(last.plan, history=found.history),
-        settled=0.0,
-        start=start,
-    )
-
-
-def kept_cells(run: Run, problem: Problem) -> tuple[CellPlan | None, Source | None]:
-    """Return the checkpoint's cells, and a nonlinear problem's solution on them."""
-    state = kept_state(run, "plan")
-    start = state.get("start")
-    if start is None:
-        return state.get("plan"), None
-    fields = Unknowns(tuple(start[j] for j in range(problem.setting.count)))
-    return state["plan"], of_field(fields, problem.frame, problem.frame)

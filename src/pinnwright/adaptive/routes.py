@@ -22,7 +22,6 @@ from pinnwright.networks.fitting.probing import solve_probed
 from pinnwright.networks.fitting.task import Outgrown, Plan, Task, Watch
 from pinnwright.networks.units.sines import string_speed
 from pinnwright.problem.compatibility import starts_suddenly
-from pinnwright.problem.cores import cores_of
 from pinnwright.problem.junctions import STRONG
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.space_time import has_moving_seams
@@ -54,7 +53,10 @@ def settle_on_cells(
                 return settle_modes(context, first, problem.pencil)
             return settle_by_newton(context, first)
     except TooIntricate:
-        raise too_intricate(problem) from None
+        raise ProblemError(
+            f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
+            f"{MOST_TILES[problem.setting.space_dim]:,} cells. Solve a part of it, or use a symmetry."
+        ) from None
     except MemoryError:
         raise ProblemError(TOO_LARGE) from None
 
@@ -75,7 +77,7 @@ def solve_on_either(
             network = solve_probed(replace(task, can_hand_over=not is_large), own_plan, watch, watch_and_keep)
         except Outgrown as cause:
             outgrown = cause
-        if network and is_final(task, network):
+        if network and _is_final(task, network):
             return network
     try:
         cells = settle_on_cells(problem, task.run, task.rng, plan, on_cells)
@@ -111,7 +113,7 @@ def reason_for_cells(problem: Problem) -> str:
         return "its shape is drawn"
     if problem.contacts:
         return "the solution jumps inside the domain"
-    if cores_of(setting) or problem.statement.has_delta:
+    if problem.statement.has_delta:
         return "it has a point source, a sheet or an impulse"
     if problem.material_switches or len(problem.regions) > 1:
         return "it has several materials or parts, or its equation holds a table"
@@ -140,14 +142,7 @@ def _reason_in_time(problem: Problem) -> str:
     return "it starts suddenly" * is_sudden
 
 
-def too_intricate(problem: Problem) -> ProblemError:
-    return ProblemError(
-        f"The domain {quote(problem.spec.domain)} and its materials need more than the limit of "
-        f"{MOST_TILES[problem.setting.space_dim]:,} cells. Solve a part of it, or use a symmetry."
-    )
-
-
-def is_final(task: Task, network: Result) -> bool:
+def _is_final(task: Task, network: Result) -> bool:
     evidence = network.evidence
     assert evidence is not None
     cells_may_help = BEYOND_CELLS < error_of(network) < np.inf

@@ -93,12 +93,8 @@ class Splitter:
         """
         for text, node in equations:
             for (j, axes), factor in variations(expanded(node)).items():
-                if (
-                    len(axes) == 3
-                    and j >= 0
-                    and self.orders[j] == 3
-                    and nodes.unknown(axes, j) not in self.reductions
-                ):
+                is_dispersive = len(axes) == 3 and j >= 0 and self.orders[j] == 3
+                if is_dispersive and nodes.unknown(axes, j) not in self.reductions:
                     slope, bend = (nodes.unknown((0,) * order, j) for order in (1, 2))
                     q, w = self._new_unknown(slope), self._new_unknown(bend)
                     for unknown, own in ((q, w - derivative(q, 0)), (w, slope - q)):
@@ -173,26 +169,20 @@ class Splitter:
             self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
             return
         terms, rest = self._without_stray_slopes(*self._terms(_with_inner_expanded(node)))
-        if (factor := self._outer_factor(terms)) and all(
-            self._is_plain(_over(term.coefficient, factor), term.axis) for term in terms
-        ):
-            terms, rest = (
-                [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms],
-                _over(rest, factor),
-            )
-            sheets = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
-        if nodes.order_of([rest]) < 2 and all(self._is_plain(term.coefficient, term.axis) for term in terms):
+        if (factor := self._outer_factor(terms)) and self._are_plain(shares := _terms_over(terms, factor)):
+            terms, rest, sheets = shares, _over(rest, factor), _sheets_over(sheets, factor)
+        if nodes.order_of([rest]) < 2 and self._are_plain(terms):
             self._laws.append(self._law(text, terms, rest, sheets))
         elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
             self._split_laplacian(text, node, sheets)
 
-    def _is_plain(self, coefficient: Node, axis: int) -> bool:
-        """Whether it can be taken inside a derivative along an axis, at the price of a term of first order."""
-        return _is_smooth(coefficient) and self._repeats(coefficient, axis)
+    def _are_plain(self, terms: Sequence[_Term]) -> bool:
+        """Whether each coefficient can be taken inside its derivative, at the price of a term of first order."""
+        return all(_is_smooth(own) and self._repeats(own, axis) for own, _, axis in terms)
 
     def _without_stray_slopes(self, terms: list[_Term], rest: Node) -> tuple[list[_Term], Node]:
         """Beside a plain divergence, a first derivative whose coefficient jumps is a source, as in a hoop stress."""
-        plain = [term for term in terms if self._is_plain(term.coefficient, term.axis)]
+        plain = [term for term in terms if self._are_plain([term])]
         others = [term for term in terms if term not in plain]
         if not nodes.order_of(term.flux for term in plain) or not all(_is_smooth(own.flux) for own in others):
             return terms, rest
@@ -247,12 +237,9 @@ class Splitter:
         if not terms or nodes.order_of([rest]) > 1:
             return False
         factor = _over(max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient, self._measure)
-        shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
-        if nodes.order_of([factor]) > 1 or not all(
-            self._is_plain(term.coefficient, term.axis) for term in shares
-        ):
+        shares, over = _terms_over(terms, factor), _sheets_over(sheets, factor)
+        if nodes.order_of([factor]) > 1 or not self._are_plain(shares):
             return False
-        over = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
         if not factor.degree and any(leaf.value.unknown in self.multipliers for leaf in _leaves([rest])):
             # A pressure is only stable in the law of the velocity that it holds.
             self._laws.append(self._law(text, shares, _over(rest, factor), over))
@@ -264,12 +251,7 @@ class Splitter:
 
     def _split_obstacle(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> bool:
         """min(a, b) becomes min(w, b), with w = a, if all the second derivatives are in a."""
-        branches = [
-            branch
-            for choice in nodes.occurrences("join", [node])
-            for branch in choice.args[1:]
-            if nodes.order_of([expanded(branch)]) == 2
-        ]
+        branches = [own for own in _branches([node]) if nodes.order_of([expanded(own)]) == 2]
         if not branches or sheets:
             return False
         next_unknown = nodes.unknown((), self.setting.count + len(self.auxiliary))
@@ -288,22 +270,14 @@ class Splitter:
         method takes ten times the steps, or fails (Burman, Hansbo, Larson and Stenberg, Galerkin least squares finite
         element method for the obstacle problem).
         """
-        choices = [
-            own
-            for own in (node, *node.args)
-            if own.op == "join" and _over(node, self._measure * own).is_number
-        ]
+        joins = (own for own in (node, *node.args) if own.op == "join")
+        choices = [own for own in joins if _over(node, self._measure * own).is_number]
         if not choices:
             return ONE
         slopes = variations(expanded(branch))
         second = [slope for (j, axes), slope in slopes.items() if j >= 0 and len(axes) == 2 > len(set(axes))]
         rates = [slope for (j, axes), slope in slopes.items() if j < 0 and not (axes or slope.degree)]
-        others = [
-            own
-            for choice in nodes.occurrences("join", choices)
-            for own in choice.args[1:]
-            if own.op != "join"
-        ]
+        others = [own for own in _branches(choices) if own.op != "join"]
         first = [slope for own in others if own is not branch for slope in variations(expanded(own)).values()]
         if not (first and second) or first[0].degree or second[0].degree:
             return SPACING**2
@@ -354,6 +328,11 @@ def _leaves(roots: Sequence[Node]) -> list[Node]:
     return nodes.occurrences("u", roots)
 
 
+def _branches(roots: Sequence[Node]) -> list[Node]:
+    """The arguments of each `min` and `max`."""
+    return [branch for choice in nodes.occurrences("join", roots) for branch in choice.args[1:]]
+
+
 def _over(node: Node, divisor: Node) -> Node:
     """A quotient, with the factors that the two share cancelled."""
     factors = list(node.factors)
@@ -363,6 +342,14 @@ def _over(node: Node, divisor: Node) -> Node:
         else:
             factors.append(own.args[0] ** -own.args[1] if own.op == "^" else own**-1)
     return nodes.multiply(factors)
+
+
+def _terms_over(terms: Sequence[_Term], divisor: Node) -> list[_Term]:
+    return [term._replace(coefficient=_over(term.coefficient, divisor)) for term in terms]
+
+
+def _sheets_over(sheets: Sequence[SheetSource], divisor: Node) -> tuple[SheetSource, ...]:
+    return tuple(SheetSource(_over(strength, divisor), level) for strength, level in sheets)
 
 
 def _is_smooth(coefficient: Node) -> bool:

@@ -82,7 +82,7 @@ class InnerSurface:
         starts = evenly(STARTS, setting.dim)
         starts[:, :space] = 2 * starts[:, :space] - 1
         if level.op == "level":
-            body = Body(level.value.in_frame(frame.origin[:space], frame.scale[:space]))
+            body = Body(frame.unit_shape(level.value))
             points, _, normals = joined([Panels.whole(face).sample(ON_FACE) for face in body.boundary])
             times = np.resize(starts[:, space:], (len(points), setting.dim - space))
             return np.column_stack([points, times]), normals

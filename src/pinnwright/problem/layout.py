@@ -44,15 +44,12 @@ class Layout:
         self.is_linear_scalar = self.lends_powers = is_linear_scalar
         self.unresolved = ""  # why the materials could not be made into regions, each for a network
         if is_linear_scalar:
-            self.equation, self.conditions = (
-                Equation(self.setting, statement.equations[0].node),
-                [
-                    replace(own, node=with_rims(own.node, self.setting))
-                    if own.place == "initial" and statement.has_store
-                    else own
-                    for own in statement.conditions
-                ],
-            )
+            self.equation = Equation(self.setting, statement.equations[0].node)
+            rimmed = statement.placed("initial") if statement.has_store else []
+            self.conditions = [
+                replace(own, node=with_rims(own.node, self.setting)) if own in rimmed else own
+                for own in statement.conditions
+            ]
         else:
             self._stand_in(state)
         self.boundary = Boundary(self.conditions, self.setting)
@@ -68,10 +65,12 @@ class Layout:
             with contextlib.suppress(ProblemError):
                 node = linearised_node(statement.equations[0], state) + nodes.unknown() * TRACE
                 if ((equation := Equation(setting, node)).diffusion * equation.sign < 0).all():
-                    self.equation, self.lends_powers = equation, True
-                    self.conditions = [
-                        replace(own, node=linearised_node(own.form, state)) for own in statement.conditions
-                    ]
+                    self._linearise(equation, state)
+
+    def _linearise(self, equation: Equation, state: Sequence[Node]) -> None:
+        """Take an equation that is linearised at a state, and the conditions likewise."""
+        self.equation, self.lends_powers = equation, True
+        self.conditions = [replace(c, node=linearised_node(c.form, state)) for c in self.statement.conditions]
 
     @property
     def frame(self) -> Frame:

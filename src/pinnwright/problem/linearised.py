@@ -1,7 +1,7 @@
 """The linear problem of one step of Newton's method, for one unknown, with the last step's field in its data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,10 +44,9 @@ class Linearised(Problem):
     def __init__(self, problem: Problem, state: Node):
         self.statement, self.spec, self.setting = problem.statement, problem.spec, problem.setting
         self.notes, self.doubts, self.unresolved, self.contacts = [], [], "", []
-        self.is_linear_scalar = self.lends_powers = True
-        self.equation = Equation(self.setting, linearised_node(self.statement.equations[0], [state]))
-        self.conditions = [
-            replace(c, node=linearised_node(c.form, [state])) for c in self.statement.conditions
-        ]
+        self.is_linear_scalar = True
+        self._linearise(
+            Equation(self.setting, linearised_node(self.statement.equations[0], [state])), [state]
+        )
         self.boundary, self.pencil = Boundary(self.conditions, self.setting), None
         self.features, self.regions = problem.features, self._regions()

@@ -78,24 +78,18 @@ def hidden_zeros(level: Node, frame: Frame) -> Array:
     return frame.to_unit(near_zeros(level, frame.to_user(-ones), frame.to_user(ones)))
 
 
-def zeros_of(level: Node, frame: Frame, dim: int) -> Array:
-    """Unit points near the domain where an expression in the space coordinates vanishes."""
+def walls_of(level: Node, frame: Frame, dim: int) -> list[Wall] | None:
+    """The planes or the ellipsoid on which an expression vanishes; None if it is something else."""
+    if level.op == "level" and dim == 1:
+        parts = frame.unit_shape(level.value).primitives
+        return [Wall.plane(end, np.ones(1)) for part in parts for end in part.bounds]
+    if "level" in level.ops:
+        return None
     implicit = implicit_of(level, frame, dim)
     with np.errstate(all="ignore"):
         points = implicit.project(2 * evenly(48, dim) - 1, steps=40)
-        return points[
-            (np.abs(implicit.level(points)) < 1e-11 + frame.grain) & (np.abs(points).max(axis=1) < 1e3)
-        ]
-
-
-def walls_of(level: Node, frame: Frame, dim: int) -> list[Wall] | None:
-    """The planes or the ellipsoid on which an expression vanishes; None if it is something else."""
-    if level.op == "level":
-        return _shape_walls(level.value.in_frame(frame.origin[:dim], frame.scale[:dim]))
-    if "level" in level.ops:
-        return None
-    points = zeros_of(level, frame, dim)
-    if not len(points):
+        is_zero = np.abs(implicit.level(points)) < 1e-11 + frame.grain
+    if not len(points := points[is_zero & (np.abs(points).max(axis=1) < 1e3)]):
         return []
     if len(used := [axis for axis in range(dim) if level.depends_on(axis)]) == 1:
         found = np.unique(points[:, used[0]])
@@ -103,19 +97,6 @@ def walls_of(level: Node, frame: Frame, dim: int) -> list[Wall] | None:
         return [Wall.plane(np.eye(dim)[used[0]] * x, np.eye(dim)[used[0]]) for x in found]
     wall = Wall.through(points, 1e-10 + frame.clearance)
     return None if wall is None else [wall]
-
-
-def _shape_walls(shape: Shape) -> list[Wall] | None:
-    walls = []
-    for part in shape.primitives:
-        if isinstance(part, Ellipsoid) and part.dim > 1:
-            radius = part.semi_axes.mean()
-            walls.append(Wall(part.centre, radius / 2 / part.semi_axes**2, 0 * part.centre, -radius / 2))
-        elif isinstance(part, Box | Ellipsoid):
-            walls += [Wall.plane(corner, normal) for corner in part.bounds for normal in np.eye(part.dim)]
-        else:
-            return None
-    return walls
 
 
 def _half_space(wall: Wall) -> Shape | None:
@@ -179,7 +160,7 @@ class _Shapes:
             return functools.reduce(join, map(self.of, test.args))
         level = test.args[0]
         if level.op == "level":
-            return level.value.in_frame(self.frame.origin[: self.dim], self.frame.scale[: self.dim])
+            return self.frame.unit_shape(level.value)
         if "floor" in level.ops:
             raise Unresolved("it repeats")
         if choice := next((node for node in nodes.walk([level]) if node.op in CHOICES), None):
@@ -215,10 +196,9 @@ class _Shapes:
         probes = 2 * evenly(400, self.dim) - 1
         negative = level_function(level, self.frame)(probes) < 0
         walls = walls_of(level, self.frame, self.dim)
-        if walls is not None:
-            for shape in self._alternating(walls):
-                if np.array_equal(shape.level(probes) < 0, negative):
-                    return shape
+        for shape in [] if walls is None else self._alternating(walls):
+            if np.array_equal(shape.level(probes) < 0, negative):
+                return shape
         implicit = implicit_of(level, self.frame, self.dim)
         try:
             if self.dim == 1 or not (implicit.curves() if self.dim == 2 else implicit.faces()):

@@ -192,9 +192,8 @@ def _branches(level: Node) -> Iterator[Node]:
 def _of_level(level: Node, frame: Frame) -> list[Seam]:
     dim = len(frame.origin)
     if level.op == "level":
-        space = level.value.dim
-        walls = of_shape(level.value.in_frame(frame.origin[:space], frame.scale[:space]))
-        return [lasting(wall) if space < dim else wall for wall in walls]
+        walls = of_shape(frame.unit_shape(level.value))
+        return [lasting(wall) if level.value.dim < dim else wall for wall in walls]
     implicit = implicit_of(level, frame, dim)
     if all(derivative(level, axis).is_number for axis in range(dim)):
         (value,), (slope,) = implicit.value_and_gradient(np.zeros((1, dim)))

@@ -55,6 +55,9 @@ class Frame:
     def without_time(self) -> Frame:
         return Frame(self.origin[:-1], self.scale[:-1])
 
+    def unit_shape(self, shape: Shape) -> Shape:
+        return shape.in_frame(self.origin[: shape.dim], self.scale[: shape.dim])
+
     def unit_rows(self, rows: Rows) -> Rows:
         """Rows whose points are in unit coordinates already, with their derivatives converted too."""
         return replace(rows.stretched(0.0, 1 / self.scale), points=rows.points)
@@ -113,7 +116,7 @@ class Setting:
             raise ProblemError("The domain has a coordinate `t`, and `time` adds one. Keep only `time`.")
         if frame is None:
             frame, body = _fitted_frame(domain, spec, scope)
-        setting = Setting(spec, scope, sheets, domain, body or _body_in(frame, domain), frame)
+        setting = Setting(spec, scope, sheets, domain, body or Body(frame.unit_shape(domain)), frame)
         example = frame.to_user(setting.scatter(LEAST_SCATTER)[:LEAST_SCATTER])
         box = setting.user_box
         space = replace(_calculus(spec, domain, names, box), keeps_fluxes=keeps_fluxes)
@@ -244,12 +247,12 @@ class Setting:
         """The true volume that each unit point stands for, up to a factor."""
         return values(self.space.measure, self.frame.to_user(points))
 
-    def scatter(self, count: int) -> Array:
+    def scatter(self, count: int, rng: np.random.Generator | None = None) -> Array:
         """About `count` points inside, in unit coordinates."""
         inside = self.body.interior
         cells = [Panels.whole(patch.during(0, 1) if self.timed else patch) for patch in inside]
         while True:
-            points = joined([part.sample(count / len(inside)) for part in cells]).points
+            points = joined([part.sample(count / len(inside), rng=rng) for part in cells]).points
             if len(points) >= LEAST_SCATTER:
                 return points
             count *= 4
@@ -305,10 +308,6 @@ def _innermost(part: Primitive) -> Primitive:
     return part
 
 
-def _body_in(frame: Frame, domain: Shape) -> Body:
-    return Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
-
-
 def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> tuple[Frame, Body | None]:
     """Return the frame that the domain fills, and its body there if that had to be taken apart."""
     (low, high), body = domain.bounds, None
@@ -316,7 +315,7 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> tuple[Frame, Body 
         high = low
     if np.all(low < high) and len(domain.primitives) > 1:
         rough = Frame((low + high) / 2, (high - low) / 2)
-        body = _body_in(rough, domain)
+        body = Body(rough.unit_shape(domain))
         if not body.interior:
             high = low
         elif np.min(body.bounds[1] - body.bounds[0]) < SNUG:

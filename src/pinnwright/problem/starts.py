@@ -87,15 +87,13 @@ def _generic_shape(problem: Statement, j: int) -> Node:
 
 def _with_initial_data(problem: Statement, others: list[Node]) -> list[Node]:
     """Each unknown's initial value at all times, where a condition gives it outright."""
-    found = list(others)
+    found, time = list(others), problem.setting.dim - 1
+    start = nodes.number(problem.frame.user_time(problem.setting.first_time))
     for condition in problem.initial:
         (partial, coefficient), *more = condition.form.jacobian.items()
         if not (more or partial.axes) and condition.form.is_linear:
-            start = problem.frame.user_time(problem.setting.first_time)
             value = -with_unknowns(condition.form.smooth, [ZERO] * len(others)) / coefficient
-            found[partial.unknown] = nodes.substitute(
-                value, {nodes.coordinate(problem.setting.dim - 1): nodes.number(start)}
-            )
+            found[partial.unknown] = nodes.substitute(value, {nodes.coordinate(time): start})
     return found
 
 
@@ -142,9 +140,8 @@ def _balancing_level(problem: Statement, places: list[Places]) -> float | None:
         where = _at_levels(at, 0, [0.0], trials)
         terms = at.form.linearised(*where)[0]
         if at.normals is None:
-            leading = (
-                sum(c for _, axes, c in terms if len(axes) == 2 and axes[0] == axes[1]) / problem.setting.dim
-            )
+            diagonal = (c for _, axes, c in terms if len(axes) == 2 and axes[0] == axes[1])
+            leading = sum(diagonal) / problem.setting.dim
         else:
             leading = sum(c * where[1][:, axes[0]] for _, axes, c in terms if len(axes) == 1)
         return -(at.form.residual(*where) / leading).reshape(len(trials), -1)
@@ -177,11 +174,9 @@ def _nearest_root(means: Callable[[Array], Array], is_linear: bool) -> float | N
             signs = np.sign(means(trials))
             if signs[0] == 0:
                 return 0.0
-            changes = np.flatnonzero(signs[:-1] * signs[1:] <= 0)
             # A root such as (T - 293)^1.25 vanishes where its values begin.
-            changes = np.append(
-                changes, np.flatnonzero(np.isnan(signs[:-1]) & np.isfinite(signs[1:]) & (trials[:-1] > 0))
-            )
+            begins = np.isnan(signs[:-1]) & np.isfinite(signs[1:]) & (trials[:-1] > 0)
+            changes = np.append(np.flatnonzero(signs[:-1] * signs[1:] <= 0), np.flatnonzero(begins))
             if len(changes):
                 finer = np.linspace(trials[changes[0]], trials[changes[0] + 1], 50)
                 return float(finer[np.nanargmin(np.abs(means(finer)))])
