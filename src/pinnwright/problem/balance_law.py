@@ -27,7 +27,7 @@ from pinnwright.problem.law import (
     with_typed_storage,
     without_markers,
 )
-from pinnwright.problem.matching import Survey
+from pinnwright.problem.matching import Matcher
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.statement import Statement
@@ -73,12 +73,12 @@ class BalanceLaws:
         state, auxiliary = [*state], [without_markers(own, typed or {}) for own in splitter.auxiliary]
         for definition in auxiliary:
             state.append(with_unknowns(definition, state))
-        survey = Survey(problem, laws, state)
-        matched = survey.matching(splitter.owners)
-        orders = tuple(max(0, survey.order(e, j)) for j, e in enumerate(matched))
+        matcher = Matcher(problem, laws, state)
+        matched = matcher.matching(splitter.owners)
+        orders = tuple(max(0, matcher.order(e, j)) for j, e in enumerate(matched))
         laws = [
             laws[e].mapped(nodes.number(sign).__mul__)
-            for e, sign in zip(matched, survey.signs(matched, splitter.signs), strict=True)
+            for e, sign in zip(matched, matcher.signs(matched, splitter.signs), strict=True)
         ]
         positive = list[tuple[Node, Condition | None]]()
 
@@ -89,7 +89,7 @@ class BalanceLaws:
 
         laws = [law.mapped(with_roots) for law in laws]
         for j in range(problem.setting.count):
-            before, laws = laws, continued_below_zero(laws, j, survey.sampled)
+            before, laws = laws, continued_below_zero(laws, j, matcher.sampled)
             positive += [(nodes.unknown((), j), None)] * (laws != before)
             if laws[j].capacity(j):
                 laws[j] = laws[j]._replace(flux=tuple(map(without_flux_at_rest, laws[j].flux)))

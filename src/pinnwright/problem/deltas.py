@@ -66,13 +66,13 @@ def spread(node: Node, text: str, setting: Setting, place: str = "equation") -> 
     """Replace each delta by a jump or a kernel. `place` is "equation", "boundary" or "initial"."""
     if "dirac" not in node.ops:
         return Spread(node, [])
-    reading = _Reading(expanded(node), text, setting, place)
+    reader = _DeltaReader(expanded(node), text, setting, place)
     if setting.space_dim > 3 or setting.space.on_sphere:
-        reading.refuse("`delta` needs a domain of up to three dimensions that is not a sphere's surface.")
-    return Spread(reading.replaced(node, ()), reading.cores)
+        reader.refuse("`delta` needs a domain of up to three dimensions that is not a sphere's surface.")
+    return Spread(reader.replaced(node, ()), reader.cores)
 
 
-class _Reading:
+class _DeltaReader:
     def __init__(self, node: Node, text: str, setting: Setting, place: str):
         self.text, self.setting, self.place, self.cores = text, setting, place, list[Core]()
         self.time = setting.time_axis

@@ -95,20 +95,14 @@ class Steepness:
     def slope(self, points: Array) -> Array:
         return self._derivatives(points)[1]
 
-    def _gap(self, value: Array) -> tuple[Array, Array]:
-        """How far the argument is past where the function varies, and how much it must change to matter."""
-        if self.is_root:
-            return value, np.abs(value)
-        away = value
-        if self.kind == "exp" and self.top > 0:
-            away = np.where(value > self.top / 2, np.minimum(value - self.top, 0), value)
-        return away, np.abs(away) + 1
-
     def scales(self, points: Array) -> tuple[Array, Array]:
         """The length scale at each point, and a step towards where it is smallest."""
         with np.errstate(all="ignore"):
             value, slope, bend = self._derivatives(points)
-            away, gap = self._gap(value)
+            away = value  # how far the argument is past where the function varies
+            if self.kind == "exp" and self.top > 0:
+                away = np.where(value > self.top / 2, np.minimum(value - self.top, 0), value)
+            gap = np.abs(away) + (not self.is_root)  # how much it must change to matter
             steep = np.linalg.norm(slope, axis=1)
             length = gap / (steep + np.sqrt(gap * np.abs(bend).max(axis=1)))
             step = -slope * (away / steep**2)[:, None]
@@ -120,15 +114,6 @@ class Steepness:
 
     def __call__(self, points: Array) -> Array:
         return self.scales(points)[0][:, None]
-
-    def along(self, points: Array) -> Array:
-        """(n, d): the length scale along each axis."""
-        with np.errstate(all="ignore"):
-            value, slope, bend = self._derivatives(points)
-            gap = self._gap(value)[1][:, None]
-            lengths = gap / (np.abs(slope) + np.sqrt(gap * np.abs(bend)))
-        lengths = np.nan_to_num(lengths, nan=np.inf)
-        return lengths + SINGULAR if self.is_root else lengths
 
 
 def steepness_of(node: Node, frame: Frame, points: Array) -> Steepness | None:

@@ -21,7 +21,7 @@ STORED = 5e4  # the score of a law for holding an unknown's rate: more than a fi
 SURVEY = 40  # points, at which the coefficients' sizes and signs are read
 
 
-class Survey:
+class Matcher:
     """The laws' linearised coefficients at some points of a general state, which match and sign them."""
 
     def __init__(self, problem: Statement, laws: Sequence[Law], state: Sequence[Node]):
@@ -30,7 +30,7 @@ class Survey:
         self.points = problem.setting.scatter(SURVEY)
 
     def sampled(self, node: Node, points: Array = None) -> Array:
-        """Return an expression at the state, on the survey's own unit points or on others."""
+        """Return an expression at the state, on its own unit points or on others."""
         user = self.problem.frame.to_user(self.points if points is None else points)
         found = values(
             with_unknowns(node, self.state), user, lambda _, name: ORDINARY_TIME * (name == TIME.value)

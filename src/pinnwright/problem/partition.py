@@ -1,7 +1,7 @@
 """What cells need to know of a problem's domain: its seams, and what lies between them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -41,14 +41,16 @@ class Partition:
         self._tests = Program.of(tests)
         # Each test has a random key, and the sum of the keys of those that hold identifies a material.
         self._keys = np.random.default_rng(0).integers(1, 2**40, len(tests))
-        self.marks = seams.of_tests(problem.data_switches, frame)
+        seams_of = cache(lambda test: seams.of_test(test, frame))  # A test may be in several formulas.
+        in_volume = tests + problem.initial_switches if timed else tests
+        self.marks, inside, on_boundary = (
+            [seam for test in own for seam in seams_of(test)]
+            for own in (problem.data_switches, in_volume, problem.boundary_switches)
+        )
         walls = [seams.lasting(seam) if timed else seam for seam in seams.of_shape(self.shape)]
         self._characteristics = characteristics(problem) if timed else []
-        others = seams.of_tests(tests + problem.initial_switches if timed else tests, frame)
-        exact = seams.merged(walls + others + self._characteristics, self.touch)
-        self.seams = seams.merged(
-            seams.of_tests(problem.boundary_switches, frame), NEAR + self.touch, into=exact
-        )
+        exact = seams.merged(walls + inside + self._characteristics, self.touch)
+        self.seams = seams.merged(on_boundary, NEAR + self.touch, into=exact)
         self._extents = np.concatenate([seam.extents for seam in self.seams])
         self._owners = np.repeat(np.arange(len(self.seams)), [len(seam.extents) for seam in self.seams])
 
