@@ -7,6 +7,7 @@ import pinnwright as pw
 from pinnwright import limits
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.quadrature import integrate
+from pinnwright.problem import well_posedness
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"
 REST = "dn(u) = 0 elsewhere"
@@ -251,6 +252,12 @@ ACCEPTED = {
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_near_misses_are_accepted(name):
     assert ACCEPTED[name]()
+
+
+def test_periodic_faces_are_not_surveyed_one_test_at_a_time(monkeypatch):
+    """That took a minute on a torus of 600 dimensions."""
+    monkeypatch.delattr(well_posedness, "Selection")
+    assert steady("laplace(u) - u = 1", "torus(dim=5)", [])
 
 
 def test_a_condition_at_an_outflow_is_noted():

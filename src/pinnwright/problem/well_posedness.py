@@ -57,16 +57,17 @@ def _check_part(
             "the test against the domain. Inside it, cut a slit with `- segment(a, b)`, or write a condition with "
             "`jump`."
         )
-    sides = [own for own in condition.test.args if condition.test.op == "or" and own.op == "=="]
-    if not all(Selection(own, setting)(points, normals).any() for own in sides):
-        problem.notes.append(
-            f"In {text}: one of the tests that `or` joins selects nothing. Check it against the domain."
-        )
     if condition.place == "periodic":
         opposite = points[holds, : setting.space_dim]
         opposite[:, condition.axis] *= -1
         if not setting.body.contains(opposite, NEAR).all():
             raise ProblemError(f"In {text}: the two opposite faces do not match.")
+        return
+    sides = [own for own in condition.test.args if condition.test.op == "or" and own.op == "=="]
+    if not all(Selection(own, setting)(points, normals).any() for own in sides):
+        problem.notes.append(
+            f"In {text}: one of the tests that `or` joins selects nothing. Check it against the domain."
+        )
 
 
 def _refuse_flux_through_nothing(
