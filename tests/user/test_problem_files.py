@@ -1,6 +1,7 @@
 """Problem files as people write them, and as no one should: nothing but ProblemError comes out."""
 
 import contextlib
+import sys
 
 import pytest
 from formulas import SQUARE, solution_of
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinnwright as pw
-from pinnwright.language.names import CALLABLES
+from pinnwright.language.namespace import CALLABLES
 
 CLEAN = 'equation = "-u_xx = pi^2*x"\ndomain = "box(x=[0, 1])"\nconditions = ["u = 0"]\n'
 LEAVES = ["u", "u_x", "u_xy", "x", "y", "X", "normal", "0", "1", "2.5", "1e300", "k", "hole", "'a'", "t"]
@@ -179,3 +180,9 @@ def test_any_bytes_in_a_file(tmp_path_factory, position, noise):
     path.write_bytes(CLEAN.encode()[:position] + noise + CLEAN.encode()[position:])
     with contextlib.suppress(pw.ProblemError):
         pw.Problem.from_file(path)
+
+
+def test_a_plain_file_is_read_without_the_slow_import_that_guesses_encodings(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bs4.dammit", None)
+    (tmp_path / "plain.toml").write_bytes(CLEAN.encode())
+    assert pw.Problem.from_file(tmp_path / "plain.toml").spec.conditions == ("u = 0",)

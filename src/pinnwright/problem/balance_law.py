@@ -15,12 +15,22 @@ from pinnwright.problem.conditions import Condition
 from pinnwright.problem.degenerate import continued_below_zero, with_signed_roots, without_flux_at_rest
 from pinnwright.problem.equation import read_equations
 from pinnwright.problem.fluxes import Splitter, has_pole
-from pinnwright.problem.law import LOAD, TIME, VISCOSITY, Law, SheetSource, of_motion
-from pinnwright.problem.matching import Survey
+from pinnwright.problem.law import (
+    LOAD,
+    TIME,
+    VISCOSITY,
+    Law,
+    SheetSource,
+    Typed,
+    of_motion,
+    with_integrated_capacities,
+    with_typed_storage,
+    without_markers,
+)
+from pinnwright.problem.matching import Matcher
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.spec import Spec
 from pinnwright.problem.statement import Statement
-from pinnwright.problem.storage import Typed, with_integrated_capacities, with_typed_storage, without_markers
 from pinnwright.problem.unilateral import with_contact
 from pinnwright.tables import Table
 
@@ -63,12 +73,12 @@ class BalanceLaws:
         state, auxiliary = [*state], [without_markers(own, typed or {}) for own in splitter.auxiliary]
         for definition in auxiliary:
             state.append(with_unknowns(definition, state))
-        survey = Survey(problem, laws, state)
-        matched = survey.matching(splitter.owners)
-        orders = tuple(max(0, survey.order(e, j)) for j, e in enumerate(matched))
+        matcher = Matcher(problem, laws, state)
+        matched = matcher.matching(splitter.owners)
+        orders = tuple(max(0, matcher.order(e, j)) for j, e in enumerate(matched))
         laws = [
             laws[e].mapped(nodes.number(sign).__mul__)
-            for e, sign in zip(matched, survey.signs(matched, splitter.signs), strict=True)
+            for e, sign in zip(matched, matcher.signs(matched, splitter.signs), strict=True)
         ]
         positive = list[tuple[Node, Condition | None]]()
 
@@ -79,7 +89,7 @@ class BalanceLaws:
 
         laws = [law.mapped(with_roots) for law in laws]
         for j in range(problem.setting.count):
-            before, laws = laws, continued_below_zero(laws, j, survey.sampled)
+            before, laws = laws, continued_below_zero(laws, j, matcher.sampled)
             positive += [(nodes.unknown((), j), None)] * (laws != before)
             if laws[j].capacity(j):
                 laws[j] = laws[j]._replace(flux=tuple(map(without_flux_at_rest, laws[j].flux)))
@@ -284,10 +294,7 @@ def _conservative(law: Law) -> Law:
 
 def equations_with_fluxes(spec: Spec, setting: Setting) -> list[tuple[str, Node]]:
     """The text and the node of each real equation, read so that the derivatives of fluxes are deferred."""
-    deferring = Setting.of(
-        spec, setting.scope.read, None if setting.is_ordinary else setting.frame, keeps_fluxes=True
-    )
-    deferring = replace(deferring, frame=setting.frame)  # which may run backwards
+    deferring = Setting.of(spec, setting.scope.read, setting.frame, setting.body, keeps_fluxes=True)
     return [(text, own.node) for text, own in read_equations(deferring)]
 
 

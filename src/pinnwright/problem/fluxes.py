@@ -17,14 +17,20 @@ import numpy as np
 
 from pinnwright.errors import quote
 from pinnwright.language import nodes
-from pinnwright.language.calculus import MAY_JUMP, derivative, expanded, linear_parts, variations
+from pinnwright.language.calculus import (
+    MAY_JUMP,
+    coefficient_of,
+    derivative,
+    expanded,
+    linear_parts,
+    variations,
+)
 from pinnwright.language.evaluation import values
 from pinnwright.language.nodes import ONE, ZERO, Node, Partial
 from pinnwright.problem.law import PACE, SPACING, Law, SheetSource
 from pinnwright.problem.statement import Statement
 
 NOT_SMOOTH = MAY_JUMP | {"call"}  # a table or a Python function may have no derivative
-MARK = nodes.make("mark")  # stands for the one term whose coefficient is being read
 NEAR_AXIS = 1e-9  # of the radius: where the strength of a pole on the axis is read
 UNSPLIT = (
     "In {}, a flux that jumps is not under one plain divergence, so nothing says what is continuous across the "
@@ -87,12 +93,8 @@ class Splitter:
         """
         for text, node in equations:
             for (j, axes), factor in variations(expanded(node)).items():
-                if (
-                    len(axes) == 3
-                    and j >= 0
-                    and self.orders[j] == 3
-                    and nodes.unknown(axes, j) not in self.reductions
-                ):
+                is_dispersive = len(axes) == 3 and j >= 0 and self.orders[j] == 3
+                if is_dispersive and nodes.unknown(axes, j) not in self.reductions:
                     slope, bend = (nodes.unknown((0,) * order, j) for order in (1, 2))
                     q, w = self._new_unknown(slope), self._new_unknown(bend)
                     for unknown, own in ((q, w - derivative(q, 0)), (w, slope - q)):
@@ -150,7 +152,7 @@ class Splitter:
     def _reduce(self, unknown: Node, moment: Node) -> Node:
         """The equation of a moment's unknown. If it can be solved for u_xx, that gives u's higher derivatives too."""
         bend, *others = (leaf for leaf in _leaves([expanded(moment)]) if len(leaf.value.axes) == 2)
-        stiffness, rest = _coefficient(expanded(moment), bend)
+        stiffness, rest = coefficient_of(bend, expanded(moment))
         if others or stiffness is None or bend in self.reductions:
             return unknown - moment
         found = curvature = (unknown - rest) / stiffness
@@ -167,26 +169,20 @@ class Splitter:
             self._laws.append(Law(text, (ZERO,) * self.dim, expanded(node), sheets))
             return
         terms, rest = self._without_stray_slopes(*self._terms(_with_inner_expanded(node)))
-        if (factor := self._outer_factor(terms)) and all(
-            self._is_plain(_over(term.coefficient, factor), term.axis) for term in terms
-        ):
-            terms, rest = (
-                [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms],
-                _over(rest, factor),
-            )
-            sheets = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
-        if nodes.order_of([rest]) < 2 and all(self._is_plain(term.coefficient, term.axis) for term in terms):
+        if (factor := self._outer_factor(terms)) and self._are_plain(shares := _terms_over(terms, factor)):
+            terms, rest, sheets = shares, _over(rest, factor), _sheets_over(sheets, factor)
+        if nodes.order_of([rest]) < 2 and self._are_plain(terms):
             self._laws.append(self._law(text, terms, rest, sheets))
         elif not (self._split_factor(text, terms, rest, sheets) or self._split_obstacle(text, node, sheets)):
             self._split_laplacian(text, node, sheets)
 
-    def _is_plain(self, coefficient: Node, axis: int) -> bool:
-        """Whether it can be taken inside a derivative along an axis, at the price of a term of first order."""
-        return _is_smooth(coefficient) and self._repeats(coefficient, axis)
+    def _are_plain(self, terms: Sequence[_Term]) -> bool:
+        """Whether each coefficient can be taken inside its derivative, at the price of a term of first order."""
+        return all(_is_smooth(own) and self._repeats(own, axis) for own, _, axis in terms)
 
     def _without_stray_slopes(self, terms: list[_Term], rest: Node) -> tuple[list[_Term], Node]:
         """Beside a plain divergence, a first derivative whose coefficient jumps is a source, as in a hoop stress."""
-        plain = [term for term in terms if self._is_plain(term.coefficient, term.axis)]
+        plain = [term for term in terms if self._are_plain([term])]
         others = [term for term in terms if term not in plain]
         if not nodes.order_of(term.flux for term in plain) or not all(_is_smooth(own.flux) for own in others):
             return terms, rest
@@ -205,7 +201,7 @@ class Splitter:
         terms = []
         for part in nodes.occurrences("derivative", [node]):
             flux = part.args[0]
-            coefficient, rest = _coefficient(node, part)
+            coefficient, rest = coefficient_of(part, node)
             is_weak = nodes.order_of([flux]) > 0 or not flux.ops.isdisjoint(MAY_JUMP)
             if coefficient is not None and (is_weak or not coefficient.degree):
                 terms.append(_Term(expanded(coefficient), flux, part.value))
@@ -214,7 +210,7 @@ class Splitter:
                 node = nodes.substitute(node, {part: expanded(part)})
         for leaf in _leaves([node]):
             j, axes = leaf.value
-            coefficient, rest = _coefficient(node, leaf) if len(axes) == 2 else (None, node)
+            coefficient, rest = coefficient_of(leaf, node) if len(axes) == 2 else (None, node)
             if coefficient is not None:
                 node = rest
                 for axis, other in dict.fromkeys([axes, axes[::-1]]):
@@ -241,12 +237,9 @@ class Splitter:
         if not terms or nodes.order_of([rest]) > 1:
             return False
         factor = _over(max(terms, key=lambda term: nodes.order_of([term.flux])).coefficient, self._measure)
-        shares = [term._replace(coefficient=_over(term.coefficient, factor)) for term in terms]
-        if nodes.order_of([factor]) > 1 or not all(
-            self._is_plain(term.coefficient, term.axis) for term in shares
-        ):
+        shares, over = _terms_over(terms, factor), _sheets_over(sheets, factor)
+        if nodes.order_of([factor]) > 1 or not self._are_plain(shares):
             return False
-        over = tuple(SheetSource(_over(strength, factor), level) for strength, level in sheets)
         if not factor.degree and any(leaf.value.unknown in self.multipliers for leaf in _leaves([rest])):
             # A pressure is only stable in the law of the velocity that it holds.
             self._laws.append(self._law(text, shares, _over(rest, factor), over))
@@ -258,12 +251,7 @@ class Splitter:
 
     def _split_obstacle(self, text: str, node: Node, sheets: tuple[SheetSource, ...]) -> bool:
         """min(a, b) becomes min(w, b), with w = a, if all the second derivatives are in a."""
-        branches = [
-            branch
-            for choice in nodes.occurrences("join", [node])
-            for branch in choice.args[1:]
-            if nodes.order_of([expanded(branch)]) == 2
-        ]
+        branches = [own for own in _branches([node]) if nodes.order_of([expanded(own)]) == 2]
         if not branches or sheets:
             return False
         next_unknown = nodes.unknown((), self.setting.count + len(self.auxiliary))
@@ -282,22 +270,14 @@ class Splitter:
         method takes ten times the steps, or fails (Burman, Hansbo, Larson and Stenberg, Galerkin least squares finite
         element method for the obstacle problem).
         """
-        choices = [
-            own
-            for own in (node, *node.args)
-            if own.op == "join" and _over(node, self._measure * own).is_number
-        ]
+        joins = (own for own in (node, *node.args) if own.op == "join")
+        choices = [own for own in joins if _over(node, self._measure * own).is_number]
         if not choices:
             return ONE
         slopes = variations(expanded(branch))
         second = [slope for (j, axes), slope in slopes.items() if j >= 0 and len(axes) == 2 > len(set(axes))]
         rates = [slope for (j, axes), slope in slopes.items() if j < 0 and not (axes or slope.degree)]
-        others = [
-            own
-            for choice in nodes.occurrences("join", choices)
-            for own in choice.args[1:]
-            if own.op != "join"
-        ]
+        others = [own for own in _branches(choices) if own.op != "join"]
         first = [slope for own in others if own is not branch for slope in variations(expanded(own)).values()]
         if not (first and second) or first[0].degree or second[0].degree:
             return SPACING**2
@@ -341,19 +321,21 @@ def _is_moment(outer: Node) -> bool:
 
 def has_pole(roots: Sequence[Node]) -> bool:
     """Whether some expression divides by a function of the coordinates."""
-    powers = nodes.occurrences("^", roots)
-    return any(
-        own.free and not own.degree and own.args[1].is_number and own.args[1].value < 0 for own in powers
-    )
+    return any(own.free and not own.degree and own.exponent < 0 for own in nodes.occurrences("^", roots))
 
 
 def _leaves(roots: Sequence[Node]) -> list[Node]:
     return nodes.occurrences("u", roots)
 
 
+def _branches(roots: Sequence[Node]) -> list[Node]:
+    """The arguments of each `min` and `max`."""
+    return [branch for choice in nodes.occurrences("join", roots) for branch in choice.args[1:]]
+
+
 def _over(node: Node, divisor: Node) -> Node:
     """A quotient, with the factors that the two share cancelled."""
-    factors = list(node.args) if node.op == "*" else [node]
+    factors = list(node.factors)
     for own in divisor.factors:
         if own in factors:
             factors.remove(own)
@@ -362,28 +344,21 @@ def _over(node: Node, divisor: Node) -> Node:
     return nodes.multiply(factors)
 
 
+def _terms_over(terms: Sequence[_Term], divisor: Node) -> list[_Term]:
+    return [term._replace(coefficient=_over(term.coefficient, divisor)) for term in terms]
+
+
+def _sheets_over(sheets: Sequence[SheetSource], divisor: Node) -> tuple[SheetSource, ...]:
+    return tuple(SheetSource(_over(strength, divisor), level) for strength, level in sheets)
+
+
 def _is_smooth(coefficient: Node) -> bool:
     return nodes.order_of([coefficient]) == 0 and coefficient.ops.isdisjoint(NOT_SMOOTH)
 
 
 def _with_inner_expanded(node: Node) -> Node:
     """Expand all the derivatives but the outermost."""
-    return nodes.substitute(
-        node,
-        {
-            part: nodes.make("derivative", [expanded(part.args[0])], part.value)
-            for part in nodes.occurrences("derivative", [node])
-        },
-    )
-
-
-def _coefficient(node: Node, part: Node) -> tuple[Node | None, Node]:
-    """Return the coefficient of a part of a node, and the rest; or None if the node is not linear in that part."""
-    try:
-        found = linear_parts(nodes.substitute(node, {part: MARK}), MARK.op)
-    except ArithmeticError:
-        return None, node
-    return found.get(MARK, ZERO), found.get(ONE, ZERO)
+    return nodes.rewritten(node, "derivative", lambda part: nodes.rebuilt(part, [expanded(part.args[0])]))
 
 
 def _with_branch(root: Node, branch: Node, new: Node) -> Node:

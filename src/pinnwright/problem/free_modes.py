@@ -3,9 +3,9 @@
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.language.calculus import variations
+from pinnwright.language.calculus import coefficients_of, smooth_part, variations
 from pinnwright.language.nodes import Node
-from pinnwright.problem.forms import deltas_of, smooth_part
+from pinnwright.problem.sides import Walls
 from pinnwright.problem.starts import places_of
 from pinnwright.problem.statement import Statement
 
@@ -15,13 +15,11 @@ ANY_RATE = 1.2345678  # in unit time, at which a mode is taken to grow. No equat
 SCALINGS = 4  # of rows and then columns; each scaling of the one unsettles the other less
 
 
-def free_modes(
-    problem: Statement, state: list[Node], walls: tuple[Array, Array, Array] | None = None
-) -> Array:
+def free_modes(problem: Statement, state: list[Node], walls: Walls | None = None) -> Array:
     """(k, unknowns, 1 + d): functions a + b·x of the unit coordinates, that no form feels at a general `state`.
 
     In time, such a mode may be added with any factor at each moment. Only its part in the unknowns with no rate is
-    given, since the others then follow from their start. `walls` are as for `places_of`.
+    given, since the others then follow from their start.
     """
     count, axes, scale = problem.setting.count, list(problem.space_axes), problem.frame.scale
     rows = []
@@ -32,8 +30,8 @@ def free_modes(
         some = slice(None, None, 1 + len(points) // MOST_POINTS)
         points, normals = points[some], None if normals is None else normals[some]
         row = np.zeros((len(points), count, 1 + len(axes)))
-        for j, along, coefficient in form.linearised(points, normals, None, form.state_of(state, points))[0]:
-            coefficient = np.nan_to_num(np.broadcast_to(coefficient, len(points)), posinf=0, neginf=0)
+        for (j, along), coefficient in form.slopes(points, normals, state).items():
+            coefficient = np.nan_to_num(coefficient, posinf=0, neginf=0)
             in_space = [axis for axis in along if axis != problem.time]
             coefficient = coefficient * (ANY_RATE / scale[-1]) ** (len(along) - len(in_space))
             if not in_space:
@@ -41,7 +39,7 @@ def free_modes(
             elif len(in_space) == 1:
                 row[:, j, 1 + in_space[0]] += coefficient / scale[in_space[0]]
         rows.append(row.reshape(len(points), -1))
-    on_sheets = (delta.args[0] for form in problem.equations for delta in deltas_of(form.node))
+    on_sheets = (delta.args[0] for form in problem.equations for delta in coefficients_of("delta", form.node))
     felt = {j for flux in on_sheets for j, axes in variations(smooth_part(flux)) if not axes}
     felt |= {j for term in problem.nonlocal_terms for j, axes in variations(term.integrand) if not axes}
     for j in felt.union(*(contact.levels_felt for contact in problem.contacts)):

@@ -10,7 +10,6 @@ import numpy as np
 
 from pinnwright.errors import ProblemError
 from pinnwright.geometry.body import Body, separate
-from pinnwright.geometry.outline import Level
 from pinnwright.geometry.shapes import Sphere
 from pinnwright.geometry.slits import slits_of
 from pinnwright.language import nodes
@@ -23,7 +22,7 @@ from pinnwright.problem.equation import Equation
 from pinnwright.problem.forms import linearised_node
 from pinnwright.problem.inner import InnerSurface
 from pinnwright.problem.setting import Frame
-from pinnwright.problem.sides import Side, find_sides
+from pinnwright.problem.sides import Side, Walls
 from pinnwright.problem.statement import Statement
 
 # Primitives in all materials. Past this, cells are quicker than finding the regions alone.
@@ -44,15 +43,12 @@ class Layout:
         self.is_linear_scalar = self.lends_powers = is_linear_scalar
         self.unresolved = ""  # why the materials could not be made into regions, each for a network
         if is_linear_scalar:
-            self.equation, self.conditions = (
-                Equation(self.setting, statement.equations[0].node),
-                [
-                    replace(own, node=with_rims(own.node, self.setting))
-                    if own.place == "initial" and statement.has_store
-                    else own
-                    for own in statement.conditions
-                ],
-            )
+            self.equation = Equation(self.setting, statement.equations[0].node)
+            rimmed = statement.placed("initial") if statement.has_store else []
+            self.conditions = [
+                replace(own, node=with_rims(own.node, self.setting)) if own in rimmed else own
+                for own in statement.conditions
+            ]
         else:
             self._stand_in(state)
         self.boundary = Boundary(self.conditions, self.setting)
@@ -68,10 +64,12 @@ class Layout:
             with contextlib.suppress(ProblemError):
                 node = linearised_node(statement.equations[0], state) + nodes.unknown() * TRACE
                 if ((equation := Equation(setting, node)).diffusion * equation.sign < 0).all():
-                    self.equation, self.lends_powers = equation, True
-                    self.conditions = [
-                        replace(own, node=linearised_node(own.form, state)) for own in statement.conditions
-                    ]
+                    self._linearise(equation, state)
+
+    def _linearise(self, equation: Equation, state: Sequence[Node]) -> None:
+        """Take an equation that is linearised at a state, and the conditions likewise."""
+        self.equation, self.lends_powers = equation, True
+        self.conditions = [replace(c, node=linearised_node(c.form, state)) for c in self.statement.conditions]
 
     @property
     def frame(self) -> Frame:
@@ -130,16 +128,17 @@ class Layout:
             if (term.kind == "boundary_integral") == on_boundary and term.kind != "at"
         ]
 
-    def _cuts(self) -> list[Level]:
-        """In the plane, the functions at whose zeros the boundary's conditions change."""
+    @cached_property
+    def whole(self) -> Body:
+        """The domain. In the plane, its boundary is cut wherever the conditions or their data change."""
         dim = self.setting.space_dim
         levels = levels_of(self.boundary_switches) if dim == 2 else []
         in_space = [level for level in levels if "normal" not in level.ops and not level.depends_on(dim)]
-        return [regions.level_function(level, self.frame) for level in in_space]
+        return self.setting.body.cut_by([regions.level_function(level, self.frame) for level in in_space])
 
     def _regions(self) -> list[Body]:
         """The connected parts of each material, which only a network needs apart."""
-        whole, dim = self.setting.body.cut_by(self._cuts()), self.setting.space_dim
+        whole, dim = self.whole, self.setting.space_dim
         shape = whole.shape
         if not self.is_linear_scalar:
             return [whole]
@@ -150,7 +149,9 @@ class Layout:
                 raise regions.Unresolved("that is not done on a sphere")
             if (tests and suits_cells and len(slits_of(shape))) or self.contacts:
                 raise regions.Unresolved("the domain has a slit, or the solution jumps")
-            found = regions.split(whole, regions.spatial(tests, dim), self.frame, most_parts)
+            if any(level.depends_on(dim) and level.sole_axis != dim for level in levels_of(tests)):
+                raise regions.Unresolved("it moves with time")
+            found = regions.split(whole, regions.in_space(tests, dim), self.frame, most_parts)
         except regions.Unresolved as reason:
             self.unresolved = (
                 f"The equation's formula changes across a surface that could not be followed: {reason}."
@@ -185,7 +186,12 @@ class Layout:
 
     @cached_property
     def sides(self) -> list[Side]:
-        return find_sides(self.regions, self.boundary, self.setting)
+        patches = ((i, patch) for i, body in enumerate(self.regions) for patch in body.boundary)
+        return [Side(*own, self.regions, self.boundary, self.setting) for own in patches]
+
+    @cached_property
+    def walls(self) -> Walls:
+        return Walls.of(self.sides, self.statement.boundary, self.moments)
 
 
 def _switches(roots: Sequence[Node]) -> list[Node]:

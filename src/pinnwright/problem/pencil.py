@@ -12,10 +12,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.language import nodes
+from pinnwright.language.calculus import coefficients_of
 from pinnwright.language.evaluation import ANY_VALUE, Program
 from pinnwright.language.nodes import ZERO, Node
 from pinnwright.problem.balance_law import BalanceLaws, equations_with_fluxes
-from pinnwright.problem.forms import Form, deltas_of
+from pinnwright.problem.forms import Form
 from pinnwright.problem.law import DAMPING, EIGENVALUE, HUGE
 from pinnwright.problem.mentions import names_used
 from pinnwright.problem.spec import Spec
@@ -37,11 +38,12 @@ def at_value(spec: Spec, value: float) -> Spec:
 
 def _times_i(node: Node) -> Node:
     """A linear form of the real and imaginary parts of some unknowns, at i times those unknowns."""
-    turned = {}
-    for leaf in nodes.occurrences("u", [node]):
+
+    def turned(leaf: Node) -> Node:
         j, axes = leaf.value
-        turned[leaf] = nodes.unknown(axes, j ^ 1) * (1 if j % 2 else -1)
-    return nodes.substitute(node, turned)
+        return nodes.unknown(axes, j ^ 1) * (1 if j % 2 else -1)
+
+    return nodes.rewritten(node, "u", turned)
 
 
 def _difference(one: Form, other: Form) -> Node:
@@ -150,7 +152,7 @@ class Pencil:
                     changes.append(np.array([b - a, c - a]))
                     if changes[-1].any() and order >= self.problem.structure.space_orders.max():
                         raise self._not_linear()
-            if len(deltas_of(forms[0].node)) != len(deltas_of(forms[1].node)):
+            if len(coefficients_of("delta", forms[0].node)) != len(coefficients_of("delta", forms[1].node)):
                 raise self._not_linear()
         first, second = np.concatenate(changes, axis=1)
         if not first.any():
@@ -186,7 +188,10 @@ class Pencil:
         def scaled(node: Node) -> Node:
             return node * EIGENVALUE + _times_i(node) * DAMPING if self.is_complex else node * EIGENVALUE
 
-        problem = self.problem.with_nodes(a.node - scaled(b.node) for a, b in self._parts.values())
+        shifted = {form: a.node - scaled(b.node) for form, (a, b) in self._parts.items()}
+        conditions = [replace(own, node=shifted.get(own.form, own.node)) for own in self.problem.conditions]
+        problem = self.problem.with_conditions(conditions)
+        problem.equations = [Form(shifted[own], own.text, own.frame) for own in problem.equations]
         zero, huge = (equations_with_fluxes(at_value(spec, value), problem.setting) for value in (0.0, HUGE))
         equations = [
             (text, a + scaled((b - a) * HUGE**-self.power))
@@ -256,9 +261,9 @@ def directions_of(dim: int) -> Array:
 def _coefficients(forms: Sequence[Form], points: Array, normals: Array) -> Iterator[tuple[int, Array]]:
     """Yield the order of each derivative with its (forms, n) coefficients, and then the same when spread out."""
     for each in (forms, [own.spread_out for own in forms]):
-        terms = [{(j, axes): c for j, axes, c in own.linearised(points, normals)[0]} for own in each]
+        terms, absent = [own.slopes(points, normals) for own in each], np.zeros(len(points))
         for key in {key for own in terms for key in own}:
-            yield len(key[1]), np.array([np.broadcast_to(own.get(key, 0.0), len(points)) for own in terms])
+            yield len(key.axes), np.array([own.get(key, absent) for own in terms])
 
 
 def _highest(form: Form, points: Array, normals: Array, direction: Array) -> Array:

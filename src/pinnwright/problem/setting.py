@@ -55,6 +55,9 @@ class Frame:
     def without_time(self) -> Frame:
         return Frame(self.origin[:-1], self.scale[:-1])
 
+    def unit_shape(self, shape: Shape) -> Shape:
+        return shape.in_frame(self.origin[: shape.dim], self.scale[: shape.dim])
+
     def unit_rows(self, rows: Rows) -> Rows:
         """Rows whose points are in unit coordinates already, with their derivatives converted too."""
         return replace(rows.stretched(0.0, 1 / self.scale), points=rows.points)
@@ -88,8 +91,14 @@ class Setting:
     frame: Frame
 
     @staticmethod
-    def of(spec: Spec, read: Reader, frame: Frame | None = None, keeps_fluxes: bool = False) -> Setting:
-        """Read the names, the domain and the span of a problem."""
+    def of(
+        spec: Spec,
+        read: Reader,
+        frame: Frame | None = None,
+        body: Body | None = None,
+        keeps_fluxes: bool = False,
+    ) -> Setting:
+        """Read the names, the domain and the span of a problem. Its `frame`, and its `body` in that, may be known."""
         sheets: dict[str, Sheet] = {}
 
         def remembered(request: Request) -> Sheet:
@@ -97,8 +106,7 @@ class Setting:
                 sheets[request.key] = read(request)
             return sheets[request.key]
 
-        is_complex = spec.is_complex
-        scope = Scope(spec.let, spec.unknowns, remembered, is_complex)
+        scope = Scope(spec.let, spec.unknowns, remembered, spec.is_complex)
         scope.perturbed, scope.smoothing = spec.perturbed, spec.smoothing
         if spec.eigen:
             scope.eigenvalue, scope.modes = spec.eigen["value"], spec.eigen["count"]
@@ -106,9 +114,9 @@ class Setting:
         names = names_of(domain) or tuple("xyz"[i] if i < 3 else f"x{i}" for i in range(domain.dim))
         if spec.time is not None and spec.domain and "t" in names:
             raise ProblemError("The domain has a coordinate `t`, and `time` adds one. Keep only `time`.")
-        frame = frame or _fitted_frame(domain, spec, scope)
-        body = Body(domain.in_frame(frame.origin[: domain.dim], frame.scale[: domain.dim]))
-        setting = Setting(spec, scope, sheets, domain, body, frame)
+        if frame is None:
+            frame, body = _fitted_frame(domain, spec, scope)
+        setting = Setting(spec, scope, sheets, domain, body or Body(frame.unit_shape(domain)), frame)
         example = frame.to_user(setting.scatter(LEAST_SCATTER)[:LEAST_SCATTER])
         box = setting.user_box
         space = replace(_calculus(spec, domain, names, box), keeps_fluxes=keeps_fluxes)
@@ -300,17 +308,18 @@ def _innermost(part: Primitive) -> Primitive:
     return part
 
 
-def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
-    low, high = domain.bounds
+def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> tuple[Frame, Body | None]:
+    """Return the frame that the domain fills, and its body there if that had to be taken apart."""
+    (low, high), body = domain.bounds, None
     if all(map(is_segment, domain.primitives)):
         high = low
     if np.all(low < high) and len(domain.primitives) > 1:
         rough = Frame((low + high) / 2, (high - low) / 2)
-        body = Body(domain.in_frame(rough.origin, rough.scale))
+        body = Body(rough.unit_shape(domain))
         if not body.interior:
             high = low
         elif np.min(body.bounds[1] - body.bounds[0]) < SNUG:
-            low, high = map(rough.to_user, body.bounds)
+            (low, high), body = map(rough.to_user, body.bounds), None
     if not np.all(low < high):
         or_thin = ", or too thin for samples to find" if domain.dim > 2 else ""
         raise ProblemError(
@@ -318,9 +327,9 @@ def _fitted_frame(domain: Shape, spec: Spec, scope: Scope) -> Frame:
         )
     origin, scale = (low + high) / 2, (high - low) / 2
     if spec.time is None or not spec.domain:
-        return Frame(origin, scale)
+        return Frame(origin, scale), body
     start, end = _span(spec, scope)
-    return Frame(np.append(origin, start), np.append(scale, end - start))
+    return Frame(np.append(origin, start), np.append(scale, end - start)), body
 
 
 def _span(spec: Spec, scope: Scope) -> tuple[float, float]:
