@@ -293,7 +293,9 @@ def _concluded(problem: Problem, fit: Result, name: str, run: Run, started: floa
             evidence = replace(evidence, checks=denser(evidence.checks, problem, AUDIT_POINTS, run.seed))
         evidence = against(problem.setting, fit.field, reference.field, evidence, advice)
         if name == "verify":
-            evidence = with_narrow_flaws(problem.setting, fit.field, reference.field, evidence, run)
+            evidence = with_narrow_flaws(
+                problem.setting, fit.field, reference.field, evidence, run.seed, run.seconds_left
+            )
     with blas_threads(1), clock.holding_interrupts() as interrupt:
         solution = concluded(problem, fit, evidence, name, run, cutoff)
     return replace(solution, stopped="interrupt") if interrupt.is_set() else solution

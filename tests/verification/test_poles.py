@@ -66,3 +66,9 @@ def test_the_phase_in_the_middle_of_a_rod_ten_skin_depths_thick_is_bessels():
     )
     answer = pw.solve(problem, tol=1e-2, max_seconds=200).report.answers["it"]
     assert abs(answer.value + np.angle(ive(0, np.sqrt(200j)))) <= answer.error < 1
+
+
+def test_a_divergent_integral_of_a_quotient_is_not_taken_for_zero():
+    """The solution vanishes as the distance to the wall does."""
+    problem = pw.Problem("-laplace(u) = 1", "box(x=[0, 1], y=[0, 1])", "u = 0", ask={"it": "integral(1/u)"})
+    assert pw.solve(problem, tol=1e-2, max_seconds=200).report.verdict == "inaccurate"

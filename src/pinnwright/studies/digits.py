@@ -21,6 +21,7 @@ from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program
 from pinnwright.language.nodes import Node
 from pinnwright.language.syntax import parse
+from pinnwright.problem.forms import divisors_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.queries import FUNCTIONALS, KNOWN, Query
 from pinnwright.problem.rows import Field, Rows
@@ -155,9 +156,9 @@ def _allowed(query: Query, solution: Solution, share: float) -> float:
             kind, 1.0
         )
         change = _change(node.args[:1], at, changes, setting.frame.to_user(points), share)
-        if node.op != "integral" and 0 < (usual := _usual_size(node.args[0], solution)) < PEAK * abs(
-            at[node]
-        ):
+        # An integrand may cancel itself. But one with a pole could be off by any amount, which proves nothing.
+        is_local = node.op != "integral" or divisors_of(node.args[:1])
+        if is_local and 0 < (usual := _usual_size(node.args[0], solution)) < PEAK * abs(at[node]) / extent:
             change = share * usual  # Such a value is not zero, whatever its terms might be off by.
         changes[node] = (
             share * np.delete(widths, list(query.fixed(node))).max() if kind == "reaches" else extent * change

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.contract import Run
 from pinnwright.geometry.panels import Panels, evenly
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.constraints import spread_evenly
@@ -111,7 +110,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
 
 
 def with_narrow_flaws(
-    setting: Setting, field: Field, reference: Field, evidence: Evidence, run: Run
+    setting: Setting, field: Field, reference: Field, evidence: Evidence, seed: int, seconds: float
 ) -> Evidence:
     """Return the evidence with a larger distance, if a small part of the domain alone holds more than was measured.
 
@@ -128,7 +127,7 @@ def with_narrow_flaws(
         misses = np.nan_to_num(_values(field, points) - _values(reference, points))
         return (setting.groups @ misses**2 / (sizes[:, None] + 1e-300)).max(axis=0)
 
-    rng, last = np.random.default_rng(run.seed), now() + SCAN_SHARE * run.seconds_left
+    rng, last = np.random.default_rng(seed), now() + SCAN_SHARE * seconds
     sets = (setting.scatter(AUDIT_POINTS, rng) for i in range(SCANS) if not i or now() < last)
     points, found = (
         np.concatenate(each) for each in zip(*((own, squares(own)) for own in sets), strict=True)
