@@ -42,7 +42,8 @@ def _on_segment(ends: Value, space: VectorCalculus) -> Node:
 def question(name: str, args: list[Value], place: Place, space: VectorCalculus) -> Node:
     """Return the node of an integral or a search."""
     if len(args) not in QUESTIONS[name]:
-        raise ProblemError(f"{name} cannot take {len(args)} arguments.")
+        hint = f" For a part of the domain, write {name}(where(test, f, 0)), with a value for the rest that cannot win."
+        raise ProblemError(f"{name} cannot take {len(args)} arguments.{hint * (QUESTIONS[name] == (1,))}")
     integrand = scalar(args[0])
     if name == "boundary_integral":
         return make(
