@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import ive
+from scipy.special import erfc, ive
 
 import pinnwright as pw
 
@@ -72,3 +72,13 @@ def test_a_divergent_integral_of_a_quotient_is_not_taken_for_zero():
     """The solution vanishes as the distance to the wall does."""
     problem = pw.Problem("-laplace(u) = 1", "box(x=[0, 1], y=[0, 1])", "u = 0", ask={"it": "integral(1/u)"})
     assert pw.solve(problem, tol=1e-2, max_seconds=200).report.verdict == "inaccurate"
+
+
+def test_the_logarithm_of_a_concentration_far_ahead_of_a_front_is_that_of_erfc():
+    """The noise there may be negative, and then has no logarithm."""
+    conditions = ["u = 1 on x == 0", "u = 0 on x == 20", "u = 0 on t == 0"]
+    problem = pw.Problem(
+        "u_t = u_xx", "box(x=[0, 20])", conditions, time=[0, 1], ask={"it": "log10(u(8, 1))"}
+    )
+    answer = pw.solve(problem, tol=1e-4, max_seconds=200).report.answers["it"]
+    assert abs(answer.value - np.log10(erfc(4))) <= answer.error < 1

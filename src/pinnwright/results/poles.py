@@ -36,7 +36,9 @@ def error_near_a_pole(
     for node in _singular_at_zero(expression):
         arguments = node.args if node.op == "atan2" else node.args[:1]
         each = np.column_stack([of(own) for own in arguments])
-        if np.hypot.reduce(variants.bar(each)) <= LOST * np.linalg.norm(each[0]):
+        if (bar := np.hypot.reduce(variants.bar(each))) == np.inf:  # No tighter solve would mend that.
+            return np.inf
+        if not bar > LOST * np.linalg.norm(each[0]):
             continue
         # A phase or a test changes with the sign of its arguments, and only the test does so by a known amount.
         values, factors = of(expression), SHRINKING if node.op in ("log", "^") else (1.0, -1.0)

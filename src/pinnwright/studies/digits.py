@@ -90,7 +90,7 @@ def _is_lost(problem: Problem, solution: Solution, run: Run) -> bool:
     variants, report = Variants(solution.setting, solution.field, solution.uncertainty), solution.report
     with np.errstate(all="ignore"), contextlib.suppress(clock.OutOfTime), clock.until(run.deadline):
         for name, answer in report.answers.items():
-            if answer.error is None and answer.value is not None and not variants.is_lost:
+            if answer.error is None and not variants.is_lost:
                 evaluated(
                     Query(problem.spec.ask[name], solution.setting), variants, known_of(report.eigenvalues)
                 )
