@@ -287,6 +287,13 @@ def test_noise_in_samples_is_in_the_estimate(tmp_path):
     assert report("-laplace(u) = f", SQUARE, ["u = 0"], tol=1e-5, **keys).verdict == "inaccurate"
 
 
+def test_a_jump_is_refused_beside_samples(tmp_path):
+    """A network cannot impose it, and would solve the problem without it."""
+    (tmp_path / "f.csv").write_text("x,f\n" + "".join(f"{x},1\n" for x in np.linspace(0, 1, 50)))
+    with pytest.raises(pw.ProblemError, match="`jump` cannot go with `samples`"):
+        report("-u_xx = samples('f.csv')", ROD, ["u = 0", "jump(u) = 5 on x == 0.5"], folder=tmp_path)
+
+
 def test_a_very_thin_strip_is_not_called_singular():
     strip, conditions = "box(x=[0, 1], y=[0, 1e-6])", ["u = 0 on x == 0", "dn(u) = 0 elsewhere"]
     found = report("-laplace(u) = 2", strip, conditions, tol=1e-4, exact="x*(2 - x)")

@@ -18,8 +18,6 @@ LOST_FLUX = "The fit does not conserve what the equation conserves, and there wa
 def solve_on_network(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
     """The fit, with no audit. `plan` is one to resume from. A march keeps its own position, and is only watched."""
     problem = task.problem
-    if problem.contacts:
-        problem.contacts[0].refuse("`jump` cannot go with `samples`.")
     if problem.setting.timed:
         return march(problem, task.run, task.rng, watch, task.can_hand_over, plan)
     return settle(task, plan or first_plan(task), watch_and_keep)

@@ -24,6 +24,8 @@ PROMISING = 2.0  # a fit short of its goal needs no fresh points while the resid
 
 def first_plan(task: Task) -> Plan:
     if task.problem.statement.noisy_texts:
+        if task.problem.contacts:  # only cells impose a jump, and they take no samples
+            task.problem.contacts[0].refuse("`jump` cannot go with `samples`.")
         return Ladder()
     return Search(first_design(task.stage)) if task.problem.setting.is_high else Levels()
 
