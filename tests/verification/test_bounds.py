@@ -7,7 +7,7 @@ from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import scalar
 from pinnwright.networks.bounds import bounds
-from pinnwright.networks.bounds.bases import Paraboloids, Peak, WithPeaks
+from pinnwright.networks.bounds.supersolutions import Paraboloids, Peak, WithPeaks
 from pinnwright.networks.collocation.constraints import Constrainer
 from pinnwright.networks.collocation.points import Collocation
 from pinnwright.networks.units.monomials import Monomials

@@ -34,6 +34,8 @@ class Adjoint:
         equation = problem.equation
         if isinstance(problem.setting.domain, Sphere):
             raise NoBound("the adjoint here is that of flat space, not of a sphere")
+        if problem.periodic_axes:
+            raise NoBound("the adjoint here has no periodic sides")
         terms = {axes: c * weight * equation.sign for axes, c in equation.form.coefficients.items()}
         if any(axes and not c.ops.isdisjoint({"call", "floor", *CHOICES}) for axes, c in terms.items()):
             raise NoBound("the adjoint needs coefficients that are smooth formulas")

@@ -10,14 +10,15 @@ import numpy as np
 
 from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.networks.bounds.closed import closed_bound, is_ring_or_sphere
-from pinnwright.networks.bounds.comparison import Comparison, balance, find_comparison
-from pinnwright.networks.bounds.defects import Checked, Defects, NoBound, paired
+from pinnwright.networks.bounds.comparison import balance, find_comparison, fitted_to_residual
+from pinnwright.networks.bounds.defects import NoBound
 from pinnwright.networks.bounds.mean_square import MeanSquare
-from pinnwright.networks.bounds.periodic import periodic_bound
-from pinnwright.networks.bounds.tailoring import tailored
+from pinnwright.networks.bounds.periodic import lifted
+from pinnwright.networks.bounds.supersolutions import Comparison
 from pinnwright.networks.bounds.waves import wave_bound
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.verification.evidence import Check
 
 # For what lies between the points. A sine sampled three times a period shows at least half its height.
 SAFETY = 2.0
@@ -52,7 +53,7 @@ class Bounds:
     basis: dict[str, str]
 
 
-def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+def bounds(problem: Problem, field: Field, checks: Sequence[Check]) -> Bounds:
     """Bounds on the error of any field, given its residuals on each window of time in order."""
     try:
         if is_ring_or_sphere(problem):
@@ -61,8 +62,6 @@ def bounds(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
         with np.errstate(over="ignore", invalid="ignore"):
             if problem.equation.type == "hyperbolic":
                 found = _for_waves(problem, field, checks)
-            elif problem.periodic_axes:
-                found = _on_periodic(problem, field, checks)
             else:
                 found = _by_comparison(problem, field, checks)
         if not all(np.isfinite(size) for size in (found.max_error, found.l2_error) if size is not None):
@@ -83,9 +82,13 @@ def _none(reason: NoBound | str) -> str:
     return f"No bound: {reason}."
 
 
-def _sampled(what: str, checks: Sequence[Checked]) -> str:
+def _sampled(what: str, checks: Sequence[Check]) -> str:
     count = sum(len(constraint) for check in checks for constraint in check.constraints)
     return f"{what} were sampled at {count} points, not proved; the safety factor is {SAFETY:g}."
+
+
+def _lift(size: float) -> str:
+    return f"The lift of the jumps in value across periodic sides adds {size:.3g}. " if size else ""
 
 
 def _require_plain(problem: Problem) -> None:
@@ -98,25 +101,24 @@ def _require_plain(problem: Problem) -> None:
         raise NoBound("the equation has a mixed derivative in space and time")
 
 
-def _rounding(problem: Problem, field: Field, check: Checked) -> float:
-    points = np.concatenate([c.points for c in check.constraints if c.kind == "interior"])
+def _rounding(problem: Problem, field: Field, check: Check) -> float:
+    points = np.concatenate([c.points for c in check.interior])
     values = field.apply(Rows.derivative(points[:: 1 + len(points) // ROUNDING_POINTS]))
     return ROUNDINGS * float(
         np.finfo(float).eps * np.abs(values).max() + problem.frame.grain * np.ptp(values)
     )
 
 
-def _rounding_where_steep(problem: Problem, field: Field, check: Checked) -> float:
+def _rounding_where_steep(problem: Problem, field: Field, check: Check) -> float:
     """In time, what rounding a position does where the points crowd most, as they do at a clash in the data."""
     if not problem.setting.timed:
         return 0.0
-    inside = [c for c in check.constraints if c.kind == "interior"]
-    points = np.concatenate([c.points[np.argsort(c.measure)[:ROUNDING_POINTS]] for c in inside])
+    points = np.concatenate([c.points[np.argsort(c.measure)[:ROUNDING_POINTS]] for c in check.interior])
     slopes = [field.apply(Rows.derivative(points, (axis,))) for axis in range(problem.setting.space_dim)]
     return problem.frame.grain * float(np.abs(slopes).max())
 
 
-def _on_closed(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+def _on_closed(problem: Problem, field: Field, checks: Sequence[Check]) -> Bounds:
     size, words = closed_bound(problem, field, checks[0])
     rms = SAFETY * size + _rounding(problem, field, checks[0])
     return _stated(
@@ -127,7 +129,7 @@ def _on_closed(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bou
     )
 
 
-def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
+def _for_waves(problem: Problem, field: Field, checks: Sequence[Check]) -> Bounds:
     no_maximum = _none("a wave equation has no maximum principle")
     if problem.setting.dim > LOW_DIMENSION:
         raise NoBound(f"for a wave the boundary residual's maximum is needed, and {_TOO_MANY}")
@@ -146,31 +148,13 @@ def _for_waves(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bou
     )
 
 
-def _on_periodic(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
-    if problem.setting.dim > LOW_DIMENSION:
+def _by_comparison(problem: Problem, field: Field, checks: Sequence[Check]) -> Bounds:
+    if problem.periodic_axes and problem.setting.dim > LOW_DIMENSION:
         raise NoBound(f"across periodic sides maxima are needed, and {_TOO_MANY}")
-    found, rounding = periodic_bound(problem, checks), _rounding(problem, field, checks[0])
-
-    def stated(lift: float, sources: float, norm: str, steep: float = 0.0) -> tuple[float, str]:
-        words = (
-            f"Maximum principle across periodic sides: |error| ≤ |h| + G D + K w, where h lifts "
-            f"the jumps in value, D = {found.given:.3g}, G = {found.growth:.3g}, and w is of degree "
-            f"{found.degree}, with L w > 0 inside, B w > 0 on flux sides and a positive jump in "
-            f"flux. The {norm} is {lift:.3g} for h and {sources:.3g} for K w. "
-        ) + _sampled("The maxima and the signs", checks)
-        return SAFETY * (lift + found.growth * found.given + sources + steep) + rounding, words
-
-    rms = stated(found.lift.rms, found.sources.rms, "root mean square")
-    if any(corner.jump for corner in problem.corners):
-        return _stated(None, _none(_JUMP), *rms)
-    steep = _rounding_where_steep(problem, field, checks[0])
-    return _stated(*stated(found.lift.largest, found.sources.largest, "largest size", steep), *rms)
-
-
-def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) -> Bounds:
-    defects = Defects.of(problem, paired(checks))
+    defects, lift, lift_rms = lifted(problem, checks)
     inside, flux = defects.inside, defects.flux
-    w = find_comparison(problem.setting, inside.rows, flux.rows, defects.value.points, balance(inside, flux))
+    rim, share = defects.value.points, balance(inside, flux)
+    w = find_comparison(problem.setting, inside.rows, flux.terms, rim, share, periodic=problem.periodic_axes)
     growth = 1 + w.for_unit_values(inside, flux) * w.top
     rounding, integrals = _rounding(problem, field, checks[0]), MeanSquare(problem, defects, growth)
     if problem.setting.dim > LOW_DIMENSION:
@@ -183,20 +167,24 @@ def _by_comparison(problem: Problem, field: Field, checks: Sequence[Checked]) ->
             return _stated(None, _none(_TOO_MANY), None, _none(reason))
         return _stated(None, _none(_TOO_MANY), *_in_mean_square(parts, rounding, checks))
 
-    given = max(defects.value.largest, sum(start.largest for start in defects.starts))
-    close = tailored(problem, defects, w) if w.height(inside, flux) > growth * given else w
+    given = defects.given
+    close = fitted_to_residual(problem, defects, w) if w.height(inside, flux) > growth * given else w
     height = close.height(inside, flux)
     plain = _Share(height / close.top * defects.rms(close.values), "K ‖w‖"), _Share(growth * given, "G D")
-    rms = _in_mean_square(_sharpened(integrals, {w, close}, *plain), rounding, checks)
+    rms = _in_mean_square(_sharpened(integrals, {w, close}, *plain), rounding, checks, lift_rms)
     if any(corner.jump for corner in problem.corners):
         return _stated(None, _none(_JUMP), *rms)
     words = (
-        f"Maximum principle: |error| ≤ G D + K max w, where D = {given:.3g} is the largest residual in "
-        f"given values, G = {growth:.3g}, w is {close.name}, with L w > 0 inside and B w > 0 on flux sides, "
-        f"and K max w = {height:.3g} with K = max(|r|/L w, |s|/B w). "
-    ) + _sampled("The maxima and the signs", checks)
+        (
+            f"Maximum principle: |error| ≤ G D + K max w, where D = {given:.3g} is the largest residual in "
+            f"given values, G = {growth:.3g}, w is {close.name}, with L w > 0 inside and B w > 0 on flux sides, "
+            f"and K max w = {height:.3g} with K = max(|r|/L w, |s|/B w). "
+        )
+        + _lift(lift)
+        + _sampled("The maxima and the signs", checks)
+    )
     steep = _rounding_where_steep(problem, field, checks[0])
-    return _stated(SAFETY * (growth * given + height + steep) + rounding, words, *rms)
+    return _stated(SAFETY * (lift + growth * given + height + steep) + rounding, words, *rms)
 
 
 def _sharpened(
@@ -216,11 +204,17 @@ def _sharpened(
     return [sources, least(given, sources, integrals.from_given, _GIVEN)]
 
 
-def _in_mean_square(parts: list[_Share], rounding: float, checks: Sequence[Checked]) -> tuple[float, str]:
+def _in_mean_square(
+    parts: list[_Share], rounding: float, checks: Sequence[Check], lift: float = 0.0
+) -> tuple[float, str]:
     sources, given = parts
     words = (
-        "Comparison with w, and with z for the adjoint: the residuals inside and in fluxes cause at most "
-        f"{sources.formula} = {sources.size:.3g}, and those in given values "
-        f"{given.formula} = {given.size:.3g}. "
-    ) + _sampled("The integrals, the maxima and the signs", checks)
-    return SAFETY * (sources.size + given.size) + rounding, words
+        (
+            "Comparison with w, and with z for the adjoint: the residuals inside and in fluxes cause at most "
+            f"{sources.formula} = {sources.size:.3g}, and those in given values "
+            f"{given.formula} = {given.size:.3g}. "
+        )
+        + _lift(lift)
+        + _sampled("The integrals, the maxima and the signs", checks)
+    )
+    return SAFETY * (lift + sources.size + given.size) + rounding, words

@@ -12,10 +12,11 @@ from pinnwright.fields.composite import mean_of
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language.syntax import parse
-from pinnwright.networks.bounds.defects import Checked, NoBound
+from pinnwright.networks.bounds.defects import NoBound
 from pinnwright.problem.forms import Form, dense, differences
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.verification.evidence import Check
 
 SURVEY = 200  # points at which the operator is compared with the Laplacian
 SAME_OPERATOR = 1e-12  # relative: what rounding leaves of their difference
@@ -32,12 +33,12 @@ def is_ring_or_sphere(problem: Problem) -> bool:
     return problem.constant_is_free and len(problem.regions) == 1 and (is_ring or isinstance(domain, Sphere))
 
 
-def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float, str]:
+def closed_bound(problem: Problem, field: Field, check: Check) -> tuple[float, str]:
     """Return a bound on the root mean square of the error, and the inequality in words."""
     setting, diffusion = problem.setting, _diffusion(problem)
     is_sphere = isinstance(setting.domain, Sphere)
     dim = setting.dim - 1 if is_sphere else setting.dim  # it is also the least eigenvalue above zero
-    inside = [constraint for constraint in check.constraints if constraint.kind == "interior"]
+    inside = check.interior
     points, measure = (np.concatenate([getattr(c, name) for c in inside]) for name in ("points", "measure"))
     rows, source = problem.equation.form.rows(points)
     misses = np.asarray(field.apply(rows)) - source

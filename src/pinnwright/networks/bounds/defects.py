@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.errors import quote
+from pinnwright.networks.collocation.tracing import arrays_of
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.problem.rows import Constraint, Rows
 
 GRAZING = 1e-9  # a derivative whose outward part is a smaller share than this runs along the boundary
 
@@ -21,41 +21,32 @@ class NoBound(Exception):
     """A hypothesis fails. The message says which, as a clause."""
 
 
-class Checked(Protocol):
-    """A field's residuals on one window of unit time, or on the whole of a steady problem."""
-
-    @property
-    def window(self) -> tuple[float, float]: ...
-
-    @property
-    def field(self) -> Field: ...
-
-    @property
-    def constraints(self) -> Sequence[Constraint]: ...
-
-    @property
-    def residuals(self) -> Sequence[Array]: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Part:
     """Rows in unit coordinates, and the size of the error's image under each.
 
     On the boundary, `normals` times `measure` is the outward element of area that goes with unit
-    coordinates, on the scale of the measure inside.
+    coordinates, on the scale of the measure inside. Across periodic sides, the jump in flux is the sum of
+    `rows` and of the `opposite` ones.
     """
 
     rows: Rows
     residual: Array  # (n,), not negative
     measure: Array  # (n,)
     normals: Array | None = None  # (n, d), with 0 for time
+    opposite: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.residual)
 
     def __getitem__(self, chosen: Array) -> Part:
         normals = None if self.normals is None else self.normals[chosen]
-        return Part(self.rows[chosen], self.residual[chosen], self.measure[chosen], normals)
+        opposite = None if self.opposite is None else self.opposite[chosen]
+        return Part(self.rows[chosen], self.residual[chosen], self.measure[chosen], normals, opposite)
+
+    @property
+    def terms(self) -> tuple[Rows, ...]:
+        return (self.rows,) if self.opposite is None else (self.rows, self.opposite)
 
     @property
     def points(self) -> Array:
@@ -85,6 +76,7 @@ class Defects:
 
     @staticmethod
     def of(problem: Problem, sampled: Sequence[tuple[Constraint, Array]]) -> Defects:
+        """Sort the constraints with their residuals. Any jump in value across periodic sides must be lifted first."""
         parts: dict[str, list[Part]] = {
             kind: [] for kind in ("interior", "flux", "value", "initial", "velocity")
         }
@@ -98,22 +90,24 @@ class Defects:
     def volume(self) -> float:
         return float(self.inside.measure.sum())
 
+    @property
+    def given(self) -> float:
+        """Return D, the largest error that is given: in values or at the start, and then each jump between windows."""
+        by_time: dict[float, float] = {}
+        for start in filter(len, self.starts):
+            time = float(start.points[0, -1])
+            by_time[time] = max(by_time.get(time, 0.0), start.largest)
+        return max(self.value.largest, by_time.pop(0.0, 0.0)) + sum(by_time.values())
+
     def rms(self, values: Array) -> float:
         """The root mean square of values at the points inside."""
         return float(np.sqrt(self.inside.measure @ values**2 / self.volume))
-
-
-def paired(checks: Sequence[Checked]) -> list[tuple[Constraint, Array]]:
-    return [pair for check in checks for pair in zip(check.constraints, check.residuals, strict=True)]
 
 
 def _sorted(problem: Problem, constraint: Constraint, residual: Array) -> list[tuple[str, Part]]:
     kind, rows, scale = constraint.kind, constraint.terms[0], problem.frame.scale
     if kind == "point":  # where a comparison function exists, the other conditions already fix the solution
         return []
-    if kind in ("periodic", "interface"):
-        place = "periodic sides" if kind == "periodic" else "the interface between two regions"
-        raise NoBound(f"the energy inequality does not cover a mismatch of value across {place}")
     if not np.isfinite(residual).all():
         raise NoBound(f"the residual of {quote(constraint.label)} is not finite")
     part = Part(rows, np.abs(residual), constraint.measure)
@@ -128,10 +122,21 @@ def _sorted(problem: Problem, constraint: Constraint, residual: Array) -> list[t
     normals = np.zeros_like(rows.points)
     normals[:, : problem.setting.space_dim] = constraint.normals * scale[: problem.setting.space_dim]
     part = replace(part, normals=normals)
+    if kind == "periodic" and rows.order:
+        return [("flux", _across_seam(problem, constraint, part))]
     is_flux = first_order(rows).any(axis=1)
     value, flux = part[~is_flux], part[is_flux]
     value, flux = value.over(zeroth_order(value.rows)), flux.over(_orientation(problem, constraint, flux))
     return [(name, found) for name, found in (("value", value), ("flux", flux)) if len(found)]
+
+
+def _across_seam(problem: Problem, constraint: Constraint, part: Part) -> Part:
+    """Return the jump in flux, signed so that each side's derivative points out of that side."""
+    rows, opposite = constraint.terms
+    sign = _orientation(problem, constraint, part)
+    if (sign == _orientation(problem, constraint, replace(part, rows=opposite))).any():
+        raise NoBound(f"the fluxes in {quote(constraint.label)} do not point out of their own sides")
+    return replace(part, rows=rows.times(sign), opposite=opposite.times(sign))
 
 
 def _orientation(problem: Problem, constraint: Constraint, flux: Part) -> Array:
@@ -150,21 +155,22 @@ def _joined(parts: list[Part], dim: int) -> Part:
         return Part(Rows(nowhere, nothing, nowhere), nothing, nothing, nowhere)
     if len(parts) == 1:
         return parts[0]
+    normals = opposite = None
+    if parts[0].normals is not None:
+        normals = np.concatenate([np.asarray(part.normals) for part in parts])
+    if any(part.opposite is not None for part in parts):
+        opposite = _stacked([part.opposite or Rows(part.points) for part in parts])
+    residual = np.concatenate([part.residual for part in parts])
+    measure = np.concatenate([part.measure for part in parts])
+    return Part(_stacked([part.rows for part in parts]), residual, measure, normals, opposite)
 
-    def stacked(name: str) -> Array:
-        found = [getattr(part.rows, name) for part in parts]
-        shape = next((entry.shape[1:] for entry in found if entry is not None), None)
-        if shape is None:
-            return None
-        filled = (0.0 if entry is None else entry for entry in found)
-        return np.concatenate(
-            [np.broadcast_to(e, (len(p), *shape)) for e, p in zip(filled, parts, strict=True)]
-        )
 
-    names = ("points", "zeroth", "first", "diagonal", "mixed")
-    rows = replace(parts[0].rows, **{name: stacked(name) for name in names})
-    normals = None if parts[0].normals is None else np.concatenate([np.asarray(p.normals) for p in parts])
-    residual, measure = (
-        np.concatenate([getattr(p, name) for p in parts]) for name in ("residual", "measure")
-    )
-    return Part(rows, residual, measure, normals)
+def _stacked(sets: list[Rows]) -> Rows:
+    """Join sets of rows that have the same mixed pairs. A term that only some have is zero in the others."""
+    arrays = [arrays_of(rows) for rows in sets]
+    shapes = {name: array.shape[1:] for own in arrays for name, array in own.items()}
+    joined: dict[str, Array] = {
+        name: np.concatenate([own.get(name, np.zeros((len(own["points"]), *shape))) for own in arrays])
+        for name, shape in shapes.items()
+    }
+    return replace(sets[0], **joined)

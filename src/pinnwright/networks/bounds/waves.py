@@ -20,12 +20,14 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.nodes import ONE, Node
 from pinnwright.networks.bounds.adjoint import Adjoint
-from pinnwright.networks.bounds.comparison import Comparison, find_comparison
-from pinnwright.networks.bounds.defects import Checked, Defects, NoBound, Part, paired
+from pinnwright.networks.bounds.comparison import find_comparison
+from pinnwright.networks.bounds.defects import Defects, NoBound, Part
+from pinnwright.networks.bounds.supersolutions import Comparison
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.problem.sides import stepped
+from pinnwright.verification.evidence import Check
 
 # The step of the difference in time, as a share of the window. A window holds at most some tens of
 # periods, so the step is a small part of one, yet it magnifies rounding by only 500.
@@ -42,15 +44,18 @@ class WaveBound:
     contrast: float  # the largest m over the least
 
 
-def wave_bound(problem: Problem, checks: Sequence[Checked]) -> WaveBound:
+def wave_bound(problem: Problem, checks: Sequence[Check]) -> WaveBound:
     """Bound the error of a wave by its energy."""
-    windows = [Defects.of(problem, paired([check])) for check in checks]
+    if problem.periodic_axes:
+        raise NoBound("the energy inequality does not cover a mismatch of value across periodic sides")
+    pairs = [list(zip(check.constraints, check.residuals, strict=True)) for check in checks]
+    windows = [Defects.of(problem, sampled) for sampled in pairs]
     wave = _Wave.of(problem, windows[0])
     carried = squares = 0.0
-    for check, defects in zip(checks, windows, strict=True):
+    for check, sampled, defects in zip(checks, pairs, windows, strict=True):
         duration = check.window[1] - check.window[0]
         rates = Defects.of(
-            problem, [(c, _rate(problem, check, c, r)) for c, r in paired([check]) if c.normals is not None]
+            problem, [(c, _rate(problem, check, c, r)) for c, r in sampled if c.normals is not None]
         )
         lift = wave.lifted(defects, None)
         jumps = sum(map(wave.norm, defects.starts)) + lift + wave.lifted(rates, duration)
@@ -86,7 +91,7 @@ class _Wave:
         shift = 0.0 if len(defects.value) or zeroth.any() else 1.0
         stiffness = _in_space(inside.rows, shift)
         rim, share = _still(defects.value.rows).points, LIFT_SHARE if shift else 1.0
-        w = find_comparison(problem.setting, stiffness, _still(flux.rows), rim, share)
+        w = find_comparison(problem.setting, stiffness, (_still(flux.rows),), rim, share)
         lowest = (w.inside / (_leading(inside.rows) * w.values)).min() - shift  # Barta's inequality
         reach = 1 / np.sqrt(max(lowest, 1.0))
         growth = 1 + w.for_unit_values(replace(inside, rows=stiffness), flux) * w.top
@@ -152,7 +157,7 @@ def _in_space(rows: Rows, shift: float) -> Rows:
     return replace(_still(rows), zeroth=zeroth, first=first, diagonal=diagonal)
 
 
-def _rate(problem: Problem, check: Checked, constraint: Constraint, residual: Array) -> Array:
+def _rate(problem: Problem, check: Check, constraint: Constraint, residual: Array) -> Array:
     """The derivative of a boundary residual in unit time, by a difference towards the window's middle."""
     start, end = check.window
     form = next(c.form for c in problem.boundary.conditions if c.text == constraint.label)

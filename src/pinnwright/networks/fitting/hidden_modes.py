@@ -148,6 +148,6 @@ def _has_comparison(problem: Problem, constraints: Sequence[Constraint]) -> bool
     plain = [(c, np.zeros(len(c))) for c in constraints if c.kind not in ("interface", "periodic")]
     with contextlib.suppress(NoBound, np.linalg.LinAlgError), np.errstate(all="ignore"):
         defects = Defects.of(problem, plain)
-        find_comparison(problem.setting, defects.inside.rows, defects.flux.rows, defects.value.points)
+        find_comparison(problem.setting, defects.inside.rows, defects.flux.terms, defects.value.points)
         return True
     return False
