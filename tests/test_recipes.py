@@ -36,7 +36,7 @@ class Steep:
 
 def test_a_family_of_units(monkeypatch, tmp_path):
     def steep(stage):
-        yield Family.fixed("steep", "it is the solution", 0, Steep(np.array([9.0])))
+        yield Family.fixed("steep", "it is the solution", Steep(np.array([9.0])))
 
     monkeypatch.setattr(offers, "RULES", (offers.sines, steep))
     monkeypatch.setitem(catalogue.SAVED, "steep", catalogue.Entry(Steep, "rates"))

@@ -11,10 +11,11 @@ from pinnwright import clock
 from pinnwright.arrays import Array, load_jax, namespace
 from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.patches import Placed
-from pinnwright.geometry.quadrature import integrate
+from pinnwright.geometry.quadrature import BUDGET, integrate
 from pinnwright.geometry.shapes import Shape
 from pinnwright.language.evaluation import Program
 from pinnwright.problem.rows import ANYWHERE, Basis, Field, Rows
+from pinnwright.problem.setting import Setting
 
 ON_EDGE = 1e-14  # further in, a point takes its own region: a neighbour's field is off by the jump in slope
 # A megabyte of basis values at a time stays in the cache, whatever the number of points.
@@ -79,12 +80,14 @@ def columns_at(field: Field, unit: Array) -> Array:
     return namespace(unit).atleast_2d(field.apply(Rows.derivative(unit))).T
 
 
-def mean_of(field: Field, pieces: list[Panels], accuracy: float, budget: int) -> tuple[float, float]:
-    """Return a field's mean by quadrature, with the error of that."""
+def mean_of(field: Field, setting: Setting, accuracy: float, budget: int = BUDGET) -> tuple[float, float]:
+    """Return a steady field's mean over the domain by quadrature, with the error of that."""
 
     def values(placed: Placed) -> Array:
-        return np.stack([field.apply(Rows.derivative(placed.points)), np.ones(len(placed.points))])
+        density = setting.density(placed.points)
+        return np.stack([field.apply(Rows.derivative(placed.points)) * density, density])
 
+    pieces = [Panels.whole(patch) for patch in setting.body.interior]
     (total, volume), error = integrate(values, pieces, accuracy, budget)
     return float(total / volume), error / volume
 

@@ -9,7 +9,6 @@ ends add 0.53 times themselves.
 import numpy as np
 
 from pinnwright.fields.composite import mean_of
-from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language.syntax import parse
 from pinnwright.networks.bounds.defects import NoBound
@@ -87,6 +86,5 @@ def _mean(problem: Problem, field: Field) -> float:
         raise NoBound(
             "in this many dimensions the mean, which fixes the free constant, is not known well enough"
         )
-    panels = [Panels.whole(patch) for patch in problem.setting.body.interior]
-    mean, error = mean_of(field, panels, MEAN_ACCURACY, MEAN_BUDGET)
+    mean, error = mean_of(field, problem.setting, MEAN_ACCURACY, MEAN_BUDGET)
     return abs(mean) + error

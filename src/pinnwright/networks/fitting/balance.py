@@ -13,14 +13,13 @@ from pinnwright.language.evaluation import Program
 from pinnwright.networks.fitting.hidden_modes import drift_of
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Constraint, Field, Rows
+from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.verification.evidence import Check
 from pinnwright.verification.report import Balance
 
 GROSS = 0.03  # a fit that loses this share of all that flows says nothing of the solution's size
 ALLOWED = 10.0  # times the error that is claimed; sampled sums are rough
 AT_REST = 1e-9  # a flow this small, over what the solution's size could drive, is rounding
-MINOR = 0.01  # of the largest flow: a part with less is judged against that much
 INWARD = 1e-8  # the step, in unit coordinates, to the side on which a coefficient that jumps is taken
 MOST_LISTED = 100  # parts in a report, those with the largest flows
 
@@ -44,54 +43,50 @@ class FluxAccounts(NamedTuple):
 def accounts_of(problem: Problem, check: Check) -> FluxAccounts:
     """The imbalance is summed from residuals, and so is known far better than the flows are."""
     field, sign = check.field, problem.equation.sign
-    parts = np.arange(len(problem.regions)) if check.parts is None else check.parts
-    source, inflow, outflow, imbalance, flowing = np.zeros((5, parts.max() + 1))
-    places, lost, driven = np.zeros((len(source), problem.setting.dim)), 0.0, 0.0
-    of_flux = {contact.text for contact in problem.contacts if contact.replaces[1]}
-
-    def summed(rows: Rows, amounts: Array) -> Array:
-        return np.bincount(np.broadcast_to(parts[rows.region], len(rows)), amounts, len(source))
-
+    count = len(problem.regions)
+    source, inflow, outflow, imbalance, flowing = np.zeros((5, count))
+    places, lost, driven = np.zeros((count, problem.setting.dim)), 0.0, 0.0
     for constraint, residual in zip(check.constraints, check.residuals, strict=True):
         measure, rows = constraint.measure, constraint.terms[0]
         if constraint.kind == "interior":
             lower = field.apply(_lower_terms(problem, rows))
-            source += summed(rows, sign * measure * (constraint.target - lower))
-            flowing += summed(rows, measure * (np.abs(constraint.target) + np.abs(lower)))
-            imbalance -= summed(rows, sign * measure * residual)
+            source[rows.region] += sign * measure @ (constraint.target - lower)
+            flowing[rows.region] += measure @ (np.abs(constraint.target) + np.abs(lower))
+            imbalance[rows.region] -= sign * measure @ residual
             lost += abs(measure @ residual)
-            order = np.argsort(measure)
-            places[np.broadcast_to(parts[rows.region], len(rows))[order]] = rows.points[order]
-        elif constraint.kind == "jump" and constraint.label in of_flux:
-            continue
-        elif len(constraint.terms) == 2 and rows.order and constraint.kind != "jump":
-            imbalance += sum(summed(side, sign * measure * residual / 2) for side in constraint.terms)
+            places[rows.region] = rows.points[np.argsort(measure)[-1]]
+        elif len(constraint.terms) == 2 and rows.order:
+            for side in constraint.terms:
+                imbalance[side.region] += sign * measure @ residual / 2
             lost += abs(measure @ residual)
         elif constraint.normals is not None:
             for side, normals in zip(
                 constraint.terms, (constraint.normals, -constraint.normals), strict=False
             ):
                 conormal = _conormal(problem, side.points, normals)
-                leaving = sign * measure * _flux(problem, side, conormal, field)
-                inflow = inflow + summed(side, -leaving.clip(None, 0))
-                outflow = outflow + summed(side, leaving.clip(0))
+                along = problem.frame.unit_rows(Rows(side.points, first=conormal, region=side.region))
+                leaving = sign * measure * field.apply(along)
+                inflow[side.region] -= leaving.clip(None, 0).sum()
+                outflow[side.region] += leaving.clip(0).sum()
                 driven += measure @ np.abs(conormal / problem.frame.scale).sum(axis=1)
-            if rows.order and len(constraint.terms) == 1:
-                excess = measure * residual * _as_flux(problem, constraint, conormal)
-                imbalance -= summed(rows, excess)
-                lost += abs(excess.sum())
+            if rows.order:
+                excess = measure @ (residual * _as_flux(problem, constraint, conormal))
+                imbalance[rows.region] -= excess
+                lost += abs(excess)
     return FluxAccounts(places, source, inflow, outflow, imbalance, flowing + inflow + outflow, lost, driven)
 
 
 def loses_flux(problem: Problem, check: Check, error: float) -> bool:
-    """Whether the flux that is unaccounted for would change the solution by clearly more than `error`."""
+    """Whether the flux that is unaccounted for would change the solution by clearly more than `error`.
+
+    It is for a problem of one region, whose imbalance is at most what is `lost`.
+    """
     found = accounts_of(problem, check)
     flowing = found.flowing.sum()
     if not flowing > AT_REST * check.size * found.driven:
         return False
-    in_a_part = np.abs(found.imbalance) / np.maximum(found.flowing, MINOR * found.flowing.max())
     share = found.lost / flowing
-    return bool(max(share, in_a_part.max()) > GROSS or share * check.variation > ALLOWED * error)
+    return bool(share > GROSS or share * check.variation > ALLOWED * error)
 
 
 def balance_of(problem: Problem, check: Check) -> tuple[Balance, ...]:
@@ -121,10 +116,6 @@ def _conormal(problem: Problem, points: Array, normals: Array) -> Array:
     scale = problem.frame.scale
     inward = points - INWARD * normals * scale / np.linalg.norm(normals * scale, axis=1)[:, None]
     return np.nan_to_num(problem.equation.form.user_rows(inward)[0].conormal(normals), posinf=0, neginf=0)
-
-
-def _flux(problem: Problem, rows: Rows, conormal: Array, field: Field) -> Array:
-    return field.apply(problem.frame.unit_rows(Rows(rows.points, first=conormal, region=rows.region)))
 
 
 def _as_flux(problem: Problem, constraint: Constraint, conormal: Array) -> Array:

@@ -94,7 +94,7 @@ class Search:
 
     def layout(self, task: Task) -> FitLayout:
         space = space_of(task.stage, self.design)
-        names = [_name(basis) for bases in space.bases for basis in bases]
+        names = [_name(basis) for basis in space.bases[0]]
         oversampling = self.lines[0].oversampling if self.lines else 1.0
         return FitLayout(space, names, densities_for(task, space.size, oversampling))
 
@@ -127,8 +127,6 @@ def _first_lines(task: Task, design: Design, found: NetworkEstimate) -> list[Lin
     """The design may be that of the window before, or of a checkpoint. Other lines start from the first."""
     kind = None if design.moving is None else type(design.moving)
     lines = [Line(kind, design, found, work=0.0, moves=kind is not None)]
-    if len(task.problem.regions) > 1:
-        return lines
     first = first_design(task.stage)
     at_first = found if kind is None and design.terms == first.terms else None
     waits = {None: 1.0, Waves: 1.0, Separable: max(1.0, task.problem.setting.dim / PRODUCT_AXES) ** 2}

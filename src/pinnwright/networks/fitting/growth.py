@@ -47,17 +47,11 @@ def new_nulls(found: NetworkEstimate) -> tuple[Field, ...]:
 
 
 def _may_be_singular(fit: NetworkFit) -> bool:
-    """Thinness, convection or contrast can amplify as much as a resonance does. So with a maximum
-    principle, only a separate part of the domain that nothing holds makes a problem singular."""
+    """Thinness or convection can amplify as much as a resonance does, so the maximum principle must fail too."""
     problem = fit.problem
     if problem.setting.is_high or problem.setting.timed or problem.statement.noisy_texts:
         return False
-    joined = any(constraint.kind == "interface" for constraint in fit.constraints)
-    held = {
-        c.terms[0].region for c in fit.constraints if c.kind != "periodic" and c.terms[0].zeroth is not None
-    }
-    has_loose_part = len(problem.regions) > max(1, len(held)) and not joined
-    return has_loose_part or can_resonate(fit) or is_oblique(problem, fit.constraints)
+    return can_resonate(fit) or is_oblique(problem, fit.constraints)
 
 
 def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:

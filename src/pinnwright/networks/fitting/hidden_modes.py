@@ -34,9 +34,8 @@ def is_plain_diffusion(problem: Problem) -> bool:
 def may_hide_a_mode(problem: Problem, constraints: Sequence[Constraint]) -> bool:
     """It may if a term feeds the solution, a drift is strong or a flux is oblique, unless a comparison
     function shows that the maximum principle holds all the same."""
-    has_seams = any(constraint.kind in ("interface", "periodic") for constraint in constraints)
     if feeds(problem, constraints):
-        return has_seams or not _has_comparison(problem, constraints)
+        return bool(problem.periodic_axes) or not _has_comparison(problem, constraints)
     is_skew = _peclet(problem, constraints) > GENTLE or is_oblique(problem, constraints)
     return is_skew and not _has_comparison(problem, constraints)
 
@@ -145,7 +144,7 @@ def _peclet(problem: Problem, constraints: Sequence[Constraint]) -> float:
 def _has_comparison(problem: Problem, constraints: Sequence[Constraint]) -> bool:
     if any(condition.form.order > 1 for condition in problem.conditions):
         return False
-    plain = [(c, np.zeros(len(c))) for c in constraints if c.kind not in ("interface", "periodic")]
+    plain = [(c, np.zeros(len(c))) for c in constraints if c.kind != "periodic"]
     with contextlib.suppress(NoBound, np.linalg.LinAlgError), np.errstate(all="ignore"):
         defects = Defects.of(problem, plain)
         find_comparison(problem.setting, defects.inside.rows, defects.flux.terms, defects.value.points)

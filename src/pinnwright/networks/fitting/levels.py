@@ -53,10 +53,7 @@ class Levels:
         return replace(self, levels=tuple(levels.items()))
 
     def units(self, families: Sequence[Family]) -> dict[Family, Units]:
-        awake = sorted(
-            (family for family in families if self.of(family)[0]), key=lambda family: family.region
-        )
-        return {family: family.build(self.of(family)) for family in awake}
+        return {family: family.build(self.of(family)) for family in families if self.of(family)[0]}
 
     def layout(self, task: Task) -> FitLayout:
         return self.layout_of(task.families, task.problem)

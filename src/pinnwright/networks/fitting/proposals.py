@@ -13,7 +13,7 @@ from pinnwright.networks.collocation.points import Density
 from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.estimate import NetworkEstimate
 from pinnwright.networks.fitting.least_squares import constraints_at
-from pinnwright.networks.fitting.screening import reselected, shortlist, weighted_blocks
+from pinnwright.networks.fitting.screening import Pursuit, weighted_blocks
 from pinnwright.networks.fitting.seeding import more_products, more_waves
 from pinnwright.networks.fitting.task import Task
 from pinnwright.networks.fitting.variable_projection import CONJUGATE_STEPS, DENSE_WEIGHTS, Projection
@@ -52,14 +52,12 @@ def space_of(stage: Stage, design: Design) -> NetworkSpace:
     if isinstance(moving, Separable):  # it may come from another window of time
         moving = replace(moving, modes=modes)
     shared = () if moving is None else (moving,)
-    bases = tuple((*design.bases(modes, terms), *shared) for terms in design.terms)
-    return NetworkSpace(tuple(body.shape for body in stage.problem.regions), bases)
+    return NetworkSpace((stage.body.shape,), ((*design.bases(modes, design.terms), *shared),))
 
 
 def densities_for(task: Task, unknowns: float, oversampling: float = 1.0) -> list[Density]:
-    problem = task.problem
-    dim, regions = problem.setting.dim, len(problem.regions)
-    least = max(LEAST_POINTS, POINTS_PER_UNIT * unknowns / regions)
+    problem, dim = task.problem, task.problem.setting.dim
+    least = max(LEAST_POINTS, POINTS_PER_UNIT * unknowns)
     most = max(least, MOST_ENTRIES / dim / 2)
     on_faces = POINTS_PER_AXIS * dim
     if len(problem.boundary.conditions) == 1 and not problem.data_switches:
@@ -68,7 +66,7 @@ def densities_for(task: Task, unknowns: float, oversampling: float = 1.0) -> lis
     on_boundary = min(oversampling * max(least, on_faces), most)
     if not problem.sides:  # the inside gets the boundary's share too
         inside *= 2
-    return [Density(inside, np.ones(dim), boundary=on_boundary)] * regions
+    return [Density(inside, np.ones(dim), boundary=on_boundary)]
 
 
 def fitting_cost(points: int, units: int, dim: int) -> float:
@@ -85,12 +83,12 @@ def by_selecting(
     count = min(wanted, MOST_TERMS - size)
     if count < size // LEAST_GROWTH:
         return Proposal()
-    candidates = shortlist(found, design, modes, count)
+    pursuit = Pursuit(found, design, modes)
+    candidates = pursuit.shortlist(count)
     unknowns = size + len(candidates)
     densities = densities_for(task, unknowns, max(1.0, oversampling * size / unknowns))
     constraints = constraints_at(task, densities)
-    first = first_design(task.stage)
-    better = reselected(found.fit, design, first, modes, candidates, constraints, enough, task.run.deadline)
+    better = pursuit.reselected(first_design(task.stage), candidates, constraints, enough, task.run.deadline)
     screening = VALUE_COST * found.fit.description["points"] * SCREENED_PER_UNIT * size
     return Proposal(better, fitting_cost(sum(map(len, constraints)), unknowns, dim) + screening)
 

@@ -30,7 +30,7 @@ def more_waves(stage: Stage, modes: Modes, waves: Waves | None, rng: np.random.G
         copied = old[rng.permutation(len(old))[: count // 2]]
         factors = rng.uniform(*HARMONICS, (len(copied), 1))
         new[: len(copied)] = copied * factors + JITTER**2 * new[: len(copied)]
-    elif (fast := wavenumbers(stage.problem, stage.in_time(stage.inside[0]))).any():
+    elif (fast := wavenumbers(stage.problem, stage.in_time(stage.body.inside))).any():
         new[0] += fast - (1 - JITTER**2) * new[0]
     return Waves(np.vstack([old, new]))
 

@@ -32,25 +32,21 @@ def least_amplification(fit: NetworkFit) -> float:
     boundary, and infinite if nothing can be said."""
     if can_resonate(fit) and not feeds_inside(fit.problem, fit.constraints):
         return np.inf
-    collocation = fit.collocation
-    problem, space = collocation.problem, collocation.setting.space_dim
-    inside = [c.terms[0].times(problem.equation.sign) for c in fit.constraints if c.kind == "interior"]
-    feed = max((-zeroth_order(rows)).max() for rows in inside)
+    problem = fit.problem
+    (rows,) = (c.terms[0].times(problem.equation.sign) for c in fit.constraints if c.kind == "interior")
+    feed = (-zeroth_order(rows)).max()
     if feed <= 0:
-        return 0.0 if problem.setting.timed else _trapping(fit, inside[0], -feed)
+        return 0.0 if problem.setting.timed else _trapping(fit, rows, -feed)
     kinds = {c.kind for c in fit.constraints} - {"interior", "initial", "velocity"}
-    rows = inside[0]
-    lowest = _lowest(fit, rows) if kinds == {"value"} and len(inside) == 1 else 0.0
+    lowest = _lowest(fit, rows) if kinds == {"value"} else 0.0
     if problem.setting.timed:
-        waves = problem.equation.type == "hyperbolic"
-        in_time: list[Array] = [rows.diagonal if waves else first_order(rows) for rows in inside]
-        inertia = min(np.abs(part[:, -1]).min() for part in in_time)
-        rate = (max(feed - lowest, 0.0) / (inertia + 1e-300)) ** (0.5 if waves else 1)
-        return float(np.exp(min(rate * (1 - collocation.window[0]), MOST_GROWTH)))
+        inertia = np.abs(problem.equation.leading_in_time(rows)).min()
+        rate = (max(feed - lowest, 0.0) / (inertia + 1e-300)) ** (1 / problem.equation.time_order)
+        return float(np.exp(min(rate * (1 - fit.collocation.window[0]), MOST_GROWTH)))
     gap = lowest - feed
-    if gap <= 0 and len(inside) == 1 and isinstance(problem.setting.body.shape, Box):
+    if gap <= 0 and isinstance(problem.setting.body.shape, Box):
         gap = _gap_in_box(fit, rows, kinds)
-    size = max(magnitude(rows, np.full(space, SLOWEST_WAVE)).max() for rows in inside)
+    size = magnitude(rows, np.full(problem.setting.dim, SLOWEST_WAVE)).max()
     return float(size / gap) if gap > 0 else np.inf
 
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import MEAN_ZERO, Result
-from pinnwright.geometry.panels import Panels
-from pinnwright.geometry.patches import Placed
-from pinnwright.geometry.quadrature import integrate
+from pinnwright.fields.composite import mean_of
 from pinnwright.linalg.least_squares import QRFactor, triangle
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.assembly import blocks
@@ -27,7 +25,7 @@ from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.loop import NetworkSteps, adapt
 from pinnwright.networks.fitting.task import Outgrown, Plan, Stop, Task, Watch, unfollowed
 from pinnwright.networks.units.means import exact_means
-from pinnwright.problem.rows import Constraint, Rows
+from pinnwright.problem.rows import Constraint
 from pinnwright.verification.evidence import Check, Evidence, Singularity
 from pinnwright.verification.report import Uncertainty
 
@@ -62,7 +60,7 @@ def _result(task: Task, found: NetworkEstimate, stop: Stop) -> Result:
     if problem.floats:
         mean, offset = _mean(fit, max(task.run.tol, min(1, found.error / (found.size or 1.0))))
         coefficients = fit.coefficients.copy()
-        coefficients[fit.space.starts[:-1]] -= mean
+        coefficients[0] -= mean
         check = Check(check.window, fit.space.field(coefficients), check.constraints)
     error, spread, pointwise = errors_of(found, task.rng, offset)
     evidence = Evidence(
@@ -82,26 +80,12 @@ def _result(task: Task, found: NetworkEstimate, stop: Stop) -> Result:
 
 def _mean(fit: NetworkFit, accuracy: float) -> tuple[float, float]:
     """The mean of a fit of this relative accuracy, and the error of that mean."""
-    means = [exact_means(basis, fit.space.shapes[0]) for bases in fit.space.bases for basis in bases]
-    if (
-        len(fit.space.bases) == 1
-        and not fit.problem.spec.axisymmetric
-        and all(part is not None for part in means)
-    ):
-        terms = fit.coefficients * np.concatenate([part for part in means if part is not None])
-        return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
-    total, error = np.zeros(2), 0.0
-    for region, body in enumerate(fit.problem.regions):
-
-        def values(placed: Placed, region: int = region) -> np.ndarray:
-            found = fit.field.apply(Rows.derivative(placed.points, region=region))
-            return np.array([found, np.ones(len(found))]) * fit.problem.setting.density(placed.points)
-
-        sums, more = integrate(
-            values, [Panels.whole(patch) for patch in body.interior], max(1e-14, accuracy / 100)
-        )
-        total, error = total + sums, error + more
-    return total[0] / total[1], error / total[1]
+    (shape,), (bases,) = fit.space.shapes, fit.space.bases
+    means = [own for basis in bases if (own := exact_means(basis, shape)) is not None]
+    if len(means) < len(bases) or fit.problem.spec.axisymmetric:
+        return mean_of(fit.field, fit.problem.setting, max(1e-14, accuracy / 100))
+    terms = fit.coefficients * np.concatenate(means)
+    return float(terms.sum()), 1e-14 * float(np.abs(terms).sum())
 
 
 def _singularity(task: Task, found: NetworkEstimate, check: Check) -> Singularity | None:
@@ -135,9 +119,7 @@ def _loss_floor(task: Task, fit: NetworkFit) -> float:
     On a torus the joined faces are no boundary, and hold exactly.
     """
     constraints = constraints_at(task, [replace(d, inside=4 * d.inside + 400) for d in fit.densities])
-    exact = {"interface"}
-    if getattr(task.problem.setting.domain, "periodic", False):
-        exact.add("periodic")
+    exact = ["periodic"] if getattr(task.problem.setting.domain, "periodic", False) else []
 
     def part(constraint: Constraint) -> str:
         return constraint.kind if constraint.kind in ("interior", "point", *exact) else "boundary"

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pinnwright.arrays import Array
 from pinnwright.contract import Result, Run
 from pinnwright.fields.composite import Windows
 from pinnwright.linalg.team import now
@@ -67,9 +66,9 @@ class Position:
     hurried: bool = False  # whether the time limit has cut any window short
 
 
-def _spreading(stage: Stage, points: Array, axis: int) -> float:
+def _spreading(stage: Stage, axis: int) -> float:
     """The diffusivity, or the square of the wave speed, along an axis of the unit coordinates."""
-    rows = stage.operator(points)
+    rows = stage.operator(stage.body.inside)
     with np.errstate(all="ignore"):
         found = np.zeros(1) if rows.diagonal is None else -rows.diagonal[:, axis]
         found = found / stage.problem.equation.leading_in_time(rows)
@@ -80,8 +79,8 @@ def _spreading(stage: Stage, points: Array, axis: int) -> float:
 def first_window(problem: Problem) -> float:
     """About the time that diffusion or a wave takes to cross the domain."""
     stage, space = Stage(problem, 1.0), problem.setting.space_dim
-    rate = max(_spreading(stage, points, axis) for points in stage.inside for axis in range(min(space, 3)))
-    waves = expected_waves(stage, 0) * 2 / np.ptp(stage.box(0), axis=0)
+    rate = max(_spreading(stage, axis) for axis in range(min(space, 3)))
+    waves = expected_waves(stage) * 2 / np.ptp(stage.box, axis=0)
     cost = SPARSE_COST if problem.setting.is_high else space**2
     if problem.equation.type == "hyperbolic":
         waves[:-1] *= not string_speed(problem, pure=True)  # travelling units need no frequencies in time
@@ -93,7 +92,7 @@ def first_window(problem: Problem) -> float:
 
 def _longest_window(problem: Problem) -> float:
     """With more of the data's oscillation in it, a window needs more frequencies in time than pay."""
-    fastest = 2 * expected_waves(Stage(problem, 1.0), 0)[-1]
+    fastest = 2 * expected_waves(Stage(problem, 1.0))[-1]
     return RADIANS / max(fastest, RADIANS)
 
 

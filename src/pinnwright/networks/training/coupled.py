@@ -12,11 +12,10 @@ from pinnwright.arrays import Array, load_jax
 from pinnwright.errors import ProblemError, quote
 from pinnwright.fields.composite import together
 from pinnwright.fields.sources import of_formulas
-from pinnwright.geometry.panels import Panels, joined
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
-from pinnwright.networks.training.loss import Posing, boundary_count, centred_frame
+from pinnwright.networks.training.loss import Posing, boundary_count, centred_frame, with_mean_zero
 from pinnwright.networks.training.networks import Committee
 from pinnwright.networks.training.sites import Site, sites_of
 from pinnwright.networks.training.trial import TrialField, TrialForm
@@ -28,7 +27,6 @@ from pinnwright.problem.statement import Statement
 
 DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
 WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
-MEAN_POINTS = 20_000  # for a free level
 MODE_ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
 
@@ -169,10 +167,7 @@ class PosedSystem:
         """Where an unknown's level is free, it is the one with mean zero, as for every method."""
         fields, setting = self.trial_fields(model), self.problem.setting
         for j in self._free_levels():
-            samples = [Panels.whole(patch).sample(MEAN_POINTS) for patch in setting.body.interior]
-            points, measure, _ = joined(samples)
-            mean = np.average(fields[j].apply(Rows.derivative(points)), weights=measure)
-            fields[j] = replace(fields[j], shift=fields[j].shift - float(mean))
+            fields[j] = with_mean_zero(fields[j], setting)
         return together(tuple(fields))
 
     def _free_levels(self) -> list[int]:

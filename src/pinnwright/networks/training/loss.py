@@ -136,6 +136,10 @@ class Posing:
         }
 
 
+def with_mean_zero(field: TrialField, setting: Setting) -> TrialField:
+    return replace(field, shift=field.shift - mean_of(field, setting, MEAN_ACCURACY, MEAN_BUDGET)[0])
+
+
 def centred_frame(setting: Setting, angles: int = 0) -> Frame:
     """Return the map from unit coordinates to a model's inputs, which fill [-1, 1], or [-π, π] for the first
     `angles`.
@@ -219,8 +223,7 @@ class Posed:
         field = TrialField(replace(self.form, magnitude=self.magnitude), model, np.asarray(constants))
         if not self.collocation.problem.floats:
             return field
-        cells = [part for region in self.collocation.inside_panels for part in region]
-        return replace(field, shift=-mean_of(field, cells, MEAN_ACCURACY, MEAN_BUDGET)[0])
+        return with_mean_zero(field, self.collocation.setting)
 
     def description(self) -> dict[str, Any]:
         return self.options.described(self.count(inside=True), self.count(inside=False))

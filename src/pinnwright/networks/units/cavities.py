@@ -33,21 +33,17 @@ def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequen
 
 def cavities(stage: Stage) -> Iterator[Family]:
     """Point sources inside each part that is taken out of a solid."""
-    if stage.space != 3:
+    if stage.space != 3 or (diagonal := stage.operator(stage.body.inside).diagonal) is None:
         return
-    for region in stage.regions:
-        diagonal = stage.operator(stage.inside[region]).diagonal
-        if diagonal is None:
-            continue
-        metric = np.sqrt(np.abs(np.nanmean(diagonal[:, :3], axis=0)))
-        if not metric.all():
-            continue
-        for number, part in enumerate(stage.problem.regions[region].shape.primitives[1:], 1):
-            if family := _sources(stage, region, f"sources {number}", part, metric / metric.max()):
-                yield family.times(stage.across(region, [0, 1, 2]))
+    metric = np.sqrt(np.abs(np.nanmean(diagonal[:, :3], axis=0)))
+    if not metric.all():
+        return
+    for number, part in enumerate(stage.body.shape.primitives[1:], 1):
+        if family := _sources(stage, f"sources {number}", part, metric / metric.max()):
+            yield family.times(stage.across([0, 1, 2]))
 
 
-def _sources(stage: Stage, region: int, name: str, part: Primitive, metric: Array) -> Family | None:
+def _sources(stage: Stage, name: str, part: Primitive, metric: Array) -> Family | None:
     """Return the sources of one part, or None if it is no cavity of the region."""
     centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
     if isinstance(part, Ellipsoid) and np.abs(centre).max() < NEARBY and half.max() < NEARBY:
@@ -56,12 +52,12 @@ def _sources(stage: Stage, region: int, name: str, part: Primitive, metric: Arra
         semi_axes = IN_A_BOX * half
     else:
         return None
-    if not stage.is_outside(centre, region, half.min() / 2):
+    if stage.level(centre) <= half.min() / 2:
         return None
     foci: tuple[Focus, ...] = ()
     if half.min() < SMALL_CAVITY:
         foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
     reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
     build = functools.partial(_source_units, centre, semi_axes, metric)
-    family = Family(name, reason, region, (Resolution(2, 28),), build, foci)
+    family = Family(name, reason, (Resolution(2, 28),), build, foci)
     return family if stage.problem.equation.is_principal else family.times(monomials(np.arange(3), centre))

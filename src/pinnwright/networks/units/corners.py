@@ -8,13 +8,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.networks.collocation.points import Focus
-from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third, near_points
+from pinnwright.networks.units.family import Family, Resolution, Stage, Units, near_points
 from pinnwright.networks.units.powers import Powers
 from pinnwright.problem.corners import Corner
 from pinnwright.problem.sectors import HIGHEST_EXPONENT
 
 MOST_CORNERS = 120
-MANY_CORNERS = 20  # with so many, each starts with fewer powers, and none gets a spread of others
+MANY_CORNERS = 20  # with so many, each starts with fewer powers
 MILD = 1.5  # a corner whose exponents are above this needs few points near it
 WHOLE = 1e-4  # an exponent this near a whole number is replaced by logarithms, to avoid cancellation
 NEAR_POWER = 0.02  # of a power above LOW_POWER: a neighbour this near stands in for it
@@ -82,17 +82,6 @@ def _corner_units(corner: Corner, orders: list[tuple[float, int]], levels: Seque
     return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
 
 
-def _filler_units(corner: Corner, levels: Sequence[int]) -> Units:
-    """A spread of exponents, which together approximate any other (Müntz's theorem)."""
-    exponents = np.geomspace(0.5 if levels[0] < 4 else 0.2, 3.7, 2 * levels[0] + 1)
-    exponents += 0.011  # off the round numbers, which the corner may have already
-    newest = every_third(len(exponents))
-    terms = [
-        CornerPower(exponent, 0, 0, (is_new,)) for exponent, is_new in zip(exponents, newest, strict=True)
-    ]
-    return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
-
-
 def _strength(corner: Corner) -> float:
     """Its lowest exponent."""
     return 0 if corner.jump else corner.exponents[0]
@@ -122,13 +111,12 @@ def corners(stage: Stage) -> Iterator[Family]:
     """Offer each corner's own powers and logarithms."""
     setting, harmonic = stage.problem.setting, is_harmonic(stage)
     found = sorted(stage.problem.corners, key=_strength)[:MOST_CORNERS]
-    are_few = len(found) < MANY_CORNERS
     can_wait = setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found)
-    starts_below = 2.1 if are_few else MILD
+    starts_below = 2.1 if len(found) < MANY_CORNERS else MILD
     kind = "corner" if stage.space == 2 else "edge"
     foci = _foci(stage, found)
     for number, corner in enumerate(found, 1):
-        if not corner.cut:
+        if corner.region != stage.region or not corner.cut:
             continue
         orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
         start = max(1, sum(order < starts_below for order, _ in orders))
@@ -141,14 +129,8 @@ def corners(stage: Stage) -> Iterator[Family]:
         else:
             reason = f"at {where}; its first exponent is {corner.exponents[0]:.4g}"
         build = functools.partial(_corner_units, corner, orders)
-        family = Family(f"{kind} {number}", reason, corner.region, resolutions, build, foci, at_a_corner=True)
+        family = Family(f"{kind} {number}", reason, resolutions, build, foci, at_a_corner=True)
         foci = ()  # the first family carries those of all the corners
         if can_wait:
             family = family.asleep()
-        yield family.times(stage.across(corner.region, list(corner.axes)))
-        if setting.dim == 2 and are_few:
-            reason = f"at {where}, if the data have exponents of their own"
-            build = functools.partial(_filler_units, corner)
-            yield Family(
-                f"other powers {number}", reason, corner.region, (Resolution(0, 12),), build, crowding=0.3
-            )
+        yield family.times(stage.across(list(corner.axes)))

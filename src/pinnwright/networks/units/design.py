@@ -35,7 +35,7 @@ def with_power(term: Term, profile: int, power: int) -> Term:
 class Design:
     """The units of a network in high dimension: sparse terms, and any that move."""
 
-    terms: tuple[tuple[Term, ...], ...]  # for each region, sorted, so that the constant is first
+    terms: tuple[Term, ...]  # sorted, so that the constant is first
     profiles: tuple[Profile, ...]
     moving: Waves | Separable | None = None
     directions: ObliqueModes | None = None

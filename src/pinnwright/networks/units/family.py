@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.geometry.body import Body
 from pinnwright.geometry.walls import Wall
 from pinnwright.networks.collocation.points import Focus
 from pinnwright.networks.units.lattice import Lattice, within
@@ -18,6 +19,7 @@ from pinnwright.networks.units.powers import Powers
 from pinnwright.networks.units.product import Product
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
+from pinnwright.problem.sides import Side
 
 GOLDEN = 0.618034  # its multiples spread evenly over [0, 1], however many are taken
 
@@ -42,19 +44,19 @@ class Family:
 
     name: str  # unique in its stage, and the same in the next window
     reason: str
-    region: int
     resolutions: tuple[Resolution, ...]
     build: Callable[[Sequence[int]], Units]  # from the resolutions' levels
     foci: tuple[Focus, ...] = ()
     smooth: bool = False
     at_a_corner: bool = False
     crowding: float = 0.0  # points in each cell near a focus for each unit, if more than a corner needs
+    region: int = 0  # that of the stage which offered it
 
     @staticmethod
-    def fixed(name: str, reason: str, region: int, basis: Any, crowding: float = 0.0) -> Family:
+    def fixed(name: str, reason: str, basis: Any) -> Family:
         """A family that has one size only."""
         units = Units(basis, np.zeros((1, basis.size), bool))
-        return Family(name, reason, region, (Resolution(1, 1),), lambda _: units, crowding=crowding)
+        return Family(name, reason, (Resolution(1, 1),), lambda _: units)
 
     def asleep(self) -> Family:
         """The family left out until fitting stalls, and with no points drawn to it."""
@@ -99,22 +101,32 @@ def monomials(axes: Array, centre: Array, role: str = "") -> SmoothFactor:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A problem during one window of unit time."""
+    """One region of a problem during one window of unit time.
+
+    Only noisy samples bring several regions to a network. Any other such problem goes to cells.
+    """
 
     problem: Problem
     tol: float
     window: tuple[float, float] = (0.0, 1.0)
+    region: int = 0
 
     @property
     def space(self) -> int:
         return self.problem.setting.space_dim
 
     @property
-    def regions(self) -> range:
-        return range(len(self.problem.regions))
+    def body(self) -> Body:
+        return self.problem.regions[self.region]
 
-    def box(self, region: int) -> Array:
-        box = np.array(self.problem.regions[region].bounds)
+    @property
+    def sides(self) -> list[Side]:
+        return [side for side in self.problem.sides if side.region == self.region]
+
+    @property
+    def box(self) -> Array:
+        """The lowest and the highest corner in space and time, as (2, d)."""
+        box = np.array(self.body.bounds)
         return np.column_stack([box, self.window]) if self.problem.setting.timed else box
 
     def in_time(self, points: Array) -> Array:
@@ -125,37 +137,28 @@ class Stage:
         return np.column_stack([points, np.interp(shares, [0, 1], self.window)])
 
     @functools.cached_property
-    def inside(self) -> list[Array]:
-        """A few points in space in each region."""
-        return [body.inside for body in self.problem.regions]
+    def rim(self) -> Array:
+        """A few points on the boundary."""
+        return np.concatenate([self.body.inside[:1], *(side.survey.points for side in self.sides)])
 
-    @functools.cached_property
-    def rims(self) -> list[Array]:
-        """A few points on each region's boundary."""
-        sides = self.problem.sides
-        return [
-            np.concatenate([inside[:1], *(s.survey.points for s in sides if s.region == i)])
-            for i, inside in enumerate(self.inside)
-        ]
-
-    def is_outside(self, point: Array, region: int, margin: float = 0.0) -> bool:
-        """Whether a point in space is further than the margin from a region."""
-        return bool(self.problem.regions[region].shape.level(point[None])[0] > margin)
+    def level(self, point: Array) -> float:
+        """Return about how far a point in space lies outside the region."""
+        return float(self.body.shape.level(point[None])[0])
 
     def operator(self, points: Array) -> Rows:
         """The equation at points in space, signed as u_t - A : hessian(u) + ... with A positive."""
         equation = self.problem.equation
         return equation.form.rows(self.in_time(points))[0].times(equation.sign)
 
-    def supports(self, wall: Wall, region: int) -> bool:
+    def supports(self, wall: Wall) -> bool:
         """Whether the whole region lies on the positive side of the wall."""
-        return bool(wall.offset(self.rims[region]).min() > -1e-7)
+        return bool(wall.offset(self.rim).min() > -1e-7)
 
     def lattice(
-        self, region: int, axes: Sequence[int], start: Sequence[int] | int = 1, most: int = 40
+        self, axes: Sequence[int], start: Sequence[int] | int = 1, most: int = 40
     ) -> SmoothFactor | None:
-        """Sine units along some axes of a region's box; None if there are no axes."""
-        axes, box = list(axes), self.box(region)
+        """Sine units along some axes of the box; None if there are no axes."""
+        axes, box = list(axes), self.box
         if not axes:
             return None
 
@@ -176,22 +179,22 @@ class Stage:
             )
         return SmoothFactor(tuple(resolutions), build)
 
-    def across(self, region: int, axes: Sequence[int]) -> SmoothFactor | None:
+    def across(self, axes: Sequence[int]) -> SmoothFactor | None:
         """Sine units along every axis but these, time included."""
-        return self.lattice(region, [a for a in range(self.problem.setting.dim) if a not in axes])
+        return self.lattice([a for a in range(self.problem.setting.dim) if a not in axes])
 
-    def along(self, family: Family, wall: Wall, in_time: bool = True) -> Family:
+    def along(self, family: Family, wall: Wall) -> Family:
         """The family times smooth functions along a wall."""
-        dim, region = len(wall.origin), family.region
-        later = list(range(dim, self.problem.setting.dim)) if in_time else []
+        dim = len(wall.origin)
+        later = list(range(dim, self.problem.setting.dim))
         if len(wall.axes) == 1:
-            return family.times(self.lattice(region, [a for a in range(dim) if a not in wall.axes] + later))
-        centre = self.box(region).mean(axis=0)[:dim]
-        turn = 2 / np.ptp(self.box(region), axis=0)[:dim]
+            return family.times(self.lattice([a for a in range(dim) if a not in wall.axes] + later))
+        centre = self.box.mean(axis=0)[:dim]
+        turn = 2 / np.ptp(self.box, axis=0)[:dim]
         if not wall.flat:
             centre[wall.axes], turn[wall.axes] = wall.ellipse[0], 1 / wall.ellipse[1]
         factor = _harmonics(centre, turn) if dim == 2 else monomials(np.arange(dim), centre, "along")
-        return family.times(factor).times(self.lattice(region, later))
+        return family.times(factor).times(self.lattice(later))
 
 
 def _harmonics(centre: Array, scale: Array) -> SmoothFactor:
@@ -214,7 +217,3 @@ def near_points(axes: Array, points: Array, floors: Array | float) -> Callable[[
         return np.sqrt(squares) + floors
 
     return lengths
-
-
-def near_wall(wall: Wall, floor: float) -> Callable[[Array], Array]:
-    return lambda where: np.abs(wall.offset(where))[:, None] + floor

@@ -34,20 +34,19 @@ def modes_of(stage: Stage) -> Modes:
         centre[-1], half[-1] = np.mean(stage.window), np.ptp(stage.window) / 2
     if not isinstance(problem.setting.body.shape, Box):
         # A coordinate of variance v is distributed as for the parameter 1/2v - 1.
-        variance = np.mean(np.concatenate(stage.inside) ** 2)
+        variance = np.mean(stage.body.inside**2)
         parameter[: stage.space] = max(LEGENDRE, 0.5 / variance - 1)
-    periodic = np.isin(np.arange(dim), [int(c.location[0]) for c in problem.placed("periodic")])
-    return Modes(centre, half, parameter, periodic & (len(problem.regions) == 1))
+    return Modes(centre, half, parameter, np.isin(np.arange(dim), problem.periodic_axes))
 
 
 def _distance(stage: Stage, centre: Array, metric: Array) -> Profile:
     """The sum of metric × (x - centre)², with its range on the domain brought to [-1, 1]."""
-    if isinstance(stage.problem.setting.body.shape, Ellipsoid) and not centre.any():
+    if isinstance(stage.body.shape, Ellipsoid) and not centre.any():
         low, high = 0.0, metric.max()
     else:
         low, high = metric @ (np.abs(centre) - 1).clip(0) ** 2, metric @ (np.abs(centre) + 1) ** 2
-        if not isinstance(stage.problem.setting.body.shape, Box):
-            high = min(high, 1.1 * (((np.concatenate(stage.rims) - centre) ** 2) @ metric).max())
+        if not isinstance(stage.body.shape, Box):
+            high = min(high, 1.1 * (((stage.rim - centre) ** 2) @ metric).max())
     square, pad = 2 * metric / (high - low), (0, stage.problem.setting.dim - stage.space)
     constant = square @ centre**2 - (high + low) / (high - low)
     return Profile(np.pad(square, pad), np.pad(-2 * square * centre, pad), float(constant))
@@ -55,7 +54,7 @@ def _distance(stage: Stage, centre: Array, metric: Array) -> Profile:
 
 def _along(stage: Stage, direction: Array) -> Profile:
     """direction · x, with its range on the domain's box brought to [-1, 1]."""
-    reach, bulk = np.abs(direction).sum(), BULK * np.std(np.concatenate(stage.inside) @ direction)
+    reach, bulk = np.abs(direction).sum(), BULK * np.std(stage.body.inside @ direction)
     linear = np.pad(direction / reach, (0, stage.problem.setting.dim - stage.space))
     return Ridge(0 * linear, linear, 0.0, float(reach / bulk))
 
@@ -70,7 +69,7 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
         return ()
     zero, round_ = np.zeros(stage.space), (scale / scale.max()) ** 2
     wanted = [(zero, np.ones(stage.space)), (zero, round_)]
-    shapes = [shape for body in stage.problem.regions for shape in body.shape.primitives]
+    shapes = stage.body.shape.primitives
     wanted += [(s.centre, (s.semi_axes.min() / s.semi_axes) ** 2) for s in shapes if isinstance(s, Ellipsoid)]
     wanted.append((setting.frame.to_unit(zero), round_))
     kept: list[tuple[Array, Array]] = []
@@ -86,9 +85,9 @@ def _profiles(stage: Stage) -> tuple[Profile, ...]:
     return tuple(profiles)
 
 
-def _first_terms(stage: Stage, region: int, has_profiles: bool) -> tuple[Term, ...]:
+def _first_terms(stage: Stage, has_profiles: bool) -> tuple[Term, ...]:
     space, on_sphere = stage.space, isinstance(stage.problem.setting.domain, Sphere)
-    rows = stage.operator(stage.inside[region])
+    rows = stage.operator(stage.body.inside)
     drifts = rows.first is not None and rows.first[:, :space].any() and not on_sphere
     diffusion = np.zeros(space) if rows.diagonal is None else np.abs(rows.diagonal[:, :space]).min(axis=0)
     axes = np.argsort(diffusion, kind="stable")[:WITNESS_AXES].tolist()
@@ -109,7 +108,7 @@ def _first_terms(stage: Stage, region: int, has_profiles: bool) -> tuple[Term, .
 @functools.lru_cache(maxsize=1)
 def first_design(stage: Stage) -> Design:
     profiles = _profiles(stage)
-    terms = tuple(_first_terms(stage, region, bool(profiles)) for region in stage.regions)
+    terms = _first_terms(stage, bool(profiles))
     has_directions = profiles and not stage.problem.constant_is_free  # their exact means have no formula
     return Design(terms, profiles, directions=directions_of(stage) if has_directions else None)
 
@@ -132,5 +131,4 @@ def products(stage: Stage) -> Iterator[Family]:
         return Units(basis, (basis.degrees.max(axis=1) == levels[0])[None])
 
     reason = "functions of a few coordinates, or of a distance, chosen by the residual; then moving units"
-    for region in stage.regions:
-        yield Family("sparse products", reason, region, (Resolution(2, 40),), build, smooth=True)
+    yield Family("sparse products", reason, (Resolution(2, 40),), build, smooth=True)

@@ -22,7 +22,9 @@ def fronts(stage: Stage) -> Iterator[Family]:
     """Offer error functions along each front of the data."""
     seen: list[Wall] = []
     for feature in stage.problem.features:
-        if feature.place == "boundary" or not stays(stage, feature):
+        if feature.place == "boundary" or not (
+            stays(stage, feature) and touches(stage, feature.points, feature.width)
+        ):
             continue
         reason = f"{quote(feature.text)} is sharp around {stage.problem.setting.describe(feature.points[0])}"
         for wall in feature.walls:
@@ -30,9 +32,5 @@ def fronts(stage: Stage) -> Iterator[Family]:
                 continue
             seen.append(wall)
             build = functools.partial(_front_units, wall, feature.width * 2**0.5)
-            for region in stage.regions:
-                if touches(stage, region, feature.points, feature.width):
-                    family = Family(
-                        f"front {len(seen)}", reason, region, (Resolution(4, 20),), build, crowding=0.05
-                    )
-                    yield stage.along(family, wall)
+            family = Family(f"front {len(seen)}", reason, (Resolution(4, 20),), build, crowding=0.05)
+            yield stage.along(family, wall)

@@ -76,5 +76,5 @@ def travelling_kinks(stage: Stage) -> Iterator[Family]:
         build = functools.partial(_kink_units, np.array(weights), np.array(biases), lowest)
         resolution = Resolution(2 if len(starts) > 2 or len(moments) else 0, 10)
         yield Family(
-            "kinks", "kinks and clashes in the data travel along characteristics", 0, (resolution,), build
+            "kinks", "kinks and clashes in the data travel along characteristics", (resolution,), build
         )

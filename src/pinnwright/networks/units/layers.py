@@ -10,7 +10,7 @@ import numpy as np
 from pinnwright.arrays import Array, namespace, special
 from pinnwright.geometry.walls import Wall
 from pinnwright.networks.collocation.points import Focus
-from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third, near_wall
+from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third
 from pinnwright.networks.units.jets import Jet
 from pinnwright.networks.units.radial import decaying
 from pinnwright.problem.forms import first_order, zeroth_order
@@ -67,6 +67,10 @@ def _decay_rates(stage: Stage, side: Side) -> Array:
     return rates[np.isfinite(rates) & (change < STEADY)]
 
 
+def _depths(wall: Wall, floor: float, points: Array) -> Array:
+    return np.abs(wall.offset(points))[:, None] + floor
+
+
 def _layer_units(wall: Wall, rates: Array, levels: Sequence[int]) -> Units:
     """One rate where the coefficients are constant; then ever more about it."""
     spread = 1 + levels[0] / 3
@@ -78,22 +82,19 @@ def boundary_layers(stage: Stage) -> Iterator[Family]:
     """Offer exponentials of the depth at each wall that has a layer."""
     if stage.problem.equation.is_principal or stage.space > 3:
         return
-    seen: list[tuple[int, Wall]] = []
-    for side in stage.problem.sides:
-        rates = _decay_rates(stage, side)
-        half_width = np.ptp(stage.box(side.region), axis=0)[: stage.space].max() / 2
+    seen: list[Wall] = []
+    half_width = np.ptp(stage.box, axis=0)[: stage.space].max() / 2
+    for side in stage.sides:
+        rates, wall = _decay_rates(stage, side), side.wall
         if not rates.size or rates.max() * half_width < THIN:
             continue
-        wall = side.wall
-        if wall is None or not stage.supports(wall, side.region):
+        if wall is None or not stage.supports(wall) or any(map(wall.same_as, seen)):
             continue
-        if any(region == side.region and wall.same_as(other) for region, other in seen):
-            continue
-        seen.append((side.region, wall))
+        seen.append(wall)
         thickness = 0.5 / rates.max()
         where = stage.problem.setting.describe(side.survey.points[len(side.survey.points) // 2])
         reason = f"convection or reaction makes a layer {thickness:.1g} of the domain thick at {where}"
-        foci = (Focus(near_wall(wall, thickness), 1),)
+        foci = (Focus(functools.partial(_depths, wall, thickness), 1),)
         build = functools.partial(_layer_units, wall, rates)
-        family = Family(f"layer {len(seen)}", reason, side.region, (Resolution(2, 30),), build, foci)
+        family = Family(f"layer {len(seen)}", reason, (Resolution(2, 30),), build, foci)
         yield stage.along(family, wall)

@@ -65,7 +65,7 @@ def directions_of(stage: Stage) -> ObliqueModes | None:
         return None
     matrix = np.pad(problem.directions, ((0, 0), (0, dim - stage.space)))
     half = np.abs(matrix).sum(axis=1)
-    squeeze = half / (BULK * np.std(np.concatenate(stage.inside) @ matrix[:, : stage.space].T, axis=0))
+    squeeze = half / (BULK * np.std(stage.body.inside @ matrix[:, : stage.space].T, axis=0))
     centre = 0 * half
     if problem.setting.timed:
         matrix, centre = np.vstack([matrix, np.eye(dim)[-1]]), np.append(centre, np.mean(stage.window))

@@ -5,6 +5,8 @@ of a sine. The other families follow what sines cannot. A corner gets its own ex
 it then needs 2 to 40 units, and they extend to variable coefficients. Each family's size is set by a few whole numbers.
 """
 
+from dataclasses import replace
+
 from pinnwright.networks.units.cavities import cavities
 from pinnwright.networks.units.corners import corners
 from pinnwright.networks.units.family import Family, Stage
@@ -33,7 +35,8 @@ RULES = (
 
 
 def offer(stage: Stage) -> list[Family]:
-    """The families for one window of time. Each region's first holds its constant function first."""
+    """The families for one window of time, region by region. Each region's first holds its constant function first."""
     if stage.problem.setting.is_high:
         return list(products(stage))
-    return [family for rule in RULES for family in rule(stage)]
+    stages = (replace(stage, region=region) for region in range(len(stage.problem.regions)))
+    return [replace(family, region=own.region) for own in stages for rule in RULES for family in rule(own)]

@@ -10,7 +10,6 @@ from pinnwright.errors import quote
 from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third, monomials
 from pinnwright.networks.units.radial import Radial
 from pinnwright.networks.units.sharp_data import LADDER_STEP, isotropic_lengths, rungs_from, stays, touches
-from pinnwright.problem.features import Feature
 
 
 def _peak_units(centre: Array, aspect: Array, metric: Array, width: float, levels: Sequence[int]) -> Units:
@@ -26,21 +25,18 @@ def _peak_units(centre: Array, aspect: Array, metric: Array, width: float, level
 
 
 def peaks(stage: Stage) -> Iterator[Family]:
+    """Offer Gaussians at each peak of the data that stays in place."""
+    axes = np.arange(stage.space)
     for number, feature in enumerate(stage.problem.features, 1):
-        if feature.place != "boundary" and stays(stage, feature):
-            yield from _inner_peaks(stage, feature, number)
-
-
-def _inner_peaks(stage: Stage, feature: Feature, number: int) -> Iterator[Family]:
-    axes, time = np.arange(stage.space), feature.points[0, stage.space :]
-    for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True), 1):
-        width = 2 * float(feature.lengths(np.append(centre, time)[None])[0, 0])
-        reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
-        for region in stage.regions:
-            if touches(stage, region, centre[None], width):
+        if feature.place == "boundary" or not stays(stage, feature):
+            continue
+        for j, (centre, aspect) in enumerate(zip(feature.peaks, feature.aspect, strict=True), 1):
+            width = 2 * float(
+                feature.lengths(np.append(centre, feature.points[0, stage.space :])[None])[0, 0]
+            )
+            if touches(stage, centre[None], width):
+                reason = f"{quote(feature.text)} is sharp at {stage.problem.setting.describe(centre)}"
                 metric = isotropic_lengths(stage, centre)
                 build = functools.partial(_peak_units, centre, aspect, metric, width / 2**0.5)
-                family = Family(
-                    f"peak {number}.{j}", reason, region, (Resolution(4, 16),), build, crowding=0.04
-                )
-                yield family.times(monomials(axes, centre)).times(stage.across(region, list(axes)))
+                family = Family(f"peak {number}.{j}", reason, (Resolution(4, 16),), build, crowding=0.04)
+                yield family.times(monomials(axes, centre)).times(stage.across(list(axes)))

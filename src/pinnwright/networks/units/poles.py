@@ -35,45 +35,39 @@ def _pole_units(centre: Array, turn: Array, levels: Sequence[int]) -> Units:
     return tabled_powers(np.arange(2), centre, turn, 0.0, terms)
 
 
-def poles(
-    stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float
-) -> Family:
+def _poles(stage: Stage, name: str, reason: str, centre: Array, turn: Array, floor: float) -> Family:
     """Multipoles about a point outside a region, at which |turn·(x - centre)| = 1 is the nearest boundary."""
     resolutions: tuple[Resolution, ...] = (Resolution(2, 60),)
     if not is_harmonic(stage):
         resolutions += (Resolution(0, 8),)
     foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < NEAR_POLE else ()
     build = functools.partial(_pole_units, centre, turn)
-    family = Family(name, reason, region, resolutions, build, foci, crowding=0.15 if foci else 0.0)
-    return family.times(stage.across(region, [0, 1]))
-
-
-def plane_of(stage: Stage, region: int, near: Array) -> Array | None:
-    """The complex coordinate that makes the operator isotropic, on average over some points."""
-    return isotropic(np.nanmean(dense(stage.operator(near))[0][:, :2, :2], axis=0))
+    family = Family(name, reason, resolutions, build, foci, crowding=0.15 if foci else 0.0)
+    return family.times(stage.across([0, 1]))
 
 
 def holes(stage: Stage) -> Iterator[Family]:
     """Poles at the centres of the largest circles that fit in holes, slots and concave bends."""
-    if stage.space != 2:
+    if stage.space != 2 or not stage.body.curves:
         return
-    for region in stage.regions:
-        curves = stage.problem.regions[region].curves
-        if not curves or (plane := plane_of(stage, region, stage.inside[region])) is None:
+    # This complex coordinate makes the operator isotropic, on average.
+    plane = isotropic(np.nanmean(dense(stage.operator(stage.body.inside))[0][:, :2, :2], axis=0))
+    if plane is None:
+        return
+    back = np.linalg.inv([plane.real, plane.imag])
+    circles = _largest_apart(*_circles(stage.body.curves, plane))
+    for i, (centre, radius) in enumerate(circles, 1):
+        point = back @ [centre.real, centre.imag]
+        if stage.level(point) <= 0:
             continue
-        back = np.linalg.inv([plane.real, plane.imag])
-        circles = _largest_apart(*_circles(curves, plane))
-        for i, (centre, radius) in enumerate(circles, 1):
-            point = back @ [centre.real, centre.imag]
-            if not stage.is_outside(point, region):
-                continue
-            reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
-            yield poles(stage, region, f"poles {i}", reason, point, plane / radius, radius)
-            if radius > MIRRORED * circles[0][1]:
-                reason = "the same, mirrored in a wall near it"
-                for j, (image, gap) in enumerate(_images(stage, region, centre, radius, plane), 1):
-                    mirrored = back @ [image.real, image.imag]
-                    yield poles(stage, region, f"poles {i}.{j}", reason, mirrored, plane / gap, 1.0)
+        reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
+        yield _poles(stage, f"poles {i}", reason, point, plane / radius, radius)
+        if radius > MIRRORED * circles[0][1]:
+            reason = "the same, mirrored in a wall near it"
+            for j, (image, gap) in enumerate(_images(stage, centre, radius, plane), 1):
+                yield _poles(
+                    stage, f"poles {i}.{j}", reason, back @ [image.real, image.imag], plane / gap, 1.0
+                )
 
 
 def _circles(curves: list[Curve], plane: Array) -> tuple[Array, Array]:
@@ -106,13 +100,11 @@ def _largest_apart(centres: Array, radii: Array) -> list[tuple[complex, float]]:
     return found
 
 
-def _images(
-    stage: Stage, region: int, centre: complex, size: float, plane: Array
-) -> Iterator[tuple[complex, float]]:
+def _images(stage: Stage, centre: complex, size: float, plane: Array) -> Iterator[tuple[complex, float]]:
     """A hole's reflections in straight walls close to it, in the isotropic plane, with their distances."""
     found: list[complex] = []
-    for side in stage.problem.sides:
-        if side.region == region and side.patch.flat and side.wall and stage.supports(side.wall, region):
+    for side in stage.sides:
+        if side.patch.flat and side.wall and stage.supports(side.wall):
             start, end = side.patch.place(np.array([[0.0], [1.0]])).points @ plane
             local = (centre - start) / (end - start)
             image, gap = start + np.conj(local) * (end - start), abs(local.imag * (end - start))

@@ -18,7 +18,7 @@ NOISE = 1e-6  # of the gradients
 def ridges(stage: Stage) -> list[Array]:
     """Unit vectors in unit coordinates of space, at most one for each formula."""
     problem, found = stage.problem, list[Array]()
-    if stage.space > MOST_AXES or len(stage.inside[0]) < 2 * TRIPLES:
+    if stage.space > MOST_AXES or len(stage.body.inside) < 2 * TRIPLES:
         return found
     forms = [problem.equation.form, *(c.form for c in problem.conditions if c.place != "periodic")]
     for target in dict.fromkeys(form.target for form in forms):
@@ -32,7 +32,7 @@ def ridges(stage: Stage) -> list[Array]:
 
 def _ridge(stage: Stage, target: Node) -> Array | None:
     """Second differences of the gradient are blind to quadratics, and all point along a ridge."""
-    one, other = np.split(stage.inside[0][: 2 * TRIPLES], 2)
+    one, other = np.split(stage.body.inside[: 2 * TRIPLES], 2)
     steps = STEP * np.vstack([np.eye(stage.space), -np.eye(stage.space)])
     points = (np.stack([one, other, (one + other) / 2])[:, :, None] + steps).reshape(-1, stage.space)
     if stage.problem.setting.timed:

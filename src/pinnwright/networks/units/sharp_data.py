@@ -47,5 +47,5 @@ def stays(stage: Stage, feature: Feature) -> bool:
     return stage.problem.equation.type == "parabolic" and not speed > TRAVEL * feature.width
 
 
-def touches(stage: Stage, region: int, points: Array, width: float) -> bool:
-    return bool(stage.problem.regions[region].shape.level(points[:, : stage.space]).min() < REACH * width)
+def touches(stage: Stage, points: Array, width: float) -> bool:
+    return bool(stage.body.shape.level(points[:, : stage.space]).min() < REACH * width)

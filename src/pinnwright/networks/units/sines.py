@@ -17,13 +17,12 @@ FIRST_COUNT = {1: 6, 2: 5, 3: 3, 4: 2}  # frequencies along each axis, by dimens
 FIRST_MOST = {1: 400, 2: 20, 3: 5, 4: 3}
 MOST = 1500
 PER_WAVENUMBER = 0.42  # more frequencies at the start, for each unit of the wavenumber that is expected
-MANY_REGIONS = 8  # with more, or where travelling waves do the work, the sines start at FEW
-FEW = 3
+FEW = 3  # frequencies at the start, where travelling waves do the work
 
 
-def expected_waves(stage: Stage, region: int) -> Array:
+def expected_waves(stage: Stage) -> Array:
     """The wavenumbers that the data have, or that the operator gives its own solutions."""
-    points = stage.inside[region]
+    points = stage.body.inside
     waves, rows = wavenumbers(stage.problem, stage.in_time(points)), stage.operator(points)
     if rows.diagonal is not None and not stage.problem.setting.timed:
         with np.errstate(all="ignore"):
@@ -32,7 +31,7 @@ def expected_waves(stage: Stage, region: int) -> Array:
     for feature in stage.problem.features:
         if not stays(stage, feature):
             waves[:-1] = np.maximum(waves[:-1], 1 / feature.width)
-    return waves * np.ptp(stage.box(region), axis=0) / 2
+    return waves * np.ptp(stage.box, axis=0) / 2
 
 
 def string_speed(problem: Problem, pure: bool = False) -> float:
@@ -51,19 +50,15 @@ def string_speed(problem: Problem, pure: bool = False) -> float:
 
 
 def sines(stage: Stage) -> Iterator[Family]:
-    dim, on_sphere = stage.problem.setting.dim, isinstance(stage.problem.setting.domain, Sphere)
-    for region in stage.regions:
-        # On a sphere the square of the last coordinate is a function of the others.
-        axes = [axis for axis in range(dim) if not (on_sphere and axis == stage.space - 1)]
-        start = FIRST_COUNT[len(axes)] + PER_WAVENUMBER * expected_waves(stage, region)[axes]
-        start = np.minimum(start, FIRST_MOST[len(axes)])
-        if len(stage.regions) > MANY_REGIONS or string_speed(stage.problem, pure=True):
-            start = np.minimum(start, FEW)
-        lattice = stage.lattice(region, axes, start.astype(int), MOST)
-        assert lattice is not None
-        reason = "the smooth part of every solution"
-        family = Family("sines", reason, region, lattice.resolutions, lattice.build, smooth=True)
-        yield family.times(_height(stage.space - 1) if on_sphere else None)
+    """Offer the lattice of sines. On a sphere the square of the last coordinate is a function of the others."""
+    on_sphere = isinstance(stage.problem.setting.domain, Sphere)
+    axes = [axis for axis in range(stage.problem.setting.dim) if not (on_sphere and axis == stage.space - 1)]
+    start = FIRST_COUNT[len(axes)] + PER_WAVENUMBER * expected_waves(stage)[axes]
+    most = FEW if string_speed(stage.problem, pure=True) else FIRST_MOST[len(axes)]
+    lattice = stage.lattice(axes, np.minimum(start, most).astype(int), MOST)
+    assert lattice is not None
+    family = Family("sines", "the smooth part of every solution", *lattice, smooth=True)
+    yield family.times(_height(stage.space - 1) if on_sphere else None)
 
 
 def _height(axis: int) -> SmoothFactor:

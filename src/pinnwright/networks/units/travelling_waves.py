@@ -41,9 +41,9 @@ def travelling_waves(stage: Stage) -> Iterator[Family]:
     speed = string_speed(stage.problem, pure=True)
     if not speed:
         return
-    box = stage.box(0)
-    waves = expected_waves(stage, 0)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
+    box = stage.box
+    waves = expected_waves(stage)[0] * (1 + speed * np.ptp(box[:, 1]) / 2)
     resolution = Resolution(int(min(8 + 0.6 * waves, 200)), 600)
     for sign, name in ((1, "left"), (-1, "right")):
         build = functools.partial(_wave_units, np.array([1, sign * speed]), box)
-        yield Family(f"waves {name}", "the wave speed is constant", 0, (resolution,), build)
+        yield Family(f"waves {name}", "the wave speed is constant", (resolution,), build)

@@ -52,7 +52,12 @@ class Octant:
 def vertices(stage: Stage) -> Iterator[Family]:
     """The vertices of a box, where the singularities of three edges meet."""
     problem = stage.problem
-    if stage.space != 3 or not isinstance(problem.regions[0].shape, Box) or not problem.corners:
+    if (
+        stage.space != 3
+        or len(problem.regions) > 1
+        or not isinstance(stage.body.shape, Box)
+        or not problem.corners
+    ):
         return
     for i, vertex in enumerate(np.array(list(itertools.product((-1.0, 1.0), repeat=3)))):
         diagonal = stage.operator(0.999 * vertex[None]).diagonal
@@ -63,9 +68,9 @@ def vertices(stage: Stage) -> Iterator[Family]:
         reason = f"at {problem.setting.describe(vertex)}"
         if jump:
             reason += "; the boundary values jump"
-        family = Family.fixed(f"vertex {i + 1}", reason, 0, basis)
+        family = Family.fixed(f"vertex {i + 1}", reason, basis)
         if jump:
             family = family.times(monomials(np.arange(3), vertex))
         elif problem.setting.timed:
             family = family.asleep()
-        yield family.times(stage.across(0, [0, 1, 2]))
+        yield family.times(stage.across([0, 1, 2]))
