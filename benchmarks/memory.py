@@ -19,10 +19,8 @@ from pinnwright.arrays import load_jax
 from pinnwright.linalg.devices import Devices, choose
 from pinnwright.linalg.least_squares import QRFactor, triangle
 from pinnwright.linalg.sharded import sharded_triangle
-from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.assembly import NetworkSpace, blocks, sharded_blocks
 from pinnwright.networks.collocation.constraints import spread_evenly
-from pinnwright.networks.collocation.sharded_assembly import sharded_blocks
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.units.lattice import Lattice
 from pinnwright.results.questions import relative_error
 

@@ -15,9 +15,8 @@ import pinnwright as pw
 from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.levenberg import FIRST_DAMPING
 from pinnwright.linalg.threads import blas_threads
-from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.assembly import NetworkSpace, blocks
 from pinnwright.networks.collocation.constraints import spread_evenly
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.variable_projection import Projection
 from pinnwright.networks.units.design import NO_PROFILE
 from pinnwright.networks.units.family import Stage

@@ -12,8 +12,8 @@ from pinnwright.clock import OutOfTime
 from pinnwright.contract import Run
 from pinnwright.linalg import devices, groups, memory, sharded
 from pinnwright.linalg.least_squares import triangle
-from pinnwright.networks.collocation import assembly, sharded_assembly
-from pinnwright.networks.collocation.sharded_assembly import sharded_blocks
+from pinnwright.networks.collocation import assembly
+from pinnwright.networks.collocation.assembly import sharded_blocks
 from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.loop import first_plan
 from pinnwright.networks.fitting.task import Task
@@ -61,9 +61,7 @@ def first_system(problem):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_triangle_is_numpys(name, card, monkeypatch):
     system = first_system(pw.Problem(**PROBLEMS[name]))
-    monkeypatch.setattr(
-        sharded_assembly, "block_rows", lambda columns: 70
-    )  # many blocks, the last one padded
+    monkeypatch.setattr(assembly, "block_rows", lambda columns: 70)  # many blocks, the last one padded
     found, expected = (
         sharded.sharded_triangle(card, sharded_blocks(card, *system)),
         triangle(assembly.blocks(*system)),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinnwright.arrays import load_jax
-from pinnwright.networks.training.equations import LinearResiduals
+from pinnwright.networks.training.objective import LinearResiduals
 from pinnwright.problem.rows import Rows
 
 jax = load_jax()

@@ -9,11 +9,10 @@ from operators import interval_equations, on_line
 
 from pinnwright.linalg.levenberg import dense_step, levenberg_marquardt
 from pinnwright.networks.training.descent import descend, stable_learning_rate
-from pinnwright.networks.training.equations import LinearResiduals, loss
-from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernel_flow import Flow
 from pinnwright.networks.training.kernels import EmpiricalKernel, TangentKernel
 from pinnwright.networks.training.networks import Network
-from pinnwright.networks.training.objective import Training
+from pinnwright.networks.training.objective import LinearResiduals, Training, loss
 
 
 def valley(x):
@@ -57,7 +56,7 @@ def test_fitting_and_models_import_without_jax():
         "linalg.levenberg",
         "networks.training.descent",
         "networks.training.objective",
-        "networks.training.flow",
+        "networks.training.kernel_flow",
         "networks.training.trial",
     )
     code = (

@@ -6,17 +6,16 @@ import scipy.integrate
 from operators import on_line
 
 from pinnwright.errors import ProblemError
-from pinnwright.networks.training.equations import LinearResiduals, loss
-from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernel_flow import Flow
 from pinnwright.networks.training.kernels import FunctionKernel, MaternKernel, TangentKernel
 from pinnwright.networks.training.networks import Network, Perceptron
-from pinnwright.networks.training.objective import Training
-from pinnwright.networks.training.stiff import gradient_flow
+from pinnwright.networks.training.objective import LinearResiduals, Training, loss
 from pinnwright.problem.rows import Rows
 from pinnwright.theory import bounds, spectra, two_layer
 from pinnwright.theory.experiments import cheng_chen_lin as ccl
 from pinnwright.theory.experiments import reproduce
 from pinnwright.theory.experiments.luo_yang import flow_risks
+from pinnwright.theory.experiments.stiff_flow import gradient_flow
 
 GRID = on_line((np.arange(10) + 0.5) / 10, 2)
 

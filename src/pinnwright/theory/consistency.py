@@ -15,11 +15,10 @@ import numpy as np
 
 from pinnwright.arrays import Array, own_jax_settings
 from pinnwright.errors import AccuracyWarning, ProblemError, quote
-from pinnwright.networks.training.equations import LinearResiduals, points_of
-from pinnwright.networks.training.flow import TIMES_PER_DECADE, Flow, gram
-from pinnwright.networks.training.functions import apply_to_function
-from pinnwright.networks.training.kernel_flow import MOST_EQUATIONS, as_kernel
+from pinnwright.networks.collocation.tracing import apply_to_function
+from pinnwright.networks.training.kernel_flow import MOST_EQUATIONS, TIMES_PER_DECADE, Flow, as_kernel, gram
 from pinnwright.networks.training.loss import Posed, Posing
+from pinnwright.networks.training.objective import LinearResiduals, points_of
 from pinnwright.networks.training.options import check_count
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Collocation, Density
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Field, Rows
 

@@ -13,12 +13,10 @@ from pinnwright.linalg.least_squares import QRFactor, triangle
 from pinnwright.linalg.sharded import sharded_triangle
 from pinnwright.linalg.team import now
 from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
-from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.assembly import NetworkSpace, blocks, sharded_blocks
 from pinnwright.networks.collocation.constraints import Constrainer
 from pinnwright.networks.collocation.fits import Coarser, Constant, NetworkFit, null_sources
 from pinnwright.networks.collocation.points import Density
-from pinnwright.networks.collocation.sharded_assembly import sharded_blocks
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.task import FitLayout, Task
 from pinnwright.problem.rows import Constraint, Field, Rows
 from pinnwright.verification.evidence import Check

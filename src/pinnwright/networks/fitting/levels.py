@@ -9,8 +9,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Density
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.task import FitLayout, Task
 from pinnwright.networks.units.family import Family, Units
 from pinnwright.problem.problem import Problem

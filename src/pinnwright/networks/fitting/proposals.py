@@ -9,8 +9,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.linalg.team import agreed
+from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Density
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.estimate import NetworkEstimate
 from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.screening import Pursuit, weighted_blocks

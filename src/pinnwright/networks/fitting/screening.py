@@ -14,9 +14,8 @@ from pinnwright.linalg.least_squares import triangle
 from pinnwright.linalg.selection import backward, forward
 from pinnwright.linalg.team import agreed
 from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
-from pinnwright.networks.collocation.assembly import blocks
+from pinnwright.networks.collocation.assembly import NetworkSpace, blocks
 from pinnwright.networks.collocation.fits import null_sources
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.estimate import NetworkEstimate, balanced
 from pinnwright.networks.units.design import NO_PROFILE, OBLIQUE, Design, Term, with_degree, with_power
 from pinnwright.networks.units.sparse import Modes, derivatives

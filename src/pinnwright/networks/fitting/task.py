@@ -13,8 +13,8 @@ from pinnwright.arrays import Array
 from pinnwright.contract import Result, Run
 from pinnwright.errors import quote
 from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Collocation, Density
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.estimate import NetworkEstimate
 from pinnwright.networks.units.family import Family, Stage
 from pinnwright.networks.units.offers import offer

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,16 @@ from pinnwright.arrays import Array, load_jax
 from pinnwright.errors import ProblemError, quote
 from pinnwright.fields.composite import together
 from pinnwright.fields.sources import of_formulas
+from pinnwright.geometry.panels import joined
+from pinnwright.geometry.patches import Patch
 from pinnwright.language import nodes
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
 from pinnwright.networks.training.loss import Posing, boundary_count, centred_frame, with_mean_zero
 from pinnwright.networks.training.networks import Committee
-from pinnwright.networks.training.sites import Site, sites_of
+from pinnwright.networks.training.sampling import points_inside, uniform
 from pinnwright.networks.training.trial import TrialField, TrialForm
+from pinnwright.problem.forms import Form
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
@@ -30,8 +34,69 @@ WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of d
 MODE_ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
 
+class Collocated(NamedTuple):
+    """A form, and the unit points at which it holds. A periodic one has the same value at the `opposite` ones."""
+
+    form: Form
+    points: Array
+    normals: Array = None  # the user's
+    opposite: Array = None
+
+    def normal(self, op: str, axis: int) -> Array:
+        return self.normals[:, axis]
+
+
+def _collocate(
+    options: Posing, problem: Statement, default_count: int, rng: np.random.Generator
+) -> list[Collocated]:
+    """The equations come first."""
+    setting = problem.setting
+
+    def drawn(patches: Sequence[Patch], count: int) -> tuple[Array, Array]:
+        if setting.timed:
+            patches = [patch.during(0, 1) for patch in patches]
+        points, _, normals = joined(uniform(patches, count, rng))
+        return points, normals
+
+    if isinstance(options.points, np.ndarray):
+        inside = points_inside(options.points, setting)
+    else:
+        inside, _ = drawn(setting.body.interior, options.points or default_count)
+    edge = int(options.boundary_points or boundary_count(len(inside), setting.dim))
+    found = [Collocated(form, inside) for form in problem.equations]
+    found += [
+        Collocated(condition.form, np.array([condition.location])) for condition in problem.placed("point")
+    ]
+    start, _ = drawn(setting.body.interior, 1 if setting.is_ordinary else edge)
+    start[:, -1] = -1.0 if setting.is_ordinary else 0.0
+    found += [Collocated(condition.form, start) for condition in problem.initial]
+    if not problem.boundary.conditions:
+        return found
+    points, normals = drawn(setting.body.boundary, edge)
+    covered = problem.boundary.cover(points, normals)
+    for condition, own in zip(problem.boundary.conditions, covered, strict=True):
+        if condition.place == "periodic":
+            found += _periodic(problem, int(condition.location[0]), points[own], condition.text)
+        elif own.any():
+            found.append(Collocated(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
+    return found
+
+
+def _periodic(problem: Statement, axis: int, points: Array, text: str) -> list[Collocated]:
+    """One for each derivative along the axis that is below an unknown's order."""
+    opposite = points.copy()
+    opposite[:, axis] *= -1
+    return [
+        Collocated(
+            Form(nodes.unknown((axis,) * degree, unknown), text, problem.frame), points, opposite=opposite
+        )
+        for unknown, order in enumerate(problem.structure.space_orders.tolist())
+        for degree in range(order)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class FormResiduals:
     """The residuals of one form. `arrays` has an entry for each point: the points, the data and the weights."""
 
     posed: PosedSystem
@@ -43,13 +108,13 @@ class Residuals:
     def __len__(self) -> int:
         return len(self.arrays["weight"])
 
-    def __getitem__(self, chosen: Array | slice) -> Residuals:
+    def __getitem__(self, chosen: Array | slice) -> FormResiduals:
         return self.filled(load_jax().tree.map(lambda own: own[chosen], self.arrays))
 
-    def times(self, factor: Array | float) -> Residuals:
+    def times(self, factor: Array | float) -> FormResiduals:
         return self.filled(self.arrays | {"weight": factor * self.arrays["weight"]})
 
-    def filled(self, arrays: dict[str, Any]) -> Residuals:
+    def filled(self, arrays: dict[str, Any]) -> FormResiduals:
         return replace(self, arrays=arrays)
 
     def residual(self, model: Committee, constants: Array = None) -> Array:
@@ -75,24 +140,24 @@ class PosedSystem:
     def __init__(self, options: Posing, problem: Problem, count: int, rng: np.random.Generator):
         self.options, self.problem, self.rng = options, problem.statement, rng
         _refuse_unsuited(options, self.problem)
-        self.sites = sites_of(options, self.problem, count, rng)
+        self.collocated = _collocate(options, self.problem, count, rng)
         self.start = problem.starts[0]
         self.state = general_state(self.problem, self.start)
-        self.responses = np.array([self._response(site) for site in self.sites])  # (sites, unknowns)
+        self.responses = np.array([self._response(at) for at in self.collocated])  # (collocated, unknowns)
         inputs = (
             centred_frame(problem.setting) if options.rescale and not options.is_as_given else problem.frame
         )
         self.form = TrialForm(inputs.origin, inputs.scale)
         self.shifts, self.sizes = np.zeros(problem.setting.count), np.ones(problem.setting.count)
         if options.rescale:
-            starts = of_formulas(self.start, problem.frame)((), self.sites[0].points, None)
+            starts = of_formulas(self.start, problem.frame)((), self.collocated[0].points, None)
             self.shifts = starts.mean(axis=1)
             self.sizes = self._likely_sizes(starts.std(axis=1))
 
     @property
     def labels(self) -> list[str]:
         """The user's text for each set of equations."""
-        return [site.form.text for site in self.sites]
+        return [at.form.text for at in self.collocated]
 
     def noisy(self) -> list[bool]:
         return []
@@ -102,16 +167,16 @@ class PosedSystem:
         found, inside = copy.copy(self), self.count(inside=True)
         edge = self.options.boundary_points or boundary_count(inside, self.problem.setting.dim)
         options = replace(self.options, points=factor * inside, boundary_points=factor * edge)
-        found.sites = sites_of(options, self.problem, 0, rng)
+        found.collocated = _collocate(options, self.problem, 0, rng)
         if found.labels != self.labels:  # a tiny part of the boundary was hit by only one of the two draws
-            found.responses = np.array([self._response(site) for site in found.sites])
+            found.responses = np.array([self._response(at) for at in found.collocated])
         return found
 
-    def _response(self, site: Site) -> Array:
+    def _response(self, at: Collocated) -> Array:
         """How much a form changes when each unknown varies smoothly by 1."""
         found, scale = np.zeros(self.problem.setting.count), np.abs(self.problem.frame.scale)
-        state = site.form.state_of(self.state, site.points)
-        terms, _ = site.form.linearised(site.points, site.normals, None, state)
+        state = at.form.state_of(self.state, at.points)
+        terms, _ = at.form.linearised(at.points, at.normals, None, state)
         for unknown, axes, coefficient in terms:
             found[unknown] += _rms(coefficient) * (WAVENUMBER / scale[list(axes)]).prod()
         return found
@@ -120,12 +185,12 @@ class PosedSystem:
         """What it takes to mend each form's miss at a level state; failing that, to balance the other unknowns."""
         level, sizes = [nodes.number(float(shift)) for shift in self.shifts], variations
         is_multiplier = self.problem.structure.is_multiplier
-        for site, response in zip(self.sites, self.responses, strict=True):
-            if site.opposite is not None:
+        for at, response in zip(self.collocated, self.responses, strict=True):
+            if at.opposite is not None:
                 continue
-            miss = site.form.residual(site.points, site.normals, None, site.form.state_of(level, site.points))
+            miss = at.form.residual(at.points, at.normals, None, at.form.state_of(level, at.points))
             # It is mended by the unknown of highest order, and by a pressure only if there is no other.
-            j = max(site.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
+            j = max(at.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
             sizes[j] = np.fmax(sizes[j], _rms(miss) / (response[j] or np.inf))
         for _ in sizes:  # a size may have to pass through every other unknown
             sizes = (sizes * self.problem.setting.groups).max(axis=1)
@@ -134,25 +199,25 @@ class PosedSystem:
                 sizes[j] = home @ sizes / (home[j] or np.inf)
         return np.where(sizes > 0, sizes, 1.0)
 
-    def system(self) -> list[Residuals]:
+    def system(self) -> list[FormResiduals]:
         found = []
-        for site, response in zip(self.sites, self.responses, strict=True):
-            data = _data_in(site.form.smooth)
+        for at, response in zip(self.collocated, self.responses, strict=True):
+            data = _data_in(at.form.smooth)
             leaves = {node: nodes.make(DATUM, value=i) for i, node in enumerate(data)}
-            user = self.problem.frame.to_user(site.points)
+            user = self.problem.frame.to_user(at.points)
             arrays = {
-                "points": [site.points] + ([] if site.opposite is None else [site.opposite]),
-                "data": [values(node, user, site.normal) for node in data],
-                "weight": np.full(len(user), self._weight(site, response)),
+                "points": [at.points] + ([] if at.opposite is None else [at.opposite]),
+                "data": [values(node, user, at.normal) for node in data],
+                "weight": np.full(len(user), self._weight(at, response)),
             }
-            found.append(Residuals(self, Program.of([nodes.substitute(site.form.smooth, leaves)]), arrays))
+            found.append(FormResiduals(self, Program.of([nodes.substitute(at.form.smooth, leaves)]), arrays))
         return found
 
-    def _weight(self, site: Site, response: Array) -> float:
-        is_inside = site.form in self.problem.equations
+    def _weight(self, at: Collocated, response: Array) -> float:
+        is_inside = at.form in self.problem.equations
         share = 1.0 if is_inside else self.options.boundary_weight
         if self.options.rescale:
-            return np.sqrt(share / len(site.points)) / (response @ self.sizes or 1.0)
+            return np.sqrt(share / len(at.points)) / (response @ self.sizes or 1.0)
         return np.sqrt(share / self.count(is_inside))
 
     def trial_fields(self, model: Committee) -> list[TrialField]:
@@ -180,8 +245,8 @@ class PosedSystem:
 
     def count(self, inside: bool) -> int:
         if inside:
-            return len(self.sites[0].points)
-        return sum(len(site.points) for site in self.sites[len(self.problem.equations) :])
+            return len(self.collocated[0].points)
+        return sum(len(at.points) for at in self.collocated[len(self.problem.equations) :])
 
     def description(self) -> dict[str, Any]:
         options = (
@@ -206,8 +271,9 @@ def _refuse_unsuited(options: Posing, problem: Statement) -> None:
     }
     for what, is_present in lacking.items():
         if is_present:
-            name = quote(getattr(options, "name", "this method"))
-            raise ProblemError(f"The method {name} cannot take {what}. Use the default method.")
+            raise ProblemError(
+                f"The method {quote(options.name)} cannot take {what}. Use the default method."
+            )
 
 
 def _rms(values: Array) -> float:

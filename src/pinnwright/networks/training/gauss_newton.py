@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,13 +15,8 @@ from pinnwright.linalg.devices import Devices, choose, describe
 from pinnwright.linalg.levenberg import DampedStep, dense_step, levenberg_marquardt
 from pinnwright.linalg.memory import require
 from pinnwright.linalg.sharded import sharded_steps
-from pinnwright.networks.training.equations import Residuals
-from pinnwright.networks.training.loss import Posing
-from pinnwright.networks.training.network_training import NETWORK_KEYS, TrainingTask, check_network
-from pinnwright.networks.training.networks import Network
-from pinnwright.networks.training.objective import Training, data_of
-from pinnwright.networks.training.options import check_count, split_options
-from pinnwright.networks.training.resuming import KeptWeights
+from pinnwright.networks.training.objective import Residuals, Training, data_of
+from pinnwright.networks.training.trainer import Trainer, TrainingTask
 from pinnwright.problem.problem import Problem
 
 MOST_JACOBIAN_ENTRIES = 30_000_000  # on one CPU: 240 MB, and a second or two a step
@@ -88,26 +82,13 @@ class _LeastSquares:
 
 
 @dataclass(frozen=True)
-class GaussNewton(Posing):
+class GaussNewton(Trainer):
     """Train all the weights of `network` by damped Gauss-Newton steps, at most `steps` of them."""
 
-    network: Network = Network()
     _: KW_ONLY
     steps: int = 1_000
-    fresh_samples: bool = False
 
     name: ClassVar[str] = "gauss-newton"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_network(self.network)
-        check_count("steps", self.steps)
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> GaussNewton:
-        """Build the method from the keys of a problem's [solver] table."""
-        model, own = split_options(cls.name, options, NETWORK_KEYS, ("points", "steps"))
-        return cls(Network(**model), **own)
 
     def _devices(self, training: Training, run: Run) -> tuple[Devices | None, float]:
         """Where to train, and the share of the equations that one Jacobian holds. A job too large is refused."""
@@ -120,21 +101,16 @@ class GaussNewton(Posing):
 
     def fit(self, problem: Problem, run: Run) -> Result:
         """Train the network until the tolerance, the steps or the time is reached."""
-        began, rng = time.perf_counter(), np.random.default_rng(run.seed)
-        task = TrainingTask.of(self.network, self, problem, run, rng)
-        pool = task.pool(rng) if self.fresh_samples or self.sampling == "residual" else None
-        training = replace(task.training, system=pool.picked()) if pool else task.training
-        kept, least_squares = (
-            KeptWeights(run, task),
-            _LeastSquares(training, *self._devices(training, run), rng),
-        )
-        start = training.flatten(kept.start)
-        visited, seconds, parts = [], [time.perf_counter() - began], [least_squares.parts(start)]
+        task = TrainingTask(self, problem, run)
+        pool, training = task.pool, task.on_first_points()
+        least_squares = _LeastSquares(training, *self._devices(training, run), task.rng)
+        start = training.flatten(task.start)
+        visited, parts = [], [least_squares.parts(start)]
 
         def linearise(x: Array) -> DampedStep:
             if task.held_out:
                 visited.append(training.unflatten(x))
-            kept.keep(len(seconds) - 1, training.unflatten(x), visited)
+            task.keep(len(parts) - 1, training.unflatten(x), visited)
             return least_squares.linearised(x)
 
         def renew(x: Array, step: int) -> bool:
@@ -145,27 +121,19 @@ class GaussNewton(Posing):
             parts.append(least_squares.parts(x))
             return is_due
 
-        def watch(step: int, loss: float) -> None:
-            seconds.append(time.perf_counter() - began)
-            run.progress(f"step {step}: loss {loss:.2e}")
-
         found = levenberg_marquardt(
             least_squares.residual,
             linearise,
             start,
-            steps=max(self.steps - kept.done, 0),
-            goal=max(task.goal(run), 0.0),
+            steps=task.steps_left,
+            goal=max(task.goal, 0.0),
             deadline=run.deadline,
-            watch=watch,
+            watch=task.watch,
             renew=renew,
         )
         weights = training.unflatten(found.parameters)
-        kept.keep(len(found.losses) - 1, weights, visited)
-        if task.held_out:
-            weights = task.best_on_held_out([*kept.earlier, *visited, weights])
-        seconds.append(time.perf_counter() - began)  # for a step that Ctrl-C kept from being timed
-        losses, labels = (
-            np.column_stack([found.losses, parts[: len(found.losses)]]),
-            (pool or task.posed).labels,
+        task.keep(len(found.losses) - 1, weights, visited)
+        losses = np.column_stack([found.losses, parts[: len(found.losses)]])
+        return task.result(
+            task.chosen(weights, visited), losses, found.reason, describe(least_squares.devices)
         )
-        return task.result(weights, losses, seconds, found.reason, describe(least_squares.devices), labels)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
@@ -16,12 +15,9 @@ from pinnwright.errors import ProblemError, quote
 from pinnwright.linalg.devices import Devices, choose, describe
 from pinnwright.linalg.memory import require
 from pinnwright.networks.training.descent import descend, stable_learning_rate
-from pinnwright.networks.training.loss import Posing
-from pinnwright.networks.training.network_training import NETWORK_KEYS, TrainingTask, check_network
-from pinnwright.networks.training.networks import Network
 from pinnwright.networks.training.objective import Data, Training, data_of
-from pinnwright.networks.training.options import check_choice, check_count, check_positive, split_options
-from pinnwright.networks.training.resuming import KeptWeights
+from pinnwright.networks.training.options import check_choice, check_positive
+from pinnwright.networks.training.trainer import Trainer, TrainingTask
 from pinnwright.problem.problem import Problem
 
 LBFGS_MEMORY = 50  # pairs; Optax's 10 left seven times the loss on Poisson's equation
@@ -34,7 +30,7 @@ COPIES_PER_WEIGHT = 8  # itself, its best value and Adam's two moments, before a
 
 
 @dataclass(frozen=True)
-class GradientDescent(Posing):
+class GradientDescent(Trainer):
     """Train `network` for `steps` steps.
 
     `optimiser` is "lbfgs", "adam", "sgd" (plain descent) or an Optax transformation. By default it is
@@ -42,20 +38,17 @@ class GradientDescent(Posing):
     and Yang's λ: half the loss plus λ / sqrt(n) times the cube of the path norm is minimised.
     """
 
-    network: Network = Network()
     _: KW_ONLY
     optimiser: Any = None
     learning_rate: float | None = None
     steps: int = 5_000
-    fresh_samples: bool = False
     path_penalty: float = 0.0
 
     name: ClassVar[str] = "gradient-descent"
+    solver_keys: ClassVar[tuple[str, ...]] = ("points", "steps", "learning_rate")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_network(self.network)
-        check_count("steps", self.steps)
         check_positive("path_penalty", self.path_penalty, zero=True)
         is_optax = hasattr(self.optimiser, "init") and hasattr(self.optimiser, "update")
         if self.optimiser is not None and not is_optax:
@@ -68,17 +61,12 @@ class GradientDescent(Posing):
                 )
         if self.path_penalty and (self.network.depth != 1 or self.network.model):
             raise ProblemError("`path_penalty` is defined for networks of depth 1.")
-        has_own_points = isinstance(self.points, np.ndarray) or isinstance(self.boundary_points, np.ndarray)
-        if self.fresh_samples and (has_own_points or self._kind == "lbfgs" or self.sampling == "residual"):
+        if self.fresh_samples and (
+            self.has_own_points or self._kind == "lbfgs" or self.sampling == "residual"
+        ):
             raise ProblemError(
                 "`fresh_samples` goes with neither L-BFGS, nor points that are your own or that move."
             )
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> GradientDescent:
-        """Build the method from the keys of a problem's [solver] table."""
-        model, own = split_options(cls.name, options, NETWORK_KEYS, ("points", "steps", "learning_rate"))
-        return cls(Network(**model), **own)
 
     @property
     def _kind(self) -> str:
@@ -119,17 +107,11 @@ class GradientDescent(Posing):
 
     def fit(self, problem: Problem, run: Run) -> Result:
         """Train the network until the tolerance, the steps or the time is reached."""
-        began, rng = time.perf_counter(), np.random.default_rng(run.seed)
         load_jax()
-        task = TrainingTask.of(self.network, self, problem, run, rng)
+        task = TrainingTask(self, problem, run)
+        devices = self._devices(task.training, problem.setting.dim + self.angles(problem), run)
         penalty = 2 * self.path_penalty / math.sqrt(task.posed.count(inside=True))
-        training = replace(task.training, penalty=penalty)
-        devices = self._devices(training, problem.setting.dim + self.angles(problem), run)
-        kept, pool = (
-            KeptWeights(run, task),
-            task.pool(rng) if self.fresh_samples or self.sampling == "residual" else None,
-        )
-        training = replace(training, system=pool.picked()) if pool else training
+        pool, training = task.pool, replace(task.on_first_points(), penalty=penalty)
         data, at_pool = training.data, load_jax().jit(training.residual)
 
         def renew(weights: Any) -> Data:
@@ -139,29 +121,23 @@ class GradientDescent(Posing):
         def stable_rate() -> float:
             return stable_learning_rate(lambda weights: training.residual(weights, data), training.start)
 
-        optimiser, description = self._optimiser(stable_rate, kept.done)
+        optimiser, description = self._optimiser(stable_rate, task.done)
         if self._kind == "optax":
             _check_optimiser(optimiser, training.start)
-        marks = [(0, time.perf_counter() - began)]
-
-        def watch(step: int, loss: float) -> None:
-            marks.append((step, time.perf_counter() - began))
-            run.progress(f"step {step}: loss {loss:.2e}")
-
         found = descend(
             training.loss,
-            kept.start,
+            task.start,
             data,
             optimiser,
-            max(self.steps - kept.done, 0),
+            task.steps_left,
             draw=pool.fresh if pool and self.fresh_samples else None,
             renew=renew if self.sampling == "residual" else None,
             parts=training.parts,
             record=math.ceil(self.steps / CANDIDATES) if task.held_out else 0,
-            goal=task.goal(run),
+            goal=task.goal,
             deadline=run.deadline,
-            watch=watch,
-            keep=kept.keep,
+            watch=task.watch,
+            keep=task.keep,
             devices=devices,
         )
         with np.errstate(all="ignore"):
@@ -172,21 +148,12 @@ class GradientDescent(Posing):
         if self._kind != "lbfgs" and (found.reason == "diverged" or worse):
             raise ProblemError(self._diverged(len(found.losses), stable_rate()))
         weights = found.parameters if last <= least or self.sampling == "residual" else found.best
-        kept.keep(len(found.losses), weights, found.snapshots)
-        if task.held_out:
-            weights = task.best_on_held_out([*kept.earlier, *found.snapshots, weights])
+        task.keep(len(found.losses), weights, found.snapshots)
+        weights = task.chosen(weights, found.snapshots)
         final = np.append(last if weights is found.parameters else least, training.parts(weights, data))
         losses = np.vstack([np.column_stack([found.losses, found.parts]).reshape(-1, len(final)), final])
-        seconds = np.interp(np.arange(len(losses)), *np.transpose(marks))
         description |= {"fresh_samples": self.fresh_samples, "path_penalty": self.path_penalty}
-        return task.result(
-            weights,
-            losses,
-            seconds,
-            found.reason,
-            description | describe(devices),
-            (pool or task.posed).labels,
-        )
+        return task.result(weights, losses, found.reason, description | describe(devices))
 
     def _diverged(self, steps: int, limit: float) -> str:
         rate = "" if self.learning_rate is None else f" with `learning_rate` {quote(self.learning_rate)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from pinnwright.linalg.memory import gigabytes
 from pinnwright.networks.collocation.constraints import Constrainer
 from pinnwright.networks.collocation.points import Collocation, Points
 from pinnwright.networks.training import sampling
-from pinnwright.networks.training.equations import LinearResiduals, targets_of
-from pinnwright.networks.training.exact_conditions import BOUNDARY_KINDS, exact_ansatz, with_powers
+from pinnwright.networks.training.ansatzes import BOUNDARY_KINDS, exact_ansatz, with_powers
+from pinnwright.networks.training.objective import LinearResiduals, targets_of
 from pinnwright.networks.training.options import check_choice, check_positive, count_or_points
 from pinnwright.networks.training.trial import TrialField, TrialForm
 from pinnwright.problem.problem import Problem
@@ -43,6 +43,8 @@ class Posing:
     lifting: Callable[[Array], Array] | None = None  # with "exact": a function that takes the boundary data
     powers: Sequence[float] | None = None  # with "exact" on an interval: of the distances to its ends
 
+    name: ClassVar[str] = "The theory"  # for a refusal
+
     def __post_init__(self) -> None:
         for name in ("points", "boundary_points"):
             if (given := getattr(self, name)) is not None:
@@ -60,7 +62,11 @@ class Posing:
     @property
     def is_as_given(self) -> bool:
         """Whether the model takes the user's coordinates, and gives values in the user's units."""
-        return bool(getattr(getattr(self, "network", None), "model", None))
+        return False
+
+    @property
+    def has_own_points(self) -> bool:
+        return isinstance(self.points, np.ndarray) or isinstance(self.boundary_points, np.ndarray)
 
     def angles(self, problem: Problem) -> int:
         """How many coordinates are a torus's angles, which the model sees as points on circles."""
@@ -70,7 +76,7 @@ class Posing:
         """Draw the points of a problem's loss, and weigh its equations."""
         if not problem.is_linear_scalar:
             raise ProblemError(
-                f"{quote(getattr(self, 'name', 'The theory'))} is for one real linear equation of order two, and this "
+                f"{quote(self.name)} is for one real linear equation of order two, and this "
                 f"problem is {problem.statement.kind}. Use the default method."
             )
         points = default_count if self.points is None else self.points

@@ -1,20 +1,111 @@
-"""A network and the equations that it is trained on, as pure functions for the optimisers."""
+"""Weighted equations on a model, and the sum of their squared residuals as pure functions for the optimisers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax, namespace
-from pinnwright.networks.collocation.tracing import row_jacobian
-from pinnwright.networks.training.equations import Residuals, residuals
+from pinnwright.networks.collocation.tracing import arrays_of, row_jacobian
 from pinnwright.networks.training.networks import Parameters
+from pinnwright.problem.rows import Field, Rows
 
 Weights = tuple[Parameters, Array]  # the network's, and the trained constants
 Data = list[Any]
+
+
+class Residuals(Protocol):
+    """Residuals that an optimiser can differentiate: of linear equations, or of any form."""
+
+    @property
+    def constants(self) -> int: ...
+
+    @property
+    def arrays(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, chosen: Array | slice) -> Self: ...
+
+    def times(self, factor: Array | float) -> Self: ...
+
+    def filled(self, arrays: Any) -> Self: ...
+
+    def residual(self, model: Any, constants: Array | None = None) -> Array: ...
+
+
+Part = TypeVar("Part", bound=Residuals)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearResiduals:
+    """n equations Σ terms(model) + features @ constants = target, with their weights multiplied in."""
+
+    terms: tuple[Rows, ...]
+    features: Array  # (n, constants)
+    target: Array  # (n,)
+
+    @staticmethod
+    def mean_square(rows: Rows, target: Array | float, weight: float = 1.0) -> LinearResiduals:
+        """Equations that add weight · mean((rows(model) − target)²) to the loss, as in both papers."""
+        root = np.sqrt(weight / len(rows))
+        return LinearResiduals(
+            (rows.times(root),), np.zeros((len(rows), 0)), root * np.full(len(rows), target)
+        )
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def constants(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def arrays(self) -> Any:
+        """Each with one entry an equation."""
+        return [arrays_of(rows) for rows in self.terms], self.features, self.target
+
+    def filled(self, arrays: Any) -> LinearResiduals:
+        terms = tuple(replace(rows, **parts) for rows, parts in zip(self.terms, arrays[0], strict=True))
+        return LinearResiduals(terms, arrays[1], arrays[2])
+
+    def __getitem__(self, chosen: Array | slice) -> LinearResiduals:
+        terms = tuple(rows[chosen] for rows in self.terms)
+        return LinearResiduals(terms, self.features[chosen], self.target[chosen])
+
+    def times(self, factor: Array | float) -> LinearResiduals:
+        terms = tuple(rows.times(factor) for rows in self.terms)
+        return LinearResiduals(terms, np.reshape(factor, (-1, 1)) * self.features, factor * self.target)
+
+    def residual(self, model: Field, constants: Array | None = None) -> Array:
+        known = -self.target if constants is None else self.features @ constants - self.target
+        return sum((model.apply(rows) for rows in self.terms), known)
+
+
+def thinned(equations: Part, count: int, rng: np.random.Generator) -> Part:
+    """Return so many of the equations at random, weighted to stand for them all."""
+    return equations[rng.permutation(len(equations))[:count]].times(np.sqrt(len(equations) / count))
+
+
+def targets_of(system: Sequence[LinearResiduals]) -> Array:
+    return np.concatenate([equations.target for equations in system])
+
+
+def points_of(system: Sequence[LinearResiduals]) -> Array:
+    """Every point at which the system reads the model."""
+    return np.concatenate([rows.points for equations in system for rows in equations.terms])
+
+
+def residuals(system: Sequence[Residuals], model: Any, constants: Array | None = None) -> Array:
+    parts = [equations.residual(model, constants) for equations in system]
+    return namespace(*parts).concatenate(parts)
+
+
+def loss(system: Sequence[Residuals], model: Any, constants: Array | None = None) -> float:
+    return float((residuals(system, model, constants) ** 2).sum())
 
 
 def data_of(system: Sequence[Residuals]) -> Data:
@@ -32,9 +123,8 @@ class Training:
 
     @property
     def start(self) -> Weights:
-        return self.network.parameters, np.zeros(
-            self.system[0].constants
-        ) if self.constants is None else self.constants
+        constants = np.zeros(self.system[0].constants) if self.constants is None else self.constants
+        return self.network.parameters, constants
 
     @property
     def data(self) -> Data:

@@ -6,11 +6,10 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.networks.training.descent import descend
-from pinnwright.networks.training.equations import LinearResiduals, loss
-from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernel_flow import Flow
 from pinnwright.networks.training.kernels import EmpiricalKernel, Kernel, TangentKernel
 from pinnwright.networks.training.networks import Network, Perceptron
-from pinnwright.networks.training.objective import Training
+from pinnwright.networks.training.objective import LinearResiduals, Training, loss
 from pinnwright.networks.training.trial import embedded
 from pinnwright.problem.rows import Rows
 from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope

@@ -6,12 +6,11 @@ import numpy as np
 
 from pinnwright.arrays import Array, load_jax
 from pinnwright.networks.training.descent import descend
-from pinnwright.networks.training.equations import LinearResiduals, loss
 from pinnwright.networks.training.networks import Network, Perceptron
-from pinnwright.networks.training.objective import Training
-from pinnwright.networks.training.stiff import gradient_flow
+from pinnwright.networks.training.objective import LinearResiduals, Training, loss
 from pinnwright.theory import bounds, two_layer
 from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope
+from pinnwright.theory.experiments.stiff_flow import gradient_flow
 from pinnwright.theory.operators import laplacian
 
 RISK = 0.5  # the paper's risk is half the mean square

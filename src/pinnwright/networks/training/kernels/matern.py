@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from pinnwright.arrays import Array, namespace
 from pinnwright.errors import ProblemError, quote
-from pinnwright.networks.training.kernels.chain_rule import spread, symbol
 from pinnwright.networks.training.kernels.expansion import tiled
-from pinnwright.networks.training.kernels.taylor import R, Taylor
+from pinnwright.networks.training.kernels.taylor import R, Taylor, spread, symbol
 from pinnwright.networks.training.options import check_positive
 from pinnwright.problem.rows import Rows
 

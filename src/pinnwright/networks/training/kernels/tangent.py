@@ -14,10 +14,9 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError
 from pinnwright.networks.training.activations import check_activation
-from pinnwright.networks.training.kernels.chain_rule import spread, symbol
 from pinnwright.networks.training.kernels.expansion import tiled
 from pinnwright.networks.training.kernels.moments import gaussian_moments
-from pinnwright.networks.training.kernels.taylor import P, Q, R, Taylor
+from pinnwright.networks.training.kernels.taylor import P, Q, R, Taylor, spread, symbol
 from pinnwright.networks.training.networks import MAX_DEPTH
 from pinnwright.networks.training.options import check_count, check_positive
 from pinnwright.problem.rows import Rows

@@ -10,9 +10,13 @@ import numpy as np
 
 from pinnwright.arrays import Array, load_jax, namespace
 from pinnwright.errors import ProblemError, quote
-from pinnwright.networks.collocation.tracing import arrays_of, compiled_over_rows, row_jacobian
+from pinnwright.networks.collocation.tracing import (
+    apply_to_function,
+    arrays_of,
+    compiled_over_rows,
+    row_jacobian,
+)
 from pinnwright.networks.training.activations import Activation
-from pinnwright.networks.training.functions import apply_to_function
 from pinnwright.networks.training.networks import Parameters, Perceptron
 from pinnwright.problem.rows import Rows
 

@@ -7,14 +7,14 @@ networks).
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax
-from pinnwright.networks.training.equations import Residuals
-from pinnwright.networks.training.objective import Data, data_of
+from pinnwright.networks.training.coupled import PosedSystem
+from pinnwright.networks.training.loss import Posed
+from pinnwright.networks.training.objective import Data, Residuals, data_of
 
 POOL = 32  # times the points of a step
 EVEN_SHARE = 0.5  # of the points, that are picked evenly whatever the residual
@@ -24,14 +24,13 @@ UNBIASING = 0.25
 
 
 class Pool:
-    """Points from which those with the largest residual are chosen.
+    """A loss on many times its points, from which those of each step are picked. Each set keeps its first shape."""
 
-    `draw` gives a new pool's equations, and the name of each set. Those of the first pool keep their shapes.
-    """
-
-    def __init__(self, draw: Callable[[], tuple[list[Any], Sequence[Residuals]]], rng: np.random.Generator):
-        self._draw, self.rng = draw, rng
-        self.labels, self.system = draw()
+    def __init__(self, posed: Posed | PosedSystem, rng: np.random.Generator):
+        self._posed, self.rng = posed, rng
+        first = posed.redrawn(POOL, rng)
+        self.labels = first.labels
+        self.system: Sequence[Residuals] = first.system()
         # The ends of an interval and a fixed point are the same at every step.
         self.sizes = [len(part) // POOL or len(part) for part in self.system]
 
@@ -44,9 +43,11 @@ class Pool:
 
     def fresh(self, steps: int) -> Data:
         """The data of so many steps, from a new pool, stacked along a first axis."""
-        names, system = self._draw()
-        if names == self.labels:  # else a tiny part of the boundary was hit by only one of the two draws
-            self.system = system
+        drawn = self._posed.redrawn(POOL, self.rng)
+        if (
+            drawn.labels == self.labels
+        ):  # else a tiny part of the boundary was hit by only one of the two draws
+            self.system = drawn.system()
         return load_jax().tree.map(
             lambda a: a.reshape(steps, len(a) // steps, *a.shape[1:]), data_of(self._even(steps))
         )
