@@ -21,7 +21,7 @@ from pinnwright.linalg.least_squares import QRFactor, triangle
 from pinnwright.linalg.sharded import sharded_triangle
 from pinnwright.networks.collocation.assembly import NetworkSpace, blocks, sharded_blocks
 from pinnwright.networks.collocation.constraints import spread_evenly
-from pinnwright.networks.units.lattice import Lattice
+from pinnwright.networks.units.bases import Lattice
 from pinnwright.results.questions import relative_error
 
 PROBLEM = {

@@ -18,9 +18,8 @@ from pinnwright.linalg.threads import blas_threads
 from pinnwright.networks.collocation.assembly import NetworkSpace, blocks
 from pinnwright.networks.collocation.constraints import spread_evenly
 from pinnwright.networks.fitting.variable_projection import Projection
-from pinnwright.networks.units.design import NO_PROFILE
+from pinnwright.networks.units.design import NO_PROFILE, first_design, modes_of
 from pinnwright.networks.units.family import Stage
-from pinnwright.networks.units.first_terms import first_design, modes_of
 from pinnwright.networks.units.moving import Waves
 
 SIZES = ((10, 2000), (100, 2000), (1000, 2000), (100, 20_000))  # dimensions, and points inside

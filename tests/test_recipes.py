@@ -13,10 +13,10 @@ from pinnwright.contract import Result
 from pinnwright.fields.composite import Expansion
 from pinnwright.files import catalogue
 from pinnwright.geometry import constructors
-from pinnwright.networks.units import offers
+from pinnwright.networks.units import dictionary
+from pinnwright.networks.units.bases import Monomials
 from pinnwright.networks.units.family import Family
 from pinnwright.networks.units.jets import Jet
-from pinnwright.networks.units.monomials import Monomials
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def test_a_family_of_units(monkeypatch, tmp_path):
     def steep(stage):
         yield Family.fixed("steep", "it is the solution", Steep(np.array([9.0])))
 
-    monkeypatch.setattr(offers, "RULES", (offers.sines, steep))
+    monkeypatch.setattr(dictionary, "RULES", (dictionary.sines, steep))
     monkeypatch.setitem(catalogue.SAVED, "steep", catalogue.Entry(Steep, "rates"))
     solution = pw.solve(pw.Problem("u_xx = 9*u_x", "box(x=[-1, 1])", ["u = exp(9*(x - 1))"]), tol=1e-10)
     assert solution.report.method["families"]["steep"] == 1

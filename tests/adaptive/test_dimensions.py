@@ -13,8 +13,7 @@ import scipy.special
 import pinnwright as pw
 from pinnwright.arrays import load_jax
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
-from pinnwright.linalg.least_squares import triangle
-from pinnwright.linalg.selection import backward, forward
+from pinnwright.linalg.least_squares import backward, forward, triangle
 from pinnwright.networks.fitting import variable_projection
 from pinnwright.networks.units.means import exact_means
 from pinnwright.networks.units.moving import Separable, Waves

@@ -8,15 +8,11 @@ from pinnwright.arrays import load_jax
 from pinnwright.files.released.similarity import Film, Onsets, Quarter
 from pinnwright.geometry.walls import Wall
 from pinnwright.linalg.least_squares import QRFactor, triangle
-from pinnwright.networks.units.kinks import Kinks
-from pinnwright.networks.units.lattice import Lattice
+from pinnwright.networks.units.bases import Lattice, Monomials, Product, Radial
+from pinnwright.networks.units.characteristics import Kinks, RidgeLattice
+from pinnwright.networks.units.corners import Octant
 from pinnwright.networks.units.layers import Layers
-from pinnwright.networks.units.monomials import Monomials
 from pinnwright.networks.units.powers import Powers
-from pinnwright.networks.units.product import Product
-from pinnwright.networks.units.radial import Radial
-from pinnwright.networks.units.travelling_waves import RidgeLattice
-from pinnwright.networks.units.vertices import Octant
 from pinnwright.problem.forms import dense
 from pinnwright.problem.rows import Rows
 

@@ -10,7 +10,7 @@ from pinnwright.networks.bounds import bounds
 from pinnwright.networks.bounds.supersolutions import Paraboloids, Peak, WithPeaks
 from pinnwright.networks.collocation.constraints import Constrainer
 from pinnwright.networks.collocation.points import Collocation
-from pinnwright.networks.units.monomials import Monomials
+from pinnwright.networks.units.bases import Monomials
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 from pinnwright.verification.evidence import Check

@@ -24,8 +24,8 @@ from pinnwright.networks.fitting.noisy import noisy_result
 from pinnwright.networks.fitting.probing import solve_probed
 from pinnwright.networks.fitting.task import NetworkRound, Task
 from pinnwright.networks.fitting.windows import first_window
+from pinnwright.networks.units.dictionary import offer
 from pinnwright.networks.units.family import Stage
-from pinnwright.networks.units.offers import offer
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Source
 from pinnwright.resuming import keep_position, kept_state, offer_state

@@ -29,18 +29,13 @@ from pinnwright.language.evaluation import Program
 from pinnwright.networks.training import ansatzes, kernels
 from pinnwright.networks.training.networks import Perceptron
 from pinnwright.networks.training.trial import TrialField, TrialForm
-from pinnwright.networks.units.kinks import Kinks
-from pinnwright.networks.units.lattice import Lattice
+from pinnwright.networks.units.bases import Lattice, Monomials, Product, Radial
+from pinnwright.networks.units.characteristics import Kinks, RidgeLattice
+from pinnwright.networks.units.corners import Octant
 from pinnwright.networks.units.layers import Layers
-from pinnwright.networks.units.monomials import Monomials
 from pinnwright.networks.units.moving import Separable, Waves
-from pinnwright.networks.units.oblique import Oblique, ObliqueModes
 from pinnwright.networks.units.powers import Powers
-from pinnwright.networks.units.product import Product
-from pinnwright.networks.units.radial import Radial
-from pinnwright.networks.units.sparse import Depth, Modes, Profile, Ridge, Sparse
-from pinnwright.networks.units.travelling_waves import RidgeLattice
-from pinnwright.networks.units.vertices import Octant
+from pinnwright.networks.units.sparse import Depth, Modes, Oblique, ObliqueModes, Profile, Ridge, Sparse
 from pinnwright.problem.constants import Readings
 from pinnwright.problem.setting import Frame
 from pinnwright.tables import Sheet, Table

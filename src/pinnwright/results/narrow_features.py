@@ -16,9 +16,9 @@ from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node, coordinate, make, occurrences, substitute, walk
 from pinnwright.language.ranges import STEEP
-from pinnwright.networks.units.kinks import Kinks
+from pinnwright.networks.units.bases import Radial
+from pinnwright.networks.units.characteristics import Kinks
 from pinnwright.networks.units.layers import Layers
-from pinnwright.networks.units.radial import Radial
 from pinnwright.problem import seams
 from pinnwright.problem.features import peaks_of_functions
 from pinnwright.problem.interval_search import (

@@ -15,7 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.fields.composite import Expansion
 from pinnwright.networks.bounds.defects import Part
-from pinnwright.networks.units.monomials import Monomials
+from pinnwright.networks.units.bases import Monomials
 from pinnwright.problem.forms import dense, first_order, zeroth_order
 from pinnwright.problem.rows import Basis, Field, Rows
 from pinnwright.problem.setting import Setting

@@ -1,21 +1,41 @@
-"""Refinement in few dimensions: more points, or more units of the families that mattered."""
+"""Refinement in few dimensions: more points, or more units of the families that mattered, and by how much."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.fits import NetworkFit
 from pinnwright.networks.fitting.estimate import OVERFIT, NetworkEstimate
 from pinnwright.networks.fitting.hidden_modes import is_oblique
 from pinnwright.networks.fitting.least_squares import MOST_NULLS, NULL
 from pinnwright.networks.fitting.levels import Levels, Steps
-from pinnwright.networks.fitting.marking import Choice
 from pinnwright.networks.fitting.spectrum import can_resonate
 from pinnwright.networks.fitting.task import MOST_UNITS, NetworkRound, Plan, Stop, Task
+from pinnwright.networks.units.family import Family
 from pinnwright.problem.rows import Field
 from pinnwright.problem.setting import Setting
+
+IN_USE = 4.0  # a family is in use if the residual would be this many times larger without it
+# A resolution grows if its last step gained at least this share of the most that any resolution's did.
+SMOOTH_SHARE = 0.15
+LOCAL_SHARE = 0.25  # higher, since a young family's last step is most of it
+# It also grows if the step gained so many times the residual that is left, for a local family at a lesser share.
+SMOOTH_PAYS, LOCAL_PAYS, PAYING_SHARE = 3.0, 30.0, 0.02
+# In slow progress a lattice grows along its leading axes, unless it is far behind the other families.
+LEADING_SHARE, FAR_BEHIND = 0.4, 0.05
+LATTICE_GROWTH = {1: 0.6, 2: 0.45, 3: 0.3, 4: 0.2}  # by dimension: each about doubles the units
+LOCAL_GROWTH = 0.6
+MANY_LEVELS = 30  # one with more levels than this, as poles have, adds few units a level and may double
+EXPECTED_ALIGNMENT = 0.15  # the next fit's, which is measured against this one
+MARGIN = 2  # the steps aim this many times below the goal
+# In slow progress, a resolution grows all it may if the logarithm of the gain wanted is above this.
+FAR_OFF = 2
+LEAST_RATE = 1.5  # the gain of one level that is assumed at worst
+# A window is cut by these factors when its frequencies in time, or the terms of a series in time, run out.
+WAVE_CUT, DIFFUSION_CUT = 2, 3
 
 PATIENCE = 4  # fits in a row that may gain nothing
 LEAST_GAIN = 1.25  # a fall in the residual that counts as progress
@@ -35,6 +55,85 @@ CELLS_ARE_QUICKER = {1: 600, 2: 1600, 3: 4000, 4: 10_000}  # than a network of m
 STEPS_ARE_QUICKER = 1200  # the same in time, if that is less
 LOST = 20.0  # times the fit's size: a wave that is merely unresolved has a smaller estimate
 LEAST_GROWTH = 1.03  # a large network that can grow by less is not worth another fit
+
+
+class Marking:
+    """`gains` holds, for each resolution, the residual that undoing its last step would add."""
+
+    def __init__(self, families: list[Family], plan: Levels, found: NetworkEstimate):
+        self.plan, self.found = plan, found
+        resolutions = [(family, i) for family in families for i in range(len(family.resolutions))]
+        # The fit knows the importance of each resolution's last step, and then that of each local family as a whole.
+        of_resolutions, of_families = np.split(found.fit.importance, [len(resolutions)])
+        self.gains = dict(zip(resolutions, of_resolutions + 1e-300, strict=True))
+        for family, i in resolutions:
+            if not plan.of(family)[i]:  # its last step is the whole family, which says nothing of a next one
+                self.gains[family, i] = self.gains[family, 0]
+        wholes = zip((f for f in families if not f.smooth), of_families, strict=True)
+        self.in_use = {family for family, whole in wholes if whole > IN_USE * found.fit.training}
+        self.open = [
+            (family, i) for family, i in resolutions if plan.of(family)[i] < family.resolutions[i].most
+        ]
+        self.top = max((self.gains[resolution] for resolution in self.open), default=0.0)
+
+    def _grows(self, family: Family, gain: float, slow: bool) -> bool:
+        left = self.found.fit.training
+        if self.plan.stalls > 1:
+            return True
+        if not family.smooth:  # a step can be idle by symmetry, so in slow progress all in use grow
+            pays = gain > LOCAL_PAYS * left + PAYING_SHARE * self.top
+            return gain >= LOCAL_SHARE * self.top or (family in self.in_use and (slow or pays))
+        if gain > SMOOTH_PAYS * left:
+            return True
+        if not slow:
+            return gain >= SMOOTH_SHARE * self.top
+        leading = max(g for (other, _), g in self.gains.items() if other is family)
+        return gain >= LEADING_SHARE * leading and (leading >= FAR_BEHIND * self.top or self.plan.stalls > 0)
+
+    def steps(self, goal: float, slow: bool) -> Steps:
+        """Raise the resolutions that mattered most, by as much as the rate of gain says that the goal needs."""
+        found, steps = self.found, {}
+        expected = EXPECTED_ALIGNMENT * found.amplification * found.residual
+        wanted = np.log(MARGIN * max(expected / (goal + 1e-300), 1))
+        rate = np.log(max(self.top / (found.fit.training + 1e-300), LEAST_RATE))
+        for family, i in self.open:
+            gain = self.gains[family, i]
+            if not self._grows(family, gain, slow):
+                continue
+            if not slow:  # one that gained less than the top one is that much ahead of it
+                needed = (wanted - np.log(self.top / gain)) / rate
+            else:
+                needed = np.inf if wanted > FAR_OFF else wanted / rate
+            steps[family, i] = int(np.clip(np.ceil(needed), 1, self._largest_step(family, i)))
+        return steps
+
+    def _largest_step(self, family: Family, i: int) -> float:
+        dim, level = self.found.fit.problem.setting.dim, self.plan.of(family)[i]
+        if family.smooth:
+            share = LATTICE_GROWTH[min(dim, LOW_DIMENSION)]
+        elif dim < 3 and family.resolutions[i].most > MANY_LEVELS:
+            share = 1.0
+        else:
+            share = LOCAL_GROWTH
+        always_allowed = 2 if dim < LOW_DIMENSION and level else 1
+        return max(always_allowed, share * level)
+
+    def shortening(self, most_in_time: int) -> float:
+        """By what factor a shorter window of time would do better than more units; 1 if it would not."""
+        waves = self.found.fit.problem.equation.type == "hyperbolic"
+        for family, i in self.open:
+            resolution, level = family.resolutions[i], self.plan.of(family)[i]
+            matters = family.smooth and self.gains[family, i] > SMOOTH_SHARE * self.top
+            if resolution.role == "time" and matters and level >= most_in_time:
+                return WAVE_CUT if waves else DIFFUSION_CUT
+        return 1
+
+    def cut_down(self, steps: Steps) -> Steps:
+        """Smaller steps or, when each is 1 already, fewer."""
+        if max(steps.values()) > 1:
+            return {resolution: max(1, step * 2 // 3) for resolution, step in steps.items()}
+        ranked = sorted(steps, key=lambda resolution: -self.gains.get(resolution, 0.0))
+        return dict.fromkeys(ranked[: len(ranked) * 2 // 3], 1)
 
 
 def new_nulls(found: NetworkEstimate) -> tuple[Field, ...]:
@@ -80,18 +179,18 @@ def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
         return Stop("slow")
 
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
-    choice = Choice(list(plan.units(task.families)), plan, found)
-    steps = choice.steps(goal, slow)
+    marking = Marking(list(plan.units(task.families)), plan, found)
+    steps = marking.steps(goal, slow)
     resolved = found.error < WAKING_ERROR * found.size or task.most_in_time
     if slow and resolved and (stalls or found.fit.space.size > WAKING_UNITS):
         steps |= {(family, 0): WAKING_LEVEL for family in task.families if not plan.of(family)[0]}
     if task.most_in_time:
-        if (factor := choice.shortening(task.most_in_time)) > 1:
+        if (factor := marking.shortening(task.most_in_time)) > 1:
             return Stop("too long", factor)
         for family, i in steps:
             if family.resolutions[i].role == "time":
                 steps[family, i] = min(steps[family, i], max(1, task.most_in_time - plan.of(family)[i]))
-    return _affordable(task, choice, steps)
+    return _affordable(task, marking, steps)
 
 
 def is_too_large(task: Task, plan: Plan) -> bool:
@@ -129,16 +228,16 @@ def _is_outgrown(rounds: Sequence[NetworkRound], goal: float) -> bool:
     return bool(order * np.log(largest / size) < np.log(last.error / goal) or order <= 0)
 
 
-def _affordable(task: Task, choice: Choice, steps: Steps) -> Levels | Stop:
+def _affordable(task: Task, marking: Marking, steps: Steps) -> Levels | Stop:
     """The plan after the steps, cut down until it fits in the memory and the time that are left."""
-    last, obstacle = choice.found.fit, None
+    last, obstacle = marking.found.fit, None
     while steps:
-        larger = choice.plan.raised(steps)
+        larger = marking.plan.raised(steps)
         size = sum(units.basis.size for units in larger.units(task.families).values())
         growth = size / last.space.size
         in_time = now() + 1.2 * last.seconds * growth ** (2.8 if size > LARGE else 2) < task.run.deadline
         if in_time and size <= min(MOST_UNITS, 3 * last.space.size + 100):
             return obstacle if obstacle and size > 2 * LARGE and growth < LEAST_GROWTH else larger
         obstacle = Stop("size" if in_time else "time")
-        steps = choice.cut_down(steps)
+        steps = marking.cut_down(steps)
     return obstacle or Stop("stall")

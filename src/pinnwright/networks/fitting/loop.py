@@ -15,7 +15,7 @@ from pinnwright.networks.fitting.least_squares import check_of, fit
 from pinnwright.networks.fitting.levels import Levels
 from pinnwright.networks.fitting.noisy import Ladder, widened
 from pinnwright.networks.fitting.task import NetworkRound, Plan, Stop, Task, Watch
-from pinnwright.networks.units.first_terms import first_design
+from pinnwright.networks.units.design import first_design
 from pinnwright.verification.stops import REASONS, reason_of
 
 DROPPED = ("too long", "slow")  # a shorter window, or cells, will take the place of such a fit

@@ -1,18 +1,22 @@
-"""Where a mode may hide, the probe problem is solved first, and the problem starts from the probe's plan."""
+"""One linear equation on a network, steady or in time, with the audit of its data and of its flux.
 
+Where a mode may hide, the probe problem is solved first, and the problem starts from the probe's plan.
+"""
+
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from pinnwright.clock import until
+from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import Result, with_doubts
 from pinnwright.errors import quote
 from pinnwright.language import nodes
 from pinnwright.language.calculus import expanded
 from pinnwright.linalg.team import now
 from pinnwright.networks.collocation.constraints import spread_evenly
-from pinnwright.networks.fitting.audited import solve_audited, solve_on_network
+from pinnwright.networks.fitting.balance import loses_flux
 from pinnwright.networks.fitting.hidden_modes import (
     has_hidden_growth,
     is_plain_diffusion,
@@ -21,13 +25,17 @@ from pinnwright.networks.fitting.hidden_modes import (
 )
 from pinnwright.networks.fitting.least_squares import constraints_at
 from pinnwright.networks.fitting.levels import Levels
+from pinnwright.networks.fitting.loop import first_plan
+from pinnwright.networks.fitting.steady import settle
 from pinnwright.networks.fitting.task import NetworkRound, Outgrown, Plan, Task, Watch
+from pinnwright.networks.fitting.windows import march
 from pinnwright.networks.units.family import Stage
 from pinnwright.problem.balance_law import equations_with_fluxes
 from pinnwright.problem.forms import smooth_part
 from pinnwright.problem.probe import probe_of
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint
+from pinnwright.verification.data_audit import BRIEF, UNSEARCHED, unseen_data
 
 PROBE_TOL = 3e-3  # a mode that is missing leaves more than this unmatched, unless it is very narrow
 PROBE_TIME = 0.6  # of what is left; the problem itself then starts from a plan that is nearly enough
@@ -46,6 +54,8 @@ UNPROBED = (
     "A trial with a general source, which would tell, did not converge."
 )
 
+LOST_FLUX = "The fit does not conserve what the equation conserves, and there was no time to mend that."
+
 
 def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
     """Solve on one network, after a probe if a mode may hide. `plan` is one to resume from."""
@@ -53,15 +63,13 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
         constraints = _surveyed(task)
     faults = [TURNING.format(quote(text)) for text in turning_conditions(task.problem, constraints)[:1]]
     if faults := faults + [UNMATCHED_FLUX] * _has_unmatched_flux(task.problem):
-        hurried = replace(
-            task, run=replace(task.run, tol=PROBE_TOL), tolerance=max(task.tolerance, PROBE_TOL)
-        )
-        hurried = replace(hurried, can_hand_over=False)
-        return with_doubts(solve_on_network(hurried, plan, watch, watch), faults)
+        loose = replace(task.run, tol=PROBE_TOL)
+        hurried = replace(task, run=loose, tolerance=max(task.tolerance, PROBE_TOL), can_hand_over=False)
+        return with_doubts(_solve(hurried, plan, watch, watch), faults)
     if has_hidden_growth(task.problem):
-        return with_doubts(solve_audited(task, plan, watch, watch_and_keep), [FED])
+        return with_doubts(_solve_audited(task, plan, watch, watch_and_keep), [FED])
     if not (constraints and may_hide_a_mode(task.problem, constraints)):
-        return solve_audited(task, plan, watch, watch_and_keep)
+        return _solve_audited(task, plan, watch, watch_and_keep)
     plans: list[Levels] = []
 
     def note(rounds: Sequence[NetworkRound]) -> None:
@@ -71,10 +79,10 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
     run = replace(
         task.run, tol=PROBE_TOL, warm_start=None, deadline=now() + PROBE_TIME * task.run.seconds_left
     )
-    probe = Task(Stage(probe_of(task.problem, task.rng), PROBE_TOL), run, task.rng, PROBE_TOL)
+    stage = Stage(probe_of(task.problem, task.rng), PROBE_TOL)
     try:
-        probe = replace(probe, can_hand_over=task.can_hand_over)
-        trial = solve_on_network(probe, plan, note, note).evidence
+        probe = Task(stage, run, task.rng, PROBE_TOL, can_hand_over=task.can_hand_over)
+        trial = _solve(probe, plan, note, note).evidence
     except Outgrown:
         raise Outgrown from None  # with no fallback, since the fit was of the probe
     assert trial is not None
@@ -86,7 +94,7 @@ def solve_probed(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Wa
         plan = plans[-1].restarted()
     if trial.stopped == "interrupt":
         task = replace(task, run=replace(task.run, deadline=now()))
-    result = solve_audited(task, plan, watch, watch_and_keep)
+    result = _solve_audited(task, plan, watch, watch_and_keep)
     assert result.evidence is not None
     if has_converged or result.evidence.singularity:
         return result
@@ -113,3 +121,31 @@ def _surveyed(task: Task) -> list[Constraint]:
     if not problem.features:
         return spread_evenly(problem, SURVEY, rng)
     return constraints_at(replace(task, rng=rng), Levels().layout(task).densities)
+
+
+def _solve(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
+    """The fit, with no audit. `plan` is one to resume from. A march keeps its own position, and is only watched."""
+    problem = task.problem
+    if problem.setting.timed:
+        return march(problem, task.run, task.rng, watch, task.can_hand_over, plan)
+    return settle(task, plan or first_plan(task), watch_and_keep)
+
+
+def _solve_audited(task: Task, plan: Plan | None, watch: Watch, watch_and_keep: Watch) -> Result:
+    """The fit, doubted if it lacks some of the data or loses flux. So is the fit that it falls back on."""
+    try:
+        return _audited(task, _solve(task, plan, watch, watch_and_keep))
+    except Outgrown as cause:
+        fallback = cause.fallback
+        raise Outgrown(fallback and (lambda: _audited(task, fallback())), cause.error) from None
+
+
+def _audited(task: Task, result: Result) -> Result:
+    problem, evidence, doubts = task.problem, result.evidence, [UNSEARCHED]
+    assert evidence is not None
+    with contextlib.suppress(OutOfTime, KeyboardInterrupt), until(max(task.run.cutoff, now() + BRIEF)):
+        doubts = unseen_data(problem, result.field, evidence.checks)
+    has_flux = not (problem.setting.timed or evidence.singularity or evidence.relative_error is None)
+    if has_flux and problem.statement.suits_cells and loses_flux(problem, evidence.checks[0], evidence.error):
+        doubts.append(LOST_FLUX)
+    return with_doubts(result, doubts)

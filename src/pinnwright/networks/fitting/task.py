@@ -16,9 +16,9 @@ from pinnwright.geometry.patches import LOW_DIMENSION
 from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Collocation, Density
 from pinnwright.networks.fitting.estimate import NetworkEstimate
+from pinnwright.networks.units.dictionary import offer
 from pinnwright.networks.units.family import Family, Stage
-from pinnwright.networks.units.offers import offer
-from pinnwright.networks.units.sharp_data import feature_foci
+from pinnwright.networks.units.narrow_features import feature_foci
 from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
@@ -105,11 +105,6 @@ class Outgrown(Exception):
 
     def __init__(self, fallback: Callable[[], Result] | None = None, error: float = np.inf):
         self.fallback, self.error = fallback, error
-
-    def then(self, step: Callable[[Result], Result]) -> Outgrown:
-        """Return the same with one more step in the fallback."""
-        fallback = self.fallback
-        return Outgrown(fallback and (lambda: step(fallback())), self.error)
 
 
 def unfollowed(task: Task) -> tuple[str, ...]:

@@ -13,10 +13,8 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.body import Body
 from pinnwright.geometry.walls import Wall
 from pinnwright.networks.collocation.points import Focus
-from pinnwright.networks.units.lattice import Lattice, within
-from pinnwright.networks.units.monomials import Monomials, exponents_up_to
+from pinnwright.networks.units.bases import Lattice, Monomials, Product, exponents_up_to, within
 from pinnwright.networks.units.powers import Powers
-from pinnwright.networks.units.product import Product
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.sides import Side

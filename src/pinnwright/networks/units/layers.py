@@ -10,9 +10,9 @@ import numpy as np
 from pinnwright.arrays import Array, namespace, special
 from pinnwright.geometry.walls import Wall
 from pinnwright.networks.collocation.points import Focus
+from pinnwright.networks.units.bases import decaying
 from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third
 from pinnwright.networks.units.jets import Jet
-from pinnwright.networks.units.radial import decaying
 from pinnwright.problem.forms import first_order, zeroth_order
 from pinnwright.problem.rows import Rows
 from pinnwright.problem.sides import Side, stepped

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from pinnwright.arrays import Array, namespace
+from pinnwright.networks.units.bases import powers
 from pinnwright.networks.units.jets import Jet
-from pinnwright.networks.units.lattice import powers
 from pinnwright.problem.rows import Rows
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.shapes import Sphere
+from pinnwright.networks.units.bases import Monomials
 from pinnwright.networks.units.family import Family, SmoothFactor, Stage, Units
-from pinnwright.networks.units.monomials import Monomials
-from pinnwright.networks.units.sharp_data import stays
+from pinnwright.networks.units.narrow_features import stays
 from pinnwright.problem.features import wavenumbers
 from pinnwright.problem.forms import zeroth_order
 from pinnwright.problem.problem import Problem

@@ -1,4 +1,4 @@
-"""Units that each depend on a few coordinates, and perhaps on one distance, however many there are."""
+"""Units that each depend on a few coordinates or oblique directions, and perhaps on one distance, in any dimension."""
 
 from __future__ import annotations
 
@@ -183,3 +183,46 @@ class Sparse:
                     term = term * (slopes if k in pair else values)[slot]
                 total = total + term
         return total
+
+
+@dataclass(frozen=True, eq=False)
+class ObliqueModes(Modes):
+    """The modes of z = matrix · x, squeezed in their tails. The other fields are those of z."""
+
+    matrix: Array  # (k, d)
+    squeeze: Array  # (k,)
+
+    def tables(self, points: Array, axes: Array, degree: int, order: int) -> list[Array]:
+        half = self.half[axes, None]
+        z = (points[:, axes].T - self.centre[axes, None]) / half
+        return [
+            table / half**i for i, table in enumerate(squeezed(z, self.squeeze[axes, None], degree, order))
+        ]
+
+    def rows(self, rows: Rows) -> Rows:
+        """The same functionals for a function of z."""
+        xp, matrix = namespace(rows.points), self.matrix
+        first = None if rows.first is None else rows.first @ matrix.T
+        if rows.order < 2:
+            return Rows(rows.points @ matrix.T, rows.zeroth, first)
+        pairs = tuple(itertools.combinations(range(len(matrix)), 2))
+        i, j = np.array(pairs).T
+        diagonal = xp.asarray(rows.quadratic(matrix))
+        mixed = rows.quadratic(matrix[i] + matrix[j]) - diagonal[i] - diagonal[j]
+        return Rows(rows.points @ matrix.T, rows.zeroth, first, diagonal.T, mixed.T, pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class Oblique:
+    """Products of modes in distinct directions."""
+
+    directions: ObliqueModes
+    axes: Array  # (m, slots): of z
+    degrees: Array  # (m, slots)
+
+    @property
+    def size(self) -> int:
+        return len(self.axes)
+
+    def apply(self, rows: Rows) -> Array:
+        return Sparse(self.directions, self.axes, self.degrees).apply(self.directions.rows(rows))

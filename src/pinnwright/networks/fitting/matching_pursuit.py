@@ -1,4 +1,4 @@
-"""Which sparse units to add: a shortlist by correlation with the residual, then exact selection."""
+"""Which sparse units to add: a shortlist by correlation with the residual, then orthogonal least squares."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.linalg.least_squares import triangle
-from pinnwright.linalg.selection import backward, forward
+from pinnwright.linalg.least_squares import backward, forward, triangle
 from pinnwright.linalg.team import agreed
 from pinnwright.linalg.threads import PARALLEL_COLUMNS, blas_threads, cores
 from pinnwright.networks.collocation.assembly import NetworkSpace, blocks

@@ -7,18 +7,14 @@ it then needs 2 to 40 units, and they extend to variable coefficients. Each fami
 
 from dataclasses import replace
 
-from pinnwright.networks.units.cavities import cavities
-from pinnwright.networks.units.corners import corners
+from pinnwright.networks.units.characteristics import travelling_kinks, travelling_waves
+from pinnwright.networks.units.corners import corners, vertices
+from pinnwright.networks.units.design import products
 from pinnwright.networks.units.family import Family, Stage
-from pinnwright.networks.units.first_terms import products
-from pinnwright.networks.units.fronts import fronts
-from pinnwright.networks.units.kinks import travelling_kinks
 from pinnwright.networks.units.layers import boundary_layers
-from pinnwright.networks.units.peaks import peaks
-from pinnwright.networks.units.poles import holes
+from pinnwright.networks.units.narrow_features import fronts, peaks
+from pinnwright.networks.units.poles import cavities, holes
 from pinnwright.networks.units.sines import sines
-from pinnwright.networks.units.travelling_waves import travelling_waves
-from pinnwright.networks.units.vertices import vertices
 
 RULES = (
     sines,
