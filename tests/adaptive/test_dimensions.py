@@ -66,6 +66,16 @@ def test_a_sum_of_pairs_that_vanishes_on_a_sphere_is_found_and_saved(tmp_path):
     assert pw.load(tmp_path / "pairs.npz")(points) == solution(points)
 
 
+@pytest.mark.parametrize(
+    ("family", "exact"), [("peak", "exp(-((x - 0.6)^2 + y^2 + (z - 0.8)^2)/0.002)"), ("front", "tanh(50*z)")]
+)
+def test_narrow_data_on_a_sphere_get_units_of_their_own(family, exact):
+    """No cells can take over there."""
+    problem = manufactured(exact, "sphere(dim=2)", "laplace(u) - 1*u", conditions=())
+    report = pw.solve(problem, tol=1e-3).report
+    assert report.verdict == "solved" and report.true_error < 1e-3 and family in report.method["families"]
+
+
 def holds(answer, truth):
     return abs(answer.value - truth) <= answer.error
 

@@ -59,3 +59,9 @@ def test_a_solution_that_holds_a_function_says_why_it_cannot_be_saved(tmp_path):
     assert theory.pinn_distance(problem, solution, lambda p: p[:, 0] ** 2 - 1, points=20) < 1e-9
     with pytest.raises(pw.ProblemError, match="cannot be saved"):
         solution.save(tmp_path / "saved.npz")
+
+
+def test_a_free_constant_gives_mean_zero_over_a_body_of_revolution():
+    problem = pw.Problem("laplace(u) = r - 2/3", "box(r=[0, 1], z=[0, 1])", "dn(u) = 0", axisymmetric="r")
+    solution = pw.solve(problem, pw.KernelFlow(points=100), tol=1e-3)
+    assert solution.report.verdict == "solved" and abs(solution.ask("mean(u)").value) < 1e-8

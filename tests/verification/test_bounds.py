@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from pinnwright import solve
 from pinnwright.language.calculus import derivative
 from pinnwright.language.evaluation import values
 from pinnwright.language.functions import scalar
 from pinnwright.networks.bounds import bounds
+from pinnwright.networks.bounds.inequalities import SAFETY
 from pinnwright.networks.bounds.supersolutions import Paraboloids, Peak, WithPeaks
 from pinnwright.networks.collocation.constraints import Constrainer
 from pinnwright.networks.collocation.points import Collocation
@@ -207,6 +209,19 @@ def test_a_failed_hypothesis_gives_no_bound_and_says_why(case, time, reason):
 def test_a_residual_in_a_thin_layer_costs_its_area_and_not_its_height():
     found, largest, _ = judged("-laplace(u) = 0", SQUARE, ["u = 0"], "(1 - x - exp(-100*x))*sin(pi*y)")
     assert largest <= found.max_error <= 30 * largest  # with a smooth comparison function, 2,000 times
+
+
+def test_a_source_that_jumps_across_periodic_sides_keeps_its_bounds():
+    """The lift carries the singularity at each end of the seam all along the held sides."""
+    report = solve(Problem("-laplace(u) = x", SQUARE, ["periodic in x", "u = 0 elsewhere"]), tol=1e-6).report
+    assert report.l2_error_bound <= report.max_error_bound < 1e-6
+
+
+def test_a_jump_between_windows_adds_to_the_error_from_the_boundary():
+    """The sides let in an error of 1, and the jump adds as much. The safety factor must not be spent on that."""
+    windows = "1 - exp(-10*pi^2*t)*sin(pi*x)", "1 + sin(pi*x)*exp(10*pi^2*(0.5 - t))"
+    found, _, _ = judged("u_t = 10*u_xx", ROD, COLD, *windows, time=[0, 1])
+    assert found.max_error >= 1.99 * SAFETY
 
 
 def test_boundary_values_that_jump_leave_only_the_mean_square_bound():

@@ -62,18 +62,20 @@ def levenberg_marquardt(
     accelerate: bool = True,
     watch: Callable[[int, float], object] | None = None,
     renew: Callable[[Array, int], bool] | None = None,
+    is_slow: Callable[[list[float]], bool] = lambda losses: False,
 ) -> Minimum:
     """Lower |residual(x)|² from `start`, a flat vector, until it is at most `goal`.
 
     `linearise(x)` is called only at accepted points; `dense_step(jacobian)` makes what it returns.
     `accelerate` bends each step along the valley (geodesic acceleration) for one more residual a trial.
     `renew` is given each accepted point and its step, and tells whether it has changed what `residual` is.
+    `is_slow` tells from the losses so far whether to give up.
     At `deadline`, on the clock of `team.now`, or on Ctrl-C, the best point so far is returned.
     """
     x, r = start, residual(start)
     losses, damping = [float(r @ r)], FIRST_DAMPING
     try:
-        while losses[-1] > goal:
+        while losses[-1] > goal and not is_slow(losses):
             if len(losses) > steps:
                 return Minimum(x, losses, "steps")
             step = None

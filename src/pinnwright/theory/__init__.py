@@ -20,12 +20,13 @@ from pinnwright.theory.consistency import (
     sampling_gap,
     sampling_rate,
 )
-from pinnwright.theory.operators import network_of, operator_at
 from pinnwright.theory.spectra import sphere_spectrum, torus_spectrum
 from pinnwright.theory.two_layer import (
     BarronRepresentation,
     gram_matrices,
     limit_gram_matrices,
+    network_of,
+    operator_at,
     operator_bound,
     path_norm,
     rademacher_estimate,

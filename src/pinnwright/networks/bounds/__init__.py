@@ -5,6 +5,6 @@ one more coordinate, with no diffusion along it. A flux side has a condition B u
 The error e has L e = r inside and B e = s on flux sides, and is at most D on Dirichlet sides and at the first time.
 """
 
-from pinnwright.networks.bounds.assembly import Bounds, bounds
+from pinnwright.networks.bounds.inequalities import Bounds, bounds
 
 __all__ = ["Bounds", "bounds"]

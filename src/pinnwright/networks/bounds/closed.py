@@ -11,7 +11,7 @@ import numpy as np
 from pinnwright.fields.composite import mean_of
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language.syntax import parse
-from pinnwright.networks.bounds.defects import NoBound
+from pinnwright.networks.bounds.defects import Bound, NoBound
 from pinnwright.problem.forms import Form, dense, differences
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
@@ -32,8 +32,8 @@ def is_ring_or_sphere(problem: Problem) -> bool:
     return problem.constant_is_free and len(problem.regions) == 1 and (is_ring or isinstance(domain, Sphere))
 
 
-def closed_bound(problem: Problem, field: Field, check: Check) -> tuple[float, str]:
-    """Return a bound on the root mean square of the error, and the inequality in words."""
+def closed_bound(problem: Problem, field: Field, check: Check) -> Bound:
+    """Bound the root mean square of the error."""
     setting, diffusion = problem.setting, _diffusion(problem)
     is_sphere = isinstance(setting.domain, Sphere)
     dim = setting.dim - 1 if is_sphere else setting.dim  # it is also the least eigenvalue above zero
@@ -51,7 +51,7 @@ def closed_bound(problem: Problem, field: Field, check: Check) -> tuple[float, s
     else:
         raise NoBound("on a sphere of this many dimensions a value at a point does not control the mean")
     basis = f"Poincaré's inequality: ‖e‖ ≤ ‖r‖/(a λ) + {words} + the jumps at a ring's ends, "
-    return residual / dim + seam + constant, f"{basis}with λ = {dim} and a = {diffusion:.3g}. "
+    return Bound(residual / dim + seam + constant, f"{basis}with λ = {dim} and a = {diffusion:.3g}.")
 
 
 def _diffusion(problem: Problem) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ GRAZING = 1e-9  # a derivative whose outward part is a smaller share than this r
 
 class NoBound(Exception):
     """A hypothesis fails. The message says which, as a clause."""
+
+
+class Bound(NamedTuple):
+    """What an inequality gives, before any safety factor, and that inequality in words."""
+
+    size: float
+    words: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +63,10 @@ class Part:
     @property
     def largest(self) -> float:
         return float(self.residual.max(initial=0.0))
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(self.measure @ self.residual**2 / self.measure.sum()))
 
     def over(self, divisor: Array) -> Part:
         return replace(self, rows=self.rows.times(1 / divisor), residual=self.residual / np.abs(divisor))

@@ -87,7 +87,7 @@ class MeanSquare:
             return np.inf
         reaction = (zeroth_order(inside.rows) + zeroth_order(self._inside)).min() / 2  # q - div(c)/2
         coercivity = (np.pi / 2) ** 2 * (-inside.rows.diagonal).min(axis=0).sum() + reaction
-        return self.defects.rms(inside.residual) / coercivity if coercivity > 0 else np.inf
+        return inside.rms / coercivity if coercivity > 0 else np.inf
 
     def from_given(self) -> float:
         """The part caused by the residuals in given values."""

@@ -21,7 +21,7 @@ from pinnwright.arrays import Array
 from pinnwright.language.nodes import ONE, Node
 from pinnwright.networks.bounds.adjoint import Adjoint
 from pinnwright.networks.bounds.comparison import find_comparison
-from pinnwright.networks.bounds.defects import Defects, NoBound, Part
+from pinnwright.networks.bounds.defects import Bound, Defects, NoBound, Part
 from pinnwright.networks.bounds.supersolutions import Comparison
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
@@ -37,15 +37,8 @@ INWARD = 1e-11  # the step, in unit coordinates, to the side on which data that 
 SYMMETRIC = 1e-9  # a drift this small beside the operator is rounding
 
 
-@dataclass(frozen=True)
-class WaveBound:
-    error: float  # on the root mean square over space and time
-    reach: float  # in unit time
-    contrast: float  # the largest m over the least
-
-
-def wave_bound(problem: Problem, checks: Sequence[Check]) -> WaveBound:
-    """Bound the error of a wave by its energy."""
+def wave_bound(problem: Problem, checks: Sequence[Check]) -> Bound:
+    """Bound the root mean square of a wave's error by its energy."""
     if problem.periodic_axes:
         raise NoBound("the energy inequality does not cover a mismatch of value across periodic sides")
     pairs = [list(zip(check.constraints, check.residuals, strict=True)) for check in checks]
@@ -58,13 +51,18 @@ def wave_bound(problem: Problem, checks: Sequence[Check]) -> WaveBound:
             problem, [(c, _rate(problem, check, c, r)) for c, r in sampled if c.normals is not None]
         )
         lift = wave.lifted(defects, None)
-        jumps = sum(map(wave.norm, defects.starts)) + lift + wave.lifted(rates, duration)
-        source = wave.norm(defects.inside.over(_leading(defects.inside.rows)))
-        kicks = sum(map(wave.norm, defects.velocities)) + duration * (source + wave.shift * lift)
+        jumps = sum(start.rms for start in defects.starts) + lift + wave.lifted(rates, duration)
+        source = defects.inside.over(_leading(defects.inside.rows)).rms
+        kicks = sum(kick.rms for kick in defects.velocities) + duration * (source + wave.shift * lift)
         carried += wave.overshoot * jumps + wave.reach * kicks
         squares += duration * (carried + lift) ** 2
         carried += wave.overshoot * lift  # h ends with its window
-    return WaveBound(float(np.sqrt(squares * wave.contrast)), wave.reach, wave.contrast)
+    words = (
+        "Energy inequality: ‖e(t)‖ ≤ C (‖jumps in e‖ + the variation of the boundary residual's lift "
+        f"+ R (‖jumps in e_t‖ + ∫‖r/m‖ dt)), with C = {np.sqrt(wave.contrast):.3g} and "
+        f"R = {wave.reach * abs(problem.frame.scale[-1]):.3g}."
+    )
+    return Bound(float(np.sqrt(squares * wave.contrast)), words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +71,9 @@ class _Wave:
     w: Comparison  # for K + σ m
     growth: float  # the largest lift of a unit Dirichlet residual
     shift: float  # σ
-    reach: float
+    reach: float  # in unit time
     overshoot: float  # damping lets a jump in the error act as a jump in its rate too
-    contrast: float
+    contrast: float  # the largest m over the least
 
     @staticmethod
     def of(problem: Problem, defects: Defects) -> _Wave:
@@ -96,9 +94,6 @@ class _Wave:
         reach = 1 / np.sqrt(max(lowest, 1.0))
         growth = 1 + w.for_unit_values(replace(inside, rows=stiffness), flux) * w.top
         return _Wave(problem, w, growth, shift, reach, 1 + reach * damping.max(), mass.max() / mass.min())
-
-    def norm(self, part: Part) -> float:
-        return float(np.sqrt(part.measure @ part.residual**2 / part.measure.sum()))
 
     def lifted(self, defects: Defects, duration: float | None) -> float:
         """The largest lift of the boundary residuals, or with a duration its integral over that time."""

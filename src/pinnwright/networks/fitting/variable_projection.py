@@ -32,8 +32,8 @@ class _Solved(NamedTuple):
     residual: Array
 
 
-class _Slow(Exception):
-    pass
+def _is_slow(losses: list[float]) -> bool:
+    return len(losses) > WINDOW + 1 and losses[-1] > LEAST_FALL * losses[-1 - WINDOW]
 
 
 def _beyond(columns: Array, *spans: Array) -> Array:
@@ -88,33 +88,22 @@ class Projection(Generic[Moving]):
 
     def minimise(self, steps: int, enough: float, deadline: float) -> tuple[Moving, int]:
         """The basis once the residual is down to `enough` or has stopped falling, and the steps taken."""
-        losses: list[float] = []
-        reached = self.basis.weights.ravel()
-
-        def watch(step: int, loss: float) -> None:
-            nonlocal reached
-            assert self._last is not None
-            reached, _ = self._last
-            losses.append(loss)
-            if len(losses) > WINDOW and loss > LEAST_FALL * losses[-1 - WINDOW]:
-                raise _Slow
-
         try:
             found = levenberg_marquardt(
                 self.residual,
                 self.linearise,
-                reached,
+                self.basis.weights.ravel(),
                 steps=steps,
                 goal=enough**2,
                 deadline=deadline,
                 accelerate=False,
-                watch=watch,
+                is_slow=_is_slow,
             )
-        except (_Slow, np.linalg.LinAlgError):
-            return self.basis.moved(reached), len(losses)
+        except np.linalg.LinAlgError:  # the units are not finite where they start
+            return self.basis, 0
         if found.reason == "interrupted":
             raise KeyboardInterrupt
-        return self.basis.moved(found.parameters), len(losses)
+        return self.basis.moved(found.parameters), len(found.losses) - 1
 
 
 @dataclass(eq=False)

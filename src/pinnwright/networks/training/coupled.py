@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnwright.arrays import Array, load_jax
+from pinnwright.arrays import Array
 from pinnwright.errors import ProblemError, quote
 from pinnwright.fields.composite import together
 from pinnwright.fields.sources import of_formulas
@@ -20,16 +20,16 @@ from pinnwright.language.evaluation import Program, values
 from pinnwright.language.nodes import Node
 from pinnwright.networks.training.loss import Posing, boundary_count, centred_frame, with_mean_zero
 from pinnwright.networks.training.networks import Committee
+from pinnwright.networks.training.objective import DATUM, FormResiduals
 from pinnwright.networks.training.sampling import points_inside, uniform
 from pinnwright.networks.training.trial import TrialField, TrialForm
 from pinnwright.problem.forms import Form
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.problem import Problem
-from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.rows import Field
 from pinnwright.problem.starts import general_state
 from pinnwright.problem.statement import Statement
 
-DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
 WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of different orders are compared
 MODE_ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
@@ -93,43 +93,6 @@ def _periodic(problem: Statement, axis: int, points: Array, text: str) -> list[C
         for unknown, order in enumerate(problem.structure.space_orders.tolist())
         for degree in range(order)
     ]
-
-
-@dataclass(frozen=True, eq=False)
-class FormResiduals:
-    """The residuals of one form. `arrays` has an entry for each point: the points, the data and the weights."""
-
-    posed: PosedSystem
-    program: Program
-    arrays: dict[str, Any]
-
-    constants = 0  # none is trained
-
-    def __len__(self) -> int:
-        return len(self.arrays["weight"])
-
-    def __getitem__(self, chosen: Array | slice) -> FormResiduals:
-        return self.filled(load_jax().tree.map(lambda own: own[chosen], self.arrays))
-
-    def times(self, factor: Array | float) -> FormResiduals:
-        return self.filled(self.arrays | {"weight": factor * self.arrays["weight"]})
-
-    def filled(self, arrays: dict[str, Any]) -> FormResiduals:
-        return replace(self, arrays=arrays)
-
-    def residual(self, model: Committee, constants: Array = None) -> Array:
-        fields, frame = self.posed.trial_fields(model), self.posed.problem.frame
-
-        def at(points: Array) -> Array:
-            def given(op: str, value: Any) -> Array:
-                if op == DATUM:
-                    return self.arrays["data"][value]
-                return fields[value.unknown].apply(frame.unit_rows(Rows.derivative(points, value.axes)))
-
-            return self.program(points, given)[0]
-
-        first, *opposite = map(at, self.arrays["points"])
-        return self.arrays["weight"] * (first - sum(opposite))
 
 
 class PosedSystem:
@@ -210,7 +173,8 @@ class PosedSystem:
                 "data": [values(node, user, at.normal) for node in data],
                 "weight": np.full(len(user), self._weight(at, response)),
             }
-            found.append(FormResiduals(self, Program.of([nodes.substitute(at.form.smooth, leaves)]), arrays))
+            program = Program.of([nodes.substitute(at.form.smooth, leaves)])
+            found.append(FormResiduals(self.trial_fields, self.problem.frame, program, arrays))
         return found
 
     def _weight(self, at: Collocated, response: Array) -> float:

@@ -2,42 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pinnwright.arrays import Array, load_jax, namespace
+from pinnwright.language.evaluation import Program
 from pinnwright.networks.collocation.tracing import arrays_of, row_jacobian
 from pinnwright.networks.training.networks import Parameters
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.problem.setting import Frame
+
+DATUM = "datum"  # a leaf that stands for a part of a formula with no unknown, which is evaluated beforehand
 
 Weights = tuple[Parameters, Array]  # the network's, and the trained constants
 Data = list[Any]
-
-
-class Residuals(Protocol):
-    """Residuals that an optimiser can differentiate: of linear equations, or of any form."""
-
-    @property
-    def constants(self) -> int: ...
-
-    @property
-    def arrays(self) -> Any: ...
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, chosen: Array | slice) -> Self: ...
-
-    def times(self, factor: Array | float) -> Self: ...
-
-    def filled(self, arrays: Any) -> Self: ...
-
-    def residual(self, model: Any, constants: Array | None = None) -> Array: ...
-
-
-Part = TypeVar("Part", bound=Residuals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +64,48 @@ class LinearResiduals:
     def residual(self, model: Field, constants: Array | None = None) -> Array:
         known = -self.target if constants is None else self.features @ constants - self.target
         return sum((model.apply(rows) for rows in self.terms), known)
+
+
+@dataclass(frozen=True, eq=False)
+class FormResiduals:
+    """The residuals of one form. `arrays` has an entry for each point: the points, the data and the weights."""
+
+    fields_of: Callable[[Any], Sequence[Field]]  # the unknowns that a model stands for
+    frame: Frame
+    program: Program
+    arrays: dict[str, Any]
+
+    constants = 0  # none is trained
+
+    def __len__(self) -> int:
+        return len(self.arrays["weight"])
+
+    def __getitem__(self, chosen: Array | slice) -> FormResiduals:
+        return self.filled(load_jax().tree.map(lambda own: own[chosen], self.arrays))
+
+    def times(self, factor: Array | float) -> FormResiduals:
+        return self.filled(self.arrays | {"weight": factor * self.arrays["weight"]})
+
+    def filled(self, arrays: dict[str, Any]) -> FormResiduals:
+        return replace(self, arrays=arrays)
+
+    def residual(self, model: Any, constants: Array = None) -> Array:
+        fields, frame = self.fields_of(model), self.frame
+
+        def at(points: Array) -> Array:
+            def given(op: str, value: Any) -> Array:
+                if op == DATUM:
+                    return self.arrays["data"][value]
+                return fields[value.unknown].apply(frame.unit_rows(Rows.derivative(points, value.axes)))
+
+            return self.program(points, given)[0]
+
+        first, *opposite = map(at, self.arrays["points"])
+        return self.arrays["weight"] * (first - sum(opposite))
+
+
+Residuals = LinearResiduals | FormResiduals
+Part = TypeVar("Part", LinearResiduals, Residuals)
 
 
 def thinned(equations: Part, count: int, rng: np.random.Generator) -> Part:

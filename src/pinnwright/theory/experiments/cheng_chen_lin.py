@@ -13,7 +13,7 @@ from pinnwright.networks.training.objective import LinearResiduals, Training, lo
 from pinnwright.networks.training.trial import embedded
 from pinnwright.problem.rows import Rows
 from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope
-from pinnwright.theory.operators import laplacian
+from pinnwright.theory.two_layer import laplacian
 
 TEST_POINTS = np.linspace(-0.9, 0.9, 19)[:, None]  # (366)
 SLOPE_POINTS = TEST_POINTS[::6]  # the slope needs many draws, so each is measured at few points

@@ -11,7 +11,7 @@ from pinnwright.networks.training.objective import LinearResiduals, Training, lo
 from pinnwright.theory import bounds, two_layer
 from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope
 from pinnwright.theory.experiments.stiff_flow import gradient_flow
-from pinnwright.theory.operators import laplacian
+from pinnwright.theory.two_layer import laplacian
 
 RISK = 0.5  # the paper's risk is half the mean square
 E_FOLDS = 10  # of the envelope, over which the flow is followed
