@@ -67,13 +67,17 @@ def test_a_sum_of_pairs_that_vanishes_on_a_sphere_is_found_and_saved(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "exact"), [("peak", "exp(-((x - 0.6)^2 + y^2 + (z - 0.8)^2)/0.002)"), ("front", "tanh(50*z)")]
+    ("family", "source", "moment"),
+    [
+        ("peak", "exp(-((x - 0.6)^2 + y^2 + (z - 0.8)^2)/0.002)", 0.8 * 0.0005 * 0.999),
+        ("front", "tanh(50*z)", 0.5 - np.pi**2 / 24 / 50**2),
+    ],
 )
-def test_narrow_data_on_a_sphere_get_units_of_their_own(family, exact):
-    """No cells can take over there."""
-    problem = manufactured(exact, "sphere(dim=2)", "laplace(u) - 1*u", conditions=())
-    report = pw.solve(problem, tol=1e-3).report
-    assert report.verdict == "solved" and report.true_error < 1e-3 and family in report.method["families"]
+def test_narrow_data_on_a_sphere_get_units_of_their_own(family, source, moment):
+    """No cells can take over there. The operator multiplies z by 3, and `moment` is the source's mean against z."""
+    solution = pw.solve(pw.Problem(f"u - laplace(u) = {source}", "sphere(dim=2)"), tol=1e-4)
+    assert solution.report.verdict == "solved" and family in solution.report.method["families"]
+    assert solution.ask("mean(z*u)").value == pytest.approx(moment / 3, rel=1e-4)
 
 
 def holds(answer, truth):

@@ -45,7 +45,7 @@ MORE_POINTS, MOST_OVERSAMPLING = 1.5, 4.0
 # At a larger relative error the units cannot show the solution yet, and no gain is expected.
 UNRESOLVED = 0.05
 HOPELESS_AMPLIFICATION = 1e6  # unless that is why the error is large
-WAKING_ERROR, WAKING_UNITS = 0.01, 300  # sleeping families wake in slow progress past both of these
+WAKING_UNITS = 300  # past so many, sleeping families wake in slow progress, even before a stall
 WAKING_LEVEL = 2
 NEAR_ROUNDING = 1e-12  # a relative residual at which a stall is put down to rounding
 LARGE = 1000  # units, past which a fit's time grows nearly as their cube, and not as their square
@@ -181,8 +181,7 @@ def grown(task: Task, rounds: Sequence[NetworkRound]) -> Levels | Stop:
     slow = gain < SLOW_GAIN.get(task.problem.setting.dim, SLOW_GAIN_IN_SPACE) or found.error <= goal
     marking = Marking(list(plan.units(task.families)), plan, found)
     steps = marking.steps(goal, slow)
-    resolved = found.error < WAKING_ERROR * found.size or task.most_in_time
-    if slow and resolved and (stalls or found.fit.space.size > WAKING_UNITS):
+    if slow and (stalls or found.fit.space.size > WAKING_UNITS):
         steps |= {(family, 0): WAKING_LEVEL for family in task.families if not plan.of(family)[0]}
     if task.most_in_time:
         if (factor := marking.shortening(task.most_in_time)) > 1:

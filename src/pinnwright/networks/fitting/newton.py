@@ -125,7 +125,7 @@ def _step(
     result = solve_probed(Task(Stage(linear, run.tol), run, rng, run.tol), plan, note, note)
     assert result.evidence is not None
     doubts = []
-    if linear.unresolved and not result.evidence.follows_seams:
+    if linear.unresolved:
         doubts.append(linear.unresolved)
     if result.evidence.singularity:
         doubts.append("Linearised there, the problem is singular.")

@@ -188,12 +188,7 @@ def _advanced(
     if task.can_hand_over and stop.reason in ("slow", "stall", "size"):
         raise Outgrown
     if stop.reason == "too long":
-        timed = [
-            (f, i)
-            for f in task.families
-            for i, resolution in enumerate(f.resolutions)
-            if resolution.role == "time"
-        ]
+        timed = [(f, i) for f in task.families for i, own in enumerate(f.resolutions) if own.role == "time"]
         slower = plan.raised({(family, i): -(plan.of(family)[i] // 4) for family, i in timed}).restarted()
         return replace(at, plan=slower, cuts=at.cuts + 1, length=length / stop.shortening, settled=0.0), found
 

@@ -34,7 +34,7 @@ WAVENUMBER = 2.0  # of the lowest modes in unit coordinates, by which terms of d
 MODE_ROUNDING = 1e-9  # of a free mode's largest entry: a smaller constant in it is none
 
 
-class Collocated(NamedTuple):
+class FormPoints(NamedTuple):
     """A form, and the unit points at which it holds. A periodic one has the same value at the `opposite` ones."""
 
     form: Form
@@ -46,9 +46,9 @@ class Collocated(NamedTuple):
         return self.normals[:, axis]
 
 
-def _collocate(
+def _draw(
     options: Posing, problem: Statement, default_count: int, rng: np.random.Generator
-) -> list[Collocated]:
+) -> list[FormPoints]:
     """The equations come first."""
     setting = problem.setting
 
@@ -63,13 +63,13 @@ def _collocate(
     else:
         inside, _ = drawn(setting.body.interior, options.points or default_count)
     edge = int(options.boundary_points or boundary_count(len(inside), setting.dim))
-    found = [Collocated(form, inside) for form in problem.equations]
+    found = [FormPoints(form, inside) for form in problem.equations]
     found += [
-        Collocated(condition.form, np.array([condition.location])) for condition in problem.placed("point")
+        FormPoints(condition.form, np.array([condition.location])) for condition in problem.placed("point")
     ]
     start, _ = drawn(setting.body.interior, 1 if setting.is_ordinary else edge)
     start[:, -1] = -1.0 if setting.is_ordinary else 0.0
-    found += [Collocated(condition.form, start) for condition in problem.initial]
+    found += [FormPoints(condition.form, start) for condition in problem.initial]
     if not problem.boundary.conditions:
         return found
     points, normals = drawn(setting.body.boundary, edge)
@@ -78,16 +78,16 @@ def _collocate(
         if condition.place == "periodic":
             found += _periodic(problem, int(condition.location[0]), points[own], condition.text)
         elif own.any():
-            found.append(Collocated(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
+            found.append(FormPoints(condition.form, points[own], problem.frame.user_normals(normals[own])[0]))
     return found
 
 
-def _periodic(problem: Statement, axis: int, points: Array, text: str) -> list[Collocated]:
+def _periodic(problem: Statement, axis: int, points: Array, text: str) -> list[FormPoints]:
     """One for each derivative along the axis that is below an unknown's order."""
     opposite = points.copy()
     opposite[:, axis] *= -1
     return [
-        Collocated(
+        FormPoints(
             Form(nodes.unknown((axis,) * degree, unknown), text, problem.frame), points, opposite=opposite
         )
         for unknown, order in enumerate(problem.structure.space_orders.tolist())
@@ -103,24 +103,24 @@ class PosedSystem:
     def __init__(self, options: Posing, problem: Problem, count: int, rng: np.random.Generator):
         self.options, self.problem, self.rng = options, problem.statement, rng
         _refuse_unsuited(options, self.problem)
-        self.collocated = _collocate(options, self.problem, count, rng)
+        self.parts = _draw(options, self.problem, count, rng)
         self.start = problem.starts[0]
         self.state = general_state(self.problem, self.start)
-        self.responses = np.array([self._response(at) for at in self.collocated])  # (collocated, unknowns)
+        self.responses = np.array([self._response(part) for part in self.parts])  # (parts, unknowns)
         inputs = (
             centred_frame(problem.setting) if options.rescale and not options.is_as_given else problem.frame
         )
         self.form = TrialForm(inputs.origin, inputs.scale)
         self.shifts, self.sizes = np.zeros(problem.setting.count), np.ones(problem.setting.count)
         if options.rescale:
-            starts = of_formulas(self.start, problem.frame)((), self.collocated[0].points, None)
+            starts = of_formulas(self.start, problem.frame)((), self.parts[0].points, None)
             self.shifts = starts.mean(axis=1)
             self.sizes = self._likely_sizes(starts.std(axis=1))
 
     @property
     def labels(self) -> list[str]:
         """The user's text for each set of equations."""
-        return [at.form.text for at in self.collocated]
+        return [part.form.text for part in self.parts]
 
     def noisy(self) -> list[bool]:
         return []
@@ -130,16 +130,16 @@ class PosedSystem:
         found, inside = copy.copy(self), self.count(inside=True)
         edge = self.options.boundary_points or boundary_count(inside, self.problem.setting.dim)
         options = replace(self.options, points=factor * inside, boundary_points=factor * edge)
-        found.collocated = _collocate(options, self.problem, 0, rng)
+        found.parts = _draw(options, self.problem, 0, rng)
         if found.labels != self.labels:  # a tiny part of the boundary was hit by only one of the two draws
-            found.responses = np.array([self._response(at) for at in found.collocated])
+            found.responses = np.array([self._response(part) for part in found.parts])
         return found
 
-    def _response(self, at: Collocated) -> Array:
+    def _response(self, part: FormPoints) -> Array:
         """How much a form changes when each unknown varies smoothly by 1."""
         found, scale = np.zeros(self.problem.setting.count), np.abs(self.problem.frame.scale)
-        state = at.form.state_of(self.state, at.points)
-        terms, _ = at.form.linearised(at.points, at.normals, None, state)
+        state = part.form.state_of(self.state, part.points)
+        terms, _ = part.form.linearised(part.points, part.normals, None, state)
         for unknown, axes, coefficient in terms:
             found[unknown] += _rms(coefficient) * (WAVENUMBER / scale[list(axes)]).prod()
         return found
@@ -148,12 +148,12 @@ class PosedSystem:
         """What it takes to mend each form's miss at a level state; failing that, to balance the other unknowns."""
         level, sizes = [nodes.number(float(shift)) for shift in self.shifts], variations
         is_multiplier = self.problem.structure.is_multiplier
-        for at, response in zip(self.collocated, self.responses, strict=True):
-            if at.opposite is not None:
+        for part, response in zip(self.parts, self.responses, strict=True):
+            if part.opposite is not None:
                 continue
-            miss = at.form.residual(at.points, at.normals, None, at.form.state_of(level, at.points))
+            miss = part.form.residual(part.points, part.normals, None, part.form.state_of(level, part.points))
             # It is mended by the unknown of highest order, and by a pressure only if there is no other.
-            j = max(at.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
+            j = max(part.form.jacobian, key=lambda p: (not is_multiplier[p.unknown], len(p.axes))).unknown
             sizes[j] = np.fmax(sizes[j], _rms(miss) / (response[j] or np.inf))
         for _ in sizes:  # a size may have to pass through every other unknown
             sizes = (sizes * self.problem.setting.groups).max(axis=1)
@@ -164,24 +164,24 @@ class PosedSystem:
 
     def system(self) -> list[FormResiduals]:
         found = []
-        for at, response in zip(self.collocated, self.responses, strict=True):
-            data = _data_in(at.form.smooth)
+        for part, response in zip(self.parts, self.responses, strict=True):
+            data = _data_in(part.form.smooth)
             leaves = {node: nodes.make(DATUM, value=i) for i, node in enumerate(data)}
-            user = self.problem.frame.to_user(at.points)
+            user = self.problem.frame.to_user(part.points)
             arrays = {
-                "points": [at.points] + ([] if at.opposite is None else [at.opposite]),
-                "data": [values(node, user, at.normal) for node in data],
-                "weight": np.full(len(user), self._weight(at, response)),
+                "points": [part.points] + ([] if part.opposite is None else [part.opposite]),
+                "data": [values(node, user, part.normal) for node in data],
+                "weight": np.full(len(user), self._weight(part, response)),
             }
-            program = Program.of([nodes.substitute(at.form.smooth, leaves)])
+            program = Program.of([nodes.substitute(part.form.smooth, leaves)])
             found.append(FormResiduals(self.trial_fields, self.problem.frame, program, arrays))
         return found
 
-    def _weight(self, at: Collocated, response: Array) -> float:
-        is_inside = at.form in self.problem.equations
+    def _weight(self, part: FormPoints, response: Array) -> float:
+        is_inside = part.form in self.problem.equations
         share = 1.0 if is_inside else self.options.boundary_weight
         if self.options.rescale:
-            return np.sqrt(share / len(at.points)) / (response @ self.sizes or 1.0)
+            return np.sqrt(share / len(part.points)) / (response @ self.sizes or 1.0)
         return np.sqrt(share / self.count(is_inside))
 
     def trial_fields(self, model: Committee) -> list[TrialField]:
@@ -209,8 +209,8 @@ class PosedSystem:
 
     def count(self, inside: bool) -> int:
         if inside:
-            return len(self.collocated[0].points)
-        return sum(len(at.points) for at in self.collocated[len(self.problem.equations) :])
+            return len(self.parts[0].points)
+        return sum(len(part.points) for part in self.parts[len(self.problem.equations) :])
 
     def description(self) -> dict[str, Any]:
         options = (

@@ -100,7 +100,7 @@ def _split(posed: Posed, rng: np.random.Generator) -> tuple[list[LinearResiduals
 def _committee(posed: PosedSystem, members: list[Any], run: Run) -> Any:
     """A start whose weights are taken over also brings its own sizes."""
     fields, is_as_given = posed.trial_fields(Committee(tuple(members))), posed.options.is_as_given
-    points = posed.collocated[0].points
+    points = posed.parts[0].points
     if before := _taken_over(fields, run):
         members = [own.model for own in before]
         if not is_as_given:

@@ -116,7 +116,8 @@ def corners(stage: Stage) -> Iterator[Family]:
     """Offer each corner's own powers and logarithms."""
     setting, harmonic = stage.problem.setting, is_harmonic(stage)
     found = sorted(stage.problem.corners, key=_strength)[:MOST_CORNERS]
-    can_wait = setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found)
+    if setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found):
+        return  # where sines do not suffice, cells are quicker than so many units
     starts_below = 2.1 if len(found) < MANY_CORNERS else MILD
     kind = "corner" if stage.space == 2 else "edge"
     foci = _foci(stage, found)
@@ -136,8 +137,6 @@ def corners(stage: Stage) -> Iterator[Family]:
         build = functools.partial(_corner_units, corner, orders)
         family = Family(f"{kind} {number}", reason, resolutions, build, foci, at_a_corner=True)
         foci = ()  # the first family carries those of all the corners
-        if can_wait:
-            family = family.asleep()
         yield family.times(stage.across(list(corner.axes)))
 
 
@@ -200,5 +199,5 @@ def vertices(stage: Stage) -> Iterator[Family]:
         if jump:
             family = family.times(monomials(np.arange(3), vertex))
         elif problem.setting.timed:
-            family = family.asleep()
+            continue
         yield family.times(stage.across([0, 1, 2]))

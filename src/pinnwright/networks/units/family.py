@@ -56,12 +56,6 @@ class Family:
         units = Units(basis, np.zeros((1, basis.size), bool))
         return Family(name, reason, (Resolution(1, 1),), lambda _: units)
 
-    def asleep(self) -> Family:
-        """The family left out until fitting stalls, and with no points drawn to it."""
-        return replace(
-            self, resolutions=(replace(self.resolutions[0], start=0), *self.resolutions[1:]), foci=()
-        )
-
     def times(self, factor: SmoothFactor | None) -> Family:
         """The family with each unit multiplied by each of a smooth factor's."""
         if factor is None:

@@ -9,7 +9,7 @@ from pinnwright.arrays import Array
 from pinnwright.geometry.curves import Curve
 from pinnwright.geometry.panels import evenly
 from pinnwright.geometry.patches import ellipsoid_surface
-from pinnwright.geometry.shapes import Box, Ellipsoid, Primitive
+from pinnwright.geometry.shapes import Ellipsoid, Primitive
 from pinnwright.networks.collocation.points import Focus
 from pinnwright.networks.units.bases import Radial
 from pinnwright.networks.units.corners import CornerPower, is_harmonic, tabled_powers
@@ -26,7 +26,6 @@ SAME_HOLE = 0.45  # of the sum of two radii: circles whose centres are nearer sh
 MIRRORED = 0.25  # of the largest radius: smaller holes get no images in the walls
 
 SMALL_CAVITY = 0.15  # points crowd round a cavity whose least half-width is under this
-IN_A_BOX = 0.7  # the sources of a box are those of an ellipsoid with this share of its half-widths
 INNERMOST = 0.25  # the share of each semi-axis to which the surface of sources may shrink
 NEARBY = 1.5  # in half-widths of the domain: a round cut that is larger or further off is no cavity
 
@@ -136,7 +135,7 @@ def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequen
 
 
 def cavities(stage: Stage) -> Iterator[Family]:
-    """Point sources inside each part that is taken out of a solid."""
+    """Point sources inside each round part that is taken out of a solid."""
     if stage.space != 3 or (diagonal := stage.operator(stage.body.inside).diagonal) is None:
         return
     metric = np.sqrt(np.abs(np.nanmean(diagonal[:, :3], axis=0)))
@@ -150,18 +149,13 @@ def cavities(stage: Stage) -> Iterator[Family]:
 def _sources(stage: Stage, name: str, part: Primitive, metric: Array) -> Family | None:
     """Return the sources of one part, or None if it is no cavity of the region."""
     centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
-    if isinstance(part, Ellipsoid) and np.abs(centre).max() < NEARBY and half.max() < NEARBY:
-        semi_axes = half
-    elif isinstance(part, Box) and np.abs(part.bounds).max() < 1:
-        semi_axes = IN_A_BOX * half
-    else:
-        return None
-    if stage.level(centre) <= half.min() / 2:
+    is_round = isinstance(part, Ellipsoid) and np.abs(centre).max() < NEARBY and half.max() < NEARBY
+    if not is_round or stage.level(centre) <= half.min() / 2:
         return None
     foci: tuple[Focus, ...] = ()
     if half.min() < SMALL_CAVITY:
         foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
     reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
-    build = functools.partial(_source_units, centre, semi_axes, metric)
+    build = functools.partial(_source_units, centre, half, metric)
     family = Family(name, reason, (Resolution(2, 28),), build, foci)
     return family if stage.problem.equation.is_principal else family.times(monomials(np.arange(3), centre))
