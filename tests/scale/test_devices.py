@@ -89,7 +89,7 @@ def test_the_deadline_stops_a_factorisation(card):
 def test_a_solve_on_a_device_matches_the_cpu(method, card, monkeypatch):
     expected, points = pw.solve(ROD, method, device="cpu"), [[0.2], [0.7]]
     if method.name == "adaptive":
-        monkeypatch.delattr(assembly, "block_rows")  # so that NumPy cannot be what assembles
+        monkeypatch.delattr(assembly, "block_length")  # so that NumPy cannot be what assembles
     found = pw.solve(ROD, method, device="gpu")
     assert (expected.report.method["device"], found.report.method["device"]) == ("cpu", card.local.platform)
     np.testing.assert_allclose(found(points), expected(points), atol=1e-8)
