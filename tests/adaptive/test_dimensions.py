@@ -13,8 +13,7 @@ import scipy.special
 import pinnwright as pw
 from pinnwright.arrays import load_jax
 from pinnwright.geometry.shapes import Box, Ellipsoid, Sphere
-from pinnwright.linalg.least_squares import triangle
-from pinnwright.linalg.selection import backward, forward
+from pinnwright.linalg.least_squares import backward, forward, triangle
 from pinnwright.networks.fitting import variable_projection
 from pinnwright.networks.units.means import exact_means
 from pinnwright.networks.units.moving import Separable, Waves
@@ -65,6 +64,20 @@ def test_a_sum_of_pairs_that_vanishes_on_a_sphere_is_found_and_saved(tmp_path):
     solution.save(tmp_path / "pairs.npz")
     points = np.full((1, 12), 0.1)
     assert pw.load(tmp_path / "pairs.npz")(points) == solution(points)
+
+
+@pytest.mark.parametrize(
+    ("family", "source", "moment"),
+    [
+        ("peak", "exp(-((x - 0.6)^2 + y^2 + (z - 0.8)^2)/0.002)", 0.8 * 0.0005 * 0.999),
+        ("front", "tanh(50*z)", 0.5 - np.pi**2 / 24 / 50**2),
+    ],
+)
+def test_narrow_data_on_a_sphere_get_units_of_their_own(family, source, moment):
+    """No cells can take over there. The operator multiplies z by 3, and `moment` is the source's mean against z."""
+    solution = pw.solve(pw.Problem(f"u - laplace(u) = {source}", "sphere(dim=2)"), tol=1e-4)
+    assert solution.report.verdict == "solved" and family in solution.report.method["families"]
+    assert solution.ask("mean(z*u)").value == pytest.approx(moment / 3, rel=1e-4)
 
 
 def holds(answer, truth):

@@ -9,13 +9,13 @@ ends add 0.53 times themselves.
 import numpy as np
 
 from pinnwright.fields.composite import mean_of
-from pinnwright.geometry.panels import Panels
 from pinnwright.geometry.shapes import Box, Sphere
 from pinnwright.language.syntax import parse
-from pinnwright.networks.bounds.defects import Checked, NoBound
+from pinnwright.networks.bounds.defects import Bound, NoBound
 from pinnwright.problem.forms import Form, dense, differences
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field, Rows
+from pinnwright.verification.evidence import Check
 
 SURVEY = 200  # points at which the operator is compared with the Laplacian
 SAME_OPERATOR = 1e-12  # relative: what rounding leaves of their difference
@@ -32,12 +32,12 @@ def is_ring_or_sphere(problem: Problem) -> bool:
     return problem.constant_is_free and len(problem.regions) == 1 and (is_ring or isinstance(domain, Sphere))
 
 
-def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float, str]:
-    """Return a bound on the root mean square of the error, and the inequality in words."""
+def closed_bound(problem: Problem, field: Field, check: Check) -> Bound:
+    """Bound the root mean square of the error."""
     setting, diffusion = problem.setting, _diffusion(problem)
     is_sphere = isinstance(setting.domain, Sphere)
     dim = setting.dim - 1 if is_sphere else setting.dim  # it is also the least eigenvalue above zero
-    inside = [constraint for constraint in check.constraints if constraint.kind == "interior"]
+    inside = check.interior
     points, measure = (np.concatenate([getattr(c, name) for c in inside]) for name in ("points", "measure"))
     rows, source = problem.equation.form.rows(points)
     misses = np.asarray(field.apply(rows)) - source
@@ -51,7 +51,7 @@ def closed_bound(problem: Problem, field: Field, check: Checked) -> tuple[float,
     else:
         raise NoBound("on a sphere of this many dimensions a value at a point does not control the mean")
     basis = f"Poincaré's inequality: ‖e‖ ≤ ‖r‖/(a λ) + {words} + the jumps at a ring's ends, "
-    return residual / dim + seam + constant, f"{basis}with λ = {dim} and a = {diffusion:.3g}. "
+    return Bound(residual / dim + seam + constant, f"{basis}with λ = {dim} and a = {diffusion:.3g}.")
 
 
 def _diffusion(problem: Problem) -> float:
@@ -86,6 +86,5 @@ def _mean(problem: Problem, field: Field) -> float:
         raise NoBound(
             "in this many dimensions the mean, which fixes the free constant, is not known well enough"
         )
-    panels = [Panels.whole(patch) for patch in problem.setting.body.interior]
-    mean, error = mean_of(field, panels, MEAN_ACCURACY, MEAN_BUDGET)
+    mean, error = mean_of(field, problem.setting, MEAN_ACCURACY, MEAN_BUDGET)
     return abs(mean) + error

@@ -20,12 +20,14 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.language.nodes import ONE, Node
 from pinnwright.networks.bounds.adjoint import Adjoint
-from pinnwright.networks.bounds.comparison import Comparison, find_comparison
-from pinnwright.networks.bounds.defects import Checked, Defects, NoBound, Part, paired
+from pinnwright.networks.bounds.comparison import find_comparison
+from pinnwright.networks.bounds.defects import Bound, Defects, NoBound, Part
+from pinnwright.networks.bounds.supersolutions import Comparison
 from pinnwright.problem.forms import first_order, magnitude, zeroth_order
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.problem.sides import stepped
+from pinnwright.verification.evidence import Check
 
 # The step of the difference in time, as a share of the window. A window holds at most some tens of
 # periods, so the step is a small part of one, yet it magnifies rounding by only 500.
@@ -35,31 +37,32 @@ INWARD = 1e-11  # the step, in unit coordinates, to the side on which data that 
 SYMMETRIC = 1e-9  # a drift this small beside the operator is rounding
 
 
-@dataclass(frozen=True)
-class WaveBound:
-    error: float  # on the root mean square over space and time
-    reach: float  # in unit time
-    contrast: float  # the largest m over the least
-
-
-def wave_bound(problem: Problem, checks: Sequence[Checked]) -> WaveBound:
-    """Bound the error of a wave by its energy."""
-    windows = [Defects.of(problem, paired([check])) for check in checks]
+def wave_bound(problem: Problem, checks: Sequence[Check]) -> Bound:
+    """Bound the root mean square of a wave's error by its energy."""
+    if problem.periodic_axes:
+        raise NoBound("the energy inequality does not cover a mismatch of value across periodic sides")
+    pairs = [list(zip(check.constraints, check.residuals, strict=True)) for check in checks]
+    windows = [Defects.of(problem, sampled) for sampled in pairs]
     wave = _Wave.of(problem, windows[0])
     carried = squares = 0.0
-    for check, defects in zip(checks, windows, strict=True):
+    for check, sampled, defects in zip(checks, pairs, windows, strict=True):
         duration = check.window[1] - check.window[0]
         rates = Defects.of(
-            problem, [(c, _rate(problem, check, c, r)) for c, r in paired([check]) if c.normals is not None]
+            problem, [(c, _rate(problem, check, c, r)) for c, r in sampled if c.normals is not None]
         )
         lift = wave.lifted(defects, None)
-        jumps = sum(map(wave.norm, defects.starts)) + lift + wave.lifted(rates, duration)
-        source = wave.norm(defects.inside.over(_leading(defects.inside.rows)))
-        kicks = sum(map(wave.norm, defects.velocities)) + duration * (source + wave.shift * lift)
+        jumps = sum(start.rms for start in defects.starts) + lift + wave.lifted(rates, duration)
+        source = defects.inside.over(_leading(defects.inside.rows)).rms
+        kicks = sum(kick.rms for kick in defects.velocities) + duration * (source + wave.shift * lift)
         carried += wave.overshoot * jumps + wave.reach * kicks
         squares += duration * (carried + lift) ** 2
         carried += wave.overshoot * lift  # h ends with its window
-    return WaveBound(float(np.sqrt(squares * wave.contrast)), wave.reach, wave.contrast)
+    words = (
+        "Energy inequality: ‖e(t)‖ ≤ C (‖jumps in e‖ + the variation of the boundary residual's lift "
+        f"+ R (‖jumps in e_t‖ + ∫‖r/m‖ dt)), with C = {np.sqrt(wave.contrast):.3g} and "
+        f"R = {wave.reach * abs(problem.frame.scale[-1]):.3g}."
+    )
+    return Bound(float(np.sqrt(squares * wave.contrast)), words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +71,9 @@ class _Wave:
     w: Comparison  # for K + σ m
     growth: float  # the largest lift of a unit Dirichlet residual
     shift: float  # σ
-    reach: float
+    reach: float  # in unit time
     overshoot: float  # damping lets a jump in the error act as a jump in its rate too
-    contrast: float
+    contrast: float  # the largest m over the least
 
     @staticmethod
     def of(problem: Problem, defects: Defects) -> _Wave:
@@ -86,14 +89,11 @@ class _Wave:
         shift = 0.0 if len(defects.value) or zeroth.any() else 1.0
         stiffness = _in_space(inside.rows, shift)
         rim, share = _still(defects.value.rows).points, LIFT_SHARE if shift else 1.0
-        w = find_comparison(problem.setting, stiffness, _still(flux.rows), rim, share)
+        w = find_comparison(problem.setting, stiffness, (_still(flux.rows),), rim, share)
         lowest = (w.inside / (_leading(inside.rows) * w.values)).min() - shift  # Barta's inequality
         reach = 1 / np.sqrt(max(lowest, 1.0))
         growth = 1 + w.for_unit_values(replace(inside, rows=stiffness), flux) * w.top
         return _Wave(problem, w, growth, shift, reach, 1 + reach * damping.max(), mass.max() / mass.min())
-
-    def norm(self, part: Part) -> float:
-        return float(np.sqrt(part.measure @ part.residual**2 / part.measure.sum()))
 
     def lifted(self, defects: Defects, duration: float | None) -> float:
         """The largest lift of the boundary residuals, or with a duration its integral over that time."""
@@ -152,7 +152,7 @@ def _in_space(rows: Rows, shift: float) -> Rows:
     return replace(_still(rows), zeroth=zeroth, first=first, diagonal=diagonal)
 
 
-def _rate(problem: Problem, check: Checked, constraint: Constraint, residual: Array) -> Array:
+def _rate(problem: Problem, check: Check, constraint: Constraint, residual: Array) -> Array:
     """The derivative of a boundary residual in unit time, by a difference towards the window's middle."""
     start, end = check.window
     form = next(c.form for c in problem.boundary.conditions if c.text == constraint.label)

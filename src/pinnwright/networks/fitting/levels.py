@@ -9,8 +9,8 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.patches import LOW_DIMENSION
+from pinnwright.networks.collocation.assembly import NetworkSpace
 from pinnwright.networks.collocation.points import Density
-from pinnwright.networks.collocation.space import NetworkSpace
 from pinnwright.networks.fitting.task import FitLayout, Task
 from pinnwright.networks.units.family import Family, Units
 from pinnwright.problem.problem import Problem
@@ -53,10 +53,7 @@ class Levels:
         return replace(self, levels=tuple(levels.items()))
 
     def units(self, families: Sequence[Family]) -> dict[Family, Units]:
-        awake = sorted(
-            (family for family in families if self.of(family)[0]), key=lambda family: family.region
-        )
-        return {family: family.build(self.of(family)) for family in awake}
+        return {family: family.build(self.of(family)) for family in families if self.of(family)[0]}
 
     def layout(self, task: Task) -> FitLayout:
         return self.layout_of(task.families, task.problem)

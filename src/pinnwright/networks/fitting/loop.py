@@ -15,7 +15,7 @@ from pinnwright.networks.fitting.least_squares import check_of, fit
 from pinnwright.networks.fitting.levels import Levels
 from pinnwright.networks.fitting.noisy import Ladder, widened
 from pinnwright.networks.fitting.task import NetworkRound, Plan, Stop, Task, Watch
-from pinnwright.networks.units.first_terms import first_design
+from pinnwright.networks.units.design import first_design
 from pinnwright.verification.stops import REASONS, reason_of
 
 DROPPED = ("too long", "slow")  # a shorter window, or cells, will take the place of such a fit
@@ -24,6 +24,8 @@ PROMISING = 2.0  # a fit short of its goal needs no fresh points while the resid
 
 def first_plan(task: Task) -> Plan:
     if task.problem.statement.noisy_texts:
+        if task.problem.contacts:  # only cells impose a jump, and they take no samples
+            task.problem.contacts[0].refuse("`jump` cannot go with `samples`.")
         return Ladder()
     return Search(first_design(task.stage)) if task.problem.setting.is_high else Levels()
 

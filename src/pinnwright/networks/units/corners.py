@@ -1,20 +1,25 @@
-"""A corner's own powers and logarithms, and those of an edge."""
+"""The singular functions of a corner and an edge, which are powers and logarithms, and those of a box's vertex."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pinnwright.arrays import Array
+from pinnwright.arrays import Array, namespace
+from pinnwright.geometry.shapes import Box
 from pinnwright.networks.collocation.points import Focus
-from pinnwright.networks.units.family import Family, Resolution, Stage, Units, every_third, near_points
+from pinnwright.networks.units.family import Family, Resolution, Stage, Units, monomials, near_points
+from pinnwright.networks.units.jets import Jet
 from pinnwright.networks.units.powers import Powers
 from pinnwright.problem.corners import Corner
+from pinnwright.problem.rows import Rows
 from pinnwright.problem.sectors import HIGHEST_EXPONENT
 
 MOST_CORNERS = 120
-MANY_CORNERS = 20  # with so many, each starts with fewer powers, and none gets a spread of others
+MANY_CORNERS = 20  # with so many, each starts with fewer powers
 MILD = 1.5  # a corner whose exponents are above this needs few points near it
 WHOLE = 1e-4  # an exponent this near a whole number is replaced by logarithms, to avoid cancellation
 NEAR_POWER = 0.02  # of a power above LOW_POWER: a neighbour this near stands in for it
@@ -82,17 +87,6 @@ def _corner_units(corner: Corner, orders: list[tuple[float, int]], levels: Seque
     return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
 
 
-def _filler_units(corner: Corner, levels: Sequence[int]) -> Units:
-    """A spread of exponents, which together approximate any other (Müntz's theorem)."""
-    exponents = np.geomspace(0.5 if levels[0] < 4 else 0.2, 3.7, 2 * levels[0] + 1)
-    exponents += 0.011  # off the round numbers, which the corner may have already
-    newest = every_third(len(exponents))
-    terms = [
-        CornerPower(exponent, 0, 0, (is_new,)) for exponent, is_new in zip(exponents, newest, strict=True)
-    ]
-    return tabled_powers(corner.axes, corner.point, corner.turn / 2, corner.cut / 2, terms)
-
-
 def _strength(corner: Corner) -> float:
     """Its lowest exponent."""
     return 0 if corner.jump else corner.exponents[0]
@@ -122,13 +116,13 @@ def corners(stage: Stage) -> Iterator[Family]:
     """Offer each corner's own powers and logarithms."""
     setting, harmonic = stage.problem.setting, is_harmonic(stage)
     found = sorted(stage.problem.corners, key=_strength)[:MOST_CORNERS]
-    are_few = len(found) < MANY_CORNERS
-    can_wait = setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found)
-    starts_below = 2.1 if are_few else MILD
+    if setting.timed and stage.space == 3 and all(_strength(corner) > MILD for corner in found):
+        return  # where sines do not suffice, cells are quicker than so many units
+    starts_below = 2.1 if len(found) < MANY_CORNERS else MILD
     kind = "corner" if stage.space == 2 else "edge"
     foci = _foci(stage, found)
     for number, corner in enumerate(found, 1):
-        if not corner.cut:
+        if corner.region != stage.region or not corner.cut:
             continue
         orders = _orders(corner, shifted=not (harmonic and corner.plain and corner.cut == np.inf))
         start = max(1, sum(order < starts_below for order, _ in orders))
@@ -141,14 +135,69 @@ def corners(stage: Stage) -> Iterator[Family]:
         else:
             reason = f"at {where}; its first exponent is {corner.exponents[0]:.4g}"
         build = functools.partial(_corner_units, corner, orders)
-        family = Family(f"{kind} {number}", reason, corner.region, resolutions, build, foci, at_a_corner=True)
+        family = Family(f"{kind} {number}", reason, resolutions, build, foci, at_a_corner=True)
         foci = ()  # the first family carries those of all the corners
-        if can_wait:
-            family = family.asleep()
-        yield family.times(stage.across(corner.region, list(corner.axes)))
-        if setting.dim == 2 and are_few:
-            reason = f"at {where}, if the data have exponents of their own"
-            build = functools.partial(_filler_units, corner)
-            yield Family(
-                f"other powers {number}", reason, corner.region, (Resolution(0, 12),), build, crowding=0.3
-            )
+        yield family.times(stage.across(list(corner.axes)))
+
+
+@dataclass(frozen=True, eq=False)
+class Octant:
+    """What the vertex of a box does to a solution.
+
+    The first unit, the sum over rotations of yz atanh(x/r) - x² atan(yz / xr) / 2, is zero on the faces and
+    has a constant Laplacian. With `angles`, the three atan(yz / xr) follow: each is harmonic, π/2 on one
+    face and zero on the others.
+    """
+
+    vertex: Array  # (3,)
+    scale: Array  # (3,): signed, so that scale × (x - vertex) is positive inside and isotropic
+    angles: bool
+
+    axes = (0, 1, 2)
+
+    @property
+    def size(self) -> int:
+        return 4 if self.angles else 1
+
+    def apply(self, rows: Rows) -> Array:
+        xp = namespace(rows.points)
+
+        def log(w: Jet) -> Jet:
+            return w.chain(xp.log(w.value), 1 / w.value, -(w.value**-2))
+
+        x, y, z = ((Jet.coordinate(rows, i) - self.vertex[i]) * self.scale[i] + 1e-30 for i in self.axes)
+        radius, potential, angles = (x * x + y * y + z * z) ** 0.5, 0.0, []
+        for across, one, other in ((x, y, z), (y, z, x), (z, x, y)):
+            angle = log(across * radius + one * other * 1j)
+            inverse_tanh = log(radius + across) - log(one * one + other * other) * 0.5
+            potential = potential + (one * other * inverse_tanh).applied
+            potential = potential - (across * across * angle).applied.imag / 2
+            angles.append(angle.applied.imag)
+        return xp.stack([potential, *angles][: self.size])
+
+
+def vertices(stage: Stage) -> Iterator[Family]:
+    """The vertices of a box, where the singularities of three edges meet."""
+    problem = stage.problem
+    if (
+        stage.space != 3
+        or len(problem.regions) > 1
+        or not isinstance(stage.body.shape, Box)
+        or not problem.corners
+    ):
+        return
+    for i, vertex in enumerate(np.array(list(itertools.product((-1.0, 1.0), repeat=3)))):
+        diagonal = stage.operator(0.999 * vertex[None]).diagonal
+        if diagonal is None or not (size := np.abs(diagonal[0, :3])).all():
+            continue
+        jump = any(c.jump and np.allclose(vertex[c.axes], c.point) for c in problem.corners)
+        basis = Octant(vertex, -vertex * np.sqrt(size.max() / size), jump)
+        reason = f"at {problem.setting.describe(vertex)}"
+        if jump:
+            reason += "; the boundary values jump"
+        family = Family.fixed(f"vertex {i + 1}", reason, basis)
+        if jump:
+            family = family.times(monomials(np.arange(3), vertex))
+        elif problem.setting.timed:
+            continue
+        yield family.times(stage.across([0, 1, 2]))

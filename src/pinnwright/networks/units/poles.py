@@ -1,4 +1,4 @@
-"""Multipoles in holes and slots, where the solution does not extend smoothly."""
+"""Multipoles in holes and slots, and point sources in cavities, into which the solution does not extend smoothly."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.geometry.curves import Curve
+from pinnwright.geometry.panels import evenly
+from pinnwright.geometry.patches import ellipsoid_surface
+from pinnwright.geometry.shapes import Ellipsoid, Primitive
 from pinnwright.networks.collocation.points import Focus
+from pinnwright.networks.units.bases import Radial
 from pinnwright.networks.units.corners import CornerPower, is_harmonic, tabled_powers
-from pinnwright.networks.units.family import Family, Resolution, Stage, Units, near_points
+from pinnwright.networks.units.family import Family, Resolution, Stage, Units, monomials, near_points
 from pinnwright.problem.forms import dense
 from pinnwright.problem.sectors import isotropic
 
@@ -20,6 +24,10 @@ WIDEST = 2.0  # a larger circle lies round the domain, and not in a hole of it
 OPPOSED = -0.1  # the cosine under which two walls face one another, rather than meet in a corner
 SAME_HOLE = 0.45  # of the sum of two radii: circles whose centres are nearer share one pole
 MIRRORED = 0.25  # of the largest radius: smaller holes get no images in the walls
+
+SMALL_CAVITY = 0.15  # points crowd round a cavity whose least half-width is under this
+INNERMOST = 0.25  # the share of each semi-axis to which the surface of sources may shrink
+NEARBY = 1.5  # in half-widths of the domain: a round cut that is larger or further off is no cavity
 
 
 def _pole_units(centre: Array, turn: Array, levels: Sequence[int]) -> Units:
@@ -35,45 +43,39 @@ def _pole_units(centre: Array, turn: Array, levels: Sequence[int]) -> Units:
     return tabled_powers(np.arange(2), centre, turn, 0.0, terms)
 
 
-def poles(
-    stage: Stage, region: int, name: str, reason: str, centre: Array, turn: Array, floor: float
-) -> Family:
+def _poles(stage: Stage, name: str, reason: str, centre: Array, turn: Array, floor: float) -> Family:
     """Multipoles about a point outside a region, at which |turn·(x - centre)| = 1 is the nearest boundary."""
     resolutions: tuple[Resolution, ...] = (Resolution(2, 60),)
     if not is_harmonic(stage):
         resolutions += (Resolution(0, 8),)
     foci = (Focus(near_points(np.arange(2), centre[None], floor / 4), 2),) if floor < NEAR_POLE else ()
     build = functools.partial(_pole_units, centre, turn)
-    family = Family(name, reason, region, resolutions, build, foci, crowding=0.15 if foci else 0.0)
-    return family.times(stage.across(region, [0, 1]))
-
-
-def plane_of(stage: Stage, region: int, near: Array) -> Array | None:
-    """The complex coordinate that makes the operator isotropic, on average over some points."""
-    return isotropic(np.nanmean(dense(stage.operator(near))[0][:, :2, :2], axis=0))
+    family = Family(name, reason, resolutions, build, foci, crowding=0.15 if foci else 0.0)
+    return family.times(stage.across([0, 1]))
 
 
 def holes(stage: Stage) -> Iterator[Family]:
     """Poles at the centres of the largest circles that fit in holes, slots and concave bends."""
-    if stage.space != 2:
+    if stage.space != 2 or not stage.body.curves:
         return
-    for region in stage.regions:
-        curves = stage.problem.regions[region].curves
-        if not curves or (plane := plane_of(stage, region, stage.inside[region])) is None:
+    # This complex coordinate makes the operator isotropic, on average.
+    plane = isotropic(np.nanmean(dense(stage.operator(stage.body.inside))[0][:, :2, :2], axis=0))
+    if plane is None:
+        return
+    back = np.linalg.inv([plane.real, plane.imag])
+    circles = _largest_apart(*_circles(stage.body.curves, plane))
+    for i, (centre, radius) in enumerate(circles, 1):
+        point = back @ [centre.real, centre.imag]
+        if stage.level(point) <= 0:
             continue
-        back = np.linalg.inv([plane.real, plane.imag])
-        circles = _largest_apart(*_circles(curves, plane))
-        for i, (centre, radius) in enumerate(circles, 1):
-            point = back @ [centre.real, centre.imag]
-            if not stage.is_outside(point, region):
-                continue
-            reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
-            yield poles(stage, region, f"poles {i}", reason, point, plane / radius, radius)
-            if radius > MIRRORED * circles[0][1]:
-                reason = "the same, mirrored in a wall near it"
-                for j, (image, gap) in enumerate(_images(stage, region, centre, radius, plane), 1):
-                    mirrored = back @ [image.real, image.imag]
-                    yield poles(stage, region, f"poles {i}.{j}", reason, mirrored, plane / gap, 1.0)
+        reason = f"the boundary curves round {stage.problem.setting.describe(point)}"
+        yield _poles(stage, f"poles {i}", reason, point, plane / radius, radius)
+        if radius > MIRRORED * circles[0][1]:
+            reason = "the same, mirrored in a wall near it"
+            for j, (image, gap) in enumerate(_images(stage, centre, radius, plane), 1):
+                yield _poles(
+                    stage, f"poles {i}.{j}", reason, back @ [image.real, image.imag], plane / gap, 1.0
+                )
 
 
 def _circles(curves: list[Curve], plane: Array) -> tuple[Array, Array]:
@@ -106,13 +108,11 @@ def _largest_apart(centres: Array, radii: Array) -> list[tuple[complex, float]]:
     return found
 
 
-def _images(
-    stage: Stage, region: int, centre: complex, size: float, plane: Array
-) -> Iterator[tuple[complex, float]]:
+def _images(stage: Stage, centre: complex, size: float, plane: Array) -> Iterator[tuple[complex, float]]:
     """A hole's reflections in straight walls close to it, in the isotropic plane, with their distances."""
     found: list[complex] = []
-    for side in stage.problem.sides:
-        if side.region == region and side.patch.flat and side.wall and stage.supports(side.wall, region):
+    for side in stage.sides:
+        if side.patch.flat and side.wall and stage.supports(side.wall):
             start, end = side.patch.place(np.array([[0.0], [1.0]])).points @ plane
             local = (centre - start) / (end - start)
             image, gap = start + np.conj(local) * (end - start), abs(local.imag * (end - start))
@@ -120,3 +120,42 @@ def _images(
             if is_close and all(abs(image - other) > size for other in found):
                 found.append(image)
                 yield image, gap
+
+
+def _source_units(centre: Array, semi_axes: Array, metric: Array, levels: Sequence[int]) -> Units:
+    count = (levels[0] + 1) ** 2
+    cube = np.column_stack([evenly(count, 1), (np.arange(count) + 0.5) / count])
+    # The solution extends into the cavity as far as the flattest ellipsoid that has the same foci.
+    flattest = np.sqrt(semi_axes**2 - metric**2 * np.min(semi_axes / metric) ** 2 * 0.999)
+    inner = np.maximum(flattest, INNERMOST * semi_axes)
+    centres = np.vstack([centre, ellipsoid_surface(centre, inner).place(cube).points])
+    widths = np.tile(metric * semi_axes.min(), (len(centres), 1))
+    basis = Radial(np.arange(3), centres, widths, np.full(len(centres), -0.5))
+    return Units(basis, (np.arange(len(centres)) % 4 == 1)[None])
+
+
+def cavities(stage: Stage) -> Iterator[Family]:
+    """Point sources inside each round part that is taken out of a solid."""
+    if stage.space != 3 or (diagonal := stage.operator(stage.body.inside).diagonal) is None:
+        return
+    metric = np.sqrt(np.abs(np.nanmean(diagonal[:, :3], axis=0)))
+    if not metric.all():
+        return
+    for number, part in enumerate(stage.body.shape.primitives[1:], 1):
+        if family := _sources(stage, f"sources {number}", part, metric / metric.max()):
+            yield family.times(stage.across([0, 1, 2]))
+
+
+def _sources(stage: Stage, name: str, part: Primitive, metric: Array) -> Family | None:
+    """Return the sources of one part, or None if it is no cavity of the region."""
+    centre, half = np.mean(part.bounds, axis=0), np.ptp(part.bounds, axis=0) / 2
+    is_round = isinstance(part, Ellipsoid) and np.abs(centre).max() < NEARBY and half.max() < NEARBY
+    if not is_round or stage.level(centre) <= half.min() / 2:
+        return None
+    foci: tuple[Focus, ...] = ()
+    if half.min() < SMALL_CAVITY:
+        foci = (Focus(near_points(np.arange(3), centre[None], half.min() / 4), 2),)
+    reason = f"there is a cavity around {stage.problem.setting.describe(centre)}"
+    build = functools.partial(_source_units, centre, half, metric)
+    family = Family(name, reason, (Resolution(2, 28),), build, foci)
+    return family if stage.problem.equation.is_principal else family.times(monomials(np.arange(3), centre))

@@ -6,15 +6,14 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.networks.training.descent import descend
-from pinnwright.networks.training.equations import LinearResiduals, loss
-from pinnwright.networks.training.flow import Flow
+from pinnwright.networks.training.kernel_flow import Flow
 from pinnwright.networks.training.kernels import EmpiricalKernel, Kernel, TangentKernel
 from pinnwright.networks.training.networks import Network, Perceptron
-from pinnwright.networks.training.objective import Training
+from pinnwright.networks.training.objective import LinearResiduals, Training, loss
 from pinnwright.networks.training.trial import embedded
 from pinnwright.problem.rows import Rows
 from pinnwright.theory.experiments.results import ExperimentResult, Panel, Trace, slope
-from pinnwright.theory.operators import laplacian
+from pinnwright.theory.two_layer import laplacian
 
 TEST_POINTS = np.linspace(-0.9, 0.9, 19)[:, None]  # (366)
 SLOPE_POINTS = TEST_POINTS[::6]  # the slope needs many draws, so each is measured at few points

@@ -5,18 +5,16 @@ of a sine. The other families follow what sines cannot. A corner gets its own ex
 it then needs 2 to 40 units, and they extend to variable coefficients. Each family's size is set by a few whole numbers.
 """
 
-from pinnwright.networks.units.cavities import cavities
-from pinnwright.networks.units.corners import corners
+from dataclasses import replace
+
+from pinnwright.networks.units.characteristics import travelling_kinks, travelling_waves
+from pinnwright.networks.units.corners import corners, vertices
+from pinnwright.networks.units.design import products
 from pinnwright.networks.units.family import Family, Stage
-from pinnwright.networks.units.first_terms import products
-from pinnwright.networks.units.fronts import fronts
-from pinnwright.networks.units.kinks import travelling_kinks
 from pinnwright.networks.units.layers import boundary_layers
-from pinnwright.networks.units.peaks import peaks
-from pinnwright.networks.units.poles import holes
+from pinnwright.networks.units.narrow_features import fronts, peaks
+from pinnwright.networks.units.poles import cavities, holes
 from pinnwright.networks.units.sines import sines
-from pinnwright.networks.units.travelling_waves import travelling_waves
-from pinnwright.networks.units.vertices import vertices
 
 RULES = (
     sines,
@@ -33,7 +31,8 @@ RULES = (
 
 
 def offer(stage: Stage) -> list[Family]:
-    """The families for one window of time. Each region's first holds its constant function first."""
+    """The families for one window of time, region by region. Each region's first holds its constant function first."""
     if stage.problem.setting.is_high:
         return list(products(stage))
-    return [family for rule in RULES for family in rule(stage)]
+    stages = (replace(stage, region=region) for region in range(len(stage.problem.regions)))
+    return [replace(family, region=own.region) for own in stages for rule in RULES for family in rule(own)]
