@@ -272,3 +272,9 @@ def test_a_fit_that_falls_short_says_so_and_its_bar_holds():
     assert solution.report.verdict == "inaccurate"
     assert holds(centre, scipy.integrate.quad(survival, 0, 10)[0])
     assert centre.error < 1
+
+
+def test_a_mixed_derivative_in_ten_dimensions_is_that_of_the_harmonic_polynomial():
+    problem = pw.Problem("laplace(u) = 0", "cube(dim=10)", "u = 3*x0*x1 + x2")
+    answer = pw.solve(problem, tol=1e-8).ask("mean(diff(u, x0, x1))")
+    assert abs(answer.value - 3) <= answer.error < 1e-5

@@ -33,7 +33,7 @@ from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Constraint, Rows
 from pinnwright.verification.evidence import Check
 
-FORMAT = 6  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
+FORMAT = 7  # a checkpoint lasts for one version only, so this rises whenever a kept class changes
 MANIFEST = "checkpoint"
 INTERVAL = 5.0  # seconds between writes, and so about the most work that is lost
 WRITING_SHARE = 0.05  # of the time at most; a large state or a slow disk is written to less often

@@ -84,7 +84,7 @@ def against(setting: Setting, field: Field, reference: Field, evidence: Evidence
             replace(c, target=c.apply(field)) if later and c.kind in ("initial", "velocity") else c
             for c in check.constraints
         ]
-        checks.append(Check(check.window, field, constraints, check.parts))
+        checks.append(Check(check.window, field, constraints))
     if checks:
         square = sum((c.window[1] - c.window[0]) * c.mean_square(field, reference) for c in checks)
         distance = SAMPLING * float(np.sqrt(square))

@@ -25,7 +25,6 @@ class Check:
     window: tuple[float, float]
     field: Field
     constraints: list[Constraint]
-    parts: Array = None  # on cells, the number of each one's connected part of one material
     known: list[Array] | None = None  # the residuals, if they have been taken already
 
     @functools.cached_property

@@ -70,6 +70,8 @@ class Modes:
 
 def derivatives(rows: Rows, axes: Array, tables: list[Array]) -> Array:
     """b·grad + A : hessian of functions of one axis each, from their tables, which end in (axes, n)."""
+    if rows.first is None and rows.diagonal is None:  # The rows hold only mixed derivatives.
+        return 0 * tables[0]
     total = 0.0 if rows.first is None else tables[1] * rows.first[:, axes].T
     return total if rows.diagonal is None else total + tables[2] * rows.diagonal[:, axes].T
 
