@@ -25,12 +25,9 @@ class Check:
     window: tuple[float, float]
     field: Field
     constraints: list[Constraint]
-    known: list[Array] | None = None  # the residuals, if they have been taken already
 
     @functools.cached_property
     def residuals(self) -> list[Array]:
-        if self.known is not None:
-            return self.known
         with np.errstate(all="ignore"):
             return [constraint.residual(self.field) for constraint in self.constraints]
 
