@@ -127,3 +127,28 @@ def test_a_peak_slope_takes_in_a_singular_corner_that_is_far_from_the_highest_hi
     assert asked(0.1, "minimum(1/norm(grad(u)))").error is None
     assert asked(0.1, "maximum(where(x > 1.2, norm(grad(u)), 0))").error < 0.05
     assert asked(0.1, "minimum(norm(grad(u)))").error < 0.05
+
+
+@pytest.mark.parametrize(
+    ("wall", "start", "lowest", "highest"),
+    [
+        ("20", "800", 20, 800),
+        ("20 + 80*exp(-30*t)", "20", 20, 100),
+        ("where(t > 0.3, 100, 20)", "20", 20, 100),
+    ],
+)
+def test_the_extremes_after_a_quench_are_those_of_the_maximum_principle(wall, start, lowest, highest):
+    problem = pw.Problem(
+        "u_t = u_xx", "box(x=[0, 1])", [f"u = {wall}", f"u = {start} on t == 0"], time=[0, 1]
+    )
+    solution = pw.solve(problem, tol=1e-5, max_seconds=200)
+    most, least = solution.ask("maximum(u)"), solution.ask("minimum(u)")
+    assert abs(most.value - highest) <= most.error and abs(least.value - lowest) <= least.error
+    assert abs(most.value - highest) < 1e-3 * highest and abs(least.value - lowest) < 1e-3 * highest
+
+
+def test_a_thin_hot_layer_that_fades_within_the_first_steps_is_the_maximum():
+    conditions = ["u = 80", "u = where(abs(x - 0.4) < 0.002, 100, 20) on t == 0"]
+    solution = pw.solve(pw.Problem("u_t = u_xx", "box(x=[0, 1])", conditions, time=[0, 1]), tol=1e-5)
+    most = solution.ask("maximum(u)")
+    assert abs(most.value - 100) <= min(most.error, 10) and abs(most.place["x"] - 0.4) < 0.002

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -52,9 +53,13 @@ class _Landscape(NamedTuple):
     sign: float
     fixed: dict[int, float]
     variants: Variants
+    skipped: Sequence[tuple[float, float]]
 
     def at(self, points: Array) -> Array:
-        return self.sign * self.variants.evaluate(self.program, points, alone=True)[0]
+        heights = self.sign * self.variants.evaluate(self.program, points, alone=True)[0]
+        for start, end in self.skipped:
+            heights[(start <= points[:, -1]) & (points[:, -1] < end)] = np.nan
+        return heights
 
     def on(self, patch: Patch, cube: Array) -> Array:
         """The heights on a patch's cube; -inf outside the domain, and where there is no value."""
@@ -67,13 +72,20 @@ class _Landscape(NamedTuple):
 
 
 def extreme(
-    expression: Node, sign: float, fixed: dict[int, float], variants: Variants
+    expression: Node,
+    sign: float,
+    fixed: dict[int, float],
+    variants: Variants,
+    skipped: Sequence[tuple[float, float]] = (),
 ) -> tuple[Array, float, Array]:
-    """The maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point."""
+    """Return the maximum (sign 1) or minimum (-1) by variant, the error of the search, and the user's point.
+
+    The spans of unit time that are `skipped` are not searched.
+    """
     setting, program = variants.setting, Program.of([expression])
     if not variants.has_reached(fixed.get(setting.dim - 1, 1.0)):
         return np.full(len(variants), np.nan), np.nan, np.full(setting.dim, np.nan)
-    landscape = _Landscape(program, sign, fixed, variants)
+    landscape = _Landscape(program, sign, fixed, variants, skipped)
     if variants.is_on_cells:
         starts = _highest_in(landscape, *survey_of_cells(variants, fixed))
     else:

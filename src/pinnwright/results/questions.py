@@ -18,9 +18,10 @@ from pinnwright.problem.queries import Query
 from pinnwright.problem.rows import Field, Rows
 from pinnwright.problem.setting import Setting
 from pinnwright.problem.wall_tests import true_on_surfaces, true_on_walls
-from pinnwright.results import crossings, extrema, histories, integrals
+from pinnwright.results import crossings, histories, integrals
 from pinnwright.results.axis import error_of_limits, with_limits
 from pinnwright.results.core_errors import past_impulses, spreading_error
+from pinnwright.results.overshoots import extreme_past_overshoots
 from pinnwright.results.poles import check_integrand, error_near_a_pole
 from pinnwright.results.smoothed_laws import is_slope_in_a_step, with_steps
 from pinnwright.results.unbounded import diverges, error_at_a_corner
@@ -167,7 +168,9 @@ def _functional(
         if np.isfinite(position):  # A logarithm dips to any level where its argument's error changes sign.
             error_near_a_pole(variants, inner, point)
         return np.full(len(variants), position), error, None
-    return extrema.extreme(inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants)
+    return extreme_past_overshoots(
+        inner, 1 if node.value[0] == "maximum" else -1, query.fixed(node), variants
+    )
 
 
 def _normals(setting: Setting, point: Array) -> Array:
