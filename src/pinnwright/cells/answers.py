@@ -59,7 +59,7 @@ def source_errors(fit: Fit, lower: Fit) -> Array:
     """(cells,): how much a lower degree's coarser rule changes each one's sources, as a share of all that flows."""
     sources, flows = [], 0.0
     for system, (state,) in (own[:2] for own in (fit, lower)):
-        residuals = list(system.local_residuals(state, system.locals_of(state)))
+        residuals = list(system.local_residuals(state))
         sources.append(system.space.by_cell([own.sources for own in residuals]))
         for batch, own in zip(system.space.batches, residuals, strict=True):
             flows += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2) / 2 if batch.wall else 0.0
@@ -70,5 +70,5 @@ def source_errors(fit: Fit, lower: Fit) -> Array:
 
 def scales_of(system: System, state: Array, loads: Array, sizes: Array) -> Array:
     """The size of each answer: the change in it if the solution were doubled, but at least a share of a typical one."""
-    on_cells = system.parts(loads)[0][:, :, : len(sizes)]
+    on_cells = system.on_cells(loads)[:, :, : len(sizes)]
     return np.maximum(np.abs(loads @ state), SMALL * np.abs(on_cells[..., 0]).sum(axis=1) @ sizes)

@@ -11,6 +11,7 @@ what the law conserves.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +32,9 @@ class Local:
     batch: Batch
     is_lifted: Array  # by unknown
     coefficients: Array  # (g, unknowns, m)
-    on_slots: Array  # (g, unknowns, h·k)
-    jumps: Array  # those less the cells' traces
-    gradients: Array  # (g, unknowns, d, q)
+    on_slots: Array = None  # (g, unknowns, h·k)
+    jumps: Array = None  # those less the cells' traces
+    gradients: Array = None  # (g, unknowns, d, q)
     steps: Array = None  # on the walls
     rate: Local | None = None  # its derivative in time
     _values: dict[Partial, Array] = field(default_factory=dict)
@@ -74,9 +75,9 @@ class BatchTerms:
 
     def __init__(self, space: Space, batch: Batch, terms: Terms, walls: WallTerms | None, is_lifted: Array):
         self.space, self.batch, self.terms, self.walls, self.is_lifted = space, batch, terms, walls, is_lifted
-        self.data = terms.data(batch.points)
+        self._data = cache(lambda terms: terms.data(batch.points))
         self.volumes = space.volumes[batch.cells]
-        self.spacing = {SPACING.value: space.spacings[batch.cells, None]}
+        self._spacing = {SPACING.value: space.spacings[batch.cells, None]}
         self.rate: Local | None = None
         self.is_undefined = False  # whether a linear law had no value somewhere
 
@@ -86,6 +87,10 @@ class BatchTerms:
         areas = self.space.areas[halves][..., None]
         self.penalties = transposed(by_half[halves] * areas).repeat(size, axis=2)
         self.unused = transposed((by_half[halves] == 0) & (areas > 0)).repeat(size, axis=2)
+
+    def unlifted(self, on_cells: Array) -> Local:
+        """Return the batch's part of a state, if only the cells' own polynomials are needed."""
+        return Local(self.batch, self.is_lifted, on_cells[..., self.batch.cells, :, :], rate=self.rate)
 
     def local(self, on_cells: Array, on_slots: Array) -> Local:
         """Return the batch's part of a state, without the steps of the walls, which `stepped` adds."""
@@ -104,8 +109,15 @@ class BatchTerms:
             gradients[..., walls.wall.rows, :, :, :] += walls.lifted(steps)
         return replace(local, gradients=gradients, steps=steps, _values={})
 
-    def slopes(self, jets: Jets, parameters: Parameters) -> Slopes:
-        return self.terms.slopes(self.data, jets, {**parameters, **self.spacing})
+    def values(self, jets: Jets, parameters: Parameters, terms: Terms | None = None) -> list[Array]:
+        """Return the values of the laws' terms, or of some others, at the cells' points."""
+        terms = terms or self.terms
+        return terms.values(self._data(terms), jets, {**parameters, **self._spacing})
+
+    def slopes(self, jets: Jets, parameters: Parameters, terms: Terms | None = None) -> Slopes:
+        """Return their derivatives by the unknowns."""
+        terms = terms or self.terms
+        return terms.slopes(self._data(terms), jets, {**parameters, **self._spacing})
 
     def residual(self, local: Local, parameters: Parameters, is_linear: bool) -> Residual:
         """Return each cell's part of the residual, tested against its own polynomials and those of its faces."""
@@ -113,7 +125,7 @@ class BatchTerms:
         values = np.zeros(
             (*leading, space.unknowns * (1 + space.dim), batch.shares.shape[1]), local.coefficients.dtype
         )
-        for row, own in enumerate(self.terms.values(self.data, local.jets, {**parameters, **self.spacing})):
+        for row, own in enumerate(self.values(local.jets, parameters)):
             values[..., row, :] = own
         if is_linear and not np.isfinite(values.sum()):
             values, self.is_undefined = np.nan_to_num(values, posinf=0, neginf=0), True
@@ -146,12 +158,8 @@ class BatchTerms:
 
     def jacobian(self, local: Local, parameters: Parameters) -> Array:
         """Return each cell's Jacobian, as (g, laws, m + h·k, unknowns, m + h·k)."""
-        walls, gradients, n, m = (
-            self.walls,
-            self.gradient_matrices(),
-            self.space.unknowns,
-            self.space.cell_size,
-        )
+        walls, gradients = self.walls, self.gradient_matrices()
+        n, m = self.space.unknowns, self.space.cell_size
         count, length, held = len(gradients), gradients.shape[3], None
         if walls and walls.has_steps:
             some = np.flatnonzero(walls.stepping.any(axis=(1, 2, 3)))
@@ -200,11 +208,9 @@ class BatchTerms:
             size, is_constant = moments.shape[1], products.shape[1:] == (1, 1)
 
             def times(products: Array, matrices: Array) -> Array:
-                return (
-                    products * matrices[:, :size]
-                    if is_constant
-                    else products[..., : matrices.shape[1]] @ matrices
-                )
+                if is_constant:
+                    return products * matrices[:, :size]
+                return products[..., : matrices.shape[1]] @ matrices
 
             if len(axes) != 1 or not self.is_lifted[j]:
                 moments[:, :, j, :m] += times(products, batch.derivative(axes) if axes else np.eye(m)[None])
@@ -221,10 +227,8 @@ class BatchTerms:
 
         for (row, partial), slope in self.slopes(local.jets, parameters).items():
             e, part = divmod(row, 1 + dim)
-            moments, products = (
-                fluxes[:, e, part - 1] if part else sources[:, e],
-                (slope * self.volumes[:, None])[:, None],
-            )
+            moments = fluxes[:, e, part - 1] if part else sources[:, e]
+            products = (slope * self.volumes[:, None])[:, None]
             if slope.shape[1] > 1:
                 tests = transposed(batch.values[..., : moments.shape[1]])
                 products = (tests * (products * batch.shares[:, None])) @ batch.values

@@ -138,12 +138,8 @@ class DataAudit:
 
     def _boxes(self, mesh: Mesh) -> Iterator[tuple[str, Node, Array, Array, Array]]:
         """Each sharp function, after its formula's text; the cells in which it counts; and a box for each."""
-        cells, lows, highs = (
-            np.arange(len(mesh.tiles)),
-            mesh.tree.lows[mesh.tiles],
-            mesh.tree.highs[mesh.tiles],
-        )
-        yield from ((text, function, cells, lows, highs) for function, text in self._inside.items())
+        cells = np.arange(len(mesh.tiles))
+        yield from ((text, function, cells, *mesh.bounds) for function, text in self._inside.items())
         if not any(self._on_walls):
             return
         walls = mesh.walls
@@ -154,7 +150,7 @@ class DataAudit:
         )
         cells, points = walls.owners[is_first], walls.points[is_first]
         is_flat = (cells < mesh.boxes)[:, None] & (walls.normals[is_first] != 0)
-        lows, highs = (np.where(is_flat, points, ends[cells]) for ends in (lows, highs))
+        lows, highs = (np.where(is_flat, points, ends[cells]) for ends in mesh.bounds)
         for condition, functions, own in zip(self.boundary.conditions, self._on_walls, covered, strict=True):
             yield from (
                 (condition.text, f, cells[own], lows[own], highs[own]) for f in functions if own.any()

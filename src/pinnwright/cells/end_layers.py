@@ -52,12 +52,12 @@ class EndLayers:
         found = np.zeros_like(self._states)
         for walls, some, weights, steps in self._ends:
             moments = transposed(weights * steps) @ walls.wall.values[some]
-            self.system.parts(found)[0][:, walls.cells[some]] = moments
+            self.system.on_cells(found)[:, walls.cells[some]] = moments
         return found
 
     def errors(self, adjoints: Array) -> Array:
         """Return the (adjoints, cells) errors that the layers cause in the quantities whose adjoints these are."""
-        parts = (self.system.parts(own)[0] for own in (self.loads(), adjoints))
+        parts = (self.system.on_cells(own) for own in (self.loads(), adjoints))
         return np.abs(np.multiply(*parts).sum(axis=(2, 3)))
 
     @property
@@ -70,7 +70,7 @@ class EndLayers:
             return found
         energy, parameters = found.sum(), system.parameters_of(self._states[0])
         for terms, local in zip(system.batches, system.locals_of(self._states[0]), strict=True):
-            values = terms.terms.values(terms.data, local.jets, {**parameters, **terms.spacing})
+            values = terms.values(local.jets, parameters)
             fluxes = np.ndindex(system.equations.laws.count, dim)
             work = sum(values[e * (1 + dim) + 1 + i] * local.jets(Partial(e, (i,))) for e, i in fluxes)
             energy += terms.volumes @ (np.abs(work) * terms.batch.shares).sum(axis=1)

@@ -58,16 +58,14 @@ class Fit(NamedTuple):
 
     @property
     def on_cells(self) -> Array:
-        return self.system.parts(self.states)[0]
+        return self.system.on_cells(self.states)
 
     def wall_gradients(self, count: int | None = None) -> Array:
         """(cells, states, unknowns, d, m), for the first states."""
-        found, parameters = [], dict(self.system.parameters)
+        found = []
         for i, state in enumerate(self.states[:count]):
-            if self.eigenvalues is not None:
-                self.system.parameters |= at_eigenvalue(self.eigenvalues[i])
-            found.append(wall_gradients(self.system, state))
-        self.system.parameters = parameters
+            with self.system.given({} if self.eigenvalues is None else at_eigenvalue(self.eigenvalues[i])):
+                found.append(wall_gradients(self.system, state))
         return np.stack(found, axis=1)
 
 
@@ -113,13 +111,13 @@ class Estimate:
 
     @cached_property
     def prediction(self) -> float:
-        return float(self._relative(self.fit.system.parts(self.predicted)[0]).max())
+        return float(self._relative(self.fit.system.on_cells(self.predicted)).max())
 
     @cached_property
     def layer_squares(self) -> Array:
         """(cells,): each one's part in the square of the relative error that those layers would be."""
-        volumes, count = self.fit.system.space.volumes, self.sizes.shape[1]
-        return (self.layers[..., :count] / self.sizes**2).sum(axis=2).max(axis=1) * volumes / volumes.sum()
+        shares, count = self.fit.system.space.shares, self.sizes.shape[1]
+        return (self.layers[..., :count] / self.sizes**2).sum(axis=2).max(axis=1) * shares
 
     @property
     def in_layers(self) -> float:

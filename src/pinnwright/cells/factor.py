@@ -7,7 +7,8 @@ A front uses Cholesky's method if all that it gathers is symmetric and that succ
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,61 +41,54 @@ class _Update(NamedTuple):
     is_upper: bool = False  # whether only that triangle is filled
 
 
-class _Cells(NamedTuple):
-    """The eliminated cells of a batch, with their blocks [A B; C D].
+class _Block(NamedTuple):
+    """A matrix [[A, B], [C, D]] whose block A has been eliminated: that of a front, or those of a batch of cells.
 
-    By Cholesky's method A = LLᵀ, `inverse` = L⁻¹ and `right` = L⁻¹B. Else they are A⁻¹ and A⁻¹B, and `left` = C.
+    By Cholesky's method A = LLᵀ, `over` solves with L, and `right` = L⁻¹B. Else `over` solves with A, `right` = A⁻¹B,
+    and `left` = C.
     """
 
-    batch: Batch
-    inverse: Array
+    inner: Array  # the places of A's unknowns
+    outer: Array  # and of D's
+    over: Callable[[Array, bool], Array]  # for some loads, and whether to transpose
     right: Array
     left: Array = None
 
     def forward(self, loads: Array, transpose: bool) -> tuple[Array, Array]:
-        """Return the loads once A is eliminated: what stays on the cells, and what passes to their faces."""
+        """Return what stays of the inner loads once A is eliminated, and what they take from the outer ones."""
         if self.left is not None and transpose:
             return loads, transposed(self.right) @ loads
-        kept = self.inverse @ loads
+        kept = self.over(loads, False)
         return kept, (transposed(self.right) if self.left is None else self.left) @ kept
 
-    def backward(self, kept: Array, on_faces: Array, transpose: bool) -> Array:
-        """Return the cells' coefficients, from what stayed on them and the solution on their faces."""
+    def backward(self, kept: Array, outer: Array, transpose: bool) -> Array:
+        """Return the inner solution, from what stayed of its loads and the outer solution."""
         if self.left is None:
-            return transposed(self.inverse) @ (kept - self.right @ on_faces)
+            return self.over(kept - self.right @ outer, True)
         if transpose:
-            return transposed(self.inverse) @ (kept - transposed(self.left) @ on_faces)
-        return kept - self.right @ on_faces
+            return self.over(kept - transposed(self.left) @ outer, True)
+        return kept - self.right @ outer
 
 
-class _Front(NamedTuple):
-    """One dense front [[A, B], [C, D]], after its block A has been eliminated.
+def _by_inverses(inverses: Array, loads: Array, transpose: bool) -> Array:
+    return (transposed(inverses) if transpose else inverses) @ loads
 
-    By Cholesky's method A = RᵀR and `right` = R⁻ᵀB. Else `right` = A⁻¹B, and `left` = C.
-    """
 
-    inner: Array
-    outer: Array
-    factor: Array
-    right: Array
-    left: Array = None
-    pivots: Array = None
-    scales: Array = None  # of the rows and the columns of A, before its LU factors were taken
+def _by_triangle(upper: Array, loads: Array, transpose: bool) -> Array:
+    """Solve with L, given Lᵀ. For one vector, the routine for matrices would spend most of its time on a copy."""
+    if loads.shape[1] == 1:
+        return blas.dtrsv(upper, loads[:, 0], trans=not transpose)[:, None]
+    return blas.dtrsm(1.0, upper, loads, trans_a=not transpose)
 
-    def over_triangle(self, vectors: Array, transpose: bool = False) -> Array:
-        """Solve with R or with Rᵀ. For one vector, the routine for matrices would spend most of its time on a copy."""
-        if vectors.shape[1] == 1:
-            return blas.dtrsv(self.factor, vectors[:, 0], trans=transpose)[:, None]
-        return blas.dtrsm(1.0, self.factor, vectors, trans_a=transpose)
 
-    def inverse_times(self, vectors: Array, transpose: bool = False) -> Array:
-        scales = self.scales[:, None]
-        return (
-            scales
-            * lapack.get_lapack_funcs("getrs", [self.factor])(
-                self.factor, self.pivots, scales * vectors, trans=transpose
-            )[0]
-        )
+def _by_lu(matrix: Array) -> Callable[[Array, bool], Array]:
+    """Factorise a matrix in the scale of its diagonal, and return the function that solves with it."""
+    getrf, getrs = lapack.get_lapack_funcs(["getrf", "getrs"], [matrix])
+    scales = _scales(matrix.diagonal())[:, None]
+    factor, pivots, _ = getrf(scales * matrix * scales.T, overwrite_a=True)
+    zeros = np.flatnonzero(factor.diagonal() == 0)
+    factor[zeros, zeros] = LEAST_PIVOT
+    return lambda loads, transpose: scales * getrs(factor, pivots, scales * loads, trans=transpose)[0]
 
 
 def _scales(diagonal: Array) -> Array:
@@ -133,9 +127,10 @@ class Factor:
     """
 
     def __init__(self, space: Space, blocks: Iterator[tuple[Batch, Array]], copies: int = 1):
-        self.space, self.block = space, copies * space.unknowns * space.slot_size
-        self._cells: list[_Cells] = []
-        self._fronts: list[_Front] = []
+        self.space, self.copies = space, copies
+        self.block = copies * space.unknowns * space.slot_size
+        self._cells: list[_Block] = []
+        self._fronts: list[_Block] = []
         # Slots are listed in the order of their elimination, so that a front's updates fall in few runs.
         ranks = np.argsort(np.concatenate([front.inner for front in space.fronts]))
         places, waiting, open_fronts = np.zeros(len(ranks), int), dict[int, _Update](), list[_Update]()
@@ -169,22 +164,20 @@ class Factor:
         )
         is_symmetric = np.isrealobj(matrices) and _is_symmetric(matrices)
         if is_symmetric and (inverse := _inverse_triangles(own)) is not None:
-            cells = _Cells(batch, inverse, inverse @ to_faces)
-            rest = transposed(cells.right) @ cells.right
+            right, left = inverse @ to_faces, None
+            rest = transposed(right) @ right
         else:
             from_faces = matrices[:, :, m:, :, :m].reshape(count, n, h, k, n * m).swapaxes(1, 2)
             inverse, right = _inverses(own, to_faces)
-            cells = _Cells(batch, inverse, right, from_faces.copy().reshape(count, -1, n * m))
-            rest = cells.left @ cells.right
+            left = from_faces.copy().reshape(count, -1, n * m)
+            rest = left @ right
         faces = matrices[:, :, m:, :, m:].reshape(count, n, h, k, n, h, k).transpose(0, 2, 1, 3, 5, 4, 6)
         np.subtract(faces, rest.reshape(faces.shape), out=rest.reshape(faces.shape))
-        slots = batch.halves // 2
-        self._cells.append(cells)
+        self._cells.append(_Block(batch.cells, batch.halves, partial(_by_inverses, inverse), right, left))
+        slots, counts = batch.halves // 2, self.space.slot_counts[batch.cells]
         return {
             cell: _Update(slots[i, :used], rest[i, : used * self.block, : used * self.block], is_symmetric)
-            for i, (cell, used) in enumerate(
-                zip(batch.cells.tolist(), self.space.slot_counts[batch.cells], strict=True)
-            )
+            for i, (cell, used) in enumerate(zip(batch.cells.tolist(), counts, strict=True))
         }
 
     def _add(self, matrix: Array, places: Array, added: _Update) -> None:
@@ -215,68 +208,53 @@ class Factor:
         if not size:
             return _Update(outer, matrix, is_symmetric, is_symmetric)
         rows, others = ((self.block * own[:, None] + np.arange(self.block)).ravel() for own in (inner, outer))
-        own = matrix[:size, :size]
-        triangle, has_failed = lapack.dpotrf(own, clean=False) if is_symmetric else (None, True)
-        if has_failed:
-            matrix = _mirrored(matrix) if is_symmetric else matrix
-            own, to_outer = matrix[:size, :size], matrix[:size, size:]
-            scales = _scales(own.diagonal())
-            factor, pivots, _ = lapack.get_lapack_funcs("getrf", [own])(
-                scales[:, None] * own * scales, overwrite_a=True
-            )
-            zeros = np.flatnonzero(factor.diagonal() == 0)
-            factor[zeros, zeros] = LEAST_PIVOT
-            front = _Front(rows, others, factor, to_outer, matrix[size:, :size].copy(), pivots, scales)
-            front = front._replace(right=front.inverse_times(to_outer) if len(outer) else np.zeros((size, 0)))
-            rest = front.left @ front.right
+        upper, has_failed = lapack.dpotrf(matrix[:size, :size], clean=False) if is_symmetric else (None, True)
+        matrix = _mirrored(matrix) if is_symmetric and has_failed else matrix
+        over = _by_lu(matrix[:size, :size]) if has_failed else partial(_by_triangle, upper)
+        left = matrix[size:, :size].copy() if has_failed else None
+        if not len(outer):
+            right, rest = np.zeros((size, 0)), np.zeros((0, 0))
+        elif has_failed:
+            right = over(matrix[:size, size:], False)
+            rest = left @ right
             np.subtract(matrix[size:, size:], rest, out=rest)
-        elif len(outer):
-            right = blas.dtrsm(1.0, triangle, matrix[:size, size:].T, side=1).T
-            front = _Front(rows, others, triangle, right)
-            rest = blas.dsyrk(-1.0, right.T, 1.0, matrix[size:, size:].T, lower=True).T
         else:
-            front, rest = _Front(rows, others, triangle, np.zeros((size, 0))), matrix[size:, size:]
-        self._fronts.append(front)
+            right = blas.dtrsm(1.0, upper, matrix[:size, size:].T, side=1).T
+            rest = blas.dsyrk(-1.0, right.T, 1.0, matrix[size:, size:].T, lower=True).T
+        self._fronts.append(_Block(rows, others, over, right, left))
         return _Update(outer, rest, is_symmetric, not has_failed)
 
-    def solve(self, on_cells: Array, on_slots: Array, transpose: bool = False) -> tuple[Array, Array]:
-        """Solve for r loads, which are given as (cells, unknowns·m, r) and (slots + 1, unknowns·k, r).
-
-        The last slot is padding.
-        """
-        count, kept = on_cells.shape[2], []
-        on_halves = np.zeros((2 * len(on_slots), *on_slots.shape[1:]), on_slots.dtype)
-        for own in self._cells:
-            stays, passed = own.forward(on_cells[own.batch.cells], transpose)
-            on_halves[own.batch.halves] = passed.reshape(*own.batch.halves.shape, self.block, count)
-            kept.append(stays)
-        loads = np.ascontiguousarray(on_slots - on_halves[::2] - on_halves[1::2])
-        loads[-1] = 0
-        self._substitute(loads.reshape(-1, count), transpose)
-        found = np.empty_like(on_cells)
-        for own, stays in zip(self._cells, kept, strict=True):
-            on_faces = loads[own.batch.halves // 2].reshape(len(stays), -1, count)
-            found[own.batch.cells] = own.backward(stays, on_faces, transpose)
-        return found, loads
-
-    def _substitute(self, x: Array, transpose: bool) -> None:
+    def __call__(self, loads: Array, transpose: bool = False) -> Array:
+        """Solve for a stack of loads, each of which has a state for each copy. Their borders are left at zero."""
         clock.check()
+        stack = loads.astype(self.dtype, copy=False).reshape(-1, self.copies, loads.shape[-1])
+        found, count, kept = np.zeros_like(stack), len(stack), []
+        on_cells, on_slots = (own.reshape(len(own), -1, count) for own in self._by_place(stack))
+        on_halves = np.zeros((2 * len(on_slots), self.block, count), self.dtype)
+        for cells in self._cells:
+            stays, passed = cells.forward(on_cells[cells.inner], transpose)
+            on_halves[cells.outer] = passed.reshape(*cells.outer.shape, self.block, count)
+            kept.append(stays)
+        on_slots = np.ascontiguousarray(on_slots - on_halves[::2] - on_halves[1::2])
+        on_slots[-1] = 0  # The last slot is padding.
+        x = on_slots.reshape(-1, count)
         for front in self._fronts:
-            if front.left is None:
-                x[front.inner] = own = front.over_triangle(x[front.inner], True)
-                x[front.outer] -= front.right.T @ own
-            elif transpose:
-                x[front.outer] -= front.right.T @ x[front.inner]
-            else:
-                x[front.inner] = own = front.inverse_times(x[front.inner])
-                x[front.outer] -= front.left @ own
+            x[front.inner], passed = front.forward(x[front.inner], transpose)
+            x[front.outer] -= passed
         for front in reversed(self._fronts):
-            if front.left is None:
-                x[front.inner] = front.over_triangle(x[front.inner] - front.right @ x[front.outer])
-            elif transpose:
-                x[front.inner] = front.inverse_times(x[front.inner] - front.left.T @ x[front.outer], True)
-            else:
-                x[front.inner] -= front.right @ x[front.outer]
+            x[front.inner] = front.backward(x[front.inner], x[front.outer], transpose)
+        of_cells, of_slots = self._by_place(found)
+        of_slots[:] = on_slots.reshape(of_slots.shape)
+        for cells, stays in zip(self._cells, kept, strict=True):
+            on_faces = on_slots[cells.outer // 2].reshape(len(stays), -1, count)
+            of_cells[cells.inner] = cells.backward(stays, on_faces, transpose).reshape(
+                -1, *of_cells.shape[1:]
+            )
+        return found.reshape(loads.shape)
+
+    def _by_place(self, stack: Array) -> list[Array]:
+        """Return views of (loads, copies, size) states, as (cells or slots, copies, unknowns, polynomials, loads)."""
+        return [own.transpose(2, 1, 3, 4, 0) for own in self.space.parts(stack)[:2]]
 
 
 def _mirrored(matrix: Array) -> Array:
@@ -291,3 +269,58 @@ def _is_symmetric(matrices: Array) -> bool:
     scales = _scales(square.diagonal(axis1=1, axis2=2))
     probe = (scales * np.sin(np.arange(size) ** 2 + 1.0))[:, None]
     return bool(np.abs((probe @ square - probe @ transposed(square))[:, 0] * scales).max() < SYMMETRIC)
+
+
+class Inverse:
+    """Solves with a bordered matrix, by block elimination.
+
+    The matrix without its border may be singular, as it is with a free mode. So the factor is of one in which springs
+    hold a few coefficients, and the border has a further row and column for each, which take that spring away again.
+    A nonlocal term adds the product of a column and a row to the matrix, and is dealt with in the same way.
+    """
+
+    def __init__(self, factor: Factor, rows: Array, columns: Array, nonlocal_count: int = 0):
+        self._inner, self._border = factor, (rows, columns)
+        in_border = factor.space.parts(columns)[2].T
+        self._border_size, self._nonlocal_count = len(in_border), nonlocal_count
+        self._corner = np.diag(1.0 * (np.arange(len(rows)) >= self._border_size))
+        self._corner[: self._border_size] -= in_border
+        self._solved: dict[bool, tuple[Array, Array]] = {}
+
+    def _eliminated(self, transpose: bool) -> tuple[Array, Array]:
+        """Return the responses to the border's columns, and its Schur complement."""
+        if transpose not in self._solved:
+            rows, columns = self._border[::-1] if transpose else self._border
+            responses = self._inner(columns, transpose)
+            corner = self._corner.T if transpose else self._corner
+            self._solved[transpose] = responses, rows @ responses.T + corner
+        return self._solved[transpose]
+
+    def loop_gains(self) -> Array:
+        """Return the eigenvalues of the map from the nonlocal terms, through the local equations, to themselves."""
+        complement, held = self._eliminated(False)[1], -self._nonlocal_count
+        through = complement[held:, :held] @ _solved(complement[:held, :held], complement[:held, held:])
+        return 1 - np.linalg.eigvals(np.nan_to_num(complement[held:, held:] - through))
+
+    def __call__(self, loads: Array, transpose: bool = False) -> Array:
+        """Solve for one load, or for a stack of them."""
+        if not len(rows := self._border[transpose]):
+            return self._inner(loads, transpose)
+        found = self._inner(stack := np.atleast_2d(loads), transpose)
+        count, first = self._border_size, stack.shape[1] - self._border_size
+        responses, complement = self._eliminated(transpose)
+        misses = rows @ found.T
+        misses[:count] -= stack[:, first:].T
+        amounts = _solved(complement, misses).T
+        found -= amounts @ responses
+        found[:, first:] = amounts[:, :count]
+        return found.reshape(loads.shape)
+
+
+def _solved(matrix: Array, loads: Array) -> Array:
+    """Solve with a small dense matrix whose rows have their own units, and which may be singular."""
+    scales = 1 / (np.abs(matrix).max(axis=1, keepdims=True) + 1e-300)
+    try:
+        return np.linalg.solve(scales * matrix, scales * loads)
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(scales * matrix + np.finfo(float).eps * np.eye(len(matrix)), scales * loads)

@@ -52,7 +52,7 @@ class Accounts(NamedTuple):
 def accounts_of(system: System, state: Array) -> Accounts:
     """Add up the discrete flows and sources of a state."""
     space, mesh, locals_ = system.space, system.space.mesh, system.locals_of(state)
-    parts = mesh.connected(mesh.sides[np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] == 0])
+    parts = mesh.connected(mesh.sides[~mesh.is_interface])
     count = parts.max() + 1
     is_border = np.append(np.diff(parts[space.sides], axis=1)[:, 0] != 0, False)
     is_first = np.append(np.diff(space.slot_faces, prepend=-1) > 0, False)

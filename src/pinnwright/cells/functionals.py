@@ -9,7 +9,6 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms
-from pinnwright.cells.space import Space
 from pinnwright.cells.terms import Jets, Parameters, Terms
 from pinnwright.language.nodes import Partial
 from pinnwright.language.nonlocal_terms import Nonlocal
@@ -24,6 +23,7 @@ class BatchRule(NamedTuple):
 
     terms: BatchTerms
     rows: Array  # those cells' places in the batch
+    points: Array  # (g, n, d)
     values: Array  # (g, n, m), or (n, m): of their polynomials
     weights: Array  # (g, n)
     data: list[Array]
@@ -36,9 +36,8 @@ class BatchRule(NamedTuple):
                 own = rate.coefficients[..., self.rows, ~partial.unknown, :, None]
             else:
                 own = on_cells[..., batch.cells[self.rows], partial.unknown, :, None]
-            return (self.values @ (batch.derivative(partial.axes)[self.rows] @ own if partial.axes else own))[
-                ..., 0
-            ]
+            own = batch.derivative(partial.axes)[self.rows] @ own if partial.axes else own
+            return (self.values @ own)[..., 0]
 
         return jets
 
@@ -62,54 +61,39 @@ class Functional(NamedTuple):
         part = Selection(term.part, setting) if term.kind == "boundary_integral" else None
         return Functional(terms, None, part, term.kind == "mean")
 
-    def on(self, space: Space, batches: list[BatchTerms]) -> Quadrature:
-        return Quadrature(self.terms, list(self._rules(space, batches)))
+    def on(self, batches: list[BatchTerms]) -> Quadrature:
+        return Quadrature(self.terms, list(self._rules(batches)))
 
-    def at_its_top(
-        self, space: Space, batches: list[BatchTerms], on_cells: Array, parameters: Parameters
-    ) -> Functional:
+    def at_its_top(self, batches: list[BatchTerms], on_cells: Array, parameters: Parameters) -> Functional:
         """Return a maximum or a minimum as the value at the best of the cells' and walls' points."""
-        best, found = -np.inf, self
-        for terms in batches if self.way else ():
-            batch = terms.batch
-            places = [(np.arange(len(batch.cells)), batch.points, batch.values)]
-            places += [(wall.rows, wall.points, wall.values) for wall in filter(None, [batch.wall])]
-            for rows, points, values in places:
-                rule = BatchRule(terms, rows, values, None, self.terms.data(points))
-                (heights,) = self.terms.values(rule.data, rule.jets(on_cells), parameters)
-                heights = np.broadcast_to(np.nan_to_num(self.way * heights, nan=-np.inf), points.shape[:2])
-                if heights.max() > best:
-                    best, found = (
-                        heights.max(),
-                        self._replace(point=points.reshape(-1, space.dim)[heights.argmax()]),
-                    )
-        return found
+        if not self.way:
+            return self
+        on_walls = self._replace(part=lambda points, _: np.ones(len(points), bool))
+        every = Quadrature(self.terms, [*self._rules(batches), *on_walls._rules(batches)])
+        points, _, (heights,) = every.samples(on_cells, parameters)
+        return self._replace(point=points[np.nan_to_num(self.way * heights, nan=-np.inf).argmax()])
 
-    def _rules(self, space: Space, batches: list[BatchTerms]) -> Iterator[BatchRule]:
+    def _rules(self, batches: list[BatchTerms]) -> Iterator[BatchRule]:
+        space, data = batches[0].space, self.terms.data
         if self.point is not None:
             cells, side = space.mesh.atlas.locate(self.point[None], OFF_FACE)
-            point = self.point[None, None]
+            point, normal = self.point[None, None], None if self.normal is None else self.normal[None, None]
         for terms in batches:
             batch, wall = terms.batch, terms.batch.wall
             if self.point is not None:
                 if len(rows := np.flatnonzero(batch.cells == cells[0])):
-                    data = self.terms.data(
-                        point, None if self.normal is None else self.normal[None, None], side[None]
+                    values = space.table(cells, point)
+                    yield BatchRule(
+                        terms, rows, point, values, np.ones((1, 1)), data(point, normal, side[None])
                     )
-                    yield BatchRule(terms, rows, space.table(cells, point), np.ones((1, 1)), data)
             elif not self.part:
                 weights = batch.shares * terms.volumes[:, None] / (space.volumes.sum() if self.is_mean else 1)
-                yield BatchRule(
-                    terms, np.arange(len(weights)), batch.values, weights, self.terms.data(batch.points)
-                )
+                rows = np.arange(len(weights))
+                yield BatchRule(terms, rows, batch.points, batch.values, weights, data(batch.points))
             elif wall:
-                is_own = self.part(
-                    wall.points.reshape(-1, space.dim), wall.unit_normals.reshape(-1, space.dim)
-                )
-                weights = wall.weights * is_own.reshape(wall.weights.shape)
-                yield BatchRule(
-                    terms, wall.rows, wall.values, weights, self.terms.data(wall.points, wall.normals)
-                )
+                is_own = self.part(*(own.reshape(-1, space.dim) for own in (wall.points, wall.unit_normals)))
+                weights, points = wall.weights * is_own.reshape(wall.weights.shape), wall.points
+                yield BatchRule(terms, wall.rows, points, wall.values, weights, data(points, wall.normals))
 
 
 class Quadrature(NamedTuple):
@@ -127,31 +111,38 @@ class Quadrature(NamedTuple):
         found = np.zeros((1, 1))
         for rule in self.rules:
             (own,) = self.terms.values(rule.data, rule.jets(on_cells), parameters)
-            found = found + np.where(rule.weights != 0, own * rule.weights, 0).sum(
-                axis=(-2, -1), keepdims=True
-            )
+            weighted = np.where(rule.weights != 0, own * rule.weights, 0)
+            found = found + weighted.sum(axis=(-2, -1), keepdims=True)
         return found
+
+    def samples(self, on_cells: Array, parameters: Parameters) -> tuple[Array, Array, Array]:
+        """Return the (n, d) points at which it counts, their weights, and the (expressions, n) values of a state."""
+        points, found = [], []
+        for rule in self.rules:
+            values = self.terms.values(rule.data, rule.jets(on_cells), parameters)
+            points.append(rule.points[rule.weights > 0])
+            found.append(np.array(np.broadcast_arrays(rule.weights, *values))[:, rule.weights > 0])
+        table = np.hstack(found)
+        return np.concatenate(points), table[0], table[1:]
+
+    def _slopes(self, on_cells: Array, parameters: Parameters) -> Iterator[tuple[BatchRule, Partial, Array]]:
+        """Yield each rule with each derivative of an unknown that it reads, and the weighted slopes by that."""
+        for rule in self.rules:
+            for (_, partial), slope in self.terms.slopes(rule.data, rule.jets(on_cells), parameters).items():
+                yield rule, partial, slope * rule.weights
 
     def magnitudes(self, on_cells: Array, parameters: Parameters) -> Array:
         """Return the size of its terms in each unknown, for a function of size 1 that varies over the whole domain."""
         found, lengths = np.zeros(on_cells.shape[1]), np.abs(self.terms.frame.scale)
-        for rule in self.rules:
-            for (_, (j, axes)), slope in self.terms.slopes(
-                rule.data, rule.jets(on_cells), parameters
-            ).items():
-                found[j] += np.abs(slope * rule.weights).sum() / lengths[list(axes)].prod()
+        for _, (j, axes), slope in self._slopes(on_cells, parameters):
+            found[j] += np.abs(slope).sum() / lengths[list(axes)].prod()
         return found
 
     def slopes(self, on_cells: Array, parameters: Parameters) -> Array:
         """Return its derivatives by the cells' coefficients of one state."""
         found = np.zeros(on_cells.shape)
-        for rule in self.rules:
-            batch = rule.terms.batch
-            for (_, (j, axes)), slope in self.terms.slopes(
-                rule.data, rule.jets(on_cells), parameters
-            ).items():
-                moments = (slope * rule.weights)[:, None] @ rule.values
-                found[batch.cells[rule.rows], j] += (
-                    moments @ batch.derivative(axes)[rule.rows] if axes else moments
-                )[:, 0]
+        for rule, (j, axes), slope in self._slopes(on_cells, parameters):
+            batch, moments = rule.terms.batch, slope[:, None] @ rule.values
+            moments = moments @ batch.derivative(axes)[rule.rows] if axes else moments
+            found[batch.cells[rule.rows], j] += moments[:, 0]
         return found

@@ -84,7 +84,7 @@ class Roughness:
 
         The components of a vector share theirs.
         """
-        found = np.zeros(self.system.parts(states)[0].shape[:-1])
+        found = np.zeros(self.system.on_cells(states).shape[:-1])
         for terms in self.system.batches:
             cells, (top, slopes, jumps) = terms.batch.cells, self._parts(terms.batch, states)
             energy = ((slopes**2).sum(axis=-1) * self._stiffness[cells]).sum(axis=2)
@@ -197,7 +197,7 @@ class Indicators:
                     weights = DEPTH * walls.wall.weights / walls.steepness
                     heights = self._heights(walls, local, system.parameters_of(state))
                     found[walls.cells, i] += (weights[:, None] @ heights**2)[:, 0]
-        squares = (system.parts(self.states)[0] ** 2).sum(axis=3).swapaxes(0, 1)
+        squares = (system.on_cells(self.states) ** 2).sum(axis=3).swapaxes(0, 1)
         misfits = (MISFIT_SHARE * self.mesh.misfits[:, None, None]) ** 2 * squares
         return found * (system.equations.orders >= 2) / space.volumes[:, None, None] + misfits
 
@@ -225,7 +225,7 @@ class Indicators:
     def _shapes(self) -> tuple[Array, Array]:
         """(cells, d): how rough each cell is along each axis, and how far toward the upper side its roughness lies."""
         space, parts = self.system.space, []
-        tail, on_cells = size_of(space.degree - 2, space.dim), self.system.parts(self.states)[0]
+        tail, on_cells = size_of(space.degree - 2, space.dim), self.system.on_cells(self.states)
         for batch in space.batches:
             own = (on_cells[:, batch.cells, : self.sizes.shape[1]] / self.sizes[:, None, :, None]).swapaxes(
                 0, 1
@@ -245,8 +245,7 @@ class Indicators:
     @cached_property
     def singular(self) -> tuple[Array, Array]:
         """The pairs of a cell and a corner that it touches, and toward which it is rough."""
-        lows, highs = (ends[self.mesh.tiles] for ends in (self.mesh.tree.lows, self.mesh.tree.highs))
-        cells, corners = self.corners.touching(lows, highs, self.partition.touch)
+        cells, corners = self.corners.touching(*self.mesh.bounds, self.partition.touch)
         points, others = self.corners.ends[corners].swapaxes(0, 1)
         toward = self._shapes[1][cells] * np.sign(points - self.mesh.inner_points[cells]) * (points == others)
         is_rough = self.corners.is_strong[corners] | (toward.max(axis=1, initial=0) > TOWARD_CORNER)

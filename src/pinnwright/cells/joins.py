@@ -49,13 +49,9 @@ def surfaces_of(laws: BalanceLaws) -> list[JumpSurface]:
 
 def facings_of(surfaces: Sequence[JumpSurface], mesh: Mesh) -> Array:
     """(surfaces, faces): 1 where a face lies on a surface and faces as it does, -1 for the other way, and else 0."""
-    middles = mesh.faces.starts + mesh.faces.counts // 2
-    found = np.zeros((len(surfaces), len(middles)))
-    differ = np.flatnonzero(np.diff(mesh.materials[mesh.sides], axis=1))
-    for own, surface in zip(found, surfaces if len(differ) else (), strict=False):
-        own[differ] = surface.place.facing(
-            mesh.faces.points[middles[differ]], mesh.faces.normals[middles[differ]]
-        )
+    found = np.zeros((len(surfaces), len(mesh.sides)))
+    for own, surface in zip(found, surfaces if mesh.is_interface.any() else (), strict=False):
+        own[mesh.is_interface] = surface.place.facing(*mesh.faces.middles(mesh.is_interface))
     return found
 
 
@@ -73,10 +69,11 @@ class Join:
     """One parted face."""
 
     def __init__(
-        self, space: Space, laws: BalanceLaws, face: int, surfaces: Sequence[tuple[JumpSurface, float]]
+        self, space: Space, laws: BalanceLaws, face: int, surfaces: Sequence[JumpSurface], ways: Array
     ):
-        """Each of its `surfaces` comes with the way in which it faces."""
-        self.space, self.laws, self.surfaces = space, laws, surfaces
+        """`ways` tells how it faces on each of the `surfaces`, as `facings_of` does."""
+        self.space, self.laws = space, laws
+        self.surfaces = [(surface, way) for surface, way in zip(surfaces, ways, strict=True) if way]
         faces = np.array([face])
         self.points, self.weights, self.normals, self.basis = (own[0] for own in space.face_table(faces))
         self.unit_normals = space.mesh.faces.padded(faces)[2][0]
@@ -84,7 +81,7 @@ class Join:
         self.slots = [space.slots_of(faces, side)[0] for side in (0, 1)]
         self.tables = space.table(self.cells, np.array([self.points] * 2))
         self.tests = (self.basis * self.weights[:, None]).T
-        self.replaced = [self._reduced(s.contact.replaces) for s, _ in surfaces if s.contact]
+        self.replaced = [self._reduced(s.contact.replaces) for s, _ in self.surfaces if s.contact]
         self._scales: dict[Contact, float] = {}
 
     def _reduced(self, derivative: tuple[int, int]) -> tuple[int, int]:

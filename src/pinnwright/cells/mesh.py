@@ -74,6 +74,11 @@ class Rules:
         index = self.starts[pieces, None] + steps * is_own
         return self.points[index], self.weights[index] * is_own, self.normals[index]
 
+    def middles(self, pieces: Array) -> tuple[Array, Array]:
+        """Return the middle point of each of some pieces, and the normal there."""
+        index = (self.starts + self.counts // 2)[pieces]
+        return self.points[index], self.normals[index]
+
     def sums(self, values: Array) -> Array:
         """Sum values at the points over each piece."""
         return np.add.reduceat(values, self.starts) if len(values) else values
@@ -104,6 +109,16 @@ class Mesh:
     @property
     def dim(self) -> int:
         return self.tree.lows.shape[1]
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """Return the (cells, d) lowest and highest corners of the cells' tiles."""
+        return self.tree.lows[self.tiles], self.tree.highs[self.tiles]
+
+    @cached_property
+    def is_interface(self) -> Array:
+        """Return for each face whether it lies between two materials."""
+        return np.diff(self.materials[self.sides], axis=1)[:, 0] != 0
 
     @cached_property
     def inner_points(self) -> Array:
@@ -152,25 +167,19 @@ class _CutTile(NamedTuple):
 class _Pieces:
     """The faces and walls of a mesh, as they are found."""
 
-    def __init__(self, dim: int):
-        none = np.zeros((0, dim))
-        self.faces = [Rules(none, np.zeros(0), none, np.zeros(0, int))]
-        self.walls, self.owners = list(self.faces), [np.zeros(0, int)]
-        self.sides, self.shifts, self.is_curved = [np.zeros((0, 2), int)], [none], [np.zeros(0, bool)]
+    def __init__(self) -> None:
+        # With their two cells, their shifts, and whether each is curved.
+        self.faces: list[tuple[Rules, Array, Array, Array]] = []
+        self.walls: list[tuple[Rules, Array]] = []  # with their cells
 
-    def add_faces(self, rules: Rules, sides: Array, shifts: Array, is_curved: bool = False) -> None:
-        self.faces.append(rules)
-        self.sides.append(sides)
-        self.shifts.append(shifts)
-        self.is_curved.append(np.full(len(sides), is_curved))
-
-    def add_walls(self, rules: Rules, cells: Array) -> None:
-        self.walls.append(rules)
-        self.owners.append(cells)
+    def all_faces(self) -> tuple[Rules, Array, Array, Array]:
+        rules, sides, shifts, is_curved = zip(*self.faces, strict=True)
+        return Rules.joined(rules), np.concatenate(sides), np.concatenate(shifts), np.concatenate(is_curved)
 
     def walls_by_cell(self, count: int) -> Rules:
-        every = Rules.joined(self.walls)
-        owners = np.repeat(np.concatenate(self.owners), every.counts)
+        rules, cells = zip(*self.walls, strict=True)
+        every = Rules.joined(rules)
+        owners = np.repeat(np.concatenate(cells), every.counts)
         order = np.argsort(owners, kind="stable")
         counts = np.bincount(owners, minlength=count)
         return Rules(every.points[order], every.weights[order], every.normals[order], counts)
@@ -209,10 +218,10 @@ class Mesher:
         inside = [Rules.of_boxes(tree.lows[whole], tree.highs[whole], count, np.zeros(dim))]
         inside += [Rules.of_piece(*rule, 0 * rule.points) for own in cut.values() for rule in own.rules]
 
-        pieces, touching = _Pieces(dim), tree.touching(first_cells[:-1] != NOWHERE, self.partition.periodic)
+        pieces, touching = _Pieces(), tree.touching(first_cells[:-1] != NOWHERE, self.partition.periodic)
         is_plain = ~(np.isin(touching.below, list(cut)) | np.isin(touching.above, list(cut)))
         self._add_box_faces(pieces, Touching(*(own[is_plain] for own in touching)), first_cells, count)
-        box_faces = sum(map(len, pieces.sides))
+        box_faces = sum(len(sides) for _, sides, *_ in pieces.faces)
         beside_cuts = Touching(*(own[~is_plain] for own in touching))
         for face, facet, is_curved in self._cut_facets(tree, cut, beside_cuts, count):
             self._add_facet(pieces, face, facet, is_curved, cut, first_cells)
@@ -225,19 +234,10 @@ class Mesher:
             len(whole),
             Rules.joined(inside),
             pieces.walls_by_cell(len(tiles)),
-            Rules.joined(pieces.faces),
-            np.concatenate(pieces.sides),
-            np.concatenate(pieces.shifts),
-            np.concatenate(pieces.is_curved),
+            *pieces.all_faces(),
             box_faces,
             self._atlas(tree, whole, cut, first_cells),
         )
-
-    def _count(self, surfaces: Sequence[Surface], count: int, dim: int) -> int:
-        if any(isinstance(own, Triangles) for own in surfaces):
-            return count
-        curved = {own for own in surfaces if not (isinstance(own, Quadric) and own.is_flat)}
-        return count + (THIN_SURPLUS if len(curved) > 1 else CURVED_SURPLUS[dim] if surfaces else 0)
 
     def _cut_tiles(self, tree: Tree, tiles: list[int], count: int) -> dict[int, _CutTile]:
         known = self._cut.get(count, {})
@@ -253,7 +253,7 @@ class Mesher:
     def _parts(self, tree: Tree, tile: int, count: int) -> dict[int, Rule]:
         """The rule on each part of a tile, by the sides of its surfaces."""
         low, high, surfaces = tree.lows[tile], tree.highs[tile], self.surfaces(tree, tile)
-        count = self._count(surfaces, count, len(low))
+        count = _count(surfaces, count, len(low))
         points, weights = volume_rule(low, high, surfaces, count)
         codes = sides_along(surfaces, points, count)
         parts = {
@@ -271,12 +271,9 @@ class Mesher:
         low, high, surfaces = tree.lows[tile], tree.highs[tile], self.surfaces(tree, tile)
         groups = {code: [code] for code, material in materials.items() if material != OUTSIDE}
         facets = []
-        for facet in (
-            inner_facets(low, high, surfaces, self._count(surfaces, count, len(low))) if groups else ()
-        ):
+        for facet in inner_facets(low, high, surfaces, _count(surfaces, count, len(low))) if groups else ():
             behind, ahead = facet[:2]
-            surface = surfaces[(behind ^ ahead).bit_length() - 1]
-            facets.append((facet, not (isinstance(surface, Quadric) and surface.is_flat)))
+            facets.append((facet, _is_curved(surfaces[(behind ^ ahead).bit_length() - 1])))
             is_alike = behind in groups and materials[behind] == materials.get(ahead)
             if (
                 is_alike
@@ -302,11 +299,11 @@ class Mesher:
             sides, shifts = cells[np.column_stack([below, above])], -np.outer(periods, normal)
             is_joined = (sides != NOWHERE).all(axis=1) & ~self.partition.on_slit((lows + highs) / 2)
             rules = Rules.of_boxes(lows[is_joined], highs[is_joined], count, normal)
-            pieces.add_faces(rules, sides[is_joined], shifts[is_joined])
+            pieces.faces.append((rules, sides[is_joined], shifts[is_joined], np.zeros(is_joined.sum(), bool)))
             for side, way in enumerate((1, -1)):
                 own = ~is_joined & (sides[:, side] != NOWHERE)
                 low, high = (ends[own] + side * shifts[own] for ends in (lows, highs))
-                pieces.add_walls(Rules.of_boxes(low, high, count, way * normal), sides[own, side])
+                pieces.walls.append((Rules.of_boxes(low, high, count, way * normal), sides[own, side]))
 
     def _cut_facets(
         self, tree: Tree, cut: dict[int, _CutTile], touching: Touching, count: int
@@ -321,7 +318,7 @@ class Mesher:
             key = tree.names[below], tree.names[above], face.axis + (len(low) if period else 0)
             if key not in known:
                 surfaces = [self.surfaces(tree, tile) for tile in face[:2]]
-                more = self._count(surfaces[0] + surfaces[1], count, len(low))
+                more = _count(surfaces[0] + surfaces[1], count, len(low))
                 known[key] = list(face_facets(face, surfaces[0], surfaces[1], more))
             kept[key] = known[key]
             yield from ((face, facet, False) for facet in known[key])
@@ -346,16 +343,14 @@ class Mesher:
         shift = -face.period * normals[:1]
         if NOWHERE not in cells and not self.partition.on_slit(points[len(points) // 2, None])[0]:
             if cells[0] != cells[1]:
-                pieces.add_faces(
-                    Rules.of_piece(points, weights, normals), np.array([cells]), shift, is_curved
-                )
+                pieces.faces.append((Rules.of_piece(points, weights, normals), [cells], shift, [is_curved]))
             return
         for side, way in enumerate((1, -1)):
             if cells[side] != NOWHERE and (
                 is_outside[1 - side] or NOWHERE not in cells or self._leads_out(points, way * normals)
             ):
                 rules = Rules.of_piece(points + side * shift, weights, way * normals)
-                pieces.add_walls(rules, np.array([cells[side]]))
+                pieces.walls.append((rules, [cells[side]]))
 
     def _leads_out(self, points: Array, normals: Array) -> bool:
         """Whether the boundary is here, beside a part too small to have a rule. A crumb of the domain is no wall."""
@@ -390,3 +385,15 @@ class Mesher:
             np.array(keys)[order],
             np.array(cells)[order],
         )
+
+
+def _is_curved(surface: Surface) -> bool:
+    return not (isinstance(surface, Quadric) and surface.is_flat)
+
+
+def _count(surfaces: Sequence[Surface], count: int, dim: int) -> int:
+    """Return the Gauss points along a line in a box that some surfaces cross, given those in a whole one."""
+    if any(isinstance(own, Triangles) for own in surfaces):
+        return count
+    curved = set(filter(_is_curved, surfaces))
+    return count + (THIN_SURPLUS if len(curved) > 1 else CURVED_SURPLUS[dim] if surfaces else 0)

@@ -30,21 +30,23 @@ class Coefficients:
     """The means of the linearised laws' coefficients over each cell, by law e, unknown j and axis."""
 
     stiffness: Array  # (cells, e, axis)
+    magnitudes: (
+        Array  # (e, j): the mean size of all the terms, for a function that varies over the whole domain
+    )
     drift: Array  # (cells, e, j, axis): the skew part of the first-order terms
     # (cells, e, axis): whether an unknown's own drift is in its source, and not all in its flux.
     outside_flux: Array
     drift_range: Array  # (cells, e, axis): how far an unknown's own drift strays from that mean
     reaction: Array  # (cells, e, j)
     symbols: Array  # (cells, e, 3, axis): the factors on 1, k² and k⁴, for a wave of its own unknown along the axis
-    magnitudes: Array  # (cells, e, j): of all the terms, for a function that varies over the whole domain
 
     @staticmethod
     def of(space: Space, slopes: Sequence[Slopes]) -> Coefficients:
         """Take them from the slopes of each batch, whose expressions are each law's source and then its flux."""
         parts = [_means(space, batch, own) for batch, own in zip(space.batches, slopes, strict=True)]
-        stiffness, *others = (space.by_cell(list(own)) for own in zip(*parts, strict=True))
-        floor = LEAST_STIFFNESS * stiffness.max(axis=0)
-        return Coefficients(np.maximum(np.abs(stiffness), floor), *others)
+        stiffness, magnitudes, *others = (space.by_cell(list(own)) for own in zip(*parts, strict=True))
+        stiffness = np.maximum(np.abs(stiffness), LEAST_STIFFNESS * stiffness.max(axis=0))
+        return Coefficients(stiffness, np.tensordot(space.shares, magnitudes, 1), *others)
 
     def with_waves(self, space: Space, shift: float) -> tuple[Coefficients, float]:
         """With each unknown as if carried by the fastest wave in its cell or the next, which gives the flux of Lax and
@@ -92,7 +94,7 @@ def _means(space: Space, batch: Batch, slopes: Slopes) -> tuple[Array, ...]:
         if e == j:  # A drift in the flux and one in the source each need their penalty, even if they cancel.
             cancelled = sum(map(np.abs, own)) - np.abs(speed)
             drift_range[:, e, axis] = (np.abs(speed - mean(speed)[:, None]) + cancelled).max(axis=1)
-    return stiffness, drift, outside_flux, drift_range, reaction, symbols, magnitudes
+    return stiffness, magnitudes, drift, outside_flux, drift_range, reaction, symbols
 
 
 class Penalties:
@@ -110,8 +112,8 @@ class Penalties:
         vectors: Array,
         is_differentiated: Array,
     ):
-        self.space, self.coefficients, self._orders = space, coefficients, orders
-        self._vectors, self._is_differentiated = vectors, is_differentiated
+        self.space, self.coefficients, self.orders = space, coefficients, orders
+        self.vectors, self._is_differentiated = vectors, is_differentiated
         cells, stiffness = space.sides.ravel(), coefficients.stiffness
         # With each side's own stiffness, a front would stop for good at the first cell that it has not reached.
         stiffer = stiffness[space.sides].max(axis=1).repeat(2, axis=0)
@@ -135,10 +137,10 @@ class Penalties:
         )
         is_crossed = np.logical_or.reduceat(np.abs(faces.normals) > ALONG, faces.starts)[:, None, None]
         is_tied = (own.outside_flux[sides] & is_crossed) | (own.stiffness[sides] > 0)
-        is_plain = ~is_tied.any(axis=(1, 3)) & (self._orders == 1)
-        is_plain &= np.diff(space.mesh.materials[sides], axis=1) != 0
+        is_plain = ~is_tied.any(axis=(1, 3)) & (self.orders == 1)
+        is_plain &= space.mesh.is_interface[:, None]
         found = np.stack([is_forward, is_back], axis=1) & is_plain[:, None]
-        return found[space.slot_faces].reshape(-1, len(self._orders))
+        return found[space.slot_faces].reshape(-1, len(self.orders))
 
     def steepness(self, cells: Array, facings: Array) -> Array:
         """The penalty for a unit stiffness. `facings` are the outer products of the normals, (n, d, d)."""
@@ -150,40 +152,37 @@ class Penalties:
         """(n, unknowns): the penalties on n surfaces of some cells."""
         own, steepness = self.coefficients, self.steepness(cells, facings)[:, None]
         stiffness = own.stiffness[cells] if stiffness is None else stiffness
-        shares = facings.diagonal(axis1=1, axis2=2)
-        shares = np.maximum(shares, FLOOR)[..., None]
+        squares = facings.diagonal(axis1=1, axis2=2)
+        shares = np.maximum(squares, FLOOR)[..., None]
         found = steepness * self._softest((stiffness @ shares)[..., 0], stiffness.max(axis=2))
-        if not (own.drift.any() or own.drift_range.any() or self._orders.min() < 2):
+        if not (own.drift.any() or own.drift_range.any() or self.orders.min() < 2):
             return found
         drift = own.drift[cells]
         sizes = np.linalg.norm(drift, axis=3)
         speeds = np.sqrt(np.abs((drift @ facings[:, None] * drift).sum(axis=3)))
         scale = np.abs(self.space.frame.scale)
-        whole = (
-            np.linalg.norm(drift / scale, axis=3)
-            * np.sqrt(facings.diagonal(axis1=1, axis2=2) @ scale**2)[:, None, None]
-        )
-        cancelling = np.sqrt(drift**2 @ facings.diagonal(axis1=1, axis2=2)[:, None, :, None])[..., 0]
+        whole = np.linalg.norm(drift / scale, axis=3) * np.sqrt(squares @ scale**2)[:, None, None]
+        cancelling = np.sqrt(drift**2 @ squares[:, None, :, None])[..., 0]
         speeds = np.where(speeds > ALONG * cancelling, speeds, 0.0) + LEAST_SPEED * whole
         found += speeds.diagonal(axis1=1, axis2=2) + (own.drift_range[cells] @ np.sqrt(shares))[..., 0]
         reaction = np.abs(own.reaction[cells].diagonal(axis1=1, axis2=2))
-        found += (self._orders == 0) * reaction / steepness * (self._is_differentiated @ shares)[..., 0]
+        found += (self.orders == 0) * reaction / steepness * (self._is_differentiated @ shares)[..., 0]
         return found + self._coupled(speeds, sizes.diagonal(axis1=1, axis2=2), found)
 
     def _softest(self, stiffness: Array, largest: Array) -> Array:
         """Each component of a vector takes the least, so that a nearly incompressible solid does not lock."""
         real = np.where(stiffness > 2 * FLOOR * largest, stiffness, np.inf)
-        least = np.where(self._vectors, real[:, None], np.inf).min(axis=2)
+        least = np.where(self.vectors, real[:, None], np.inf).min(axis=2)
         return np.minimum(stiffness, least)
 
     def _coupled(self, speeds: Array, own_speeds: Array, penalties: Array) -> Array:
         """For two unknowns that hold each other's slopes, the penalties' product must match that of those terms."""
-        products = speeds * speeds.swapaxes(1, 2) * (1 - np.eye(len(self._orders)))
+        products = speeds * speeds.swapaxes(1, 2) * (1 - np.eye(len(self.orders)))
         over_partner = np.nan_to_num(products / penalties[:, None], posinf=0)
         shared = np.nan_to_num(np.sqrt(products * own_speeds[..., None] / own_speeds[:, None]), posinf=0)
-        is_carried, is_stiff = self._orders == 1, self._orders > 1
+        is_carried, is_stiff = self.orders == 1, self.orders > 1
         return np.where(
-            self._orders == 0,
+            self.orders == 0,
             over_partner.sum(axis=2),
             is_carried * (shared @ is_carried + over_partner @ is_stiff),
         )

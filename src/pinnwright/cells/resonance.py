@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.penalties import Coefficients
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import System
@@ -32,9 +32,7 @@ ITERATIONS = 2
 def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Array:
     """(cells, d): the axes along which a cell is too wide for the waves that a reaction or a wall feeds."""
     space, mesh = system.space, system.space.mesh
-    locals_ = [terms.local(*system.parts(state)[:2]) for terms in system.batches]
-    slopes = [terms.slopes(own.jets, parameters) for terms, own in zip(system.batches, locals_, strict=True)]
-    own = Coefficients.of(space, slopes)
+    own = Coefficients.of(space, system.linearised(state, parameters))
     constant, second, fourth = np.moveaxis(own.symbols, 2, 0)
     is_plate = fourth > 0
     squares = np.where(is_plate, np.maximum(-second / fourth, np.sqrt((-constant / fourth).clip(0))), 0).max(
@@ -95,9 +93,8 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
     One that only cancels a drift, as a wall with no total flux does, lets in nothing.
     """
     space, found = system.space, np.zeros(len(system.space.volumes))
-    for terms in system.batches:
-        if (walls := terms.walls) and walls.multiples.any():
-            jets = walls.jets(terms.local(*system.parts(state)[:2]).within)
+    for walls, jets in system.on_walls(state):
+        if walls.multiples.any():
             slopes = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
             rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ slopes
             taken, carried = walls.multiples @ slopes, walls.drifts(jets, parameters)
@@ -119,7 +116,7 @@ def is_anchored(system: System, state: Array) -> bool:
     reactions, stiffness = symbols[:, 0, 0, 0], symbols[:, 0, 1]
     is_fed = fed_at_walls(system, state, system.parameters_of(state)) + fed_at_joins(system, state) > 0
     is_tied = reactions > 0
-    for walls in filter(None, (terms.walls for terms in system.batches)):
+    for walls, _ in system.on_walls(state):
         is_tied[walls.cells] |= walls.slopes[VALUE].any(axis=(1, 2)) if VALUE in walls.slopes else False
     parts = space.mesh.connected(space.mesh.sides)
     is_damped = (reactions >= 0).all() and (stiffness > 0).all() and not is_fed.any()
@@ -141,7 +138,7 @@ def feedback(system: System, state: Array) -> Array:
     for leaf, own in system.nonlocal_terms.items():
         if leaf not in in_conditions:
             driven, read = (
-                system.parts(each)[0] for each in (system.nudged(leaf, state), system.slopes_of(own, state))
+                system.on_cells(each) for each in (system.nudged(leaf, state), system.slopes_of(own, state))
             )
             found += np.einsum("cem,cjm,c->ej", driven, read, 1 / system.space.volumes)
     return np.nan_to_num(found, posinf=0, neginf=0)
@@ -157,26 +154,18 @@ class WeakestMode(NamedTuple):
     is_rounding: bool  # whether its energy is lost in the rounding of the terms that it is summed from
 
 
-def load_of(system: System, source: Array) -> Array:
-    """The load of a source with (..., cells, unknowns, m) coefficients."""
-    found = np.zeros((*source.shape[:-3], system.size))
-    system.parts(found)[0][:] = source * system.space.volumes[:, None, None]
-    return found
-
-
 def mode_weights(system: System, state: Array, tol: float) -> tuple[Array, Array]:
     """The factors that make each unknown's values, and its law's sources, pure numbers. A pressure has none."""
-    count, volumes = system.equations.laws.setting.count, system.space.volumes
+    count = system.equations.laws.setting.count
     sizes, orders = np.ones(system.space.unknowns), system.equations.orders
     sizes[:count] = sizes_of(system, state, tol)
     is_counted = (np.arange(len(sizes)) < count) & (orders > 0)
-    terms = (volumes / volumes.sum()) @ system.coefficients.magnitudes.diagonal(axis1=1, axis2=2)
+    terms = system.coefficients.magnitudes.diagonal()
     return (is_counted / sizes)[:, None], (is_counted * terms * sizes)[:, None]
 
 
 def mean_square_root(system: System, on_cells: Array) -> float:
-    volumes = system.space.volumes
-    return float(np.sqrt(volumes @ (on_cells**2).sum(axis=(1, 2)) / volumes.sum()))
+    return float(np.sqrt(system.space.shares @ (on_cells**2).sum(axis=(1, 2))))
 
 
 def weakest_mode(
@@ -184,15 +173,15 @@ def weakest_mode(
 ) -> WeakestMode:
     """Find the mode that the inverse amplifies most, by the power method."""
     of_values, of_sources = weights
-    shape = np.zeros(system.parts(np.zeros(system.size))[0].shape)
+    shape = np.zeros(system.space.shape)
     shape[..., : 1 + system.space.dim] = 1 + rng.standard_normal((*shape.shape[:2], 1 + system.space.dim))
     for _ in range(ITERATIONS):
-        adjoint = inverse(load_of(system, of_values * shape), transpose=True)
-        shape = of_sources * system.parts(adjoint)[0]
+        adjoint = inverse(system.load_of(of_values * shape), transpose=True)
+        shape = of_sources * system.on_cells(adjoint)
         source = of_sources * shape / (mean_square_root(system, shape) or 1.0)
-        response = inverse(load_of(system, source))
-        shape = of_values * system.parts(response)[0]
+        response = inverse(system.load_of(source))
+        shape = of_values * system.on_cells(response)
     products = np.abs(system.parts(response)[1] * system.parts(adjoint)[1]).sum(axis=2).repeat(2, axis=0)
     terms = (system.space.areas @ (system.penalties.by_half * products)).sum()
-    is_rounding = abs(adjoint @ load_of(system, source)) < ENERGY_ROUNDING * terms
+    is_rounding = abs(adjoint @ system.load_of(source)) < ENERGY_ROUNDING * terms
     return WeakestMode(mean_square_root(system, shape), source, response, adjoint, bool(is_rounding))

@@ -13,9 +13,9 @@ from pinnwright.arrays import Array
 from pinnwright.cells.answers import functionals_of
 from pinnwright.cells.data_audit import DataAudit, Unseen
 from pinnwright.cells.estimate import SAFETY, Estimate
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.functionals import Functional
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import PHASE, WeakestMode
 from pinnwright.cells.space import Space
@@ -206,5 +206,5 @@ class Round:
         assert self.weakest is not None
         system, adjoint = self.estimate.fit.system, self.weakest.adjoint
         loads = system.residual(np.zeros(system.size))
-        of_mode, of_load = (np.linalg.norm(system.parts(own)[0], axis=2).ravel() for own in (adjoint, loads))
+        of_mode, of_load = (np.linalg.norm(system.on_cells(own), axis=2).ravel() for own in (adjoint, loads))
         return float(abs(adjoint @ loads) / ((of_mode + APART * of_mode.max()) @ of_load or 1.0))

@@ -13,31 +13,27 @@ TINY = 1e-150  # the square of a smaller number is lost
 UNDERSHOOT = 3.0  # times the error that is allowed: how far a positive unknown may fall below zero
 
 
-def norms_of(system: System, state: Array, weights: Array | None = None) -> Array:
-    """The root mean square of each of the user's unknowns. The components of a vector share one.
+def norms_of(system: System, state: Array, weights: Array = 1.0) -> Array:
+    """Return the root mean square of each of the user's unknowns, in a state or in each of a stack of them.
 
-    `weights`, (cells, unknowns), may leave some cells out.
+    The components of a vector share one. `weights`, (cells, unknowns), may leave some cells out.
     """
-    return cell_norms(system, system.parts(state)[0], weights)
+    return cell_norms(system, system.on_cells(state), weights)
 
 
-def cell_norms(system: System, on_cells: Array, weights: Array | None = None) -> Array:
-    """Return the root mean square of each unknown, from (..., cells, unknowns, m) coefficients."""
-    groups, volumes = system.equations.laws.setting.groups, system.space.volumes
-    squares = (on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * (1.0 if weights is None else weights)
-    return np.sqrt((volumes / volumes.sum()) @ squares @ groups)
-
-
-def driven_sizes(system: System, norms: Array) -> Array:
-    """The size at which each unknown's terms in some law would be as large as the other unknowns' are."""
-    groups, volumes = system.equations.laws.setting.groups, system.space.volumes
-    return matching_sizes(
-        np.tensordot(volumes / volumes.sum(), system.coefficients.magnitudes, 1), groups, norms
+def cell_norms(system: System, on_cells: Array, weights: Array = 1.0) -> Array:
+    """Return the same from (..., cells, unknowns, m) coefficients."""
+    groups = system.equations.laws.setting.groups
+    return np.sqrt(
+        system.space.shares @ ((on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * weights) @ groups
     )
 
 
 def matching_sizes(magnitudes: Array, groups: Array, norms: Array) -> Array:
-    """Return the sizes at which the unknowns' terms match, from the (laws, unknowns) magnitudes of those terms."""
+    """Return the size at which each unknown's terms in some law would be as large as the other unknowns' are.
+
+    `magnitudes`, (laws, unknowns), are those of the terms.
+    """
     magnitudes = magnitudes[:, : len(groups)]
     own, others = magnitudes @ groups, (magnitudes * norms) @ ~groups
     ratios = np.where((own > 0) & (others > 0), others / np.where(own > 0, own, 1.0), np.inf).min(axis=0)
@@ -50,16 +46,17 @@ def judged_sizes(norms: Array, matching: Array, tol: float) -> Array:
     return np.where(sizes > TINY, sizes, 1.0)
 
 
-def sizes_of(system: System, state: Array, tol: float, weights: Array | None = None) -> Array:
-    """Return the size against which each unknown of a state is judged."""
-    norms = norms_of(system, state, weights)
-    return judged_sizes(norms, driven_sizes(system, norms), tol)
+def sizes_of(system: System, states: Array, tol: float, weights: Array = 1.0) -> Array:
+    """Return the size against which each unknown of a state is judged, or the largest in a stack of them."""
+    norms = np.atleast_2d(norms_of(system, states, weights)).max(axis=0)
+    groups = system.equations.laws.setting.groups
+    return judged_sizes(norms, matching_sizes(system.coefficients.magnitudes, groups, norms), tol)
 
 
 def is_negative(system: System, state: Array, allowed: Array) -> bool:
     """Whether something that must be positive is not, by more than an undershoot of the `allowed` errors."""
     return any(
-        own.value(system.parts(state)[0], system.parameters_of(state))
+        own.value(system.on_cells(state), system.parameters_of(state))
         > (UNDERSHOOT * allowed[j]) ** 2 * own.measure
         for j, own in system.shortfalls
         if j < len(allowed)

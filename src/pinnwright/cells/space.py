@@ -22,9 +22,8 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.atlas import NOWHERE
-from pinnwright.cells.basis import boxes_round, differentiation, exponents, legendre, size_of
+from pinnwright.cells.basis import CutBases, boxes_round, differentiation, exponents, legendre, size_of
 from pinnwright.cells.batches import Batch, BatchWalls, grouped, transposed
-from pinnwright.cells.cut_bases import CutBases
 from pinnwright.cells.dissection import costs_of, dissected
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.mesh import Mesh
@@ -76,6 +75,7 @@ class Space:
         self.slot_size = size_of(self.face_degree, self.dim - 1)  # k
         self.jacobian = float(frame.scale.prod())
         self.volumes = mesh.inside.sums(mesh.inside.weights) * self.jacobian
+        self.shares = self.volumes / self.volumes.sum()
 
         self.pieces = np.where(mesh.is_curved, CURVED_SLOTS, 1)  # the slots of one side of each face
         counts = self.pieces * (1 + is_parted)
@@ -84,11 +84,19 @@ class Space:
         self.sides = mesh.sides[self.slot_faces]
         self.fronts = dissected(mesh.inner_points, self.sides, unknowns * self.slot_size)
         self.slot_counts = np.bincount(self.sides.ravel(), minlength=len(mesh.tiles))
+        self.shape = len(self.volumes), unknowns, self.cell_size  # of the cells' part of a state
+        self._slots_shape = len(self.sides) + 1, unknowns, self.slot_size
+        self.size = int(np.prod(self.shape))  # the number of basis functions on cells
+        self.state_size = self.size + int(np.prod(self._slots_shape))  # but for any border
 
-    @property
-    def size(self) -> int:
-        """The number of basis functions on cells."""
-        return self.unknowns * self.cell_size * len(self.mesh.tiles)
+    def parts(self, state: Array) -> tuple[Array, Array, Array]:
+        """Views of the cells', the slots' and the border's parts of a state, or of each of a stack of them."""
+        leading, first, second = state.shape[:-1], self.size, self.state_size
+        return (
+            state[..., :first].reshape(*leading, *self.shape),
+            state[..., first:second].reshape(*leading, *self._slots_shape),
+            state[..., second:],
+        )
 
     @cached_property
     def costs(self) -> tuple[float, float]:

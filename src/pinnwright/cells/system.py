@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -14,18 +15,17 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local, Residual
+from pinnwright.cells.basis import CutBases
 from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.borders import border_of
-from pinnwright.cells.cut_bases import CutBases
-from pinnwright.cells.factor import Factor
+from pinnwright.cells.factor import Factor, Inverse
 from pinnwright.cells.functionals import OFF_FACE, Functional, Quadrature
-from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.joins import Join, facings_of, surfaces_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.penalties import Coefficients, Penalties
 from pinnwright.cells.plates import Plate
 from pinnwright.cells.space import Space
-from pinnwright.cells.terms import Parameters, Terms
+from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
 from pinnwright.cells.walls import WallTerms
 from pinnwright.language import nodes
 from pinnwright.language.functions import ALGEBRA
@@ -73,7 +73,7 @@ class Equations:
         for _, (j, axes) in self.inside.keys:
             self.is_differentiated[j, list(axes)] = 1.0
         self.is_lifted, self.may_form_shocks = self.orders <= 2, laws.is_viscous
-        self._cut_bases = CutBases()
+        self.bases = CutBases()
         capacities = {(e, j): law.capacity(j) for e, law in enumerate(laws.laws) for j in range(laws.count)}
         self.stored = [key for key, own in capacities.items() if own is not None]
         self.capacities = Terms([own for own in capacities.values() if own is not None], frame)
@@ -90,27 +90,21 @@ class Equations:
 
     def _shortfall(self, base: Node, condition: Condition | None) -> tuple[int, Functional]:
         """Return the unknown of something that must not be negative, and the integral of its negative part squared."""
+        unknown = nodes.occurrences("u", [base])[0].value.unknown
+        return unknown, self.integral([ALGEBRA["min"](base, nodes.ZERO) ** 2], condition)
+
+    def integral(self, roots: Sequence[Node], condition: Condition | None) -> Functional:
+        """Return the integral of some expressions over the walls on which a condition holds, or else over the cells."""
         boundary = self.laws.problem.boundary
+        is_own = [own is condition for own in boundary.conditions]
 
         def part(points: Array, normals: Array) -> Array:
-            return boundary.cover(points, normals)[[own is condition for own in boundary.conditions]].any(
-                axis=0
-            )
+            return boundary.cover(points, normals)[is_own].any(axis=0)
 
-        terms = Terms([ALGEBRA["min"](base, nodes.ZERO) ** 2], self.laws.setting.frame)
-        return nodes.occurrences("u", [base])[0].value.unknown, Functional(
-            terms, part=part if condition else None
-        )
+        return Functional(Terms(roots, self.laws.setting.frame), part=part if condition else None)
 
     def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
-        facings = facings_of(self.surfaces, mesh)
-        frame = self.laws.setting.frame
-        return System(
-            self,
-            Space(mesh, frame, degree, self.is_full, self.unknowns, facings.any(axis=0), self._cut_bases),
-            facings,
-            parameters,
-        )
+        return System(self, mesh, degree, parameters)
 
 
 class System:
@@ -119,29 +113,34 @@ class System:
     Penalties, and what each condition does, are those of the state that was last frozen.
     """
 
-    def __init__(self, equations: Equations, space: Space, facings: Array, parameters: Parameters):
-        self.equations, self.space, self.parameters, self._facings = (
-            equations,
-            space,
-            dict(parameters),
-            facings,
-        )
+    def __init__(self, equations: Equations, mesh: Mesh, degree: int, parameters: Parameters):
+        self.equations, self.parameters = equations, dict(parameters)
         self.border, self.is_linear = equations.border, equations.laws.is_linear
-        self._shapes = (
-            (len(space.volumes), space.unknowns, space.cell_size),
-            (len(space.sides) + 1, space.unknowns, space.slot_size),
+        self._facings = facings_of(equations.surfaces, mesh)
+        frame, is_parted = equations.laws.setting.frame, self._facings.any(axis=0)
+        self.space = Space(
+            mesh, frame, degree, equations.is_full, equations.unknowns, is_parted, equations.bases
         )
-        self._ends = np.cumsum([np.prod(shape) for shape in self._shapes]).tolist()
-        self.size = int(self._ends[-1]) + self.border.size
+        self.parts, self.size = self.space.parts, self.space.state_size + self.border.size
 
-    def parts(self, state: Array) -> tuple[Array, Array, Array]:
-        """Views of the cells', the slots' and the border's parts of a state, or of each of a stack of them."""
-        leading, (first, second) = state.shape[:-1], self._ends
-        return (
-            state[..., :first].reshape(*leading, *self._shapes[0]),
-            state[..., first:second].reshape(*leading, *self._shapes[1]),
-            state[..., second:],
-        )
+    def on_cells(self, states: Array) -> Array:
+        """Return a view of the (..., cells, unknowns, m) coefficients of some states."""
+        return self.parts(states)[0]
+
+    def load_of(self, source: Array) -> Array:
+        """Return the load of a source with (..., cells, unknowns, m) coefficients."""
+        found = np.zeros((*source.shape[:-3], self.size))
+        self.on_cells(found)[:] = source * self.space.volumes[:, None, None]
+        return found
+
+    @contextmanager
+    def given(self, parameters: Parameters) -> Iterator[None]:
+        """Set some parameters for a while."""
+        usual, self.parameters = self.parameters, {**self.parameters, **parameters}
+        try:
+            yield
+        finally:
+            self.parameters = usual
 
     def state_of(self, on_cells: Array, on_border: Array | float = 0.0) -> Array:
         """Return the state that has these coefficients on the cells, and the mean of their traces on each slot."""
@@ -168,11 +167,10 @@ class System:
     @cached_property
     def places(self) -> Array:
         """(cells, 2): each one's batch, and its row there."""
-        rows = [
-            np.column_stack([0 * own.cells + i, np.arange(len(own.cells))])
-            for i, own in enumerate(self.space.batches)
-        ]
-        return self.space.by_cell(rows)
+        counts = (len(batch.cells) for batch in self.space.batches)
+        return self.space.by_cell(
+            [np.c_[np.full(count, i), np.arange(count)] for i, count in enumerate(counts)]
+        )
 
     @cached_property
     def plates(self) -> list[Plate]:
@@ -181,21 +179,17 @@ class System:
 
     @cached_property
     def joins(self) -> list[Join]:
-        surfaces, found = self.equations.surfaces, []
-        for face in np.flatnonzero(self.space.is_parted).tolist():
-            own = [
-                (surface, way) for surface, way in zip(surfaces, self._facings[:, face], strict=True) if way
-            ]
-            found.append(Join(self.space, self.equations.laws, face, own))
-        return found
+        laws, surfaces = self.equations.laws, self.equations.surfaces
+        faces = np.flatnonzero(self.space.is_parted).tolist()
+        return [Join(self.space, laws, face, surfaces, self._facings[:, face]) for face in faces]
 
     @cached_property
     def nonlocal_terms(self) -> dict[Node, Quadrature]:
-        return {leaf: own.on(self.space, self.batches) for leaf, own in self.equations.nonlocal_terms.items()}
+        return {leaf: own.on(self.batches) for leaf, own in self.equations.nonlocal_terms.items()}
 
     @cached_property
     def shortfalls(self) -> list[tuple[int, Quadrature]]:
-        return [(j, own.on(self.space, self.batches)) for j, own in self.equations.shortfalls]
+        return [(j, own.on(self.batches)) for j, own in self.equations.shortfalls]
 
     def parameters_of(self, state: Array) -> Parameters:
         """Return the system's parameters, the unknowns of the border, and the value of each nonlocal term with any
@@ -211,89 +205,85 @@ class System:
 
     def slopes_of(self, functional: Quadrature, state: Array) -> Array:
         found = np.zeros(self.size)
-        self.parts(found)[0][:] = functional.slopes(self.parts(state)[0], self.parameters_of(state))
+        self.on_cells(found)[:] = functional.slopes(self.on_cells(state), self.parameters_of(state))
         return found
 
     def nudged(self, leaf: Node, state: Array) -> Array:
         """The residual's derivative by the value of a nonlocal term."""
-        self.parameters[leaf] = 1j * STEP
-        found = self.residual(state + 0j).imag / STEP
-        del self.parameters[leaf]
-        return found
+        with self.given({leaf: 1j * STEP}):
+            return self.residual(state + 0j).imag / STEP
 
     def set_rate(self, rate: Array, wall_rates: Sequence[Array] = ()) -> None:
         """Take the derivative in time of the states that are given next, and that of their `wall_steps`."""
         on_cells, on_slots, _ = self.parts(rate)
+        is_lifted = self.equations.has_rates_on_faces
         for terms in self.batches:
-            terms.rate = None
-            if self.equations.has_rates_on_faces:
-                terms.rate = terms.local(on_cells, on_slots)
-            else:
-                terms.rate = Local(
-                    terms.batch, terms.is_lifted, on_cells[..., terms.batch.cells, :, :], None, None, None
-                )
-        for terms, own in zip(self._held, wall_rates, strict=False):
+            terms.rate = None  # so that the new one does not hold the old
+            terms.rate = terms.local(on_cells, on_slots) if is_lifted else terms.unlifted(on_cells)
+        held = (terms for terms in self.batches if terms.walls and terms.walls.has_steps)
+        for terms, own in zip(held, wall_rates, strict=False):
             assert terms.rate and terms.walls
             terms.rate.gradients[..., terms.walls.wall.rows, :, :, :] += terms.walls.lifted(own)
 
-    @property
-    def _held(self) -> list[BatchTerms]:
-        return [terms for terms in self.batches if terms.walls and terms.walls.has_steps]
-
     def wall_steps(self, state: Array) -> list[Array]:
         """Return the steps from the cells' values to those that walls hold, for each batch that has any."""
-        parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)
-        return [terms.stepped(terms.local(on_cells, on_slots), parameters).steps for terms in self._held]
+        parameters = self.parameters_of(state)
+        return [walls.steps(jets, parameters) for walls, jets in self.on_walls(state) if walls.has_steps]
 
     def locals_of(self, state: Array) -> list[Local]:
-        parameters, (on_cells, on_slots, _) = self.parameters_of(state), self.parts(state)
-        return [terms.stepped(terms.local(on_cells, on_slots), parameters) for terms in self.batches]
+        parameters = self.parameters_of(state)
+        return [terms.stepped(local, parameters) for terms, local in self.unstepped(state)]
+
+    def unstepped(self, state: Array) -> list[tuple[BatchTerms, Local]]:
+        """Return each batch with its part of a state, which lacks the steps of the walls."""
+        on_cells, on_slots, _ = self.parts(state)
+        return [(terms, terms.local(on_cells, on_slots)) for terms in self.batches]
+
+    def on_walls(self, state: Array) -> list[tuple[WallTerms, Jets]]:
+        """Return each batch's walls, with the values there of the cells' own polynomials."""
+        on_cells = self.on_cells(state)
+        return [
+            (own.walls, own.walls.jets(own.unlifted(on_cells).within)) for own in self.batches if own.walls
+        ]
 
     def freeze(self, state: Array) -> None:
         """Choose the penalties, and what each condition does, from the coefficients at a state."""
         equations, parameters = self.equations, self.parameters_of(state)
-        locals_ = [terms.local(*self.parts(state)[:2]) for terms in self.batches]
-        slopes = [
-            terms.slopes(own.jets, parameters) for terms, own in zip(self.batches, locals_, strict=True)
-        ]
-        self.coefficients = Coefficients.of(self.space, slopes)
+        slopes = self.linearised(state, parameters)
+        self.coefficients = own = Coefficients.of(self.space, slopes)
         if equations.may_form_shocks:
-            self.coefficients, self.fastest_wave = self.coefficients.with_waves(
-                self.space, parameters[SHIFT.value]
-            )
-        kinds = equations.orders, equations.vectors
-        self.penalties = Penalties(self.space, self.coefficients, *kinds, equations.is_differentiated)
-        sizes = np.abs(self.parts(state)[0][:, :, 0]).max(axis=0)
-        for terms, local in zip(self.batches, locals_, strict=True):
+            self.coefficients, self.fastest_wave = own.with_waves(self.space, parameters[SHIFT.value])
+        kinds = equations.orders, equations.vectors, equations.is_differentiated
+        self.penalties = Penalties(self.space, self.coefficients, *kinds)
+        sizes = np.abs(self.on_cells(state)[:, :, 0]).max(axis=0)
+        for terms in self.batches:
             terms.set_penalties(self.penalties.by_half * equations.is_lifted)
-            if terms.walls:
-                terms.walls.freeze(terms.walls.jets(local.within), parameters, self.penalties, *kinds, sizes)
-                if terms.walls.has_steps and not self.is_linear:
-                    terms.walls.take_stiffer_side(terms.walls.jets(local.within), parameters)
+        for walls, jets in self.on_walls(state):
+            walls.freeze(jets, parameters, self.penalties, sizes)
+            if walls.has_steps and not self.is_linear:
+                walls.take_stiffer_side(jets, parameters)
         for plate in self.plates:
             plate.freeze(self.batches, slopes)
         for join in self.joins:
             join.freeze(self.penalties)
 
+    def linearised(self, state: Array, parameters: Parameters) -> list[Slopes]:
+        """Return the derivatives of the laws' terms by the unknowns, for each batch."""
+        return [terms.slopes(local.jets, parameters) for terms, local in self.unstepped(state)]
+
     def divisor_signs(self, state: Array) -> Array:
         """Count the points at which each divisor and diffusivity is negative, and those at which it is positive."""
         divisors, parameters = self.equations.divisors, self.parameters_of(state)
-        by_batch = [
-            divisors.values(data, terms.local(*self.parts(state)[:2]).jets, parameters)
-            for terms, data in zip(self.batches, self._divisor_data, strict=True)
-        ]
+        by_batch = [terms.values(local.jets, parameters, divisors) for terms, local in self.unstepped(state)]
         values = (np.concatenate(own, axis=None) for own in zip(*by_batch, strict=True))
         pairs = zip(values, self.equations.undershoots, strict=True)
         counts = [[(own < -share * own.max(initial=0)).sum(), (own > 0).sum()] for own, share in pairs]
         return np.reshape(counts, (-1, 2))
 
-    @cached_property
-    def _divisor_data(self) -> list[list[Array]]:
-        return [self.equations.divisors.data(batch.points) for batch in self.space.batches]
-
-    def local_residuals(self, state: Array, locals_: Sequence[Local]) -> Iterator[Residual]:
+    def local_residuals(self, state: Array, locals_: Sequence[Local] = ()) -> Iterator[Residual]:
+        """Yield each batch's part of the residual. `locals_` are the state's own, if they are at hand."""
         parameters = self.parameters_of(state)
-        for terms, local in zip(self.batches, locals_, strict=True):
+        for terms, local in zip(self.batches, locals_ or self.locals_of(state), strict=True):
             found = terms.residual(local, parameters, self.is_linear)
             for plate in self.plates:
                 plate.add_residual(terms, local, found.on_cells, found.on_slots)
@@ -352,11 +342,11 @@ class System:
         """Factorise the cells' matrices, and border them with the rows and columns at a state."""
         if not ((border := self.border).size or self.nonlocal_terms):
             none = np.zeros((0, self.size))
-            return Inverse(self.parts, Factor(self.space, blocks), none, none)
+            return Inverse(Factor(self.space, blocks), none, none)
         pins, springs = self._pins(), list[float]()
         factor = Factor(self.space, self._pinned(blocks, pins, springs))
         on_pins = np.zeros((len(pins), self.size))
-        self.parts(on_pins)[0][(np.arange(len(pins)), *pins.T)] = 1.0
+        self.on_cells(on_pins)[(np.arange(len(pins)), *pins.T)] = 1.0
         rows = self._border_rows(state)
         steps = HUGE * np.eye(border.size - border.loads, self.size, self.size - border.size)
         here = self.residual(state) if len(steps) else 0.0
@@ -366,7 +356,7 @@ class System:
         rows = np.vstack(
             [rows, on_pins, *(self.slopes_of(own, state) for own in self.nonlocal_terms.values())]
         )
-        return Inverse(self.parts, factor, rows, np.array(columns), len(self.nonlocal_terms))
+        return Inverse(factor, rows, np.array(columns), len(self.nonlocal_terms))
 
     def _pins(self) -> Array:
         """(k, 3): the largest cell, each unknown, and each of the polynomials of degree up to one."""
@@ -387,25 +377,23 @@ class System:
 
     @cached_property
     def _point_conditions(self) -> list[Quadrature]:
-        return [own.on(self.space, self.batches) for own in self.equations.at_points]
+        return [own.on(self.batches) for own in self.equations.at_points]
 
     @cached_property
     def _mode_rows(self) -> Array:
         """The mean of a state times each free mode."""
-        modes, setting = self.border.modes, self.equations.laws.setting
-        found = np.zeros((len(modes), self.size))
+        modes, density = self.border.modes, self.equations.laws.setting.density
+        sources = np.zeros((len(modes), *self.space.shape))
         if len(modes):
             shapes = self.space.projected(
-                lambda points: modes @ np.vstack([np.ones(len(points)), points.T]) * setting.density(points)
+                lambda at: modes @ np.vstack([np.ones(len(at)), at.T]) * density(at)
             )
-            self.parts(found)[0][:, :, : modes.shape[1]] = (
-                np.moveaxis(shapes, 0, 1) * self.space.volumes[:, None, None]
-            )
-        return found
+            sources[:, :, : modes.shape[1]] = np.moveaxis(shapes, 0, 1)
+        return self.load_of(sources)
 
     def _border_values(self, state: Array) -> Array:
         """Return the values of the border's conditions, for a state or for each of a stack of them."""
-        on_cells, parameters = self.parts(state)[0], self.parameters_of(state)
+        on_cells, parameters = self.on_cells(state), self.parameters_of(state)
         at_points = (own.value(on_cells, parameters)[..., 0] for own in self._point_conditions)
         return np.concatenate([state @ self._mode_rows.T, *at_points], axis=-1)
 
@@ -422,5 +410,5 @@ class System:
             if len(axes) > 1:
                 cells = self.space.mesh.atlas.locate(own.point[None], OFF_FACE)[0]
                 load[:] = 0
-                self.parts(load)[0][cells[0], j] = self.space.table(cells, own.point[None, None])[0, 0]
+                self.on_cells(load)[cells[0], j] = self.space.table(cells, own.point[None, None])[0, 0]
         return found

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.fluxes import wall_gradients
-from pinnwright.cells.inverse import Inverse
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import DIRECTIONS
 from pinnwright.language.perturbations import STEP, Directions
@@ -60,11 +60,9 @@ def steady_tangents(
     def misses(tangents: Array) -> Array:
         states, found = state + 1j * STEP * tangents, np.empty(tangents.shape)
         for some in in_stacks(*states.shape) if system.takes_stacks else range(len(states)):
-            system.parameters[DIRECTIONS] = directions.picked(
-                np.reshape(some, (-1, 1, 1)) if np.ndim(some) else some
-            )
-            found[some] = system.residual(states[some]).imag / STEP
-        del system.parameters[DIRECTIONS]
+            picked = directions.picked(np.reshape(some, (-1, 1, 1)) if np.ndim(some) else some)
+            with system.given({DIRECTIONS: picked}):
+                found[some] = system.residual(states[some]).imag / STEP
         return found
 
     return corrected(misses, inverse, np.zeros((len(directions), system.size)), goal, system.is_linear)
@@ -74,7 +72,6 @@ def wall_tangents(system: System, state: Array, tangents: Array, directions: Dir
     """The gradients that give the conserved flux through the walls, and then their derivatives."""
     found = [wall_gradients(system, state)]
     for k, tangent in enumerate(tangents):
-        system.parameters[DIRECTIONS] = directions.picked(k)
-        found.append(wall_gradients(system, state + 1j * STEP * tangent).imag / STEP)
-    del system.parameters[DIRECTIONS]
+        with system.given({DIRECTIONS: directions.picked(k)}):
+            found.append(wall_gradients(system, state + 1j * STEP * tangent).imag / STEP)
     return found

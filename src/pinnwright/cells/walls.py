@@ -168,17 +168,10 @@ class WallTerms:
                 found[..., j] += slope * self.wall.normals[..., list(axes)].prod(axis=2, keepdims=True)
         return found
 
-    def freeze(
-        self,
-        jets: Jets,
-        parameters: Parameters,
-        penalties: Penalties,
-        orders: Array,
-        vectors: Array,
-        sizes: Array,
-    ) -> None:
+    def freeze(self, jets: Jets, parameters: Parameters, penalties: Penalties, sizes: Array) -> None:
         """Decide from the linearisation at a state what each condition does. `sizes` are its unknowns'."""
-        n, normals = self.space.unknowns, self.wall.normals.reshape(-1, self.space.dim)
+        n, orders = self.space.unknowns, penalties.orders
+        normals = self.wall.normals.reshape(-1, self.space.dim)
         where = self.cells.repeat(self.shape[1]), normals[:, None] * normals[..., None]
         self.penalties = penalties.across(*where).reshape(*self.shape, n)
         self.steepness = penalties.steepness(*where).reshape(self.shape)
@@ -191,7 +184,7 @@ class WallTerms:
         has_derivative &= ~self.is_bending
 
         def scales(matrices: Array) -> Array:
-            found = (vectors * np.abs(matrices).max(axis=(0, 1, 2))).max(axis=1)
+            found = (penalties.vectors * np.abs(matrices).max(axis=(0, 1, 2))).max(axis=1)
             return np.where(found > 0, found, 1.0)
 
         held = self.along_normal(slopes, 0, self.count) * ~(has_derivative | self.is_bending)[..., None]

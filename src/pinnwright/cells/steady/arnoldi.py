@@ -9,7 +9,6 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from pinnwright.arrays import Array
-from pinnwright.cells.resonance import load_of
 from pinnwright.cells.system import System
 from pinnwright.language import nodes
 from pinnwright.problem.law import EIGENVALUE, at_eigenvalue
@@ -35,10 +34,8 @@ def mass_of(system: System) -> Callable[[Array], Array]:
     others += [slope for law in laws.laws for _, axes, slope in law.slopes() if axes]
 
     def residuals(states: Array) -> Array:
-        usual, system.parameters = system.parameters, system.parameters | {EIGENVALUE.value: DROWNING}
-        found = np.array([system.residual(state) for state in states]) / -DROWNING
-        system.parameters = usual
-        return found
+        with system.given({EIGENVALUE.value: DROWNING}):
+            return np.array([system.residual(state) for state in states]) / -DROWNING
 
     if any(node is EIGENVALUE for node in nodes.walk(others)):
         return residuals
@@ -48,7 +45,7 @@ def mass_of(system: System) -> Callable[[Array], Array]:
     }
 
     def sources(states: Array) -> Array:
-        on_cells = system.parts(states)[0]
+        on_cells = system.on_cells(states)
         found = np.zeros_like(on_cells)
         for batch, slopes in zip(system.space.batches, densities, strict=True):
             for (row, (j, axes)), slope in slopes.items():
@@ -61,7 +58,7 @@ def mass_of(system: System) -> Callable[[Array], Array]:
                         else batch.moments(batch.at_points(own) * density)
                     )
                     found[:, batch.cells, e] += own.swapaxes(0, 1)
-        return load_of(system, found)
+        return system.load_of(found)
 
     return sources
 
@@ -100,7 +97,7 @@ def of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
     first = np.flatnonzero(modes.gaps.imag <= 0)[:count]
     second = np.minimum(first + 1, len(modes.gaps) - 1)
     unknowns = system.equations.laws.setting.count
-    x, y = (system.parts(modes.states[own])[0][:, :, :unknowns] for own in (first, second))
+    x, y = (system.on_cells(modes.states[own])[:, :, :unknowns] for own in (first, second))
     turns = (x[:, :, ::2] * y[:, :, 1::2] - x[:, :, 1::2] * y[:, :, ::2]).sum(
         axis=(2, 3)
     ) @ system.space.volumes

@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import Estimate, Fit
-from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.rounds import CellPlan, Context
 from pinnwright.cells.steady.newton import Solved, solved
 from pinnwright.cells.steady.refinement import LOST, Outcome, Refinement

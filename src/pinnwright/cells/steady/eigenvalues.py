@@ -14,8 +14,7 @@ from scipy.linalg import matrix_balance
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, SLOWEST, Estimate, Fit, extrapolation
-from pinnwright.cells.factor import Singular
-from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.factor import Inverse, Singular
 from pinnwright.cells.rounds import CellPlan, Context
 from pinnwright.cells.steady.arnoldi import (
     RitzPairs,
@@ -91,7 +90,7 @@ class ModeSolver:
         return at_eigenvalue(self.shift)
 
     def _noise(self, system: System, count: int) -> Array:
-        shape = system.parts(np.zeros(system.size))[0].shape
+        shape = system.space.shape
         falling, count = 1 / np.arange(1, shape[2] + 1), count * (1 + self.pencil.is_complex)
         return np.array(
             [system.state_of(self.context.rng.standard_normal(shape) * falling) for _ in range(count)]
@@ -212,7 +211,7 @@ class ModeSolver:
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         """Each mode's projection on the other fit's modes of about the same eigenvalue."""
-        weights = np.sqrt(fit.system.parts(_balanced_weights(fit.system))[0]).ravel()
+        weights = np.sqrt(fit.system.on_cells(_balanced_weights(fit.system))).ravel()
         ours, theirs = (
             own.reshape(len(own), -1) * weights for own in (fit.on_cells[: self.wanted], on_cells)
         )
@@ -319,9 +318,9 @@ def _shift_of(system: System) -> complex:
 
 def _weights(system: System) -> Array:
     """Return the weights of the mean square of the user's unknowns. A pressure has other units, and is left out."""
-    found, statement, volumes = np.zeros(system.size), system.equations.laws.problem, system.space.volumes
+    found, statement = np.zeros(system.size), system.equations.laws.problem
     counted = np.flatnonzero(~statement.structure.is_multiplier)
-    system.parts(found)[0][:, counted] = (volumes / volumes.sum())[:, None, None]
+    system.on_cells(found)[:, counted] = system.space.shares[:, None, None]
     return found
 
 
@@ -331,11 +330,10 @@ def _balanced_weights(system: System) -> Array:
     In a crystal, volts are a billion times metres, and would hide a mode that only moves.
     """
     found, groups = _weights(system), system.equations.laws.setting.groups
-    terms = np.tensordot(system.space.volumes, system.coefficients.magnitudes, 1)
-    terms = groups @ terms[: len(groups), : len(groups)] @ groups
+    terms = groups @ system.coefficients.magnitudes[: len(groups), : len(groups)] @ groups
     couplings = np.nan_to_num(terms / terms.diagonal()[:, None], posinf=0) * ~groups
     units = matrix_balance(couplings, permute=False, separate=True)[1][0]
-    system.parts(found)[0][:, : len(groups)] /= (groups * units).max(axis=1)[:, None] ** 2
+    system.on_cells(found)[:, : len(groups)] /= (groups * units).max(axis=1)[:, None] ** 2
     return found
 
 
@@ -353,15 +351,15 @@ def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array
 
     def weighted(state: Array) -> Array:
         """Its product with another state is the mean of theirs, over the whole of a solid of revolution."""
-        on_cells, moments = system.parts(state)[0], np.zeros_like(state)
+        on_cells, moments = system.on_cells(state), np.zeros_like(state)
         for batch, own in zip(space.batches, densities, strict=True):
-            system.parts(moments)[0][batch.cells] = batch.moments(
+            system.on_cells(moments)[batch.cells] = batch.moments(
                 batch.at_points(on_cells[batch.cells]) * own
             )
         return weights * moments.conj() / mean / parts
 
     parts, telling = 1 + np.iscomplexobj(states), np.sqrt(weights)
-    system.parts(telling)[0][:, 1::2] *= parts == 1
+    system.on_cells(telling)[:, 1::2] *= parts == 1
     for k in range(len(found)):
         same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
         found[k] -= (found[same] @ weighted(found[k])).conj() @ found[same]

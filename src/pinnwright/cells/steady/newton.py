@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.factor import Singular
-from pinnwright.cells.inverse import Inverse
-from pinnwright.cells.sizes import driven_sizes, judged_sizes, norms_of, sizes_of
+from pinnwright.cells.factor import Inverse, Singular
+from pinnwright.cells.sizes import norms_of, sizes_of
 from pinnwright.cells.system import System
 from pinnwright.errors import Diverged, ProblemError
 
@@ -52,8 +51,7 @@ def solved(system: System, state: Array, goal: float, most_factors: int, is_damp
             raise Diverged
         if system.is_linear:
             return Solved(*_iterated(system, inverse, state - step, np.inf, goal, STALLED), factors)
-        norms = np.maximum(norms_of(system, state), norms_of(system, state - damping * step))
-        sizes = judged_sizes(norms, driven_sizes(system, norms), goal)
+        sizes = sizes_of(system, np.array([state, state - damping * step]), goal)
         length, damping = _length(system, step, sizes), min(1.0, 4 * damping)
         if length <= goal:
             if _stays(system, inverse, state := state - step, sizes, goal):

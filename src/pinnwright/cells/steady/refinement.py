@@ -14,15 +14,9 @@ from pinnwright.cells.answers import asks_for_a_flux, scales_of, source_errors
 from pinnwright.cells.data_audit import Unseen
 from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
+from pinnwright.cells.factor import Inverse
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.inverse import Inverse
-from pinnwright.cells.resonance import (
-    load_of,
-    mean_square_root,
-    mode_weights,
-    unresolved_waves,
-    weakest_mode,
-)
+from pinnwright.cells.resonance import mean_square_root, mode_weights, unresolved_waves, weakest_mode
 from pinnwright.cells.rounds import CellPlan, Context, Round
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.spikes import unseen_in_unknowns
@@ -319,7 +313,7 @@ class Refinement:
             unseen = unseen_in_unknowns(system, states[0], tol)._replace(is_capped=unseen.is_capped)
             self._retries = RETRIES if unseen.axes.any() else self._retries
         own = Round(plan, found, indicators, unseen, self._waves(fit), _work(system) * fit.factors, inverse)
-        own.shares = self._shares(own, system.parts(predicted)[0])
+        own.shares = self._shares(own, system.on_cells(predicted))
         if self.is_final and context.functionals:
             own.answers = self._answers(found, indicators, inverse)
         return own
@@ -331,16 +325,16 @@ class Refinement:
         system, count = found.fit.system, found.sizes.shape[1]
         sources = np.zeros(errors.shape)
         sources[:, :, :count] = errors[:, :, :count] * (found.weights / found.sizes[:, None] ** 2)[..., None]
-        loads = load_of(system, sources)
-        squares = np.einsum("wcjm,wcjm->w", system.parts(loads)[0], errors)
+        loads = system.load_of(sources)
+        squares = np.einsum("wcjm,wcjm->w", system.on_cells(loads), errors)
         shares = np.sqrt(squares / squares.max()) @ indicators.shares(inverse(loads, transpose=True))
         return shares / shares.sum() if shares.sum() > 0 else np.full(len(shares), 1 / len(shares))
 
     def _answers(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
         system, (state,) = found.fit.system, found.fit.states
-        where, at = (system.space, system.batches), (system.parts(state)[0], system.parameters_of(state))
-        functionals = (own.at_its_top(*where, *at) for own in self.context.functionals)
-        loads = np.array([system.slopes_of(own.on(*where), state) for own in functionals])
+        at = system.on_cells(state), system.parameters_of(state)
+        functionals = (own.at_its_top(system.batches, *at) for own in self.context.functionals)
+        loads = np.array([system.slopes_of(own.on(system.batches), state) for own in functionals])
         changes = found.predicted_factor * np.abs(loads @ found.predicted[0])
         goals = ANSWER_GOAL * self.goal * scales_of(system, state, loads, found.sizes[0])
         excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
@@ -368,13 +362,13 @@ class Refinement:
         weights = mode_weights(system, states[0], self.context.run.tol)
         own.weakest = mode = weakest_mode(system, inverse, weights, self.context.rng)
         response = lower.parts(
-            lower_inverse(load_of(lower, lower.space.transferred(system.space, mode.source)))
+            lower_inverse(lower.load_of(lower.space.transferred(system.space, mode.source)))
         )[0]
-        change = system.parts(mode.response)[0] - system.space.transferred(lower.space, response)
+        change = system.on_cells(mode.response) - system.space.transferred(lower.space, response)
         of_mode = Indicators(
             system, mode.response[None], own.estimate.sizes, self.context.partition, self.context.corners
         )
-        predicted = system.parts(inverse(of_mode.loads()[0]))[0]
+        predicted = system.on_cells(inverse(of_mode.loads()[0]))
         allowed = SETTLED * max(mode.amplification, HARMLESS)
         if not all(mean_square_root(system, weights[0] * error) <= allowed for error in (change, predicted)):
             own.unsettled = of_mode.shares(mode.adjoint[None])[0]

@@ -17,14 +17,11 @@ from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, 
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.refinement import Outcome
 from pinnwright.cells.steady.vector_corners import are_clamped, div_curl_corners
-from pinnwright.cells.system import System
 from pinnwright.cells.tangents import wall_tangents
-from pinnwright.cells.terms import Terms
 from pinnwright.contract import MEAN_ZERO, OTHERS, Result, Tangents, WarmStart
 from pinnwright.errors import quote
 from pinnwright.fields.composite import together
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Node
 from pinnwright.networks.fitting.balance import MOST_LISTED
 from pinnwright.problem.balance_law import continued, tables_in
 from pinnwright.problem.jump_checks import across_jumps
@@ -139,7 +136,7 @@ def _tangents(context: Context, found: Estimate) -> Tangents | None:
         system, (state,), gradients = fit.system, fit.states, None
         if not directions.finest.any():  # those of a function's many directions would be slow
             gradients = np.stack(wall_tangents(system, state, fit.tangents, directions), axis=1)
-        on_cells = system.parts(np.vstack([state, fit.tangents]))[0]
+        on_cells = system.on_cells(np.vstack([state, fit.tangents]))
         bundle = system.space.field(np.moveaxis(on_cells, 0, 1), gradients)
         return lambda weights: together(tuple(bundle[:, j].combined(weights) for j in range(count)))
 
@@ -206,51 +203,21 @@ def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
 
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
     """A note for each table that the solution leaves only in specks, as at a singular corner. More is refused."""
-    statement, (system, (state, *_), *_) = context.problem.statement, best.estimate.fit
-    places: list[tuple[Node, int | None]] = [
-        (call, None) for call in tables_in([form.smooth for form in statement.equations])
-    ]
-    for i, own in enumerate(statement.boundary.conditions):
-        places += [(call, i) for call in tables_in([own.form.smooth])]
-    for call, condition in (place for place in places if not place[0].value[1]):
-        table, (weights, *arguments) = call.value[0], _sampled(system, state, call.args, condition)
-        lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
-        slack = (
-            BEYOND
-            * min(best.estimate.error, SUSPECT)
-            * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
-        )
-        is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
-        if weights @ is_beyond > max(SPECK, best.estimate.error) * weights.sum():
-            table.evaluate(arguments, ())  # which raises the table's own refusal
-        if is_beyond.any():
-            yield CONTINUED.format(quote(table.sheet.source), weights @ is_beyond / weights.sum())
-
-
-def _sampled(system: System, state: Array, roots: Sequence[Node], condition: int | None) -> Array:
-    """The weights and some expressions at the points in the cells, or on the walls where a condition holds."""
-    laws, parameters = system.equations.laws, system.parameters_of(state)
-    expressions, found = (
-        Terms([nodes.substitute(continued(own), laws.reductions) for own in roots], system.space.frame),
-        [],
-    )
-    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
-        if condition is None:
-            weights = terms.batch.shares * terms.volumes[:, None]
-            values = expressions.values(expressions.data(terms.batch.points), local.jets, parameters)
-        elif walls := terms.walls:
-            wall, dim = walls.wall, system.space.dim
-            holds = laws.problem.boundary.cover(
-                wall.points.reshape(-1, dim), wall.unit_normals.reshape(-1, dim)
-            )
-            weights = wall.weights * holds[condition].reshape(walls.shape)
-            values = expressions.values(
-                expressions.data(wall.points, wall.normals), walls.jets(local.series), parameters
-            )
-        else:
-            continue
-        found.append(np.array(np.broadcast_arrays(weights, *values))[:, weights > 0])
-    return np.hstack(found)
+    (system, (state, *_), *_), error = best.estimate.fit, best.estimate.error
+    equations, laws = system.equations, system.equations.laws
+    for condition in (None, *laws.problem.boundary.conditions):
+        forms = [condition.form] if condition else context.problem.statement.equations
+        for call in (call for call in tables_in([form.smooth for form in forms]) if not call.value[1]):
+            expressions = [nodes.substitute(continued(own), laws.reductions) for own in call.args]
+            table, rule = call.value[0], equations.integral(expressions, condition).on(system.batches)
+            _, weights, arguments = rule.samples(system.on_cells(state), system.parameters_of(state))
+            lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
+            slack = BEYOND * min(error, SUSPECT) * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
+            is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
+            if weights @ is_beyond > max(SPECK, error) * weights.sum():
+                table.evaluate(list(arguments), ())  # which raises the table's own refusal
+            if is_beyond.any():
+                yield CONTINUED.format(quote(table.sheet.source), weights @ is_beyond / weights.sum())
 
 
 def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str]]:
@@ -258,11 +225,8 @@ def across_interfaces(context: Context, mesh: Mesh) -> tuple[list[str], list[str
     problem = context.problem
     if problem.is_linear_scalar and not problem.unresolved:
         return [], []
-    middles = (mesh.faces.starts + mesh.faces.counts // 2)[
-        np.diff(mesh.materials[mesh.sides], axis=1)[:, 0] != 0
-    ]
-    points, steps = mesh.faces.points[middles], ASIDE * mesh.faces.normals[middles]
-    sides = [points - steps, points + steps]
+    points, normals = mesh.faces.middles(mesh.is_interface)
+    sides = [points - ASIDE * normals, points + ASIDE * normals]
     if mesh.dim < problem.setting.dim:
         sides = [at_time(own, problem.setting, ORDINARY_TIME) for own in sides]
     return across_jumps(problem, *map(problem.frame.to_user, sides))
@@ -332,22 +296,20 @@ def _unmatched(best: Round, is_counted: Array) -> Array:
     system, state = best.estimate.fit.system, best.estimate.fit.states[0]
     without = state.copy()
     system.parts(without)[2][system.border.ends :] *= ~is_counted
-    return np.abs(system.parts(system.residual(without) - system.residual(state))[0][..., 0]).sum(axis=0)
+    return np.abs(system.on_cells(system.residual(without) - system.residual(state))[..., 0]).sum(axis=0)
 
 
 def _term_sizes(best: Round) -> Array:
     """For each law, the integral of its terms' sizes, if each unknown varied by its own size over the domain."""
     system, sizes = best.estimate.fit.system, best.estimate.sizes[0]
-    return (system.space.volumes @ system.coefficients.magnitudes.swapaxes(0, 1))[:, : len(sizes)] @ sizes
+    return system.space.volumes.sum() * system.coefficients.magnitudes[:, : len(sizes)] @ sizes
 
 
 def _data_sizes(best: Round, has_sides: bool = True) -> Array:
     """For each law, the sum of the sizes of the cells' sources, and of the flows through their walls and sides."""
     system, state = best.estimate.fit.system, best.estimate.fit.states[0]
     found, step = np.zeros(system.space.unknowns), system.space.slot_size
-    for batch, own in zip(
-        system.space.batches, system.local_residuals(state, system.locals_of(state)), strict=True
-    ):
+    for batch, own in zip(system.space.batches, system.local_residuals(state), strict=True):
         found += np.abs(own.sources).sum(axis=0) + has_sides * np.abs(own.on_slots[..., ::step]).sum(
             axis=(0, 2)
         )

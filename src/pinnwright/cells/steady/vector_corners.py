@@ -28,9 +28,7 @@ def div_curl_corners(context: Context, fit: Fit) -> Array:
         if walls := terms.walls:
             is_own = walls.is_div_curl(walls.jets(local.within), system.parameters_of(state), vectors)
             areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
-    cells, own = corners.touching(
-        mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles], context.partition.touch
-    )
+    cells, own = corners.touching(*mesh.bounds, context.partition.touch)
     every, such = (np.bincount(own, area[cells], len(corners.ends)) for area in areas)
     return corners.ends[corners.is_reentrant & (such > NEARLY_ALL * every)].mean(axis=1)
 
@@ -59,9 +57,7 @@ def are_clamped(context: Context, fit: Fit) -> Array:
         return found
     cells, held, points, normals = map(np.concatenate, zip(*by_batch, strict=True))
     mesh, scale = system.space.mesh, np.abs(system.space.frame.scale)
-    near, corners = context.corners.touching(
-        mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles], context.partition.touch
-    )
+    near, corners = context.corners.touching(*mesh.bounds, context.partition.touch)
     for i in np.unique(corners[np.isin(near, cells[held > NEARLY_ALL])]).tolist():
         own = np.flatnonzero(np.isin(cells, near[corners == i]))
         ways = (points[own] - points[own].clip(*ends[i])) * scale

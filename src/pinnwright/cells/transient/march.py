@@ -313,9 +313,7 @@ class Pass:
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""
         mesh = lines.system.space.mesh
-        axes = self.schedule.pulses.too_wide(
-            span.start, span.end, mesh.tree.lows[mesh.tiles], mesh.tree.highs[mesh.tiles]
-        )
+        axes = self.schedule.pulses.too_wide(span.start, span.end, *mesh.bounds)
         tree = self.context.halved(mesh, axes) if axes.any() else mesh.tree
         is_same = (
             self.time not in self.schedule.sudden

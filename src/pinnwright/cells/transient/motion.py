@@ -138,7 +138,7 @@ def following(
     before = before or Motion(time, edges, 0 * edges)
     places = space.by_cell([batch.points[..., 0] for batch in space.batches])
     order = np.argsort(places[:, 0])
-    rates = space.by_cell([batch.at_points(system.parts(rate)[0][batch.cells]) for batch in space.batches])
+    rates = space.by_cell([batch.at_points(system.on_cells(rate)[batch.cells]) for batch in space.batches])
     slopes = _slopes(system, state) / before.stretch(places, time)[:, None]
     rates -= before.velocity(places)[:, None] * slopes
     rates, slopes = ((own[:, : weights.shape[1]] * weights)[order] for own in (rates, slopes))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -11,15 +10,14 @@ from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms
 from pinnwright.cells.basis import exponents
 from pinnwright.cells.batches import transposed
-from pinnwright.cells.factor import Factor
-from pinnwright.cells.inverse import Inverse
+from pinnwright.cells.factor import Factor, Inverse
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
 from pinnwright.cells.system import System
-from pinnwright.cells.terms import DIRECTIONS, Jets, Parameters
+from pinnwright.cells.terms import DIRECTIONS, Parameters
 from pinnwright.cells.transient.lines import COUPLED_WORK, Lines, Solve, Stages
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.language import nodes
-from pinnwright.language.nodes import Node, Partial
+from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
@@ -27,11 +25,6 @@ from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 SAMPLES = 6  # points of each cell
 # An iteration takes as long as a factorisation would for this many operations: by the bytes that it reads, and besides.
 FLOPS_PER_BYTE, ITERATION_FLOPS = 1.5, 2e7
-
-
-def _columns(values: Array) -> Jets:
-    """Return the jets of the (..., unknowns, points) values of the unknowns."""
-    return lambda partial: values[..., partial.unknown, :]
 
 
 def _mass(terms: BatchTerms, capacities: dict[tuple[int, int], Array]) -> Array:
@@ -64,7 +57,7 @@ class OnSpace(Lines):
             system.is_linear and not system.equations.nonlocal_terms,
         )
         self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
-        self.shares, self.groups = system.space.volumes / system.space.volumes.sum(), laws.setting.groups
+        self.shares, self.groups = system.space.shares, laws.setting.groups
         # A condition that holds a rate has a step with a rate, and the rate of that step enters the fluxes.
         self.is_linear_in_the_shift = not system.equations.has_rates_on_faces
         self.roots = laws.roots + [own.node for own in laws.conditions]
@@ -77,7 +70,7 @@ class OnSpace(Lines):
         return self.system.parameters.get(MOTION)
 
     def on_cells(self, states: Array) -> Array:
-        return self.system.parts(states)[0]
+        return self.system.on_cells(states)
 
     def samples(self, states: Array) -> tuple[Array, Array]:
         space, own, places, found = self.system.space, np.moveaxis(self.on_cells(states), 0, 1), [], []
@@ -141,48 +134,45 @@ class OnSpace(Lines):
 
     def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
         """Return the stages' residuals. The slope of a rate is lifted by the rates of the walls' steps, from zero."""
-        system, rates, wall_rates = self.system, stages.rates, []
+        system, wall_rates = self.system, []
         if system.equations.has_rates_on_faces:
             steps = self._at_stages(system.wall_steps, stages, directions)
             wall_rates = [np.einsum("ij,...jwnk->...iwnk", stages.derivative, own) for own in steps]
         (found,) = self._at_stages(lambda state: [system.residual(state)], stages, directions, wall_rates)
-        stacked = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if system.equations.storages:
-            self.on_cells(found)[:] += self._stored_rates(stages, stacked) + self._padding * self.on_cells(
-                rates
-            )
+            padding = self._padding * self.on_cells(stages.rates)
+            self.on_cells(found)[:] += self._stored_rates(stages, directions) + padding
         return found
 
-    def _stored_rates(self, stages: Stages, parameters: Parameters) -> Array:
+    def _stored_rates(self, stages: Stages, directions: Directions | None) -> Array:
         """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
-        storages, states = (
-            self.system.equations.storages,
-            np.concatenate([stages.start[..., None, :], stages.states], -2),
-        )
-        assert storages is not None
+        parameters: dict[object, Array] = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if self.motion:
             times = np.append(self.motion.start, stages.times)[:, None, None]
-            parameters = {**parameters, MOTION: self.motion, TIME.value: times}
-        found = np.empty_like(self.on_cells(states))
-        for terms, data, values in self._storage_inputs(states):
-            stored = np.zeros_like(values)
-            for e, own in enumerate(storages.values(data, _columns(values), parameters)):
+            parameters |= {MOTION: self.motion, TIME.value: times}
+        found = self._stored(np.concatenate([stages.start[..., None, :], stages.states], -2), parameters)
+        changes = found[..., 1:, :, :, :] - found[..., :1, :, :, :]
+        return np.einsum("ij,...jcem->...icem", stages.derivative, changes)
+
+    def _stored(self, states: Array, parameters: Parameters) -> Array:
+        """(..., cells, laws, m): the moments of the stored quantities."""
+        on_cells, storages = self.on_cells(states), self.system.equations.storages
+        found = np.empty_like(on_cells)
+        for terms in self.system.batches:
+            batch, local = terms.batch, terms.unlifted(on_cells)
+            stored = np.zeros((*local.coefficients.shape[:-1], batch.shares.shape[1]), states.dtype)
+            for e, own in enumerate(terms.values(local.jets, parameters, storages)):
                 stored[..., e, :] = own
-            found[..., terms.batch.cells, :, :] = terms.batch.moments(stored) * terms.volumes[:, None, None]
-        return np.einsum(
-            "ij,...jcem->...icem", stages.derivative, found[..., 1:, :, :, :] - found[..., :1, :, :, :]
-        )
+            found[..., batch.cells, :, :] = batch.moments(stored) * terms.volumes[:, None, None]
+        return found
 
-    def _storage_inputs(self, states: Array) -> Iterator[tuple[BatchTerms, list[Array], Array]]:
-        """Yield each batch, with the data of the stored quantities and the values of the unknowns at its points."""
-        on_cells = self.on_cells(states)
-        for terms, data in zip(self.system.batches, self._storage_data, strict=True):
-            yield terms, data, terms.batch.at_points(on_cells[..., terms.batch.cells, :, :])
-
-    @cached_property
-    def _storage_data(self) -> list[list[Array]]:
-        storages = self.system.equations.storages
-        return [storages.data(batch.points) if storages else [] for batch in self.system.space.batches]
+    def _stored_slopes(self, state: Array) -> Iterator[tuple[BatchTerms, dict[tuple[int, int], Array]]]:
+        """Yield each batch with the slopes of the laws' stored quantities by the unknowns, at its points."""
+        system, storages = self.system, self.system.equations.storages
+        for terms in system.batches:
+            jets = terms.unlifted(self.on_cells(state)).jets
+            slopes = terms.slopes(jets, system.parameters, storages) if storages else {}
+            yield terms, {(e, j): own for (e, (j, _)), own in slopes.items()}
 
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
         system, self._state, self._shift = self.move_to(rate, time), state, shift
@@ -192,7 +182,7 @@ class OnSpace(Lines):
         if self.shock_width:
             system.parameters[VISCOSITY.value] = self.shock_width * system.fastest_wave
             system.freeze(state)
-        self.magnitudes = np.tensordot(self.shares, system.coefficients.magnitudes, 1)
+        self.magnitudes = system.coefficients.magnitudes.copy()
         for leaf, own in system.nonlocal_terms.items():
             driven = np.abs(self.on_cells(system.nudged(leaf, state))[..., 0]).sum(axis=0)
             read = own.magnitudes(self.on_cells(state), system.parameters_of(state))
@@ -214,28 +204,21 @@ class OnSpace(Lines):
 
     def _assembled(self, state: Array) -> tuple[list[Array], list[Array]]:
         """Assemble K + γM and M. A second assembly with another shift gives M, but mostly it is in the cells alone."""
-        system, locals_ = self.system, self.system.locals_of(state)
+        system = self.system
         blocks, parameters = [matrices for _, matrices in system.blocks(state)], system.parameters_of(state)
         if not system.equations.has_rates_on_faces:
             masses, capacities = [], system.equations.capacities
-            for terms, local, data in zip(system.batches, locals_, self._capacity_data, strict=True):
-                own = capacities.values(data, local.jets, {**parameters, **terms.spacing})
+            for terms, local in zip(system.batches, system.locals_of(state), strict=True):
+                own = terms.values(local.jets, parameters, capacities)
                 masses.append(_mass(terms, dict(zip(system.equations.stored, own, strict=True))))
             return blocks, masses
         shifted: list[Array] = []
         for shift in (2 * self._shift, self._shift):
             system.parameters[SHIFT.value] = shift
-            for terms, local in zip(system.batches, locals_, strict=True):
-                if walls := terms.walls:
-                    walls.slopes = walls.condition_slopes(
-                        walls.jets(local.within), system.parameters_of(state)
-                    )
+            for walls, jets in system.on_walls(state):
+                walls.slopes = walls.condition_slopes(jets, system.parameters_of(state))
             shifted = shifted or [matrices for _, matrices in system.blocks(state)]
         return blocks, [(second - first) / self._shift for first, second in zip(blocks, shifted, strict=True)]
-
-    @cached_property
-    def _capacity_data(self) -> list[list[Array]]:
-        return [self.system.equations.capacities.data(batch.points) for batch in self.system.space.batches]
 
     def can_couple(self, stages: int) -> bool:
         is_bordered = self.system.border.size or self.system.equations.nonlocal_terms
@@ -246,7 +229,7 @@ class OnSpace(Lines):
 
         Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i.
         """
-        system, space, count = self.system, self.system.space, len(stages.times)
+        space, count = self.system.space, len(stages.times)
         found: list[Array] = []
         for i, (state, rate, time) in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
             self.move_to(rate, time)
@@ -266,47 +249,23 @@ class OnSpace(Lines):
                     stored[:, None] * stages.derivative[:, i, None, None, None, None]
                 )
         merged = (own.reshape(len(own), *(count * space.unknowns, own.shape[3]) * 2) for own in found)
-        factor = Factor(space, zip(space.batches, merged, strict=True), count)
-
-        def solve(loads: Array) -> Array:
-            stack = loads.reshape(-1, count, self.size)
-            result, parts = (
-                np.zeros_like(stack),
-                [own.transpose(2, 1, 3, 4, 0) for own in system.parts(stack)[:2]],
-            )
-            solved = factor.solve(*(own.reshape(len(own), -1, len(stack)) for own in parts))
-            for part, own, loaded in zip(system.parts(result), solved, parts, strict=False):
-                part[:] = own.reshape(loaded.shape).transpose(4, 1, 0, 2, 3)
-            return result.reshape(loads.shape)
-
-        return solve
+        return Factor(space, zip(space.batches, merged, strict=True), count)
 
     def amounts(self, state: Array, time: float) -> Array:
         """Return the integral of each law's stored quantity at the start of a step, by the cells' own rule."""
-        storages, found = self.system.equations.storages, np.zeros(self.system.space.unknowns)
-        parameters = self.system.parameters | {TIME.value: time}
-        for terms, data, values in self._storage_inputs(state):
-            stored = storages.values(data, _columns(values), parameters) if storages else ()
-            for e, own in enumerate(stored):
-                found[e] += terms.volumes @ (own * terms.batch.shares).sum(axis=1)
-        return found
+        return self._stored(state, self.system.parameters | {TIME.value: time})[..., 0].sum(axis=0)
 
     def capacities(self, state: Array) -> Array:
         """Return the (cells, laws, points) slope of each law's stored quantity by its own unknown; or zero."""
-        storages, parts = self.system.equations.storages, []
-        for _, data, values in self._storage_inputs(state):
-            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
-            parts.append(np.zeros(values.shape))
-            for e in range(values.shape[1]):
-                parts[-1][:, e] = slopes.get((e, Partial(e, ())), 0.0)
-        return self.system.space.by_cell(parts)
+        space, parts = self.system.space, []
+        for terms, slopes in self._stored_slopes(state):
+            zeros = np.zeros(terms.batch.shares.shape)
+            parts.append(np.stack([zeros + slopes.get((e, e), 0.0) for e in range(space.unknowns)], axis=1))
+        return space.by_cell(parts)
 
-    def _stored_masses(self, state: Array) -> Iterator[Array]:
+    def _stored_masses(self, state: Array) -> list[Array]:
         """Return the part of M that the stored quantities have, by batch."""
-        storages = self.system.equations.storages
-        for terms, data, values in self._storage_inputs(state):
-            slopes = storages.slopes(data, _columns(values), self.system.parameters) if storages else {}
-            yield _mass(terms, {(e, j): own for (e, (j, _)), own in slopes.items()})
+        return [_mass(terms, slopes) for terms, slopes in self._stored_slopes(state)]
 
     def inverse(self, shift: complex) -> Inverse:
         more = shift - self._shift if shift.imag else shift.real - self._shift
@@ -341,11 +300,10 @@ class OnSpace(Lines):
 
     def fed(self) -> Array:
         system, state = self.system, self._state
-        at_walls = fed_at_walls(system, state, {**system.parameters_of(state), SHIFT.value: 0.0})
-        shift, system.parameters[SHIFT.value] = system.parameters[SHIFT.value], 0.0
-        at_joins = fed_at_joins(system, state)
-        system.parameters[SHIFT.value] = shift
-        return np.maximum(at_walls, at_joins)
+        with system.given({SHIFT.value: 0.0}):
+            return np.maximum(
+                fed_at_walls(system, state, system.parameters_of(state)), fed_at_joins(system, state)
+            )
 
     def feeds_back(self, rate: float) -> bool:
         if not leaves_in([own.node for own in self.system.equations.laws.conditions]):
@@ -355,12 +313,13 @@ class OnSpace(Lines):
     def _symbol(self, waves: Array, shift: float) -> Array:
         system, count = self.system, self.system.equations.laws.count
         found = np.zeros((len(self.shares), len(waves), count, count), complex)
-        for terms in system.batches:
-            jets = terms.local(*system.parts(self._state)[:2]).jets
-            parameters = {**system.parameters_of(self._state), SHIFT.value: shift}
-            for (row, (j, axes)), slope in terms.slopes(jets, parameters).items():
+        parameters = {**system.parameters_of(self._state), SHIFT.value: shift}
+        for batch, slopes in zip(
+            system.space.batches, system.linearised(self._state, parameters), strict=True
+        ):
+            for (row, (j, axes)), slope in slopes.items():
                 e, part = divmod(row, 1 + system.space.dim)
                 every = [part - 1, *axes] if part else list(axes)
-                means = (slope * terms.batch.shares).sum(axis=1) * (-1 if part else 1)
-                found[terms.batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
+                means = (slope * batch.shares).sum(axis=1) * (-1 if part else 1)
+                found[batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
         return found
