@@ -27,7 +27,7 @@ def solved_on_tiles(problem, halvings, degree):
     for _ in range(halvings):
         tree = split_tiles(tree, context.partition, tree.tiles, np.full(tree.lows[tree.tiles].shape, 0.5))
     system = context.equations.system(context.mesher.mesh(tree, degree + 1), degree, {})
-    return system, solved(system, np.zeros(system.size), ROUNDING, MOST_FACTORS).state
+    return system, solved(system, np.zeros(system.size), ROUNDING, MOST_FACTORS)[0].states[0]
 
 
 def true_error(problem, system, state):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pinnwright.cells.rounds import CellPlan, Context
-from pinnwright.cells.steady.continuation import settle_by_newton
 from pinnwright.cells.steady.eigenvalues import settle_modes
+from pinnwright.cells.steady.newton import settle_by_newton
 from pinnwright.cells.tiling import MOST_TILES, SLENDER, TooIntricate
 from pinnwright.cells.transient.passes import march
 from pinnwright.clock import OutOfTime, until

@@ -15,6 +15,7 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.system import Equations
+from pinnwright.cells.tree import long_axes
 from pinnwright.language.calculus import variations
 from pinnwright.language.comparisons import outside_tests
 from pinnwright.language.evaluation import values
@@ -61,39 +62,28 @@ class DataAudit:
     def __init__(self, equations: Equations, tol: float, features: Callable[[], Sequence[Feature]]):
         self.frame, self.negligible = equations.laws.setting.frame, NEGLIGIBLE * min(tol, LOOSEST)
         self.boundary, laws = equations.border.boundary, equations.laws
-        inside = [
-            (
-                law.text,
-                [
-                    law.source,
-                    *law.flux,
-                    *(own.strength for own in law.sheets),
-                    *_resistances(law, laws.setting),
-                ],
+        self._inside: dict[Node, str] = {}  # each sharp function, with its formula's text
+        self._probes: dict[Node, Array] = {}
+        for law in laws.laws:
+            strengths = (own.strength for own in law.sheets)
+            self._add(
+                law.text, [law.source, *law.flux, *strengths, *_resistances(law, laws.setting)], features
             )
-            for law in laws.laws
-        ]
         for contact in laws.problem.contacts:
-            inside.append(
-                (
-                    contact.text,
-                    [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim],
-                )
-            )
+            steady = [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim]
+            self._add(contact.text, steady, features)
         terms = [leaf.value for leaf in equations.nonlocal_terms]
-        inside.append(
-            ("a nonlocal term", [term.integrand for term in terms if term.kind in ("integral", "mean")])
-        )
-        self._inside = {node: text for text, roots in inside for node in sharp_data(roots)}
+        inside = [term.integrand for term in terms if term.kind in ("integral", "mean")]
+        self._add("a nonlocal term", inside, features)
         along = [term.integrand for term in terms if term.kind == "boundary_integral"]
         self._on_walls = [sharp_data([own.node, *along]) for own in self.boundary.conditions]
-        calls = [
-            node
-            for _, roots in inside
-            for node in outside_tests(roots)
-            if node.op == "call" and not node.degree and "parameter" not in node.ops
-        ]
-        self._probes = {call: _probes(call, self.frame, features) for call in dict.fromkeys(calls)}
+
+    def _add(self, text: str, roots: list[Node], features: Callable[[], Sequence[Feature]]) -> None:
+        calls = (own for own in outside_tests(roots) if own.op == "call" and "parameter" not in own.ops)
+        self._inside = self._inside | dict.fromkeys(sharp_data(roots), text)
+        self._probes = self._probes | {
+            own: _probes(own, self.frame, features) for own in calls if not own.degree
+        }
 
     @property
     def has_sharp_data(self) -> bool:
@@ -102,9 +92,7 @@ class DataAudit:
     def with_initial(self, roots: Sequence[Node]) -> DataAudit:
         """The audit of some initial data too."""
         found = copy.copy(self)
-        found._inside = self._inside | dict.fromkeys(sharp_data(roots), "the initial data")
-        calls = (node for node in outside_tests(list(roots)) if node.op == "call" and not node.degree)
-        found._probes = self._probes | {call: _probes(call, self.frame, list) for call in calls}
+        found._add("the initial data", list(roots), list)
         return found
 
     def unseen(self, mesh: Mesh) -> Unseen:
@@ -118,16 +106,12 @@ class DataAudit:
             heights = np.nan_to_num(np.abs(seen), posinf=0).max(axis=0)
             # A quotient's tail counts as much as its peak, since a numerator may grow as fast as it falls.
             scales = heights
-            if (
-                function.ops & STEEP
-            ):  # A narrow peak acts by its integral, of which a wide box's mean says little.
+            if function.ops & STEEP:
+                # A narrow peak acts by its integral, of which a wide box's mean says little.
                 volumes = np.where(is_used & (highs > lows), highs - lows, 1.0).prod(axis=1)
                 scales = np.minimum(heights.max(), np.nansum(np.abs(means) * volumes) / volumes)
             is_hidden |= change > self.negligible / NEGLIGIBLE * scales
-            widths = ((ends - starts) * is_used)[is_hidden]
-            np.logical_or.at(
-                axes, cells[is_hidden], widths > widths.max(axis=1, keepdims=True, initial=0) / 2.1
-            )
+            np.logical_or.at(axes, cells[is_hidden], long_axes(((ends - starts) * is_used)[is_hidden]))
             if has_hit_limit or is_hidden.any():
                 text, is_capped = own_text, is_capped or has_hit_limit
         for call, points in self._probes.items():

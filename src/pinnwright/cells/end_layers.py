@@ -32,9 +32,9 @@ class _Ends(NamedTuple):
 class EndLayers:
     """Those layers in some states of a system. One unknown has none that reach beyond themselves."""
 
-    def __init__(self, system: System, states: Array):
+    def __init__(self, system: System, states: Array, may_have_any: bool):
         self.system, self._states, self._ends = system, states, list[_Ends]()
-        if system.equations.laws.setting.count == 1 or system.space.dim == 1:
+        if system.equations.laws.setting.count == 1 or system.space.dim == 1 or not may_have_any:
             return
         held = [terms.walls for terms in system.batches if terms.walls and terms.walls.has_steps]
         long = [_long_cells(walls) for walls in held]

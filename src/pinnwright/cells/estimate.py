@@ -60,6 +60,10 @@ class Fit(NamedTuple):
     def on_cells(self) -> Array:
         return self.system.on_cells(self.states)
 
+    def on(self, system: System) -> Array:
+        """Return the (states, cells, unknowns, m) projections on another system's cells, which its own hold."""
+        return system.space.transferred(self.system.space, self.on_cells.swapaxes(0, 1)).swapaxes(0, 1)
+
     def wall_gradients(self, count: int | None = None) -> Array:
         """(cells, states, unknowns, d, m), for the first states."""
         found = []
@@ -101,12 +105,8 @@ class Estimate:
     def _relative(self, on_cells: Array) -> Array:
         return np.nan_to_num(cell_norms(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
 
-    def against(self, other: Fit, mixing: Array, on_cells: Array) -> Lower:
-        """Return the estimate with its distance to another fit.
-
-        `on_cells` are the other fit's states, projected on this one's space.
-        """
-        differences = self.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
+    def against(self, other: Fit, mixing: Array, differences: Array) -> Lower:
+        """Return another fit with its distances from this one, given the differences of their coefficients."""
         return Lower(other, mixing, differences, self._relative(differences))
 
     @cached_property

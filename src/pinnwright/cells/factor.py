@@ -18,15 +18,12 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.batches import Batch, transposed
 from pinnwright.cells.space import Space
+from pinnwright.errors import Diverged
 
 # A matrix whose scaled skew part is smaller is taken as symmetric; refinement removes the rest.
 SYMMETRIC = 1e-10
 LEAST_PIVOT = 1e-17  # stands for a pivot of a scaled matrix that is exactly zero
 RUN_ENTRIES = 1500  # a slice with fewer is slower than an indexed sum
-
-
-class Singular(ArithmeticError):
-    """A cell's own matrix has no inverse, or is not finite."""
 
 
 class _Update(NamedTuple):
@@ -114,7 +111,7 @@ def _inverses(matrices: Array, blocks: Array) -> list[Array]:
     try:
         solved = np.linalg.solve(matrices * (scales * transposed(scales)), loads)
     except np.linalg.LinAlgError:
-        raise Singular from None
+        raise Diverged from None
     solved *= scales
     return np.split(solved, [scales.shape[1]], axis=2)
 
@@ -123,7 +120,8 @@ class Factor:
     """The multifrontal factorisation of a matrix on cells and faces.
 
     `blocks` gives each batch with its cells' matrices, (g, unknowns, m + h·k, unknowns, m + h·k), in turn. The unknowns
-    may be several `copies` of the space's, as those of the stages of a step are.
+    may be several `copies` of the space's, as those of the stages of a step are. Raises Diverged if a cell's own matrix
+    has no inverse, or is not finite.
     """
 
     def __init__(self, space: Space, blocks: Iterator[tuple[Batch, Array]], copies: int = 1):
@@ -157,7 +155,7 @@ class Factor:
         (count, n), m, k = matrices.shape[:2], self.space.cell_size, self.space.slot_size
         h, self.dtype = batch.halves.shape[1], matrices.dtype
         if not np.isfinite(matrices.sum()):
-            raise Singular
+            raise Diverged
         own = matrices[:, :, :m, :, :m].reshape(count, n * m, n * m)
         to_faces = (
             matrices[:, :, :m, :, m:].reshape(count, n * m, n, h, k).swapaxes(2, 3).reshape(count, n * m, -1)

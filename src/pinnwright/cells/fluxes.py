@@ -72,3 +72,13 @@ def accounts_of(system: System, state: Array) -> Accounts:
     places, order = np.zeros((count, space.dim)), np.argsort(space.volumes)
     places[parts[order]] = mesh.inner_points[order]
     return Accounts(places, source, inflow, outflow)
+
+
+def flows_of(system: System, state: Array) -> tuple[Array, Array, Array]:
+    """Return the (cells, laws) sources; and the sizes of each law's flows, summed over the walls and over the sides."""
+    space, residuals = system.space, list(system.local_residuals(state))
+    walls, sides = np.zeros((2, space.unknowns))
+    for batch, own in zip(space.batches, residuals, strict=True):
+        walls += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2) if batch.wall else 0.0
+        sides += np.abs(own.on_slots[..., :: space.slot_size]).sum(axis=(0, 2))
+    return space.by_cell([own.sources for own in residuals]), walls, sides

@@ -43,11 +43,7 @@ TOWARD_CORNER, TOWARD_SIDE = 0.25, 0.42
 MOST_LEVELS = {2: 6, 3: 2}  # by dimension, of grading in one round
 FEW_LEVELS = 2  # at a corner that may be harmless; and where each new level costs Newton's method a step
 # By dimension, the share of the goal that may stay in the cells that are not split.
-LEFT = {
-    1: 0.15,
-    2: 0.2,
-    3: 0.45,
-}
+LEFT = {1: 0.15, 2: 0.2, 3: 0.45}
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
@@ -115,7 +111,7 @@ class Roughness:
 class Indicators:
     """The error indicators of some states of one system, which are the solution or the modes.
 
-    `sizes` are those of the user's unknowns. `ends` are the states' layers, if they meet the problem's conditions.
+    `sizes` are those of the user's unknowns. Only states that meet the problem's conditions have layers at their ends.
     """
 
     system: System
@@ -123,10 +119,11 @@ class Indicators:
     sizes: Array
     partition: Partition
     corners: Corners
-    ends: EndLayers | None = None
+    has_ends: bool = True
 
     def __post_init__(self) -> None:
         self.mesh, self._form = self.system.space.mesh, Roughness(self.system)
+        self.ends = EndLayers(self.system, self.states, self.has_ends)
 
     @cached_property
     def _factors(self) -> Array:
@@ -164,7 +161,7 @@ class Indicators:
 
     def loads(self) -> Array:
         """Return for each state a load whose response is like its error."""
-        return self._form.loads(self.states, self._factors) + (self.ends.loads() if self.ends else 0.0)
+        return self._form.loads(self.states, self._factors) + self.ends.loads()
 
     @cached_property
     def layers(self) -> Array:
@@ -179,24 +176,19 @@ class Indicators:
         for i, state in enumerate(self.states):
             for terms, local in zip(system.batches, system.locals_of(state), strict=True):
                 cells, halves = terms.batch.cells, terms.batch.halves
-                depths = DEPTH / system.penalties.steepness(
-                    cells.repeat(halves.shape[1]), space.facings[halves.ravel()]
+                sides = cells.repeat(halves.shape[1]), space.facings[halves.ravel()]
+                depths = DEPTH / system.penalties.steepness(*sides).reshape(halves.shape)
+                weights = np.nan_to_num(space.areas[halves] * depths, posinf=0).repeat(
+                    space.slot_size, axis=1
                 )
-                weights = np.nan_to_num(space.areas[halves] * depths.reshape(halves.shape), posinf=0)
-                found[cells, i] = (local.jumps**2 @ weights.repeat(space.slot_size, axis=1)[..., None])[
-                    ..., 0
-                ]
-                if (walls := terms.walls) and walls.has_steps:
+                found[cells, i] = (local.jumps**2 @ weights[..., None])[..., 0]
+                if walls := terms.walls:
                     weights = DEPTH * walls.wall.weights / walls.steepness
-                    found[walls.cells, i] += (weights[:, None] @ local.steps**2)[:, 0]
+                    squares = local.steps**2 + self._heights(walls, local, system.parameters_of(state)) ** 2
                     # A slope that misses by s leaves out a layer of height s × depth.
                     for plate in system.plates:
-                        heights = local.steps[..., plate.slope] / walls.steepness
-                        found[walls.cells, i, plate.unknown] += (weights * heights**2).sum(axis=1)
-                if walls and walls.multiples.any():
-                    weights = DEPTH * walls.wall.weights / walls.steepness
-                    heights = self._heights(walls, local, system.parameters_of(state))
-                    found[walls.cells, i] += (weights[:, None] @ heights**2)[:, 0]
+                        squares[..., plate.unknown] += (local.steps[..., plate.slope] / walls.steepness) ** 2
+                    found[walls.cells, i] += (weights[:, None] @ squares)[:, 0]
         squares = (system.on_cells(self.states) ** 2).sum(axis=3).swapaxes(0, 1)
         misfits = (MISFIT_SHARE * self.mesh.misfits[:, None, None]) ** 2 * squares
         return found * (system.equations.orders >= 2) / space.volumes[:, None, None] + misfits
@@ -206,9 +198,10 @@ class Indicators:
 
         A layer of unit height carries √(stiffness × reaction), or the speed of a drift.
         """
-        lacking = (walls.multiples @ walls.conditions(walls.jets(local.series), parameters)[..., None])[
-            ..., 0
-        ]
+        if not walls.multiples.any():
+            return 0.0
+        misses = walls.conditions(walls.jets(local.series), parameters)
+        lacking = (walls.multiples @ misses[..., None])[..., 0]
         stiffness = np.abs(walls.stiffness.diagonal(axis1=2, axis2=3))
         reaction = self.system.coefficients.reaction[walls.cells].diagonal(axis1=1, axis2=2).clip(0)
         carried = walls.penalties + np.sqrt(stiffness * reaction[:, None])
@@ -218,24 +211,20 @@ class Indicators:
     def shares(self, adjoints: Array) -> Array:
         """(adjoints, cells): each cell's share of an error. There is an adjoint for each state, or any for the one."""
         found = np.sqrt(self._roughness * self._form.of(adjoints)).sum(axis=2) * self._factors
-        found += self.ends.errors(adjoints) if self.ends else 0.0
+        found += self.ends.errors(adjoints)
         return np.nan_to_num(found / found.sum(axis=1, keepdims=True))
 
     @cached_property
     def _shapes(self) -> tuple[Array, Array]:
         """(cells, d): how rough each cell is along each axis, and how far toward the upper side its roughness lies."""
         space, parts = self.system.space, []
-        tail, on_cells = size_of(space.degree - 2, space.dim), self.system.on_cells(self.states)
+        tops = self.system.on_cells(self.states)[:, :, : self.sizes.shape[1]] / self.sizes[:, None, :, None]
+        tops[..., : size_of(space.degree - 2, space.dim)] = 0
+        tops = tops.swapaxes(0, 1).reshape(len(space.volumes), -1, space.cell_size)
         for batch in space.batches:
-            own = (on_cells[:, batch.cells, : self.sizes.shape[1]] / self.sizes[:, None, :, None]).swapaxes(
-                0, 1
-            )
-            own[..., :tail] = 0
-            own = own.reshape(len(batch.cells), -1, space.cell_size)
-            widths = np.ptp(batch.points, axis=1)
-            rough = ((own[:, None] @ transposed(batch.slopes)) ** 2).sum(axis=(2, 3)) * (
-                widths * space.frame.scale
-            ) ** 2
+            own, widths = tops[batch.cells], np.ptp(batch.points, axis=1)
+            slopes = own[:, None] @ transposed(batch.slopes)
+            rough = (slopes**2).sum(axis=(2, 3)) * (widths * space.frame.scale) ** 2
             squares = (batch.at_points(own) ** 2).sum(axis=1) * batch.shares
             offsets = np.nan_to_num(squares / squares.sum(axis=1, keepdims=True)) - batch.shares
             parts.append(np.stack([rough, 2 * (offsets[:, None] @ batch.points)[:, 0] / widths], axis=1))
@@ -264,17 +253,13 @@ class Indicators:
         is_split = np.zeros(rough.shape, bool)
         is_split[marked] = rough[marked] >= ALSO_SPLIT * rough[marked].max(axis=1, keepdims=True)
 
-        cells, corners = (own[np.isin(self.singular[0], marked)] for own in self.singular)
-        ends = self.corners.ends[corners]
-        is_across, tiles = ends[:, 0] == ends[:, 1], mesh.tiles[cells]
+        cells, corners = self.singular
+        is_across = np.ptp(self.corners.ends[corners], axis=1) == 0
         is_graded = (is_split[cells] & is_across).any(axis=1)
-        cells, corners, ends, is_across, tiles = (
-            own[is_graded] for own in (cells, corners, ends, is_across, tiles)
-        )
-        is_split[cells] = False
-        if self.ends:
-            ways = self.ends.ways * np.isin(np.arange(len(errors)), np.setdiff1d(marked, cells))[:, None]
-            is_split, shares = is_split | (ways != 0), np.where(ways, 0.5 + ways * (0.5 - GRADING), shares)
+        cells, corners, is_across = (own[is_graded] for own in (cells, corners, is_across))
+        ends, tiles, is_split[cells] = self.corners.ends[corners], mesh.tiles[cells], False
+        ways = self.ends.ways * np.isin(np.arange(len(errors)), np.setdiff1d(marked, cells))[:, None]
+        is_split, shares = is_split | (ways != 0), np.where(ways, 0.5 + ways * (0.5 - GRADING), shares)
         shares = np.where(forced, 0.5, np.where(is_split, shares, np.nan))
         by_tile = np.full(mesh.tree.lows.shape, np.nan)
         np.fmax.at(by_tile, mesh.tiles, shares)

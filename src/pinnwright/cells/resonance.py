@@ -97,7 +97,7 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
         if walls.multiples.any():
             slopes = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
             rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ slopes
-            taken, carried = walls.multiples @ slopes, walls.drifts(jets, parameters)
+            taken, carried = walls.multiples @ slopes, walls.outflow_matrices(jets, parameters, 0)
             is_fed = (taken - carried + CANCELLED * np.abs(carried)).diagonal(axis1=2, axis2=3) < 0
             is_fed |= carried.diagonal(axis1=2, axis2=3) == 0
             found[walls.cells] = -(rates.diagonal(axis1=2, axis2=3) * is_fed).min(axis=(1, 2), initial=0.0)

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.answers import functionals_of
 from pinnwright.cells.data_audit import DataAudit, Unseen
 from pinnwright.cells.estimate import SAFETY, Estimate
 from pinnwright.cells.factor import Inverse
-from pinnwright.cells.functionals import Functional
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import PHASE, WeakestMode
@@ -27,6 +25,7 @@ from pinnwright.problem.clashes import clashes_of
 from pinnwright.problem.free_modes import free_modes
 from pinnwright.problem.partition import Partition
 from pinnwright.problem.problem import Problem
+from pinnwright.verification.stops import Reason
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted. Two degrees less must
 # still hold a rigid motion on each face, or in a plate a shear.
@@ -83,14 +82,6 @@ class Context:
     @cached_property
     def audit(self) -> DataAudit:
         return DataAudit(self.equations, self.run.tol, lambda: self.problem.features)
-
-    @cached_property
-    def functionals(self) -> list[Functional]:
-        return (
-            []
-            if self.problem.pencil or self.problem.setting.timed
-            else functionals_of(self.problem.questions.values())
-        )
 
     @cached_property
     def clashes(self) -> Array:
@@ -173,6 +164,7 @@ class Round:
     answers: Array = field(default_factory=lambda: np.zeros((0, 1)))
     weakest: WeakestMode | None = None
     unsettled: Array | None = None  # (cells,): the shares of that mode's error, if it has not settled
+    reason: Reason = ""  # why the refinement ended short of its goal, if this is its best round
 
     @property
     def error_shares(self) -> Array:

@@ -65,10 +65,10 @@ class Space:
         is_full: bool,
         unknowns: int,
         is_parted: Array,
-        cut_bases: CutBases,
+        bases: CutBases,
     ):
         self.mesh, self.frame, self.degree, self.unknowns = mesh, frame, degree, unknowns
-        self.dim, self.is_parted, self._cut_bases = mesh.dim, is_parted, cut_bases
+        self.dim, self.is_parted, self._cut_bases = mesh.dim, is_parted, bases
         self.face_degree = degree if is_full else degree - 1
         self.cell_size = size_of(degree, self.dim)  # m
         self.gradient_size = size_of(self.face_degree, self.dim)  # q
@@ -286,9 +286,7 @@ class Space:
     def in_legendre(self, coefficients: Array) -> Array:
         """(cells, ..., m) coefficients, as those of the Legendre series on each cell's box."""
         found, boxes = coefficients.copy(), self.mesh.boxes
-        cut = coefficients[boxes:].reshape(
-            len(found) - boxes, coefficients[0].size // self.cell_size, self.cell_size
-        )
+        cut = coefficients.reshape(len(found), -1, self.cell_size)[boxes:]
         found[boxes:] = (cut @ transposed(self._bases[2])).reshape(found[boxes:].shape)
         return found
 
@@ -316,10 +314,8 @@ class Space:
 
     def transferred(self, other: Space, coefficients: Array) -> Array:
         """The projection of (cells, ..., m) coefficients of another space, whose cells hold these."""
-        holders, size = (
-            other.mesh.atlas.locate(self.mesh.inner_points)[0],
-            min(self.cell_size, other.cell_size),
-        )
+        holders = other.mesh.atlas.locate(self.mesh.inner_points)[0]
+        size = min(self.cell_size, other.cell_size)
         flat = coefficients.reshape(len(coefficients), -1, other.cell_size)
         found = np.zeros((len(holders), flat.shape[1], self.cell_size))
         found[..., :size] = other.in_legendre(flat * (np.arange(other.cell_size) < size))[holders, :, :size]

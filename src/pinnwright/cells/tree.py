@@ -106,10 +106,7 @@ class Tree:
             kept = overlaps[:, others].all(axis=1)
             below, above = below[kept], above[kept]
         if not is_periodic:
-            first, last = (
-                tiles[lows[tiles, axis] == lows[0, axis]],
-                tiles[highs[tiles, axis] == highs[0, axis]],
-            )
+            first, last = (tiles[ends[tiles, axis] == ends[0, axis]] for ends in (lows, highs))
             pairs += [(np.full(len(first), BEYOND), first), (last, np.full(len(last), BEYOND))]
         below, above = map(np.concatenate, zip(*pairs, strict=True))
         one, other = np.where(below == BEYOND, above, below), np.where(above == BEYOND, below, above)
@@ -126,3 +123,8 @@ class Tree:
         first = np.where(axes == LEAF, boxes, lower + facing * (axes == axis))
         has_two = (axes != LEAF) & (axes != axis)
         return np.append(first, lower[has_two] + 1), np.append(partners, partners[has_two])
+
+
+def long_axes(widths: Array) -> Array:
+    """Return the axes along which each of some boxes is at least about half as wide as along its longest."""
+    return widths > widths.max(axis=1, keepdims=True, initial=0) / 2.1

@@ -8,16 +8,16 @@ is taken away. One that no flux can take, as that of a second derivative, steps 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.batches import Batch, transposed
-from pinnwright.cells.known_slopes import KnownSlopes, held_flat, held_level
 from pinnwright.cells.penalties import Penalties
 from pinnwright.cells.space import Space
 from pinnwright.cells.terms import ByPartial, Jets, Parameters, Terms
-from pinnwright.language.nodes import Partial
+from pinnwright.language.nodes import ZERO, Node, Partial, occurrences, substitute
 from pinnwright.problem.conditions import Boundary
 from pinnwright.problem.law import SPACING
 from pinnwright.problem.unilateral import PARTED
@@ -55,6 +55,28 @@ def _picked(jets: Jets, index: tuple[Array, ...]) -> Jets:
 def _stepped(jets: Jets, steps: Array) -> Jets:
     """Return the jets with the values that the walls hold."""
     return lambda own: jets(own) if own.axes or own.unknown < 0 else jets(own) + steps[..., own.unknown]
+
+
+@lru_cache
+def _held_level(condition: Node) -> int | None:
+    """Return the unknown that a condition holds at a constant, if there is one."""
+    leaves = occurrences("u", [condition])
+    if len(leaves) != 1 or condition.degree != 1 or not condition.ops.isdisjoint({"normal", "perturbation"}):
+        return None
+    j, axes = leaves[0].value
+    return None if j < 0 or axes or substitute(condition, {leaves[0]: ZERO}).free else j
+
+
+@lru_cache
+def _held_flat(condition: Node) -> int | None:
+    """Return the unknown of a condition that is a plain sum of its slopes, if it is one."""
+    leaves = occurrences("u", [condition])
+    kinds = {(leaf.value.unknown, len(leaf.value.axes)) for leaf in leaves}
+    if len(kinds) != 1 or condition.degree != 1:
+        return None
+    ((j, order),) = kinds
+    is_homogeneous = substitute(condition, dict.fromkeys(leaves, ZERO)) is ZERO
+    return j if j >= 0 and order == 1 and is_homogeneous else None
 
 
 class WallTerms:
@@ -95,17 +117,15 @@ class WallTerms:
             boundary.conditions, conditions, covered, numbers, strict=True
         ):
             if terms and own.any():
-                if (j := held_level(condition.node)) is not None and dim > 1:
+                if (j := _held_level(condition.node)) is not None and dim > 1:
                     self._is_level[j] |= own
-                if (j := held_flat(condition.node)) is not None and fluxes.is_quasilinear:
+                if (j := _held_flat(condition.node)) is not None and fluxes.is_quasilinear:
                     self._is_flat[j] |= own
+                # Its data are taken only where it holds, since a table may end there.
+                data = terms.data(points[own][None], self.wall.normals[own][None], side[own][None])
                 index = (*np.nonzero(own), number[own])
                 given = {SPACING.value: space.spacings[self.cells[index[0]]], PARTED.value: 0.0}
-                self._active.append((terms, self._data(terms, own, side), index, given))
-
-    def _data(self, terms: Terms, own: Array, side: Array) -> list[Array]:
-        """A condition's data at the points where it holds, since a table may end there."""
-        return terms.data(self.wall.points[own][None], self.wall.normals[own][None], side[own][None])
+                self._active.append((terms, data, index, given))
 
     def jets(self, series: Jets) -> Jets:
         """The values on the walls of polynomials that are given by their (g, size) coefficients."""
@@ -150,9 +170,9 @@ class WallTerms:
             own[..., e] += slope * self.wall.normals[..., axis]
         return found
 
-    def drifts(self, jets: Jets, parameters: Parameters) -> Array:
-        """Return the (..., laws, unknowns) slopes of the outflows by the unknowns' values."""
-        return self.along_normal(self._outflow_slopes(jets, parameters), 0, self.space.unknowns)
+    def outflow_matrices(self, jets: Jets, parameters: Parameters, order: int) -> Array:
+        """Return the (..., laws, unknowns) slopes of the outflows by the unknowns' normal derivatives of one order."""
+        return self.along_normal(self._outflow_slopes(jets, parameters), order, self.space.unknowns)
 
     def has_tangential_flux(self, jets: Jets, parameters: Parameters) -> bool:
         """Whether the flux through a wall holds slopes along that wall, as a traction does."""
@@ -189,20 +209,16 @@ class WallTerms:
 
         held = self.along_normal(slopes, 0, self.count) * ~(has_derivative | self.is_bending)[..., None]
         typical = np.abs(held)
-        if (
-            self._is_nonlinear and n > 1
-        ):  # The slope of h u = 0 by h is next to nothing, so that u is stepped.
+        if self._is_nonlinear and n > 1:
+            # The slope of h u = 0 by h is next to nothing, so that u is stepped.
             moved = self.along_normal(self.condition_slopes(_stepped(jets, sizes), parameters), 0, self.count)
             typical = np.fmax(typical, np.abs(moved) * held.any(axis=3, keepdims=True))
-        self.stepping = pseudoinverse(
-            held, scales(typical)
-        )  # from the conditions to the steps, but for a sign
+        # From the conditions to the steps, but for a sign.
+        self.stepping = pseudoinverse(held, scales(typical))
         self.held = self.stepping @ held  # from a test function's value to its step, likewise
-        self.stiffness = self.along_normal(self._outflow_slopes(jets, parameters), 1, n)
-        free, natural = (
-            np.eye(n) - self.held,
-            self.along_normal(slopes, 1, self.count) * has_derivative[..., None],
-        )
+        self.stiffness = self.outflow_matrices(jets, parameters, 1)
+        free = np.eye(n) - self.held
+        natural = self.along_normal(slopes, 1, self.count) * has_derivative[..., None]
         on_free = natural @ free
         on_free[np.abs(on_free) < CANCELLED * np.abs(natural)] = 0
         self.multiples = transposed(free) @ self.stiffness @ free @ pseudoinverse(on_free, scales(on_free))
@@ -211,17 +227,28 @@ class WallTerms:
         if is_left.any():
             self._step_free_unknowns(is_left, self.steepness[..., None], orders)
         self.has_steps = bool(self.stepping.any())
-        self._known = self._known_slopes(orders)
+        self._projections = self._slope_projections(orders)
         is_plain = not (self.is_bending.any() or is_left.any())  # so that steps come of the values alone
         self._takes_steps = self.has_steps and is_plain and not (self.held == np.eye(n)).all()
 
-    def _known_slopes(self, orders: Array) -> KnownSlopes:
-        found, is_natural = KnownSlopes(self.wall.normals), self.multiples.any(axis=(2, 3))
+    def _slope_projections(self, orders: Array) -> dict[int, Array]:
+        """Return for some unknowns the projections of their gradients on the parts that the conditions leave nonzero.
+
+        An unknown that is held at a constant has no slope along the wall. So a plane of symmetry that is typed as
+        [u, v_x] = 0 has no shear, and a symmetric matrix. And dn(u) = 0 lets nothing through under a nonlinear flux,
+        which no fixed multiple of that condition cancels.
+        """
+        found, normals, identity = {}, self.wall.normals, np.eye(self.space.dim)
         for j in np.flatnonzero((self._is_level | self._is_flat).any(axis=(1, 2)) & (orders == 2)).tolist():
             own = {key: slope for key, slope in self.slopes.items() if key.unknown == j and key.axes}
             squares = (self.along_normal(own, 1, self.count) ** 2).sum(axis=(2, 3))
             is_normal = squares > (1 - CANCELLED) * sum((slope**2).sum(axis=2) for slope in own.values())
-            found.add(j, self._is_level[j] & is_natural, self._is_flat[j] & is_normal)
+            places = np.array(
+                [self._is_level[j] & self.multiples.any(axis=(2, 3)), self._is_flat[j] & is_normal]
+            )
+            if places.any():
+                across = normals[..., None] * normals[:, :, None]
+                found[j] = np.select(list(places[..., None, None]), [across, identity - across], identity)
         return found
 
     def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:
@@ -230,10 +257,8 @@ class WallTerms:
         With the cell's own stiffness, a wet wall would never wet a dry soil.
         """
         on_wall = _stepped(jets, self.steps(jets, parameters))
-        stiffness = self.along_normal(self._outflow_slopes(on_wall, parameters), 1, self.space.unknowns)
-        gained = np.abs(stiffness.diagonal(axis1=2, axis2=3)) - np.abs(
-            self.stiffness.diagonal(axis1=2, axis2=3)
-        )
+        stiffness = self.outflow_matrices(on_wall, parameters, 1)
+        gained = (np.abs(stiffness) - np.abs(self.stiffness)).diagonal(axis1=2, axis2=3)
         self.penalties = self.penalties + gained.clip(0) * self.steepness[..., None]
 
     def _step_free_unknowns(self, is_left: Array, steepness: Array, orders: Array) -> None:
@@ -280,7 +305,16 @@ class WallTerms:
 
         With a cell's own velocity in the flux of its mass, a pressure would do work on a wall that is at rest.
         """
-        return self._known.jets(_stepped(jets, steps) if self._takes_steps else jets)
+        jets = _stepped(jets, steps) if self._takes_steps else jets
+
+        def projected(partial: Partial) -> Array:
+            j, axes = partial
+            if len(axes) != 1 or j not in self._projections:
+                return jets(partial)
+            factors = np.moveaxis(self._projections[j][:, :, axes[0]], 2, 0)
+            return sum(own * jets(Partial(j, (axis,))) for axis, own in enumerate(factors))
+
+        return projected
 
     def _projected_slopes(self, slopes: ByPartial) -> ByPartial:
         """Return the slopes by the jets, from those by the projected ones."""
@@ -288,7 +322,12 @@ class WallTerms:
         for held in (own for own in self.slopes if not own.axes and values) if self._takes_steps else ():
             steps = -self.stepping @ self.slopes[held][..., None]
             found[held] = found.get(held, 0.0) + sum(slopes[own] * steps[:, :, own.unknown] for own in values)
-        return self._known.chained(found)
+        for j, projection in self._projections.items():
+            partials = [Partial(j, (axis,)) for axis in range(self.space.dim)]
+            given = {other.axes: found[other] for other in partials if other in found}
+            for own in partials if given else ():
+                found[own] = sum(slope * projection[:, :, axes, own.axes] for axes, slope in given.items())
+        return found
 
     def numerical_outflows(self, jets: Jets, parameters: Parameters, steps: Array, projected: Array) -> Array:
         """The normal flux that is conserved. `projected` has the (g, laws, d, q) coefficients of the cells' fluxes."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lstsq
+from scipy.linalg import lstsq, matrix_balance
 
 from pinnwright.arrays import Array
 from pinnwright.cells.system import System
@@ -27,7 +27,7 @@ class RitzPairs(NamedTuple):
     residuals: Array  # of each, over its length; and times its condition number, which a drift can make huge
 
 
-def mass_of(system: System) -> Callable[[Array], Array]:
+def _mass_of(system: System) -> Callable[[Array], Array]:
     """Return the matrix B as a function of a stack of states. The system must be frozen."""
     equations, laws = system.equations, system.equations.laws
     others = [node for law in laws.laws for node in law.flux] + [own.node for own in laws.conditions]
@@ -52,42 +52,54 @@ def mass_of(system: System) -> Callable[[Array], Array]:
                 e, part = divmod(row, 1 + equations.laws.setting.dim)
                 if (e, j) in holders and not (part or axes):
                     own, density = on_cells[:, batch.cells, j].swapaxes(0, 1), slope[:, None] / -DROWNING
-                    own = (
-                        own * density
-                        if slope.shape[1] == 1
-                        else batch.moments(batch.at_points(own) * density)
-                    )
+                    is_constant = slope.shape[1] == 1
+                    own = own * density if is_constant else batch.moments(batch.at_points(own) * density)
                     found[:, batch.cells, e] += own.swapaxes(0, 1)
         return system.load_of(found)
 
     return sources
 
 
-def nearest_modes(
-    apply: Callable[[Array], Array], weights: Array, starts: Array, wanted: int, accuracy: float, cycles: int
-) -> RitzPairs:
-    """Find as many modes as there are starts, the first `wanted` of them to an accuracy.
+class ShiftInvert:
+    """The operator (A - σB)⁻¹B of a system, which it leaves frozen at that shift. Raises Diverged."""
 
-    `weights` give the inner product.
-    """
-    count, block = len(starts), apply(starts)
-    depth = int(np.clip(BASIS_ENTRIES / (2 * starts.size), 3, DEPTH))
-    for _ in range(cycles):
-        basis, images = np.zeros((2, 0, starts.shape[1]))
-        for _ in range(depth):
-            block = _orthonormal(block, basis, weights)
-            if not len(block):
-                break
-            basis, images = np.vstack([basis, block]), np.vstack([images, apply(block)])
-            block = images[-len(block) :]
-            found = _ritz(basis, images, weights, count)
-            if found.residuals[:wanted].max() <= accuracy:
-                return found
-        block = found.states
-    return found
+    def __init__(self, system: System, shift: complex, is_complex: bool):
+        self.system, self.is_complex, system.parameters = system, is_complex, at_eigenvalue(shift)
+        self.inverse = system.inverse(np.zeros(system.size))
+        self._mass, self._weights = _mass_of(system), balanced_weights(system)
+
+    def _apply(self, states: Array) -> Array:
+        found = self.inverse(loads := self._mass(states))
+        if (
+            self.system.border.size or self.system.plates
+        ):  # These lose digits, which one refinement wins back.
+            found += self.inverse(loads - np.array([self.system.residual(state) for state in found]))
+        return found
+
+    def nearest(self, starts: Array, wanted: int, accuracy: float, cycles: int) -> RitzPairs:
+        """Find as many modes as there are starts, the first `wanted` of them to an accuracy."""
+        found = self._iterated(real_states(starts), wanted * (1 + self.is_complex), accuracy, cycles)
+        return _of_complex_unknowns(found, self.system) if self.is_complex else found
+
+    def _iterated(self, starts: Array, wanted: int, accuracy: float, cycles: int) -> RitzPairs:
+        count, block = len(starts), self._apply(starts)
+        depth = int(np.clip(BASIS_ENTRIES / (2 * starts.size), 3, DEPTH))
+        for _ in range(cycles):
+            basis, images = np.zeros((2, 0, starts.shape[1]))
+            for _ in range(depth):
+                block = _orthonormal(block, basis, self._weights)
+                if not len(block):
+                    break
+                basis, images = np.vstack([basis, block]), np.vstack([images, self._apply(block)])
+                block = images[-len(block) :]
+                found = _ritz(basis, images, self._weights, count)
+                if found.residuals[:wanted].max() <= accuracy:
+                    return found
+            block = found.states
+        return found
 
 
-def of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
+def _of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
     """Return half as many modes, with complex states x - iJx, where J multiplies the unknowns of a real state x by i.
 
     With a complex shift, each eigenvalue of the real system is one of a conjugate pair, whose states are x and ±Jx.
@@ -98,10 +110,8 @@ def of_complex_unknowns(modes: RitzPairs, system: System) -> RitzPairs:
     second = np.minimum(first + 1, len(modes.gaps) - 1)
     unknowns = system.equations.laws.setting.count
     x, y = (system.on_cells(modes.states[own])[:, :, :unknowns] for own in (first, second))
-    turns = (x[:, :, ::2] * y[:, :, 1::2] - x[:, :, 1::2] * y[:, :, ::2]).sum(
-        axis=(2, 3)
-    ) @ system.space.volumes
-    signs = np.where(turns < 0, -1.0, 1.0)
+    turns = x[:, :, ::2] * y[:, :, 1::2] - x[:, :, 1::2] * y[:, :, ::2]
+    signs = np.where(turns.sum(axis=(2, 3)) @ system.space.volumes < 0, -1.0, 1.0)
     gaps = modes.gaps[first].real + 1j * signs * modes.gaps[first].imag
     residuals = np.where(gaps.imag == 0, np.maximum(modes.residuals[first], 1.0), modes.residuals[first])
     return RitzPairs(gaps, modes.states[first] - 1j * signs[:, None] * modes.states[second], residuals)
@@ -142,3 +152,53 @@ def _ritz(basis: Array, images: Array, weights: Array, count: int) -> RitzPairs:
     )
     states = np.where(values.imag[:, None] < 0, scaled.imag, scaled.real) @ images
     return RitzPairs(1 / values, states, factors * np.sqrt(squares))
+
+
+def _weights(system: System) -> Array:
+    """Return the weights of the mean square of the user's unknowns. A pressure has other units, and is left out."""
+    found, statement = np.zeros(system.size), system.equations.laws.problem
+    counted = np.flatnonzero(~statement.structure.is_multiplier)
+    system.on_cells(found)[:, counted] = system.space.shares[:, None, None]
+    return found
+
+
+def balanced_weights(system: System) -> Array:
+    """Return those weights for unknowns that are measured in units in which they act on each other equally.
+
+    In a crystal, volts are a billion times metres, and would hide a mode that only moves.
+    """
+    found, groups = _weights(system), system.equations.laws.setting.groups
+    terms = groups @ system.coefficients.magnitudes[: len(groups), : len(groups)] @ groups
+    couplings = np.nan_to_num(terms / terms.diagonal()[:, None], posinf=0) * ~groups
+    units = matrix_balance(couplings, permute=False, separate=True)[1][0]
+    system.on_cells(found)[:, : len(groups)] /= (groups * units).max(axis=1)[:, None] ** 2
+    return found
+
+
+def normalised(states: Array, system: System, values: Array, reach: Array) -> Array:
+    """Make the modes of one eigenvalue orthogonal, each with a mean square of 1 and with its largest part positive.
+
+    The parts of a complex state are the complex unknowns, and then the same over i.
+    """
+    found, weights, space = states.copy(), _weights(system), system.space
+    density = system.equations.laws.setting.density
+    points = (batch.points for batch in space.batches)
+    densities = [density(own.reshape(-1, space.dim)).reshape(len(own), 1, -1) for own in points]
+    mean = np.average(density(space.mesh.inside.points), weights=space.mesh.inside.weights)
+
+    def weighted(state: Array) -> Array:
+        """Its product with another state is the mean of theirs, over the whole of a solid of revolution."""
+        on_cells, moments = system.on_cells(state), np.zeros_like(state)
+        for batch, own in zip(space.batches, densities, strict=True):
+            values = batch.at_points(on_cells[batch.cells])
+            system.on_cells(moments)[batch.cells] = batch.moments(values * own)
+        return weights * moments.conj() / mean / parts
+
+    parts, telling = 1 + np.iscomplexobj(states), np.sqrt(weights)
+    system.on_cells(telling)[:, 1::2] *= parts == 1
+    for k in range(len(found)):
+        same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
+        found[k] -= (found[same] @ weighted(found[k])).conj() @ found[same]
+        height = found[k, np.abs(telling * found[k]).argmax()]
+        found[k] *= abs(height) / height / np.sqrt((found[k] @ weighted(found[k])).real)
+    return found

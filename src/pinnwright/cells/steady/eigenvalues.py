@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import matrix_balance
 
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import BAR_SAFETY, SLOWEST, Estimate, Fit, extrapolation
-from pinnwright.cells.factor import Inverse, Singular
-from pinnwright.cells.rounds import CellPlan, Context
-from pinnwright.cells.steady.arnoldi import (
-    RitzPairs,
-    mass_of,
-    nearest_modes,
-    of_complex_unknowns,
-    real_states,
-)
-from pinnwright.cells.steady.refinement import Outcome, Refinement
+from pinnwright.cells.factor import Inverse
+from pinnwright.cells.rounds import CellPlan, Context, Round
+from pinnwright.cells.steady.arnoldi import RitzPairs, ShiftInvert, balanced_weights, normalised, real_states
+from pinnwright.cells.steady.refinement import Refinement, Solver
 from pinnwright.cells.steady.result import result_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.contract import MARGIN, Result
-from pinnwright.errors import Diverged
 from pinnwright.problem.law import DAMPING, EIGENVALUE, at_eigenvalue
 from pinnwright.problem.pencil import Pencil
 from pinnwright.verification.report import Answer
@@ -70,12 +60,13 @@ class ComplexModes(Exception):
     """Some of the eigenvalues near the number that was asked for are complex, though the problem is real."""
 
 
-class ModeSolver:
+class ModeSolver(Solver):
     """The solver of one round's eigenvalue problem, by shifted block Arnoldi iteration."""
 
     def __init__(self, context: Context, pencil: Pencil, wanted: int):
         self.context, self.pencil, self.wanted = context, pencil, wanted
-        self.accuracy = SOLVED_SHARE * context.run.tol
+        self.goal, self.accuracy = MARGIN * context.run.tol, SOLVED_SHARE * context.run.tol
+        self._parts = 1 + pencil.is_complex  # the real states of each mode
         self.shift: Any  # complex, if the problem is
         self.shift, self.spacing, self._fed = pencil.bottom()
         self.way = 1.0 if pencil.is_complex else float(np.sign(self.spacing))
@@ -86,47 +77,15 @@ class ModeSolver:
         self._is_fresh = False  # whether the next solve forgets the modes so far
 
     @property
-    def parameters(self) -> Parameters:
+    def parameters(self) -> Parameters:  # type: ignore[override]
         return at_eigenvalue(self.shift)
 
     def _noise(self, system: System, count: int) -> Array:
         shape = system.space.shape
-        falling, count = 1 / np.arange(1, shape[2] + 1), count * (1 + self.pencil.is_complex)
-        return np.array(
-            [system.state_of(self.context.rng.standard_normal(shape) * falling) for _ in range(count)]
+        noise = self.context.rng.standard_normal((count * self._parts, *shape)) * (
+            1 / np.arange(1, shape[2] + 1)
         )
-
-    def _shifted(self, system: System, shift: complex) -> tuple[Callable[[Array], Array], Inverse]:
-        """Return (A - σB)⁻¹B as a function of a stack of states, and its first factor."""
-        system.parameters = at_eigenvalue(shift)
-        try:
-            inverse = system.inverse(np.zeros(system.size))
-        except Singular:
-            raise Diverged from None
-        mass = mass_of(system)
-
-        def apply(states: Array) -> Array:
-            found = inverse(loads := mass(states))
-            if system.border.size or system.plates:  # These lose digits, which one refinement wins back.
-                found += inverse(loads - np.array([system.residual(state) for state in found]))
-            return found
-
-        return apply, inverse
-
-    def _search(
-        self,
-        system: System,
-        apply: Callable[[Array], Array],
-        starts: Array,
-        wanted: int,
-        accuracy: float,
-        cycles: int,
-    ) -> RitzPairs:
-        parts = 1 + self.pencil.is_complex
-        found = nearest_modes(
-            apply, _balanced_weights(system), real_states(starts), parts * wanted, accuracy, cycles
-        )
-        return of_complex_unknowns(found, system) if self.pencil.is_complex else found
+        return np.array([system.state_of(own) for own in noise])
 
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
         """Find the wanted modes on one mesh.
@@ -134,17 +93,15 @@ class ModeSolver:
         At least one start is random, so that a mode which coarser cells lacked can appear.
         """
         total, starts = self.wanted + GUARDS + int(GUARD_SHARE * self.wanted), np.zeros((0, system.size))
-        parts = 1 + self.pencil.is_complex
+        parts = self._parts
         if near is not None and not self._is_fresh:
-            kept = near.on_cells[np.arange(len(near.states)) % (len(near.states) // parts) < total - 1]
-            on_cells = system.space.transferred(near.system.space, np.moveaxis(kept, 0, 1))
-            starts = np.array([system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
+            is_kept = np.arange(len(near.states)) % (len(near.states) // parts) < total - 1
+            starts = np.array([system.state_of(own) for own in near.on(system)[is_kept]])
         starts, self._is_fresh = np.vstack([starts, self._noise(system, total - len(starts) // parts)]), False
-        search = partial(self._search, system, wanted=self.wanted + 1, accuracy=self.accuracy)
         for factors in range(1, SHIFTS + 1):
-            apply = inverse = None  # The last factor goes before the next is made.
-            shift, (apply, inverse) = self.shift, self._shifted(system, self.shift)
-            modes = search(apply, starts=starts, cycles=CYCLES)
+            search = None  # The last factor goes before the next is made.
+            shift, search = self.shift, ShiftInvert(system, self.shift, self.pencil.is_complex)
+            modes = search.nearest(starts, self.wanted + 1, self.accuracy, CYCLES)
             is_passed = self.pencil.near is None and (self.way * modes.gaps.real < 0).any()
             values, starts = self._values(shift, modes), modes.states
             order = self._order(values)
@@ -154,20 +111,22 @@ class ModeSolver:
             elif modes.residuals[order[: self.wanted]].max() <= self.accuracy and (near or not has_moved):
                 break
             if not (has_moved or is_passed) or factors == SHIFTS:
-                modes = search(apply, starts=starts, cycles=LAST_CYCLES)
+                modes = search.nearest(starts, self.wanted + 1, self.accuracy, LAST_CYCLES)
                 break
-        assert inverse is not None
+        assert search is not None
         values = shift + modes.gaps
         order = self._order(values)
         unsolved = float(modes.residuals[order[: self.wanted]].max())
         reach = max(unsolved, self.context.run.tol) * np.abs(modes.gaps[order])
-        states = _tidied(modes.states[order], system, values[order], reach)
+        states = normalised(modes.states[order], system, values[order], reach)
         if near is not None and self.pencil.near is not None and not self.pencil.is_complex:
             some = order[: self.wanted]
             changes = np.abs(values[some, None] - near.eigenvalues).min(axis=1) + reach[: self.wanted]
             if (ROUGH * np.abs(values[some].imag) > changes).any():
                 raise ComplexModes
-        return Fit(system, real_states(states), unsolved, np.tile(values[order], parts), factors), inverse
+        return Fit(
+            system, real_states(states), unsolved, np.tile(values[order], parts), factors
+        ), search.inverse
 
     def _values(self, shift: complex, modes: RitzPairs) -> Array:
         return shift + modes.gaps if self.pencil.is_complex else (shift + modes.gaps).real
@@ -198,11 +157,8 @@ class ModeSolver:
             room = (known - np.abs(values[: self.wanted] - near).max()) / 2
             places = near + max(room, 0.0) * np.linspace(-1, 1, PLACES) * self._aside
             clearances = np.abs(places[:, None] - values).min(axis=1)
-            best = (
-                places[clearances.argmax()]
-                if clearances.max() > np.abs(values - self.shift).min()
-                else self.shift
-            )
+            is_clearer = clearances.max() > np.abs(values - self.shift).min()
+            best = places[clearances.argmax()] if is_clearer else self.shift
         now, ideal = (np.abs(values - shift).min() for shift in (self.shift, best))
         if ideal / MISPLACED < now < MISPLACED * ideal or not ideal > 0:
             return False
@@ -211,7 +167,7 @@ class ModeSolver:
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         """Each mode's projection on the other fit's modes of about the same eigenvalue."""
-        weights = np.sqrt(fit.system.on_cells(_balanced_weights(fit.system))).ravel()
+        weights = np.sqrt(fit.system.on_cells(balanced_weights(fit.system))).ravel()
         ours, theirs = (
             own.reshape(len(own), -1) * weights for own in (fit.on_cells[: self.wanted], on_cells)
         )
@@ -227,8 +183,8 @@ class ModeSolver:
 
         Its parts along modes of about the same eigenvalue are no error of the space that those span.
         """
-        weights, values, errors = _balanced_weights(fit.system), fit.eigenvalues, responses.copy()
-        own = fit.states.reshape(1 + self.pencil.is_complex, -1, len(weights))[:, : self.wanted]
+        weights, values, errors = balanced_weights(fit.system), fit.eigenvalues, responses.copy()
+        own = fit.states.reshape(self._parts, -1, len(weights))[:, : self.wanted]
         parts = np.linalg.norm((responses * own) @ weights, axis=0) / (own[0] ** 2 @ weights)
         for i, value in enumerate(values[: self.wanted]):
             near = fit.states[np.abs(values - value) <= self._reach(value)]
@@ -264,7 +220,7 @@ class ModeSolver:
         gaps = np.abs(values[:, None] - fit.eigenvalues)
         is_close = gaps <= np.array([self._reach(value) for value in values])[:, None]
         is_close[:, : self.wanted] &= ~is_same
-        is_close[:, len(fit.states) // (1 + self.pencil.is_complex) :] = False  # the same modes, times i
+        is_close[:, len(fit.states) // self._parts :] = False  # the same modes, times i
         gaps[:, spare] = np.maximum(gaps[:, spare] - self._spare_error(found), 0.0)
         is_close[:, spare] |= gaps[:, spare] == 0
         shares = np.where(is_close, np.minimum(bars[:, None] / gaps, 1.0), 0.0)
@@ -292,8 +248,8 @@ class ModeSolver:
         for shift in reversed(shifts):
             count = len(values) if shift == shifts[0] else GUARDS
             wanted = self.wanted if shift == shifts[0] else 1
-            apply, starts = self._shifted(system, shift)[0], self._noise(system, count)
-            modes = self._search(system, apply, starts, wanted, ROUGH, CYCLES)
+            search = ShiftInvert(system, shift, self.pencil.is_complex)
+            modes = search.nearest(self._noise(system, count), wanted, ROUGH, CYCLES)
             every = self._values(shift, modes)
             slack = 3 * (ROUGH + modes.residuals) * np.abs(modes.gaps)
             order = self._order(every)[:wanted]
@@ -307,79 +263,26 @@ class ModeSolver:
     def _is_better(self, values: Array, before: Array, slack: Array) -> bool:
         if self.pencil.near is None:
             return bool((self.way * (before - values) > slack).any())
-        return bool(
-            np.abs(before - self.pencil.near).max() > np.abs(values - self.pencil.near).max() + slack.max()
-        )
+        earlier, now = (np.abs(own - self.pencil.near).max() for own in (before, values))
+        return bool(earlier > now + slack.max())
 
 
 def _shift_of(system: System) -> complex:
     return system.parameters[EIGENVALUE.value] + 1j * system.parameters[DAMPING.value]
 
 
-def _weights(system: System) -> Array:
-    """Return the weights of the mean square of the user's unknowns. A pressure has other units, and is left out."""
-    found, statement = np.zeros(system.size), system.equations.laws.problem
-    counted = np.flatnonzero(~statement.structure.is_multiplier)
-    system.on_cells(found)[:, counted] = system.space.shares[:, None, None]
-    return found
-
-
-def _balanced_weights(system: System) -> Array:
-    """Return those weights for unknowns that are measured in units in which they act on each other equally.
-
-    In a crystal, volts are a billion times metres, and would hide a mode that only moves.
-    """
-    found, groups = _weights(system), system.equations.laws.setting.groups
-    terms = groups @ system.coefficients.magnitudes[: len(groups), : len(groups)] @ groups
-    couplings = np.nan_to_num(terms / terms.diagonal()[:, None], posinf=0) * ~groups
-    units = matrix_balance(couplings, permute=False, separate=True)[1][0]
-    system.on_cells(found)[:, : len(groups)] /= (groups * units).max(axis=1)[:, None] ** 2
-    return found
-
-
-def _tidied(states: Array, system: System, values: Array, reach: Array) -> Array:
-    """Make the modes of one eigenvalue orthogonal, each with a mean square of 1 and with its largest part positive.
-
-    The parts of a complex state are the complex unknowns, and then the same over i.
-    """
-    found, weights, space = states.copy(), _weights(system), system.space
-    density = system.equations.laws.setting.density
-    densities = [
-        density(own.points.reshape(-1, space.dim)).reshape(len(own.cells), 1, -1) for own in space.batches
-    ]
-    mean = np.average(density(space.mesh.inside.points), weights=space.mesh.inside.weights)
-
-    def weighted(state: Array) -> Array:
-        """Its product with another state is the mean of theirs, over the whole of a solid of revolution."""
-        on_cells, moments = system.on_cells(state), np.zeros_like(state)
-        for batch, own in zip(space.batches, densities, strict=True):
-            system.on_cells(moments)[batch.cells] = batch.moments(
-                batch.at_points(on_cells[batch.cells]) * own
-            )
-        return weights * moments.conj() / mean / parts
-
-    parts, telling = 1 + np.iscomplexobj(states), np.sqrt(weights)
-    system.on_cells(telling)[:, 1::2] *= parts == 1
-    for k in range(len(found)):
-        same = np.flatnonzero(np.abs(values[:k] - values[k]) <= reach[k])
-        found[k] -= (found[same] @ weighted(found[k])).conj() @ found[same]
-        height = found[k, np.abs(telling * found[k]).argmax()]
-        found[k] *= abs(height) / height / np.sqrt((found[k] @ weighted(found[k])).real)
-    return found
-
-
 def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     """Solve an eigenvalue problem on cells, refining until it meets the tolerance."""
 
-    def refined(wanted: int, plan: CellPlan) -> tuple[ModeSolver, Outcome]:
+    def refined(wanted: int, plan: CellPlan) -> tuple[ModeSolver, Round]:
         solver = ModeSolver(context, pencil, wanted)
-        return solver, Refinement(context, context.equations, solver, MARGIN * context.run.tol).run(plan)
+        return solver, Refinement(context, context.equations, solver).run(plan)
 
-    solver, outcome = refined(pencil.count, plan)
-    if not outcome.reason and solver.may_be_overtaken(outcome.best.estimate):
+    solver, best = refined(pencil.count, plan)
+    if not best.reason and solver.may_be_overtaken(best.estimate):
         with contextlib.suppress(*REASONS):
-            solver, outcome = refined(pencil.count, refined(pencil.count + 1, outcome.best.plan)[1].best.plan)
-    found = outcome.best.estimate
+            solver, best = refined(pencil.count, refined(pencil.count + 1, best.plan)[1].plan)
+    found = best.estimate
     values = found.fit.eigenvalues[: pencil.count]
     gaps = np.abs(values - _shift_of(found.fit.system))
     bars = (ERROR_SHARE * found.error + found.floor) * np.maximum(gaps, np.abs(values))
@@ -394,21 +297,18 @@ def settle_modes(context: Context, plan: CellPlan, pencil: Pencil) -> Result:
     bars += BAR_SAFETY * np.linalg.norm(
         [found.predicted_factor * found.fit.eigenvalue_errors, *changes], axis=0
     )
-    doubts = (
-        [COMPLEX]
-        if not pencil.is_complex and (np.abs(values.imag) > np.minimum(bars, ROUGH * gaps)).any()
-        else []
-    )
-    if outcome.reason and pencil.near is None and solver.depth(found.fit) > 2 * gaps[0]:
-        doubts += [UNSEARCHED] * (outcome.reason == "interrupt" or not _is_found_complete(solver, found))
+    may_be_complex = (np.abs(values.imag) > np.minimum(bars, ROUGH * gaps)).any()
+    doubts = [COMPLEX] if may_be_complex and not pencil.is_complex else []
+    if best.reason and pencil.near is None and solver.depth(found.fit) > 2 * gaps[0]:
+        doubts += [UNSEARCHED] * (best.reason == "interrupt" or not _is_found_complete(solver, found))
     is_same = np.abs(values[:, None] - values) <= np.minimum(bars + bars[:, None], ROUGH * gaps)
     groups = dict.fromkeys(tuple(np.flatnonzero(own).tolist()) for own in is_same)
     shared = "; ".join(", ".join(map(str, group)) for group in groups if len(group) > 1)
     notes = [REPEATS.format(shared)] * bool(shared) + [TWO_SIDED] * pencil.is_two_sided
     impurities = solver.impurities(found, bars, is_same)
-    outcome.best.estimate = replace(found, impurities=impurities)
+    best.estimate = replace(found, impurities=impurities)
     notes += [CUT.format(mode) for mode in np.flatnonzero(np.isnan(impurities).any(axis=1))]
-    result = result_of(context, outcome, doubts)
+    result = result_of(context, best, doubts)
     eigenvalues = tuple(_reported(value, bar, pencil) for value, bar in zip(values, bars, strict=True))
     return replace(result, notes=(*result.notes, *notes), eigenvalues=eigenvalues)
 

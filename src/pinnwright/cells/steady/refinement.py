@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.cells.answers import asks_for_a_flux, scales_of, source_errors
 from pinnwright.cells.data_audit import Unseen
-from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.indicators import Indicators
@@ -20,6 +18,13 @@ from pinnwright.cells.resonance import mean_square_root, mode_weights, unresolve
 from pinnwright.cells.rounds import CellPlan, Context, Round
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.spikes import unseen_in_unknowns
+from pinnwright.cells.steady.answers import (
+    ANSWER_GOAL,
+    answer_errors,
+    asks_for_a_flux,
+    functionals_of,
+    source_errors,
+)
 from pinnwright.cells.system import Equations, System
 from pinnwright.cells.tangents import steady_tangents
 from pinnwright.cells.terms import Parameters
@@ -37,9 +42,6 @@ MOST_CELLS = 60_000
 MEMORY_SHARE = 0.45
 # Times its own cost: that of a round which is then confirmed, and given its bars and answers.
 CONCLUDING = 1.8
-ANSWER_GOAL = 3.0  # times the tolerance: the error at which an answer stops steering, over its size
-# A peak may be infinite, so it counts as no further from its goal than this, or than the solution is.
-PEAK_EXCESS = 3.0
 TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 TRIFLE = 0.5  # the counted work up to which there may be more of those
@@ -63,12 +65,14 @@ FLOPS, CELL_SECONDS, CUT_SECONDS = 2e10, 4e-4, {1: 0.0, 2: 1.5e-3, 3: 1e-2}
 CHEAP = 6.0  # with no `tol`, the work up to which an error that is good enough is still improved
 
 
-class Solver(Protocol):
+class Solver(ABC):
     """How one system is solved: by Newton's method, or for its modes."""
 
-    @property
-    def parameters(self) -> Parameters: ...
+    goal: float  # the relative error at which the refinement ends
+    parameters: Parameters
+    wanted = 1  # of the states that it finds
 
+    @abstractmethod
     def solve(self, system: System, near: Fit | None) -> tuple[Fit, Inverse]:
         """Solve the discrete equations on one mesh.
 
@@ -77,33 +81,29 @@ class Solver(Protocol):
 
     def mixing(self, fit: Fit, other: Fit, on_cells: Array) -> Array:
         """The combinations of another fit's states, projected `on_cells`, that stand for the wanted ones of a fit."""
+        return np.ones((1, 1))
 
     def predicted(self, fit: Fit, responses: Array) -> tuple[Fit, Array]:
         """The fit, with its eigenvalues' errors; and the wanted states' errors, from the responses to roughness."""
-
-    @property
-    def wanted(self) -> int: ...
+        return fit, responses
 
     def is_complete(self, found: Estimate) -> bool:
         """Whether a solution that is accurate enough may stand. If not, the same cells are solved again."""
-
-
-class Outcome(NamedTuple):
-    best: Round
-    reason: Reason
+        return True
 
 
 class Refinement:
     """The loop, for one set of equations and one goal."""
 
-    def __init__(self, context: Context, equations: Equations, solver: Solver, goal: float):
-        self.context, self.equations, self.solver, self.goal = context, equations, solver, goal
-        self.is_final = goal == MARGIN * context.run.tol
+    def __init__(self, context: Context, equations: Equations, solver: Solver):
+        self.context, self.equations, self.solver, self.goal = context, equations, solver, solver.goal
+        self.is_final = self.goal == MARGIN * context.run.tol
+        self._functionals = functionals_of(context.problem) if self.is_final else []
         self._errors: list[float] = []
         self._hidden: Estimate | None = None  # the last one whose error the roughness did not show
         self._answer_rounds = self._retries = 0
 
-    def run(self, plan: CellPlan, near: Fit | None = None) -> Outcome:
+    def run(self, plan: CellPlan, near: Fit | None = None) -> Round:
         """Solve, estimate and refine until the tolerance is met or something stops it.
 
         The first round has until the run's cutoff, and its failure is raised.
@@ -125,9 +125,8 @@ class Refinement:
                             raise
                         plan, self._retries = self._finer_still(plan, last), self._retries - 1
                         continue
-                best = (
-                    best if last and best and best.estimate.is_confirmed and best.is_better_than(own) else own
-                )
+                if not (last and best and best.estimate.is_confirmed and best.is_better_than(own)):
+                    best = own
                 last = own
                 seconds, self.context.spent = now() - started, self.context.spent + last.work
                 with clock.until(run.cutoff):
@@ -154,12 +153,13 @@ class Refinement:
         halves = np.full(plan.tree.lows[tiles].shape, 0.5)
         return replace(plan, tree=split_tiles(plan.tree, self.context.partition, tiles, halves))
 
-    def _ended(self, best: Round, reason: Reason) -> Outcome:
+    def _ended(self, best: Round, reason: Reason) -> Round:
         if not best.estimate.lower and reason != "interrupt":
             with contextlib.suppress(*REASONS), clock.until(self.context.run.cutoff):
                 self._confirm(best)
         best.estimate, best.inverse = best.estimate.cautious(), None
-        return Outcome(best, "singular" if best.is_singular else reason)
+        best.reason = "singular" if best.is_singular else reason
+        return best
 
     def _system(self, plan: CellPlan) -> tuple[CellPlan, System, Unseen]:
         context = self.context
@@ -173,11 +173,8 @@ class Refinement:
         run, work = self.context.run, _work(system) * last.estimate.fit.factors
         if len(system.space.volumes) > MOST_CELLS:
             return "cells"
-        if (
-            run.enough
-            and last.estimate.error <= MARGIN * run.enough
-            and self.context.spent + CONCLUDING * work > CHEAP
-        ):
+        is_dear = self.context.spent + CONCLUDING * work > CHEAP
+        if is_dear and run.enough and last.estimate.error <= MARGIN * run.enough:
             if not last.estimate.lower:
                 self._confirm(last)
             if last.is_guarded and last.estimate.cautious().error <= MARGIN * run.enough:
@@ -192,11 +189,8 @@ class Refinement:
             return False
         if found.history is None:
             return UNMEASURED * found.error <= self.goal
-        return (
-            found.error <= self.goal
-            or (found.error > LOST and found.history > UNMEASURED)
-            or found.floor > LOST**3
-        )
+        may_be_singular = (found.error > LOST and found.history > UNMEASURED) or found.floor > LOST**3
+        return found.error <= self.goal or may_be_singular
 
     def _confirm(self, own: Round) -> None:
         """Solve at the two lower degrees, and compare the weakest modes."""
@@ -215,25 +209,20 @@ class Refinement:
                 break
             if directions and directions.has_bars:
                 other = self._with_tangents(other, inverse, directions)
-            own.estimate = replace(
-                own.estimate, lower=(*own.estimate.lower, self._compared(own.estimate, other))
-            )
+            lower = self._compared(own.estimate, other)
+            own.estimate = replace(own.estimate, lower=(*own.estimate.lower, lower))
             if less == 1 and fit.eigenvalues is None:
                 self._check_weakest_mode(own, own.inverse or fit.system.inverse(fit.states[0]), inverse)
             del inverse
-        if own.estimate.is_confirmed and fit.eigenvalues is None and self.context.audit.has_sharp_data:
+        has_sources = own.estimate.is_confirmed and fit.eigenvalues is None
+        if has_sources and self.context.audit.has_sharp_data:
             with contextlib.suppress(Diverged):
                 own.estimate = self._with_finer_rule(own.estimate)
         if own.estimate.history is None and UNMEASURED * own.estimate.error <= self.goal:
             own.estimate = replace(own.estimate, history=UNMEASURED)
         if fit.system.plates and fit.system.border.loads:  # A twist at a corner converges as a power does.
             own.estimate = replace(own.estimate, slowness=SLOWEST)
-        if (
-            own.estimate.is_confirmed
-            and self.is_final
-            and self.equations.laws.has_pole
-            and fit.eigenvalues is None
-        ):
+        if has_sources and self.is_final and self.equations.laws.has_pole:
             self._check_sources(own)
         found = own.estimate
         if not (found.lower and found.lower[0].distance > CLEAR * found.prediction):
@@ -260,9 +249,7 @@ class Refinement:
         mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count + FINER_POINTS)
         system = self.equations.system(mesh, space.degree - 2, self.solver.parameters)
         finer = self._compared(found, self.solver.solve(system, found.fit)[0])
-        shared = found.against(
-            first.fit, first.mixing, found.fit.on_cells + second.differences - finer.differences
-        )
+        shared = found.against(first.fit, first.mixing, finer.differences - second.differences)
         return replace(found, lower=(shared, second)) if shared.distance > SHARED * first.distance else found
 
     def _check_sources(self, own: Round) -> None:
@@ -291,9 +278,11 @@ class Refinement:
         return fit._replace(tangents=found)
 
     def _compared(self, found: Estimate, other: Fit) -> Lower:
-        space = found.fit.system.space
-        on_cells = np.moveaxis(space.transferred(other.system.space, np.moveaxis(other.on_cells, 0, 1)), 1, 0)
-        return found.against(other, self.solver.mixing(found.fit, other, on_cells), on_cells)
+        on_cells = other.on(found.fit.system)
+        mixing = self.solver.mixing(found.fit, other, on_cells)
+        return found.against(
+            other, mixing, found.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
+        )
 
     def _round(
         self, plan: CellPlan, system: System, unseen: Unseen, last: Round | None, near: Fit | None
@@ -302,9 +291,7 @@ class Refinement:
         fit, inverse = self.solver.solve(system, last.estimate.fit if last else near)
         states, weights = fit.states[: self.solver.wanted], context.judged(system.space)
         sizes = np.array([sizes_of(system, state, tol, weights) for state in states])
-        indicators = Indicators(
-            system, states, sizes, context.partition, context.corners, EndLayers(system, states)
-        )
+        indicators = Indicators(system, states, sizes, context.partition, context.corners)
         fit, predicted = self.solver.predicted(fit, inverse(indicators.loads()))
         found = Estimate(fit, sizes, weights, predicted, indicators.layers, history=plan.history)
         if last:
@@ -314,8 +301,8 @@ class Refinement:
             self._retries = RETRIES if unseen.axes.any() else self._retries
         own = Round(plan, found, indicators, unseen, self._waves(fit), _work(system) * fit.factors, inverse)
         own.shares = self._shares(own, system.on_cells(predicted))
-        if self.is_final and context.functionals:
-            own.answers = self._answers(found, indicators, inverse)
+        if self._functionals:
+            own.answers = answer_errors(self._functionals, own, inverse, self.goal)
         return own
 
     def _shares(self, own: Round, errors: Array) -> Array:
@@ -330,28 +317,11 @@ class Refinement:
         shares = np.sqrt(squares / squares.max()) @ indicators.shares(inverse(loads, transpose=True))
         return shares / shares.sum() if shares.sum() > 0 else np.full(len(shares), 1 / len(shares))
 
-    def _answers(self, found: Estimate, indicators: Indicators, inverse: Inverse) -> Array:
-        system, (state,) = found.fit.system, found.fit.states
-        at = system.on_cells(state), system.parameters_of(state)
-        functionals = (own.at_its_top(system.batches, *at) for own in self.context.functionals)
-        loads = np.array([system.slopes_of(own.on(system.batches), state) for own in functionals])
-        changes = found.predicted_factor * np.abs(loads @ found.predicted[0])
-        goals = ANSWER_GOAL * self.goal * scales_of(system, state, loads, found.sizes[0])
-        excess = np.nan_to_num(SAFETY * changes / goals, posinf=0)
-        is_peak = np.array([own.way != 0 for own in self.context.functionals])
-        excess[is_peak] = excess[is_peak].clip(0, max(PEAK_EXCESS, found.error / self.goal))
-        if not (excess > 1).any():
-            return np.zeros((0, 1))
-        return excess[excess > 1, None] * indicators.shares(inverse(loads[excess > 1], transpose=True))
-
     def _waves(self, fit: Fit) -> Array:
-        system, values = fit.system, fit.eigenvalues
+        system, state, values = fit.system, fit.states[0], fit.eigenvalues
         each = [{}] if values is None else list(map(at_eigenvalue, _ends(values[: self.solver.wanted])))
-        found = (
-            unresolved_waves(system, fit.states[0], {**system.parameters_of(fit.states[0]), **own})
-            for own in each
-        )
-        return np.any(list(found), axis=0)
+        parameters = system.parameters_of(state)
+        return np.any([unresolved_waves(system, state, {**parameters, **own}) for own in each], axis=0)
 
     def _check_weakest_mode(self, own: Round, inverse: Inverse, lower_inverse: Inverse) -> None:
         """The largest response to any source must be the same at both degrees, and its predicted error small.
@@ -361,13 +331,10 @@ class Refinement:
         (system, states, *_), lower = own.estimate.fit, own.estimate.lower[0].fit.system
         weights = mode_weights(system, states[0], self.context.run.tol)
         own.weakest = mode = weakest_mode(system, inverse, weights, self.context.rng)
-        response = lower.parts(
-            lower_inverse(lower.load_of(lower.space.transferred(system.space, mode.source)))
-        )[0]
+        load = lower.load_of(lower.space.transferred(system.space, mode.source))
+        response = lower.on_cells(lower_inverse(load))
         change = system.on_cells(mode.response) - system.space.transferred(lower.space, response)
-        of_mode = Indicators(
-            system, mode.response[None], own.estimate.sizes, self.context.partition, self.context.corners
-        )
+        of_mode = replace(own.indicators, states=mode.response[None], has_ends=False)
         predicted = system.on_cells(inverse(of_mode.loads()[0]))
         allowed = SETTLED * max(mode.amplification, HARMLESS)
         if not all(mean_square_root(system, weights[0] * error) <= allowed for error in (change, predicted)):
@@ -377,9 +344,8 @@ class Refinement:
     def _next(self, last: Round) -> CellPlan | Reason:
         """Return the tiles of the next round, or the reason to stop."""
         found, plan, mesh = last.estimate, last.plan, last.indicators.mesh
-        is_met = (
-            found.error <= self.goal and last.is_guarded and found.history is not None and found.is_confirmed
-        )
+        is_measured = found.history is not None and found.is_confirmed
+        is_met = found.error <= self.goal and last.is_guarded and is_measured
         if last.is_singular:
             return "singular"
         if is_met and not self.solver.is_complete(found):
@@ -394,9 +360,8 @@ class Refinement:
         if (degree := self.context.degree_for(self.goal, found.error)) > plan.degree and last.is_guarded:
             return CellPlan(plan.tree, degree)
         forced = last.waves | last.unseen.axes
-        errors = last.error_shares * min(found.error, 1.0) / self.goal * (not is_met) + last.answers.sum(
-            axis=0
-        )
+        errors = last.error_shares * min(found.error, 1.0) / self.goal * (not is_met)
+        errors = errors + last.answers.sum(axis=0)
         if last.unsettled is not None:
             errors = CLEAR * last.unsettled
         elif not (is_met or forced.any()):
@@ -424,10 +389,5 @@ def _ends(values: Array) -> set[complex]:
 
 def _work(system: System) -> float:
     mesh = system.space.mesh
-    cut_cells = len(mesh.tiles) - mesh.boxes
-    return (
-        system.space.costs[0] / FLOPS
-        + CELL_SECONDS * len(mesh.tiles)
-        + CUT_SECONDS[mesh.dim] * cut_cells
-        + 0.01
-    )
+    cutting = CUT_SECONDS[mesh.dim] * (len(mesh.tiles) - mesh.boxes)
+    return system.space.costs[0] / FLOPS + CELL_SECONDS * len(mesh.tiles) + cutting + 0.01

@@ -10,12 +10,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
-from pinnwright.cells.fluxes import accounts_of
+from pinnwright.cells.fluxes import accounts_of, flows_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.resonance import is_anchored
 from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
-from pinnwright.cells.steady.refinement import Outcome
 from pinnwright.cells.steady.vector_corners import are_clamped, div_curl_corners
 from pinnwright.cells.tangents import wall_tangents
 from pinnwright.contract import MEAN_ZERO, OTHERS, Result, Tangents, WarmStart
@@ -80,25 +79,22 @@ TOO_SHARP = "{} is too sharp for the cells to follow."
 STRAY = "The equation's formula changes around {}, on a surface that could not be followed."
 
 
-def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) -> Result:
+def result_of(context: Context, best: Round, doubts: Sequence[str] = ()) -> Result:
     """Turn the best round into a result, with its error fields, doubts and notes."""
-    best, problem = outcome.best, context.problem
+    problem = context.problem
     found, space = best.estimate, best.estimate.fit.system.space
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
     field, spread = found.fields(context.rng, best.indicators.peaking)
-    field = replace(
-        field, corners=context.corners.ends[context.corners.is_strong | are_clamped(context, found.fit)]
-    )
+    is_unbounded = context.corners.is_strong | are_clamped(context, found.fit)
+    field = replace(field, corners=context.corners.ends[is_unbounded])
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)
     if is_negative(found.fit.system, found.fit.states[0], found.sizes[0] * max(found.error, context.run.tol)):
         doubts = [*doubts, NEGATIVE]
     size = float(found.sizes[0, 0]) if problem.is_linear_scalar else 1.0
     is_zero = not (found.fit.states.any() or found.fit.unsolved)
-    inside, worst = (
-        space.mesh.inside,
-        problem.setting.describe(space.mesh.inner_points[best.error_shares.argmax()]),
-    )
+    worst = problem.setting.describe(space.mesh.inner_points[best.error_shares.argmax()])
+    inside = space.mesh.inside
     some = slice(None, None, 1 + len(inside.weights) // SURVEY)
     evidence = Evidence(
         error=0.0 if is_zero else found.error * size,
@@ -106,8 +102,8 @@ def result_of(context: Context, outcome: Outcome, doubts: Sequence[str] = ()) ->
         uncertainty=Uncertainty(_by_unknown(spread, found.sizes.shape)),
         checks=[],
         basis=BASIS,
-        stopped=outcome.reason,
-        doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, outcome, singularity)])),
+        stopped=best.reason,
+        doubts=tuple(dict.fromkeys([*doubts, *jump_doubts, *_doubts(context, best, singularity)])),
         singularity=singularity,
         follows_seams=True,
         largest=f"The error comes most from around {worst}.",
@@ -148,9 +144,8 @@ def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
     return together(tuple(bundle[index] for index in np.ndindex(shape)))
 
 
-def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None) -> Iterator[str]:
+def _doubts(context: Context, best: Round, singularity: Singularity | None) -> Iterator[str]:
     """Return a sentence for each reason why the estimate cannot be trusted."""
-    best = outcome.best
     system, mesh = best.estimate.fit.system, best.estimate.fit.system.space.mesh
     yield from context.problem.laws.doubts
     if best.unseen.axes.any():
@@ -164,7 +159,7 @@ def _doubts(context: Context, outcome: Outcome, singularity: Singularity | None)
     elif best.unsettled is not None and not singularity:
         is_sound = best.is_singular and is_anchored(system, best.estimate.fit.states[0])
         yield ILL_CONDITIONED if is_sound else SINGULAR if best.is_singular else UNSETTLED
-    if outcome.reason == "diverged" and best.estimate.error > SUSPECT:
+    if best.reason == "diverged" and best.estimate.error > SUSPECT:
         yield UNCONFIRMED
     if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
         yield TOO_SMALL
@@ -195,10 +190,8 @@ def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
     inside, setting, volumes = mesh.inside, context.problem.setting, mesh.inside.sums(mesh.inside.weights)
     is_stray = context.partition.materials(inside.points) != mesh.materials[inside.owners]
     is_thick = volumes > STRAY_SHARE**2 * volumes.sum()
-    if len(
-        stray := np.flatnonzero(is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes))
-    ):
-        yield STRAY.format(setting.describe(mesh.inner_points[stray[0]]))
+    is_mixed = is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes)
+    yield from (STRAY.format(setting.describe(point)) for point in mesh.inner_points[is_mixed][:1])
 
 
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
@@ -237,38 +230,27 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
 
     No solution exists if a source of the border must stay, or if the data excite a singular mode.
     """
-    fit, border = best.estimate.fit, context.equations.border
-    system, state = fit.system, fit.states[0]
-    if not best.is_singular and (
-        border.size == border.ends or not best.is_guarded or len(best.estimate.lower) < 2
-    ):
-        return None
+    found, border = best.estimate, context.equations.border
+    system, state = found.fit.system, found.fit.states[0]
     if best.is_singular:
         assert best.weakest is not None
-        share = best.excitation
+        share, own = best.excitation, system.coefficients
         # A drift can make a sound problem as ill-conditioned as a singular one, as at a turning point.
-        is_carried = (
-            system.coefficients.drift.diagonal(axis1=1, axis2=2).any()
-            or system.coefficients.drift_range.any()
-        )
+        is_carried = own.drift.diagonal(axis1=1, axis2=2).any() or own.drift_range.any()
         is_of_the_cells = best.weakest.amplification < SINGULAR_AMPLIFICATION
-        if is_carried or is_of_the_cells or not system.is_linear or UNEXCITED < share < EXCITED:
-            return None
-        if is_anchored(system, state):
+        is_unclear = is_carried or is_of_the_cells or not system.is_linear or UNEXCITED < share < EXCITED
+        if is_unclear or is_anchored(system, state):
             return None
         return Singularity("inconsistent" if share >= EXCITED else "not_unique", False)
-    amounts = system.parts(state)[2][border.ends :]
-    changes = np.max(
-        [
-            np.abs(amounts - own.fit.system.parts(own.fit.states[0])[2][border.ends :])
-            for own in best.estimate.lower
-        ],
-        axis=0,
-    )
-    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * changes)
+    if border.size == border.ends or not (best.is_guarded and found.is_confirmed):
+        return None
+    fits = found.fit, *(own.fit for own in found.lower)
+    amounts, *lower = (fit.system.parts(fit.states[0])[2][border.ends :] for fit in fits)
+    unmatched = _unmatched(best, np.abs(amounts) > CLEARLY * np.abs(amounts - np.array(lower)).max(axis=0))
     rounding = (LEAST_IMBALANCE + 100 * system.space.frame.grain) * _term_sizes(best)
     inexact = min(context.run.tol / 10, ROUNDED_DATA) + context.problem.setting.faceting
-    if not (unmatched > rounding + inexact * _data_sizes(best)).any():
+    sources, *flows = flows_of(system, state)
+    if not (unmatched > rounding + inexact * (np.abs(sources).sum(axis=0) + sum(flows))).any():
         return None
     is_level = len(amounts) == len(border.modes) == 1 and context.problem.is_linear_scalar
     sign = context.problem.equation.sign if is_level else 0.0
@@ -277,17 +259,13 @@ def _singularity(context: Context, best: Round) -> Singularity | None:
 
 def _leans_on_a_point(best: Round) -> bool:
     """Whether a condition at a point takes a load. At order two that load fades as 1/log(h), and so never settles."""
-    system = best.estimate.fit.system
+    fit, system = best.estimate.fit, best.estimate.fit.system
     border = system.border
-    if (
-        not border.loads
-        or system.space.dim == 1
-        or system.plates
-        or best.estimate.fit.eigenvalues is not None
-    ):
+    if not border.loads or system.space.dim == 1 or system.plates or fit.eigenvalues is not None:
         return False
     is_load = np.arange(border.ends, border.size) >= border.size - border.loads
-    sizes = _data_sizes(best, has_sides=False) + WITHOUT_DATA * _term_sizes(best)
+    sources, through_walls, _ = flows_of(system, fit.states[0])
+    sizes = np.abs(sources).sum(axis=0) + through_walls + WITHOUT_DATA * _term_sizes(best)
     return bool((_unmatched(best, is_load) > max(best.estimate.error, ROUNDED_DATA) * sizes).any())
 
 
@@ -305,27 +283,9 @@ def _term_sizes(best: Round) -> Array:
     return system.space.volumes.sum() * system.coefficients.magnitudes[:, : len(sizes)] @ sizes
 
 
-def _data_sizes(best: Round, has_sides: bool = True) -> Array:
-    """For each law, the sum of the sizes of the cells' sources, and of the flows through their walls and sides."""
-    system, state = best.estimate.fit.system, best.estimate.fit.states[0]
-    found, step = np.zeros(system.space.unknowns), system.space.slot_size
-    for batch, own in zip(system.space.batches, system.local_residuals(state), strict=True):
-        found += np.abs(own.sources).sum(axis=0) + has_sides * np.abs(own.on_slots[..., ::step]).sum(
-            axis=(0, 2)
-        )
-        if batch.wall:
-            found += np.tensordot(batch.wall.weights, np.abs(own.outflows), 2)
-    return found
-
-
 def _balance(context: Context, best: Round) -> tuple[Balance, ...]:
     problem, fit = context.problem, best.estimate.fit
-    if (
-        not problem.is_linear_scalar
-        or problem.setting.timed
-        or problem.laws.count > 1
-        or problem.laws.orders != (2,)
-    ):
+    if not problem.is_linear_scalar or problem.setting.timed or problem.laws.orders != (2,):
         return ()
     places, source, inflow, outflow = accounts_of(fit.system, fit.states[0])
     return tuple(
@@ -349,11 +309,8 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
 
 def free_mode_notes(context: Context, is_nought: Array) -> Iterator[str]:
     """Return notes on what may be added to the solution, and on the unknowns that are not judged as others are."""
-    problem, modes, names = (
-        context.problem,
-        context.free_modes,
-        np.array(context.problem.setting.component_names),
-    )
+    problem, modes = context.problem, context.free_modes
+    names = np.array(problem.setting.component_names)
     if len(modes) and problem.is_linear_scalar:
         yield MEAN_ZERO
     elif len(modes):

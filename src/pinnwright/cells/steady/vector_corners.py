@@ -24,10 +24,9 @@ def div_curl_corners(context: Context, fit: Fit) -> Array:
     if vectors.sum(axis=0).max() == 1 or not corners.is_reentrant.any():
         return corners.ends[:0, 0]
     areas = np.zeros((2, len(mesh.tiles)))  # of each cell's walls, and of those that are of this kind
-    for terms, local in zip(system.batches, system.locals_of(state), strict=True):
-        if walls := terms.walls:
-            is_own = walls.is_div_curl(walls.jets(local.within), system.parameters_of(state), vectors)
-            areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
+    for walls, jets in system.on_walls(state):
+        is_own = walls.is_div_curl(jets, system.parameters_of(state), vectors)
+        areas[:, walls.cells] = walls.wall.weights.sum(axis=1), (walls.wall.weights * is_own).sum(axis=1)
     cells, own = corners.touching(*mesh.bounds, context.partition.touch)
     every, such = (np.bincount(own, area[cells], len(corners.ends)) for area in areas)
     return corners.ends[corners.is_reentrant & (such > NEARLY_ALL * every)].mean(axis=1)
@@ -44,15 +43,11 @@ def are_clamped(context: Context, fit: Fit) -> Array:
     if not (is_vector.any() and len(ends)):
         return found
     vector, by_batch = system.equations.vectors[:, is_vector.argmax()] > 0, []
-    for terms in system.batches:
-        if walls := terms.walls:
-            jets = walls.jets(terms.local(*system.parts(state)[:2]).within)
-            if walls.has_tangential_flux(jets, system.parameters_of(state)):
-                held = walls.held.diagonal(axis1=2, axis2=3)[..., vector].mean(axis=2)
-                cells, wall = np.broadcast_to(walls.cells[:, None], held.shape), walls.wall
-                by_batch.append(
-                    [own[wall.weights > 0] for own in (cells, held, wall.points, wall.unit_normals)]
-                )
+    for walls, jets in system.on_walls(state):
+        if walls.has_tangential_flux(jets, system.parameters_of(state)):
+            held = walls.held.diagonal(axis1=2, axis2=3)[..., vector].mean(axis=2)
+            cells, wall = np.broadcast_to(walls.cells[:, None], held.shape), walls.wall
+            by_batch.append([own[wall.weights > 0] for own in (cells, held, wall.points, wall.unit_normals)])
     if not by_batch:
         return found
     cells, held, points, normals = map(np.concatenate, zip(*by_batch, strict=True))

@@ -10,7 +10,6 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
-from pinnwright.cells.end_layers import EndLayers
 from pinnwright.cells.indicators import NEXT_SHARE, Indicators
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.resonance import PHASE
@@ -225,8 +224,7 @@ class MarchContext(Context):
         much. What an impulse leaves is judged as initial data are, with no layers at the walls.
         """
         system, space, state, count = lines.system, lines.system.space, step.end, len(sizes)
-        ends = EndLayers(system, state[None])
-        indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners, ends)
+        indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners)
         squares = tails(
             lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE
         ) + indicators.layers[:, 0, :count] * ~self.are_jumps(step.span.length)
@@ -241,7 +239,8 @@ class MarchContext(Context):
             )
         found = (squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares
         return StepRoughness(
-            found + (END_WEIGHT * ends.shares) ** 2 + self._unconserved(lines, state, sizes), indicators
+            found + (END_WEIGHT * indicators.ends.shares) ** 2 + self._unconserved(lines, state, sizes),
+            indicators,
         )
 
     @cached_property

@@ -67,13 +67,13 @@ class Lines(ABC):
 
     @abstractmethod
     def inverse(self, shift: complex) -> Solve:
-        """Return the inverse of K + γM. Raises Singular."""
+        """Return the inverse of K + γM. Raises Diverged."""
 
     @abstractmethod
     def coupled_inverse(self, stages: Stages) -> Solve:
         """Return the inverse of the exact Jacobian of all the stages, for (..., stages, size) loads.
 
-        Raises Singular.
+        Raises Diverged.
         """
 
     @abstractmethod

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.factor import Singular
 from pinnwright.cells.terms import DIRECTIONS, Terms
 from pinnwright.cells.transient.lines import COUPLED_WORK, Lines, Solve, Stages
+from pinnwright.errors import Diverged
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Partial
 from pinnwright.language.perturbations import Directions
@@ -82,4 +82,4 @@ def _inverse(matrix: Array) -> Array:
     try:
         return np.linalg.inv(matrix)
     except np.linalg.LinAlgError:
-        raise Singular from None
+        raise Diverged from None

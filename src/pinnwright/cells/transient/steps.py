@@ -16,7 +16,6 @@ import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
-from pinnwright.cells.factor import Singular
 from pinnwright.cells.sizes import matching_sizes
 from pinnwright.cells.tangents import corrected, in_stacks
 from pinnwright.cells.transient.lines import Lines, Solve, Stages
@@ -183,7 +182,7 @@ class Track:
         for method, own in attempts:
             try:
                 return method(own, sizes, goal)
-            except (Diverged, Singular):
+            except Diverged:
                 self._is_stale = True
             except ProblemError:  # the state has left the range of a table
                 if self._is_constant:
