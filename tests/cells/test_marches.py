@@ -13,7 +13,7 @@ import pinnwright as pw
 from pinnwright.adaptive import routes
 from pinnwright.cells.transient import march
 from pinnwright.cells.transient.on_space import OnSpace
-from pinnwright.cells.transient.steps import scheme_of
+from pinnwright.cells.transient.radau import scheme_of
 from pinnwright.clock import OutOfTime
 
 SQUARE = "box(x=[0, 1], y=[0, 1])"

@@ -45,6 +45,12 @@ def extrapolation(first: Array, second: Array) -> Array:
     return np.clip(ratio / np.maximum(1 - ratio, 1 / SLOWEST), FASTEST, SLOWEST)
 
 
+def random_series(rng: np.random.Generator, shape: tuple[int, ...], first: Array | int) -> Array:
+    """Return the coefficients of random polynomials with a mean square of 1, which are zero before the `first`."""
+    found = rng.standard_normal(shape) * (np.arange(shape[-1]) >= first)
+    return found / np.linalg.norm(found, axis=-1, keepdims=True)
+
+
 class Fit(NamedTuple):
     """The solution of one system, as a stack of one state; or its modes, with some to spare."""
 
@@ -198,8 +204,7 @@ class Estimate:
         local = np.sqrt(tails(own, space.degree, space.dim, BAR_NEXT_SHARE))[..., None] / BAR_SAFETY
         local = np.maximum(local * peaking[:, None, None, None], np.sqrt(self.layers)[..., None])
         for first in (1, top):
-            noise = rng.standard_normal(own.shape) * (np.arange(space.cell_size) >= first)
-            errors.append(local * noise / np.linalg.norm(noise, axis=-1, keepdims=True))
+            errors.append(local * random_series(rng, own.shape, first))
             wall_errors.append(0 * gradients)
         if np.any(self.impurities):
             shares = self.impurities / BAR_SAFETY

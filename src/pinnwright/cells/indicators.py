@@ -47,6 +47,12 @@ LEFT = {1: 0.15, 2: 0.2, 3: 0.45}
 LEAST_LEFT = {1: 1e-4, 2: 2e-3, 3: 0.1}  # by dimension, of the present error; one split gains no more
 
 
+def marked(errors: Array, left: float) -> Array:
+    """Mark the fewest cells that leave no more than so much error in the others, by Dörfler's rule."""
+    order = np.argsort(errors)
+    return np.isin(np.arange(len(errors)), order[np.cumsum(errors[order]) > left])
+
+
 class Roughness:
     """The quadratic form, by cell and unknown, in the units of each law times its unknown."""
 
@@ -245,20 +251,18 @@ class Indicators:
 
         `forced`, (cells, d), are axes that must be halved anyway.
         """
-        mesh, order = self.mesh, np.argsort(errors)
+        mesh, (rough, lean) = self.mesh, self._shapes
         left = max(LEFT[mesh.dim], LEAST_LEFT[mesh.dim] * errors.sum())
-        marked = order[np.cumsum(errors[order]) > left]
-        rough, lean = self._shapes
+        is_marked = marked(errors, left)
         shares = np.where(np.abs(lean) > TOWARD_SIDE, np.where(lean < 0, GRADING, 1 - GRADING), 0.5)
-        is_split = np.zeros(rough.shape, bool)
-        is_split[marked] = rough[marked] >= ALSO_SPLIT * rough[marked].max(axis=1, keepdims=True)
+        is_split = is_marked[:, None] & (rough >= ALSO_SPLIT * rough.max(axis=1, keepdims=True))
 
         cells, corners = self.singular
         is_across = np.ptp(self.corners.ends[corners], axis=1) == 0
         is_graded = (is_split[cells] & is_across).any(axis=1)
         cells, corners, is_across = (own[is_graded] for own in (cells, corners, is_across))
-        ends, tiles, is_split[cells] = self.corners.ends[corners], mesh.tiles[cells], False
-        ways = self.ends.ways * np.isin(np.arange(len(errors)), np.setdiff1d(marked, cells))[:, None]
+        ends, tiles, ways = self.corners.ends[corners], mesh.tiles[cells], self.ends.ways * is_marked[:, None]
+        is_split[cells], ways[cells] = False, 0
         is_split, shares = is_split | (ways != 0), np.where(ways, 0.5 + ways * (0.5 - GRADING), shares)
         shares = np.where(forced, 0.5, np.where(is_split, shares, np.nan))
         by_tile = np.full(mesh.tree.lows.shape, np.nan)
@@ -267,7 +271,7 @@ class Indicators:
         if not len(cells):
             return tree
 
-        gains = np.minimum(errors[cells] * len(marked), errors.sum()) / left
+        gains = np.minimum(errors[cells] * is_marked.sum(), errors.sum()) / left
         levels = np.log(gains) / (-2 * np.log(GRADING) * np.minimum(self.corners.powers[corners], 2))
         longest = (mesh.tree.widths[tiles] * self.partition.stretch * is_across).max(axis=1)
         most = np.where(

@@ -65,7 +65,7 @@ class Context:
 
     @cached_property
     def corners(self) -> Corners:
-        return Corners.of(self.partition, max(self.problem.laws.orders))
+        return Corners.of(self.partition, max(self.equations.laws.orders))
 
     @cached_property
     def mesher(self) -> Mesher:

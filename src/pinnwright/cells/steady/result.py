@@ -172,26 +172,22 @@ def _doubts(context: Context, best: Round, singularity: Singularity | None) -> I
         yield POINT_LOAD
     for place in div_curl_corners(context, best.estimate.fit)[:1]:
         yield DIV_CURL.format(context.problem.setting.describe(place))
-    yield from stray_materials(context, mesh)
-    yield from missed_conditions(context, mesh)
+    yield from unseen_parts(context, mesh)
 
 
-def missed_conditions(context: Context, mesh: Mesh) -> Iterator[str]:
-    """A doubt, if the part on which some condition holds is so small that no wall has a point on it."""
-    boundary, walls = context.equations.border.boundary, mesh.walls
-    if len(boundary.conditions) > 1:
-        pairs = zip(boundary.conditions, boundary.cover(walls.points, walls.normals), strict=True)
-        missed = [own.text for own, holds in pairs if own.place == "boundary" and not holds.any()]
-        yield from (MISSED_PART.format(quote(text)) for text in missed[:1])
-
-
-def stray_materials(context: Context, mesh: Mesh) -> Iterator[str]:
-    """A doubt, if some cell holds another material besides its own."""
+def unseen_parts(context: Context, mesh: Mesh) -> Iterator[str]:
+    """Yield a doubt if a cell holds a second material, and one if no wall has a point where some condition holds."""
     inside, setting, volumes = mesh.inside, context.problem.setting, mesh.inside.sums(mesh.inside.weights)
     is_stray = context.partition.materials(inside.points) != mesh.materials[inside.owners]
     is_thick = volumes > STRAY_SHARE**2 * volumes.sum()
     is_mixed = is_thick & (inside.sums(inside.weights * is_stray) > STRAY_SHARE * volumes)
     yield from (STRAY.format(setting.describe(point)) for point in mesh.inner_points[is_mixed][:1])
+    boundary, typed = context.equations.border.boundary, context.problem.statement.boundary.conditions
+    may_hold_later = mesh.dim < setting.dim and any(own.test.depends_on(mesh.dim) for own in typed)
+    if len(boundary.conditions) > 1 and not may_hold_later:
+        pairs = zip(boundary.conditions, boundary.cover(mesh.walls.points, mesh.walls.normals), strict=True)
+        missed = [own.text for own, holds in pairs if own.place == "boundary" and not holds.any()]
+        yield from (MISSED_PART.format(quote(text)) for text in missed[:1])
 
 
 def _beyond_tables(context: Context, best: Round) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The cells of space on which a march goes through time: their equations, their roughness, and the next ones."""
+"""What the passes of a march share: the times at which steps must end, the equations on cells, and their roughness."""
 
 from __future__ import annotations
 
@@ -12,16 +12,13 @@ from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE, Indicators
 from pinnwright.cells.mesh import Mesh
-from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.rounds import PLATE_DEGREES, Context
-from pinnwright.cells.space import Space
 from pinnwright.cells.system import Equations
-from pinnwright.cells.tiling import Corners, graded
-from pinnwright.cells.transient.lines import Lines
-from pinnwright.cells.transient.merging import merged
+from pinnwright.cells.tiling import graded
 from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.transient.on_space import OnSpace
-from pinnwright.cells.transient.steps import Step
+from pinnwright.cells.transient.pulses import Pulses
+from pinnwright.cells.transient.radau import Step
 from pinnwright.cells.tree import Tree
 from pinnwright.language.comparisons import has_kinks, levels_of
 from pinnwright.language.nodes import occurrences
@@ -34,7 +31,7 @@ from pinnwright.problem.interval_search import sharp_data
 from pinnwright.problem.junctions import ORDINARY_TIME
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 from pinnwright.problem.partition import Partition
-from pinnwright.problem.section import Section
+from pinnwright.problem.section import SAME_MOMENT, Section, moments_of
 
 # By dimension, the least and the most degree, and the degrees beyond the digits that are wanted.
 DEGREES = {1: (6, 12, 4.0), 2: (4, 9, 2.0), 3: (4, 7, 1.0)}
@@ -43,15 +40,12 @@ LOWER = (0, 1, 2)  # the degrees that the solution and its two companions lack
 MEMORY_SHARE = 0.6  # of the machine's
 # Times those of one steady solve, for each stage: they are complex, and the companions have theirs.
 FACTORS_HELD = 4.0
-# Of the goal: the error that all the tiles would have, if each had as much as a merged one may.
-MERGED_SHARE = 0.1
 # A shock's width, over the domain's and the square of the aim: its error in the mean square goes as that width's root.
 SHOCK_WIDTH = 4.0
 WIDER = 2.0  # times that of the one before, in each companion, so that their distances show that error
 # The energy that a held end lacks is about the relative error that it causes. Only a fifth of a roughness counts in the
 # estimate, and a third of that in each bar.
 END_WEIGHT = 15.0
-CORNER_RADIUS = 0.15  # of half the domain's least width: within it, the shear is a singular corner's own
 ABRUPT = 12.0  # times as wide as the next: the most for a tile near a shock
 
 
@@ -66,27 +60,26 @@ class StepRoughness(NamedTuple):
 
 @dataclass(eq=False)
 class MarchContext(Context):
-    """What the passes of one problem in time share: its equations, its first cells, and the means to change them."""
+    """What the passes of one problem in time share: its stops, its equations and its first cells."""
 
-    regrows: bool = (
-        False  # whether an unknown has died away and grown again, so that its smallest values matter
-    )
+    # Whether an unknown has died away and grown again, so that its smallest values matter.
+    regrows: bool = False
+
+    def __post_init__(self) -> None:
+        self.evolution, self.is_ordinary = self.problem.evolution, self.problem.setting.is_ordinary
+        # For each unknown that has a velocity, the number of that.
+        self.velocities = {j: number for (j, order), number in self.evolution.numbers.items() if order == 1}
+        # The unit length of the step in which an impulse makes its jump; zero if there is none.
+        self.jump_length = jump_length(self.problem.setting) * has_impulses(self.problem.setting)
+        self._known: dict[object, Equations] = {}
 
     @cached_property
     def partition(self) -> Partition:
         """On an interval a jump of the initial data is only an edge of the first cells, which may move on."""
         return Partition(Section(self.problem, keeps_initial_seams=self.problem.setting.space_dim > 1))
 
-    @cached_property
-    def corners(self) -> Corners:
-        return Corners.of(self.partition, max(self.equations.laws.orders))
-
-    @cached_property
-    def _known(self) -> dict[object, Equations]:
-        return {}
-
     def equations_at(self, time: float, is_moving: bool = False) -> Equations:
-        laws = self.problem.evolution.laws_at(time)
+        laws = self.evolution.laws_at(time)
         if (laws, is_moving) not in self._known:
             self._known[laws, is_moving] = Equations(laws.moving() if is_moving else laws, self.free_modes)
         return self._known[laws, is_moving]
@@ -98,34 +91,48 @@ class MarchContext(Context):
     @cached_property
     def is_undamped(self) -> bool:
         """Whether it has waves, or no diffusion."""
-        laws = self.equations.laws
-        if self.problem.evolution.velocities or max(laws.orders) < 2:
+        if self.is_ordinary or self.evolution.velocities or max(self.equations.laws.orders) < 2:
             return True
-        return not laws.is_advected and has_short_waves(self.problem)
+        return not self.equations.laws.is_advected and has_short_waves(self.problem)
 
     @property
     def may_form_shocks(self) -> bool:
-        return not self.problem.setting.is_ordinary and self.equations.may_form_shocks
+        return not self.is_ordinary and self.equations.may_form_shocks
 
     @cached_property
-    def jump_length(self) -> float:
-        """The unit length of the step in which an impulse makes its jump; zero if there is none."""
-        return jump_length(self.problem.setting) * has_impulses(self.problem.setting)
+    def pulses(self) -> Pulses:
+        return Pulses.of(self.problem, self.run.tol)
+
+    @cached_property
+    def stops(self) -> Array:
+        """Return the unit times at which a step must end, since the data jump or bend there; with both ends."""
+        stops, jumps = np.array(moments_of(self.problem).times), self.pulses.jumps
+        stops = np.union1d(stops, jumps[np.abs(stops[:, None] - jumps).min(axis=0) > SAME_MOMENT])
+        # The strength of a jump is as exact as the length of its step.
+        starts = np.flatnonzero(self.are_jumps(np.diff(stops)))
+        stops[starts + 1] = stops[starts] + self.jump_length
+        return stops
+
+    @cached_property
+    def sudden(self) -> Array:
+        """Return the first of those stops, and those at which the data jump."""
+        switching = [*self.problem.switching_times, *self.pulses.jumps, self.problem.setting.first_time]
+        return self.stops[np.unique(np.abs(self.stops[:, None] - switching).argmin(axis=0))]
 
     def are_jumps(self, lengths: Array) -> Array:
-        """Whether each of some spans between two stops is such a step."""
+        """Whether each of some spans between two stops is the step of an impulse."""
         return np.abs(lengths - self.jump_length) < min(self.jump_length, 2 * self.problem.frame.clearance)
 
     @cached_property
     def errors_last(self) -> bool:
         """Whether no diffusion damps an error soon."""
-        return self.problem.setting.is_ordinary or self.is_undamped or self.equations.laws.is_advected
+        return self.is_undamped or self.equations.laws.is_advected
 
     @cached_property
     def has_kinks(self) -> bool:
         """Whether a formula changes with an unknown, as at an obstacle, a stop or the edge of a support."""
-        if self.problem.setting.is_ordinary:
-            roots = [node for _, node in self.problem.evolution.equations]
+        if self.is_ordinary:
+            roots = [node for _, node in self.evolution.equations]
             return has_kinks(roots) or bool(tables_in(roots))
         laws = self.equations.laws
         return self.has_kinks_on_walls or has_kinks([*laws.roots, *(law.storage for law in laws.laws)])
@@ -135,11 +142,6 @@ class MarchContext(Context):
         """Whether a condition changes its formula with an unknown, as at a valve or a contact, or in a table."""
         roots = [own.form.smooth for own in self.problem.statement.boundary.conditions]
         return has_kinks(roots) or bool(tables_in(roots))
-
-    @cached_property
-    def keeps_fluxes(self) -> bool:
-        """Whether to keep the conserved fluxes through walls. With no strong corner, plain slopes do as well."""
-        return bool(self.corners.is_strong.any())
 
     def degree_for(self, goal: float, error: float = np.inf) -> int:
         least, most, beyond = DEGREES[len(self.partition.low)]
@@ -154,9 +156,8 @@ class MarchContext(Context):
 
         On an interval they are cheap, and a nonlinear term gets enough to keep it from aliasing.
         """
-        return super().points(degree) + degree // 3 * (
-            len(self.partition.low) == 1 and not self.equations.laws.is_linear
-        )
+        may_alias = len(self.partition.low) == 1 and not self.equations.laws.is_linear
+        return super().points(degree) + degree // 3 * may_alias
 
     def mesh(self, tree: Tree, degree: int, less: int = 0) -> Mesh:
         """The companions have a coarser rule, so that they show its error."""
@@ -168,9 +169,9 @@ class MarchContext(Context):
 
         They may in a nonlinear problem on one interval, with nothing that is tied to a place between its seams.
         """
-        if self.problem.setting.is_ordinary or self.problem.setting.space_dim > 1:
+        if self.is_ordinary or self.problem.setting.space_dim > 1:
             return None
-        own, roots = self.equations, [root for _, root in self.problem.evolution.formulas]
+        own, roots = self.equations, [root for _, root in self.evolution.formulas]
         data = sharp_data(roots) + [call for call in occurrences("call", roots) if not call.degree]
         data += occurrences("coordinate", [level for level in levels_of(roots) if level.degree])
         is_global = own.surfaces or own.nonlocal_terms or own.border.size or own.has_rates_on_faces
@@ -225,23 +226,19 @@ class MarchContext(Context):
         """
         system, space, state, count = lines.system, lines.system.space, step.end, len(sizes)
         indicators = Indicators(system, state[None], sizes[None], self.partition, self.corners)
-        squares = tails(
-            lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE
-        ) + indicators.layers[:, 0, :count] * ~self.are_jumps(step.span.length)
+        squares = tails(lines.on_cells(state)[:, :count], space.degree, space.dim, NEXT_SHARE)
+        squares += indicators.layers[:, 0, :count] * ~self.are_jumps(step.span.length)
         judged, spoiling = self.judged(space), np.ones(squares.shape)
         if len(self.corners.powers):
             cells, corners = indicators.singular
             widths = space.mesh.tree.widths[space.mesh.tiles[cells]]
             across = (widths * (np.ptp(self.corners.ends[corners], axis=1) == 0)).max(axis=1) / 2
             factors = across ** (2 * np.minimum(self.corners.powers[corners] - 1, 0))
-            np.maximum.at(
-                spoiling, cells, np.where(self.problem.statement.structure.is_multiplier, 1, factors[:, None])
-            )
+            is_pressure = self.problem.statement.structure.is_multiplier
+            np.maximum.at(spoiling, cells, np.where(is_pressure, 1, factors[:, None]))
         found = (squares * spoiling * judged / sizes**2).sum(axis=1) * lines.shares
-        return StepRoughness(
-            found + (END_WEIGHT * indicators.ends.shares) ** 2 + self._unconserved(lines, state, sizes),
-            indicators,
-        )
+        found += (END_WEIGHT * indicators.ends.shares) ** 2
+        return StepRoughness(found + self._unconserved(lines, state, sizes), indicators)
 
     @cached_property
     def _has_products(self) -> bool:
@@ -251,55 +248,14 @@ class MarchContext(Context):
         """(cells,). Across a jump J, a product such as u*u_x loses about J² of what the law conserves, and so can
         hold a shock still on a face. That adds J⁴ to the mean square."""
         space, found = lines.system.space, np.zeros(len(lines.shares))
-        if self._has_products:
-            section = space.volumes.sum() / (2 * np.abs(space.frame.scale).max())
-            is_stored = self.problem.evolution.is_stored
-            for terms in lines.system.batches:
-                jumps = terms.local(*lines.system.parts(state)[:2]).jumps * ~terms.unused
-                jumps = jumps[:, : len(sizes)] / sizes[:, None]
-                squares = (
-                    (jumps[:, is_stored] ** 2).sum(axis=1).reshape(*terms.batch.halves.shape, -1).sum(axis=2)
-                )
-                found[terms.batch.cells] = (squares**2 * space.areas[terms.batch.halves]).sum(
-                    axis=1
-                ) / section
-        return found
-
-    def may_grow(self, lines: Lines) -> Array:
-        """Return the cells whose frozen coefficients tell of growth.
-
-        At a singular corner of a flow the shear is unbounded, but over less than any wave that it could feed.
-        """
-        if not (isinstance(lines, OnSpace) and self.problem.statement.structure.is_multiplier.any()):
-            return np.full(len(lines.shares), True)
-        ends = np.vstack([self.corners.ends[self.corners.is_strong], self.clashes[:, None].repeat(2, axis=1)])
-        points = lines.system.space.mesh.inner_points[:, None]
-        scale = np.abs(lines.system.space.frame.scale)
-        distances = np.linalg.norm((points - points.clip(ends[:, 0], ends[:, 1])) * scale, axis=2)
-        return distances.min(axis=1, initial=np.inf) > CORNER_RADIUS * scale.min()
-
-    def too_wide(self, space: Space, wavenumbers: Array, tiles: Array) -> Array:
-        """(tiles, d), for some boxes: the axes along which each is too wide for the waves that grow at its middle."""
-        tree = space.mesh.tree
-        cells = space.mesh.atlas.locate((tree.lows[tiles] + tree.highs[tiles]) / 2)[0]
-        return (cells >= 0)[:, None] & (wavenumbers[cells] * tree.widths[tiles] > PHASE * space.degree)
-
-    def simplified(self, lines: OnSpace, state: Array, sizes: Array, goal: float, is_needed: Array) -> Tree:
-        """The tiles, merged where a state is smooth. `is_needed` tells the boxes that a guard wants split."""
-        space, evolution = lines.system.space, self.problem.evolution
-        tree, own = space.mesh.tree, lines.on_cells(state)[:, : len(evolution.numbers)]
-        norms = np.sqrt(lines.shares @ (own[:, len(sizes) :] ** 2).sum(axis=2))
-        field = space.field(own / np.append(sizes, np.where(norms > 0, norms, 1.0))[:, None])
-        strong = self.corners._replace(ends=self.corners.ends[self.corners.is_strong])
-
-        def is_kept(boxes: Array) -> Array:
-            at_corners = strong.touching(tree.lows[boxes], tree.highs[boxes], self.partition.touch)[0]
-            return (
-                (tree.lower[boxes] < len(self.base[0].lows))
-                | is_needed[boxes]
-                | np.isin(np.arange(len(boxes)), at_corners)
+        for terms, local in lines.system.unstepped(state) if self._has_products else ():
+            halves, jumps = (
+                terms.batch.halves,
+                (local.jumps * ~terms.unused)[:, : len(sizes)] / sizes[:, None],
             )
-
-        volume = space.volumes.sum() / space.jacobian
-        allowed = (MERGED_SHARE * goal) ** 2 * volume / len(space.volumes)
-        return self.evened(merged(tree, self.mesher, field, allowed, is_kept))
+            squares = (
+                (jumps[:, self.evolution.is_stored] ** 2).sum(axis=1).reshape(*halves.shape, -1).sum(axis=2)
+            )
+            found[terms.batch.cells] = (squares**2 * space.areas[halves]).sum(axis=1)
+        section = space.volumes.sum() / (2 * np.abs(space.frame.scale).max())
+        return found / section

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +17,9 @@ from pinnwright.cells.resonance import PHASE
 from pinnwright.cells.transient.context import MarchContext
 from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion
-from pinnwright.cells.transient.pulses import Pulses
-from pinnwright.cells.transient.radau import Span
+from pinnwright.cells.transient.radau import Span, Step
 from pinnwright.cells.transient.records import StepRecord
-from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.transient.unstable_modes import Growth
 
 FIRST_LENGTH, LONGEST, SHORTEST = 5e-3, 0.25, 1e-13  # of a step, in unit time
@@ -52,14 +50,6 @@ STILL, RESTING_STEPS = 3e-3, 6
 UNRESOLVED = 0.6  # the highest degree in time over the one before, in a step that follows nothing
 
 
-class Schedule(NamedTuple):
-    """What the data ask of the steps of every pass."""
-
-    pulses: Pulses
-    stops: Array  # the unit times at which a step must end
-    sudden: Array  # those of the stops at which the data jump
-
-
 @dataclass(eq=False)
 class _Rest:
     """A state that the solution has stayed near, with the growth that was measured there."""
@@ -75,17 +65,16 @@ class StepControl:
     """Chooses the steps of one pass."""
 
     context: MarchContext
-    schedule: Schedule
     aim: float
     stages: int
     length: float = FIRST_LENGTH  # of the next step, unless something cuts it short
 
     def __post_init__(self) -> None:
         problem, directions = self.context.problem, self.context.run.directions
-        self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
+        self.evolution = problem.evolution
         waves = directions.finest[-1] * abs(problem.frame.scale[-1]) if directions else 0.0
         self._longest = self._allowed = min(LONGEST, PHASE * self.stages / 2 / (waves or 1e-300))
-        self.shortest = SHORTEST_ORDINARY if self.is_ordinary else SHORTEST
+        self.shortest = SHORTEST_ORDINARY if self.context.is_ordinary else SHORTEST
         self._ceiling = np.inf  # since Newton's method last failed
         self._speeds = np.zeros(self.evolution.count)  # the largest so far
         self._swings = np.ones(self.evolution.count)  # the change that each makes in a step, over its unknown
@@ -95,16 +84,13 @@ class StepControl:
         self.growth = Growth(0.0, 0.0, 0.0, np.zeros((1, 0)))
 
     def next_stop(self, time: float) -> float:
-        return float(self.schedule.stops[np.searchsorted(self.schedule.stops[:-1], time, "right")])
+        return float(self.context.stops[np.searchsorted(self.context.stops[:-1], time, "right")])
 
     def span(self, time: float, motion: Motion | None) -> Span:
         """Return the span of the next step. The last few steps before a stop are made equal."""
         stop = self.next_stop(time)
-        length = min(
-            self.length,
-            self.schedule.pulses.latest_end(time) - time,
-            motion.longest_step if motion else np.inf,
-        )
+        for_motion = motion.longest_step if motion else np.inf
+        length = min(self.length, self.context.pulses.latest_end(time) - time, for_motion)
         length = LENGTHS ** np.floor(np.log(length) / np.log(LENGTHS) + 1e-9)
         count = np.ceil(0.97 * (stop - time) / length)
         end = stop if count <= 1 else time + (length if count > 4 else (stop - time) / count)
@@ -113,12 +99,11 @@ class StepControl:
 
     def goal(self, start: float, end: float) -> float:
         """Return the relative error that a step may have, which is more soon after a sudden moment."""
-        since = end - self.schedule.sudden[np.searchsorted(self.schedule.sudden, start, "right") - 1]
-        is_forgotten = not (self.is_ordinary or self.context.is_undamped or self.context.are_jumps(since))
-        loose = (
-            LOOSEST if since < FLEETING * self.shortest else min(LOOSEST, self.aim * (EARLY / since) ** 0.5)
-        )
-        return max(self.aim, loose * is_forgotten)
+        since = end - self.context.sudden[np.searchsorted(self.context.sudden, start, "right") - 1]
+        if self.context.is_undamped or self.context.are_jumps(since):
+            return self.aim
+        loose = LOOSEST if since < FLEETING * self.shortest else self.aim * (EARLY / since) ** 0.5
+        return max(self.aim, min(loose, LOOSEST))
 
     def is_early(self, start: float, end: float) -> bool:
         return self.goal(start, end) > self.aim
@@ -140,18 +125,17 @@ class StepControl:
         lines = main.lines
         before, highest = self._highest_degrees(lines, step) / sizes
         if main.rate is None and self._may_leap(step.span, highest):
-            highest = np.minimum(
-                highest, np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / sizes
-            )
+            highest = np.minimum(highest, np.sqrt(lines.squares(step.inner_modes()[-2])) / sizes)
         if (main.may_switch or (is_abrupt and self.evolution.velocities)) and main.rate is not None:
-            unseen = np.abs(lines.on_cells(step.unseen_start(main.rate)))
-            unseen += np.abs(lines.on_cells(step.modes()[-1])) * (self.is_ordinary and main.may_switch)
+            unseen = np.abs(step.unseen_start(main.rate))
+            unseen += np.abs(step.modes()[-1]) * (self.context.is_ordinary and main.may_switch)
+            on_cells = lines.on_cells(unseen)
             for (j, order), number in self.evolution.numbers.items() if is_abrupt else ():
                 # A velocity's error lasts for the span, or until the unknown has changed by its own size.
                 speed = np.abs(lines.on_cells(step.end)[:, number]).max() / sizes[j]
-                unseen[..., j, :] += unseen[..., number, :] * (order > 0) / max(1.0, speed)
+                on_cells[:, j] += on_cells[:, number] * (order > 0) / max(1.0, speed)
             highest = np.maximum(highest, np.sqrt(lines.squares(unseen)) / sizes)
-        if self.is_ordinary:
+        if self.context.is_ordinary:
             highest = np.maximum(highest, self._in_velocities(step))
         height = 2 * np.sqrt(2 * self.stages + 1) if self.context.errors_last else 1.0
         share = np.clip(np.nan_to_num(highest / before) / UNRESOLVED, 0, 1) ** 2
@@ -162,11 +146,10 @@ class StepControl:
 
         A wave's may lie in its velocity, as its phase has it. So that counts too, over the wave's own frequency.
         """
-        on_cells = lines.on_cells(step.modes()[-2:])
-        squares, of_velocities = lines.squares(on_cells), np.zeros_like(on_cells)
-        for (j, order), number in () if self.is_ordinary else self.evolution.numbers.items():
-            if order == 1:
-                of_velocities[:, :, j] = on_cells[:, :, number]
+        modes = step.modes()[-2:]
+        squares, of_velocities = lines.squares(modes), np.zeros_like(modes)
+        for j, number in () if self.context.is_ordinary else self.context.velocities.items():
+            lines.on_cells(of_velocities)[:, :, j] = lines.on_cells(modes)[:, :, number]
         speeds = lines.squares(of_velocities)
         return np.sqrt(np.fmax(squares, speeds * squares.sum(axis=0) / speeds.sum(axis=0)))
 
@@ -177,22 +160,20 @@ class StepControl:
         must then be too short to count in the mean square. An impulse's own step is still followed.
         """
         is_slight = not self.evolution.is_stored.all() and highest[self.evolution.is_stored].max() < LOOSEST
-        return is_slight or (
-            span.length < max(self.aim**2, FLEETING * self.shortest) and not self.context.jump_length
-        )
+        is_brief = span.length < max(self.aim**2, FLEETING * self.shortest)
+        return is_slight or (is_brief and not self.context.jump_length)
 
     def _in_velocities(self, step: Step) -> Array:
         """Return the highest degree of each ordinary unknown's velocity, over the most that this has been.
 
         A long step would damp a small swing about a large offset, which may be what is asked about, or may grow.
         """
-        found, speeds = np.zeros(self.evolution.count), np.abs(step.start + step.increments).max(axis=0)
-        for (j, order), number in self.evolution.numbers.items():
-            if order == 1:
-                self._speeds[j] = max(self._speeds[j], speeds[number])
-                size = max(self._speeds[j], AT_REST * speeds[j] / step.span.length)
-                self._swings[j] = size * step.span.length / (speeds[j] or 1.0)
-                found[j] = abs(step.modes()[-1, number]) / (size or 1.0)
+        found, speeds = np.zeros(self.evolution.count), np.abs(step.states).max(axis=0)
+        for j, number in self.context.velocities.items():
+            self._speeds[j] = max(self._speeds[j], speeds[number])
+            size = max(self._speeds[j], AT_REST * speeds[j] / step.span.length)
+            self._swings[j] = size * step.span.length / (speeds[j] or 1.0)
+            found[j] = abs(step.modes()[-1, number]) / (size or 1.0)
         return found
 
     def _longest_for_others(self, lines: Lines, step: Step, allowed: Array) -> float:
@@ -203,7 +184,7 @@ class StepControl:
         """
         if self.evolution.is_stored.all():
             return np.inf
-        highest = np.sqrt(lines.squares(lines.on_cells(step.inner_modes()[-2]))) / allowed
+        highest = np.sqrt(lines.squares(step.inner_modes()[-2])) / allowed
         error = FASTEST * float(highest[~self.evolution.is_stored].max(initial=1e-30))
         factor = error ** (-1 / (self.stages - 1))
         return step.span.length * (factor if factor > GROWING[0] else 1.0)
@@ -219,7 +200,7 @@ class StepControl:
         if main.may_switch:
             damping = np.inf if self.context.has_kinks_on_walls else 1 + self._stiffness * length
             return float(np.clip(LEAST_SOLVED, SOLVED_SHARE * goal / damping, SOLVED_SHARE * goal))
-        laws = None if self.is_ordinary else self.context.equations.laws
+        laws = None if self.context.is_ordinary else self.context.equations.laws
         has_fronts = laws and (laws.is_advected or self.context.equations.storages)
         if not self.growth.rate or has_fronts or has_spikes:
             return SOLVED_SHARE * goal
@@ -227,26 +208,16 @@ class StepControl:
 
     def measure_growth(self, tracks: Sequence[Track], step: Step, sizes: Array) -> None:
         """Find what the growing modes need, if the solution has been linearised anew or has come to rest."""
-        main, problem, lines = tracks[0], self.context.problem, tracks[0].lines
+        main, lines, rest = tracks[0], tracks[0].lines, self._rest
         if is_fresh := self._linearised != (lines, main.linearisations):
             self._linearised = lines, main.linearisations
-            self.growth = Growth.of(
-                lines,
-                problem.frame.scale[:-1],
-                problem.periodic_axes,
-                1 / step.span.length,
-                self.context.may_grow(lines),
-            )
+            self.growth = Growth.of(self.context, lines, 1 / step.span.length)
             self._stiffness = max(self._stiffness, self.growth.stiffness)
-        rest = self._rest
-        if not (
-            rest
-            and rest.lines is lines
-            and (lines.squares(lines.on_cells(step.end - rest.state)) < (STILL * sizes) ** 2).all()
-        ):
+        still = (STILL * sizes) ** 2
+        if not (rest and rest.lines is lines and (lines.squares(step.end - rest.state) < still).all()):
             rest = self._rest = _Rest(lines, step.end)
         rest.steps += self._allowed < min(self._longest, OVERSTEP * step.span.length)
-        is_steady = not (self.is_ordinary or self.context.is_undamped or main.changes_with_time)
+        is_steady = not (self.context.is_undamped or main.changes_with_time)
         if is_steady and rest.steps >= RESTING_STEPS and is_fresh and not rest.growth and self.growth.rate:
             rest.growth = self.growth.measured(lines, step.end, sizes, self.context.rng)
         growth = rest.growth or self.growth

@@ -6,37 +6,20 @@ With K = ∂F/∂u and M = ∂F/∂u', a step of an implicit method solves with 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.terms import DIRECTIONS, Jets, Terms
 from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.radau import Solve, Step
+from pinnwright.errors import Diverged
+from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.language.perturbations import Directions
-
-# Floating-point operations, or about a second: the most for a factor of all the stages together.
-COUPLED_WORK = 3e10
-
-Solve = Callable[[Array], Array]
-
-
-class Stages(NamedTuple):
-    """The stages of one step. For tangents, the start and the increments have a first axis for the directions."""
-
-    start: Array
-    increments: Array  # (stages, size)
-    derivative: Array  # from the increments to the rates
-    times: Array
-
-    @property
-    def states(self) -> Array:
-        return self.start[..., None, :] + self.increments
-
-    @property
-    def rates(self) -> Array:
-        return self.derivative @ self.increments
+from pinnwright.problem.evolution import Evolution
+from pinnwright.problem.law import SHIFT, TIME
 
 
 class Lines(ABC):
@@ -52,13 +35,14 @@ class Lines(ABC):
     magnitudes: Array  # (equations, unknowns): of their terms, when they were last linearised
     motion: Motion | None = None  # of the cells, during the next step
     renewal_cost = 1.0  # of a Jacobian and its factors, in iterations
+    factor_work: float  # the operations of a factor for one stage; infinite if the stages cannot be coupled
 
     @abstractmethod
     def on_cells(self, states: Array) -> Array:
         """(..., cells, unknowns, m): the coefficients of orthonormal polynomials."""
 
     @abstractmethod
-    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+    def residuals(self, step: Step, directions: Directions | None = None) -> Array:
         """Return F at each stage. Whatever is read of a state afterwards is read at the last stage's time and rate."""
 
     @abstractmethod
@@ -70,15 +54,11 @@ class Lines(ABC):
         """Return the inverse of K + γM. Raises Diverged."""
 
     @abstractmethod
-    def coupled_inverse(self, stages: Stages) -> Solve:
-        """Return the inverse of the exact Jacobian of all the stages, for (..., stages, size) loads.
+    def coupled_inverse(self, step: Step) -> Solve:
+        """Return the inverse of the exact Jacobian of all the stages, for (..., step, size) loads.
 
         Raises Diverged.
         """
-
-    @abstractmethod
-    def can_couple(self, stages: int) -> bool:
-        """Whether that is cheap enough."""
 
     @abstractmethod
     def symbols(self, waves: Array) -> tuple[Array, Array]:
@@ -105,6 +85,70 @@ class Lines(ABC):
         """Whether an integral or a point value in a condition makes a mode grow faster than this."""
         return False
 
-    def squares(self, on_cells: Array) -> Array:
+    def squares(self, states: Array) -> Array:
         """The mean square of each of the user's unknowns. The components of a vector share one."""
-        return self.shares @ (on_cells[..., : len(self.groups), :] ** 2).sum(axis=-1) @ self.groups
+        return (
+            self.shares @ (self.on_cells(states)[..., : len(self.groups), :] ** 2).sum(axis=-1) @ self.groups
+        )
+
+
+class Ordinary(Lines):
+    """Ordinary differential equations, as one cell with one polynomial. K and M are inverted outright."""
+
+    def __init__(self, evolution: Evolution):
+        self.roots = [node for _, node in evolution.equations]
+        self.roots += [
+            nodes.unknown((), j) - own for j, own in enumerate(evolution.velocities, evolution.count)
+        ]
+        self.size, self.shares, self.groups = len(self.roots), np.ones(1), evolution.problem.setting.groups
+        self._terms, self.is_linear = Terms(self.roots, evolution.frame), evolution.problem.is_linear
+        self.factor_work = 2.0 * self.size**3
+
+    def on_cells(self, states: Array) -> Array:
+        return states[..., None, :, None]
+
+    def samples(self, states: Array) -> tuple[Array, Array]:
+        return np.zeros((1, 1)), states[:, None]
+
+    def _jets(self, states: Array, rates: Array) -> Jets:
+        return lambda own: rates[..., ~own.unknown] if own.unknown < 0 else states[..., own.unknown]
+
+    def residuals(self, step: Step, directions: Directions | None = None) -> Array:
+        found, jets = np.empty_like(step.increments), self._jets(step.states, step.rates)
+        parameters = {TIME.value: step.times} | ({DIRECTIONS: directions.stacked(1)} if directions else {})
+        for i, own in enumerate(self._terms.values((), jets, parameters)):
+            found[..., i] = own
+        return found
+
+    def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
+        both, jets = np.zeros((2, self.size, self.size)), self._jets(state[None], rate[None])
+        for matrix, own in zip(both, (0.0, shift), strict=True):
+            for (e, (j, _)), slope in self._terms.slopes(
+                (), jets, {TIME.value: time, SHIFT.value: own}
+            ).items():
+                matrix[e, j] = slope.item()
+        self._matrices = both[0], (both[1] - both[0]) / shift
+        self.magnitudes = np.abs(both[0]) + np.abs(both[1] - both[0])
+
+    def inverse(self, shift: complex) -> Solve:
+        stiffness, mass = self._matrices
+        return _inverse(stiffness + (shift if shift.imag else shift.real) * mass).T.__rmatmul__
+
+    def coupled_inverse(self, step: Step) -> Solve:
+        rows, derivative = [], step.derivative
+        for i, (state, rate, time) in enumerate(zip(step.states, step.rates, step.times, strict=True)):
+            self.linearise(state, rate, time, derivative[-1, -1])
+            stiffness, mass = self._matrices
+            rows.append(np.kron(np.arange(len(derivative)) == i, stiffness) + np.kron(derivative[i], mass))
+        inverse = _inverse(np.vstack(rows))
+        return lambda loads: (loads.reshape(-1, len(inverse)) @ inverse.T).reshape(loads.shape)
+
+    def symbols(self, waves: Array) -> tuple[Array, Array]:
+        return self._matrices[0][None, None], self._matrices[1][None, None]
+
+
+def _inverse(matrix: Array) -> Array:
+    try:
+        return np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        raise Diverged from None

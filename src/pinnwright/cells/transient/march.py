@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -21,17 +20,16 @@ from pinnwright.cells.small_contacts import unseen_contacts
 from pinnwright.cells.spikes import unseen_in_unknowns
 from pinnwright.cells.transient.between_stages import AbruptTerms, is_briefly_thrown
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
-from pinnwright.cells.transient.control import Schedule, StepControl
-from pinnwright.cells.transient.lines import Lines
+from pinnwright.cells.transient.control import StepControl
+from pinnwright.cells.transient.lines import Lines, Ordinary
 from pinnwright.cells.transient.motion import Motion, drift, edges_of, following
 from pinnwright.cells.transient.on_space import OnSpace
-from pinnwright.cells.transient.ordinary import Ordinary
-from pinnwright.cells.transient.radau import Span
+from pinnwright.cells.transient.radau import Span, Step
 from pinnwright.cells.transient.records import Recorder, StepRecord
+from pinnwright.cells.transient.remeshing import merged, moved_conserving
 from pinnwright.cells.transient.start import first_state, foreseen_sizes, initial_tiles
-from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.steps import Track
 from pinnwright.cells.transient.tangents import MarchedTangents
-from pinnwright.cells.transient.transfer import moved_conserving
 from pinnwright.cells.transient.unstable_modes import HARMLESS
 from pinnwright.cells.tree import Tree
 from pinnwright.errors import Diverged
@@ -82,7 +80,6 @@ class Pass:
     """One march over the span at one aim, with its two companions."""
 
     context: MarchContext
-    schedule: Schedule
     aim: float
     pieces: list[StepRecord] = field(default_factory=list)
     unseen: str = ""  # the text of a formula that the cells could not follow
@@ -92,23 +89,21 @@ class Pass:
 
     def __post_init__(self) -> None:
         problem, digits = self.context.problem, -np.log10(self.aim)
-        self.evolution, self.is_ordinary = problem.evolution, problem.setting.is_ordinary
+        self.evolution = problem.evolution
         self.sizes = np.zeros(problem.setting.count)  # that the unknowns are known to reach
         self.time = self.first = problem.setting.first_time
-        lasts = self.is_ordinary or self.context.is_undamped
-        self.stages = max(round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * lasts, LEAST_STAGES)
-        self.stages = min(self.stages + self.surplus, MOST_STAGES)
-        self.degree = 0 if self.is_ordinary else self.context.degree_for(self.aim / 10**self.surplus)
-        self.control = StepControl(self.context, self.schedule, self.aim, self.stages)
+        stages = round(1 + STAGES_PER_DIGIT * digits) + UNDAMPED_STAGES * self.context.is_undamped
+        self.stages = min(max(stages, LEAST_STAGES) + self.surplus, MOST_STAGES)
+        self.degree = 0 if self.context.is_ordinary else self.context.degree_for(self.aim / 10**self.surplus)
+        self.control = StepControl(self.context, self.aim, self.stages)
         self._since_merging = 0
         self._peaks = np.zeros(problem.setting.count)  # of the mean squares
         self._regrowth = 0.0  # in e-foldings
         self._integrals = np.zeros(problem.setting.count)  # of the mean squares so far
         self.rate_squares = np.zeros(problem.setting.count)  # likewise of the rates, if there are impulses
         self._recorder = Recorder(self.context, self.stages)
-        self.tangents = (
-            MarchedTangents(self.context, directions) if (directions := self.context.run.directions) else None
-        )
+        directions = self.context.run.directions
+        self.tangents = MarchedTangents(self.context, directions) if directions else None
         self._motion: Motion | None = None  # of the cells, during the next step
         self._crawling = 0  # steps in a row
         self.tracks: list[Track] = []
@@ -157,14 +152,11 @@ class Pass:
 
     def _drop_the_lost(self) -> None:
         """The last steps before a blow-up would swamp the size of the solution, and its error."""
-        squares = np.maximum.accumulate([piece.squares[:2] for piece in self.pieces]) if self.pieces else ()
-        known = [
-            i
-            for i, own in enumerate(squares)
-            if (own[1] <= KNOWN**2 * own[0])[self.evolution.is_stored].all()
-        ]
-        if known:
-            self.pieces, self.time = self.pieces[: known[-1] + 1], self.pieces[known[-1]].end
+        if self.pieces:
+            own, distance = np.maximum.accumulate([piece.squares[:2] for piece in self.pieces]).swapaxes(0, 1)
+            known = np.flatnonzero((distance <= KNOWN**2 * own)[:, self.evolution.is_stored].all(axis=1))
+            if len(known):
+                self.pieces, self.time = self.pieces[: known[-1] + 1], self.pieces[known[-1]].end
 
     def _tracks(self, lines: list, series: list[Array]) -> None:
         stages = [self.stages - less for less in LOWER]
@@ -174,16 +166,12 @@ class Pass:
         self.tracks = [Track(*own) for own in zip(lines, stages, series, couples, strict=True)]
 
     def _start(self, tree: Tree | None = None) -> None:
-        if self.is_ordinary:
-            return self._tracks(
-                self._lines(None), [self.evolution.initial_values(np.zeros((1, 1))).T] * len(LOWER)
-            )
-        if tree is None:
+        if tree is None and not self.context.is_ordinary:
             tree, self.unseen = initial_tiles(self.context, self.degree, self.aim)
             if tree.lows.shape[1] > 1 and not self.sizes.any():
                 self.sizes = foreseen_sizes(self.context, tree)
-        spaces = self._lines(tree)
-        return self._tracks(spaces, [first_state(self.context, own)[None] for own in spaces])
+        lines = self._lines(tree)
+        self._tracks(lines, [first_state(self.context, own)[None] for own in lines])
 
     def _middle(self) -> float:
         """Return the time halfway between now and the next stop."""
@@ -210,29 +198,21 @@ class Pass:
         """Count the e-foldings of growth while an unknown has faded into its allowed error, and say if they matter."""
         squares = piece.squares[0]
         self._peaks = np.maximum(self._peaks, squares)
-        has_faded = self.evolution.is_stored & (
-            squares < min(FADED * self.aim, MOST_FADED) ** 2 * self._peaks
-        )
-        if (
-            has_faded.any()
-        ):  # Newton's method then converges with any Jacobian, and an old one shows no growth.
+        if (squares < min(FADED * self.aim, MOST_FADED) ** 2 * self._peaks)[self.evolution.is_stored].any():
+            # Newton's method then converges with any Jacobian, and an old one shows no growth.
             self.tracks[0].count_as_waste(self.tracks[0].lines.renewal_cost * piece.length / FADED_RENEWAL)
-        self._regrowth += self.control.growth.real_rate * piece.length * has_faded.any()
+            self._regrowth += self.control.growth.real_rate * piece.length
         return self._regrowth > HARMLESS and not self.context.regrows
 
     def _judged(self, lines: Lines, step: Step) -> tuple[Array, Array]:
         """The sizes that a step's errors are judged against, and those at which the unknowns' terms would match."""
-        own = lines.squares(lines.on_cells(step.start + step.increments)).max(axis=0)
+        own = lines.squares(step.states).max(axis=0)
         # Even a step that is not kept shows how large an unknown that starts from rest will be.
-        is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(lines.on_cells(step.start)))
+        is_rising = self.evolution.is_stored & (own > RISING**2 * lines.squares(step.start))
         self.sizes = np.maximum(self.sizes, np.sqrt(own) * is_rising)
-        for (
-            j,
-            order,
-        ), number in self.evolution.numbers.items():  # So does the velocity that a blow gives it.
-            if order == 1:
-                speed = np.sqrt(lines.shares @ (lines.on_cells(step.end)[:, number] ** 2).sum(axis=1))
-                self.sizes[j] = max(self.sizes[j], FLIGHT * speed)
+        for j, number in self.context.velocities.items():  # So does the velocity that a blow gives it.
+            speed = np.sqrt(lines.shares @ (lines.on_cells(step.end)[:, number] ** 2).sum(axis=1))
+            self.sizes[j] = max(self.sizes[j], FLIGHT * speed)
         norms = np.maximum(self._known_sizes, np.sqrt(own))
         matching = matching_sizes(lines.magnitudes, lines.groups, norms)
         return judged_sizes(norms, matching, self.aim), matching
@@ -241,7 +221,7 @@ class Pass:
         """Take a step, or else shorten it or split its cells."""
         main, control, abrupt = self.tracks[0], self.control, self._abrupt
         span, lines = control.span(self.time, main.lines.motion), main.lines
-        if span.length < control.shortest and span.end not in self.schedule.stops:
+        if span.length < control.shortest and span.end not in self.context.stops:
             return "diverged"
         if isinstance(lines, OnSpace) and self._has_prepared(lines, span):
             return ""
@@ -277,9 +257,8 @@ class Pass:
                 self.sizes = np.maximum(self.sizes, WALL_SHARE * lines.held_steps(main.series[0]))
             control.fail(span)
             return ""
-        piece = self._recorder.piece(
-            self.tracks, steps, rough, sizes, matching, solved * (not lines.is_linear)
-        )
+        unsolved = 0.0 if lines.is_linear else solved
+        piece = self._recorder.piece(self.tracks, steps, rough, sizes, matching, unsolved)
         if self._is_lost(1, sizes, piece):
             return "lost"
         if isinstance(lines, OnSpace) and is_negative(lines.system, step.end, sizes * goal):
@@ -304,19 +283,18 @@ class Pass:
         """Say whether a companion was so far away in a step, or else in the last, that it tells nothing."""
         if not (piece := piece or next(reversed(self.pieces), None)):
             return False
-        is_young = self.control.is_early(piece.start, piece.end) or (
-            self.context.may_form_shocks and piece.end < YOUNG_SHOCK
-        )
+        has_young_shock = self.context.may_form_shocks and piece.end < YOUNG_SHOCK
+        is_young = has_young_shock or self.control.is_early(piece.start, piece.end)
         allowed = LOST**2 * np.maximum(sizes**2, piece.squares[0])
         return bool((piece.squares[companion] > allowed)[self.evolution.is_stored].any()) and not is_young
 
     def _has_prepared(self, lines: OnSpace, span: Span) -> bool:
         """Whether the cells had to change for a step: for a pulse, or since conditions changed places."""
         mesh = lines.system.space.mesh
-        axes = self.schedule.pulses.too_wide(span.start, span.end, *mesh.bounds)
+        axes = self.context.pulses.too_wide(span.start, span.end, *mesh.bounds)
         tree = self.context.halved(mesh, axes) if axes.any() else mesh.tree
         is_same = (
-            self.time not in self.schedule.sudden
+            self.time not in self.context.sudden
             or self.evolution.laws_at(self._middle()).problem is lines.system.equations.laws.problem
         )
         if is_same and len(tree.lows) == len(mesh.tree.lows):
@@ -342,36 +320,36 @@ class Pass:
     def _follow(self, lines: OnSpace, finer: Tree | None, sizes: Array) -> None:
         """Change the cells for the next step, if that is needed or pays."""
         space, self._since_merging = lines.system.space, self._since_merging + 1
-        tree = space.mesh.tree
         if self._since_merging >= MERGING_STEPS and not finer:
+            tree, self._since_merging = space.mesh.tree, 0
             boxes, is_needed = np.flatnonzero(tree.axes >= 0), np.zeros(len(tree.lows), bool)
-            later = self.time + MERGING_STEPS * self.control.length
-            axes = self.schedule.pulses.too_wide(self.time, later, tree.lows[boxes], tree.highs[boxes])
-            is_needed[boxes] = (
-                axes | self.context.too_wide(space, self.control.growth.wavenumbers, boxes)
-            ).any(axis=1)
-            simpler = self.context.simplified(lines, self.tracks[0].series[0], sizes, self.aim, is_needed)
-            self._since_merging = 0
+            lows, highs, later = (
+                tree.lows[boxes],
+                tree.highs[boxes],
+                self.time + MERGING_STEPS * self.control.length,
+            )
+            cells = space.mesh.atlas.locate((lows + highs) / 2)[0]
+            phases = self.control.growth.wavenumbers[cells] * (highs - lows) * (cells >= 0)[:, None]
+            axes = self.context.pulses.too_wide(self.time, later, lows, highs) | (
+                phases > PHASE * space.degree
+            )
+            is_needed[boxes] = axes.any(axis=1)
+            simpler = merged(self.context, lines, self.tracks[0].series[0], sizes, self.aim, is_needed)
             finer = simpler if len(simpler.tiles) < WORTH_MERGING * len(tree.tiles) else None
         if finer:
             self._move_to(finer)
 
     def _keep(self, piece: StepRecord, steps: list[Step]) -> None:
         if self.tangents:
-            self.tangents.follow(self.tracks, steps, self._recorder.modes, self.aim)
+            self.tangents.follow(self.tracks, steps, self._recorder, self.aim)
         self.pieces.append(replace(piece, contraction=self.control.growth.contraction))
-        self.time, self._integrals = (
-            piece.end,
-            self._integrals + piece.squares[0] * piece.length / (1 - self.first),
-        )
+        self.time, lines = piece.end, self.tracks[0].lines
+        self._integrals += piece.squares[0] * piece.length / (1 - self.first)
         for track, step in zip(self.tracks, steps, strict=True):
-            track.go_on_from(step, self.time in self.schedule.sudden)
+            track.go_on_from(step, self.time in self.context.sudden)
         if piece.length > self.context.jump_length > 0:
-            lines = self.tracks[0].lines
-            self.rate_squares += lines.squares(lines.on_cells(steps[0].rates[-1])) * piece.length
-        self.work += (
-            self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * self.tracks[0].lines.size)
-        )
+            self.rate_squares += lines.squares(steps[0].rates[-1]) * piece.length
+        self.work += self.stages * sum(step.iterations for step in steps) * (5e-4 + 2e-7 * lines.size)
 
     def _carry(self, lines: OnSpace, step: Step, sizes: Array, finer: Tree | None) -> Tree | None:
         """Put the cells where a step has moved them, and choose how they move in the next.
@@ -386,20 +364,17 @@ class Pass:
         # A latent heat makes a front of the stored quantity, where the unknown itself has only a kink.
         weights = np.fmax(1.0, capacities / typical[:, None]) * (self.evolution.is_stored / sizes)[:, None]
         self._motion = following(lines.system, step.end, step.rates[-1], weights, before, self.time, pinned)
-        if self.time in self.schedule.sudden or self.time == 1:
+        if self.time in self.context.sudden or self.time == 1:
             self._motion = None
         if not (before or self._motion):
             return finer
         if before:
-            tree, finer = (
-                before.carried_tree(tree, self.time),
-                finer and before.carried_tree(finer, self.time),
-            )
-        edges = edges_of(tree)
+            tree = before.carried_tree(tree, self.time)
+            finer = finer and before.carried_tree(finer, self.time)
         gains = (self._motion.velocities if self._motion else 0) - (before.velocities if before else 0)
         rates, series, spaces = [], [], self._lines(tree)
         for track, new in zip(self.tracks, spaces, strict=True):
-            gained = drift(new.system, track.series[0], partial(np.interp, xp=edges, fp=gains))
+            gained = drift(new.system, track.series[0], Motion(self.time, edges_of(tree), gains))
             series.append(np.array([track.series[0], *(track.series[1:2] + gained)]))
             rates.append(None if track.rate is None else track.rate + gained)
         self._tracks(spaces, series)

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from pinnwright.arrays import Array
-from pinnwright.cells.atlas import Atlas
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.system import System
 from pinnwright.cells.tree import Tree
@@ -64,10 +63,8 @@ class Motion:
 
     @property
     def longest_step(self) -> float:
-        shrinking, growing = (
-            -self._strains.min() / (1 - LEAST_STRETCH),
-            self._strains.max() / (MOST_STRETCH - 1),
-        )
+        shrinking = -self._strains.min() / (1 - LEAST_STRETCH)
+        growing = self._strains.max() / (MOST_STRETCH - 1)
         return 1 / max(shrinking, growing, 1e-300)
 
     def on(self, tree: Tree) -> Motion:
@@ -80,11 +77,10 @@ class Motion:
 
     def carried_field(self, field: Polynomials, time: float) -> Polynomials:
         """Return a field on these cells as it lies at a later time."""
-        atlas = field.atlas
-        moved: Atlas = replace(
-            atlas,
-            **{name: self.position(getattr(atlas, name), time) for name in ("lows", "highs", "positions")},
-        )
+        places = {
+            own: self.position(getattr(field.atlas, own), time) for own in ("lows", "highs", "positions")
+        }
+        moved = replace(field.atlas, **places)
         matrices = field.matrices / self.stretch(field.centres, time)[..., None]
         return replace(field, atlas=moved, centres=self.position(field.centres, time), matrices=matrices)
 
@@ -113,10 +109,7 @@ def edges_of(tree: Tree) -> Array:
 
 def _slopes(system: System, state: Array) -> Array:
     """Return the (cells, unknowns, points) lifted slopes of a state by the unit coordinate."""
-    parts = [
-        terms.batch.at_points(terms.local(*system.parts(state)[:2]).gradients[:, :, 0])
-        for terms in system.batches
-    ]
+    parts = [terms.batch.at_points(local.gradients[:, :, 0]) for terms, local in system.unstepped(state)]
     return system.space.by_cell(parts) * system.space.frame.scale[0]
 
 
@@ -158,10 +151,10 @@ def following(
     return Motion(time, edges, velocities) if at_rest > max(FAST, GAIN * moving) else None
 
 
-def drift(system: System, state: Array, gain: Array) -> Array:
-    """Return the rate that a state gains if its cells move faster by `gain`, a function of the unit coordinate."""
+def drift(system: System, state: Array, gain: Motion) -> Array:
+    """Return the rate that a state gains if its cells move faster by the velocities of a motion."""
     space, slopes = system.space, _slopes(system, state)
     parts = [
-        batch.moments(gain(batch.points[..., 0])[:, None] * slopes[batch.cells]) for batch in space.batches
+        own.moments(gain.velocity(own.points[:, None, :, 0]) * slopes[own.cells]) for own in space.batches
     ]
     return system.state_of(space.by_cell(parts))

@@ -14,8 +14,9 @@ from pinnwright.cells.factor import Factor, Inverse
 from pinnwright.cells.resonance import fed_at_joins, fed_at_walls, feedback
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import DIRECTIONS, Parameters
-from pinnwright.cells.transient.lines import COUPLED_WORK, Lines, Solve, Stages
+from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion
+from pinnwright.cells.transient.radau import Solve, Step
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
 from pinnwright.language.nonlocal_terms import leaves_in
@@ -52,10 +53,8 @@ class OnSpace(Lines):
     def __init__(self, system: System, aim: float, shock_width: float):
         degrees = exponents(system.space.degree, system.space.dim).sum(axis=1)
         self._profile = aim ** (1 - degrees / system.space.degree) * (degrees > 0)
-        self.shock_width, self.is_linear = (
-            shock_width,
-            system.is_linear and not system.equations.nonlocal_terms,
-        )
+        self.shock_width = shock_width
+        self.is_linear = system.is_linear and not system.equations.nonlocal_terms
         self.system, self.size, laws = system, system.size, system.equations.laws.at_rest
         self.shares, self.groups = system.space.shares, laws.setting.groups
         # A condition that holds a rate has a step with a rate, and the rate of that step enters the fluxes.
@@ -64,6 +63,7 @@ class OnSpace(Lines):
         self.stored = [law.storage for law in laws.laws]
         flops, memory = system.space.costs
         self.renewal_cost = 1 + flops / (FLOPS_PER_BYTE * memory + ITERATION_FLOPS)
+        self.factor_work = np.inf if system.border.size or system.equations.nonlocal_terms else flops
 
     @property
     def motion(self) -> Motion | None:  # type: ignore[override]
@@ -77,9 +77,8 @@ class OnSpace(Lines):
         for batch in space.batches:
             some = slice(None, None, 1 + batch.points.shape[1] // SAMPLES)
             tables = [(batch.cells, batch.points[:, some], batch.values[..., some, :])]
-            tables += [
-                (batch.cells[wall.rows], wall.points, wall.values) for wall in filter(None, [batch.wall])
-            ]
+            if wall := batch.wall:
+                tables.append((batch.cells[wall.rows], wall.points, wall.values))
             for cells, points, values in tables:
                 places.append(points.reshape(-1, space.dim))
                 at_points = np.einsum("...sjm,...nm->s...nj", own[cells], values, optimize=True)
@@ -97,11 +96,8 @@ class OnSpace(Lines):
 
     def held_steps(self, state: Array) -> Array:
         """For each of the user's unknowns, the largest step from the cells' values to those that walls hold."""
-        steps = self.system.wall_steps(state)
-        largest = np.max(
-            [np.zeros(self.system.space.unknowns), *(np.abs(own).max(axis=(0, 1)) for own in steps)], 0
-        )
-        return np.nan_to_num(largest[: len(self.groups)], posinf=0)
+        steps = [np.abs(own).max(axis=(0, 1))[: len(self.groups)] for own in self.system.wall_steps(state)]
+        return np.nan_to_num(np.max(steps, axis=0, initial=0.0), posinf=0)
 
     def move_to(self, rate: Array, time: Array, wall_rates: Sequence[Array] = ()) -> System:
         self.system.parameters[TIME.value] = time
@@ -111,12 +107,12 @@ class OnSpace(Lines):
     def _at_stages(
         self,
         function: Callable[[Array], list[Array]],
-        stages: Stages,
+        step: Step,
         directions: Directions | None,
         wall_rates: Sequence[Array] = (),
     ) -> list[Array]:
         """Return the arrays that a function gives of the states, each of which is at its own time and rate."""
-        system, states, rates, times = self.system, stages.states, stages.rates, stages.times
+        system, states, rates, times = self.system, step.states, step.rates, step.times
         if system.takes_stacks:
             system.parameters |= {DIRECTIONS: directions.stacked(3)} if directions else {}
             self.move_to(rates, times[:, None, None], wall_rates)
@@ -132,27 +128,27 @@ class OnSpace(Lines):
         self.move_to(rates.real.reshape(-1, self.size)[-1], times[-1])
         return found
 
-    def residuals(self, stages: Stages, directions: Directions | None = None) -> Array:
+    def residuals(self, step: Step, directions: Directions | None = None) -> Array:
         """Return the stages' residuals. The slope of a rate is lifted by the rates of the walls' steps, from zero."""
         system, wall_rates = self.system, []
         if system.equations.has_rates_on_faces:
-            steps = self._at_stages(system.wall_steps, stages, directions)
-            wall_rates = [np.einsum("ij,...jwnk->...iwnk", stages.derivative, own) for own in steps]
-        (found,) = self._at_stages(lambda state: [system.residual(state)], stages, directions, wall_rates)
+            steps = self._at_stages(system.wall_steps, step, directions)
+            wall_rates = [np.einsum("ij,...jwnk->...iwnk", step.derivative, own) for own in steps]
+        (found,) = self._at_stages(lambda state: [system.residual(state)], step, directions, wall_rates)
         if system.equations.storages:
-            padding = self._padding * self.on_cells(stages.rates)
-            self.on_cells(found)[:] += self._stored_rates(stages, directions) + padding
+            padding = self._padding * self.on_cells(step.rates)
+            self.on_cells(found)[:] += self._stored_rates(step, directions) + padding
         return found
 
-    def _stored_rates(self, stages: Stages, directions: Directions | None) -> Array:
-        """(..., stages, cells, laws, m): the moments of the stored quantities' differences."""
+    def _stored_rates(self, step: Step, directions: Directions | None) -> Array:
+        """(..., step, cells, laws, m): the moments of the stored quantities' differences."""
         parameters: dict[object, Array] = {DIRECTIONS: directions.stacked(3)} if directions else {}
         if self.motion:
-            times = np.append(self.motion.start, stages.times)[:, None, None]
+            times = np.append(self.motion.start, step.times)[:, None, None]
             parameters |= {MOTION: self.motion, TIME.value: times}
-        found = self._stored(np.concatenate([stages.start[..., None, :], stages.states], -2), parameters)
+        found = self._stored(np.concatenate([step.start[..., None, :], step.states], -2), parameters)
         changes = found[..., 1:, :, :, :] - found[..., :1, :, :, :]
-        return np.einsum("ij,...jcem->...icem", stages.derivative, changes)
+        return np.einsum("ij,...jcem->...icem", step.derivative, changes)
 
     def _stored(self, states: Array, parameters: Parameters) -> Array:
         """(..., cells, laws, m): the moments of the stored quantities."""
@@ -220,34 +216,26 @@ class OnSpace(Lines):
             shifted = shifted or [matrices for _, matrices in system.blocks(state)]
         return blocks, [(second - first) / self._shift for first, second in zip(blocks, shifted, strict=True)]
 
-    def can_couple(self, stages: int) -> bool:
-        is_bordered = self.system.border.size or self.system.equations.nonlocal_terms
-        return not is_bordered and stages**3 * self.system.space.costs[0] < COUPLED_WORK
-
-    def coupled_inverse(self, stages: Stages) -> Solve:
-        """Return the inverse of the Jacobian of all the stages.
+    def coupled_inverse(self, step: Step) -> Solve:
+        """Return the inverse of the Jacobian of all the step.
 
         Its block (i, j) is δᵢⱼ Kᵢ + Dᵢⱼ M, where M is that of stage j for a stored quantity, and else of stage i.
         """
-        space, count = self.system.space, len(stages.times)
+        space, count, derivative = self.system.space, len(step.increments), step.derivative
         found: list[Array] = []
-        for i, (state, rate, time) in enumerate(zip(stages.states, stages.rates, stages.times, strict=True)):
+        for i, (state, rate, time) in enumerate(zip(step.states, step.rates, step.times, strict=True)):
             self.move_to(rate, time)
             blocks, masses = self._matrices(state)
-            found = found or [
-                np.zeros((len(own), count, *own.shape[1:3], count, *own.shape[3:])) for own in blocks
-            ]
-            factors = stages.derivative[i] - self._shift * (np.arange(count) == i)
+            found = found or [np.zeros((len(own), *(count, *own.shape[1:3]) * 2)) for own in blocks]
+            factors = derivative[i] - self._shift * (np.arange(count) == i)
             for whole, block, mass, stored in zip(
                 found, blocks, masses, self._stored_masses(state), strict=True
             ):
                 size, m = mass.shape[2], space.cell_size
                 whole[:, i, :, :, i] += block
                 whole[:, i, :, :size, :, :, :size] += mass[:, :, :, None] * factors[:, None, None]
-                whole[:, i, :, :m, :, :, :m] -= stored[:, :, :, None] * stages.derivative[i, :, None, None]
-                whole[:, :, :, :m, i, :, :m] += (
-                    stored[:, None] * stages.derivative[:, i, None, None, None, None]
-                )
+                whole[:, i, :, :m, :, :, :m] -= stored[:, :, :, None] * derivative[i, :, None, None]
+                whole[:, :, :, :m, i, :, :m] += stored[:, None] * derivative[:, i, None, None, None, None]
         merged = (own.reshape(len(own), *(count * space.unknowns, own.shape[3]) * 2) for own in found)
         return Factor(space, zip(space.batches, merged, strict=True), count)
 
@@ -292,11 +280,21 @@ class OnSpace(Lines):
         return respond
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
-        first, second = (self._symbol(waves, shift) for shift in (0.0, self._shift))
-        mass = (second - first) / self._shift
-        if self.system.equations.nonlocal_terms:
-            first[:, 0] += feedback(self.system, self._state)  # It counts with the longest wave.
-        return first, mass
+        system, count = self.system, self.system.equations.laws.count
+        both = np.zeros((2, len(self.shares), len(waves), count, count), complex)
+        parameters = system.parameters_of(self._state)
+        for terms, local in system.unstepped(self._state):
+            for found, shift in zip(both, (0.0, self._shift), strict=True):
+                slopes = terms.slopes(local.jets, {**parameters, SHIFT.value: shift})
+                for (row, (j, axes)), slope in slopes.items():
+                    e, part = divmod(row, 1 + system.space.dim)
+                    every = [part - 1, *axes] if part else list(axes)
+                    means = (slope * terms.batch.shares).sum(axis=1) * (-1 if part else 1)
+                    found[terms.batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
+        stiffness, mass = both[0], (both[1] - both[0]) / self._shift
+        if system.equations.nonlocal_terms:
+            stiffness[:, 0] += feedback(system, self._state)  # It counts with the longest wave.
+        return stiffness, mass
 
     def fed(self) -> Array:
         system, state = self.system, self._state
@@ -309,17 +307,3 @@ class OnSpace(Lines):
         if not leaves_in([own.node for own in self.system.equations.laws.conditions]):
             return False
         return bool(self.inverse(complex(rate)).loop_gains().real.max() > 1)
-
-    def _symbol(self, waves: Array, shift: float) -> Array:
-        system, count = self.system, self.system.equations.laws.count
-        found = np.zeros((len(self.shares), len(waves), count, count), complex)
-        parameters = {**system.parameters_of(self._state), SHIFT.value: shift}
-        for batch, slopes in zip(
-            system.space.batches, system.linearised(self._state, parameters), strict=True
-        ):
-            for (row, (j, axes)), slope in slopes.items():
-                e, part = divmod(row, 1 + system.space.dim)
-                every = [part - 1, *axes] if part else list(axes)
-                means = (slope * batch.shares).sum(axis=1) * (-1 if part else 1)
-                found[batch.cells, :, e, j] += means[:, None] * (1j * waves[:, every]).prod(axis=1)
-        return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,29 +14,19 @@ from pinnwright.cells.estimate import BAR_SAFETY, DRIFTING, FASTEST, ROUNDING, S
 from pinnwright.cells.indicators import SMOOTH_SHARE
 from pinnwright.cells.sizes import TINY, judged_sizes
 from pinnwright.cells.steady.refinement import CHEAP
-from pinnwright.cells.steady.result import (
-    TOO_SHARP,
-    across_interfaces,
-    free_mode_notes,
-    missed_conditions,
-    stray_materials,
-)
+from pinnwright.cells.steady.result import TOO_SHARP, across_interfaces, free_mode_notes, unseen_parts
 from pinnwright.cells.transient.context import LOWER, MarchContext
-from pinnwright.cells.transient.control import Schedule
 from pinnwright.cells.transient.march import Pass
-from pinnwright.cells.transient.pulses import Pulses
 from pinnwright.cells.transient.records import LEVEL_SHARE, NOISES, StepRecord
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
 from pinnwright.clock import OutOfTime, until
 from pinnwright.contract import MARGIN, Result, Run
 from pinnwright.errors import Diverged, quote
 from pinnwright.fields.composite import together
-from pinnwright.language.nodes import Node
 from pinnwright.linalg.team import now
-from pinnwright.problem.features import Feature
 from pinnwright.problem.problem import Problem
 from pinnwright.problem.rows import Field
-from pinnwright.problem.section import SAME_MOMENT, moments_of
+from pinnwright.problem.section import moments_of
 from pinnwright.resuming import kept_position
 from pinnwright.verification.evidence import TOO_SMALL, Evidence
 from pinnwright.verification.report import Uncertainty
@@ -86,6 +76,11 @@ class PassOutcome:
     reason: Reason
 
     @cached_property
+    def squares(self) -> Array:
+        """Return the (5, pieces, unknowns) mean squares that the steps have recorded."""
+        return np.stack([piece.squares for piece in self.own.pieces], axis=1)
+
+    @cached_property
     def weights(self) -> Array:
         """Return each step's share in the mean squares, as (pieces, unknowns).
 
@@ -93,15 +88,13 @@ class PassOutcome:
         """
         pieces, is_multiplier = self.own.pieces, self.own.context.problem.statement.structure.is_multiplier
         is_early = np.array([self.own.control.is_early(piece.start, piece.end) for piece in pieces])
-        found = np.array([piece.length for piece in pieces])[:, None] * ~np.outer(
-            is_early & ~is_early.all(), is_multiplier
-        )
+        found = np.diff(self.own.ends)[:, None] * ~np.outer(is_early & ~is_early.all(), is_multiplier)
         return found / found.sum(axis=0)
 
     @cached_property
     def norms(self) -> Array:
         """Return the (5, unknowns) root mean squares of what each step records, over the time that was reached."""
-        return np.sqrt((self.weights[:, None] * [piece.squares for piece in self.own.pieces]).sum(axis=0))
+        return np.sqrt((self.weights * self.squares).sum(axis=1))
 
     @cached_property
     def sizes(self) -> Array:
@@ -114,9 +107,9 @@ class PassOutcome:
         A step takes the whole pass's, or its own if they are larger, since a stretch in which errors fall slowly with
         the degree may be short.
         """
-        each = _factors(np.sqrt([piece.squares[1:3] for piece in self.own.pieces]))
-        found = np.maximum(_factors(self.norms[None, 1:3]), np.minimum(each, MOST_IN_A_STEP))
-        if self.has_shock or (self.own.is_ordinary and self.own.context.has_kinks):
+        each = np.minimum(_factors(*np.sqrt(self.squares[1:3])), MOST_IN_A_STEP)
+        found = np.maximum(_factors(*self.norms[1:3, None]), each)
+        if self.has_shock or (self.own.context.is_ordinary and self.own.context.has_kinks):
             return found * AT_A_JUMP / found[:, :1]
         return found * np.maximum(1.0, AT_A_KINK * self.own.context.has_kinks / found[:, :1])
 
@@ -134,7 +127,7 @@ class PassOutcome:
         Where errors last, all three solutions may else damp a small pulse on a large offset, as of sound in air.
         """
         own, context = self.own, self.own.context
-        if own.is_ordinary or not context.errors_last:
+        if own.context.is_ordinary or not context.errors_last:
             return np.inf
         means = (self.weights * [piece.means for piece in own.pieces]).sum(axis=0)
         squares = self.norms[0] ** 2 - means**2 @ context.problem.setting.groups
@@ -150,9 +143,7 @@ class PassOutcome:
     @property
     def errors_so_far(self) -> Array:
         """For each step, the largest relative error up to it, but no more than the whole pass has."""
-        own, distance, _, rough, _ = np.maximum.accumulate(
-            [piece.squares for piece in self.own.pieces]
-        ).swapaxes(0, 1)
+        own, distance, _, rough, _ = np.maximum.accumulate(self.squares, axis=1)
         squares = np.maximum(distance, SMOOTH_SHARE**2 * rough) / own
         return np.fmin(self.error, SAFETY * np.sqrt(np.fmax.reduce(squares, axis=1)))
 
@@ -165,7 +156,7 @@ class PassOutcome:
         ring, may take it down to its root mean square so far: at a sudden transition, a slight delay is a large
         distance for a moment.
         """
-        own, found = np.sqrt([piece.squares[:2] for piece in self.own.pieces]).swapaxes(0, 1)
+        own, found = np.sqrt(self.squares[:2])
         if self.own.context.errors_last and not self.has_shock:
             envelope = np.maximum.accumulate(own[::-1])[::-1]
             kept = np.fmin(1.0, envelope[1:] / envelope[:-1]) * self.own.evolution.is_stored
@@ -180,7 +171,7 @@ class PassOutcome:
     @property
     def floor(self) -> float:
         """What rounding leaves, and the delay of a jump. Rounding its ends changes a short pulse's strength."""
-        own, spans = self.own, np.diff(self.own.schedule.sudden)
+        own, spans = self.own, np.diff(self.own.context.sudden)
         shortest, setting = spans[~own.context.are_jumps(spans)].min(initial=1.0), own.context.problem.setting
         rate = (np.sqrt(own.rate_squares) / self.sizes * own.evolution.is_stored).max()
         rounding = ROUNDING * len(own.pieces) ** 0.5 + 2 * setting.frame.grain / shortest
@@ -190,17 +181,12 @@ class PassOutcome:
     def has_shock(self) -> bool:
         return any(piece.shock_width for piece in self.own.pieces)
 
-    @property
-    def has_moved(self) -> bool:
-        return any(piece.motion for piece in self.own.pieces)
-
     def is_better_than(self, other: PassOutcome) -> bool:
         return (-self.own.time, self.error) < (-other.own.time, other.error)
 
 
-def _factors(distances: Array) -> Array:
-    """Return the error over each of two companions' (pieces, 2, unknowns) distances."""
-    first, second = distances.swapaxes(0, 1)
+def _factors(first: Array, second: Array) -> Array:
+    """Return the error over each of two companions' (pieces, unknowns) distances."""
     factor = extrapolation(first, second)
     return np.stack([factor, factor * np.fmin(1.0, first / second)], axis=1)
 
@@ -210,17 +196,15 @@ def march(problem: Problem, run: Run, rng: np.random.Generator, watch: Callable[
 
     Raises OutOfTime, or Diverged, if not one step is finished.
     """
-    setting, context = problem.setting, MarchContext(problem, run, rng, watch)
-    dim = 0 if setting.is_ordinary else setting.space_dim
     with until(run.cutoff):
-        pulses = Pulses.of(list(_formulas(problem)), _features(problem), setting, run.tol)
-        schedule = Schedule(pulses, *_stops(context, pulses.jumps))
+        context = MarchContext(problem, run, rng, watch)
+    dim = 0 if context.is_ordinary else problem.setting.space_dim
     wanted = FIRST_AIM[dim] * (run.enough if run.enough and dim > 1 else run.tol)
     best, at = None, kept_position(run, rng, "steps")
     aim, surplus = (at.aim, at.surplus) if at else (max(wanted, ROUGH_AIM * context.may_form_shocks), 0)
     for _ in range(MOST_PASSES):
         started = now()
-        own = Pass(context, schedule, max(aim, LEAST_AIM), may_crawl=not best, surplus=surplus)
+        own = Pass(context, max(aim, LEAST_AIM), may_crawl=not best, surplus=surplus)
         if best and best.own.time == 1:
             own.sizes = best.norms[0]
         regrew = context.regrows
@@ -263,7 +247,8 @@ def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reaso
         return "rounding"
     if last.has_shock:
         # The steps grow in number as the aim's inverse square, or as its inverse on cells that follow the shock.
-        affordable = (2 * seconds / max(run.seconds_left, seconds)) ** (1.0 if last.has_moved else 0.5)
+        has_moved = any(piece.motion for piece in last.own.pieces)
+        affordable = (2 * seconds / max(run.seconds_left, seconds)) ** (1.0 if has_moved else 0.5)
         fall = max(SHOCK_FALL, min(NEXT_AIM, NEXT_AIM**0.5 * last.goal / last.error), affordable)
         return float(aim * fall) if fall < NEXT_AIM**0.5 else "shock"
     if run.seconds_left < 1.3 * seconds:
@@ -271,31 +256,6 @@ def _next_aim(last: PassOutcome, wanted: float, seconds: float) -> float | Reaso
     if aim > wanted:  # It only looked for a shock.
         return float(min(wanted, LEAST_FALL * aim))
     return float(aim * max(1 / MOST_GAIN, min(LEAST_FALL, NEXT_AIM * last.goal / last.error)))
-
-
-def _stops(context: MarchContext, jumps: Array) -> tuple[Array, Array]:
-    """The unit times at which the data jump or bend, with both ends; and the first with those at which they jump."""
-    problem = context.problem
-    stops = np.array(moments_of(problem).times)
-    stops = np.union1d(stops, jumps[np.abs(stops[:, None] - jumps).min(axis=0) > SAME_MOMENT])
-    # The strength of a jump is as exact as the length of its step.
-    starts = np.flatnonzero(context.are_jumps(np.diff(stops)))
-    stops[starts + 1] = stops[starts] + context.jump_length
-    switching = [*problem.switching_times, *jumps, problem.setting.first_time]
-    return stops, stops[np.unique(np.abs(stops[:, None] - switching).argmin(axis=0))]
-
-
-def _formulas(problem: Problem) -> Iterator[tuple[str, Node]]:
-    statement = problem.statement
-    yield from problem.evolution.formulas
-    yield from ((own.text, own.form.smooth) for own in statement.boundary.conditions)
-    yield from ((own.text, node) for own in statement.contacts for node in own.expressions)
-
-
-def _features(problem: Problem) -> list[Feature]:
-    """Return the narrow peaks of the data. Only those of Python functions are wanted, since formulas have ranges."""
-    has_functions = any(map(callable, problem.spec.let.values())) and not problem.setting.is_ordinary
-    return problem.features if has_functions else []
 
 
 def _result(outcome: PassOutcome) -> Result:
@@ -307,18 +267,15 @@ def _result(outcome: PassOutcome) -> Result:
     parts = [piece.length * (piece.squares[1] / outcome.sizes**2).max() for piece in pieces]
     worst = pieces[-1 if own.time < 1 else int(np.argmax(parts))]
     is_astir = any(np.any(getattr(piece.functions, "coefficients", piece.functions)) for piece in pieces)
-    unseen = [*own.schedule.pulses.unfollowed, *filter(None, [own.unseen])]
-    doubts = [TOO_SHARP.format(quote(text)) for text in unseen] + [TOO_SMALL] * bool(
-        is_astir and outcome.norms[0].max() < TINY
-    )
+    unseen = [*own.context.pulses.unfollowed, *filter(None, [own.unseen])]
+    doubts = [TOO_SHARP.format(quote(text)) for text in unseen]
+    doubts += [TOO_SMALL] * bool(is_astir and outcome.norms[0].max() < TINY)
     doubts += [FLASH.format(problem.frame.user_time(time)) for time in moments_of(problem).flashes[:1]]
     notes = list[str]()
     if not setting.is_ordinary:
         mesh = own.context.mesh(own.context.base[0], own.degree)
         of_jumps, notes = across_interfaces(own.context, mesh)
-        doubts += [*of_jumps, *own.context.equations.laws.doubts, *stray_materials(own.context, mesh)]
-        if not any(each.test.depends_on(setting.dim - 1) for each in problem.statement.boundary.conditions):
-            doubts += missed_conditions(own.context, mesh)
+        doubts += [*of_jumps, *own.context.equations.laws.doubts, *unseen_parts(own.context, mesh)]
         if outcome.has_shock:
             notes.append(SHOCK.format(max(piece.shock_width for piece in pieces)))
             doubts += [UNCONSERVED] * (own.context.equations.laws.has_products and setting.count > 1)
@@ -348,24 +305,17 @@ def _result(outcome: PassOutcome) -> Result:
         "degrees": [own.degree or own.stages] * 2,
         "device": "cpu",
     }
-    return Result(
-        together(fields),
-        description,
-        tuple(notes),
-        evidence=evidence,
-        tangents=own.tangents.finished(own.ends, [piece.motion for piece in pieces])
-        if own.tangents
-        else None,
-    )
+    tangents = own.tangents.finished(own.ends, [piece.motion for piece in pieces]) if own.tangents else None
+    return Result(together(fields), description, tuple(notes), evidence=evidence, tangents=tangents)
 
 
 def _bar_factors(outcome: PassOutcome, unknown: int, others: list[float]) -> Array:
     """Return each step's factors on an unknown itself, on its two distances, and on its other error fields."""
     shares = DRIFTING * outcome.errors_so_far / BAR_SAFETY + outcome.floor
-    measured = np.sqrt([piece.squares[1, unknown] for piece in outcome.own.pieces])
+    measured = np.sqrt(outcome.squares[1, :, unknown])
     # On cells, the distances also stand for what all three solutions may have lost.
     lost = np.nan_to_num(outcome.distances[:, unknown] / measured, nan=1.0).clip(1, MOST_LOST)
-    of_distances = outcome.factors[..., unknown] * (1.0 if outcome.own.is_ordinary else lost[:, None])
+    of_distances = outcome.factors[..., unknown] * (1.0 if outcome.own.context.is_ordinary else lost[:, None])
     found = np.column_stack([shares, of_distances, np.tile(others, (len(shares), 1))])
     return found * SAFETY * BAR_SAFETY * found.shape[1] ** 0.5
 
@@ -389,10 +339,8 @@ def _slabs(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
         return Slab(piece.start, piece.end, functions, profiles, piece.motion)
 
     field = Slabs(tuple(slab(piece, slice(modes), identity) for piece in own.pieces))
-    pairs = zip(own.pieces, factors, strict=True)
-    return field, Slabs(
-        tuple(slab(piece, slice(None), each[:, None, None] * profiles) for piece, each in pairs)
-    )
+    pairs = zip(own.pieces, factors[..., None, None], strict=True)
+    return field, Slabs(tuple(slab(piece, slice(None), each * profiles) for piece, each in pairs))
 
 
 def _in_time_alone(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
@@ -403,11 +351,10 @@ def _in_time_alone(outcome: PassOutcome, unknown: int) -> tuple[Field, Field]:
     """
     own, factors = outcome.own, _bar_factors(outcome, unknown, [FASTEST])
     series = np.stack([piece.functions[..., unknown] for piece in own.pieces], axis=1)
-    unsolved = np.sqrt([piece.squares[3, unknown] for piece in own.pieces])
+    unsolved = np.sqrt(outcome.squares[3, :, unknown])
     distances = outcome.distances[:, unknown] * outcome.factors[:, 0, unknown] * LEVEL_SHARE / FASTEST
-    levels = np.linalg.norm([series[0, :, -1], unsolved, distances], axis=0)[:, None] * np.eye(
-        1, own.stages + 1
-    )
+    levels = np.zeros(series.shape[1:])
+    levels[:, 0] = np.linalg.norm([series[0, :, -1], unsolved, distances], axis=0)
     field = in_time_alone(own.ends, series[0])
     spread = in_time_alone(own.ends, factors.T[..., None] * np.vstack([series, levels[None]]))
     return field, replace(spread, atlas=field.atlas)

@@ -23,6 +23,7 @@ from pinnwright.problem.interval_search import (
     resolving_boxes,
     sharp_data,
 )
+from pinnwright.problem.problem import Problem
 from pinnwright.problem.regions import switches
 from pinnwright.problem.setting import Setting
 from pinnwright.tables import Table
@@ -43,13 +44,14 @@ class Pulses(NamedTuple):
     jumps: Array  # the times at which a function with no formula jumps
 
     @staticmethod
-    def of(
-        formulas: Sequence[tuple[str, Node]], features: Sequence[Feature], setting: Setting, tol: float
-    ) -> Pulses:
-        """Find the pulses of some formulas.
-
-        Each formula comes after its text. `features` are the peaks that a scan found in Python functions.
-        """
+    def of(problem: Problem, tol: float) -> Pulses:
+        """Find the pulses in the formulas of a problem's equations and conditions."""
+        setting, statement, formulas = problem.setting, problem.statement, list(problem.evolution.formulas)
+        formulas += [(own.text, own.form.smooth) for own in statement.boundary.conditions]
+        formulas += [(own.text, node) for own in statement.contacts for node in own.expressions]
+        # Only Python functions need a scan for their narrow peaks, since formulas have ranges.
+        has_functions = any(map(callable, problem.spec.let.values())) and not setting.is_ordinary
+        features = problem.features if has_functions else []
         time, none = setting.dim - 1, np.zeros((0, setting.dim))
         parts, unfollowed, jumps = [(none, none, none > 0)], [], list[float]()
         for text, root in formulas:
@@ -73,15 +75,11 @@ class Pulses(NamedTuple):
         firsts, lasts = self.lows[:, -1], self.highs[:, -1]
         return float(np.maximum(firsts, start + SLACK * (lasts - firsts))[lasts > start].min(initial=np.inf))
 
-    def widths(self, start: float, end: float) -> tuple[Array, Array, Array]:
-        """The corners in space of the boxes that a step enters, and the most width of a cell there."""
-        own = (self.lows[:, -1] < end) & (self.highs[:, -1] > start) & self.is_used[:, :-1].any(axis=1)
-        lows, highs, is_used = self.lows[own, :-1], self.highs[own, :-1], self.is_used[own, :-1]
-        return lows, highs, np.where(is_used, SLACK * (highs - lows), np.inf)
-
     def too_wide(self, start: float, end: float, lows: Array, highs: Array) -> Array:
         """(tiles, d): the axes along which some tiles are too wide for a box that they meet during a step."""
-        firsts, lasts, most = self.widths(start, end)
+        own = (self.lows[:, -1] < end) & (self.highs[:, -1] > start) & self.is_used[:, :-1].any(axis=1)
+        firsts, lasts = self.lows[own, :-1], self.highs[own, :-1]
+        most = np.where(self.is_used[own, :-1], SLACK * (lasts - firsts), np.inf)
         found = np.zeros(lows.shape, bool)
         for some in np.array_split(np.arange(len(most)), 1 + len(most) * len(lows) // 1_000_000):
             meets = ((lows[:, None] < lasts[some]) & (firsts[some] < highs[:, None])).all(axis=2)
@@ -132,20 +130,12 @@ def _scanned(
 ) -> Iterator[tuple[Array, Array, Array]]:
     """A Python function or a scattered table has no ranges. Spans are halved until a few points follow its samples."""
     source, (low, high) = call.value[0], setting.unit_box
-    if (
-        isinstance(source, Table)
-        and not source.is_scattered
-        and all(own.sole_axis is not None for own in call.args)
-    ):
+    is_on_a_grid = isinstance(source, Table) and not source.is_scattered
+    if is_on_a_grid and all(own.sole_axis is not None for own in call.args):
         return  # Steps end at its rows.
-    for feature in (
-        own for own in features if own.text == getattr(source, "name", None) and not own.is_pulse
-    ):
-        yield (
-            feature.points - feature.width,
-            feature.points + feature.width,
-            np.ones(feature.points.shape, bool),
-        )
+    for peak in features:
+        if peak.text == getattr(source, "name", None) and not peak.is_pulse:
+            yield peak.points - peak.width, peak.points + peak.width, np.ones(peak.points.shape, bool)
     rows = [own.points[:, -1] for own in outliers(call, setting.frame)]
     times = np.unique(np.concatenate([np.linspace(low[-1], 1, SCANNED_TIMES), *rows]).clip(low[-1], 1))
     samples, spans = _sampled(call, times, setting), [(0, len(times) - 1)]

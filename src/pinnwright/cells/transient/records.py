@@ -8,14 +8,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
-from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY
+from pinnwright.cells.estimate import BAR_NEXT_SHARE, BAR_SAFETY, random_series
 from pinnwright.cells.fluxes import wall_gradients
 from pinnwright.cells.transient.context import LOWER, MarchContext, StepRoughness
-from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.on_space import OnSpace
-from pinnwright.cells.transient.radau import modes_from_nodes
-from pinnwright.cells.transient.steps import Step, Track
+from pinnwright.cells.transient.radau import Step
+from pinnwright.cells.transient.steps import Track
 from pinnwright.problem.cores import cores_of, is_impulse
 
 NOISES = 2  # random functions of the size of each cell's highest degree: of all degrees, and of that one
@@ -64,22 +63,19 @@ class Recorder:
         middle, both = step.span.times(0.5), (step.modes(), step.inner_modes())
         if ((self._impulses[:, 0] < middle) & (middle < self._impulses[:, 1])).any():
             both = (step.end[None],) * 2  # The way through an impulse means nothing, and overshoots.
-        own, inner = (track.lines.on_cells(modes.reshape(len(modes), -1, track.lines.size)) for modes in both)
-        found = np.zeros((self.stages + 1, *own.shape[1:3], self.evolution.count, own.shape[4]))
-        found[: len(own)] = np.where(
-            self.evolution.is_stored[:, None],
-            *(each[..., : self.evolution.count, :] for each in (own, inner)),
-        )
+        states = (modes.reshape(len(modes), -1, track.lines.size) for modes in both)
+        own, inner = (track.lines.on_cells(each)[..., : self.evolution.count, :] for each in states)
+        found = np.zeros((self.stages + 1, *own.shape[1:]))
+        found[: len(own)] = np.where(self.evolution.is_stored[:, None], own, inner)
         return found
 
-    def _on_walls(self, lines: Lines, step: Step) -> Array:
+    def _on_walls(self, track: Track, step: Step) -> Array:
         """(modes, cells, user's unknowns, d, m): the gradients that give the conserved flux."""
+        lines = track.lines
         assert isinstance(lines, OnSpace)
-        stages = zip(
-            step.start + step.increments, step.rates, step.span.times(step.scheme.nodes).tolist(), strict=True
-        )
+        stages = zip(step.states, step.rates, step.times.tolist(), strict=True)
         found = np.array([wall_gradients(lines.move_to(rate, time), state) for state, rate, time in stages])
-        modes = np.tensordot(modes_from_nodes(len(found)), found[:, :, : self.evolution.count], 1)
+        modes = np.tensordot(step.scheme.to_inner_modes, found[:, :, : self.evolution.count], 1)
         return np.concatenate([modes, np.zeros((self.stages + 1 - len(modes), *modes.shape[1:]))])
 
     def piece(
@@ -95,19 +91,16 @@ class Recorder:
         lines, span = tracks[0].lines, steps[0].span
         own, *others = (self.modes(track, step)[:, 0] for track, step in zip(tracks, steps, strict=True))
         if not isinstance(lines, OnSpace):
-            bundle = np.array([own, *(own - other for other in others)])
+            bundle = np.array([own, *(own - other for other in others)])[:, :, 0, :, 0]
             squares = np.vstack([lines.squares(bundle).sum(axis=1), (unsolved * sizes) ** 2, matching**2])
-            return StepRecord(span.start, span.end, bundle[:, :, 0, :, 0], squares, np.array([span.end]), 1)
+            return StepRecord(span.start, span.end, bundle, squares, np.array([span.end]), 1)
         assert rough is not None
         space, spaces = lines.system.space, [track.lines.system.space for track in tracks[1:]]  # type: ignore[attr-defined]
 
         def bundled(own: Array, others: list[Array]) -> Array:
             """(cells, 3 × modes, ...)."""
-            own = np.moveaxis(own, 1, 0)
-            lower = (
-                space.transferred(theirs, np.moveaxis(other, 1, 0))
-                for theirs, other in zip(spaces, others, strict=True)
-            )
+            own, *others = (np.moveaxis(each, 1, 0) for each in (own, *others))
+            lower = map(space.transferred, spaces, others)
             return np.concatenate([own, *(own - other for other in lower)], axis=1)
 
         bundle, gradients = bundled(own, others), None
@@ -118,9 +111,8 @@ class Recorder:
             weights = weights * lines.motion.stretch(space.mesh.inner_points, span.times(0.5))
         by_cell *= weights[:, None]
         squares = np.vstack([by_cell.sum(axis=0) @ lines.groups, (rough.error * sizes) ** 2, matching**2])
-        at_ends = (2 * np.arange(self.stages + 1) + 1) @ tails(
-            bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE
-        )
+        by_mode = tails(bundle[:, : self.stages + 1], space.degree, space.dim, BAR_NEXT_SHARE)
+        at_ends = (2 * np.arange(self.stages + 1) + 1) @ by_mode
         layers = BAR_SAFETY**2 * rough.indicators.layers[:, 0, : len(sizes)]
         if self.context.is_undamped:
             # Roughness that fades there was damped by the steps, and is still an error.
@@ -128,16 +120,11 @@ class Recorder:
             at_ends = np.maximum(at_ends, self._roughest)
         heights = np.sqrt(at_ends * rough.indicators.peaking[:, None] ** 2 + layers)[:, None, :, None]
         firsts = np.array([1, spaces[0].cell_size])[:, None, None]
-        noise = self.context.rng.standard_normal(bundle[:, :NOISES].shape) * (
-            np.arange(space.cell_size) >= firsts
-        )
-        noise *= heights / np.linalg.norm(noise, axis=-1, keepdims=True)
+        noise = heights * random_series(self.context.rng, bundle[:, :NOISES].shape, firsts)
         noise[:, -1, :, 0] = levels
         bundle = np.concatenate([bundle, noise], axis=1)
-        if self.context.keeps_fluxes:
-            first, *rest = (
-                self._on_walls(track.lines, step) for track, step in zip(tracks, steps, strict=True)
-            )
+        if self.context.corners.is_strong.any():  # With no such corner, plain slopes do as well.
+            first, *rest = map(self._on_walls, tracks, steps)
             gradients = np.pad(bundled(first, rest), ((0, 0), (0, NOISES), (0, 0), (0, 0), (0, 0)))
         worst = space.mesh.inner_points[(by_cell[:, 1] / sizes**2).sum(axis=1).argmax()]
         return StepRecord(

@@ -11,15 +11,16 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import tails
-from pinnwright.cells.indicators import NEXT_SHARE
+from pinnwright.cells.indicators import NEXT_SHARE, marked
 from pinnwright.cells.space import Space
 from pinnwright.cells.terms import ByPartial, Jets, Parameters
 from pinnwright.cells.tiling import MOST_TILES, first_tree
 from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
+from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import Span
 from pinnwright.cells.transient.steps import Track
-from pinnwright.cells.tree import Tree
+from pinnwright.cells.tree import Tree, long_axes
 from pinnwright.cells.walls import WallTerms
 from pinnwright.errors import Diverged
 from pinnwright.language.nodes import Partial
@@ -42,24 +43,27 @@ FIRST_ROUNDS = 60  # of refinement for the initial data
 
 def _projected(context: MarchContext, space: Space) -> Array:
     """(cells, unknowns, m): the projection of the initial values."""
-    laws = context.equations.laws
-    return space.projected(
-        lambda at: context.problem.evolution.initial_values(space.frame.to_user(at), laws.auxiliary)
-    )
+    auxiliary = context.equations.laws.auxiliary
+    return space.projected(lambda at: context.evolution.initial_values(space.frame.to_user(at), auxiliary))
 
 
-def first_tangents(context: MarchContext, lines: OnSpace, directions: Directions) -> Array:
-    space, evolution = lines.system.space, context.problem.evolution
+def first_tangents(context: MarchContext, lines: Lines, directions: Directions) -> Array:
+    """Return the (directions, size) derivatives of the state at the first time."""
+    if not isinstance(lines, OnSpace):
+        return context.evolution.initial_tangents(np.zeros((1, 1)), directions)[..., 0]
+    space, evolution = lines.system.space, context.evolution
     on_cells = space.projected(lambda at: evolution.initial_tangents(space.frame.to_user(at), directions))
     return np.array([lines.system.state_of(own) for own in np.moveaxis(on_cells, 1, 0)])
 
 
-def first_state(context: MarchContext, lines: OnSpace) -> Array:
+def first_state(context: MarchContext, lines: Lines) -> Array:
     """Return the state at the first time.
 
     A wall that stores, as a tank does, may have its own initial value, which counts by its capacity.
     """
-    system, space, evolution = lines.system, lines.system.space, context.problem.evolution
+    if not isinstance(lines, OnSpace):
+        return context.evolution.initial_values(np.zeros((1, 1)))[:, 0]
+    system, space, evolution = lines.system, lines.system.space, context.evolution
     on_cells = _projected(context, space)
     state = system.state_of(on_cells)
     if not evolution.problem.has_store:
@@ -108,35 +112,25 @@ def _held_changes(walls: WallTerms, local: Local, parameters: Parameters, steps:
 
 def initial_tiles(context: MarchContext, degree: int, goal: float) -> tuple[Tree, str]:
     """Tiles on which the initial data are projected with a relative error of `goal`; and what they do not see."""
-    evolution, (tree, text) = context.problem.evolution, context.base
+    evolution, (tree, text) = context.evolution, context.base
     if context.problem.setting.space_dim == 1:
         tree = _with_initial_seams(context, tree, goal)
-    mesh, unseen = context.seeing(
-        tree, context.points(degree), context.audit.with_initial(evolution.initial_nodes)
-    )
-    tree = mesh.tree
+    audit = context.audit.with_initial(evolution.initial_nodes)
+    mesh, unseen = context.seeing(tree, context.points(degree), audit)
+    tree, together = mesh.tree, np.eye(len(evolution.numbers))
+    together[: evolution.count, : evolution.count] = context.problem.setting.groups
     given = sorted({number for (j, _), number in evolution.numbers.items() if evolution.is_stored[j]})
     for _ in range(FIRST_ROUNDS):
         space = context.equations.system(context.mesh(tree, degree), degree, {}).space
         own = _projected(context, space)[:, given] * np.sqrt(space.volumes)[:, None, None]
-        norms = np.linalg.norm(own, axis=(0, 2))
-        together = np.eye(len(evolution.numbers))
-        together[: evolution.count, : evolution.count] = context.problem.setting.groups
-        norms = np.sqrt(norms**2 @ together[np.ix_(given, given)])
-        squares = (
-            tails(own / np.where(norms > 0, norms, 1.0)[:, None], degree, space.dim, NEXT_SHARE).sum(axis=1)
-            / goal**2
-        )
+        norms = np.sqrt((own**2).sum(axis=(0, 2)) @ together[np.ix_(given, given)])
+        own /= goal * np.where(norms > 0, norms, 1.0)[:, None]
+        squares = tails(own, degree, space.dim, NEXT_SHARE).sum(axis=1)
         if squares.sum() <= 1 or len(tree.tiles) > MOST_TILES[space.dim]:
             break
-        order = np.argsort(squares)
-        is_marked = np.isin(
-            np.arange(len(order)), order[np.cumsum(squares[order]) > max(0.3, 1e-3 * squares.sum())]
-        )
+        is_marked = marked(squares, max(0.3, 1e-3 * squares.sum()))
         widths = tree.widths[space.mesh.tiles] * context.partition.stretch
-        tree = context.halved(
-            space.mesh, is_marked[:, None] & (widths > widths.max(axis=1, keepdims=True) / 2.1)
-        )
+        tree = context.halved(space.mesh, is_marked[:, None] & long_axes(widths))
     return tree, text or unseen.doubted or "the initial data" * bool(squares.sum() > 1)
 
 
@@ -147,16 +141,14 @@ def foreseen_sizes(context: MarchContext, tree: Tree) -> Array:
     """
     setting, degree = context.problem.setting, context.degree_for(1.0)
     lines = context.lines(tree, degree, ORDINARY_TIME, FORESIGHT_STAGES, 1.0, None)[0]
-    track, squares = (
-        Track(lines, FORESIGHT_STAGES, first_state(context, lines)[None]),
-        np.zeros(setting.count),
-    )
-    if lines.squares(lines.on_cells(track.series[0]))[context.problem.evolution.is_stored].all():
+    track = Track(lines, FORESIGHT_STAGES, first_state(context, lines)[None])
+    squares = np.zeros(setting.count)
+    if lines.squares(track.series[0])[context.evolution.is_stored].all():
         return squares
     with contextlib.suppress(Diverged):
         for start, end in itertools.pairwise(np.linspace(setting.first_time, 1, FORESIGHT_STEPS + 1)):
             track.series = track.step(Span(start, end, end), np.sqrt(squares), FORESIGHT_GOAL).end[None]
-            squares = squares + lines.squares(lines.on_cells(track.series[0])) / FORESIGHT_STEPS
+            squares = squares + lines.squares(track.series[0]) / FORESIGHT_STEPS
     return FORESEEN_SHARE * np.sqrt(squares)
 
 

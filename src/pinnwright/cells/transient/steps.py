@@ -9,8 +9,7 @@ takes damped Newton steps with the exact Jacobian of them all.
 
 from __future__ import annotations
 
-from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -18,8 +17,8 @@ from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.sizes import matching_sizes
 from pinnwright.cells.tangents import corrected, in_stacks
-from pinnwright.cells.transient.lines import Lines, Solve, Stages
-from pinnwright.cells.transient.radau import Span, modes_from_nodes, polynomials, radau_nodes
+from pinnwright.cells.transient.lines import Lines
+from pinnwright.cells.transient.radau import Solve, Span, Step, scheme_of
 from pinnwright.errors import Diverged, ProblemError
 from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
@@ -40,92 +39,10 @@ CORRECTION_ROUNDING = 1e-10  # a smaller correction that does not contract is ro
 NO_CORRECTION = 1e-15
 CANCELLING = NO_CORRECTION / CORRECTION_ROUNDING  # of the terms of its laws: the least size of an unknown
 MOST_COUPLED = 12  # exact Jacobians in one step
+# Floating-point operations, or about a second: the most for a factor of all the stages together.
+COUPLED_WORK = 3e10
 LEAST_DAMPING = 0.01  # with less, a shorter step is cheaper
 CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this share of the one before
-GUESS_DEGREE = 3  # of the polynomial that carries a step on into the next; a higher one magnifies noise
-
-
-class Scheme(NamedTuple):
-    """A Radau IIA scheme, with the eigenvectors in which its stages come apart."""
-
-    nodes: Array
-    derivative: Array  # D
-    shifts: Array  # its eigenvalues, one of each pair
-    parting: Array  # from the stages to those eigenvectors' parts
-    joining: Array  # and back, by the real part
-    to_modes: Array  # from the increments to the Legendre coefficients of the collocation polynomial
-
-    def solved(self, solves: list[Solve], loads: Array) -> Array:
-        """Solve for (..., stages, size) loads, with one solve for each shift."""
-        each = zip(solves, np.moveaxis(self.parting @ loads, -2, 0), self.shifts.imag > 0, strict=True)
-        return (
-            self.joining @ np.stack([solve(own if is_pair else own.real) for solve, own, is_pair in each], -2)
-        ).real
-
-
-@cache
-def scheme_of(stages: int) -> Scheme:
-    times = radau_nodes(stages)
-    to_modes = np.linalg.inv(polynomials(np.append(0.0, times), stages + 1))[:, 1:]
-    derivative = polynomials(times, stages + 1, order=1) @ to_modes
-    values, vectors = np.linalg.eig(derivative)
-    kept = values.imag >= 0
-    joining = vectors[:, kept] * np.where(values[kept].imag > 0, 2, 1)
-    return Scheme(times, derivative, values[kept] + 0j, np.linalg.inv(vectors)[kept], joining, to_modes)
-
-
-class Step(NamedTuple):
-    """One finished step: its span, its start and the increments at its stages."""
-
-    span: Span
-    start: Array
-    increments: Array  # (stages, size)
-    iterations: int
-
-    @property
-    def scheme(self) -> Scheme:
-        return scheme_of(len(self.increments))
-
-    @property
-    def end(self) -> Array:
-        return self.start + self.increments[-1]
-
-    @property
-    def rates(self) -> Array:
-        return self.scheme.derivative @ self.increments / self.span.length
-
-    @property
-    def stages(self) -> Stages:
-        scheme, span = self.scheme, self.span
-        return Stages(self.start, self.increments, scheme.derivative / span.length, span.times(scheme.nodes))
-
-    def modes(self) -> Array:
-        """(stages + 1, size): the Legendre coefficients in time, of the polynomial through the start and the stages."""
-        found = self.scheme.to_modes @ self.increments
-        found[0] += self.start
-        return found
-
-    def inner_modes(self) -> Array:
-        """Return the Legendre coefficients through the stages alone, which suit an unknown that has no rate and so may
-        jump.
-        """
-        found = np.zeros((len(self.increments) + 1, len(self.start)))
-        found[:-1] = modes_from_nodes(len(self.increments)) @ (self.start + self.increments)
-        return found
-
-    def unseen_start(self, rate: Array) -> Array:
-        """What may be missed before the first stage, if the state had another rate at the start."""
-        own = polynomials(np.zeros(1), len(self.increments) + 1, order=1)[0] @ self.modes()
-        return self.scheme.nodes[0] * (own - self.span.length * rate)
-
-    def ahead(self) -> Array:
-        """The state at the end, and the next few coefficients of its Taylor series in unit time."""
-        modes, length = self.inner_modes()[: GUESS_DEGREE + 1], self.span.length
-        orders = range(1, len(modes))
-        slopes = (
-            polynomials(np.ones(1), len(modes), k)[0] / length**k / np.prod(range(1, k + 1)) for k in orders
-        )
-        return np.array([self.end, *(own @ modes for own in slopes)])
 
 
 @lru_cache(maxsize=4)
@@ -149,10 +66,9 @@ class Track:
         self._mismatch = 0.0  # of the length that was last asked for
         self._is_stale, self._wasted = True, 0.0
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
-        self._has_kinks, self._is_damped = (
-            has_kinks([*lines.roots, *lines.stored]),
-            True,
-        )  # as the last exact iteration was
+        self._can_couple = stages**3 * lines.factor_work < COUPLED_WORK
+        self._is_damped = True  # as the last exact iteration was
+        self._has_kinks = has_kinks([*lines.roots, *lines.stored])
         self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         has_auxiliary = lines.on_cells(series[0]).shape[1] > len(lines.groups)
         # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
@@ -170,9 +86,9 @@ class Track:
     def step(self, span: Span, sizes: Array, goal: float) -> Step:
         """Take a step, to a correction of `goal` times the `sizes` of the user's unknowns. Raises Diverged."""
         powers = (span.length * self.scheme.nodes[:, None]) ** np.arange(1, len(self.series))
-        guess = Step(span, self.series[0], powers @ self.series[1:], 0)
+        guess = Step(span, self.series[0], powers @ self.series[1:])
         guesses = [guess] + [guess._replace(increments=0 * guess.increments)] * (len(self.series) > 1)
-        if self._is_constant or not self.lines.can_couple(len(self.scheme.nodes)):
+        if self._is_constant or not self._can_couple:
             attempts = [(self._simplified, own) for own in [guess] * (not self._is_stale) + guesses]
         else:
             attempts = [(self._simplified, guess)] * (2 - self._is_stale) * (not self.couples)
@@ -182,10 +98,8 @@ class Track:
         for method, own in attempts:
             try:
                 return method(own, sizes, goal)
-            except Diverged:
-                self._is_stale = True
-            except ProblemError:  # the state has left the range of a table
-                if self._is_constant:
+            except (Diverged, ProblemError) as cause:  # The state may have left the range of a table.
+                if self._is_constant and isinstance(cause, ProblemError):
                     raise
                 self._is_stale = True
         raise Diverged
@@ -196,10 +110,9 @@ class Track:
         self._is_stale |= self._wasted > self.lines.renewal_cost and not self._is_constant
 
     def _linearise(self, guess: Step, stage: int) -> None:
-        self._solves, self.linearisations, stages = {}, self.linearisations + 1, guess.stages
-        self._wasted = 0
+        self._solves, self._wasted, self.linearisations = {}, 0, self.linearisations + 1
         self.lines.linearise(
-            stages.states[stage], stages.rates[stage], stages.times[stage], 1 / guess.span.length
+            guess.states[stage], guess.rates[stage], guess.times[stage], 1 / guess.span.length
         )
 
     def _length(self, change: Array, squares: Array) -> float:
@@ -207,16 +120,14 @@ class Track:
 
         It is NaN if any entry is not finite.
         """
-        return float(
-            np.sqrt(np.max(self.lines.squares(self.lines.on_cells(change)) / squares)) + 0 * change.sum()
-        )
+        return float(np.sqrt(np.max(self.lines.squares(change) / squares)) + 0 * change.sum())
 
     def _squares(self, sizes: Array, state: Array) -> Array:
         """Return the mean squares that a correction is judged against.
 
         An unknown that a constraint makes of larger ones has their rounding, however small it is.
         """
-        found = np.maximum(sizes**2, self.lines.squares(self.lines.on_cells(state)))
+        found = np.maximum(sizes**2, self.lines.squares(state))
         matching = matching_sizes(self.lines.magnitudes, self.lines.groups, np.sqrt(found))
         found = np.maximum(found, (CANCELLING * matching) ** 2)
         return np.where(found > 0, found, 1.0)
@@ -227,16 +138,16 @@ class Track:
         Each correction is damped until the next one by the same factor is smaller. Undamped ones suit a stiff kink.
         """
         self._linearise(step := guess, -1)
-        self._is_stale, residuals, damping = True, self.lines.residuals(step.stages), 1.0
+        self._is_stale, residuals, damping = True, self.lines.residuals(step), 1.0
         for count in range(1, MOST_COUPLED + 1):
-            solve = self._solve = self.lines.coupled_inverse(step.stages)
+            solve = self._solve = self.lines.coupled_inverse(step)
             change, damping = solve(residuals), min(1.0, 4 * damping)
             squares = self._squares(sizes, step.end - change[-1] * (sizes == 0).any())
             length = self._length(change, squares)
             while not length <= goal:
                 clock.check()
                 trial = step._replace(increments=step.increments - damping * change)
-                following = solve(at_trial := self.lines.residuals(trial.stages))
+                following = solve(at_trial := self.lines.residuals(trial))
                 contraction = self._length(following, squares) / length
                 if not contraction <= (1 - damping / 4 if is_damped else np.inf):
                     if (damping := damping / 3) < LEAST_DAMPING:
@@ -247,7 +158,7 @@ class Track:
                     break
             else:
                 step = step._replace(increments=step.increments - change, iterations=count + 1)
-                residuals = self.lines.residuals(step.stages) if self._switches_unseen else residuals
+                residuals = self.lines.residuals(step) if self._switches_unseen else residuals
                 if not self._switches_unseen or self._length(solve(residuals), squares) <= goal:
                     self.couples, self._is_damped = count > 1, is_damped
                     return step
@@ -265,9 +176,8 @@ class Track:
             kept = KEPT_LENGTHS * (self._is_constant and self.lines.size < SMALL)
             self._solves = dict(list(self._solves.items())[max(0, len(self._solves) - kept) :])
             length = span.length
-            self._solves[length] = partial(
-                self.scheme.solved, [self.lines.inverse(own / length) for own in self.scheme.shifts.tolist()]
-            )
+            inverses = [self.lines.inverse(own / length) for own in self.scheme.shifts.tolist()]
+            self._solves[length] = partial(self.scheme.solved, inverses)
         self._mismatch = abs(span.length / length - 1)
         self._solve = self._solves[length]
         return self._solve
@@ -277,12 +187,12 @@ class Track:
 
         Its states hold one direction after another.
         """
-        stages, guess = step.stages, np.zeros((len(start), *step.increments.shape))
+        guess = np.zeros((len(start), *step.increments.shape))
 
         def misses(increments: Array) -> Array:
             found = np.empty(increments.shape)
             for some in in_stacks(len(start), step.increments.size):
-                own = stages._replace(
+                own = step._replace(
                     start=step.start + 1j * STEP * start[some],
                     increments=step.increments + 1j * STEP * increments[some],
                 )
@@ -291,8 +201,8 @@ class Track:
 
         is_exact = self._is_exact and self._mismatch < goal
         found = corrected(misses, self._solve, guess, goal, is_exact)
-        if found is None and self.lines.can_couple(len(self.scheme.nodes)):
-            found = corrected(misses, self.lines.coupled_inverse(stages), guess, goal, False)
+        if found is None and self._can_couple:
+            found = corrected(misses, self.lines.coupled_inverse(step), guess, goal, False)
         return None if found is None else step._replace(start=start.ravel(), increments=np.hstack(found))
 
     def _left(self, lengths: list[float], is_fresh: bool) -> float:
@@ -317,14 +227,14 @@ class Track:
         Anderson's acceleration makes up for a Jacobian that is wrong at a few points, as at a front.
         """
         is_fresh = self._is_stale or self._is_constant
-        lines, solve, stages = self.lines, self._prepare(guess), guess.stages
+        lines, solve, step = self.lines, self._prepare(guess), guess
         plain: list[Array] = []  # the iterates without it
         measured: list[Array] = []  # their scaled corrections
         lengths: list[float] = []
         for iterations in range(1, MOST_ITERATIONS + 1):
             clock.check()
-            change = solve(lines.residuals(stages))
-            plain.append(stages.increments - change)
+            change = solve(lines.residuals(step))
+            plain.append(step.increments - change)
             if iterations == 1:
                 squares = self._squares(sizes, guess.start + plain[0][-1])
             lengths.append(length := self._length(change, squares))
@@ -332,19 +242,15 @@ class Track:
                 break
             contraction = length / lengths[-2] if iterations > 1 and lengths[-2] else 0.0
             is_exact = self._is_exact and (CORRECTION_ROUNDING + self._mismatch) * length < goal
-            if (
-                is_exact
-                or self._left(lengths, is_fresh) <= goal
-                or (contraction > TOO_SLOW and length < CORRECTION_ROUNDING)
-            ):
+            is_rounding = contraction > TOO_SLOW and length < CORRECTION_ROUNDING
+            if is_exact or is_rounding or self._left(lengths, is_fresh) <= goal:
                 self.count_as_waste(max(0, iterations - FEW_ITERATIONS))
                 return guess._replace(increments=plain[-1], iterations=iterations)
-            if length > RUNAWAY * min(lengths) or (
-                iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]
-            ):
+            has_stalled = iterations > PATIENCE and length > TOO_SLOW * lengths[-1 - PATIENCE]
+            if has_stalled or length > RUNAWAY * min(lengths):
                 break
             weights = np.sqrt(lines.shares[:, None] / squares)[..., None]
             measured.append((lines.on_cells(change)[:, :, : len(sizes)] * weights).ravel())
             mixing = np.linalg.lstsq(np.diff(measured, axis=0).T, measured[-1], rcond=CORRECTION_ROUNDING)[0]
-            stages = stages._replace(increments=plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1))
+            step = step._replace(increments=plain[-1] - np.tensordot(mixing, np.diff(plain, axis=0), 1))
         raise Diverged

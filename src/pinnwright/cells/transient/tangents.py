@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from pinnwright.cells.field import Polynomials
 from pinnwright.cells.transient.context import LOWER, MarchContext
 from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.on_space import OnSpace
+from pinnwright.cells.transient.radau import Step
+from pinnwright.cells.transient.records import Recorder
+from pinnwright.cells.transient.remeshing import moved
 from pinnwright.cells.transient.slabs import Slab, Slabs, in_time_alone
 from pinnwright.cells.transient.start import first_tangents
-from pinnwright.cells.transient.steps import Step, Track
-from pinnwright.cells.transient.transfer import moved
+from pinnwright.cells.transient.steps import Track
 from pinnwright.contract import Tangents
 from pinnwright.fields.composite import together
 from pinnwright.language.perturbations import Directions
@@ -33,35 +36,24 @@ class MarchedTangents:
         # By step, the solution and its tangents: (1 + directions, modes, unknowns), on cells or with no space.
         self._pieces: list[list[Array]] = [[] for _ in LOWER[: None if directions.has_bars else 1]]
 
-    def _first(self, track: Track) -> Array:
-        if isinstance(track.lines, OnSpace):
-            return first_tangents(self.context, track.lines, self.directions)
-        return self.context.problem.evolution.initial_tangents(np.zeros((1, 1)), self.directions)[..., 0]
-
     def move(self, tracks: Sequence[Track], lines: Sequence[OnSpace]) -> None:
         each = zip(self._states, tracks, lines, strict=False)
         self._states = [moved(own, track.lines, new) for own, track, new in each]  # type: ignore[arg-type]
 
-    def follow(
-        self,
-        tracks: Sequence[Track],
-        steps: Sequence[Step],
-        modes: Callable[[Track, Step], Array],
-        aim: float,
-    ) -> None:
+    def follow(self, tracks: list[Track], steps: list[Step], recorder: Recorder, aim: float) -> None:
         """Take the steps that are about to be kept."""
-        self._states = self._states or [self._first(track) for track in tracks[: len(self._pieces)]]
+        firsts = (
+            first_tangents(self.context, own.lines, self.directions) for own in tracks[: len(self._pieces)]
+        )
+        self._states, goal = self._states or list(firsts), SOLVED_SHARE * aim
         for i, (track, step, pieces) in enumerate(zip(tracks, steps, self._pieces, strict=False)):
-            own = (
-                None
-                if self.is_lost
-                else track.tangent_step(step, self._states[i], self.directions, SOLVED_SHARE * aim)
-            )
-            if own is None:
+            if self.is_lost or not (own := track.tangent_step(step, self._states[i], self.directions, goal)):
                 self.is_lost = True
                 return
             self._states[i] = own.end.reshape(len(self.directions), -1)
-            both = np.concatenate([modes(track, step), modes(track, own)], axis=1).transpose(2, 1, 0, 3, 4)
+            both = np.concatenate([recorder.modes(track, each) for each in (step, own)], axis=1).swapaxes(
+                0, 2
+            )
             pieces.append(
                 track.lines.system.space.field(both) if isinstance(track.lines, OnSpace) else both[0, ..., 0]
             )
@@ -88,14 +80,8 @@ def _sum(
 
     def flattened(own: Polynomials) -> Polynomials:
         series = own.coefficients.reshape(-1, *own.coefficients.shape[-2:])
-        return replace(
-            own, coefficients=series, wall_gradients=np.zeros((len(series), *own.wall_gradients.shape[-3:]))
-        )
+        none = np.zeros((len(series), *own.wall_gradients.shape[-3:]))
+        return replace(own, coefficients=series, wall_gradients=none)
 
     functions = (flattened(own[:, :, unknown].combined(weights)) for own in pieces)
-    return Slabs(
-        tuple(
-            Slab(start, end, own, np.moveaxis(profiles, 0, -2), motion)
-            for start, end, own, motion in zip(ends, ends[1:], functions, motions, strict=False)
-        )
-    )
+    return Slabs(tuple(map(Slab, ends, ends[1:], functions, repeat(np.moveaxis(profiles, 0, -2)), motions)))

@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.transient.context import MarchContext
 from pinnwright.cells.transient.lines import Lines
-from pinnwright.cells.transient.steps import Scheme
+from pinnwright.cells.transient.on_space import OnSpace
+from pinnwright.cells.transient.radau import Scheme
 
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN, TURN_AIM = 0.5, 1e-3  # the radians of a growing mode that a step may span for each stage, at that aim
@@ -35,6 +37,7 @@ KRYLOV = 60  # vectors of Arnoldi's iteration
 RESOLUTION = 4.0
 STIFF = 0.2  # over the shift: a smaller eigenvalue of (K + γM)⁻¹M is of a mode far faster than any that grows
 LIGHT_DAMPING = 0.2  # of its frequency: a mode that is found to decay more slowly may yet grow
+CORNER_RADIUS = 0.15  # of half the domain's least width: within it, the shear is a singular corner's own
 
 
 def _exponents(stiffness: Array, mass: Array, shift: float) -> Array:
@@ -80,6 +83,20 @@ def _loop_rate(lines: Lines) -> float:
     return float(LOOP_RATES[len(outgrown)]) if outgrown else 0.0
 
 
+def _may_grow(context: MarchContext, lines: Lines) -> Array:
+    """Return the cells whose frozen coefficients tell of growth.
+
+    At a singular corner of a flow the shear is unbounded, but over less than any wave that it could feed.
+    """
+    if not (isinstance(lines, OnSpace) and context.problem.statement.structure.is_multiplier.any()):
+        return np.full(len(lines.shares), True)
+    corners, space = context.corners, lines.system.space
+    ends = np.vstack([corners.ends[corners.is_strong], context.clashes[:, None].repeat(2, axis=1)])
+    points, scale = space.mesh.inner_points[:, None], np.abs(space.frame.scale)
+    distances = np.linalg.norm((points - points.clip(ends[:, 0], ends[:, 1])) * scale, axis=2)
+    return distances.min(axis=1, initial=np.inf) > CORNER_RADIUS * scale.min()
+
+
 class Growth(NamedTuple):
     """What the modes that grow need, from the symbol of the whole linearised system."""
 
@@ -90,17 +107,11 @@ class Growth(NamedTuple):
     contraction: float = 0.0  # with no space: the fastest rate of decay, or zero if some mode rings
 
     @staticmethod
-    def of(lines: Lines, scale: Array, periodic: Sequence[int], shift: float, counts: Array) -> Growth:
-        """Measure the growth at the last linearisation, in the cells that count.
-
-        `scale` is that of the unit coordinates of space.
-        """
+    def of(context: MarchContext, lines: Lines, shift: float) -> Growth:
+        """Measure the growth at the last linearisation."""
+        scale, counts = context.problem.frame.scale[:-1], _may_grow(context, lines)
         dim, count, fed = len(scale), len(scale) * len(WAVENUMBERS), lines.fed()
-        waves = (
-            (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count, dim)
-            if dim
-            else np.zeros((1, 0))
-        )
+        waves = (np.eye(dim)[:, None] * WAVENUMBERS[:, None] / scale).reshape(count or 1, dim)
         # Such a mode is a wave with an imaginary wavenumber, which the domain confines.
         if steepness := fed.max():
             decays = 1j * np.eye(dim) * np.sqrt(steepness * (steepness + np.sum(1 / scale)))
@@ -125,7 +136,7 @@ class Growth(NamedTuple):
         rates = np.fmax.reduce(known.real, axis=3)
         shortest = len(WAVENUMBERS) - 1 - np.isfinite(rates)[..., ::-1].argmax(axis=2, keepdims=True)
         is_fed = rates > np.take_along_axis(rates, shortest, 2).clip(0) + HARMLESS
-        is_carried = _mean_rates(known, lines.shares, periodic) > HARMLESS
+        is_carried = _mean_rates(known, lines.shares, context.problem.periodic_axes) > HARMLESS
         matters = is_fed | is_carried | (WAVENUMBERS[0] == WAVENUMBERS)
         sizes[:, :count] *= matters.reshape(len(fed), count)
         at_walls = (fed * sizes[:, count:].any(axis=1))[:, None] * scale

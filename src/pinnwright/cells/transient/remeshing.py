@@ -1,16 +1,56 @@
-"""Moving a state from one mesh to the next, so that it keeps what its laws store."""
+"""Changing the cells during a march: merging tiles where the solution has become smooth, and moving states over."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.basis import size_of
+from pinnwright.cells.space import box_table
+from pinnwright.cells.transient.context import MarchContext
 from pinnwright.cells.transient.on_space import OnSpace
+from pinnwright.cells.tree import LEAF, Tree
+from pinnwright.geometry.gauss import cube_rule
 from pinnwright.problem.rows import Rows
 
 MOST_SHIFTS = 30  # of Newton's method for one number, with its halvings
 RESTORED = 1e-4  # of a loss: what may be left of it
 LOSS_ROUNDING = 1e-14  # of the amount
+LEVELS = 4  # that may be merged at once
+# Of the goal: the error that all the tiles would have, if each had as much as a merged one may.
+MERGED_SHARE = 0.1
+
+
+def merged(
+    context: MarchContext, lines: OnSpace, state: Array, sizes: Array, goal: float, is_needed: Array
+) -> Tree:
+    """Return the tiles, merged where a state is smooth. `is_needed` tells the boxes that a guard wants split.
+
+    A whole box is merged if its highest degree, and what is lost, add little to the mean square.
+    """
+    space, corners = lines.system.space, context.corners
+    tree, dim, degree = space.mesh.tree, space.dim, space.degree
+    own = lines.on_cells(state)[:, : len(context.evolution.numbers)]
+    norms = np.sqrt(lines.shares @ (own[:, len(sizes) :] ** 2).sum(axis=2))
+    field = space.field(own / np.append(sizes, np.where(norms > 0, norms, 1.0))[:, None])
+    allowed = (MERGED_SHARE * goal) ** 2 * space.volumes.mean() / space.jacobian
+    is_kept = is_needed | (tree.lower < len(context.base[0].lows))
+    at_corners, which = corners.touching(tree.lows, tree.highs, context.partition.touch)
+    is_kept[at_corners[corners.is_strong[which]]] = True
+    points, weights = cube_rule((True,) * dim, degree + 2)
+    lower = box_table(degree, dim, degree + 2)[:, : size_of(degree - 1, dim)]
+    for _ in range(LEVELS):
+        boxes = np.flatnonzero((tree.axes >= 0) & ~is_kept)
+        boxes = boxes[(tree.axes[tree.lower[boxes]] == LEAF) & (tree.axes[tree.lower[boxes] + 1] == LEAF)]
+        is_kept[boxes] = True  # so that each is tried once
+        boxes = boxes[[not context.mesher.surfaces(tree, box) for box in boxes.tolist()]]
+        if not len(boxes):
+            break
+        places = tree.lows[boxes, None] + tree.widths[boxes, None] * points
+        values = field.apply(Rows.derivative(places.reshape(-1, dim))).reshape(-1, len(boxes), len(points))
+        lost = ((values - (values * weights) @ lower @ lower.T) ** 2 @ weights).sum(axis=0)
+        tree = tree.merged(boxes[lost * tree.widths[boxes].prod(axis=1) <= allowed])
+    return context.evened(tree)
 
 
 def moved(series: Sequence[Array], old: OnSpace, new: OnSpace) -> Array:
