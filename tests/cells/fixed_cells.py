@@ -5,6 +5,7 @@ import numpy as np
 import pinnwright as pw
 from pinnwright.cells.rounds import Context
 from pinnwright.cells.steady.newton import solved
+from pinnwright.cells.system import System
 from pinnwright.cells.tiling import split_tiles
 from pinnwright.contract import Run
 from pinnwright.results.questions import relative_error
@@ -26,7 +27,7 @@ def solved_on_tiles(problem, halvings, degree):
     tree = context.first_plan().tree
     for _ in range(halvings):
         tree = split_tiles(tree, context.partition, tree.tiles, np.full(tree.lows[tree.tiles].shape, 0.5))
-    system = context.equations.system(context.mesher.mesh(tree, degree + 1), degree, {})
+    system = System(context.equations, context.mesher.mesh(tree, degree + 1), degree, {})
     return system, solved(system, np.zeros(system.size), ROUNDING, MOST_FACTORS)[0].states[0]
 
 

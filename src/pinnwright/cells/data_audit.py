@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.mesh import Mesh
-from pinnwright.cells.system import Equations
 from pinnwright.cells.tree import long_axes
 from pinnwright.language.calculus import variations
 from pinnwright.language.comparisons import outside_tests
@@ -65,10 +65,8 @@ class DataAudit:
         self._inside: dict[Node, str] = {}  # each sharp function, with its formula's text
         self._probes: dict[Node, Array] = {}
         for law in laws.laws:
-            strengths = (own.strength for own in law.sheets)
-            self._add(
-                law.text, [law.source, *law.flux, *strengths, *_resistances(law, laws.setting)], features
-            )
+            roots = [law.source, *law.flux, *(own.strength for own in law.sheets)]
+            self._add(law.text, [*roots, *_resistances(law, laws.setting)], features)
         for contact in laws.problem.contacts:
             steady = [own for own in contact.expressions if own.degree or not own.free >> laws.setting.dim]
             self._add(contact.text, steady, features)

@@ -245,9 +245,8 @@ class Factor:
         of_slots[:] = on_slots.reshape(of_slots.shape)
         for cells, stays in zip(self._cells, kept, strict=True):
             on_faces = on_slots[cells.outer // 2].reshape(len(stays), -1, count)
-            of_cells[cells.inner] = cells.backward(stays, on_faces, transpose).reshape(
-                -1, *of_cells.shape[1:]
-            )
+            solved = cells.backward(stays, on_faces, transpose)
+            of_cells[cells.inner] = solved.reshape(-1, *of_cells.shape[1:])
         return found.reshape(loads.shape)
 
     def _by_place(self, stack: Array) -> list[Array]:

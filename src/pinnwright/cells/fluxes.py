@@ -20,9 +20,8 @@ def wall_gradients(system: System, state: Array) -> Array:
     space, locals_, parameters = system.space, system.locals_of(state), system.parameters_of(state)
     n, dim, m = space.unknowns, space.dim, space.cell_size
     found = np.zeros((len(space.volumes), n, dim, m), state.dtype)
-    for terms, local, residual in zip(
-        system.batches, locals_, system.local_residuals(state, locals_), strict=True
-    ):
+    residuals = system.local_residuals(state, locals_)
+    for terms, local, residual in zip(system.batches, locals_, residuals, strict=True):
         if not (walls := terms.walls):
             continue
         wall, rows = walls.wall, walls.wall.rows
@@ -51,19 +50,18 @@ class Accounts(NamedTuple):
 
 def accounts_of(system: System, state: Array) -> Accounts:
     """Add up the discrete flows and sources of a state."""
-    space, mesh, locals_ = system.space, system.space.mesh, system.locals_of(state)
+    space, mesh = system.space, system.space.mesh
     parts = mesh.connected(mesh.sides[~mesh.is_interface])
     count = parts.max() + 1
     is_border = np.append(np.diff(parts[space.sides], axis=1)[:, 0] != 0, False)
     is_first = np.append(np.diff(space.slot_faces, prepend=-1) > 0, False)
     is_first[(space.first_slots + space.pieces)[space.is_parted]] = True
     source, inflow, outflow = np.zeros((3, count))
-    for batch, residual in zip(space.batches, system.local_residuals(state, locals_), strict=True):
+    for batch, residual in zip(space.batches, system.local_residuals(state), strict=True):
         own = parts[batch.cells]
         source -= np.bincount(own, residual.sources[:, 0], count)
-        entering = [
-            (own, residual.on_slots[:, 0, :: space.slot_size] * (is_border & is_first)[batch.halves // 2])
-        ]
+        is_counted = (is_border & is_first)[batch.halves // 2]
+        entering = [(own, residual.on_slots[:, 0, :: space.slot_size] * is_counted)]
         if batch.wall:
             entering.append((own[batch.wall.rows], residual.outflows[..., 0] * batch.wall.weights))
         for owners, flows in entering:

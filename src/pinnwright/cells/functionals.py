@@ -82,10 +82,8 @@ class Functional(NamedTuple):
             batch, wall = terms.batch, terms.batch.wall
             if self.point is not None:
                 if len(rows := np.flatnonzero(batch.cells == cells[0])):
-                    values = space.table(cells, point)
-                    yield BatchRule(
-                        terms, rows, point, values, np.ones((1, 1)), data(point, normal, side[None])
-                    )
+                    values, there = space.table(cells, point), data(point, normal, side[None])
+                    yield BatchRule(terms, rows, point, values, np.ones((1, 1)), there)
             elif not self.part:
                 weights = batch.shares * terms.volumes[:, None] / (space.volumes.sum() if self.is_mean else 1)
                 rows = np.arange(len(weights))

@@ -108,8 +108,7 @@ class Roughness:
                 own = -jumps @ batch.traces
                 own[..., self._top :] += (slopes @ batch.slopes[:, :, : self._top, self._top :]).sum(axis=2)
                 on_cells[:, batch.cells] = own
-                by_slot = jumps.reshape(*jumps.shape[:3], -1, space.slot_size).swapaxes(2, 3)
-                np.add.at(on_slots.swapaxes(0, 1), batch.halves // 2, np.moveaxis(by_slot, 0, 2))
+                np.add.at(on_slots.swapaxes(0, 1), batch.halves // 2, np.moveaxis(space.by_slot(jumps), 0, 2))
         return found
 
 
@@ -184,10 +183,8 @@ class Indicators:
                 cells, halves = terms.batch.cells, terms.batch.halves
                 sides = cells.repeat(halves.shape[1]), space.facings[halves.ravel()]
                 depths = DEPTH / system.penalties.steepness(*sides).reshape(halves.shape)
-                weights = np.nan_to_num(space.areas[halves] * depths, posinf=0).repeat(
-                    space.slot_size, axis=1
-                )
-                found[cells, i] = (local.jumps**2 @ weights[..., None])[..., 0]
+                weights = np.nan_to_num(space.areas[halves] * depths, posinf=0)
+                found[cells, i] = np.einsum("gh,ghjk->gj", weights, space.by_slot(local.jumps) ** 2)
                 if walls := terms.walls:
                     weights = DEPTH * walls.wall.weights / walls.steepness
                     squares = local.steps**2 + self._heights(walls, local, system.parameters_of(state)) ** 2

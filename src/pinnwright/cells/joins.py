@@ -79,6 +79,9 @@ class Join:
         self.unit_normals = space.mesh.faces.padded(faces)[2][0]
         self.cells = space.mesh.sides[face]
         self.slots = [space.slots_of(faces, side)[0] for side in (0, 1)]
+        self.places = space.places[self.cells].tolist()
+        # For the cell on each side, the places of each side's slots among its own.
+        self._columns = [[self._among(i, row, slots) for slots in self.slots] for i, row in self.places]
         self.tables = space.table(self.cells, np.array([self.points] * 2))
         self.tests = (self.basis * self.weights[:, None]).T
         self.replaced = [self._reduced(s.contact.replaces) for s, _ in self.surfaces if s.contact]
@@ -102,17 +105,15 @@ class Join:
         # An unknown with no penalty here, as one with no derivative in space, has values only in the cells.
         self.uses_slots, self._scales = penalties.by_half[halves] > 0, {}
 
-    def _columns(self, local: Local, row: int, side: int) -> Array:
-        """The places of a side's slots among those of a cell."""
-        size = self.space.slot_size
-        first = int(np.argmax(local.batch.halves[row] // 2 == self.slots[side][0]))
-        return np.arange(size * first, size * (first + len(self.slots[side])))
+    def _among(self, batch: int, row: int, slots: Array) -> Array:
+        first = int(np.argmax(self.space.batches[batch].halves[row] // 2 == slots[0]))
+        return np.arange(self.space.slot_size * first, self.space.slot_size * (first + len(slots)))
 
-    def _jets(self, local: Local, row: int, side: int, partial: Partial, of_slots: bool = False) -> Array:
+    def _jets(self, local: Local, side: int, partial: Partial, of_slots: bool = False) -> Array:
         j, axes = partial = self._of_laws(partial)
         if local.rate and j < 0:
-            return self._jets(local.rate, row, side, Partial(~j, axes))
-        own = self._columns(local, row, side)
+            return self._jets(local.rate, side, Partial(~j, axes))
+        row, own = self.places[side][1], self._columns[side][side]
         if not axes and (of_slots or self.uses_slots[side, j]):
             return self.basis @ local.on_slots[row, j, own]
         series = local.series(partial)[row]
@@ -125,9 +126,9 @@ class Join:
         factor = (1 - 2 * side) * self.steepness[side, j] * (len(axes) == 1)
         return factor * self.normals[:, axes[0], None] * self.basis
 
-    def rows(self, locals_: Sequence[tuple[Local, int]], parameters: Parameters) -> Iterator[_Row]:
-        """Return the join's rows for the function on its two cells, each given by its batch and its row there."""
-        states = [bound(self._jets, local, row, side) for side, (local, row) in enumerate(locals_)]
+    def rows(self, locals_: Sequence[Local], parameters: Parameters) -> Iterator[_Row]:
+        """Yield the join's rows, for a function that is given on every batch."""
+        states = [bound(self._jets, locals_[batch], side) for side, (batch, _) in enumerate(self.places)]
         for j in range(self.space.unknowns):
             if (j, 0) not in self.replaced:
                 value, factor = Partial(j, ()), self.penalties[j]
@@ -156,11 +157,10 @@ class Join:
             size = sum(np.abs(c).mean() * steepness ** len(p.axes) for own in slopes for p, c in own)
             self._scales[contact] = self.penalties[j] / (size or 1.0)
         scale = self._scales[contact]
-        return _Row(
-            j, 1 - min(order, 1), scale * values, tuple([(p, scale * c) for p, c in own] for own in slopes)
-        )
+        slopes = tuple([(p, scale * c) for p, c in own] for own in slopes)
+        return _Row(j, 1 - min(order, 1), scale * values, slopes)
 
-    def fed(self, rows: Sequence[_Row]) -> float:
+    def fed(self, rows: Iterator[_Row]) -> float:
         """The largest κ at which a exp(-κ distance) on one side, and b times that on the other, meet the rows."""
         # (power of κ, unknown, row, side, point): the factors on a and b
         found = np.zeros((2, self.space.unknowns, 2, 2, len(self.points)))
@@ -173,16 +173,14 @@ class Join:
                     found[len(axes), j, row, side] += slope * along
 
         def crossed(first: int, second: int) -> Array:
-            return (
-                found[first, :, 0, 0] * found[second, :, 1, 1]
-                - found[first, :, 0, 1] * found[second, :, 1, 0]
-            )
+            upper, lower = found[first, :, 0], found[second, :, 1]
+            return upper[:, 0] * lower[:, 1] - upper[:, 1] * lower[:, 0]
 
         determinants = np.reshape([crossed(1, 1), crossed(0, 1) + crossed(1, 0), crossed(0, 0)], (3, -1))
         distinct = np.unique(np.nan_to_num(determinants, posinf=0, neginf=0), axis=1)
         return max(float(np.roots(own).real.max(initial=0.0)) for own in distinct.T)
 
-    def change_residual(self, on_slots: Array, rows: Sequence[_Row]) -> None:
+    def change_residual(self, on_slots: Array, rows: Iterator[_Row]) -> None:
         first, second = self.slots
         on_slots[first] += on_slots[second]
         on_slots[second] = 0
@@ -192,35 +190,28 @@ class Join:
             moments = self.tests @ np.broadcast_to(values, len(self.points))
             on_slots[self.slots[side], j] += moments.reshape(len(first), -1)
 
-    def change_jacobian(
-        self, matrix: Array, terms: BatchTerms, local: Local, row: int, side: int, rows: Sequence[_Row]
-    ) -> None:
-        """Add the join's terms to a cell's Jacobian.
-
-        `matrix` is that of the cell on one side, which is a row of its batch.
-        """
-        places = [self.space.cell_size + self._columns(local, row, own) for own in (0, 1)]
+    def change_jacobian(self, matrices: Array, terms: BatchTerms, side: int, rows: Sequence[_Row]) -> None:
+        """Add the join's terms to the Jacobian of the cell on one side, which is among those of its batch."""
+        matrix, places = matrices[self.places[side][1]], self.space.cell_size + np.array(self._columns[side])
         matrix[:, places[0]] += matrix[:, places[1]] if side else 0
         matrix[:, places[1]] = 0
         for j, order in self.replaced:
             matrix[j, places[0]] *= order == 0
         for j, target, _, slopes, ties_slots in rows:
             for partial, slope in slopes[side]:
-                trial = self._trial(terms, local, row, side, self._of_laws(partial), ties_slots)
+                trial = self._trial(terms, side, self._of_laws(partial), ties_slots)
                 matrix[j, places[target]] += np.tensordot(self.tests * slope, trial, 1)
 
-    def _trial(
-        self, terms: BatchTerms, local: Local, row: int, side: int, partial: Partial, of_slots: bool
-    ) -> Array:
+    def _trial(self, terms: BatchTerms, side: int, partial: Partial, of_slots: bool) -> Array:
         """(points, unknowns, m + h·k): from a cell's coefficients and its slots' to a derivative on this face."""
-        batch, (j, axes), m = local.batch, partial, self.space.cell_size
-        own = self._columns(local, row, side)
+        batch, (j, axes), m = terms.batch, partial, self.space.cell_size
+        row, own = self.places[side][1], self._columns[side][side]
         found = np.zeros((len(self.points), self.space.unknowns, m + batch.traces.shape[1]))
         if not axes and (of_slots or self.uses_slots[side, j]):
             found[:, j, m + own] = self.basis
         elif not axes:
             found[:, j, :m] = self.tables[side]
-        elif len(axes) > 1 or not local.is_lifted[j]:
+        elif len(axes) > 1 or not terms.is_lifted[j]:
             found[:, j, :m] = self.tables[side] @ batch.derivative(axes)[row]
         else:
             gradient = terms.whole_gradient(row)[j, axes[0]]

@@ -30,9 +30,7 @@ class Coefficients:
     """The means of the linearised laws' coefficients over each cell, by law e, unknown j and axis."""
 
     stiffness: Array  # (cells, e, axis)
-    magnitudes: (
-        Array  # (e, j): the mean size of all the terms, for a function that varies over the whole domain
-    )
+    magnitudes: Array  # (e, j): of all the terms, for a function that varies over the whole domain
     drift: Array  # (cells, e, j, axis): the skew part of the first-order terms
     # (cells, e, axis): whether an unknown's own drift is in its source, and not all in its flux.
     outside_flux: Array
@@ -54,9 +52,8 @@ class Coefficients:
         capacities = self.reaction / shift
         waves = np.nan_to_num(np.linalg.pinv(capacities)[:, None] @ np.moveaxis(self.drift, 3, 1))
         own = np.abs(capacities.diagonal(axis1=1, axis2=2))[..., None]
-        speeds = np.abs(np.linalg.eigvals(waves)).max(axis=2) + np.nan_to_num(
-            self.drift_range / own, posinf=0
-        ).max(axis=1)
+        strays = np.nan_to_num(self.drift_range / own, posinf=0).max(axis=1)
+        speeds = np.abs(np.linalg.eigvals(waves)).max(axis=2) + strays
         np.maximum.at(speeds, space.sides, speeds[space.sides[:, ::-1]])
         carried = np.abs(self.drift.diagonal(axis1=1, axis2=2)).swapaxes(1, 2)
         least = SLOWEST_WAVE * np.abs(space.frame.scale)

@@ -159,9 +159,8 @@ class Plate:
         if terms.walls:
             rows, steps = terms.walls.wall.rows, terms.walls.step_matrices()[0]
             for tests, j in zip(self._wall_tests[terms], pair, strict=True):
-                matrices[rows, self.unknown, :m, :, :m] += (tests @ steps[:, :, j]).reshape(
-                    len(rows), m, -1, m
-                )
+                products = tests @ steps[:, :, j]
+                matrices[rows, self.unknown, :m, :, :m] += products.reshape(len(rows), m, -1, m)
 
     def penalties(self) -> Array:
         """(cells,): the penalty of a membrane whose highest degree has as much energy as the plate's has."""

@@ -9,15 +9,11 @@ import numpy as np
 from pinnwright.arrays import Array
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.penalties import Coefficients
-from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.walls import CANCELLED, VALUE, pseudoinverse
-from pinnwright.language.calculus import derivative, variations
 from pinnwright.language.evaluation import values
-from pinnwright.language.nodes import ZERO, Partial
 from pinnwright.language.nonlocal_terms import leaves_in
-from pinnwright.language.ranges import ranges_of
 from pinnwright.problem.law import EIGENVALUE
 
 PHASE = 1.5  # radians of a fed wave that a cell may span, for each degree: about four functions for each wavelength
@@ -34,10 +30,8 @@ def unresolved_waves(system: System, state: Array, parameters: Parameters) -> Ar
     space, mesh = system.space, system.space.mesh
     own = Coefficients.of(space, system.linearised(state, parameters))
     constant, second, fourth = np.moveaxis(own.symbols, 2, 0)
-    is_plate = fourth > 0
-    squares = np.where(is_plate, np.maximum(-second / fourth, np.sqrt((-constant / fourth).clip(0))), 0).max(
-        axis=1
-    )
+    of_plates = np.maximum(-second / fourth, np.sqrt((-constant / fourth).clip(0)))
+    squares = np.where(fourth > 0, of_plates, 0).max(axis=1)
     is_stiff = (system.equations.orders == 2) & (second > 0).any(axis=(0, 2))
     for axis in range(space.dim if is_stiff.any() else 0):
         ratios = own.reaction[:, is_stiff][..., is_stiff] / second[:, is_stiff, axis, None]
@@ -64,22 +58,10 @@ def _trapped(system: System, coefficients: Coefficients, widths: Array) -> Array
     The symmetric part of -kΔu + b·∇u + cu has the reaction c - div(b)/2. Where that is negative and b vanishes, only
     diffusion against the drift ties u to the walls, so the response is exponentially large. A wide cell hides that.
     """
-    space, laws, inside = system.space, system.equations.laws, system.space.mesh.inside
-    found, box = np.zeros(widths.shape), laws.setting.user_box[:, None]
-    for e in np.flatnonzero(np.array(laws.orders) == 2).tolist() if laws.has_drift else ():
-        law, axes = laws.laws[e], range(space.dim)
-        slopes = variations(law.source)
-        of_source = [slopes.get(Partial(e, (axis,)), ZERO) for axis in axes]
-        of_flux = [variations(flux).get(Partial(e, ()), ZERO) for flux in law.flux]
-        parts = [*of_source, *of_flux]
-        is_given = not any(own.degree or own.ops & {"parameter", "nonlocal"} for own in parts)
-        if not (is_given and any(own.free for own in parts) and np.isfinite(ranges_of(parts, *box)).all()):
-            continue
-        points, cells = space.frame.to_user(inside.points), inside.owners
-        speeds = np.column_stack([values(of_source[axis] - of_flux[axis], points) for axis in axes])
-        rises = np.column_stack(
-            [values(derivative(of_source[axis] + of_flux[axis], axis), points) for axis in axes]
-        )
+    found, inside = np.zeros(widths.shape), system.space.mesh.inside
+    for e, drift in system.equations.given_drifts.items():
+        points, cells = system.space.frame.to_user(inside.points), inside.owners
+        speeds, rises = (np.column_stack([values(node, points) for node in own]) for own in drift)
         gains = rises.sum(axis=1) / 2 - coefficients.reaction[cells, e, e]
         is_still = np.abs(speeds) <= NEAR_REST * rises * widths[cells]
         squares = np.minimum(gains[:, None], rises) / coefficients.stiffness[cells, e]
@@ -127,7 +109,7 @@ def fed_at_joins(system: System, state: Array) -> Array:
     """(cells,): the steepness of a mode that a sheet or a condition on a jump feeds."""
     found, locals_ = np.zeros(len(system.space.volumes)), system.locals_of(state) if system.joins else []
     for join in system.joins:
-        np.maximum.at(found, join.cells, join.fed(system.join_rows(join, state, locals_)))
+        np.maximum.at(found, join.cells, join.fed(join.rows(locals_, system.parameters_of(state))))
     return found
 
 
@@ -137,9 +119,7 @@ def feedback(system: System, state: Array) -> Array:
     in_conditions = set(leaves_in([own.node for own in system.equations.laws.conditions]))
     for leaf, own in system.nonlocal_terms.items():
         if leaf not in in_conditions:
-            driven, read = (
-                system.on_cells(each) for each in (system.nudged(leaf, state), system.slopes_of(own, state))
-            )
+            driven, read = map(system.on_cells, (system.nudged(leaf, state), system.slopes_of(own, state)))
             found += np.einsum("cem,cjm,c->ej", driven, read, 1 / system.space.volumes)
     return np.nan_to_num(found, posinf=0, neginf=0)
 
@@ -152,27 +132,22 @@ class WeakestMode(NamedTuple):
     response: Array  # the state that this source causes
     adjoint: Array
     is_rounding: bool  # whether its energy is lost in the rounding of the terms that it is summed from
-
-
-def mode_weights(system: System, state: Array, tol: float) -> tuple[Array, Array]:
-    """The factors that make each unknown's values, and its law's sources, pure numbers. A pressure has none."""
-    count = system.equations.laws.setting.count
-    sizes, orders = np.ones(system.space.unknowns), system.equations.orders
-    sizes[:count] = sizes_of(system, state, tol)
-    is_counted = (np.arange(len(sizes)) < count) & (orders > 0)
-    terms = system.coefficients.magnitudes.diagonal()
-    return (is_counted / sizes)[:, None], (is_counted * terms * sizes)[:, None]
+    weights: Array  # (unknowns, 1): the factors that make the unknowns' values pure numbers
 
 
 def mean_square_root(system: System, on_cells: Array) -> float:
     return float(np.sqrt(system.space.shares @ (on_cells**2).sum(axis=(1, 2))))
 
 
-def weakest_mode(
-    system: System, inverse: Inverse, weights: tuple[Array, Array], rng: np.random.Generator
-) -> WeakestMode:
-    """Find the mode that the inverse amplifies most, by the power method."""
-    of_values, of_sources = weights
+def weakest_mode(system: System, inverse: Inverse, sizes: Array, rng: np.random.Generator) -> WeakestMode:
+    """Find the mode that the inverse amplifies most, by the power method. `sizes` are the user's unknowns'.
+
+    Values and sources are made pure numbers, but for those of a pressure, which are left out.
+    """
+    is_counted = (np.arange(system.space.unknowns) < len(sizes)) & (system.equations.orders > 0)
+    sizes = np.pad(sizes, (0, len(is_counted) - len(sizes)), constant_values=1.0)
+    of_values = (is_counted / sizes)[:, None]
+    of_sources = (is_counted * system.coefficients.magnitudes.diagonal() * sizes)[:, None]
     shape = np.zeros(system.space.shape)
     shape[..., : 1 + system.space.dim] = 1 + rng.standard_normal((*shape.shape[:2], 1 + system.space.dim))
     for _ in range(ITERATIONS):
@@ -184,4 +159,6 @@ def weakest_mode(
     products = np.abs(system.parts(response)[1] * system.parts(adjoint)[1]).sum(axis=2).repeat(2, axis=0)
     terms = (system.space.areas @ (system.penalties.by_half * products)).sum()
     is_rounding = abs(adjoint @ system.load_of(source)) < ENERGY_ROUNDING * terms
-    return WeakestMode(mean_square_root(system, shape), source, response, adjoint, bool(is_rounding))
+    return WeakestMode(
+        mean_square_root(system, shape), source, response, adjoint, bool(is_rounding), of_values
+    )

@@ -11,13 +11,13 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.data_audit import DataAudit, Unseen
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.estimate import SAFETY, Estimate
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.indicators import Indicators
 from pinnwright.cells.mesh import Mesh, Mesher
 from pinnwright.cells.resonance import PHASE, WeakestMode
 from pinnwright.cells.space import Space
-from pinnwright.cells.system import Equations
 from pinnwright.cells.tiling import MOST_TILES, Corners, first_tree, split_tiles
 from pinnwright.cells.tree import Tree
 from pinnwright.contract import MARGIN, Run

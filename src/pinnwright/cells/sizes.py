@@ -24,9 +24,8 @@ def norms_of(system: System, state: Array, weights: Array = 1.0) -> Array:
 def cell_norms(system: System, on_cells: Array, weights: Array = 1.0) -> Array:
     """Return the same from (..., cells, unknowns, m) coefficients."""
     groups = system.equations.laws.setting.groups
-    return np.sqrt(
-        system.space.shares @ ((on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * weights) @ groups
-    )
+    squares = (on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * weights
+    return np.sqrt(system.space.shares @ squares @ groups)
 
 
 def matching_sizes(magnitudes: Array, groups: Array, norms: Array) -> Array:

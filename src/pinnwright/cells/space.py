@@ -98,6 +98,10 @@ class Space:
             state[..., second:],
         )
 
+    def by_slot(self, values: Array) -> Array:
+        """Return (..., unknowns, h·k) values on a cell's slots as (..., h, unknowns, k)."""
+        return values.reshape(*values.shape[:-1], -1, self.slot_size).swapaxes(-3, -2)
+
     @cached_property
     def costs(self) -> tuple[float, float]:
         """Estimate the floating-point operations of an assembly and a factorisation, and their bytes at the peak."""
@@ -337,3 +341,9 @@ class Space:
         for batch, part in zip(self.batches, parts, strict=True):
             found[batch.cells] = part
         return found
+
+    @cached_property
+    def places(self) -> Array:
+        """(cells, 2): each one's batch, and its row there."""
+        pairs = [[(i, row) for row in range(len(batch.cells))] for i, batch in enumerate(self.batches)]
+        return self.by_cell(list(map(np.array, pairs)))

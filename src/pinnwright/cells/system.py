@@ -9,102 +9,27 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.assembly import BatchTerms, Local, Residual
-from pinnwright.cells.basis import CutBases
 from pinnwright.cells.batches import Batch, transposed
-from pinnwright.cells.borders import border_of
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.factor import Factor, Inverse
-from pinnwright.cells.functionals import OFF_FACE, Functional, Quadrature
-from pinnwright.cells.joins import Join, facings_of, surfaces_of
+from pinnwright.cells.functionals import OFF_FACE, Quadrature
+from pinnwright.cells.joins import Join, facings_of
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.penalties import Coefficients, Penalties
 from pinnwright.cells.plates import Plate
 from pinnwright.cells.space import Space
-from pinnwright.cells.terms import Jets, Parameters, Slopes, Terms
+from pinnwright.cells.terms import Jets, Parameters, Slopes
 from pinnwright.cells.walls import WallTerms
-from pinnwright.language import nodes
-from pinnwright.language.functions import ALGEBRA
 from pinnwright.language.nodes import Node
-from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import STEP
-from pinnwright.problem.balance_law import BalanceLaws
-from pinnwright.problem.conditions import Condition
-from pinnwright.problem.forms import divisors_in_force
-from pinnwright.problem.law import HUGE, SHIFT, VISCOSITY
-
-# Of its largest value: how far below zero the polynomials' wiggles may take a diffusivity, ahead of a front.
-UNDERSHOOT = 0.5
-
-
-class Equations:
-    """Balance laws with their border, ready for any mesh. `modes` are the free ones, as `free_modes` gives them."""
-
-    def __init__(self, laws: BalanceLaws, modes: Array):
-        self.border = border_of(laws, modes)
-        self.laws, frame, dim = self.border.laws, laws.setting.frame, laws.setting.dim
-        self.plates = [j for j, order in enumerate(laws.orders) if order > 2]
-        # Each plate's slope is an unknown too.
-        self.orders = np.array([*laws.orders, *[0] * len(self.plates)])
-        self.unknowns = len(self.orders)
-        storages = [law.storage for law in laws.laws]
-        self.inside = Terms(self.laws.roots, frame, {e * (1 + dim): own for e, own in enumerate(storages)})
-        self.storages = Terms(storages, frame) if any(own.degree for own in storages) else None
-        on_walls = (
-            nodes.substitute(node, {VISCOSITY: nodes.ZERO}) for law in self.laws.laws for node in law.flux
-        )
-        self.fluxes = Terms(list(on_walls), frame)
-        conditions = self.border.boundary.conditions
-        self.conditions = [
-            None if own.place == "periodic" else Terms([own.node], frame) for own in conditions
-        ]
-        self.at_points = [
-            Functional(Terms([own.node], frame), own.point, normal=own.normal) for own in self.border.points
-        ]
-        self.surfaces = surfaces_of(self.laws)
-        self.is_full = laws.has_drift or bool(self.plates)
-        self.vectors = np.eye(self.unknowns, dtype=bool)
-        self.vectors[: laws.setting.count, : laws.setting.count] = laws.setting.groups
-        self.is_differentiated = np.zeros((self.unknowns, dim))
-        for _, (j, axes) in self.inside.keys:
-            self.is_differentiated[j, list(axes)] = 1.0
-        self.is_lifted, self.may_form_shocks = self.orders <= 2, laws.is_viscous
-        self.bases = CutBases()
-        capacities = {(e, j): law.capacity(j) for e, law in enumerate(laws.laws) for j in range(laws.count)}
-        self.stored = [key for key, own in capacities.items() if own is not None]
-        self.capacities = Terms([own for own in capacities.values() if own is not None], frame)
-        elsewhere = [node for law in laws.laws for node in (*law.flux, *(own.strength for own in law.sheets))]
-        leaves = nodes.occurrences("u", elsewhere + [own.node for own in laws.conditions])
-        leaves += [leaf for leaf in nodes.occurrences("u", laws.roots) if leaf.value.axes]
-        self.has_rates_on_faces = any(leaf.value.unknown < 0 for leaf in leaves)
-        leaves = leaves_in(laws.roots + elsewhere + [own.node for own in laws.conditions])
-        self.nonlocal_terms = {leaf: Functional.of(leaf.value, laws.setting) for leaf in leaves}
-        divisors, diffusivities = divisors_in_force(laws.roots), laws.diffusivities
-        self.divisors = Terms(divisors + diffusivities, frame)
-        self.undershoots = [0.0] * len(divisors) + [UNDERSHOOT] * len(diffusivities)
-        self.shortfalls = [self._shortfall(*own) for own in laws.positive]
-
-    def _shortfall(self, base: Node, condition: Condition | None) -> tuple[int, Functional]:
-        """Return the unknown of something that must not be negative, and the integral of its negative part squared."""
-        unknown = nodes.occurrences("u", [base])[0].value.unknown
-        return unknown, self.integral([ALGEBRA["min"](base, nodes.ZERO) ** 2], condition)
-
-    def integral(self, roots: Sequence[Node], condition: Condition | None) -> Functional:
-        """Return the integral of some expressions over the walls on which a condition holds, or else over the cells."""
-        boundary = self.laws.problem.boundary
-        is_own = [own is condition for own in boundary.conditions]
-
-        def part(points: Array, normals: Array) -> Array:
-            return boundary.cover(points, normals)[is_own].any(axis=0)
-
-        return Functional(Terms(roots, self.laws.setting.frame), part=part if condition else None)
-
-    def system(self, mesh: Mesh, degree: int, parameters: Parameters) -> System:
-        return System(self, mesh, degree, parameters)
+from pinnwright.problem.law import HUGE, SHIFT
 
 
 class System:
@@ -117,10 +42,12 @@ class System:
         self.equations, self.parameters = equations, dict(parameters)
         self.border, self.is_linear = equations.border, equations.laws.is_linear
         self._facings = facings_of(equations.surfaces, mesh)
-        frame, is_parted = equations.laws.setting.frame, self._facings.any(axis=0)
-        self.space = Space(
-            mesh, frame, degree, equations.is_full, equations.unknowns, is_parted, equations.bases
+        frame, unknowns, is_parted = (
+            equations.laws.setting.frame,
+            equations.unknowns,
+            self._facings.any(axis=0),
         )
+        self.space = Space(mesh, frame, degree, equations.is_full, unknowns, is_parted, equations.bases)
         self.parts, self.size = self.space.parts, self.space.state_size + self.border.size
 
     def on_cells(self, states: Array) -> Array:
@@ -148,10 +75,7 @@ class System:
         own, on_slots, border = self.parts(state)
         own[:, : on_cells.shape[1]], border[:] = on_cells, on_border
         for batch in space.batches:
-            traces = (own[batch.cells] @ transposed(batch.traces)).reshape(
-                len(batch.cells), space.unknowns, -1, space.slot_size
-            )
-            np.add.at(on_slots, batch.halves // 2, traces.swapaxes(1, 2))
+            np.add.at(on_slots, batch.halves // 2, space.by_slot(own[batch.cells] @ transposed(batch.traces)))
         on_slots[:-1] /= 2 - space.is_parted[space.slot_faces, None, None]
         return state
 
@@ -163,14 +87,6 @@ class System:
             walls = WallTerms(space, batch, *own) if batch.wall else None
             found.append(BatchTerms(space, batch, equations.inside, walls, equations.is_lifted))
         return found
-
-    @cached_property
-    def places(self) -> Array:
-        """(cells, 2): each one's batch, and its row there."""
-        counts = (len(batch.cells) for batch in self.space.batches)
-        return self.space.by_cell(
-            [np.c_[np.full(count, i), np.arange(count)] for i, count in enumerate(counts)]
-        )
 
     @cached_property
     def plates(self) -> list[Plate]:
@@ -196,9 +112,8 @@ class System:
         nudge.
         """
         on_cells, _, border = self.parts(state)
-        found = self.parameters | dict(
-            enumerate(np.moveaxis(border, -1, 0)[..., None, None] if state.ndim > 1 else border)
-        )
+        border = np.moveaxis(border, -1, 0)[..., None, None] if state.ndim > 1 else border
+        found = self.parameters | dict(enumerate(border))
         for leaf, own in self.nonlocal_terms.items():
             found[leaf] = own.value(on_cells, found) + found.get(leaf, 0.0)
         return found
@@ -241,10 +156,8 @@ class System:
 
     def on_walls(self, state: Array) -> list[tuple[WallTerms, Jets]]:
         """Return each batch's walls, with the values there of the cells' own polynomials."""
-        on_cells = self.on_cells(state)
-        return [
-            (own.walls, own.walls.jets(own.unlifted(on_cells).within)) for own in self.batches if own.walls
-        ]
+        pairs = ((own.walls, own.unlifted(self.on_cells(state))) for own in self.batches if own.walls)
+        return [(walls, walls.jets(local.within)) for walls, local in pairs]
 
     def freeze(self, state: Array) -> None:
         """Choose the penalties, and what each condition does, from the coefficients at a state."""
@@ -289,10 +202,6 @@ class System:
                 plate.add_residual(terms, local, found.on_cells, found.on_slots)
             yield found
 
-    def join_rows(self, join: Join, state: Array, locals_: Sequence[Local]) -> list:
-        sides = [(locals_[batch], row) for batch, row in self.places[join.cells].tolist()]
-        return list(join.rows(sides, self.parameters_of(state)))
-
     @cached_property
     def takes_stacks(self) -> bool:
         """Whether `residual` takes several states at once, each with its own rate and time."""
@@ -305,32 +214,33 @@ class System:
         on_halves = np.zeros((*state.shape[:-1], len(space.areas), *on_slots.shape[-2:]), state.dtype)
         for batch, own in zip(space.batches, self.local_residuals(state, locals_), strict=True):
             on_cells[..., batch.cells, :, :] = own.on_cells
-            by_slot = own.on_slots.reshape(*own.on_slots.shape[:-1], -1, space.slot_size)
-            on_halves[..., batch.halves, :, :] = by_slot.swapaxes(-3, -2)
+            on_halves[..., batch.halves, :, :] = space.by_slot(own.on_slots)
         on_slots[..., :-1, :, :] = on_halves[..., :-2:2, :, :] + on_halves[..., 1:-2:2, :, :]
         for join in self.joins:
-            join.change_residual(on_slots, self.join_rows(join, state, locals_))
+            join.change_residual(on_slots, join.rows(locals_, self.parameters_of(state)))
         if self.border.size:
-            on_border[:] = self._border_values(state)
+            at = self.on_cells(state), self.parameters_of(state)
+            at_points = (own.value(*at)[..., 0] for own in self._point_conditions)
+            on_border[:] = np.concatenate([state @ self._mode_rows.T, *at_points], axis=-1)
         if self.border.loads:
             found += self.parts(state)[2][-self.border.loads :] @ self._loads(self._border_rows(state))
         return found
 
-    def blocks(self, state: Array) -> Iterator[tuple[Batch, Array]]:
-        """Each batch with its cells' parts of the Jacobian."""
-        parameters, locals_ = self.parameters_of(state), self.locals_of(state)
+    def blocks(self, state: Array, locals_: Sequence[Local] = ()) -> Iterator[tuple[Batch, Array]]:
+        """Yield each batch with its cells' parts of the Jacobian. `locals_` are as for the residuals."""
+        parameters, locals_ = self.parameters_of(state), locals_ or self.locals_of(state)
         joins = defaultdict(list)
         for join in self.joins:
-            rows = self.join_rows(join, state, locals_)
-            for side, (batch, row) in enumerate(self.places[join.cells].tolist()):
-                joins[batch].append((join, row, side, rows))
+            rows = list(join.rows(locals_, parameters))
+            for side, (batch, _) in enumerate(join.places):
+                joins[batch].append((join, side, rows))
         for i, (terms, local) in enumerate(zip(self.batches, locals_, strict=True)):
             clock.check()
             matrices = terms.jacobian(local, parameters)
             for plate in self.plates:
                 plate.add_jacobian(terms, matrices)
-            for join, row, side, rows in joins[i]:
-                join.change_jacobian(matrices[row], terms, local, row, side, rows)
+            for join, side, rows in joins[i]:
+                join.change_jacobian(matrices, terms, side, rows)
             yield terms.batch, matrices
 
     def inverse(self, state: Array) -> Inverse:
@@ -343,41 +253,30 @@ class System:
         if not ((border := self.border).size or self.nonlocal_terms):
             none = np.zeros((0, self.size))
             return Inverse(Factor(self.space, blocks), none, none)
-        pins, springs = self._pins(), list[float]()
-        factor = Factor(self.space, self._pinned(blocks, pins, springs))
-        on_pins = np.zeros((len(pins), self.size))
-        self.on_cells(on_pins)[(np.arange(len(pins)), *pins.T)] = 1.0
+        # Springs hold each unknown's polynomials of degree up to one, in the largest cell.
+        j, k = np.indices((self.equations.laws.count, 1 + self.space.dim)).reshape(2, -1)
+        cell, springs, on_pins = self.space.volumes.argmax(), np.zeros(len(j)), np.zeros((len(j), self.size))
+        self.on_cells(on_pins)[np.arange(len(j)), cell, j, k] = 1.0
+
+        def pinned(batch: Batch, matrices: Array) -> tuple[Batch, Array]:
+            for row in np.flatnonzero(batch.cells == cell):
+                springs[:] = np.abs(matrices[row, j, k, j, k])
+                matrices[row, j, k, j, k] += springs
+            return batch, matrices
+
+        factor = Factor(self.space, starmap(pinned, blocks))
         rows = self._border_rows(state)
         steps = HUGE * np.eye(border.size - border.loads, self.size, self.size - border.size)
         here = self.residual(state) if len(steps) else 0.0
         columns = [(self.residual(state + step) - here) / HUGE for step in steps]
-        columns += [*self._loads(rows), *(-on_pins * np.array(springs)[:, None])]
+        columns += [*self._loads(rows), *(-on_pins * springs[:, None])]
         columns += [self.nudged(leaf, state) for leaf in self.nonlocal_terms]
-        rows = np.vstack(
-            [rows, on_pins, *(self.slopes_of(own, state) for own in self.nonlocal_terms.values())]
-        )
-        return Inverse(factor, rows, np.array(columns), len(self.nonlocal_terms))
-
-    def _pins(self) -> Array:
-        """(k, 3): the largest cell, each unknown, and each of the polynomials of degree up to one."""
-        unknowns, polynomials = np.indices((self.equations.laws.count, 1 + self.space.dim)).reshape(2, -1)
-        return np.column_stack([np.full(len(unknowns), self.space.volumes.argmax()), unknowns, polynomials])
-
-    def _pinned(
-        self, blocks: Iterator[tuple[Batch, Array]], pins: Array, springs: list[float]
-    ) -> Iterator[tuple[Batch, Array]]:
-        """Yield the cells' matrices with those coefficients held by springs, whose stiffnesses are put in a list."""
-        cell, unknowns, polynomials = pins[0, 0], pins[:, 1], pins[:, 2]
-        for batch, matrices in blocks:
-            for row in np.flatnonzero(batch.cells == cell):
-                diagonal = row, unknowns, polynomials, unknowns, polynomials
-                springs += np.abs(matrices[diagonal]).tolist()
-                matrices[diagonal] += springs
-            yield batch, matrices
+        read = [self.slopes_of(own, state) for own in self.nonlocal_terms.values()]
+        return Inverse(factor, np.vstack([rows, on_pins, *read]), np.array(columns), len(read))
 
     @cached_property
     def _point_conditions(self) -> list[Quadrature]:
-        return [own.on(self.batches) for own in self.equations.at_points]
+        return [own.on(self.batches) for own in self.border.points]
 
     @cached_property
     def _mode_rows(self) -> Array:
@@ -391,21 +290,15 @@ class System:
             sources[:, :, : modes.shape[1]] = np.moveaxis(shapes, 0, 1)
         return self.load_of(sources)
 
-    def _border_values(self, state: Array) -> Array:
-        """Return the values of the border's conditions, for a state or for each of a stack of them."""
-        on_cells, parameters = self.on_cells(state), self.parameters_of(state)
-        at_points = (own.value(on_cells, parameters)[..., 0] for own in self._point_conditions)
-        return np.concatenate([state @ self._mode_rows.T, *at_points], axis=-1)
-
     def _border_rows(self, state: Array) -> Array:
-        """Return their derivatives by a state."""
+        """Return the derivatives of the border's conditions by a state."""
         return np.vstack([self._mode_rows, *(self.slopes_of(own, state) for own in self._point_conditions)])
 
     def _loads(self, rows: Array) -> Array:
         """The last columns. A load does work on what its condition holds, or for a curvature on the value."""
         count = self.border.loads
         found = rows[len(rows) - count :].copy()
-        for load, own in zip(found[::-1], self.equations.at_points[::-1], strict=False):
+        for load, own in zip(found[::-1], self.border.points[::-1], strict=False):
             (_, (j, axes)), *_ = own.terms.keys
             if len(axes) > 1:
                 cells = self.space.mesh.atlas.locate(own.point[None], OFF_FACE)[0]

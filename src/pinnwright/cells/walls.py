@@ -243,12 +243,12 @@ class WallTerms:
             own = {key: slope for key, slope in self.slopes.items() if key.unknown == j and key.axes}
             squares = (self.along_normal(own, 1, self.count) ** 2).sum(axis=(2, 3))
             is_normal = squares > (1 - CANCELLED) * sum((slope**2).sum(axis=2) for slope in own.values())
-            places = np.array(
-                [self._is_level[j] & self.multiples.any(axis=(2, 3)), self._is_flat[j] & is_normal]
-            )
-            if places.any():
+            places = self._is_level[j] & self.multiples.any(axis=(2, 3)), self._is_flat[j] & is_normal
+            if np.any(places):
                 across = normals[..., None] * normals[:, :, None]
-                found[j] = np.select(list(places[..., None, None]), [across, identity - across], identity)
+                found[j] = np.select(
+                    [own[..., None, None] for own in places], [across, identity - across], identity
+                )
         return found
 
     def take_stiffer_side(self, jets: Jets, parameters: Parameters) -> None:

@@ -14,13 +14,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnwright.arrays import Array
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.estimate import Fit
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.rounds import CellPlan, Context, Round
 from pinnwright.cells.sizes import norms_of, sizes_of
 from pinnwright.cells.steady.refinement import LOST, Refinement, Solver
 from pinnwright.cells.steady.result import result_of
-from pinnwright.cells.system import Equations, System
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import Parameters
 from pinnwright.clock import OutOfTime
 from pinnwright.contract import MARGIN, Result

@@ -11,10 +11,11 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.data_audit import Unseen
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.estimate import SAFETY, SLOWEST, UNMEASURED, Estimate, Fit, Lower
 from pinnwright.cells.factor import Inverse
 from pinnwright.cells.indicators import Indicators
-from pinnwright.cells.resonance import mean_square_root, mode_weights, unresolved_waves, weakest_mode
+from pinnwright.cells.resonance import mean_square_root, unresolved_waves, weakest_mode
 from pinnwright.cells.rounds import CellPlan, Context, Round
 from pinnwright.cells.sizes import sizes_of
 from pinnwright.cells.spikes import unseen_in_unknowns
@@ -25,7 +26,7 @@ from pinnwright.cells.steady.answers import (
     functionals_of,
     source_errors,
 )
-from pinnwright.cells.system import Equations, System
+from pinnwright.cells.system import System
 from pinnwright.cells.tangents import steady_tangents
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import split_tiles
@@ -164,7 +165,7 @@ class Refinement:
     def _system(self, plan: CellPlan) -> tuple[CellPlan, System, Unseen]:
         context = self.context
         mesh, unseen = context.seeing(plan.tree, context.points(plan.degree), context.audit)
-        system = self.equations.system(mesh, plan.degree, self.solver.parameters)
+        system = System(self.equations, mesh, plan.degree, self.solver.parameters)
         if system.space.costs[1] > MEMORY_SHARE * capacity():
             raise MemoryError
         return replace(plan, tree=mesh.tree), system, unseen
@@ -203,7 +204,7 @@ class Refinement:
             own.estimate = replace(own.estimate, fit=fit)
         for less in (1, 2):
             try:
-                system = self.equations.system(mesh, space.degree - less, self.solver.parameters)
+                system = System(self.equations, mesh, space.degree - less, self.solver.parameters)
                 other, inverse = self.solver.solve(system, fit)
             except Diverged:
                 break
@@ -247,7 +248,7 @@ class Refinement:
         """
         space, (first, second) = found.fit.system.space, found.lower
         mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count + FINER_POINTS)
-        system = self.equations.system(mesh, space.degree - 2, self.solver.parameters)
+        system = System(self.equations, mesh, space.degree - 2, self.solver.parameters)
         finer = self._compared(found, self.solver.solve(system, found.fit)[0])
         shared = found.against(first.fit, first.mixing, finer.differences - second.differences)
         return replace(found, lower=(shared, second)) if shared.distance > SHARED * first.distance else found
@@ -329,15 +330,15 @@ class Refinement:
         The first alone would pass a mode that is odd in each cell, to which an even degree adds nothing.
         """
         (system, states, *_), lower = own.estimate.fit, own.estimate.lower[0].fit.system
-        weights = mode_weights(system, states[0], self.context.run.tol)
-        own.weakest = mode = weakest_mode(system, inverse, weights, self.context.rng)
+        sizes = sizes_of(system, states[0], self.context.run.tol)
+        own.weakest = mode = weakest_mode(system, inverse, sizes, self.context.rng)
         load = lower.load_of(lower.space.transferred(system.space, mode.source))
         response = lower.on_cells(lower_inverse(load))
         change = system.on_cells(mode.response) - system.space.transferred(lower.space, response)
         of_mode = replace(own.indicators, states=mode.response[None], has_ends=False)
         predicted = system.on_cells(inverse(of_mode.loads()[0]))
         allowed = SETTLED * max(mode.amplification, HARMLESS)
-        if not all(mean_square_root(system, weights[0] * error) <= allowed for error in (change, predicted)):
+        if not all(mean_square_root(system, mode.weights * each) <= allowed for each in (change, predicted)):
             own.unsettled = of_mode.shares(mode.adjoint[None])[0]
             own.indicators = of_mode
 

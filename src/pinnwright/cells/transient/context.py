@@ -10,10 +10,11 @@ import numpy as np
 
 from pinnwright.arrays import Array
 from pinnwright.cells.basis import tails
+from pinnwright.cells.equations import Equations
 from pinnwright.cells.indicators import NEXT_SHARE, Indicators
 from pinnwright.cells.mesh import Mesh
 from pinnwright.cells.rounds import PLATE_DEGREES, Context
-from pinnwright.cells.system import Equations
+from pinnwright.cells.system import System
 from pinnwright.cells.tiling import graded
 from pinnwright.cells.transient.motion import Motion, edges_of
 from pinnwright.cells.transient.on_space import OnSpace
@@ -189,7 +190,7 @@ class MarchContext(Context):
         parameters |= {SHIFT.value: 1.0, PACE.value: 1.0}
         equations = self.equations_at(time, motion is not None)
         parameters |= {MOTION: motion.on(tree)} if motion else {}
-        found = [equations.system(meshes[min(less, 1)], degree - less, parameters) for less in LOWER]
+        found = [System(equations, meshes[min(less, 1)], degree - less, parameters) for less in LOWER]
         if FACTORS_HELD * stages / 2 * found[0].space.costs[1] > MEMORY_SHARE * capacity():
             raise MemoryError
         length = 2 * np.abs(self.problem.frame.scale[:-1]).max()
@@ -249,13 +250,8 @@ class MarchContext(Context):
         hold a shock still on a face. That adds J⁴ to the mean square."""
         space, found = lines.system.space, np.zeros(len(lines.shares))
         for terms, local in lines.system.unstepped(state) if self._has_products else ():
-            halves, jumps = (
-                terms.batch.halves,
-                (local.jumps * ~terms.unused)[:, : len(sizes)] / sizes[:, None],
-            )
-            squares = (
-                (jumps[:, self.evolution.is_stored] ** 2).sum(axis=1).reshape(*halves.shape, -1).sum(axis=2)
-            )
-            found[terms.batch.cells] = (squares**2 * space.areas[halves]).sum(axis=1)
+            jumps = (local.jumps * ~terms.unused)[:, : len(sizes)] / sizes[:, None]
+            squares = space.by_slot(jumps[:, self.evolution.is_stored] ** 2).sum(axis=(2, 3))
+            found[terms.batch.cells] = (squares**2 * space.areas[terms.batch.halves]).sum(axis=1)
         section = space.volumes.sum() / (2 * np.abs(space.frame.scale).max())
         return found / section

@@ -77,19 +77,10 @@ class Lines(ABC):
         """(cells,): the rate, in the user's units, at which a mode that a wall or an inner surface feeds falls off."""
         return np.zeros(len(self.shares))
 
-    def response(self, shift: float) -> Solve | None:
-        """Return (K + γM)⁻¹M on the cells' coefficients, or None if M acts on more or the symbols are exact."""
-        return None
-
-    def feeds_back(self, rate: float) -> bool:
-        """Whether an integral or a point value in a condition makes a mode grow faster than this."""
-        return False
-
     def squares(self, states: Array) -> Array:
         """The mean square of each of the user's unknowns. The components of a vector share one."""
-        return (
-            self.shares @ (self.on_cells(states)[..., : len(self.groups), :] ** 2).sum(axis=-1) @ self.groups
-        )
+        own = self.on_cells(states)[..., : len(self.groups), :]
+        return self.shares @ (own**2).sum(axis=-1) @ self.groups
 
 
 class Ordinary(Lines):
@@ -123,9 +114,8 @@ class Ordinary(Lines):
     def linearise(self, state: Array, rate: Array, time: float, shift: float) -> None:
         both, jets = np.zeros((2, self.size, self.size)), self._jets(state[None], rate[None])
         for matrix, own in zip(both, (0.0, shift), strict=True):
-            for (e, (j, _)), slope in self._terms.slopes(
-                (), jets, {TIME.value: time, SHIFT.value: own}
-            ).items():
+            parameters = {TIME.value: time, SHIFT.value: own}
+            for (e, (j, _)), slope in self._terms.slopes((), jets, parameters).items():
                 matrix[e, j] = slope.item()
         self._matrices = both[0], (both[1] - both[0]) / shift
         self.magnitudes = np.abs(both[0]) + np.abs(both[1] - both[0])

@@ -323,17 +323,12 @@ class Pass:
         if self._since_merging >= MERGING_STEPS and not finer:
             tree, self._since_merging = space.mesh.tree, 0
             boxes, is_needed = np.flatnonzero(tree.axes >= 0), np.zeros(len(tree.lows), bool)
-            lows, highs, later = (
-                tree.lows[boxes],
-                tree.highs[boxes],
-                self.time + MERGING_STEPS * self.control.length,
-            )
+            lows, highs = tree.lows[boxes], tree.highs[boxes]
+            later = self.time + MERGING_STEPS * self.control.length
             cells = space.mesh.atlas.locate((lows + highs) / 2)[0]
             phases = self.control.growth.wavenumbers[cells] * (highs - lows) * (cells >= 0)[:, None]
-            axes = self.context.pulses.too_wide(self.time, later, lows, highs) | (
-                phases > PHASE * space.degree
-            )
-            is_needed[boxes] = axes.any(axis=1)
+            for_pulses = self.context.pulses.too_wide(self.time, later, lows, highs)
+            is_needed[boxes] = (for_pulses | (phases > PHASE * space.degree)).any(axis=1)
             simpler = merged(self.context, lines, self.tracks[0].series[0], sizes, self.aim, is_needed)
             finer = simpler if len(simpler.tiles) < WORTH_MERGING * len(tree.tiles) else None
         if finer:

@@ -19,7 +19,6 @@ from pinnwright.cells.transient.motion import Motion
 from pinnwright.cells.transient.radau import Solve, Step
 from pinnwright.language import nodes
 from pinnwright.language.nodes import Node
-from pinnwright.language.nonlocal_terms import leaves_in
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.law import MOTION, PACE, SHIFT, TIME, VISCOSITY
 
@@ -189,32 +188,30 @@ class OnSpace(Lines):
         self._blocks, self.masses = self._matrices(state)
 
     def _matrices(self, state: Array) -> tuple[list[Array], list[Array]]:
-        """K + γM and M, by batch."""
-        blocks, masses = self._assembled(state)
-        if self.system.equations.storages:
+        """Assemble K + γM and M, by batch. Mostly M is in the cells alone, and else a second shift gives it."""
+        system, equations, locals_ = self.system, self.system.equations, self.system.locals_of(state)
+        blocks, masses = [matrices for _, matrices in system.blocks(state, locals_)], []
+        if equations.has_rates_on_faces:
+            self._set_shift(state, 2 * self._shift)
+            pairs = zip(blocks, system.blocks(state), strict=True)
+            masses = [(second - first) / self._shift for first, (_, second) in pairs]
+            self._set_shift(state, self._shift)
+        else:
+            parameters = system.parameters_of(state)
+            for terms, local in zip(system.batches, locals_, strict=True):
+                own = terms.values(local.jets, parameters, equations.capacities)
+                masses.append(_mass(terms, dict(zip(equations.stored, own, strict=True))))
+        if equations.storages:
             j, k = np.indices(self._padding.shape[1:])
-            for batch, block, mass in zip(self.system.space.batches, blocks, masses, strict=True):
+            for batch, block, mass in zip(system.space.batches, blocks, masses, strict=True):
                 block[:, j, k, j, k] += self._shift * self._padding[batch.cells]
                 mass[:, j, k, j, k] += self._padding[batch.cells]
         return blocks, masses
 
-    def _assembled(self, state: Array) -> tuple[list[Array], list[Array]]:
-        """Assemble K + γM and M. A second assembly with another shift gives M, but mostly it is in the cells alone."""
-        system = self.system
-        blocks, parameters = [matrices for _, matrices in system.blocks(state)], system.parameters_of(state)
-        if not system.equations.has_rates_on_faces:
-            masses, capacities = [], system.equations.capacities
-            for terms, local in zip(system.batches, system.locals_of(state), strict=True):
-                own = terms.values(local.jets, parameters, capacities)
-                masses.append(_mass(terms, dict(zip(system.equations.stored, own, strict=True))))
-            return blocks, masses
-        shifted: list[Array] = []
-        for shift in (2 * self._shift, self._shift):
-            system.parameters[SHIFT.value] = shift
-            for walls, jets in system.on_walls(state):
-                walls.slopes = walls.condition_slopes(jets, system.parameters_of(state))
-            shifted = shifted or [matrices for _, matrices in system.blocks(state)]
-        return blocks, [(second - first) / self._shift for first, second in zip(blocks, shifted, strict=True)]
+    def _set_shift(self, state: Array, shift: float) -> None:
+        self.system.parameters[SHIFT.value] = shift
+        for walls, jets in self.system.on_walls(state):
+            walls.slopes = walls.condition_slopes(jets, self.system.parameters_of(state))
 
     def coupled_inverse(self, step: Step) -> Solve:
         """Return the inverse of the Jacobian of all the step.
@@ -228,9 +225,8 @@ class OnSpace(Lines):
             blocks, masses = self._matrices(state)
             found = found or [np.zeros((len(own), *(count, *own.shape[1:3]) * 2)) for own in blocks]
             factors = derivative[i] - self._shift * (np.arange(count) == i)
-            for whole, block, mass, stored in zip(
-                found, blocks, masses, self._stored_masses(state), strict=True
-            ):
+            of_stored = self._stored_masses(state)
+            for whole, block, mass, stored in zip(found, blocks, masses, of_stored, strict=True):
                 size, m = mass.shape[2], space.cell_size
                 whole[:, i, :, :, i] += block
                 whole[:, i, :, :size, :, :, :size] += mass[:, :, :, None] * factors[:, None, None]
@@ -266,18 +262,12 @@ class OnSpace(Lines):
         blocks = zip(self.system.space.batches, map(shifted, self._blocks, self.masses), strict=True)
         return self.system.factored(self._state, blocks)
 
-    def response(self, shift: float) -> Solve | None:
-        if self.system.equations.has_rates_on_faces:
-            return None
-        inverse, batches = self.inverse(complex(shift)), self.system.space.batches
-
-        def respond(on_cells: Array) -> Array:
-            load = np.zeros(self.size)
-            for batch, mass in zip(batches, self.masses, strict=True):
-                self.on_cells(load)[batch.cells] = np.einsum("cemjk,cjk->cem", mass, on_cells[batch.cells])
-            return self.on_cells(inverse(load))
-
-        return respond
+    def mass_times(self, on_cells: Array) -> Array:
+        """Return the product of M with a state, of which it must need only these coefficients on the cells."""
+        found = np.zeros(self.size)
+        for batch, mass in zip(self.system.space.batches, self.masses, strict=True):
+            self.on_cells(found)[batch.cells] = np.einsum("cemjk,cjk->cem", mass, on_cells[batch.cells])
+        return found
 
     def symbols(self, waves: Array) -> tuple[Array, Array]:
         system, count = self.system, self.system.equations.laws.count
@@ -299,11 +289,5 @@ class OnSpace(Lines):
     def fed(self) -> Array:
         system, state = self.system, self._state
         with system.given({SHIFT.value: 0.0}):
-            return np.maximum(
-                fed_at_walls(system, state, system.parameters_of(state)), fed_at_joins(system, state)
-            )
-
-    def feeds_back(self, rate: float) -> bool:
-        if not leaves_in([own.node for own in self.system.equations.laws.conditions]):
-            return False
-        return bool(self.inverse(complex(rate)).loop_gains().real.max() > 1)
+            at_walls = fed_at_walls(system, state, system.parameters_of(state))
+            return np.maximum(at_walls, fed_at_joins(system, state))

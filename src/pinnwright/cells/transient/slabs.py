@@ -45,9 +45,8 @@ class Slab:
         found = np.zeros((*self.profiles.shape[:-2], len(rows)))
         for axes, order, factor in self._terms(rows, places):
             in_time = polynomials((times - self.start) / length, self.profiles.shape[-1], order).T
-            in_space = self.profiles.swapaxes(-1, -2) @ self.mosaic.apply(
-                Rows.derivative(places, axes, cells)
-            )
+            functions = self.mosaic.apply(Rows.derivative(places, axes, cells))
+            in_space = self.profiles.swapaxes(-1, -2) @ functions
             found += factor / length**order * np.einsum("...mn,mn->...n", in_space, in_time)
         return found
 

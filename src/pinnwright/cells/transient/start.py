@@ -13,6 +13,7 @@ from pinnwright.cells.assembly import Local
 from pinnwright.cells.basis import tails
 from pinnwright.cells.indicators import NEXT_SHARE, marked
 from pinnwright.cells.space import Space
+from pinnwright.cells.system import System
 from pinnwright.cells.terms import ByPartial, Jets, Parameters
 from pinnwright.cells.tiling import MOST_TILES, first_tree
 from pinnwright.cells.transient.context import SHOCK_WIDTH, MarchContext
@@ -121,7 +122,7 @@ def initial_tiles(context: MarchContext, degree: int, goal: float) -> tuple[Tree
     together[: evolution.count, : evolution.count] = context.problem.setting.groups
     given = sorted({number for (j, _), number in evolution.numbers.items() if evolution.is_stored[j]})
     for _ in range(FIRST_ROUNDS):
-        space = context.equations.system(context.mesh(tree, degree), degree, {}).space
+        space = System(context.equations, context.mesh(tree, degree), degree, {}).space
         own = _projected(context, space)[:, given] * np.sqrt(space.volumes)[:, None, None]
         norms = np.sqrt((own**2).sum(axis=(0, 2)) @ together[np.ix_(given, given)])
         own /= goal * np.where(norms > 0, norms, 1.0)[:, None]

@@ -23,6 +23,7 @@ from pinnwright.errors import Diverged, ProblemError
 from pinnwright.language import nodes
 from pinnwright.language.calculus import variations
 from pinnwright.language.comparisons import has_kinks
+from pinnwright.language.nodes import Node
 from pinnwright.language.perturbations import STEP, Directions
 from pinnwright.problem.law import TIME
 
@@ -46,8 +47,11 @@ CONTRACTS = 0.3  # an exact Jacobian is kept while each correction is under this
 
 
 @lru_cache(maxsize=4)
-def _has_time_in_slopes(roots: tuple[nodes.Node, ...]) -> bool:
-    return TIME in set(nodes.walk(slope for root in roots for slope in variations(root).values()))
+def _traits(roots: tuple[Node, ...], stored: tuple[Node, ...]) -> tuple[bool, bool, bool]:
+    """Say whether the Jacobian at one state changes with time, the equations may switch, and anything has a kink."""
+    slopes = nodes.walk(slope for root in roots for slope in variations(root).values())
+    may_switch = has_kinks(list(roots)) or any("call" in root.ops for root in roots)
+    return TIME in set(slopes), may_switch, has_kinks([*roots, *stored])
 
 
 class Track:
@@ -56,9 +60,8 @@ class Track:
     def __init__(self, lines: Lines, stages: int, series: Array, couples: bool = False):
         self.couples = couples  # whether the last step needed the exact Jacobian
         self.lines, self.scheme, self.series = lines, scheme_of(stages), series
-        self.changes_with_time = _has_time_in_slopes(
-            tuple(lines.roots)
-        )  # whether its Jacobian does, at one state
+        traits = _traits(tuple(lines.roots), tuple(lines.stored))
+        self.changes_with_time, self.may_switch, self._has_kinks = traits
         self._is_constant = lines.is_linear and not self.changes_with_time
         self._is_exact = self._is_constant and lines.is_linear_in_the_shift  # so that one iteration is enough
         self._solves: dict[float, Solve] = {}  # by the length of the step that they are for
@@ -68,8 +71,6 @@ class Track:
         self.rate: Array = None  # at the end of the last step, if it carries on smoothly
         self._can_couple = stages**3 * lines.factor_work < COUPLED_WORK
         self._is_damped = True  # as the last exact iteration was
-        self._has_kinks = has_kinks([*lines.roots, *lines.stored])
-        self.may_switch = has_kinks(lines.roots) or any("call" in root.ops for root in lines.roots)
         has_auxiliary = lines.on_cells(series[0]).shape[1] > len(lines.groups)
         # A correction that only moves an auxiliary unknown has no length, and yet may switch a law, as at an obstacle.
         self._switches_unseen = self.may_switch and has_auxiliary

@@ -42,21 +42,17 @@ class MarchedTangents:
 
     def follow(self, tracks: list[Track], steps: list[Step], recorder: Recorder, aim: float) -> None:
         """Take the steps that are about to be kept."""
-        firsts = (
-            first_tangents(self.context, own.lines, self.directions) for own in tracks[: len(self._pieces)]
-        )
-        self._states, goal = self._states or list(firsts), SOLVED_SHARE * aim
+        goal = SOLVED_SHARE * aim
         for i, (track, step, pieces) in enumerate(zip(tracks, steps, self._pieces, strict=False)):
+            if i == len(self._states):
+                self._states.append(first_tangents(self.context, track.lines, self.directions))
             if self.is_lost or not (own := track.tangent_step(step, self._states[i], self.directions, goal)):
                 self.is_lost = True
                 return
             self._states[i] = own.end.reshape(len(self.directions), -1)
-            both = np.concatenate([recorder.modes(track, each) for each in (step, own)], axis=1).swapaxes(
-                0, 2
-            )
-            pieces.append(
-                track.lines.system.space.field(both) if isinstance(track.lines, OnSpace) else both[0, ..., 0]
-            )
+            lines, modes = track.lines, [recorder.modes(track, each) for each in (step, own)]
+            both = np.concatenate(modes, axis=1).swapaxes(0, 2)
+            pieces.append(lines.system.space.field(both) if isinstance(lines, OnSpace) else both[0, ..., 0])
 
     def finished(self, ends: Array, motions: Sequence[Motion | None]) -> Tangents | None:
         """Return the tangents as fields. `ends` are those of all the steps, after the first one's start."""

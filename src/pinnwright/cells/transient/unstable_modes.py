@@ -18,6 +18,7 @@ from pinnwright.cells.transient.context import MarchContext
 from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.on_space import OnSpace
 from pinnwright.cells.transient.radau import Scheme
+from pinnwright.language.nonlocal_terms import leaves_in
 
 HARMLESS = 1.5  # e-foldings in the whole span
 TURN, TURN_AIM = 0.5, 1e-3  # the radians of a growing mode that a step may span for each stage, at that aim
@@ -79,8 +80,14 @@ def _loop_rate(lines: Lines) -> float:
 
     At the exponent of such a mode the loop's gain is one, and it falls as the exponent rises.
     """
-    outgrown = list(itertools.takewhile(lines.feeds_back, LOOP_RATES[:-1]))
-    return float(LOOP_RATES[len(outgrown)]) if outgrown else 0.0
+    assert isinstance(lines, OnSpace)
+    found = 0.0
+    if leaves_in([own.node for own in lines.system.equations.laws.conditions]):
+        for rate, following in itertools.pairwise(LOOP_RATES.tolist()):
+            if not lines.inverse(complex(rate)).loop_gains().real.max() > 1:
+                break
+            found = following
+    return found
 
 
 def _may_grow(context: MarchContext, lines: Lines) -> Array:
@@ -148,9 +155,10 @@ class Growth(NamedTuple):
 
     def measured(self, lines: Lines, state: Array, sizes: Array, rng: np.random.Generator) -> Growth:
         """Return the growth of the system's own modes, by Arnoldi's iteration. `sizes` are the user's unknowns'."""
-        shift = 2 * max(self.rate, self.real_rate)
-        if (respond := lines.response(shift)) is None:
+        if not isinstance(lines, OnSpace) or lines.system.equations.has_rates_on_faces:
             return self
+        shift = 2 * max(self.rate, self.real_rate)
+        inverse = lines.inverse(complex(shift))
         weights = np.zeros(lines.on_cells(state).shape)
         weights[:, : len(sizes)] = (lines.shares[:, None] / sizes**2)[..., None]
         vector = rng.standard_normal(weights.shape) / np.sqrt(np.where(weights > 0, weights, np.inf))
@@ -158,7 +166,7 @@ class Growth(NamedTuple):
         basis, hessenberg = np.zeros((count, *weights.shape)), np.zeros((count + 1, count))
         for k in range(count):
             basis[k] = vector / np.sqrt((weights * vector**2).sum())
-            vector = respond(basis[k])
+            vector = lines.on_cells(inverse(lines.mass_times(basis[k])))
             for _ in range(2):
                 parts = np.tensordot(basis[: k + 1], weights * vector, 3)
                 hessenberg[: k + 1, k] += parts
@@ -171,9 +179,8 @@ class Growth(NamedTuple):
         exponents = exponents[exponents.real > HARMLESS - LIGHT_DAMPING * np.abs(exponents.imag)]
         least = shift * (RESOLUTION / count) ** 2
         rate = np.hypot(exponents.imag, E_FOLDING * exponents.real).max(initial=least)
-        found = self._replace(
-            rate=min(self.rate, rate), real_rate=min(self.real_rate, exponents.real.max(initial=least))
-        )
+        real_rate = exponents.real.max(initial=least)
+        found = self._replace(rate=min(self.rate, rate), real_rate=min(self.real_rate, real_rate))
         is_unresolved = HARMLESS < rate == least < shift / 10  # so that a smaller shift may tell more
         return found.measured(lines, state, sizes, rng) if is_unresolved else found
 
