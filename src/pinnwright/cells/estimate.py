@@ -18,7 +18,7 @@ from pinnwright.arrays import Array
 from pinnwright.cells.basis import size_of, tails
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import wall_gradients
-from pinnwright.cells.sizes import cell_norms
+from pinnwright.cells.sizes import norms_of
 from pinnwright.cells.system import System
 from pinnwright.problem.law import at_eigenvalue
 
@@ -108,16 +108,13 @@ class Estimate:
     # (wanted, states): how much of each other mode a mode may hold; NaN if any amount.
     impurities: Array = None
 
-    def _relative(self, on_cells: Array) -> Array:
-        return np.nan_to_num(cell_norms(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
-
-    def against(self, other: Fit, mixing: Array, differences: Array) -> Lower:
-        """Return another fit with its distances from this one, given the differences of their coefficients."""
-        return Lower(other, mixing, differences, self._relative(differences))
+    def relative(self, on_cells: Array) -> Array:
+        """Return the (wanted, user's unknowns) norms of some differences, over the sizes."""
+        return np.nan_to_num(norms_of(self.fit.system, on_cells, self.weights) / self.sizes, nan=np.inf)
 
     @cached_property
     def prediction(self) -> float:
-        return float(self._relative(self.fit.system.on_cells(self.predicted)).max())
+        return float(self.relative(self.fit.system.on_cells(self.predicted)).max())
 
     @cached_property
     def layer_squares(self) -> Array:

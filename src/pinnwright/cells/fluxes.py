@@ -29,7 +29,7 @@ def wall_gradients(system: System, state: Array) -> Array:
         own[:, local.is_lifted] = 0
         own[:, local.is_lifted, :, : space.gradient_size] = local.gradients[rows][:, local.is_lifted]
         missing = residual.outflows - walls.outflows(walls.jets(local.series), parameters)
-        slopes = (pseudoinverse(walls.stiffness, np.ones(n)) @ missing[..., None])[..., 0]
+        slopes = (pseudoinverse(walls.stiffness) @ missing[..., None])[..., 0]
         if walls.has_steps and walls.has_tangential_flux(walls.jets(local.series), parameters):
             # No one stress has the tractions of two walls along their edge, so a held wall's reaction goes first.
             is_held = walls.stepping.any(axis=(2, 3))

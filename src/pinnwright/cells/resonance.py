@@ -74,11 +74,11 @@ def fed_at_walls(system: System, state: Array, parameters: Parameters) -> Array:
 
     One that only cancels a drift, as a wall with no total flux does, lets in nothing.
     """
-    space, found = system.space, np.zeros(len(system.space.volumes))
+    found = np.zeros(len(system.space.volumes))
     for walls, jets in system.on_walls(state):
         if walls.multiples.any():
             slopes = walls.along_normal(walls.condition_slopes(jets, parameters), 0, walls.count)
-            rates = pseudoinverse(walls.stiffness, np.ones(space.unknowns)) @ walls.multiples @ slopes
+            rates = pseudoinverse(walls.stiffness) @ walls.multiples @ slopes
             taken, carried = walls.multiples @ slopes, walls.outflow_matrices(jets, parameters, 0)
             is_fed = (taken - carried + CANCELLED * np.abs(carried)).diagonal(axis1=2, axis2=3) < 0
             is_fed |= carried.diagonal(axis1=2, axis2=3) == 0

@@ -13,16 +13,11 @@ TINY = 1e-150  # the square of a smaller number is lost
 UNDERSHOOT = 3.0  # times the error that is allowed: how far a positive unknown may fall below zero
 
 
-def norms_of(system: System, state: Array, weights: Array = 1.0) -> Array:
-    """Return the root mean square of each of the user's unknowns, in a state or in each of a stack of them.
+def norms_of(system: System, on_cells: Array, weights: Array = 1.0) -> Array:
+    """Return the root mean square of each of the user's unknowns, from (..., cells, unknowns, m) coefficients.
 
     The components of a vector share one. `weights`, (cells, unknowns), may leave some cells out.
     """
-    return cell_norms(system, system.on_cells(state), weights)
-
-
-def cell_norms(system: System, on_cells: Array, weights: Array = 1.0) -> Array:
-    """Return the same from (..., cells, unknowns, m) coefficients."""
     groups = system.equations.laws.setting.groups
     squares = (on_cells[..., : len(groups), :] ** 2).sum(axis=-1) * weights
     return np.sqrt(system.space.shares @ squares @ groups)
@@ -47,7 +42,7 @@ def judged_sizes(norms: Array, matching: Array, tol: float) -> Array:
 
 def sizes_of(system: System, states: Array, tol: float, weights: Array = 1.0) -> Array:
     """Return the size against which each unknown of a state is judged, or the largest in a stack of them."""
-    norms = np.atleast_2d(norms_of(system, states, weights)).max(axis=0)
+    norms = np.atleast_2d(norms_of(system, system.on_cells(states), weights)).max(axis=0)
     groups = system.equations.laws.setting.groups
     return judged_sizes(norms, matching_sizes(system.coefficients.magnitudes, groups, norms), tol)
 

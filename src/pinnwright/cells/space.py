@@ -49,6 +49,7 @@ class _Halves(NamedTuple):
     bent: dict[int, Array]  # the (d, k, q) lifts on curved faces
     areas: Array
     facings: Array
+    order: Array  # all the halves, by their cells
 
 
 class Space:
@@ -236,7 +237,7 @@ class Space:
                     bent |= zip(halves.ravel().tolist(), by_slot, strict=True)
                 else:
                     spreads[halves[:, 0]] = normals[:, 0] * scales[:, None]
-        return _Halves(traces, spreads, bent, areas, facings)
+        return _Halves(traces, spreads, bent, areas, facings, np.argsort(self.sides.ravel(), kind="stable"))
 
     @property
     def areas(self) -> Array:
@@ -251,10 +252,6 @@ class Space:
         """Return the mean outer product of the normals, on each side of each slot."""
         return self._tables[2]
 
-    @cached_property
-    def _halves_by_cell(self) -> tuple[Array, Array]:
-        return np.argsort(self.sides.ravel(), kind="stable"), np.cumsum(self.slot_counts) - self.slot_counts
-
     def _batch(self, cells: Array, tables: _Halves) -> Batch:
         """Build the tables of a batch of cells."""
         clock.check()
@@ -262,7 +259,7 @@ class Space:
         points, weights, _ = mesh.inside.padded(cells)
         is_boxes = cells[0] < mesh.boxes
         values = box_table(self.degree, self.dim, mesh.count) if is_boxes else self.table(cells, points)
-        order, starts = self._halves_by_cell
+        order, starts = tables.order, np.cumsum(self.slot_counts) - self.slot_counts
         steps = np.arange(self.slot_counts[cells].max())
         is_own = steps < self.slot_counts[cells, None]
         halves = np.where(is_own, np.append(order, 0)[starts[cells, None] + steps * is_own], len(order))

@@ -42,11 +42,8 @@ class System:
         self.equations, self.parameters = equations, dict(parameters)
         self.border, self.is_linear = equations.border, equations.laws.is_linear
         self._facings = facings_of(equations.surfaces, mesh)
-        frame, unknowns, is_parted = (
-            equations.laws.setting.frame,
-            equations.unknowns,
-            self._facings.any(axis=0),
-        )
+        frame, unknowns = equations.laws.setting.frame, equations.unknowns
+        is_parted = self._facings.any(axis=0)
         self.space = Space(mesh, frame, degree, equations.is_full, unknowns, is_parted, equations.bases)
         self.parts, self.size = self.space.parts, self.space.state_size + self.border.size
 
@@ -149,10 +146,10 @@ class System:
         parameters = self.parameters_of(state)
         return [terms.stepped(local, parameters) for terms, local in self.unstepped(state)]
 
-    def unstepped(self, state: Array) -> list[tuple[BatchTerms, Local]]:
-        """Return each batch with its part of a state, which lacks the steps of the walls."""
+    def unstepped(self, state: Array) -> Iterator[tuple[BatchTerms, Local]]:
+        """Yield each batch with its part of a state, which lacks the steps of the walls."""
         on_cells, on_slots, _ = self.parts(state)
-        return [(terms, terms.local(on_cells, on_slots)) for terms in self.batches]
+        return ((terms, terms.local(on_cells, on_slots)) for terms in self.batches)
 
     def on_walls(self, state: Array) -> list[tuple[WallTerms, Jets]]:
         """Return each batch's walls, with the values there of the cells' own polynomials."""

@@ -33,7 +33,7 @@ UNLIKE = 1e-3  # of the stiffness: a condition that differs from the flux by mor
 VALUE, EVERY = Partial(0, ()), slice(None)
 
 
-def pseudoinverse(matrices: Array, scales: Array) -> Array:
+def pseudoinverse(matrices: Array, scales: Array = 1.0) -> Array:
     """Return the pseudoinverses of (..., rows, unknowns) matrices, whose rows may repeat or vanish, with a scale for
     each unknown.
     """

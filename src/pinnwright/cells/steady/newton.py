@@ -133,7 +133,7 @@ def _correction(system: System, inverse: Inverse, state: Array) -> Array:
 
 
 def _length(system: System, step: Array, sizes: Array) -> float:
-    return float((norms_of(system, step) / sizes).max())
+    return float((norms_of(system, system.on_cells(step)) / sizes).max())
 
 
 def _iterated(

@@ -27,12 +27,11 @@ from pinnwright.cells.steady.answers import (
     source_errors,
 )
 from pinnwright.cells.system import System
-from pinnwright.cells.tangents import steady_tangents
+from pinnwright.cells.tangents import with_tangents
 from pinnwright.cells.terms import Parameters
 from pinnwright.cells.tiling import split_tiles
 from pinnwright.contract import MARGIN
 from pinnwright.errors import Diverged
-from pinnwright.language.perturbations import Directions
 from pinnwright.linalg.memory import capacity
 from pinnwright.linalg.team import now
 from pinnwright.problem.law import at_eigenvalue
@@ -43,7 +42,6 @@ MOST_CELLS = 60_000
 MEMORY_SHARE = 0.45
 # Times its own cost: that of a round which is then confirmed, and given its bars and answers.
 CONCLUDING = 1.8
-TANGENT_SHARE = 0.1  # of the goal: how far the iteration for a tangent goes
 ANSWER_ROUNDS = 2  # that are spent on the answers alone, once the tolerance is met
 TRIFLE = 0.5  # the counted work up to which there may be more of those
 FINER_POINTS = 4  # more along a line, in the rule that checks the quadrature of sharp data
@@ -200,7 +198,7 @@ class Refinement:
         self.context.spent += own.work
         directions = self.context.run.directions if self.is_final else None
         if directions:
-            fit = self._with_tangents(fit, own.inverse or fit.system.inverse(fit.states[0]), directions)
+            fit = with_tangents(fit, own.inverse or fit.system.inverse(fit.states[0]), directions, self.goal)
             own.estimate = replace(own.estimate, fit=fit)
         for less in (1, 2):
             try:
@@ -209,7 +207,7 @@ class Refinement:
             except Diverged:
                 break
             if directions and directions.has_bars:
-                other = self._with_tangents(other, inverse, directions)
+                other = with_tangents(other, inverse, directions, self.goal)
             lower = self._compared(own.estimate, other)
             own.estimate = replace(own.estimate, lower=(*own.estimate.lower, lower))
             if less == 1 and fit.eigenvalues is None:
@@ -250,7 +248,8 @@ class Refinement:
         mesh = self.context.mesher.mesh(space.mesh.tree, space.mesh.count + FINER_POINTS)
         system = System(self.equations, mesh, space.degree - 2, self.solver.parameters)
         finer = self._compared(found, self.solver.solve(system, found.fit)[0])
-        shared = found.against(first.fit, first.mixing, finer.differences - second.differences)
+        differences = finer.differences - second.differences
+        shared = first._replace(differences=differences, distances=found.relative(differences))
         return replace(found, lower=(shared, second)) if shared.distance > SHARED * first.distance else found
 
     def _check_sources(self, own: Round) -> None:
@@ -267,23 +266,11 @@ class Refinement:
         if errors.sum() > 1 and asks_for_a_flux(self.context.problem.questions.values()):
             own.answers = np.vstack([errors, *own.answers])
 
-    def _with_tangents(self, fit: Fit, inverse: Inverse, directions: Directions) -> Fit:
-        """Add to a fit its derivatives by the perturbed names.
-
-        A factor that Newton's method has kept for long may have to be made anew.
-        """
-        system, (state,), goal = fit.system, fit.states, TANGENT_SHARE * self.goal
-        found = steady_tangents(system, state, inverse, directions, goal)
-        if found is None:
-            found = steady_tangents(system, state, system.inverse(state), directions, goal)
-        return fit._replace(tangents=found)
-
     def _compared(self, found: Estimate, other: Fit) -> Lower:
         on_cells = other.on(found.fit.system)
         mixing = self.solver.mixing(found.fit, other, on_cells)
-        return found.against(
-            other, mixing, found.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
-        )
+        differences = found.fit.on_cells[: len(mixing)] - np.tensordot(mixing, on_cells, 1)
+        return Lower(other, mixing, differences, found.relative(differences))
 
     def _round(
         self, plan: CellPlan, system: System, unseen: Unseen, last: Round | None, near: Fit | None

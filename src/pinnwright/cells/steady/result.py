@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pinnwright.arrays import Array
-from pinnwright.cells.estimate import Estimate, Fit
 from pinnwright.cells.field import Polynomials
 from pinnwright.cells.fluxes import accounts_of, flows_of
 from pinnwright.cells.mesh import Mesh
@@ -16,8 +15,8 @@ from pinnwright.cells.resonance import is_anchored
 from pinnwright.cells.rounds import EXCITED, SINGULAR_AMPLIFICATION, UNEXCITED, Context, Round
 from pinnwright.cells.sizes import TINY, is_negative, norms_of
 from pinnwright.cells.steady.vector_corners import are_clamped, div_curl_corners
-from pinnwright.cells.tangents import wall_tangents
-from pinnwright.contract import MEAN_ZERO, OTHERS, Result, Tangents, WarmStart
+from pinnwright.cells.tangents import steady_tangents
+from pinnwright.contract import MEAN_ZERO, OTHERS, Result, WarmStart
 from pinnwright.errors import quote
 from pinnwright.fields.composite import together
 from pinnwright.language import nodes
@@ -85,8 +84,9 @@ def result_of(context: Context, best: Round, doubts: Sequence[str] = ()) -> Resu
     found, space = best.estimate, best.estimate.fit.system.space
     beyond_tables = [] if doubts else list(_beyond_tables(context, best))
     field, spread = found.fields(context.rng, best.indicators.peaking)
-    is_unbounded = context.corners.is_strong | are_clamped(context, found.fit)
-    field = replace(field, corners=context.corners.ends[is_unbounded])
+    field = replace(
+        field, corners=context.corners.ends[context.corners.is_strong | are_clamped(context, found.fit)]
+    )
     singularity = None if doubts or problem.pencil else _singularity(context, best)
     jump_doubts, notes = across_interfaces(context, space.mesh)
     if is_negative(found.fit.system, found.fit.states[0], found.sizes[0] * max(found.error, context.run.tol)):
@@ -118,25 +118,8 @@ def result_of(context: Context, best: Round, doubts: Sequence[str] = ()) -> Resu
         (*notes, *beyond_tables, *_notes(context, best)),
         evidence=evidence,
         warm_start=WarmStart(replace(best.plan, history=found.history), 0.0),
-        tangents=_tangents(context, found),
+        tangents=steady_tangents(found, context.run.directions) if context.run.directions else None,
     )
-
-
-def _tangents(context: Context, found: Estimate) -> Tangents | None:
-    directions, count = context.run.directions, context.problem.setting.count
-    fits = [found.fit, *(own.fit for own in found.lower if directions and directions.has_bars)]
-    if directions is None or any(fit.tangents is None for fit in fits):
-        return None
-
-    def sums(fit: Fit) -> Callable[[Array], Field]:
-        system, (state,), gradients = fit.system, fit.states, None
-        if not directions.finest.any():  # those of a function's many directions would be slow
-            gradients = np.stack(wall_tangents(system, state, fit.tangents, directions), axis=1)
-        on_cells = system.on_cells(np.vstack([state, fit.tangents]))
-        bundle = system.space.field(np.moveaxis(on_cells, 0, 1), gradients)
-        return lambda weights: together(tuple(bundle[:, j].combined(weights) for j in range(count)))
-
-    return Tangents(tuple(map(sums, fits)))
 
 
 def _by_unknown(bundle: Polynomials, shape: tuple[int, ...]) -> Field:
@@ -161,7 +144,7 @@ def _doubts(context: Context, best: Round, singularity: Singularity | None) -> I
         yield ILL_CONDITIONED if is_sound else SINGULAR if best.is_singular else UNSETTLED
     if best.reason == "diverged" and best.estimate.error > SUSPECT:
         yield UNCONFIRMED
-    if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.states[0]).max() < TINY:
+    if best.estimate.fit.on_cells.any() and norms_of(system, best.estimate.fit.on_cells[0]).max() < TINY:
         yield TOO_SMALL
     if any(terms.is_undefined for terms in system.batches):
         yield UNDEFINED
@@ -299,7 +282,7 @@ def _notes(context: Context, best: Round) -> Iterator[str]:
         return
     if not (problem.laws.is_linear or problem.setting.timed):
         yield OTHERS
-    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.states[0], found.weights)
+    is_nought = found.sizes[0] > 10 * norms_of(found.fit.system, found.fit.on_cells[0], found.weights)
     yield from free_mode_notes(context, is_nought)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from pinnwright import clock
 from pinnwright.arrays import Array
 from pinnwright.cells.sizes import matching_sizes
-from pinnwright.cells.tangents import corrected, in_stacks
+from pinnwright.cells.tangents import SOLVED_SHARE, corrected, in_stacks
 from pinnwright.cells.transient.lines import Lines
 from pinnwright.cells.transient.radau import Solve, Span, Step, scheme_of
 from pinnwright.errors import Diverged, ProblemError
@@ -200,7 +200,7 @@ class Track:
                 found[some] = self.lines.residuals(own, directions.picked(some)).imag / STEP
             return found
 
-        is_exact = self._is_exact and self._mismatch < goal
+        is_exact = self._is_exact and self._mismatch < SOLVED_SHARE * goal
         found = corrected(misses, self._solve, guess, goal, is_exact)
         if found is None and self._can_couple:
             found = corrected(misses, self.lines.coupled_inverse(step), guess, goal, False)

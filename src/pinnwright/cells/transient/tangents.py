@@ -24,8 +24,6 @@ from pinnwright.fields.composite import together
 from pinnwright.language.perturbations import Directions
 from pinnwright.problem.rows import Field
 
-SOLVED_SHARE = 0.1  # of the aim: how far the iteration for a tangent goes
-
 
 class MarchedTangents:
     """The tangents of the solution, and of its companions if they are to have bars."""
@@ -42,11 +40,10 @@ class MarchedTangents:
 
     def follow(self, tracks: list[Track], steps: list[Step], recorder: Recorder, aim: float) -> None:
         """Take the steps that are about to be kept."""
-        goal = SOLVED_SHARE * aim
         for i, (track, step, pieces) in enumerate(zip(tracks, steps, self._pieces, strict=False)):
             if i == len(self._states):
                 self._states.append(first_tangents(self.context, track.lines, self.directions))
-            if self.is_lost or not (own := track.tangent_step(step, self._states[i], self.directions, goal)):
+            if self.is_lost or not (own := track.tangent_step(step, self._states[i], self.directions, aim)):
                 self.is_lost = True
                 return
             self._states[i] = own.end.reshape(len(self.directions), -1)
