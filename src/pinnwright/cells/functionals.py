@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial as bound
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,10 @@ class BatchRule(NamedTuple):
 
         return jets
 
+    def at_points(self, series: Jets, partial: Partial) -> Array:
+        own = series(partial)[self.rows, :, None]
+        return (self.values[..., : own.shape[1]] @ own)[..., 0]
+
 
 class Functional(NamedTuple):
     """An integral or a point value of an expression in the unknowns."""
@@ -70,7 +75,8 @@ class Functional(NamedTuple):
             return self
         on_walls = self._replace(part=lambda points, _: np.ones(len(points), bool))
         every = Quadrature(self.terms, [*self._rules(batches), *on_walls._rules(batches)])
-        points, _, (heights,) = every.samples(on_cells, parameters)
+        series = {own: own.unlifted(on_cells).within for own in batches}
+        points, _, (heights,) = every.samples(series, parameters)
         return self._replace(point=points[np.nan_to_num(self.way * heights, nan=-np.inf).argmax()])
 
     def _rules(self, batches: list[BatchTerms]) -> Iterator[BatchRule]:
@@ -113,11 +119,16 @@ class Quadrature(NamedTuple):
             found = found + weighted.sum(axis=(-2, -1), keepdims=True)
         return found
 
-    def samples(self, on_cells: Array, parameters: Parameters) -> tuple[Array, Array, Array]:
-        """Return the (n, d) points at which it counts, their weights, and the (expressions, n) values of a state."""
+    def samples(
+        self, series: Mapping[BatchTerms, Jets], parameters: Parameters
+    ) -> tuple[Array, Array, Array]:
+        """Return the (n, d) points at which it counts, their weights, and the (expressions, n) values there.
+
+        `series` gives for each batch the coefficients of the unknowns' derivatives.
+        """
         points, found = [], []
         for rule in self.rules:
-            values = self.terms.values(rule.data, rule.jets(on_cells), parameters)
+            values = self.terms.values(rule.data, bound(rule.at_points, series[rule.terms]), parameters)
             points.append(rule.points[rule.weights > 0])
             found.append(np.array(np.broadcast_arrays(rule.weights, *values))[:, rule.weights > 0])
         table = np.hstack(found)

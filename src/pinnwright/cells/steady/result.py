@@ -182,7 +182,8 @@ def _beyond_tables(context: Context, best: Round) -> Iterator[str]:
         for call in (call for call in tables_in([form.smooth for form in forms]) if not call.value[1]):
             expressions = [nodes.substitute(continued(own), laws.reductions) for own in call.args]
             table, rule = call.value[0], equations.integral(expressions, condition).on(system.batches)
-            _, weights, arguments = rule.samples(system.on_cells(state), system.parameters_of(state))
+            series = dict(zip(system.batches, (own.series for own in system.locals_of(state)), strict=True))
+            _, weights, arguments = rule.samples(series, system.parameters_of(state))
             lows, highs = np.array(table.ranges)[: len(arguments), :, None].swapaxes(0, 1)
             slack = BEYOND * min(error, SUSPECT) * np.maximum(highs - lows, np.abs([lows, highs]).max(axis=0))
             is_beyond = ((arguments < lows - slack) | (arguments > highs + slack)).any(axis=0)
