@@ -35,7 +35,6 @@ DEPTH = 0.15  # of the inverse of a cell's steepness: a deeper layer shows in it
 THIN = 2.0  # times a cell's steepness: the rate of decay past which a wall's layer is too thin for its polynomials
 # Of the share of its volume that a rule misses: what that does to the solution in a cell, at most.
 MISFIT_SHARE = 0.3
-SLIVER = 1e-3  # of its tile
 ALSO_SPLIT = 0.3  # an axis along which a cell is this rough, against its roughest, is split too
 # The centre of the highest degrees' square, from a cell's middle and over its half width, is at most 1/2. Past these
 # shares the cell is rough toward a corner that it touches, or toward one of its sides.
@@ -137,18 +136,7 @@ class Indicators:
         found = np.full(len(self.mesh.tiles), SMOOTH_SHARE)
         gains = (degree / (degree - 1)) ** (4 * self.corners.powers[corners]) - 1
         np.maximum.at(found, cells, CORNER_SHARE / gains)
-        return found * ~self._is_sliver
-
-    @property
-    def _is_sliver(self) -> Array:
-        """Whether a cell is a thin wedge along a face, which it follows. Its highest degree is next to arbitrary."""
-        mesh = self.mesh
-        on_faces = np.bincount(
-            mesh.sides.ravel(), mesh.faces.sums(mesh.faces.weights).repeat(2), len(mesh.tiles)
-        )
-        on_walls = np.bincount(mesh.walls.owners, mesh.walls.weights, len(mesh.tiles))
-        is_thin = mesh.inside.sums(mesh.inside.weights) < SLIVER * mesh.tree.widths[mesh.tiles].prod(axis=1)
-        return is_thin & (on_walls / 2 < on_faces) & (on_faces < 2 * on_walls) & (mesh.dim > 1)
+        return found
 
     @property
     def peaking(self) -> Array:
