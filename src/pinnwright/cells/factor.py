@@ -2,6 +2,7 @@
 Reid, The multifrontal solution of indefinite sparse symmetric linear equations).
 
 A front uses Cholesky's method if all that it gathers is symmetric and that succeeds, and else LU with pivoting.
+A border of global rows and columns is eliminated last.
 """
 
 from __future__ import annotations
